@@ -1,0 +1,41 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+PYTEST_ARGS ?=
+PROGRAMS := kubernetes-helm=4.2.0 kustomize=5.8.1 opentofu=1.11.5 kubernetes-server=1.34.3 \
+	kubernetes-client=1.34.3 etcd=3.4.16 postgresql=18
+PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test lint lock
+
+demo: .venv/.runtime
+	.venv/bin/nodeopt demo
+
+test: .venv/.dev $(if $(shell command -v micromamba),.tools/.installed)
+	.venv/bin/pytest -n auto $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Needs uv. The runtime lock constrains the other, so both pin the same versions.
+lock:
+	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml -o requirements.lock
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
+		--group dev -c requirements.lock -o requirements-dev.lock
+
+.venv/.runtime: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) -r requirements.lock
+	$(PIP) --no-deps --editable .
+	touch $@
+
+.venv/.dev: requirements-dev.lock .venv/.runtime
+	$(PIP) -r requirements-dev.lock
+	touch $@
+
+.tools/.installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools --override-channels \
+		--channel conda-forge $(PROGRAMS)
+	touch $@

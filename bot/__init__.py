@@ -1,0 +1,1 @@
+"""nodeopt: cheaper EKS nodes through pull requests."""

@@ -1,0 +1,1 @@
+"""AWS bills to a bill summary."""

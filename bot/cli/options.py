@@ -1,0 +1,27 @@
+"""Options that several commands share. Commands import heavy libraries only when they run."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+ClusterOption = Annotated[
+    list[Path],
+    typer.Option(
+        "--cluster",
+        metavar="PATH",
+        help="`kubectl get -o json` output or a report: a file, a folder or -. Repeatable.",
+    ),
+]
+NameOption = Annotated[
+    str | None, typer.Option("--name", metavar="CLUSTER", help="The EKS cluster's name.")
+]

@@ -1,0 +1,1 @@
+"""Frozen records and value types that every other package shares."""

@@ -1,0 +1,76 @@
+"""Edits to a repository, and the pull requests that carry them."""
+
+import re
+from pathlib import Path
+
+from bot.model.record import Record
+
+_REPOSITORY_URL = re.compile(
+    r"(?:[a-z+]+://)?(?:[^/]*@)?(?P<host>[^/:@]+)(?::\d+(?=/))?[/:]"
+    r"/?(?P<owner>[^/]+)/(?P<name>[^/]+?)(?:\.git)?/*"
+)
+
+
+class RepositoryName(Record):
+    """The same for every spelling of a repository's URL."""
+
+    host: str
+    owner: str
+    name: str
+
+    @classmethod
+    def from_url(cls, url: str) -> "RepositoryName | None":
+        match = _REPOSITORY_URL.fullmatch(url.strip().lower())
+        return cls(match["host"], match["owner"], match["name"]) if match else None
+
+    def __str__(self) -> str:
+        return f"{self.owner}/{self.name}"
+
+
+class Checkout(Record):
+    """One branch of a repository, as files on disk."""
+
+    root: Path
+    repository: RepositoryName | None  # None without an `origin`
+    branch: str
+    default_branch: str
+    branches: frozenset[str]  # a revision that is none of these is a tag or a commit
+    commit: str | None = None
+
+
+class FileChange(Record):
+    path: str  # from the repository's root, with forward slashes
+    # The whole file, line ends and byte-order mark as they are.
+    before: bytes
+    after: bytes
+
+
+class Edit(Record):
+    checkout: Checkout
+    files: tuple[FileChange, ...]  # none when the source already says so
+    verified: bool
+    message: str  # how the owner was found, and what was and was not proved
+
+
+class Refusal(Record):
+    code: str
+    message: str  # the cause, the nearest file and line, and the change to make by hand
+
+
+class Proposal(Record):
+    """A pull request as it should be."""
+
+    edit: Edit
+    branch: str  # under `nodeopt/`; the same for a pool on every day
+    title: str
+    body: str
+    commit_message: str
+    check_title: str
+    check_summary: str
+
+
+class Outcome(Record):
+    """What came of one pool's recommendation."""
+
+    pool: str
+    result: Proposal | Refusal

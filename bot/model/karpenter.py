@@ -1,0 +1,85 @@
+"""Karpenter's objects, with the API server's defaults filled in."""
+
+from datetime import datetime
+
+from msgspec import field
+
+from bot.model import keys
+from bot.model.gitops import DeployMarks
+from bot.model.labels import Selector
+from bot.model.nodes import Taint
+from bot.model.record import Stored
+from bot.model.resources import Resources
+
+
+class Budget(Stored):
+    nodes: str = "10%"
+    reasons: tuple[str, ...] = ()  # none means all
+    schedule: str | None = None
+    duration: str | None = None
+
+
+class Kubelet(Stored):
+    """The settings that change what a node offers. Values are quantities or percentages."""
+
+    max_pods: int | None = None
+    pods_per_core: int | None = None
+    kube_reserved: dict[str, str] = field(default_factory=dict)
+    system_reserved: dict[str, str] = field(default_factory=dict)
+    eviction_hard: dict[str, str] = field(default_factory=dict)
+
+
+class NodePoolSpec(Stored):
+    requirements: Selector = ()
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations_digest: str = ""  # enough to see a change; the values stay in the cluster
+    taints: tuple[Taint, ...] = ()
+    startup_taints: tuple[Taint, ...] = ()
+    node_class: str = "default"
+    node_class_group: str = keys.KARPENTER_DOMAIN
+    kubelet: Kubelet | None = None  # v1beta1 only; v1 has it in the node class
+    expire_after: str = "720h"
+    termination_grace_period: str | None = None
+    consolidation_policy: str = "WhenEmptyOrUnderutilized"
+    consolidate_after: str = "0s"
+    budgets: tuple[Budget, ...] = (Budget(),)
+    limits: dict[str, int] = field(default_factory=dict)  # CPU in millicores
+    weight: int = 0
+    replicas: int | None = None  # set on a static pool
+
+    @property
+    def auto_mode(self) -> bool:
+        return self.node_class_group == keys.AUTO_MODE_DOMAIN
+
+    @property
+    def label_domain(self) -> str:
+        return keys.AUTO_MODE_DOMAIN if self.auto_mode else keys.KARPENTER_DOMAIN
+
+
+class NodePool(Stored):
+    name: str
+    spec: NodePoolSpec
+    api_version: str = "v1"
+    usage: Resources = Resources()
+    marks: DeployMarks = field(default_factory=DeployMarks)
+
+
+class NodeClass(Stored):
+    name: str
+    ami_family: str = "AL2023"
+    kubelet: Kubelet = field(default_factory=Kubelet)
+    disk_bytes: int | None = None  # the volume that pods write to
+    uses_instance_store: bool = False
+    zones: dict[str, str] = field(default_factory=dict)  # zone to zone id
+
+
+class NodeClaim(Stored):
+    name: str
+    labels: dict[str, str]
+    node: str | None = None
+    conditions: tuple[str, ...] = ()  # those that are true, such as Drifted
+    expire_after: str | None = None
+    termination_grace_period: str | None = None
+    created_at: datetime | None = None
+    initialized_at: datetime | None = None
+    last_pod_event_at: datetime | None = None

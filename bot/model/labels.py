@@ -1,0 +1,55 @@
+"""One type for every condition on labels: selectors, affinity, allowed types and drift."""
+
+import operator
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from bot.model.record import Stored
+
+Labels = Mapping[str, str]
+Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]
+
+_COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt, "Gte": operator.ge, "Lte": operator.le}
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class Requirement(Stored):
+    key: str
+    operator: Operator
+    values: tuple[str, ...] = ()
+    min_values: int | None = None
+
+    def allows(self, value: str | None) -> bool:
+        """Whether the label may have this value; None is a missing label."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or len(self.values) != 1:
+            return False
+        if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0])):
+            return False
+        return bool(_COMPARISONS[self.operator](int(value), int(self.values[0])))
+
+    def __str__(self) -> str:
+        if self.operator == "In" and len(self.values) == 1:
+            return f"{self.key}={self.values[0]}"
+        return f"{self.key} {self.operator} {', '.join(self.values)}".rstrip()
+
+
+# Requirements that must all hold. An empty selector matches everything.
+Selector = tuple[Requirement, ...]
+
+
+def matches(selector: Selector, labels: Labels) -> bool:
+    return all(requirement.allows(labels.get(requirement.key)) for requirement in selector)
+
+
+def selector_of(labels: Labels) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))

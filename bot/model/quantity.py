@@ -1,0 +1,43 @@
+"""Kubernetes quantities, parsed exactly (apimachinery, pkg/api/resource/quantity.go)."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+MIB = 2**20
+GIB = 2**30
+
+_BINARY = {f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)}
+_DECIMAL = {
+    suffix: Fraction(1000) ** power
+    for power, suffix in enumerate(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"], -3)
+}
+_SUFFIXES = _BINARY | _DECIMAL
+_QUANTITY = re.compile(
+    r"(?P<number>[+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))"
+    r"(?:[eE](?P<exponent>[+-]?\d{1,2})|(?P<suffix>[KMGTPE]i|[numkMGTPE]?))",
+    re.ASCII,
+)
+
+# YAML and JSON may spell a plain quantity as a number.
+Quantity = str | int | float
+
+
+def parse_quantity(quantity: Quantity) -> Fraction:
+    match = _QUANTITY.fullmatch(str(quantity).strip())
+    if not match:
+        raise ValueError(f"{quantity!r} is not a quantity such as 250m, 2 or 512Mi")
+    exponent = match["exponent"]
+    scale = Fraction(10) ** int(exponent) if exponent else _SUFFIXES[match["suffix"]]
+    return Fraction(match["number"]) * scale
+
+
+@lru_cache(maxsize=4096)
+def to_millis(quantity: Quantity) -> int:
+    return math.ceil(parse_quantity(quantity) * 1000)
+
+
+@lru_cache(maxsize=4096)
+def to_units(quantity: Quantity) -> int:
+    return math.ceil(parse_quantity(quantity))

@@ -1,0 +1,18 @@
+"""The bases of every record."""
+
+from typing import dataclass_transform
+
+from msgspec import Struct, field
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Record(Struct, frozen=True):
+    """An immutable value. Its JSON has every field."""
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Stored(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """Part of a report or a bill summary.
+
+    Its JSON leaves defaults out, so a default belongs to the stored format: never change one.
+    """

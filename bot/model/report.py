@@ -1,0 +1,115 @@
+"""One cluster at one moment: all that the review may know of it."""
+
+from datetime import datetime
+from typing import ClassVar
+
+from msgspec import field
+
+from bot.model.gitops import ArgoApplication
+from bot.model.karpenter import NodeClaim, NodeClass, NodePool
+from bot.model.labels import Selector
+from bot.model.nodes import Node
+from bot.model.pods import NodeTerm, Owner, Pod
+from bot.model.record import Stored
+
+
+class Workload(Stored):
+    kind: str
+    namespace: str
+    name: str
+    replicas: int | None = None
+    owner: Owner | None = None
+    template: Pod | None = None  # of a DaemonSet: the pod that a new node would get
+
+
+class DisruptionBudget(Stored):
+    namespace: str
+    name: str
+    selector: Selector | None  # None matches no pod
+    disruptions_allowed: int = 0
+    expected_pods: int = 0
+    min_available: str | None = None
+    max_unavailable: str | None = None
+    always_evicts_unhealthy: bool = False
+
+
+class Claim(Stored):
+    namespace: str
+    name: str
+    volume: str | None = None
+    storage_class: str | None = None
+    phase: str = "Bound"
+    size_bytes: int = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+
+
+class Volume(Stored):
+    name: str
+    driver: str | None = None
+    handle: str | None = None
+    node_affinity: tuple[NodeTerm, ...] | None = None
+    local: bool = False
+    size_bytes: int = 0
+    reclaim_policy: str = "Delete"
+
+
+class StorageClass(Stored):
+    name: str
+    provisioner: str
+    volume_type: str | None = None
+    expandable: bool = False
+    reclaim_policy: str = "Delete"
+    allowed_topologies: tuple[NodeTerm, ...] | None = None
+
+
+class Event(Stored):
+    """One of Karpenter's disruption or interruption events."""
+
+    reason: str
+    kind: str
+    name: str
+    message: str
+    first_at: datetime
+    last_at: datetime
+    count: int = 1
+    node: str | None = None
+    pool: str | None = None
+
+
+class Autoscaler(Stored):
+    """Karpenter's controller or the Cluster Autoscaler."""
+
+    namespace: str
+    name: str
+    version: str | None = None
+    # By flag name, such as `feature-gates`. None is a value that comes from a Secret or ConfigMap.
+    settings: dict[str, str | None] = field(default_factory=dict)
+
+
+class ClusterReport(Stored):
+    FORMAT: ClassVar[str] = "nodeopt.report"
+    VERSION: ClassVar[int] = 1
+
+    taken_at: datetime | None = None
+    cluster: str | None = None
+    # The kinds that were read. Of any other kind the report knows nothing.
+    kinds: tuple[str, ...] = ()
+    nodes: tuple[Node, ...] = ()
+    pods: tuple[Pod, ...] = ()  # running and pending
+    workloads: tuple[Workload, ...] = ()
+    namespaces: dict[str, dict[str, str]] = field(default_factory=dict)  # name to labels
+    disruption_budgets: tuple[DisruptionBudget, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    storage_classes: tuple[StorageClass, ...] = ()
+    node_pools: tuple[NodePool, ...] = ()
+    node_classes: tuple[NodeClass, ...] = ()
+    node_claims: tuple[NodeClaim, ...] = ()
+    events: tuple[Event, ...] = ()
+    karpenter: Autoscaler | None = None
+    cluster_autoscaler: Autoscaler | None = None
+    applications: tuple[ArgoApplication, ...] = ()
+
+    def node_pool(self, name: str) -> NodePool | None:
+        return next((pool for pool in self.node_pools if pool.name == name), None)

@@ -1,0 +1,99 @@
+"""The result of a review. These records, field for field, are its JSON."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal
+
+from bot.model.changes import Change
+from bot.model.nodes import CapacityType
+from bot.model.record import Record
+
+PoolKind = Literal["nodepool", "nodegroup"]
+AutoscalerName = Literal["karpenter", "cluster-autoscaler"]
+
+
+class NodeReview(Record):
+    name: str
+    pool: str | None
+    instance_type: str | None
+    capacity_type: CapacityType
+    zone: str | None
+    cpu_requested_millis: int
+    memory_requested_bytes: int
+    cpu_allocatable_millis: int
+    memory_allocatable_bytes: int
+
+
+class Blocker(Record):
+    node: str
+    pod: str | None  # None when the node itself is opted out
+    autoscaler: AutoscalerName
+    reason: str
+    detail: str
+
+
+class FittedNode(Record):
+    instance_type: str
+    capacity_type: CapacityType
+    zone: str | None
+    kept: bool  # a node of today's, held by a pod that stays
+    pods: tuple[str, ...]  # no DaemonSet pods
+
+
+class NodeCount(Record):
+    """The nodes of one type and purchase option in a set."""
+
+    instance_type: str
+    capacity_type: CapacityType
+    count: int
+    monthly: Decimal | None
+
+
+class KeptNode(Record):
+    node: str
+    pod: str | None
+    why: str
+
+
+class Fit(Record):
+    today_monthly: Decimal | None
+    fitted_monthly: Decimal | None
+    first_fit_monthly: Decimal | None
+    lower_bound_monthly: Decimal | None
+    priced_from: str  # or why there is no price
+    today: tuple[NodeCount, ...]
+    fitted: tuple[NodeCount, ...]
+    kept: tuple[KeptNode, ...]
+    nodes: tuple[FittedNode, ...]
+
+
+class Recommendation(Record):
+    monthly_saving: Decimal
+    best_case_monthly_saving: Decimal
+    arrives: str
+    effect: str  # what the merge does to running nodes
+    changes: tuple[Change, ...]
+    forecast: tuple[NodeCount, ...]  # the nodes that the autoscaler should reach
+    risks: tuple[str, ...]
+    steps: tuple[str, ...]
+
+
+class PoolReview(Record):
+    name: str
+    kind: PoolKind
+    node_count: int
+    fit: Fit | None = None
+    recommendation: Recommendation | None = None
+    declined: str | None = None  # why there is no recommendation
+
+
+class Review(Record):
+    cluster: str
+    now: datetime
+    reported_at: datetime | None
+    billed_until: date | None
+    currency: str | None
+    notes: tuple[str, ...]  # what the inputs lack
+    nodes: tuple[NodeReview, ...]
+    blockers: tuple[Blocker, ...]
+    pools: tuple[PoolReview, ...]

@@ -1,0 +1,8 @@
+from bot.model.record import Record
+
+
+class Settings(Record):
+    """What a user may tune in the review."""
+
+    # One big node carries one set of DaemonSets, and takes more pods with it when it goes.
+    allow_larger_nodes: bool = False

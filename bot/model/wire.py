@@ -1,0 +1,61 @@
+"""Reports and bill summaries as they are pushed and stored: versioned JSON, gzipped."""
+
+import gzip
+import io
+import zlib
+from typing import TypeVar
+
+import msgspec
+
+from bot.model.bill import BillSummary
+from bot.model.errors import InputError
+from bot.model.quantity import MIB
+from bot.model.record import Record
+from bot.model.report import ClusterReport
+
+Document = TypeVar("Document", ClusterReport, BillSummary)
+
+MAX_DOCUMENT_BYTES = 512 * MIB
+
+
+class _Envelope(Record):
+    format: str
+    version: int
+    data: msgspec.Raw
+
+
+def encode(document: ClusterReport | BillSummary) -> bytes:
+    data = msgspec.Raw(msgspec.json.encode(document, order="deterministic"))
+    envelope = _Envelope(document.FORMAT, document.VERSION, data)
+    # No timestamp, so that equal documents are equal bytes.
+    return gzip.compress(msgspec.json.encode(envelope), compresslevel=6, mtime=0)
+
+
+def decode(body: bytes, kind: type[Document], source: str) -> Document:
+    try:
+        envelope = msgspec.json.decode(gunzip(body, source), type=_Envelope)
+        if envelope.format != kind.FORMAT:
+            raise InputError(f"{source} is a {envelope.format[:40]!r}, not a {kind.FORMAT!r}.")
+        if not 1 <= envelope.version <= kind.VERSION:
+            raise InputError(
+                f"{source} has format version {envelope.version}, and this nodeopt reads up to "
+                f"{kind.VERSION}. Upgrade nodeopt."
+            )
+        return msgspec.json.decode(envelope.data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{source} is not a valid {kind.FORMAT}: {error}.") from error
+
+
+def gunzip(body: bytes, source: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
+    """The content of `body`, gzipped or not, refused as soon as it passes `limit`."""
+    if body.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
+                body = file.read(limit + 1)
+        except (EOFError, OSError, zlib.error) as error:
+            raise InputError(
+                f"{source} is a truncated or damaged gzip file ({error}). Copy or make it again."
+            ) from error
+    if len(body) > limit:
+        raise InputError(f"{source} holds more than the limit of {limit // MIB} MiB.")
+    return body

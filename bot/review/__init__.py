@@ -1,0 +1,1 @@
+"""From reports and a bill to a review. No I/O."""

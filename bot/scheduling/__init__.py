@@ -1,0 +1,1 @@
+"""May this pod run on this node? Also the instance catalogue and node sizes."""

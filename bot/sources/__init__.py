@@ -1,0 +1,1 @@
+"""Find the text that owns a pool, edit it, and prove the edit."""
