@@ -1,0 +1,200 @@
+"""The server: its thread, the way of a request, and injected failures."""
+
+import asyncio
+import functools
+import json
+import socket
+import subprocess
+import threading
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+
+from tests.support.fake_github import auth, git_api, schema
+from tests.support.fake_github.calls import OPERATIONS, Call, Refused, not_found
+from tests.support.fake_github.git import Git
+from tests.support.fake_github.repository import Repository, atomic
+from tests.support.fake_github.webhooks import Delivery, comment_payload
+
+REST = "/api/v3"  # as on Enterprise Server, where a dropped prefix shows
+
+
+@dataclass
+class Request:
+    operation: str
+    method: str
+    path: str
+    body: Any = field(repr=False)
+
+
+class FakeGitHub:
+    app_id = "4242"
+    slug = "acme-nodeopt"
+    bot_login = f"{slug}[bot]"
+    webhook_secret = "a secret for tests"
+
+    def __init__(self, root, *, host="github.com"):
+        """`host` only appears in `html_url`s, to match the repository URLs in a cluster."""
+        self.root = root
+        self.host = host
+        self.private_key = auth.pem(auth.app_key())
+        self.lock = threading.RLock()
+        self.repositories = {}
+        self.installations = {}
+        self.tokens = {}
+        self.downloads = {}
+        self.requests = []
+        self.violations = []  # any that are left at the end fail the test
+        self._interceptors = defaultdict(deque)
+
+        # For tests to change.
+        self.permissions = dict(auth.MANIFEST["default_permissions"])
+        self.token_seconds = 3600
+        self.max_page_size = 100
+        self.max_tree_entries = 100_000
+        self.alter_tarball = lambda archive: archive
+
+    @atomic
+    def create_repository(self, full_name, files, *, default_branch="main", private=True):
+        repository = Repository(
+            Git(self.root / f"{full_name}.git"),
+            self.lock,
+            full_name,
+            host=self.host,
+            default_branch=default_branch,
+            private=private,
+        )
+        if files:
+            repository.push(files)
+        self.repositories[full_name.lower()] = repository
+        return repository
+
+    @property
+    def writes(self):
+        """Every attempt to change a repository, in order."""
+        return [r for r in self.requests if r.method != "GET" and not r.path.startswith("/app/")]
+
+    def count(self, operation):
+        return sum(request.operation == operation for request in self.requests)
+
+    def delivery(self, comment, *, action="created", secret=None):
+        assert "issue_comment" in auth.MANIFEST["default_events"], "the App would not be told"
+        installation = auth.installation_id(self, comment.pull_request.repository.owner)
+        payload = comment_payload(comment, action, installation)
+        return Delivery.signed("issue_comment", payload, secret or self.webhook_secret)
+
+    def intercept(self, operation, interceptor):
+        """Let `interceptor(proceed)` answer the next such request. Interceptors queue up."""
+        assert operation in {each.id for each in OPERATIONS}
+        self._interceptors[operation].append(interceptor)
+
+    def fail(
+        self, operation, status=502, message="Failed", *, headers=None, times=1, after_effect=False
+    ):
+        """With `after_effect` the work is done and only the answer is lost."""
+
+        def refuse(proceed):
+            if after_effect:
+                proceed()
+            raise Refused(status, message, headers=headers)
+
+        for _ in range(times):
+            self.intercept(operation, refuse)
+
+    def before(self, operation, action):
+        """Do something just ahead of the next such request, to stage a race."""
+
+        def race(proceed):
+            action()
+            return proceed()
+
+        self.intercept(operation, race)
+
+    def __enter__(self):
+        api, downloads = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+        self.api_url = f"http://127.0.0.1:{api.getsockname()[1]}{REST}"
+        self.download_url = f"http://127.0.0.1:{downloads.getsockname()[1]}"
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._wait_for(self._start(api, downloads))
+        return self
+
+    def __exit__(self, *_):
+        self._wait_for(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        assert not self.violations, self.violations
+
+    def _wait_for(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _start(self, *sockets):
+        app = web.Application(client_max_size=100 * 2**20)
+        for each in OPERATIONS:
+            path = ("/api" if each.id == "graphql" else REST) + each.path
+            app.router.add_route(each.method, path, functools.partial(self._serve, each))
+        app.router.add_get("/tarball", self._download)
+        app.router.add_route("*", "/{path:.*}", self._unknown)
+        self._runner = web.AppRunner(app, access_log=None)
+        await self._runner.setup()
+        for each in sockets:
+            await web.SockSite(self._runner, each).start()
+
+    async def _unknown(self, request):
+        self.violations.append(f"{request.method} {request.path}: the fake has no such route")
+        return not_found().response
+
+    async def _download(self, request):
+        if "Authorization" in request.headers:
+            self.violations.append("a token followed a redirect to another host")
+        return web.Response(body=self.downloads.pop(request.query["token"]))
+
+    async def _serve(self, operation, request):
+        call = Call(self, request, json.loads(await request.read() or "null"))
+        entry = Request(operation.id, request.method, request.path.removeprefix(REST), call.body)
+        proceed = functools.partial(self._answer, operation, call)
+        with self.lock:
+            try:
+                self._validate(entry, request)
+                waiting = self._interceptors[operation.id]
+                return waiting.popleft()(proceed) if waiting else proceed()
+            except Refused as refusal:
+                return refusal.response
+            finally:
+                self.requests.append(entry)  # last, so that a test that sees it sees its effect
+
+    def _validate(self, entry, request):
+        problems = schema.problems(
+            entry.operation, entry.method, entry.path, request.query, entry.body
+        )
+        if request.headers.get("X-GitHub-Api-Version") != "2022-11-28":
+            problems.append("the API version is not 2022-11-28")
+        if problems:
+            self.violations += [f"{entry.operation}: {problem}" for problem in problems]
+            raise Refused(422, "Invalid request", errors=problems)
+
+    def _answer(self, operation, call):
+        call.repository = self._addressed(operation, call)
+        auth.authorize(call, operation.permission)
+        try:
+            answer = operation.handler(call)
+        except subprocess.CalledProcessError as error:  # no such object, or a bad name
+            raise Refused(
+                404 if operation.method == "GET" else 422, error.stderr.decode()
+            ) from None
+        if isinstance(answer, web.Response):
+            return answer
+        status = 201 if operation.method == "POST" else 200
+        return web.json_response(answer, status=status, headers=call.headers)
+
+    def _addressed(self, operation, call):
+        if operation.id == "graphql":
+            node_id = git_api.graphql_input(call.body)["repositoryId"]
+            return next((r for r in self.repositories.values() if r.node_id == node_id), None)
+        if "repo" in call.request.match_info:
+            return self.repositories.get(f"{call['owner']}/{call['repo']}".lower())
+        return None
