@@ -55,6 +55,8 @@ def identify(path: Path) -> BillFile:
         with gzip.open(path) if gzipped else path.open("rb") as file:
             start = file.read(MIB)
             kind = _kind(path, start)
+            if kind == "parquet" and gzipped:
+                raise InputError(f"{path} is a gzipped Parquet file. Unpack it first.")
             if kind != "csv":
                 return BillFile(path, kind, gzipped)
             header = _header(path, start)

@@ -1,0 +1,31 @@
+"""`nodeopt bill`: what nodeopt reads from an AWS bill."""
+
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import Format, FormatOption
+
+app = typer.Typer(help="Read an AWS bill.", no_args_is_help=True)
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...",
+        help="A Cost and Usage Report (CSV, CSV.gz, Parquet), a folder of them, or a bill summary.",
+    ),
+]
+
+
+@app.command()
+def show(sources: Sources, output: FormatOption = Format.TEXT) -> None:
+    """Show a bill's instance hours, costs and rates."""
+    from bot.billing.read import read_bill
+    from renderers import bill
+
+    views = {
+        Format.TEXT: bill.as_text,
+        Format.MARKDOWN: bill.as_markdown,
+        Format.JSON: bill.as_json,
+    }
+    print(views[output](read_bill(sources)))

@@ -1,0 +1,97 @@
+"""A bill summary as `nodeopt bill show` prints it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+
+import msgspec
+
+from bot.model.bill import BillSummary, Fact, InstanceTotal, Purchase
+from renderers import markdown, terminal
+from renderers.words import money
+
+Quote = Callable[[str], str]  # makes the bill's own text safe to show
+
+_PURCHASES: dict[Purchase, str] = {
+    "on_demand": "On-Demand",
+    "reserved": "Reserved",
+    "savings_plan": "Savings Plan",
+    "spot": "Spot",
+}
+_WITHOUT: dict[Fact, str] = {
+    "currency": "the currency is taken to be USD",
+    "instances": "no cost can be tied to a single node",
+    "platform": "some hours have an unknown platform",
+    "reserved_rate": "Reserved hours tell no On-Demand rate",
+}
+_LABELS = ("Region", "Type", "Platform", "Purchase")
+_FIGURES = ("Hours", "Unblended", "Amortised", "Rate")
+_RIGHT = tuple(range(len(_LABELS), len(_LABELS) + len(_FIGURES)))
+_LEGEND = (
+    "Amortised is what the hours cost, with their share of commitments.",
+    "Rate is the price of an hour: Spot for Spot hours, On-Demand for all others.",
+)
+
+
+def as_text(bill: BillSummary) -> str:
+    blocks = [_title(bill, terminal.plain)]
+    if totals := list(bill.totals()):
+        rows = [_cells(total, terminal.plain) for total in totals]
+        blocks += [terminal.table(_LABELS + _FIGURES, rows, right=_RIGHT), "\n".join(_LEGEND)]
+    blocks.append("\n".join(_sums(bill, totals)))
+    blocks.append("\n".join(_missing(bill, terminal.plain)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def as_markdown(bill: BillSummary) -> str:
+    blocks = [f"## {_title(bill, markdown.code)}"]
+    if totals := list(bill.totals()):
+        rows = [_cells(total, markdown.code) for total in totals]
+        blocks += [markdown.table(_LABELS + _FIGURES, rows, right=_RIGHT), " ".join(_LEGEND)]
+    lines = [*_sums(bill, totals), *_missing(bill, markdown.code)]
+    blocks.append(markdown.bullets(lines))
+    return markdown.join(blocks)
+
+
+def as_json(bill: BillSummary) -> str:
+    document = {
+        "currency": bill.currency,
+        "months": [f"{month.month:%Y-%m}" for month in bill.months],
+        "ebs_storage_cost": bill.ebs_storage_cost(),
+        "instances": list(bill.totals()),
+        "missing_columns": bill.missing_columns(),
+    }
+    return msgspec.json.format(msgspec.json.encode(document)).decode()
+
+
+def _title(bill: BillSummary, quote: Quote) -> str:
+    months = ", ".join(f"{month.month:%B %Y}" for month in bill.months)
+    return f"AWS bill for {months or 'no month'}, in {quote(bill.currency)}"
+
+
+def _cells(total: InstanceTotal, quote: Quote) -> list[str]:
+    return [
+        quote(total.region),
+        quote(total.instance_type),
+        quote(total.platform),
+        _PURCHASES[total.purchase],
+        f"{total.hours:,.2f}",
+        f"{total.unblended_cost:,.2f}",
+        f"{total.amortized_cost:,.2f}",
+        "unknown" if total.hourly_rate is None else f"{total.hourly_rate:,.4f}",
+    ]
+
+
+def _sums(bill: BillSummary, totals: Sequence[InstanceTotal]) -> Iterator[str]:
+    if days := {row.day for row in bill.usage()}:
+        yield f"Instance hours from {min(days)} to {max(days)}"
+    else:
+        yield "This bill has no EC2 instance hours, so it prices no node."
+    for purchase, name in _PURCHASES.items():
+        if costs := [total.amortized_cost for total in totals if total.purchase == purchase]:
+            yield f"{name}: {money(sum(costs, Decimal(0)), bill.currency)}"
+    yield f"EBS storage: {money(bill.ebs_storage_cost(), bill.currency)}"
+
+
+def _missing(bill: BillSummary, quote: Quote) -> Iterator[str]:
+    for column in bill.missing_columns():
+        yield f"No {quote(column.name)} column: {_WITHOUT[column.tells]}."
