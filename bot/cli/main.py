@@ -2,6 +2,7 @@ import sys
 
 import typer
 
+from bot.cli import bill, push, serve
 from bot.model.errors import InputError
 
 app = typer.Typer(
@@ -11,6 +12,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+report = typer.Typer(help="Cluster reports.", no_args_is_help=True)
+
+app.command()(serve.serve)
+app.add_typer(bill.app, name="bill")
+app.add_typer(report, name="report")
+bill.app.command("push")(push.push_bill)
+report.command("push")(push.push_report)
 
 
 def main() -> None:

@@ -1,0 +1,118 @@
+"""Karpenter's and the Cluster Autoscaler's own settings: the only env values and flags we keep."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from bot.cluster.schema import Metadata, Schema
+from bot.model.labels import Labels
+from bot.model.report import Autoscaler
+from bot.model.review import AutoscalerName
+
+# Each may also be an environment variable: `feature-gates` is FEATURE_GATES.
+_KARPENTER_FLAGS = (
+    "cluster-name",
+    "feature-gates",
+    "ignore-dra-requests",
+    "interruption-queue",
+    "min-values-policy",
+    "preference-policy",
+    "reserved-enis",
+    "vm-memory-overhead-percent",
+)
+_CLUSTER_AUTOSCALER_FLAGS = (
+    "balance-similar-node-groups",
+    "blocking-system-pod-distruption-timeout",  # misspelt upstream
+    "expander",
+    "expendable-pods-priority-cutoff",
+    "ignore-daemonsets-utilization",
+    "ignore-mirror-pods-utilization",
+    "min-replica-count",
+    "scale-down-delay-after-add",
+    "scale-down-enabled",
+    "scale-down-gpu-utilization-threshold",
+    "scale-down-unneeded-time",
+    "scale-down-utilization-threshold",
+    "skip-nodes-with-custom-controller-pods",
+    "skip-nodes-with-local-storage",
+    "skip-nodes-with-system-pods",
+)
+_VERSION = re.compile(r"(?:^|:)v?(\d+\.\d+\.\d+)")
+_FLAG = re.compile(r"--?([a-z][a-z0-9-]*)(?:=(.*))?")
+
+
+class _Variable(Schema):
+    name: str
+    value: str | None = None
+    value_from: Schema | None = None
+
+
+class Launcher(Schema):
+    """How a container is started."""
+
+    image: str = ""
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    env: tuple[_Variable, ...] = ()
+    env_from: tuple[Schema, ...] = ()
+
+    @property
+    def repository(self) -> str:
+        return re.sub(r":[^/]*$", "", self.image.partition("@")[0])
+
+    def flags(self, wanted: Collection[str]) -> dict[str, str | None]:
+        # Splitting also opens up `sh -c "cluster-autoscaler --flag"`.
+        words = [word.strip("\"'") for word in " ".join(self.command + self.args).split()]
+        found: dict[str, str | None] = {}
+        for word, following in zip(words, [*words[1:], "-"], strict=False):
+            if (flag := _FLAG.fullmatch(word)) and flag[1] in wanted:
+                spaced = "true" if following.startswith(("-", "\\")) else following
+                value = spaced if flag[2] is None else flag[2].strip("\"'")
+                found[flag[1]] = None if "$" in value else value
+        return found
+
+    def variables(self, wanted: Collection[str]) -> dict[str, str | None]:
+        # `envFrom` could set any of them.
+        found: dict[str, str | None] = dict.fromkeys(wanted) if self.env_from else {}
+        for variable in self.env:
+            if (flag := variable.name.lower().replace("_", "-")) in wanted:
+                found[flag] = None if variable.value_from else variable.value or ""
+        return found
+
+
+def find_autoscaler(
+    deployment: Metadata, labels: Labels, containers: Sequence[Launcher]
+) -> tuple[AutoscalerName, Autoscaler] | None:
+    def autoscaler(container: Launcher, settings: dict[str, str | None]) -> Autoscaler:
+        tag = container.image.partition("@")[0].rpartition("/")[2]
+        version = _VERSION.search(tag) or _VERSION.match(
+            labels.get("app.kubernetes.io/version", "")
+        )
+        return Autoscaler(deployment.namespace, deployment.name, version and version[1], settings)
+
+    for container in containers:
+        if _is_karpenter(container, labels, alone=len(containers) == 1):
+            settings = container.variables(_KARPENTER_FLAGS) | container.flags(_KARPENTER_FLAGS)
+            return "karpenter", autoscaler(container, settings)
+        if _is_cluster_autoscaler(container):
+            return "cluster-autoscaler", autoscaler(
+                container, container.flags(_CLUSTER_AUTOSCALER_FLAGS)
+            )
+    return None
+
+
+def _is_karpenter(container: Launcher, labels: Labels, alone: bool) -> bool:
+    """The chart lets people rename the label, and mirrors rename the image."""
+    variables = {variable.name for variable in container.env}
+    labelled = labels.get("app.kubernetes.io/name") == "karpenter"
+    return (
+        "karpenter/controller" in container.repository
+        or "KARPENTER_SERVICE" in variables
+        or (labelled and (alone or "FEATURE_GATES" in variables))
+        or "SpotToSpotConsolidation"
+        in (container.variables(["feature-gates"]).get("feature-gates") or "")
+    )
+
+
+def _is_cluster_autoscaler(container: Launcher) -> bool:
+    programs = (container.repository, *container.command[:1])
+    return any(program.rpartition("/")[2].startswith("cluster-autoscaler") for program in programs)

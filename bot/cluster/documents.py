@@ -1,0 +1,125 @@
+"""The bytes of a dump, however it was saved, as JSON documents."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from bot.model.errors import InputError
+
+MAX_DEPTH = 100
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+_STARTS_AS_JSON = re.compile(rb"\s*[\[{]")
+# Between JSON documents: blanks, YAML's separator, and the logs in `kubectl cluster-info dump`.
+_BETWEEN = re.compile(r"(?:[\s\ufeff]+|---|==== START logs .*?==== END logs [^\n]*)*", re.DOTALL)
+
+
+def documents(content: bytes, source: str) -> list[msgspec.Raw]:
+    content = _as_utf8(content, source)
+    try:
+        if _STARTS_AS_JSON.match(content):
+            return _json_documents(content, source)
+        return _encoded(_yaml_values(content, source))
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{source} is not UTF-8 or UTF-16 text (byte {error.start}). "
+            "Save the output of `kubectl get ... -o json`."
+        ) from error
+    except RecursionError as error:
+        raise InputError(f"{source} is nested deeper than any Kubernetes object.") from error
+
+
+def _as_utf8(content: bytes, source: str) -> bytes:
+    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark))
+    unmarked = {(True, False): "utf-16-be", (False, True): "utf-16-le"}
+    encoding = next(marked, None) or unmarked.get((content[:1] == b"\0", content[1:2] == b"\0"))
+    try:
+        return content.decode(encoding).encode() if encoding else content
+    except UnicodeError as error:
+        raise InputError(
+            f"{source} is cut short or is not {encoding} text. Dump it again."
+        ) from error
+
+
+def _json_documents(content: bytes, source: str) -> list[msgspec.Raw]:
+    try:
+        return [msgspec.json.decode(content, type=msgspec.Raw)]
+    except msgspec.DecodeError:
+        # Several documents, or a fault that this slower reader can place.
+        return _encoded(_json_values(content.decode(), source))
+
+
+def _json_values(text: str, source: str) -> Iterator[object]:
+    decoder, position = json.JSONDecoder(), 0
+    while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            cut = "\n" not in text[error.pos :].strip()
+            cause = "ends in the middle of its JSON" if cut else f"is not valid JSON ({error.msg})"
+            raise InputError(
+                f"{source} {cause} at line {error.lineno}, column {error.colno}. "
+                "Dump it again, with kubectl's errors kept out of the file."
+            ) from error
+        yield value
+
+
+def _yaml_values(content: bytes, source: str) -> list[object]:
+    import yaml  # ten times as fast as ruamel.yaml, and a dump needs no positions
+
+    class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+        pass
+
+    for tag in ("timestamp", "value"):  # Kubernetes reads both as strings
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+    text = content.decode()
+    try:
+        _check_shape(yaml.parse(text, Loader), source)
+        return [value for value in yaml.load_all(text, Loader) if value is not None]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}" if mark else ""
+        raise InputError(
+            f"{source} is neither JSON nor valid YAML{place}. "
+            "Save the output of `kubectl get ... -o json`, with kubectl's errors kept out."
+        ) from error
+
+
+def _check_shape(events: Iterator[Any], source: str) -> None:
+    """Refuse what would exhaust memory, and what a YAML loader would silently drop."""
+    import yaml
+
+    depth, top_level = 0, list[str]()
+    for event in events:
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            raise InputError(f"{source} has a YAML alias at line {line}; kubectl writes none.")
+        if isinstance(event, yaml.DocumentStartEvent):
+            top_level.clear()
+        elif isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+            if depth > MAX_DEPTH:
+                raise InputError(f"{source} is nested over {MAX_DEPTH} levels deep at line {line}.")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        elif depth == 1 and getattr(event, "value", None) in ("items", "kind"):
+            if event.value in top_level:
+                raise InputError(
+                    f"{source} starts another YAML document near line {line} without a `---` line. "
+                    "Put one between the outputs, or give each as its own --cluster."
+                )
+            top_level.append(event.value)
+
+
+def _encoded(values: Iterator[object] | list[object]) -> list[msgspec.Raw]:
+    return [msgspec.Raw(msgspec.json.encode(value)) for value in values]

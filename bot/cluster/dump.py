@@ -1,0 +1,165 @@
+"""Files and folders of `kubectl get` output, or of reports, to `ClusterReport`s."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from bot.cluster.documents import documents
+from bot.cluster.inventory import Inventory
+from bot.cluster.kinds import kind_of
+from bot.cluster.schema import Schema
+from bot.model import wire
+from bot.model.errors import InputError
+from bot.model.quantity import GIB
+from bot.model.report import ClusterReport
+
+MAX_DUMP_BYTES = 4 * GIB
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+_STDIN = Path("-")
+
+
+class _Header(Schema):
+    kind: str = ""
+    api_version: str = ""
+    items: list[msgspec.Raw] | None = None
+    format: str = ""  # of nodeopt's own documents
+
+
+class _Part(NamedTuple):
+    path: Path
+    inventory: Inventory
+
+
+def read_reports(paths: Sequence[Path]) -> list[ClusterReport]:
+    """Every moment that the inputs show, oldest first."""
+    reports: list[ClusterReport] = []
+    parts: list[_Part] = []
+    for given in paths:
+        found = [(path, _read(path)) for path in _files(given)]
+        reports += [each for _, each in found if isinstance(each, ClusterReport)]
+        parts += [_Part(path, each) for path, each in found if isinstance(each, Inventory)]
+        if all(each is None for _, each in found):
+            raise InputError(
+                f"{_name(given)} holds no Kubernetes objects. "
+                "Give the output of `kubectl get ... -o json`, or a report."
+            )
+    reports += [inventory.report() for inventory in _moments(parts)]
+    if not any(report.kinds for report in reports):
+        raise InputError(
+            f"{', '.join(map(_name, paths))}: no nodes, pods or NodePools are in there."
+        )
+    return sorted(reports, key=lambda report: report.taken_at or datetime.min.replace(tzinfo=UTC))
+
+
+def report_of(objects: Iterable[object], source: str) -> ClusterReport:
+    """The report of objects that are already parsed, such as a repository's manifests."""
+    inventory = Inventory()
+    for item in objects:
+        try:
+            _take(inventory, msgspec.Raw(msgspec.json.encode(item)), source)
+        except TypeError as error:
+            raise InputError(
+                f"{source} holds a value that JSON has no form for: {error}."
+            ) from error
+    return inventory.report()
+
+
+def _name(path: Path) -> str:
+    return "standard input" if path == _STDIN else str(path)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for file in sorted(path.rglob("*")):
+        # macOS leaves `._name.json` beside each file that it copies.
+        wanted = file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+        if wanted and file.is_file() and not file.name.startswith("."):
+            yield file
+
+
+def _read(path: Path) -> ClusterReport | Inventory | None:
+    source = _name(path)
+    try:
+        if path != _STDIN and path.stat().st_size > MAX_DUMP_BYTES:
+            raise InputError(f"{source} is over the limit of {MAX_DUMP_BYTES // GIB} GiB.")
+        body = sys.stdin.buffer.read(MAX_DUMP_BYTES + 1) if path == _STDIN else path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    inventory, recognised = Inventory(), False
+    for document in documents(wire.gunzip(body, source, MAX_DUMP_BYTES), source):
+        header = _header(document)
+        if header.format.startswith("nodeopt."):
+            return wire.decode(bytes(document), ClusterReport, source)
+        recognised |= _take(inventory, document, source, header)
+    return inventory if recognised else None
+
+
+def _header(document: msgspec.Raw) -> _Header:
+    try:
+        if memoryview(document)[0] == ord("["):
+            return _Header(kind="List", items=msgspec.json.decode(document, type=list[msgspec.Raw]))
+        return msgspec.json.decode(document, type=_Header)
+    except (msgspec.ValidationError, UnicodeDecodeError):
+        return _Header()
+
+
+def _take(
+    inventory: Inventory, document: msgspec.Raw, source: str, header: _Header | None = None
+) -> bool:
+    """Add an object or a list of them. False when the document is neither."""
+    header = header or _header(document)
+    if not header.kind.endswith("List"):
+        if header.items:
+            raise InputError(
+                f"{source} has `items` but no `kind: List`, so it may be cut short. Dump it again."
+            )
+        if kind := kind_of(header.kind, header.api_version):
+            inventory.add(kind, document, source)
+        return bool(header.kind)
+    of_list = _Header(kind=header.kind.removesuffix("List"), api_version=header.api_version)
+    if kind := kind_of(of_list.kind, of_list.api_version):
+        inventory.kinds.add(kind.name)  # known, even when there are none
+    for index, item in enumerate(header.items or (), 1):
+        own = _header(item)
+        if not _take(inventory, item, source, own if own.kind else of_list):
+            raise InputError(f"{source}: item {index} of the list has no `kind`. Dump it again.")
+    return True
+
+
+def _moments(parts: Sequence[_Part]) -> list[Inventory]:
+    """Files are parts of one moment, unless more than one of them lists the cluster's nodes."""
+    with_nodes = [(part, part.inventory.names("Node")) for part in parts]
+    anchors = [part for part, nodes in with_nodes if nodes]
+    listed = [name for _, nodes in with_nodes for name in nodes]
+    whole = sum("Pod" in anchor.inventory.kinds for anchor in anchors)
+    if len(listed) == len(set(listed)) and whole < 2:
+        merged = Inventory()
+        for part in parts:
+            merged.merge(part.inventory)
+        return [merged] if parts else []
+    for part in (part for part, nodes in with_nodes if not nodes):
+        for anchor in _nearest(part, anchors):
+            anchor.inventory.merge(part.inventory)
+    return [anchor.inventory for anchor in anchors]
+
+
+def _nearest(part: _Part, anchors: Sequence[_Part]) -> list[_Part]:
+    def shared_folders(anchor: _Part) -> int:
+        return len(os.path.commonpath([part.path.resolve(), anchor.path.resolve()]))
+
+    closest = max(map(shared_folders, anchors))
+    nearest = [anchor for anchor in anchors if shared_folders(anchor) == closest]
+    if len(nearest) > 1 and "Pod" in part.inventory.kinds:
+        raise InputError(
+            f"{nearest[0].path} and {nearest[1].path} each list the nodes, so it is unclear when "
+            f"{part.path} was taken. Put the files of each moment in a folder of their own."
+        )
+    return nearest

@@ -1,0 +1,166 @@
+"""Objects, one at a time, into a report. Each is cut down to its record as it arrives."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.cluster.kinds import Kind
+from bot.cluster.nodes import AttachLimits, Namespace
+from bot.cluster.schema import Object
+from bot.cluster.workloads import Controller, WorkloadObject, with_workload
+from bot.model import keys
+from bot.model.errors import InputError
+from bot.model.gitops import ArgoApplication
+from bot.model.karpenter import NodeClaim, NodeClass, NodePool
+from bot.model.nodes import Node
+from bot.model.pods import Pod
+from bot.model.report import (
+    Autoscaler,
+    Claim,
+    ClusterReport,
+    DisruptionBudget,
+    Event,
+    StorageClass,
+    Volume,
+)
+from bot.model.review import AutoscalerName
+
+T = TypeVar("T")
+_Key = tuple[str, str, str]  # kind, namespace, name
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.kinds: set[str] = set()
+        self.seen_at: datetime | None = None
+        self._records: dict[_Key, tuple[int, object]] = {}
+
+    def add(self, kind: Kind, json: msgspec.Raw | bytes, source: str) -> None:
+        try:
+            self._add(kind, _decode(json, kind))
+        except (msgspec.ValidationError, ValueError) as error:
+            raise InputError(
+                f"{source}: {kind.name} {_name_in(json)} is not as Kubernetes writes it: {error}."
+            ) from error
+
+    def merge(self, other: "Inventory") -> None:
+        self.kinds |= other.kinds
+        self._saw(other.seen_at)
+        for key, (version, record) in other._records.items():
+            self._keep(key, version, record)
+
+    def names(self, kind: str) -> set[str]:
+        return {name for of_kind, _, name in self._records if of_kind == kind}
+
+    def report(self) -> ClusterReport:
+        by_type: dict[type, list[Any]] = defaultdict(list)
+        for key in sorted(self._records):
+            record = self._records[key][1]
+            by_type[type(record)].append(record)
+
+        def all_of(record_type: type[T]) -> tuple[T, ...]:
+            return tuple(by_type[record_type])
+
+        limits = {each.node: each.by_driver for each in all_of(AttachLimits)}
+        controllers = {
+            (each.workload.namespace, each.workload.kind, each.workload.name): each
+            for each in all_of(Controller)
+        }
+        karpenter = _autoscaler("karpenter", controllers.values())
+        return ClusterReport(
+            taken_at=self.seen_at,
+            cluster=karpenter.settings.get("cluster-name") if karpenter else None,
+            kinds=tuple(sorted(self.kinds)),
+            nodes=tuple(replace(n, attach_limits=limits.get(n.name, {})) for n in all_of(Node)),
+            pods=tuple(with_workload(pod, controllers) for pod in all_of(Pod)),
+            workloads=tuple(each.workload for each in controllers.values()),
+            namespaces={each.name: each.labels for each in all_of(Namespace)},
+            disruption_budgets=all_of(DisruptionBudget),
+            claims=all_of(Claim),
+            volumes=all_of(Volume),
+            storage_classes=all_of(StorageClass),
+            node_pools=all_of(NodePool),
+            node_classes=all_of(NodeClass),
+            node_claims=all_of(NodeClaim),
+            events=_located(all_of(Event), all_of(Node), all_of(NodeClaim)),
+            karpenter=karpenter,
+            cluster_autoscaler=_autoscaler("cluster-autoscaler", controllers.values()),
+            applications=all_of(ArgoApplication),
+        )
+
+    def _add(self, kind: Kind, item: Object) -> None:
+        metadata = item.metadata
+        if not metadata.name:
+            raise ValueError("it has no name")
+        version = int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
+        self.kinds.add(kind.name)
+        self._saw(item.seen_at())
+        self._keep((kind.name, metadata.namespace, metadata.name), version, item.record())
+
+    def _keep(self, key: _Key, version: int, record: object) -> None:
+        """Of two copies of an object, the newer."""
+        if key not in self._records or self._records[key][0] <= version:
+            self._records[key] = (version, record)
+
+    def _saw(self, moment: datetime | None) -> None:
+        if moment and (self.seen_at is None or moment > self.seen_at):
+            self.seen_at = moment
+
+
+def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:
+    try:
+        item = msgspec.json.decode(json, type=kind.schema)
+    except msgspec.ValidationError:
+        # Other clients write null where the API server leaves a field out.
+        without_nulls = msgspec.json.encode(_without_nulls(msgspec.json.decode(json)))
+        item = msgspec.json.decode(without_nulls, type=kind.schema)
+    # The items of a typed list do not say their kind.
+    return replace(item, kind=kind.name) if isinstance(item, WorkloadObject) else item
+
+
+def _without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    return value
+
+
+def _name_in(json: msgspec.Raw | bytes) -> str:
+    match msgspec.json.decode(json):
+        case {"metadata": {"namespace": str(namespace), "name": str(name)}}:
+            return repr(f"{namespace}/{name}")
+        case {"metadata": {"name": str(name)}}:
+            return repr(name)
+    return "(no name)"
+
+
+def _autoscaler(name: AutoscalerName, controllers: Iterable[Controller]) -> Autoscaler | None:
+    running = (each.autoscaler for each in controllers if each.workload.replicas != 0)
+    return next((found[1] for found in running if found and found[0] == name), None)
+
+
+def _located(
+    events: Iterable[Event], nodes: Iterable[Node], claims: Iterable[NodeClaim]
+) -> tuple[Event, ...]:
+    """Each event with its node and pool, as far as the report still shows them."""
+    places = {("Node", node.name): (node.name, node.pool) for node in nodes} | {
+        ("NodeClaim", claim.name): (claim.node, claim.labels.get(keys.NODE_POOL))
+        for claim in claims
+    }
+
+    def located(event: Event) -> Event:
+        gone = {
+            "Node": (event.name, None),
+            # A NodeClaim is named after its pool, with a random suffix.
+            "NodeClaim": (None, event.name.rpartition("-")[0] or None),
+            "NodePool": (None, event.name),
+        }
+        node, pool = places.get((event.kind, event.name), gone[event.kind])
+        return replace(event, node=node, pool=pool)
+
+    return tuple(map(located, events))

@@ -1,0 +1,110 @@
+"""A pod's effective requests (component-helpers, resource/helpers.go, `PodRequests`)."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import field
+
+from bot.cluster.schema import Schema
+from bot.model.quantity import Quantity, to_millis
+from bot.model.resources import Resources
+
+Quantities = dict[str, Quantity]
+# Thousandths of every resource, since the scheduler rounds only the sum.
+_Millis = dict[str, int]
+
+
+class ResourceRequirements(Schema):
+    requests: Quantities = field(default_factory=dict)
+    limits: Quantities = field(default_factory=dict)
+
+
+class ContainerPort(Schema):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Schema):
+    name: str = ""
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def sidecar(self) -> bool:
+        return self.restart_policy == "Always"
+
+    def requested(self) -> Quantities:
+        # The API server defaults a pod's requests to its limits, but not a template's.
+        return self.resources.limits | self.resources.requests
+
+
+class ContainerStatus(Schema):
+    name: str = ""
+    allocated_resources: Quantities | None = None
+    resources: ResourceRequirements | None = None
+
+
+class PodResources(Schema):
+    """The part of a pod's spec that says how much it needs."""
+
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements | None = None
+    overhead: Quantities = field(default_factory=dict)
+
+    def running(self) -> list[Container]:
+        return [*self.containers, *(each for each in self.init_containers if each.sidecar)]
+
+    def requests(
+        self, statuses: Iterable[ContainerStatus] = (), resize_infeasible: bool = False
+    ) -> Resources:
+        total = self._resized(statuses, resize_infeasible)
+        if self.resources:
+            total |= _millis(self.resources.requests)
+        total = _sum(total, _millis(self.overhead))
+        units = {name: n if name == "cpu" else -(-n // 1000) for name, n in total.items()}
+        return Resources.of(units | {"pods": 1})
+
+    def memory_limit_bytes(self) -> int | None:
+        shared = self.resources.limits.get("memory") if self.resources else None
+        limits = [shared] if shared else [c.resources.limits.get("memory") for c in self.running()]
+        if None in limits:
+            return None
+        return sum(to_millis(limit) for limit in limits) // 1000
+
+    def _resized(self, statuses: Iterable[ContainerStatus], infeasible: bool) -> _Millis:
+        """During a resize in place, a pod holds the most that it has, was given or asks for."""
+        given = {s.name: s.allocated_resources for s in statuses if s.allocated_resources}
+        held = {s.name: s.resources.requests for s in statuses if s.resources}
+        if not given and not held:
+            return self._total(Container.requested)
+        return _largest(
+            self._total(lambda each: given.get(each.name) or each.requested()),
+            self._total(lambda each: held.get(each.name, given.get(each.name, each.requested()))),
+            {} if infeasible else self._total(Container.requested),
+        )
+
+    def _total(self, requested: Callable[[Container], Quantities]) -> _Millis:
+        sidecars: _Millis = {}
+        starting: _Millis = {}
+        for container in self.init_containers:
+            with_sidecars = _sum(sidecars, _millis(requested(container)))
+            starting = _largest(starting, with_sidecars)
+            if container.sidecar:
+                sidecars = with_sidecars
+        running = _sum(sidecars, *(_millis(requested(each)) for each in self.containers))
+        return _largest(running, starting)
+
+
+def _millis(quantities: Mapping[str, Quantity]) -> _Millis:
+    return {name: to_millis(quantity) for name, quantity in quantities.items()}
+
+
+def _sum(*parts: _Millis) -> _Millis:
+    return {name: sum(part.get(name, 0) for part in parts) for name in set().union(*parts)}
+
+
+def _largest(*parts: _Millis) -> _Millis:
+    return {name: max(part.get(name, 0) for part in parts) for name in set().union(*parts)}

@@ -1,0 +1,136 @@
+from msgspec import field
+
+from bot.cluster.requests import Quantities, ResourceRequirements
+from bot.cluster.schema import NodeSelector, Object, Schema
+from bot.model import keys
+from bot.model.labels import Requirement
+from bot.model.pods import NodeTerm
+from bot.model.quantity import to_units
+from bot.model.report import Claim, StorageClass, Volume
+
+_IN_TREE_EBS = "kubernetes.io/aws-ebs"
+
+
+class _ClaimSpec(Schema):
+    volume_name: str | None = None
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] = ()
+    volume_mode: str = "Filesystem"
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
+
+
+class _ClaimStatus(Schema):
+    phase: str = "Pending"
+    capacity: Quantities = field(default_factory=dict)
+
+
+class ClaimObject(Object):
+    spec: _ClaimSpec
+    status: _ClaimStatus = field(default_factory=_ClaimStatus)
+
+    def record(self) -> Claim:
+        size = self.status.capacity or self.spec.resources.requests
+        return Claim(
+            namespace=self.metadata.namespace,
+            name=self.metadata.name,
+            volume=self.spec.volume_name or None,
+            storage_class=self.spec.storage_class_name or None,
+            phase=self.status.phase,
+            size_bytes=to_units(size.get("storage", 0)),
+            access_modes=self.spec.access_modes,
+            block=self.spec.volume_mode == "Block",
+        )
+
+
+class _CSISource(Schema):
+    driver: str
+    volume_handle: str
+
+
+class _EBSSource(Schema):
+    volume_id: str = field(name="volumeID")
+
+
+class _PathSource(Schema):
+    pass
+
+
+class _VolumeAffinity(Schema):
+    required: NodeSelector | None = None
+
+
+class _VolumeSpec(Schema):
+    capacity: Quantities = field(default_factory=dict)
+    csi: _CSISource | None = None
+    aws_elastic_block_store: _EBSSource | None = None
+    local: _PathSource | None = None
+    host_path: _PathSource | None = None
+    node_affinity: _VolumeAffinity = _VolumeAffinity()
+    persistent_volume_reclaim_policy: str = "Retain"
+
+
+class VolumeObject(Object):
+    spec: _VolumeSpec
+
+    def record(self) -> Volume:
+        spec, source = self.spec, self.spec.csi
+        if spec.aws_elastic_block_store:  # migrated to the CSI driver, whose limit it shares
+            handle = spec.aws_elastic_block_store.volume_id.rpartition("/")[2]
+            source = _CSISource(driver=keys.EBS_DRIVER, volume_handle=handle)
+        return Volume(
+            name=self.metadata.name,
+            driver=source.driver if source else None,
+            handle=source.volume_handle if source else None,
+            node_affinity=self._node_affinity(),
+            local=bool(spec.local or spec.host_path),
+            size_bytes=to_units(spec.capacity.get("storage", 0)),
+            reclaim_policy=spec.persistent_volume_reclaim_policy,
+        )
+
+    def _node_affinity(self) -> tuple[NodeTerm, ...] | None:
+        """Old volumes name their zones in a label, which the scheduler honours too."""
+        labelled = tuple(
+            Requirement(standard, "In", tuple(value.split("__")))
+            for key, value in sorted(self.metadata.labels.items())
+            if (standard := keys.ALIASES.get(key, key)) in (keys.ZONE, keys.REGION)
+        )
+        if required := self.spec.node_affinity.required:
+            return tuple(NodeTerm(term.labels + labelled, term.fields) for term in required.terms())
+        return (NodeTerm(labelled),) if labelled else None
+
+
+class _TopologyLabel(Schema):
+    key: str
+    values: tuple[str, ...]
+
+
+class _Topology(Schema):
+    match_label_expressions: tuple[_TopologyLabel, ...] = ()
+
+    def term(self) -> NodeTerm:
+        return NodeTerm(
+            tuple(Requirement(e.key, "In", e.values) for e in self.match_label_expressions)
+        )
+
+
+class _Parameters(Schema):
+    type: str | None = None
+
+
+class StorageClassObject(Object):
+    provisioner: str
+    parameters: _Parameters = _Parameters()
+    allow_volume_expansion: bool = False
+    reclaim_policy: str = "Delete"
+    allowed_topologies: tuple[_Topology, ...] = ()
+
+    def record(self) -> StorageClass:
+        default_type = {keys.EBS_DRIVER: "gp3", _IN_TREE_EBS: "gp2"}.get(self.provisioner)
+        return StorageClass(
+            name=self.metadata.name,
+            provisioner=self.provisioner,
+            volume_type=self.parameters.type or default_type,
+            expandable=self.allow_volume_expansion,
+            reclaim_policy=self.reclaim_policy,
+            allowed_topologies=tuple(each.term() for each in self.allowed_topologies) or None,
+        )

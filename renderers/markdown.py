@@ -1,0 +1,32 @@
+"""Blocks of GitHub Markdown. Outside text goes through `code` first."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from bot.model.text import code, longest_backtick_run
+
+__all__ = ["bullets", "code", "fence", "folded", "join", "table"]
+
+
+def join(blocks: Iterable[str | None]) -> str:
+    return "\n\n".join(block for block in blocks if block)
+
+
+def bullets(items: Iterable[str], marker: str = "-") -> str:
+    return "\n".join(f"{marker} {item}" for item in items)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> str:
+    """`right` holds the indexes of the columns to align right."""
+    rule = ["---:" if column in right else "---" for column in range(len(header))]
+    # A pipe ends the cell even inside a code span.
+    lines = ([cell.replace("|", r"\|") for cell in row] for row in (header, rule, *rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def fence(text: str, language: str = "") -> str:
+    ticks = "`" * max(3, longest_backtick_run(text) + 1)
+    return "\n".join([f"{ticks}{language}", *text.splitlines(), ticks])
+
+
+def folded(summary: str, body: str) -> str:
+    return f"<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>"

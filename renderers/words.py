@@ -1,0 +1,3 @@
+from bot.model.text import count, money
+
+__all__ = ["count", "money"]
