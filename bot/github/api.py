@@ -85,7 +85,7 @@ class Api:
             raise
 
     async def pages(self, shape: type[T], path: str, /, **values: Value) -> AsyncIterator[T]:
-        url: URL | None = self._url(path, values).update_query(per_page=100)
+        url: URL | None = self._url(path, values)
         while url:
             async with self._request("GET", url) as response:
                 page = await _decoded(shape, response)
@@ -103,11 +103,10 @@ class Api:
         """Run a GraphQL mutation, whose errors arrive inside a 200."""
         url = URL(graphql_url(self._api_url))
         answer = await self._call(_Problem, "POST", url, {"query": query, "variables": variables})
+        if any(isinstance(e, _Detail) and e.type == "RATE_LIMITED" for e in answer.errors):
+            raise rate_limited()
         if answer.errors:
-            kinds = {error.type for error in answer.errors if isinstance(error, _Detail)}
-            raise GitHubError(
-                f"GitHub refused a GraphQL mutation: {answer}", transient="RATE_LIMITED" in kinds
-            )
+            raise GitHubError(f"GitHub refused a GraphQL mutation: {answer}")
 
     async def download(
         self, path: str, into: IO[bytes], max_bytes: int, /, **values: Value

@@ -103,7 +103,7 @@ async def _read_branch(repository: Repository, name: str) -> Branch | None:
 
 async def _read_pull_requests(repository: Repository, branch: str) -> tuple[PullRequest, ...]:
     head = f"{repository.full_name.partition('/')[0]}:{branch}"
-    pages = repository.api.pages(list[_Pull], "/pulls?state=all{&head}", head=head)
+    pages = repository.api.pages(list[_Pull], "/pulls?state=all&per_page=100{&head}", head=head)
     pulls = [
         pull.seen_by(repository.bot_login)
         async for page in pages

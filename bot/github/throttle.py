@@ -26,7 +26,7 @@ def rate_limit_delay(
     return _MINUTE if status == 429 or "rate limit" in message.lower() else None
 
 
-def rate_limited(seconds: float) -> GitHubError:
+def rate_limited(seconds: float = _MINUTE) -> GitHubError:
     return GitHubError(
         f"GitHub's rate limit is reached. Try again in {math.ceil(seconds)} seconds.",
         transient=True,
