@@ -13,7 +13,16 @@ def user_json(login):
 
 
 def repository_json(repository):
-    fields = ["id", "node_id", "name", "full_name", "html_url", "private", "archived", "default_branch"]
+    fields = [
+        "id",
+        "node_id",
+        "name",
+        "full_name",
+        "html_url",
+        "private",
+        "archived",
+        "default_branch",
+    ]
     owner = {"login": repository.owner}
     return {name: getattr(repository, name) for name in fields} | {"owner": owner}
 
