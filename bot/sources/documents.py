@@ -1,0 +1,36 @@
+"""The Kubernetes objects in a YAML or JSON text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from renderers.yaml_splice import KeyPath, load
+
+Object = dict[str, Any]
+
+
+def objects_in(text: str) -> dict[KeyPath, Object]:
+    """Each object by its place in the text, with those of a `kind: List` taken out of it."""
+    return {
+        at: found for i, document in enumerate(load(text)) for at, found in _unpack((i,), document)
+    }
+
+
+def is_kind(found: Object, group: str, kind: str) -> bool:
+    return found.get("kind") == kind and str(found.get("apiVersion")).startswith(f"{group}/")
+
+
+def dig(value: object, *keys: str) -> Any:
+    """None wherever a file does not have the expected shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _unpack(at: KeyPath, value: object) -> Iterator[tuple[KeyPath, Object]]:
+    if not isinstance(value, dict):
+        return
+    if str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
+        for index, item in enumerate(value["items"]):
+            yield from _unpack((*at, "items", index), item)
+    else:
+        yield at, value

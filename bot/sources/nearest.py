@@ -1,0 +1,28 @@
+"""Where a person should start looking when an edit is refused. A guess, and never edited."""
+
+import re
+
+from bot.model.report import ClusterReport
+from bot.sources.argocd import live_applications
+from bot.sources.files import Files, clean, folders_above
+from bot.sources.refusals import Place
+
+_TERRAFORM = (".tf", ".tfvars", ".hcl")
+_GENERATED_SUFFIX = re.compile(r"-[0-9]{18}[0-9a-f]{8}$")
+
+
+def nearest(report: ClusterReport, name: str, repositories: list[Files]) -> Place | None:
+    """Of the files that make pools: one that the Application reads, then one with the name."""
+    pool = report.node_pool(name)
+    applications = live_applications(report, pool) if pool else []
+    folders = {clean(s.path) for application in applications for s in application.sources if s.path}
+    naming = re.compile(rf"(?<![\w./-]){re.escape(_GENERATED_SUFFIX.sub('', name))}(?![\w./-])")
+    word = "NodePool" if pool else "instance_types"
+    ranked = []
+    for files in repositories:
+        texts = files.declaring(word) if pool else dict(files.containing(word, _TERRAFORM))
+        for path, text in texts.items():
+            named = naming.search(text)
+            place = Place.at(path, text, named.start() if named else text.find(word))
+            ranked.append((folders.isdisjoint(folders_above(path)), not named, path, place.line))
+    return Place(*min(ranked)[2:]) if ranked else None

@@ -1,0 +1,40 @@
+"""Globs, and text with placeholders whose values we do not know."""
+
+import glob
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from bot.sources.refusals import Code, Refused
+
+PLACEHOLDER = re.compile(r"\{\{[^{}]*\}\}|\$\{[^{}]*\}")
+
+_ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
+_MOST_ALTERNATIVES = 256
+
+
+def may_equal(template: str, text: str) -> bool:
+    """Whether some values of the placeholders give this text."""
+    return fnmatchcase(text, "*".join(map(glob.escape, PLACEHOLDER.split(template))))
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall("[a-z0-9]+", text.lower()))
+
+
+def glob_matches(pattern: str, path: str) -> bool:
+    """As Argo CD's `include` and `exclude`: `{a,b}` is either, and `*` crosses slashes."""
+    if pattern.count("{") < _MOST_ALTERNATIVES:
+        patterns = list(islice(_expand(pattern), _MOST_ALTERNATIVES + 1))
+        if len(patterns) <= _MOST_ALTERNATIVES:
+            return any(fnmatchcase(path, one) for one in patterns)
+    raise Refused(Code.UNREADABLE, "An Application's include or exclude has too many alternatives.")
+
+
+def _expand(pattern: str) -> Iterator[str]:
+    if group := _ALTERNATIVES.search(pattern):
+        for choice in group[1].split(","):
+            yield from _expand(pattern[: group.start()] + choice + pattern[group.end() :])
+    else:
+        yield pattern

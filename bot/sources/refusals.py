@@ -1,0 +1,56 @@
+"""Why an edit is refused."""
+
+from enum import StrEnum
+
+from bot.model.record import Record
+from bot.model.text import code
+
+
+class Code(StrEnum):
+    AMBIGUOUS = "ambiguous-source"
+    DRIFTED = "drifted-source"
+    GENERATED = "generated-source"
+    INVALID = "invalid-change"
+    NOT_FOUND = "source-not-found"
+    OTHER_BRANCH = "other-branch"
+    OTHER_REPOSITORY = "other-repository"
+    PINNED = "pinned-revision"
+    SHARED = "shared-source"
+    UNREADABLE = "unreadable-source"
+    UNSUPPORTED = "unsupported-source"
+
+
+class Tool(StrEnum):
+    """What turns a repository's files into objects, when they are not applied as they are."""
+
+    FLUX = "Flux"
+    HELM = "Helm"
+    KUSTOMIZE = "Kustomize"
+    PLUGIN = "an Argo CD plugin"
+    TERRAFORM = "Terraform"
+
+
+class Place(Record):
+    path: str
+    line: int = 1
+
+    @classmethod
+    def at(cls, path: str, text: str, offset: int) -> "Place":
+        return cls(path, text.count("\n", 0, offset) + 1)
+
+    def __str__(self) -> str:
+        return code(f"{self.path}:{self.line}")
+
+
+class Refused(Exception):
+    """Ends the search. `edit_pool` adds the nearest place and the change to make by hand."""
+
+    def __init__(self, reason: Code, cause: str, place: Place | None = None) -> None:
+        super().__init__(cause)
+        self.code = reason
+        self.place = place
+
+
+def unsupported(tool: Tool, evidence: str, place: Place | None = None) -> Refused:
+    cause = f"The pool comes from {tool}, which nodeopt cannot edit yet: {evidence}."
+    return Refused(Code.UNSUPPORTED, cause, place)
