@@ -1,0 +1,43 @@
+"""The DaemonSet and static pods that a pool's next node would run."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from bot.model.nodes import Node
+from bot.model.pods import Owner, Pod
+from bot.model.report import Workload
+from bot.model.resources import Resources
+from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.scheduler import Host
+
+
+class Daemons:
+    def __init__(self, workloads: Iterable[Workload], hosts: Iterable[Host]) -> None:
+        """`hosts` are the pool's nodes as they are today."""
+        self._templates = [workload.template for workload in workloads if workload.template]
+        running = [host.daemons() for host in hosts]
+        self._busiest = reduce(Resources.at_least, map(_requests, running), Resources())
+        # Without a template we cannot tell which nodes a pod goes to, so it goes to all.
+        known = {pod.workload_key for pod in self._templates}
+        fullest = max(running, key=len, default=[])
+        self._untemplated = [pod for pod in fullest if pod.workload_key not in known]
+
+    def on(self, node: Node) -> list[Pod]:
+        """They take at least the room that the pool's busiest node gives to its own."""
+        pods = self._untemplated + [
+            pod
+            for pod in self._templates
+            if not (selector_rejection(pod.rules, node) or taint_rejection(pod.rules, node))
+        ]
+        taken = _requests(pods)
+        rest = Pod(
+            "",
+            "(reserve)",
+            self._busiest.at_least(taken) - taken,
+            controller=Owner("DaemonSet", ""),
+        )
+        return [*pods, rest] if rest.requests != Resources() else pods
+
+
+def _requests(pods: Iterable[Pod]) -> Resources:
+    return Resources.total(pod.requests for pod in pods)

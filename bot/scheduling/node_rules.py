@@ -1,0 +1,59 @@
+"""The filters that look at the node alone: selectors, node affinity, taints and cordons."""
+
+from collections.abc import Iterable
+
+from bot.model.labels import Labels, Requirement, matches
+from bot.model.nodes import Node, Taint
+from bot.model.pods import NodeTerm, Rules, Toleration
+from bot.scheduling.rejection import Rejection, Rule
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_FILTERING_EFFECTS = ("NoSchedule", "NoExecute")
+
+
+def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
+    return any(_covers(toleration, taint) for toleration in tolerations)
+
+
+def any_term_matches(terms: Iterable[NodeTerm], labels: Labels, name: str) -> bool:
+    return any(
+        (term.labels or term.fields)
+        and matches(term.labels, labels)
+        and matches(term.fields, {"metadata.name": name})
+        for term in terms
+    )
+
+
+def selector_rejection(rules: Rules, node: Node) -> Rejection | None:
+    for requirement in rules.node_selector:
+        if not requirement.allows(node.labels.get(requirement.key)):
+            return Rejection(Rule.NODE_SELECTOR, str(requirement))
+    terms = rules.node_affinity
+    if terms is None or any_term_matches(terms, node.labels, node.name):
+        return None
+    alternatives = (" and ".join(map(str, term.labels + term.fields)) for term in terms)
+    return Rejection(Rule.NODE_SELECTOR, " or ".join(alternatives))
+
+
+def taint_rejection(rules: Rules, node: Node) -> Rejection | None:
+    for taint in node.taints:
+        if taint.effect in _FILTERING_EFFECTS and not tolerates(rules.tolerations, taint):
+            return Rejection(Rule.TAINT, str(taint))
+    return None
+
+
+def cordon_rejection(rules: Rules, node: Node) -> Rejection | None:
+    if node.cordoned and not tolerates(rules.tolerations, _CORDON):
+        return Rejection(Rule.CORDON)
+    return None
+
+
+def _covers(toleration: Toleration, taint: Taint) -> bool:
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    match toleration.operator:
+        case "Exists":
+            return True
+        case "Gt" | "Lt" as comparison:
+            return Requirement(taint.key, comparison, (toleration.value,)).allows(taint.value)
+    return toleration.value == taint.value

@@ -1,0 +1,223 @@
+"""A cluster whose pods can be moved, and kube-scheduler's verdict on each move."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from bot.model.nodes import Node
+from bot.model.pods import HostPort, Pod
+from bot.model.report import ClusterReport
+from bot.model.resources import Resources
+from bot.model.text import names
+from bot.scheduling.node_rules import cordon_rejection, selector_rejection, taint_rejection
+from bot.scheduling.rejection import Rejection, Rule
+from bot.scheduling.topology import Counts, Topology
+from bot.scheduling.volumes import Mount, Volumes, volume_rejection
+
+
+@dataclass(eq=False, slots=True)
+class Host:
+    """A node with the pods on it. Only its `Scheduler` changes it."""
+
+    node: Node
+    free: Resources
+    pods: dict[str, Pod] = field(default_factory=dict)
+    ports: Counts[HostPort] = field(default_factory=Counts)
+    attached: Counts[tuple[str, str]] = field(default_factory=Counts)  # driver and handle
+
+    @property
+    def requested(self) -> Resources:
+        return self.node.allocatable - self.free
+
+    @property
+    def usable(self) -> bool:
+        """Whether an autoscaler would count on the node to take pods."""
+        return self.node.ready and not self.node.cordoned and self.node.deleted_at is None
+
+    def movable(self) -> list[Pod]:
+        return [pod for _, pod in sorted(self.pods.items()) if pod.movable]
+
+    def daemons(self) -> list[Pod]:
+        return [pod for _, pod in sorted(self.pods.items()) if pod.daemon]
+
+
+class Scheduler:
+    def __init__(self, report: ClusterReport) -> None:
+        self.hosts: dict[str, Host] = {}
+        self.volumes = Volumes(report)
+        self._topology = Topology(report.namespaces)
+        self._undo: list[Callable[[], None]] | None = None
+        for node in report.nodes:
+            self.add(node)
+        for pod in report.pods:
+            self._topology.meet(pod)
+        for pod in report.pods:
+            if host := self.hosts.get(pod.node or ""):
+                self.bind(pod, host)
+
+    def rejection(self, pod: Pod, host: Host) -> Rejection | None:
+        """Why the scheduler would not put the pod there. Unbind it first if it has a place."""
+        rules, node, mounts = pod.rules, host.node, self.volumes.mounts(pod)
+        return (
+            selector_rejection(rules, node)
+            or taint_rejection(rules, node)
+            or volume_rejection(mounts, node)
+            or cordon_rejection(rules, node)
+            or _port_rejection(rules.host_ports, host)
+            or self._topology.rejection(pod, node)
+            or _attach_rejection(mounts, host)
+            or _resource_rejection(pod, host)
+        )
+
+    def fits(self, pod: Pod, host: Host) -> bool:
+        # Room is the cheapest test, and the one that a full node fails.
+        return not host.free.shortage(pod.requests) and not self.rejection(pod, host)
+
+    def place(
+        self,
+        pods: Iterable[Pod],
+        hosts: list[Host],
+        launch: Callable[[Pod], Host | None] | None = None,
+    ) -> list[Pod]:
+        """First-fit decreasing, on `hosts` and then on what `launch` adds to them.
+
+        Returns the pods that found no place.
+        """
+        waiting = sorted(pods, key=_largest_first)
+        while True:
+            left = self._place_once(waiting, hosts, launch)
+            # Affinity and spread can let a pod in once others are placed.
+            retry = any(pod.rules.affinity or pod.rules.spreads for pod in left)
+            if not retry or len(left) == len(waiting):
+                return left
+            waiting = left
+
+    def other_hosts(self, pod: Pod) -> list[Host]:
+        """Where a replacement of the pod could run, while its node still stands."""
+        own = self.hosts[pod.node or ""]
+        with self.trial():
+            self.unbind(pod, own)
+            return [
+                host for host in self.hosts.values() if host is not own and self.fits(pod, host)
+            ]
+
+    def unreadable(self, pod: Pod) -> list[str]:
+        """What decides the pod's place and is beyond our verdict. Such a pod stays where it is."""
+        found = list(pod.rules.unreadable)
+        if unknown := [mount.claim for mount in self.volumes.mounts(pod) if not mount.known]:
+            found.append(f"a volume whose place the report does not show ({names(unknown)})")
+        if not self._topology.can_read(pod.rules):
+            found.append("a namespace selector, and the report has no namespaces")
+        return found
+
+    def add(self, node: Node, pods: Iterable[Pod] = ()) -> Host:
+        host = self.hosts[node.name] = Host(node, node.allocatable)
+        self._topology.count_node(node, 1)
+        if self._undo is not None:
+            self._undo.append(lambda: self._drop(host))
+        for pod in pods:
+            self.bind(pod, host)
+        return host
+
+    def bind(self, pod: Pod, host: Host) -> None:
+        self._count(pod, host, 1)
+        if self._undo is not None:
+            self._undo.append(lambda: self._count(pod, host, -1))
+
+    def unbind(self, pod: Pod, host: Host) -> None:
+        self._count(pod, host, -1)
+        if self._undo is not None:
+            self._undo.append(lambda: self._count(pod, host, 1))
+
+    def drain(self, host: Host) -> list[Pod]:
+        """Empty the node, and return the pods that need a place.
+
+        The node stays, as it does during a real drain, so its zone still counts in a spread.
+        """
+        displaced = host.movable()
+        for pod in list(host.pods.values()):
+            self.unbind(pod, host)
+        return displaced
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undo every change made inside. Trials nest."""
+        outer, undo = self._undo, list[Callable[[], None]]()
+        self._undo = undo
+        try:
+            yield
+        finally:
+            self._undo = outer
+            for step in reversed(undo):
+                step()
+
+    def _place_once(
+        self, pods: list[Pod], hosts: list[Host], launch: Callable[[Pod], Host | None] | None
+    ) -> list[Pod]:
+        left, previous, start = [], None, 0
+        for pod in pods:
+            if not (previous and _fails_alike(previous, pod)):
+                start = 0
+            previous = pod
+            while start < len(hosts) and not self.fits(pod, hosts[start]):
+                start += 1
+            if start == len(hosts) and launch and (new := launch(pod)):
+                hosts.append(new)
+            if start < len(hosts):
+                self.bind(pod, hosts[start])
+            else:
+                left.append(pod)
+        return left
+
+    def _drop(self, host: Host) -> None:
+        del self.hosts[host.node.name]
+        self._topology.count_node(host.node, -1)
+
+    def _count(self, pod: Pod, host: Host, by: int) -> None:
+        if by > 0:
+            host.pods[pod.key] = pod
+            host.free -= pod.requests
+        else:
+            del host.pods[pod.key]
+            host.free += pod.requests
+        for port in pod.rules.host_ports:
+            host.ports.step(port, by)
+        for mount in self.volumes.mounts(pod):
+            host.attached.step((mount.driver, mount.handle) if mount.driver else None, by)
+        self._topology.count_pod(pod, host.node, by)
+
+
+def _largest_first(pod: Pod) -> tuple[int, int, str]:
+    return -pod.requests.cpu_millis, -pod.requests.memory_bytes, pod.key
+
+
+def _fails_alike(earlier: Pod, later: Pod) -> bool:
+    """Whether every host that refused one pod must refuse the next too."""
+    rules = later.rules
+    return (
+        (earlier.requests, earlier.rules, earlier.namespace, earlier.labels)
+        == (later.requests, rules, later.namespace, later.labels)
+    ) and not (rules.affinity or rules.spreads or earlier.claims or earlier.ephemeral_claims)
+
+
+def _port_rejection(wanted: tuple[HostPort, ...], host: Host) -> Rejection | None:
+    for ours in wanted:
+        for theirs in host.ports:
+            same_address = ours.ip == theirs.ip or not ours.ip or not theirs.ip
+            if same_address and (ours.port, ours.protocol) == (theirs.port, theirs.protocol):
+                return Rejection(Rule.HOST_PORT, f"{ours.port}/{ours.protocol}")
+    return None
+
+
+def _attach_rejection(mounts: tuple[Mount, ...], host: Host) -> Rejection | None:
+    for driver, limit in host.node.attach_limits.items() if mounts else ():
+        attached = {handle for of_driver, handle in host.attached if of_driver == driver}
+        new = {mount.handle for mount in mounts if mount.driver == driver} - attached
+        if new and len(attached) + len(new) > limit:
+            return Rejection(Rule.ATTACH_LIMIT, driver)
+    return None
+
+
+def _resource_rejection(pod: Pod, host: Host) -> Rejection | None:
+    resource = host.free.shortage(pod.requests)
+    return Rejection(Rule.RESOURCES, resource) if resource else None

@@ -1,0 +1,233 @@
+"""The filters that look at other pods: affinity, anti-affinity and spread.
+
+They mirror the scheduler's interpodaffinity and podtopologyspread plugins. Those count pods afresh
+for each pod; we keep each count up to date from the first time that it is asked for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from bot.model import keys
+from bot.model.labels import Labels, matches
+from bot.model.nodes import Node
+from bot.model.pods import Pod, PodSelector, PodTerm, Rules, Spread
+from bot.model.record import Record
+from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.rejection import Rejection, Rule
+
+Key = TypeVar("Key")
+
+
+class Counts(dict[Key, int], Generic[Key]):
+    """Holds no zeros, so its length is the number of keys in use."""
+
+    def step(self, key: Key | None, by: int) -> None:
+        if key is None:
+            return
+        if total := self.get(key, 0) + by:
+            self[key] = total
+        else:
+            del self[key]
+
+
+class _Scope(Record):
+    """The nodes that a count covers, and the label that sorts them into domains."""
+
+    topology_key: str
+    rules: Rules | None = None  # of a spread: what a node must satisfy to be counted
+    honors_taints: bool = False
+    other_keys: tuple[str, ...] = ()
+
+    def domain(self, node: Node) -> str | None:
+        if self.rules is not None and (
+            any(key not in node.labels for key in self.other_keys)
+            or selector_rejection(self.rules, node)
+            or (self.honors_taints and taint_rejection(self.rules, node))
+        ):
+            return None
+        return node.labels.get(self.topology_key)
+
+
+@dataclass(eq=False, slots=True)
+class _Tally:
+    """Pods by domain."""
+
+    scope: _Scope
+    counts: Counts[str] = field(default_factory=Counts)
+
+
+@dataclass(eq=False, slots=True)
+class _Twins:
+    """Pods that no selector can tell apart."""
+
+    namespace: str
+    labels: Labels
+    terminating: bool
+    nodes: Counts[str] = field(default_factory=Counts)
+    counted_in: list[_Tally] = field(default_factory=list)
+    repelled_by: list[_Tally] = field(default_factory=list)
+
+
+class Topology:
+    def __init__(self, namespaces: Mapping[str, Labels]) -> None:
+        self._namespaces = namespaces
+        self._nodes: dict[str, Node] = {}
+        self._twins: dict[tuple[str, frozenset[tuple[str, str]], bool], _Twins] = {}
+        self._by_label: dict[tuple[str, str], list[_Twins]] = defaultdict(list)
+        self._tallies: dict[tuple[tuple[PodSelector, ...], _Scope], _Tally] = {}
+        self._repellers: dict[PodTerm, _Tally] = {}
+        self._domains: dict[_Scope, Counts[str]] = {}
+        self._scopes: dict[Rules, tuple[_Scope, ...]] = {}
+
+    def count_node(self, node: Node, by: int) -> None:
+        if by > 0:
+            self._nodes[node.name] = node
+        else:
+            del self._nodes[node.name]
+        for scope, domains in self._domains.items():
+            domains.step(scope.domain(node), by)
+
+    def count_pod(self, pod: Pod, node: Node, by: int) -> None:
+        twins = self.meet(pod)
+        twins.nodes.step(node.name, by)
+        for tally in (*twins.counted_in, *map(self._repeller, pod.rules.anti_affinity)):
+            tally.counts.step(tally.scope.domain(node), by)
+
+    def meet(self, pod: Pod) -> _Twins:
+        """Meeting every pod before the first count is cheaper than meeting them later."""
+        key = (pod.namespace, frozenset(pod.labels.items()), pod.terminating)
+        if twins := self._twins.get(key):
+            return twins
+        twins = self._twins[key] = _Twins(pod.namespace, pod.labels, pod.terminating)
+        for label in pod.labels.items():
+            self._by_label[label].append(twins)
+        for (selectors, scope), tally in self._tallies.items():
+            if self._is_counted(twins, selectors, scope):
+                twins.counted_in.append(tally)
+        for term, tally in self._repellers.items():
+            if self._selects(term.pods, twins):
+                twins.repelled_by.append(tally)
+        return twins
+
+    def can_read(self, rules: Rules) -> bool:
+        """Selecting namespaces by label takes a report that has the namespaces."""
+        return bool(self._namespaces) or all(
+            requirement.key == keys.NAMESPACE_NAME
+            for term in rules.affinity + rules.anti_affinity
+            for requirement in term.pods.namespace_labels or ()
+        )
+
+    def rejection(self, pod: Pod, node: Node) -> Rejection | None:
+        twins, rules = self.meet(pod), pod.rules
+        if key := self._missing_company(twins, rules.affinity, node):
+            return Rejection(Rule.POD_AFFINITY, key)
+        # Both ways: the pods that this one avoids, and the pods that avoid it.
+        avoided = (
+            self._tally((term.pods,), _Scope(term.topology_key)) for term in rules.anti_affinity
+        )
+        for tally in (*avoided, *twins.repelled_by):
+            if tally.scope.domain(node) in tally.counts:
+                return Rejection(Rule.POD_ANTI_AFFINITY, tally.scope.topology_key)
+        for spread, scope in zip(rules.spreads, self._spread_scopes(rules), strict=True):
+            if not self._within_skew(twins, spread, scope, node):
+                return Rejection(Rule.TOPOLOGY_SPREAD, spread.topology_key)
+        return None
+
+    def _missing_company(self, twins: _Twins, terms: tuple[PodTerm, ...], node: Node) -> str | None:
+        """The topology key of a term that the node fails. Only pods that match every term count."""
+        if not terms:
+            return None
+        selectors = tuple(term.pods for term in terms)
+        tallies = {t.topology_key: self._tally(selectors, _Scope(t.topology_key)) for t in terms}
+        # The first of a group that wants to be together may start anywhere.
+        first = not any(tally.counts for tally in tallies.values()) and all(
+            self._selects(selector, twins) for selector in selectors
+        )
+        for key, tally in tallies.items():
+            if key not in node.labels or not (first or node.labels[key] in tally.counts):
+                return key
+        return None
+
+    def _within_skew(self, twins: _Twins, spread: Spread, scope: _Scope, node: Node) -> bool:
+        if spread.topology_key not in node.labels:
+            return False
+        counts = self._tally((spread.pods,), scope).counts
+        if scope not in self._domains:
+            self._domains[scope] = Counts()
+            for each in self._nodes.values():
+                self._domains[scope].step(scope.domain(each), 1)
+        all_occupied = len(counts) == len(self._domains[scope]) >= spread.min_domains
+        smallest = min(counts.values(), default=0) if all_occupied else 0
+        after = counts.get(node.labels[spread.topology_key], 0) + self._selects(spread.pods, twins)
+        return after - smallest <= spread.max_skew
+
+    def _spread_scopes(self, rules: Rules) -> tuple[_Scope, ...]:
+        if not rules.spreads:
+            return ()
+        if rules not in self._scopes:
+            every_key = tuple(sorted({spread.topology_key for spread in rules.spreads}))
+            self._scopes[rules] = tuple(
+                _Scope(each.topology_key, _honored(rules, each), each.honors_taints, every_key)
+                for each in rules.spreads
+            )
+        return self._scopes[rules]
+
+    def _tally(self, selectors: tuple[PodSelector, ...], scope: _Scope) -> _Tally:
+        if tally := self._tallies.get((selectors, scope)):
+            return tally
+        tally = self._tallies[selectors, scope] = _Tally(scope)
+        for twins in self._shortlist(selectors[0]):
+            if self._is_counted(twins, selectors, scope):
+                twins.counted_in.append(tally)
+                for name, pods in twins.nodes.items():
+                    tally.counts.step(scope.domain(self._nodes[name]), pods)
+        return tally
+
+    def _repeller(self, term: PodTerm) -> _Tally:
+        """Where the pods that carry this anti-affinity term are."""
+        if tally := self._repellers.get(term):
+            return tally
+        tally = self._repellers[term] = _Tally(_Scope(term.topology_key))
+        for twins in self._shortlist(term.pods):
+            if self._selects(term.pods, twins):
+                twins.repelled_by.append(tally)
+        return tally
+
+    def _shortlist(self, selector: PodSelector) -> Iterable[_Twins]:
+        if selector.labels is None:
+            return ()
+        by_requirement = (
+            [twins for value in set(each.values) for twins in self._by_label[each.key, value]]
+            for each in selector.labels
+            if each.operator == "In"
+        )
+        return min(by_requirement, key=len, default=self._twins.values())
+
+    def _is_counted(self, twins: _Twins, selectors: tuple[PodSelector, ...], scope: _Scope) -> bool:
+        if twins.terminating and scope.rules is not None:  # a spread skips them; affinity does not
+            return False
+        return all(self._selects(selector, twins) for selector in selectors)
+
+    def _selects(self, selector: PodSelector, twins: _Twins) -> bool:
+        if selector.labels is None or not matches(selector.labels, twins.labels):
+            return False
+        if twins.namespace in selector.namespaces:
+            return True
+        if selector.namespace_labels is None:
+            return False
+        name = {keys.NAMESPACE_NAME: twins.namespace}
+        if (labels := self._namespaces.get(twins.namespace)) is not None:
+            return matches(selector.namespace_labels, {**name, **labels})
+        # Labels that we cannot see are taken to match, which keeps pods apart.
+        return matches(tuple(r for r in selector.namespace_labels if r.key in name), name)
+
+
+def _honored(rules: Rules, spread: Spread) -> Rules:
+    """No more than the spread reads, so that workloads share their counts of domains."""
+    return Rules(
+        node_selector=rules.node_selector if spread.honors_affinity else (),
+        node_affinity=rules.node_affinity if spread.honors_affinity else None,
+        tolerations=rules.tolerations if spread.honors_taints else (),
+    )

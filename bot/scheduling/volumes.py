@@ -1,0 +1,65 @@
+"""What a pod's volumes ask of a node."""
+
+from bot.model import keys
+from bot.model.nodes import Node
+from bot.model.pods import NodeTerm, Pod
+from bot.model.record import Record
+from bot.model.report import ClusterReport
+from bot.scheduling.node_rules import any_term_matches
+from bot.scheduling.rejection import Rejection, Rule
+
+
+class Mount(Record):
+    claim: str
+    known: bool = True  # whether the report has the claim and its volume
+    node_affinity: tuple[NodeTerm, ...] | None = None
+    driver: str | None = None
+    handle: str = ""
+    local: bool = False
+
+
+class Volumes:
+    def __init__(self, report: ClusterReport) -> None:
+        self._claims = {(claim.namespace, claim.name): claim for claim in report.claims}
+        self._volumes = {volume.name: volume for volume in report.volumes}
+        self._classes = {each.name: each for each in report.storage_classes}
+
+    def mounts(self, pod: Pod) -> tuple[Mount, ...]:
+        if not pod.claims and not pod.ephemeral_claims:
+            return ()
+        lasting = (self._mount(pod.namespace, name, anew=False) for name in pod.claims)
+        ephemeral = (self._mount(pod.namespace, name, anew=True) for name in pod.ephemeral_claims)
+        return (*lasting, *ephemeral)
+
+    def _mount(self, namespace: str, name: str, anew: bool) -> Mount:
+        claim = self._claims.get((namespace, name))
+        if claim is None:
+            return Mount(name, known=False)
+        if claim.volume and not anew:
+            if volume := self._volumes.get(claim.volume):
+                handle = volume.handle or volume.name
+                return Mount(name, True, volume.node_affinity, volume.driver, handle, volume.local)
+        elif storage := self._classes.get(claim.storage_class or ""):
+            # Without a provisioner, the place depends on which prepared volume is still free.
+            known = storage.provisioner != "kubernetes.io/no-provisioner"
+            handle = f"{namespace}/{name}"
+            return Mount(name, known, storage.allowed_topologies, storage.provisioner, handle)
+        return Mount(name, known=False)
+
+
+def volume_rejection(mounts: tuple[Mount, ...], node: Node) -> Rejection | None:
+    for mount in mounts:
+        terms = mount.node_affinity
+        if terms is not None and not any_term_matches(terms, with_aliases(node.labels), node.name):
+            return Rejection(Rule.VOLUME, mount.claim)
+    return None
+
+
+def with_aliases(labels: dict[str, str]) -> dict[str, str]:
+    """The labels under their standard keys and under every older spelling."""
+    standard = {
+        key: labels[alias] for alias, key in keys.ALIASES.items() if alias in labels
+    } | labels
+    return {
+        alias: standard[key] for alias, key in keys.ALIASES.items() if key in standard
+    } | standard
