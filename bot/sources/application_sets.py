@@ -18,6 +18,13 @@ _MOST_APPLICATIONS = 2000
 _UNKNOWN: list[Parameters] = [{}]
 
 
+def is_patched(application_set: Object) -> bool:
+    """Whether anything overrides the template, so that it alone does not tell the source."""
+    spec = application_set.get("spec")
+    generators = json.dumps(dig(spec, "generators"))
+    return bool(dig(spec, "templatePatch")) or '"template":' in generators
+
+
 def applications_of(application_set: Object, files: Files) -> Iterator[Object]:
     template = {
         "apiVersion": application_set["apiVersion"],

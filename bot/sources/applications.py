@@ -7,7 +7,7 @@ from bot.model.edits import Checkout, RepositoryName
 from bot.model.errors import InputError
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoSource
 from bot.model.record import Record
-from bot.sources.application_sets import applications_of
+from bot.sources.application_sets import applications_of, is_patched
 from bot.sources.documents import Object, is_kind, objects_in
 from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
 from bot.sources.patterns import PLACEHOLDER, glob_matches, may_equal
@@ -81,6 +81,8 @@ def _declared(path: str, text: str, files: Files) -> Iterator[Declared]:
     for at, found in objects_in(text).items():
         place = Place(path, line_of(text, (*at, "spec", "source")))
         if is_kind(found, _GROUP, "ApplicationSet"):
+            if is_patched(found):
+                raise InputError(f"{path} patches its template")
             yield from (_read(made, place) for made in applications_of(found, files))
         elif is_kind(found, _GROUP, "Application"):
             declared = _read(found, place)

@@ -68,7 +68,8 @@ def _edit(
         unmarked.check_applied_by_hand(manifest, found, report.cluster)
         how = (
             f"The live pool names no source, and only {manifest.place} equals it. "
-            "Nothing shows that a merge deploys this file, so it may have to be applied."
+            "Nothing shows how this file is deployed: it may have to be applied, and other "
+            "clusters may use it."
         )
     readers = Readers(manifest.files, report)
     _check_plain(manifest, readers, owner)

@@ -24,10 +24,9 @@ from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError, line_of
 
 _CONFIGURATION = (*MANIFEST_SUFFIXES, ".tf", ".tfvars", ".hcl", "tpl", ".gotmpl", "sonnet", ".j2")
-_PATH_SETTING = re.compile(
-    r"""(?:[Pp]ath|\bvalue)["']?[ \t]*[:=][ \t]*["']?"""
-    rf"""((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
-)
+_RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
+_PATH_SETTING = re.compile(rf"[Pp]ath{_RELATIVE_PATH}")
+_PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
 _CLUSTER_NAME = re.compile(r"\{\{\s*\.?(name|nameNormalized)\s*\}\}")
 _COMMENT = re.compile(r"(?:^|\s)#.*", re.MULTILINE)
 _WORD = re.compile(r"""[^\s"',\[\]{}=]+""")
@@ -159,8 +158,9 @@ class Readers:
 
 
 def _line_naming(text: str, folders: Sequence[str]) -> int | None:
+    settings = _PATCH_SETTING if "/spec/source" in text else _PATH_SETTING
     for number, line in enumerate(text.split("\n"), start=1):
-        for setting in _PATH_SETTING.findall(_COMMENT.sub("", line)):
+        for setting in settings.findall(_COMMENT.sub("", line)):
             # A path that is all placeholders gets its value elsewhere, and is found there.
             is_telling = PLACEHOLDER.sub("", setting).strip("/")
             if is_telling and any(may_equal(clean(setting), folder) for folder in folders):

@@ -18,6 +18,7 @@ MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 100
 MAX_VALUES = 500_000  # in one text, with its aliases expanded
 
+_ODD_LINE_BREAK = re.compile("\r(?!\n)|[\x85\u2028\u2029]")  # parsers disagree on these
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s|#.*)*)*")
 
 # A document's index, then keys and list indexes.
@@ -70,6 +71,8 @@ def parse(text: str) -> Node:
     """The list of a text's documents."""
     if len(text) > MAX_CHARACTERS:
         raise YamlError(f"it is longer than {MAX_CHARACTERS:,} characters", 1)
+    if odd := _ODD_LINE_BREAK.search(text):
+        raise YamlError("it has a line break other than LF or CRLF", line_at(text, odd.start()))
     try:
         documents = tuple(_Builder(text).documents())
     # ruamel.yaml asserts on an unknown %YAML version, and lets chr() fail on a bad escape.
