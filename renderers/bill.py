@@ -6,8 +6,8 @@ from decimal import Decimal
 import msgspec
 
 from bot.model.bill import BillSummary, Fact, InstanceTotal, Purchase
+from bot.model.text import code, money, visible
 from renderers import markdown, terminal
-from renderers.words import money
 
 Quote = Callable[[str], str]  # makes the bill's own text safe to show
 
@@ -33,21 +33,21 @@ _LEGEND = (
 
 
 def as_text(bill: BillSummary) -> str:
-    blocks = [_title(bill, terminal.plain)]
+    blocks = [_title(bill, visible)]
     if totals := list(bill.totals()):
-        rows = [_cells(total, terminal.plain) for total in totals]
+        rows = [_cells(total, visible) for total in totals]
         blocks += [terminal.table(_LABELS + _FIGURES, rows, right=_RIGHT), "\n".join(_LEGEND)]
     blocks.append("\n".join(_sums(bill, totals)))
-    blocks.append("\n".join(_missing(bill, terminal.plain)))
+    blocks.append("\n".join(_missing(bill, visible)))
     return "\n\n".join(filter(None, blocks))
 
 
 def as_markdown(bill: BillSummary) -> str:
-    blocks = [f"## {_title(bill, markdown.code)}"]
+    blocks = [f"## {_title(bill, code)}"]
     if totals := list(bill.totals()):
-        rows = [_cells(total, markdown.code) for total in totals]
+        rows = [_cells(total, code) for total in totals]
         blocks += [markdown.table(_LABELS + _FIGURES, rows, right=_RIGHT), " ".join(_LEGEND)]
-    lines = [*_sums(bill, totals), *_missing(bill, markdown.code)]
+    lines = [*_sums(bill, totals), *_missing(bill, code)]
     blocks.append(markdown.bullets(lines))
     return markdown.join(blocks)
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.model.text import code, longest_backtick_run
+from bot.model.text import code as code
+from bot.model.text import longest_backtick_run
 
-__all__ = ["bullets", "code", "fence", "folded", "join", "table"]
+# GitHub allows 65,535 bytes. The rest is for our hidden marker.
+MAX_BODY_BYTES = 58_000
+
+_LEFT_OUT = "Part of this text was left out to fit GitHub's size limit."
 
 
 def join(blocks: Iterable[str | None]) -> str:
@@ -30,3 +34,17 @@ def fence(text: str, language: str = "") -> str:
 
 def folded(summary: str, body: str) -> str:
     return f"<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def within_limit(blocks: Iterable[str]) -> str:
+    """Whole blocks are dropped, so that no table or fence is ever cut."""
+    kept, room = [], MAX_BODY_BYTES - len(_LEFT_OUT) - 2
+    shortened = False
+    for block in blocks:
+        size = len(block.encode()) + 2
+        if size <= room:
+            kept.append(block)
+            room -= size
+        else:
+            shortened = True
+    return join([*kept, _LEFT_OUT if shortened else None])

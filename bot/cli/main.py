@@ -2,7 +2,7 @@ import sys
 
 import typer
 
-from bot.cli import bill, push, serve
+from bot.cli import bill, demo, edit, push, review, serve
 from bot.model.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +14,9 @@ app = typer.Typer(
 )
 report = typer.Typer(help="Cluster reports.", no_args_is_help=True)
 
+app.command()(demo.demo)
+app.command()(review.review)
+app.command()(edit.edit)
 app.command()(serve.serve)
 app.add_typer(bill.app, name="bill")
 app.add_typer(report, name="report")

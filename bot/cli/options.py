@@ -25,3 +25,14 @@ ClusterOption = Annotated[
 NameOption = Annotated[
     str | None, typer.Option("--name", metavar="CLUSTER", help="The EKS cluster's name.")
 ]
+BillOption = Annotated[
+    list[str] | None,
+    typer.Option("--bill", metavar="SOURCE", help="A bill, as for `bill show`. Repeatable."),
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Review settings, in YAML.")
+]
+NowOption = Annotated[
+    str | None,
+    typer.Option("--now", metavar="TIME", help="ISO 8601. Default: the newest report's time."),
+]

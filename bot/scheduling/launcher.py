@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from bot.model.report import ClusterReport
 from bot.model.resources import Resources
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.daemons import Daemons
+from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.scheduler import Host, Scheduler
 from bot.scheduling.sizes import NodeSizes
 from bot.scheduling.volumes import with_aliases
@@ -30,6 +32,12 @@ class Offering(Record):
     capacity_type: CapacityType
 
 
+class _Blueprint(NamedTuple):
+    node: Node
+    daemons: list[Pod]
+    room: Resources
+
+
 class Launcher:
     def __init__(
         self, pool: NodePool, report: ClusterReport, catalogue: Catalogue, scheduler: Scheduler
@@ -41,7 +49,7 @@ class Launcher:
         self._hosts = [h for h in scheduler.hosts.values() if h.node.node_pool == pool.name]
         self._daemons = Daemons(report.workloads, self._hosts)
         self._offerings: dict[Selector, list[Offering]] = {}
-        self._blueprints: dict[tuple[Offering, int], tuple[Node, list[Pod]]] = {}
+        self._blueprints: dict[tuple[Offering, int], _Blueprint] = {}
 
     def offerings(self, requirements: Selector | None = None) -> list[Offering]:
         """What the pool may buy: under its own requirements, or under these in their place."""
@@ -69,23 +77,36 @@ class Launcher:
         )
         return list(itertools.islice(allowed, _MOST_SITES))
 
-    def room(self, offering: Offering, site: int) -> Resources:
-        node, daemons = self._blueprint(offering, site)
-        return node.allocatable - Resources.total(pod.requests for pod in daemons)
+    def zone(self, site: int) -> str | None:
+        return self.sites[site].get(keys.ZONE)
 
     def launch(self, offering: Offering, site: int) -> Host:
         """Add a node to the scheduler, its DaemonSets running. `site` is an index of `sites`."""
-        node, daemons = self._blueprint(offering, site)
+        node, daemons, _ = self._blueprint(offering, site)
         name = f"(new node {len(self._scheduler.hosts)})"  # no real node can be named so
         named = replace(node, name=name, labels=node.labels | {keys.HOSTNAME: name})
         return self._scheduler.add(named, daemons)
 
-    def could_hold(self, pods: Sequence[Pod], offering: Offering, site: int) -> bool:
-        """Whether the pods, none of them bound now, all fit on one new node."""
-        if self.room(offering, site).shortage(Resources.total(pod.requests for pod in pods)):
+    def could_hold(
+        self, pods: Sequence[Pod], needed: Resources, offering: Offering, site: int
+    ) -> bool:
+        """Whether the pods, none of them bound now, fit on one new node. `needed` is their sum."""
+        node, _, room = self._blueprint(offering, site)
+        first = pods[0].rules
+        if room.shortage(needed) or selector_rejection(first, node) or taint_rejection(first, node):
             return False
         with self._scheduler.trial():
             return not self._scheduler.place(pods, [self.launch(offering, site)])
+
+    def site_for(self, pods: Sequence[Pod], needed: Resources, offering: Offering) -> int | None:
+        sites = range(len(self.sites))
+        return next((site for site in sites if self.could_hold(pods, needed, offering, site)), None)
+
+    def can_serve(self, pod: Pod) -> bool:
+        """Whether some node that the pool may launch would take the pod, which is not bound."""
+        return any(
+            self.site_for([pod], pod.requests, each) is not None for each in self.offerings()
+        )
 
     def _allowed_by(self, requirements: Selector) -> Iterator[Offering]:
         if not self.sites:
@@ -175,7 +196,7 @@ class Launcher:
             ]
         return values
 
-    def _blueprint(self, offering: Offering, site: int) -> tuple[Node, list[Pod]]:
+    def _blueprint(self, offering: Offering, site: int) -> _Blueprint:
         if (offering, site) not in self._blueprints:
             node = Node(
                 name="",
@@ -184,7 +205,9 @@ class Launcher:
                 taints=self.pool.spec.taints,
                 attach_limits=self._sizes.attach_limits(offering.instance),
             )
-            self._blueprints[offering, site] = node, self._daemons.on(node)
+            daemons = self._daemons.on(node)
+            room = node.allocatable - Resources.total(pod.requests for pod in daemons)
+            self._blueprints[offering, site] = _Blueprint(node, daemons, room)
         return self._blueprints[offering, site]
 
 

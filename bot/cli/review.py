@@ -1,0 +1,53 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli.options import (
+    BillOption,
+    ClusterOption,
+    ConfigOption,
+    Format,
+    FormatOption,
+    NameOption,
+    NowOption,
+)
+
+if TYPE_CHECKING:
+    from bot.model.edits import Outcome
+    from bot.model.review import Review
+
+
+def review(
+    cluster: ClusterOption,
+    bill: BillOption = None,
+    repo: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."),
+    ] = None,
+    name: NameOption = None,
+    config: ConfigOption = None,
+    now: NowOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Review a cluster's pools, and say what a change would save."""
+    from bot.cli.inputs import read_inputs
+    from bot.sources.checkout import open_checkout
+    from bot.sources.proposals import propose
+
+    checkout = open_checkout(repo) if repo else None
+    inputs = read_inputs(cluster, bill or (), name, config, now)
+    result = inputs.review()
+    show(result, propose(result, inputs.report, [checkout]) if checkout else (), output)
+
+
+def show(result: "Review", outcomes: Sequence["Outcome"], output: Format) -> None:
+    from renderers import review as views
+
+    view = {
+        Format.TEXT: views.as_text,
+        Format.MARKDOWN: views.as_markdown,
+        Format.JSON: views.as_json,
+    }
+    print(view[output](result, outcomes))

@@ -1,0 +1,107 @@
+"""The review: a pure function, so the same input gives the same bytes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from bot.model.bill import BillSummary
+from bot.model.karpenter import NodePool
+from bot.model.report import ClusterReport
+from bot.model.review import Blocker, NodeReview, PoolReview, Review
+from bot.model.settings import Settings
+from bot.model.text import names
+from bot.review.blockers import blockers_of
+from bot.review.context import Cluster
+from bot.review.first_fit import first_fit
+from bot.review.fit import fit_of
+from bot.review.pool import Pool
+from bot.review.recommend import recommend
+from bot.review.widening import candidates
+from bot.scheduling.scheduler import Host
+
+
+def review_cluster(
+    name: str,
+    reports: Sequence[ClusterReport],
+    bill: BillSummary | None,
+    settings: Settings,
+    now: datetime,
+) -> Review:
+    """`reports` come oldest first."""
+    report = reports[-1]
+    cluster = Cluster(report, bill, settings, now)
+    hosts = list(cluster.scheduler.hosts.values())
+    blockers = tuple(blocker for host in hosts for blocker in blockers_of(host, cluster))
+    return Review(
+        cluster=name,
+        now=now,
+        reported_at=report.taken_at,
+        billed_until=max((row.day for row in bill.usage()), default=None) if bill else None,
+        currency=cluster.currency,
+        notes=tuple(_notes(cluster)),
+        nodes=tuple(map(_node_review, hosts)),
+        blockers=blockers,
+        pools=(
+            *(_node_pool_review(pool, cluster, blockers) for pool in report.node_pools),
+            *_node_group_reviews(report),
+        ),
+    )
+
+
+def _node_review(host: Host) -> NodeReview:
+    node = host.node
+    return NodeReview(
+        name=node.name,
+        pool=node.pool,
+        instance_type=node.instance_type,
+        capacity_type=node.capacity_type,
+        zone=node.zone,
+        cpu_requested_millis=host.requested.cpu_millis,
+        memory_requested_bytes=host.requested.memory_bytes,
+        cpu_allocatable_millis=node.allocatable.cpu_millis,
+        memory_allocatable_bytes=node.allocatable.memory_bytes,
+    )
+
+
+def _node_pool_review(
+    node_pool: NodePool, cluster: Cluster, blockers: Sequence[Blocker]
+) -> PoolReview:
+    hosts = cluster.hosts_of(node_pool)
+    if reason := _why_no_fit(hosts, cluster):
+        return PoolReview(node_pool.name, "nodepool", len(hosts), declined=reason)
+    pool = Pool(node_pool, cluster, blockers)
+    fitted = first_fit(pool, candidates(pool))
+    fit, result = fit_of(pool, fitted), recommend(pool, fitted)
+    if isinstance(result, str):
+        return PoolReview(node_pool.name, "nodepool", len(hosts), fit, declined=result)
+    return PoolReview(node_pool.name, "nodepool", len(hosts), fit, result)
+
+
+def _why_no_fit(hosts: Sequence[Host], cluster: Cluster) -> str | None:
+    instances = {host.node.name: cluster.instance_of(host.node) for host in hosts}
+    if not hosts:
+        return "It has no nodes."
+    if unknown := [name for name, instance in instances.items() if instance is None]:
+        return f"The instance type of {names(unknown)} is unknown."
+    if any(instance and instance.accelerated for instance in instances.values()):
+        return "It runs accelerator nodes, whose cost does not follow CPU and memory."
+    if "Pod" not in cluster.report.kinds:
+        return "The report has no pods, so every node would look empty."
+    return None
+
+
+def _node_group_reviews(report: ClusterReport) -> Iterator[PoolReview]:
+    groups = Counter(node.node_group for node in report.nodes if node.node_group)
+    for name, nodes in sorted(groups.items()):
+        yield PoolReview(name, "nodegroup", nodes, declined="nodeopt does not fit node groups.")
+
+
+def _notes(cluster: Cluster) -> Iterator[str]:
+    report = cluster.report
+    if cluster.bill is None:
+        yield "There is no bill, so nothing has a price and no change is recommended."
+    for kind in ("Node", "Pod"):
+        if kind not in report.kinds:
+            yield f"The report has no {kind.lower()}s."
+    if missing := {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers):
+        yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

@@ -1,0 +1,73 @@
+"""What every part of a review looks things up in."""
+
+from collections import defaultdict
+from datetime import datetime
+from functools import cached_property
+
+from bot.model import keys
+from bot.model.bill import BillSummary
+from bot.model.karpenter import NodePool
+from bot.model.labels import matches
+from bot.model.nodes import Node
+from bot.model.pods import Pod
+from bot.model.report import ClusterReport, DisruptionBudget
+from bot.model.settings import Settings
+from bot.review.prices import Prices
+from bot.scheduling.catalogue import InstanceType, catalogue_for
+from bot.scheduling.launcher import Launcher
+from bot.scheduling.scheduler import Host, Scheduler
+
+
+class Cluster:
+    def __init__(
+        self, report: ClusterReport, bill: BillSummary | None, settings: Settings, now: datetime
+    ) -> None:
+        self.report = report
+        self.bill = bill
+        self.settings = settings
+        self.now = now
+        self.currency = bill.currency if bill else None
+        self.catalogue = catalogue_for(report.nodes)
+        self.scheduler = Scheduler(report)
+        self.launchers = {
+            pool.name: Launcher(pool, report, self.catalogue, self.scheduler)
+            for pool in report.node_pools
+        }
+        self._prices: dict[tuple[str | None, str], Prices] = {}
+
+    def hosts_of(self, pool: NodePool) -> list[Host]:
+        """Less the nodes that are already on their way out."""
+        nodes = (node for node in self.report.nodes if node.node_pool == pool.name)
+        return [self.scheduler.hosts[node.name] for node in nodes if node.deleted_at is None]
+
+    def instance_of(self, node: Node) -> InstanceType | None:
+        return self.catalogue.get(node.instance_type or "")
+
+    def prices_for(self, node: Node) -> Prices:
+        """The rates in the node's region, for its operating system."""
+        key = (node.region, node.labels.get(keys.OS, "linux"))
+        if key not in self._prices:
+            self._prices[key] = Prices(self.bill, self.catalogue, *key)
+        return self._prices[key]
+
+    def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
+        return [
+            budget
+            for budget in self._budgets_by_namespace.get(pod.namespace, ())
+            if budget.selector is not None and matches(budget.selector, pod.labels)
+        ]
+
+    def karpenter_gate(self, name: str) -> bool | None:
+        """A feature gate that is off by default; None when the report does not show it."""
+        karpenter = self.report.karpenter
+        gates = karpenter.settings.get("feature-gates", "") if karpenter else None
+        if gates is None:
+            return None
+        return f"{name.lower()}=true" in gates.lower().replace(" ", "").split(",")
+
+    @cached_property
+    def _budgets_by_namespace(self) -> dict[str, list[DisruptionBudget]]:
+        budgets = defaultdict(list)
+        for budget in self.report.disruption_budgets:
+            budgets[budget.namespace].append(budget)
+        return budgets

@@ -1,0 +1,117 @@
+"""The cheapest set of one type, or of one type and one other node, by first-fit decreasing."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
+
+from bot.model.nodes import CapacityType
+from bot.model.pods import Pod
+from bot.model.record import Record
+from bot.model.resources import Resources
+from bot.review.pool import Pool
+from bot.scheduling.catalogue import InstanceType
+from bot.scheduling.launcher import Offering
+from bot.scheduling.scheduler import Host
+
+
+class Placement(Record):
+    """One node of a set."""
+
+    offering: Offering
+    zone: str | None
+    pods: tuple[Pod, ...]
+    node: str | None = None  # one of today's
+
+
+def placement_of(pool: Pool, host: Host) -> Placement:
+    name = host.node.name if host.node.name in pool.node_names else None
+    return Placement(pool.offering_of(host), host.node.zone, tuple(host.movable()), name)
+
+
+def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
+    return pool.cost_of(each.offering for each in placements)
+
+
+def first_fit(pool: Pool, offerings: Sequence[Offering]) -> list[Placement]:
+    """Today's nodes when nothing is cheaper. `offerings` come cheapest first."""
+
+    def merit(placements: list[Placement]) -> tuple[Decimal, int]:
+        # Within a cent, fewer nodes mean fewer DaemonSets, volumes and licences.
+        return round(cost_of(pool, placements), 2), len(placements)
+
+    today = [placement_of(pool, host) for host in pool.hosts]
+    scheduler, best = pool.cluster.scheduler, today
+    with scheduler.trial():
+        kept = [host for host in pool.hosts if pool.stays(host)]
+        pods = [pod for host in pool.hosts if not pool.stays(host) for pod in scheduler.drain(host)]
+        pods = scheduler.place(pods, [host for host in kept if host.usable])
+        for instance in dict.fromkeys(each.instance for each in offerings):
+            with scheduler.trial():
+                sets = _Packing(pool, offerings, kept).sets(instance, pods)
+                best = min([best, *sets], key=merit)
+    return best if merit(best)[0] < merit(today)[0] else today
+
+
+class _Packing:
+    def __init__(self, pool: Pool, offerings: Sequence[Offering], kept: list[Host]) -> None:
+        self._pool = pool
+        self._scheduler = pool.cluster.scheduler
+        self._offerings = offerings
+        self._kept = kept
+        self._new: list[Host] = []
+        self._zones = Counter(host.node.zone for host in kept)
+        self._vcpus = self._vcpus_of(kept)
+        today = self._vcpus_of(pool.hosts)
+        self._spot_share = Fraction(today["spot"], today.total())
+
+    def sets(self, instance: InstanceType, pods: list[Pod]) -> Iterator[list[Placement]]:
+        of_type = [each for each in self._offerings if each.instance == instance]
+        left = self._scheduler.place(pods, self._new, lambda pod: self._launch([pod], of_type))
+        yield from self._finished(left)
+        if self._new:
+            last = self._new.pop()
+            self._count(last, -1)
+            yield from self._finished(left + self._scheduler.drain(last))
+
+    def _finished(self, left: list[Pod]) -> Iterator[list[Placement]]:
+        """The set, if one more node is enough for the pods that are left."""
+        with self._scheduler.trial():
+            extra = self._launch(left, self._offerings) if left else None
+            if extra:
+                self._count(extra, -1)
+                self._scheduler.place(left, [extra])
+            hosts = [*self._kept, *self._new, *filter(None, [extra])]
+            placements = [placement_of(self._pool, host) for host in hosts]
+        if extra or not left:
+            yield placements
+
+    def _launch(self, pods: list[Pod], offerings: Sequence[Offering]) -> Host | None:
+        """The first of the offerings that holds the pods, in the zone that has the fewest nodes."""
+        launcher, needed = self._pool.launcher, Resources.total(pod.requests for pod in pods)
+        sites = sorted(range(len(launcher.sites)), key=lambda n: self._zones[launcher.zone(n)])
+        for offering in sorted(offerings, key=self._shifts_the_mix):
+            for site in sites:
+                if launcher.could_hold(pods, needed, offering, site):
+                    host = launcher.launch(offering, site)
+                    self._count(host, 1)
+                    return host
+        return None
+
+    def _shifts_the_mix(self, offering: Offering) -> bool:
+        """Such a node comes last: the set must not look cheap by buying more Spot than today."""
+        vcpus = offering.instance.vcpus
+        spot_is_due = self._vcpus["spot"] + vcpus <= self._spot_share * (
+            self._vcpus.total() + vcpus
+        )
+        return spot_is_due != (offering.capacity_type == "spot")
+
+    def _count(self, host: Host, by: int) -> None:
+        self._zones[host.node.zone] += by
+        self._vcpus[host.node.capacity_type] += by * self._pool.offering_of(host).instance.vcpus
+
+    def _vcpus_of(self, hosts: Sequence[Host]) -> Counter[CapacityType]:
+        vcpus: Counter[CapacityType] = Counter()
+        for offering in map(self._pool.offering_of, hosts):
+            vcpus[offering.capacity_type] += offering.instance.vcpus
+        return vcpus

@@ -1,0 +1,91 @@
+"""The rows and phrases that the terminal and Markdown views of a pool share."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from bot.model.changes import Change, Value
+from bot.model.duration import in_words
+from bot.model.review import NodeCount, PoolReview, Review
+from bot.model.text import code, count, money
+
+KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
+CHANGE_HEADER = ("Field", "Now", "After")
+NODE_HEADER = ("Set", "Instance type", "Purchase", "Nodes", "A month")
+NODE_NUMBERS = (3, 4)
+
+_PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
+
+
+def saving_of(pool: PoolReview) -> Decimal:
+    return pool.recommendation.monthly_saving if pool.recommendation else Decimal(0)
+
+
+def by_saving(pools: Iterable[PoolReview]) -> list[PoolReview]:
+    return sorted(pools, key=lambda pool: (-saving_of(pool), pool.name))
+
+
+def headline(review: Review) -> str:
+    savings = [saving_of(pool) for pool in review.pools if pool.recommendation]
+    if not savings:
+        return "No change to recommend."
+    total = money(sum(savings, Decimal(0)), review.currency, places=0)
+    return f"{count(len(savings), 'change')} would save {total} a month."
+
+
+def inputs(review: Review) -> str:
+    report = "The report has no date."
+    if review.reported_at:
+        age = review.now - review.reported_at
+        old = f", {in_words(age)} old" if age.total_seconds() >= 60 else ""
+        report = f"Report of {review.reported_at:%Y-%m-%d %H:%M} UTC{old}."
+    bill = f" Bill up to {review.billed_until}." if review.billed_until else ""
+    return (
+        f"{count(len(review.nodes), 'node')} in {count(len(review.pools), 'pool')}. {report}{bill}"
+    )
+
+
+def change_rows(changes: Iterable[Change]) -> list[list[str]]:
+    return [[code(each.field), _value(each.before), _value(each.after)] for each in changes]
+
+
+def node_rows(pool: PoolReview, currency: str | None, most: int = 15) -> list[list[str]]:
+    sets: dict[str, Sequence[NodeCount]] = {}
+    if pool.fit:
+        sets["Today"] = pool.fit.today
+    if pool.recommendation:
+        sets["Forecast"] = pool.recommendation.forecast
+    if pool.fit:
+        sets["Fitted"] = pool.fit.fitted
+    return [row for name, nodes in sets.items() for row in _set_rows(name, nodes, currency, most)]
+
+
+def _set_rows(
+    name: str, nodes: Sequence[NodeCount], currency: str | None, most: int
+) -> list[list[str]]:
+    def row(label: str, purchase: str, some: Sequence[NodeCount]) -> list[str]:
+        costs = [each.monthly for each in some if each.monthly is not None]
+        monthly = sum(costs, Decimal(0)) if len(costs) == len(some) else None
+        return [
+            "",
+            label,
+            purchase,
+            f"{sum(each.count for each in some):,}",
+            money(monthly, currency),
+        ]
+
+    rows = [
+        row(code(each.instance_type), _PURCHASES[each.capacity_type], [each])
+        for each in nodes[:most]
+    ]
+    if nodes[most:]:
+        rows.append(row(count(len(nodes) - most, "other type"), "", nodes[most:]))
+    if len(rows) != 1:
+        rows.append(row("in all", "", nodes))
+    rows[0][0] = name
+    return rows
+
+
+def _value(value: Value | None) -> str:
+    if value is None:
+        return "not set"
+    return code(value if isinstance(value, str) else ", ".join(value))

@@ -1,3 +1,0 @@
-from bot.model.text import count, money
-
-__all__ = ["count", "money"]
