@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from bot.model.edits import Edit, FileChange, Refusal
+from bot.model.text import code
 from renderers import markdown, terminal
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
@@ -29,7 +30,7 @@ def as_text(result: Edit | Refusal) -> str:
 
 def as_markdown(result: Edit | Refusal) -> str:
     if isinstance(result, Refusal):
-        return f"**Refused:** {markdown.code(result.code)}\n\n{result.message}\n"
+        return f"**Refused:** {code(result.code)}\n\n{result.message}\n"
     patch = markdown.fence(_shown(result), "diff") if result.files else None
     return markdown.join([result.message, patch]) + "\n"
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.model.text import code as code
 from bot.model.text import longest_backtick_run
 
 # GitHub allows 65,535 bytes. The rest is for our hidden marker.

@@ -51,6 +51,3 @@ def rendered(markdown: str) -> str:
     page = io.StringIO()
     Console(file=page, width=WIDTH, color_system=None).print(Markdown(unfolded))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines()).strip("\n")
-
-
-plain = visible

@@ -1,0 +1,132 @@
+import gzip
+import json
+
+import pytest
+import yaml
+
+from bot.cluster.dump import read_reports
+from bot.model import wire
+from bot.model.errors import InputError
+from tests.support.objects import NOW, ago, node, node_pool, pod, report
+
+OBJECTS = [node(), pod(labels={"team": "café"}), node_pool()]
+LIST = {"apiVersion": "v1", "items": OBJECTS, "kind": "List"}
+JSON = json.dumps(LIST, indent=4, ensure_ascii=False)
+YAML = yaml.safe_dump(json.loads(JSON), allow_unicode=True)
+
+
+def typed_list(item):
+    bare = {key: value for key, value in item.items() if key not in ("kind", "apiVersion")}
+    return json.dumps(
+        {"kind": f"{item['kind']}List", "apiVersion": item["apiVersion"], "items": [bare]}
+    )
+
+
+def save(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return [folder / name for name in files]
+
+
+LOGS = "\n==== START logs for container a ====\n{oops\n==== END logs for container a ====\n"
+FORMS = {
+    "json": JSON,
+    "yaml": YAML,
+    "yaml with bare times": YAML.replace(f"'{ago(days=2)}'", ago(days=2)),
+    "yaml documents": "---\n".join(yaml.safe_dump(item) for item in OBJECTS),
+    "gzip": gzip.compress(JSON.encode()),
+    "powershell": JSON.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": YAML.encode("utf-16-be"),
+    "byte-order mark": JSON.encode("utf-8-sig"),
+    "array": json.dumps(OBJECTS),
+    "one object a line": "\n".join(map(json.dumps, OBJECTS)),
+    "typed lists": "".join(map(typed_list, OBJECTS)),
+    "cluster-info dump": LOGS.join(map(typed_list, OBJECTS)),
+    "twice": JSON + JSON,
+    "a report": wire.encode(report(OBJECTS)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_saved_form_gives_the_same_report(tmp_path, form):
+    assert read_reports(save(tmp_path, {"dump": FORMS[form]})) == [report(OBJECTS)]
+
+
+def test_a_dump_is_dated_by_its_newest_heartbeat():
+    assert report(OBJECTS).taken_at == NOW
+
+
+def test_a_folder_is_one_moment_and_its_other_files_are_passed_over(tmp_path):
+    files = {f"deep/{item['kind']}.json": typed_list(item) for item in OBJECTS}
+    save(tmp_path, files | {"logs.txt": "{", "version.yaml": "major: 1", "._Node.json": "\0\5"})
+    assert read_reports([tmp_path]) == [report(OBJECTS)]
+
+
+def test_an_empty_typed_list_says_that_there_are_none(tmp_path):
+    none = json.dumps({"kind": "PodDisruptionBudgetList", "apiVersion": "policy/v1", "items": None})
+    assert "PodDisruptionBudget" in read_reports(save(tmp_path, {"dump": JSON + none}))[0].kinds
+
+
+def test_dumps_of_two_moments_stay_apart_oldest_first(tmp_path):
+    earlier = json.dumps([node(), pod("old-0")]).replace(ago(seconds=0), ago(hours=1))
+    files = {
+        "a.json": json.dumps([node(), pod("new-0")]),
+        "b.json": earlier,
+        "pools.json": json.dumps(node_pool()),
+    }
+    reports = read_reports(save(tmp_path, files))
+    assert [(r.pods[0].name, len(r.node_pools)) for r in reports] == [("old-0", 1), ("new-0", 1)]
+
+
+def test_pods_go_with_the_nodes_in_their_own_folder(tmp_path):
+    for day in ("mon", "tue"):
+        save(
+            tmp_path,
+            {f"{day}/nodes.json": json.dumps(node()), f"{day}/ns/pods.json": json.dumps(pod(day))},
+        )
+    assert [[p.name for p in r.pods] for r in read_reports([tmp_path])] == [["mon"], ["tue"]]
+
+
+def test_pods_that_could_belong_to_either_moment_are_refused(tmp_path):
+    save(
+        tmp_path,
+        {
+            "1.json": json.dumps(node()),
+            "2.json": json.dumps(node()),
+            "pods.json": json.dumps(pod()),
+        },
+    )
+    with pytest.raises(InputError, match="folder of their own"):
+        read_reports([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (JSON[:900], r"ends in the middle of its JSON at line \d+"),
+        (YAML[: YAML.index("- apiVersion: karpenter")], "may be cut short"),
+        (gzip.compress(JSON.encode())[:200], "truncated or damaged gzip"),
+        (YAML + YAML, "without a `---` line"),
+        ("Error from server: forbidden\n" + JSON, "kubectl's errors kept out"),
+        ("", "holds no Kubernetes objects"),
+        ("NAME STATUS\nnode-a Ready\n", "holds no Kubernetes objects"),
+        ('{"kind": "Secret", "apiVersion": "v1"}', "no nodes, pods or NodePools"),
+        (b"PAR1\xff\xfe\x00\x80", "not UTF-8"),
+        (JSON.replace("100m", "lots"), "Pod 'default/web-0' .* 'lots' is not a quantity"),
+        (JSON.replace('"Running"', "7"), r"\$\.status\.phase"),
+        ("a: &a [1]\nb: *a", "alias at line 2"),
+        ("a: " + "[" * 5000 + "]" * 5000, "levels deep"),
+        ("[" * 100_000, "nested deeper"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_is_refused_by_name_with_its_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        read_reports(save(tmp_path, {"dump.json": content}))
+    assert "dump.json" in str(refusal.value)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Cannot read .*gone\.json: No such file"):
+        read_reports([tmp_path / "gone.json"])

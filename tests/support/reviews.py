@@ -1,0 +1,53 @@
+"""Small reviews, priced at round figures."""
+
+from datetime import date
+from decimal import Decimal
+
+from bot.model.bill import BillMonth, BillSummary, InstanceUsage
+from bot.model.settings import Settings
+from bot.review.cluster import review_cluster
+from tests.support.objects import NOW, report
+
+# $73 a month for each pair of vCPUs.
+RATES = {"m6i.large": "0.1", "m6i.xlarge": "0.2", "m6i.2xlarge": "0.4", "m6i.4xlarge": "0.8"}
+
+
+def usage(instance_type, rate, purchase="on_demand", *, day=7, hours=24, **fields):
+    cost = Decimal(rate) * hours
+    defaults = {
+        "day": date(2026, 9, day),
+        "region": "us-east-1",
+        "platform": "linux",
+        "hours": Decimal(hours),
+        "rated_hours": Decimal(hours),
+        "unblended_cost": cost,
+        "amortized_cost": cost,
+        "rated_cost": cost,
+    }
+    return InstanceUsage(instance_type=instance_type, purchase=purchase, **defaults | fields)
+
+
+def bill(rates=RATES, spot=None, *, extra=(), **month):
+    rows = [usage(name, rate) for name, rate in rates.items()]
+    rows += [usage(name, rate, "spot") for name, rate in (spot or {}).items()]
+    return BillSummary("USD", (BillMonth(date(2026, 9, 1), (*rows, *extra), **month),))
+
+
+BILL = bill()
+
+
+def review(*objects, bill=BILL, now=NOW, **settings):
+    return review_cluster("prod", [report(*objects)], bill, Settings(**settings), now)
+
+
+def pool_review(*objects, name="general", **options):
+    return next(pool for pool in review(*objects, **options).pools if pool.name == name)
+
+
+def types_of(counts):
+    return {each.instance_type: each.count for each in counts}
+
+
+def changes_of(pool):
+    assert pool.recommendation, pool.declined
+    return {change.field: change.after for change in pool.recommendation.changes}
