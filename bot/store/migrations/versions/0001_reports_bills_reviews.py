@@ -1,0 +1,31 @@
+"""Reports, bill months and reviews."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "reports",
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("taken_at", sa.DateTime, primary_key=True),
+        sa.Column("sha256", sa.Text, primary_key=True),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "bill_months",
+        sa.Column("bill", sa.Text, primary_key=True),
+        sa.Column("month", sa.Date, primary_key=True),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "reviews",
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("run", sa.LargeBinary, nullable=False),
+        sa.Column("review", sa.LargeBinary),
+    )

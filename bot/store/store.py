@@ -1,0 +1,128 @@
+"""Every read and write of the database. Documents pass through as bytes, undecoded."""
+
+import asyncio
+import hashlib
+from collections.abc import Mapping
+from datetime import date, datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from bot.model.record import Record
+from bot.store.tables import bill_months, reports, reviews
+
+
+class StoreUnavailable(Exception):
+    """The database is down, full or locked. The statement changed nothing."""
+
+
+class Holdings(Record):
+    """What is stored for one cluster."""
+
+    reports: int
+    first_report_at: datetime | None
+    last_report_at: datetime | None
+    last_bill_month: date | None
+
+
+class Store:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    async def add_report(
+        self, cluster: str, taken_at: datetime, body: bytes, now: datetime
+    ) -> bool:
+        """Whether the report is new."""
+        sha256 = (await asyncio.to_thread(hashlib.sha256, body)).hexdigest()
+        insert = self._insert(reports).values(
+            cluster=cluster, taken_at=taken_at, sha256=sha256, received_at=now, body=body
+        )
+        return bool(await self._run(insert.on_conflict_do_nothing().returning(reports.c.sha256)))
+
+    async def newest_report(self, cluster: str) -> bytes | None:
+        return await self._bytes(
+            sa.select(reports.c.body)
+            .where(reports.c.cluster == cluster)
+            .order_by(reports.c.taken_at.desc(), reports.c.received_at.desc())
+            .limit(1)
+        )
+
+    async def prune_reports(self, before: datetime) -> int:
+        """Delete older reports, but for each cluster's newest, and count them."""
+        other = reports.alias()
+        has_newer = sa.exists().where(
+            other.c.cluster == reports.c.cluster, other.c.taken_at > reports.c.taken_at
+        )
+        delete = reports.delete().where(reports.c.taken_at < before, has_newer)
+        return len(await self._run(delete.returning(reports.c.sha256)))
+
+    async def replace_bill_months(
+        self, bill: str, months: Mapping[date, bytes], now: datetime
+    ) -> None:
+        rows = [
+            {"bill": bill, "month": month, "received_at": now, "body": body}
+            for month, body in months.items()
+        ]
+        await self._upsert(bill_months, rows)
+
+    async def newest_bill_months(self, bill: str, count: int) -> list[bytes]:
+        """Oldest first."""
+        rows = await self._run(
+            sa.select(bill_months.c.body)
+            .where(bill_months.c.bill == bill)
+            .order_by(bill_months.c.month.desc())
+            .limit(count)
+        )
+        return [row.body for row in reversed(rows)]
+
+    async def holdings(self, cluster: str, bill: str | None) -> Holdings:
+        last_month = sa.select(sa.func.max(bill_months.c.month)).where(bill_months.c.bill == bill)
+        [row] = await self._run(
+            sa.select(
+                sa.func.count(),
+                sa.func.min(reports.c.taken_at),
+                sa.func.max(reports.c.taken_at),
+                last_month.scalar_subquery(),
+            ).where(reports.c.cluster == cluster)
+        )
+        return Holdings(*row)
+
+    async def save_run(self, cluster: str, run: bytes, review: bytes | None) -> None:
+        """A run that made no review leaves the earlier one in place."""
+        made = {} if review is None else {"review": review}
+        await self._upsert(reviews, [{"cluster": cluster, "run": run, **made}])
+
+    async def last_run(self, cluster: str) -> bytes | None:
+        return await self._bytes(sa.select(reviews.c.run).where(reviews.c.cluster == cluster))
+
+    async def last_review(self, cluster: str) -> bytes | None:
+        return await self._bytes(sa.select(reviews.c.review).where(reviews.c.cluster == cluster))
+
+    def _insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        is_sqlite = self._engine.dialect.name == "sqlite"
+        return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+
+    async def _upsert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+        insert = self._insert(table).values(rows)
+        changed = {name: insert.excluded[name] for name in rows[0] if not table.c[name].primary_key}
+        await self._run(
+            insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
+        )
+
+    async def _bytes(self, query: sa.Executable) -> bytes | None:
+        rows = await self._run(query)
+        return rows[0][0] if rows else None
+
+    async def _run(self, statement: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
+        """One statement in one transaction, off the event loop."""
+
+        def run() -> list[sa.Row[*tuple[Any, ...]]]:
+            with self._engine.begin() as connection:
+                result = connection.execute(statement)
+                return list(result) if result.returns_rows else []
+
+        try:
+            return await asyncio.to_thread(run)
+        except (sa.exc.OperationalError, sa.exc.TimeoutError) as error:
+            raise StoreUnavailable(str(error).partition("\n")[0]) from error

@@ -1,0 +1,52 @@
+"""The tables as they are today. A change here needs a migration in `migrations/versions`.
+
+Clusters and bills are named by the server's configuration, so they have no table of their own.
+"""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite would drop the zone, and PostgreSQL would answer in its own."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = sa.MetaData()
+
+reports = sa.Table(
+    "reports",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("taken_at", Instant, primary_key=True),
+    sa.Column("sha256", sa.Text, primary_key=True),
+    sa.Column("received_at", Instant, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),  # a ClusterReport in the wire format
+)
+
+bill_months = sa.Table(
+    "bill_months",
+    metadata,
+    sa.Column("bill", sa.Text, primary_key=True),
+    sa.Column("month", sa.Date, primary_key=True),
+    sa.Column("received_at", Instant, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),  # a BillSummary of this month, likewise
+)
+
+# The latest of each cluster.
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("run", sa.LargeBinary, nullable=False),  # JSON: how the last attempt went
+    sa.Column("review", sa.LargeBinary),  # JSON: the last Review that was made
+)

@@ -1,0 +1,71 @@
+import asyncio
+from datetime import UTC, date, datetime, timedelta, timezone
+
+from bot.store.store import Holdings
+
+NOON = datetime(2026, 12, 25, 12, tzinfo=UTC)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+OCTOBER, NOVEMBER, DECEMBER = (date(2026, month, 1) for month in (10, 11, 12))
+
+
+async def test_an_empty_store_holds_nothing(store):
+    assert await store.holdings("shop", "main") == Holdings(0, None, None, None)
+    assert await store.newest_report("shop") is None
+    assert await store.last_run("shop") is None
+
+
+async def test_a_report_sent_many_times_at_once_is_stored_once(store):
+    sent = [store.add_report("shop", NOON, b"report", NOON) for _ in range(4)]
+
+    assert sorted(await asyncio.gather(*sent)) == [False, False, False, True]
+    assert (await store.holdings("shop", None)).reports == 1
+
+
+async def test_a_late_report_does_not_become_the_newest(store):
+    tokyo = timezone(9 * HOUR)
+    await store.add_report("shop", NOON, b"newer", NOON)
+    await store.add_report("shop", (NOON - HOUR).astimezone(tokyo), b"older", NOON + HOUR)
+
+    assert await store.newest_report("shop") == b"newer"
+    assert await store.holdings("shop", None) == Holdings(2, NOON - HOUR, NOON, None)
+
+
+async def test_repeating_a_report_does_not_undo_its_correction(store):
+    for hours, body in enumerate([b"first", b"corrected", b"first"]):
+        await store.add_report("shop", NOON, body, NOON + hours * HOUR)
+
+    assert await store.newest_report("shop") == b"corrected"
+
+
+async def test_clusters_and_bills_are_kept_apart(store):
+    await store.add_report("shop", NOON, b"report", NOON)
+    await store.replace_bill_months("main", {DECEMBER: b"bill"}, NOON)
+
+    assert await store.holdings("lab", "other") == Holdings(0, None, None, None)
+    assert await store.holdings("lab", "main") == Holdings(0, None, None, DECEMBER)
+    assert await store.newest_bill_months("other", 3) == []
+
+
+async def test_pruning_spares_recent_reports_and_each_clusters_newest(store):
+    for cluster, days in [("shop", 20), ("shop", 2), ("shop", 1), ("lab", 30), ("lab", 20)]:
+        await store.add_report(cluster, NOON - days * DAY, b"report", NOON)
+
+    assert await store.prune_reports(before=NOON - 8 * DAY) == 2
+    assert (await store.holdings("shop", None)).first_report_at == NOON - 2 * DAY
+    assert (await store.holdings("lab", None)).first_report_at == NOON - 20 * DAY
+
+
+async def test_a_restated_month_replaces_only_itself(store):
+    await store.replace_bill_months("main", {OCTOBER: b"oct", NOVEMBER: b"nov"}, NOON)
+    await store.replace_bill_months("main", {DECEMBER: b"dec", NOVEMBER: b"restated"}, NOON)
+
+    assert await store.newest_bill_months("main", 3) == [b"oct", b"restated", b"dec"]
+    assert await store.newest_bill_months("main", 2) == [b"restated", b"dec"]
+
+
+async def test_a_failed_run_keeps_the_last_review(store):
+    await store.save_run("shop", b"done", b"review")
+    await store.save_run("shop", b"failed", None)
+
+    assert await store.last_run("shop") == b"failed"
+    assert await store.last_review("shop") == b"review"

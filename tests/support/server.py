@@ -1,0 +1,197 @@
+"""`nodeopt serve` as a process on loopback, and a PostgreSQL for it."""
+
+import hashlib
+import http.client
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import psycopg
+from msgspec.structs import replace
+
+from bot.model import wire
+from tests.support.command import NODEOPT
+from tests.support.outside import ROOT, program
+
+PATIENCE_SECONDS = 120
+
+
+def eventually(look, explain=str):
+    """The first true thing that `look` returns."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := look()):
+        assert time.monotonic() < deadline, f"It never happened.\n{explain()}"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def token_of(name):
+    return f"token-of-{name}"
+
+
+def holder(name, **settings):
+    """The configuration of a cluster or a bill."""
+    return {"token_sha256": hashlib.sha256(token_of(name).encode()).hexdigest(), **settings}
+
+
+def taken(report, hours_ago=0):
+    return replace(report, taken_at=datetime.now(UTC) - timedelta(hours=hours_ago))
+
+
+class Server:
+    def __init__(self, folder, config, *, github=None, env=None):
+        self.folder = folder
+        self.config = {"reviews": {"after_push_seconds": 0}, **config}
+        self.env = env or {}
+        if github:
+            self.use(github)
+
+    def use(self, github):
+        (self.folder / "app.pem").write_text(github.private_key)
+        self.env["NODEOPT_GITHUB_WEBHOOK_SECRET"] = github.webhook_secret
+        self.config["github"] = {
+            "app_id": int(github.app_id),
+            "api_url": github.api_url,
+            "private_key_file": "app.pem",
+        }
+
+    def arguments(self, port=0):
+        (self.folder / "server.yml").write_text(json.dumps(self.config))
+        places = ["--config", self.folder / "server.yml", "--data-dir", self.folder / "data"]
+        return ["serve", *places, "--port", str(port)]
+
+    def __enter__(self):
+        (self.folder / "log").unlink(missing_ok=True)  # an earlier run's workers may hold it open
+        with (self.folder / "log").open("w") as log:
+            self.process = subprocess.Popen(
+                [*NODEOPT, *self.arguments()], stderr=log, cwd=ROOT, env=os.environ | self.env
+            )
+        try:
+            self.url = self.until(lambda: self.events("listening"))[0]["url"]
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        if self.process.returncode is None:
+            self.stop()
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            assert self.process.wait(PATIENCE_SECONDS) == 0, self.log
+        finally:
+            self.kill()
+        assert self.events("stopped"), self.log
+        assert "Traceback" not in self.log, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def events(self, name):
+        lines = [line for line in self.log.split("\n")[:-1] if line.startswith("{")]
+        return [event for event in map(json.loads, lines) if event["event"] == name]
+
+    def until(self, look):
+        def look_while_running():
+            assert self.process.poll() is None, self.log
+            return look()
+
+        return eventually(look_while_running, lambda: self.log)
+
+    def request(self, method, path, body=None, token=None, headers=None):
+        """The status and the JSON of the answer."""
+        headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
+        address = self.url.removeprefix("http://")
+        with closing(http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            return response.status, json.load(response)
+
+    def push_report(self, cluster, report):
+        return self.request("POST", "/v1/reports", wire.encode(report), token_of(cluster))
+
+    def push_bill(self, name, bill):
+        return self.request("POST", "/v1/bills", wire.encode(bill), token_of(name))
+
+    def deliver(self, delivery):
+        return self.request("POST", "/webhooks/github", delivery.body, headers=delivery.headers)
+
+    def status(self, cluster):
+        path = f"/v1/clusters/{cluster}/review"
+        code, status = self.request("GET", path, token=token_of(cluster))
+        assert code == 200, status
+        return status
+
+    def status_when(self, cluster, holds):
+        return self.until(lambda: holds(status := self.status(cluster)) and status)
+
+    def reviewed_after(self, cluster, action):
+        """The status once a review has begun after `action` did, and has ended."""
+        start = datetime.now(UTC)
+        action()
+        return self.status_when(
+            cluster,
+            lambda s: s["attempted_at"] and datetime.fromisoformat(s["attempted_at"]) > start,
+        )
+
+
+class Postgres:
+    def __init__(self, port):
+        self.url = f"postgresql://nodeopt@127.0.0.1:{port}"
+
+    def connect(self):
+        try:
+            return psycopg.connect(f"{self.url}/postgres", autocommit=True)
+        except psycopg.OperationalError:
+            return None
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with eventually(self.connect) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self.url}/{name}"
+
+
+@contextmanager
+def running_postgres():
+    initdb, postgres = program("initdb"), program("postgres")
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL does not run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        data, port = Path(folder, "data"), free_port()
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
+        subprocess.run(
+            [initdb, data, "--username=nodeopt", "--auth=trust", "--no-sync", "--encoding=UTF8"],
+            check=True,
+            **options,
+        )
+        address = ["-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        # Not UTC, so that a time that depends on the server's zone shows.
+        settings = ["-F", "-c", "timezone=Asia/Tokyo", "-c", "log_min_messages=panic"]
+        with subprocess.Popen([postgres, "-D", data, *address, *settings], **options) as process:
+            try:
+                yield Postgres(port)
+            finally:
+                process.send_signal(signal.SIGQUIT)
