@@ -1,0 +1,120 @@
+"""The `/v1` routes. A token belongs to one cluster or one bill, and reaches nothing else."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+import msgspec
+import structlog
+from aiohttp import web
+
+from bot.model.quantity import MIB
+from bot.model.record import Record
+from bot.server.answers import Refused, json_response, read_body, say
+from bot.server.config import BillConfig, ClusterConfig, Config
+from bot.server.intake import check_bill, check_report
+from bot.server.jobs import Jobs
+from bot.server.reviewer import Reviewer
+from bot.server.status import Missing, PoolOutcome
+from bot.server.workers import Workers
+from bot.store.store import Holdings, Store
+
+MAX_PUSH_BYTES = 64 * MIB
+
+log = structlog.get_logger(__name__)
+
+
+class ClusterStatus(Record):
+    cluster: str
+    stored: Holdings
+    missing: list[Missing]
+    attempted_at: datetime | None
+    failure: str | None
+    pools: tuple[PoolOutcome, ...]
+    review: msgspec.Raw
+
+
+@dataclass(frozen=True)
+class Api:
+    config: Config
+    store: Store
+    reviewer: Reviewer
+    jobs: Jobs
+    decoders: Workers
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/reports", self.take_report),
+            web.post("/v1/bills", self.take_bill),
+            web.get("/v1/clusters/{cluster}/review", self.show_review),
+        ]
+
+    async def take_report(self, request: web.Request) -> web.Response:
+        name = self._authenticate(request, self.config.clusters, "cluster")
+        body = await read_body(request, MAX_PUSH_BYTES)
+        now = datetime.now(UTC)
+        report = await self.decoders.run(check_report, body, now)
+        if report.cluster not in (None, self.config.clusters[name].eks_name or name):
+            raise Refused(
+                HTTPStatus.FORBIDDEN,
+                f"The report is of the cluster {str(report.cluster)[:100]}, and the token is for "
+                f"{name}. Use that cluster's token, or set clusters.{name}.eks_name.",
+            )
+        is_new = await self.store.add_report(name, report.taken_at, report.body, now)
+        log.info("report stored", cluster=name, taken_at=report.taken_at, new=is_new)
+        await self.jobs.review_if_due(name)
+        what = f"the report of {name} taken at {report.taken_at.isoformat(timespec='seconds')}"
+        return say(f"Stored {what}.", HTTPStatus.CREATED) if is_new else say(f"Already had {what}.")
+
+    async def take_bill(self, request: web.Request) -> web.Response:
+        name = self._authenticate(request, self.config.bills, "bill")
+        body = await read_body(request, MAX_PUSH_BYTES)
+        now = datetime.now(UTC)
+        months = await self.decoders.run(check_bill, body, now)
+        await self.store.replace_bill_months(name, months, now)
+        listed = ", ".join(f"{month:%Y-%m}" for month in sorted(months))
+        log.info("bill stored", bill=name, months=listed)
+        for cluster in self.config.clusters_billed_by(name):
+            await self.jobs.review_if_due(cluster)
+        return say(f"Stored the bill {name} for {listed}.")
+
+    async def show_review(self, request: web.Request) -> web.Response:
+        name = self._authenticate(request, self.config.clusters, "cluster")
+        if name != request.match_info["cluster"]:
+            raise Refused(HTTPStatus.FORBIDDEN, f"This token reads only the cluster {name}.")
+        standing = await self.reviewer.standing(name)
+        run = standing.last_run
+        return json_response(
+            ClusterStatus(
+                cluster=name,
+                stored=standing.stored,
+                missing=standing.missing,
+                attempted_at=run.at if run else None,
+                failure=run.failure if run else None,
+                pools=run.pools if run else (),
+                review=msgspec.Raw(await self.store.last_review(name) or b"null"),
+            )
+        )
+
+    def _authenticate(
+        self, request: web.Request, holders: Mapping[str, ClusterConfig | BillConfig], kind: str
+    ) -> str:
+        """The name, among `holders`, that the request's token belongs to."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not token.strip():
+            raise Refused(
+                HTTPStatus.UNAUTHORIZED,
+                f"There is no token. Send the {kind}'s as `Authorization: Bearer TOKEN`.",
+            )
+        # Hashes are compared, so the time taken tells nothing of a token.
+        digest = hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
+        for name, holder in holders.items():
+            if holder.token_sha256 == digest:
+                return name
+        raise Refused(
+            HTTPStatus.UNAUTHORIZED,
+            f"This is not a {kind}'s token. Its SHA-256 must be a token_sha256 under `{kind}s` in "
+            "the server's configuration.",
+        )

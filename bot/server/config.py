@@ -1,0 +1,101 @@
+"""The server's configuration file. Each setting is declared here once, with its bounds."""
+
+from typing import Annotated, dataclass_transform
+
+from msgspec import Meta, Struct, field
+
+# A description completes the sentence "It must be ...", in the message for a bad value.
+Name = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z",
+        description="a name of letters, digits, - and _",
+    ),
+]
+TokenHash = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[0-9a-f]{64}\Z",
+        description='the 64 hex digits that `printf %s "$TOKEN" | sha256sum` prints',
+    ),
+]
+FullName = Annotated[
+    str,
+    Meta(
+        pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]*/(?!\.+\Z)[A-Za-z0-9._-]+(?<!\.git)\Z",
+        description="a repository as OWNER/NAME, such as example-org/infra",
+    ),
+]
+HttpUrl = Annotated[
+    str,
+    Meta(
+        pattern=r"\Ahttps?://[A-Za-z0-9.-]+(:[0-9]{1,5})?(/[A-Za-z0-9/._-]*)?\Z",
+        description="a URL such as https://github.example.com/api/v3",
+    ),
+]
+TimeOfDay = Annotated[
+    str,
+    Meta(pattern=r"\A([01][0-9]|2[0-3]):[0-5][0-9]\Z", description="a time in UTC, such as 03:17"),
+]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A mapping in the file."""
+
+
+class ClusterConfig(Section):
+    token_sha256: TokenHash
+    bill: Name | None = None
+    repositories: tuple[FullName, ...] = ()  # the first is the cluster's home
+    # A pull request shows the cluster's costs and the names of its workloads.
+    allow_public_repositories: bool = False
+    # For clusters that share a name in different accounts or regions.
+    eks_name: Name | None = None
+
+    def may_write_to(self, *, private: bool) -> bool:
+        return private or self.allow_public_repositories
+
+
+class BillConfig(Section):
+    token_sha256: TokenHash
+
+
+class GitHubConfig(Section):
+    app_id: Annotated[int, Meta(gt=0)]
+    private_key_file: str | None = None
+    webhook_secret_file: str | None = None
+    api_url: HttpUrl = "https://api.github.com"
+
+
+class ReviewsConfig(Section):
+    daily_at: TimeOfDay = "03:17"
+    # A report and a bill that arrive together lead to one review.
+    after_push_seconds: Annotated[int, Meta(ge=0, le=3600)] = 10
+    timeout_minutes: Annotated[int, Meta(ge=1, le=720)] = 30
+    workers: Annotated[int, Meta(ge=1, le=64)] = 2
+
+
+class ReportsConfig(Section):
+    # The bounds keep pruning from taking the history that a pull request waits for.
+    min_history_hours: Annotated[int, Meta(ge=0, le=168)] = 24
+    stale_after_hours: Annotated[int, Meta(ge=1, le=8760)] = 6
+    keep_days: Annotated[int, Meta(ge=8, le=3650)] = 8
+
+
+class Config(Section):
+    clusters: dict[Name, ClusterConfig]
+    bills: dict[Name, BillConfig] = field(default_factory=dict)
+    github: GitHubConfig | None = None
+    reviews: ReviewsConfig = ReviewsConfig()
+    reports: ReportsConfig = ReportsConfig()
+
+    def clusters_billed_by(self, bill: str) -> list[str]:
+        return [name for name, cluster in self.clusters.items() if cluster.bill == bill]
+
+    def clusters_deployed_from(self, repository: str) -> list[str]:
+        return [
+            name
+            for name, cluster in self.clusters.items()
+            if repository.lower() in map(str.lower, cluster.repositories)
+        ]

@@ -1,0 +1,93 @@
+"""Review one cluster from what is stored, and record how it went."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from bot.github.app import GitHubApp
+from bot.github.errors import GitHubError
+from bot.model.errors import InputError
+from bot.server import work
+from bot.server.config import Config
+from bot.server.publish import publish
+from bot.server.status import Run, Standing, find_missing, is_current, unpublished
+from bot.server.workers import WorkerError, Workers
+from bot.store.store import Store, StoreUnavailable
+
+# Thirty days can touch three months.
+_BILL_MONTHS = 3
+
+log = structlog.get_logger(__name__)
+
+
+def is_transient(error: BaseException) -> bool:
+    return (
+        error.transient if isinstance(error, GitHubError) else isinstance(error, StoreUnavailable)
+    )
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    config: Config
+    store: Store
+    workers: Workers
+    github: GitHubApp | None
+
+    async def standing(self, name: str) -> Standing:
+        now = datetime.now(UTC)
+        stored = await self.store.holdings(name, self.config.clusters[name].bill)
+        missing = find_missing(self.config, name, stored, now)
+        saved = await self.store.last_run(name)
+        run = msgspec.json.decode(saved, type=Run) if saved else None
+        is_due = stored.reports > 0 and not is_current(run, missing, now)
+        return Standing(stored, missing, run, is_due)
+
+    async def review(self, name: str) -> None:
+        """Raises only a failure that is worth another try."""
+        cluster = self.config.clusters.get(name)  # it may have gone while the job waited
+        if cluster is None:
+            return
+        now = datetime.now(UTC)
+        # Judged first, so that input that arrives meanwhile leaves the review due again.
+        missing = (await self.standing(name)).missing
+        report = await self.store.newest_report(name)
+        if report is None:
+            return
+        bill = (
+            await self.store.newest_bill_months(cluster.bill, _BILL_MONTHS) if cluster.bill else []
+        )
+        run, review_json = Run(now, tuple(each.code for each in missing)), None
+        try:
+            review, review_json = await self.workers.run(work.make_review, name, report, bill, now)
+            pools = {pool.name: unpublished(pool, missing) for pool in review.pools}
+            if self.github and not missing and any(pool.recommendation for pool in review.pools):
+                published = await publish(self.github, self.workers, cluster, review, report)
+                pools |= {outcome.pool: outcome for outcome in published}
+        except Exception as error:
+            await self._save(name, replace(run, failure=_explain(name, error)), review_json)
+            if is_transient(error):
+                raise
+        else:
+            await self._save(name, replace(run, pools=tuple(pools.values())), review_json)
+
+    async def prune(self) -> None:
+        before = datetime.now(UTC) - timedelta(days=self.config.reports.keep_days)
+        log.info("reports pruned", count=await self.store.prune_reports(before))
+
+    async def _save(self, name: str, run: Run, review_json: bytes | None) -> None:
+        await self.store.save_run(name, msgspec.json.encode(run), review_json)
+        if run.failure:
+            log.error("review failed", cluster=name, failure=run.failure)
+        else:
+            pools = {pool.pool: pool.outcome for pool in run.pools}
+            log.info("reviewed", cluster=name, missing=run.missing, pools=pools)
+
+
+def _explain(name: str, error: Exception) -> str:
+    if isinstance(error, GitHubError | InputError | WorkerError):
+        return str(error)
+    log.error("unexpected error", cluster=name, exc_info=error)
+    return f"The review met an unexpected {type(error).__name__}. The server's log has the details."

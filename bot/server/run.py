@@ -1,0 +1,121 @@
+"""Start the server's parts in order, and stop them in reverse on SIGTERM or Ctrl-C."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from datetime import timedelta
+from pathlib import Path
+
+import aiohttp
+import sqlalchemy as sa
+import structlog
+from aiohttp import web
+from yarl import URL
+
+from bot.github.app import AppCredentials, GitHubApp
+from bot.model.errors import InputError
+from bot.server import secrets
+from bot.server.answers import answer_errors
+from bot.server.api import Api
+from bot.server.config import Config
+from bot.server.config_file import read_config
+from bot.server.jobs import Jobs
+from bot.server.logs import configure_logs
+from bot.server.reviewer import Reviewer
+from bot.server.webhooks import Webhooks
+from bot.server.workers import Workers
+from bot.store.database import open_database, sqlite_url
+from bot.store.store import Store
+
+# Pushes have workers of their own, so that none waits for a long review.
+_DECODERS = 2
+_DECODE_LIMIT = timedelta(minutes=5)
+_DRAIN_SECONDS = 10
+
+log = structlog.get_logger(__name__)
+
+
+def run(config_file: Path, data_dir: Path, host: str, port: int) -> None:
+    config = read_config(config_file)
+    credentials = webhook_secret = None
+    if config.github:
+        credentials = secrets.app_credentials(config.github, config_file.parent)
+        webhook_secret = secrets.webhook_secret(config.github, config_file.parent)
+    databases = _databases(data_dir)
+    configure_logs()
+    asyncio.run(_serve(config, credentials, webhook_secret, databases, host, port))
+
+
+def _databases(data_dir: Path) -> tuple[sa.URL, sa.URL]:
+    """The store's and the job engine's. On SQLite the engine needs a file to itself."""
+    if postgres := secrets.database_url():
+        return postgres, postgres
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {data_dir}: {error.strerror}. Give another with --data-dir."
+        ) from error
+    return sqlite_url(data_dir / "nodeopt.db"), sqlite_url(data_dir / "jobs.db")
+
+
+async def _serve(
+    config: Config,
+    credentials: AppCredentials | None,
+    webhook_secret: str | None,
+    databases: tuple[sa.URL, sa.URL],
+    host: str,
+    port: int,
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    store_url, jobs_url = databases
+    review_limit = timedelta(minutes=config.reviews.timeout_minutes)
+
+    async with AsyncExitStack() as stack:
+        store = Store(stack.enter_context(open_database(store_url)))
+        session = await stack.enter_async_context(aiohttp.ClientSession())
+        github = GitHubApp(session, credentials) if credentials else None
+        workers = stack.enter_context(closing(Workers(config.reviews.workers, review_limit)))
+        decoders = stack.enter_context(closing(Workers(_DECODERS, _DECODE_LIMIT)))
+        reviewer = Reviewer(config, store, workers, github)
+        jobs = Jobs(config, reviewer, github)
+        await stack.enter_async_context(jobs.running(jobs_url))
+
+        app = web.Application(middlewares=[answer_errors])
+        app.add_routes(Api(config, store, reviewer, jobs, decoders).routes())
+        app.add_routes(Webhooks(config, jobs, webhook_secret).routes())
+        url = await stack.enter_async_context(_listening(app, host, port))
+        await _take_stock(config, reviewer, jobs)
+        log.info("listening", url=str(url))
+        await stop.wait()
+    log.info("stopped")
+
+
+@asynccontextmanager
+async def _listening(app: web.Application, host: str, port: int) -> AsyncIterator[URL]:
+    # Bodies are unpacked by our own bounded reader, in a worker.
+    runner = web.AppRunner(
+        app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port."
+            ) from error
+        yield URL.build(scheme="http", host=host, port=runner.addresses[0][1])
+    finally:
+        await runner.cleanup()
+
+
+async def _take_stock(config: Config, reviewer: Reviewer, jobs: Jobs) -> None:
+    """Say what each cluster lacks, and review those that the configuration has just unblocked."""
+    for name in config.clusters:
+        for missing in (await reviewer.standing(name)).missing:
+            log.warning("missing", cluster=name, code=missing.code, message=missing.message)
+        await jobs.review_if_due(name)

@@ -1,0 +1,58 @@
+"""Secrets come from files or the environment, never from the configuration itself."""
+
+import os
+from pathlib import Path
+
+import sqlalchemy as sa
+from gidgethub.apps import get_jwt
+from jwt import PyJWTError
+
+from bot.github.app import AppCredentials
+from bot.model.errors import InputError
+from bot.server.config import GitHubConfig
+from bot.store.database import postgres_url
+
+
+def app_credentials(config: GitHubConfig, folder: Path) -> AppCredentials:
+    key = _github_secret("private_key", config.private_key_file, folder)
+    try:
+        get_jwt(app_id=str(config.app_id), private_key=key)
+    except (PyJWTError, ValueError, TypeError, AttributeError):
+        raise InputError(
+            f"{config.private_key_file or 'NODEOPT_GITHUB_PRIVATE_KEY'} is not an RSA private key. "
+            "Use the .pem file from the App's settings."
+        ) from None
+    return AppCredentials(str(config.app_id), key, config.api_url)
+
+
+def webhook_secret(config: GitHubConfig, folder: Path) -> str:
+    return _github_secret("webhook_secret", config.webhook_secret_file, folder)
+
+
+def database_url() -> sa.URL | None:
+    variable = "NODEOPT_DATABASE_URL"
+    text = _take_from_environment(variable)
+    return postgres_url(text, variable) if text else None
+
+
+def _github_secret(name: str, file: str | None, folder: Path) -> str:
+    variable = f"NODEOPT_GITHUB_{name.upper()}"
+    secret = _take_from_environment(variable)
+    if file:
+        try:
+            secret = (folder / file).read_text("utf-8-sig", "replace").strip()
+        except OSError as error:
+            raise InputError(
+                f"Cannot read github.{name}_file, {folder / file}: {error.strerror}."
+            ) from error
+    if not secret:
+        raise InputError(
+            f"The App has no {name.replace('_', ' ')}. "
+            f"Set github.{name}_file to a file that holds it, or set {variable}."
+        )
+    return secret
+
+
+def _take_from_environment(variable: str) -> str:
+    """Removed, so that workers and the programs that they run on a repository do not inherit it."""
+    return os.environ.pop(variable, "").strip()

@@ -1,0 +1,102 @@
+"""Where a cluster stands: what it still lacks, and how its last review went. No I/O."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Literal
+
+from bot.model.duration import in_words
+from bot.model.record import Record
+from bot.model.review import PoolReview
+from bot.server.config import Config, ReportsConfig
+from bot.store.store import Holdings
+
+# Longer than a day, so that a push just before the daily review does not bring a second one.
+_CURRENT_FOR = timedelta(hours=25)
+
+MissingCode = Literal["app", "repository", "bill", "report", "history", "fresh-report"]
+
+
+class Missing(Record):
+    """A reason why the cluster gets no pull request yet."""
+
+    code: MissingCode
+    message: str
+
+
+class PoolOutcome(Record):
+    pool: str
+    outcome: Literal["pull-request", "left-alone", "refused", "held", "declined", "failed"]
+    message: str
+    url: str | None = None
+    refusal: str | None = None  # its code
+
+
+class Run(Record):
+    """One attempt to review a cluster and to bring its pull requests up to date."""
+
+    at: datetime
+    missing: tuple[MissingCode, ...]
+    pools: tuple[PoolOutcome, ...] = ()
+    failure: str | None = None
+
+
+class Standing(Record):
+    stored: Holdings
+    missing: list[Missing]
+    last_run: Run | None
+    is_due: bool  # for a review now, without waiting for the daily one
+
+
+def find_missing(config: Config, name: str, held: Holdings, now: datetime) -> list[Missing]:
+    return [*_missing_setup(config, name, held), *_missing_reports(config.reports, held, now)]
+
+
+def is_current(run: Run | None, missing: list[Missing], now: datetime) -> bool:
+    """Whether new input can wait for the daily review."""
+    return (
+        run is not None
+        and run.failure is None
+        and now - run.at < _CURRENT_FOR
+        and set(run.missing) <= {each.code for each in missing}
+    )
+
+
+def unpublished(pool: PoolReview, missing: list[Missing]) -> PoolOutcome:
+    """The outcome of a pool that does not get as far as its repository."""
+    if pool.recommendation is None:
+        return PoolOutcome(pool.name, "declined", pool.declined or "Nothing is recommended.")
+    return PoolOutcome(pool.name, "held", " ".join(each.message for each in missing))
+
+
+def _missing_setup(config: Config, name: str, held: Holdings) -> Iterator[Missing]:
+    cluster = config.clusters[name]
+    if config.github is None:
+        yield Missing("app", "No GitHub App is configured. Add `github` to the configuration.")
+    if not cluster.repositories:
+        yield Missing("repository", f"No repository is bound. Set clusters.{name}.repositories.")
+    if cluster.bill is None:
+        yield Missing(
+            "bill", f"No bill is bound, so nothing has a price. Set clusters.{name}.bill."
+        )
+    elif held.last_bill_month is None:
+        yield Missing("bill", f"The bill {cluster.bill} has not arrived. Run `nodeopt bill push`.")
+
+
+def _missing_reports(config: ReportsConfig, held: Holdings, now: datetime) -> Iterator[Missing]:
+    if held.first_report_at is None or held.last_report_at is None:
+        yield Missing("report", "No report has arrived. Run `nodeopt report push`.")
+        return
+    hours = (held.last_report_at - held.first_report_at) // timedelta(hours=1)
+    if hours < config.min_history_hours:
+        yield Missing(
+            "history",
+            f"The reports span {hours} of the {config.min_history_hours} hours that a pull request "
+            "needs (reports.min_history_hours). Keep pushing them.",
+        )
+    age = now - held.last_report_at
+    if age > timedelta(hours=config.stale_after_hours):
+        yield Missing(
+            "fresh-report",
+            f"The newest report is {in_words(age)} old, which is stale "
+            "(reports.stale_after_hours). Push a new one.",
+        )

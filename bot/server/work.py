@@ -1,0 +1,49 @@
+"""The parts of a review that run in a worker. Documents arrive as they are stored."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+from bot.model import wire
+from bot.model.bill import BillSummary
+from bot.model.edits import Checkout, Outcome, RepositoryName
+from bot.model.report import ClusterReport
+from bot.model.review import Review
+from bot.model.settings import Settings
+from bot.review.cluster import review_cluster
+from bot.sources.pools import deployed_revisions
+from bot.sources.proposals import propose
+
+
+def make_review(
+    name: str, report: bytes, bill_months: Sequence[bytes], now: datetime
+) -> tuple[Review, bytes]:
+    """The review, and its JSON."""
+    review = review_cluster(name, [_report(report)], _bill(bill_months), Settings(), now)
+    return review, msgspec.json.encode(review)
+
+
+def find_revisions(report: bytes, repositories: Sequence[RepositoryName]) -> list[frozenset[str]]:
+    decoded = _report(report)
+    return [deployed_revisions(decoded, repository) for repository in repositories]
+
+
+def make_proposals(
+    review: Review, report: bytes, checkouts: Sequence[Checkout]
+) -> tuple[Outcome, ...]:
+    return propose(review, _report(report), checkouts)
+
+
+def _report(body: bytes) -> ClusterReport:
+    return wire.decode(body, ClusterReport, "The stored report")
+
+
+def _bill(bodies: Sequence[bytes]) -> BillSummary | None:
+    bills = [wire.decode(body, BillSummary, "The stored bill") for body in bodies]
+    if not bills:
+        return None
+    # Months from before a change of currency cannot be added to those after it.
+    currency = bills[-1].currency
+    months = (month for bill in bills if bill.currency == currency for month in bill.months)
+    return BillSummary(currency, tuple(months))

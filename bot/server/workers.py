@@ -1,0 +1,92 @@
+"""A pool of spawned processes, so that heavy work holds neither the event loop nor the GIL."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from datetime import timedelta
+from typing import TypeVar, TypeVarTuple
+
+from bot.model.duration import in_words
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+
+
+class WorkerError(Exception):
+    """The call's process died or ran out of time. Other calls are unharmed."""
+
+
+class Workers:
+    """Each process has its own executor: in a shared one, a crash fails every call in flight."""
+
+    def __init__(self, size: int, time_limit: timedelta) -> None:
+        self._time_limit = time_limit
+        self._all = [_Worker() for _ in range(size)]
+        # Last in, first out: a process is only started when the warm ones are busy.
+        self._idle = asyncio.LifoQueue[_Worker]()
+        for worker in self._all:
+            self._idle.put_nowait(worker)
+
+    async def run(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
+        """Cancelling the call kills its process."""
+        worker = await self._idle.get()
+        try:
+            return await asyncio.wait_for(
+                worker.run(function, *args), self._time_limit.total_seconds()
+            )
+        except TimeoutError as error:
+            raise WorkerError(
+                f"The work was stopped after {in_words(self._time_limit)}."
+            ) from error
+        finally:
+            self._idle.put_nowait(worker)
+
+    def close(self) -> None:
+        for worker in self._all:
+            worker.kill()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._executor: ProcessPoolExecutor | None = None
+        self._pid: int | None = None
+
+    async def run(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
+        loop = asyncio.get_running_loop()
+        try:
+            if self._executor is None:
+                spawn = multiprocessing.get_context("spawn")
+                self._executor = ProcessPoolExecutor(1, spawn, _follow_the_server)
+                self._pid = await loop.run_in_executor(self._executor, os.getpid)
+            return await loop.run_in_executor(self._executor, function, *args)
+        except BrokenProcessPool as error:
+            self.kill()
+            raise WorkerError("A worker process died, perhaps out of memory.") from error
+        except asyncio.CancelledError:
+            self.kill()
+            raise
+
+    def kill(self) -> None:
+        for process in multiprocessing.active_children():
+            if process.pid == self._pid:
+                process.kill()
+        if self._executor:
+            self._executor.shutdown(wait=False, cancel_futures=True)
+        self._executor = self._pid = None
+
+
+def _follow_the_server() -> None:
+    """Leave Ctrl-C to the server, and do not outlive it, even when it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def exit_with_the_server() -> None:
+        if server := multiprocessing.parent_process():
+            server.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_the_server, daemon=True).start()

@@ -1,0 +1,93 @@
+"""Starting, stopping and the daily job."""
+
+import os
+import socket
+import sqlite3
+from contextlib import closing
+
+import pytest
+from dbos import DBOSClient, DBOSPortableJSONSerializer
+
+from bot.model.report import ClusterReport
+from tests.support.command import nodeopt, refusal
+from tests.support.server import Server, holder, running_postgres, taken
+
+EMPTY = ClusterReport(kinds=("Node",))
+SHOP = {"clusters": {"shop": holder("shop")}}
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """The environment that selects it."""
+    if request.param == "sqlite":
+        yield {}
+        return
+    with running_postgres() as postgres:
+        yield {"NODEOPT_DATABASE_URL": postgres.new_database()}
+
+
+def run_the_daily_job(server):
+    url = server.env.get("NODEOPT_DATABASE_URL", f"sqlite:///{server.folder}/data/jobs.db")
+    client = DBOSClient(system_database_url=url, serializer=DBOSPortableJSONSerializer())
+    try:
+        assert client.get_schedule("daily")["schedule"] == "17 3 * * *"
+        client.trigger_schedule("daily").get_result(polling_interval_sec=0.05)
+    finally:
+        client.destroy()
+
+
+def test_an_acknowledged_report_survives_a_kill_and_is_reviewed_daily(tmp_path, database):
+    with Server(tmp_path, SHOP | {"reviews": {"after_push_seconds": 3600}}, env=database) as server:
+        for hours_ago in (9 * 24, 7 * 24, 0):
+            assert server.push_report("shop", taken(EMPTY, hours_ago))[0] == 201
+        server.kill()
+
+    with Server(tmp_path, SHOP, env=database) as server:
+        assert server.status_when("shop", lambda s: s["review"])["stored"]["reports"] == 3
+
+        status = server.reviewed_after("shop", lambda: run_the_daily_job(server))
+
+        assert status["failure"] is None
+        assert status["stored"]["reports"] == 2  # the oldest was pruned
+
+
+def test_a_cluster_that_fails_says_so_and_holds_up_no_other(tmp_path):
+    config = {"clusters": {name: holder(name) for name in ("broken", "shop")}}
+    with Server(tmp_path, config) as server:
+        for name in config["clusters"]:
+            server.reviewed_after(name, lambda name=name: server.push_report(name, taken(EMPTY)))
+        with closing(sqlite3.connect(tmp_path / "data/nodeopt.db")) as database, database:
+            database.execute("UPDATE reports SET body = x'00' WHERE cluster = 'broken'")
+
+        shop = server.reviewed_after("shop", lambda: run_the_daily_job(server))
+        broken = server.status_when("broken", lambda s: s["failure"])
+
+    assert shop["failure"] is None
+    assert "The stored report is not a valid" in broken["failure"]
+    assert broken["review"]["cluster"] == "broken"  # the earlier one
+
+
+@pytest.mark.parametrize(
+    ("github", "env", "message"),
+    [
+        ({}, {}, "Set github.private_key_file to a file that holds it, or set NODEOPT_GITHUB_"),
+        ({"private_key_file": "absent.pem"}, {}, "absent.pem: No such file"),
+        ({}, {"NODEOPT_GITHUB_PRIVATE_KEY": "hunter2"}, "is not an RSA private key"),
+    ],
+)
+def test_it_does_not_start_without_the_apps_key(tmp_path, github, env, message):
+    app = {"app_id": 1, "api_url": "http://127.0.0.1:1", **github}
+
+    arguments = Server(tmp_path, SHOP | {"github": app}).arguments()
+    said = refusal(nodeopt(*arguments, env=os.environ | env))
+
+    assert message in said
+    assert "hunter2" not in said
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_port_in_use_gets_one_message(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        said = refusal(nodeopt(*Server(tmp_path, SHOP).arguments(other.getsockname()[1])))
+
+    assert "Change --host or --port" in said

@@ -1,0 +1,63 @@
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from bot.server.config import ClusterConfig, Config, GitHubConfig
+from bot.server.status import Missing, Run, find_missing, is_current
+from bot.store.store import Holdings
+
+NOW = datetime(2026, 12, 25, 12, tzinfo=UTC)
+HOUR, MINUTE = timedelta(hours=1), timedelta(minutes=1)
+CLUSTER = ClusterConfig("hash", bill="main", repositories=("example-org/infra",))
+CONFIG = Config({"shop": CLUSTER}, github=GitHubConfig(app_id=1))
+HELD = Holdings(25, NOW - 24 * HOUR, NOW, date(2026, 12, 1))
+
+
+@pytest.mark.parametrize(
+    ("config", "held", "codes"),
+    [
+        (CONFIG, HELD, []),
+        (replace(CONFIG, github=None), HELD, ["app"]),
+        (CONFIG, replace(HELD, last_bill_month=None), ["bill"]),
+        (CONFIG, replace(HELD, first_report_at=NOW - 24 * HOUR + MINUTE), ["history"]),
+        (CONFIG, Holdings(2, NOW - 48 * HOUR, NOW - 6 * HOUR, HELD.last_bill_month), []),
+        (
+            CONFIG,
+            Holdings(2, NOW - 48 * HOUR, NOW - 6 * HOUR - MINUTE, HELD.last_bill_month),
+            ["fresh-report"],
+        ),
+        (
+            Config({"shop": ClusterConfig("hash")}),
+            Holdings(0, None, None, None),
+            ["app", "repository", "bill", "report"],
+        ),
+    ],
+)
+def test_everything_that_holds_back_a_pull_request_is_listed(config, held, codes):
+    assert [each.code for each in find_missing(config, "shop", held, NOW)] == codes
+
+
+def test_waiting_does_not_turn_one_report_into_a_days_history():
+    held = replace(HELD, reports=1, first_report_at=NOW)
+
+    history, stale = find_missing(CONFIG, "shop", held, NOW + 72 * HOUR)
+
+    assert "span 0 of the 24 hours" in history.message
+    assert "3 days old" in stale.message
+
+
+@pytest.mark.parametrize(
+    ("run", "missing_now", "current"),
+    [
+        (None, [], False),
+        (Run(NOW - 24 * HOUR, ()), [], True),
+        (Run(NOW - 26 * HOUR, ()), [], False),
+        (Run(NOW, (), failure="GitHub is down."), [], False),
+        (Run(NOW, ("app", "bill")), ["app", "bill"], True),
+        (Run(NOW, ("app", "bill")), ["app"], False),
+        (Run(NOW, ()), ["fresh-report"], True),
+    ],
+)
+def test_a_review_is_current_until_it_ages_or_gets_what_it_lacked(run, missing_now, current):
+    assert is_current(run, [Missing(code, "") for code in missing_now], NOW) is current

@@ -1,0 +1,191 @@
+"""From pushes over HTTP to a pull request, through `nodeopt serve` as a process."""
+
+import threading
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.fake_github import FakeGitHub
+from tests.support.server import Server, holder, taken
+from tests.support.shop import infra_files, shop_bill, shop_report
+
+REPOSITORY = "example-org/infra"
+REACT = "reactions/create-for-issue-comment"
+
+
+@pytest.fixture
+def github(tmp_path):
+    with FakeGitHub(tmp_path / "github") as github:
+        yield github
+
+
+@pytest.fixture
+def infra(github):
+    return github.create_repository(REPOSITORY, infra_files())
+
+
+@pytest.fixture
+def server(tmp_path, github):
+    """Not started yet."""
+    config = {
+        "clusters": {"shop": holder("shop", bill="main", repositories=[REPOSITORY])},
+        "bills": {"main": holder("main")},
+    }
+    return Server(tmp_path, config, github=github)
+
+
+def push_inputs(server, *hours_ago):
+    assert server.push_bill("main", shop_bill())[0] == 200
+    for hours in hours_ago:
+        assert server.push_report("shop", taken(shop_report(), hours))[0] == 201
+
+
+def general(status):
+    return next((pool for pool in status["pools"] if pool["pool"] == "general"), {})
+
+
+def wait_until_general(server, words):
+    return general(server.status_when("shop", lambda s: words in general(s).get("message", "")))
+
+
+def with_busier_pods(report):
+    """The pods of the `general` pool ask for twice the CPU."""
+    nodes = {node.name for node in report.nodes if node.pool == "general"}
+
+    def busier(pod):
+        requests = replace(pod.requests, cpu_millis=2 * pod.requests.cpu_millis)
+        return replace(pod, requests=requests) if pod.node in nodes else pod
+
+    return replace(report, pods=tuple(map(busier, report.pods)))
+
+
+def recheck(server, github, pull):
+    """The comment, once the review that it asks for is done."""
+    comment = pull.comment("/nodeopt recheck")
+    status = server.reviewed_after("shop", lambda: server.deliver(github.delivery(comment)))
+    assert status["failure"] is None
+    return comment
+
+
+def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
+    server, github, infra
+):
+    with server:
+        push_inputs(server, 0.5)
+        assert wait_until_general(server, "0 of the 24 hours")["outcome"] == "held"
+        assert github.requests == []
+
+        server.push_report("shop", taken(shop_report(), hours_ago=25))
+        outcome = wait_until_general(server, "#1")
+        [pull] = infra.pull_requests
+        [check] = pull.check_runs
+        assert (outcome["outcome"], outcome["url"]) == ("pull-request", pull.url)
+        assert pull.changed_files == ["clusters/shop/karpenter/pools.yaml"]
+        assert [line[0] + line[1:].strip() for line in pull.changed_lines] == [
+            '-values: ["4xlarge"]  # sized for the autumn sale',
+            '+values: ["4xlarge", "xlarge", "large"]  # sized for the autumn sale',
+            "-consolidationPolicy: WhenEmpty",
+            "-consolidateAfter: 24h",
+            "+consolidationPolicy: WhenEmptyOrUnderutilized",
+            "+consolidateAfter: 1h",
+        ]
+        assert (check.status, check.conclusion) == ("completed", "success")
+        assert "m6i.4xlarge" in check.summary
+
+        first_title = pull.title
+        server.push_report("shop", taken(with_busier_pods(shop_report()), hours_ago=0.25))
+        assert recheck(server, github, pull).reactions == ["eyes"]
+        assert infra.pull_requests == [pull]
+        assert pull.title != first_title
+        assert len(pull.commits) == len(pull.check_runs) == 1
+
+        earlier = len(github.writes)
+        server.push_report("shop", taken(with_busier_pods(shop_report())))
+        recheck(server, github, pull)
+        assert [write.operation for write in github.writes[earlier:]] == [REACT]
+
+    for secret in [github.webhook_secret, "PRIVATE KEY", "token-of", *github.tokens]:
+        assert secret not in server.log
+
+
+def test_only_a_signed_command_from_a_writer_is_obeyed_and_only_once(server, github, infra):
+    infra.push({"notes.txt": "Hello"}, branch="topic")
+    pull = infra.open_pull_request("topic")
+    forged, by_reader, by_writer, last = (
+        pull.comment("/nodeopt recheck", by) for by in ("alice", "rita", "alice", "alice")
+    )
+    with server:
+        assert server.deliver(github.delivery(forged, secret="a guess")) == (
+            401,
+            {"message": "The signature does not match the webhook secret."},
+        )
+        assert server.deliver(github.delivery(pull.comment("Looks good")))[0] == 200
+        assert server.deliver(github.delivery(by_reader))[0] == 202
+        assert server.deliver(delivery := github.delivery(by_writer))[0] == 202
+        server.until(lambda: server.events("recheck ignored") and by_writer.reactions)
+        assert server.deliver(delivery)[0] == 202
+        server.deliver(github.delivery(last))
+        server.until(lambda: last.reactions)
+
+    assert forged.reactions == by_reader.reactions == []
+    assert github.count(REACT) == 2
+
+
+def test_nothing_is_written_from_stale_reports_or_to_a_public_repository_unasked(
+    server, github, infra
+):
+    infra.private = False
+    with server:
+        push_inputs(server, 48, 7)
+        assert wait_until_general(server, "7 hours old")["outcome"] == "held"
+
+        server.push_report("shop", taken(shop_report()))
+        assert wait_until_general(server, "is public")["outcome"] == "held"
+
+        infra.push({"notes.txt": "Hello"}, branch="topic")
+        comment = infra.open_pull_request("topic").comment("/nodeopt recheck")
+        server.deliver(github.delivery(comment))
+        server.until(lambda: server.events("recheck ignored"))
+    assert github.writes == []
+
+    server.config["clusters"]["shop"]["allow_public_repositories"] = True
+    with server:
+        server.deliver(github.delivery(comment))
+        assert wait_until_general(server, "#2")["outcome"] == "pull-request"
+
+
+def test_an_uninstalled_app_and_then_a_refused_edit_each_show_in_the_status(server, github):
+    infra = github.create_repository(REPOSITORY, {"README.md": "The pools have moved."})
+    infra.installed = False
+    with server:
+        push_inputs(server, 25, 0.5)
+        status = server.status_when("shop", lambda s: s["failure"])
+        assert f"not installed on {REPOSITORY}" in status["failure"]
+        assert status["review"]["pools"]
+
+        infra.installed = True
+        server.push_report("shop", taken(shop_report()))
+        outcome = general(server.status_when("shop", general))
+
+    assert outcome["outcome"] == "refused"
+    assert outcome["refusal"]
+    assert github.writes == []
+
+
+@pytest.mark.parametrize("end", [Server.stop, Server.kill])
+def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github, infra, end):
+    reached, ended = threading.Event(), threading.Event()
+    github.before("pulls/create", lambda: (reached.set(), ended.wait()))
+    with server:
+        try:
+            push_inputs(server, 25, 0.5)
+            server.until(reached.is_set)
+            end(server)
+        finally:
+            ended.set()
+
+    with server:
+        wait_until_general(server, "#1")
+
+    [pull] = infra.pull_requests
+    assert len(pull.commits) == len(pull.check_runs) == 1
