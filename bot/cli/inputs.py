@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
+from bot.config_file import read_file
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
 from bot.model.record import Record
@@ -40,7 +41,7 @@ def read_inputs(
     now: str | None = None,
 ) -> Inputs:
     moment = _parse_time(now) if now else None
-    settings = read_settings(config) if config else Settings()
+    settings = read_file(config, Settings) if config else Settings()
     reports = read_reports(clusters)
     name = name or reports[-1].cluster
     return Inputs(

@@ -16,3 +16,8 @@ class Stored(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
     Its JSON leaves defaults out, so a default belongs to the stored format: never change one.
     """
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A mapping in a configuration file."""

@@ -1,7 +1,7 @@
-from bot.model.record import Record
+from bot.model.record import Section
 
 
-class Settings(Record):
+class Settings(Section):
     """What a user may tune in the review."""
 
     # One big node carries one set of DaemonSets, and takes more pods with it when it goes.

@@ -1,8 +1,12 @@
 """The server's configuration file. Each setting is declared here once, with its bounds."""
 
-from typing import Annotated, dataclass_transform
+from pathlib import Path
+from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
+
+from bot.config_file import Mistake, read_file, suggest
+from bot.model.record import Section
 
 # A description completes the sentence "It must be ...", in the message for a bad value.
 Name = Annotated[
@@ -37,11 +41,6 @@ TimeOfDay = Annotated[
     str,
     Meta(pattern=r"\A([01][0-9]|2[0-3]):[0-5][0-9]\Z", description="a time in UTC, such as 03:17"),
 ]
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    """A mapping in the file."""
 
 
 class ClusterConfig(Section):
@@ -99,3 +98,27 @@ class Config(Section):
             for name, cluster in self.clusters.items()
             if repository.lower() in map(str.lower, cluster.repositories)
         ]
+
+
+def read_config(path: Path) -> Config:
+    return read_file(path, Config, _check_bills, _check_tokens)
+
+
+def _check_bills(config: Config) -> None:
+    for name, cluster in config.clusters.items():
+        if cluster.bill and cluster.bill not in config.bills:
+            cure = suggest(cluster.bill, config.bills) if config.bills else "Add it there."
+            raise Mistake(("clusters", name, "bill"), f"is not one of `bills`. {cure}")
+
+
+def _check_tokens(config: Config) -> None:
+    holders: dict[tuple[str, str], ClusterConfig | BillConfig] = {
+        **{("clusters", name): cluster for name, cluster in config.clusters.items()},
+        **{("bills", name): bill for name, bill in config.bills.items()},
+    }
+    first_holder: dict[str, tuple[str, str]] = {}
+    for place, holder in holders.items():
+        if (first := first_holder.setdefault(holder.token_sha256, place)) != place:
+            raise Mistake(
+                (*place, "token_sha256"), f"repeats that of {'.'.join(first)}. Make it a new token."
+            )

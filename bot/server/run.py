@@ -18,8 +18,7 @@ from bot.model.errors import InputError
 from bot.server import secrets
 from bot.server.answers import answer_errors
 from bot.server.api import Api
-from bot.server.config import Config
-from bot.server.config_file import read_config
+from bot.server.config import Config, read_config
 from bot.server.jobs import Jobs
 from bot.server.logs import configure_logs
 from bot.server.reviewer import Reviewer

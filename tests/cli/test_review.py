@@ -80,3 +80,10 @@ def test_bad_input_gets_one_message(arguments, cause):
 def test_the_demo_never_writes_into_a_folder_in_use(tmp_path):
     (tmp_path / "mine").touch()
     assert "is not empty" in refusal(nodeopt("demo", "--dir", tmp_path))
+
+
+def test_a_misspelt_setting_gets_its_line_and_a_suggestion(tmp_path):
+    (tmp_path / "nodeopt.yml").write_text("# ours\nallow_large_nodes: true\n")
+    message = refusal(nodeopt("review", *SHOP, "--config", tmp_path / "nodeopt.yml"))
+    assert "nodeopt.yml:2" in message
+    assert "Did you mean allow_larger_nodes?" in message

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from bot.model.errors import InputError
-from bot.server.config_file import read_config
+from bot.server.config import read_config
 from tests.support.outside import ROOT
 
 GOOD = f"""\

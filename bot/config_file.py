@@ -1,14 +1,14 @@
-"""Read the configuration, or say where it is wrong and what would cure it.
+"""Read a configuration file, or say where it is wrong and what would cure it.
 
 No message repeats a value, which may be a token pasted in the wrong place.
 """
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import NoneType
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec.inspect import BoolType, IntType, Metadata, type_info
@@ -17,22 +17,25 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from bot.model.errors import InputError
-from bot.server.config import BillConfig, ClusterConfig, Config, Section
+from bot.model.record import Section
 
+Root = TypeVar("Root", bound=Section)
 Place = tuple[str | int, ...]
 
 
-class _Mistake(Exception):
+class Mistake(Exception):
     def __init__(self, place: Place, problem: str) -> None:
         name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in place)
         super().__init__(f"{name.removeprefix('.') or 'the file'} {problem}")
         self.place = place
 
 
-def read_config(path: Path) -> Config:
+def read_file(path: Path, kind: type[Root], *checks: Callable[[Root], None]) -> Root:
+    """Each of `checks` may raise a `Mistake` that no single value shows."""
     try:
         text = path.read_bytes()
         data = YAML(typ="safe", pure=True).load(text)
+        data = {} if data is None else data  # only comments
     except OSError as error:
         raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from error
     except MarkedYAMLError as error:
@@ -43,11 +46,11 @@ def read_config(path: Path) -> Config:
         raise InputError(f"{path} is not valid YAML. Save it as UTF-8 text.") from error
 
     try:
-        _check(data, Config, ())
-        config = msgspec.convert(data, Config)
-        _check_bills(config)
-        _check_tokens(config)
-    except _Mistake as mistake:
+        _check(data, kind, ())
+        config = msgspec.convert(data, kind)
+        for check in checks:
+            check(config)
+    except Mistake as mistake:
         line = _line(YAML(typ="safe", pure=True).compose(text), mistake.place)
         raise InputError(f"{path}:{line}: {mistake}") from None
     return config
@@ -61,12 +64,12 @@ def _check(value: object, kind: Any, place: Place) -> None:
             _check(value, parts[0], place)
     elif get_origin(kind) is tuple:
         if not isinstance(value, list):
-            raise _Mistake(place, "must be a list: put it in [ ].")
+            raise Mistake(place, "must be a list: put it in [ ].")
         for index, item in enumerate(value):
             _check(item, parts[0], (*place, index))
     elif get_origin(kind) is dict:
         if not isinstance(value, dict):
-            raise _Mistake(place, "must be a mapping, with each name as a key.")
+            raise Mistake(place, "must be a mapping, with each name as a key.")
         for name, item in value.items():
             _check(name, parts[0], (*place, str(name)))
             _check(item, parts[1], (*place, name))
@@ -79,14 +82,14 @@ def _check(value: object, kind: Any, place: Place) -> None:
 def _check_section(value: object, kind: type[Section], place: Place) -> None:
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     if not isinstance(value, dict):
-        raise _Mistake(place, f"must be a mapping. Its keys can be: {', '.join(fields)}.")
+        raise Mistake(place, f"must be a mapping. Its keys can be: {', '.join(fields)}.")
     for key, item in value.items():
         if key not in fields:
-            raise _Mistake((*place, str(key)), f"is not a setting. {_suggest(str(key), fields)}")
+            raise Mistake((*place, str(key)), f"is not a setting. {suggest(str(key), fields)}")
         _check(item, fields[key].type, (*place, key))
     for field in fields.values():
         if field.required and field.name not in value:
-            raise _Mistake(place, f"has no {field.name}. Add it.")
+            raise Mistake(place, f"has no {field.name}. Add it.")
 
 
 def _check_scalar(value: object, kind: Any, place: Place) -> None:
@@ -104,30 +107,10 @@ def _check_scalar(value: object, kind: Any, place: Place) -> None:
             wanted = "true or false"
         case _:
             wanted = "text"
-    raise _Mistake(place, f"must be {wanted}.")
+    raise Mistake(place, f"must be {wanted}.")
 
 
-def _check_bills(config: Config) -> None:
-    for name, cluster in config.clusters.items():
-        if cluster.bill and cluster.bill not in config.bills:
-            cure = _suggest(cluster.bill, config.bills) if config.bills else "Add it there."
-            raise _Mistake(("clusters", name, "bill"), f"is not one of `bills`. {cure}")
-
-
-def _check_tokens(config: Config) -> None:
-    holders: dict[tuple[str, str], ClusterConfig | BillConfig] = {
-        **{("clusters", name): cluster for name, cluster in config.clusters.items()},
-        **{("bills", name): bill for name, bill in config.bills.items()},
-    }
-    first_holder: dict[str, tuple[str, str]] = {}
-    for place, holder in holders.items():
-        if (first := first_holder.setdefault(holder.token_sha256, place)) != place:
-            raise _Mistake(
-                (*place, "token_sha256"), f"repeats that of {'.'.join(first)}. Make it a new token."
-            )
-
-
-def _suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(choices), n=1)
     return f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(choices)}."
 
