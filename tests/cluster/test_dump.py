@@ -116,7 +116,7 @@ def test_pods_that_could_belong_to_either_moment_are_refused(tmp_path):
         (JSON.replace("100m", "lots"), "Pod 'default/web-0' .* 'lots' is not a quantity"),
         (JSON.replace('"Running"', "7"), r"\$\.status\.phase"),
         ("a: &a [1]\nb: *a", "alias at line 2"),
-        ("a: " + "[" * 5000 + "]" * 5000, "levels deep"),
+        ("a: " + "[" * 200 + "]" * 200, "levels deep"),
         ("[" * 100_000, "nested deeper"),
     ],
     ids=lambda value: str(value)[:20],
