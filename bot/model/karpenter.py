@@ -52,6 +52,10 @@ class NodePoolSpec(Stored):
         return self.node_class_group == keys.AUTO_MODE_DOMAIN
 
     @property
+    def evicts_to_consolidate(self) -> bool:
+        return self.consolidation_policy != "WhenEmpty" and self.consolidate_after != "Never"
+
+    @property
     def label_domain(self) -> str:
         return keys.AUTO_MODE_DOMAIN if self.auto_mode else keys.KARPENTER_DOMAIN
 

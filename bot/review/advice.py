@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from bot.model import keys
-from bot.model.changes import DISRUPTION_FIELDS, POLICY, Change, apply_changes
+from bot.model.changes import DISRUPTION_FIELDS, Change, apply_changes
 from bot.model.duration import in_words, parse_timer
 from bot.model.karpenter import NodePoolSpec
 from bot.model.pods import Preferences
 from bot.model.record import Record
 from bot.model.text import code, count, names
-from bot.review.budgets import most_at_once
+from bot.review.budgets import Reason, most_at_once
 from bot.review.forecast import Forecast
 from bot.review.pool import Pool
 from bot.review.prices import Basis
@@ -41,13 +41,15 @@ def arrival(rollout: Rollout) -> str:
 
 def effect(rollout: Rollout) -> str:
     pool, forecast = rollout.pool, rollout.forecast
-    at_once = most_at_once(rollout.spec.budgets, "Underutilized", len(pool.hosts), pool.cluster.now)
+    reason: Reason = "Underutilized" if forecast.evicted else "Empty"
+    at_once = most_at_once(rollout.spec.budgets, reason, len(pool.hosts), pool.cluster.now)
     launched = len(forecast.nodes) - len(pool.hosts) + len(forecast.removed)
+    evictions = f"evicts {count(len(forecast.evicted), 'pod')}, some perhaps more than once"
     return (
-        f"No node drifts. Karpenter should drain {len(forecast.removed)} of the "
-        f"{count(len(pool.hosts), 'node')}, at most {at_once} at a time, and "
-        f"{'launch none' if not launched else 'end with ' + count(launched, 'new one')}. "
-        f"That evicts {count(len(forecast.evicted), 'pod')}, some perhaps more than once."
+        f"No node drifts. Karpenter should drain {count(len(forecast.removed), 'node')} of "
+        f"{len(pool.hosts)}, at most {at_once} at a time, and "
+        f"{'end with ' + count(launched, 'new one') if launched else 'launch none'}. "
+        f"That {evictions if forecast.evicted else 'evicts no pod'}."
     )
 
 
@@ -69,7 +71,7 @@ def steps(rollout: Rollout) -> tuple[str, ...]:
         alone and f"Give {names(alone)} a second replica, or accept a short outage.",
         "Merge, and see that the change is live: "
         f"{code(f'kubectl get nodepool {shlex.quote(name)} -o yaml')}.",
-        f"Watch the nodes go from {len(pool.hosts)} to {len(rollout.forecast.nodes)}: "
+        f"Watch the pool settle at about {count(len(rollout.forecast.nodes), 'node')}: "
         f"{code(f'kubectl get nodeclaims -l {selector} -w')}.",
         "See that no pod is left waiting: "
         f"{code('kubectl get pods -A --field-selector status.phase=Pending')}.",
@@ -89,7 +91,7 @@ def _single_replicas(rollout: Rollout) -> list[str]:
 
 
 def _lasting_evictions(rollout: Rollout) -> str | None:
-    if all(change.field != POLICY for change in rollout.changes):
+    if rollout.pool.spec.evicts_to_consolidate or not rollout.spec.evicts_to_consolidate:
         return None
     workloads = {pod.workload_key for pod in rollout.pool.pods}
     return (
@@ -134,7 +136,7 @@ def _less_headroom(rollout: Rollout) -> str:
     before = sum(pool.offering_of(host).instance.vcpus for host in pool.hosts)
     after = sum(offering.instance.vcpus for offering in rollout.forecast.nodes)
     return (
-        f"The pods request {cores:g} cores, and the pool goes from {before} vCPUs to {after}. "
+        f"The pool goes from {before} vCPUs to {after}, of which its pods request {cores:g}. "
         "Pods that use more than they request have less to borrow, and a burst waits for a node."
     )
 

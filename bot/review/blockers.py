@@ -60,7 +60,7 @@ def nowhere_else(pod: Pod, cluster: Cluster) -> Verdict:
         others = (host for host in scheduler.hosts.values() if host is not own and host.usable)
         if any(scheduler.fits(moved, host) for host in others):
             return None
-        if any(launcher.can_serve(moved) for launcher in cluster.launchers.values()):
+        if any(launcher.can_serve(moved, own) for launcher in cluster.launchers.values()):
             return None
     return "nowhere-else", "No other node can take it, and no NodePool can launch one that would."
 

@@ -58,6 +58,10 @@ class _Replay:
         self._offerings = pool.comparable(pool.launcher.offerings(spec.requirements))
 
     def settle(self) -> list[Host]:
+        # Pending pods are about to take whatever room suits them.
+        pods = self._pool.cluster.report.pods
+        pending = (pod for pod in pods if pod.node is None and not pod.terminating)
+        self._scheduler.place(pending, [host for host in self._hosts if host.usable])
         if parse_timer(self._spec.consolidate_after) != NEVER:
             while self._delete_empty() or self._merge() or self._shrink():
                 pass

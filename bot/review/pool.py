@@ -110,6 +110,6 @@ class Pool:
             return f"nodeopt cannot tell where else it may run: it has {listed(unreadable)}."
         with scheduler.trial():
             scheduler.unbind(pod, host)
-            if not self.launcher.can_serve(pod):
+            if not self.launcher.can_serve(pod, host):
                 return "No new node of this pool could take it."
         return None

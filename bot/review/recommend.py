@@ -71,9 +71,11 @@ def _must_not_change(pool: Pool) -> str | None:
 
 def _possible_changes(pool: Pool, fitted: Sequence[Placement]) -> list[Change]:
     spec = pool.spec
+    if _would_be_lost(pool):
+        return []
     changes = changes_to_allow(pool, (each.offering.instance for each in fitted if not each.node))
     legacy = pool.node_pool.api_version == "v1beta1"
-    if spec.consolidation_policy == "WhenEmpty" and not _would_be_lost(pool) and not legacy:
+    if spec.consolidation_policy == "WhenEmpty" and not legacy:
         changes.append(change_to(spec, POLICY, "WhenEmptyOrUnderutilized"))
     if parse_timer(spec.consolidate_after) > timedelta(hours=1) and not legacy:
         changes.append(change_to(spec, CONSOLIDATE_AFTER, _LONGEST_WAIT))
@@ -95,16 +97,18 @@ def _useful(pool: Pool, changes: list[Change]) -> list[Change]:
 
 
 def _would_be_lost(pool: Pool) -> list[Pod]:
-    """Pods that Karpenter will evict if allowed to, though they cannot simply start again."""
-    volumes = pool.cluster.scheduler.volumes
+    """Pods that an edit could get evicted, though they cannot simply start again.
+
+    Jobs and bare pods in a pool that already consolidates live with it. A local volume never does.
+    """
+    volumes, sheltered = pool.cluster.scheduler.volumes, not pool.spec.evicts_to_consolidate
     return [
         pod
         for pod in pool.pods
         if pod.annotations.get(keys.DO_NOT_DISRUPT) != "true"
         and (
-            pod.controller is None
-            or pod.controlled_by("Job")
-            or any(mount.local for mount in volumes.mounts(pod))
+            any(mount.local for mount in volumes.mounts(pod))
+            or (sheltered and (pod.controller is None or pod.controlled_by("Job")))
         )
     ]
 
@@ -115,7 +119,7 @@ def _out_of_reach(pool: Pool, unaided_monthly: Decimal) -> str:
         return "by our replay, today's settings already let Karpenter go as far as it can"
     if not most_at_once(spec.budgets, "Underutilized", len(pool.hosts), cluster.now):
         return "its disruption budgets never let an underutilized node go"
-    if spec.consolidation_policy == "WhenEmpty" and (lost := _would_be_lost(pool)):
+    if lost := _would_be_lost(pool):
         return (
             f"consolidation would evict {names(pod.workload_key for pod in lost)}, whose work or "
             f"data would be lost. Annotate those pods {code(f'{keys.DO_NOT_DISRUPT}: true')} first"

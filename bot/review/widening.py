@@ -12,8 +12,6 @@ from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.volumes import with_aliases
 
-_SIZE_KEYS = ("instance-size", "instance-cpu", "instance-memory", "instance-type")
-
 
 def candidates(pool: Pool) -> list[Offering]:
     """What the fit may buy, cheapest first."""
@@ -52,11 +50,13 @@ def changes_to_allow(pool: Pool, instances: Iterable[InstanceType]) -> list[Chan
 
 def _pins(pool: Pool) -> list[Requirement]:
     """The lists that hold the pool to one size."""
+    by_size = (f"{pool.spec.label_domain}/instance-{key}" for key in ("size", "cpu", "memory"))
+    size_keys = {keys.INSTANCE_TYPE, *by_size}
     entries = [each for each in pool.spec.requirements if each.operator == "In"]
     return [
         entry
         for entry in entries
-        if entry.key.rpartition("/")[2] in _SIZE_KEYS
+        if keys.ALIASES.get(entry.key, entry.key) in size_keys
         and len({value.rpartition(".")[2] for value in entry.values}) == 1
         # A change gives every list on a key the same values, which must not narrow one.
         and all(other.values == entry.values for other in entries if other.key == entry.key)

@@ -102,11 +102,25 @@ class Launcher:
         sites = range(len(self.sites))
         return next((site for site in sites if self.could_hold(pods, needed, offering, site)), None)
 
-    def can_serve(self, pod: Pod) -> bool:
-        """Whether some node that the pool may launch would take the pod, which is not bound."""
-        return any(
-            self.site_for([pod], pod.requests, each) is not None for each in self.offerings()
-        )
+    def can_serve(self, pod: Pod, leaving: Host | None = None) -> bool:
+        """Whether some node that the pool may launch would take the pod, which is not bound.
+
+        The neighbours on `leaving` that it must be with come along.
+        """
+        wanted = [term.pods.labels for term in pod.rules.affinity if term.pods.labels is not None]
+        neighbours = leaving.movable() if leaving and wanted else []
+        company = [each for each in neighbours if all(matches(s, each.labels) for s in wanted)][:1]
+        if self._holds_somewhere([pod]):
+            return True
+        if not (leaving and company):
+            return False
+        with self._scheduler.trial():
+            self._scheduler.unbind(company[0], leaving)
+            return self._holds_somewhere([pod, *company])
+
+    def _holds_somewhere(self, pods: Sequence[Pod]) -> bool:
+        needed = Resources.total(pod.requests for pod in pods)
+        return any(self.site_for(pods, needed, each) is not None for each in self.offerings())
 
     def _allowed_by(self, requirements: Selector) -> Iterator[Offering]:
         if not self.sites:

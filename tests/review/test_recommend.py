@@ -12,12 +12,18 @@ from bot.model.labels import matches
 from tests.support.objects import (
     FAMILY,
     SIZE,
+    apart,
+    bound_volume,
+    expression,
     karpenter,
+    mounts,
     node,
     node_pool,
     pod,
     replicas,
     report,
+    term,
+    together,
 )
 from tests.support.reviews import bill, changes_of, pool_review, review, types_of, usage
 from tests.support.shop import shop_bill, shop_objects
@@ -35,7 +41,7 @@ def test_a_pinned_idle_pool_gains_a_size_and_consolidates():
         "consolidateAfter": "1h",
     }
     assert pool.recommendation.monthly_saving == Decimal(1752 - 146)
-    assert "drain 3 of the 3 nodes, at most 1 at a time" in pool.recommendation.effect
+    assert "drain 3 nodes of 3, at most 1 at a time" in pool.recommendation.effect
 
 
 def test_the_saving_leaves_out_what_karpenter_would_do_unaided():
@@ -99,11 +105,10 @@ def test_a_pool_that_cannot_move_is_declined_with_the_reason(fields, reason):
     )
 
 
+@pytest.mark.parametrize("off", [{"policy": "WhenEmpty"}, {"after": "Never"}])
 @pytest.mark.parametrize("owner", ["Job", None])
-def test_consolidation_is_not_turned_on_over_pods_that_it_would_kill(owner):
-    pool = pool_review(
-        node_pool(requirements=PIN, policy="WhenEmpty"), BIG, WEB, pod("build-1", owner=owner)
-    )
+def test_consolidation_is_not_turned_on_over_pods_that_it_would_kill(owner, off):
+    pool = pool_review(node_pool(requirements=PIN, **off), BIG, WEB, pod("build-1", owner=owner))
     assert "`default/build" in pool.declined
     assert keys.DO_NOT_DISRUPT in pool.declined
 
@@ -150,3 +155,25 @@ def test_the_order_of_a_dump_changes_no_byte_of_the_review():
         msgspec.json.encode(review(each, bill=shop_bill())) for each in (objects, shuffled)
     )
     assert first == second
+
+
+def test_no_smaller_size_is_offered_to_a_node_that_holds_a_local_volume():
+    disk = bound_volume("disk", expression(keys.HOSTNAME, "In", "a"), local=True)
+    pods = [pod("db-0", volumes=mounts("disk")), pod(on="b", affinity=apart(term("db")))]
+    assert "`default/db`" in pool_review(node_pool(requirements=PIN), BIG[:2], disk, pods).declined
+
+
+def test_a_label_of_the_users_own_is_no_size_pin():
+    pool = pool_review(node_pool(requirements=PIN | {"example.com/instance-type": ["x"]}), BIG, WEB)
+    assert list(changes_of(pool)) == [SIZE]
+
+
+def test_pods_that_must_be_together_move_together():
+    pods = [pod(affinity=together(term("cache"))), pod("cache-0")]
+    pool = pool_review(node_pool(requirements=PIN), BIG[0], pods)
+    assert types_of(pool.recommendation.forecast) == {"m6i.large": 1}
+
+
+def test_a_node_that_a_pending_pod_is_about_to_fill_is_no_saving():
+    pods = [pod(cpu="15"), pod("web-1", None, cpu="15")]
+    assert pool_review(node_pool(after="Never"), BIG[:2], pods).recommendation is None
