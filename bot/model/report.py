@@ -63,6 +63,15 @@ class StorageClass(Stored):
     allowed_topologies: tuple[NodeTerm, ...] | None = None
 
 
+class VolumeUsage(Stored):
+    """The most that a claim held at, or in the day before, one moment."""
+
+    namespace: str
+    claim: str
+    at: datetime
+    used_bytes: int
+
+
 class Event(Stored):
     """One of Karpenter's disruption or interruption events."""
 
@@ -110,6 +119,10 @@ class ClusterReport(Stored):
     karpenter: Autoscaler | None = None
     cluster_autoscaler: Autoscaler | None = None
     applications: tuple[ArgoApplication, ...] = ()
+    # Only an agent can tell these.
+    unread: dict[str, str] = field(default_factory=dict)  # why a kind is missing from `kinds`
+    departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went
+    volume_usage: tuple[VolumeUsage, ...] = ()
 
     def node_pool(self, name: str) -> NodePool | None:
         return next((pool for pool in self.node_pools if pool.name == name), None)
