@@ -22,6 +22,7 @@ _WITHOUT: dict[Fact, str] = {
     "instances": "no cost can be tied to a single node",
     "platform": "some hours have an unknown platform",
     "reserved_rate": "Reserved hours tell no On-Demand rate",
+    "unused_commitments": "unused commitments are not known",
 }
 _LABELS = ("Region", "Type", "Platform", "Purchase")
 _FIGURES = ("Hours", "Unblended", "Amortised", "Rate")

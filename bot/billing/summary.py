@@ -128,6 +128,8 @@ def _matters(column: MissingColumn, usage: Sequence[InstanceUsage]) -> bool:
             return any(row.platform == ec2.UNKNOWN_PLATFORM for row in usage)
         case "reserved_rate":
             return any(row.purchase == "reserved" for row in usage)
+        case "unused_commitments":
+            return any(row.purchase in ("reserved", "savings_plan") for row in usage)
 
 
 def _by_day(row: Charge, figures: Figures) -> Iterator[tuple[date, Figures]]:

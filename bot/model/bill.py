@@ -1,7 +1,7 @@
 """What the review needs of an AWS bill. Money is in the bill's currency, net of discounts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from typing import ClassVar, Literal
@@ -9,7 +9,11 @@ from typing import ClassVar, Literal
 from bot.model.record import Record, Stored
 
 Purchase = Literal["on_demand", "reserved", "savings_plan", "spot"]
-Fact = Literal["currency", "instances", "platform", "reserved_rate"]
+Fact = Literal["currency", "instances", "platform", "reserved_rate", "unused_commitments"]
+Granularity = Literal["hourly", "daily", "monthly"]
+# A reservation or an EC2 Instance plan frees only into its own family and region. A Compute plan
+# frees into any. "savings_plan" is a plan whose kind the bill does not tell: assume the narrower.
+Commitment = Literal["reserved", "instance_plan", "compute_plan", "savings_plan"]
 
 
 class InstanceUsage(Stored):
@@ -52,6 +56,76 @@ class InstanceSpend(Stored):
     amortized_cost: Decimal
 
 
+class PoolSpend(Stored):
+    """One day of the instances with one cluster and pool tag. Either may be blank, not both."""
+
+    day: date
+    cluster: str
+    pool: str
+    purchase: Purchase
+    hours: Decimal
+    amortized_cost: Decimal
+
+
+class UncoveredSpend(Stored):
+    """One day of a family's On-Demand spend, which a freed commitment could take up."""
+
+    day: date
+    region: str
+    family: str  # m5, c7g...
+    cost: Decimal
+    by_hour: tuple[Decimal, ...] = ()  # 24 costs from 00:00 UTC, on an hourly bill only
+
+
+class CoveredSpend(Stored):
+    """One day of a family's hours under one kind of commitment, at On-Demand prices."""
+
+    day: date
+    region: str
+    family: str
+    commitment: Commitment
+    on_demand_cost: Decimal
+
+
+class UnusedCommitment(Stored):
+    """What a month's commitments of one scope cost and did not cover."""
+
+    commitment: Commitment
+    region: str  # blank for a Compute plan, or where the bill does not tell. Likewise the family.
+    family: str
+    cost: Decimal
+
+
+class StorageUsage(Stored):
+    """A month of one EBS volume type, without IOPS, throughput or snapshots."""
+
+    region: str
+    volume_type: str  # as the EC2 API spells it: gp3, io1, standard...
+    gib_months: Decimal
+    cost: Decimal
+    rated_gib_months: Decimal  # as for instances: no free tier, no Local Zone
+    rated_cost: Decimal
+
+
+class VolumeSpend(Stored):
+    """A month of one volume's storage. Only a bill with resource ids has these."""
+
+    volume_id: str
+    region: str
+    volume_type: str
+    gib_months: Decimal
+    cost: Decimal
+
+
+class AutoModeFee(Stored):
+    """A month of what EKS Auto Mode adds to one instance type."""
+
+    region: str
+    instance_type: str
+    hours: Decimal
+    cost: Decimal
+
+
 class MissingColumn(Stored, order=True):
     """A column that the bill was read without, and what only that column could have told."""
 
@@ -67,6 +141,14 @@ class BillMonth(Stored):
     spend: tuple[InstanceSpend, ...] = ()
     ebs_storage_cost: Decimal = Decimal(0)
     missing_columns: tuple[MissingColumn, ...] = ()
+    granularity: Granularity | None = None  # None with no instance hours, or in an older summary
+    pools: tuple[PoolSpend, ...] = ()
+    uncovered: tuple[UncoveredSpend, ...] = ()
+    covered: tuple[CoveredSpend, ...] = ()
+    unused_commitments: tuple[UnusedCommitment, ...] = ()
+    storage: tuple[StorageUsage, ...] = ()
+    volumes: tuple[VolumeSpend, ...] = ()
+    auto_mode_fees: tuple[AutoModeFee, ...] = ()
 
 
 class BillSummary(Stored):
@@ -88,6 +170,22 @@ class BillSummary(Stored):
     def ebs_storage_cost(self) -> Decimal:
         return sum((month.ebs_storage_cost for month in self.months), Decimal(0))
 
+    def storage_prices(self) -> dict[tuple[str, str], Decimal]:
+        """The price of a GiB-month, by region and volume type."""
+        return _rates(
+            ((row.region, row.volume_type), row.rated_cost, row.rated_gib_months)
+            for month in self.months
+            for row in month.storage
+        )
+
+    def auto_mode_rates(self) -> dict[tuple[str, str], Decimal]:
+        """The fee for an hour, by region and instance type."""
+        return _rates(
+            ((row.region, row.instance_type), row.cost, row.hours)
+            for month in self.months
+            for row in month.auto_mode_fees
+        )
+
     def totals(self) -> Iterator[InstanceTotal]:
         days: dict[tuple[str, str, str, Purchase], list[InstanceUsage]] = defaultdict(list)
         for row in self.usage():
@@ -102,3 +200,14 @@ class BillSummary(Stored):
                 amortized_cost=sum((row.amortized_cost for row in rows), Decimal(0)),
                 hourly_rate=round(rated_cost / rated_hours, 6) if rated_hours else None,
             )
+
+
+def _rates(
+    rows: Iterable[tuple[tuple[str, str], Decimal, Decimal]],
+) -> dict[tuple[str, str], Decimal]:
+    costs: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
+    quantities: dict[tuple[str, str], Decimal] = defaultdict(Decimal)
+    for key, cost, quantity in rows:
+        costs[key] += cost
+        quantities[key] += quantity
+    return {key: round(costs[key] / quantities[key], 6) for key in sorted(costs) if quantities[key]}
