@@ -67,7 +67,7 @@ def report_of(objects: Iterable[object], source: str) -> ClusterReport:
             raise InputError(
                 f"{source} holds a value that JSON has no form for: {error}."
             ) from error
-    return inventory.report()
+    return inventory.report(relevant_only=False)
 
 
 def _name(path: Path) -> str:

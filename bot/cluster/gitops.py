@@ -1,22 +1,33 @@
-"""Argo CD's objects, less everything that can hold a secret."""
+"""The marks that deploy tools leave, and the objects that those lead to."""
 
 import re
+from collections.abc import Iterable
 
-from msgspec import Raw, field
+from msgspec.structs import replace
 
-from bot.cluster.schema import Metadata, Object, Schema, only
-from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource, DeployMarks
+from bot.cluster.schema import Metadata, only
+from bot.model.gitops import (
+    ARGO_INSTANCE_LABELS,
+    ARGO_TRACKING_ID,
+    ArgoApplication,
+    DeployMarks,
+    FluxKustomization,
+    FluxRelease,
+    FluxSource,
+)
+from bot.model.report import ClusterReport
+
+_Deployer = ArgoApplication | FluxKustomization | FluxRelease
 
 _ANNOTATIONS = {
-    "argocd.argoproj.io/tracking-id",
+    ARGO_TRACKING_ID,
     "argocd.argoproj.io/installation-id",
     "meta.helm.sh/release-name",
     "meta.helm.sh/release-namespace",
 }
 _LABELS = {
-    "app.kubernetes.io/instance",
+    *ARGO_INSTANCE_LABELS,
     "app.kubernetes.io/managed-by",
-    "argocd.argoproj.io/instance",
     "helm.sh/chart",
     "helm.toolkit.fluxcd.io/name",
     "helm.toolkit.fluxcd.io/namespace",
@@ -39,91 +50,28 @@ def without_credentials(url: str) -> str:
     return _CREDENTIALS.sub("", url).partition("?")[0] if "://" in url else url
 
 
-class _Helm(Schema):
-    release_name: str = ""
-    value_files: tuple[str, ...] = ()
-    ignore_missing_value_files: bool = False
-    values: Raw = Raw()
-    values_object: Raw = Raw()
-    parameters: Raw = Raw()
-    file_parameters: Raw = Raw()
-
-    def helm(self) -> ArgoHelm:
-        inline = {
-            "values": self.values,
-            "valuesObject": self.values_object,
-            "parameters": self.parameters,
-            "fileParameters": self.file_parameters,
-        }
-        return ArgoHelm(
-            self.release_name,
-            tuple(map(without_credentials, self.value_files)),
-            self.ignore_missing_value_files,
-            tuple(name for name, raw in inline.items() if len(raw)),
-        )
-
-
-class _Source(Schema):
-    repo_url: str = field(name="repoURL")
-    target_revision: str = ""
-    path: str = ""
-    chart: str = ""
-    ref: str = ""
-    directory: ArgoDirectory | None = None
-    helm: _Helm | None = None
-    kustomize: Schema | None = None
-    plugin: Schema | None = None
-
-    def source(self) -> ArgoSource:
-        return ArgoSource(
-            repo_url=without_credentials(self.repo_url),
-            revision=self.target_revision,
-            path=self.path,
-            chart=self.chart,
-            ref=self.ref,
-            directory=self.directory,
-            helm=self.helm.helm() if self.helm else None,
-            kustomize=self.kustomize is not None,
-            plugin=self.plugin is not None,
-        )
+def with_relevant_deployers(report: ClusterReport) -> ClusterReport:
+    """Only the Argo CD and Flux objects that deploy a pool, or that deploy one of those."""
+    candidates = [*report.applications, *report.flux_kustomizations, *report.flux_releases]
+    marks = [each.marks for each in (*report.node_pools, *report.node_classes)]
+    kept: list[_Deployer] = []
+    while found := [each for each in candidates if _deploys_any(each, marks)]:
+        kept += found
+        candidates = [each for each in candidates if each not in found]
+        marks = [each.marks for each in found]
+    sources = {each.source for each in kept if not isinstance(each, ArgoApplication)}
+    return replace(
+        report,
+        applications=tuple(each for each in report.applications if each in kept),
+        flux_kustomizations=tuple(each for each in report.flux_kustomizations if each in kept),
+        flux_releases=tuple(each for each in report.flux_releases if each in kept),
+        flux_repositories=tuple(
+            each
+            for each in report.flux_repositories
+            if FluxSource("GitRepository", each.namespace, each.name) in sources
+        ),
+    )
 
 
-class _Destination(Schema):
-    namespace: str = ""
-    name: str = ""
-    server: str = ""
-
-
-class _Automated(Schema):
-    enabled: bool = True
-
-
-class _SyncPolicy(Schema):
-    automated: _Automated | None = None
-
-
-class _ApplicationSpec(Schema):
-    source: _Source | None = None
-    sources: tuple[_Source, ...] = ()
-    destination: _Destination = _Destination()
-    sync_policy: _SyncPolicy = _SyncPolicy()
-
-
-class ApplicationObject(Object):
-    spec: _ApplicationSpec
-
-    def record(self) -> ArgoApplication:
-        spec, owner = self.spec, self.metadata.controller
-        sources = spec.sources or ((spec.source,) if spec.source else ())
-        automated = spec.sync_policy.automated
-        return ArgoApplication(
-            namespace=self.metadata.namespace,
-            name=self.metadata.name,
-            sources=tuple(source.source() for source in sources),
-            destination_namespace=spec.destination.namespace,
-            destination_cluster=spec.destination.name
-            or without_credentials(spec.destination.server),
-            auto_sync=automated is not None and automated.enabled,
-            application_set=owner.name if owner and owner.kind == "ApplicationSet" else None,
-            marks=deploy_marks(self.metadata),
-        )
+def _deploys_any(deployer: _Deployer, marks: Iterable[DeployMarks]) -> bool:
+    return any(deployer.is_named_by(each) for each in marks)

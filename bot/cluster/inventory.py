@@ -8,13 +8,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from bot.cluster.gitops import with_relevant_deployers
+from bot.cluster.karpenter import Provisioner
 from bot.cluster.kinds import Kind
 from bot.cluster.nodes import AttachLimits, Namespace
 from bot.cluster.schema import Object
 from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
 from bot.model.errors import InputError
-from bot.model.gitops import ArgoApplication
+from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease, FluxRepository
 from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.nodes import Node
 from bot.model.pods import Pod
@@ -24,7 +26,9 @@ from bot.model.report import (
     ClusterReport,
     DisruptionBudget,
     Event,
+    HorizontalAutoscaler,
     StorageClass,
+    VerticalAutoscaler,
     Volume,
 )
 from bot.model.review import AutoscalerName
@@ -56,7 +60,8 @@ class Inventory:
     def names(self, kind: str) -> set[str]:
         return {name for of_kind, _, name in self._records if of_kind == kind}
 
-    def report(self) -> ClusterReport:
+    def report(self, relevant_only: bool = True) -> ClusterReport:
+        """`relevant_only` drops the Argo CD and Flux objects that deploy no pool."""
         by_type: dict[type, list[Any]] = defaultdict(list)
         for key in sorted(self._records):
             record = self._records[key][1]
@@ -71,7 +76,7 @@ class Inventory:
             for each in all_of(Controller)
         }
         karpenter = _autoscaler("karpenter", controllers.values())
-        return ClusterReport(
+        report = ClusterReport(
             taken_at=self.seen_at,
             cluster=karpenter.settings.get("cluster-name") if karpenter else None,
             kinds=tuple(sorted(self.kinds)),
@@ -80,17 +85,24 @@ class Inventory:
             workloads=tuple(each.workload for each in controllers.values()),
             namespaces={each.name: each.labels for each in all_of(Namespace)},
             disruption_budgets=all_of(DisruptionBudget),
+            horizontal_autoscalers=all_of(HorizontalAutoscaler),
+            vertical_autoscalers=all_of(VerticalAutoscaler),
             claims=all_of(Claim),
             volumes=all_of(Volume),
             storage_classes=all_of(StorageClass),
             node_pools=all_of(NodePool),
             node_classes=all_of(NodeClass),
             node_claims=all_of(NodeClaim),
+            provisioners=tuple(each.name for each in all_of(Provisioner)),
             events=_located(all_of(Event), all_of(Node), all_of(NodeClaim)),
             karpenter=karpenter,
             cluster_autoscaler=_autoscaler("cluster-autoscaler", controllers.values()),
             applications=all_of(ArgoApplication),
+            flux_kustomizations=all_of(FluxKustomization),
+            flux_releases=all_of(FluxRelease),
+            flux_repositories=all_of(FluxRepository),
         )
+        return with_relevant_deployers(report) if relevant_only else report
 
     def _add(self, kind: Kind, item: Object) -> None:
         metadata = item.metadata

@@ -23,6 +23,7 @@ from bot.model import keys
 from bot.model.duration import parse_timer
 from bot.model.karpenter import Budget, Kubelet, NodeClaim, NodeClass, NodePool, NodePoolSpec
 from bot.model.quantity import to_units
+from bot.model.record import Record
 from bot.model.resources import Resources, amount_of
 
 _DEFAULTS = NodePoolSpec()
@@ -192,6 +193,7 @@ class NodeClassObject(Object):
             disk_bytes=self.spec.disk_bytes(),
             uses_instance_store=self.spec.instance_store_policy == "RAID0",
             zones={subnet.zone: subnet.zone_id for subnet in self.status.subnets},
+            marks=deploy_marks(self.metadata),
         )
 
 
@@ -220,3 +222,14 @@ class NodeClaimObject(Object):
             initialized_at=true.get("Initialized"),
             last_pod_event_at=self.status.last_pod_event_time,
         )
+
+
+class Provisioner(Record):
+    name: str
+
+
+class ProvisionerObject(Object):
+    """The NodePool's forerunner: recognised, never edited."""
+
+    def record(self) -> Provisioner:
+        return Provisioner(self.metadata.name)

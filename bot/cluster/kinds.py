@@ -2,10 +2,17 @@
 
 from typing import NamedTuple
 
+from bot.cluster.argocd import ApplicationObject
 from bot.cluster.events import EventObject
-from bot.cluster.gitops import ApplicationObject
-from bot.cluster.karpenter import NodeClaimObject, NodeClassObject, NodePoolObject
+from bot.cluster.flux import GitRepositoryObject, HelmReleaseObject, KustomizationObject
+from bot.cluster.karpenter import (
+    NodeClaimObject,
+    NodeClassObject,
+    NodePoolObject,
+    ProvisionerObject,
+)
 from bot.cluster.nodes import CSINodeObject, NamespaceObject, NodeObject
+from bot.cluster.pod_autoscalers import HorizontalAutoscalerObject, VerticalAutoscalerObject
 from bot.cluster.pods import PodObject
 from bot.cluster.schema import Object
 from bot.cluster.storage import ClaimObject, StorageClassObject, VolumeObject
@@ -16,14 +23,27 @@ class Kind(NamedTuple):
     name: str
     group: str
     schema: type[Object]
+    namespaced: bool = True
+    versions: tuple[str, ...] = ("v1",)  # the most preferred first
 
+    @property
+    def plural(self) -> str:
+        name = self.name.lower()
+        if name.endswith("y"):
+            return f"{name[:-1]}ies"
+        return f"{name}es" if name.endswith("s") else f"{name}s"
+
+
+_KARPENTER = ("v1", "v1beta1")
+_FLUX = ("v1", "v1beta2")
+_CLUSTER_WIDE = False
 
 KINDS = (
-    Kind("Node", "", NodeObject),
+    Kind("Node", "", NodeObject, _CLUSTER_WIDE),
     Kind("Pod", "", PodObject),
-    Kind("Namespace", "", NamespaceObject),
+    Kind("Namespace", "", NamespaceObject, _CLUSTER_WIDE),
     Kind("PersistentVolumeClaim", "", ClaimObject),
-    Kind("PersistentVolume", "", VolumeObject),
+    Kind("PersistentVolume", "", VolumeObject, _CLUSTER_WIDE),
     Kind("ReplicationController", "", WorkloadObject),
     Kind("Event", "", EventObject),
     Kind("Deployment", "apps", WorkloadObject),
@@ -32,12 +52,23 @@ KINDS = (
     Kind("DaemonSet", "apps", WorkloadObject),
     Kind("Job", "batch", WorkloadObject),
     Kind("PodDisruptionBudget", "policy", DisruptionBudgetObject),
-    Kind("StorageClass", "storage.k8s.io", StorageClassObject),
-    Kind("CSINode", "storage.k8s.io", CSINodeObject),
-    Kind("NodePool", "karpenter.sh", NodePoolObject),
-    Kind("NodeClaim", "karpenter.sh", NodeClaimObject),
-    Kind("EC2NodeClass", "karpenter.k8s.aws", NodeClassObject),
-    Kind("Application", "argoproj.io", ApplicationObject),
+    Kind("HorizontalPodAutoscaler", "autoscaling", HorizontalAutoscalerObject, versions=("v2",)),
+    Kind("VerticalPodAutoscaler", "autoscaling.k8s.io", VerticalAutoscalerObject),
+    Kind("StorageClass", "storage.k8s.io", StorageClassObject, _CLUSTER_WIDE),
+    Kind("CSINode", "storage.k8s.io", CSINodeObject, _CLUSTER_WIDE),
+    Kind("NodePool", "karpenter.sh", NodePoolObject, _CLUSTER_WIDE, _KARPENTER),
+    Kind("NodeClaim", "karpenter.sh", NodeClaimObject, _CLUSTER_WIDE, _KARPENTER),
+    Kind("Provisioner", "karpenter.sh", ProvisionerObject, _CLUSTER_WIDE, ("v1alpha5",)),
+    Kind("EC2NodeClass", "karpenter.k8s.aws", NodeClassObject, _CLUSTER_WIDE, _KARPENTER),
+    Kind("Application", "argoproj.io", ApplicationObject, versions=("v1alpha1",)),
+    Kind("Kustomization", "kustomize.toolkit.fluxcd.io", KustomizationObject, versions=_FLUX),
+    Kind("GitRepository", "source.toolkit.fluxcd.io", GitRepositoryObject, versions=_FLUX),
+    Kind(
+        "HelmRelease",
+        "helm.toolkit.fluxcd.io",
+        HelmReleaseObject,
+        versions=("v2", "v2beta2", "v2beta1"),
+    ),
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
 

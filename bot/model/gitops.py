@@ -4,6 +4,11 @@ from msgspec import field
 
 from bot.model.record import Stored
 
+ARGO_TRACKING_ID = "argocd.argoproj.io/tracking-id"
+ARGO_INSTANCE_LABELS = ("argocd.argoproj.io/instance", "app.kubernetes.io/instance")
+
+_LABEL_LENGTH = 63
+
 
 class DeployMarks(Stored):
     """The marks that Argo CD, Helm and Flux leave on an object."""
@@ -11,6 +16,11 @@ class DeployMarks(Stored):
     annotations: dict[str, str] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     managers: tuple[str, ...] = ()
+
+    def flux_owner(self, controller: str) -> tuple[str | None, str | None]:
+        """The namespace and name that Flux's `kustomize` or `helm` controller wrote."""
+        domain = f"{controller}.toolkit.fluxcd.io"
+        return self.labels.get(f"{domain}/namespace"), self.labels.get(f"{domain}/name")
 
 
 class ArgoDirectory(Stored):
@@ -48,3 +58,58 @@ class ArgoApplication(Stored):
     auto_sync: bool = False
     application_set: str | None = None
     marks: DeployMarks = field(default_factory=DeployMarks)
+
+    def answers_to(self, instance: str) -> bool:
+        """Argo CD writes `name`, or `namespace_name` outside its own namespace; a label is cut."""
+        spellings = (self.name, f"{self.namespace}_{self.name}")
+        cut = (name[:_LABEL_LENGTH].rstrip("-_.") for name in spellings)
+        return instance in (*spellings, *cut)
+
+    def is_named_by(self, marks: DeployMarks) -> bool:
+        tracked = marks.annotations.get(ARGO_TRACKING_ID, "").partition(":")[0]
+        instances = (tracked, *map(marks.labels.get, ARGO_INSTANCE_LABELS))
+        return any(self.answers_to(instance) for instance in instances if instance)
+
+
+class FluxSource(Stored):
+    kind: str
+    namespace: str
+    name: str
+
+
+class FluxKustomization(Stored):
+    namespace: str
+    name: str
+    source: FluxSource
+    path: str = ""
+    # Which of postBuild, patches and components are set. They are read from Git.
+    inline: tuple[str, ...] = ()
+    suspended: bool = False
+    marks: DeployMarks = field(default_factory=DeployMarks)
+
+    def is_named_by(self, marks: DeployMarks) -> bool:
+        return marks.flux_owner("kustomize") == (self.namespace, self.name)
+
+
+class FluxRelease(Stored):
+    namespace: str
+    name: str
+    source: FluxSource
+    chart: str = ""
+    values_files: tuple[str, ...] = ()
+    release_name: str = ""
+    target_namespace: str = ""
+    # Which of values, valuesFrom and postRenderers are set. They are read from Git.
+    inline: tuple[str, ...] = ()
+    suspended: bool = False
+    marks: DeployMarks = field(default_factory=DeployMarks)
+
+    def is_named_by(self, marks: DeployMarks) -> bool:
+        return marks.flux_owner("helm") == (self.namespace, self.name)
+
+
+class FluxRepository(Stored):
+    namespace: str
+    name: str
+    url: str  # without credentials
+    revision: str

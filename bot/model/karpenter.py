@@ -75,6 +75,7 @@ class NodeClass(Stored):
     disk_bytes: int | None = None  # the volume that pods write to
     uses_instance_store: bool = False
     zones: dict[str, str] = field(default_factory=dict)  # zone to zone id
+    marks: DeployMarks = field(default_factory=DeployMarks)
 
 
 class NodeClaim(Stored):

@@ -5,12 +5,13 @@ from typing import ClassVar
 
 from msgspec import field
 
-from bot.model.gitops import ArgoApplication
+from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease, FluxRepository
 from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.labels import Selector
 from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Owner, Pod
 from bot.model.record import Stored
+from bot.model.resources import Resources
 
 
 class Workload(Stored):
@@ -20,6 +21,21 @@ class Workload(Stored):
     replicas: int | None = None
     owner: Owner | None = None
     template: Pod | None = None  # of a DaemonSet: the pod that a new node would get
+
+
+class HorizontalAutoscaler(Stored):
+    namespace: str
+    name: str
+    workload: Owner
+    min_replicas: int
+    max_replicas: int
+
+
+class VerticalAutoscaler(Stored):
+    namespace: str
+    name: str
+    workload: Owner
+    target: Resources  # for a pod: the sum over its containers
 
 
 class DisruptionBudget(Stored):
@@ -109,16 +125,22 @@ class ClusterReport(Stored):
     workloads: tuple[Workload, ...] = ()
     namespaces: dict[str, dict[str, str]] = field(default_factory=dict)  # name to labels
     disruption_budgets: tuple[DisruptionBudget, ...] = ()
+    horizontal_autoscalers: tuple[HorizontalAutoscaler, ...] = ()
+    vertical_autoscalers: tuple[VerticalAutoscaler, ...] = ()
     claims: tuple[Claim, ...] = ()
     volumes: tuple[Volume, ...] = ()
     storage_classes: tuple[StorageClass, ...] = ()
     node_pools: tuple[NodePool, ...] = ()
     node_classes: tuple[NodeClass, ...] = ()
     node_claims: tuple[NodeClaim, ...] = ()
+    provisioners: tuple[str, ...] = ()
     events: tuple[Event, ...] = ()
     karpenter: Autoscaler | None = None
     cluster_autoscaler: Autoscaler | None = None
     applications: tuple[ArgoApplication, ...] = ()
+    flux_kustomizations: tuple[FluxKustomization, ...] = ()
+    flux_releases: tuple[FluxRelease, ...] = ()
+    flux_repositories: tuple[FluxRepository, ...] = ()
     # Only an agent can tell these.
     unread: dict[str, str] = field(default_factory=dict)  # why a kind is missing from `kinds`
     departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went

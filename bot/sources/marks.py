@@ -2,15 +2,12 @@
 
 import re
 
-from bot.model.gitops import ArgoApplication, DeployMarks
+from bot.model.gitops import ARGO_INSTANCE_LABELS, ARGO_TRACKING_ID, ArgoApplication, DeployMarks
 from bot.model.karpenter import NodePool
 from bot.model.record import Record
 from bot.model.text import code
 from bot.sources.refusals import Code, Refused, Tool, unsupported
 
-_TRACKING_ID = "argocd.argoproj.io/tracking-id"
-_INSTANCE_LABELS = ("argocd.argoproj.io/instance", "app.kubernetes.io/instance")
-_LABEL_LENGTH = 63
 _MANAGERS = {
     "kustomize-controller": Tool.FLUX,
     "helm-controller": Tool.FLUX,
@@ -20,14 +17,12 @@ _MANAGERS = {
 
 
 class Tracking(Record):
-    """How Argo CD names an Application: `name`, or `namespace_name` outside its own namespace."""
+    """The name by which Argo CD's marks call an Application."""
 
     instance: str
 
     def names(self, application: ArgoApplication) -> bool:
-        spellings = (application.name, f"{application.namespace}_{application.name}")
-        cut = (name[:_LABEL_LENGTH].rstrip("-_.") for name in spellings)
-        return self.instance in (*spellings, *cut)
+        return application.answers_to(self.instance)
 
 
 def tracking_of(pool: NodePool) -> Tracking | None:
@@ -37,11 +32,11 @@ def tracking_of(pool: NodePool) -> Tracking | None:
         raise unsupported(Tool.FLUX, f"it has the label {code(flux)}")
     # An id that names another object was copied here, and proves nothing.
     own_id = rf"([^:]+):karpenter\.sh/NodePool:[^/]*/{re.escape(pool.name)}"
-    if tracked := re.fullmatch(own_id, marks.annotations.get(_TRACKING_ID, "")):
+    if tracked := re.fullmatch(own_id, marks.annotations.get(ARGO_TRACKING_ID, "")):
         return Tracking(tracked[1])
     if release := marks.annotations.get("meta.helm.sh/release-name"):
         raise unsupported(Tool.HELM, f"it belongs to the release {code(release)}")
-    if instance := next(filter(None, map(marks.labels.get, _INSTANCE_LABELS)), None):
+    if instance := next(filter(None, map(marks.labels.get, ARGO_INSTANCE_LABELS)), None):
         return Tracking(instance)
     _check_managers(marks)
     return None
