@@ -1,0 +1,127 @@
+"""What each mounted claim holds now, from the kubelets themselves.
+
+The route through the API server needs `nodes/proxy`, which also permits commands in any container.
+"""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from http import HTTPStatus
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from bot.agent.api import Api, Unreadable
+from bot.agent.journal import NODE
+from bot.cluster.schema import Metadata, Schema
+from bot.model.report import VolumeUsage
+
+_AT_ONCE = 16
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=15)
+
+
+class _Address(Schema):
+    type: str
+    address: str
+
+
+class _Endpoint(Schema):
+    port: int = msgspec.field(default=0, name="Port")
+
+
+class _Endpoints(Schema):
+    kubelet_endpoint: _Endpoint = _Endpoint()
+
+
+class _NodeStatus(Schema):
+    addresses: tuple[_Address, ...] = ()
+    daemon_endpoints: _Endpoints = _Endpoints()
+
+
+class _Node(Schema):
+    metadata: Metadata
+    status: _NodeStatus = _NodeStatus()
+
+    def summary_url(self) -> URL | None:
+        port = self.status.daemon_endpoints.kubelet_endpoint.port
+        host = next((a.address for a in self.status.addresses if a.type == "InternalIP"), None)
+        if not host or not port:
+            return None
+        return URL.build(scheme="https", host=host, port=port, path="/stats/summary")
+
+
+class _ClaimReference(Schema):
+    namespace: str
+    name: str
+
+
+class _Volume(Schema):
+    pvc_ref: _ClaimReference | None = None
+    used_bytes: int | None = None
+
+
+class _Pod(Schema):
+    volume: tuple[_Volume, ...] | None = None
+
+
+class _Summary(Schema):
+    pods: tuple[_Pod, ...] | None = None
+
+
+async def present_usage(
+    api: Api, nodes: Collection[str], now: datetime
+) -> tuple[list[VolumeUsage], str | None]:
+    """What the kubelets of these nodes tell, and why some did not."""
+    urls = await _summary_urls(api, nodes)
+    used: dict[tuple[str, str], int] = {}
+    failures: dict[str, str] = {}
+
+    async def ask(session: aiohttp.ClientSession, node: str) -> None:
+        try:
+            summary = await _summary(session, urls.get(node), await api.authorization())
+        except Unreadable as error:
+            failures[node] = str(error)
+            return
+        for volume in (volume for pod in summary.pods or () for volume in pod.volume or ()):
+            if volume.pvc_ref and volume.used_bytes is not None:
+                claim = (volume.pvc_ref.namespace, volume.pvc_ref.name)
+                used[claim] = max(volume.used_bytes, used.get(claim, 0))
+
+    # The token goes only to a kubelet whose certificate the cluster has signed, as EKS does.
+    connector = aiohttp.TCPConnector(ssl=api.cluster_trust(), limit=_AT_ONCE, force_close=True)
+    async with aiohttp.ClientSession(connector=connector, timeout=_TIMEOUT) as session:
+        await asyncio.gather(*(ask(session, node) for node in nodes))
+    usage = [VolumeUsage(*claim, now, size) for claim, size in used.items()]
+    if not failures:
+        return usage, None
+    node, reason = min(failures.items())
+    return usage, f"{len(failures)} of {len(nodes)} kubelets gave no stats ({node}: {reason})"
+
+
+async def _summary_urls(api: Api, names: Collection[str]) -> dict[str, URL | None]:
+    urls: dict[str, URL | None] = {}
+    async for page in api.pages(NODE):
+        nodes = (msgspec.json.decode(item, type=_Node) for item in page.items or ())
+        urls |= {n.metadata.name: n.summary_url() for n in nodes if n.metadata.name in names}
+    return urls
+
+
+async def _summary(
+    session: aiohttp.ClientSession, url: URL | None, headers: Mapping[str, str]
+) -> _Summary:
+    if url is None:
+        raise Unreadable("it has no address")
+    try:
+        async with session.get(url, headers=headers, allow_redirects=False) as response:
+            if response.status == HTTPStatus.FORBIDDEN:
+                raise Unreadable("no permission to get nodes/stats")
+            if response.status != HTTPStatus.OK:
+                raise Unreadable(f"HTTP {response.status}")
+            return msgspec.json.decode(await response.read(), type=_Summary)
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise Unreadable("the cluster did not sign its certificate") from error
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Unreadable(f"cannot reach port {url.port}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Unreadable("its answer is not a stats summary") from error

@@ -1,0 +1,86 @@
+"""`nodeopt agent`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import NameOption
+from bot.cli.push import TokenFileOption, _read_token
+from bot.model import wire
+from bot.model.errors import InputError
+from bot.model.report import ClusterReport
+
+
+def agent(
+    server: Annotated[
+        str,
+        typer.Option(metavar="URL", envvar="NODEOPT_SERVER", help="Where `nodeopt serve` runs."),
+    ] = "",
+    token_file: TokenFileOption = None,
+    name: NameOption = None,
+    context: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A kubeconfig's context. Default: the ServiceAccount."),
+    ] = None,
+    prometheus_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar="NODEOPT_PROMETHEUS_URL", help="Read volume usage from here."
+        ),
+    ] = None,
+    kubelet_stats: Annotated[
+        bool, typer.Option("--kubelet-stats", help="Without Prometheus, ask the kubelets.")
+    ] = False,
+    interval: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="The time between reports.")
+    ] = 3600,
+    once: Annotated[bool, typer.Option("--once", help="Take one report and exit.")] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write one report, as gzipped JSON, and push nothing."),
+    ] = None,
+) -> None:
+    """Report the cluster to the server every hour, and watch it in between. Only reads."""
+    if not output:
+        if not server:
+            raise InputError("Give --server to push reports, or --output to write one to a file.")
+        _read_token(token_file)
+
+    import asyncio
+
+    from aiohttp import ClientSession
+
+    from bot.agent.api import connect
+    from bot.agent.run import Agent
+    from bot.agent.volumes import VolumeMeter
+    from bot.push import push
+    from bot.server.logs import configure_logs
+
+    async def send(report: ClusterReport) -> str:
+        async with ClientSession() as session:
+            # Read each time, since a mounted Secret changes under a running pod.
+            return await push(session, server, _read_token(token_file), report)
+
+    async def run() -> None:
+        meter = VolumeMeter(prometheus_url, kubelets=kubelet_stats)
+        async with connect(context) as api:
+            reporter = Agent(api, meter, name)
+            if output:
+                _write(await reporter.report(), output)
+            elif once:
+                print(await send(await reporter.report()), file=sys.stderr)
+            else:
+                configure_logs()
+                await reporter.run(send, interval)
+
+    asyncio.run(run())
+
+
+def _write(report: ClusterReport, file: Path) -> None:
+    try:
+        file.write_bytes(wire.encode(report))
+    except OSError as error:
+        raise InputError(f"Cannot write the report to {file}: {error.strerror}.") from error
+    print(f"Wrote {file}: {len(report.nodes)} nodes, {len(report.pods)} pods.", file=sys.stderr)
