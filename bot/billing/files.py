@@ -1,11 +1,10 @@
-"""Find a bill's files, and tell what each is by its content."""
+"""Tell what a bill's file is by its content."""
 
 import csv
 import gzip
 import io
 import os
 import zlib
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +12,7 @@ from bot.model.errors import InputError
 from bot.model.quantity import MIB
 from bot.model.record import Record
 
-Kind = Literal["csv", "parquet", "summary", "empty"]
-
-# A zip is refused when it is opened. Passing over one would lose part of the bill in silence.
-DATA_SUFFIXES = (".csv", ".csv.gz", ".csv.zip", ".parquet")
-# The Athena integration keeps a one-row Parquet table of this name beside the bill.
-STATUS_TABLE = "cost_and_usage_data_status"
+Kind = Literal["csv", "parquet", "zip", "summary", "empty"]
 
 DOWNLOAD_AGAIN = "Download it again."
 GIVE_A_REPORT = "Give a Cost and Usage Report as AWS delivers it: CSV, CSV.gz or Parquet."
@@ -31,23 +25,6 @@ class BillFile(Record):
     header: tuple[str, ...] = ()  # of a CSV file
 
 
-def find_files(source: str) -> Sequence[Path]:
-    """The file that `source` names, or the data files anywhere under that folder."""
-    if "://" in source:
-        raise InputError(
-            f"{source} is not a local path. Download the bill (`aws s3 sync`) and give its folder."
-        )
-    path = Path(source)
-    try:
-        if source and path.is_dir():
-            return sorted(_data_files(path))
-        if path.is_file():
-            return [path]
-    except OSError as error:
-        raise _unreadable(error.filename, error) from error
-    raise InputError(f"{source} is not a file or a folder. Check the path.")
-
-
 def identify(path: Path) -> BillFile:
     try:
         with path.open("rb") as file:
@@ -55,8 +32,8 @@ def identify(path: Path) -> BillFile:
         with gzip.open(path) if gzipped else path.open("rb") as file:
             start = file.read(MIB)
             kind = _kind(path, start)
-            if kind == "parquet" and gzipped:
-                raise InputError(f"{path} is a gzipped Parquet file. Unpack it first.")
+            if gzipped and kind in ("parquet", "zip"):
+                raise InputError(f"{path} is a gzipped {kind.title()} file. Unpack it first.")
             if kind != "csv":
                 return BillFile(path, kind, gzipped)
             header = _header(path, start)
@@ -71,22 +48,12 @@ def identify(path: Path) -> BillFile:
             f"{path} is a truncated or damaged gzip file ({error}). {DOWNLOAD_AGAIN}"
         ) from error
     except OSError as error:
-        raise _unreadable(path, error) from error
-
-
-def _data_files(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith((".", STATUS_TABLE)):
-            continue
-        if path.is_dir():
-            yield from _data_files(path)
-        elif path.name.lower().endswith(DATA_SUFFIXES):
-            yield path
+        raise unreadable(path, error) from error
 
 
 def _kind(path: Path, start: bytes) -> Kind:
-    if start.startswith(b"PK\x03\x04"):
-        raise InputError(f"{path} is a zip archive or a workbook. Unpack it or save it as CSV.")
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):  # with members, or with none
+        return "zip"
     if start.startswith(b"PAR1"):
         return "parquet"
     if not start.strip():
@@ -117,5 +84,5 @@ def _ends_with_line_break(file: io.BufferedIOBase) -> bool:
     return last.endswith(b"\n")
 
 
-def _unreadable(path: object, error: OSError) -> InputError:
+def unreadable(path: object, error: OSError) -> InputError:
     return InputError(f"{path} cannot be read ({error.strerror}). Check the path and its access.")

@@ -12,13 +12,19 @@ Sources = Annotated[
     list[str],
     typer.Argument(
         metavar="SOURCE...",
-        help="A Cost and Usage Report (CSV, CSV.gz, Parquet), a folder of them, or a bill summary.",
+        help="A bill's file, zip or folder, s3://BUCKET/PREFIX, or cost-explorer[:REGION,...].",
+    ),
+]
+MonthsOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, help="Read the newest N months of S3 or Cost Explorer. Default: 2."
     ),
 ]
 
 
 @app.command()
-def show(sources: Sources, output: FormatOption = Format.TEXT) -> None:
+def show(sources: Sources, months: MonthsOption = None, output: FormatOption = Format.TEXT) -> None:
     """Show a bill's instance hours, costs and rates."""
     from bot.billing.read import read_bill
     from renderers import bill
@@ -28,4 +34,4 @@ def show(sources: Sources, output: FormatOption = Format.TEXT) -> None:
         Format.MARKDOWN: bill.as_markdown,
         Format.JSON: bill.as_json,
     }
-    print(views[output](read_bill(sources)))
+    print(views[output](read_bill(sources, months=months)))

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.bill import MonthsOption, Sources
 from bot.cli.options import ClusterOption
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
@@ -34,15 +35,16 @@ def push_report(
 
 
 def push_bill(
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="The bill's files.")],
+    sources: Sources,
     server: ServerOption,
     token_file: TokenFileOption = None,
+    months: MonthsOption = None,
 ) -> None:
     """Send a bill's summary to the server. Each of its months replaces the stored one."""
     from bot.billing.read import read_bill
 
     token = _read_token(token_file)
-    _send(server, token, [read_bill(sources)])
+    _send(server, token, [read_bill(sources, months=months)])
 
 
 def _read_token(file: Path | None) -> str:

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import zipfile
 
 import pytest
 
@@ -83,7 +82,7 @@ def test_a_folder_is_read_through_its_months_and_chunks(tmp_path):
     write_bill(tmp_path / "month=10/b-1.parquet", [reserved(day="2026-10-01")])
     write_bill(tmp_path / "cost_and_usage_data_status/s.parquet", [{"status": "READY"}])
     (tmp_path / "month=9/b-3.csv.gz").write_bytes(gzip.compress(b""))
-    (tmp_path / "month=9/b-Manifest.json").write_text("{}")
+    (tmp_path / "month=9/b-RedshiftManifest.json").write_text("{}")
     (tmp_path / "._b-1.csv.gz").write_bytes(b"\0\5")
     months = [(month.month.month, month.usage[0].hours) for month in read(tmp_path).months]
     assert months == [(9, 2), (10, 1)]
@@ -173,16 +172,10 @@ def test_a_damaged_or_wrong_file_is_refused_by_name(tmp_path, name, damage, caus
     assert cause in message
 
 
-def test_a_zip_in_a_folder_is_refused_not_passed_over(tmp_path, september):
-    with zipfile.ZipFile(tmp_path / "b.csv.zip", "w") as archive:
-        archive.write(september)
-    assert "b.csv.zip is a zip archive" in refusal(tmp_path)
-
-
 def test_a_source_with_no_bill_is_refused(tmp_path):
-    assert "holds no .csv, .csv.gz or .parquet file" in refusal(tmp_path)
+    assert "holds no .csv, .csv.gz, .zip or .parquet file" in refusal(tmp_path)
     assert "absent.csv is not a file or a folder" in refusal(tmp_path / "absent.csv")
-    assert "not a local path" in refusal("s3://bucket/prefix")
+    assert "not a local path" in refusal("gs://bucket/prefix")
     assert "No bill was named" in refusal()
 
 
