@@ -38,10 +38,20 @@ def inputs(review: Review) -> str:
         age = review.now - review.reported_at
         old = f", {in_words(age)} old" if age.total_seconds() >= 60 else ""
         report = f"Report of {review.reported_at:%Y-%m-%d %H:%M} UTC{old}."
+        if review.reported_since and review.reports > 1:
+            span = in_words(review.reported_at - review.reported_since)
+            report += f" It is the newest of {review.reports:,} over {span}."
     bill = f" Bill up to {review.billed_until}." if review.billed_until else ""
     return (
         f"{count(len(review.nodes), 'node')} in {count(len(review.pools), 'pool')}. {report}{bill}"
     )
+
+
+def notes(review: Review) -> list[str]:
+    return [
+        *review.notes,
+        *(f"{need.part} needs {need.kind} objects. {need.why}" for need in review.needs),
+    ]
 
 
 def change_rows(changes: Iterable[Change]) -> list[list[str]]:

@@ -23,7 +23,7 @@ def as_text(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
     ranked = pools.by_saving(review.pools)
     blocks = [
         f"{visible(review.cluster)}: {pools.headline(review)}\n{paragraph(pools.inputs(review))}",
-        "\n".join(paragraph(note, marker="Note: ") for note in review.notes),
+        "\n".join(paragraph(note, marker="Note: ") for note in pools.notes(review)),
         terminal.table(_POOL_HEADER, terminal.unquoted(_pool_rows(review)), _POOL_NUMBERS),
     ]
     for pool in ranked:
@@ -41,7 +41,7 @@ def as_markdown(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
     blocks = [
         f"# Cluster {code(review.cluster)}",
         f"**{pools.headline(review)}** {pools.inputs(review)}",
-        markdown.bullets(review.notes),
+        markdown.bullets(pools.notes(review)),
         markdown.table(_POOL_HEADER, _pool_rows(review), _POOL_NUMBERS),
     ]
     for pool in pools.by_saving(review.pools):

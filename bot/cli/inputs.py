@@ -11,16 +11,20 @@ from bot.cluster.dump import read_reports
 from bot.config_file import read_file
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
+from bot.model.history import History
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
+from bot.model.samples import samples
 from bot.model.settings import Settings
+from bot.model.text import names
 from bot.review.cluster import review_cluster
 
 
 class Inputs(Record):
     name: str
-    reports: Sequence[ClusterReport]
+    reports: Sequence[ClusterReport]  # the samples, oldest first
+    history: History
     bill: BillSummary | None
     settings: Settings
     now: datetime
@@ -30,7 +34,9 @@ class Inputs(Record):
         return self.reports[-1]
 
     def review(self) -> Review:
-        return review_cluster(self.name, self.reports, self.bill, self.settings, self.now)
+        return review_cluster(
+            self.name, self.reports, self.history, self.bill, self.settings, self.now
+        )
 
 
 def read_inputs(
@@ -39,18 +45,41 @@ def read_inputs(
     name: str | None = None,
     config: Path | None = None,
     now: str | None = None,
+    context: str | None = None,
+    prometheus: str | None = None,
 ) -> Inputs:
     moment = _parse_time(now) if now else None
     settings = read_file(config, Settings) if config else Settings()
-    reports = read_reports(clusters)
-    name = name or reports[-1].cluster
+    reports = _reports(clusters, context, prometheus)
+    history = History.of(reports)
+    by_time = {report.taken_at: report for report in reports}
+    sampled = [by_time[at] for at in samples(history)] or reports[-1:]
+    name = name or sampled[-1].cluster
     return Inputs(
         name=name or "cluster",
-        reports=[replace(report, cluster=name) for report in reports],
+        reports=[replace(report, cluster=name) for report in sampled],
+        history=history,
         bill=read_bill(bills) if bills else None,
         settings=settings,
-        now=moment or reports[-1].taken_at or datetime.now(UTC),
+        now=moment or sampled[-1].taken_at or datetime.now(UTC),
     )
+
+
+def _reports(
+    paths: Sequence[Path], context: str | None, prometheus: str | None
+) -> list[ClusterReport]:
+    if not paths and not context:
+        raise InputError("Name the cluster: --context NAME for a live one, or --cluster PATH.")
+    if prometheus and not context:
+        raise InputError("--prometheus goes with --context.")
+    reports = read_reports(paths) if paths else []
+    if context:
+        from bot.agent.collect import collect_once
+
+        reports.append(collect_once(context, prometheus))
+    if len(clusters := {report.cluster for report in reports if report.cluster}) > 1:
+        raise InputError(f"The inputs are of several clusters: {names(clusters)}. Give one's only.")
+    return reports
 
 
 def _parse_time(text: str) -> datetime:

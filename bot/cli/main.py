@@ -1,3 +1,4 @@
+import io
 import sys
 
 import typer
@@ -26,6 +27,9 @@ report.command("push")(push.push_report)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON and diffs are UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="nodeopt")
     except InputError as error:

@@ -14,14 +14,13 @@ class Format(StrEnum):
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-ClusterOption = Annotated[
-    list[Path],
-    typer.Option(
-        "--cluster",
-        metavar="PATH",
-        help="`kubectl get -o json` output or a report: a file, a folder or -. Repeatable.",
-    ),
-]
+_CLUSTER = typer.Option(
+    "--cluster",
+    metavar="PATH",
+    help="`kubectl get` output or a report: a file, a folder or -. Repeatable.",
+)
+ClusterOption = Annotated[list[Path], _CLUSTER]
+OptionalClusterOption = Annotated[list[Path] | None, _CLUSTER]
 NameOption = Annotated[
     str | None, typer.Option("--name", metavar="CLUSTER", help="The EKS cluster's name.")
 ]
@@ -35,4 +34,14 @@ ConfigOption = Annotated[
 NowOption = Annotated[
     str | None,
     typer.Option("--now", metavar="TIME", help="ISO 8601. Default: the newest report's time."),
+]
+ContextOption = Annotated[
+    str | None,
+    typer.Option(
+        "--context", metavar="NAME", help="Read the live cluster of this kubeconfig context."
+    ),
+]
+PrometheusOption = Annotated[
+    str | None,
+    typer.Option("--prometheus", metavar="URL", help="With --context: where volume usage is."),
 ]

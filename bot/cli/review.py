@@ -6,12 +6,14 @@ import typer
 
 from bot.cli.options import (
     BillOption,
-    ClusterOption,
     ConfigOption,
+    ContextOption,
     Format,
     FormatOption,
     NameOption,
     NowOption,
+    OptionalClusterOption,
+    PrometheusOption,
 )
 
 if TYPE_CHECKING:
@@ -20,7 +22,9 @@ if TYPE_CHECKING:
 
 
 def review(
-    cluster: ClusterOption,
+    cluster: OptionalClusterOption = None,
+    context: ContextOption = None,
+    prometheus: PrometheusOption = None,
     bill: BillOption = None,
     repo: Annotated[
         Path | None,
@@ -37,7 +41,7 @@ def review(
     from bot.sources.proposals import propose
 
     checkout = open_checkout(repo) if repo else None
-    inputs = read_inputs(cluster, bill or (), name, config, now)
+    inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus)
     result = inputs.review()
     show(result, propose(result, inputs.report, [checkout]) if checkout else (), output)
 

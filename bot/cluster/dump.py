@@ -11,7 +11,7 @@ import msgspec
 
 from bot.cluster.documents import documents
 from bot.cluster.inventory import Inventory
-from bot.cluster.kinds import kind_of
+from bot.cluster.kinds import kind_of, misspelt
 from bot.cluster.schema import Schema
 from bot.model import wire
 from bot.model.errors import InputError
@@ -123,6 +123,8 @@ def _take(
             )
         if kind := kind_of(header.kind, header.api_version):
             inventory.add(kind, document, source)
+        elif meant := misspelt(header.kind):
+            raise InputError(f"{source} has the kind {header.kind!r}. Spell it {meant.name!r}.")
         return bool(header.kind)
     of_list = _Header(kind=header.kind.removesuffix("List"), api_version=header.api_version)
     if kind := kind_of(of_list.kind, of_list.api_version):

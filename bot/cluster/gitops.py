@@ -34,6 +34,7 @@ _LABELS = {
     "kustomize.toolkit.fluxcd.io/name",
     "kustomize.toolkit.fluxcd.io/namespace",
 }
+_THIS_CLUSTER = ("", "in-cluster", "https://kubernetes.default.svc")
 _CREDENTIALS = re.compile(r"(?<=://)[^?#]*@")
 
 
@@ -51,8 +52,15 @@ def without_credentials(url: str) -> str:
 
 
 def with_relevant_deployers(report: ClusterReport) -> ClusterReport:
-    """Only the Argo CD and Flux objects that deploy a pool, or that deploy one of those."""
-    candidates = [*report.applications, *report.flux_kustomizations, *report.flux_releases]
+    """Only the Argo CD and Flux objects that deploy a pool, or that deploy one of those.
+
+    Applications for other clusters stay too: one of them may read the same file.
+    """
+    candidates: list[_Deployer] = [
+        *report.applications,
+        *report.flux_kustomizations,
+        *report.flux_releases,
+    ]
     marks = [each.marks for each in (*report.node_pools, *report.node_classes)]
     kept: list[_Deployer] = []
     while found := [each for each in candidates if _deploys_any(each, marks)]:
@@ -62,7 +70,11 @@ def with_relevant_deployers(report: ClusterReport) -> ClusterReport:
     sources = {each.source for each in kept if not isinstance(each, ArgoApplication)}
     return replace(
         report,
-        applications=tuple(each for each in report.applications if each in kept),
+        applications=tuple(
+            each
+            for each in report.applications
+            if each in kept or each.destination_cluster not in _THIS_CLUSTER
+        ),
         flux_kustomizations=tuple(each for each in report.flux_kustomizations if each in kept),
         flux_releases=tuple(each for each in report.flux_releases if each in kept),
         flux_repositories=tuple(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -120,7 +120,7 @@ class Inventory:
 
     def _saw(self, moment: datetime | None) -> None:
         if moment and (self.seen_at is None or moment > self.seen_at):
-            self.seen_at = moment
+            self.seen_at = moment.astimezone(UTC)
 
 
 def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:

@@ -1,5 +1,6 @@
 """The kinds of object that go into a report."""
 
+import unicodedata
 from typing import NamedTuple
 
 from bot.cluster.argocd import ApplicationObject
@@ -71,6 +72,7 @@ KINDS = (
     ),
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
+_BY_LETTERS = {kind.name.lower(): kind for kind in KINDS}
 
 
 def kind_of(name: str, api_version: str) -> Kind | None:
@@ -80,3 +82,9 @@ def kind_of(name: str, api_version: str) -> Kind | None:
     if kind and (not api_version or group in (kind.group, "events.k8s.io")):
         return kind
     return None
+
+
+def misspelt(name: str) -> Kind | None:
+    """The kind that `name` would be, but for case, spaces or punctuation."""
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).lower()
+    return None if name in _BY_NAME else _BY_LETTERS.get(letters)

@@ -142,6 +142,7 @@ class ClusterReport(Stored):
     flux_releases: tuple[FluxRelease, ...] = ()
     flux_repositories: tuple[FluxRepository, ...] = ()
     # Only an agent can tell these.
+    agent_version: str | None = None
     unread: dict[str, str] = field(default_factory=dict)  # why a kind is missing from `kinds`
     departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went
     volume_usage: tuple[VolumeUsage, ...] = ()

@@ -87,13 +87,24 @@ class PoolReview(Record):
     declined: str | None = None  # why there is no recommendation
 
 
+class Need(Record):
+    """A part of the review that goes without a kind of object."""
+
+    part: str
+    kind: str
+    why: str
+
+
 class Review(Record):
     cluster: str
     now: datetime
     reported_at: datetime | None
+    reported_since: datetime | None  # the first report of the week
+    reports: int
     billed_until: date | None
     currency: str | None
-    notes: tuple[str, ...]  # what the inputs lack
+    notes: tuple[str, ...]
+    needs: tuple[Need, ...]
     nodes: tuple[NodeReview, ...]
     blockers: tuple[Blocker, ...]
     pools: tuple[PoolReview, ...]

@@ -1,4 +1,4 @@
-"""Reports and bill summaries as they are pushed and stored: versioned JSON, gzipped."""
+"""Reports, bill summaries and histories as they are pushed and stored: versioned JSON, gzipped."""
 
 import gzip
 import io
@@ -9,11 +9,12 @@ import msgspec
 
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
+from bot.model.history import History
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 
-Document = TypeVar("Document", ClusterReport, BillSummary)
+Document = TypeVar("Document", ClusterReport, BillSummary, History)
 
 MAX_DOCUMENT_BYTES = 512 * MIB
 
@@ -24,7 +25,7 @@ class _Envelope(Record):
     data: msgspec.Raw
 
 
-def encode(document: ClusterReport | BillSummary) -> bytes:
+def encode(document: ClusterReport | BillSummary | History) -> bytes:
     data = msgspec.Raw(msgspec.json.encode(document, order="deterministic"))
     envelope = _Envelope(document.FORMAT, document.VERSION, data)
     # No timestamp, so that equal documents are equal bytes.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from bot.model.bill import BillSummary
+from bot.model.history import History
 from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.review import Blocker, NodeReview, PoolReview, Review
@@ -14,6 +15,7 @@ from bot.review.blockers import blockers_of
 from bot.review.context import Cluster
 from bot.review.first_fit import first_fit
 from bot.review.fit import fit_of
+from bot.review.needs import needs_of
 from bot.review.pool import Pool
 from bot.review.recommend import recommend
 from bot.review.widening import candidates
@@ -23,22 +25,27 @@ from bot.scheduling.scheduler import Host
 def review_cluster(
     name: str,
     reports: Sequence[ClusterReport],
+    history: History,
     bill: BillSummary | None,
     settings: Settings,
     now: datetime,
 ) -> Review:
-    """`reports` come oldest first."""
+    """`reports` are the history's samples, oldest first."""
     report = reports[-1]
     cluster = Cluster(report, bill, settings, now)
     hosts = list(cluster.scheduler.hosts.values())
     blockers = tuple(blocker for host in hosts for blocker in blockers_of(host, cluster))
+    week = [load.at for load in history.week()]
     return Review(
         cluster=name,
         now=now,
         reported_at=report.taken_at,
+        reported_since=min(week, default=None),
+        reports=len(week) or 1,
         billed_until=max((row.day for row in bill.usage()), default=None) if bill else None,
         currency=cluster.currency,
         notes=tuple(_notes(cluster)),
+        needs=tuple(needs_of(report)),
         nodes=tuple(map(_node_review, hosts)),
         blockers=blockers,
         pools=(
@@ -100,8 +107,6 @@ def _notes(cluster: Cluster) -> Iterator[str]:
     report = cluster.report
     if cluster.bill is None:
         yield "There is no bill, so nothing has a price and no change is recommended."
-    for kind in ("Node", "Pod"):
-        if kind not in report.kinds:
-            yield f"The report has no {kind.lower()}s."
-    if missing := {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers):
+    missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
+    if missing and "NodePool" in report.kinds:
         yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

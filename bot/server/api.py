@@ -14,7 +14,7 @@ from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.server.answers import Refused, json_response, read_body, say
 from bot.server.config import BillConfig, ClusterConfig, Config
-from bot.server.intake import check_bill, check_report
+from bot.server.intake import add_history, check_bill, check_report
 from bot.server.jobs import Jobs
 from bot.server.reviewer import Reviewer
 from bot.server.status import Missing, PoolOutcome
@@ -63,6 +63,10 @@ class Api:
                 f"{name}. Use that cluster's token, or set clusters.{name}.eks_name.",
             )
         is_new = await self.store.add_report(name, report.taken_at, report.body, now)
+        # Also for a repeat, which may be making up for a crash just here.
+        await self.store.update_history(
+            name, lambda stored: self.decoders.run(add_history, stored, report.history)
+        )
         log.info("report stored", cluster=name, taken_at=report.taken_at, new=is_new)
         await self.jobs.review_if_due(name)
         what = f"the report of {name} taken at {report.taken_at.isoformat(timespec='seconds')}"

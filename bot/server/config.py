@@ -76,10 +76,9 @@ class ReviewsConfig(Section):
 
 
 class ReportsConfig(Section):
-    # The bounds keep pruning from taking the history that a pull request waits for.
-    min_history_hours: Annotated[int, Meta(ge=0, le=168)] = 24
+    # No more than a week is kept.
+    min_history_hours: Annotated[int, Meta(ge=0, le=144)] = 24
     stale_after_hours: Annotated[int, Meta(ge=1, le=8760)] = 6
-    keep_days: Annotated[int, Meta(ge=8, le=3650)] = 8
 
 
 class Config(Section):

@@ -4,6 +4,7 @@ What is stored is decoded and encoded again, so a field that the model lacks is 
 equal documents are equal bytes.
 """
 
+from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.duration import in_words
 from bot.model.errors import InputError
+from bot.model.history import History, merged
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 
@@ -25,6 +27,7 @@ class CheckedReport(Record):
     cluster: str | None
     taken_at: datetime
     body: bytes
+    history: bytes  # of this report alone
 
 
 def check_report(body: bytes, now: datetime) -> CheckedReport:
@@ -32,12 +35,21 @@ def check_report(body: bytes, now: datetime) -> CheckedReport:
     taken_at = report.taken_at
     if taken_at is None or taken_at.tzinfo is None or taken_at.year < _FIRST_YEAR:
         raise InputError("The report needs a `taken_at`: a real time, with its zone.")
+    if any(moment.tzinfo is None for moment in _times(report)):
+        raise InputError("Every time in the report needs its zone.")
     if taken_at > now + _CLOCK_SKEW:
         raise InputError(
             f"The report was taken {in_words(taken_at - now)} in the future. "
             "Check the sender's clock and the server's."
         )
-    return CheckedReport(report.cluster, taken_at, wire.encode(report))
+    return CheckedReport(
+        report.cluster, taken_at, wire.encode(report), wire.encode(History.of([report]))
+    )
+
+
+def add_history(stored: bytes | None, new: bytes) -> bytes:
+    parts = (wire.decode(body, History, "The stored history") for body in (stored, new) if body)
+    return wire.encode(merged(parts))
 
 
 def check_bill(body: bytes, now: datetime) -> dict[date, bytes]:
@@ -51,3 +63,15 @@ def check_bill(body: bytes, now: datetime) -> dict[date, bytes]:
     if max(starts) > (now + _CLOCK_SKEW).date():
         raise InputError(f"The bill has the month {max(starts):%Y-%m}, which has not begun.")
     return {month.month: wire.encode(replace(bill, months=(month,))) for month in bill.months}
+
+
+def _times(report: ClusterReport) -> Iterator[datetime]:
+    for node in report.nodes + report.departed:
+        yield from filter(None, (node.created_at, node.deleted_at))
+    for pod in report.pods:
+        yield from filter(None, (pod.created_at, pod.started_at, pod.deleted_at))
+    for claim in report.node_claims:
+        yield from filter(None, (claim.created_at, claim.initialized_at, claim.last_pod_event_at))
+    for event in report.events:
+        yield from (event.first_at, event.last_at)
+    yield from (usage.at for usage in report.volume_usage)

@@ -1,7 +1,7 @@
 """Review one cluster from what is stored, and record how it went."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import msgspec
 import structlog
@@ -53,18 +53,23 @@ class Reviewer:
         now = datetime.now(UTC)
         # Judged first, so that input that arrives meanwhile leaves the review due again.
         missing = (await self.standing(name)).missing
-        report = await self.store.newest_report(name)
-        if report is None:
+        history = await self.store.history(name)
+        if history is None:
             return
         bill = (
             await self.store.newest_bill_months(cluster.bill, _BILL_MONTHS) if cluster.bill else []
         )
         run, review_json = Run(now, tuple(each.code for each in missing)), None
         try:
-            review, review_json = await self.workers.run(work.make_review, name, report, bill, now)
+            times = await self.workers.run(work.find_samples, history)
+            # A late report can make a sample of one that is already pruned.
+            reports = list(filter(None, [await self.store.report(name, at) for at in times]))
+            review, review_json = await self.workers.run(
+                work.make_review, name, reports, history, bill, now
+            )
             pools = {pool.name: unpublished(pool, missing) for pool in review.pools}
             if self.github and not missing and any(pool.recommendation for pool in review.pools):
-                published = await publish(self.github, self.workers, cluster, review, report)
+                published = await publish(self.github, self.workers, cluster, review, reports[-1])
                 pools |= {outcome.pool: outcome for outcome in published}
         except Exception as error:
             await self._save(name, replace(run, failure=_explain(name, error)), review_json)
@@ -74,8 +79,11 @@ class Reviewer:
             await self._save(name, replace(run, pools=tuple(pools.values())), review_json)
 
     async def prune(self) -> None:
-        before = datetime.now(UTC) - timedelta(days=self.config.reports.keep_days)
-        log.info("reports pruned", count=await self.store.prune_reports(before))
+        for name in self.config.clusters:
+            if history := await self.store.history(name):
+                keep = await self.workers.run(work.find_reports_to_keep, history)
+                count = await self.store.prune_reports(name, keep)
+                log.info("reports pruned", cluster=name, count=count)
 
     async def _save(self, name: str, run: Run, review_json: bytes | None) -> None:
         await self.store.save_run(name, msgspec.json.encode(run), review_json)

@@ -8,19 +8,30 @@ import msgspec
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.edits import Checkout, Outcome, RepositoryName
+from bot.model.history import History
 from bot.model.report import ClusterReport
 from bot.model.review import Review
+from bot.model.samples import samples, worth_keeping
 from bot.model.settings import Settings
 from bot.review.cluster import review_cluster
 from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import propose
 
 
+def find_samples(history: bytes) -> list[datetime]:
+    return samples(_history(history))
+
+
+def find_reports_to_keep(history: bytes) -> set[datetime]:
+    return worth_keeping(_history(history))
+
+
 def make_review(
-    name: str, report: bytes, bill_months: Sequence[bytes], now: datetime
+    name: str, reports: Sequence[bytes], history: bytes, bill_months: Sequence[bytes], now: datetime
 ) -> tuple[Review, bytes]:
     """The review, and its JSON."""
-    review = review_cluster(name, [_report(report)], _bill(bill_months), Settings(), now)
+    sampled, bill = list(map(_report, reports)), _bill(bill_months)
+    review = review_cluster(name, sampled, _history(history), bill, Settings(), now)
     return review, msgspec.json.encode(review)
 
 
@@ -37,6 +48,10 @@ def make_proposals(
 
 def _report(body: bytes) -> ClusterReport:
     return wire.decode(body, ClusterReport, "The stored report")
+
+
+def _history(body: bytes) -> History:
+    return wire.decode(body, History, "The stored history")
 
 
 def _bill(bodies: Sequence[bytes]) -> BillSummary | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import date, datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.model.record import Record
-from bot.store.tables import bill_months, reports, reviews
+from bot.store.tables import bill_months, histories, reports, reviews
 
 
 class StoreUnavailable(Exception):
@@ -40,22 +40,46 @@ class Store:
         )
         return bool(await self._run(insert.on_conflict_do_nothing().returning(reports.c.sha256)))
 
-    async def newest_report(self, cluster: str) -> bytes | None:
+    async def report(self, cluster: str, taken_at: datetime) -> bytes | None:
+        """Of two that were taken at once, the one that came last."""
         return await self._bytes(
             sa.select(reports.c.body)
-            .where(reports.c.cluster == cluster)
-            .order_by(reports.c.taken_at.desc(), reports.c.received_at.desc())
+            .where(reports.c.cluster == cluster, reports.c.taken_at == taken_at)
+            .order_by(reports.c.received_at.desc())
             .limit(1)
         )
 
-    async def prune_reports(self, before: datetime) -> int:
-        """Delete older reports, but for each cluster's newest, and count them."""
-        other = reports.alias()
-        has_newer = sa.exists().where(
-            other.c.cluster == reports.c.cluster, other.c.taken_at > reports.c.taken_at
+    async def prune_reports(self, cluster: str, keep: Collection[datetime]) -> int:
+        """Delete the others that are older than the newest of `keep`, and count them."""
+        taken_at = reports.c.taken_at
+        delete = reports.delete().where(
+            reports.c.cluster == cluster, taken_at < max(keep), taken_at.not_in(keep)
         )
-        delete = reports.delete().where(reports.c.taken_at < before, has_newer)
         return len(await self._run(delete.returning(reports.c.sha256)))
+
+    async def history(self, cluster: str) -> bytes | None:
+        return await self._bytes(sa.select(histories.c.body).where(histories.c.cluster == cluster))
+
+    async def update_history(
+        self, cluster: str, change: Callable[[bytes | None], Awaitable[bytes]]
+    ) -> None:
+        """`change` is called again if another writer got in first."""
+        ours = histories.c.cluster == cluster
+        while True:
+            rows = await self._run(sa.select(histories.c.version, histories.c.body).where(ours))
+            version, before = rows[0] if rows else (0, None)
+            row = {"version": version + 1, "body": await change(before)}
+            write = (
+                self._insert(histories)
+                .values(cluster=cluster, **row)
+                .on_conflict_do_update(
+                    index_elements=histories.primary_key,
+                    set_=row,
+                    where=histories.c.version == version,
+                )
+            )
+            if await self._run(write.returning(histories.c.version)):
+                return
 
     async def replace_bill_months(
         self, bill: str, months: Mapping[date, bytes], now: datetime

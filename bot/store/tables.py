@@ -50,3 +50,11 @@ reviews = sa.Table(
     sa.Column("run", sa.LargeBinary, nullable=False),  # JSON: how the last attempt went
     sa.Column("review", sa.LargeBinary),  # JSON: the last Review that was made
 )
+
+histories = sa.Table(
+    "histories",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, nullable=False),  # so that two pushes cannot undo each other
+    sa.Column("body", sa.LargeBinary, nullable=False),  # a History in the wire format
+)

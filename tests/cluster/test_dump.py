@@ -115,6 +115,7 @@ def test_pods_that_could_belong_to_either_moment_are_refused(tmp_path):
         (b"PAR1\xff\xfe\x00\x80", "not UTF-8"),
         (JSON.replace("100m", "lots"), "Pod 'default/web-0' .* 'lots' is not a quantity"),
         (JSON.replace('"Running"', "7"), r"\$\.status\.phase"),
+        (JSON.replace('"Pod"', '"pod "'), "Spell it 'Pod'"),
         ("a: &a [1]\nb: *a", "alias at line 2"),
         ("a: " + "[" * 200 + "]" * 200, "levels deep"),
         ("[" * 100_000, "nested deeper"),
@@ -130,3 +131,8 @@ def test_a_bad_file_is_refused_by_name_with_its_cause(tmp_path, content, message
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Cannot read .*gone\.json: No such file"):
         read_reports([tmp_path / "gone.json"])
+
+
+def test_times_in_another_zone_date_the_report_in_utc():
+    elsewhere = json.loads(JSON.replace(ago(seconds=0), "2026-09-08T17:30:00+05:30"))
+    assert str(report(elsewhere).taken_at) == str(NOW)

@@ -1,7 +1,10 @@
 """What a report keeps of each kind of object."""
 
+import json
+
 import pytest
 
+from bot.cluster.dump import read_reports
 from bot.model import wire
 from bot.model.pods import HostPort, Owner
 from bot.model.quantity import GIB, MIB
@@ -192,3 +195,85 @@ def test_only_karpenters_events_are_kept_each_with_its_pool():
 
     [kept] = report(node(), event("e1", "Unconsolidatable"), event("e2", "Rebooted")).events
     assert (kept.reason, kept.node, kept.pool) == ("Unconsolidatable", "a", "general")
+
+
+def flux(controller, kind, name, deployed_by=None, **spec):
+    labels = {
+        f"kustomize.toolkit.fluxcd.io/{k}": v
+        for k, v in [("name", deployed_by), ("namespace", "default")]
+        if deployed_by
+    }
+    return resource(
+        f"{controller}.toolkit.fluxcd.io/v1", kind, name, metadata={"labels": labels}, spec=spec
+    )
+
+
+def test_only_the_gitops_objects_that_lead_to_a_pool_are_kept(tmp_path):
+    source = {"kind": "GitRepository", "name": "infra"}
+    pool = node_pool()
+    pool["metadata"]["labels"] = {
+        "helm.toolkit.fluxcd.io/name": "pools",
+        "helm.toolkit.fluxcd.io/namespace": "default",
+    }
+    objects = [
+        pool,
+        flux(
+            "helm",
+            "HelmRelease",
+            "pools",
+            "root",
+            chart={"spec": {"sourceRef": source}},
+            values={"key": "hunter2"},
+        ),
+        flux("helm", "HelmRelease", "shop", "root", chart={"spec": {"sourceRef": source}}),
+        flux(
+            "kustomize",
+            "Kustomization",
+            "root",
+            "root",
+            sourceRef=source,
+            postBuild={"substitute": {"a": "hunter2"}},
+        ),
+        flux("source", "GitRepository", "infra", url="https://bot:hunter2@github.com/o/r"),
+        flux("source", "GitRepository", "apps", url="https://github.com/o/apps"),
+        resource("argoproj.io/v1alpha1", "Application", "shop", spec={}),
+        resource(
+            "argoproj.io/v1alpha1",
+            "Application",
+            "spoke",
+            spec={"destination": {"name": "staging"}},
+        ),
+    ]
+    (tmp_path / "dump.json").write_text(json.dumps(objects))
+    [found] = read_reports([tmp_path])
+    kept = (
+        found.flux_releases
+        + found.flux_kustomizations
+        + found.flux_repositories
+        + found.applications
+    )
+    assert [each.name for each in kept] == ["pools", "root", "infra", "spoke"]
+    assert "hunter2" not in repr(found)
+
+
+def test_pod_autoscalers_name_their_workload():
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    advice = {"recommendation": {"containerRecommendations": [{"target": {"cpu": "50m"}}] * 2}}
+    found = report(
+        resource(
+            "autoscaling/v2",
+            "HorizontalPodAutoscaler",
+            "h",
+            spec={"scaleTargetRef": target, "maxReplicas": 4},
+        ),
+        resource(
+            "autoscaling.k8s.io/v1",
+            "VerticalPodAutoscaler",
+            "v",
+            spec={"targetRef": target},
+            status=advice,
+        ),
+    )
+    [horizontal], [vertical] = found.horizontal_autoscalers, found.vertical_autoscalers
+    assert (horizontal.workload, horizontal.min_replicas) == (Owner("Deployment", "web"), 1)
+    assert (vertical.workload, vertical.target.cpu_millis) == (Owner("Deployment", "web"), 100)

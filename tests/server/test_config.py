@@ -79,7 +79,7 @@ def test_the_manuals_example_is_valid(read):
         ),
         (
             GOOD + "reports: {min_history_hours: 24h}",
-            ":10: reports.min_history_hours must be a whole number from 0 to 168.",
+            ":10: reports.min_history_hours must be a whole number from 0 to 144.",
         ),
         (GOOD + "reviews: {daily_at: 25:00}", ":10: reviews.daily_at must be a time in UTC"),
         (GOOD + "github:\n  app_id: '7'", ":11: github.app_id must be a positive whole number"),

@@ -8,8 +8,12 @@ from contextlib import closing
 import pytest
 from dbos import DBOSClient, DBOSPortableJSONSerializer
 
+from bot.cli.inputs import read_inputs
+from bot.model import wire
+from bot.model.history import History
 from bot.model.report import ClusterReport
 from tests.support.command import nodeopt, refusal
+from tests.support.objects import node, pod, report
 from tests.support.server import Server, holder, running_postgres, taken
 
 EMPTY = ClusterReport(kinds=("Node",))
@@ -91,3 +95,21 @@ def test_a_port_in_use_gets_one_message(tmp_path):
         said = refusal(nodeopt(*Server(tmp_path, SHOP).arguments(other.getsockname()[1])))
 
     assert "Change --host or --port" in said
+
+
+def test_the_server_and_the_command_line_keep_the_same_history(tmp_path):
+    reports = [taken(report(node(), pod(cpu=str(hours))), hours) for hours in (2, 0, 30, 1)]
+    with Server(tmp_path, SHOP | {"reviews": {"after_push_seconds": 3600}}) as server:
+        assert [server.push_report("shop", each)[0] for each in reports * 2] == [201] * 4 + [
+            200
+        ] * 4
+    with closing(sqlite3.connect(tmp_path / "data/nodeopt.db")) as database:
+        [(stored,)] = database.execute("SELECT body FROM histories")
+    (tmp_path / "reports").mkdir()
+    for index, each in enumerate(reports):
+        (tmp_path / f"reports/{index}.json.gz").write_bytes(wire.encode(each))
+
+    history = read_inputs([tmp_path / "reports"]).history
+
+    assert len(history.loads) == 4
+    assert wire.decode(stored, History, "it") == history

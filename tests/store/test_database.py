@@ -20,7 +20,7 @@ async def test_a_second_start_keeps_the_data(url, store):
     await store.add_report("shop", now, b"report", now)
 
     with open_database(url) as engine:
-        assert await Store(engine).newest_report("shop") == b"report"
+        assert await Store(engine).report("shop", now) == b"report"
 
 
 def test_a_database_of_a_later_release_is_refused(url, engine):

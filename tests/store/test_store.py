@@ -10,7 +10,7 @@ OCTOBER, NOVEMBER, DECEMBER = (date(2026, month, 1) for month in (10, 11, 12))
 
 async def test_an_empty_store_holds_nothing(store):
     assert await store.holdings("shop", "main") == Holdings(0, None, None, None)
-    assert await store.newest_report("shop") is None
+    assert await store.report("shop", NOON) is None
     assert await store.last_run("shop") is None
 
 
@@ -26,7 +26,7 @@ async def test_a_late_report_does_not_become_the_newest(store):
     await store.add_report("shop", NOON, b"newer", NOON)
     await store.add_report("shop", (NOON - HOUR).astimezone(tokyo), b"older", NOON + HOUR)
 
-    assert await store.newest_report("shop") == b"newer"
+    assert await store.report("shop", NOON) == b"newer"
     assert await store.holdings("shop", None) == Holdings(2, NOON - HOUR, NOON, None)
 
 
@@ -34,7 +34,7 @@ async def test_repeating_a_report_does_not_undo_its_correction(store):
     for hours, body in enumerate([b"first", b"corrected", b"first"]):
         await store.add_report("shop", NOON, body, NOON + hours * HOUR)
 
-    assert await store.newest_report("shop") == b"corrected"
+    assert await store.report("shop", NOON) == b"corrected"
 
 
 async def test_clusters_and_bills_are_kept_apart(store):
@@ -46,13 +46,32 @@ async def test_clusters_and_bills_are_kept_apart(store):
     assert await store.newest_bill_months("other", 3) == []
 
 
-async def test_pruning_spares_recent_reports_and_each_clusters_newest(store):
-    for cluster, days in [("shop", 20), ("shop", 2), ("shop", 1), ("lab", 30), ("lab", 20)]:
+async def test_pruning_spares_the_chosen_reports_and_any_that_came_since(store):
+    for cluster, days in [
+        ("shop", 20),
+        ("shop", 3),
+        ("shop", 2),
+        ("shop", 1),
+        ("shop", 0),
+        ("lab", 30),
+    ]:
         await store.add_report(cluster, NOON - days * DAY, b"report", NOON)
 
-    assert await store.prune_reports(before=NOON - 8 * DAY) == 2
-    assert (await store.holdings("shop", None)).first_report_at == NOON - 2 * DAY
-    assert (await store.holdings("lab", None)).first_report_at == NOON - 20 * DAY
+    assert await store.prune_reports("shop", {NOON - 3 * DAY, NOON - DAY}) == 2
+    assert await store.holdings("shop", None) == Holdings(3, NOON - 3 * DAY, NOON, None)
+    assert (await store.holdings("lab", None)).reports == 1
+
+
+async def test_writers_of_one_history_lose_none_of_each_others_changes(store):
+    async def append(letter):
+        async def change(before):
+            return (before or b"") + letter
+
+        await store.update_history("shop", change)
+
+    await asyncio.gather(*map(append, [b"a", b"b", b"c", b"d"]))
+
+    assert sorted(await store.history("shop")) == list(b"abcd")
 
 
 async def test_a_restated_month_replaces_only_itself(store):

@@ -4,6 +4,7 @@ from datetime import date
 from decimal import Decimal
 
 from bot.model.bill import BillMonth, BillSummary, InstanceUsage
+from bot.model.history import History
 from bot.model.settings import Settings
 from bot.review.cluster import review_cluster
 from tests.support.objects import NOW, report
@@ -37,7 +38,8 @@ BILL = bill()
 
 
 def review(*objects, bill=BILL, now=NOW, **settings):
-    return review_cluster("prod", [report(*objects)], bill, Settings(**settings), now)
+    reports = [report(*objects)]
+    return review_cluster("prod", reports, History.of(reports), bill, Settings(**settings), now)
 
 
 def pool_review(*objects, name="general", **options):

@@ -1,4 +1,4 @@
-"""Reports, bill months and reviews."""
+"""Reports, histories, bill months and reviews."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -28,4 +28,10 @@ def upgrade() -> None:
         sa.Column("cluster", sa.Text, primary_key=True),
         sa.Column("run", sa.LargeBinary, nullable=False),
         sa.Column("review", sa.LargeBinary),
+    )
+    op.create_table(
+        "histories",
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
     )

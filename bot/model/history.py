@@ -1,0 +1,181 @@
+"""What a cluster's reports add up to, in far less room than the reports.
+
+Adding a report is idempotent and commutative: one sent twice, late or out of order gives the same
+history.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.model import keys
+from bot.model.nodes import CapacityType, Node, Taint
+from bot.model.record import Stored
+from bot.model.report import ClusterReport, Event, VolumeUsage
+from bot.model.resources import Resources
+
+T = TypeVar("T")
+
+REVIEW_WINDOW = timedelta(days=7)
+GROWTH_WINDOW = timedelta(days=30)
+COMPLAINTS = ("Unconsolidatable", "DisruptionBlocked")
+
+# Complaints repeat every few minutes, and the review quotes only the last day's.
+_KEEP_COMPLAINTS = timedelta(days=2)
+
+
+class Load(Stored):
+    """What each pool's pods requested in one report, DaemonSets apart."""
+
+    at: datetime
+    pools: dict[str, Resources]
+
+
+class NodeLife(Stored):
+    """A node as it was last seen."""
+
+    name: str
+    started_at: datetime
+    reported_at: datetime | None = None  # None for a node that came and went between reports
+    gone_at: datetime | None = None  # when an agent saw it go
+    pool: str | None = None
+    instance_type: str | None = None
+    instance_id: str | None = None
+    capacity_type: CapacityType = "on-demand"
+    zone: str | None = None
+    vcpus: int = 0
+    allocatable: Resources = Resources()
+    requested: Resources | None = None
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    opted_out: bool = False
+
+    @property
+    def seen_at(self) -> datetime:
+        return self.gone_at or self.reported_at or self.started_at
+
+
+class History(Stored):
+    FORMAT: ClassVar[str] = "nodeopt.history"
+    VERSION: ClassVar[int] = 1
+
+    loads: tuple[Load, ...] = ()  # oldest first
+    nodes: tuple[NodeLife, ...] = ()
+    events: tuple[Event, ...] = ()
+    volumes: tuple[VolumeUsage, ...] = ()  # each day's peak
+
+    def week(self) -> list[Load]:
+        return [load for load in self.loads if load.at >= self.loads[-1].at - REVIEW_WINDOW]
+
+    @classmethod
+    def of(cls, reports: Iterable[ClusterReport]) -> "History":
+        """A report with no date adds nothing."""
+        return merged(_of_report(each, each.taken_at) for each in reports if each.taken_at)
+
+
+def merged(histories: Iterable[History]) -> History:
+    """Less what is too old to matter beside the newest report."""
+    parts = list(histories)
+    loads = _one_each((x for part in parts for x in part.loads), lambda x: x.at, _any_one)
+    if not loads:
+        return History()
+    newest = loads[-1].at
+    since = day_of(newest - REVIEW_WINDOW)
+    nodes = (x for part in parts for x in part.nodes)
+    events = (x for part in parts for x in part.events)
+    volumes = (x for part in parts for x in part.volumes if x.at >= day_of(newest - GROWTH_WINDOW))
+
+    def recent(event: Event) -> bool:
+        return event.last_at >= (newest - _KEEP_COMPLAINTS if event.reason in COMPLAINTS else since)
+
+    lives = _one_each(nodes, lambda x: (x.name, x.started_at), _last_seen)
+    series = _one_each(events, lambda x: (x.kind, x.name, x.reason, x.first_at), _latest)
+    return History(
+        loads=tuple(load for load in loads if load.at >= since),
+        nodes=tuple(life for life in lives if life.seen_at >= since),
+        events=tuple(filter(recent, series)),
+        volumes=_one_each(volumes, lambda x: (x.namespace, x.claim, day_of(x.at)), _fullest),
+    )
+
+
+def day_of(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def _of_report(report: ClusterReport, at: datetime) -> History:
+    requested = {node.name: Resources() for node in report.nodes}
+    pools = {node.name: node.pool for node in report.nodes}
+    loads = {pool: Resources() for pool in pools.values() if pool}
+    for pod in report.pods:
+        if pod.node in requested:
+            requested[pod.node] += pod.requests
+            if pod.movable and (pool := pools[pod.node]):
+                loads[pool] += pod.requests
+    whole = {"Node", "Pod"} <= set(report.kinds)
+    lives = [
+        replace(_life(node, at), reported_at=at, requested=requested[node.name] if whole else None)
+        for node in report.nodes
+    ]
+    lives += [replace(_life(node, at), gone_at=node.deleted_at or at) for node in report.departed]
+    return History(
+        (Load(at, loads if whole else {}),), tuple(lives), report.events, report.volume_usage
+    )
+
+
+def _life(node: Node, at: datetime) -> NodeLife:
+    opt_out = keys.DO_NOT_DISRUPT if node.node_pool else keys.SCALE_DOWN_DISABLED
+    return NodeLife(
+        name=node.name,
+        started_at=node.created_at or day_of(at),
+        pool=node.pool,
+        instance_type=node.instance_type,
+        instance_id=node.instance_id,
+        capacity_type=node.capacity_type,
+        zone=node.zone,
+        vcpus=-(-node.capacity.at_least(node.allocatable).cpu_millis // 1000),
+        allocatable=node.allocatable,
+        taints=node.taints,
+        cordoned=node.cordoned,
+        opted_out=node.annotations.get(opt_out) == "true",
+    )
+
+
+def _one_each(
+    items: Iterable[T], key: Callable[[T], Hashable], combine: Callable[[list[T]], T]
+) -> tuple[T, ...]:
+    groups: dict[Any, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return tuple(same[0] if len(same) == 1 else combine(same) for _, same in sorted(groups.items()))
+
+
+def _spelling(record: object) -> bytes:
+    """Breaks a tie the same way, whichever came first."""
+    return msgspec.json.encode(record, order="deterministic")
+
+
+def _any_one(loads: list[Load]) -> Load:
+    return max(loads, key=lambda load: (len(load.pools), _spelling(load)))
+
+
+def _last_seen(lives: list[NodeLife]) -> NodeLife:
+    """The last report to hold the node tells its state, and its departure tells its end."""
+    reported = [replace(life, gone_at=None) for life in lives]
+    state = max(reported, key=lambda life: (life.seen_at, _spelling(life)))
+    return replace(state, gone_at=max(filter(None, (life.gone_at for life in lives)), default=None))
+
+
+def _latest(events: list[Event]) -> Event:
+    """Only an earlier report may still have known the node and its pool."""
+    last = max(events, key=lambda event: (event.last_at, event.count, event.message))
+    node = max(filter(None, (event.node for event in events)), default=None)
+    pool = max(filter(None, (event.pool for event in events)), default=None)
+    return replace(last, node=node, pool=pool)
+
+
+def _fullest(usage: list[VolumeUsage]) -> VolumeUsage:
+    return max(usage, key=lambda each: (each.used_bytes, each.at))

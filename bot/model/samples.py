@@ -1,0 +1,72 @@
+"""Which of a week's reports the review looks at: each pool's quiet, typical and busiest."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from bot.model.history import History, Load, day_of
+from bot.model.quantity import GIB
+from bot.model.resources import Resources
+
+MOST_SAMPLES = 6
+
+_NEAR = 0.05
+_GIB_PER_CORE = 4
+
+
+def size_of(requests: Resources | None) -> float:
+    """In cores, memory counted as a general-purpose node has it."""
+    return (
+        (requests.cpu_millis / 1000 + requests.memory_bytes / GIB / _GIB_PER_CORE)
+        if requests
+        else 0
+    )
+
+
+def samples(history: History) -> list[datetime]:
+    """The times of the reports to review, oldest first. The newest is always one."""
+    if not history.loads:
+        return []
+    week, kept = history.week(), _of_each_day(history.loads)
+    return _covering(week, [load for load in week if load.at in kept], week[-1])
+
+
+def worth_keeping(history: History) -> set[datetime]:
+    """The reports that `samples` may ever choose. Today's and yesterday's are not settled yet."""
+    unsettled = day_of(history.loads[-1].at) - timedelta(days=1) if history.loads else None
+    return _of_each_day(history.loads) | {
+        x.at for x in history.loads if unsettled and x.at >= unsettled
+    }
+
+
+def _of_each_day(loads: Sequence[Load]) -> set[datetime]:
+    days = (list(day) for _, day in groupby(loads, key=lambda load: day_of(load.at)))
+    return {at for day in days for at in _covering(day, day, day[-1])}
+
+
+def _covering(loads: Sequence[Load], candidates: Sequence[Load], first: Load) -> list[datetime]:
+    """Greedy: pools mostly peak together, so a few reports serve them all."""
+    wanted = set(_levels(loads))
+
+    def serves(load: Load) -> set[tuple[str, float, int]]:
+        return {
+            (pool, level, weight)
+            for pool, level, weight in wanted
+            if load.pools and abs(size_of(load.pools.get(pool)) - level) <= level * _NEAR
+        }
+
+    chosen = [first]
+    while (wanted := wanted - serves(chosen[-1])) and len(chosen) < MOST_SAMPLES:
+        best = max(candidates, key=lambda x: (sum(weight for *_, weight in serves(x)), x.at))
+        if not serves(best):
+            break
+        chosen.append(best)
+    return sorted(load.at for load in chosen)
+
+
+def _levels(loads: Sequence[Load]) -> Iterator[tuple[str, float, int]]:
+    """Each pool's three levels, and how much each matters: a missed peak costs the most."""
+    whole = [load for load in loads if load.pools]
+    for pool in {pool for load in whole for pool in load.pools}:
+        sizes = sorted(size_of(load.pools.get(pool)) for load in whole)
+        yield from ((pool, sizes[0], 1), (pool, sizes[len(sizes) // 2], 2), (pool, sizes[-1], 4))
