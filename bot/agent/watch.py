@@ -7,8 +7,8 @@ from typing import NoReturn
 import msgspec
 import structlog
 
-from bot.agent.api import Api, Expired, NotServed, Unreadable
-from bot.agent.journal import Journal
+from bot.agent.api import Api, Change, Expired, NotServed, Unreadable
+from bot.agent.journal import NODE, Journal
 from bot.cluster.kinds import Kind
 from bot.model.errors import InputError
 
@@ -26,8 +26,7 @@ async def watch(api: Api, kind: Kind, journal: Journal) -> NoReturn:
                 version = await _list(api, kind, journal)
                 log.info("watching", kind=kind.name)
             async for change, reached in api.changes(kind, version):
-                if change.type != "BOOKMARK":
-                    _note(journal, kind, change.object, deleted=change.type == "DELETED")
+                _apply(journal, kind, change)
                 version, pause, trouble = reached, _SHORTEST_PAUSE_SECONDS, None
         except Expired:
             log.info("watch expired", kind=kind.name)
@@ -47,6 +46,15 @@ async def _list(api: Api, kind: Kind, journal: Journal) -> str:
         names.update(_note(journal, kind, item) for item in page.items or ())
     journal.listed(kind, set(filter(None, names)), datetime.now(UTC))
     return page.metadata.resource_version
+
+
+def _apply(journal: Journal, kind: Kind, change: Change) -> None:
+    if change.type == "DELETED":
+        name = _note(journal, kind, change.object, deleted=True)
+        if kind is NODE:
+            log.info("node gone", node=name)
+    elif change.type != "BOOKMARK":
+        _note(journal, kind, change.object)
 
 
 def _note(journal: Journal, kind: Kind, item: msgspec.Raw, *, deleted: bool = False) -> str | None:
