@@ -8,9 +8,11 @@ from decimal import Decimal
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from bot.billing import aws, cur, ec2
 from bot.billing.progress import Progress
+from bot.model.bill import BillSummary, MissingColumn
 from bot.model.errors import InputError
 from bot.model.record import Record
 
@@ -94,6 +96,16 @@ def write_report(source: str, path: Path, months: int, today: date, progress: Pr
         writer.writerows(rows)
 
 
+def without_fees(bill: BillSummary) -> BillSummary:
+    """Fees were not asked for, so having none does not mean that no commitment went unused."""
+    untold = MissingColumn(cur.USED, "unused_commitments")
+    months = (
+        replace(month, missing_columns=tuple(sorted({*month.missing_columns, untold})))
+        for month in bill.months
+    )
+    return replace(bill, months=tuple(months))
+
+
 class _Explorer:
     def __init__(self, source: str, start: date, today: date, progress: Progress) -> None:
         self.start = start
@@ -112,7 +124,7 @@ class _Explorer:
         untold = {
             row.operation
             for row in rows
-            if ec2.instance_hours(row.usage_type)
+            if ec2.is_spot(row.usage_type)
             and ec2.platform(row.operation, "") == ec2.UNKNOWN_PLATFORM
         }
         yield from (row for row in rows if row.operation not in untold)
@@ -168,9 +180,10 @@ def _first_day(today: date, months: int) -> date:
 def _row(usage: _Usage, region: str, record_type: str) -> dict[str, str]:
     """The columns left out are what Cost Explorer cannot tell. The summary lists them."""
     amortized_cost = f"{usage.metrics[_AMORTIZED].amount:f}"
+    is_fee = re.fullmatch(ec2.AUTO_MODE_FEE, usage.usage_type)
     return {
         cur.LINE_ITEM_TYPE: record_type,
-        cur.PRODUCT_CODE: "AmazonEKS" if "EKS" in usage.usage_type else ec2.PRODUCT_CODE,
+        cur.PRODUCT_CODE: ec2.EKS_PRODUCT_CODE if is_fee else ec2.PRODUCT_CODE,
         cur.USAGE_TYPE: usage.usage_type,
         cur.OPERATION: usage.operation,
         cur.DESCRIPTION: usage.platform,

@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 
 from bot.billing.charges import Charges
-from bot.billing.content import BillFile, identify
-from bot.billing.files import GIVE_A_REPORT, unreadable
+from bot.billing.content import GIVE_A_BILL, BillFile, identify
+from bot.billing.files import unreadable
 from bot.billing.folders import Directory, Entry, Folder, is_manifest, scratch_file
 from bot.billing.formats import read_charges
 from bot.billing.manifests import Delivery, current_deliveries, parse_manifest
@@ -41,7 +41,7 @@ def read_bill(
     Of S3 and Cost Explorer, only the newest `months` are read. Local input is read whole.
     """
     if not sources:
-        raise InputError(f"No bill was named. {GIVE_A_REPORT}")
+        raise InputError(f"No bill was named. {GIVE_A_BILL}")
     found: Parts = {}
     with connect() as database, on_terminal() as progress:
         reader = _Reader(database, progress)
@@ -90,14 +90,14 @@ class _Reader:
         return self._file(Path(source), source)
 
     def _cost_explorer(self, source: str, months: int, today: date) -> Parts:
-        from bot.billing.cost_explorer import write_report
+        from bot.billing.cost_explorer import without_fees, write_report
 
         with scratch_file(source) as path:
             write_report(source, path, months, today, self._progress)
             parts = self._file(path, source)
         # As a summary, its months cannot be added to the same months of an export.
         reports = {name: part for name, part in parts.items() if isinstance(part, Charges)}
-        return {source: summarize(reports)}
+        return {source: without_fees(summarize(reports))}
 
     def _folder(self, folder: Folder, name: str, months: int | None = None, zips: int = 0) -> Parts:
         """AWS may deliver during the read. So list again after it, and reread what changed."""
@@ -126,7 +126,7 @@ class _Reader:
         self._progress(f"Listing {name}")
         if entries := set(folder.entries()):
             return entries
-        raise InputError(f"{name} holds no .csv, .csv.gz, .zip or .parquet file. {GIVE_A_REPORT}")
+        raise InputError(f"{name} holds no .csv, .csv.gz, .zip or .parquet file. {GIVE_A_BILL}")
 
     def _delivery(self, delivery: Delivery, folder: Folder, zips: int) -> Parts:
         parts: Parts = {}
