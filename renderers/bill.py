@@ -1,11 +1,12 @@
 """A bill summary as `nodeopt bill show` prints it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
 import msgspec
 
-from bot.model.bill import BillSummary, Fact, InstanceTotal, Purchase
+from bot.model.bill import BillMonth, BillSummary, Commitment, Fact, InstanceTotal, Purchase
 from bot.model.text import code, money, visible
 from renderers import markdown, terminal
 
@@ -16,6 +17,12 @@ _PURCHASES: dict[Purchase, str] = {
     "reserved": "Reserved",
     "savings_plan": "Savings Plan",
     "spot": "Spot",
+}
+_COMMITMENTS: dict[Commitment, str] = {
+    "reserved": "Reserved Instances",
+    "instance_plan": "EC2 Instance Savings Plans",
+    "compute_plan": "Compute Savings Plans",
+    "savings_plan": "Savings Plans",
 }
 _WITHOUT: dict[Fact, str] = {
     "currency": "the currency is taken to be USD",
@@ -39,6 +46,7 @@ def as_text(bill: BillSummary) -> str:
         rows = [_cells(total, visible) for total in totals]
         blocks += [terminal.table(_LABELS + _FIGURES, rows, right=_RIGHT), "\n".join(_LEGEND)]
     blocks.append("\n".join(_sums(bill, totals)))
+    blocks.append("\n".join(_unused(bill, visible)))
     blocks.append("\n".join(_missing(bill, visible)))
     return "\n\n".join(filter(None, blocks))
 
@@ -48,7 +56,7 @@ def as_markdown(bill: BillSummary) -> str:
     if totals := list(bill.totals()):
         rows = [_cells(total, code) for total in totals]
         blocks += [markdown.table(_LABELS + _FIGURES, rows, right=_RIGHT), " ".join(_LEGEND)]
-    lines = [*_sums(bill, totals), *_missing(bill, code)]
+    lines = [*_sums(bill, totals), *_unused(bill, code), *_missing(bill, code)]
     blocks.append(markdown.bullets(lines))
     return markdown.join(blocks)
 
@@ -59,9 +67,26 @@ def as_json(bill: BillSummary) -> str:
         "months": [f"{month.month:%Y-%m}" for month in bill.months],
         "ebs_storage_cost": bill.ebs_storage_cost(),
         "instances": list(bill.totals()),
+        "storage_prices": [
+            {"region": region, "volume_type": volume_type, "gib_month": price}
+            for (region, volume_type), price in bill.storage_prices().items()
+        ],
+        "by_month": [_month(month) for month in bill.months],
         "missing_columns": bill.missing_columns(),
     }
     return msgspec.json.format(msgspec.json.encode(document)).decode()
+
+
+def _month(month: BillMonth) -> dict[str, object]:
+    return {
+        "month": f"{month.month:%Y-%m}",
+        "granularity": month.granularity,
+        "pools": month.pools,
+        "uncovered": month.uncovered,
+        "covered": month.covered,
+        "unused_commitments": month.unused_commitments,
+        "auto_mode_fees": month.auto_mode_fees,
+    }
 
 
 def _title(bill: BillSummary, quote: Quote) -> str:
@@ -84,13 +109,26 @@ def _cells(total: InstanceTotal, quote: Quote) -> list[str]:
 
 def _sums(bill: BillSummary, totals: Sequence[InstanceTotal]) -> Iterator[str]:
     if days := {row.day for row in bill.usage()}:
-        yield f"Instance hours from {min(days)} to {max(days)}"
+        periods = sorted({month.granularity for month in bill.months if month.granularity})
+        billed = f", billed {' and '.join(periods)}" if periods else ""
+        yield f"Instance hours from {min(days)} to {max(days)}{billed}"
     else:
         yield "This bill has no EC2 instance hours, so it prices no node."
     for purchase, name in _PURCHASES.items():
         if costs := [total.amortized_cost for total in totals if total.purchase == purchase]:
             yield f"{name}: {money(sum(costs, Decimal(0)), bill.currency)}"
     yield f"EBS storage: {money(bill.ebs_storage_cost(), bill.currency)}"
+    if fees := [fee.cost for month in bill.months for fee in month.auto_mode_fees]:
+        yield f"EKS Auto Mode fee: {money(sum(fees, Decimal(0)), bill.currency)}"
+
+
+def _unused(bill: BillSummary, quote: Quote) -> Iterator[str]:
+    costs: dict[str, Decimal] = defaultdict(Decimal)
+    for row in (row for month in bill.months for row in month.unused_commitments):
+        scope = ", ".join(quote(part) for part in (row.family, row.region) if part)
+        costs[_COMMITMENTS[row.commitment] + (f" ({scope})" if scope else "")] += row.cost
+    for name, cost in sorted(costs.items()):
+        yield f"Unused {name}: {money(cost, bill.currency)}"
 
 
 def _missing(bill: BillSummary, quote: Quote) -> Iterator[str]:

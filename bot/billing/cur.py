@@ -1,14 +1,13 @@
 """The Cost and Usage Report's columns and line item types, mapped onto charges.
 
-Columns are named as in CSV. `Table` finds their Parquet and Athena spellings too.
+Columns are named as in the legacy CSV. `Table` finds their Parquet, Athena and CUR 2.0 spellings.
 """
 
-from bot.billing import ec2
-from bot.billing.charges import Mapping
-from bot.billing.files import GIVE_A_REPORT
-from bot.billing.table import Sql, Table
-from bot.model.bill import Fact, MissingColumn
-from bot.model.errors import InputError
+from bot.billing import tags
+from bot.billing.charges import Mapping, missing_columns, region
+from bot.billing.spelling import Sql
+from bot.billing.table import Table
+from bot.model.bill import Fact
 
 LINE_ITEM_TYPE = "lineItem/LineItemType"
 PRODUCT_CODE = "lineItem/ProductCode"
@@ -25,80 +24,75 @@ REGION = "product/region"
 PUBLIC_COST = "pricing/publicOnDemandCost"
 RESERVED_COST = "reservation/EffectiveCost"
 SAVINGS_PLAN_COST = "savingsPlan/SavingsPlanEffectiveCost"
+SAVINGS_PLAN_ARN = "savingsPlan/SavingsPlanARN"
+COMMITTED = "savingsPlan/TotalCommitmentToDate"
+USED = "savingsPlan/UsedCommitment"
+UNUSED_RECURRING = "reservation/UnusedRecurringFee"
+UNUSED_UPFRONT = "reservation/UnusedAmortizedUpfrontFeeForBillingPeriod"
 
-_ESSENTIAL = (LINE_ITEM_TYPE, PRODUCT_CODE, USAGE_TYPE, START, QUANTITY, UNBLENDED_COST)
 _HELPFUL: dict[str, Fact] = {
     CURRENCY: "currency",
     RESOURCE_ID: "instances",
     OPERATION: "platform",
     DESCRIPTION: "platform",
     PUBLIC_COST: "reserved_rate",
+    COMMITTED: "unused_commitments",
+    USED: "unused_commitments",
+    UNUSED_RECURRING: "unused_commitments",
+    UNUSED_UPFRONT: "unused_commitments",
 }
-# What else can set apart two rows of one hour and usage type.
-_DISTINGUISHING = (
-    "lineItem/UsageAccountId",
-    RESOURCE_ID,
-    ZONE,
-    "reservation/ReservationARN",
-    "savingsPlan/SavingsPlanARN",
-)
+_DISTINGUISHING = ("lineItem/UsageAccountId", ZONE, "reservation/ReservationARN", SAVINGS_PLAN_ARN)
 
 
 def mapping(table: Table) -> Mapping:
-    _check_essentials(table)
-    line_item_type = table.text(LINE_ITEM_TYPE)
-    unblended_cost = _net(table, UNBLENDED_COST)
+    table.require(LINE_ITEM_TYPE, PRODUCT_CODE, USAGE_TYPE, START, QUANTITY, UNBLENDED_COST)
+    text, number = table.text, table.number
+    period = table.time("bill/BillingPeriodStartDate", starts_month=True)
 
     def cost(column: str, rows: str) -> Sql:
         return f"coalesce({_net(table, column)}, {table.refuse_without(column, rows)})"
 
     return Mapping(
-        month=f"coalesce({table.time('bill/BillingPeriodStartDate')}, {table.time(START)})",
-        currency=table.text(CURRENCY),
-        product_code=table.text(PRODUCT_CODE),
-        usage_type=table.text(USAGE_TYPE),
-        cover=f"""CASE {line_item_type}
+        month=f"coalesce({period}, {table.time(START)})",
+        currency=text(CURRENCY),
+        product_code=text(PRODUCT_CODE),
+        usage_type=text(USAGE_TYPE),
+        cover=f"""CASE {text(LINE_ITEM_TYPE)}
             WHEN 'Usage' THEN 'on_demand'
             WHEN 'DiscountedUsage' THEN 'reserved'
             WHEN 'SavingsPlanCoveredUsage' THEN 'savings_plan'
         END""",
+        fee=f"""CASE {text(LINE_ITEM_TYPE)}
+            WHEN 'RIFee' THEN 'reserved'
+            WHEN 'SavingsPlanRecurringFee' THEN 'savings_plan'
+        END""",
         start=f"coalesce({table.time(START)}, {table.refuse_without(START, 'usage')})",
-        quantity=f"coalesce({table.number(QUANTITY)}, {table.refuse_without(QUANTITY, 'usage')})",
+        region=region(table, [REGION, "product/regionCode"], ZONE),
+        resource_id=text(RESOURCE_ID),
+        commitment_id=text(SAVINGS_PLAN_ARN),
+        identity=_identity(table),
+        quantity=f"coalesce({number(QUANTITY)}, {table.refuse_without(QUANTITY, 'usage')})",
         # Unblended, a reserved hour is free, and a plan's hour has a price that was not paid.
-        amortized_cost=f"""CASE {line_item_type}
-            WHEN 'DiscountedUsage' THEN {cost(RESERVED_COST, "Reserved hours")}
-            WHEN 'SavingsPlanCoveredUsage' THEN {cost(SAVINGS_PLAN_COST, "Savings Plan hours")}
+        amortized_cost=f"""CASE cover
+            WHEN 'reserved' THEN {cost(RESERVED_COST, "Reserved hours")}
+            WHEN 'savings_plan' THEN {cost(SAVINGS_PLAN_COST, "Savings Plan hours")}
             ELSE {cost(UNBLENDED_COST, "usage")}
         END""",
-        identity=_identity(table),
-        end=table.time("lineItem/UsageEndDate"),
-        region=_region(table),
-        operation=table.text(OPERATION),
-        description=table.text(DESCRIPTION),
-        resource_id=table.text(RESOURCE_ID),
-        unblended_cost=unblended_cost,
-        rated_cost=f"""CASE {line_item_type}
-            WHEN 'DiscountedUsage' THEN {table.number(PUBLIC_COST)}
-            ELSE {unblended_cost}
+        unblended_cost=_net(table, UNBLENDED_COST),
+        public_cost=number(PUBLIC_COST),
+        unused_cost=f"""CASE fee
+            WHEN 'reserved' THEN {_net(table, UNUSED_RECURRING)} + {_net(table, UNUSED_UPFRONT)}
+            ELSE {number(COMMITTED)} - {number(USED)}
         END""",
-        missing_columns=tuple(
-            MissingColumn(name, fact) for name, fact in _HELPFUL.items() if not table.has(name)
-        ),
+        end=table.time("lineItem/UsageEndDate"),
+        interval=text("identity/TimeInterval"),
+        operation=text(OPERATION),
+        description=text(DESCRIPTION),
+        offering=text("savingsPlan/OfferingType"),
+        tags=_tags(table),
+        without_region=table.refuse_without(REGION, "instance hours"),
+        missing_columns=missing_columns(table, _HELPFUL),
     )
-
-
-def _check_essentials(table: Table) -> None:
-    missing = [name for name in _ESSENTIAL if not table.has(name)]
-    if len(missing) == len(_ESSENTIAL):
-        raise InputError(
-            f"{table.path} does not start with the comma-separated column names of a bill, "
-            f"such as {USAGE_TYPE}. {GIVE_A_REPORT}"
-        )
-    if missing:
-        raise InputError(
-            f"{table.path} cannot be read without {', '.join(missing)}. "
-            "Export the bill with all its columns."
-        )
 
 
 def _net(table: Table, column: str) -> Sql:
@@ -107,21 +101,16 @@ def _net(table: Table, column: str) -> Sql:
     return f"coalesce(nullif({table.number(net)}, 0), {table.number(column)})"
 
 
-def _region(table: Table) -> Sql:
-    unprefixed = f"regexp_matches({table.text(USAGE_TYPE)}, '^(Box|Spot)Usage')"
-    return f"""coalesce(
-        {table.text(REGION)},
-        {table.text("product/regionCode")},
-        nullif(regexp_extract({table.text(ZONE)}, '^[a-z]+(-[a-z]+)+-[0-9]+'), ''),
-        if({unprefixed}, '{ec2.UNPREFIXED_REGION}', NULL),
-        {table.refuse_without(REGION, "instance hours")}
-    )"""
+def _tags(table: Table) -> Sql:
+    maps = [name for name in ("resource_tags", "tags") if table.has(name)]  # of CUR 2.0
+    return table.raw(maps[0]) if maps else tags.from_columns(table)
 
 
 def _identity(table: Table) -> Sql:
     # Not identity/LineItemId, which changes from one delivery to the next.
     parts = [table.text(name) for name in _DISTINGUISHING]
     if not table.has(RESOURCE_ID):
-        parts += table.texts("resourceTags")
-    # concat_ws skips NULL, so a tag column that a later delivery gains changes no other row.
-    return f"concat_ws('|', {', '.join(parts)})"
+        # concat_ws skips NULL, so a tag column that a later delivery gains changes no other row.
+        values = [*table.texts("resourceTags").values(), table.text("tags")]
+        parts.append(f"concat_ws('|', {', '.join(values)})")
+    return ", ".join(parts)

@@ -2,20 +2,28 @@
 
 import re
 
-from bot.model.record import Record
+from bot.model.bill import Commitment
 
 PRODUCT_CODE = "AmazonEC2"
+EKS_PRODUCT_CODE = "AmazonEKS"
 
 # Patterns for both Python and DuckDB. They list what counts, because much else looks like an
 # instance's hours: EBSOptimized, HeavyUsage, UnusedBox, DedicatedUsage, split cost allocation.
-INSTANCE_HOURS = r"((?:[A-Z0-9]+-)*)(Box|Spot)Usage(?::(.+))?"
+INSTANCE_HOURS = r"(?:[A-Z0-9]+-)*(?:Box|Spot)Usage(?::.+)?"
 VOLUME_STORAGE = r"(?:[A-Z0-9]+-)*EBS:VolumeUsage(?:\..+)?"
+AUTO_MODE_FEE = r"(?:[A-Z0-9]+-)*EKS-Auto:(.+)-management-hours"
 
 # The one region whose usage types have no prefix. Other prefixes do not tell their region.
 UNPREFIXED_REGION = "us-east-1"
 UNKNOWN_PLATFORM = "unknown"
 
 _UNNAMED_TYPE = "m1.small"  # it was once the only type
+_VOLUME_TYPES = {"": "standard", "piops": "io1"}
+_PLANS: dict[str, Commitment] = {"EC2": "instance_plan", "Compute": "compute_plan"}
+_OFFERINGS: dict[str, Commitment] = {
+    "EC2InstanceSavingsPlans": "instance_plan",
+    "ComputeSavingsPlans": "compute_plan",
+}
 _LICENCES = {
     "0002": "windows",
     "0010": "rhel",
@@ -36,22 +44,37 @@ _DESCRIBED = {
 }
 
 
-class InstanceHours(Record):
-    instance_type: str
-    spot: bool
-    local_zone: bool
+def instance_type(usage_type: str) -> str:
+    return usage_type.partition(":")[2] or _UNNAMED_TYPE
 
 
-def instance_hours(usage_type: str) -> InstanceHours | None:
-    match = re.fullmatch(INSTANCE_HOURS, usage_type)
-    if not match:
-        return None
-    prefixes, market, instance_type = match.groups()
-    return InstanceHours(instance_type or _UNNAMED_TYPE, market == "Spot", prefixes.count("-") > 1)
+def family(name: str) -> str:
+    """m5 for m5.large, and for a plan's m5.1yrNoUpfront."""
+    return name.partition(".")[0]
 
 
-def is_volume_storage(usage_type: str) -> bool:
-    return re.fullmatch(VOLUME_STORAGE, usage_type) is not None
+def is_spot(usage_type: str) -> bool:
+    return "SpotUsage" in usage_type
+
+
+def in_local_zone(usage_type: str) -> bool:
+    return usage_type.partition(":")[0].count("-") > 1
+
+
+def volume_type(usage_type: str) -> str:
+    suffix = usage_type.partition(".")[2]
+    return _VOLUME_TYPES.get(suffix, suffix)
+
+
+def auto_mode_type(usage_type: str) -> str:
+    return re.sub(AUTO_MODE_FEE, r"\1", usage_type)
+
+
+def plan(usage_type: str, offering: str) -> Commitment | None:
+    """The kind of a Savings Plan, or None for one that covers no EC2, such as SageMaker's."""
+    if named := re.search(r"([A-Za-z0-9]+)SP:", usage_type):
+        return _PLANS.get(named[1])
+    return _OFFERINGS.get(offering) if offering else "savings_plan"
 
 
 def platform(operation: str, description: str) -> str:

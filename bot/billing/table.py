@@ -4,100 +4,205 @@ No text of the file's reaches a query: its path is a parameter and its columns g
 """
 
 import glob
-import re
-from collections.abc import Iterator
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar, get_args
 
 import duckdb
 
-from bot.billing.files import DOWNLOAD_AGAIN, BillFile
+from bot.billing import spelling
+from bot.billing.content import BillFile, column_key, tidy
+from bot.billing.files import DOWNLOAD_AGAIN
+from bot.billing.spelling import DateOrder, DecimalMark, Sql
 from bot.model.errors import InputError
 
-Sql = str
+Result = TypeVar("Result")
+Way = TypeVar("Way", DecimalMark, DateOrder)
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "temp_directory": "",  # else DuckDB may write to the working directory
 }
-# Decimal sums are exact, so the order in which threads add rows changes nothing.
-# AWS prints ten places, and DuckDB is several times slower above 18 digits.
-_NUMBER = "DECIMAL(18, 10)"
-_OUR_FAULT = "nodeopt: "
+_REFUSED = "nodeopt: "
+_MISSPELT = "nodeopt spelling: "
 _AS_DELIVERED = "Give the file as AWS delivered it."
 
 
+class _MisspeltError(InputError):
+    """A number or a time is not as AWS spells it."""
+
+
+class _UntidyError(InputError):
+    """DuckDB cannot split a CSV file into rows."""
+
+
 class Table:
-    def __init__(self, file: BillFile, database: duckdb.DuckDBPyConnection) -> None:
-        self.path = file.path
+    def __init__(self, file: BillFile, database: duckdb.DuckDBPyConnection, path: Path) -> None:
+        self.path = path  # the name for messages, since the file may be a tidied copy
+        self._csv = file.kind == "csv"
         self._database = database
         # DuckDB takes a path for a pattern.
         self._parameters: dict[str, object] = {"path": glob.escape(str(file.path.absolute()))}
-        if file.kind == "parquet":
-            reader = "read_parquet($path, hive_partitioning = false)"
-            schema = [(name, kind) for name, kind, *_ in self.query(f"DESCRIBE FROM {reader}")]
-        else:
+        if self._csv:
             reader = _csv_reader(file)
             schema = [(name, "VARCHAR") for name in file.header]
-        self._names = {f"c{index}": _key(name) for index, (name, _) in enumerate(schema)}
+        else:
+            reader = "read_parquet($path, hive_partitioning = false)"
+            schema = [(name, kind) for name, kind, *_ in self.query(f"DESCRIBE FROM {reader}")]
+        self._names = {f"c{index}": column_key(name) for index, (name, _) in enumerate(schema)}
         self._types = {f"c{index}": kind for index, (_, kind) in enumerate(schema)}
         self.source: Sql = f"{reader} AS bill({', '.join(self._names)})"
+        # The text columns that were asked for, each with its ways to be read.
+        self._numbers: dict[str, dict[DecimalMark, Sql]] = {}
+        self._times: dict[str, dict[DateOrder, Sql]] = {}
+        self._mark: DecimalMark | None = None
+        self._order: DateOrder | None = None
 
     def query(self, sql: Sql) -> list[tuple[Any, ...]]:
-        return self._database.execute(sql, self._parameters).fetchall()
+        parameters = self._parameters if "$path" in sql else None
+        try:
+            return self._database.execute(sql, parameters).fetchall()
+        except (duckdb.BinderException, duckdb.ParserException, duckdb.OutOfMemoryException):
+            raise  # not the file's fault
+        except duckdb.Error as error:
+            raise self._fault(str(error)) from error
 
     def has(self, name: str) -> bool:
         return self._column(name) is not None
 
+    def require(self, *names: str) -> None:
+        if missing := [name for name in names if not self.has(name)]:
+            raise InputError(
+                f"{self.path} cannot be read without {', '.join(missing)}. "
+                "Export the bill with all its columns."
+            )
+
+    def raw(self, name: str) -> Sql:
+        """The column in the file's own type, such as a map."""
+        return self._column(name) or "NULL::VARCHAR"
+
     def text(self, name: str) -> Sql:
         """The value, or NULL where it is blank or the file has no such column. Likewise below."""
         column = self._column(name)
-        return _text(column) if column else "NULL::VARCHAR"
+        return self._text(column) if column else "NULL::VARCHAR"
+
+    def texts(self, prefix: str) -> dict[str, Sql]:
+        """The value of each column whose name starts with `prefix`, by the rest of its key."""
+        key = column_key(prefix)
+        return {
+            name.removeprefix(key): self._text(column)
+            for column, name in self._names.items()
+            if name.startswith(key)
+        }
 
     def number(self, name: str) -> Sql:
-        parsed = f"try_cast({self._value(name)} AS {_NUMBER})"
+        if not self.has(name):
+            return f"NULL::{spelling.NUMBER}"
+        parsed = spelling.aws_number(self._value(name))
+        if self._is_text(name):
+            self._numbers[name] = {
+                mark: spelling.saved_number(self.text(name), mark) for mark in get_args(DecimalMark)
+            }
+            parsed = self._numbers[name][self._mark] if self._mark else parsed
         return self._checked(name, parsed, "a number under 100 million, such as 0.096")
 
-    def time(self, name: str) -> Sql:
-        value = self._value(name)
+    def time(self, name: str, *, starts_month: bool = False) -> Sql:
+        if not self.has(name):
+            return "NULL::TIMESTAMP"
+        parsed = f"try_cast({self.raw(name)} AS TIMESTAMP)"
         if self._is_text(name):
-            # DuckDB would take 01/02/26 for a day in the year 1.
-            value = f"if({value} LIKE '____-__-__%', try_cast({value} AS TIMESTAMPTZ), NULL)"
-        parsed = f"try_cast({value} AS TIMESTAMP)"
+            text = self.text(name)
+            ways = {order: spelling.saved_time(text, order) for order in get_args(DateOrder)}
+            if starts_month:  # which tells 1/9 from 9/1
+                ways = {order: f"if(day({way}) = 1, {way}, NULL)" for order, way in ways.items()}
+            self._times[name] = ways
+            parsed = ways[self._order] if self._order else spelling.aws_time(text)
         return self._checked(name, parsed, "a time such as 2026-09-01T00:00:00Z")
-
-    def texts(self, prefix: str) -> list[Sql]:
-        """The value of each column whose name starts with `prefix`."""
-        key = _key(prefix)
-        return [_text(column) for column, name in self._names.items() if name.startswith(key)]
 
     def refuse_without(self, name: str, rows: str) -> Sql:
         """Stops the read when it is evaluated: `rows` cannot be understood without this value."""
         if self.has(name):
-            return _refusal(_literal(f"has {rows} with a blank {name}. {_AS_DELIVERED}"))
-        return _refusal(_literal(f"has {rows} but no {name} column. Export the bill with it."))
+            message = f"has {rows} with a blank {name}. {_AS_DELIVERED}"
+        else:
+            message = f"has {rows} but no {name} column. Export the bill with it."
+        return f"error({_literal(_REFUSED + message)})"
+
+    def refuse_value(self, name: str, expected: str, prefix: str = _REFUSED) -> Sql:
+        """Stops the read when it is evaluated, and shows the value."""
+        shown = f"to_json(left({self.text(name)}, 40))::VARCHAR"
+        rest = f" in {name}, which is not {expected}. {_AS_DELIVERED}"
+        return f"error({_literal(prefix + 'has ')} || {shown} || {_literal(rest)})"
+
+    def learn_spelling(self) -> None:
+        """From here on, read numbers and times in the one way that fits the whole file."""
+        self._mark = self._only_way(self._numbers, "with a decimal {}")
+        self._order = self._only_way(self._times, "{}")
+
+    def _only_way(self, columns: Mapping[str, Mapping[Way, Sql]], worded: str) -> Way | None:
+        if not columns:
+            return None
+        one, other = next(iter(columns.values()))
+        readings = ", ".join(
+            f"{{name: {_literal(name)}, value: {self.text(name)}, "
+            f"a: {ways[one]}, b: {ways[other]}}}"
+            for name, ways in columns.items()
+        )
+        [examples] = self.query(f"""
+            SELECT min((value, name)) FILTER (a IS NOT NULL AND b IS NULL),
+                min((value, name)) FILTER (a IS NULL AND b IS NOT NULL),
+                min((value, name)) FILTER (a <> b)
+            FROM (SELECT unnest([{readings}], recursive := true) FROM {self.source})
+        """)
+        only_one, only_other, either = (
+            example and f"{json.dumps(example[0][:40])} in {example[1]}" for example in examples
+        )
+        first, second = worded.format(one), worded.format(other)
+        if only_one and only_other:
+            raise InputError(
+                f"{self.path} has {only_one}, written {first}, and {only_other}, written "
+                f"{second}. {_AS_DELIVERED}"
+            )
+        if either and not (only_one or only_other):
+            raise InputError(
+                f"{self.path} has {either}, and nothing tells whether it is written {first} or "
+                f"{second}. {_AS_DELIVERED}"
+            )
+        return other if only_other else one
 
     def _checked(self, name: str, parsed: Sql, expected: str) -> Sql:
-        shown = f"to_json(left({self.text(name)}, 40))::VARCHAR"
-        rest = _literal(f" in {name}, which is not {expected}. {_AS_DELIVERED}")
-        refusal = _refusal(f"'has ' || {shown} || {rest}")
-        return f"if({self._value(name)} IS NULL, NULL, coalesce({parsed}, {refusal}))"
+        refusal = self.refuse_value(name, expected, _MISSPELT)
+        return f"coalesce({parsed}, if({self._value(name)} IS NULL, NULL, {refusal}))"
 
     def _value(self, name: str) -> Sql:
-        column = self._column(name)
-        return column if column and not self._is_text(name) else self.text(name)
+        return self.text(name) if self._is_text(name) else self.raw(name)
+
+    def _text(self, column: Sql) -> Sql:
+        return f"nullif({f'trim({column})' if self._csv else f'{column}::VARCHAR'}, '')"
 
     def _is_text(self, name: str) -> bool:
         column = self._column(name)
         return column is None or self._types[column] == "VARCHAR"
 
     def _column(self, name: str) -> Sql | None:
-        key = _key(name)
+        key = column_key(name)
         found = [column for column, other in self._names.items() if other == key]
         if len(found) > 1:
             raise InputError(f"{self.path} has more than one {name} column. {_AS_DELIVERED}")
         return found[0] if found else None
+
+    def _fault(self, message: str) -> InputError:
+        _, _, cause = message.partition("\n")[0].partition("Error: ")
+        if cause.startswith(_REFUSED):
+            return InputError(f"{self.path} {cause.removeprefix(_REFUSED)}")
+        if cause.startswith(_MISSPELT):
+            return _MisspeltError(f"{self.path} {cause.removeprefix(_MISSPELT)}")
+        if self._csv:
+            return _UntidyError(f"{self.path} is a damaged CSV file. {DOWNLOAD_AGAIN}")
+        return InputError(f"{self.path} is a truncated or damaged Parquet file. {DOWNLOAD_AGAIN}")
 
 
 @contextmanager
@@ -107,53 +212,39 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
         yield database
 
 
-@contextmanager
-def open_table(file: BillFile, database: duckdb.DuckDBPyConnection) -> Iterator[Table]:
-    """The file's table. Whatever DuckDB finds wrong with it leaves as an `InputError`."""
+def read_table(
+    file: BillFile, database: duckdb.DuckDBPyConnection, read: Callable[[Table], Result]
+) -> Result:
+    """What `read` makes of the file. One from AWS takes one pass; one from Excel takes more."""
+    if not file.needs_tidying:
+        try:
+            return _in_any_spelling(Table(file, database, file.path), read)
+        except _UntidyError:
+            pass  # tidying mends it, or names the line
+    with tempfile.TemporaryDirectory() as folder:
+        copy = tidy(file, Path(folder, "bill.csv"))
+        return _in_any_spelling(Table(copy, database, file.path), read)
+
+
+def _in_any_spelling(table: Table, read: Callable[[Table], Result]) -> Result:
     try:
-        yield Table(file, database)
-    except (duckdb.BinderException, duckdb.ParserException, duckdb.OutOfMemoryException):
-        raise  # not the file's fault
-    except duckdb.Error as error:
-        raise InputError(f"{file.path} {_fault(file, str(error))}") from error
-
-
-def _key(name: str) -> str:
-    """What both spellings of a name share: lineItem/UsageType and line_item_usage_type."""
-    return re.sub("[^a-z0-9]", "", name.lower())
+        return read(table)
+    except _MisspeltError:
+        table.learn_spelling()
+        return read(table)
 
 
 def _csv_reader(file: BillFile) -> Sql:
     # Nothing is sniffed: a guess could skip rows, or take an account id for a number.
     columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(file.header)))
-    return f"""read_csv(
+    quote = _literal('"' if file.quoted else "")
+    return rf"""read_csv(
         $path, columns = {{{columns}}}, compression = '{"gzip" if file.gzipped else "none"}',
-        header = true, delim = ',', quote = '"', escape = '"',
+        header = true, delim = {_literal(file.separator)}, quote = {quote}, escape = {quote},
+        nullstr = ['', 'NULL', 'null', '\N'],
         auto_detect = false, strict_mode = true, hive_partitioning = false
     )"""
 
 
-def _text(column: Sql) -> Sql:
-    return f"nullif({column}::VARCHAR, '')"
-
-
 def _literal(text: str) -> Sql:
     return "'" + text.replace("'", "''") + "'"
-
-
-def _refusal(message: Sql) -> Sql:
-    return f"error({_literal(_OUR_FAULT)} || {message})"
-
-
-def _fault(file: BillFile, message: str) -> str:
-    _, _, cause = message.partition("\n")[0].partition("Error: ")
-    if cause.startswith(_OUR_FAULT):
-        return cause.removeprefix(_OUR_FAULT)
-    if file.kind == "parquet":
-        return f"is a truncated or damaged Parquet file. {DOWNLOAD_AGAIN}"
-    line = re.match(r"CSV Error on Line: (\d+)", cause)
-    place = f"at line {line[1]}" if line else "in its quotes or line breaks"
-    return (
-        f"is damaged {place}: every row must have the header's {len(file.header)} fields, "
-        f"in UTF-8. {DOWNLOAD_AGAIN}"
-    )

@@ -43,9 +43,7 @@ def test_each_way_to_buy_an_hour_is_kept_apart(read):
     "line_type",
     [
         "SavingsPlanNegation",
-        "SavingsPlanRecurringFee",
         "SavingsPlanUpfrontFee",
-        "RIFee",
         "Fee",
         "EdpDiscount",
         "PrivateRateDiscount",
@@ -263,9 +261,9 @@ def test_a_missing_column_is_named_when_it_matters(read, row, missing):
         (on_demand(quantity=""), "usage with a blank lineItem/UsageAmount"),
         (on_demand(start=""), "usage with a blank lineItem/UsageStartDate"),
         (on_demand(cost=""), "usage with a blank lineItem/UnblendedCost"),
-        (on_demand(cost="0,096"), '"0,096" in lineItem/UnblendedCost, which is not a number'),
+        (on_demand(cost="0.0.96"), '"0.0.96" in lineItem/UnblendedCost, which is not a number'),
         (on_demand(net_cost="NaN"), '"NaN" in lineItem/NetUnblendedCost'),
-        (on_demand(start="01/09/26"), '"01/09/26" in lineItem/UsageStartDate, which is not a time'),
+        (on_demand(start="Tuesday"), '"Tuesday" in lineItem/UsageStartDate, which is not a time'),
         (on_demand(line_item_usage_type="x"), "more than one lineItem/UsageType column"),
     ],
 )

@@ -2,7 +2,14 @@ import json
 from datetime import date
 from decimal import Decimal
 
-from bot.model.bill import BillMonth, BillSummary, InstanceUsage, MissingColumn
+from bot.model.bill import (
+    AutoModeFee,
+    BillMonth,
+    BillSummary,
+    InstanceUsage,
+    MissingColumn,
+    UnusedCommitment,
+)
 from renderers.bill import as_json, as_markdown, as_text
 
 SEPTEMBER = date(2026, 9, 1)
@@ -82,3 +89,20 @@ def test_the_bills_own_text_cannot_steer_a_terminal_or_mention_anyone():
     bill = BillSummary("\x1b[2J", (BillMonth(SEPTEMBER, usage=(row,)),))
     assert "\x1b" not in as_text(bill)
     assert r"| `[2J\|@team` |" in as_markdown(bill)
+
+
+def test_unused_commitments_and_the_auto_mode_fee_are_shown():
+    month = BillMonth(
+        SEPTEMBER,
+        unused_commitments=(
+            UnusedCommitment("compute_plan", "", "", Decimal(5)),
+            UnusedCommitment("reserved", "us-east-1", "m5", Decimal(3)),
+        ),
+        auto_mode_fees=(AutoModeFee("us-east-1", "m5.large", Decimal(100), Decimal("1.15")),),
+    )
+    assert as_text(BillSummary("USD", (month,))).splitlines()[-4:] == [
+        "EKS Auto Mode fee: $1.15",
+        "",
+        "Unused Compute Savings Plans: $5.00",
+        "Unused Reserved Instances (m5, us-east-1): $3.00",
+    ]

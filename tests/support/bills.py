@@ -2,8 +2,10 @@
 
 import csv
 import gzip
+import json
 import re
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 import duckdb
 
@@ -30,6 +32,16 @@ COLUMNS = {
     "net_reserved_cost": "reservation/NetEffectiveCost",
     "plan_cost": "savingsPlan/SavingsPlanEffectiveCost",
     "net_plan_cost": "savingsPlan/NetSavingsPlanEffectiveCost",
+    "plan": "savingsPlan/SavingsPlanARN",
+    "offering": "savingsPlan/OfferingType",
+    "committed": "savingsPlan/TotalCommitmentToDate",
+    "used": "savingsPlan/UsedCommitment",
+    "unused_recurring": "reservation/UnusedRecurringFee",
+    "unused_upfront": "reservation/UnusedAmortizedUpfrontFeeForBillingPeriod",
+    "interval": "identity/TimeInterval",
+    "cluster": "resourceTags/aws:eks:cluster-name",
+    "pool": "resourceTags/user:karpenter.sh/nodepool",
+    "node_group": "resourceTags/user:eks:nodegroup-name",
     "team": "resourceTags/user:Team",
 }
 
@@ -102,10 +114,92 @@ def _write_parquet(path, columns, values):
     with duckdb.connect() as database:
         database.execute(f"CREATE TABLE bill ({fields})")
         database.executemany(f"INSERT INTO bill VALUES ({', '.join('?' * len(columns))})", values)
+        for column in {"resource_tags", "Tags"} & set(columns):
+            kind = "MAP(VARCHAR, VARCHAR)"
+            database.execute(f"ALTER TABLE bill ALTER {column} TYPE {kind} USING {column}::JSON")
         database.execute("COPY bill TO ? (FORMAT parquet)", [str(path)])
 
 
 def _parquet_type(column):
-    if column.endswith(("Cost", "Amount")):
+    if re.search("(cost|amount|quantity|commitment(_to_date)?)$", athena_name(column)):
         return "DOUBLE"
-    return "TIMESTAMP" if column.endswith("Date") else "VARCHAR"
+    return "TIMESTAMP" if athena_name(column).endswith(("date", "start", "end")) else "VARCHAR"
+
+
+def plan_fee(usage_type="ComputeSP:1yrNoUpfront", **fields):
+    defaults = {"line_type": "SavingsPlanRecurringFee", "product": "ComputeSavingsPlans"}
+    costs = {"cost": "1", "committed": "1", "used": "0.75", "resource": ""}
+    return on_demand(usage_type=usage_type, **defaults | costs | fields)
+
+
+def reservation_fee(instance_type="m5.large", **fields):
+    defaults = {"line_type": "RIFee", "usage_type": f"HeavyUsage:{instance_type}", "resource": ""}
+    costs = {"cost": "20", "unused_recurring": "2", "unused_upfront": "1"}
+    return on_demand(end="2026-10-01T00:00:00Z", **defaults | costs | fields)
+
+
+def auto_mode_fee(instance_type="m5.large", **fields):
+    usage_type = f"USE1-EKS-Auto:{instance_type}-management-hours"
+    return on_demand(product="AmazonEKS", usage_type=usage_type, **{"cost": "0.0115"} | fields)
+
+
+def as_cur_2(row):
+    """The legacy row with snake-case names, a region code and one map of tags."""
+    plain = {athena_name(name): value for name, value in row.items() if "Tags/" not in name}
+    plain["product_region_code"] = plain.pop("product_region")
+    tags = {athena_name(key): value for key, value in _tags(row).items()}
+    return plain | {"resource_tags": json.dumps(tags)}
+
+
+def as_focus(row, usage_type_column="x_UsageType"):
+    """The FOCUS rows that say what the legacy row says."""
+    legacy = {name: row.get(column, "") for name, column in COLUMNS.items()}
+    shared = {
+        "ProviderName": "AWS",
+        "ChargeCategory": "Usage",
+        "ChargeDescription": legacy["description"],
+        "ChargePeriodStart": legacy["start"],
+        "ChargePeriodEnd": legacy["end"],
+        "BillingCurrency": legacy["currency"],
+        "RegionId": legacy["region"],
+        "ResourceId": legacy["resource"],
+        "ConsumedQuantity": legacy["quantity"],
+        "BilledCost": legacy["cost"],
+        "EffectiveCost": legacy["cost"],
+        "ContractedCost": legacy["cost"],
+        "ListCost": legacy["public_cost"] or legacy["cost"],
+        "CommitmentDiscountId": legacy["plan"] or legacy["reservation"],
+        "Tags": json.dumps(_tags(row)),
+        "x_ServiceCode": legacy["product"],
+        "x_Operation": legacy["operation"],
+        usage_type_column: legacy["usage_type"],
+    }
+
+    def committed(kind, status, cost):
+        fields = {"CommitmentDiscountType": kind, "CommitmentDiscountStatus": status}
+        return shared | fields | {"BilledCost": "0", "EffectiveCost": str(cost)}
+
+    def fee(kind, unused):
+        purchase = {"ChargeCategory": "Purchase", "BilledCost": legacy["cost"]}
+        rows = [committed(kind, "", 0) | purchase, committed(kind, "Unused", unused)]
+        return [row | {"ConsumedQuantity": None} for row in rows]
+
+    match legacy["line_type"]:
+        case "Usage":
+            return [shared]
+        case "DiscountedUsage":
+            return [committed("Reserved Instance", "Used", legacy["reserved_cost"])]
+        case "SavingsPlanCoveredUsage":
+            return [committed("Savings Plan", "Used", legacy["plan_cost"])]
+        case "SavingsPlanNegation":
+            return []
+        case "SavingsPlanRecurringFee":
+            return fee("Savings Plan", Decimal(legacy["committed"]) - Decimal(legacy["used"]))
+        case "RIFee":
+            unused = Decimal(legacy["unused_recurring"]) + Decimal(legacy["unused_upfront"])
+            return fee("Reserved Instance", unused)
+    return [shared | {"ChargeCategory": legacy["line_type"]}]
+
+
+def _tags(row):
+    return {name.partition("/")[2]: value for name, value in row.items() if "Tags/" in name}

@@ -1,0 +1,199 @@
+"""From the charges of one month to its part of the summary. No I/O."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from decimal import ROUND_DOWN, Decimal
+from typing import Any, TypeVar
+
+from bot.billing import ec2
+from bot.billing.charges import Charge, Charges, HourCharge, Kind, ResourceCharge
+from bot.model.bill import (
+    AutoModeFee,
+    BillMonth,
+    Commitment,
+    CoveredSpend,
+    Fact,
+    Granularity,
+    InstanceSpend,
+    InstanceUsage,
+    PoolSpend,
+    Purchase,
+    StorageUsage,
+    UncoveredSpend,
+    UnusedCommitment,
+    VolumeSpend,
+)
+
+Total = TypeVar("Total")
+Figures = Sequence[Decimal]
+Part = tuple[tuple[Any, ...], Figures]  # a record's labels, and a share of its figures
+
+_ZERO = Decimal(0)
+_LAST_PLACE = Decimal("1e-10")
+
+
+def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
+    files = [charges for charges in files if month in charges.months]
+    rows: dict[Kind, list[Charge]] = defaultdict(list)
+    for row in (row for charges in files for row in charges.rows if row.month == month):
+        rows[row.kind].append(row)
+    resources = [row for charges in files for row in charges.resources if row.month == month]
+    hours = [row for charges in files for row in charges.hours if row.month == month]
+    instances, fees = rows["instance"], rows["fee"]
+
+    usage = _sum(InstanceUsage, _usage(instances))
+    granularity = _granularity(instances)
+    matters: dict[Fact, bool] = {
+        "currency": True,
+        "instances": bool(usage),
+        "platform": any(row.platform == ec2.UNKNOWN_PLATFORM for row in usage),
+        "reserved_rate": any(row.purchase == "reserved" for row in usage),
+        "unused_commitments": any(not row.cost_known for row in fees),
+    }
+    missing = {column for charges in files for column in charges.missing_columns}
+    return BillMonth(
+        month,
+        usage=usage,
+        spend=_sum(InstanceSpend, _spend(resources)),
+        ebs_storage_cost=_plain(sum((row.amortized_cost for row in rows["volume"]), _ZERO)),
+        missing_columns=tuple(sorted(column for column in missing if matters[column.tells])),
+        granularity=granularity,
+        pools=_sum(PoolSpend, _pools(instances)),
+        uncovered=_uncovered(usage, hours if granularity == "hourly" else []),
+        covered=_sum(CoveredSpend, _covered(instances, fees)),
+        unused_commitments=_sum(UnusedCommitment, _unused(fees)),
+        storage=_sum(StorageUsage, _storage(rows["volume"])),
+        volumes=_sum(VolumeSpend, _volumes(resources)),
+        auto_mode_fees=_sum(AutoModeFee, _auto_mode_fees(rows["auto_mode"])),
+    )
+
+
+def _usage(instances: Iterable[Charge]) -> Iterator[Part]:
+    for row in instances:
+        platform = ec2.platform(row.operation, row.description)
+        labels = (row.region, ec2.instance_type(row.usage_type), platform, _purchase(row))
+        figures = (row.quantity, row.unblended_cost, row.amortized_cost, *_rated(row))
+        yield from _by_day(row, labels, figures)
+
+
+def _spend(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
+    for row in resources:
+        if row.kind == "instance":
+            yield from _by_day(row, (row.resource_id,), (row.quantity, row.amortized_cost))
+
+
+def _pools(instances: Iterable[Charge]) -> Iterator[Part]:
+    for row in instances:
+        if row.cluster or row.pool:
+            labels = (row.cluster, row.pool, _purchase(row))
+            yield from _by_day(row, labels, (row.quantity, row.amortized_cost))
+
+
+def _granularity(instances: Sequence[Charge]) -> Granularity | None:
+    if not instances:
+        return None
+    longest = max(row.longest_seconds for row in instances)
+    if longest > timedelta(days=1).total_seconds():
+        return "monthly"
+    # Rows that tell no length are not taken for hours.
+    return "hourly" if 0 < longest <= timedelta(hours=1).total_seconds() else "daily"
+
+
+def _uncovered(
+    usage: Iterable[InstanceUsage], hours: Iterable[HourCharge]
+) -> tuple[UncoveredSpend, ...]:
+    by_hour: dict[tuple[date, str, str], list[Decimal]] = defaultdict(lambda: [_ZERO] * 24)
+    for row in hours:
+        family = ec2.family(ec2.instance_type(row.usage_type))
+        by_hour[row.day, row.region, family][row.hour] += row.cost
+
+    def spend(day: date, region: str, family: str, cost: Decimal) -> UncoveredSpend:
+        costs = by_hour.get((day, region, family), ())
+        return UncoveredSpend(day, region, family, cost, tuple(map(_plain, costs)))
+
+    parts = (
+        ((row.day, row.region, ec2.family(row.instance_type)), (row.amortized_cost,))
+        for row in usage
+        if row.purchase == "on_demand" and row.amortized_cost
+    )
+    return _sum(spend, parts)
+
+
+def _covered(instances: Iterable[Charge], fees: Iterable[Charge]) -> Iterator[Part]:
+    # FOCUS tells a plan's kind on its fee rows only.
+    kinds = ((row.commitment_id, _commitment(row)) for row in fees if row.commitment_id)
+    plans = {plan: kind for plan, kind in kinds if kind in ("instance_plan", "compute_plan")}
+    for row in instances:
+        if row.cover != "on_demand":
+            commitment = plans.get(row.commitment_id) or _commitment(row) or "savings_plan"
+            labels = (row.region, ec2.family(ec2.instance_type(row.usage_type)), commitment)
+            yield from _by_day(row, labels, (row.rated_cost,))
+
+
+def _unused(fees: Iterable[Charge]) -> Iterator[Part]:
+    for row in fees:
+        if row.amortized_cost and (commitment := _commitment(row)):
+            scoped = commitment in ("reserved", "instance_plan")
+            family = ec2.family(row.usage_type.partition(":")[2])
+            scope = (row.region, family) if scoped else ("", "")
+            yield (commitment, *scope), (row.amortized_cost,)
+
+
+def _storage(volumes: Iterable[Charge]) -> Iterator[Part]:
+    for row in volumes:
+        labels = (row.region, ec2.volume_type(row.usage_type))
+        yield labels, (row.quantity, row.amortized_cost, *_rated(row))
+
+
+def _volumes(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
+    for row in resources:
+        if row.kind == "volume":
+            labels = (row.resource_id, row.region, ec2.volume_type(row.usage_type))
+            yield labels, (row.quantity, row.amortized_cost)
+
+
+def _auto_mode_fees(fees: Iterable[Charge]) -> Iterator[Part]:
+    for row in fees:
+        yield (row.region, ec2.auto_mode_type(row.usage_type)), (row.quantity, row.amortized_cost)
+
+
+def _purchase(row: Charge) -> Purchase:
+    return "spot" if ec2.is_spot(row.usage_type) else row.cover
+
+
+def _commitment(row: Charge) -> Commitment | None:
+    return "reserved" if row.cover == "reserved" else ec2.plan(row.usage_type, row.offering)
+
+
+def _rated(row: Charge) -> Figures:
+    # A Local Zone has prices of its own, which would skew its region's rate.
+    local = ec2.in_local_zone(row.usage_type)
+    return (_ZERO, _ZERO) if local else (row.rated_quantity, row.rated_cost)
+
+
+def _by_day(
+    row: Charge | ResourceCharge, labels: tuple[str, ...], figures: Figures
+) -> Iterator[Part]:
+    """The figures shared evenly over the row's days. The first day takes the remainder."""
+    if row.days > 1:
+        shares = [(figure / row.days).quantize(_LAST_PLACE, ROUND_DOWN) for figure in figures]
+        for offset in range(1, row.days):
+            yield (row.day + timedelta(days=offset), *labels), shares
+            figures = tuple(map(operator.sub, figures, shares))
+    yield (row.day, *labels), figures
+
+
+def _sum(record: Callable[..., Total], parts: Iterable[Part]) -> tuple[Total, ...]:
+    """One record for each set of labels, in their order."""
+    sums: dict[tuple[Any, ...], Figures] = {}
+    for labels, figures in parts:
+        so_far = sums.get(labels)
+        sums[labels] = tuple(map(operator.add, so_far, figures)) if so_far else figures
+    return tuple(record(*labels, *map(_plain, sums[labels])) for labels in sorted(sums))
+
+
+def _plain(figure: Decimal) -> Decimal:
+    """Without trailing zeros, which would be most of a stored summary. Adding 0 undoes 1E+1."""
+    return figure.normalize() + 0
