@@ -4,6 +4,7 @@ import io
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
 
 from bot.model.text import visible
 
@@ -17,19 +18,33 @@ def paragraph(text: str, indent: int = 0, marker: str = "") -> str:
         initial_indent=" " * indent + marker,
         subsequent_indent=" " * (indent + len(marker)),
         break_on_hyphens=False,
-        break_long_words=False,
     )
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> str:
-    """`right` holds the indexes of the columns to align right."""
+def table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    right: Collection[int] = (),
+    width: int = WIDTH,
+) -> str:
+    """`right` holds the indexes of the columns to align right. The widest columns wrap to fit."""
     lines = [[visible(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    while sum(widths) + 2 * (len(widths) - 1) > width and max(widths) > 1:
+        widths[widths.index(max(widths))] -= 1
 
     def aligned(column: int, cell: str) -> str:
         return cell.rjust(widths[column]) if column in right else cell.ljust(widths[column])
 
-    return "\n".join("  ".join(map(aligned, range(len(row)), row)).rstrip() for row in lines)
+    def wrapped(row: list[str]) -> Iterable[Sequence[str]]:
+        cells = (
+            [c] if len(c) <= most else textwrap.wrap(c, most)
+            for c, most in zip(row, widths, strict=True)
+        )
+        return zip_longest(*cells, fillvalue="")
+
+    printed = (line for row in lines for line in wrapped(row))
+    return "\n".join("  ".join(map(aligned, range(len(line)), line)).rstrip() for line in printed)
 
 
 def unquoted(rows: Iterable[Sequence[str]]) -> list[list[str]]:

@@ -14,12 +14,12 @@ from bot.model.record import Record
 from bot.model.text import code, count, names
 from bot.review.budgets import Reason, most_at_once
 from bot.review.forecast import Forecast
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool
 from bot.review.prices import Basis
 
 
 class Rollout(Record):
-    pool: Pool
+    pool: KarpenterPool
     changes: Sequence[Change]
     forecast: Forecast
     share_paid: Decimal

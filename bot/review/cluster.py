@@ -1,14 +1,14 @@
 """The review: a pure function, so the same input gives the same bytes."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from bot.model.bill import BillSummary
 from bot.model.history import History
-from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
-from bot.model.review import Blocker, NodeReview, PoolReview, Review
+from bot.model.review import NodeReview, PoolReview, Review
 from bot.model.settings import Settings
 from bot.model.text import names
 from bot.review.blockers import blockers_of
@@ -16,7 +16,7 @@ from bot.review.context import Cluster
 from bot.review.first_fit import first_fit
 from bot.review.fit import fit_of
 from bot.review.needs import needs_of
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool, Pool, pools_of
 from bot.review.recommend import recommend
 from bot.review.widening import candidates
 from bot.scheduling.scheduler import Host
@@ -32,7 +32,7 @@ def review_cluster(
 ) -> Review:
     """`reports` are the history's samples, oldest first."""
     report = reports[-1]
-    cluster = Cluster(report, bill, settings, now)
+    cluster = Cluster(report, history, bill, settings, now)
     hosts = list(cluster.scheduler.hosts.values())
     blockers = tuple(blocker for host in hosts for blocker in blockers_of(host, cluster))
     week = [load.at for load in history.week()]
@@ -48,10 +48,7 @@ def review_cluster(
         needs=tuple(needs_of(report)),
         nodes=tuple(map(_node_review, hosts)),
         blockers=blockers,
-        pools=(
-            *(_node_pool_review(pool, cluster, blockers) for pool in report.node_pools),
-            *_node_group_reviews(report),
-        ),
+        pools=tuple(map(_pool_review, pools_of(cluster, blockers))),
     )
 
 
@@ -70,37 +67,29 @@ def _node_review(host: Host) -> NodeReview:
     )
 
 
-def _node_pool_review(
-    node_pool: NodePool, cluster: Cluster, blockers: Sequence[Blocker]
-) -> PoolReview:
-    hosts = cluster.hosts_of(node_pool)
-    if reason := _why_no_fit(hosts, cluster):
-        return PoolReview(node_pool.name, "nodepool", len(hosts), declined=reason)
-    pool = Pool(node_pool, cluster, blockers)
+def _pool_review(pool: Pool) -> PoolReview:
+    review = PoolReview(pool.name, pool.kind, len(pool.hosts))
+    if not isinstance(pool, KarpenterPool):
+        return replace(review, declined="nodeopt does not fit node groups.")
+    if reason := _why_no_fit(pool):
+        return replace(review, declined=reason)
     fitted = first_fit(pool, candidates(pool))
-    fit, result = fit_of(pool, fitted), recommend(pool, fitted)
+    review, result = replace(review, fit=fit_of(pool, fitted)), recommend(pool, fitted)
     if isinstance(result, str):
-        return PoolReview(node_pool.name, "nodepool", len(hosts), fit, declined=result)
-    return PoolReview(node_pool.name, "nodepool", len(hosts), fit, result)
+        return replace(review, declined=result)
+    return replace(review, recommendation=result)
 
 
-def _why_no_fit(hosts: Sequence[Host], cluster: Cluster) -> str | None:
-    instances = {host.node.name: cluster.instance_of(host.node) for host in hosts}
-    if not hosts:
+def _why_no_fit(pool: Pool) -> str | None:
+    if not pool.hosts:
         return "It has no nodes."
-    if unknown := [name for name, instance in instances.items() if instance is None]:
+    if unknown := [h.node.name for h in pool.hosts if not pool.cluster.instance_of(h.node)]:
         return f"The instance type of {names(unknown)} is unknown."
-    if any(instance and instance.accelerated for instance in instances.values()):
+    if any(instance.accelerated for instance in pool.instances):
         return "It runs accelerator nodes, whose cost does not follow CPU and memory."
-    if "Pod" not in cluster.report.kinds:
+    if "Pod" not in pool.cluster.report.kinds:
         return "The report has no pods, so every node would look empty."
     return None
-
-
-def _node_group_reviews(report: ClusterReport) -> Iterator[PoolReview]:
-    groups = Counter(node.node_group for node in report.nodes if node.node_group)
-    for name, nodes in sorted(groups.items()):
-        yield PoolReview(name, "nodegroup", nodes, declined="nodeopt does not fit node groups.")
 
 
 def _notes(cluster: Cluster) -> Iterator[str]:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 
 from bot.model import keys
 from bot.model.bill import BillSummary
-from bot.model.karpenter import NodePool
+from bot.model.history import History
 from bot.model.labels import matches
 from bot.model.nodes import Node
 from bot.model.pods import Pod
@@ -15,14 +16,20 @@ from bot.model.settings import Settings
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
-from bot.scheduling.scheduler import Host, Scheduler
+from bot.scheduling.scheduler import Scheduler
 
 
 class Cluster:
     def __init__(
-        self, report: ClusterReport, bill: BillSummary | None, settings: Settings, now: datetime
+        self,
+        report: ClusterReport,
+        history: History,
+        bill: BillSummary | None,
+        settings: Settings,
+        now: datetime,
     ) -> None:
         self.report = report
+        self.history = history
         self.bill = bill
         self.settings = settings
         self.now = now
@@ -35,20 +42,20 @@ class Cluster:
         }
         self._prices: dict[tuple[str | None, str], Prices] = {}
 
-    def hosts_of(self, pool: NodePool) -> list[Host]:
-        """Less the nodes that are already on their way out."""
-        nodes = (node for node in self.report.nodes if node.node_pool == pool.name)
-        return [self.scheduler.hosts[node.name] for node in nodes if node.deleted_at is None]
-
     def instance_of(self, node: Node) -> InstanceType | None:
         return self.catalogue.get(node.instance_type or "")
 
-    def prices_for(self, node: Node) -> Prices:
+    def prices_for(self, node: Node | None) -> Prices:
         """The rates in the node's region, for its operating system."""
-        key = (node.region, node.labels.get(keys.OS, "linux"))
+        key = (node.region, node.labels.get(keys.OS, "linux")) if node else (None, "linux")
         if key not in self._prices:
             self._prices[key] = Prices(self.bill, self.catalogue, *key)
         return self._prices[key]
+
+    def monthly(self, node: Node) -> Decimal | None:
+        instance = self.instance_of(node)
+        rate = self.prices_for(node).rate(instance, node.capacity_type) if instance else None
+        return rate.monthly if rate else None
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         return [

@@ -42,8 +42,8 @@ def first_fit(pool: Pool, offerings: Sequence[Offering]) -> list[Placement]:
 
     today = [placement_of(pool, host) for host in pool.hosts]
     scheduler, best = pool.cluster.scheduler, today
+    kept = [host for host in pool.hosts if pool.stays(host)]
     with scheduler.trial():
-        kept = [host for host in pool.hosts if pool.stays(host)]
         pods = [pod for host in pool.hosts if not pool.stays(host) for pod in scheduler.drain(host)]
         pods = scheduler.place(pods, [host for host in kept if host.usable])
         for instance in dict.fromkeys(each.instance for each in offerings):

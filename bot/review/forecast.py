@@ -13,7 +13,7 @@ from bot.model.pods import Pod
 from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.review.budgets import Reason, most_at_once
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
@@ -35,7 +35,7 @@ class _Move(Record):
     replacement: tuple[Offering, int] | None  # and its site
 
 
-def forecast(pool: Pool, spec: NodePoolSpec) -> Forecast:
+def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
     """With `spec` in place of the pool's own."""
     before = {host: host.movable() for host in pool.hosts}
     with pool.cluster.scheduler.trial():
@@ -50,7 +50,7 @@ def forecast(pool: Pool, spec: NodePoolSpec) -> Forecast:
 
 
 class _Replay:
-    def __init__(self, pool: Pool, spec: NodePoolSpec) -> None:
+    def __init__(self, pool: KarpenterPool, spec: NodePoolSpec) -> None:
         self._pool = pool
         self._spec = spec
         self._scheduler = pool.cluster.scheduler

@@ -1,39 +1,61 @@
-"""A NodePool as it runs today: its nodes, which of them must stay, and what they cost."""
+"""A pool as it runs today: its nodes, which of them must stay, and what they cost."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
 
 from bot.model.karpenter import NodePool
 from bot.model.pods import Pod
-from bot.model.review import Blocker, KeptNode, NodeCount
+from bot.model.review import Blocker, KeptNode, NodeCount, PoolKind
 from bot.model.text import listed
 from bot.review.context import Cluster
 from bot.review.prices import HOURS_A_MONTH, Rate, cents, weight
-from bot.scheduling.launcher import Offering
+from bot.scheduling.catalogue import InstanceType
+from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Host
 
 
 class Pool:
-    def __init__(self, node_pool: NodePool, cluster: Cluster, blockers: Sequence[Blocker]) -> None:
-        """The pool must have nodes, each of a type that the catalogue knows."""
+    """A NodePool or a managed node group. A NodePool may have no nodes."""
+
+    kind: PoolKind
+    launcher: Launcher
+
+    def __init__(
+        self, name: str, cluster: Cluster, hosts: Sequence[Host], blockers: Sequence[Blocker]
+    ) -> None:
+        self.name = name
         self.cluster = cluster
-        self.node_pool = node_pool
-        self.spec = node_pool.spec
-        self.launcher = cluster.launchers[node_pool.name]
-        self.hosts = cluster.hosts_of(node_pool)
+        self.hosts = [host for host in hosts if host.node.deleted_at is None]
+        self.node_names = {host.node.name for host in self.hosts}
         self.pods = [pod for host in self.hosts for pod in host.movable()]
-        self._prices = cluster.prices_for(self.hosts[0].node)
-        self.priced = all(self.rate(self.offering_of(host)) for host in self.hosts)
-        self.node_names = own = {host.node.name for host in self.hosts}
-        self.kept = [KeptNode(b.node, b.pod, b.detail) for b in blockers if b.node in own]
-        self.kept += self._held_otherwise({kept.pod for kept in self.kept})
-        self._kept_nodes = {kept.node for kept in self.kept}
+        self.blockers = [blocker for blocker in blockers if blocker.node in self.node_names]
+        nodes = [host.node for host in self.hosts] or cluster.report.nodes
+        self._prices = cluster.prices_for(nodes[0] if nodes else None)
+        self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
+
+    @cached_property
+    def instances(self) -> list[InstanceType]:
+        """The types that it runs, as far as they are known."""
+        known = (self.cluster.instance_of(host.node) for host in self.hosts)
+        return sorted(set(filter(None, known)), key=lambda each: each.name)
+
+    @cached_property
+    def kept(self) -> list[KeptNode]:
+        """What holds nodes in place. First read it outside any trial."""
+        blocked = [KeptNode(each.node, each.pod, each.detail) for each in self.blockers]
+        return [*blocked, *self._held_otherwise({each.pod for each in blocked})]
+
+    @cached_property
+    def staying(self) -> set[str]:
+        return {kept.node for kept in self.kept}
 
     def stays(self, host: Host) -> bool:
-        return host.node.name in self._kept_nodes
+        return host.node.name in self.staying
 
     def offering_of(self, host: Host) -> Offering:
+        """Of a node whose type is known."""
         node = host.node
         return Offering(self.cluster.catalogue[node.instance_type or ""], node.capacity_type)
 
@@ -113,3 +135,38 @@ class Pool:
             if not self.launcher.can_serve(pod, host):
                 return "No new node of this pool could take it."
         return None
+
+
+class KarpenterPool(Pool):
+    kind = "nodepool"
+
+    def __init__(
+        self,
+        node_pool: NodePool,
+        cluster: Cluster,
+        hosts: Sequence[Host],
+        blockers: Sequence[Blocker],
+    ) -> None:
+        super().__init__(node_pool.name, cluster, hosts, blockers)
+        self.node_pool = node_pool
+        self.spec = node_pool.spec
+        self.launcher = cluster.launchers[node_pool.name]
+
+
+class NodeGroup(Pool):
+    kind = "nodegroup"
+
+
+def pools_of(cluster: Cluster, blockers: Sequence[Blocker]) -> list[Pool]:
+    members: dict[tuple[PoolKind, str], list[Host]] = defaultdict(list)
+    for host in cluster.scheduler.hosts.values():
+        if name := host.node.pool:
+            members["nodepool" if host.node.node_pool else "nodegroup", name].append(host)
+    groups = sorted(name for kind, name in members if kind == "nodegroup")
+    return [
+        *(
+            KarpenterPool(each, cluster, members["nodepool", each.name], blockers)
+            for each in cluster.report.node_pools
+        ),
+        *(NodeGroup(name, cluster, members["nodegroup", name], blockers) for name in groups),
+    ]

@@ -14,7 +14,7 @@ from bot.review import advice
 from bot.review.budgets import most_at_once
 from bot.review.first_fit import Placement, cost_of
 from bot.review.forecast import SPOT_GATE, forecast
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool
 from bot.review.prices import cents
 from bot.review.widening import changes_to_allow
 
@@ -23,7 +23,7 @@ _LONGEST_WAIT = "1h"
 _BUILT_IN_POOLS = ("general-purpose", "system")
 
 
-def recommend(pool: Pool, fitted: Sequence[Placement]) -> Recommendation | str:
+def recommend(pool: KarpenterPool, fitted: Sequence[Placement]) -> Recommendation | str:
     if reason := _must_not_change(pool):
         return reason
     gap = pool.cost(pool.hosts) - cost_of(pool, fitted)
@@ -54,7 +54,7 @@ def recommend(pool: Pool, fitted: Sequence[Placement]) -> Recommendation | str:
     )
 
 
-def _must_not_change(pool: Pool) -> str | None:
+def _must_not_change(pool: KarpenterPool) -> str | None:
     spec, usage = pool.spec, pool.node_pool.usage.amounts()
     if spec.replicas is not None:
         return "It is a static pool, which Karpenter never consolidates."
@@ -69,7 +69,7 @@ def _must_not_change(pool: Pool) -> str | None:
     return None if pool.priced else "Its nodes have no price, so there is no saving to state."
 
 
-def _possible_changes(pool: Pool, fitted: Sequence[Placement]) -> list[Change]:
+def _possible_changes(pool: KarpenterPool, fitted: Sequence[Placement]) -> list[Change]:
     spec = pool.spec
     if _would_be_lost(pool):
         return []
@@ -82,7 +82,7 @@ def _possible_changes(pool: Pool, fitted: Sequence[Placement]) -> list[Change]:
     return changes
 
 
-def _useful(pool: Pool, changes: list[Change]) -> list[Change]:
+def _useful(pool: KarpenterPool, changes: list[Change]) -> list[Change]:
     """Less those that add nothing. A shorter wait always brings the rest sooner."""
 
     def monthly(some: Sequence[Change]) -> Decimal:
@@ -96,7 +96,7 @@ def _useful(pool: Pool, changes: list[Change]) -> list[Change]:
     return changes
 
 
-def _would_be_lost(pool: Pool) -> list[Pod]:
+def _would_be_lost(pool: KarpenterPool) -> list[Pod]:
     """Pods that an edit could get evicted, though they cannot simply start again.
 
     Jobs and bare pods in a pool that already consolidates live with it. A local volume never does.
@@ -113,7 +113,7 @@ def _would_be_lost(pool: Pool) -> list[Pod]:
     ]
 
 
-def _out_of_reach(pool: Pool, unaided_monthly: Decimal) -> str:
+def _out_of_reach(pool: KarpenterPool, unaided_monthly: Decimal) -> str:
     spec, cluster = pool.spec, pool.cluster
     if unaided_monthly < pool.cost(pool.hosts):
         return "by our replay, today's settings already let Karpenter go as far as it can"

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.model.changes import Change, apply_changes, change_to
 from bot.model.labels import Requirement, Selector
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.volumes import with_aliases
 
 
-def candidates(pool: Pool) -> list[Offering]:
+def candidates(pool: KarpenterPool) -> list[Offering]:
     """What the fit may buy, cheapest first."""
     running = [pool.offering_of(host).instance for host in pool.hosts]
     families, architectures = {each.family for each in running}, {each.arch for each in running}
@@ -36,7 +36,7 @@ def candidates(pool: Pool) -> list[Offering]:
     return pool.comparable(filter(suits, pool.launcher.offerings(_without_pins(pool))))
 
 
-def changes_to_allow(pool: Pool, instances: Iterable[InstanceType]) -> list[Change]:
+def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> list[Change]:
     """Each pin gains the values that the types need, largest first, after the ones it has."""
     by_size = sorted(set(instances), key=lambda each: (-each.vcpus, each.name))
     labels = [with_aliases(each.labels(pool.spec.label_domain)) for each in by_size]
@@ -48,7 +48,7 @@ def changes_to_allow(pool: Pool, instances: Iterable[InstanceType]) -> list[Chan
     return list(changes.values())
 
 
-def _pins(pool: Pool) -> list[Requirement]:
+def _pins(pool: KarpenterPool) -> list[Requirement]:
     """The lists that hold the pool to one size."""
     by_size = (f"{pool.spec.label_domain}/instance-{key}" for key in ("size", "cpu", "memory"))
     size_keys = {keys.INSTANCE_TYPE, *by_size}
@@ -63,7 +63,7 @@ def _pins(pool: Pool) -> list[Requirement]:
     ]
 
 
-def _without_pins(pool: Pool) -> Selector:
+def _without_pins(pool: KarpenterPool) -> Selector:
     """A pinned instance type keeps its family."""
     pins, family_key = _pins(pool), f"{pool.spec.label_domain}/instance-family"
     families = tuple(
@@ -74,7 +74,7 @@ def _without_pins(pool: Pool) -> Selector:
     return tuple(each for each in pool.spec.requirements if each not in pins) + families
 
 
-def _lets_in_unasked(pool: Pool, instance: InstanceType) -> bool:
+def _lets_in_unasked(pool: KarpenterPool, instance: InstanceType) -> bool:
     """Allowing `large` can also allow t3.large, which `4xlarge` kept out."""
 
     def unusual(requirements: Selector) -> set[tuple[str, bool]]:

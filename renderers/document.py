@@ -1,0 +1,72 @@
+"""One description of a page, for the terminal and for Markdown.
+
+Every string is inline Markdown, with outside text in code spans.
+"""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from bot.model.record import Record
+from renderers import markdown, terminal
+
+
+class Table(Record):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]  # the most valuable first
+    right: Sequence[int] = ()  # the columns of numbers
+
+
+class Bullets(Record):
+    items: Sequence[str]  # the most valuable first
+
+
+class Section(Record):
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = str | Table | Bullets | Section | None
+
+
+def as_markdown(blocks: Iterable[Block], most: int | None = None, level: int = 2) -> str:
+    """`most` is the most rows that a table or list shows."""
+
+    def written(block: Block) -> str | None:
+        match block:
+            case Section(title, inner):
+                body = as_markdown(inner, most, level + 1)
+                return body and markdown.join([f"{'#' * level} {title}", body])
+            case Table(header, rows, right) if rows:
+                return markdown.join(
+                    [markdown.table(header, rows[:most], right), _more(rows, most)]
+                )
+            case Bullets(items):
+                return markdown.join([markdown.bullets(items[:most]), _more(items, most)])
+        return block if isinstance(block, str) else None
+
+    return markdown.join(map(written, blocks))
+
+
+def as_text(blocks: Iterable[Block], most: int | None = None, indent: int = 0) -> str:
+    def lines(parts: Iterable[str | None]) -> str:
+        return "\n".join(filter(None, parts))
+
+    def written(block: Block) -> str | None:
+        match block:
+            case Section(title, inner):
+                body = as_text(inner, most, indent + 2)
+                return body and lines([terminal.paragraph(title.replace("`", ""), indent), body])
+            case Table(header, rows, right) if rows:
+                cells = terminal.unquoted(rows[:most])
+                table = terminal.table(header, cells, right, terminal.WIDTH - indent)
+                return textwrap.indent(lines([table, _more(rows, most)]), " " * indent)
+            case Bullets(items):
+                shown = [*items[:most], _more(items, most)]
+                return lines(terminal.paragraph(item, indent, "- ") for item in shown if item)
+        return terminal.paragraph(block, indent) if isinstance(block, str) else None
+
+    return markdown.join(map(written, blocks))
+
+
+def _more(items: Sequence[object], most: int | None) -> str | None:
+    return f"And {len(items) - most:,} more." if most is not None and len(items) > most else None
