@@ -35,15 +35,16 @@ def mapping(table: Table) -> Mapping:
     text, number = table.text, table.number
     # A file may hold other clouds, in other currencies.
     provider = f"coalesce({text('ProviderName')}, 'AWS')"
-    aws = f"({provider} = 'AWS' OR {provider} LIKE 'Amazon%')"
+    aws = f"regexp_matches({provider}, '(?i)^(aws|amazon)')"
     commitment = _commitment(table)
-    unused = f"{text(STATUS)} = 'Unused'"
+    unused = f"{text(STATUS)} ILIKE 'Unused'"
     # A correction belongs to an earlier month, as a refund does.
-    usage = f"{aws} AND {text(CATEGORY)} = 'Usage' AND {text('ChargeClass')} IS NULL"
+    usage = f"{aws} AND {text(CATEGORY)} ILIKE 'Usage' AND {text('ChargeClass')} IS NULL"
     product_code = _product_code(table)
     usage_type = _usage_type(table, f"{usage} AND {product_code} = '{ec2.PRODUCT_CODE}'")
     billed = f"coalesce({number(BILLED_COST)}, {table.refuse_without(BILLED_COST, 'usage')})"
     on_demand = f"coalesce(nullif({number('ContractedCost')}, 0), {number(LIST_COST)})"
+    fee = f"{aws} AND ({unused} OR {text(CATEGORY)} ILIKE 'Purchase')"
     period = table.time("BillingPeriodStart", starts_month=True)
     distinguishing = [CATEGORY, "SubAccountId", "AvailabilityZone", COMMITMENT_ID]
 
@@ -53,7 +54,7 @@ def mapping(table: Table) -> Mapping:
         product_code=product_code,
         usage_type=usage_type,
         cover=f"if({usage} AND ({unused}) IS NOT true, coalesce({commitment}, 'on_demand'), NULL)",
-        fee=f"if({aws} AND ({unused} OR {text(CATEGORY)} = 'Purchase'), {commitment}, NULL)",
+        fee=f"if({fee}, {commitment}, NULL)",
         start=f"coalesce({table.time(START)}, {table.refuse_without(START, 'usage')})",
         region=region(table, ["RegionId"], "AvailabilityZone"),
         resource_id=text(RESOURCE_ID),

@@ -184,3 +184,8 @@ def test_focus_reserved_hours_of_an_unknown_size_are_refused(read):
     [row] = as_focus(reserved(description="Linux, m5.large reserved instance applied"), "Other")
     with pytest.raises(InputError, match="Reserved hours but no x_UsageType column"):
         read(row)
+
+
+def test_the_case_of_a_focus_label_changes_nothing(read):
+    [row] = as_focus(on_demand())
+    assert read(row | {"ProviderName": "aws", "ChargeCategory": "USAGE"}) == read(row)
