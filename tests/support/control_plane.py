@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -35,6 +36,7 @@ _ADMISSION = (
     "DefaultStorageClass,DefaultTolerationSeconds,MutatingAdmissionWebhook,Priority,RuntimeClass,"
     "ServiceAccount,TaintNodesByCondition,ValidatingAdmissionWebhook"
 )
+_IDLE_SECONDS = 60  # the API server hangs up after 90
 _SET_BY_THE_SERVER = ("resourceVersion", "uid", "managedFields", "finalizers", "deletionTimestamp")
 
 
@@ -163,6 +165,9 @@ class ControlPlane:
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media}
         connection = self._connection()
+        if time.monotonic() - self._threads.used_at > _IDLE_SECONDS:
+            connection.close()
+        self._threads.used_at = time.monotonic()
         connection.request(method, path, body and json.dumps(body), headers)
         response = connection.getresponse()
         answer = response.read()
@@ -246,6 +251,7 @@ class ControlPlane:
             self._threads.connection = http.client.HTTPSConnection(
                 "127.0.0.1", self.port, timeout=PATIENCE_SECONDS, context=trust
             )
+            self._threads.used_at = time.monotonic()
             self._connections.append(self._threads.connection)
         return self._threads.connection
 
