@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from bot.cli.options import NameOption
-from bot.cli.push import TokenFileOption, _read_token
+from bot.cli.push import TokenFileOption, read_token
 from bot.model import wire
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
@@ -46,7 +46,7 @@ def agent(
     if not output:
         if not server:
             raise InputError("Give --server to push reports, or --output to write one to a file.")
-        _read_token(token_file)
+        read_token(token_file)
 
     import asyncio
 
@@ -61,7 +61,7 @@ def agent(
     async def send(report: ClusterReport) -> str:
         async with ClientSession() as session:
             # Read each time, since a mounted Secret changes under a running pod.
-            return await push(session, server, _read_token(token_file), report)
+            return await push(session, server, read_token(token_file), report)
 
     async def run() -> None:
         meter = VolumeMeter(prometheus_url, kubelets=kubelet_stats)

@@ -30,7 +30,7 @@ def push_report(
     """Send a cluster's report to the server. Env values and arguments stay here."""
     from bot.cluster.dump import read_reports
 
-    token = _read_token(token_file)
+    token = read_token(token_file)
     _send(server, token, read_reports(cluster))
 
 
@@ -43,11 +43,11 @@ def push_bill(
     """Send a bill's summary to the server. Each of its months replaces the stored one."""
     from bot.billing.read import read_bill
 
-    token = _read_token(token_file)
+    token = read_token(token_file)
     _send(server, token, [read_bill(sources, months=months)])
 
 
-def _read_token(file: Path | None) -> str:
+def read_token(file: Path | None) -> str:
     try:
         token = file.read_text("utf-8-sig", "replace") if file else os.getenv("NODEOPT_TOKEN", "")
     except OSError as error:

@@ -10,6 +10,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 NODE_POOL = "karpenter.sh/nodepool"
+PROVISIONER = "karpenter.sh/provisioner-name"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 

@@ -9,6 +9,7 @@ from bot.model.nodes import CapacityType
 from bot.model.record import Record
 
 PoolKind = Literal["nodepool", "nodegroup"]
+Impact = Literal["saving", "reliability", "notice"]
 AutoscalerName = Literal["karpenter", "cluster-autoscaler"]
 
 
@@ -29,6 +30,14 @@ class Blocker(Record):
     pod: str | None  # None when the node itself is opted out
     autoscaler: AutoscalerName
     reason: str
+    detail: str
+
+
+class Finding(Record):
+    code: str
+    impact: Impact
+    field: str | None  # the setting to look at
+    node: str | None
     detail: str
 
 
@@ -82,6 +91,7 @@ class PoolReview(Record):
     name: str
     kind: PoolKind
     node_count: int
+    findings: tuple[Finding, ...] = ()
     fit: Fit | None = None
     recommendation: Recommendation | None = None
     declined: str | None = None  # why there is no recommendation

@@ -79,3 +79,8 @@ def blockers_of(host: Host, cluster: Cluster) -> Iterator[Blocker]:
         for rule in _RULES:
             if verdict := rule(pod, cluster):
                 yield Blocker(node.name, key, "karpenter", *verdict)
+
+
+def blockers_in(cluster: Cluster) -> tuple[Blocker, ...]:
+    hosts = list(cluster.scheduler.hosts.values())
+    return tuple(blocker for host in hosts for blocker in blockers_of(host, cluster))

@@ -12,7 +12,9 @@ from bot.model.labels import matches
 from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport, DisruptionBudget
+from bot.model.review import AutoscalerName
 from bot.model.settings import Settings
+from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
@@ -40,7 +42,20 @@ class Cluster:
             pool.name: Launcher(pool, report, self.catalogue, self.scheduler)
             for pool in report.node_pools
         }
+        self.karpenter_version = version_of(report.karpenter)
+        self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
         self._prices: dict[tuple[str | None, str], Prices] = {}
+
+    def autoscaler_of(self, node: Node) -> AutoscalerName | None:
+        """None for a node that nothing removes."""
+        if node.node_pool:
+            return "karpenter"
+        elsewhere = node.labels.get(keys.COMPUTE_TYPE) in ("fargate", "hybrid")
+        if elsewhere or keys.PROVISIONER in node.labels:
+            return None
+        # A report without Deployments cannot show that there is none.
+        may_run = self.report.cluster_autoscaler or "Deployment" not in self.report.kinds
+        return "cluster-autoscaler" if may_run else None
 
     def instance_of(self, node: Node) -> InstanceType | None:
         return self.catalogue.get(node.instance_type or "")

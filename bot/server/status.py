@@ -84,7 +84,9 @@ def _missing_setup(config: Config, name: str, held: Holdings) -> Iterator[Missin
 
 def _missing_reports(config: ReportsConfig, held: Holdings, now: datetime) -> Iterator[Missing]:
     if held.first_report_at is None or held.last_report_at is None:
-        yield Missing("report", "No report has arrived. Run `nodeopt report push`.")
+        yield Missing(
+            "report", "No report has arrived. Run `nodeopt agent`, or `nodeopt report push`."
+        )
         return
     hours = (held.last_report_at - held.first_report_at) // timedelta(hours=1)
     if hours < config.min_history_hours:

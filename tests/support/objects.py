@@ -269,3 +269,34 @@ def node_class(zones=ZONES, **spec):
     spec = {"amiSelectorTerms": [{"alias": "al2023@latest"}], **spec}
     status = {"subnets": [{"id": f"subnet-{zone}", "zone": zone} for zone in zones]}
     return resource("karpenter.k8s.aws/v1", "EC2NodeClass", "default", spec=spec, status=status)
+
+
+def group_node(
+    name="a", instance_type="m6i.xlarge", *, group="workers", spot=False, labels=None, **fields
+):
+    own = {keys.NODE_GROUP: group, keys.GROUP_CAPACITY_TYPE: "SPOT" if spot else "ON_DEMAND"}
+    built = node(name, instance_type, pool=None, labels=own | (labels or {}), **fields)
+    kept = {k: v for k, v in built["metadata"]["labels"].items() if not k.startswith("karpenter")}
+    return built | {"metadata": built["metadata"] | {"labels": kept}}
+
+
+def cluster_autoscaler(*flags, version="1.32.0"):
+    image = f"example/cluster-autoscaler:v{version}"
+    scaler = container(image=image, command=["./cluster-autoscaler", *flags])
+    return workload(
+        "Deployment", "cluster-autoscaler", namespace="kube-system", containers=[scaler]
+    )
+
+
+def event(reason, message="", *, on="a", kind="Node", **age):
+    subject, at = {"kind": kind, "name": on}, ago(**(age or {"minutes": 5}))
+    name = f"{on}.{kind}.{reason}.{at}"
+    return resource(
+        "v1",
+        "Event",
+        name,
+        reason=reason,
+        message=message,
+        involvedObject=subject,
+        lastTimestamp=at,
+    )

@@ -6,7 +6,10 @@ from decimal import Decimal
 from bot.model.bill import BillMonth, BillSummary, InstanceUsage
 from bot.model.history import History
 from bot.model.settings import Settings
+from bot.review.blockers import blockers_in
 from bot.review.cluster import review_cluster
+from bot.review.context import Cluster
+from bot.review.pool import pools_of
 from tests.support.objects import NOW, report
 
 # $73 a month for each pair of vCPUs.
@@ -53,3 +56,14 @@ def types_of(counts):
 def changes_of(pool):
     assert pool.recommendation, pool.declined
     return {change.field: change.after for change in pool.recommendation.changes}
+
+
+def cluster_of(*objects, bill=BILL, now=NOW, earlier=(), **settings):
+    """What the parts of a review work on. `earlier` holds older reports, for the history."""
+    newest = report(*objects)
+    return Cluster(newest, History.of([*earlier, newest]), bill, Settings(**settings), now)
+
+
+def pool_of(*objects, name="general", **options):
+    cluster = cluster_of(*objects, **options)
+    return next(pool for pool in pools_of(cluster, blockers_in(cluster)) if pool.name == name)

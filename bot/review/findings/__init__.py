@@ -1,0 +1,1 @@
+"""Findings: each rule is a plain function that yields what it finds."""
