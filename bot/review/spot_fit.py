@@ -6,7 +6,7 @@ from bot.model import keys
 from bot.model.labels import matches
 from bot.model.pods import Pod
 from bot.model.text import code, names
-from bot.review.blockers import opted_out
+from bot.review.blockers.karpenter import opted_out
 from bot.review.context import Cluster
 from bot.review.pool import Pool
 

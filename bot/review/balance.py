@@ -1,0 +1,245 @@
+"""How pools buy their capacity, and which hours could be bought another way."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import accumulate
+from typing import get_args
+
+from bot.model.capacity import Balance, Baseline, CapacityShare, SpotMove
+from bot.model.history import NodeLife
+from bot.model.nodes import CapacityType
+from bot.model.record import Record
+from bot.model.text import money, names
+from bot.review.balance_coverage import coverage_of
+from bot.review.context import Cluster
+from bot.review.interruptions import interruptions_in, interruptions_of
+from bot.review.pool import Pool
+from bot.review.prices import HOURS_A_MONTH, Basis, cents
+from bot.review.spot_fit import holds_back
+from bot.review.window import DAY, HOUR, Window, window_of
+from bot.scheduling.launcher import Offering
+
+_SECOND = timedelta(seconds=1)
+_NO_BILL = "There is no bill."
+
+
+class _Usage(Record):
+    """A pool's On-Demand hours of one instance type."""
+
+    instance_type: str
+    hours: Decimal
+    vcpu_hours: Decimal
+    on_demand_rate: Decimal | None
+    spot_rate: Decimal | None
+    covered: Decimal | None  # a share
+
+
+def balance_of(pool: Pool) -> Balance:
+    window = window_of(pool.cluster)
+    start, lives = window.known_since, window.lives_of(pool)
+    on_demand = [life for life in lives if life.capacity_type == "on-demand"]
+    usage = list(_usage(pool, on_demand, start))
+    hours, held_back = _hours(window.end - start), holds_back(pool)
+    coverage = _mean((each.covered, each.vcpu_hours) for each in usage)
+    return Balance(
+        pool=pool.name,
+        window_hours=_figure(hours),
+        mix=_mix(lives, start),
+        coverage=None if coverage is None else _figure(coverage, 4),
+        held_back=held_back,
+        interruptions_per_node_day=interruptions_of(pool).per_node_day,
+        to_spot=(
+            SpotMove(0.0, None, None, "The pool stays off Spot.")
+            if held_back
+            else _to_spot(pool.cluster, usage, hours)
+        ),
+        baseline=_baseline(pool.cluster, _fewest_vcpus(on_demand, window), usage, coverage),
+        notes=tuple(_notes(pool.cluster, coverage)),
+    )
+
+
+def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
+    """The pools added up. A sum leaves out the pools that have no figure, and names them."""
+    window = window_of(cluster)
+    moving = [each for each in pool_balances if each.to_spot.node_hours]
+    steady = [each for each in pool_balances if each.baseline.vcpus]
+    moves, baselines = [each.to_spot for each in moving], [each.baseline for each in steady]
+    shares = [share for each in pool_balances for share in each.mix]
+    coverage = _mean(
+        (Decimal(str(each.coverage)), Decimal(str(share.vcpu_hours)))
+        for each in pool_balances
+        for share in each.mix
+        if share.capacity_type == "on-demand" and each.coverage is not None
+    )
+    saving = _total([move.monthly_saving for move in moves])
+    cost = _total([baseline.uncovered_monthly_cost for baseline in baselines])
+    uncovered = [each.uncovered_vcpus for each in baselines if each.uncovered_vcpus is not None]
+    notes = list(_notes(cluster, coverage))
+    if saving is not None and (left := [b.pool for b in moving if b.to_spot.why_no_saving]):
+        notes.append(f"The Spot saving leaves out {names(left)}, for want of a rate.")
+    if cost is not None and (left := [b.pool for b in steady if b.baseline.why_no_cost]):
+        notes.append(f"The baseline's cost leaves out {names(left)}, for want of a rate.")
+    return Balance(
+        pool=None,
+        window_hours=_figure(_hours(window.end - window.known_since)),
+        mix=_added(shares),
+        coverage=None if coverage is None else _figure(coverage, 4),
+        held_back=None,
+        interruptions_per_node_day=interruptions_in(cluster).per_node_day,
+        to_spot=SpotMove(
+            _figure(sum(move.node_hours for move in moves)),
+            saving,
+            _total([move.uncovered_monthly_saving for move in moves]),
+            moves[0].why_no_saving if saving is None else None,
+        ),
+        baseline=Baseline(
+            _figure(sum(each.vcpus for each in baselines)),
+            _figure(sum(uncovered)) if uncovered or not baselines else None,
+            cost,
+            baselines[0].why_no_cost if cost is None else None,
+        ),
+        notes=tuple(notes),
+    )
+
+
+def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_Usage]:
+    cluster = pool.cluster
+    nodes = [host.node for host in pool.hosts[:1]] or cluster.report.nodes
+    region = nodes[0].region if nodes else None
+    spans: dict[tuple[str, int], timedelta] = defaultdict(timedelta)
+    for life in lives:
+        spans[life.instance_type or "unknown", life.vcpus] += _ran(life, start)
+    for (name, vcpus), span in sorted(spans.items()):
+        instance = cluster.catalogue.get(name)
+        on_demand = pool.rate(Offering(instance, "on-demand")) if instance else None
+        spot = pool.rate(Offering(instance, "spot")) if instance else None
+        if span:
+            yield _Usage(
+                instance_type=name,
+                hours=_hours(span),
+                vcpu_hours=_hours(span) * vcpus,
+                on_demand_rate=on_demand.hourly if on_demand else None,
+                # Spot rates of different families move apart, so a sibling's tells too little.
+                spot_rate=spot.hourly if spot and spot.basis.doubt <= Basis.FAMILY.doubt else None,
+                covered=coverage_of(cluster).share(region, name.partition(".")[0]),
+            )
+
+
+def _to_spot(cluster: Cluster, usage: Sequence[_Usage], window_hours: Decimal) -> SpotMove:
+    node_hours = _figure(sum(each.hours for each in usage))
+    savings = [
+        (each.hours * HOURS_A_MONTH / window_hours * (each.on_demand_rate - each.spot_rate), each)
+        for each in usage
+        if each.on_demand_rate is not None and each.spot_rate is not None
+    ]
+    if len(savings) < len(usage):
+        no_spot = names(each.instance_type for each in usage if each.spot_rate is None)
+        why = _why_unpriced(cluster, usage) or f"The bill has no Spot rate for {no_spot}."
+        return SpotMove(node_hours, None, None, why)
+    uncovered = [saved * (1 - each.covered) for saved, each in savings if each.covered is not None]
+    return SpotMove(
+        node_hours,
+        _total([saved for saved, _ in savings]),
+        _total(uncovered) if len(uncovered) == len(usage) else None,
+        None,
+    )
+
+
+def _baseline(
+    cluster: Cluster, vcpus: Decimal, usage: Sequence[_Usage], coverage: Decimal | None
+) -> Baseline:
+    if not vcpus:
+        return Baseline(0.0, 0.0, cents(Decimal(0)), None)
+    why = _why_unpriced(cluster, usage)
+    if coverage is None:
+        why = why or "The bill's last week has no On-Demand hours in this region to tell coverage."
+        return Baseline(_figure(vcpus), None, None, why)
+    uncovered = vcpus * (1 - coverage)
+    cost = sum(each.hours * each.on_demand_rate for each in usage if each.on_demand_rate)
+    monthly = uncovered * HOURS_A_MONTH * cost / sum(each.vcpu_hours for each in usage)
+    return Baseline(_figure(vcpus), _figure(uncovered), None if why else cents(monthly), why)
+
+
+def _why_unpriced(cluster: Cluster, usage: Iterable[_Usage]) -> str | None:
+    if cluster.bill is None:
+        return _NO_BILL
+    unpriced = [each.instance_type for each in usage if each.on_demand_rate is None]
+    return f"The bill has no On-Demand rate for {names(unpriced)}." if unpriced else None
+
+
+def _fewest_vcpus(lives: Iterable[NodeLife], window: Window) -> Decimal:
+    """In any whole hour. A node counts for the part of the hour that it ran."""
+    hours = (window.end - window.known_since) // HOUR
+    start = window.end - hours * HOUR
+    steps, parts = [0] * (hours + 1), [0] * (hours + 1)  # in vCPU-seconds
+    for life in lives:
+        for moment, change in ((life.started_at, life.vcpus), (life.seen_at, -life.vcpus)):
+            hour, seconds = divmod((min(max(moment, start), window.end) - start) // _SECOND, 3600)
+            steps[hour] += change * 3600
+            parts[hour] -= change * seconds
+    ran = [level + part for level, part in zip(accumulate(steps), parts, strict=True)]
+    return Decimal(max(min(ran[:hours], default=0), 0)) / 3600
+
+
+def _mix(lives: Iterable[NodeLife], start: datetime) -> tuple[CapacityShare, ...]:
+    spans = ((life, _ran(life, start) / HOUR) for life in lives)
+    return _added([CapacityShare(life.capacity_type, ran, ran * life.vcpus) for life, ran in spans])
+
+
+def _added(shares: Sequence[CapacityShare]) -> tuple[CapacityShare, ...]:
+    return tuple(
+        CapacityShare(
+            capacity_type,
+            _figure(sum(share.node_hours for share in same)),
+            _figure(sum(share.vcpu_hours for share in same)),
+        )
+        for capacity_type in get_args(CapacityType)
+        if (same := [s for s in shares if s.capacity_type == capacity_type and s.node_hours])
+    )
+
+
+def _notes(cluster: Cluster, coverage: Decimal | None) -> Iterator[str]:
+    window = window_of(cluster)
+    if window.end - window.reports[0] < DAY:
+        yield (
+            "With less than a day of reports, only today's nodes are known, each since its "
+            "creation. Nodes that they replaced are missing, so hours and baseline may be low."
+        )
+    if coverage:
+        yield (
+            f"Reserved Instances and Savings Plans cover {coverage:.0%} of the On-Demand hours. "
+            "They are owed whether used or not, so moving covered hours to Spot strands them."
+        )
+    if unused := coverage_of(cluster).unused:
+        yield (
+            f"The bill's newest month has {money(unused, cluster.currency)} of unused commitment. "
+            "Use that up before you commit more or move hours to Spot."
+        )
+
+
+def _ran(life: NodeLife, since: datetime) -> timedelta:
+    return max(life.seen_at - max(life.started_at, since), timedelta())
+
+
+def _hours(span: timedelta) -> Decimal:
+    return Decimal(span // _SECOND) / 3600
+
+
+def _figure(number: Decimal | float, places: int = 1) -> float:
+    return round(float(number), places)
+
+
+def _mean(weighted: Iterable[tuple[Decimal | None, Decimal]]) -> Decimal | None:
+    """None when any part is unknown."""
+    pairs = list(weighted)
+    known = [value * weight for value, weight in pairs if value is not None]
+    weights = sum(weight for _, weight in pairs)
+    return sum(known, Decimal(0)) / weights if weights and len(known) == len(pairs) else None
+
+
+def _total(amounts: Sequence[Decimal | None]) -> Decimal | None:
+    """None when every part is unknown."""
+    known = [amount for amount in amounts if amount is not None]
+    return cents(sum(known, Decimal(0))) if known or not amounts else None

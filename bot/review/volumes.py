@@ -1,0 +1,193 @@
+"""Which PersistentVolumeClaims could be smaller, and why the others get no resize."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from statistics import linear_regression
+
+from msgspec.structs import replace
+
+from bot.model import keys
+from bot.model.history import GROWTH_WINDOW, REVIEW_WINDOW
+from bot.model.pods import Owner
+from bot.model.quantity import GIB
+from bot.model.report import Claim, StorageClass, VolumeUsage
+from bot.model.text import code, money
+from bot.model.volumes import Resize, StorageClassReview, VolumeReview
+from bot.review.context import Cluster
+from bot.review.needs import why_absent
+from bot.review.prices import cents
+from bot.review.volume_steps import Move, steps_for
+
+OPT_IN = "nodeopt/recommendations"
+
+_EBS_DRIVERS = (keys.EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's
+_DEFAULT_TYPE = "gp3"
+_SMALLEST_GIB = {"io1": 4, "io2": 4, "st1": 125, "sc1": 125}
+_HEADROOM = Fraction(13, 10)
+_LEAST_SAVING = Decimal(1)  # in the bill's currency: nodeopt knows no exchange rates
+
+
+def volumes_in(cluster: Cluster) -> tuple[VolumeReview, ...]:
+    """Every claim: the largest saving first, then the largest claim."""
+
+    def order(review: VolumeReview) -> tuple[Decimal, int, str]:
+        saving = review.resize.monthly_saving if review.resize else Decimal(0)
+        return -saving, -review.size_bytes, review.claim
+
+    return tuple(sorted(map(_Storage(cluster).review, cluster.report.claims), key=order))
+
+
+def storage_classes_in(cluster: Cluster) -> tuple[StorageClassReview, ...]:
+    """The class that holds the most first."""
+    sizes: dict[str | None, list[int]] = defaultdict(list)
+    for claim in cluster.report.claims:
+        sizes[claim.storage_class].append(claim.size_bytes)
+    classes = (
+        StorageClassReview(
+            name=each.name,
+            provisioner=each.provisioner,
+            volume_type=_volume_type(each),
+            expandable=each.expandable,
+            reclaim_policy=each.reclaim_policy,
+            claims=len(sizes[each.name]),
+            size_bytes=sum(sizes[each.name]),
+        )
+        for each in cluster.report.storage_classes
+    )
+    return tuple(sorted(classes, key=lambda each: (-each.size_bytes, each.name)))
+
+
+class _Storage:
+    """A cluster's claims, with what the report and the bill tell of each."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        report, bill = cluster.report, cluster.bill
+        self._cluster, self._report = cluster, report
+        self._region = next(filter(None, (node.region for node in report.nodes)), None)
+        self._classes = {each.name: each for each in report.storage_classes}
+        self._volumes = {each.name: each for each in report.volumes}
+        self._replicas = {(w.namespace, w.kind, w.name): w.replicas for w in report.workloads}
+        self._prices = bill.storage_prices() if bill else {}
+        months = sorted(bill.months, key=lambda month: month.month) if bill else ()
+        self._billed = {v.volume_id: v for m in months for v in m.volumes if v.cost > 0}
+        self._usage: dict[tuple[str, str], list[VolumeUsage]] = defaultdict(list)
+        for sample in cluster.history.volumes:
+            self._usage[sample.namespace, sample.claim].append(sample)
+        self._users: dict[tuple[str, str], set[Owner]] = defaultdict(set)
+        self._ephemeral: set[tuple[str, str]] = set()
+        for pod in report.pods:
+            for name in pod.ephemeral_claims:
+                self._ephemeral.add((pod.namespace, name))
+            if pod.claims and (owner := pod.workload or pod.controller):
+                for name in pod.claims:
+                    self._users[pod.namespace, name].add(owner)
+
+    def review(self, claim: Claim) -> VolumeReview:
+        usage = self._usage.get((claim.namespace, claim.name), [])
+        peak = max((sample.used_bytes for sample in usage), default=None)
+        key = f"{claim.namespace}/{claim.name}"
+        review = VolumeReview(key, claim.storage_class, claim.size_bytes, peak)
+        result = (
+            self._why_not_its_class(claim)
+            or self._why_not_its_use(claim)
+            or self._why_unmeasured(usage)
+            or self._resize(claim, usage)
+        )
+        if isinstance(result, str):
+            return replace(review, declined=result)
+        return replace(review, resize=result)
+
+    def _why_not_its_class(self, claim: Claim) -> str | None:
+        if claim.storage_class is None:
+            return "It has no StorageClass to make a new claim in."
+        if "StorageClass" not in self._report.kinds:
+            return (
+                f"A resize needs StorageClass objects. {why_absent(self._report, 'StorageClass')}"
+            )
+        name, found = code(claim.storage_class), self._classes.get(claim.storage_class)
+        if found is None:
+            return f"StorageClass {name} does not exist."
+        if found.provisioner.startswith("kubernetes.io/"):
+            return f"StorageClass {name} uses the in-tree provisioner {code(found.provisioner)}."
+        if found.provisioner not in _EBS_DRIVERS:
+            return f"StorageClass {name} makes no EBS volumes, so the bill cannot price a resize."
+        if not found.expandable:
+            return f"StorageClass {name} does not allow expansion, so a smaller claim is stuck."
+        return None
+
+    def _why_not_its_use(self, claim: Claim) -> str | None:
+        if claim.phase != "Bound":
+            return f"It is {code(claim.phase)}, not Bound."
+        if (claim.namespace, claim.name) in self._ephemeral:
+            return "It is made anew for each pod. Set its size in the pod template."
+        if (claim.namespace, claim.name) not in self._users:
+            if "Pod" not in self._report.kinds:
+                return f"A resize needs Pod objects. {why_absent(self._report, 'Pod')}"
+            return "No workload mounts it."
+        if claim.block:
+            return "It is a raw block volume, whose data cannot be measured or copied as files."
+        if self._report.namespaces.get(claim.namespace, {}).get(OPT_IN) != "true":
+            return f"Its namespace is not labelled {code(f'{OPT_IN}=true')}."
+        return None
+
+    def _why_unmeasured(self, usage: Sequence[VolumeUsage]) -> str | None:
+        if not usage:
+            if reason := self._report.unread.get("VolumeUsage"):
+                return f"Its usage is unknown: {code(reason)}."
+            return "Its usage is unknown. The agent reads that from Prometheus or the kubelets."
+        times = [sample.at for sample in usage]
+        if max(times) < (self._report.taken_at or self._cluster.now) - REVIEW_WINDOW:
+            return f"Its usage was last measured over {REVIEW_WINDOW.days} days ago."
+        if max(times) - min(times) < timedelta(days=1):
+            return "Its usage covers less than a day, which cannot show its growth."
+        return None
+
+    def _resize(self, claim: Claim, usage: Sequence[VolumeUsage]) -> Resize | str:
+        volume_type = _volume_type(self._classes[claim.storage_class or ""]) or _DEFAULT_TYPE
+        growth, smallest = _growth_bytes(usage), _SMALLEST_GIB.get(volume_type, 1)
+        needed = (max(sample.used_bytes for sample in usage) + growth) * _HEADROOM
+        new_gib = max(math.ceil(needed / GIB), smallest)
+        if new_gib * GIB >= claim.size_bytes:
+            if new_gib == smallest:
+                return f"EBS makes no smaller {code(volume_type)} volume."
+            return "Its data, growth and headroom need all of it."
+        saving, currency = self._saving(claim, volume_type, new_gib), self._cluster.currency
+        if saving is None:
+            if self._cluster.bill is None:
+                return "There is no bill to price a resize."
+            return f"The bill has no {code(volume_type)} storage in this region to price a resize."
+        if saving < _LEAST_SAVING:
+            return f"A resize would save less than {money(_LEAST_SAVING, currency)} a month."
+        users = sorted(self._users[claim.namespace, claim.name], key=str)
+        replicas = {u: self._replicas.get((claim.namespace, u.kind, u.name)) for u in users}
+        volume = self._volumes.get(claim.volume or "")
+        policy = (volume or self._classes[claim.storage_class or ""]).reclaim_policy
+        volume_id = volume.handle if volume else None
+        move = Move(claim, new_gib, replicas, policy, volume_id, self._region)
+        return Resize(new_gib, growth, cents(saving), steps_for(move))
+
+    def _saving(self, claim: Claim, volume_type: str, new_gib: int) -> Decimal | None:
+        """The volume's own lines come first: it may have been changed to another type."""
+        old_price = new_price = self._prices.get((self._region or "", volume_type))
+        volume = self._volumes.get(claim.volume or "")
+        if volume and (own := self._billed.get(volume.handle or "")) and own.gib_months:
+            old_price = own.cost / own.gib_months
+            new_price = old_price if own.volume_type == volume_type else new_price
+        if old_price is None or new_price is None:
+            return None
+        return math.ceil(claim.size_bytes / GIB) * old_price - new_gib * new_price
+
+
+def _volume_type(storage_class: StorageClass) -> str | None:
+    default = _DEFAULT_TYPE if storage_class.provisioner in _EBS_DRIVERS else None
+    return storage_class.volume_type.lower() if storage_class.volume_type else default
+
+
+def _growth_bytes(usage: Sequence[VolumeUsage]) -> int:
+    """Along the line that best fits the daily peaks. Data that shrinks is not counted on to."""
+    ages = [(sample.at - usage[0].at) / GROWTH_WINDOW for sample in usage]
+    return max(round(linear_regression(ages, [each.used_bytes for each in usage]).slope), 0)
