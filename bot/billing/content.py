@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from bot.billing.files import DOWNLOAD_AGAIN, unreadable
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
@@ -35,6 +37,7 @@ class BillFile(Record):
     separator: str = ","
     encoding: str = "utf-8-sig"
     title_lines: int = 0
+    ends_line: bool = True  # else it was saved by an editor, or cut short
 
     @property
     def quoted(self) -> bool:
@@ -42,7 +45,7 @@ class BillFile(Record):
 
     @property
     def needs_tidying(self) -> bool:
-        return self.title_lines > 0 or self.encoding != "utf-8-sig"
+        return self.title_lines > 0 or self.encoding != "utf-8-sig" or not self.ends_line
 
 
 def column_key(name: str) -> str:
@@ -62,12 +65,8 @@ def identify(path: Path) -> BillFile:
             if kind != "csv":
                 return BillFile(path, kind, gzipped)
             found = _find_header(path, start, gzipped)
-            if not _last_bytes(file).rstrip(b"\0\x1a ").endswith((b"\n", b"\r")):
-                raise InputError(
-                    f"{path} stops in the middle of a line, so it may be truncated. "
-                    f"{DOWNLOAD_AGAIN} If it is whole, end it with a line break."
-                )
-            return found
+            ended = _last_bytes(file).rstrip(b"\0\x1a ").endswith((b"\n", b"\r"))
+            return replace(found, ends_line=ended)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(
             f"{path} is a truncated or damaged gzip file ({error}). {DOWNLOAD_AGAIN}"
@@ -102,10 +101,20 @@ def _rows(file: BillFile) -> Iterator[list[str]]:
                     raise csv.Error(f"it has {len(row)} fields, and the header has {width}")
                 yield row[:width]
         except csv.Error as error:
+            if not file.ends_line and not text.readline():
+                raise _cut_short(file) from error
             line = file.title_lines + rows.line_num
             raise InputError(
                 f"{file.path} is damaged at line {line}: {error}. {DOWNLOAD_AGAIN}"
             ) from error
+        if not file.ends_line and rows.line_num == 1:  # nothing tells that a header is whole
+            raise _cut_short(file)
+
+
+def _cut_short(file: BillFile) -> InputError:
+    return InputError(
+        f"{file.path} stops in the middle of a line, so it is truncated. {DOWNLOAD_AGAIN}"
+    )
 
 
 def _open(path: Path, gzipped: bool) -> gzip.GzipFile | io.BufferedReader:

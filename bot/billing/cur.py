@@ -30,6 +30,12 @@ USED = "savingsPlan/UsedCommitment"
 UNUSED_RECURRING = "reservation/UnusedRecurringFee"
 UNUSED_UPFRONT = "reservation/UnusedAmortizedUpfrontFeeForBillingPeriod"
 
+_COVERS = {
+    "Usage": "on_demand",
+    "DiscountedUsage": "reserved",
+    "SavingsPlanCoveredUsage": "savings_plan",
+}
+_FEES = {"RIFee": "reserved", "SavingsPlanRecurringFee": "savings_plan"}
 _HELPFUL: dict[str, Fact] = {
     CURRENCY: "currency",
     RESOURCE_ID: "instances",
@@ -57,15 +63,8 @@ def mapping(table: Table) -> Mapping:
         currency=text(CURRENCY),
         product_code=text(PRODUCT_CODE),
         usage_type=text(USAGE_TYPE),
-        cover=f"""CASE {text(LINE_ITEM_TYPE)}
-            WHEN 'Usage' THEN 'on_demand'
-            WHEN 'DiscountedUsage' THEN 'reserved'
-            WHEN 'SavingsPlanCoveredUsage' THEN 'savings_plan'
-        END""",
-        fee=f"""CASE {text(LINE_ITEM_TYPE)}
-            WHEN 'RIFee' THEN 'reserved'
-            WHEN 'SavingsPlanRecurringFee' THEN 'savings_plan'
-        END""",
+        cover=table.choice(LINE_ITEM_TYPE, _COVERS),
+        fee=f"if(cover IS NULL, {table.choice(LINE_ITEM_TYPE, _FEES)}, NULL)",
         start=f"coalesce({table.time(START)}, {table.refuse_without(START, 'usage')})",
         region=region(table, [REGION, "product/regionCode"], ZONE),
         resource_id=text(RESOURCE_ID),

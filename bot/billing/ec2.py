@@ -2,15 +2,13 @@
 
 import re
 
+from bot.billing.spelling import Sql
 from bot.model.bill import Commitment
 
 PRODUCT_CODE = "AmazonEC2"
 EKS_PRODUCT_CODE = "AmazonEKS"
 
-# Patterns for both Python and DuckDB. They list what counts, because much else looks like an
-# instance's hours: EBSOptimized, HeavyUsage, UnusedBox, DedicatedUsage, split cost allocation.
-INSTANCE_HOURS = r"(?:[A-Z0-9]+-)*(?:Box|Spot)Usage(?::.+)?"
-VOLUME_STORAGE = r"(?:[A-Z0-9]+-)*EBS:VolumeUsage(?:\..+)?"
+# A pattern for both Python and DuckDB.
 AUTO_MODE_FEE = r"(?:[A-Z0-9]+-)*EKS-Auto:(.+)-management-hours"
 
 # The one region whose usage types have no prefix. Other prefixes do not tell their region.
@@ -42,6 +40,21 @@ _DESCRIBED = {
     "Ubuntu Pro": "ubuntu-pro",
     "Linux": "linux",
 }
+
+
+def is_instance_hours(usage_type: Sql) -> Sql:
+    """Much else looks like them: EBSOptimized, HeavyUsage, HostBoxUsage, split cost allocation."""
+    return f"({_names(usage_type, 'BoxUsage', ':')} OR {_names(usage_type, 'SpotUsage', ':')})"
+
+
+def is_volume_storage(usage_type: Sql) -> Sql:
+    return _names(usage_type, "EBS:VolumeUsage", ".")
+
+
+def _names(usage_type: Sql, meter: str, mark: str) -> Sql:
+    """Whether it is `[prefix-]meter[mark type]`. A pattern would take a tenth of a bill's read."""
+    whole = f"contains('-' || {usage_type} || '{mark}', '-{meter}{mark}')"
+    return f"if(contains({usage_type}, '{meter}'), {whole}, false)"
 
 
 def instance_type(usage_type: str) -> str:

@@ -32,19 +32,19 @@ _HELPFUL: dict[str, Fact] = {
 
 def mapping(table: Table) -> Mapping:
     _check_essentials(table)
-    text, number = table.text, table.number
+    text, label, number = table.text, table.label, table.number
     # A file may hold other clouds, in other currencies.
-    provider = f"coalesce({text('ProviderName')}, 'AWS')"
+    provider = f"coalesce({label('ProviderName')}, 'AWS')"
     aws = f"regexp_matches({provider}, '(?i)^(aws|amazon)')"
     commitment = _commitment(table)
-    unused = f"{text(STATUS)} ILIKE 'Unused'"
+    unused = f"{label(STATUS)} ILIKE 'Unused'"
     # A correction belongs to an earlier month, as a refund does.
-    usage = f"{aws} AND {text(CATEGORY)} ILIKE 'Usage' AND {text('ChargeClass')} IS NULL"
+    usage = f"{aws} AND {label(CATEGORY)} ILIKE 'Usage' AND {text('ChargeClass')} IS NULL"
     product_code = _product_code(table)
     usage_type = _usage_type(table, f"{usage} AND {product_code} = '{ec2.PRODUCT_CODE}'")
     billed = f"coalesce({number(BILLED_COST)}, {table.refuse_without(BILLED_COST, 'usage')})"
     on_demand = f"coalesce(nullif({number('ContractedCost')}, 0), {number(LIST_COST)})"
-    fee = f"{aws} AND ({unused} OR {text(CATEGORY)} ILIKE 'Purchase')"
+    fee = f"{aws} AND ({unused} OR {label(CATEGORY)} ILIKE 'Purchase')"
     period = table.time("BillingPeriodStart", starts_month=True)
     distinguishing = [CATEGORY, "SubAccountId", "AvailabilityZone", COMMITMENT_ID]
 
@@ -94,7 +94,7 @@ def _check_essentials(table: Table) -> None:
 
 
 def _commitment(table: Table) -> Sql:
-    told = f"coalesce({table.text(COMMITMENT_TYPE)}, {table.text(COMMITMENT_ID)})"
+    told = f"coalesce({table.label(COMMITMENT_TYPE)}, {table.label(COMMITMENT_ID)})"
     return f"""CASE
         WHEN {told} IS NULL THEN NULL
         WHEN {told} ILIKE '%savings%' THEN 'savings_plan'
@@ -103,7 +103,7 @@ def _commitment(table: Table) -> Sql:
 
 
 def _product_code(table: Table) -> Sql:
-    return f"""coalesce({table.text("x_ServiceCode")}, CASE {table.text("ServiceName")}
+    return f"""coalesce({table.label("x_ServiceCode")}, CASE {table.label("ServiceName")}
         WHEN 'Amazon Elastic Compute Cloud' THEN '{ec2.PRODUCT_CODE}'
         WHEN 'Amazon Elastic Container Service for Kubernetes' THEN '{ec2.EKS_PRODUCT_CODE}'
         WHEN 'Amazon Elastic Kubernetes Service' THEN '{ec2.EKS_PRODUCT_CODE}'
@@ -112,7 +112,7 @@ def _product_code(table: Table) -> Sql:
 
 def _usage_type(table: Table, ec2_usage: Sql) -> Sql:
     """From 1.0's column or 1.2's. Tools that convert a bill keep neither, or put prose there."""
-    meter, description = table.text("SkuMeter"), table.text(DESCRIPTION)
+    meter, description = table.label("SkuMeter"), table.label(DESCRIPTION)
 
     def described(pattern: str, usage_type: str) -> Sql:
         return f"""WHEN regexp_matches({description}, '{pattern}')
@@ -124,7 +124,7 @@ def _usage_type(table: Table, ec2_usage: Sql) -> Sql:
     spot = described(f"{instance_type} .*Spot Instance-hour", r"SpotUsage:\1")
     volume = described(storage.format("[(](gp2|gp3|io1|io2|st1|sc1)[)]"), r"EBS:VolumeUsage.\1")
     magnetic = described(storage.format("Magnetic"), "EBS:VolumeUsage")
-    return f"""coalesce({table.text("x_UsageType")}, if({meter} LIKE '% %', NULL, {meter}), CASE
+    return f"""coalesce({table.label("x_UsageType")}, if({meter} LIKE '% %', NULL, {meter}), CASE
         WHEN ({ec2_usage}) IS NOT true THEN NULL
         {on_demand} {spot} {volume} {magnetic}
         -- This names the reservation's size, which need not be the instance's.

@@ -3,8 +3,9 @@
 import duckdb
 
 from bot.billing import cur, focus
-from bot.billing.charges import Charges, sum_charges
+from bot.billing.charges import Charges
 from bot.billing.content import BillFile
+from bot.billing.sums import sum_charges
 from bot.billing.table import Table, read_table
 
 

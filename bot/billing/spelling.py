@@ -22,6 +22,17 @@ _ORDERED_DATES: dict[DateOrder, tuple[str, ...]] = {
 }
 
 
+def key(text: Sql) -> Sql:
+    """Only the letters and digits, in lower case."""
+    return f"regexp_replace(lower({text}), '[^a-z0-9]', '', 'g')"
+
+
+def is_full_width(text: Sql) -> Sql:
+    """Whether it has the wide Latin letters of an East Asian keyboard."""
+    letters = r"[\x{ff21}-\x{ff3a}\x{ff41}-\x{ff5a}]"
+    return f"strlen({text}) > length({text}) AND regexp_matches({text}, '{letters}')"
+
+
 def aws_number(value: Sql) -> Sql:
     return f"try_cast({value} AS {NUMBER})"
 

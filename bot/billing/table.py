@@ -90,6 +90,24 @@ class Table:
         column = self._column(name)
         return self._text(column) if column else "NULL::VARCHAR"
 
+    def label(self, name: str) -> Sql:
+        """Text that decides whether a row counts, so that a look-alike must not pass unseen."""
+        if not self.has(name):
+            return "NULL::VARCHAR"
+        text = self.text(name)
+        refusal = self.refuse_value(name, "in plain letters")
+        return f"if({spelling.is_full_width(text)}, {refusal}, nullif(trim({text}), ''))"
+
+    def choice(self, name: str, meanings: Mapping[str, str]) -> Sql:
+        """What the value means, in any case and spacing, or NULL if it is none of these."""
+        exact, loose = (
+            " ".join(f"WHEN {_literal(spell(k))} THEN {_literal(v)}" for k, v in meanings.items())
+            for spell in (str, column_key)
+        )
+        # AWS's own spelling comes first, since it costs no pattern.
+        retyped = f"CASE {spelling.key(self.label(name))} {loose} END"
+        return f"CASE {self.text(name)} {exact} ELSE {retyped} END"
+
     def texts(self, prefix: str) -> dict[str, Sql]:
         """The value of each column whose name starts with `prefix`, by the rest of its key."""
         key = column_key(prefix)

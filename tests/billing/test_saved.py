@@ -7,14 +7,23 @@ import pytest
 
 from bot.billing.read import read_bill
 from bot.model.errors import InputError
-from tests.support.bills import on_demand, spot, write_bill
+from tests.support.bills import (
+    as_focus,
+    on_demand,
+    plan_fee,
+    reservation_fee,
+    reserved,
+    savings_plan,
+    spot,
+    write_bill,
+)
 
 ROWS = [on_demand(description="Linux, Zürich"), spot(day="2026-09-13", hour=13)]
 
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda *rows: read_bill([str(write_bill(tmp_path / "clean.csv", rows))])
+    return lambda *rows, name="clean.csv": read_bill([str(write_bill(tmp_path / name, rows))])
 
 
 @pytest.fixture
@@ -96,3 +105,50 @@ def test_a_time_is_read_as_its_file_spells_times(read, period, start):
 def test_a_spelling_that_could_be_misread_is_refused(read, rows, message):
     with pytest.raises(InputError, match=message):
         read(*rows)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_whole_last_row_needs_no_line_break(read, saved, encoding):
+    assert saved(encoding=encoding, edit=str.rstrip) == read(*ROWS)
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda text: text.rpartition(",")[0],
+        lambda text: text.rpartition(",")[0] + ',"us-ea',
+        lambda text: text.splitlines()[0][:-3],
+    ],
+    ids=["before the last column", "inside quotes", "in the header"],
+)
+def test_a_last_row_that_is_cut_short_is_refused(saved, cut):
+    with pytest.raises(InputError, match="stops in the middle of a line"):
+        saved(edit=cut)
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.parquet"])
+@pytest.mark.parametrize("retype", [str.upper, str.lower, " {}\t\xa0".format, " ".join])
+def test_a_line_item_type_is_read_in_any_case_and_spacing(read, retype, name):
+    rows = [on_demand(), reserved(hour=1), savings_plan(hour=2), reservation_fee(), plan_fee()]
+    column = "lineItem/LineItemType"
+    assert read(*(row | {column: retype(row[column])} for row in rows), name=name) == read(*rows)
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.parquet"])
+@pytest.mark.parametrize(
+    "column",
+    [
+        "lineItem/LineItemType",
+        "ProviderName",
+        "ChargeCategory",
+        "CommitmentDiscountType",
+        "CommitmentDiscountStatus",
+        "x_ServiceCode",
+        "x_UsageType",
+    ],
+)
+def test_a_label_in_full_width_letters_is_refused_by_name(read, column, name):
+    [row] = [savings_plan()] if "/" in column else as_focus(savings_plan())
+    wide = "".join(chr(ord(each) + 0xFEE0) if each.isalpha() else each for each in row[column])
+    with pytest.raises(InputError, match=f'"{wide}" in {column}, which is not in plain letters'):
+        read(row | {column: wide}, name=name)

@@ -1,0 +1,169 @@
+"""The queries that sum a file's rows into its charges."""
+
+from typing import TypeVar
+
+import msgspec
+
+from bot.billing import ec2, tags
+from bot.billing.charges import Charge, Charges, HourCharge, Mapping, ResourceCharge
+from bot.billing.spelling import Sql
+from bot.billing.table import Table
+
+Sum = TypeVar("Sum", Charge, ResourceCharge, HourCharge)
+
+
+def sum_charges(table: Table, mapping: Mapping) -> Charges:
+    table.query(f"CREATE OR REPLACE TEMP TABLE sums AS {_scan(table, mapping)}")
+    seen = table.query("SELECT DISTINCT month, currency FROM sums")
+    return Charges(
+        months=frozenset(month for month, _ in seen if month),
+        currencies=frozenset(currency for _, currency in seen if currency),
+        rows=_fetch(table, Charge, _CHARGES),
+        resources=_fetch(table, ResourceCharge, _RESOURCES),
+        hours=_fetch(table, HourCharge, _HOURS),
+        missing_columns=mapping.missing_columns,
+    )
+
+
+def _fetch(table: Table, record: type[Sum], select: Sql) -> tuple[Sum, ...]:
+    """In a fixed order. By way of JSON, since DuckDB is slow to make dates and decimals."""
+    rows = table.query(f"SELECT to_json([UNPACK(COLUMNS(*)::VARCHAR)]) FROM ({select})")
+    decode = msgspec.json.Decoder(record, strict=False).decode
+    return tuple(map(decode, sorted(row for (row,) in rows)))
+
+
+def _scan(table: Table, row: Mapping) -> Sql:
+    """The one pass over the file. It streams into three sums, each with only the work it needs.
+
+    The rows of other services are not parsed, but still tell their month and currency.
+    Only `sorted` is shared: with a second shared step, DuckDB would hold every row in memory.
+    """
+    return f"""
+        WITH sorted AS MATERIALIZED ({_sorted(table, row)}),
+            parsed AS NOT MATERIALIZED ({_parsed(row)}),
+            sums AS (
+                SELECT DISTINCT billed, currency FROM sorted
+                UNION ALL BY NAME ({_BY_RESOURCE})
+                UNION ALL BY NAME ({_BY_HOUR})
+            )
+        SELECT *, date_trunc('month', billed)::DATE AS month,
+            1 + least(greatest(0, final_day - day), last_day(day) - day) AS days
+        FROM sums
+    """
+
+
+def _sorted(table: Table, row: Mapping) -> Sql:
+    """Every row, with its kind. That is NULL for a row that does not count."""
+    return f"""
+        WITH typed AS (
+            SELECT *, {row.product_code} AS product, {row.usage_type} AS meter, {row.fee} AS fee
+            FROM (SELECT *, {row.cover} AS cover FROM {table.source})
+        )
+        SELECT *, {row.currency} AS currency, ({row.month})::DATE AS billed, CASE
+            WHEN fee = 'savings_plan' OR fee = 'reserved' AND product = '{ec2.PRODUCT_CODE}'
+                THEN 'fee'
+            WHEN cover IS NULL THEN NULL
+            WHEN product = '{ec2.PRODUCT_CODE}' THEN CASE
+                WHEN {ec2.is_instance_hours("meter")} THEN 'instance'
+                WHEN {ec2.is_volume_storage("meter")} THEN 'volume'
+            END
+            WHEN product = '{ec2.EKS_PRODUCT_CODE}'
+                AND regexp_full_match(meter, '{ec2.AUTO_MODE_FEE}') THEN 'auto_mode'
+        END AS kind
+        FROM typed
+    """
+
+
+def _parsed(row: Mapping) -> Sql:
+    """The rows that count, with their values read and checked."""
+    return f"""
+        WITH fields AS (
+            SELECT billed, kind, kind = 'instance' AS instance, meter AS usage_type,
+                coalesce(cover, fee) AS bought,
+                {row.start} AS started,
+                if(instance, {row.end}, NULL) AS ended,
+                {row.interval} AS span,
+                coalesce(
+                    {row.region},
+                    if(regexp_matches(meter, '^(Box|Spot|EBS:Volume)Usage'),
+                        '{ec2.UNPREFIXED_REGION}', NULL),
+                    if(instance, {row.without_region}, '')
+                ) AS region,
+                {row.resource_id} AS resource_id,
+                if(bought = 'savings_plan', {row.commitment_id}, NULL) AS commitment_id,
+                if(bought = 'savings_plan', {row.offering}, NULL) AS offering,
+                if(instance, {row.operation}, NULL) AS operation,
+                if(instance, {row.description}, NULL) AS description,
+                {row.tags} AS labels,
+                if(kind <> 'fee', {row.quantity}, NULL) AS quantity,
+                if(kind <> 'fee', {row.unblended_cost}, NULL) AS unblended_cost,
+                if(kind = 'fee', {row.unused_cost}, {row.amortized_cost}) AS amortized_cost,
+                if(instance AND cover = 'reserved', {row.public_cost}, NULL) AS public_cost,
+                hash({row.identity}) AS others
+            FROM sorted WHERE kind IS NOT NULL
+        )
+        SELECT *, if(bought = 'reserved', public_cost, unblended_cost) AS rated_cost,
+            hash(usage_type, bought, resource_id, operation, description) AS item,
+            if(instance, hash(labels), NULL) AS label_hash
+        FROM fields
+    """
+
+
+# Hashes stand in for the long texts, which are slow to compare in every row.
+_BY_RESOURCE = """
+    SELECT billed, started::DATE AS day, (ended - INTERVAL 1 SECOND)::DATE AS final_day, label_hash,
+        first(COLUMNS([
+            'kind', 'usage_type', 'bought', 'region', 'resource_id', 'commitment_id', 'offering',
+            'operation', 'description', 'labels'
+        ])),
+        any_value(span) AS span,
+        max(epoch_us(ended) - epoch_us(started)) // 1000000 AS longest_seconds,
+        sum(quantity) AS quantity,
+        sum(unblended_cost) AS unblended_cost,
+        sum(amortized_cost) AS amortized_cost,
+        coalesce(sum(if(rated_cost <> 0, quantity, NULL)), 0) AS rated_quantity,
+        sum(rated_cost) AS rated_cost,
+        min(hash(item, started, quantity, others)) AS least_identity
+    FROM parsed
+    GROUP BY billed, day, final_day, label_hash, item, hash(kind, region, commitment_id, offering)
+"""
+_BY_HOUR = """
+    SELECT billed, started AS hour, usage_type, region, sum(amortized_cost) AS amortized_cost
+    FROM parsed WHERE instance AND bought = 'on_demand' AND usage_type NOT LIKE '%SpotUsage%'
+    GROUP BY ALL
+"""
+
+# Each selects the fields of its record, in order.
+_CHARGES = f"""
+    WITH tagged AS (
+        SELECT label_hash, first(labels) AS labels FROM sums WHERE kind = 'instance' GROUP BY ALL
+    ), pools AS (
+        SELECT label_hash, {tags.value("labels", tags.CLUSTER)} AS cluster,
+            {tags.value("labels", tags.POOL)} AS pool
+        FROM tagged
+    )
+    SELECT month, day, days, kind, coalesce(usage_type, ''), bought, region,
+        coalesce(operation, ''), coalesce(description, ''),
+        coalesce(commitment_id, ''), coalesce(offering, ''),
+        coalesce(cluster, ''), coalesce(pool, ''),
+        coalesce(sum(quantity), 0), coalesce(sum(unblended_cost), 0),
+        coalesce(sum(amortized_cost), 0), count(amortized_cost) = count(*),
+        sum(rated_quantity), coalesce(sum(rated_cost), 0),
+        coalesce(max(greatest(longest_seconds, if(kind = 'instance', date_diff('second',
+            try_cast(split_part(span, '/', 1) AS TIMESTAMP),
+            try_cast(split_part(span, '/', 2) AS TIMESTAMP)
+        ), NULL))), 0),
+        min(least_identity)
+    FROM sums LEFT JOIN pools USING (label_hash) WHERE kind IS NOT NULL GROUP BY ALL
+"""
+_RESOURCES = """
+    SELECT month, if(kind = 'instance', day, month), days, kind,
+        split_part(resource_id, '/', -1),  -- bare, or the end of an ARN
+        usage_type, region, sum(quantity), sum(amortized_cost)
+    FROM sums WHERE kind IN ('instance', 'volume') AND resource_id IS NOT NULL GROUP BY ALL
+"""
+_HOURS = """
+    SELECT month, hour::DATE, hour(hour), split_part(usage_type, '.', 1), region,
+        sum(amortized_cost)
+    FROM sums WHERE hour IS NOT NULL GROUP BY ALL
+"""
