@@ -1,0 +1,186 @@
+"""Workload settings that cost nodes, or put them at risk."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bot.model import keys
+from bot.model.pods import Owner, Pod
+from bot.model.quantity import MIB
+from bot.model.report import DisruptionBudget
+from bot.model.resources import Resources
+from bot.model.review import Finding
+from bot.model.text import code, count, listed, names
+from bot.review.context import Cluster
+from bot.review.findings.census import Home, Nodes, cpu, home, home_of, nodes_and_cost, only, size
+from bot.review.once import once_per_cluster
+from bot.review.pdbs import covered_by, never_allows, replicas_needed
+from bot.review.pool import KarpenterPool, Pool
+
+OPT_IN_LABEL = "nodeopt/recommendations"
+
+_PDBS_IN_FULL = 5
+_FAR_ABOVE = 2  # times the target
+_WORTH_TRIMMING = Resources(cpu_millis=100, memory_bytes=256 * MIB)  # for each pod
+
+
+class _Hold(NamedTuple):
+    budget: DisruptionBudget
+    nodes: list[str]
+
+
+def pdb_never_allows(nodes: Nodes) -> Iterator[Finding]:
+    cluster = nodes.cluster
+    holds = sorted(_holds(cluster).get(home(nodes), ()), key=lambda hold: -len(hold.nodes))
+    for budget, held in holds[:_PDBS_IN_FULL]:
+        field = "minAvailable" if budget.max_unavailable is None else "maxUnavailable"
+        detail = _why_never(budget, held, cluster)
+        yield Finding("pdb-never-allows", "saving", field, only(held), detail)
+    if rest := holds[_PDBS_IN_FULL:]:
+        held = sorted({node for hold in rest for node in hold.nodes})
+        detail = (
+            f"{count(len(rest), 'more PodDisruptionBudget')} can never allow an eviction from "
+            f"{nodes_and_cost(held, cluster)}: {names(_key(hold.budget) for hold in rest)}. "
+            f"Add replicas, or set {code('maxUnavailable: 1')}."
+        )
+        yield Finding("pdb-never-allows", "saving", None, only(held), detail)
+
+
+def missing_requests(nodes: Nodes) -> Iterator[Finding]:
+    pods = [p for p in nodes.pods if not (p.requests.cpu_millis and p.requests.memory_bytes)]
+    if pods:
+        detail = (
+            f"{count(len(pods), 'pod has', 'pods have')} no CPU or no memory request: "
+            f"{names(pod.workload_key for pod in pods)}. The scheduler and the autoscalers leave "
+            "no room for what is not requested, so tighter packing can starve the node. Set both "
+            "requests, or give the namespace a LimitRange with defaults."
+        )
+        yield Finding("missing-requests", "reliability", "resources.requests", None, detail)
+
+
+def far_above_vpa_target(nodes: Nodes) -> Iterator[Finding]:
+    targets = _targets(nodes.cluster)
+    alike: dict[tuple[str, Owner | None, Resources], int] = defaultdict(int)
+    for pod in nodes.pods if targets else ():
+        if (pod.namespace, pod.workload) in targets:
+            alike[pod.namespace, pod.workload, pod.requests] += 1
+    found = []
+    for (namespace, workload, requests), pods in alike.items():
+        target = targets[namespace, workload]
+        if workload and (excess := _excess(requests, target)) != Resources():
+            total = Resources(excess.cpu_millis * pods, excess.memory_bytes * pods)
+            ours, theirs = (_spelt(each, excess) for each in (requests, target))
+            found.append((total, f"{code(f'{namespace}/{workload.name}')} ({ours} for {theirs})"))
+    if found:
+        found.sort(key=lambda each: (-each[0].cpu_millis, -each[0].memory_bytes))
+        freed = Resources.total(total for total, _ in found)
+        detail = (
+            f"Requests are at least {_FAR_ABOVE} times the VPA target in "
+            f"{listed((words for _, words in found), 3)}. Lowering them to the targets frees "
+            f"{_spelt(freed, freed)}."
+        )
+        yield Finding("above-vpa-target", "saving", "resources.requests", None, detail)
+
+
+def karpenter_on_own_nodes(pool: Pool) -> Iterator[Finding]:
+    # EKS runs the Karpenter that manages Auto Mode's nodes.
+    if not isinstance(pool, KarpenterPool) or pool.spec.auto_mode:
+        return
+    if own := pool.node_names & {pod.node for pod in _karpenter_pods(pool.cluster)}:
+        detail = (
+            f"Karpenter's controller runs on {names(own)}, which it manages itself. If it loses "
+            "its node, nothing may be left to launch the next. Run it on a node group or Fargate, "
+            f"with a node affinity of {code(f'{keys.NODE_POOL} DoesNotExist')}."
+        )
+        yield Finding("karpenter-on-own-nodes", "reliability", "affinity", only(own), detail)
+
+
+@once_per_cluster
+def _holds(cluster: Cluster) -> dict[Home, list[_Hold]]:
+    holds = defaultdict(list)
+    homes = {node.name: home_of(node, cluster) for node in cluster.report.nodes}
+    for budget in cluster.report.disruption_budgets:
+        if not never_allows(budget, cluster):
+            continue
+        pods = (pod for each in covered_by(budget, cluster) for pod in each.pods)
+        # A Job's budget is meant to hold it until it ends.
+        lasting = (pod.node for pod in pods if pod.node and not pod.controlled_by("Job"))
+        held: dict[Home, list[str]] = defaultdict(list)
+        for node in sorted(set(lasting) & homes.keys()):
+            held[homes[node]].append(node)
+        for place, nodes in held.items():
+            holds[place].append(_Hold(budget, nodes))
+    return holds
+
+
+def _why_never(budget: DisruptionBudget, held: list[str], cluster: Cluster) -> str:
+    covered = covered_by(budget, cluster)
+    replicas = sum(each.fewest for each in covered)
+    scalers = [each.scaler.name for each in covered if each.scaler]
+    workloads = names((pod.workload_key for each in covered for pod in each.pods), 3)
+    scale = count(replicas, "replica") + (f", the minimum of HPA {names(scalers)}" * bool(scalers))
+    cure = f"{code('maxUnavailable: 1')}, which " + (
+        "means downtime while the only pod moves" if replicas == 1 else "moves one pod at a time"
+    )
+    if needed := replicas_needed(budget, replicas):
+        more = f"Raise {code('minReplicas')} to {needed}" if scalers else f"Run {needed} replicas"
+        cure = f"{more}, or set {cure}"
+    else:
+        cure = f"Set {cure}"
+    return (
+        f"PodDisruptionBudget {code(_key(budget))} ({_setting(budget)}) never allows an eviction "
+        f"of {workloads} at {scale}. That holds {nodes_and_cost(held, cluster)}. {cure}."
+    )
+
+
+def _setting(budget: DisruptionBudget) -> str:
+    if budget.max_unavailable is not None:
+        return code(f"maxUnavailable: {budget.max_unavailable}")
+    if budget.min_available is None:
+        return "with no limit set"
+    rounded = ", rounded up" if budget.min_available.endswith("%") else ""
+    return code(f"minAvailable: {budget.min_available}") + rounded
+
+
+def _key(budget: DisruptionBudget) -> str:
+    return f"{budget.namespace}/{budget.name}"
+
+
+@once_per_cluster
+def _targets(cluster: Cluster) -> dict[tuple[str, Owner | None], Resources]:
+    namespaces = cluster.report.namespaces
+    return {
+        (each.namespace, each.workload): each.target
+        for each in cluster.report.vertical_autoscalers
+        if namespaces.get(each.namespace, {}).get(OPT_IN_LABEL) == "true"
+    }
+
+
+def _excess(requests: Resources, target: Resources) -> Resources:
+    def over(request: int, wanted: int, least: int) -> int:
+        # A VPA that controls one resource has no target for the other.
+        far = wanted > 0 and request >= max(wanted * _FAR_ABOVE, wanted + least)
+        return request - wanted if far else 0
+
+    return Resources(
+        over(requests.cpu_millis, target.cpu_millis, _WORTH_TRIMMING.cpu_millis),
+        over(requests.memory_bytes, target.memory_bytes, _WORTH_TRIMMING.memory_bytes),
+    )
+
+
+def _spelt(amount: Resources, excess: Resources) -> str:
+    """Only the resources that are in excess."""
+    parts = {
+        f"{cpu(amount.cpu_millis)} CPU": excess.cpu_millis,
+        size(amount.memory_bytes): excess.memory_bytes,
+    }
+    return " and ".join(words for words, shown in parts.items() if shown)
+
+
+@once_per_cluster
+def _karpenter_pods(cluster: Cluster) -> list[Pod]:
+    karpenter = cluster.report.karpenter
+    if karpenter is None:
+        return []
+    near = (pod for pod in cluster.report.pods if pod.namespace == karpenter.namespace)
+    return [p for p in near if p.movable and p.workload and p.workload.name == karpenter.name]

@@ -1,0 +1,112 @@
+"""Why the Cluster Autoscaler keeps more nodes in a group than the pods need."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from bot.model.review import Finding
+from bot.model.text import code, count, names
+from bot.review.context import Cluster
+from bot.review.findings.census import age, node_names, nodes_needed, only, shows_pods
+from bot.review.once import once_per_cluster
+from bot.review.pool import NodeGroup, Pool
+from bot.scheduling.scheduler import Host
+
+_THRESHOLD = "scale-down-utilization-threshold"
+_GPU_THRESHOLD = "scale-down-gpu-utilization-threshold"
+_JUST_ABOVE = 0.2
+_EVEN_SHARE = 0.8  # of the group's nodes
+# Bounds on the search. Missing a removable node only silences a finding.
+_CANDIDATES = 3
+_DESTINATIONS = 50
+
+
+def just_above_threshold(pool: Pool) -> Iterator[Finding]:
+    if not _scales_down(pool):
+        return
+    usage = {host: pool.cluster.cluster_autoscaler.utilization(host) for host in pool.hosts}
+    near = [host for host, (used, most) in usage.items() if most < used <= most + _JUST_ABOVE]
+    if len(near) < len(pool.hosts) * _EVEN_SHARE or not _removable(pool, near):
+        return
+    shares = [usage[host][0] for host in near]
+    has_gpus = "nvidia.com/gpu" in near[0].node.allocatable.amounts()
+    flag = f"--{_GPU_THRESHOLD if has_gpus else _THRESHOLD}"
+    span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
+    enough = min((int(max(shares) * 20) + 1) / 20, 1)
+    detail = (
+        f"{count(len(near), 'node sits', 'nodes sit')} at {span} requested, just above the "
+        f"{usage[near[0]][1]:.0%} at which the Cluster Autoscaler considers removing one, though "
+        f"the others have room for a node's pods. Raise {code(flag)} to {enough:g}, or move the "
+        "pods to a NodePool, which has no threshold."
+    )
+    yield Finding("just-above-threshold", "saving", flag, None, detail)
+
+
+def at_minimum_size(pool: Pool) -> Iterator[Finding]:
+    """The cluster does not show a group's minimum, only the nodes that should have gone."""
+    if not _scales_down(pool) or not _has_settled(pool.cluster):
+        return
+    underused = list(filter(pool.cluster.cluster_autoscaler.is_underused, pool.hosts))
+    blocked = {blocker.node for blocker in pool.blockers}
+    if host := _removable(pool, underused, _roomiest_in(pool.cluster)):
+        used, _ = pool.cluster.cluster_autoscaler.utilization(host)
+        detail = (
+            f"The group seems to be at its minimum size of {len(pool.hosts)}. That is inferred, as "
+            f"the cluster does not show it: {code(host.node.name)} stays although it is {used:.0%} "
+            f"requested, nothing blocks it and its pods fit elsewhere. Lower {code('min_size')}, "
+            "or check that the Cluster Autoscaler discovers the group."
+        )
+        yield Finding("group-at-minimum", "saving", "min_size", host.node.name, detail)
+    elif underused and (held := set(node_names(underused))) <= blocked:
+        if (needed := nodes_needed(pool)) < len(pool.hosts):
+            holders = (each.pod or each.node for each in pool.blockers if each.node in held)
+            detail = (
+                f"The group's requests add up to {needed} of its {len(pool.hosts)} nodes, but "
+                f"every underused node is blocked, by {names(holders, 3)}. Lowering "
+                f"{code('min_size')} alone frees nothing: clear a node's blockers first."
+            )
+            yield Finding("group-held-by-blockers", "notice", "min_size", only(held), detail)
+
+
+def _scales_down(pool: Pool) -> bool:
+    """Whether the Cluster Autoscaler shrinks this pool, at a threshold that the report shows."""
+    cluster, found = pool.cluster, pool.cluster.report.cluster_autoscaler
+    if not (isinstance(pool, NodeGroup) and pool.hosts and found and shows_pods(cluster)):
+        return False
+    flags = (_THRESHOLD, _GPU_THRESHOLD, "scale-down-enabled")
+    hidden = any(found.settings.get(flag, "") is None for flag in flags)
+    return cluster.cluster_autoscaler.scales_down and not hidden
+
+
+@once_per_cluster
+def _has_settled(cluster: Cluster) -> bool:
+    """A scale-up in any group pauses scale-down in all."""
+    autoscaler = cluster.cluster_autoscaler
+    pause = autoscaler.duration("scale-down-delay-after-add", timedelta(minutes=10))
+    nodes = (n for n in cluster.report.nodes if cluster.autoscaler_of(n) == "cluster-autoscaler")
+    return all(age(n.created_at, cluster) > pause + autoscaler.unneeded_time for n in nodes)
+
+
+def _removable(pool: Pool, candidates: list[Host], elsewhere: Iterable[Host] = ()) -> Host | None:
+    """An unblocked candidate whose pods all find a place, in the group or `elsewhere`."""
+    scheduler, blocked = pool.cluster.scheduler, {blocker.node for blocker in pool.blockers}
+    free = (host for host in candidates if host.usable and host.node.name not in blocked)
+    destinations = list(dict.fromkeys([*_roomiest(pool.hosts), *elsewhere]))
+    for host in heapq.nsmallest(_CANDIDATES, free, key=lambda each: each.requested.cpu_millis):
+        if any(map(scheduler.unreadable, host.movable())):
+            continue
+        with scheduler.trial():
+            displaced = scheduler.drain(host)
+            if not scheduler.place(displaced, [each for each in destinations if each is not host]):
+                return host
+    return None
+
+
+def _roomiest(hosts: Iterable[Host]) -> list[Host]:
+    usable = (host for host in hosts if host.usable)
+    return heapq.nlargest(_DESTINATIONS, usable, key=lambda host: host.free.cpu_millis)
+
+
+@once_per_cluster
+def _roomiest_in(cluster: Cluster) -> list[Host]:
+    return _roomiest(cluster.scheduler.hosts.values())

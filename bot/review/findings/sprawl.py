@@ -1,0 +1,32 @@
+"""The findings about a pool that come from its nodes and pods, not from its own settings."""
+
+from collections.abc import Callable, Iterable
+
+from bot.model.review import Finding
+from bot.review.findings import daemon_sets, exhausted, floors, lingering, pod_settings, scale_down
+from bot.review.findings.census import Nodes
+from bot.review.pool import Pool
+
+# These also apply to the nodes of no pool.
+ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (
+    exhausted.out_of_pod_slots,
+    exhausted.out_of_ephemeral_storage,
+    exhausted.out_of_attachments,
+    exhausted.disk_pressure,
+    lingering.stuck_terminating,
+    lingering.partly_scheduled_jobs,
+    pod_settings.pdb_never_allows,
+    pod_settings.missing_requests,
+    pod_settings.far_above_vpa_target,
+)
+
+RULES: tuple[Callable[[Pool], Iterable[Finding]], ...] = (
+    *ANY_NODE_RULES,
+    floors.node_floors,
+    daemon_sets.daemon_set_overhead,
+    daemon_sets.daemon_set_opted_out,
+    scale_down.just_above_threshold,
+    scale_down.at_minimum_size,
+    lingering.drifted_nodes,
+    pod_settings.karpenter_on_own_nodes,
+)
