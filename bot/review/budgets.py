@@ -1,8 +1,9 @@
 """What a NodePool's disruption budgets really allow (Karpenter, apis/v1/nodepool.go)."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
@@ -15,6 +16,7 @@ from bot.model.record import Record
 
 Reason = Literal["Empty", "Underutilized", "Drifted"]
 
+REASONS: tuple[Reason, ...] = ("Underutilized", "Drifted", "Empty")
 WEEK = timedelta(days=7)
 
 _Span = tuple[datetime, datetime]
@@ -26,13 +28,22 @@ class Window(Record):
     nodes: int | None  # at once; None when no budget applies
 
 
+class Slot(Record):
+    """Windows that are alike but for their day."""
+
+    days: tuple[int, ...]  # on which it starts; Monday is 0
+    start: time
+    length: timedelta
+    nodes: int | None
+
+
 def week_of(budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime) -> list[Window]:
     """The seven days from this midnight, UTC, cut wherever the allowance changes."""
     start = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     active = [
         (span, _allowed(budget, nodes))
         for budget in budgets
-        if not budget.reasons or reason in budget.reasons
+        if _covers(budget, reason)
         for span in _active_spans(budget, start)
     ]
     edges = sorted({start, start + WEEK, *(edge for span, _ in active for edge in span)})
@@ -51,11 +62,46 @@ def most_at_once(budgets: Sequence[Budget], reason: Reason, nodes: int, now: dat
     return max(nodes if allowed is None else min(allowed, nodes) for allowed in allowances)
 
 
+def timetable(budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime) -> list[Slot]:
+    """The week as people say it, with no cut at the midnight where it happens to begin."""
+    windows = week_of(budgets, reason, nodes, now)
+    if len(windows) == 1:
+        return [Slot((0,), time(), WEEK, windows[0].nodes)]
+    if windows[0].nodes == windows[-1].nodes:
+        first, *middle, last = windows
+        windows = [*middle, Window(last.start, first.end + WEEK, last.nodes)]
+    days = defaultdict(list)
+    for each in windows:
+        days[each.start.time(), each.end - each.start, each.nodes].append(each.start.weekday())
+    slots = (Slot(tuple(sorted(on)), *alike) for alike, on in days.items())
+    return sorted(slots, key=lambda slot: (slot.start, slot.days))
+
+
+def forbidding(budgets: Sequence[Budget], reason: Reason) -> list[Budget]:
+    """Those that allow no node while they are active."""
+    return [each for each in budgets if _covers(each, reason) and not _allowed(each, nodes=1)]
+
+
+def is_readable(budget: Budget) -> bool:
+    return budget.nodes.removesuffix("%").isdecimal() and _has_valid_schedule(budget)
+
+
+def repeats_weekly(budget: Budget) -> bool:
+    """Whether one week shows all that the budget does."""
+    schedule = budget.schedule or "@daily"
+    by_date = set(schedule.split()[2:4]) - {"*", "?"}
+    return not by_date and schedule not in ("@monthly", "@yearly", "@annually")
+
+
+def _covers(budget: Budget, reason: Reason) -> bool:
+    return not budget.reasons or reason in budget.reasons
+
+
 def _allowed(budget: Budget, nodes: int) -> int:
     """A budget that Karpenter cannot read allows nothing."""
-    number = budget.nodes.removesuffix("%")
-    if not number.isdecimal() or not _has_valid_schedule(budget):
+    if not is_readable(budget):
         return 0
+    number = budget.nodes.removesuffix("%")
     return int(number) if number == budget.nodes else math.ceil(nodes * int(number) / 100)
 
 

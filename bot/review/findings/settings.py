@@ -1,0 +1,42 @@
+"""The findings about a pool's settings, in the order in which they are shown."""
+
+from collections.abc import Callable, Iterable
+
+from bot.model.review import Finding
+from bot.review.findings import budget_hours, capacity_type, disruption, instance_types
+from bot.review.findings.oversized_spot import oversized_spot_nodes
+from bot.review.pool import KarpenterPool, Pool
+
+_Rule = Callable[[Pool], Iterable[Finding]]
+_NodePoolRule = Callable[[KarpenterPool], Iterable[Finding]]
+
+
+def _on_node_pools(rule: _NodePoolRule) -> _Rule:
+    return lambda pool: rule(pool) if isinstance(pool, KarpenterPool) else ()
+
+
+def _on_dynamic_pools(rule: _NodePoolRule) -> _Rule:
+    """A static pool keeps its `replicas`, and Karpenter never consolidates it."""
+    return _on_node_pools(lambda pool: rule(pool) if pool.spec.replicas is None else ())
+
+
+RULES: tuple[_Rule, ...] = (
+    _on_dynamic_pools(instance_types.size_pinned),
+    instance_types.node_shape,
+    _on_node_pools(capacity_type.on_demand_only),
+    _on_dynamic_pools(disruption.consolidates_empty_only),
+    _on_dynamic_pools(disruption.slow_consolidation),
+    _on_dynamic_pools(disruption.timer_never_runs_out),
+    _on_dynamic_pools(oversized_spot_nodes),
+    _on_dynamic_pools(budget_hours.budget_blocks_consolidation),
+    _on_node_pools(capacity_type.spot_no_fallback),
+    capacity_type.spot_group_of_one_type,
+    _on_node_pools(capacity_type.few_spot_types),
+    _on_node_pools(disruption.limit_nearly_reached),
+    _on_dynamic_pools(disruption.consolidation_churn),
+    instance_types.mixed_shapes,
+    _on_node_pools(budget_hours.budget_gap),
+    _on_node_pools(budget_hours.budget_schedule),
+    _on_node_pools(capacity_type.interruption_handling_off),
+    instance_types.burstable_or_flex,
+)
