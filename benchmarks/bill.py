@@ -143,9 +143,7 @@ def main(rows: str = "5000000") -> None:
             f"{summary.cpu_seconds / cost.cpu_seconds:.1f}x CPU"
         )
     if summary.cpu_seconds > MAX_RATIO * baseline.cpu_seconds or summary.peak_mib >= MAX_MIB:
-        sys.exit(
-            f"Missed: {MAX_RATIO} times the first group-by, under {MAX_MIB} MiB."
-        )
+        sys.exit(f"Missed: {MAX_RATIO} times the first group-by, under {MAX_MIB} MiB.")
 
 
 if __name__ == "__main__":
