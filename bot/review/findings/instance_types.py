@@ -67,11 +67,11 @@ def burstable_or_flex(pool: Pool) -> Iterator[Finding]:
     running = sum((h.node.instance_type or "").partition(".")[0] in families for h in pool.hosts)
     consequence = "drifts those nodes" if isinstance(pool, KarpenterPool) else "replaces the group"
     cure = f", which {consequence}" if running else ""
+    today = f"runs {count(running, 'such node')}" if running else "runs none today"
     detail = (
-        f"The pool allows burstable or flex types ({names(families)}), and runs "
-        f"{count(running, 'such node')}. They do not promise their full vCPUs under steady load, "
-        "though the scheduler counts on all of them. If that is not meant, list the families "
-        f"that you want{cure}."
+        f"The pool allows burstable or flex types ({names(families)}), and {today}. They do not "
+        "promise their full vCPUs under steady load, though the scheduler counts on all of them. "
+        f"If that is not meant, list the families that you want{cure}."
     )
     yield Finding("burstable-or-flex", "notice", _field(pool), None, detail)
 
