@@ -22,7 +22,6 @@ from bot.review.window import DAY, HOUR, Window, window_of
 from bot.scheduling.launcher import Offering
 
 _SECOND = timedelta(seconds=1)
-_NO_BILL = "There is no bill."
 
 
 class _Usage(Record):
@@ -164,7 +163,7 @@ def _baseline(
 
 def _why_unpriced(cluster: Cluster, usage: Iterable[_Usage]) -> str | None:
     if cluster.bill is None:
-        return _NO_BILL
+        return "There is no bill."
     unpriced = [each.instance_type for each in usage if each.on_demand_rate is None]
     return f"The bill has no On-Demand rate for {names(unpriced)}." if unpriced else None
 

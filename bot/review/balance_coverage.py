@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from bot.model.history import REVIEW_WINDOW
 from bot.review.context import Cluster
-from bot.review.window import once_a_cluster
+from bot.review.once import once_per_cluster
 
 _Scope = tuple[str | None, str | None]  # a region, and one family or all
 
@@ -37,4 +37,4 @@ class Coverage:
         return next((self._covered[scope] / self._all[scope] for scope in billed), None)
 
 
-coverage_of = once_a_cluster(Coverage)
+coverage_of = once_per_cluster(Coverage)

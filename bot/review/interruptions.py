@@ -16,8 +16,9 @@ from bot.model.report import Event
 from bot.model.text import code, count
 from bot.review.context import Cluster
 from bot.review.needs import why_absent
+from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
-from bot.review.window import DAY, HOUR, Window, once_a_cluster, window_of
+from bot.review.window import DAY, HOUR, Window, window_of
 
 _INTERRUPTED = "SpotInterrupted"
 _REBALANCE = "SpotRebalanceRecommendation"
@@ -55,7 +56,7 @@ def interruptions_in(cluster: Cluster) -> Interruptions:
     return _summary(cluster, notices, lives)
 
 
-@once_a_cluster
+@once_per_cluster
 def lost_to_interruption(cluster: Cluster) -> set[tuple[str, datetime]]:
     """The name and start of each such node."""
     ended = (each.life for each in _notices_in(cluster) if each.reason != _REBALANCE)
@@ -121,7 +122,7 @@ class _Watch:
 
 def _why_blind(cluster: Cluster, watch: _Watch) -> str | None:
     report = cluster.report
-    if report.karpenter and report.karpenter.settings.get("interruption-queue", "") == "":
+    if cluster.karpenter_setting("interruption-queue") == "":
         return (
             "Karpenter's interruption handling is off, so it reports no Spot interruption. "
             f"Set {code('settings.interruptionQueue')} in its Helm values."
@@ -153,7 +154,7 @@ def _interrupted_node(notice: _Notice) -> InterruptedNode:
     return InterruptedNode(notice.node, notice.pool, instance_type, zone, notice.at)
 
 
-@once_a_cluster
+@once_per_cluster
 def _notices_in(cluster: Cluster) -> list[_Notice]:
     """Oldest first."""
     window, reasons = window_of(cluster), (_INTERRUPTED, _REBALANCE, _TERMINATED)

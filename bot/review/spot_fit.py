@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from bot.model import keys
-from bot.model.labels import matches
 from bot.model.pods import Pod
 from bot.model.text import code, names
 from bot.review.blockers.karpenter import opted_out
 from bot.review.context import Cluster
+from bot.review.once import once_per_cluster
+from bot.review.pdbs import covered_by
 from bot.review.pool import Pool
 
 
@@ -16,18 +17,20 @@ def holds_back(pool: Pool) -> str | None:
     cluster = pool.cluster
     if pool.hosts and "Pod" not in cluster.report.kinds:
         return "The report has no pods, so nothing shows that they can take an interruption."
-    budgets = _BudgetsAtZero(cluster)
-    for pod in _pods_at_stake(pool):
-        if why := _fragility(pod, cluster) or budgets.holding(pod):
-            return f"Pod {code(pod.key)} {why}."
+    budgets = _budgets_at_zero(cluster)
+    for key, pod in _pods_at_stake(pool):
+        if why := _fragility(pod, cluster):
+            return f"Pod {code(key)} {why}."
+        if budget := budgets.get(key):
+            return f"Pod {code(key)} is held by PodDisruptionBudget {code(budget)}, now at zero."
     return None
 
 
-def _pods_at_stake(pool: Pool) -> Iterator[Pod]:
+def _pods_at_stake(pool: Pool) -> Iterator[tuple[str, Pod]]:
     for host in sorted(pool.hosts, key=lambda host: host.node.name):
-        for _, pod in sorted(host.pods.items()):
+        for key, pod in sorted(host.pods.items()):
             if not pod.controlled_by("DaemonSet") and not pod.terminating:
-                yield pod
+                yield key, pod
 
 
 def _fragility(pod: Pod, cluster: Cluster) -> str | None:
@@ -54,22 +57,13 @@ def _local_data(pod: Pod, cluster: Cluster) -> list[str]:
     return [*lasting, *(volume for volume in pod.local_volumes if volume not in given_up)]
 
 
-class _BudgetsAtZero:
-    """Matches each set of labels once, since replicas share theirs."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._budgets = [b for b in cluster.report.disruption_budgets if b.disruptions_allowed <= 0]
-        self._namespaces = {budget.namespace for budget in self._budgets}
-        self._cleared: set[tuple[object, ...]] = set()
-
-    def holding(self, pod: Pod) -> str | None:
-        if pod.namespace not in self._namespaces:
-            return None
-        if (alike := (pod.namespace, *pod.labels.items())) in self._cleared:
-            return None
-        for budget in self._budgets:
-            selector = budget.selector if budget.namespace == pod.namespace else None
-            if selector is not None and matches(selector, pod.labels):
-                return f"is under PodDisruptionBudget {code(budget.name)}, which allows no eviction"
-        self._cleared.add(alike)
-        return None
+@once_per_cluster
+def _budgets_at_zero(cluster: Cluster) -> dict[str, str]:
+    """The name of the budget that holds each pod, by the pod's key."""
+    return {
+        pod.key: budget.name
+        for budget in cluster.report.disruption_budgets
+        if budget.disruptions_allowed <= 0
+        for covered in covered_by(budget, cluster)
+        for pod in covered.pods
+    }

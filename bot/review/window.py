@@ -1,19 +1,15 @@
 """The days that a review looks back over, and the nodes that ran in them."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from bot.model.history import REVIEW_WINDOW, History, NodeLife
 from bot.model.nodes import pool_identity
 from bot.review.context import Cluster
+from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
-
-T = TypeVar("T")
 
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
@@ -65,16 +61,4 @@ class Window:
         return life.gone_at is None and life.reported_at == self.end
 
 
-def once_a_cluster(build: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
-    """However many pools ask. The result goes when its cluster does, so must not refer to it."""
-    built: WeakKeyDictionary[Cluster, T] = WeakKeyDictionary()
-
-    def remembered(cluster: Cluster) -> T:
-        if cluster not in built:
-            built[cluster] = build(cluster)
-        return built[cluster]
-
-    return remembered
-
-
-window_of = once_a_cluster(Window)
+window_of = once_per_cluster(Window)

@@ -1,0 +1,99 @@
+"""The view of claims that could be smaller."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from bot.model.quantity import GIB
+from bot.model.text import code, count, longest_backtick_run, money, names, visible
+from bot.model.volumes import Resize, StorageClassReview, VolumeReview
+from renderers.document import Block, Bullets, Section, Table
+
+
+def volumes_section(
+    volumes: Sequence[VolumeReview],
+    classes: Sequence[StorageClassReview],
+    currency: str | None,
+    *,
+    most_steps: int | None = None,
+) -> Section:
+    """`most_steps` is the most claims whose steps are shown."""
+    resizes = [(volume, volume.resize) for volume in volumes if volume.resize]
+    rows = [
+        [
+            code(volume.claim),
+            _gib(volume.size_bytes),
+            _gib(volume.peak_used_bytes or 0),
+            _gib(resize.growth_bytes),
+            _gib(resize.new_size_gib * GIB),
+            money(resize.monthly_saving, currency),
+        ]
+        for volume, resize in resizes
+    ]
+    header = ("Claim", "Size", "Most used", "30-day growth", "New size", "Saves a month")
+    total = sum((resize.monthly_saving for _, resize in resizes), Decimal(0))
+    summary = (
+        f"Resizing {count(len(resizes), 'claim')} would save {money(total, currency)} a month. "
+        "EBS cannot shrink a volume, so each is a copy by hand while its workload is stopped."
+    )
+    return Section(
+        "Volumes",
+        [
+            summary if resizes else None,
+            Table(header, rows, right=range(1, len(header))),
+            *(
+                Section(f"Resize {code(volume.claim)}", list(_steps(resize)))
+                for volume, resize in resizes[:most_steps]
+            ),
+            Section("No resize", [Bullets(_declined(volumes))]),
+            Section("Storage classes", [_classes(classes)]),
+        ],
+    )
+
+
+def _steps(resize: Resize) -> Iterator[Block]:
+    """Paragraphs, since a list may be cut short."""
+    for number, step in enumerate(resize.steps, 1):
+        yield f"Step {number}. {step.what}"
+        yield from map(_whole, step.commands)
+
+
+def _whole(command: str) -> str:
+    """Unlike `code`, which would cut a long command."""
+    run = longest_backtick_run(command)
+    ticks, pad = "`" * (run + 1), " " if run else ""
+    return f"{ticks}{pad}{visible(command)}{pad}{ticks}"
+
+
+def _declined(volumes: Sequence[VolumeReview]) -> list[str]:
+    """Each reason once, that of the most storage first."""
+    groups: dict[str, list[VolumeReview]] = defaultdict(list)
+    for volume in volumes:
+        if volume.declined:
+            groups[volume.declined].append(volume)
+    sizes = {why: sum(each.size_bytes for each in same) for why, same in groups.items()}
+    return [
+        f"{names((each.claim for each in groups[why]), most=3)} ({_gib(sizes[why])}): {why}"
+        for why in sorted(groups, key=lambda why: -sizes[why])
+    ]
+
+
+def _classes(classes: Sequence[StorageClassReview]) -> Table:
+    rows = [
+        [
+            code(each.name),
+            code(each.provisioner),
+            code(each.volume_type) if each.volume_type else "-",
+            "yes" if each.expandable else "no",
+            code(each.reclaim_policy),
+            f"{each.claims:,}",
+            _gib(each.size_bytes),
+        ]
+        for each in classes
+    ]
+    header = ("Class", "Provisioner", "Type", "Expands", "Reclaim", "Claims", "Size")
+    return Table(header, rows, right=(5, 6))
+
+
+def _gib(size_bytes: int) -> str:
+    return f"{size_bytes / GIB:,.1f}".removesuffix(".0") + " GiB"
