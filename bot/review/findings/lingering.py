@@ -1,5 +1,6 @@
 """Nodes and pods that wait for something that is not coming."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
@@ -28,6 +29,7 @@ _GANG_LABELS = (
 )
 _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Node")
 
+_DEVICE = re.compile(r"gpu|^nvidia\.com/|^habana\.ai/|^aws\.amazon\.com/neuron")
 _OVERRIDDEN = ("do-not-disrupt", "pdb-at-zero", "several-pdbs")
 
 _Job = tuple[str, str]  # namespace and name
@@ -124,6 +126,4 @@ def _job_of(pod: Pod) -> _Job | None:
 
 
 def _wants_devices(pod: Pod) -> bool:
-    return any(
-        "gpu" in name or "neuron" in name or "mig-" in name for name, _ in pod.requests.other
-    )
+    return any(_DEVICE.search(name) for name, _ in pod.requests.other)

@@ -10,12 +10,13 @@ from bot.model import keys
 from bot.model.labels import Requirement
 from bot.model.nodes import Node
 from bot.model.pods import Pod, Rules, Toleration
+from bot.model.quantity import MIB
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
 from bot.review.context import Cluster
 from bot.review.findings.census import age, census, cpu, size
-from bot.scheduling.launcher import Launcher
+from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
@@ -100,7 +101,7 @@ class _Search:
         self._examples = {
             (host.node.node_group or "self-managed", host.node.zone, host.node.instance_type): host
             for host in self._scheduler.hosts.values()
-            if not host.node.node_pool and keys.COMPUTE_TYPE not in host.node.labels
+            if host.node.node_group or cluster.autoscaler_of(host.node) == "cluster-autoscaler"
         }
 
     def nearest_miss(self, pod: Pod) -> tuple[str, Rejection] | None:
@@ -147,6 +148,8 @@ class _Search:
             taint = taint_rejection(rules, sample.node)
         if taint and not mismatch:
             return taint
+        if not mismatch and not any(_large_enough(each, pod) for each in launcher.offerings()):
+            return _too_large(pod)
         self._tries_left -= len(launcher.offerings()) * len(launcher.sites)
         if self._tries_left < 0:
             return taint
@@ -165,10 +168,8 @@ class _Search:
             return taint
         if not launcher.can_serve(replace(bare, claims=pod.claims)):
             return Rejection(Rule.VOLUME, ", ".join(pod.claims))
-        if launcher.can_serve(replace(bare, claims=pod.claims, requests=pod.requests)):
-            if rejection := self._by_other_pods(launcher, pod):
-                return rejection
-        return _too_large(pod)
+        has_room = launcher.can_serve(replace(bare, claims=pod.claims, requests=pod.requests))
+        return (has_room and self._by_other_pods(launcher, pod)) or _too_large(pod)
 
     def _by_other_pods(self, launcher: Launcher, pod: Pod) -> Rejection | None:
         rules = replace(pod.rules, node_selector=(), node_affinity=None)
@@ -186,6 +187,12 @@ def _is_fixed(requirement: Requirement, launcher: Launcher) -> bool:
     key = keys.ALIASES.get(requirement.key, requirement.key)
     varies = key in (keys.ARCH, keys.CAPACITY_TYPE, *launcher.sites[0]) or "/instance-" in key
     return not varies
+
+
+def _large_enough(offering: Offering, pod: Pod) -> bool:
+    instance, requests = offering.instance, pod.requests
+    has_cpu = instance.vcpus * 1000 >= requests.cpu_millis
+    return has_cpu and instance.memory_mib * MIB >= requests.memory_bytes
 
 
 def _too_large(pod: Pod) -> Rejection:

@@ -47,7 +47,6 @@ def at_minimum_size(pool: Pool) -> Iterator[Finding]:
     if not _scales_down(pool) or not _has_settled(pool.cluster):
         return
     underused = list(filter(pool.cluster.cluster_autoscaler.is_underused, pool.hosts))
-    blocked = {blocker.node for blocker in pool.blockers}
     if host := _removable(pool, underused, _roomiest_in(pool.cluster)):
         used, _ = pool.cluster.cluster_autoscaler.utilization(host)
         detail = (
@@ -57,15 +56,21 @@ def at_minimum_size(pool: Pool) -> Iterator[Finding]:
             "or check that the Cluster Autoscaler discovers the group."
         )
         yield Finding("group-at-minimum", "saving", "min_size", host.node.name, detail)
-    elif underused and (held := set(node_names(underused))) <= blocked:
-        if (needed := nodes_needed(pool)) < len(pool.hosts):
-            holders = (each.pod or each.node for each in pool.blockers if each.node in held)
-            detail = (
-                f"The group's requests add up to {needed} of its {len(pool.hosts)} nodes, but "
-                f"every underused node is blocked, by {names(holders, 3)}. Lowering "
-                f"{code('min_size')} alone frees nothing: clear a node's blockers first."
-            )
-            yield Finding("group-held-by-blockers", "notice", "min_size", only(held), detail)
+    else:
+        yield from _held_by_blockers(pool, set(node_names(underused)))
+
+
+def _held_by_blockers(pool: Pool, underused: set[str]) -> Iterator[Finding]:
+    blockers = [each for each in pool.blockers if each.node in underused]
+    all_blocked = blockers and underused == {each.node for each in blockers}
+    if all_blocked and (needed := nodes_needed(pool)) < len(pool.hosts):
+        holders = names((each.pod or each.node for each in blockers), 3)
+        detail = (
+            f"The group's requests add up to {needed} of its {len(pool.hosts)} nodes, but "
+            f"every underused node is blocked, by {holders}. Lowering {code('min_size')} alone "
+            "frees nothing: clear a node's blockers first."
+        )
+        yield Finding("group-held-by-blockers", "notice", "min_size", only(underused), detail)
 
 
 def _scales_down(pool: Pool) -> bool:
