@@ -45,6 +45,10 @@ class ContainerStatus(Schema):
     allocated_resources: Quantities | None = None
     resources: ResourceRequirements | None = None
 
+    def sizes(self) -> list[Quantities]:
+        running = self.resources.requests if self.resources else None
+        return [size for size in (self.allocated_resources, running) if size]
+
 
 class PodResources(Schema):
     """The part of a pod's spec that says how much it needs."""
@@ -75,26 +79,29 @@ class PodResources(Schema):
         return sum(to_millis(limit) for limit in limits) // 1000
 
     def _resized(self, statuses: Iterable[ContainerStatus], infeasible: bool) -> _Millis:
-        """During a resize in place, a pod holds the most that it has, was given or asks for."""
-        given = {s.name: s.allocated_resources for s in statuses if s.allocated_resources}
-        held = {s.name: s.resources.requests for s in statuses if s.resources}
-        if not given and not held:
-            return self._total(Container.requested)
-        return _largest(
-            self._total(lambda each: given.get(each.name) or each.requested()),
-            self._total(lambda each: held.get(each.name, given.get(each.name, each.requested()))),
-            {} if infeasible else self._total(Container.requested),
-        )
+        """During a resize in place, a container holds the most that it has, was given or asks for.
 
-    def _total(self, requested: Callable[[Container], Quantities]) -> _Millis:
+        That is 1.34's rule. Later versions compare the pod's totals, which is never more.
+        """
+        by_name = {status.name: status for status in statuses}
+
+        def held(container: Container) -> _Millis:
+            sizes = by_name[container.name].sizes() if container.name in by_name else []
+            if not (sizes and infeasible):
+                sizes.append(container.requested())
+            return _largest(*map(_millis, sizes))
+
+        return self._total(held)
+
+    def _total(self, requested: Callable[[Container], _Millis]) -> _Millis:
         sidecars: _Millis = {}
         starting: _Millis = {}
         for container in self.init_containers:
-            with_sidecars = _sum(sidecars, _millis(requested(container)))
+            with_sidecars = _sum(sidecars, requested(container))
             starting = _largest(starting, with_sidecars)
             if container.sidecar:
                 sidecars = with_sidecars
-        running = _sum(sidecars, *(_millis(requested(each)) for each in self.containers))
+        running = _sum(sidecars, *map(requested, self.containers))
         return _largest(running, starting)
 
 

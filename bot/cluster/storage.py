@@ -94,8 +94,12 @@ class VolumeObject(Object):
             for key, value in sorted(self.metadata.labels.items())
             if (standard := keys.ALIASES.get(key, key)) in (keys.ZONE, keys.REGION)
         )
-        if required := self.spec.node_affinity.required:
-            return tuple(NodeTerm(term.labels + labelled, term.fields) for term in required.terms())
+        required = self.spec.node_affinity.required
+        # `CheckNodeAffinity` sees a node's labels and not its name, so `matchFields` always holds.
+        if required and not any(term.fields and not term.labels for term in required.terms()):
+            return tuple(
+                NodeTerm(term.labels + labelled if term.labels else ()) for term in required.terms()
+            )
         return (NodeTerm(labelled),) if labelled else None
 
 

@@ -34,7 +34,7 @@ KARPENTER_CRDS = (
 # These would refuse or alter an object that has been through admission once.
 _ADMISSION = (
     "DefaultStorageClass,DefaultTolerationSeconds,MutatingAdmissionWebhook,Priority,RuntimeClass,"
-    "ServiceAccount,TaintNodesByCondition,ValidatingAdmissionWebhook"
+    "ServiceAccount,StorageObjectInUseProtection,TaintNodesByCondition,ValidatingAdmissionWebhook"
 )
 _IDLE_SECONDS = 60  # the API server hangs up after 90
 _SET_BY_THE_SERVER = ("resourceVersion", "uid", "managedFields", "finalizers", "deletionTimestamp")
@@ -123,7 +123,7 @@ class ControlPlane:
         )
         eventually(self._is_ready, lambda: self.log("kube-apiserver")[-3000:])
 
-    def start_scheduler(self, *flags):
+    def start_scheduler(self, *flags, extenders=()):
         """It binds pending pods, and preempts none."""
         no_preemption = {"postFilter": {"disabled": [{"name": "DefaultPreemption"}]}}
         config = {
@@ -133,6 +133,7 @@ class ControlPlane:
             "leaderElection": {"leaderElect": False},
             "percentageOfNodesToScore": 100,
             "profiles": [{"schedulerName": "default-scheduler", "plugins": no_preemption}],
+            "extenders": list(extenders),
         }
         (self.folder / "scheduler.json").write_text(json.dumps(config))
         self._start("kube-scheduler", "--config=scheduler.json", "--secure-port=0", *flags)
@@ -142,6 +143,9 @@ class ControlPlane:
         process.kill()
         process.wait()
         self._hang_up()
+
+    def runs(self, name):
+        return name in self._processes
 
     def close(self):
         for name in reversed(list(self._processes)):
@@ -188,17 +192,17 @@ class ControlPlane:
             each["metadata"]["name"]: each for each in objects if each["kind"] == "Namespace"
         }
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(self._create, namespaces.values()))
-            list(pool.map(self._create, (each for each in objects if each["kind"] != "Namespace")))
+            list(pool.map(self.create, namespaces.values()))
+            list(pool.map(self.create, (each for each in objects if each["kind"] != "Namespace")))
 
-    def delete(self, item):
-        self.request("DELETE", f"{_collection(item)}/{item['metadata']['name']}")
+    def delete(self, item, **options):
+        self.request("DELETE", f"{_collection(item)}/{item['metadata']['name']}", options or None)
 
     def token(self, account="nodeopt-agent"):
         path = f"/api/v1/namespaces/nodeopt/serviceaccounts/{account}/token"
         return self.request("POST", path, {"spec": {}})["status"]["token"]
 
-    def _create(self, item):
+    def create(self, item):
         item = copy.deepcopy(item)
         for field in _SET_BY_THE_SERVER:
             item["metadata"].pop(field, None)
