@@ -6,8 +6,8 @@ from decimal import Decimal
 from bot.model.capacity import Balance, Interruptions, WindowNode
 from bot.model.text import code, count, listed, money, names
 from renderers.document import Block, Bullets, Section, Table
+from renderers.pools import PURCHASES
 
-_PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
 _UNKNOWN = "unknown"
 
 
@@ -24,7 +24,7 @@ def nodes_section(nodes: Sequence[WindowNode]) -> Section:
         [
             code(node.name),
             _name(node.instance_type),
-            _PURCHASES[node.capacity_type],
+            PURCHASES[node.capacity_type],
             _name(node.zone),
             node.status,
             _percent(node.cpu_requested_millis, node.cpu_allocatable_millis),
@@ -164,7 +164,7 @@ def _baseline(balance: Balance, currency: str | None) -> str:
 def _mix(balance: Balance) -> str:
     total = sum(share.vcpu_hours for share in balance.mix)
     shares = (
-        f"{_percent(share.vcpu_hours, total)} {_PURCHASES[share.capacity_type]}"
+        f"{_percent(share.vcpu_hours, total)} {PURCHASES[share.capacity_type]}"
         for share in balance.mix
     )
     covered = "" if balance.coverage is None else f" Commitment coverage is {balance.coverage:.0%}."

@@ -6,7 +6,10 @@ Every string is inline Markdown, with outside text in code spans.
 import textwrap
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from bot.model.record import Record
+from bot.model.text import visible
 from renderers import markdown, terminal
 
 
@@ -20,12 +23,18 @@ class Bullets(Record):
     items: Sequence[str]  # the most valuable first
 
 
+class Commands(Record):
+    """Never wrapped or cut, so that they can be pasted."""
+
+    lines: Sequence[str]
+
+
 class Section(Record):
     title: str
     blocks: Sequence["Block"]
 
 
-Block = str | Table | Bullets | Section | None
+Block = str | Table | Bullets | Commands | Section | None
 
 
 def as_markdown(blocks: Iterable[Block], most: int | None = None, level: int = 2) -> str:
@@ -40,6 +49,8 @@ def as_markdown(blocks: Iterable[Block], most: int | None = None, level: int = 2
                 return markdown.join(
                     [markdown.table(header, rows[:most], right), _more(rows, most)]
                 )
+            case Commands(commands) if commands:
+                return markdown.fence("\n".join(map(visible, commands)), "sh")
             case Bullets(items):
                 return markdown.join([markdown.bullets(items[:most]), _more(items, most)])
         return block if isinstance(block, str) else None
@@ -60,12 +71,18 @@ def as_text(blocks: Iterable[Block], most: int | None = None, indent: int = 0) -
                 cells = terminal.unquoted(rows[:most])
                 table = terminal.table(header, cells, right, terminal.WIDTH - indent)
                 return textwrap.indent(lines([table, _more(rows, most)]), " " * indent)
+            case Commands(commands):
+                return lines(" " * (indent + 2) + visible(command) for command in commands)
             case Bullets(items):
                 shown = [*items[:most], _more(items, most)]
                 return lines(terminal.paragraph(item, indent, "- ") for item in shown if item)
         return terminal.paragraph(block, indent) if isinstance(block, str) else None
 
     return markdown.join(map(written, blocks))
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
 def _more(items: Sequence[object], most: int | None) -> str | None:

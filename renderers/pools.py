@@ -13,7 +13,7 @@ CHANGE_HEADER = ("Field", "Now", "After")
 NODE_HEADER = ("Set", "Instance type", "Purchase", "Nodes", "A month")
 NODE_NUMBERS = (3, 4)
 
-_PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
+PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
 
 
 def saving_of(pool: PoolReview) -> Decimal:
@@ -27,9 +27,9 @@ def by_saving(pools: Iterable[PoolReview]) -> list[PoolReview]:
 def headline(review: Review) -> str:
     savings = [saving_of(pool) for pool in review.pools if pool.recommendation]
     if not savings:
-        return "No change to recommend."
+        return f"No change to recommend in {code(review.cluster)}."
     total = money(sum(savings, Decimal(0)), review.currency, places=0)
-    return f"{count(len(savings), 'change')} would save {total} a month."
+    return f"{count(len(savings), 'change')} would save {total} a month in {code(review.cluster)}."
 
 
 def inputs(review: Review) -> str:
@@ -84,7 +84,7 @@ def _set_rows(
         ]
 
     rows = [
-        row(code(each.instance_type), _PURCHASES[each.capacity_type], [each])
+        row(code(each.instance_type), PURCHASES[each.capacity_type], [each])
         for each in nodes[:most]
     ]
     if nodes[most:]:

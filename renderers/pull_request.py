@@ -28,7 +28,7 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
         title=f"Save {saving} a month on {subject}",
         body=markdown.within_limit(
             [
-                *recommendation_blocks(review, pool, advice),
+                *_overview(review, pool, advice),
                 markdown.folded("Today's and the fitted nodes", _nodes(review, pool, fit)),
                 markdown.folded("How the source was found and checked", edit.message),
                 "Comment `/nodeopt recheck` for a new review.",
@@ -42,7 +42,7 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
     )
 
 
-def recommendation_blocks(review: Review, pool: PoolReview, advice: Recommendation) -> list[str]:
+def _overview(review: Review, pool: PoolReview, advice: Recommendation) -> list[str]:
     saving = money(advice.monthly_saving, review.currency, places=0)
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)} in cluster {code(review.cluster)}"
     return [
@@ -56,7 +56,7 @@ def recommendation_blocks(review: Review, pool: PoolReview, advice: Recommendati
     ]
 
 
-def node_table(review: Review, pool: PoolReview) -> str:
+def _node_table(review: Review, pool: PoolReview) -> str:
     rows = pools.node_rows(pool, review.currency)
     return markdown.table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS)
 
@@ -72,7 +72,7 @@ def _nodes(review: Review, pool: PoolReview, fit: Fit) -> str:
     kept = markdown.table(("Node that stays", "Pod", "Why"), rows) if rows else None
     more = len(fit.kept) - len(rows)
     return markdown.join(
-        [node_table(review, pool), explanation, kept, f"And {more} more." if more else None]
+        [_node_table(review, pool), explanation, kept, f"And {more} more." if more else None]
     )
 
 

@@ -1,66 +1,79 @@
 """A review for the terminal, as Markdown, and as JSON."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from bot.model.edits import Outcome, Proposal, Refusal
-from bot.model.review import PoolReview, Recommendation, Review
-from bot.model.text import code, money, visible
-from renderers import markdown, pools, terminal
+from bot.model.review import Finding, PoolReview, Recommendation, Review
+from bot.model.text import code, count, listed, money
+from renderers import capacity, document, holds, markdown, pools, terminal, volumes
+from renderers.document import Block, Bullets, Section, Table
 from renderers.edit import diff
-from renderers.pull_request import node_table, recommendation_blocks
-from renderers.terminal import paragraph
 
-_POOL_HEADER = ("Pool", "Kind", "Nodes", "Today", "Fitted", "Saving")
-_POOL_NUMBERS = (2, 3, 4, 5)
+_IMPACTS = ("saving", "reliability", "notice")
+_SHORT_ROWS = 5
+_SHORT_POOLS = 12
+_SHORT_RECOMMENDATIONS = 3
+_MARKDOWN_ROWS = 50
 
 
-def as_text(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
-    results = {outcome.pool: outcome.result for outcome in outcomes}
-    ranked = pools.by_saving(review.pools)
+def as_text(review: Review, outcomes: Sequence[Outcome] = (), everything: bool = False) -> str:
+    def cut(most: int) -> int | None:
+        return None if everything else most
+
+    proposed = {each.pool for each in outcomes if isinstance(each.result, Proposal)}
+    advice = _recommendations(review, proposed)
+    rest = _details(review) if everything else [_what_else(review)]
+    return markdown.join(
+        [
+            document.as_text(_summary(review, outcomes), cut(_SHORT_POOLS)),
+            document.as_text(advice[: cut(_SHORT_RECOMMENDATIONS)]),
+            document.as_text([*_highlights(review), *rest], cut(_SHORT_ROWS)),
+            *(block for outcome in outcomes for block in _outcome_text(outcome)),
+        ]
+    )
+
+
+def as_markdown(review: Review, outcomes: Sequence[Outcome] = (), everything: bool = False) -> str:
+    proposed = {each.pool for each in outcomes if isinstance(each.result, Proposal)}
     blocks = [
-        f"{visible(review.cluster)}: {pools.headline(review)}\n{paragraph(pools.inputs(review))}",
-        "\n".join(paragraph(note, marker="Note: ") for note in pools.notes(review)),
-        terminal.table(_POOL_HEADER, terminal.unquoted(_pool_rows(review)), _POOL_NUMBERS),
+        *_summary(review, outcomes),
+        *_recommendations(review, proposed),
+        *map(_outcome_section, outcomes),
+        *_highlights(review),
+        *_details(review),
     ]
-    for pool in ranked:
-        if pool.recommendation and not isinstance(results.get(pool.name), Proposal):
-            blocks += _recommendation_text(review, pool, pool.recommendation)
-    if declined := [f"{pool.name}: {pool.declined}" for pool in ranked if pool.declined]:
-        blocks.append(_list("No recommendation", declined))
-    for outcome in outcomes:
-        blocks += _outcome_text(outcome)
-    return markdown.join(blocks)
-
-
-def as_markdown(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
-    results = {outcome.pool: outcome.result for outcome in outcomes}
-    blocks = [
-        f"# Cluster {code(review.cluster)}",
-        f"**{pools.headline(review)}** {pools.inputs(review)}",
-        markdown.bullets(pools.notes(review)),
-        markdown.table(_POOL_HEADER, _pool_rows(review), _POOL_NUMBERS),
-    ]
-    for pool in pools.by_saving(review.pools):
-        blocks.append(f"## {code(pool.name)}")
-        result = results.get(pool.name) if pool.recommendation else None
-        if isinstance(result, Proposal):
-            blocks += [result.body, markdown.fence(diff(result.edit), "diff")]
-            continue
-        if pool.recommendation:
-            blocks += recommendation_blocks(review, pool, pool.recommendation)
-        blocks += [pool.declined or "", f"**No pull request.** {result.message}" if result else ""]
-        if pool.fit:
-            blocks += [node_table(review, pool), pool.fit.priced_from]
-    return markdown.join(blocks)
+    page = document.as_markdown(blocks, None if everything else _MARKDOWN_ROWS)
+    return markdown.join([f"# Cluster {code(review.cluster)}", page])
 
 
 def as_json(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
-    document = msgspec.to_builtins(review) | {"pull_requests": list(map(_outcome_json, outcomes))}
-    return msgspec.json.format(msgspec.json.encode(document)).decode()
+    return document.as_json(
+        msgspec.to_builtins(review) | {"pull_requests": list(map(_outcome_json, outcomes))}
+    )
+
+
+def _summary(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
+    header = ("Pool", "Kind", "Nodes", "Today", "Fitted", "Saving")
+    return [
+        f"{pools.headline(review)} {_next_action(review, outcomes)}",
+        Table(header, list(_pool_rows(review)), right=(2, 3, 4, 5)),
+        pools.inputs(review),
+        Bullets(pools.notes(review)),
+    ]
+
+
+def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
+    if outcomes:
+        return f"Next: read the change to {code(outcomes[0].pool)} below."
+    if best := next((pool for pool in pools.by_saving(review.pools) if pool.recommendation), None):
+        return f"Next: change {code(best.name)} as below."
+    if review.fixes and (frees := review.fixes[0].frees_monthly):
+        amount = money(frees, review.currency, 0)
+        return f"Next: unblock {code(review.fixes[0].subject)}, which frees {amount} a month."
+    return "Next: add `--bill` for prices." if review.currency is None else ""
 
 
 def _pool_rows(review: Review) -> Iterator[list[str]]:
@@ -71,30 +84,121 @@ def _pool_rows(review: Review) -> Iterator[list[str]]:
         yield [code(pool.name), pools.KINDS[pool.kind], str(pool.node_count), today, fitted, saving]
 
 
-def _recommendation_text(review: Review, pool: PoolReview, advice: Recommendation) -> list[str]:
+def _recommendations(review: Review, but_for: set[str]) -> list[Block]:
+    return [
+        _recommendation(review, pool, pool.recommendation)
+        for pool in pools.by_saving(review.pools)
+        if pool.recommendation and pool.name not in but_for
+    ]
+
+
+def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) -> Section:
     saving = money(advice.monthly_saving, review.currency, places=0)
     best = money(advice.best_case_monthly_saving, review.currency, places=0)
-    changes = terminal.table(
-        pools.CHANGE_HEADER, terminal.unquoted(pools.change_rows(advice.changes))
+    return Section(
+        f"Save {saving} a month on {code(pool.name)} (best case {best})",
+        [
+            f"{advice.arrives} {advice.effect}",
+            Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
+            *_fit(review, pool),
+            Section("Risks", [Bullets(advice.risks)]),
+            Section("Steps", [Bullets(advice.steps)]),
+        ],
     )
-    rows = terminal.unquoted(pools.node_rows(pool, review.currency))
-    nodes = terminal.table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS)
+
+
+def _fit(review: Review, pool: PoolReview) -> list[Block]:
+    rows = pools.node_rows(pool, review.currency)
     return [
-        f"{pools.KINDS[pool.kind]} {visible(pool.name)}: save {saving} a month (best case {best})\n"
-        + paragraph(f"{advice.arrives} {advice.effect}", indent=2),
-        textwrap.indent(changes, "  "),
-        textwrap.indent(nodes, "  "),
-        paragraph(pool.fit.priced_from if pool.fit else "", indent=2),
-        _list("Risks", advice.risks, indent=2),
-        _list("Steps", advice.steps, indent=2),
+        Table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS),
+        pool.fit.priced_from if pool.fit else None,
     ]
+
+
+def _highlights(review: Review) -> list[Block]:
+    found = [(None, each) for each in review.findings]
+    findings = [
+        *found,
+        *((pool, each) for pool in pools.by_saving(review.pools) for each in pool.findings),
+    ]
+    findings.sort(key=lambda pair: _IMPACTS.index(pair[1].impact))
+    declined = [
+        f"{code(pool.name)}: {pool.declined}"
+        for pool in pools.by_saving(review.pools)
+        if pool.declined
+    ]
+    return [
+        Section("No recommendation", [Bullets(declined)]),
+        holds.fixes_section(review),
+        holds.soft_holders_section(review),
+        Section("Findings", [Bullets([_finding(*pair) for pair in findings])]),
+    ]
+
+
+def _finding(pool: PoolReview | None, finding: Finding) -> str:
+    where = f" in {code(pool.name)}" if pool else ""
+    field = f"; {code(finding.field)}" if finding.field else ""
+    node = f"; {code(finding.node)}" if finding.node and finding.node not in finding.detail else ""
+    return f"{finding.code}{where} ({finding.impact}{field}{node}): {finding.detail}"
+
+
+def _details(review: Review) -> list[Block]:
+    currency = review.currency
+    return [
+        holds.unsafe_section(review),
+        holds.held_nodes_section(review),
+        holds.blockers_section(review),
+        capacity.balance_section(review.balance, currency, [pool.balance for pool in review.pools]),
+        capacity.interruptions_section(review.interruptions),
+        volumes.volumes_section(review.volumes, review.storage_classes, currency),
+        *(
+            Section(
+                f"Pool {code(pool.name)}",
+                [
+                    Table(
+                        ("Setting", "Value"), [[code(k), code(v)] for k, v in pool.settings.items()]
+                    ),
+                    *(() if pool.recommendation else _fit(review, pool)),
+                    capacity.balance_section(pool.balance, currency),
+                    capacity.interruptions_section(pool.interruptions),
+                    capacity.nodes_section(pool.nodes),
+                ],
+            )
+            for pool in review.pools
+        ),
+    ]
+
+
+def _what_else(review: Review) -> str:
+    counts = {
+        "held node": len(review.held_nodes),
+        "unsafe eviction": len(review.unsafe_evictions),
+        "volume": len(review.volumes),
+    }
+    parts = [count(number, noun) for noun, number in counts.items() if number]
+    parts += ["the purchase balance", "Spot interruptions"]
+    return (
+        f"`--all` shows every row, and {listed(parts)}. "
+        "`nodeopt explain NODE` says why one node is still there, "
+        "and `--repo DIR` shows the edits."
+    )
+
+
+def _outcome_section(outcome: Outcome) -> Section:
+    result = outcome.result
+    if isinstance(result, Refusal):
+        return Section(
+            f"No pull request for {code(outcome.pool)} ({result.code})", [result.message]
+        )
+    return Section(
+        f"Pull request: {result.title}", [result.body, markdown.fence(diff(result.edit), "diff")]
+    )
 
 
 def _outcome_text(outcome: Outcome) -> list[str]:
     result = outcome.result
     if isinstance(result, Refusal):
-        heading = f"No pull request for {visible(outcome.pool)} ({result.code})"
-        return [f"{heading}\n{paragraph(result.message, indent=2)}"]
+        return [document.as_text([_outcome_section(outcome)])]
     rule = "=" * terminal.WIDTH
     return [
         f"{rule}\nPull request: {result.title}\nBranch:       {result.branch}\n{rule}",
@@ -118,7 +222,3 @@ def _outcome_json(outcome: Outcome) -> dict[str, Any]:
         "files": [file.path for file in result.edit.files],
         "diff": diff(result.edit),
     }
-
-
-def _list(title: str, items: Sequence[str], indent: int = 0) -> str:
-    return "\n".join([" " * indent + title, *(paragraph(item, indent + 2, "- ") for item in items)])

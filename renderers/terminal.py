@@ -49,7 +49,7 @@ def table(
 
 def unquoted(rows: Iterable[Sequence[str]]) -> list[list[str]]:
     """A column sets its names apart without backticks."""
-    return [[cell.strip("`") for cell in row] for row in rows]
+    return [[cell.replace("`", "") for cell in row] for row in rows]
 
 
 def verbatim(text: str) -> str:

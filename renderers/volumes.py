@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from bot.model.quantity import GIB
-from bot.model.text import code, count, longest_backtick_run, money, names, visible
+from bot.model.text import code, count, money, names
 from bot.model.volumes import Resize, StorageClassReview, VolumeReview
-from renderers.document import Block, Bullets, Section, Table
+from renderers.document import Block, Bullets, Commands, Section, Table
 
 
 def volumes_section(
@@ -55,14 +55,7 @@ def _steps(resize: Resize) -> Iterator[Block]:
     """Paragraphs, since a list may be cut short."""
     for number, step in enumerate(resize.steps, 1):
         yield f"Step {number}. {step.what}"
-        yield from map(_whole, step.commands)
-
-
-def _whole(command: str) -> str:
-    """Unlike `code`, which would cut a long command."""
-    run = longest_backtick_run(command)
-    ticks, pad = "`" * (run + 1), " " if run else ""
-    return f"{ticks}{pad}{visible(command)}{pad}{ticks}"
+        yield Commands(step.commands)
 
 
 def _declined(volumes: Sequence[VolumeReview]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
+from importlib.metadata import version
 
 from msgspec.structs import replace
 
@@ -33,7 +34,12 @@ async def collect(api: Api, meter: VolumeMeter, journal: Journal) -> ClusterRepo
     taken_at = datetime.now(UTC)
     inventory, unread = await _read_kinds(api)
     journal.add_events_to(inventory)
-    report = replace(inventory.report(relevant_only=True), taken_at=taken_at, unread=unread)
+    report = replace(
+        inventory.report(relevant_only=True),
+        taken_at=taken_at,
+        unread=unread,
+        agent_version=version("nodeopt"),
+    )
     return journal.close(await meter.measure(api, report, taken_at), taken_at)
 
 

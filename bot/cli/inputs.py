@@ -19,6 +19,7 @@ from bot.model.samples import samples
 from bot.model.settings import Settings
 from bot.model.text import names
 from bot.review.cluster import review_cluster
+from bot.review.context import Cluster
 
 
 class Inputs(Record):
@@ -32,6 +33,9 @@ class Inputs(Record):
     @property
     def report(self) -> ClusterReport:
         return self.reports[-1]
+
+    def cluster(self) -> Cluster:
+        return Cluster(self.report, self.history, self.bill, self.settings, self.now)
 
     def review(self) -> Review:
         return review_cluster(

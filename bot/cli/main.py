@@ -3,7 +3,7 @@ import sys
 
 import typer
 
-from bot.cli import agent, bill, demo, edit, push, review, serve
+from bot.cli import agent, bill, demo, edit, explain, push, review, serve
 from bot.model.errors import InputError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ report = typer.Typer(help="Cluster reports.", no_args_is_help=True)
 
 app.command()(demo.demo)
 app.command()(review.review)
+app.command()(explain.explain)
 app.command()(edit.edit)
 app.command()(agent.agent)
 app.command()(serve.serve)

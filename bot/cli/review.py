@@ -34,6 +34,7 @@ def review(
     config: ConfigOption = None,
     now: NowOption = None,
     output: FormatOption = Format.TEXT,
+    everything: Annotated[bool, typer.Option("--all", help="Show every section and row.")] = False,
 ) -> None:
     """Review a cluster's pools, and say what a change would save."""
     from bot.cli.inputs import read_inputs
@@ -43,15 +44,16 @@ def review(
     checkout = open_checkout(repo) if repo else None
     inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus)
     result = inputs.review()
-    show(result, propose(result, inputs.report, [checkout]) if checkout else (), output)
+    show(result, propose(result, inputs.report, [checkout]) if checkout else (), output, everything)
 
 
-def show(result: "Review", outcomes: Sequence["Outcome"], output: Format) -> None:
+def show(
+    result: "Review", outcomes: Sequence["Outcome"], output: Format, everything: bool = False
+) -> None:
     from renderers import review as views
 
-    view = {
-        Format.TEXT: views.as_text,
-        Format.MARKDOWN: views.as_markdown,
-        Format.JSON: views.as_json,
-    }
-    print(view[output](result, outcomes))
+    if output is Format.JSON:
+        print(views.as_json(result, outcomes))
+    else:
+        view = views.as_text if output is Format.TEXT else views.as_markdown
+        print(view(result, outcomes, everything))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 
 from bot.cluster.schema import Metadata, Schema
+from bot.model.holds import AutoscalerName
 from bot.model.labels import Labels
 from bot.model.report import Autoscaler
-from bot.model.review import AutoscalerName
 
 # Each may also be an environment variable: `feature-gates` is FEATURE_GATES.
 _KARPENTER_FLAGS = (

@@ -61,7 +61,9 @@ def with_relevant_deployers(report: ClusterReport) -> ClusterReport:
         *report.flux_kustomizations,
         *report.flux_releases,
     ]
-    marks = [each.marks for each in (*report.node_pools, *report.node_classes)]
+    marks = [each.marks for each in report.node_pools] + [
+        each.marks for each in report.node_classes
+    ]
     kept: list[_Deployer] = []
     while found := [each for each in candidates if _deploys_any(each, marks)]:
         kept += found

@@ -17,6 +17,7 @@ from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
 from bot.model.errors import InputError
 from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease, FluxRepository
+from bot.model.holds import AutoscalerName
 from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.nodes import Node
 from bot.model.pods import Pod
@@ -31,7 +32,6 @@ from bot.model.report import (
     VerticalAutoscaler,
     Volume,
 )
-from bot.model.review import AutoscalerName
 
 T = TypeVar("T")
 _Key = tuple[str, str, str]  # kind, namespace, name

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from bot.cluster.autoscalers import Launcher, find_autoscaler
 from bot.cluster.pods import PodObject, PodSpec
 from bot.cluster.schema import LabelSelector, Metadata, Object, OwnerReference, Schema
+from bot.model.holds import AutoscalerName
 from bot.model.labels import Requirement
 from bot.model.pods import NodeTerm, Owner, Pod
 from bot.model.record import Record
 from bot.model.report import Autoscaler, DisruptionBudget, Workload
-from bot.model.review import AutoscalerName
 
 # A ReplicaSet is named after its owner and this label, so the owner is known without it.
 _TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}

@@ -67,6 +67,11 @@ class NodePool(Stored):
     usage: Resources = Resources()
     marks: DeployMarks = field(default_factory=DeployMarks)
 
+    @property
+    def built_in(self) -> bool:
+        """EKS Auto Mode's own pools cannot be changed."""
+        return self.spec.auto_mode and self.name in ("general-purpose", "system")
+
 
 class NodeClass(Stored):
     name: str

@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 from typing import Literal
 
@@ -10,6 +11,11 @@ from bot.model.resources import Resources
 CapacityType = Literal["on-demand", "spot", "reserved"]
 
 _CAPACITY_TYPES: dict[str, CapacityType] = {"spot": "spot", "reserved": "reserved"}
+
+
+def pool_identity(name: str) -> str:
+    """Less the suffix that Terraform generates, which changes whenever a group is replaced."""
+    return re.sub(r"-?\d{18}[0-9a-f]{8}$", "", name) or name
 
 
 class Taint(Stored):

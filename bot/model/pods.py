@@ -127,6 +127,11 @@ class Pod(Stored):
         return not self.daemon and not self.terminating
 
     @property
+    def sized(self) -> bool:
+        """Whether it requests both CPU and memory."""
+        return bool(self.requests.cpu_millis and self.requests.memory_bytes)
+
+    @property
     def workload_key(self) -> str:
         return f"{self.namespace}/{self.workload.name if self.workload else self.name}"
 

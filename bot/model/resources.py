@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 
-from bot.model.quantity import Quantity, to_millis, to_units
+from bot.model.quantity import GIB, Quantity, to_millis, to_units
 from bot.model.record import Stored
 
 EPHEMERAL_STORAGE = "ephemeral-storage"
@@ -12,6 +12,13 @@ EPHEMERAL_STORAGE = "ephemeral-storage"
 def amount_of(name: str, quantity: Quantity) -> int:
     """Millicores for CPU and whole units for the rest, rounded up as the scheduler does."""
     return to_millis(quantity) if name == "cpu" else to_units(quantity)
+
+
+def in_units(name: str, amount: int) -> str:
+    """An amount as people write it: cores, or Gi."""
+    if name in ("memory", EPHEMERAL_STORAGE):
+        return f"{amount / GIB:.4g}Gi" if amount < 1000 * GIB else f"{amount // GIB}Gi"
+    return f"{amount / 1000:g}" if name == "cpu" else str(amount)
 
 
 class Resources(Stored):

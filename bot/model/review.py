@@ -4,13 +4,15 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
+from bot.model.capacity import Balance, Interruptions, WindowNode
 from bot.model.changes import Change
+from bot.model.holds import Blocker, Fix, HeldNode, SoftHolder, UnsafeEviction
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
+from bot.model.volumes import StorageClassReview, VolumeReview
 
 PoolKind = Literal["nodepool", "nodegroup"]
 Impact = Literal["saving", "reliability", "notice"]
-AutoscalerName = Literal["karpenter", "cluster-autoscaler"]
 
 
 class NodeReview(Record):
@@ -23,14 +25,6 @@ class NodeReview(Record):
     memory_requested_bytes: int
     cpu_allocatable_millis: int
     memory_allocatable_bytes: int
-
-
-class Blocker(Record):
-    node: str
-    pod: str | None  # None when the node itself is opted out
-    autoscaler: AutoscalerName
-    reason: str
-    detail: str
 
 
 class Finding(Record):
@@ -91,10 +85,14 @@ class PoolReview(Record):
     name: str
     kind: PoolKind
     node_count: int
-    findings: tuple[Finding, ...] = ()
-    fit: Fit | None = None
-    recommendation: Recommendation | None = None
-    declined: str | None = None  # why there is no recommendation
+    settings: dict[str, str]
+    findings: tuple[Finding, ...]
+    nodes: tuple[WindowNode, ...]  # all that ran in the week
+    interruptions: Interruptions
+    balance: Balance
+    fit: Fit | None
+    recommendation: Recommendation | None
+    declined: str | None  # why there is no recommendation
 
 
 class Need(Record):
@@ -116,5 +114,14 @@ class Review(Record):
     notes: tuple[str, ...]
     needs: tuple[Need, ...]
     nodes: tuple[NodeReview, ...]
-    blockers: tuple[Blocker, ...]
+    blockers: tuple[Blocker, ...]  # hard ones only
+    fixes: tuple[Fix, ...]
+    held_nodes: tuple[HeldNode, ...]
+    soft_holders: tuple[SoftHolder, ...]
+    unsafe_evictions: tuple[UnsafeEviction, ...]
+    findings: tuple[Finding, ...]  # those of no one pool
     pools: tuple[PoolReview, ...]
+    interruptions: Interruptions
+    balance: Balance
+    volumes: tuple[VolumeReview, ...]
+    storage_classes: tuple[StorageClassReview, ...]

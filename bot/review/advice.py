@@ -9,7 +9,6 @@ from bot.model import keys
 from bot.model.changes import DISRUPTION_FIELDS, Change, apply_changes
 from bot.model.duration import in_words, parse_timer
 from bot.model.karpenter import NodePoolSpec
-from bot.model.pods import Preferences
 from bot.model.record import Record
 from bot.model.text import code, count, names
 from bot.review.budgets import Reason, most_at_once
@@ -121,7 +120,7 @@ def _lost_files(rollout: Rollout) -> str | None:
 
 
 def _unsized_pods(rollout: Rollout) -> str | None:
-    pods = [p for p in rollout.pool.pods if not (p.requests.cpu_millis and p.requests.memory_bytes)]
+    pods = [p for p in rollout.pool.pods if not p.sized]
     if not pods:
         return None
     return (
@@ -170,16 +169,6 @@ def _unknown_budgets(rollout: Rollout) -> str | None:
     return "The report has no PodDisruptionBudgets. If the cluster has some, they may hold nodes."
 
 
-def _soft_rules(rollout: Rollout) -> str | None:
-    softly = [pod for pod in rollout.pool.pods if pod.rules.preferences != Preferences()]
-    if not softly:
-        return None
-    return (
-        "Karpenter keeps nodes to honour preferred affinity and spread, which this forecast leaves "
-        f"out, so the saving may be smaller: {names(pod.workload_key for pod in softly)}."
-    )
-
-
 def _one_moment(rollout: Rollout) -> str:
     return "The forecast rests on one report. At busier hours the pool needs more nodes."
 
@@ -191,7 +180,6 @@ _RISKS: tuple[Callable[[Rollout], str | None], ...] = (
     _lost_files,
     _unsized_pods,
     _less_headroom,
-    _soft_rules,
     _commitments,
     _estimated_prices,
     _unknown_budgets,

@@ -7,6 +7,8 @@ from bot.model.duration import parse_duration
 from bot.model.report import Autoscaler
 from bot.scheduling.scheduler import Host
 
+UNKNOWN_VERSION = (999, 0)
+
 _FALSE = ("false", "f", "0")
 
 
@@ -52,8 +54,8 @@ class ClusterAutoscaler:
 
 
 def version_of(autoscaler: Autoscaler | None) -> tuple[int, int]:
-    """Major and minor. An unknown version is taken to be the newest."""
+    """Major and minor. An unknown version compares as the newest."""
     with suppress(ValueError):
         major, minor, *_ = map(int, ((autoscaler and autoscaler.version) or "").split("."))
         return major, minor
-    return 999, 0
+    return UNKNOWN_VERSION

@@ -8,17 +8,18 @@ from functools import cached_property
 from bot.model import keys
 from bot.model.bill import BillSummary
 from bot.model.history import History
+from bot.model.holds import AutoscalerName
 from bot.model.labels import matches
 from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport, DisruptionBudget
-from bot.model.review import AutoscalerName
 from bot.model.settings import Settings
 from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
-from bot.scheduling.scheduler import Scheduler
+from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.scheduler import Host, Scheduler
 
 
 class Cluster:
@@ -38,12 +39,16 @@ class Cluster:
         self.currency = bill.currency if bill else None
         self.catalogue = catalogue_for(report.nodes)
         self.scheduler = Scheduler(report)
+        self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
         self.launchers = {
             pool.name: Launcher(pool, report, self.catalogue, self.scheduler)
             for pool in report.node_pools
         }
         self.karpenter_version = version_of(report.karpenter)
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
+        self.workloads = {(w.namespace, w.kind, w.name): w for w in report.workloads}
+        self.node_claims = {claim.node: claim for claim in report.node_claims if claim.node}
+        self._destinations: dict[object, list[Host]] = {}
         self._prices: dict[tuple[str | None, str], Prices] = {}
 
     def autoscaler_of(self, node: Node) -> AutoscalerName | None:
@@ -56,6 +61,19 @@ class Cluster:
         # A report without Deployments cannot show that there is none.
         may_run = self.report.cluster_autoscaler or "Deployment" not in self.report.kinds
         return "cluster-autoscaler" if may_run else None
+
+    def destinations(self, pod: Pod) -> list[Host]:
+        """Today's usable nodes whose labels and taints suit the pod."""
+        rules = pod.rules
+        key = (rules.node_selector, rules.node_affinity, rules.tolerations)
+        if key not in self._destinations:
+            self._destinations[key] = [
+                host
+                for host in self.hosts
+                if host.usable
+                and not (selector_rejection(rules, host.node) or taint_rejection(rules, host.node))
+            ]
+        return self._destinations[key]
 
     def instance_of(self, node: Node) -> InstanceType | None:
         return self.catalogue.get(node.instance_type or "")
@@ -79,10 +97,14 @@ class Cluster:
             if budget.selector is not None and matches(budget.selector, pod.labels)
         ]
 
+    def karpenter_setting(self, flag: str) -> str | None:
+        """Empty when it is not set; None when the report does not show it."""
+        karpenter = self.report.karpenter
+        return karpenter.settings.get(flag, "") if karpenter else None
+
     def karpenter_gate(self, name: str) -> bool | None:
         """A feature gate that is off by default; None when the report does not show it."""
-        karpenter = self.report.karpenter
-        gates = karpenter.settings.get("feature-gates", "") if karpenter else None
+        gates = self.karpenter_setting("feature-gates")
         if gates is None:
             return None
         return f"{name.lower()}=true" in gates.lower().replace(" ", "").split(",")

@@ -30,7 +30,7 @@ def placement_of(pool: Pool, host: Host) -> Placement:
 
 
 def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
-    return pool.cost_of(each.offering for each in placements)
+    return pool.spend_on(each.offering for each in placements)
 
 
 def first_fit(pool: Pool, offerings: Sequence[Offering]) -> list[Placement]:

@@ -11,14 +11,11 @@ from bot.model.duration import NEVER, parse_timer
 from bot.model.karpenter import NodePoolSpec
 from bot.model.pods import Pod
 from bot.model.record import Record
-from bot.model.resources import Resources
 from bot.review.budgets import Reason, most_at_once
 from bot.review.pool import KarpenterPool
+from bot.review.removal import Market, as_karpenter_sees, complete, remove
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
-
-SPOT_GATE = "SpotToSpotConsolidation"
-SPOT_CHOICES = 15  # cheaper types that one Spot node needs before Karpenter will replace it
 
 _MOST_MERGED = 100
 
@@ -28,11 +25,6 @@ class Forecast(Record):
     monthly: Decimal
     removed: tuple[str, ...]  # of today's nodes
     evicted: tuple[Pod, ...]
-
-
-class _Move(Record):
-    leaving: Sequence[Host]
-    replacement: tuple[Offering, int] | None  # and its site
 
 
 def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
@@ -55,7 +47,7 @@ class _Replay:
         self._spec = spec
         self._scheduler = pool.cluster.scheduler
         self._hosts = list(pool.hosts)
-        self._offerings = pool.comparable(pool.launcher.offerings(spec.requirements))
+        self._market = Market(pool, spec)
 
     def settle(self) -> list[Host]:
         # Pending pods are about to take whatever room suits them.
@@ -69,23 +61,22 @@ class _Replay:
 
     def _delete_empty(self) -> bool:
         empty = [host for host in self._candidates() if not host.movable()]
-        return bool(empty and self._budget("Empty")) and self._make(_Move(empty, None))
+        return bool(empty and self._budget("Empty")) and self._remove(empty)
 
     def _merge(self) -> bool:
         """Karpenter searches the prefixes of its sorted candidates for the longest that can go."""
         candidates = self._busy_candidates()[: min(self._budget("Underutilized"), _MOST_MERGED)]
-        best, low, high = None, 2, len(candidates)
+        best, low, high = 0, 2, len(candidates)
         while low <= high:
             middle = (low + high) // 2
-            if move := self._plan(candidates[:middle]):
-                best, low = move, middle + 1
+            if self._remove(candidates[:middle], for_real=False):
+                best, low = middle, middle + 1
             else:
                 high = middle - 1
-        return self._make(best)
+        return best > 0 and self._remove(candidates[:best])
 
     def _shrink(self) -> bool:
-        moves = (self._plan([host]) for host in self._busy_candidates())
-        return self._make(next(filter(None, moves), None))
+        return any(self._remove([host]) for host in self._busy_candidates())
 
     def _candidates(self) -> list[Host]:
         return [host for host in self._hosts if not self._pool.stays(host)]
@@ -101,43 +92,19 @@ class _Replay:
     def _budget(self, reason: Reason) -> int:
         return most_at_once(self._spec.budgets, reason, len(self._hosts), self._pool.cluster.now)
 
-    def _plan(self, leaving: Sequence[Host]) -> _Move | None:
-        with self._scheduler.trial():
-            left = self._vacate(leaving)
-            if not left:
-                return _Move(leaving, None)
-            replacement = self._replacement(leaving, left)
-        return replacement and _Move(leaving, replacement)
-
-    def _make(self, move: _Move | None) -> bool:
-        if move is None:
-            return False
-        left = self._vacate(move.leaving)
-        self._hosts = [host for host in self._hosts if host not in move.leaving]
-        if move.replacement:
-            self._hosts.append(self._pool.launcher.launch(*move.replacement))
-            self._scheduler.place(left, self._hosts[-1:])
-        return True
-
-    def _vacate(self, leaving: Sequence[Host]) -> list[Pod]:
+    def _remove(self, leaving: Sequence[Host], for_real: bool = True) -> bool:
         """Only this pool's room counts, so that two pools never count on each other's."""
-        pods = [pod for host in leaving for pod in self._scheduler.drain(host)]
-        staying = [host for host in self._hosts if host not in leaving and host.usable]
-        return self._scheduler.place(pods, staying)
-
-    def _replacement(self, leaving: Sequence[Host], pods: list[Pod]) -> tuple[Offering, int] | None:
-        pool, needed = self._pool, Resources.total(pod.requests for pod in pods)
-        today = pool.cost(leaving)
-        holding = (
-            (offering, site)
-            for offering in self._offerings
-            if pool.cost_of([offering]) < today
-            and (site := pool.launcher.site_for(pods, needed, offering)) is not None
-        )
-        all_spot = all(host.node.capacity_type == "spot" for host in leaving)
-        if not all_spot or all(each.capacity_type != "spot" for each in self._offerings):
-            return next(holding, None)
-        if not pool.cluster.karpenter_gate(SPOT_GATE):
-            return None
-        spot = [each for each in holding if each[0].capacity_type == "spot"]
-        return spot[0] if len(spot) >= (SPOT_CHOICES if len(leaving) == 1 else 1) else None
+        pool, staying = self._pool, [host for host in self._hosts if host not in leaving]
+        with self._scheduler.trial() as trial:
+            usable = [host for host in staying if host.usable]
+            removal = remove(
+                pool.cluster,
+                leaving,
+                usable,
+                self._market,
+                lambda pod: as_karpenter_sees(pod, pool),
+            )
+            if removal.possible and for_real:
+                trial.kept = True
+                self._hosts = staying + complete(removal, self._market)
+        return removal.possible

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 
+from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.pods import Pod
-from bot.model.review import Blocker, KeptNode, NodeCount, PoolKind
+from bot.model.review import KeptNode, NodeCount, PoolKind
 from bot.model.text import listed
 from bot.review.context import Cluster
 from bot.review.prices import HOURS_A_MONTH, Rate, cents, weight
@@ -33,6 +34,7 @@ class Pool:
         self.blockers = [blocker for blocker in blockers if blocker.node in self.node_names]
         nodes = [host.node for host in self.hosts] or cluster.report.nodes
         self._prices = cluster.prices_for(nodes[0] if nodes else None)
+        self.sized = all(cluster.instance_of(host.node) for host in self.hosts)
         self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
 
     @cached_property
@@ -81,7 +83,11 @@ class Pool:
         return sum(map(self._cost, offerings), Decimal(0))
 
     def monthly(self, offerings: Iterable[Offering]) -> Decimal | None:
-        return cents(self.cost_of(offerings)) if self.priced else None
+        return cents(self.spend_on(offerings)) if self.priced else None
+
+    def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
+        """Their cost and the fees on each node, which no autoscaler sees."""
+        return sum((self._cost(each) + self._fees(each) for each in offerings), Decimal(0))
 
     def counted(self, offerings: Iterable[Offering]) -> tuple[NodeCount, ...]:
         counts = sorted(
@@ -116,6 +122,11 @@ class Pool:
         rate = self.rate(offering) if self.priced else None
         # Rounded, so that rates derived from one another tie exactly.
         return round(rate.monthly, 6) if rate else weight(offering.instance)
+
+    def _fees(self, offering: Offering) -> Decimal:
+        if not self.priced:
+            return Decimal(0)
+        return Decimal(str(self.cluster.settings.node_fee_hourly)) * HOURS_A_MONTH
 
     def _held_otherwise(self, blocked: set[str | None]) -> Iterator[KeptNode]:
         for host in self.hosts:

@@ -13,14 +13,14 @@ from bot.model.text import code, count, money, names
 from bot.review import advice
 from bot.review.budgets import most_at_once
 from bot.review.first_fit import Placement, cost_of
-from bot.review.forecast import SPOT_GATE, forecast
+from bot.review.forecast import forecast
+from bot.review.limits import NEAR_PERCENT, near_limit
 from bot.review.pool import KarpenterPool
 from bot.review.prices import cents
+from bot.review.removal import SPOT_GATE
 from bot.review.widening import changes_to_allow
 
-_NEAR_LIMIT = Decimal("0.9")
 _LONGEST_WAIT = "1h"
-_BUILT_IN_POOLS = ("general-purpose", "system")
 
 
 def recommend(pool: KarpenterPool, fitted: Sequence[Placement]) -> Recommendation | str:
@@ -55,17 +55,16 @@ def recommend(pool: KarpenterPool, fitted: Sequence[Placement]) -> Recommendatio
 
 
 def _must_not_change(pool: KarpenterPool) -> str | None:
-    spec, usage = pool.spec, pool.node_pool.usage.amounts()
+    spec = pool.spec
     if spec.replicas is not None:
         return "It is a static pool, which Karpenter never consolidates."
-    if spec.auto_mode and pool.node_pool.name in _BUILT_IN_POOLS:
+    if pool.node_pool.built_in:
         return "It is built into EKS Auto Mode, and cannot be changed."
-    for resource, limit in sorted(spec.limits.items()):
-        if usage.get(resource, 0) >= limit * _NEAR_LIMIT and usage.get(resource):
-            return (
-                f"It is at 90% or more of its {code(resource)} limit, which leaves no room to "
-                "launch a replacement. Raise the limit first."
-            )
+    if resource := near_limit(pool):
+        return (
+            f"It is at {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no room "
+            "to launch a replacement. Raise the limit first."
+        )
     return None if pool.priced else "Its nodes have no price, so there is no saving to state."
 
 

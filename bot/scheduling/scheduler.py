@@ -41,6 +41,12 @@ class Host:
         return [pod for _, pod in sorted(self.pods.items()) if pod.daemon]
 
 
+@dataclass(slots=True)
+class Trial:
+    kept: bool = False
+    undo: list[Callable[[], None]] = field(default_factory=list)
+
+
 class Scheduler:
     def __init__(self, report: ClusterReport) -> None:
         self.hosts: dict[str, Host] = {}
@@ -78,14 +84,15 @@ class Scheduler:
         pods: Iterable[Pod],
         hosts: list[Host],
         launch: Callable[[Pod], Host | None] | None = None,
+        placed: dict[str, Host] | None = None,
     ) -> list[Pod]:
         """First-fit decreasing, on `hosts` and then on what `launch` adds to them.
 
-        Returns the pods that found no place.
+        Returns the pods that found no place. `placed` is told where the others went.
         """
         waiting = sorted(pods, key=_largest_first)
         while True:
-            left = self._place_once(waiting, hosts, launch)
+            left = self._place_once(waiting, hosts, launch, {} if placed is None else placed)
             # Affinity and spread can let a pod in once others are placed.
             retry = any(pod.rules.affinity or pod.rules.spreads for pod in left)
             if not retry or len(left) == len(waiting):
@@ -140,19 +147,26 @@ class Scheduler:
         return displaced
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Undo every change made inside. Trials nest."""
-        outer, undo = self._undo, list[Callable[[], None]]()
-        self._undo = undo
+    def trial(self) -> Iterator[Trial]:
+        """Undo every change made inside, unless it is kept for the trial around it."""
+        outer, trial = self._undo, Trial()
+        self._undo = trial.undo
         try:
-            yield
+            yield trial
         finally:
             self._undo = outer
-            for step in reversed(undo):
-                step()
+            if trial.kept and outer is not None:
+                outer += trial.undo
+            else:
+                for step in reversed(trial.undo):
+                    step()
 
     def _place_once(
-        self, pods: list[Pod], hosts: list[Host], launch: Callable[[Pod], Host | None] | None
+        self,
+        pods: list[Pod],
+        hosts: list[Host],
+        launch: Callable[[Pod], Host | None] | None,
+        placed: dict[str, Host],
     ) -> list[Pod]:
         left, previous, start = [], None, 0
         for pod in pods:
@@ -165,6 +179,7 @@ class Scheduler:
                 hosts.append(new)
             if start < len(hosts):
                 self.bind(pod, hosts[start])
+                placed[pod.key] = hosts[start]
             else:
                 left.append(pod)
         return left

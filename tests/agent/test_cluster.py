@@ -110,7 +110,9 @@ def test_the_report_equals_that_of_a_dump(shop, log_in, tmp_path, monkeypatch):
     (tmp_path / "dump.json").write_text(dump)
     (dumped,) = read_reports([tmp_path / "dump.json"])
 
-    comparable = replace(live, taken_at=dumped.taken_at, kinds=dumped.kinds, unread={})
+    comparable = replace(
+        live, taken_at=dumped.taken_at, kinds=dumped.kinds, unread={}, agent_version=None
+    )
     assert asdict(comparable) == asdict(dumped)
     # A dump cannot show that a kind was asked for and had no objects.
     assert set(dumped.kinds) < set(live.kinds)

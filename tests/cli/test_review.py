@@ -87,3 +87,18 @@ def test_a_misspelt_setting_gets_its_line_and_a_suggestion(tmp_path):
     message = refusal(nodeopt("review", *SHOP, "--config", tmp_path / "nodeopt.yml"))
     assert "nodeopt.yml:2" in message
     assert "Did you mean allow_larger_nodes?" in message
+
+
+def test_the_short_view_leaves_the_rest_to_all():
+    short, full = (nodeopt("review", *SHOP, *flag).stdout for flag in ([], ["--all"]))
+    assert "Next: " in short.splitlines()[0]
+    assert max(map(len, full.splitlines())) <= 100
+    for heading in ("Held nodes", "Every blocker", "Purchase balance", "Pool general"):
+        assert (heading in short, heading in full) == (False, True)
+
+
+def test_explain_says_what_holds_a_node():
+    text = nodeopt("explain", "ip-10-0-21-51", *SHOP).stdout
+    assert "It is held by `payments/fraud` and `payments/ledger`." in text
+    assert "Karpenter says" in text
+    assert "no node `nope`" in refusal(nodeopt("explain", "nope", *SHOP))

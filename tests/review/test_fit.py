@@ -76,9 +76,9 @@ def test_affinity_on_instance_labels_holds():
 @pytest.mark.parametrize(
     ("holder", "why"),
     [
-        ([pod("db-0"), pdb("db")], "allows no disruption"),
+        ([pod("db-0"), pdb("db")], "PodDisruptionBudget `default/db`"),
         ([pod("db-0", resourceClaims=[{"name": "x"}])], "resource claims"),
-        ([pod("db-0", nodeSelector={keys.HOSTNAME: "a"})], "No other node"),
+        ([pod("db-0", nodeSelector={keys.HOSTNAME: "a"})], "nowhere else to go"),
         (
             [
                 pod("db-0", volumes=mounts("disk")),

@@ -167,5 +167,5 @@ def test_the_view_has_the_saving_whole_commands_and_the_classes():
     found = cluster()
     text = as_markdown([volumes_section(volumes_in(found), storage_classes_in(found), "USD")], 1)
     assert "| `default/data` | 100 GiB | 10 GiB | 0 GiB | 13 GiB | $6.96 |" in text
-    assert all(f"`{command}`" in text for command in commands())
+    assert all(f"\n{command}\n" in text for command in commands())
     assert "| `gp3` | `ebs.csi.aws.com` | `gp3` | yes | `Delete` | 1 | 100 GiB |" in text

@@ -11,12 +11,9 @@ from bot.review.pool import KarpenterPool, NodeGroup, Pool
 from bot.review.removal import SPOT_CHOICES
 from bot.review.spot_fit import holds_back
 
-_BUILT_INTO_AUTO_MODE = ("general-purpose", "system")
-
 
 def on_demand_only(pool: KarpenterPool) -> Iterator[Finding]:
-    unchangeable = pool.spec.auto_mode and pool.name in _BUILT_INTO_AUTO_MODE
-    if unchangeable or _allows(pool, "spot") or not _allows(pool, "on-demand"):
+    if pool.node_pool.built_in or _allows(pool, "spot") or not _allows(pool, "on-demand"):
         return
     if not pool.pods or holds_back(pool):
         return

@@ -47,7 +47,7 @@ def pdb_never_allows(nodes: Nodes) -> Iterator[Finding]:
 
 
 def missing_requests(nodes: Nodes) -> Iterator[Finding]:
-    pods = [p for p in nodes.pods if not (p.requests.cpu_millis and p.requests.memory_bytes)]
+    pods = [p for p in nodes.pods if not p.sized]
     if pods:
         detail = (
             f"{count(len(pods), 'pod has', 'pods have')} no CPU or no memory request: "

@@ -1,0 +1,42 @@
+from typing import Annotated
+
+import typer
+
+from bot.cli.options import (
+    BillOption,
+    ConfigOption,
+    ContextOption,
+    Format,
+    FormatOption,
+    NameOption,
+    NowOption,
+    OptionalClusterOption,
+)
+
+
+def explain(
+    node: Annotated[
+        str, typer.Argument(metavar="NODE", help="Its name, instance id or NodeClaim.")
+    ],
+    cluster: OptionalClusterOption = None,
+    context: ContextOption = None,
+    bill: BillOption = None,
+    name: NameOption = None,
+    config: ConfigOption = None,
+    now: NowOption = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Say why a node is still there."""
+    from bot.cli.inputs import read_inputs
+    from bot.review import explain as logic
+    from renderers import document
+    from renderers.holds import explanation_blocks
+
+    found = logic.explain(
+        node, read_inputs(cluster or (), bill or (), name, config, now, context).cluster()
+    )
+    if output is Format.JSON:
+        print(document.as_json(found))
+    else:
+        view = document.as_text if output is Format.TEXT else document.as_markdown
+        print(view(explanation_blocks(found)))

@@ -1,0 +1,79 @@
+"""Blockers grouped by their fix, each fix with the money that it alone would free."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+
+from bot.model.holds import Blocker, Fix
+from bot.model.text import count, names
+from bot.review.blockers.placement import relieved
+from bot.review.freeing import Freeing
+from bot.review.obstacles import obstacles_of
+
+# Effort is counted in nodes, so that the result does not depend on the machine.
+_MOST_NODES_SIMULATED = 1000
+
+_Key = tuple[str, str]  # subject and reason
+
+
+def fixes_for(blockers: Sequence[Blocker], freeing: Freeing) -> tuple[Fix, ...]:
+    groups: dict[_Key, list[Blocker]] = defaultdict(list)
+    holders: dict[str, set[_Key]] = defaultdict(set)
+    for blocker in blockers:
+        groups[blocker.subject, blocker.reason].append(blocker)
+        holders[blocker.node].add((blocker.subject, blocker.reason))
+    fixes, effort = [], _MOST_NODES_SIMULATED
+    for key in sorted(groups, key=lambda key: (-len(groups[key]), key)):
+        nodes = sorted({blocker.node for blocker in groups[key]})
+        others = {node: holders[node] - {key} for node in nodes}
+        fixes.append(_fix(groups[key], others, freeing, simulate=effort > 0))
+        effort -= sum(not keys for keys in others.values())
+    return tuple(
+        sorted(fixes, key=lambda fix: (-(fix.frees_monthly or 0), -(fix.holds_monthly or 0)))
+    )
+
+
+def _fix(
+    group: Sequence[Blocker], others: dict[str, set[_Key]], freeing: Freeing, simulate: bool
+) -> Fix:
+    cluster, first = freeing.cluster, group[0]
+    hosts = [cluster.scheduler.hosts[node] for node in others]
+    pods = {blocker.pod for blocker in group if blocker.pod}
+    settings = {
+        host: [
+            each
+            for each in obstacles_of(host, freeing.pool_of.get(host.node.name), cluster)
+            if each.lasting
+        ]
+        for host in hosts
+        if not others[host.node.name]
+    }
+    clear = [host for host, obstacles in settings.items() if not obstacles]
+    holds = freeing.monthly(hosts)
+    frees: Decimal | None = None if holds is None else Decimal(0)
+    caveats = []
+    if shared := [node for node, keys in others.items() if keys]:
+        subjects = names((subject for node in shared for subject, _ in others[node]), most=3)
+        caveats.append(f"{count(len(shared), 'node')} would still be held by {subjects}.")
+    caveats += [obstacles[0].detail for obstacles in settings.values() if obstacles][:1]
+    if clear and not simulate:
+        frees = None
+        caveats.append("It was not priced: the cluster has too many blockers.")
+    elif clear:
+        freed = freeing.free(
+            clear, lambda pod: relieved(pod, first.reason) if pod.key in pods else pod
+        )
+        frees = freed.monthly
+        if needed := len(clear) - len(freed.nodes):
+            caveats.append(f"{count(needed, 'node')} would still be needed for room.")
+    return Fix(
+        reason=first.reason,
+        subject=first.subject,
+        detail=first.detail,
+        fix=first.fix,
+        pods=tuple(sorted(pods)),
+        nodes=tuple(others),
+        holds_monthly=holds,
+        frees_monthly=frees,
+        caveat=" ".join(caveats) or None,
+    )

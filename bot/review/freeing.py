@@ -1,0 +1,68 @@
+"""What would be saved if some nodes were free to go."""
+
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+
+from bot.model.pods import Pod
+from bot.model.record import Record
+from bot.review.context import Cluster
+from bot.review.pool import KarpenterPool, Pool
+from bot.review.prices import cents
+from bot.review.removal import Market, complete, remove
+from bot.scheduling.scheduler import Host
+
+
+class Freed(Record):
+    nodes: tuple[str, ...]
+    monthly: Decimal | None
+
+
+class Freeing:
+    def __init__(self, cluster: Cluster, pools: Sequence[Pool]) -> None:
+        self.cluster = cluster
+        self.pool_of: Mapping[str, Pool] = {name: p for p in pools for name in p.node_names}
+        self._markets: dict[str, Market] = {}
+
+    def market_for(self, host: Host) -> Market | None:
+        pool = self.pool_of.get(host.node.name)
+        if not isinstance(pool, KarpenterPool) or not pool.sized:
+            return None
+        if pool.name not in self._markets:
+            self._markets[pool.name] = Market(pool, pool.spec)
+        return self._markets[pool.name]
+
+    def destinations(
+        self, host: Host, seen_as: Callable[[Pod], Pod] = lambda pod: pod
+    ) -> list[Host]:
+        """Any node of the cluster will do, and one of its own pool comes first."""
+        lists = {
+            id(each): each for each in map(self.cluster.destinations, map(seen_as, host.movable()))
+        }
+        hosts = dict.fromkeys(
+            each for suited in lists.values() for each in suited if each is not host
+        )
+        return sorted(hosts, key=lambda each: each.node.pool != host.node.pool)
+
+    def free(self, hosts: Sequence[Host], seen_as: Callable[[Pod], Pod]) -> Freed:
+        """One after another, the emptiest first, so that no room is counted twice."""
+        cluster, gone, added = self.cluster, list[Host](), list[Host]()
+        with cluster.scheduler.trial():
+            for host in sorted(hosts, key=lambda each: each.requested.cpu_millis):
+                others = [each for each in self.destinations(host, seen_as) if each not in gone]
+                market = self.market_for(host)
+                with cluster.scheduler.trial() as trial:
+                    removal = remove(cluster, [host], others + added, market, seen_as)
+                    if removal.possible:
+                        trial.kept = True
+                        gone.append(host)
+                        added += complete(removal, market)
+        before, after = self.monthly(gone), self.monthly(added)
+        known = before is not None and after is not None and self.monthly(hosts) is not None
+        return Freed(
+            tuple(sorted(h.node.name for h in gone)),
+            (before or 0) - (after or Decimal(0)) if known else None,
+        )
+
+    def monthly(self, hosts: Sequence[Host]) -> Decimal | None:
+        costs = [self.cluster.monthly(host.node) for host in hosts]
+        return None if None in costs else cents(sum(filter(None, costs), Decimal(0)))

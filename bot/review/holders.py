@@ -1,0 +1,119 @@
+"""What stands beside the hard blockers: Karpenter's own word, soft holders and unsafe evictions."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from bot.model import keys
+from bot.model.history import COMPLAINTS
+from bot.model.holds import Blocker, HeldNode, Quote, SoftHolder, UnsafeEviction
+from bot.model.pods import Pod
+from bot.model.text import code, count, names
+from bot.review.context import Cluster
+from bot.review.freeing import Freeing
+from bot.review.pool import KarpenterPool
+from bot.review.removal import as_karpenter_sees, has_preferences
+
+_RECENT = timedelta(hours=24)
+_MOST_QUOTES = 5
+_MOST_NODES_SIMULATED = 100  # in each pool
+
+
+def quotes_by_node(cluster: Cluster) -> dict[str | None, tuple[Quote, ...]]:
+    """Each event is raised on the Node and on its NodeClaim, and is quoted once."""
+    newest: dict[str | None, dict[tuple[str, str], Quote]] = defaultdict(dict)
+    events = cluster.history.events or cluster.report.events
+    for event in sorted(events, key=lambda event: event.last_at, reverse=True):
+        if event.reason in COMPLAINTS:
+            age = max(int((cluster.now - event.last_at).total_seconds()), 0)
+            quote = Quote(event.reason, event.message, event.last_at, age)
+            newest[event.node].setdefault(
+                (event.reason, event.message.replace("NodeClaim", "Node")), quote
+            )
+    return {node: tuple(quotes.values())[:_MOST_QUOTES] for node, quotes in newest.items()}
+
+
+def held_nodes(blockers: Sequence[Blocker], freeing: Freeing) -> Iterator[HeldNode]:
+    cluster, reasons = freeing.cluster, defaultdict(set)
+    for blocker in blockers:
+        reasons[blocker.node].add(blocker.reason)
+    quotes = quotes_by_node(cluster)
+    for host in cluster.hosts:
+        node, says = host.node, quotes.get(host.node.name, ())
+        if node.name in reasons or (says and says[0].age_seconds <= _RECENT.total_seconds()):
+            why = tuple(sorted(reasons.get(node.name, ())))
+            yield HeldNode(
+                node.name,
+                node.pool,
+                cluster.autoscaler_of(node),
+                freeing.monthly([host]),
+                why,
+                says,
+            )
+
+
+def soft_holder(pool: KarpenterPool, freeing: Freeing) -> SoftHolder | None:
+    """The difference between consolidating the pool with its pods' preferences and without."""
+    if not any(map(has_preferences, pool.pods)):
+        return None
+    blocked = {blocker.node for blocker in pool.blockers}
+    hosts = [
+        host
+        for host in pool.hosts
+        if host.node.name not in blocked and any(map(has_preferences, host.movable()))
+    ][:_MOST_NODES_SIMULATED]
+    loose = freeing.free(hosts, lambda pod: pod)
+    strict = freeing.free(hosts, lambda pod: as_karpenter_sees(pod, pool))
+    held = (
+        None if loose.monthly is None or strict.monthly is None else loose.monthly - strict.monthly
+    )
+    if (len(loose.nodes) - len(strict.nodes) if held is None else held) <= 0:
+        return None
+    nodes = sorted(set(loose.nodes) - set(strict.nodes) or loose.nodes)
+    scheduler = pool.cluster.scheduler
+    pods = (
+        pod for node in nodes for pod in scheduler.hosts[node].movable() if has_preferences(pod)
+    )
+    workloads = sorted({pod.workload_key for pod in pods})
+    detail = (
+        f"Karpenter treats the preferred affinity or `ScheduleAnyway` spread of {names(workloads)} "
+        f"as required, which likely keeps {count(len(nodes), 'node')} running. Drop the "
+        "preference, or set `settings.preferencePolicy: Ignore` in Karpenter's Helm values (1.4+)."
+    )
+    return SoftHolder(pool.name, tuple(workloads), tuple(nodes), held, detail)
+
+
+def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
+    """A reason and its sentence, for a pod that cannot simply start again elsewhere."""
+    mounts = cluster.scheduler.volumes.mounts(pod)
+    if local := [mount.claim for mount in mounts if mount.local]:
+        return "local-volume", f"The data of its claim {names(local)} goes with the node."
+    if pod.controller is None:
+        return "no-controller", "It has no controller, so it would never come back."
+    if pod.controlled_by("Job"):
+        return "running-job", f"The work of {code(pod.workload_key)} would start over."
+    return None
+
+
+def unsafe_evictions(cluster: Cluster, blockers: Sequence[Blocker]) -> Iterator[UnsafeEviction]:
+    protected = {blocker.pod for blocker in blockers}
+    for host in cluster.hosts:
+        autoscaler = cluster.autoscaler_of(host.node)
+        for pod in host.movable() if autoscaler else ():
+            if pod.key in protected or pod.annotations.get(keys.SAFE_TO_EVICT) == "true":
+                continue
+            harm = harm_of_evicting(pod, cluster) if autoscaler == "karpenter" else None
+            if harm := harm or _misplaced_trust(pod, autoscaler == "karpenter"):
+                yield UnsafeEviction(host.node.name, pod.key, *harm)
+
+
+def _misplaced_trust(pod: Pod, on_karpenter: bool) -> tuple[str, str] | None:
+    """Of a pod that no rule protects."""
+    if pod.annotations.get(keys.SAFE_TO_EVICT) == "false":
+        why = "Karpenter does not read" if on_karpenter else "its age or priority overrides"
+        return "ignored-annotation", f"It has `safe-to-evict: false`, which {why}."
+    if not on_karpenter and pod.annotations.get(keys.DO_NOT_DISRUPT) == "true":
+        return "ignored-annotation", "It has `do-not-disrupt`, which only Karpenter reads."
+    if on_karpenter and pod.local_volumes:
+        return "local-files", f"The files in {names(pod.local_volumes)} would be lost."
+    return None
