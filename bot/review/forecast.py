@@ -25,6 +25,7 @@ class Forecast(Record):
     monthly: Decimal
     removed: tuple[str, ...]  # of today's nodes
     evicted: tuple[Pod, ...]
+    on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
 
 
 def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
