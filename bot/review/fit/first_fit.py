@@ -7,30 +7,12 @@ from fractions import Fraction
 
 from bot.model.nodes import CapacityType
 from bot.model.pods import Pod
-from bot.model.record import Record
 from bot.model.resources import Resources
+from bot.review.fit.packing import Placement, cost_of, placement_of
 from bot.review.pool import Pool
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
-
-
-class Placement(Record):
-    """One node of a set."""
-
-    offering: Offering
-    zone: str | None
-    pods: tuple[Pod, ...]
-    node: str | None = None  # one of today's
-
-
-def placement_of(pool: Pool, host: Host) -> Placement:
-    name = host.node.name if host.node.name in pool.node_names else None
-    return Placement(pool.offering_of(host), host.node.zone, tuple(host.movable()), name)
-
-
-def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
-    return pool.spend_on(each.offering for each in placements)
 
 
 def first_fit(pool: Pool, offerings: Sequence[Offering]) -> list[Placement]:

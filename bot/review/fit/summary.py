@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from bot.model.review import Fit, FittedNode
 from bot.model.text import names
-from bot.review.first_fit import Placement
+from bot.review.fit.packing import Packing, Placement
 from bot.review.pool import Pool
+from bot.review.prices import cents
 
 
-def fit_of(pool: Pool, placements: Sequence[Placement]) -> Fit:
+def fit_of(pool: Pool, packing: Packing) -> Fit:
+    placements, bound = packing.placements, packing.lower_bound
     today = [pool.offering_of(host) for host in pool.hosts]
     fitted = [each.offering for each in placements]
     kept = {each.node for each in pool.kept}
@@ -25,8 +27,8 @@ def fit_of(pool: Pool, placements: Sequence[Placement]) -> Fit:
     return Fit(
         today_monthly=pool.monthly(today),
         fitted_monthly=pool.monthly(fitted),
-        first_fit_monthly=pool.monthly(fitted),
-        lower_bound_monthly=None,
+        first_fit_monthly=cents(packing.first_fit) if pool.priced else None,
+        lower_bound_monthly=None if bound is None else cents(bound),
         priced_from=_priced_from(pool, placements),
         today=pool.counted(today),
         fitted=pool.counted(fitted),

@@ -1,0 +1,36 @@
+"""A set of nodes with a pool's pods on them."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from bot.model.pods import Pod
+from bot.model.record import Record
+from bot.review.pool import Pool
+from bot.scheduling.launcher import Offering
+from bot.scheduling.scheduler import Host
+
+
+class Placement(Record):
+    """One node of a set."""
+
+    offering: Offering
+    zone: str | None
+    pods: tuple[Pod, ...]
+    node: str | None = None  # one of today's
+
+
+class Packing(Record):
+    """The cheapest set found, between two yardsticks in the units of `cost_of`."""
+
+    placements: Sequence[Placement]
+    first_fit: Decimal
+    lower_bound: Decimal | None  # no set costs less; None without prices
+
+
+def placement_of(pool: Pool, host: Host) -> Placement:
+    name = host.node.name if host.node.name in pool.node_names else None
+    return Placement(pool.offering_of(host), host.node.zone, tuple(host.movable()), name)
+
+
+def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
+    return pool.spend_on(each.offering for each in placements)
