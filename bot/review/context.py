@@ -20,6 +20,7 @@ from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.scheduler import Host, Scheduler
+from bot.scheduling.templates import KarpenterTemplate
 
 
 class Cluster:
@@ -41,7 +42,12 @@ class Cluster:
         self.scheduler = Scheduler(report)
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
         self.launchers = {
-            pool.name: Launcher(pool, report, self.catalogue, self.scheduler)
+            pool.name: Launcher(
+                KarpenterTemplate(pool, report, self.catalogue),
+                report,
+                self.catalogue,
+                self.scheduler,
+            )
             for pool in report.node_pools
         }
         self.karpenter_version = version_of(report.karpenter)

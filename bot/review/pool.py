@@ -1,20 +1,23 @@
 """A pool as it runs today: its nodes, which of them must stay, and what they cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 
 from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
+from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Pod
 from bot.model.review import KeptNode, NodeCount, PoolKind
 from bot.model.text import listed
+from bot.review.blockers.placement import PLACEMENT_REASONS
 from bot.review.context import Cluster
 from bot.review.prices import HOURS_A_MONTH, Rate, cents, weight
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Host
+from bot.scheduling.templates import GroupTemplate
 
 
 class Pool:
@@ -22,6 +25,7 @@ class Pool:
 
     kind: PoolKind
     launcher: Launcher
+    auto_mode = False
 
     def __init__(
         self, name: str, cluster: Cluster, hosts: Sequence[Host], blockers: Sequence[Blocker]
@@ -46,12 +50,19 @@ class Pool:
     @cached_property
     def kept(self) -> list[KeptNode]:
         """What holds nodes in place. First read it outside any trial."""
-        blocked = [KeptNode(each.node, each.pod, each.detail) for each in self.blockers]
+        blocked = [
+            KeptNode(each.node, each.pod, each.detail)
+            for each in self.blockers
+            if self.pins_its_node(each)
+        ]
         return [*blocked, *self._held_otherwise({each.pod for each in blocked})]
 
     @cached_property
     def staying(self) -> set[str]:
         return {kept.node for kept in self.kept}
+
+    def pins_its_node(self, blocker: Blocker) -> bool:
+        return True
 
     def stays(self, host: Host) -> bool:
         return host.node.name in self.staying
@@ -126,7 +137,10 @@ class Pool:
     def _fees(self, offering: Offering) -> Decimal:
         if not self.priced:
             return Decimal(0)
-        return Decimal(str(self.cluster.settings.node_fee_hourly)) * HOURS_A_MONTH
+        hourly = Decimal(str(self.cluster.settings.node_fee_hourly))
+        return (
+            hourly + (self._prices.auto_mode_fee(offering.instance) or 0) * self.auto_mode
+        ) * HOURS_A_MONTH
 
     def _held_otherwise(self, blocked: set[str | None]) -> Iterator[KeptNode]:
         for host in self.hosts:
@@ -161,14 +175,41 @@ class KarpenterPool(Pool):
         super().__init__(node_pool.name, cluster, hosts, blockers)
         self.node_pool = node_pool
         self.spec = node_pool.spec
+        self.auto_mode = node_pool.spec.auto_mode
         self.launcher = cluster.launchers[node_pool.name]
 
 
 class NodeGroup(Pool):
     kind = "nodegroup"
 
+    def __init__(
+        self,
+        name: str,
+        cluster: Cluster,
+        hosts: Sequence[Host],
+        blockers: Sequence[Blocker],
+        definition: GroupDefinition | None,
+    ) -> None:
+        super().__init__(name, cluster, hosts, blockers)
+        self.definition = definition or GroupDefinition()
+        template = GroupTemplate([host.node for host in hosts], cluster.report, cluster.catalogue)
+        self.launcher = Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
 
-def pools_of(cluster: Cluster, blockers: Sequence[Blocker]) -> list[Pool]:
+    @property
+    def min_size(self) -> int:
+        written = self.definition.min_size
+        return len(self.hosts) if written is None else written
+
+    def pins_its_node(self, blocker: Blocker) -> bool:
+        # Today's other nodes are no matter: every node is new after an edit.
+        return blocker.reason not in PLACEMENT_REASONS
+
+
+def pools_of(
+    cluster: Cluster,
+    blockers: Sequence[Blocker],
+    definitions: Mapping[str, GroupDefinition] | None = None,
+) -> list[Pool]:
     members: dict[tuple[PoolKind, str], list[Host]] = defaultdict(list)
     for host in cluster.scheduler.hosts.values():
         if name := host.node.pool:
@@ -179,5 +220,10 @@ def pools_of(cluster: Cluster, blockers: Sequence[Blocker]) -> list[Pool]:
             KarpenterPool(each, cluster, members["nodepool", each.name], blockers)
             for each in cluster.report.node_pools
         ),
-        *(NodeGroup(name, cluster, members["nodegroup", name], blockers) for name in groups),
+        *(
+            NodeGroup(
+                name, cluster, members["nodegroup", name], blockers, (definitions or {}).get(name)
+            )
+            for name in groups
+        ),
     ]

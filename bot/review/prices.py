@@ -72,6 +72,21 @@ class Prices:
             if name in catalogue
         }
         self._rates: dict[tuple[str, bool], Rate | None] = {}
+        fees = bill.auto_mode_rates() if bill else {}
+        self._fees = {
+            catalogue[name]: fee
+            for (at, name), fee in fees.items()
+            if at == region and name in catalogue
+        }
+
+    def auto_mode_fee(self, instance: InstanceType) -> Decimal | None:
+        """An hour of it. For a type that has not paid it, the same share of the On-Demand rate."""
+        if instance in self._fees:
+            return self._fees[instance]
+        paid = ((fee, self.rate(each, "on-demand")) for each, fee in self._fees.items())
+        shares = [fee / rate.hourly for fee, rate in paid if rate]
+        own = self.rate(instance, "on-demand")
+        return round(own.hourly * max(shares), 6) if own and shares else None
 
     def rate(self, instance: InstanceType, capacity_type: CapacityType) -> Rate | None:
         key = (instance.name, capacity_type == "spot")

@@ -12,6 +12,7 @@ from bot.scheduling.catalogue import FILE, catalogue_for, shipped
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Scheduler
 from bot.scheduling.sizes import by_formula
+from bot.scheduling.templates import KarpenterTemplate
 from scripts import make_catalogue
 from tests.support.objects import (
     FAMILY,
@@ -31,9 +32,9 @@ from tests.support.shop import shop_report
 
 def launcher(*objects):
     cluster = report(*objects)
-    return Launcher(
-        cluster.node_pool("general"), cluster, catalogue_for(cluster.nodes), Scheduler(cluster)
-    )
+    catalogue = catalogue_for(cluster.nodes)
+    template = KarpenterTemplate(cluster.node_pool("general"), cluster, catalogue)
+    return Launcher(template, cluster, catalogue, Scheduler(cluster))
 
 
 def launched(instance_type, *objects):

@@ -1,0 +1,197 @@
+"""What a pool's next node would look like: its labels, taints, size and possible zones."""
+
+import itertools
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from bot.model import keys
+from bot.model.karpenter import NodeClass, NodePool
+from bot.model.labels import Labels, Requirement, Selector, selector_of
+from bot.model.nodes import CapacityType, Node, Taint
+from bot.model.record import Record
+from bot.model.report import ClusterReport
+from bot.model.resources import Resources
+from bot.scheduling.catalogue import Catalogue, InstanceType
+from bot.scheduling.sizes import NodeSizes
+from bot.scheduling.volumes import with_aliases
+
+_WELL_KNOWN_DOMAINS = ("kubernetes.io", "k8s.aws", "karpenter.sh", keys.AUTO_MODE_DOMAIN)
+_MOST_SITES = 64
+_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
+_PER_NODE_LABELS = (
+    keys.HOSTNAME,
+    keys.ZONE,
+    keys.ZONE_ID,
+    keys.INSTANCE_TYPE,
+    keys.ARCH,
+    keys.CAPACITY_TYPE,
+)
+
+
+class Offering(Record):
+    instance: InstanceType
+    capacity_type: CapacityType
+
+
+class NodeTemplate(ABC):
+    nodes: list[Node]  # today's
+    requirements: Selector
+    implied: Selector = ()  # what holds under any requirements
+    taints: tuple[Taint, ...]
+    sites: list[Labels]  # the labels that are picked at launch besides the type, such as the zone
+    sizes: NodeSizes
+
+    @abstractmethod
+    def labels(self, offering: Offering, site: Labels) -> dict[str, str]: ...
+
+    def allocatable(self, instance: InstanceType) -> Resources:
+        return self.sizes.allocatable(instance)
+
+
+class GroupTemplate(NodeTemplate):
+    """A managed node group is not in the cluster, so what all its nodes share stands for it."""
+
+    def __init__(self, nodes: list[Node], report: ClusterReport, catalogue: Catalogue) -> None:
+        first = nodes[0]
+        self.nodes = nodes
+        self.requirements = (
+            Requirement(
+                keys.INSTANCE_TYPE, "In", tuple(sorted({n.instance_type or "" for n in nodes}))
+            ),
+            Requirement(keys.CAPACITY_TYPE, "In", (first.capacity_type,)),
+        )
+        lasting = (each for each in first.taints if not each.key.startswith(_PASSING_TAINTS))
+        self.taints = tuple(each for each in lasting if all(each in node.taints for node in nodes))
+        self.sites = _zone_sites(
+            {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
+        )
+        self.sizes = NodeSizes(catalogue, NodeClass(""), nodes, report.nodes)
+        self._shared = {
+            key: value
+            for key, value in first.labels.items()
+            if keys.ALIASES.get(key, key) not in _PER_NODE_LABELS
+            and all(node.labels.get(key) == value for node in nodes)
+        }
+
+    def labels(self, offering: Offering, site: Labels) -> dict[str, str]:
+        own = {
+            keys.INSTANCE_TYPE: offering.instance.name,
+            keys.ARCH: offering.instance.arch,
+            keys.GROUP_CAPACITY_TYPE: "SPOT" if offering.capacity_type == "spot" else "ON_DEMAND",
+        }
+        return with_aliases({**self._shared, **own, **site})
+
+    def allocatable(self, instance: InstanceType) -> Resources:
+        size = super().allocatable(instance)
+        if any(node.instance_type == instance.name for node in self.nodes):
+            return size
+        return replace(size, pods=min(size.pods, 110 if instance.vcpus < 30 else 250))  # EKS's cap
+
+
+class KarpenterTemplate(NodeTemplate):
+    def __init__(self, pool: NodePool, report: ClusterReport, catalogue: Catalogue) -> None:
+        self._pool = pool
+        self._report = report
+        self._catalogue = catalogue
+        self.nodes = [node for node in report.nodes if node.node_pool == pool.name]
+        self.requirements = pool.spec.requirements
+        self.implied = selector_of(pool.spec.labels)
+        self.taints = pool.spec.taints
+        self.sites = self._sites()
+        self.sizes = self._sizes()
+
+    def labels(self, offering: Offering, site: Labels) -> dict[str, str]:
+        own = offering.instance.labels(self._pool.spec.label_domain)
+        return with_aliases(
+            {**self._common_labels, **own, keys.CAPACITY_TYPE: offering.capacity_type, **site}
+        )
+
+    def _sites(self) -> list[Labels]:
+        custom = [
+            [{key: value} for value in values] for key, values in self._custom_values().items()
+        ]
+        every = (
+            {key: value for part in parts for key, value in part.items()}
+            for parts in itertools.product(*custom, _zone_sites(self._zones()))
+        )
+        allowed = (site for site in every if allows_given(self.requirements, with_aliases(site)))
+        return list(itertools.islice(allowed, _MOST_SITES))
+
+    @cached_property
+    def _common_labels(self) -> dict[str, str]:
+        spec = self._pool.spec
+        regions = (node.region for node in self._report.nodes if node.region)
+        windows = self._node_class.ami_family.startswith("Windows")
+        systems = (node.labels.get(keys.OS) for node in self.nodes)
+        labels = {
+            keys.NODE_POOL: self._pool.name,
+            keys.OS: next(filter(None, systems), "windows" if windows else "linux"),
+            keys.REGION: next(regions, ""),
+            keys.COMPUTE_TYPE: "auto" if spec.auto_mode else "",
+            f"{spec.label_domain}/{'' if spec.auto_mode else 'ec2'}nodeclass": spec.node_class,
+            f"{spec.label_domain}/instance-tenancy": "default",
+            "karpenter.sh/initialized": "true",
+            "karpenter.sh/registered": "true",
+        }
+        return {key: value for key, value in labels.items() if value} | spec.labels
+
+    @cached_property
+    def _node_class(self) -> NodeClass:
+        spec = self._pool.spec
+        named = (each for each in self._report.node_classes if each.name == spec.node_class)
+        # EKS Auto Mode has node classes of another kind, and runs Bottlerocket.
+        auto_mode = NodeClass(spec.node_class, "Bottlerocket")
+        found = auto_mode if spec.auto_mode else next(named, NodeClass(spec.node_class))
+        return replace(found, kubelet=spec.kubelet) if spec.kubelet else found
+
+    @cached_property
+    def _alike(self) -> list[Node]:
+        """The nodes of this pool, and of the pools that set their nodes up in the same way."""
+
+        def setup(pool: NodePool) -> object:
+            return pool.spec.node_class_group, pool.spec.node_class, pool.spec.kubelet
+
+        pools = {pool.name for pool in self._report.node_pools if setup(pool) == setup(self._pool)}
+        pools.add(self._pool.name)
+        return [node for node in self._report.nodes if node.node_pool in pools]
+
+    def _sizes(self) -> NodeSizes:
+        karpenter = self._report.karpenter
+        reserved = (karpenter and karpenter.settings.get("reserved-enis")) or ""
+        interfaces = int(reserved) if reserved.isdecimal() else 0
+        return NodeSizes(
+            self._catalogue, self._node_class, self._alike, self._report.nodes, interfaces
+        )
+
+    def _zones(self) -> dict[str, str]:
+        nodes = self._alike or self._report.nodes
+        seen = {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
+        return self._node_class.zones or seen
+
+    def _custom_values(self) -> dict[str, list[str]]:
+        """For each key of the user's own that the pool requires, the values worth trying."""
+        values: dict[str, list[str]] = {}
+        for entry in self._pool.spec.requirements:
+            well_known = entry.key.rpartition("/")[0].endswith(_WELL_KNOWN_DOMAINS)
+            if well_known or entry.allows(None) or entry.key in self._pool.spec.labels:
+                continue
+            running = {node.labels.get(entry.key, "") for node in self.nodes}
+            listed = entry.values if entry.operator == "In" else ()
+            values[entry.key] = sorted({*values.get(entry.key, ()), *listed, *running} - {""}) or [
+                "any"
+            ]
+        return values
+
+
+def _zone_sites(zones: dict[str, str]) -> list[Labels]:
+    return [
+        {keys.ZONE: zone} | ({keys.ZONE_ID: zone_id} if zone_id else {})
+        for zone, zone_id in sorted(zones.items())
+    ] or [{}]
+
+
+def allows_given(requirements: Selector, labels: Labels) -> bool:
+    """Only the requirements on the keys that `labels` has."""
+    return all(each.allows(labels[each.key]) for each in requirements if each.key in labels)
