@@ -48,7 +48,14 @@ Selector = tuple[Requirement, ...]
 
 
 def matches(selector: Selector, labels: Labels) -> bool:
-    return all(requirement.allows(labels.get(requirement.key)) for requirement in selector)
+    return first_unmet(selector, labels) is None
+
+
+def first_unmet(selector: Selector, labels: Labels) -> Requirement | None:
+    for requirement in selector:
+        if not requirement.allows(labels.get(requirement.key)):
+            return requirement
+    return None
 
 
 def selector_of(labels: Labels) -> Selector:

@@ -119,12 +119,14 @@ class Pod(Stored):
     @property
     def daemon(self) -> bool:
         """Whether the pod belongs to its node, and so never moves."""
-        return self.controlled_by("DaemonSet") or self.static
+        if self.controller is not None and self.controller.kind in ("DaemonSet", "Node"):
+            return True
+        return keys.MIRROR_POD in self.annotations
 
     @property
     def movable(self) -> bool:
         """Whether the pod needs another place when its node goes."""
-        return not self.daemon and not self.terminating
+        return self.deleted_at is None and not self.daemon
 
     @property
     def sized(self) -> bool:

@@ -8,6 +8,9 @@ from bot.model.record import Stored
 
 EPHEMERAL_STORAGE = "ephemeral-storage"
 
+# Sorted and without zeros, so that equal amounts compare equal.
+_Others = tuple[tuple[str, int], ...]
+
 
 def amount_of(name: str, quantity: Quantity) -> int:
     """Millicores for CPU and whole units for the rest, rounded up as the scheduler does."""
@@ -25,8 +28,7 @@ class Resources(Stored):
     cpu_millis: int = 0
     memory_bytes: int = 0
     pods: int = 0
-    # Sorted and without zeros, so that equal amounts compare equal.
-    other: tuple[tuple[str, int], ...] = ()
+    other: _Others = ()
 
     @classmethod
     def of(cls, amounts: Mapping[str, int]) -> "Resources":
@@ -40,21 +42,44 @@ class Resources(Stored):
 
     @classmethod
     def total(cls, parts: Iterable["Resources"]) -> "Resources":
-        return sum(parts, cls())
+        cpu = memory = pods = 0
+        other: dict[str, int] = {}
+        for part in parts:
+            cpu += part.cpu_millis
+            memory += part.memory_bytes
+            pods += part.pods
+            for name, amount in part.other:
+                other[name] = other.get(name, 0) + amount
+        return cls(cpu, memory, pods, cls.of(other).other if other else ())
 
     def amounts(self) -> dict[str, int]:
         named = {"cpu": self.cpu_millis, "memory": self.memory_bytes, "pods": self.pods}
         return named | dict(self.other)
 
     def __add__(self, other: "Resources") -> "Resources":
-        return self._combine(other, operator.add)
+        return Resources(
+            self.cpu_millis + other.cpu_millis,
+            self.memory_bytes + other.memory_bytes,
+            self.pods + other.pods,
+            _combined(self.other, other.other, operator.add) if other.other else self.other,
+        )
 
     def __sub__(self, other: "Resources") -> "Resources":
-        return self._combine(other, operator.sub)
+        return Resources(
+            self.cpu_millis - other.cpu_millis,
+            self.memory_bytes - other.memory_bytes,
+            self.pods - other.pods,
+            _combined(self.other, other.other, operator.sub) if other.other else self.other,
+        )
 
     def at_least(self, other: "Resources") -> "Resources":
         """The larger amount of each resource."""
-        return self._combine(other, max)
+        return Resources(
+            max(self.cpu_millis, other.cpu_millis),
+            max(self.memory_bytes, other.memory_bytes),
+            max(self.pods, other.pods),
+            _combined(self.other, other.other, max) if self.other or other.other else (),
+        )
 
     def shortage(self, request: "Resources") -> str | None:
         """The first resource of which `request` wants more than this. A zero always fits."""
@@ -69,18 +94,11 @@ class Resources(Stored):
         offered = dict(self.other)
         return next((name for name, want in request.other if want > offered.get(name, 0)), None)
 
-    def _combine(self, other: "Resources", combine: Callable[[int, int], int]) -> "Resources":
-        rest: tuple[tuple[str, int], ...] = ()
-        if self.other or other.other:
-            ours, theirs = dict(self.other), dict(other.other)
-            rest = tuple(
-                (name, amount)
-                for name in sorted(ours | theirs)
-                if (amount := combine(ours.get(name, 0), theirs.get(name, 0)))
-            )
-        return Resources(
-            combine(self.cpu_millis, other.cpu_millis),
-            combine(self.memory_bytes, other.memory_bytes),
-            combine(self.pods, other.pods),
-            rest,
-        )
+
+def _combined(left: _Others, right: _Others, combine: Callable[[int, int], int]) -> _Others:
+    ours, theirs = dict(left), dict(right)
+    return tuple(
+        (name, amount)
+        for name in sorted(ours | theirs)
+        if (amount := combine(ours.get(name, 0), theirs.get(name, 0)))
+    )

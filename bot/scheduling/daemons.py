@@ -7,7 +7,7 @@ from bot.model.nodes import Node
 from bot.model.pods import Owner, Pod
 from bot.model.report import Workload
 from bot.model.resources import Resources
-from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host
 
 
@@ -24,11 +24,7 @@ class Daemons:
 
     def on(self, node: Node) -> list[Pod]:
         """They take at least the room that the pool's busiest node gives to its own."""
-        pods = self._untemplated + [
-            pod
-            for pod in self._templates
-            if not (selector_rejection(pod.rules, node) or taint_rejection(pod.rules, node))
-        ]
+        pods = self._untemplated + [pod for pod in self._templates if suits(pod.rules, node)]
         taken = _requests(pods)
         rest = Pod(
             "",

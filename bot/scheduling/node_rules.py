@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bot.model.labels import Labels, Requirement, matches
+from bot.model.labels import Labels, Requirement, first_unmet, matches
 from bot.model.nodes import Node, Taint
 from bot.model.pods import NodeTerm, Rules, Toleration
 from bot.scheduling.rejection import Rejection, Rule
@@ -24,10 +24,19 @@ def any_term_matches(terms: Iterable[NodeTerm], labels: Labels, name: str) -> bo
     )
 
 
+def suits(rules: Rules, node: Node) -> bool:
+    """Whether the node's labels and taints let the pod in. Spares the wording of a rejection."""
+    terms = rules.node_affinity
+    return (
+        first_unmet(rules.node_selector, node.labels) is None
+        and (terms is None or any_term_matches(terms, node.labels, node.name))
+        and not (node.taints and taint_rejection(rules, node))
+    )
+
+
 def selector_rejection(rules: Rules, node: Node) -> Rejection | None:
-    for requirement in rules.node_selector:
-        if not requirement.allows(node.labels.get(requirement.key)):
-            return Rejection(Rule.NODE_SELECTOR, str(requirement))
+    if unmet := first_unmet(rules.node_selector, node.labels):
+        return Rejection(Rule.NODE_SELECTOR, str(unmet))
     terms = rules.node_affinity
     if terms is None or any_term_matches(terms, node.labels, node.name):
         return None

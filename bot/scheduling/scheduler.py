@@ -9,7 +9,7 @@ from bot.model.pods import HostPort, Pod
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
 from bot.model.text import names
-from bot.scheduling.node_rules import cordon_rejection, selector_rejection, taint_rejection
+from bot.scheduling.node_rules import cordon_rejection, selector_rejection, suits, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.topology import Counts, Topology
 from bot.scheduling.volumes import Mount, Volumes, volume_rejection
@@ -41,10 +41,14 @@ class Host:
         return [pod for _, pod in sorted(self.pods.items()) if pod.daemon]
 
 
+# A pod that came to a host (1) or left it (-1). Without a pod, the host itself came.
+_Change = tuple[Host, Pod | None, int]
+
+
 @dataclass(slots=True)
 class Trial:
     kept: bool = False
-    undo: list[Callable[[], None]] = field(default_factory=list)
+    undo: list[_Change] = field(default_factory=list)
 
 
 class Scheduler:
@@ -52,7 +56,7 @@ class Scheduler:
         self.hosts: dict[str, Host] = {}
         self.volumes = Volumes(report)
         self._topology = Topology(report.namespaces)
-        self._undo: list[Callable[[], None]] | None = None
+        self._undo: list[_Change] | None = None
         for node in report.nodes:
             self.add(node)
         for pod in report.pods:
@@ -76,8 +80,17 @@ class Scheduler:
         )
 
     def fits(self, pod: Pod, host: Host) -> bool:
-        # Room is the cheapest test, and the one that a full node fails.
-        return not host.free.shortage(pod.requests) and not self.rejection(pod, host)
+        """`rejection` without its reason, so the cheapest tests can come first."""
+        rules, node = pod.rules, host.node
+        if host.free.shortage(pod.requests) or not suits(rules, node):
+            return False
+        if node.cordoned or _holds_ports_or_volumes(pod):
+            return self.rejection(pod, host) is None
+        return self._topology.rejection(pod, node) is None
+
+    def is_plain(self, pod: Pod) -> bool:
+        """Whether a node's room, labels and taints alone decide, wherever other pods are."""
+        return not (_holds_ports_or_volumes(pod) or self._topology.concerns(pod))
 
     def place(
         self,
@@ -111,7 +124,8 @@ class Scheduler:
     def unreadable(self, pod: Pod) -> list[str]:
         """What decides the pod's place and is beyond our verdict. Such a pod stays where it is."""
         found = list(pod.rules.unreadable)
-        if unknown := [mount.claim for mount in self.volumes.mounts(pod) if not mount.known]:
+        mounts = self.volumes.mounts(pod)
+        if mounts and (unknown := [mount.claim for mount in mounts if not mount.known]):
             found.append(f"a volume whose place the report does not show ({names(unknown)})")
         if not self._topology.can_read(pod.rules):
             found.append("a namespace selector, and the report has no namespaces")
@@ -121,7 +135,7 @@ class Scheduler:
         host = self.hosts[node.name] = Host(node, node.allocatable)
         self._topology.count_node(node, 1)
         if self._undo is not None:
-            self._undo.append(lambda: self._drop(host))
+            self._undo.append((host, None, 1))
         for pod in pods:
             self.bind(pod, host)
         return host
@@ -129,12 +143,12 @@ class Scheduler:
     def bind(self, pod: Pod, host: Host) -> None:
         self._count(pod, host, 1)
         if self._undo is not None:
-            self._undo.append(lambda: self._count(pod, host, -1))
+            self._undo.append((host, pod, 1))
 
     def unbind(self, pod: Pod, host: Host) -> None:
         self._count(pod, host, -1)
         if self._undo is not None:
-            self._undo.append(lambda: self._count(pod, host, 1))
+            self._undo.append((host, pod, -1))
 
     def drain(self, host: Host) -> list[Pod]:
         """Empty the node, and return the pods that need a place.
@@ -158,8 +172,11 @@ class Scheduler:
             if trial.kept and outer is not None:
                 outer += trial.undo
             else:
-                for step in reversed(trial.undo):
-                    step()
+                for host, pod, by in reversed(trial.undo):
+                    if pod is None:
+                        self._drop(host)
+                    else:
+                        self._count(pod, host, -by)
 
     def _place_once(
         self,
@@ -200,6 +217,10 @@ class Scheduler:
         for mount in self.volumes.mounts(pod):
             host.attached.step((mount.driver, mount.handle) if mount.driver else None, by)
         self._topology.count_pod(pod, host.node, by)
+
+
+def _holds_ports_or_volumes(pod: Pod) -> bool:
+    return bool(pod.rules.host_ports or pod.claims or pod.ephemeral_claims)
 
 
 def _largest_first(pod: Pod) -> tuple[int, int, str]:

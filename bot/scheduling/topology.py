@@ -57,6 +57,9 @@ class _Tally:
     scope: _Scope
     counts: Counts[str] = field(default_factory=Counts)
 
+    def step(self, node: Node, by: int) -> None:
+        self.counts.step(self.scope.domain(node), by)
+
 
 @dataclass(eq=False, slots=True)
 class _Twins:
@@ -78,6 +81,7 @@ class Topology:
         self._by_label: dict[tuple[str, str], list[_Twins]] = defaultdict(list)
         self._tallies: dict[tuple[tuple[PodSelector, ...], _Scope], _Tally] = {}
         self._repellers: dict[PodTerm, _Tally] = {}
+        self._avoided: dict[Rules, list[_Tally]] = {}
         self._domains: dict[_Scope, Counts[str]] = {}
         self._scopes: dict[Rules, tuple[_Scope, ...]] = {}
 
@@ -92,12 +96,14 @@ class Topology:
     def count_pod(self, pod: Pod, node: Node, by: int) -> None:
         twins = self.meet(pod)
         twins.nodes.step(node.name, by)
-        for tally in (*twins.counted_in, *map(self._repeller, pod.rules.anti_affinity)):
-            tally.counts.step(tally.scope.domain(node), by)
+        for tally in twins.counted_in:
+            tally.step(node, by)
+        for term in pod.rules.anti_affinity:
+            self._repeller(term).step(node, by)
 
     def meet(self, pod: Pod) -> _Twins:
         """Meeting every pod before the first count is cheaper than meeting them later."""
-        key = (pod.namespace, frozenset(pod.labels.items()), pod.terminating)
+        key = (pod.namespace, frozenset(pod.labels.items()), pod.deleted_at is None)
         if twins := self._twins.get(key):
             return twins
         twins = self._twins[key] = _Twins(pod.namespace, pod.labels, pod.terminating)
@@ -113,32 +119,46 @@ class Topology:
 
     def can_read(self, rules: Rules) -> bool:
         """Selecting namespaces by label takes a report that has the namespaces."""
-        return bool(self._namespaces) or all(
+        if self._namespaces or not (rules.affinity or rules.anti_affinity):
+            return True
+        return all(
             requirement.key == keys.NAMESPACE_NAME
             for term in rules.affinity + rules.anti_affinity
             for requirement in term.pods.namespace_labels or ()
         )
 
+    def concerns(self, pod: Pod) -> bool:
+        """Whether other pods have a say in where this one goes."""
+        rules = pod.rules
+        if rules.affinity or rules.anti_affinity or rules.spreads:
+            return True
+        return bool(self._repellers and self.meet(pod).repelled_by)
+
     def rejection(self, pod: Pod, node: Node) -> Rejection | None:
         twins, rules = self.meet(pod), pod.rules
-        if key := self._missing_company(twins, rules.affinity, node):
+        if rules.affinity and (key := self._missing_company(twins, rules.affinity, node)):
             return Rejection(Rule.POD_AFFINITY, key)
         # Both ways: the pods that this one avoids, and the pods that avoid it.
-        avoided = (
-            self._tally((term.pods,), _Scope(term.topology_key)) for term in rules.anti_affinity
-        )
-        for tally in (*avoided, *twins.repelled_by):
+        for tally in self._avoided_by(rules) + twins.repelled_by:
             if tally.scope.domain(node) in tally.counts:
                 return Rejection(Rule.POD_ANTI_AFFINITY, tally.scope.topology_key)
-        for spread, scope in zip(rules.spreads, self._spread_scopes(rules), strict=True):
-            if not self._within_skew(twins, spread, scope, node):
-                return Rejection(Rule.TOPOLOGY_SPREAD, spread.topology_key)
+        if rules.spreads:
+            for spread, scope in zip(rules.spreads, self._spread_scopes(rules), strict=True):
+                if not self._within_skew(twins, spread, scope, node):
+                    return Rejection(Rule.TOPOLOGY_SPREAD, spread.topology_key)
         return None
+
+    def _avoided_by(self, rules: Rules) -> list[_Tally]:
+        if not rules.anti_affinity:
+            return []
+        if rules not in self._avoided:
+            self._avoided[rules] = [
+                self._tally((term.pods,), _Scope(term.topology_key)) for term in rules.anti_affinity
+            ]
+        return self._avoided[rules]
 
     def _missing_company(self, twins: _Twins, terms: tuple[PodTerm, ...], node: Node) -> str | None:
         """The topology key of a term that the node fails. Only pods that match every term count."""
-        if not terms:
-            return None
         selectors = tuple(term.pods for term in terms)
         tallies = {t.topology_key: self._tally(selectors, _Scope(t.topology_key)) for t in terms}
         # The first of a group that wants to be together may start anywhere.
@@ -164,8 +184,6 @@ class Topology:
         return after - smallest <= spread.max_skew
 
     def _spread_scopes(self, rules: Rules) -> tuple[_Scope, ...]:
-        if not rules.spreads:
-            return ()
         if rules not in self._scopes:
             every_key = tuple(sorted({spread.topology_key for spread in rules.spreads}))
             self._scopes[rules] = tuple(
@@ -182,7 +200,7 @@ class Topology:
             if self._is_counted(twins, selectors, scope):
                 twins.counted_in.append(tally)
                 for name, pods in twins.nodes.items():
-                    tally.counts.step(scope.domain(self._nodes[name]), pods)
+                    tally.step(self._nodes[name], pods)
         return tally
 
     def _repeller(self, term: PodTerm) -> _Tally:
