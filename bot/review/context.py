@@ -18,9 +18,9 @@ from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
-from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
-from bot.scheduling.templates import KarpenterTemplate
+from bot.scheduling.templates import karpenter_templates
 
 
 class Cluster:
@@ -42,13 +42,8 @@ class Cluster:
         self.scheduler = Scheduler(report)
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
         self.launchers = {
-            pool.name: Launcher(
-                KarpenterTemplate(pool, report, self.catalogue),
-                report,
-                self.catalogue,
-                self.scheduler,
-            )
-            for pool in report.node_pools
+            name: Launcher(template, report, self.catalogue, self.scheduler)
+            for name, template in karpenter_templates(report, self.catalogue).items()
         }
         self.karpenter_version = version_of(report.karpenter)
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
@@ -73,12 +68,7 @@ class Cluster:
         rules = pod.rules
         key = (rules.node_selector, rules.node_affinity, rules.tolerations)
         if key not in self._destinations:
-            self._destinations[key] = [
-                host
-                for host in self.hosts
-                if host.usable
-                and not (selector_rejection(rules, host.node) or taint_rejection(rules, host.node))
-            ]
+            self._destinations[key] = [h for h in self.hosts if suits(rules, h.node) and h.usable]
         return self._destinations[key]
 
     def instance_of(self, node: Node) -> InstanceType | None:

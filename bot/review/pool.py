@@ -155,6 +155,8 @@ class Pool:
         scheduler = self.cluster.scheduler
         if unreadable := scheduler.unreadable(pod):
             return f"nodeopt cannot tell where else it may run: it has {listed(unreadable)}."
+        if self.launcher.serves_anywhere(pod):
+            return None
         with scheduler.trial():
             scheduler.unbind(pod, host)
             if not self.launcher.can_serve(pod, host):

@@ -9,6 +9,7 @@ from importlib.resources import files
 import msgspec
 
 from bot.model import keys
+from bot.model.labels import Labels
 from bot.model.nodes import Node
 from bot.model.quantity import MIB
 from bot.model.record import Record
@@ -86,7 +87,8 @@ class InstanceType(Record):
         usable = max(self.interfaces - reserved_interfaces, 0)
         return usable * (self.addresses_per_interface - 1) + 2 if usable else 0
 
-    def labels(self, domain: str = keys.KARPENTER_DOMAIN) -> dict[str, str]:
+    @cache  # noqa: B019 (a catalogue's types last as long as the process)
+    def labels(self, domain: str = keys.KARPENTER_DOMAIN) -> Labels:
         values = {
             "category": self.category,
             "family": self.family,

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.model.labels import Labels, Selector, matches
 from bot.model.nodes import CapacityType, Node
-from bot.model.pods import Pod
+from bot.model.pods import Pod, Rules
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.daemons import Daemons
-from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
 from bot.scheduling.templates import NodeTemplate, Offering, allows_given
 
@@ -27,6 +27,7 @@ class _Blueprint(NamedTuple):
     node: Node
     daemons: list[Pod]
     room: Resources
+    repels: bool  # whether one of its daemons has an anti-affinity
 
 
 class Launcher:
@@ -43,6 +44,7 @@ class Launcher:
         self._daemons = Daemons(report.workloads, (scheduler.hosts[n.name] for n in template.nodes))
         self._offerings: dict[Selector, list[Offering]] = {}
         self._blueprints: dict[tuple[Offering, int], _Blueprint] = {}
+        self._serves_plain: dict[tuple[Resources, Rules], bool] = {}
 
     def offerings(self, requirements: Selector | None = None) -> list[Offering]:
         """What the pool may buy: under its own requirements, or under these in their place."""
@@ -60,7 +62,7 @@ class Launcher:
 
     def launch(self, offering: Offering, site: int) -> Host:
         """Add a node to the scheduler, its DaemonSets running. `site` is an index of `sites`."""
-        node, daemons, _ = self._blueprint(offering, site)
+        node, daemons, _, _ = self._blueprint(offering, site)
         name = f"(new node {len(self._scheduler.hosts)})"  # no real node can be named so
         named = replace(node, name=name, labels=node.labels | {keys.HOSTNAME: name})
         return self._scheduler.add(named, daemons)
@@ -69,10 +71,11 @@ class Launcher:
         self, pods: Sequence[Pod], needed: Resources, offering: Offering, site: int
     ) -> bool:
         """Whether the pods, none of them bound now, fit on one new node. `needed` is their sum."""
-        node, _, room = self._blueprint(offering, site)
-        first = pods[0].rules
-        if room.shortage(needed) or selector_rejection(first, node) or taint_rejection(first, node):
+        node, _, room, repels = self._blueprint(offering, site)
+        if room.shortage(needed) or not suits(pods[0].rules, node):
             return False
+        if not repels and all(map(self._scheduler.is_plain, pods)):
+            return all(suits(rules, node) for rules in {pod.rules for pod in pods})
         with self._scheduler.trial():
             return not self._scheduler.place(pods, [self.launch(offering, site)])
 
@@ -85,6 +88,8 @@ class Launcher:
 
         The neighbours on `leaving` that it must be with come along.
         """
+        if self.serves_anywhere(pod):
+            return True
         wanted = [term.pods.labels for term in pod.rules.affinity if term.pods.labels is not None]
         neighbours = leaving.movable() if leaving and wanted else []
         company = [each for each in neighbours if all(matches(s, each.labels) for s in wanted)][:1]
@@ -96,9 +101,31 @@ class Launcher:
             self._scheduler.unbind(company[0], leaving)
             return self._holds_somewhere([pod, *company])
 
+    def serves_anywhere(self, pod: Pod) -> bool:
+        """Whether `can_serve` holds wherever other pods are, and even while this one is bound.
+
+        False settles nothing. Pods of one size and one set of rules share the answer.
+        """
+        if not self._scheduler.is_plain(pod):
+            return False
+        key = (pod.requests, pod.rules)
+        if (known := self._serves_plain.get(key)) is None:
+            sites = range(len(self.sites))
+            every = (self._blueprint(each, site) for each in self._largest_first for site in sites)
+            known = self._serves_plain[key] = any(
+                not (repels or room.shortage(pod.requests)) and suits(pod.rules, node)
+                for node, _, room, repels in every
+            )
+        return known
+
     def _holds_somewhere(self, pods: Sequence[Pod]) -> bool:
         needed = Resources.total(pod.requests for pod in pods)
-        return any(self.site_for(pods, needed, each) is not None for each in self.offerings())
+        return any(self.site_for(pods, needed, each) is not None for each in self._largest_first)
+
+    @cached_property
+    def _largest_first(self) -> list[Offering]:
+        """The likeliest to hold a pod come first."""
+        return sorted(self.offerings(), key=lambda o: (-o.instance.vcpus, -o.instance.memory_mib))
 
     def _allowed_by(self, requirements: Selector) -> Iterator[Offering]:
         if not self.sites:
@@ -122,15 +149,17 @@ class Launcher:
         ]
 
     def _blueprint(self, offering: Offering, site: int) -> _Blueprint:
-        if (offering, site) not in self._blueprints:
-            node = Node(
-                name="",
-                labels=self._template.labels(offering, self.sites[site]) | {keys.HOSTNAME: ""},
-                allocatable=self._template.allocatable(offering.instance),
-                taints=self._template.taints,
-                attach_limits=self._template.sizes.attach_limits(offering.instance),
-            )
-            daemons = self._daemons.on(node)
-            room = node.allocatable - Resources.total(pod.requests for pod in daemons)
-            self._blueprints[offering, site] = _Blueprint(node, daemons, room)
-        return self._blueprints[offering, site]
+        if known := self._blueprints.get((offering, site)):
+            return known
+        node = Node(
+            name="",
+            labels=self._template.labels(offering, self.sites[site]) | {keys.HOSTNAME: ""},
+            allocatable=self._template.allocatable(offering.instance),
+            taints=self._template.taints,
+            attach_limits=self._template.sizes.attach_limits(offering.instance),
+        )
+        daemons = self._daemons.on(node)
+        room = node.allocatable - Resources.total(pod.requests for pod in daemons)
+        repels = any(pod.rules.anti_affinity for pod in daemons)
+        blueprint = self._blueprints[offering, site] = _Blueprint(node, daemons, room, repels)
+        return blueprint

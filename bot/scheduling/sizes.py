@@ -71,10 +71,16 @@ class NodeSizes:
         self._reserved_interfaces = reserved_interfaces
         self._alike = _smallest_of_each_type(alike, catalogue)
         self._anywhere = _smallest_of_each_type(cluster, catalogue)
+        self._estimates: dict[InstanceType, Resources] = {}
 
     def allocatable(self, instance: InstanceType) -> Resources:
         if measured := self._alike.get(instance.name):
             return measured.allocatable
+        if instance not in self._estimates:
+            self._estimates[instance] = self._estimate(instance)
+        return self._estimates[instance]
+
+    def _estimate(self, instance: InstanceType) -> Resources:
         elsewhere = self._anywhere.get(instance.name)
         real_memory = elsewhere.capacity.memory_bytes if elsewhere else None
         formula = self._formula(instance, real_memory).amounts()

@@ -2,7 +2,9 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from functools import cached_property
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -90,17 +92,41 @@ class GroupTemplate(NodeTemplate):
         return replace(size, pods=min(size.pods, 110 if instance.vcpus < 30 else 250))  # EKS's cap
 
 
+class _Setup(Record):
+    """What the pools that set their nodes up in the same way have in common."""
+
+    node_class: NodeClass
+    zones: dict[str, str]  # the id of each
+    sizes: NodeSizes
+
+
+def karpenter_templates(report: ClusterReport, catalogue: Catalogue) -> dict[str, NodeTemplate]:
+    """By NodePool. Made together, since each would otherwise read every node of the cluster."""
+    nodes: dict[str | None, list[Node]] = defaultdict(list)
+    for node in report.nodes:
+        nodes[node.node_pool].append(node)
+    region = next(filter(None, (node.region for node in report.nodes)), "")
+    templates: dict[str, NodeTemplate] = {}
+    for pool in report.node_pools:
+        if pool.name not in templates:
+            alike = [each for each in report.node_pools if _set_up_alike(each, pool)]
+            setup = _setup_of(alike, report, catalogue)
+            for each in alike:
+                templates[each.name] = KarpenterTemplate(each, nodes[each.name], setup, region)
+    return {pool.name: templates[pool.name] for pool in report.node_pools}
+
+
 class KarpenterTemplate(NodeTemplate):
-    def __init__(self, pool: NodePool, report: ClusterReport, catalogue: Catalogue) -> None:
+    def __init__(self, pool: NodePool, nodes: list[Node], setup: _Setup, region: str) -> None:
         self._pool = pool
-        self._report = report
-        self._catalogue = catalogue
-        self.nodes = [node for node in report.nodes if node.node_pool == pool.name]
+        self._setup = setup
+        self._region = region
+        self.nodes = nodes
         self.requirements = pool.spec.requirements
         self.implied = selector_of(pool.spec.labels)
         self.taints = pool.spec.taints
         self.sites = self._sites()
-        self.sizes = self._sizes()
+        self.sizes = setup.sizes
 
     def labels(self, offering: Offering, site: Labels) -> dict[str, str]:
         own = offering.instance.labels(self._pool.spec.label_domain)
@@ -114,7 +140,7 @@ class KarpenterTemplate(NodeTemplate):
         ]
         every = (
             {key: value for part in parts for key, value in part.items()}
-            for parts in itertools.product(*custom, _zone_sites(self._zones()))
+            for parts in itertools.product(*custom, _zone_sites(self._setup.zones))
         )
         allowed = (site for site in every if allows_given(self.requirements, with_aliases(site)))
         return list(itertools.islice(allowed, _MOST_SITES))
@@ -122,13 +148,12 @@ class KarpenterTemplate(NodeTemplate):
     @cached_property
     def _common_labels(self) -> dict[str, str]:
         spec = self._pool.spec
-        regions = (node.region for node in self._report.nodes if node.region)
-        windows = self._node_class.ami_family.startswith("Windows")
+        windows = self._setup.node_class.ami_family.startswith("Windows")
         systems = (node.labels.get(keys.OS) for node in self.nodes)
         labels = {
             keys.NODE_POOL: self._pool.name,
             keys.OS: next(filter(None, systems), "windows" if windows else "linux"),
-            keys.REGION: next(regions, ""),
+            keys.REGION: self._region,
             keys.COMPUTE_TYPE: "auto" if spec.auto_mode else "",
             f"{spec.label_domain}/{'' if spec.auto_mode else 'ec2'}nodeclass": spec.node_class,
             f"{spec.label_domain}/instance-tenancy": "default",
@@ -136,39 +161,6 @@ class KarpenterTemplate(NodeTemplate):
             "karpenter.sh/registered": "true",
         }
         return {key: value for key, value in labels.items() if value} | spec.labels
-
-    @cached_property
-    def _node_class(self) -> NodeClass:
-        spec = self._pool.spec
-        named = (each for each in self._report.node_classes if each.name == spec.node_class)
-        # EKS Auto Mode has node classes of another kind, and runs Bottlerocket.
-        auto_mode = NodeClass(spec.node_class, "Bottlerocket")
-        found = auto_mode if spec.auto_mode else next(named, NodeClass(spec.node_class))
-        return replace(found, kubelet=spec.kubelet) if spec.kubelet else found
-
-    @cached_property
-    def _alike(self) -> list[Node]:
-        """The nodes of this pool, and of the pools that set their nodes up in the same way."""
-
-        def setup(pool: NodePool) -> object:
-            return pool.spec.node_class_group, pool.spec.node_class, pool.spec.kubelet
-
-        pools = {pool.name for pool in self._report.node_pools if setup(pool) == setup(self._pool)}
-        pools.add(self._pool.name)
-        return [node for node in self._report.nodes if node.node_pool in pools]
-
-    def _sizes(self) -> NodeSizes:
-        karpenter = self._report.karpenter
-        reserved = (karpenter and karpenter.settings.get("reserved-enis")) or ""
-        interfaces = int(reserved) if reserved.isdecimal() else 0
-        return NodeSizes(
-            self._catalogue, self._node_class, self._alike, self._report.nodes, interfaces
-        )
-
-    def _zones(self) -> dict[str, str]:
-        nodes = self._alike or self._report.nodes
-        seen = {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
-        return self._node_class.zones or seen
 
     def _custom_values(self) -> dict[str, list[str]]:
         """For each key of the user's own that the pool requires, the values worth trying."""
@@ -183,6 +175,31 @@ class KarpenterTemplate(NodeTemplate):
                 "any"
             ]
         return values
+
+
+def _set_up_alike(one: NodePool, other: NodePool) -> bool:
+    setup = attrgetter("node_class_group", "node_class", "kubelet")
+    return bool(setup(one.spec) == setup(other.spec))
+
+
+def _setup_of(pools: list[NodePool], report: ClusterReport, catalogue: Catalogue) -> _Setup:
+    node_class = _node_class_of(pools[0], report)
+    names = {pool.name for pool in pools}
+    alike = [node for node in report.nodes if node.node_pool in names]
+    seen = {n.zone: n.labels.get(keys.ZONE_ID, "") for n in alike or report.nodes if n.zone}
+    reserved = (report.karpenter and report.karpenter.settings.get("reserved-enis")) or ""
+    interfaces = int(reserved) if reserved.isdecimal() else 0
+    sizes = NodeSizes(catalogue, node_class, alike, report.nodes, interfaces)
+    return _Setup(node_class, node_class.zones or seen, sizes)
+
+
+def _node_class_of(pool: NodePool, report: ClusterReport) -> NodeClass:
+    spec = pool.spec
+    named = (each for each in report.node_classes if each.name == spec.node_class)
+    # EKS Auto Mode has node classes of another kind, and runs Bottlerocket.
+    auto_mode = NodeClass(spec.node_class, "Bottlerocket")
+    found = auto_mode if spec.auto_mode else next(named, NodeClass(spec.node_class))
+    return replace(found, kubelet=spec.kubelet) if spec.kubelet else found
 
 
 def _zone_sites(zones: dict[str, str]) -> list[Labels]:

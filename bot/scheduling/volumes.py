@@ -1,6 +1,7 @@
 """What a pod's volumes ask of a node."""
 
 from bot.model import keys
+from bot.model.labels import Labels
 from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Pod
 from bot.model.record import Record
@@ -55,11 +56,13 @@ def volume_rejection(mounts: tuple[Mount, ...], node: Node) -> Rejection | None:
     return None
 
 
-def with_aliases(labels: dict[str, str]) -> dict[str, str]:
+def with_aliases(labels: Labels) -> dict[str, str]:
     """The labels under their standard keys and under every older spelling."""
-    standard = {
-        key: labels[alias] for alias, key in keys.ALIASES.items() if alias in labels
-    } | labels
-    return {
-        alias: standard[key] for alias, key in keys.ALIASES.items() if key in standard
-    } | standard
+    every = dict(labels)
+    for alias, key in keys.ALIASES.items():
+        if alias in labels and key not in labels:
+            every[key] = labels[alias]
+    for alias, key in keys.ALIASES.items():
+        if key in every and alias not in labels:
+            every[alias] = every[key]
+    return every

@@ -12,7 +12,7 @@ from bot.scheduling.catalogue import FILE, catalogue_for, shipped
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Scheduler
 from bot.scheduling.sizes import by_formula
-from bot.scheduling.templates import KarpenterTemplate
+from bot.scheduling.templates import karpenter_templates
 from scripts import make_catalogue
 from tests.support.objects import (
     FAMILY,
@@ -33,7 +33,7 @@ from tests.support.shop import shop_report
 def launcher(*objects):
     cluster = report(*objects)
     catalogue = catalogue_for(cluster.nodes)
-    template = KarpenterTemplate(cluster.node_pool("general"), cluster, catalogue)
+    template = karpenter_templates(cluster, catalogue)["general"]
     return Launcher(template, cluster, catalogue, Scheduler(cluster))
 
 

@@ -62,7 +62,9 @@ def claims_devices(pod: Pod, cluster: Cluster) -> Verdict | None:
 
 def stranded(pod: Pod, cluster: Cluster) -> Verdict | None:
     node = cluster.scheduler.hosts[pod.node or ""].node
-    if node.node_pool not in cluster.launchers:  # we cannot tell what could be launched
+    launcher = cluster.launchers.get(node.node_pool or "")
+    # Without its NodePool, we cannot tell what could be launched.
+    if launcher is None or launcher.serves_anywhere(pod):
         return None
     if pod.claims:  # Karpenter leaves a local volume's node out of its simulation
         local = {mount.claim for mount in cluster.scheduler.volumes.mounts(pod) if mount.local}
