@@ -1,14 +1,18 @@
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 
+import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from bot.cluster.affinity import Affinity, SpreadConstraint
 from bot.cluster.requests import ContainerStatus, PodResources
 from bot.cluster.schema import Condition, Metadata, Object, Schema, Time, only
 from bot.model import keys
 from bot.model.labels import selector_of
-from bot.model.pods import HostPort, Pod, Preferences, Rules, Toleration
+from bot.model.pods import HostPort, Owner, Pod, Preferences, Rules, Toleration
+from bot.model.resources import Resources
 
 _ANNOTATIONS = {
     keys.DO_NOT_DISRUPT,
@@ -18,6 +22,7 @@ _ANNOTATIONS = {
     keys.MIRROR_POD,
     keys.DELETION_COST,
 }
+_TRUTH = {"True": True, "False": False}
 _FINISHED = ("Succeeded", "Failed")
 _DEFAULT_SCHEDULER = "default-scheduler"
 
@@ -81,7 +86,7 @@ class PodSpec(PodResources):
             preferences=preferences,
             unreadable=self._unreadable(),
         )
-        return _shared(rules)
+        return _one_copy(rules)
 
     def _host_ports(self) -> tuple[HostPort, ...]:
         return tuple(
@@ -110,14 +115,35 @@ class _PodStatus(Schema):
 
     @property
     def ready(self) -> bool | None:
-        status = next((each.status for each in self.conditions if each.type == "Ready"), "")
-        return {"True": True, "False": False}.get(status)
+        for condition in self.conditions:
+            if condition.type == "Ready":
+                return _TRUTH.get(condition.status)
+        return None
 
     @property
     def resize_infeasible(self) -> bool:
-        return any(
-            c.type == "PodResizePending" and c.reason == "Infeasible" for c in self.conditions
-        )
+        reasons = [each.reason for each in self.conditions if each.type == "PodResizePending"]
+        return "Infeasible" in reasons
+
+
+class _Replica(Schema):
+    """A pod less what is its own, such as its name and its node."""
+
+    metadata: Metadata
+    spec: PodSpec
+    statuses: tuple[ContainerStatus, ...]
+    resize_infeasible: bool
+
+
+class _Shared(NamedTuple):
+    """What is worked out, and kept, once for all the replicas of a workload."""
+
+    namespace: str
+    labels: dict[str, str]
+    controller: Owner | None
+    requests: Resources
+    rules: Rules
+    memory_limit_bytes: int | None
 
 
 class PodObject(Object):
@@ -128,24 +154,29 @@ class PodObject(Object):
         metadata, spec, status = self.metadata, self.spec, self.status
         if status.phase in _FINISHED:
             return None
-        statuses = status.container_statuses + status.init_container_statuses
-        claims = (volume.persistent_volume_claim for volume in spec.volumes)
+        shared = _shared_by(msgspec.json.encode(self._replica()))
+        claims, ephemeral_claims, local_volumes = [], [], []
+        for volume in spec.volumes:
+            if volume.persistent_volume_claim:
+                claims.append(volume.persistent_volume_claim.claim_name)
+            if volume.ephemeral:
+                ephemeral_claims.append(f"{metadata.name}-{volume.name}")
+            if volume.local:
+                local_volumes.append(volume.name)
         return Pod(
-            namespace=metadata.namespace,
+            namespace=shared.namespace,
             name=metadata.name,
-            requests=spec.requests(statuses, status.resize_infeasible),
+            requests=shared.requests,
             node=spec.node_name or None,
             phase=status.phase,
-            labels=metadata.labels,
+            labels=shared.labels,
             annotations=only(_ANNOTATIONS, metadata.annotations),
-            controller=metadata.controller,
-            rules=spec.rules(metadata),
-            memory_limit_bytes=spec.memory_limit_bytes(),
-            claims=tuple(claim.claim_name for claim in claims if claim),
-            ephemeral_claims=tuple(
-                f"{metadata.name}-{v.name}" for v in spec.volumes if v.ephemeral
-            ),
-            local_volumes=tuple(volume.name for volume in spec.volumes if volume.local),
+            controller=shared.controller,
+            rules=shared.rules,
+            memory_limit_bytes=shared.memory_limit_bytes,
+            claims=tuple(claims),
+            ephemeral_claims=tuple(ephemeral_claims),
+            local_volumes=tuple(local_volumes),
             priority=spec.priority,
             ready=status.ready,
             created_at=metadata.creation_timestamp,
@@ -157,8 +188,38 @@ class PodObject(Object):
     def seen_at(self) -> datetime | None:
         return self.status.start_time or self.metadata.creation_timestamp
 
+    def _replica(self) -> _Replica:
+        metadata, spec, status = self.metadata, self.spec, self.status
+        # Of its volumes only these bear on its rules, and a token's has a random name.
+        inline = tuple([volume for volume in spec.volumes if volume.aws_elastic_block_store])
+        return _Replica(
+            metadata=Metadata(
+                namespace=metadata.namespace,
+                labels=metadata.labels,
+                owner_references=metadata.owner_references,
+            ),
+            spec=replace(spec, node_name=None, volumes=inline),
+            statuses=status.container_statuses + status.init_container_statuses,
+            resize_infeasible=status.resize_infeasible,
+        )
+
 
 @lru_cache(maxsize=4096)
-def _shared(rules: Rules) -> Rules:
-    """One copy for all the replicas of a workload."""
+def _shared_by(encoded: bytes) -> _Shared:
+    """A `_Replica` holds dicts, so its JSON stands in as the key."""
+    replica = msgspec.json.decode(encoded, type=_Replica)
+    metadata, spec = replica.metadata, replica.spec
+    return _Shared(
+        namespace=metadata.namespace,
+        labels=metadata.labels,
+        controller=metadata.controller,
+        requests=spec.requests(replica.statuses, replica.resize_infeasible),
+        rules=spec.rules(metadata),
+        memory_limit_bytes=spec.memory_limit_bytes(),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _one_copy(rules: Rules) -> Rules:
+    """Most workloads have the same rules as some other."""
     return rules

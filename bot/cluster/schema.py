@@ -18,7 +18,7 @@ Time = Annotated[datetime, Meta(tz=True)]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
-class Schema(Struct, frozen=True, rename="camel", gc=False):
+class Schema(Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
     """Part of an object, as the API server spells it."""
 
 
