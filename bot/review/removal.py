@@ -4,7 +4,8 @@ Karpenter (controllers/disruption/consolidation.go) and the Cluster Autoscaler b
 only Karpenter may launch.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
 
@@ -13,11 +14,13 @@ from msgspec.structs import replace
 from bot.model.holds import Obstacle
 from bot.model.karpenter import NodePoolSpec
 from bot.model.pods import NodeTerm, Pod, Preferences
+from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.model.text import code
 from bot.review.context import Cluster
 from bot.review.pool import KarpenterPool
+from bot.review.prices import Basis
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
@@ -48,28 +51,145 @@ class Market:
 
     def __init__(self, pool: KarpenterPool, spec: NodePoolSpec) -> None:
         self.pool = pool
+        self.spec = spec
+        self.running = list(pool.hosts)  # what counts against the pool's limits
         self.offerings = pool.comparable(pool.launcher.offerings(spec.requirements))
+        self._prices = [pool.cost_of([each]) for each in self.offerings]
+        self._sells_spot = any(map(_is_spot, self.offerings))
 
-    def holding(self, pods: Sequence[Pod], below: Decimal | None = None) -> Iterator[Purchase]:
+    def holding(
+        self,
+        pods: Sequence[Pod],
+        below: Decimal | None = None,
+        such_that: Callable[[Offering], bool] | None = None,
+    ) -> Iterator[Purchase]:
         """Cheapest first."""
         needed = Resources.total(pod.requests for pod in pods)
-        for offering in self.offerings:
-            if below is not None and self.pool.cost_of([offering]) >= below:
-                return
+        for offering in filter(such_that, self._large_enough(needed, below)):
             if (site := self.pool.launcher.site_for(pods, needed, offering)) is not None:
                 yield Purchase(offering, site)
+
+    def may_sell(self, needed: Resources, below: Decimal) -> bool:
+        """A quick test by nominal size. Only its "no" is sure."""
+        return any(self._large_enough(needed, below))
+
+    def provision(self, pods: Sequence[Pod]) -> Purchase | None:
+        """The node that Karpenter launches for pending pods, at any price."""
+        allowed = self._launchable(pods, leaving=())
+        first = next(self.holding(pods, None, allowed), None)
+        if first is None or self._min_values_obstacle(pods, None, allowed):
+            return None
+        return self._likely(first, pods, None, allowed)
 
     def replacement(
         self, leaving: Sequence[Host], pods: Sequence[Pod]
     ) -> tuple[Purchase | None, Obstacle | None]:
-        """The cheapest node that holds the pods and costs less than those that leave."""
-        cheaper = self.holding(pods, below=self.pool.cost(leaving))
-        all_spot = all(host.node.capacity_type == "spot" for host in leaving)
-        if not all_spot or all(each.capacity_type != "spot" for each in self.offerings):
-            return next(cheaper, None), None
-        wanted = SPOT_CHOICES if len(leaving) == 1 else 1
-        spot = list(islice((x for x in cheaper if x.offering.capacity_type == "spot"), wanted))
-        return (spot[0], self._spot_obstacle(len(spot), wanted)) if spot else (None, None)
+        """A node that holds the pods and costs less than those that leave."""
+        allowed = self._launchable(pods, leaving)
+        ceiling = self._ceiling(leaving, pods, allowed)
+        cheaper = self.holding(pods, ceiling, allowed)
+        if (first := next(cheaper, None)) is None:
+            return None, None
+        obstacle = None
+        if _is_spot(first.offering) and all(h.node.capacity_type == "spot" for h in leaving):
+            wanted = SPOT_CHOICES if len(leaving) == 1 else 1
+            obstacle = self._spot_obstacle(1 + len(list(islice(cheaper, wanted - 1))), wanted)
+        obstacle = obstacle or self._min_values_obstacle(pods, ceiling, allowed)
+        return self._likely(first, pods, ceiling, allowed), obstacle
+
+    def _large_enough(self, needed: Resources, below: Decimal | None) -> Iterator[Offering]:
+        end = None if below is None else bisect_left(self._prices, below)
+        vcpus, mib = needed.cpu_millis / 1000, needed.memory_bytes / MIB
+        return (
+            each
+            for each in islice(self.offerings, end)
+            if each.instance.vcpus >= vcpus and each.instance.memory_mib >= mib
+        )
+
+    def _launchable(
+        self, pods: Sequence[Pod], leaving: Sequence[Host]
+    ) -> Callable[[Offering], bool]:
+        """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
+        within = self._within_limits(leaving)
+        spot = self._sells_spot and any(self.holding(pods, None, _is_spot))
+        return lambda offering: _is_spot(offering) == spot and within(offering)
+
+    def _within_limits(self, leaving: Sequence[Host]) -> Callable[[Offering], bool]:
+        """Nodes that leave make room for their replacement, unless the pool is over already."""
+        limits = self.spec.limits
+        if not limits:
+            return lambda _: True
+        used, freed = _usage(self.running), _usage(leaving)
+        if any(used.get(name, 0) > limit for name, limit in limits.items()):
+            return lambda _: False
+        left = {name: n - used.get(name, 0) + freed.get(name, 0) for name, n in limits.items()}
+
+        def within(offering: Offering) -> bool:
+            size = offering.instance
+            adds = {"cpu": size.vcpus * 1000, "memory": size.memory_mib * MIB, "nodes": 1}
+            return all(adds.get(name, 0) <= amount for name, amount in left.items())
+
+        return within
+
+    def _ceiling(
+        self, leaving: Sequence[Host], pods: Sequence[Pod], allowed: Callable[[Offering], bool]
+    ) -> Decimal:
+        """A merge into a type that is leaving is a deletion in disguise, so it must cost less."""
+        total = self.pool.cost(leaving)
+        if len(leaving) == 1:
+            return total
+        dearest_first = sorted(leaving, key=lambda host: -self.pool.cost([host]))
+        prices = {host.node.instance_type: self.pool.cost([host]) for host in dearest_first}
+        same = self.holding(pods, total, lambda o: o.instance.name in prices and allowed(o))
+        return min((prices[each.offering.instance.name] for each in same), default=total)
+
+    def _likely(
+        self,
+        cheapest: Purchase,
+        pods: Sequence[Pod],
+        below: Decimal | None,
+        allowed: Callable[[Offering], bool],
+    ) -> Purchase:
+        """EC2 picks a Spot type by spare capacity as well as price.
+
+        So of the types as large as the cheapest, take one that is on the bill, else the median.
+        """
+        if not _is_spot(cheapest.offering):
+            return cheapest
+        vcpus, peers = cheapest.offering.instance.vcpus, []
+        for each in self.holding(pods, below, lambda o: o.instance.vcpus == vcpus and allowed(o)):
+            rate = self.pool.rate(each.offering)
+            if rate and rate.basis is Basis.BILLED:
+                return each
+            peers.append(each)
+        return peers[len(peers) // 2]
+
+    def _min_values_obstacle(
+        self, pods: Sequence[Pod], below: Decimal | None, allowed: Callable[[Offering], bool]
+    ) -> Obstacle | None:
+        lenient = self.pool.cluster.karpenter_setting("min-values-policy") == "BestEffort"
+        for entry in self.spec.requirements:
+            if not (wanted := entry.min_values):
+                continue
+            if lenient:  # it settles for what holds the pods, before it looks at prices
+                wanted = self._distinct(entry.key, self.holding(pods, None, allowed), wanted)
+            found = self._distinct(entry.key, self.holding(pods, below, allowed), wanted)
+            if found < wanted:
+                detail = (
+                    f"The cheaper types that hold its pods have {found} of the {wanted} values "
+                    f"of {code(entry.key)} that `minValues` asks for."
+                )
+                return Obstacle("min-values", detail)
+        return None
+
+    def _distinct(self, key: str, purchases: Iterable[Purchase], enough: int) -> int:
+        values = set()
+        for each in purchases:
+            values.add(each.offering.instance.labels(self.spec.label_domain).get(key))
+            # A key that is not the type's, such as the zone, has all its values in every type.
+            if len(values) == enough or None in values:
+                return enough
+        return len(values)
 
     def _spot_obstacle(self, found: int, wanted: int) -> Obstacle | None:
         gate = self.pool.cluster.karpenter_gate(SPOT_GATE)
@@ -84,6 +204,16 @@ class Market:
         also = f" Also, only {few}." if few else ""
         detail = f"One Spot node replaces another only with {code(SPOT_GATE)}, which {state}.{also}"
         return Obstacle("spot-gate", detail)
+
+
+def _is_spot(offering: Offering) -> bool:
+    return offering.capacity_type == "spot"
+
+
+def _usage(hosts: Sequence[Host]) -> dict[str, int]:
+    """A node that is not launched yet has only its allocatable."""
+    sizes = (host.node.capacity.at_least(host.node.allocatable) for host in hosts)
+    return Resources.total(sizes).amounts() | {"nodes": len(hosts)}
 
 
 def remove(

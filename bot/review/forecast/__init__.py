@@ -1,0 +1,67 @@
+"""The nodes that Karpenter will reach, by replaying its own moves. See docs/forecast.md.
+
+It deletes nodes whose pods fit on the rest, or replaces them with one cheaper node. It never splits
+a node, so it often stops short of the fitted set.
+"""
+
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from bot.model.karpenter import NodePoolSpec
+from bot.model.pods import Pod
+from bot.model.record import Record
+from bot.review.forecast.consolidation import Consolidation
+from bot.review.forecast.expiry import expiring
+from bot.review.forecast.fleet import Fleet
+from bot.review.forecast.sample import Sample, sample_of
+from bot.review.pool import KarpenterPool
+from bot.scheduling.launcher import Offering
+from bot.scheduling.scheduler import Host
+
+
+class Forecast(Record):
+    nodes: tuple[Offering, ...]
+    monthly: Decimal
+    removed: tuple[str, ...]  # of today's nodes
+    evicted: tuple[Pod, ...]
+    on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
+    sampled_nodes: int | None = None  # when only so many were replayed, and the result scaled
+
+
+def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
+    """With `spec` in place of the pool's own."""
+    fleet = Fleet(pool, spec)
+    consolidation = Consolidation(fleet)
+    with pool.cluster.scheduler.trial():
+        fleet.admit_pending()
+        consolidation.delete_empty()
+        sample = sample_of(fleet)
+        fleet.narrow_to(list(sample.stands_for), sample.scale)
+        consolidation.settle()
+        settled = list(fleet.hosts)
+        # A node that only its price kept from being replaced comes back as it was.
+        if consolidation.held_back:
+            for host in expiring(fleet):
+                if host in fleet.hosts and fleet.expire(host):
+                    consolidation.settle()
+    soon, later = _outcome(pool, sample, settled), _outcome(pool, sample, fleet.hosts)
+    if later.monthly < soon.monthly:
+        return replace(soon, on_expiry=later)
+    return soon
+
+
+def _outcome(pool: KarpenterPool, sample: Sample, hosts: list[Host]) -> Forecast:
+    left = [each for host in hosts for each in sample.stands_for.get(host, ())]
+    launched = [pool.offering_of(host) for host in hosts if host not in sample.stands_for]
+    launched.sort(key=lambda each: (-pool.cost_of([each]), each.instance.name))
+    nodes = (*map(pool.offering_of, left), *sample.scaled(launched))
+    staying = set(left)
+    removed = [host for host in pool.hosts if host not in staying]
+    return Forecast(
+        nodes=nodes,
+        monthly=pool.cost_of(nodes),
+        removed=tuple(host.node.name for host in removed),
+        evicted=tuple(pod for host in removed for pod in host.movable()),
+        sampled_nodes=len(sample.stands_for) if sample.scale > 1 else None,
+    )
