@@ -164,6 +164,9 @@ class BillSummary(Stored):
     def spend(self) -> Iterator[InstanceSpend]:
         return (row for month in self.months for row in month.spend)
 
+    def last_day(self) -> date | None:
+        return max((row.day for row in self.usage()), default=None)
+
     def missing_columns(self) -> list[MissingColumn]:
         return sorted({column for month in self.months for column in month.missing_columns})
 

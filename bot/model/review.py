@@ -77,8 +77,13 @@ class Recommendation(Record):
     effect: str  # what the merge does to running nodes
     changes: tuple[Change, ...]
     forecast: tuple[NodeCount, ...]  # the nodes that the autoscaler should reach
+    nodes_replaced: int
+    pods_moved: int
     risks: tuple[str, ...]
     steps: tuple[str, ...]
+    stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
+    draft: bool = False  # not safe to merge as it stands
+    least_nodes: int | None = None  # what a replaced node group must start with
 
 
 class PoolReview(Record):
@@ -90,9 +95,9 @@ class PoolReview(Record):
     nodes: tuple[WindowNode, ...]  # all that ran in the week
     interruptions: Interruptions
     balance: Balance
-    fit: Fit | None
-    recommendation: Recommendation | None
-    declined: str | None  # why there is no recommendation
+    fit: Fit | None = None
+    recommendation: Recommendation | None = None
+    declined: str | None = None  # why there is no recommendation
 
 
 class Need(Record):

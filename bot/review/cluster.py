@@ -1,14 +1,18 @@
 """The review: a pure function, so the same input gives the same bytes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.model.bill import BillSummary
 from bot.model.history import History
 from bot.model.holds import SoftHolder
+from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.model.resources import in_units
-from bot.model.review import Finding, Fit, NodeReview, PoolReview, Recommendation, Review
+from bot.model.review import Finding, NodeReview, PoolReview, Review
 from bot.model.settings import Settings
 from bot.model.text import names
 from bot.review.balance import balance_in, balance_of
@@ -16,8 +20,6 @@ from bot.review.blockers import blockers_in
 from bot.review.context import Cluster
 from bot.review.findings import settings as setup
 from bot.review.findings import sprawl, workloads
-from bot.review.first_fit import first_fit
-from bot.review.fit import fit_of
 from bot.review.fixes import fixes_for
 from bot.review.freeing import Freeing
 from bot.review.holders import held_nodes, soft_holder, unsafe_evictions
@@ -25,10 +27,20 @@ from bot.review.interruptions import interruptions_in, interruptions_of
 from bot.review.needs import needs_of
 from bot.review.node_history import nodes_of
 from bot.review.pool import KarpenterPool, Pool, pools_of
-from bot.review.recommend import recommend
+from bot.review.recommend import Advice, Week, advise, choose, commitments_of
 from bot.review.volumes import storage_classes_in, volumes_in
-from bot.review.widening import candidates
 from bot.scheduling.scheduler import Host
+
+_WORTH_SPREADING = 5000  # pods
+
+
+class _Study(NamedTuple):
+    review: PoolReview
+    soft: SoftHolder | None
+    advice: Advice
+
+
+Spread = Callable[[Callable[[int], _Study], Sequence[int]], list[_Study]]
 
 
 def review_cluster(
@@ -38,24 +50,44 @@ def review_cluster(
     bill: BillSummary | None,
     settings: Settings,
     now: datetime,
+    definitions: Mapping[str, GroupDefinition] | None = None,
+    spread: Spread | None = None,
 ) -> Review:
-    """`reports` are the history's samples, oldest first."""
+    """`reports` are the history's samples, oldest first. `spread` may share work among cores."""
     report = reports[-1]
     cluster = Cluster(report, history, bill, settings, now)
     blockers = blockers_in(cluster)
-    pools = pools_of(cluster, blockers)
+    pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
-    soft: dict[Pool, SoftHolder | None]
-    soft = {pool: soft_holder(pool, freeing) for pool in pools if isinstance(pool, KarpenterPool)}
-    reviews = tuple(_pool_review(pool, soft.get(pool)) for pool in pools)
-    week = [load.at for load in history.week()]
+    week = Week(cluster, reports, definitions or {})
+
+    def study(index: int) -> _Study:
+        pool = pools[index]
+        soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
+        return _Study(_pool_review(pool, soft), soft, advise(pool, week))
+
+    if spread and len(report.pods) >= _WORTH_SPREADING:
+        studies = spread(study, range(len(pools)))
+    else:
+        studies = list(map(study, range(len(pools))))
+    choices = choose([each.advice for each in studies], commitments_of(cluster), cluster.currency)
+    reviews = tuple(
+        replace(
+            each.review,
+            fit=choice.fit,
+            recommendation=choice.recommendation,
+            declined=choice.declined,
+        )
+        for each, choice in zip(studies, choices, strict=True)
+    )
+    times = [load.at for load in history.week()]
     return Review(
         cluster=name,
         now=now,
         reported_at=report.taken_at,
-        reported_since=min(week, default=None),
-        reports=len(week) or 1,
-        billed_until=max((row.day for row in bill.usage()), default=None) if bill else None,
+        reported_since=min(times, default=None),
+        reports=len(times) or 1,
+        billed_until=bill.last_day() if bill else None,
         currency=cluster.currency,
         notes=tuple(_notes(cluster)),
         needs=tuple(needs_of(report)),
@@ -63,7 +95,7 @@ def review_cluster(
         blockers=blockers,
         fixes=fixes_for(blockers, freeing),
         held_nodes=tuple(held_nodes(blockers, freeing)),
-        soft_holders=tuple(filter(None, soft.values())),
+        soft_holders=tuple(each.soft for each in studies if each.soft),
         unsafe_evictions=tuple(unsafe_evictions(cluster, blockers)),
         findings=tuple(finding for rule in workloads.RULES for finding in rule(cluster)),
         pools=reviews,
@@ -93,7 +125,6 @@ def _pool_review(pool: Pool, soft: SoftHolder | None) -> PoolReview:
     findings = [finding for rule in (*setup.RULES, *sprawl.RULES) for finding in rule(pool)]
     if soft:
         findings.append(Finding("soft-holder", "saving", None, None, soft.detail))
-    fit, result = _fit_and_advice(pool)
     return PoolReview(
         name=pool.name,
         kind=pool.kind,
@@ -103,19 +134,7 @@ def _pool_review(pool: Pool, soft: SoftHolder | None) -> PoolReview:
         nodes=nodes_of(pool),
         interruptions=interruptions_of(pool),
         balance=balance_of(pool),
-        fit=fit,
-        recommendation=None if isinstance(result, str) else result,
-        declined=result if isinstance(result, str) else None,
     )
-
-
-def _fit_and_advice(pool: Pool) -> tuple[Fit | None, Recommendation | str]:
-    if not isinstance(pool, KarpenterPool):
-        return None, "nodeopt does not fit node groups."
-    if reason := _why_no_fit(pool):
-        return None, reason
-    fitted = first_fit(pool, candidates(pool))
-    return fit_of(pool, fitted), recommend(pool, fitted)
 
 
 def _settings_of(pool: Pool) -> dict[str, str]:
@@ -134,18 +153,6 @@ def _settings_of(pool: Pool) -> dict[str, str]:
         "budgets": "; ".join(budgets) or "none",
         "limits": "; ".join(limits) or "none",
     }
-
-
-def _why_no_fit(pool: Pool) -> str | None:
-    if not pool.hosts:
-        return "It has no nodes."
-    if unknown := [h.node.name for h in pool.hosts if not pool.cluster.instance_of(h.node)]:
-        return f"The instance type of {names(unknown)} is unknown."
-    if any(instance.accelerated for instance in pool.instances):
-        return "It runs accelerator nodes, whose cost does not follow CPU and memory."
-    if "Pod" not in pool.cluster.report.kinds:
-        return "The report has no pods, so every node would look empty."
-    return None
 
 
 def _notes(cluster: Cluster) -> Iterator[str]:

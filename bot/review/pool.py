@@ -114,21 +114,6 @@ class Pool:
             for each, n in counts
         )
 
-    def share_really_paid(self) -> Decimal:
-        """What the bill shows for today's nodes, over what their rates come to. At most 1."""
-        ids = {host.node.instance_id for host in self.hosts}
-        billed: dict[str | None, list[Decimal]] = defaultdict(lambda: [Decimal(0), Decimal(0)])
-        for row in self.cluster.bill.spend() if self.cluster.bill else ():
-            if row.instance_id in ids:
-                billed[row.instance_id][0] += row.hours
-                billed[row.instance_id][1] += row.amortized_cost
-
-        def paid(host: Host) -> Decimal:
-            hours, cost = billed[host.node.instance_id]
-            return cost / hours * HOURS_A_MONTH if hours else self.cost([host])
-
-        return min(sum(map(paid, self.hosts)) / self.cost(self.hosts), Decimal(1))
-
     def _cost(self, offering: Offering) -> Decimal:
         rate = self.rate(offering) if self.priced else None
         # Rounded, so that rates derived from one another tie exactly.

@@ -57,6 +57,9 @@ class Launcher:
     def sites(self) -> list[Labels]:
         return self._template.sites
 
+    def allocatable(self, instance: InstanceType) -> Resources:
+        return self._template.allocatable(instance)
+
     def zone(self, site: int) -> str | None:
         return self.sites[site].get(keys.ZONE)
 

@@ -1,0 +1,31 @@
+"""One recommendation for each pool, or the reason that it gets none."""
+
+from bot.model.text import names
+from bot.review.pool import KarpenterPool, NodeGroup, Pool
+from bot.review.recommend import node_groups, node_pools
+from bot.review.recommend.commitments import commitments_of
+from bot.review.recommend.options import Advice, Choice, choose
+from bot.review.recommend.week import Week
+
+__all__ = ["Advice", "Choice", "Week", "advise", "choose", "commitments_of"]
+
+
+def advise(pool: Pool, week: Week) -> Advice:
+    if reason := _why_no_fit(pool):
+        return Advice(None, declined=reason)
+    if isinstance(pool, KarpenterPool):
+        return node_pools.advise(pool, week)
+    assert isinstance(pool, NodeGroup)
+    return node_groups.advise(pool, week)
+
+
+def _why_no_fit(pool: Pool) -> str | None:
+    if not pool.hosts:
+        return "It has no nodes."
+    if unknown := [h.node.name for h in pool.hosts if not pool.cluster.instance_of(h.node)]:
+        return f"The instance type of {names(unknown)} is unknown."
+    if any(instance.accelerated for instance in pool.instances):
+        return "It runs accelerator nodes, whose cost does not follow CPU and memory."
+    if "Pod" not in pool.cluster.report.kinds:
+        return "The report has no pods, so every node would look empty."
+    return None

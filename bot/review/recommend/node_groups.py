@@ -1,0 +1,253 @@
+"""The edit to a managed node group: `instance_types` and `capacity_type`, with one shape."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from bot.model import keys
+from bot.model.changes import Change
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
+from bot.model.nodes import CapacityType, pool_identity
+from bot.model.review import Fit, Recommendation
+from bot.model.text import code, count, money, names
+from bot.review.fit import Packing, cost_of, fit_of, placement_of
+from bot.review.holders import harm_of_evicting
+from bot.review.pool import NodeGroup
+from bot.review.prices import Basis, cents
+from bot.review.recommend.group_sizing import left_alone, needed, packed, scales
+from bot.review.recommend.options import LEAST_SAVING, Advice, Option
+from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
+from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
+from bot.review.recommend.spend import share_spent
+from bot.review.recommend.week import Moment, Week
+from bot.review.recommend.widening import better_families, suits
+from bot.review.spot_fit import holds_back
+from bot.scheduling.launcher import Offering
+
+_SPELLINGS = {"on-demand": "ON_DEMAND", "spot": "SPOT"}
+
+
+class _Listing(NamedTuple):
+    """Types of one shape, and the one whose price is counted."""
+
+    types: list[Offering]
+    priced: Offering
+
+
+def advise(group: NodeGroup, week: Week) -> Advice:
+    purchase = group.hosts[0].node.capacity_type
+    fit = fit_of(group, _best_packing(group, _offerings(group, purchase)))
+    if reason := why_not_now(group) or _must_not_replace(group):
+        return Advice(fit, declined=reason)
+    moments = week.moments(group)
+    may_move = purchase == "on-demand" and not holds_back(group)
+    purchases: list[CapacityType] = ["spot", purchase] if may_move else [purchase]
+    unaided = [left_alone(each.pool) for each in moments]
+    found = [
+        (rollout, listing)
+        for each in purchases
+        for listing in _listings(group, each)
+        if (rollout := _rollout(group, listing, moments, unaided))
+        and rollout.saving >= LEAST_SAVING
+    ]
+    # Of two that save alike, the one with fewer nodes.
+    found.sort(key=lambda pair: (-cents(pair[0].saving), len(pair[0].nodes)))
+    safe = [pair for pair in found if not why_withheld(pair[0])]
+    # One for each family and purchase, since leaving either can strand a commitment.
+    best = {
+        (x.priced.instance.family, x.priced.capacity_type): (rollout, x)
+        for rollout, x in reversed(safe)
+    }
+    if options := [_option(group, *pair, fit) for pair in safe if pair in best.values()]:
+        return Advice(fit, options)
+    return Advice(fit, declined=why_withheld(found[0][0]) if found else _why_none(group, fit))
+
+
+def _offerings(group: NodeGroup, purchase: CapacityType) -> list[Offering]:
+    written = (group.cluster.catalogue.get(name) for name in group.definition.instance_types or ())
+    families = {
+        each.family for each in (*group.instances, *filter(None, written))
+    } | better_families(group)
+    instances = (each for each in group.cluster.catalogue.values() if each.family in families)
+    return group.comparable(Offering(each, purchase) for each in instances if suits(group, each))
+
+
+def _best_packing(group: NodeGroup, offerings: Sequence[Offering]) -> Packing:
+    today = [placement_of(group, host) for host in group.hosts]
+    sets = [today, *filter(None, (packed(group, each) for each in offerings))]
+    best = min(sets, key=lambda each: (cents(cost_of(group, each)), each is not today, len(each)))
+    return Packing(best, cost_of(group, best), None)
+
+
+def _must_not_replace(group: NodeGroup) -> str | None:
+    if group.hosts[0].node.capacity_type == "reserved":
+        return "It fills a capacity reservation, which is paid for even when empty."
+    harms = ((pod, harm_of_evicting(pod, group.cluster)) for pod in group.pods)
+    lost = [pod.key for pod, harm in harms if harm and harm[0] != "running-job"]
+    held = [kept.pod or kept.node for kept in group.kept]
+    if not lost and not held:
+        return None
+    return (
+        f"An edit replaces every node, which {names(held + lost)} cannot stand. "
+        "Clear what holds them, or move them to another pool, first."
+    )
+
+
+def _listings(group: NodeGroup, purchase: CapacityType) -> Iterator[_Listing]:
+    """The Cluster Autoscaler plans with the first type alone, so all must have its shape."""
+    shapes: dict[tuple[int, int, str], list[Offering]] = defaultdict(list)
+    for each in _offerings(group, purchase):
+        shapes[each.instance.vcpus, each.instance.memory_mib, each.instance.arch].append(each)
+    was_spot = group.hosts[0].node.capacity_type == "spot"
+    for alike in shapes.values():
+        holding = [each for each in alike if packed(group, each) is not None]
+        if purchase != "spot":
+            if holding:
+                yield _Listing(holding, holding[0])  # launched in the order listed
+            continue
+        billed = any(
+            (rate := group.rate(x)) and rate.basis in (Basis.BILLED, Basis.FAMILY) for x in holding
+        )
+        types = holding if was_spot else holding[:2]
+        if billed and len(types) >= (min(len(group.instances), 2) if was_spot else 2):
+            yield _Listing(types, types[-1])  # EC2 picks by capacity, so the dearest
+
+
+def _rollout(
+    group: NodeGroup,
+    listing: _Listing,
+    moments: Sequence[Moment[NodeGroup]],
+    unaided: Sequence[list[Offering]],
+) -> Rollout | None:
+    def nodes(then: NodeGroup) -> list[Offering]:
+        counts = [needed(then, each) for each in listing.types]
+        most = group.definition.max_size if scales(group) else len(group.hosts)
+        fits = None not in counts and (most is None or max(filter(None, counts), default=0) <= most)
+        return [listing.priced] * max(filter(None, counts), default=0) if fits else []
+
+    after = {then: nodes(then) for then in dict.fromkeys([group, *(each.pool for each in moments)])}
+    changes = _changes(group, listing)
+    if not all(after.values()) or not changes:
+        return None
+    week = [
+        Outlook(m.share, without, after[m.pool])
+        for m, without in zip(moments, unaided, strict=True)
+    ]
+    return Rollout(group, changes, week, after[group], group.pods)
+
+
+def _changes(group: NodeGroup, listing: _Listing) -> list[Change]:
+    types = group.definition.instance_types or tuple(each.name for each in group.instances)
+    wanted = [
+        Change(INSTANCE_TYPES, types, tuple(each.instance.name for each in listing.types)),
+        Change(
+            CAPACITY_TYPE,
+            _SPELLINGS[group.hosts[0].node.capacity_type],
+            _SPELLINGS[listing.priced.capacity_type],
+        ),
+    ]
+    return [each for each in wanted if each.before != each.after]
+
+
+def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> Option:
+    spent, today = share_spent(group), group.spend_on(map(group.offering_of, group.hosts))
+    purchase = listing.priced.capacity_type
+    offerings = [listing.priced] if rollout.adds_spot else _offerings(group, purchase)
+    best = (today - cost_of(group, _best_packing(group, offerings).placements)) * spent
+    scale = spent if len(rollout.week) == 1 else Decimal(1)
+    peak = max(len(rollout.nodes), *(len(each.after) for each in rollout.week))
+    recommendation = Recommendation(
+        monthly_saving=cents(rollout.saving * scale),
+        best_case_monthly_saving=cents(best),
+        arrives="On apply, when Terraform replaces the group.",
+        effect=(
+            f"This replaces all {count(len(group.hosts), 'node')} at once, and PDBs will not stop "
+            f"it. It evicts {count(len(group.pods), 'pod')}, which need "
+            f"{count(len(rollout.nodes), 'new node')}."
+        ),
+        changes=tuple(rollout.changes),
+        forecast=group.counted(rollout.nodes),
+        nodes_replaced=len(group.hosts),
+        pods_moved=len(group.pods),
+        risks=(*_risks(group, rollout, peak), *risks_of(rollout)),
+        steps=(*steps_before(rollout), *_steps(group, peak)),
+        draft=not group.definition.replaces_safely or _starts_small(group, len(rollout.nodes)),
+        least_nodes=peak,
+    )
+    return Option(recommendation, fit, rollout.removed(scale))
+
+
+def _starts_small(group: NodeGroup, nodes: int) -> bool:
+    return (group.definition.desired_size or 0) < nodes
+
+
+def _risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
+    written = group.definition
+    if not written.replaces_safely:
+        yield (
+            "Without `create_before_destroy` and a generated name, Terraform removes the old group "
+            "before the new one exists, and all its pods are down until then."
+        )
+    if written.desired_size is None:
+        yield (
+            f"The new group starts at its written `desired_size`, and needs {peak} nodes at the "
+            "peak."
+        )
+    elif written.desired_size != len(group.hosts) or written.desired_size < peak:
+        yield (
+            f"`desired_size` is {written.desired_size} and the group runs {len(group.hosts)} "
+            f"nodes. An apply resets it, and the new group needs {peak} at the peak."
+        )
+    named = (
+        pod.workload_key
+        for pod in group.pods
+        for each in (
+            *pod.rules.node_selector,
+            *(r for t in pod.rules.node_affinity or () for r in t.labels),
+        )
+        if each.key == keys.NODE_GROUP and pool_identity(group.name) != group.name
+    )
+    if workloads := names(named):
+        yield f"The new group gets a new name, and these select the old one: {workloads}."
+    if rollout.adds_spot:
+        yield "A Spot group has no On-Demand fallback: pods wait when EC2 has none of its types."
+
+
+def _steps(group: NodeGroup, peak: int) -> Iterator[str]:
+    selector = shlex.quote(f"{keys.NODE_GROUP}={group.name}")
+    if _starts_small(group, peak):
+        yield (
+            f"Make `desired_size` and `max_size` at least {peak}, so that the new group holds "
+            "every pod."
+        )
+    if group.definition.replaces_safely:
+        yield (
+            "See that `terraform plan` creates the new group before it destroys the old one, and "
+            "apply."
+        )
+    else:
+        yield "Add a second group with these values, and apply."
+        yield f"Drain the old one: {code(f'kubectl drain -l {selector} --ignore-daemonsets')}."
+        yield "Remove the old group, and apply."
+    yield NO_POD_WAITS
+    yield "To go back, revert the merge. That replaces the group again."
+
+
+def _why_none(group: NodeGroup, fit: Fit) -> str:
+    gap = (fit.today_monthly or 0) - (fit.fitted_monthly or Decimal(0))
+    if gap < LEAST_SAVING:
+        return (
+            f"No cheaper type holds its pods on {count(group.min_size, 'node')} or more, which is "
+            "taken as its minimum. Lower requests or a lower `min_size` would change that."
+        )
+    limit = (
+        "within its `max_size`"
+        if scales(group)
+        else "on today's number of nodes, with no autoscaler to add more"
+    )
+    return (
+        f"The fitted set would save {money(gap, group.cluster.currency)} a month, but no other "
+        f"type saves anything once the scheduler spreads the week's pods {limit}."
+    )

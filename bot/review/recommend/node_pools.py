@@ -1,0 +1,244 @@
+"""The edit to a NodePool: size pin, shape, Spot and consolidation."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from bot.model import keys
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, change_to
+from bot.model.duration import parse_timer
+from bot.model.review import Recommendation
+from bot.model.text import code, count, money
+from bot.review.fit import Packing, Placement, best_fit, cost_of, fit_of
+from bot.review.forecast import Forecast, forecast
+from bot.review.limits import NEAR_PERCENT, near_limit
+from bot.review.pool import KarpenterPool
+from bot.review.prices import Basis, cents
+from bot.review.recommend import node_pool_words as words
+from bot.review.recommend.commitments import commitments_of
+from bot.review.recommend.options import LEAST_SAVING, Advice, Option
+from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
+from bot.review.recommend.spend import share_spent
+from bot.review.recommend.week import Moment, Week
+from bot.review.recommend.widening import better_families, candidates, changes_to_allow
+from bot.review.spot_fit import holds_back
+from bot.review.timers import pod_churn
+from bot.scheduling.launcher import Offering
+
+_LONGEST_WAIT = "1h"
+
+_Step = tuple[Change, ...]  # changes that only work together
+
+
+def advise(pool: KarpenterPool, week: Week) -> Advice:
+    offerings = candidates(pool)
+    packing = best_fit(pool, offerings)
+    fit = fit_of(pool, packing)
+    if reason := why_not_now(pool) or _must_not_change(pool):
+        return Advice(fit, declined=reason)
+    replay = _Replay(pool, week.moments(pool))
+    found = [] if words.would_be_lost(pool) else list(_rollouts(replay, packing, offerings))
+    withheld = [why_withheld(each.rollout) for each in found]
+    options = [_option(each) for each, why in zip(found, withheld, strict=True) if not why]
+    if options := [
+        each for each in options if each.recommendation.best_case_monthly_saving >= LEAST_SAVING
+    ]:
+        return Advice(fit, options)
+    return Advice(fit, declined=next(filter(None, withheld), None) or _why_none(replay, packing))
+
+
+class _Found(NamedTuple):
+    rollout: Rollout
+    packing: Packing
+    today: Forecast
+    on_expiry: bool
+
+
+class _Replay:
+    """Forecasts for the week, each made once."""
+
+    def __init__(self, pool: KarpenterPool, moments: Sequence[Moment[KarpenterPool]]) -> None:
+        self.pool = pool
+        self._moments = moments
+        self._made: dict[tuple[KarpenterPool, frozenset[Change]], Forecast] = {}
+
+    def of(
+        self, pool: KarpenterPool, changes: Sequence[Change], on_expiry: bool = False
+    ) -> Forecast:
+        key = (pool, frozenset(changes))
+        if key not in self._made:
+            self._made[key] = forecast(pool, apply_changes(pool.spec, changes))
+        return (on_expiry and self._made[key].on_expiry) or self._made[key]
+
+    def week(self, changes: Sequence[Change], on_expiry: bool) -> list[Outlook]:
+        return [
+            Outlook(
+                share, self.of(pool, (), on_expiry).nodes, self.of(pool, changes, on_expiry).nodes
+            )
+            for pool, share in self._moments
+        ]
+
+    def saving(self, changes: Sequence[Change], on_expiry: bool) -> Decimal:
+        return Rollout(self.pool, changes, self.week(changes, on_expiry), (), ()).saving
+
+
+def _must_not_change(pool: KarpenterPool) -> str | None:
+    if pool.spec.replicas is not None:
+        return "It is a static pool, which Karpenter never consolidates."
+    if pool.node_pool.built_in:
+        return "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
+    if resource := near_limit(pool):
+        return (
+            f"It is at {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no room "
+            "to launch a replacement. Raise the limit first."
+        )
+    return None
+
+
+def _rollouts(replay: _Replay, packing: Packing, offerings: list[Offering]) -> Iterator[_Found]:
+    """The fullest edit first. Leaving a family or On-Demand can strand a commitment, so on a bill
+    that has one, the edits without each follow.
+    """
+    pool, packings = replay.pool, [packing]
+    if (families := better_families(pool)) and (wider := candidates(pool, families)) != offerings:
+        reshaped = best_fit(pool, wider)
+        if cost_of(pool, reshaped.placements) < cost_of(pool, packing.placements):
+            packings.insert(0, reshaped)
+    spot, seen = _spot(pool), set()
+    for each, with_spot in itertools.product(packings, dict.fromkeys([spot, ()])):
+        types = tuple(
+            changes_to_allow(pool, (x.offering.instance for x in each.placements if not x.node))
+        )
+        found = _best(replay, [types, with_spot, _policy(pool)], each)
+        if found and (changes := frozenset(found.rollout.changes)) not in seen:
+            seen.add(changes)
+            yield found
+            if not commitments_of(pool.cluster):
+                return
+
+
+def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | None:
+    """Less each step that adds nothing. A shorter wait always brings the rest sooner."""
+    pool, steps = replay.pool, list(filter(None, steps))
+
+    def joined(some: Sequence[_Step]) -> list[Change]:
+        changes = [change for step in some for change in step]
+        return changes + ([] if any(c.field == CONSOLIDATE_AFTER for c in changes) else _wait(pool))
+
+    for on_expiry in (False, True):
+        if (saving := replay.saving(joined(steps), on_expiry)) >= LEAST_SAVING:
+            break
+    else:
+        return None
+    for step in list(steps):
+        rest = [each for each in steps if each is not step]
+        if (without := replay.saving(joined(rest), on_expiry)) >= saving:
+            steps, saving = rest, without
+    changes = joined(steps)
+    today = replay.of(pool, changes, on_expiry)
+    rollout = Rollout(pool, changes, replay.week(changes, on_expiry), today.nodes, today.evicted)
+    return _Found(rollout, packing, today, on_expiry)
+
+
+def _spot(pool: KarpenterPool) -> _Step:
+    lists = [each for each in pool.spec.requirements if each.key == keys.CAPACITY_TYPE]
+    editable = lists and all(
+        each.operator == "In" and each.values == lists[0].values for each in lists
+    )
+    if not editable or "spot" in lists[0].values or holds_back(pool):
+        return ()
+    rates = (pool.rate(Offering(instance, "spot")) for instance in pool.instances)
+    if not all(rate and rate.basis in (Basis.BILLED, Basis.FAMILY) for rate in rates):
+        return ()
+    return (change_to(pool.spec, keys.CAPACITY_TYPE, (*lists[0].values, "spot")),)
+
+
+def _policy(pool: KarpenterPool) -> _Step:
+    spec = pool.spec
+    if pool.node_pool.api_version == "v1beta1" and not spec.evicts_to_consolidate:
+        # There, this policy allows no delay.
+        wanted = (
+            change_to(spec, POLICY, "WhenUnderutilized"),
+            change_to(spec, CONSOLIDATE_AFTER, "0s"),
+        )
+        return tuple(each for each in wanted if each.before != each.after)
+    return (change_to(spec, POLICY, "WhenEmptyOrUnderutilized"),) * (
+        spec.consolidation_policy == "WhenEmpty"
+    )
+
+
+def _wait(pool: KarpenterPool) -> list[Change]:
+    longest, churn = parse_timer(_LONGEST_WAIT), pod_churn(pool)
+    forbidden = (
+        pool.node_pool.api_version == "v1beta1" and pool.spec.consolidation_policy != "WhenEmpty"
+    )
+    if (
+        parse_timer(pool.spec.consolidate_after) <= longest
+        or forbidden
+        or (churn and churn.interval <= longest)
+    ):
+        return []
+    return [change_to(pool.spec, CONSOLIDATE_AFTER, _LONGEST_WAIT)]
+
+
+def _option(found: _Found) -> Option:
+    rollout, pool = found.rollout, found.rollout.pool
+    assert isinstance(pool, KarpenterPool)
+    fitted = [each.offering for each in found.packing.placements]
+    if rollout.adds_spot:
+        fitted = [_on_spot(pool, each) for each in found.packing.placements]
+    spent = share_spent(pool)
+    best = (pool.spend_on(map(pool.offering_of, pool.hosts)) - pool.spend_on(fitted)) * spent
+    # A week of reports shows the pool's real size, which the bill must stand in for otherwise.
+    scale = spent if len(rollout.week) == 1 else Decimal(1)
+    recommendation = Recommendation(
+        monthly_saving=cents(rollout.saving * scale),
+        best_case_monthly_saving=cents(best),
+        arrives=words.arrival(pool, rollout, found.on_expiry),
+        effect=words.effect(pool, rollout, found.today, found.on_expiry),
+        changes=tuple(rollout.changes),
+        forecast=pool.counted(rollout.nodes),
+        nodes_replaced=len(found.today.removed),
+        pods_moved=len(rollout.evicted),
+        risks=words.risks(pool, rollout),
+        steps=words.steps(pool, rollout),
+    )
+    return Option(recommendation, fit_of(pool, found.packing), rollout.removed(scale))
+
+
+def _on_spot(pool: KarpenterPool, placement: Placement) -> Offering:
+    """The node at its Spot rate, unless it must stay or a pod on it reads the capacity type."""
+    spot = Offering(placement.offering.instance, "spot")
+    terms = (
+        (
+            *pod.rules.node_selector,
+            *(r for term in pod.rules.node_affinity or () for r in term.labels),
+        )
+        for pod in placement.pods
+    )
+    refused = any(
+        r.key == keys.CAPACITY_TYPE and not r.allows("spot") for each in terms for r in each
+    )
+    return (
+        placement.offering
+        if refused or placement.node in pool.staying or not pool.rate(spot)
+        else spot
+    )
+
+
+def _why_none(replay: _Replay, packing: Packing) -> str:
+    pool = replay.pool
+    today = pool.spend_on(map(pool.offering_of, pool.hosts))
+    gap = (today - cost_of(pool, packing.placements)) * share_spent(pool)
+    if gap < LEAST_SAVING:
+        held = f", with {count(len(pool.staying), 'node')} held in place" if pool.staying else ""
+        return (
+            f"No cheaper set holds its pods{held}. Lower "
+            f"requests{' or fewer blockers' if held else ''} would change that."
+        )
+    unaided = pool.spend_on(replay.of(pool, ()).nodes) < today
+    return (
+        f"The fitted set would save {money(gap, pool.cluster.currency)} a month, but no edit "
+        f"brings that about: {words.out_of_reach(pool, unaided)}."
+    )

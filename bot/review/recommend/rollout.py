@@ -1,0 +1,131 @@
+"""An edit to one pool, and what should come of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+
+from bot.model.changes import Change
+from bot.model.duration import in_words
+from bot.model.pods import Pod
+from bot.model.quantity import MIB
+from bot.model.record import Record
+from bot.model.text import count, money, names
+from bot.review.context import Cluster
+from bot.review.once import once_per_cluster
+from bot.review.pool import Pool
+from bot.review.recommend.commitments import Family, Removed
+from bot.scheduling.launcher import Offering
+
+_STALE = timedelta(hours=24)
+_UNSIZED_SHARE = 4  # one pod in four
+_ASSUMED_BYTES = 256 * MIB
+_TINY = 8  # a request this many times under its limit says little
+
+
+class Outlook(Record):
+    """One moment of the week, without the edit and with it."""
+
+    share: Decimal
+    without: Sequence[Offering]
+    after: Sequence[Offering]
+
+
+class Rollout(Record):
+    pool: Pool
+    changes: Sequence[Change]
+    week: Sequence[Outlook]  # quietest first
+    nodes: Sequence[Offering]  # with the edit, for today's pods
+    evicted: Sequence[Pod]
+
+    @property
+    def saving(self) -> Decimal:
+        """Before commitments."""
+        spend = self.pool.spend_on
+        return sum(
+            (each.share * (spend(each.without) - spend(each.after)) for each in self.week),
+            Decimal(0),
+        )
+
+    @property
+    def added_nodes(self) -> Decimal:
+        return sum(
+            (each.share * (len(each.after) - len(each.without)) for each in self.week), Decimal(0)
+        )
+
+    @property
+    def adds_spot(self) -> bool:
+        ran_spot = any(host.node.capacity_type == "spot" for host in self.pool.hosts)
+        return not ran_spot and any(each.capacity_type == "spot" for each in self.nodes)
+
+    def removed(self, scale: Decimal) -> Removed:
+        region = self.pool.hosts[0].node.region or ""
+        value: dict[Family, Decimal] = defaultdict(Decimal)
+        for each in self.week:
+            nodes = Counter(each.without)
+            nodes.subtract(each.after)
+            for offering, number in nodes.items():
+                if offering.capacity_type != "spot":
+                    cost = self.pool.cost_of([offering]) * number
+                    value[region, offering.instance.family] += cost * each.share * scale
+        return dict(value)
+
+    @property
+    def single_replicas(self) -> list[str]:
+        replicas = _replicas(self.pool.cluster)
+        lasting = (pod for pod in self.evicted if pod.controller and not pod.controlled_by("Job"))
+        return [pod.workload_key for pod in lasting if replicas[pod.workload_key] == 1]
+
+    def memory_bytes(self) -> tuple[int, int]:
+        """Allocatable, today and after."""
+        after = Counter(self.nodes)
+        return (
+            sum(host.node.allocatable.memory_bytes for host in self.pool.hosts),
+            sum(
+                self.pool.launcher.allocatable(each.instance).memory_bytes * n
+                for each, n in after.items()
+            ),
+        )
+
+
+@once_per_cluster
+def _replicas(cluster: Cluster) -> Counter[str]:
+    return Counter(pod.workload_key for pod in cluster.report.pods if not pod.terminating)
+
+
+def why_not_now(pool: Pool) -> str | None:
+    cluster = pool.cluster
+    if (taken_at := cluster.report.taken_at) and cluster.now - taken_at > _STALE:
+        return (
+            f"The report is {in_words(cluster.now - taken_at)} old. A change needs one from the "
+            "last day."
+        )
+    return (
+        None if pool.priced else "Its nodes have no price. A bill with their hours would give one."
+    )
+
+
+def why_withheld(rollout: Rollout) -> str | None:
+    """Requests are all that the forecast sees, so they must be worth believing."""
+    pods, (before, after) = rollout.pool.pods, rollout.memory_bytes()
+    doubtful = [
+        pod for pod in pods if not pod.sized or _likely_bytes(pod) > pod.requests.memory_bytes
+    ]
+    many = _UNSIZED_SHARE * sum(not pod.sized for pod in pods) >= len(pods)
+    if not doubtful or after >= before or not (many or sum(map(_likely_bytes, pods)) > after):
+        return None
+    limits = sum(pod.memory_limit_bytes or 0 for pod in pods)
+    return (
+        f"A change would save {money(rollout.saving, rollout.pool.cluster.currency)} a month, but "
+        f"only because {count(len(doubtful), 'pod')} of {len(pods)} request little or nothing: "
+        f"{names(pod.workload_key for pod in doubtful)}. Memory limits would go from "
+        f"{limits / before:.0%} to {limits / max(after, 1):.0%} of allocatable, and fuller nodes "
+        "could run out. Give those pods the requests that they need first."
+    )
+
+
+def _likely_bytes(pod: Pod) -> int:
+    requested, limit = pod.requests.memory_bytes, pod.memory_limit_bytes
+    if limit and requested * _TINY <= limit:
+        return limit
+    return _ASSUMED_BYTES if requested * _TINY <= _ASSUMED_BYTES and not limit else requested

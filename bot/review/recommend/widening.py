@@ -1,0 +1,147 @@
+"""Which types a NodePool could be opened to, and the edit that opens it.
+
+Edits only widen, so that no running node drifts.
+"""
+
+from collections.abc import Collection, Iterable
+
+from bot.model import keys
+from bot.model.changes import Change, apply_changes, change_to
+from bot.model.labels import Requirement, Selector
+from bot.review.pool import KarpenterPool, Pool
+from bot.review.shape import better_category
+from bot.scheduling.catalogue import InstanceType
+from bot.scheduling.launcher import Offering
+from bot.scheduling.volumes import with_aliases
+
+_MOST_FAMILIES_LISTED = 40
+
+
+def suits(pool: Pool, instance: InstanceType) -> bool:
+    """On today's architectures, no larger than today's nodes, and nothing unusual unasked."""
+    running, settings = pool.instances, pool.cluster.settings
+    asked_for = instance in running or (
+        not instance.metal and any(instance.family == each.family for each in running)
+    )
+    return (
+        any(instance.arch == each.arch for each in running)
+        and (settings.allow_larger_nodes or any(instance.vcpus <= each.vcpus for each in running))
+        and (instance.ordinary or asked_for)
+    )
+
+
+def better_families(pool: Pool) -> set[str]:
+    """The better shape, in the pool's own generation and processor: c7g beside m7g."""
+    category = better_category(pool)
+    return (
+        {f"{category}{each.generation}{each.traits}" for each in pool.instances}
+        if category
+        else set()
+    )
+
+
+def candidates(pool: KarpenterPool, families: Collection[str] = ()) -> list[Offering]:
+    """What the fit may buy once the size pin is lifted and `families` are added, cheapest first."""
+    allowed, lists = set(pool.launcher.offerings()), _lists(pool)
+    pins = [each for each in lists if _is_pin(each, pool)]
+    unpinned = _without(pool, pins)
+    wider = {
+        each for each in pool.launcher.offerings(unpinned) if _keeps_family(each.instance, pins)
+    }
+    if families:
+        shapes = [each for each in lists if _key(each, pool) in ("family", "category", "type")]
+        sizes = {
+            value.partition(".")[2]
+            for each in shapes
+            if each not in pins and _key(each, pool) == "type"
+            for value in each.values
+        }
+        wider |= {
+            each
+            for each in pool.launcher.offerings(_without(pool, pins + shapes))
+            if each.instance.family in families and (not sizes or each.instance.size in sizes)
+        }
+    return pool.comparable(
+        each
+        for each in wider
+        if suits(pool, each.instance)
+        and (each in allowed or changes_to_allow(pool, [each.instance]))
+    )
+
+
+def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> list[Change]:
+    """Each list gains the values that the types need, after the ones it has.
+
+    Nothing, if that would let in unusual types and no list of families can keep them out.
+    """
+    by_size = sorted(set(instances), key=lambda each: (-each.vcpus, each.name))
+    labels = [with_aliases(each.labels(pool.spec.label_domain)) for each in by_size]
+    changes: dict[str, Change] = {}
+    for entry in _lists(pool):
+        values = tuple(dict.fromkeys([*entry.values, *(each[entry.key] for each in labels)]))
+        if values != entry.values:
+            changes[entry.key] = change_to(pool.spec, entry.key, values)
+    if not changes:
+        return []
+    before = _allowed(pool, [])
+    wanted = {each.family for each in (*before, *by_size, *pool.instances)}
+    by_category = any(key.endswith("/instance-category") for key in changes)
+
+    def unasked() -> bool:
+        known = {(each.family, each.metal) for each in (*before, *by_size)}
+        strangers = [
+            x for x in _allowed(pool, changes.values()) if (x.family, x.metal) not in known
+        ]
+        return any(by_category or not each.ordinary for each in strangers)
+
+    if not unasked():
+        return list(changes.values())
+    key = f"{pool.spec.label_domain}/instance-family"
+    labelled = all(key in host.node.labels for host in pool.hosts)  # or the new entry drifts it
+    if not labelled or len(wanted) > _MOST_FAMILIES_LISTED:
+        return []
+    listed = next((entry.values for entry in _lists(pool) if entry.key == key), None)
+    if listed is None:
+        changes[key] = change_to(pool.spec, key, tuple(sorted(wanted)))
+    return [] if unasked() else list(changes.values())
+
+
+def _allowed(pool: KarpenterPool, changes: Iterable[Change]) -> set[InstanceType]:
+    requirements = apply_changes(pool.spec, changes).requirements
+    return {each.instance for each in pool.launcher.offerings(requirements)}
+
+
+def _key(entry: Requirement, pool: KarpenterPool) -> str:
+    """`size` for the instance size, `type` for the instance type..."""
+    if keys.ALIASES.get(entry.key, entry.key) == keys.INSTANCE_TYPE:
+        return "type"
+    domain, _, name = entry.key.partition("/instance-")
+    return name if domain == pool.spec.label_domain else ""
+
+
+def _lists(pool: KarpenterPool) -> list[Requirement]:
+    """Those that we may add to. A change gives all lists on a key the same values."""
+    entries = [each for each in pool.spec.requirements if each.operator == "In"]
+    return [
+        entry
+        for entry in entries
+        if _key(entry, pool) in ("size", "cpu", "memory", "type", "family", "category")
+        and all(other.values == entry.values for other in entries if other.key == entry.key)
+    ]
+
+
+def _is_pin(entry: Requirement, pool: KarpenterPool) -> bool:
+    one_size = len({value.rpartition(".")[2] for value in entry.values}) == 1
+    return one_size and _key(entry, pool) in ("size", "cpu", "memory", "type")
+
+
+def _keeps_family(instance: InstanceType, pins: Iterable[Requirement]) -> bool:
+    """A pinned instance type keeps its family."""
+    of_types = (pin for pin in pins if "." in pin.values[0])
+    return all(
+        any(value.startswith(f"{instance.family}.") for value in pin.values) for pin in of_types
+    )
+
+
+def _without(pool: KarpenterPool, entries: Collection[Requirement]) -> Selector:
+    return tuple(each for each in pool.spec.requirements if each not in entries)
