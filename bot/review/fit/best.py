@@ -1,13 +1,62 @@
-"""The best set that we can find."""
+"""The best set that we can find, and how much better any set could be."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
 
+from bot.review.fit.bound import lower_bound
+from bot.review.fit.drained import Drained, drained, spot_share
 from bot.review.fit.first_fit import first_fit
-from bot.review.fit.packing import Packing, cost_of
+from bot.review.fit.model import Model
+from bot.review.fit.packing import Packing, Placement, cautious_cost, cost_of, placement_of
+from bot.review.fit.placing import placed
+from bot.review.fit.problem import Effort
+from bot.review.fit.search import cheapest
 from bot.review.pool import Pool
 from bot.scheduling.launcher import Offering
 
+_STEPS_A_CLUSTER = 3500
+_STEPS_A_POD = 10  # a small pool is soon solved, however small its cluster
+_PODS_A_STEP = 10  # that first-fit may move, on top of the search
+_BOUND_SHARE = 0.4  # likewise
+
 
 def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
-    placements = first_fit(pool, offerings)
-    return Packing(placements, cost_of(pool, placements), None)
+    """Never dearer than first-fit or than today. `offerings` come cheapest first."""
+    today = [placement_of(pool, host) for host in pool.hosts]
+    pods = max(len(pool.pods), 1)
+    steps = pods * min(_STEPS_A_CLUSTER / max(len(pool.cluster.report.pods), 1), _STEPS_A_POD)
+    with drained(pool, offerings) as start:
+        best = baseline = first_fit(start, today, tries=max(int(steps * _PODS_A_STEP / pods), 1))
+        # First-fit exceeds today's share only for pods that can have nothing but Spot.
+        spot = max(spot_share(each.offering for each in nodes) for nodes in (today, baseline))
+        fixed = pool.spend_on(map(pool.offering_of, start.kept))
+        floor = _floor(start, spot, Effort(steps * _BOUND_SHARE))
+        if cost_of(pool, baseline) > fixed + floor + Decimal("0.01"):
+            found = _mixed(start, spot, baseline, floor, Effort(steps))
+            if found is not None and _beats(pool, found, baseline):
+                best = found
+    # Today's nodes need not be on offer, so they alone can cost less than the bound.
+    bound = min(fixed + floor, cost_of(pool, best)) if pool.priced else None
+    return Packing(best, cost_of(pool, baseline), bound)
+
+
+def _floor(start: Drained, spot: Fraction, effort: Effort) -> Decimal:
+    """Under the cost of the new nodes."""
+    if not (start.pods and start.samples and (model := Model(start, spot)).solvable):
+        return Decimal(0)
+    return round(Decimal(lower_bound(model.problem, effort)), 4)
+
+
+def _mixed(
+    start: Drained, spot: Fraction, guide: list[Placement], floor: Decimal, effort: Effort
+) -> list[Placement] | None:
+    if not (start.pods and start.samples and (model := Model(start, spot, guide)).solvable):
+        return None
+    return placed(start, model, cheapest(model.problem, float(floor), effort), spot)
+
+
+def _beats(pool: Pool, ours: list[Placement], theirs: list[Placement]) -> bool:
+    """On the bill, and by more than the doubt about its rates."""
+    cautious = [cautious_cost(pool, (each.offering for each in nodes)) for nodes in (ours, theirs)]
+    return round(cost_of(pool, theirs) - cost_of(pool, ours), 2) > 0 and cautious[0] < cautious[1]

@@ -3,39 +3,40 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from fractions import Fraction
 
 from bot.model.nodes import CapacityType
 from bot.model.pods import Pod
 from bot.model.resources import Resources
+from bot.review.fit.drained import Drained, spot_share
 from bot.review.fit.packing import Placement, cost_of, placement_of
+from bot.review.fit.shortlist import likeliest_first
 from bot.review.pool import Pool
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
 
-def first_fit(pool: Pool, offerings: Sequence[Offering]) -> list[Placement]:
-    """Today's nodes when nothing is cheaper. `offerings` come cheapest first."""
+def first_fit(start: Drained, today: list[Placement], tries: int) -> list[Placement]:
+    """`today` when nothing is cheaper. Once it has a set, it packs no more than `tries` types."""
 
     def merit(placements: list[Placement]) -> tuple[Decimal, int]:
         # Within a cent, fewer nodes mean fewer DaemonSets, volumes and licences.
         return round(cost_of(pool, placements), 2), len(placements)
 
-    today = [placement_of(pool, host) for host in pool.hosts]
-    scheduler, best = pool.cluster.scheduler, today
-    kept = [host for host in pool.hosts if pool.stays(host)]
+    pool, best = start.pool, today
+    scheduler = pool.cluster.scheduler
+    fixed = float(pool.spend_on(map(pool.offering_of, start.kept)))
     with scheduler.trial():
-        pods = [pod for host in pool.hosts if not pool.stays(host) for pod in scheduler.drain(host)]
-        pods = scheduler.place(pods, [host for host in kept if host.usable])
-        for instance in dict.fromkeys(each.instance for each in offerings):
-            with scheduler.trial():
-                sets = _Packing(pool, offerings, kept).sets(instance, pods)
-                best = min([best, *sets], key=merit)
+        pods = scheduler.place(start.pods, start.open) if start.open else start.pods
+        for instance, floor in likeliest_first(start, pods):
+            if tries > 0 and fixed + floor <= float(merit(best)[0]) + 0.01:
+                with scheduler.trial():
+                    sets = list(_OneType(pool, start.offerings, start.kept).sets(instance, pods))
+                best, tries = min([best, *sets], key=merit), tries - bool(sets)
     return best if merit(best)[0] < merit(today)[0] else today
 
 
-class _Packing:
+class _OneType:
     def __init__(self, pool: Pool, offerings: Sequence[Offering], kept: list[Host]) -> None:
         self._pool = pool
         self._scheduler = pool.cluster.scheduler
@@ -44,8 +45,7 @@ class _Packing:
         self._new: list[Host] = []
         self._zones = Counter(host.node.zone for host in kept)
         self._vcpus = self._vcpus_of(kept)
-        today = self._vcpus_of(pool.hosts)
-        self._spot_share = Fraction(today["spot"], today.total())
+        self._spot_share = spot_share(map(pool.offering_of, pool.hosts))
 
     def sets(self, instance: InstanceType, pods: list[Pod]) -> Iterator[list[Placement]]:
         of_type = [each for each in self._offerings if each.instance == instance]

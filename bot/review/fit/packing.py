@@ -1,6 +1,6 @@
 """A set of nodes with a pool's pods on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from bot.model.pods import Pod
@@ -8,6 +8,11 @@ from bot.model.record import Record
 from bot.review.pool import Pool
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
+
+# What an estimated rate must undercut a billed one by, for each step away from the bill.
+_NOISE = Decimal("0.01")
+# Within a cent, fewer nodes mean fewer DaemonSets, volumes and licences.
+_A_NODE = Decimal("0.001")
 
 
 class Placement(Record):
@@ -34,3 +39,15 @@ def placement_of(pool: Pool, host: Host) -> Placement:
 
 def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
     return pool.spend_on(each.offering for each in placements)
+
+
+def cautious_cost(pool: Pool, offerings: Iterable[Offering]) -> Decimal:
+    """What the search minimises: the spend, with near ties going to billed rates and fewer nodes."""
+
+    def cost(offering: Offering) -> Decimal:
+        rate = pool.rate(offering) if pool.priced else None
+        return (
+            pool.spend_on([offering]) * (1 + _NOISE * (rate.basis.doubt if rate else 0)) + _A_NODE
+        )
+
+    return sum(map(cost, offerings), Decimal(0))

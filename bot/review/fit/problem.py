@@ -1,0 +1,128 @@
+"""The fit as numbers: a cutting-stock problem that knows nothing of Kubernetes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]  # amounts are whole and below 2**53, so their sums are exact
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+TOLERANCE = 1e-6
+
+
+class Nodes(NamedTuple):
+    """Nodes with their pods counted by shape: a whole set, or patterns to build one from."""
+
+    kinds: Indices
+    pods: Floats  # node by shape
+
+    @classmethod
+    def joined(cls, parts: Sequence["Nodes"]) -> "Nodes":
+        kinds, pods = zip(*parts, strict=True)
+        return cls(np.concatenate(kinds), np.concatenate(pods))
+
+    def pick(self, which: Indices | Mask) -> "Nodes":
+        return Nodes(self.kinds[which], self.pods[which])
+
+    def times(self, copies: Floats) -> "Nodes":
+        return self.pick(np.repeat(np.arange(len(copies)), copies.astype(np.intp)))
+
+    def occupied(self) -> "Nodes":
+        return self.pick(self.pods.sum(axis=1) > 0)
+
+    def distinct(self) -> "Nodes":
+        rows = np.column_stack([self.kinds, self.pods])
+        index = {row.tobytes(): n for n, row in enumerate(rows)}
+        return self.pick(np.array(list(index.values()), np.intp)).occupied()
+
+    def trimmed(self, demand: Floats) -> "Nodes":
+        """Without the places that no pod needs."""
+        placed = np.minimum(self.pods.cumsum(axis=0), demand)
+        return Nodes(self.kinds, np.diff(placed, axis=0, prepend=0)).occupied()
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A *shape* is pods that no rule tells apart, and a *kind* is such nodes.
+
+    A *quota* limits the set as a whole: its share of Spot, or one use of a node that stays.
+    """
+
+    demand: Floats  # by shape
+    requests: Floats  # shape by resource
+    cost: Floats  # by kind
+    room: Floats  # kind by resource
+    most: Floats  # kind by shape: how many one node can hold
+    uses: Floats  # kind by quota
+    quotas: Floats
+
+    @cached_property
+    def penalty(self) -> float:
+        """The cost of exceeding a quota by one: more than any node could save."""
+        return 100 * float(self.cost.max()) + 1
+
+    @cached_property
+    def bulk(self) -> Floats:
+        """By shape: the cost of its share of the node that suits it best. Never zero."""
+        share = (self.requests / np.maximum(self.room, 1)[:, None]).max(axis=2)
+        for_sale = (self.most > 0) & (self.cost > 0)[:, None]
+        least = np.where(for_sale, share * self.cost[:, None], np.inf).min(axis=0)
+        bulk: Floats = np.clip(least, TOLERANCE, self.penalty)
+        return bulk
+
+    def no_nodes(self) -> Nodes:
+        return Nodes(np.zeros(0, np.intp), np.zeros((0, len(self.demand))))
+
+    def after(self, nodes: Nodes) -> Self:
+        """What is left to do once these nodes are bought."""
+        demand = np.maximum(self.demand - nodes.pods.sum(axis=0), 0)
+        quotas = self.quotas - self.uses[nodes.kinds].sum(axis=0)
+        return replace(self, demand=demand, most=np.minimum(self.most, demand), quotas=quotas)
+
+    def only(self, shapes: Mask) -> Self:
+        demand, requests, most = self.demand[shapes], self.requests[shapes], self.most[:, shapes]
+        return replace(self, demand=demand, requests=requests, most=most)
+
+    def within_quota(self) -> Mask:
+        """The kinds of which one more node may be bought."""
+        return np.asarray(((self.uses <= 0) | (self.uses <= self.quotas + TOLERANCE)).all(axis=1))
+
+    def cost_of(self, nodes: Nodes) -> float:
+        excess = np.maximum(self.uses[nodes.kinds].sum(axis=0) - self.quotas - TOLERANCE, 0)
+        return float(self.cost[nodes.kinds].sum() + self.penalty * np.ceil(excess).sum())
+
+    def undominated(self, candidates: Iterable[int]) -> list[int]:
+        """Those that no other beats or equals in every respect. Of equals, the first."""
+        merits = np.column_stack([-self.cost, self.room, self.most, -self.uses])
+        found: list[int] = []
+        for kind in candidates:
+            if not (merits[found] >= merits[kind]).all(axis=1).any():
+                beaten = (merits[kind] >= merits[found]).all(axis=1)
+                found = [each for each, out in zip(found, beaten, strict=True) if not out] + [kind]
+        return found
+
+    def on(self, kinds: Sequence[int]) -> Self:
+        cost, room, most, uses = (x[kinds] for x in (self.cost, self.room, self.most, self.uses))
+        return replace(self, cost=cost, room=room, most=most, uses=uses)
+
+
+class Effort:
+    """Steps left to spend, counted from the size of the work so that results never depend on time.
+
+    A step is about a millisecond.
+    """
+
+    def __init__(self, steps: float) -> None:
+        self.steps = steps
+        self.random = np.random.default_rng(0)
+
+    def __bool__(self) -> bool:
+        return self.steps > 0
+
+    def spend(self, steps: float) -> None:
+        self.steps -= steps
