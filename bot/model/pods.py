@@ -82,7 +82,7 @@ class Owner(Stored):
         return f"{self.kind} {self.name}"
 
 
-class Pod(Stored):
+class Pod(Stored, gc=False):  # in no cycle, and too many for the collector to walk
     namespace: str
     name: str
     requests: Resources  # as the scheduler counts them, one pod slot included

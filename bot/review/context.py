@@ -1,19 +1,17 @@
 """What every part of a review looks things up in."""
 
-from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
 
 from bot.model import keys
 from bot.model.bill import BillSummary
 from bot.model.history import History
 from bot.model.holds import AutoscalerName
-from bot.model.labels import matches
 from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport, DisruptionBudget
 from bot.model.settings import Settings
+from bot.review.budget_index import BudgetIndex
 from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
@@ -49,6 +47,7 @@ class Cluster:
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
         self.workloads = {(w.namespace, w.kind, w.name): w for w in report.workloads}
         self.node_claims = {claim.node: claim for claim in report.node_claims if claim.node}
+        self._budgets = BudgetIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
         self._prices: dict[tuple[str | None, str], Prices] = {}
 
@@ -87,11 +86,7 @@ class Cluster:
         return rate.monthly if rate else None
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
-        return [
-            budget
-            for budget in self._budgets_by_namespace.get(pod.namespace, ())
-            if budget.selector is not None and matches(budget.selector, pod.labels)
-        ]
+        return self._budgets.selecting(pod)
 
     def karpenter_setting(self, flag: str) -> str | None:
         """Empty when it is not set; None when the report does not show it."""
@@ -104,10 +99,3 @@ class Cluster:
         if gates is None:
             return None
         return f"{name.lower()}=true" in gates.lower().replace(" ", "").split(",")
-
-    @cached_property
-    def _budgets_by_namespace(self) -> dict[str, list[DisruptionBudget]]:
-        budgets = defaultdict(list)
-        for budget in self.report.disruption_budgets:
-            budgets[budget.namespace].append(budget)
-        return budgets

@@ -1,7 +1,9 @@
 """What would be saved if some nodes were free to go."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain, filterfalse
 
 from bot.model.pods import Pod
 from bot.model.record import Record
@@ -22,6 +24,9 @@ class Freeing:
         self.cluster = cluster
         self.pool_of: Mapping[str, Pool] = {name: p for p in pools for name in p.node_names}
         self._markets: dict[str, Market] = {}
+        self._members: dict[str | None, set[Host]] = defaultdict(set)  # by pool
+        for host in cluster.hosts:
+            self._members[host.node.pool].add(host)
 
     def market_for(self, host: Host) -> Market | None:
         pool = self.pool_of.get(host.node.name)
@@ -38,14 +43,14 @@ class Freeing:
         lists = {
             id(each): each for each in map(self.cluster.destinations, map(seen_as, host.movable()))
         }
-        hosts = dict.fromkeys(
-            each for suited in lists.values() for each in suited if each is not host
-        )
-        return sorted(hosts, key=lambda each: each.node.pool != host.node.pool)
+        hosts = dict.fromkeys(chain.from_iterable(lists.values()))
+        hosts.pop(host, None)
+        own = self._members[host.node.pool].__contains__
+        return [*filter(own, hosts), *filterfalse(own, hosts)]
 
     def free(self, hosts: Sequence[Host], seen_as: Callable[[Pod], Pod]) -> Freed:
         """One after another, the emptiest first, so that no room is counted twice."""
-        cluster, gone, added = self.cluster, list[Host](), list[Host]()
+        cluster, gone, added = self.cluster, set[Host](), list[Host]()
         with cluster.scheduler.trial():
             for host in sorted(hosts, key=lambda each: each.requested.cpu_millis):
                 others = [each for each in self.destinations(host, seen_as) if each not in gone]
@@ -54,7 +59,7 @@ class Freeing:
                     removal = remove(cluster, [host], others + added, market, seen_as)
                     if removal.possible:
                         trial.kept = True
-                        gone.append(host)
+                        gone.add(host)
                         added += complete(removal, market)
         before, after = self.monthly(gone), self.monthly(added)
         known = before is not None and after is not None and self.monthly(hosts) is not None
@@ -63,6 +68,6 @@ class Freeing:
             (before or 0) - (after or Decimal(0)) if known else None,
         )
 
-    def monthly(self, hosts: Sequence[Host]) -> Decimal | None:
+    def monthly(self, hosts: Iterable[Host]) -> Decimal | None:
         costs = [self.cluster.monthly(host.node) for host in hosts]
         return None if None in costs else cents(sum(filter(None, costs), Decimal(0)))

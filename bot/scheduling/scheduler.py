@@ -133,7 +133,7 @@ class Scheduler:
 
     def add(self, node: Node, pods: Iterable[Pod] = ()) -> Host:
         host = self.hosts[node.name] = Host(node, node.allocatable)
-        self._topology.count_node(node, 1)
+        self._topology.add_node(node)
         if self._undo is not None:
             self._undo.append((host, None, 1))
         for pod in pods:
@@ -202,8 +202,9 @@ class Scheduler:
         return left
 
     def _drop(self, host: Host) -> None:
+        """Of the newest host, as a trial is undone from its end."""
         del self.hosts[host.node.name]
-        self._topology.count_node(host.node, -1)
+        self._topology.drop_last_node()
 
     def _count(self, pod: Pod, host: Host, by: int) -> None:
         if by > 0:

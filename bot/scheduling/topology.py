@@ -38,11 +38,11 @@ class _Scope(Record):
     topology_key: str
     rules: Rules | None = None  # of a spread: what a node must satisfy to be counted
     honors_taints: bool = False
-    other_keys: tuple[str, ...] = ()
+    other_keys: frozenset[str] = frozenset()
 
     def domain(self, node: Node) -> str | None:
         if self.rules is not None and (
-            any(key not in node.labels for key in self.other_keys)
+            not self.other_keys <= node.labels.keys()
             or selector_rejection(self.rules, node)
             or (self.honors_taints and taint_rejection(self.rules, node))
         ):
@@ -73,25 +73,52 @@ class _Twins:
     repelled_by: list[_Tally] = field(default_factory=list)
 
 
+@dataclass(eq=False, slots=True)
+class _Arrival:
+    """One adding of a node, which may be dropped and added again."""
+
+    node: Node
+
+
+@dataclass(eq=False, slots=True)
+class _Domains:
+    """Nodes by domain. It catches up when it is asked, since most launches concern few scopes."""
+
+    scope: _Scope
+    counted: list[_Arrival] = field(default_factory=list)
+    counts: Counts[str] = field(default_factory=Counts)
+
+    def number_in(self, arrivals: list[_Arrival]) -> int:
+        counted = self.counted
+        while counted and (
+            len(counted) > len(arrivals) or counted[-1] is not arrivals[len(counted) - 1]
+        ):
+            self.counts.step(self.scope.domain(counted.pop().node), -1)
+        for arrival in arrivals[len(counted) :]:
+            counted.append(arrival)
+            self.counts.step(self.scope.domain(arrival.node), 1)
+        return len(self.counts)
+
+
 class Topology:
     def __init__(self, namespaces: Mapping[str, Labels]) -> None:
         self._namespaces = namespaces
         self._nodes: dict[str, Node] = {}
+        self._arrivals: list[_Arrival] = []
         self._twins: dict[tuple[str, frozenset[tuple[str, str]], bool], _Twins] = {}
         self._by_label: dict[tuple[str, str], list[_Twins]] = defaultdict(list)
         self._tallies: dict[tuple[tuple[PodSelector, ...], _Scope], _Tally] = {}
         self._repellers: dict[PodTerm, _Tally] = {}
         self._avoided: dict[Rules, list[_Tally]] = {}
-        self._domains: dict[_Scope, Counts[str]] = {}
+        self._domains: dict[_Scope, _Domains] = {}
         self._scopes: dict[Rules, tuple[_Scope, ...]] = {}
 
-    def count_node(self, node: Node, by: int) -> None:
-        if by > 0:
-            self._nodes[node.name] = node
-        else:
-            del self._nodes[node.name]
-        for scope, domains in self._domains.items():
-            domains.step(scope.domain(node), by)
+    def add_node(self, node: Node) -> None:
+        self._nodes[node.name] = node
+        self._arrivals.append(_Arrival(node))
+
+    def drop_last_node(self) -> None:
+        del self._nodes[self._arrivals.pop().node.name]
 
     def count_pod(self, pod: Pod, node: Node, by: int) -> None:
         twins = self.meet(pod)
@@ -175,17 +202,16 @@ class Topology:
             return False
         counts = self._tally((spread.pods,), scope).counts
         if scope not in self._domains:
-            self._domains[scope] = Counts()
-            for each in self._nodes.values():
-                self._domains[scope].step(scope.domain(each), 1)
-        all_occupied = len(counts) == len(self._domains[scope]) >= spread.min_domains
+            self._domains[scope] = _Domains(scope)
+        domains = self._domains[scope].number_in(self._arrivals)
+        all_occupied = len(counts) == domains >= spread.min_domains
         smallest = min(counts.values(), default=0) if all_occupied else 0
         after = counts.get(node.labels[spread.topology_key], 0) + self._selects(spread.pods, twins)
         return after - smallest <= spread.max_skew
 
     def _spread_scopes(self, rules: Rules) -> tuple[_Scope, ...]:
         if rules not in self._scopes:
-            every_key = tuple(sorted({spread.topology_key for spread in rules.spreads}))
+            every_key = frozenset(spread.topology_key for spread in rules.spreads)
             self._scopes[rules] = tuple(
                 _Scope(each.topology_key, _honored(rules, each), each.honors_taints, every_key)
                 for each in rules.spreads
