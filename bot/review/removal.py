@@ -6,6 +6,7 @@ only Karpenter may launch.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from decimal import Decimal
 from itertools import islice
 
@@ -52,10 +53,15 @@ class Market:
     def __init__(self, pool: KarpenterPool, spec: NodePoolSpec) -> None:
         self.pool = pool
         self.spec = spec
-        self.running = list(pool.hosts)  # what counts against the pool's limits
+        self.running: Sequence[Host] = pool.hosts  # what counts against the pool's limits
         self.offerings = pool.comparable(pool.launcher.offerings(spec.requirements))
         self._prices = [pool.cost_of([each]) for each in self.offerings]
         self._sells_spot = any(map(_is_spot, self.offerings))
+
+    def with_running(self, hosts: Sequence[Host]) -> "Market":
+        market = copy(self)
+        market.running = hosts
+        return market
 
     def holding(
         self,

@@ -4,6 +4,7 @@ It deletes nodes whose pods fit on the rest, or replaces them with one cheaper n
 a node, so it often stops short of the fitted set.
 """
 
+from collections.abc import Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -14,8 +15,9 @@ from bot.model.record import Record
 from bot.review.forecast.consolidation import Consolidation
 from bot.review.forecast.expiry import expiring
 from bot.review.forecast.fleet import Fleet
-from bot.review.forecast.sample import Sample, sample_of
+from bot.review.forecast.sample import Sample, replays_for, sample_of
 from bot.review.pool import KarpenterPool
+from bot.review.removal import Market
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
@@ -30,9 +32,19 @@ class Forecast(Record):
 
 
 def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
-    """With `spec` in place of the pool's own."""
-    fleet = Fleet(pool, spec)
-    consolidation = Consolidation(fleet)
+    """With `spec` in place of the pool's own.
+
+    Karpenter's own result varies with chance, so this is the median of several replays.
+    """
+    market = Market(pool, spec)
+    runs = [_replay(Fleet(market, seed)) for seed in range(replays_for(pool))]
+    soon, later = map(_median, zip(*runs, strict=True))
+    return replace(soon, on_expiry=later) if later.monthly < soon.monthly else soon
+
+
+def _replay(fleet: Fleet) -> tuple[Forecast, Forecast]:
+    """After consolidation, and after expiry too."""
+    pool, consolidation = fleet.pool, Consolidation(fleet)
     with pool.cluster.scheduler.trial():
         fleet.admit_pending()
         consolidation.delete_empty()
@@ -40,15 +52,17 @@ def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
         fleet.narrow_to(list(sample.stands_for), sample.scale)
         consolidation.settle()
         settled = list(fleet.hosts)
-        # A node that only its price kept from being replaced comes back as it was.
-        if consolidation.held_back:
-            for host in expiring(fleet):
-                if host in fleet.hosts and fleet.expire(host):
-                    consolidation.settle()
-    soon, later = _outcome(pool, sample, settled), _outcome(pool, sample, fleet.hosts)
-    if later.monthly < soon.monthly:
-        return replace(soon, on_expiry=later)
-    return soon
+        # Where no setting was in the way, an expired node comes back no cheaper.
+        for host in expiring(fleet) if consolidation.held_back else ():
+            if host in fleet.hosts and fleet.expire(host):
+                consolidation.settle()
+    soon = _outcome(pool, sample, settled)
+    return soon, soon if fleet.hosts == settled else _outcome(pool, sample, fleet.hosts)
+
+
+def _median(forecasts: Sequence[Forecast]) -> Forecast:
+    ordered = sorted(forecasts, key=lambda each: (each.monthly, len(each.evicted)))
+    return ordered[len(ordered) // 2]
 
 
 def _outcome(pool: KarpenterPool, sample: Sample, hosts: list[Host]) -> Forecast:

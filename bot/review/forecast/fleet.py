@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
+from random import Random
 
 from bot.model import keys
-from bot.model.karpenter import NodePoolSpec
 from bot.model.pods import Pod
 from bot.model.resources import Resources
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
-from bot.review.pool import KarpenterPool
 from bot.review.removal import Market, Purchase, Removal, as_karpenter_sees, remove
 from bot.scheduling.scheduler import Host
 
@@ -20,10 +19,11 @@ _FEWEST_BORROWED = 20
 class Fleet:
     """Make it outside any trial, and change it inside one."""
 
-    def __init__(self, pool: KarpenterPool, spec: NodePoolSpec) -> None:
-        self.pool = pool
-        self.spec = spec
-        self.market = Market(pool, spec)
+    def __init__(self, market: Market, seed: int) -> None:
+        self.pool = pool = market.pool
+        self.spec = market.spec
+        self.market = market.with_running(pool.hosts)
+        self._chance = Random(seed)  # ties, the names of new nodes, and the order of evictions
         self.hosts = sorted(pool.hosts, key=lambda host: host.node.name)  # as Karpenter tries them
         self.scale: float = 1  # how many of the pool's nodes each of `hosts` stands for
         self._held = pool.staying
@@ -36,7 +36,10 @@ class Fleet:
         self.hosts, self.scale = hosts, scale
 
     def candidates(self) -> list[Host]:
-        return [host for host in self.hosts if host.node.name not in self._held]
+        """In no order, as Karpenter finds them."""
+        free = [host for host in self.hosts if host.node.name not in self._held]
+        self._chance.shuffle(free)
+        return free
 
     def price(self, hosts: Sequence[Host]) -> Decimal:
         for host in hosts:
@@ -100,6 +103,7 @@ class Fleet:
         """Nothing changes unless every pod finds a place, and the new nodes cost little enough."""
         with self._scheduler.trial() as trial:
             pods = [pod for host in leaving for pod in self._scheduler.drain(host)]
+            self._chance.shuffle(pods)
             destinations = self._destinations(leaving) + launched
             pending = [pod for pod in pods if not self._schedule(pod, destinations)]
             extra = list(map(self._launch, self._purchases_for(pending) or ()))
@@ -172,8 +176,11 @@ class Fleet:
 
     def _swap(self, leaving: Sequence[Host], launched: list[Host]) -> None:
         gone = set(leaving)
-        self.hosts = [host for host in self.hosts if host not in gone] + launched
-        self.market.running = [h for h in self.market.running if h not in gone] + launched
+        self.hosts = [host for host in self.hosts if host not in gone]
+        for host in launched:
+            self.hosts.insert(self._chance.randint(0, len(self.hosts)), host)
+        running = [host for host in self.market.running if host not in gone]
+        self.market = self.market.with_running(running + launched)
 
 
 @once_per_cluster

@@ -1,21 +1,20 @@
-"""The part of a huge pool that is replayed for the whole."""
+"""How much a pool is replayed: a small one several times, and of a huge one only a part."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from bot.model.record import Record
 from bot.model.resources import Resources
-from bot.review.context import Cluster
 from bot.review.forecast.fleet import Fleet
-from bot.review.once import once_per_cluster
+from bot.review.pool import KarpenterPool
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
 ALWAYS_EXACT_PODS = 500
-# A replay's steps grow with the square of its pods. The cluster's large pools share these.
-_STEPS = 1500**2
+# A replay's steps grow with the square of its pods. The cluster's pools share these.
+_STEPS = 2000**2
+_REPLAYS = (1, 3, 5)  # odd, so that one of them is the median
 _FEWEST_NODES = 16
 
 
@@ -29,10 +28,15 @@ class Sample(Record):
             yield from [offering] * (round((index + 1) * self.scale) - round(index * self.scale))
 
 
+def replays_for(pool: KarpenterPool) -> int:
+    steps = len(pool.pods) ** 2
+    return max((count for count in _REPLAYS if count * steps <= _steps_for(pool)), default=1)
+
+
 def sample_of(fleet: Fleet) -> Sample:
     """One node of each run of similar ones, chosen so that the requests add up to the pool's."""
     hosts, pods = fleet.hosts, len(fleet.pool.pods)
-    share = math.sqrt(_STEPS / max(_large_pools(fleet.pool.cluster), 1)) / max(pods, 1)
+    share = math.sqrt(_steps_for(fleet.pool)) / max(pods, 1)
     size = max(round(len(hosts) * share), _FEWEST_NODES)
     if pods <= ALWAYS_EXACT_PODS or size >= len(hosts):
         return Sample({host: [host] for host in hosts})
@@ -46,12 +50,8 @@ def sample_of(fleet: Fleet) -> Sample:
     return Sample({host: chosen[host] for host in hosts if host in chosen}, scale)
 
 
-@once_per_cluster
-def _large_pools(cluster: Cluster) -> int:
-    pods: Counter[str | None] = Counter()
-    for host in cluster.hosts:
-        pods[host.node.node_pool] += len(host.pods)
-    return sum(count > ALWAYS_EXACT_PODS for name, count in pods.items() if name)
+def _steps_for(pool: KarpenterPool) -> int:
+    return _STEPS // len(pool.cluster.report.node_pools)
 
 
 def _representatives(hosts: list[Host], size: int) -> dict[Host, list[Host]]:
