@@ -18,7 +18,7 @@ from bot.review.blockers import blockers_in
 from bot.review.context import Cluster
 from bot.review.fit import best_fit, cost_of
 from bot.review.pool import Pool, pools_of
-from bot.review.widening import candidates
+from bot.review.recommend.widening import candidates
 
 # Seed, pods and USD a month: checked sets from a slow column generation with exact pricing.
 BEST_KNOWN = (

@@ -7,8 +7,8 @@ nodes, and the cheapest numbers that satisfy them all are a bound. A poor choice
 
 import numpy as np
 
-from bot.review.fit.patterns import filled
-from bot.review.fit.problem import TOLERANCE, Effort, Floats, Nodes, Problem
+from bot.review.fit.patterns import greedy_set
+from bot.review.fit.problem import TOLERANCE, Effort, Floats, Problem
 from bot.review.fit.program import Program
 from bot.review.fit.relaxation import Relaxation
 
@@ -37,8 +37,7 @@ def lower_bound(problem: Problem, effort: Effort) -> float:
 
 
 def _marginal_costs(problem: Problem, effort: Effort) -> Floats:
-    first: Nodes = filled(problem, np.arange(len(problem.cost)), problem.bulk, effort)
-    relaxation = Relaxation(problem, first, effort)
+    relaxation = Relaxation(problem, greedy_set(problem, effort), effort)
     for _ in range(3):  # the greedy fills are random, so a second look can find more
         relaxation.improve(_ROUNDS, reserve=effort.steps / 2)
     return relaxation.worth

@@ -18,7 +18,7 @@ from bot.model.pods import Pod, PodSelector
 from bot.review.fit.drained import Drained
 from bot.review.fit.packing import Placement, cautious_cost
 from bot.review.fit.patterns import copies_in
-from bot.review.fit.problem import Floats, Problem
+from bot.review.fit.problem import Floats, Problem, bulk_of
 from bot.scheduling.launcher import Offering
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rule
@@ -149,9 +149,11 @@ class Model:
         # `most` says all there is to say of a resource that only one shape asks for.
         shared = [users[each] > 1 or each == "pods" for each in resources]
         requests, room = requests[:, shared], room[:, shared]
+        cost = self._costs()
+        bulk = bulk_of(requests, cost, room)
+        # Room that no pods could use must not save a kind from being dominated.
         room = np.minimum(room, demand @ requests)
-        uses, quotas = self._quotas(spot)
-        return Problem(demand, requests, self._costs(), room, most, uses, quotas)
+        return Problem(demand, requests, cost, room, most, *self._quotas(spot), bulk)
 
     def _costs(self) -> Floats:
         pool = self._pool

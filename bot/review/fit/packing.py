@@ -1,5 +1,6 @@
 """A set of nodes with a pool's pods on them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
@@ -38,7 +39,8 @@ def placement_of(pool: Pool, host: Host) -> Placement:
 
 
 def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
-    return pool.spend_on(each.offering for each in placements)
+    counts = Counter(each.offering for each in placements)
+    return sum((pool.spend_on([each]) * n for each, n in counts.items()), Decimal(0))
 
 
 def cautious_cost(pool: Pool, offerings: Iterable[Offering]) -> Decimal:
@@ -50,4 +52,4 @@ def cautious_cost(pool: Pool, offerings: Iterable[Offering]) -> Decimal:
             pool.spend_on([offering]) * (1 + _NOISE * (rate.basis.doubt if rate else 0)) + _A_NODE
         )
 
-    return sum(map(cost, offerings), Decimal(0))
+    return sum((cost(each) * n for each, n in Counter(offerings).items()), Decimal(0))

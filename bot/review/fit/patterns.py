@@ -1,44 +1,70 @@
-"""Ways to fill one node."""
+"""Ways to fill nodes without a solver."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bot.review.fit.problem import Effort, Floats, Indices, Nodes, Problem
+from bot.review.fit.problem import TOLERANCE, Effort, Floats, Indices, Nodes, Problem
 
 _CELLS_A_STEP = 120_000
 _MOST_COMBINATIONS = 1024
 
 
-def filled(problem: Problem, kinds: Indices, worth: Floats, effort: Effort) -> Nodes:
+def filled(problem: Problem, kinds: Indices, worth: Floats, effort: Effort, *, vary: bool) -> Nodes:
     """A node for each of `kinds`, filled greedily with the pods of most `worth` for their size.
 
     Size is measured against the room that is left, which keeps CPU and memory in balance. All
-    nodes fill at once, each with its own noise, so a kind that is named twice gets two tries.
+    nodes fill at once. With `vary` each has a taste of its own, so a kind is worth naming often.
     """
-    shapes = np.flatnonzero((worth > 0) & (problem.demand > 0))
-    requests, most, left = (
-        problem.requests[shapes],
-        problem.most[kinds][:, shapes],
-        problem.room[kinds],
-    )
+    shapes, random = np.flatnonzero(problem.demand), effort.random
+    requests, left = problem.requests[shapes], problem.room[kinds]
+    most = problem.most[kinds][:, shapes]
     tries, spare = np.arange(len(kinds)), most.copy()
-    noise = effort.random.random(most.shape) * effort.random.random((len(kinds), 1))
-    appeal = (worth[shapes] * (1 + 0.4 * noise) * (most > 0)).astype(np.float32)
+
+    def noise(*size: int) -> NDArray[np.float32]:
+        return random.random(size, np.float32) * vary
+
+    # A pod of no worth is still taken where there is room.
+    appeal = (np.maximum(worth, problem.bulk / 1000)[shapes] * (most > 0)).astype(np.float32)
+    appeal *= 1 + 0.2 * noise(*most.shape)
+    weights = (1 - noise(left.shape[1], len(kinds), 1)) ** 2
+    overhead = 0.3 * noise(len(kinds), 1)  # on each pod's size: it favours large ones
+    opening = 1 + 10 * noise(*most.shape) ** 4  # the first pod is a long shot
     columns = np.ascontiguousarray(requests.T, np.float32)[:, None, :]
-    while tries.size and shapes.size:
+    score = appeal * opening
+    while tries.size:
         shares = columns / (left[tries].T[:, :, None] + 0.01).astype(np.float32)
-        score = appeal[tries] * (shares.max(axis=0) <= 1) / shares.sum(axis=0)
+        score *= shares.max(axis=0) <= 1
+        score /= (shares * weights[:, tries]).sum(axis=0) + overhead[tries]
         effort.spend(0.07 + shares.size / _CELLS_A_STEP)
         has_room = score.max(axis=1) > 0
         tries, chosen = tries[has_room], score.argmax(axis=1)[has_room]
         fit = np.minimum(copies_in(left[tries], requests[chosen]), spare[tries, chosen])
         # Taking only some leaves room for a shape that evens the node out.
-        taken = np.ceil(fit * effort.random.uniform(0.3, 1, len(tries)))
+        taken = np.ceil(fit * random.uniform(0.3, 1, len(tries)))
         left[tries] -= taken[:, None] * requests[chosen]
         spare[tries, chosen] -= taken
         appeal[tries, chosen] *= taken < fit
+        score = appeal[tries]
     pods = np.zeros((len(kinds), len(worth)))
     pods[:, shapes] = most - spare
     return Nodes(kinds, pods)
+
+
+def greedy_set(problem: Problem, effort: Effort) -> Nodes:
+    """The node that holds the most for its cost, again and again. It ends whatever the effort."""
+    bought, bulk = [problem.no_nodes()], problem.bulk
+    worth = bulk**1.1  # large pods first: small ones fill the gaps
+    while problem.demand.any():
+        useful = problem.most.any(axis=1)
+        allowed = useful & problem.within_quota()
+        kinds = np.flatnonzero(allowed if allowed.any() else useful)
+        found = filled(problem, kinds, worth, effort, vary=False)
+        value = (found.pods * bulk).sum(axis=1) / (problem.cost[kinds] + TOLERANCE)
+        best = found.pick(value.argmax(keepdims=True))
+        more = problem.affordable(best.times(np.ceil(copies_in(problem.demand, best.pods) / 2)))
+        bought.append(more if more.kinds.size else best)
+        problem = problem.after(bought[-1])
+    return Nodes.joined(bought)
 
 
 def copies_in(room: Floats, requests: Floats) -> Floats:

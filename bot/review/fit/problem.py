@@ -60,20 +60,12 @@ class Problem:
     most: Floats  # kind by shape: how many one node can hold
     uses: Floats  # kind by quota
     quotas: Floats
+    bulk: Floats  # by shape: roughly what a pod costs. Never zero
 
     @cached_property
     def penalty(self) -> float:
         """The cost of exceeding a quota by one: more than any node could save."""
         return 100 * float(self.cost.max()) + 1
-
-    @cached_property
-    def bulk(self) -> Floats:
-        """By shape: the cost of its share of the node that suits it best. Never zero."""
-        share = (self.requests / np.maximum(self.room, 1)[:, None]).max(axis=2)
-        for_sale = (self.most > 0) & (self.cost > 0)[:, None]
-        least = np.where(for_sale, share * self.cost[:, None], np.inf).min(axis=0)
-        bulk: Floats = np.clip(least, TOLERANCE, self.penalty)
-        return bulk
 
     def no_nodes(self) -> Nodes:
         return Nodes(np.zeros(0, np.intp), np.zeros((0, len(self.demand))))
@@ -86,11 +78,17 @@ class Problem:
 
     def only(self, shapes: Mask) -> Self:
         demand, requests, most = self.demand[shapes], self.requests[shapes], self.most[:, shapes]
-        return replace(self, demand=demand, requests=requests, most=most)
+        return replace(self, demand=demand, requests=requests, most=most, bulk=self.bulk[shapes])
 
     def within_quota(self) -> Mask:
         """The kinds of which one more node may be bought."""
         return np.asarray(((self.uses <= 0) | (self.uses <= self.quotas + TOLERANCE)).all(axis=1))
+
+    def affordable(self, nodes: Nodes) -> Nodes:
+        """As many as the quotas allow. Those that earn quota, as On-Demand does, go first."""
+        nodes = nodes.pick(np.argsort(self.uses[nodes.kinds].sum(axis=1), kind="stable"))
+        uses = self.uses[nodes.kinds]
+        return nodes.pick(((uses <= 0) | (uses.cumsum(axis=0) <= self.quotas + TOLERANCE)).all(1))
 
     def cost_of(self, nodes: Nodes) -> float:
         excess = np.maximum(self.uses[nodes.kinds].sum(axis=0) - self.quotas - TOLERANCE, 0)
@@ -109,6 +107,14 @@ class Problem:
     def on(self, kinds: Sequence[int]) -> Self:
         cost, room, most, uses = (x[kinds] for x in (self.cost, self.room, self.most, self.uses))
         return replace(self, cost=cost, room=room, most=most, uses=uses)
+
+
+def bulk_of(requests: Floats, cost: Floats, room: Floats) -> Floats:
+    """By shape: the cost of its share of the node for sale that suits it best."""
+    for_sale = cost > 0
+    share = (requests / np.maximum(room[for_sale], 1)[:, None]).max(axis=2)
+    bulk: Floats = (share * cost[for_sale, None]).min(axis=0)
+    return bulk
 
 
 class Effort:

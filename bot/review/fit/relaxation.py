@@ -6,7 +6,7 @@ from bot.review.fit.patterns import alone, filled
 from bot.review.fit.problem import TOLERANCE, Effort, Floats, Nodes, Problem
 from bot.review.fit.program import Program
 
-_TRIES = 96  # greedy fills a round, over all kinds
+_TRIES = 144  # greedy fills a round, over all kinds
 _NEW_PATTERNS = 30  # a round
 _WORTHWHILE = 1e-3  # of a node's cost
 
@@ -45,7 +45,7 @@ class Relaxation:
         for _ in range(rounds):
             if self._effort.steps <= reserve:
                 return
-            found = filled(problem, kinds, self.worth, self._effort).distinct()
+            found = filled(problem, kinds, self.worth, self._effort, vary=True).distinct()
             gain = self.gain(found) / (problem.cost[found.kinds] + TOLERANCE)
             best = np.argsort(-gain, kind="stable")[:_NEW_PATTERNS]
             if not (best := best[gain[best] > _WORTHWHILE]).size:

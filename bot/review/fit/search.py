@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bot.review.fit.patterns import every_full_node, filled
+from bot.review.fit.patterns import every_full_node, greedy_set
 from bot.review.fit.problem import TOLERANCE, Effort, Floats, Nodes, Problem
 from bot.review.fit.relaxation import Relaxation
 
 _FIRST_ROUNDS, _LATER_ROUNDS = 60, 3  # of column generation
+_LEAST_STEPS_A_SHAPE = 0.5  # with fewer, the relaxation does not get past the greedy set
 _BRANCHES = 300
 _PATIENCE = 40  # repackings in a row that save nothing
 
@@ -17,9 +18,12 @@ def cheapest(problem: Problem, floor: float, effort: Effort) -> Nodes:
         exact := Relaxation(problem, every, effort).whole(_BRANCHES)
     ):
         return exact
-    root = Relaxation(problem, _first_patterns(problem, effort), effort)
+    best = greedy_set(problem, effort)
+    if effort.steps < _LEAST_STEPS_A_SHAPE * len(problem.demand):
+        return best
+    root = Relaxation(problem, best, effort)
     root.improve(_FIRST_ROUNDS, reserve=effort.steps * 0.4)
-    best, failures = _dive(problem, root, effort), 0
+    best, failures = min(best, _dive(problem, root, effort), key=problem.cost_of), 0
     while effort and failures < _PATIENCE and problem.cost_of(best) > floor + 0.01:
         other = _repacked(problem, best, root, effort)
         saving = problem.cost_of(best) - problem.cost_of(other)
@@ -27,10 +31,6 @@ def cheapest(problem: Problem, floor: float, effort: Effort) -> Nodes:
         if saving > -TOLERANCE:  # an equal set is a new place to search from
             best = other
     return best
-
-
-def _first_patterns(problem: Problem, effort: Effort) -> Nodes:
-    return filled(problem, np.arange(len(problem.cost)), problem.bulk, effort)
 
 
 def _dive(problem: Problem, relaxation: Relaxation, effort: Effort) -> Nodes:
@@ -43,39 +43,18 @@ def _dive(problem: Problem, relaxation: Relaxation, effort: Effort) -> Nodes:
             break
         relaxation = Relaxation(problem, relaxation.promising(4 * len(problem.demand)), effort)
         relaxation.improve(_LATER_ROUNDS)
-    return Nodes.joined([*bought, _greedily(problem, effort)])
+    return Nodes.joined([*bought, greedy_set(problem, effort)])
 
 
 def _surest(problem: Problem, relaxation: Relaxation, effort: Effort) -> Nodes:
     """The whole part of each amount; failing that, one node of a pattern that is much used."""
     patterns, amounts = relaxation.patterns, relaxation.amounts
     whole = patterns.times(np.floor(amounts + TOLERANCE))
-    if (sure := _within_quotas(problem, whole)).kinds.size:
+    if (sure := problem.affordable(whole)).kinds.size:
         return sure.trimmed(problem.demand)
     odds = amounts * problem.within_quota()[patterns.kinds]
     odds *= effort.random.uniform(0.5, 1, len(odds))
     return patterns.pick((odds == odds.max()) & (odds > 0))
-
-
-def _within_quotas(problem: Problem, nodes: Nodes) -> Nodes:
-    """Nodes that earn quota, as On-Demand ones do for Spot, go first."""
-    nodes = nodes.pick(np.argsort(problem.uses[nodes.kinds].sum(axis=1), kind="stable"))
-    uses = problem.uses[nodes.kinds]
-    return nodes.pick(((uses <= 0) | (uses.cumsum(axis=0) <= problem.quotas + TOLERANCE)).all(1))
-
-
-def _greedily(problem: Problem, effort: Effort) -> Nodes:
-    """The node that holds the most for its cost, again and again. It takes no effort into account."""
-    bought, bulk = [problem.no_nodes()], problem.bulk
-    while problem.demand.any():
-        useful = problem.most.any(axis=1)
-        allowed = useful & problem.within_quota()
-        kinds = np.flatnonzero(allowed if allowed.any() else useful)
-        found = filled(problem, kinds, bulk**1.1, effort)  # large pods first: small ones fill gaps
-        value = (found.pods * bulk).sum(axis=1) / (problem.cost[kinds] + TOLERANCE)
-        bought.append(found.pick(value.argmax(keepdims=True)))
-        problem = problem.after(bought[-1])
-    return Nodes.joined(bought)
 
 
 def _repacked(problem: Problem, nodes: Nodes, root: Relaxation, effort: Effort) -> Nodes:
