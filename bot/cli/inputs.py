@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
 from bot.config_file import read_file
+from bot.cores import spread
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
 from bot.model.history import History
@@ -39,7 +40,7 @@ class Inputs(Record):
 
     def review(self) -> Review:
         return review_cluster(
-            self.name, self.reports, self.history, self.bill, self.settings, self.now
+            self.name, self.reports, self.history, self.bill, self.settings, self.now, spread=spread
         )
 
 
