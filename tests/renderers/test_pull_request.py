@@ -15,7 +15,7 @@ EDIT = Edit(Checkout(Path(), None, "main", "main", frozenset()), (), True, "Foun
 def proposed(*extra, name="general", app="web", **options):
     pool = node_pool(name, {SIZE: ["4xlarge"]}, policy="WhenEmpty")
     nodes = [node(each, "m6i.4xlarge", pool=name) for each in "abc"]
-    found = review(pool, nodes, replicas(app, "abc", cpu="1"), *extra, **options)
+    found = review(pool, nodes, replicas(app, "abc", cpu="1", memory="4Gi"), *extra, **options)
     return proposal(found, found.pools[0], EDIT)
 
 

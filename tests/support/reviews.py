@@ -1,7 +1,9 @@
 """Small reviews, priced at round figures."""
 
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from bot.model.bill import BillMonth, BillSummary, InstanceUsage
 from bot.model.history import History
@@ -40,9 +42,15 @@ def bill(rates=RATES, spot=None, *, extra=(), **month):
 BILL = bill()
 
 
-def review(*objects, bill=BILL, now=NOW, **settings):
-    reports = [report(*objects)]
-    return review_cluster("prod", reports, History.of(reports), bill, Settings(**settings), now)
+def earlier(hours, *objects):
+    return replace(report(*objects), taken_at=NOW - timedelta(hours=hours))
+
+
+def review(*objects, bill=BILL, now=NOW, earlier=(), definitions=None, **settings):
+    reports = [*earlier, report(*objects)]
+    return review_cluster(
+        "prod", reports, History.of(reports), bill, Settings(**settings), now, definitions
+    )
 
 
 def pool_review(*objects, name="general", **options):

@@ -1,6 +1,5 @@
 """The edit to a NodePool: size pin, shape, Spot and consolidation."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, 
 from bot.model.duration import parse_timer
 from bot.model.review import Recommendation
 from bot.model.text import code, count, money
+from bot.review.budgets import most_at_once
 from bot.review.fit import Packing, Placement, best_fit, cost_of, fit_of
 from bot.review.forecast import Forecast, forecast
 from bot.review.limits import NEAR_PERCENT, near_limit
@@ -32,20 +32,21 @@ _Step = tuple[Change, ...]  # changes that only work together
 
 
 def advise(pool: KarpenterPool, week: Week) -> Advice:
-    offerings = candidates(pool)
-    packing = best_fit(pool, offerings)
-    fit = fit_of(pool, packing)
+    packings = _packings(pool)
+    fit = fit_of(pool, packings[0])
     if reason := why_not_now(pool) or _must_not_change(pool):
         return Advice(fit, declined=reason)
     replay = _Replay(pool, week.moments(pool))
-    found = [] if words.would_be_lost(pool) else list(_rollouts(replay, packing, offerings))
+    found = [] if words.would_be_lost(pool) else list(_rollouts(replay, packings))
     withheld = [why_withheld(each.rollout) for each in found]
     options = [_option(each) for each, why in zip(found, withheld, strict=True) if not why]
     if options := [
         each for each in options if each.recommendation.best_case_monthly_saving >= LEAST_SAVING
     ]:
         return Advice(fit, options)
-    return Advice(fit, declined=next(filter(None, withheld), None) or _why_none(replay, packing))
+    return Advice(
+        fit, declined=next(filter(None, withheld), None) or _why_none(replay, packings[-1])
+    )
 
 
 class _Found(NamedTuple):
@@ -88,34 +89,46 @@ def _must_not_change(pool: KarpenterPool) -> str | None:
         return "It is a static pool, which Karpenter never consolidates."
     if pool.node_pool.built_in:
         return "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
+    budgets, now = pool.spec.budgets, pool.cluster.now
     if resource := near_limit(pool):
         return (
             f"It is at {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no room "
             "to launch a replacement. Raise the limit first."
         )
+    if not any(
+        most_at_once(budgets, why, len(pool.hosts), now) for why in ("Empty", "Underutilized")
+    ):
+        return "Its disruption budgets never let a node go. Open them for some hours first."
     return None
 
 
-def _rollouts(replay: _Replay, packing: Packing, offerings: list[Offering]) -> Iterator[_Found]:
-    """The fullest edit first. Leaving a family or On-Demand can strand a commitment, so on a bill
-    that has one, the edits without each follow.
-    """
-    pool, packings = replay.pool, [packing]
+def _packings(pool: KarpenterPool) -> list[Packing]:
+    """On the pool's own families and then, if it is cheaper, with the better shape too."""
+    offerings = candidates(pool)
+    own = best_fit(pool, offerings)
     if (families := better_families(pool)) and (wider := candidates(pool, families)) != offerings:
         reshaped = best_fit(pool, wider)
-        if cost_of(pool, reshaped.placements) < cost_of(pool, packing.placements):
-            packings.insert(0, reshaped)
-    spot, seen = _spot(pool), set()
-    for each, with_spot in itertools.product(packings, dict.fromkeys([spot, ()])):
-        types = tuple(
-            changes_to_allow(pool, (x.offering.instance for x in each.placements if not x.node))
-        )
-        found = _best(replay, [types, with_spot, _policy(pool)], each)
-        if found and (changes := frozenset(found.rollout.changes)) not in seen:
-            seen.add(changes)
-            yield found
-            if not commitments_of(pool.cluster):
-                return
+        if cost_of(pool, reshaped.placements) < cost_of(pool, own.placements):
+            return [own, reshaped]
+    return [own]
+
+
+def _rollouts(replay: _Replay, packings: Sequence[Packing]) -> Iterator[_Found]:
+    """Each saves more than the simpler ones before it, before commitments are netted out."""
+    pool, best = replay.pool, Decimal(0)
+    spot = _spot(pool)
+    # Spot can strand a commitment, so then the edit without it must be on offer too.
+    for with_spot in ((), spot) if spot and commitments_of(pool.cluster) else (spot,):
+        for packing in packings:
+            new = (each.offering.instance for each in packing.placements if not each.node)
+            types = changes_to_allow(pool, new)
+            # A new list of families guards the other changes, so those stand or fall together.
+            guarded = any(change.before is None for change in types)
+            steps = [tuple(types)] if guarded else [(change,) for change in types]
+            found = _best(replay, [*steps, with_spot, _policy(pool)], packing)
+            if found and found.rollout.saving > best:
+                best = found.rollout.saving
+                yield found
 
 
 def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | None:
@@ -126,7 +139,9 @@ def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | Non
         changes = [change for step in some for change in step]
         return changes + ([] if any(c.field == CONSOLIDATE_AFTER for c in changes) else _wait(pool))
 
-    for on_expiry in (False, True):
+    # Where a budget forbids consolidation, that is the thing to change: expiry would bypass it.
+    may_go = most_at_once(pool.spec.budgets, "Underutilized", len(pool.hosts), pool.cluster.now)
+    for on_expiry in (False, True) if may_go else (False,):
         if (saving := replay.saving(joined(steps), on_expiry)) >= LEAST_SAVING:
             break
     else:
@@ -239,6 +254,6 @@ def _why_none(replay: _Replay, packing: Packing) -> str:
         )
     unaided = pool.spend_on(replay.of(pool, ()).nodes) < today
     return (
-        f"The fitted set would save {money(gap, pool.cluster.currency)} a month, but no edit "
+        f"A fitted set would save {money(gap, pool.cluster.currency)} a month, but no edit "
         f"brings that about: {words.out_of_reach(pool, unaided)}."
     )

@@ -20,6 +20,10 @@ class Option(Record):
     fit: Fit
     removed: Removed
 
+    @property
+    def saving(self) -> Decimal:
+        return self.recommendation.monthly_saving
+
 
 class Advice(Record):
     fit: Fit | None
@@ -38,36 +42,27 @@ def choose(
 ) -> list[Choice]:
     """All pools share one allowance of uncovered usage. The largest saving has first call on it."""
 
-    def gross(index: int) -> Decimal:
-        return max(option.recommendation.monthly_saving for option in advice[index].options)
-
     choices = [Choice(each.fit, None, each.declined) for each in advice]
-    removed: dict[Family, Decimal] = {}
-    for index in sorted(
-        (i for i, each in enumerate(advice) if each.options), key=gross, reverse=True
-    ):
-        before = commitments.stranded(removed)
-        costs = [
-            (
-                option,
-                cents(
-                    max(commitments.stranded(_sum(removed, option.removed)) - before, Decimal(0))
-                ),
-            )
-            for option in advice[index].options
-        ]
-        best, stranded = max(
-            costs, key=lambda pair: pair[0].recommendation.monthly_saving - pair[1]
-        )
-        if best.recommendation.monthly_saving - stranded < LEAST_SAVING:
-            why = _all_stranded(best.recommendation.monthly_saving, stranded, currency)
+    gross = {
+        i: max(x.saving for x in each.options) for i, each in enumerate(advice) if each.options
+    }
+    removed: Removed = {}
+    for index in sorted(gross, key=gross.__getitem__, reverse=True):
+        costs = [(each, _strands(each, removed, commitments)) for each in advice[index].options]
+        best, stranded = max(costs, key=lambda pair: pair[0].saving - pair[1])
+        if best.saving - stranded < LEAST_SAVING:
+            why = _all_stranded(best.saving, stranded, currency)
             choices[index] = Choice(advice[index].fit, None, why)
         else:
             removed = _sum(removed, best.removed)
-            choices[index] = Choice(
-                best.fit, _net(best.recommendation, stranded, commitments, currency), None
-            )
+            net = _net(best.recommendation, stranded, commitments, currency)
+            choices[index] = Choice(best.fit, net, None)
     return choices
+
+
+def _strands(option: Option, already_removed: Removed, commitments: Commitments) -> Decimal:
+    both = commitments.stranded(_sum(already_removed, option.removed))
+    return cents(max(both - commitments.stranded(already_removed), Decimal(0)))
 
 
 def _sum(one: Removed, other: Removed) -> dict[Family, Decimal]:

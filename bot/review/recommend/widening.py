@@ -87,12 +87,14 @@ def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> 
     wanted = {each.family for each in (*before, *by_size, *pool.instances)}
     by_category = any(key.endswith("/instance-category") for key in changes)
 
+    # Karpenter buys metal only as a last resort, so more of it is nothing new to a pool with some.
+    had_metal = any(each.metal for each in before)
+
     def unasked() -> bool:
-        known = {(each.family, each.metal) for each in (*before, *by_size)}
-        strangers = [
-            x for x in _allowed(pool, changes.values()) if (x.family, x.metal) not in known
-        ]
-        return any(by_category or not each.ordinary for each in strangers)
+        added = _allowed(pool, changes.values()) - before
+        strangers = (each for each in added if each.family not in wanted)
+        is_new_metal = not had_metal and any(each.metal for each in added)
+        return is_new_metal or any(by_category or not each.ordinary for each in strangers)
 
     if not unasked():
         return list(changes.values())

@@ -1,0 +1,60 @@
+"""Every NodePool that nodeopt edits must pass Karpenter's own CRD."""
+
+import pytest
+import yaml
+
+from bot.model import keys
+from bot.sources.checkout import open_checkout
+from bot.sources.proposals import propose
+from tests.support.control_plane import running_control_plane
+from tests.support.objects import FAMILY, SIZE, node, node_pool, replicas, report
+from tests.support.repositories import make_repository
+from tests.support.reviews import bill, review
+from tests.support.shop import infra_files, shop_bill, shop_objects, shop_report
+
+DOMAIN = "karpenter.k8s.aws"
+PINS = {
+    "cpu": {f"{DOMAIN}/instance-cpu": ["16"]},
+    "type": {FAMILY: None, keys.INSTANCE_TYPE: ["m6i.4xlarge"]},
+    "category": {
+        FAMILY: None,
+        SIZE: ["4xlarge"],
+        f"{DOMAIN}/instance-category": ["m"],
+        f"{DOMAIN}/instance-generation": ["6"],
+    },
+}
+
+
+def edited(root, files, found, live):
+    outcomes = propose(found, live, [open_checkout(make_repository(root, files))])
+    edits = (each.result.edit for each in outcomes if hasattr(each.result, "edit"))
+    return [
+        file.after.decode()
+        for edit in edits
+        for file in edit.files
+        if b"kind: NodePool" in file.after
+    ]
+
+
+def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
+    shop = review(shop_objects(), bill=shop_bill(), now=shop_report().taken_at)
+    manifests = edited(tmp_path / "shop", infra_files(), shop, shop_report())
+    for name, pin in PINS.items():
+        pool = node_pool(
+            requirements=pin, policy="WhenEmpty", after="Never", budgets=[{"nodes": "1"}]
+        )
+        cluster = [pool, [node(n, "m6i.4xlarge") for n in "ab"], replicas("web", "ab", cpu="1")]
+        found = review(cluster, bill=bill(spot={"m6i.4xlarge": "0.3"}))
+        manifests += edited(
+            tmp_path / name, {"pool.yaml": yaml.safe_dump(pool)}, found, report(cluster)
+        )
+    assert len(manifests) >= 2 + len(PINS)
+
+    with running_control_plane() as plane:
+        plane.install_karpenter()
+        for manifest in manifests:
+            assert "nodepool" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
+        with pytest.raises(AssertionError, match="consolidateAfter"):
+            plane.kubectl(
+                "apply", "--dry-run=server", "-f-", stdin=manifests[-1].replace(": 1h", ": 1d")
+            )
