@@ -185,13 +185,16 @@ class Scheduler:
         launch: Callable[[Pod], Host | None] | None,
         placed: dict[str, Host],
     ) -> list[Pod]:
-        left, previous, start = [], None, 0
+        left: list[Pod] = []
+        previous, roomy, start = None, 0, 0
         for pod in pods:
-            if not (previous and _fails_alike(previous, pod)):
-                start = 0
+            # Room only shrinks here, so the hosts before `roomy` stay too full for one size.
+            same_size = previous is not None and previous.requests == pod.requests
+            roomy = _first_with_room(pod.requests, hosts, roomy if same_size else 0)
+            start = max(start, roomy) if previous and _fails_alike(previous, pod) else roomy
             previous = pod
             while start < len(hosts) and not self.fits(pod, hosts[start]):
-                start += 1
+                start = _first_with_room(pod.requests, hosts, start + 1)
             if start == len(hosts) and launch and (new := launch(pod)):
                 hosts.append(new)
             if start < len(hosts):
@@ -213,11 +216,22 @@ class Scheduler:
         else:
             del host.pods[pod.key]
             host.free += pod.requests
-        for port in pod.rules.host_ports:
-            host.ports.step(port, by)
-        for mount in self.volumes.mounts(pod):
-            host.attached.step((mount.driver, mount.handle) if mount.driver else None, by)
+        if _holds_ports_or_volumes(pod):
+            for port in pod.rules.host_ports:
+                host.ports.step(port, by)
+            for mount in self.volumes.mounts(pod):
+                host.attached.step((mount.driver, mount.handle) if mount.driver else None, by)
         self._topology.count_pod(pod, host.node, by)
+
+
+def _first_with_room(requests: Resources, hosts: list[Host], start: int) -> int:
+    """By CPU and memory alone, which is how most hosts fail. `len(hosts)` when none has any."""
+    cpu, memory = requests.cpu_millis, requests.memory_bytes
+    for index in range(start, len(hosts)):
+        free = hosts[index].free
+        if (cpu <= free.cpu_millis or not cpu) and (memory <= free.memory_bytes or not memory):
+            return index
+    return len(hosts)
 
 
 def _holds_ports_or_volumes(pod: Pod) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from functools import cached_property
 
 from bot.model import keys
 from bot.model.karpenter import NodeClass
@@ -86,7 +87,7 @@ class NodeSizes:
         formula = self._formula(instance, real_memory).amounts()
         if elsewhere and not instance.interfaces:  # a learnt type
             formula["pods"] = elsewhere.allocatable.pods
-        for name, ceiling in (*self._family_ratio(instance), *self._observed_ceilings()):
+        for name, ceiling in (*self._family_ratio(instance), *self._observed_ceilings):
             formula[name] = min(formula.get(name, 0), ceiling)
         return Resources.of(formula)
 
@@ -115,13 +116,16 @@ class NodeSizes:
                 measured.memory_bytes * instance.memory_mib // max(nearest.memory_mib, 1),
             )
 
-    def _observed_ceilings(self) -> Iterable[tuple[str, int]]:
+    @cached_property
+    def _observed_ceilings(self) -> list[tuple[str, int]]:
         """Fewer slots or less disk than the formula gives is a setting that we cannot see."""
+        ceilings = []
         for name, node in self._alike.items():
             expected, measured = self._formula(self._catalogue[name]), node.allocatable.amounts()
             for resource in ("pods", EPHEMERAL_STORAGE):
                 if 0 < measured.get(resource, 0) < expected.amounts().get(resource, 0):
-                    yield resource, measured[resource]
+                    ceilings.append((resource, measured[resource]))
+        return ceilings
 
 
 def _smallest_of_each_type(nodes: Iterable[Node], catalogue: Catalogue) -> dict[str, Node]:

@@ -50,6 +50,25 @@ def test_a_new_node_could_hold_what_can_be_placed_on_it(seed):
 
 
 @seeds
+def test_each_pod_is_placed_on_the_first_node_that_it_fits(seed):
+    pods, scheduler, _ = set_up(seed)
+    hosts = list(scheduler.hosts.values())
+    for host in hosts:
+        scheduler.drain(host)
+    pods = [pod for pod in pods if not (pod.rules.affinity or pod.rules.spreads)]  # no retries
+    placed, expected = {}, {}
+    with scheduler.trial():
+        scheduler.place(pods, hosts, placed=placed)
+    for pod in sorted(
+        pods, key=lambda p: (-p.requests.cpu_millis, -p.requests.memory_bytes, p.key)
+    ):
+        if host := next((host for host in hosts if scheduler.fits(pod, host)), None):
+            scheduler.bind(pod, host)
+            expected[pod.key] = host
+    assert placed == expected
+
+
+@seeds
 def test_nodes_that_came_and_went_leave_no_trace(seed):
     pods, scheduler, launcher = set_up(seed)
     for site in range(len(launcher.sites)):
