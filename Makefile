@@ -5,7 +5,7 @@ PROGRAMS := kubernetes-helm=4.2.0 kustomize=5.8.1 opentofu=1.11.5 kubernetes-ser
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bench lock
 
 demo: .venv/.runtime
 	.venv/bin/nodeopt demo
@@ -18,6 +18,12 @@ lint: .venv/.dev
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# The others in benchmarks/ start a Kubernetes control plane. One that misses does not stop the rest.
+bench: .venv/.dev
+	@missed=0; for name in review fit bill; do \
+		echo "== $$name"; .venv/bin/python -m benchmarks.$$name || missed=1; \
+	done; exit $$missed
 
 # Needs uv. The runtime lock constrains the other, so both pin the same versions.
 lock:
