@@ -4,6 +4,8 @@ from decimal import Decimal
 import pytest
 
 from bot.model import keys
+from bot.review.fit import best_fit, fit_of
+from bot.review.recommend.widening import candidates
 from tests.support.objects import (
     FAMILY,
     SIZE,
@@ -21,14 +23,15 @@ from tests.support.objects import (
     spread,
     term,
 )
-from tests.support.reviews import RATES, bill, pool_review, types_of
+from tests.support.reviews import RATES, bill, pool_of, pool_review, types_of
 
 PINNED = node_pool(requirements={SIZE: ["4xlarge"]})
 THREE = [node(name, "m6i.4xlarge", zone=zone) for name, zone in zip("abc", ZONES, strict=True)]
 
 
 def fit(*objects, **options):
-    return pool_review(*objects, **options).fit
+    pool = pool_of(*objects, **options)
+    return fit_of(pool, best_fit(pool, candidates(pool)))
 
 
 def test_the_set_is_one_type_and_one_other_node_for_the_remainder():
@@ -143,3 +146,45 @@ def test_an_accelerator_pool_gets_no_fit():
 def test_a_dump_without_pods_is_not_an_empty_cluster():
     pool = pool_review(PINNED, THREE)
     assert (pool.fit, "no pods" in pool.declined) == (None, True)
+
+
+MIXED = node_pool(requirements={FAMILY: ["c6i", "m6i", "r6i"]})
+LARGE_AND_SMALL = [
+    PINNED,
+    [node(name, "m6i.4xlarge") for name in "abcde"],
+    replicas("large", "ab", cpu="15800m"),
+    replicas("small", "cde", cpu="500m", affinity=apart(term("small"))),
+]
+
+
+def test_pods_that_need_different_families_get_a_mixed_set():
+    selecting = [
+        replicas(family, "abc", cpu="9", nodeSelector={FAMILY: family})[n]
+        for n, family in enumerate(["c6i", "r6i"])
+    ]
+    rates = RATES | {"c6i.4xlarge": "0.6", "r6i.4xlarge": "1"}
+    found = fit(MIXED, THREE, selecting, bill=bill(rates))
+    assert types_of(found.fitted) == {"c6i.4xlarge": 1, "r6i.4xlarge": 1}
+
+
+def test_a_mixed_set_beats_first_fit_and_the_bound_proves_it_the_best():
+    found = fit(LARGE_AND_SMALL)
+    assert types_of(found.fitted) == {"m6i.4xlarge": 2, "m6i.large": 3}
+    assert found.lower_bound_monthly == found.fitted_monthly < found.first_fit_monthly
+
+
+def test_a_pod_that_the_model_misplaces_gets_a_node_that_takes_it():
+    """The model does not know of a pod that avoids another workload."""
+    found = fit(LARGE_AND_SMALL, pod("shy-0", "a", cpu="400m", affinity=apart(term("small"))))
+    assert types_of(found.fitted) == {"m6i.4xlarge": 2, "m6i.large": 4}
+    assert ("default/shy-0",) in [each.pods for each in found.nodes]
+
+
+def test_a_billed_rate_beats_an_estimate_that_is_a_little_lower():
+    pool = node_pool(requirements={FAMILY: ["m6a", "m6i"]})
+    found = fit(pool, LARGE_AND_SMALL[1:], bill=bill(RATES | {"m6a.2xlarge": "0.399"}))
+    assert types_of(found.fitted) == {"m6i.4xlarge": 2, "m6i.large": 3}
+
+
+def test_without_prices_there_is_no_bound():
+    assert fit(PINNED, THREE, pod(), bill=None).lower_bound_monthly is None

@@ -15,23 +15,25 @@ from bot.review.fit.search import cheapest
 from bot.review.pool import Pool
 from bot.scheduling.launcher import Offering
 
-_STEPS_A_CLUSTER = 3500
-_STEPS_A_POD = 10  # a small pool is soon solved, however small its cluster
-_PODS_A_STEP = 10  # that first-fit may move, on top of the search
-_BOUND_SHARE = 0.4  # likewise
+# The search of a whole cluster gets so many steps, and its pools share them by their pods.
+_LEAST_STEPS, _STEPS_A_POD, _MOST_STEPS = 500, 2, 3500
+# For each step of the search, the bound and first-fit get this much besides.
+_BOUND_STEPS = 0.4
+_FIRST_FIT_MOVES = 10
 
 
 def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
     """Never dearer than first-fit or than today. `offerings` come cheapest first."""
     today = [placement_of(pool, host) for host in pool.hosts]
-    pods = max(len(pool.pods), 1)
-    steps = pods * min(_STEPS_A_CLUSTER / max(len(pool.cluster.report.pods), 1), _STEPS_A_POD)
+    everywhere = len(pool.cluster.report.pods) or 1
+    steps_a_pod = min(_LEAST_STEPS + _STEPS_A_POD * everywhere, _MOST_STEPS) / everywhere
+    steps = steps_a_pod * len(pool.pods)
     with drained(pool, offerings) as start:
-        best = baseline = first_fit(start, today, tries=max(int(steps * _PODS_A_STEP / pods), 1))
+        best = baseline = first_fit(start, today, tries=max(int(steps_a_pod * _FIRST_FIT_MOVES), 1))
         # First-fit exceeds today's share only for pods that can have nothing but Spot.
         spot = max(spot_share(each.offering for each in nodes) for nodes in (today, baseline))
         fixed = pool.spend_on(map(pool.offering_of, start.kept))
-        floor = _floor(start, spot, Effort(steps * _BOUND_SHARE))
+        floor = _floor(start, spot, Effort(steps * _BOUND_STEPS))
         if cost_of(pool, baseline) > fixed + floor + Decimal("0.01"):
             found = _mixed(start, spot, baseline, floor, Effort(steps))
             if found is not None and _beats(pool, found, baseline):

@@ -52,4 +52,6 @@ def _best_fillings(problem: Problem, worth: Floats, effort: Effort) -> Floats:
         program = Program(-np.ones(len(room)), effort)
         program.add(-worth, -problem.requests / room, problem.most[kind])
         best[kind] = -(program.whole(_BRANCHES).bound if effort else program.relaxed().cost)
-    return np.minimum(best, (problem.most * worth).sum(axis=1))
+    # A knapsack that was cut short may have proved nothing.
+    everything: Floats = (problem.most * worth).sum(axis=1)
+    return np.minimum(best, everything)

@@ -15,9 +15,11 @@ from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
+_FAILED_TRY = 0.2  # a type that the pods cannot use counts for less
 
-def first_fit(start: Drained, today: list[Placement], tries: int) -> list[Placement]:
-    """`today` when nothing is cheaper. Once it has a set, it packs no more than `tries` types."""
+
+def first_fit(start: Drained, today: list[Placement], tries: float) -> list[Placement]:
+    """`today` when nothing is cheaper. It packs no more than `tries` types."""
 
     def merit(placements: list[Placement]) -> tuple[Decimal, int]:
         # Within a cent, fewer nodes mean fewer DaemonSets, volumes and licences.
@@ -32,7 +34,8 @@ def first_fit(start: Drained, today: list[Placement], tries: int) -> list[Placem
             if tries > 0 and fixed + floor <= float(merit(best)[0]) + 0.01:
                 with scheduler.trial():
                     sets = list(_OneType(pool, start.offerings, start.kept).sets(instance, pods))
-                best, tries = min([best, *sets], key=merit), tries - bool(sets)
+                best = min([best, *sets], key=merit)
+                tries -= 1 if sets else _FAILED_TRY
     return best if merit(best)[0] < merit(today)[0] else today
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from bot.model import keys
 from bot.model.labels import matches
-from bot.model.pods import Pod, PodSelector
+from bot.model.pods import HostPort, Pod, PodSelector, PodTerm, Spread
 from bot.review.fit.drained import Drained
 from bot.review.fit.packing import Placement, cautious_cost
 from bot.review.fit.patterns import copies_in
@@ -36,23 +36,18 @@ class Kind(NamedTuple):
     sites: list[int]  # where such a node may be launched; none for a node that stays
 
 
-class _Places(NamedTuple):
-    """A resource of which every node has the same amount, such as a host port."""
-
-    rule: Hashable
-    each: int = 1
-
-
 class _Attachments(NamedTuple):
     driver: str
 
 
-_Resource = str | _Places | _Attachments
+# Rules are resources too. A node has one of each host port, room for one of the pods that avoid
+# each other, and room for `maxSkew` of those that spread over nodes.
+_Resource = str | HostPort | PodTerm | Spread | _Attachments
 
 
 class _Shape(NamedTuple):
     requests: frozenset[tuple[_Resource, int]]
-    suits: bytes  # by kind, whether its labels, taints and pods let this one in
+    suits: bytes  # `_suits_labels`, then `_suits_kept`
 
 
 class Model:
@@ -101,14 +96,14 @@ class Model:
 
     def _other_requests(self, pod: Pod) -> Iterator[_Resource]:
         rules = pod.rules
-        yield from map(_Places, set(rules.host_ports))
+        yield from set(rules.host_ports)
         for term in set(rules.anti_affinity):
             if term.topology_key == keys.HOSTNAME and _selects(term.pods, pod):
-                yield _Places(term)
+                yield term
         # While an emptied node stands, the least count is 0. That is not so of every legal set.
         for spread in rules.spreads if self._guided else ():
             if spread.topology_key == keys.HOSTNAME and _selects(spread.pods, pod):
-                yield _Places(spread, spread.max_skew)
+                yield spread
         for mount in self._scheduler.volumes.mounts(pod):
             if mount.driver and (self._guided or self._mounted[mount.handle] == 1):
                 yield _Attachments(mount.driver)
@@ -237,11 +232,14 @@ def _room(host: Host, resources: Sequence[_Resource]) -> list[int]:
 
     def amount(resource: _Resource) -> int:
         match resource:
-            case _Places(each=each):
-                return each
+            case HostPort() | PodTerm():
+                return 1
+            case Spread(pods=selector, max_skew=skew):
+                return skew - sum(_selects(selector, pod) for pod in host.pods.values())
             case _Attachments(driver):
                 limit = host.node.attach_limits.get(driver, sys.maxsize)
                 return limit - sum(of_driver == driver for of_driver, _ in host.attached)
-        return free.get(resource, 0)
+            case name:
+                return free.get(name, 0)
 
     return [max(amount(each), 0) for each in resources]

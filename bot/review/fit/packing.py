@@ -44,7 +44,7 @@ def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
 
 
 def cautious_cost(pool: Pool, offerings: Iterable[Offering]) -> Decimal:
-    """What the search minimises: the spend, with near ties going to billed rates and fewer nodes."""
+    """What the search minimises: the spend, near ties going to billed rates and fewer nodes."""
 
     def cost(offering: Offering) -> Decimal:
         rate = pool.rate(offering) if pool.priced else None

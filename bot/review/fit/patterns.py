@@ -51,7 +51,7 @@ def filled(problem: Problem, kinds: Indices, worth: Floats, effort: Effort, *, v
 
 
 def greedy_set(problem: Problem, effort: Effort) -> Nodes:
-    """The node that holds the most for its cost, again and again. It ends whatever the effort."""
+    """The node that holds the most for its cost, again and again. No lack of effort stops it."""
     bought, bulk = [problem.no_nodes()], problem.bulk
     worth = bulk**1.1  # large pods first: small ones fill the gaps
     while problem.demand.any():
@@ -74,9 +74,9 @@ def copies_in(room: Floats, requests: Floats) -> Floats:
 
 
 def alone(problem: Problem) -> Nodes:
-    """Each shape by itself, on the kind that holds it most cheaply. They make any demand feasible."""
+    """Each shape by itself, on the kind that holds it most cheaply. They meet any demand."""
     each = np.where(problem.most > 0, problem.cost[:, None] / np.maximum(problem.most, 1), np.inf)
-    each += problem.penalty * (problem.uses > 0).any(axis=1)[:, None]
+    each += problem.penalty * (problem.uses > 0).any(axis=1, keepdims=True)
     kinds = each.argmin(axis=0)
     return Nodes(kinds, np.diag(problem.most[kinds, np.arange(len(kinds))])).occupied()
 

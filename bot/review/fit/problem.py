@@ -88,7 +88,8 @@ class Problem:
         """As many as the quotas allow. Those that earn quota, as On-Demand does, go first."""
         nodes = nodes.pick(np.argsort(self.uses[nodes.kinds].sum(axis=1), kind="stable"))
         uses = self.uses[nodes.kinds]
-        return nodes.pick(((uses <= 0) | (uses.cumsum(axis=0) <= self.quotas + TOLERANCE)).all(1))
+        over = (uses > 0) & (uses.cumsum(axis=0) > self.quotas + TOLERANCE)
+        return nodes.pick(over.sum(axis=1) == 0)
 
     def cost_of(self, nodes: Nodes) -> float:
         excess = np.maximum(self.uses[nodes.kinds].sum(axis=0) - self.quotas - TOLERANCE, 0)

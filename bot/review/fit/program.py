@@ -40,8 +40,8 @@ class Program:
         self._effort = effort
         self._highs = highspy.Highs()  # type: ignore[no-untyped-call]
         self._set(_OPTIONS)
-        none = np.zeros(0, np.int32)
-        self._highs.addRows(len(needs), needs, np.full(len(needs), np.inf), 0, none, none, none)
+        none, no_limit = np.zeros(0, np.int32), np.full(len(needs), np.inf)
+        self._highs.addRows(len(needs), needs, no_limit, 0, none, none, np.zeros(0))
 
     def add(self, costs: Floats, columns: Floats, most: Floats | None = None) -> None:
         count, (column, row) = len(costs), np.nonzero(columns)

@@ -8,6 +8,7 @@ from bot.review.fit.relaxation import Relaxation
 
 _FIRST_ROUNDS, _LATER_ROUNDS = 60, 3  # of column generation
 _LEAST_STEPS_A_SHAPE = 0.5  # with fewer, the relaxation does not get past the greedy set
+_AS_GOOD = 1.0001  # of the floor
 _BRANCHES = 300
 _PATIENCE = 40  # repackings in a row that save nothing
 
@@ -24,7 +25,7 @@ def cheapest(problem: Problem, floor: float, effort: Effort) -> Nodes:
     root = Relaxation(problem, best, effort)
     root.improve(_FIRST_ROUNDS, reserve=effort.steps * 0.4)
     best, failures = min(best, _dive(problem, root, effort), key=problem.cost_of), 0
-    while effort and failures < _PATIENCE and problem.cost_of(best) > floor + 0.01:
+    while effort and failures < _PATIENCE and problem.cost_of(best) > floor * _AS_GOOD:
         other = _repacked(problem, best, root, effort)
         saving = problem.cost_of(best) - problem.cost_of(other)
         failures = 0 if saving > TOLERANCE else failures + 1

@@ -22,7 +22,7 @@ def likeliest_first(start: Drained, pods: Sequence[Pod]) -> list[tuple[InstanceT
     for (offering, _), host in start.samples.items():
         rooms[offering.instance] = rooms[offering.instance].at_least(host.free)
     if not rooms:
-        return [(each.instance, 0) for each in start.offerings[:1]]
+        return []
     rates: dict[InstanceType, dict[bool, float]] = defaultdict(dict)
     for each in start.offerings:
         rates[each.instance][each.capacity_type == "spot"] = float(pool.spend_on([each]))
