@@ -19,7 +19,7 @@ from bot.scheduling.launcher import Offering
 _LEAST_STEPS, _STEPS_A_POD, _MOST_STEPS = 500, 2, 3500
 # For each step of the search, the bound and first-fit get this much besides.
 _BOUND_STEPS = 0.4
-_FIRST_FIT_MOVES = 10
+_FIRST_FIT_MOVES = 5
 
 
 def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
