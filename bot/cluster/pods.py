@@ -64,6 +64,7 @@ class PodSpec(PodResources):
     scheduling_gates: tuple[_Present, ...] = ()
     scheduler_name: str = _DEFAULT_SCHEDULER
     host_network: bool = False
+    restart_policy: str = "Always"
     priority: int = 0
     termination_grace_period_seconds: int = 30
 
@@ -182,6 +183,7 @@ class PodObject(Object):
             created_at=metadata.creation_timestamp,
             started_at=status.start_time,
             deleted_at=metadata.deletion_timestamp,
+            runs_once=spec.restart_policy != "Always",
             grace_seconds=spec.termination_grace_period_seconds,
         )
 

@@ -10,10 +10,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
+from msgspec import field
 from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.nodes import CapacityType, Node, Taint
+from bot.model.pods import Pod
 from bot.model.record import Stored
 from bot.model.report import ClusterReport, Event, VolumeUsage
 from bot.model.resources import Resources
@@ -24,6 +26,7 @@ REVIEW_WINDOW = timedelta(days=7)
 GROWTH_WINDOW = timedelta(days=30)
 COMPLAINTS = ("Unconsolidatable", "DisruptionBlocked")
 
+_MOST_NAMED = 5
 # Complaints repeat every few minutes, and the review quotes only the last day's.
 _KEEP_COMPLAINTS = timedelta(days=2)
 
@@ -33,6 +36,10 @@ class Load(Stored):
 
     at: datetime
     pools: dict[str, Resources]
+    # What no sample of the week may miss, by pool.
+    largest: dict[str, Resources] = field(default_factory=dict)  # the most CPU and memory in a pod
+    jobs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # and bare pods; unprotected
+    opted_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class NodeLife(Stored):
@@ -70,6 +77,12 @@ class History(Stored):
 
     def week(self) -> list[Load]:
         return [load for load in self.loads if load.at >= self.loads[-1].at - REVIEW_WINDOW]
+
+    def jobs_on(self, pool: str) -> set[str]:
+        return {name for load in self.week() for name in load.jobs.get(pool, ())}
+
+    def opted_out_on(self, pool: str) -> set[str]:
+        return {name for load in self.week() for name in load.opted_out.get(pool, ())}
 
     @classmethod
     def of(cls, reports: Iterable[ClusterReport]) -> "History":
@@ -109,12 +122,12 @@ def day_of(moment: datetime) -> datetime:
 def _of_report(report: ClusterReport, at: datetime) -> History:
     requested = {node.name: Resources() for node in report.nodes}
     pools = {node.name: node.pool for node in report.nodes}
-    loads = {pool: Resources() for pool in pools.values() if pool}
+    members: dict[str, list[Pod]] = {pool: [] for pool in pools.values() if pool}
     for pod in report.pods:
         if pod.node in requested:
             requested[pod.node] += pod.requests
             if pod.movable and (pool := pools[pod.node]):
-                loads[pool] += pod.requests
+                members[pool].append(pod)
     whole = {"Node", "Pod"} <= set(report.kinds)
     lives = [
         replace(_life(node, at), reported_at=at, requested=requested[node.name] if whole else None)
@@ -122,7 +135,36 @@ def _of_report(report: ClusterReport, at: datetime) -> History:
     ]
     lives += [replace(_life(node, at), gone_at=node.deleted_at or at) for node in report.departed]
     return History(
-        (Load(at, loads if whole else {}),), tuple(lives), report.events, report.volume_usage
+        (_load(at, members if whole else {}),), tuple(lives), report.events, report.volume_usage
+    )
+
+
+def _load(at: datetime, members: dict[str, list[Pod]]) -> Load:
+    def opts_out(pod: Pod) -> bool:
+        marks = pod.annotations
+        return marks.get(keys.DO_NOT_DISRUPT) == "true" or marks.get(keys.SAFE_TO_EVICT) == "false"
+
+    def workloads(test: Callable[[Pod], bool]) -> dict[str, tuple[str, ...]]:
+        found = {
+            pool: {pod.workload_key for pod in filter(test, pods)} for pool, pods in members.items()
+        }
+        return {pool: tuple(sorted(each)[:_MOST_NAMED]) for pool, each in found.items() if each}
+
+    def largest(pods: list[Pod]) -> Resources:
+        sizes = {pod.requests for pod in pods} or {Resources()}
+        return Resources(max(x.cpu_millis for x in sizes), max(x.memory_bytes for x in sizes), 1)
+
+    return Load(
+        at,
+        {pool: Resources.total(pod.requests for pod in pods) for pool, pods in members.items()},
+        {pool: largest(pods) for pool, pods in members.items()},
+        jobs=workloads(
+            lambda pod: (
+                (pod.job or not pod.controller)
+                and pod.annotations.get(keys.DO_NOT_DISRUPT) != "true"
+            )
+        ),
+        opted_out=workloads(lambda pod: bool(pod.annotations) and opts_out(pod)),
     )
 
 

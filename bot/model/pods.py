@@ -73,6 +73,10 @@ class Rules(Stored):
     # What else decides the pod's place and cannot be evaluated, such as "resource claims".
     unreadable: tuple[str, ...] = ()
 
+    def node_requirements(self) -> Selector:
+        """Those of the selector and of every affinity term."""
+        return (*self.node_selector, *(r for term in self.node_affinity or () for r in term.labels))
+
 
 class Owner(Stored):
     kind: str
@@ -97,6 +101,7 @@ class Pod(Stored, gc=False):  # in no cycle, and too many for the collector to w
     claims: tuple[str, ...] = ()
     ephemeral_claims: tuple[str, ...] = ()  # made anew for each pod
     local_volumes: tuple[str, ...] = ()  # hostPath, and emptyDir on disk
+    runs_once: bool = False  # its restartPolicy is not Always
     priority: int = 0
     ready: bool | None = None
     created_at: datetime | None = None
@@ -127,6 +132,11 @@ class Pod(Stored, gc=False):  # in no cycle, and too many for the collector to w
     def movable(self) -> bool:
         """Whether the pod needs another place when its node goes."""
         return self.deleted_at is None and not self.daemon
+
+    @property
+    def job(self) -> bool:
+        """Whether an eviction throws its work away, as with a Job's pod or a CI runner."""
+        return self.runs_once or self.controlled_by("Job")
 
     @property
     def sized(self) -> bool:

@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from bot.model.holds import Blocker, Fix
-from bot.model.text import count, names
+from bot.model.keys import SAFE_TO_EVICT
+from bot.model.text import count, money, names
+from bot.review.blockers.cluster_autoscaler import WAIVED_REASONS
 from bot.review.blockers.placement import relieved
+from bot.review.commitments import Family, commitments_of
+from bot.review.context import Cluster
 from bot.review.freeing import Freeing
 from bot.review.obstacles import obstacles_of
+from bot.review.prices import cents
 
 # Effort is counted in nodes, so that the result does not depend on the machine.
 _MOST_NODES_SIMULATED = 1000
+
+_WAIVE = f'If it can stand an eviction, annotate it `{SAFE_TO_EVICT}: "true"`.'
 
 _Key = tuple[str, str]  # subject and reason
 
@@ -20,8 +27,9 @@ def fixes_for(blockers: Sequence[Blocker], freeing: Freeing) -> tuple[Fix, ...]:
     groups: dict[_Key, list[Blocker]] = defaultdict(list)
     holders: dict[str, set[_Key]] = defaultdict(set)
     for blocker in blockers:
-        groups[blocker.subject, blocker.reason].append(blocker)
-        holders[blocker.node].add((blocker.subject, blocker.reason))
+        key = (blocker.subject, "waived" if blocker.reason in WAIVED_REASONS else blocker.reason)
+        groups[key].append(blocker)
+        holders[blocker.node].add(key)
     fixes, effort = [], _MOST_NODES_SIMULATED
     for key in sorted(groups, key=lambda key: (-len(groups[key]), key)):
         nodes = sorted({blocker.node for blocker in groups[key]})
@@ -64,16 +72,32 @@ def _fix(
             clear, lambda pod: relieved(pod, first.reason) if pod.key in pods else pod
         )
         frees = freed.monthly
+        if frees and (stranded := _stranded(freed.nodes, frees, cluster)):
+            frees -= stranded
+            caveats.append(f"Commitments already pay for {money(stranded, cluster.currency)} more.")
         if needed := len(clear) - len(freed.nodes):
-            caveats.append(f"{count(needed, 'node')} would still be needed for room.")
+            caveats.append(f"{count(needed, 'node')} would still be needed.")
+    by_reason = {blocker.reason: blocker.detail for blocker in reversed(group)}
     return Fix(
         reason=first.reason,
         subject=first.subject,
-        detail=first.detail,
-        fix=first.fix,
+        detail=" ".join(by_reason.values()),
+        fix=first.fix if len(by_reason) == 1 else _WAIVE,
         pods=tuple(sorted(pods)),
         nodes=tuple(others),
         holds_monthly=holds,
         frees_monthly=frees,
         caveat=" ".join(caveats) or None,
     )
+
+
+def _stranded(gone: Sequence[str], frees: Decimal, cluster: Cluster) -> Decimal:
+    """The part of `frees` that commitments would keep on the bill."""
+    nodes = [cluster.scheduler.hosts[name].node for name in gone]
+    costs = [cluster.monthly(node) or Decimal(0) for node in nodes]
+    removed: dict[Family, Decimal] = defaultdict(Decimal)
+    for node, cost in zip(nodes, costs, strict=True):
+        if node.capacity_type != "spot":
+            family = (node.instance_type or "").partition(".")[0]
+            removed[node.region or "", family] += frees * cost / sum(costs)
+    return cents(commitments_of(cluster).stranded(removed))

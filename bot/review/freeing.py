@@ -8,7 +8,7 @@ from itertools import chain, filterfalse
 from bot.model.pods import Pod
 from bot.model.record import Record
 from bot.review.context import Cluster
-from bot.review.pool import KarpenterPool, Pool
+from bot.review.pool import KarpenterPool, NodeGroup, Pool
 from bot.review.prices import cents
 from bot.review.removal import Market, complete, remove
 from bot.scheduling.scheduler import Host
@@ -53,6 +53,8 @@ class Freeing:
         cluster, gone, added = self.cluster, set[Host](), list[Host]()
         with cluster.scheduler.trial():
             for host in sorted(hosts, key=lambda each: each.requested.cpu_millis):
+                if self._at_its_minimum(host, gone):
+                    continue
                 others = [each for each in self.destinations(host, seen_as) if each not in gone]
                 market = self.market_for(host)
                 with cluster.scheduler.trial() as trial:
@@ -67,6 +69,13 @@ class Freeing:
             tuple(sorted(h.node.name for h in gone)),
             (before or 0) - (after or Decimal(0)) if known else None,
         )
+
+    def _at_its_minimum(self, host: Host, gone: set[Host]) -> bool:
+        """Only a minimum that Terraform states: a fix is priced as if the group may shrink."""
+        pool = self.pool_of.get(host.node.name)
+        if not isinstance(pool, NodeGroup):
+            return False
+        return len(set(pool.hosts) - gone) <= (pool.definition.min_size or 0)
 
     def monthly(self, hosts: Iterable[Host]) -> Decimal | None:
         costs = [self.cluster.monthly(host.node) for host in hosts]

@@ -90,7 +90,7 @@ def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
         return "local-volume", f"The data of its claim {names(local)} goes with the node."
     if pod.controller is None:
         return "no-controller", "It has no controller, so it would never come back."
-    if pod.controlled_by("Job"):
+    if pod.job:
         return "running-job", f"The work of {code(pod.workload_key)} would start over."
     return None
 

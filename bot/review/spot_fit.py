@@ -9,7 +9,7 @@ from bot.review.blockers.karpenter import opted_out
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
 from bot.review.pdbs import covered_by
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool, Pool
 
 
 def holds_back(pool: Pool) -> str | None:
@@ -23,6 +23,12 @@ def holds_back(pool: Pool) -> str | None:
             return f"Pod {code(key)} {why}."
         if budget := budgets.get(key):
             return f"Pod {code(key)} is held by PodDisruptionBudget {code(budget)}, now at zero."
+    if opted := cluster.history.opted_out_on(pool.name):
+        return f"Pods of {names(opted)} opted out of disruption this week."
+    # Its owners chose not to have pods evicted, and these would lose their work.
+    sheltered = isinstance(pool, KarpenterPool) and not pool.spec.evicts_to_consolidate
+    if sheltered and (jobs := cluster.history.jobs_on(pool.name)):
+        return f"The pool shelters {names(jobs)} from eviction, which would lose their work."
     return None
 
 
@@ -36,6 +42,9 @@ def _pods_at_stake(pool: Pool) -> Iterator[tuple[str, Pod]]:
 def _fragility(pod: Pod, cluster: Cluster) -> str | None:
     if pod.static:
         return "is a static pod, which no other node would start"
+    karpenter = cluster.report.karpenter
+    if karpenter and pod.workload_key == f"{karpenter.namespace}/{karpenter.name}":
+        return "is Karpenter's controller, which must be up to handle interruptions"
     if pod.controller is None:
         return "has no controller to recreate it"
     if opted_out(pod, cluster):

@@ -244,3 +244,9 @@ def test_karpenter_is_quoted_once_with_its_age_even_without_a_blocker():
     assert [(quote.message, quote.age_seconds) for quote in held.karpenter_says] == [
         ("No cheaper node", 7200)
     ]
+
+
+@pytest.mark.parametrize(("priority", "reasons"), [(-100, []), (0, ["no-room"])])
+def test_an_expendable_pod_takes_no_room(priority, reasons):
+    placeholder = pod("spare-0", "b", cpu="3900m", priority=priority)
+    assert [blocker.reason for blocker in on_a_group(pod(), placeholder)] == reasons

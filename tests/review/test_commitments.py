@@ -5,9 +5,9 @@ import pytest
 
 from bot.model import keys
 from bot.model.bill import CoveredSpend, UncoveredSpend, UnusedCommitment
-from bot.review.recommend.commitments import Commitments
+from bot.review.commitments import Commitments
 from tests.support.objects import FAMILY, node, node_pool, replicas
-from tests.support.reviews import bill, changes_of, pool_review, review
+from tests.support.reviews import bill, changes_of, pool_review, review, usage
 
 DAY, RATE = date(2026, 9, 7), Decimal("0.192")
 M6I = ("us-east-1", "m6i")
@@ -90,3 +90,25 @@ def test_a_pool_keeps_the_family_that_its_reservations_cover():
             cluster, bill=committed(1, 1, beside="c5", kind="reserved", spot="9")
         ).declined
     )
+
+
+def test_days_before_a_new_commitment_give_no_room():
+    account = bill(
+        extra=[usage("m6i.xlarge", RATE, day=6)],
+        covered=(CoveredSpend(DAY, *M6I, "compute_plan", 24 * RATE * 6),),
+        uncovered=(UncoveredSpend(date(2026, 9, 6), *M6I, 24 * RATE * 6),),
+    )
+    assert nodes_stranded(account, {M6I: 2}) == 2
+
+
+def test_windows_usage_cannot_take_up_a_linux_reservation():
+    account = bill(
+        {},
+        extra=[
+            usage("m6i.xlarge", RATE, "reserved"),
+            usage("m6i.8xlarge", "3", platform="windows"),
+        ],
+        covered=(CoveredSpend(DAY, *M6I, "reserved", 24 * RATE * 6),),
+        uncovered=(UncoveredSpend(DAY, *M6I, Decimal(72)),),
+    )
+    assert nodes_stranded(account, {M6I: 2}) == 2

@@ -1,8 +1,13 @@
 """What each fix frees, soft holders, and evictions that should not happen."""
 
+from datetime import date
+from decimal import Decimal
+
 import pytest
 
 from bot.model import keys
+from bot.model.bill import CoveredSpend
+from bot.model.node_groups import GroupDefinition
 from tests.support.objects import (
     apart,
     bound_volume,
@@ -20,7 +25,7 @@ from tests.support.objects import (
     term,
     workload,
 )
-from tests.support.reviews import review
+from tests.support.reviews import bill, review
 
 LONE = [pod("db-0"), workload("ReplicaSet", "db", count=1), pdb("db", minAvailable=1)]
 LONE[2]["status"]["expectedPods"] = 1
@@ -123,3 +128,23 @@ def test_pods_that_karpenter_will_evict_but_should_not(fields, reasons):
     assert [
         each.reason for each in review(node_pool(), node(), disk, pod(**fields)).unsafe_evictions
     ] == reasons
+
+
+def test_one_annotation_that_clears_two_reasons_is_one_fix():
+    shell = pod("shell", owner=None, volumes=[{"name": "tmp", "emptyDir": {}}])
+    [fix] = review(cluster_autoscaler(), group_node("a"), group_node("b"), shell).fixes
+    assert (fix.frees_monthly, "safe-to-evict" in fix.fix) == (146, True)
+
+
+def test_a_fix_frees_nothing_that_a_commitment_pays_for():
+    covered = (CoveredSpend(date(2026, 9, 7), "us-east-1", "m6i", "compute_plan", Decimal(99)),)
+    [fix] = review(node_pool(), node("a"), node("b"), LONE, bill=bill(covered=covered)).fixes
+    assert (fix.frees_monthly, fix.caveat) == (0, "Commitments already pay for $146.00 more.")
+
+
+def test_a_fix_frees_nothing_below_a_groups_written_minimum():
+    cluster = [cluster_autoscaler(), group_node("a"), group_node("b"), pod(owner=None)]
+    assert (
+        review(cluster, definitions={"workers": GroupDefinition(min_size=2)}).fixes[0].frees_monthly
+        == 0
+    )

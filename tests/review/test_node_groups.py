@@ -105,3 +105,24 @@ def test_a_fee_for_each_node_can_cancel_the_saving():
 def test_a_group_that_nothing_scales_is_not_given_more_nodes():
     found = pool_review(workload("Deployment", "shop"), FOUR, name="workers", bill=MANY_SMALL)
     assert "no autoscaler to add more" in found.declined
+
+
+def test_a_budget_at_zero_protects_a_group_that_no_autoscaler_manages():
+    found = pool_review(workload("Deployment", "shop"), NODES, WEB, pdb("web"), name="workers")
+    assert "replaces every node" in found.declined
+
+
+def test_a_group_that_pods_select_by_its_generated_name_is_not_replaced():
+    name = "workers-20231029093419615600000018"
+    cluster = [
+        cluster_autoscaler(),
+        group_node(group=name),
+        pod(nodeSelector={"eks.amazonaws.com/nodegroup": name}),
+    ]
+    assert "`default/web` select this one" in pool_review(cluster, name=name).declined
+
+
+def test_the_type_holds_a_pod_that_is_waiting():
+    assert changes_of(group(NODES, WEB, pod("big-0", None, cpu="3"))) == {
+        "instance_types": ("m6i.xlarge",)
+    }

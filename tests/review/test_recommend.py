@@ -359,3 +359,15 @@ def test_no_recommended_edit_drifts_a_node(objects):
         before.expire_after,
     )
     assert 0 < found.recommendation.monthly_saving <= found.recommendation.best_case_monthly_saving
+
+
+def test_a_ci_runner_is_a_job_whatever_its_controller():
+    runner = pod("ci-0", owner="EphemeralRunner", restartPolicy="Never")
+    assert "`default/ci`" in pool_review(IDLE, BIG, WEB, runner).declined
+
+
+def test_jobs_of_an_earlier_report_count_too():
+    night = earlier(9, IDLE, BIG, WEB, pod("build-0", owner="Job"))
+    pool = pool_review(IDLE, BIG, WEB, earlier=[night])
+    assert "`default/build`" in pool.declined
+    assert "`default/build`" in pool.balance.held_back

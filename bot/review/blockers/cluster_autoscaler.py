@@ -12,12 +12,22 @@ from bot.review.blockers.placement import nowhere_else
 from bot.review.blockers.verdict import BlockerRule, Verdict
 from bot.review.cluster_autoscaler import UNKNOWN_VERSION
 from bot.review.context import Cluster
+from bot.review.once import once_per_cluster
 
 _CUSTOM_CONTROLLERS = "skip-nodes-with-custom-controller-pods"
 _SYSTEM_PODS = "skip-nodes-with-system-pods"
 _LOCAL_STORAGE = "skip-nodes-with-local-storage"
 _KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job", "DaemonSet")
 _ANNOTATE = f'annotate it `{keys.SAFE_TO_EVICT}: "true"`'
+
+# One annotation clears them all.
+WAIVED_REASONS = (
+    "no-controller",
+    "custom-controller",
+    "kube-system-no-pdb",
+    "not-safe-to-evict",
+    "local-storage",
+)
 
 # Ends the list for a pod: no later rule about eviction applies to it.
 Waiver = Callable[[Pod, Cluster], bool]
@@ -115,6 +125,26 @@ def local_storage(pod: Pod, cluster: Cluster) -> Verdict | None:
     )
 
 
+def stranded(pod: Pod, cluster: Cluster) -> Verdict | None:
+    """Expendable pods take no room in the autoscaler's simulation."""
+    if not (verdict := nowhere_else(pod, cluster)) or not (expendable := _expendable(cluster)):
+        return verdict
+    scheduler = cluster.scheduler
+    with scheduler.trial():
+        for each in expendable:
+            scheduler.unbind(each, scheduler.hosts[each.node or ""])
+        return nowhere_else(pod, cluster)
+
+
+@once_per_cluster
+def _expendable(cluster: Cluster) -> list[Pod]:
+    return [pod for host in cluster.hosts for pod in host.movable() if _is_expendable(pod, cluster)]
+
+
+def _is_expendable(pod: Pod, cluster: Cluster) -> bool:
+    return pod.priority < cluster.cluster_autoscaler.number("expendable-pods-priority-cutoff", -10)
+
+
 # In upstream's order, each with the flag that turns it off.
 _RULES: tuple[tuple[BlockerRule | Waiver, str | None], ...] = (
     (owner_gone, _CUSTOM_CONTROLLERS),
@@ -139,7 +169,7 @@ def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
         if verdict:
             yield verdict
     # No annotation gets past the Eviction API or the scheduler.
-    for rule in () if _is_daemon(pod) else (disruption_budget, nowhere_else):
+    for rule in () if _is_daemon(pod) else (disruption_budget, stranded):
         if found := rule(pod, cluster):
             yield found
 
@@ -147,8 +177,7 @@ def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
 def _is_overlooked(pod: Pod, cluster: Cluster) -> bool:
     grace = timedelta(seconds=pod.grace_seconds + 30)
     long_gone = pod.deleted_at is not None and cluster.now - pod.deleted_at > grace
-    cutoff = cluster.cluster_autoscaler.number("expendable-pods-priority-cutoff", -10)
-    return pod.static or long_gone or pod.priority < cutoff
+    return pod.static or long_gone or _is_expendable(pod, cluster)
 
 
 def _is_daemon(pod: Pod) -> bool:

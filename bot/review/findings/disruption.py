@@ -34,7 +34,7 @@ def consolidates_empty_only(pool: KarpenterPool) -> Iterator[Finding]:
     if fragile := [
         pod.workload_key
         for pod in pool.pods
-        if (pod.controller is None or pod.controlled_by("Job"))
+        if (pod.controller is None or pod.job)
         and pod.annotations.get(keys.DO_NOT_DISRUPT) != "true"
     ]:
         cure += (

@@ -104,7 +104,7 @@ def _holds(cluster: Cluster) -> dict[Home, list[_Hold]]:
             continue
         pods = (pod for each in covered_by(budget, cluster) for pod in each.pods)
         # A Job's budget is meant to hold it until it ends.
-        lasting = (pod.node for pod in pods if pod.node and not pod.controlled_by("Job"))
+        lasting = (pod.node for pod in pods if pod.node and not pod.job)
         held: dict[Home, list[str]] = defaultdict(list)
         for node in sorted(set(lasting) & homes.keys()):
             held[homes[node]].append(node)

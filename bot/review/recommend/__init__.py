@@ -1,9 +1,9 @@
 """One recommendation for each pool, or the reason that it gets none."""
 
 from bot.model.text import names
+from bot.review.commitments import commitments_of
 from bot.review.pool import KarpenterPool, NodeGroup, Pool
 from bot.review.recommend import node_groups, node_pools
-from bot.review.recommend.commitments import commitments_of
 from bot.review.recommend.options import Advice, Choice, choose
 from bot.review.recommend.week import Week
 

@@ -3,6 +3,7 @@
 import heapq
 
 from bot.model.pods import Pod
+from bot.model.resources import Resources
 from bot.review.fit import Placement, placement_of
 from bot.review.pool import NodeGroup
 from bot.review.removal import remove
@@ -98,3 +99,16 @@ def _fullness(host: Host) -> float:
     return used.cpu_millis / max(offered.cpu_millis, 1) + used.memory_bytes / max(
         offered.memory_bytes, 1
     )
+
+
+def holds_the_largest(group: NodeGroup, offering: Offering) -> bool:
+    """Of the whole week, sampled or not, and of the pods that wait for this group."""
+    cluster, own, today = group.cluster, set(group.hosts), group.hosts[0].node.allocatable
+    sizes = {load.largest.get(group.name, Resources()) for load in cluster.history.week()}
+    waiting = (
+        pod for pod in cluster.report.pods if pod.node is None and not today.shortage(pod.requests)
+    )
+    sizes |= {pod.requests for pod in waiting if own.intersection(cluster.destinations(pod))}
+    with cluster.scheduler.trial():
+        room = group.launcher.launch(offering, 0).free
+    return not any(map(room.shortage, sizes))

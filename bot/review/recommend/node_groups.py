@@ -10,13 +10,15 @@ from bot.model import keys
 from bot.model.changes import Change
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
 from bot.model.nodes import CapacityType, pool_identity
+from bot.model.pods import Pod
 from bot.model.review import Fit, Recommendation
 from bot.model.text import code, count, money, names
+from bot.review.blockers.eviction import disruption_budget
 from bot.review.fit import Packing, cost_of, fit_of, placement_of
 from bot.review.holders import harm_of_evicting
 from bot.review.pool import NodeGroup
 from bot.review.prices import Basis, cents
-from bot.review.recommend.group_sizing import left_alone, needed, packed, scales
+from bot.review.recommend.group_sizing import holds_the_largest, left_alone, needed, packed, scales
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
@@ -84,15 +86,36 @@ def _best_packing(group: NodeGroup, offerings: Sequence[Offering]) -> Packing:
 def _must_not_replace(group: NodeGroup) -> str | None:
     if group.hosts[0].node.capacity_type == "reserved":
         return "It fills a capacity reservation, which is paid for even when empty."
-    harms = ((pod, harm_of_evicting(pod, group.cluster)) for pod in group.pods)
-    lost = [pod.key for pod, harm in harms if harm and harm[0] != "running-job"]
+    if named := [pod.workload_key for pod in group.pods if _selects_by_name(pod, group)]:
+        return (
+            f"A replaced group gets a new name, and {names(named)} select this one. Select a label "
+            "of your own first."
+        )
     held = [kept.pod or kept.node for kept in group.kept]
-    if not lost and not held:
+    held += [pod.key for pod in group.pods if _cannot_stand_it(pod, group)]
+    if not held:
         return None
     return (
-        f"An edit replaces every node, which {names(held + lost)} cannot stand. "
+        f"An edit replaces every node, which {names(held)} cannot stand. "
         "Clear what holds them, or move them to another pool, first."
     )
+
+
+def _cannot_stand_it(pod: Pod, group: NodeGroup) -> bool:
+    """Whichever autoscaler the group has, or none."""
+    harm = harm_of_evicting(pod, group.cluster)
+    return bool(
+        (harm and harm[0] != "running-job")
+        or pod.annotations.get(keys.SAFE_TO_EVICT) == "false"
+        or pod.annotations.get(keys.DO_NOT_DISRUPT) == "true"
+        or disruption_budget(pod, group.cluster)
+    )
+
+
+def _selects_by_name(pod: Pod, group: NodeGroup) -> bool:
+    asked = (each for each in pod.rules.node_requirements() if each.operator == "In")
+    is_generated = pool_identity(group.name) != group.name
+    return is_generated and any(each.key == keys.NODE_GROUP for each in asked)
 
 
 def _listings(group: NodeGroup, purchase: CapacityType) -> Iterator[_Listing]:
@@ -102,7 +125,7 @@ def _listings(group: NodeGroup, purchase: CapacityType) -> Iterator[_Listing]:
         shapes[each.instance.vcpus, each.instance.memory_mib, each.instance.arch].append(each)
     was_spot = group.hosts[0].node.capacity_type == "spot"
     for alike in shapes.values():
-        holding = [each for each in alike if packed(group, each) is not None]
+        holding = [each for each in alike if holds_the_largest(group, each) and packed(group, each)]
         if purchase != "spot":
             if holding:
                 yield _Listing(holding, holding[0])  # launched in the order listed
@@ -200,17 +223,6 @@ def _risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
             f"`desired_size` is {written.desired_size} and the group runs {len(group.hosts)} "
             f"nodes. An apply resets it, and the new group needs {peak} at the peak."
         )
-    named = (
-        pod.workload_key
-        for pod in group.pods
-        for each in (
-            *pod.rules.node_selector,
-            *(r for t in pod.rules.node_affinity or () for r in t.labels),
-        )
-        if each.key == keys.NODE_GROUP and pool_identity(group.name) != group.name
-    )
-    if workloads := names(named):
-        yield f"The new group gets a new name, and these select the old one: {workloads}."
     if rollout.adds_spot:
         yield "A Spot group has no On-Demand fallback: pods wait when EC2 has none of its types."
 

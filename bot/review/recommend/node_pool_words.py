@@ -5,7 +5,6 @@ import shlex
 from bot.model import keys
 from bot.model.changes import DISRUPTION_FIELDS, apply_changes
 from bot.model.duration import in_words, parse_timer
-from bot.model.pods import Pod
 from bot.model.text import code, count, names
 from bot.review.budgets import Reason, most_at_once, week_of
 from bot.review.forecast import Forecast
@@ -96,26 +95,27 @@ def steps(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
     )
 
 
-def would_be_lost(pool: KarpenterPool) -> list[Pod]:
-    """Pods that an edit could get evicted, though they cannot simply start again.
+def would_be_lost(pool: KarpenterPool) -> set[str]:
+    """Workloads that an edit could get evicted, though they cannot simply start again.
 
     Jobs and bare pods in a pool that already consolidates live with it. A local volume never does.
     """
     sheltered = not pool.spec.evicts_to_consolidate
-    return [
-        pod
+    today = {
+        pod.workload_key
         for pod in pool.pods
         if (harm := harm_of_evicting(pod, pool.cluster))
         and (sheltered or harm[0] == "local-volume")
         and pod.annotations.get(keys.DO_NOT_DISRUPT) != "true"
-    ]
+    }
+    return today | (pool.cluster.history.jobs_on(pool.name) if sheltered else set())
 
 
 def out_of_reach(pool: KarpenterPool, reached_unaided: bool) -> str:
     spec, cluster = pool.spec, pool.cluster
     if lost := would_be_lost(pool):
         return (
-            f"consolidation would evict {names(pod.workload_key for pod in lost)}, whose work or "
+            f"consolidation would evict {names(lost)}, whose work or "
             f"data would be lost. Annotate those pods {code(f'{keys.DO_NOT_DISRUPT}: true')} first"
         )
     if not most_at_once(spec.budgets, "Underutilized", len(pool.hosts), cluster.now):

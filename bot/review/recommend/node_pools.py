@@ -10,13 +10,13 @@ from bot.model.duration import parse_timer
 from bot.model.review import Recommendation
 from bot.model.text import code, count, money
 from bot.review.budgets import most_at_once
+from bot.review.commitments import commitments_of
 from bot.review.fit import Packing, Placement, best_fit, cost_of, fit_of
 from bot.review.forecast import Forecast, forecast
 from bot.review.limits import NEAR_PERCENT, near_limit
 from bot.review.pool import KarpenterPool
 from bot.review.prices import Basis, cents
 from bot.review.recommend import node_pool_words as words
-from bot.review.recommend.commitments import commitments_of
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
 from bot.review.recommend.spend import share_spent
@@ -225,16 +225,8 @@ def _option(found: _Found) -> Option:
 def _on_spot(pool: KarpenterPool, placement: Placement) -> Offering:
     """The node at its Spot rate, unless it must stay or a pod on it reads the capacity type."""
     spot = Offering(placement.offering.instance, "spot")
-    terms = (
-        (
-            *pod.rules.node_selector,
-            *(r for term in pod.rules.node_affinity or () for r in term.labels),
-        )
-        for pod in placement.pods
-    )
-    refused = any(
-        r.key == keys.CAPACITY_TYPE and not r.allows("spot") for each in terms for r in each
-    )
+    asked = (each for pod in placement.pods for each in pod.rules.node_requirements())
+    refused = any(each.key == keys.CAPACITY_TYPE and not each.allows("spot") for each in asked)
     return (
         placement.offering
         if refused or placement.node in pool.staying or not pool.rate(spot)

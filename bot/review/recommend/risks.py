@@ -12,7 +12,7 @@ _OLD_BILL = timedelta(days=14)
 
 
 def _lost_work(rollout: Rollout) -> str | None:
-    pods = [pod for pod in rollout.evicted if pod.controller is None or pod.controlled_by("Job")]
+    pods = [pod for pod in rollout.evicted if pod.controller is None or pod.job]
     if not pods:
         return None
     return (

@@ -11,10 +11,10 @@ from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.text import count, money, names
+from bot.review.commitments import Family, Removed
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
-from bot.review.recommend.commitments import Family, Removed
 from bot.scheduling.launcher import Offering
 
 _STALE = timedelta(hours=24)
@@ -73,7 +73,7 @@ class Rollout(Record):
     @property
     def single_replicas(self) -> list[str]:
         replicas = _replicas(self.pool.cluster)
-        lasting = (pod for pod in self.evicted if pod.controller and not pod.controlled_by("Job"))
+        lasting = (pod for pod in self.evicted if pod.controller and not pod.job)
         return [pod.workload_key for pod in lasting if replicas[pod.workload_key] == 1]
 
     def memory_bytes(self) -> tuple[int, int]:

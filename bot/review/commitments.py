@@ -5,11 +5,12 @@ account has uncovered usage, in the same hour, to take up the commitment that it
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from itertools import pairwise
 
-from bot.model.bill import BillSummary
+from bot.model.bill import BillMonth, BillSummary, InstanceUsage
 from bot.model.history import REVIEW_WINDOW
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
@@ -19,12 +20,14 @@ Family = tuple[str, str]  # a region, and a family in it
 Removed = Mapping[Family, Decimal]  # On-Demand value a month; negative where usage is added
 
 _ZERO = Decimal(0)
+_NEW_COMMITMENT = Decimal("1.1")  # a day that covers this much more than the last
 
 
 class Commitments:
     def __init__(self, bill: BillSummary | None) -> None:
         months = bill.months if bill else ()
-        days = _last_whole_days({row.day for month in months for row in month.usage})
+        days = _telling_days(months)
+        self._matching = _platform_shares(months, days)
         self._hours = [(day, hour) for day in days for hour in range(24)]
         # Each in On-Demand value an hour.
         self._uncovered: dict[Family, dict[tuple[date, int], Decimal]] = defaultdict(dict)
@@ -58,9 +61,9 @@ class Commitments:
         """AWS applies a family's own commitments first, and Compute plans to what is left."""
         day, own = slot[0], _ZERO
         for family, amount in removed.items():
-            beyond = self._uncovered.get(family, {}).get(slot, _ZERO) + self._shared.get(
-                family, {}
-            ).get(day, _ZERO)
+            uncovered = self._uncovered.get(family, {}).get(slot, _ZERO)
+            shared = self._shared.get(family, {}).get(day, _ZERO)
+            beyond = (uncovered + shared) * self._matching.get(family, 1)
             own += min(max(amount - beyond, _ZERO), self._own.get(family, {}).get(day, _ZERO))
         room = sum((costs.get(slot, _ZERO) for costs in self._uncovered.values()), _ZERO)
         plans = sum((costs.get(day, _ZERO) for costs in self._shared.values()), _ZERO)
@@ -78,11 +81,36 @@ class Commitments:
             self._uncovered[key].clear()
 
 
-def _last_whole_days(days: set[date]) -> list[date]:
-    """Services report late, so the last day is left out when there are enough before it."""
-    ordered = sorted(days)
-    whole = ordered[:-1] if len(ordered) > REVIEW_WINDOW.days else ordered
-    return whole[-REVIEW_WINDOW.days :]
+def _telling_days(months: Sequence[BillMonth]) -> list[date]:
+    """The last week, less the days before the newest commitment was bought."""
+    covered = dict.fromkeys(sorted({row.day for month in months for row in month.usage}), _ZERO)
+    for row in (row for month in months for row in month.covered if row.day in covered):
+        covered[row.day] += row.on_demand_cost
+    days = list(covered)[-REVIEW_WINDOW.days - 1 :]
+    rises = (
+        day for before, day in pairwise(days) if covered[day] > covered[before] * _NEW_COMMITMENT
+    )
+    since = max(rises, default=date.min)
+    # Services report late, so the last day is left out when a week stands before it.
+    return [day for day in days if day >= since][: REVIEW_WINDOW.days]
+
+
+def _platform_shares(months: Sequence[BillMonth], days: Collection[date]) -> dict[Family, Decimal]:
+    """A reservation is for one platform: the share of a family's other usage that it can cover."""
+    reserved: dict[Family, set[str]] = defaultdict(set)
+    others: dict[Family, list[InstanceUsage]] = defaultdict(list)
+    for row in (row for month in months for row in month.usage if row.day in days):
+        family = (row.region, row.instance_type.partition(".")[0])
+        if row.purchase == "reserved":
+            reserved[family].add(row.platform)
+        elif row.purchase != "spot" and row.rated_cost:
+            others[family].append(row)
+    return {
+        family: Decimal(sum(x.rated_cost for x in others[family] if x.platform in platforms))
+        / sum(x.rated_cost for x in others[family])
+        for family, platforms in reserved.items()
+        if others[family]
+    }
 
 
 @once_per_cluster
