@@ -19,7 +19,7 @@ lint: .venv/.dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# The others in benchmarks/ start a Kubernetes control plane. One that misses does not stop the rest.
+# The other benchmarks need a price list or a control plane. A miss does not stop the rest.
 bench: .venv/.dev
 	@missed=0; for name in review fit bill; do \
 		echo "== $$name"; .venv/bin/python -m benchmarks.$$name || missed=1; \
