@@ -50,14 +50,11 @@ class Consolidation:
                 best, low = (candidates[:middle], plan), middle + 1
             else:
                 high = middle - 1
-        if best:
-            self._fleet.carry_out(*best)
-        return best is not None
+        return best is not None and self._fleet.carry_out(*best)
 
     def _shrink(self, candidates: list[Host]) -> bool:
         for host in candidates:
-            if plan := self._approved([host]):
-                self._fleet.carry_out([host], plan)
+            if (plan := self._approved([host])) and self._fleet.carry_out([host], plan):
                 return True
         return False
 

@@ -75,15 +75,15 @@ class Fleet:
             self._scheduler.drain(host)
         self._swap(empty, [])
 
-    def carry_out(self, leaving: Sequence[Host], plan: Removal) -> None:
-        """kube-scheduler knows nothing of the plan, and a pod that it strands gets a new node."""
-        launched = [self._launch(plan.purchase)] if plan.purchase else []
-        if self._evict(leaving, launched, below=self.price(leaving)):
-            return
-        # Nothing was gained, so Karpenter tries again, until the pods fall as it planned.
-        for pod in [pod for host in leaving for pod in self._scheduler.drain(host)]:
-            self._bind(pod, plan.moved.get(pod.key) or launched[0])
-        self._swap(leaving, launched)
+    def carry_out(self, leaving: Sequence[Host], plan: Removal) -> bool:
+        """kube-scheduler knows nothing of the plan, and a pod that it strands gets a new node.
+
+        If that eats the gain, the real pool only churns, so the move does not count.
+        """
+        with self._scheduler.trial() as trial:
+            launched = [self._launch(plan.purchase)] if plan.purchase else []
+            trial.kept = self._evict(leaving, launched, below=self.price(leaving))
+        return trial.kept
 
     def expire(self, host: Host) -> bool:
         """Karpenter provisions for the pods that fit nowhere else, whatever that costs."""
