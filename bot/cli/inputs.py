@@ -17,7 +17,7 @@ from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
 from bot.model.samples import samples
-from bot.model.settings import Settings
+from bot.model.settings import RepositorySettings, Settings
 from bot.model.text import names
 from bot.review.cluster import review_cluster
 from bot.review.context import Cluster
@@ -54,7 +54,7 @@ def read_inputs(
     prometheus: str | None = None,
 ) -> Inputs:
     moment = _parse_time(now) if now else None
-    settings = read_file(config, Settings) if config else Settings()
+    settings = read_file(config, RepositorySettings) if config else Settings()
     reports = _reports(clusters, context, prometheus)
     history = History.of(reports)
     by_time = {report.taken_at: report for report in reports}
