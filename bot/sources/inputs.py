@@ -1,0 +1,134 @@
+"""What a release or an overlay is given. Each input is read anew for every edit that is tried.
+
+Written(files, "envs/prod.yaml")                                   # a whole file
+Written(files, "app.yaml", (0, "spec", "source", "helm", "values"))  # a part of one
+Rendered(overlay, "HelmRelease", "pool", ("spec", "values"))       # a part of a unit's output
+Fixed({"region": "eu-west-1"})                                     # cannot be edited
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from bot.sources.documents import dig
+from bot.sources.files import MANIFEST_SUFFIXES, Files
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.units import Edited, Unit
+from renderers import yaml_splice as yaml
+
+
+class Input(Protocol):
+    def read(self, edited: Edited) -> Any:
+        """None if it is not set. Raises `Refused`."""
+
+    def paths(self) -> Sequence[str]:
+        """The files that it comes from, the strongest first."""
+
+    def homes(self) -> Sequence["Written"]:
+        """Where a new key could be written, the strongest first."""
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """From the live cluster, from another repository, or computed."""
+
+    value: Any
+
+    def read(self, edited: Edited) -> Any:
+        return self.value
+
+    def paths(self) -> Sequence[str]:
+        return ()
+
+    def homes(self) -> Sequence["Written"]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Written:
+    """`at` is a document's index, then keys and list indexes."""
+
+    files: Files
+    path: str
+    at: yaml.KeyPath = (0,)
+
+    def read(self, edited: Edited) -> Any:
+        path = self.paths()[0]
+        if path not in self.files.paths:
+            raise Refused(Code.UNREADABLE, "A file of values is missing.", Place(self.path))
+        try:
+            return value_at(yaml.load(text_of(self.files, path, edited)), self.at)
+        except yaml.YamlError as error:
+            cause = f"A file of values cannot be read: {error}."
+            raise Refused(Code.UNREADABLE, cause, Place(path, error.line)) from error
+
+    def paths(self) -> Sequence[str]:
+        return (self.files.resolve(self.path) or self.path,)
+
+    def homes(self) -> Sequence["Written"]:
+        return (self,)
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A part of the one object of this kind and name that another unit renders."""
+
+    unit: Unit
+    kind: str
+    name: str
+    at: yaml.KeyPath
+    namespace: str | None = None  # needed only to tell two of one name apart
+
+    def read(self, edited: Edited) -> Any:
+        found = [
+            one
+            for one in self.unit.render(edited)
+            if self._is_it(one) and self.namespace in (None, dig(one, "metadata", "namespace"))
+        ]
+        if len(found) != 1:
+            cause = f"The object that holds the values is not once in {self.unit.description}."
+            raise Refused(Code.UNREADABLE, cause, self.unit.place)
+        return value_at(found[0], self.at)
+
+    def paths(self) -> Sequence[str]:
+        return strongest_first(self.unit)
+
+    def homes(self) -> Sequence[Written]:
+        return [
+            Written(self.unit.files, path, (index, *self.at))
+            for path, index, document in documents_in(self.unit.files, self.paths(), {})
+            if self._is_it(document)
+        ]
+
+    def _is_it(self, found: object) -> bool:
+        return (dig(found, "kind"), dig(found, "metadata", "name")) == (self.kind, self.name)
+
+
+def strongest_first(unit: Unit) -> Sequence[str]:
+    """What a unit reads, in its own order of precedence if it has one."""
+    return unit.paths() if hasattr(unit, "paths") else sorted(unit.reads())
+
+
+def text_of(files: Files, path: str, edited: Edited) -> str:
+    return edited[path] if path in edited else files.read(path)
+
+
+def value_at(value: Any, at: yaml.KeyPath) -> Any:
+    """None where the path ends early."""
+    for step in at:
+        is_item = isinstance(value, list) and isinstance(step, int) and step < len(value)
+        value = value[step] if is_item else dig(value, str(step))
+    return value
+
+
+def documents_in(
+    files: Files, paths: Iterable[str], edited: Edited
+) -> Iterator[tuple[str, int, Any]]:
+    """Each document with its file and index. Files that are not YAML have none."""
+    for path in paths:
+        try:
+            is_yaml = path.endswith(MANIFEST_SUFFIXES)
+            documents = yaml.load(text_of(files, path, edited)) if is_yaml else []
+        except yaml.YamlError:
+            continue
+        yield from ((path, index, document) for index, document in enumerate(documents))
