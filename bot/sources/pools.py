@@ -12,7 +12,7 @@ from bot.model.gitops import ArgoApplication
 from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
-from bot.sources import argocd, unmarked
+from bot.sources import argocd, terraform, unmarked
 from bot.sources.applications import named_revision
 from bot.sources.fields import faults_in
 from bot.sources.files import KUSTOMIZATIONS, Files, folder_of
@@ -31,6 +31,8 @@ def edit_pool(
     """Never writes. A checkout may be a plain folder of a repository's files."""
     repositories = [Files(checkout) for checkout in checkouts]
     try:
+        if not report.node_pool(pool) and any(n.node_group == pool for n in report.nodes):
+            return terraform.edit_node_group(report, pool, changes, repositories)
         return _edit(report, _live_pool(report, pool), changes, repositories)
     except Refused as refused:
         place = refused.place or nearest(report, pool, repositories)
@@ -55,6 +57,10 @@ def _edit(
 ) -> Edit:
     if fault := next(faults_in(changes, live.spec, report.karpenter), None):
         raise Refused(Code.INVALID, f"The change would break the pool: {fault}.")
+    if not argocd.live_applications(report, live) and (
+        edit := terraform.edit_node_pool(report, live, changes, repositories)
+    ):
+        return edit
     if tracking := tracking_of(live):
         owner = argocd.application_of(tracking, report, repositories)
         found = argocd.manifests_deployed(live.name, owner, repositories)
