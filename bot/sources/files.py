@@ -3,6 +3,8 @@
 import os
 import posixpath
 import re
+import stat
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +17,15 @@ MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _LARGEST_BYTES = 16 * 2**20  # Argo CD reads at most 10 MB of manifests
+_KEPT_BYTES = 256 * 2**20  # past this, a file is read again when it is needed
 _PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".adoc", ".html")
 _GROUPS = {
     "NodePool": "karpenter.sh",
     "Application": "argoproj.io",
     "ApplicationSet": "argoproj.io",
     "Kustomization": "kustomize.toolkit.fluxcd.io",
+    "HelmRelease": "helm.toolkit.fluxcd.io",
+    "GitRepository": "source.toolkit.fluxcd.io",
 }
 # Loose enough for YAML, JSON, HCL and templates of them.
 _KIND = re.compile(rf"""kind\\?["']?\s*[:=]\s*\\?["']?({"|".join(_GROUPS)})\b""")
@@ -34,12 +39,12 @@ class Files:
         self._root = checkout.root.resolve()
         self.paths: set[str] = set()
         self.links: dict[str, str] = {}  # each symbolic link that stays inside, to its target
+        self._contents: dict[str, bytes] = {}
+        self._room = _KEPT_BYTES
+        self._real_folders = {"": True}
         listed = tracked_paths(self._root) if (self._root / ".git").exists() else self._walk()
-        folders = {
-            folder for folder in set(map(folder_of, listed)) if self.resolve(folder) == folder
-        }
         for path in listed:
-            if folder_of(path) in folders:
+            if self._is_real(folder_of(path)):
                 self._add(path)
 
     def resolve(self, path: str) -> str | None:
@@ -60,8 +65,8 @@ class Files:
     def containing(self, word: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, str]]:
         """The path and text of each file that holds a word, prose and binary files aside."""
         needle = os.fsencode(word)
-        for path in sorted(self.paths):
-            if path.endswith(suffixes) and not path.endswith(_PROSE_SUFFIXES):
+        for path in self._searched:
+            if path.endswith(suffixes):
                 content = self._bytes(path)
                 if needle in content and b"\0" not in content:
                     yield path, content.decode(errors="surrogateescape")
@@ -79,38 +84,78 @@ class Files:
             filter(None, (self.first_in(f, "Chart.yaml") for f in folders_above(path))), None
         )
 
+    def under(self, folder: str) -> list[str]:
+        """The files in a folder and below it, in order."""
+        if not folder:
+            return self._sorted
+        start, end = (bisect_left(self._sorted, folder + last) for last in "/0")  # 0 follows /
+        return self._sorted[start:end]
+
+    def named(self, *names: str) -> list[str]:
+        """The files with one of these names, in any folder."""
+        endings = tuple(f"/{name}" for name in names)
+        return [path for path in self._sorted if path.endswith(endings) or path in names]
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self.paths)
+
+    @cached_property
+    def _searched(self) -> list[str]:
+        return [path for path in self._sorted if not path.endswith(_PROSE_SUFFIXES)]
+
     @cached_property
     def _declarations(self) -> dict[str, dict[str, str]]:
         found: dict[str, dict[str, str]] = {kind: {} for kind in _GROUPS}
-        for path, text in self.containing("kind"):
+        texts = dict(self.containing("karpenter.sh"))
+        for domain in ("argoproj.io", "fluxcd.io"):
+            texts.update(self.containing(domain))
+        for path, text in sorted(texts.items()):
             for kind in set(_KIND.findall(text)):
                 if re.search(rf"{re.escape(_GROUPS[kind])}\\?/(v[0-9]|\{{|\$)", text):
                     found[kind][path] = text
         return found
 
     def _walk(self) -> list[str]:
+        start = len(os.path.join(self._root, ""))
         return [
-            Path(folder, name).relative_to(self._root).as_posix()
+            f"{folder}/{name}"[start:]
             for folder, folders, names in os.walk(self._root)
             for name in (*names, *folders)
         ]
 
+    def _is_real(self, folder: str) -> bool:
+        """Whether no symbolic link is on the way to a folder."""
+        if folder not in self._real_folders:
+            is_link = os.path.islink(f"{self._root}/{folder}")
+            self._real_folders[folder] = not is_link and self._is_real(folder_of(folder))
+        return self._real_folders[folder]
+
     def _add(self, path: str) -> None:
-        location = self._root / path
-        if location.is_symlink():
-            if (target := self.resolve(path)) is not None:
-                self.links[path] = target
-        elif location.is_file():
+        try:
+            status = os.lstat(f"{self._root}/{path}")
+        except OSError:
+            return  # tracked, but deleted
+        if stat.S_ISLNK(status.st_mode) and (target := self.resolve(path)) is not None:
+            self.links[path] = target
+        elif stat.S_ISREG(status.st_mode):
             self.paths.add(path)
+            if status.st_size > _LARGEST_BYTES:
+                self._contents[path] = b""
 
     def _bytes(self, path: str) -> bytes:
-        location = self._root / path
+        if path in self._contents or path not in self.paths:
+            return self._contents.get(path, b"")
+        location = f"{self._root}/{path}"
         try:
-            if path not in self.paths or location.stat().st_size > _LARGEST_BYTES:
-                return b""
-            return location.read_bytes()
+            with open(location, "rb", buffering=0) as file:
+                content = file.read()
         except OSError as error:
             raise InputError(f"Cannot read {location}: {error.strerror}.") from error
+        if len(content) <= self._room:
+            self._room -= len(content)
+            self._contents[path] = content
+        return content
 
 
 def folder_of(path: str) -> str:
