@@ -1,11 +1,12 @@
 """The rows and phrases that the terminal and Markdown views of a pool share."""
 
+import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from bot.model.changes import Change, Value
 from bot.model.duration import in_words
-from bot.model.review import NodeCount, PoolReview, Review
+from bot.model.review import Fit, NodeCount, PoolReview, Review
 from bot.model.text import code, count, money
 
 KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
@@ -93,6 +94,14 @@ def _set_rows(
         rows.append(row("in all", "", nodes))
     rows[0][0] = name
     return rows
+
+
+def pricing(fit: Fit) -> str:
+    """Where the prices come from, and how near the fit is to the best there can be."""
+    if fit.lower_bound_monthly is None or not fit.fitted_monthly:
+        return fit.priced_from
+    gap = math.ceil(100 * max(1 - fit.lower_bound_monthly / fit.fitted_monthly, Decimal(0)))
+    return f"{fit.priced_from} No set is more than {gap}% cheaper than the fitted one."
 
 
 def _value(value: Value | None) -> str:

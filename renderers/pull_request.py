@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from bot.model.changes import Value
 from bot.model.edits import Edit, Proposal
+from bot.model.nodes import pool_identity
 from bot.model.review import Fit, PoolReview, Recommendation, Review
 from bot.model.text import code, count, money, names
 from renderers import markdown, pools
@@ -18,13 +19,15 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
     advice, fit = pool.recommendation, pool.fit
     assert advice is not None
     assert fit is not None
-    subject = f"{pools.KINDS[pool.kind]} {_slug(pool.name)} in {_slug(review.cluster)}"
+    subject = (
+        f"{pools.KINDS[pool.kind]} {_slug(pool_identity(pool.name))} in {_slug(review.cluster)}"
+    )
     saving = money(advice.monthly_saving, review.currency, places=0)
     changes = (f"- {_bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
     source = markdown.join(["### Source", edit.message])
     return Proposal(
         edit=edit,
-        branch=f"nodeopt/{_slug(review.cluster)}/{pool.kind}/{_slug(pool.name)}",
+        branch=f"nodeopt/{_slug(review.cluster)}/{pool.kind}/{_slug(pool_identity(pool.name))}",
         title=f"Save {saving} a month on {subject}",
         body=markdown.within_limit(
             [
@@ -35,6 +38,7 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
             ]
         ),
         commit_message="\n".join([f"Let {subject} run on cheaper nodes", "", *changes]),
+        draft=advice.draft,
         check_title=f"Saves {saving} a month",
         check_summary=markdown.within_limit(
             [advice.effect, _placement(fit), "### Nodes", _nodes(review, pool, fit), source]
@@ -45,9 +49,12 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
 def _overview(review: Review, pool: PoolReview, advice: Recommendation) -> list[str]:
     saving = money(advice.monthly_saving, review.currency, places=0)
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)} in cluster {code(review.cluster)}"
+    replaces = pool.kind == "nodegroup"
+    not_yet = " Do not merge it as it stands: follow the steps." if advice.draft else ""
     return [
+        f"> [!WARNING]\n> {advice.effect}{not_yet}" if replaces else "",
         f"**Saves about {saving} a month** on {where}. {advice.arrives}",
-        f"**Running nodes:** {advice.effect}",
+        "" if replaces else f"**Running nodes:** {advice.effect}",
         markdown.table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
         "### Risks",
         markdown.bullets(advice.risks),
@@ -66,7 +73,7 @@ def _nodes(review: Review, pool: PoolReview, fit: Fit) -> str:
     best = money(pool.recommendation.best_case_monthly_saving, review.currency, places=0)
     explanation = (
         "The forecast replays the autoscaler's own moves, and gives the saving. The fitted set "
-        f"packs the pods afresh, and gives the best case: {best} a month. {fit.priced_from}"
+        f"packs the pods afresh, and gives the best case: {best} a month. {pools.pricing(fit)}"
     )
     rows = [[code(k.node), code(k.pod) if k.pod else "", k.why] for k in fit.kept[:_MOST_KEPT_ROWS]]
     kept = markdown.table(("Node that stays", "Pod", "Why"), rows) if rows else None

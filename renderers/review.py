@@ -111,7 +111,7 @@ def _fit(review: Review, pool: PoolReview) -> list[Block]:
     rows = pools.node_rows(pool, review.currency)
     return [
         Table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS),
-        pool.fit.priced_from if pool.fit else None,
+        pools.pricing(pool.fit) if pool.fit else None,
     ]
 
 
@@ -216,6 +216,7 @@ def _outcome_json(outcome: Outcome) -> dict[str, Any]:
         "refused": None,
         "message": result.edit.message,
         "verified": result.edit.verified,
+        "draft": result.draft,
         "branch": result.branch,
         "title": result.title,
         "body": result.body,

@@ -63,6 +63,7 @@ def rendered(markdown: str) -> str:
     from rich.markdown import Markdown
 
     unfolded = re.sub(r"^<details>\n<summary>(.*)</summary>$", r"### \1", markdown, flags=re.M)
+    unfolded = unfolded.replace("> [!WARNING]\n> ", "> Warning: ")
     page = io.StringIO()
     Console(file=page, width=WIDTH, color_system=None).print(Markdown(unfolded))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines()).strip("\n")

@@ -35,12 +35,10 @@ def demo(
     from bot.cli.inputs import read_inputs
     from bot.model.edits import Proposal
     from bot.sources.checkout import open_checkout
-    from bot.sources.proposals import propose
 
     root = _scratch_repository(folder)
     inputs = read_inputs([EXAMPLE / "cluster.json.gz"], [str(EXAMPLE / "bill.csv.gz")])
-    review = inputs.review()
-    outcomes = propose(review, inputs.report, [open_checkout(root)])
+    review, outcomes = inputs.review(open_checkout(root))
     show(review, outcomes, output)
     sys.stdout.flush()
     lines = ["", f"The scratch repository is {root}. Each pull request's diff and description:"]

@@ -11,6 +11,7 @@ from bot.cluster.dump import read_reports
 from bot.config_file import read_file
 from bot.cores import spread
 from bot.model.bill import BillSummary
+from bot.model.edits import Checkout, Outcome
 from bot.model.errors import InputError
 from bot.model.history import History
 from bot.model.record import Record
@@ -21,6 +22,7 @@ from bot.model.settings import RepositorySettings, Settings
 from bot.model.text import names
 from bot.review.cluster import review_cluster
 from bot.review.context import Cluster
+from bot.sources.proposals import Declared, declared_in, propose
 
 
 class Inputs(Record):
@@ -28,7 +30,7 @@ class Inputs(Record):
     reports: Sequence[ClusterReport]  # the samples, oldest first
     history: History
     bill: BillSummary | None
-    settings: Settings
+    settings: Settings | None  # from --config, which comes before a repository's
     now: datetime
 
     @property
@@ -36,12 +38,22 @@ class Inputs(Record):
         return self.reports[-1]
 
     def cluster(self) -> Cluster:
-        return Cluster(self.report, self.history, self.bill, self.settings, self.now)
+        return Cluster(self.report, self.history, self.bill, self.settings or Settings(), self.now)
 
-    def review(self) -> Review:
-        return review_cluster(
-            self.name, self.reports, self.history, self.bill, self.settings, self.now, spread=spread
+    def review(self, checkout: Checkout | None = None) -> tuple[Review, Sequence[Outcome]]:
+        declared = declared_in(self.report, [checkout]) if checkout else Declared()
+        settings = self.settings or declared.settings
+        review = review_cluster(
+            self.name,
+            self.reports,
+            self.history,
+            self.bill,
+            settings,
+            self.now,
+            declared.groups,
+            spread,
         )
+        return review, propose(review, self.report, [checkout]) if checkout else ()
 
 
 def read_inputs(
@@ -54,7 +66,7 @@ def read_inputs(
     prometheus: str | None = None,
 ) -> Inputs:
     moment = _parse_time(now) if now else None
-    settings = read_file(config, RepositorySettings) if config else Settings()
+    settings = read_file(config, RepositorySettings) if config else None
     reports = _reports(clusters, context, prometheus)
     history = History.of(reports)
     by_time = {report.taken_at: report for report in reports}

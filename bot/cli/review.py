@@ -39,12 +39,10 @@ def review(
     """Review a cluster's pools, and say what a change would save."""
     from bot.cli.inputs import read_inputs
     from bot.sources.checkout import open_checkout
-    from bot.sources.proposals import propose
 
     checkout = open_checkout(repo) if repo else None
     inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus)
-    result = inputs.review()
-    show(result, propose(result, inputs.report, [checkout]) if checkout else (), output, everything)
+    show(*inputs.review(checkout), output, everything)
 
 
 def show(

@@ -6,15 +6,20 @@ The tarball is only a quick way to get the bytes: `git archive` drops files mark
 
 import asyncio
 import os
+import shutil
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
 from bot.github import git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
+from bot.github.marks import digest
 from bot.model.edits import Checkout
 from bot.model.record import Record
 
@@ -29,11 +34,17 @@ class Limits(Record):
 
 DEFAULT_LIMITS = Limits()
 
+_KEEP = timedelta(hours=26)  # from one daily review to the next
+
 
 async def fetch_checkouts(
     repository: Repository, revisions: Iterable[str], into: Path, limits: Limits = DEFAULT_LIMITS
 ) -> list[Checkout]:
-    """The default branch, then each of `revisions` that is a branch, in new folders of `into`."""
+    """The default branch, then each of `revisions` that is a branch.
+
+    `into` is a cache: a commit is fetched once, and its folder goes when it is no longer asked for.
+    """
+    await asyncio.to_thread(_forget_unused, into)
     heads = await git.branch_heads(repository)
     default = repository.default_branch
     if default not in heads:
@@ -41,11 +52,34 @@ async def fetch_checkouts(
     named = {revision.removeprefix(git.HEADS) for revision in revisions}
     checkouts = []
     for branch in [default, *sorted(named & heads.keys() - {default})]:
-        root = await _fetch(repository, heads[branch], into, limits)
+        root = await _cached(repository, heads[branch], into, limits)
         checkouts.append(
             Checkout(root, repository.name, branch, default, frozenset(heads), heads[branch])
         )
     return checkouts
+
+
+async def _cached(repository: Repository, commit: str, cache: Path, limits: Limits) -> Path:
+    root = cache / f"{repository.id}-{digest(commit)}"
+    if not await asyncio.to_thread(root.is_dir):
+        await asyncio.to_thread(cache.mkdir, parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=cache)
+        try:
+            fetched = await _fetch(repository, commit, Path(scratch.name), limits)
+            # A folder gets its name only when whole. Another review may have got there first.
+            with suppress(OSError):
+                await asyncio.to_thread(fetched.rename, root)
+        finally:
+            await asyncio.to_thread(scratch.cleanup)
+    await asyncio.to_thread(os.utime, root)
+    return await asyncio.to_thread(root.resolve)
+
+
+def _forget_unused(cache: Path) -> None:
+    for folder in cache.glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > _KEEP.total_seconds():
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 async def _fetch(repository: Repository, commit: str, into: Path, limits: Limits) -> Path:

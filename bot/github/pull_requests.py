@@ -137,7 +137,7 @@ async def _describe(
     if existing:
         await repository.api.patch(Record, "/pulls/{number}", text, number=existing.number)
         return existing
-    ends = {"head": proposal.branch, "base": proposal.edit.checkout.branch}
+    ends = {"head": proposal.branch, "base": proposal.edit.checkout.branch, "draft": proposal.draft}
     try:
         return (await repository.api.post(_Pull, "/pulls", text | ends)).seen_by(
             repository.bot_login

@@ -67,6 +67,7 @@ class Proposal(Record):
     commit_message: str
     check_title: str
     check_summary: str
+    draft: bool = False
 
 
 class Outcome(Record):

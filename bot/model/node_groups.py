@@ -2,6 +2,7 @@ from bot.model.record import Record
 
 INSTANCE_TYPES = "instance_types"
 CAPACITY_TYPE = "capacity_type"
+DESIRED_SIZE = "desired_size"
 
 
 class GroupDefinition(Record):

@@ -83,7 +83,6 @@ class Recommendation(Record):
     steps: tuple[str, ...]
     stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
     draft: bool = False  # not safe to merge as it stands
-    least_nodes: int | None = None  # what a replaced node group must start with
 
 
 class PoolReview(Record):

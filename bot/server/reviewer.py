@@ -1,7 +1,9 @@
 """Review one cluster from what is stored, and record how it went."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import structlog
@@ -12,9 +14,10 @@ from bot.github.errors import GitHubError
 from bot.model.errors import InputError
 from bot.server import work
 from bot.server.config import Config
-from bot.server.publish import publish
-from bot.server.status import Run, Standing, find_missing, is_current, unpublished
+from bot.server.publish import Sources, publish, read_sources
+from bot.server.status import Missing, Run, Standing, find_missing, is_current, unpublished
 from bot.server.workers import WorkerError, Workers
+from bot.sources.proposals import Declared
 from bot.store.store import Store, StoreUnavailable
 
 # Thirty days can touch three months.
@@ -35,6 +38,7 @@ class Reviewer:
     store: Store
     workers: Workers
     github: GitHubApp | None
+    cache: Path  # of checkouts
 
     async def standing(self, name: str) -> Standing:
         now = datetime.now(UTC)
@@ -64,12 +68,16 @@ class Reviewer:
             times = await self.workers.run(work.find_samples, history)
             # A late report can make a sample of one that is already pruned.
             reports = list(filter(None, [await self.store.report(name, at) for at in times]))
+            sources, unread = await self._sources(name, reports[-1], missing)
+            declared = sources.declared if sources else Declared()
             review, review_json = await self.workers.run(
-                work.make_review, name, reports, history, bill, now
+                work.make_review, name, reports, history, bill, declared, now
             )
+            if unread:
+                raise unread
             pools = {pool.name: unpublished(pool, missing) for pool in review.pools}
-            if self.github and not missing and any(pool.recommendation for pool in review.pools):
-                published = await publish(self.github, self.workers, cluster, review, reports[-1])
+            if sources:
+                published = await publish(self.workers, cluster, sources, review, reports[-1])
                 pools |= {outcome.pool: outcome for outcome in published}
         except Exception as error:
             await self._save(name, replace(run, failure=_explain(name, error)), review_json)
@@ -84,6 +92,20 @@ class Reviewer:
                 keep = await self.workers.run(work.find_reports_to_keep, history)
                 count = await self.store.prune_reports(name, keep)
                 log.info("reports pruned", cluster=name, count=count)
+
+    async def _sources(
+        self, name: str, report: bytes, missing: Sequence[Missing]
+    ) -> tuple[Sources | None, Exception | None]:
+        """A repository that cannot be read stops the pull requests, but not the review."""
+        if self.github is None or missing:
+            return None, None
+        cluster = self.config.clusters[name]
+        try:
+            return await read_sources(
+                self.github, self.workers, name, cluster, report, self.cache
+            ), None
+        except (GitHubError, InputError) as error:
+            return None, error
 
     async def _save(self, name: str, run: Run, review_json: bytes | None) -> None:
         await self.store.save_run(name, msgspec.json.encode(run), review_json)

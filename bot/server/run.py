@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from datetime import timedelta
@@ -79,7 +80,8 @@ async def _serve(
         github = GitHubApp(session, credentials) if credentials else None
         workers = stack.enter_context(closing(Workers(config.reviews.workers, review_limit)))
         decoders = stack.enter_context(closing(Workers(_DECODERS, _DECODE_LIMIT)))
-        reviewer = Reviewer(config, store, workers, github)
+        cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nodeopt-")))
+        reviewer = Reviewer(config, store, workers, github, cache)
         jobs = Jobs(config, reviewer, github)
         await stack.enter_async_context(jobs.running(jobs_url))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from bot.model import wire
 from bot.model.bill import BillSummary
@@ -12,10 +13,9 @@ from bot.model.history import History
 from bot.model.report import ClusterReport
 from bot.model.review import Review
 from bot.model.samples import samples, worth_keeping
-from bot.model.settings import Settings
 from bot.review.cluster import review_cluster
 from bot.sources.pools import deployed_revisions
-from bot.sources.proposals import propose
+from bot.sources.proposals import Declared, declared_in, propose
 
 
 def find_samples(history: bytes) -> list[datetime]:
@@ -26,12 +26,23 @@ def find_reports_to_keep(history: bytes) -> set[datetime]:
     return worth_keeping(_history(history))
 
 
+def read_repositories(name: str, report: bytes, checkouts: Sequence[Checkout]) -> Declared:
+    return declared_in(_named(report, name), checkouts)
+
+
 def make_review(
-    name: str, reports: Sequence[bytes], history: bytes, bill_months: Sequence[bytes], now: datetime
+    name: str,
+    reports: Sequence[bytes],
+    history: bytes,
+    bill_months: Sequence[bytes],
+    declared: Declared,
+    now: datetime,
 ) -> tuple[Review, bytes]:
     """The review, and its JSON."""
-    sampled, bill = list(map(_report, reports)), _bill(bill_months)
-    review = review_cluster(name, sampled, _history(history), bill, Settings(), now)
+    sampled, bill = [_named(each, name) for each in reports], _bill(bill_months)
+    review = review_cluster(
+        name, sampled, _history(history), bill, declared.settings, now, declared.groups
+    )
     return review, msgspec.json.encode(review)
 
 
@@ -43,11 +54,17 @@ def find_revisions(report: bytes, repositories: Sequence[RepositoryName]) -> lis
 def make_proposals(
     review: Review, report: bytes, checkouts: Sequence[Checkout]
 ) -> tuple[Outcome, ...]:
-    return propose(review, _report(report), checkouts)
+    return propose(review, _named(report, review.cluster), checkouts)
 
 
 def _report(body: bytes) -> ClusterReport:
     return wire.decode(body, ClusterReport, "The stored report")
+
+
+def _named(body: bytes, name: str) -> ClusterReport:
+    """The cluster's name chooses among environments, and a report may not know it."""
+    report = _report(body)
+    return replace(report, cluster=report.cluster or name)
 
 
 def _history(body: bytes) -> History:

@@ -1,13 +1,37 @@
-"""From a review to the pull requests that carry it out."""
+"""What the repositories give a review, and the pull requests that carry the review out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from msgspec import field
 
 from bot.model.edits import Checkout, Outcome, Proposal, Refusal
+from bot.model.node_groups import GroupDefinition
+from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import PoolReview, Recommendation, Review
+from bot.model.settings import Settings
+from bot.sources.files import Files
+from bot.sources.mapping import settings_in
 from bot.sources.pools import edit_pool
+from bot.sources.terraform import group_definitions
 from renderers.pools import by_saving
 from renderers.pull_request import proposal
+
+
+class Declared(Record):
+    """What the repositories tell the review."""
+
+    settings: Settings = field(default_factory=Settings)
+    groups: Mapping[str, GroupDefinition] = field(default_factory=dict)
+
+
+def declared_in(report: ClusterReport, checkouts: Sequence[Checkout]) -> Declared:
+    """The first checkout is the default branch of the cluster's home repository."""
+    repositories = [Files(checkout) for checkout in checkouts]
+    has_groups = any(node.node_group for node in report.nodes)
+    return Declared(
+        settings_in(repositories[0]), group_definitions(report, repositories) if has_groups else {}
+    )
 
 
 def propose(

@@ -154,3 +154,15 @@ async def test_a_damaged_archive_is_worth_another_try(github, fetch):
 async def test_an_empty_repository_is_said_to_be_empty(fetch):
     with pytest.raises(GitHubError, match=r"acme/new.*is empty"):
         await fetch({})
+
+
+async def test_a_commit_is_fetched_once_and_forgotten_when_unused(github, app, tmp_path):
+    infra = github.create_repository("example-org/cached", {"a.txt": "one"})
+    repository = await app.repository("example-org/cached")
+    [first], [again] = [await fetch_checkouts(repository, [], tmp_path / "cache") for _ in range(2)]
+    assert (again, github.count("repos/download-tarball-archive")) == (first, 1)
+
+    os.utime(first.root, (0, 0))
+    infra.push({"a.txt": "two"})
+    [newer] = await fetch_checkouts(repository, [], tmp_path / "cache")
+    assert ((newer.root / "a.txt").read_text(), first.root.exists()) == ("two", False)

@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 
+from bot.model.changes import Change
 from bot.model.node_groups import GroupDefinition
 from tests.support.objects import (
     ZONES,
@@ -45,10 +46,10 @@ def test_the_edit_is_a_draft_with_the_safe_steps_unless_terraform_creates_first(
     assert not group(NODES, WEB, written=SAFE | {"desired_size": 3}).recommendation.draft
 
 
-def test_a_written_size_below_the_live_one_is_a_warning_and_a_draft():
+def test_a_written_size_below_the_live_one_is_a_warning_and_is_raised():
     advice = group(NODES, WEB, written=SAFE | {"desired_size": 1}).recommendation
     assert "`desired_size` is 1 and the group runs 3 nodes" in advice.risks[0]
-    assert (advice.draft, advice.least_nodes) == (True, 3)
+    assert (advice.draft, advice.changes[-1]) == (False, Change("desired_size", "1", "3"))
 
 
 def test_a_lower_minimum_lets_the_autoscaler_take_its_share_unaided():

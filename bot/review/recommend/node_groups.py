@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bot.model import keys
 from bot.model.changes import Change
-from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
+from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES
 from bot.model.nodes import CapacityType, pool_identity
 from bot.model.pods import Pod
 from bot.model.review import Fit, Recommendation
@@ -181,6 +181,13 @@ def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> 
     best = (today - cost_of(group, _best_packing(group, offerings).placements)) * spent
     scale = spent if len(rollout.week) == 1 else Decimal(1)
     peak = max(len(rollout.nodes), *(len(each.after) for each in rollout.week))
+    written = group.definition.desired_size
+    # A replacement starts at the written size, whatever the autoscaler had made of it.
+    grows = (
+        [Change(DESIRED_SIZE, str(written), str(peak))]
+        if written is not None and written < peak
+        else []
+    )
     recommendation = Recommendation(
         monthly_saving=cents(rollout.saving * scale),
         best_case_monthly_saving=cents(best),
@@ -190,20 +197,15 @@ def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> 
             f"it. It evicts {count(len(group.pods), 'pod')}, which need "
             f"{count(len(rollout.nodes), 'new node')}."
         ),
-        changes=tuple(rollout.changes),
+        changes=(*rollout.changes, *grows),
         forecast=group.counted(rollout.nodes),
         nodes_replaced=len(group.hosts),
         pods_moved=len(group.pods),
         risks=(*_risks(group, rollout, peak), *risks_of(rollout)),
         steps=(*steps_before(rollout), *_steps(group, peak)),
-        draft=not group.definition.replaces_safely or _starts_small(group, len(rollout.nodes)),
-        least_nodes=peak,
+        draft=not group.definition.replaces_safely or written is None,
     )
     return Option(recommendation, fit, rollout.removed(scale))
-
-
-def _starts_small(group: NodeGroup, nodes: int) -> bool:
-    return (group.definition.desired_size or 0) < nodes
 
 
 def _risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
@@ -229,7 +231,7 @@ def _risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
 
 def _steps(group: NodeGroup, peak: int) -> Iterator[str]:
     selector = shlex.quote(f"{keys.NODE_GROUP}={group.name}")
-    if _starts_small(group, peak):
+    if group.definition.desired_size is None:
         yield (
             f"Make `desired_size` and `max_size` at least {peak}, so that the new group holds "
             "every pod."

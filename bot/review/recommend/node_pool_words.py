@@ -59,6 +59,12 @@ def risks(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
         )
         if pool.cluster.report.karpenter and pool.cluster.karpenter_version >= (1, 14):
             own[-1] += " The policy `Balanced` evicts less, and saves less."
+    after = pool.launcher.offerings(apply_changes(pool.spec, rollout.changes).requirements)
+    if len({each.instance.vcpus for each in after}) == 1 and rollout.evicted:
+        own.append(
+            "The pool keeps one size, so a pod that the scheduler strands brings a whole node "
+            "back. Such pools have cost up to a quarter more than their forecast."
+        )
     if _lacks_gate(pool, rollout):
         own.append(
             f"Without {code(SPOT_GATE)}, a Spot node that becomes too large shrinks only when it "

@@ -106,6 +106,7 @@ def create_pull(call):
     pull = repository.open_pull_request(
         branch, base=base, title=body["title"], body=body.get("body"), by=call.github.bot_login
     )
+    pull.draft = body.get("draft", False)
     return _pull_json(pull)
 
 

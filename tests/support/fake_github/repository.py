@@ -54,6 +54,7 @@ class PullRequest:
     from_fork: bool = False
     state: str = "open"
     merged: bool = False
+    draft: bool = False
 
     @property
     def lock(self):

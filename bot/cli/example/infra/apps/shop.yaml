@@ -31,3 +31,23 @@ spec:
     namespace: karpenter
   syncPolicy:
     automated: {}
+---
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: render-pool
+  namespace: argocd
+spec:
+  project: platform
+  source:
+    repoURL: https://github.com/example-org/infra.git
+    targetRevision: HEAD
+    path: charts/node-pool
+    helm:
+      valueFiles:
+        - ../../clusters/shop/render-arm.values.yaml
+  destination:
+    name: shop
+    namespace: karpenter
+  syncPolicy:
+    automated: {}

@@ -28,33 +28,3 @@ spec:
   disruption:
     consolidationPolicy: WhenEmpty
     consolidateAfter: 24h
----
-# Image rendering, on Graviton.
-apiVersion: karpenter.sh/v1
-kind: NodePool
-metadata:
-  name: render-arm
-spec:
-  template:
-    spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
-      taints:
-        - {key: arch, value: arm64, effect: NoSchedule}
-      requirements:
-        - key: karpenter.sh/capacity-type
-          operator: In
-          values:
-            - on-demand
-        - key: kubernetes.io/arch
-          operator: In
-          values:
-            - arm64
-        - key: karpenter.k8s.aws/instance-family
-          operator: In
-          values:
-            - m7g
-  limits:
-    cpu: "200"
-  disruption:
-    consolidationPolicy: WhenEmptyOrUnderutilized
-    consolidateAfter: 1m
