@@ -1,31 +1,50 @@
 """Managed node groups and NodePools that Terraform defines. Terraform itself is never run."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from bot.model.changes import Change
 from bot.model.edits import Edit
+from bot.model.errors import InputError
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.sources.files import Files
-from bot.sources.refusals import Code, Refused
+from bot.sources.refusals import Refused
+from bot.sources.terraform import groups, pools
+from bot.sources.terraform.owners import Search
 
 
 def edit_node_group(
     report: ClusterReport, name: str, changes: Sequence[Change], repositories: Sequence[Files]
 ) -> Edit:
-    raise Refused(Code.NOT_FOUND, "No Terraform defines the node group.")
+    wanted = groups.wanted_by(changes)
+    search = Search(repositories, report.cluster, groups.WORDS)
+    return groups.edit(groups.owner_of(search, report, name, wanted), wanted)
 
 
 def group_definitions(
     report: ClusterReport, repositories: Sequence[Files]
 ) -> dict[str, GroupDefinition]:
     """By the live group's name. A group that cannot be found is left out."""
-    return {}
+    found: dict[str, GroupDefinition] = {}
+    names = sorted({node.node_group for node in report.nodes if node.node_group})
+    with suppress(InputError):
+        search = Search(repositories if names else (), report.cluster, groups.WORDS)
+        for name in names:
+            with suppress(Refused):
+                found[name] = groups.definition_of(
+                    groups.owner_of(search, report, name, {}).resource
+                )
+    return found
 
 
 def edit_node_pool(
     report: ClusterReport, live: NodePool, changes: Sequence[Change], repositories: Sequence[Files]
 ) -> Edit | None:
     """None when no Terraform defines the pool."""
-    return None
+    if any(".toolkit.fluxcd.io/" in key for key in live.marks.labels):
+        return None
+    search = Search(repositories, report.cluster, tuple(pools.BODIES))
+    owner = search.owner(live.name, lambda plan: pools.candidates(plan, live, changes))
+    return pools.edit(owner, live.name, changes) if owner else None

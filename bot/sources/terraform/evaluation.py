@@ -1,0 +1,357 @@
+"""Evaluate expressions as far as the repository allows. The rest is unknown."""
+
+import operator
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from bot.sources.refusals import Code, Refused
+from bot.sources.terraform import functions
+from bot.sources.terraform.layout import Layout
+from bot.sources.terraform.syntax import Node, Source
+from bot.sources.terraform.templates import Part, parts_of
+from bot.sources.terraform.values import (
+    Invalid,
+    Kind,
+    Site,
+    Value,
+    as_bool,
+    as_set,
+    as_text,
+    from_plain,
+    from_sketch,
+    is_known,
+    items_of,
+    literal,
+    sites_in,
+    unknown,
+)
+from bot.sources.units import Edited
+
+CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
+OTHER_WORKSPACE = "any-other-workspace"
+
+_MOST_STEPS = 3_000_000
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "DOUBLE_EQ": operator.eq,
+    "NEQ": operator.ne,
+    "LT": operator.lt,
+    "GT": operator.gt,
+    "LEQ": operator.le,
+    "GEQ": operator.ge,
+    "PLUS": operator.add,
+    "MINUS": operator.sub,
+    "ASTERISK": operator.mul,
+    "SLASH": operator.truediv,
+    "PERCENT": operator.mod,
+}
+
+
+class Missing(Invalid):
+    def __init__(self, table: Value, key: str) -> None:
+        self.table, self.key = table, key
+
+
+@dataclass
+class Run:
+    """One evaluation of one root: what it has read, and what it has cost."""
+
+    layout: Layout
+    edited: Edited
+    workspace: str = OTHER_WORKSPACE
+    folder: str = ""
+    reads: set[str] = field(default_factory=set)
+    workspaces: set[str] = field(default_factory=set)  # those that the source tells apart
+    module: str | None = None  # the folder that a Terragrunt unit applies
+    uses_workspace: bool = False
+    steps: int = 0
+
+    def locate(self, path: str, folder: str | None = None) -> str | None:
+        """From the repository's root; None if it leads outside."""
+        start = posixpath.join(CHECKOUT, self.folder if folder is None else folder)
+        inside = posixpath.relpath(posixpath.join(start, path), CHECKOUT)
+        return self.layout.files.resolve(inside)
+
+    def read(self, path: str) -> Source:
+        path = self.layout.files.links.get(path, path)
+        self.reads.add(path)
+        return Source(
+            path, self.edited[path] if path in self.edited else self.layout.files.read(path)
+        )
+
+    def matching(self, pattern: str) -> list[str]:
+        folder, name = posixpath.split(pattern)
+        inside = self.locate(folder)
+        paths = (path for path in self.layout.files.paths if posixpath.dirname(path) == inside)
+        return sorted(path for path in paths if fnmatchcase(posixpath.basename(path), name))
+
+    def spend(self, steps: int, node: Node) -> None:
+        self.steps += steps
+        if self.steps > _MOST_STEPS:
+            raise Refused(Code.UNREADABLE, "The Terraform takes too long to evaluate.", node.place)
+
+
+@dataclass(frozen=True)
+class Scope:
+    run: Run
+    resolve: Callable[[str], Value]
+    names: Mapping[str, Value] = field(default_factory=dict)
+    functions: Mapping[str, Callable[..., Value]] = field(default_factory=dict)
+
+    def naming(self, names: Mapping[str, Value]) -> "Scope":
+        return replace(self, names={**self.names, **names})
+
+    def value(self, node: Node) -> Value:
+        """Unknown where Terraform would fail: the failure may come from an input we lack."""
+        try:
+            return self._evaluate(node)
+        except Invalid:
+            return unknown()
+
+    def setting(self, entry: Node) -> Value:
+        return _referring(self.value(entry.children[1]), entry)
+
+    def settings(self, block: Node) -> Value:
+        """A block as an object. A nested block is a list of objects."""
+        entries = {entry.word: self.setting(entry) for entry in block.entries}
+        for inner in block.children:
+            if inner.kind == "block":
+                earlier = entries.get(inner.word[0], Value([])).data
+                others = earlier if isinstance(earlier, list) else []
+                entries[inner.word[0]] = Value([*others, self.settings(inner)])
+        return literal(entries, block)
+
+    def file(self, path: Value, variables: Value | None = None) -> Value:
+        """A file's text; with variables, what it renders as a template."""
+        found = self.run.locate(path.data) if isinstance(path.data, str) else None
+        if found is None or found not in self.run.layout.files.paths:
+            return unknown(path, variables or path)
+        source = self.run.read(found)
+        node = Node("file", source, 0, len(source.text))
+        if variables is None:
+            return Value(source.text, (Site(Kind.TEXT, node, source.text),))
+        return Scope(self.run, variables.get)._template(node)
+
+    def _evaluate(self, node: Node) -> Value:
+        value = _EVALUATORS.get(node.kind, Scope._opaque)(self, node)
+        # Charged by size, so that values which double at each step end early.
+        size = len(value.data) // 64 if isinstance(value.data, str) else 0
+        if node.kind not in ("name", "index"):
+            size += sum(1 for _ in value.walk())
+        self.run.spend(1 + size, node)
+        return value
+
+    def _opaque(self, node: Node) -> Value:
+        return unknown(*map(self.value, node.children))
+
+    def _name(self, node: Node) -> Value:
+        return self.names.get(node.word) or self.resolve(node.word)
+
+    def _tuple(self, node: Node) -> Value:
+        return literal([self._evaluate(child) for child in node.children], node)
+
+    def _object(self, node: Node) -> Value:
+        keys = [Value(e.word) if e.word else self._evaluate(e.children[0]) for e in node.children]
+        items = [_referring(self._evaluate(e.children[1]), e) for e in node.children]
+        if not is_known(*keys):
+            return unknown(*keys, *items)
+        return literal({as_text(k.data): v for k, v in zip(keys, items, strict=True)}, node)
+
+    def _index(self, node: Node) -> Value:
+        return self._item(*map(self._evaluate, node.children))
+
+    def _item(self, table: Value, key: Value) -> Value:
+        if callable(table.data) and isinstance(key.data, str):
+            found: Value = table.data(key.data)
+            return found
+        if table.is_unknown or key.is_unknown:
+            return unknown(table, key)
+        self._note_workspaces(key, table)
+        name = as_text(key.data)
+        items: dict[str, Value] = table.data
+        if not isinstance(items, dict):
+            items = {as_text(index.data): item for index, item in items_of(table)}
+        if name not in items:
+            raise Missing(table, name)
+        return items[name]
+
+    def _splat(self, node: Node) -> Value:
+        whole, *steps = map(self._evaluate, node.children)
+        if not isinstance(whole.data, list):
+            return unknown(whole, *steps)
+        items = whole.data
+        for step in steps:
+            items = [self._item(item, step) for item in items]
+        return Value(items)
+
+    def _conditional(self, node: Node) -> Value:
+        condition, *branches = node.children
+        test = self._evaluate(condition)
+        if test.is_unknown:
+            return self._opaque(node)
+        switches = [site for site in test.sites if isinstance(site.current, bool)]
+        chosen = self._evaluate(branches[not as_bool(test)])
+        if {branch.text for branch in branches} == {'"SPOT"', '"ON_DEMAND"'}:
+            return Value(chosen.data, tuple(switches))  # a policy, which only its switch may change
+        return chosen.before(switches)
+
+    def _unary(self, node: Node) -> Value:
+        value = self._evaluate(node.children[0])
+        if node.word == "!" and not value.is_unknown:
+            return Value(not as_bool(value), value.sites)
+        return Value(-value.data) if isinstance(value.data, int | float) else unknown(value)
+
+    def _binary(self, node: Node) -> Value:
+        if node.word in ("DOUBLE_AMP", "DOUBLE_PIPE"):
+            return self._logical(node, decisive=node.word == "DOUBLE_PIPE")
+        left, right = map(self._evaluate, node.children)
+        self._note_workspaces(left, right)
+        self._note_workspaces(right, left)
+        if node.word in ("DOUBLE_EQ", "NEQ"):
+            can = is_known(left, right) or (
+                None in (left.data, right.data) and not (left.is_unknown or right.is_unknown)
+            )
+        else:
+            numbers = (
+                isinstance(v.data, int | float) and abs(v.data) < 2**63 for v in (left, right)
+            )
+            can = all(numbers) and (right.data != 0 or node.word not in ("SLASH", "PERCENT"))
+        if not can:
+            return unknown(left, right)
+        return Value(_OPERATORS[node.word](left.plain, right.plain), (*left.sites, *right.sites))
+
+    def _logical(self, node: Node, decisive: bool) -> Value:
+        sides = [self.value(child) for child in node.children]
+        if any(not side.is_unknown and as_bool(side) == decisive for side in sides):
+            return Value(decisive, sites_in(*sides))
+        return Value(not decisive, sites_in(*sides)) if is_known(*sides) else unknown(*sides)
+
+    def _each(self, names: list[str], collection: Value) -> Iterator["Scope"]:
+        """Over an unknown collection there is one turn, with unknown names."""
+        for pair in [(collection, collection)] if collection.is_unknown else items_of(collection):
+            yield self.naming(dict(zip(reversed(names), reversed(pair), strict=False)))
+
+    def _for(self, node: Node) -> Value:
+        (names, grouped), width = node.word, 2 if node.kind == "for_object" else 1
+        collection = self._evaluate(node.children[0])
+        results, tests = node.children[1 : 1 + width], node.children[1 + width :]
+        rows, deciding = [], [Value(collection.data if collection.is_unknown else None)]
+        for scope in self._each(names, collection):
+            test = scope._evaluate(tests[0]) if tests else Value(True)
+            if test.is_unknown or as_bool(test):
+                rows.append([scope._evaluate(result) for result in results])
+                deciding += [test, *rows[-1][:-1]]
+        if not is_known(*deciding):
+            return unknown(*deciding, *(row[-1] for row in rows))
+        if width == 1:
+            return Value([item for (item,) in rows], collection.sites)
+        groups: dict[str, list[Value]] = {}
+        for key, item in rows:
+            groups.setdefault(as_text(key.data), []).append(item)
+        return Value({key: Value(items) if grouped else items[-1] for key, items in groups.items()})
+
+    def _call(self, node: Node) -> Value:
+        name, spread = node.word
+        if name in ("try", "can"):
+            return self._try(node) if name == "try" else self._can(node)
+        arguments = [self._evaluate(child) for child in node.children]
+        if spread:
+            if not isinstance(arguments[-1].data, list):
+                return unknown(*arguments)
+            arguments[-1:] = arguments[-1].data
+        match name, arguments:
+            case ("file", [_]) | ("templatefile", [_, _]):
+                return self.file(*arguments)
+            case "fileexists", [Value(str(path))]:
+                return Value(self.run.locate(path) in self.run.layout.files.paths)
+            case "fileset", [Value(str(folder)), Value(str(glob))] if not set(glob) & set("/{"):
+                paths = self.run.matching(posixpath.join(folder, glob))
+                return as_set(from_plain([posixpath.basename(path) for path in paths]))
+            case "lookup" | "contains", [table, key, *_]:
+                self._note_workspaces(key, table)
+        if name in self.functions:
+            return self.functions[name](*arguments)
+        return functions.call(name, arguments)
+
+    def _try(self, node: Node) -> Value:
+        absent: list[Missing] = []
+        for index, option in enumerate(node.children):
+            try:
+                value = self._evaluate(option)
+            except Invalid as error:
+                absent += [error] if isinstance(error, Missing) else []
+                continue
+            if value.is_unknown:
+                return unknown(*map(self.value, node.children[index:]))
+            return value.after(gap for each in absent for gap in each.table.gaps(each.key, value))
+        raise Invalid
+
+    def _can(self, node: Node) -> Value:
+        try:
+            value = self._try(node)
+        except Invalid:
+            return Value(False)
+        return value if value.is_unknown else Value(True)
+
+    def _template(self, node: Node) -> Value:
+        parts = parts_of(node)
+        if node.kind == "string" and [part.kind for part in parts] == ["value"]:
+            return self._evaluate(parts[0].expression or node)
+        pieces = list(self._pieces(parts, node))
+        text = "".join(as_text(piece.plain) for piece in pieces)
+        if node.kind == "string" and all(part.kind == "text" for part in parts):
+            return literal(text, node)
+        own = () if node.kind == "string" else (Site(Kind.TEXT, node, text),)
+        return from_sketch(text, (*own, *sites_in(*pieces)))
+
+    def _pieces(self, parts: list[Part], node: Node) -> Iterator[Value]:
+        for part in parts:
+            self.run.spend(1 + len(part.text) // 64, node)
+            if part.expression is None:
+                yield Value(part.text)
+                continue
+            value = self._evaluate(part.expression)
+            if part.kind == "value":
+                yield value
+            elif value.is_unknown:
+                inner = self.naming(dict.fromkeys(part.names, value))
+                yield unknown(value, *inner._pieces(part.body + part.otherwise, node))
+            else:
+                yield Value("", value.sites)
+                if part.kind == "if":
+                    yield from self._pieces(part.body if as_bool(value) else part.otherwise, node)
+                for scope in self._each(part.names, value) if part.kind == "for" else ():
+                    yield from scope._pieces(part.body, node)
+
+    def _note_workspaces(self, key: Value, known: Value) -> None:
+        if key.data == OTHER_WORKSPACE:
+            names = known.plain if isinstance(known.data, dict | list) else [known.data]
+            self.run.workspaces.update(name for name in names if isinstance(name, str))
+
+
+def _referring(value: Value, entry: Node) -> Value:
+    node = entry.children[1]
+    if node.kind == "index" and node.text.startswith(("var.", "local.")):
+        return value.before([Site(Kind.REFERENCE, node, value.plain)])
+    return value
+
+
+_EVALUATORS: dict[str, Callable[[Scope, Node], Value]] = {
+    "binary": Scope._binary,
+    "call": Scope._call,
+    "conditional": Scope._conditional,
+    "constant": lambda _, node: literal(node.word, node),
+    "for_object": Scope._for,
+    "for_tuple": Scope._for,
+    "heredoc": Scope._template,
+    "index": Scope._index,
+    "name": Scope._name,
+    "object": Scope._object,
+    "splat": Scope._splat,
+    "step": lambda _, node: Value(node.word),
+    "string": Scope._template,
+    "tuple": Scope._tuple,
+    "unary_op": Scope._unary,
+}

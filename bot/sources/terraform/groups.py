@@ -1,0 +1,216 @@
+"""Managed node groups: `aws_eks_node_group`, and the community module's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bot.model import keys
+from bot.model.changes import Change
+from bot.model.edits import Edit
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, GroupDefinition
+from bot.model.nodes import pool_identity
+from bot.model.report import ClusterReport
+from bot.model.text import code, names
+from bot.sources.refusals import Code, Refused
+from bot.sources.terraform.modules import GROUP_MODULE, Resource
+from bot.sources.terraform.owners import Candidate, Owner, Search
+from bot.sources.terraform.rewrites import rewrites
+from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.trials import Trials
+from bot.sources.terraform.values import Unknown, Value, is_known, sites_in, unknown
+
+WORDS = ("aws_eks_node_group", "terraform-aws-modules/eks/aws", "terraform-aws-eks")
+
+_RESOURCE = "aws_eks_node_group"
+_SCALING = "scaling_config"
+_SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}  # the module's defaults
+_DEFAULTS = {INSTANCE_TYPES: ["t3.medium"], CAPACITY_TYPE: "ON_DEMAND"}
+_FORMS = {
+    INSTANCE_TYPES: re.compile(r"[a-z0-9-]+\.[a-z0-9-]+( [a-z0-9-]+\.[a-z0-9-]+){0,19}"),
+    CAPACITY_TYPE: re.compile("ON_DEMAND|SPOT|CAPACITY_BLOCK"),
+    "desired_size": re.compile("[0-9]{1,5}"),
+    "max_size": re.compile("[1-9][0-9]{0,4}"),
+}
+
+
+def owner_of(search: Search, report: ClusterReport, name: str, wanted: dict[str, Any]) -> Owner:
+    def find(plan: Plan) -> Iterator[Candidate]:
+        for group in plan.resources.values():
+            if (
+                group.type in (_RESOURCE, GROUP_MODULE)
+                and (named := _is_named(group, name)) is not False
+            ):
+                cluster = group.settings.get("cluster_name")
+                fault = _fault(group, report, name, wanted) if named else _unknown("name", group)
+                yield Candidate(plan, group, [cluster], fault, is_named=bool(named))
+
+    if owner := search.owner(name, find):
+        return owner
+    cause = f"No Terraform in the repositories defines the node group {code(name)}."
+    raise next(iter(search.failures), Refused(Code.NOT_FOUND, cause))
+
+
+def definition_of(group: Resource) -> GroupDefinition:
+    types, capacity = (_field(group, field) for field in _DEFAULTS)
+    sizes = [_field(group, field).data for field in _SIZES]
+    least, most, desired = (size if isinstance(size, int) else None for size in sizes)
+    lifecycle = _block(group.settings, "lifecycle")
+    return GroupDefinition(
+        instance_types=tuple(types.plain) if is_known(types) else None,
+        capacity_type=capacity.data if is_known(capacity) else None,
+        min_size=least,
+        max_size=most,
+        desired_size=desired,
+        create_before_destroy=group.type == GROUP_MODULE
+        or lifecycle.get("create_before_destroy").data is True,
+        generated_name=_naming(group)[1] is True,
+    )
+
+
+def wanted_by(changes: Sequence[Change]) -> dict[str, Any]:
+    wanted: dict[str, Any] = {}
+    for change in changes:
+        words = [change.after] if isinstance(change.after, str) else [*change.after]
+        form, text = _FORMS.get(change.field), " ".join(words)
+        if not (form and form.fullmatch(text)) or len(set(words)) < len(words):
+            cause = f"A node group's {code(change.field)} cannot be set to {code(text)}."
+            raise Refused(Code.INVALID, cause)
+        single = int(text) if change.field in _SIZES else text
+        wanted[change.field] = words if change.field == INSTANCE_TYPES else single
+    return wanted
+
+
+def edit(owner: Owner, wanted: dict[str, Any]) -> Edit:
+    trials = Trials(owner)
+    for field, value in wanted.items():
+        if _field(trials.resource, field).plain != value:
+            _change(trials, field, value)
+    least, most, desired = (_field(trials.resource, field).data for field in _SIZES)
+    sizes = [size for size in (least, desired, most) if isinstance(size, int)]
+    if wanted.keys() & _SIZES and sizes != sorted(sizes):
+        cause = "The desired size would not lie between the group's minimum and its maximum."
+        raise Refused(Code.INVALID, cause, owner.resource.place)
+    return trials.edit()
+
+
+def _change(trials: Trials, field: str, value: Any) -> None:
+    group = trials.resource
+    now, rest = _field(group, field), _without(group.settings.plain, field)
+    if not is_known(now):
+        raise _unknown(field, group)
+    if field in _DEFAULTS and _ignores(group, field):
+        cause = f"The group ignores changes to {code(field)}, so an edit would do nothing."
+        raise Refused(Code.UNSUPPORTED, cause, group.place)
+
+    def is_wanted(edited: Resource) -> bool:
+        if _field(edited, field).plain != value:
+            return False
+        if _without(edited.settings.plain, field) != rest:
+            cause = f"The group's {code(field)} also sets its name, labels or other settings."
+            raise Refused(Code.SHARED, cause, group.place)
+        return True
+
+    trials.make(field, rewrites(sites_in(now), now.plain, value), is_wanted)
+
+
+def _field(group: Resource, field: str) -> Value:
+    """With its default, where it has one."""
+    is_nested = field in _SIZES and group.type == _RESOURCE
+    holder = _block(group.settings, _SCALING) if is_nested else group.settings
+    value = holder.get(field)
+    if field in _SIZES and isinstance(value.data, str) and value.data.isdecimal():
+        return Value(int(value.data), value.sites)
+    if value.data is not None and value.data != []:
+        is_list = isinstance(value.data, list)
+        return value if is_list == (field == INSTANCE_TYPES) else unknown(value)
+    if is_nested or (field == INSTANCE_TYPES and _has_launch_template(group)):
+        return unknown()
+    default = _SIZES.get(field) or _DEFAULTS[field]
+    found = Value([Value(item) for item in default] if isinstance(default, list) else default)
+    is_absent = field not in holder.data
+    return found.before(holder.gaps(field, found) if is_absent else value.sites)
+
+
+def _block(settings: Value, name: str) -> Value:
+    blocks = settings.get(name).data
+    return blocks[0] if blocks and isinstance(blocks, list) else unknown()
+
+
+def _has_launch_template(group: Resource) -> bool:
+    """One from elsewhere may name the type, and then the group must not."""
+    own = ("launch_template", "launch_template_id", "dynamic")
+    return any(group.settings.get(name).data for name in own)
+
+
+def _ignores(group: Resource, field: str) -> bool:
+    blocks = (site.node for site in _block(group.settings, "lifecycle").sites)
+    ignored = (node.text for block in blocks if (node := block.attribute("ignore_changes")))
+    return any(text == "all" or field in text for text in ignored)
+
+
+def _without(settings: dict[str, Any], field: str) -> dict[str, Any]:
+    rest = {key: value for key, value in settings.items() if key != field}
+    if isinstance(blocks := rest.get(_SCALING), list):
+        rest[_SCALING] = [_without(b, field) if isinstance(b, dict) else b for b in blocks]
+    return rest
+
+
+def _naming(group: Resource) -> tuple[Any, bool | None]:
+    """The name or its prefix, and whether Terraform adds a suffix; None if that is unknown."""
+    get = group.settings.get
+    if group.type == GROUP_MODULE:
+        prefixed = get("use_name_prefix")
+        return get("name").plain, None if prefixed.is_unknown else prefixed.data not in (
+            False,
+            "false",
+        )
+    if get("node_group_name").data is not None:
+        return get("node_group_name").plain, False
+    return get("node_group_name_prefix").plain or "terraform-", True
+
+
+def _is_named(group: Resource, live: str) -> bool | None:
+    """None when the name is unknown, and could be this one."""
+    if group.settings.get("create").data is False:
+        return False
+    name, generated = _naming(group)
+    spellings = [] if generated else [live]
+    if generated is not False and (stem := pool_identity(live)) != live:
+        keeps_dash = group.type == _RESOURCE and live.startswith(f"{stem}-")
+        spellings.append(stem + "-" * keeps_dash)
+    if isinstance(name, Unknown):
+        return None if any(map(name.may_be, spellings)) else False
+    return name in spellings
+
+
+def _fault(
+    group: Resource, report: ClusterReport, name: str, wanted: dict[str, Any]
+) -> Refused | None:
+    """A value that is already as wanted counts: it may be merged and not yet applied."""
+    nodes = [node for node in report.nodes if node.node_group == name]
+    running = {
+        INSTANCE_TYPES: {node.instance_type for node in nodes},
+        CAPACITY_TYPE: {node.labels.get(keys.GROUP_CAPACITY_TYPE) for node in nodes},
+    }
+    for field, seen in running.items():
+        value, seen = _field(group, field), seen - {None}
+        if not is_known(value):
+            if field in wanted:
+                return _unknown(field, group)
+            continue
+        allowed = value.plain if field == INSTANCE_TYPES else [value.plain]
+        if value.plain != wanted.get(field) and any(each not in allowed for each in seen):
+            cause = (
+                f"The group's nodes are {names(seen)}, but Terraform says {names(allowed)}. "
+                "Bring them into line first."
+            )
+            return Refused(Code.DRIFTED, cause, group.place)
+    return None
+
+
+def _unknown(field: str, group: Resource) -> Refused:
+    cause = (
+        f"The {code(field)} of {code(group.address)} depends on something that is not in the "
+        "repository, or that only Terraform can evaluate."
+    )
+    return Refused(Code.UNREADABLE, cause, group.place)

@@ -1,0 +1,35 @@
+"""The data sources that turn files into manifests."""
+
+import re
+
+from bot.sources.terraform.evaluation import CHECKOUT, Scope
+from bot.sources.terraform.values import Kind, Value, as_text, from_sketch, unknown
+
+_SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
+
+
+def documents(scope: Scope, settings: Value, name: str) -> Value:
+    """An attribute of `kubectl_path_documents` or `kubectl_file_documents`."""
+    pattern, texts = settings.get("pattern").data, [settings.get("content")]
+    if isinstance(pattern, str):
+        variables = None if settings.get("disable_template").data else settings.get("vars")
+        paths = scope.run.matching(pattern)
+        texts = [scope.file(Value(f"{CHECKOUT}/{path}"), variables) for path in paths]
+    if name not in ("documents", "manifests") or any(text.data is None for text in texts):
+        return unknown(settings)
+    found = [
+        from_sketch(document, text.sites)
+        for text in texts
+        for document in _SEPARATOR.split(as_text(text.plain))
+        if document.strip()
+    ]
+    return Value(found if name == "documents" else {str(i): v for i, v in enumerate(found)})
+
+
+def rendered(scope: Scope, settings: Value) -> Value:
+    """What `template_file` makes of a template that `file` has read."""
+    sites = settings.get("template").sites
+    files = [site.node for site in sites if site.kind is Kind.TEXT and site.node.kind == "file"]
+    if len(files) != 1:
+        return unknown(settings)
+    return scope.file(Value(f"{CHECKOUT}/{files[0].source.path}"), settings.get("vars"))

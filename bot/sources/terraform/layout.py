@@ -1,0 +1,134 @@
+"""Which folders are Terraform roots, and which variable files are theirs. Nothing is parsed."""
+
+import posixpath
+import re
+from collections import defaultdict
+from functools import cached_property
+
+from bot.model.edits import RepositoryName
+from bot.sources.files import Files, folder_of, folders_above
+
+TERRAGRUNT = "terragrunt.hcl"
+
+_SOURCE = re.compile(r'^[^#/\n]*\bsource\s*=\s*"([^"\n]+)"', re.MULTILINE)
+_REMOTE = re.compile(r"(?:git::)?(?P<url>(?:\w+://)?.+?)(?://(?P<folder>[^?]*))?(?P<ref>\?.*)?")
+_VARIABLE = re.compile(r'^\s*variable\s+"?([\w-]+)', re.MULTILINE)
+_ASSIGNED = re.compile(r'^(?:([\w-]+)\s*=|\s*"([\w-]+)"\s*:)', re.MULTILINE)
+_DEPLOYED = re.compile(r'^\s*(backend\s+"|cloud\s*\{|provider\s+")', re.MULTILINE)
+_CACHES = {".terraform", ".terragrunt-cache"}
+_LIBRARIES = {"module", "modules", "_modules", "example", "examples"}
+_SAMPLE = re.compile(r"example|sample|template|\.tftest")
+
+
+class Layout:
+    """The Terraform of one checkout that leads to any of some words."""
+
+    def __init__(self, files: Files, words: tuple[str, ...]) -> None:
+        self.files, self.words = files, words
+        self._paths = sorted(
+            path
+            for path in (*files.paths, *files.links)
+            if path.endswith((".tf", ".tf.json", ".tfvars", ".tfvars.json", TERRAGRUNT))
+            and _CACHES.isdisjoint(path.split("/"))
+        )
+        self.folders: dict[str, list[str]] = defaultdict(list)
+        for path in self._paths:
+            if path.endswith((".tf", ".tf.json")):
+                self.folders[folder_of(path)].append(path)
+        self._texts = {
+            folder: "\n".join(map(self._read, paths)) for folder, paths in self.folders.items()
+        }
+
+    def folder_of(self, source: str, caller: str) -> str | None:
+        """The folder that a module's source names, if a merge here would change it."""
+        if source.startswith("."):
+            return self.files.resolve(posixpath.join(caller, source))
+        found = _REMOTE.fullmatch(source)
+        follows = (None, f"?ref={self.files.checkout.branch}")
+        return self.published(source) if found and found["ref"] in follows else None
+
+    def published(self, source: str) -> str | None:
+        """The folder that a Git source names in this repository, at any revision."""
+        found = _REMOTE.fullmatch(source)
+        name = RepositoryName.from_url(found["url"]) if found else None
+        is_ours = name is not None and name == self.files.checkout.repository
+        return self.files.resolve(found["folder"] or "") if found and is_ours else None
+
+    @cached_property
+    def relevant(self) -> set[str]:
+        """The folders that hold a word, or call one that does."""
+        holding = {f for f, text in self._texts.items() if any(w in text for w in self.words)}
+        return {folder for folder in self.folders if holding & self.reached_from(folder)}
+
+    @cached_property
+    def roots(self) -> list[str]:
+        used = {
+            self.folder_of(source, folder) or self.published(source)
+            for folder in self.folders
+            for source in self._sources[folder]
+        }
+        return [
+            folder
+            for folder in sorted(self.relevant - used)
+            if _LIBRARIES.isdisjoint(folder.split("/")) or _DEPLOYED.search(self._texts[folder])
+        ]
+
+    @cached_property
+    def terragrunt_files(self) -> list[str]:
+        paths = [path for path in self._paths if posixpath.basename(path) == TERRAGRUNT]
+        if self.relevant:
+            return paths
+        mentions = (next(self.files.containing(word, (".hcl",)), None) for word in self.words)
+        return paths if paths and any(mentions) else []
+
+    def reached_from(self, folder: str) -> set[str]:
+        reached, waiting = {folder}, [folder]
+        while waiting:
+            new = self._calls.get(waiting.pop(), set()) - reached
+            reached |= new
+            waiting += new
+        return reached
+
+    def automatic_files(self, root: str) -> list[str]:
+        """Those that Terraform loads unasked, lowest first."""
+        paths = [path for path in self._paths if folder_of(path) == root and _is_automatic(path)]
+        return sorted(paths, key=lambda path: ".auto." in path)
+
+    def variable_files(self, root: str) -> list[str]:
+        """Those that somebody may pass to the root with `-var-file`."""
+        declared = set(_VARIABLE.findall(self._texts.get(root, "")))
+        return [
+            path
+            for path in self._paths
+            if ".tfvars" in path
+            and not (folder_of(path) in self.folders and _is_automatic(path))
+            and not _SAMPLE.search(posixpath.basename(path))
+            and self._suits(path, root, declared)
+        ]
+
+    def _suits(self, path: str, root: str, declared: set[str]) -> bool:
+        text = self._read(path)
+        assigned = {"".join(names) for names in _ASSIGNED.findall(text)}
+        owner = next((folder for folder in folders_above(path) if folder in self.folders), None)
+        if owner == root:
+            return "\0" in text or bool(assigned & declared)  # it may be encrypted
+        return owner is None and 2 * len(assigned & declared) > len(assigned)
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        return {folder: _SOURCE.findall(text) for folder, text in self._texts.items()}
+
+    @cached_property
+    def _calls(self) -> dict[str, set[str]]:
+        return {
+            folder: {f for source in sources if (f := self.folder_of(source, folder)) is not None}
+            for folder, sources in self._sources.items()
+        }
+
+    def _read(self, path: str) -> str:
+        return self.files.read(self.files.links.get(path, path)).removeprefix("\ufeff")
+
+
+def _is_automatic(path: str) -> bool:
+    name = posixpath.basename(path).removesuffix(".json")
+    return name == "terraform.tfvars" or name.endswith(".auto.tfvars")

@@ -1,0 +1,276 @@
+"""A module with its inputs: what its names mean, and the resources that it declares."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.terraform.evaluation import CHECKOUT, Run, Scope
+from bot.sources.terraform.kubectl import documents, rendered
+from bot.sources.terraform.syntax import Node, parse_file
+from bot.sources.terraform.values import (
+    NULL,
+    UNKNOWN_MARK,
+    Kind,
+    Site,
+    Value,
+    as_set,
+    as_text,
+    items_of,
+    merged,
+    unknown,
+)
+
+EKS_MODULE = "eks module"
+GROUP_MODULE = "eks-managed-node-group module"
+
+_DEEPEST = 12
+_MOST_INSTANCES = 200
+_COMMUNITY = re.compile(
+    r"terraform-aws-modules/(?:eks/aws|terraform-aws-eks)(?:\.git)?(/[^?]*)?(\?|$)"
+)
+_UNREAD = re.compile(r"(^|.*_)override\.tf|.*\.tf\.json")
+
+
+@dataclass(frozen=True)
+class Resource:
+    address: str
+    type: str  # also a data source's, as `data.<type>`, or a module that is not evaluated
+    settings: Value
+    place: Place
+
+
+class Memo:
+    """Evaluates each name once. A name that needs itself is unknown."""
+
+    def __init__(self, evaluate: Callable[[str], Value]) -> None:
+        self._evaluate = evaluate
+        self._values: dict[str, Value] = {}
+
+    def __call__(self, name: str) -> Value:
+        if name not in self._values:
+            self._values[name] = unknown()
+            self._values[name] = self._evaluate(name)
+        return self._values[name]
+
+
+def locals_in(blocks: list[Node], scope: Callable[[], Scope]) -> Memo:
+    nodes = {entry.word: entry.children[1] for block in blocks for entry in block.entries}
+    return Memo(lambda name: scope().value(nodes[name]) if name in nodes else unknown())
+
+
+def called(address: str, source: str, inputs: Value, place: Place) -> Iterator[Resource]:
+    """A module from elsewhere. The community EKS module is known by what it does."""
+    found = _COMMUNITY.search(source)
+    part = (found[1] or "").strip("/") if found else None
+    if part == "modules/eks-managed-node-group":
+        yield Resource(address, GROUP_MODULE, inputs, place)
+    elif part != "" or inputs.is_unknown:
+        yield Resource(address, "module", inputs, place)
+    elif inputs.get("create").data is not False:
+        own = dict(inputs.data)
+        groups = own.pop("eks_managed_node_groups", NULL)
+        defaults = own.pop("eks_managed_node_group_defaults", NULL)
+        cluster = own.get("cluster_name") or inputs.get("name")
+        yield Resource(address, EKS_MODULE, Value(own | {"cluster_name": cluster}), place)
+        for key, entry in _instances_of(groups):
+            name = key if entry.get("name").data is None else entry.get("name")
+            settings = merged(defaults, entry, Value({"name": name, "cluster_name": cluster}))
+            if not settings.is_unknown:
+                settings = Value(settings.data, entry.sites)
+            written = next((site.node.place for site in entry.sites), place)
+            yield Resource(f"{address}.{as_text(key.data)}", GROUP_MODULE, settings, written)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a module is given: a value by name, and where a missing one could be set."""
+
+    value: Callable[[str], Value | None]
+    gaps: Callable[[str, Value], tuple[Site, ...]]
+
+    @classmethod
+    def of(cls, table: Value) -> "Inputs":
+        return cls(table.get if table.is_unknown else table.data.get, table.gaps)
+
+
+class Module:
+    def __init__(self, run: Run, folder: str, inputs: Inputs, depth: int = 0) -> None:
+        self._run, self._folder, self._inputs, self._depth = run, folder, inputs, depth
+        paths = run.layout.folders.get(folder, [])
+        if unread := next((p for p in paths if _UNREAD.fullmatch(posixpath.basename(p))), None):
+            cause = "The module has an override file or JSON syntax, which nodeopt does not read."
+            raise Refused(Code.UNSUPPORTED, cause, Place(unread))
+        bodies = [parse_file(run.read(path)) for path in paths]
+        blocks = [block for body in bodies for block in body.children if block.kind == "block"]
+        self._blocks = {block.word: block for block in blocks}
+        self._children: dict[tuple[Node, str], Module] = {}
+        self._references = Memo(lambda label: self._referenced(tuple(label.split("."))))
+        self._variables = Memo(self._variable)
+        self._locals = locals_in([b for b in blocks if b.word == ("locals",)], lambda: self._scope)
+        self._scope = Scope(run, self._resolve)
+
+    @property
+    def cluster_name(self) -> Value:
+        """By convention, for a root that only deploys to a cluster."""
+        is_variable = ("variable", "cluster_name") in self._blocks
+        return (self._variables if is_variable else self._locals)("cluster_name")
+
+    def resources(self, prefix: str = "") -> Iterator[Resource]:
+        for (kind, *labels), block in self._blocks.items():
+            if kind not in ("resource", "data", "module") or not labels:
+                continue
+            name = ".".join(labels if kind == "resource" else block.word)
+            for key, scope in self._instances(block).items():
+                address = f"{prefix}{name}[{key}]" if key else prefix + name
+                if kind != "module":
+                    settings = _without_count(scope.settings(block))
+                    yield Resource(address, name.rpartition(".")[0], settings, block.place)
+                elif self._source(block) in self._run.layout.relevant:
+                    yield from self._child(block, key, scope).resources(f"{address}.")
+                else:
+                    source = str(scope.settings(block).get("source").data)
+                    settings = _without_count(scope.settings(block))
+                    yield from called(address, source, settings, block.place)
+
+    def _resolve(self, name: str) -> Value:
+        match name:
+            case "var":
+                return Value(self._variables)
+            case "local":
+                return Value(self._locals)
+            case "path":
+                here, root = (Value(f"{CHECKOUT}/{f}") for f in (self._folder, self._run.folder))
+                return Value({"module": here, "root": root, "cwd": root})
+            case "terraform":
+                self._run.uses_workspace = True
+                return Value({"workspace": Value(self._run.workspace)})
+            case "data":
+                return Value(lambda kind: Value(lambda own: self._references(f"data.{kind}.{own}")))
+        kind = name if name == "module" else f"resource.{name}"
+        return Value(lambda own: self._references(f"{kind}.{own}"))
+
+    def _variable(self, name: str) -> Value:
+        if not (block := self._blocks.get(("variable", name))):
+            return unknown()
+        value, default = self._inputs.value(name), block.attribute("default")
+        strict = block.attribute("nullable")
+        if value and value.data is None and strict and strict.word is False:
+            value = None
+        if value is None and default:
+            value = self._scope.value(default)
+            gaps = self._inputs.gaps(name, value)
+            # A root's default is its own setting. A called module's is for all its callers.
+            value = value.after(gaps) if self._depth else value.before(gaps)
+        return self._typed(value, block.attribute("type")) if value else unknown(Value(name))
+
+    def _typed(self, value: Value, kind: Node | None) -> Value:
+        """Fill in optional attributes, and drop those that the type lacks."""
+        if not (kind and kind.kind == "call" and kind.children):
+            return value
+        name, inner = kind.word[0], kind.children[0]
+        if name == "optional":
+            if value.data is None and kind.children[1:]:
+                value = self._scope.value(kind.children[1])
+            return self._typed(value, inner)
+        if name in ("list", "set") and isinstance(value.data, list):
+            typed = Value([self._typed(item, inner) for item in value.data], value.sites)
+            is_strings = all(isinstance(item.data, str) for item in value.data)
+            return as_set(typed) if name == "set" and is_strings else typed
+        if name == "map" and isinstance(value.data, dict):
+            return Value({k: self._typed(v, inner) for k, v in value.data.items()}, value.sites)
+        if name == "object" and isinstance(value.data, dict):
+            typed_entries = {
+                e.word: self._typed(value.get(e.word), e.children[1]) for e in inner.entries
+            }
+            entries = {
+                key: item if key in value.data else item.after(value.gaps(key, item))
+                for key, item in typed_entries.items()
+            }
+            return Value(entries, value.sites)
+        return value
+
+    def _instances(self, block: Node) -> dict[str, Scope]:
+        if each := block.attribute("for_each"):
+            return {
+                as_text(key.data): self._scope.naming({"each": Value({"key": key, "value": item})})
+                for key, item in _instances_of(self._scope.value(each))
+            }
+        if count := block.attribute("count"):
+            number = self._scope.value(count)
+            known = isinstance(number.data, int) and number.data <= _MOST_INSTANCES
+            indexes = map(Value, range(number.data)) if known else [unknown(number)]
+            return {
+                as_text(index.data): self._scope.naming({"count": Value({"index": index})})
+                for index in indexes
+            }
+        return {"": self._scope}
+
+    def _referenced(self, labels: tuple[str, ...]) -> Value:
+        if not (block := self._blocks.get(labels)):
+            return unknown()
+        found = {k: self._exports(block, k, scope) for k, scope in self._instances(block).items()}
+        if "" in found:
+            return found[""]
+        if any(map(UNKNOWN_MARK.search, found)):
+            return unknown()
+        return Value([*found.values()] if block.attribute("count") else found)
+
+    def _exports(self, block: Node, key: str, scope: Scope) -> Value:
+        def argument(*names: str) -> Value:
+            node = next(filter(None, map(block.attribute, names)), None)
+            return scope.value(node) if node else unknown()
+
+        def export(name: str) -> Value:
+            match block.word[:2], name:
+                case ("module", _), _ if self._source(block) is not None:
+                    return self._child(block, key, scope)._output(name)
+                case ("module", _), "cluster_name" | "cluster_id":
+                    is_eks = _COMMUNITY.search(str(argument("source").data))
+                    return argument("cluster_name", "name") if is_eks else unknown()
+                case (_, "aws_eks_cluster"), "id":
+                    return argument("name")
+                case ("data", "kubectl_path_documents" | "kubectl_file_documents"), _:
+                    return documents(scope, scope.settings(block), name)
+                case ("data", "template_file"), "rendered":
+                    return rendered(scope, scope.settings(block))
+            return unknown() if block.word[0] == "module" else argument(name)
+
+        return Value(Memo(export))
+
+    def _output(self, name: str) -> Value:
+        block = self._blocks.get(("output", name))
+        node = block.attribute("value") if block else None
+        return self._scope.value(node) if node else unknown()
+
+    def _source(self, block: Node) -> str | None:
+        node = block.attribute("source")
+        return self._run.layout.folder_of(node.text.strip('"'), self._folder) if node else None
+
+    def _child(self, block: Node, key: str, scope: Scope) -> "Module":
+        if self._depth > _DEEPEST:
+            raise Refused(Code.UNREADABLE, "The modules nest too deeply.", block.place)
+
+        def given(name: str) -> Value | None:
+            entry = next((entry for entry in block.entries if entry.word == name), None)
+            return scope.setting(entry) if entry else None
+
+        if (block, key) not in self._children:
+            inputs = Inputs(given, lambda name, old: (Site(Kind.GAP, block, old.plain, (name,)),))
+            child = Module(self._run, self._source(block) or "", inputs, self._depth + 1)
+            self._children[block, key] = child
+        return self._children[block, key]
+
+
+def _instances_of(collection: Value) -> list[tuple[Value, Value]]:
+    """An unknown collection stands for one unknown instance."""
+    if collection.is_unknown:
+        return [(unknown(), unknown(collection))]
+    return items_of(collection) if isinstance(collection.data, list | dict) else []
+
+
+def _without_count(settings: Value) -> Value:
+    """These hold the other instances' values too."""
+    own = {k: v for k, v in settings.data.items() if k not in ("for_each", "count", "depends_on")}
+    return Value(own, settings.sites)

@@ -1,0 +1,112 @@
+"""Choose, among the resources that could be a live pool, the one that is."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from bot.model.settings import SourceMapping
+from bot.model.text import code
+from bot.sources.files import Files
+from bot.sources.mapping import SETTINGS_FILE, mapping_for
+from bot.sources.refusals import Code, Refused
+from bot.sources.terraform.evaluation import OTHER_WORKSPACE
+from bot.sources.terraform.layout import Layout
+from bot.sources.terraform.modules import Resource
+from bot.sources.terraform.roots import Plan, is_mapped, plans_of
+from bot.sources.terraform.values import Unknown, Value
+
+_SETTLE = f"A `sources` entry in `{SETTINGS_FILE}` would settle it."
+
+
+@dataclass(frozen=True)
+class Candidate:
+    plan: Plan
+    resource: Resource
+    clusters: Sequence[Value]
+    fault: Refused | None = None  # why it does not equal the live pool
+    is_named: bool = True  # False when its name is unknown, and could be the pool's
+
+    def __str__(self) -> str:
+        return f"{code(self.resource.address)} in {self.plan.root}"
+
+
+@dataclass(frozen=True)
+class Owner:
+    plan: Plan
+    resource: Resource
+    plans: Sequence[Plan]  # all those of its repository
+    how: str
+
+
+class Search:
+    """The Terraform of every repository that is bound to a cluster, evaluated once."""
+
+    def __init__(
+        self, repositories: Sequence[Files], cluster: str | None, words: tuple[str, ...]
+    ) -> None:
+        self._cluster = cluster
+        self._layouts = [Layout(files, words) for files in repositories]
+        self._plans: dict[tuple[Layout, SourceMapping | None], list[Plan]] = {}
+        self.failures: list[Refused] = []
+
+    def owner(self, name: str, find: Callable[[Plan], Iterable[Candidate]]) -> Owner | None:
+        """None when nothing in any root has the name."""
+        mappings = {each: mapping_for(each.files, self._cluster, name) for each in self._layouts}
+        plans = [plan for pair in mappings.items() for plan in self._plans_of(*pair)]
+        mapped = [p for p in plans if (m := mappings[p.root.layout]) and is_mapped(p, m)]
+        searched = mapped if any(mappings.values()) else plans
+        self.failures = [plan.failure for plan in searched if plan.failure]
+        found = [candidate for plan in searched for candidate in find(plan)]
+        if not any(candidate.is_named for candidate in found):
+            self.failures += [candidate.fault for candidate in found if candidate.fault]
+            return None
+        chosen, why = self._choose(found, is_mapped=bool(mapped))
+        layout = chosen.plan.root.layout
+        peers = [plan for plan in plans if plan.root.layout is layout]
+        how = f"Terraform defines it as {chosen}, at {chosen.resource.place}. {why}"
+        return Owner(chosen.plan, chosen.resource, peers, how)
+
+    def _plans_of(self, layout: Layout, mapping: SourceMapping | None) -> list[Plan]:
+        if (layout, mapping) not in self._plans:
+            self._plans[layout, mapping] = plans_of(layout, self._cluster, mapping)
+        return self._plans[layout, mapping]
+
+    def _choose(self, found: list[Candidate], is_mapped: bool) -> tuple[Candidate, str]:
+        named = [candidate for candidate in found if candidate.is_named]
+        if ours := [
+            c
+            for c in named
+            if any(name.data == self._cluster for name in c.clusters if self._cluster)
+        ]:
+            return _only(ours), "The cluster's name picks that root."
+        if is_mapped:
+            return _only(named), f"`{SETTINGS_FILE}` picks that root."
+        possible = [c for c in found if any(map(self._may_be_ours, c.clusters))]
+        if not any(candidate.is_named for candidate in possible):
+            cause = f"Terraform defines this name only for other clusters, such as {named[0]}."
+            raise Refused(Code.NOT_FOUND, f"{cause} {_SETTLE}", named[0].resource.place)
+        chosen = _only(possible)
+        if self.failures:
+            raise self.failures[0]
+        return chosen, (
+            "The source does not show which cluster it is applied to, but nothing else fits."
+        )
+
+    def _may_be_ours(self, name: Value) -> bool:
+        if isinstance(name.data, Unknown):
+            return self._cluster is None or name.data.may_be(self._cluster)
+        return self._cluster is None or not isinstance(name.data, str)
+
+
+def _only(candidates: list[Candidate]) -> Candidate:
+    """One that cannot be read is still a rival. One that differs from the live pool is not."""
+    rivals = [c for c in candidates if not (c.fault and c.fault.code is Code.DRIFTED)]
+    first, *others = sorted(rivals or candidates, key=lambda each: each.fault is not None)
+    if first.fault:
+        raise first.fault
+    if others:
+        cause = f"Both {first} and {others[0]} could be its source. {_SETTLE}"
+        raise Refused(Code.AMBIGUOUS, cause, first.resource.place)
+    if first.plan.run.uses_workspace and first.plan.root.workspace == OTHER_WORKSPACE:
+        cause = f"Several workspaces may use {first.plan.root}, and this cluster's is unknown."
+        raise Refused(Code.SHARED, f"{cause} {_SETTLE}", first.resource.place)
+    return first

@@ -1,0 +1,185 @@
+"""NodePools that Terraform applies as manifests."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from bot.model.changes import CONSOLIDATE_AFTER, Change, apply_changes, change_to
+from bot.model.edits import Edit
+from bot.model.karpenter import NodePool, NodePoolSpec
+from bot.sources.documents import Object, dig, is_kind, objects_in
+from bot.sources.files import Files
+from bot.sources.manifests import Manifest
+from bot.sources.proof import differences, is_pool, prove, read_pool
+from bot.sources.refusals import Code, Refused
+from bot.sources.terraform import functions
+from bot.sources.terraform.modules import Resource
+from bot.sources.terraform.owners import Candidate, Owner
+from bot.sources.terraform.rewrites import Rewrite, in_template, rewrites, written
+from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.trials import Trials
+from bot.sources.terraform.values import UNKNOWN_MARK, Kind, Site, Unknown, Value, as_text, sites_in
+from renderers.yaml_splice import YamlError
+
+BODIES = {"kubectl_manifest": "yaml_body", "kubernetes_manifest": "manifest"}
+
+
+def candidates(plan: Plan, live: NodePool, changes: Sequence[Change]) -> Iterator[Candidate]:
+    for resource in plan.resources.values():
+        for found in _objects(resource) if resource.type in BODIES else ():
+            name = str(dig(found, "metadata", "name"))
+            if is_pool(found, live.name):
+                fault = fault_of(found, resource, live, changes)
+                yield Candidate(plan, resource, plan.clusters, fault)
+            elif is_kind(found, "karpenter.sh", "NodePool") and _may_be(name, live.name):
+                yield Candidate(plan, resource, plan.clusters, _unknown(resource), is_named=False)
+
+
+def fault_of(
+    found: Object, resource: Resource, live: NodePool, changes: Sequence[Change]
+) -> Refused | None:
+    """One that already has the change counts too: it may be merged and not yet applied."""
+    try:
+        spec = read_pool(found, resource.place).spec
+    except Refused as refused:
+        return _unknown(resource) if UNKNOWN_MARK.search(str(found)) else refused
+    if not (differences(spec, live.spec) and differences(spec, apply_changes(live.spec, changes))):
+        return None
+    if UNKNOWN_MARK.search(str(found.get("spec"))):
+        return _unknown(resource)
+    settings = ", ".join(differences(spec, live.spec))
+    cause = f"Terraform and the live pool differ ({settings}). Bring them into line first."
+    return Refused(Code.DRIFTED, cause, resource.place)
+
+
+def edit(owner: Owner, name: str, changes: Sequence[Change]) -> Edit:
+    trials = Trials(owner)
+    for change in changes:
+        change_pool(trials, owner.plan.root.layout.files, name, change)
+    return trials.edit()
+
+
+def change_pool(trials: Trials, files: Files, name: str, change: Change) -> None:
+    resource = trials.resource
+    before = _objects(resource)
+    pool = next(found for found in before if is_pool(found, name))
+    spec = read_pool(pool, resource.place).spec
+    wanted = apply_changes(spec, [change])
+    if not differences(spec, wanted):
+        return
+
+    def is_wanted(edited: Resource) -> bool:
+        try:
+            prove(before, _objects(edited), name, wanted, resource.place)
+        except Refused:
+            return False
+        return _rest(edited) == _rest(resource)
+
+    sites = sites_in(_body(resource))
+
+    def options() -> Iterator[Rewrite]:
+        yield from _in_templates(files, sites, name, change)
+        yield from in_values(sites, pool, spec, change)
+
+    trials.make(change.field, options(), is_wanted)
+
+
+def in_values(
+    sites: Sequence[Site], pool: Object, spec: NodePoolSpec, change: Change
+) -> Iterator[Rewrite]:
+    old, new = (
+        _plain(v) for v in (change_to(spec, change.field, change.after).before, change.after)
+    )
+    if isinstance(new, list) and old is None:
+        entry = {"key": change.field, "operator": "In", "values": new}
+        for site in sites:
+            if isinstance(site.current, list) and any(
+                dig(each, "operator") for each in site.current
+            ):
+                yield from (
+                    written(site, [*site.current, entry]) if site.kind is Kind.LITERAL else ()
+                )
+        return
+    disruption = dig(pool, "spec", "disruption")
+    if isinstance(new, str) and dig(disruption, change.field) is None:
+        block = {change.field: new}
+        block.setdefault(CONSOLIDATE_AFTER, spec.consolidate_after)  # required once it exists
+        holder, key, data = (
+            (disruption, change.field, new)
+            if disruption
+            else (pool.get("spec"), "disruption", block)
+        )
+        for site in sites:
+            if site.kind is Kind.LITERAL and site.current == holder:
+                yield from written(Site(Kind.GAP, site.node, None, (key,)), data)
+    # A switch could change more than this pool shows, so none is flipped.
+    values = [site for site in sites if site.current and not isinstance(site.current, bool)]
+    yield from rewrites(values, old, new)
+    yield from _in_requirements(sites, change.field, old, new)
+
+
+def _in_requirements(sites: Sequence[Site], key: str, old: Any, new: Any) -> Iterator[Rewrite]:
+    """Where a shared list of requirements is a default, this pool gets a whole list of its own."""
+    for site in sites:
+        if (
+            site.kind is Kind.GAP
+            and isinstance(site.current, list)
+            and not UNKNOWN_MARK.search(str(site.current))
+        ):
+            entries = [
+                each | {"values": new}
+                if (dig(each, "key"), dig(each, "values")) == (key, old)
+                else each
+                for each in site.current
+            ]
+            yield from written(site, entries) if entries != site.current else ()
+
+
+def _in_templates(
+    files: Files, sites: Sequence[Site], name: str, change: Change
+) -> Iterator[Rewrite]:
+    for site in sites:
+        if site.kind is not Kind.TEXT:
+            continue
+        with suppress(YamlError, Refused):
+            for at, found in objects_in(site.current).items():
+                if is_pool(found, name):
+                    place = site.node.place
+                    manifest = Manifest(files, place, site.current, at, read_pool(found, place))
+                    for edited in manifest.edit([change]):
+                        yield from in_template(site, edited.after.decode())
+
+
+def _body(resource: Resource) -> Value:
+    return resource.settings.get(BODIES[resource.type])
+
+
+def _rest(resource: Resource) -> object:
+    return resource.settings.plain | {BODIES[resource.type]: None}
+
+
+def _objects(resource: Resource) -> list[Object]:
+    body = _body(resource)
+    text = functions.call("jsonencode", [body]) if isinstance(body.data, dict) else body
+    if not isinstance(text.data, str | Unknown) or "NodePool" not in as_text(text.data):
+        return []
+    try:
+        return list(objects_in(as_text(text.data)).values())
+    except YamlError:
+        return []
+
+
+def _plain(value: str | tuple[str, ...] | None) -> Any:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _may_be(sketch: str, name: str) -> bool:
+    return bool(UNKNOWN_MARK.search(sketch)) and Unknown(sketch).may_be(name)
+
+
+def _unknown(resource: Resource) -> Refused:
+    cause = (
+        "The pool depends on something that is not in the repository, or that only Terraform "
+        "can evaluate."
+    )
+    return Refused(Code.UNREADABLE, cause, resource.place)

@@ -1,0 +1,203 @@
+"""Every way in which a repository's Terraform is applied, and what each one declares."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from bot.model.settings import SourceMapping
+from bot.model.text import code, listed
+from bot.sources.files import clean, folder_of
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.terraform.evaluation import CHECKOUT, OTHER_WORKSPACE, Run, Scope
+from bot.sources.terraform.layout import Layout
+from bot.sources.terraform.modules import EKS_MODULE, Inputs, Module, Resource, called
+from bot.sources.terraform.syntax import parse_file
+from bot.sources.terraform.terragrunt import Configuration
+from bot.sources.terraform.values import Invalid, Value, as_text, merged, unknown
+from bot.sources.units import Edited
+
+_MOST_WORKSPACES = 24
+_COMMON = re.compile(r"_?(common|globals?|shared|base|defaults?)")
+
+
+@dataclass(frozen=True)
+class Root:
+    """One state: a root module or a Terragrunt unit, with its variable files and workspace."""
+
+    layout: Layout
+    folder: str
+    var_files: tuple[str, ...] = ()
+    workspace: str = OTHER_WORKSPACE
+    terragrunt: str | None = None
+
+    def __str__(self) -> str:
+        if self.terragrunt:
+            return code(self.terragrunt)
+        given = [*map(code, self.var_files)]
+        if self.workspace != OTHER_WORKSPACE:
+            given.append(f"the workspace {code(self.workspace)}")
+        return f"the root {code(self.folder or '.')}{' with ' * bool(given)}{listed(given)}"
+
+    def plan(self, edited: Edited) -> "Plan":
+        run = Run(self.layout, edited, self.workspace, self.folder)
+        try:
+            resources, cluster = self._evaluate(run)
+        except Refused as refused:
+            return Plan(self, run, {}, unknown(), refused)
+        except (RecursionError, Invalid):
+            cause = f"The expressions of {self} nest too deeply, or are not valid."
+            return Plan(self, run, {}, unknown(), Refused(Code.UNREADABLE, cause))
+        return Plan(self, run, {resource.address: resource for resource in resources}, cluster)
+
+    def _evaluate(self, run: Run) -> tuple[list[Resource], Value]:
+        folder: str | None = self.folder
+        paths = (*self.layout.automatic_files(self.folder), *self.var_files)
+        layers = [_variables(run, path) for path in paths]
+        if self.terragrunt:
+            unit = Configuration(run, self.terragrunt)
+            source = unit.source.data
+            if source is not None:
+                source = as_text(unit.source.plain)
+                is_local = source.startswith(CHECKOUT)
+                folder = (
+                    run.locate(source) if is_local else self.layout.folder_of(source, self.folder)
+                )
+                run.module = self.layout.published(source) if folder is None else folder
+            if folder is None:
+                inputs = merged(unit.inputs, *layers) if layers else unit.inputs
+                return list(called("module", source, inputs, Place(self.terragrunt))), unknown()
+            if folder not in self.layout.relevant:
+                return [
+                    Resource("module", "module", unit.inputs, Place(self.terragrunt))
+                ], unknown()
+            own = [_variables(run, path) for path in self.layout.automatic_files(folder)]
+            layers = [unit.inputs, *own, *layers, *_passed(run, unit.variable_files())]
+        table = layers[0] if len(layers) == 1 else merged(*layers)
+        module = Module(run, folder or "", Inputs.of(table), depth=bool(self.terragrunt))
+        return list(module.resources()), module.cluster_name
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a root declares, as far as it can be evaluated."""
+
+    root: Root
+    run: Run
+    resources: dict[str, Resource]
+    cluster_variable: Value
+    failure: Refused | None = None
+
+    @property
+    def clusters(self) -> list[Value]:
+        """The names of the clusters that it creates, or else of those that it refers to."""
+        fields = {EKS_MODULE: "cluster_name", "aws_eks_cluster": "name"}
+        for wanted in (
+            fields,
+            {"data.aws_eks_cluster": "name", "data.aws_eks_cluster_auth": "name"},
+        ):
+            found = [
+                r.settings.get(wanted[r.type]) for r in self.resources.values() if r.type in wanted
+            ]
+            if found:
+                return found
+        return [self.cluster_variable]
+
+    def may_read(self, path: str) -> bool:
+        if self.failure and folder_of(path) in self.root.layout.reached_from(self.root.folder):
+            return True
+        return path in self.run.reads
+
+
+def plans_of(layout: Layout, cluster: str | None, mapping: SourceMapping | None) -> list[Plan]:
+    units = [Root(layout, folder_of(path), terragrunt=path) for path in layout.terragrunt_files]
+    plans = [unit.plan({}) for unit in units]
+    included = {path for plan in plans for path in plan.run.reads - {plan.root.terragrunt}}
+    plans = [plan for plan in plans if plan.root.terragrunt not in included]
+    driven = {folder for plan in plans for folder in (plan.root.folder, plan.run.module)}
+    for folder in layout.roots:
+        if folder not in driven:
+            own = mapping if mapping and clean(mapping.path) == folder else None
+            plans += _plans_in(layout, folder, cluster, own)
+    return plans
+
+
+def is_mapped(plan: Plan, mapping: SourceMapping) -> bool:
+    root = plan.root
+    return (
+        root.folder == clean(mapping.path)
+        and (not mapping.var_files or root.var_files == tuple(map(clean, mapping.var_files)))
+        and (mapping.workspace in (None, root.workspace) or not plan.run.uses_workspace)
+    )
+
+
+def _plans_in(
+    layout: Layout, folder: str, cluster: str | None, mapping: SourceMapping | None
+) -> Iterator[Plan]:
+    mapped = tuple(map(clean, mapping.var_files)) if mapping else ()
+    for var_files in _variants(layout, folder, mapped):
+        plan = Root(layout, folder, var_files).plan({})
+        if not plan.run.uses_workspace:
+            yield plan
+        elif mapping and mapping.workspace and var_files == mapped:
+            yield replace(plan.root, workspace=mapping.workspace).plan({})
+            yield from () if var_files else _workspaces(plan, cluster, mapping.workspace)
+        elif var_files and not _COMMON.fullmatch(_environment(var_files[-1])):
+            yield replace(plan.root, workspace=_environment(var_files[-1])).plan({})
+        else:
+            yield from _workspaces(plan, cluster, None)
+
+
+def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """A file for each environment, over any that all of them share."""
+    paths = layout.variable_files(folder)
+    common = tuple(path for path in paths if _COMMON.fullmatch(_environment(path)))
+    variants = [(*common, path) for path in paths if path not in (*common, *mapped)]
+    if mapped:
+        variants.append(mapped)
+    if not variants or layout.automatic_files(folder):
+        variants.append(common)
+    return list(dict.fromkeys(variants))
+
+
+def _workspaces(other: Plan, cluster: str | None, taken: str | None) -> Iterator[Plan]:
+    """Those that the source names, one that gives the cluster's name, and any other."""
+    yield other
+    named = sorted(other.run.workspaces - {OTHER_WORKSPACE, taken or ""})
+    if len(named) > _MOST_WORKSPACES:
+        cause = f"More than {_MOST_WORKSPACES} workspaces use {other.root}."
+        yield replace(other, resources={}, failure=Refused(Code.UNREADABLE, cause))
+        return
+    for name in named:
+        yield replace(other.root, workspace=name).plan({})
+    for each in other.clusters:
+        head, found, tail = str(each.data).partition(OTHER_WORKSPACE)
+        if found and cluster and cluster.startswith(head) and cluster.endswith(tail):
+            name = cluster.removeprefix(head).removesuffix(tail)
+            if name not in (*named, taken):
+                yield replace(other.root, workspace=name).plan({})
+                return
+
+
+def _environment(path: str) -> str:
+    name = posixpath.basename(path).partition(".tfvars")[0].removeprefix("terraform")
+    return name.removesuffix(".auto").strip(".-_") or posixpath.basename(folder_of(path))
+
+
+def _variables(run: Run, path: str) -> Value:
+    """A file that is absent, encrypted or JSON could set anything."""
+    files = run.layout.files
+    if not path.endswith(".tfvars") or files.links.get(path, path) not in files.paths:
+        return unknown()
+    source = run.read(path)
+    if "\0" in source.text:
+        return unknown()
+    return Scope(run, lambda _: unknown()).settings(parse_file(source))
+
+
+def _passed(run: Run, paths: Sequence[Value]) -> Iterator[Value]:
+    for path in paths:
+        if not isinstance(path.data, str):
+            yield unknown()
+        elif (found := run.locate(path.data)) and found in run.layout.files.paths:
+            yield _variables(run, found)

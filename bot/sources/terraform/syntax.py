@@ -1,0 +1,168 @@
+"""HCL as a small tree whose nodes know their characters. Only this module knows python-hcl2."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from bot.sources.refusals import Code, Place, Refused
+
+_LONGEST_FILE = 2**19
+_PUNCTUATION = ("new_line_or_comment",)
+_WRAPPERS = ("start", "expr_term", "object_elem_key", "braces_index", "for_cond")
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An expression, an `entry` (a key and its value), a `block`, or a file's `body`."""
+
+    kind: str
+    source: Source
+    start: int
+    end: int
+    children: tuple["Node", ...] = ()
+    word: Any = None  # a constant, a name, an operator, or a block's type and labels
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def place(self) -> Place:
+        return Place.at(self.source.path, self.source.text, self.start)
+
+    @property
+    def entries(self) -> list["Node"]:
+        return [child for child in self.children if child.kind == "entry"]
+
+    def attribute(self, name: str) -> "Node | None":
+        return next((entry.children[1] for entry in self.entries if entry.word == name), None)
+
+    def blocks(self, kind: str) -> list["Node"]:
+        return [child for child in self.children if child.kind == "block" and child.word[0] == kind]
+
+
+@lru_cache(maxsize=1024)
+def parse_file(source: Source) -> Node:
+    text = source.text.replace("\ufeff", " ", 1)  # a space keeps every position
+    return _Reader(source, 0).read(text)
+
+
+def parse_expression(source: Source, start: int, end: int) -> Node:
+    opening = "x = ("
+    body = _Reader(source, start - len(opening)).read(f"{opening}{source.text[start:end]})")
+    return body.children[0].children[1]
+
+
+def unreadable(place: Place) -> Refused:
+    return Refused(Code.UNREADABLE, "A Terraform file that may matter cannot be parsed.", place)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    source: Source
+    offset: int
+
+    def read(self, text: str) -> Node:
+        # Its grammar takes seconds to build, so only a repository with Terraform pays.
+        from hcl2 import parses_to_tree
+        from lark import LarkError
+
+        if len(text) > _LONGEST_FILE:
+            raise unreadable(Place(self.source.path))
+        try:
+            return self._node(parses_to_tree(text))
+        except (LarkError, RecursionError, ValueError) as error:
+            at = self.offset + max(getattr(error, "pos_in_stream", 0) or 0, 0)
+            raise unreadable(Place.at(self.source.path, self.source.text, at)) from error
+
+    def _node(self, tree: Any) -> Node:
+        kind, parts = str(tree.data), _subtrees(tree)
+        if kind in _WRAPPERS:
+            return self._node(parts[0])
+        if kind == "body":
+            return Node(kind, self.source, 0, len(self.source.text), tuple(map(self._node, parts)))
+        start, end = tree.meta.start_pos + self.offset, tree.meta.end_pos + self.offset
+        kind, children, word = self._meaning(tree, parts, self.source.text[start:end])
+        if kind == "heredoc":
+            end = start + len(self.source.text[start:end].rstrip())
+        elif kind == "entry" and children[1].kind in ("heredoc", "binary", "conditional"):
+            end = children[1].end
+        elif kind in ("binary", "conditional"):  # the grammar adds the comment that follows
+            end = children[-1].end
+        return Node(kind, self.source, start, end, tuple(children), word)
+
+    def _meaning(self, tree: Any, parts: list[Any], text: str) -> tuple[str, list[Node], Any]:
+        match str(tree.data):
+            case "int_lit":
+                return "constant", [], int(text)
+            case "float_lit":
+                return "constant", [], float(text)
+            case "literal_value":
+                return "constant", [], _WORDS[text]
+            case "identifier" | "keyword":
+                return "name", [], text
+            case "string":
+                return "string", [], None
+            case "heredoc_template" | "heredoc_template_trim":
+                return "heredoc", [], None
+            case "attribute" | "object_elem":
+                key, value = map(self._node, parts)
+                return "entry", [key, value], _key_of(key, self.source.text[key.start - 1])
+            case "block":
+                *labels, body = map(self._node, parts)
+                return "block", [*body.children], tuple(word.text.strip('"') for word in labels)
+            case _:
+                return self._compound(tree, parts)
+
+    def _compound(self, tree: Any, parts: list[Any]) -> tuple[str, list[Node], Any]:
+        kind, tokens = str(tree.data), [str(t) for t in tree.children if isinstance(t, str)]
+        match kind:
+            case "binary_op":
+                operator, right = _subtrees(parts[1])
+                symbol = operator.children[0].type
+                return "binary", [self._node(parts[0]), self._node(right)], symbol
+            case "function_call":
+                names = [part.children[0] for part in parts if part.data == "identifier"]
+                given = [part for part in parts if part.data == "arguments"]
+                spread = any("..." in part.children for part in given)
+                arguments = [self._node(each) for part in given for each in _subtrees(part)]
+                return "call", arguments, ("::".join(names), spread)
+            case "get_attr_expr_term" | "index_expr_term":
+                return "index", [self._node(parts[0]), self._step(parts[1])], None
+            case "attr_splat_expr_term" | "full_splat_expr_term":
+                steps = map(self._step, _subtrees(parts[1]))
+                return "splat", [self._node(parts[0]), *steps], None
+            case "for_tuple_expr" | "for_object_expr":
+                *names, collection = map(self._node, _subtrees(parts[0]))
+                word = ([name.word for name in names], "..." in tokens)
+                return kind.removesuffix("_expr"), [collection, *map(self._node, parts[1:])], word
+            case _:  # a tuple, an object, a conditional or a unary operation
+                return kind, [*map(self._node, parts)], tokens[0] if tokens else None
+
+    def _step(self, tree: Any) -> Node:
+        if tree.data == "braces_index":
+            return self._node(tree)
+        start, end = tree.meta.start_pos + self.offset, tree.meta.end_pos + self.offset
+        name = self.source.text[start + 1 : end].strip()
+        return Node("step", self.source, start, end, word=int(name) if name.isdigit() else name)
+
+
+def _subtrees(tree: Any) -> list[Any]:
+    children: Iterator[Any] = (child for child in tree.children if hasattr(child, "data"))
+    return [child for child in children if child.data not in _PUNCTUATION]
+
+
+def _key_of(key: Node, preceding: str) -> str | None:
+    """None for a key that has to be evaluated."""
+    if key.kind in ("name", "constant") and preceding != "(":
+        return key.text
+    is_plain = key.kind == "string" and not set(key.text) & set("$%\\")
+    return key.text[1:-1] if is_plain else None

@@ -1,0 +1,100 @@
+"""Try edits, and keep the first whose only effect in any root is the wanted one."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+from bot.model.edits import Edit, FileChange
+from bot.model.text import code, count
+from bot.sources.generated import check_handwritten
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.terraform.evaluation import OTHER_WORKSPACE
+from bot.sources.terraform.modules import Resource
+from bot.sources.terraform.owners import Owner
+from bot.sources.terraform.rewrites import Rewrite
+from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.values import Kind
+from bot.sources.units import Edited
+
+_MOST_TRIALS = 60
+
+
+class Trials:
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._files = owner.plan.root.layout.files
+        self.edited: Edited = {}
+        self.resource = owner.resource  # as it is with the edits so far
+
+    def make(
+        self, field: str, rewrites: Iterable[Rewrite], is_wanted: Callable[[Resource], bool]
+    ) -> None:
+        obstacle: Refused | None = None
+        for site, text in islice(rewrites, _MOST_TRIALS):
+            if site.kind is Kind.REFERENCE and not obstacle:
+                continue  # a variable gives way to a literal only because it is shared
+            edited = {**self.edited, site.node.source.path: text}
+            plan = self._owner.plan.root.plan(edited)
+            resource = plan.resources.get(self.resource.address)
+            if resource is None or not is_wanted(resource):
+                continue
+            if found := self._obstacle(plan, edited, site.node.place):
+                obstacle = obstacle or found
+                continue
+            check_handwritten(self._files, site.node.place)
+            self.edited, self.resource = edited, resource
+            return
+        cause = f"No single edit to the Terraform changes {code(field)} as wanted and nothing else."
+        raise obstacle or Refused(Code.UNSUPPORTED, cause, self.resource.place)
+
+    def check_unread_by_others(self, edited: Edited, place: Place) -> None:
+        if obstacle := self._obstacle(self._owner.plan.root.plan(edited), edited, place):
+            raise obstacle
+
+    def edit(self) -> Edit:
+        files = tuple(
+            FileChange(path, _bytes(self._files.read(path)), _bytes(text))
+            for path, text in sorted(self.edited.items())
+        )
+        others = len(self._readers(self.edited))
+        proof = (
+            "Evaluated before the edit, it agrees with the cluster. Evaluated after, it differs by "
+            "exactly this change, and nothing else differs in that root"
+            + (
+                f" or in {count(others, 'other configuration')} with the same files."
+                if others
+                else "."
+            )
+        )
+        limits = (
+            "Terraform was not run, so state, providers and variables from outside the repository "
+            "were not evaluated: read the plan before you apply."
+        )
+        message = f"{self._owner.how} {proof if files else 'It already has these values.'} {limits}"
+        return Edit(self._files.checkout, files, verified=True, message=message)
+
+    def _readers(self, edited: Edited) -> list[Plan]:
+        others = (plan for plan in self._owner.plans if plan is not self._owner.plan)
+        return [plan for plan in others if any(map(plan.may_read, edited))]
+
+    def _obstacle(self, own: Plan, edited: Edited, place: Place) -> Refused | None:
+        if address := _moved(self._owner.plan, own, self.resource.address):
+            return Refused(Code.SHARED, f"The same line also sets {code(address)}.", place)
+        for plan in self._readers(edited):
+            if plan.failure or _moved(plan, plan.root.plan(edited)):
+                is_any = plan.run.uses_workspace and plan.root.workspace == OTHER_WORKSPACE
+                reader = f"{'other workspaces of ' * is_any}{plan.root}"
+                return Refused(Code.SHARED, f"The same line also serves {reader}.", place)
+        return None
+
+
+def _moved(before: Plan, after: Plan, subject: str | None = None) -> str | None:
+    """The address of a resource, other than the subject, that differs."""
+    old, new = (
+        {address: resource.settings.plain for address, resource in plan.resources.items()}
+        for plan in (before, after)
+    )
+    return next((a for a in old | new if a != subject and old.get(a) != new.get(a)), None)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,148 @@
+"""Change one value of an HCL text, and leave every other byte as it is.
+
+The caller parses; spans are in characters.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+Data = str | bool | int | Sequence["Data"] | Mapping[str, "Data"]
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][\w-]*")
+_REST_OF_LINE = re.compile(r"[ \t]*(?P<comma>,?)[ \t]*(?:(?:#|//)[^\r\n]*)?\r?\n")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Entry(NamedTuple):
+    key: Span
+    value: Span
+
+
+def written(data: Data) -> str:
+    if isinstance(data, str):
+        return json.dumps(data, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
+    if isinstance(data, Mapping):
+        return f"{{ {', '.join(f'{_key(k)} = {written(v)}' for k, v in data.items())} }}"
+    if isinstance(data, Sequence):
+        return f"[{', '.join(map(written, data))}]"
+    return json.dumps(data)
+
+
+def set_value(text: str, span: Span, data: Data) -> str:
+    return _spliced(text, span, written(data))
+
+
+def set_items(text: str, span: Span, items: Sequence[Span], wanted: Sequence[int | str]) -> str:
+    """Rewrite a list. An index keeps that item and its comments; a string is a new item's HCL."""
+    rests = [_REST_OF_LINE.match(text, item.end) for item in items]
+    if items and all(rests) and not any(_margin(text, item.start).strip() for item in items):
+        return _set_lines(text, items, [rest for rest in rests if rest], wanted)
+    words = [_cut(text, items[each]) if isinstance(each, int) else each for each in wanted]
+    if not items:
+        return _spliced(text, Span(span.start + 1, span.start + 1), ", ".join(words))
+    between = [text[one.end : other.start] for one, other in pairwise(items)]
+    usual = next((gap for gap in between if gap.strip() == ","), ", ")
+    # A gap that holds a comment stays, even when the list gets shorter.
+    spare = "".join(g.replace(",", "", 1) for g in between[len(words) - 1 :] if g.strip() != ",")
+    between += [usual] * len(words)
+    joined = words[0] + "".join(gap + word for gap, word in zip(between, words[1:], strict=False))
+    ending = Span(items[0].start, items[-1].end)
+    comma = re.match(r"\s*,", text[ending.end : span.end]) if spare else None
+    return _spliced(
+        text, Span(ending.start, ending.end + (comma.end() if comma else 0)), joined + spare
+    )
+
+
+def add_entry(
+    text: str, braces: Span | None, entries: Sequence[Entry], key: str, data: Data, beside: int = -1
+) -> str:
+    """Add to the paragraph of the entry `beside`. Without braces, the container is the file."""
+    name, value, newline = _key(key), written(data), "\r\n" if "\r\n" in text else "\n"
+    if not entries:
+        return _add_first(text, braces, f"{name} = {value}", newline)
+    last = _end_of_paragraph(text, entries, beside % len(entries))
+    margin = _margin(text, last.key.start)
+    rest = _REST_OF_LINE.match(text + newline, last.value.end)
+    if text[last.key.start] == '"':
+        name = written(key)
+    sign = text[last.key.end : last.value.start]
+    if braces and (margin.strip() or not rest):
+        at = entries[-1].value.end
+        return _spliced(text, Span(at, at), f", {name}{' = ' if '=' in sign else ': '}{value}")
+    width = last.key.end - last.key.start + len(sign) - len(sign.lstrip()) - 1
+    at = rest.end() if rest else len(text) + 1
+    # A longer key would move its neighbours' signs, so it starts a paragraph.
+    aligns = len(name) <= width and "\n" not in _cut(text, last.value)
+    line = (
+        f"{margin}{name.ljust(width) if aligns else name} = {value}{rest['comma'] if rest else ''}"
+    )
+    if not aligns:
+        crowded = text[at:].partition("\n")[0].strip()[:1] not in ("", "}")
+        line = newline + line + newline * crowded
+    if at > len(text):
+        return text + newline + line
+    return _spliced(text, Span(at, at), line + newline)
+
+
+def _set_lines(
+    text: str, items: Sequence[Span], rests: Sequence[re.Match[str]], wanted: Sequence[int | str]
+) -> str:
+    """One item to a line. Comments between the lines go with the item below them."""
+    margin = _margin(text, items[0].start)
+    starts = [items[0].start - len(margin), *(rest.end() for rest in rests)]
+    newline = "\r\n" if rests[0][0].endswith("\r\n") else "\n"
+    lines = []
+    for position, each in enumerate(wanted, start=1):
+        comma = "," if position < len(wanted) else rests[-1]["comma"]
+        if isinstance(each, str):
+            lines.append(f"{margin}{each}{comma}{newline}")
+        else:
+            rest = rests[each][0].replace(",", "", len(rests[each]["comma"]))
+            lines.append(text[starts[each] : items[each].end] + comma + rest)
+    dropped = (index for index in range(len(items)) if index not in wanted)
+    comments = [text[starts[i] : items[i].start].rstrip(" \t") for i in dropped]
+    return _spliced(text, Span(starts[0], starts[-1]), "".join(lines + comments))
+
+
+def _add_first(text: str, braces: Span | None, entry: str, newline: str) -> str:
+    if braces is None:
+        return text + newline * (text[-1:] not in ("", "\n")) + entry + newline
+    closing = braces.end - 1
+    margin = _margin(text, closing)
+    if margin.strip():
+        inside = Span(len(text[:closing].rstrip(" \t")), closing)
+        return _spliced(text, inside, f" {entry} ")
+    at = closing - len(margin)
+    return _spliced(text, Span(at, at), f"{margin}  {entry}{newline}")
+
+
+def _end_of_paragraph(text: str, entries: Sequence[Entry], index: int) -> Entry:
+    last = entries[index]
+    for entry in entries[index + 1 :]:
+        if text.count("\n", last.key.start, entry.value.end) > 1:
+            break
+        last = entry
+    return last
+
+
+def _key(key: str) -> str:
+    return key if _IDENTIFIER.fullmatch(key) else written(key)
+
+
+def _margin(text: str, at: int) -> str:
+    return text[text.rfind("\n", 0, at) + 1 : at].removeprefix("\ufeff")
+
+
+def _cut(text: str, span: Span) -> str:
+    return text[span.start : span.end]
+
+
+def _spliced(text: str, span: Span, new: str) -> str:
+    return text[: span.start] + new + text[span.end :]
