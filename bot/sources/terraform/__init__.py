@@ -11,7 +11,7 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.sources.files import Files
 from bot.sources.refusals import Refused
-from bot.sources.terraform import groups, pools
+from bot.sources.terraform import groups, pools, releases
 from bot.sources.terraform.owners import Search
 
 
@@ -45,6 +45,10 @@ def edit_node_pool(
     """None when no Terraform defines the pool."""
     if any(".toolkit.fluxcd.io/" in key for key in live.marks.labels):
         return None
+    if release := live.marks.annotations.get("meta.helm.sh/release-name"):
+        search = Search(repositories, report.cluster, (releases.RESOURCE,))
+        owner = search.owner(live.name, lambda p: releases.candidates(p, release, live, changes))
+        return releases.edit(owner, live, changes) if owner else None
     search = Search(repositories, report.cluster, tuple(pools.BODIES))
     owner = search.owner(live.name, lambda plan: pools.candidates(plan, live, changes))
     return pools.edit(owner, live.name, changes) if owner else None

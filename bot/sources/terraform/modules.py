@@ -194,8 +194,8 @@ class Module:
     def _instances(self, block: Node) -> dict[str, Scope]:
         if each := block.attribute("for_each"):
             return {
-                as_text(key.data): self._scope.naming({"each": Value({"key": key, "value": item})})
-                for key, item in _instances_of(self._scope.value(each))
+                _label(key, i): self._scope.naming({"each": Value({"key": key, "value": item})})
+                for i, (key, item) in enumerate(_instances_of(self._scope.value(each)))
             }
         if count := block.attribute("count"):
             number = self._scope.value(count)
@@ -268,6 +268,12 @@ def _instances_of(collection: Value) -> list[tuple[Value, Value]]:
     if collection.is_unknown:
         return [(unknown(), unknown(collection))]
     return items_of(collection) if isinstance(collection.data, list | dict) else []
+
+
+def _label(key: Value, index: int) -> str:
+    """A whole document can be a key, and must keep its address when it is edited."""
+    text = as_text(key.data)
+    return str(index) if "\n" in text else text
 
 
 def _without_count(settings: Value) -> Value:

@@ -1,7 +1,8 @@
 """NodePools that Terraform applies as manifests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from bot.model.changes import CONSOLIDATE_AFTER, Change, apply_changes, change_to
@@ -19,7 +20,7 @@ from bot.sources.terraform.rewrites import Rewrite, in_template, rewrites, writt
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.trials import Trials
 from bot.sources.terraform.values import UNKNOWN_MARK, Kind, Site, Unknown, Value, as_text, sites_in
-from renderers.yaml_splice import YamlError
+from renderers import yaml_splice as yaml
 
 BODIES = {"kubectl_manifest": "yaml_body", "kubernetes_manifest": "manifest"}
 
@@ -29,24 +30,24 @@ def candidates(plan: Plan, live: NodePool, changes: Sequence[Change]) -> Iterato
         for found in _objects(resource) if resource.type in BODIES else ():
             name = str(dig(found, "metadata", "name"))
             if is_pool(found, live.name):
-                fault = fault_of(found, resource, live, changes)
+                fault = _fault(found, resource, live, changes)
                 yield Candidate(plan, resource, plan.clusters, fault)
             elif is_kind(found, "karpenter.sh", "NodePool") and _may_be(name, live.name):
-                yield Candidate(plan, resource, plan.clusters, _unknown(resource), is_named=False)
+                yield Candidate(plan, resource, plan.clusters, unreadable(resource), is_named=False)
 
 
-def fault_of(
+def _fault(
     found: Object, resource: Resource, live: NodePool, changes: Sequence[Change]
 ) -> Refused | None:
     """One that already has the change counts too: it may be merged and not yet applied."""
     try:
         spec = read_pool(found, resource.place).spec
     except Refused as refused:
-        return _unknown(resource) if UNKNOWN_MARK.search(str(found)) else refused
+        return unreadable(resource) if UNKNOWN_MARK.search(str(found)) else refused
     if not (differences(spec, live.spec) and differences(spec, apply_changes(live.spec, changes))):
         return None
     if UNKNOWN_MARK.search(str(found.get("spec"))):
-        return _unknown(resource)
+        return unreadable(resource)
     settings = ", ".join(differences(spec, live.spec))
     cause = f"Terraform and the live pool differ ({settings}). Bring them into line first."
     return Refused(Code.DRIFTED, cause, resource.place)
@@ -55,13 +56,19 @@ def fault_of(
 def edit(owner: Owner, name: str, changes: Sequence[Change]) -> Edit:
     trials = Trials(owner)
     for change in changes:
-        change_pool(trials, owner.plan.root.layout.files, name, change)
+        change_pool(trials, name, change, _objects, sites_in(_body(trials.resource)))
     return trials.edit()
 
 
-def change_pool(trials: Trials, files: Files, name: str, change: Change) -> None:
+def change_pool(
+    trials: Trials,
+    name: str,
+    change: Change,
+    render: Callable[[Resource], Sequence[Object]],
+    sites: Sequence[Site],
+) -> None:
     resource = trials.resource
-    before = _objects(resource)
+    before = render(resource)
     pool = next(found for found in before if is_pool(found, name))
     spec = read_pool(pool, resource.place).spec
     wanted = apply_changes(spec, [change])
@@ -70,26 +77,25 @@ def change_pool(trials: Trials, files: Files, name: str, change: Change) -> None
 
     def is_wanted(edited: Resource) -> bool:
         try:
-            prove(before, _objects(edited), name, wanted, resource.place)
+            prove(before, render(edited), name, wanted, resource.place)
         except Refused:
             return False
-        return _rest(edited) == _rest(resource)
+        return True
 
-    sites = sites_in(_body(resource))
+    in_texts = (
+        rewrite
+        for site in sites
+        if site.kind is Kind.TEXT
+        for text in _rerendered(trials.files, site, name, spec, change)
+        for rewrite in in_template(site, text)
+    )
+    trials.make(change.field, chain(in_texts, _in_values(sites, pool, spec, change)), is_wanted)
 
-    def options() -> Iterator[Rewrite]:
-        yield from _in_templates(files, sites, name, change)
-        yield from in_values(sites, pool, spec, change)
 
-    trials.make(change.field, options(), is_wanted)
-
-
-def in_values(
+def _in_values(
     sites: Sequence[Site], pool: Object, spec: NodePoolSpec, change: Change
 ) -> Iterator[Rewrite]:
-    old, new = (
-        _plain(v) for v in (change_to(spec, change.field, change.after).before, change.after)
-    )
+    old, new = _plain(_current(spec, change)), _plain(change.after)
     if isinstance(new, list) and old is None:
         entry = {"key": change.field, "operator": "In", "values": new}
         for site in sites:
@@ -135,27 +141,35 @@ def _in_requirements(sites: Sequence[Site], key: str, old: Any, new: Any) -> Ite
             yield from written(site, entries) if entries != site.current else ()
 
 
-def _in_templates(
-    files: Files, sites: Sequence[Site], name: str, change: Change
-) -> Iterator[Rewrite]:
-    for site in sites:
-        if site.kind is not Kind.TEXT:
-            continue
-        with suppress(YamlError, Refused):
-            for at, found in objects_in(site.current).items():
-                if is_pool(found, name):
-                    place = site.node.place
-                    manifest = Manifest(files, place, site.current, at, read_pool(found, place))
-                    for edited in manifest.edit([change]):
-                        yield from in_template(site, edited.after.decode())
+def _rerendered(
+    files: Files, site: Site, name: str, spec: NodePoolSpec, change: Change
+) -> Iterator[str]:
+    """What a template might have to render: the changed pool, or changed values for one."""
+    text, place = site.current, site.node.place
+    with suppress(yaml.YamlError, Refused):
+        for at, found in objects_in(text).items():
+            if is_pool(found, name):
+                manifest = Manifest(files, place, text, at, read_pool(found, place))
+                yield from (edited.after.decode() for edited in manifest.edit([change]))
+            elif "kind" not in found and (old := _plain(_current(spec, change))):
+                paths = _paths_to(old, found, at)
+                yield from (yaml.set_value(text, path, change.after) for path in paths)
+
+
+def _paths_to(sought: object, data: object, at: yaml.KeyPath) -> Iterator[yaml.KeyPath]:
+    if data == sought:
+        yield at
+    elif isinstance(data, dict | list):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _paths_to(sought, item, (*at, key))
+
+
+def _current(spec: NodePoolSpec, change: Change) -> str | tuple[str, ...] | None:
+    return change_to(spec, change.field, change.after).before
 
 
 def _body(resource: Resource) -> Value:
     return resource.settings.get(BODIES[resource.type])
-
-
-def _rest(resource: Resource) -> object:
-    return resource.settings.plain | {BODIES[resource.type]: None}
 
 
 def _objects(resource: Resource) -> list[Object]:
@@ -165,7 +179,7 @@ def _objects(resource: Resource) -> list[Object]:
         return []
     try:
         return list(objects_in(as_text(text.data)).values())
-    except YamlError:
+    except yaml.YamlError:
         return []
 
 
@@ -177,7 +191,7 @@ def _may_be(sketch: str, name: str) -> bool:
     return bool(UNKNOWN_MARK.search(sketch)) and Unknown(sketch).may_be(name)
 
 
-def _unknown(resource: Resource) -> Refused:
+def unreadable(resource: Resource) -> Refused:
     cause = (
         "The pool depends on something that is not in the repository, or that only Terraform "
         "can evaluate."

@@ -102,6 +102,7 @@ _SHAPES: tuple[Callable[[Any], Any], ...] = (
     _single,
     _joined(","),
     _joined(", "),
+    lambda items: f"{{{','.join(items)}}}" if isinstance(items, list) else None,  # Helm's `set`
     lambda data: str(data) if isinstance(data, int) else None,
     json.dumps,
     lambda data: json.dumps(data, separators=(",", ":")),

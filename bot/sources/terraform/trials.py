@@ -21,7 +21,7 @@ _MOST_TRIALS = 60
 class Trials:
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
-        self._files = owner.plan.root.layout.files
+        self.files = owner.plan.root.layout.files
         self.edited: Edited = {}
         self.resource = owner.resource  # as it is with the edits so far
 
@@ -40,19 +40,25 @@ class Trials:
             if found := self._obstacle(plan, edited, site.node.place):
                 obstacle = obstacle or found
                 continue
-            check_handwritten(self._files, site.node.place)
+            check_handwritten(self.files, site.node.place)
             self.edited, self.resource = edited, resource
             return
         cause = f"No single edit to the Terraform changes {code(field)} as wanted and nothing else."
         raise obstacle or Refused(Code.UNSUPPORTED, cause, self.resource.place)
 
-    def check_unread_by_others(self, edited: Edited, place: Place) -> None:
+    def adopt(self, path: str, text: str) -> None:
+        """Take an edit that was proved on a chart, unless more Terraform reads its file."""
+        edited, place = {**self.edited, path: text}, Place(path)
+        if path in self.edited:
+            raise Refused(Code.UNSUPPORTED, "Two edits would meet in one file.", place)
         if obstacle := self._obstacle(self._owner.plan.root.plan(edited), edited, place):
             raise obstacle
+        check_handwritten(self.files, place)
+        self.edited = edited
 
-    def edit(self) -> Edit:
+    def edit(self, rendered: str = "", verified: bool = True) -> Edit:
         files = tuple(
-            FileChange(path, _bytes(self._files.read(path)), _bytes(text))
+            FileChange(path, _bytes(self.files.read(path)), _bytes(text))
             for path, text in sorted(self.edited.items())
         )
         others = len(self._readers(self.edited))
@@ -69,8 +75,8 @@ class Trials:
             "Terraform was not run, so state, providers and variables from outside the repository "
             "were not evaluated: read the plan before you apply."
         )
-        message = f"{self._owner.how} {proof if files else 'It already has these values.'} {limits}"
-        return Edit(self._files.checkout, files, verified=True, message=message)
+        account = rendered or (proof if files else "It already has these values.")
+        return Edit(self.files.checkout, files, verified, f"{self._owner.how} {account} {limits}")
 
     def _readers(self, edited: Edited) -> list[Plan]:
         others = (plan for plan in self._owner.plans if plan is not self._owner.plan)

@@ -150,9 +150,11 @@ def as_bool(value: Value) -> bool:
 
 
 def as_set(value: Value) -> Value:
-    if not isinstance(value.data, list) or not all(isinstance(v.data, str) for v in value.data):
+    items = value.data
+    if not (isinstance(items, list) and all(isinstance(v.data, str | Unknown) for v in items)):
         return unknown(value)
-    members = {item.data: item for item in value.data}
+    # Two unknowns can look alike, so each stays.
+    members = {(as_text(v.data), i * v.is_unknown): v for i, v in enumerate(items)}
     return Value([members[key] for key in sorted(members)], value.sites, is_set=True)
 
 

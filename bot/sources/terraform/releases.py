@@ -1,0 +1,167 @@
+"""NodePools in a chart that `helm_release` installs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from bot.model.changes import Change, apply_changes
+from bot.model.edits import Edit
+from bot.model.karpenter import NodePool
+from bot.model.text import code
+from bot.sources.documents import Object
+from bot.sources.experiment import edit_unit, matches
+from bot.sources.files import Files
+from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.inputs import Fixed, Written
+from bot.sources.proof import is_pool
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.terraform import pools
+from bot.sources.terraform.modules import Resource
+from bot.sources.terraform.owners import Candidate, Owner
+from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.trials import Trials
+from bot.sources.terraform.values import Kind, Site, Unknown, Value, as_text, sites_in
+from bot.sources.units import Edited, Unit
+
+RESOURCE = "helm_release"
+
+
+@dataclass(frozen=True)
+class _Neighbour:
+    """Another release of a chart. It is evaluated only if an edit touches that chart."""
+
+    plan: Plan
+    resource: Resource
+    chart: Chart
+    files: Files
+    place: Place
+
+    @property
+    def description(self) -> str:
+        return f"{code(self.resource.address)} in {self.plan.root}"
+
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.chart.paths())
+
+    def render(self, edited: Edited) -> Sequence[Object]:
+        return _release(self.plan, self.resource).render(edited)
+
+
+def candidates(
+    plan: Plan, name: str, live: NodePool, changes: Sequence[Change]
+) -> Iterator[Candidate]:
+    for resource in plan.resources.values():
+        if resource.type != RESOURCE:
+            continue
+        own = resource.settings.get("name").data
+        if own == name:
+            yield Candidate(plan, resource, plan.clusters, _fault(plan, resource, live, changes))
+        elif isinstance(own, Unknown) and own.may_be(name):
+            yield Candidate(plan, resource, plan.clusters, pools.unreadable(resource), False)
+
+
+def edit(
+    owner: Owner,
+    live: NodePool,
+    changes: Sequence[Change],
+) -> Edit:
+    """What Terraform passes beats the chart and is edited first. The rest is Helm's to find."""
+    trials, left = Trials(owner), []
+    for change in changes:
+        if _change_in_terraform(trials, owner.plan, live.name, change):
+            live = replace(live, spec=apply_changes(live.spec, [change]))
+        else:
+            left.append(change)
+    if not left:
+        return trials.edit()
+    release = _release(owner.plan, trials.resource)
+    proved = edit_unit(release, live, left, [*_neighbours(owner)])
+    for changed in proved.files:
+        trials.adopt(changed.path, changed.after.decode(errors="surrogateescape"))
+    return trials.edit(proved.message, proved.verified)
+
+
+def _change_in_terraform(trials: Trials, plan: Plan, name: str, change: Change) -> bool:
+    def render(resource: Resource) -> Sequence[Object]:
+        return _release(plan, resource).render({})
+
+    if not any(is_pool(found, name) for found in render(trials.resource)):
+        return False  # a chart from elsewhere
+    inputs = (trials.resource.settings.get(key) for key in ("values", "set", "set_list"))
+    sites = [site for site in sites_in(*inputs) if not _is_plain_file(site)]
+    with suppress(Refused):
+        pools.change_pool(trials, name, change, render, sites)
+        return True
+    return False
+
+
+def _fault(
+    plan: Plan, resource: Resource, live: NodePool, changes: Sequence[Change]
+) -> Refused | None:
+    try:
+        if matches(_release(plan, resource), live, changes):
+            return None
+    except Refused as refused:
+        return refused
+    if any(part.is_unknown for part in resource.settings.walk()):
+        return pools.unreadable(resource)
+    cause = "The release does not render to the live pool. Bring them into line first."
+    return Refused(Code.DRIFTED, cause, resource.place)
+
+
+def _neighbours(owner: Owner) -> Iterator[Unit]:
+    for plan in owner.plans:
+        for resource in plan.resources.values():
+            if resource.type == RESOURCE and resource is not owner.resource:
+                chart = _chart(plan, resource)
+                if isinstance(chart, Chart):
+                    yield _Neighbour(plan, resource, chart, chart.files, resource.place)
+
+
+def _release(plan: Plan, resource: Resource) -> Release:
+    get, files = resource.settings.get, plan.root.layout.files
+    if get("values").is_unknown or get("dynamic").data or get("postrender").data:
+        raise pools.unreadable(resource)
+    layers: list[Layer] = [_values(files, each, resource) for each in get("values").data or ()]
+    for key in ("set", "set_list", "set_sensitive"):
+        if not isinstance(entries := get(key).data or [], list):
+            raise pools.unreadable(resource)
+        layers.append(Parameters(Fixed([_parameter(entry) for entry in entries])))
+    name, namespace = (get(key).data for key in ("name", "namespace"))
+    namespace = namespace if isinstance(namespace, str) else "default"
+    return Release(files, resource.place, _chart(plan, resource), _text(name), namespace, layers)
+
+
+def _chart(plan: Plan, resource: Resource) -> Chart | ExternalChart:
+    files = plan.root.layout.files
+    chart, repository = (resource.settings.get(key).data for key in ("chart", "repository"))
+    folder = plan.run.locate(f"{_text(repository)}/{_text(chart)}" if repository else _text(chart))
+    if folder is not None and files.first_in(folder, "Chart.yaml"):
+        return Chart(files, folder)
+    return ExternalChart(_text(chart))
+
+
+def _values(files: Files, text: Value, resource: Resource) -> Values:
+    for site in text.sites:
+        if _is_plain_file(site) and site.current == text.data:
+            return Values(Written(files, site.node.source.path))
+    if ":" not in _text(text.data) and text.is_unknown:
+        raise pools.unreadable(resource)
+    return Values(Fixed(_text(text.data)))
+
+
+def _is_plain_file(site: Site) -> bool:
+    return site.kind is Kind.TEXT and site.node.kind == "file" and site.node.text == site.current
+
+
+def _parameter(entry: Value) -> dict[str, Any]:
+    name, value, kind = (entry.get(key).plain for key in ("name", "value", "type"))
+    text = f"{{{','.join(map(_text, value))}}}" if isinstance(value, list) else _text(value)
+    return {"name": _text(name), "value": text, "type": kind}
+
+
+def _text(data: object) -> str:
+    return as_text(data) if isinstance(data, str | int | float | Unknown) else ""
