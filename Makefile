@@ -10,8 +10,9 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 demo: .venv/.runtime
 	.venv/bin/nodeopt demo
 
+# Tests start many processes, which should not each compile the source.
 test: .venv/.dev $(if $(shell command -v micromamba),.tools/.installed)
-	.venv/bin/pytest -n auto $(PYTEST_ARGS)
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check

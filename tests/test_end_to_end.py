@@ -1,11 +1,14 @@
 """From pushes over HTTP to a pull request, through `nodeopt serve` as a process."""
 
+import os
 import threading
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from tests.support.fake_github import FakeGitHub
+from tests.support.outside import program
 from tests.support.server import Server, holder, taken
 from tests.support.shop import infra_files, shop_bill, shop_report
 
@@ -21,7 +24,9 @@ def github(tmp_path):
 
 @pytest.fixture
 def infra(github):
-    return github.create_repository(REPOSITORY, infra_files())
+    """Only the `general` pool has its source here."""
+    manifests = {path: text for path, text in infra_files().items() if path.endswith("pools.yaml")}
+    return github.create_repository(REPOSITORY, manifests)
 
 
 @pytest.fixture
@@ -82,6 +87,8 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         assert (outcome["outcome"], outcome["url"]) == ("pull-request", pull.url)
         assert pull.changed_files == ["clusters/shop/karpenter/pools.yaml"]
         assert [line[0] + line[1:].strip() for line in pull.changed_lines] == [
+            '-values: ["on-demand"]',
+            '+values: ["on-demand", "spot"]',
             '-values: ["4xlarge"]  # sized for the autumn sale',
             '+values: ["4xlarge", "xlarge", "large"]  # sized for the autumn sale',
             "-consolidationPolicy: WhenEmpty",
@@ -189,3 +196,39 @@ def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github
 
     [pull] = infra.pull_requests
     assert len(pull.commits) == len(pull.check_runs) == 1
+
+
+def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(server, github):
+    server.env["PATH"] = os.pathsep.join([str(Path(program("helm")).parent), os.environ["PATH"]])
+    infra = github.create_repository(REPOSITORY, infra_files())
+    with server:
+        push_inputs(server, 25, 0.5)
+        server.status_when("shop", lambda s: "#" in general(s).get("message", ""))
+
+    pulls = {pull.branch: pull for pull in infra.pull_requests}
+    helm, group = (
+        pulls["nodeopt/shop/nodepool/render-arm"],
+        pulls["nodeopt/shop/nodegroup/web-ondemand"],
+    )
+    assert helm.changed_files == ["clusters/shop/render-arm.values.yaml"]
+    assert helm.changed_lines == ["+  - c7g"]
+    assert group.changed_files == ["terraform/shop/main.tf"]
+    assert [line[0] + line[1:].strip() for line in group.changed_lines] == [
+        """-instance_types = ["m5.2xlarge"] # the storefront's web tier""",
+        """+instance_types = ["m5.large"] # the storefront's web tier""",
+    ]
+    assert "[!WARNING]\n> This replaces all 4 nodes" in group.body.split("\n\n")[1]
+    assert not group.draft
+
+
+def test_a_group_that_terraform_would_destroy_first_is_only_a_draft(server, github):
+    text = infra_files()["terraform/shop/main.tf"]
+    fixed_name = text.replace(
+        "    web-ondemand = {\n", "    web-ondemand = {\n      use_name_prefix = false\n"
+    )
+    infra = github.create_repository(REPOSITORY, {"main.tf": fixed_name})
+    with server:
+        push_inputs(server, 25, 0.5)
+        wait_until_general(server, "By hand")
+
+    assert [pull.draft for pull in infra.pull_requests] == [True]

@@ -1,6 +1,6 @@
 """The inputs that `review` and the commands like it share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from bot.model.bill import BillSummary
 from bot.model.edits import Checkout, Outcome
 from bot.model.errors import InputError
 from bot.model.history import History
+from bot.model.node_groups import GroupDefinition
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
@@ -22,7 +23,6 @@ from bot.model.settings import RepositorySettings, Settings
 from bot.model.text import names
 from bot.review.cluster import review_cluster
 from bot.review.context import Cluster
-from bot.sources.proposals import Declared, declared_in, propose
 
 
 class Inputs(Record):
@@ -41,19 +41,18 @@ class Inputs(Record):
         return Cluster(self.report, self.history, self.bill, self.settings or Settings(), self.now)
 
     def review(self, checkout: Checkout | None = None) -> tuple[Review, Sequence[Outcome]]:
-        declared = declared_in(self.report, [checkout]) if checkout else Declared()
-        settings = self.settings or declared.settings
-        review = review_cluster(
-            self.name,
-            self.reports,
-            self.history,
-            self.bill,
-            settings,
-            self.now,
-            declared.groups,
-            spread,
+        if checkout is None:
+            return self._review(self.settings or Settings(), {}), ()
+        from bot.sources.proposals import declared_in, propose
+
+        declared = declared_in(self.report, [checkout])
+        review = self._review(self.settings or declared.settings, declared.groups)
+        return review, propose(review, self.report, [checkout])
+
+    def _review(self, settings: Settings, groups: Mapping[str, GroupDefinition]) -> Review:
+        return review_cluster(
+            self.name, self.reports, self.history, self.bill, settings, self.now, groups, spread
         )
-        return review, propose(review, self.report, [checkout]) if checkout else ()
 
 
 def read_inputs(

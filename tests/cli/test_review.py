@@ -49,9 +49,9 @@ def test_the_json_has_each_nodes_requests(demo):
 
 
 def test_the_text_leads_with_the_money_and_fits_a_terminal():
-    text = nodeopt("review", *SHOP, "--now", "2026-12-28T03:00:00Z").stdout
+    text = nodeopt("review", *SHOP, "--now", "2026-12-25T08:00:00Z").stdout
     assert "would save $" in text.splitlines()[0]
-    assert "3 days old" in text
+    assert "5 hours old" in text
     assert max(map(len, text.splitlines())) <= 100
     assert CANARY not in text
 

@@ -106,6 +106,10 @@ class Fleet:
             self._chance.shuffle(pods)
             destinations = self._destinations(leaving) + launched
             pending = [pod for pod in pods if not self._schedule(pod, destinations)]
+            # The scheduler tries again, and by then a pod's company may have arrived.
+            pending = [
+                p for p in pending if not (p.rules.affinity and self._schedule(p, destinations))
+            ]
             extra = list(map(self._launch, self._purchases_for(pending) or ()))
             stranded = self._scheduler.place(pending, extra)
             trial.kept = not stranded and (below is None or self.price(launched + extra) < below)
