@@ -1,6 +1,5 @@
 """The edit to a managed node group: `instance_types` and `capacity_type`, with one shape."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -12,7 +11,7 @@ from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES
 from bot.model.nodes import CapacityType, pool_identity
 from bot.model.pods import Pod
 from bot.model.review import Fit, Recommendation
-from bot.model.text import code, count, money, names
+from bot.model.text import count, names
 from bot.review.blockers.eviction import disruption_budget
 from bot.review.fit import Packing, cost_of, fit_of, placement_of
 from bot.review.holders import harm_of_evicting
@@ -20,7 +19,7 @@ from bot.review.pool import NodeGroup
 from bot.review.prices import Basis, cents
 from bot.review.recommend.group_sizing import holds_the_largest, left_alone, needed, packed, scales
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
-from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
+from bot.review.recommend.risks import risks_of, steps_before
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
 from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Moment, Week
@@ -206,62 +205,3 @@ def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> 
         draft=not group.definition.replaces_safely or written is None,
     )
     return Option(recommendation, fit, rollout.removed(scale))
-
-
-def _risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
-    written = group.definition
-    if not written.replaces_safely:
-        yield (
-            "Without `create_before_destroy` and a generated name, Terraform removes the old group "
-            "before the new one exists, and all its pods are down until then."
-        )
-    if written.desired_size is None:
-        yield (
-            f"The new group starts at its written `desired_size`, and needs {peak} nodes at the "
-            "peak."
-        )
-    elif written.desired_size != len(group.hosts) or written.desired_size < peak:
-        yield (
-            f"`desired_size` is {written.desired_size} and the group runs {len(group.hosts)} "
-            f"nodes. An apply resets it, and the new group needs {peak} at the peak."
-        )
-    if rollout.adds_spot:
-        yield "A Spot group has no On-Demand fallback: pods wait when EC2 has none of its types."
-
-
-def _steps(group: NodeGroup, peak: int) -> Iterator[str]:
-    selector = shlex.quote(f"{keys.NODE_GROUP}={group.name}")
-    if group.definition.desired_size is None:
-        yield (
-            f"Make `desired_size` and `max_size` at least {peak}, so that the new group holds "
-            "every pod."
-        )
-    if group.definition.replaces_safely:
-        yield (
-            "See that `terraform plan` creates the new group before it destroys the old one, and "
-            "apply."
-        )
-    else:
-        yield "Add a second group with these values, and apply."
-        yield f"Drain the old one: {code(f'kubectl drain -l {selector} --ignore-daemonsets')}."
-        yield "Remove the old group, and apply."
-    yield NO_POD_WAITS
-    yield "To go back, revert the merge. That replaces the group again."
-
-
-def _why_none(group: NodeGroup, fit: Fit) -> str:
-    gap = (fit.today_monthly or 0) - (fit.fitted_monthly or Decimal(0))
-    if gap < LEAST_SAVING:
-        return (
-            f"No cheaper type holds its pods on {count(group.min_size, 'node')} or more, which is "
-            "taken as its minimum. Lower requests or a lower `min_size` would change that."
-        )
-    limit = (
-        "within its `max_size`"
-        if scales(group)
-        else "on today's number of nodes, with no autoscaler to add more"
-    )
-    return (
-        f"The fitted set would save {money(gap, group.cluster.currency)} a month, but no other "
-        f"type saves anything once the scheduler spreads the week's pods {limit}."
-    )
