@@ -52,12 +52,16 @@ class Written:
     path: str
     at: yaml.KeyPath = (0,)
 
+    @property
+    def exists(self) -> bool:
+        return self.paths()[0] in self.files.paths
+
     def read(self, edited: Edited) -> Any:
         path = self.paths()[0]
-        if path not in self.files.paths:
+        if not self.exists:
             raise Refused(Code.UNREADABLE, "A file of values is missing.", Place(self.path))
         try:
-            return value_at(yaml.load(text_of(self.files, path, edited)), self.at)
+            return yaml.value_at(yaml.load(text_of(self.files, path, edited)), self.at)
         except yaml.YamlError as error:
             cause = f"A file of values cannot be read: {error}."
             raise Refused(Code.UNREADABLE, cause, Place(path, error.line)) from error
@@ -88,7 +92,7 @@ class Rendered:
         if len(found) != 1:
             cause = f"The object that holds the values is not once in {self.unit.description}."
             raise Refused(Code.UNREADABLE, cause, self.unit.place)
-        return value_at(found[0], self.at)
+        return yaml.value_at(found[0], self.at)
 
     def paths(self) -> Sequence[str]:
         return strongest_first(self.unit)
@@ -111,14 +115,6 @@ def strongest_first(unit: Unit) -> Sequence[str]:
 
 def text_of(files: Files, path: str, edited: Edited) -> str:
     return edited[path] if path in edited else files.read(path)
-
-
-def value_at(value: Any, at: yaml.KeyPath) -> Any:
-    """None where the path ends early."""
-    for step in at:
-        is_item = isinstance(value, list) and isinstance(step, int) and step < len(value)
-        value = value[step] if is_item else dig(value, str(step))
-    return value
 
 
 def documents_in(

@@ -54,11 +54,12 @@ def _rest(objects: Sequence[Object], name: str) -> list[Object]:
 
 def _comparable(spec: NodePoolSpec) -> dict[str, Any]:
     settings = asdict(spec)
-    timers = {name: _by_value(settings[name]) for name in _TIMERS}
+    timers = {name: by_value(settings[name]) for name in _TIMERS}
     return settings | timers | {"consolidation_policy": policy_in_v1(spec.consolidation_policy)}
 
 
-def _by_value(timer: str | None) -> object:
+def by_value(timer: str | None) -> object:
+    """The same for `600s` and `10m`. Other text stays as it is."""
     try:
         return timer and parse_timer(timer)
     except ValueError:

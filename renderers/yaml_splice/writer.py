@@ -1,5 +1,6 @@
 """Write a new value so that it looks like one that is already there."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -8,7 +9,8 @@ from renderers.yaml_splice.entries import dash
 from renderers.yaml_splice.nodes import Node
 from renderers.yaml_splice.scalars import needs_quotes, quoted
 
-Data: TypeAlias = str | Sequence["Data"] | Mapping[str, "Data"]
+Scalar: TypeAlias = str | int | float | None
+Data: TypeAlias = Scalar | Sequence["Data"] | Mapping[str, "Data"]
 
 
 class Writer:
@@ -30,7 +32,7 @@ class Writer:
         return next((gap[1:] for gap in gaps if gap in (",", ", ")), " ")
 
     def value(self, data: Data, like: Node | None, margin: str, flow: bool) -> str:
-        if isinstance(data, str):
+        if isinstance(data, Scalar):
             return self._scalar(data, like)
         like = self._model(data, like)
         if self._is_flow(data, like, flow):
@@ -50,13 +52,18 @@ class Writer:
         self, key: str, data: Data, siblings: Node | None, margin: str, flow: bool
     ) -> str:
         like = self._model(data, _sibling(key, data, siblings))
-        if isinstance(data, str) or self._is_flow(data, like, flow):
+        if isinstance(data, str) and "\n" in data and not flow:
+            margin += " " * self._step("map", None)
+            return " |-" + "".join(self._newline + margin + line for line in data.split("\n"))
+        if isinstance(data, Scalar) or self._is_flow(data, like, flow):
             space = self.gap() if self._json and "\n" not in self._text.strip() else " "
             return space + self.value(data, like, margin, flow)
         margin += " " * self._step(_kind(data), like)
         return self._newline + margin + self.value(data, like, margin, flow)
 
-    def _scalar(self, value: str, like: Node | None) -> str:
+    def _scalar(self, value: Scalar, like: Node | None) -> str:
+        if not isinstance(value, str):
+            return json.dumps(value)
         quote = '"' if self._json else like.quote if like else ""
         if not quote and needs_quotes(value):
             quote = next((node.quote for node in self._nodes if node.quote), '"')
@@ -93,7 +100,7 @@ class Writer:
 
     def _model(self, data: Data, like: Node | None) -> Node | None:
         """`like` if it can be imitated, or else the document's last collection of that kind."""
-        if isinstance(data, str):
+        if isinstance(data, Scalar):
             return like
         models = (like, *reversed(self._nodes))
         return next((m for m in models if m and m.kind == _kind(data) and m.children), None)
@@ -116,7 +123,7 @@ class Writer:
 
 
 def _kind(data: Data) -> str:
-    return "scalar" if isinstance(data, str) else "map" if isinstance(data, Mapping) else "list"
+    return "scalar" if isinstance(data, Scalar) else "map" if isinstance(data, Mapping) else "list"
 
 
 def _sibling(key: str, data: Data, siblings: Node | None) -> Node | None:

@@ -6,8 +6,18 @@ from bot.model.changes import Change
 from bot.model.edits import FileChange
 from bot.model.karpenter import NodePool
 from bot.model.record import Record
-from bot.sources.refusals import Tool, unsupported
+from bot.model.text import code, listed
+from bot.sources.documents import Object
+from bot.sources.experiment.attempts import attempts
+from bot.sources.experiment.goals import Alternatives, Goal
+from bot.sources.experiment.subjects import subject_of, unrendered_charts
+from bot.sources.experiment.trials import Baseline
+from bot.sources.inputs import text_of
+from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit
+from renderers import yaml_splice as yaml
+
+MOST_TRIALS = 60  # for one field
 
 
 class Proved(Record):
@@ -21,7 +31,14 @@ def matches(unit: Unit, live: NodePool, changes: Sequence[Change] = ()) -> bool:
 
     An external chart's values match by shape. Raises `Refused` if the unit cannot be rendered.
     """
-    raise unsupported(Tool.HELM, unit.description, unit.place)
+    objects = list(unit.render({}))
+    try:
+        subject_of(unit, objects, live, changes)
+    except Refused as refused:
+        if refused.code in (Code.NOT_FOUND, Code.DRIFTED):
+            return False
+        raise
+    return True
 
 
 def edit_unit(
@@ -33,4 +50,115 @@ def edit_unit(
     rendered, and one of those that cannot be rendered counts as changed. The caller checks that
     the edited files are handwritten and on a branch that is deployed.
     """
-    raise unsupported(Tool.HELM, unit.description, unit.place)
+    search = _Search(unit, others)
+    subject = subject_of(unit, search.objects, live, changes)
+    verified = subject.api_version is not None
+    for at, field, value in subject.settings(changes, search.objects, unit.place):
+        goal = Goal(live.name, field, value, yaml.value_at(search.objects, at))
+        if not verified and (not goal.rendered or (goal.is_new and not goal.is_requirement)):
+            cause = f"The chart is from elsewhere, and no value is known to set {code(field)}."
+            raise Refused(Code.UNSUPPORTED, cause, unit.place)
+        search.reach(goal, at)
+    files = tuple(
+        FileChange(path, _bytes(unit.files.read(path)), _bytes(text))
+        for path, text in sorted(search.edited.items())
+    )
+    return Proved(files, verified, search.account(verified))
+
+
+class _Search:
+    """Holds the edits that are proved so far, and what the unit renders with them."""
+
+    def __init__(self, unit: Unit, others: Sequence[Unit]) -> None:
+        self._unit, self._own = unit, Baseline(unit)
+        self._others = [
+            Baseline(other)
+            for other in others
+            if other is not unit and other.files.checkout == unit.files.checkout
+        ]
+        self.edited: dict[str, str] = {}
+        self.objects = self._own.objects
+        self._tried: dict[tuple[str, str], bool] = {}  # whether each text had the wanted effect
+        self._shared: list[tuple[str, Place]] = []
+
+    def reach(self, goal: Goal, at: yaml.KeyPath) -> None:
+        self._tried, self._shared = {}, []
+        for alternatives in attempts(self._unit, goal, self.edited):
+            if self._keep_one(alternatives, goal, at):
+                return
+            if len(self._tried) >= MOST_TRIALS:
+                break
+        if self._shared:
+            reason, place = self._shared[0]
+            cause = (
+                f"The line that sets {code(goal.field)} is shared: {reason}. "
+                "No layer of this pool's own could override it."
+            )
+            raise Refused(Code.SHARED, cause, place)
+        cause = (
+            f"No edit to {self._unit.description} changes {code(goal.field)} as wanted and nothing "
+            "else. The value may be computed, or held in a form that cannot say this."
+        )
+        raise Refused(Code.UNSUPPORTED, cause, self._unit.place)
+
+    def account(self, verified: bool) -> str:
+        name, charts = self._unit.description, listed(unrendered_charts(self.objects))
+        if verified:
+            said = [f"Rendered, {name} gives the live pool."]
+            said += [f"Not rendered, but given the same values as before: {charts}."] * bool(charts)
+        else:
+            said = [
+                f"Unverified: the chart {charts} is from elsewhere and was not rendered. "
+                f"The values of {name} were matched to the live pool by their shape."
+            ]
+        if not self.edited:
+            return " ".join([*said, "It already has these values."])
+        said.append("After the edit, the only difference is this change.")
+        if readers := [o.unit.description for o in self._others if o.reads & self.edited.keys()]:
+            said.append(f"Reading the same files, and unchanged: {listed(readers)}.")
+        return " ".join(said)
+
+    def _keep_one(self, alternatives: Alternatives, goal: Goal, at: yaml.KeyPath) -> bool:
+        for attempt in alternatives:
+            path, text = attempt.path, text_of(self._unit.files, attempt.path, self.edited)
+            try:
+                after = attempt.applied_to(text)
+            except yaml.YamlError as error:
+                if isinstance(error, yaml.SharedValueError):
+                    self._shared.append((str(error), Place(path, error.line)))
+                continue
+            if (path, after) not in self._tried and path in self._own.reads:
+                edited = self.edited | {path: after}
+                objects = self._rendered(edited)
+                self._tried[path, after] = goal.is_met_by(yaml.value_at(objects, at))
+                if self._tried[path, after]:
+                    if not (reason := self._objection(edited, objects, at)):
+                        self.edited, self.objects = edited, objects
+                        return True
+                    self._shared.append((reason, Place(path, _first_changed_line(text, after))))
+            if not self._tried.get((path, after)):
+                break
+        return False
+
+    def _rendered(self, edited: dict[str, str]) -> list[Object]:
+        try:
+            return list(self._unit.render(edited))
+        except Refused:
+            return []
+
+    def _objection(
+        self, edited: dict[str, str], objects: list[Object], at: yaml.KeyPath
+    ) -> str | None:
+        expected = yaml.with_value(self.objects, at, yaml.value_at(objects, at))
+        if not self._own.agrees(expected, objects):
+            return f"an edit would change more of {self._unit.description} than this field"
+        return next(filter(None, (other.objection(edited) for other in self._others)), None)
+
+
+def _first_changed_line(before: str, after: str) -> int:
+    pairs = enumerate(zip(before.split("\n"), after.split("\n"), strict=False), start=1)
+    return next((line for line, (old, new) in pairs if old != new), 1)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -1,8 +1,16 @@
 """The layers of a release's values."""
 
+import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from bot.sources.inputs import Input
+from bot.sources.documents import dig
+from bot.sources.inputs import Input, Written, text_of
+from bot.sources.refusals import Code, Refused
+from bot.sources.units import Edited
+from renderers import yaml_splice as yaml
 
 
 @dataclass(frozen=True)
@@ -11,6 +19,21 @@ class Values:
 
     source: Input
     under: tuple[str, ...] = ()  # keys to nest it under
+
+    def data(self, edited: Edited) -> Any:
+        held = self.source.read(edited)
+        held = yaml.value_at(held, (0,)) if isinstance(held, str) and not self.under else held
+        return {} if held is None else yaml.with_value(None, self.under, held)
+
+    def text(self, edited: Edited) -> str:
+        """As it is written where possible, since Helm accepts more than `data` does."""
+        source = self.source
+        if self.under:
+            return json.dumps(self.data(edited), ensure_ascii=False)
+        if isinstance(source, Written) and source.at == (0,) and source.exists:
+            return text_of(source.files, source.paths()[0], edited)
+        held = source.read(edited)
+        return held if isinstance(held, str) else json.dumps(held or {}, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -23,5 +46,22 @@ class Parameters:
     source: Input
     as_strings: bool = False
 
+    def arguments(self, edited: Edited) -> Iterator[str]:
+        entries = self.source.read(edited) or []
+        if not isinstance(entries, list | tuple) or not all(dig(e, "name") for e in entries):
+            raise Refused(Code.UNREADABLE, "A release's parameters are not names with values.")
+        for entry in entries:
+            is_string = self.as_strings or entry.get("forceString") or entry.get("type") == "string"
+            flag = "--set-string" if is_string else "--set"
+            yield f"{flag}={entry['name']}={_escaped(entry.get('value', ''))}"
+
 
 Layer = Values | Parameters
+
+
+def _escaped(value: object) -> str:
+    """As Argo CD's `cleanSetParameters`: a comma separates only inside a list's braces."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    return (
+        text if text.startswith("{") and text.endswith("}") else re.sub(r"(?<!\\),", r"\\,", text)
+    )

@@ -1,15 +1,23 @@
 """Render a release with `helm template`."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.model.text import code
+from bot.sources import sandbox
 from bot.sources.documents import Object
+from bot.sources.experiment.goals import Alternatives, Goal
 from bot.sources.files import Files
 from bot.sources.helm.charts import Chart, ExternalChart
-from bot.sources.helm.layers import Layer
-from bot.sources.refusals import Place, Tool, unsupported
+from bot.sources.helm.layers import Layer, Parameters, Values
+from bot.sources.helm.overrides import overrides
+from bot.sources.inputs import Written
+from bot.sources.refusals import Place
 from bot.sources.units import Edited
+
+# What a cluster with a NodePool serves, for charts that ask `.Capabilities`.
+_API_VERSIONS = "karpenter.sh/v1,karpenter.sh/v1/NodePool"
 
 
 @dataclass(frozen=True)
@@ -26,8 +34,44 @@ class Release:
         return f"the Helm release {code(self.name)}"
 
     def reads(self) -> frozenset[str]:
-        return frozenset(path for layer in self.layers for path in layer.source.paths())
+        return frozenset(self.paths())
+
+    def paths(self) -> Sequence[str]:
+        """The strongest first."""
+        layers = sorted(self.layers, key=lambda layer: isinstance(layer, Parameters))
+        given = [path for layer in reversed(layers) for path in layer.source.paths()]
+        return [*dict.fromkeys([*given, *(self._own_chart.paths() if self._own_chart else ())])]
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        """Refuses for an external chart."""
-        raise unsupported(Tool.HELM, self.description, self.place)
+        """A chart or a dependency from elsewhere gives one object, which holds its values."""
+        chart = self.chart.tree(edited if self._own_chart else {})
+        tree = {f"chart/{name}": text for name, text in chart.items()}
+        flags = [f"--namespace={self.namespace or 'default'}", f"--api-versions={_API_VERSIONS}"]
+        for index, layer in enumerate(self.layers):
+            if isinstance(layer, Values):
+                tree[f"{index}.yaml"] = layer.text(edited)
+                flags.append(f"--values={index}.yaml")
+            else:
+                flags += layer.arguments(edited)
+        arguments = ["template", *flags, "--", self.name, "./chart"]
+        output = sandbox.run("helm", arguments, tree, self.place)
+        return sandbox.objects_of(sandbox.documents_of(output), self.place)
+
+    def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
+        layers = [layer for layer in self.layers if isinstance(layer, Values)]
+        defaults, templates = None, []
+        if chart := self._own_chart:
+            defaults = Written(self.files, posixpath.join(chart.folder, "values.yaml"))
+        if isinstance(self.chart, Chart):
+            tree = self.chart.tree(edited if chart else {})
+            templates = [text for name, text in tree.items() if "templates/" in name]
+        return overrides(goal, edited, layers, defaults, templates)
+
+    @property
+    def _own_chart(self) -> Chart | None:
+        chart = self.chart
+        return (
+            chart
+            if isinstance(chart, Chart) and chart.files.checkout == self.files.checkout
+            else None
+        )

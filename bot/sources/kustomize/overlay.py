@@ -1,14 +1,25 @@
 """Render an overlay with `kustomize build`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from bot.model.text import code
-from bot.sources.documents import Object
-from bot.sources.files import Files
-from bot.sources.inputs import Input
-from bot.sources.refusals import Place, Tool, unsupported
+from bot.sources import sandbox
+from bot.sources.documents import Object, dig
+from bot.sources.experiment.goals import Alternatives, Goal
+from bot.sources.files import KUSTOMIZATIONS, Files, clean
+from bot.sources.inputs import Input, Written, text_of
+from bot.sources.kustomize import overrides
+from bot.sources.kustomize.references import References
+from bot.sources.kustomize.variables import substituted
+from bot.sources.refusals import Place, Refused
 from bot.sources.units import Edited
+
+_SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "namespace")
 
 
 @dataclass(frozen=True)
@@ -23,13 +34,75 @@ class Overlay:
     settings: Input | None = None
     # Flux's `postBuild`: mappings, the weakest first. With none, nothing is substituted.
     variables: Sequence[Input] = ()
+    _builds: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def description(self) -> str:
         return f"the Kustomize overlay {code(self.folder or '.')}"
 
     def reads(self) -> frozenset[str]:
-        return frozenset()
+        return frozenset(self.paths())
+
+    def paths(self) -> Sequence[str]:
+        """The strongest first."""
+        return self._paths
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        raise unsupported(Tool.KUSTOMIZE, self.description, self.place)
+        documents = sandbox.documents_of(self._build(edited))
+        given = [source.read(edited) for source in self.variables]
+        if variables := {k: v for one in given if isinstance(one, dict) for k, v in one.items()}:
+            documents = [substituted(document, variables) for document in documents]
+        return sandbox.objects_of(documents, self.place)
+
+    def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
+        for source in reversed(self.variables):
+            yield from overrides.new_variables(goal, self._build(edited), source.homes())
+        yield from overrides.in_patches(goal, self.files, self.paths(), edited)
+        own = self.files.first_in(clean(self.folder), *KUSTOMIZATIONS)
+        homes = [Written(self.files, own)] if own else []
+        homes += self.settings.homes() if self.settings else ()
+        yield from overrides.new_patches(goal, self.files, self.paths(), homes, edited)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        inputs = [*reversed(self.variables), *filter(None, [self.settings])]
+        try:
+            settings = self._settings({})
+        except Refused:
+            settings = {}
+        built = self._references(settings, {}).copied.values()
+        return [*dict.fromkeys([*(path for one in inputs for path in one.paths()), *built])]
+
+    def _settings(self, edited: Edited) -> dict[str, Any]:
+        given = self.settings.read(edited) if self.settings else None
+        settings = {key: dig(given, key) for key in _SETTINGS}
+        settings["namespace"] = dig(given, "targetNamespace") or settings["namespace"]
+        return {key: value for key, value in settings.items() if value}
+
+    def _references(self, settings: dict[str, Any], edited: Edited) -> References:
+        references = References(self.files, edited, self.place)
+        references.add_settings(settings, clean(self.folder), self.place)
+        references.add_root(clean(self.folder))
+        return references
+
+    def _build(self, edited: Edited) -> str:
+        """The same files always give the same text, so each version is built once."""
+        version = frozenset(item for item in edited.items() if item[0] in self._paths)
+        if version not in self._builds:
+            self._builds[version] = self._run(edited)
+        return self._builds[version]
+
+    def _run(self, edited: Edited) -> str:
+        settings = self._settings(edited)
+        found = self._references(settings, edited)
+        if found.faults:
+            raise found.faults[0]
+        texts = {path: text_of(self.files, real, edited) for path, real in found.copied.items()}
+        tree = {f"repository/{path}": text for path, text in (texts | found.made).items()}
+        root = posixpath.join("repository", clean(self.folder))
+        if settings:
+            components = [f"../{root}/{name}" for name in settings.get("components", ())]
+            outer = settings | {"resources": [f"../{root}"], "components": components}
+            root, tree["outer/kustomization.yaml"] = "outer", json.dumps(outer)
+        flags = ["--load-restrictor=LoadRestrictionsNone"] if found.leaves_a_folder else []
+        return sandbox.run("kustomize", ["build", *flags, f"./{root}"], tree, self.place)

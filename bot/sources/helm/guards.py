@@ -1,0 +1,68 @@
+"""Keep a chart from reaching anything but its own files."""
+
+import gzip
+import io
+import json
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bot.model.text import code
+from bot.sources.refusals import Code, Place, Refused
+
+_MOST_UNPACKED_BYTES = 32 * 2**20
+_ARCHIVE = re.compile(r"(.*/)?charts/[^/]+\.tgz")
+_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
+
+
+def unpacked(tree: Mapping[str, str], place: Place) -> dict[str, str]:
+    """With a folder in place of each packed dependency, so that its files can be checked too."""
+    pending, files, room = list(tree.items()), {}, _MOST_UNPACKED_BYTES
+    for name, text in pending:
+        if not _ARCHIVE.fullmatch(name):
+            files[name] = text
+            continue
+        try:
+            with gzip.open(io.BytesIO(text.encode(errors="surrogateescape"))) as packed:
+                content = packed.read(room + 1)
+            if (room := room - len(content)) < 0:
+                raise ValueError("too large")
+            pending += [(f"{name}.d/{inner}", text) for inner, text in _members(content)]
+        except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
+            cause = f"The archive {code(name)} cannot be unpacked: {code(error)}."
+            raise Refused(Code.UNREADABLE, cause, place) from error
+    return files
+
+
+def check_schemas(tree: Mapping[str, str], place: Place) -> None:
+    """Helm fetches whatever a values schema refers to."""
+    for name, text in tree.items():
+        if name.endswith("values.schema.json") and text.strip():
+            try:
+                json.loads(text, object_pairs_hook=_check_references)
+            except (ValueError, RecursionError) as error:
+                cause = f"The schema {code(name)} cannot be used: {code(error)}."
+                raise Refused(Code.UNSUPPORTED, cause, place) from error
+
+
+def _members(content: bytes) -> Iterator[tuple[str, str]]:
+    with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
+        for member in archive:
+            if member.isdir():
+                continue
+            is_inside = not member.name.startswith("/") and ".." not in member.name.split("/")
+            if not is_inside or not member.isfile() or member.issparse():
+                raise ValueError(f"{member.name} is not a plain file inside it")
+            data = content[member.offset_data : member.offset_data + member.size]
+            yield member.name.partition("/")[2], data.decode(errors="surrogateescape")
+
+
+def _check_references(entries: list[tuple[str, Any]]) -> None:
+    for key, target in entries:
+        if isinstance(target, str) and (
+            (key in ("$ref", "$dynamicRef", "$recursiveRef") and not target.startswith("#"))
+            or (key == "$schema" and not _DRAFT.fullmatch(target))
+        ):
+            raise ValueError(f"it has a remote reference, {target}")

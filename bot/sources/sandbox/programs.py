@@ -1,0 +1,73 @@
+"""Run a program on a scratch copy of some files, with nothing else and under limits."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from bot.model.text import code
+from bot.sources.refusals import Code, Place, Refused
+
+SECONDS = 30
+MEMORY_BYTES = 2**30
+OUTPUT_BYTES = 32 * 2**20
+INPUT_CHARACTERS = 64 * 2**20
+
+_DEAD_PROXY = "http://127.0.0.1:0"  # nothing can listen on port 0
+
+
+def run(program: str, arguments: Sequence[str], tree: Mapping[str, str], place: Place) -> str:
+    """What it prints, when run in a folder that holds only `tree`."""
+    if not (executable := shutil.which(program)):
+        cause = f"Rendering the pool needs {code(program)}, which is not installed."
+        raise Refused(Code.UNSUPPORTED, cause, place)
+    with tempfile.TemporaryDirectory(prefix="nodeopt-") as scratch:
+        try:
+            _write(tree, Path(scratch, "tree"))
+            return _output([str(Path(executable).absolute()), *arguments], Path(scratch))
+        except subprocess.TimeoutExpired:
+            fault = f"it took more than {SECONDS} seconds"
+        except (OSError, ValueError) as error:
+            fault = code(str(error).replace(scratch, ""))
+    raise Refused(Code.UNREADABLE, f"{code(program)} could not render it: {fault}.", place)
+
+
+def _write(tree: Mapping[str, str], root: Path) -> None:
+    if sum(map(len, tree.values())) > INPUT_CHARACTERS:
+        raise ValueError("its files are too large")
+    root.mkdir()
+    for path, text in tree.items():
+        if path.startswith("/") or ".." in path.split("/"):
+            raise ValueError(f"{path} leads outside the repository")
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(text.encode(errors="surrogateescape"))
+
+
+def _output(command: Sequence[str], scratch: Path) -> str:
+    # A shell sets the limits, because `preexec_fn` is not safe beside threads.
+    limits = f'ulimit -d {MEMORY_BYTES // 1024}; ulimit -f {OUTPUT_BYTES // 512}; exec "$@"'
+    environment = {
+        "PATH": "",
+        "HOME": str(scratch / "home"),  # so there are no plugins, and no credentials
+        "HTTP_PROXY": _DEAD_PROXY,
+        "HTTPS_PROXY": _DEAD_PROXY,
+    }
+    output, errors = scratch / "output", scratch / "errors"
+    with output.open("wb") as stdout, errors.open("wb") as stderr:
+        done = subprocess.run(
+            ["/bin/sh", "-c", limits, "sh", *command],
+            cwd=scratch / "tree",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            timeout=SECONDS,
+            check=False,
+        )
+    if output.stat().st_size >= OUTPUT_BYTES:
+        raise ValueError("its output is too large")
+    if done.returncode:
+        said = errors.read_text(errors="replace")
+        raise ValueError(" ".join(said[max(said.find("Error:"), 0) :][:1000].split()))
+    return output.read_text(errors="replace")
