@@ -9,8 +9,10 @@ from bot.model.errors import InputError
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
+from bot.sources.catalogue import Catalogue
 from bot.sources.files import Files
-from bot.sources.refusals import Refused
+from bot.sources.readers import check_alone
+from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
 from bot.sources.terraform.owners import Search
 
@@ -43,12 +45,24 @@ def edit_node_pool(
     report: ClusterReport, live: NodePool, changes: Sequence[Change], repositories: Sequence[Files]
 ) -> Edit | None:
     """None when no Terraform defines the pool."""
-    if any(".toolkit.fluxcd.io/" in key for key in live.marks.labels):
-        return None
     if release := live.marks.annotations.get("meta.helm.sh/release-name"):
         search = Search(repositories, report.cluster, (releases.RESOURCE,))
         owner = search.owner(live.name, lambda p: releases.candidates(p, release, live, changes))
-        return releases.edit(owner, live, changes) if owner else None
-    search = Search(repositories, report.cluster, tuple(pools.BODIES))
-    owner = search.owner(live.name, lambda plan: pools.candidates(plan, live, changes))
-    return pools.edit(owner, live.name, changes) if owner else None
+        edit = releases.edit(owner, live, changes) if owner else None
+    else:
+        search = Search(repositories, report.cluster, tuple(pools.BODIES))
+        owner = search.owner(live.name, lambda plan: pools.candidates(plan, live, changes))
+        edit = pools.edit(owner, live.name, changes) if owner else None
+    if edit:
+        _check_not_deployed_too(edit, Catalogue(report, live, repositories))
+    return edit
+
+
+def _check_not_deployed_too(edit: Edit, catalogue: Catalogue) -> None:
+    """Argo CD, Flux or helmfile may take the same chart or manifest to another cluster."""
+    for changed in edit.files:
+        if not changed.path.endswith((".tf", ".tfvars", ".hcl")):
+            units = (each.unit for each in catalogue.deployments if not each.is_guess)
+            check_alone(
+                Place(changed.path), [u for u in units if u.files.checkout == edit.checkout]
+            )

@@ -33,7 +33,7 @@ from bot.sources.units import Edited
 CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
 OTHER_WORKSPACE = "any-other-workspace"
 
-_MOST_STEPS = 3_000_000
+_MOST_STEPS = 1_000_000
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "DOUBLE_EQ": operator.eq,
     "NEQ": operator.ne,
@@ -164,8 +164,7 @@ class Scope:
 
     def _item(self, table: Value, key: Value) -> Value:
         if callable(table.data) and isinstance(key.data, str):
-            found: Value = table.data(key.data)
-            return found
+            return table.get(key.data)
         if table.is_unknown or key.is_unknown:
             return unknown(table, key)
         self._note_workspaces(key, table)

@@ -89,10 +89,11 @@ class Inputs:
 
     value: Callable[[str], Value | None]
     gaps: Callable[[str, Value], tuple[Site, ...]]
+    is_partial: bool = False  # a layer could not be read, so it may or may not set a name
 
     @classmethod
     def of(cls, table: Value) -> "Inputs":
-        return cls(table.get if table.is_unknown else table.data.get, table.gaps)
+        return cls(table.get if table.is_unknown else table.data.get, table.gaps, table.is_unknown)
 
 
 class Module:
@@ -158,6 +159,8 @@ class Module:
         strict = block.attribute("nullable")
         if value and value.data is None and strict and strict.word is False:
             value = None
+        if value and default and value.is_unknown and self._inputs.is_partial:
+            return unknown(value, self._scope.value(default))
         if value is None and default:
             value = self._scope.value(default)
             gaps = self._inputs.gaps(name, value)

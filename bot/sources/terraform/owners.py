@@ -7,6 +7,7 @@ from bot.model.settings import SourceMapping
 from bot.model.text import code
 from bot.sources.files import Files
 from bot.sources.mapping import SETTINGS_FILE, mapping_for
+from bot.sources.names import environments_in, shared_words
 from bot.sources.refusals import Code, Refused
 from bot.sources.terraform.evaluation import OTHER_WORKSPACE
 from bot.sources.terraform.layout import Layout
@@ -80,18 +81,30 @@ class Search:
             return _only(ours), "The cluster's name picks that root."
         if is_mapped:
             return _only(named), f"`{SETTINGS_FILE}` picks that root."
-        possible = [c for c in found if any(map(self._may_be_ours, c.clusters))]
+        possible = [c for c in found if self._may_be_ours(c)]
         if not any(candidate.is_named for candidate in possible):
             cause = f"Terraform defines this name only for other clusters, such as {named[0]}."
             raise Refused(Code.NOT_FOUND, f"{cause} {_SETTLE}", named[0].resource.place)
-        chosen = _only(possible)
+        chosen = _only(self._likest(possible))
         if self.failures:
             raise self.failures[0]
         return chosen, (
-            "The source does not show which cluster it is applied to, but nothing else fits."
+            "Nothing else fits as well, but the source does not show which cluster it is applied "
+            "to, and other clusters may use it."
         )
 
-    def _may_be_ours(self, name: Value) -> bool:
+    def _likest(self, candidates: list[Candidate]) -> list[Candidate]:
+        """For `shop-prod`, a root under `blog` yields to one under `shop`, even if drifted."""
+        words = [shared_words(each.plan.root.label, self._cluster) for each in candidates]
+        pairs = zip(candidates, words, strict=True)
+        return [each for each, own in pairs if not any(own < other for other in words)]
+
+    def _may_be_ours(self, candidate: Candidate) -> bool:
+        ours, theirs = map(environments_in, (self._cluster or "", candidate.plan.root.label))
+        is_elsewhere = ours and theirs and ours.isdisjoint(theirs)
+        return not is_elsewhere and any(map(self._may_name_ours, candidate.clusters))
+
+    def _may_name_ours(self, name: Value) -> bool:
         if isinstance(name.data, Unknown):
             return self._cluster is None or name.data.may_be(self._cluster)
         return self._cluster is None or not isinstance(name.data, str)

@@ -89,7 +89,7 @@ def change_pool(
         for text in _rerendered(trials.files, site, name, spec, change)
         for rewrite in in_template(site, text)
     )
-    trials.make(change.field, chain(in_texts, _in_values(sites, pool, spec, change)), is_wanted)
+    trials.make(change.field, chain(_in_values(sites, pool, spec, change), in_texts), is_wanted)
 
 
 def _in_values(

@@ -11,13 +11,18 @@ from bot.sources.files import clean, folder_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.evaluation import CHECKOUT, OTHER_WORKSPACE, Run, Scope
 from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.modules import EKS_MODULE, Inputs, Module, Resource, called
+from bot.sources.terraform.modules import EKS_MODULE, GROUP_MODULE, Inputs, Module, Resource, called
 from bot.sources.terraform.syntax import parse_file
 from bot.sources.terraform.terragrunt import Configuration
 from bot.sources.terraform.values import Invalid, Value, as_text, merged, unknown
 from bot.sources.units import Edited
 
 _MOST_WORKSPACES = 24
+_CLUSTER_NAMES = (
+    {EKS_MODULE: "cluster_name", "aws_eks_cluster": "name"},
+    {GROUP_MODULE: "cluster_name", "aws_eks_node_group": "cluster_name"},
+    {"data.aws_eks_cluster": "name", "data.aws_eks_cluster_auth": "name"},
+)
 _COMMON = re.compile(r"_?(common|globals?|shared|base|defaults?)")
 
 
@@ -30,6 +35,12 @@ class Root:
     var_files: tuple[str, ...] = ()
     workspace: str = OTHER_WORKSPACE
     terragrunt: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The words that may tell which cluster it is for."""
+        workspace = self.workspace.removeprefix(OTHER_WORKSPACE)
+        return " ".join((self.folder, *self.var_files, workspace))
 
     def __str__(self) -> str:
         if self.terragrunt:
@@ -91,15 +102,9 @@ class Plan:
     @property
     def clusters(self) -> list[Value]:
         """The names of the clusters that it creates, or else of those that it refers to."""
-        fields = {EKS_MODULE: "cluster_name", "aws_eks_cluster": "name"}
-        for wanted in (
-            fields,
-            {"data.aws_eks_cluster": "name", "data.aws_eks_cluster_auth": "name"},
-        ):
-            found = [
-                r.settings.get(wanted[r.type]) for r in self.resources.values() if r.type in wanted
-            ]
-            if found:
+        for fields in _CLUSTER_NAMES:
+            resources = (each for each in self.resources.values() if each.type in fields)
+            if found := [each.settings.get(fields[each.type]) for each in resources]:
                 return found
         return [self.cluster_variable]
 

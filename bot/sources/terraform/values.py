@@ -76,9 +76,13 @@ class Value:
 
     def get(self, key: str) -> "Value":
         """Null for a key that is absent."""
-        if self.is_unknown:
-            return unknown(self, Value(key))
-        found: Value = self.data.get(key, NULL) if isinstance(self.data, dict) else NULL
+        found: Value = NULL
+        if callable(self.data):
+            found = self.data(key)
+        elif self.is_unknown:
+            found = unknown(self, Value(key))
+        elif isinstance(self.data, dict):
+            found = self.data.get(key, NULL)
         return found
 
     def gaps(self, key: str, fallback: "Value") -> tuple[Site, ...]:

@@ -1,0 +1,81 @@
+import json
+import random
+import subprocess
+
+import hcl2
+import pytest
+
+from bot.sources.terraform.rewrites import written
+from bot.sources.terraform.syntax import Source, parse_file
+from bot.sources.terraform.values import Kind, Site
+from renderers import hcl_splice
+from tests.support.outside import program
+
+WORDS = ["m6i.large", "c7g.xlarge", "r5.2xlarge", "é-常", "a#b", "x,y"]
+
+
+def group_in(text):
+    return parse_file(Source("a.tf", text)).attribute("group")
+
+
+def parsed(text):
+    def bare(value):
+        return [*map(bare, value)] if isinstance(value, list) else str(value).strip('"')
+
+    entries = hcl2.loads(text.removeprefix("\ufeff"))["group"]
+    return {key.strip('"'): bare(value) for key, value in entries.items() if "__" not in key}
+
+
+def generated(rng, items):
+    words = [json.dumps(item, ensure_ascii=False) for item in items]
+    gap = rng.choice([", ", ",", ",\n    ", ", # why, é\n    ", ", /* a, b */ ", ",\n  // c\n    "])
+    opening, closing = rng.choice([("[", "]"), ("[ ", " ]"), ("[\n    ", ",\n  ]"), ("[\n", "\n]")])
+    key, sign = rng.choice(["types", '"types"']), rng.choice([" = ", "=", ": ", "   = "])
+    entries = ['name = "常時"', f"{key}{sign}{opening}{gap.join(words)}{closing}", "size = 3"]
+    rng.shuffle(entries)
+    group = rng.choice(["{ %s }", "{\n  %s\n}", "{ # é\n\t%s,\n}"])
+    between = rng.choice([", ", "\n  ", ",\n  ", " # note\n\n  "])
+    text = f"# Café\ngroup = {group % between.join(entries)}" + rng.choice(["", "\n"])
+    return rng.choice(["", "\ufeff"]) + text.replace("\n", rng.choice(["\n", "\r\n"]))
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_splice_parses_to_the_wanted_value_and_changes_nothing_outside_its_span(seed):
+    rng = random.Random(seed)
+    old, new = (rng.sample(WORDS, rng.randint(1, 4)) for _ in range(2))
+    text = generated(rng, old)
+    node = group_in(text).attribute("types")
+
+    ((_, after),) = written(Site(Kind.LITERAL, node, old), new)
+    assert parsed(after) == parsed(text) | {"types": new}
+    assert after.startswith(text[: node.start])
+    assert after.endswith(text[node.end :])
+
+    key = rng.choice(["a", "capacity_type"])
+    ((_, after),) = written(Site(Kind.GAP, group_in(text), None, (key,)), "SPOT")
+    assert parsed(after) == parsed(text) | {key: "SPOT"}
+    added = len(after) - len(text)
+    assert any(after[:at] + after[at + added :] == text for at in range(len(text)))
+    assert "\r" not in text or after.count("\n") == after.count("\r\n")
+
+
+def test_added_lines_are_as_the_formatter_would_write_them(tmp_path):
+    bodies = [
+        "",
+        "  min_size = 1\n",
+        "  min_size       = 1 # why\n  a_long_setting = 2\n",
+        "  max_size = 1\n  tags = {\n    a = 1\n  }\n",
+        "  tags = {\n    a = 1\n  }\n",
+    ]
+    for index, body in enumerate(bodies):
+        for key in ("a", "instance_types"):
+            site = Site(Kind.GAP, group_in(f"group = {{\n{body}}}\n"), None, (key,))
+            ((_, after),) = written(site, ["x", "y"])
+            (tmp_path / f"{key}{index}.tfvars").write_text(after)
+    command = [program("tofu"), "fmt", "-check", "-diff"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_string_cannot_open_an_interpolation():
+    assert hcl_splice.written('${a}"%{b}') == r'"$${a}\"%%{b}"'

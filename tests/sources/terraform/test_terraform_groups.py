@@ -1,0 +1,262 @@
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from bot.model.changes import Change
+from bot.model.node_groups import GroupDefinition
+from bot.sources.files import Files
+from bot.sources.pools import edit_pool
+from bot.sources.terraform import group_definitions
+from tests.sources.cases import edited, folder, refused
+from tests.support.objects import group_node, report
+
+OLD, NEW = '["m6i.xlarge"]', '["m6i.large", "m6a.large"]'
+TYPES = {"instance_types": ("m6i.large", "m6a.large")}
+SPOT = {"capacity_type": "SPOT"}
+SUFFIX = "-2025031409265358970000001c"
+
+
+def live(name="workers"):
+    return replace(report(group_node(group=name)), cluster="prod")
+
+
+def group(types=OLD, name='"workers"', cluster='"prod"', more="", label="this"):
+    return f"""resource "aws_eks_node_group" "{label}" {{
+  cluster_name    = {cluster}
+  node_group_name = {name}
+  instance_types  = {types}
+{more}}}
+"""
+
+
+def eks(groups, more=""):
+    return f"""module "eks" {{
+  source       = "terraform-aws-modules/eks/aws"
+  cluster_name = "prod"
+  {more}
+  eks_managed_node_groups = {groups}
+}}
+"""
+
+
+def variable(name, default=None):
+    return f'variable "{name}" {{\n' + f"  default = {default}\n" * bool(default) + "}\n"
+
+
+@pytest.fixture
+def attempt(tmp_path):
+    def run(files, wanted=TYPES, name="workers"):
+        files = {"main.tf": files} if isinstance(files, str) else files
+        changes = [Change(field, None, value) for field, value in wanted.items()]
+        return edit_pool(live(name), name, changes, [folder(tmp_path, files)])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        "@",
+        "tolist(@)",
+        'lookup({ a = @ }, "a", [])',
+        "try([][0], @)",
+        "coalesce(@, [])",
+        "merge({ a = [] }, { a = @ }).a",
+        '1 + 1 == 2 && !false ? @ : ["t3.small"]',
+        "[for t in @ : lower(t)]",
+        "{ for k, v in { a = @ } : upper(k) => v }.A",
+        "([{ a = @ }][*].a)[0]",
+        "concat(@, [])",
+        "flatten([@])",
+        '{ "a-1" = @ }["${"a"}-${1}"]',
+        '{ (format("%s%d", "a", 1)) = @ }.a1',
+    ],
+)
+def test_a_list_is_edited_through_expressions(attempt, types):
+    result = attempt(group(types.replace("@", OLD)))
+    assert edited(result) == {"main.tf": group(types.replace("@", NEW))}
+
+
+def test_a_list_held_in_a_string_stays_one(attempt):
+    result = attempt(group('split(",", "m6i.xlarge")'))
+    assert edited(result) == {"main.tf": group('split(",", "m6i.large,m6a.large")')}
+
+
+def test_a_byte_order_mark_and_line_ends_stay(attempt):
+    def text(*args, **more):
+        return f"\ufeff# Café\n{group(*args, **more)}".replace("\n", "\r\n")
+
+    result = attempt(text(), TYPES | SPOT)
+    assert edited(result) == {"main.tf": text(NEW, more='  capacity_type   = "SPOT"\n')}
+
+
+def test_values_in_a_yaml_file_are_edited_there(attempt):
+    files = {
+        "main.tf": group('yamldecode(file("c.yaml")).types'),
+        "c.yaml": "types: [m6i.xlarge]\n",
+    }
+    assert edited(attempt(files)) == {"c.yaml": "types: [m6i.large, m6a.large]\n"}
+
+
+def test_a_local_that_two_groups_share_gives_way_to_a_literal(attempt):
+    rest = f"locals {{\n  types = {OLD}\n}}\n" + group("local.types", '"other"', label="other")
+    assert edited(attempt(group("local.types") + rest)) == {"main.tf": group(NEW) + rest}
+
+
+def test_a_fallback_is_overridden_in_the_groups_own_entry(attempt):
+    each = "  for_each = { workers = {}, other = {} }\n"
+    text = group(f"try(each.value.types, {OLD})", "each.key", more=each)
+    wanted = text.replace("workers = {}", f"workers = {{ types = {NEW} }}")
+    assert edited(attempt(text)) == {"main.tf": wanted}
+
+
+def test_an_optional_attribute_is_set_in_the_variable_file(attempt):
+    kind = f"map(object({{ types = optional(list(string), {OLD}) }}))"
+    files = {
+        "main.tf": group("each.value.types", "each.key", more="  for_each = var.groups\n")
+        + f'variable "groups" {{\n  type = {kind}\n}}\n',
+        "terraform.tfvars": "groups = { workers = {} }\n",
+    }
+    wanted = f"groups = {{ workers = {{ types = {NEW} }} }}\n"
+    assert edited(attempt(files)) == {"terraform.tfvars": wanted}
+
+
+ENVIRONMENTS = {
+    "main.tf": group("var.types", cluster="var.env") + variable("env") + variable("types", OLD),
+    "prod.tfvars": 'env = "prod"\n',
+    "stage.tfvars": 'env = "stage"\n',
+}
+
+
+def test_a_default_that_environments_share_is_overridden_in_one(attempt):
+    assert edited(attempt(ENVIRONMENTS)) == {"prod.tfvars": f'env = "prod"\n\ntypes = {NEW}\n'}
+
+
+def test_an_encrypted_variable_file_may_read_the_default(attempt):
+    files = ENVIRONMENTS | {"stage.tfvars": "\0GITCRYPT\0"}
+    assert list(edited(attempt(files))) == ["prod.tfvars"]
+
+
+def test_a_literal_that_environments_share_is_refused(attempt):
+    files = ENVIRONMENTS | {"main.tf": group(cluster="var.env") + variable("env")}
+    assert "stage.tfvars" in refused(attempt(files), "shared-source")
+
+
+def test_only_this_workspaces_entry_is_edited(attempt):
+    def text(types):
+        table = f"{{ stage = {OLD}, prod = {types} }}[terraform.workspace]"
+        return group(table, cluster="terraform.workspace")
+
+    assert edited(attempt(text(OLD))) == {"main.tf": text(NEW)}
+
+
+def test_a_literal_serves_every_workspace(attempt):
+    assert "workspaces" in refused(attempt(group(cluster="terraform.workspace")), "shared-source")
+
+
+def test_twins_are_ambiguous_until_a_mapping_chooses(attempt):
+    files = dict.fromkeys(("a/main.tf", "b/main.tf"), group(cluster="var.name"))
+    refused(attempt(files), "ambiguous-source")
+    files[".github/nodeopt.yml"] = "sources: [{cluster: prod, path: b}]\n"
+    assert list(edited(attempt(files))) == ["b/main.tf"]
+
+
+def test_a_root_named_for_the_cluster_is_not_passed_over_for_having_drifted(attempt):
+    files = {"blog/main.tf": group(cluster="var.a"), "prod/main.tf": group(NEW, cluster="var.a")}
+    assert "prod/main.tf" in refused(attempt(files, SPOT), "drifted-source")
+
+
+def test_terragrunt_overrides_an_included_input_in_the_units_own_file(attempt):
+    unit = 'include "root" {\n  path = find_in_parent_folders("root.hcl")\n}\ninputs = {\n%s}\n'
+    root = f"""terraform {{
+  source = "${{get_repo_root()}}/modules//eks"
+}}
+inputs = {{
+  env   = basename(get_terragrunt_dir())
+  types = {OLD}
+}}
+"""
+    files = {"modules/eks/main.tf": ENVIRONMENTS["main.tf"], "live/root.hcl": root}
+    files |= {f"live/{env}/terragrunt.hcl": unit % "" for env in ("prod", "stage")}
+    assert edited(attempt(files)) == {"live/prod/terragrunt.hcl": unit % f"  types = {NEW}\n"}
+
+
+def test_terragrunt_may_call_the_community_module(attempt):
+    text = f"""terraform {{
+  source = "tfr:///terraform-aws-modules/eks/aws?version=20.31.0"
+}}
+inputs = {{
+  cluster_name            = "prod"
+  eks_managed_node_groups = {{ workers = {{ instance_types = {OLD} }} }}
+}}
+"""
+    result = attempt({"eks/terragrunt.hcl": text}, name=f"workers{SUFFIX}")
+    assert edited(result) == {"eks/terragrunt.hcl": text.replace(OLD, NEW)}
+
+
+def test_a_replacement_is_made_to_start_large_enough(attempt):
+    text = eks(f"{{ workers = {{ instance_types = {OLD}, max_size = 4 }} }}")
+    result = attempt(text, {"desired_size": "6", "max_size": "8"}, f"workers{SUFFIX}")
+    assert edited(result) == {"main.tf": text.replace("= 4", "= 8, desired_size = 6")}
+    refused(attempt(text, {"desired_size": "6"}, f"workers{SUFFIX}"), "invalid-change")
+
+
+DOUBLING = "".join(f"  a{i + 1} = [local.a{i}, local.a{i}]\n" for i in range(40))
+PINNED = 'module "m" {\n  source = "git::https://github.com/example-org/infra.git//m?ref=v1"\n}\n'
+POLICY = '  capacity_type = "prod" == "prod" ? "ON_DEMAND" : "SPOT"\n'
+NAMED = '  labels = { types = join(",", local.t) }\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted", "code"),
+    [
+        (group(cluster='"stage"'), TYPES, "source-not-found"),
+        (group(cluster='"stage-${var.id}"'), TYPES, "source-not-found"),
+        ({"staging/main.tf": group(cluster="var.a")}, TYPES, "source-not-found"),
+        (group(more="  count = 0\n"), TYPES, "source-not-found"),
+        ({"main.tf": PINNED, "m/main.tf": group()}, TYPES, "source-not-found"),
+        (group('["c5.large"]'), TYPES, "drifted-source"),
+        (group("data.external.x.result"), TYPES, "unreadable-source"),
+        (group(name="var.name"), TYPES, "unreadable-source"),
+        (group('jsondecode(file("../outside.json"))'), TYPES, "unreadable-source"),
+        (group("local.a") + "locals {\n  a = local.a\n}\n", TYPES, "unreadable-source"),
+        (group("local.a40") + f"locals {{\n  a0 = 1\n{DOUBLING}}}\n", TYPES, "unreadable-source"),
+        (group() + "}", TYPES, "unreadable-source"),
+        (group(more=POLICY), SPOT, "unsupported-source"),
+        (group(more="  lifecycle {\n ignore_changes = all\n }\n"), TYPES, "unsupported-source"),
+        ({"main.tf": group(), "override.tf": ""}, TYPES, "unsupported-source"),
+        (group("local.t", more=NAMED) + f"locals {{\n t = {OLD}\n}}\n", TYPES, "shared-source"),
+        ("# Generated by a script\n" + group(), TYPES, "generated-source"),
+        (group(), {"capacity_type": ("SPOT", "ON_DEMAND")}, "invalid-change"),
+    ],
+)
+def test_refusals(attempt, files, wanted, code):
+    assert refused(attempt(files, wanted), code)
+
+
+def test_a_variable_that_another_resource_reads_is_left_alone(attempt):
+    rest = variable("type", '"m6i.xlarge"') + 'resource "aws_instance" "a" {\n t = f(var.type)\n}\n'
+    result = attempt(group("[var.type]") + rest, {"instance_types": ("m6i.large",)})
+    assert edited(result) == {"main.tf": group('["m6i.large"]') + rest}
+
+
+def test_a_definition_has_the_modules_defaults(tmp_path):
+    text = eks('{ workers = { instance_types = ["m5.xlarge", "m6i.xlarge"], max_size = 9 } }')
+    files = Files(folder(tmp_path, {"main.tf": text}))
+    wanted = GroupDefinition(("m5.xlarge", "m6i.xlarge"), "ON_DEMAND", 1, 9, 1, True, True)
+    assert group_definitions(live(f"workers{SUFFIX}"), [files]) == {f"workers{SUFFIX}": wanted}
+    assert group_definitions(live("other"), [files]) == {}
+
+
+def test_the_parser_is_not_imported_until_there_is_terraform():
+    script = "import sys, bot.sources.pools; sys.exit('hcl2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_the_parser_works_where_it_cannot_cache_its_grammar(tmp_path, monkeypatch):
+    from hcl2 import parser
+
+    monkeypatch.setattr(parser, "PARSER_FILE", tmp_path / "absent" / "cache")
+    assert parser.parser.__wrapped__().parse("a = 1\n").data == "start"

@@ -1,0 +1,142 @@
+import os
+from pathlib import Path
+from textwrap import indent
+
+import pytest
+
+from tests.sources.cases import (
+    POOL,
+    SIZE,
+    WIDENED,
+    application,
+    attempt,
+    edited,
+    folder,
+    live_pool,
+    refused,
+)
+from tests.support.outside import program
+
+ARCH = "kubernetes.io/arch"
+RELEASE = {"annotations": {"meta.helm.sh/release-name": "pools"}}
+CHART = {
+    "chart/Chart.yaml": "apiVersion: v2\nname: pools\nversion: 1.0.0\n",
+    "chart/templates/pool.yaml": POOL.replace("[4xlarge]", "{{ toJson .Values.sizes }}"),
+}
+MANIFEST = f"""resource "kubernetes_manifest" "pool" {{
+  manifest = {{
+    apiVersion = "karpenter.sh/v1"
+    kind       = "NodePool"
+    metadata   = {{ name = "general" }}
+    spec = {{
+      disruption = {{ consolidationPolicy = "WhenEmpty", consolidateAfter = "1h" }}
+      template = {{ spec = {{
+        nodeClassRef = {{ name = "standard" }}
+        requirements = [
+          {{ key = "{SIZE}", operator = "In", values = ["4xlarge"] }},
+        ]
+      }} }}
+    }}
+  }}
+}}
+"""
+
+
+def kubectl(body, more=""):
+    return f'resource "kubectl_manifest" "pool" {{\n{more}  yaml_body = {body}\n}}\n'
+
+
+def heredoc(text):
+    return f"<<-YAML\n{indent(text, '    ')}  YAML"
+
+
+def release(more, label="pools"):
+    return (
+        f'resource "helm_release" "{label}" {{\n name = "{label}"\n chart = "./chart"\n{more}\n}}\n'
+    )
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    def run(files, marks=None, **more):
+        if marks:
+            monkeypatch.setenv("PATH", str(Path(program("helm")).parent), prepend=os.pathsep)
+        return attempt(folder(tmp_path, files), [live_pool(marks=marks or {})], **more)
+
+    return run
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_heredoc_gains_a_requirement_at_its_own_indentation(edit, newline):
+    def text(pool):
+        return kubectl(heredoc(pool)).replace("\n", newline)
+
+    added = f"[4xlarge]\n        - key: {ARCH}\n          operator: In\n          values: [arm64]"
+    result = edit({"main.tf": text(POOL)}, wanted={ARCH: ("arm64",)})
+    assert edited(result) == {"main.tf": text(POOL.replace("[4xlarge]", added))}
+
+
+def test_an_object_gains_a_requirement(edit):
+    added = f'          {{ key = "{ARCH}", operator = "In", values = ["arm64"] }},\n        ]'
+    result = edit({"main.tf": MANIFEST}, wanted={ARCH: ("arm64",)})
+    assert edited(result) == {"main.tf": MANIFEST.replace("        ]", added)}
+
+
+def test_documents_in_a_folder_are_edited_in_their_file(edit):
+    data = 'data "kubectl_path_documents" "all" {\n  pattern = "${path.module}/pools/*.yaml"\n}\n'
+    each = "  for_each = toset(data.kubectl_path_documents.all.documents)\n"
+    other = POOL.replace("general", "other") + "---\n"
+    files = {"main.tf": data + kubectl("each.value", each), "pools/a.yaml": other + POOL}
+    assert edited(edit(files)) == {"pools/a.yaml": other + WIDENED}
+
+
+def test_a_manifest_that_argo_cd_deploys_elsewhere_is_refused(edit):
+    elsewhere = application(destination={"name": "stage"}, path="pools")
+    files = {"main.tf": kubectl('file("pools/a.yaml")'), "pools/a.yaml": POOL, "a.json": elsewhere}
+    assert "a.json" in refused(edit(files), "shared-source")
+
+
+def test_a_loop_in_a_template_is_edited_through_its_list(edit):
+    loop = "\n%{ for size in sizes ~}\n            - ${size}\n%{ endfor ~}"
+    call = kubectl('templatefile("pool.tftpl", { sizes = ["4xlarge"] })')
+    files = {"main.tf": call, "pool.tftpl": POOL.replace(" [4xlarge]", loop)}
+    assert edited(edit(files)) == {"main.tf": call.replace('"]', '", "2xlarge"]')}
+
+
+def test_a_literal_that_stamps_two_pools_is_refused(edit):
+    each = '  for_each = toset(["general", "other"])\n'
+    files = {"main.tf": kubectl(heredoc(POOL.replace("general", "${each.key}")), each)}
+    assert "other" in refused(edit(files), "shared-source")
+
+
+@pytest.mark.parametrize(
+    ("size", "code"), [("large", "drifted-source"), ("${var.size}", "unreadable-source")]
+)
+def test_a_pool_that_is_not_known_to_equal_the_live_one_is_refused(edit, size, code):
+    assert refused(edit({"main.tf": kubectl(heredoc(POOL.replace("4xlarge", size)))}), code)
+
+
+@pytest.mark.parametrize(
+    ("values", "added"),
+    [
+        ('values = [yamlencode({ sizes = ["4xlarge"@] })]', ', "2xlarge"'),
+        ("values = [<<-E\n  sizes: [4xlarge@]\n  E\n]", ", 2xlarge"),
+        ('set {\n name = "sizes"\n value = "{4xlarge@}"\n}', ",2xlarge"),
+    ],
+)
+def test_a_releases_values_are_edited_in_terraform(edit, values, added):
+    files = CHART | {"main.tf": release(values.replace("@", ""))}
+    assert edited(edit(files, RELEASE)) == {"main.tf": release(values.replace("@", added))}
+
+
+def test_a_releases_value_file_is_edited(edit):
+    files = CHART | {
+        "main.tf": release('values = [file("v.yaml")]'),
+        "v.yaml": "sizes: [4xlarge]\n",
+    }
+    assert edited(edit(files, RELEASE)) == {"v.yaml": "sizes: [4xlarge, 2xlarge]\n"}
+
+
+def test_a_chart_that_two_releases_share_is_refused(edit):
+    files = CHART | {"main.tf": release("") + release("", "b"), "chart/templates/pool.yaml": POOL}
+    assert "helm_release.b" in refused(edit(files, RELEASE), "shared-source")
