@@ -13,7 +13,7 @@ from bot.model.review import KeptNode, NodeCount, PoolKind
 from bot.model.text import listed
 from bot.review.blockers.placement import PLACEMENT_REASONS
 from bot.review.context import Cluster
-from bot.review.prices import HOURS_A_MONTH, Rate, cents, weight
+from bot.review.prices import HOURS_A_MONTH, Basis, Rate, cents, weight
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Host
@@ -74,6 +74,10 @@ class Pool:
 
     def rate(self, offering: Offering) -> Rate | None:
         return self._prices.rate(offering.instance, offering.capacity_type)
+
+    def has_billed_family(self, offering: Offering) -> bool:
+        rate = self.rate(offering)
+        return rate is not None and rate.basis in (Basis.BILLED, Basis.FAMILY)
 
     def comparable(self, offerings: Iterable[Offering]) -> list[Offering]:
         """Those that `cost` can weigh against today's nodes, cheapest first."""

@@ -11,15 +11,15 @@ from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES
 from bot.model.nodes import CapacityType, pool_identity
 from bot.model.pods import Pod
 from bot.model.review import Fit, Recommendation
-from bot.model.text import count, names
+from bot.model.text import names
 from bot.review.blockers.eviction import disruption_budget
 from bot.review.fit import Packing, cost_of, fit_of, placement_of
 from bot.review.holders import harm_of_evicting
 from bot.review.pool import NodeGroup
-from bot.review.prices import Basis, cents
+from bot.review.prices import cents
+from bot.review.recommend import node_group_words as words
 from bot.review.recommend.group_sizing import holds_the_largest, left_alone, needed, packed, scales
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
-from bot.review.recommend.risks import risks_of, steps_before
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
 from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Moment, Week
@@ -46,31 +46,25 @@ def advise(group: NodeGroup, week: Week) -> Advice:
     may_move = purchase == "on-demand" and not holds_back(group)
     purchases: list[CapacityType] = ["spot", purchase] if may_move else [purchase]
     unaided = [left_alone(each.pool) for each in moments]
-    found = [
-        (rollout, listing)
-        for each in purchases
-        for listing in _listings(group, each)
-        if (rollout := _rollout(group, listing, moments, unaided))
-        and rollout.saving >= LEAST_SAVING
-    ]
+    listings = (listing for each in purchases for listing in _listings(group, each))
+    rollouts = ((_rollout(group, listing, moments, unaided), listing) for listing in listings)
+    found = [(rollout, x) for rollout, x in rollouts if rollout and rollout.saving >= LEAST_SAVING]
     # Of two that save alike, the one with fewer nodes.
     found.sort(key=lambda pair: (-cents(pair[0].saving), len(pair[0].nodes)))
-    safe = [pair for pair in found if not why_withheld(pair[0])]
-    # One for each family and purchase, since leaving either can strand a commitment.
-    best = {
-        (x.priced.instance.family, x.priced.capacity_type): (rollout, x)
-        for rollout, x in reversed(safe)
-    }
-    if options := [_option(group, *pair, fit) for pair in safe if pair in best.values()]:
-        return Advice(fit, options)
-    return Advice(fit, declined=why_withheld(found[0][0]) if found else _why_none(group, fit))
+    # The best of each family and purchase, since leaving either can strand a commitment.
+    options: dict[tuple[str, CapacityType], Option] = {}
+    for rollout, listing in found:
+        key = (listing.priced.instance.family, listing.priced.capacity_type)
+        if key not in options and not why_withheld(rollout):
+            options[key] = _option(group, rollout, listing, fit)
+    if options:
+        return Advice(fit, list(options.values()))
+    return Advice(fit, declined=why_withheld(found[0][0]) if found else words.why_none(group, fit))
 
 
 def _offerings(group: NodeGroup, purchase: CapacityType) -> list[Offering]:
-    written = (group.cluster.catalogue.get(name) for name in group.definition.instance_types or ())
-    families = {
-        each.family for each in (*group.instances, *filter(None, written))
-    } | better_families(group)
+    types = (*(group.definition.instance_types or ()), *(each.name for each in group.instances))
+    families = {name.partition(".")[0] for name in types} | better_families(group)
     instances = (each for each in group.cluster.catalogue.values() if each.family in families)
     return group.comparable(Offering(each, purchase) for each in instances if suits(group, each))
 
@@ -129,9 +123,7 @@ def _listings(group: NodeGroup, purchase: CapacityType) -> Iterator[_Listing]:
             if holding:
                 yield _Listing(holding, holding[0])  # launched in the order listed
             continue
-        billed = any(
-            (rate := group.rate(x)) and rate.basis in (Basis.BILLED, Basis.FAMILY) for x in holding
-        )
+        billed = any(map(group.has_billed_family, holding))
         types = holding if was_spot else holding[:2]
         if billed and len(types) >= (min(len(group.instances), 2) if was_spot else 2):
             yield _Listing(types, types[-1])  # EC2 picks by capacity, so the dearest
@@ -143,11 +135,13 @@ def _rollout(
     moments: Sequence[Moment[NodeGroup]],
     unaided: Sequence[list[Offering]],
 ) -> Rollout | None:
+    most = group.definition.max_size if scales(group) else len(group.hosts)
+
     def nodes(then: NodeGroup) -> list[Offering]:
-        counts = [needed(then, each) for each in listing.types]
-        most = group.definition.max_size if scales(group) else len(group.hosts)
-        fits = None not in counts and (most is None or max(filter(None, counts), default=0) <= most)
-        return [listing.priced] * max(filter(None, counts), default=0) if fits else []
+        """Enough whichever listed type EC2 launches; none if the group cannot get there."""
+        counts = [needed(then, each) or 0 for each in listing.types]
+        reachable = all(counts) and (most is None or max(counts) <= most)
+        return [listing.priced] * max(counts) if reachable else []
 
     after = {then: nodes(then) for then in dict.fromkeys([group, *(each.pool for each in moments)])}
     changes = _changes(group, listing)
@@ -182,26 +176,19 @@ def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> 
     peak = max(len(rollout.nodes), *(len(each.after) for each in rollout.week))
     written = group.definition.desired_size
     # A replacement starts at the written size, whatever the autoscaler had made of it.
-    grows = (
-        [Change(DESIRED_SIZE, str(written), str(peak))]
-        if written is not None and written < peak
-        else []
-    )
+    too_few = written is not None and written < peak
+    grows = [Change(DESIRED_SIZE, str(written), str(peak))] if too_few else []
     recommendation = Recommendation(
         monthly_saving=cents(rollout.saving * scale),
         best_case_monthly_saving=cents(best),
-        arrives="On apply, when Terraform replaces the group.",
-        effect=(
-            f"This replaces all {count(len(group.hosts), 'node')} at once, and PDBs will not stop "
-            f"it. It evicts {count(len(group.pods), 'pod')}, which need "
-            f"{count(len(rollout.nodes), 'new node')}."
-        ),
+        arrives=words.ARRIVAL,
+        effect=words.effect(group, rollout),
         changes=(*rollout.changes, *grows),
         forecast=group.counted(rollout.nodes),
         nodes_replaced=len(group.hosts),
         pods_moved=len(group.pods),
-        risks=(*_risks(group, rollout, peak), *risks_of(rollout)),
-        steps=(*steps_before(rollout), *_steps(group, peak)),
+        risks=words.risks(group, rollout, peak),
+        steps=words.steps(group, rollout, peak),
         draft=not group.definition.replaces_safely or written is None,
     )
     return Option(recommendation, fit, rollout.removed(scale))

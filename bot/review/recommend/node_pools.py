@@ -9,13 +9,13 @@ from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, 
 from bot.model.duration import parse_timer
 from bot.model.review import Recommendation
 from bot.model.text import code, count, money
-from bot.review.budgets import most_at_once
+from bot.review.budgets import Reason, most_at_once
 from bot.review.commitments import commitments_of
 from bot.review.fit import Packing, Placement, best_fit, cost_of, fit_of
 from bot.review.forecast import Forecast, forecast
 from bot.review.limits import NEAR_PERCENT, near_limit
 from bot.review.pool import KarpenterPool
-from bot.review.prices import Basis, cents
+from bot.review.prices import cents
 from bot.review.recommend import node_pool_words as words
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
@@ -27,6 +27,7 @@ from bot.review.timers import pod_churn
 from bot.scheduling.launcher import Offering
 
 _LONGEST_WAIT = "1h"
+_SAMPLING_ERROR = Decimal("0.05")
 
 _Step = tuple[Change, ...]  # changes that only work together
 
@@ -39,14 +40,11 @@ def advise(pool: KarpenterPool, week: Week) -> Advice:
     replay = _Replay(pool, week.moments(pool))
     found = [] if words.would_be_lost(pool) else list(_rollouts(replay, packings))
     withheld = [why_withheld(each.rollout) for each in found]
-    options = [_option(each) for each, why in zip(found, withheld, strict=True) if not why]
-    if options := [
-        each for each in options if each.recommendation.best_case_monthly_saving >= LEAST_SAVING
-    ]:
+    safe = (_option(each) for each, why in zip(found, withheld, strict=True) if not why)
+    if options := [x for x in safe if x.recommendation.best_case_monthly_saving >= LEAST_SAVING]:
         return Advice(fit, options)
-    return Advice(
-        fit, declined=next(filter(None, withheld), None) or _why_none(replay, packings[-1])
-    )
+    reason = next(filter(None, withheld), None) or _why_none(replay, packings[-1])
+    return Advice(fit, declined=reason)
 
 
 class _Found(NamedTuple):
@@ -83,23 +81,29 @@ class _Replay:
     def saving(self, changes: Sequence[Change], on_expiry: bool) -> Decimal:
         return Rollout(self.pool, changes, self.week(changes, on_expiry), (), ()).saving
 
+    def least_saving(self) -> Decimal:
+        """A large pool is replayed in part, and a saving within that error may be none."""
+        unaided = self.of(self.pool, ())
+        return unaided.monthly * _SAMPLING_ERROR if unaided.sampled_nodes else LEAST_SAVING
+
 
 def _must_not_change(pool: KarpenterPool) -> str | None:
     if pool.spec.replicas is not None:
         return "It is a static pool, which Karpenter never consolidates."
     if pool.node_pool.built_in:
         return "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
-    budgets, now = pool.spec.budgets, pool.cluster.now
     if resource := near_limit(pool):
         return (
             f"It is at {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no room "
             "to launch a replacement. Raise the limit first."
         )
-    if not any(
-        most_at_once(budgets, why, len(pool.hosts), now) for why in ("Empty", "Underutilized")
-    ):
+    if not (_may_go(pool, "Empty") or _may_go(pool, "Underutilized")):
         return "Its disruption budgets never let a node go. Open them for some hours first."
     return None
+
+
+def _may_go(pool: KarpenterPool, reason: Reason) -> bool:
+    return most_at_once(pool.spec.budgets, reason, len(pool.hosts), pool.cluster.now) > 0
 
 
 def _packings(pool: KarpenterPool) -> list[Packing]:
@@ -140,9 +144,8 @@ def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | Non
         return changes + ([] if any(c.field == CONSOLIDATE_AFTER for c in changes) else _wait(pool))
 
     # Where a budget forbids consolidation, that is the thing to change: expiry would bypass it.
-    may_go = most_at_once(pool.spec.budgets, "Underutilized", len(pool.hosts), pool.cluster.now)
-    for on_expiry in (False, True) if may_go else (False,):
-        if (saving := replay.saving(joined(steps), on_expiry)) >= LEAST_SAVING:
+    for on_expiry in (False, True) if _may_go(pool, "Underutilized") else (False,):
+        if (saving := replay.saving(joined(steps), on_expiry)) >= replay.least_saving():
             break
     else:
         return None
@@ -157,44 +160,35 @@ def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | Non
 
 
 def _spot(pool: KarpenterPool) -> _Step:
-    lists = [each for each in pool.spec.requirements if each.key == keys.CAPACITY_TYPE]
-    editable = lists and all(
-        each.operator == "In" and each.values == lists[0].values for each in lists
-    )
-    if not editable or "spot" in lists[0].values or holds_back(pool):
+    entries = {each for each in pool.spec.requirements if each.key == keys.CAPACITY_TYPE}
+    if len(entries) != 1 or holds_back(pool):
         return ()
-    rates = (pool.rate(Offering(instance, "spot")) for instance in pool.instances)
-    if not all(rate and rate.basis in (Basis.BILLED, Basis.FAMILY) for rate in rates):
+    [entry] = entries
+    billed = all(pool.has_billed_family(Offering(each, "spot")) for each in pool.instances)
+    if entry.operator != "In" or "spot" in entry.values or not billed:
         return ()
-    return (change_to(pool.spec, keys.CAPACITY_TYPE, (*lists[0].values, "spot")),)
+    return (change_to(pool.spec, keys.CAPACITY_TYPE, (*entry.values, "spot")),)
 
 
 def _policy(pool: KarpenterPool) -> _Step:
-    spec = pool.spec
-    if pool.node_pool.api_version == "v1beta1" and not spec.evicts_to_consolidate:
-        # There, this policy allows no delay.
-        wanted = (
-            change_to(spec, POLICY, "WhenUnderutilized"),
-            change_to(spec, CONSOLIDATE_AFTER, "0s"),
-        )
-        return tuple(each for each in wanted if each.before != each.after)
-    return (change_to(spec, POLICY, "WhenEmptyOrUnderutilized"),) * (
-        spec.consolidation_policy == "WhenEmpty"
-    )
+    wanted = {}
+    if pool.node_pool.api_version == "v1beta1" and not pool.spec.evicts_to_consolidate:
+        wanted = {POLICY: "WhenUnderutilized", CONSOLIDATE_AFTER: "0s"}  # it allows no delay
+    elif pool.spec.consolidation_policy == "WhenEmpty":
+        wanted = {POLICY: "WhenEmptyOrUnderutilized"}
+    changes = (change_to(pool.spec, field, value) for field, value in wanted.items())
+    return tuple(each for each in changes if each.before != each.after)
 
 
 def _wait(pool: KarpenterPool) -> list[Change]:
-    longest, churn = parse_timer(_LONGEST_WAIT), pod_churn(pool)
-    forbidden = (
-        pool.node_pool.api_version == "v1beta1" and pool.spec.consolidation_policy != "WhenEmpty"
-    )
-    if (
-        parse_timer(pool.spec.consolidate_after) <= longest
-        or forbidden
-        or (churn and churn.interval <= longest)
-    ):
+    spec, longest = pool.spec, parse_timer(_LONGEST_WAIT)
+    if parse_timer(spec.consolidate_after) <= longest:
         return []
-    return [change_to(pool.spec, CONSOLIDATE_AFTER, _LONGEST_WAIT)]
+    if pool.node_pool.api_version == "v1beta1" and spec.consolidation_policy != "WhenEmpty":
+        return []
+    if (churn := pod_churn(pool)) and churn.interval <= longest:  # it would still never run out
+        return []
+    return [change_to(spec, CONSOLIDATE_AFTER, _LONGEST_WAIT)]
 
 
 def _option(found: _Found) -> Option:
@@ -227,11 +221,8 @@ def _on_spot(pool: KarpenterPool, placement: Placement) -> Offering:
     spot = Offering(placement.offering.instance, "spot")
     asked = (each for pod in placement.pods for each in pod.rules.node_requirements())
     refused = any(each.key == keys.CAPACITY_TYPE and not each.allows("spot") for each in asked)
-    return (
-        placement.offering
-        if refused or placement.node in pool.staying or not pool.rate(spot)
-        else spot
-    )
+    stays = refused or placement.node in pool.staying or not pool.rate(spot)
+    return placement.offering if stays else spot
 
 
 def _why_none(replay: _Replay, packing: Packing) -> str:
