@@ -26,6 +26,10 @@ def dig(value: object, *keys: str) -> Any:
     return value
 
 
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
 def _unpack(at: KeyPath, value: object) -> Iterator[tuple[KeyPath, Object]]:
     if not isinstance(value, dict):
         return

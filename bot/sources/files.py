@@ -1,5 +1,6 @@
 """The files of one checkout. Nothing outside it is ever read."""
 
+import io
 import os
 import posixpath
 import re
@@ -14,6 +15,7 @@ from bot.model.errors import InputError
 from bot.sources.checkout import tracked_paths
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+TERRAFORM_SUFFIXES = (".tf", ".tftpl", ".tofu")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _LARGEST_BYTES = 16 * 2**20  # Argo CD reads at most 10 MB of manifests
@@ -62,13 +64,15 @@ class Files:
         """Line ends and a byte-order mark stay. YAML that is not UTF-8 fails when it is parsed."""
         return self._bytes(path).decode(errors="surrogateescape")
 
-    def containing(self, word: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, str]]:
+    def containing(
+        self, word: str, suffixes: tuple[str, ...] = ("",), without: str = "\0"
+    ) -> Iterator[tuple[str, str]]:
         """The path and text of each file that holds a word, prose and binary files aside."""
-        needle = os.fsencode(word)
+        needle, unwanted = os.fsencode(word), os.fsencode(without)
         for path in self._searched:
             if path.endswith(suffixes):
                 content = self._bytes(path)
-                if needle in content and b"\0" not in content:
+                if needle in content and unwanted not in content and b"\0" not in content:
                     yield path, content.decode(errors="surrogateescape")
 
     def declaring(self, kind: str) -> dict[str, str]:
@@ -97,6 +101,11 @@ class Files:
         return [path for path in self._sorted if path.endswith(endings) or path in names]
 
     @cached_property
+    def folders(self) -> set[str]:
+        direct = set(map(folder_of, self.paths))
+        return direct.union(*map(folders_above, direct)) - {""}
+
+    @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self.paths)
 
@@ -117,7 +126,7 @@ class Files:
         return found
 
     def _walk(self) -> list[str]:
-        start = len(os.path.join(self._root, ""))
+        start = len(f"{self._root}/")
         return [
             f"{folder}/{name}"[start:]
             for folder, folders, names in os.walk(self._root)
@@ -127,7 +136,7 @@ class Files:
     def _is_real(self, folder: str) -> bool:
         """Whether no symbolic link is on the way to a folder."""
         if folder not in self._real_folders:
-            is_link = os.path.islink(f"{self._root}/{folder}")
+            is_link = (self._root / folder).is_symlink()
             self._real_folders[folder] = not is_link and self._is_real(folder_of(folder))
         return self._real_folders[folder]
 
@@ -148,7 +157,7 @@ class Files:
             return self._contents.get(path, b"")
         location = f"{self._root}/{path}"
         try:
-            with open(location, "rb", buffering=0) as file:
+            with io.FileIO(location) as file:  # several times faster than pathlib
                 content = file.read()
         except OSError as error:
             raise InputError(f"Cannot read {location}: {error.strerror}.") from error

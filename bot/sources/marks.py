@@ -1,57 +1,113 @@
-"""What the marks on a live NodePool say of the tool that deploys it."""
+"""What the marks on a live object say of the tool that deploys it."""
 
 import re
 
-from bot.model.gitops import ARGO_INSTANCE_LABELS, ARGO_TRACKING_ID, ArgoApplication, DeployMarks
+from bot.model.gitops import (
+    ARGO_INSTANCE_LABELS,
+    ARGO_TRACKING_ID,
+    ArgoApplication,
+    ArgoHelm,
+    ArgoSource,
+    DeployMarks,
+    FluxKustomization,
+    FluxRelease,
+)
 from bot.model.karpenter import NodePool
-from bot.model.record import Record
-from bot.model.text import code
-from bot.sources.refusals import Code, Refused, Tool, unsupported
+from bot.model.report import ClusterReport
+from bot.sources.deployments import Deployer
+from bot.sources.files import clean
+from bot.sources.patterns import may_equal
 
-_MANAGERS = {
-    "kustomize-controller": Tool.FLUX,
-    "helm-controller": Tool.FLUX,
-    "terraform": Tool.TERRAFORM,
-    "helm": Tool.HELM,
-}
+_RELEASE = "meta.helm.sh/release-name"
 
 
-class Tracking(Record):
-    """The name by which Argo CD's marks call an Application."""
-
-    instance: str
-
-    def names(self, application: ArgoApplication) -> bool:
-        return application.answers_to(self.instance)
-
-
-def tracking_of(pool: NodePool) -> Tracking | None:
-    """The Application that claims the pool; None if nothing does. Any other tool is refused."""
+def without_copied_marks(pool: NodePool) -> DeployMarks:
+    """A tracking id that names another object was copied here, and proves nothing."""
     marks = pool.marks
-    if flux := next((key for key in marks.labels if ".toolkit.fluxcd.io/" in key), None):
-        raise unsupported(Tool.FLUX, f"it has the label {code(flux)}")
-    # An id that names another object was copied here, and proves nothing.
-    own_id = rf"([^:]+):karpenter\.sh/NodePool:[^/]*/{re.escape(pool.name)}"
-    if tracked := re.fullmatch(own_id, marks.annotations.get(ARGO_TRACKING_ID, "")):
-        return Tracking(tracked[1])
-    if release := marks.annotations.get("meta.helm.sh/release-name"):
-        raise unsupported(Tool.HELM, f"it belongs to the release {code(release)}")
-    if instance := next(filter(None, map(marks.labels.get, ARGO_INSTANCE_LABELS)), None):
-        return Tracking(instance)
-    _check_managers(marks)
-    return None
+    own_id = rf"[^:]+:karpenter\.sh/NodePool:[^/]*/{re.escape(pool.name)}"
+    annotations = {
+        key: value
+        for key, value in marks.annotations.items()
+        if key != ARGO_TRACKING_ID or re.fullmatch(own_id, value)
+    }
+    return DeployMarks(annotations, marks.labels, marks.managers)
+
+
+def deployers_of(marks: DeployMarks, report: ClusterReport) -> list[Deployer]:
+    live: list[Deployer] = [*report.flux_releases, *report.flux_kustomizations]
+    return [each for each in (*live, *report.applications) if names(marks, each)]
+
+
+def names(marks: DeployMarks, deployer: Deployer) -> bool:
+    """The strongest mark decides. In Git, a deployer's namespace is often left out."""
+    for controller, kind in (("helm", FluxRelease), ("kustomize", FluxKustomization)):
+        namespace, name = marks.flux_owner(controller)
+        if name:
+            is_there = deployer.namespace in ("", namespace) or not namespace
+            return isinstance(deployer, kind) and deployer.name == name and is_there
+    instance = _instance(marks)
+    if not instance or not isinstance(deployer, ArgoApplication):
+        return False
+    bare = instance if deployer.namespace else instance.rpartition("_")[2]
+    return deployer.answers_to(bare) or ("{{" in deployer.name and may_equal(deployer.name, bare))
+
+
+def claimant(marks: DeployMarks) -> str | None:
+    """The name of the Argo CD or Flux object that surely deploys it. Charts set labels too."""
+    flux = marks.flux_owner("helm")[1] or marks.flux_owner("kustomize")[1]
+    is_argo = ARGO_TRACKING_ID in marks.annotations or is_managed_by(marks, "argocd")
+    return flux or (_instance(marks) if is_argo else None)
+
+
+def release_of(pool: NodePool) -> tuple[str | None, str | None]:
+    """The name and namespace that a chart was probably rendered with."""
+    marks = pool.marks
+    tracked = marks.annotations.get(ARGO_TRACKING_ID, "").rpartition(":")[2].partition("/")[0]
+    name = marks.annotations.get(_RELEASE) or (_instance(marks) or "").rpartition("_")[2]
+    return name or None, marks.annotations.get("meta.helm.sh/release-namespace") or tracked or None
+
+
+def installed_release(marks: DeployMarks) -> str | None:
+    """Argo CD only runs `helm template`, and installs none."""
+    return None if ARGO_TRACKING_ID in marks.annotations else marks.annotations.get(_RELEASE)
 
 
 def is_from_helm(marks: DeployMarks) -> bool:
     return marks.labels.get("app.kubernetes.io/managed-by") == "Helm"
 
 
-def _check_managers(marks: DeployMarks) -> None:
-    if is_from_helm(marks):
-        raise unsupported(Tool.HELM, "its labels say so")
-    for manager in marks.managers:
-        if tool := next((t for word, t in _MANAGERS.items() if word in manager.lower()), None):
-            raise unsupported(tool, f"its fields are managed by {code(manager)}")
-        if manager.startswith("argocd"):
-            cause = "Argo CD manages the pool, but no annotation or label names its Application."
-            raise Refused(Code.NOT_FOUND, cause)
+def is_managed_by(marks: DeployMarks, *tools: str) -> bool:
+    return any(tool in manager.lower() for manager in marks.managers for tool in tools)
+
+
+def may_be(written: Deployer, live: Deployer) -> bool:
+    """Whether a deployer in Git can be the source of a live one."""
+    if not may_equal(written.name, live.name) or written.namespace not in ("", live.namespace):
+        return False
+    if isinstance(written, ArgoApplication) and isinstance(live, ArgoApplication):
+        return (
+            may_equal(written.destination_cluster, live.destination_cluster)
+            and len(written.sources) == len(live.sources)
+            and all(map(_is_same_source, written.sources, live.sources))
+        )
+    if isinstance(written, FluxKustomization) and isinstance(live, FluxKustomization):
+        return may_equal(clean(written.path), clean(live.path))
+    if isinstance(written, FluxRelease) and isinstance(live, FluxRelease):
+        return (written.chart, written.values_files) == (live.chart, live.values_files)
+    return False
+
+
+def _is_same_source(written: ArgoSource, live: ArgoSource) -> bool:
+    theirs, ours = ((source.helm or ArgoHelm()).value_files for source in (written, live))
+    return (
+        may_equal(clean(written.path), clean(live.path))
+        and len(theirs) == len(ours)
+        and all(map(may_equal, theirs, ours))
+    )
+
+
+def _instance(marks: DeployMarks) -> str | None:
+    if tracked := marks.annotations.get(ARGO_TRACKING_ID):
+        return tracked.partition(":")[0]
+    labels = () if _RELEASE in marks.annotations else ARGO_INSTANCE_LABELS
+    return next(filter(None, map(marks.labels.get, labels)), None)

@@ -2,9 +2,10 @@
 
 import re
 
+from bot.model.gitops import ArgoApplication
 from bot.model.report import ClusterReport
-from bot.sources.argocd import live_applications
 from bot.sources.files import Files, clean, folders_above
+from bot.sources.marks import deployers_of
 from bot.sources.refusals import Place
 
 _TERRAFORM = (".tf", ".tfvars", ".hcl")
@@ -14,7 +15,8 @@ _GENERATED_SUFFIX = re.compile(r"-[0-9]{18}[0-9a-f]{8}$")
 def nearest(report: ClusterReport, name: str, repositories: list[Files]) -> Place | None:
     """Of the files that make pools: one that the Application reads, then one with the name."""
     pool = report.node_pool(name)
-    applications = live_applications(report, pool) if pool else []
+    deployers = deployers_of(pool.marks, report) if pool else []
+    applications = [each for each in deployers if isinstance(each, ArgoApplication)]
     folders = {clean(s.path) for application in applications for s in application.sources if s.path}
     naming = re.compile(rf"(?<![\w./-]){re.escape(_GENERATED_SUFFIX.sub('', name))}(?![\w./-])")
     word = "NodePool" if pool else "instance_types"

@@ -9,6 +9,7 @@ from itertools import islice
 from bot.sources.refusals import Code, Refused
 
 PLACEHOLDER = re.compile(r"\{\{[^{}]*\}\}|\$\{[^{}]*\}")
+COMMENT = re.compile(r"(?:^|\s)#.*", re.MULTILINE)
 
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 _MOST_ALTERNATIVES = 256
@@ -21,6 +22,13 @@ def may_equal(template: str, text: str) -> bool:
 
 def words(text: str) -> set[str]:
     return set(re.findall("[a-z0-9]+", text.lower()))
+
+
+def path_matches(pattern: str, path: str) -> bool:
+    """Here `*` stops at a slash, and `**` does not."""
+    if "**" in pattern:
+        return any(fnmatchcase(path, each) for each in (pattern, pattern.replace("**/", "")))
+    return pattern.count("/") == path.count("/") and fnmatchcase(path, pattern)
 
 
 def glob_matches(pattern: str, path: str) -> bool:

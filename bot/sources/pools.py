@@ -1,28 +1,45 @@
 """Edit a pool where it is defined, or say why not.
 
-The steps are the same for every format: follow the live pool's marks to its definitions, take the
-one that equals it, make sure that nothing else reads or writes that file, edit, and prove.
+The steps are the same for every format: follow the live pool's marks to the units that may own it,
+take the one that equals it, find what else reads its files, edit, and prove.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from bot.model.changes import Change, apply_changes
+from msgspec.structs import replace
+
+from bot.model.changes import Change
 from bot.model.edits import Checkout, Edit, Refusal, RepositoryName
-from bot.model.gitops import ArgoApplication
+from bot.model.gitops import ArgoApplication, DeployMarks
 from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
-from bot.sources import argocd, terraform, unmarked
-from bot.sources.applications import named_revision
+from bot.sources import terraform
+from bot.sources.catalogue import Catalogue
+from bot.sources.choice import ambiguous, choose, is_equal, place_of
+from bot.sources.deployments import Deployer, Deployment
+from bot.sources.directories import Directory
+from bot.sources.experiment import Proved, edit_unit
 from bot.sources.fields import faults_in
-from bot.sources.files import KUSTOMIZATIONS, Files, folder_of
+from bot.sources.files import TERRAFORM_SUFFIXES, Files, clean
+from bot.sources.flux import live_repository
 from bot.sources.generated import check_handwritten
 from bot.sources.manifests import Manifest
-from bot.sources.marks import is_from_helm, tracking_of
+from bot.sources.mapping import mapping_for
+from bot.sources.marks import (
+    claimant,
+    deployers_of,
+    is_from_helm,
+    is_managed_by,
+    without_copied_marks,
+)
+from bot.sources.names import is_copy, is_elsewhere, likeness, shared_words
 from bot.sources.nearest import nearest
-from bot.sources.proof import differences
-from bot.sources.readers import Readers
-from bot.sources.refusals import Code, Refused, Tool, unsupported
+from bot.sources.owners import candidates_for
+from bot.sources.readers import check_alone, other_readers, terraform_readers
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.remotes import named_revision
+from bot.sources.units import Unit
 
 
 def edit_pool(
@@ -31,9 +48,12 @@ def edit_pool(
     """Never writes. A checkout may be a plain folder of a repository's files."""
     repositories = [Files(checkout) for checkout in checkouts]
     try:
-        if not report.node_pool(pool) and any(n.node_group == pool for n in report.nodes):
+        if live := report.node_pool(pool):
+            live = replace(live, marks=without_copied_marks(live))
+            return _edit_node_pool(report, live, changes, repositories)
+        if any(node.node_group == pool for node in report.nodes):
             return terraform.edit_node_group(report, pool, changes, repositories)
-        return _edit(report, _live_pool(report, pool), changes, repositories)
+        raise Refused(Code.NOT_FOUND, f"The report has no pool {code(pool)}.")
     except Refused as refused:
         place = refused.place or nearest(report, pool, repositories)
         where = f" The nearest definition is at {place}." if place else ""
@@ -41,110 +61,138 @@ def edit_pool(
 
 
 def deployed_revisions(report: ClusterReport, repository: RepositoryName) -> frozenset[str]:
-    """The branches, tags and commits that the pools' live Applications name."""
+    """The branches, tags and commits that the pools' live deployers name, and theirs in turn."""
+    found: list[Deployer] = []
+    waiting: list[DeployMarks] = [without_copied_marks(pool) for pool in report.node_pools]
+    while waiting:
+        new = [each for each in deployers_of(waiting.pop(), report) if each not in found]
+        found += new
+        waiting += (each.marks for each in new)
     return frozenset(
-        revision
-        for pool in report.node_pools
-        for application in argocd.live_applications(report, pool)
-        for source in application.sources
-        if RepositoryName.from_url(source.repo_url) == repository
-        and (revision := named_revision(source))
+        named
+        for deployer in found
+        for url, revision in _remotes(deployer, report)
+        if RepositoryName.from_url(url) == repository and (named := named_revision(revision))
     )
 
 
-def _edit(
+def _remotes(deployer: Deployer, report: ClusterReport) -> Iterator[tuple[str, str]]:
+    if isinstance(deployer, ArgoApplication):
+        yield from ((source.repo_url, source.revision) for source in deployer.sources)
+    elif repository := live_repository(report, deployer.source):
+        yield repository.url, repository.revision
+
+
+def _edit_node_pool(
     report: ClusterReport, live: NodePool, changes: Sequence[Change], repositories: Sequence[Files]
 ) -> Edit:
     if fault := next(faults_in(changes, live.spec, report.karpenter), None):
         raise Refused(Code.INVALID, f"The change would break the pool: {fault}.")
-    if not argocd.live_applications(report, live) and (
-        edit := terraform.edit_node_pool(report, live, changes, repositories)
-    ):
-        return edit
-    if tracking := tracking_of(live):
-        owner = argocd.application_of(tracking, report, repositories)
-        found = argocd.manifests_deployed(live.name, owner, repositories)
-        manifest = _equal_to_live(_only(found, owner), live, changes)
-        how = f"The Argo CD Application {code(owner.name)} deploys the pool from {manifest.place}."
-        if owner not in report.applications:
-            how += " That Application is not in the cluster's report, so it was read from Git."
+    if not repositories:
+        raise Refused(Code.NOT_FOUND, "There is no repository to look in.")
+    catalogue = Catalogue(report, live, repositories)
+    if not _may_be_terraform(report, live, repositories):
+        return _edit_deployment(live, changes, catalogue)
+    is_marked = is_managed_by(live.marks, "terraform")
+    try:
+        edit = terraform.edit_node_pool(report, live, changes, repositories)
+    except Refused as refused:
+        if is_marked or refused.code not in (Code.DRIFTED, Code.NOT_FOUND):
+            raise
+        return _edit_instead_of(refused, live, changes, catalogue)
+    if edit and not is_marked:
+        _check_no_rival(edit, live, changes, catalogue)
+    if is_marked and not edit:
+        raise Refused(Code.NOT_FOUND, "Terraform manages the pool, but none here defines it.")
+    return edit or _edit_deployment(live, changes, catalogue)
+
+
+def _may_be_terraform(report: ClusterReport, live: NodePool, repositories: Sequence[Files]) -> bool:
+    if claimant(live.marks) or deployers_of(live.marks, report):
+        return False
+    for files in repositories:
+        if entry := mapping_for(files, report.cluster, live.name):
+            inside = files.under(clean(entry.path))
+            return any(path.endswith((*TERRAFORM_SUFFIXES, ".hcl")) for path in inside)
+    return True
+
+
+def _edit_instead_of(
+    refusal: Refused, live: NodePool, changes: Sequence[Change], catalogue: Catalogue
+) -> Edit:
+    """Terraform has a pool of this name that is not the live one. It may be ours, and drifted."""
+    try:
+        edit = _edit_deployment(live, changes, catalogue)
+    except Refused as second:
+        raise (refusal if second.code in (Code.NOT_FOUND, Code.DRIFTED) else second) from None
+    cluster = catalogue.report.cluster
+    ours = shared_words(" ".join(change.path for change in edit.files), cluster)
+    if refusal.place and shared_words(refusal.place.path, cluster) - ours:
+        raise refusal
+    return edit
+
+
+def _check_no_rival(
+    edit: Edit, live: NodePool, changes: Sequence[Change], catalogue: Catalogue
+) -> None:
+    """With no mark, a manifest that equals the pool has as good a claim as Terraform."""
+    cluster, paths = catalogue.report.cluster, {change.path for change in edit.files}
+    ours = shared_words(" ".join(paths), cluster)
+    candidates = candidates_for(live, catalogue)
+    for each in candidates.deployments if paths else ():
+        is_weaker = is_copy(each, cluster) or is_elsewhere(each, cluster)
+        if is_weaker or likeness(each, cluster) < ours or not each.reads.isdisjoint(paths):
+            continue
+        if not any(terraform_readers(each)) and is_equal(each, live, changes):
+            place = place_of(each, live)
+            raise ambiguous(f"Both {code(min(paths))} and {place} fit the live pool.", place)
+
+
+def _edit_deployment(live: NodePool, changes: Sequence[Change], catalogue: Catalogue) -> Edit:
+    candidates = candidates_for(live, catalogue)
+    owner = choose(candidates, live, changes, catalogue.report.cluster)
+    if owner.stopped:
+        raise owner.stopped
+    unit, others = owner.unit, other_readers(owner, catalogue)
+    if isinstance(unit, Directory) and (manifest := unit.manifest_of(live.name)):
+        proved = _edit_manifest(manifest, changes, others)
     else:
-        owner, found = None, unmarked.manifests_anywhere(live.name, repositories)
-        manifest = _equal_to_live(found, live, changes)
-        unmarked.check_applied_by_hand(manifest, found, report.cluster)
-        how = (
-            f"The live pool names no source, and only {manifest.place} equals it. "
-            "Nothing shows how this file is deployed: it may have to be applied, and other "
-            "clusters may use it."
-        )
-    readers = Readers(manifest.files, report)
-    _check_plain(manifest, readers, owner)
+        proved = edit_unit(unit, live, changes, others)
+    for change in proved.files:
+        check_handwritten(unit.files, Place(change.path))
+        for above in owner.lineage():
+            if above.stopped and change.path in above.reads:
+                raise above.stopped
+    message = " ".join(filter(None, (_origin(owner, live), candidates.evidence, proved.message)))
+    return Edit(unit.files.checkout, proved.files, proved.verified, message)
+
+
+def _edit_manifest(manifest: Manifest, changes: Sequence[Change], others: Sequence[Unit]) -> Proved:
+    if is_from_helm(manifest.pool.marks):
+        cause = "The file's labels show that Helm wrote it. Change the chart or its values."
+        raise Refused(Code.GENERATED, cause, manifest.place)
     check_handwritten(manifest.files, manifest.place)
-    readers.check_alone(manifest.place, owner)
+    check_alone(manifest.place, others)
     files = manifest.edit(changes)
     proof = (
         "Read before the edit, it equals the live pool. Read after, it differs by exactly this "
         "change, and no other object in the file differs."
     )
-    message = f"{how} {proof if files else 'It already has these values.'}"
-    return Edit(manifest.files.checkout, files, verified=True, message=message)
+    return Proved(files, True, proof if files else "It already has these values.")
 
 
-def _live_pool(report: ClusterReport, name: str) -> NodePool:
-    if pool := report.node_pool(name):
-        return pool
-    if any(node.node_group == name for node in report.nodes):
-        cause = (
-            f"{code(name)} is a managed node group, and nodeopt cannot edit Terraform or any other "
-            "source of one yet."
-        )
-        raise Refused(Code.UNSUPPORTED, cause)
-    raise Refused(Code.NOT_FOUND, f"The report has no NodePool {code(name)}.")
-
-
-def _only(found: Sequence[Manifest], owner: ArgoApplication) -> Sequence[Manifest]:
-    subject = f"The Application {code(owner.name)}"
-    if not found:
-        raise Refused(Code.NOT_FOUND, f"{subject} deploys no plain manifest of the pool.")
-    if len(found) > 1:
-        cause = f"{subject} deploys the pool twice, from {found[0].place} and {found[1].place}."
-        raise Refused(Code.AMBIGUOUS, cause, found[0].place)
-    return found
-
-
-def _equal_to_live(
-    found: Sequence[Manifest], live: NodePool, changes: Sequence[Change]
-) -> Manifest:
-    """One that already has the change counts too: it may be merged and not yet deployed."""
-    if not found:
-        raise Refused(Code.NOT_FOUND, "The live pool names no source, and no manifest defines it.")
-    specs = (live.spec, apply_changes(live.spec, changes))
-    equal = [m for m in found if any(not differences(m.pool.spec, spec) for spec in specs)]
-    if len(equal) > 1:
-        cause = (
-            f"The live pool names no source, and both {equal[0].place} and {equal[1].place} fit."
-        )
-        raise Refused(Code.AMBIGUOUS, cause, equal[0].place)
-    if not equal:
-        closest = min(found, key=lambda manifest: len(differences(manifest.pool.spec, live.spec)))
-        settings = ", ".join(differences(closest.pool.spec, live.spec))
-        cause = f"The manifest and the live pool differ ({settings}). Bring them into line first."
-        raise Refused(Code.DRIFTED, cause, closest.place)
-    return equal[0]
-
-
-def _check_plain(manifest: Manifest, readers: Readers, owner: ArgoApplication | None) -> None:
-    """A chart's template or a Kustomize base can be valid YAML, and equal the live pool."""
-    files, place = manifest.files, manifest.place
-    if chart := files.chart_of(place.path):
-        raise unsupported(Tool.HELM, f"its file belongs to {code(chart)}", place)
-    if is_from_helm(manifest.pool.marks):
-        cause = "The file's labels show that Helm wrote it. Change the chart or its values."
-        raise Refused(Code.GENERATED, cause, place)
-    beside = files.first_in(folder_of(place.path), *KUSTOMIZATIONS)
-    naming = (reader.place.path for reader in readers.kustomizations(place.path))
-    if kustomization := beside or (None if owner else next(naming, None)):
-        raise unsupported(Tool.KUSTOMIZE, f"its file belongs to {code(kustomization)}", place)
+def _origin(owner: Deployment, live: NodePool) -> str:
+    unit = owner.unit
+    source = place_of(owner, live) if isinstance(unit, Directory) else unit.description
+    if owner.definition:
+        deployer = owner.definition.description
+        return f"T{deployer[1:]} deploys the pool from {source}."
+    if owner.environment:
+        return f"helmfile deploys the pool from {source}, in {code(owner.environment)}."
+    return (
+        f"The pool comes from {source}. Nothing shows how that is deployed: it may have to be "
+        "applied, and other clusters may use it."
+    )
 
 
 def _by_hand(changes: Sequence[Change]) -> str:

@@ -1,177 +1,183 @@
-"""Who else reads a file. A live cluster cannot tell; only the repository can."""
+"""Who else reads the owner's files. A live cluster cannot tell; only the repository can."""
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
-from bot.model.gitops import ArgoApplication
-from bot.model.record import Record
-from bot.model.report import ClusterReport
 from bot.model.text import code
-from bot.sources.applications import Declared, declared_in, may_read, selects
-from bot.sources.documents import dig, is_kind, objects_in
+from bot.sources.catalogue import Catalogue
+from bot.sources.deployments import Definition, Deployment, Opaque
 from bot.sources.files import (
     KUSTOMIZATIONS,
     MANIFEST_SUFFIXES,
+    TERRAFORM_SUFFIXES,
     Files,
     clean,
     folder_of,
     folders_above,
 )
-from bot.sources.patterns import PLACEHOLDER, may_equal
+from bot.sources.mapping import settings_in
+from bot.sources.marks import may_be
+from bot.sources.names import is_copy, is_named_for
+from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
 from bot.sources.refusals import Code, Place, Refused
-from renderers.yaml_splice import YamlError, line_of
+from bot.sources.units import Unit
 
 _CONFIGURATION = (*MANIFEST_SUFFIXES, ".tf", ".tfvars", ".hcl", "tpl", ".gotmpl", "sonnet", ".j2")
 _RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
-_PATH_SETTING = re.compile(rf"[Pp]ath{_RELATIVE_PATH}")
+_PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
 _PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
-_CLUSTER_NAME = re.compile(r"\{\{\s*\.?(name|nameNormalized)\s*\}\}")
-_COMMENT = re.compile(r"(?:^|\s)#.*", re.MULTILINE)
-_WORD = re.compile(r"""[^\s"',\[\]{}=]+""")
+_QUOTED = re.compile(r'"([^"\n]*)"')
 
 
-class Reader(Record):
-    name: str  # for a sentence
-    place: Place
-    declared: Declared | None = None
-    many: bool = False  # it may deploy the file to several clusters
+def other_readers(owner: Deployment, catalogue: Catalogue) -> list[Unit]:
+    """Every unit but the owner that reads one of its files, and would deploy a merge."""
+    files, cluster = owner.unit.files, catalogue.report.cluster
+    known = [*catalogue.deployments, *_only_live(owner, catalogue)]
+    entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
+    known += [catalogue.guesses[files].mapped(e) for e in entries if not e.environment]
+    reached = [each for each in known if each.unit.files is files and not each.stopped]
+    units = [
+        each.unit for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)
+    ]
+    units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
+    units += _installers(owner)
+    return [*units, *_links(owner), *_mentions(owner, catalogue), *terraform_readers(owner)]
 
 
-class Readers:
-    def __init__(self, files: Files, report: ClusterReport) -> None:
-        self._files = files
-        self._report = report
+def check_alone(place: Place, others: Sequence[Unit]) -> None:
+    if readers := [unit for unit in others if place.path in unit.reads()]:
+        named = " and ".join(f"{unit.description} at {unit.place}" for unit in readers[:2])
+        more = f", and {len(readers) - 2} more" if len(readers) > 2 else ""
+        cause = f"The file is also read by {named}{more}, so an edit may reach other clusters."
+        raise Refused(Code.SHARED, cause, place)
 
-    @cached_property
-    def applications(self) -> list[Declared]:
-        return declared_in(self._files)
 
-    def check_alone(self, place: Place, owner: ArgoApplication | None) -> None:
-        """Refuse unless the file reaches this cluster only, through `owner` or by hand."""
-        readers = [*self._of(place.path), *self._templates(place.path)]
-        own = next((r for r in readers if owner and r.declared and r.declared.may_be(owner)), None)
-        others = [reader for reader in readers if reader is not own or reader.many]
-        if others:
-            raise _shared(f"The file is {_read_by(others)}", place)
-        for application in self._report.applications:
-            if application != owner and self._deploys(application, place.path):
-                raise _shared(
-                    f"The Application {code(application.name)} deploys the file too", place
-                )
-        if own:
-            self._check_deployed_once(own.place, place)
+def terraform_readers(owner: Deployment) -> Iterator[Unit]:
+    """Terraform that names the owner's folder, or one of its manifests."""
+    files = owner.unit.files
+    targets = {
+        owner.folder,
+        *owner.value_files,
+        *(owner.reads & files.declaring("NodePool").keys()),
+    }
+    for path, text in files.containing("", (*TERRAFORM_SUFFIXES, ".hcl")):
+        for found in _QUOTED.finditer(text):
+            if "/" in found[1] or ".y" in found[1]:
+                named = re.sub(r"^\$\{path\.\w+\}/", "", found[1])
+                target = clean(posixpath.join(folder_of(path), named))
+                if target and (
+                    target in targets or (folder_of(target) in targets and "*" in named)
+                ):
+                    place = Place.at(path, text, found.start())
+                    yield Opaque(
+                        files, place, "Terraform", _under(owner, target.partition("/*")[0])
+                    )
 
-    def kustomizations(self, path: str) -> Iterator[Reader]:
-        """Those that name the file or, if it is a kustomization, its folder."""
-        target = folder_of(path) if posixpath.basename(path) in KUSTOMIZATIONS else path
-        for kustomization, line in self._kustomized.get(target, {}).items():
-            if kustomization != path:
-                yield Reader("a kustomization", Place(kustomization, line))
 
-    def _check_deployed_once(self, application: Place, place: Place) -> None:
-        """One manifest of an Application can itself be applied to several clusters."""
-        seen = [application.path]
-        while readers := [r for r in self._of(seen[-1]) if r.place.path not in seen]:
-            if len(readers) > 1 or readers[0].many:
-                cause = f"The Application at {application} depends on {code(seen[-1])}, which is "
-                raise _shared(cause + _read_by(readers), place)
-            seen.append(readers[0].place.path)
+def _installers(owner: Deployment) -> Iterator[Unit]:
+    """An app of apps may take in the pool's manifest too, and apply it to its own cluster."""
+    files = owner.unit.files
+    for above in list(owner.lineage())[1:]:
+        if above.unit.files is files:
+            read = above.reads.intersection(files.declaring("NodePool"))
+            read = read.difference(each.place.path for each in owner.definitions())
+            yield Opaque(files, above.unit.place, above.unit.description, read)
 
-    def _of(self, path: str) -> Iterator[Reader]:
-        for declared in self.applications:
-            if self._deploys(declared.application, path):
-                name = f"the Application {code(declared.application.name)}"
-                yield Reader(name, declared.place, declared, self._fans_out(declared, path))
-        yield from self.kustomizations(path)
-        yield from self._flux(path)
-        for link, target in sorted(self._files.links.items()):
-            if target in (path, *folders_above(path)):
-                yield Reader("a symbolic link", Place(link), many=True)
 
-    def _deploys(self, application: ArgoApplication, path: str) -> bool:
-        sources = (s for s in application.sources if may_read(s, self._files.checkout))
-        return any(selects(source, path) for source in sources if self._is_entry(path))
+def _meets(deployment: Deployment, owner: Deployment) -> bool:
+    return not deployment.reads.isdisjoint(owner.reads)
 
-    def _is_entry(self, path: str) -> bool:
-        """Where a folder has a kustomization, that is the only file a tool starts from."""
-        return self._files.first_in(folder_of(path), *KUSTOMIZATIONS) in (None, path)
 
-    def _fans_out(self, declared: Declared, path: str) -> bool:
-        """Whether an ApplicationSet sends one folder to clusters that Git does not list."""
-        application = declared.application
-        clusters = PLACEHOLDER.findall(application.destination_cluster)
-        if not clusters or self._is_named_for_cluster(path):
-            return False
-        folders = [source.path for source in application.sources if selects(source, path)]
-        return not all(
-            _CLUSTER_NAME.search(folder) or all(cluster in folder for cluster in clusters)
-            for folder in folders
-        )
+def _is_other(deployment: Deployment, owner: Deployment, cluster: str | None) -> bool:
+    if deployment is owner or is_copy(deployment, cluster):
+        return False
+    if deployment.is_guess and owner.is_guess and deployment.reads <= owner.reads:
+        # One manifest of a mapped folder is no second reader. A chart's defaults can be one.
+        return deployment.folder != owner.folder or deployment.value_files != owner.value_files
+    for above in owner.lineage():
+        if deployment is above or _is_same(deployment.definition, above.definition):
+            return False  # what installs the owner changes with its inline values
+    return not _is_beside(deployment, owner)
 
-    def _is_named_for_cluster(self, path: str) -> bool:
-        return self._report.cluster in folder_of(path).split("/")
 
-    @cached_property
-    def _kustomized(self) -> dict[str, dict[str, int]]:
-        """For each path, the kustomizations that name it and the line. Any field counts."""
-        named: dict[str, dict[str, int]] = {}
-        for path, text in self._files.containing("", KUSTOMIZATIONS):
-            for number, line in enumerate(text.split("\n"), start=1):
-                for word in _WORD.findall(_COMMENT.sub("", line)):
-                    target = clean(posixpath.join(folder_of(path), word))
-                    named.setdefault(target, {}).setdefault(path, number)
-        return named
+def _is_same(one: Definition | None, other: Definition | None) -> bool:
+    if not one or not other:
+        return False
+    is_same_cluster = bool(one.cluster) and (one.place, one.cluster) == (other.place, other.cluster)
+    return one is (other.of or other) or is_same_cluster
 
-    def _flux(self, path: str) -> Iterator[Reader]:
-        """Flux takes every manifest under a folder that has no kustomization."""
-        for source, text in self._files.declaring("Kustomization").items():
-            try:
-                objects = objects_in(text)
-            except YamlError:
+
+def _is_beside(deployment: Deployment, owner: Deployment) -> bool:
+    """A guess that installs the same deployers as a known unit is that unit."""
+    return deployment.is_guess and any(
+        deployment.reads == above.reads for above in owner.lineage() if not above.is_guess
+    )
+
+
+def _only_live(owner: Deployment, catalogue: Catalogue) -> Iterator[Deployment]:
+    known = [each.definition.deployer for each in catalogue.deployments if each.definition]
+    known += [definition.deployer for definition in owner.definitions()]
+    for application in catalogue.report.applications:
+        if not any(may_be(each, application) for each in known):
+            yield from catalogue.unseen(application)
+
+
+def _crowd(deployment: Deployment, cluster: str | None) -> Iterator[Unit]:
+    """An ApplicationSet's clusters that Git does not list share all but files in their names."""
+    definitions = deployment.definitions()
+    if source := next((each for each in definitions if each.fans_out), None):
+        own = (cluster, *(each.cluster for each in definitions))
+        read = frozenset(p for p in deployment.reads if not any(is_named_for(p, n) for n in own))
+        description = f"every cluster's copy of {source.description}"
+        yield Opaque(deployment.unit.files, source.place, description, read)
+
+
+def _links(owner: Deployment) -> Iterator[Unit]:
+    files = owner.unit.files
+    for link, target in sorted(files.links.items()):
+        if read := frozenset(p for p in owner.reads if target in (p, *folders_above(p))):
+            yield Opaque(files, Place(link), "a symbolic link", read)
+
+
+def _mentions(owner: Deployment, catalogue: Catalogue) -> Iterator[Unit]:
+    """Templates, patches and values that we could not follow, and that name one of its folders."""
+    files = owner.unit.files
+    argo = files.declaring("Application") | files.declaring("ApplicationSet")
+    followed = {each.unit.place.path for each in catalogue.deployments if each.environment}
+    folders = {folder_of(files.chart_of(path) or path) for path in owner.reads} - {""}
+    for folder in sorted(folders):
+        texts = dict(files.containing(folder, _CONFIGURATION)) | argo
+        read = _under(owner, folder)
+        read = frozenset(path for path in read if not is_named_for(path, catalogue.report.cluster))
+        for path, text in sorted(texts.items()):
+            is_followed = path in followed or (files, path) in catalogue.understood
+            if is_followed or path in owner.reads or _is_bystander(path, files):
                 continue
-            for at, found in objects.items():
-                if is_kind(found, "kustomize.toolkit.fluxcd.io", "Kustomization"):
-                    folder = clean(str(dig(found, "spec", "path") or ""))
-                    entry = self._files.first_in(folder, *KUSTOMIZATIONS)
-                    if (
-                        folder in folders_above(path)
-                        and entry in (None, path)
-                        and self._is_entry(path)
-                    ):
-                        yield Reader("Flux", Place(source, line_of(text, (*at, "spec", "path"))))
+            above = list(folders_above(folder)) if path in argo and "recurse" in text else []
+            if line := _line_naming(text, [folder, *above]):
+                description = f"a template or its values, which names {code(folder)},"
+                yield Opaque(files, Place(path, line), description, read)
 
-    def _templates(self, path: str) -> Iterator[Reader]:
-        """Templates, patches and values that may point an Application at the file's folder."""
-        if self._is_named_for_cluster(path):
-            return
-        understood = {declared.place.path for declared in self.applications} | {path}
-        argo = self._files.declaring("Application") | self._files.declaring("ApplicationSet")
-        folders = list(folders_above(path))
-        mentions = dict(self._files.containing(folders[0], _CONFIGURATION)) if folders[0] else {}
-        for source, text in sorted((mentions | argo).items()):
-            if source not in understood and not source.startswith(".github/"):
-                reach = folders if source in argo and "recurse" in text else folders[:1]
-                if line := _line_naming(text, reach):
-                    yield Reader("a template or its values", Place(source, line), many=True)
+
+def _is_bystander(path: str, files: Files) -> bool:
+    is_kustomization = posixpath.basename(path) in KUSTOMIZATIONS
+    return path.startswith(".") or (is_kustomization and "/spec/source" not in files.read(path))
+
+
+def _under(owner: Deployment, target: str) -> frozenset[str]:
+    """Who installs the owner's chart may give it any of the owner's value files."""
+    if target == owner.folder and owner.value_files:
+        return owner.reads
+    return frozenset(path for path in owner.reads if target in (path, *folders_above(path)))
 
 
 def _line_naming(text: str, folders: Sequence[str]) -> int | None:
     settings = _PATCH_SETTING if "/spec/source" in text else _PATH_SETTING
     for number, line in enumerate(text.split("\n"), start=1):
-        for setting in settings.findall(_COMMENT.sub("", line)):
+        for setting in settings.findall(COMMENT.sub("", line)):
             # A path that is all placeholders gets its value elsewhere, and is found there.
             is_telling = PLACEHOLDER.sub("", setting).strip("/")
             if is_telling and any(may_equal(clean(setting), folder) for folder in folders):
                 return number
     return None
-
-
-def _read_by(readers: Sequence[Reader]) -> str:
-    named = " and ".join(f"{reader.name} at {reader.place}" for reader in readers[:2])
-    return f"read by {named}" + (f", and {len(readers) - 2} more" if len(readers) > 2 else "")
-
-
-def _shared(cause: str, place: Place) -> Refused:
-    return Refused(Code.SHARED, f"{cause}, so an edit may reach other clusters.", place)

@@ -29,6 +29,9 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "quote": lambda value: json.dumps(_printed(value)),
     "toString": lambda value: _printed(value),
     "toJson": json.dumps,
+    "toYaml": json.dumps,  # flow style is YAML too, and needs no indenting
+    "indent": lambda width, text: " " * width + text,
+    "nindent": lambda width, text: "\n" + " " * width + text,
     "replace": lambda old, new, text: text.replace(old, new),
     "trimPrefix": lambda prefix, text: text.removeprefix(prefix),
     "trimSuffix": lambda suffix, text: text.removesuffix(suffix),

@@ -60,7 +60,7 @@ def test_every_way_of_tracking_names_the_application(tmp_path, marks):
 
 def test_a_tracking_id_copied_from_another_object_proves_nothing(tmp_path):
     objects = [live_pool(marks=tracked_by("capacity", pool="batch")), application()]
-    refused(attempt(folder(tmp_path, COPIES), objects), "ambiguous-source")
+    refused(attempt(folder(tmp_path, COPIES), objects, cluster="orchard"), "ambiguous-source")
 
 
 @pytest.mark.parametrize(
@@ -125,15 +125,11 @@ def test_one_of_several_sources_can_hold_the_pool(tmp_path):
 @pytest.mark.parametrize(
     ("files", "source", "tool"),
     [
-        ({"prod/Chart.yaml": ""}, {}, "Helm"),
-        ({}, {"helm": {}}, "Helm"),
-        ({"Chart.yaml": ""}, {}, "Helm"),
-        ({"prod/kustomization.yaml": ""}, {}, "Kustomize"),
         ({}, {"plugin": {}}, "plugin"),
         ({"prod/.argocd-source-capacity.yaml": ""}, {}, "overrides"),
     ],
 )
-def test_a_folder_that_a_tool_builds_is_not_a_plain_manifest(tmp_path, files, source, tool):
+def test_a_folder_that_cannot_be_built_as_argo_cd_does_is_refused(tmp_path, files, source, tool):
     result = attempt(folder(tmp_path, COPIES | files), live(**source))
     assert tool in refused(result, "unsupported-source")
 
@@ -158,17 +154,10 @@ def test_an_application_set_of_a_hub_cluster_is_read_from_git(tmp_path):
 @pytest.mark.parametrize(
     ("files", "others", "code"),
     [
-        ({}, [], "source-not-found"),
         ({"a.yaml": application(destination={"name": "staging"})}, [], "source-not-found"),
         ({"a.yaml": application()}, [application("logs", path="logs")], "source-not-found"),
-        ({"a.yaml": application(), "b.yaml": application(path="staging")}, [], "ambiguous-source"),
-        (
-            {"a.yaml": application(), "x/kustomization.yaml": "- ../a.yaml"},
-            [],
-            "unsupported-source",
-        ),
     ],
-    ids=["none", "for another cluster", "would be live", "two", "may be patched"],
+    ids=["for another cluster", "would be live"],
 )
 def test_an_application_in_git_must_surely_be_this_clusters(tmp_path, files, others, code):
     refused(attempt(folder(tmp_path, COPIES | files), [live_pool(), *others]), code)

@@ -92,7 +92,7 @@ def test_an_application_that_two_clusters_install_is_shared(tmp_path):
     files = {f"clusters/{name}/kustomization.yaml": overlay for name in "ab"}
     files["apps/kustomization.yaml"] = "resources: [capacity.yaml]\n"
     message = refused(attempt(folder(tmp_path, OWN | files)), "shared-source")
-    assert "`clusters/b/kustomization.yaml:1`" in message
+    assert "`apps/capacity.yaml:" in message
 
 
 def test_another_live_application_counts_though_it_is_not_in_git(tmp_path):
@@ -103,7 +103,9 @@ def test_another_live_application_counts_though_it_is_not_in_git(tmp_path):
 @pytest.mark.parametrize(("path", "code"), [("{{name}}", None), ("prod", "shared-source")])
 def test_our_own_application_set_must_give_each_cluster_its_own_folder(tmp_path, path, code):
     files = {"prod/pool.yaml": POOL, "set.yaml": application_set(CLUSTERS, "capacity", path=path)}
-    result = attempt(folder(tmp_path, files))
+    result = attempt(
+        folder(tmp_path, files), [live_pool(), application(destination={"name": "prod"})]
+    )
     assert getattr(result, "code", None) == code
 
 

@@ -35,12 +35,14 @@ CASES = {
     "equal copies": (ONE | {"edge/pool.yaml": POOL}, "ambiguous-source"),
     "ours may be merged already": (ONE | {"edge/pool.yaml": WIDENED}, "ambiguous-source"),
     "ours may have drifted": (ONE | {"prod/pool.yaml": OTHER}, "ambiguous-source"),
-    "another cluster's": (ONE | {"app.yaml": application(path="k8s")}, "shared-source"),
-    "chart template": ({"c/Chart.yaml": "", "c/templates/pool.yaml": POOL}, "unsupported-source"),
-    "kustomize base": (ONE | {"k8s/kustomization.yaml": ""}, "unsupported-source"),
-    "in an overlay": (ONE | {"kustomization.yaml": "- k8s/pool.yaml"}, "unsupported-source"),
-    "read by terraform": (ONE | {"main.tf": 'file("k8s/pool.yaml")'}, "unsupported-source"),
-    "also in terraform": (ONE | {"main.tf": f"body = <<-Y\n{POOL}Y\n"}, "unsupported-source"),
+    "another cluster's": (
+        ONE | {"app.yaml": application(path="k8s", destination={"name": "edge"})},
+        "source-not-found",
+    ),
+    "named by terraform": (
+        ONE | {"main.tf": 'locals { a = file("k8s/pool.yaml") }'},
+        "shared-source",
+    ),
     "also in a script": (ONE | {"up.sh": f"cat <<Y\n{POOL}Y\n"}, "unsupported-source"),
     "open name": (ONE | {"b.yaml": POOL.replace("general", "${NAME}")}, "unsupported-source"),
 }
@@ -52,19 +54,25 @@ def test_with_no_evidence_any_doubt_is_a_refusal(tmp_path, files, code):
 
 
 @pytest.mark.parametrize(
-    ("marks", "tool"),
+    "marks",
     [
-        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "capacity"}}, "Flux"),
-        ({"annotations": {"meta.helm.sh/release-name": "pools"}}, "Helm"),
-        ({"labels": {"app.kubernetes.io/managed-by": "Helm"}}, "Helm"),
-        ({"managedFields": [{"manager": "Terraform"}]}, "Terraform"),
+        {"annotations": {"meta.helm.sh/release-name": "pools"}},
+        {"labels": {"app.kubernetes.io/managed-by": "Helm"}},
+        {"managedFields": [{"manager": "Terraform"}]},
     ],
 )
-def test_a_pool_that_another_tool_marks_is_refused_though_a_manifest_fits(tmp_path, marks, tool):
-    result = attempt(folder(tmp_path, ONE), [live_pool(marks=marks)])
-    assert tool in refused(result, "unsupported-source")
+def test_a_manifest_is_not_the_source_of_a_pool_that_another_tool_marks(tmp_path, marks):
+    refused(attempt(folder(tmp_path, ONE), [live_pool(marks=marks)]), "source-not-found")
 
 
-def test_a_pool_that_argo_cd_manages_without_a_name_is_refused(tmp_path):
-    objects = [live_pool(marks={"managedFields": [{"manager": "argocd-controller"}]})]
-    assert "Argo CD" in refused(attempt(folder(tmp_path, ONE), objects), "source-not-found")
+def test_an_application_does_not_own_what_kubectl_applied(tmp_path):
+    objects = [live_pool(marks={"managedFields": [{"manager": "kubectl-client-side-apply"}]})]
+    checkout = folder(tmp_path, ONE | {"app.yaml": application(path="k8s")})
+    refused(attempt(checkout, objects), "source-not-found")
+
+
+def test_a_mapping_settles_equal_copies(tmp_path):
+    files = ONE | {"edge/pool.yaml": POOL}
+    assert "`sources:`" in refused(attempt(folder(tmp_path, files), UNMARKED), "ambiguous-source")
+    files[".github/nodeopt.yml"] = "sources: [{cluster: orchard-prod, path: edge}]"
+    assert edited(attempt(folder(tmp_path, files), UNMARKED)) == {"edge/pool.yaml": WIDENED}

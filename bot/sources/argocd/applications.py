@@ -1,0 +1,201 @@
+"""The units that an Application deploys. The rules are those of Argo CD's repo server."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
+from bot.model.text import code
+from bot.sources.deployments import Definition, Deployment, Opaque, failed
+from bot.sources.directories import Directory
+from bot.sources.documents import dig
+from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean
+from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.inputs import Fixed, Written
+from bot.sources.kustomize import Overlay
+from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
+from bot.sources.refusals import Code, Place, Refused, Tool, unsupported
+from bot.sources.remotes import locate
+from bot.sources.units import Unit
+from renderers.yaml_splice import KeyPath, value_at
+
+_SKIP_DIRECTIVE = "+argocd:skip-file-rendering"
+
+
+def deployments_of(
+    application: ArgoApplication, definition: Definition, repositories: Sequence[Files]
+) -> Iterator[Deployment]:
+    has_several = bool(dig(definition.body, "spec", "sources"))
+    for index, source in enumerate(application.sources):
+        if source.path or source.chart:  # one with only a `ref` deploys nothing
+            at = ("spec", "sources", index) if has_several else ("spec", "source")
+            try:
+                yield from _Source(source, at, application, definition, repositories).deployments()
+            except Refused as refused:
+                yield failed(definition, refused)
+
+
+@dataclass(frozen=True)
+class _Located:
+    files: Files
+    path: str
+    stopped: Refused | None
+
+
+@dataclass(frozen=True)
+class _Source:
+    source: ArgoSource
+    at: KeyPath
+    application: ArgoApplication
+    definition: Definition
+    repositories: Sequence[Files]
+
+    def deployments(self) -> Iterator[Deployment]:
+        """Argo CD picks its tool from the source's settings, or else from the folder's files."""
+        if self.source.chart:
+            yield from self._releases(None)
+            return
+        try:
+            home = self._locate(self.source, self.source.path)
+        except Refused as refused:
+            if refused.code is not Code.OTHER_REPOSITORY or not self.source.helm:
+                raise
+            yield failed(self.definition, refused)
+            yield from self._releases(None)
+            return
+        files, folder = home.files, home.path
+        if why := self._obstacle(home):
+            read = frozenset(files.under(folder))
+            unit: Unit = Opaque(files, self._place(home), self.definition.description, read, why)
+        elif self.source.helm is not None or files.first_in(folder, "Chart.yaml"):
+            yield from self._releases(home)
+            return
+        elif self.source.kustomize or files.first_in(folder, *KUSTOMIZATIONS):
+            is_set = self.source.kustomize
+            settings = self.definition.part_for(files, *self.at, "kustomize") if is_set else None
+            unit = Overlay(files, self._place(home), folder, settings)
+        else:
+            read = self._manifests(files, folder)
+            unit = Directory(files, self._place(home), folder, read, self.definition.description)
+        yield Deployment(unit, folder, definition=self.definition, stopped=home.stopped)
+
+    def _obstacle(self, home: _Located) -> Refused | None:
+        if self.source.plugin:
+            return unsupported(Tool.PLUGIN, f"{self.definition.description} uses one")
+        names = (".argocd-source.yaml", f".argocd-source-{self.application.name}.yaml")
+        for path in filter(None, (home.files.first_in(home.path, name) for name in names)):
+            if not _sets_only_images(Written(home.files, path).read({})):
+                cause = f"{Place(path)} overrides the Application, and nodeopt does not apply it."
+                return Refused(Code.UNSUPPORTED, cause)
+        return None
+
+    def _releases(self, chart: _Located | None) -> Iterator[Deployment]:
+        helm = self.source.helm or ArgoHelm()
+        values = [found for name in helm.value_files for found in self._values(name, chart, helm)]
+        parts = [*([chart] if chart else []), *values]
+        inline = [_Located(self.definition.files, "", None)] if helm.inline else []
+        # The edit goes to the checkout of the strongest file that a merge would reach.
+        choices = [*values[::-1], *inline, *parts[:1]]
+        if not choices:
+            raise unsupported(
+                Tool.HELM, f"its chart, {code(self.source.chart)}, has no values here"
+            )
+        home = next((each for each in choices if not each.stopped), choices[0])
+        files = home.files
+        if not home.stopped and (stale := next((v.stopped for v in values if v.stopped), None)):
+            home = _Located(files, home.path, stale)
+        layers: list[Layer] = []
+        for each in values:
+            written = Written(each.files, each.path)
+            layers.append(Values(written if each.files is files else Fixed(written.read({}))))
+        is_readable = chart and (not chart.stopped or home.stopped)
+        release = Release(
+            files,
+            self._place(chart or home),
+            Chart(chart.files, chart.path)
+            if chart and is_readable
+            else ExternalChart(self.source.chart or self.source.path),
+            helm.release_name or self.application.name,
+            self.application.destination_namespace or "default",
+            (*layers, *self._inline(helm, files)),
+        )
+        paths = tuple(each.path for each in values)
+        folder = chart.path if chart else ""
+        yield Deployment(release, folder, paths, self.definition, stopped=home.stopped)
+        for each in parts:
+            if each.files is not files:
+                read = frozenset(each.files.under(each.path) or [each.path])
+                unit = Opaque(each.files, release.place, release.description, read)
+                yield Deployment(unit, definition=self.definition, stopped=each.stopped)
+
+    def _inline(self, helm: ArgoHelm, files: Files) -> Iterator[Layer]:
+        if "fileParameters" in helm.inline:
+            raise unsupported(Tool.HELM, f"{self.definition.description} sets `fileParameters`")
+        # `valuesObject` makes Argo CD drop `values` whole.
+        if key := next((key for key in ("valuesObject", "values") if key in helm.inline), None):
+            yield Values(self.definition.part_for(files, *self.at, "helm", key))
+        if "parameters" in helm.inline:
+            yield Parameters(self.definition.part_for(files, *self.at, "helm", "parameters"))
+
+    def _values(self, name: str, chart: _Located | None, helm: ArgoHelm) -> list[_Located]:
+        reference, _, rest = name.partition("/")
+        referred = [s for s in self.application.sources if s.ref and f"${s.ref}" == reference]
+        if referred:
+            found = self._locate(referred[0], rest)
+        elif "://" in name:
+            raise Refused(Code.UNREADABLE, f"The value file {code(name)} is not in a repository.")
+        elif chart:
+            path = clean(name) if name.startswith("/") else posixpath.join(chart.path, name)
+            found = self._locate(self.source, path)
+        else:
+            return []  # it is inside the external chart
+        files, paths = found.files, [found.path]
+        if "*" in name:
+            paths = [path for path in files.under("") if path_matches(found.path, path)]
+        elif found.path not in files.paths and (
+            helm.ignore_missing_value_files or PLACEHOLDER.search(name)
+        ):
+            paths = []
+        return [_Located(files, path, found.stopped) for path in paths]
+
+    def _locate(self, source: ArgoSource, path: str) -> _Located:
+        files, stopped = locate(
+            source.repo_url, source.revision, self.definition, self.repositories
+        )
+        if (real := files.resolve(path.lstrip("/"))) is None:
+            cause = f"The Application's path, {code(path)}, leads outside the repository."
+            raise Refused(Code.NOT_FOUND, cause)
+        return _Located(files, real, stopped)
+
+    def _place(self, home: _Located) -> Place:
+        if self.definition.body:
+            return self.definition.place
+        entry = home.files.first_in(home.path, "Chart.yaml", *KUSTOMIZATIONS)
+        return Place(entry or home.path or ".")
+
+    def _manifests(self, files: Files, folder: str) -> frozenset[str]:
+        rules = self.source.directory or ArgoDirectory()
+        include = PLACEHOLDER.sub("*", rules.include)
+        prefix = f"{folder}/" if folder else ""
+        targets = {path: path for path in files.under(folder)}
+        targets |= {link: to for link, to in files.links.items() if link.startswith(prefix)}
+
+        def is_taken(inside: str) -> bool:
+            return (
+                inside.endswith(MANIFEST_SUFFIXES)
+                and (rules.recurse or "/" not in inside)
+                and (not include or glob_matches(include, inside))
+                and not (rules.exclude and glob_matches(rules.exclude, inside))
+            )
+
+        taken = (to for path, to in targets.items() if is_taken(path.removeprefix(prefix)))
+        return frozenset(path for path in taken if _SKIP_DIRECTIVE not in files.read(path))
+
+
+def _sets_only_images(override: object) -> bool:
+    """As Argo CD Image Updater writes them."""
+    parameters = value_at(override, ("helm", "parameters")) or []
+    names = [str(dig(parameter, "name")).lower() for parameter in parameters]
+    return override == {"kustomize": {"images": dig(override, "kustomize", "images")}} or (
+        override == {"helm": {"parameters": parameters}} and all("image" in n for n in names)
+    )

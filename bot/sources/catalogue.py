@@ -1,0 +1,264 @@
+"""Everything that the repositories deploy, from the top down.
+
+A deployer's units can install more deployers. Only those units are rendered here.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+from bot.cluster.dump import report_of
+from bot.model.errors import InputError
+from bot.model.gitops import ArgoApplication
+from bot.model.karpenter import NodePool
+from bot.model.report import ClusterReport
+from bot.sources import argocd, helmfile
+from bot.sources.deployments import Computed, Definition, Deployer, Deployment, Opaque, has_inline
+from bot.sources.directories import Directory
+from bot.sources.documents import Object, dig, is_kind, objects_in
+from bot.sources.files import MANIFEST_SUFFIXES, Files
+from bot.sources.flux import Flux
+from bot.sources.guesses import Guesses
+from bot.sources.inputs import Fixed, Input, Rendered, Written
+from bot.sources.marks import deployers_of, may_be, release_of
+from bot.sources.refusals import Place, Refused
+from bot.sources.remotes import default_branches
+from bot.sources.units import Edited
+from renderers.yaml_splice import KeyPath, YamlError, line_of, value_at
+
+_INSTALLERS = ("Application", "ApplicationSet", "Kustomization")
+_KINDS = (*_INSTALLERS, "HelmRelease")
+_DEEPEST = 6
+_ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
+
+
+class Catalogue:
+    def __init__(self, report: ClusterReport, pool: NodePool, repositories: Sequence[Files]):
+        self.report = report
+        self.repositories = repositories
+        self.guesses = {files: Guesses(files, *release_of(pool)) for files in repositories}
+        self.understood: set[tuple[Files, str]] = set()  # files whose deployers are all known
+        self._pool = pool
+        self._flux = Flux(report, repositories)
+        self._found: list[Deployment] = []
+        self._reached: set[tuple[Files, str]] = set()
+        self._written: dict[tuple[Files, str], list[Definition]] = {}
+
+    @cached_property
+    def deployments(self) -> list[Deployment]:
+        """Declared ones first, so that a guess is made only for what they leave unread."""
+        homes = default_branches(self.repositories)
+        written = [d for files in homes for d in self._written_in(files, _holders(files))]
+        plain = [each for definition in written for each in self.deployments_of(definition)]
+        self._walk(each for root in self._live_roots(written) for each in self.deployments_of(root))
+        self._walk_unreached(_tops(plain, self.guesses))
+        for files in homes:
+            self._walk(helmfile.releases_in(files))
+            self._walk(self.guesses[files].releases(_holders(files), self._in(files)))
+            self._walk_guessed(self.guesses[files].overlays(_holders(files)), plain)
+        self._walk_unreached(plain)
+        for files in homes:
+            self._guess_pools(files)
+        return self._found
+
+    def deployments_of(self, definition: Definition) -> list[Deployment]:
+        deployer = definition.deployer
+        if isinstance(deployer, ArgoApplication):
+            return list(argocd.deployments_of(deployer, definition, self.repositories))
+        return [self._flux.deployment_of(deployer, definition)]
+
+    def only_live(self, deployer: Deployer) -> Definition:
+        return Definition(deployer, default_branches(self.repositories)[0], Place(deployer.name))
+
+    def unseen(self, application: ArgoApplication) -> Iterator[Deployment]:
+        """What a live Application deploys, when the settings inside it are not in Git."""
+        definition = self.only_live(application)
+        if not has_inline(application):
+            yield from self.deployments_of(definition)
+            return
+        for each in self.deployments_of(replace(definition, input_at=lambda _: Fixed(None))):
+            unit = Opaque(each.unit.files, each.unit.place, definition.description, each.reads)
+            yield replace(each, unit=unit)
+
+    def _live_roots(self, written: Sequence[Definition]) -> Iterator[Definition]:
+        """The top of the pool's live chain. It is often applied by hand, and not in Git."""
+        chain = deployers_of(self._pool.marks, self.report)[:1]
+        while chain and (above := deployers_of(chain[-1].marks, self.report)):
+            if above[0] in chain:
+                break
+            chain.append(above[0])
+        if chain[1:] and not any(may_be(each.deployer, chain[-1]) for each in written):
+            yield self.only_live(chain[-1])
+
+    def _guess_pools(self, files: Files) -> None:
+        guesses, paths = self.guesses[files], list(files.declaring("NodePool"))
+        self._walk(guesses.releases(paths, self._in(files)))
+        self._walk_guessed(guesses.overlays(paths), ())
+        loose = (p for p in paths if _is_manifest(files, p) and (files, p) not in self._reached)
+        self._walk([guesses.manifest(path) for path in loose])
+
+    def _walk_guessed(self, overlays: Iterable[Deployment], plain: Sequence[Deployment]) -> None:
+        """Not those that a deployer builds, even one that is only defined inside the overlay."""
+        built = {(e.unit.files, p) for e in (*self._found, *plain) for p in e.reads}
+        self._walk([e for e in overlays if (e.unit.files, e.unit.place.path) not in built])
+
+    def _walk_unreached(self, deployments: Iterable[Deployment]) -> None:
+        by_file: dict[tuple[Files, str], list[Deployment]] = {}
+        for each in deployments:
+            by_file.setdefault(_home(each), []).append(each)
+        for home, found in by_file.items():
+            if home not in self._reached:
+                self._reached.add(home)
+                self._walk(found, beside=[d for each in found for d in each.definitions()])
+
+    def _walk(self, deployments: Iterable[Deployment], beside: Sequence[Definition] = ()) -> None:
+        for deployment in deployments:
+            self._found.append(deployment)
+            self._reached.update((deployment.unit.files, path) for path in deployment.reads)
+            above = deployment.definitions()
+            if len(above) < _DEEPEST:
+                # A root usually installs itself too.
+                known = {
+                    (type(d.deployer), d.deployer.name, d.place.path) for d in (*above, *beside)
+                }
+                for child in self._installed_by(deployment):
+                    if (type(child.deployer), child.deployer.name, child.place.path) not in known:
+                        self._walk(self.deployments_of(child), beside)
+
+    def _installed_by(self, parent: Deployment) -> list[Definition]:
+        files = parent.unit.files
+        holders = [path for path in _holders(files) if path in parent.reads]
+        if holders and not isinstance(parent.unit, Directory) and self._may_matter(parent):
+            try:
+                return self._rendered_by(parent, holders)
+            except Refused:
+                pass  # the files as they are written still show who reads what
+        return [replace(each, parent=parent) for each in self._written_in(files, holders)]
+
+    def _may_matter(self, deployment: Deployment) -> bool:
+        """A repository can have hundreds of overlays that each install an unrelated release."""
+        files = deployment.unit.files
+        if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in _INSTALLERS):
+            return True
+        texts = [files.read(path) for path in deployment.reads]
+        return any(_ABOUT_POOLS.search(text) or "GitRepository" in text for text in texts) or any(
+            self._pool.name in text for text in texts
+        )
+
+    def _rendered_by(self, parent: Deployment, holders: Sequence[str]) -> list[Definition]:
+        files, found = parent.unit.files, []
+        is_understood = True
+        for body in parent.unit.render({}):
+            if (kind := body.get("kind")) in _KINDS:
+                name, namespace = (dig(body, "metadata", key) for key in ("name", "namespace"))
+                input_at = partial(Rendered, parent.unit, kind, name, namespace=namespace)
+                place = _place_of(files, [p for p in holders if p in files.declaring(kind)], name)
+                try:
+                    found += self._definitions(body, files, place or parent.unit.place, input_at)
+                except (InputError, Refused):
+                    is_understood = False
+        if is_understood:
+            self.understood.update((files, path) for path in parent.reads)
+        return [replace(each, parent=parent) for each in found]
+
+    def _written_in(self, files: Files, paths: Iterable[str]) -> Iterator[Definition]:
+        for path in paths:
+            if (files, path) not in self._written:
+                try:
+                    self._written[files, path] = self._parse(files, path)
+                except (YamlError, InputError, Refused):
+                    self._written[files, path] = []  # a template or a patch
+            yield from self._written[files, path]
+
+    def _parse(self, files: Files, path: str) -> list[Definition]:
+        if not _is_manifest(files, path):
+            return []
+        text, found = files.read(path), []
+        for at, body in objects_in(text).items():
+            if body.get("kind") in _KINDS:
+                place = Place(path, line_of(text, (*at, "spec")))
+                found += self._definitions(body, files, place, partial(_within, files, path, at))
+        self.understood.add((files, path))
+        return found
+
+    def _definitions(
+        self, body: Object, files: Files, place: Place, input_at: Callable[[KeyPath], Input]
+    ) -> list[Definition]:
+        if not is_kind(body, "argoproj.io", "ApplicationSet"):
+            return [Definition(d, files, place, body, input_at) for d in _deployers(body, place)]
+        whole, cluster = input_at(()), self.report.cluster
+
+        def stamped(index: int, file: str | None, at: KeyPath) -> Input:
+            def read(edited: Edited) -> object:
+                stamps = argocd.stamps_of(whole.read(edited), files, cluster, edited)
+                return value_at([stamp.application for stamp in stamps], (index, *at))
+
+            return Computed(read, [*([file] if file else []), *whole.paths()])
+
+        stamps = argocd.stamps_of(body, files, cluster, {})
+        self.understood.update((files, stamp.file) for stamp in stamps if stamp.file)
+        return [
+            Definition(
+                deployer,
+                files,
+                place,
+                stamp.application,
+                partial(stamped, index, stamp.file),
+                cluster=stamp.cluster,
+                fans_out=stamp.fans_out,
+            )
+            for index, stamp in enumerate(stamps)
+            for deployer in _deployers(stamp.application, place)
+        ]
+
+    def _in(self, files: Files) -> list[Deployment]:
+        return [each for each in self._found if each.unit.files is files and each.reads]
+
+
+def _tops(plain: Sequence[Deployment], guesses: dict[Files, Guesses]) -> Iterator[Deployment]:
+    """Those whose deployer nothing in another file installs."""
+    installed = {
+        (each.unit.files, path)
+        for each in plain
+        for path in each.reads
+        if (each.unit.files, path) != _home(each)
+    }
+    for each in plain:
+        files, path = _home(each)
+        installs_itself = path in each.reads and each.unit.files is files and not each.value_files
+        is_built = guesses[files].importers(path) and not installs_itself
+        if (files, path) not in installed and not is_built:
+            yield each
+
+
+def _home(deployment: Deployment) -> tuple[Files, str]:
+    definition = deployment.definitions()[0]
+    return definition.files, definition.place.path
+
+
+def _holders(files: Files) -> list[str]:
+    return sorted({path for kind in _KINDS for path in files.declaring(kind)})
+
+
+def _is_manifest(files: Files, path: str) -> bool:
+    return path.endswith(MANIFEST_SUFFIXES) and not ("templates/" in path and files.chart_of(path))
+
+
+def _within(files: Files, path: str, document: KeyPath, at: KeyPath) -> Input:
+    return Written(files, path, (*document, *at))
+
+
+def _deployers(body: Object, place: Place) -> list[Deployer]:
+    report = report_of([body], place.path)
+    if any(not application.sources for application in report.applications):
+        raise InputError(f"{place.path} is a patch.")
+    return [*report.applications, *report.flux_kustomizations, *report.flux_releases]
+
+
+def _place_of(files: Files, paths: Sequence[str], name: object) -> Place | None:
+    naming = re.compile(rf"""name["']?: *["']?{re.escape(str(name))}(?![\w.-])""")
+    for path in paths:
+        if found := naming.search(text := files.read(path)):
+            return Place.at(path, text, found.start())
+    return Place(paths[0]) if paths else None

@@ -1,0 +1,190 @@
+"""The units that Flux's Kustomizations and HelmReleases deploy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bot.cluster.dump import report_of
+from bot.model.errors import InputError
+from bot.model.gitops import FluxKustomization, FluxRelease, FluxRepository, FluxSource
+from bot.model.report import ClusterReport
+from bot.model.text import code
+from bot.sources.deployments import Computed, Definition, Deployment, Opaque, failed
+from bot.sources.documents import dig, items
+from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
+from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.inputs import Input, Rendered, Written, documents_in
+from bot.sources.kustomize import Overlay
+from bot.sources.refusals import Code, Refused, Tool, unsupported
+from bot.sources.remotes import locate
+from bot.sources.units import Unit
+
+_SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")
+
+
+def live_repository(report: ClusterReport, source: FluxSource) -> FluxRepository | None:
+    named = (r for r in report.flux_repositories if _is_source(r, source))
+    return next(named, None)
+
+
+@dataclass(frozen=True)
+class Flux:
+    report: ClusterReport
+    repositories: Sequence[Files]
+
+    def deployment_of(
+        self, deployer: FluxKustomization | FluxRelease, definition: Definition
+    ) -> Deployment:
+        try:
+            if isinstance(deployer, FluxKustomization):
+                return self._overlay(deployer, definition)
+            return self._release(deployer, definition)
+        except Refused as refused:
+            return failed(definition, refused)
+
+    def _overlay(self, deployer: FluxKustomization, definition: Definition) -> Deployment:
+        files, stopped = self._checkout(deployer.source, definition)
+        folder, spec = _inside(files, deployer.path), definition.body.get("spec")
+        is_set = {*deployer.inline} & {*_SETTINGS} or any(dig(spec, key) for key in _SETTINGS)
+        variables: list[Input] = []
+        if "postBuild" in deployer.inline:
+            for reference in items(dig(spec, "postBuild", "substituteFrom")):
+                variables += _config_map(reference, definition, files)
+            variables.append(definition.part_for(files, "spec", "postBuild", "substitute"))
+        settings = definition.part_for(files, "spec") if is_set else None
+        unit: Unit = Overlay(files, definition.place, folder, settings, tuple(variables))
+        if deployer.source.kind != "GitRepository":
+            why = unsupported(Tool.FLUX, f"its source is of the kind {code(deployer.source.kind)}")
+            unit = Opaque(files, definition.place, definition.description, unit.reads(), why)
+        return Deployment(unit, folder, definition=definition, stopped=stopped)
+
+    def _release(self, deployer: FluxRelease, definition: Definition) -> Deployment:
+        files, chart = definition.files, self._chart(deployer, definition)
+        value_files: tuple[str, ...] = ()
+        if isinstance(chart, Chart) and (deployer.values_files or not deployer.inline):
+            files = chart.files
+            value_files = tuple(_inside(files, path) for path in deployer.values_files)
+        layers = [Values(Written(files, path)) for path in value_files]
+        target = deployer.target_namespace
+        release = Release(
+            files,
+            definition.place,
+            chart,
+            deployer.release_name or "-".join(filter(None, (target, deployer.name))),
+            target or deployer.namespace or "default",
+            (*layers, *_inline(deployer, definition, files)),
+        )
+        unit: Unit = release
+        if "NodePool" in str(dig(definition.body, "spec", "postRenderers")):
+            why = unsupported(Tool.FLUX, "a post-renderer patches NodePools", definition.place)
+            unit = Opaque(files, definition.place, definition.description, release.reads(), why)
+        folder = chart.folder if isinstance(chart, Chart) else ""
+        return Deployment(unit, folder, value_files, definition)
+
+    def _chart(self, deployer: FluxRelease, definition: Definition) -> Chart | ExternalChart:
+        if deployer.source.kind == "GitRepository":
+            try:
+                files, stopped = self._checkout(deployer.source, definition)
+            except Refused:
+                return ExternalChart(deployer.chart)
+            if not stopped:
+                return Chart(files, _inside(files, deployer.chart))
+            if not deployer.inline:
+                raise stopped
+        return ExternalChart(deployer.chart or deployer.source.name)
+
+    def _checkout(self, source: FluxSource, reader: Definition) -> tuple[Files, Refused | None]:
+        """With no GitRepository to be seen, it is the one that Flux was bootstrapped from."""
+        live = live_repository(self.report, source)
+        found = (_repository_in_git(source, reader) or live) if reader.body else live
+        if live and reader.deployer in (
+            *self.report.flux_kustomizations,
+            *self.report.flux_releases,
+        ):
+            found = live
+        if not found:
+            return reader.files, None
+        return locate(found.url, found.revision, reader, self.repositories)
+
+
+def _inline(deployer: FluxRelease, definition: Definition, files: Files) -> Iterator[Layer]:
+    references = []
+    if "valuesFrom" in deployer.inline:
+        references = items(definition.part("spec", "valuesFrom").read({}))
+    targeted = []
+    for reference in references:
+        key = str(dig(reference, "valuesKey") or "values.yaml")
+        for found in _config_map(reference, definition, files, key):
+            if target := dig(reference, "targetPath"):
+                targeted.append(_parameter(target, found))
+            else:
+                yield Values(found)
+    if "values" in deployer.inline:
+        yield Values(definition.part_for(files, "spec", "values"))
+    if "postRenderers" in deployer.inline:
+        definition.part("spec", "postRenderers")  # refuses if they cannot be seen
+    yield from targeted
+
+
+def _parameter(name: str, value: Input) -> Parameters:
+    return Parameters(
+        Computed(lambda edited: [{"name": name, "value": value.read(edited)}], value.paths())
+    )
+
+
+def _config_map(reference: object, reader: Definition, files: Files, *key: str) -> list[Input]:
+    """Its data, if Git has it. A Secret is left out: the render must equal the live pool anyway."""
+    name = str(dig(reference, "name"))
+    if dig(reference, "kind") != "ConfigMap":
+        return []
+    if reader.parent and reader.parent.unit.files is files:
+        built = Rendered(reader.parent.unit, "ConfigMap", name, ("data", *key))
+        try:
+            if built.read({}) is not None:
+                return [built]
+        except Refused:
+            pass  # it is installed by something else
+    texts = files.containing(name, MANIFEST_SUFFIXES)
+    paths = [path for path, text in texts if "ConfigMap" in text and "data" in text]
+    found = [
+        (path, index)
+        for path, index, document in documents_in(files, paths, {})
+        if (dig(document, "kind"), dig(document, "metadata", "name")) == ("ConfigMap", name)
+    ]
+    return [Written(files, path, (i, "data", *key)) for path, i in _nearest(found, reader)]
+
+
+def _repository_in_git(source: FluxSource, reader: Definition) -> FluxRepository | None:
+    found = []
+    for path, _, document in documents_in(
+        reader.files, reader.files.declaring("GitRepository"), {}
+    ):
+        if (dig(document, "kind"), dig(document, "metadata", "name")) == (source.kind, source.name):
+            try:
+                found += [(path, r) for r in report_of([document], path).flux_repositories]
+            except InputError:
+                continue
+    return next((repository for _, repository in _nearest(found, reader)), None)
+
+
+def _nearest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str, Any]]:
+    """Each cluster may have an object of this name. Its own is the one closest in the tree."""
+    above = reader.parent.lineage() if reader.parent else ()
+    anchors = [reader.place.path, *(each.unit.place.path for each in above)]
+
+    def closeness(path: str) -> int:
+        return max(len({*folders_above(path)} & {*folders_above(a)}) for a in anchors)
+
+    best = max((closeness(path) for path, _ in found), default=0)
+    closest = [each for each in found if closeness(each[0]) == best]
+    return closest if len(closest) == 1 else []
+
+
+def _is_source(repository: FluxRepository, source: FluxSource) -> bool:
+    return source == FluxSource("GitRepository", repository.namespace, repository.name)
+
+
+def _inside(files: Files, path: str) -> str:
+    if (real := files.resolve(clean(path))) is None:
+        raise Refused(Code.NOT_FOUND, f"Flux's path, {code(path)}, leads outside the repository.")
+    return real

@@ -1,0 +1,159 @@
+"""Units that look deployable, for repositories that do not say what deploys them."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from bot.model.settings import SourceMapping
+from bot.sources.deployments import Deployment
+from bot.sources.directories import Directory
+from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folder_of
+from bot.sources.helm import Chart, Release, Values
+from bot.sources.inputs import Written
+from bot.sources.kustomize import Overlay
+from bot.sources.names import environments_in
+from bot.sources.patterns import COMMENT, words
+from bot.sources.refusals import Place
+
+_WORD = re.compile(r"""[^\s"',\[\]{}=]+""")
+_TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?:""", re.MULTILINE)
+_VALUES_KEY = re.compile(r"\.Values\.(\w+)")
+_COMMON = {"common", "shared", "base", "global", "default", "defaults", "all"}
+_NOT_VALUES = ("templates/", "charts/", "crds/", "ci/", "tests/")
+
+
+class Guesses:
+    def __init__(self, files: Files, release: str | None, namespace: str | None) -> None:
+        self._files = files
+        self._release = release
+        self._namespace = namespace
+
+    def overlays(self, paths: Iterable[str]) -> Iterator[Deployment]:
+        """Those that build these files and are not just a part of another."""
+        seen: set[str] = set()
+        waiting = [found for path in paths for found in self.importers(path)]
+        while waiting:
+            if (path := waiting.pop()) not in seen:
+                seen.add(path)
+                waiting += self.importers(path)
+        for path in sorted(seen):
+            # Staging may import production's overlay, which is still deployed by itself.
+            own, above = environments_in(path), self.importers(path)
+            if all(own - environments_in(importer) for importer in above):
+                folder = folder_of(path)
+                yield Deployment(Overlay(self._files, Place(path), folder), folder)
+
+    def importers(self, path: str) -> list[str]:
+        """The kustomizations that name a file or, if it is one of them, its folder."""
+        target = folder_of(path) if posixpath.basename(path) in KUSTOMIZATIONS else path
+        return sorted(self._kustomized.get(target, set()) - {path})
+
+    def releases(self, templates: Iterable[str], known: Sequence[Deployment]) -> list[Deployment]:
+        """Each chart with each value file that no known deployment gives it."""
+        charts: dict[str, list[str]] = {}
+        for path in templates:
+            if chart := self._files.chart_of(path):
+                for folder in self._with_parents(folder_of(chart)):
+                    charts.setdefault(folder, []).append(path)
+        found = []
+        taken = {path for each in known for path in each.value_files}
+        for folder, paths in charts.items():
+            values = self._value_files(folder, paths)
+            stacks = [stack for stack in _stacks(values) if stack[-1] not in taken]
+            is_part = len(self._with_parents(folder)) > 1 and "/charts/" in f"/{folder}"
+            if not is_part and not any(each.folder == folder for each in known):
+                stacks.append(tuple(filter(_is_common, values)))
+            found += [self._release_of(folder, stack) for stack in stacks]
+        return found
+
+    def manifest(self, path: str) -> Deployment:
+        unit = Directory(self._files, Place(path), path, frozenset({path}))
+        return Deployment(unit, folder_of(path))
+
+    def mapped(self, entry: SourceMapping) -> Deployment:
+        files, folder = self._files, clean(entry.path)
+        if files.first_in(folder, "Chart.yaml"):
+            return self._release_of(folder, tuple(map(clean, entry.value_files)))
+        if kustomization := files.first_in(folder, *KUSTOMIZATIONS):
+            return Deployment(Overlay(files, Place(kustomization), folder), folder)
+        paths = frozenset(
+            p for p in files.under(folder) or [folder] if p.endswith(MANIFEST_SUFFIXES)
+        )
+        return Deployment(Directory(files, Place(folder), folder, paths), folder)
+
+    def _release_of(self, folder: str, value_files: tuple[str, ...]) -> Deployment:
+        release = Release(
+            self._files,
+            Place(value_files[-1] if value_files else posixpath.join(folder, "Chart.yaml")),
+            Chart(self._files, folder),
+            self._release or posixpath.basename(folder) or "release",
+            self._namespace or "default",
+            tuple(Values(Written(self._files, path)) for path in value_files),
+        )
+        return Deployment(release, folder, value_files)
+
+    def _with_parents(self, folder: str) -> list[str]:
+        """A chart, and those that depend on it."""
+        return [folder, *self._dependents.get(folder, ())]
+
+    @cached_property
+    def _dependents(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self._files.named("Chart.yaml"):
+            folder = folder_of(path)
+            for target in re.findall(r"""file://([^\s"']+)""", self._files.read(path)):
+                found.setdefault(clean(posixpath.join(folder, target)), []).append(folder)
+            above = folder_of(folder)
+            if above.endswith("charts") and self._files.first_in(folder_of(above), "Chart.yaml"):
+                found.setdefault(folder, []).append(folder_of(above))
+        return found
+
+    def _value_files(self, folder: str, templates: Collection[str]) -> list[str]:
+        """Those in the chart, and those elsewhere that speak mostly its language."""
+        files, prefix = self._files, f"{folder}/" if folder else ""
+        own = files.under(folder)
+        used = {key for path in templates for key in _VALUES_KEY.findall(files.read(path))}
+        known = {key for path in own for key in _VALUES_KEY.findall(files.read(path))}
+        known |= set(_TOP_KEY.findall(files.read(f"{prefix}values.yaml")))
+        found = []
+        for path, keys in self._mappings.items():
+            if path.startswith(prefix):
+                inside = path.removeprefix(prefix)
+                fits = inside != "values.yaml" and not inside.startswith(_NOT_VALUES)
+                fits = fits and bool(keys & known)
+            else:
+                fits = bool(keys & used) and 2 * len(keys & known) > len(keys)
+                fits = fits and not files.chart_of(path)
+            found += [path] if fits else []
+        return found
+
+    @cached_property
+    def _mappings(self) -> dict[str, set[str]]:
+        """The top-level keys of each YAML file that is not a Kubernetes object."""
+        found = {}
+        for path, text in self._files.containing("", (".yaml", ".yml"), without="apiVersion:"):
+            if not path.startswith(".github/") and not path.endswith(KUSTOMIZATIONS):
+                found[path] = set(_TOP_KEY.findall(text))
+        return found
+
+    @cached_property
+    def _kustomized(self) -> dict[str, set[str]]:
+        """For each path, the kustomizations that name it. Any field counts."""
+        named: dict[str, set[str]] = {}
+        for path in self._files.named(*KUSTOMIZATIONS):
+            for word in _WORD.findall(COMMENT.sub("", self._files.read(path))):
+                if not word.endswith(":") and word != "-":
+                    target = clean(posixpath.join(folder_of(path), word))
+                    named.setdefault(target, set()).add(path)
+        return named
+
+
+def _stacks(values: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Each file that is not common, on top of the common ones."""
+    common = tuple(filter(_is_common, values))
+    return ((*common, path) for path in values if path not in common)
+
+
+def _is_common(path: str) -> bool:
+    return bool(words("/".join(path.split("/")[-2:])) & _COMMON) and not environments_in(path)

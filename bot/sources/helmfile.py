@@ -1,0 +1,165 @@
+"""The releases of a helmfile, in each environment. Its files are read; helmfile is never run."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bot.sources.deployments import Computed, Deployment
+from bot.sources.documents import Object, dig, items
+from bot.sources.files import Files, clean, folder_of
+from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.inputs import Written, text_of
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.templates import filled
+from bot.sources.units import Edited
+from renderers.yaml_splice import YamlError, load, value_at
+
+_NAME = re.compile(r"helmfile(\.d/[^/]*|[^/]*)\.ya?ml(\.gotmpl)?$")
+_SEPARATOR = re.compile(r"^---\s*$", re.MULTILINE)
+_STATEMENT = re.compile(r"^[ \t]*\{\{[^{}]*\}\}[ \t]*\r?$", re.MULTILINE)
+_ESCAPED = re.compile(r"\{\{\s*`(.*?)`\s*\}\}")
+_ACTION = re.compile(r"\{\{[^{}]*\}\}")
+_RELEASE_FIELD = re.compile(r"\{\{\s*\.Release\.(Name|Namespace)\s*\}\}")
+_UNKNOWN = "__unknown__"
+
+
+def releases_in(files: Files) -> Iterator[Deployment]:
+    for path in files.under(""):
+        if "helmfile" in path and _NAME.search(path):
+            try:
+                names = _Environment(files, path, "default").declared({}) or ["default"]
+                found = [d for name in names for d in _Environment(files, path, name).releases()]
+            except Refused:
+                continue  # it still counts as a reader of any chart that it names
+            yield from found
+
+
+@dataclass(frozen=True)
+class _Environment:
+    files: Files
+    path: str
+    name: str
+
+    def declared(self, edited: Edited) -> Object:
+        """Every environment, from this file or its bases."""
+        found: Object = {}
+        for part in self._parts(self.path, edited, "environments:", "bases:"):
+            state = _parsed(part.split("\nreleases:")[0], self._variables({}), self.path)
+            for base in items(dig(state, "bases")):
+                for text in self._parts(self._beside(base), edited, "environments:"):
+                    found |= _mapping(_parsed(text, self._variables({}), base), "environments")
+            found |= _mapping(state, "environments")
+        return found
+
+    def releases(self) -> Iterator[Deployment]:
+        text = self.files.read(self.path)
+        for index, release in enumerate(self._releases({})):
+            name, folder = str(release.get("name")), self._beside(release.get("chart"))
+            if release.get("installed") is False:
+                continue
+            is_local = self.files.first_in(folder, "Chart.yaml")
+            layers = tuple(self._layers(index, release))
+            unit = Release(
+                self.files,
+                Place.at(self.path, text, max(text.find(f"name: {name}"), 0)),
+                Chart(self.files, folder) if is_local else ExternalChart(str(release.get("chart"))),
+                name,
+                str(release.get("namespace") or "default"),
+                layers,
+            )
+            named = (e for e in items(release.get("values")) if isinstance(e, str))
+            paths = tuple(self._beside(entry, release) for entry in named)
+            yield Deployment(unit, folder if is_local else "", paths, environment=self.name)
+
+    def _layers(self, index: int, release: Object) -> Iterator[Layer]:
+        for position, entry in enumerate(items(release.get("values"))):
+            if not isinstance(entry, str):
+                yield Values(self._part(index, "values", position))
+            elif (path := self._beside(entry, release)) not in self.files.paths:
+                continue
+            elif path.endswith(".gotmpl"):
+                yield Values(self._template(path, release))
+            else:
+                yield Values(Written(self.files, path))
+        for key in ("set", "setString"):
+            if release.get(key):
+                yield Parameters(self._part(index, key), as_strings=key == "setString")
+
+    def _part(self, *at: str | int) -> Computed:
+        sources = (*self._value_files()[::-1], self.path)
+        return Computed(lambda edited: value_at(self._releases(edited), at), sources)
+
+    def _template(self, path: str, release: Object) -> Computed:
+        def values(edited: Edited) -> Any:
+            own = {"Name": release.get("name"), "Namespace": release.get("namespace")}
+            variables = self._variables(self._values(edited)) | {"Release": own}
+            return _parsed(text_of(self.files, path, edited), variables, path)
+
+        return Computed(values, (*self._value_files()[::-1], path, self.path))
+
+    def _releases(self, edited: Edited) -> list[Object]:
+        variables = self._variables(self._values(edited))
+        found = []
+        for part in self._parts(self.path, edited, "releases:"):
+            state = _parsed(part, variables, self.path)
+            for release in items(dig(state, "releases")):
+                names = (str(dig(each, "template")) for each in items(dig(release, "inherit")))
+                layers = [*(_mapping(state, "templates", name) for name in names), release]
+                found.append({k: v for layer in layers for k, v in _mapping(layer).items()})
+        return found
+
+    def _entries(self, edited: Edited) -> list[Any]:
+        return items(dig(self.declared(edited), self.name, "values"))
+
+    def _value_files(self) -> list[str]:
+        paths = (self._beside(entry) for entry in self._entries({}) if isinstance(entry, str))
+        return [path for path in paths if path in self.files.paths]
+
+    def _values(self, edited: Edited) -> Object:
+        """These feed helmfile's own templates, and reach a chart only through them."""
+        values: Object = {}
+        for entry in self._entries(edited):
+            if isinstance(entry, str):
+                text = text_of(self.files, self._beside(entry), edited)
+                values = _merged(values, _mapping(_parsed(text, self._variables({}), entry)))
+            else:
+                values = _merged(values, _mapping(entry))
+        return values
+
+    def _variables(self, values: Object) -> Object:
+        environment = {"Name": self.name, "Values": values}
+        return {"Environment": environment, "Values": values, "StateValues": values}
+
+    def _parts(self, path: str, edited: Edited, *keys: str) -> list[str]:
+        parts = _SEPARATOR.split(text_of(self.files, path, edited))
+        return [part for part in parts if any(f"\n{key}" in f"\n{part}" for key in keys)]
+
+    def _beside(self, path: object, release: Object | None = None) -> str:
+        name = str(path)
+        for key in ("name", "namespace"):
+            name = name.replace(f"__release_{key}__", str(dig(release, key)))
+        return clean(posixpath.join(folder_of(self.path), name))
+
+
+def _parsed(template: str, variables: Object, path: str) -> Any:
+    """Conditions are dropped, so both branches stay: that finds every reader, and maybe more."""
+    text = filled(_ESCAPED.sub(r"\1", template), variables)
+    text = _RELEASE_FIELD.sub(lambda found: f"__release_{found[1].lower()}__", text)
+    text = _ACTION.sub(_UNKNOWN, _STATEMENT.sub("", text))
+    try:
+        return next(iter(load(text)), None)
+    except YamlError as error:
+        cause = f"A template of helmfile's is more than nodeopt can read: {error}."
+        raise Refused(Code.UNREADABLE, cause, Place(path)) from error
+
+
+def _mapping(value: object, *keys: str) -> Object:
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def _merged(weak: Object, strong: Object) -> Object:
+    both = {k for k, v in strong.items() if isinstance(v, dict) and isinstance(weak.get(k), dict)}
+    return weak | strong | {key: _merged(weak[key], strong[key]) for key in both}

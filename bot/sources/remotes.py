@@ -1,0 +1,56 @@
+"""From a repository's URL and revision to the checkout that holds them."""
+
+from collections.abc import Sequence
+
+from bot.model.edits import RepositoryName
+from bot.model.text import code
+from bot.sources.deployments import Definition
+from bot.sources.files import Files
+from bot.sources.patterns import PLACEHOLDER, may_equal
+from bot.sources.refusals import Code, Refused
+
+
+def named_revision(revision: str) -> str | None:
+    """None is the default branch."""
+    return None if revision in ("", "HEAD") else revision.removeprefix("refs/heads/")
+
+
+def default_branches(repositories: Sequence[Files]) -> list[Files]:
+    """The others were fetched for a deployer that follows them."""
+    found = [f for f in repositories if f.checkout.branch == f.checkout.default_branch]
+    return found or list(repositories)
+
+
+def locate(
+    url: str, revision: str, reader: Definition, repositories: Sequence[Files]
+) -> tuple[Files, Refused | None]:
+    """The nearest checkout and, if a merge to it would not be deployed, why not."""
+    subject = f"The pool depends on {reader.description}, which"
+    clones = [files for files in repositories if _may_be(url, files, reader)]
+    if not clones:
+        cause = f"{subject} reads {code(url)}. That is the origin of no checkout here."
+        raise Refused(Code.OTHER_REPOSITORY, cause)
+    nearest = default_branches(clones)[0]
+    known = nearest.checkout
+    wanted = named_revision(revision) or known.default_branch
+    if PLACEHOLDER.search(wanted) and may_equal(wanted, known.branch):
+        return nearest, None
+    if wanted not in known.branches:
+        return nearest, Refused(
+            Code.PINNED,
+            f"{subject} is pinned to {code(wanted)}. That is not a known branch, so a merge "
+            "would deploy nothing. Move the pin after the change.",
+        )
+    if files := next((clone for clone in clones if clone.checkout.branch == wanted), None):
+        return files, None
+    cause = f"{subject} follows {code(wanted)}, but the checkout is on {code(known.branch)}."
+    return nearest, Refused(Code.OTHER_BRANCH, cause)
+
+
+def _may_be(url: str, files: Files, reader: Definition) -> bool:
+    """A live deployer must name the very repository. In Git, a host can be an alias."""
+    theirs, ours = RepositoryName.from_url(url), files.checkout.repository
+    if theirs and ours and not PLACEHOLDER.search(url):
+        is_alias = bool(reader.body) and "." not in theirs.host
+        return theirs == ours or (is_alias and str(theirs) == str(ours))
+    return bool(reader.body) and files.checkout.root == reader.files.checkout.root
