@@ -1,7 +1,8 @@
 """Paths that go on into YAML held in a string: after the string's key comes a document's index."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from renderers.yaml_splice import lines
@@ -38,9 +39,8 @@ def put(text: str, path: KeyPath, value: Data) -> str:
             return _within(text, path[:cut], path[cut:], value)
     old = value_at(documents, path)
     if old and isinstance(value, list) and value[:-1] == old and isinstance(value[-1], dict):
-        return _first_of(
-            lambda: append_item(text, path, value[-1]), lambda: unshare(text, path, value)
-        )
+        with suppress(YamlError):  # the list may be an alias
+            return append_item(text, path, value[-1])
     return unshare(text, path, value)
 
 
@@ -54,13 +54,6 @@ def _inside(value: Any) -> dict[Any, Any]:
     if isinstance(value, list):
         return dict(enumerate(value))
     return value if isinstance(value, dict) else {}
-
-
-def _first_of(edit: Callable[[], str], fallback: Callable[[], str]) -> str:
-    try:
-        return edit()
-    except YamlError:
-        return fallback()
 
 
 def _first_document(text: str, data: Data) -> str:
@@ -80,10 +73,11 @@ def _within(text: str, outer: KeyPath, inner: KeyPath, value: Data) -> str:
     if not node or not text.startswith("|", node.body):
         return unshare(text, outer, wanted)
     start = text.index("\n", node.body) + 1
-    block = text[start : node.end]
+    end = text.find("\n", node.end) + 1 or len(text)
+    block = text[start:end]
     margin = lines.indent(block, len(block) - len(block.lstrip()))
     edited = put(re.sub(rf"(?m)^{margin}(?=.*\S)", "", block), inner, value)
-    after = text[:start] + re.sub(r"(?m)^(?=.*\S)", margin, edited) + text[node.end :]
+    after = text[:start] + re.sub(r"(?m)^(?=.*\S)", margin, edited) + text[end:]
     held = value_at(load(after), outer)
     is_alone = load(after) == with_value(load(text), outer, held)
     if not is_alone or not isinstance(held, str) or load(held) != load(wanted):

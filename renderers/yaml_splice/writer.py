@@ -20,7 +20,10 @@ class Writer:
         self._text = text
         self._nodes = list(document.walk())
         self._newline = lines.newline(text, at)
-        self._json = document.flow and all(key.quote == '"' for key in document.keys)
+        strings = [
+            node for node in document.keys or document.children if isinstance(node.data, str)
+        ]
+        self._json = document.flow and all(node.quote == '"' for node in strings)
 
     def gap(self) -> str:
         """What follows a comma on one line."""
