@@ -65,6 +65,7 @@ class Run:
     reads: set[str] = field(default_factory=set)
     workspaces: set[str] = field(default_factory=set)  # those that the source tells apart
     module: str | None = None  # the folder that a Terragrunt unit applies
+    unset: set[str] = field(default_factory=set)  # variables that come from outside
     uses_workspace: bool = False
     steps: int = 0
 

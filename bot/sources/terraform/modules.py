@@ -166,13 +166,22 @@ class Module:
             gaps = self._inputs.gaps(name, value)
             # A root's default is its own setting. A called module's is for all its callers.
             value = value.after(gaps) if self._depth else value.before(gaps)
-        return self._typed(value, block.attribute("type")) if value else unknown(Value(name))
+        if value is None:
+            self._run.unset.add(name)
+            return unknown(Value(name))
+        value = self._typed(value, block.attribute("type"))
+        scope = self._scope.naming({"var": Value({name: value})})
+        checks = (each.attribute("condition") for each in block.blocks("validation"))
+        is_rejected = any(check and scope.value(check).data is False for check in checks)
+        return unknown(value) if is_rejected else value
 
     def _typed(self, value: Value, kind: Node | None) -> Value:
         """Fill in optional attributes, and drop those that the type lacks."""
         if not (kind and kind.kind == "call" and kind.children):
             return value
         name, inner = kind.word[0], kind.children[0]
+        if inner.text == "any" and name != "optional" and not _is_uniform(value):
+            return unknown(value)
         if name == "optional":
             if value.data is None and kind.children[1:]:
                 value = self._scope.value(kind.children[1])
@@ -271,6 +280,14 @@ def _instances_of(collection: Value) -> list[tuple[Value, Value]]:
     if collection.is_unknown:
         return [(unknown(), unknown(collection))]
     return items_of(collection) if isinstance(collection.data, list | dict) else []
+
+
+def _is_uniform(collection: Value) -> bool:
+    """Whether `map(any)` accepts it: objects need the same keys, or values all of one shape."""
+    objects = [item.data for _, item in _instances_of(collection) if isinstance(item.data, dict)]
+    values = (value.data for each in objects for value in each.values())
+    shapes = {type(data) if isinstance(data, list | dict) else str for data in values}
+    return len({frozenset(each) for each in objects}) < 2 or len(shapes) < 2
 
 
 def _label(key: Value, index: int) -> str:

@@ -1,5 +1,6 @@
 """Choose, among the resources that could be a live pool, the one that is."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from bot.sources.terraform.modules import Resource
 from bot.sources.terraform.roots import Plan, is_mapped, plans_of
 from bot.sources.terraform.values import Unknown, Value
 
+_ENVIRONMENT = re.compile(r"(\w+_)?(env|environment|stage)(_name)?")
 _SETTLE = f"A `sources` entry in `{SETTINGS_FILE}` would settle it."
 
 
@@ -61,6 +63,8 @@ class Search:
             self.failures += [candidate.fault for candidate in found if candidate.fault]
             return None
         chosen, why = self._choose(found, is_mapped=bool(mapped))
+        if not mapped:
+            _check_one_environment(chosen)
         layout = chosen.plan.root.layout
         peers = [plan for plan in plans if plan.root.layout is layout]
         how = f"Terraform defines it as {chosen}, at {chosen.resource.place}. {why}"
@@ -108,6 +112,17 @@ class Search:
         if isinstance(name.data, Unknown):
             return self._cluster is None or name.data.may_be(self._cluster)
         return self._cluster is None or not isinstance(name.data, str)
+
+
+def _check_one_environment(chosen: Candidate) -> None:
+    """A root that is told its environment from outside is applied to more than one."""
+    variable = next(filter(_ENVIRONMENT.fullmatch, sorted(chosen.plan.run.unset)), None)
+    if variable and not environments_in(chosen.plan.root.label):
+        cause = (
+            f"The variable {code(variable)} is set outside the repository, so several "
+            f"environments may use {chosen.plan.root}. {_SETTLE}"
+        )
+        raise Refused(Code.SHARED, cause, chosen.resource.place)
 
 
 def _only(candidates: list[Candidate]) -> Candidate:

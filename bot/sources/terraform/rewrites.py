@@ -34,7 +34,8 @@ def written(site: Site, data: Any) -> Iterator[Rewrite]:
             with suppress(yaml.YamlError):
                 yield Rewrite(site, yaml.set_value(text, site.keys, data))
     elif site.kind is Kind.GAP:
-        yield Rewrite(site, _with_key(node, str(site.keys[0]), data))
+        if not node.attribute(key := str(site.keys[0])):
+            yield Rewrite(site, _with_key(node, key, data))
     elif node.kind == "tuple" and isinstance(data, list):
         yield Rewrite(site, _with_items(node, site.current, data))
     elif site.kind is not Kind.TEXT:

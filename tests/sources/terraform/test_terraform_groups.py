@@ -207,6 +207,18 @@ DOUBLING = "".join(f"  a{i + 1} = [local.a{i}, local.a{i}]\n" for i in range(40)
 PINNED = 'module "m" {\n  source = "git::https://github.com/example-org/infra.git//m?ref=v1"\n}\n'
 POLICY = '  capacity_type = "prod" == "prod" ? "ON_DEMAND" : "SPOT"\n'
 NAMED = '  labels = { types = join(",", local.t) }\n'
+VALIDATED = f"""variable "t" {{
+  default = {OLD}
+  validation {{
+    condition = length(var.t) == 1
+  }}
+}}
+"""
+UNIFORM = """variable "g" {
+  type    = map(any)
+  default = { workers = { size = 1 }, other = { size = 2 } }
+}
+""" + group(f"try(each.value.t, {OLD})", "each.key", more="  for_each = var.g\n")
 
 
 @pytest.mark.parametrize(
@@ -224,6 +236,9 @@ NAMED = '  labels = { types = join(",", local.t) }\n'
         (group("local.a") + "locals {\n  a = local.a\n}\n", TYPES, "unreadable-source"),
         (group("local.a40") + f"locals {{\n  a0 = 1\n{DOUBLING}}}\n", TYPES, "unreadable-source"),
         (group() + "}", TYPES, "unreadable-source"),
+        (group("var.t") + VALIDATED, TYPES, "unsupported-source"),
+        (group(more="  tags = { env = var.env }\n") + variable("env"), TYPES, "shared-source"),
+        (UNIFORM, TYPES, "shared-source"),
         (group(more=POLICY), SPOT, "unsupported-source"),
         (group(more="  lifecycle {\n ignore_changes = all\n }\n"), TYPES, "unsupported-source"),
         ({"main.tf": group(), "override.tf": ""}, TYPES, "unsupported-source"),
