@@ -57,10 +57,12 @@ class Guesses:
                 for folder in self._with_parents(folder_of(chart)):
                     charts.setdefault(folder, []).append(path)
         found = []
-        taken = {path for each in known for path in each.value_files}
+        read = {path for each in known if isinstance(each.unit, Release) for path in each.reads}
+        named = {path for each in known for path in each.value_files}
         for folder, paths in charts.items():
             values = self._value_files(folder, paths)
-            stacks = [stack for stack in _stacks(values) if stack[-1] not in taken]
+            given = named | read.difference(self._files.under(folder))
+            stacks = [stack for stack in _stacks(values) if stack[-1] not in given]
             is_part = len(self._with_parents(folder)) > 1 and "/charts/" in f"/{folder}"
             if not is_part and not any(each.folder == folder for each in known):
                 stacks.append(tuple(filter(_is_common, values)))

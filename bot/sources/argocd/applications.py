@@ -8,7 +8,7 @@ from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSourc
 from bot.model.text import code
 from bot.sources.deployments import Definition, Deployment, Opaque, failed
 from bot.sources.directories import Directory
-from bot.sources.documents import dig
+from bot.sources.documents import dig, items
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Fixed, Written
@@ -17,7 +17,7 @@ from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
 from bot.sources.refusals import Code, Place, Refused, Tool, unsupported
 from bot.sources.remotes import locate
 from bot.sources.units import Unit
-from renderers.yaml_splice import KeyPath, value_at
+from renderers.yaml_splice import KeyPath
 
 _SKIP_DIRECTIVE = "+argocd:skip-file-rendering"
 
@@ -194,7 +194,7 @@ class _Source:
 
 def _sets_only_images(override: object) -> bool:
     """As Argo CD Image Updater writes them."""
-    parameters = value_at(override, ("helm", "parameters")) or []
+    parameters = items(dig(override, "helm", "parameters"))
     names = [str(dig(parameter, "name")).lower() for parameter in parameters]
     return override == {"kustomize": {"images": dig(override, "kustomize", "images")}} or (
         override == {"helm": {"parameters": parameters}} and all("image" in n for n in names)
