@@ -71,6 +71,31 @@ def test_a_template_that_can_print_only_one_item_is_refused(repository):
     assert "No edit" in str(refusal("unsupported-source", proved, release(files)))
 
 
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "values: [4xlarge{{ if .Values.small }}, 2xlarge{{ end }}]",
+        "{{- if .Values.tiny }}\n@values: [large]\n{{- else }}\n@values: [4xlarge]\n{{- end }}",
+    ],
+)
+def test_a_switch_is_not_given_another_meaning(repository, choice):
+    template = POOL.replace("values: [4xlarge]", choice.replace("@", " " * 10))
+    refusal("unsupported-source", proved, release(repository(chart(template))))
+
+
+@pytest.mark.parametrize(
+    ("action", "values"),
+    [
+        ('{{ dig "pool" "delay" "1h" .Values.AsMap }}', "a: b\npool:\n  delay: 5m\n"),
+        ('{{ (.Values.pool).delay | default "1h" }}', "a: b\npool:\n  delay: 5m\n"),
+        ('{{ $d := .Values.delay | default "1h" }}{{ $d }}', "a: b\ndelay: 5m\n"),
+    ],
+)
+def test_a_missing_key_is_found_however_the_template_reads_it(repository, action, values):
+    files = repository(chart(POOL.replace("1h", action), "a: b\n"))
+    assert texts(release(files), SOONER) == {"chart/values.yaml": values}
+
+
 def test_integers_stay_integers_and_a_default_is_overridden_for_one_pool(repository):
     template = POOL.replace("[4xlarge]", "{{ toStrings $pool.cores | toJson }}").replace(
         "1h", '{{ $pool.settle | default "1h" }}'

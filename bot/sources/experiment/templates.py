@@ -11,6 +11,7 @@ from bot.sources.experiment.holders import holders
 from renderers import yaml_splice as yaml
 
 _ACTION = re.compile(r"\{\{(?:(?!\{\{).)*?\}\}", re.DOTALL)
+_ELSE = re.compile(r"\{\{-?\s*else\b")
 _MASK = re.compile(r"(?:#(?=masked))?masked(\d+)action")
 _LINE_OF_MASKS = re.compile(r"(?m)^([ \t]*)(?=(?:masked\d+action[ \t]*)+(?:#.*)?\r?$)")
 
@@ -34,6 +35,12 @@ class _Block:
     actions: list[str]
     data: list[Any]
 
+    @property
+    def is_a_branch(self) -> bool:
+        """One side of an `else` states what a switch means, which is not ours to change."""
+        around = self.before.rstrip().rpartition("\n")[2] + self.text
+        return any(_ELSE.match(self.actions[int(n)]) for n in _MASK.findall(around))
+
     def with_value(self, at: yaml.KeyPath, value: Any) -> Iterator[str]:
         try:
             whole = self.before + yaml.put(self.text, at, value) + self.after
@@ -47,6 +54,8 @@ def literals(goal: Goal, text: str) -> Iterator[str]:
     keys = ("requirements", "values") if goal.is_requirement else (goal.field, "disruption")
     for key in keys:
         for block in _blocks(goal, text, key):
+            if key in ("values", goal.field) and block.is_a_branch:
+                continue
             for at, value in holders(goal, block.data):
                 yield from block.with_value(at, value)
 

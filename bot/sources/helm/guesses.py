@@ -11,8 +11,10 @@ from renderers.yaml_splice import KeyPath, value_at, walk
 Setting = tuple[KeyPath, Any]
 
 _MOST_MAPS = 4
-_REFERENCE = re.compile(r"(?<![\w)])(?:\$\w*)?((?:\.[A-Za-z_]\w*)+)|\)((?:\.\w+)+)")
+_REFERENCE = re.compile(r"(?<![\w)])(?:\$\w*)?((?:\.[A-Za-z_]\w*\)?)+)")
 _LOOKUP = re.compile(r"""\b(?:dig|(?:get|index|hasKey) +\S+)((?: +"[\w-]+")+)""")
+# A list or a word would pass for `true` there, and render well, but say something else.
+_CONDITION = re.compile(r"\{\{-?\s*(?:else +)?if\b.*?\}\}|\{\{[^{}]*\bternary\b.*?\}\}")
 _BUILT_IN = ("Release", "Chart", "Capabilities", "Files", "Template")
 
 
@@ -61,7 +63,7 @@ def _keys(goal: Goal, templates: Sequence[str]) -> Iterator[Setting]:
 def _read_near(word: str, templates: Sequence[str], below: int) -> list[KeyPath]:
     near = []
     for text in templates:
-        lines = text.splitlines()
+        lines = _CONDITION.sub("{{}}", text).splitlines()
         for index in (index for index, line in enumerate(lines) if word in line):
             above = [line for line in lines[max(index - 1, 0) : index] if line.strip()[:2] == "{{"]
             near += (window := [*lines[index : index + below + 1], *above])
@@ -69,7 +71,7 @@ def _read_near(word: str, templates: Sequence[str], below: int) -> list[KeyPath]
                 near += re.findall(rf"{re.escape(variable)} *:?=(.*)", text)
     chains: list[KeyPath] = []
     for action in near:
-        chains += [tuple((a or b).split(".")[1:]) for a, b in _REFERENCE.findall(action)]
+        chains += [tuple(re.findall(r"\w+", found)) for found in _REFERENCE.findall(action)]
         for found in _LOOKUP.findall(action):
             words = tuple(re.findall(r"[\w-]+", found))
             chains += [words[:-1], words]  # the last argument of `dig` may be its default
@@ -86,6 +88,6 @@ def _inherited(held: Sequence[Setting], values: Any) -> Iterator[Setting]:
 def _is_free(values: Any, path: KeyPath) -> bool:
     """Nothing is there, and nothing but a map or an item of a list is on the way."""
     way = ((value_at(values, path[:cut]), step) for cut, step in enumerate(path))
-    return not value_at(values, path) and all(
+    return value_at(values, path) in (None, "", [], {}) and all(
         holder is None or isinstance(holder, dict) or isinstance(step, int) for holder, step in way
     )
