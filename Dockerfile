@@ -7,6 +7,8 @@ COPY pyproject.toml README.md LICENSE ./
 COPY bot bot
 COPY renderers renderers
 RUN /opt/nodeopt/bin/pip install --no-cache-dir --no-deps .
+# python-hcl2 caches its grammar in its own folder, which the server cannot write.
+RUN /opt/nodeopt/bin/python -c "import hcl2; hcl2.loads('a = 1')"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/nodeopt nodeopt
