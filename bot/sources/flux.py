@@ -15,7 +15,7 @@ from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Input, Rendered, Written, documents_in
 from bot.sources.kustomize import Overlay
-from bot.sources.refusals import Code, Refused, Tool, unsupported
+from bot.sources.refusals import Code, Refused, unsupported
 from bot.sources.remotes import locate
 from bot.sources.units import Unit
 
@@ -54,7 +54,9 @@ class Flux:
         settings = definition.part_for(files, "spec") if is_set else None
         unit: Unit = Overlay(files, definition.place, folder, settings, tuple(variables))
         if deployer.source.kind != "GitRepository":
-            why = unsupported(Tool.FLUX, f"its source is of the kind {code(deployer.source.kind)}")
+            why = unsupported(
+                f"Flux reads it from a source of the kind {code(deployer.source.kind)}"
+            )
             unit = Opaque(files, definition.place, definition.description, unit.reads(), why)
         return Deployment(unit, folder, definition=definition, stopped=stopped)
 
@@ -76,7 +78,7 @@ class Flux:
         )
         unit: Unit = release
         if "NodePool" in str(dig(definition.body, "spec", "postRenderers")):
-            why = unsupported(Tool.FLUX, "a post-renderer patches NodePools", definition.place)
+            why = unsupported("a post-renderer patches NodePools", definition.place)
             unit = Opaque(files, definition.place, definition.description, release.reads(), why)
         folder = chart.folder if isinstance(chart, Chart) else ""
         return Deployment(unit, folder, value_files, definition)

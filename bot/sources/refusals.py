@@ -20,16 +20,6 @@ class Code(StrEnum):
     UNSUPPORTED = "unsupported-source"
 
 
-class Tool(StrEnum):
-    """What turns a repository's files into objects, when they are not applied as they are."""
-
-    FLUX = "Flux"
-    HELM = "Helm"
-    KUSTOMIZE = "Kustomize"
-    PLUGIN = "an Argo CD plugin"
-    TERRAFORM = "Terraform"
-
-
 class Place(Record):
     path: str
     line: int = 1
@@ -51,6 +41,5 @@ class Refused(Exception):
         self.place = place
 
 
-def unsupported(tool: Tool, evidence: str, place: Place | None = None) -> Refused:
-    cause = f"The pool comes from {tool}, which nodeopt cannot edit yet: {evidence}."
-    return Refused(Code.UNSUPPORTED, cause, place)
+def unsupported(cause: str, place: Place | None = None) -> Refused:
+    return Refused(Code.UNSUPPORTED, f"nodeopt cannot edit the pool: {cause}.", place)

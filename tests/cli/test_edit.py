@@ -56,7 +56,7 @@ def test_a_refusal_is_printed_exits_1_and_writes_nothing(edit, repo):
 def test_a_node_group_is_refused_with_the_nearest_terraform(edit):
     result = edit("system", "instance_types=m6i.large", "--format", "json")
     printed = json.loads(result.stdout)
-    assert (result.returncode, printed["refused"]) == (1, "unsupported-source")
+    assert (result.returncode, printed["refused"]) == (1, "source-not-found")
     assert "`eks.tf:1`" in printed["message"]
 
 

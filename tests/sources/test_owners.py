@@ -146,3 +146,61 @@ def test_flux_that_follows_a_tag_is_refused(tmp_path):
 def test_deployed_revisions_include_fluxs():
     report = report_of([FLUXED, flux("./prod"), flux_repository(branch="next")], "test")
     assert deployed_revisions(report, RepositoryName.from_url(ORIGIN)) == {"next"}
+
+
+def bootstrapped(*stages):
+    """As `flux bootstrap` leaves it: each cluster's root installs itself."""
+    files = {"pools/pool.yaml": POOL, "pools/kustomization.yaml": "resources: [pool.yaml]\n"}
+    for stage in stages:
+        root = flux(f"./clusters/{stage}")
+        root["metadata"]["name"] = "flux-system"
+        files[f"clusters/{stage}/flux-system/sync.yaml"] = root
+        files[f"clusters/{stage}/flux-system/kustomization.yaml"] = "resources: [sync.yaml]\n"
+        files[f"clusters/{stage}/capacity.yaml"] = flux("./pools")
+    return files
+
+
+@pytest.mark.parametrize("live", [UNMARKED, [FLUXED], [FLUXED, flux("./pools")]])
+def test_a_folder_is_edited_only_if_one_flux_cluster_deploys_it(tmp_path, live):
+    assert changed(tmp_path / "one", bootstrapped("prod"), live) == ["pools/pool.yaml"]
+    shared = folder(tmp_path / "two", bootstrapped("prod", "staging"))
+    refused(attempt(shared, live), "shared-source")
+
+
+@pytest.mark.parametrize("live", [UNMARKED, [live_pool()]])
+def test_a_root_application_gives_the_chart_of_applications_its_values(tmp_path, live):
+    files = STAGES | APPS
+    for stage in ("prod", "staging"):
+        helm = {"valueFiles": [f"values-{stage}.yaml"]}
+        files[f"roots/{stage}.yaml"] = application("root", path="apps", helm=helm)
+    assert changed(tmp_path, files, live) == ["envs/prod.yaml"]
+
+
+def test_an_overlay_may_point_each_clusters_application_at_its_own_folder(tmp_path):
+    files = {
+        "prod/pool.yaml": POOL,
+        "staging/pool.yaml": POOL,
+        "apps/base/capacity.yaml": application(path="prod"),
+        "apps/base/kustomization.yaml": "resources: [capacity.yaml]\n",
+        "apps/prod/kustomization.yaml": "resources: [../base]\n",
+        "apps/staging/kustomization.yaml": "resources: [../base]\npatches:\n"
+        "  - target: {kind: Application}\n"
+        "    patch: '- {op: replace, path: /spec/source/path, value: staging}'\n",
+    }
+    assert changed(tmp_path, files, [live_pool()], cluster="staging") == ["staging/pool.yaml"]
+
+
+@pytest.mark.parametrize(
+    "live", [UNMARKED, [live_pool(marks={"labels": {"argocd.argoproj.io/instance": "prod"}})]]
+)
+def test_a_set_reads_each_clusters_values_from_a_git_file(tmp_path, live):
+    helm = {"values": "sizes: [{{size}}]"}
+    files = CHART | {
+        "set.yaml": application_set(
+            [{"git": {"files": [{"path": "fleet/*.yaml"}]}}], "{{name}}", path="chart", helm=helm
+        ),
+        "fleet/a.yaml": "name: prod\nsize: 4xlarge\n",
+        "fleet/b.yaml": "name: staging\nsize: 4xlarge\n",
+    }
+    wanted = {"karpenter.k8s.aws/instance-size": ("2xlarge",)}
+    assert changed(tmp_path, files, live, wanted=wanted) == ["fleet/a.yaml"]

@@ -14,7 +14,7 @@ from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, V
 from bot.sources.inputs import Fixed, Written
 from bot.sources.kustomize import Overlay
 from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
-from bot.sources.refusals import Code, Place, Refused, Tool, unsupported
+from bot.sources.refusals import Code, Place, Refused, unsupported
 from bot.sources.remotes import locate
 from bot.sources.units import Unit
 from renderers.yaml_splice import KeyPath
@@ -81,7 +81,7 @@ class _Source:
 
     def _obstacle(self, home: _Located) -> Refused | None:
         if self.source.plugin:
-            return unsupported(Tool.PLUGIN, f"{self.definition.description} uses one")
+            return unsupported(f"{self.definition.description} uses a plugin")
         names = (".argocd-source.yaml", f".argocd-source-{self.application.name}.yaml")
         for path in filter(None, (home.files.first_in(home.path, name) for name in names)):
             if not _sets_only_images(Written(home.files, path).read({})):
@@ -97,9 +97,7 @@ class _Source:
         # The edit goes to the checkout of the strongest file that a merge would reach.
         choices = [*values[::-1], *inline, *parts[:1]]
         if not choices:
-            raise unsupported(
-                Tool.HELM, f"its chart, {code(self.source.chart)}, has no values here"
-            )
+            raise unsupported(f"its chart, {code(self.source.chart)}, has no values here")
         home = next((each for each in choices if not each.stopped), choices[0])
         files = home.files
         if not home.stopped and (stale := next((v.stopped for v in values if v.stopped), None)):
@@ -130,7 +128,7 @@ class _Source:
 
     def _inline(self, helm: ArgoHelm, files: Files) -> Iterator[Layer]:
         if "fileParameters" in helm.inline:
-            raise unsupported(Tool.HELM, f"{self.definition.description} sets `fileParameters`")
+            raise unsupported(f"{self.definition.description} sets `fileParameters`")
         # `valuesObject` makes Argo CD drop `values` whole.
         if key := next((key for key in ("valuesObject", "values") if key in helm.inline), None):
             yield Values(self.definition.part_for(files, *self.at, "helm", key))
