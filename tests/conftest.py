@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -13,6 +14,7 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
     KUBECONFIG=os.devnull,
+    PATH=os.pathsep.join([str(Path(__file__).parents[1] / ".tools/bin"), os.environ["PATH"]]),
 )
 
 

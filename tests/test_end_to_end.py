@@ -1,8 +1,6 @@
 """From pushes over HTTP to a pull request, through `nodeopt serve` as a process."""
 
-import os
 import threading
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -199,7 +197,7 @@ def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github
 
 
 def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(server, github):
-    server.env["PATH"] = os.pathsep.join([str(Path(program("helm")).parent), os.environ["PATH"]])
+    program("helm")
     infra = github.create_repository(REPOSITORY, infra_files())
     with server:
         push_inputs(server, 25, 0.5)

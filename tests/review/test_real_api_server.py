@@ -1,13 +1,17 @@
 """Every NodePool that nodeopt edits must pass Karpenter's own CRD."""
 
+import subprocess
+
 import pytest
 import yaml
 
 from bot.model import keys
+from bot.model.edits import Proposal
 from bot.sources.checkout import open_checkout
 from bot.sources.proposals import propose
 from tests.support.control_plane import running_control_plane
 from tests.support.objects import FAMILY, SIZE, node, node_pool, replicas, report
+from tests.support.outside import program
 from tests.support.repositories import make_repository
 from tests.support.reviews import bill, review
 from tests.support.shop import infra_files, shop_bill, shop_objects, shop_report
@@ -26,19 +30,19 @@ PINS = {
 
 
 def edited(root, files, found, live):
-    outcomes = propose(found, live, [open_checkout(make_repository(root, files))])
-    edits = (each.result.edit for each in outcomes if hasattr(each.result, "edit"))
-    return [
-        file.after.decode()
-        for edit in edits
-        for file in edit.files
-        if b"kind: NodePool" in file.after
-    ]
+    """Each edited NodePool, as a manifest or as the example's chart renders it."""
+    for outcome in propose(found, live, [open_checkout(make_repository(root, files))]):
+        for file in outcome.result.edit.files if isinstance(outcome.result, Proposal) else ():
+            if file.path.endswith(".values.yaml"):
+                helm = [program("helm"), "template", root / "charts/node-pool", "--values=-"]
+                yield subprocess.check_output(helm, input=file.after).decode()
+            elif file.path.endswith(".yaml"):
+                yield file.after.decode()
 
 
 def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
     shop = review(shop_objects(), bill=shop_bill(), now=shop_report().taken_at)
-    manifests = edited(tmp_path / "shop", infra_files(), shop, shop_report())
+    manifests = list(edited(tmp_path / "shop", infra_files(), shop, shop_report()))
     for name, pin in PINS.items():
         pool = node_pool(
             requirements=pin, policy="WhenEmpty", after="Never", budgets=[{"nodes": "1"}]
@@ -48,7 +52,7 @@ def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
         manifests += edited(
             tmp_path / name, {"pool.yaml": yaml.safe_dump(pool)}, found, report(cluster)
         )
-    assert len(manifests) >= 2 + len(PINS)
+    assert len(manifests) == 2 + len(PINS)
 
     with running_control_plane() as plane:
         plane.install_karpenter()

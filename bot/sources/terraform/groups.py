@@ -174,7 +174,7 @@ def _is_named(group: Resource, live: str) -> bool | None:
     if group.settings.get("create").data is False:
         return False
     name, generated = _naming(group)
-    spellings = [] if generated else [live]
+    spellings = [live]  # also when the name is generated now: the group may be older than that
     if generated is not False and (stem := pool_identity(live)) != live:
         keeps_dash = group.type == _RESOURCE and live.startswith(f"{stem}-")
         spellings.append(stem + "-" * keeps_dash)
