@@ -10,15 +10,25 @@ from bot.model.text import visible
 
 WIDTH = 100
 
+_NAME = 32  # a longer word may be broken
+_GLUE = "\0"  # `visible` leaves none in a text
+
 
 def paragraph(text: str, indent: int = 0, marker: str = "") -> str:
+    """A code span stays on one line where it can, so that a command can be pasted."""
+    margin = indent + len(marker)
+
+    def unbroken(span: re.Match[str]) -> str:
+        fits = len(span[0]) < WIDTH - margin
+        return span[0].replace(" ", _GLUE) if fits else span[0]
+
     return textwrap.fill(
-        visible(text),
+        re.sub("`[^`]+`", unbroken, visible(text)),
         WIDTH,
         initial_indent=" " * indent + marker,
-        subsequent_indent=" " * (indent + len(marker)),
+        subsequent_indent=" " * margin,
         break_on_hyphens=False,
-    )
+    ).replace(_GLUE, " ")
 
 
 def table(
@@ -29,22 +39,30 @@ def table(
 ) -> str:
     """`right` holds the indexes of the columns to align right. The widest columns wrap to fit."""
     lines = [[visible(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    while sum(widths) + 2 * (len(widths) - 1) > width and max(widths) > 1:
-        widths[widths.index(max(widths))] -= 1
+    widths = _widths(list(zip(*lines, strict=True)), width)
 
     def aligned(column: int, cell: str) -> str:
         return cell.rjust(widths[column]) if column in right else cell.ljust(widths[column])
 
     def wrapped(row: list[str]) -> Iterable[Sequence[str]]:
         cells = (
-            [c] if len(c) <= most else textwrap.wrap(c, most)
+            [c] if len(c) <= most else textwrap.wrap(c, most, break_on_hyphens=False)
             for c, most in zip(row, widths, strict=True)
         )
         return zip_longest(*cells, fillvalue="")
 
     printed = (line for row in lines for line in wrapped(row))
     return "\n".join("  ".join(map(aligned, range(len(line)), line)).rstrip() for line in printed)
+
+
+def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
+    """Sentences give way before names do."""
+    widths = [max(map(len, column)) for column in columns]
+    longest_words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
+    while sum(widths) + 2 * (len(widths) - 1) > width and max(widths) > 1:
+        spare = [now - min(word, _NAME) for now, word in zip(widths, longest_words, strict=True)]
+        widths[spare.index(max(spare)) if max(spare) > 0 else widths.index(max(widths))] -= 1
+    return widths
 
 
 def unquoted(rows: Iterable[Sequence[str]]) -> list[list[str]]:
