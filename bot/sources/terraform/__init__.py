@@ -11,6 +11,7 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.sources.catalogue import Catalogue
 from bot.sources.files import Files
+from bot.sources.marks import is_managed_by
 from bot.sources.readers import check_alone
 from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
@@ -51,7 +52,13 @@ def edit_node_pool(
         edit = releases.edit(owner, live, changes) if owner else None
     else:
         search = Search(repositories, report.cluster, tuple(pools.BODIES))
-        owner = search.owner(live.name, lambda plan: pools.candidates(plan, live, changes))
+        # With a manifest in sight, a block that is switched off may be the pool's old home.
+        is_ours = is_managed_by(live.marks, "terraform") or not any(
+            path.endswith((".yaml", ".yml"))
+            for each in repositories
+            for path in each.declaring("NodePool")
+        )
+        owner = search.owner(live.name, lambda p: pools.candidates(p, live, changes), is_ours)
         edit = pools.edit(owner, live.name, changes) if owner else None
     if edit:
         _check_not_deployed_too(edit, Catalogue(report, live, repositories))

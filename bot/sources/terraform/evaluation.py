@@ -66,6 +66,9 @@ class Run:
     workspaces: set[str] = field(default_factory=set)  # those that the source tells apart
     module: str | None = None  # the folder that a Terragrunt unit applies
     unset: set[str] = field(default_factory=set)  # variables that come from outside
+    defaults: set[Node] = field(default_factory=set)  # of the root's variables, where in force
+    doubts_defaults: bool = False
+    has_switched_off: bool = False  # a default leaves a block with no instance
     uses_workspace: bool = False
     steps: int = 0
 
@@ -333,7 +336,8 @@ class Scope:
 
 def _referring(value: Value, entry: Node) -> Value:
     node = entry.children[1]
-    if node.kind == "index" and node.text.startswith(("var.", "local.")):
+    inner = node.children[0] if node.kind == "tuple" and len(node.children) == 1 else node
+    if inner.kind == "index" and inner.text.startswith(("var.", "local.")):
         return value.before([Site(Kind.REFERENCE, node, value.plain)])
     return value
 

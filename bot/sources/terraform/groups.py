@@ -12,19 +12,23 @@ from bot.model.nodes import pool_identity
 from bot.model.report import ClusterReport
 from bot.model.text import code, names
 from bot.sources.refusals import Code, Refused
-from bot.sources.terraform.modules import GROUP_MODULE, Resource
 from bot.sources.terraform.owners import Candidate, Owner, Search
+from bot.sources.terraform.resources import GROUP_MODULE, PRESUMED_GROUP, Resource
 from bot.sources.terraform.rewrites import rewrites
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.trials import Trials
 from bot.sources.terraform.values import Unknown, Value, is_known, sites_in, unknown
 
-WORDS = ("aws_eks_node_group", "terraform-aws-modules/eks/aws", "terraform-aws-eks")
+WORDS = ("node_group", "terraform-aws-modules/eks/aws", "terraform-aws-eks")
 
 _RESOURCE = "aws_eks_node_group"
 _SCALING = "scaling_config"
 _SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}  # the module's defaults
 _DEFAULTS = {INSTANCE_TYPES: ["t3.medium"], CAPACITY_TYPE: "ON_DEMAND"}
+_UNVERIFIED = (
+    "The module is from elsewhere and was not read, so the edit is unverified: its inputs have "
+    "the group's name and values."
+)
 _FORMS = {
     INSTANCE_TYPES: re.compile(r"[a-z0-9-]+\.[a-z0-9-]+( [a-z0-9-]+\.[a-z0-9-]+){0,19}"),
     CAPACITY_TYPE: re.compile("ON_DEMAND|SPOT|CAPACITY_BLOCK"),
@@ -37,14 +41,14 @@ def owner_of(search: Search, report: ClusterReport, name: str, wanted: dict[str,
     def find(plan: Plan) -> Iterator[Candidate]:
         for group in plan.resources.values():
             if (
-                group.type in (_RESOURCE, GROUP_MODULE)
+                group.type in (_RESOURCE, GROUP_MODULE, PRESUMED_GROUP)
                 and (named := _is_named(group, name)) is not False
             ):
                 cluster = group.settings.get("cluster_name")
                 fault = _fault(group, report, name, wanted) if named else _unknown("name", group)
                 yield Candidate(plan, group, [cluster], fault, is_named=bool(named))
 
-    if owner := search.owner(name, find):
+    if owner := search.owner(name, find, doubt_defaults=True):
         return owner
     cause = f"No Terraform in the repositories defines the node group {code(name)}."
     raise next(iter(search.failures), Refused(Code.NOT_FOUND, cause))
@@ -90,6 +94,8 @@ def edit(owner: Owner, wanted: dict[str, Any]) -> Edit:
     if wanted.keys() & _SIZES and sizes != sorted(sizes):
         cause = "The desired size would not lie between the group's minimum and its maximum."
         raise Refused(Code.INVALID, cause, owner.resource.place)
+    if owner.resource.type == PRESUMED_GROUP:
+        return trials.edit(_UNVERIFIED, verified=False)
     return trials.edit()
 
 
@@ -123,7 +129,11 @@ def _field(group: Resource, field: str) -> Value:
     if value.data is not None and value.data != []:
         is_list = isinstance(value.data, list)
         return value if is_list == (field == INSTANCE_TYPES) else unknown(value)
-    if is_nested or (field == INSTANCE_TYPES and _has_launch_template(group)):
+    if (
+        is_nested
+        or group.type == PRESUMED_GROUP
+        or (field == INSTANCE_TYPES and _has_launch_template(group))
+    ):
         return unknown()
     default = _SIZES.get(field) or _DEFAULTS[field]
     found = Value([Value(item) for item in default] if isinstance(default, list) else default)
@@ -158,7 +168,7 @@ def _without(settings: dict[str, Any], field: str) -> dict[str, Any]:
 def _naming(group: Resource) -> tuple[Any, bool | None]:
     """The name or its prefix, and whether Terraform adds a suffix; None if that is unknown."""
     get = group.settings.get
-    if group.type == GROUP_MODULE:
+    if group.type != _RESOURCE:
         prefixed = get("use_name_prefix")
         return get("name").plain, None if prefixed.is_unknown else prefixed.data not in (
             False,
@@ -209,6 +219,13 @@ def _fault(
 
 
 def _unknown(field: str, group: Resource) -> Refused:
+    if (
+        field == INSTANCE_TYPES
+        and not group.settings.get(field).data
+        and _has_launch_template(group)
+    ):
+        cause = "The group's instance type is left to its launch template, which is not edited."
+        return Refused(Code.UNSUPPORTED, cause, group.place)
     cause = (
         f"The {code(field)} of {code(group.address)} depends on something that is not in the "
         "repository, or that only Terraform can evaluate."

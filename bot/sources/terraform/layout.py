@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from bot.model.edits import RepositoryName
 from bot.sources.files import Files, folder_of, folders_above
@@ -13,10 +14,13 @@ TERRAGRUNT = "terragrunt.hcl"
 _SOURCE = re.compile(r'^[^#/\n]*\bsource\s*=\s*"([^"\n]+)"', re.MULTILINE)
 _REMOTE = re.compile(r"(?:git::)?(?P<url>(?:\w+://)?.+?)(?://(?P<folder>[^?]*))?(?P<ref>\?.*)?")
 _VARIABLE = re.compile(r'^\s*variable\s+"?([\w-]+)', re.MULTILINE)
+_USED = re.compile(r"^[^#\n]*?\bvar\.([\w-]+)", re.MULTILINE)
+_BUILDS = re.compile(r'^\s*(resource|module|data)\s+"?\w', re.MULTILINE)
 _ASSIGNED = re.compile(r'^(?:([\w-]+)\s*=|\s*"([\w-]+)"\s*:)', re.MULTILINE)
 _DEPLOYED = re.compile(r'^\s*(backend\s+"|cloud\s*\{|provider\s+")', re.MULTILINE)
 _CACHES = {".terraform", ".terragrunt-cache"}
 _LIBRARIES = {"module", "modules", "_modules", "example", "examples"}
+_FIXTURES = {"tests", "testdata", "fixtures", "golden"}  # `test` may be an environment
 _SAMPLE = re.compile(r"example|sample|template|\.tftest")
 
 
@@ -97,22 +101,39 @@ class Layout:
     def variable_files(self, root: str) -> list[str]:
         """Those that somebody may pass to the root with `-var-file`."""
         declared = set(_VARIABLE.findall(self._texts.get(root, "")))
-        return [
+        generated = set(_USED.findall(self._texts.get(root, ""))) - declared
+        paths = [
             path
             for path in self._paths
             if ".tfvars" in path
+            and _FIXTURES.isdisjoint(posixpath.relpath(path, root or ".").split("/"))
             and not (folder_of(path) in self.folders and _is_automatic(path))
             and not _SAMPLE.search(posixpath.basename(path))
-            and self._suits(path, root, declared)
+            and self._suits(path, root, declared, generated)
+        ]
+        # In a tree for each account, the files of the other trees belong to their own roots.
+        nearest = max((_depth_shared(path, root) for path in paths), default=0)
+        builders = [folder for folder, text in self._texts.items() if _BUILDS.search(text)]
+        return [
+            path
+            for path in paths
+            if (depth := _depth_shared(path, root)) == nearest
+            or all(_depth_shared(path, other) <= depth for other in builders)
         ]
 
-    def _suits(self, path: str, root: str, declared: set[str]) -> bool:
-        text = self._read(path)
-        assigned = {"".join(names) for names in _ASSIGNED.findall(text)}
-        owner = next((folder for folder in folders_above(path) if folder in self.folders), None)
+    def assigned_in(self, path: str) -> set[str]:
+        return {"".join(names) for names in _ASSIGNED.findall(self._read(path))}
+
+    def _suits(self, path: str, root: str, declared: set[str], generated: set[str]) -> bool:
+        """Terragrunt may generate the declarations, for one file that serves many roots."""
+        text, assigned = self._read(path), self.assigned_in(path)
+        owner = next(
+            (f for f in folders_above(path) if _BUILDS.search(self._texts.get(f, ""))), None
+        )
         if owner == root:
             return "\0" in text or bool(assigned & declared)  # it may be encrypted
-        return owner is None and 2 * len(assigned & declared) > len(assigned)
+        is_declared = 2 * len(assigned & declared) > len(assigned)
+        return owner is None and (is_declared or 2 * len(assigned & generated) > len(generated))
 
     @cached_property
     def _sources(self) -> dict[str, list[str]]:
@@ -127,6 +148,10 @@ class Layout:
 
     def _read(self, path: str) -> str:
         return self.files.read(self.files.links.get(path, path)).removeprefix("\ufeff")
+
+
+def _depth_shared(path: str, folder: str) -> int:
+    return len(PurePosixPath(posixpath.commonpath([path, folder])).parts)
 
 
 def _is_automatic(path: str) -> bool:

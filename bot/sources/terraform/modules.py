@@ -8,37 +8,23 @@ from dataclasses import dataclass
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.evaluation import CHECKOUT, Run, Scope
 from bot.sources.terraform.kubectl import documents, rendered
+from bot.sources.terraform.remote import called, is_community
+from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.syntax import Node, parse_file
 from bot.sources.terraform.values import (
-    NULL,
     UNKNOWN_MARK,
     Kind,
     Site,
     Value,
     as_set,
     as_text,
-    items_of,
-    merged,
+    instances_of,
     unknown,
 )
 
-EKS_MODULE = "eks module"
-GROUP_MODULE = "eks-managed-node-group module"
-
 _DEEPEST = 12
 _MOST_INSTANCES = 200
-_COMMUNITY = re.compile(
-    r"terraform-aws-modules/(?:eks/aws|terraform-aws-eks)(?:\.git)?(/[^?]*)?(\?|$)"
-)
 _UNREAD = re.compile(r"(^|.*_)override\.tf|.*\.tf\.json")
-
-
-@dataclass(frozen=True)
-class Resource:
-    address: str
-    type: str  # also a data source's, as `data.<type>`, or a module that is not evaluated
-    settings: Value
-    place: Place
 
 
 class Memo:
@@ -58,29 +44,6 @@ class Memo:
 def locals_in(blocks: list[Node], scope: Callable[[], Scope]) -> Memo:
     nodes = {entry.word: entry.children[1] for block in blocks for entry in block.entries}
     return Memo(lambda name: scope().value(nodes[name]) if name in nodes else unknown())
-
-
-def called(address: str, source: str, inputs: Value, place: Place) -> Iterator[Resource]:
-    """A module from elsewhere. The community EKS module is known by what it does."""
-    found = _COMMUNITY.search(source)
-    part = (found[1] or "").strip("/") if found else None
-    if part == "modules/eks-managed-node-group":
-        yield Resource(address, GROUP_MODULE, inputs, place)
-    elif part != "" or inputs.is_unknown:
-        yield Resource(address, "module", inputs, place)
-    elif inputs.get("create").data is not False:
-        own = dict(inputs.data)
-        groups = own.pop("eks_managed_node_groups", NULL)
-        defaults = own.pop("eks_managed_node_group_defaults", NULL)
-        cluster = own.get("cluster_name") or inputs.get("name")
-        yield Resource(address, EKS_MODULE, Value(own | {"cluster_name": cluster}), place)
-        for key, entry in _instances_of(groups):
-            name = key if entry.get("name").data is None else entry.get("name")
-            settings = merged(defaults, entry, Value({"name": name, "cluster_name": cluster}))
-            if not settings.is_unknown:
-                settings = Value(settings.data, entry.sites)
-            written = next((site.node.place for site in entry.sites), place)
-            yield Resource(f"{address}.{as_text(key.data)}", GROUP_MODULE, settings, written)
 
 
 @dataclass(frozen=True)
@@ -154,7 +117,7 @@ class Module:
 
     def _variable(self, name: str) -> Value:
         if not (block := self._blocks.get(("variable", name))):
-            return unknown()
+            return self._inputs.value(name) or unknown()  # Terragrunt may generate the block
         value, default = self._inputs.value(name), block.attribute("default")
         strict = block.attribute("nullable")
         if value and value.data is None and strict and strict.word is False:
@@ -164,6 +127,7 @@ class Module:
         if value is None and default:
             value = self._scope.value(default)
             gaps = self._inputs.gaps(name, value)
+            self._run.defaults.update([] if self._depth else [default])
             # A root's default is its own setting. A called module's is for all its callers.
             value = value.after(gaps) if self._depth else value.before(gaps)
         if value is None:
@@ -203,14 +167,26 @@ class Module:
             return Value(entries, value.sites)
         return value
 
+    def _repeats(self, node: Node) -> Value:
+        """A `count` or a `for_each`. What a default switches off, a `-var` may switch on."""
+        value = self._scope.value(node)
+        if node.kind != "conditional" or value.data not in (0, [], {}):
+            return value
+        test = self._scope.value(node.children[0])
+        if not any(site.node in self._run.defaults for site in test.sites):
+            return value
+        self._run.has_switched_off = True
+        other = node.children[2 if test.data in (True, "true") else 1]
+        return self._scope.value(other) if self._run.doubts_defaults else value
+
     def _instances(self, block: Node) -> dict[str, Scope]:
         if each := block.attribute("for_each"):
             return {
                 _label(key, i): self._scope.naming({"each": Value({"key": key, "value": item})})
-                for i, (key, item) in enumerate(_instances_of(self._scope.value(each)))
+                for i, (key, item) in enumerate(instances_of(self._repeats(each)))
             }
         if count := block.attribute("count"):
-            number = self._scope.value(count)
+            number = self._repeats(count)
             known = isinstance(number.data, int) and number.data <= _MOST_INSTANCES
             indexes = map(Value, range(number.data)) if known else [unknown(number)]
             return {
@@ -239,7 +215,7 @@ class Module:
                 case ("module", _), _ if self._source(block) is not None:
                     return self._child(block, key, scope)._output(name)
                 case ("module", _), "cluster_name" | "cluster_id":
-                    is_eks = _COMMUNITY.search(str(argument("source").data))
+                    is_eks = is_community(str(argument("source").data))
                     return argument("cluster_name", "name") if is_eks else unknown()
                 case (_, "aws_eks_cluster"), "id":
                     return argument("name")
@@ -275,16 +251,9 @@ class Module:
         return self._children[block, key]
 
 
-def _instances_of(collection: Value) -> list[tuple[Value, Value]]:
-    """An unknown collection stands for one unknown instance."""
-    if collection.is_unknown:
-        return [(unknown(), unknown(collection))]
-    return items_of(collection) if isinstance(collection.data, list | dict) else []
-
-
 def _is_uniform(collection: Value) -> bool:
     """Whether `map(any)` accepts it: objects need the same keys, or values all of one shape."""
-    objects = [item.data for _, item in _instances_of(collection) if isinstance(item.data, dict)]
+    objects = [item.data for _, item in instances_of(collection) if isinstance(item.data, dict)]
     values = (value.data for each in objects for value in each.values())
     shapes = {type(data) if isinstance(data, list | dict) else str for data in values}
     return len({frozenset(each) for each in objects}) < 2 or len(shapes) < 2

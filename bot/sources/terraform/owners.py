@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.model.settings import SourceMapping
 from bot.model.text import code
@@ -12,7 +12,7 @@ from bot.sources.names import environments_in, shared_words
 from bot.sources.refusals import Code, Refused
 from bot.sources.terraform.evaluation import OTHER_WORKSPACE
 from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.modules import Resource
+from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.roots import Plan, is_mapped, plans_of
 from bot.sources.terraform.values import Unknown, Value
 
@@ -51,10 +51,14 @@ class Search:
         self._plans: dict[tuple[Layout, SourceMapping | None], list[Plan]] = {}
         self.failures: list[Refused] = []
 
-    def owner(self, name: str, find: Callable[[Plan], Iterable[Candidate]]) -> Owner | None:
+    def owner(
+        self, name: str, find: Callable[[Plan], Iterable[Candidate]], doubt_defaults: bool = False
+    ) -> Owner | None:
         """None when nothing in any root has the name."""
         mappings = {each: mapping_for(each.files, self._cluster, name) for each in self._layouts}
         plans = [plan for pair in mappings.items() for plan in self._plans_of(*pair)]
+        if doubt_defaults and not any(each.is_named for plan in plans for each in find(plan)):
+            plans = [*map(_switched_on, plans)]
         mapped = [p for p in plans if (m := mappings[p.root.layout]) and is_mapped(p, m)]
         searched = mapped if any(mappings.values()) else plans
         self.failures = [plan.failure for plan in searched if plan.failure]
@@ -67,6 +71,8 @@ class Search:
             _check_one_environment(chosen)
         layout = chosen.plan.root.layout
         peers = [plan for plan in plans if plan.root.layout is layout]
+        if chosen.plan.root.doubts_defaults:
+            why += " A default switches it off, and is taken to be overridden from outside."
         how = f"Terraform defines it as {chosen}, at {chosen.resource.place}. {why}"
         return Owner(chosen.plan, chosen.resource, peers, how)
 
@@ -112,6 +118,14 @@ class Search:
         if isinstance(name.data, Unknown):
             return self._cluster is None or name.data.may_be(self._cluster)
         return self._cluster is None or not isinstance(name.data, str)
+
+
+def _switched_on(plan: Plan) -> Plan:
+    """The pool exists, so a root with no variable file in Git must get its switch from outside."""
+    root = plan.root
+    if not plan.run.has_switched_off or root.var_files or root.layout.automatic_files(root.folder):
+        return plan
+    return replace(root, doubts_defaults=True).plan({})
 
 
 def _check_one_environment(chosen: Candidate) -> None:

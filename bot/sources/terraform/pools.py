@@ -5,6 +5,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from msgspec.structs import replace
+
 from bot.model.changes import CONSOLIDATE_AFTER, Change, apply_changes, change_to
 from bot.model.edits import Edit
 from bot.model.karpenter import NodePool, NodePoolSpec
@@ -13,9 +15,9 @@ from bot.sources.files import Files
 from bot.sources.manifests import Manifest
 from bot.sources.proof import differences, is_pool, prove, read_pool
 from bot.sources.refusals import Code, Refused
-from bot.sources.terraform import functions
-from bot.sources.terraform.modules import Resource
+from bot.sources.terraform import functions, partial
 from bot.sources.terraform.owners import Candidate, Owner
+from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite, in_template, rewrites, written
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.trials import Trials
@@ -30,13 +32,13 @@ def candidates(plan: Plan, live: NodePool, changes: Sequence[Change]) -> Iterato
         for found in _objects(resource) if resource.type in BODIES else ():
             name = str(dig(found, "metadata", "name"))
             if is_pool(found, live.name):
-                fault = _fault(found, resource, live, changes)
+                fault = fault_of(found, resource, live, changes)
                 yield Candidate(plan, resource, plan.clusters, fault)
             elif is_kind(found, "karpenter.sh", "NodePool") and _may_be(name, live.name):
                 yield Candidate(plan, resource, plan.clusters, unreadable(resource), is_named=False)
 
 
-def _fault(
+def fault_of(
     found: Object, resource: Resource, live: NodePool, changes: Sequence[Change]
 ) -> Refused | None:
     """One that already has the change counts too: it may be merged and not yet applied."""
@@ -44,11 +46,15 @@ def _fault(
         spec = read_pool(found, resource.place).spec
     except Refused as refused:
         return unreadable(resource) if UNKNOWN_MARK.search(str(found)) else refused
-    if not (differences(spec, live.spec) and differences(spec, apply_changes(live.spec, changes))):
+    if partial.hides(found, changes):
+        return unreadable(resource)
+    # The API server drops `kubelet` from a v1 pool.
+    known = replace(partial.as_far_as_known(live.spec, found, spec), kubelet=spec.kubelet)
+    if not (differences(spec, known) and differences(spec, apply_changes(known, changes))):
         return None
     if UNKNOWN_MARK.search(str(found.get("spec"))):
         return unreadable(resource)
-    settings = ", ".join(differences(spec, live.spec))
+    settings = ", ".join(differences(spec, known))
     cause = f"Terraform and the live pool differ ({settings}). Bring them into line first."
     return Refused(Code.DRIFTED, cause, resource.place)
 
@@ -122,6 +128,14 @@ def _in_values(
     values = [site for site in sites if site.current and not isinstance(site.current, bool)]
     yield from rewrites(values, old, new)
     yield from _in_requirements(sites, change.field, old, new)
+    if isinstance(new, str):
+        # A chart or a template may read the setting from the object that describes this pool.
+        name = dig(pool, "metadata", "name")
+        owns = [dig(site.current, name) for site in sites]
+        for site in sites:
+            is_own = dig(site.current, "name") == name or site.current in owns
+            if site.kind is Kind.LITERAL and site.node.kind == "object" and is_own:
+                yield from written(Site(Kind.GAP, site.node, None, (change.field,)), new)
 
 
 def _in_requirements(sites: Sequence[Site], key: str, old: Any, new: Any) -> Iterator[Rewrite]:
@@ -149,9 +163,11 @@ def _rerendered(
     with suppress(yaml.YamlError, Refused):
         for at, found in objects_in(text).items():
             if is_pool(found, name):
-                manifest = Manifest(files, place, text, at, read_pool(found, place))
-                yield from (edited.after.decode() for edited in manifest.edit([change]))
-            elif "kind" not in found and (old := _plain(_current(spec, change))):
+                with suppress(Refused):  # an unknown part may leave it invalid
+                    manifest = Manifest(files, place, text, at, read_pool(found, place))
+                    yield from (edited.after.decode() for edited in manifest.edit([change]))
+            may_hold = is_pool(found, name) or "kind" not in found
+            if may_hold and (old := _plain(_current(spec, change))):
                 paths = _paths_to(old, found, at)
                 yield from (yaml.set_value(text, path, change.after) for path in paths)
 
@@ -178,7 +194,7 @@ def _objects(resource: Resource) -> list[Object]:
     if not isinstance(text.data, str | Unknown) or "NodePool" not in as_text(text.data):
         return []
     try:
-        return list(objects_in(as_text(text.data)).values())
+        return [*map(partial.known_part, objects_in(as_text(text.data)).values())]
     except yaml.YamlError:
         return []
 

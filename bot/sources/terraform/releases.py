@@ -16,14 +16,15 @@ from bot.sources.experiment import edit_unit, matches
 from bot.sources.files import Files
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Fixed, Written
-from bot.sources.proof import is_pool
+from bot.sources.proof import is_pool, read_pool
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform import pools
-from bot.sources.terraform.modules import Resource
 from bot.sources.terraform.owners import Candidate, Owner
+from bot.sources.terraform.partial import known_part
+from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.trials import Trials
-from bot.sources.terraform.values import Kind, Site, Unknown, Value, as_text, sites_in
+from bot.sources.terraform.values import UNKNOWN_MARK, Kind, Site, Unknown, Value, as_text, sites_in
 from bot.sources.units import Edited, Unit
 
 RESOURCE = "helm_release"
@@ -70,6 +71,7 @@ def edit(
 ) -> Edit:
     """What Terraform passes beats the chart and is edited first. The rest is Helm's to find."""
     trials, left = Trials(owner), []
+    live = _as_rendered(owner.plan, owner.resource, live, changes)
     for change in changes:
         if _change_in_terraform(trials, owner.plan, live.name, change):
             live = replace(live, spec=apply_changes(live.spec, [change]))
@@ -102,7 +104,7 @@ def _fault(
     plan: Plan, resource: Resource, live: NodePool, changes: Sequence[Change]
 ) -> Refused | None:
     try:
-        if matches(_release(plan, resource), live, changes):
+        if matches(_release(plan, resource), _as_rendered(plan, resource, live, changes), changes):
             return None
     except Refused as refused:
         return refused
@@ -110,6 +112,17 @@ def _fault(
         return pools.unreadable(resource)
     cause = "The release does not render to the live pool. Bring them into line first."
     return Refused(Code.DRIFTED, cause, resource.place)
+
+
+def _as_rendered(
+    plan: Plan, resource: Resource, live: NodePool, changes: Sequence[Change]
+) -> NodePool:
+    """The live pool, with the chart's placeholders for the parts that only Terraform knows."""
+    for found in _release(plan, resource).render({}):
+        is_partial = is_pool(found, live.name) and UNKNOWN_MARK.search(str(found.get("spec")))
+        if is_partial and not pools.fault_of(known_part(found), resource, live, changes):
+            return replace(live, spec=read_pool(found, resource.place).spec)
+    return live
 
 
 def _neighbours(owner: Owner) -> Iterator[Unit]:
@@ -129,7 +142,7 @@ def _release(plan: Plan, resource: Resource) -> Release:
     for key in ("set", "set_list", "set_sensitive"):
         if not isinstance(entries := get(key).data or [], list):
             raise pools.unreadable(resource)
-        layers.append(Parameters(Fixed([_parameter(entry) for entry in entries])))
+        layers.append(Parameters(Fixed([_parameter(entry, key) for entry in entries])))
     name, namespace = (get(key).data for key in ("name", "namespace"))
     namespace = namespace if isinstance(namespace, str) else "default"
     return Release(files, resource.place, _chart(plan, resource), _text(name), namespace, layers)
@@ -157,8 +170,10 @@ def _is_plain_file(site: Site) -> bool:
     return site.kind is Kind.TEXT and site.node.kind == "file" and site.node.text == site.current
 
 
-def _parameter(entry: Value) -> dict[str, Any]:
+def _parameter(entry: Value, block: str) -> dict[str, Any]:
     name, value, kind = (entry.get(key).plain for key in ("name", "value", "type"))
+    if block == "set_list" and isinstance(value, Unknown):
+        value = [value]
     text = f"{{{','.join(map(_text, value))}}}" if isinstance(value, list) else _text(value)
     return {"name": _text(name), "value": text, "type": kind}
 

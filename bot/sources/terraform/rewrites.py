@@ -36,8 +36,9 @@ def written(site: Site, data: Any) -> Iterator[Rewrite]:
     elif site.kind is Kind.GAP:
         if not node.attribute(key := str(site.keys[0])):
             yield Rewrite(site, _with_key(node, key, data))
-    elif node.kind == "tuple" and isinstance(data, list):
-        yield Rewrite(site, _with_items(node, site.current, data))
+    elif site.kind is Kind.LITERAL and node.kind == "tuple" and isinstance(data, list):
+        if not _is_computed(site, data):
+            yield Rewrite(site, _with_items(node, site.current, data))
     elif site.kind is not Kind.TEXT:
         yield Rewrite(site, hcl.set_value(text, _span(node), data))
 
@@ -110,6 +111,16 @@ _SHAPES: tuple[Callable[[Any], Any], ...] = (
     lambda text: text.lower(),
     lambda text: text.lower().replace("_", "-"),
 )
+
+
+def _is_computed(site: Site, data: list[Any]) -> bool:
+    """`[var.type]` is changed through its variable, and so cannot take a second type."""
+    computed = [
+        item
+        for item, child in zip(site.current, site.node.children, strict=True)
+        if isinstance(item, str) and child.text != hcl.written(item)
+    ]
+    return bool(computed) and (computed == site.current or any(c not in data for c in computed))
 
 
 def _with_items(node: Node, current: list[Any], data: list[Any]) -> str:

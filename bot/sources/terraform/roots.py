@@ -1,20 +1,25 @@
 """Every way in which a repository's Terraform is applied, and what each one declares."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from bot.model.settings import SourceMapping
 from bot.model.text import code, listed
-from bot.sources.files import clean, folder_of
+from bot.sources.files import clean, folder_of, folders_above
+from bot.sources.names import environments_in
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.evaluation import CHECKOUT, OTHER_WORKSPACE, Run, Scope
 from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.modules import EKS_MODULE, GROUP_MODULE, Inputs, Module, Resource, called
+from bot.sources.terraform.modules import Inputs, Module
+from bot.sources.terraform.remote import called
+from bot.sources.terraform.resources import EKS_MODULE, GROUP_MODULE, Resource
 from bot.sources.terraform.syntax import parse_file
 from bot.sources.terraform.terragrunt import Configuration
-from bot.sources.terraform.values import Invalid, Value, as_text, merged, unknown
+from bot.sources.terraform.values import Invalid, Value, as_text, from_plain, merged, unknown
 from bot.sources.units import Edited
 
 _MOST_WORKSPACES = 24
@@ -35,6 +40,7 @@ class Root:
     var_files: tuple[str, ...] = ()
     workspace: str = OTHER_WORKSPACE
     terragrunt: str | None = None
+    doubts_defaults: bool = False
 
     @property
     def label(self) -> str:
@@ -51,7 +57,9 @@ class Root:
         return f"the root {code(self.folder or '.')}{' with ' * bool(given)}{listed(given)}"
 
     def plan(self, edited: Edited) -> "Plan":
-        run = Run(self.layout, edited, self.workspace, self.folder)
+        run = Run(
+            self.layout, edited, self.workspace, self.folder, doubts_defaults=self.doubts_defaults
+        )
         try:
             resources, cluster = self._evaluate(run)
         except Refused as refused:
@@ -123,7 +131,7 @@ def plans_of(layout: Layout, cluster: str | None, mapping: SourceMapping | None)
     for folder in layout.roots:
         if folder not in driven:
             own = mapping if mapping and clean(mapping.path) == folder else None
-            plans += _plans_in(layout, folder, cluster, own)
+            plans += _with_defaults([*_plans_in(layout, folder, cluster, own)])
     return plans
 
 
@@ -153,16 +161,56 @@ def _plans_in(
             yield from _workspaces(plan, cluster, None)
 
 
+def _with_defaults(plans: list[Plan]) -> list[Plan]:
+    """Where the defaults name a cluster that no variable file does, they serve that cluster."""
+    if not all(plan.root.var_files and not plan.run.uses_workspace for plan in plans):
+        return plans
+    bare = replace(plans[0].root, var_files=()).plan({})
+    taken = [name.data for plan in plans for name in plan.clusters]
+    is_own = all(isinstance(name.data, str) and name.data not in taken for name in bare.clusters)
+    return [*plans, bare] if is_own and not bare.run.unset else plans
+
+
 def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tuple[str, ...]]:
     """A file for each environment, over any that all of them share."""
     paths = layout.variable_files(folder)
-    common = tuple(path for path in paths if _COMMON.fullmatch(_environment(path)))
-    variants = [(*common, path) for path in paths if path not in (*common, *mapped)]
+    common = tuple(path for path in paths if _is_common(path, paths))
+    variants = [
+        (*(each for each in common if _lies_under(each, own[0], paths)), *own)
+        for own in _layered(layout, [path for path in paths if path not in (*common, *mapped)])
+    ]
     if mapped:
         variants.append(mapped)
     if not variants or layout.automatic_files(folder):
         variants.append(common)
     return list(dict.fromkeys(variants))
+
+
+def _is_common(path: str, paths: list[str]) -> bool:
+    """Alone in an environment's folder, a file with such a name is that environment."""
+    is_alone = environments_in(posixpath.basename(folder_of(path))) and not _has_peer(path, paths)
+    return bool(_COMMON.fullmatch(_environment(path))) and not is_alone
+
+
+def _has_peer(path: str, paths: list[str]) -> bool:
+    return any(folder_of(each) == folder_of(path) and each != path for each in paths)
+
+
+def _lies_under(common: str, path: str, paths: list[str]) -> bool:
+    """`stage/common.tfvars` is not for `prod/eks.tfvars`, if `stage` has a file of its own."""
+    return folder_of(common) in folders_above(path) or not _has_peer(common, paths)
+
+
+def _layered(layout: Layout, paths: list[str]) -> Iterator[tuple[str, ...]]:
+    """A folder's files are passed together if they name no environment and share no variable."""
+    for _, group in groupby(sorted(paths, key=folder_of), folder_of):
+        files = tuple(group)
+        names = [layout.assigned_in(path) for path in files]
+        is_named = any(environments_in(posixpath.basename(path)) for path in files)
+        if all(names) and not is_named and sum(map(len, names)) == len(set().union(*names)):
+            yield files
+        else:
+            yield from ((path,) for path in files)
 
 
 def _workspaces(other: Plan, cluster: str | None, taken: str | None) -> Iterator[Plan]:
@@ -190,14 +238,25 @@ def _environment(path: str) -> str:
 
 
 def _variables(run: Run, path: str) -> Value:
-    """A file that is absent, encrypted or JSON could set anything."""
+    """A file that is absent or encrypted could set anything."""
     files = run.layout.files
-    if not path.endswith(".tfvars") or files.links.get(path, path) not in files.paths:
+    if files.links.get(path, path) not in files.paths:
         return unknown()
     source = run.read(path)
     if "\0" in source.text:
         return unknown()
+    if path.endswith(".json"):
+        return _from_json(source.text)
     return Scope(run, lambda _: unknown()).settings(parse_file(source))
+
+
+def _from_json(text: str) -> Value:
+    """With no site to edit: programs write these files, and JSON cannot say so."""
+    try:
+        data = json.loads(text)
+    except ValueError:
+        return unknown()
+    return from_plain(data) if isinstance(data, dict) else unknown()
 
 
 def _passed(run: Run, paths: Sequence[Value]) -> Iterator[Value]:

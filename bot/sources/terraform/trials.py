@@ -8,14 +8,16 @@ from bot.model.text import code, count
 from bot.sources.generated import check_handwritten
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.evaluation import OTHER_WORKSPACE
-from bot.sources.terraform.modules import Resource
 from bot.sources.terraform.owners import Owner
+from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.values import Kind
 from bot.sources.units import Edited
 
 _MOST_TRIALS = 60
+# These matter only through the resources that use them.
+_TEXTS = ("data.template_file", "data.kubectl_file_documents", "data.kubectl_path_documents")
 
 
 class Trials:
@@ -96,7 +98,7 @@ class Trials:
 def _moved(before: Plan, after: Plan, subject: str | None = None) -> str | None:
     """The address of a resource, other than the subject, that differs."""
     old, new = (
-        {address: resource.settings.plain for address, resource in plan.resources.items()}
+        {a: each.settings.plain for a, each in plan.resources.items() if each.type not in _TEXTS}
         for plan in (before, after)
     )
     return next((a for a in old | new if a != subject and old.get(a) != new.get(a)), None)

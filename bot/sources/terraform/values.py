@@ -171,6 +171,13 @@ def items_of(value: Value) -> list[tuple[Value, Value]]:
     raise Invalid
 
 
+def instances_of(collection: Value) -> list[tuple[Value, Value]]:
+    """An unknown collection stands for one unknown instance."""
+    if collection.is_unknown:
+        return [(unknown(), unknown(collection))]
+    return items_of(collection) if isinstance(collection.data, list | dict) else []
+
+
 def merged(*layers: Value) -> Value:
     """The last layer wins, and each layer is a place to override those below it."""
     entries: dict[str, Value] = {}

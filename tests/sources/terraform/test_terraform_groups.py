@@ -275,3 +275,97 @@ def test_the_parser_works_where_it_cannot_cache_its_grammar(tmp_path, monkeypatc
 
     monkeypatch.setattr(parser, "PARSER_FILE", tmp_path / "absent" / "cache")
     assert parser.parser.__wrapped__().parse("a = 1\n").data == "start"
+
+
+ONE = {"instance_types": ("m6i.large",)}
+
+
+def test_a_list_of_one_variable_is_edited_in_the_variable(attempt):
+    text = group("[var.type]") + variable("type", '"m6i.xlarge"')
+    assert edited(attempt(text, ONE)) == {"main.tf": text.replace("xlarge", "large")}
+    assert refused(attempt(text), "unsupported-source")
+
+
+def test_an_item_that_is_computed_stays_when_the_list_grows(attempt):
+    text = group('[var.type, "m5.xlarge"]') + variable("type", '"m6i.xlarge"')
+    result = attempt(text, {"instance_types": ("m6i.xlarge", "m5.xlarge", "m5a.xlarge")})
+    assert edited(result) == {"main.tf": text.replace('"]', '", "m5a.xlarge"]')}
+
+
+@pytest.mark.parametrize(
+    ("entry", "name"),
+    [
+        ('name = "w"', "w"),
+        ('name_prefix = "w"', f"w{SUFFIX[1:]}"),
+        ("", f"prod-workers{SUFFIX[1:]}"),
+    ],
+)
+def test_version_17_of_the_module_names_its_groups_differently(attempt, entry, name):
+    text = eks(f"{{ workers = {{\n instance_types = {OLD}\n {entry}\n}} }}")
+    text = text.replace("eks_managed_", "")
+    assert edited(attempt(text, name=name)) == {"main.tf": text.replace(OLD, NEW)}
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        f'node_group_name = "workers"\n instance_types = {OLD}',
+        f"managed_node_groups = {{ workers = {{ instance_types = {OLD} }}, other = {{}} }}",
+    ],
+)
+def test_a_module_from_elsewhere_is_edited_by_shape_and_gains_no_key(attempt, inputs):
+    text = f'module "m" {{\n source = "acme/nodes/aws"\n {inputs}\n}}\n'
+    result = attempt(text)
+    assert [each.after.decode() for each in result.files] == [text.replace(OLD, NEW)]
+    assert not result.verified
+    assert refused(attempt(text, SPOT), "unreadable-source")
+
+
+def test_a_type_in_a_launch_template_is_refused(attempt):
+    text = group("null", more='  launch_template {\n id = "lt-1"\n }\n')
+    assert "launch template" in refused(attempt(text), "unsupported-source")
+
+
+def test_a_default_that_switches_a_live_group_off_is_doubted_only_without_variable_files(attempt):
+    text = group(more="  count = var.on ? 1 : 0\n") + variable("on", "false")
+    assert edited(attempt(text)) == {"main.tf": text.replace(OLD, NEW)}
+    assert refused(attempt({"main.tf": text, "terraform.tfvars": "a = 1\n"}), "source-not-found")
+
+
+def test_defaults_that_name_a_cluster_serve_it(attempt):
+    files = {"main.tf": group(cluster="var.env") + variable("env", '"dev"')}
+    assert refused(attempt(files | {"prod.tfvars": 'env = "prod"\n'}), "shared-source")
+
+
+def test_variables_that_terragrunt_declares_are_read_from_their_files(attempt):
+    files = {
+        "eks/main.tf": group("var.types", cluster="var.env"),
+        "env/variables.tf": variable("env") + variable("types"),
+    }
+    for env in ("prod", "stage"):
+        files[f"env/{env}.tfvars"] = f'env = "{env}"\ntypes = {OLD}\na = 1\nb = 2\nc = 3\n'
+    assert list(edited(attempt(files))) == ["env/prod.tfvars"]
+
+
+def test_each_account_passes_its_own_files_together(attempt):
+    files = {}
+    for account in ("prod", "stage"):
+        files[f"{account}/eks/main.tf"] = ENVIRONMENTS["main.tf"]
+        files[f"{account}/config/account.tfvars"] = f'env = "{account}"\n'
+        files[f"{account}/config/nodes.tfvars"] = f"types = {OLD}\n"
+    assert edited(attempt(files)) == {"prod/config/nodes.tfvars": f"types = {NEW}\n"}
+
+
+def test_a_common_file_in_one_environments_folder_is_not_for_the_others(attempt):
+    files = {"eks/main.tf": ENVIRONMENTS["main.tf"], "vars/test/common.tfvars": 'env = "test"\n'}
+    for env in ("prod", "stage"):
+        files[f"vars/{env}/common.tfvars"] = f'env = "{env}"\n'
+        files[f"vars/{env}/eks.tfvars"] = f"types = {OLD}\n"
+    assert list(edited(attempt(files))) == ["vars/prod/eks.tfvars"]
+
+
+def test_json_variables_are_read_but_not_edited(attempt):
+    files = {"main.tf": ENVIRONMENTS["main.tf"], "a.auto.tfvars.json": '{"env": "prod"}'}
+    assert edited(attempt(files)) == {"main.tf": files["main.tf"].replace(OLD, NEW)}
+    files["a.auto.tfvars.json"] = f'{{"env": "prod", "types": {OLD}}}'
+    assert refused(attempt(files), "unsupported-source")

@@ -140,3 +140,43 @@ def test_a_releases_value_file_is_edited(edit):
 def test_a_chart_that_two_releases_share_is_refused(edit):
     files = CHART | {"main.tf": release("") + release("", "b"), "chart/templates/pool.yaml": POOL}
     assert "helm_release.b" in refused(edit(files, RELEASE), "shared-source")
+
+
+def test_a_template_file_data_source_is_no_second_reader(edit):
+    data = 'data "template_file" "pool" {\n  template = file("pool.tpl")\n}\n'
+    files = {"main.tf": data + kubectl("data.template_file.pool.rendered"), "pool.tpl": POOL}
+    assert edited(edit(files)) == {"pool.tpl": WIDENED}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("name: standard", "name: ${module.class.name}"),
+        ("\nspec:\n", "\nspec:\n  limits: ${jsonencode(var.limits)}\n"),
+        ("      requirements:", "      kubelet: {maxPods: 50}\n      requirements:"),
+    ],
+)
+def test_a_part_that_cannot_be_compared_does_not_stop_an_edit_of_another(edit, old, new):
+    before, after = (kubectl(heredoc(text.replace(old, new))) for text in (POOL, WIDENED))
+    assert new.split()[-1] in before
+    assert edited(edit({"main.tf": before})) == {"main.tf": after}
+
+
+def test_a_chart_is_edited_although_a_value_is_unknown(edit):
+    before, after = (text.replace("standard", "{{ .Values.class }}") for text in (POOL, WIDENED))
+    files = CHART | {
+        "chart/templates/pool.yaml": before,
+        "main.tf": release("values = [yamlencode({ class = module.class.name })]"),
+    }
+    assert edited(edit(files, RELEASE)) == {"chart/templates/pool.yaml": after}
+
+
+def test_a_setting_joins_the_pools_other_values_in_terraform(edit):
+    after = '{{ .Values.pools.general.consolidateAfter | default "1h" }}'
+    values = "values = [yamlencode({ pools = { general = { cpu = 1@ } } })]"
+    files = CHART | {
+        "chart/templates/pool.yaml": POOL.replace("1h", after),
+        "main.tf": release(values.replace("@", "")),
+    }
+    result = edit(files, RELEASE, wanted={"consolidateAfter": "5m"})
+    assert edited(result) == {"main.tf": release(values.replace("@", ', consolidateAfter = "5m"'))}
