@@ -2,6 +2,7 @@
 
 import operator
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -34,6 +35,7 @@ CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
 OTHER_WORKSPACE = "any-other-workspace"
 
 _MOST_STEPS = 1_000_000
+_CAPACITIES = re.compile(r'\[?\s*(?:"(?:spot|on[-_]demand)"[\s,]*)+\]?', re.IGNORECASE)
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "DOUBLE_EQ": operator.eq,
     "NEQ": operator.ne,
@@ -196,8 +198,8 @@ class Scope:
             return self._opaque(node)
         switches = [site for site in test.sites if isinstance(site.current, bool)]
         chosen = self._evaluate(branches[not as_bool(test)])
-        if {branch.text for branch in branches} == {'"SPOT"', '"ON_DEMAND"'}:
-            return Value(chosen.data, tuple(switches))  # a policy, which only its switch may change
+        if all(_CAPACITIES.fullmatch(branch.text) for branch in branches):
+            return from_plain(chosen.plain, tuple(switches))  # a policy: only its switch may change
         return chosen.before(switches)
 
     def _unary(self, node: Node) -> Value:

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bot.model.changes import CONSOLIDATE_AFTER, Change, apply_changes, change_to
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, change_to
 from bot.model.edits import Edit
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.sources.documents import Object, dig, is_kind, objects_in
+from bot.sources.fields import UNDERUTILIZED_IN_V1BETA1
 from bot.sources.files import Files
 from bot.sources.manifests import Manifest
 from bot.sources.proof import differences, is_pool, prove, read_pool
@@ -83,10 +84,11 @@ def change_pool(
 
     def is_wanted(edited: Resource) -> bool:
         try:
-            prove(before, render(edited), name, wanted, resource.place)
+            after = render(edited)
+            prove(before, after, name, wanted, resource.place)
         except Refused:
             return False
-        return True
+        return all(_suits_its_version(found) for found in after if is_pool(found, name))
 
     in_texts = (
         rewrite
@@ -96,6 +98,14 @@ def change_pool(
         for rewrite in in_template(site, text)
     )
     trials.make(change.field, chain(_in_values(sites, pool, spec, change), in_texts), is_wanted)
+
+
+def _suits_its_version(pool: Object) -> bool:
+    """v1beta1 has another name for the default policy, and allows it no delay."""
+    policy, delay = (dig(pool, "spec", "disruption", key) for key in (POLICY, CONSOLIDATE_AFTER))
+    if not str(pool.get("apiVersion")).endswith("v1beta1") or policy == "WhenEmpty":
+        return True
+    return policy in (None, UNDERUTILIZED_IN_V1BETA1) and delay in (None, "Never")
 
 
 def _in_values(
@@ -124,8 +134,7 @@ def _in_values(
         for site in sites:
             if site.kind is Kind.LITERAL and site.current == holder:
                 yield from written(Site(Kind.GAP, site.node, None, (key,)), data)
-    # A switch could change more than this pool shows, so none is flipped.
-    values = [site for site in sites if site.current and not isinstance(site.current, bool)]
+    values = [site for site in sites if site.current or site.current is False]
     yield from rewrites(values, old, new)
     yield from _in_requirements(sites, change.field, old, new)
     if isinstance(new, str):

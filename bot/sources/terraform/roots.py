@@ -16,7 +16,7 @@ from bot.sources.terraform.evaluation import CHECKOUT, OTHER_WORKSPACE, Run, Sco
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.modules import Inputs, Module
 from bot.sources.terraform.remote import called
-from bot.sources.terraform.resources import EKS_MODULE, GROUP_MODULE, Resource
+from bot.sources.terraform.resources import EKS_MODULE, GROUP_MODULE, PRESUMED_GROUP, Resource
 from bot.sources.terraform.syntax import parse_file
 from bot.sources.terraform.terragrunt import Configuration
 from bot.sources.terraform.values import Invalid, Value, as_text, from_plain, merged, unknown
@@ -25,7 +25,7 @@ from bot.sources.units import Edited
 _MOST_WORKSPACES = 24
 _CLUSTER_NAMES = (
     {EKS_MODULE: "cluster_name", "aws_eks_cluster": "name"},
-    {GROUP_MODULE: "cluster_name", "aws_eks_node_group": "cluster_name"},
+    dict.fromkeys((GROUP_MODULE, PRESUMED_GROUP, "aws_eks_node_group"), "cluster_name"),
     {"data.aws_eks_cluster": "name", "data.aws_eks_cluster_auth": "name"},
 )
 _COMMON = re.compile(r"_?(common|globals?|shared|base|defaults?)")

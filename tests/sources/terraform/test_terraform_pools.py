@@ -18,6 +18,7 @@ from tests.sources.cases import (
 from tests.support.outside import program
 
 ARCH = "kubernetes.io/arch"
+CAPACITY = "karpenter.sh/capacity-type"
 RELEASE = {"annotations": {"meta.helm.sh/release-name": "pools"}}
 CHART = {
     "chart/Chart.yaml": "apiVersion: v2\nname: pools\nversion: 1.0.0\n",
@@ -180,3 +181,23 @@ def test_a_setting_joins_the_pools_other_values_in_terraform(edit):
     }
     result = edit(files, RELEASE, wanted={"consolidateAfter": "5m"})
     assert edited(result) == {"main.tf": release(values.replace("@", ', consolidateAfter = "5m"'))}
+
+
+@pytest.mark.parametrize(
+    "choice", ['[local.spot ? "spot" : "on-demand"]', 'local.spot ? ["spot"] : ["on-demand"]']
+)
+def test_a_choice_of_capacity_is_changed_only_by_its_switch(tmp_path, choice):
+    text = MANIFEST.replace(SIZE, CAPACITY).replace('["4xlarge"]', choice)
+    text += "locals {\n  spot = false\n}\n"
+    pool = live_pool(POOL.replace(SIZE, CAPACITY).replace("4xlarge", "on-demand"), marks={})
+    checkout = folder(tmp_path, {"main.tf": text})
+    result = attempt(checkout, [pool], wanted={CAPACITY: ("spot",)})
+    assert edited(result) == {"main.tf": text.replace("false", "true")}
+    both = attempt(checkout, [pool], wanted={CAPACITY: ("on-demand", "spot")})
+    assert refused(both, "unsupported-source")
+
+
+def test_a_v1beta1_pool_is_not_given_a_policy_that_only_v1_has(edit):
+    files = {"main.tf": MANIFEST.replace("sh/v1", "sh/v1beta1")}
+    result = edit(files, wanted={"consolidationPolicy": "WhenEmptyOrUnderutilized"})
+    assert refused(result, "unsupported-source")
