@@ -20,6 +20,7 @@ from bot.sources.documents import Object, dig, is_kind, objects_in
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.flux import Flux
 from bot.sources.guesses import Guesses
+from bot.sources.helm import Chart, Release
 from bot.sources.inputs import Fixed, Input, Rendered, Written
 from bot.sources.marks import deployers_of, may_be, release_of
 from bot.sources.refusals import Place, Refused
@@ -128,6 +129,8 @@ class Catalogue:
 
     def _installed_by(self, parent: Deployment) -> list[Definition]:
         files = parent.unit.files
+        if not _may_install(parent):
+            return []
         holders = [path for path in _holders(files) if path in parent.reads]
         if holders and not isinstance(parent.unit, Directory) and self._may_matter(parent):
             try:
@@ -149,10 +152,10 @@ class Catalogue:
     def _rendered_by(self, parent: Deployment, holders: Sequence[str]) -> list[Definition]:
         files, found = parent.unit.files, []
         is_understood = True
-        for body in parent.unit.render({}):
+        for body in parent.remembered.render({}):
             if (kind := body.get("kind")) in _KINDS:
                 name, namespace = (dig(body, "metadata", key) for key in ("name", "namespace"))
-                input_at = partial(Rendered, parent.unit, kind, name, namespace=namespace)
+                input_at = partial(Rendered, parent.remembered, kind, name, namespace=namespace)
                 place = _place_of(files, [p for p in holders if p in files.declaring(kind)], name)
                 try:
                     found += self._definitions(body, files, place or parent.unit.place, input_at)
@@ -189,14 +192,19 @@ class Catalogue:
             return [Definition(d, files, place, body, input_at) for d in _deployers(body, place)]
         whole, cluster = input_at(()), self.report.cluster
 
-        def stamped(index: int, file: str | None, at: KeyPath) -> Input:
-            def read(edited: Edited) -> object:
-                stamps = argocd.stamps_of(whole.read(edited), files, cluster, edited)
-                return value_at([stamp.application for stamp in stamps], (index, *at))
-
-            return Computed(read, [*([file] if file else []), *whole.paths()])
-
         stamps = argocd.stamps_of(body, files, cluster, {})
+
+        def stamped(index: int, file: str | None, at: KeyPath) -> Input:
+            sources = [*([file] if file else []), *whole.paths()]
+
+            def read(edited: Edited) -> object:
+                made = stamps
+                if not edited.keys().isdisjoint(sources):
+                    made = argocd.stamps_of(whole.read(edited), files, cluster, edited)
+                return value_at([stamp.application for stamp in made], (index, *at))
+
+            return Computed(read, sources)
+
         self.understood.update((files, stamp.file) for stamp in stamps if stamp.file)
         return [
             Definition(
@@ -230,6 +238,18 @@ def _tops(plain: Sequence[Deployment], guesses: dict[Files, Guesses]) -> Iterato
         is_built = guesses[files].importers(path) and not installs_itself
         if (files, path) not in installed and not is_built:
             yield each
+
+
+def _may_install(deployment: Deployment) -> bool:
+    """A release also reads the file of its own deployer, which is no sign that it makes one."""
+    unit = deployment.unit
+    if not isinstance(unit, Release) or not deployment.definition:
+        return True
+    if not isinstance(unit.chart, Chart):
+        return False
+    own = {*unit.chart.paths(), *deployment.value_files}
+    inline = str(deployment.definition.body.get("spec"))
+    return not own.isdisjoint(_holders(unit.files)) or any(kind in inline for kind in _KINDS)
 
 
 def _home(deployment: Deployment) -> tuple[Files, str]:

@@ -9,7 +9,7 @@ from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease
 from bot.model.text import code
 from bot.sources.documents import Object
 from bot.sources.files import Files
-from bot.sources.inputs import Fixed, Input, Written
+from bot.sources.inputs import Fixed, Input, Remembered, Written
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Edited, Unit
 from renderers.yaml_splice import KeyPath
@@ -68,6 +68,10 @@ class Deployment:
             return self.unit.reads()
         except Refused:
             return frozenset(self.unit.files.under(self.folder)) | frozenset(self.value_files)
+
+    @cached_property
+    def remembered(self) -> Unit:
+        return Remembered(self.unit)
 
     @property
     def is_guess(self) -> bool:

@@ -42,6 +42,7 @@ class Files:
         self.paths: set[str] = set()
         self.links: dict[str, str] = {}  # each symbolic link that stays inside, to its target
         self._contents: dict[str, bytes] = {}
+        self._resolved: dict[str, str | None] = {}
         self._room = _KEPT_BYTES
         self._real_folders = {"": True}
         listed = tracked_paths(self._root) if (self._root / ".git").exists() else self._walk()
@@ -53,12 +54,11 @@ class Files:
         """The path with links and `..` followed, or None if it leads outside."""
         if "\0" in path:
             return None
-        real = Path(os.path.realpath(self._root / path))
-        return (
-            "/".join(real.relative_to(self._root).parts)
-            if real.is_relative_to(self._root)
-            else None
-        )
+        if path not in self._resolved:
+            real = Path(os.path.realpath(self._root / path))
+            inside = real.relative_to(self._root) if real.is_relative_to(self._root) else None
+            self._resolved[path] = None if inside is None else "/".join(inside.parts)
+        return self._resolved[path]
 
     def read(self, path: str) -> str:
         """Line ends and a byte-order mark stay. YAML that is not UTF-8 fails when it is parsed."""

@@ -1,5 +1,6 @@
 """The units that Flux's Kustomizations and HelmReleases deploy."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from bot.sources.remotes import locate
 from bot.sources.units import Unit
 
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")
+_CONFIG_MAP = re.compile(r"""kind["']?: *["']?ConfigMap\b""")
+_DATA = re.compile(r"""\bdata["']?:""")
 
 
 def live_repository(report: ClusterReport, source: FluxSource) -> FluxRepository | None:
@@ -43,7 +46,8 @@ class Flux:
             return failed(definition, refused)
 
     def _overlay(self, deployer: FluxKustomization, definition: Definition) -> Deployment:
-        files, stopped = self._checkout(deployer.source, definition)
+        source = _copied_from(deployer, definition.files) or deployer.source
+        files, stopped = self._checkout(source, definition)
         folder, spec = _inside(files, deployer.path), definition.body.get("spec")
         is_set = {*deployer.inline} & {*_SETTINGS} or any(dig(spec, key) for key in _SETTINGS)
         variables: list[Input] = []
@@ -53,10 +57,8 @@ class Flux:
             variables.append(definition.part_for(files, "spec", "postBuild", "substitute"))
         settings = definition.part_for(files, "spec") if is_set else None
         unit: Unit = Overlay(files, definition.place, folder, settings, tuple(variables))
-        if deployer.source.kind != "GitRepository":
-            why = unsupported(
-                f"Flux reads it from a source of the kind {code(deployer.source.kind)}"
-            )
+        if source.kind != "GitRepository":
+            why = unsupported(f"Flux reads it from a source of the kind {code(source.kind)}")
             unit = Opaque(files, definition.place, definition.description, unit.reads(), why)
         return Deployment(unit, folder, definition=definition, stopped=stopped)
 
@@ -109,6 +111,27 @@ class Flux:
         return locate(found.url, found.revision, reader, self.repositories)
 
 
+def _copied_from(deployer: FluxKustomization, files: Files) -> FluxSource | None:
+    """The source of an ArtifactGenerator that copies the deployer's folder to the same path."""
+    if deployer.source.kind != "ExternalArtifact":
+        return None
+    folders, found = [*folders_above(f"{clean(deployer.path)}/file")], set()
+    generators = dict(files.containing("ArtifactGenerator", MANIFEST_SUFFIXES))
+    for _, _, generator in documents_in(files, generators, {}):
+        artifacts = items(dig(generator, "spec", "artifacts"))
+        named = (each for each in artifacts if dig(each, "name") == deployer.source.name)
+        copies = [
+            (dig(c, "from"), dig(c, "to")) for each in named for c in items(dig(each, "copy"))
+        ]
+        for source in items(dig(generator, "spec", "sources")):
+            prefixes = (f"{folder}/" if folder else "" for folder in folders)
+            alias, kind, name = (str(dig(source, key)) for key in ("alias", "kind", "name"))
+            if any((f"@{alias}/{at}**", f"@artifact/{at}") in copies for at in prefixes):
+                namespace = dig(source, "namespace") or deployer.source.namespace
+                found.add(FluxSource(kind, str(namespace), name))
+    return found.pop() if len(found) == 1 else None
+
+
 def _inline(deployer: FluxRelease, definition: Definition, files: Files) -> Iterator[Layer]:
     references = []
     if "valuesFrom" in deployer.inline:
@@ -140,14 +163,14 @@ def _config_map(reference: object, reader: Definition, files: Files, *key: str) 
     if dig(reference, "kind") != "ConfigMap":
         return []
     if reader.parent and reader.parent.unit.files is files:
-        built = Rendered(reader.parent.unit, "ConfigMap", name, ("data", *key))
+        built = Rendered(reader.parent.remembered, "ConfigMap", name, ("data", *key))
         try:
             if built.read({}) is not None:
                 return [built]
         except Refused:
             pass  # it is installed by something else
     texts = files.containing(name, MANIFEST_SUFFIXES)
-    paths = [path for path, text in texts if "ConfigMap" in text and "data" in text]
+    paths = [path for path, text in texts if _CONFIG_MAP.search(text) and _DATA.search(text)]
     found = [
         (path, index)
         for path, index, document in documents_in(files, paths, {})

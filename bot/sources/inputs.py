@@ -8,9 +8,10 @@ Fixed({"region": "eu-west-1"})                                     # cannot be e
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
-from bot.sources.documents import dig
+from bot.sources.documents import Object, dig
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Edited, Unit
@@ -71,6 +72,25 @@ class Written:
 
     def homes(self) -> Sequence["Written"]:
         return (self,)
+
+
+class Remembered:
+    """A unit that many others take their values from. Each version of it is rendered once."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.files, self.place, self.description = unit.files, unit.place, unit.description
+        self._unit = unit
+        self._paths = cache(lambda: strongest_first(unit))
+        self._render = cache(lambda version: unit.render(dict(version)))
+
+    def paths(self) -> Sequence[str]:
+        return self._paths()
+
+    def reads(self) -> frozenset[str]:
+        return self._unit.reads()
+
+    def render(self, edited: Edited) -> Sequence[Object]:
+        return self._render(frozenset(item for item in edited.items() if item[0] in self.paths()))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.sources.deployments import Deployer
 from bot.sources.files import clean
+from bot.sources.names import OWN_CLUSTER
 from bot.sources.patterns import may_equal
 
 _RELEASE = "meta.helm.sh/release-name"
@@ -85,8 +86,9 @@ def may_be(written: Deployer, live: Deployer) -> bool:
     if not may_equal(written.name, live.name) or written.namespace not in ("", live.namespace):
         return False
     if isinstance(written, ArgoApplication) and isinstance(live, ArgoApplication):
+        theirs, ours = written.destination_cluster, live.destination_cluster
         return (
-            may_equal(written.destination_cluster, live.destination_cluster)
+            (may_equal(theirs, ours) or {theirs, ours} <= {*OWN_CLUSTER})
             and len(written.sources) == len(live.sources)
             and all(map(_is_same_source, written.sources, live.sources))
         )

@@ -18,7 +18,7 @@ from bot.sources.files import (
 )
 from bot.sources.mapping import settings_in
 from bot.sources.marks import may_be
-from bot.sources.names import is_copy, is_named_for
+from bot.sources.names import environments_in, is_copy, is_named_for
 from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit
@@ -37,9 +37,8 @@ def other_readers(owner: Deployment, catalogue: Catalogue) -> list[Unit]:
     entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
     known += [catalogue.guesses[files].mapped(e) for e in entries if not e.environment]
     reached = [each for each in known if each.unit.files is files and not each.stopped]
-    units = [
-        each.unit for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)
-    ]
+    others = [each for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)]
+    units = [each.unit for each in _without_echo(others, owner, cluster)]
     units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
     units += _installers(owner)
     return [*units, *_links(owner), *_mentions(owner, catalogue), *terraform_readers(owner)]
@@ -99,6 +98,28 @@ def _is_other(deployment: Deployment, owner: Deployment, cluster: str | None) ->
         if deployment is above or _is_same(deployment.definition, above.definition):
             return False  # what installs the owner changes with its inline values
     return not _is_beside(deployment, owner)
+
+
+def _without_echo(
+    others: Sequence[Deployment], owner: Deployment, cluster: str | None
+) -> Sequence[Deployment]:
+    """A guess made from a live Application's last value file is that Application.
+
+    Unless other value files may lie on top of it: then the guess stands for their clusters.
+    """
+    last = owner.value_files[-1:]
+    guesses = [each for each in others if each.is_guess and each.folder == owner.folder]
+    echoes = [each for each in guesses if each.value_files[-1:] == last or not each.value_files]
+    if owner.is_guess:
+        return others
+    if len(echoes) < len(guesses):
+        is_ours = any(is_named_for(path, cluster) or _is_our_stage(path, cluster) for path in last)
+        echoes = [each for each in echoes if is_ours and each.value_files]
+    return [each for each in others if each not in echoes]
+
+
+def _is_our_stage(path: str, cluster: str | None) -> bool:
+    return bool(environments_in(path) & environments_in(cluster or ""))
 
 
 def _is_same(one: Definition | None, other: Definition | None) -> bool:

@@ -66,7 +66,7 @@ def load(text: str) -> list[Any]:
     return [document.data for document in parse(text).children]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=32)
 def parse(text: str) -> Node:
     """The list of a text's documents."""
     if len(text) > MAX_CHARACTERS:

@@ -29,6 +29,7 @@ def _in_place(goal: Goal, path: str, text: str) -> Iterator[Alternatives]:
         found = list(holders(goal, yaml.load(text)))
     except yaml.YamlError:
         found = []
+        yield from _rewrites(templates.values, goal, {path: text})
     yield from ([Splice(path, at, value)] for at, value in found)
     yield from _rewrites(templates.literals, goal, {path: text})
 

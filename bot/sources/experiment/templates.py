@@ -60,6 +60,15 @@ def literals(goal: Goal, text: str) -> Iterator[str]:
                 yield from block.with_value(at, value)
 
 
+def values(goal: Goal, text: str) -> Iterator[str]:
+    """A value file with actions or a repeated key in it, one top-level key at a time."""
+    if not re.search("(?m)^kind:", text):
+        for key in dict.fromkeys(re.findall(r"(?m)^([\w.-]+):", text)):
+            for block in _blocks(goal, text, key):
+                for at, value in holders(goal, block.data):
+                    yield from block.with_value(at, value)
+
+
 def additions(goal: Goal, text: str) -> Iterator[str]:
     """The text with a field that it lacks."""
     if not goal.is_new:

@@ -24,7 +24,7 @@ def objects_of(documents: Iterable[str], place: Place) -> list[Object]:
         raise Refused(Code.UNREADABLE, cause, place) from error
 
 
-@lru_cache(maxsize=256)  # an edit leaves most documents as they were
+@lru_cache(maxsize=2048)  # an edit leaves most documents as they were
 def _objects(document: str) -> list[Object]:
     """Schemas, which are slow to parse, and odd documents stay text: it is enough to compare."""
     try:
