@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 
 from bot.model.nodes import Node
 from bot.model.pods import HostPort, Pod
@@ -74,19 +75,28 @@ class Scheduler:
             or volume_rejection(mounts, node)
             or cordon_rejection(rules, node)
             or _port_rejection(rules.host_ports, host)
-            or self._topology.rejection(pod, node)
+            or self._topology.judge(pod)(node)
             or _attach_rejection(mounts, host)
             or _resource_rejection(pod, host)
         )
 
     def fits(self, pod: Pod, host: Host) -> bool:
         """`rejection` without its reason, so the cheapest tests can come first."""
-        rules, node = pod.rules, host.node
-        if host.free.shortage(pod.requests) or not suits(rules, node):
-            return False
-        if node.cordoned or _holds_ports_or_volumes(pod):
-            return self.rejection(pod, host) is None
-        return self._topology.rejection(pod, node) is None
+        return not host.free.shortage(pod.requests) and self.first_host(pod, (host,)) is not None
+
+    def first_host(self, pod: Pod, hosts: Iterable[Host]) -> Host | None:
+        """The first that the pod fits. Other pods are counted once for all of them."""
+        rules, judge = pod.rules, None
+        for host in hosts:
+            if host.free.shortage(pod.requests) or not suits(rules, host.node):
+                continue
+            judge = judge or self._topology.judge(pod)
+            if judge(host.node):
+                continue
+            is_simple = not (host.node.cordoned or _holds_ports_or_volumes(pod))
+            if is_simple or self.rejection(pod, host) is None:
+                return host
+        return None
 
     def is_plain(self, pod: Pod) -> bool:
         """Whether a node's room, labels and taints alone decide, wherever other pods are."""
@@ -193,8 +203,8 @@ class Scheduler:
             roomy = _first_with_room(pod.requests, hosts, roomy if same_size else 0)
             start = max(start, roomy) if previous and _fails_alike(previous, pod) else roomy
             previous = pod
-            while start < len(hosts) and not self.fits(pod, hosts[start]):
-                start = _first_with_room(pod.requests, hosts, start + 1)
+            found = self.first_host(pod, islice(hosts, start, None))
+            start = hosts.index(found, start) if found else len(hosts)
             if start == len(hosts) and launch and (new := launch(pod)):
                 hosts.append(new)
             if start < len(hosts):

@@ -5,7 +5,7 @@ for each pod; we keep each count up to date from the first time that it is asked
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -111,7 +111,7 @@ class Topology:
         self._repellers: dict[PodTerm, _Tally] = {}
         self._avoided: dict[Rules, list[_Tally]] = {}
         self._domains: dict[_Scope, _Domains] = {}
-        self._scopes: dict[Rules, tuple[_Scope, ...]] = {}
+        self._spreads: dict[Rules, list[tuple[Spread, _Tally, _Domains]]] = {}
 
     def add_node(self, node: Node) -> None:
         self._nodes[node.name] = node
@@ -161,19 +161,26 @@ class Topology:
             return True
         return bool(self._repellers and self.meet(pod).repelled_by)
 
-    def rejection(self, pod: Pod, node: Node) -> Rejection | None:
+    def judge(self, pod: Pod) -> Callable[[Node], Rejection | None]:
+        """The verdict on each node, good until a pod or a node next comes or goes."""
         twins, rules = self.meet(pod), pod.rules
-        if rules.affinity and (key := self._missing_company(twins, rules.affinity, node)):
-            return Rejection(Rule.POD_AFFINITY, key)
         # Both ways: the pods that this one avoids, and the pods that avoid it.
-        for tally in self._avoided_by(rules) + twins.repelled_by:
-            if tally.scope.domain(node) in tally.counts:
-                return Rejection(Rule.POD_ANTI_AFFINITY, tally.scope.topology_key)
-        if rules.spreads:
-            for spread, scope in zip(rules.spreads, self._spread_scopes(rules), strict=True):
-                if not self._within_skew(twins, spread, scope, node):
-                    return Rejection(Rule.TOPOLOGY_SPREAD, spread.topology_key)
-        return None
+        avoided = self._avoided_by(rules) + twins.repelled_by
+        ceilings = [self._ceiling(twins, *each) for each in self._spreads_of(rules)]
+
+        def rejection(node: Node) -> Rejection | None:
+            if rules.affinity and (key := self._missing_company(twins, rules.affinity, node)):
+                return Rejection(Rule.POD_AFFINITY, key)
+            labels = node.labels
+            for tally in avoided:
+                if labels.get(tally.scope.topology_key) in tally.counts:
+                    return Rejection(Rule.POD_ANTI_AFFINITY, tally.scope.topology_key)
+            for key, counts, most in ceilings:
+                if key not in labels or counts.get(labels[key], 0) > most:
+                    return Rejection(Rule.TOPOLOGY_SPREAD, key)
+            return None
+
+        return rejection
 
     def _avoided_by(self, rules: Rules) -> list[_Tally]:
         if not rules.anti_affinity:
@@ -197,26 +204,29 @@ class Topology:
                 return key
         return None
 
-    def _within_skew(self, twins: _Twins, spread: Spread, scope: _Scope, node: Node) -> bool:
-        if spread.topology_key not in node.labels:
-            return False
-        counts = self._tally((spread.pods,), scope).counts
-        if scope not in self._domains:
-            self._domains[scope] = _Domains(scope)
-        domains = self._domains[scope].number_in(self._arrivals)
-        all_occupied = len(counts) == domains >= spread.min_domains
+    def _ceiling(
+        self, twins: _Twins, spread: Spread, tally: _Tally, domains: _Domains
+    ) -> tuple[str, Counts[str], int]:
+        """The spread's key and counts, and the most pods that a domain may already hold."""
+        counts = tally.counts
+        all_occupied = len(counts) == domains.number_in(self._arrivals) >= spread.min_domains
         smallest = min(counts.values(), default=0) if all_occupied else 0
-        after = counts.get(node.labels[spread.topology_key], 0) + self._selects(spread.pods, twins)
-        return after - smallest <= spread.max_skew
+        most = smallest + spread.max_skew - self._selects(spread.pods, twins)
+        return spread.topology_key, counts, most
 
-    def _spread_scopes(self, rules: Rules) -> tuple[_Scope, ...]:
-        if rules not in self._scopes:
+    def _spreads_of(self, rules: Rules) -> list[tuple[Spread, _Tally, _Domains]]:
+        if not rules.spreads:
+            return []
+        if rules not in self._spreads:
             every_key = frozenset(spread.topology_key for spread in rules.spreads)
-            self._scopes[rules] = tuple(
-                _Scope(each.topology_key, _honored(rules, each), each.honors_taints, every_key)
-                for each in rules.spreads
-            )
-        return self._scopes[rules]
+            found = self._spreads[rules] = []
+            for each in rules.spreads:
+                scope = _Scope(
+                    each.topology_key, _honored(rules, each), each.honors_taints, every_key
+                )
+                domains = self._domains.setdefault(scope, _Domains(scope))
+                found.append((each, self._tally((each.pods,), scope), domains))
+        return self._spreads[rules]
 
     def _tally(self, selectors: tuple[PodSelector, ...], scope: _Scope) -> _Tally:
         if tally := self._tallies.get((selectors, scope)):

@@ -5,12 +5,14 @@ from decimal import Decimal
 from functools import cached_property
 from random import Random
 
+from msgspec.structs import replace
+
 from bot.model import keys
-from bot.model.pods import Pod
+from bot.model.pods import Pod, Rules
 from bot.model.resources import Resources
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
-from bot.review.removal import Market, Purchase, Removal, as_karpenter_sees, remove
+from bot.review.removal import Market, Purchase, Removal, as_karpenter_sees, has_preferences, remove
 from bot.scheduling.scheduler import Host
 
 _FEWEST_BORROWED = 20
@@ -30,6 +32,7 @@ class Fleet:
         self._scheduler = pool.cluster.scheduler
         self._prices: dict[Host, Decimal] = {}
         self._pods: dict[Host, list[Pod]] = {}
+        self._seen_as: dict[object, Rules] = {}
         self._eviction_costs: dict[Host, float] = {}
 
     def narrow_to(self, hosts: list[Host], scale: float) -> None:
@@ -122,10 +125,9 @@ class Fleet:
         roomy = [host for host in hosts if not host.free.shortage(pod.requests)]
         roomy.sort(key=lambda host: -_score(pod, host))
         for version in (self._as_seen(pod), pod):
-            for host in roomy:
-                if self._scheduler.fits(version, host):
-                    self._bind(pod, host)
-                    return True
+            if host := self._scheduler.first_host(version, roomy):
+                self._bind(pod, host)
+                return True
         return False
 
     def _purchases_for(self, pending: list[Pod]) -> list[Purchase] | None:
@@ -168,7 +170,13 @@ class Fleet:
         return roomiest[::stride][: max(len(self.hosts), _FEWEST_BORROWED)]
 
     def _as_seen(self, pod: Pod) -> Pod:
-        return as_karpenter_sees(pod, self.pool)
+        """Which preferences a new node could meet hardly changes, so replicas share the answer."""
+        if not has_preferences(pod):
+            return pod
+        key = (pod.rules, pod.requests, pod.claims)
+        if key not in self._seen_as:
+            self._seen_as[key] = as_karpenter_sees(pod, self.pool).rules
+        return replace(pod, rules=self._seen_as[key])
 
     def _launch(self, purchase: Purchase) -> Host:
         return self.pool.launcher.launch(purchase.offering, purchase.site)

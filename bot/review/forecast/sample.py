@@ -8,6 +8,7 @@ from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.review.forecast.fleet import Fleet
 from bot.review.pool import KarpenterPool
+from bot.review.removal import has_preferences
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
@@ -29,14 +30,14 @@ class Sample(Record):
 
 
 def replays_for(pool: KarpenterPool) -> int:
-    steps = len(pool.pods) ** 2
+    steps = _effort(pool) ** 2
     return max((count for count in _REPLAYS if count * steps <= _steps_for(pool)), default=1)
 
 
 def sample_of(fleet: Fleet) -> Sample:
     """One node of each run of similar ones, chosen so that the requests add up to the pool's."""
     hosts, pods = fleet.hosts, len(fleet.pool.pods)
-    share = math.sqrt(_steps_for(fleet.pool)) / max(pods, 1)
+    share = math.sqrt(_steps_for(fleet.pool)) / max(_effort(fleet.pool), 1)
     size = max(round(len(hosts) * share), _FEWEST_NODES)
     if pods <= ALWAYS_EXACT_PODS or size >= len(hosts):
         return Sample({host: [host] for host in hosts})
@@ -48,6 +49,13 @@ def sample_of(fleet: Fleet) -> Sample:
     chosen = of_free | of_held
     scale = len(free) / len(of_free) if free else 1
     return Sample({host: chosen[host] for host in hosts if host in chosen}, scale)
+
+
+def _effort(pool: KarpenterPool) -> int:
+    """In pods. One with a spread or a preference is refused by far more nodes, and counts twice."""
+    return len(pool.pods) + sum(
+        bool(pod.rules.spreads) or has_preferences(pod) for pod in pool.pods
+    )
 
 
 def _steps_for(pool: KarpenterPool) -> int:
