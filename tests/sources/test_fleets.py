@@ -86,3 +86,11 @@ def test_a_literal_in_a_templated_value_file_is_edited(tmp_path, held):
 def test_a_key_that_is_repeated_elsewhere_in_a_value_file_is_no_obstacle(tmp_path):
     files = CHART | {"envs/prod.yaml": f"team: a\nteam: b\n{SIZES}"}
     assert changed(tmp_path, files, with_values("prod")) == ["envs/prod.yaml"]
+
+
+def test_a_cluster_with_no_kustomization_at_its_top_is_patched_in_the_one_below(tmp_path):
+    files = {"base/pool.yaml": POOL}
+    for stage in ("prod", "staging"):
+        files[f"{stage}/sync.yaml"] = flux(stage)
+        files[f"{stage}/pools/kustomization.yaml"] = "resources: [../../base/pool.yaml]\n"
+    assert changed(tmp_path, files, [FLUXED]) == ["prod/pools/kustomization.yaml"]

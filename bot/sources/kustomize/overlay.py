@@ -11,7 +11,7 @@ from bot.model.text import code
 from bot.sources import sandbox
 from bot.sources.documents import Object, dig
 from bot.sources.experiment.goals import Alternatives, Goal
-from bot.sources.files import KUSTOMIZATIONS, Files, clean
+from bot.sources.files import KUSTOMIZATIONS, Files, clean, folder_of
 from bot.sources.inputs import Input, Written, text_of
 from bot.sources.kustomize import overrides
 from bot.sources.kustomize.references import References
@@ -58,10 +58,19 @@ class Overlay:
         for source in reversed(self.variables):
             yield from overrides.new_variables(goal, self._build(edited), source.homes())
         yield from overrides.in_patches(goal, self.files, self.paths(), edited)
-        own = self.files.first_in(clean(self.folder), *KUSTOMIZATIONS)
-        homes = [Written(self.files, own)] if own else []
+        homes = [Written(self.files, path) for path in self._kustomizations_of_pools()]
         homes += self.settings.homes() if self.settings else ()
         yield from overrides.new_patches(goal, self.files, self.paths(), homes, edited)
+
+    def _kustomizations_of_pools(self) -> Iterator[str]:
+        """Its own, then those inside it: a cluster's folder often has one for each component."""
+        if own := self.files.first_in(clean(self.folder), *KUSTOMIZATIONS):
+            yield own
+        for path in sorted({*self.files.under(clean(self.folder))} & {*self.paths()} - {own}):
+            if posixpath.basename(path) in KUSTOMIZATIONS:
+                part = Overlay(self.files, self.place, folder_of(path))
+                if not part.reads().isdisjoint(self.files.declaring("NodePool")):
+                    yield path
 
     @cached_property
     def _paths(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Set a field in an overlay that does not set it yet."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ from bot.sources.documents import dig
 from bot.sources.experiment.goals import DISRUPTION, REQUIREMENTS, Alternatives, Goal, Splice
 from bot.sources.experiment.holders import rewritten
 from bot.sources.files import Files
-from bot.sources.inputs import Written, documents_in
+from bot.sources.inputs import Written, documents_in, text_of
 from bot.sources.kustomize.variables import VARIABLE
 from bot.sources.units import Edited
 from renderers import yaml_splice as yaml
+
+_ABOUT_POOLS = re.compile("NodePool|/spec/(template/spec/requirements|disruption|limits)")
 
 
 def new_variables(goal: Goal, built: str, homes: Sequence[Written]) -> Iterator[Alternatives]:
@@ -63,7 +66,8 @@ def _parts(
     files: Files, paths: Sequence[str], edited: Edited
 ) -> Iterator[tuple[str, yaml.KeyPath, Any]]:
     """Each document, and each patch that is written inside one."""
-    for path, index, document in documents_in(files, paths, edited):
+    about_pools = (path for path in paths if _ABOUT_POOLS.search(text_of(files, path, edited)))
+    for path, index, document in documents_in(files, about_pools, edited):
         for at, found in yaml.walk(document):
             if not at or at[-2:] == ("patch", 0) or at[0] == "patchesStrategicMerge":
                 yield path, (index, *at), found
