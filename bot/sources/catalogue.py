@@ -23,7 +23,7 @@ from bot.sources.guesses import Guesses
 from bot.sources.helm import Chart, Release
 from bot.sources.inputs import Fixed, Input, Rendered, Written
 from bot.sources.marks import deployers_of, may_be, release_of
-from bot.sources.refusals import Place, Refused
+from bot.sources.refusals import Code, Place, Refused
 from bot.sources.remotes import default_branches
 from bot.sources.units import Edited
 from renderers.yaml_splice import KeyPath, YamlError, line_of, value_at
@@ -31,6 +31,7 @@ from renderers.yaml_splice import KeyPath, YamlError, line_of, value_at
 _INSTALLERS = ("Application", "ApplicationSet", "Kustomization")
 _KINDS = (*_INSTALLERS, "HelmRelease")
 _DEEPEST = 6
+_MOST_DEPLOYMENTS = 20_000
 _ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
 
 
@@ -43,6 +44,7 @@ class Catalogue:
         self._pool = pool
         self._flux = Flux(report, repositories)
         self._found: list[Deployment] = []
+        self._copies: set[object] = set()
         self._reached: set[tuple[Files, str]] = set()
         self._written: dict[tuple[Files, str], list[Definition]] = {}
 
@@ -114,7 +116,10 @@ class Catalogue:
                 self._walk(found, beside=[d for each in found for d in each.definitions()])
 
     def _walk(self, deployments: Iterable[Deployment], beside: Sequence[Definition] = ()) -> None:
-        for deployment in deployments:
+        for deployment in filter(self._is_new, deployments):
+            if len(self._found) >= _MOST_DEPLOYMENTS:
+                cause = f"The repositories deploy more than {_MOST_DEPLOYMENTS:,} things."
+                raise Refused(Code.UNREADABLE, cause)
             self._found.append(deployment)
             self._reached.update((deployment.unit.files, path) for path in deployment.reads)
             above = deployment.definitions()
@@ -126,6 +131,28 @@ class Catalogue:
                 for child in self._installed_by(deployment):
                     if (type(child.deployer), child.deployer.name, child.place.path) not in known:
                         self._walk(self.deployments_of(child), beside)
+
+    def _is_new(self, deployment: Deployment) -> bool:
+        """Copies for clusters that Git does not list multiply at each level, and most are alike.
+
+        One stands for all that read the same files, since any of them counts as a crowd.
+        """
+        definitions = deployment.definitions()
+        if not any(each.fans_out for each in definitions):
+            return True
+        own, files = definitions[0], deployment.unit.files
+        is_ours = all(each.cluster in ("", self.report.cluster) for each in definitions)
+        key = (
+            files,
+            own.place,
+            own.deployer.name,
+            is_ours,
+            deployment.reads,
+            not deployment.stopped,
+        )
+        is_new = key not in self._copies
+        self._copies.add(key)
+        return is_new
 
     def _installed_by(self, parent: Deployment) -> list[Definition]:
         files = parent.unit.files

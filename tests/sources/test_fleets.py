@@ -4,16 +4,25 @@ import json
 
 import pytest
 
-from bot.sources import sandbox
+from bot.sources import catalogue, sandbox
 from tests.sources.cases import (
     POOL,
     application,
+    application_set,
     attempt,
     folder,
     live_pool,
     refused,
 )
 from tests.sources.test_owners import CHART, FLUXED, RELEASED, SIZES, STAGES, changed, flux
+
+
+@pytest.fixture
+def rendered(monkeypatch):
+    """The name of each release that Helm is run for."""
+    names, run = [], sandbox.run
+    monkeypatch.setattr(sandbox, "run", lambda *given: names.append(given[1][-2]) or run(*given))
+    return names
 
 
 def with_values(*names):
@@ -36,9 +45,7 @@ def test_both_spellings_of_argo_cds_own_cluster_are_one_cluster(tmp_path):
     assert changed(tmp_path, files, None) == ["prod/pool.yaml"]
 
 
-def test_an_app_of_apps_is_rendered_once_and_its_unrelated_charts_never(tmp_path, monkeypatch):
-    rendered, run = [], sandbox.run
-    monkeypatch.setattr(sandbox, "run", lambda *given: rendered.append(given[1][-2]) or run(*given))
+def test_an_app_of_apps_is_rendered_once_and_its_unrelated_charts_never(tmp_path, rendered):
     helm = {"valuesObject": {"replicas": 2}}
     addons = [application(f"addon-{n}", path="", chart="addon", helm=helm) for n in range(3)]
     files = {
@@ -94,3 +101,24 @@ def test_a_cluster_with_no_kustomization_at_its_top_is_patched_in_the_one_below(
         files[f"{stage}/sync.yaml"] = flux(stage)
         files[f"{stage}/pools/kustomization.yaml"] = "resources: [../../base/pool.yaml]\n"
     assert changed(tmp_path, files, [FLUXED]) == ["prod/pools/kustomization.yaml"]
+
+
+def test_copies_of_an_application_set_that_read_the_same_files_are_rendered_once(
+    tmp_path, rendered
+):
+    helm = {"valueFiles": ["../{{team}}/{{zone}}.yaml"], "ignoreMissingValueFiles": True}
+    files = {f"team-{n}/zone-{n}.yaml": "{}\n" for n in range(3)} | {
+        "prod/pools/pool.yaml": POOL,
+        "set.json": application_set([{"clusters": {}}], name="apps", path="apps", helm=helm),
+        "apps/Chart.yaml": "apiVersion: v2\nname: apps\nversion: 1.0.0\n",
+        "apps/templates/web.json": application("web", path="web"),
+    }
+    live = [live_pool(), application(path="prod/pools")]
+    assert changed(tmp_path, files, live) == ["prod/pools/pool.yaml"]
+    assert len(rendered) < 9  # three teams times three zones
+
+
+def test_too_many_deployments_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalogue, "_MOST_DEPLOYMENTS", 1)
+    files = {"prod/pool.yaml": POOL, "a.json": application(), "b.json": application("b", path="b")}
+    assert "more than 1" in refused(attempt(folder(tmp_path, files)), "unreadable-source")
