@@ -1,15 +1,16 @@
 """A recommendation as a pull request: branch, title, commit, description and check run."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 
 from bot.model.changes import Value
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
+from bot.model.offers import Offer
 from bot.model.review import Fit, PoolReview, Recommendation, Review
 from bot.model.text import code, count, money, names
 from renderers import markdown, pools
+from renderers.names import branch_of, slug
 
 _MOST_KEPT_ROWS = 25
 
@@ -19,15 +20,22 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
     advice, fit = pool.recommendation, pool.fit
     assert advice is not None
     assert fit is not None
-    subject = (
-        f"{pools.KINDS[pool.kind]} {_slug(pool_identity(pool.name))} in {_slug(review.cluster)}"
-    )
+    subject = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))} in {slug(review.cluster)}"
     saving = money(advice.monthly_saving, review.currency, places=0)
     changes = (f"- {_bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
     source = markdown.join(["### Source", edit.message])
     return Proposal(
         edit=edit,
-        branch=f"nodeopt/{_slug(review.cluster)}/{pool.kind}/{_slug(pool_identity(pool.name))}",
+        offer=Offer(
+            pool.name,
+            pool.kind,
+            advice.changes,
+            advice.monthly_saving,
+            review.currency,
+            advice.way_back,
+            lacked=tuple(sorted({need.kind for need in review.needs})),
+        ),
+        branch=branch_of(review.cluster, pool.kind, pool.name),
         title=f"Save {saving} a month on {subject}",
         body=markdown.within_limit(
             [
@@ -91,14 +99,6 @@ def _placement(fit: Fit) -> str:
         f"All {count(pods, 'pod')} have a place in the fitted set, by our copy of the scheduler's "
         f"rules, with room left for DaemonSets.{stay}"
     )
-
-
-def _slug(name: str) -> str:
-    """Titles, commits and branches have no escaping. Names that differ stay different."""
-    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
-        return name
-    safe = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:50]
-    return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
 
 
 def _bare(value: Value) -> str:

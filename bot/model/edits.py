@@ -2,7 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
+from bot.model.offers import Offer
 from bot.model.record import Record
 
 _REPOSITORY_URL = re.compile(
@@ -57,16 +59,29 @@ class Refusal(Record):
     message: str  # the cause, the nearest file and line, and the change to make by hand
 
 
+class Annotation(Record):
+    """A note beside some lines of a commit. GitHub shows it as plain text."""
+
+    path: str
+    first_line: int
+    last_line: int
+    level: Literal["notice", "warning", "failure"]
+    title: str
+    message: str
+
+
 class Proposal(Record):
     """A pull request as it should be."""
 
     edit: Edit
+    offer: Offer
     branch: str  # under `nodeopt/`; the same for a pool on every day
     title: str
     body: str
     commit_message: str
     check_title: str
     check_summary: str
+    annotations: tuple[Annotation, ...] = ()
     draft: bool = False
 
 

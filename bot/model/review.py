@@ -81,6 +81,7 @@ class Recommendation(Record):
     pods_moved: int
     risks: tuple[str, ...]
     steps: tuple[str, ...]
+    way_back: str = ""
     stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
     draft: bool = False  # not safe to merge as it stands
 

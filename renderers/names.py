@@ -1,0 +1,24 @@
+"""Names for titles, commits and branches, which have no escaping."""
+
+import hashlib
+import re
+
+from bot.model.nodes import pool_identity
+from bot.model.review import PoolKind
+
+
+def slug(name: str) -> str:
+    """Names that differ stay different."""
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
+        return name
+    safe = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:50]
+    return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
+
+
+def branch_prefix(cluster: str) -> str:
+    return f"nodeopt/{slug(cluster)}/"
+
+
+def branch_of(cluster: str, kind: PoolKind, pool: str) -> str:
+    """The same on every day, so it is also the key to all that we remember of a pool."""
+    return f"{branch_prefix(cluster)}{kind}/{slug(pool_identity(pool))}"
