@@ -14,6 +14,7 @@ from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
 from bot.review.recommend.rollout import Rollout
 
 ARRIVAL = "On apply, when Terraform replaces the group."
+WAY_BACK = "Revert the merge and apply. That replaces the group, and all its nodes, again."
 
 
 def effect(group: NodeGroup, rollout: Rollout) -> str:
@@ -70,7 +71,6 @@ def _own_steps(group: NodeGroup, peak: int) -> Iterator[str]:
         yield f"Drain the old one: {code(f'kubectl drain -l {selector} --ignore-daemonsets')}."
         yield "Remove the old group, and apply."
     yield NO_POD_WAITS
-    yield "To go back, revert the merge. That replaces the group again."
 
 
 def why_none(group: NodeGroup, fit: Fit) -> str:

@@ -189,6 +189,7 @@ def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> 
         pods_moved=len(group.pods),
         risks=words.risks(group, rollout, peak),
         steps=words.steps(group, rollout, peak),
+        way_back=words.WAY_BACK,
         draft=not group.definition.replaces_safely or written is None,
     )
     return Option(recommendation, fit, rollout.removed(scale))

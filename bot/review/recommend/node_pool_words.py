@@ -77,12 +77,6 @@ def risks(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
 
 def steps(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
     selector = shlex.quote(f"{keys.NODE_POOL}={pool.name}")
-    widens = any(change.field not in DISRUPTION_FIELDS for change in rollout.changes)
-    drift = (
-        "Nodes of the added kinds then drift, and Karpenter replaces them."
-        if widens
-        else "No node drifts."
-    )
     queue = "Set `settings.interruptionQueue` in Karpenter's Helm values."
     gate = (
         "To let Spot nodes shrink sooner, set `settings.featureGates.spotToSpotConsolidation: "
@@ -97,8 +91,13 @@ def steps(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
         f"Watch the pool settle: {code(f'kubectl get nodeclaims -l {selector} -w')}.",
         NO_POD_WAITS,
         *([gate] if _lacks_gate(pool, rollout) else []),
-        f"To go back, revert the merge. {drift}",
     )
+
+
+def way_back(rollout: Rollout) -> str:
+    if all(change.field in DISRUPTION_FIELDS for change in rollout.changes):
+        return "Revert the merge. No node drifts."
+    return "Revert the merge. Nodes of the added kinds then drift, and Karpenter replaces them."
 
 
 def would_be_lost(pool: KarpenterPool) -> set[str]:

@@ -212,6 +212,7 @@ def _option(found: _Found) -> Option:
         pods_moved=len(rollout.evicted),
         risks=words.risks(pool, rollout),
         steps=words.steps(pool, rollout),
+        way_back=words.way_back(rollout),
     )
     return Option(recommendation, fit_of(pool, found.packing), rollout.removed(scale))
 
