@@ -25,6 +25,7 @@ T = TypeVar("T")
 REVIEW_WINDOW = timedelta(days=7)
 GROWTH_WINDOW = timedelta(days=30)
 COMPLAINTS = ("Unconsolidatable", "DisruptionBlocked")
+LONG_PENDING = timedelta(minutes=5)  # longer than a new node takes
 
 _MOST_NAMED = 5
 # Complaints repeat every few minutes, and the review quotes only the last day's.
@@ -40,6 +41,7 @@ class Load(Stored):
     largest: dict[str, Resources] = field(default_factory=dict)  # the most CPU and memory in a pod
     jobs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # and bare pods; unprotected
     opted_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    pending: int | None = None  # pods long without a node, and so of no pool
 
 
 class NodeLife(Stored):
@@ -134,9 +136,15 @@ def _of_report(report: ClusterReport, at: datetime) -> History:
         for node in report.nodes
     ]
     lives += [replace(_life(node, at), gone_at=node.deleted_at or at) for node in report.departed]
-    return History(
-        (_load(at, members if whole else {}),), tuple(lives), report.events, report.volume_usage
-    )
+    load = replace(_load(at, members if whole else {}), pending=_pending(report, at))
+    return History((load,), tuple(lives), report.events, report.volume_usage)
+
+
+def _pending(report: ClusterReport, at: datetime) -> int | None:
+    if "Pod" not in report.kinds:
+        return None
+    waiting = (pod for pod in report.pods if pod.node is None and pod.movable)
+    return sum(at - (pod.created_at or at) > LONG_PENDING for pod in waiting)
 
 
 def _load(at: datetime, members: dict[str, list[Pod]]) -> Load:

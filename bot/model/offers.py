@@ -1,10 +1,11 @@
 """What a pull request promised, and what came of it after the merge."""
 
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
 from bot.model.changes import Change
+from bot.model.nodes import CapacityType
 from bot.model.record import Stored
 from bot.model.review import PoolKind
 
@@ -22,6 +23,83 @@ class Offer(Stored):
     lacked: tuple[str, ...] = ()  # the kinds of object that the review went without
 
 
+class NodeHours(Stored):
+    instance_type: str  # blank when the node does not tell
+    capacity_type: CapacityType
+    hours: Decimal
+
+
+class PoolDay(Stored):
+    """One whole day of a pool, in UTC. Requests are the mean of its reports."""
+
+    day: date
+    cpu_millis: int
+    memory_bytes: int
+    nodes: tuple[NodeHours, ...] = ()
+
+
+class Ledger(Stored):
+    """What a comparison needs of the history, which forgets it before the bill has caught up."""
+
+    days: tuple[PoolDay, ...] = ()  # oldest first
+    instances: bytes = b""  # short digests of their ids, end to end
+    region: str | None = None
+    platform: str = "linux"
+    auto_mode: bool = False
+
+
+class Health(Stored):
+    """Over some reports. None is what they cannot tell."""
+
+    reports: int
+    hours: float  # that they cover
+    pending_pods: int | None = None  # the most for an hour on end, in the whole cluster
+    interruptions: int | None = None  # of the pool's nodes
+
+
+class Rise(Stored):
+    what: Literal["pending_pods", "interruptions"]
+    before: Health
+    after: Health
+
+
+SpendSource = Literal["instance_ids", "pool_tag", "rates", "commitments"]
+
+
+class Period(Stored):
+    """One side of a comparison."""
+
+    first_day: date
+    last_day: date
+    monthly: Decimal  # fees included, and covered hours at On-Demand rates
+    monthly_fees: Decimal = Decimal(0)
+
+
+class Measurement(Stored):
+    source: SpendSource
+    days: int  # on each side, the same days of the week
+    before: Period
+    after: Period
+    load_ratio: Decimal
+    load_resource: Literal["cpu", "memory"]  # the one that would fill the old nodes first
+    old_pool_monthly: Decimal  # at the new load
+    raw_stranded: Decimal = Decimal(0)
+    stranded: Decimal = Decimal(0)
+    old_nodes_ran: bool = False  # so a saving that comes with new nodes may be incomplete
+
+    @property
+    def raw_saving(self) -> Decimal:
+        return self.before.monthly - self.after.monthly - self.raw_stranded
+
+    @property
+    def saving(self) -> Decimal:
+        return self.old_pool_monthly - self.after.monthly - self.stranded
+
+    def falls_short_of(self, predicted: Decimal) -> bool:
+        """By more than a forecast may be expected to miss."""
+        return self.saving < predicted * Decimal("0.8")
+
+
 class FollowUp(Stored):
     """How far a merged change has come."""
 
@@ -29,8 +107,21 @@ class FollowUp(Stored):
     stage: Literal["waiting", "overdue", "live", "reverted", "measured"] = "waiting"
     live_at: datetime | None = None
     billed_monthly_saving: Decimal | None = None  # None also when it could not be measured
+    why_unmeasured: str | None = None  # Markdown
+    measurement: Measurement | None = None
+    altered: bool = False  # what went live is not quite what was offered
+    # For a change that shapes only new nodes: when the last old one went, or is due to expire.
+    renewed_at: datetime | None = None
+    keeps_old_nodes: bool = False  # some will not expire in time to be waited for
+    ledger: Ledger = Ledger()  # emptied at the end
+    health_before: Health | None = None
+    rises: tuple[Rise, ...] = ()  # as first seen
 
     @property
     def is_pending(self) -> bool:
         """Whether another change to the pool would get in its way."""
         return self.stage in ("waiting", "live")
+
+    @property
+    def is_over(self) -> bool:
+        return self.stage in ("reverted", "measured")

@@ -1,0 +1,143 @@
+"""What the bill says that a pool cost on some days."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from bot.model.bill import BillSummary, InstanceSpend, PoolSpend
+from bot.model.offers import Ledger, Offer, PoolDay, SpendSource
+from bot.model.record import Record
+from bot.review.commitments import Commitments, Family
+from bot.review.context import Cluster
+from bot.review.follow_up.ledger import digest, digests_in
+from bot.review.follow_up.members import name_test
+from bot.review.prices import Prices
+from bot.review.window import DAY
+
+_ZERO = Decimal(0)
+_PARTIAL_DAYS = 2
+# Billed hours against those that the reports show. An instance runs a little longer than its node.
+_FEWEST, _MOST = Decimal("0.9"), Decimal("1.1")
+
+
+class Spend(Record):
+    source: SpendSource
+    by_day: dict[date, Decimal]
+
+
+class Valued(Record):
+    """Node hours at the rates of their own days."""
+
+    nodes: Decimal
+    fees: Decimal
+    on_demand: dict[Family, Decimal]
+    unpriced: set[str]
+
+
+def covers(bill: BillSummary, days: Iterable[date]) -> set[date]:
+    """Services report late, so a day is whole only once the days after it have begun to arrive."""
+    billed = {row.day for row in bill.usage()}
+    undivided = {month.month for month in bill.months if month.granularity == "monthly"}
+    return {
+        day
+        for day in days
+        if day.replace(day=1) in undivided
+        or all(day + n * DAY in billed for n in range(_PARTIAL_DAYS + 1))
+    }
+
+
+def attributed(
+    offer: Offer, ledger: Ledger, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
+) -> Spend | None:
+    """One source for all the days, and only one that accounts for the nodes on each of them."""
+    dates, ours, is_ours = {x.day for x in days}, digests_in(ledger), name_test(offer, cluster)
+    months = [month for month in bill.months if month.granularity != "monthly"]
+    spend = (row for month in months for row in month.spend if row.day in dates)
+    by_id = [row for row in spend if digest(row.instance_id) in ours]
+    tagged = [row for m in months for row in m.pools if row.day in dates and is_ours(row.pool)]
+    by_tag = [row for row in tagged if row.cluster in ("", cluster.report.cluster)]
+    seen = sum(node.hours for day in days for node in day.nodes)
+    # Without a cluster's tag, a pool of the same name elsewhere may be mixed in.
+    mixed = not all(row.cluster for row in by_tag) and _hours(by_tag) > seen * _MOST
+    tag_tells = _accounts_for(by_tag, days) and not mixed
+    # Ids miss a node that came and went between two dumps. A tag does not.
+    if _accounts_for(by_id, days) and not (tag_tells and _hours(by_tag) > _hours(by_id) * _MOST):
+        return Spend("instance_ids", _costs(by_id))
+    return Spend("pool_tag", _costs(by_tag)) if tag_tells else None
+
+
+def valued(ledger: Ledger, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Valued:
+    then, ever = (
+        Prices(each, cluster.catalogue, ledger.region, ledger.platform)
+        for each in (_only(bill, {day.day for day in days}), bill)
+    )
+    total, fees, unpriced = _ZERO, _ZERO, set()
+    on_demand: dict[Family, Decimal] = defaultdict(Decimal)
+    for node in (node for day in days for node in day.nodes):
+        fees += node.hours * Decimal(str(cluster.settings.node_fee_hourly))
+        instance = cluster.catalogue.get(node.instance_type)
+        rates = [each.rate(instance, node.capacity_type) for each in (then, ever) if instance]
+        rate = min(filter(None, rates), key=lambda each: each.basis.doubt, default=None)
+        if instance is None or rate is None:
+            unpriced.add(node.instance_type or "unknown")
+            continue
+        total += node.hours * rate.hourly
+        fees += node.hours * (ever.auto_mode_fee(instance) or 0) * ledger.auto_mode
+        if node.capacity_type != "spot":
+            on_demand[ledger.region or "", instance.family] += node.hours * rate.hourly
+    return Valued(total, fees, dict(on_demand), unpriced)
+
+
+def is_committed(bill: BillSummary, days: Collection[date], families: Collection[Family]) -> bool:
+    """Whether a commitment could have covered the pool. Which nodes it did is an accident."""
+    return bool(families) and any(
+        row.commitment == "compute_plan" or (row.region, row.family) in families
+        for month in _only(bill, days).months
+        for row in month.covered
+    )
+
+
+def commitments_on(bill: BillSummary, days: Collection[date]) -> Commitments:
+    """As they stood before the change, whose own month shows what it left unused."""
+    over = [month for month in bill.months if month.month < max(days).replace(day=1)]
+    unused = over[-1].unused_commitments if over else ()
+    months = (replace(month, unused_commitments=unused) for month in _only(bill, days).months)
+    return Commitments(replace(bill, months=tuple(months)))
+
+
+def _only(bill: BillSummary, days: Collection[date]) -> BillSummary:
+    months = (
+        month
+        if month.granularity == "monthly"
+        else replace(
+            month,
+            usage=tuple(row for row in month.usage if row.day in days),
+            covered=tuple(row for row in month.covered if row.day in days),
+        )
+        for month in bill.months
+        if any(day.replace(day=1) == month.month for day in days)
+    )
+    return replace(bill, months=tuple(months))
+
+
+def _accounts_for(rows: Sequence[InstanceSpend | PoolSpend], days: Iterable[PoolDay]) -> bool:
+    billed: dict[date, Decimal] = defaultdict(Decimal)
+    for row in rows:
+        billed[row.day] += row.hours
+    return bool(rows) and all(
+        billed[day.day] >= _FEWEST * sum(node.hours for node in day.nodes) for day in days
+    )
+
+
+def _hours(rows: Iterable[InstanceSpend | PoolSpend]) -> Decimal:
+    return sum((row.hours for row in rows), _ZERO)
+
+
+def _costs(rows: Iterable[InstanceSpend | PoolSpend]) -> dict[date, Decimal]:
+    costs: dict[date, Decimal] = defaultdict(Decimal)
+    for row in rows:
+        costs[row.day] += row.amortized_cost
+    return dict(costs)

@@ -1,0 +1,194 @@
+"""The comments on a merged pull request."""
+
+from collections.abc import Iterator
+from datetime import UTC, timedelta
+from decimal import Decimal
+
+from bot.model.changes import Change
+from bot.model.duration import in_words
+from bot.model.history import LONG_PENDING
+from bot.model.node_groups import DESIRED_SIZE
+from bot.model.offers import FollowUp, Health, Measurement, Offer, Period, Rise, SpendSource
+from bot.model.text import code, count, listed, money
+from renderers.markdown import bullets, folded, join, table
+
+_SOURCES: dict[SpendSource, str] = {
+    "instance_ids": "Costs are what the bill charged for the pool's instances, found by their ids.",
+    "pool_tag": "Costs are what the bill charged under the pool's tag.",
+    "rates": (
+        "Costs are the pool's node hours at the bill's rates, since neither instance ids nor a "
+        "pool tag on the bill account for its nodes."
+    ),
+    "commitments": (
+        "Costs are the pool's node hours at the bill's On-Demand and Spot rates, since it is "
+        "chance which nodes a Savings Plan or reservation covers. As in the prediction, the saving "
+        "is net of stranded commitments, estimated from the uncovered usage before the merge."
+    ),
+}
+
+
+def comments(offer: Offer, follow_up: FollowUp) -> list[tuple[str, str]]:
+    """Each under a stable key. One that events have overtaken is no longer due."""
+    due = []
+    if follow_up.stage == "overdue":
+        due.append(("overdue", _overdue(offer, follow_up)))
+    if follow_up.rises and follow_up.stage != "reverted":
+        due.append(("warning", _warning(offer, follow_up)))
+    if follow_up.stage == "measured":
+        due.append(("saving", _result(offer, follow_up)))
+    return due
+
+
+def _overdue(offer: Offer, follow_up: FollowUp) -> str:
+    wanted = listed(_wanted(each) for each in offer.changes if each.field != DESIRED_SIZE)
+    if offer.kind == "nodepool":
+        missing = f"the NodePool {code(offer.pool)} does not have {wanted}"
+        checks = [
+            "Check that Argo CD, Flux or your pipeline has applied the merge, and is not paused, "
+            "failing or pinned to an older revision.",
+            "Check that no other values file, patch or controller sets the field back.",
+        ]
+    else:
+        missing = f"no node of the group {code(offer.pool)} has {wanted}"
+        checks = [
+            "Check that `terraform apply` has run since the merge, in this cluster's workspace.",
+            "Check the group's health in EKS: a new group fails without capacity or quota.",
+        ]
+    return join(
+        [
+            "### This change is not live yet",
+            f"It was merged on {follow_up.merged_at.astimezone(UTC):%Y-%m-%d}, but {missing}. The "
+            f"predicted {money(offer.monthly_saving, offer.currency)} a month waits on that.",
+            bullets(checks),
+            "nodeopt keeps watching for six weeks from the merge.",
+        ]
+    )
+
+
+def _wanted(change: Change) -> str:
+    value = change.after if isinstance(change.after, str) else ", ".join(change.after)
+    return code(f"{change.field}: {value}")
+
+
+def _warning(offer: Offer, follow_up: FollowUp) -> str:
+    words = {"pending_pods": "pending pods", "interruptions": "Spot interruptions"}
+    rose = listed(words[rise.what] for rise in follow_up.rises)
+    return join(
+        [
+            f"### More {rose} since this change went live",
+            bullets(_rise(offer, rise) for rise in follow_up.rises),
+            "The timing fits, but the change may not be the cause.",
+            f"**The way back:** {offer.way_back or 'Revert the merge.'}",
+        ]
+    )
+
+
+def _rise(offer: Offer, rise: Rise) -> str:
+    before, after = rise.before, rise.after
+    if rise.what == "interruptions":
+        return (
+            f"The pool {code(offer.pool)} had {_interrupted(after)}, against "
+            f"{_interrupted(before)} before the merge."
+        )
+    return (
+        f"For an hour or more, the cluster had {count(after.pending_pods or 0, 'pod')} pending "
+        f"for over {in_words(LONG_PENDING)}, against {_or_none(before.pending_pods)} before the "
+        "merge. They may be meant for another pool: see "
+        "`kubectl get pods -A --field-selector status.phase=Pending`."
+    )
+
+
+def _interrupted(health: Health) -> str:
+    number = count(health.interruptions, "interruption") if health.interruptions else "none"
+    return f"{number} in {in_words(timedelta(hours=health.hours))}"
+
+
+def _or_none(number: int | None) -> str:
+    return f"at most {number:,}" if number else "none"
+
+
+def _result(offer: Offer, follow_up: FollowUp) -> str:
+    predicted, found = money(offer.monthly_saving, offer.currency), follow_up.measurement
+    if found is None:
+        return join(
+            [
+                "### The saving could not be measured",
+                follow_up.why_unmeasured,
+                f"The predicted {predicted} a month is neither confirmed nor ruled out.",
+            ]
+        )
+    return join(
+        [
+            f"### {_verdict(offer, found)}",
+            _load(offer, found),
+            _figures(offer, found),
+            bullets(_caveats(follow_up, found)),
+            f"**The way back:** {offer.way_back}" if found.saving < 0 and offer.way_back else None,
+            folded("How this was measured", bullets(_method(offer, found))),
+        ]
+    )
+
+
+def _verdict(offer: Offer, found: Measurement) -> str:
+    amount = money(abs(found.saving), offer.currency)
+    predicted = money(offer.monthly_saving, offer.currency)
+    if found.saving < 0:
+        return f"No saving: it costs {amount} a month more, against a predicted {predicted} less"
+    if not found.saving:
+        return f"No saving, against a predicted {predicted} a month"
+    outcome = "fell short" if found.falls_short_of(offer.monthly_saving) else "arrived"
+    return f"The saving {outcome}: {amount} a month, against a predicted {predicted}"
+
+
+def _load(offer: Offer, found: Measurement) -> str:
+    change = found.load_ratio - 1
+    resource = "CPU" if found.load_resource == "cpu" else "memory"
+    if abs(change) <= Decimal("0.005"):
+        return f"The load on {code(offer.pool)} stayed the same, going by its {resource} requests."
+    return (
+        f"The load on {code(offer.pool)} {'rose' if change > 0 else 'fell'} by {abs(change):.0%}, "
+        f"going by its {resource} requests. The figure above allows for that: it supposes that the "
+        "old pool's cost would have changed in proportion."
+    )
+
+
+def _figures(offer: Offer, found: Measurement) -> str:
+    def row(label: str, *amounts: Decimal) -> list[str]:
+        return [label, *(money(amount, offer.currency) for amount in amounts)]
+
+    rows = [
+        row(f"Before, {_span(found.before)}", found.before.monthly, found.old_pool_monthly),
+        row(f"After, {_span(found.after)}", found.after.monthly, found.after.monthly),
+    ]
+    if found.source == "commitments":
+        rows.append(row("Stranded commitments", found.raw_stranded, found.stranded))
+    rows.append(row("**Saving**", found.raw_saving, found.saving))
+    return table(["A month", "Raw", "At the new load"], rows, right=(1, 2))
+
+
+def _span(period: Period) -> str:
+    return " to ".join(map(str, sorted({period.first_day, period.last_day})))
+
+
+def _caveats(follow_up: FollowUp, found: Measurement) -> Iterator[str]:
+    if follow_up.altered:
+        yield "The live values differ from those that the prediction was for."
+    if found.old_nodes_ran:
+        yield "Nodes from before the change still ran. The saving may grow as they are replaced."
+    if found.days < 7:
+        yield f"Only {count(found.days, 'whole day')} on each side could be compared, not a week."
+
+
+def _method(offer: Offer, found: Measurement) -> Iterator[str]:
+    yield (
+        f"It compares {count(found.days, 'whole day')} before the merge with the same days of the "
+        "week once the pool had settled, scaled to a month of 730 hours."
+    )
+    yield _SOURCES[found.source]
+    if found.before.monthly_fees or found.after.monthly_fees:
+        before, after = (money(x.monthly_fees, offer.currency) for x in (found.before, found.after))
+        yield f"They include the fees on each node: {before} a month before, and {after} after."
+    yield (
+        "Volumes and traffic are not counted. Whatever else changed the pool's cost in that time, "
+        "such as Spot prices, is."
+    )
