@@ -8,7 +8,13 @@ default_permissions:
   contents: write # read manifests; commit to branches under nodeopt/
   pull_requests: write # open and refresh pull requests
   checks: write # the review's check run
-  issues: write # hear comments and react to them, on pull requests too
+  issues: write # the dashboard; comments, reactions and labels, on pull requests too
 
 default_events:
-  - issue_comment
+  - issue_comment # commands
+  - issues # boxes ticked on the dashboard
+  - pull_request # merges, closes, and changes to the configuration
+  - push # a new configuration, and conflicts
+  - repository # renamed, transferred or archived
+  - check_run # the Recheck button, and Re-run
+  - check_suite # Re-run all checks

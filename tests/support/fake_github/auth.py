@@ -23,6 +23,7 @@ class Token:
     repositories: list
     permissions: dict
     expires: float
+    installation: int
 
 
 def new_key():
@@ -48,8 +49,12 @@ def authorize(call, permission):
     token = call.github.tokens.get(secret)
     if token is None or token.expires < time.time():
         raise Refused(401, "Bad credentials")
+    call.quota = call.github.quotas[token.installation]
+    call.quota.spend()
     if call.repository not in token.repositories or not call.repository.installed:
         raise not_found()
+    if installation_id(call.github, call.repository.owner) != token.installation:
+        raise not_found()  # transferred since
     if not _allows(token.permissions, *permission.split("=")):
         headers = {"X-Accepted-GitHub-Permissions": permission}
         raise Refused(403, "Resource not accessible by integration", headers=headers)
@@ -110,6 +115,7 @@ def create_token(call):
     if not all(_allows(github.permissions, *each) for each in permissions.items()):
         raise Refused(422, "The permissions requested are not granted to this installation.")
     secret = f"ghs_{github.app_id}_{secrets.token_urlsafe(48)}"
-    token = github.tokens[secret] = Token(scope, permissions, time.time() + github.token_seconds)
+    expires = time.time() + github.token_seconds
+    token = github.tokens[secret] = Token(scope, permissions, expires, int(call["id"]))
     expires_at = datetime.fromtimestamp(token.expires, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {"token": secret, "expires_at": expires_at, "permissions": permissions}

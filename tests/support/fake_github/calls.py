@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import web
 
 OPERATIONS = []
+REPO = "/repos/{owner}/{repo}"
 
 
 @dataclass
@@ -28,6 +29,7 @@ def operation(id, route, permission=None):
 
 class Refused(Exception):
     def __init__(self, status, message, *, errors=None, headers=None):
+        super().__init__(status, message, errors)
         body = {"message": message} | ({"errors": errors} if errors else {})
         self.response = web.json_response(body, status=status, headers=headers)
 
@@ -40,6 +42,18 @@ def invalid(message):
     return Refused(422, "Validation Failed", errors=[{"code": "custom", "message": message}])
 
 
+def one(matches):
+    for match in matches:
+        return match
+    raise not_found()
+
+
+def check_text(body):
+    for name, limit in [("title", 256), ("body", 65_536)]:
+        if len(body.get(name) or "") > limit:
+            raise invalid(f"{name} is too long (maximum is {limit} characters)")
+
+
 @dataclass
 class Call:
     github: Any
@@ -47,6 +61,8 @@ class Call:
     body: Any
     repository: Any = None
     headers: dict = field(default_factory=dict)  # of the response
+    quota: Any = None  # of the installation whose token was used
+    afterwards: Callable | None = None  # slow work, done off the loop and outside the lock
 
     def __getitem__(self, name):
         return self.request.match_info[name]
@@ -55,9 +71,23 @@ class Call:
     def query(self):
         return self.request.query
 
+    @property
+    def page_size(self):
+        return min(int(self.query.get("per_page", 30)), self.github.max_page_size)
+
+    def link_next(self, **query):
+        self.headers["Link"] = f'<{self.request.url.update_query(query)}>; rel="next"'
+
     def page(self, items):
-        size = min(int(self.query.get("per_page", 30)), self.github.max_page_size)
-        number = int(self.query.get("page", 1))
+        size, number = self.page_size, int(self.query.get("page", 1))
         if number * size < len(items):
-            self.headers["Link"] = f'<{self.request.url.update_query(page=number + 1)}>; rel="next"'
+            self.link_next(page=number + 1)
         return items[(number - 1) * size : number * size]
+
+    def ordered(self, threads):
+        by_update = self.query.get("sort") == "updated"
+        return sorted(
+            threads,
+            key=lambda each: (each.updated_at, each.number) if by_update else each.number,
+            reverse=self.query.get("direction", "desc") == "desc",
+        )

@@ -1,134 +1,61 @@
 """What a repository holds, and what a person can do to it."""
 
-import functools
 import itertools
-from dataclasses import dataclass, field
 
-_ids = itertools.count(1000)
+from tests.support.fake_github.items import CheckRun, Issue, PullRequest, atomic, ids
 
-
-def atomic(method):
-    """A test's thread and the server's take turns."""
-
-    @functools.wraps(method)
-    def locked(self, *args, **options):
-        with self.lock:
-            return method(self, *args, **options)
-
-    return locked
-
-
-@dataclass
-class CheckRun:
-    name: str
-    head_sha: str
-    app: str
-    status: str = "queued"
-    conclusion: str | None = None
-    external_id: str | None = None
-    title: str | None = None
-    summary: str | None = None
-    id: int = field(default_factory=_ids.__next__)
-
-
-@dataclass
-class Comment:
-    pull_request: "PullRequest"
-    body: str
-    author: str
-    reactions: list[str] = field(default_factory=list)
-    id: int = field(default_factory=_ids.__next__)
-
-
-@dataclass
-class PullRequest:
-    repository: "Repository" = field(repr=False)
-    number: int
-    title: str
-    body: str | None = field(repr=False)
-    author: str
-    branch: str
-    base: str
-    head_sha: str
-    base_sha: str
-    from_fork: bool = False
-    state: str = "open"
-    merged: bool = False
-    draft: bool = False
-
-    @property
-    def lock(self):
-        return self.repository.lock
-
-    @property
-    def url(self):
-        return f"{self.repository.html_url}/pull/{self.number}"
-
-    @property
-    def diff(self):
-        return self._diff().decode()
-
-    @property
-    def changed_files(self):
-        return self._diff("--name-only").decode().splitlines()
-
-    @property
-    def changed_lines(self):
-        """The diff's `-` and `+` lines."""
-        marks = ["--output-indicator-old=<", "--output-indicator-new=>"]
-        signs = {"<": "-", ">": "+"}
-        lines = self._diff("-U0", *marks).decode().splitlines()
-        return [signs[line[0]] + line[1:] for line in lines if line[:1] in signs]
-
-    @property
-    def commits(self):
-        return self.repository.git.text("rev-list", f"{self.base_sha}..{self.head_sha}").split()
-
-    @property
-    def check_runs(self):
-        """Those on the head commit."""
-        return [run for run in self.repository.check_runs if run.head_sha == self.head_sha]
-
-    @atomic
-    def comment(self, body, by="alice"):
-        comment = Comment(self, body, by)
-        self.repository.comments[comment.id] = comment
-        return comment
-
-    @atomic
-    def close(self):
-        self.state = "closed"
-
-    @atomic
-    def merge(self, by="alice"):
-        """Squash and merge. A conflict raises."""
-        git = self.repository.git
-        tree = git.text("merge-tree", "--write-tree", self.base_sha, self.head_sha)
-        self.state, self.merged = "closed", True
-        self.repository.move(self.base, git.write_commit(tree, [self.base_sha], self.title, by))
-
-    def _diff(self, *options):
-        return self.repository.git.run("diff", *options, f"{self.base_sha}...{self.head_sha}")
+__all__ = ["CheckRun", "Repository"]
 
 
 class Repository:
-    def __init__(self, git, lock, full_name, *, host, default_branch, private):
+    def __init__(self, github, git, full_name, *, default_branch, private):
+        self._github = github
         self.git = git
-        self.lock = lock
-        self.id = next(_ids)
+        self.lock = github.lock
+        self.id = next(ids)
         self.node_id = f"R_{self.id}"
-        self.full_name = full_name
+        self.host = github.host
         self.owner, self.name = full_name.split("/")
-        self.html_url = f"https://{host}/{full_name}"
+        self.former_names = []
         self.default_branch = default_branch
         self.private = private
         self.archived = False
         self.installed = True
+        self.has_issues = True
         self.allows_forced_pushes = True
+        self.allows_drafts = True
+        self.computes_mergeable = True
         self.collaborators = {"alice": "write", "rita": "read"}
+        self.teams = {"platform"}
+        self.numbers = itertools.count(1)
+        self.deleted_numbers = set()
         self.pull_requests = []
+        self.issues = []
         self.check_runs = []
-        self.comments = {}
+
+    def now(self):
+        return self._github.now()
+
+    @property
+    def full_name(self):
+        return f"{self.owner}/{self.name}"
+
+    @property
+    def html_url(self):
+        return f"https://{self.host}/{self.full_name}"
+
+    @property
+    def threads(self):
+        return self.issues + self.pull_requests
+
+    @atomic
+    def rename(self, new_full_name):
+        """With another owner this is a transfer, to that owner's installation."""
+        known = self._github.repositories
+        known[new_full_name.lower()] = known.pop(self.full_name.lower())
+        self._github.redirects[self.full_name.lower()] = self
+        self.former_names.append(self.full_name)
+        self.owner, self.name = new_full_name.split("/")
 
     @property
     def branches(self):
@@ -166,27 +93,24 @@ class Repository:
         ref = f"refs/heads/{branch}"
         self.git.run("update-ref", *([ref, commit] if commit else ["-d", ref]))
         for pull in self.pull_requests:
-            if pull.state == "open":
-                self._follow(pull, branch, commit)
+            pull.follow(branch, commit)
 
-    def _follow(self, pull, branch, commit):
-        if branch == pull.branch and not pull.from_fork:
-            pull.head_sha = commit or pull.head_sha
-        elif branch == pull.base:
-            pull.base_sha = commit or pull.base_sha
-        else:
-            return
-        if commit is None or self.git.is_ancestor(pull.head_sha, pull.base_sha):
-            pull.close()
+    def open_between(self, branch, base):
+        return any(
+            (pull.state, pull.branch, pull.base, pull.from_fork) == ("open", branch, base, False)
+            for pull in self.pull_requests
+        )
+
+    @atomic
+    def open_issue(self, title="A question", body=None, *, by="alice"):
+        self.issues.append(Issue(self, title, body, by))
+        return self.issues[-1]
 
     @atomic
     def open_pull_request(
         self, branch, *, base=None, title="A change", body=None, by="alice", from_fork=False
     ):
-        base, heads = base or self.default_branch, self.branches
-        number = len(self.pull_requests) + 1
-        pull = PullRequest(
-            self, number, title, body, by, branch, base, heads[branch], heads[base], from_fork
-        )
+        base = base or self.default_branch
+        pull = PullRequest(self, title, body, by, branch=branch, base=base, from_fork=from_fork)
         self.pull_requests.append(pull)
         return pull

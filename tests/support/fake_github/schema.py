@@ -7,6 +7,7 @@ import re
 from tests.support.outside import ROOT
 
 DESCRIPTION = ROOT.parent / "shared/data/github/openapi-subset.json"
+UNDESCRIBED = {"graphql"}
 
 
 @functools.cache
@@ -16,7 +17,7 @@ def _description():
 
 def problems(operation_id, method, path, query, body):
     description = _description()
-    if description is None or operation_id == "graphql":
+    if description is None or operation_id in UNDESCRIBED:
         return []
     for template, methods in description["paths"].items():
         described = methods.get(method.lower(), {})
@@ -46,6 +47,8 @@ def _body_problems(described, body):
     if body is None and not request.get("required"):
         return []
     schema = _resolved(request["content"]["application/json"]["schema"])
+    if len(schema.get("oneOf", ())) == 1:
+        (schema,) = schema["oneOf"]
     # The description allows unknown keys, so a misspelt optional one would pass.
     return _errors(schema | {"additionalProperties": False}, body)
 

@@ -6,17 +6,30 @@ import json
 import socket
 import subprocess
 import threading
+import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from aiohttp import web
 
-from tests.support.fake_github import auth, git_api, schema
-from tests.support.fake_github.calls import OPERATIONS, Call, Refused, not_found
+from tests.support.fake_github import (  # noqa: F401 (importing registers their operations)
+    auth,
+    checks_api,
+    deliveries_api,
+    git_api,
+    issues_api,
+    pulls_api,
+    schema,
+)
+from tests.support.fake_github.calls import OPERATIONS, REPO, Call, Refused, not_found
+from tests.support.fake_github.events import Events
 from tests.support.fake_github.git import Git
-from tests.support.fake_github.repository import Repository, atomic
-from tests.support.fake_github.webhooks import Delivery, comment_payload
+from tests.support.fake_github.items import atomic
+from tests.support.fake_github.limits import Quota
+from tests.support.fake_github.repository import Repository
+from tests.support.fake_github.webhooks import Attempt
 
 REST = "/api/v3"  # as on Enterprise Server, where a dropped prefix shows
 
@@ -29,7 +42,7 @@ class Request:
     body: Any = field(repr=False)
 
 
-class FakeGitHub:
+class FakeGitHub(Events):
     app_id = "4242"
     slug = "acme-nodeopt"
     bot_login = f"{slug}[bot]"
@@ -42,7 +55,10 @@ class FakeGitHub:
         self.private_key = auth.pem(auth.app_key())
         self.lock = threading.RLock()
         self.repositories = {}
+        self.redirects = {}  # repositories by their former names
         self.installations = {}
+        self.quotas = defaultdict(Quota)  # by installation
+        self.attempts = []  # to deliver a webhook, oldest first
         self.tokens = {}
         self.downloads = {}
         self.requests = []
@@ -51,6 +67,8 @@ class FakeGitHub:
 
         # For tests to change.
         self.permissions = dict(auth.MANIFEST["default_permissions"])
+        self.now = lambda: datetime.now(UTC)
+        self.webhook_url = None
         self.token_seconds = 3600
         self.max_page_size = 100
         self.max_tree_entries = 100_000
@@ -58,13 +76,9 @@ class FakeGitHub:
 
     @atomic
     def create_repository(self, full_name, files, *, default_branch="main", private=True):
+        git = Git(self.root / f"{full_name}.{len(self.repositories)}.git")  # names can be reused
         repository = Repository(
-            Git(self.root / f"{full_name}.git"),
-            self.lock,
-            full_name,
-            host=self.host,
-            default_branch=default_branch,
-            private=private,
+            self, git, full_name, default_branch=default_branch, private=private
         )
         if files:
             repository.push(files)
@@ -79,11 +93,23 @@ class FakeGitHub:
     def count(self, operation):
         return sum(request.operation == operation for request in self.requests)
 
-    def delivery(self, comment, *, action="created", secret=None):
-        assert "issue_comment" in auth.MANIFEST["default_events"], "the App would not be told"
-        installation = auth.installation_id(self, comment.pull_request.repository.owner)
-        payload = comment_payload(comment, action, installation)
-        return Delivery.signed("issue_comment", payload, secret or self.webhook_secret)
+    @atomic
+    def log(self, delivery, status):
+        self.attempts.append(Attempt(delivery, status, self.now()))
+
+    def lose(self, delivery, status=0):
+        """Log a failed attempt, by default a time-out, and send nothing."""
+        self.log(delivery, status)
+
+    def exhaust_quota(self, repository, seconds=1800):
+        """The primary rate limit: the whole installation is refused for so long."""
+        self.quotas[auth.installation_id(self, repository.owner)] = Quota(0, time.time() + seconds)
+
+    def secondary_limit(self, operation, *, retry_after=120, status=403, times=1):
+        """GitHub does not always say how long to wait: None leaves the header out."""
+        headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
+        message = "You have exceeded a secondary rate limit. Please wait a few minutes."
+        self.fail(operation, status, message, headers=headers, times=times)
 
     def intercept(self, operation, interceptor):
         """Let `interceptor(proceed)` answer the next such request. Interceptors queue up."""
@@ -136,7 +162,8 @@ class FakeGitHub:
         app = web.Application(client_max_size=100 * 2**20)
         for each in OPERATIONS:
             path = ("/api" if each.id == "graphql" else REST) + each.path
-            app.router.add_route(each.method, path, functools.partial(self._serve, each))
+            for spelling in {path, path.replace(REPO, "/repositories/{repository_id}")}:
+                app.router.add_route(each.method, spelling, functools.partial(self._serve, each))
         app.router.add_get("/tarball", self._download)
         app.router.add_route("*", "/{path:.*}", self._unknown)
         self._runner = web.AppRunner(app, access_log=None)
@@ -155,17 +182,39 @@ class FakeGitHub:
 
     async def _serve(self, operation, request):
         call = Call(self, request, json.loads(await request.read() or "null"))
-        entry = Request(operation.id, request.method, request.path.removeprefix(REST), call.body)
-        proceed = functools.partial(self._answer, operation, call)
         with self.lock:
-            try:
-                self._validate(entry, request)
-                waiting = self._interceptors[operation.id]
-                return waiting.popleft()(proceed) if waiting else proceed()
-            except Refused as refusal:
-                return refusal.response
-            finally:
-                self.requests.append(entry)  # last, so that a test that sees it sees its effect
+            response = self._redirect(request)
+            if response is None:
+                response = self._respond(operation, call)
+        for name, value in call.quota.headers.items() if call.quota else ():
+            response.headers.setdefault(name, value)
+        if call.afterwards:
+            await asyncio.to_thread(call.afterwards)
+        return response
+
+    def _redirect(self, request):
+        """A former name leads to the id, until another repository takes the name."""
+        name = "{}/{}".format(*map(request.match_info.get, ("owner", "repo"))).lower()
+        if name in self.repositories or name not in self.redirects:
+            return None
+        rest = request.raw_path[len(f"{REST}/repos/{name}") :]
+        headers = {"Location": f"{self.api_url}/repositories/{self.redirects[name].id}{rest}"}
+        return web.Response(status=301 if request.method == "GET" else 307, headers=headers)
+
+    def _respond(self, operation, call):
+        request, path = call.request, call.request.path.removeprefix(REST)
+        if "repository_id" in request.match_info and (found := self._addressed(operation, call)):
+            path = path.replace(f"/repositories/{found.id}", f"/repos/{found.full_name}", 1)
+        entry = Request(operation.id, request.method, path, call.body)
+        proceed = functools.partial(self._answer, operation, call)
+        try:
+            self._validate(entry, request)
+            waiting = self._interceptors[operation.id]
+            return waiting.popleft()(proceed) if waiting else proceed()
+        except Refused as refusal:
+            return refusal.response
+        finally:
+            self.requests.append(entry)  # last, so that a test that sees it sees its effect
 
     def _validate(self, entry, request):
         problems = schema.problems(
@@ -195,6 +244,8 @@ class FakeGitHub:
         if operation.id == "graphql":
             node_id = git_api.graphql_input(call.body)["repositoryId"]
             return next((r for r in self.repositories.values() if r.node_id == node_id), None)
+        if wanted := call.request.match_info.get("repository_id"):
+            return next((r for r in self.repositories.values() if str(r.id) == wanted), None)
         if "repo" in call.request.match_info:
             return self.repositories.get(f"{call['owner']}/{call['repo']}".lower())
         return None
