@@ -1,6 +1,8 @@
 """The fake must refuse what GitHub refuses, or the other tests prove little."""
 
 import asyncio
+import hmac
+import json
 import time
 
 import jwt
@@ -8,8 +10,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from bot.github.webhooks import command_in, verified_event
 from tests.support.fake_github import schema
+from tests.support.fake_github.items import CheckRun
 from tests.support.outside import public_data
 
 REPO = "/repos/acme/infra"
@@ -97,8 +99,10 @@ async def test_a_pull_request_closes_for_good_when_its_branch_equals_the_base(in
 
 async def test_a_comment_is_delivered_signed(github, infra):
     async def hear(request):
-        event = verified_event(request.headers, await request.read(), github.webhook_secret)
-        return web.Response(text=command_in(event).author)
+        body = await request.read()
+        signature = hmac.new(github.webhook_secret.encode(), body, "sha256").hexdigest()
+        assert request.headers["X-Hub-Signature-256"] == f"sha256={signature}"
+        return web.Response(text=json.loads(body)["sender"]["login"])
 
     app = web.Application()
     app.router.add_post("/hook", hear)
@@ -106,3 +110,105 @@ async def test_a_comment_is_delivered_signed(github, infra):
     delivery = github.delivery(infra.open_pull_request("topic").comment("/nodeopt recheck", "bo"))
     async with TestServer(app) as server:
         assert await asyncio.to_thread(delivery.send, str(server.make_url("/hook"))) == (200, "bo")
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "status", "words"),
+    [
+        (lambda infra: None, 200, '"state": "open"'),
+        (lambda infra: infra.push({"b": ""}, "topic"), 200, '"state": "open"'),
+        (lambda infra: infra.push({"b": ""}, "topic", amend=True), 422, "force-pushed"),
+        (lambda infra: infra.delete_branch("topic"), 422, "deleted"),
+        (lambda infra: infra.open_pull_request("topic"), 422, "already an open"),
+        (lambda infra: (pull := infra.pull_requests[0]).reopen() or pull.merge(), 422, "merged"),
+    ],
+)
+async def test_reopening_depends_on_what_happened_since(infra, send, meanwhile, status, words):
+    infra.open_pull_request("topic").close()
+    meanwhile(infra)
+    answer = await send("PATCH", f"{REPO}/pulls/1", {"state": "open"})
+    assert answer[0] == status
+    assert words in answer[1]
+
+
+async def test_mergeable_comes_from_a_real_merge(infra, send):
+    async def ask():
+        return json.loads((await send("GET", f"{REPO}/pulls/1"))[1])
+
+    infra.open_pull_request("topic")
+    infra.push({"b": "base"})
+    assert infra.read("b", (await ask())["merge_commit_sha"]) == b"base"
+    infra.push({"b": "topic"}, "topic")
+    assert (await ask())["mergeable"] is False
+    infra.computes_mergeable = False
+    assert (await ask())["mergeable"] is None
+
+
+async def test_a_renamed_file_has_its_previous_name(infra, send):
+    infra.push({"README.md": None, "READ.md": "Hello\n"}, "topic")
+    infra.open_pull_request("topic")
+    assert json.loads((await send("GET", f"{REPO}/pulls/1/files"))[1]) == [
+        {"filename": "READ.md", "status": "renamed", "previous_filename": "README.md"},
+        {"filename": "a", "status": "added"},
+    ]
+
+
+async def test_labels_stick_and_only_collaborators_review(infra, send):
+    pull = infra.open_pull_request("topic", by="bo")
+    await send("POST", f"{REPO}/issues/1/labels", {"labels": ["cost"]})
+    path = f"{REPO}/pulls/1/requested_reviewers"
+    assert (await send("POST", path, {"reviewers": ["rita", "stranger"]}))[0] == 422
+    await send("POST", path, {"reviewers": ["alice"], "team_reviewers": ["platform"]})
+    assert (pull.labels, pull.reviewers, pull.team_reviewers) == (["cost"], ["alice"], ["platform"])
+
+
+async def test_an_update_appends_annotations(infra, send):
+    note = {"path": "a", "start_line": 1, "end_line": 1, "annotation_level": "notice"}
+    output = {"title": "", "summary": "", "annotations": [note | {"message": "Look"}] * 30}
+    created = {"name": "check", "head_sha": infra.branches["main"], "output": output}
+    await send("POST", f"{REPO}/check-runs", created)
+    (run,) = infra.check_runs
+    await send("PATCH", f"{REPO}/check-runs/{run.id}", {"output": output})
+    assert len(run.annotations) == 60
+
+
+def test_a_tick_and_a_push_say_what_changed(github, infra):
+    issue = infra.open_issue(body="- [ ] one\n- [ ] two")
+    ticked = json.loads(github.tick(issue, "two").body)
+    assert ticked["changes"]["body"]["from"] == "- [ ] one\n- [ ] two"
+    assert ticked["issue"]["body"] == issue.body == "- [ ] one\n- [x] two"
+
+    commit = infra.push({"new": "", "README.md": None, "k8s/pools.yaml": ""})
+    (pushed,) = json.loads(github.push_event(infra, commit).body)["commits"]
+    changed = [pushed[how] for how in ("added", "removed", "modified")]
+    assert changed == [["new"], ["README.md"], ["k8s/pools.yaml"]]
+
+
+def test_deliveries_invent_no_field(github, infra):
+    infra.push({"a": ""}, "topic")
+    pull = infra.open_pull_request("topic")
+    run = CheckRun("check", pull.head_sha, github.slug, actions=[{"identifier": "recheck"}])
+    infra.check_runs.append(run)
+    made = {
+        "check_run.requested_action": github.press(run),
+        "check_run.rerequested": github.rerun(run),
+        "check_suite.rerequested": github.rerun(run, suite=True),
+        "installation.deleted": github.installation_event(infra, "deleted"),
+        "installation_repositories.added": github.installation_event(infra, "added"),
+        "issue_comment.created": github.delivery(infra.open_issue().comment("Hello")),
+        "pull_request.synchronize": github.pull_event(pull, "synchronize"),
+        "push": github.push_event(infra, pull.head_sha, "topic"),
+    }
+    for name, delivery in made.items():
+        real = json.loads(public_data(f"github/webhooks/{name}.json").read_bytes())
+        assert delivery.headers["X-GitHub-Event"] == name.partition(".")[0]
+        for key, value in json.loads(delivery.body).items():
+            assert key in real, name
+            assert not isinstance(value, dict) or value.keys() <= real[key].keys(), (name, key)
+
+
+def test_a_rename_is_delivered_with_the_former_name(github, infra):
+    infra.rename("acme/platform")
+    payload = json.loads(github.repository_event(infra, "renamed").body)
+    assert payload["changes"]["repository"]["name"]["from"] == "infra"
+    assert payload["repository"]["full_name"] == "acme/platform"

@@ -39,8 +39,8 @@ class Events:
         found = repository.git.read_commit(commit)
         pushed = {"id": commit, "message": found["message"], "author": found["author"]}
         for name, letter in [("added", "A"), ("modified", "M"), ("removed", "D")]:
-            options = ["-rz", "--root", "--no-commit-id", "--name-only", f"--diff-filter={letter}"]
-            paths = repository.git.run("diff-tree", *options, commit).decode()
+            options = ["--root", "--no-commit-id", "--name-only", f"--diff-filter={letter}"]
+            paths = repository.git.run("diff-tree", "-r", "-z", *options, commit).decode()
             pushed[name] = paths.split("\0")[:-1]
         return self._event(
             "push",
