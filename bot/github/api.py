@@ -76,6 +76,11 @@ class Api:
     async def get(self, shape: type[T], path: str, /, **values: Value) -> T:
         return await self._call(shape, "GET", self._url(path, values))
 
+    async def locate(self, shape: type[T], path: str, /, **values: Value) -> tuple[T, URL]:
+        """The answer, and the address that gave it after any redirects."""
+        async with self._request("GET", self._url(path, values)) as response:
+            return await _decoded(shape, response), response.url
+
     async def find(self, shape: type[T], path: str, /, **values: Value) -> T | None:
         try:
             return await self.get(shape, path, **values)
@@ -98,6 +103,14 @@ class Api:
 
     async def patch(self, shape: type[T], path: str, data: object, /, **values: Value) -> T:
         return await self._call(shape, "PATCH", self._url(path, values), data)
+
+    async def delete(self, path: str, /, **values: Value) -> None:
+        """Safe to repeat: what is already gone is no error."""
+        try:
+            await self._call(Record, "DELETE", self._url(path, values))
+        except GitHubError as error:
+            if error.status != 404:
+                raise
 
     async def mutate(self, query: str, /, **variables: object) -> None:
         """Run a GraphQL mutation, whose errors arrive inside a 200."""
@@ -146,6 +159,7 @@ class Api:
         for _ in range(_ATTEMPTS):
             await self._throttle.wait(write=method != "GET")
             response = await self._send(method, url, data)
+            self._throttle.observe(response.headers)
             if response.status < 300:
                 return response
             async with response:
@@ -163,8 +177,11 @@ class Api:
 
 
 async def _decoded(shape: type[T], response: aiohttp.ClientResponse) -> T:
+    body = await response.read()
+    if not body and response.status in (202, 204):
+        body = b"{}"
     try:
-        return msgspec.json.decode(await response.read(), type=shape)
+        return msgspec.json.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise GitHubError(
             f"GitHub's answer to {response.method} {response.url.path} is unreadable: {error}.",

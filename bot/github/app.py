@@ -15,6 +15,7 @@ from bot.model.edits import RepositoryName
 from bot.model.record import Record
 
 _FULL_NAME = re.compile(r"[\w-]+/(?!\.\.?$)(?P<name>[\w.-]+)", re.ASCII)
+_MOVED_TO = re.compile(r"/repositories/(?P<id>\d+)/installation$")
 _RENEW_BEFORE_EXPIRY = timedelta(minutes=5)
 
 
@@ -37,8 +38,10 @@ class Repository(Record):
     node_id: str
     full_name: str
     name: RepositoryName
+    names: tuple[RepositoryName, ...]  # `name`, then the former one that was asked for, if any
     private: bool
     archived: bool
+    has_issues: bool
     default_branch: str
 
 
@@ -62,6 +65,7 @@ class _Repository(Record):
     html_url: str
     private: bool
     archived: bool
+    has_issues: bool
     default_branch: str
 
 
@@ -69,48 +73,80 @@ class GitHubApp:
     def __init__(self, session: aiohttp.ClientSession, credentials: AppCredentials) -> None:
         self._session = session
         self._api_url = credentials.api_url
-        self._api = Api(session, credentials.api_url, _AppToken(credentials), Throttle())
+        # For the App's own endpoints: it reaches no repository's contents.
+        self.api = Api(session, credentials.api_url, _AppToken(credentials), Throttle())
         self._slug: str | None = None
-        self._tokens: dict[tuple[int, str], _RepositoryToken] = {}
+        self._tokens: dict[tuple[int, int | str], _RepositoryToken] = {}
         self._throttles: defaultdict[int, Throttle] = defaultdict(Throttle)
 
     async def bot_login(self) -> str:
-        self._slug = self._slug or (await self._api.get(_App, "/app")).slug
+        self._slug = self._slug or (await self.api.get(_App, "/app")).slug
         return f"{self._slug}[bot]"
 
+    def quota(self) -> dict[int, int]:
+        """The requests that each installation had left when GitHub last said."""
+        return {
+            installation: throttle.remaining
+            for installation, throttle in self._throttles.items()
+            if throttle.remaining is not None
+        }
+
     async def repository(self, full_name: str) -> Repository:
-        api = await self._repository_api(full_name)
-        found = await api.get(_Repository, "")
+        """Follows a rename or a transfer, since a cluster may use the old name for years."""
+        if not (match := _FULL_NAME.fullmatch(full_name)):
+            raise GitHubError(f"{full_name!r} is not a repository. Write it as owner/name.")
+        installation, moved_to = await self._installation(full_name)
+        token, found = await self._open(installation, full_name, moved_to or match["name"].lower())
         name = RepositoryName.from_url(found.html_url)
         if name is None:
             raise GitHubError(f"GitHub gives {full_name} the unreadable address {found.html_url}.")
+        asked = RepositoryName(name.host, *full_name.lower().split("/"))
         return Repository(
-            api=api,
+            api=self._below(installation, found.full_name, token),
             bot_login=await self.bot_login(),
             id=found.id,
             node_id=found.node_id,
             full_name=found.full_name,
             name=name,
+            names=(name,) if asked == name else (name, asked),
             private=found.private,
             archived=found.archived,
+            has_issues=found.has_issues,
             default_branch=found.default_branch,
         )
 
-    async def _repository_api(self, full_name: str) -> Api:
-        if not (match := _FULL_NAME.fullmatch(full_name)):
-            raise GitHubError(f"{full_name!r} is not a repository. Write it as owner/name.")
-        prefix = f"/repos/{full_name}"
-        installation = await self._api.find(_Installation, f"{prefix}/installation")
-        if installation is None:
+    async def _installation(self, full_name: str) -> tuple[int, int | None]:
+        """Its id, and the repository's id if the name is a former one."""
+        try:
+            found, url = await self.api.locate(_Installation, f"/repos/{full_name}/installation")
+        except GitHubError as error:
+            if error.status != 404:
+                raise
             raise GitHubError(
                 f"The App is not installed on {full_name}, or there is no such repository.",
                 status=404,
-            )
-        token = self._tokens.setdefault(
-            (installation.id, full_name.lower()),
-            _RepositoryToken(self._api, installation.id, match["name"]),
-        )
-        return Api(self._session, self._api_url, token, self._throttles[installation.id], prefix)
+            ) from None
+        moved = _MOVED_TO.search(url.path) if f"/repos/{full_name}/" not in url.path else None
+        return found.id, int(moved["id"]) if moved else None
+
+    async def _open(
+        self, installation: int, full_name: str, id_or_name: int | str
+    ) -> tuple["_RepositoryToken", _Repository]:
+        key = (installation, id_or_name)
+        if token := self._tokens.get(key):
+            # A new repository may have taken the name, and the old token is no use there.
+            found = await self._below(installation, full_name, token).find(_Repository, "")
+            if found and found.id == token.repository:
+                return token, found
+        token = _RepositoryToken(self.api, installation, id_or_name)
+        found = await self._below(installation, full_name, token).get(_Repository, "")
+        token.repository = found.id  # so that it can be renewed after a rename
+        self._tokens[key] = token
+        return token, found
+
+    def _below(self, installation: int, full_name: str, token: "_RepositoryToken") -> Api:
+        throttle = self._throttles[installation]
+        return Api(self._session, self._api_url, token, throttle, f"/repos/{full_name}")
 
 
 class _AppToken:
@@ -131,15 +167,16 @@ class _AppToken:
 
 
 class _RepositoryToken:
-    def __init__(self, app: Api, installation_id: int, repository_name: str) -> None:
+    def __init__(self, app: Api, installation_id: int, repository: int | str) -> None:
+        self.repository = repository  # its id, or its name until we know the id
         self._app = app
         self._path = f"/app/installations/{installation_id}/access_tokens"
-        self._scope = {"repositories": [repository_name]}
         self._grant: _Grant | None = None
 
     async def bearer(self) -> str:
         if not self._grant or self._grant.expires_at - _RENEW_BEFORE_EXPIRY < datetime.now(UTC):
-            self._grant = await self._app.post(_Grant, self._path, self._scope)
+            scope = "repository_ids" if isinstance(self.repository, int) else "repositories"
+            self._grant = await self._app.post(_Grant, self._path, {scope: [self.repository]})
         return self._grant.token
 
     def forget(self) -> bool:

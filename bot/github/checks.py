@@ -1,19 +1,33 @@
-"""Check runs: at most one of each name on a commit, always finished."""
+"""Check runs: always finished, and replaced instead of updated."""
 
+import re
 from typing import Literal
 
 from bot.github.app import Repository
 from bot.github.marks import digest
+from bot.model.edits import Annotation
 from bot.model.record import Record
+
+RECHECK = "recheck"
+
+_BUTTON = {"label": "Recheck", "description": "Review this again", "identifier": RECHECK}
+_EXTERNAL_ID = re.compile(r"(?P<pull>\d{1,10}):\w+", re.ASCII)
+_MAX_ANNOTATIONS = 50
+_GRAVEST_FIRST = ("failure", "warning", "notice")
+_TITLE_BYTES = 255
+_MESSAGE_BYTES = 64_000
+_SUMMARY_BYTES = 65_535
 
 
 class Check(Record):
     """A check run as it should be."""
 
     name: str
-    conclusion: Literal["success", "neutral", "failure"]
+    conclusion: Literal["success", "neutral", "failure", "skipped"]
     title: str
     summary: str
+    pull: int  # check events name no pull request when it comes from a fork
+    annotations: tuple[Annotation, ...] = ()
 
 
 class _App(Record):
@@ -26,35 +40,78 @@ class CheckRun(Record):
     app: _App | None
 
     def shows(self, check: Check) -> bool:
-        return self.external_id == digest(check)
+        return self.external_id == _external_id(check)
 
 
 class _Page(Record):
     check_runs: tuple[CheckRun, ...]
 
 
+def pull_in(external_id: str | None) -> int | None:
+    """The number of the pull request that one of our runs was written for."""
+    match = _EXTERNAL_ID.fullmatch(external_id or "")
+    return int(match["pull"]) if match else None
+
+
 async def find_check_run(repository: Repository, commit: str, name: str) -> CheckRun | None:
-    path = "/commits/{commit}/check-runs{?check_name}"
+    return next(iter(await _our_runs(repository, commit, check_name=name)), None)
+
+
+async def pull_of_checks(repository: Repository, commit: str) -> int | None:
+    pulls = (pull_in(run.external_id) for run in await _our_runs(repository, commit))
+    return next(filter(None, pulls), None)
+
+
+async def write_check_run(repository: Repository, commit: str, check: Check) -> None:
+    """Always a new run, as an update appends annotations. GitHub shows the newest of a name."""
+    annotations = sorted(check.annotations, key=lambda each: _GRAVEST_FIRST.index(each.level))
+    run = {
+        "name": check.name,
+        "head_sha": commit,
+        "external_id": _external_id(check),
+        "status": "completed",
+        "conclusion": check.conclusion,
+        "actions": [_BUTTON],
+        "output": {
+            "title": _clipped(check.title, _TITLE_BYTES),
+            "summary": _clipped(check.summary, _SUMMARY_BYTES),
+            "annotations": [_annotation(each) for each in annotations[:_MAX_ANNOTATIONS]],
+        },
+    }
+    await repository.api.post(Record, "/check-runs", run)
+
+
+async def _our_runs(repository: Repository, commit: str, **query: str) -> list[CheckRun]:
+    """Newest first."""
+    path = "/commits/{commit}/check-runs?per_page=100{&check_name}"
     runs = [
         run
-        async for page in repository.api.pages(_Page, path, commit=commit, check_name=name)
+        async for page in repository.api.pages(_Page, path, commit=commit, **query)
         for run in page.check_runs
         if run.app and run.app.slug == repository.bot_login.removesuffix("[bot]")
     ]
-    return max(runs, key=lambda run: run.id, default=None)
+    return sorted(runs, key=lambda run: run.id, reverse=True)
 
 
-async def write_check_run(
-    repository: Repository, commit: str, check: Check, existing: CheckRun | None
-) -> None:
-    run = {
-        "name": check.name,
-        "external_id": digest(check),
-        "status": "completed",
-        "conclusion": check.conclusion,
-        "output": {"title": check.title, "summary": check.summary},
+def _external_id(check: Check) -> str:
+    return f"{check.pull}:{digest(check)}"
+
+
+def _annotation(annotation: Annotation) -> dict[str, str | int]:
+    first_line = max(annotation.first_line, 1)
+    return {
+        "path": annotation.path,
+        "start_line": first_line,
+        "end_line": max(annotation.last_line, first_line),
+        "annotation_level": annotation.level,
+        "title": _clipped(annotation.title, _TITLE_BYTES),
+        "message": _clipped(annotation.message, _MESSAGE_BYTES),
     }
-    if existing:
-        await repository.api.patch(Record, "/check-runs/{id}", run, id=existing.id)
-    else:
-        await repository.api.post(Record, "/check-runs", {**run, "head_sha": commit})
+
+
+def _clipped(text: str, max_bytes: int) -> str:
+    """GitHub counts some limits in bytes although it documents characters."""
+    encoded = text.encode()
+    if len(encoded) <= max_bytes:
+        return text
+    return encoded[: max_bytes - len("…".encode())].decode(errors="ignore") + "…"

@@ -14,6 +14,11 @@ class GitHubError(Exception):
         self.status = status
         self.retry_after_seconds = retry_after_seconds
 
+    @property
+    def is_gone(self) -> bool:
+        """What was asked for is absent, deleted or switched off."""
+        return self.status in (404, 410)
+
 
 class WebhookError(Exception):
     """A delivery that we refuse, with the HTTP status to answer."""

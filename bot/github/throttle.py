@@ -44,8 +44,15 @@ class Throttle:
     ) -> None:
         self._now = now
         self._sleep = sleep
+        self.remaining: int | None = None  # of the hourly quota, when GitHub last said
         self._held_until = -math.inf
         self._writes = deque([-math.inf] * WRITES_PER_MINUTE, maxlen=WRITES_PER_MINUTE)
+
+    def observe(self, headers: Mapping[str, str]) -> None:
+        remaining = headers.get("x-ratelimit-remaining", "")
+        # GraphQL has a quota of its own, which we barely touch.
+        if remaining.isdecimal() and headers.get("x-ratelimit-resource", "core") == "core":
+            self.remaining = int(remaining)
 
     def hold(self, seconds: float) -> None:
         self._held_until = max(self._held_until, self._now() + seconds)

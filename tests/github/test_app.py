@@ -180,3 +180,44 @@ async def test_a_token_is_not_sent_where_a_link_points(github, repository):
 )
 def test_graphql_is_on_the_same_host_as_rest(rest, graphql):
     assert api.graphql_url(rest) == graphql
+
+
+@pytest.mark.parametrize("new", ["acme/platform", "globex/infra"])
+async def test_a_rename_or_transfer_is_followed_with_a_narrow_token(github, app, infra, new):
+    for owner in ["acme", "globex"]:
+        github.create_repository(f"{owner}/other", {"a": ""})
+    infra.rename(new)
+    found = await app.repository("Acme/Infra")
+    assert (found.id, found.full_name, str(found.name)) == (infra.id, new, new)
+    assert list(map(str, found.names)) == [new, "acme/infra"]
+    assert await may_write(found, "alice")
+    assert [token.repositories for token in github.tokens.values()] == [[infra]]
+
+
+async def test_another_spelling_is_not_another_name(app, infra):
+    found = await app.repository("ACME/Infra")
+    assert found.names == (found.name,)
+
+
+async def test_work_under_way_outlives_a_rename_and_its_token(github, infra, repository):
+    comment = infra.open_issue().comment("Hello")
+    infra.rename("acme/platform")
+    github.tokens.clear()
+    await react(repository, comment.id, "eyes")
+    assert comment.reactions == ["eyes"]
+
+
+async def test_a_name_that_is_taken_over_means_the_new_repository(github, app, infra, repository):
+    infra.rename("acme/attic")
+    new = github.create_repository("acme/infra", {"a": ""})
+    assert (await app.repository("acme/infra")).id == new.id
+
+
+async def test_the_quota_is_the_last_seen_for_each_installation(github, app, infra):
+    github.create_repository("globex/infra", {"a": ""})
+    assert app.quota() == {}
+    await app.repository("globex/infra")
+    repository = await app.repository("acme/infra")
+    github.exhaust_quota(infra)
+    assert (await failure(may_write(repository, "alice"))).retry_after_seconds > 60
+    assert app.quota() == {github.installations["acme"]: 0, github.installations["globex"]: 4999}

@@ -48,3 +48,11 @@ async def test_the_longest_hold_counts():
     throttle.hold(5)
     await throttle.wait(write=False)
     assert clock.seconds == 45
+
+
+def test_only_the_rest_quota_is_remembered():
+    throttle = Throttle()
+    throttle.observe({"x-ratelimit-remaining": "7"})
+    throttle.observe({"x-ratelimit-remaining": "4999", "x-ratelimit-resource": "graphql"})
+    throttle.observe({})
+    assert throttle.remaining == 7
