@@ -42,6 +42,7 @@ class Load(Stored):
     jobs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # and bare pods; unprotected
     opted_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     pending: int | None = None  # pods long without a node, and so of no pool
+    lacks_events: bool = False
 
 
 class NodeLife(Stored):
@@ -136,7 +137,11 @@ def _of_report(report: ClusterReport, at: datetime) -> History:
         for node in report.nodes
     ]
     lives += [replace(_life(node, at), gone_at=node.deleted_at or at) for node in report.departed]
-    load = replace(_load(at, members if whole else {}), pending=_pending(report, at))
+    load = replace(
+        _load(at, members if whole else {}),
+        pending=_pending(report, at),
+        lacks_events="Event" not in report.kinds,
+    )
     return History((load,), tuple(lives), report.events, report.volume_usage)
 
 

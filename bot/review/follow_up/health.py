@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -52,7 +52,7 @@ def _health(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> Health:
         reports=len(loads),
         hours=round(covered / HOUR, 2),
         pending_pods=_sustained(loads),
-        interruptions=_interruptions(offer, loads[0].at, loads[-1].at, cluster),
+        interruptions=_interruptions(offer, loads, cluster),
     )
 
 
@@ -65,11 +65,11 @@ def _sustained(loads: Sequence[Load]) -> int | None:
     return max(map(min, runs), default=None)
 
 
-def _interruptions(offer: Offer, start: datetime, end: datetime, cluster: Cluster) -> int | None:
+def _interruptions(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> int | None:
     if offer.kind == "nodegroup":  # only Karpenter reports them
         return None
-    found = interruptions_in(cluster)
-    if found.count is None:
+    found, start, end = interruptions_in(cluster), loads[0].at, loads[-1].at
+    if found.count is None or 2 * sum(load.lacks_events for load in loads) > len(loads):
         spot = (life for life in lives_of(offer, cluster) if life.capacity_type == "spot")
         return None if any(life.started_at <= end for life in spot) else 0
     return sum(node.pool == offer.pool and start <= node.at <= end for node in found.nodes)

@@ -97,9 +97,12 @@ def _whole_days(loads: Sequence[Load]) -> dict[date, list[Load]]:
     def is_whole(start: datetime) -> bool:
         moments = [start, *(load.at for load in by_day[start]), start + DAY]
         unbroken = all(later - earlier <= longest for earlier, later in pairwise(moments))
+        # Nothing tells of the nodes that went before the reports began.
+        begun = start - DAY in by_day or moments[1] - start <= longest / 2
         # Only the next report shows which nodes ran until midnight.
         following = by_day.get(start + DAY)
-        return unbroken and following is not None and following[0].at - moments[-2] <= longest
+        ended = following is not None and following[0].at - moments[-2] <= longest
+        return begun and unbroken and ended
 
     return {start.date(): each for start, each in by_day.items() if is_whole(start)}
 

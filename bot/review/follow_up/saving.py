@@ -22,7 +22,10 @@ _NO_BASELINE = "The reports cover no whole day of the week before the merge."
 _NO_REPORTS = "The reports cover no whole day to compare, once the pool had settled."
 _NO_BILL = "There is no bill."
 _NOT_BILLED = "The bill does not cover the days to compare."
-_NO_LOAD = "The pool's pods requested nothing before the merge, so the loads cannot be compared."
+_NO_LOAD = (
+    "The loads cannot be compared: before the merge, the pool had no requests on nodes of a known "
+    "type."
+)
 
 
 def conclusion(
