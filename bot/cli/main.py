@@ -3,7 +3,7 @@ import sys
 
 import typer
 
-from bot.cli import agent, bill, demo, edit, explain, push, review, serve
+from bot.cli import agent, bill, config, demo, edit, explain, push, review, serve
 from bot.model.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(edit.edit)
 app.command()(agent.agent)
 app.command()(serve.serve)
 app.add_typer(bill.app, name="bill")
+app.add_typer(config.app, name="config")
 app.add_typer(report, name="report")
 bill.app.command("push")(push.push_bill)
 report.command("push")(push.push_report)

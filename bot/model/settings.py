@@ -1,47 +1,157 @@
-from typing import Annotated
+"""Each setting is declared here once, with its default, its bounds and the schema's help."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
+from bot.model.nodes import pool_identity
 from bot.model.record import Section
+
+ChangeKind = Literal["sizes", "families", "spot", "consolidation", "node-group-replacement"]
+CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
+
+
+def _text(pattern: str, wanted: str) -> Meta:
+    """`wanted` completes "It must be ...". The pattern means the same in Python and JavaScript."""
+    return Meta(pattern=rf"^(?:{pattern})$(?!\n)", description=wanted)
+
+
+PoolPattern = Annotated[
+    str,
+    _text(
+        r"(?:[A-Za-z0-9_.*-]{1,100}/)?[A-Za-z0-9_.*-]{1,253}",
+        "POOL or CLUSTER/POOL, where * stands for any text",
+    ),
+]
+FamilyPattern = Annotated[
+    str,
+    _text(r"[a-z*][a-z0-9*-]{0,29}", "a family in lower case and with no size, such as m5 or c6*"),
+]
+Label = Annotated[
+    str,
+    _text(r"(?! )[^\x00-\x1f,]{1,50}", "a label of 1 to 50 characters with no comma, as text"),
+]
+Reviewer = Annotated[
+    str,
+    _text(
+        r"@?[A-Za-z0-9][A-Za-z0-9_-]{0,38}(?:/[A-Za-z0-9][A-Za-z0-9_.-]{0,99})?",
+        "a login such as octocat, or a team as ORGANIZATION/TEAM",
+    ),
+]
 
 
 class Settings(Section):
     """What a user may tune in the review."""
 
+    ignore_pools: Annotated[
+        tuple[PoolPattern, ...],
+        Meta(max_length=200, description="Pools that keep their findings and get no change."),
+    ] = ()
+    allowed_changes: Annotated[
+        tuple[ChangeKind, ...], Meta(description="The kinds of change that nodeopt may propose.")
+    ] = CHANGE_KINDS
+    exclude_families: Annotated[
+        tuple[FamilyPattern, ...],
+        Meta(max_length=200, description="Instance families of which no edit lets in a type."),
+    ] = ()
+    allow_burstable: Annotated[
+        bool, Meta(description="Let an edit bring in burstable families, such as t3.")
+    ] = False
+    allow_flex: Annotated[
+        bool, Meta(description="Let an edit bring in flex families, such as m7i-flex.")
+    ] = False
     # One big node carries one set of DaemonSets, and takes more pods with it when it goes.
-    allow_larger_nodes: bool = False
-    # Licences and agents that are charged by the node, in the bill's currency.
-    node_fee_hourly: Annotated[float, Meta(ge=0, le=1000, description="a number such as 0.03")] = 0
-    ignore_pools: tuple[str, ...] = ()
+    allow_larger_nodes: Annotated[
+        bool, Meta(description="Let the fit use more vCPUs than today's largest node has.")
+    ] = False
+    headroom_percent: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=90,
+            description="Propose no edit that would cut a pool's unrequested CPU or memory to "
+            "less than this. It reserves nothing.",
+        ),
+    ] = 0
+    node_fee_hourly: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=1000,
+            description="Licences and agents that are charged by the node, in the bill's currency.",
+        ),
+    ] = 0
 
     def ignores(self, cluster: str, pool: str) -> bool:
-        return pool in self.ignore_pools or f"{cluster}/{pool}" in self.ignore_pools
+        entries = (entry.rpartition("/") for entry in self.ignore_pools)
+        return any(
+            fnmatchcase(cluster, of_cluster or "*") and fnmatchcase(name, of_pool)
+            for of_cluster, _, of_pool in entries
+            for name in (pool, pool_identity(pool))
+        )
+
+    def allows(self, kind: ChangeKind) -> bool:
+        return kind in self.allowed_changes
+
+    def excludes(self, family: str) -> bool:
+        return any(fnmatchcase(family, pattern) for pattern in self.exclude_families)
 
 
 class SourceMapping(Section):
     """Where a cluster's pools come from, when the live objects do not settle it."""
 
-    cluster: str
-    path: str  # a folder of manifests, a chart, an overlay or a Terraform root
-    pools: tuple[str, ...] = ()  # none means all
-    value_files: tuple[str, ...] = ()  # from the repository's root, lowest first
-    var_files: tuple[str, ...] = ()
-    workspace: str | None = None
-    environment: str | None = None  # helmfile's
+    cluster: Annotated[str, Meta(description="The cluster's name.")]
+    path: Annotated[
+        str, Meta(description="A folder of manifests, a chart, an overlay or a Terraform root.")
+    ]
+    pools: Annotated[
+        tuple[str, ...], Meta(description="The pools that the entry is for; all by default.")
+    ] = ()
+    value_files: Annotated[
+        tuple[str, ...], Meta(description="Helm's, from the repository's root, the weakest first.")
+    ] = ()
+    var_files: Annotated[tuple[str, ...], Meta(description="Terraform's variable files.")] = ()
+    workspace: Annotated[str | None, Meta(description="Terraform's workspace.")] = None
+    environment: Annotated[str | None, Meta(description="helmfile's environment.")] = None
 
 
 class PullRequestSettings(Section):
-    max_open: int = 5
-    max_new_per_day: int = 3
-    min_monthly_saving: float = 10
-    labels: tuple[str, ...] = ()
-    reviewers: tuple[str, ...] = ()  # logins, and teams as ORGANIZATION/TEAM
-    draft: bool = False
-    require_approval: bool = False
+    max_open: Annotated[
+        int, Meta(ge=0, le=100, description="The most that are open at once. 0 opens none.")
+    ] = 5
+    max_new_per_day: Annotated[
+        int, Meta(ge=0, le=100, description="The most that are opened in a day. 0 opens none.")
+    ] = 3
+    min_monthly_saving: Annotated[
+        float,
+        Meta(ge=0, le=10**9, description="The least saving that gets one, in the bill's currency."),
+    ] = 10
+    labels: Annotated[
+        tuple[Label, ...], Meta(max_length=20, description="Labels for each pull request.")
+    ] = ()
+    # GitHub takes no more than 15 requests for review on a pull request.
+    reviewers: Annotated[
+        tuple[Reviewer, ...], Meta(max_length=15, description="Who is asked to review each one.")
+    ] = ()
+    draft: Annotated[bool, Meta(description="Open every pull request as a draft.")] = False
+    require_approval: Annotated[
+        bool, Meta(description="Open one only when its box on the dashboard is ticked.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "reviewers", tuple(each.removeprefix("@") for each in self.reviewers))
 
 
 class RepositorySettings(Settings):
     """`.github/nodeopt.yml`."""
 
-    pull_requests: PullRequestSettings = PullRequestSettings()
-    sources: tuple[SourceMapping, ...] = ()
+    dashboard: Annotated[bool, Meta(description="Keep a dashboard issue for each cluster.")] = True
+    pull_requests: Annotated[
+        PullRequestSettings, Meta(description="When and how pull requests are opened.")
+    ] = PullRequestSettings()
+    sources: Annotated[
+        tuple[SourceMapping, ...],
+        Meta(description="Where a cluster's pools come from, when two sources fit."),
+    ] = ()

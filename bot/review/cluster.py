@@ -64,7 +64,7 @@ def review_cluster(
     def study(index: int) -> _Study:
         pool = pools[index]
         soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
-        return _Study(_pool_review(pool, soft), soft, advise(pool, week))
+        return _Study(_pool_review(pool, soft), soft, advise(pool, week, name))
 
     if spread and len(report.pods) >= _WORTH_SPREADING:
         studies = spread(study, range(len(pools)))

@@ -2,14 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from decimal import Decimal
 from functools import cached_property
+from typing import Self
 
 from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Pod
 from bot.model.review import KeptNode, NodeCount, PoolKind
+from bot.model.settings import Settings
 from bot.model.text import listed
 from bot.review.blockers.placement import PLACEMENT_REASONS
 from bot.review.context import Cluster
@@ -32,6 +35,7 @@ class Pool:
     ) -> None:
         self.name = name
         self.cluster = cluster
+        self.settings = cluster.settings
         self.hosts = [host for host in hosts if host.node.deleted_at is None]
         self.node_names = {host.node.name for host in self.hosts}
         self.pods = [pod for host in self.hosts for pod in host.movable()]
@@ -40,6 +44,12 @@ class Pool:
         self._prices = cluster.prices_for(nodes[0] if nodes else None)
         self.sized = all(cluster.instance_of(host.node) for host in self.hosts)
         self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
+
+    def under(self, settings: Settings) -> Self:
+        """The same pool, to see what other settings would make of it."""
+        other = copy(self)
+        other.settings = settings
+        return other
 
     @cached_property
     def instances(self) -> list[InstanceType]:
@@ -126,7 +136,7 @@ class Pool:
     def _fees(self, offering: Offering) -> Decimal:
         if not self.priced:
             return Decimal(0)
-        hourly = Decimal(str(self.cluster.settings.node_fee_hourly))
+        hourly = Decimal(str(self.settings.node_fee_hourly))
         return (
             hourly + (self._prices.auto_mode_fee(offering.instance) or 0) * self.auto_mode
         ) * HOURS_A_MONTH

@@ -1,22 +1,35 @@
-"""A repository's own word on where each cluster's pools come from."""
+"""A repository's settings, and its own word on where each cluster's pools come from."""
 
-from bot.config_file import read_file
-from bot.model.errors import InputError
+from bot.config_file import ConfigError, content_of, parse
 from bot.model.nodes import pool_identity
 from bot.model.settings import RepositorySettings, SourceMapping
 from bot.sources.files import Files
 
 SETTINGS_FILE = ".github/nodeopt.yml"
+MISNAMED_FILE = ".github/nodeopt.yaml"
+
+
+def parse_settings(content: bytes) -> RepositorySettings:
+    return parse(content, SETTINGS_FILE, RepositorySettings)
+
+
+def misnamed() -> ConfigError:
+    """For a repository that has `MISNAMED_FILE`, whose author believes that it applies."""
+    return ConfigError(
+        MISNAMED_FILE, 1, f"nodeopt does not read this file. Rename it to {SETTINGS_FILE}."
+    )
 
 
 def settings_in(files: Files) -> RepositorySettings:
-    if SETTINGS_FILE not in files.paths:
-        return RepositorySettings()
-    root = files.checkout.root
-    try:
-        return read_file(root / SETTINGS_FILE, RepositorySettings)
-    except InputError as error:  # the server's folder means nothing to the reader
-        raise InputError(str(error).replace(f"{root}/", "")) from error
+    if MISNAMED_FILE in files.paths or MISNAMED_FILE in files.links:
+        raise misnamed()
+    path = files.links.get(SETTINGS_FILE, SETTINGS_FILE)
+    if path in files.paths:
+        return parse_settings(content_of(files.checkout.root / path))
+    if (files.checkout.root / SETTINGS_FILE).is_symlink():
+        problem = "this links to no file of the repository. Put the settings here."
+        raise ConfigError(SETTINGS_FILE, 1, problem)
+    return RepositorySettings()
 
 
 def mapping_for(files: Files, cluster: str | None, pool: str) -> SourceMapping | None:

@@ -5,18 +5,26 @@ from bot.review.commitments import commitments_of
 from bot.review.pool import KarpenterPool, NodeGroup, Pool
 from bot.review.recommend import node_groups, node_pools
 from bot.review.recommend.options import Advice, Choice, choose
+from bot.review.recommend.restraints import with_restraints_named
 from bot.review.recommend.week import Week
 
 __all__ = ["Advice", "Choice", "Week", "advise", "choose", "commitments_of"]
 
 
-def advise(pool: Pool, week: Week) -> Advice:
+def advise(pool: Pool, week: Week, cluster_name: str) -> Advice:
+    if pool.settings.ignores(cluster_name, pool.name):
+        return _advise(pool, week, "It is listed in `ignore_pools`.")
+    return with_restraints_named(pool, lambda each: _advise(each, week, None))
+
+
+def _advise(pool: Pool, week: Week, declined: str | None) -> Advice:
+    """A pool that is declined beforehand still gets its fit."""
     if reason := _why_no_fit(pool):
-        return Advice(None, declined=reason)
+        return Advice(None, declined=declined or reason)
     if isinstance(pool, KarpenterPool):
-        return node_pools.advise(pool, week)
+        return node_pools.advise(pool, week, declined)
     assert isinstance(pool, NodeGroup)
-    return node_groups.advise(pool, week)
+    return node_groups.advise(pool, week, declined)
 
 
 def _why_no_fit(pool: Pool) -> str | None:

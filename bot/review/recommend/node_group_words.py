@@ -14,6 +14,7 @@ from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
 from bot.review.recommend.rollout import Rollout
 
 ARRIVAL = "On apply, when Terraform replaces the group."
+NOT_ALLOWED = "Any edit replaces the group, and `allowed_changes` lacks `node-group-replacement`."
 WAY_BACK = "Revert the merge and apply. That replaces the group, and all its nodes, again."
 
 

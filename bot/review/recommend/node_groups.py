@@ -19,11 +19,12 @@ from bot.review.pool import NodeGroup
 from bot.review.prices import cents
 from bot.review.recommend import node_group_words as words
 from bot.review.recommend.group_sizing import holds_the_largest, left_alone, needed, packed, scales
+from bot.review.recommend.headroom import keeps_headroom
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
 from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Moment, Week
-from bot.review.recommend.widening import better_families, suits
+from bot.review.recommend.widening import new_families, suits
 from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
 
@@ -37,18 +38,21 @@ class _Listing(NamedTuple):
     priced: Offering
 
 
-def advise(group: NodeGroup, week: Week) -> Advice:
+def advise(group: NodeGroup, week: Week, declined: str | None) -> Advice:
     purchase = group.hosts[0].node.capacity_type
     fit = fit_of(group, _best_packing(group, _offerings(group, purchase)))
-    if reason := why_not_now(group) or _must_not_replace(group):
+    if reason := declined or why_not_now(group) or _must_not_replace(group):
         return Advice(fit, declined=reason)
+    if not group.settings.allows("node-group-replacement"):
+        return Advice(fit, declined=words.NOT_ALLOWED)
     moments = week.moments(group)
-    may_move = purchase == "on-demand" and not holds_back(group)
+    may_move = purchase == "on-demand" and group.settings.allows("spot") and not holds_back(group)
     purchases: list[CapacityType] = ["spot", purchase] if may_move else [purchase]
     unaided = [left_alone(each.pool) for each in moments]
     listings = (listing for each in purchases for listing in _listings(group, each))
     rollouts = ((_rollout(group, listing, moments, unaided), listing) for listing in listings)
     found = [(rollout, x) for rollout, x in rollouts if rollout and rollout.saving >= LEAST_SAVING]
+    found = [(rollout, x) for rollout, x in found if keeps_headroom(rollout, moments)]
     # Of two that save alike, the one with fewer nodes.
     found.sort(key=lambda pair: (-cents(pair[0].saving), len(pair[0].nodes)))
     # The best of each family and purchase, since leaving either can strand a commitment.
@@ -64,8 +68,15 @@ def advise(group: NodeGroup, week: Week) -> Advice:
 
 def _offerings(group: NodeGroup, purchase: CapacityType) -> list[Offering]:
     types = (*(group.definition.instance_types or ()), *(each.name for each in group.instances))
-    families = {name.partition(".")[0] for name in types} | better_families(group)
-    instances = (each for each in group.cluster.catalogue.values() if each.family in families)
+    families = {name.partition(".")[0] for name in types} | new_families(group)
+    sizes, settings = {name.partition(".")[2] for name in types}, group.settings
+    instances = (
+        each
+        for each in group.cluster.catalogue.values()
+        if each.family in families
+        and (each.name in types or not settings.excludes(each.family))
+        and (each.size in sizes or settings.allows("sizes"))
+    )
     return group.comparable(Offering(each, purchase) for each in instances if suits(group, each))
 
 

@@ -17,11 +17,12 @@ from bot.review.limits import NEAR_PERCENT, near_limit
 from bot.review.pool import KarpenterPool
 from bot.review.prices import cents
 from bot.review.recommend import node_pool_words as words
+from bot.review.recommend.headroom import keeps_headroom
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
 from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Moment, Week
-from bot.review.recommend.widening import better_families, candidates, changes_to_allow
+from bot.review.recommend.widening import candidates, changes_to_allow, new_families
 from bot.review.spot_fit import holds_back
 from bot.review.timers import pod_churn
 from bot.scheduling.launcher import Offering
@@ -32,16 +33,17 @@ _SAMPLING_ERROR = Decimal("0.05")
 _Step = tuple[Change, ...]  # changes that only work together
 
 
-def advise(pool: KarpenterPool, week: Week) -> Advice:
+def advise(pool: KarpenterPool, week: Week, declined: str | None) -> Advice:
     packings = _packings(pool)
     fit = fit_of(pool, packings[0])
-    if reason := why_not_now(pool) or _must_not_change(pool):
+    if reason := declined or why_not_now(pool) or _must_not_change(pool):
         return Advice(fit, declined=reason)
     replay = _Replay(pool, week.moments(pool))
     found = [] if words.would_be_lost(pool) else list(_rollouts(replay, packings))
     withheld = [why_withheld(each.rollout) for each in found]
-    safe = (_option(each) for each, why in zip(found, withheld, strict=True) if not why)
-    if options := [x for x in safe if x.recommendation.best_case_monthly_saving >= LEAST_SAVING]:
+    safe = [each for each, why in zip(found, withheld, strict=True) if not why]
+    roomy = map(_option, _with_headroom(replay, safe))
+    if options := [x for x in roomy if x.recommendation.best_case_monthly_saving >= LEAST_SAVING]:
         return Advice(fit, options)
     reason = next(filter(None, withheld), None) or _why_none(replay, packings[-1])
     return Advice(fit, declined=reason)
@@ -59,7 +61,7 @@ class _Replay:
 
     def __init__(self, pool: KarpenterPool, moments: Sequence[Moment[KarpenterPool]]) -> None:
         self.pool = pool
-        self._moments = moments
+        self.moments = moments
         self._made: dict[tuple[KarpenterPool, frozenset[Change]], Forecast] = {}
 
     def of(
@@ -75,7 +77,7 @@ class _Replay:
             Outlook(
                 share, self.of(pool, (), on_expiry).nodes, self.of(pool, changes, on_expiry).nodes
             )
-            for pool, share in self._moments
+            for pool, share in self.moments
         ]
 
     def saving(self, changes: Sequence[Change], on_expiry: bool) -> Decimal:
@@ -107,10 +109,10 @@ def _may_go(pool: KarpenterPool, reason: Reason) -> bool:
 
 
 def _packings(pool: KarpenterPool) -> list[Packing]:
-    """On the pool's own families and then, if it is cheaper, with the better shape too."""
+    """On the pool's own families and then, if it is cheaper, with new ones too."""
     offerings = candidates(pool)
     own = best_fit(pool, offerings)
-    if (families := better_families(pool)) and (wider := candidates(pool, families)) != offerings:
+    if (families := new_families(pool)) and (wider := candidates(pool, families)) != offerings:
         reshaped = best_fit(pool, wider)
         if cost_of(pool, reshaped.placements) < cost_of(pool, own.placements):
             return [own, reshaped]
@@ -133,6 +135,17 @@ def _rollouts(replay: _Replay, packings: Sequence[Packing]) -> Iterator[_Found]:
             if found and found.rollout.saving > best:
                 best = found.rollout.saving
                 yield found
+
+
+def _with_headroom(replay: _Replay, found: Sequence[_Found]) -> list[_Found]:
+    """If all are too tight, Spot alone may still save on nodes as roomy as today's."""
+    roomy = [each for each in found if keeps_headroom(each.rollout, replay.moments)]
+    if roomy or not found or not (spot := _spot(replay.pool)):
+        return roomy
+    alone = _best(replay, [spot], found[0].packing)
+    if not alone or why_withheld(alone.rollout) or alone.rollout.saving > found[-1].rollout.saving:
+        return []
+    return [alone] if keeps_headroom(alone.rollout, replay.moments) else []
 
 
 def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | None:
@@ -161,7 +174,7 @@ def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | Non
 
 def _spot(pool: KarpenterPool) -> _Step:
     entries = {each for each in pool.spec.requirements if each.key == keys.CAPACITY_TYPE}
-    if len(entries) != 1 or holds_back(pool):
+    if not pool.settings.allows("spot") or len(entries) != 1 or holds_back(pool):
         return ()
     [entry] = entries
     billed = all(pool.has_billed_family(Offering(each, "spot")) for each in pool.instances)
@@ -171,6 +184,8 @@ def _spot(pool: KarpenterPool) -> _Step:
 
 
 def _policy(pool: KarpenterPool) -> _Step:
+    if not pool.settings.allows("consolidation"):
+        return ()
     wanted = {}
     if pool.node_pool.api_version == "v1beta1" and not pool.spec.evicts_to_consolidate:
         wanted = {POLICY: "WhenUnderutilized", CONSOLIDATE_AFTER: "0s"}  # it allows no delay
@@ -182,7 +197,7 @@ def _policy(pool: KarpenterPool) -> _Step:
 
 def _wait(pool: KarpenterPool) -> list[Change]:
     spec, longest = pool.spec, parse_timer(_LONGEST_WAIT)
-    if parse_timer(spec.consolidate_after) <= longest:
+    if not pool.settings.allows("consolidation") or parse_timer(spec.consolidate_after) <= longest:
         return []
     if pool.node_pool.api_version == "v1beta1" and spec.consolidation_policy != "WhenEmpty":
         return []

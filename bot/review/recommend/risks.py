@@ -7,6 +7,7 @@ from bot.model.text import count, money, names
 from bot.review.interruptions import interruptions_in
 from bot.review.prices import HOURS_A_MONTH, Basis
 from bot.review.recommend.rollout import Rollout
+from bot.review.recommend.widening import opted_in
 
 _OLD_BILL = timedelta(days=14)
 
@@ -42,6 +43,17 @@ def _interruptions(rollout: Rollout) -> str | None:
         else f"The interruption rate is unknown. {seen.why_no_rate}"
     )
     return f"EC2 can take a Spot node back at two minutes' notice, whatever the PDBs say. {rate}"
+
+
+def _shared_cpu(rollout: Rollout) -> str | None:
+    pool = rollout.pool
+    families = {each.instance.family for each in rollout.nodes if opted_in(pool, each.instance)}
+    if not (new := families - {each.family for each in pool.instances}):
+        return None
+    return (
+        f"Nodes of {names(new)} do not promise their full vCPUs under steady load. A burstable "
+        "one may be charged for CPU credits, which the saving leaves out."
+    )
 
 
 def _unsized_pods(rollout: Rollout) -> str | None:
@@ -88,7 +100,7 @@ def _more_nodes(rollout: Rollout) -> str | None:
     if added <= 0:
         return None
     fee = money(rollout.saving / added / HOURS_A_MONTH, pool.cluster.currency, places=4)
-    further = "further " if pool.cluster.settings.node_fee_hourly else ""
+    further = "further " if pool.settings.node_fee_hourly else ""
     return (
         f"The pool grows by {added:.3g} nodes. A {further}fee of {fee} for each node-hour, such "
         "as a licence, would cancel the saving; `node_fee_hourly` counts one."
@@ -141,6 +153,7 @@ _RULES: tuple[Callable[[Rollout], str | None], ...] = (
     _outages,
     _interruptions,
     _lost_files,
+    _shared_cpu,
     _unsized_pods,
     _less_headroom,
     _overcommit,

@@ -9,7 +9,7 @@ from bot.model import keys
 from bot.model.changes import Change, apply_changes, change_to
 from bot.model.labels import Requirement, Selector
 from bot.review.pool import KarpenterPool, Pool
-from bot.review.shape import better_category
+from bot.review.shape import GIB_PER_VCPU_OF, better_category
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.volumes import with_aliases
@@ -19,18 +19,48 @@ _MOST_FAMILIES_LISTED = 40
 
 def suits(pool: Pool, instance: InstanceType) -> bool:
     """On today's architectures, no larger than today's nodes, and nothing unusual unasked."""
-    running, settings = pool.instances, pool.cluster.settings
+    running, settings = pool.instances, pool.settings
     asked_for = instance in running or (
         not instance.metal and any(instance.family == each.family for each in running)
     )
     return (
         any(instance.arch == each.arch for each in running)
         and (settings.allow_larger_nodes or any(instance.vcpus <= each.vcpus for each in running))
-        and (instance.ordinary or asked_for)
+        and (_is_welcome(pool, instance) or asked_for)
     )
 
 
-def better_families(pool: Pool) -> set[str]:
+def _is_welcome(pool: Pool, instance: InstanceType) -> bool:
+    return instance.ordinary or opted_in(pool, instance)
+
+
+def opted_in(pool: Pool, instance: InstanceType) -> bool:
+    settings = pool.settings
+    asked = (instance.burstable and settings.allow_burstable) or (
+        instance.flex and settings.allow_flex
+    )
+    return asked and not (instance.metal or instance.accelerated)
+
+
+def new_families(pool: Pool) -> set[str]:
+    """Those that an edit may add: the better shape, and the kinds that the settings ask for."""
+    if not pool.settings.allows("families"):
+        return set()
+    families = _better_families(pool)
+    # Any other category was chosen for its disks or its network, which these kinds lack.
+    if all(each.category in (*GIB_PER_VCPU_OF, "t") for each in pool.instances):
+        plain = [each for each in pool.instances if not set(each.traits) & set("dn")]
+        flex = {f"{name}-flex" for name in (*families, *(each.family for each in pool.instances))}
+        families |= {
+            each.family
+            for each in pool.cluster.catalogue.values()
+            if opted_in(pool, each)
+            and (each.family in flex or (each.burstable and plain == pool.instances))
+        }
+    return {family for family in families if not pool.settings.excludes(family)}
+
+
+def _better_families(pool: Pool) -> set[str]:
     """The better shape, in the pool's own generation and processor: c7g beside m7g."""
     category = better_category(pool)
     return (
@@ -43,7 +73,7 @@ def better_families(pool: Pool) -> set[str]:
 def candidates(pool: KarpenterPool, families: Collection[str] = ()) -> list[Offering]:
     """What the fit may buy once the size pin is lifted and `families` are added, cheapest first."""
     allowed, lists = set(pool.launcher.offerings()), _lists(pool)
-    pins = [each for each in lists if _is_pin(each, pool)]
+    pins = [each for each in lists if _is_pin(each, pool) and pool.settings.allows("sizes")]
     unpinned = _without(pool, pins)
     wider = {
         each for each in pool.launcher.offerings(unpinned) if _keeps_family(each.instance, pins)
@@ -72,7 +102,8 @@ def candidates(pool: KarpenterPool, families: Collection[str] = ()) -> list[Offe
 def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> list[Change]:
     """Each list gains the values that the types need, after the ones it has.
 
-    Nothing, if that would let in unusual types and no list of families can keep them out.
+    Nothing, if that would let in unusual or excluded types and no list of families can keep them
+    out.
     """
     by_size = sorted(set(instances), key=lambda each: (-each.vcpus, each.name))
     labels = [with_aliases(each.labels(pool.spec.label_domain)) for each in by_size]
@@ -84,7 +115,8 @@ def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> 
     if not changes:
         return []
     before = _allowed(pool, [])
-    wanted = {each.family for each in (*before, *by_size, *pool.instances)}
+    own = {each.family for each in (*before, *pool.instances)}
+    wanted = own | {each.family for each in by_size}
     by_category = any(key.endswith("/instance-category") for key in changes)
 
     # Karpenter buys metal only as a last resort, so more of it is nothing new to a pool with some.
@@ -92,9 +124,15 @@ def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> 
 
     def unasked() -> bool:
         added = _allowed(pool, changes.values()) - before
+        families = {each.family for each in added}
         strangers = (each for each in added if each.family not in wanted)
         is_new_metal = not had_metal and any(each.metal for each in added)
-        return is_new_metal or any(by_category or not each.ordinary for each in strangers)
+        return (
+            is_new_metal
+            or any(by_category or not _is_welcome(pool, each) for each in strangers)
+            or any(map(pool.settings.excludes, families))
+            or not (families <= own or pool.settings.allows("families"))
+        )
 
     if not unasked():
         return list(changes.values())
