@@ -38,7 +38,7 @@ class PoolDay(Stored):
     nodes: tuple[NodeHours, ...] = ()
 
 
-class Ledger(Stored):
+class Diary(Stored):
     """What a comparison needs of the history, which forgets it before the bill has caught up."""
 
     days: tuple[PoolDay, ...] = ()  # oldest first
@@ -113,7 +113,7 @@ class FollowUp(Stored):
     # For a change that shapes only new nodes: when the last old one went, or is due to expire.
     renewed_at: datetime | None = None
     keeps_old_nodes: bool = False  # some will not expire in time to be waited for
-    ledger: Ledger = Ledger()  # emptied at the end
+    diary: Diary = Diary()  # emptied at the end
     health_before: Health | None = None
     rises: tuple[Rise, ...] = ()  # as first seen
 

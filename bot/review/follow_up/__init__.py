@@ -5,10 +5,10 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from bot.model.duration import in_words
-from bot.model.offers import FollowUp, Ledger, Measurement, Offer
+from bot.model.offers import Diary, FollowUp, Measurement, Offer
 from bot.review.context import Cluster
+from bot.review.follow_up.diary import recorded
 from bot.review.follow_up.health import watched
-from bot.review.follow_up.ledger import recorded
 from bot.review.follow_up.live import sighted
 from bot.review.follow_up.saving import conclusion
 
@@ -25,7 +25,7 @@ def follow(offer: Offer, so_far: FollowUp, cluster: Cluster) -> FollowUp:
     state = sighted(offer, so_far, cluster)
     if not state.is_over:
         state = _concluded(offer, watched(offer, recorded(offer, state, cluster), cluster), cluster)
-    return replace(state, ledger=Ledger()) if state.is_over else state
+    return replace(state, diary=Diary()) if state.is_over else state
 
 
 def _concluded(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:

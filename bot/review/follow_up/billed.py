@@ -8,11 +8,11 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from bot.model.bill import BillSummary, InstanceSpend, PoolSpend
-from bot.model.offers import Ledger, Offer, PoolDay, SpendSource
+from bot.model.offers import Diary, Offer, PoolDay, SpendSource
 from bot.model.record import Record
 from bot.review.commitments import Commitments, Family
 from bot.review.context import Cluster
-from bot.review.follow_up.ledger import digest, digests_in
+from bot.review.follow_up.diary import digest, digests_in
 from bot.review.follow_up.members import name_test
 from bot.review.prices import Prices
 from bot.review.window import DAY
@@ -50,10 +50,10 @@ def covers(bill: BillSummary, days: Iterable[date]) -> set[date]:
 
 
 def attributed(
-    offer: Offer, ledger: Ledger, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
+    offer: Offer, diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
 ) -> Spend | None:
     """One source for all the days, and only one that accounts for the nodes on each of them."""
-    dates, ours, is_ours = {x.day for x in days}, digests_in(ledger), name_test(offer, cluster)
+    dates, ours, is_ours = {x.day for x in days}, digests_in(diary), name_test(offer, cluster)
     months = [month for month in bill.months if month.granularity != "monthly"]
     spend = (row for month in months for row in month.spend if row.day in dates)
     by_id = [row for row in spend if digest(row.instance_id) in ours]
@@ -69,9 +69,9 @@ def attributed(
     return Spend("pool_tag", _costs(by_tag)) if tag_tells else None
 
 
-def valued(ledger: Ledger, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Valued:
+def valued(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Valued:
     then, ever = (
-        Prices(each, cluster.catalogue, ledger.region, ledger.platform)
+        Prices(each, cluster.catalogue, diary.region, diary.platform)
         for each in (_only(bill, {day.day for day in days}), bill)
     )
     total, fees, unpriced = _ZERO, _ZERO, set()
@@ -85,9 +85,9 @@ def valued(ledger: Ledger, days: Sequence[PoolDay], bill: BillSummary, cluster: 
             unpriced.add(node.instance_type or "unknown")
             continue
         total += node.hours * rate.hourly
-        fees += node.hours * (ever.auto_mode_fee(instance) or 0) * ledger.auto_mode
+        fees += node.hours * (ever.auto_mode_fee(instance) or 0) * diary.auto_mode
         if node.capacity_type != "spot":
-            on_demand[ledger.region or "", instance.family] += node.hours * rate.hourly
+            on_demand[diary.region or "", instance.family] += node.hours * rate.hourly
     return Valued(total, fees, dict(on_demand), unpriced)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bot.model.history import Load
 from bot.model.offers import FollowUp, Health, Offer, Rise
 from bot.review.context import Cluster
-from bot.review.follow_up.ledger import changed_at, longest_gap
+from bot.review.follow_up.diary import changed_at, longest_gap
 from bot.review.follow_up.members import lives_of
 from bot.review.interruptions import interruptions_in
 from bot.review.window import HOUR

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from bot.model.bill import BillSummary
 from bot.model.history import day_of
-from bot.model.offers import FollowUp, Ledger, Measurement, Offer, Period, PoolDay
+from bot.model.offers import Diary, FollowUp, Measurement, Offer, Period, PoolDay
 from bot.model.quantity import MIB
 from bot.model.text import code, names
 from bot.review.context import Cluster
 from bot.review.follow_up import billed
-from bot.review.follow_up.ledger import Pairs, baseline, pairs_from, starts
+from bot.review.follow_up.diary import Pairs, baseline, pairs_from, starts
 from bot.review.prices import HOURS_A_MONTH, cents
 
 _ZERO = Decimal(0)
@@ -32,7 +32,7 @@ def conclusion(
     offer: Offer, state: FollowUp, cluster: Cluster, *, out_of_time: bool
 ) -> Measurement | str | None:
     """The measurement, or why there will be none, or None while waiting may help."""
-    days, bill = [each.day for each in state.ledger.days], cluster.bill
+    days, bill = [each.day for each in state.diary.days], cluster.bill
     if not baseline(state, days):
         # Late reports can fill it until the pool has settled.
         settled = any(day_of(load.at).date() >= starts(state)[0] for load in cluster.history.loads)
@@ -50,7 +50,7 @@ def conclusion(
             return None
         if not pairs:
             why = _NOT_BILLED if reported else why
-        elif isinstance(found := _compared(offer, state.ledger, pairs, bill, cluster), str):
+        elif isinstance(found := _compared(offer, state.diary, pairs, bill, cluster), str):
             why = found
         else:
             measured = replace(found, old_nodes_ran=state.keeps_old_nodes or start < last_start)
@@ -61,18 +61,18 @@ def conclusion(
 
 
 def _compared(
-    offer: Offer, ledger: Ledger, pairs: Pairs, bill: BillSummary, cluster: Cluster
+    offer: Offer, diary: Diary, pairs: Pairs, bill: BillSummary, cluster: Cluster
 ) -> Measurement | str:
     if offer.currency not in (None, bill.currency):
         return f"The bill is now in {code(bill.currency)}, and the prediction was not."
-    by_day = {each.day: each for each in ledger.days}
+    by_day = {each.day: each for each in diary.days}
     before, after = ([by_day[day] for day in sorted(side)] for side in zip(*pairs, strict=True))
     if (load := _load_ratio(before, after, cluster)) is None:
         return _NO_LOAD
-    old, new = (billed.valued(ledger, side, bill, cluster) for side in (before, after))
+    old, new = (billed.valued(diary, side, bill, cluster) for side in (before, after))
     families = {*old.on_demand, *new.on_demand}
     committed = billed.is_committed(bill, {day for pair in pairs for day in pair}, families)
-    spend = None if committed else billed.attributed(offer, ledger, before + after, bill, cluster)
+    spend = None if committed else billed.attributed(offer, diary, before + after, bill, cluster)
     if spend is None and (unpriced := old.unpriced | new.unpriced):
         return f"The bill has no rate for the pool's nodes of type {names(unpriced)}."
     to_month = Decimal(HOURS_A_MONTH) / (24 * len(pairs))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.model.history import REVIEW_WINDOW, Load, NodeLife, day_of
 from bot.model.nodes import CapacityType
-from bot.model.offers import FollowUp, Ledger, NodeHours, Offer, PoolDay
+from bot.model.offers import Diary, FollowUp, NodeHours, Offer, PoolDay
 from bot.model.resources import Resources
 from bot.review.context import Cluster
 from bot.review.follow_up.members import lives_of, name_test, nodes_of
@@ -54,29 +54,29 @@ def pairs_from(start: date, state: FollowUp, days: Iterable[date]) -> Pairs:
 
 def recorded(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
     whole = _whole_days(cluster.history.loads)
-    days = {each.day: each for each in state.ledger.days}
+    days = {each.day: each for each in state.diary.days}
     known = {*days, *whole}
     wanted = set(baseline(state, known))
     wanted |= {after for start in starts(state) for _, after in pairs_from(start, state, known)}
-    lives, instances = lives_of(offer, cluster), digests_in(state.ledger)
+    lives, instances = lives_of(offer, cluster), digests_in(state.diary)
     for day in wanted & whole.keys():
         ran = [(life, span) for life in lives if (span := _time_on(day, life)) > timedelta()]
         days[day] = _pool_day(day, whole[day], ran, name_test(offer, cluster))
         instances |= {digest(life.instance_id) for life, _ in ran if life.instance_id}
-    ledger = replace(
-        _placed(offer, state.ledger, cluster),
+    diary = replace(
+        _placed(offer, state.diary, cluster),
         days=tuple(days[day] for day in sorted(wanted)),
         instances=b"".join(sorted(instances)),
     )
-    return replace(state, ledger=ledger)
+    return replace(state, diary=diary)
 
 
 def digest(instance_id: str) -> bytes:
     return hashlib.blake2s(instance_id.encode(), digest_size=_DIGEST_BYTES).digest()
 
 
-def digests_in(ledger: Ledger) -> set[bytes]:
-    packed = ledger.instances
+def digests_in(diary: Diary) -> set[bytes]:
+    packed = diary.instances
     return {packed[i : i + _DIGEST_BYTES] for i in range(0, len(packed), _DIGEST_BYTES)}
 
 
@@ -131,11 +131,11 @@ def _pool_day(
     return PoolDay(day, requested.cpu_millis // reports, requested.memory_bytes // reports, nodes)
 
 
-def _placed(offer: Offer, ledger: Ledger, cluster: Cluster) -> Ledger:
+def _placed(offer: Offer, diary: Diary, cluster: Cluster) -> Diary:
     """The pool may have no nodes on the day that its hours are priced."""
     if offer.kind == "nodepool" and (pool := cluster.report.node_pool(offer.pool)):
-        ledger = replace(ledger, auto_mode=pool.spec.auto_mode)
+        diary = replace(diary, auto_mode=pool.spec.auto_mode)
     if node := next(iter(nodes_of(offer, cluster)), None):
-        return replace(ledger, region=node.region, platform=node.labels.get(keys.OS, "linux"))
+        return replace(diary, region=node.region, platform=node.labels.get(keys.OS, "linux"))
     regions = (node.region for node in cluster.report.nodes)
-    return replace(ledger, region=ledger.region or next(filter(None, regions), None))
+    return replace(diary, region=diary.region or next(filter(None, regions), None))
