@@ -21,6 +21,7 @@ class Table(Record):
 
 class Bullets(Record):
     items: Sequence[str]  # the most valuable first
+    marker: str = "-"  # in Markdown
 
 
 class Commands(Record):
@@ -34,7 +35,23 @@ class Section(Record):
     blocks: Sequence["Block"]
 
 
-Block = str | Table | Bullets | Commands | Section | None
+class Folded(Record):
+    """Closed until the reader opens it. For GitHub only."""
+
+    summary: str  # HTML, in which a code span protects nothing
+    blocks: Sequence["Block"]
+
+
+class Series(Record):
+    """Like blocks, which are cut short as the rows of a table are. For GitHub only."""
+
+    items: Sequence["Block"]  # the most valuable first
+
+
+Block = str | Table | Bullets | Commands | Section | Folded | Series | None
+
+# A few whole items of a series say more than many stubs.
+_ROWS_IN_SERIES = 24
 
 
 def as_markdown(blocks: Iterable[Block], most: int | None = None, level: int = 2) -> str:
@@ -51,8 +68,14 @@ def as_markdown(blocks: Iterable[Block], most: int | None = None, level: int = 2
                 )
             case Commands(commands) if commands:
                 return markdown.fence("\n".join(map(visible, commands)), "sh")
-            case Bullets(items):
-                return markdown.join([markdown.bullets(items[:most]), _more(items, most)])
+            case Bullets(items, marker):
+                return markdown.join([markdown.bullets(items[:most], marker), _more(items, most)])
+            case Folded(summary, inner):
+                body = as_markdown(inner, most, level + 1)
+                return body and markdown.folded(summary, body)
+            case Series(parts):
+                body = as_markdown(parts[:most], _ROWS_IN_SERIES, level)
+                return markdown.join([body, _more(parts, most)])
         return block if isinstance(block, str) else None
 
     return markdown.join(map(written, blocks))

@@ -26,7 +26,30 @@ def _fix(fix: Fix, currency: str | None) -> str:
     if fix.frees_monthly is not None:
         cost, frees = (money(each, currency, 0) for each in (fix.holds_monthly, fix.frees_monthly))
         holds += f" at {cost} a month, and the fix frees {frees}"
-    return " ".join(filter(None, [f"{holds}.", fix.detail, fix.fix, fix.caveat]))
+    return f"{holds}. {_cure(fix)}"
+
+
+def fixes_table(fixes: Sequence[Fix], currency: str | None) -> Table:
+    rows = [
+        [
+            _named_cure(fix),
+            f"{len(fix.nodes):,}",
+            money(fix.holds_monthly, currency, 0),
+            money(fix.frees_monthly, currency, 0),
+        ]
+        for fix in fixes
+    ]
+    return Table(("Blocker and cure", "Nodes", "Holds", "Frees"), rows, right=(1, 2, 3))
+
+
+def _named_cure(fix: Fix) -> str:
+    subject, cure = code(fix.subject), _cure(fix)
+    rest = cure.removeprefix(subject) if cure.startswith(f"{subject} ") else f": {cure}"
+    return f"**{subject}**{rest}"
+
+
+def _cure(fix: Fix) -> str:
+    return " ".join(filter(None, [fix.detail, fix.fix, fix.caveat]))
 
 
 def soft_holders_section(review: Review) -> Section:

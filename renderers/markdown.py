@@ -8,6 +8,7 @@ from bot.model.text import longest_backtick_run
 MAX_BODY_BYTES = 58_000
 
 _LEFT_OUT = "Part of this text was left out to fit GitHub's size limit."
+ROOM = MAX_BODY_BYTES - len(_LEFT_OUT) - 2  # for blocks, each with the blank line after it
 
 
 def join(blocks: Iterable[str | None]) -> str:
@@ -35,9 +36,14 @@ def folded(summary: str, body: str) -> str:
     return f"<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>"
 
 
+def warning(blocks: Iterable[str | None]) -> str:
+    lines = join(blocks).splitlines()
+    return "\n".join(f"> {line}".rstrip() for line in ["[!WARNING]", *lines]) if lines else ""
+
+
 def within_limit(blocks: Iterable[str]) -> str:
     """Whole blocks are dropped, so that no table or fence is ever cut."""
-    kept, room = [], MAX_BODY_BYTES - len(_LEFT_OUT) - 2
+    kept, room = [], ROOM
     shortened = False
     for block in blocks:
         size = len(block.encode()) + 2

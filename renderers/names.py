@@ -15,6 +15,11 @@ def slug(name: str) -> str:
     return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
 
 
+def bare(value: str) -> str:
+    """A field or its value, as plain text."""
+    return re.sub(r"[^A-Za-z0-9_./-]", "?", value[:100])
+
+
 def branch_prefix(cluster: str) -> str:
     return f"nodeopt/{slug(cluster)}/"
 

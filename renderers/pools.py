@@ -8,6 +8,7 @@ from bot.model.changes import Change, Value
 from bot.model.duration import in_words
 from bot.model.review import Fit, NodeCount, PoolReview, Review
 from bot.model.text import code, count, money
+from renderers.document import Block, Table
 
 KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
 CHANGE_HEADER = ("Field", "Now", "After")
@@ -46,6 +47,43 @@ def inputs(review: Review) -> str:
     return (
         f"{count(len(review.nodes), 'node')} in {count(len(review.pools), 'pool')}. {report}{bill}"
     )
+
+
+def data_dates(review: Review) -> str:
+    """Dates, not ages, for a text that is not rewritten as it grows old."""
+    last, first = review.reported_at, review.reported_since
+    if last is None:
+        report = "The report has no date."
+    elif review.reports == 1 or first is None:
+        report = f"One report, of {last:%Y-%m-%d}."
+    elif first.date() == last.date():
+        report = f"Reports of {last:%Y-%m-%d}."
+    else:
+        report = f"Reports from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
+    return f"{report} Bill up to {review.billed_until}." if review.billed_until else report
+
+
+def cost_table(pools: Iterable[PoolReview], currency: str | None) -> Table:
+    def row(pool: PoolReview) -> list[str]:
+        costs = (pool.fit.today_monthly, pool.fit.fitted_monthly) if pool.fit else ()
+        today, fitted = [money(cost, currency, places=0) for cost in costs] or ["-", "-"]
+        saving = money(saving_of(pool), currency, 0) if pool.recommendation else "-"
+        return [code(pool.name), KINDS[pool.kind], str(pool.node_count), today, fitted, saving]
+
+    header = ("Pool", "Kind", "Nodes", "Today", "Fitted", "Saving")
+    return Table(header, list(map(row, pools)), right=(2, 3, 4, 5))
+
+
+def settings_table(pool: PoolReview) -> Table:
+    return Table(("Setting", "Value"), [[code(k), code(v)] for k, v in pool.settings.items()])
+
+
+def fit_blocks(pool: PoolReview, currency: str | None, most: int = 15) -> list[Block]:
+    """`most` is the most instance types that a set shows."""
+    return [
+        Table(NODE_HEADER, node_rows(pool, currency, most), NODE_NUMBERS),
+        pricing(pool.fit) if pool.fit else None,
+    ]
 
 
 def notes(review: Review) -> list[str]:
@@ -101,6 +139,8 @@ def pricing(fit: Fit) -> str:
     if fit.lower_bound_monthly is None or not fit.fitted_monthly:
         return fit.priced_from
     gap = math.ceil(100 * max(1 - fit.lower_bound_monthly / fit.fitted_monthly, Decimal(0)))
+    if not gap:
+        return f"{fit.priced_from} No set is cheaper than the fitted one."
     return f"{fit.priced_from} No set is more than {gap}% cheaper than the fitted one."
 
 

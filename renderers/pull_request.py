@@ -1,29 +1,35 @@
 """A recommendation as a pull request: branch, title, commit, description and check run."""
 
-import re
-from collections.abc import Sequence
-
 from bot.model.changes import Value
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
 from bot.model.offers import Offer
-from bot.model.review import Fit, PoolReview, Recommendation, Review
-from bot.model.text import code, count, money, names
-from renderers import markdown, pools
-from renderers.names import branch_of, slug
+from bot.model.review import PoolReview, Recommendation, Review
+from bot.model.text import code, money
+from renderers import evidence, footer, markdown, pools
+from renderers.annotations import annotations
+from renderers.document import Block, Bullets, Folded, Section, Table
+from renderers.gist import gist
+from renderers.names import bare, branch_of, slug
+from renderers.page import Part, fitted
 
-_MOST_KEPT_ROWS = 25
+_MOST_ROWS = 60
+_DRAFT = "**This is a draft.** Do not merge it as it stands: follow the steps."
+_UNVERIFIED = (
+    "**This edit is not verified.** nodeopt could not prove that it changes the pool as below, "
+    "and nothing else. Check that before you merge; the evidence below says why."
+)
+_FOOTER = f"Closing this means no: it comes back only if the change differs. {footer.COMMANDS}"
 
 
 def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
     """No text holds the time, so that a day with no news leaves the pull request untouched."""
-    advice, fit = pool.recommendation, pool.fit
+    advice = pool.recommendation
     assert advice is not None
-    assert fit is not None
     subject = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))} in {slug(review.cluster)}"
     saving = money(advice.monthly_saving, review.currency, places=0)
-    changes = (f"- {_bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
-    source = markdown.join(["### Source", edit.message])
+    changes = (f"- {bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
+    said = [*_warnings(pool, advice, edit), advice.arrives, advice.effect, advice.way_back]
     return Proposal(
         edit=edit,
         offer=Offer(
@@ -33,74 +39,74 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
             advice.monthly_saving,
             review.currency,
             advice.way_back,
+            gist([*said, *advice.risks, *advice.steps]),
             lacked=tuple(sorted({need.kind for need in review.needs})),
         ),
         branch=branch_of(review.cluster, pool.kind, pool.name),
         title=f"Save {saving} a month on {subject}",
-        body=markdown.within_limit(
-            [
-                *_overview(review, pool, advice),
-                markdown.folded("Today's and the fitted nodes", _nodes(review, pool, fit)),
-                markdown.folded("How the source was found and checked", edit.message),
-                "Comment `/nodeopt recheck` for a new review.",
-            ]
-        ),
+        body=_description(review, pool, advice, edit),
         commit_message="\n".join([f"Let {subject} run on cheaper nodes", "", *changes]),
         draft=advice.draft,
-        check_title=f"Saves {saving} a month",
-        check_summary=markdown.within_limit(
-            [advice.effect, _placement(fit), "### Nodes", _nodes(review, pool, fit), source]
-        ),
+        check_title=f"Saves {saving} a month" + ("" if edit.verified else "; edit not verified"),
+        check_summary=_check_summary(review, pool, advice, edit),
+        annotations=annotations(edit, pool.kind, advice.changes),
     )
 
 
-def _overview(review: Review, pool: PoolReview, advice: Recommendation) -> list[str]:
+def _warnings(pool: PoolReview, advice: Recommendation, edit: Edit) -> list[str]:
+    applies = {
+        advice.effect: pool.kind == "nodegroup",
+        _DRAFT: advice.draft,
+        _UNVERIFIED: not edit.verified,
+    }
+    return [warning for warning, does in applies.items() if does]
+
+
+def _description(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
+    warnings = _warnings(pool, advice, edit)
+    decision: list[Block] = [
+        markdown.warning(warnings),
+        *_overview(review, pool, advice, with_effect=advice.effect not in warnings),
+        Section("Risks", [Bullets(advice.risks)]),
+        Section("Steps", [Bullets(advice.steps, "- [ ]")]),
+        Section("The way back", [advice.way_back]),
+    ]
+    folds = [
+        Folded("Today's and the fitted nodes", evidence.nodes(review, pool)),
+        Folded("The saving, the best case and the prices", evidence.savings(review, pool)),
+        Folded("What was verified, and on what data", evidence.checks(review, pool, edit)),
+    ]
+    parts = [
+        Part(decision, weight=8),
+        Part(["### Evidence"]),
+        *(Part([fold], most=_MOST_ROWS) for fold in folds),
+    ]
+    return fitted([*parts, Part(["---", _FOOTER])], level=3)
+
+
+def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
+    """GitHub documents neither alerts nor charts for check runs."""
+    sections = [
+        Section("Saving", evidence.savings(review, pool)),
+        Section("Nodes", evidence.nodes(review, pool)),
+        Section("Verification", evidence.checks(review, pool, edit)),
+    ]
+    opening = [*([_DRAFT] if advice.draft else []), *_overview(review, pool, advice)]
+    return fitted([Part(opening), *(Part([each], most=_MOST_ROWS) for each in sections)], level=3)
+
+
+def _overview(
+    review: Review, pool: PoolReview, advice: Recommendation, with_effect: bool = True
+) -> list[Block]:
     saving = money(advice.monthly_saving, review.currency, places=0)
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)} in cluster {code(review.cluster)}"
-    replaces = pool.kind == "nodegroup"
-    not_yet = " Do not merge it as it stands: follow the steps." if advice.draft else ""
     return [
-        f"> [!WARNING]\n> {advice.effect}{not_yet}" if replaces else "",
-        f"**Saves about {saving} a month** on {where}. {advice.arrives}",
-        "" if replaces else f"**Running nodes:** {advice.effect}",
-        markdown.table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
-        "### Risks",
-        markdown.bullets(advice.risks),
-        "### Steps",
-        markdown.bullets(advice.steps, "- [ ]"),
+        f"**Saves about {saving} a month** on {where}.",
+        f"**When:** {advice.arrives}",
+        f"**Running nodes:** {advice.effect}" if with_effect else None,
+        Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
     ]
 
 
-def _node_table(review: Review, pool: PoolReview) -> str:
-    rows = pools.node_rows(pool, review.currency)
-    return markdown.table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS)
-
-
-def _nodes(review: Review, pool: PoolReview, fit: Fit) -> str:
-    assert pool.recommendation is not None
-    best = money(pool.recommendation.best_case_monthly_saving, review.currency, places=0)
-    explanation = (
-        "The forecast replays the autoscaler's own moves, and gives the saving. The fitted set "
-        f"packs the pods afresh, and gives the best case: {best} a month. {pools.pricing(fit)}"
-    )
-    rows = [[code(k.node), code(k.pod) if k.pod else "", k.why] for k in fit.kept[:_MOST_KEPT_ROWS]]
-    kept = markdown.table(("Node that stays", "Pod", "Why"), rows) if rows else None
-    more = len(fit.kept) - len(rows)
-    return markdown.join(
-        [_node_table(review, pool), explanation, kept, f"And {more} more." if more else None]
-    )
-
-
-def _placement(fit: Fit) -> str:
-    pods = sum(len(node.pods) for node in fit.nodes)
-    staying = {kept.node for kept in fit.kept}
-    stay = f" These nodes stay as they are: {names(staying)}." if staying else ""
-    return (
-        f"All {count(pods, 'pod')} have a place in the fitted set, by our copy of the scheduler's "
-        f"rules, with room left for DaemonSets.{stay}"
-    )
-
-
 def _bare(value: Value) -> str:
-    values: Sequence[str] = [value] if isinstance(value, str) else value
-    return ", ".join(re.sub(r"[^A-Za-z0-9_./-]", "?", each) for each in values)
+    return ", ".join(map(bare, [value] if isinstance(value, str) else value))

@@ -1,18 +1,17 @@
 """A review for the terminal, as Markdown, and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from bot.model.edits import Outcome, Proposal, Refusal
-from bot.model.review import Finding, PoolReview, Recommendation, Review
+from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money
-from renderers import capacity, document, holds, markdown, pools, terminal, volumes
+from renderers import capacity, document, findings, holds, markdown, pools, terminal, volumes
 from renderers.document import Block, Bullets, Section, Table
 from renderers.edit import diff
 
-_IMPACTS = ("saving", "reliability", "notice")
 _SHORT_ROWS = 5
 _SHORT_POOLS = 12
 _SHORT_RECOMMENDATIONS = 3
@@ -56,10 +55,9 @@ def as_json(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
 
 
 def _summary(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
-    header = ("Pool", "Kind", "Nodes", "Today", "Fitted", "Saving")
     return [
         f"{pools.headline(review)} {_next_action(review, outcomes)}",
-        Table(header, list(_pool_rows(review)), right=(2, 3, 4, 5)),
+        pools.cost_table(pools.by_saving(review.pools), review.currency),
         pools.inputs(review),
         Bullets(pools.notes(review)),
     ]
@@ -74,14 +72,6 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
         amount = money(frees, review.currency, 0)
         return f"Next: unblock {code(review.fixes[0].subject)}, which frees {amount} a month."
     return "Next: add `--bill` for prices." if review.currency is None else ""
-
-
-def _pool_rows(review: Review) -> Iterator[list[str]]:
-    for pool in pools.by_saving(review.pools):
-        costs = (pool.fit.today_monthly, pool.fit.fitted_monthly) if pool.fit else ()
-        today, fitted = [money(cost, review.currency, places=0) for cost in costs] or ["-", "-"]
-        saving = money(pools.saving_of(pool), review.currency, 0) if pool.recommendation else "-"
-        yield [code(pool.name), pools.KINDS[pool.kind], str(pool.node_count), today, fitted, saving]
 
 
 def _recommendations(review: Review, but_for: set[str]) -> list[Block]:
@@ -100,28 +90,15 @@ def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) ->
         [
             f"{advice.arrives} {advice.effect}",
             Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
-            *_fit(review, pool),
+            *pools.fit_blocks(pool, review.currency),
             Section("Risks", [Bullets(advice.risks)]),
             Section("Steps", [Bullets(advice.steps)]),
+            Section("The way back", [advice.way_back or None]),
         ],
     )
 
 
-def _fit(review: Review, pool: PoolReview) -> list[Block]:
-    rows = pools.node_rows(pool, review.currency)
-    return [
-        Table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS),
-        pools.pricing(pool.fit) if pool.fit else None,
-    ]
-
-
 def _highlights(review: Review) -> list[Block]:
-    found = [(None, each) for each in review.findings]
-    findings = [
-        *found,
-        *((pool, each) for pool in pools.by_saving(review.pools) for each in pool.findings),
-    ]
-    findings.sort(key=lambda pair: _IMPACTS.index(pair[1].impact))
     declined = [
         f"{code(pool.name)}: {pool.declined}"
         for pool in pools.by_saving(review.pools)
@@ -131,15 +108,8 @@ def _highlights(review: Review) -> list[Block]:
         Section("No recommendation", [Bullets(declined)]),
         holds.fixes_section(review),
         holds.soft_holders_section(review),
-        Section("Findings", [Bullets([_finding(*pair) for pair in findings])]),
+        Section("Findings", [Bullets([findings.line(*pair) for pair in findings.ranked(review)])]),
     ]
-
-
-def _finding(pool: PoolReview | None, finding: Finding) -> str:
-    where = f" in {code(pool.name)}" if pool else ""
-    field = f"; {code(finding.field)}" if finding.field else ""
-    node = f"; {code(finding.node)}" if finding.node and finding.node not in finding.detail else ""
-    return f"{finding.code}{where} ({finding.impact}{field}{node}): {finding.detail}"
 
 
 def _details(review: Review) -> list[Block]:
@@ -155,10 +125,8 @@ def _details(review: Review) -> list[Block]:
             Section(
                 f"Pool {code(pool.name)}",
                 [
-                    Table(
-                        ("Setting", "Value"), [[code(k), code(v)] for k, v in pool.settings.items()]
-                    ),
-                    *(() if pool.recommendation else _fit(review, pool)),
+                    pools.settings_table(pool),
+                    *(() if pool.recommendation else pools.fit_blocks(pool, currency)),
                     capacity.balance_section(pool.balance, currency),
                     capacity.interruptions_section(pool.interruptions),
                     capacity.nodes_section(pool.nodes),

@@ -4,6 +4,8 @@ import re
 
 from bot.model.board import Tick
 
+UNTICKED = "- [ ]"
+
 # Outside text never starts a line, so it cannot forge one of these.
 _TICKED = re.compile(
     rf"^[-*] \[[xX]\] <!-- nodeopt ({'|'.join(Tick)}) (nodeopt/[\w/-]+) -->", re.MULTILINE
@@ -11,7 +13,12 @@ _TICKED = re.compile(
 
 
 def box(tick: Tick, branch: str, label: str) -> str:
-    return f"- [ ] <!-- nodeopt {tick} {branch} -->{label}"
+    return f"{UNTICKED} {item(tick, branch, label)}"
+
+
+def item(tick: Tick, branch: str, label: str) -> str:
+    """A box, less its list marker."""
+    return f"<!-- nodeopt {tick} {branch} -->{label}"
 
 
 def ticked(body: str) -> set[tuple[Tick, str]]:

@@ -18,6 +18,17 @@ def volumes_section(
     most_steps: int | None = None,
 ) -> Section:
     """`most_steps` is the most claims whose steps are shown."""
+    return Section(
+        "Volumes",
+        [
+            *resize_blocks(volumes, currency),
+            *step_sections(volumes)[:most_steps],
+            *other_sections(volumes, classes),
+        ],
+    )
+
+
+def resize_blocks(volumes: Sequence[VolumeReview], currency: str | None) -> list[Block]:
     resizes = [(volume, volume.resize) for volume in volumes if volume.resize]
     rows = [
         [
@@ -36,19 +47,24 @@ def volumes_section(
         f"Resizing {count(len(resizes), 'claim')} would save {money(total, currency)} a month. "
         "EBS cannot shrink a volume, so each is a copy by hand while its workload is stopped."
     )
-    return Section(
-        "Volumes",
-        [
-            summary if resizes else None,
-            Table(header, rows, right=range(1, len(header))),
-            *(
-                Section(f"Resize {code(volume.claim)}", list(_steps(resize)))
-                for volume, resize in resizes[:most_steps]
-            ),
-            Section("No resize", [Bullets(_declined(volumes))]),
-            Section("Storage classes", [_classes(classes)]),
-        ],
-    )
+    return [summary if resizes else None, Table(header, rows, right=range(1, len(header)))]
+
+
+def step_sections(volumes: Sequence[VolumeReview]) -> list[Section]:
+    return [
+        Section(f"Resize {code(volume.claim)}", list(_steps(volume.resize)))
+        for volume in volumes
+        if volume.resize
+    ]
+
+
+def other_sections(
+    volumes: Sequence[VolumeReview], classes: Sequence[StorageClassReview]
+) -> list[Section]:
+    return [
+        Section("No resize", [Bullets(_declined(volumes))]),
+        Section("Storage classes", [_classes(classes)]),
+    ]
 
 
 def _steps(resize: Resize) -> Iterator[Block]:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,9 @@ from bot.cli.review import show
 from bot.model.errors import InputError
 
 if TYPE_CHECKING:
-    from bot.model.edits import Proposal
+    from bot.model.board import Board
+    from bot.model.edits import Outcome, Proposal
+    from bot.model.review import Review
 
 EXAMPLE = Path(__file__).with_name("example")
 ORIGIN = "https://github.com/example-org/infra.git"
@@ -35,19 +38,54 @@ def demo(
     from bot.cli.inputs import read_inputs
     from bot.model.edits import Proposal
     from bot.sources.checkout import open_checkout
+    from renderers import dashboard
 
     root = _scratch_repository(folder)
     inputs = read_inputs([EXAMPLE / "cluster.json.gz"], [str(EXAMPLE / "bill.csv.gz")])
     review, outcomes = inputs.review(open_checkout(root))
     show(review, outcomes, output)
     sys.stdout.flush()
-    lines = ["", f"The scratch repository is {root}. Each pull request's diff and description:"]
+    lines = [
+        "",
+        f"The scratch repository is {root}. Each pull request's diff, description and check:",
+    ]
     for outcome in outcomes:
-        if isinstance(outcome.result, Proposal):
-            description = _open(root, outcome.pool, outcome.result)
-            diff = ["git", "-C", str(root), "diff", f"main..{outcome.result.branch}"]
-            lines += [f"  {shlex.join(diff)}", f"  {shlex.join(['cat', str(description)])}"]
+        if isinstance(proposal := outcome.result, Proposal):
+            _commit(root, proposal)
+            diff = ["git", "-C", str(root), "diff", f"main..{proposal.branch}"]
+            lines += [
+                f"  {shlex.join(diff)}",
+                _page(root, outcome.pool, proposal.title, proposal.body),
+                _page(root, f"{outcome.pool}.check", proposal.check_title, proposal.check_summary),
+            ]
+    body = dashboard.body(_board(review, outcomes), review)
+    lines += [
+        "The dashboard issue:",
+        _page(root, "dashboard", dashboard.title(review.cluster), body),
+    ]
     print(*lines, sep="\n", file=sys.stderr)
+
+
+def _board(review: "Review", outcomes: Sequence["Outcome"]) -> "Board":
+    """As the App would have it on its first day. There is no GitHub to link to."""
+    from bot.model.board import Board, PoolOutcome, Status
+    from bot.model.edits import Refusal
+    from bot.model.text import code
+    from renderers.names import branch_of
+    from renderers.pools import saving_of
+
+    pools = {pool.name: pool for pool in review.pools}
+
+    def row(outcome: "Outcome") -> PoolOutcome:
+        pool, result = pools[outcome.pool], outcome.result
+        branch, saving = branch_of(review.cluster, pool.kind, pool.name), saving_of(pool)
+        if isinstance(result, Refusal):
+            return PoolOutcome(
+                pool.name, branch, Status.REFUSED, result.message, saving, refusal=result.code
+            )
+        return PoolOutcome(pool.name, branch, Status.OPEN, f"On the branch {code(branch)}.", saving)
+
+    return Board(review.cluster, (), tuple(map(row, outcomes)), ())
 
 
 def _scratch_repository(folder: Path | None) -> Path:
@@ -70,16 +108,20 @@ def _scratch_repository(folder: Path | None) -> Path:
     return root
 
 
-def _open(root: Path, pool: str, proposal: "Proposal") -> Path:
+def _commit(root: Path, proposal: "Proposal") -> None:
     from bot.sources.checkout import write_edit
 
     _git(root, "switch", "--create", proposal.branch)
     write_edit(proposal.edit)
     _git(root, "commit", "--all", "--message", proposal.commit_message)
     _git(root, "switch", "main")
-    description = root / _DESCRIPTIONS / f"{pool}.md"
-    description.write_text(f"# {proposal.title}\n\n{proposal.body}\n", encoding="utf-8")
-    return description
+
+
+def _page(root: Path, name: str, title: str, body: str) -> str:
+    """Writes it, and gives the line that lists it."""
+    path = root / _DESCRIPTIONS / f"{name}.md"
+    path.write_text(f"# {title}\n\n{body}\n", encoding="utf-8")
+    return f"  {shlex.join(['cat', str(path)])}"
 
 
 def _git(root: Path, *arguments: str) -> None:

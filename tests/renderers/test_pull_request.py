@@ -1,15 +1,19 @@
 from datetime import timedelta
-from pathlib import Path
 
+import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
-from bot.model.edits import Checkout, Edit
+from bot.model.changes import Change
+from bot.model.edits import FileChange
+from bot.model.review import KeptNode
+from bot.model.text import count, names
 from renderers import markdown
+from renderers.annotations import annotations
 from renderers.pull_request import proposal
+from tests.renderers.pages import EDIT, shop
 from tests.support.objects import NOW, SIZE, node, node_pool, pdb, replicas
 from tests.support.reviews import review
-
-EDIT = Edit(Checkout(Path(), None, "main", "main", frozenset()), (), True, "Found in `pools.yaml`.")
 
 
 def proposed(*extra, name="general", app="web", **options):
@@ -30,6 +34,11 @@ def test_the_description_leads_with_the_saving_and_has_every_part():
         "| Fitted | `m6i.xlarge` | On-Demand | 1 | $146.00 |",
         "### Risks",
         "- [ ] Merge",
+        "### The way back\n\nRevert the merge.",
+        "| Best case | $1,606 |",
+        "**Data:** One report, of 2026-09-",
+        "Closing this means no",
+        "`snooze 30d`",
         EDIT.message,
     ):
         assert part in found.body
@@ -57,3 +66,98 @@ def test_names_from_the_cluster_stay_text():
 def test_a_body_over_the_limit_loses_whole_blocks_and_says_so():
     body = markdown.within_limit(["first", "é" * 30_000, "last"])
     assert body.startswith("first\n\nlast\n\nPart of this text was left out")
+
+
+def in_shop(name="general", verified=True, kept=(), **advice):
+    pool = next(pool for pool in shop().pools if pool.name == name)
+    pool = replace(
+        pool,
+        recommendation=replace(pool.recommendation, **advice),
+        fit=replace(pool.fit, kept=kept),
+    )
+    return proposal(shop(), pool, replace(EDIT, verified=verified))
+
+
+def test_a_replacement_is_the_first_warning_and_the_check_has_no_alert():
+    found = in_shop("web-ondemand", verified=False, draft=True)
+    alert = found.body.split("\n\n")[0]
+    assert alert.startswith("> [!WARNING]\n> This replaces all 4 nodes")
+    assert "This is a draft" in alert
+    assert "not verified" in alert
+    assert "[!" not in found.check_summary
+    assert "This replaces all 4 nodes" in found.check_summary
+    assert "The edit is not verified" in found.check_summary
+
+
+def test_an_unverified_edit_of_a_node_pool_opens_with_a_warning():
+    assert in_shop(verified=False).body.startswith("> [!WARNING]\n> **This edit is not verified")
+
+
+def test_thousands_of_kept_nodes_push_nothing_out():
+    found = in_shop(kept=(KeptNode("é" * 300, "é" * 300, "It is held."),) * 5_000)
+    for text in (found.body, found.check_summary):
+        assert len(text.encode()) <= markdown.MAX_BODY_BYTES
+        assert "And 4,9" in text
+        assert EDIT.message in text
+    assert found.body.endswith("`help`.")
+
+
+def test_the_gist_stays_when_figures_plurals_dates_and_names_move():
+    def gist(number, day):
+        who = names(f"a`{n}" for n in range(number))
+        risks = (
+            f"{count(number, 'policy', 'policies')} and {count(number, 'pod')} stop: {who}.",
+            f"It strands ${number * 999:,}.50, or {number}%, from 2026-09-{day}.",
+        )
+        wait = "On merge, in 1 hour." if number == 1 else f"On merge, in {number} minutes."
+        return in_shop(risks=risks, arrives=wait).offer.gist
+
+    assert gist(1, "01") == gist(2, "02") == gist(9, "30")
+
+
+@pytest.mark.parametrize(
+    "news",
+    [
+        {"risks": ()},
+        {"steps": ("Give `web` a second replica.",)},
+        {"draft": True},
+        {"verified": False},
+        {"effect": "No node drifts, and the merge itself evicts no pod."},
+    ],
+)
+def test_the_gist_moves_with_a_warning_a_risk_or_a_step(news):
+    assert in_shop(**news).offer.gist != in_shop().offer.gist
+
+
+def notes(before, after, *changes, kind="nodepool"):
+    edit = replace(EDIT, files=(FileChange("pools.yaml", before.encode(), after.encode()),))
+    return annotations(edit, kind, changes)
+
+
+def test_each_run_of_edited_lines_is_told_what_it_does():
+    size, timer = notes(
+        "values:\r\n- 4xlarge\r\nlimits: {}\r\nconsolidateAfter: 24h",
+        "values:\r\n- 4xlarge\r\n- xlarge\r\n- large\r\nlimits: {}\r\nconsolidateAfter: 1h",
+        Change(SIZE, ("4xlarge",), ("4xlarge", "xlarge", "large")),
+        Change("consolidateAfter", "24h", "1h"),
+    )
+    assert (size.first_line, size.last_line, size.title) == (3, 4, "Changes instance-size")
+    assert "is xlarge or large" in size.message
+    assert (timer.first_line, timer.last_line, timer.title) == (6, 6, "Changes consolidateAfter")
+    assert timer.message.endswith("for 1h. It was 24h.")
+
+
+def test_a_line_that_spells_a_change_its_own_way_gets_the_change_that_is_left():
+    _, flag = notes(
+        'type = "m5.xlarge"\n\ncheap = false\n',
+        'type = "m5.large"\n\ncheap = true\n',
+        Change("instance_types", ("m5.xlarge",), ("m5.large",)),
+        Change("capacity_type", "ON_DEMAND", "SPOT"),
+        kind="nodegroup",
+    )
+    assert (flag.first_line, flag.level, flag.title) == (3, "warning", "Changes capacity_type")
+
+
+def test_a_deletion_at_the_end_is_noted_on_a_line_that_exists():
+    [note] = notes("a\nb\n", "a\n", Change("consolidateAfter", "24h", "1h"))
+    assert (note.first_line, note.last_line) == (1, 1)

@@ -1,0 +1,93 @@
+"""A note on each run of edited lines, saying what it does. GitHub shows these as plain text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, Value
+from bot.model.edits import Annotation, Edit, FileChange
+from bot.model.review import PoolKind
+from bot.model.text import listed
+from renderers.names import bare
+
+_MOST = 50  # in one request to GitHub
+_LONGEST_TITLE = 255
+_MOST_VALUES = 20
+
+_WORD = re.compile(r"[\w.-]+")
+_POLICIES = {
+    "WhenEmpty": "Karpenter removes only empty nodes.",
+    "WhenEmptyOrUnderutilized": (
+        "Karpenter also removes or replaces underused nodes, and evicts their pods to do so."
+    ),
+}
+
+
+def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[Annotation, ...]:
+    runs = [(file.path, *run) for file in edit.files for run in _runs(file)]
+    named = [[change for change in changes if _shows(change, words)] for *_, words in runs]
+    # A chart or module may spell a change its own way, as `useSpot: true`.
+    unnamed = [change for change in changes if not any(change in some for some in named)]
+
+    def note(path: str, first: int, last: int, some: Sequence[Change]) -> Annotation:
+        fields = listed(bare(change.field.rpartition("/")[2]) for change in some)
+        return Annotation(
+            path,
+            first,
+            last,
+            "warning" if kind == "nodegroup" else "notice",
+            f"Changes {fields}"[:_LONGEST_TITLE],
+            "\n".join(_meaning(change, kind) for change in some),
+        )
+
+    return tuple(
+        note(path, first, last, some or unnamed or changes)
+        for (path, first, last, _), some in zip(runs[:_MOST], named, strict=False)
+    )
+
+
+def _runs(file: FileChange) -> Iterator[tuple[int, int, set[str]]]:
+    """The first and last line after the edit, and the words that those lines gain."""
+    # git ends a line at LF and nowhere else.
+    before, after = (each.removesuffix(b"\n").split(b"\n") for each in (file.before, file.after))
+    for tag, i, j, start, end in SequenceMatcher(None, before, after).get_opcodes():
+        if tag != "equal":
+            first = min(start + 1, len(after))  # a deletion is noted on the line that follows it
+            yield first, max(first, end), _words(after[start:end]) - _words(before[i:j])
+
+
+def _words(lines: Sequence[bytes]) -> set[str]:
+    return set(_WORD.findall(b" ".join(lines).decode(errors="replace").lower()))
+
+
+def _shows(change: Change, words: set[str]) -> bool:
+    return any(value.lower() in words for value in _added(change))
+
+
+def _meaning(change: Change, kind: PoolKind) -> str:
+    field, after = bare(change.field), _said(_values(change.after))
+    was = f" It was {_said(_values(change.before))}." if change.before else ""
+    if kind == "nodegroup":
+        return f"Sets {field} to {after}.{was} Terraform replaces the group, and all its nodes."
+    if change.field == POLICY:
+        return _POLICIES.get(after, f"Karpenter consolidates by the policy {after}.") + was
+    if change.field == CONSOLIDATE_AFTER:
+        return f"Karpenter may consolidate a node once its pods have not changed for {after}.{was}"
+    if change.before and set(_values(change.before)) < set(_values(change.after)):
+        return (
+            f"Karpenter may also launch nodes whose {field} is {_said(_added(change), 'or')}. "
+            "Today's values stay allowed, so no running node drifts."
+        )
+    return f"Karpenter may launch nodes whose {field} is {_said(_values(change.after), 'or')}.{was}"
+
+
+def _values(value: Value | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value or ()
+
+
+def _added(change: Change) -> list[str]:
+    return [value for value in _values(change.after) if value not in _values(change.before)]
+
+
+def _said(values: Sequence[str], joint: str = "and") -> str:
+    return listed(map(bare, values), _MOST_VALUES).replace(" and ", f" {joint} ")

@@ -1,0 +1,58 @@
+"""A cluster's dashboard issue."""
+
+from urllib.parse import quote
+
+from bot.model.board import Board
+from bot.model.review import Review
+from bot.model.text import code, visible
+from renderers import footer, markdown
+from renderers.dashboard import analysis, recommendations, savings
+from renderers.document import Bullets, as_markdown
+from renderers.names import slug
+from renderers.page import Part, fitted
+
+_MOST_PROBLEMS = 5
+_MOST_NOTES = 10
+_MOST_RECOMMENDATIONS = 400
+
+
+def title(cluster: str) -> str:
+    return f"nodeopt dashboard: {slug(cluster)}"
+
+
+def body(board: Board, review: Review | None) -> str:
+    """Its times are dates, so that it changes with the hour only if the cluster does."""
+    currencies = [review.currency if review else None, *(m.offer.currency for m in board.merged)]
+    currency = next(filter(None, currencies), None)
+    rows = recommendations.rows_of(board, review)
+    return fitted(
+        [
+            Part([_problems(board)], weight=4),
+            Part(savings.totals(rows, board.merged, currency)),
+            Part(
+                analysis.data(review) if review else ["There is no review to show yet."],
+                most=_MOST_NOTES,
+            ),
+            Part([recommendations.table(rows, currency)], 3, _MOST_RECOMMENDATIONS),
+            Part([recommendations.boxes(rows, currency)], 4, _MOST_RECOMMENDATIONS),
+            Part([recommendations.by_hand(rows, currency)], 2),
+            Part([recommendations.declined(rows)]),
+            Part([savings.merged_section(board.merged)]),
+            *(analysis.parts(review) if review else ()),
+            Part(["---", _footer(board.cluster)]),
+        ]
+    )
+
+
+def _problems(board: Board) -> str:
+    problems = Bullets([visible(problem) for problem in board.problems])
+    listing = as_markdown([problems], _MOST_PROBLEMS)
+    return listing and markdown.warning(["**nodeopt needs your attention.**", listing])
+
+
+def _footer(name: str) -> str:
+    route = code(f"GET /v1/clusters/{quote(name, safe='')}/review")
+    return (
+        f"Long lists keep their most valuable rows; {route} serves the whole review. "
+        f"nodeopt rewrites this issue, so edit nothing but its boxes. {footer.COMMANDS}"
+    )

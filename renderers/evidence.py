@@ -1,0 +1,75 @@
+"""What a recommendation rests on: folded in its description, and open in its check run."""
+
+from bot.model.edits import Edit
+from bot.model.review import Fit, PoolReview, Review
+from bot.model.text import code, count, money
+from renderers import pools
+from renderers.document import Block, Bullets, Table
+
+
+def nodes(review: Review, pool: PoolReview) -> list[Block]:
+    assert pool.fit is not None
+    kept = [[code(k.node), code(k.pod) if k.pod else "", k.why] for k in pool.fit.kept]
+    return [
+        "The forecast is what the autoscaler should reach with this edit. The fitted set packs "
+        "the same pods afresh, at today's mix of On-Demand and Spot.",
+        Table(pools.NODE_HEADER, pools.node_rows(pool, review.currency), pools.NODE_NUMBERS),
+        Table(("Node that stays", "Pod", "Why"), kept),
+    ]
+
+
+def savings(review: Review, pool: PoolReview) -> list[Block]:
+    advice, fit = pool.recommendation, pool.fit
+    assert advice is not None
+    assert fit is not None
+    figures = [
+        (
+            "**Saving**",
+            advice.monthly_saving,
+            "What the autoscaler reaches with this edit, against what it reaches without it",
+        ),
+        (
+            "Stranded commitments",
+            advice.stranded_monthly or None,
+            "Paid for and left unused; already taken off the saving",
+        ),
+        (
+            "Best case",
+            advice.best_case_monthly_saving,
+            "The saving with a fresh packing, bought as this edit allows",
+        ),
+        ("Today's cost", fit.today_monthly, "The nodes that run now"),
+        ("Fitted cost", fit.fitted_monthly, "The cheapest set found, bought as today's nodes are"),
+        ("Lower bound", fit.lower_bound_monthly, "No set bought that way can cost less"),
+    ]
+    rows = [
+        [name, money(amount, review.currency, places=0), meaning]
+        for name, amount, meaning in figures
+        if amount is not None
+    ]
+    return [Table(("Figure", "A month", "What it is"), rows, right=(1,)), pools.pricing(fit)]
+
+
+def checks(review: Review, pool: PoolReview, edit: Edit) -> list[Block]:
+    assert pool.fit is not None
+    return [
+        Bullets(
+            [
+                f"**The edit is {'verified' if edit.verified else 'not verified'}.** "
+                f"{edit.message}",
+                _placement(pool.fit),
+                "**Nothing was tried on the cluster.** The forecast is a simulation. It cannot "
+                "know whether EC2 has the capacity, or how the pods run on other nodes.",
+                f"**Data:** {pools.data_dates(review)}",
+                *(f"**Note:** {note}" for note in pools.notes(review)),
+            ]
+        )
+    ]
+
+
+def _placement(fit: Fit) -> str:
+    pods = sum(len(node.pods) for node in fit.nodes)
+    return (
+        f"**Every pod has a place.** The fitted set holds the pool's {count(pods, 'pod')} by our "
+        "copy of the scheduler's rules, with room left for DaemonSets."
+    )
