@@ -1,11 +1,14 @@
 """Blocks of GitHub Markdown. Outside text goes through `code` first."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from bot.model.text import longest_backtick_run
 
 # GitHub allows 65,535 bytes. The rest is for our hidden marker.
 MAX_BODY_BYTES = 58_000
+
+UNTICKED = "- [ ]"
 
 _LEFT_OUT = "Part of this text was left out to fit GitHub's size limit."
 ROOM = MAX_BODY_BYTES - len(_LEFT_OUT) - 2  # for blocks, each with the blank line after it
@@ -16,6 +19,9 @@ def join(blocks: Iterable[str | None]) -> str:
 
 
 def bullets(items: Iterable[str], marker: str = "-") -> str:
+    if marker == UNTICKED:
+        # cmark-gfm draws a tick for an `[x]` anywhere on the line, even in a code span.
+        items = (re.sub(r"\[([xX])\]", r"[ \1 ]", item) for item in items)
     return "\n".join(f"{marker} {item}" for item in items)
 
 

@@ -68,7 +68,7 @@ def _description(review: Review, pool: PoolReview, advice: Recommendation, edit:
         markdown.warning(warnings),
         *_overview(review, pool, advice, with_effect=advice.effect not in warnings),
         Section("Risks", [Bullets(advice.risks)]),
-        Section("Steps", [Bullets(advice.steps, "- [ ]")]),
+        Section("Steps", [Bullets(advice.steps, markdown.UNTICKED)]),
         Section("The way back", [advice.way_back]),
     ]
     folds = [

@@ -3,8 +3,7 @@
 import re
 
 from bot.model.board import Tick
-
-UNTICKED = "- [ ]"
+from renderers import markdown
 
 # Outside text never starts a line, so it cannot forge one of these.
 _TICKED = re.compile(
@@ -13,7 +12,7 @@ _TICKED = re.compile(
 
 
 def box(tick: Tick, branch: str, label: str) -> str:
-    return f"{UNTICKED} {item(tick, branch, label)}"
+    return markdown.bullets([item(tick, branch, label)], markdown.UNTICKED)
 
 
 def item(tick: Tick, branch: str, label: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bot.model.board import Board, PoolOutcome, Status, Tick
 from bot.model.review import Review
 from bot.model.text import code, count, money, visible
-from renderers import ticks
+from renderers import markdown, ticks
 from renderers.document import Bullets, Folded, Section, Table
 from renderers.names import branch_of
 
@@ -71,7 +71,7 @@ def boxes(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
         for row in rows
         if row.tick
     ]
-    return Section("Tick a box to act", [Bullets(items, ticks.UNTICKED)])
+    return Section("Tick a box to act", [Bullets(items, markdown.UNTICKED)])
 
 
 def by_hand(rows: Sequence[PoolOutcome], currency: str | None) -> Section:

@@ -101,6 +101,12 @@ def test_no_tick_is_forged(pages):
     assert all(branch.startswith("nodeopt/shop/") for _, branch in all_ticked)
 
 
+def test_no_box_looks_ticked(pages):
+    boxes = re.findall(r"(?m)^- \[ \].*", "\n".join(pages[1]))
+    assert boxes
+    assert not any("[x]" in box.lower() for box in boxes)
+
+
 def test_chart_labels_are_plain(pages):
     pie = next(token.content for token in tokens(pages[1][0]) if token.info == "mermaid")
     assert all(re.fullmatch(r'  "[\w .-]+" : \d+', line) for line in pie.splitlines()[1:])
