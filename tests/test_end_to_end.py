@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.support.fake_github import FakeGitHub
 from tests.support.outside import program
-from tests.support.server import Server, holder, taken
+from tests.support.server import Server, free_port, holder, taken
 from tests.support.shop import infra_files, shop_bill, shop_report
 
 REPOSITORY = "example-org/infra"
@@ -47,8 +47,12 @@ def general(status):
     return next((pool for pool in status["pools"] if pool["pool"] == "general"), {})
 
 
-def wait_until_general(server, words):
-    return general(server.status_when("shop", lambda s: words in general(s).get("message", "")))
+def wait_until_general(server, outcome):
+    return general(server.status_when("shop", lambda s: general(s).get("outcome") == outcome))
+
+
+def review_checks(pull):
+    return [run for run in pull.check_runs if run.name == "nodeopt / review"]
 
 
 def with_busier_pods(report):
@@ -75,14 +79,15 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
 ):
     with server:
         push_inputs(server, 0.5)
-        assert wait_until_general(server, "0 of the 24 hours")["outcome"] == "held"
-        assert github.requests == []
+        wait_until_general(server, "held")
+        [dashboard] = infra.issues
+        assert ("0 of the 24 hours" in dashboard.body, infra.pull_requests) == (True, [])
 
         server.push_report("shop", taken(shop_report(), hours_ago=25))
-        outcome = wait_until_general(server, "#1")
+        outcome = wait_until_general(server, "pull-request")
         [pull] = infra.pull_requests
-        [check] = pull.check_runs
-        assert (outcome["outcome"], outcome["url"]) == ("pull-request", pull.url)
+        [check] = review_checks(pull)
+        assert outcome["url"] == pull.url
         assert pull.changed_files == ["clusters/shop/karpenter/pools.yaml"]
         assert [line[0] + line[1:].strip() for line in pull.changed_lines] == [
             '-values: ["on-demand"]',
@@ -102,12 +107,12 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         assert recheck(server, github, pull).reactions == ["eyes"]
         assert infra.pull_requests == [pull]
         assert pull.title != first_title
-        assert len(pull.commits) == len(pull.check_runs) == 1
+        assert len(pull.commits) == len(review_checks(pull)) == 1
 
-        earlier = len(github.writes)
-        server.push_report("shop", taken(with_busier_pods(shop_report())))
+        head, body = pull.head_sha, pull.body
         recheck(server, github, pull)
-        assert [write.operation for write in github.writes[earlier:]] == [REACT]
+        assert (pull.head_sha, pull.body) == (head, body)
+        assert "Nothing changed" in pull.comments[-1].body
 
     for secret in [github.webhook_secret, "PRIVATE KEY", "token-of", *github.tokens]:
         assert secret not in server.log
@@ -127,7 +132,7 @@ def test_only_a_signed_command_from_a_writer_is_obeyed_and_only_once(server, git
         assert server.deliver(github.delivery(pull.comment("Looks good")))[0] == 200
         assert server.deliver(github.delivery(by_reader))[0] == 202
         assert server.deliver(delivery := github.delivery(by_writer))[0] == 202
-        server.until(lambda: server.events("recheck ignored") and by_writer.reactions)
+        server.until(lambda: server.events("notice ignored") and by_writer.reactions)
         assert server.deliver(delivery)[0] == 202
         server.deliver(github.delivery(last))
         server.until(lambda: last.reactions)
@@ -136,27 +141,40 @@ def test_only_a_signed_command_from_a_writer_is_obeyed_and_only_once(server, git
     assert github.count(REACT) == 2
 
 
+def test_a_command_that_came_while_the_server_was_down_is_fetched_again(server, github, infra):
+    comment = infra.open_issue("A question", "").comment("/nodeopt help")
+    github.lose(github.delivery(comment))
+    server.port = free_port()
+    github.webhook_url = f"http://127.0.0.1:{server.port}/webhooks/github"
+    with server:
+        server.until(lambda: len(comment.issue.comments) == 2)
+
+
 def test_nothing_is_written_from_stale_reports_or_to_a_public_repository_unasked(
     server, github, infra
 ):
     infra.private = False
     with server:
         push_inputs(server, 48, 7)
-        assert wait_until_general(server, "7 hours old")["outcome"] == "held"
+        status = server.status_when("shop", general)
+        assert (general(status)["outcome"], status["missing"][0]["code"]) == (
+            "held",
+            "fresh-report",
+        )
 
         server.push_report("shop", taken(shop_report()))
-        assert wait_until_general(server, "is public")["outcome"] == "held"
+        server.status_when("shop", lambda s: "is public" in general(s)["message"])
 
         infra.push({"notes.txt": "Hello"}, branch="topic")
         comment = infra.open_pull_request("topic").comment("/nodeopt recheck")
         server.deliver(github.delivery(comment))
-        server.until(lambda: server.events("recheck ignored"))
+        server.until(lambda: server.events("notice ignored"))
     assert github.writes == []
 
     server.config["clusters"]["shop"]["allow_public_repositories"] = True
     with server:
         server.deliver(github.delivery(comment))
-        assert wait_until_general(server, "#2")["outcome"] == "pull-request"
+        assert wait_until_general(server, "pull-request")["url"] == infra.pull_requests[1].url
 
 
 def test_an_uninstalled_app_and_then_a_refused_edit_each_show_in_the_status(server, github):
@@ -170,11 +188,10 @@ def test_an_uninstalled_app_and_then_a_refused_edit_each_show_in_the_status(serv
 
         infra.installed = True
         server.push_report("shop", taken(shop_report()))
-        outcome = general(server.status_when("shop", general))
+        outcome = wait_until_general(server, "refused")
 
-    assert outcome["outcome"] == "refused"
     assert outcome["refusal"]
-    assert github.writes == []
+    assert (outcome["message"] in infra.issues[0].body, infra.pull_requests) == (True, [])
 
 
 @pytest.mark.parametrize("end", [Server.stop, Server.kill])
@@ -190,10 +207,10 @@ def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github
             ended.set()
 
     with server:
-        wait_until_general(server, "#1")
+        wait_until_general(server, "pull-request")
 
     [pull] = infra.pull_requests
-    assert len(pull.commits) == len(pull.check_runs) == 1
+    assert len(pull.commits) == len(review_checks(pull)) == 1
 
 
 def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(server, github):
@@ -201,7 +218,7 @@ def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(
     infra = github.create_repository(REPOSITORY, infra_files())
     with server:
         push_inputs(server, 25, 0.5)
-        server.status_when("shop", lambda s: "#" in general(s).get("message", ""))
+        wait_until_general(server, "pull-request")
 
     pulls = {pull.branch: pull for pull in infra.pull_requests}
     helm, group = (
@@ -227,6 +244,6 @@ def test_a_group_that_terraform_would_destroy_first_is_only_a_draft(server, gith
     infra = github.create_repository(REPOSITORY, {"main.tf": fixed_name})
     with server:
         push_inputs(server, 25, 0.5)
-        wait_until_general(server, "By hand")
+        wait_until_general(server, "refused")
 
     assert [pull.draft for pull in infra.pull_requests] == [True]

@@ -35,7 +35,7 @@ def check_in_bounds(repository: Repository, proposal: Proposal) -> None:
     branch, checkout = proposal.branch, proposal.edit.checkout
     if not _OUR_BRANCH.fullmatch(branch) or branch in (repository.default_branch, checkout.branch):
         raise GitHubError(f"Refusing to write {branch!r}: only our own branches under nodeopt/.")
-    if checkout.repository not in (None, repository.name):
+    if checkout.repository not in (None, *repository.names):
         raise GitHubError(
             f"Refusing to write an edit of {checkout.repository} to {repository.full_name}."
         )

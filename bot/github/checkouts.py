@@ -20,7 +20,7 @@ from bot.github import git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
 from bot.github.marks import digest
-from bot.model.edits import Checkout
+from bot.model.edits import Checkout, RepositoryName
 from bot.model.record import Record
 
 
@@ -38,11 +38,16 @@ _KEEP = timedelta(hours=26)  # from one daily review to the next
 
 
 async def fetch_checkouts(
-    repository: Repository, revisions: Iterable[str], into: Path, limits: Limits = DEFAULT_LIMITS
+    repository: Repository,
+    revisions: Iterable[str],
+    into: Path,
+    limits: Limits = DEFAULT_LIMITS,
+    name: RepositoryName | None = None,
 ) -> list[Checkout]:
     """The default branch, then each of `revisions` that is a branch.
 
     `into` is a cache: a commit is fetched once, and its folder goes when it is no longer asked for.
+    `name` is what the cluster calls a repository that has been renamed.
     """
     await asyncio.to_thread(_forget_unused, into)
     heads = await git.branch_heads(repository)
@@ -54,7 +59,9 @@ async def fetch_checkouts(
     for branch in [default, *sorted(named & heads.keys() - {default})]:
         root = await _cached(repository, heads[branch], into, limits)
         checkouts.append(
-            Checkout(root, repository.name, branch, default, frozenset(heads), heads[branch])
+            Checkout(
+                root, name or repository.name, branch, default, frozenset(heads), heads[branch]
+            )
         )
     return checkouts
 

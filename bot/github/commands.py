@@ -1,15 +1,26 @@
 """Finding a command in a comment's Markdown."""
 
-from enum import StrEnum
+import re
 from html.parser import HTMLParser
+from typing import Literal
 
 from markdown_it import MarkdownIt
 
+from bot.model.record import Record
+
 PREFIX = "/nodeopt"
+LONGEST_SNOOZE_DAYS = 365
+
+_USUAL_SNOOZE_DAYS = 30
+_LINE = re.compile(rf"{PREFIX}(?: (.*))?", re.IGNORECASE)
+_NAME = r"[A-Za-z0-9][\w.-]{0,252}"
+_SPAN = re.compile(r"(?<!\S)([0-9]{1,4}) ?(d|w|days?|weeks?)(?!\S)", re.IGNORECASE)
 
 
-class Command(StrEnum):
-    RECHECK = "recheck"
+class Command(Record):
+    verb: Literal["recheck", "explain", "ignore", "snooze", "help", "unknown"]
+    subject: str | None = None  # a node, or a pool
+    days: int = 0
 
 
 def find_command(markdown: str) -> Command | None:
@@ -19,9 +30,30 @@ def find_command(markdown: str) -> Command | None:
     # Read as rendered, since a quote or code may be written in Markdown or in HTML.
     prose = _Prose()
     prose.feed(MarkdownIt("commonmark").render(markdown))
-    commands = {f"{PREFIX} {command}": command for command in Command}
-    lines = (" ".join(line.split()) for line in prose.text.lower().split("\n"))
-    return next((commands[line] for line in lines if line in commands), None)
+    lines = (_LINE.fullmatch(" ".join(line.split())) for line in prose.text.split("\n"))
+    return next((_parsed(match[1] or "help") for match in lines if match), None)
+
+
+def _parsed(words: str) -> Command:
+    verb, _, rest = words.partition(" ")
+    verb, days = verb.lower(), _USUAL_SNOOZE_DAYS
+    if verb == "snooze" and (span := _SPAN.search(rest)):
+        days = int(span[1]) * (7 if span[2].lower().startswith("w") else 1)
+        rest = (rest[: span.start()] + rest[span.end() :]).strip()
+    if rest and not re.fullmatch(_NAME, rest, re.ASCII):
+        return Command("unknown")
+    match verb, rest or None:
+        case "recheck", None:
+            return Command("recheck")
+        case "help", None:
+            return Command("help")
+        case "explain", str(node):
+            return Command("explain", node)
+        case "ignore", pool:
+            return Command("ignore", pool)
+        case "snooze", pool if 0 < days <= LONGEST_SNOOZE_DAYS:
+            return Command("snooze", pool, days)
+    return Command("unknown")
 
 
 class _Prose(HTMLParser):
@@ -35,7 +67,9 @@ class _Prose(HTMLParser):
         self._depth = 0
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in self._SET_APART:
+        # A name is often pasted from the dashboard with its backticks.
+        is_argument = tag == "code" and _LINE.match(self.text[self.text.rfind("\n") + 1 :])
+        if tag in self._SET_APART and (self._depth or not is_argument):
             self._depth += 1
             self.text += "\N{OBJECT REPLACEMENT CHARACTER}"
 

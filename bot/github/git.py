@@ -58,10 +58,11 @@ def is_plain_path(path: str) -> bool:
     return "\0" not in path and {"", ".", "..", ".git"}.isdisjoint(path.lower().split("/"))
 
 
-async def branch_heads(repository: Repository) -> dict[str, str]:
+async def branch_heads(repository: Repository, prefix: str = "") -> dict[str, str]:
+    path = "/git/matching-refs/heads/{+prefix}"
     return {
         ref.ref.removeprefix(HEADS): ref.object.sha
-        async for page in repository.api.pages(list[_Ref], "/git/matching-refs/heads/")
+        async for page in repository.api.pages(list[_Ref], path, prefix=prefix)
         for ref in page
     }
 

@@ -1,132 +1,304 @@
-"""What to do about one pull request, given what is wanted and what is there. No I/O."""
+"""What to do about one pool's pull request, given what is wanted and what is there. No I/O."""
 
-from enum import StrEnum
-from typing import Literal
+from datetime import datetime, timedelta
+from decimal import Decimal
 
 from bot.github.checks import Check, CheckRun
-from bot.github.marks import Marker, edit_id
+from bot.github.marks import EditId, described
+from bot.model.board import Status, Tick
 from bot.model.edits import Proposal
+from bot.model.ledger import Described, PullState
+from bot.model.offers import FollowUp, Offer
 from bot.model.record import Record
+from bot.model.settings import PullRequestSettings
+from bot.model.text import code, count, money, names
 
 REVIEW_CHECK = "nodeopt / review"
 
+_MATERIAL_SHARE = Decimal("0.1")  # of the saving, to rewrite a description
+_WORTH_ASKING_AGAIN = Decimal("1.5")  # times the saving that was declined
+_REOPEN_WITHIN = timedelta(days=7)
 
-class Reason(StrEnum):
-    """Why a pull request is left alone."""
 
-    ARCHIVED = "the repository is archived"
-    NO_CHANGE = "the source already says so"
-    DECLINED = "the same change was closed without being merged"
-    MERGED = "the same change was merged"
-    NOT_OURS = "someone else has a pull request open from the branch"
-    OTHER_BASE = "the open pull request is for another base branch; close it to get a new one"
-    EDITED = "a person has changed the branch"
-    RACED = "someone else moved the branch first"
-    SOURCE_MOVED = "an edited file has changed since it was reviewed"
+class NoProposal(Record):
+    """Why a pool should have no new pull request."""
+
+    status: Status
+    reason: str
+    closes: bool = False  # only what we know closes one: never what we do not
+    refusal: str | None = None
+    tick: Tick | None = None
 
 
 class PullRequest(Record):
+    repository_id: int
     number: int
     url: str
-    state: Literal["open", "closed", "merged"]
+    title: str
+    state: PullState
     ours: bool
     base: str
     head: str
-    marker: Marker | None
+    opened_at: datetime
+    closed_at: datetime | None
+    described: Described | None
+    is_recorded: bool = False  # a run has finished with it
+    is_revived: bool = False  # we withdrew it, and a person reopened it
+    forgiven: bool = False
+    follow_up: FollowUp | None = None
 
 
 class Branch(Record):
     head: str
-    edit_id: str | None  # None when the head is a person's commit
-    check_run: CheckRun | None
+    edit: EditId | None  # None when the head is a person's commit
+    check_run: CheckRun | None = None
+    merges_as_wanted: bool = False  # into today's base, by GitHub's own test merge
 
 
 class Actual(Record):
-    archived: bool
-    source_moved: bool
-    branch: Branch | None
-    pull_requests: tuple[PullRequest, ...]  # from this repository's branch, newest first
+    repository_id: int | None  # of the proposal
+    branch: Branch | None  # beside the open pull request, or else in the proposal's repository
+    pull_requests: tuple[PullRequest, ...]  # from the pool's branch, newest first
+    source_moved: bool = False  # an edited file is no longer as it was reviewed
 
     @property
     def open(self) -> PullRequest | None:
         return next((pull for pull in self.pull_requests if pull.state == "open"), None)
 
+    @property
+    def holds_a_persons_work(self) -> bool:
+        merged = {pull.head for pull in self.pull_requests if pull.state == "merged"}
+        return bool(self.branch and self.branch.edit is None and self.branch.head not in merged)
 
-class LeaveAlone(Record):
-    reason: Reason
-    pull_request: PullRequest | None
+
+class Occasion(Record):
+    """What else bears on the decision."""
+
+    now: datetime
+    settings: PullRequestSettings = PullRequestSettings()
+    open_count: int = 0  # of the cluster's pull requests
+    new_count: int = 0  # in the last day
+    lacks: frozenset[str] = frozenset()  # kinds of object that today's report is without
+    approved: bool = False
+    asked: bool = False  # for a fresh look, so any new word is written
+    rerun: bool = False  # GitHub waits for a new check run
+
+
+class Leave(Record):
+    status: Status
+    reason: str
+    pull: PullRequest | None = None
+    tick: Tick | None = None
+    notice: str | None = None  # the key under which the pull request is told the reason, once
+
+
+class Close(Record):
+    pull: PullRequest
+    why: NoProposal
 
 
 class Writes(Record):
+    reopen: PullRequest | None
     push: bool
     describe: bool  # which opens the pull request when there is none
+    introduce: bool  # labels and reviewers
     check: bool
 
-    def __bool__(self) -> bool:
-        return self.push or self.describe or self.check
+
+Decision = Leave | Close | Writes
 
 
-def review_check(proposal: Proposal) -> Check:
+def review_check(proposal: Proposal, pull: int) -> Check:
     return Check(
         name=REVIEW_CHECK,
         conclusion="success" if proposal.edit.verified else "neutral",
         title=proposal.check_title,
         summary=proposal.check_summary,
+        pull=pull,
+        annotations=proposal.annotations,
     )
 
 
-def decide(proposal: Proposal, actual: Actual) -> LeaveAlone | Writes:
-    if earlier := _earlier_answer(proposal, actual):
-        return LeaveAlone(Reason.MERGED if earlier.state == "merged" else Reason.DECLINED, earlier)
-    if reason := _obstacle(proposal, actual):
-        return LeaveAlone(reason, actual.open)
-    current = _branch_with_edit(proposal, actual)
-    return Writes(
-        push=current is None,
-        describe=actual.open is None or actual.open.marker != Marker.of(proposal),
-        check=not (
-            current and current.check_run and current.check_run.shows(review_check(proposal))
-        ),
-    )
-
-
-def _branch_with_edit(proposal: Proposal, actual: Actual) -> Branch | None:
-    branch = actual.branch
-    return branch if branch and branch.edit_id == edit_id(proposal.edit) else None
-
-
-def _earlier_answer(proposal: Proposal, actual: Actual) -> PullRequest | None:
-    """The pull request in which a person merged or declined this change, unless one reopened it."""
-    change = Marker.of(proposal).change
-    current = _branch_with_edit(proposal, actual)
-    same = [
-        pull
-        for pull in actual.pull_requests
-        if pull.ours
-        # The commit speaks too, since anyone with write access can edit the marker away.
-        and (
-            (pull.marker and pull.marker.change == change)
-            or (current and pull.head == current.head)
+def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) -> Decision:
+    pull = actual.open
+    if pull and not pull.ours:
+        return Leave(Status.HELD, "Someone else has a pull request open from its branch.", pull)
+    if pull and (lost := _lost_data(pull, occasion)) and not _is_ignored(wanted):
+        return Leave(Status.HELD, lost, pull)
+    if isinstance(wanted, NoProposal):
+        return _without_proposal(wanted, actual)
+    if pull:
+        return _with_open(wanted, pull, actual, occasion)
+    return (
+        _earlier_answer(wanted.offer, actual)
+        or _obstacle(actual)
+        or _limit(wanted.offer, occasion)
+        or Writes(
+            reopen=_to_reopen(wanted, actual, occasion.now),
+            push=actual.branch is None or actual.branch.edit != EditId.of(wanted.edit),
+            describe=True,
+            introduce=True,
+            check=True,
         )
-    ]
-    return same[0] if same and actual.open not in same else None
+    )
 
 
-def _obstacle(proposal: Proposal, actual: Actual) -> Reason | None:
-    if actual.archived:
-        return Reason.ARCHIVED
-    if all(file.before == file.after for file in proposal.edit.files):
-        return Reason.NO_CHANGE
-    if any(pull.state == "open" and not pull.ours for pull in actual.pull_requests):
-        return Reason.NOT_OURS
-    if actual.open and actual.open.base != proposal.edit.checkout.branch:
-        return Reason.OTHER_BASE
-    if _holds_unmerged_work(actual):
-        return Reason.EDITED
-    return Reason.SOURCE_MOVED if actual.source_moved else None
+def _differs_materially(offer: Offer, declined: Offer) -> bool:
+    """It leaves out a field that may have been the objection, or saves half as much again.
+
+    Other values alone are not enough, since the best sizes drift from day to day.
+    """
+    new, old = ({each.field: each.after for each in x.changes} for x in (offer, declined))
+    saves_more = offer.monthly_saving >= declined.monthly_saving * _WORTH_ASKING_AGAIN
+    return bool(old.keys() - new.keys()) or (new != old and saves_more)
 
 
-def _holds_unmerged_work(actual: Actual) -> bool:
-    merged = {pull.head for pull in actual.pull_requests if pull.state == "merged"}
-    branch = actual.branch
-    return branch is not None and branch.edit_id is None and branch.head not in merged
+def _saving_moved(now: Decimal, before: Decimal) -> bool:
+    return abs(now - before) > max(before * _MATERIAL_SHARE, Decimal(1))
+
+
+def _is_ignored(wanted: Proposal | NoProposal) -> bool:
+    return isinstance(wanted, NoProposal) and wanted.status is Status.IGNORED
+
+
+def _lost_data(pull: PullRequest, occasion: Occasion) -> str | None:
+    lost = pull.described and occasion.lacks - set(pull.described.offer.lacked)
+    if not lost:
+        return None
+    return f"The newest report lacks {names(lost)} objects, so the pull request stays as it is."
+
+
+def _without_proposal(wanted: NoProposal, actual: Actual) -> Leave | Close:
+    if actual.open and wanted.closes:
+        return _withdraw(actual.open, actual, wanted)
+    if not _is_ignored(wanted) and (pull := _under_way(actual)):
+        return _merged(pull)
+    return Leave(wanted.status, wanted.reason, actual.open, wanted.tick)
+
+
+def _withdraw(pull: PullRequest, actual: Actual, why: NoProposal) -> Leave | Close:
+    if actual.holds_a_persons_work or pull.is_revived:
+        yours = f"nodeopt would close the pull request, but it is in a person's hands. {why.reason}"
+        return Leave(Status.EDITED, yours, pull, why.tick, notice="lapsed")
+    return Close(pull, why)
+
+
+def _with_open(
+    proposal: Proposal, pull: PullRequest, actual: Actual, occasion: Occasion
+) -> Decision:
+    old, new = pull.described, described(proposal, pull.repository_id)
+    least = Decimal(str(occasion.settings.min_monthly_saving))
+    # Half, so that a saving near the minimum does not close and reopen it by turns.
+    if proposal.offer.monthly_saving < least / 2 and not occasion.approved:
+        reason = _too_small(proposal.offer, least)
+        return _withdraw(pull, actual, NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE))
+    if actual.repository_id != pull.repository_id or (old and old.target != new.target):
+        reason = "The pool is now deployed from another repository or branch."
+        return _withdraw(pull, actual, NoProposal(Status.QUEUED, reason, tick=Tick.APPROVE))
+    if pull.base != proposal.edit.checkout.branch:
+        return Leave(Status.EDITED, "A person has moved it to another base branch.", pull)
+    if obstacle := _obstacle(actual):
+        return obstacle
+    branch, run = actual.branch, actual.branch and actual.branch.check_run
+    describe = old is None or pull.is_revived or _is_news(new, old, occasion.asked)
+    is_outdated = not (run and run.shows(review_check(proposal, pull.number)))
+    check = run is None or occasion.rerun or (is_outdated and (describe or occasion.asked))
+    is_exact = branch is not None and branch.edit == EditId.of(proposal.edit)
+    # Every push reruns CI and may dismiss approvals, so a base that merges cleanly gets none.
+    push = not is_exact and (describe or check or not (branch and branch.merges_as_wanted))
+    if not (push or describe or check):
+        return Leave(Status.OPEN, "It is up to date.", pull)
+    return Writes(None, push, describe, run is None and not pull.is_recorded, check or push)
+
+
+def _is_news(new: Described, old: Described, asked: bool) -> bool:
+    return (
+        (new.lines, new.offer.changes, new.offer.gist)
+        != (old.lines, old.offer.changes, old.offer.gist)
+        or _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
+        or (asked and new.text != old.text)
+    )
+
+
+def _obstacle(actual: Actual) -> Leave | None:
+    if actual.holds_a_persons_work and actual.open:
+        reason = "A person has changed the branch, so nodeopt no longer updates it."
+        return Leave(Status.EDITED, reason, actual.open, notice="edited")
+    if actual.holds_a_persons_work:
+        reason = "Its branch holds a person's commit. Delete the branch to get a pull request."
+        return Leave(Status.HELD, reason, tick=Tick.RETRY)
+    if actual.source_moved:
+        reason = "An edited file changed during the review, so it waits for the next."
+        return Leave(Status.HELD, reason, actual.open, Tick.RETRY)
+    return None
+
+
+def _answers(actual: Actual) -> list[PullRequest]:
+    return [pull for pull in actual.pull_requests if pull.ours and not pull.forgiven]
+
+
+def _under_way(actual: Actual) -> PullRequest | None:
+    return next((p for p in _answers(actual) if p.follow_up and p.follow_up.is_pending), None)
+
+
+def _merged(pull: PullRequest, tick: Tick | None = None) -> Leave:
+    is_live = pull.follow_up and pull.follow_up.stage == "live"
+    waits = "is live, and waits for the bill" if is_live else "waits to be deployed"
+    return Leave(Status.MERGED, f"A merged change {waits}.", pull, tick)
+
+
+def _earlier_answer(offer: Offer, actual: Actual) -> Leave | None:
+    if pull := _under_way(actual):
+        return _merged(pull, Tick.RETRY)
+    for pull in _answers(actual):
+        old = pull.described.offer if pull.described else None
+        # A description that was wiped before we recorded it could have said anything.
+        is_alike = old is None or not _differs_materially(offer, old)
+        if pull.state == "declined" and is_alike:
+            return Leave(Status.CLOSED, "It was not merged.", pull, Tick.RETRY)
+        was_undone = pull.follow_up and pull.follow_up.stage == "reverted" and is_alike
+        if pull.state == "merged" and (was_undone or (old and old.changes == offer.changes)):
+            return Leave(Status.CLOSED, "It was merged, and then reverted.", pull, Tick.RETRY)
+    return None
+
+
+def _limit(offer: Offer, occasion: Occasion) -> Leave | None:
+    settings = occasion.settings
+    least = Decimal(str(settings.min_monthly_saving))
+    if occasion.approved:
+        return None
+    if offer.monthly_saving < least:
+        return Leave(Status.TOO_SMALL, _too_small(offer, least), tick=Tick.APPROVE)
+    if settings.require_approval:
+        return Leave(Status.UNAPPROVED, "`require_approval` is set.", tick=Tick.APPROVE)
+    for name, most, used, when in (
+        ("max_open", settings.max_open, occasion.open_count, "open"),
+        ("max_new_per_day", settings.max_new_per_day, occasion.new_count, "new in a day"),
+    ):
+        if used >= most:
+            reason = f"{code(name)} allows {count(most, 'pull request')} {when}."
+            return Leave(Status.QUEUED, reason, tick=Tick.APPROVE)
+    return None
+
+
+def _too_small(offer: Offer, least: Decimal) -> str:
+    amount = money(least, offer.currency, 0)
+    return f"It would save less than the {amount} a month of `min_monthly_saving`."
+
+
+def _to_reopen(proposal: Proposal, actual: Actual, now: datetime) -> PullRequest | None:
+    """The last one, while its branch is as it left it: its conversation is worth keeping."""
+    for pull in actual.pull_requests[:1]:
+        is_recent = pull.closed_at is not None and now - pull.closed_at < _REOPEN_WITHIN
+        is_wanted = (pull.state == "withdrawn" and is_recent) or (
+            pull.state == "declined" and pull.forgiven
+        )
+        place = (pull.repository_id, pull.base, pull.head)
+        head = actual.branch and actual.branch.head
+        if (
+            is_wanted
+            and pull.ours
+            and place == (actual.repository_id, proposal.edit.checkout.branch, head)
+        ):
+            return pull
+    return None

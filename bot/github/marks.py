@@ -1,20 +1,23 @@
-"""What we leave on commits and descriptions, to know our own work again without a database."""
+"""What we leave on commits and descriptions, to know our own work after a crash."""
 
+import base64
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Self
 
 import msgspec
 
 from bot.github.git import Commit
 from bot.model.edits import Edit, Proposal
+from bot.model.ledger import Described
 from bot.model.record import Record
 
-_MARKER = re.compile(r"<!-- nodeopt change=(?P<change>\w+) text=(?P<text>\w+) -->")
+WITHDRAWN = " - autoclosed"  # ends the title of a pull request that we closed
+
+_MARKER = re.compile(r"<!-- nodeopt offer=([A-Za-z0-9+/=]+) -->")
 _TRAILERS = re.compile(
-    r"(?P<sealed>.*^Nodeopt-Edit: (?P<edit>\w+))\s+Nodeopt-Seal: (?P<seal>\w+)\s*",
+    r"(?P<sealed>.*^Nodeopt-Edit: (?P<files>\w+)-(?P<lines>\w+))\s+Nodeopt-Seal: (?P<seal>\w+)\s*",
     re.DOTALL | re.MULTILINE,
 )
 
@@ -23,54 +26,60 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:20]
 
 
-def edit_id(edit: Edit) -> str:
-    """Differs whenever a byte of an edited file does, before or after."""
-    return digest(edit.checkout.branch, sorted((f.path, f.before, f.after) for f in edit.files))
+class EditId(Record):
+    files: str  # differs whenever a byte of an edited file does, before or after
+    lines: str  # of those added and removed, so it outlives other work in the same file
+
+    @classmethod
+    def of(cls, edit: Edit) -> "EditId":
+        files = sorted((file.path, file.before, file.after) for file in edit.files)
+        lines = [(path, _gained(old, new), _gained(new, old)) for path, old, new in files]
+        return cls(digest(edit.checkout.branch, files), digest(edit.checkout.branch, lines))
 
 
-def change_id(edit: Edit) -> str:
-    """Only the lines added and removed, so it outlives other people's work in the same file."""
-    changes = []
-    for file in edit.files:
-        before, after = Counter(file.before.splitlines()), Counter(file.after.splitlines())
-        added, removed = after - before, before - after
-        changes.append((file.path, sorted(added.elements()), sorted(removed.elements())))
-    return digest(edit.checkout.branch, sorted(changes))
+def _gained(old: bytes, new: bytes) -> list[bytes]:
+    return sorted((Counter(new.splitlines()) - Counter(old.splitlines())).elements())
 
 
-class Marker(Record):
+def described(proposal: Proposal, repository_id: int) -> Described:
+    edit = proposal.edit
+    return Described(
+        offer=proposal.offer,
+        target=f"{repository_id}:{edit.checkout.branch}",
+        files=tuple(file.path for file in edit.files),
+        lines=EditId.of(edit).lines,
+        text=digest(proposal.title, proposal.body),
+    )
+
+
+def marker(description: Described) -> str:
     """The hidden first line of a description."""
+    return f"<!-- nodeopt offer={base64.b64encode(msgspec.json.encode(description)).decode()} -->"
 
-    change: str
-    text: str  # of what we wrote, so that a person ticking a box is not news
 
-    @classmethod
-    def of(cls, proposal: Proposal) -> Self:
-        return cls(change_id(proposal.edit), digest(proposal.title, proposal.body))
-
-    @classmethod
-    def read(cls, body: str) -> Self | None:
-        match = _MARKER.match(body)
-        return cls(match["change"], match["text"]) if match else None
-
-    def __str__(self) -> str:
-        return f"<!-- nodeopt change={self.change} text={self.text} -->"
+def read_marker(body: str) -> Described | None:
+    match = _MARKER.match(body)
+    try:
+        return msgspec.json.decode(base64.b64decode(match[1]), type=Described) if match else None
+    except (ValueError, msgspec.DecodeError):  # anyone with write access can edit it
+        return None
 
 
 def sealed_message(proposal: Proposal, tree: str, parents: Sequence[str]) -> str:
-    text = f"{proposal.commit_message.strip()}\n\nNodeopt-Edit: {edit_id(proposal.edit)}"
+    edit = EditId.of(proposal.edit)
+    text = f"{proposal.commit_message.strip()}\n\nNodeopt-Edit: {edit.files}-{edit.lines}"
     return f"{text}\nNodeopt-Seal: {_seal(text, tree, parents)}\n"
 
 
-def sealed_edit(commit: Commit) -> str | None:
-    """The `edit_id` of a commit that is just as we made it; None for a person's.
+def sealed_edit(commit: Commit) -> EditId | None:
+    """The edit of a commit that is just as we made it; None for a person's.
 
     The author is no guide: an amended, squashed or rebased commit keeps it. Each breaks the seal.
     """
     match = _TRAILERS.fullmatch(commit.message)
     parents = [parent.sha for parent in commit.parents]
     if match and match["seal"] == _seal(match["sealed"], commit.tree.sha, parents):
-        return match["edit"]
+        return EditId(match["files"], match["lines"])
     return None
 
 

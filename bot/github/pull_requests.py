@@ -1,96 +1,61 @@
-"""Bring one pull request to the wanted state: look, decide, then write.
+"""Look at one pool's pull request, and carry out what `lifecycle` decides.
 
-Everything is read from GitHub each time, so a run that stopped anywhere is finished by the next.
+The writes are ordered so that a run that stops anywhere is finished by the next.
 """
 
-from enum import StrEnum
-from typing import Literal
+from collections.abc import Sequence
 
-from bot.github import branches, git
+import structlog
+from msgspec.structs import replace
+
+from bot.github import branches, git, pulls
 from bot.github.app import Repository
 from bot.github.checks import find_check_run, write_check_run
+from bot.github.comments import say_once
 from bot.github.errors import GitHubError
 from bot.github.lifecycle import (
     REVIEW_CHECK,
     Actual,
     Branch,
-    LeaveAlone,
+    Close,
+    Leave,
     PullRequest,
-    Reason,
     Writes,
-    decide,
     review_check,
 )
-from bot.github.marks import Marker, sealed_edit
+from bot.github.marks import WITHDRAWN, EditId, described, digest, marker, sealed_edit
+from bot.model.board import Status, Tick
 from bot.model.edits import Proposal
-from bot.model.record import Record
+from bot.model.settings import PullRequestSettings
+from renderers import replies
+
+_LONGEST_TITLE = 256
+
+log = structlog.get_logger(__name__)
 
 
-class Action(StrEnum):
-    OPENED = "opened"
-    UPDATED = "updated"
-    UNCHANGED = "unchanged"
-    LEFT_ALONE = "left alone"
-
-
-class SyncResult(Record):
-    action: Action
-    number: int | None = None  # None when left alone with no pull request to point at
-    url: str | None = None
-    reason: Reason | None = None  # why it was left alone
-
-
-class _User(Record):
-    login: str
-
-
-class _Repository(Record):
-    id: int
-
-
-class _End(Record):
-    ref: str
-    sha: str
-    repo: _Repository | None  # None once a fork is deleted
-
-
-class _Pull(Record):
-    number: int
-    html_url: str
-    state: Literal["open", "closed"]
-    merged_at: str | None
-    user: _User | None
-    body: str | None
-    head: _End
-    base: _End
-
-    def seen_by(self, bot_login: str) -> PullRequest:
-        return PullRequest(
-            number=self.number,
-            url=self.html_url,
-            state="merged" if self.merged_at else self.state,
-            ours=self.user == _User(bot_login),
-            base=self.base.ref,
-            head=self.head.sha,
-            marker=Marker.read(self.body or ""),
-        )
-
-
-async def sync_pull_request(repository: Repository, proposal: Proposal) -> SyncResult:
+async def look(
+    name: str,
+    known: Sequence[PullRequest],
+    holder: Repository | None,
+    target: tuple[Repository, Proposal] | None,
+) -> tuple[Actual, branches.Base | None]:
+    """`known` are the pull requests from the branch `name`, and `holder` has the open one."""
+    if target is None:
+        return Actual(
+            None, await _read_branch(holder, name) if holder else None, tuple(known)
+        ), None
+    repository, proposal = target
+    actual = Actual(repository.id, await _read_branch(holder or repository, name), tuple(known))
     branches.check_in_bounds(repository, proposal)
     base = await branches.read_base(repository, proposal)
-    actual = Actual(
-        archived=repository.archived,
-        source_moved=any(file.path not in base.modes for file in proposal.edit.files),
-        branch=await _read_branch(repository, proposal.branch),
-        pull_requests=await _read_pull_requests(repository, proposal.branch),
-    )
-    decision = decide(proposal, actual)
-    if isinstance(decision, LeaveAlone):
-        return _result(Action.LEFT_ALONE, decision.pull_request, decision.reason)
-    if not decision:
-        return _result(Action.UNCHANGED, actual.open)
-    return await _write(repository, proposal, base, actual, decision)
+    branch, edit = actual.branch, EditId.of(proposal.edit)
+    is_behind = branch and branch.edit and branch.edit != edit and branch.edit.lines == edit.lines
+    if holder and actual.open and branch and is_behind:
+        merges = await pulls.merges_into(holder, actual.open.number, proposal.edit)
+        branch = replace(branch, merges_as_wanted=merges)
+    moved = any(file.path not in base.modes for file in proposal.edit.files)
+    return replace(actual, branch=branch, source_moved=moved), base
 
 
 async def _read_branch(repository: Repository, name: str) -> Branch | None:
@@ -101,52 +66,91 @@ async def _read_branch(repository: Repository, name: str) -> Branch | None:
     return Branch(head, sealed_edit(commit), await find_check_run(repository, head, REVIEW_CHECK))
 
 
-async def _read_pull_requests(repository: Repository, branch: str) -> tuple[PullRequest, ...]:
-    head = f"{repository.full_name.partition('/')[0]}:{branch}"
-    pages = repository.api.pages(list[_Pull], "/pulls?state=all&per_page=100{&head}", head=head)
-    pulls = [
-        pull.seen_by(repository.bot_login)
-        async for page in pages
-        for pull in page
-        # A fork can have a branch of the same name.
-        if pull.head.repo == _Repository(repository.id) and pull.head.ref == branch
-    ]
-    return tuple(pulls)
+async def close(repository: Repository, decision: Close) -> Leave:
+    """The branch stays, so that the pull request can be reopened."""
+    pull, why = decision.pull, decision.why
+    key = f"closed-{digest(pull.head, pull.described)}"
+    await say_once(repository, pull.number, key, replies.closing(why.reason))
+    title = pull.title[: _LONGEST_TITLE - len(WITHDRAWN)] + WITHDRAWN
+    closed = await _update(repository, pull, {"state": "closed", "title": title})
+    return Leave(why.status, why.reason, closed, why.tick)
 
 
-async def _write(
-    repository: Repository, proposal: Proposal, base: branches.Base, actual: Actual, writes: Writes
-) -> SyncResult:
-    pull, branch = actual.open, actual.branch
-    head, check_run = (branch.head, branch.check_run) if branch else (None, None)
+async def write(
+    repository: Repository,
+    proposal: Proposal,
+    base: branches.Base,
+    actual: Actual,
+    writes: Writes,
+    settings: PullRequestSettings,
+) -> Leave:
+    # GitHub does not reopen a pull request whose branch has moved, so that comes first.
+    pull = actual.open or (writes.reopen and await _reopen(repository, writes.reopen))
+    head = actual.branch.head if actual.branch else None
     if writes.push:
-        head, check_run = await branches.push(repository, proposal, base, head), None
+        head = await branches.push(repository, proposal, base, head)
     if head is None:
-        return _result(Action.LEFT_ALONE, pull, Reason.RACED)
-    if writes.describe:
-        pull = await _describe(repository, proposal, pull)
+        return Leave(Status.HELD, "Someone else moved its branch first.", pull, Tick.RETRY)
+    description = described(proposal, repository.id)
+    text = {"title": proposal.title, "body": f"{marker(description)}\n\n{proposal.body}"}
+    is_new = pull is None
+    pull = pull or await _open(repository, proposal, text, settings.draft)
+    if writes.introduce:
+        await _introduce(repository, pull, settings)
     if writes.check:
-        await write_check_run(repository, head, review_check(proposal), check_run)
-    return _result(Action.UPDATED if actual.open else Action.OPENED, pull)
+        await write_check_run(repository, head, review_check(proposal, pull.number))
+    if writes.describe and not is_new:
+        await _update(repository, pull, text)
+    if writes.describe:
+        pull = replace(pull, described=description)
+    done = "opened" if is_new else "updated" if actual.open else "reopened"
+    return Leave(Status.OPEN, f"It was {done}.", pull)
 
 
-async def _describe(
-    repository: Repository, proposal: Proposal, existing: PullRequest | None
-) -> PullRequest:
-    text = {"title": proposal.title, "body": f"{Marker.of(proposal)}\n\n{proposal.body}"}
-    if existing:
-        await repository.api.patch(Record, "/pulls/{number}", text, number=existing.number)
-        return existing
-    ends = {"head": proposal.branch, "base": proposal.edit.checkout.branch, "draft": proposal.draft}
+async def _update(repository: Repository, pull: PullRequest, fields: object) -> PullRequest:
+    answer = await repository.api.patch(pulls.Pull, "/pulls/{number}", fields, number=pull.number)
+    return replace(answer.seen_in(repository), described=pull.described)
+
+
+async def _reopen(repository: Repository, pull: PullRequest) -> PullRequest | None:
+    fields = {"state": "open", "title": pull.title.removesuffix(WITHDRAWN)}
     try:
-        return (await repository.api.post(_Pull, "/pulls", text | ends)).seen_by(
-            repository.bot_login
-        )
+        return await _update(repository, pull, fields)
+    except GitHubError as error:
+        if error.status == 422:
+            return None
+        raise
+
+
+async def _open(
+    repository: Repository, proposal: Proposal, text: dict[str, str], always_draft: bool
+) -> PullRequest:
+    base, draft = proposal.edit.checkout.branch, proposal.draft or always_draft
+    fields = {**text, "head": proposal.branch, "base": base, "draft": draft}
+    try:
+        return (await repository.api.post(pulls.Pull, "/pulls", fields)).seen_in(repository)
     except GitHubError as error:
         # Another run got there first. The next one finds its pull request.
         error.transient |= "already exists" in str(error)
         raise
 
 
-def _result(action: Action, pull: PullRequest | None, reason: Reason | None = None) -> SyncResult:
-    return SyncResult(action, pull.number if pull else None, pull.url if pull else None, reason)
+async def _introduce(
+    repository: Repository, pull: PullRequest, settings: PullRequestSettings
+) -> None:
+    """Once, so that a label or a reviewer that a person removes stays off."""
+    calls: list[tuple[str, object]] = []
+    if settings.labels:
+        calls.append(("/issues/{number}/labels", {"labels": settings.labels}))
+    # One at a time, since GitHub refuses them all for one who has left.
+    for name in settings.reviewers:
+        organization, _, slug = name.rpartition("/")
+        who = {"team_reviewers" if organization else "reviewers": [slug]}
+        calls.append(("/pulls/{number}/requested_reviewers", who))
+    for path, fields in calls:
+        try:
+            await repository.api.post(object, path, fields, number=pull.number)
+        except GitHubError as error:
+            if error.transient:
+                raise
+            log.warning("label or reviewer refused", url=pull.url, cause=str(error))

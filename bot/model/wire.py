@@ -10,11 +10,12 @@ import msgspec
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
 from bot.model.history import History
+from bot.model.ledger import Ledger
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 
-Document = TypeVar("Document", ClusterReport, BillSummary, History)
+Document = TypeVar("Document", ClusterReport, BillSummary, History, Ledger)
 
 MAX_DOCUMENT_BYTES = 512 * MIB
 
@@ -25,7 +26,7 @@ class _Envelope(Record):
     data: msgspec.Raw
 
 
-def encode(document: ClusterReport | BillSummary | History) -> bytes:
+def encode(document: ClusterReport | BillSummary | History | Ledger) -> bytes:
     data = msgspec.Raw(msgspec.json.encode(document, order="deterministic"))
     envelope = _Envelope(document.FORMAT, document.VERSION, data)
     # No timestamp, so that equal documents are equal bytes.

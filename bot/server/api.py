@@ -10,6 +10,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
+from bot.model.board import PoolOutcome
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.server.answers import Refused, json_response, read_body, say
@@ -17,7 +18,7 @@ from bot.server.config import BillConfig, ClusterConfig, Config
 from bot.server.intake import add_history, check_bill, check_report
 from bot.server.jobs import Jobs
 from bot.server.reviewer import Reviewer
-from bot.server.status import Missing, PoolOutcome
+from bot.server.status import Missing
 from bot.server.workers import Workers
 from bot.store.store import Holdings, Store
 

@@ -1,12 +1,15 @@
 """The server's configuration file. Each setting is declared here once, with its bounds."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, field
 
 from bot.config_file import Mistake, read_file, suggest
+from bot.github.app import Repository
 from bot.model.record import Section
+from bot.model.text import code
 
 # A description completes the sentence "It must be ...", in the message for a bad value.
 Name = Annotated[
@@ -52,8 +55,15 @@ class ClusterConfig(Section):
     # For clusters that share a name in different accounts or regions.
     eks_name: Name | None = None
 
-    def may_write_to(self, *, private: bool) -> bool:
-        return private or self.allow_public_repositories
+    def why_not_write(self, repository: Repository) -> str | None:
+        if repository.archived:
+            return f"{code(repository.full_name)} is archived."
+        if repository.private or self.allow_public_repositories:
+            return None
+        return (
+            f"{code(repository.full_name)} is public, and a pull request shows costs and "
+            "workloads. To allow that, set the cluster's `allow_public_repositories`."
+        )
 
 
 class BillConfig(Section):
@@ -91,11 +101,13 @@ class Config(Section):
     def clusters_billed_by(self, bill: str) -> list[str]:
         return [name for name, cluster in self.clusters.items() if cluster.bill == bill]
 
-    def clusters_deployed_from(self, repository: str) -> list[str]:
+    def clusters_deployed_from(self, names: Iterable[str]) -> list[str]:
+        """`names` are all of one repository."""
+        wanted = set(map(str.lower, names))
         return [
             name
             for name, cluster in self.clusters.items()
-            if repository.lower() in map(str.lower, cluster.repositories)
+            if not wanted.isdisjoint(map(str.lower, cluster.repositories))
         ]
 
 

@@ -6,7 +6,7 @@ run by the next. So steps take only names and ids, read the rest afresh, and are
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,13 +15,14 @@ import msgspec
 import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer, Debouncer, SetEnqueueOptions, SetWorkflowID
 
-from bot.github.app import GitHubApp
-from bot.github.webhooks import CommandComment
+from bot.github.deliveries import redeliver_failed
+from bot.github.notices import Notice
 from bot.server.config import Config
-from bot.server.recheck import accept_recheck
-from bot.server.reviewer import Reviewer, is_transient
+from bot.server.listener import Listener
+from bot.server.reviewer import Reviewer
+from bot.server.troubles import is_transient
 
-_REVIEWS, _COMMANDS = "reviews", "commands"
+_REVIEWS, _NOTICES = "reviews", "notices"
 _POLL_SECONDS = 0.25
 # A job that waits for GitHub, or to be tried again, needs no worker.
 _WAITING_REVIEWS = 8
@@ -37,6 +38,9 @@ _RETRIES: dict[str, Any] = {
     "interval_seconds": 10,
     "backoff_rate": 3,
 }
+# Nothing would bring a command back, so it is tried for an hour.
+_PATIENT_RETRIES: dict[str, Any] = _RETRIES | {"max_attempts": 7}
+_REDELIVERABLE_HOURS = 72
 # A job that keeps bringing the server down is given up.
 _MAX_RESTARTS = 5
 
@@ -44,35 +48,29 @@ _MAX_RESTARTS = 5
 class Jobs:
     """The engine is global, so a process has one of these."""
 
-    def __init__(self, config: Config, reviewer: Reviewer, github: GitHubApp | None) -> None:
+    def __init__(self, config: Config, reviewer: Reviewer, listener: Listener | None) -> None:
         self._config = config
         self._reviewer = reviewer
+        self._listener = listener
         self._under_way: set[asyncio.Task[Any]] = set()
         self._is_stopping = False
+        self._define_reviews(reviewer)
+        self._define_notices(listener)
 
+    def _define_reviews(self, reviewer: Reviewer) -> None:
         @DBOS.step(name="review_cluster", **_RETRIES)
         async def review_cluster(cluster: str) -> None:
             await reviewer.review(cluster)
 
-        @DBOS.step(name="accept_recheck", **_RETRIES)
-        async def accept(comment: dict[str, Any]) -> list[str]:
-            return await accept_recheck(config, github, msgspec.convert(comment, CommandComment))
-
         @DBOS.step(name="prune", **_RETRIES)
         async def prune() -> list[str]:
             await reviewer.prune()
-            return list(config.clusters)
+            return list(self._config.clusters)
 
         @DBOS.workflow(name="review", max_recovery_attempts=_MAX_RESTARTS)
         async def review(cluster: str) -> None:
             self._stop_with_the_server()
             await review_cluster(cluster)
-
-        @DBOS.workflow(name="recheck", max_recovery_attempts=_MAX_RESTARTS)
-        async def recheck(comment: dict[str, Any]) -> None:
-            self._stop_with_the_server()
-            for cluster in await accept(comment):
-                await self._enqueue_review(cluster, after_seconds=0)
 
         @DBOS.workflow(name="daily", max_recovery_attempts=_MAX_RESTARTS)
         async def daily(when: datetime, context: object) -> None:
@@ -81,7 +79,32 @@ class Jobs:
                 await self._enqueue_review(cluster, after_seconds=0)
             await _forget_finished_jobs()
 
-        self._review, self._recheck, self._daily = review, recheck, daily
+        self._review, self._daily = review, daily
+
+    def _define_notices(self, listener: Listener | None) -> None:
+        @DBOS.step(name="hear", **_PATIENT_RETRIES)
+        async def hear(delivery: str, fields: dict[str, Any]) -> list[str]:
+            return (
+                await listener.hear(delivery, msgspec.convert(fields, Notice)) if listener else []
+            )
+
+        @DBOS.step(name="redeliver", **_RETRIES)
+        async def redeliver(hours: int) -> None:
+            if listener:
+                await redeliver_failed(listener.github, datetime.now(UTC) - timedelta(hours=hours))
+
+        @DBOS.workflow(name="notice", max_recovery_attempts=_MAX_RESTARTS)
+        async def notice(delivery: str, fields: dict[str, Any]) -> None:
+            self._stop_with_the_server()
+            for cluster in await hear(delivery, fields):
+                await self._enqueue_review(cluster, after_seconds=0)
+
+        @DBOS.workflow(name="catch_up", max_recovery_attempts=_MAX_RESTARTS)
+        async def catch_up(when: object, hours: int) -> None:
+            self._stop_with_the_server()
+            await redeliver(hours)
+
+        self._notice, self._catch_up = notice, catch_up
 
     @asynccontextmanager
     async def running(self, database: sa.URL) -> AsyncIterator[None]:
@@ -109,13 +132,20 @@ class Jobs:
             if (await self._reviewer.standing(cluster)).is_due:
                 await self._enqueue_review(cluster, self._config.reviews.after_push_seconds)
 
-    async def recheck(self, delivery: str, comment: CommandComment) -> None:
-        """At most once for each delivery."""
+    async def hear(self, delivery: str, notices: Sequence[Notice]) -> bool:
+        """Whether any is about a bound repository. Each is heard once, however often it comes."""
+        listener = self._listener
         async with asyncio.timeout(_ENQUEUE_SECONDS):
-            with SetWorkflowID(f"delivery-{delivery}"):
-                await DBOS.enqueue_workflow_async(
-                    _COMMANDS, self._recheck, msgspec.to_builtins(comment)
-                )
+            bound = [x for x in notices if listener and await listener.clusters_of(x.repository)]
+            for notice in bound:
+                with SetWorkflowID(f"delivery-{delivery}-{notice.repository.id}"):
+                    fields = msgspec.to_builtins(notice)
+                    await DBOS.enqueue_workflow_async(_NOTICES, self._notice, delivery, fields)
+        return bool(bound)
+
+    async def catch_up(self) -> None:
+        """GitHub never sends a delivery again by itself, and we may have been down for days."""
+        await DBOS.enqueue_workflow_async(_NOTICES, self._catch_up, None, _REDELIVERABLE_HOURS)
 
     async def _enqueue_review(self, cluster: str, after_seconds: float) -> None:
         """A burst becomes one review. A request during a review is followed by another."""
@@ -151,7 +181,7 @@ class Jobs:
             polling_interval_sec=_POLL_SECONDS,
         )
         await DBOS.register_queue_async(
-            _COMMANDS, worker_concurrency=4, polling_interval_sec=_POLL_SECONDS
+            _NOTICES, worker_concurrency=16, polling_interval_sec=_POLL_SECONDS
         )
         hour, minute = map(int, self._config.reviews.daily_at.split(":"))
         await DBOS.apply_schedules_async(
@@ -161,7 +191,13 @@ class Jobs:
                     "workflow_fn": self._daily,
                     "schedule": f"{minute} {hour} * * *",
                     "automatic_backfill": True,
-                }
+                },
+                {
+                    "schedule_name": "catch_up",
+                    "workflow_fn": self._catch_up,
+                    "schedule": "*/10 * * * *",
+                    "context": 1,  # hour
+                },
             ]
         )
 

@@ -1,24 +1,21 @@
 """Review one cluster from what is stored, and record how it went."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 import msgspec
 import structlog
-from msgspec.structs import replace
 
-from bot.github.app import GitHubApp
-from bot.github.errors import GitHubError
-from bot.model.errors import InputError
 from bot.server import work
 from bot.server.config import Config
-from bot.server.publish import Sources, publish, read_sources
-from bot.server.status import Missing, Run, Standing, find_missing, is_current, unpublished
-from bot.server.workers import WorkerError, Workers
-from bot.sources.proposals import Declared
-from bot.store.store import Store, StoreUnavailable
+from bot.server.sources import SourceReader, Sources
+from bot.server.status import Run, Standing, find_missing, is_current
+from bot.server.troubles import Troubles
+from bot.server.visit import Findings, Visit, read_ledger, read_requests
+from bot.server.wishes import Wishes
+from bot.server.workers import Workers
+from bot.store.store import Store
 
 # Thirty days can touch three months.
 _BILL_MONTHS = 3
@@ -26,22 +23,16 @@ _BILL_MONTHS = 3
 log = structlog.get_logger(__name__)
 
 
-def is_transient(error: BaseException) -> bool:
-    return (
-        error.transient if isinstance(error, GitHubError) else isinstance(error, StoreUnavailable)
-    )
-
-
 @dataclass(frozen=True)
 class Reviewer:
     config: Config
     store: Store
     workers: Workers
-    github: GitHubApp | None
-    cache: Path  # of checkouts
+    reader: SourceReader | None  # None without a GitHub App
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     async def standing(self, name: str) -> Standing:
-        now = datetime.now(UTC)
+        now = self.clock()
         stored = await self.store.holdings(name, self.config.clusters[name].bill)
         missing = find_missing(self.config, name, stored, now)
         saved = await self.store.last_run(name)
@@ -49,42 +40,53 @@ class Reviewer:
         is_due = stored.reports > 0 and not is_current(run, missing, now)
         return Standing(stored, missing, run, is_due)
 
+    async def inputs(self, name: str) -> work.Inputs | None:
+        """None before the first report."""
+        now, bill = self.clock(), self.config.clusters[name].bill
+        if (history := await self.store.history(name)) is None:
+            return None
+        times = await self.workers.run(work.find_samples, history)
+        # A late report can make a sample of one that is already pruned.
+        reports = list(filter(None, [await self.store.report(name, at) for at in times]))
+        months = await self.store.newest_bill_months(bill, _BILL_MONTHS) if bill else []
+        return work.Inputs(name, reports, history, months, now)
+
     async def review(self, name: str) -> None:
         """Raises only a failure that is worth another try."""
-        cluster = self.config.clusters.get(name)  # it may have gone while the job waited
-        if cluster is None:
+        if name in self.config.clusters:  # it may have gone while the job waited
+            with structlog.contextvars.bound_contextvars(cluster=name):
+                await self._review(name)
+
+    async def _review(self, name: str) -> None:
+        cluster, now, troubles = self.config.clusters[name], self.clock(), Troubles()
+        # These come first, so that whatever arrives meanwhile gets another review.
+        standing, requests = await self.standing(name), await read_requests(self.store, name)
+        inputs, sources, wishes = None, Sources(), Wishes()
+        with troubles.noted():
+            inputs = await self.inputs(name)
+        if inputs is None and not (requests or troubles.messages):
             return
-        now = datetime.now(UTC)
-        # Judged first, so that input that arrives meanwhile leaves the review due again.
-        missing = (await self.standing(name)).missing
-        history = await self.store.history(name)
-        if history is None:
-            return
-        bill = (
-            await self.store.newest_bill_months(cluster.bill, _BILL_MONTHS) if cluster.bill else []
-        )
-        run, review_json = Run(now, tuple(each.code for each in missing)), None
-        try:
-            times = await self.workers.run(work.find_samples, history)
-            # A late report can make a sample of one that is already pruned.
-            reports = list(filter(None, [await self.store.report(name, at) for at in times]))
-            sources, unread = await self._sources(name, reports[-1], missing)
-            declared = sources.declared if sources else Declared()
-            review, review_json = await self.workers.run(
-                work.make_review, name, reports, history, bill, declared, now
-            )
-            if unread:
-                raise unread
-            pools = {pool.name: unpublished(pool, missing) for pool in review.pools}
-            if sources:
-                published = await publish(self.workers, cluster, sources, review, reports[-1])
-                pools |= {outcome.pool: outcome for outcome in published}
-        except Exception as error:
-            await self._save(name, replace(run, failure=_explain(name, error)), review_json)
-            if is_transient(error):
-                raise
-        else:
-            await self._save(name, replace(run, pools=tuple(pools.values())), review_json)
+        if self.reader:
+            newest = inputs.reports[-1] if inputs else None
+            sources = await self.reader.read(name, cluster, newest, troubles)
+        if inputs:
+            with troubles.noted():
+                checkouts = None if standing.missing else sources.checkouts
+                review, wishes = await self.workers.run(
+                    work.study, inputs, sources.declared, checkouts
+                )
+                await self.store.save_review(name, review)
+        pools = standing.last_run.pools if standing.last_run else ()
+        if not troubles.transient:
+            with troubles.noted():
+                found = Findings(inputs, wishes, standing.missing, tuple(troubles.messages), pools)
+                ledger = await read_ledger(self.store, name)
+                visit = Visit(name, cluster, self.store, self.workers, sources, ledger, now)
+                pools = tuple(await visit.run(found, requests))
+        missing = tuple(each.code for each in standing.missing)
+        await self._save(name, Run(now, missing, pools, " ".join(troubles.messages) or None))
+        if troubles.transient:
+            raise troubles.transient
 
     async def prune(self) -> None:
         for name in self.config.clusters:
@@ -93,31 +95,9 @@ class Reviewer:
                 count = await self.store.prune_reports(name, keep)
                 log.info("reports pruned", cluster=name, count=count)
 
-    async def _sources(
-        self, name: str, report: bytes, missing: Sequence[Missing]
-    ) -> tuple[Sources | None, Exception | None]:
-        """A repository that cannot be read stops the pull requests, but not the review."""
-        if self.github is None or missing:
-            return None, None
-        cluster = self.config.clusters[name]
-        try:
-            return await read_sources(
-                self.github, self.workers, name, cluster, report, self.cache
-            ), None
-        except (GitHubError, InputError) as error:
-            return None, error
-
-    async def _save(self, name: str, run: Run, review_json: bytes | None) -> None:
-        await self.store.save_run(name, msgspec.json.encode(run), review_json)
+    async def _save(self, name: str, run: Run) -> None:
+        await self.store.save_run(name, msgspec.json.encode(run))
         if run.failure:
-            log.error("review failed", cluster=name, failure=run.failure)
+            log.error("review failed", failure=run.failure)
         else:
-            pools = {pool.pool: pool.outcome for pool in run.pools}
-            log.info("reviewed", cluster=name, missing=run.missing, pools=pools)
-
-
-def _explain(name: str, error: Exception) -> str:
-    if isinstance(error, GitHubError | InputError | WorkerError):
-        return str(error)
-    log.error("unexpected error", cluster=name, exc_info=error)
-    return f"The review met an unexpected {type(error).__name__}. The server's log has the details."
+            log.info("reviewed", missing=run.missing, pools={x.pool: x.outcome for x in run.pools})

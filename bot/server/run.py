@@ -21,8 +21,10 @@ from bot.server.answers import answer_errors
 from bot.server.api import Api
 from bot.server.config import Config, read_config
 from bot.server.jobs import Jobs
+from bot.server.listener import Listener
 from bot.server.logs import configure_logs
 from bot.server.reviewer import Reviewer
+from bot.server.sources import SourceReader
 from bot.server.webhooks import Webhooks
 from bot.server.workers import Workers
 from bot.store.database import open_database, sqlite_url
@@ -81,15 +83,17 @@ async def _serve(
         workers = stack.enter_context(closing(Workers(config.reviews.workers, review_limit)))
         decoders = stack.enter_context(closing(Workers(_DECODERS, _DECODE_LIMIT)))
         cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nodeopt-")))
-        reviewer = Reviewer(config, store, workers, github, cache)
-        jobs = Jobs(config, reviewer, github)
+        reader = SourceReader(github, store, workers, cache) if github else None
+        reviewer = Reviewer(config, store, workers, reader)
+        jobs = Jobs(config, reviewer, Listener(reviewer, github) if github else None)
         await stack.enter_async_context(jobs.running(jobs_url))
 
         app = web.Application(middlewares=[answer_errors])
         app.add_routes(Api(config, store, reviewer, jobs, decoders).routes())
-        app.add_routes(Webhooks(config, jobs, webhook_secret).routes())
+        app.add_routes(Webhooks(jobs, webhook_secret).routes())
         url = await stack.enter_async_context(_listening(app, host, port))
         await _take_stock(config, reviewer, jobs)
+        await jobs.catch_up()
         log.info("listening", url=str(url))
         await stop.wait()
     log.info("stopped")

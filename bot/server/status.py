@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Literal
 
+from bot.model.board import PoolOutcome
 from bot.model.duration import in_words
 from bot.model.record import Record
-from bot.model.review import PoolReview
 from bot.server.config import Config, ReportsConfig
 from bot.store.store import Holdings
 
@@ -21,14 +21,6 @@ class Missing(Record):
 
     code: MissingCode
     message: str
-
-
-class PoolOutcome(Record):
-    pool: str
-    outcome: Literal["pull-request", "left-alone", "refused", "held", "declined", "failed"]
-    message: str
-    url: str | None = None
-    refusal: str | None = None  # its code
 
 
 class Run(Record):
@@ -59,13 +51,6 @@ def is_current(run: Run | None, missing: list[Missing], now: datetime) -> bool:
         and now - run.at < _CURRENT_FOR
         and set(run.missing) <= {each.code for each in missing}
     )
-
-
-def unpublished(pool: PoolReview, missing: list[Missing]) -> PoolOutcome:
-    """The outcome of a pool that does not get as far as its repository."""
-    if pool.recommendation is None:
-        return PoolOutcome(pool.name, "declined", pool.declined or "Nothing is recommended.")
-    return PoolOutcome(pool.name, "held", " ".join(each.message for each in missing))
 
 
 def _missing_setup(config: Config, name: str, held: Holdings) -> Iterator[Missing]:

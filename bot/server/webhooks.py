@@ -6,10 +6,11 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from bot.github.webhooks import Command, WebhookError, command_in, verified_event
+from bot.github.errors import WebhookError
+from bot.github.notices import notices_in
+from bot.github.webhooks import verified_event
 from bot.model.quantity import MIB
 from bot.server.answers import Refused, read_body, say
-from bot.server.config import Config
 from bot.server.jobs import Jobs
 
 MAX_WEBHOOK_BYTES = 25 * MIB  # GitHub sends none larger
@@ -17,7 +18,6 @@ MAX_WEBHOOK_BYTES = 25 * MIB  # GitHub sends none larger
 
 @dataclass(frozen=True)
 class Webhooks:
-    config: Config
     jobs: Jobs
     secret: str | None = field(repr=False)
 
@@ -30,14 +30,9 @@ class Webhooks:
         body = await read_body(request, MAX_WEBHOOK_BYTES)
         try:
             event = await asyncio.to_thread(verified_event, request.headers, body, self.secret)
-            comment = await asyncio.to_thread(command_in, event)
+            notices = await asyncio.to_thread(notices_in, event)
         except WebhookError as error:
             raise Refused(HTTPStatus(error.status), str(error)) from error
-        if comment is None:
-            return say("Nothing to do.")
-        if not self.config.clusters_deployed_from(comment.repository):
-            return say(f"No cluster is bound to {comment.repository}.")
-        match comment.command:
-            case Command.RECHECK:
-                await self.jobs.recheck(event.delivery_id, comment)
-        return say("Queued.", HTTPStatus.ACCEPTED)
+        if await self.jobs.hear(event.delivery_id, notices):
+            return say("Queued.", HTTPStatus.ACCEPTED)
+        return say("Nothing to do.")

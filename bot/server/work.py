@@ -1,6 +1,7 @@
-"""The parts of a review that run in a worker. Documents arrive as they are stored."""
+"""The parts of a job that run in a worker. Documents arrive as they are stored."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -8,14 +9,36 @@ from msgspec.structs import replace
 
 from bot.model import wire
 from bot.model.bill import BillSummary
-from bot.model.edits import Checkout, Outcome, RepositoryName
+from bot.model.board import Board
+from bot.model.edits import Checkout, RepositoryName
 from bot.model.history import History
+from bot.model.holds import Explanation
+from bot.model.offers import FollowUp, Offer
+from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
 from bot.model.samples import samples, worth_keeping
+from bot.model.settings import Settings
 from bot.review.cluster import review_cluster
+from bot.review.context import Cluster
+from bot.review.explain import explain
+from bot.review.follow_up import follow
+from bot.server.wishes import Wishes, wishes_of
 from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import Declared, declared_in, propose
+from renderers import dashboard
+
+
+class Inputs(Record):
+    name: str
+    reports: Sequence[bytes]  # the samples, oldest first
+    history: bytes
+    bill_months: Sequence[bytes]
+    now: datetime
+
+    def cluster(self, settings: Settings) -> Cluster:
+        report = _named(self.reports[-1], self.name)
+        return Cluster(report, _history(self.history), _bill(self.bill_months), settings, self.now)
 
 
 def find_samples(history: bytes) -> list[datetime]:
@@ -26,35 +49,42 @@ def find_reports_to_keep(history: bytes) -> set[datetime]:
     return worth_keeping(_history(history))
 
 
-def read_repositories(name: str, report: bytes, checkouts: Sequence[Checkout]) -> Declared:
+def find_deployed(report: bytes) -> dict[RepositoryName, set[str]]:
+    return deployed_revisions(_report(report))
+
+
+def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> Declared:
     return declared_in(_named(report, name), checkouts)
 
 
-def make_review(
-    name: str,
-    reports: Sequence[bytes],
-    history: bytes,
-    bill_months: Sequence[bytes],
-    declared: Declared,
-    now: datetime,
-) -> tuple[Review, bytes]:
-    """The review, and its JSON."""
-    sampled, bill = [_named(each, name) for each in reports], _bill(bill_months)
+def study(
+    inputs: Inputs, declared: Declared, checkouts: Sequence[Checkout] | None
+) -> tuple[bytes, Wishes]:
+    """The review as JSON, and what it wants. Without `checkouts`, it wants no pull request."""
+    reports = [_named(each, inputs.name) for each in inputs.reports]
+    history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
     review = review_cluster(
-        name, sampled, _history(history), bill, declared.settings, now, declared.groups
+        inputs.name, reports, history, bill, settings, inputs.now, declared.groups
     )
-    return review, msgspec.json.encode(review)
+    outcomes = None if checkouts is None else propose(review, reports[-1], checkouts)
+    return msgspec.json.encode(review), wishes_of(review, settings, outcomes)
 
 
-def find_revisions(report: bytes, repositories: Sequence[RepositoryName]) -> list[frozenset[str]]:
-    decoded = _report(report)
-    return [deployed_revisions(decoded, repository) for repository in repositories]
+def follow_all(
+    inputs: Inputs, settings: Settings, merged: Sequence[tuple[Offer, FollowUp]]
+) -> list[FollowUp]:
+    cluster = inputs.cluster(settings)
+    return [follow(offer, so_far, cluster) for offer, so_far in merged]
 
 
-def make_proposals(
-    review: Review, report: bytes, checkouts: Sequence[Checkout]
-) -> tuple[Outcome, ...]:
-    return propose(review, _named(report, review.cluster), checkouts)
+def explain_node(inputs: Inputs, node: str) -> Explanation:
+    return explain(node, inputs.cluster(Settings()))
+
+
+def draw_dashboard(board: Board, review: bytes | None) -> str:
+    with suppress(msgspec.ValidationError):  # an earlier release's, until a review succeeds
+        return dashboard.body(board, msgspec.json.decode(review or b"null", type=Review | None))
+    return dashboard.body(board, None)
 
 
 def _report(body: bytes) -> ClusterReport:

@@ -60,20 +60,20 @@ def edit_pool(
         return Refusal(refused.code.value, f"{refused}{where} {_by_hand(changes)}".rstrip())
 
 
-def deployed_revisions(report: ClusterReport, repository: RepositoryName) -> frozenset[str]:
-    """The branches, tags and commits that the pools' live deployers name, and theirs in turn."""
+def deployed_revisions(report: ClusterReport) -> dict[RepositoryName, set[str]]:
+    """The repositories that the pools' live deployers read, and theirs in turn, each with the
+    branches, tags and commits that they name."""
     found: list[Deployer] = []
     waiting: list[DeployMarks] = [without_copied_marks(pool) for pool in report.node_pools]
     while waiting:
         new = [each for each in deployers_of(waiting.pop(), report) if each not in found]
         found += new
         waiting += (each.marks for each in new)
-    return frozenset(
-        named
-        for deployer in found
-        for url, revision in _remotes(deployer, report)
-        if RepositoryName.from_url(url) == repository and (named := named_revision(revision))
-    )
+    revisions: dict[RepositoryName, set[str]] = {}
+    for url, revision in (each for deployer in found for each in _remotes(deployer, report)):
+        if name := RepositoryName.from_url(url):
+            revisions.setdefault(name, set()).update(filter(None, [named_revision(revision)]))
+    return revisions
 
 
 def _remotes(deployer: Deployer, report: ClusterReport) -> Iterator[tuple[str, str]]:

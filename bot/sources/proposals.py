@@ -9,7 +9,7 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import PoolReview, Recommendation, Review
-from bot.model.settings import Settings
+from bot.model.settings import RepositorySettings
 from bot.sources.files import Files
 from bot.sources.mapping import settings_in
 from bot.sources.pools import edit_pool
@@ -17,11 +17,13 @@ from bot.sources.terraform import group_definitions
 from renderers.pools import by_saving
 from renderers.pull_request import proposal
 
+NOT_DEPLOYED = "not-deployed"
+
 
 class Declared(Record):
     """What the repositories tell the review."""
 
-    settings: Settings = field(default_factory=Settings)
+    settings: RepositorySettings = field(default_factory=RepositorySettings)
     groups: Mapping[str, GroupDefinition] = field(default_factory=dict)
 
 
@@ -44,9 +46,7 @@ def propose(
         if isinstance(edit, Refusal):
             return edit
         if not edit.files:
-            return Refusal(
-                "not-deployed", "The repository has the change; the cluster has not yet."
-            )
+            return Refusal(NOT_DEPLOYED, "The repository has the change; the cluster has not yet.")
         return proposal(review, pool, edit)
 
     return tuple(

@@ -10,7 +10,15 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.model.record import Record
-from bot.store.tables import bill_months, histories, reports, reviews
+from bot.store.tables import (
+    bill_months,
+    histories,
+    ledgers,
+    reports,
+    repositories,
+    requests,
+    reviews,
+)
 
 
 class StoreUnavailable(Exception):
@@ -64,22 +72,37 @@ class Store:
         self, cluster: str, change: Callable[[bytes | None], Awaitable[bytes]]
     ) -> None:
         """`change` is called again if another writer got in first."""
-        ours = histories.c.cluster == cluster
         while True:
-            rows = await self._run(sa.select(histories.c.version, histories.c.body).where(ours))
-            version, before = rows[0] if rows else (0, None)
-            row = {"version": version + 1, "body": await change(before)}
-            write = (
-                self._insert(histories)
-                .values(cluster=cluster, **row)
-                .on_conflict_do_update(
-                    index_elements=histories.primary_key,
-                    set_=row,
-                    where=histories.c.version == version,
-                )
-            )
-            if await self._run(write.returning(histories.c.version)):
+            version, before = await self._versioned(histories, cluster)
+            if await self._swap(histories, cluster, version, await change(before)):
                 return
+
+    async def ledger(self, cluster: str) -> tuple[int, bytes | None]:
+        """With its version, which `save_ledger` needs."""
+        return await self._versioned(ledgers, cluster)
+
+    async def save_ledger(self, cluster: str, version: int, body: bytes) -> None:
+        if not await self._swap(ledgers, cluster, version, body):
+            raise StoreUnavailable("Another job has changed the ledger.")
+
+    async def add_request(self, cluster: str, id: str, body: bytes, now: datetime) -> None:
+        insert = self._insert(requests).values(cluster=cluster, id=id, received_at=now, body=body)
+        await self._run(insert.on_conflict_do_nothing())
+
+    async def requests(self, cluster: str) -> list[bytes]:
+        """Oldest first."""
+        ours = sa.select(requests.c.body).where(requests.c.cluster == cluster)
+        return [row.body for row in await self._run(ours.order_by(requests.c.received_at))]
+
+    async def forget_request(self, cluster: str, id: str) -> None:
+        await self._run(requests.delete().where(requests.c.cluster == cluster, requests.c.id == id))
+
+    async def remember_repository(self, name: str, id: int) -> None:
+        await self._upsert(repositories, [{"name": name, "id": id}])
+
+    async def names_of(self, repository_id: int) -> list[str]:
+        names = sa.select(repositories.c.name).where(repositories.c.id == repository_id)
+        return [row.name for row in await self._run(names)]
 
     async def replace_bill_months(
         self, bill: str, months: Mapping[date, bytes], now: datetime
@@ -112,10 +135,11 @@ class Store:
         )
         return Holdings(*row)
 
-    async def save_run(self, cluster: str, run: bytes, review: bytes | None) -> None:
-        """A run that made no review leaves the earlier one in place."""
-        made = {} if review is None else {"review": review}
-        await self._upsert(reviews, [{"cluster": cluster, "run": run, **made}])
+    async def save_run(self, cluster: str, run: bytes) -> None:
+        await self._upsert(reviews, [{"cluster": cluster, "run": run}])
+
+    async def save_review(self, cluster: str, review: bytes) -> None:
+        await self._upsert(reviews, [{"cluster": cluster, "review": review}])
 
     async def last_run(self, cluster: str) -> bytes | None:
         return await self._bytes(sa.select(reviews.c.run).where(reviews.c.cluster == cluster))
@@ -133,6 +157,23 @@ class Store:
         await self._run(
             insert.on_conflict_do_update(index_elements=table.primary_key, set_=changed)
         )
+
+    async def _versioned(self, table: sa.Table, cluster: str) -> tuple[int, bytes | None]:
+        query = sa.select(table.c.version, table.c.body).where(table.c.cluster == cluster)
+        rows = await self._run(query)
+        return (rows[0].version, rows[0].body) if rows else (0, None)
+
+    async def _swap(self, table: sa.Table, cluster: str, version: int, body: bytes) -> bool:
+        """Whether the row was still at `version`, and so has been replaced."""
+        row = {"version": version + 1, "body": body}
+        write = (
+            self._insert(table)
+            .values(cluster=cluster, **row)
+            .on_conflict_do_update(
+                index_elements=table.primary_key, set_=row, where=table.c.version == version
+            )
+        )
+        return bool(await self._run(write.returning(table.c.version)))
 
     async def _bytes(self, query: sa.Executable) -> bytes | None:
         rows = await self._run(query)

@@ -47,7 +47,7 @@ reviews = sa.Table(
     "reviews",
     metadata,
     sa.Column("cluster", sa.Text, primary_key=True),
-    sa.Column("run", sa.LargeBinary, nullable=False),  # JSON: how the last attempt went
+    sa.Column("run", sa.LargeBinary),  # JSON: how the last attempt went
     sa.Column("review", sa.LargeBinary),  # JSON: the last Review that was made
 )
 
@@ -57,4 +57,28 @@ histories = sa.Table(
     sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("version", sa.Integer, nullable=False),  # so that two pushes cannot undo each other
     sa.Column("body", sa.LargeBinary, nullable=False),  # a History in the wire format
+)
+
+ledgers = sa.Table(
+    "ledgers",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, nullable=False),  # so that a job that overran undoes nothing
+    sa.Column("body", sa.LargeBinary, nullable=False),  # a Ledger in the wire format
+)
+
+requests = sa.Table(
+    "requests",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("received_at", Instant, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),  # JSON: a Request that awaits its review
+)
+
+repositories = sa.Table(
+    "repositories",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),  # as the configuration has it
+    sa.Column("id", sa.BigInteger, nullable=False),  # which outlives a rename
 )

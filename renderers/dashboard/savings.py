@@ -67,5 +67,5 @@ def _row(change: MergedChange) -> list[str]:
         change.url,
         money(offer.monthly_saving, offer.currency, 0),
         "-" if billed is None else money(billed, offer.currency, 0),
-        "Live; could not be measured" if unmeasured else _STAGES[follow_up.stage],
+        f"Not measured. {follow_up.why_unmeasured}" if unmeasured else _STAGES[follow_up.stage],
     ]

@@ -15,16 +15,14 @@ from bot.github.commands import Command, find_command
     ],
 )
 def test_a_command_on_a_line_of_its_own_counts(comment):
-    assert find_command(comment) is Command.RECHECK
+    assert find_command(comment) == Command("recheck")
 
 
 @pytest.mark.parametrize(
     "comment",
     [
         "",
-        "/nodeopt",
-        "/nodeopt rechecking",
-        "/nodeopt recheck does what?",
+        "/nodeoptimist",
         "Try /nodeopt recheck",
         "> /nodeopt recheck",
         "> She wrote:\n/nodeopt recheck",
@@ -43,3 +41,29 @@ def test_a_command_on_a_line_of_its_own_counts(comment):
 )
 def test_a_mention_a_quote_or_code_does_not(comment):
     assert find_command(comment) is None
+
+
+@pytest.mark.parametrize(
+    ("words", "command"),
+    [
+        ("", Command("help")),
+        ("explain ip-10-0-1-2.ec2.internal", Command("explain", "ip-10-0-1-2.ec2.internal")),
+        ("explain `i-0abc`", Command("explain", "i-0abc")),
+        ("ignore", Command("ignore")),
+        ("Ignore Web_1", Command("ignore", "Web_1")),
+        ("snooze", Command("snooze", None, 30)),
+        ("snooze 2w", Command("snooze", None, 14)),
+        ("snooze 10 days web", Command("snooze", "web", 10)),
+        ("snooze web 7d", Command("snooze", "web", 7)),
+    ],
+)
+def test_arguments_are_read_as_people_type_them(words, command):
+    assert find_command(f"/nodeopt {words}") == command
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["rechecking", "recheck does what?", "explain", "explain @a/b", "snooze 0d", "snooze 366d"],
+)
+def test_a_command_that_is_not_understood_is_never_half_obeyed(words):
+    assert find_command(f"/nodeopt {words}") == Command("unknown")

@@ -1,9 +1,20 @@
 import hmac
+from datetime import UTC, datetime
 
 import pytest
 
+from bot.github.commands import Command
 from bot.github.errors import WebhookError
-from bot.github.webhooks import Command, CommandComment, command_in, verified_event
+from bot.github.notices import (
+    Commanded,
+    PullChanged,
+    Pushed,
+    RepositoryChanged,
+    Rerun,
+    Where,
+    notices_in,
+)
+from bot.github.webhooks import verified_event
 from tests.support.fake_github.webhooks import Delivery
 from tests.support.outside import public_data
 
@@ -11,11 +22,16 @@ SECRET = "open sesame"
 SIGNATURE = "X-Hub-Signature-256"
 
 
+AT = datetime(2026, 9, 8, tzinfo=UTC)
+
+
 def comment(action="created", kind="User", body="/nodeopt recheck"):
+    user = {"login": "alice", "type": kind}
     return {
         "action": action,
-        "comment": {"id": 5, "body": body, "user": {"login": "alice", "type": kind}},
-        "issue": {"number": 3},
+        "comment": {"id": 5, "body": body, "user": user, "created_at": AT.isoformat()},
+        "issue": {"number": 3, "user": user, "updated_at": AT.isoformat()},
+        "sender": user,
         "repository": {"id": 9, "full_name": "acme/infra"},
     }
 
@@ -29,7 +45,9 @@ def received(payload, event="issue_comment", *, secret=SECRET, headers=None):
 def test_a_signed_comment_gives_its_command():
     event = received(comment(), headers={"X-GitHub-Delivery": "abc"})
     assert event.delivery_id == "abc"
-    assert command_in(event) == CommandComment(Command.RECHECK, "acme/infra", 9, 3, 5, "alice")
+    assert notices_in(event) == [
+        Commanded(Where(9, "acme/infra"), "alice", AT, 3, False, 5, Command("recheck"))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +61,7 @@ def test_a_signed_comment_gives_its_command():
     ],
 )
 def test_anything_but_a_persons_new_command_is_ignored(event, payload):
-    assert command_in(received(payload, event)) is None
+    assert notices_in(received(payload, event)) == []
 
 
 SHA1 = "sha1=" + hmac.new(SECRET.encode(), b"{}", "sha1").hexdigest()
@@ -66,7 +84,7 @@ SHA1 = "sha1=" + hmac.new(SECRET.encode(), b"{}", "sha1").hexdigest()
 )
 def test_a_bad_delivery_is_refused_in_one_sentence(body, options, status, words):
     with pytest.raises(WebhookError, match=words) as caught:
-        command_in(received(body, **options))
+        notices_in(received(body, **options))
     assert caught.value.status == status
 
 
@@ -79,4 +97,9 @@ def test_an_empty_secret_accepts_nothing():
 def test_githubs_own_examples_are_all_readable():
     examples = public_data("github/webhooks").glob("*.json")
     events = [received(path.read_bytes(), path.name.split(".")[0]) for path in examples]
-    assert {command_in(event) for event in events} == {None}
+    assert {type(notice) for event in events for notice in notices_in(event)} == {
+        PullChanged,
+        Pushed,
+        RepositoryChanged,
+        Rerun,
+    }

@@ -36,8 +36,8 @@ def test_the_defaults_are_cautious(read):
 
 
 def test_a_repository_is_matched_in_any_case(read):
-    assert read(GOOD).clusters_deployed_from("Example-Org/Infra") == ["shop"]
-    assert read(GOOD).clusters_deployed_from("example-org/other") == []
+    assert read(GOOD).clusters_deployed_from(["Example-Org/Infra"]) == ["shop"]
+    assert read(GOOD).clusters_deployed_from(["example-org/other"]) == []
 
 
 def test_the_manuals_example_is_valid(read):

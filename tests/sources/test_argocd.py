@@ -179,4 +179,4 @@ def test_a_link_to_the_manifest_is_never_edited_through(tmp_path):
 )
 def test_deployed_revisions_are_those_that_the_pools_follow(source, revisions):
     report = report_of(live(**source), "test")
-    assert deployed_revisions(report, RepositoryName.from_url(ORIGIN)) == revisions
+    assert deployed_revisions(report).get(RepositoryName.from_url(ORIGIN), set()) == revisions

@@ -145,7 +145,7 @@ def test_flux_that_follows_a_tag_is_refused(tmp_path):
 
 def test_deployed_revisions_include_fluxs():
     report = report_of([FLUXED, flux("./prod"), flux_repository(branch="next")], "test")
-    assert deployed_revisions(report, RepositoryName.from_url(ORIGIN)) == {"next"}
+    assert deployed_revisions(report) == {RepositoryName.from_url(ORIGIN): {"next"}}
 
 
 def bootstrapped(*stages):

@@ -83,8 +83,8 @@ async def test_a_restated_month_replaces_only_itself(store):
 
 
 async def test_a_failed_run_keeps_the_last_review(store):
-    await store.save_run("shop", b"done", b"review")
-    await store.save_run("shop", b"failed", None)
+    await store.save_review("shop", b"review")
+    await store.save_run("shop", b"failed")
 
     assert await store.last_run("shop") == b"failed"
     assert await store.last_review("shop") == b"review"

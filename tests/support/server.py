@@ -57,6 +57,7 @@ class Server:
         self.folder = folder
         self.config = {"reviews": {"after_push_seconds": 0}, **config}
         self.env = env or {}
+        self.port = 0
         if github:
             self.use(github)
 
@@ -78,7 +79,10 @@ class Server:
         (self.folder / "log").unlink(missing_ok=True)  # an earlier run's workers may hold it open
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
-                [*NODEOPT, *self.arguments()], stderr=log, cwd=ROOT, env=os.environ | self.env
+                [*NODEOPT, *self.arguments(self.port)],
+                stderr=log,
+                cwd=ROOT,
+                env=os.environ | self.env,
             )
         try:
             self.url = self.until(lambda: self.events("listening"))[0]["url"]

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import timedelta
 
 from msgspec.structs import replace
 
 from bot.model import keys
+from bot.model.history import LONG_PENDING
 from bot.model.labels import Requirement
 from bot.model.nodes import Node
 from bot.model.pods import Pod, Rules, Toleration
@@ -21,7 +21,6 @@ from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
 
-_PATIENCE = timedelta(minutes=5)
 # Bounds on the search. A pod that they cut short is not reported.
 _WORKLOADS = 20
 _NODES_TRIED = 30_000
@@ -87,7 +86,7 @@ def _long_pending(cluster: Cluster) -> list[list[Pod]]:
     """Alike pods together, the most numerous first."""
     alike: dict[object, list[Pod]] = defaultdict(list)
     for pod in census(cluster).pending:
-        if age(pod.created_at, cluster) > _PATIENCE and not cluster.scheduler.unreadable(pod):
+        if age(pod.created_at, cluster) > LONG_PENDING and not cluster.scheduler.unreadable(pod):
             alike[pod.workload_key, pod.rules, pod.requests, pod.claims].append(pod)
     return sorted(alike.values(), key=len, reverse=True)[:_WORKLOADS]
 

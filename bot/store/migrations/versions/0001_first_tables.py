@@ -1,4 +1,4 @@
-"""Reports, histories, bill months and reviews."""
+"""The first tables."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -26,7 +26,7 @@ def upgrade() -> None:
     op.create_table(
         "reviews",
         sa.Column("cluster", sa.Text, primary_key=True),
-        sa.Column("run", sa.LargeBinary, nullable=False),
+        sa.Column("run", sa.LargeBinary),
         sa.Column("review", sa.LargeBinary),
     )
     op.create_table(
@@ -34,4 +34,22 @@ def upgrade() -> None:
         sa.Column("cluster", sa.Text, primary_key=True),
         sa.Column("version", sa.Integer, nullable=False),
         sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "ledgers",
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "requests",
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "repositories",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("id", sa.BigInteger, nullable=False),
     )

@@ -1,0 +1,109 @@
+"""What the server remembers of a cluster's pull requests, and what people have asked of it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from msgspec import field
+
+from bot.model.offers import FollowUp, Offer
+from bot.model.record import Stored
+
+# We withdraw a pull request. A person declines one.
+PullState = Literal["open", "declined", "withdrawn", "merged"]
+
+
+class Described(Stored):
+    """What we last wrote in a description."""
+
+    offer: Offer
+    target: str  # the repository and the base branch
+    files: tuple[str, ...]
+    lines: str  # a digest of the lines added and removed
+    text: str  # a digest of our words, so that a person's tick or edit is not news
+
+
+class Tracked(Stored):
+    """One of our pull requests."""
+
+    repository_id: int
+    number: int
+    url: str
+    state: PullState
+    opened_at: datetime
+    closed_at: datetime | None = None
+    described: Described | None = None  # None until a run has finished with it
+    forgiven: bool = False  # someone has asked for it again since it closed
+    follow_up: FollowUp | None = None
+    said: tuple[str, ...] = ()  # the keys of the follow-up's comments
+
+
+class Hold(Stored):
+    by: str
+    until: datetime | None = None  # None is for good
+
+
+class PoolLedger(Stored):
+    pulls: tuple[Tracked, ...] = ()  # newest first
+    hold: Hold | None = None
+    approved: bool = False  # until its pull request closes
+    decided_at: datetime | None = None  # by GitHub's clock, since webhooks come in any order
+
+    @property
+    def has_open(self) -> bool:
+        return any(pull.state == "open" for pull in self.pulls)
+
+    def hold_at(self, now: datetime) -> Hold | None:
+        hold = self.hold
+        return hold if hold and (hold.until is None or now < hold.until) else None
+
+
+class Dashboard(Stored):
+    repository_id: int
+    number: int
+    url: str
+    gist: str
+    written_at: datetime
+
+
+class Ledger(Stored):
+    FORMAT: ClassVar[str] = "nodeopt.ledger"
+    VERSION: ClassVar[int] = 1
+
+    pools: dict[str, PoolLedger] = field(default_factory=dict)  # by branch
+    dashboard: Dashboard | None = None
+    granted: tuple[str, ...] = ()  # the ids of the latest requests
+
+    def pulls(self) -> Iterator[tuple[str, Tracked]]:
+        return ((branch, pull) for branch, pool in self.pools.items() for pull in pool.pulls)
+
+    def branch_of(self, repository_id: int, number: int) -> str | None:
+        key = (repository_id, number)
+        return next(
+            (b for b, pull in self.pulls() if (pull.repository_id, pull.number) == key), None
+        )
+
+    def has_dashboard(self, repository_id: int, number: int) -> bool:
+        shown = self.dashboard
+        return shown is not None and (shown.repository_id, shown.number) == (repository_id, number)
+
+    def open_files(self, repository_id: int) -> set[str]:
+        return {
+            path
+            for _, pull in self.pulls()
+            if pull.state == "open" and pull.repository_id == repository_id and pull.described
+            for path in pull.described.files
+        }
+
+
+class Request(Stored):
+    """A command, a tick or a button from someone with write access, kept until it is answered."""
+
+    id: str
+    verb: Literal["recheck", "rerun", "ignore", "snooze", "approve", "retry", "unignore"]
+    by: str
+    at: datetime
+    repository_id: int
+    branch: str | None = None  # None is every pool
+    until: datetime | None = None
+    answer_in: int | None = None  # an issue or a pull request

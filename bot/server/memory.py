@@ -1,0 +1,80 @@
+"""How what we see on GitHub, and what people ask, change a pool's ledger. No I/O."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from bot.github.lifecycle import PullRequest
+from bot.model.ledger import Hold, PoolLedger, Request, Tracked
+from bot.model.offers import FollowUp
+
+# After a lost database, history has no baseline for a merge that is older.
+_FOLLOW_WITHIN = timedelta(days=7)
+
+
+def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> PoolLedger:
+    pulls = {(each.repository_id, each.number): each for each in pool.pulls}
+    for pull in (each for each in seen if each.ours):
+        key = (pull.repository_id, pull.number)
+        old = pulls.get(key)
+        if old and (old.state, old.closed_at) == (pull.state, pull.closed_at):
+            continue
+        merged_at = pull.closed_at if pull.state == "merged" else None
+        follows = merged_at and (old or now - merged_at < _FOLLOW_WITHIN)
+        # An open one's marker waits for `recorded`, since a run may have left it half made.
+        marker = pull.described if pull.state != "open" else None
+        pulls[key] = Tracked(
+            *key,
+            url=pull.url,
+            state=pull.state,
+            opened_at=pull.opened_at,
+            closed_at=pull.closed_at,
+            described=(old and old.described) or marker,
+            follow_up=FollowUp(merged_at) if merged_at and follows else None,
+        )
+        if pull.state != "open":
+            pool = replace(pool, approved=False)
+    newest_first = sorted(pulls.values(), key=lambda x: (x.opened_at, x.number), reverse=True)
+    return replace(pool, pulls=tuple(newest_first))
+
+
+def recalled(pool: PoolLedger, seen: Sequence[PullRequest]) -> list[PullRequest]:
+    """The ledger outranks a description, which anyone with write access can edit."""
+    tracked = {(each.repository_id, each.number): each for each in pool.pulls}
+
+    def with_memory(pull: PullRequest) -> PullRequest:
+        if not (known := tracked.get((pull.repository_id, pull.number))):
+            return pull
+        return replace(
+            pull,
+            described=known.described or pull.described,
+            is_recorded=known.described is not None,
+            forgiven=known.forgiven,
+            follow_up=known.follow_up,
+        )
+
+    return sorted(map(with_memory, seen), key=lambda x: (x.opened_at, x.number), reverse=True)
+
+
+def amended(pool: PoolLedger, pull: PullRequest | Tracked, **fields: object) -> PoolLedger:
+    key = (pull.repository_id, pull.number)
+    pulls = (replace(x, **fields) if (x.repository_id, x.number) == key else x for x in pool.pulls)
+    return replace(pool, pulls=tuple(pulls))
+
+
+def granted(pool: PoolLedger, request: Request) -> PoolLedger:
+    is_outdated = pool.decided_at is not None and request.at < pool.decided_at
+    if request.verb in ("recheck", "rerun") or is_outdated:
+        return pool
+    pool = replace(pool, decided_at=request.at)
+    match request.verb:
+        case "ignore" | "snooze":
+            return replace(pool, hold=Hold(request.by, request.until), approved=False)
+        case "unignore":
+            return replace(pool, hold=None)
+        case "approve":
+            return replace(pool, approved=True)
+        case _:
+            pulls = (replace(each, forgiven=each.state != "open") for each in pool.pulls)
+            return replace(pool, pulls=tuple(pulls), approved=True)

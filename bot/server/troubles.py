@@ -1,0 +1,43 @@
+"""What went wrong in a review that carried on regardless."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from bot.github.errors import GitHubError
+from bot.model.errors import InputError
+from bot.server.workers import WorkerError
+from bot.store.store import StoreUnavailable
+
+log = structlog.get_logger(__name__)
+
+
+def is_transient(error: BaseException) -> bool:
+    return (
+        error.transient if isinstance(error, GitHubError) else isinstance(error, StoreUnavailable)
+    )
+
+
+class Troubles:
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+        self.transient: Exception | None = None  # the first that is worth another try
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.messages.append(_explain(error))
+            if self.transient is None and is_transient(error):
+                self.transient = error
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, GitHubError | InputError | WorkerError):
+        return str(error)
+    if isinstance(error, StoreUnavailable):
+        return "The database did not answer."
+    log.error("unexpected error", exc_info=error)
+    return f"The review met an unexpected {type(error).__name__}. The server's log has the details."

@@ -1,0 +1,77 @@
+"""What a review wants for each pool, before anyone has looked at GitHub. No I/O."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from bot.github.lifecycle import NoProposal
+from bot.model.board import Status
+from bot.model.edits import Outcome, Proposal, Refusal
+from bot.model.record import Record
+from bot.model.review import PoolReview, Review
+from bot.model.settings import Settings
+from bot.sources.proposals import NOT_DEPLOYED
+from bot.sources.refusals import Code
+from renderers.names import branch_of
+from renderers.pools import by_saving
+
+HELD = NoProposal(Status.HELD, "Pull requests are held back for now.")
+GONE = NoProposal(Status.DECLINED, "The cluster no longer has the pool.", closes=True)
+
+# These show that an open pull request is wrong now. The rest may be our own blindness.
+_CONCLUSIVE = {
+    Code.GENERATED,
+    Code.INVALID,
+    Code.OTHER_BRANCH,
+    Code.OTHER_REPOSITORY,
+    Code.PINNED,
+    Code.SHARED,
+    NOT_DEPLOYED,
+}
+
+
+class Wish(Record):
+    pool: str
+    branch: str
+    monthly_saving: Decimal | None
+    wanted: Proposal | NoProposal
+
+
+class Wishes(Record):
+    pools: tuple[Wish, ...] = ()  # the largest saving first
+    otherwise: NoProposal = HELD  # for a pool that is not among them
+    lacks: frozenset[str] = frozenset()
+    currency: str | None = None
+
+
+def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | None) -> Wishes:
+    """`outcomes` is None while pull requests are held back."""
+    results = {each.pool: each.result for each in outcomes or ()}
+
+    def wanted(pool: PoolReview) -> Proposal | NoProposal:
+        if settings.ignores(review.cluster, pool.name):
+            return NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
+        if pool.recommendation is None:
+            reason = pool.declined or "Nothing is recommended."
+            return NoProposal(Status.DECLINED, reason, outcomes is not None and _is_known(pool))
+        result = results.get(pool.name, HELD)
+        if isinstance(result, Refusal):
+            return NoProposal(
+                Status.REFUSED, result.message, result.code in _CONCLUSIVE, result.code
+            )
+        return result
+
+    wishes: dict[str, Wish] = {}
+    for pool in by_saving(review.pools):
+        branch = branch_of(review.cluster, pool.kind, pool.name)
+        saving = pool.recommendation.monthly_saving if pool.recommendation else None
+        # Two generations of a node group run side by side while one replaces the other.
+        wishes.setdefault(branch, Wish(pool.name, branch, saving, wanted(pool)))
+    lacks = frozenset(need.kind for need in review.needs)
+    return Wishes(
+        tuple(wishes.values()), HELD if outcomes is None else GONE, lacks, review.currency
+    )
+
+
+def _is_known(pool: PoolReview) -> bool:
+    """With no price, or no fit, a recommendation has not lapsed: we cannot tell."""
+    return not pool.node_count or (pool.fit is not None and pool.fit.today_monthly is not None)

@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.bot import running_bot
+
+
+@pytest.fixture
+def bot(tmp_path):
+    with running_bot(tmp_path) as bot:
+        yield bot
+
+
+@pytest.fixture
+def pull(bot):
+    """The open pull request of the pool `web`."""
+    bot.review()
+    return bot.pulls("web")[0]

@@ -1,0 +1,418 @@
+"""The life of a pull request, from reports and a bill to the fake GitHub."""
+
+import pytest
+
+from bot.github.errors import GitHubError
+from tests.support.bot import POOLS, SETTINGS, manifests, running_bot
+
+BRANCH = "nodeopt/prod/nodepool/web"
+OPENING = ["git/create-blob", "git/create-tree", "git/create-commit", "git/create-ref"]
+OPENING += ["pulls/create", "issues/add-labels", "pulls/request-reviewers", "checks/create"]
+OPENING += ["issues/create"]
+DASHBOARD = "issues/update"
+
+
+@pytest.fixture
+def three(tmp_path):
+    with running_bot(tmp_path, ("api", "jobs", "web")) as bot:
+        yield bot
+
+
+def statuses(outcomes):
+    return [each.outcome for each in outcomes.values()]
+
+
+def said(pull):
+    return [comment.body for comment in pull.comments]
+
+
+def review_checks(pull):
+    return [run for run in pull.check_runs if run.name == "nodeopt / review"]
+
+
+# Quiet
+
+
+def test_a_day_without_news_writes_only_the_dashboard_and_only_once(bot, pull):
+    bot.next_day()  # which ends the risk of a single report
+    pull.body = pull.body.replace("[ ]", "[x]")
+    bot.push_bill(times=1.05)
+    bot.infra.push({"README.md": "News"})
+    with bot.watching() as writes:
+        bot.next_day()
+        for _ in range(3):
+            bot.wait(hours=1)
+            bot.report()
+            bot.review()
+    assert writes == [DASHBOARD]
+
+
+def test_a_saving_that_moves_by_a_tenth_is_rewritten_without_a_push(bot, pull):
+    title = pull.title
+    bot.push_bill(times=1.2)
+    with bot.watching() as writes:
+        bot.next_day()
+    assert writes == ["checks/create", "pulls/update", DASHBOARD]
+    assert pull.title != title
+
+
+def test_a_different_edit_replaces_the_commit_in_place(bot, pull):
+    bot.cpu["web"] = "2"
+    bot.next_day(days=9)
+    assert bot.pulls("web") == [pull]
+    assert len(pull.commits) == len(review_checks(pull)) == 1
+    assert "2xlarge" in pull.diff
+
+
+# A base that moves
+
+
+def test_two_pools_in_one_file_both_merge_with_no_push_between(three):
+    three.review()
+    api, web = three.pulls("api")[0], three.pulls("web")[0]
+    head = web.head_sha
+    api.merge()
+    three.hear(three.github.pull_event(api, "closed"))
+    assert web.head_sha == head
+    web.merge()
+    assert three.infra.read(POOLS).count(b"WhenEmptyOrUnderutilized") == 2
+
+
+def test_a_conflict_is_rebuilt_as_soon_as_the_push_is_heard(bot, pull):
+    commit = bot.infra.push({POOLS: manifests("web").replace("WhenEmpty", "WhenEmpty # ours")})
+    assert bot.hear(bot.github.push_event(bot.infra, commit))
+    pull.merge()
+    assert b"WhenEmptyOrUnderutilized # ours" in bot.infra.read(POOLS)
+
+
+def test_a_merge_that_would_change_a_pool_of_the_same_looks_is_rebuilt(bot, pull):
+    bot.infra.push({POOLS: manifests("api", "web")})
+    bot.review()
+    pull.merge()
+    assert bot.infra.read(POOLS).startswith(manifests("api").encode())
+    assert b"WhenEmptyOrUnderutilized" in bot.infra.read(POOLS)
+
+
+def test_a_merge_that_github_cannot_vouch_for_is_rebuilt(bot, pull):
+    head, bot.infra.computes_mergeable = pull.head_sha, False
+    bot.infra.push({POOLS: f"# Our pools\n{manifests('web')}"})
+    bot.review()
+    assert pull.head_sha != head
+
+
+def test_a_file_that_changes_during_the_review_is_not_reverted(bot):
+    bot.github.before("pulls/list", lambda: bot.infra.push({POOLS: f"# Mine\n{manifests('web')}"}))
+    assert (bot.review()["web"].outcome, bot.infra.pull_requests) == ("held", [])
+
+
+def test_a_push_to_other_files_brings_no_review(bot, pull):
+    assert not bot.hear(bot.github.push_event(bot.infra, bot.infra.push({"README.md": "News"})))
+
+
+# People's work and answers
+
+
+@pytest.mark.parametrize("amend", [False, True])
+def test_a_persons_commit_stays_and_is_acknowledged_once(bot, pull, amend):
+    mine = bot.infra.push({"README.md": "Mine"}, BRANCH, amend=amend)
+    bot.cpu["web"] = "2"
+    bot.next_day(days=9)
+    assert bot.next_day()["web"].outcome == "edited"
+    assert pull.head_sha == mine
+    assert ["no longer updates it" in text for text in said(pull)] == [True]
+
+
+@pytest.mark.parametrize("move", ["graphql", "git/update-ref"])
+def test_a_push_just_ahead_of_ours_wins(bot, pull, move):
+    bot.infra.allows_forced_pushes = move == "graphql"
+    bot.github.before(move, lambda: bot.infra.push({"README.md": "Mine"}, BRANCH))
+    bot.cpu["web"], title = "2", pull.title
+    bot.next_day(days=9)
+    assert (bot.infra.read("README.md", BRANCH), pull.title) == (b"Mine", title)
+
+
+def test_a_branch_made_just_ahead_of_ours_wins(bot):
+    bot.github.before("git/create-ref", lambda: bot.infra.push({"README.md": "Mine"}, BRANCH))
+    bot.review()
+    assert "Delete the branch" in bot.review()["web"].message
+    assert (bot.infra.pull_requests, bot.infra.read("README.md", BRANCH)) == ([], b"Mine")
+
+
+def test_closed_means_no_though_the_sizes_drift_and_the_description_is_wiped(bot, pull):
+    pull.body = None
+    pull.close()
+    bot.infra.delete_branch(BRANCH)
+    bot.cpu["web"] = "2"
+    assert bot.next_day(days=9)["web"].outcome == "closed"
+    assert bot.pulls("web") == [pull]
+
+
+def test_a_change_without_a_field_that_was_declined_is_asked_again(bot, pull):
+    pull.close()
+    bot.configure(allowed_changes=["consolidation"])
+    bot.review()
+    assert [each.state for each in bot.pulls("web")] == ["closed", "open"]
+
+
+def test_a_much_larger_saving_from_other_values_is_asked_again(bot, pull):
+    pull.close()
+    bot.push_bill(times=2)
+    assert bot.next_day()["web"].outcome == "closed"
+    bot.cpu["web"] = "2"
+    bot.next_day(days=9)
+    assert [each.state for each in bot.pulls("web")] == ["closed", "open"]
+
+
+def test_an_old_no_is_found_on_a_later_page_even_with_no_database(bot, pull):
+    pull.close()
+    bot.infra.open_pull_request(BRANCH).close()
+    bot.github.max_page_size = 1
+    bot.forget_everything()
+    assert (bot.review()["web"].url, len(bot.infra.issues)) == (pull.url, 1)
+
+
+def test_a_branch_whose_work_was_merged_is_used_again(bot, pull):
+    bot.infra.push({"README.md": "Mine"}, BRANCH)
+    pull.merge()
+    bot.infra.push({POOLS: manifests("web")})
+    bot.review()
+    bot.tick("web")
+    assert bot.pulls("web")[1].changed_files == [POOLS]
+
+
+def test_the_retry_box_reopens_it_and_a_second_close_holds(bot, pull):
+    pull.close()
+    bot.review()
+    delivery = bot.github.tick(bot.dashboard, "nodepool/web ")
+    bot.hear(delivery)
+    assert (pull.state, "[x]" in bot.dashboard.body) == ("open", False)
+    pull.close()
+    bot.hear(delivery)
+    assert [each.state for each in bot.pulls("web")] == ["closed"]
+
+
+def test_a_persons_pull_request_from_our_branch_is_theirs(bot, pull):
+    pull.close()
+    theirs = bot.infra.open_pull_request(BRANCH, body=pull.body)
+    bot.full.add("web")
+    assert bot.next_day()["web"].outcome != "pull-request"
+    assert (theirs.state, theirs.comments) == ("open", [])
+
+
+@pytest.mark.parametrize("imitation", [{"from_fork": True}, {"by": "mallory"}])
+def test_a_copy_of_our_branchs_name_counts_for_nothing(bot, imitation):
+    bot.infra.push({"README.md": "Mine"}, BRANCH)
+    bot.infra.open_pull_request(BRANCH, **imitation).close()
+    bot.infra.delete_branch(BRANCH)
+    assert bot.review()["web"].outcome == "pull-request"
+
+
+def test_a_pull_request_moved_to_another_base_is_left_there(bot, pull):
+    bot.infra.push({"README.md": "Staging"}, "staging")
+    pull.base = "staging"
+    assert (bot.next_day()["web"].outcome, pull.state) == ("edited", "open")
+
+
+# Lapsing
+
+
+def test_a_lapse_closes_it_with_the_reason_and_a_return_reopens_it(bot, pull):
+    bot.full.add("web")
+    bot.next_day()
+    assert (pull.state, pull.title.endswith("autoclosed")) == ("closed", True)
+    assert ["`cpu` limit" in text for text in said(pull)] == [True]
+
+    bot.full.clear()
+    bot.next_day()
+    assert (bot.pulls("web"), pull.state, "autoclosed" in pull.title) == ([pull], "open", False)
+
+
+def test_after_a_week_a_return_is_a_new_pull_request(bot, pull):
+    bot.full.add("web")
+    bot.next_day()
+    bot.full.clear()
+    bot.next_day(days=8)
+    assert [each.state for each in bot.pulls("web")] == ["closed", "open"]
+
+
+def test_a_pool_that_is_gone_takes_its_pull_request_along(three):
+    three.review()
+    three.live.pop()
+    three.next_day()
+    assert "no longer has the pool" in said(three.pulls("web")[0])[0]
+
+
+@pytest.mark.parametrize("loss", ["stale", "NodePool", "PodDisruptionBudget", "prices", "settings"])
+def test_missing_or_stale_data_never_closes_it(bot, pull, loss):
+    bot.full.add("web")
+    bot.unread.add(loss)
+    if loss == "prices":
+        bot.push_bill(rates={"p3.2xlarge": "3"})
+    if loss == "settings":
+        bot.infra.push({SETTINGS: "ignore_pool: [web]"})
+    bot.wait(days=1)
+    bot.report()
+    bot.wait(hours=7 if loss == "stale" else 0)
+    with bot.watching() as writes:
+        bot.review()
+    assert (pull.state, writes) == ("open", [DASHBOARD])
+
+
+@pytest.mark.parametrize("how", ["push", "reopen"])
+def test_a_lapse_leaves_open_what_a_person_has_taken_up(bot, pull, how):
+    bot.full.add("web")
+    if how == "push":
+        bot.infra.push({"README.md": "Mine"}, BRANCH)
+    else:
+        bot.next_day()
+        pull.reopen()
+    bot.next_day()
+    bot.next_day()
+    assert pull.state == "open"
+    assert sum("a person's hands" in text for text in said(pull)) == 1
+
+
+# After the merge
+
+
+def test_a_merged_change_waits_and_is_called_overdue_once(bot, pull):
+    pull.merge(delete_branch=True)
+    assert bot.next_day()["web"].outcome == "merged"
+    for _ in range(3):
+        bot.next_day(days=3)
+    assert (bot.pulls("web"), len(pull.comments)) == ([pull], 1)
+
+
+def test_a_change_that_goes_live_is_noticed_and_in_the_end_accounted_for_once(bot, pull):
+    bot.next_day()
+    pull.merge()
+    bot.deploy()
+    assert "is live" in bot.next_day()["web"].message
+    assert pull.comments == []
+    for _ in range(3):
+        bot.next_day(days=30)
+    assert len(pull.comments) == 1
+
+
+def test_a_reverted_change_is_offered_only_on_the_dashboard(bot, pull):
+    pull.merge()
+    bot.deploy()
+    bot.next_day()
+    bot.infra.push({POOLS: manifests("web")})
+    bot.deploy()
+    assert "reverted" in bot.next_day()["web"].message
+    bot.tick("web")
+    assert [each.state for each in bot.pulls("web")] == ["closed", "open"]
+
+
+# Limits
+
+
+def test_new_pull_requests_come_a_few_a_day_up_to_the_most_that_may_be_open(three):
+    three.configure(pull_requests={"max_new_per_day": 1, "max_open": 2})
+    three.review()
+    assert statuses(three.review()) == ["pull-request", "queued", "queued"]
+    three.next_day()
+    assert statuses(three.next_day()) == ["pull-request", "pull-request", "queued"]
+    three.tick("web")
+    assert len(three.infra.pull_requests) == 3
+
+
+def test_a_small_saving_opens_none_but_does_not_close_one_until_it_halves(bot):
+    bot.configure(pull_requests={"min_monthly_saving": 2000})
+    assert bot.review()["web"].outcome == "too-small"
+    for times, state in [(2, "open"), (1, "open"), (0.5, "closed")]:
+        bot.push_bill(times)
+        bot.next_day()
+        assert [each.state for each in bot.pulls("web")] == [state]
+
+
+def test_approval_takes_a_tick_from_someone_with_write_access(bot):
+    bot.configure(pull_requests={"require_approval": True})
+    assert bot.review()["web"].outcome == "awaiting-approval"
+    bot.tick("web", by="rita")
+    bot.review()
+    assert bot.pulls("web") == []
+    bot.tick("web")
+    assert len(bot.pulls("web")) == 1
+
+
+def test_labels_reviewers_and_drafts_are_set_once(bot):
+    people = ["nobody", "alice", "acme/platform"]
+    bot.configure(pull_requests={"labels": ["cost"], "reviewers": people, "draft": True})
+    bot.review()
+    [pull] = bot.pulls("web")
+    assert (pull.labels, pull.reviewers, pull.team_reviewers) == (["cost"], ["alice"], ["platform"])
+    assert pull.draft
+
+    pull.labels.clear()
+    bot.cpu["web"] = "2"
+    bot.next_day(days=9)
+    assert pull.labels == []
+
+
+def test_a_pool_that_the_settings_ignore_loses_its_pull_request(bot, pull):
+    assert bot.hear(bot.github.push_event(bot.infra, bot.configure(ignore_pools=["web"])))
+    assert pull.state == "closed"
+
+
+# Failures
+
+
+@pytest.mark.parametrize("after_effect", [False, True])
+@pytest.mark.parametrize("step", OPENING[2:])
+def test_an_opening_that_stops_at_any_write_is_finished_by_the_next(bot, step, after_effect):
+    bot.configure(pull_requests={"labels": ["cost"], "reviewers": ["alice"]})
+    bot.github.fail(step, 502, after_effect=after_effect)
+    review_until_done(bot)
+    [pull] = bot.infra.pull_requests
+    assert (pull.labels, pull.reviewers) == (["cost"], ["alice"])
+    assert len(pull.commits) == len(review_checks(pull)) == len(bot.infra.issues) == 1
+
+
+@pytest.mark.parametrize("after_effect", [False, True])
+@pytest.mark.parametrize("step", ["graphql", "checks/create", "pulls/update"])
+def test_a_refresh_that_stops_at_any_write_is_finished_by_the_next(bot, pull, step, after_effect):
+    bot.cpu["web"] = "2"
+    bot.wait(days=9)
+    bot.report()
+    bot.github.fail(step, 502, after_effect=after_effect)
+    review_until_done(bot)
+    assert ("2xlarge" in pull.diff, "2xlarge" in pull.body) == (True, True)
+    assert len(pull.commits) == len(review_checks(pull)) == 1
+
+
+@pytest.mark.parametrize("step", ["issues/create-comment", "pulls/update"])
+def test_a_close_whose_answer_is_lost_is_still_ours(bot, pull, step):
+    bot.full.add("web")
+    bot.wait(hours=1)
+    bot.report()
+    bot.github.fail(step, 502, after_effect=True)
+    review_until_done(bot)
+    assert (pull.state, len(pull.comments)) == ("closed", 1)
+    bot.full.clear()
+    bot.next_day()
+    assert pull.state == "open"
+
+
+def test_two_runs_at_once_open_one_pull_request(bot):
+    ours = {"by": bot.github.bot_login}
+    bot.github.before("pulls/create", lambda: bot.infra.open_pull_request(BRANCH, **ours))
+    review_until_done(bot)
+    assert [pull.title[:4] for pull in bot.infra.pull_requests] == ["Save"]
+
+
+def test_a_refusal_for_one_pool_leaves_the_others_and_can_be_retried(three):
+    three.github.fail("pulls/create", 422, "Not today")
+    assert statuses(three.review()) == ["failed", "pull-request", "pull-request"]
+    assert "Not today" in three.dashboard.body
+    three.tick("api")
+    assert len(three.infra.pull_requests) == 3
+
+
+def review_until_done(bot):
+    try:
+        bot.review()
+    except GitHubError:
+        bot.review()
+    assert bot.last_run.failure is None

@@ -1,0 +1,106 @@
+"""The dashboard issue, the settings file, and repositories that change under us."""
+
+import pytest
+
+from bot.github.errors import GitHubError
+from tests.support.bot import SETTINGS
+
+BAD = "pull_requests:\n  max_opne: 2\n"
+
+
+def test_the_dashboard_is_one_issue_that_links_the_pull_request(bot, pull):
+    bot.next_day()
+    [issue] = bot.infra.issues
+    assert pull.url in issue.body
+
+
+def test_news_reaches_the_dashboard_on_the_same_day(bot, pull):
+    before = bot.dashboard.body
+    pull.close()
+    bot.hear(bot.github.pull_event(pull, "closed"))
+    assert ("- [ ]" in before, "- [ ]" in bot.dashboard.body) == (False, True)
+
+
+def test_a_closed_dashboard_stays_closed_and_a_deleted_one_comes_back(bot, pull):
+    first = bot.dashboard
+    first.close()
+    bot.next_day()
+    assert (bot.dashboard, first.state) == (first, "closed")
+    first.delete()
+    bot.next_day()
+    assert bot.dashboard.state == "open"
+
+
+def test_a_tick_in_someone_elses_issue_does_nothing(bot, pull):
+    pull.close()
+    bot.review()
+    copy = bot.infra.open_issue("A copy", bot.dashboard.body)
+    assert not bot.hear(bot.github.tick(copy, "nodepool/web "))
+
+
+@pytest.mark.parametrize("how", ["issues", "setting"])
+def test_pull_requests_need_no_dashboard(bot, how):
+    bot.infra.has_issues = how != "issues"
+    bot.configure(dashboard=how != "setting")
+    assert bot.review()["web"].outcome == "pull-request"
+    assert (bot.infra.issues, bot.last_run.failure) == ([], None)
+
+
+def test_bad_settings_stop_pull_requests_and_show_their_line(bot):
+    bot.infra.push({SETTINGS: BAD})
+    bot.review()
+    assert bot.infra.pull_requests == []
+    assert f"{SETTINGS}:2" in bot.dashboard.body
+    assert "Did you mean max_open?" in bot.dashboard.body
+
+
+def test_a_pull_request_that_changes_the_settings_gets_a_check(bot):
+    def checks():
+        return [run for run in pull.check_runs if run.name == "nodeopt / configuration"]
+
+    bot.infra.push({SETTINGS: BAD}, "topic")
+    pull = bot.infra.open_pull_request("topic")
+    for _ in range(2):
+        bot.hear(bot.github.pull_event(pull, "opened"))
+    [run] = checks()
+    assert (run.conclusion, run.annotations[0]["start_line"]) == ("failure", 2)
+
+    bot.infra.push({SETTINGS: BAD.replace("opne", "open")}, "topic")
+    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    assert [run.conclusion for run in checks()] == ["success"]
+
+
+def test_a_renamed_repository_keeps_its_pull_request_and_hears_commands(bot, pull):
+    bot.infra.rename("acme/platform")
+    assert bot.hear(bot.github.repository_event(bot.infra, "renamed"))
+    assert bot.last_run.failure is None
+    bot.command(pull, "ignore")
+    assert ([x.state for x in bot.infra.pull_requests], len(bot.infra.issues)) == (["closed"], 1)
+
+
+@pytest.mark.parametrize(("field", "value"), [("archived", True), ("private", False)])
+def test_nothing_is_written_to_an_archived_or_public_repository(bot, pull, field, value):
+    setattr(bot.infra, field, value)
+    bot.push_bill(times=2)
+    with bot.watching() as writes:
+        assert bot.next_day()["web"].outcome == "held"
+        bot.command(pull, "help")
+    assert writes == []
+
+
+def test_an_app_that_is_installed_again_carries_on(bot, pull):
+    bot.infra.installed = False
+    bot.next_day()
+    assert "not installed" in bot.last_run.failure
+
+    bot.infra.installed = True
+    assert bot.hear(bot.github.installation_event(bot.infra, "added"))
+    assert (bot.last_run.failure, bot.infra.pull_requests) == (None, [pull])
+
+
+def test_a_command_outlasts_a_failure_and_is_then_answered(bot, pull):
+    bot.github.fail("pulls/list", 502)
+    with pytest.raises(GitHubError):
+        bot.command(pull, "recheck")
+    bot.review()
+    assert "Reviewed `prod` again" in pull.comments[-1].body

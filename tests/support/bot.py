@@ -1,0 +1,202 @@
+"""The server's jobs in this process, with a small cluster, a fake GitHub and a clock of our own."""
+
+import asyncio
+import json
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from decimal import Decimal
+from unittest import mock
+
+import aiohttp
+import msgspec
+from msgspec.structs import replace
+from ruamel.yaml import YAML
+
+from bot.github import pulls, throttle
+from bot.github.app import AppCredentials, GitHubApp
+from bot.github.notices import Notice, notices_in
+from bot.github.webhooks import verified_event
+from bot.model import wire
+from bot.model.ledger import Ledger
+from bot.server.config import Config
+from bot.server.intake import add_history, check_bill, check_report
+from bot.server.listener import Listener
+from bot.server.reviewer import Reviewer
+from bot.server.sources import SourceReader
+from bot.store.database import open_database, sqlite_url
+from bot.store.store import Store
+from tests.support import objects
+from tests.support.fake_github import FakeGitHub
+from tests.support.reviews import RATES, bill
+from tests.support.server import holder
+
+REPOSITORY = "acme/infra"
+POOLS = "pools.yaml"
+SETTINGS = ".github/nodeopt.yml"
+
+_POOL = """\
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: {name}
+spec:
+  limits: {{cpu: 1000}}
+  template:
+    spec:
+      nodeClassRef: {{group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}}
+      requirements:
+        - {{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}}
+        - {{key: karpenter.k8s.aws/instance-family, operator: In, values: [m6i]}}
+        - {{key: karpenter.k8s.aws/instance-size, operator: In, values: [4xlarge]}}
+  disruption:
+    consolidationPolicy: WhenEmpty
+    consolidateAfter: 1m
+"""
+
+
+def manifests(*names):
+    return "---\n".join(_POOL.format(name=name) for name in names)
+
+
+class _Inline:
+    async def run(self, function, *arguments):
+        return function(*arguments)
+
+
+class Bot:
+    """Each pool has three large nodes that are nearly idle, so each has a recommendation."""
+
+    def __init__(self, folder, github, runner, store, session, pools):
+        self.now = objects.NOW
+        self.github, self.store, self._run = github, store, runner.run
+        github.now = lambda: self.now
+        self.infra = github.create_repository(REPOSITORY, {POOLS: manifests(*pools)})
+        self.full = set()  # pools at their limit, which get no recommendation
+        self.cpu = dict.fromkeys(pools, "1")  # of each pod
+        self.unread = set()  # kinds
+        self.deploy()
+        app = GitHubApp(session, AppCredentials(github.app_id, github.private_key, github.api_url))
+        config = {
+            "clusters": {"prod": holder("prod", bill="main", repositories=[REPOSITORY])},
+            "bills": {"main": holder("main")},
+            "github": {"app_id": int(github.app_id)},
+            "reports": {"min_history_hours": 0},
+        }
+        reader = SourceReader(app, store, _Inline(), folder / "checkouts")
+        config = msgspec.convert(config, Config)
+        self.reviewer = Reviewer(config, store, _Inline(), reader, lambda: self.now)
+        self.listener = Listener(self.reviewer, app)
+        self.push_bill()
+        self.report()
+
+    def wait(self, **span):
+        self.now += timedelta(**span)
+
+    def deploy(self):
+        """The cluster takes the default branch."""
+        self.live = list(YAML(typ="safe").load_all(self.infra.read(POOLS)))
+
+    def forget_everything(self):
+        """Of pull requests, as after a restore from an old backup."""
+        version, _ = self._run(self.store.ledger("prod"))
+        self._run(self.store.save_ledger("prod", version, wire.encode(Ledger())))
+
+    def configure(self, **settings):
+        return self.infra.push({SETTINGS: json.dumps(settings)})
+
+    def push_bill(self, times=1, rates=RATES):
+        summary = bill({name: Decimal(rate) * Decimal(str(times)) for name, rate in rates.items()})
+        months = check_bill(wire.encode(summary), self.now)
+        self._run(self.store.replace_bill_months("main", months, self.now))
+
+    def report(self):
+        report = objects.report(objects.pdb("nothing"), *map(self._objects_of, self.live))
+        kinds = tuple(kind for kind in report.kinds if kind not in self.unread)
+        report = replace(report, taken_at=self.now, kinds=kinds)
+        if "NodePool" in self.unread:
+            report = replace(report, node_pools=())
+        checked = check_report(wire.encode(report), self.now)
+
+        async def added(stored):
+            return add_history(stored, checked.history)
+
+        self._run(self.store.add_report("prod", self.now, checked.body, self.now))
+        self._run(self.store.update_history("prod", added))
+
+    def _objects_of(self, pool):
+        name = pool["metadata"]["name"]
+        nodes = [f"{name}-{index}" for index in range(3)]
+        return [
+            pool | {"status": {"resources": {"cpu": "999" if name in self.full else "48"}}},
+            [objects.node(each, "m6i.4xlarge", pool=name) for each in nodes],
+            objects.replicas(
+                name, nodes, cpu=self.cpu[name], memory=f"{4 * int(self.cpu[name])}Gi"
+            ),
+        ]
+
+    def review(self):
+        """Each pool's outcome, by name."""
+        self.wait(seconds=1)
+        self._run(self.reviewer.review("prod"))
+        return {each.pool: each for each in self.last_run.pools}
+
+    def next_day(self, days=1):
+        self.wait(days=days)
+        self.report()
+        return self.review()
+
+    @property
+    def last_run(self):
+        return self._run(self.reviewer.standing("prod")).last_run
+
+    def hear(self, delivery):
+        """Whether it led to a review."""
+        self.wait(seconds=1)
+        event = verified_event(delivery.headers, delivery.body, self.github.webhook_secret)
+        clusters = []
+        for notice in notices_in(event):
+            stored = msgspec.json.decode(msgspec.json.encode(notice), type=Notice)
+            clusters += self._run(self.listener.hear(event.delivery_id, stored))
+        if clusters:
+            self.review()
+        return bool(clusters)
+
+    def command(self, where, words, by="alice"):
+        """The comment, and the text of each answer."""
+        comment, earlier = where.comment(f"/nodeopt {words}", by), len(where.comments)
+        self.hear(self.github.delivery(comment))
+        return comment, [each.body for each in where.comments[earlier:]]
+
+    def tick(self, pool, by="alice"):
+        return self.hear(self.github.tick(self.dashboard, f"nodepool/{pool} ", by))
+
+    @property
+    def dashboard(self):
+        return self.infra.issues[-1]
+
+    def pulls(self, pool):
+        return [x for x in self.infra.pull_requests if x.branch == f"nodeopt/prod/nodepool/{pool}"]
+
+    @contextmanager
+    def watching(self):
+        """The operations that write meanwhile."""
+        start, operations = len(self.github.writes), []
+        yield operations
+        operations += [write.operation for write in self.github.writes[start:]]
+
+
+@contextmanager
+def running_bot(folder, pools=("web",)):
+    async def session():
+        return aiohttp.ClientSession()
+
+    with ExitStack() as stack:
+        # Days pass in seconds here.
+        stack.enter_context(mock.patch.object(throttle, "WRITES_PER_MINUTE", 100_000))
+        stack.enter_context(mock.patch.object(pulls, "_MERGE_WAITS_SECONDS", (0, 0)))
+        github = stack.enter_context(FakeGitHub(folder / "github"))
+        store = Store(stack.enter_context(open_database(sqlite_url(folder / "nodeopt.db"))))
+        runner = stack.enter_context(asyncio.Runner())
+        client = runner.run(session())
+        stack.callback(lambda: runner.run(client.close()))
+        yield Bot(folder, github, runner, store, client, pools)
