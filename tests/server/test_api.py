@@ -152,7 +152,7 @@ def test_the_push_commands_lead_to_a_review_even_without_an_app(server, tmp_path
     status = server.status_when("commands", lambda s: s["review"] and s["review"]["currency"])
     [general] = [pool for pool in status["pools"] if pool["pool"] == "general"]
     assert general["outcome"] == "held"
-    assert general["outcome"] == "held"
+    assert "No GitHub App is configured" in status["missing"][0]["message"]
 
 
 @pytest.mark.parametrize(
