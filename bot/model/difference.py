@@ -1,0 +1,69 @@
+"""What a change to a repository does to one cluster's pools, as rendered before and after."""
+
+from msgspec import field
+
+from bot.model.karpenter import NodeClass, NodePool
+from bot.model.node_groups import GroupDefinition
+from bot.model.record import Record
+
+
+class Lines(Record):
+    """Of a file after the change."""
+
+    path: str
+    first: int
+    last: int
+
+
+class Fault(Record):
+    """Why the API server, or EKS, would reject an object."""
+
+    field: str  # such as spec.disruption.budgets[0].nodes
+    message: str  # Markdown
+    lines: Lines | None = None
+
+
+class PoolChange(Record):
+    name: str
+    before: NodePool | None  # None for a new pool
+    after: NodePool | None  # None for one that is removed, or too faulty to read
+    faults: tuple[Fault, ...] = ()
+    lines: tuple[Lines, ...] = ()  # the changed lines that bear on it
+
+
+class ClassChange(Record):
+    name: str
+    before: NodeClass | None
+    after: NodeClass | None
+    faults: tuple[Fault, ...] = ()
+    lines: tuple[Lines, ...] = ()
+
+
+class GroupChange(Record):
+    name: str  # the live group's, where there is one
+    before: GroupDefinition | None
+    after: GroupDefinition | None
+    # The arguments that change, each with its old and new value, by what Terraform does about it.
+    replacing: dict[str, tuple[str, str]] = field(default_factory=dict)
+    rolling: dict[str, tuple[str, str]] = field(default_factory=dict)  # which obeys PDBs
+    in_place: dict[str, tuple[str, str]] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+    lines: tuple[Lines, ...] = ()
+
+
+class Difference(Record):
+    pools: tuple[PoolChange, ...] = ()
+    classes: tuple[ClassChange, ...] = ()
+    groups: tuple[GroupChange, ...] = ()
+    unknown: tuple[str, ...] = ()  # Markdown: what may have changed, and could not be rendered
+
+    def __bool__(self) -> bool:
+        return bool(self.pools or self.classes or self.groups or self.unknown)
+
+    def __add__(self, other: "Difference") -> "Difference":
+        return Difference(
+            self.pools + other.pools,
+            self.classes + other.classes,
+            self.groups + other.groups,
+            self.unknown + other.unknown,
+        )
