@@ -24,7 +24,7 @@ _POLICIES = {
 
 
 def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[Annotation, ...]:
-    runs = [(file.path, *run) for file in edit.files for run in _runs(file)]
+    runs = [(file.path, *run) for file in edit.files for run in changed_runs(file)]
     named = [[change for change in changes if _shows(change, words)] for *_, words in runs]
     # A chart or module may spell a change its own way, as `useSpot: true`.
     unnamed = [change for change in changes if not any(change in some for some in named)]
@@ -46,7 +46,7 @@ def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[
     )
 
 
-def _runs(file: FileChange) -> Iterator[tuple[int, int, set[str]]]:
+def changed_runs(file: FileChange) -> Iterator[tuple[int, int, set[str]]]:
     """The first and last line after the edit, and the words that those lines gain."""
     # git ends a line at LF and nowhere else.
     before, after = (each.removesuffix(b"\n").split(b"\n") for each in (file.before, file.after))

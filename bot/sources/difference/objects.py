@@ -1,0 +1,149 @@
+"""The NodePools and EC2NodeClasses that differ between two sets of objects."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from bot.cluster.dump import report_of
+from bot.cluster.validity import faults_of
+from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
+from bot.model.errors import InputError
+from bot.model.karpenter import NodeClass, NodePool
+from bot.model.report import ClusterReport
+from bot.model.text import code
+from bot.sources.documents import Object, dig
+from bot.sources.proof import differences
+
+POOL, CLASS = "NodePool", "EC2NodeClass"
+KINDS = (POOL, CLASS)
+
+Subject = NodePool | NodeClass
+
+
+class Name(NamedTuple):
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {code(self.name)}"
+
+
+def name_of(found: Object) -> Name | None:
+    """None for other objects. A misspelt pool still counts, or it would pass for a removal."""
+    kind = next((each for each in KINDS if each.lower() == str(found.get("kind")).lower()), None)
+    if not kind or "karpenter" not in str(found.get("apiVersion") or "karpenter").lower():
+        return None
+    return Name(kind, str(dig(found, "metadata", "name") or ""))
+
+
+def by_name(objects: Iterable[Object]) -> dict[Name, Object]:
+    return {name: found for found in objects if (name := name_of(found))}
+
+
+def live_objects(report: ClusterReport) -> dict[Name, Subject]:
+    found: dict[Name, Subject] = {Name(POOL, each.name): each for each in report.node_pools}
+    return found | {Name(CLASS, each.name): each for each in report.node_classes}
+
+
+def changes_between(
+    before: Sequence[Object], after: Sequence[Object], report: ClusterReport, lines: Sequence[Lines]
+) -> Difference:
+    """Objects of other kinds are passed over. Every change gets all of `lines`."""
+    old, new = by_name(before), by_name(after)
+    total = Difference()
+    for name in sorted(old.keys() | new.keys()):
+        total += _change(name, old.get(name), new.get(name), report, tuple(lines))
+    for name in new:
+        earlier, later = (_specs(name, objects) for objects in (before, after))
+        if later != earlier and any(spec != later[0] for spec in later):
+            cause = f"The change leaves {name} with two definitions. Either may be deployed."
+            total += Difference(unknown=(cause,))
+    return total
+
+
+def change_of(
+    name: Name,
+    before: Subject | None,
+    after: Subject | None,
+    faults: Sequence[Fault] = (),
+    lines: Sequence[Lines] = (),
+) -> Difference:
+    rest = tuple(faults), tuple(lines)
+    if name.kind == POOL:
+        old, new = (each if isinstance(each, NodePool) else None for each in (before, after))
+        return Difference(pools=(PoolChange(name.name, old, new, *rest),))
+    was, now = (each if isinstance(each, NodeClass) else None for each in (before, after))
+    return Difference(classes=(ClassChange(name.name, was, now, *rest),))
+
+
+def record_of(found: Object | None) -> Subject | None:
+    """By the parser that reads live objects, so that both get the same defaults."""
+    try:
+        return _parsed(found) if found else None
+    except ValueError:
+        return None
+
+
+def read(
+    found: Object, before: Object | None, report: ClusterReport
+) -> tuple[Subject | None, list[Fault]]:
+    """The record, and the faults that `before` did not have. With no record, there is a fault."""
+    faults = faults_of(found, before, report.karpenter)
+    known = faults_of(before, None, report.karpenter) if before else []
+    new = [fault for fault in faults if fault not in known]
+    try:
+        return _parsed(found), new
+    except ValueError as error:
+        return None, new or faults or [Fault("", f"It cannot be read: {code(error)}.")]
+
+
+def is_same_pool(one: Subject | None, other: Subject | None) -> bool:
+    return (
+        isinstance(one, NodePool)
+        and isinstance(other, NodePool)
+        and not differences(one.spec, other.spec)
+    )
+
+
+def _change(
+    name: Name,
+    old: Object | None,
+    new: Object | None,
+    report: ClusterReport,
+    lines: Sequence[Lines],
+) -> Difference:
+    if old == new:
+        return Difference()
+    before = record_of(old)
+    after, faults = read(new, old, report) if new else (None, [])
+    # A class's record holds only a part of its spec, so the specs themselves are compared.
+    is_same = old and new and (_essence(old) == _essence(new) or is_same_pool(before, after))
+    if is_same and not (faults and (before or after)):
+        return Difference()
+    if old and not before:
+        before = live_objects(report).get(name)
+    return change_of(name, before, after, faults, lines)
+
+
+def _essence(found: Object) -> list[object]:
+    return [found.get(key) for key in ("apiVersion", "kind", "spec")]
+
+
+def _specs(name: Name, objects: Sequence[Object]) -> list[object]:
+    return [found.get("spec") for found in objects if name_of(found) == name]
+
+
+def _parsed(found: Object) -> Subject:
+    try:
+        report = report_of([_without_nulls(found)], "The manifest")
+    except InputError as error:
+        raise ValueError(str(error).rpartition("writes it: ")[2].rstrip(".")) from error
+    for record in live_objects(report).values():
+        return record
+    raise ValueError("Karpenter has no such apiVersion")
+
+
+def _without_nulls(value: object) -> object:
+    """The API server drops them, and templates leave many."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
