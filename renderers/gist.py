@@ -13,9 +13,9 @@ _GRAMMAR = re.compile(
 
 
 def gist(sentences: Iterable[str]) -> str:
-    """Their order does not count."""
-    skeletons = sorted(_skeleton(sentence) for sentence in sentences if sentence)
-    return hashlib.sha256("\n".join(skeletons).encode()).hexdigest()[:16]
+    """A word for each, so that one that is new can be told from one that has gone."""
+    skeletons = (_skeleton(sentence).encode() for sentence in sentences if sentence)
+    return " ".join(sorted({hashlib.sha256(each).hexdigest()[:8] for each in skeletons}))
 
 
 def _skeleton(sentence: str) -> str:

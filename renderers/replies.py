@@ -3,16 +3,16 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from bot.model.board import PoolOutcome, Status
+from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.holds import Explanation
 from bot.model.ledger import Hold
-from bot.model.text import code, money
+from bot.model.text import code, money, names
 from renderers import document, markdown
 from renderers.holds import explanation_blocks
 
 _MOST_ROWS = 30
 _COMMANDS = (
-    ("recheck", "Reviews the cluster again, and says what changed"),
+    ("recheck", "Reviews the cluster again, or plans your own pull request again"),
     ("explain NODE", "Says why that node is still there"),
     ("ignore", "Closes this pool's pull request, and opens no other for the pool"),
     ("snooze 30d", "The same, for some days or weeks, up to a year"),
@@ -34,7 +34,8 @@ def help_text(is_understood: bool) -> str:
 
 def which_pool(verb: str, pool: str | None, found: int) -> str:
     if pool is None:
-        return f"Name the pool here, as in `/nodeopt {verb} POOL`."
+        words = "snooze 30d" if verb == "snooze" else verb
+        return f"Name the pool here, as in `/nodeopt {words} POOL`."
     if found:
         return (
             f"Several pools are named {code(pool)}. Comment on the pull request or the dashboard."
@@ -44,14 +45,15 @@ def which_pool(verb: str, pool: str | None, found: int) -> str:
 
 def hold(held: Hold) -> str:
     if held.until:
-        return f"It is snoozed until {held.until:%Y-%m-%d}, as {code(held.by)} asked."
-    return f"It is ignored, as {code(held.by)} asked."
+        return f"The pool is snoozed until {held.until:%Y-%m-%d}, as {code(held.by)} asked."
+    return f"The pool is ignored, as {code(held.by)} asked."
 
 
-def closing(reason: str) -> str:
-    return (
-        f"Closing this. {reason}\n\nThis does not count as a no: the change may be proposed again."
-    )
+def closing(reason: str, status: Status) -> str:
+    said = f"Closing this pull request. {reason}"
+    if status is Status.IGNORED:
+        return said
+    return f"{said}\n\nThis does not count as a no: the change may be proposed again."
 
 
 def failure(message: str) -> str:
@@ -66,15 +68,36 @@ def explanation(cluster: str, found: Explanation, reported_at: datetime | None) 
     return markdown.within_limit(document.as_markdown([each], _MOST_ROWS, 3) for each in blocks)
 
 
-def held(pools: Sequence[PoolOutcome]) -> str:
-    now = (f"Pool {code(each.pool)}: {each.message}" for each in pools)
-    return " ".join(["Done.", *now, "Its box on the dashboard undoes that."])
+def held(held: Hold | None, pools: Sequence[PoolOutcome], problems: Sequence[str]) -> str:
+    """The answer to `ignore` and `snooze`."""
+    if held is None:
+        return "Nothing changed: a later request for the pool stands, or the snooze is over."
+    if all(each.tick is Tick.UNIGNORE for each in pools):
+        until = f" before {held.until:%Y-%m-%d}" if held.until else ""
+        which = names(each.pool for each in pools) or "the pool"
+        return (
+            f"Done: nodeopt opens no pull request for {which}{until}. "
+            "To undo that, tick the pool's box on the dashboard."
+        )
+    failed = [each.message for each in pools if each.outcome is Status.FAILED]
+    said = f"{hold(held)} An open pull request stays open until a review can close it."
+    return _with_list(said, [*problems, *failed])
 
 
 def rechecked(cluster: str, problems: Sequence[str], changes: Sequence[str]) -> str:
-    said = f"Reviewed {code(cluster)} again." + ("" if changes else " Nothing changed.")
-    items = document.as_markdown([document.Bullets([*problems, *changes])], _MOST_ROWS)
-    return markdown.within_limit(filter(None, [said, items]))
+    said = f"Reviewed {code(cluster)} again." + ("" if changes or problems else " Nothing changed.")
+    return _with_list(said, [*problems, *changes])
+
+
+def planned(title: str | None) -> str:
+    if title is None:
+        return "This pull request is closed, so there is nothing to plan."
+    return f"Planned it again: **{title}.** The `nodeopt / plan` check has the details."
+
+
+def _with_list(said: str, items: Sequence[str]) -> str:
+    listing = document.as_markdown([document.Bullets(items)], _MOST_ROWS)
+    return markdown.within_limit(filter(None, [said, listing]))
 
 
 def news(

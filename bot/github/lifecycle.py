@@ -6,6 +6,7 @@ from decimal import Decimal
 from bot.github.checks import Check, CheckRun
 from bot.github.marks import EditId, described
 from bot.model.board import Status, Tick
+from bot.model.changes import Change
 from bot.model.edits import Proposal
 from bot.model.ledger import Described, PullState
 from bot.model.offers import FollowUp, Offer
@@ -16,8 +17,12 @@ from bot.model.text import code, count, money, names
 REVIEW_CHECK = "nodeopt / review"
 
 _MATERIAL_SHARE = Decimal("0.1")  # of the saving, to rewrite a description
+_WOBBLE_SHARE = Decimal("0.25")  # of the fitted set's cost, which moves a node at a time
 _WORTH_ASKING_AGAIN = Decimal("1.5")  # times the saving that was declined
 _REOPEN_WITHIN = timedelta(days=7)
+_WOBBLE_LASTS = timedelta(days=7)
+# A little under three days, so that the hour of a daily review does not matter.
+_RETURN_LASTS = timedelta(hours=71)
 
 
 class NoProposal(Record):
@@ -45,6 +50,7 @@ class PullRequest(Record):
     is_recorded: bool = False  # a run has finished with it
     is_revived: bool = False  # we withdrew it, and a person reopened it
     forgiven: bool = False
+    lapses: int = 0
     follow_up: FollowUp | None = None
 
 
@@ -82,6 +88,7 @@ class Occasion(Record):
     approved: bool = False
     asked: bool = False  # for a fresh look, so any new word is written
     rerun: bool = False  # GitHub waits for a new check run
+    unsettled_since: datetime | None = None  # as the last decision left it
 
 
 class Leave(Record):
@@ -90,6 +97,7 @@ class Leave(Record):
     pull: PullRequest | None = None
     tick: Tick | None = None
     notice: str | None = None  # the key under which the pull request is told the reason, once
+    unsettled_since: datetime | None = None
 
 
 class Close(Record):
@@ -103,6 +111,7 @@ class Writes(Record):
     describe: bool  # which opens the pull request when there is none
     introduce: bool  # labels and reviewers
     check: bool
+    to_draft: bool = False
 
 
 Decision = Leave | Close | Writes
@@ -133,12 +142,14 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
         _earlier_answer(wanted.offer, actual)
         or _obstacle(actual)
         or _limit(wanted.offer, occasion)
+        or _unsteady(actual, occasion)
         or Writes(
             reopen=_to_reopen(wanted, actual, occasion.now),
             push=actual.branch is None or actual.branch.edit != EditId.of(wanted.edit),
             describe=True,
             introduce=True,
             check=True,
+            to_draft=wanted.draft,
         )
     )
 
@@ -173,12 +184,14 @@ def _without_proposal(wanted: NoProposal, actual: Actual) -> Leave | Close:
         return _withdraw(actual.open, actual, wanted)
     if not _is_ignored(wanted) and (pull := _under_way(actual)):
         return _merged(pull)
-    return Leave(wanted.status, wanted.reason, actual.open, wanted.tick)
+    is_unknown = actual.open and wanted.status is Status.DECLINED  # or it would have closed
+    status = Status.HELD if is_unknown else wanted.status
+    return Leave(status, wanted.reason, actual.open, wanted.tick)
 
 
 def _withdraw(pull: PullRequest, actual: Actual, why: NoProposal) -> Leave | Close:
     if actual.holds_a_persons_work or pull.is_revived:
-        yours = f"nodeopt would close the pull request, but it is in a person's hands. {why.reason}"
+        yours = f"{why.reason} nodeopt leaves the pull request open, as it is in a person's hands."
         return Leave(Status.EDITED, yours, pull, why.tick, notice="lapsed")
     return Close(pull, why)
 
@@ -193,13 +206,18 @@ def _with_open(
         reason = _too_small(proposal.offer, least)
         return _withdraw(pull, actual, NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE))
     if actual.repository_id != pull.repository_id or (old and old.target != new.target):
-        reason = "The pool is now deployed from another repository or branch."
+        reason = "The pool is now deployed from another repository or branch, so the change moves."
         return _withdraw(pull, actual, NoProposal(Status.QUEUED, reason, tick=Tick.APPROVE))
     if pull.base != proposal.edit.checkout.branch:
         return Leave(Status.EDITED, "A person has moved it to another base branch.", pull)
     if obstacle := _obstacle(actual):
         return obstacle
     branch, run = actual.branch, actual.branch and actual.branch.check_run
+    is_whole = run and old and branch and branch.edit and branch.edit.lines == old.lines
+    if is_whole and old and not (occasion.asked or pull.is_revived) and _is_wobble(new, old):
+        since = occasion.unsettled_since or occasion.now
+        if occasion.now - since < _WOBBLE_LASTS:
+            return Leave(Status.OPEN, "It is up to date.", pull, unsettled_since=since)
     describe = old is None or pull.is_revived or _is_news(new, old, occasion.asked)
     is_outdated = not (run and run.shows(review_check(proposal, pull.number)))
     check = run is None or occasion.rerun or (is_outdated and (describe or occasion.asked))
@@ -208,13 +226,44 @@ def _with_open(
     push = not is_exact and (describe or check or not (branch and branch.merges_as_wanted))
     if not (push or describe or check):
         return Leave(Status.OPEN, "It is up to date.", pull)
-    return Writes(None, push, describe, run is None and not pull.is_recorded, check or push)
+    introduce = run is None and not pull.is_recorded
+    # Only as the need arises, so that a person who marks it ready has the last word.
+    to_draft = new.draft and not (old and old.draft)
+    return Writes(None, push, describe, introduce, check or push, to_draft)
+
+
+def _is_wobble(new: Described, old: Described) -> bool:
+    """A difference that a few pods bring about, and that leaves the old text safe to act on."""
+
+    def grounds(each: Described) -> object:
+        firm = [change for change in each.offer.changes if not _adds_types(change)]
+        return each.basis, each.draft, each.offer.settings, firm
+
+    fitted = old.offer.fitted_monthly
+    return (
+        _is_news(new, old, asked=False)
+        and abs(new.offer.fitted_monthly - fitted) <= fitted * _WOBBLE_SHARE
+        and grounds(new) == grounds(old)
+        and set(new.offer.gist.split()) <= set(old.offer.gist.split())
+        and not _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
+    )
+
+
+def _adds_types(change: Change) -> bool:
+    """Karpenter keeps every choice that it had, so each pod still has a node that fits."""
+    before, after = change.before, change.after
+    return (
+        "/instance-" in change.field
+        and isinstance(before, tuple)
+        and isinstance(after, tuple)
+        and set(before) < set(after)
+    )
 
 
 def _is_news(new: Described, old: Described, asked: bool) -> bool:
     return (
-        (new.lines, new.offer.changes, new.offer.gist)
-        != (old.lines, old.offer.changes, old.offer.gist)
+        (new.lines, new.draft, new.offer.changes, new.offer.gist)
+        != (old.lines, old.draft, old.offer.changes, old.offer.gist)
         or _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
         or (asked and new.text != old.text)
     )
@@ -255,7 +304,9 @@ def _earlier_answer(offer: Offer, actual: Actual) -> Leave | None:
         # A description that was wiped before we recorded it could have said anything.
         is_alike = old is None or not _differs_materially(offer, old)
         if pull.state == "declined" and is_alike:
-            return Leave(Status.CLOSED, "It was not merged.", pull, Tick.RETRY)
+            return Leave(
+                Status.CLOSED, "A person closed it unmerged, which means no.", pull, Tick.RETRY
+            )
         was_undone = pull.follow_up and pull.follow_up.stage == "reverted" and is_alike
         if pull.state == "merged" and (was_undone or (old and old.changes == offer.changes)):
             return Leave(Status.CLOSED, "It was merged, and then reverted.", pull, Tick.RETRY)
@@ -279,6 +330,17 @@ def _limit(offer: Offer, occasion: Occasion) -> Leave | None:
             reason = f"{code(name)} allows {count(most, 'pull request')} {when}."
             return Leave(Status.QUEUED, reason, tick=Tick.APPROVE)
     return None
+
+
+def _unsteady(actual: Actual, occasion: Occasion) -> Leave | None:
+    """A pool on the edge of a rule would close and reopen its pull request day after day."""
+    last = next(iter(actual.pull_requests), None)
+    since = occasion.unsettled_since or occasion.now
+    flaps = last and last.state == "withdrawn" and last.lapses > 1
+    if not flaps or occasion.approved or occasion.now - since >= _RETURN_LASTS:
+        return None
+    reason = "The recommendation comes and goes, so it must first hold for 3 days."
+    return Leave(Status.QUEUED, reason, tick=Tick.APPROVE, unsettled_since=since)
 
 
 def _too_small(offer: Offer, least: Decimal) -> str:

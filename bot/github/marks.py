@@ -49,6 +49,8 @@ def described(proposal: Proposal, repository_id: int) -> Described:
         files=tuple(file.path for file in edit.files),
         lines=EditId.of(edit).lines,
         text=digest(proposal.title, proposal.body),
+        basis=digest(edit.verified, [(file.path, file.before) for file in edit.files]),
+        draft=proposal.draft,
     )
 
 

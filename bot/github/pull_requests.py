@@ -26,12 +26,24 @@ from bot.github.lifecycle import (
 from bot.github.marks import WITHDRAWN, EditId, described, digest, marker, sealed_edit
 from bot.model.board import Status, Tick
 from bot.model.edits import Proposal
+from bot.model.record import Record
 from bot.model.settings import PullRequestSettings
 from renderers import replies
+from renderers.gist import gist
 
 _LONGEST_TITLE = 256
+_TO_DRAFT = """
+mutation($pull: ID!) {
+  convertPullRequestToDraft(input: {pullRequestId: $pull}) { clientMutationId }
+}
+"""
 
 log = structlog.get_logger(__name__)
+
+
+class _Readiness(Record):
+    node_id: str
+    draft: bool = False
 
 
 async def look(
@@ -69,8 +81,8 @@ async def _read_branch(repository: Repository, name: str) -> Branch | None:
 async def close(repository: Repository, decision: Close) -> Leave:
     """The branch stays, so that the pull request can be reopened."""
     pull, why = decision.pull, decision.why
-    key = f"closed-{digest(pull.head, pull.described)}"
-    await say_once(repository, pull.number, key, replies.closing(why.reason))
+    key = f"closed-{digest(pull.head, pull.described, gist([why.reason]))}"
+    await say_once(repository, pull.number, key, replies.closing(why.reason, why.status))
     title = pull.title[: _LONGEST_TITLE - len(WITHDRAWN)] + WITHDRAWN
     closed = await _update(repository, pull, {"state": "closed", "title": title})
     return Leave(why.status, why.reason, closed, why.tick)
@@ -87,6 +99,8 @@ async def write(
     # GitHub does not reopen a pull request whose branch has moved, so that comes first.
     pull = actual.open or (writes.reopen and await _reopen(repository, writes.reopen))
     head = actual.branch.head if actual.branch else None
+    if pull and writes.to_draft:  # before the commit that must not be merged arrives
+        await _to_draft(repository, pull)
     if writes.push:
         head = await branches.push(repository, proposal, base, head)
     if head is None:
@@ -104,7 +118,7 @@ async def write(
     if writes.describe:
         pull = replace(pull, described=description)
     done = "opened" if is_new else "updated" if actual.open else "reopened"
-    return Leave(Status.OPEN, f"It was {done}.", pull)
+    return Leave(Status.OPEN, f"Its pull request was {done}.", pull)
 
 
 async def _update(repository: Repository, pull: PullRequest, fields: object) -> PullRequest:
@@ -120,6 +134,18 @@ async def _reopen(repository: Repository, pull: PullRequest) -> PullRequest | No
         if error.status == 422:
             return None
         raise
+
+
+async def _to_draft(repository: Repository, pull: PullRequest) -> None:
+    """REST cannot. Where a plan has no drafts, the description's warning must do."""
+    found = await repository.api.get(_Readiness, "/pulls/{number}", number=pull.number)
+    try:
+        if not found.draft:
+            await repository.api.mutate(_TO_DRAFT, pull=found.node_id)
+    except GitHubError as error:
+        if error.transient:
+            raise
+        log.warning("draft refused", url=pull.url, cause=str(error))
 
 
 async def _open(

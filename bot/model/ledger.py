@@ -21,6 +21,8 @@ class Described(Stored):
     files: tuple[str, ...]
     lines: str  # a digest of the lines added and removed
     text: str  # a digest of our words, so that a person's tick or edit is not news
+    basis: str = ""  # a digest of the files before the edit, and of whether it was verified
+    draft: bool = False  # by the recommendation, whatever a person has made of it since
 
 
 class Tracked(Stored):
@@ -36,6 +38,7 @@ class Tracked(Stored):
     forgiven: bool = False  # someone has asked for it again since it closed
     follow_up: FollowUp | None = None
     said: tuple[str, ...] = ()  # the keys of the follow-up's comments
+    lapses: int = 0  # how often we have closed it unasked
 
 
 class Hold(Stored):
@@ -48,6 +51,7 @@ class PoolLedger(Stored):
     hold: Hold | None = None
     approved: bool = False  # until its pull request closes
     decided_at: datetime | None = None  # by GitHub's clock, since webhooks come in any order
+    unsettled_since: datetime | None = None  # of a difference that must last before we act on it
 
     @property
     def has_open(self) -> bool:

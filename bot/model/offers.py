@@ -19,8 +19,10 @@ class Offer(Stored):
     monthly_saving: Decimal
     currency: str | None
     way_back: str = ""
-    gist: str = ""  # differs when a warning, risk or step comes or goes; not when a figure moves
+    gist: str = ""  # a word for each warning, risk and step, whatever its figures
     lacked: tuple[str, ...] = ()  # the kinds of object that the review went without
+    settings: str = ""  # a digest of those that the review obeyed
+    fitted_monthly: Decimal = Decimal(0)  # which follows the load, where a large saving hardly does
 
 
 class NodeHours(Stored):

@@ -11,6 +11,7 @@ from bot.model.offers import FollowUp
 
 # After a lost database, history has no baseline for a merge that is older.
 _FOLLOW_WITHIN = timedelta(days=7)
+_FORGET_AFTER = timedelta(days=30)
 
 
 def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> PoolLedger:
@@ -32,6 +33,7 @@ def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> Poo
             closed_at=pull.closed_at,
             described=(old and old.described) or marker,
             follow_up=FollowUp(merged_at) if merged_at and follows else None,
+            lapses=old.lapses if old else 0,
         )
         if pull.state != "open":
             pool = replace(pool, approved=False)
@@ -51,6 +53,7 @@ def recalled(pool: PoolLedger, seen: Sequence[PullRequest]) -> list[PullRequest]
             described=known.described or pull.described,
             is_recorded=known.described is not None,
             forgiven=known.forgiven,
+            lapses=known.lapses,
             follow_up=known.follow_up,
         )
 
@@ -61,6 +64,17 @@ def amended(pool: PoolLedger, pull: PullRequest | Tracked, **fields: object) -> 
     key = (pull.repository_id, pull.number)
     pulls = (replace(x, **fields) if (x.repository_id, x.number) == key else x for x in pool.pulls)
     return replace(pool, pulls=tuple(pulls))
+
+
+def pruned(pool: PoolLedger, now: datetime) -> PoolLedger | None:
+    """A person's answers stay for good: a no, a merge and an `ignore`. None if nothing is left."""
+
+    def is_recent(moment: datetime | None) -> bool:
+        return moment is not None and now - moment < _FORGET_AFTER
+
+    pulls = tuple(x for x in pool.pulls if x.state != "withdrawn" or is_recent(x.closed_at))
+    matters = pulls or pool.approved or pool.hold_at(now) or is_recent(pool.decided_at)
+    return replace(pool, pulls=pulls) if matters else None
 
 
 def granted(pool: PoolLedger, request: Request) -> PoolLedger:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import structlog
@@ -19,6 +19,8 @@ from bot.store.store import Store
 
 # Thirty days can touch three months.
 _BILL_MONTHS = 3
+# Of a job's tries, only the last comes this long after the one before.
+_LASTING = timedelta(minutes=1)
 
 log = structlog.get_logger(__name__)
 
@@ -58,9 +60,11 @@ class Reviewer:
                 await self._review(name)
 
     async def _review(self, name: str) -> None:
-        cluster, now, troubles = self.config.clusters[name], self.clock(), Troubles()
+        cluster, now = self.config.clusters[name], self.clock()
         # These come first, so that whatever arrives meanwhile gets another review.
         standing, requests = await self.standing(name), await read_requests(self.store, name)
+        last = standing.last_run
+        troubles = Troubles(is_lasting=bool(last and last.failure and now - last.at >= _LASTING))
         inputs, sources, wishes = None, Sources(), Wishes()
         with troubles.noted():
             inputs = await self.inputs(name)
@@ -76,10 +80,10 @@ class Reviewer:
                     work.study, inputs, sources.declared, checkouts
                 )
                 await self.store.save_review(name, review)
-        pools = standing.last_run.pools if standing.last_run else ()
-        if not troubles.transient:
+        pools = last.pools if last else ()
+        if not troubles.may_pass:
             with troubles.noted():
-                found = Findings(inputs, wishes, standing.missing, tuple(troubles.messages), pools)
+                found = Findings(inputs, wishes, standing.missing, troubles, pools)
                 ledger = await read_ledger(self.store, name)
                 visit = Visit(name, cluster, self.store, self.workers, sources, ledger, now)
                 pools = tuple(await visit.run(found, requests))

@@ -51,7 +51,12 @@ class Steward:
             await self._observe(branch)
 
     async def tend(
-        self, wishes: Wishes, settings: PullRequestSettings, requests: Sequence[Request]
+        self,
+        wishes: Wishes,
+        settings: PullRequestSettings,
+        requests: Sequence[Request],
+        *,
+        is_last_try: bool,
     ) -> list[PoolOutcome]:
         """What may close goes first, to make room under the limits."""
         named = {wish.branch for wish in wishes.pools}
@@ -71,8 +76,9 @@ class Steward:
                 lacks=wishes.lacks,
                 asked=bool(verbs & {"recheck", "rerun"}),
                 rerun="rerun" in verbs,
+                unsettled_since=self._pool(wish.branch).unsettled_since,
             )
-            results[wish.branch] = await self._tend_or_fail(wish, occasion)
+            results[wish.branch] = await self._tend_or_fail(wish, occasion, is_last_try)
         return [_outcome(wish, results[wish.branch]) for wish in everything]
 
     async def _observe(self, branch: str) -> None:
@@ -110,13 +116,14 @@ class Steward:
     def _repository_of(self, proposal: Proposal) -> Repository:
         return next(each for each in self._all if proposal.edit.checkout.repository in each.names)
 
-    async def _tend_or_fail(self, wish: Wish, occasion: Occasion) -> Leave:
+    async def _tend_or_fail(self, wish: Wish, occasion: Occasion, is_last_try: bool) -> Leave:
         try:
             return await self._tend(wish, occasion)
         except GitHubError as error:
-            if error.transient:
+            if error.transient and not is_last_try:
                 raise
-            return Leave(Status.FAILED, f"GitHub refused: {code(error)}", tick=Tick.RETRY)
+            pull = next((x for x in self._seen.get(wish.branch, ()) if x.state == "open"), None)
+            return Leave(Status.FAILED, f"A call to GitHub failed: {code(error)}", pull, Tick.RETRY)
 
     async def _tend(self, wish: Wish, occasion: Occasion) -> Leave:
         branch, wanted = wish.branch, wish.wanted
@@ -135,6 +142,8 @@ class Steward:
             result = decision
         elif isinstance(decision, Close):
             result = await pull_requests.close(self.writable[decision.pull.repository_id], decision)
+            lapses = decision.pull.lapses + (decision.why.status is not Status.IGNORED)
+            self._pools[branch] = memory.amended(pool, decision.pull, lapses=lapses)
         else:
             assert target
             assert base
@@ -149,6 +158,8 @@ class Steward:
             self._pools[branch] = replace(self._pool(branch), approved=False)
 
     async def _conclude(self, branch: str, result: Leave) -> None:
+        if (pool := self._pool(branch)).unsettled_since != result.unsettled_since:
+            self._pools[branch] = replace(pool, unsettled_since=result.unsettled_since)
         if not (pull := result.pull):
             return
         self._notice(branch, [pull])

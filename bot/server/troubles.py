@@ -20,16 +20,23 @@ def is_transient(error: BaseException) -> bool:
 
 
 class Troubles:
-    def __init__(self) -> None:
+    def __init__(self, *, is_lasting: bool = False) -> None:
+        self.is_lasting = is_lasting  # earlier tries have failed too
         self.messages: list[str] = []
         self.transient: Exception | None = None  # the first that is worth another try
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether to try again before anyone is told."""
+        return self.transient is not None and not self.is_lasting
 
     @contextmanager
     def noted(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self.messages.append(_explain(error))
+            if (message := _explain(error)) not in self.messages:
+                self.messages.append(message)
             if self.transient is None and is_transient(error):
                 self.transient = error
 

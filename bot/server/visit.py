@@ -19,6 +19,7 @@ from bot.server.config import ClusterConfig
 from bot.server.sources import Sources
 from bot.server.status import Missing
 from bot.server.steward import Steward
+from bot.server.troubles import Troubles
 from bot.server.wishes import Wishes
 from bot.server.workers import Workers
 from bot.store.store import Store
@@ -45,12 +46,12 @@ class Findings:
     inputs: work.Inputs | None
     wishes: Wishes
     missing: Sequence[Missing]
-    failures: Sequence[str]
+    troubles: Troubles  # to which the visit adds its own
     earlier: Sequence[PoolOutcome]
 
     @property
     def problems(self) -> tuple[str, ...]:
-        failures = map(replies.failure, self.failures)
+        failures = map(replies.failure, self.troubles.messages)
         return (*failures, *(each.message for each in self.missing))
 
 
@@ -70,6 +71,7 @@ class Visit:
         self._workers = workers
         self._home = sources.home
         self._settings = sources.declared.settings
+        self._knows_settings = sources.checkouts is not None  # or they are only the defaults
         self._now = now
         self._version, self._saved = ledger
         self._ledger = replace(self._saved, pools=dict(self._saved.pools))
@@ -77,21 +79,41 @@ class Visit:
         self._steward = Steward(name, cluster, sources.repositories, self._pools, now)
 
     async def run(self, found: Findings, requests: Sequence[Request]) -> Sequence[PoolOutcome]:
+        """A part that fails leaves the others, so that the dashboard and the answers can tell."""
+        troubles, pools = found.troubles, found.earlier
         try:
-            await self._steward.observe(found.wishes)
-            self._grant(requests)
-            await self._follow(found.inputs)
-            await self._save()
-            pools = await self._steward.tend(found.wishes, self._settings.pull_requests, requests)
-            await self._say_what_followed()
-            await self._show(found, pools, is_asked=bool(requests))
+            with troubles.noted():
+                pools = await self._tend(found, requests)
+            if troubles.may_pass:
+                return pools
+            with troubles.noted():
+                await self._say_what_followed()
+            with troubles.noted():
+                await self._show(found, pools, is_asked=bool(requests))
         finally:
             await self._save()
-        for request in requests:
-            await self._answer(request, found, pools)
+        for request in () if troubles.may_pass else requests:
+            with troubles.noted():
+                await self._answer(request, found, pools)
         return pools
 
+    async def _tend(self, found: Findings, requests: Sequence[Request]) -> list[PoolOutcome]:
+        try:
+            await self._steward.observe(found.wishes)
+        finally:
+            self._grant(requests)  # even so, since they may be answered and forgotten
+        with found.troubles.noted():
+            await self._follow(found.inputs)
+        await self._save()
+        settings, is_last_try = self._settings.pull_requests, found.troubles.is_lasting
+        return await self._steward.tend(found.wishes, settings, requests, is_last_try=is_last_try)
+
     async def _save(self) -> None:
+        for branch, pool in list(self._pools.items()):
+            if kept := memory.pruned(pool, self._now):
+                self._pools[branch] = kept
+            else:
+                del self._pools[branch]
         if self._ledger != self._saved:
             await self._store.save_ledger(self._name, self._version, wire.encode(self._ledger))
             self._version += 1
@@ -116,7 +138,9 @@ class Visit:
             changes = [change for *_, change in merged]
             followed = await self._workers.run(work.follow_all, inputs, self._settings, changes)
             for (branch, pull, _), new in zip(merged, followed, strict=True):
-                self._pools[branch] = memory.amended(self._pools[branch], pull, follow_up=new)
+                # A measurement is final, and it needs the fee for each node.
+                if self._knows_settings or new.stage != "measured":
+                    self._pools[branch] = memory.amended(self._pools[branch], pull, follow_up=new)
 
     async def _say_what_followed(self) -> None:
         for branch, pull in self._ledger.pulls():
@@ -134,36 +158,38 @@ class Visit:
             return
         if home.id not in self._steward.writable:
             return
+        if found.troubles.transient and not (self._knows_settings or self._ledger.dashboard):
+            return  # the settings may say that none is wanted
         merged = [
             MergedChange(pull.url, pull.described.offer, pull.follow_up)
             for _, pull in self._ledger.pulls()
             if pull.described and pull.follow_up
         ]
         merged.sort(key=lambda each: each.follow_up.merged_at, reverse=True)
-        gist = digest(
+        news = digest(
             [each.code for each in found.missing],
-            found.failures,
+            found.troubles.messages,
             sorted((each.branch, each.outcome, each.url or "", each.tick or "") for each in pools),
             [(each.url, each.follow_up.stage) for each in merged],
         )
         board = Board(self._name, found.problems, tuple(pools), tuple(merged))
-        await self._write_dashboard(home, board, gist, is_asked)
+        await self._write_dashboard(home, board, news, is_asked)
 
     async def _write_dashboard(
-        self, home: Repository, board: Board, gist: str, is_asked: bool
+        self, home: Repository, board: Board, news: str, is_asked: bool
     ) -> None:
         """Figures are refreshed once a day, and news at once."""
         last, key = self._ledger.dashboard, f"dashboard-{slug(self._name)}"
         number = last.number if last and last.repository_id == home.id else None
         issue = await find_issue(home, key, number)
-        is_fresh = last and (last.gist, last.written_at.date()) == (gist, self._now.date())
+        is_fresh = last and (last.gist, last.written_at.date()) == (news, self._now.date())
         if issue and issue.number == number and is_fresh and not (is_asked or ticked(issue.body)):
             return
         review = await self._store.last_review(self._name)
         body = await self._workers.run(work.draw_dashboard, board, review)
         if issue is None or issue.body != body:
             issue = await write_issue(home, key, dashboard.title(self._name), body, issue)
-        shown = issue and Dashboard(home.id, issue.number, issue.url, gist, self._now)
+        shown = issue and Dashboard(home.id, issue.number, issue.url, news, self._now)
         self._ledger = replace(self._ledger, dashboard=shown)
 
     async def _answer(
@@ -177,6 +203,9 @@ class Visit:
                 news = replies.news(asked_of, found.earlier, written, currency)
                 text = replies.rechecked(self._name, found.problems, news)
             else:
-                text = replies.held(asked_of)
+                hold = self._pools.get(request.branch or "", PoolLedger()).hold_at(self._now)
+                text = replies.held(hold, asked_of, found.problems)
             await say_once(repository, request.answer_in, f"{request.id}-{slug(self._name)}", text)
+        elif found.troubles.transient:
+            return  # its repository may answer next time, and a check run may yet be written
         await self._store.forget_request(self._name, request.id)

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from bot.github.lifecycle import NoProposal
+from bot.github.marks import digest
 from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.record import Record
@@ -25,7 +28,6 @@ _CONCLUSIVE = {
     Code.OTHER_REPOSITORY,
     Code.PINNED,
     Code.SHARED,
-    NOT_DEPLOYED,
 }
 
 
@@ -54,10 +56,16 @@ def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | 
             reason = pool.declined or "Nothing is recommended."
             return NoProposal(Status.DECLINED, reason, outcomes is not None and _is_known(pool))
         result = results.get(pool.name, HELD)
+        if isinstance(result, Refusal) and result.code == NOT_DEPLOYED:
+            return NoProposal(Status.MERGED, result.message, closes=True)
         if isinstance(result, Refusal):
             return NoProposal(
                 Status.REFUSED, result.message, result.code in _CONCLUSIVE, result.code
             )
+        if isinstance(result, Proposal):
+            fitted = (pool.fit.fitted_monthly if pool.fit else None) or Decimal(0)
+            offer = replace(result.offer, settings=digest(settings), fitted_monthly=fitted)
+            return replace(result, offer=offer)
         return result
 
     wishes: dict[str, Wish] = {}

@@ -28,7 +28,8 @@ _ASKS = {Tick.APPROVE: "Approve", Tick.RETRY: "Retry", Tick.UNIGNORE: "Stop igno
 
 def rows_of(board: Board, review: Review | None) -> list[PoolOutcome]:
     """The largest saving first, with the pools that a problem kept off the board."""
-    known = {row.pool for row in board.pools}
+    # By branch too, which two generations of a node group share.
+    known = {key for row in board.pools for key in (row.pool, row.branch)}
     others = [
         PoolOutcome(
             pool.name,
@@ -38,7 +39,7 @@ def rows_of(board: Board, review: Review | None) -> list[PoolOutcome]:
             pool.recommendation.monthly_saving if pool.recommendation else None,
         )
         for pool in (review.pools if review else ())
-        if pool.name not in known
+        if known.isdisjoint((pool.name, branch_of(board.cluster, pool.kind, pool.name)))
     ]
     return sorted([*board.pools, *others], key=lambda row: (-(row.monthly_saving or 0), row.pool))
 
@@ -61,6 +62,8 @@ def table(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
 
 
 def _status(row: PoolOutcome) -> str:
+    if row.outcome is Status.OPEN and row.url:
+        return "**Open.**"  # what the last review did to it is soon old news
     message = "See below." if row.outcome is Status.REFUSED else visible(row.message)
     return f"**{_STATUSES[row.outcome]}.** {message}".rstrip()
 

@@ -8,7 +8,8 @@ from bot.model.text import code, count, money
 from renderers.document import Block, Bullets, Section, Table
 
 _OPEN = (Status.OPEN, Status.EDITED)
-_WAITING = (Status.UNAPPROVED, Status.QUEUED, Status.HELD, Status.FAILED)
+_WAITING = (Status.UNAPPROVED, Status.QUEUED)
+_STUCK = (Status.HELD, Status.FAILED)  # with a pull request open, or before one
 _STAGES = {
     "waiting": "Waiting to be deployed",
     "overdue": "**Overdue:** the cluster does not show it",
@@ -27,14 +28,19 @@ def totals(
     def of(*statuses: Status) -> list[Decimal | None]:
         return [row.monthly_saving for row in rows if row.outcome in statuses]
 
+    stuck = [row for row in rows if row.outcome in _STUCK]
+    opened = [*of(*_OPEN), *(row.monthly_saving for row in stuck if row.url)]
+    waiting = [*of(*_WAITING), *(row.monthly_saving for row in stuck if not row.url)]
     kept = [m for m in merged if m.offer.currency == currency and m.follow_up.stage != "reverted"]
     billed = [each for each in kept if each.follow_up.billed_monthly_saving is not None]
     coming = [each.offer.monthly_saving for each in kept if each.follow_up.stage != "measured"]
-    headline = (
-        f"**{total(of(*_OPEN))} a month** to save in {count(len(of(*_OPEN)), 'open pull request')}."
-        if of(*_OPEN)
-        else "No pull request is open."
-    )
+    pulls = count(len(opened), "open pull request")
+    if any(opened):
+        headline = f"**{total(opened)} a month** to save in {pulls}."
+    elif opened:
+        headline = f"The saving in {pulls} is unknown for now."
+    else:
+        headline = "No pull request is open."
     if billed:
         headline += (
             f" **{total(each.follow_up.billed_monthly_saving for each in billed)} a month** "
@@ -44,7 +50,7 @@ def totals(
     else:
         headline += " No saving has been measured on the bill yet."
     rest: dict[str, Sequence[Decimal | None]] = {
-        "is waiting for a pull request": of(*_WAITING),
+        "is waiting for a pull request": waiting,
         "is in changes to make by hand": of(Status.REFUSED),
         "is merged, and not yet on the bill": coming,
     }
@@ -61,11 +67,13 @@ def _row(change: MergedChange) -> list[str]:
     offer, follow_up = change.offer, change.follow_up
     billed = follow_up.billed_monthly_saving
     unmeasured = follow_up.stage == "measured" and billed is None
+    why = follow_up.why_unmeasured
+    excuse = f"Not measured. {why}" if why else "Live; could not be measured"
     return [
         code(offer.pool),
         f"{follow_up.merged_at:%Y-%m-%d}",
         change.url,
         money(offer.monthly_saving, offer.currency, 0),
         "-" if billed is None else money(billed, offer.currency, 0),
-        f"Not measured. {follow_up.why_unmeasured}" if unmeasured else _STAGES[follow_up.stage],
+        excuse if unmeasured else _STAGES[follow_up.stage],
     ]

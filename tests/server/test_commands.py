@@ -51,7 +51,7 @@ def test_help_and_a_slip_both_list_the_commands_without_giving_one(bot, pull):
 
 def test_ignore_holds_until_its_box_is_ticked(bot, pull):
     _, answers = bot.command(pull, "ignore")
-    assert (pull.state, "is ignored" in answers[-1]) == ("closed", True)
+    assert (pull.state, "opens no pull request" in answers[-1]) == ("closed", True)
     assert bot.next_day(days=400)["web"].outcome == "ignored"
     bot.tick("web")
     assert bot.pulls("web")[-1].state == "open"
@@ -59,7 +59,7 @@ def test_ignore_holds_until_its_box_is_ticked(bot, pull):
 
 def test_snooze_ends_by_itself(bot, pull):
     _, answers = bot.command(pull, "snooze 5d")
-    assert "until 2026-09-13" in answers[-1]
+    assert "before 2026-09-13" in answers[-1]
     assert (bot.next_day(days=4)["web"].outcome, pull.state) == ("ignored", "closed")
     bot.next_day(days=1)
     assert pull.state == "open"
@@ -104,3 +104,19 @@ def test_the_button_and_re_run_each_write_a_new_check_run(bot, pull, how):
     assert not bot.hear(press("rita"))
     assert bot.hear(press("alice"))
     assert (len(reviews()), pull.comments) == (2, [])
+
+
+@pytest.mark.parametrize("step", ["pulls/list", "pulls/update"])
+def test_an_ignore_that_github_refuses_is_answered_and_carried_out_later(bot, pull, step):
+    bot.github.fail(step, 403, "Not today")
+    _, answers = bot.command(pull, "ignore")
+    assert (pull.state, "Not today" in answers[-1], "Done" in answers[-1]) == ("open", True, False)
+    bot.review()
+    assert pull.state == "closed"
+
+
+def test_a_command_is_answered_though_the_dashboard_cannot_be_written(bot, pull):
+    bot.push_bill(times=2)
+    bot.github.fail("issues/update", 422, "Not today")
+    _, [answer] = bot.command(pull, "recheck")
+    assert "Not today" in answer

@@ -1,8 +1,10 @@
 """The life of a pull request, from reports and a bill to the fake GitHub."""
 
 import pytest
+from msgspec.structs import replace
 
 from bot.github.errors import GitHubError
+from bot.server import work
 from tests.support.bot import POOLS, SETTINGS, manifests, running_bot
 
 BRANCH = "nodeopt/prod/nodepool/web"
@@ -16,6 +18,30 @@ DASHBOARD = "issues/update"
 def three(tmp_path):
     with running_bot(tmp_path, ("api", "jobs", "web")) as bot:
         yield bot
+
+
+@pytest.fixture
+def advise(monkeypatch):
+    """Alters each recommendation from now on."""
+    review_cluster = work.review_cluster
+
+    def advise(alter):
+        def altered(*arguments):
+            review = review_cluster(*arguments)
+            pools = [replace(x, recommendation=alter(x.recommendation)) for x in review.pools]
+            return replace(review, pools=tuple(pools))
+
+        monkeypatch.setattr(work, "review_cluster", altered)
+
+    return advise
+
+
+def with_another_size(advice):
+    changes = [
+        replace(each, after=(*each.after, "8xlarge")) if each.field.endswith("size") else each
+        for each in advice.changes
+    ]
+    return replace(advice, changes=tuple(changes))
 
 
 def statuses(outcomes):
@@ -62,6 +88,53 @@ def test_a_different_edit_replaces_the_commit_in_place(bot, pull):
     assert bot.pulls("web") == [pull]
     assert len(pull.commits) == len(review_checks(pull)) == 1
     assert "2xlarge" in pull.diff
+
+
+def test_other_sizes_for_the_same_saving_are_pushed_only_once_they_have_lasted(bot, pull, advise):
+    bot.next_day()
+    bot.command(pull, "recheck")
+    with bot.watching() as writes:
+        for alter in [with_another_size, replace, with_another_size]:
+            advise(alter)
+            bot.next_day(days=2)
+    assert set(writes) == {DASHBOARD}
+    bot.next_day(days=7)
+    assert "8xlarge" in pull.diff
+
+
+@pytest.mark.parametrize("cause", ["recheck", "settings", "conflict"])
+def test_other_sizes_do_not_wait_when_a_person_has_acted(bot, pull, advise, cause):
+    advise(with_another_size)
+    if cause == "settings":
+        bot.configure(pull_requests={"max_open": 3})
+    if cause == "conflict":
+        bot.infra.push({POOLS: manifests("web").replace("WhenEmpty", "WhenEmpty # ours")})
+    bot.command(pull, "recheck") if cause == "recheck" else bot.review()
+    assert "8xlarge" in pull.diff
+
+
+def test_a_risk_is_written_as_it_comes_and_not_each_time_that_it_goes(bot, pull, advise):
+    def risky(advice):
+        return replace(advice, risks=(*advice.risks, "It may rain."))
+
+    with bot.watching() as writes:
+        for alter in [risky, replace, risky, replace]:
+            advise(alter)
+            bot.review()
+            assert "It may rain." in pull.body
+    assert writes.count("pulls/update") == 1
+
+
+@pytest.mark.parametrize("allows_drafts", [True, False])
+def test_a_change_that_turns_unsafe_becomes_a_draft_once(bot, pull, advise, allows_drafts):
+    bot.infra.allows_drafts = allows_drafts
+    advise(lambda advice: replace(advice, draft=True))
+    bot.review()
+    assert (pull.draft, "Do not merge" in pull.body) == (allows_drafts, True)
+    pull.draft = False
+    bot.push_bill(times=2)
+    bot.next_day()
+    assert not pull.draft
 
 
 # A base that moves
@@ -235,6 +308,37 @@ def test_after_a_week_a_return_is_a_new_pull_request(bot, pull):
     assert [each.state for each in bot.pulls("web")] == ["closed", "open"]
 
 
+def test_a_recommendation_that_comes_and_goes_stays_closed_until_it_holds(bot, pull):
+    states = []
+    for is_full in [True, False, True, False, True, False, False, False, False]:
+        bot.full = {"web"} if is_full else set()
+        bot.next_day()
+        states.append(pull.state)
+    assert states == ["closed", "open", *["closed"] * 6, "open"]
+
+
+def test_a_second_close_gives_its_own_reason(bot, pull):
+    bot.command(pull, "ignore")
+    assert "proposed again" not in "".join(said(pull))
+    bot.tick("web")
+    bot.full.add("web")
+    bot.next_day()
+    assert "`cpu` limit" in said(pull)[-1]
+
+
+def test_the_ledger_forgets_what_we_closed_and_keeps_what_people_decided(three):
+    three.review()
+    three.pulls("api")[0].close()
+    three.command(three.pulls("jobs")[0], "ignore")
+    three.live = three.live[:1]
+    three.next_day()
+    three.next_day(days=31)
+    kept = {name.rpartition("/")[2]: len(x.pulls) for name, x in three.ledger.pools.items()}
+    assert kept == {"api": 1, "jobs": 0}
+    three.deploy()
+    assert statuses(three.next_day()) == ["closed", "ignored", "pull-request"]
+
+
 def test_a_pool_that_is_gone_takes_its_pull_request_along(three):
     three.review()
     three.live.pop()
@@ -281,6 +385,7 @@ def test_a_merged_change_waits_and_is_called_overdue_once(bot, pull):
     for _ in range(3):
         bot.next_day(days=3)
     assert (bot.pulls("web"), len(pull.comments)) == ([pull], 1)
+    assert "by hand" not in bot.dashboard.body
 
 
 def test_a_change_that_goes_live_is_noticed_and_in_the_end_accounted_for_once(bot, pull):
@@ -291,6 +396,18 @@ def test_a_change_that_goes_live_is_noticed_and_in_the_end_accounted_for_once(bo
     assert pull.comments == []
     for _ in range(3):
         bot.next_day(days=30)
+    assert len(pull.comments) == 1
+
+
+def test_nothing_is_measured_while_the_settings_cannot_be_read(bot, pull):
+    pull.merge()
+    bot.deploy()
+    bot.next_day()
+    bot.infra.push({SETTINGS: "node_fee_hourly: much"})
+    bot.next_day(days=50)
+    assert pull.comments == []
+    bot.configure()
+    bot.review()
     assert len(pull.comments) == 1
 
 
@@ -408,6 +525,40 @@ def test_a_refusal_for_one_pool_leaves_the_others_and_can_be_retried(three):
     assert "Not today" in three.dashboard.body
     three.tick("api")
     assert len(three.infra.pull_requests) == 3
+
+
+@pytest.mark.parametrize("step", ["pulls/list", "repos/download-tarball-archive"])
+def test_a_failure_that_outlasts_the_retries_is_shown_and_answered(bot, pull, step):
+    bot.infra.push({"README.md": "News"})
+    bot.github.fail(step, 502, times=2)
+    with pytest.raises(GitHubError):
+        bot.command(pull, "recheck")
+    assert (len(pull.comments), "could not finish" in bot.dashboard.body) == (1, False)
+    bot.wait(seconds=90)
+    with pytest.raises(GitHubError):
+        bot.review()
+    assert "could not finish" in said(pull)[-1]
+    assert "could not finish" in bot.dashboard.body
+    assert "in 1 open pull request" in bot.dashboard.body
+    bot.review()
+    assert "could not finish" not in bot.dashboard.body
+
+
+def test_one_pool_that_keeps_failing_does_not_starve_the_others(three):
+    three.github.fail("pulls/create", 502, times=2)
+    with pytest.raises(GitHubError):
+        three.review()
+    three.wait(seconds=90)
+    assert statuses(three.review()) == ["failed", "pull-request", "pull-request"]
+
+
+def test_a_follow_up_that_breaks_holds_up_no_other_pool(three, monkeypatch):
+    three.review()
+    three.pulls("api")[0].merge()
+    monkeypatch.setattr(work, "follow", None)
+    three.full.add("web")
+    three.next_day()
+    assert (three.pulls("web")[0].state, "unexpected" in three.dashboard.body) == ("closed", True)
 
 
 def review_until_done(bot):

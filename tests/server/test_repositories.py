@@ -1,9 +1,14 @@
 """The dashboard issue, the settings file, and repositories that change under us."""
 
 import pytest
+from msgspec.structs import replace
 
 from bot.github.errors import GitHubError
-from tests.support.bot import SETTINGS
+from bot.model.board import Status
+from renderers.dashboard.recommendations import rows_of
+from renderers.names import branch_of
+from tests.renderers.pages import board, row, shop
+from tests.support.bot import POOLS, REPOSITORY, SETTINGS, manifests
 
 BAD = "pull_requests:\n  max_opne: 2\n"
 
@@ -104,3 +109,44 @@ def test_a_command_outlasts_a_failure_and_is_then_answered(bot, pull):
         bot.command(pull, "recheck")
     bot.review()
     assert "Reviewed `prod` again" in pull.comments[-1].body
+
+
+def test_stale_data_leaves_an_open_pull_request_counted_as_open(bot, pull):
+    bot.wait(days=2)
+    bot.review()
+    assert "in 1 open pull request" in bot.dashboard.body
+    assert "No longer recommended" not in bot.dashboard.body
+
+
+def test_two_generations_of_a_node_group_are_one_row():
+    group = next(x for x in shop().pools if x.kind == "nodegroup" and x.recommendation)
+    old, new = (replace(group, name=f"web-{digit * 26}") for digit in "12")
+    branch = branch_of(board().cluster, "nodegroup", old.name)
+    shown = replace(row(old.name, Status.OPEN, 100), branch=branch)
+    assert rows_of(board(shown), replace(shop(), pools=(old, new))) == [shown]
+
+
+def test_a_pool_that_moves_to_another_repository_takes_its_pull_request_along(bot, pull):
+    other = bot.github.create_repository("acme/pools", {POOLS: manifests("web")})
+    bot.bind("prod", REPOSITORY, "acme/pools")
+    bot.infra.push({POOLS: "# Moved\n"})
+    for _ in range(3):
+        bot.next_day()
+    [moved] = other.pull_requests
+    assert (pull.state, moved.state, other.issues) == ("closed", "open", [])
+    assert "another repository" in pull.comments[0].body
+    assert moved.url in bot.dashboard.body
+
+
+def test_two_clusters_in_one_repository_leave_each_other_alone(bot, pull):
+    bot.infra.push({"jobs.yaml": manifests("jobs")})
+    bot.bind("prod-2", REPOSITORY)
+    bot.cluster, bot.cpu = "prod-2", {"jobs": "1"}
+    bot.live[0]["metadata"]["name"] = "jobs"
+    bot.report()
+    bot.review()
+    bot.command(bot.infra.pull_requests[-1], "ignore")
+    bot.cluster = "prod"
+    bot.review()
+    assert [each.state for each in bot.infra.pull_requests] == ["open", "closed"]
+    assert ["`jobs`" in each.body for each in bot.infra.issues] == [False, True]

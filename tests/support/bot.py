@@ -68,6 +68,7 @@ class Bot:
 
     def __init__(self, folder, github, runner, store, session, pools):
         self.now = objects.NOW
+        self.cluster = "prod"  # the one that reports and is reviewed
         self.github, self.store, self._run = github, store, runner.run
         github.now = lambda: self.now
         self.infra = github.create_repository(REPOSITORY, {POOLS: manifests(*pools)})
@@ -101,6 +102,14 @@ class Bot:
         version, _ = self._run(self.store.ledger("prod"))
         self._run(self.store.save_ledger("prod", version, wire.encode(Ledger())))
 
+    @property
+    def ledger(self):
+        return wire.decode(self._run(self.store.ledger(self.cluster))[1], Ledger, "The ledger")
+
+    def bind(self, cluster, *repositories):
+        clusters = self.reviewer.config.clusters
+        clusters[cluster] = replace(clusters["prod"], repositories=repositories)
+
     def configure(self, **settings):
         return self.infra.push({SETTINGS: json.dumps(settings)})
 
@@ -120,8 +129,8 @@ class Bot:
         async def added(stored):
             return add_history(stored, checked.history)
 
-        self._run(self.store.add_report("prod", self.now, checked.body, self.now))
-        self._run(self.store.update_history("prod", added))
+        self._run(self.store.add_report(self.cluster, self.now, checked.body, self.now))
+        self._run(self.store.update_history(self.cluster, added))
 
     def _objects_of(self, pool):
         name = pool["metadata"]["name"]
@@ -137,7 +146,7 @@ class Bot:
     def review(self):
         """Each pool's outcome, by name."""
         self.wait(seconds=1)
-        self._run(self.reviewer.review("prod"))
+        self._run(self.reviewer.review(self.cluster))
         return {each.pool: each for each in self.last_run.pools}
 
     def next_day(self, days=1):
@@ -147,7 +156,7 @@ class Bot:
 
     @property
     def last_run(self):
-        return self._run(self.reviewer.standing("prod")).last_run
+        return self._run(self.reviewer.standing(self.cluster)).last_run
 
     def hear(self, delivery):
         """Whether it led to a review."""

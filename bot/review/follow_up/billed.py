@@ -15,10 +15,10 @@ from bot.review.context import Cluster
 from bot.review.follow_up.diary import digest, digests_in
 from bot.review.follow_up.members import name_test
 from bot.review.prices import Prices
+from bot.review.recommend.spend import PARTIAL_DAYS, may_be_of
 from bot.review.window import DAY
 
 _ZERO = Decimal(0)
-_PARTIAL_DAYS = 2
 # Billed hours against those that the reports show. An instance runs a little longer than its node.
 _FEWEST, _MOST = Decimal("0.9"), Decimal("1.1")
 
@@ -45,7 +45,7 @@ def covers(bill: BillSummary, days: Iterable[date]) -> set[date]:
         day
         for day in days
         if day.replace(day=1) in undivided
-        or all(day + n * DAY in billed for n in range(_PARTIAL_DAYS + 1))
+        or all(day + n * DAY in billed for n in range(PARTIAL_DAYS + 1))
     }
 
 
@@ -58,7 +58,7 @@ def attributed(
     spend = (row for month in months for row in month.spend if row.day in dates)
     by_id = [row for row in spend if digest(row.instance_id) in ours]
     tagged = [row for m in months for row in m.pools if row.day in dates and is_ours(row.pool)]
-    by_tag = [row for row in tagged if row.cluster in ("", cluster.report.cluster)]
+    by_tag = [row for row in tagged if may_be_of(cluster, row)]
     seen = sum(node.hours for day in days for node in day.nodes)
     # Without a cluster's tag, a pool of the same name elsewhere may be mixed in.
     mixed = not all(row.cluster for row in by_tag) and _hours(by_tag) > seen * _MOST

@@ -4,12 +4,15 @@ from collections import defaultdict
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+from bot.model.bill import PoolSpend
 from bot.model.history import REVIEW_WINDOW
 from bot.model.nodes import pool_identity
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
 from bot.review.prices import HOURS_A_MONTH
+
+PARTIAL_DAYS = 2  # services report late, so the bill's last days may be incomplete
 
 _HOUR = timedelta(hours=1)
 
@@ -23,11 +26,16 @@ def share_spent(pool: Pool) -> Decimal:
     return min(_by_instance(pool) if share is None else share, Decimal(1))
 
 
+def may_be_of(cluster: Cluster, row: PoolSpend) -> bool:
+    """A row without a cluster's tag could be any cluster's."""
+    return row.cluster in ("", cluster.report.cluster)
+
+
 @once_per_cluster
 def _days(cluster: Cluster) -> list[date]:
-    """The bill's last two days may be incomplete, and are used only when it has no others."""
+    """Partial days are used only when the bill has no others."""
     days = sorted({row.day for row in cluster.bill.usage()}) if cluster.bill else []
-    return (days[:-2] or days)[-REVIEW_WINDOW.days :]
+    return (days[:-PARTIAL_DAYS] or days)[-REVIEW_WINDOW.days :]
 
 
 def _by_tag(pool: Pool) -> Decimal | None:
@@ -38,7 +46,7 @@ def _by_tag(pool: Pool) -> Decimal | None:
         for row in month.pools
         if row.day in _days(cluster)
         and pool_identity(row.pool) == pool_identity(pool.name)
-        and row.cluster in ("", cluster.report.cluster)
+        and may_be_of(cluster, row)
     ]
     if not rows:
         return None

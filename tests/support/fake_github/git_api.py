@@ -60,10 +60,11 @@ def _may_move(repository, old, new, force):
 
 
 def graphql_input(body):
-    """The scalar fields of an `updateRefs` mutation, with its variables filled in."""
-    _, found, fields = body["query"].partition("updateRefs")
+    """The scalar fields of a mutation, with its variables filled in."""
+    _, *found = re.split("updateRefs|convertPullRequestToDraft", body["query"], maxsplit=1)
     if not found:
-        raise Refused(400, "The fake knows only the updateRefs mutation")
+        raise Refused(400, "The fake knows only updateRefs and convertPullRequestToDraft")
+    [fields] = found
     return {
         name: body["variables"][value[1:]] if value.startswith("$") else value == "true"
         for name, value in re.findall(r"(\w+):\s*(\$\w+|true|false)", fields)
@@ -71,8 +72,20 @@ def graphql_input(body):
 
 
 @operation("graphql", "POST /graphql", "contents=write")
-def update_refs(call):
-    update = graphql_input(call.body)
+def mutate(call):
+    fields = graphql_input(call.body)
+    return (_to_draft if "pullRequestId" in fields else _update_refs)(call, fields)
+
+
+def _to_draft(call, fields):
+    if not call.repository.allows_drafts:
+        return web.json_response({"errors": [{"message": "Drafts are not supported."}]})
+    [pull] = [x for x in call.repository.pull_requests if x.node_id == fields["pullRequestId"]]
+    pull.draft = True
+    return web.json_response({"data": {"convertPullRequestToDraft": {"clientMutationId": None}}})
+
+
+def _update_refs(call, update):
     branch, after = update["name"].removeprefix("refs/heads/"), update["afterOid"]
     head = call.repository.branches.get(branch, ABSENT)
     allowed = ABSENT in (head, after) or _may_move(
@@ -88,6 +101,16 @@ def update_refs(call):
 @operation("git/get-commit", f"GET {GIT}/commits/{{sha}}", "contents=read")
 def get_commit(call):
     return call.repository.git.read_commit(call["sha"])
+
+
+@operation(
+    "repos/compare-commits-with-basehead",
+    "GET /repos/{owner}/{repo}/compare/{basehead}",
+    "contents=read",
+)
+def compare(call):
+    sha = call.repository.git.text("merge-base", *call["basehead"].split("..."))
+    return {"merge_base_commit": {"sha": sha}}
 
 
 @operation("git/create-commit", f"POST {GIT}/commits", "contents=write")

@@ -119,6 +119,10 @@ class PullRequest(_Thread):
         self._test_merges = {}
 
     @property
+    def node_id(self):
+        return f"{self.repository.node_id}#{self.number}"
+
+    @property
     def merged(self):
         return self.merged_at is not None
 

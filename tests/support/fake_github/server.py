@@ -242,7 +242,8 @@ class FakeGitHub(Events):
 
     def _addressed(self, operation, call):
         if operation.id == "graphql":
-            node_id = git_api.graphql_input(call.body)["repositoryId"]
+            fields = git_api.graphql_input(call.body)
+            node_id = fields.get("repositoryId") or fields["pullRequestId"].partition("#")[0]
             return next((r for r in self.repositories.values() if r.node_id == node_id), None)
         if wanted := call.request.match_info.get("repository_id"):
             return next((r for r in self.repositories.values() if str(r.id) == wanted), None)

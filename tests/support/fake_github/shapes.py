@@ -48,6 +48,7 @@ def listed_pull_json(pull):
     home = repository_json(pull.repository)
     fork = home | {"id": home["id"] + 1_000_000, "name": "fork"}
     return _thread_json(pull) | {
+        "node_id": pull.node_id,
         "draft": pull.draft,
         "merged_at": stamp(pull.merged_at),
         "merge_commit_sha": pull.merge_commit_sha,
