@@ -12,23 +12,23 @@ _ORIGIN = "refs/remotes/origin/"
 
 def open_checkout(path: Path) -> Checkout:
     """The checkout that holds `path`. What it knows of `origin` is as old as its last fetch."""
-    top = _git(path, "rev-parse", "--show-toplevel")
+    top = git_text(path, "rev-parse", "--show-toplevel")
     if not top:
         raise InputError(f"{path} is not a git checkout that git can read. Clone the repository.")
     root = Path(top)
-    branch = _git(root, "symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
-    refs = _git(root, "for-each-ref", "--format=%(refname)").splitlines()
+    branch = git_text(root, "symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
+    refs = git_text(root, "for-each-ref", "--format=%(refname)").splitlines()
     names = _under(refs, "refs/heads/") | _under(refs, _ORIGIN) | {branch}
     branches = frozenset(names - _under(refs, "refs/tags/") - {"HEAD", ""})
-    default = _git(root, "symbolic-ref", "--quiet", f"{_ORIGIN}HEAD").removeprefix(_ORIGIN)
+    default = git_text(root, "symbolic-ref", "--quiet", f"{_ORIGIN}HEAD").removeprefix(_ORIGIN)
     usual = (name for name in ("main", "master") if name in branches)
     return Checkout(
         root=root,
-        repository=RepositoryName.from_url(_git(root, "remote", "get-url", "origin")),
+        repository=RepositoryName.from_url(git_text(root, "remote", "get-url", "origin")),
         branch=branch or "HEAD",
         default_branch=default or next(usual, branch),
         branches=branches,
-        commit=_git(root, "rev-parse", "--quiet", "--verify", "HEAD") or None,
+        commit=git_text(root, "rev-parse", "--quiet", "--verify", "HEAD") or None,
     )
 
 
@@ -44,18 +44,22 @@ def write_edit(edit: Edit) -> None:
 
 
 def tracked_paths(root: Path) -> list[str]:
-    return [path for path in _git(root, "ls-files", "-z").split("\0") if path]
+    return [path for path in git_text(root, "ls-files", "-z").split("\0") if path]
 
 
 def _under(refs: list[str], prefix: str) -> set[str]:
     return {ref.removeprefix(prefix) for ref in refs if ref.startswith(prefix)}
 
 
-def _git(folder: Path, *arguments: str) -> str:
+def git_text(folder: Path, *arguments: str) -> str:
+    return os.fsdecode(git_bytes(folder, *arguments)).removesuffix("\n")
+
+
+def git_bytes(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     """What git prints, or nothing if it fails."""
     command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *arguments]
     try:
-        done = subprocess.run(command, capture_output=True, check=False)
+        done = subprocess.run(command, input=stdin, capture_output=True, check=False)
     except FileNotFoundError as error:
         raise InputError(f"Reading {folder} needs git. Install it.") from error
-    return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else ""
+    return done.stdout if done.returncode == 0 else b""
