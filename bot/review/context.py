@@ -1,5 +1,6 @@
 """What every part of a review looks things up in."""
 
+from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 
@@ -29,7 +30,9 @@ class Cluster:
         bill: BillSummary | None,
         settings: Settings,
         now: datetime,
+        outdated: Collection[str] = (),
     ) -> None:
+        """`outdated` names the NodePools whose next node is set up otherwise than today's."""
         self.report = report
         self.history = history
         self.bill = bill
@@ -41,7 +44,7 @@ class Cluster:
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
         self.launchers = {
             name: Launcher(template, report, self.catalogue, self.scheduler)
-            for name, template in karpenter_templates(report, self.catalogue).items()
+            for name, template in karpenter_templates(report, self.catalogue, outdated).items()
         }
         self.karpenter_version = version_of(report.karpenter)
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)

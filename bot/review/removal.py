@@ -20,6 +20,7 @@ from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.model.text import code
 from bot.review.context import Cluster
+from bot.review.limits import within_limits
 from bot.review.pool import KarpenterPool
 from bot.review.prices import Basis
 from bot.scheduling.launcher import Offering
@@ -116,26 +117,9 @@ class Market:
         self, pods: Sequence[Pod], leaving: Sequence[Host]
     ) -> Callable[[Offering], bool]:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
-        within = self._within_limits(leaving)
+        within = within_limits(self.spec.limits, self.running, leaving)
         spot = self._sells_spot and any(self.holding(pods, None, _is_spot))
         return lambda offering: _is_spot(offering) == spot and within(offering)
-
-    def _within_limits(self, leaving: Sequence[Host]) -> Callable[[Offering], bool]:
-        """Nodes that leave make room for their replacement, unless the pool is over already."""
-        limits = self.spec.limits
-        if not limits:
-            return lambda _: True
-        used, freed = _usage(self.running), _usage(leaving)
-        if any(used.get(name, 0) > limit for name, limit in limits.items()):
-            return lambda _: False
-        left = {name: n - used.get(name, 0) + freed.get(name, 0) for name, n in limits.items()}
-
-        def within(offering: Offering) -> bool:
-            size = offering.instance
-            adds = {"cpu": size.vcpus * 1000, "memory": size.memory_mib * MIB, "nodes": 1}
-            return all(adds.get(name, 0) <= amount for name, amount in left.items())
-
-        return within
 
     def _ceiling(
         self, leaving: Sequence[Host], pods: Sequence[Pod], allowed: Callable[[Offering], bool]
@@ -214,12 +198,6 @@ class Market:
 
 def _is_spot(offering: Offering) -> bool:
     return offering.capacity_type == "spot"
-
-
-def _usage(hosts: Sequence[Host]) -> dict[str, int]:
-    """A node that is not launched yet has only its allocatable."""
-    sizes = (host.node.capacity.at_least(host.node.allocatable) for host in hosts)
-    return Resources.total(sizes).amounts() | {"nodes": len(hosts)}
 
 
 def remove(

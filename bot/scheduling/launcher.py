@@ -17,6 +17,7 @@ from bot.scheduling.daemons import Daemons
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
 from bot.scheduling.templates import NodeTemplate, Offering, allows_given
+from bot.scheduling.volumes import volume_rejection
 
 __all__ = ["Launcher", "Offering"]
 
@@ -79,6 +80,8 @@ class Launcher:
             return False
         if not repels and all(map(self._scheduler.is_plain, pods)):
             return all(suits(rules, node) for rules in {pod.rules for pod in pods})
+        if volume_rejection(self._scheduler.volumes.mounts(pods[0]), node):
+            return False
         with self._scheduler.trial():
             return not self._scheduler.place(pods, [self.launch(offering, site)])
 
@@ -120,6 +123,13 @@ class Launcher:
                 for node, _, room, repels in every
             )
         return known
+
+    def launch_for(self, pod: Pod) -> Host | None:
+        """The largest node that would take the pod, which is not bound."""
+        for offering in self._largest_first:
+            if (site := self.site_for([pod], pod.requests, offering)) is not None:
+                return self.launch(offering, site)
+        return None
 
     def _holds_somewhere(self, pods: Sequence[Pod]) -> bool:
         needed = Resources.total(pod.requests for pod in pods)

@@ -3,6 +3,7 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 from operator import attrgetter
 
@@ -56,8 +57,9 @@ class GroupTemplate(NodeTemplate):
     """A managed node group is not in the cluster, so what all its nodes share stands for it."""
 
     def __init__(self, nodes: list[Node], report: ClusterReport, catalogue: Catalogue) -> None:
-        first = nodes[0]
         self.nodes = nodes
+        nodes = nodes or _one_in_each_zone(report)
+        first = nodes[0]
         self.requirements = (
             Requirement(
                 keys.INSTANCE_TYPE, "In", tuple(sorted({n.instance_type or "" for n in nodes}))
@@ -69,7 +71,7 @@ class GroupTemplate(NodeTemplate):
         self.sites = _zone_sites(
             {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
         )
-        self.sizes = NodeSizes(catalogue, NodeClass(""), nodes, report.nodes)
+        self.sizes = NodeSizes(catalogue, NodeClass(""), self.nodes, report.nodes)
         self._shared = {
             key: value
             for key, value in first.labels.items()
@@ -92,6 +94,14 @@ class GroupTemplate(NodeTemplate):
         return replace(size, pods=min(size.pods, 110 if instance.vcpus < 30 else 250))  # EKS's cap
 
 
+def _one_in_each_zone(report: ClusterReport) -> list[Node]:
+    """A group with no nodes is taken to run Linux in all of the cluster's zones."""
+    wanted = (keys.ZONE, keys.ZONE_ID, keys.REGION)
+    nodes = {node.zone: node for node in report.nodes}.values()
+    places = [{key: n.labels[key] for key in wanted if key in n.labels} for n in nodes]
+    return [Node("", {keys.OS: "linux"} | labels, Resources()) for labels in places or [{}]]
+
+
 class _Setup(Record):
     """What the pools that set their nodes up in the same way have in common."""
 
@@ -100,8 +110,13 @@ class _Setup(Record):
     sizes: NodeSizes
 
 
-def karpenter_templates(report: ClusterReport, catalogue: Catalogue) -> dict[str, NodeTemplate]:
-    """By NodePool. Made together, since each would otherwise read every node of the cluster."""
+def karpenter_templates(
+    report: ClusterReport, catalogue: Catalogue, outdated: Collection[str] = ()
+) -> dict[str, NodeTemplate]:
+    """By NodePool. Made together, since each would otherwise read every node of the cluster.
+
+    The nodes of `outdated` pools were set up otherwise, so their sizes say nothing of the next.
+    """
     nodes: dict[str | None, list[Node]] = defaultdict(list)
     for node in report.nodes:
         nodes[node.node_pool].append(node)
@@ -110,7 +125,7 @@ def karpenter_templates(report: ClusterReport, catalogue: Catalogue) -> dict[str
     for pool in report.node_pools:
         if pool.name not in templates:
             alike = [each for each in report.node_pools if _set_up_alike(each, pool)]
-            setup = _setup_of(alike, report, catalogue)
+            setup = _setup_of(alike, report, catalogue, outdated)
             for each in alike:
                 templates[each.name] = KarpenterTemplate(each, nodes[each.name], setup, region)
     return {pool.name: templates[pool.name] for pool in report.node_pools}
@@ -182,18 +197,21 @@ def _set_up_alike(one: NodePool, other: NodePool) -> bool:
     return bool(setup(one.spec) == setup(other.spec))
 
 
-def _setup_of(pools: list[NodePool], report: ClusterReport, catalogue: Catalogue) -> _Setup:
-    node_class = _node_class_of(pools[0], report)
+def _setup_of(
+    pools: list[NodePool], report: ClusterReport, catalogue: Catalogue, outdated: Collection[str]
+) -> _Setup:
+    node_class = node_class_of(pools[0], report)
     names = {pool.name for pool in pools}
     alike = [node for node in report.nodes if node.node_pool in names]
     seen = {n.zone: n.labels.get(keys.ZONE_ID, "") for n in alike or report.nodes if n.zone}
     reserved = (report.karpenter and report.karpenter.settings.get("reserved-enis")) or ""
     interfaces = int(reserved) if reserved.isdecimal() else 0
-    sizes = NodeSizes(catalogue, node_class, alike, report.nodes, interfaces)
+    current = [node for node in alike if node.node_pool not in outdated]
+    sizes = NodeSizes(catalogue, node_class, current, report.nodes, interfaces)
     return _Setup(node_class, node_class.zones or seen, sizes)
 
 
-def _node_class_of(pool: NodePool, report: ClusterReport) -> NodeClass:
+def node_class_of(pool: NodePool, report: ClusterReport) -> NodeClass:
     spec = pool.spec
     named = (each for each in report.node_classes if each.name == spec.node_class)
     # EKS Auto Mode has node classes of another kind, and runs Bottlerocket.

@@ -3,19 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from bot.model import keys
 from bot.model.history import LONG_PENDING
 from bot.model.labels import Requirement
 from bot.model.nodes import Node
-from bot.model.pods import Pod, Rules, Toleration
+from bot.model.pods import Pod, Rules
 from bot.model.quantity import MIB
-from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
 from bot.review.context import Cluster
-from bot.review.findings.census import age, census, cpu, size
+from bot.review.findings.census import age, census
+from bot.review.refusals import refusal_of, too_large, why_and_cure
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
@@ -28,23 +26,12 @@ _NODES_TRIED = 30_000
 _TAGS = "k8s.io/cluster-autoscaler/node-template/"
 _ZONAL = (Rule.VOLUME, Rule.TOPOLOGY_SPREAD, Rule.POD_AFFINITY, Rule.POD_ANTI_AFFINITY)
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidate")
-_WORDS = {
-    Rule.NODE_SELECTOR: ("no node would match {}", "Correct the selector, or let a pool offer it."),
-    Rule.TAINT: ("it does not tolerate {}", "Add the toleration, or a pool without the taint."),
-    Rule.VOLUME: ("no node could reach claim {}", "Let a pool launch in the volume's zone."),
-    Rule.HOST_PORT: ("a DaemonSet has its host port {}", "Use another port."),
-    Rule.POD_AFFINITY: ("its pod affinity on {} is unmet", "Start the pods that it must be with."),
-    Rule.POD_ANTI_AFFINITY: ("anti-affinity on {} excludes it", "Add a zone, or relax the rule."),
-    Rule.TOPOLOGY_SPREAD: ("its spread on {} excludes it", "Add a zone, or relax the spread."),
-    Rule.ATTACH_LIMIT: ("no node could attach all its {} volumes", "Mount fewer volumes."),
-    Rule.RESOURCES: ("no node would have room for {}", "Request less, or allow a type that fits."),
-}
 
 
 def unservable_pods(cluster: Cluster) -> Iterator[Finding]:
     """One finding for each rejection, however many workloads meet it."""
     workloads = _long_pending(cluster)
-    if not workloads or not _shows_every_node_pool(cluster):
+    if not workloads or not shows_every_node_pool(cluster):
         return
     search = _Search(cluster)
     rejected: dict[tuple[str, Rejection], list[Pod]] = defaultdict(list)
@@ -52,11 +39,11 @@ def unservable_pods(cluster: Cluster) -> Iterator[Finding]:
         if nearest := search.nearest_miss(pods[0]):
             rejected[nearest] += pods
     for (pool, rejection), pods in rejected.items():
-        why, cure = _WORDS[rejection.rule]
+        why, cure = why_and_cure(rejection)
         detail = (
             f"No pool can serve {count(len(pods), 'pending pod')} of "
             f"{names((pod.workload_key for pod in pods), 3)}: in the nearest, {code(pool)}, "
-            f"{why.format(code(rejection.subject))}. {cure}{_cure_for_groups(rejection, cluster)}"
+            f"{why}. {cure}{_cure_for_groups(rejection, cluster)}"
         )
         yield Finding("unservable-pods", "reliability", None, None, detail)
 
@@ -76,7 +63,7 @@ def _cure_for_groups(rejection: Rejection, cluster: Cluster) -> str:
     )
 
 
-def _shows_every_node_pool(cluster: Cluster) -> bool:
+def shows_every_node_pool(cluster: Cluster) -> bool:
     report = cluster.report
     runs_karpenter = report.karpenter or any(node.node_pool for node in report.nodes)
     return not report.provisioners and ("NodePool" in report.kinds or not runs_karpenter)
@@ -133,7 +120,7 @@ class _Search:
         with self._scheduler.trial():
             copy = self._scheduler.add(fresh, census(self._cluster).daemons[node.name])
             rejection = self._scheduler.rejection(pod, copy)
-        return _too_large(pod) if rejection and rejection.rule is Rule.RESOURCES else rejection
+        return too_large(pod) if rejection and rejection.rule is Rule.RESOURCES else rejection
 
     def _on_any_node_of(self, launcher: Launcher, pod: Pod) -> Rejection | None:
         rules = pod.rules
@@ -148,37 +135,11 @@ class _Search:
         if taint and not mismatch:
             return taint
         if not mismatch and not any(_large_enough(each, pod) for each in launcher.offerings()):
-            return _too_large(pod)
+            return too_large(pod)
         self._tries_left -= len(launcher.offerings()) * len(launcher.sites)
         if self._tries_left < 0:
             return taint
-        return None if launcher.can_serve(pod) else self._first_unmet(launcher, pod, taint)
-
-    def _first_unmet(self, launcher: Launcher, pod: Pod, taint: Rejection | None) -> Rejection:
-        """Give the pod its demands back one by one, until no node of the pool takes it."""
-        rules = pod.rules
-        placed = Rules(rules.node_selector, rules.node_affinity, (Toleration(operator="Exists"),))
-        bare = Pod(pod.namespace, pod.name, Resources(), rules=placed)
-        if not launcher.can_serve(bare):
-            terms = rules.node_affinity or ()
-            wanted = [*rules.node_selector, *(r for t in terms for r in t.labels + t.fields)]
-            return Rejection(Rule.NODE_SELECTOR, "; ".join(map(str, wanted)))
-        if taint:
-            return taint
-        if not launcher.can_serve(replace(bare, claims=pod.claims)):
-            return Rejection(Rule.VOLUME, ", ".join(pod.claims))
-        has_room = launcher.can_serve(replace(bare, claims=pod.claims, requests=pod.requests))
-        return (has_room and self._by_other_pods(launcher, pod)) or _too_large(pod)
-
-    def _by_other_pods(self, launcher: Launcher, pod: Pod) -> Rejection | None:
-        rules = replace(pod.rules, node_selector=(), node_affinity=None)
-        unpinned = replace(pod, rules=rules, claims=(), requests=Resources())
-        for site in range(len(launcher.sites)):
-            with self._scheduler.trial():
-                host = launcher.launch(launcher.offerings()[0], site)
-                if rejection := self._scheduler.rejection(unpinned, host):
-                    return rejection
-        return None
+        return None if launcher.can_serve(pod) else refusal_of(launcher, self._scheduler, pod)
 
 
 def _is_fixed(requirement: Requirement, launcher: Launcher) -> bool:
@@ -192,10 +153,3 @@ def _large_enough(offering: Offering, pod: Pod) -> bool:
     instance, requests = offering.instance, pod.requests
     has_cpu = instance.vcpus * 1000 >= requests.cpu_millis
     return has_cpu and instance.memory_mib * MIB >= requests.memory_bytes
-
-
-def _too_large(pod: Pod) -> Rejection:
-    requests = pod.requests
-    amounts = [f"cpu: {cpu(requests.cpu_millis)}", f"memory: {size(requests.memory_bytes)}"]
-    amounts += (f"{name}: {n if '/' in name else size(n)}" for name, n in requests.other)
-    return Rejection(Rule.RESOURCES, ", ".join(amounts))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from bot.model.text import count, money, names
+from bot.review.evictions import lost_files, lost_work, outages
 from bot.review.interruptions import interruptions_in
 from bot.review.prices import HOURS_A_MONTH, Basis
 from bot.review.recommend.rollout import Rollout
@@ -13,23 +14,15 @@ _OLD_BILL = timedelta(days=14)
 
 
 def _lost_work(rollout: Rollout) -> str | None:
-    pods = [pod for pod in rollout.evicted if pod.controller is None or pod.job]
-    if not pods:
-        return None
-    return (
-        "An evicted job starts over, and a pod with no controller never comes back: "
-        f"{names(pod.workload_key for pod in pods)}."
-    )
+    return lost_work(rollout.evicted)
 
 
 def _outages(rollout: Rollout) -> str | None:
-    alone = rollout.single_replicas
-    return f"With one replica, these are down while they move: {names(alone)}." if alone else None
+    return outages(rollout.evicted, rollout.pool.cluster)
 
 
 def _lost_files(rollout: Rollout) -> str | None:
-    users = [pod.workload_key for pod in rollout.evicted if pod.local_volumes]
-    return f"Files in emptyDir or hostPath volumes are lost for {names(users)}." if users else None
+    return lost_files(rollout.evicted)
 
 
 def _interruptions(rollout: Rollout) -> str | None:

@@ -12,8 +12,7 @@ from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.text import count, money, names
 from bot.review.commitments import Family, Removed
-from bot.review.context import Cluster
-from bot.review.once import once_per_cluster
+from bot.review.evictions import single_replicas
 from bot.review.pool import Pool
 from bot.scheduling.launcher import Offering
 
@@ -72,9 +71,7 @@ class Rollout(Record):
 
     @property
     def single_replicas(self) -> list[str]:
-        replicas = _replicas(self.pool.cluster)
-        lasting = (pod for pod in self.evicted if pod.controller and not pod.job)
-        return [pod.workload_key for pod in lasting if replicas[pod.workload_key] == 1]
+        return single_replicas(self.evicted, self.pool.cluster)
 
     def memory_bytes(self) -> tuple[int, int]:
         """Allocatable, today and after."""
@@ -86,11 +83,6 @@ class Rollout(Record):
                 for each, n in after.items()
             ),
         )
-
-
-@once_per_cluster
-def _replicas(cluster: Cluster) -> Counter[str]:
-    return Counter(pod.workload_key for pod in cluster.report.pods if not pod.terminating)
 
 
 def why_not_now(pool: Pool) -> str | None:
