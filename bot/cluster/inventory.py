@@ -12,7 +12,7 @@ from bot.cluster.gitops import with_relevant_deployers
 from bot.cluster.karpenter import Provisioner
 from bot.cluster.kinds import Kind
 from bot.cluster.nodes import AttachLimits, Namespace
-from bot.cluster.schema import Object
+from bot.cluster.schema import Object, without_nulls
 from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
 from bot.model.errors import InputError
@@ -128,18 +128,10 @@ def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:
         item = msgspec.json.decode(json, type=kind.schema)
     except msgspec.ValidationError:
         # Other clients write null where the API server leaves a field out.
-        without_nulls = msgspec.json.encode(_without_nulls(msgspec.json.decode(json)))
-        item = msgspec.json.decode(without_nulls, type=kind.schema)
+        tidied = msgspec.json.encode(without_nulls(msgspec.json.decode(json)))
+        item = msgspec.json.decode(tidied, type=kind.schema)
     # The items of a typed list do not say their kind.
     return replace(item, kind=kind.name) if isinstance(item, WorkloadObject) else item
-
-
-def _without_nulls(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
-    return value
 
 
 def _name_in(json: msgspec.Raw | bytes) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Any
 
 import msgspec
 from msgspec import field
@@ -18,6 +19,7 @@ from bot.cluster.schema import (
     Time,
     requirements,
     taints,
+    without_nulls,
 )
 from bot.model import keys
 from bot.model.duration import parse_timer
@@ -30,6 +32,11 @@ _DEFAULTS = NodePoolSpec()
 _AMI_FAMILIES = {"al2": "AL2", "al2023": "AL2023", "bottlerocket": "Bottlerocket"}
 # The device that holds the kubelet's files. A custom AMI is taken to use its last one.
 _POD_DEVICES = {"AL2": "/dev/xvda", "AL2023": "/dev/xvda", "Bottlerocket": "/dev/xvdb"}
+_METADATA_OPTIONS = {
+    "httpEndpoint": "enabled",
+    "httpProtocolIPv6": "disabled",
+    "httpTokens": "required",
+}
 
 
 class _Kubelet(Schema):
@@ -104,7 +111,7 @@ class NodePoolObject(Object):
         spec = NodePoolSpec(
             requirements=requirements(claim.requirements),
             labels=template.metadata.labels,
-            annotations_digest=_digest(template.metadata.annotations),
+            annotations_digest=_digest(notes) if (notes := template.metadata.annotations) else "",
             taints=taints(claim.taints),
             startup_taints=taints(claim.startup_taints),
             node_class=claim.node_class_ref.name,
@@ -130,9 +137,19 @@ def _timer(text: str) -> str:
     return text
 
 
-def _digest(annotations: dict[str, str]) -> str:
-    encoded = msgspec.json.encode(annotations, order="sorted")
-    return hashlib.sha256(encoded).hexdigest()[:16] if annotations else ""
+def _digest(value: object) -> str:
+    return hashlib.sha256(_encoded(value)).hexdigest()[:16]
+
+
+def _encoded(value: object) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
+
+
+def _sorted(value: object) -> object:
+    """Karpenter's hash ignores the order of lists."""
+    if isinstance(value, dict):
+        return {key: _sorted(each) for key, each in value.items()}
+    return sorted(map(_sorted, value), key=_encoded) if isinstance(value, list) else value
 
 
 class _AmiTerm(Schema):
@@ -155,6 +172,7 @@ class _NodeClassSpec(Schema):
     kubelet: _Kubelet = field(default_factory=_Kubelet)
     block_device_mappings: tuple[_BlockDevice, ...] = ()
     instance_store_policy: str = ""
+    metadata_options: dict[str, str | int] = field(default_factory=dict)
 
     @property
     def family(self) -> str:
@@ -182,19 +200,33 @@ class _NodeClassStatus(Schema):
 
 
 class NodeClassObject(Object):
-    spec: _NodeClassSpec
+    spec: dict[str, Any]  # whole, because a field that we do not know drifts nodes too
+    api_version: str = "karpenter.k8s.aws/v1"
     status: _NodeClassStatus = _NodeClassStatus()
 
     def record(self) -> NodeClass:
+        spec = msgspec.convert(without_nulls(self.spec), _NodeClassSpec)
         return NodeClass(
             name=self.metadata.name,
-            ami_family=self.spec.family,
-            kubelet=self.spec.kubelet.kubelet(),
-            disk_bytes=self.spec.disk_bytes(),
-            uses_instance_store=self.spec.instance_store_policy == "RAID0",
+            ami_family=spec.family,
+            kubelet=spec.kubelet.kubelet(),
+            disk_bytes=spec.disk_bytes(),
+            uses_instance_store=spec.instance_store_policy == "RAID0",
             zones={subnet.zone: subnet.zone_id for subnet in self.status.subnets},
             marks=deploy_marks(self.metadata),
+            digests=self._digests(spec),
         )
+
+    def _digests(self, spec: _NodeClassSpec) -> dict[str, str]:
+        """With defaults filled in, so that a manifest and its live object agree."""
+        hops = {"httpPutResponseHopLimit": 2 if self.api_version.endswith("v1beta1") else 1}
+        options = _METADATA_OPTIONS | hops | spec.metadata_options
+        whole = self.spec | {"amiFamily": spec.family, "metadataOptions": options}
+        return {
+            name: _digest(_sorted(without_nulls(value)))
+            for name, value in sorted(whole.items())
+            if value is not None
+        }
 
 
 class _NodeClaimStatus(Schema):

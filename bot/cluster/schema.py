@@ -119,3 +119,11 @@ def taints(entries: tuple[TaintSchema, ...]) -> tuple[Taint, ...]:
 
 def only(keys: Collection[str], entries: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in entries.items() if key in keys}
+
+
+def without_nulls(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value]
+    return value

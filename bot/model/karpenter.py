@@ -11,6 +11,13 @@ from bot.model.nodes import Taint
 from bot.model.record import Stored
 from bot.model.resources import Resources
 
+# Karpenter hashes every other field of an EC2NodeClass (pkg/apis/v1/ec2nodeclass.go, 1.14).
+# A selector drifts only the nodes that use something which it no longer selects.
+_SELECTORS = {
+    f"{what}SelectorTerms" for what in ("ami", "subnet", "securityGroup", "capacityReservation")
+}
+_NEVER_DRIFTING = {"ipPrefixCount"}
+
 
 class Budget(Stored):
     nodes: str = "10%"
@@ -81,6 +88,19 @@ class NodeClass(Stored):
     uses_instance_store: bool = False
     zones: dict[str, str] = field(default_factory=dict)  # zone to zone id
     marks: DeployMarks = field(default_factory=DeployMarks)
+    # By field of the spec: enough to see a change, while values such as userData stay behind.
+    digests: dict[str, str] = field(default_factory=dict)
+
+    def drifts(self, other: "NodeClass") -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The fields that differ: those that drift every node, and those that may drift some."""
+        if not (self.digests and other.digests):  # an older agent's report
+            return (), ("spec",)
+        names = sorted((self.digests.keys() | other.digests.keys()) - _NEVER_DRIFTING)
+        changed = [name for name in names if self.digests.get(name) != other.digests.get(name)]
+        return (
+            tuple(name for name in changed if name not in _SELECTORS),
+            tuple(name for name in changed if name in _SELECTORS),
+        )
 
 
 class NodeClaim(Stored):

@@ -1,8 +1,18 @@
 """What a pool's fields may be set to. Karpenter's rules are those of the NodePool CRD."""
 
-import re
 from collections.abc import Iterator, Sequence
 
+from bot.cluster.validity.labels import LABEL_KEY, LABEL_VALUE, VALUE_FORM
+from bot.cluster.validity.node_pool import (
+    LATER_POLICIES,
+    REQUIREMENT_KEY,
+    TIMER,
+    TIMER_FORM,
+)
+from bot.cluster.validity.node_pool import UNDERUTILIZED as UNDERUTILIZED
+from bot.cluster.validity.node_pool import UNDERUTILIZED_IN_V1BETA1 as UNDERUTILIZED_IN_V1BETA1
+from bot.cluster.validity.release import Release, dotted, release_of
+from bot.cluster.validity.rules import Place, Rule, all_of
 from bot.model import keys
 from bot.model.changes import (
     CONSOLIDATE_AFTER,
@@ -12,28 +22,18 @@ from bot.model.changes import (
     Value,
     apply_changes,
 )
+from bot.model.duration import parse_timer
 from bot.model.errors import InputError
 from bot.model.karpenter import NodePoolSpec
 from bot.model.report import Autoscaler
 from bot.model.text import code
 
-UNDERUTILIZED = "WhenEmptyOrUnderutilized"
-UNDERUTILIZED_IN_V1BETA1 = "WhenUnderutilized"
-
 _CHOICES = {
-    POLICY: ("WhenEmpty", UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1, "Balanced"),
+    POLICY: ("WhenEmpty", UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1, *LATER_POLICIES),
     keys.CAPACITY_TYPE: ("on-demand", "spot", "reserved"),
     "capacity_type": ("ON_DEMAND", "SPOT", "CAPACITY_BLOCK"),
 }
-_TIMER = re.compile(r"([0-9]{1,6}[smh]){1,3}|Never")
-_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = re.compile(rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}")
-_INSTANCE_KEY = re.compile(
-    r"ec2nodeclass|capacity-reservation-(id|type|interruptible)|placement-group-(id|partition)"
-    r"|instance-(category|family|generation|size|cpu|memory|hypervisor|tenancy|local-nvme"
-    r"|capability-flex|cpu-manufacturer|cpu-sustained-clock-speed-mhz|(ebs|network)-bandwidth"
-    r"|encryption-in-transit-supported|gpu-memory|(gpu|accelerator)-(name|manufacturer|count))"
-)
+_KEY = all_of(LABEL_KEY, REQUIREMENT_KEY)
 
 
 def policy_in_v1(policy: str) -> str:
@@ -64,36 +64,36 @@ def faults_in(
         yield from _faults(change.field, change.after)
         if isinstance(change.after, tuple):
             yield from _faults_for_pool(change, change.after, spec)
-        elif change.after == "Balanced" and _is_older(karpenter, (1, 14)):
-            yield "the Balanced policy needs Karpenter 1.14 or later"
+        elif release_of(karpenter).version < (since := LATER_POLICIES.get(change.after, (0, 0))):
+            yield f"the {change.after} policy needs Karpenter {dotted(since)} or later"
 
 
-def _is_older(karpenter: Autoscaler | None, version: tuple[int, int]) -> bool:
-    found = re.match(r"v?([0-9]+)\.([0-9]+)", karpenter.version or "") if karpenter else None
-    return found is not None and (int(found[1]), int(found[2])) < version
+def _passes(rule: Rule, *values: str) -> bool:
+    return not any(list(rule(value, Place("", Release()))) for value in values)
 
 
 def _faults(field: str, value: Value) -> Iterator[str]:
     values = (value,) if isinstance(value, str) else value
     if field in _CHOICES and not set(values) <= set(_CHOICES[field]):
         yield f"{code(field)} takes {', '.join(_CHOICES[field])}"
-    if field == CONSOLIDATE_AFTER and not all(map(_TIMER.fullmatch, values)):
-        yield f"{code(field)} takes whole hours, minutes and seconds, such as 1h30m, or Never"
-    if not _is_allowed_key(field):
+    if field == CONSOLIDATE_AFTER and not (_passes(TIMER, *values) and _is_in_range(values)):
+        yield f"{code(field)} takes {TIMER_FORM}"
+    if not _passes(_KEY, field):
         yield f"{code(field)} is not a key that a NodePool's requirements may have"
-    if not values or not all(re.fullmatch(_NAME, one) for one in values):
-        yield "a value is 1 to 63 letters, digits, dots, dashes and underscores"
+    if not values or not all(values) or not _passes(LABEL_VALUE, *values):
+        yield f"a value is {VALUE_FORM}"
     if len(set(values)) < len(values):
         yield "a value is given twice"
 
 
-def _is_allowed_key(key: str) -> bool:
-    domain, _, name = key.rpartition("/")
-    if domain == "karpenter.sh":
-        return key == keys.CAPACITY_TYPE
-    if domain == keys.KARPENTER_DOMAIN:
-        return bool(_INSTANCE_KEY.fullmatch(name))
-    return key != keys.HOSTNAME and bool(_LABEL_KEY.fullmatch(key))
+def _is_in_range(timers: Sequence[str]) -> bool:
+    """The CRD takes a time so long that Karpenter cannot read it."""
+    try:
+        for timer in timers:
+            parse_timer(timer)
+    except ValueError:
+        return False
+    return True
 
 
 def _faults_for_pool(change: Change, values: tuple[str, ...], spec: NodePoolSpec) -> Iterator[str]:

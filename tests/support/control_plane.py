@@ -179,11 +179,11 @@ class ControlPlane:
         return json.loads(answer)
 
     def install_karpenter(self, files=KARPENTER_CRDS):
-        self._install([yaml.safe_load(public_data(f"crds/{name}").read_text()) for name in files])
+        self.install([yaml.safe_load(public_data(f"crds/{name}").read_text()) for name in files])
 
     def install_open_crds(self, *names):
         """Kinds whose real CRD we do not have, with a schema that takes anything."""
-        self._install([_open_crd(kind) for kind in KINDS if kind.name in names])
+        self.install([_open_crd(kind) for kind in KINDS if kind.name in names])
 
     def load(self, objects):
         """A dump's objects, each with its status. The server resets their creation times."""
@@ -218,7 +218,7 @@ class ControlPlane:
             path = f"{_collection(item)}/{item['metadata']['name']}/status"
             self.request("PATCH", path, {"status": status})
 
-    def _install(self, crds):
+    def install(self, crds):
         path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
         for crd in crds:
             self.request("POST", path, crd)

@@ -1,0 +1,98 @@
+"""What the API server would say to a NodePool or an EC2NodeClass, under strict validation."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date
+from typing import Any
+
+from bot.cluster.validity import node_class, node_pool, transitions
+from bot.cluster.validity.labels import DOMAIN, LABEL_KEY, LABEL_VALUE
+from bot.cluster.validity.release import NEWEST, V1, V1BETA1, Release, dotted, release_of
+from bot.cluster.validity.rules import Place, Problem, anything, fields, map_of, string, text
+from bot.cluster.validity.transitions import CLASS_REFERENCE, value_at
+from bot.model import keys
+from bot.model.difference import Fault
+from bot.model.report import Autoscaler
+from bot.model.text import code
+
+Document = Mapping[str, Any]
+
+_KINDS = {
+    "NodePool": ("karpenter.sh", node_pool.SPEC, transitions.of_pool),
+    "EC2NodeClass": (keys.KARPENTER_DOMAIN, node_class.SPEC, transitions.of_class),
+}
+_DEEPEST = 12  # no rule looks further
+_UNCHECKED_METADATA = (
+    *("namespace", "generateName", "uid", "resourceVersion", "generation", "selfLink"),
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+    *("ownerReferences", "finalizers", "managedFields"),
+)
+_METADATA = fields(
+    {
+        "name": text(rf"(?!.{{254}}){DOMAIN}", "a name of lower-case letters, digits and dashes"),
+        "labels": map_of(LABEL_KEY, LABEL_VALUE),
+        "annotations": map_of(lambda key, at: LABEL_KEY(key.lower(), at), string),
+    }
+    | dict.fromkeys(_UNCHECKED_METADATA, anything),
+    required=("name",),
+)
+
+
+def faults_of(
+    found: Document, before: Document | None, karpenter: Autoscaler | None
+) -> list[Fault]:
+    """Only what is sure to be rejected. `before` is the object that `found` replaces."""
+    problems = _problems(found, before, karpenter)
+    return list(dict.fromkeys(Fault(p.field, p.message) for p in problems if p.is_sure))
+
+
+def doubts_of(found: Document, karpenter: Autoscaler | None) -> list[str]:
+    """Markdown: what the rules that we know reject, but this cluster's Karpenter may accept."""
+    paths = dict.fromkeys(p.field for p in _problems(found, None, karpenter) if not p.is_sure)
+    return [
+        f"Karpenter {dotted(NEWEST)} would reject {code(path)}. "
+        "This cluster's version is newer or unknown, and may accept it."
+        for path in paths
+    ]
+
+
+def _problems(
+    found: Document, before: Document | None, karpenter: Autoscaler | None
+) -> Iterator[Problem]:
+    kind, api_version = str(found.get("kind")), found.get("apiVersion")
+    if kind not in _KINDS:
+        yield Problem("kind", f"Write {' or '.join(map(code, _KINDS))}, with those capitals.")
+        return
+    group, spec, transition = _KINDS[kind]
+    is_auto_mode = value_at(found, f"{CLASS_REFERENCE}.group") == keys.AUTO_MODE_DOMAIN
+    running = Release() if is_auto_mode else release_of(karpenter)  # AWS does not say which it runs
+    if api_version == f"{group}/v1":
+        at = Place("", running._replace(version=max(running.version, V1)))
+    elif api_version == f"{group}/v1beta1" and not (running.is_known and running.version > V1):
+        at = Place("", Release(V1BETA1, is_known=True))
+    else:
+        served = code(f"{group}/v1")
+        yield Problem(
+            "apiVersion", f"The cluster does not serve {code(api_version)}. Use {served}."
+        )
+        return
+    whole = fields(
+        {"metadata": _METADATA, "spec": spec}
+        | dict.fromkeys(("apiVersion", "kind", "status"), anything),
+        required=("metadata", "spec"),
+    )
+    yield from whole(_as_json(found), at)
+    if before and found.get("spec") and before.get("spec"):
+        yield from transition(found, before, at)
+
+
+def _as_json(value: object, depth: int = 0) -> object:
+    """As kubectl sends YAML: keys and dates are strings, and 2.0 is 2."""
+    if depth > _DEEPEST:
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each, depth + 1) for each in value]
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.isoformat() if isinstance(value, date) else value

@@ -1,0 +1,209 @@
+"""The words in which the rules are written. A rule takes a value, and yields its problems."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from bot.cluster.validity.release import V1, Release, Version, dotted
+from bot.model.text import code
+
+INT32, INT64 = 2**31 - 1, 2**63 - 1
+_LONGEST_NAME = 100  # beyond which nothing is a misspelling
+
+
+class Problem(NamedTuple):
+    field: str
+    message: str
+    is_sure: bool = True  # or a Karpenter that we do not know may accept it
+    is_malformed: bool = False  # so that no rule may look inside
+
+
+class Place(NamedTuple):
+    path: str
+    release: Release
+
+    def child(self, name: str) -> "Place":
+        return Place(f"{self.path}.{name}" if self.path else name, self.release)
+
+    def item(self, index: int) -> "Place":
+        return Place(f"{self.path}[{index}]", self.release)
+
+    def problem(self, message: str, *, is_sure: bool = True) -> Problem:
+        return Problem(self.path, message, is_sure)
+
+    def malformed(self, message: str) -> Problem:
+        return Problem(self.path, message, is_malformed=True)
+
+
+Rule = Callable[[Any, Place], Iterable[Problem]]
+
+
+def anything(_value: object, _at: Place) -> Iterable[Problem]:
+    return ()
+
+
+def all_of(*rules: Rule) -> Rule:
+    """Each rule may count on the types and required fields that those before it asked for."""
+
+    def check(value: object, at: Place) -> Iterator[Problem]:
+        for rule in rules:
+            problems = list(rule(value, at))
+            yield from problems
+            if any(problem.is_malformed for problem in problems):
+                return
+
+    return check
+
+
+def must(holds: Callable[[Any], object], cure: str, field: str | None = None) -> Rule:
+    def check(value: object, at: Place) -> Iterator[Problem]:
+        if not holds(value):
+            yield (at.child(field) if field else at).problem(cure)
+
+    return check
+
+
+def by_release(version: Version, *, older: Rule = anything, since: Rule = anything) -> Rule:
+    return lambda value, at: (older if at.release.version < version else since)(value, at)
+
+
+def refused(cure: str) -> Rule:
+    return lambda _, at: [at.problem(cure)]
+
+
+def added_in(version: Version, rule: Rule) -> Rule:
+    return by_release(version, older=lambda _, at: [too_new("This field", version, at)], since=rule)
+
+
+def too_new(what: str, version: Version, at: Place) -> Problem:
+    return at.problem(
+        f"{what} needs Karpenter {dotted(version)} or later, and {at.release} does not have it. "
+        "Upgrade Karpenter and its CRDs first."
+    )
+
+
+def meant(name: str, known: Iterable[str]) -> str | None:
+    """What `name` is a misspelling of. Other digits make a new name, as in Windows2025."""
+    spellings = {each.lower(): each for each in known}
+    digits = re.compile("[0-9]")
+    for close in get_close_matches(name.lower()[:_LONGEST_NAME], spellings, 1, cutoff=0.8):
+        if digits.findall(close) == digits.findall(name):
+            return spellings[close]
+    return None
+
+
+def _of_type(kind: type, cure: str) -> Rule:
+    return lambda value, at: [] if type(value) is kind else [at.malformed(cure)]
+
+
+FLAG = _of_type(bool, "Write `true` or `false`, without quotes.")
+_MAPPING = _of_type(dict, "This must be a mapping. Check its indentation.")
+_LIST = _of_type(list, "This must be a list, with a dash before each item.")
+
+
+def string(value: object, at: Place) -> Iterator[Problem]:
+    if isinstance(value, int | float):
+        yield at.malformed("This must be a string. Put it in quotes.")
+    elif not isinstance(value, str):
+        yield at.malformed("This must be a string.")
+
+
+FILLED = all_of(string, must(bool, "This may not be empty. Give it a value."))
+
+
+def text(pattern: str, form: str) -> Rule:
+    def check(value: str, at: Place) -> Iterator[Problem]:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            yield at.problem(f"{code(value) if value else 'Nothing'} is not {form}.")
+
+    return all_of(string, check)
+
+
+def number(least: int = -INT32 - 1, most: int = INT32) -> Rule:
+    def check(value: object, at: Place) -> Iterator[Problem]:
+        if not isinstance(value, int) or isinstance(value, bool):
+            yield at.malformed("This must be a whole number, without quotes.")
+        elif not least <= value <= most:
+            bound = f"at least {least}" if value < least else f"at most {most}"
+            yield at.problem(f"This must be {bound}.")
+
+    return check
+
+
+def choice(*always: str, **later: Version) -> Rule:
+    def check(value: str, at: Place) -> Iterator[Problem]:
+        offered = [*always, *(name for name, since in later.items() if since <= at.release.version)]
+        if value in offered:
+            return
+        if value in later:
+            yield too_new(code(value), later[value], at)
+        else:
+            yield at.problem(
+                f"{code(value)} is not allowed. Use one of {', '.join(map(code, offered))}.",
+                is_sure=not at.release.is_newer or bool(meant(value, offered)),
+            )
+
+    return all_of(string, check)
+
+
+def at_most(most: int) -> Rule:
+    return must(lambda entries: len(entries) <= most, f"This may have at most {most} entries.")
+
+
+def list_of(item: Rule, *rules: Rule) -> Rule:
+    def check(values: list[object], at: Place) -> Iterator[Problem]:
+        for index, value in enumerate(values):
+            yield from item(value, at.item(index))
+
+    return all_of(_LIST, check, *rules)
+
+
+def map_of(key: Rule, value: Rule, *rules: Rule) -> Rule:
+    def check(entries: dict[str, object], at: Place) -> Iterator[Problem]:
+        for name, entry in entries.items():
+            if entry is not None:
+                yield from key(name, at.child(name))
+                yield from value(entry, at.child(name))
+
+    return all_of(_MAPPING, check, *map(_without_nulls, rules))
+
+
+def fields(
+    known: Mapping[str, Rule],
+    *rules: Rule,
+    required: Collection[str] = (),
+    homes: Mapping[str, str] | None = None,
+) -> Rule:
+    """`homes` says where a field belongs that people put here by mistake."""
+
+    def check(entries: dict[str, object], at: Place) -> Iterator[Problem]:
+        for name, value in entries.items():
+            if name not in known:
+                yield _unknown(name, known, (homes or {}).get(name), at.child(name))
+            elif value is not None:
+                yield from known[name](value, at.child(name))
+        for name in required:
+            if entries.get(name) is None:
+                yield at.child(name).malformed(f"{code(name)} is required. Add it.")
+
+    return all_of(_MAPPING, check, *map(_without_nulls, rules))
+
+
+def _without_nulls(rule: Rule) -> Rule:
+    """The API server drops them before it validates."""
+    return lambda entries, at: rule(present(entries), at)
+
+
+def present(entries: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (entries or {}).items() if value is not None}
+
+
+def _unknown(name: str, known: Iterable[str], home: str | None, at: Place) -> Problem:
+    start = f"There is no field {code(name)} here."
+    if home and at.release.version >= V1:
+        return at.problem(f"{start} It belongs in {home}.")
+    if close := meant(name, known):
+        return at.problem(f"{start} Did you mean {code(close)}?")
+    is_sure = at.release.is_known and not at.release.is_newer
+    return at.problem(f"{start} Remove it, or check its indentation.", is_sure=is_sure)
