@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from bot.cluster.dump import report_of
 from bot.model.errors import InputError
 from bot.model.gitops import ArgoApplication
-from bot.model.karpenter import NodePool
+from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
 from bot.sources import argocd, helmfile
 from bot.sources.deployments import Computed, Definition, Deployer, Deployment, Opaque, has_inline
@@ -36,12 +36,22 @@ _ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
 
 
 class Catalogue:
-    def __init__(self, report: ClusterReport, pool: NodePool, repositories: Sequence[Files]):
+    def __init__(
+        self,
+        report: ClusterReport,
+        pools: Sequence[NodePool | NodeClass],
+        repositories: Sequence[Files],
+        kinds: Sequence[str] = ("NodePool",),
+    ) -> None:
+        """The marks of `pools` say where to start. Units are guessed for the files of `kinds`."""
         self.report = report
         self.repositories = repositories
-        self.guesses = {files: Guesses(files, *release_of(pool)) for files in repositories}
+        unclaimed = [pool for pool in pools if not deployers_of(pool.marks, report)] or pools[:1]
+        releases = [*dict.fromkeys(map(release_of, unclaimed))] or [(None, None)]
+        self.guesses = {files: Guesses(files, releases) for files in repositories}
         self.understood: set[tuple[Files, str]] = set()  # files whose deployers are all known
-        self._pool = pool
+        self._pools = pools
+        self._kinds = kinds
         self._flux = Flux(report, repositories)
         self._found: list[Deployment] = []
         self._copies: set[object] = set()
@@ -74,10 +84,10 @@ class Catalogue:
     def only_live(self, deployer: Deployer) -> Definition:
         return Definition(deployer, default_branches(self.repositories)[0], Place(deployer.name))
 
-    def unseen(self, application: ArgoApplication) -> Iterator[Deployment]:
-        """What a live Application deploys, when the settings inside it are not in Git."""
-        definition = self.only_live(application)
-        if not has_inline(application):
+    def unseen(self, deployer: Deployer) -> Iterator[Deployment]:
+        """What a live deployer deploys, when the settings inside it are not in Git."""
+        definition = self.only_live(deployer)
+        if not has_inline(deployer):
             yield from self.deployments_of(definition)
             return
         for each in self.deployments_of(replace(definition, input_at=lambda _: Fixed(None))):
@@ -85,20 +95,26 @@ class Catalogue:
             yield replace(each, unit=unit)
 
     def _live_roots(self, written: Sequence[Definition]) -> Iterator[Definition]:
-        """The top of the pool's live chain. It is often applied by hand, and not in Git."""
-        chain = deployers_of(self._pool.marks, self.report)[:1]
-        while chain and (above := deployers_of(chain[-1].marks, self.report)):
-            if above[0] in chain:
-                break
-            chain.append(above[0])
-        if chain[1:] and not any(may_be(each.deployer, chain[-1]) for each in written):
-            yield self.only_live(chain[-1])
+        """The top of each pool's live chain. It is often applied by hand, and not in Git."""
+        roots: list[Deployer] = []
+        for pool in self._pools:
+            chain = deployers_of(pool.marks, self.report)[:1]
+            while chain and (above := deployers_of(chain[-1].marks, self.report)):
+                if above[0] in chain:
+                    break
+                chain.append(above[0])
+            if chain[1:] and chain[-1] not in roots:
+                roots.append(chain[-1])
+        for root in roots:
+            if not any(may_be(each.deployer, root) for each in written):
+                yield self.only_live(root)
 
     def _guess_pools(self, files: Files) -> None:
-        guesses, paths = self.guesses[files], list(files.declaring("NodePool"))
+        guesses = self.guesses[files]
+        paths = sorted({path for kind in self._kinds for path in files.declaring(kind)})
         self._walk(guesses.releases(paths, self._in(files)))
         self._walk_guessed(guesses.overlays(paths), ())
-        loose = (p for p in paths if _is_manifest(files, p) and (files, p) not in self._reached)
+        loose = (p for p in paths if is_manifest(files, p) and (files, p) not in self._reached)
         self._walk([guesses.manifest(path) for path in loose])
 
     def _walk_guessed(self, overlays: Iterable[Deployment], plain: Sequence[Deployment]) -> None:
@@ -173,7 +189,7 @@ class Catalogue:
             return True
         texts = [files.read(path) for path in deployment.reads]
         return any(_ABOUT_POOLS.search(text) or "GitRepository" in text for text in texts) or any(
-            self._pool.name in text for text in texts
+            pool.name in text for pool in self._pools for text in texts
         )
 
     def _rendered_by(self, parent: Deployment, holders: Sequence[str]) -> list[Definition]:
@@ -202,7 +218,7 @@ class Catalogue:
             yield from self._written[files, path]
 
     def _parse(self, files: Files, path: str) -> list[Definition]:
-        if not _is_manifest(files, path):
+        if not is_manifest(files, path):
             return []
         text, found = files.read(path), []
         for at, body in objects_in(text).items():
@@ -288,7 +304,7 @@ def _holders(files: Files) -> list[str]:
     return sorted({path for kind in _KINDS for path in files.declaring(kind)})
 
 
-def _is_manifest(files: Files, path: str) -> bool:
+def is_manifest(files: Files, path: str) -> bool:
     return path.endswith(MANIFEST_SUFFIXES) and not ("templates/" in path and files.chart_of(path))
 
 

@@ -20,9 +20,10 @@ KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _LARGEST_BYTES = 16 * 2**20  # Argo CD reads at most 10 MB of manifests
 _KEPT_BYTES = 256 * 2**20  # past this, a file is read again when it is needed
-_PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".adoc", ".html")
+PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".adoc", ".html")
 _GROUPS = {
     "NodePool": "karpenter.sh",
+    "EC2NodeClass": "karpenter.k8s.aws",
     "Application": "argoproj.io",
     "ApplicationSet": "argoproj.io",
     "Kustomization": "kustomize.toolkit.fluxcd.io",
@@ -111,12 +112,12 @@ class Files:
 
     @cached_property
     def _searched(self) -> list[str]:
-        return [path for path in self._sorted if not path.endswith(_PROSE_SUFFIXES)]
+        return [path for path in self._sorted if not path.endswith(PROSE_SUFFIXES)]
 
     @cached_property
     def _declarations(self) -> dict[str, dict[str, str]]:
         found: dict[str, dict[str, str]] = {kind: {} for kind in _GROUPS}
-        texts = dict(self.containing("karpenter.sh"))
+        texts = dict(self.containing("karpenter."))
         for domain in ("argoproj.io", "fluxcd.io"):
             texts.update(self.containing(domain))
         for path, text in sorted(texts.items()):

@@ -22,12 +22,13 @@ _VALUES_KEY = re.compile(r"\.Values\.(\w+)")
 _COMMON = {"common", "shared", "base", "global", "default", "defaults", "all"}
 _NOT_VALUES = ("templates/", "charts/", "crds/", "ci/", "tests/")
 
+ReleaseName = tuple[str | None, str | None]  # its name and namespace, where they are known
+
 
 class Guesses:
-    def __init__(self, files: Files, release: str | None, namespace: str | None) -> None:
+    def __init__(self, files: Files, releases: Sequence[ReleaseName]) -> None:
         self._files = files
-        self._release = release
-        self._namespace = namespace
+        self._releases = releases
 
     def overlays(self, paths: Iterable[str]) -> Iterator[Deployment]:
         """Those that build these files and are not just a part of another."""
@@ -66,7 +67,7 @@ class Guesses:
             is_part = len(self._with_parents(folder)) > 1 and "/charts/" in f"/{folder}"
             if not is_part and not any(each.folder == folder for each in known):
                 stacks.append(tuple(filter(_is_common, values)))
-            found += [self._release_of(folder, stack) for stack in stacks]
+            found += [self._release_of(folder, s, name) for s in stacks for name in self._releases]
         return found
 
     def manifest(self, path: str) -> Deployment:
@@ -76,7 +77,7 @@ class Guesses:
     def mapped(self, entry: SourceMapping) -> Deployment:
         files, folder = self._files, clean(entry.path)
         if files.first_in(folder, "Chart.yaml"):
-            return self._release_of(folder, tuple(map(clean, entry.value_files)))
+            return self._release_of(folder, tuple(map(clean, entry.value_files)), self._releases[0])
         if kustomization := files.first_in(folder, *KUSTOMIZATIONS):
             return Deployment(Overlay(files, Place(kustomization), folder), folder)
         paths = frozenset(
@@ -84,13 +85,15 @@ class Guesses:
         )
         return Deployment(Directory(files, Place(folder), folder, paths), folder)
 
-    def _release_of(self, folder: str, value_files: tuple[str, ...]) -> Deployment:
+    def _release_of(
+        self, folder: str, value_files: tuple[str, ...], name: ReleaseName
+    ) -> Deployment:
         release = Release(
             self._files,
             Place(value_files[-1] if value_files else posixpath.join(folder, "Chart.yaml")),
             Chart(self._files, folder),
-            self._release or posixpath.basename(folder) or "release",
-            self._namespace or "default",
+            name[0] or posixpath.basename(folder) or "release",
+            name[1] or "default",
             tuple(Values(Written(self._files, path)) for path in value_files),
         )
         return Deployment(release, folder, value_files)

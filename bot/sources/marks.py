@@ -12,7 +12,7 @@ from bot.model.gitops import (
     FluxKustomization,
     FluxRelease,
 )
-from bot.model.karpenter import NodePool
+from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
 from bot.sources.deployments import Deployer
 from bot.sources.files import clean
@@ -60,7 +60,7 @@ def claimant(marks: DeployMarks) -> str | None:
     return flux or (_instance(marks) if is_argo else None)
 
 
-def release_of(pool: NodePool) -> tuple[str | None, str | None]:
+def release_of(pool: NodePool | NodeClass) -> tuple[str | None, str | None]:
     """The name and namespace that a chart was probably rendered with."""
     marks = pool.marks
     tracked = marks.annotations.get(ARGO_TRACKING_ID, "").rpartition(":")[2].partition("/")[0]

@@ -90,7 +90,7 @@ def _edit_node_pool(
         raise Refused(Code.INVALID, f"The change would break the pool: {fault}.")
     if not repositories:
         raise Refused(Code.NOT_FOUND, "There is no repository to look in.")
-    catalogue = Catalogue(report, live, repositories)
+    catalogue = Catalogue(report, [live], repositories)
     if not _may_be_terraform(report, live, repositories):
         return _edit_deployment(live, changes, catalogue)
     is_marked = is_managed_by(live.marks, "terraform")

@@ -61,7 +61,7 @@ def edit_node_pool(
         owner = search.owner(live.name, lambda p: pools.candidates(p, live, changes), is_ours)
         edit = pools.edit(owner, live.name, changes) if owner else None
     if edit:
-        _check_not_deployed_too(edit, Catalogue(report, live, repositories))
+        _check_not_deployed_too(edit, Catalogue(report, [live], repositories))
     return edit
 
 
