@@ -25,7 +25,7 @@ _BETWEEN = re.compile(r"(?:[\s\ufeff]+|---|==== START logs .*?==== END logs [^\n
 
 
 def documents(content: bytes, source: str) -> list[msgspec.Raw]:
-    content = _as_utf8(content, source)
+    content = as_utf8(content, source)
     try:
         if _STARTS_AS_JSON.match(content):
             return _json_documents(content, source)
@@ -39,7 +39,7 @@ def documents(content: bytes, source: str) -> list[msgspec.Raw]:
         raise InputError(f"{source} is nested deeper than any Kubernetes object.") from error
 
 
-def _as_utf8(content: bytes, source: str) -> bytes:
+def as_utf8(content: bytes, source: str) -> bytes:
     marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark))
     unmarked = {(True, False): "utf-16-be", (False, True): "utf-16-le"}
     encoding = next(marked, None) or unmarked.get((content[:1] == b"\0", content[1:2] == b"\0"))

@@ -9,12 +9,12 @@ from bot.sources.directories import Directory
 from bot.sources.experiment import matches
 from bot.sources.helm import ExternalChart, Release
 from bot.sources.mapping import SETTINGS_FILE
-from bot.sources.names import environments_in, is_copy, is_elsewhere, likeness
+from bot.sources.names import environments_in, is_copy, is_elsewhere, likeliest, likeness
 from bot.sources.owners import Candidates
 from bot.sources.proof import differences, is_pool, read_pool
 from bot.sources.refusals import Code, Place, Refused
 
-_CURE = f"A `sources:` entry in `{SETTINGS_FILE}` settles it."
+CURE = f"A `sources:` entry in `{SETTINGS_FILE}` settles it."
 
 
 def choose(
@@ -41,12 +41,12 @@ def choose(
                 place_of(rival, live),
             )
         if fault.code is not Code.DRIFTED and ours == theirs and _is_as_likely(rival, chosen):
-            raise Refused(fault.code, f"{fault} {_CURE}", fault.place)  # it may be equal too
+            raise Refused(fault.code, f"{fault} {CURE}", fault.place)  # it may be equal too
     return chosen
 
 
 def ambiguous(cause: str, place: Place) -> Refused:
-    return Refused(Code.AMBIGUOUS, f"{cause} {_CURE}", place)
+    return Refused(Code.AMBIGUOUS, f"{cause} {CURE}", place)
 
 
 def is_equal(deployment: Deployment, live: NodePool, changes: Sequence[Change]) -> bool:
@@ -60,10 +60,9 @@ def place_of(deployment: Deployment, live: NodePool) -> Place:
 
 
 def _best(equal: Sequence[Deployment], live: NodePool, cluster: str | None) -> Deployment:
-    signs = {each: likeness(each, cluster) for each in equal}
-    best = [each for each in equal if not any(signs[each] < other for other in signs.values())]
+    best = likeliest(equal, cluster)
     # What is known to be deployed comes before a guess, and a merge must be able to reach it.
-    if len({frozenset(signs[each]) for each in best}) == 1:
+    if len({frozenset(likeness(each, cluster)) for each in best}) == 1:
         declared = [each for each in best if not each.is_guess]
         is_other_stage = any(environments_in(e.unit.place.path) for e in best if e.is_guess)
         best = best if is_other_stage or not declared else declared
@@ -142,4 +141,4 @@ def _why_none(
     cause = "Nothing that may be this cluster's defines the pool"
     if len(faults) < len(candidates.deployments):
         cause += "; examples, and sources named for other clusters, were left out"
-    return Refused(Code.NOT_FOUND, f"{cause}. {_CURE}")
+    return Refused(Code.NOT_FOUND, f"{cause}. {CURE}")

@@ -1,6 +1,6 @@
 """The Kubernetes objects in a YAML or JSON text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from renderers.yaml_splice import KeyPath, load
@@ -10,9 +10,11 @@ Object = dict[str, Any]
 
 def objects_in(text: str) -> dict[KeyPath, Object]:
     """Each object by its place in the text, with those of a `kind: List` taken out of it."""
-    return {
-        at: found for i, document in enumerate(load(text)) for at, found in _unpack((i,), document)
-    }
+    return objects_among(load(text))
+
+
+def objects_among(documents: Iterable[object]) -> dict[KeyPath, Object]:
+    return {at: found for i, one in enumerate(documents) for at, found in _unpack((i,), one)}
 
 
 def is_kind(found: Object, group: str, kind: str) -> bool:

@@ -192,6 +192,18 @@ def _repository_in_git(source: FluxSource, reader: Definition) -> FluxRepository
     return next((repository for _, repository in _nearest(found, reader)), None)
 
 
+def revision_in_git(source: FluxSource, reader: Definition) -> list[object]:
+    """The URL and the `ref` of a source of any kind, as Git has them."""
+    texts = reader.files.containing("source.toolkit.fluxcd.io", MANIFEST_SUFFIXES)
+    paths = [path for path, text in texts if source.name in text]
+    found = [
+        (path, [dig(document, "spec", key) for key in ("url", "ref", "version")])
+        for path, _, document in documents_in(reader.files, paths, {})
+        if (dig(document, "kind"), dig(document, "metadata", "name")) == (source.kind, source.name)
+    ]
+    return [revision for _, revision in _nearest(found, reader)]
+
+
 def _nearest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str, Any]]:
     """Each cluster may have an object of this name. Its own is the one closest in the tree."""
     above = reader.parent.lineage() if reader.parent else ()

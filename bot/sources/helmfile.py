@@ -29,11 +29,15 @@ def releases_in(files: Files) -> Iterator[Deployment]:
     for path in files.under(""):
         if "helmfile" in path and _NAME.search(path):
             try:
-                names = _Environment(files, path, "default").declared({}) or ["default"]
-                found = [d for name in names for d in _Environment(files, path, name).releases()]
+                found = releases_of(files, path)
             except Refused:
                 continue  # it still counts as a reader of any chart that it names
             yield from found
+
+
+def releases_of(files: Files, path: str) -> list[Deployment]:
+    names = _Environment(files, path, "default").declared({}) or ["default"]
+    return [each for name in names for each in _Environment(files, path, name).releases()]
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,11 @@ class _Environment:
                 continue
             is_local = self.files.first_in(folder, "Chart.yaml")
             layers = tuple(self._layers(index, release))
+            external = ExternalChart(str(release.get("chart")), str(release.get("version") or ""))
             unit = Release(
                 self.files,
                 Place.at(self.path, text, max(text.find(f"name: {name}"), 0)),
-                Chart(self.files, folder) if is_local else ExternalChart(str(release.get("chart"))),
+                Chart(self.files, folder) if is_local else external,
                 name,
                 str(release.get("namespace") or "default"),
                 layers,

@@ -1,7 +1,7 @@
 """What names say of the cluster that a unit is meant for. They choose only among equals."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bot.model.gitops import ArgoApplication
 from bot.sources.deployments import Deployment
@@ -52,6 +52,12 @@ def likeness(deployment: Deployment, cluster: str | None) -> set[str]:
     return signs
 
 
+def likeliest(deployments: Sequence[Deployment], cluster: str | None) -> list[Deployment]:
+    """Those that no other beats."""
+    signs = {each: likeness(each, cluster) for each in deployments}
+    return [e for e in deployments if not any(signs[e] < other for other in signs.values())]
+
+
 def shared_words(text: str, cluster: str | None) -> set[str]:
     return _meaning(text) & _meaning(cluster or "")
 
@@ -69,10 +75,12 @@ def is_elsewhere(deployment: Deployment, cluster: str | None) -> bool:
 
 def is_copy(deployment: Deployment, cluster: str | None) -> bool:
     """Examples and old copies repeat both a pool's name and its values."""
-    paths = (deployment.folder, *deployment.value_files)
-    folders = {part for path in paths for part in path.lower().split("/")}
-    is_aside = deployment.is_guess and any(map(_COPIES.fullmatch, folders))
-    return is_aside and "its name" not in likeness(deployment, cluster)
+    lies_aside = deployment.is_guess and is_aside((deployment.folder, *deployment.value_files))
+    return lies_aside and "its name" not in likeness(deployment, cluster)
+
+
+def is_aside(paths: Sequence[str]) -> bool:
+    return any(_COPIES.fullmatch(part) for path in paths for part in path.lower().split("/"))
 
 
 def _labels(deployment: Deployment) -> Iterator[str]:

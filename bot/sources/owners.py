@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bot.model.gitops import ArgoApplication
-from bot.model.karpenter import NodePool
+from bot.model.karpenter import NodeClass, NodePool
 from bot.model.settings import SourceMapping
 from bot.model.text import code
 from bot.sources.catalogue import Catalogue
@@ -28,6 +28,7 @@ from bot.sources.refusals import Code, Place, Refused
 from bot.sources.remotes import default_branches
 
 _POOL_SETTING = re.compile(r"karpenter\.sh/capacity-type|\.aws/instance-|consolidat|(?i:nodepool)")
+_KINDS = ("NodePool", "EC2NodeClass")
 _CONTROLLERS = ("argocd", "kustomize-controller", "helm-controller")
 _OPEN_NAME = re.compile(r"NodePool(?:.*\n){1,4}?.*name.*[${]")
 
@@ -40,9 +41,9 @@ class Candidates:
     is_ours: bool = False  # surely this cluster's, whatever their names suggest
 
 
-def candidates_for(pool: NodePool, catalogue: Catalogue) -> Candidates:
+def candidates_for(pool: NodePool | NodeClass, catalogue: Catalogue) -> Candidates:
     if live := deployers_of(pool.marks, catalogue.report):
-        found = [each for deployer in live for each in _of_live(deployer, catalogue)]
+        found = [each for deployer in live for each in of_live(deployer, catalogue)]
         return Candidates(_as_mapped(found, pool, catalogue) or found, "", is_ours=True)
     candidates = _in_git(pool, catalogue) or _by_values(pool, catalogue)
     for files in default_branches(catalogue.repositories):
@@ -57,7 +58,7 @@ def candidates_for(pool: NodePool, catalogue: Catalogue) -> Candidates:
     return candidates
 
 
-def _of_live(deployer: Deployer, catalogue: Catalogue) -> Iterator[Deployment]:
+def of_live(deployer: Deployer, catalogue: Catalogue) -> Iterator[Deployment]:
     """The live object says what is deployed, and Git adds the values that are inside it."""
     written = [
         each
@@ -80,7 +81,7 @@ def _is_under(deployment: Deployment, parents: Sequence[Deployer]) -> bool:
     return any(may_be(each.deployer, parent) for each in above for parent in parents)
 
 
-def _in_git(pool: NodePool, catalogue: Catalogue) -> Candidates | None:
+def _in_git(pool: NodePool | NodeClass, catalogue: Catalogue) -> Candidates | None:
     """As when the Application lives in a hub cluster."""
     report = catalogue.report
     found = [
@@ -88,7 +89,7 @@ def _in_git(pool: NodePool, catalogue: Catalogue) -> Candidates | None:
         for each in catalogue.deployments
         if each.definition
         and names(pool.marks, each.definition.deployer)
-        and not _would_be_live(each.definition, report.kinds)
+        and not would_be_live(each.definition, report.kinds)
     ]
     # A name that is all placeholders answers to anything, so it must also hold a pool.
     found = [e for e in found if "{{" not in e.definitions()[0].deployer.name or _may_hold_pools(e)]
@@ -97,13 +98,13 @@ def _in_git(pool: NodePool, catalogue: Catalogue) -> Candidates | None:
     return Candidates(found, "That is not in the cluster's report, so it was read from Git.")
 
 
-def _would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
+def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
     deployer = definition.deployer
     is_local = isinstance(deployer, ArgoApplication) and deployer.destination_cluster in OWN_CLUSTER
     return is_local and "Application" in kinds
 
 
-def _by_values(pool: NodePool, catalogue: Catalogue) -> Candidates:
+def _by_values(pool: NodePool | NodeClass, catalogue: Catalogue) -> Candidates:
     marks = pool.marks
     found = list(filter(_may_hold_pools, catalogue.deployments))
     evidence = "The live pool names no source, so its values and the cluster's name chose."
@@ -138,13 +139,13 @@ def _is_release(deployment: Deployment, name: str) -> bool:
 
 def _may_hold_pools(deployment: Deployment) -> bool:
     unit, files = deployment.unit, deployment.unit.files
-    if not deployment.reads.isdisjoint(files.declaring("NodePool")):
+    if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in _KINDS):
         return True
     texts = map(files.read, deployment.reads) if isinstance(unit, Release) else ()
     return any(map(_POOL_SETTING.search, texts))
 
 
-def _programs(pool: NodePool, catalogue: Catalogue) -> Iterator[Deployment]:
+def _programs(pool: NodePool | NodeClass, catalogue: Catalogue) -> Iterator[Deployment]:
     """Scripts and templates that may make this pool. Terraform has been asked already."""
     for files in default_branches(catalogue.repositories):
         for path, text in files.declaring("NodePool").items():
@@ -162,7 +163,7 @@ def _programs(pool: NodePool, catalogue: Catalogue) -> Iterator[Deployment]:
 
 
 def _as_mapped(
-    found: Sequence[Deployment], pool: NodePool, catalogue: Catalogue
+    found: Sequence[Deployment], pool: NodePool | NodeClass, catalogue: Catalogue
 ) -> list[Deployment]:
     cluster = catalogue.report.cluster
     entries = (mapping_for(f, cluster, pool.name) for f in default_branches(catalogue.repositories))

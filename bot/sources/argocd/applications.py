@@ -112,7 +112,10 @@ class _Source:
             self._place(chart or home),
             Chart(chart.files, chart.path)
             if chart and is_readable
-            else ExternalChart(self.source.chart or self.source.path),
+            else ExternalChart(
+                self.source.chart or self.source.path,
+                f"{self.source.repo_url} {self.source.revision}",
+            ),
             helm.release_name or self.application.name,
             self.application.destination_namespace or "default",
             (*layers, *self._inline(helm, files)),

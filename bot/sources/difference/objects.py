@@ -96,12 +96,22 @@ def read(
         return None, new or faults or [Fault("", f"It cannot be read: {code(error)}.")]
 
 
-def is_same_pool(one: Subject | None, other: Subject | None) -> bool:
-    return (
-        isinstance(one, NodePool)
-        and isinstance(other, NodePool)
-        and not differences(one.spec, other.spec)
-    )
+def against_live(objects: Iterable[Object], report: ClusterReport) -> Difference:
+    """A live object that is not among them is unchanged."""
+    live, total = live_objects(report), Difference()
+    for name, found in sorted(by_name(objects).items()):
+        after, faults = read(found, None, report)
+        if faults or not is_same(live.get(name), after):
+            total += change_of(name, live.get(name), after, faults)
+    return total
+
+
+def is_same(one: Subject | None, other: Subject | None) -> bool:
+    if isinstance(one, NodePool) and isinstance(other, NodePool):
+        return not differences(one.spec, other.spec)
+    if isinstance(one, NodeClass) and isinstance(other, NodeClass):
+        return bool(one.digests) and one.digests == other.digests
+    return False
 
 
 def _change(
@@ -115,9 +125,8 @@ def _change(
         return Difference()
     before = record_of(old)
     after, faults = read(new, old, report) if new else (None, [])
-    # A class's record holds only a part of its spec, so the specs themselves are compared.
-    is_same = old and new and (_essence(old) == _essence(new) or is_same_pool(before, after))
-    if is_same and not (faults and (before or after)):
+    is_alike = old and new and (_essence(old) == _essence(new) or is_same(before, after))
+    if is_alike and not (faults and (before or after)):
         return Difference()
     if old and not before:
         before = live_objects(report).get(name)

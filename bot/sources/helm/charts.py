@@ -30,9 +30,10 @@ class ExternalChart:
     """One from a chart repository. It is never fetched."""
 
     name: str
+    version: str = ""  # with its repository, where that is known
 
     def tree(self, edited: Edited) -> dict[str, str]:
-        return _stand_in("external", self.name)
+        return _stand_in("external", self.name, self.version)
 
 
 @dataclass
@@ -84,7 +85,8 @@ class Chart:
                 inner, source = f"{prefix}charts/{entry['name']}/", str(entry.get("repository"))
                 if not source.startswith("file://"):
                     remote.append(entry)
-                    stand_in = _stand_in(entry["name"], entry["name"])
+                    version = f"{source} {entry.get('version')}"
+                    stand_in = _stand_in(entry["name"], entry["name"], version)
                     parts.made |= {inner + name: text for name, text in stand_in.items()}
                 elif parts.charts < _MOST_CHARTS:
                     self._gather(posixpath.join(folder, source[len("file://") :]), inner, parts)
@@ -101,15 +103,22 @@ class Chart:
         return dict(found) if uses_files else read
 
 
-def _stand_in(name: str, title: str) -> dict[str, str]:
+def _stand_in(name: str, title: str, version: str) -> dict[str, str]:
     """A chart that prints the values that it gets, so that a change to them shows."""
     return {
         "Chart.yaml": json.dumps(
-            {"apiVersion": "v2", "name": name, "version": "0.0.0", "description": title}
+            {
+                "apiVersion": "v2",
+                "name": name,
+                "version": "0.0.0",
+                "description": title,
+                "appVersion": version,
+            }
         ),
         "templates/values.yaml": (
             f"apiVersion: v1\nkind: {UNRENDERED}\n"
             "chart: {{ toJson .Chart.Description }}\nvalues: {{ toJson .Values }}\n"
+            "version: {{ toJson .Chart.AppVersion }}\n"
         ),
     }
 

@@ -1,0 +1,228 @@
+"""Which sources are this cluster's."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from bot.model.gitops import ArgoApplication
+from bot.model.karpenter import NodePool
+from bot.sources.choice import choose
+from bot.sources.deployments import Deployer, Deployment
+from bot.sources.difference.objects import Name, Subject, by_name, is_same, record_of
+from bot.sources.difference.outputs import Outputs, has_pool_values, may_hold_pools
+from bot.sources.difference.sides import Pair, Sides
+from bot.sources.directories import Directory
+from bot.sources.files import folders_above
+from bot.sources.marks import is_managed_by, may_be
+from bot.sources.names import OWN_CLUSTER, is_copy, is_elsewhere, likeliest, likeness
+from bot.sources.owners import Candidates, candidates_for, of_live, would_be_live
+from bot.sources.readers import terraform_readers
+from bot.sources.refusals import Refused
+
+
+@dataclass
+class Claims:
+    ours: dict[Pair, set[Name]] = field(default_factory=dict)  # with the live objects of each
+    ties: dict[Name, list[Pair]] = field(default_factory=dict)  # one of these is the owner
+    unsure: list[Pair] = field(default_factory=list)  # new, and for no cluster that is known
+    homeless: list[Name] = field(default_factory=list)  # live, and rendered by nothing here
+
+
+class Claimer:
+    def __init__(self, sides: Sides, outputs: Outputs, live: dict[Name, Subject]) -> None:
+        self._sides, self._outputs, self._live = sides, outputs, live
+        self._catalogue, self._report = sides.base.catalogue, sides.report
+        self._cluster = sides.report.cluster
+        self._claims = Claims()
+
+    def claims(self, is_stray: bool) -> Claims:
+        """Nothing is rendered unless the change touches a source that may hold a pool.
+
+        `is_stray` says that it changes a pool's text, whether or not a source reads that.
+        """
+        sides, claims = self._sides, self._claims
+        candidates = {
+            name: candidates_for(one, self._catalogue) for name, one in self._live.items()
+        }
+        named = {sides.pair_of(each) for one in candidates.values() for each in one.deployments}
+        others = [
+            pair
+            for pair in (*sides.pairs, *(self._only_live() if is_stray else ()))
+            if (sides.is_touched(pair) and may_hold_pools(pair.before + pair.after))
+        ]
+        if not (is_stray or others or any(map(sides.is_touched, named))):
+            return claims
+        for name, found in candidates.items():
+            self._claim(name, found)
+        tied = {pair for pairs in claims.ties.values() for pair in pairs}
+        for pair in others:
+            if pair not in claims.ours and pair not in tied:
+                self._judge(pair)
+        return claims
+
+    def _claim(self, name: Name, candidates: Candidates) -> None:
+        owners = self._owners(name, candidates)
+        if len(owners) == 1:
+            self._claims.ours.setdefault(owners[0], set()).add(name)
+        elif owners:
+            self._claims.ties[name] = owners
+        is_rendered = any(name in self._outputs[pair.before].names for pair in owners)
+        if not is_rendered and not is_managed_by(self._live[name].marks, "terraform"):
+            self._claims.homeless.append(name)
+
+    def _owners(self, name: Name, candidates: Candidates) -> list[Pair]:
+        """An edit needs the one source that equals the pool. A plan does with a drifted one."""
+        subject, pair_of, cluster = self._live[name], self._sides.pair_of, self._cluster
+        found = list(candidates.deployments)
+        if not candidates.is_ours:
+            found = [e for e in found if not is_elsewhere(e, cluster) and not is_copy(e, cluster)]
+            found = [each for each in found if not self._is_terraforms(each, name)]
+        pairs = list(dict.fromkeys(map(pair_of, found)))
+        if candidates.is_named and len(pairs) < 2:
+            return pairs
+        if isinstance(subject, NodePool):
+            with suppress(Refused):
+                if (chosen := choose(candidates, subject, (), cluster)) in found:
+                    return [pair_of(chosen)]
+        holders = [pair for pair in pairs if name in self._outputs[pair.before].names]
+        if known := [pair for pair in holders if pair in self._claims.ours]:
+            return known[:1]
+        hidden = [
+            pair for pair in pairs if pair not in holders and self._may_hide(pair, candidates)
+        ]
+        best = likeliest([pair.first for pair in (*holders, *hidden)], cluster)
+        holders, hidden = ([p for p in some if p.first in best] for some in (holders, hidden))
+        equal = [pair for pair in holders if self._equals(pair, name)]
+        return self._nearest(equal or holders or hidden)
+
+    def _may_hide(self, pair: Pair, candidates: Candidates) -> bool:
+        output = self._outputs[pair.before]
+        if candidates.is_named:
+            return bool(output.failures or output.charts)
+        is_suspect = may_hold_pools(pair.before) or not pair.first.reads
+        return has_pool_values(output.charts) or (bool(output.failures) and is_suspect)
+
+    def _equals(self, pair: Pair, name: Name) -> bool:
+        found = by_name(self._outputs[pair.before].objects).get(name)
+        return is_same(record_of(found), self._live[name])
+
+    def _is_terraforms(self, deployment: Deployment, name: Name | None = None) -> bool:
+        """A guess knows nothing of the values that Terraform gives."""
+        if not deployment.is_guess:
+            return False
+        if name and is_managed_by(self._live[name].marks, "terraform"):
+            return True
+        return any(terraform_readers(deployment)) and not (
+            name and self._equals(self._sides.pair_of(deployment), name)
+        )
+
+    def _nearest(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """A class lies beside the pools that use it."""
+        closeness = {pair: _closeness(pair, [*self._claims.ours]) for pair in pairs}
+        return [pair for pair in pairs if closeness[pair] == max(closeness.values())]
+
+    def _only_live(self) -> Iterator[Pair]:
+        written = [d.deployer for p in self._sides.pairs for d in p.first.definitions()[:1]]
+        for deployer in self._deployers():
+            if not any(may_be(each, deployer) for each in written):
+                pair = self._sides.live(deployer, None)
+                yield from [pair] if pair.before and pair.after else []
+
+    def _deployers(self) -> list[Deployer]:
+        """The live ones, without those that a hub runs for other clusters."""
+        report, here = self._report, (*OWN_CLUSTER, self._cluster)
+        local = (each for each in report.applications if each.destination_cluster in here)
+        return [*local, *report.flux_kustomizations, *report.flux_releases]
+
+    def _judge(self, pair: Pair) -> None:
+        """A source that owns no live object may be about to."""
+        first, claims = pair.first, self._claims
+        if pair.before and first.definition:
+            written = first.definition.deployer
+            if live := [each for each in self._deployers() if may_be(written, each)]:
+                self._judge_live(pair, live[0])
+                return
+            if would_be_live(first.definition, self._report.kinds):
+                return
+        is_foreign = is_elsewhere(first, self._cluster) or is_copy(first, self._cluster)
+        if self._is_beside_ours(pair) and not (first.definition and is_foreign and pair.before):
+            claims.ours[pair] = set()
+        elif is_foreign or self._is_terraforms(first) or self._is_left_out(pair):
+            return
+        elif (before := self._outputs[pair.before]).objects or has_pool_values(before.charts):
+            return  # were it this cluster's, its pools would be live
+        elif before.failures and not claims.homeless:
+            return
+        elif self._is_heir(pair) or "its name" in likeness(first, self._cluster):
+            claims.ours[pair] = set()
+        elif not self._is_anothers(pair):
+            claims.unsure.append(pair)
+
+    def _judge_live(self, pair: Pair, deployer: Deployer) -> None:
+        """Several clusters can have a deployer of this name."""
+        sides, ours = self._sides, self._claims.ours
+        rivals = [*dict.fromkeys(map(sides.pair_of, of_live(deployer, self._catalogue)))]
+        own = sides.live(deployer, pair) if pair.first.definitions()[0].body else pair
+        if own in rivals[:1] and not any(each in ours for each in rivals):
+            ours[own] = set()
+
+    def _is_beside_ours(self, pair: Pair) -> bool:
+        """Made by what makes one of the cluster's sources, and for the same destination."""
+        return _origin(pair.first) in {_origin(each.first) for each in self._claims.ours} - {None}
+
+    def _is_left_out(self, pair: Pair) -> bool:
+        """A loose file in a folder whose deployer does not take it."""
+        first = pair.first
+        if not first.is_guess or not isinstance(first.unit, Directory):
+            return False
+        return bool(first.unit.files.first_in(first.folder, "kustomization.yaml")) or any(
+            each.first.definition and each.first.folder in folders_above(first.unit.name)
+            for each in self._claims.ours
+        )
+
+    def _is_heir(self, pair: Pair) -> bool:
+        """It takes over what one of the cluster's sources gives up."""
+        names = self._outputs[pair.after].names
+        return any(
+            names & (self._outputs[each.before].names - self._outputs[each.after].names)
+            for each in self._claims.ours
+        )
+
+    def _is_anothers(self, pair: Pair) -> bool:
+        """It repeats the cluster's pools, or lies nearer to another cluster's."""
+        ours = self._claims.ours
+        if any(self._outputs[pair.after].names & names for names in ours.values()):
+            return True
+        places = {_place(each.first) for each in ours}
+        rest = (each for each in self._sides.pairs if each.before and each is not pair)
+        theirs = [e for e in rest if _place(e.first) not in places and may_hold_pools(e.before)]
+        return _closeness(pair, theirs) > _closeness(pair, [*ours])
+
+
+def _origin(deployment: Deployment) -> object:
+    unit, definitions = deployment.unit, deployment.definitions()
+    if deployment.environment:
+        return unit.place.path, deployment.environment
+    if not definitions:
+        return deployment.folder if isinstance(unit, Directory) else None
+    deployer, above = definitions[0].deployer, list(deployment.lineage())[1:]
+    where = deployer.destination_cluster if isinstance(deployer, ArgoApplication) else ""
+    # A parent can install every cluster's deployers, each cluster's from its own folder.
+    home = definitions[0].place.path.rpartition("/")[0]
+    parents = [(each.folder, each.value_files) for each in above]
+    is_own = where in OWN_CLUSTER
+    return (
+        "" if is_own else where,
+        definitions[0].cluster,
+        "" if above and is_own else home,
+        *parents,
+    )
+
+
+def _place(deployment: Deployment) -> str:
+    return deployment.value_files[-1] if deployment.value_files else deployment.unit.place.path
+
+
+def _closeness(pair: Pair, others: Sequence[Pair]) -> int:
+    folders = {*folders_above(_place(pair.first))}
+    return max((len(folders & {*folders_above(_place(each.first))}) for each in others), default=0)

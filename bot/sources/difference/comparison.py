@@ -1,0 +1,231 @@
+"""From the cluster's sources, rendered on both sides, to what differs and what is unknown."""
+
+from collections.abc import Iterator, Sequence
+
+from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
+from bot.model.text import code, listed
+from bot.sources.catalogue import is_manifest
+from bot.sources.choice import CURE
+from bot.sources.difference.claims import Claims
+from bot.sources.difference.lines import changed_lines
+from bot.sources.difference.objects import (
+    Name,
+    against_live,
+    by_name,
+    change_of,
+    changes_between,
+    record_of,
+)
+from bot.sources.difference.outputs import (
+    DEPLOYERS,
+    Outputs,
+    has_pool_values,
+    is_bystander,
+    speaks_of_pools,
+)
+from bot.sources.difference.pruning import doubt_about_removal
+from bot.sources.difference.sides import Pair, Sides
+from bot.sources.difference.spans import located
+from bot.sources.documents import Object, objects_in
+from bot.sources.files import KUSTOMIZATIONS
+from bot.sources.helm import Release
+from bot.sources.helmfile import releases_of
+from bot.sources.refusals import Code, Refused
+from renderers.yaml_splice import YamlError
+
+_STOPS = (Code.PINNED, Code.OTHER_BRANCH, Code.OTHER_REPOSITORY)
+
+
+class Comparison:
+    def __init__(self, sides: Sides, outputs: Outputs) -> None:
+        self._sides, self._outputs = sides, outputs
+
+    def of(self, claims: Claims) -> Difference:
+        ours, unknown = dict(claims.ours), []
+        for name, pairs in claims.ties.items():
+            first, *rest = (_gist(self._together({pair: {name}})) for pair in pairs)
+            if all(each == first for each in rest):
+                ours[pairs[0]] = ours.get(pairs[0], set()) | {name}
+            else:
+                places = listed([str(pair.first.unit.place) for pair in pairs], 3)
+                unknown.append(
+                    f"Any of {places} may define {name}, and the change does not do the same to "
+                    f"all of them. {CURE}"
+                )
+        for pair in claims.unsure:
+            if self._together({pair: set()}):
+                unknown.append(
+                    f"The change gives pools to {pair.description}, and nothing shows whether "
+                    "this cluster deploys that."
+                )
+        total = self._together(ours)
+        causes = tuple(dict.fromkeys((*total.unknown, *unknown)))
+        return Difference(total.pools, total.classes, unknown=causes)
+
+    def _together(self, ours: dict[Pair, set[Name]]) -> Difference:
+        """All sources at once, so that an object that moves between two has not changed."""
+        sides, total = self._sides, Difference()
+        before: list[Object] = []
+        after: list[Object] = []
+        compared = []
+        for pair in filter(sides.is_touched, ours):
+            if (trouble := self._trouble(pair, ours[pair])) is not None:
+                total += trouble
+                continue
+            compared.append(pair)
+            before += self._outputs[pair.before].objects
+            after += self._outputs[pair.after].objects
+            total += Difference(unknown=tuple(self._from_elsewhere(pair, ours[pair])))
+        rest = [o for p in ours if not sides.is_touched(p) for o in self._outputs[p.before].objects]
+        found = changes_between(rest + before, rest + after, sides.report, ())
+        for pair in compared:
+            for name, old in by_name(self._outputs[pair.before].objects).items():
+                if name not in by_name(rest + after) and (doubt := doubt_about_removal(pair, old)):
+                    total += Difference(unknown=(f"The change removes {name} from Git. {doubt}",))
+        return self._located(found, compared) + total
+
+    def _located(self, found: Difference, pairs: Sequence[Pair]) -> Difference:
+        lines: dict[Name, list[Lines]] = {}
+        for pair in pairs if found else ():
+            changed = self._lines(pair)
+            for name in self._outputs[pair.before].names | self._outputs[pair.after].names:
+                lines.setdefault(name, []).extend(changed)
+        return located(found, lines, self._sides.head.files.read)
+
+    def _lines(self, pair: Pair) -> list[Lines]:
+        sides = self._sides
+        paths = sides.reach(pair)
+        if pair.is_redefined and pair.after:
+            above = list(pair.after[0].lineage())[1:2]
+            paths |= {each.place.path for each in pair.after[0].definitions()[:1]} & sides.paths
+            paths |= {path for each in above for path in each.value_files} & sides.paths
+        return changed_lines(sides.base.files, sides.head.files, paths)
+
+    def _trouble(self, pair: Pair, owned: set[Name]) -> Difference | None:
+        """What can be said when the two sides cannot be compared."""
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        if why := None if pair.after else self._why_lost(pair):
+            return _unknown(f"After the change, {pair.description} cannot be read.", why)
+        if pair.is_repinned:
+            cause = f"The change moves a revision that {pair.description} depends on."
+            return Difference(unknown=(f"{cause} nodeopt has not rendered the new one.",))
+        if not old.failures and not new.failures:
+            return None
+        fails_alike = [*map(str, old.failures)] == [*map(str, new.failures)]
+        if fails_alike and owned and owned <= old.names:
+            return None  # another source of the same Application
+        if fails_alike and self._is_beside_the_point(pair):
+            return Difference()
+        if not old.failures:
+            faults = self._broken_files(pair)
+            return faults or _unknown(
+                f"After the change, {pair.description} cannot be rendered.", new.failures[0]
+            )
+        is_repair = all(each.code is Code.UNREADABLE for each in old.failures) and not new.failures
+        if is_repair and owned <= new.names:
+            return self._located(against_live(new.objects, self._sides.report), [pair])
+        cause = f"The change reaches {pair.description}, which cannot be rendered."
+        return _unknown(cause, (new.failures or old.failures)[0])
+
+    def _why_lost(self, pair: Pair) -> Refused | None:
+        """A deployer is also missing from the head when what defines it is broken."""
+        sides = self._sides
+        head = sides.head.files
+        for each in pair.first.lineage():
+            path = each.unit.place.path if each.environment else ""
+            path = each.definition.place.path if each.definition else path
+            if path in sides.paths and path in head.paths and is_manifest(head, path):
+                name = each.definition.deployer.name if each.definition else ""
+                is_read = (head, path) in sides.head.catalogue.understood
+                if error := _syntax_error(head.read(path)) if name else None:
+                    return Refused(Code.UNREADABLE, f"{code(path)} is not valid: {error}.")
+                if name and not is_read and name in head.read(path):
+                    return Refused(Code.UNREADABLE, f"{code(path)} has a form that is not known.")
+            if each.environment and path in head.paths:
+                try:
+                    releases_of(head, path)
+                except Refused as refused:
+                    return refused
+            if (
+                each is not pair.first
+                and (new := self._outputs[sides.pair_of(each).after]).failures
+            ):
+                return new.failures[0]
+        return None
+
+    def _is_beside_the_point(self, pair: Pair) -> bool:
+        """Whether only other things' manifests change, in a folder that also holds pools."""
+        if pair.is_redefined or any(isinstance(each.unit, Release) for each in pair.before):
+            return False
+        sides = self._sides
+        old, new = sides.base.files, sides.head.files
+        return all(
+            is_manifest(new, path)
+            and _bearing(path, old.read(path)) == _bearing(path, new.read(path))
+            for path in sides.reach(pair)
+        )
+
+    def _broken_files(self, pair: Pair) -> Difference:
+        """No tool could apply such a file, so the objects that it held are invalid."""
+        base, head, total = self._sides.base.files, self._sides.head.files, Difference()
+        rendered = by_name(self._outputs[pair.before].objects)
+        for path in sorted(self._sides.reach(pair)):
+            if not is_manifest(head, path) or _syntax_error(base.read(path)):
+                continue
+            if (error := _syntax_error(head.read(path))) and "YAML" in str(error):
+                at = Lines(path, *[min(error.line, len(head.read(path).splitlines()))] * 2)
+                fault = Fault("", f"{code(path)} cannot be read: {error}.", at)
+                lines = changed_lines(base, head, [path])
+                for name in sorted(by_name(objects_in(base.read(path)).values()).keys() & rendered):
+                    total += change_of(name, record_of(rendered[name]), None, [fault], lines)
+        return total
+
+    def _from_elsewhere(self, pair: Pair, owned: set[Name]) -> Iterator[str]:
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        changed = [c for c in old.charts + new.charts if (c in old.charts) != (c in new.charts)]
+        hidden = sorted(owned - old.names)
+        if old.charts and hidden and pair.is_redefined and not changed and _is_flux(pair):
+            changed = old.charts  # Flux keeps a chart's version in the deployer
+        if changed and (hidden or has_pool_values(changed)):
+            what = listed(map(str, hidden), 3) if hidden else "pools"
+            how = "gives it another version or other values" if pair.after else "removes it"
+            yield (
+                f"The chart {code(changed[0].get('chart'))} of {pair.description} may make {what}, "
+                f"and the change {how if pair.before else 'adds it'}. It comes from elsewhere, "
+                "so nodeopt cannot render it."
+            )
+
+
+def _is_flux(pair: Pair) -> bool:
+    return any("HelmRelease" in str(each.body.get("kind")) for each in pair.first.definitions()[:1])
+
+
+def _unknown(what: str, why: Refused) -> Difference:
+    cause = str(why).replace("nodeopt cannot edit the pool: ", "The cause: ")
+    if why.code is Code.PINNED:
+        cause = "It is pinned to a tag or a commit, and nodeopt reads only branches."
+    where = f" See {why.place}." if why.place and why.code not in _STOPS else ""
+    return Difference(unknown=(f"{what} {cause}{where}",))
+
+
+def _gist(found: Difference) -> object:
+    changes: list[PoolChange | ClassChange] = [*found.pools, *found.classes]
+    return [(each.name, each.before, each.after) for each in changes], bool(found.unknown)
+
+
+def _syntax_error(text: str) -> YamlError | None:
+    try:
+        objects_in(text)
+    except YamlError as error:
+        return error
+    return None
+
+
+def _bearing(path: str, text: str) -> object:
+    """The parts of a file that could change a pool."""
+    if _syntax_error(text) or speaks_of_pools(text) or (text and not objects_in(text)):
+        return text
+    found = objects_in(text).values()
+    if path.endswith(KUSTOMIZATIONS):
+        return [{key: value for key, value in one.items() if key != "images"} for one in found]
+    return [one for one in found if not is_bystander(one) and one.get("kind") not in DEPLOYERS]

@@ -1,0 +1,84 @@
+"""The difference that a change to one of a cluster's repositories makes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from bot.model.difference import Difference
+from bot.model.edits import Checkout
+from bot.model.karpenter import NodePool
+from bot.model.report import ClusterReport
+from bot.model.text import code
+from bot.sources import terraform
+from bot.sources.catalogue import Catalogue
+from bot.sources.difference.claims import Claimer
+from bot.sources.difference.comparison import Comparison
+from bot.sources.difference.objects import KINDS, Name, Subject, live_objects
+from bot.sources.difference.outputs import Outputs
+from bot.sources.difference.sides import Side, Sides
+from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files
+from bot.sources.marks import without_copied_marks
+from bot.sources.names import is_aside
+from bot.sources.refusals import Refused
+from bot.sources.remotes import default_branches
+
+
+def difference_of(
+    report: ClusterReport, base: Sequence[Checkout], head: Sequence[Checkout], paths: Iterable[str]
+) -> Difference:
+    """Both hold all of the cluster's repositories. One differs, in the files of `paths`."""
+    changed = frozenset(path for path in paths if not path.endswith(PROSE_SUFFIXES))
+    if not changed:
+        return Difference()
+    opened = {checkout: Files(checkout) for checkout in {*base, *head}}
+    before, after = ([opened[checkout] for checkout in side] for side in (base, head))
+    theirs = terraform.difference_of(report, before, after, sorted(changed))
+    try:
+        ours = _rendered(report, before, after, changed)
+    except Refused as refused:
+        ours = Difference(unknown=(f"The repositories cannot be read. {refused}",))
+    pools, classes = ({each.name for each in some} for some in (theirs.pools, theirs.classes))
+    return theirs + replace(
+        ours,
+        pools=tuple(each for each in ours.pools if each.name not in pools),
+        classes=tuple(each for each in ours.classes if each.name not in classes),
+    )
+
+
+def _rendered(
+    report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
+) -> Difference:
+    (old,), (new,) = {*before} - {*after}, {*after} - {*before}
+    live = _deployed(report)
+    base = Side(Catalogue(report, [*live.values()], before, KINDS), old)
+    head = Side(Catalogue(report, [*live.values()], after, KINDS), new)
+    sides, outputs = Sides(base, head, paths), Outputs()
+    declaring = {path for side in (old, new) for kind in KINDS for path in side.declaring(kind)}
+    claims = Claimer(sides, outputs, live).claims(is_stray=bool(paths & declaring))
+    strays = _strays(sides, paths & declaring) if claims.homeless else ()
+    unknown = tuple(
+        f"{code(path)} may make {claims.homeless[0]}, and nodeopt cannot render it."
+        for path in strays
+    )
+    return Comparison(sides, outputs).of(claims) + Difference(unknown=unknown)
+
+
+def _deployed(report: ClusterReport) -> dict[Name, Subject]:
+    """Pools come first, since a class is often known only by the pools beside it."""
+    return {
+        name: replace(one, marks=without_copied_marks(one)) if isinstance(one, NodePool) else one
+        for name, one in live_objects(report).items()
+        if not (isinstance(one, NodePool) and one.built_in)
+    }
+
+
+def _strays(sides: Sides, paths: frozenset[str]) -> Iterator[str]:
+    """Scripts and templates that define pools, and that nothing known reads."""
+    if sides.base.files not in default_branches(sides.base.catalogue.repositories):
+        return
+    read = {
+        p for side in (sides.base, sides.head) for e in side.catalogue.deployments for p in e.reads
+    }
+    for path in sorted(paths - read):
+        if not path.endswith((*TERRAFORM_SUFFIXES, ".hcl")) and not is_aside([path]):
+            yield path

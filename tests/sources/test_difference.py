@@ -1,0 +1,355 @@
+"""What a person's change to a repository does to one cluster's pools."""
+
+import json
+import os
+from functools import partial
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from bot.cluster.dump import report_of
+from bot.model.difference import Difference, Lines
+from bot.sources.difference import difference_of
+from tests.sources import cases
+from tests.sources.cases import (
+    TRACKING_ID,
+    application,
+    application_set,
+    folder,
+)
+from tests.sources.units import CHART
+from tests.support.outside import program as installed
+from tests.support.repositories import ORIGIN
+
+NOTHING = Difference()
+CLASS_REF = "group: karpenter.k8s.aws\n        kind: EC2NodeClass\n        name: standard"
+POOL, WIDENED = (text.replace("name: standard", CLASS_REF) for text in (cases.POOL, cases.WIDENED))
+live_pool = partial(cases.live_pool, POOL)
+GPU = POOL.replace("general", "gpu")
+CLASS = """\
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata:
+  name: standard
+spec:
+  role: nodes
+  amiSelectorTerms: [{alias: al2023@v20260101}]
+  subnetSelectorTerms: [{tags: {use: nodes}}]
+  securityGroupSelectorTerms: [{tags: {use: nodes}}]
+"""
+WEB = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: 1}\n"
+BROKEN = POOL.replace("[4xlarge]", "[4xlarge")
+UNMARKED = [live_pool(marks={})]
+
+RANGE = POOL.replace("general", "{{ $name }}").replace("[4xlarge]", "{{ toJson $pool.sizes }}")
+POOLS = {
+    "chart/Chart.yaml": CHART,
+    "chart/templates/pools.yaml": "{{- range $name, $pool := .Values.pools }}\n---\n"
+    + RANGE
+    + "{{- end }}\n",
+    "chart/values.yaml": "pools: {}\n",
+}
+VALUES = "pools:\n  general:\n    sizes: [4xlarge]\n"
+WIDER = VALUES.replace("4xlarge", "4xlarge, 2xlarge")
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    for name in ("helm", "kustomize"):
+        monkeypatch.setenv("PATH", str(Path(installed(name)).parent), prepend=os.pathsep)
+
+
+@pytest.fixture
+def plan(tmp_path, programs):
+    """`changes` has each file's new text, or None for one that is deleted."""
+
+    def run(files, changes, live=None, cluster="orchard-prod", branch="main", others=()):
+        root = tmp_path / str(len(list(tmp_path.iterdir())))
+        after = {path: text for path, text in (files | changes).items() if text is not None}
+        base, head = (folder(root / n, each, branch) for n, each in (("a", files), ("b", after)))
+        objects = [live_pool(), application()] if live is None else live
+        report = replace(report_of(objects, "test"), cluster=cluster)
+        return difference_of(report, [*others, base], [*others, head], list(changes))
+
+    return run
+
+
+def actions(found, doubts=0):
+    assert len(found.unknown) == doubts, found.unknown
+    verbs = {(True, True): "change", (False, True): "create", (True, False): "delete"}
+    return {c.name: verbs[bool(c.before), bool(c.after)] for c in (*found.pools, *found.classes)}
+
+
+def doubt(found):
+    assert not found.pools
+    (cause,) = found.unknown
+    return cause
+
+
+def pruning(app):
+    return app | {"spec": app["spec"] | {"syncPolicy": {"automated": {"prune": True}}}}
+
+
+def flux(kind, name, **spec):
+    group = {"Kustomization": "kustomize", "HelmRelease": "helm"}.get(kind, "source")
+    metadata = {"name": name, "namespace": "flux-system"}
+    version = f"{group}.toolkit.fluxcd.io/v1"
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def flux_pool(controller):
+    labels = {"name": "capacity", "namespace": "flux-system"}
+    labels = {f"{controller}.toolkit.fluxcd.io/{key}": value for key, value in labels.items()}
+    return live_pool(marks={"labels": labels})
+
+
+@pytest.mark.parametrize("live", [None, UNMARKED], ids=["argocd", "unmarked"])
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"prod/pool.yaml": WIDENED}, {"general": "change"}),
+        ({"prod/gpu.yaml": GPU}, {"gpu": "create"}),
+        ({"prod/class.yaml": CLASS}, {"standard": "create"}),
+        ({"prod/pool.yaml": None, "prod/general.yaml": POOL}, {}),
+        ({"prod/pool.yaml": "\ufeff# Note\r\n" + POOL.replace("\n", "\r\n")}, {}),
+        ({"prod/pool.yaml": POOL.replace("1h", "60m")}, {}),
+        ({"staging/pool.yaml": WIDENED, "staging/gpu.yaml": GPU}, {}),
+        ({"prod/web.yaml": WEB, "README.md": POOL, "examples/gpu.yaml": GPU}, {}),
+    ],
+)
+def test_plain_manifests(plan, live, changes, expected):
+    files = {"prod/pool.yaml": POOL, "staging/pool.yaml": POOL}
+    assert actions(plan(files, changes, live)) == expected
+
+
+def test_a_cluster_without_a_telling_name_is_told_from_its_neighbour(plan):
+    files = {"clusters/alder/pool.yaml": POOL, "clusters/birch/pool.yaml": POOL}
+    for cluster, expected in (("alder", {"gpu": "create"}), ("birch", {})):
+        found = plan(files, {"clusters/alder/more/gpu.yaml": GPU}, UNMARKED, cluster)
+        assert actions(found) == expected
+
+
+def test_a_class_is_found_beside_its_pool(plan):
+    files = {"a/pool.yaml": POOL, "a/class.yaml": CLASS, "b/class.yaml": CLASS}
+    live, newer = [*UNMARKED, cases.live_pool(CLASS, {})], CLASS.replace("0101", "0202")
+    assert actions(plan(files, {"a/class.yaml": newer}, live)) == {"standard": "change"}
+    assert plan(files, {"b/class.yaml": newer}, live) == NOTHING
+
+
+def test_a_drifted_source_is_still_planned(plan):
+    files = {"prod/pool.yaml": POOL.replace("1h", "2h")}
+    assert actions(plan(files, {"prod/pool.yaml": WIDENED}, UNMARKED)) == {"general": "change"}
+
+
+def test_a_rename_says_whether_the_old_pool_is_pruned(plan):
+    renamed = {"general": "delete", "gpu": "create"}
+    found = plan({"prod/pool.yaml": POOL}, {"prod/pool.yaml": GPU})
+    assert actions(found, doubts=1) == renamed
+    assert "until it is pruned" in found.unknown[0]
+    files = {"prod/pool.yaml": POOL, "apps/capacity.yaml": pruning(application())}
+    assert actions(plan(files, {"prod/pool.yaml": GPU})) == renamed
+
+
+def test_applications_come_and_go(plan):
+    root = application("root", path="apps")
+    files = {"prod/pool.yaml": POOL, "gpu/pool.yaml": GPU, "apps/capacity.yaml": application()}
+    files["root.yaml"] = root
+    live = [live_pool(), application(), root]
+    added = {"apps/gpu.yaml": application("gpu", path="gpu")}
+    assert actions(plan(files, added, live)) == {"gpu": "create"}
+    far = {"apps/gpu.yaml": application("gpu", destination={"name": "birch"}, path="gpu")}
+    assert plan(files, far, live) == NOTHING
+    gone = plan(files, {"apps/capacity.yaml": None}, live)
+    assert actions(gone, doubts=1) == {"general": "delete"}
+    moved = {"apps/capacity.yaml": None, "apps/nodes.yaml": application()}
+    assert plan(files, moved, live) == NOTHING
+    turned = plan(files, {"apps/capacity.yaml": pruning(application(path="gpu"))}, live)
+    assert actions(turned) == {"general": "delete", "gpu": "create"}
+    broken = {"apps/capacity.yaml": json.dumps(application())[:-1]}
+    assert "apps/capacity.yaml" in doubt(plan(files, broken, live))
+
+
+def test_a_pool_can_be_added_to_any_live_application(plan):
+    live = [live_pool(), application(), application("web", path="web")]
+    files = {"prod/pool.yaml": POOL, "web/web.yaml": WEB}
+    assert actions(plan(files, {"web/gpu.yaml": GPU}, live)) == {"gpu": "create"}
+    assert plan(files, {"prod/pool.yaml": None, "web/pool.yaml": POOL}, live) == NOTHING
+    assert "two definitions" in plan(files, {"web/pool.yaml": WIDENED}, live).unknown[0]
+
+
+def test_a_shared_value_file_reaches_two_clusters_and_an_own_file_one(plan):
+    clusters = ("orchard-prod", "orchard-staging")
+    generator = {"list": {"elements": [{"name": name} for name in clusters]}}
+    helm = {"valueFiles": ["../common.yaml", "../{{name}}.yaml"]}
+    files = POOLS | {"common.yaml": VALUES} | {f"{name}.yaml": "{}\n" for name in clusters}
+    files["set.yaml"] = application_set([generator], path="chart", helm=helm)
+
+    def reached(changes):
+        for name in clusters:
+            tracked = f"capacity-{name}:karpenter.sh/NodePool:karpenter/general"
+            live = [live_pool(marks={"annotations": {TRACKING_ID: tracked}})]
+            yield actions(plan(files, changes, live, name))
+
+    assert [*reached({"common.yaml": WIDER})] == [{"general": "change"}] * 2
+    assert [*reached({"orchard-staging.yaml": WIDER})] == [{}, {"general": "change"}]
+
+
+def test_each_entry_of_a_values_map_gets_its_own_lines(plan):
+    files = POOLS | {"chart/values.yaml": VALUES}
+    changes = {"chart/values.yaml": WIDER + "  gpu:\n    sizes: [xlarge]\n"}
+    found = plan(files, changes, [live_pool(), application(path="chart")])
+    assert actions(found) == {"general": "change", "gpu": "create"}
+    assert [pool.lines for pool in found.pools] == [
+        (Lines("chart/values.yaml", 3, 3),),
+        (Lines("chart/values.yaml", 4, 5),),
+    ]
+
+
+def test_a_fault_is_narrowed_to_its_line(plan):
+    after = WIDENED.replace("WhenEmpty", "Sometimes")
+    (pool,) = plan({"prod/pool.yaml": POOL}, {"prod/pool.yaml": after}).pools
+    assert [fault.lines for fault in pool.faults] == [Lines("prod/pool.yaml", 17, 17)]
+    assert pool.lines == (Lines("prod/pool.yaml", 15, 15), Lines("prod/pool.yaml", 17, 17))
+
+
+@pytest.mark.parametrize("more", [{}, {"prod/kustomization.yaml": "resources: [pool.yaml]\n"}])
+def test_a_pool_that_no_longer_parses_is_invalid_and_its_repair_is_planned(plan, more):
+    (pool,) = plan({"prod/pool.yaml": POOL} | more, {"prod/pool.yaml": BROKEN}).pools
+    assert (pool.after, pool.faults[0].lines.path) == (None, "prod/pool.yaml")
+    repair = plan({"prod/pool.yaml": BROKEN} | more, {"prod/pool.yaml": WIDENED})
+    assert actions(repair) == {"general": "change"}
+
+
+def test_only_what_a_kustomization_lists_is_deployed(plan):
+    listing = "prod/kustomization.yaml"
+    files = {"prod/pool.yaml": POOL, "prod/web.yaml": WEB, listing: "resources: [pool.yaml]\n"}
+    assert plan(files, {"prod/gpu.yaml": GPU}) == NOTHING
+    found = plan(files, {listing: "resources: [web.yaml]\n"})
+    assert actions(found, doubts=1) == {"general": "delete"}
+    assert "is missing" in doubt(plan(files, {listing: "resources: [typo.yaml]\n"}))
+
+
+def test_an_overlay_that_cannot_be_built_is_doubted_only_for_its_pools(plan):
+    listing = "resources: [pool.yaml, web.yaml, 'https://example.org/base']\n"
+    files = {"prod/pool.yaml": POOL, "prod/web.yaml": WEB, "prod/kustomization.yaml": listing}
+    assert "remote reference" in doubt(plan(files, {"prod/pool.yaml": WIDENED}))
+    assert plan(files, {"prod/web.yaml": WEB.replace("1}", "2}")}) == NOTHING
+
+
+def test_what_is_not_deployed_is_no_change(plan, tmp_path):
+    files, changes = {"prod/pool.yaml": POOL}, {"prod/pool.yaml": WIDENED}
+    main = [folder(tmp_path / "main", files)]
+    for live in (None, UNMARKED):
+        assert plan(files, changes, live, branch="next", others=main) == NOTHING
+    following = [live_pool(), application(targetRevision="next")]
+    assert plan(files, changes, following) == NOTHING
+    assert plan(files, changes, following, branch="next", others=main).pools
+    pinned = application(targetRevision="v1")
+    files["app.yaml"] = pinned
+    assert plan(files, changes, [live_pool(), pinned]) == NOTHING
+    moved = {"app.yaml": application(targetRevision="v2")}
+    assert "pinned" in doubt(plan(files, moved, [live_pool(), pinned]))
+
+
+def test_a_chart_from_elsewhere_is_doubted_only_if_it_makes_pools(plan):
+    def chart(name, version, **values):
+        source = {"repoURL": "https://charts.example.org", "path": "", "chart": name}
+        return application(name, **source, targetRevision=version, helm={"valuesObject": values})
+
+    selector = {"nodeSelector": {"karpenter.sh/nodepool": "general"}}
+    files = {"apps/pools.yaml": chart("capacity", "1.0"), "apps/web.yaml": chart("web", "1.0")}
+    live = [live_pool(), *files.values()]
+    for changed in (chart("capacity", "1.1"), chart("capacity", "1.0", spot=True)):
+        assert "from elsewhere" in doubt(plan(files, {"apps/pools.yaml": changed}, live))
+    assert plan(files, {"apps/web.yaml": chart("web", "2.0", **selector)}, live) == NOTHING
+    extra = chart("web", "1.0", extraObjects=[cases.live_pool(GPU, {})])
+    assert "from elsewhere" in doubt(plan(files, {"apps/web.yaml": extra}, live))
+
+
+def test_a_dependency_is_doubted_unless_the_chart_itself_makes_the_pools(plan):
+    umbrella = CHART + "dependencies: [{name: nodes, version: 1.2.0, repository: 'oci://x/y'}]\n"
+    live, bump = [live_pool(), application(path="chart")], umbrella.replace("1.2.0", "1.3.0")
+    files = {"chart/Chart.yaml": umbrella}
+    assert "`nodes`" in doubt(plan(files, {"chart/Chart.yaml": bump}, live))
+    files["chart/templates/pool.yaml"] = POOL
+    assert plan(files, {"chart/Chart.yaml": bump}, live) == NOTHING
+
+
+def test_flux_versions_are_doubted(plan):
+    def release(version):
+        source = {"kind": "HelmRepository", "name": "charts"}
+        chart = {"spec": {"chart": "pools", "version": version, "sourceRef": source}}
+        return flux("HelmRelease", "capacity", chart=chart)
+
+    live = [flux_pool("helm"), release("1.0")]
+    assert "`pools`" in doubt(plan({"r.yaml": release("1.0")}, {"r.yaml": release("1.1")}, live))
+    source = {"kind": "GitRepository", "name": "infra"}
+    overlay = flux("Kustomization", "capacity", path="prod", sourceRef=source)
+    old, new = (flux("GitRepository", "infra", url=ORIGIN, ref={"tag": tag}) for tag in "12")
+    files = {"prod/pool.yaml": POOL, "flux/k.yaml": overlay, "flux/git.yaml": old}
+    found = plan(files, {"flux/git.yaml": new}, [flux_pool("kustomize"), overlay, old])
+    assert "moves a revision" in doubt(found)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ({"plugin": {"name": "own"}}, "plugin"),
+        ({"helm": {"values": "a: b"}}, "cannot render"),  # and the Application is not in Git
+    ],
+)
+def test_an_application_that_cannot_be_rendered_is_doubted(plan, source, cause):
+    live = [live_pool(), application(path="chart", **source)]
+    files = POOLS | {"chart/values.yaml": VALUES}
+    assert cause in doubt(plan(files, {"chart/values.yaml": WIDER}, live))
+    assert plan(files, {"web/web.yaml": WEB, "chart/README.md": "Pools"}, live) == NOTHING
+
+
+def test_a_chart_that_fails_or_a_missing_helm_is_doubted(plan, monkeypatch):
+    live, files = [live_pool(), application(path="chart")], POOLS | {"chart/values.yaml": VALUES}
+    assert "After the change" in doubt(plan(files, {"chart/values.yaml": "pools: ["}, live))
+    monkeypatch.setenv("PATH", "")
+    for each in (live, UNMARKED):
+        assert "not installed" in doubt(plan(files, {"chart/values.yaml": WIDER}, each))
+    assert plan(files, {"web/web.yaml": WEB}, live) == NOTHING
+
+
+def test_an_app_of_apps_that_cannot_be_rendered_is_doubted(plan, monkeypatch):
+    child = application(path="chart", helm={"valuesObject": {"pools": {"general": "SIZES"}}})
+    template = json.dumps(child).replace('"SIZES"', "{{ toJson .Values.general }}")
+    files = POOLS | {"apps/Chart.yaml": CHART, "apps/templates/capacity.yaml": template}
+    files["apps/values.yaml"] = "general: {sizes: [4xlarge]}\n"
+    child["metadata"]["annotations"] = {TRACKING_ID: "root:argoproj.io/Application:argocd/capacity"}
+    live = [live_pool(), child, application("root", path="apps")]
+    changes = {"apps/values.yaml": "general: {sizes: [xlarge]}\n"}
+    assert actions(plan(files, changes, live)) == {"general": "change"}
+    assert "After the change" in doubt(plan(files, {"apps/values.yaml": "general: ["}, live))
+    monkeypatch.setenv("PATH", "")
+    assert "not installed" in doubt(plan(files, changes, live))
+
+
+def test_two_owners_are_doubted_unless_they_change_alike(plan):
+    files = {"a/pool.yaml": POOL, "b/pool.yaml": POOL}
+    assert "`sources:`" in doubt(plan(files, {"a/pool.yaml": WIDENED}, UNMARKED))
+    assert actions(plan(files, dict.fromkeys(files, WIDENED), UNMARKED)) == {"general": "change"}
+    files[".github/nodeopt.yml"] = "sources: [{cluster: orchard-prod, path: b}]\n"
+    assert plan(files, {"a/pool.yaml": WIDENED}, UNMARKED) == NOTHING
+    assert actions(plan(files, {"b/gpu.yaml": GPU}, UNMARKED)) == {"gpu": "create"}
+
+
+def test_a_program_that_makes_pools_is_doubted(plan):
+    program = "{apiVersion: 'karpenter.sh/v1', kind: 'NodePool', metadata: {name: 'general'}}"
+    for live in (None, UNMARKED):
+        found = plan({"prod/p.jsonnet": program}, {"prod/p.jsonnet": program + " + {}"}, live)
+        assert "p.jsonnet" in doubt(found)
+
+
+def test_a_new_pool_for_no_known_cluster_is_doubted(plan):
+    found = plan({"prod/pool.yaml": POOL}, {"extras/gpu.yaml": GPU}, UNMARKED)
+    assert "nothing shows" in doubt(found)
+
+
+def test_a_link_that_is_turned_changes_the_pool(plan):
+    files = {"all/a.yaml": POOL, "all/b.yaml": WIDENED, "prod/pool.yaml": Path("../all/a.yaml")}
+    assert actions(plan(files, {"prod/pool.yaml": Path("../all/b.yaml")})) == {"general": "change"}
