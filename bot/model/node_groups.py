@@ -1,8 +1,12 @@
+from bot.model.nodes import Taint
 from bot.model.record import Record
 
 INSTANCE_TYPES = "instance_types"
 CAPACITY_TYPE = "capacity_type"
 DESIRED_SIZE = "desired_size"
+# In a `GroupChange`, these two stand among the arguments.
+NAME = "name"
+ADDRESS = "address"  # in Terraform's state
 
 
 class GroupDefinition(Record):
@@ -15,6 +19,13 @@ class GroupDefinition(Record):
     desired_size: int | None = None
     create_before_destroy: bool = False
     generated_name: bool = False
+    # The rest is read only for a plan.
+    name: str | None = None  # less any generated suffix
+    labels: dict[str, str | None] | None = None
+    taints: tuple[Taint, ...] | None = None
+    max_unavailable: str | None = None  # in a rolling update: a number or a percentage
+    forces_update: bool = False
+    ignores_desired_size: bool | None = None
 
     @property
     def replaces_safely(self) -> bool:

@@ -1,6 +1,7 @@
 """How many nodes of one type a managed node group needs."""
 
 import heapq
+from collections.abc import Container
 
 from bot.model.pods import Pod
 from bot.model.resources import Resources
@@ -17,21 +18,22 @@ def packed(group: NodeGroup, offering: Offering) -> list[Placement] | None:
     kept = [host for host in group.hosts if group.stays(host)]
     with scheduler.trial():
         pods = [pod for host in group.hosts if host not in kept for pod in scheduler.drain(host)]
-        new = _Growing(group, offering, group.min_size - len(kept))
+        new = Growing(group, offering, group.min_size - len(kept))
         hosts = [*(host for host in kept if host.usable), *new.hosts]
         if scheduler.place(pods, hosts, new.launch_for):
             return None
         return [placement_of(group, host) for host in (*kept, *new.hosts)]
 
 
-def needed(group: NodeGroup, offering: Offering) -> int | None:
+def needed(group: NodeGroup, offering: Offering, without: Container[str] = ()) -> int | None:
     """After a replacement: the scheduler deals pods to the emptiest node, and the autoscaler adds
-    a node for each that finds no room. That is looser than a packing.
+    a node for each that finds no room. That is looser than a packing. `without` holds pods' keys.
     """
     scheduler = group.cluster.scheduler
     with scheduler.trial():
-        pods = [pod for host in group.hosts for pod in scheduler.drain(host)]
-        new = _Growing(group, offering, group.min_size)
+        drained = [pod for host in group.hosts for pod in scheduler.drain(host)]
+        pods = [pod for pod in drained if pod.key not in without]
+        new = Growing(group, offering, group.min_size)
         emptiest = [(_fullness(host), index) for index, host in enumerate(new.hosts)]
         waiting = []
         for pod in pods:
@@ -72,7 +74,7 @@ def scales(group: NodeGroup) -> bool:
     return group.cluster.autoscaler_of(group.hosts[0].node) == "cluster-autoscaler"
 
 
-class _Growing:
+class Growing:
     """An Auto Scaling group keeps its zones level."""
 
     def __init__(self, group: NodeGroup, offering: Offering, start: int) -> None:

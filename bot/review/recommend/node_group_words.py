@@ -15,6 +15,10 @@ from bot.review.recommend.rollout import Rollout
 
 ARRIVAL = "On apply, when Terraform replaces the group."
 NOT_ALLOWED = "Any edit replaces the group, and `allowed_changes` lacks `node-group-replacement`."
+DESTROYS_FIRST = (
+    "Without `create_before_destroy` and a generated name, Terraform removes the old group "
+    "before the new one exists, and all its pods are down until then."
+)
 WAY_BACK = "Revert the merge and apply. That replaces the group, and all its nodes, again."
 
 
@@ -37,10 +41,7 @@ def steps(group: NodeGroup, rollout: Rollout, peak: int) -> tuple[str, ...]:
 def _own_risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
     written = group.definition
     if not written.replaces_safely:
-        yield (
-            "Without `create_before_destroy` and a generated name, Terraform removes the old group "
-            "before the new one exists, and all its pods are down until then."
-        )
+        yield DESTROYS_FIRST
     if written.desired_size is None:
         yield (
             f"The new group starts at its written `desired_size`, and needs {peak} nodes at the "
@@ -56,7 +57,6 @@ def _own_risks(group: NodeGroup, rollout: Rollout, peak: int) -> Iterator[str]:
 
 
 def _own_steps(group: NodeGroup, peak: int) -> Iterator[str]:
-    selector = shlex.quote(f"{keys.NODE_GROUP}={group.name}")
     if group.definition.desired_size is None:
         yield (
             f"Make `desired_size` and `max_size` at least {peak}, so that the new group holds "
@@ -68,10 +68,15 @@ def _own_steps(group: NodeGroup, peak: int) -> Iterator[str]:
             "apply."
         )
     else:
-        yield "Add a second group with these values, and apply."
-        yield f"Drain the old one: {code(f'kubectl drain -l {selector} --ignore-daemonsets')}."
-        yield "Remove the old group, and apply."
+        yield from safe_steps(group.name)
     yield NO_POD_WAITS
+
+
+def safe_steps(name: str) -> Iterator[str]:
+    selector = shlex.quote(f"{keys.NODE_GROUP}={name}")
+    yield "Add a second group with these values, and apply."
+    yield f"Drain the old one: {code(f'kubectl drain -l {selector} --ignore-daemonsets')}."
+    yield "Remove the old group, and apply."
 
 
 def why_none(group: NodeGroup, fit: Fit) -> str:

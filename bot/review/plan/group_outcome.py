@@ -1,0 +1,166 @@
+"""How many nodes a managed node group has after an apply, and where its pods then are."""
+
+from collections.abc import Collection, Iterator
+from copy import copy
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from bot.model.difference import Difference, GroupChange
+from bot.model.node_groups import GroupDefinition
+from bot.model.nodes import Node
+from bot.model.pods import Pod
+from bot.model.resources import Resources
+from bot.review.blockers import blockers_of
+from bot.review.context import Cluster
+from bot.review.plan.group_template import nodes_of, template_after
+from bot.review.pool import NodeGroup, pools_of
+from bot.review.recommend.group_sizing import Growing, left_alone, needed
+from bot.scheduling.launcher import Launcher, Offering
+
+
+class Outcome:
+    def __init__(
+        self, change: GroupChange, cluster: Cluster, stranded: Collection[str], whole: Difference
+    ) -> None:
+        self.change, self.cluster, self._stranded, self._whole = change, cluster, stranded, whole
+        self.written = change.after or GroupDefinition()
+        hosts = [cluster.scheduler.hosts[node.name] for node in nodes_of(change, cluster)]
+        blockers = [each for host in hosts for each in blockers_of(host, cluster)]
+        launcher = _launcher(change, cluster)
+        self.today = NodeGroup(change.name, cluster, hosts, blockers, change.before)
+        self.count = len(hosts)
+        self.offerings = launcher.offerings() if launcher else []
+        self.is_new = change.before is None or bool(change.replacing)
+        self.scales = _scales(cluster)
+        self.pools_change = any(each.after for each in whole.pools)  # they may take its pods
+        self._after = copy(self.today)
+        self._after.definition = self.written
+        self._after.launcher = launcher or self.today.launcher
+
+    @cached_property
+    def start(self) -> int | None:
+        """Its size straight after the apply. None when that is not known."""
+        if self.change.after is None:
+            return 0
+        if self.is_new:
+            return self.written.desired_size
+        resets = self.written.ignores_desired_size is False
+        return self.written.desired_size if resets else self.count
+
+    @property
+    def ceiling(self) -> int | None:
+        """The most nodes that it can have from then on."""
+        return self.written.max_size if self.scales and self.change.after else self.start
+
+    @cached_property
+    def leaving(self) -> list[Pod]:
+        """The pods that no new node of the group would take."""
+        scheduler = self.cluster.scheduler
+        if self.change.after is None:
+            return self.today.pods
+        if not (self.offerings and (self.change.replacing or self.change.rolling)):
+            return []
+        with scheduler.trial():
+            pods = [pod for host in self.today.hosts for pod in scheduler.drain(host)]
+            return [pod for pod in pods if not self._after.launcher.can_serve(_lenient(pod))]
+
+    @cached_property
+    def need(self) -> int | None:
+        """The nodes that today's pods fill, whatever the minimum."""
+        return self._needed(0)
+
+    @cached_property
+    def settled(self) -> int | None:
+        """Its size once the autoscaler, if there is one, has answered."""
+        least, most = self.written.min_size, self.written.max_size
+        if not self.scales or self.change.after is None:
+            return self.start
+        if least is None or most is None:
+            return self.count if self.keeps_shape and self.count else None
+        if not self.count:
+            size: int | None = 0
+        elif not self.keeps_shape:
+            size = self._needed(least)
+        elif least < self.today.min_size and self.today.sized:
+            size = self.count - len(left_alone(self.today)) + len(left_alone(self._after))
+        else:
+            size = self.count
+        return None if size is None else min(max(size, least), most)
+
+    @property
+    def keeps_shape(self) -> bool:
+        old, new = (
+            {(each.vcpus, each.memory_mib) for each in instances}
+            for instances in (self.today.instances, [o.instance for o in self.offerings])
+        )
+        return not self.change.replacing or old == new
+
+    def overflow(self, size: int) -> list[Pod]:
+        """The pods that fit neither on so many of its nodes nor on the cluster's other nodes."""
+        scheduler, own = self.cluster.scheduler, set(self.today.hosts)
+        gone = {each.name for each in self._whole.groups if each.after is None}
+        others = [
+            host
+            for host in self.cluster.hosts
+            if host.usable and host not in own and host.node.node_group not in gone
+        ]
+        with scheduler.trial():
+            pods = [pod for host in self.today.hosts for pod in scheduler.drain(host)]
+            judged = (p for p in pods if not (p.key in self._stranded or scheduler.unreadable(p)))
+            largest = max(self.offerings, key=_size, default=None)
+            new = Growing(self._after, largest, size).hosts if largest else []
+            return scheduler.place(map(_lenient, judged), [*new, *others])
+
+    @cached_property
+    def homeless(self) -> list[Pod]:
+        """Those of the overflow at its ceiling for which no other pool could add a node."""
+        if self.ceiling is None or not self.count or (self.change.after and not self.offerings):
+            return []
+        if not self.leaving and self.ceiling >= (
+            self.count if self.keeps_shape else self.need or 0
+        ):
+            return []
+        left, scheduler = self.overflow(self.ceiling), self.cluster.scheduler
+        launchers = list(self._other_launchers()) if left else []
+        with scheduler.trial():
+            for host in self.today.hosts:
+                scheduler.drain(host)
+            return [pod for pod in left if not any(each.can_serve(pod) for each in launchers)]
+
+    def _needed(self, least: int) -> int | None:
+        """Whichever listed type EC2 launches."""
+        group = copy(self._after)
+        group.definition = replace(self.written, min_size=least)
+        without = {pod.key for pod in self.leaving}
+        shapes = {_size(each): each for each in self.offerings}
+        counts = (needed(group, each, without) for each in shapes.values())
+        return max((count for count in counts if count is not None), default=None)
+
+    def _other_launchers(self) -> Iterator[Launcher]:
+        cluster, changed = self.cluster, {each.name for each in self._whole.groups}
+        for pool in pools_of(cluster, ()):
+            is_other = pool.name != self.change.name and pool.name not in changed
+            if pool.kind == "nodepool" or (self.scales and is_other):
+                yield pool.launcher
+        for other in self._whole.groups:
+            if other != self.change and (launcher := _launcher(other, cluster)):
+                yield launcher
+
+
+def _launcher(change: GroupChange, cluster: Cluster) -> Launcher | None:
+    template = template_after(change, cluster)
+    return template and Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
+
+
+def _scales(cluster: Cluster) -> bool:
+    return cluster.autoscaler_of(Node("", {}, Resources())) == "cluster-autoscaler"
+
+
+def _size(offering: Offering) -> tuple[int, int]:
+    return offering.instance.vcpus, offering.instance.memory_mib
+
+
+def _lenient(pod: Pod) -> Pod:
+    """Drained nodes still count in a spread, and a neighbour may not be placed yet."""
+    return replace(pod, rules=replace(pod.rules, spreads=(), affinity=()))
