@@ -15,7 +15,10 @@ from bot.sources.marks import is_managed_by
 from bot.sources.readers import check_alone
 from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
+from bot.sources.terraform.difference import difference_of
 from bot.sources.terraform.owners import Search
+
+__all__ = ["difference_of", "edit_node_group", "edit_node_pool", "group_definitions"]
 
 
 def edit_node_group(

@@ -23,6 +23,7 @@ from bot.sources.terraform.values import (
     as_text,
     from_plain,
     from_sketch,
+    instances_of,
     is_known,
     items_of,
     literal,
@@ -69,6 +70,7 @@ class Run:
     module: str | None = None  # the folder that a Terragrunt unit applies
     unset: set[str] = field(default_factory=set)  # variables that come from outside
     defaults: set[Node] = field(default_factory=set)  # of the root's variables, where in force
+    moves: list[tuple[str, str]] = field(default_factory=list)  # of addresses in the state
     doubts_defaults: bool = False
     has_switched_off: bool = False  # a default leaves a block with no instance
     uses_workspace: bool = False
@@ -124,10 +126,22 @@ class Scope:
         entries = {entry.word: self.setting(entry) for entry in block.entries}
         for inner in block.children:
             if inner.kind == "block":
-                earlier = entries.get(inner.word[0], Value([])).data
-                others = earlier if isinstance(earlier, list) else []
-                entries[inner.word[0]] = Value([*others, self.settings(inner)])
+                for name, settings in ((inner.word[0], self.settings(inner)), *self._made(inner)):
+                    earlier = entries.get(name, Value([])).data
+                    others = earlier if isinstance(earlier, list) else []
+                    entries[name] = Value([*others, settings])
         return literal(entries, block)
+
+    def _made(self, block: Node) -> Iterator[tuple[str, Value]]:
+        """The blocks that a `dynamic` one makes. An unknown number of them is one unknown."""
+        each, own = block.attribute("for_each"), block.attribute("iterator")
+        if block.word[0] != "dynamic" or not each:
+            return
+        name, collection = block.word[-1], self.value(each)
+        for key, item in instances_of(collection):
+            scope = self.naming({own.text if own else name: Value({"key": key, "value": item})})
+            for content in map(scope.settings, block.blocks("content")):
+                yield name, unknown(collection, content) if collection.is_unknown else content
 
     def file(self, path: Value, variables: Value | None = None) -> Value:
         """A file's text; with variables, what it renders as a template."""

@@ -21,9 +21,11 @@ from bot.sources.terraform.values import Unknown, Value, is_known, sites_in, unk
 
 WORDS = ("node_group", "terraform-aws-modules/eks/aws", "terraform-aws-eks")
 
-_RESOURCE = "aws_eks_node_group"
+RESOURCE = "aws_eks_node_group"
+TYPES = (RESOURCE, GROUP_MODULE, PRESUMED_GROUP)
+SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}  # the module's defaults
+
 _SCALING = "scaling_config"
-_SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}  # the module's defaults
 _DEFAULTS = {INSTANCE_TYPES: ["t3.medium"], CAPACITY_TYPE: "ON_DEMAND"}
 _UNVERIFIED = (
     "The module is from elsewhere and was not read, so the edit is unverified: its inputs have "
@@ -40,12 +42,9 @@ _FORMS = {
 def owner_of(search: Search, report: ClusterReport, name: str, wanted: dict[str, Any]) -> Owner:
     def find(plan: Plan) -> Iterator[Candidate]:
         for group in plan.resources.values():
-            if (
-                group.type in (_RESOURCE, GROUP_MODULE, PRESUMED_GROUP)
-                and (named := _is_named(group, name)) is not False
-            ):
+            if group.type in TYPES and (named := is_named(group, name)) is not False:
                 cluster = group.settings.get("cluster_name")
-                fault = _fault(group, report, name, wanted) if named else _unknown("name", group)
+                fault = fault_of(group, report, name, wanted) if named else _unknown("name", group)
                 yield Candidate(plan, group, [cluster], fault, is_named=bool(named))
 
     if owner := search.owner(name, find, doubt_defaults=True):
@@ -56,9 +55,9 @@ def owner_of(search: Search, report: ClusterReport, name: str, wanted: dict[str,
 
 def definition_of(group: Resource) -> GroupDefinition:
     types, capacity = (_field(group, field) for field in _DEFAULTS)
-    sizes = [_field(group, field).data for field in _SIZES]
+    sizes = [_field(group, field).data for field in SIZES]
     least, most, desired = (size if isinstance(size, int) else None for size in sizes)
-    lifecycle = _block(group.settings, "lifecycle")
+    lifecycle = block_of(group.settings, "lifecycle")
     return GroupDefinition(
         instance_types=tuple(types.plain) if is_known(types) else None,
         capacity_type=capacity.data if is_known(capacity) else None,
@@ -67,7 +66,7 @@ def definition_of(group: Resource) -> GroupDefinition:
         desired_size=desired,
         create_before_destroy=group.type == GROUP_MODULE
         or lifecycle.get("create_before_destroy").data is True,
-        generated_name=_naming(group)[1] is True,
+        generated_name=naming_of(group)[1] is True,
     )
 
 
@@ -79,7 +78,7 @@ def wanted_by(changes: Sequence[Change]) -> dict[str, Any]:
         if not (form and form.fullmatch(text)) or len(set(words)) < len(words):
             cause = f"A node group's {code(change.field)} cannot be set to {code(text)}."
             raise Refused(Code.INVALID, cause)
-        single = int(text) if change.field in _SIZES else text
+        single = int(text) if change.field in SIZES else text
         wanted[change.field] = words if change.field == INSTANCE_TYPES else single
     return wanted
 
@@ -89,9 +88,9 @@ def edit(owner: Owner, wanted: dict[str, Any]) -> Edit:
     for field, value in wanted.items():
         if _field(trials.resource, field).plain != value:
             _change(trials, field, value)
-    least, most, desired = (_field(trials.resource, field).data for field in _SIZES)
+    least, most, desired = (_field(trials.resource, field).data for field in SIZES)
     sizes = [size for size in (least, desired, most) if isinstance(size, int)]
-    if wanted.keys() & _SIZES and sizes != sorted(sizes):
+    if wanted.keys() & SIZES and sizes != sorted(sizes):
         cause = "The desired size would not lie between the group's minimum and its maximum."
         raise Refused(Code.INVALID, cause, owner.resource.place)
     if owner.resource.type == PRESUMED_GROUP:
@@ -121,10 +120,10 @@ def _change(trials: Trials, field: str, value: Any) -> None:
 
 def _field(group: Resource, field: str) -> Value:
     """With its default, where it has one."""
-    is_nested = field in _SIZES and group.type == _RESOURCE
-    holder = _block(group.settings, _SCALING) if is_nested else group.settings
+    is_nested = field in SIZES and group.type == RESOURCE
+    holder = block_of(group.settings, _SCALING) if is_nested else group.settings
     value = holder.get(field)
-    if field in _SIZES and isinstance(value.data, str) and value.data.isdecimal():
+    if field in SIZES and isinstance(value.data, str) and value.data.isdecimal():
         return Value(int(value.data), value.sites)
     if value.data is not None and value.data != []:
         is_list = isinstance(value.data, list)
@@ -135,13 +134,13 @@ def _field(group: Resource, field: str) -> Value:
         or (field == INSTANCE_TYPES and _has_launch_template(group))
     ):
         return unknown()
-    default = _SIZES.get(field) or _DEFAULTS[field]
+    default = SIZES.get(field) or _DEFAULTS[field]
     found = Value([Value(item) for item in default] if isinstance(default, list) else default)
     is_absent = field not in holder.data
     return found.before(holder.gaps(field, found) if is_absent else value.sites)
 
 
-def _block(settings: Value, name: str) -> Value:
+def block_of(settings: Value, name: str) -> Value:
     blocks = settings.get(name).data
     return blocks[0] if blocks and isinstance(blocks, list) else unknown()
 
@@ -153,9 +152,15 @@ def _has_launch_template(group: Resource) -> bool:
 
 
 def _ignores(group: Resource, field: str) -> bool:
-    blocks = (site.node for site in _block(group.settings, "lifecycle").sites)
-    ignored = (node.text for block in blocks if (node := block.attribute("ignore_changes")))
-    return any(text == "all" or field in text for text in ignored)
+    return not {"all", field}.isdisjoint(ignored_by(group))
+
+
+def ignored_by(group: Resource) -> set[str]:
+    """Its `ignore_changes`, each as a path such as `scaling_config.desired_size`."""
+    blocks = (site.node for site in block_of(group.settings, "lifecycle").sites)
+    lists = (node for block in blocks if (node := block.attribute("ignore_changes")))
+    items = (item.text for node in lists for item in node.children or [node])
+    return {re.sub(r'\[0\]|\.0\b|["\]]', "", text).replace("[", ".") for text in items}
 
 
 def _without(settings: dict[str, Any], field: str) -> dict[str, Any]:
@@ -165,10 +170,10 @@ def _without(settings: dict[str, Any], field: str) -> dict[str, Any]:
     return rest
 
 
-def _naming(group: Resource) -> tuple[Any, bool | None]:
+def naming_of(group: Resource) -> tuple[Any, bool | None]:
     """The name or its prefix, and whether Terraform adds a suffix; None if that is unknown."""
     get = group.settings.get
-    if group.type != _RESOURCE:
+    if group.type != RESOURCE:
         prefixed = get("use_name_prefix")
         return get("name").plain, None if prefixed.is_unknown else prefixed.data not in (
             False,
@@ -179,21 +184,21 @@ def _naming(group: Resource) -> tuple[Any, bool | None]:
     return get("node_group_name_prefix").plain or "terraform-", True
 
 
-def _is_named(group: Resource, live: str) -> bool | None:
+def is_named(group: Resource, live: str) -> bool | None:
     """None when the name is unknown, and could be this one."""
     if group.settings.get("create").data is False:
         return False
-    name, generated = _naming(group)
+    name, generated = naming_of(group)
     spellings = [live]  # also when the name is generated now: the group may be older than that
     if generated is not False and (stem := pool_identity(live)) != live:
-        keeps_dash = group.type == _RESOURCE and live.startswith(f"{stem}-")
+        keeps_dash = group.type == RESOURCE and live.startswith(f"{stem}-")
         spellings.append(stem + "-" * keeps_dash)
     if isinstance(name, Unknown):
         return None if any(map(name.may_be, spellings)) else False
     return name in spellings
 
 
-def _fault(
+def fault_of(
     group: Resource, report: ClusterReport, name: str, wanted: dict[str, Any]
 ) -> Refused | None:
     """A value that is already as wanted counts: it may be merged and not yet applied."""

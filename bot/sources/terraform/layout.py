@@ -21,6 +21,7 @@ _DEPLOYED = re.compile(r'^\s*(backend\s+"|cloud\s*\{|provider\s+")', re.MULTILIN
 _CACHES = {".terraform", ".terragrunt-cache"}
 _LIBRARIES = {"module", "modules", "_modules", "example", "examples"}
 _FIXTURES = {"tests", "testdata", "fixtures", "golden"}  # `test` may be an environment
+_PROSE = (".md", ".rst", ".lock.hcl")
 _SAMPLE = re.compile(r"example|sample|template|\.tftest")
 
 
@@ -84,6 +85,28 @@ class Layout:
             return paths
         mentions = (next(self.files.containing(word, (".hcl",)), None) for word in self.words)
         return paths if paths and any(mentions) else []
+
+    def may_read(self, path: str) -> bool:
+        """False only where no root can depend on the file."""
+        if not (self.roots or self.terragrunt_files) or path.endswith(_PROSE):
+            return False
+        if path.endswith((".tfvars", ".tfvars.json", ".hcl")) or self.terragrunt_files:
+            return True
+        if path in self.files.links.values() or folder_of(path) in self._reached:
+            return True
+        if path.endswith(".tf"):
+            return False
+        mentioned = [posixpath.basename(path), *(f"/{part}" for part in path.split("/")[:-1])]
+        texts = (self._texts.get(folder, "") for folder in self._reached)
+        is_below = not self._reached.isdisjoint(folders_above(path))
+        return is_below or any(word in text for text in texts for word in mentioned)
+
+    def mentions(self, root: str, words: tuple[str, ...]) -> bool:
+        return any(w in self._texts.get(f, "") for f in self.reached_from(root) for w in words)
+
+    @cached_property
+    def _reached(self) -> set[str]:
+        return {folder for root in self.relevant for folder in self.reached_from(root)}
 
     def reached_from(self, folder: str) -> set[str]:
         reached, waiting = {folder}, [folder]

@@ -9,9 +9,10 @@ from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.evaluation import CHECKOUT, Run, Scope
 from bot.sources.terraform.kubectl import documents, rendered
 from bot.sources.terraform.remote import called, is_community
-from bot.sources.terraform.resources import Resource
+from bot.sources.terraform.resources import Resource, computed
 from bot.sources.terraform.syntax import Node, parse_file
 from bot.sources.terraform.values import (
+    NULL,
     UNKNOWN_MARK,
     Kind,
     Site,
@@ -69,6 +70,7 @@ class Module:
         bodies = [parse_file(run.read(path)) for path in paths]
         blocks = [block for body in bodies for block in body.children if block.kind == "block"]
         self._blocks = {block.word: block for block in blocks}
+        self._moves = [move for block in blocks if (move := _move_in(block))]
         self._children: dict[tuple[Node, str], Module] = {}
         self._references = Memo(lambda label: self._referenced(tuple(label.split("."))))
         self._variables = Memo(self._variable)
@@ -82,6 +84,9 @@ class Module:
         return (self._variables if is_variable else self._locals)("cluster_name")
 
     def resources(self, prefix: str = "") -> Iterator[Resource]:
+        self._run.moves += [
+            (old and prefix + old, new and prefix + new) for old, new in self._moves
+        ]
         for (kind, *labels), block in self._blocks.items():
             if kind not in ("resource", "data", "module") or not labels:
                 continue
@@ -223,7 +228,15 @@ class Module:
                     return documents(scope, scope.settings(block), name)
                 case ("data", "template_file"), "rendered":
                     return rendered(scope, scope.settings(block))
-            return unknown() if block.word[0] == "module" else argument(name)
+            if block.word[0] != "module" and block.attribute(name):
+                return argument(name)
+            address = ".".join(block.word).removeprefix("resource.") + f"[{key}]" * bool(key)
+            if block.word[0] == "resource":
+                return computed(
+                    address, name, lambda n: argument(n) if block.attribute(n) else NULL
+                )
+            inputs = argument(name) if block.word[0] == "module" else scope.settings(block)
+            return unknown(Value(address), Value(name), _without_count(inputs))
 
         return Value(Memo(export))
 
@@ -251,6 +264,16 @@ class Module:
         return self._children[block, key]
 
 
+def _move_in(block: Node) -> tuple[str, str] | None:
+    """From and to. What is imported comes from nowhere, and what is only forgotten goes there."""
+    keeps = (each.attribute("destroy") for each in block.blocks("lifecycle"))
+    is_forgotten = block.word == ("removed",) and any(k and k.word is False for k in keeps)
+    if block.word not in (("moved",), ("import",)) and not is_forgotten:
+        return None
+    old, new = (n.text.replace('"', "") if n else "" for n in map(block.attribute, ("from", "to")))
+    return old, new
+
+
 def _is_uniform(collection: Value) -> bool:
     """Whether `map(any)` accepts it: objects need the same keys, or values all of one shape."""
     objects = [item.data for _, item in instances_of(collection) if isinstance(item.data, dict)]
@@ -267,5 +290,7 @@ def _label(key: Value, index: int) -> str:
 
 def _without_count(settings: Value) -> Value:
     """These hold the other instances' values too."""
+    if not isinstance(settings.data, dict):
+        return settings
     own = {k: v for k, v in settings.data.items() if k not in ("for_each", "count", "depends_on")}
     return Value(own, settings.sites)

@@ -17,7 +17,7 @@ from bot.sources.terraform.roots import Plan, is_mapped, plans_of
 from bot.sources.terraform.values import Unknown, Value
 
 _ENVIRONMENT = re.compile(r"(\w+_)?(env|environment|stage)(_name)?")
-_SETTLE = f"A `sources` entry in `{SETTINGS_FILE}` would settle it."
+SETTLE = f"A `sources` entry in `{SETTINGS_FILE}` would settle it."
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Search:
         mappings = {each: mapping_for(each.files, self._cluster, name) for each in self._layouts}
         plans = [plan for pair in mappings.items() for plan in self._plans_of(*pair)]
         if doubt_defaults and not any(each.is_named for plan in plans for each in find(plan)):
-            plans = [*map(_switched_on, plans)]
+            plans = [*map(switched_on, plans)]
         mapped = [p for p in plans if (m := mappings[p.root.layout]) and is_mapped(p, m)]
         searched = mapped if any(mappings.values()) else plans
         self.failures = [plan.failure for plan in searched if plan.failure]
@@ -91,10 +91,10 @@ class Search:
             return _only(ours), "The cluster's name picks that root."
         if is_mapped:
             return _only(named), f"`{SETTINGS_FILE}` picks that root."
-        possible = [c for c in found if self._may_be_ours(c)]
+        possible = [c for c in found if may_be_ours(c.plan, c.clusters, self._cluster)]
         if not any(candidate.is_named for candidate in possible):
             cause = f"Terraform defines this name only for other clusters, such as {named[0]}."
-            raise Refused(Code.NOT_FOUND, f"{cause} {_SETTLE}", named[0].resource.place)
+            raise Refused(Code.NOT_FOUND, f"{cause} {SETTLE}", named[0].resource.place)
         chosen = _only(self._likest(possible))
         if self.failures:
             raise self.failures[0]
@@ -109,18 +109,21 @@ class Search:
         pairs = zip(candidates, words, strict=True)
         return [each for each, own in pairs if not any(own < other for other in words)]
 
-    def _may_be_ours(self, candidate: Candidate) -> bool:
-        ours, theirs = map(environments_in, (self._cluster or "", candidate.plan.root.label))
-        is_elsewhere = ours and theirs and ours.isdisjoint(theirs)
-        return not is_elsewhere and any(map(self._may_name_ours, candidate.clusters))
 
-    def _may_name_ours(self, name: Value) -> bool:
-        if isinstance(name.data, Unknown):
-            return self._cluster is None or name.data.may_be(self._cluster)
-        return self._cluster is None or not isinstance(name.data, str)
+def may_be_ours(plan: Plan, names: Sequence[Value], cluster: str | None) -> bool:
+    """Of a root that does not give the cluster's name."""
+    ours, theirs = map(environments_in, (cluster or "", plan.root.label))
+    is_elsewhere = ours and theirs and ours.isdisjoint(theirs)
+    return not is_elsewhere and any(_may_name(name, cluster) for name in names)
 
 
-def _switched_on(plan: Plan) -> Plan:
+def _may_name(name: Value, cluster: str | None) -> bool:
+    if isinstance(name.data, Unknown):
+        return cluster is None or name.data.may_be(cluster)
+    return cluster is None or not isinstance(name.data, str)
+
+
+def switched_on(plan: Plan) -> Plan:
     """The pool exists, so a root with no variable file in Git must get its switch from outside."""
     root = plan.root
     if not plan.run.has_switched_off or root.var_files or root.layout.automatic_files(root.folder):
@@ -134,7 +137,7 @@ def _check_one_environment(chosen: Candidate) -> None:
     if variable and not environments_in(chosen.plan.root.label):
         cause = (
             f"The variable {code(variable)} is set outside the repository, so several "
-            f"environments may use {chosen.plan.root}. {_SETTLE}"
+            f"environments may use {chosen.plan.root}. {SETTLE}"
         )
         raise Refused(Code.SHARED, cause, chosen.resource.place)
 
@@ -146,9 +149,9 @@ def _only(candidates: list[Candidate]) -> Candidate:
     if first.fault:
         raise first.fault
     if others:
-        cause = f"Both {first} and {others[0]} could be its source. {_SETTLE}"
+        cause = f"Both {first} and {others[0]} could be its source. {SETTLE}"
         raise Refused(Code.AMBIGUOUS, cause, first.resource.place)
     if first.plan.run.uses_workspace and first.plan.root.workspace == OTHER_WORKSPACE:
         cause = f"Several workspaces may use {first.plan.root}, and this cluster's is unknown."
-        raise Refused(Code.SHARED, f"{cause} {_SETTLE}", first.resource.place)
+        raise Refused(Code.SHARED, f"{cause} {SETTLE}", first.resource.place)
     return first

@@ -62,6 +62,19 @@ def as_far_as_known(live: NodePoolSpec, found: Object, spec: NodePoolSpec) -> No
     return replace(live, requirements=requirements, **own)
 
 
+def unknown_parts(found: Object) -> dict[str, Any]:
+    """Of what `known_part` returns, which this takes them out of."""
+    parts: dict[str, Any] = found.pop(_ASIDE, {})
+    return parts
+
+
+def filled(spec: NodePoolSpec, live: NodePoolSpec, parts: dict[str, Any]) -> NodePoolSpec:
+    """The source's spec, with the live value of each unknown part."""
+    own = {field: getattr(live, field) for key, field in _FIELDS.items() if key in parts}
+    more = (r for r in live.requirements if r.key in parts and r not in spec.requirements)
+    return replace(spec, requirements=(*spec.requirements, *more), **own)
+
+
 def hides(found: Object, changes: Sequence[Change]) -> bool:
     return any(change.field in found.get(_ASIDE, {}) for change in changes)
 

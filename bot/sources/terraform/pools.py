@@ -197,13 +197,17 @@ def _body(resource: Resource) -> Value:
     return resource.settings.get(BODIES[resource.type])
 
 
-def _objects(resource: Resource) -> list[Object]:
+def text_of(resource: Resource) -> str:
     body = _body(resource)
     text = functions.call("jsonencode", [body]) if isinstance(body.data, dict) else body
-    if not isinstance(text.data, str | Unknown) or "NodePool" not in as_text(text.data):
+    return as_text(text.data) if isinstance(text.data, str | Unknown) else ""
+
+
+def _objects(resource: Resource) -> list[Object]:
+    if "NodePool" not in (text := text_of(resource)):
         return []
     try:
-        return [*map(partial.known_part, objects_in(as_text(text.data)).values())]
+        return [*map(partial.known_part, objects_in(text).values())]
     except yaml.YamlError:
         return []
 

@@ -48,7 +48,7 @@ class _Neighbour:
         return frozenset(self.chart.paths())
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        return _release(self.plan, self.resource).render(edited)
+        return release_of(self.plan, self.resource).render(edited)
 
 
 def candidates(
@@ -79,7 +79,7 @@ def edit(
             left.append(change)
     if not left:
         return trials.edit()
-    release = _release(owner.plan, trials.resource)
+    release = release_of(owner.plan, trials.resource)
     proved = edit_unit(release, live, left, [*_neighbours(owner)])
     for changed in proved.files:
         trials.adopt(changed.path, changed.after.decode(errors="surrogateescape"))
@@ -88,7 +88,7 @@ def edit(
 
 def _change_in_terraform(trials: Trials, plan: Plan, name: str, change: Change) -> bool:
     def render(resource: Resource) -> Sequence[Object]:
-        return _release(plan, resource).render({})
+        return release_of(plan, resource).render({})
 
     if not any(is_pool(found, name) for found in render(trials.resource)):
         return False  # a chart from elsewhere
@@ -104,7 +104,9 @@ def _fault(
     plan: Plan, resource: Resource, live: NodePool, changes: Sequence[Change]
 ) -> Refused | None:
     try:
-        if matches(_release(plan, resource), _as_rendered(plan, resource, live, changes), changes):
+        if matches(
+            release_of(plan, resource), _as_rendered(plan, resource, live, changes), changes
+        ):
             return None
     except Refused as refused:
         return refused
@@ -118,7 +120,7 @@ def _as_rendered(
     plan: Plan, resource: Resource, live: NodePool, changes: Sequence[Change]
 ) -> NodePool:
     """The live pool, with the chart's placeholders for the parts that only Terraform knows."""
-    for found in _release(plan, resource).render({}):
+    for found in release_of(plan, resource).render({}):
         is_partial = is_pool(found, live.name) and UNKNOWN_MARK.search(str(found.get("spec")))
         if is_partial and not pools.fault_of(known_part(found), resource, live, changes):
             return replace(live, spec=read_pool(found, resource.place).spec)
@@ -129,12 +131,12 @@ def _neighbours(owner: Owner) -> Iterator[Unit]:
     for plan in owner.plans:
         for resource in plan.resources.values():
             if resource.type == RESOURCE and resource is not owner.resource:
-                chart = _chart(plan, resource)
+                chart = chart_of(plan, resource)
                 if isinstance(chart, Chart):
                     yield _Neighbour(plan, resource, chart, chart.files, resource.place)
 
 
-def _release(plan: Plan, resource: Resource) -> Release:
+def release_of(plan: Plan, resource: Resource) -> Release:
     get, files = resource.settings.get, plan.root.layout.files
     if get("values").is_unknown or get("dynamic").data or get("postrender").data:
         raise pools.unreadable(resource)
@@ -145,10 +147,10 @@ def _release(plan: Plan, resource: Resource) -> Release:
         layers.append(Parameters(Fixed([_parameter(entry, key) for entry in entries])))
     name, namespace = (get(key).data for key in ("name", "namespace"))
     namespace = namespace if isinstance(namespace, str) else "default"
-    return Release(files, resource.place, _chart(plan, resource), _text(name), namespace, layers)
+    return Release(files, resource.place, chart_of(plan, resource), _text(name), namespace, layers)
 
 
-def _chart(plan: Plan, resource: Resource) -> Chart | ExternalChart:
+def chart_of(plan: Plan, resource: Resource) -> Chart | ExternalChart:
     files = plan.root.layout.files
     chart, repository = (resource.settings.get(key).data for key in ("chart", "repository"))
     folder = plan.run.locate(f"{_text(repository)}/{_text(chart)}" if repository else _text(chart))

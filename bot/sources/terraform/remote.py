@@ -8,6 +8,9 @@ from bot.sources.refusals import Place
 from bot.sources.terraform.resources import EKS_MODULE, GROUP_MODULE, PRESUMED_GROUP, Resource
 from bot.sources.terraform.values import NULL, Value, as_text, instances_of, merged, unknown
 
+OLD_GROUPS = "module.node_groups.aws_eks_node_group.workers"  # until version 17
+
+_NEW_GROUPS = "module.eks_managed_node_group"
 _COMMUNITY = re.compile(
     r"terraform-aws-modules/(?:eks/aws|terraform-aws-eks)(?:\.git)?(/[^?]*)?(\?|$)"
 )
@@ -37,14 +40,16 @@ def _community(address: str, inputs: Value, place: Place) -> Iterator[Resource]:
         "node_groups_defaults" if is_old else "eks_managed_node_group_defaults", NULL
     )
     cluster = own.get("cluster_name") or inputs.get("name")
-    yield Resource(address, EKS_MODULE, Value(own | {"cluster_name": cluster}), place)
+    call = Resource(address, EKS_MODULE, Value(own | {"cluster_name": cluster}), place)
+    yield call
     for key, entry in instances_of(groups):
         naming = _old_naming(cluster, key, entry) if is_old else {"name": _name(entry, key, "name")}
         settings = merged(defaults, entry, Value(naming | {"cluster_name": cluster}))
         if not settings.is_unknown:
             settings = Value(settings.data, entry.sites)
-        written = _place(entry, place)
-        yield Resource(f"{address}.{as_text(key.data)}", GROUP_MODULE, settings, written)
+        name, written = as_text(key.data), _place(entry, place)
+        stored_at = f"{address}.{OLD_GROUPS if is_old else _NEW_GROUPS}[{name}]"
+        yield Resource(f"{address}.{name}", GROUP_MODULE, settings, written, call, stored_at)
 
 
 def _old_naming(cluster: Value, key: Value, entry: Value) -> dict[str, Value]:
@@ -62,7 +67,8 @@ def _by_shape(address: str, inputs: Value, place: Place) -> Iterator[Resource]:
     def group(own: str, entry: Value, key: Value) -> Resource:
         name = _name(entry, key, "node_group_name", "name")
         known = Value({"name": name, "use_name_prefix": unknown(), "cluster_name": cluster})
-        return Resource(own, PRESUMED_GROUP, merged(entry, known), _place(entry, place))
+        call = Resource(address, "module", inputs, place)
+        return Resource(own, PRESUMED_GROUP, merged(entry, known), _place(entry, place), call)
 
     if INSTANCE_TYPES in inputs.data and "node_group_name" in inputs.data:
         yield group(address, inputs, NULL)

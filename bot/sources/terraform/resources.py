@@ -1,13 +1,16 @@
 """What a root declares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.sources.refusals import Place
-from bot.sources.terraform.values import Value
+from bot.sources.terraform.values import Value, unknown
 
 EKS_MODULE = "eks module"
 GROUP_MODULE = "eks-managed-node-group module"
 PRESUMED_GROUP = "inputs in the shape of a node group"
+
+_IDENTITY = ("name", "name_prefix", "cidr_block", "availability_zone")
 
 
 @dataclass(frozen=True)
@@ -16,3 +19,11 @@ class Resource:
     type: str  # also a data source's, as `data.<type>`, or a module that is not evaluated
     settings: Value
     place: Place
+    # For an entry in a module's map of groups: the call, and the entry's address in the state.
+    parent: "Resource | None" = None
+    stored_at: str | None = None
+
+
+def computed(address: str, attribute: str, settings: Callable[[str], Value]) -> Value:
+    """An attribute such as an id, which differs when the object does. `address` is its module's."""
+    return unknown(Value(address), Value(attribute), *map(settings, _IDENTITY))

@@ -1,0 +1,148 @@
+"""What a change to Terraform does to one cluster's node groups, NodePools and classes."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from bot.model.difference import Difference
+from bot.model.report import ClusterReport
+from bot.model.text import code
+from bot.sources.difference.lines import changed_lines
+from bot.sources.files import Files
+from bot.sources.terraform import groups
+from bot.sources.terraform.difference import node_groups, node_pools
+from bot.sources.terraform.difference.pairs import is_forgotten
+from bot.sources.terraform.difference.states import State, states_in
+from bot.sources.terraform.layout import Layout
+from bot.sources.terraform.owners import SETTLE
+from bot.sources.terraform.resources import Resource
+
+_SIGNS = (*groups.WORDS, "node-group", "arpenter", "NodePool", "NodeClass")
+_WORDS = (*groups.WORDS, "node-group", *node_pools.TYPES)
+_MAKES_NODES = re.compile(r"node[-_]?(group|pool)|instance_types")
+
+
+def difference_of(
+    report: ClusterReport, base: Sequence[Files], head: Sequence[Files], paths: Iterable[str]
+) -> Difference:
+    """`base` and `head` hold the same repositories in the same order."""
+    total, changed = Difference(), set(paths)
+    for old, new in zip(base, head, strict=True):
+        if old is not new:
+            total += _Repository(report, old, new, changed).difference()
+    return replace(total, unknown=tuple(dict.fromkeys(total.unknown)))
+
+
+class _Repository:
+    def __init__(self, report: ClusterReport, base: Files, head: Files, paths: set[str]) -> None:
+        self._report, self._base, self._head, self._paths = report, base, head, paths
+
+    def difference(self) -> Difference:
+        layouts = [Layout(files, _WORDS) for files in (self._base, self._head)]
+        if not any(layout.may_read(path) for layout in layouts for path in self._paths):
+            return Difference()
+        before, after = (states_in(layout, self._report) for layout in layouts)
+        earlier, later = ({each.key: each for each in side} for side in (before, after))
+        total = Difference()
+        for state in before:
+            if (other := later.get(state.key)) and self._is_touched(state, other):
+                found = self._if_ours(state, other, before, after)
+                total += found if not _repeats(found, total) else Difference()
+        # A root that comes, goes, moves or gets another variable file.
+        gone = [each for each in before if each.key not in later and each.is_ours(before)]
+        come = [each for each in after if each.key not in earlier and each.is_possible]
+        fresh = [e for e in come if e.is_ours(after) or (e.plan.failure and self._is_touched(e))]
+        return total + self._between(gone, fresh)
+
+    def _is_touched(self, *states: State) -> bool:
+        plans = [state.plan for state in states]
+        charts = (node_pools.chart_paths(*each) for each in node_pools.deployers_in(plans))
+        is_read = any(plan.may_read(path) for plan in plans for path in self._paths)
+        return is_read or any(own & self._paths for own in charts)
+
+    def _if_ours(
+        self, old: State, new: State, before: Sequence[State], after: Sequence[State]
+    ) -> Difference:
+        if not (old.is_possible or new.is_sure) or (old.plan.failure and not new.is_possible):
+            return Difference()
+        if old.is_sure or new.is_sure or old.plan.failure:
+            return self._between([old], [new])
+        if old.is_ours(before):
+            found, later = self._between([old], [new]), {each.key: each for each in after}
+            rivals = (each for each in old.rivals(before) if each.is_ours(before))
+            others = (self._between([each], [later.get(each.key, each)]) for each in rivals)
+            if all(_repeats(found, each) and _repeats(each, found) for each in others):
+                return found
+        elif old.running or old.groups or not new.is_possible:
+            return Difference()  # what it defines does not run here
+        elif not (found := self._between([old], [new])):
+            return found
+        cause = f"The change reaches pools in {new.plan.root}, which may be this cluster's."
+        return Difference(unknown=(f"{cause} {SETTLE}",)) if found else found
+
+    def _between(self, old: Sequence[State], new: Sequence[State]) -> Difference:
+        before, after = ([state.plan for state in side] for side in (old, new))
+        for plan in (*after, *before):
+            if failure := plan.failure:
+                is_noise = not any(
+                    each.root.terragrunt or each.root.layout.mentions(each.root.folder, _SIGNS)
+                    for each in (*before, *after)
+                )
+                where = f" See {failure.place}." if failure.place else ""
+                cause = (
+                    f"The change reaches {plan.root}, which cannot be evaluated. {failure}{where}"
+                )
+                return Difference(unknown=() if is_noise else (cause,))
+        reads = {path for plan in after for path in plan.run.reads}
+        lines = changed_lines(self._base, self._head, reads & self._paths)
+        moves = [move for plan in after for move in plan.run.moves]
+        was, now = ([group for state in side for group in state.groups] for side in (old, new))
+        was = [group for group in was if not is_forgotten(group, moves)]
+        found = node_groups.changes_between(was, now, self._report, lines)
+        doubts = tuple(_unread_modules(old, new))
+        if doubts:  # a group that seems to go may only have moved into such a module
+            found = replace(found, groups=tuple(g for g in found.groups if g.after or now))
+        pools = node_pools.changes_between(before, after, self._paths, self._report, lines)
+        return found + pools + Difference(unknown=doubts)
+
+
+def _repeats(found: Difference, total: Difference) -> bool:
+    def bare(difference: Difference) -> Collection[object]:
+        changes = (*difference.groups, *difference.pools, *difference.classes)
+        return [*(replace(each, lines=()) for each in changes), *difference.unknown]
+
+    return all(each in bare(total) for each in bare(found))
+
+
+def _unread_modules(old: Sequence[State], new: Sequence[State]) -> Iterator[str]:
+    before, after = (dict(_calls(side)) for side in (old, new))
+    for address in sorted(before.keys() | after.keys()):
+        was, now = before.get(address), after.get(address)
+        is_opaque = any(each and each[1] is not None for each in (was, now))
+        if was and now and was[0] != now[0]:
+            yield (
+                f"{code(address)} goes from {code(was[0])} to {code(now[0])}. That module was not "
+                "read, and its own changes may replace nodes."
+            )
+        elif is_opaque and was != now:
+            yield f"The inputs of {code(address)} change. It may define pools, and was not read."
+
+
+def _calls(states: Sequence[State]) -> Iterator[tuple[str, tuple[str, object]]]:
+    """Each remote module that may make nodes: its version, and its inputs if none is understood."""
+    for state in states:
+        known = [group.resource for group in state.groups if group.is_module]
+        calls = {call.address: call for call in (each.parent or each for each in known)}
+        for address, call in calls.items():
+            yield address, (_version(call), None)
+        for each in state.plan.resources.values():
+            inputs = each.settings.data if isinstance(each.settings.data, dict) else ()
+            words = " ".join([_version(each), *inputs])
+            if each.type == "module" and each.address not in calls and _MAKES_NODES.search(words):
+                yield each.address, (_version(each), each.settings.plain)
+
+
+def _version(call: Resource) -> str:
+    parts = (call.settings.get(key).data for key in ("source", "version"))
+    return " ".join(part for part in parts if isinstance(part, str))

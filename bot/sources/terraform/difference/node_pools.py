@@ -1,0 +1,135 @@
+"""The NodePools and EC2NodeClasses that differ between two evaluations of a root."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+
+from msgspec.structs import replace
+
+from bot.model.difference import Difference, Lines, PoolChange
+from bot.model.karpenter import NodePool
+from bot.model.report import ClusterReport
+from bot.model.text import names
+from bot.sources.difference import objects
+from bot.sources.difference.lines import changed_lines
+from bot.sources.documents import Object, objects_in
+from bot.sources.helm import Chart
+from bot.sources.refusals import Refused
+from bot.sources.terraform import partial, pools, releases
+from bot.sources.terraform.resources import Resource
+from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.values import UNKNOWN_MARK
+from renderers.yaml_splice import YamlError
+
+TYPES = (*pools.BODIES, releases.RESOURCE)
+
+_SPEAKS_OF_POOLS = re.compile(r"node[-_]?(pool|class)", re.IGNORECASE)
+
+Deployer = tuple[Plan, Resource]
+
+
+def deployers_in(plans: Sequence[Plan]) -> Iterator[Deployer]:
+    for plan in plans:
+        for resource in plan.resources.values():
+            if resource.type in TYPES and _may_hold_pools(plan, resource):
+                yield plan, resource
+
+
+def chart_paths(plan: Plan, resource: Resource) -> set[str]:
+    chart = releases.chart_of(plan, resource) if resource.type == releases.RESOURCE else None
+    return set(chart.paths()) if isinstance(chart, Chart) else set()
+
+
+def rendered(plan: Plan, resource: Resource) -> list[Object] | None:
+    """Its pools and classes. None if there may be some that cannot be seen."""
+    try:
+        if resource.type != releases.RESOURCE:
+            found = list(objects_in(pools.text_of(resource)).values())
+        elif chart_paths(plan, resource):
+            found = list(releases.release_of(plan, resource).render({}))
+            return [each for each in found if objects.name_of(each)]
+        else:
+            return None
+    except (Refused, YamlError):
+        return None
+    own = [each for each in found if objects.name_of(each)]
+    is_named = not any(UNKNOWN_MARK.search(str(objects.name_of(each))) for each in own)
+    return own if is_named and any("kind" in each for each in found) else None
+
+
+def changes_between(
+    before: Sequence[Plan],
+    after: Sequence[Plan],
+    paths: Collection[str],
+    report: ClusterReport,
+    lines: Sequence[Lines],
+) -> Difference:
+    old, new = list(deployers_in(before)), list(deployers_in(after))
+    old, new = _touched(old, new, paths), _touched(new, old, paths)
+    renders = [[rendered(*each) for each in side] for side in (old, new)]
+    pairs = zip((*old, *new), (*renders[0], *renders[1]), strict=True)
+    if unread := [resource.address for (_, resource), found in pairs if found is None]:
+        cause = (
+            f"The change reaches {names(unread)}, whose NodePools or classes cannot be rendered."
+        )
+        return Difference(unknown=(UNKNOWN_MARK.sub("…", cause),))
+    was, now = (
+        [partial.known_part(deepcopy(each)) for found in side for each in found or ()]
+        for side in renders
+    )
+    earlier, later = (
+        {objects.name_of(each): partial.unknown_parts(each) for each in side} for side in (was, now)
+    )
+    doubts = [
+        f"In {name}, {names(keys)} may change: only Terraform can evaluate that."
+        for name, parts in later.items()
+        for known in [earlier.get(name, {})]
+        if (keys := [key for key in parts | known if parts.get(key) != known.get(key)])
+    ]
+    if old and new:
+        charts = {path for each in new for path in chart_paths(*each)}.intersection(paths)
+        base, head = (side[0][0].root.layout.files for side in (old, new))
+        lines = [*lines, *changed_lines(base, head, charts)]
+    found = objects.changes_between(was, now, report, lines)
+    live = {pool.name: pool for pool in report.node_pools}
+
+    def filled(change: PoolChange) -> PoolChange:
+        name, running = objects.Name(objects.POOL, change.name), live.get(change.name)
+        return replace(
+            change,
+            before=_filled(change.before, running, earlier.get(name, {})),
+            after=_filled(change.after, running, later.get(name, {})),
+        )
+
+    found = replace(found, pools=tuple(map(filled, found.pools)))
+    return found + Difference(unknown=tuple(doubts))
+
+
+def _filled(pool: NodePool | None, live: NodePool | None, parts: Object) -> NodePool | None:
+    return (
+        replace(pool, spec=partial.filled(pool.spec, live.spec, parts)) if pool and live else pool
+    )
+
+
+def _touched(
+    ours: list[Deployer], theirs: list[Deployer], paths: Collection[str]
+) -> list[Deployer]:
+    others = [resource.settings.plain for _, resource in theirs]
+    return [
+        (plan, resource)
+        for plan, resource in ours
+        if resource.settings.plain not in others
+        or not chart_paths(plan, resource).isdisjoint(paths)
+    ]
+
+
+def _may_hold_pools(plan: Plan, resource: Resource) -> bool:
+    if own := chart_paths(plan, resource):
+        texts = map(plan.root.layout.files.read, own)
+        return any("karpenter" in text and _SPEAKS_OF_POOLS.search(text) for text in texts)
+    if resource.type == releases.RESOURCE:
+        return bool(_SPEAKS_OF_POOLS.search(f"{resource.address} {resource.settings.plain}"))
+    text = pools.text_of(resource)
+    if "kind" in text:
+        return any(kind.lower() in text.lower() for kind in objects.KINDS)
+    return bool(_SPEAKS_OF_POOLS.search(resource.address) or "karpenter" in resource.address)
