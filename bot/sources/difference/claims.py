@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from bot.model.gitops import ArgoApplication
 from bot.model.karpenter import NodePool
 from bot.sources.choice import choose
-from bot.sources.deployments import Deployer, Deployment
+from bot.sources.deployments import Deployer, Deployment, has_inline
 from bot.sources.difference.objects import Name, Subject, by_name, is_same, record_of
 from bot.sources.difference.outputs import Outputs, has_pool_values, may_hold_pools
 from bot.sources.difference.sides import Pair, Sides
 from bot.sources.directories import Directory
 from bot.sources.files import folders_above
-from bot.sources.marks import is_managed_by, may_be
+from bot.sources.helm import Release
+from bot.sources.marks import deployers_of, is_managed_by, may_be
 from bot.sources.names import OWN_CLUSTER, is_copy, is_elsewhere, likeliest, likeness
 from bot.sources.owners import Candidates, candidates_for, of_live, would_be_live
 from bot.sources.readers import terraform_readers
@@ -45,17 +46,21 @@ class Claimer:
             name: candidates_for(one, self._catalogue) for name, one in self._live.items()
         }
         named = {sides.pair_of(each) for one in candidates.values() for each in one.deployments}
+        installers = [pair for pair in self._installers() if sides.is_touched(pair)]
         others = [
             pair
             for pair in (*sides.pairs, *(self._only_live() if is_stray else ()))
             if (sides.is_touched(pair) and may_hold_pools(pair.before + pair.after))
         ]
-        if not (is_stray or others or any(map(sides.is_touched, named))):
+        if not (is_stray or others or installers or any(map(sides.is_touched, named))):
             return claims
         for name, found in candidates.items():
             self._claim(name, found)
+        for pair in installers:
+            if self._outputs[pair.before].failures or self._outputs[pair.after].failures:
+                claims.ours.setdefault(pair, set())
         tied = {pair for pairs in claims.ties.values() for pair in pairs}
-        for pair in others:
+        for pair in sorted(others, key=lambda pair: pair.first.is_guess):
             if pair not in claims.ours and pair not in tied:
                 self._judge(pair)
         return claims
@@ -128,6 +133,16 @@ class Claimer:
                 pair = self._sides.live(deployer, None)
                 yield from [pair] if pair.before and pair.after else []
 
+    def _installers(self) -> Iterator[Pair]:
+        """What installs the pools' live deployers, and may hold the values inside them."""
+        marked = (deployers_of(each.marks, self._report) for each in self._live.values())
+        inline = (each for deployers in marked for each in deployers if has_inline(each))
+        parents = {id(p): p for each in inline for p in deployers_of(each.marks, self._report)}
+        for parent in parents.values():
+            for each in of_live(parent, self._catalogue):
+                if isinstance(each.unit, Release):
+                    yield self._sides.pair_of(each)
+
     def _deployers(self) -> list[Deployer]:
         """The live ones, without those that a hub runs for other clusters."""
         report, here = self._report, (*OWN_CLUSTER, self._cluster)
@@ -144,6 +159,8 @@ class Claimer:
                 return
             if would_be_live(first.definition, self._report.kinds):
                 return
+        if self._is_echo(pair):
+            return
         is_foreign = is_elsewhere(first, self._cluster) or is_copy(first, self._cluster)
         if self._is_beside_ours(pair) and not (first.definition and is_foreign and pair.before):
             claims.ours[pair] = set()
@@ -151,7 +168,7 @@ class Claimer:
             return
         elif (before := self._outputs[pair.before]).objects or has_pool_values(before.charts):
             return  # were it this cluster's, its pools would be live
-        elif before.failures and not claims.homeless:
+        elif before.failures and not set(claims.homeless).difference(*claims.ours.values()):
             return
         elif self._is_heir(pair) or "its name" in likeness(first, self._cluster):
             claims.ours[pair] = set()
@@ -165,6 +182,14 @@ class Claimer:
         own = sides.live(deployer, pair) if pair.first.definitions()[0].body else pair
         if own in rivals[:1] and not any(each in ours for each in rivals):
             ours[own] = set()
+
+    def _is_echo(self, pair: Pair) -> bool:
+        """A guess at files that one of the cluster's deployers is known to read, or to leave."""
+        first = pair.first
+        known = [e for p in self._claims.ours for e in p.before + p.after if not e.is_guess]
+        return first.is_guess and any(
+            first.reads <= each.reads or first.folder == each.folder for each in known
+        )
 
     def _is_beside_ours(self, pair: Pair) -> bool:
         """Made by what makes one of the cluster's sources, and for the same destination."""

@@ -11,7 +11,7 @@ from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources import terraform
 from bot.sources.catalogue import Catalogue
-from bot.sources.difference.claims import Claimer
+from bot.sources.difference.claims import Claimer, Claims
 from bot.sources.difference.comparison import Comparison
 from bot.sources.difference.objects import KINDS, Name, Subject, live_objects
 from bot.sources.difference.outputs import Outputs
@@ -50,12 +50,14 @@ def _rendered(
 ) -> Difference:
     (old,), (new,) = {*before} - {*after}, {*after} - {*before}
     live = _deployed(report)
+    targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
+    paths = paths.union(targets, *(side.under(to) for side in (old, new) for to in targets))
     base = Side(Catalogue(report, [*live.values()], before, KINDS), old)
     head = Side(Catalogue(report, [*live.values()], after, KINDS), new)
     sides, outputs = Sides(base, head, paths), Outputs()
     declaring = {path for side in (old, new) for kind in KINDS for path in side.declaring(kind)}
     claims = Claimer(sides, outputs, live).claims(is_stray=bool(paths & declaring))
-    strays = _strays(sides, paths & declaring) if claims.homeless else ()
+    strays = _strays(sides, claims, paths & declaring) if claims.homeless else ()
     unknown = tuple(
         f"{code(path)} may make {claims.homeless[0]}, and nodeopt cannot render it."
         for path in strays
@@ -72,13 +74,13 @@ def _deployed(report: ClusterReport) -> dict[Name, Subject]:
     }
 
 
-def _strays(sides: Sides, paths: frozenset[str]) -> Iterator[str]:
+def _strays(sides: Sides, claims: Claims, paths: frozenset[str]) -> Iterator[str]:
     """Scripts and templates that define pools, and that nothing known reads."""
     if sides.base.files not in default_branches(sides.base.catalogue.repositories):
         return
     read = {
         p for side in (sides.base, sides.head) for e in side.catalogue.deployments for p in e.reads
     }
-    for path in sorted(paths - read):
+    for path in sorted(paths.difference(read, *map(sides.reach, claims.ours))):
         if not path.endswith((*TERRAFORM_SUFFIXES, ".hcl")) and not is_aside([path]):
             yield path
