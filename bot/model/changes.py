@@ -1,9 +1,11 @@
 """A change to one field of a pool."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from bot.model.duration import parse_timer
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import Requirement
 from bot.model.record import Record
@@ -11,6 +13,7 @@ from bot.model.record import Record
 POLICY = "consolidationPolicy"
 CONSOLIDATE_AFTER = "consolidateAfter"
 DISRUPTION_FIELDS = (POLICY, CONSOLIDATE_AFTER)
+_TIMERS = ("consolidate_after", "expire_after", "termination_grace_period")
 
 Value = str | tuple[str, ...]
 
@@ -40,6 +43,25 @@ def apply_changes(spec: NodePoolSpec, changes: Iterable[Change]) -> NodePoolSpec
         else:
             raise ValueError(f"{change.field} takes a list of values")
     return spec
+
+
+def comparable(spec: NodePoolSpec) -> dict[str, Any]:
+    """Its fields, so that two spellings of one setting are equal."""
+    settings = asdict(spec)
+    timers = {name: by_value(settings[name]) for name in _TIMERS}
+    return settings | timers | {"consolidation_policy": policy_in_v1(spec.consolidation_policy)}
+
+
+def by_value(timer: str | None) -> object:
+    """The same for `600s` and `10m`. Other text stays as it is."""
+    try:
+        return timer and parse_timer(timer)
+    except ValueError:
+        return timer
+
+
+def policy_in_v1(policy: str) -> str:
+    return "WhenEmptyOrUnderutilized" if policy == "WhenUnderutilized" else policy
 
 
 def _lists_values(entry: Requirement, key: str) -> bool:

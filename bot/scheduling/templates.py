@@ -181,8 +181,11 @@ class KarpenterTemplate(NodeTemplate):
         """For each key of the user's own that the pool requires, the values worth trying."""
         values: dict[str, list[str]] = {}
         for entry in self._pool.spec.requirements:
-            well_known = entry.key.rpartition("/")[0].endswith(_WELL_KNOWN_DOMAINS)
-            if well_known or entry.allows(None) or entry.key in self._pool.spec.labels:
+            if (
+                is_well_known(entry.key)
+                or entry.allows(None)
+                or entry.key in self._pool.spec.labels
+            ):
                 continue
             running = {node.labels.get(entry.key, "") for node in self.nodes}
             listed = entry.values if entry.operator == "In" else ()
@@ -190,6 +193,10 @@ class KarpenterTemplate(NodeTemplate):
                 "any"
             ]
         return values
+
+
+def is_well_known(key: str) -> bool:
+    return key.rpartition("/")[0].endswith(_WELL_KNOWN_DOMAINS)
 
 
 def _set_up_alike(one: NodePool, other: NodePool) -> bool:

@@ -36,10 +36,6 @@ _CHOICES = {
 _KEY = all_of(LABEL_KEY, REQUIREMENT_KEY)
 
 
-def policy_in_v1(policy: str) -> str:
-    return UNDERUTILIZED if policy == UNDERUTILIZED_IN_V1BETA1 else policy
-
-
 def parse_settings(settings: Sequence[str]) -> dict[str, Value]:
     """Each `FIELD=V1,V2` of the command line."""
     parsed: dict[str, Value] = {}

@@ -1,20 +1,14 @@
 """The proof of an edit. It looks only at objects, so it serves every format."""
 
 from collections.abc import Sequence
-from typing import Any
-
-from msgspec.structs import asdict
 
 from bot.cluster.dump import report_of
-from bot.model.duration import parse_timer
+from bot.model.changes import comparable
 from bot.model.errors import InputError
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.text import code
 from bot.sources.documents import Object, dig, is_kind
-from bot.sources.fields import policy_in_v1
 from bot.sources.refusals import Code, Place, Refused
-
-_TIMERS = ("consolidate_after", "expire_after", "termination_grace_period")
 
 
 def is_pool(found: Object, name: str) -> bool:
@@ -33,7 +27,7 @@ def read_pool(found: Object, place: Place) -> NodePool:
 
 def differences(one: NodePoolSpec, other: NodePoolSpec) -> list[str]:
     """The settings that differ, in words."""
-    ours, theirs = _comparable(one), _comparable(other)
+    ours, theirs = comparable(one), comparable(other)
     return [name.replace("_", " ") for name in ours if ours[name] != theirs[name]]
 
 
@@ -50,17 +44,3 @@ def prove(
 
 def _rest(objects: Sequence[Object], name: str) -> list[Object]:
     return [found | {"spec": None} if is_pool(found, name) else found for found in objects]
-
-
-def _comparable(spec: NodePoolSpec) -> dict[str, Any]:
-    settings = asdict(spec)
-    timers = {name: by_value(settings[name]) for name in _TIMERS}
-    return settings | timers | {"consolidation_policy": policy_in_v1(spec.consolidation_policy)}
-
-
-def by_value(timer: str | None) -> object:
-    """The same for `600s` and `10m`. Other text stays as it is."""
-    try:
-        return timer and parse_timer(timer)
-    except ValueError:
-        return timer

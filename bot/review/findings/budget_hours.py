@@ -26,8 +26,8 @@ _MOST_SLOTS = 4
 _Timetables = dict[Reason, list[Slot]]
 
 
-def budget_blocks_consolidation(pool: KarpenterPool) -> Iterator[Finding]:
-    blocked = [reason for reason, slots in _timetables(pool).items() if _always(slots, 0)]
+def budget_blocks_consolidation(pool: KarpenterPool, nodes: int = 0) -> Iterator[Finding]:
+    blocked = [reason for reason, slots in _timetables(pool, nodes).items() if _always(slots, 0)]
     if "Underutilized" not in blocked:
         return
     culprits = listed(
@@ -43,9 +43,9 @@ def budget_blocks_consolidation(pool: KarpenterPool) -> Iterator[Finding]:
     yield Finding("budget-blocks-consolidation", "saving", "budgets", None, detail)
 
 
-def budget_gap(pool: KarpenterPool) -> Iterator[Finding]:
+def budget_gap(pool: KarpenterPool, nodes: int = 0) -> Iterator[Finding]:
     """A budget limits only its own reasons and hours. Outside them, nothing does."""
-    timetables = _timetables(pool)
+    timetables = _timetables(pool, nodes)
     if not (gaps := _gaps(pool, timetables)):
         return
     unlimited = listed(f"{code(reason)} is unlimited {_share(gaps[reason])}" for reason in gaps)
@@ -71,8 +71,13 @@ def budget_schedule(pool: KarpenterPool) -> Iterator[Finding]:
         yield Finding("budget-schedule", "notice", "budgets", None, detail)
 
 
-def _timetables(pool: KarpenterPool) -> _Timetables:
-    budgets, nodes = pool.spec.budgets, len(pool.hosts)
+def allowances(pool: KarpenterPool, nodes: int) -> str:
+    return _in_words(_timetables(pool, nodes))
+
+
+def _timetables(pool: KarpenterPool, nodes: int = 0) -> _Timetables:
+    """`nodes` stands in for the pool's own number."""
+    budgets, nodes = pool.spec.budgets, nodes or len(pool.hosts)
     # Any percentage of no nodes is 0, which would say nothing of the budget.
     reasons = REASONS if nodes else ()
     return {reason: timetable(budgets, reason, nodes, pool.cluster.now) for reason in reasons}
@@ -105,9 +110,13 @@ def _share(slots: Sequence[Slot]) -> str:
 def _in_words(timetables: _Timetables) -> str:
     reasons = defaultdict(list)
     for reason, slots in timetables.items():
-        reasons[listed(map(_slot_in_words, slots), _MOST_SLOTS)].append(code(reason))
+        reasons[slots_in_words(slots)].append(code(reason))
     clauses = (f"for {listed(alike)}, {allowance}" for allowance, alike in reasons.items())
     return f"In UTC, this week's budgets allow: {'; '.join(clauses)}."
+
+
+def slots_in_words(slots: Sequence[Slot]) -> str:
+    return listed(map(_slot_in_words, slots), _MOST_SLOTS)
 
 
 def _slot_in_words(slot: Slot) -> str:
@@ -137,6 +146,10 @@ def _closing(slot: Slot, reason: Reason) -> Budget:
 
 
 def _spelt(budget: Budget) -> str:
+    return code(as_yaml(budget))
+
+
+def as_yaml(budget: Budget) -> str:
     """As YAML that can be pasted into the list."""
     fields = [
         f'nodes: "{budget.nodes}"',
@@ -144,4 +157,4 @@ def _spelt(budget: Budget) -> str:
         budget.schedule and f'schedule: "{budget.schedule}"',
         budget.duration and f"duration: {budget.duration}",
     ]
-    return code(f"{{{', '.join(filter(None, fields))}}}")
+    return f"{{{', '.join(filter(None, fields))}}}"

@@ -4,7 +4,7 @@ It deletes nodes whose pods fit on the rest, or replaces them with one cheaper n
 a node, so it often stops short of the fitted set.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -29,20 +29,21 @@ class Forecast(Record):
     evicted: tuple[Pod, ...]
     on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
     sampled_nodes: int | None = None  # when only so many were replayed, and the result scaled
+    stuck: bool = False  # whether a drifted node that nothing holds found no replacement
 
 
-def forecast(pool: KarpenterPool, spec: NodePoolSpec) -> Forecast:
-    """With `spec` in place of the pool's own.
+def forecast(pool: KarpenterPool, spec: NodePoolSpec, drifted: Collection[str] = ()) -> Forecast:
+    """With `spec` in place of the pool's own, and the `drifted` nodes replaced first.
 
     Karpenter's own result varies with chance, so this is the median of several replays.
     """
     market = Market(pool, spec)
-    runs = [_replay(Fleet(market, seed)) for seed in range(replays_for(pool))]
+    runs = [_replay(Fleet(market, seed), drifted) for seed in range(replays_for(pool))]
     soon, later = map(_median, zip(*runs, strict=True))
     return replace(soon, on_expiry=later) if later.monthly < soon.monthly else soon
 
 
-def _replay(fleet: Fleet) -> tuple[Forecast, Forecast]:
+def _replay(fleet: Fleet, drifted: Collection[str]) -> tuple[Forecast, Forecast]:
     """After consolidation, and after expiry too."""
     pool, consolidation = fleet.pool, Consolidation(fleet)
     with pool.cluster.scheduler.trial():
@@ -50,13 +51,14 @@ def _replay(fleet: Fleet) -> tuple[Forecast, Forecast]:
         consolidation.delete_empty()
         sample = sample_of(fleet)
         fleet.narrow_to(list(sample.stands_for), sample.scale)
+        replaced = fleet.drift(drifted)
         consolidation.settle()
         settled = list(fleet.hosts)
         # Where no setting was in the way, an expired node comes back no cheaper.
         for host in expiring(fleet) if consolidation.held_back else ():
             if host in fleet.hosts and fleet.expire(host):
                 consolidation.settle()
-    soon = _outcome(pool, sample, settled)
+    soon = replace(_outcome(pool, sample, settled), stuck=not replaced)
     return soon, soon if fleet.hosts == settled else _outcome(pool, sample, fleet.hosts)
 
 

@@ -1,6 +1,6 @@
 """A pool's nodes during a replay, and where their pods really land once they are evicted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
 from random import Random
@@ -99,6 +99,12 @@ class Fleet:
         with self._scheduler.trial() as trial:
             trial.kept = self._evict([host], list(map(self._launch, purchases)))
         return trial.kept
+
+    def drift(self, nodes: Collection[str]) -> bool:
+        """The emptiest go first. False if a pod of one of them found no place."""
+        free = (host for host in self.hosts if host.node.name not in self._held)
+        leaving = sorted((h for h in free if h.node.name in nodes), key=self.eviction_cost)
+        return sum(map(self.expire, leaving)) == len(leaving)
 
     def _evict(
         self, leaving: Sequence[Host], launched: list[Host], below: Decimal | None = None

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from bot.model.changes import by_value
 from bot.sources.documents import dig
 from bot.sources.experiment.goals import Goal
-from bot.sources.proof import by_value
 from renderers.yaml_splice import KeyPath, value_at, walk
 
 _NUMBER = re.compile(r"0|[1-9][0-9]*")

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bot.model.changes import CONSOLIDATE_AFTER, POLICY
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, by_value
 from bot.model.karpenter import NodePoolSpec
 from bot.sources.documents import Object, dig
-from bot.sources.proof import by_value
 from renderers.yaml_splice import KeyPath, value_at, walk
 
 # The kind of the object that stands in for such a chart. It has `chart` and `values`.

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, policy_in_v1
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.text import code
 from bot.sources.documents import Object
 from bot.sources.experiment.goals import DISRUPTION, REQUIREMENTS
 from bot.sources.experiment.shapes import UNRENDERED, shapes_of
-from bot.sources.fields import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1, policy_in_v1
+from bot.sources.fields import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
 from bot.sources.proof import differences, is_pool, read_pool
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit

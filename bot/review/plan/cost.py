@@ -1,0 +1,123 @@
+"""A month of a pool with a change and without it, by the forecast."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from bot.model.pods import Pod
+from bot.model.text import count, money, names
+from bot.review.commitments import commitments_of
+from bot.review.forecast import Forecast, forecast
+from bot.review.plan.proposal import Edit, Proposal
+from bot.review.prices import Basis, cents
+from bot.review.recommend.rollout import Outlook, Rollout
+from bot.review.recommend.spend import share_spent
+from bot.review.recommend.week import Week
+from bot.scheduling.launcher import Offering
+
+
+class Cost(NamedTuple):
+    monthly: Decimal | None
+    detail: str  # without a figure, the reason
+    evicted: Sequence[Pod] = ()  # only with the change
+
+
+class _Pair(NamedTuple):
+    without: Sequence[Forecast]  # of the pool, and of the one that takes its pods
+    after: Forecast
+
+    @property
+    def today(self) -> list[Offering]:
+        return [node for each in self.without for node in each.nodes]
+
+
+def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cost:
+    """`heir` is the NodePool that runs the pool's pods afterwards; None if no single one does."""
+    pool = proposal.pool_before(edit.name)
+    if pool is None or not pool.hosts:
+        if edit.after and edit.after.spec.replicas:
+            return Cost(None, "it has no node yet to show which types it will launch")
+        return Cost(Decimal(0), "It has no nodes today.")
+    if not (edit.drift.nodes or set(edit.fields) - {"weight"}):
+        return Cost(Decimal(0), "Nothing changes that decides its cost.")
+    if heir is None:
+        return Cost(None, "no single NodePool takes all its pods")
+    if not pool.sized or "Pod" not in pool.cluster.report.kinds:
+        return Cost(None, "the report lacks its pods, or the types of its nodes")
+    today = _forecasts(edit.name, heir, proposal)
+    stayed = {pod.key for each in today.without for pod in each.evicted}
+    is_tighter = pool.cost_of(today.after.nodes) < pool.cost_of(today.today)
+    evicted = [pod for pod in today.after.evicted if is_tighter and pod.key not in stayed]
+    if why := _why_unknown(edit, heir, today, proposal):
+        return Cost(None, why, evicted)
+    outlooks = []
+    for then, share in week.moments(pool):
+        is_today = then is pool
+        pair = today if is_today else _forecasts(edit.name, heir, proposal.at(then.cluster))
+        after = _resized(pair.after.nodes, edit) if "replicas" in edit.fields else pair.after.nodes
+        outlooks.append(Outlook(share, pair.today, after))
+    return _priced(Rollout(pool, (), outlooks, today.after.nodes, evicted), today)
+
+
+def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
+    """The heir's own changes are priced under its own name, so they stand on both sides here."""
+    pool, drifted = proposal.pool_before(name), set(proposal.edits[name].drift.nodes)
+    joined = proposal.pool_after(heir, also=name)
+    assert pool
+    assert joined
+    without = [forecast(pool, pool.spec)]
+    if heir != name:
+        own = set(proposal.edits[heir].drift.nodes if heir in proposal.edits else ())
+        if (alone := proposal.pool_after(heir)) and alone.hosts:
+            without.append(forecast(alone, alone.spec, own))
+        drifted |= own
+    return _Pair(without, forecast(joined, joined.spec, drifted))
+
+
+def _resized(nodes: Sequence[Offering], edit: Edit) -> list[Offering]:
+    replicas = (edit.after and edit.after.spec.replicas) or 0
+    return [nodes[index % len(nodes)] for index in range(replicas if nodes else 0)]
+
+
+def _why_unknown(edit: Edit, heir: str, pair: _Pair, proposal: Proposal) -> str | None:
+    before, after = proposal.pool_before(edit.name), proposal.pool_after(heir, also=edit.name)
+    assert before
+    assert after
+    if proposal.today.bill is None:
+        return "there is no bill"
+    if not (before.priced and after.priced):
+        return "the bill gives no rate for some of its nodes"
+    allowed = after.launcher.offerings(after.spec.requirements)
+    added = set(allowed) - set(before.launcher.offerings())
+    if not allowed:
+        return "nodeopt knows no type that it could launch"
+    if added and not any(map(after.rate, added)):
+        return f"the bill gives no rate for {_in_words(list(added))}"
+    if pair.after.stuck:
+        return "no type with a rate on the bill could replace some of its nodes"
+    return None
+
+
+def _priced(rollout: Rollout, pair: _Pair) -> Cost:
+    pool, currency = rollout.pool, rollout.pool.cluster.currency
+    # A week of reports shows the pool's real size, which the bill must stand in for otherwise.
+    scale = share_spent(pool) if len(rollout.week) == 1 else Decimal(1)
+    owed = commitments_of(pool.cluster).stranded(rollout.removed(scale))
+    change = cents(owed - rollout.saving * scale) + 0  # never a negative zero
+    if not change:
+        return Cost(change, "The forecast is the same with the change.", rollout.evicted)
+    detail = (
+        f"The forecast is {money(abs(change), currency)} a month {'more' if change > 0 else 'less'}"
+        f": {count(len(pair.after.nodes), 'node')} for today's pods, against {len(pair.today):,} "
+        "without the change."
+    )
+    if owed:
+        detail += f" That counts {money(owed, currency)} of commitments left unused."
+    rates = {each: pool.rate(each) for each in set(pair.after.nodes)}
+    if guessed := [each for each, rate in rates.items() if rate and rate.basis is not Basis.BILLED]:
+        detail += f" The rate of {_in_words(guessed)} is an estimate."
+    return Cost(change, detail, rollout.evicted)
+
+
+def _in_words(offerings: Sequence[Offering]) -> str:
+    return names((f"{each.capacity_type} {each.instance.name}" for each in offerings), 3)

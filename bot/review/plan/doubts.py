@@ -1,0 +1,96 @@
+"""Requirements that may match something which nodeopt does not know, such as a newer type."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import cache
+
+from bot.model import keys
+from bot.model.karpenter import NodePool
+from bot.model.labels import Requirement
+from bot.model.report import ClusterReport
+from bot.scheduling.catalogue import Catalogue, InstanceType, shipped
+from bot.scheduling.templates import is_well_known, node_class_of
+
+ZONE_KEYS = (keys.ZONE, keys.ZONE_ID)
+
+_FAMILY = re.compile(r"[a-z]{1,4}[0-9]{1,2}[a-z]{0,5}(-[a-z0-9]+)?")
+_SIZE = re.compile(r"nano|micro|small|medium|large|[0-9]*xlarge|metal(-[0-9]+xl)?")
+_OPEN_ENDED = ("gpu-name", "gpu-manufacturer", "accelerator-name", "accelerator-manufacturer")
+
+
+def doubts_in(pool: NodePool, report: ClusterReport, catalogue: Catalogue) -> Iterator[Requirement]:
+    for entry in pool.spec.requirements:
+        if entry.key in ZONE_KEYS:
+            zones = zones_of(pool, entry.key, report)
+            unseen = entry.operator == "In" and not any(map(entry.allows, zones))
+            if unseen and any(may_be_zone(value, pool, report) for value in entry.values):
+                yield entry
+        elif _is_doubtful(entry, pool, catalogue):
+            yield entry
+
+
+def zones_of(pool: NodePool, key: str, report: ClusterReport) -> set[str]:
+    """Those of its class's subnets, or else those in which the cluster has nodes."""
+    zones = node_class_of(pool, report).zones
+    known = zones.keys() if key == keys.ZONE else zones.values()
+    return set(filter(None, known if zones else (node.labels.get(key) for node in report.nodes)))
+
+
+def may_be_zone(value: str, pool: NodePool, report: ClusterReport) -> bool:
+    """Whether a zone that `zones_of` lacks could have one of the pool's subnets all the same."""
+    zones = node_class_of(pool, report).zones
+    if re.fullmatch(r"[a-z0-9-]+-az[0-9]+", value):
+        return not any(zones.values())
+    region = next(filter(None, (node.region for node in report.nodes)), None)
+    in_region = region is None or re.fullmatch(rf"{re.escape(region)}([a-z]|-.+)", value)
+    return not zones and bool(in_region)
+
+
+def known_values(key: str, pool: NodePool, catalogue: Catalogue) -> Collection[str]:
+    """Empty for a key that does not describe the type."""
+    if key == keys.CAPACITY_TYPE:
+        return ("on-demand", "spot", "reserved")
+    if key == keys.OS:
+        return ("linux", "windows")
+    labels = (each.labels(pool.spec.label_domain) for each in catalogue.values())
+    return {each[key] for each in labels if key in each}
+
+
+def may_be_newer(key: str, value: str) -> bool:
+    """AWS adds types to its last two generations, and to later ones."""
+    part = key.rpartition("/instance-")[2]
+    if part in ("type", "family"):
+        family, _, size = value.partition(".")
+        if not (
+            _FAMILY.fullmatch(family) and (_SIZE.fullmatch(size) if part == "type" else not size)
+        ):
+            return False
+        named = InstanceType(family, 0, 0, "")
+        return int(named.generation) >= _newest(named.category) - 1
+    if part == "generation":
+        return value.isdecimal() and len(value) < 3 and int(value) > _newest("m")
+    if part == "category":
+        return bool(re.fullmatch("[a-z]{1,3}", value))
+    return part in _OPEN_ENDED and value == value.lower()
+
+
+def _is_doubtful(entry: Requirement, pool: NodePool, catalogue: Catalogue) -> bool:
+    key = entry.key
+    if key == keys.CAPACITY_TYPE:  # a capacity reservation is not in the report
+        return entry.allows("reserved") and not any(map(entry.allows, ("on-demand", "spot")))
+    if key == keys.OS:  # the image decides, and a custom one could be either
+        return entry.allows("windows") and not entry.allows("linux")
+    if key == keys.REGION or entry.allows(None):
+        return False
+    if not (known := known_values(key, pool, catalogue)):
+        return is_well_known(key) and key not in pool.spec.labels
+    if entry.operator == "In":
+        return any(value not in known and may_be_newer(key, value) for value in entry.values)
+    later = str(_newest("m") + 1)
+    return may_be_newer(key, later) and entry.allows(later) and not any(map(entry.allows, known))
+
+
+@cache
+def _newest(category: str) -> int:
+    types = (each for each in shipped().values() if each.category == category)
+    return max((int(each.generation) for each in types), default=0)
