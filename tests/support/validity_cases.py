@@ -125,6 +125,7 @@ BAD_POOLS = [
     {"spec.template": GONE},
     {"specs": {}},
     *({"metadata.name": name} for name in (GONE, "General", "a_b")),
+    {"metadata.namespace": 101},
     {"metadata.labels": {"team": 1}},
     {"metadata.labels": {"a b": "c"}},
     {"metadata.label": {"a": "b"}},

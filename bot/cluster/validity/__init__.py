@@ -22,13 +22,14 @@ _KINDS = {
 }
 _DEEPEST = 12  # no rule looks further
 _UNCHECKED_METADATA = (
-    *("namespace", "generateName", "uid", "resourceVersion", "generation", "selfLink"),
+    *("generateName", "uid", "resourceVersion", "generation", "selfLink"),
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
     *("ownerReferences", "finalizers", "managedFields"),
 )
 _METADATA = fields(
     {
         "name": text(rf"(?!.{{254}}){DOMAIN}", "a name of lower-case letters, digits and dashes"),
+        "namespace": string,
         "labels": map_of(LABEL_KEY, LABEL_VALUE),
         "annotations": map_of(lambda key, at: LABEL_KEY(key.lower(), at), string),
     }

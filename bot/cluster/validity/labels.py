@@ -78,6 +78,7 @@ def _unknown_label(key: str, name: str, at: Place) -> Problem:
     if close:
         cure = f"Did you mean {code(f'{keys.KARPENTER_DOMAIN}/{short[close]}')}?"
     if name == "instance-type":
-        cure, close = f"Use {code(keys.INSTANCE_TYPE)}.", name
-    is_sure = bool(close) or not at.release.is_newer
-    return at.problem(f"Karpenter has no label {code(key)}. {cure}", is_sure=is_sure)
+        cure = f"Use {code(keys.INSTANCE_TYPE)}."
+    return at.problem(
+        f"Karpenter has no label {code(key)}. {cure}", is_sure=not at.release.is_newer
+    )

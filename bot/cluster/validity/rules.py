@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from bot.cluster.validity.release import V1, Release, Version, dotted
+from bot.model.record import Record
 from bot.model.text import code
 
 INT32, INT64 = 2**31 - 1, 2**63 - 1
@@ -72,8 +73,19 @@ def refused(cure: str) -> Rule:
     return lambda _, at: [at.problem(cure)]
 
 
+class _Added(Record):
+    version: Version
+    rule: Rule
+
+    def __call__(self, value: object, at: Place) -> Iterable[Problem]:
+        if at.release.version < self.version:
+            return [too_new("This field", self.version, at)]
+        return () if value is None else self.rule(value, at)
+
+
 def added_in(version: Version, rule: Rule) -> Rule:
-    return by_release(version, older=lambda _, at: [too_new("This field", version, at)], since=rule)
+    """A field that older releases reject, even when it is null."""
+    return _Added(version, rule)
 
 
 def too_new(what: str, version: Version, at: Place) -> Problem:
@@ -84,13 +96,10 @@ def too_new(what: str, version: Version, at: Place) -> Problem:
 
 
 def meant(name: str, known: Iterable[str]) -> str | None:
-    """What `name` is a misspelling of. Other digits make a new name, as in Windows2025."""
+    """What `name` is a misspelling of."""
     spellings = {each.lower(): each for each in known}
-    digits = re.compile("[0-9]")
-    for close in get_close_matches(name.lower()[:_LONGEST_NAME], spellings, 1, cutoff=0.8):
-        if digits.findall(close) == digits.findall(name):
-            return spellings[close]
-    return None
+    close = get_close_matches(name.lower()[:_LONGEST_NAME], spellings, 1, cutoff=0.8)
+    return spellings[close[0]] if close else None
 
 
 def _of_type(kind: type, cure: str) -> Rule:
@@ -141,7 +150,7 @@ def choice(*always: str, **later: Version) -> Rule:
         else:
             yield at.problem(
                 f"{code(value)} is not allowed. Use one of {', '.join(map(code, offered))}.",
-                is_sure=not at.release.is_newer or bool(meant(value, offered)),
+                is_sure=not at.release.is_newer,
             )
 
     return all_of(string, check)
@@ -181,7 +190,7 @@ def fields(
         for name, value in entries.items():
             if name not in known:
                 yield _unknown(name, known, (homes or {}).get(name), at.child(name))
-            elif value is not None:
+            elif value is not None or isinstance(known[name], _Added):
                 yield from known[name](value, at.child(name))
         for name in required:
             if entries.get(name) is None:
@@ -204,6 +213,6 @@ def _unknown(name: str, known: Iterable[str], home: str | None, at: Place) -> Pr
     if home and at.release.version >= V1:
         return at.problem(f"{start} It belongs in {home}.")
     if close := meant(name, known):
-        return at.problem(f"{start} Did you mean {code(close)}?")
+        return at.problem(f"{start} Did you mean {code(close)}?", is_sure=not at.release.is_newer)
     is_sure = at.release.is_known and not at.release.is_newer
     return at.problem(f"{start} Remove it, or check its indentation.", is_sure=is_sure)

@@ -37,7 +37,8 @@ def _id(prefix: str, around: str = "(?s:.*)") -> Rule:
 def _term(known: Mapping[str, Rule], *rules: Rule, narrowing: str = "") -> Rule:
     selecting = [name for name in known if name != narrowing]
     cure = f"A term needs one of {', '.join(map(code, selecting))}."
-    return fields(known, must(lambda term: term.keys() & selecting, cure), *rules)
+    # A field that we do not know may be a newer way to select.
+    return fields(known, must(lambda term: term.keys() - {narrowing}, cure), *rules)
 
 
 def _alone(name: str, *others: str) -> Rule:
