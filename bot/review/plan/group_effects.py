@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from copy import copy
 
-from bot.model.node_groups import ADDRESS, NAME
+from bot.model.node_groups import ADDRESS, INSTANCE_TYPES, NAME
 from bot.model.plan import Effect, Level
 from bot.model.text import code, count, listed, names
 from bot.review.blockers.eviction import disruption_budget
+from bot.review.findings.instance_types import mixed_shapes
+from bot.review.plan.evictions import eviction_effects
 from bot.review.plan.group_outcome import Outcome
 from bot.review.recommend.node_group_words import DESTROYS_FIRST, safe_steps
+from bot.scheduling.node_rules import tolerates
 
 
 def effects_of(outcome: Outcome) -> Iterator[Effect]:
-    for rule in (_replacement, _faults, _order, _stalls, _start, _bounds, _room):
+    """A group with faults is never applied, so nothing else comes of it."""
+    rules = (_replacement, _order, _stalls, _start, _bounds, _room, _evictions, _shapes)
+    for rule in (_faults,) if outcome.change.faults else rules:
         yield from rule(outcome)
 
 
@@ -87,12 +93,12 @@ def _order(outcome: Outcome) -> Iterator[Effect]:
 
 def _stalls(outcome: Outcome) -> Iterator[Effect]:
     change = outcome.change
-    if not (change.replacing or change.rolling or change.after is None):
+    if not outcome.loses_nodes:
         return
     verdicts = (disruption_budget(pod, outcome.cluster) for pod in outcome.today.pods)
     if not (details := sorted({verdict.detail for verdict in verdicts if verdict})):
         return
-    held = " ".join(details[:5]) + f" So do {len(details) - 5} more." * (len(details) > 5)
+    held = " ".join(details[:5]) + f" There are {len(details) - 5} more." * (len(details) > 5)
     if change.replacing or change.after is None:
         name, end = "pdb-overridden", "EKS ends their nodes anyway, after a few minutes."
     elif outcome.written.forces_update:
@@ -150,13 +156,10 @@ def _bounds(outcome: Outcome) -> Iterator[Effect]:
 
 def _room(outcome: Outcome) -> Iterator[Effect]:
     most = outcome.ceiling
-    if most is None or not outcome.count or (outcome.keeps_shape and most >= outcome.count):
-        cause = ""
-    elif outcome.change.after and most < (outcome.need or 0):
+    cause, is_as_large = "", outcome.keeps_shape and (most or 0) >= outcome.count
+    if outcome.change.after and most is not None and not is_as_large and most < (outcome.need or 0):
         limit = "`max_size`" if outcome.scales else "With no autoscaler, its size"
         cause = f"{limit} is {most}, and today's pods need {count(outcome.need or 0, 'node')}. "
-    else:
-        cause = ""
     if homeless := outcome.homeless:
         detail = (
             f"{cause}The cluster's other nodes have no room for {count(len(homeless), 'pod')} of "
@@ -168,3 +171,26 @@ def _room(outcome: Outcome) -> Iterator[Effect]:
         yield Effect(
             "stranded", "warning", "group-too-small", f"{cause}The rest must run elsewhere."
         )
+
+
+def _evictions(outcome: Outcome) -> Iterator[Effect]:
+    pods, before = outcome.today.pods, outcome.change.before
+    if not outcome.loses_nodes:
+        added = set(outcome.written.taints or ()) - set((before and before.taints) or ())
+        taints = [each for each in added if each.effect == "NoExecute"]
+        pods = [p for p in pods if not all(tolerates(p.rules.tolerations, t) for t in taints)]
+        if pods:
+            detail = (
+                f"The taint {names(taints)} evicts {count(len(pods), 'pod')} at once, and PDBs "
+                f"will not stop it: {names(pod.workload_key for pod in pods)}."
+            )
+            yield Effect("disruption", "warning", "taint-evicts", detail)
+    yield from eviction_effects(pods, outcome.cluster)
+
+
+def _shapes(outcome: Outcome) -> Iterator[Effect]:
+    if outcome.count and INSTANCE_TYPES in outcome.change.replacing:
+        group = copy(outcome.after)
+        group.instances = [each.instance for each in outcome.offerings]
+        for finding in mixed_shapes(group):
+            yield Effect("validity", "warning", finding.code, finding.detail)

@@ -8,12 +8,10 @@ from msgspec.structs import replace
 
 from bot.model.difference import Difference, GroupChange
 from bot.model.node_groups import GroupDefinition
-from bot.model.nodes import Node
 from bot.model.pods import Pod
-from bot.model.resources import Resources
 from bot.review.blockers import blockers_of
 from bot.review.context import Cluster
-from bot.review.plan.group_template import nodes_of, template_after
+from bot.review.plan.group_template import groups_scale, nodes_of, template_after
 from bot.review.pool import NodeGroup, pools_of
 from bot.review.recommend.group_sizing import Growing, left_alone, needed
 from bot.scheduling.launcher import Launcher, Offering
@@ -32,11 +30,12 @@ class Outcome:
         self.count = len(hosts)
         self.offerings = launcher.offerings() if launcher else []
         self.is_new = change.before is None or bool(change.replacing)
-        self.scales = _scales(cluster)
+        self.loses_nodes = bool(change.after is None or change.replacing or change.rolling)
+        self.scales = groups_scale(cluster)
         self.pools_change = any(each.after for each in whole.pools)  # they may take its pods
-        self._after = copy(self.today)
-        self._after.definition = self.written
-        self._after.launcher = launcher or self.today.launcher
+        self.after = copy(self.today)
+        self.after.definition = self.written
+        self.after.launcher = launcher or self.today.launcher
 
     @cached_property
     def start(self) -> int | None:
@@ -59,11 +58,11 @@ class Outcome:
         scheduler = self.cluster.scheduler
         if self.change.after is None:
             return self.today.pods
-        if not (self.offerings and (self.change.replacing or self.change.rolling)):
+        if not (self.offerings and self.loses_nodes):
             return []
         with scheduler.trial():
             pods = [pod for host in self.today.hosts for pod in scheduler.drain(host)]
-            return [pod for pod in pods if not self._after.launcher.can_serve(_lenient(pod))]
+            return [pod for pod in pods if not self.after.launcher.can_serve(_lenient(pod))]
 
     @cached_property
     def need(self) -> int | None:
@@ -83,7 +82,7 @@ class Outcome:
         elif not self.keeps_shape:
             size = self._needed(least)
         elif least < self.today.min_size and self.today.sized:
-            size = self.count - len(left_alone(self.today)) + len(left_alone(self._after))
+            size = self.count - len(left_alone(self.today)) + len(left_alone(self.after))
         else:
             size = self.count
         return None if size is None else min(max(size, least), most)
@@ -94,7 +93,7 @@ class Outcome:
             {(each.vcpus, each.memory_mib) for each in instances}
             for instances in (self.today.instances, [o.instance for o in self.offerings])
         )
-        return not self.change.replacing or old == new
+        return not self.loses_nodes or old == new
 
     def overflow(self, size: int) -> list[Pod]:
         """The pods that fit neither on so many of its nodes nor on the cluster's other nodes."""
@@ -109,7 +108,7 @@ class Outcome:
             pods = [pod for host in self.today.hosts for pod in scheduler.drain(host)]
             judged = (p for p in pods if not (p.key in self._stranded or scheduler.unreadable(p)))
             largest = max(self.offerings, key=_size, default=None)
-            new = Growing(self._after, largest, size).hosts if largest else []
+            new = Growing(self.after, largest, size).hosts if largest else []
             return scheduler.place(map(_lenient, judged), [*new, *others])
 
     @cached_property
@@ -130,7 +129,7 @@ class Outcome:
 
     def _needed(self, least: int) -> int | None:
         """Whichever listed type EC2 launches."""
-        group = copy(self._after)
+        group = copy(self.after)
         group.definition = replace(self.written, min_size=least)
         without = {pod.key for pod in self.leaving}
         shapes = {_size(each): each for each in self.offerings}
@@ -150,11 +149,9 @@ class Outcome:
 
 def _launcher(change: GroupChange, cluster: Cluster) -> Launcher | None:
     template = template_after(change, cluster)
-    return template and Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
-
-
-def _scales(cluster: Cluster) -> bool:
-    return cluster.autoscaler_of(Node("", {}, Resources())) == "cluster-autoscaler"
+    if template is None:
+        return None
+    return Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
 
 
 def _size(offering: Offering) -> tuple[int, int]:

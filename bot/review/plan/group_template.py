@@ -5,6 +5,7 @@ from bot.model.difference import GroupChange
 from bot.model.labels import Requirement
 from bot.model.node_groups import GroupDefinition
 from bot.model.nodes import Node
+from bot.model.resources import Resources
 from bot.review.context import Cluster
 from bot.scheduling.templates import GroupTemplate, NodeTemplate
 
@@ -20,6 +21,11 @@ def template_after(change: GroupChange, cluster: Cluster) -> NodeTemplate | None
 def nodes_of(change: GroupChange, cluster: Cluster) -> list[Node]:
     nodes = (node for node in cluster.report.nodes if node.deleted_at is None)
     return [node for node in nodes if node.node_group == change.name]
+
+
+def groups_scale(cluster: Cluster) -> bool:
+    """Whether a Cluster Autoscaler may be there to resize them."""
+    return cluster.autoscaler_of(Node("", {}, Resources())) == "cluster-autoscaler"
 
 
 class _Changed(GroupTemplate):

@@ -29,18 +29,19 @@ def plan_group(
     difference that the change is part of, whose other groups may take this one's pods.
     """
     outcome = Outcome(change, cluster, stranded, whole or Difference())
-    monthly, priced = _cost(outcome)
+    effects = list(group_effects.effects_of(outcome))
+    monthly, priced = (None, "") if change.faults else _cost(outcome)
+    effects += [Effect("cost", "notice", "cost", priced)] if priced else []
     arguments = change.replacing | change.rolling | change.in_place
-    replaces = change.after is None or change.replacing or change.rolling
     plan = PoolPlan(
         name=change.name,
         kind="nodegroup",
         action="create" if not change.before else "change" if change.after else "delete",
         changes=tuple(Change(field, old or None, new) for field, (old, new) in arguments.items()),
         node_count=outcome.count,
-        nodes_replaced=outcome.count if replaces else 0,
+        nodes_replaced=None if change.faults else outcome.count * outcome.loses_nodes,
         monthly_change=monthly,
-        effects=(*group_effects.effects_of(outcome), Effect("cost", "notice", "cost", priced)),
+        effects=tuple(effects),
         lines=change.lines,
     )
     return plan, list(_unknowns(outcome))
@@ -48,7 +49,7 @@ def plan_group(
 
 def _unknowns(outcome: Outcome) -> Iterator[str]:
     change, group = outcome.change, code(outcome.change.name)
-    if not change.after:
+    if change.faults or not change.after:
         return
     if outcome.is_new and change.after.instance_types is None:
         yield f"The instance types of {group} cannot be read, so today's were assumed."

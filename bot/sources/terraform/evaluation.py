@@ -68,6 +68,7 @@ class Run:
     reads: set[str] = field(default_factory=set)
     workspaces: set[str] = field(default_factory=set)  # those that the source tells apart
     module: str | None = None  # the folder that a Terragrunt unit applies
+    source: str = ""  # of that module, as written
     unset: set[str] = field(default_factory=set)  # variables that come from outside
     defaults: set[Node] = field(default_factory=set)  # of the root's variables, where in force
     moves: list[tuple[str, str]] = field(default_factory=list)  # of addresses in the state

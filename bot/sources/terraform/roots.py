@@ -77,7 +77,7 @@ class Root:
             unit = Configuration(run, self.terragrunt)
             source = unit.source.data
             if source is not None:
-                source = as_text(unit.source.plain)
+                source = run.source = as_text(unit.source.plain)
                 is_local = source.startswith(CHECKOUT)
                 folder = (
                     run.locate(source) if is_local else self.layout.folder_of(source, self.folder)

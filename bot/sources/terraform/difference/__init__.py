@@ -1,26 +1,29 @@
 """What a change to Terraform does to one cluster's node groups, NodePools and classes."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from bot.model.difference import Difference
 from bot.model.report import ClusterReport
-from bot.model.text import code
+from bot.model.text import code, names
 from bot.sources.difference.lines import changed_lines
 from bot.sources.files import Files
 from bot.sources.terraform import groups
 from bot.sources.terraform.difference import node_groups, node_pools
+from bot.sources.terraform.difference.calls import calls_in, doubts_between
 from bot.sources.terraform.difference.pairs import is_forgotten
 from bot.sources.terraform.difference.states import State, states_in
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.owners import SETTLE
-from bot.sources.terraform.resources import Resource
+from bot.sources.terraform.values import UNKNOWN_MARK
 
 _SIGNS = (*groups.WORDS, "node-group", "arpenter", "NodePool", "NodeClass")
-_WORDS = (*groups.WORDS, "node-group", *node_pools.TYPES)
-_MAKES_NODES = re.compile(r"node[-_]?(group|pool)|instance_types")
+_SHAPES_NODES = re.compile(
+    r"^[^#]*(instance_types|capacity_type|ami_(type|id)|(min|max|desired)_size|taints?\b)"
+)
+_WORDS = (*groups.WORDS, "node-group", "/eks", "-eks", *node_pools.TYPES)
 
 
 def difference_of(
@@ -31,7 +34,8 @@ def difference_of(
     for old, new in zip(base, head, strict=True):
         if old is not new:
             total += _Repository(report, old, new, changed).difference()
-    return replace(total, unknown=tuple(dict.fromkeys(total.unknown)))
+    unknown = (UNKNOWN_MARK.sub("…", each) for each in total.unknown)
+    return replace(total, unknown=tuple(dict.fromkeys(unknown)))
 
 
 class _Repository:
@@ -53,7 +57,25 @@ class _Repository:
         gone = [each for each in before if each.key not in later and each.is_ours(before)]
         come = [each for each in after if each.key not in earlier and each.is_possible]
         fresh = [e for e in come if e.is_ours(after) or (e.plan.failure and self._is_touched(e))]
-        return total + self._between(gone, fresh)
+        total += self._between(gone, fresh)
+        return total if total else self._unseen(before)
+
+    def _unseen(self, states: Sequence[State]) -> Difference:
+        """A variable from outside may switch on a group that the evaluation left out."""
+        ours = [state for state in states if state.is_ours(states)]
+        live = {node.node_group for node in self._report.nodes if node.node_group}
+        unseen = live.difference(*(state.running for state in ours))
+        readers = (state.plan for state in ours if state.plan.run.defaults)
+        read = {path for plan in readers for path in plan.run.reads & self._paths}
+        for path in sorted(read) if unseen else ():
+            old, new = ({*each.read(path).splitlines()} for each in (self._base, self._head))
+            if any(map(_SHAPES_NODES.search, old ^ new)):
+                cause = (
+                    f"{code(path)} changes settings of nodes, which may be those of "
+                    f"{names(unseen)}: the variables in the repository define no such group."
+                )
+                return Difference(unknown=(cause,))
+        return Difference()
 
     def _is_touched(self, *states: State) -> bool:
         plans = [state.plan for state in states]
@@ -100,11 +122,12 @@ class _Repository:
         was, now = ([group for state in side for group in state.groups] for side in (old, new))
         was = [group for group in was if not is_forgotten(group, moves)]
         found = node_groups.changes_between(was, now, self._report, lines)
-        doubts = tuple(_unread_modules(old, new))
-        if doubts:  # a group that seems to go may only have moved into such a module
-            found = replace(found, groups=tuple(g for g in found.groups if g.after or now))
+        earlier, later = calls_in(old), calls_in(new)
+        if any(call.inputs is not None for at, call in later.items() if at not in earlier):
+            # A group that seems to go may only have moved into the new module.
+            found = replace(found, groups=tuple(each for each in found.groups if each.after))
         pools = node_pools.changes_between(before, after, self._paths, self._report, lines)
-        return found + pools + Difference(unknown=doubts)
+        return found + pools + Difference(unknown=tuple(doubts_between(earlier, later)))
 
 
 def _repeats(found: Difference, total: Difference) -> bool:
@@ -113,36 +136,3 @@ def _repeats(found: Difference, total: Difference) -> bool:
         return [*(replace(each, lines=()) for each in changes), *difference.unknown]
 
     return all(each in bare(total) for each in bare(found))
-
-
-def _unread_modules(old: Sequence[State], new: Sequence[State]) -> Iterator[str]:
-    before, after = (dict(_calls(side)) for side in (old, new))
-    for address in sorted(before.keys() | after.keys()):
-        was, now = before.get(address), after.get(address)
-        is_opaque = any(each and each[1] is not None for each in (was, now))
-        if was and now and was[0] != now[0]:
-            yield (
-                f"{code(address)} goes from {code(was[0])} to {code(now[0])}. That module was not "
-                "read, and its own changes may replace nodes."
-            )
-        elif is_opaque and was != now:
-            yield f"The inputs of {code(address)} change. It may define pools, and was not read."
-
-
-def _calls(states: Sequence[State]) -> Iterator[tuple[str, tuple[str, object]]]:
-    """Each remote module that may make nodes: its version, and its inputs if none is understood."""
-    for state in states:
-        known = [group.resource for group in state.groups if group.is_module]
-        calls = {call.address: call for call in (each.parent or each for each in known)}
-        for address, call in calls.items():
-            yield address, (_version(call), None)
-        for each in state.plan.resources.values():
-            inputs = each.settings.data if isinstance(each.settings.data, dict) else ()
-            words = " ".join([_version(each), *inputs])
-            if each.type == "module" and each.address not in calls and _MAKES_NODES.search(words):
-                yield each.address, (_version(each), each.settings.plain)
-
-
-def _version(call: Resource) -> str:
-    parts = (call.settings.get(key).data for key in ("source", "version"))
-    return " ".join(part for part in parts if isinstance(part, str))

@@ -13,7 +13,7 @@ from bot.sources.terraform import groups
 from bot.sources.terraform.difference.arguments import TEMPLATE, Action, Group
 from bot.sources.terraform.difference.equality import comparable, may_equal, shown
 from bot.sources.terraform.difference.faults import faults_of
-from bot.sources.terraform.difference.pairs import pairs_of
+from bot.sources.terraform.difference.pairs import live_name, new_name, pairs_of
 from bot.sources.terraform.resources import PRESUMED_GROUP
 from bot.sources.terraform.values import UNKNOWN_MARK, Value, sites_in
 
@@ -39,21 +39,17 @@ def changes_between(
     before: Sequence[Group], after: Sequence[Group], report: ClusterReport, lines: Sequence[Lines]
 ) -> Difference:
     total, quiet = Difference(), []
-    live = {node.node_group for node in report.nodes if node.node_group}
     for old, new, has_moved in pairs_of(before, after):
         subject = old or new
         assert subject
-        name = _live_name(subject, before, live, is_new=old is None)
+        name = live_name(old, before, report) if old else new_name(subject, report)
         found = _Comparison(name, report, lines).of(old, new, has_moved)
         is_hidden = any(_is_vague(each) for each in (after if old else before))
-        if found and (_is_vague(subject) or (new.is_opaque if old and new else is_hidden)):
+        if found and (_is_vague(subject) or (_is_vague(new) if old and new else is_hidden)):
             cause = f"The change reaches {code(subject.address)}, whose groups cannot be evaluated."
             found = Difference(unknown=(cause,))
         elif found.groups and name is None:
-            cause = (
-                f"{code(subject.address)} changes, and its name does not show which group it is."
-            )
-            found = Difference(unknown=(cause,))
+            found = Difference(unknown=(_unnamed(subject, found.groups[0]),))
         elif not found and old and new and name and _shrinks(new.definition, name, report):
             quiet.append(GroupChange(name, old.definition, new.definition))
         total += found
@@ -76,19 +72,12 @@ def _size(name: str | None, report: ClusterReport) -> int:
     return sum(node.node_group == name for node in report.nodes) if name else 0
 
 
-def _live_name(group: Group, peers: Sequence[Group], live: set[str], is_new: bool) -> str | None:
-    """The written one, for a group with no nodes. None if it could be any of several."""
-    free = [
-        name
-        for name in sorted(live)
-        if not any(groups.is_named(each.resource, name) for each in peers if each is not group)
-    ]
-    if sure := [name for name in sorted(live) if groups.is_named(group.resource, name)]:
-        return sure[-1]  # the newest, while a replacement is under way
-    possible = [name for name in free if groups.is_named(group.resource, name) is None]
-    if possible and not is_new:
-        return possible[0] if len(possible) == 1 else None
-    return group.definition.name or group.resource.address
+def _unnamed(group: Group, change: GroupChange) -> str:
+    if change.after is None or change.replacing:
+        fate = "loses all its nodes at once, and PDBs will not stop it"
+    else:
+        fate = "gets a rolling update" if change.rolling else "changes in place"
+    return f"{code(group.address)} {fate}. Its name does not show which live group it is."
 
 
 class _Comparison:

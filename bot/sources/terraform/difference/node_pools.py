@@ -28,10 +28,12 @@ _SPEAKS_OF_POOLS = re.compile(r"node[-_]?(pool|class)", re.IGNORECASE)
 Deployer = tuple[Plan, Resource]
 
 
-def deployers_in(plans: Sequence[Plan]) -> Iterator[Deployer]:
+def deployers_in(plans: Sequence[Plan], also: Collection[str] = ()) -> Iterator[Deployer]:
     for plan in plans:
         for resource in plan.resources.values():
-            if resource.type in TYPES and _may_hold_pools(plan, resource):
+            if resource.type in TYPES and (
+                resource.address in also or _may_hold_pools(plan, resource)
+            ):
                 yield plan, resource
 
 
@@ -64,7 +66,8 @@ def changes_between(
     report: ClusterReport,
     lines: Sequence[Lines],
 ) -> Difference:
-    old, new = list(deployers_in(before)), list(deployers_in(after))
+    known = {resource.address for _, resource in deployers_in([*before, *after])}
+    old, new = list(deployers_in(before, known)), list(deployers_in(after, known))
     old, new = _touched(old, new, paths), _touched(new, old, paths)
     renders = [[rendered(*each) for each in side] for side in (old, new)]
     pairs = zip((*old, *new), (*renders[0], *renders[1]), strict=True)
@@ -72,7 +75,7 @@ def changes_between(
         cause = (
             f"The change reaches {names(unread)}, whose NodePools or classes cannot be rendered."
         )
-        return Difference(unknown=(UNKNOWN_MARK.sub("…", cause),))
+        return Difference(unknown=(cause,))
     was, now = (
         [partial.known_part(deepcopy(each)) for found in side for each in found or ()]
         for side in renders
@@ -83,8 +86,8 @@ def changes_between(
     doubts = [
         f"In {name}, {names(keys)} may change: only Terraform can evaluate that."
         for name, parts in later.items()
-        for known in [earlier.get(name, {})]
-        if (keys := [key for key in parts | known if parts.get(key) != known.get(key)])
+        for had in [earlier.get(name, {})]
+        if (keys := [key for key in parts | had if parts.get(key) != had.get(key)])
     ]
     if old and new:
         charts = {path for each in new for path in chart_paths(*each)}.intersection(paths)
@@ -101,7 +104,10 @@ def changes_between(
             after=_filled(change.after, running, later.get(name, {})),
         )
 
-    found = replace(found, pools=tuple(map(filled, found.pools)))
+    changes = (
+        each for each in map(filled, found.pools) if each.faults or each.before != each.after
+    )
+    found = replace(found, pools=tuple(changes))
     return found + Difference(unknown=tuple(doubts))
 
 
