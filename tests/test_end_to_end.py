@@ -118,6 +118,25 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         assert secret not in server.log
 
 
+def test_a_persons_pull_request_is_planned_and_again_on_the_next_push(server, github, infra):
+    path = "clusters/shop/karpenter/pools.yaml"
+    text = infra_files()[path]
+
+    def planned(action):
+        assert server.deliver(github.pull_event(pull, action))[0] == 202
+        server.until(lambda: pull.check_runs)
+        [run] = pull.check_runs
+        return run.name, run.conclusion, [note["path"] for note in run.annotations]
+
+    infra.push({path: text.replace("tier: general", "tier: storefront")}, "topic")
+    pull = infra.open_pull_request("topic")
+    with server:
+        push_inputs(server, 0.5)
+        assert planned("opened") == ("nodeopt / plan", "failure", [path])
+        infra.push({path: text.replace('"400"', '"500"')}, "topic")
+        assert planned("synchronize") == ("nodeopt / plan", "success", [path])
+
+
 def test_only_a_signed_command_from_a_writer_is_obeyed_and_only_once(server, github, infra):
     infra.push({"notes.txt": "Hello"}, branch="topic")
     pull = infra.open_pull_request("topic")

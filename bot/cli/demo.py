@@ -7,16 +7,20 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bot.cli.options import Format, FormatOption
+from bot.cli.plan import plan_checkout, written
 from bot.cli.review import show
 from bot.model.errors import InputError
+from bot.model.settings import STALE_AFTER_HOURS
 
 if TYPE_CHECKING:
+    from bot.cli.inputs import Inputs
     from bot.model.board import Board
     from bot.model.edits import Outcome, Proposal
     from bot.model.review import Review
@@ -25,6 +29,7 @@ EXAMPLE = Path(__file__).with_name("example")
 ORIGIN = "https://github.com/example-org/infra.git"
 
 _DESCRIPTIONS = "pull-requests"
+_MISTAKE = "rename-tier"
 
 
 def demo(
@@ -63,7 +68,29 @@ def demo(
         "The dashboard issue:",
         _page(root, "dashboard", dashboard.title(review.cluster), body),
     ]
+    lines += _plan_a_mistake(root, inputs)
     print(*lines, sep="\n", file=sys.stderr)
+
+
+def _plan_a_mistake(root: Path, inputs: "Inputs") -> list[str]:
+    """A person tidies away a label that pods select. The schema has nothing against that."""
+    from bot.sources.checkout import open_checkout
+    from renderers import plan as views
+
+    _git(root, "switch", "--create", _MISTAKE)
+    pools = root / "clusters/shop/karpenter/pools.yaml"
+    pools.write_text(pools.read_text().replace("tier: general", "tier: storefront"))
+    _git(root, "commit", "--all", "--message", "Give the tier a clearer name")
+    plan = plan_checkout(inputs, open_checkout(root), "main", timedelta(hours=STALE_AFTER_HOURS))
+    _git(root, "switch", "main")
+    return [
+        "",
+        "A person's change, and the plan check that it gets:",
+        f"  {shlex.join(['git', '-C', str(root), 'diff', f'main..{_MISTAKE}'])}",
+        _page(root, "plan.check", views.title([plan]), views.summary([plan])),
+        "",
+        written(plan, Format.TEXT),
+    ]
 
 
 def _board(review: "Review", outcomes: Sequence["Outcome"]) -> "Board":

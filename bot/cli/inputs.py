@@ -1,7 +1,7 @@
 """The inputs that `review` and the commands like it share."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,10 +11,12 @@ from bot.cluster.dump import read_reports
 from bot.config_file import read_file
 from bot.cores import spread
 from bot.model.bill import BillSummary
+from bot.model.difference import Difference
 from bot.model.edits import Checkout, Outcome
 from bot.model.errors import InputError
 from bot.model.history import History
 from bot.model.node_groups import GroupDefinition
+from bot.model.plan import Plan
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
@@ -23,6 +25,7 @@ from bot.model.settings import RepositorySettings, Settings
 from bot.model.text import names
 from bot.review.cluster import review_cluster
 from bot.review.context import Cluster
+from bot.review.plan import plan_for
 
 
 class Inputs(Record):
@@ -48,6 +51,12 @@ class Inputs(Record):
         declared = declared_in(self.report, [checkout])
         review = self._review(self.settings or declared.settings, declared.groups)
         return review, propose(review, self.report, [checkout])
+
+    def plan(
+        self, difference: Difference, stale_after: timedelta, declared: Settings | None = None
+    ) -> Plan:
+        cluster = replace(self, settings=self.settings or declared).cluster()
+        return plan_for(self.name, difference, cluster, stale_after, self.reports)
 
     def _review(self, settings: Settings, groups: Mapping[str, GroupDefinition]) -> Review:
         return review_cluster(

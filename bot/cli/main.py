@@ -3,7 +3,7 @@ import sys
 
 import typer
 
-from bot.cli import agent, bill, config, demo, edit, explain, push, review, serve
+from bot.cli import agent, bill, config, demo, edit, explain, plan, push, review, serve
 from bot.model.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ report = typer.Typer(help="Cluster reports.", no_args_is_help=True)
 app.command()(demo.demo)
 app.command()(review.review)
 app.command()(explain.explain)
+app.command()(plan.plan)
 app.command()(edit.edit)
 app.command()(agent.agent)
 app.command()(serve.serve)

@@ -4,6 +4,7 @@ Deliveries come late, twice or out of order. Apart from what a person asks for, 
 where to look again.
 """
 
+import re
 from datetime import datetime
 
 from bot.github.commands import Command, find_command
@@ -15,6 +16,7 @@ from renderers.ticks import ticked
 
 _MOST_PATHS = 300
 _MOST_COMMITS = 2048  # that a delivery lists
+_QUEUE_BRANCH = re.compile(rf"{HEADS}gh-readonly-queue/.+/pr-([0-9]{{1,10}})-[0-9a-f]+")
 
 
 class Where(Record):
@@ -60,13 +62,21 @@ class Pushed(Record, tag="push"):
     paths: tuple[str, ...] | None  # None when they are many, or not all listed
 
 
+class Queued(Record, tag="queued"):
+    """A merge queue has made a commit, and waits for the required checks on it."""
+
+    repository: Where
+    number: int
+    commit: str
+
+
 class RepositoryChanged(Record, tag="repository"):
     """It was renamed, archived, made public, or added to the installation."""
 
     repository: Where
 
 
-Notice = Commanded | Ticked | Rerun | PullChanged | Pushed | RepositoryChanged
+Notice = Commanded | Ticked | Rerun | PullChanged | Pushed | Queued | RepositoryChanged
 
 
 class _User(Record):
@@ -127,6 +137,8 @@ class _Commit(Record):
 class _Push(Record):
     repository: Where
     ref: str
+    after: str = ""
+    deleted: bool = False
     commits: tuple[_Commit, ...] = ()
     forced: bool = False
 
@@ -197,7 +209,11 @@ def _pull_changed(payload: _Pull, action: str) -> PullChanged | None:
     return PullChanged(payload.repository, payload.sender.login, payload.number, action != "closed")
 
 
-def _pushed(payload: _Push) -> Pushed | None:
+def _pushed(payload: _Push) -> Pushed | Queued | None:
+    if queued := _QUEUE_BRANCH.fullmatch(payload.ref):
+        return (
+            None if payload.deleted else Queued(payload.repository, int(queued[1]), payload.after)
+        )
     if not payload.ref.startswith(HEADS) or payload.ref.startswith(f"{HEADS}nodeopt/"):
         return None
     paths = {path for c in payload.commits for path in (*c.added, *c.modified, *c.removed)}

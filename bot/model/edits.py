@@ -1,6 +1,7 @@
 """Edits to a repository, and the pull requests that carry them."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -45,6 +46,20 @@ class FileChange(Record):
     # The whole file, line ends and byte-order mark as they are.
     before: bytes
     after: bytes
+
+
+class Version(Record):
+    """A file as one commit has it."""
+
+    content: bytes
+    is_link: bool = False  # to the path in `content`
+
+
+class Changeset(Record):
+    """A person's change. Both sides name each changed path, with None where it is absent."""
+
+    before: Mapping[str, Version | None]
+    after: Mapping[str, Version | None]
 
 
 class Edit(Record):

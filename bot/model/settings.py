@@ -12,6 +12,8 @@ from bot.model.record import Section
 ChangeKind = Literal["sizes", "families", "spot", "consolidation", "node-group-replacement"]
 CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
+STALE_AFTER_HOURS = 6  # of a report, unless the server or the command is told otherwise
+
 
 def _text(pattern: str, wanted: str) -> Meta:
     """`wanted` completes "It must be ...". The pattern means the same in Python and JavaScript."""
@@ -144,6 +146,12 @@ class PullRequestSettings(Section):
         force_setattr(self, "reviewers", tuple(each.removeprefix("@") for each in self.reviewers))
 
 
+class PlanSettings(Section):
+    advisory: Annotated[bool, Meta(description="Make the check neutral where it would fail.")] = (
+        False
+    )
+
+
 class RepositorySettings(Settings):
     """`.github/nodeopt.yml`."""
 
@@ -151,6 +159,9 @@ class RepositorySettings(Settings):
     pull_requests: Annotated[
         PullRequestSettings, Meta(description="When and how pull requests are opened.")
     ] = PullRequestSettings()
+    plan: Annotated[PlanSettings, Meta(description="The plan check on pull requests.")] = (
+        PlanSettings()
+    )
     sources: Annotated[
         tuple[SourceMapping, ...],
         Meta(description="Where a cluster's pools come from, when two sources fit."),

@@ -45,9 +45,12 @@ class Commands:
                 text = replies.help_text(is_understood=command.verb == "help")
             case "explain":
                 text = await self._explain(str(command.subject), [name for name, _ in targets])
+            case "recheck" if said.is_pull and not self._about(said.issue):
+                plan = await self.checks.write(said.issue, asked=True)
+                text = replies.planned(plan and plan.title)
             case "recheck":
                 if said.is_pull:
-                    await self.checks.write(said.issue, again=True)
+                    await self.checks.write(said.issue, asked=True)
                 return [
                     await self._ask(name, self._request(said, branch)) for name, branch in targets
                 ]
@@ -80,7 +83,7 @@ class Commands:
         number = await pull_of_checks(self.repository, press.commit)
         if number is None:
             return []
-        await self.checks.write(number, again=True)
+        await self.checks.write(number, asked=True)
         now = self.reviewer.clock()
         return [
             await self._ask(

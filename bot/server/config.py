@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from bot.config_file import Mistake, read_file, suggest
 from bot.github.app import Repository
 from bot.model.record import Section
+from bot.model.settings import STALE_AFTER_HOURS
 from bot.model.text import code
 
 # A description completes the sentence "It must be ...", in the message for a bad value.
@@ -88,7 +89,7 @@ class ReviewsConfig(Section):
 class ReportsConfig(Section):
     # No more than a week is kept.
     min_history_hours: Annotated[int, Meta(ge=0, le=144)] = 24
-    stale_after_hours: Annotated[int, Meta(ge=1, le=8760)] = 6
+    stale_after_hours: Annotated[int, Meta(ge=1, le=8760)] = STALE_AFTER_HOURS
 
 
 class Config(Section):

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import structlog
 
 from bot.github.app import GitHubApp, Repository
+from bot.github.checks import write_check_run
 from bot.github.comments import may_write
 from bot.github.notices import (
     Commanded,
     Notice,
     PullChanged,
     Pushed,
+    Queued,
     RepositoryChanged,
     Rerun,
     Ticked,
@@ -18,6 +20,7 @@ from bot.github.notices import (
 )
 from bot.model.ledger import Ledger
 from bot.server.commands import Commands
+from bot.server.planner import Planner, queued
 from bot.server.pull_checks import PullChecks
 from bot.server.reviewer import Reviewer
 from bot.server.visit import read_ledger
@@ -51,7 +54,10 @@ class Listener:
         if not ledgers:
             log.info("notice ignored", repository=where.full_name, why="archived or public")
             return []
-        checks = PullChecks(repository)
+        if isinstance(notice, Queued):
+            await write_check_run(repository, notice.commit, queued(notice.number))
+            return []
+        checks = PullChecks(repository, Planner(self.reviewer, repository, list(ledgers)))
         if isinstance(notice, PullChanged):
             return await self._pull_changed(notice, repository, ledgers, checks)
         if not await may_write(repository, notice.author):

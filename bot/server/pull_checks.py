@@ -10,7 +10,9 @@ from bot.github.checks import Check, find_check_run, write_check_run
 from bot.github.pulls import Pull, changed_paths, read_pull
 from bot.model.edits import Annotation
 from bot.model.text import code
+from bot.server.planner import PLAN_CHECK, Planner, untouched, untrusted
 from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE, misnamed, parse_settings
+from bot.sources.sides import may_change_pools
 
 SETTINGS_CHECK = "nodeopt / configuration"
 
@@ -18,16 +20,30 @@ SETTINGS_CHECK = "nodeopt / configuration"
 @dataclass(frozen=True)
 class PullChecks:
     repository: Repository
+    planner: Planner
 
-    async def write(self, number: int, again: bool = False) -> None:
-        """`again` writes a run even when it says what the last one does."""
+    async def write(self, number: int, asked: bool = False) -> Check | None:
+        """The plan, unless the pull request is closed or has one already.
+
+        When someone with write access has `asked`, a fork is rendered, and each run is new.
+        """
         pull = await read_pull(self.repository, number)
         if pull.state != "open":
-            return
+            return None
         paths = await changed_paths(self.repository, number)
         may_change = paths is None or not paths.isdisjoint((SETTINGS_FILE, MISNAMED_FILE))
         if may_change and (check := await self._settings(pull)):
-            await self._write(pull, check, again)
+            await self._write(pull, check, asked)
+        if paths is not None and not may_change_pools(paths):
+            plan = untouched(pull)
+        elif asked or not pull.is_from_fork:
+            plan = await self.planner.check(pull)
+        elif await find_check_run(self.repository, pull.head.sha, PLAN_CHECK):
+            return None  # a late delivery must not bury the plan that a maintainer asked for
+        else:
+            plan = untrusted(pull)
+        await self._write(pull, plan, asked)
+        return plan
 
     async def _write(self, pull: Pull, check: Check, again: bool) -> None:
         last = await find_check_run(self.repository, pull.head.sha, check.name)

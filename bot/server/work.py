@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from msgspec.structs import replace
@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.board import Board
-from bot.model.edits import Checkout, RepositoryName
+from bot.model.edits import Changeset, Checkout, RepositoryName
 from bot.model.history import History
 from bot.model.holds import Explanation
 from bot.model.offers import FollowUp, Offer
+from bot.model.plan import Plan
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
@@ -23,9 +24,11 @@ from bot.review.cluster import review_cluster
 from bot.review.context import Cluster
 from bot.review.explain import explain
 from bot.review.follow_up import follow
+from bot.review.plan import plan_for
 from bot.server.wishes import Wishes, wishes_of
 from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import Declared, declared_in, propose
+from bot.sources.sides import difference_made_by
 from renderers import dashboard
 
 
@@ -36,9 +39,15 @@ class Inputs(Record):
     bill_months: Sequence[bytes]
     now: datetime
 
-    def cluster(self, settings: Settings) -> Cluster:
-        report = _named(self.reports[-1], self.name)
+    def cluster(self, settings: Settings, newest: ClusterReport | None = None) -> Cluster:
+        report = newest or _named(self.reports[-1], self.name)
         return Cluster(report, _history(self.history), _bill(self.bill_months), settings, self.now)
+
+
+class Proposed(Record):
+    checkouts: Sequence[Checkout]  # all the cluster's
+    base: Checkout
+    changeset: Changeset
 
 
 def find_samples(history: bytes) -> list[datetime]:
@@ -68,6 +77,19 @@ def study(
     )
     outcomes = None if checkouts is None else propose(review, reports[-1], checkouts)
     return msgspec.json.encode(review), wishes_of(review, settings, outcomes)
+
+
+def plan(
+    inputs: Inputs, settings: Settings, change: Proposed, stale_after: timedelta
+) -> Plan | None:
+    """None if the change leaves the cluster's pools as they are."""
+    report = _named(inputs.reports[-1], inputs.name)
+    difference = difference_made_by(change.changeset, change.base, change.checkouts, report)
+    if not difference:
+        return None
+    earlier = [_named(each, inputs.name) for each in inputs.reports[:-1]]
+    cluster = inputs.cluster(settings, report)
+    return plan_for(inputs.name, difference, cluster, stale_after, earlier)
 
 
 def follow_all(

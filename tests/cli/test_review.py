@@ -26,11 +26,18 @@ def test_the_demo_leaves_a_branch_and_a_description_for_each_pull_request(demo):
     root, printed = demo
     opened = {each["pool"]: each for each in printed["pull_requests"] if not each["refused"]}
     branches = git(root, "branch", "--format=%(refname:short)").split()
-    assert sorted(branches) == sorted(["main", *(each["branch"] for each in opened.values())])
+    assert sorted(branches) == sorted(
+        ["main", "rename-tier", *(each["branch"] for each in opened.values())]
+    )
     for pool, each in opened.items():
         assert each["body"] in (root / "pull-requests" / f"{pool}.md").read_text()
     changed = git(root, "diff", "--name-only", f"main..{opened['general']['branch']}")
     assert changed == "clusters/shop/karpenter/pools.yaml\n"
+
+
+def test_the_demo_shows_a_plan_that_fails(demo):
+    check = (demo[0] / "pull-requests/plan.check.md").read_text()
+    assert check.startswith("# Pods would have no place; 5 of 5 nodes will be replaced")
 
 
 def test_review_shows_the_same_pull_requests_and_writes_nothing(demo):

@@ -1,0 +1,141 @@
+"""Plans as a check run, and for the terminal. Only clusters that the change reaches have one."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from bot.model.difference import Lines
+from bot.model.edits import Annotation
+from bot.model.plan import Conclusion, Effect, Level, Plan, PoolPlan
+from bot.model.text import code, count, money, visible
+from renderers import pools
+from renderers.document import Block, Bullets, Section, Table
+from renderers.page import Part, fitted
+
+NO_POOL = "No pool changes"
+NO_POOL_SUMMARY = "Each NodePool, EC2NodeClass and node group renders as it did before."
+
+_KINDS = pools.KINDS | {"nodeclass": "EC2NodeClass"}
+_ACTIONS = {"create": "New", "change": "Changed", "delete": "Deleted"}
+_TOPICS = {
+    "validity": "Validity",
+    "stranded": "Stranded pods",
+    "replacement": "Replacement",
+    "disruption": "Disruption",
+    "cost": "Cost",
+}
+_LEVELS: tuple[Level, ...] = ("failure", "warning", "notice")
+_CONCLUSIONS: tuple[Conclusion, ...] = ("failure", "neutral", "success")
+_ADVISORY = "This check would fail, but `plan.advisory` is set."
+
+
+def conclusion(plans: Iterable[Plan]) -> Conclusion:
+    return min((plan.conclusion for plan in plans), key=_CONCLUSIONS.index)
+
+
+def title(plans: Sequence[Plan]) -> str:
+    """Plain text, so it holds no name from outside."""
+    changed = [pool for plan in plans for pool in plan.pools]
+    failed = {e.topic for pool in changed for e in pool.effects if e.level == "failure"}
+    warnings = sum(e.level == "warning" for pool in changed for e in pool.effects)
+    parts = [
+        "validity" in failed and "a pool is invalid",
+        bool(failed - {"validity"}) and "pods would have no place",
+        "validity" not in failed and _replaced(changed),
+        not failed and _cost(plans),
+        warnings > 0 and count(warnings, "warning"),
+        any(plan.unknown for plan in plans) and f"not {'fully ' if changed else ''}evaluated",
+    ]
+    text = "; ".join(part for part in parts if part) or "no running node is affected"
+    where = f" ({len(plans)} clusters)" if len(plans) > 1 else ""
+    return text[0].upper() + text[1:] + where
+
+
+def blocks(plan: Plan) -> list[Block]:
+    if not (plan.pools or plan.unknown):
+        return [f"No pool of {code(plan.cluster)} changes. {NO_POOL_SUMMARY}"]
+    verdict = {"failure": "fails", "neutral": "needs a look", "success": "passes"}[plan.conclusion]
+    when = plan.reported_at
+    return [
+        f"The plan for {code(plan.cluster)} {verdict}. {title([plan])}.",
+        *(_pool(pool) for pool in sorted(plan.pools, key=lambda pool: _gravity(pool.effects))),
+        Section("Not evaluated", [Bullets(plan.unknown)]),
+        f"Judged against the report of {when:%Y-%m-%d %H:%M} UTC." if when else None,
+    ]
+
+
+def summary(plans: Sequence[Plan], *, is_waived: bool = False) -> str:
+    gravest_first = sorted(plans, key=lambda plan: _CONCLUSIONS.index(plan.conclusion))
+    parts = [Part([Section(f"Cluster {code(x.cluster)}", blocks(x))]) for x in gravest_first]
+    return fitted([Part([_ADVISORY if is_waived else None]), *parts])
+
+
+def annotations(plans: Sequence[Plan]) -> tuple[Annotation, ...]:
+    """One for each place, however many pools and clusters read it."""
+    notes: defaultdict[Lines, list[tuple[Effect, str]]] = defaultdict(list)
+    for plan in plans:
+        for pool in plan.pools:
+            subject = visible(f"{_KINDS[pool.kind]} {pool.name} in {plan.cluster}")
+            for effect in _ordered(pool.effects):
+                for lines in [effect.lines] if effect.lines else pool.lines:
+                    notes[lines].append((effect, subject))
+    return tuple(_annotation(lines, said) for lines, said in notes.items())
+
+
+def _annotation(lines: Lines, said: Sequence[tuple[Effect, str]]) -> Annotation:
+    subjects = list(dict.fromkeys(subject for _, subject in said))
+    several = len(subjects) > 1
+    return Annotation(
+        lines.path,
+        lines.first,
+        lines.last,
+        _LEVELS[_gravity(effect for effect, _ in said)],
+        count(len(subjects), "pool") if several else subjects[0],
+        "\n".join(
+            (f"{subject}: " if several else "") + effect.detail.replace("`", "")
+            for effect, subject in said
+        ),
+    )
+
+
+def _pool(pool: PoolPlan) -> Section:
+    def line(effect: Effect) -> str:
+        level = "" if effect.level == "notice" else f" ({effect.level})"
+        return f"**{_TOPICS[effect.topic]}{level}:** {effect.detail}"
+
+    return Section(
+        f"{_ACTIONS[pool.action]} {_KINDS[pool.kind]} {code(pool.name)}",
+        [
+            Table(pools.CHANGE_HEADER, pools.change_rows(pool.changes)),
+            Bullets([line(effect) for effect in _ordered(pool.effects)]),
+        ],
+    )
+
+
+def _ordered(effects: Iterable[Effect]) -> list[Effect]:
+    return sorted(effects, key=lambda e: (_LEVELS.index(e.level), list(_TOPICS).index(e.topic)))
+
+
+def _gravity(effects: Iterable[Effect]) -> int:
+    return min((_LEVELS.index(effect.level) for effect in effects), default=len(_LEVELS))
+
+
+def _replaced(changed: Sequence[PoolPlan]) -> str | None:
+    known = [pool for pool in changed if pool.kind != "nodeclass" and pool.nodes_replaced]
+    if known:
+        replaced = sum(pool.nodes_replaced or 0 for pool in known)
+        nodes = count(sum(pool.node_count for pool in known), "node")
+        return f"{replaced:,} of {nodes} will be replaced"
+    is_sure = changed and all(pool.nodes_replaced == 0 for pool in changed)
+    return "no node will be replaced" if is_sure else None
+
+
+def _cost(plans: Sequence[Plan]) -> str | None:
+    """A total with a part missing would mislead."""
+    amounts = [x.monthly_change for plan in plans for x in plan.pools if x.kind != "nodeclass"]
+    currencies = {plan.currency for plan in plans}
+    if None in amounts or len(currencies) != 1:
+        return None
+    total = round(sum(filter(None, amounts), Decimal(0)))
+    amount = money(Decimal(abs(total)), currencies.pop(), places=0)
+    return f"{amount} a month {'more' if total > 0 else 'less'}" if total else None
