@@ -47,7 +47,7 @@ class Commands:
                 text = await self._explain(str(command.subject), [name for name, _ in targets])
             case "recheck" if said.is_pull and not self._about(said.issue):
                 plan = await self.checks.write(said.issue, asked=True)
-                text = replies.planned(plan and plan.title)
+                text = replies.planned(plan.title if plan else None)
             case "recheck":
                 if said.is_pull:
                     await self.checks.write(said.issue, asked=True)

@@ -73,7 +73,7 @@ class Planner:
                 settings = sources.declared.settings
                 change = work.Proposed(sources.checkouts, bases[0], changeset)
                 plan = await reviewer.workers.run(work.plan, inputs, settings, change, stale_after)
-                return plan and (plan, settings.plan.advisory)
+                return (plan, settings.plan.advisory) if plan else None
         return _failed(name, troubles), False
 
 
