@@ -117,7 +117,8 @@ def _start(outcome: Outcome) -> Iterator[Effect]:
     need = (outcome.need or 0) if outcome.is_new or start < size else 0
     short = f" Today's pods need {need}, so some have no room in it{until}." * (need > start)
     if outcome.is_new and (short or start < size):
-        cure = f" Raise `desired_size` to {need}." * bool(short)
+        also = " and `max_size`" * (need > (outcome.written.max_size or need))
+        cure = f" Raise `desired_size`{also} to {need}." * bool(short)
         detail = f"{written} The apply resets it: the new group starts with {start}.{short}{cure}"
         yield Effect("disruption", "warning" if short else "notice", "starts-small", detail)
     elif not outcome.is_new and start < size:

@@ -21,7 +21,7 @@ class Outcome:
     def __init__(
         self, change: GroupChange, cluster: Cluster, stranded: Collection[str], whole: Difference
     ) -> None:
-        self.change, self.cluster, self._stranded, self._whole = change, cluster, stranded, whole
+        self.change, self.cluster, self.stranded, self._whole = change, cluster, stranded, whole
         self.written = change.after or GroupDefinition()
         hosts = [cluster.scheduler.hosts[node.name] for node in nodes_of(change, cluster)]
         blockers = [each for host in hosts for each in blockers_of(host, cluster)]
@@ -106,7 +106,7 @@ class Outcome:
         ]
         with scheduler.trial():
             pods = [pod for host in self.today.hosts for pod in scheduler.drain(host)]
-            judged = (p for p in pods if not (p.key in self._stranded or scheduler.unreadable(p)))
+            judged = (p for p in pods if not (p.key in self.stranded or scheduler.unreadable(p)))
             largest = max(self.offerings, key=_size, default=None)
             new = Growing(self.after, largest, size).hosts if largest else []
             return scheduler.place(map(_lenient, judged), [*new, *others])

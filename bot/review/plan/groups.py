@@ -79,6 +79,8 @@ def _cost(outcome: Outcome) -> tuple[Decimal | None, str]:
         f"The group goes from {count(len(old), 'node')} at {money(before, currency)} a month to "
         f"{size} at {money(after, currency)}"
     )
+    if any(pod.key in outcome.stranded for pod in outcome.leaving):
+        return None, f"{account}. That is no saving while pods have no place."
     if (outcome.leaving or size < (outcome.need or 0)) and (left := outcome.overflow(size)):
         return None, f"{account}. The cost of a place for {count(len(left), 'pod')} is unknown."
     return after - before, f"{account}, for today's pods and before any commitment."

@@ -73,6 +73,12 @@ def test_a_cost_with_no_rate_is_unknown_with_the_reason(plan):
     assert "`m6i.xlarge spot`" in said(found)["cost"]
 
 
+def test_stranding_the_pods_is_no_saving(tmp_path):
+    cluster = cluster_of(SCALED, group_node(group=LIVE), pod(cpu="3"))
+    [change] = difference(tmp_path, cluster.report, MODULE, MODULE.replace(*SMALLER)).groups
+    assert plan_group(change, cluster, {"default/web-0"})[0].monthly_change is None
+
+
 def test_a_fixed_name_collides_when_terraform_creates_first(plan):
     text = having(MODULE, f'name = "{LIVE}"\nuse_name_prefix = false')
     assert failures(plan(text, text.replace(*SMALLER))) == ["name-collision"]

@@ -135,7 +135,7 @@ def test_two_roots_that_fit_alike_leave_a_doubt(compare):
 
 
 RENAMED = RESOURCE.replace('" "workers"', '" "main"')
-NAMED = having(MODULE, 'name = "workers"')
+NAMED = having(MODULE, 'name = "workers"\nlaunch_template_name = "workers"')
 REKEYED = NAMED.replace("workers = {", "main = {")
 
 
@@ -153,9 +153,16 @@ def test_a_new_address_replaces_the_group(compare, before, after):
 )
 def test_a_moved_block_keeps_the_group(compare, before, after, address):
     moved = f"moved {{\n from = {address.format('workers')}\n to = {address.format('main')}\n}}\n"
-    found = compare(before, after + moved)
-    assert not any(each.replacing for each in found.groups)
-    assert not found.unknown
+    assert compare(before, after + moved) == Difference()
+
+
+def test_a_moved_key_still_renames_the_modules_launch_template(compare):
+    before = having(MODULE, 'name = "workers"')
+    old, new = (f'module.eks.module.eks_managed_node_group["{key}"]' for key in ("workers", "main"))
+    after = (
+        before.replace("workers = {", "main = {") + f"moved {{\n from = {old}\n to = {new}\n}}\n"
+    )
+    assert sorted_as(compare(before, after)) == "replacing:launch_template_name"
 
 
 def test_a_deleted_file_deletes_its_group(compare):

@@ -21,7 +21,8 @@ from bot.sources.terraform.values import UNKNOWN_MARK
 
 _SIGNS = (*groups.WORDS, "node-group", "arpenter", "NodePool", "NodeClass")
 _SHAPES_NODES = re.compile(
-    r"^[^#]*(instance_types|capacity_type|ami_(type|id)|(min|max|desired)_size|taints?\b)"
+    r"^[^#]*(instance_types|capacity_type|ami_(type|id)|(min|max|desired)_size|taints?\b"
+    r"|block_device|user_?data|launch_template)"
 )
 _WORDS = (*groups.WORDS, "node-group", "/eks", "-eks", *node_pools.TYPES)
 

@@ -197,6 +197,9 @@ class Group:
             }
         if parent and not self._is_old:
             yield from _set_in(_only(parent.settings, _INHERITED))
+            if self.owns_template:  # named after the key, so a new key takes a new template
+                key = self.resource.address.removeprefix(f"{parent.address}.")
+                yield f"{TEMPLATE}_name", Value(key)
             layers = (parent.settings.get("tags"), own.get("tags", NULL))
             if any(layer.data for layer in layers):
                 own["tags"] = merged(*layers)

@@ -170,6 +170,8 @@ class _Comparison:
         if may_equal(comparable(key, was), comparable(key, now)):
             is_minor = action == "in_place" and key not in ("labels", "taints", *groups.SIZES)
             return None if is_minor else "depends on something that only Terraform can evaluate"
+        if key == "create_iam_role" and any(x.get("node_role_arn").is_unknown for x in (old, new)):
+            return "changes, but the role may be the same one, moved"
         if was.data is None and (key == "version" or now.data in _DEFAULT_IMAGES):
             return "was left to EKS, which may have chosen the same"
         if key in (INSTANCE_TYPES, CAPACITY_TYPE):
