@@ -2,12 +2,15 @@
 
 from msgspec.structs import replace
 
+from bot.model import keys
+from bot.model.labels import Requirement
+from bot.model.nodes import Node
 from bot.model.pods import Pod, Rules, Toleration
 from bot.model.resources import Resources
 from bot.model.text import code
 from bot.review.findings.census import cpu, size
 from bot.scheduling.launcher import Launcher
-from bot.scheduling.node_rules import taint_rejection
+from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Scheduler
 
@@ -51,6 +54,12 @@ def refusal_of(launcher: Launcher, scheduler: Scheduler, pod: Pod) -> Rejection:
     return (has_room and _by_other_pods(launcher, scheduler, pod)) or too_large(pod)
 
 
+def fixed_rejection(rules: Rules, sample: Node, launcher: Launcher) -> Rejection | None:
+    """By a selector that no type or zone would change. `sample` is any node of the launcher's."""
+    fixed = tuple(each for each in rules.node_selector if _is_fixed(each, launcher))
+    return selector_rejection(Rules(node_selector=fixed), sample)
+
+
 def bare_pod(rules: Rules) -> Pod:
     """It requests nothing and tolerates everything, so only its other rules can keep it out."""
     return Pod("", "", Resources(), rules=replace(rules, tolerations=_EVERY_TAINT))
@@ -61,6 +70,13 @@ def too_large(pod: Pod) -> Rejection:
     amounts = [f"cpu: {cpu(requests.cpu_millis)}", f"memory: {size(requests.memory_bytes)}"]
     amounts += (f"{name}: {n if '/' in name else size(n)}" for name, n in requests.other)
     return Rejection(Rule.RESOURCES, ", ".join(amounts))
+
+
+def _is_fixed(requirement: Requirement, launcher: Launcher) -> bool:
+    """Whether every node of the pool has the same value for the key, or none."""
+    key = keys.ALIASES.get(requirement.key, requirement.key)
+    varies = key in (keys.ARCH, keys.CAPACITY_TYPE, *launcher.sites[0]) or "/instance-" in key
+    return not varies
 
 
 def _by_other_pods(launcher: Launcher, scheduler: Scheduler, pod: Pod) -> Rejection | None:

@@ -1,6 +1,7 @@
 """What a pool's next node would look like: its labels, taints, size and possible zones."""
 
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection
@@ -210,12 +211,28 @@ def _setup_of(
     node_class = node_class_of(pools[0], report)
     names = {pool.name for pool in pools}
     alike = [node for node in report.nodes if node.node_pool in names]
-    seen = {n.zone: n.labels.get(keys.ZONE_ID, "") for n in alike or report.nodes if n.zone}
     reserved = (report.karpenter and report.karpenter.settings.get("reserved-enis")) or ""
     interfaces = int(reserved) if reserved.isdecimal() else 0
     current = [node for node in alike if node.node_pool not in outdated]
     sizes = NodeSizes(catalogue, node_class, current, report.nodes, interfaces)
-    return _Setup(node_class, node_class.zones or seen, sizes)
+    return _Setup(node_class, zones_for(pools[0], report), sizes)
+
+
+def zones_for(pool: NodePool, report: ClusterReport) -> dict[str, str]:
+    """With their ids. Unless its class shows them, those that pools like it run in or ask for."""
+    if zones := node_class_of(pool, report).zones:
+        return zones
+    pools = {each.name: each.spec for each in report.node_pools if _set_up_alike(each, pool)}
+    nodes = [node for node in report.nodes if node.node_pool in pools] or report.nodes
+    lists = (r for spec in pools.values() for r in spec.requirements if r.operator == "In")
+    asked = (zone for each in lists if each.key == keys.ZONE for zone in each.values)
+    seen = {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
+    return {zone: "" for zone in asked if is_in_region(zone, report)} | seen
+
+
+def is_in_region(zone: str, report: ClusterReport) -> bool:
+    region = next(filter(None, (node.region for node in report.nodes)), None)
+    return region is None or bool(re.fullmatch(rf"{re.escape(region)}([a-z]|-.+)", zone))
 
 
 def node_class_of(pool: NodePool, report: ClusterReport) -> NodeClass:

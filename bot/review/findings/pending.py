@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 from bot.model import keys
 from bot.model.history import LONG_PENDING
-from bot.model.labels import Requirement
 from bot.model.nodes import Node
-from bot.model.pods import Pod, Rules
+from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
 from bot.review.context import Cluster
 from bot.review.findings.census import age, census
-from bot.review.refusals import refusal_of, too_large, why_and_cure
+from bot.review.refusals import fixed_rejection, refusal_of, too_large, why_and_cure
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
@@ -127,8 +126,7 @@ class _Search:
         with self._scheduler.trial():
             sample = launcher.launch(launcher.offerings()[0], 0)
             # A rule that does not depend on the type or zone spares the search of every offering.
-            fixed = tuple(each for each in rules.node_selector if _is_fixed(each, launcher))
-            if rejection := selector_rejection(Rules(node_selector=fixed), sample.node):
+            if rejection := fixed_rejection(rules, sample.node, launcher):
                 return rejection
             mismatch = selector_rejection(rules, sample.node)
             taint = taint_rejection(rules, sample.node)
@@ -140,13 +138,6 @@ class _Search:
         if self._tries_left < 0:
             return taint
         return None if launcher.can_serve(pod) else refusal_of(launcher, self._scheduler, pod)
-
-
-def _is_fixed(requirement: Requirement, launcher: Launcher) -> bool:
-    """Whether every node of the pool has the same value for the key, or none."""
-    key = keys.ALIASES.get(requirement.key, requirement.key)
-    varies = key in (keys.ARCH, keys.CAPACITY_TYPE, *launcher.sites[0]) or "/instance-" in key
-    return not varies
 
 
 def _large_enough(offering: Offering, pod: Pod) -> bool:

@@ -32,13 +32,16 @@ class Forecast(Record):
     stuck: bool = False  # whether a drifted node that nothing holds found no replacement
 
 
-def forecast(pool: KarpenterPool, spec: NodePoolSpec, drifted: Collection[str] = ()) -> Forecast:
+def forecast(
+    pool: KarpenterPool, spec: NodePoolSpec, drifted: Collection[str] = (), alone: bool = False
+) -> Forecast:
     """With `spec` in place of the pool's own, and the `drifted` nodes replaced first.
 
+    With an edit, or when `alone`, its pods take no room in other pools.
     Karpenter's own result varies with chance, so this is the median of several replays.
     """
     market = Market(pool, spec)
-    runs = [_replay(Fleet(market, seed), drifted) for seed in range(replays_for(pool))]
+    runs = [_replay(Fleet(market, seed, alone), drifted) for seed in range(replays_for(pool))]
     soon, later = map(_median, zip(*runs, strict=True))
     return replace(soon, on_expiry=later) if later.monthly < soon.monthly else soon
 

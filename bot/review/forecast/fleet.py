@@ -21,13 +21,14 @@ _FEWEST_BORROWED = 20
 class Fleet:
     """Make it outside any trial, and change it inside one."""
 
-    def __init__(self, market: Market, seed: int) -> None:
+    def __init__(self, market: Market, seed: int, alone: bool = False) -> None:
         self.pool = pool = market.pool
         self.spec = market.spec
         self.market = market.with_running(pool.hosts)
         self._chance = Random(seed)  # ties, the names of new nodes, and the order of evictions
         self.hosts = sorted(pool.hosts, key=lambda host: host.node.name)  # as Karpenter tries them
         self.scale: float = 1  # how many of the pool's nodes each of `hosts` stands for
+        self._alone = alone or market.spec != pool.spec
         self._held = pool.staying
         self._scheduler = pool.cluster.scheduler
         self._prices: dict[Host, Decimal] = {}
@@ -166,7 +167,7 @@ class Fleet:
         no saving counts on room that another pool could claim.
         """
         pool = self.pool
-        if self.spec != pool.spec:
+        if self._alone:
             return []
         kinds = {pod.rules: pod for host in self.hosts for pod in self.pods_on(host)}
         lists = {id(each): each for each in map(pool.cluster.destinations, kinds.values())}

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from bot.model.pods import Pod
-from bot.model.text import count, money, names
+from bot.model.text import code, count, money, names
 from bot.review.commitments import commitments_of
 from bot.review.forecast import Forecast, forecast
 from bot.review.plan.proposal import Edit, Proposal
@@ -40,10 +40,15 @@ def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cos
         return Cost(Decimal(0), "It has no nodes today.")
     if not (edit.drift.nodes or set(edit.fields) - {"weight"}):
         return Cost(Decimal(0), "Nothing changes that decides its cost.")
-    if heir is None:
-        return Cost(None, "no single NodePool takes all its pods")
     if not pool.sized or "Pod" not in pool.cluster.report.kinds:
         return Cost(None, "the report lacks its pods, or the types of its nodes")
+    if edit.after is None and not pool.pods and pool.priced:
+        spent = cents(pool.spend_on(map(pool.offering_of, pool.hosts)))
+        return Cost(-spent, f"Its idle nodes cost {money(spent, pool.cluster.currency)} a month.")
+    if heir is None:
+        return Cost(None, "no single NodePool takes all its pods")
+    if (receiver := proposal.pool_after(heir)) and not receiver.sized:
+        return Cost(None, f"the types of some nodes of {code(heir)} are not known")
     today = _forecasts(edit.name, heir, proposal)
     stayed = {pod.key for each in today.without for pod in each.evicted}
     is_tighter = pool.cost_of(today.after.nodes) < pool.cost_of(today.today)
@@ -65,13 +70,18 @@ def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
     joined = proposal.pool_after(heir, also=name)
     assert pool
     assert joined
-    without = [forecast(pool, pool.spec)]
+    without = [forecast(pool, pool.spec, alone=True)]
     if heir != name:
         own = set(proposal.edits[heir].drift.nodes if heir in proposal.edits else ())
-        if (alone := proposal.pool_after(heir)) and alone.hosts:
-            without.append(forecast(alone, alone.spec, own))
+        if (receiver := proposal.pool_after(heir)) and receiver.hosts:
+            without.append(forecast(receiver, receiver.spec, own, alone=True))
         drifted |= own
-    return _Pair(without, forecast(joined, joined.spec, drifted))
+    after = forecast(joined, joined.spec, drifted, alone=True)
+    if heir == name and after.monthly < without[0].monthly:
+        # As for a recommendation, room in other pools can only make a saving smaller.
+        unaided = min(forecast(pool, pool.spec), without[0], key=lambda each: each.monthly)
+        without = [max(after, unaided, key=lambda each: each.monthly)]
+    return _Pair(without, after)
 
 
 def _resized(nodes: Sequence[Offering], edit: Edit) -> list[Offering]:
@@ -115,9 +125,9 @@ def _priced(rollout: Rollout, pair: _Pair) -> Cost:
         detail += f" That counts {money(owed, currency)} of commitments left unused."
     rates = {each: pool.rate(each) for each in set(pair.after.nodes)}
     if guessed := [each for each, rate in rates.items() if rate and rate.basis is not Basis.BILLED]:
-        detail += f" The rate of {_in_words(guessed)} is an estimate."
+        detail += f" Some rates of {_in_words(guessed)} are estimates."
     return Cost(change, detail, rollout.evicted)
 
 
 def _in_words(offerings: Sequence[Offering]) -> str:
-    return names((f"{each.capacity_type} {each.instance.name}" for each in offerings), 3)
+    return names((f"{each.capacity_type} {each.instance.family}" for each in offerings), 3)

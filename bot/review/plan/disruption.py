@@ -113,7 +113,8 @@ def _timers(edit: Edit, before: NodePool, after: NodePool) -> Iterator[Effect]:
     if "termination_grace_period" in edit.fields and spec.termination_grace_period:
         detail = (
             "On new nodes, drift and expiry delete pods after "
-            f"{code(spec.termination_grace_period)}, whatever their PDBs and {code(keys.DO_NOT_DISRUPT)} say."
+            f"{code(spec.termination_grace_period)}, whatever their PDBs and "
+            f"{code(keys.DO_NOT_DISRUPT)} say."
         )
         yield Effect("disruption", "warning", "grace-period", detail)
     if "consolidate_after" in edit.fields and spec.evicts_to_consolidate:
@@ -127,7 +128,7 @@ def _timers(edit: Edit, before: NodePool, after: NodePool) -> Iterator[Effect]:
 def _new_kinds_of_node(
     before: KarpenterPool, after: KarpenterPool, proposal: Proposal
 ) -> Iterator[Effect]:
-    old, new = before.launcher.offerings(), after.launcher.offerings()
+    old, new = (each.launcher.offerings(each.spec.requirements) for each in (before, after))
     if not (old and new):
         return
     if added := {each.instance.arch for each in new} - {each.instance.arch for each in old}:
@@ -198,6 +199,8 @@ def _budgets(edit: Edit, pool: KarpenterPool) -> Iterator[Effect]:
 
 
 def _new_findings(before: KarpenterPool | None, after: KarpenterPool) -> Iterator[Effect]:
+    if after.launcher.offerings() != after.launcher.offerings(after.spec.requirements):
+        return  # its launcher allows more than it does, to be on the safe side
     for rule in _FINDINGS:
         if not (before and any(rule(before))):
             yield from map(_as_effect, rule(after))

@@ -9,7 +9,7 @@ from bot.model.karpenter import NodePool
 from bot.model.labels import Requirement
 from bot.model.report import ClusterReport
 from bot.scheduling.catalogue import Catalogue, InstanceType, shipped
-from bot.scheduling.templates import is_well_known, node_class_of
+from bot.scheduling.templates import is_in_region, is_well_known, node_class_of, zones_for
 
 ZONE_KEYS = (keys.ZONE, keys.ZONE_ID)
 
@@ -21,9 +21,7 @@ _OPEN_ENDED = ("gpu-name", "gpu-manufacturer", "accelerator-name", "accelerator-
 def doubts_in(pool: NodePool, report: ClusterReport, catalogue: Catalogue) -> Iterator[Requirement]:
     for entry in pool.spec.requirements:
         if entry.key in ZONE_KEYS:
-            zones = zones_of(pool, entry.key, report)
-            unseen = entry.operator == "In" and not any(map(entry.allows, zones))
-            if unseen and any(may_be_zone(value, pool, report) for value in entry.values):
+            if _rules_out_every_known_zone(entry, pool, report):
                 yield entry
         elif _is_doubtful(entry, pool, catalogue):
             yield entry
@@ -41,9 +39,7 @@ def may_be_zone(value: str, pool: NodePool, report: ClusterReport) -> bool:
     zones = node_class_of(pool, report).zones
     if re.fullmatch(r"[a-z0-9-]+-az[0-9]+", value):
         return not any(zones.values())
-    region = next(filter(None, (node.region for node in report.nodes)), None)
-    in_region = region is None or re.fullmatch(rf"{re.escape(region)}([a-z]|-.+)", value)
-    return not zones and bool(in_region)
+    return not zones and is_in_region(value, report)
 
 
 def known_values(key: str, pool: NodePool, catalogue: Catalogue) -> Collection[str]:
@@ -74,6 +70,14 @@ def may_be_newer(key: str, value: str) -> bool:
     return part in _OPEN_ENDED and value == value.lower()
 
 
+def _rules_out_every_known_zone(entry: Requirement, pool: NodePool, report: ClusterReport) -> bool:
+    """While others may exist."""
+    zones = zones_for(pool, report)
+    known = zones.keys() if entry.key == keys.ZONE else zones.values()
+    unseen = any(may_be_zone(value, pool, report) for value in entry.values)
+    return unseen and not any(map(entry.allows, known))
+
+
 def _is_doubtful(entry: Requirement, pool: NodePool, catalogue: Catalogue) -> bool:
     key = entry.key
     if key == keys.CAPACITY_TYPE:  # a capacity reservation is not in the report
@@ -86,8 +90,9 @@ def _is_doubtful(entry: Requirement, pool: NodePool, catalogue: Catalogue) -> bo
         return is_well_known(key) and key not in pool.spec.labels
     if entry.operator == "In":
         return any(value not in known and may_be_newer(key, value) for value in entry.values)
-    later = str(_newest("m") + 1)
-    return may_be_newer(key, later) and entry.allows(later) and not any(map(entry.allows, known))
+    later = (each for each in map(str, range(100)) if may_be_newer(key, each))
+    is_generation = key.endswith("/instance-generation")
+    return is_generation and any(map(entry.allows, later)) and not any(map(entry.allows, known))
 
 
 @cache

@@ -51,7 +51,8 @@ def class_after(live: NodeClass | None, before: NodeClass | None, after: NodeCla
     if live is None:
         return after
     merged = _merged(asdict(live), asdict(before or live), asdict(after))
-    return replace(NodeClass(**merged), zones=live.zones, marks=live.marks)
+    moves = "subnetSelectorTerms" in (before or live).drifts(after)[1]  # so its zones may change
+    return replace(NodeClass(**merged), zones={} if moves else live.zones, marks=live.marks)
 
 
 def differing(one: NodePoolSpec, other: NodePoolSpec) -> list[str]:

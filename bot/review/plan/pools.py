@@ -61,7 +61,7 @@ def plan_of(
 ) -> tuple[PoolPlan, list[str]]:
     """A class answers for those of its pools that do not change themselves."""
     plan, is_class = outline(change), isinstance(change, ClassChange)
-    if change.faults:
+    if change.faults or not {"Node", "NodePool"} <= set(proposal.report.kinds):
         return replace(plan, node_count=0 if is_class else len(proposal.nodes[change.name])), []
     edits = [edit for edit in proposal.edits.values() if edit.cause is change]
     if isinstance(change, ClassChange) and (in_use := tuple(class_in_use(change, proposal))):
@@ -89,9 +89,9 @@ def _outcome(edit: Edit, proposal: Proposal, placement: Placement, week: Week) -
     stranded = [*placement.effects(edit.name), *limit_effects(edit, proposal)]
     diverted = diverted_by(edit, placement, proposal)
     if any(each.level == "failure" for each in (*validity, *stranded)):
-        cost = Cost(None, "")  # the failure is the reason
+        cost = Cost(None, "the pool would not work")
     elif diverted:
-        cost = Cost(None, "the forecast does not follow pods that drift to another pool over time")
+        cost = Cost(None, "the forecast does not follow pods that move to another pool over time")
     else:
         cost = cost_of(edit, _heir(edit, placement, proposal), proposal, week)
     before, after = proposal.pool_before(edit.name), proposal.pool_after(edit.name)
@@ -106,12 +106,13 @@ def _outcome(edit: Edit, proposal: Proposal, placement: Placement, week: Week) -
         *disruption,
         *preference_effects(diverted),
     ]
-    unknown = list(unjudged(edit, proposal))
+    launches = edit.live is None or edit.drift.nodes or "requirements" in edit.fields
+    judged = [*([edit.name] if launches else ()), *placement.moved[edit.name]]
+    unknown = [sentence for name in judged for sentence in unjudged(name, proposal)]
     if cost.monthly is not None:
         effects.append(Effect("cost", "notice", "cost", cost.detail))
     else:
-        why = cost.detail or "the pool could not run its pods"
-        unknown.append(f"The cost of the change to {code(edit.name)} is unknown: {why}.")
+        unknown.append(f"The cost of the change to {code(edit.name)} is unknown: {cost.detail}.")
     replaced = None if edit.drift.maybe else len(edit.drift.nodes)
     return Outcome(effects, replaced, cost.monthly, unknown)
 

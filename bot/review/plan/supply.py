@@ -7,11 +7,16 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.labels import Requirement
+from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Pod, Preferences, Rules
 from bot.model.resources import Resources
 from bot.review.context import Cluster
-from bot.review.refusals import bare_pod
+from bot.review.plan.group_template import template_after
+from bot.review.plan.proposal import Proposal
+from bot.review.pool import NodeGroup, pools_of
+from bot.review.refusals import bare_pod, fixed_rejection
 from bot.scheduling.launcher import Launcher
+from bot.scheduling.node_rules import taint_rejection
 
 
 class Supply:
@@ -34,24 +39,39 @@ class Supply:
     def serves(self, name: str, pod: Pod) -> bool:
         """Replicas in one zone share the answer."""
         rules, scheduler = pod.rules, self.cluster.scheduler
-        host = scheduler.hosts.get(pod.node or "")
         key = (name, kind_of(pod, self.cluster))
         if key not in self._verdicts:
             simple = Rules(rules.node_selector, rules.node_affinity, rules.tolerations)
             if verdict := self.admits(name, Pod("", "", Resources(), rules=simple)):
                 with scheduler.trial():
-                    if host and pod.key in host.pods:
-                        scheduler.unbind(host.pods[pod.key], host)
+                    self.lift(pod)
                     verdict = self.launchers[name].can_serve(pod)
             self._verdicts[key] = verdict
         return self._verdicts[key]
+
+    def lift(self, pod: Pod) -> None:
+        """Take the pod off its node, if it has one. Call it in a trial."""
+        scheduler = self.cluster.scheduler
+        if (host := scheduler.hosts.get(pod.node or "")) and pod.key in host.pods:
+            scheduler.unbind(host.pods[pod.key], host)
 
     def admits(self, name: str, probe: Pod) -> bool:
         """For a pod that is nothing but rules and requests."""
         key = (name, probe.rules, probe.requests)
         if key not in self._verdicts:
-            self._verdicts[key] = self.launchers[name].can_serve(probe)
+            self._verdicts[key] = self._may_admit(name, probe.rules) and (
+                self.launchers[name].can_serve(probe)
+            )
         return self._verdicts[key]
+
+    def _may_admit(self, name: str, rules: Rules) -> bool:
+        """One sample node spares most pools the search of every type and zone."""
+        launcher = self.launchers[name]
+        if not (offerings := launcher.offerings()):
+            return False
+        with self.cluster.scheduler.trial():
+            node = launcher.launch(offerings[0], 0).node
+        return not (taint_rejection(rules, node) or fixed_rejection(rules, node, launcher))
 
     def as_far_as_known(self, pod: Pod) -> Pod:
         """Less what no pool's settings show, such as a label that an agent puts on each node.
@@ -94,3 +114,26 @@ def kind_of(pod: Pod, cluster: Cluster) -> object:
     host = scheduler.hosts.get(pod.node or "")
     reach = tuple(mount.node_affinity for mount in scheduler.volumes.mounts(pod))
     return pod.rules, pod.requests, pod.workload_key, reach, host and host.node.zone
+
+
+def supply_before(proposal: Proposal) -> Supply:
+    return Supply(proposal.before, _groups(proposal.before))
+
+
+def _groups(cluster: Cluster) -> dict[str, Launcher]:
+    return {
+        each.name: each.launcher for each in pools_of(cluster, ()) if isinstance(each, NodeGroup)
+    }
+
+
+def supply_after(proposal: Proposal) -> Supply:
+    """With no Cluster Autoscaler, a group that the change leaves alone gets no new node."""
+    cluster = proposal.after
+    scales = cluster.autoscaler_of(Node("", {}, Resources())) == "cluster-autoscaler"
+    launchers = _groups(cluster) if scales else {}
+    for change in (each for each in proposal.difference.groups if not each.faults):
+        launchers.pop(change.name, None)
+        if template := template_after(change, cluster):
+            launcher = Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
+            launchers[change.name] = launcher
+    return Supply(cluster, launchers)

@@ -46,11 +46,11 @@ def validity_of(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
     yield Effect("validity", level, "no-instance-type", detail)
 
 
-def unjudged(edit: Edit, proposal: Proposal) -> Iterator[str]:
-    doubts = edit.after and list(doubts_in(edit.after, proposal.report, proposal.today.catalogue))
-    if doubts and (edit.live is None or edit.drift.nodes or "requirements" in edit.fields):
+def unjudged(name: str, proposal: Proposal) -> Iterator[str]:
+    pool = proposal.report.node_pool(name)
+    if pool and (doubts := list(doubts_in(pool, proposal.report, proposal.today.catalogue))):
         yield (
-            f"nodeopt cannot tell all that {names(doubts)} matches in {code(edit.name)}, so it "
+            f"nodeopt cannot tell all that {names(doubts)} matches in {code(name)}, so it "
             "assumed that any pod can meet that."
         )
 
@@ -68,8 +68,10 @@ def class_in_use(change: ClassChange, proposal: Proposal) -> Iterator[Effect]:
 
 def _class_reference(edit: Edit, pool: NodePool, proposal: Proposal) -> Iterator[Effect]:
     name, known = pool.spec.node_class, [each.name for each in proposal.report.node_classes]
-    is_new = edit.live is None or "node_class" in edit.fields
-    if not is_new or name in known or pool.spec.auto_mode:
+    known += [each.name for each in proposal.difference.classes if each.faults]
+    earlier = edit.live or edit.cause.before
+    is_old = isinstance(earlier, NodePool) and earlier.spec.node_class == name
+    if is_old or name in known or pool.spec.auto_mode:
         return
     if "EC2NodeClass" in proposal.report.kinds:
         detail = (
@@ -124,7 +126,7 @@ def _known(key: str, pool: NodePool, proposal: Proposal) -> Collection[str]:
 
 def _suggestion(value: str, known: Collection[str]) -> str:
     spelling = {"x86_64": "amd64", "aarch64": "arm64"}.get(value, value.lower())
-    nearest = None if value.isdecimal() else get_close_matches(spelling, sorted(known), 1)
+    nearest = None if value.isdecimal() else get_close_matches(spelling, sorted(known), 1, 0.7)
     return f" Did you mean {code(nearest[0])}?" if nearest else ""
 
 
