@@ -51,12 +51,14 @@ class Flux:
         folder, spec = _inside(files, deployer.path), definition.body.get("spec")
         is_set = {*deployer.inline} & {*_SETTINGS} or any(dig(spec, key) for key in _SETTINGS)
         variables: list[Input] = []
+        references = items(dig(spec, "postBuild", "substituteFrom"))
         if "postBuild" in deployer.inline:
-            for reference in items(dig(spec, "postBuild", "substituteFrom")):
+            for reference in references:
                 variables += _config_map(reference, definition, files)
             variables.append(definition.part_for(files, "spec", "postBuild", "substitute"))
         settings = definition.part_for(files, "spec") if is_set else None
-        unit: Unit = Overlay(files, definition.place, folder, settings, tuple(variables))
+        has_all = len(variables) > len(references)
+        unit: Unit = Overlay(files, definition.place, folder, settings, tuple(variables), has_all)
         if source.kind != "GitRepository":
             why = unsupported(f"Flux reads it from a source of the kind {code(source.kind)}")
             unit = Opaque(files, definition.place, definition.description, unit.reads(), why)

@@ -1,7 +1,9 @@
 """The releases of a helmfile, in each environment. Its files are read; helmfile is never run."""
 
+import os
 import posixpath
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +14,7 @@ from bot.sources.files import Files, clean, folder_of
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Written, text_of
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.templates import filled
+from bot.sources.templates import UNKNOWN, decided, filled
 from bot.sources.units import Edited
 from renderers.yaml_splice import YamlError, load, value_at
 
@@ -22,7 +24,6 @@ _STATEMENT = re.compile(r"^[ \t]*\{\{[^{}]*\}\}[ \t]*\r?$", re.MULTILINE)
 _ESCAPED = re.compile(r"\{\{\s*`(.*?)`\s*\}\}")
 _ACTION = re.compile(r"\{\{[^{}]*\}\}")
 _RELEASE_FIELD = re.compile(r"\{\{\s*\.Release\.(Name|Namespace)\s*\}\}")
-_UNKNOWN = "__unknown__"
 
 
 def releases_in(files: Files) -> Iterator[Deployment]:
@@ -38,6 +39,14 @@ def releases_in(files: Files) -> Iterator[Deployment]:
 def releases_of(files: Files, path: str) -> list[Deployment]:
     names = _Environment(files, path, "default").declared({}) or ["default"]
     return [each for name in names for each in _Environment(files, path, name).releases()]
+
+
+def statements_left_out(release: Deployment, path: str) -> list[str]:
+    """The lines of one of its templates that could not be evaluated, such as a `range`."""
+    environment = _Environment(
+        release.unit.files, release.unit.place.path, str(release.environment)
+    )
+    return [line.strip() for line in _STATEMENT.findall(environment.evaluated(path))]
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,9 @@ class _Environment:
                     found |= _mapping(_parsed(text, self._variables({}), base), "environments")
             found |= _mapping(state, "environments")
         return found
+
+    def evaluated(self, path: str) -> str:
+        return decided(self.files.read(path), self._variables(self._values({})))
 
     def releases(self) -> Iterator[Deployment]:
         text = self.files.read(self.path)
@@ -149,15 +161,20 @@ class _Environment:
 
 
 def _parsed(template: str, variables: Object, path: str) -> Any:
-    """Conditions are dropped, so both branches stay: that finds every reader, and maybe more."""
-    text = filled(_ESCAPED.sub(r"\1", template), variables)
+    """Both branches of an undecided condition stay: that finds every reader, and maybe more."""
+    text = filled(decided(_ESCAPED.sub(r"\1", template), variables), variables)
     text = _RELEASE_FIELD.sub(lambda found: f"__release_{found[1].lower()}__", text)
-    text = _ACTION.sub(_UNKNOWN, _STATEMENT.sub("", text))
+    text = _ACTION.sub(_unknown, _STATEMENT.sub("", text))
     try:
         return next(iter(load(text)), None)
     except YamlError as error:
         cause = f"A template of helmfile's is more than nodeopt can read: {error}."
         raise Refused(Code.UNREADABLE, cause, Place(path)) from error
+
+
+def _unknown(action: re.Match[str]) -> str:
+    """Another action gives another value, so that a change to it shows."""
+    return f"{UNKNOWN}{zlib.crc32(os.fsencode(''.join(action[0].split()))):08x}__"
 
 
 def _mapping(value: object, *keys: str) -> Object:

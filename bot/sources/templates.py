@@ -5,13 +5,19 @@ ApplicationSets and helmfiles build paths with it. Any other action stays as a p
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from bot.sources.documents import dig
 
+UNKNOWN = "__unknown_"  # starts a value that could not be evaluated
+
 _ACTION = re.compile(r"\{\{-?\s*([^{}]*?)\s*-?\}\}")
+_MOST_CONDITIONS = 500
 _TOKEN = re.compile(r'"[^"\\]*"|`[^`]*`|\||[^\s|]+')
+_PARENTHESES = re.compile(r"\(([^()]*)\)")
+_BLOCK = re.compile(r"(else if|if|else|end|range|with|define|block)\b\s*(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$?\.?[A-Za-z_][\w./\[\]-]*")
 
 
@@ -36,6 +42,11 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "trimPrefix": lambda prefix, text: text.removeprefix(prefix),
     "trimSuffix": lambda suffix, text: text.removesuffix(suffix),
     "normalize": lambda text: normalized(text),
+    "eq": lambda one, *others: one in others,
+    "ne": lambda one, other: one != other,
+    "not": lambda value: not value,
+    "and": lambda *values: next((each for each in values if not each), values[-1]),
+    "or": lambda *values: next((each for each in values if each), values[-1]),
 }
 
 
@@ -47,6 +58,31 @@ def filled(template: str, variables: Mapping[str, object]) -> str:
             return action[0]
 
     return _ACTION.sub(result, template)
+
+
+def decided(template: str, variables: Mapping[str, object]) -> str:
+    """Without the branches that are surely not taken. An `if` that cannot be decided stays."""
+    for _ in range(_MOST_CONDITIONS):
+        if (shorter := _one_decided(template, variables)) is None:
+            break
+        template = shorter
+    return template
+
+
+def _one_decided(template: str, variables: Mapping[str, object]) -> str | None:
+    blocks: list[list[re.Match[str]]] = []
+    for action in _ACTION.finditer(template):
+        word = found[1] if (found := _BLOCK.fullmatch(action[1])) else None
+        if word in ("if", "range", "with", "define", "block"):
+            blocks.append([])
+        if word and blocks:
+            blocks[-1].append(action)
+        if word == "end" and blocks:
+            block = blocks.pop()
+            if (kept := _branch(block, variables)) is not None:
+                before, after = template[: block[0].start()], template[action.end() :]
+                return before + kept + after
+    return None
 
 
 def filled_in(value: object, variables: Mapping[str, object]) -> Any:
@@ -63,7 +99,24 @@ def normalized(name: str) -> str:
     return re.sub(r"[^a-z0-9.-]", "-", name.lower()).strip("-.")
 
 
+def _branch(block: Sequence[re.Match[str]], variables: Mapping[str, object]) -> str | None:
+    for action, following in pairwise(block):
+        word, condition = _BLOCK.findall(action[1])[0]
+        try:
+            if word not in ("if", "else if") and (word, condition) != ("else", ""):
+                return None
+            if word == "else" or _evaluate(condition, variables):
+                return action.string[action.end() : following.start()]
+        except (LookupError, TypeError, AttributeError):
+            return None
+    return ""
+
+
 def _evaluate(pipeline: str, variables: Mapping[str, object]) -> object:
+    while inner := _PARENTHESES.search(pipeline):
+        name = f"_{len(variables)}"
+        variables = {**variables, name: _evaluate(inner[1], variables)}
+        pipeline = f"{pipeline[: inner.start()]} {name} {pipeline[inner.end() :]}"
     stages: list[list[str]] = [[]]
     for token in _TOKEN.findall(pipeline):
         stages.append([]) if token == "|" else stages[-1].append(token)
@@ -84,9 +137,15 @@ def _operand(token: str, variables: Mapping[str, object]) -> object:
         return token[1:-1]
     if token.isdecimal():
         return int(token)
+    if token in ("true", "false"):
+        return token == "true"
     name = token.lstrip("$.")
     value = variables.get(name, dig(variables, *name.split(".")))
-    if value is None or not _VARIABLE.fullmatch(token):
+    if (
+        value is None
+        or (isinstance(value, str) and UNKNOWN in value)
+        or not _VARIABLE.fullmatch(token)
+    ):
         raise LookupError(token)
     return value
 

@@ -83,6 +83,7 @@ def actions(found, doubts=0):
 
 def doubt(found):
     assert not found.pools
+    assert len(found.unknown) == 1, found.unknown
     (cause,) = found.unknown
     return cause
 
@@ -353,3 +354,95 @@ def test_a_new_pool_for_no_known_cluster_is_doubted(plan):
 def test_a_link_that_is_turned_changes_the_pool(plan):
     files = {"all/a.yaml": POOL, "all/b.yaml": WIDENED, "prod/pool.yaml": Path("../all/a.yaml")}
     assert actions(plan(files, {"prod/pool.yaml": Path("../all/b.yaml")})) == {"general": "change"}
+
+
+HELMFILE = POOLS | {
+    "helmfile.yaml": "environments: {prod: {}, staging: {}}\n---\n"
+    "releases:\n  - {name: pools, chart: ./chart, values: [values.yaml.gotmpl]}\n",
+    "values.yaml.gotmpl": VALUES,
+}
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ('ne .Environment.Name "prod"', {}),
+        ('eq .Environment.Name "staging" "prod"', {"gpu": "create"}),
+        (
+            'and (ne .Environment.Name "dev") (not (eq .Environment.Name "staging"))',
+            {"gpu": "create"},
+        ),
+    ],
+)
+def test_a_helmfile_condition_picks_the_environment(plan, condition, expected):
+    more = "{{ if " + condition + " }}\n  gpu:\n    sizes: [xlarge]\n{{ else }}\n# No\n{{ end }}\n"
+    assert actions(plan(HELMFILE, {"values.yaml.gotmpl": VALUES + more}, UNMARKED)) == expected
+
+
+def test_what_only_helmfile_knows_is_doubted(plan):
+    more = '{{ if env "GPU" }}\n  gpu:\n    sizes: [xlarge]\n{{ end }}\n'
+    found = plan(HELMFILE, {"values.yaml.gotmpl": VALUES + more}, UNMARKED)
+    assert "only helmfile" in found.unknown[0]
+    old, new = (VALUES.replace("4xlarge", '{{ env "' + name + '" }}') for name in "AB")
+    found = plan(HELMFILE | {"values.yaml.gotmpl": old}, {"values.yaml.gotmpl": new}, UNMARKED)
+    assert "filled in only" in found.unknown[0]
+    assert not any(pool.faults for pool in found.pools)
+
+
+def test_a_variable_from_a_secret_is_doubted_and_is_no_fault(plan):
+    given = {"substitute": {"delay": "1h"}, "substituteFrom": [{"kind": "Secret", "name": "s"}]}
+    source = {"kind": "GitRepository", "name": "infra"}
+    overlay = flux("Kustomization", "capacity", path="prod", sourceRef=source, postBuild=given)
+    files = {"prod/pool.yaml": POOL, "flux/k.yaml": overlay}
+    changes = {
+        "prod/pool.yaml": WIDENED.replace("WhenEmpty", "${policy}"),
+        "prod/class.yaml": CLASS.replace("{alias: al2023@v20260101}", "{alias: '${image}'}"),
+    }
+    found = plan(files, changes, [flux_pool("kustomize"), overlay])
+    assert actions(found, doubts=2) == {"general": "change", "standard": "create"}
+    assert [each.faults for each in (*found.pools, *found.classes)] == [(), ()]
+    assert found.pools[0].after.spec.consolidation_policy == "WhenEmpty"
+
+
+def test_one_folder_can_hold_a_file_for_each_cluster(plan):
+    files = {"pools/alder.yaml": POOL, "pools/birch.yaml": POOL}
+    for changes in ({"pools/birch.yaml": WIDENED}, {"pools/cedar.yaml": WIDENED}):
+        assert plan(files, changes, UNMARKED, "alder") == NOTHING
+    assert plan({"pools/a.yaml": POOL}, {"pools/staging.yaml": GPU}, UNMARKED) == NOTHING
+
+
+def test_an_application_set_over_clusters_that_git_does_not_list(plan):
+    generated = application_set([{"clusters": {}}], path="clusters/{{name}}")
+    files = {"set.yaml": generated} | {f"clusters/{n}/pool.yaml": POOL for n in ("alder", "birch")}
+    tracked = "capacity-alder:karpenter.sh/NodePool:karpenter/general"
+    live = [live_pool(marks={"annotations": {TRACKING_ID: tracked}})]
+    assert actions(plan(files, {"clusters/alder/gpu.yaml": GPU}, live, "alder")) == {
+        "gpu": "create"
+    }
+    for other in ("birch", "cedar"):
+        assert plan(files, {f"clusters/{other}/gpu.yaml": GPU}, live, "alder") == NOTHING
+
+
+def test_values_in_another_repository_than_the_chart(plan, tmp_path):
+    url = ORIGIN + "-charts"
+    charts = [folder(tmp_path / "charts", POOLS, origin=url)]
+    chart = {"repoURL": url, "path": "chart", "helm": {"valueFiles": ["$own/values.yaml"]}}
+    app = application()
+    app["spec"] |= {"source": None, "sources": [chart, {"repoURL": ORIGIN, "ref": "own"}]}
+    files, changes, live = {"values.yaml": VALUES}, {"values.yaml": WIDER}, [live_pool(), app]
+    assert actions(plan(files, changes, live, others=charts)) == {"general": "change"}
+    assert doubt(plan(files, changes, live))
+
+
+def test_the_first_pool_of_a_cluster(plan):
+    found = plan({"prod/web.yaml": WEB}, {"prod/pool.yaml": POOL}, [application()])
+    assert actions(found) == {"general": "create"}
+
+
+def test_a_class_with_an_application_of_its_own(plan):
+    tracked = "classes:karpenter.k8s.aws/EC2NodeClass:karpenter/standard"
+    live = [live_pool(), application(), application("classes", path="classes")]
+    live.append(cases.live_pool(CLASS, {"annotations": {TRACKING_ID: tracked}}))
+    files = {"prod/pool.yaml": POOL, "classes/standard.yaml": CLASS}
+    found = plan(files, {"classes/standard.yaml": CLASS.replace("0101", "0202")}, live)
+    assert actions(found) == {"standard": "change"}

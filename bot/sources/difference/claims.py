@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bot.model.gitops import ArgoApplication
 from bot.model.karpenter import NodePool
 from bot.sources.choice import choose
-from bot.sources.deployments import Deployer, Deployment, has_inline
+from bot.sources.deployments import Definition, Deployer, Deployment, has_inline
+from bot.sources.difference.kinship import closeness_of, is_installed_in_place, origin_of, path_of
 from bot.sources.difference.objects import Name, Subject, by_name, is_same, record_of
 from bot.sources.difference.outputs import Outputs, has_pool_values, may_hold_pools
 from bot.sources.difference.sides import Pair, Sides
@@ -57,7 +57,7 @@ class Claimer:
         for name, found in candidates.items():
             self._claim(name, found)
         for pair in installers:
-            if self._outputs[pair.before].failures or self._outputs[pair.after].failures:
+            if self._outputs[pair.before].failures:
                 claims.ours.setdefault(pair, set())
         tied = {pair for pairs in claims.ties.values() for pair in pairs}
         for pair in sorted(others, key=lambda pair: pair.first.is_guess):
@@ -123,7 +123,7 @@ class Claimer:
 
     def _nearest(self, pairs: Sequence[Pair]) -> list[Pair]:
         """A class lies beside the pools that use it."""
-        closeness = {pair: _closeness(pair, [*self._claims.ours]) for pair in pairs}
+        closeness = {pair: closeness_of(pair, [*self._claims.ours]) for pair in pairs}
         return [pair for pair in pairs if closeness[pair] == max(closeness.values())]
 
     def _only_live(self) -> Iterator[Pair]:
@@ -152,17 +152,12 @@ class Claimer:
     def _judge(self, pair: Pair) -> None:
         """A source that owns no live object may be about to."""
         first, claims = pair.first, self._claims
-        if pair.before and first.definition:
-            written = first.definition.deployer
-            if live := [each for each in self._deployers() if may_be(written, each)]:
-                self._judge_live(pair, live[0])
-                return
-            if would_be_live(first.definition, self._report.kinds):
-                return
+        if pair.before and first.definition and self._is_settled_live(pair, first.definition):
+            return
         if self._is_echo(pair):
             return
         is_foreign = is_elsewhere(first, self._cluster) or is_copy(first, self._cluster)
-        if self._is_beside_ours(pair) and not (first.definition and is_foreign and pair.before):
+        if self._is_beside_ours(pair, is_foreign):
             claims.ours[pair] = set()
         elif is_foreign or self._is_terraforms(first) or self._is_left_out(pair):
             return
@@ -175,13 +170,17 @@ class Claimer:
         elif not self._is_anothers(pair):
             claims.unsure.append(pair)
 
-    def _judge_live(self, pair: Pair, deployer: Deployer) -> None:
-        """Several clusters can have a deployer of this name."""
+    def _is_settled_live(self, pair: Pair, definition: Definition) -> bool:
+        """Claims it if it defines a live deployer. Several clusters can have one of this name."""
         sides, ours = self._sides, self._claims.ours
+        deployer = next((e for e in self._deployers() if may_be(definition.deployer, e)), None)
+        if not deployer:
+            return would_be_live(definition, self._report.kinds)
         rivals = [*dict.fromkeys(map(sides.pair_of, of_live(deployer, self._catalogue)))]
-        own = sides.live(deployer, pair) if pair.first.definitions()[0].body else pair
+        own = sides.live(deployer, pair) if definition.body else pair
         if own in rivals[:1] and not any(each in ours for each in rivals):
             ours[own] = set()
+        return True
 
     def _is_echo(self, pair: Pair) -> bool:
         """A guess at files that one of the cluster's deployers is known to read, or to leave."""
@@ -191,9 +190,17 @@ class Claimer:
             first.reads <= each.reads or first.folder == each.folder for each in known
         )
 
-    def _is_beside_ours(self, pair: Pair) -> bool:
+    def _is_beside_ours(self, pair: Pair, is_foreign: bool) -> bool:
         """Made by what makes one of the cluster's sources, and for the same destination."""
-        return _origin(pair.first) in {_origin(each.first) for each in self._claims.ours} - {None}
+        ours, origin = self._claims.ours, origin_of(pair.first)
+        beside = [each.first for each in ours if origin and origin_of(each.first) == origin]
+        if pair.first.environment or is_installed_in_place(pair.first):
+            return bool(beside)
+        # One folder can also hold a file for each cluster.
+        signs, had = likeness(pair.first, self._cluster), self._outputs[pair.before].names
+        is_twin = any(had & names for names in ours.values())
+        is_alike = any(signs >= likeness(each, self._cluster) for each in beside)
+        return is_alike and not is_twin and not is_foreign
 
     def _is_left_out(self, pair: Pair) -> bool:
         """A loose file in a folder whose deployer does not take it."""
@@ -218,36 +225,7 @@ class Claimer:
         ours = self._claims.ours
         if any(self._outputs[pair.after].names & names for names in ours.values()):
             return True
-        places = {_place(each.first) for each in ours}
+        places = {path_of(each.first) for each in ours}
         rest = (each for each in self._sides.pairs if each.before and each is not pair)
-        theirs = [e for e in rest if _place(e.first) not in places and may_hold_pools(e.before)]
-        return _closeness(pair, theirs) > _closeness(pair, [*ours])
-
-
-def _origin(deployment: Deployment) -> object:
-    unit, definitions = deployment.unit, deployment.definitions()
-    if deployment.environment:
-        return unit.place.path, deployment.environment
-    if not definitions:
-        return deployment.folder if isinstance(unit, Directory) else None
-    deployer, above = definitions[0].deployer, list(deployment.lineage())[1:]
-    where = deployer.destination_cluster if isinstance(deployer, ArgoApplication) else ""
-    # A parent can install every cluster's deployers, each cluster's from its own folder.
-    home = definitions[0].place.path.rpartition("/")[0]
-    parents = [(each.folder, each.value_files) for each in above]
-    is_own = where in OWN_CLUSTER
-    return (
-        "" if is_own else where,
-        definitions[0].cluster,
-        "" if above and is_own else home,
-        *parents,
-    )
-
-
-def _place(deployment: Deployment) -> str:
-    return deployment.value_files[-1] if deployment.value_files else deployment.unit.place.path
-
-
-def _closeness(pair: Pair, others: Sequence[Pair]) -> int:
-    folders = {*folders_above(_place(pair.first))}
-    return max((len(folders & {*folders_above(_place(each.first))}) for each in others), default=0)
+        theirs = [e for e in rest if path_of(e.first) not in places and may_hold_pools(e.before)]
+        return closeness_of(pair, theirs) > closeness_of(pair, [*ours])

@@ -6,6 +6,7 @@ from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChan
 from bot.model.text import code, listed
 from bot.sources.catalogue import is_manifest
 from bot.sources.choice import CURE
+from bot.sources.difference.blanks import Blanks, left_out, may_have_blanks
 from bot.sources.difference.claims import Claims
 from bot.sources.difference.lines import changed_lines
 from bot.sources.difference.objects import (
@@ -76,11 +77,25 @@ class Comparison:
             before += self._outputs[pair.before].objects
             after += self._outputs[pair.after].objects
             total += Difference(unknown=tuple(self._from_elsewhere(pair, ours[pair])))
+            total += Difference(unknown=tuple(left_out(pair, sides.reach(pair))))
         rest = [o for p in ours if not sides.is_touched(p) for o in self._outputs[p.before].objects]
-        found = changes_between(rest + before, rest + after, sides.report, ())
+        blanks = Blanks(
+            before,
+            [one for p in compared if may_have_blanks(p) for one in self._outputs[p.after].objects],
+        )
+        found = changes_between(
+            rest + blanks.without(before), rest + blanks.filled(after), sides.report, ()
+        )
+        found = blanks.excused(found)
+        changes = _changes(found)
         for pair in compared:
             for name, old in by_name(self._outputs[pair.before].objects).items():
-                if name not in by_name(rest + after) and (doubt := doubt_about_removal(pair, old)):
+                is_gone = any(each.name == name.name and not each.after for each in changes)
+                if (
+                    is_gone
+                    and name not in by_name(rest + after)
+                    and (doubt := doubt_about_removal(pair, old))
+                ):
                     total += Difference(unknown=(f"The change removes {name} from Git. {doubt}",))
         return self._located(found, compared) + total
 
@@ -208,9 +223,12 @@ def _unknown(what: str, why: Refused) -> Difference:
     return Difference(unknown=(f"{what} {cause}{where}",))
 
 
+def _changes(found: Difference) -> list[PoolChange | ClassChange]:
+    return [*found.pools, *found.classes]
+
+
 def _gist(found: Difference) -> object:
-    changes: list[PoolChange | ClassChange] = [*found.pools, *found.classes]
-    return [(each.name, each.before, each.after) for each in changes], bool(found.unknown)
+    return [(each.name, each.before, each.after) for each in _changes(found)], bool(found.unknown)
 
 
 def _syntax_error(text: str) -> YamlError | None:

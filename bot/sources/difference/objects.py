@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bot.cluster.dump import report_of
-from bot.cluster.validity import faults_of
+from bot.cluster.validity import doubts_of, faults_of
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.errors import InputError
 from bot.model.karpenter import NodeClass, NodePool
@@ -103,6 +103,7 @@ def against_live(objects: Iterable[Object], report: ClusterReport) -> Difference
         after, faults = read(found, None, report)
         if faults or not is_same(live.get(name), after):
             total += change_of(name, live.get(name), after, faults)
+            total += _doubts(name, found, None, report)
     return total
 
 
@@ -130,7 +131,14 @@ def _change(
         return Difference()
     if old and not before:
         before = live_objects(report).get(name)
-    return change_of(name, before, after, faults, lines)
+    return change_of(name, before, after, faults, lines) + _doubts(name, new, old, report)
+
+
+def _doubts(
+    name: Name, new: Object | None, old: Object | None, report: ClusterReport
+) -> Difference:
+    now, known = (doubts_of(each, report.karpenter) if each else [] for each in (new, old))
+    return Difference(unknown=tuple(f"In {name}: {each}" for each in now if each not in known))
 
 
 def _essence(found: Object) -> list[object]:

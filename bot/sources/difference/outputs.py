@@ -22,7 +22,10 @@ _POOL = re.compile(
     r"""|\brequirements["']?:[\s\S]{0,400}karpenter\."""
 )
 DEPLOYERS = ("Application", "ApplicationSet", "HelmRelease")
-_SETTINGS = ("ConfigMap", "Secret", "Kustomization", "Component", "PatchTransformer", *DEPLOYERS)
+_SETTINGS = (
+    *("ConfigMap", "Secret", "Kustomization", "Component", "PatchTransformer", *DEPLOYERS),
+    *("GitRepository", "OCIRepository", "HelmRepository", "HelmChart", "ArtifactGenerator"),
+)
 
 
 @dataclass

@@ -15,6 +15,7 @@ from bot.sources.difference.claims import Claimer, Claims
 from bot.sources.difference.comparison import Comparison
 from bot.sources.difference.objects import KINDS, Name, Subject, live_objects
 from bot.sources.difference.outputs import Outputs
+from bot.sources.difference.relevance import may_matter
 from bot.sources.difference.sides import Side, Sides
 from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files
 from bot.sources.marks import without_copied_marks
@@ -49,6 +50,8 @@ def _rendered(
     report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
 ) -> Difference:
     (old,), (new,) = {*before} - {*after}, {*after} - {*before}
+    if not any(may_matter(path, old, new, report) for path in paths):
+        return Difference()
     live = _deployed(report)
     targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
     paths = paths.union(targets, *(side.under(to) for side in (old, new) for to in targets))

@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
-from bot.sources.difference.objects import CLASS, POOL, Name, name_of
+from bot.sources.difference.objects import CLASS, KINDS, POOL, Name, name_of
 from bot.sources.difference.outputs import is_bystander
 from bot.sources.documents import dig, objects_in
 from renderers.yaml_splice import KeyPath, YamlError
 from renderers.yaml_splice.nodes import Node, line_at, parse
 
+_ANY = "*"
 _STEP = re.compile(r"\[(\d+)\]|\[([^\]]+)\]|([^.\[]+)")
 
 _Change = TypeVar("_Change", PoolChange, ClassChange)
@@ -53,16 +54,18 @@ def _about(name: Name, run: Lines, text: str, names: Collection[str]) -> Iterato
     if not spans:
         yield run  # all may depend on it
     for span in spans:
-        # A pool's entry in the values often makes a class of another name too.
-        if span.name == name.name and span.kind in (None, name.kind):
+        if span.name in (name.name, _ANY) and span.kind in (None, name.kind):
             yield Lines(run.path, max(run.first, span.lines[0]), min(run.last, span.lines[-1]))
 
 
 def _spans(text: str, names: Collection[str]) -> Iterator[_Span]:
     try:
         objects = objects_in(text)
-    except YamlError:
-        return  # a template
+    except YamlError:  # a template
+        kinds = [kind for kind in KINDS if re.search(rf"(?m)^kind: *{kind}\b", text)]
+        if len(kinds) == 1:
+            yield _Span(_ANY, kinds[0], _lines(text, 0, len(text)))
+        return
     for at, found in objects.items():
         node, _ = _descend(text, at)
         if name := name_of(found):

@@ -34,6 +34,7 @@ class Overlay:
     settings: Input | None = None
     # Flux's `postBuild`: mappings, the weakest first. With none, nothing is substituted.
     variables: Sequence[Input] = ()
+    has_all_variables: bool = True  # not when some come from a Secret, or from outside Git
     _builds: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
@@ -51,7 +52,7 @@ class Overlay:
         documents = sandbox.documents_of(self._build(edited))
         given = [source.read(edited) for source in self.variables]
         if variables := {k: v for one in given if isinstance(one, dict) for k, v in one.items()}:
-            documents = [substituted(document, variables) for document in documents]
+            documents = [substituted(one, variables, self.has_all_variables) for one in documents]
         return sandbox.objects_of(documents, self.place)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
