@@ -96,6 +96,10 @@ class Files:
         start, end = (bisect_left(self._sorted, folder + last) for last in "/0")  # 0 follows /
         return self._sorted[start:end]
 
+    def links_under(self, folder: str) -> dict[str, str]:
+        prefix = f"{folder}/" if folder else ""
+        return {link: to for link, to in self.links.items() if link.startswith(prefix)}
+
     def named(self, *names: str) -> list[str]:
         """The files with one of these names, in any folder."""
         endings = tuple(f"/{name}" for name in names)

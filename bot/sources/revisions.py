@@ -1,6 +1,7 @@
 """A change in a user's own checkout: its working tree, against the branch that it will join."""
 
 import os
+import stat
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from bot.model.errors import InputError
 from bot.sources.checkout import git_bytes, git_text
 from bot.sources.sides import may_be_rendered, write_files
 
-_SYMLINK_MODE = "120000"
 _FILES_AT_ONCE = 1_000
 
 
@@ -82,7 +82,7 @@ def _versions(root: Path, entries: Iterable[tuple[str, list[str]]]) -> dict[str,
         start = output.find(b"\n", at) + 1
         if not (size := output[at:start].rpartition(b" ")[2].strip()).isdigit():
             raise InputError(f"{root} lacks the content of {path}. Clone it whole.")
-        found[path] = Version(output[start : start + int(size)], mode == _SYMLINK_MODE)
+        found[path] = Version(output[start : start + int(size)], stat.S_ISLNK(int(mode, 8)))
         at = start + int(size) + 1
     return found
 

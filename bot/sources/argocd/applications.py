@@ -178,8 +178,7 @@ class _Source:
         rules = self.source.directory or ArgoDirectory()
         include = PLACEHOLDER.sub("*", rules.include)
         prefix = f"{folder}/" if folder else ""
-        targets = {path: path for path in files.under(folder)}
-        targets |= {link: to for link, to in files.links.items() if link.startswith(prefix)}
+        targets = {path: path for path in files.under(folder)} | files.links_under(folder)
 
         def is_taken(inside: str) -> bool:
             return (

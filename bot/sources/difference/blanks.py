@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from bot.model.difference import ClassChange, Difference, PoolChange
 from bot.model.text import code, names
+from bot.sources.difference.matching import Pair
 from bot.sources.difference.objects import CLASS, POOL, Name, by_name, name_of
-from bot.sources.difference.sides import Pair
 from bot.sources.documents import Object, dig
 from bot.sources.helmfile import statements_left_out
 from bot.sources.refusals import Refused

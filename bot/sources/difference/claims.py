@@ -8,9 +8,9 @@ from bot.model.karpenter import NodePool
 from bot.sources.choice import choose
 from bot.sources.deployments import Definition, Deployer, Deployment, has_inline
 from bot.sources.difference.kinship import closeness_of, is_installed_in_place, origin_of, path_of
+from bot.sources.difference.matching import Pair, Sides
 from bot.sources.difference.objects import Name, Subject, by_name, is_same, record_of
 from bot.sources.difference.outputs import Outputs, has_pool_values, may_hold_pools
-from bot.sources.difference.sides import Pair, Sides
 from bot.sources.directories import Directory
 from bot.sources.files import folders_above
 from bot.sources.helm import Release

@@ -9,6 +9,7 @@ from bot.sources.choice import CURE
 from bot.sources.difference.blanks import Blanks, left_out, may_have_blanks
 from bot.sources.difference.claims import Claims
 from bot.sources.difference.lines import changed_lines
+from bot.sources.difference.matching import Pair, Sides
 from bot.sources.difference.objects import (
     Name,
     against_live,
@@ -25,7 +26,6 @@ from bot.sources.difference.outputs import (
     speaks_of_pools,
 )
 from bot.sources.difference.pruning import doubt_about_removal
-from bot.sources.difference.sides import Pair, Sides
 from bot.sources.difference.spans import located
 from bot.sources.documents import Object, objects_in
 from bot.sources.files import KUSTOMIZATIONS

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bot.model.gitops import ArgoApplication
 from bot.sources.deployments import Definition, Deployment
-from bot.sources.difference.sides import Pair
+from bot.sources.difference.matching import Pair
 from bot.sources.directories import Directory
 from bot.sources.documents import dig
 from bot.sources.files import folder_of, folders_above

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bot.cluster.dump import report_of
+from bot.cluster.schema import without_nulls
 from bot.cluster.validity import doubts_of, faults_of
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.errors import InputError
@@ -151,16 +152,9 @@ def _specs(name: Name, objects: Sequence[Object]) -> list[object]:
 
 def _parsed(found: Object) -> Subject:
     try:
-        report = report_of([_without_nulls(found)], "The manifest")
+        report = report_of([without_nulls(found)], "The manifest")  # as the API server does
     except InputError as error:
         raise ValueError(str(error).rpartition("writes it: ")[2].rstrip(".")) from error
     for record in live_objects(report).values():
         return record
     raise ValueError("Karpenter has no such apiVersion")
-
-
-def _without_nulls(value: object) -> object:
-    """The API server drops them, and templates leave many."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bot.sources.deployments import Deployment, Opaque
+from bot.sources.difference.matching import Source
 from bot.sources.difference.objects import Name, by_name, name_of
-from bot.sources.difference.sides import Source
 from bot.sources.directories import Directory
 from bot.sources.documents import Object
 from bot.sources.experiment.shapes import UNRENDERED

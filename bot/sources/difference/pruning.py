@@ -1,7 +1,7 @@
 """Whether an object that leaves Git also leaves the cluster."""
 
 from bot.model.gitops import ArgoApplication, FluxKustomization
-from bot.sources.difference.sides import Pair
+from bot.sources.difference.matching import Pair
 from bot.sources.documents import Object, dig
 from bot.sources.helm import Release
 

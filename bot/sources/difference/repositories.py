@@ -13,10 +13,10 @@ from bot.sources import terraform
 from bot.sources.catalogue import Catalogue
 from bot.sources.difference.claims import Claimer, Claims
 from bot.sources.difference.comparison import Comparison
+from bot.sources.difference.matching import Side, Sides
 from bot.sources.difference.objects import KINDS, Name, Subject, live_objects
 from bot.sources.difference.outputs import Outputs
 from bot.sources.difference.relevance import may_matter
-from bot.sources.difference.sides import Side, Sides
 from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files
 from bot.sources.marks import without_copied_marks
 from bot.sources.names import is_aside
