@@ -18,6 +18,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer, Debouncer, SetEnqueueOptions,
 from bot.github.deliveries import redeliver_failed
 from bot.github.notices import Notice
 from bot.server.config import Config
+from bot.server.counters import JOB_FAILURES
 from bot.server.listener import Listener
 from bot.server.reviewer import Reviewer
 from bot.server.troubles import is_transient
@@ -60,11 +61,13 @@ class Jobs:
     def _define_reviews(self, reviewer: Reviewer) -> None:
         @DBOS.step(name="review_cluster", **_RETRIES)
         async def review_cluster(cluster: str) -> None:
-            await reviewer.review(cluster)
+            with JOB_FAILURES.labels("review").count_exceptions():
+                await reviewer.review(cluster)
 
         @DBOS.step(name="prune", **_RETRIES)
         async def prune() -> list[str]:
-            await reviewer.prune()
+            with JOB_FAILURES.labels("prune").count_exceptions():
+                await reviewer.prune()
             return list(self._config.clusters)
 
         @DBOS.workflow(name="review", max_recovery_attempts=_MAX_RESTARTS)
@@ -84,14 +87,17 @@ class Jobs:
     def _define_notices(self, listener: Listener | None) -> None:
         @DBOS.step(name="hear", **_PATIENT_RETRIES)
         async def hear(delivery: str, fields: dict[str, Any]) -> list[str]:
-            return (
-                await listener.hear(delivery, msgspec.convert(fields, Notice)) if listener else []
-            )
+            if not listener:
+                return []
+            with JOB_FAILURES.labels("notice").count_exceptions():
+                return await listener.hear(delivery, msgspec.convert(fields, Notice))
 
         @DBOS.step(name="redeliver", **_RETRIES)
         async def redeliver(hours: int) -> None:
             if listener:
-                await redeliver_failed(listener.github, datetime.now(UTC) - timedelta(hours=hours))
+                since = datetime.now(UTC) - timedelta(hours=hours)
+                with JOB_FAILURES.labels("redeliver").count_exceptions():
+                    await redeliver_failed(listener.github, since)
 
         @DBOS.workflow(name="notice", max_recovery_attempts=_MAX_RESTARTS)
         async def notice(delivery: str, fields: dict[str, Any]) -> None:
@@ -126,6 +132,10 @@ class Jobs:
             yield
         finally:
             await self._stop()
+
+    async def are_running(self) -> bool:
+        """Waits while the engine's database is down."""
+        return not self._is_stopping and await DBOS.retrieve_queue_async(_REVIEWS) is not None
 
     async def review_if_due(self, cluster: str) -> None:
         async with asyncio.timeout(_ENQUEUE_SECONDS):

@@ -9,6 +9,7 @@ import structlog
 
 from bot.server import work
 from bot.server.config import Config
+from bot.server.counters import JOB_FAILURES
 from bot.server.sources import SourceReader, Sources
 from bot.server.status import Run, Standing, find_missing, is_current
 from bot.server.troubles import Troubles
@@ -88,9 +89,12 @@ class Reviewer:
                 visit = Visit(name, cluster, self.store, self.workers, sources, ledger, now)
                 pools = tuple(await visit.run(found, requests))
         missing = tuple(each.code for each in standing.missing)
-        await self._save(name, Run(now, missing, pools, " ".join(troubles.messages) or None))
+        failure, took = " ".join(troubles.messages) or None, self.clock() - now
+        await self._save(name, Run(now, missing, pools, failure, took.total_seconds()))
         if troubles.transient:
             raise troubles.transient
+        if failure:  # the job counts only what is raised
+            JOB_FAILURES.labels("review").inc()
 
     async def prune(self) -> None:
         for name in self.config.clusters:

@@ -30,6 +30,7 @@ class Run(Record):
     missing: tuple[MissingCode, ...]
     pools: tuple[PoolOutcome, ...] = ()
     failure: str | None = None
+    seconds: float | None = None  # that it took
 
 
 class Standing(Record):

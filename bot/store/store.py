@@ -147,6 +147,25 @@ class Store:
     async def last_review(self, cluster: str) -> bytes | None:
         return await self._bytes(sa.select(reviews.c.review).where(reviews.c.cluster == cluster))
 
+    async def ping(self) -> None:
+        await self._run(sa.select(1))
+
+    async def newest_report_times(self) -> dict[str, datetime]:
+        return await self._by(reports.c.cluster, sa.func.max(reports.c.taken_at))
+
+    async def bill_push_times(self) -> dict[str, datetime]:
+        return await self._by(bill_months.c.bill, sa.func.max(bill_months.c.received_at))
+
+    async def last_runs(self) -> dict[str, bytes]:
+        return await self._by(reviews.c.cluster, reviews.c.run)
+
+    async def ledger_versions(self) -> dict[str, int]:
+        return await self._by(ledgers.c.cluster, ledgers.c.version)
+
+    async def _by(self, key: sa.Column[str], value: sa.ColumnElement[Any]) -> dict[str, Any]:
+        rows = await self._run(sa.select(key, value).group_by(key))
+        return {name: found for name, found in rows if found is not None}
+
     def _insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         is_sqlite = self._engine.dialect.name == "sqlite"
         return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
