@@ -154,10 +154,11 @@ def test_any_bytes_give_settings_or_one_line_of_error(content):
 def test_every_key_has_help_and_a_row_in_the_docs():
     Draft7Validator.check_schema(SCHEMA)
     top = SCHEMA["properties"]
-    inner = {f"pull_requests.{k}": v for k, v in top["pull_requests"]["properties"].items()}
+    sections = {name: each["properties"] for name, each in top.items() if "properties" in each}
+    inner = {f"{name}.{key}": each[key] for name, each in sections.items() for key in each}
     assert all(each["description"] for each in (top | inner).values())
     table = PAGE.partition("## Keys")[2].partition("\n## ")[0]
-    keys = {each.name for each in msgspec.structs.fields(RepositorySettings)} - {"pull_requests"}
+    keys = {each.name for each in msgspec.structs.fields(RepositorySettings)} - set(sections)
     assert set(re.findall(r"^\| `(.+?)`", table, re.MULTILINE)) == keys | set(inner)
 
 

@@ -184,8 +184,7 @@ def test_nothing_is_written_from_stale_reports_or_to_a_public_repository_unasked
         server.push_report("shop", taken(shop_report()))
         server.status_when("shop", lambda s: "is public" in general(s)["message"])
 
-        infra.push({"notes.txt": "Hello"}, branch="topic")
-        comment = infra.open_pull_request("topic").comment("/nodeopt recheck")
+        comment = infra.open_issue().comment("/nodeopt recheck")
         server.deliver(github.delivery(comment))
         server.until(lambda: server.events("notice ignored"))
     assert github.writes == []
@@ -193,7 +192,7 @@ def test_nothing_is_written_from_stale_reports_or_to_a_public_repository_unasked
     server.config["clusters"]["shop"]["allow_public_repositories"] = True
     with server:
         server.deliver(github.delivery(comment))
-        assert wait_until_general(server, "pull-request")["url"] == infra.pull_requests[1].url
+        assert wait_until_general(server, "pull-request")["url"] == infra.pull_requests[0].url
 
 
 def test_an_uninstalled_app_and_then_a_refused_edit_each_show_in_the_status(server, github):

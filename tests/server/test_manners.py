@@ -532,12 +532,12 @@ def test_a_failure_that_outlasts_the_retries_is_shown_and_answered(bot, pull, st
     bot.infra.push({"README.md": "News"})
     bot.github.fail(step, 502, times=2)
     with pytest.raises(GitHubError):
-        bot.command(pull, "recheck")
-    assert (len(pull.comments), "could not finish" in bot.dashboard.body) == (1, False)
+        bot.command(bot.dashboard, "recheck")
+    assert (len(bot.dashboard.comments), "could not finish" in bot.dashboard.body) == (1, False)
     bot.wait(seconds=90)
     with pytest.raises(GitHubError):
         bot.review()
-    assert "could not finish" in said(pull)[-1]
+    assert "could not finish" in said(bot.dashboard)[-1]
     assert "could not finish" in bot.dashboard.body
     assert "in 1 open pull request" in bot.dashboard.body
     bot.review()
