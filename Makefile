@@ -2,7 +2,9 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 PYTEST_ARGS ?=
 PROGRAMS := kubernetes-helm=4.2.0 kustomize=5.8.1 opentofu=1.11.5 kubernetes-server=1.34.3 \
 	kubernetes-client=1.34.3 etcd=3.4.16 postgresql=18
-PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+# Most installed modules are never imported, so each is compiled on first use, and then cached.
+PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: demo test lint bench lock
@@ -10,9 +12,8 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 demo: .venv/.runtime
 	.venv/bin/nodeopt demo
 
-# Tests start many processes, which should not each compile the source.
 test: .venv/.dev $(if $(shell command -v micromamba),.tools/.installed)
-	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+	.venv/bin/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff check
@@ -22,7 +23,7 @@ lint: .venv/.dev
 
 # The other benchmarks need a price list or a control plane. A miss does not stop the rest.
 bench: .venv/.dev
-	@missed=0; for name in review fit bill sources; do \
+	@missed=0; for name in review fit bill sources plan; do \
 		echo "== $$name"; .venv/bin/python -m benchmarks.$$name || missed=1; \
 	done; exit $$missed
 

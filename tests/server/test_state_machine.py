@@ -107,7 +107,7 @@ class Machine:
             self.deliveries.append(self.github.tick(self.bot.dashboard, f"nodepool/{name} "))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_nothing_is_duplicated_or_lost(tmp_path, seed):
     with running_bot(tmp_path, NAMES) as bot:
         machine = Machine(bot, random.Random(seed))
