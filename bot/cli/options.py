@@ -45,3 +45,20 @@ PrometheusOption = Annotated[
     str | None,
     typer.Option("--prometheus", metavar="URL", help="With --context: where volume usage is."),
 ]
+
+SERVER_CONFIG = Path("server.yml")
+ServerConfigOption = Annotated[
+    Path,
+    typer.Option(
+        "--config", metavar="FILE", envvar="NODEOPT_CONFIG", help="The server's configuration."
+    ),
+]
+DATA_DIR = Path("nodeopt-data")
+DataDirOption = Annotated[
+    Path,
+    typer.Option(
+        metavar="DIR",
+        envvar="NODEOPT_DATA_DIR",
+        help="Where the SQLite files go. $NODEOPT_DATABASE_URL selects PostgreSQL instead.",
+    ),
+]

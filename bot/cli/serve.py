@@ -1,22 +1,13 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bot.cli.options import DATA_DIR, DataDirOption, ServerConfigOption
+
 
 def serve(
-    config: Annotated[
-        Path,
-        typer.Option(metavar="FILE", envvar="NODEOPT_CONFIG", help="The server's configuration."),
-    ],
-    data_dir: Annotated[
-        Path,
-        typer.Option(
-            metavar="DIR",
-            envvar="NODEOPT_DATA_DIR",
-            help="Where the SQLite files go. $NODEOPT_DATABASE_URL selects PostgreSQL instead.",
-        ),
-    ] = Path("nodeopt-data"),
+    config: ServerConfigOption,
+    data_dir: DataDirOption = DATA_DIR,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", envvar="NODEOPT_HOST", help="Where to listen.")
     ] = "127.0.0.1",

@@ -28,7 +28,7 @@ class Unreadable(Exception):
 
 def load(content: bytes) -> tuple[object, Node | None]:
     """The values, and the tree that has their lines. Both are None if nothing is written."""
-    text = _decode(content).replace("\r\n", "\n").replace("\r", "\n")
+    text = decode(content).replace("\r\n", "\n").replace("\r", "\n")
     try:
         _check_events(_yaml().parse(text))
         yaml = _yaml()
@@ -53,7 +53,7 @@ def shown(key: object) -> str:
     return text if len(text) <= _LONGEST_KEY else f"{text[:_LONGEST_KEY]}..."
 
 
-def _decode(content: bytes) -> str:
+def decode(content: bytes) -> str:
     # YAML 1.2, section 5.2: with no byte-order mark, the zeros of the first character tell.
     if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encoding = "utf-32"

@@ -23,6 +23,9 @@ class Missing(Record):
     message: str
 
 
+NO_APP = Missing("app", "No GitHub App is configured. Run `nodeopt setup`.")
+
+
 class Run(Record):
     """One attempt to review a cluster and to bring its pull requests up to date."""
 
@@ -31,6 +34,9 @@ class Run(Record):
     pools: tuple[PoolOutcome, ...] = ()
     failure: str | None = None
     seconds: float | None = None  # that it took
+
+    def is_overdue(self, now: datetime) -> bool:
+        return now - self.at >= _CURRENT_FOR
 
 
 class Standing(Record):
@@ -49,7 +55,7 @@ def is_current(run: Run | None, missing: list[Missing], now: datetime) -> bool:
     return (
         run is not None
         and run.failure is None
-        and now - run.at < _CURRENT_FOR
+        and not run.is_overdue(now)
         and set(run.missing) <= {each.code for each in missing}
     )
 
@@ -57,7 +63,7 @@ def is_current(run: Run | None, missing: list[Missing], now: datetime) -> bool:
 def _missing_setup(config: Config, name: str, held: Holdings) -> Iterator[Missing]:
     cluster = config.clusters[name]
     if config.github is None:
-        yield Missing("app", "No GitHub App is configured. Add `github` to the configuration.")
+        yield NO_APP
     if not cluster.repositories:
         yield Missing("repository", f"No repository is bound. Set clusters.{name}.repositories.")
     if cluster.bill is None:

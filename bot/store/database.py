@@ -11,6 +11,8 @@ from alembic.util import CommandError
 
 from bot.model.errors import InputError
 
+STORE_FILE = "nodeopt.db"  # in the data folder
+
 _SQLITE_BUSY_SECONDS = 30
 _POSTGRES_CONNECT_SECONDS = 10
 
@@ -32,8 +34,18 @@ def postgres_url(text: str, source: str) -> sa.URL:
 
 @contextmanager
 def open_database(url: sa.URL) -> Iterator[sa.Engine]:
+    engine = new_engine(url)
+    try:
+        with explained(url):
+            _migrate(engine)
+        yield engine
+    finally:
+        engine.dispose()
+
+
+def new_engine(url: sa.URL) -> sa.Engine:
     is_sqlite = url.get_backend_name() == "sqlite"
-    engine = sa.create_engine(
+    return sa.create_engine(
         url,
         connect_args={"timeout": _SQLITE_BUSY_SECONDS}
         if is_sqlite
@@ -41,26 +53,20 @@ def open_database(url: sa.URL) -> Iterator[sa.Engine]:
         hide_parameters=True,
         pool_pre_ping=True,
     )
-    try:
-        _migrate(engine)
-        yield engine
-    finally:
-        engine.dispose()
 
 
-def _migrate(engine: sa.Engine) -> None:
-    place = engine.url.set(query={}).render_as_string(hide_password=True)
+def migrations() -> Config:
     config = Config()
     config.set_main_option("script_location", "bot.store:migrations")
+    return config
+
+
+@contextmanager
+def explained(url: sa.URL) -> Iterator[None]:
+    """Turns a failure to open the database into a message."""
+    place = url.set(query={}).render_as_string(hide_password=True)
     try:
-        with engine.begin() as connection:
-            if engine.dialect.name == "sqlite":
-                # Readers do not wait for a large report to be written.
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                # Python's driver opens no transaction for DDL, and a kill would leave half of it.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+        yield
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
         raise InputError(f"Cannot open the database {place}: {cause}.") from error
@@ -68,3 +74,15 @@ def _migrate(engine: sa.Engine) -> None:
         raise InputError(
             f"The database {place} was last used by a newer nodeopt ({error}). Upgrade nodeopt."
         ) from error
+
+
+def _migrate(engine: sa.Engine) -> None:
+    config = migrations()
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":
+            # Readers do not wait for a large report to be written.
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            # Python's driver opens no transaction for DDL, and a kill would leave half of it.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
