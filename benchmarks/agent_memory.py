@@ -16,7 +16,7 @@ from typing import Any
 from bot.cluster.dump import read_reports
 from tests.agent.fakes import serving
 from tests.support.command import NODEOPT
-from tests.support.control_plane import RBAC, running_control_plane
+from tests.support.control_plane import running_control_plane
 from tests.support.server import eventually
 from tests.support.shop import shop_objects
 
@@ -90,7 +90,7 @@ def main() -> int:
     with running_control_plane() as plane:
         plane.install_karpenter()
         plane.install_open_crds("Application")
-        plane.kubectl("create", "-f", RBAC)
+        plane.install_agent()
         plane.load(list(shop_with_more_pods()))
         kubeconfig = plane.kubeconfig(plane.folder / "agent", token=plane.token())
         env = os.environ | {"KUBECONFIG": str(kubeconfig), "NODEOPT_TOKEN": "benchmark"}

@@ -55,7 +55,7 @@ async def _read_kinds(api: Api) -> tuple[Inventory, dict[str, str]]:
     if not inventory.kinds:
         raise InputError(
             f"Cannot read anything at {api.host}: {unread['Node']}. "
-            "Bind this user to the ClusterRole in deploy/agent-rbac.yaml."
+            "Bind this user to the ClusterRole of the chart deploy/agent."
         )
     return inventory, unread
 

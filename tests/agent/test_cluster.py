@@ -1,4 +1,4 @@
-"""The agent against a real API server, with a token bound to the RBAC that we ship."""
+"""The charts on a real API server, and the agent there with the account that its chart makes."""
 
 import gzip
 import json
@@ -9,6 +9,7 @@ import sys
 from contextlib import closing, contextmanager
 
 import pytest
+import yaml
 from msgspec.structs import asdict, replace
 
 from bot.agent import api
@@ -19,22 +20,28 @@ from bot.model import wire
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 from tests.agent.fakes import event, serving
+from tests.support.charts import VARIANTS, pod_of, render
 from tests.support.command import NODEOPT, nodeopt
-from tests.support.control_plane import RBAC, running_control_plane
-from tests.support.objects import node, pod
+from tests.support.control_plane import running_control_plane
+from tests.support.objects import namespace, node, pod
 from tests.support.outside import ROOT
 from tests.support.server import PATIENCE_SECONDS, Server, eventually, holder, token_of
 from tests.support.shop import CANARY, shop_objects, shop_report
 
 
 @pytest.fixture(scope="module")
-def shop():
+def plane():
     with running_control_plane() as plane:
-        plane.install_karpenter()
-        plane.install_open_crds("Application")
-        plane.kubectl("create", "-f", RBAC)
-        plane.load(shop_objects())
         yield plane
+
+
+@pytest.fixture(scope="module")
+def shop(plane):
+    plane.install_karpenter()
+    plane.install_open_crds("Application")
+    plane.install_agent()
+    plane.load(shop_objects())
+    return plane
 
 
 @pytest.fixture
@@ -102,6 +109,24 @@ def running_agent(folder, interval=1):
     assert CANARY not in agent.file.read_text()
 
 
+def test_every_chart_is_admitted_where_pod_security_is_restricted(plane):
+    plane.create(namespace("strict", **{"pod-security.kubernetes.io/enforce": "restricted"}))
+
+    def create(*items):
+        text = yaml.safe_dump_all(items).replace("namespace: nodeopt\n", "namespace: strict\n")
+        return plane.kubectl("apply", "--server-side", "--dry-run=server", "-f-", stdin=text)
+
+    # Pod Security judges only Pods. The server has no ServiceMonitor without the operator.
+    items = [each for v in VARIANTS for each in (*render(v).values(), pod_of(render(v)))]
+    items = [each for each in items if each["kind"] != "ServiceMonitor"]
+    assert len(create(*items).splitlines()) == len(items)
+
+    lax = pod_of(render("server"))
+    del lax["spec"]["containers"][0]["securityContext"]["capabilities"]
+    with pytest.raises(AssertionError, match='violates PodSecurity "restricted'):
+        create(lax)
+
+
 def test_the_report_equals_that_of_a_dump(shop, log_in, tmp_path, monkeypatch):
     monkeypatch.setattr(api, "PAGE_SIZE", 40)
     live = collect_once("test")
@@ -143,7 +168,7 @@ def test_a_forbidden_kind_is_unread_and_the_rest_is_reported(shop, log_in):
 
 def test_a_user_who_may_read_nothing_is_told_which_role_to_bind(shop, log_in):
     log_in(token=account(shop, "nobody"))
-    with pytest.raises(InputError, match=r"deploy/agent-rbac\.yaml"):
+    with pytest.raises(InputError, match="deploy/agent"):
         collect_once("test")
 
 

@@ -21,11 +21,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bot.cluster.kinds import KINDS, kind_of
+from tests.support.charts import render
 from tests.support.objects import namespace
-from tests.support.outside import ROOT, program, public_data
+from tests.support.outside import program, public_data
 from tests.support.server import PATIENCE_SECONDS, eventually, free_port
 
-RBAC = ROOT / "deploy/agent-rbac.yaml"
 KARPENTER_CRDS = (
     "karpenter.sh_nodepools.yaml",
     "karpenter.sh_nodeclaims.yaml",
@@ -180,6 +180,11 @@ class ControlPlane:
 
     def install_karpenter(self, files=KARPENTER_CRDS):
         self.install([yaml.safe_load(public_data(f"crds/{name}").read_text()) for name in files])
+
+    def install_agent(self):
+        """The chart, in the namespace `nodeopt`. No controller makes its pod."""
+        self.create(namespace("nodeopt"))
+        self.kubectl("create", "-f-", stdin=yaml.safe_dump_all(render("agent").values()))
 
     def install_open_crds(self, *names):
         """Kinds whose real CRD we do not have, with a schema that takes anything."""

@@ -1,19 +1,17 @@
-# All that `nodeopt agent` may do. docs/agent.md explains it.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: nodeopt
----
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: nodeopt-agent
-  namespace: nodeopt
+  name: {{ .Release.Name }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "nodeopt.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: nodeopt-agent
+  name: {{ .Release.Name }}
+  labels:
+    {{- include "nodeopt.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [events, nodes]
@@ -60,26 +58,23 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [list]
+  {{- if .Values.kubeletStats }}
+  - apiGroups: [""]
+    resources: [nodes/stats]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: nodeopt-agent
+  name: {{ .Release.Name }}
+  labels:
+    {{- include "nodeopt.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: nodeopt-agent
+  name: {{ .Release.Name }}
 subjects:
   - kind: ServiceAccount
-    name: nodeopt-agent
-    namespace: nodeopt
----
-# Optional, and bound to nobody here. Bind it for `--kubelet-stats`.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: nodeopt-agent-kubelet-stats
-rules:
-  - apiGroups: [""]
-    resources: [nodes/stats]
-    verbs: [get]
+    name: {{ .Release.Name }}
+    namespace: {{ .Release.Namespace }}
