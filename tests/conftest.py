@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -17,15 +18,24 @@ os.environ.update(
     PATH=os.pathsep.join([str(Path(__file__).parents[1] / ".tools/bin"), os.environ["PATH"]]),
 )
 
+_LACKS_SHARED = re.compile(r"Skipped: \.\./shared/\S+ is absent")
+
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as failed")
+    parser.addoption(
+        "--without-shared",
+        action="store_true",
+        help="with --fail-on-skip, still let a test skip for want of a file in ../shared",
+    )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and item.config.getoption("--fail-on-skip"):
-        report.outcome = "failed"
-        report.longrepr = f"{report.longrepr[2]} (and --fail-on-skip is set)"
+        reason = report.longrepr[2]
+        if not (item.config.getoption("--without-shared") and _LACKS_SHARED.fullmatch(reason)):
+            report.outcome = "failed"
+            report.longrepr = f"{reason} (and --fail-on-skip is set)"
     return report
