@@ -18,6 +18,8 @@ from bot.model.report import ClusterReport
 
 _ROUTES = {ClusterReport: "v1/reports", BillSummary: "v1/bills"}
 _TIMEOUT = aiohttp.ClientTimeout(total=600, connect=30)
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_PATIENCE_SECONDS = 120  # in all, with a server that asks us to wait
 _TOKEN = re.compile(r"[!-~]+")
 
 
@@ -27,6 +29,8 @@ class PushError(InputError):
 
 class ServerUnavailable(PushError):
     """The same push may succeed later."""
+
+    retry_after_seconds: int | None = None
 
 
 class _Answer(Record):
@@ -45,20 +49,38 @@ async def push(
         raise PushError("The token must be one word of ASCII. Check where it is read from.")
     # A URL's password must reach neither a message nor the token's header.
     server = url.with_user(None)
+    body = await asyncio.to_thread(wire.encode, document)
+    waited = 0
+    while True:
+        try:
+            return await _post(session, server, _ROUTES[type(document)], token, body)
+        except ServerUnavailable as error:
+            seconds = error.retry_after_seconds
+            if seconds is None or (waited := waited + seconds) > _PATIENCE_SECONDS:
+                raise
+        await asyncio.sleep(seconds)
+
+
+async def _post(
+    session: aiohttp.ClientSession, server: URL, route: str, token: str, body: bytes
+) -> str:
     try:
         async with session.post(
-            server / _ROUTES[type(document)],
-            data=aiohttp.BytesIOPayload(io.BytesIO(await asyncio.to_thread(wire.encode, document))),
+            server / route,
+            data=aiohttp.BytesIOPayload(io.BytesIO(body)),
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/gzip"},
             allow_redirects=False,
             timeout=_TIMEOUT,
         ) as response:
-            body = await response.read()
+            return _acknowledgement(server, response.status, await response.read())
     except (aiohttp.ClientError, TimeoutError) as error:
         raise ServerUnavailable(
             f"Cannot reach {server} ({str(error) or 'timed out'}). Is `nodeopt serve` there?"
         ) from error
-    return _acknowledgement(server, response.status, body)
+    except ServerUnavailable as error:
+        with suppress(ValueError):  # none, or a proxy's date
+            error.retry_after_seconds = max(1, int(response.headers.get("Retry-After", "")))
+        raise
 
 
 def _parse_url(text: str) -> URL:
@@ -69,7 +91,7 @@ def _parse_url(text: str) -> URL:
 
 
 def _acknowledgement(server: URL, status: int, body: bytes) -> str:
-    is_passing = status >= 500 or status == HTTPStatus.TOO_MANY_REQUESTS
+    is_passing = status >= 500 or status in _PASSING
     failure = ServerUnavailable if is_passing else PushError
     try:
         message = msgspec.json.decode(body, type=_Answer).message

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
@@ -18,6 +19,10 @@ from bot.model.report import ClusterReport
 Document = TypeVar("Document", ClusterReport, BillSummary, History, Ledger)
 
 MAX_DOCUMENT_BYTES = 512 * MIB
+
+
+class TooLarge(InputError):
+    """Past a stated limit."""
 
 
 class _Envelope(Record):
@@ -50,14 +55,19 @@ def decode(body: bytes, kind: type[Document], source: str) -> Document:
 
 def gunzip(body: bytes, source: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
     """The content of `body`, gzipped or not, refused as soon as it passes `limit`."""
-    if body.startswith(b"\x1f\x8b"):
-        try:
-            with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
-                body = file.read(limit + 1)
-        except (EOFError, OSError, zlib.error) as error:
-            raise InputError(
-                f"{source} is a truncated or damaged gzip file ({error}). Copy or make it again."
-            ) from error
-    if len(body) > limit:
-        raise InputError(f"{source} holds more than the limit of {limit // MIB} MiB.")
-    return body
+    return b"".join(pieces(body, source, limit + 1, limit))
+
+
+def pieces(body: bytes, source: str, size: int, limit: int = MAX_DOCUMENT_BYTES) -> Iterator[bytes]:
+    """As `gunzip`, `size` bytes at a time."""
+    packed = io.BytesIO(body)
+    try:
+        with gzip.GzipFile(fileobj=packed) if body.startswith(b"\x1f\x8b") else packed as file:
+            while piece := file.read(size):
+                if file.tell() > limit:
+                    raise TooLarge(f"{source} holds more than the limit of {limit // MIB} MiB.")
+                yield piece
+    except (EOFError, OSError, zlib.error) as error:
+        raise InputError(
+            f"{source} is a truncated or damaged gzip file ({error}). Copy or make it again."
+        ) from error

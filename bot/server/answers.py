@@ -1,5 +1,6 @@
 """Every answer is JSON, and every refusal is one `message`."""
 
+import time
 from http import HTTPStatus
 
 import msgspec
@@ -8,17 +9,32 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.model.errors import InputError
-from bot.model.quantity import MIB
+from bot.model.record import Record
+from bot.model.wire import TooLarge
+from bot.server.counters import REQUEST_SECONDS, REQUESTS
 from bot.server.workers import WorkerError
 from bot.store.store import StoreUnavailable
+
+_MOMENT_SECONDS = 5
 
 log = structlog.get_logger(__name__)
 
 
+class Message(Record):
+    message: str
+
+
 class Refused(Exception):
-    def __init__(self, status: HTTPStatus, message: str) -> None:
+    def __init__(self, status: HTTPStatus, message: str, retry_after_seconds: int = 0) -> None:
         super().__init__(message)
         self.status = status
+        self.headers = {"Retry-After": str(retry_after_seconds)} if retry_after_seconds else {}
+        if status == HTTPStatus.UNAUTHORIZED:
+            self.headers["WWW-Authenticate"] = "Bearer"
+
+    @classmethod
+    def for_now(cls, why: str, status: HTTPStatus = HTTPStatus.SERVICE_UNAVAILABLE) -> "Refused":
+        return cls(status, f"{why} Try again in {_MOMENT_SECONDS} s.", _MOMENT_SECONDS)
 
 
 def json_response(value: object, status: int = HTTPStatus.OK) -> web.Response:
@@ -27,21 +43,21 @@ def json_response(value: object, status: int = HTTPStatus.OK) -> web.Response:
 
 
 def say(message: str, status: int = HTTPStatus.OK) -> web.Response:
-    return json_response({"message": message}, status)
+    return json_response(Message(message), status)
 
 
-async def read_body(request: web.Request, limit: int) -> bytes:
-    too_large = Refused(
-        HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The body is over the limit of {limit // MIB} MiB."
-    )
-    if (request.content_length or 0) > limit:
-        raise too_large
-    try:
-        return await request.clone(client_max_size=limit).read()
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
-    except (web.RequestPayloadError, ConnectionError) as error:
-        raise InputError("The body was cut short. Send it again.") from error
+@web.middleware
+async def count_answers(request: web.Request, handler: Handler) -> web.StreamResponse:
+    # The route's pattern, since a path is whatever a caller makes it.
+    resource = request.match_info.route.resource
+    route = resource.canonical if resource else "other"
+    structlog.contextvars.clear_contextvars()
+    structlog.contextvars.bind_contextvars(route=route)
+    began = time.perf_counter()
+    response = await handler(request)
+    REQUESTS.labels(route, int(response.status)).inc()
+    REQUEST_SECONDS.labels(route).observe(time.perf_counter() - began)
+    return response
 
 
 @web.middleware
@@ -49,8 +65,9 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
     try:
         return await handler(request)
     except Refused as refusal:
-        challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else {}
-        return _refuse(request, refusal.status, str(refusal), challenge)
+        return _refuse(request, refusal.status, str(refusal), refusal.headers)
+    except TooLarge as error:
+        return _refuse(request, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error))
     except InputError as error:
         return _refuse(request, HTTPStatus.BAD_REQUEST, str(error))
     except web.HTTPMethodNotAllowed as error:
@@ -69,7 +86,7 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
 def _refuse(
     request: web.Request, status: int, message: str, headers: dict[str, str] | None = None
 ) -> web.Response:
-    log.warning("refused", path=request.path, status=status, message=message)
+    log.warning("refused", peer=request.remote, status=status, message=message)
     response = say(message, status)
     response.headers.update(headers or {})
     return response

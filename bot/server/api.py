@@ -1,8 +1,6 @@
 """The `/v1` routes. A token belongs to one cluster or one bill, and reaches nothing else."""
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -13,16 +11,16 @@ from aiohttp import web
 from bot.model.board import PoolOutcome
 from bot.model.quantity import MIB
 from bot.model.record import Record
-from bot.server.answers import Refused, json_response, read_body, say
-from bot.server.config import BillConfig, ClusterConfig, Config
+from bot.server.answers import Refused, json_response, say
+from bot.server.bodies import Bodies
+from bot.server.config import Config
+from bot.server.gate import Gate
 from bot.server.intake import add_history, check_bill, check_report
 from bot.server.jobs import Jobs
 from bot.server.reviewer import Reviewer
 from bot.server.status import Missing
 from bot.server.workers import Workers
 from bot.store.store import Holdings, Store
-
-MAX_PUSH_BYTES = 64 * MIB
 
 log = structlog.get_logger(__name__)
 
@@ -44,6 +42,10 @@ class Api:
     reviewer: Reviewer
     jobs: Jobs
     decoders: Workers
+    gate: Gate
+    bodies: Bodies = field(
+        default_factory=lambda: Bodies(most_bytes=64 * MIB, room_bytes=256 * MIB, seconds=300)
+    )
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -53,8 +55,16 @@ class Api:
         ]
 
     async def take_report(self, request: web.Request) -> web.Response:
-        name = self._authenticate(request, self.config.clusters, "cluster")
-        body = await read_body(request, MAX_PUSH_BYTES)
+        with self.gate.push(request, "cluster") as name:
+            async with self.bodies.read(request) as body:
+                return await self._store_report(name, body)
+
+    async def take_bill(self, request: web.Request) -> web.Response:
+        with self.gate.push(request, "bill") as name:
+            async with self.bodies.read(request) as body:
+                return await self._store_bill(name, body)
+
+    async def _store_report(self, name: str, body: bytes) -> web.Response:
         now = datetime.now(UTC)
         report = await self.decoders.run(check_report, body, now)
         if report.cluster not in (None, self.config.clusters[name].eks_name or name):
@@ -73,9 +83,7 @@ class Api:
         what = f"the report of {name} taken at {report.taken_at.isoformat(timespec='seconds')}"
         return say(f"Stored {what}.", HTTPStatus.CREATED) if is_new else say(f"Already had {what}.")
 
-    async def take_bill(self, request: web.Request) -> web.Response:
-        name = self._authenticate(request, self.config.bills, "bill")
-        body = await read_body(request, MAX_PUSH_BYTES)
+    async def _store_bill(self, name: str, body: bytes) -> web.Response:
         now = datetime.now(UTC)
         months = await self.decoders.run(check_bill, body, now)
         await self.store.replace_bill_months(name, months, now)
@@ -86,7 +94,7 @@ class Api:
         return say(f"Stored the bill {name} for {listed}.")
 
     async def show_review(self, request: web.Request) -> web.Response:
-        name = self._authenticate(request, self.config.clusters, "cluster")
+        name = self.gate.admit(request, "cluster")
         if name != request.match_info["cluster"]:
             raise Refused(HTTPStatus.FORBIDDEN, f"This token reads only the cluster {name}.")
         standing = await self.reviewer.standing(name)
@@ -101,25 +109,4 @@ class Api:
                 pools=run.pools if run else (),
                 review=msgspec.Raw(await self.store.last_review(name) or b"null"),
             )
-        )
-
-    def _authenticate(
-        self, request: web.Request, holders: Mapping[str, ClusterConfig | BillConfig], kind: str
-    ) -> str:
-        """The name, among `holders`, that the request's token belongs to."""
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
-            raise Refused(
-                HTTPStatus.UNAUTHORIZED,
-                f"There is no token. Send the {kind}'s as `Authorization: Bearer TOKEN`.",
-            )
-        # Hashes are compared, so the time taken tells nothing of a token.
-        digest = hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
-        for name, holder in holders.items():
-            if holder.token_sha256 == digest:
-                return name
-        raise Refused(
-            HTTPStatus.UNAUTHORIZED,
-            f"This is not a {kind}'s token. Its SHA-256 must be a token_sha256 under `{kind}s` in "
-            "the server's configuration.",
         )

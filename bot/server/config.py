@@ -92,12 +92,21 @@ class ReportsConfig(Section):
     stale_after_hours: Annotated[int, Meta(ge=1, le=8760)] = STALE_AFTER_HOURS
 
 
+class LimitsConfig(Section):
+    """For each token, on each replica."""
+
+    requests_per_minute: Annotated[int, Meta(ge=1, le=1_000_000)] = 60
+    # After an outage an agent sends up to a week of hourly reports.
+    burst: Annotated[int, Meta(ge=1, le=1_000_000)] = 200
+
+
 class Config(Section):
     clusters: dict[Name, ClusterConfig]
     bills: dict[Name, BillConfig] = field(default_factory=dict)
     github: GitHubConfig | None = None
     reviews: ReviewsConfig = ReviewsConfig()
     reports: ReportsConfig = ReportsConfig()
+    limits: LimitsConfig = LimitsConfig()
 
     def clusters_billed_by(self, bill: str) -> list[str]:
         return [name for name, cluster in self.clusters.items() if cluster.bill == bill]

@@ -1,6 +1,8 @@
 """What this process has counted since it started."""
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
 
 JOB_FAILURES = Counter(
     "nodeopt_job_failures_total", "Tries of a job that failed.", ["kind"], registry=None

@@ -16,11 +16,14 @@ from bot.model.errors import InputError
 from bot.model.history import History, merged
 from bot.model.record import Record
 from bot.model.report import ClusterReport
+from bot.server.shape import check_shape
 
 # A report from further ahead would stay the newest, and fresh, while the cluster moves on.
 _CLOCK_SKEW = timedelta(minutes=15)
 _FIRST_YEAR = 2018  # of EKS
 _MAX_BILL_MONTHS = 120
+_MAX_NODES = 50_000
+_MAX_PODS = 500_000
 
 
 class CheckedReport(Record):
@@ -31,7 +34,12 @@ class CheckedReport(Record):
 
 
 def check_report(body: bytes, now: datetime) -> CheckedReport:
+    check_shape(body, "The body")
     report = wire.decode(body, ClusterReport, "The body")
+    if len(report.nodes) + len(report.departed) > _MAX_NODES or len(report.pods) > _MAX_PODS:
+        raise wire.TooLarge(
+            f"The report is over the limit of {_MAX_NODES:,} nodes or {_MAX_PODS:,} pods."
+        )
     taken_at = report.taken_at
     if taken_at is None or taken_at.tzinfo is None or taken_at.year < _FIRST_YEAR:
         raise InputError("The report needs a `taken_at`: a real time, with its zone.")
@@ -54,6 +62,7 @@ def add_history(stored: bytes | None, new: bytes) -> bytes:
 
 def check_bill(body: bytes, now: datetime) -> dict[date, bytes]:
     """A summary for each month, since a month is what AWS restates."""
+    check_shape(body, "The body")
     bill = wire.decode(body, BillSummary, "The body")
     starts = [month.month for month in bill.months]
     if not 0 < len(starts) <= _MAX_BILL_MONTHS:

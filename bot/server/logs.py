@@ -4,6 +4,7 @@ import logging
 import sys
 
 import structlog
+from aiohttp.http import HttpProcessingError
 from structlog.typing import Processor
 
 
@@ -32,3 +33,12 @@ def configure_logs() -> None:
     logging.getLogger("bot").setLevel(logging.INFO)
     # The job engine adds a handler of its own to a logger that has none.
     logging.getLogger("dbos").addHandler(logging.NullHandler())
+    logging.getLogger("aiohttp.server").addFilter(_without_the_request)
+
+
+def _without_the_request(record: logging.LogRecord) -> bool:
+    """An error about malformed HTTP quotes the line at fault, which may hold a token."""
+    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
+        record.msg, record.args = "malformed request (%s)", (type(error).__name__,)
+        record.exc_info = None
+    return True

@@ -17,15 +17,14 @@ from yarl import URL
 from bot.github.app import AppCredentials, GitHubApp
 from bot.model.errors import InputError
 from bot.server import secrets
-from bot.server.answers import answer_errors
-from bot.server.api import Api
 from bot.server.config import Config, read_config
+from bot.server.gate import Gate
 from bot.server.jobs import Jobs
 from bot.server.listener import Listener
 from bot.server.logs import configure_logs
 from bot.server.reviewer import Reviewer
+from bot.server.routes import application
 from bot.server.sources import SourceReader
-from bot.server.webhooks import Webhooks
 from bot.server.workers import Workers
 from bot.store.database import open_database, sqlite_url
 from bot.store.store import Store
@@ -33,7 +32,9 @@ from bot.store.store import Store
 # Pushes have workers of their own, so that none waits for a long review.
 _DECODERS = 2
 _DECODE_LIMIT = timedelta(minutes=5)
-_DRAIN_SECONDS = 10
+# A pod has 30 seconds to end.
+_PUSH_DRAIN_SECONDS = 20
+_OTHER_DRAIN_SECONDS = 2
 
 log = structlog.get_logger(__name__)
 
@@ -44,9 +45,12 @@ def run(config_file: Path, data_dir: Path, host: str, port: int) -> None:
     if config.github:
         credentials = secrets.app_credentials(config.github, config_file.parent)
         webhook_secret = secrets.webhook_secret(config.github, config_file.parent)
+    metrics_token = secrets.metrics_token_sha256(config)
     databases = _databases(data_dir)
     configure_logs()
-    asyncio.run(_serve(config, credentials, webhook_secret, databases, host, port))
+    if not metrics_token and host not in ("127.0.0.1", "::1", "localhost"):
+        log.warning("metrics are open", message="Set NODEOPT_METRICS_TOKEN to close them.")
+    asyncio.run(_serve(config, credentials, webhook_secret, metrics_token, databases, host, port))
 
 
 def _databases(data_dir: Path) -> tuple[sa.URL, sa.URL]:
@@ -66,6 +70,7 @@ async def _serve(
     config: Config,
     credentials: AppCredentials | None,
     webhook_secret: str | None,
+    metrics_token_sha256: str | None,
     databases: tuple[sa.URL, sa.URL],
     host: str,
     port: int,
@@ -88,22 +93,25 @@ async def _serve(
         jobs = Jobs(config, reviewer, Listener(reviewer, github) if github else None)
         await stack.enter_async_context(jobs.running(jobs_url))
 
-        app = web.Application(middlewares=[answer_errors])
-        app.add_routes(Api(config, store, reviewer, jobs, decoders).routes())
-        app.add_routes(Webhooks(jobs, webhook_secret).routes())
-        url = await stack.enter_async_context(_listening(app, host, port))
+        gate = Gate(config)
+        app = application(
+            reviewer, jobs, decoders, gate, github, webhook_secret, metrics_token_sha256
+        )
+        url = await stack.enter_async_context(listening(app, host, port))
         await _take_stock(config, reviewer, jobs)
         await jobs.catch_up()
         log.info("listening", url=str(url))
         await stop.wait()
+        # First, because aiohttp stops reading bodies as soon as it begins to shut down.
+        await gate.close(_PUSH_DRAIN_SECONDS)
     log.info("stopped")
 
 
 @asynccontextmanager
-async def _listening(app: web.Application, host: str, port: int) -> AsyncIterator[URL]:
+async def listening(app: web.Application, host: str, port: int) -> AsyncIterator[URL]:
     # Bodies are unpacked by our own bounded reader, in a worker.
     runner = web.AppRunner(
-        app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN_SECONDS
+        app, access_log=None, auto_decompress=False, shutdown_timeout=_OTHER_DRAIN_SECONDS
     )
     await runner.setup()
     try:

@@ -9,7 +9,8 @@ from jwt import PyJWTError
 
 from bot.github.app import AppCredentials
 from bot.model.errors import InputError
-from bot.server.config import GitHubConfig
+from bot.server.config import Config, GitHubConfig
+from bot.server.gate import digest_of
 from bot.store.database import postgres_url
 
 
@@ -33,6 +34,21 @@ def database_url() -> sa.URL | None:
     variable = "NODEOPT_DATABASE_URL"
     text = _take_from_environment(variable)
     return postgres_url(text, variable) if text else None
+
+
+def metrics_token_sha256(config: Config) -> str | None:
+    variable = "NODEOPT_METRICS_TOKEN"
+    if not (token := _take_from_environment(variable)):
+        return None
+    digest = digest_of(token)
+    for holders in (config.clusters, config.bills):
+        for name, holder in holders.items():
+            if holder.token_sha256 == digest:
+                raise InputError(
+                    f"{variable} is also the token of {name}, which would then read every "
+                    "cluster's figures. Make it a new token."
+                )
+    return digest
 
 
 def _github_secret(name: str, file: str | None, folder: Path) -> str:

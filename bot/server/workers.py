@@ -81,8 +81,10 @@ class _Worker:
 
 
 def _follow_the_server() -> None:
-    """Leave Ctrl-C to the server, and do not outlive it, even when it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Leave signals to the server, and do not outlive it, even when it is killed."""
+    # Ctrl-C and systemd signal every process, and a push under way still needs its worker.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
 
     def exit_with_the_server() -> None:
         if server := multiprocessing.parent_process():

@@ -55,7 +55,8 @@ def taken(report, hours_ago=0):
 class Server:
     def __init__(self, folder, config, *, github=None, env=None):
         self.folder = folder
-        self.config = {"reviews": {"after_push_seconds": 0}, **config}
+        limits = {"requests_per_minute": 1_000_000}  # tests poll
+        self.config = {"reviews": {"after_push_seconds": 0}, "limits": limits, **config}
         self.env = env or {}
         self.port = 0
         if github:
