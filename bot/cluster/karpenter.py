@@ -180,6 +180,11 @@ class _NodeClassSpec(Schema):
         alias = next(aliases, "custom")
         return self.ami_family or _AMI_FAMILIES.get(alias, alias.title())
 
+    @property
+    def release(self) -> str | None:
+        versions = (term.alias.partition("@")[2] for term in self.ami_selector_terms)
+        return next((each for each in versions if each not in ("", "latest")), None)
+
     def disk_bytes(self) -> int | None:
         devices = self.block_device_mappings
         name = _POD_DEVICES.get(self.family)
@@ -215,6 +220,7 @@ class NodeClassObject(Object):
             zones={subnet.zone: subnet.zone_id for subnet in self.status.subnets},
             marks=deploy_marks(self.metadata),
             digests=self._digests(spec),
+            ami_release=spec.release,
         )
 
     def _digests(self, spec: _NodeClassSpec) -> dict[str, str]:

@@ -90,6 +90,7 @@ class NodeClass(Stored):
     marks: DeployMarks = field(default_factory=DeployMarks)
     # By field of the spec: enough to see a change, while values such as userData stay behind.
     digests: dict[str, str] = field(default_factory=dict)
+    ami_release: str | None = None  # that its alias is pinned to, such as v20260801
 
     def drifts(self, other: "NodeClass") -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The fields that differ: those that drift every node, and those that may drift some."""
@@ -97,9 +98,11 @@ class NodeClass(Stored):
             return (), ("spec",)
         names = sorted((self.digests.keys() | other.digests.keys()) - _NEVER_DRIFTING)
         changed = [name for name in names if self.digests.get(name) != other.digests.get(name)]
+        releases = {self.ami_release, other.ami_release} - {None}  # two share no image
+        unsure = _SELECTORS - {"amiSelectorTerms"} if len(releases) == 2 else _SELECTORS
         return (
-            tuple(name for name in changed if name not in _SELECTORS),
-            tuple(name for name in changed if name in _SELECTORS),
+            tuple(name for name in changed if name not in unsure),
+            tuple(name for name in changed if name in unsure),
         )
 
 
