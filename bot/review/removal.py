@@ -21,6 +21,7 @@ from bot.model.resources import Resources
 from bot.model.text import code
 from bot.review.context import Cluster
 from bot.review.limits import within_limits
+from bot.review.min_values import distinct, is_best_effort
 from bot.review.pool import KarpenterPool
 from bot.review.prices import Basis
 from bot.scheduling.launcher import Offering
@@ -157,7 +158,7 @@ class Market:
     def _min_values_obstacle(
         self, pods: Sequence[Pod], below: Decimal | None, allowed: Callable[[Offering], bool]
     ) -> Obstacle | None:
-        lenient = self.pool.cluster.karpenter_setting("min-values-policy") == "BestEffort"
+        lenient = is_best_effort(self.pool.cluster)
         for entry in self.spec.requirements:
             if not (wanted := entry.min_values):
                 continue
@@ -173,13 +174,7 @@ class Market:
         return None
 
     def _distinct(self, key: str, purchases: Iterable[Purchase], enough: int) -> int:
-        values = set()
-        for each in purchases:
-            values.add(each.offering.instance.labels(self.spec.label_domain).get(key))
-            # A key that is not the type's, such as the zone, has all its values in every type.
-            if len(values) == enough or None in values:
-                return enough
-        return len(values)
+        return distinct(key, (each.offering for each in purchases), self.spec, enough)
 
     def _spot_obstacle(self, found: int, wanted: int) -> Obstacle | None:
         gate = self.pool.cluster.karpenter_gate(SPOT_GATE)

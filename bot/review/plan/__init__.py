@@ -12,6 +12,7 @@ from bot.model.report import ClusterReport
 from bot.model.text import code, listed, names
 from bot.review.context import Cluster
 from bot.review.needs import why_absent
+from bot.review.plan.disruption import arrival_effects
 from bot.review.plan.groups import plan_group
 from bot.review.plan.pools import outline, plan_of
 from bot.review.plan.preference import move_effects
@@ -44,7 +45,12 @@ def plan_for(
     for group in difference.groups:
         homeless = {pod.key for pod in placement.homeless(group.name)}
         plan, doubts = plan_group(group, cluster, homeless, difference)
-        own = (*placement.effects(group.name), *move_effects(placement.moved[group.name]))
+        moved = placement.moved[group.name]
+        own = (
+            *placement.effects(group.name),
+            *move_effects(moved),
+            *arrival_effects(moved, placement),
+        )
         planned.append((replace(plan, effects=(*plan.effects, *own)), doubts))
     pools = [plan for plan, _ in planned]
     unknown += _gaps(proposal, placement)
@@ -68,6 +74,8 @@ def _staleness(cluster: Cluster, stale_after: timedelta) -> Iterator[str]:
         yield "The report does not say when it was taken."
     elif (age := cluster.now - taken_at) > stale_after:
         yield f"The report is {in_words(age)} old, so the cluster may have changed since."
+    elif -age > stale_after:
+        yield f"The report is dated {in_words(-age)} from now, so its age is unknown."
 
 
 def _gaps(proposal: Proposal, placement: Placement) -> Iterator[str]:
@@ -101,5 +109,5 @@ def _needed(proposal: Proposal) -> Iterator[tuple[str, str]]:
     if difference.classes or any(not pool.spec.auto_mode for pool in launching):
         yield "EC2NodeClass", "where new nodes can launch"
     rolls = any(each.rolling or each.replacing or not each.after for each in difference.groups)
-    if rolls or any(edit.drift.nodes or edit.drift.maybe for edit in edits):
+    if rolls or any(edit.at_stake for edit in edits):
         yield "PodDisruptionBudget", "what would stall the replacement"

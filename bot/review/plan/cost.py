@@ -59,9 +59,9 @@ def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cos
     for then, share in week.moments(pool):
         is_today = then is pool
         pair = today if is_today else _forecasts(edit.name, heir, proposal.at(then.cluster))
-        after = _resized(pair.after.nodes, edit) if "replicas" in edit.fields else pair.after.nodes
-        outlooks.append(Outlook(share, pair.today, after))
-    return _priced(Rollout(pool, (), outlooks, today.after.nodes, evicted), today)
+        outlooks.append(Outlook(share, pair.today, _resized(pair.after.nodes, edit)))
+    size = len(_resized(today.after.nodes, edit))
+    return _priced(Rollout(pool, (), outlooks, today.after.nodes, evicted), today, size)
 
 
 def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
@@ -84,7 +84,9 @@ def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
     return _Pair(without, after)
 
 
-def _resized(nodes: Sequence[Offering], edit: Edit) -> list[Offering]:
+def _resized(nodes: Sequence[Offering], edit: Edit) -> Sequence[Offering]:
+    if "replicas" not in edit.fields:
+        return nodes
     replicas = (edit.after and edit.after.spec.replicas) or 0
     return [nodes[index % len(nodes)] for index in range(replicas if nodes else 0)]
 
@@ -108,7 +110,7 @@ def _why_unknown(edit: Edit, heir: str, pair: _Pair, proposal: Proposal) -> str 
     return None
 
 
-def _priced(rollout: Rollout, pair: _Pair) -> Cost:
+def _priced(rollout: Rollout, pair: _Pair, size: int) -> Cost:
     pool, currency = rollout.pool, rollout.pool.cluster.currency
     # A week of reports shows the pool's real size, which the bill must stand in for otherwise.
     scale = share_spent(pool) if len(rollout.week) == 1 else Decimal(1)
@@ -118,7 +120,7 @@ def _priced(rollout: Rollout, pair: _Pair) -> Cost:
         return Cost(change, "The forecast is the same with the change.", rollout.evicted)
     detail = (
         f"The forecast is {money(abs(change), currency)} a month {'more' if change > 0 else 'less'}"
-        f": {count(len(pair.after.nodes), 'node')} for today's pods, against {len(pair.today):,} "
+        f": {count(size, 'node')} for today's pods, against {len(pair.today):,} "
         "without the change."
     )
     if owed:

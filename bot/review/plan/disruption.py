@@ -1,6 +1,7 @@
 """What a pool's new budgets, timers and node setup mean for the pods that stay with it."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -15,8 +16,10 @@ from bot.model.text import code, count, names
 from bot.review.findings import budget_hours, capacity_type, disruption, instance_types
 from bot.review.plan.evictions import eviction_effects
 from bot.review.plan.proposal import Edit, Proposal
+from bot.review.plan.stranded import Placement
 from bot.review.pool import KarpenterPool
 from bot.review.spot_fit import holds_back
+from bot.scheduling.launcher import Offering
 from bot.scheduling.node_rules import suits
 
 _TYPICAL_NODES = 10  # for reading the percentages of a pool that has none
@@ -39,7 +42,7 @@ def disruption_of(
     proposal: Proposal,
 ) -> Iterator[Effect]:
     """`consolidated` are the pods that the forecast evicts only with the change."""
-    going = set(edit.nodes if edit.drift.maybe else edit.drift.nodes)
+    going = set(edit.at_stake)
     evicted = [pod for pod in before.pods if pod.node in going] if before else []
     if before and after:
         if after.spec.evicts_to_consolidate > before.spec.evicts_to_consolidate or (
@@ -131,7 +134,7 @@ def _new_kinds_of_node(
     old, new = (each.launcher.offerings(each.spec.requirements) for each in (before, after))
     if not (old and new):
         return
-    if added := {each.instance.arch for each in new} - {each.instance.arch for each in old}:
+    if added := _architectures(new) - _architectures(old):
         yield from _new_architecture(before.pods, added)
     gains_spot = "spot" in {o.capacity_type for o in new} - {o.capacity_type for o in old}
     if gains_spot and (why := holds_back(before)):
@@ -143,7 +146,24 @@ def _new_kinds_of_node(
     yield from _lost_daemons(before, after, proposal)
 
 
-def _new_architecture(pods: Sequence[Pod], added: set[str]) -> Iterator[Effect]:
+def arrival_effects(moves: Mapping[str, Sequence[Pod]], placement: Placement) -> Iterator[Effect]:
+    """For pods whose next node comes from another pool, which `moves` gives."""
+    before, hosts = placement.before.launchers, placement.before.cluster.scheduler.hosts
+    routes: dict[tuple[str | None, str], list[Pod]] = defaultdict(list)
+    for heir, pods in moves.items():
+        for pod in pods:
+            routes[hosts[pod.node or ""].node.pool, heir].append(pod)
+    for (own, heir), pods in routes.items():
+        old = _architectures(before[own].offerings()) if own in before else frozenset()
+        if old and (added := _architectures(placement.after.launchers[heir].offerings()) - old):
+            yield from _new_architecture(pods, added)
+
+
+def _architectures(offerings: Sequence[Offering]) -> frozenset[str]:
+    return frozenset(each.instance.arch for each in offerings)
+
+
+def _new_architecture(pods: Sequence[Pod], added: frozenset[str]) -> Iterator[Effect]:
     def may_move(pod: Pod) -> bool:
         asked = pod.rules.node_requirements()
         return all(keys.ALIASES.get(each.key, each.key) != keys.ARCH for each in asked)

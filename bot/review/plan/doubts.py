@@ -23,6 +23,9 @@ def doubts_in(pool: NodePool, report: ClusterReport, catalogue: Catalogue) -> It
         if entry.key in ZONE_KEYS:
             if _rules_out_every_known_zone(entry, pool, report):
                 yield entry
+        elif entry.key == keys.OS:  # the image decides, and a custom one could be either
+            if entry.allows("windows") and not (entry.allows("linux") or _is_linux(pool, report)):
+                yield entry
         elif _is_doubtful(entry, pool, catalogue):
             yield entry
 
@@ -78,12 +81,15 @@ def _rules_out_every_known_zone(entry: Requirement, pool: NodePool, report: Clus
     return unseen and not any(map(entry.allows, known))
 
 
+def _is_linux(pool: NodePool, report: ClusterReport) -> bool:
+    found = node_class_of(pool, report)
+    return bool(found.digests) and found.ami_family in ("AL2", "AL2023", "Bottlerocket")
+
+
 def _is_doubtful(entry: Requirement, pool: NodePool, catalogue: Catalogue) -> bool:
     key = entry.key
     if key == keys.CAPACITY_TYPE:  # a capacity reservation is not in the report
         return entry.allows("reserved") and not any(map(entry.allows, ("on-demand", "spot")))
-    if key == keys.OS:  # the image decides, and a custom one could be either
-        return entry.allows("windows") and not entry.allows("linux")
     if key == keys.REGION or entry.allows(None):
         return False
     if not (known := known_values(key, pool, catalogue)):

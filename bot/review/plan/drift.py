@@ -8,6 +8,7 @@ from bot.model.karpenter import NodePool
 from bot.model.labels import Labels, Requirement, matches
 from bot.model.record import Record
 from bot.model.text import code, count, listed, names
+from bot.review.budgets import most_at_once
 from bot.review.context import Cluster
 from bot.review.plan.overlay import differing, spelt
 from bot.scheduling.volumes import with_aliases
@@ -57,6 +58,9 @@ def drift_of(
             refusing = (r for r in after.spec.requirements if not r.allows(labels.get(r.key)))
             unmet.update((each, each.key in labels) for each in refusing)
     causes = [_unmet_in_words(*which, number) for which, number in unmet.most_common()]
+    if released := [name for name in _released(live, after, nodes, cluster) if name not in drifted]:
+        drifted += released
+        causes.append(f"the budgets no longer hold back {count(len(released), 'drifted node')}")
     doubt = f"a change of {maybe}" if maybe and len(drifted) < len(nodes) else None
     return Drift(tuple(drifted), tuple(causes), doubt)
 
@@ -69,6 +73,14 @@ def drifted_already(pool: NodePool, nodes: Sequence[str], cluster: Cluster) -> l
         if (name in claims and "Drifted" in claims[name].conditions)
         or not matches(pool.spec.requirements, _labels_of(name, cluster))
     ]
+
+
+def _released(live: NodePool, after: NodePool, nodes: Sequence[str], cluster: Cluster) -> list[str]:
+    """Those that had drifted before, and that only a budget of zero kept."""
+    if live.spec.budgets == after.spec.budgets:
+        return []
+    old, new = (most_at_once(p.spec.budgets, "Drifted", 1, cluster.now) for p in (live, after))
+    return drifted_already(live, nodes, cluster) if new > old else []
 
 
 def _labels_of(node: str, cluster: Cluster) -> Labels:

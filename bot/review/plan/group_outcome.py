@@ -11,7 +11,7 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Pod
 from bot.review.blockers import blockers_of
 from bot.review.context import Cluster
-from bot.review.plan.group_template import groups_scale, nodes_of, template_after
+from bot.review.plan.group_template import groups_scale, launcher_after, nodes_of
 from bot.review.pool import NodeGroup, pools_of
 from bot.review.recommend.group_sizing import Growing, left_alone, needed
 from bot.scheduling.launcher import Launcher, Offering
@@ -25,7 +25,7 @@ class Outcome:
         self.written = change.after or GroupDefinition()
         hosts = [cluster.scheduler.hosts[node.name] for node in nodes_of(change, cluster)]
         blockers = [each for host in hosts for each in blockers_of(host, cluster)]
-        launcher = _launcher(change, cluster)
+        launcher = launcher_after(change, cluster)
         self.today = NodeGroup(change.name, cluster, hosts, blockers, change.before)
         self.count = len(hosts)
         self.offerings = launcher.offerings() if launcher else []
@@ -143,15 +143,8 @@ class Outcome:
             if pool.kind == "nodepool" or (self.scales and is_other):
                 yield pool.launcher
         for other in self._whole.groups:
-            if other != self.change and (launcher := _launcher(other, cluster)):
+            if other != self.change and (launcher := launcher_after(other, cluster)):
                 yield launcher
-
-
-def _launcher(change: GroupChange, cluster: Cluster) -> Launcher | None:
-    template = template_after(change, cluster)
-    if template is None:
-        return None
-    return Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
 
 
 def _size(offering: Offering) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.nodes import Node
 from bot.model.resources import Resources
 from bot.review.context import Cluster
+from bot.scheduling.launcher import Launcher
 from bot.scheduling.templates import GroupTemplate, NodeTemplate
 
 
@@ -16,6 +17,13 @@ def template_after(change: GroupChange, cluster: Cluster) -> NodeTemplate | None
     if change.after is None or not (nodes or change.after.instance_types):
         return None
     return _Changed(change, change.after, nodes, cluster)
+
+
+def launcher_after(change: GroupChange, cluster: Cluster) -> Launcher | None:
+    template = template_after(change, cluster)
+    if template is None:
+        return None
+    return Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
 
 
 def nodes_of(change: GroupChange, cluster: Cluster) -> list[Node]:

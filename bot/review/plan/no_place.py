@@ -8,6 +8,7 @@ from bot.model import keys
 from bot.model.pods import Pod, Rules
 from bot.model.resources import Resources
 from bot.model.text import code, names
+from bot.review.plan.min_values import shortfall
 from bot.review.plan.proposal import Proposal
 from bot.review.plan.supply import Supply
 from bot.review.refusals import bare_pod, refusal_of, why_and_cure
@@ -34,6 +35,8 @@ def _refusal(pod: Pod, name: str, supply: Supply) -> str:
         return f"in {code(name)}, DaemonSets take every pod slot of a node"
     with scheduler.trial():
         supply.lift(pod)
+        if launcher.can_serve(pod) and (why := shortfall(name, pod, supply.cluster)):
+            return f"in {code(name)}, {why}"
         return f"in {code(name)}, {why_and_cure(refusal_of(launcher, scheduler, pod))[0]}"
 
 

@@ -11,17 +11,25 @@ from bot.model.difference import ClassChange, GroupChange, PoolChange
 from bot.model.plan import Effect, PoolPlan
 from bot.model.text import code
 from bot.review.plan.cost import Cost, cost_of
-from bot.review.plan.disruption import disruption_of
+from bot.review.plan.disruption import arrival_effects, disruption_of
 from bot.review.plan.overlay import changes_between
 from bot.review.plan.preference import diverted_by, move_effects, preference_effects
 from bot.review.plan.proposal import Edit, Proposal
 from bot.review.plan.replacement import replacement_of
 from bot.review.plan.room import limit_effects
 from bot.review.plan.stranded import Placement
-from bot.review.plan.validity import class_in_use, fault_effects, unjudged, validity_of
+from bot.review.plan.validity import (
+    class_in_use,
+    fault_effects,
+    unjudged,
+    unseen_subnets,
+    validity_of,
+)
 from bot.review.recommend.week import Week
 
 AnyChange = PoolChange | ClassChange | GroupChange
+
+_STANDSTILLS = ("drift-blocked", "budget-used-up", "limits-stall")
 
 
 class Outcome(NamedTuple):
@@ -72,6 +80,9 @@ def plan_of(
         for edit, outcome in zip(edits, outcomes, strict=True)
         for each in outcome.effects
     ]
+    if not edits:
+        detail = "Its NodePools, if any use it, are judged under their own names."
+        effects.append(Effect("replacement", "notice", "class-only", detail))
     replaced = [each.replaced for each in outcomes if each.replaced is not None]
     monthly = [each.monthly for each in outcomes if each.monthly is not None]
     plan = replace(
@@ -87,9 +98,12 @@ def plan_of(
 def _outcome(edit: Edit, proposal: Proposal, placement: Placement, week: Week) -> Outcome:
     validity = list(validity_of(edit, proposal))
     stranded = [*placement.effects(edit.name), *limit_effects(edit, proposal)]
+    replacement = list(replacement_of(edit, proposal))
     diverted = diverted_by(edit, placement, proposal)
     if any(each.level == "failure" for each in (*validity, *stranded)):
         cost = Cost(None, "the pool would not work")
+    elif any(each.code in _STANDSTILLS for each in (*replacement, *stranded)):
+        cost = Cost(None, "its budgets or `limits` hold back the replacement")
     elif diverted:
         cost = Cost(None, "the forecast does not follow pods that move to another pool over time")
     else:
@@ -100,15 +114,18 @@ def _outcome(edit: Edit, proposal: Proposal, placement: Placement, week: Week) -
         disruption = [each for each in disruption if each.code != "limit-nearly-reached"]
     effects = [
         *validity,
-        *replacement_of(edit, proposal),
+        *replacement,
         *stranded,
         *move_effects(placement.moved[edit.name]),
         *disruption,
         *preference_effects(diverted),
+        *arrival_effects(placement.moved[edit.name], placement),
+        *arrival_effects(diverted, placement),
     ]
     launches = edit.live is None or edit.drift.nodes or "requirements" in edit.fields
     judged = [*([edit.name] if launches else ()), *placement.moved[edit.name]]
     unknown = [sentence for name in judged for sentence in unjudged(name, proposal)]
+    unknown += unseen_subnets(edit, proposal)
     if cost.monthly is not None:
         effects.append(Effect("cost", "notice", "cost", cost.detail))
     else:

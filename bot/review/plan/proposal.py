@@ -36,6 +36,11 @@ class Edit(Record):
     drift: Drift
     fields: list[str]  # of its spec, those that differ from today's
 
+    @property
+    def at_stake(self) -> Sequence[str]:
+        """The nodes that will be replaced, or may be."""
+        return self.nodes if self.drift.maybe else self.drift.nodes
+
 
 class Proposal:
     """An object with faults is never applied, so it stays as it is."""
@@ -102,7 +107,7 @@ class Proposal:
             self._pools[key] = KarpenterPool(pool, cluster, hosts, self.holders_of(nodes))
         return self._pools[key]
 
-    def hosts_after(self, nodes: list[str]) -> list[Host]:
+    def hosts_after(self, nodes: Sequence[str]) -> list[Host]:
         return [self.after.scheduler.hosts[name] for name in nodes]
 
     def _cluster(self, report: ClusterReport, outdated: list[str]) -> Cluster:

@@ -69,6 +69,12 @@ def _pace(edit: Edit, pool: NodePool, proposal: Proposal) -> Effect:
             "stay as they are until they expire or the budgets change."
         )
         return Effect("replacement", "warning", "drift-blocked", detail)
+    if len(unready := _unready(edit, proposal)) >= most:
+        detail = (
+            f"Nodes that are not ready ({names(unready, 3)}) use up the budgets, which allow "
+            f"{count(most, 'node')} at best. Drift takes none until they recover or are removed."
+        )
+        return Effect("replacement", "warning", "budget-used-up", detail)
     allowed = slots_in_words(timetable(budgets, "Drifted", size, now))
     rounds = math.ceil(going / most)
     end = "All can go at once" if rounds == 1 else f"That takes at least {rounds:,} rounds"
@@ -76,11 +82,20 @@ def _pace(edit: Edit, pool: NodePool, proposal: Proposal) -> Effect:
     return Effect("replacement", "warning" if most == size > 1 else "notice", "pace", detail)
 
 
+def _unready(edit: Edit, proposal: Proposal) -> list[str]:
+    """A node that is still starting does not count against the budgets."""
+    claims = proposal.today.node_claims
+    states = {name: claims[name].conditions for name in edit.nodes if name in claims}
+    starting = {name for name, met in states.items() if met and "Initialized" not in met}
+    nodes = (proposal.today.scheduler.hosts[name].node for name in edit.nodes)
+    return [node.name for node in nodes if not (node.ready or node.name in starting)]
+
+
 def _stalls(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
     """A node keeps the grace period that it was launched with, so a new one does not help it."""
     claims, live = proposal.today.node_claims, edit.live
     stalled, forced, periods = [], [], set()
-    for each in proposal.holders_of(edit.nodes if edit.drift.maybe else edit.drift.nodes):
+    for each in proposal.holders_of(edit.at_stake):
         if edit.after is None and each.reason not in _OVERRIDDEN_BY_GRACE:
             continue
         source = claims.get(each.node) or (live and live.spec)

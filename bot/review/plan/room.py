@@ -7,7 +7,7 @@ from bot.model.plan import Effect
 from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.resources import in_units
-from bot.model.text import code, listed
+from bot.model.text import code, count, listed, names
 from bot.review.context import Cluster
 from bot.review.limits import usage_of, within_limits
 from bot.review.plan.proposal import Edit, Proposal
@@ -70,6 +70,47 @@ def is_squeezed(edit: Edit, cluster: Cluster) -> bool:
 
 
 def limit_effects(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
+    yield from _no_room_to_launch(edit, proposal)
+    if edit.after and edit.at_stake:
+        is_static = edit.after.spec.replicas is not None
+        why = _no_spare(edit.after.spec) if is_static else _no_swap(edit, edit.after.spec, proposal)
+        if why:
+            yield Effect("replacement", "warning", "limits-stall", f"{why} Raise `limits` first.")
+
+
+def _no_spare(spec: NodePoolSpec) -> str | None:
+    """Karpenter, controllers/disruption/staticdrift.go."""
+    most = spec.limits.get("nodes")
+    if most is None or most > (spec.replicas or 0):
+        return None
+    return (
+        "It will stall on every node: a static pool launches each replacement first, and "
+        f"`limits.nodes` of {most} leaves no room above its `replicas`."
+    )
+
+
+def _no_swap(edit: Edit, spec: NodePoolSpec, proposal: Proposal) -> str | None:
+    """The nodes that make too little room, by leaving, for any type that could follow them."""
+    hosts, offerings = (
+        proposal.hosts_after(edit.nodes),
+        proposal.after.launchers[edit.name].offerings(),
+    )
+    going = [host for host in proposal.hosts_after(edit.at_stake) if host.movable()]
+    kinds = {host.node.instance_type: host for host in going}
+    stuck = {
+        kind
+        for kind, host in kinds.items()
+        if offerings and not any(map(within_limits(spec.limits, hosts, [host]), offerings))
+    }
+    if not (nodes := [host.node.name for host in going if host.node.instance_type in stuck]):
+        return None
+    return (
+        f"It will stall on {count(len(nodes), 'node')} ({names(nodes, 3)}), unless their pods fit "
+        "elsewhere: no allowed type fits under the pool's `limits` in the place of one."
+    )
+
+
+def _no_room_to_launch(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
     if edit.after is None or edit.after.spec.replicas is not None:
         return
     limits, hosts = edit.after.spec.limits, proposal.hosts_after(edit.nodes)
@@ -88,4 +129,7 @@ def limit_effects(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
         f"The pool has no room to launch a node: it runs {full or 'close to its `limits`'}. No "
         f"node is removed for that, but new pods wait{', and so does every replacement' * over}."
     )
-    yield Effect("stranded", "warning", "no-room-to-launch", detail)
+    is_old = edit.live and not edit.drift.nodes and "limits" not in edit.fields
+    before = proposal.before.launchers[edit.name].offerings() if is_old else ()
+    was_full = before and not any(map(within_limits(limits, hosts), before))
+    yield Effect("stranded", "notice" if was_full else "warning", "no-room-to-launch", detail)

@@ -13,6 +13,7 @@ from bot.model.text import count, names
 from bot.review.findings.census import census
 from bot.review.findings.pending import shows_every_node_pool
 from bot.review.plan.group_template import nodes_of
+from bot.review.plan.min_values import asks_min_values
 from bot.review.plan.no_place import finds_own_zone, spread_lasts, why_no_pool, without_spreads
 from bot.review.plan.proposal import Proposal
 from bot.review.plan.room import Room, is_squeezed
@@ -27,6 +28,7 @@ _FATES: dict[str, tuple[Level, str]] = {
     "unplaceable-already": ("warning", "Even today, no pool could replace the node of {}"),
 }
 _PENDING = " A new replica stays Pending, and so does each of these once its node goes."
+_HELD = " Drift waits for them to have a place, but expiry and interruptions do not."
 _MOST_RULES = 5
 
 
@@ -46,6 +48,7 @@ class Placement:
         self._going = {name for edit in edits for name in edit.drift.nodes}
         self._squeezed = {edit.name for edit in edits if is_squeezed(edit, proposal.today)}
         self._going |= {node for name in self._squeezed for node in proposal.nodes[name]}
+        self._going |= {node for edit in edits if asks_min_values(edit) for node in edit.nodes}
         self._room_today = Room(proposal.before)
         self._going |= {
             node.name
@@ -65,7 +68,9 @@ class Placement:
                 found[_MOST_RULES:] = [("other rules keep them out", rest)]
             for why, pods in found:
                 who = f"{count(len(pods), 'pod')} of {names(pod.workload_key for pod in pods)}"
-                detail = f"{words.format(who)}: {why}.{_PENDING * (fate == 'stranded')}"
+                detail = f"{words.format(who)}: {why}."
+                if fate == "stranded":
+                    detail += _PENDING + _HELD * self._holds_drift(blamed, pods)
                 yield Effect("stranded", level if whole else "warning", fate, detail)
 
     def homeless(self, blamed: str) -> list[Pod]:
@@ -73,6 +78,13 @@ class Placement:
         fates = self._fates[blamed].items()
         lost = ("stranded", "spare-room-only")
         return [pod for (fate, _), pods in fates if fate in lost for pod in pods]
+
+    def _holds_drift(self, blamed: str, pods: Sequence[Pod]) -> bool:
+        """Karpenter tries the move first, unless the pool is static or deleted."""
+        edit = self._proposal.edits.get(blamed)
+        if not (edit and edit.after and edit.after.spec.replicas is None):
+            return False
+        return not {pod.node for pod in pods}.isdisjoint(edit.drift.nodes)
 
     def _place_running(self) -> None:
         cluster = self.after.cluster

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.labels import Requirement
-from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Pod, Preferences, Rules
 from bot.model.resources import Resources
 from bot.review.context import Cluster
-from bot.review.plan.group_template import template_after
+from bot.review.plan.group_template import groups_scale, launcher_after
+from bot.review.plan.min_values import shortfall
 from bot.review.plan.proposal import Proposal
 from bot.review.pool import NodeGroup, pools_of
 from bot.review.refusals import bare_pod, fixed_rejection
@@ -46,6 +46,7 @@ class Supply:
                 with scheduler.trial():
                     self.lift(pod)
                     verdict = self.launchers[name].can_serve(pod)
+                    verdict = verdict and not shortfall(name, pod, self.cluster)
             self._verdicts[key] = verdict
         return self._verdicts[key]
 
@@ -129,11 +130,9 @@ def _groups(cluster: Cluster) -> dict[str, Launcher]:
 def supply_after(proposal: Proposal) -> Supply:
     """With no Cluster Autoscaler, a group that the change leaves alone gets no new node."""
     cluster = proposal.after
-    scales = cluster.autoscaler_of(Node("", {}, Resources())) == "cluster-autoscaler"
-    launchers = _groups(cluster) if scales else {}
+    launchers = _groups(cluster) if groups_scale(cluster) else {}
     for change in (each for each in proposal.difference.groups if not each.faults):
         launchers.pop(change.name, None)
-        if template := template_after(change, cluster):
-            launcher = Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
+        if launcher := launcher_after(change, cluster):
             launchers[change.name] = launcher
     return Supply(cluster, launchers)

@@ -10,6 +10,7 @@ from bot.model.karpenter import NodePool
 from bot.model.labels import Requirement, Selector, selector_of
 from bot.model.plan import Effect, Level
 from bot.model.text import code, count, listed, names
+from bot.review.min_values import is_best_effort
 from bot.review.plan.doubts import (
     ZONE_KEYS,
     doubts_in,
@@ -52,6 +53,19 @@ def unjudged(name: str, proposal: Proposal) -> Iterator[str]:
         yield (
             f"nodeopt cannot tell all that {names(doubts)} matches in {code(name)}, so it "
             "assumed that any pod can meet that."
+        )
+
+
+def unseen_subnets(edit: Edit, proposal: Proposal) -> Iterator[str]:
+    if not (edit.live and edit.after and edit.nodes):
+        return
+    old = node_class_of(edit.live, proposal.today.report)
+    new = node_class_of(edit.after, proposal.report)
+    wanted = new.digests.get("subnetSelectorTerms")
+    if not new.zones and wanted and wanted != old.digests.get("subnetSelectorTerms"):
+        yield (
+            f"Only AWS knows the new subnets of {code(edit.name)}, so today's zones were assumed. "
+            "A pod whose volume is in a zone that they lack would have no place."
         )
 
 
@@ -168,7 +182,7 @@ def _min_values(pool: NodePool, proposal: Proposal) -> Iterator[Effect]:
         labels = (each.instance.labels(pool.spec.label_domain) for each in launcher.offerings())
         found = {each[entry.key] for each in labels if entry.key in each}
         if found and len(found) < entry.min_values:
-            lenient = proposal.today.karpenter_setting("min-values-policy") == "BestEffort"
+            lenient = is_best_effort(proposal.today)
             end = "`BestEffort` lets it launch anyway" if lenient else "It can launch no node"
             detail = (
                 f"`minValues` asks for {entry.min_values} values of {code(entry.key)}, and the "

@@ -52,3 +52,7 @@ def test_what_could_not_be_rendered_is_passed_on():
 def test_long_lists_are_cut_short():
     pods = [pod(f"app{index}-0", cpu="1m") for index in range(40)]
     assert "and 36 more" in said(plan(edit(template=TAINT), SHOP, pods), "stranded")
+
+
+def test_a_report_from_the_future_never_passes():
+    assert plan(edit(weight=1), now=NOW - timedelta(days=1)).conclusion == "neutral"

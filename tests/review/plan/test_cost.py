@@ -52,3 +52,12 @@ def test_an_unknown_cost_has_its_reason_and_does_not_pass():
     ):
         assert (found.conclusion, monthly(found)) == ("neutral", None)
         assert any(why in each for each in found.unknown)
+
+
+def test_drift_that_the_budgets_forbid_claims_no_saving():
+    shut = {"budgets": [{"nodes": "0"}]}
+    before = node_pool(**shut)
+    idle = replicas("web", "abc")
+    found = plan(change(before, node_pool(**shut, **ROLLS)), before, node_class(), NODES, idle)
+    assert found.pools[0].monthly_change is None
+    assert "hold back the replacement" in found.unknown[0]

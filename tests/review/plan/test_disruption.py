@@ -1,3 +1,5 @@
+import pytest
+
 from bot.model import keys
 from tests.review.plan.plans import (
     NODES,
@@ -110,3 +112,10 @@ def test_a_weight_matters_when_it_changes_the_first_choice():
     assert "try `spare` first" in said(found, "first-choice")
     assert (found.conclusion, found.pools[0].monthly_change) == ("neutral", None)
     assert plan(change(node_pool(weight=10), node_pool(weight=6)), cluster).conclusion == "success"
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_another_pools_architecture_counts_when_pods_go_there(deleted):
+    arm = change(None, node_pool("arm", {keys.ARCH: ["arm64"], FAMILY: ["m7g"]}, weight=9))
+    found = plan(change(node_pool(), None) + arm if deleted else arm)
+    assert "`default/web` may land on `arm64`" in said(found, "new-architecture")

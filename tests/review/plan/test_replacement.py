@@ -14,7 +14,7 @@ from tests.review.plan.plans import (
     requiring,
     said,
 )
-from tests.support.objects import FAMILY, ZONES, node, node_class, node_pool, pdb, pod
+from tests.support.objects import FAMILY, SIZE, ZONES, node, node_class, node_pool, pdb, pod
 
 FLEX = "karpenter.k8s.aws/instance-capability-flex"
 SOFT = [{"key": key, "effect": "PreferNoSchedule"} for key in "xy"]
@@ -147,3 +147,46 @@ def test_fewer_replicas_of_a_static_pool_remove_nodes():
     found = plan(change(before, node_pool(replicas=3)), before, node_class(), NODES, WEB, node("d"))
     assert "1 of 4 nodes" in said(found, "scaled-down")
     assert (found.conclusion, found.pools[0].monthly_change) == ("neutral", -146)
+    assert "3 nodes for today's pods, against 4" in said(found, "cost")
+
+
+def test_another_pinned_release_drifts_every_node():
+    old, new = (node_class(amiSelectorTerms=[{"alias": f"al2023@v2026080{n}"}]) for n in "18")
+    assert replaced(plan(change(old, new), node_pool(), old, NODES, WEB)) == 3
+
+
+def test_new_subnets_are_not_taken_to_cover_todays_zones():
+    moved = change(node_class(), node_class(subnetSelectorTerms=[{"id": "subnet-1"}]))
+    assert any("new subnets of `general`" in each for each in plan(moved).unknown)
+
+
+def test_lifting_a_budget_of_zero_replaces_the_nodes_that_had_drifted():
+    shut = node_pool(budgets=[{"nodes": "0", "reasons": ["Drifted"]}])
+    old = node("old", "m5.xlarge")
+    found = plan(change(shut, node_pool()), shut, node_class(), NODES, WEB, old)
+    assert (found.conclusion, replaced(found)) == ("neutral", 1)
+    assert replaced(plan(edit(budgets=[{"nodes": "2"}]), SHOP, old)) == 0
+
+
+def test_a_node_that_is_not_ready_uses_up_the_budget_unless_it_is_starting():
+    sick = node("d", conditions={"Ready": "False"})
+    assert "`d`" in said(plan(edit(**ROLLS), SHOP, sick), "budget-used-up")
+    starting = claim(sick)
+    starting["status"]["conditions"] = [{"type": "Launched", "status": "True"}]
+    assert "pace" in codes(plan(edit(**ROLLS), SHOP, sick, starting))
+
+
+@pytest.mark.parametrize(("most", "stalls"), [(3, True), (4, False)])
+def test_a_static_pool_needs_room_for_one_more_node(most, stalls):
+    fields = {"replicas": 3, "limits": {"nodes": most}}
+    before = node_pool(**fields)
+    found = plan(change(before, node_pool(**fields, **ROLLS)), before, node_class(), NODES, WEB)
+    assert ("limits-stall" in codes(found)) == stalls
+
+
+@pytest.mark.parametrize(("size", "stalls"), [("2xlarge", True), ("xlarge", False)])
+def test_a_pool_at_its_limit_can_swap_a_node_only_for_one_no_larger(size, stalls):
+    before = node_pool(limits={"cpu": 12})
+    after = node_pool("general", {SIZE: [size]}, limits={"cpu": 12}, **ROLLS)
+    found = plan(change(before, after), before, node_class(), NODES, WEB)
+    assert ("limits-stall" in codes(found)) == stalls

@@ -204,3 +204,16 @@ def test_a_pod_whose_volume_the_report_lacks_is_unknown():
     found = plan(TWO_ZONES, EMPTY, DATABASE[0])
     assert found.conclusion == "neutral"
     assert any("`default/db`" in each for each in found.unknown)
+
+
+def test_drift_waits_for_a_stranded_pod_but_a_deletion_does_not():
+    assert "Drift waits" in said(plan(edit(template=TAINT)), "stranded")
+    assert "Drift waits" not in said(plan(change(node_pool(), None)), "stranded")
+
+
+def test_a_harmless_change_to_a_pool_that_was_full_already_passes():
+    before = node_pool(limits={"cpu": 12}, status={"cpu": "12"})
+    after = node_pool("general", {FAMILY: ["m6i", "m7i"]}, limits={"cpu": 12})
+    found = plan(change(before, after), before, node_class(), NODES, WEB)
+    assert found.conclusion == "success"
+    assert "no-room-to-launch" in codes(found, "notice")

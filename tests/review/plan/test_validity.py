@@ -127,3 +127,9 @@ def test_a_pool_that_could_launch_nothing_before_is_not_failed_for_that():
 def test_more_pods_than_addresses_warns():
     found = plan(change(node_class(), node_class(kubelet={"maxPods": 110})))
     assert "`m6i.large` has 29" in said(found, "max-pods")
+
+
+@pytest.mark.parametrize(("family", "conclusion"), [("AL2023", "failure"), ("Custom", "neutral")])
+def test_windows_fails_only_on_an_image_that_is_surely_linux(family, conclusion):
+    image = node_class(amiFamily=family, amiSelectorTerms=[{"id": "ami-1"}])
+    assert plan(requiring({keys.OS: ["windows"]}), node_pool(), image).conclusion == conclusion
