@@ -98,7 +98,7 @@ def as_text(blocks: Iterable[Block], most: int | None = None, indent: int = 0) -
                 return lines(" " * (indent + 2) + visible(command) for command in commands)
             case Bullets(items):
                 shown = [*items[:most], _more(items, most)]
-                return lines(terminal.paragraph(item, indent, "- ") for item in shown if item)
+                return lines(terminal.paragraph(_plain(x), indent, "- ") for x in shown if x)
         return terminal.paragraph(block, indent) if isinstance(block, str) else None
 
     return markdown.join(map(written, blocks))
@@ -106,6 +106,11 @@ def as_text(blocks: Iterable[Block], most: int | None = None, indent: int = 0) -
 
 def as_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def _plain(item: str) -> str:
+    """Less the stars of a bold lead-in."""
+    return item.replace("**", "", 2) if item.startswith("**") else item
 
 
 def _more(items: Sequence[object], most: int | None) -> str | None:

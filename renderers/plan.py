@@ -121,18 +121,25 @@ def _gravity(effects: Iterable[Effect]) -> int:
 
 
 def _replaced(changed: Sequence[PoolPlan]) -> str | None:
-    known = [pool for pool in changed if pool.kind != "nodeclass" and pool.nodes_replaced]
-    if known:
+    """A class counts only the pools that do not change themselves, so no node counts twice."""
+    codes = {effect.code for pool in changed for effect in pool.effects}
+    if "may-drift" in codes:
+        unsure = (pool for pool in changed if pool.nodes_replaced is None)
+        most = sum(pool.node_count for pool in unsure) + sum(x.nodes_replaced or 0 for x in changed)
+        return f"up to {count(most, 'node')} may be replaced"
+    if known := [pool for pool in changed if pool.nodes_replaced]:
         replaced = sum(pool.nodes_replaced or 0 for pool in known)
         nodes = count(sum(pool.node_count for pool in known), "node")
         return f"{replaced:,} of {nodes} will be replaced"
+    if "scaled-down" in codes:
+        return "nodes will be removed"
     is_sure = changed and all(pool.nodes_replaced == 0 for pool in changed)
     return "no node will be replaced" if is_sure else None
 
 
 def _cost(plans: Sequence[Plan]) -> str | None:
     """A total with a part missing would mislead."""
-    amounts = [x.monthly_change for plan in plans for x in plan.pools if x.kind != "nodeclass"]
+    amounts = [x.monthly_change for plan in plans for x in plan.pools]
     currencies = {plan.currency for plan in plans}
     if None in amounts or len(currencies) != 1:
         return None

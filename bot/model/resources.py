@@ -20,6 +20,8 @@ def amount_of(name: str, quantity: Quantity) -> int:
 def in_units(name: str, amount: int) -> str:
     """An amount as people write it: cores, or Gi."""
     if name in ("memory", EPHEMERAL_STORAGE):
+        if 0 < amount < GIB // 1000:  # its unit was forgotten
+            return str(amount)
         return f"{amount / GIB:.4g}Gi" if amount < 1000 * GIB else f"{amount // GIB}Gi"
     return f"{amount / 1000:g}" if name == "cpu" else str(amount)
 
