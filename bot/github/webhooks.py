@@ -11,6 +11,8 @@ from bot.model.record import Record
 
 T = TypeVar("T")
 
+WEBHOOK_PATH = "/webhooks/github"
+
 
 class Event(Record):
     name: str

@@ -101,7 +101,7 @@ class LimitsConfig(Section):
 
 
 class Config(Section):
-    clusters: dict[Name, ClusterConfig]
+    clusters: dict[Name, ClusterConfig] = field(default_factory=dict)
     bills: dict[Name, BillConfig] = field(default_factory=dict)
     github: GitHubConfig | None = None
     reviews: ReviewsConfig = ReviewsConfig()

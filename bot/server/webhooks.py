@@ -9,7 +9,7 @@ from aiohttp import web
 
 from bot.github.errors import WebhookError
 from bot.github.notices import Notice, notices_in
-from bot.github.webhooks import verified_event
+from bot.github.webhooks import WEBHOOK_PATH, verified_event
 from bot.model.quantity import MIB
 from bot.server.answers import Refused, say
 from bot.server.bodies import Bodies
@@ -26,7 +26,7 @@ class Webhooks:
     )
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post("/webhooks/github", self.take_delivery)]
+        return [web.post(WEBHOOK_PATH, self.take_delivery)]
 
     async def take_delivery(self, request: web.Request) -> web.Response:
         if self.secret is None:

@@ -49,9 +49,7 @@ def test_the_manuals_example_is_valid(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", ":1: the file has no clusters. Add it."),
         ("[]", ":1: the file must be a mapping. Its keys can be: clusters, bills"),
-        ("bills: {}", ":1: the file has no clusters. Add it."),
         ("clusters: [shop]", ":1: clusters must be a mapping, with each name as a key."),
         ("clusters:\n  shop: {}", ":2: clusters.shop has no token_sha256."),
         (GOOD.replace("shop", "my shop"), ":2: clusters.my shop must be a name of letters"),
