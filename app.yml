@@ -1,4 +1,4 @@
-# The GitHub App's manifest. docs/github.md says how to register it.
+# The GitHub App's manifest. `nodeopt setup` registers it, and `nodeopt doctor` compares with it.
 name: nodeopt
 description: Makes EKS nodes cheaper through pull requests
 public: false

@@ -3,7 +3,21 @@ import sys
 
 import typer
 
-from bot.cli import agent, bill, config, demo, edit, explain, plan, push, review, serve
+from bot.cli import (
+    agent,
+    bill,
+    config,
+    demo,
+    doctor,
+    edit,
+    explain,
+    plan,
+    push,
+    review,
+    serve,
+    setup,
+    token,
+)
 from bot.model.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +36,9 @@ app.command()(plan.plan)
 app.command()(edit.edit)
 app.command()(agent.agent)
 app.command()(serve.serve)
+app.command()(setup.setup)
+app.command()(doctor.doctor)
+app.add_typer(token.app, name="token")
 app.add_typer(bill.app, name="bill")
 app.add_typer(config.app, name="config")
 app.add_typer(report, name="report")

@@ -7,6 +7,8 @@ time-out, misses secondary rate limits, and sends GraphQL to github.com whatever
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import IO, Protocol, TypeVar
 
 import aiohttp
@@ -27,7 +29,7 @@ _ATTEMPTS = 3
 
 
 class Credential(Protocol):
-    async def bearer(self) -> str: ...
+    async def bearer(self) -> str | None: ...
 
     def forget(self) -> bool:
         """Drop a token that GitHub rejected. True when a new one might do better."""
@@ -49,6 +51,14 @@ class _Problem(Record):
 
     def __str__(self) -> str:
         return "; ".join(filter(None, [self.message, *map(str, self.errors)]))
+
+
+def api_url_of(site: URL) -> str:
+    """github.com and data residency have a host for the API; Enterprise Server has a path."""
+    host = site.host or ""
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return str(site.origin() / "api/v3")
 
 
 def graphql_url(api_url: str) -> str:
@@ -129,6 +139,14 @@ class Api:
                 into.write(chunk)
                 if into.tell() > max_bytes:
                     raise GitHubError(f"{response.url.path} is larger than {max_bytes:,} bytes.")
+
+    async def clock(self, path: str, /) -> datetime | None:
+        """GitHub's time. A refusal tells it too, which matters when our own clock is the cause."""
+        try:
+            async with await self._send("GET", self._url(path, {}), None) as response:
+                return parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
+        except (aiohttp.ClientError, TimeoutError, ValueError):
+            return None
 
     def _url(self, path: str, values: Mapping[str, Value]) -> URL:
         filled = sansio.format_url(self._prefix + path, values, base_url=self._api_url)

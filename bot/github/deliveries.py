@@ -13,38 +13,44 @@ MAX_PAGES = 20
 _DELIVERIES = "/app/hook/deliveries"
 
 
-class _Attempt(Record):
+class Attempt(Record):
     id: int
     guid: str
     delivered_at: datetime
     redelivery: bool
     status_code: int
+    status: str = ""  # in GitHub's words, such as "timed out"
+
+    @property
+    def arrived(self) -> bool:
+        return 200 <= self.status_code < 300
 
 
 async def redeliver_failed(app: GitHubApp, since: datetime) -> int:
     """Ask again for what was first sent since then and never arrived. Returns how many."""
-    by_guid: defaultdict[str, list[_Attempt]] = defaultdict(list)
-    for attempt in reversed(await _attempts(app, since)):
+    lost = filter(_deserves_another, never_arrived(await attempts_since(app, since)))
+    return sum([await _redeliver(app, attempts[0]) for attempts in lost])
+
+
+def never_arrived(newest_first: list[Attempt]) -> list[list[Attempt]]:
+    """The attempts at each such delivery, oldest first."""
+    by_guid: defaultdict[str, list[Attempt]] = defaultdict(list)
+    for attempt in reversed(newest_first):
         by_guid[attempt.guid].append(attempt)
-    lost = [attempts[0] for attempts in by_guid.values() if _deserves_another(attempts)]
-    return sum([await _redeliver(app, attempt) for attempt in lost])
+    return [attempts for attempts in by_guid.values() if not any(x.arrived for x in attempts)]
 
 
-def _deserves_another(attempts: list[_Attempt]) -> bool:
+def _deserves_another(attempts: list[Attempt]) -> bool:
     # Without the first attempt in sight we could not count them, and would never give up.
-    return (
-        any(not each.redelivery for each in attempts)
-        and len(attempts) < MAX_ATTEMPTS
-        and not any(200 <= each.status_code < 300 for each in attempts)
-    )
+    return any(not each.redelivery for each in attempts) and len(attempts) < MAX_ATTEMPTS
 
 
-async def _attempts(app: GitHubApp, since: datetime) -> list[_Attempt]:
+async def attempts_since(app: GitHubApp, since: datetime) -> list[Attempt]:
     """Newest first. GitHub's own `status=failure` filter would miss time-outs."""
     since = since.replace(microsecond=0)  # GitHub's times are whole seconds
-    attempts: list[_Attempt] = []
+    attempts: list[Attempt] = []
     pages = 0
-    async for page in app.api.pages(list[_Attempt], f"{_DELIVERIES}?per_page=100"):
+    async for page in app.api.pages(list[Attempt], f"{_DELIVERIES}?per_page=100"):
         recent = [each for each in page if each.delivered_at >= since]
         attempts += recent
         pages += 1
@@ -53,7 +59,7 @@ async def _attempts(app: GitHubApp, since: datetime) -> list[_Attempt]:
     return attempts
 
 
-async def _redeliver(app: GitHubApp, attempt: _Attempt) -> bool:
+async def _redeliver(app: GitHubApp, attempt: Attempt) -> bool:
     try:
         await app.api.post(Record, _DELIVERIES + "/{id}/attempts", None, id=attempt.id)
     except GitHubError as error:

@@ -30,6 +30,7 @@ What goes wrong:
     github.before("graphql", lambda: infra.push(...))
     github.exhaust_quota(infra, seconds=1800), github.secondary_limit("issues/create")
     github.lose(delivery)  # logged in github.attempts; redelivered to github.webhook_url
+    github.permissions, github.events, github.asked, github.hook, github.suspended_at
     github.now = lambda: datetime(...)  # the time on issues, comments and deliveries
 """
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from ruamel.yaml import YAML
 
-from tests.support.fake_github.calls import Refused, not_found, operation
+from tests.support.fake_github.calls import ANYONE, Refused, not_found, operation
 from tests.support.outside import ROOT
 
 MANIFEST = YAML(typ="safe").load(ROOT / "app.yml")
@@ -43,6 +43,8 @@ def pem(key):
 
 def authorize(call, permission):
     scheme, _, secret = call.request.headers.get("Authorization", "").partition(" ")
+    if permission == ANYONE and not scheme:
+        return
     if permission is None:
         _verify_jwt(call.github, secret if scheme.lower() == "bearer" else "")
         return
@@ -83,11 +85,6 @@ def _verify_jwt(github, token):
 
 def installation_id(github, owner):
     return github.installations.setdefault(owner, 70 + len(github.installations))
-
-
-@operation("apps/get-authenticated", "GET /app")
-def get_app(call):
-    return {"id": int(call.github.app_id), "slug": call.github.slug}
 
 
 @operation("apps/get-repo-installation", "GET /repos/{owner}/{repo}/installation")

@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import web
 
 OPERATIONS = []
+ANYONE = "anyone"  # in place of a permission
 REPO = "/repos/{owner}/{repo}"
 
 

@@ -21,6 +21,7 @@ from tests.support.fake_github import (  # noqa: F401 (importing registers their
     git_api,
     issues_api,
     pulls_api,
+    registration,
     schema,
 )
 from tests.support.fake_github.calls import OPERATIONS, REPO, Call, Refused, not_found
@@ -61,12 +62,18 @@ class FakeGitHub(Events):
         self.attempts = []  # to deliver a webhook, oldest first
         self.tokens = {}
         self.downloads = {}
+        self.manifests = {}  # by the code that has yet to be redeemed
         self.requests = []
         self.violations = []  # any that are left at the end fail the test
         self._interceptors = defaultdict(deque)
 
         # For tests to change.
         self.permissions = dict(auth.MANIFEST["default_permissions"])
+        self.events = list(auth.MANIFEST["default_events"])
+        self.asked = {}  # `permissions` or `events` of the App, where installations have others
+        self.suspended_at = None
+        self.hook = {"url": "https://nodeopt.example.com/webhooks/github", "content_type": "json"}
+        self.makes_webhook_secret = True
         self.now = lambda: datetime.now(UTC)
         self.webhook_url = None
         self.token_seconds = 3600
@@ -140,7 +147,8 @@ class FakeGitHub(Events):
 
     def __enter__(self):
         api, downloads = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
-        self.api_url = f"http://127.0.0.1:{api.getsockname()[1]}{REST}"
+        self.site_url = f"http://127.0.0.1:{api.getsockname()[1]}"
+        self.api_url = self.site_url + REST
         self.download_url = f"http://127.0.0.1:{downloads.getsockname()[1]}"
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -164,6 +172,10 @@ class FakeGitHub(Events):
             path = ("/api" if each.id == "graphql" else REST) + each.path
             for spelling in {path, path.replace(REPO, "/repositories/{repository_id}")}:
                 app.router.add_route(each.method, spelling, functools.partial(self._serve, each))
+        for account in ("", "/organizations/{org}"):
+            app.router.add_post(
+                f"{account}/settings/apps/new", functools.partial(registration.take_form, self)
+            )
         app.router.add_get("/tarball", self._download)
         app.router.add_route("*", "/{path:.*}", self._unknown)
         self._runner = web.AppRunner(app, access_log=None)

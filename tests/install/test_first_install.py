@@ -1,0 +1,66 @@
+"""docs/getting-started.md from `setup` to `doctor`, with `setup` and the server as processes."""
+
+import base64
+import json
+import re
+import subprocess
+
+from yarl import URL
+
+from bot.model import wire
+from tests.support.command import NODEOPT
+from tests.support.install import Form
+from tests.support.server import Server, taken
+from tests.support.shop import BILL, infra_files, shop_report
+
+
+class InstalledServer(Server):
+    def arguments(self, port=0):
+        places = ["--config", self.folder / "server.yml"]
+        return ["serve", *places, "--data-dir", self.folder / "nodeopt-data", "--port", "0"]
+
+
+def set_up_from_another_machine(github):
+    words = ["setup", "--org=example-org", "--url=https://nodeopt.example.com", "--no-browser"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    command = [*NODEOPT, *words, "--github-url", github.site_url]
+    with subprocess.Popen(command, text=True, **pipes) as setup:
+        try:
+            address = next(line for line in setup.stderr if "data:" in line)
+            back = Form(base64.b64decode(address.partition(",")[2]).decode()).submit()
+            print("what?", URL(back).update_query(state="x"), back, sep="\n", file=setup.stdin)
+            setup.stdin.flush()
+            assert setup.wait(60) == 0  # with stdin still open, as a terminal's is
+            complaints = setup.stderr.read()
+            assert re.search("That has no code.*\nThis address is not from", complaints)
+        finally:
+            setup.kill()
+
+
+def test_from_nothing_to_a_pull_request_and_a_clean_bill_of_health(run, github, here):
+    pools = {path: text for path, text in infra_files().items() if path.endswith("pools.yaml")}
+    infra = github.create_repository("example-org/infra", pools)
+
+    set_up_from_another_machine(github)
+    assert "has no cluster" in run("doctor").stdout
+    run("token", "bill", "main", "--token-file=main.token")
+    bound = ["--bill=main", "--repository=example-org/infra"]
+    run("token", "cluster", "shop", *bound, "--token-file=shop.token")
+
+    with InstalledServer(here, {}) as server:
+        run("bill", "push", BILL, "--server", server.url, "--token-file=main.token")
+        for hours_ago in (0.5, 25):
+            (here / "report.gz").write_bytes(wire.encode(taken(shop_report(), hours_ago)))
+            push = ["--cluster=report.gz", "--server", server.url, "--token-file=shop.token"]
+            assert run("report", "push", *push).returncode == 0
+        server.until(lambda: [e for e in server.events("reviewed") if not e["missing"]])
+        delivery = github.delivery(infra.issues[0].comment("Thanks"))
+        assert delivery.send(server.url + URL(github.hook["url"]).path)[0] == 200
+
+        result = run("doctor", "--format=json")
+
+    assert len(infra.pull_requests) == 1
+    checks = json.loads(result.stdout)["checks"]
+    # The example's bill is of a fixed month, and a machine may lack helm.
+    unwell = [x for x in checks if x["status"] != "ok" and x["check"] not in ("bill", "tool")]
+    assert (result.returncode, unwell) == (0, [])
