@@ -1,7 +1,7 @@
 {{- $text := include "nodeopt.config" . }}
 {{- $config := fromYaml $text }}
-{{- if not (hasKey $config "clusters") }}
-{{- fail (printf "Set config to the content of server.yml, with its clusters: --set-file config=server.yml %s" ($config.Error | default "")) }}
+{{- if or (not $config) $config.Error }}
+{{- fail (printf "Set config to the content of server.yml: --set-file config=server.yml %s" ($config.Error | default "")) }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
