@@ -7,6 +7,8 @@ import structlog
 from aiohttp.http import HttpProcessingError
 from structlog.typing import Processor
 
+log = structlog.get_logger(__name__)
+
 
 def configure_logs() -> None:
     details: list[Processor] = [
@@ -39,6 +41,6 @@ def configure_logs() -> None:
 def _without_the_request(record: logging.LogRecord) -> bool:
     """An error about malformed HTTP quotes the line at fault, which may hold a token."""
     if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
-        record.msg, record.args = "malformed request (%s)", (type(error).__name__,)
-        record.exc_info = None
+        log.warning("malformed request", cause=type(error).__name__)
+        return False
     return True

@@ -1,5 +1,6 @@
 """`/openapi.json`. The schemas come from the records that the routes read and write."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -28,14 +29,14 @@ _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"t
 
 
 def routes() -> list[web.RouteDef]:
-    document = msgspec.Raw(msgspec.json.encode(describe()))
-
-    async def show(request: web.Request) -> web.Response:
-        return json_response(document)
-
-    return [web.get("/openapi.json", show)]
+    return [web.get("/openapi.json", _show)]
 
 
+async def _show(request: web.Request) -> web.Response:
+    return json_response(describe())
+
+
+@cache
 def describe() -> Json:
     records = [Message, ClusterStatus, Review, ClusterReport, BillSummary]
     _, schemas = msgspec.json.schema_components(records, ref_template=_SCHEMAS)

@@ -1,6 +1,13 @@
 import pytest
 
 from tests.support.bot import running_bot
+from tests.support.routes import serving_afresh
+
+
+@pytest.fixture
+async def routes(tmp_path):
+    async with serving_afresh(tmp_path) as routes:
+        yield routes
 
 
 @pytest.fixture

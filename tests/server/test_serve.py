@@ -97,14 +97,11 @@ def test_a_port_in_use_gets_one_message(tmp_path):
     assert "Change --host or --port" in said
 
 
-def test_the_server_and_the_command_line_keep_the_same_history(tmp_path):
+async def test_the_server_and_the_command_line_keep_the_same_history(routes, tmp_path):
     reports = [taken(report(node(), pod(cpu=str(hours))), hours) for hours in (2, 0, 30, 1)]
-    with Server(tmp_path, SHOP | {"reviews": {"after_push_seconds": 3600}}) as server:
-        assert [server.push_report("shop", each)[0] for each in reports * 2] == [201] * 4 + [
-            200
-        ] * 4
-    with closing(sqlite3.connect(tmp_path / "data/nodeopt.db")) as database:
-        [(stored,)] = database.execute("SELECT body FROM histories")
+    answers = [await routes.push("shop", wire.encode(each)) for each in reports * 2]
+    assert [each.status for each in answers] == [201] * 4 + [200] * 4
+    stored = await routes.store.history("shop")
     (tmp_path / "reports").mkdir()
     for index, each in enumerate(reports):
         (tmp_path / f"reports/{index}.json.gz").write_bytes(wire.encode(each))
