@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -54,7 +54,7 @@ def bill(
 
 
 def _issue(
-    kind: Literal["cluster", "bill"],
+    kind: str,
     name: str,
     options: Mapping[str, str | list[str]],
     file: Path | None,

@@ -38,12 +38,14 @@ class Application(Record):
         return msgspec.json.encode(msgspec.structs.asdict(read_manifest()) | ours).decode()
 
 
-class App(Record):
+class App(Record, kw_only=True):
+    """With defaults, so that a key is never lost for want of a field that we can do without."""
+
     id: int
-    slug: str
-    html_url: str
-    permissions: dict[str, str]
-    events: tuple[str, ...]
+    slug: str = ""
+    html_url: str = ""
+    permissions: dict[str, str] = msgspec.field(default_factory=dict)
+    events: tuple[str, ...] = ()
 
     @property
     def install_url(self) -> str:
@@ -54,7 +56,7 @@ class NewApp(App):
     """GitHub shows these once. Its client secret is for signing people in, so we drop it."""
 
     pem: str
-    webhook_secret: str | None
+    webhook_secret: str | None = None
 
     def __repr__(self) -> str:
         return f"NewApp(id={self.id}, slug={self.slug!r})"

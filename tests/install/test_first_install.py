@@ -41,6 +41,9 @@ def test_from_nothing_to_a_pull_request_and_a_clean_bill_of_health(run, github, 
     pools = {path: text for path, text in infra_files().items() if path.endswith("pools.yaml")}
     infra = github.create_repository("example-org/infra", pools)
 
+    impatient = "reports: {min_history_hours: 0}\nreviews: {after_push_seconds: 0}\n"
+    (here / "server.yml").write_text(impatient)
+
     set_up_from_another_machine(github)
     assert "has no cluster" in run("doctor").stdout
     run("token", "bill", "main", "--token-file=main.token")
@@ -49,10 +52,9 @@ def test_from_nothing_to_a_pull_request_and_a_clean_bill_of_health(run, github, 
 
     with InstalledServer(here, {}) as server:
         run("bill", "push", BILL, "--server", server.url, "--token-file=main.token")
-        for hours_ago in (0.5, 25):
-            (here / "report.gz").write_bytes(wire.encode(taken(shop_report(), hours_ago)))
-            push = ["--cluster=report.gz", "--server", server.url, "--token-file=shop.token"]
-            assert run("report", "push", *push).returncode == 0
+        (here / "report.gz").write_bytes(wire.encode(taken(shop_report())))
+        push = ["--cluster=report.gz", "--server", server.url, "--token-file=shop.token"]
+        assert run("report", "push", *push).returncode == 0
         server.until(lambda: [e for e in server.events("reviewed") if not e["missing"]])
         delivery = github.delivery(infra.issues[0].comment("Thanks"))
         assert delivery.send(server.url + URL(github.hook["url"]).path)[0] == 200

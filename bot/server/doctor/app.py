@@ -83,7 +83,7 @@ async def _check_installations(notes: Notes, github: GitHubApp, app: App) -> Non
         if not (installations := await read_installations(github)):
             check.fail(f"The App is installed nowhere. Install it at {app.install_url}")
     for each in installations:
-        with notes.check("installation", each.account and each.account.login) as check:
+        with notes.check("installation", each.account.login if each.account else None) as check:
             if each.suspended_at:
                 check.fail(f"It is suspended. Unsuspend it at {each.html_url}")
             elif lacking := read_manifest().lacking(each.permissions, each.events):

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from bot.config_file import ConfigError, content_of, parse
-from bot.config_file.document import decode
+from bot.config_file.document import Unreadable, decode
 from bot.model.errors import InputError
 from bot.server.config import Config, read_config
 from bot.server.install.files import draft_of, writing
@@ -20,6 +20,7 @@ Settings = Mapping[tuple[str, ...], Data]  # each by its keys
 
 _NEW_FILE = b"# For `nodeopt serve`. It holds no secret, so it can be kept in Git.\n"
 _NEW_MODE = 0o644
+_ANOTHER = "Give another with --config."
 
 
 def spliced(text: str, settings: Settings) -> str:
@@ -42,7 +43,7 @@ def check_values(settings: Settings) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """So that commands run side by side do not undo each other. The file itself gets replaced."""
-    with writing(path, "Give another with --config."):
+    with writing(path, _ANOTHER):
         folder = os.open(path.resolve().parent, os.O_RDONLY)
     try:
         with suppress(OSError):  # NFS cannot lock a folder
@@ -65,14 +66,15 @@ def save(path: Path, settings: Settings) -> None:
 
 @contextmanager
 def _drafted(path: Path, settings: Settings) -> Iterator[Path]:
-    before = content_of(path) if path.exists() else _NEW_FILE
+    with writing(path, _ANOTHER):
+        before = content_of(path) if path.exists() else _NEW_FILE
     try:
         after = spliced(decode(before), settings)
-    except YamlError as error:
-        raise ConfigError(str(path), error.line, f"{error}. Write it out plainly.") from None
+    except (YamlError, Unreadable) as error:
+        raise ConfigError(str(path), error.line, f"{error}. Edit it by hand.") from None
     encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
     with (
-        writing(path, "Give another with --config."),
+        writing(path, _ANOTHER),
         draft_of(path.resolve(), after.encode(encoding)) as draft,
     ):
         try:

@@ -1,28 +1,26 @@
-"""Make a token, and record its hash. The token is never in force unless someone has it."""
+"""Make a token, and record its hash. Its file is written first, so that a full disk loses nothing."""
 
 import os
-import secrets
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
 from bot.model.errors import InputError
 from bot.server.config import BillConfig, ClusterConfig, Config, read_config
-from bot.server.gate import Kind, digest_of
 from bot.server.install import config_edit
 from bot.server.install.config_edit import Settings
 from bot.server.install.files import draft_of, writing
+from bot.server.tokens import new_token, token_hash
 from renderers.yaml_splice import Data
 
 _ANOTHER = "Give another with --token-file."
 
 
 class NewToken:
-    def __init__(self, kind: Kind, name: str, options: Mapping[str, Data], file: Path | None):
-        # The prefix tells a person, or a secret scanner, what has leaked.
-        self.text = f"nodeopt_{kind}_{secrets.token_hex(32)}"
+    def __init__(self, kind: str, name: str, options: Mapping[str, Data], file: Path | None):
+        self.text = new_token(kind)
         self._kind, self._name, self._file = kind, name, file
-        values = {"token_sha256": digest_of(self.text), **options}
+        values = {"token_sha256": token_hash(self.text), **options}
         self._settings: Settings = {(f"{kind}s", name, key): x for key, x in values.items()}
         self._bill = options.get("bill")
         config_edit.check_values(self._settings)
@@ -70,5 +68,5 @@ class NewToken:
             return
         with writing(file, _ANOTHER):
             held = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
-        if digest_of(held.strip()) != replaced:
+        if token_hash(held) != replaced:
             raise InputError(f"{file} exists, and is not overwritten. {_ANOTHER}")

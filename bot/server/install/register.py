@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -67,7 +68,7 @@ class Registration:
         return registered
 
     def _rehearse(self) -> None:
-        if self.config_file.exists() and read_config(self.config_file).github:
+        if os.access(self.config_file, os.R_OK) and read_config(self.config_file).github:
             raise InputError(
                 f"{self.config_file} has an App already. Check it with `nodeopt doctor`, or remove "
                 "`github` from the file to register another."
