@@ -75,9 +75,10 @@ def plan_checkout(
 ) -> "Plan":
     from bot.sources.pools import deployed_revisions
     from bot.sources.proposals import declared_in
-    from bot.sources.revisions import export_base, working_changes
+    from bot.sources.revisions import as_seen_from, export_base, working_changes
     from bot.sources.sides import difference_made_by
 
+    checkout = as_seen_from(checkout, base)
     report, changeset = inputs.report, working_changes(checkout, base)
     deployed = deployed_revisions(report).get(checkout.repository) if checkout.repository else None
     with tempfile.TemporaryDirectory(prefix="nodeopt-") as scratch:

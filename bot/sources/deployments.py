@@ -61,6 +61,7 @@ class Deployment:
     definition: Definition | None = None
     environment: str | None = None  # helmfile's
     stopped: Refused | None = None  # why a merge would not reach it
+    left_out: Object = field(default_factory=dict)  # helmfile's settings that are not applied
 
     @cached_property
     def reads(self) -> frozenset[str]:

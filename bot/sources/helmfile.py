@@ -24,6 +24,11 @@ _STATEMENT = re.compile(r"^[ \t]*\{\{[^{}]*\}\}[ \t]*\r?$", re.MULTILINE)
 _ESCAPED = re.compile(r"\{\{\s*`(.*?)`\s*\}\}")
 _ACTION = re.compile(r"\{\{[^{}]*\}\}")
 _RELEASE_FIELD = re.compile(r"\{\{\s*\.Release\.(Name|Namespace)\s*\}\}")
+# A release's settings that change what helmfile installs, and that no render here applies.
+_LEFT_OUT = (
+    *("condition", "installedTemplate", "valuesTemplate", "setTemplate", "dependencies"),
+    *("jsonPatches", "strategicMergePatches", "transformers", "postRenderer", "kubeContext"),
+)
 
 
 def releases_in(files: Files) -> Iterator[Deployment]:
@@ -88,7 +93,12 @@ class _Environment:
             )
             named = (e for e in items(release.get("values")) if isinstance(e, str))
             paths = tuple(self._beside(entry, release) for entry in named)
-            yield Deployment(unit, folder if is_local else "", paths, environment=self.name)
+            left_out = {key: release[key] for key in _LEFT_OUT if release.get(key)}
+            if secrets := items(release.get("secrets")):
+                left_out["secrets"] = [self._beside(entry, release) for entry in secrets]
+            yield Deployment(
+                unit, folder if is_local else "", paths, environment=self.name, left_out=left_out
+            )
 
     def _layers(self, index: int, release: Object) -> Iterator[Layer]:
         for position, entry in enumerate(items(release.get("values"))):

@@ -7,24 +7,39 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bot.model.edits import Changeset, Checkout, Version
+from bot.model.edits import Changeset, Checkout, RepositoryName, Version
 from bot.model.errors import InputError
 from bot.sources.checkout import git_bytes, git_text
+from bot.sources.files import KUSTOMIZATIONS, folder_of, folders_above
 from bot.sources.sides import may_be_rendered, write_files
 
 _FILES_AT_ONCE = 1_000
+
+
+def as_seen_from(checkout: Checkout, ref: str) -> Checkout:
+    """In a fork, `upstream/main` belongs to another repository than `origin`."""
+    full = _full_name(checkout, ref)
+    if not full.startswith("refs/remotes/"):
+        return checkout
+    url = git_text(checkout.root, "remote", "get-url", "--", full.split("/")[2])
+    return replace(checkout, repository=RepositoryName.from_url(url) or checkout.repository)
 
 
 def export_base(checkout: Checkout, ref: str, deployed: Collection[str], into: Path) -> Checkout:
     """`ref` as a plain folder. `deployed` are the revisions that the cluster follows."""
     commit = _commit(checkout, ref)
     into.mkdir()
-    entries = list(_entries(checkout.root, commit).items())
+    every = _entries(checkout.root, commit)
+    write_files(into.resolve(), dict.fromkeys(_only_named(every), Version(b"")))
+    entries = [(path, facts) for path, facts in every.items() if may_be_rendered(path)]
     for start in range(0, len(entries), _FILES_AT_ONCE):
         write_files(into.resolve(), _versions(checkout.root, entries[start:][:_FILES_AT_ONCE]))
     branch = _branch(checkout, ref, deployed)
     default = checkout.default_branch or branch
-    return replace(checkout, root=into, branch=branch, default_branch=default, commit=commit)
+    known = checkout.branches | {branch}
+    return replace(
+        checkout, root=into, branch=branch, default_branch=default, branches=known, commit=commit
+    )
 
 
 def working_changes(checkout: Checkout, ref: str) -> Changeset:
@@ -45,6 +60,13 @@ def working_changes(checkout: Checkout, ref: str) -> Changeset:
     )
 
 
+def _only_named(paths: Collection[str]) -> list[str]:
+    """No pool depends on what they say, but a kustomization that names one needs it to exist."""
+    overlays = {folder_of(path) for path in paths if path.endswith(KUSTOMIZATIONS)}
+    unread = (path for path in paths if not may_be_rendered(path))
+    return [path for path in unread if not overlays.isdisjoint(folders_above(path))]
+
+
 def _commit(checkout: Checkout, ref: str) -> str:
     verify = ["rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}"]
     if commit := git_text(checkout.root, *verify):
@@ -52,10 +74,14 @@ def _commit(checkout: Checkout, ref: str) -> str:
     raise InputError(f"{checkout.root} has no branch or commit {ref!r}. Fetch it first.")
 
 
+def _full_name(checkout: Checkout, ref: str) -> str:
+    name = ["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", ref]
+    return "" if ref in ("HEAD", "@") else git_text(checkout.root, *name)
+
+
 def _branch(checkout: Checkout, ref: str, deployed: Collection[str]) -> str:
     """A commit, such as HEAD~1, stands for the branch that the cluster follows."""
-    name = ["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", ref]
-    full = "" if ref in ("HEAD", "@") else git_text(checkout.root, *name)
+    full = _full_name(checkout, ref)
     if full.startswith("refs/heads/"):
         return full.split("/", 2)[2]
     if full.startswith("refs/remotes/"):
@@ -68,9 +94,7 @@ def _branch(checkout: Checkout, ref: str, deployed: Collection[str]) -> str:
 def _entries(root: Path, commit: str) -> dict[str, list[str]]:
     """Each file's mode, kind and id."""
     lines = (line.partition("\t") for line in git_text(root, "ls-tree", "-rz", commit).split("\0"))
-    return {
-        path: facts.split() for facts, _, path in lines if "blob" in facts and may_be_rendered(path)
-    }
+    return {path: facts.split() for facts, _, path in lines if "blob" in facts}
 
 
 def _versions(root: Path, entries: Iterable[tuple[str, list[str]]]) -> dict[str, Version]:

@@ -389,6 +389,97 @@ def test_what_only_helmfile_knows_is_doubted(plan):
     assert not any(pool.faults for pool in found.pools)
 
 
+RELEASE = HELMFILE["helmfile.yaml"].replace("values.yaml.gotmpl", "one.yaml")
+PLAIN_HELMFILE = POOLS | {"helmfile.yaml": RELEASE, "one.yaml": VALUES, "two.yaml": WIDER}
+
+
+def test_a_helmfile_release_gets_another_value_file(plan):
+    found = plan(PLAIN_HELMFILE, {"helmfile.yaml": RELEASE.replace("one.", "two.")}, UNMARKED)
+    assert actions(found) == {"general": "change"}
+    assert found.pools[0].lines == (Lines("helmfile.yaml", 4, 4),)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"one.yaml": None}, "A file of values is missing"),
+        ({"helmfile.yaml": RELEASE.replace("]}", "], condition: a.enabled}")}, "`condition`"),
+    ],
+)
+def test_what_helmfile_would_do_otherwise_is_doubted(plan, changes, cause):
+    assert cause in doubt(plan(PLAIN_HELMFILE, changes, UNMARKED))
+
+
+def test_only_the_values_that_alter_a_pool_are_annotated(plan):
+    old, new = "tag: 1\n" + VALUES, "tag: 2\n" + WIDER
+    (pool,) = plan(PLAIN_HELMFILE | {"one.yaml": old}, {"one.yaml": new}, UNMARKED).pools
+    assert pool.lines == (Lines("one.yaml", 4, 4),)
+
+
+@pytest.mark.parametrize("kind", ["HelmRelease", "Kustomization"])
+def test_line_ends_and_other_deployers_are_not_annotated(plan, kind):
+    files = {"prod/pool.yaml": POOL, "prod/web.json": flux(kind, "web", interval="1m")}
+    changes = {
+        "prod/pool.yaml": "\ufeff" + WIDENED.replace("\n", "\r\n"),
+        "prod/web.json": flux(kind, "web", interval="2m"),
+    }
+    assert plan(files, changes).pools[0].lines == (Lines("prod/pool.yaml", 15, 15),)
+
+
+def test_a_pool_that_moves_out_of_its_deployers_reach_is_removed(plan):
+    found = plan({"prod/pool.yaml": POOL}, {"prod/pool.yaml": None, "orchard-prod/pool.yaml": POOL})
+    assert actions(found, doubts=1) == {"general": "delete"}
+
+
+def test_another_destination_is_doubted(plan):
+    files = {"prod/pool.yaml": POOL, "app.yaml": application()}
+    elsewhere = application(destination={"server": "https://other.example"})
+    assert "another destination" in doubt(plan(files, {"app.yaml": elsewhere}))
+
+
+def test_a_change_in_a_fork_is_doubted(plan):
+    live = [live_pool(), application(repoURL="https://github.com/upstream/infra")]
+    files = {"prod/pool.yaml": POOL}
+    assert "In a fork" in doubt(plan(files, {"prod/pool.yaml": WIDENED}, live))
+    assert plan(files, {"prod/pool.yaml": f"# A note\n{POOL}"}, live) == NOTHING
+
+
+def test_a_field_that_nothing_knows_is_doubted(plan):
+    more = POOL + "  bogus: 1\n"
+    assert "`spec.bogus`" in doubt(plan({"prod/pool.yaml": POOL}, {"prod/pool.yaml": more}))
+
+
+def test_another_api_version_is_doubted(plan):
+    beta = POOL.replace("sh/v1", "sh/v1beta1")
+    assert "conversion" in doubt(plan({"prod/pool.yaml": beta}, {"prod/pool.yaml": POOL}))
+
+
+@pytest.mark.parametrize(
+    ("files", "changes"),
+    [
+        ({".gitmodules": '[submodule "prod"]\n\tpath = prod\n'}, {"prod": None}),
+        ({"prod/pool.jsonnet": json.dumps(live_pool())}, {"lib/sizes.libsonnet": "[]"}),
+    ],
+)
+def test_a_submodule_or_a_library_that_may_make_a_pool_is_doubted(plan, files, changes):
+    assert "may make the NodePool `general`" in doubt(plan(files, changes))
+
+
+def test_a_release_is_not_planned_without_the_patch_that_its_overlay_lost(plan):
+    source = {"kind": "GitRepository", "name": "flux-system"}
+    release = flux(
+        "HelmRelease", "capacity", chart={"spec": {"chart": "chart", "sourceRef": source}}
+    )
+    patch = flux("HelmRelease", "capacity", values={"pools": {"general": {"sizes": ["4xlarge"]}}})
+    files = POOLS | {
+        "prod/kustomization.yaml": "resources: [release.yaml]\npatches: [{path: patch.yaml}]\n",
+        "prod/release.yaml": release,
+        "prod/patch.yaml": patch,
+    }
+    found = plan(files, {"prod/patch.yaml": None}, [flux_pool("helm")])
+    assert "`prod/patch.yaml`, which is missing" in doubt(found)
+
+
 def test_a_variable_from_a_secret_is_doubted_and_is_no_fault(plan):
     given = {"substitute": {"delay": "1h"}, "substituteFrom": [{"kind": "Secret", "name": "s"}]}
     source = {"kind": "GitRepository", "name": "infra"}

@@ -30,6 +30,11 @@ def may_have_blanks(pair: Pair) -> bool:
 
 def left_out(pair: Pair, changed: Collection[str]) -> Iterator[str]:
     releases = [each for each in pair.before + pair.after if each.environment]
+    if pair.before and pair.after:
+        old, new = pair.before[0].left_out, pair.after[0].left_out
+        keys = {key for key in old | new if old.get(key) != new.get(key)}
+        if unseen := keys.union(path for path in new.get("secrets", ()) if path in changed):
+            yield f"Only helmfile can evaluate the change to {names(unseen)} of {pair.description}."
     for release in releases:
         for path in sorted({*changed} & {*release.value_files}):
             with suppress(Refused):

@@ -1,6 +1,6 @@
 """Which sources are this cluster's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -18,7 +18,7 @@ from bot.sources.marks import deployers_of, is_managed_by, may_be
 from bot.sources.names import OWN_CLUSTER, is_copy, is_elsewhere, likeliest, likeness
 from bot.sources.owners import Candidates, candidates_for, of_live, would_be_live
 from bot.sources.readers import terraform_readers
-from bot.sources.refusals import Refused
+from bot.sources.refusals import Code, Refused
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Claims:
     ties: dict[Name, list[Pair]] = field(default_factory=dict)  # one of these is the owner
     unsure: list[Pair] = field(default_factory=list)  # new, and for no cluster that is known
     homeless: list[Name] = field(default_factory=list)  # live, and rendered by nothing here
+    forked: dict[Name, Refused] = field(default_factory=dict)  # changed here, read from elsewhere
 
 
 class Claimer:
@@ -63,7 +64,20 @@ class Claimer:
         for pair in sorted(others, key=lambda pair: pair.first.is_guess):
             if pair not in claims.ours and pair not in tied:
                 self._judge(pair)
+        claims.forked.update(self._forked(others))
         return claims
+
+    def _forked(self, touched: Sequence[Pair]) -> Iterator[tuple[Name, Refused]]:
+        """A fork, or a repository that was renamed, has another URL than the one deployed."""
+        outputs, cluster = self._outputs, self._cluster
+        for owner, owned in self._claims.ours.items():
+            for why in outputs[owner.before].failures:
+                for pair in touched if why.code is Code.OTHER_REPOSITORY else ():
+                    if is_elsewhere(pair.first, cluster) or is_copy(pair.first, cluster):
+                        continue
+                    old, new = (by_name(outputs[s].objects) for s in (pair.before, pair.after))
+                    names = sorted(owned.intersection(old, self._claims.homeless))
+                    yield from ((name, why) for name in names if old[name] != new.get(name))
 
     def _claim(self, name: Name, candidates: Candidates) -> None:
         owners = self._owners(name, candidates)
@@ -154,7 +168,7 @@ class Claimer:
         first, claims = pair.first, self._claims
         if pair.before and first.definition and self._is_settled_live(pair, first.definition):
             return
-        if self._is_echo(pair):
+        if self._is_echo(pair) or self._is_out_of_reach(pair):
             return
         is_foreign = is_elsewhere(first, self._cluster) or is_copy(first, self._cluster)
         if self._is_beside_ours(pair, is_foreign):
@@ -165,7 +179,7 @@ class Claimer:
             return  # were it this cluster's, its pools would be live
         elif before.failures and not set(claims.homeless).difference(*claims.ours.values()):
             return
-        elif self._is_heir(pair) or "its name" in likeness(first, self._cluster):
+        elif self._is_heir(pair, claims.ours) or "its name" in likeness(first, self._cluster):
             claims.ours[pair] = set()
         elif not self._is_anothers(pair):
             claims.unsure.append(pair)
@@ -190,6 +204,11 @@ class Claimer:
             first.reads <= each.reads or first.folder == each.folder for each in known
         )
 
+    def _is_out_of_reach(self, pair: Pair) -> bool:
+        """Files that leave a deployer which stays, for a place that nothing is known to read."""
+        staying = [each for each in self._claims.ours if each.after and not each.first.is_guess]
+        return pair.first.is_guess and self._is_heir(pair, staying)
+
     def _is_beside_ours(self, pair: Pair, is_foreign: bool) -> bool:
         """Made by what makes one of the cluster's sources, and for the same destination."""
         ours, origin = self._claims.ours, origin_of(pair.first)
@@ -212,13 +231,11 @@ class Claimer:
             for each in self._claims.ours
         )
 
-    def _is_heir(self, pair: Pair) -> bool:
-        """It takes over what one of the cluster's sources gives up."""
-        names = self._outputs[pair.after].names
-        return any(
-            names & (self._outputs[each.before].names - self._outputs[each.after].names)
-            for each in self._claims.ours
-        )
+    def _is_heir(self, pair: Pair, givers: Iterable[Pair]) -> bool:
+        """It takes over what one of them gives up."""
+        outputs = self._outputs
+        given = {name for e in givers for name in outputs[e.before].names - outputs[e.after].names}
+        return bool(given and given & outputs[pair.after].names)
 
     def _is_anothers(self, pair: Pair) -> bool:
         """It repeats the cluster's pools, or lies nearer to another cluster's."""

@@ -8,7 +8,8 @@ from bot.sources.catalogue import is_manifest
 from bot.sources.choice import CURE
 from bot.sources.difference.blanks import Blanks, left_out, may_have_blanks
 from bot.sources.difference.claims import Claims
-from bot.sources.difference.lines import changed_lines
+from bot.sources.difference.kinship import destination_of
+from bot.sources.difference.lines import causes, changed_lines
 from bot.sources.difference.matching import Pair, Sides
 from bot.sources.difference.objects import (
     Name,
@@ -27,11 +28,11 @@ from bot.sources.difference.outputs import (
 )
 from bot.sources.difference.pruning import doubt_about_removal
 from bot.sources.difference.spans import located
-from bot.sources.documents import Object, objects_in
+from bot.sources.documents import Object, is_kind, objects_in
 from bot.sources.files import KUSTOMIZATIONS
 from bot.sources.helm import Release
 from bot.sources.helmfile import releases_of
-from bot.sources.refusals import Code, Refused
+from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError
 
 _STOPS = (Code.PINNED, Code.OTHER_BRANCH, Code.OTHER_REPOSITORY)
@@ -59,9 +60,28 @@ class Comparison:
                     f"The change gives pools to {pair.description}, and nothing shows whether "
                     "this cluster deploys that."
                 )
+        unknown += (
+            f"The change to {name} was not evaluated. {why} In a fork, give `--base` a branch of "
+            "the remote with that URL."
+            for name, why in claims.forked.items()
+        )
         total = self._together(ours)
-        causes = tuple(dict.fromkeys((*total.unknown, *unknown)))
-        return Difference(total.pools, total.classes, unknown=causes)
+        # Two sources can hold one broken file.
+        pools = {each.name: each for each in total.pools}.values()
+        classes = {each.name: each for each in total.classes}.values()
+        said = tuple(dict.fromkeys((*total.unknown, *unknown, *self._rerouted(ours))))
+        return Difference(tuple(pools), tuple(classes), unknown=said)
+
+    def _rerouted(self, ours: dict[Pair, set[Name]]) -> Iterator[str]:
+        """A deployer with another destination renders the same, and may leave this cluster."""
+        for giver in (pair for pair in ours if pair.first.definition and not pair.after):
+            for heir in (pair for pair in ours if pair.first.definition and not pair.before):
+                moved = self._outputs[giver.before].names & self._outputs[heir.after].names
+                if moved and destination_of(giver.first) != destination_of(heir.first):
+                    yield (
+                        f"The change sends {min(moved)} to another destination, by "
+                        f"{heir.description}. The plan assumes that this is the same cluster."
+                    )
 
     def _together(self, ours: dict[Pair, set[Name]]) -> Difference:
         """All sources at once, so that an object that moves between two has not changed."""
@@ -103,23 +123,41 @@ class Comparison:
         lines: dict[Name, list[Lines]] = {}
         for pair in pairs if found else ():
             changed = self._lines(pair)
+            proven = self._causes(pair, changed)
             for name in self._outputs[pair.before].names | self._outputs[pair.after].names:
-                lines.setdefault(name, []).extend(changed)
+                lines.setdefault(name, []).extend(proven.get(name, changed))
         return located(found, lines, self._sides.head.files.read)
 
     def _lines(self, pair: Pair) -> list[Lines]:
         sides = self._sides
         paths = sides.reach(pair)
+        if not _has_release(pair):
+            paths = {path for path in paths if self._bears(path) or self._names(path, pair)}
         if pair.is_redefined and pair.after:
             above = list(pair.after[0].lineage())[1:2]
             paths |= {each.place.path for each in pair.after[0].definitions()[:1]} & sides.paths
             paths |= {path for each in above for path in each.value_files} & sides.paths
         return changed_lines(sides.base.files, sides.head.files, paths)
 
+    def _names(self, path: str, pair: Pair) -> bool:
+        """Whether the file may define or patch the source's own deployer."""
+        text = self._sides.head.files.read(path)
+        return any(each.deployer.name in text for each in pair.first.definitions()[:1])
+
+    def _causes(self, pair: Pair, changed: Sequence[Lines]) -> dict[Name, list[Lines]]:
+        """Values cannot be traced by their text. A deployer's own settings cannot be undone."""
+        head = self._sides.head.files
+        if len(pair.after) != 1 or pair.is_redefined or pair.has_other_files:
+            return {}
+        (only,) = pair.after
+        if not isinstance(only.unit, Release) or only.unit.files is not head:
+            return {}
+        return causes(changed, self._sides.base.files, only.remembered)
+
     def _trouble(self, pair: Pair, owned: set[Name]) -> Difference | None:
         """What can be said when the two sides cannot be compared."""
         old, new = self._outputs[pair.before], self._outputs[pair.after]
-        if why := None if pair.after else self._why_lost(pair):
+        if why := self._why_stopped(pair) if pair.after else self._why_lost(pair):
             return _unknown(f"After the change, {pair.description} cannot be read.", why)
         if pair.is_repinned:
             cause = f"The change moves a revision that {pair.description} depends on."
@@ -142,6 +180,21 @@ class Comparison:
         cause = f"The change reaches {pair.description}, which cannot be rendered."
         return _unknown(cause, (new.failures or old.failures)[0])
 
+    def _why_stopped(self, pair: Pair) -> Refused | None:
+        """It still renders, but with settings that its tool would never get as far as using."""
+        old, new, after = self._sides.base.files, self._sides.head.files, pair.after[0]
+        if after.environment and "missingFileHandler" not in new.read(after.unit.place.path):
+            for path in after.value_files:
+                if path in old.paths and path not in new.paths:
+                    return Refused(Code.UNREADABLE, "A file of values is missing.", Place(path))
+        if not (pair.before and pair.is_redefined):
+            return None
+        earlier, later = (
+            [why for above in list(side[0].lineage())[1:] for why in self._outputs[above,].failures]
+            for side in (pair.before, pair.after)
+        )
+        return later[0] if later and not earlier else None
+
     def _why_lost(self, pair: Pair) -> Refused | None:
         """A deployer is also missing from the head when what defines it is broken."""
         sides = self._sides
@@ -153,7 +206,7 @@ class Comparison:
                 name = each.definition.deployer.name if each.definition else ""
                 is_read = (head, path) in sides.head.catalogue.understood
                 if error := _syntax_error(head.read(path)) if name else None:
-                    return Refused(Code.UNREADABLE, f"{code(path)} is not valid: {error}.")
+                    return Refused(Code.UNREADABLE, f"{code(path)} is at fault: {error}.")
                 if name and not is_read and name in head.read(path):
                     return Refused(Code.UNREADABLE, f"{code(path)} has a form that is not known.")
             if each.environment and path in head.paths:
@@ -170,15 +223,16 @@ class Comparison:
 
     def _is_beside_the_point(self, pair: Pair) -> bool:
         """Whether only other things' manifests change, in a folder that also holds pools."""
-        if pair.is_redefined or any(isinstance(each.unit, Release) for each in pair.before):
+        if pair.is_redefined or _has_release(pair):
             return False
-        sides = self._sides
-        old, new = sides.base.files, sides.head.files
-        return all(
-            is_manifest(new, path)
-            and _bearing(path, old.read(path)) == _bearing(path, new.read(path))
-            for path in sides.reach(pair)
-        )
+        return not any(map(self._bears, self._sides.reach(pair)))
+
+    def _bears(self, path: str) -> bool:
+        """Whether the change to a file of a folder or an overlay could alter a pool."""
+        old, new = self._sides.base.files, self._sides.head.files
+        if not is_manifest(new, path):
+            return True
+        return _bearing(path, old.read(path)) != _bearing(path, new.read(path))
 
     def _broken_files(self, pair: Pair) -> Difference:
         """No tool could apply such a file, so the objects that it held are invalid."""
@@ -209,6 +263,10 @@ class Comparison:
                 f"and the change {how if pair.before else 'adds it'}. It comes from elsewhere, "
                 "so nodeopt cannot render it."
             )
+
+
+def _has_release(pair: Pair) -> bool:
+    return any(isinstance(each.unit, Release) for each in pair.before + pair.after)
 
 
 def _is_flux(pair: Pair) -> bool:
@@ -246,4 +304,9 @@ def _bearing(path: str, text: str) -> object:
     found = objects_in(text).values()
     if path.endswith(KUSTOMIZATIONS):
         return [{key: value for key, value in one.items() if key != "images"} for one in found]
-    return [one for one in found if not is_bystander(one) and one.get("kind") not in DEPLOYERS]
+    return [one for one in found if not is_bystander(one) and not _is_deployer(one)]
+
+
+def _is_deployer(found: Object) -> bool:
+    is_flux = is_kind(found, "kustomize.toolkit.fluxcd.io", "Kustomization")
+    return is_flux or found.get("kind") in DEPLOYERS

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.model.gitops import ArgoApplication
-from bot.sources.deployments import Definition, Deployment
+from bot.sources.deployments import Deployment
 from bot.sources.difference.matching import Pair
 from bot.sources.directories import Directory
 from bot.sources.documents import dig
@@ -21,17 +21,19 @@ def origin_of(deployment: Deployment) -> object:
     clusters = [each.cluster for each in deployment.definitions()]
     if is_installed_in_place(deployment):
         return parents, clusters
-    return parents, clusters, _destination(definition), folder_of(definition.place.path)
+    return parents, clusters, destination_of(deployment), folder_of(definition.place.path)
 
 
 def is_installed_in_place(deployment: Deployment) -> bool:
     """Whether it deploys to the very cluster that its parent installs it in."""
     definition = deployment.definition
-    return bool(definition and definition.parent and not _destination(definition))
+    return bool(definition and definition.parent and not destination_of(deployment))
 
 
-def _destination(definition: Definition) -> object:
+def destination_of(deployment: Deployment) -> object:
     """None for the cluster that the deployer is in."""
+    if not (definition := deployment.definition):
+        return None
     deployer = definition.deployer
     if not isinstance(deployer, ArgoApplication):
         return dig(definition.body, "spec", "kubeConfig")

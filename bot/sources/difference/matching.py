@@ -56,6 +56,8 @@ class Side:
         if unit.files is not self.files or deployment.stopped:
             return
         yield from paths & deployment.reads
+        if deployment.environment:
+            yield from paths & {unit.place.path, *deployment.left_out.get("secrets", ())}
         if isinstance(unit, Opaque) and not unit.read:
             yield from (path for path in paths if _is_named(path, deployment))
 
@@ -82,6 +84,12 @@ class Pair:
     def is_redefined(self) -> bool:
         """Whether its deployer has other settings."""
         return self.is_repinned or _settings(self.before) != _settings(self.after)
+
+    @cached_property
+    def has_other_files(self) -> bool:
+        """Whether it names another folder or other value files."""
+        old, new = ([(e.folder, e.value_files) for e in side] for side in (self.before, self.after))
+        return old != new
 
     @cached_property
     def is_repinned(self) -> bool:
@@ -145,7 +153,7 @@ class Sides:
         if self.reach(pair):
             return True
         if not pair.first.definition:
-            return bool(pair.before and not pair.after)
+            return bool(pair.before) and pair.has_other_files
         is_held = all(
             any(above.stopped for above in list(source[0].lineage())[1:])
             for source in (pair.before, pair.after)

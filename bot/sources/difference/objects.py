@@ -104,7 +104,7 @@ def against_live(objects: Iterable[Object], report: ClusterReport) -> Difference
         after, faults = read(found, None, report)
         if faults or not is_same(live.get(name), after):
             total += change_of(name, live.get(name), after, faults)
-            total += _doubts(name, found, None, report)
+        total += _doubts(name, found, None, report)
     return total
 
 
@@ -129,10 +129,19 @@ def _change(
     after, faults = read(new, old, report) if new else (None, [])
     is_alike = old and new and (_essence(old) == _essence(new) or is_same(before, after))
     if is_alike and not (faults and (before or after)):
-        return Difference()
+        return _doubts(name, new, old, report) + _conversion(name, old, new)
     if old and not before:
         before = live_objects(report).get(name)
     return change_of(name, before, after, faults, lines) + _doubts(name, new, old, report)
+
+
+def _conversion(name: Name, old: Object | None, new: Object | None) -> Difference:
+    was, now = (code(dig(each, "apiVersion")) for each in (old, new))
+    cause = (
+        f"The change takes {name} from {was} to {now} with the same settings. "
+        "Karpenter's conversion between the two was not evaluated."
+    )
+    return Difference(unknown=() if was == now else (cause,))
 
 
 def _doubts(

@@ -1,5 +1,6 @@
 """The difference that a change to one of a cluster's repositories makes."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ from bot.sources.marks import without_copied_marks
 from bot.sources.names import is_aside
 from bot.sources.refusals import Refused
 from bot.sources.remotes import default_branches
+
+_SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
 
 
 def difference_of(
@@ -50,7 +53,8 @@ def _rendered(
     report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
 ) -> Difference:
     (old,), (new,) = {*before} - {*after}, {*after} - {*before}
-    if not any(may_matter(path, old, new, report) for path in paths):
+    unread = {path for side in (old, new) for path in _unlisted(paths, side)}
+    if not unread and not any(may_matter(path, old, new, report) for path in paths):
         return Difference()
     live = _deployed(report)
     targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
@@ -59,6 +63,7 @@ def _rendered(
     head = Side(Catalogue(report, [*live.values()], after, KINDS), new)
     sides, outputs = Sides(base, head, paths), Outputs()
     declaring = {path for side in (old, new) for kind in KINDS for path in side.declaring(kind)}
+    declaring |= unread
     claims = Claimer(sides, outputs, live).claims(is_stray=bool(paths & declaring))
     strays = _strays(sides, claims, paths & declaring) if claims.homeless else ()
     unknown = tuple(
@@ -66,6 +71,15 @@ def _rendered(
         for path in strays
     )
     return Comparison(sides, outputs).of(claims) + Difference(unknown=unknown)
+
+
+def _unlisted(paths: frozenset[str], files: Files) -> set[str]:
+    """Submodules, and the libraries of Jsonnet that makes pools. No source lists either."""
+    found = {*_SUBMODULE.findall(files.read(".gitmodules"))} & paths
+    if jsonnet := {path for path in paths if path.endswith("sonnet")}:
+        makers = (path for kind in KINDS for path in files.declaring(kind))
+        found |= jsonnet if any(path.endswith("sonnet") for path in makers) else set()
+    return found
 
 
 def _deployed(report: ClusterReport) -> dict[Name, Subject]:

@@ -257,6 +257,30 @@ def test_a_node_pool_that_cannot_be_read_is_not_taken_for_deleted(compare, body)
     assert doubt(found)
 
 
+TEMPLATED = {
+    "main.tf": 'resource "kubectl_manifest" "a" {\n  yaml_body = file("files/a.tftpl")\n}\n',
+    "files/a.tftpl": POOL,
+}
+
+
+@pytest.mark.parametrize(
+    ("more", "changes"),
+    [
+        ({}, {"main.tf": TEMPLATED["main.tf"] + "{"}),
+        ({"override.tf": ""}, {"files/a.tftpl": POOL.replace("1h", "2h")}),
+    ],
+)
+def test_a_failing_root_is_doubted_for_the_pools_in_its_templates(compare, more, changes):
+    found = compare(TEMPLATED | more, TEMPLATED | more | changes, [live_pool(marks={})])
+    assert "cannot be evaluated" in doubt(found)
+
+
+def test_a_root_that_goes_destroys_nothing_by_itself(compare):
+    found = compare({"main.tf": RESOURCE}, {"README.txt": ""})
+    assert [change.after for change in found.groups] == [None]
+    assert "until it is destroyed" in found.unknown[0]
+
+
 def test_a_release_is_rendered_with_terraforms_values(compare, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(program("helm")).parent), prepend=os.pathsep)
     before, after = (

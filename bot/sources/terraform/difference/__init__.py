@@ -9,7 +9,8 @@ from bot.model.difference import Difference
 from bot.model.report import ClusterReport
 from bot.model.text import code, names
 from bot.sources.difference.lines import changed_lines
-from bot.sources.files import Files
+from bot.sources.difference.outputs import speaks_of_pools
+from bot.sources.files import Files, folders_above
 from bot.sources.terraform import groups
 from bot.sources.terraform.difference import node_groups, node_pools
 from bot.sources.terraform.difference.calls import calls_in, doubts_between
@@ -17,6 +18,7 @@ from bot.sources.terraform.difference.pairs import is_forgotten
 from bot.sources.terraform.difference.states import State, states_in
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.owners import SETTLE
+from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.values import UNKNOWN_MARK
 
 _SIGNS = (*groups.WORDS, "node-group", "arpenter", "NodePool", "NodeClass")
@@ -24,6 +26,7 @@ _SHAPES_NODES = re.compile(
     r"^[^#]*(instance_types|capacity_type|ami_(type|id)|(min|max|desired)_size|taints?\b"
     r"|block_device|user_?data|launch_template)"
 )
+_TEMPLATES = ("tpl", "tmpl")
 _WORDS = (*groups.WORDS, "node-group", "/eks", "-eks", *node_pools.TYPES)
 
 
@@ -58,7 +61,13 @@ class _Repository:
         gone = [each for each in before if each.key not in later and each.is_ours(before)]
         come = [each for each in after if each.key not in earlier and each.is_possible]
         fresh = [e for e in come if e.is_ours(after) or (e.plan.failure and self._is_touched(e))]
-        total += self._between(gone, fresh)
+        total += (found := self._between(gone, fresh))
+        if not fresh and (found.pools or found.classes or found.groups):
+            cause = (
+                f"The change removes {gone[0].plan.root}. What that made stays until it is "
+                "destroyed. The plan assumes that it is."
+            )
+            total += Difference(unknown=(cause,))
         return total if total else self._unseen(before)
 
     def _unseen(self, states: Sequence[State]) -> Difference:
@@ -82,7 +91,21 @@ class _Repository:
         plans = [state.plan for state in states]
         charts = (node_pools.chart_paths(*each) for each in node_pools.deployers_in(plans))
         is_read = any(plan.may_read(path) for plan in plans for path in self._paths)
-        return is_read or any(own & self._paths for own in charts)
+        return is_read or any(own & self._paths for own in charts) or any(map(self._hides, plans))
+
+    def _shows_signs(self, plan: Plan) -> bool:
+        root = plan.root
+        is_mentioned = root.layout.mentions(root.folder, _SIGNS)
+        return bool(root.terragrunt) or is_mentioned or self._hides(plan)
+
+    def _hides(self, plan: Plan) -> bool:
+        """A root that fails has not got as far as its templates."""
+        return bool(plan.failure) and any(
+            plan.root.folder in folders_above(path)
+            and path.endswith(_TEMPLATES)
+            and speaks_of_pools(self._base.read(path) + self._head.read(path))
+            for path in self._paths
+        )
 
     def _if_ours(
         self, old: State, new: State, before: Sequence[State], after: Sequence[State]
@@ -108,15 +131,13 @@ class _Repository:
         before, after = ([state.plan for state in side] for side in (old, new))
         for plan in (*after, *before):
             if failure := plan.failure:
-                is_noise = not any(
-                    each.root.terragrunt or each.root.layout.mentions(each.root.folder, _SIGNS)
-                    for each in (*before, *after)
-                )
+                is_known = any(state.running for state in old)
+                matters = is_known or any(map(self._shows_signs, (*before, *after)))
                 where = f" See {failure.place}." if failure.place else ""
                 cause = (
                     f"The change reaches {plan.root}, which cannot be evaluated. {failure}{where}"
                 )
-                return Difference(unknown=() if is_noise else (cause,))
+                return Difference(unknown=(cause,) if matters else ())
         reads = {path for plan in after for path in plan.run.reads}
         lines = changed_lines(self._base, self._head, reads & self._paths)
         moves = [move for plan in after for move in plan.run.moves]
