@@ -1,8 +1,11 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
-from tests.support.command import nodeopt, refusal
+from bot.cli.main import app
+from bot.model.errors import InputError
+from tests.support.command import nodeopt
 from tests.support.repositories import git, make_repository, write_files
 from tests.support.shop import BILL, DUMP, infra_files
 
@@ -11,12 +14,24 @@ FRESH = ("--now", "2026-12-25T03:00:00Z")
 POOLS = "clusters/shop/karpenter/pools.yaml"
 TEXT = infra_files()[POOLS]
 RENAMED = TEXT.replace("tier: general", "tier: storefront")
+RAISED = TEXT.replace('"400"', '"500"')
 
 
-def plan(*arguments, **options):
-    result = nodeopt("plan", *SHOP, *arguments, "--format", "json", **options)
-    assert result.stderr == ""
-    return result.returncode, json.loads(result.stdout)
+def run(*arguments):
+    """In this process, since starting Python costs more than a plan."""
+    return CliRunner().invoke(app, ["plan", *map(str, arguments)], catch_exceptions=False)
+
+
+def plan(*arguments):
+    result = run(*SHOP, *arguments, "--format", "json")
+    return result.exit_code, json.loads(result.stdout)
+
+
+def changes(repo, base="main"):
+    found = json.loads(
+        run("--cluster", DUMP, *FRESH, "--repo", repo, "--base", base, "--format", "json").stdout
+    )
+    return [(pool["name"], pool["action"]) for pool in found["pools"]]
 
 
 @pytest.fixture
@@ -26,8 +41,9 @@ def repo(tmp_path):
 
 def test_a_working_tree_a_commit_and_a_manifest_give_one_answer(repo):
     write_files(repo, {POOLS: RENAMED})
-    status, uncommitted = plan("--base", "HEAD", *FRESH, cwd=repo)
-    assert (status, uncommitted["conclusion"]) == (1, "failure")
+    result = nodeopt("plan", *SHOP, *FRESH, "--base", "HEAD", "--format", "json", cwd=repo)
+    uncommitted = json.loads(result.stdout)
+    assert (result.returncode, result.stderr, uncommitted["conclusion"]) == (1, "", "failure")
 
     git(repo, "switch", "--quiet", "--detach")
     git(repo, "commit", "--all", "--message", "Rename")
@@ -38,17 +54,14 @@ def test_a_working_tree_a_commit_and_a_manifest_give_one_answer(repo):
     assert (status, of_file["pools"][0]["effects"]) == (1, uncommitted["pools"][0]["effects"])
 
 
-def test_a_file_that_git_does_not_know_yet_counts(repo):
-    write_files(repo, {POOLS.replace("pools", "new"): TEXT.replace("general", "spare")})
-    status, found = plan("--repo", repo, "--base", "main", *FRESH)
-    assert (status, [(x["name"], x["action"]) for x in found["pools"]]) == (
-        0,
-        [("spare", "create")],
-    )
+def test_a_file_that_git_does_not_know_yet_counts_even_in_utf_16(repo):
+    new = repo / POOLS.replace("pools", "new")
+    new.write_text(TEXT.replace("general", "spare"), encoding="utf-16")
+    assert changes(repo) == [("spare", "create")]
 
 
 def test_a_report_is_stale_by_the_clock(repo):
-    write_files(repo, {POOLS: TEXT.replace('"400"', '"500"')})
+    write_files(repo, {POOLS: RAISED})
     conclusions = [
         plan("--pools", repo / POOLS, *when)[1]["conclusion"]
         for when in (FRESH, ("--stale-after-hours", "1"))
@@ -57,13 +70,16 @@ def test_a_report_is_stale_by_the_clock(repo):
 
 
 def test_no_change_is_said_in_a_line(repo):
-    result = nodeopt("plan", *SHOP, *FRESH, "--repo", repo, "--base", "main")
-    assert (result.returncode, result.stdout.startswith("No pool of")) == (0, True)
+    result = run("--cluster", DUMP, *FRESH, "--repo", repo, "--base", "main")
+    assert (result.exit_code, result.stdout.startswith("No pool of")) == (0, True)
 
 
 def test_bad_input_names_its_cure(repo):
-    assert "--pools FILE" in refusal(nodeopt("plan", *SHOP))
-    assert "Fetch it" in refusal(nodeopt("plan", *SHOP, "--repo", repo, "--base=--all"))
+    with pytest.raises(InputError, match="--pools FILE"):
+        run(*SHOP)
+    with pytest.raises(InputError, match="Fetch it"):
+        changes(repo, "--all")
     git(repo, "switch", "--quiet", "--orphan", "shallow")
     git(repo, "commit", "--allow-empty", "--message", "Alone")
-    assert "fetch-depth" in refusal(nodeopt("plan", *SHOP, "--repo", repo, "--base", "main"))
+    with pytest.raises(InputError, match="fetch-depth"):
+        changes(repo)
