@@ -32,7 +32,7 @@ spec:
     spec:
       {{- include "nodeopt.pod" . | nindent 6 }}
       automountServiceAccountToken: false
-      # 5 s to leave the Service, 10 s for requests to finish, and the rest to stop the jobs.
+      # 5 s to leave the Service, 20 s for pushes to finish, and the rest to stop the jobs.
       terminationGracePeriodSeconds: 45
       {{- if $several }}
       topologySpreadConstraints:
