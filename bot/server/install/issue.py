@@ -1,4 +1,4 @@
-"""Make a token, and record its hash. Its file is written first, so that a full disk loses nothing."""
+"""Make a token, and record its hash. Its file is drafted first, in case the disk is full."""
 
 import os
 from collections.abc import Mapping
