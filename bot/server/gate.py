@@ -1,7 +1,6 @@
 """Who may call, and how often. All of it is decided before a body is read."""
 
 import asyncio
-import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -14,25 +13,22 @@ from aiohttp import web
 
 from bot.server.answers import Refused
 from bot.server.config import Config, LimitsConfig
+from bot.server.tokens import token_hash
 
 Kind = Literal["cluster", "bill"]
 
 log = structlog.get_logger(__name__)
 
 
-def digest_of(token: str) -> str:
-    """Hashes are compared, so the time taken tells nothing of a token."""
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
-
-
 def presented_digest(request: web.Request, whose: str) -> str:
+    """Hashes are compared, so the time taken tells nothing of a token."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         raise Refused(
             HTTPStatus.UNAUTHORIZED,
             f"There is no token. Send {whose} as `Authorization: Bearer TOKEN`.",
         )
-    return digest_of(token.strip())
+    return token_hash(token)
 
 
 class Allowance:

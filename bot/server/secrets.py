@@ -10,7 +10,7 @@ from jwt import PyJWTError
 from bot.github.app import AppCredentials
 from bot.model.errors import InputError
 from bot.server.config import Config, GitHubConfig
-from bot.server.gate import digest_of
+from bot.server.tokens import token_hash
 from bot.store.database import postgres_url
 
 
@@ -40,7 +40,7 @@ def metrics_token_sha256(config: Config) -> str | None:
     variable = "NODEOPT_METRICS_TOKEN"
     if not (token := _take_from_environment(variable)):
         return None
-    digest = digest_of(token)
+    digest = token_hash(token)
     for holders in (config.clusters, config.bills):
         for name, holder in holders.items():
             if holder.token_sha256 == digest:

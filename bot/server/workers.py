@@ -48,7 +48,8 @@ class Workers:
 
     def close(self) -> None:
         for worker in self._all:
-            worker.kill()
+            # Python 3.11 can fail at exit over an executor that is still closing.
+            worker.kill(wait=True)
 
 
 class _Worker:
@@ -71,12 +72,12 @@ class _Worker:
             self.kill()
             raise
 
-    def kill(self) -> None:
+    def kill(self, *, wait: bool = False) -> None:
         for process in multiprocessing.active_children():
             if process.pid == self._pid:
                 process.kill()
         if self._executor:
-            self._executor.shutdown(wait=False, cancel_futures=True)
+            self._executor.shutdown(wait=wait, cancel_futures=True)
         self._executor = self._pid = None
 
 
