@@ -26,7 +26,7 @@ from bot.server.reviewer import Reviewer
 from bot.server.routes import application
 from bot.server.sources import SourceReader
 from bot.server.workers import Workers
-from bot.store.database import STORE_FILE, open_database, sqlite_url
+from bot.store.database import STORE_FILE, explained, open_database, sqlite_url
 from bot.store.store import Store
 
 # Pushes have workers of their own, so that none waits for a long review.
@@ -63,7 +63,11 @@ def _databases(data_dir: Path) -> tuple[sa.URL, sa.URL]:
         raise InputError(
             f"Cannot make the folder {data_dir}: {error.strerror}. Give another with --data-dir."
         ) from error
-    return sqlite_url(data_dir / STORE_FILE), sqlite_url(data_dir / "jobs.db")
+    jobs = sqlite_url(data_dir / "jobs.db")
+    # The engine does not ask for this, and without it a webhook waits for each poll of the queues.
+    with explained(jobs), sa.create_engine(jobs, poolclass=sa.NullPool).connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    return sqlite_url(data_dir / STORE_FILE), jobs
 
 
 async def _serve(
