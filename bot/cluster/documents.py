@@ -37,6 +37,12 @@ def documents(content: bytes, source: str) -> list[msgspec.Raw]:
         ) from error
     except RecursionError as error:
         raise InputError(f"{source} is nested deeper than any Kubernetes object.") from error
+    # Half of a surrogate pair, thousands of digits, a date as a key, a tag that does not fit...
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        raise InputError(
+            f"{source} holds a key or a value that no Kubernetes object can. "
+            "Save the output of `kubectl get ... -o json`."
+        ) from error
 
 
 def as_utf8(content: bytes, source: str) -> bytes:

@@ -14,9 +14,11 @@ from bot.cluster.inventory import Inventory
 from bot.cluster.kinds import kind_of, misspelt
 from bot.cluster.schema import Schema
 from bot.model import wire
+from bot.model.bounds import refuse_odd_report
 from bot.model.errors import InputError
 from bot.model.quantity import GIB
 from bot.model.report import ClusterReport
+from bot.model.text import quoted
 
 MAX_DUMP_BYTES = 4 * GIB
 
@@ -50,10 +52,11 @@ def read_reports(paths: Sequence[Path]) -> list[ClusterReport]:
                 "Give the output of `kubectl get ... -o json`, or a report."
             )
     reports += [inventory.report() for inventory in _moments(parts)]
+    source = ", ".join(map(_name, paths))
     if not any(report.kinds for report in reports):
-        raise InputError(
-            f"{', '.join(map(_name, paths))}: no nodes, pods or NodePools are in there."
-        )
+        raise InputError(f"{source}: no nodes, pods or NodePools are in there.")
+    for report in reports:
+        refuse_odd_report(report, source)
     return sorted(reports, key=lambda report: report.taken_at or datetime.min.replace(tzinfo=UTC))
 
 
@@ -124,7 +127,9 @@ def _take(
         if kind := kind_of(header.kind, header.api_version):
             inventory.add(kind, document, source)
         elif meant := misspelt(header.kind):
-            raise InputError(f"{source} has the kind {header.kind!r}. Spell it {meant.name!r}.")
+            raise InputError(
+                f"{source} has the kind {quoted(header.kind)}. Spell it {meant.name!r}."
+            )
         return bool(header.kind)
     of_list = _Header(kind=header.kind.removesuffix("List"), api_version=header.api_version)
     if kind := kind_of(of_list.kind, of_list.api_version):

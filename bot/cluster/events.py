@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from bot.cluster.schema import Object, Schema, Time
+from bot.model.bounds import is_time
 from bot.model.report import Event
 
 _REASONS = {
@@ -54,6 +55,8 @@ class EventObject(Object):
         if self.reason not in _REASONS or subject.kind not in _SUBJECTS or last_at is None:
             return None
         first_at = self.first_timestamp or self.deprecated_first_timestamp or self.event_time
+        if not (is_time(last_at) and is_time(first_at or last_at)):  # its writer chooses them
+            return None
         return Event(
             reason=self.reason,
             kind=subject.kind,

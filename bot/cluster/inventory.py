@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from bot.cluster.nodes import AttachLimits, Namespace
 from bot.cluster.schema import Object, without_nulls
 from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
+from bot.model.bounds import is_time
 from bot.model.errors import InputError
 from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease, FluxRepository
 from bot.model.holds import AutoscalerName
@@ -32,6 +34,7 @@ from bot.model.report import (
     VerticalAutoscaler,
     Volume,
 )
+from bot.model.text import clipped, quoted
 
 T = TypeVar("T")
 _Key = tuple[str, str, str]  # kind, namespace, name
@@ -46,9 +49,10 @@ class Inventory:
     def add(self, kind: Kind, json: msgspec.Raw | bytes, source: str) -> None:
         try:
             self._add(kind, _decode(json, kind))
-        except (msgspec.ValidationError, ValueError) as error:
+        except (msgspec.ValidationError, ValueError, RecursionError) as error:
             raise InputError(
-                f"{source}: {kind.name} {_name_in(json)} is not as Kubernetes writes it: {error}."
+                f"{source}: {kind.name} {_name_in(json)} is not as Kubernetes writes it: "
+                f"{clipped(str(error))}."
             ) from error
 
     def merge(self, other: "Inventory") -> None:
@@ -119,7 +123,7 @@ class Inventory:
             self._records[key] = (version, record)
 
     def _saw(self, moment: datetime | None) -> None:
-        if moment and (self.seen_at is None or moment > self.seen_at):
+        if moment and is_time(moment) and (self.seen_at is None or moment > self.seen_at):
             self.seen_at = moment.astimezone(UTC)
 
 
@@ -135,11 +139,12 @@ def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:
 
 
 def _name_in(json: msgspec.Raw | bytes) -> str:
-    match msgspec.json.decode(json):
-        case {"metadata": {"namespace": str(namespace), "name": str(name)}}:
-            return repr(f"{namespace}/{name}")
-        case {"metadata": {"name": str(name)}}:
-            return repr(name)
+    with suppress(ValueError, RecursionError):
+        match msgspec.json.decode(json):
+            case {"metadata": {"namespace": str(namespace), "name": str(name)}}:
+                return quoted(f"{namespace}/{name}")
+            case {"metadata": {"name": str(name)}}:
+                return quoted(name)
     return "(no name)"
 
 

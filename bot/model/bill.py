@@ -15,6 +15,8 @@ Granularity = Literal["hourly", "daily", "monthly"]
 # frees into any. "savings_plan" is a plan whose kind the bill does not tell: assume the narrower.
 Commitment = Literal["reserved", "instance_plan", "compute_plan", "savings_plan"]
 
+_LEAST_RATE, _MOST_RATE = Decimal("1e-5"), Decimal("1e9")
+
 
 class InstanceUsage(Stored):
     """One day of one instance type in shared tenancy."""
@@ -205,6 +207,11 @@ class BillSummary(Stored):
             )
 
 
+def tells_rate(cost: Decimal, quantity: Decimal) -> bool:
+    """Not so with a refund, or with a price that no currency has."""
+    return quantity * _LEAST_RATE < cost < quantity * _MOST_RATE
+
+
 def _rates(
     rows: Iterable[tuple[tuple[str, str], Decimal, Decimal]],
 ) -> dict[tuple[str, str], Decimal]:
@@ -213,4 +220,5 @@ def _rates(
     for key, cost, quantity in rows:
         costs[key] += cost
         quantities[key] += quantity
-    return {key: round(costs[key] / quantities[key], 6) for key in sorted(costs) if quantities[key]}
+    priced = (key for key in sorted(costs) if tells_rate(costs[key], quantities[key]))
+    return {key: round(costs[key] / quantities[key], 6) for key in priced}

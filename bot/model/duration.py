@@ -3,6 +3,8 @@
 import re
 from datetime import timedelta
 
+from bot.model.text import quoted
+
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"([0-9]+\.?[0-9]*|\.[0-9]+)({'|'.join(_SECONDS)})")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
@@ -17,7 +19,7 @@ def parse_duration(text: str) -> timedelta:
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in _PART.findall(text))
         if seconds < _LONGEST_SECONDS:
             return timedelta(seconds=-seconds if text.startswith("-") else seconds)
-    raise ValueError(f"{text!r} is not a duration such as 30s, 15m or 1h30m")
+    raise ValueError(f"{quoted(text)} is not a duration such as 30s, 15m or 1h30m")
 
 
 def parse_timer(text: str) -> timedelta:

@@ -5,6 +5,8 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 
+from bot.model.text import quoted
+
 MIB = 2**20
 GIB = 2**30
 
@@ -24,10 +26,15 @@ _QUANTITY = re.compile(
 Quantity = str | int | float
 
 
+def is_count(text: str) -> bool:
+    """Digits alone, and no more than 64 bits need. `int` fails on thousands of them."""
+    return text.isdecimal() and len(text) <= 20
+
+
 def parse_quantity(quantity: Quantity) -> Fraction:
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match:
-        raise ValueError(f"{quantity!r} is not a quantity such as 250m, 2 or 512Mi")
+        raise ValueError(f"{quoted(quantity)} is not a quantity such as 250m, 2 or 512Mi")
     exponent = match["exponent"]
     scale = Fraction(10) ** int(exponent) if exponent else _SUFFIXES[match["suffix"]]
     return Fraction(match["number"]) * scale

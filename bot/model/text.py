@@ -27,12 +27,19 @@ def longest_backtick_run(text: str) -> int:
 
 def code(text: object) -> str:
     """A code span, in which text cannot mention, link or close anything."""
-    line = visible(str(text)) or " "
-    if len(line) > _LONGEST:
-        line = f"{line[: _LONGEST - 1]}…"
+    line = clipped(visible(str(text))) or " "
     run = longest_backtick_run(line)
     ticks, pad = "`" * (run + 1), " " if run else ""
     return f"{ticks}{pad}{line}{pad}{ticks}"
+
+
+def quoted(value: object) -> str:
+    """For an error's message, which is not Markdown."""
+    return clipped(repr(value), _LONGEST // 2)
+
+
+def clipped(line: str, most: int = _LONGEST) -> str:
+    return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
 def listed(items: Iterable[str], most: int = 5) -> str:

@@ -15,6 +15,7 @@ from bot.model.ledger import Ledger
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.report import ClusterReport
+from bot.model.text import clipped
 
 Document = TypeVar("Document", ClusterReport, BillSummary, History, Ledger)
 
@@ -50,12 +51,14 @@ def decode(body: bytes, kind: type[Document], source: str) -> Document:
             )
         return msgspec.json.decode(envelope.data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{source} is not a valid {kind.FORMAT}: {error}.") from error
+        cause = clipped(str(error))
+        raise InputError(f"{source} is not a valid {kind.FORMAT}: {cause}.") from error
 
 
 def gunzip(body: bytes, source: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
     """The content of `body`, gzipped or not, refused as soon as it passes `limit`."""
-    return b"".join(pieces(body, source, limit + 1, limit))
+    # A read reserves all that it asks for, and gzip packs at most 1,032 bytes into one.
+    return b"".join(pieces(body, source, min(limit + 1, 1032 * len(body)), limit))
 
 
 def pieces(body: bytes, source: str, size: int, limit: int = MAX_DOCUMENT_BYTES) -> Iterator[bytes]:

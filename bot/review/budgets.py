@@ -12,6 +12,7 @@ from croniter import croniter
 
 from bot.model.duration import parse_duration
 from bot.model.karpenter import Budget
+from bot.model.quantity import is_count
 from bot.model.record import Record
 
 Reason = Literal["Empty", "Underutilized", "Drifted"]
@@ -83,7 +84,7 @@ def forbidding(budgets: Sequence[Budget], reason: Reason) -> list[Budget]:
 
 
 def is_readable(budget: Budget) -> bool:
-    return budget.nodes.removesuffix("%").isdecimal() and _has_valid_schedule(budget)
+    return is_count(budget.nodes.removesuffix("%")) and _has_valid_schedule(budget)
 
 
 def repeats_weekly(budget: Budget) -> bool:

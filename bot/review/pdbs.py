@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bot.model.labels import Selector, matches
 from bot.model.pods import Owner, Pod
+from bot.model.quantity import is_count
 from bot.model.report import ClusterReport, DisruptionBudget, HorizontalAutoscaler
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
@@ -43,7 +44,7 @@ def covered_by(budget: DisruptionBudget, cluster: Cluster) -> list[Covered]:
 def replicas_needed(budget: DisruptionBudget, today: int) -> int | None:
     """The fewest replicas above today's at which one may be evicted. None if no number helps."""
     written = budget.min_available or ""
-    start = max(today, int(written) if written.isdecimal() else 0) + 1
+    start = max(today, int(written) if is_count(written) else 0) + 1
     tried = range(start, start + _SEARCHED_REPLICAS)
     return next((replicas for replicas in tried if not _allows_none(budget, replicas)), None)
 
@@ -59,7 +60,7 @@ def _allows_none(budget: DisruptionBudget, replicas: int) -> bool:
 
 def _scaled(value: str, replicas: int) -> int | None:
     number = value.removesuffix("%")
-    if not number.isdecimal():
+    if not is_count(number):
         return None
     return int(number) if number == value else -(-replicas * int(number) // 100)
 

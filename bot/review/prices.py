@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
 
-from bot.model.bill import BillSummary, InstanceUsage
+from bot.model.bill import BillSummary, InstanceUsage, tells_rate
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
 from bot.scheduling.catalogue import Catalogue, InstanceType
@@ -60,11 +60,8 @@ class Prices:
     ) -> None:
         rows: dict[tuple[str, bool], list[InstanceUsage]] = defaultdict(list)
         for row in bill.usage() if bill else ():
-            if (
-                (row.region, row.platform) == (region, platform)
-                and row.rated_hours
-                and row.rated_cost
-            ):
+            is_here = (row.region, row.platform) == (region, platform)
+            if is_here and tells_rate(row.rated_cost, row.rated_hours):
                 rows[row.instance_type, row.purchase == "spot"].append(row)
         self._billed = {
             (name, spot): _recently(catalogue[name], usage)

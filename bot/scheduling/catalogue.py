@@ -11,7 +11,7 @@ import msgspec
 from bot.model import keys
 from bot.model.labels import Labels
 from bot.model.nodes import Node
-from bot.model.quantity import MIB
+from bot.model.quantity import MIB, is_count
 from bot.model.record import Record
 
 FILE = "instance_types.csv"
@@ -144,7 +144,7 @@ def _learnt(name: str, node: Node) -> InstanceType:
         return next(filter(None, (node.labels.get(f"{d}/instance-{key}") for d in domains)), "")
 
     def number(key: str) -> int:
-        return int(label(key)) if label(key).isdecimal() else 0
+        return int(label(key)) if is_count(label(key)) else 0
 
     capacity = node.capacity.at_least(node.allocatable)
     devices = any(resource.startswith(_ACCELERATOR_RESOURCES) for resource, _ in capacity.other)

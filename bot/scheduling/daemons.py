@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from functools import reduce
 
+from msgspec.structs import replace
+
 from bot.model.nodes import Node
 from bot.model.pods import Owner, Pod
 from bot.model.report import Workload
@@ -14,7 +16,9 @@ from bot.scheduling.scheduler import Host
 class Daemons:
     def __init__(self, workloads: Iterable[Workload], hosts: Iterable[Host]) -> None:
         """`hosts` are the pool's nodes as they are today."""
-        self._templates = [workload.template for workload in workloads if workload.template]
+        templates = filter(None, (workload.template for workload in workloads))
+        # A real pod may have a DaemonSet's name, but none has brackets.
+        self._templates = [replace(pod, name=f"({pod.name})") for pod in templates]
         running = [host.daemons() for host in hosts]
         self._busiest = reduce(Resources.at_least, map(_requests, running), Resources())
         # Without a template we cannot tell which nodes a pod goes to, so it goes to all.

@@ -14,6 +14,7 @@ from bot.model import keys
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.labels import Labels, Requirement, Selector, selector_of
 from bot.model.nodes import CapacityType, Node, Taint
+from bot.model.quantity import is_count
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
@@ -212,7 +213,7 @@ def _setup_of(
     names = {pool.name for pool in pools}
     alike = [node for node in report.nodes if node.node_pool in names]
     reserved = (report.karpenter and report.karpenter.settings.get("reserved-enis")) or ""
-    interfaces = int(reserved) if reserved.isdecimal() else 0
+    interfaces = int(reserved) if is_count(reserved) else 0
     current = [node for node in alike if node.node_pool not in outdated]
     sizes = NodeSizes(catalogue, node_class, current, report.nodes, interfaces)
     return _Setup(node_class, zones_for(pools[0], report), sizes)

@@ -4,13 +4,13 @@ What is stored is decoded and encoded again, so a field that the model lacks is 
 equal documents are equal bytes.
 """
 
-from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
 from msgspec.structs import replace
 
 from bot.model import wire
 from bot.model.bill import BillSummary
+from bot.model.bounds import refuse_odd_bill, refuse_odd_report
 from bot.model.duration import in_words
 from bot.model.errors import InputError
 from bot.model.history import History, merged
@@ -43,8 +43,7 @@ def check_report(body: bytes, now: datetime) -> CheckedReport:
     taken_at = report.taken_at
     if taken_at is None or taken_at.tzinfo is None or taken_at.year < _FIRST_YEAR:
         raise InputError("The report needs a `taken_at`: a real time, with its zone.")
-    if any(moment.tzinfo is None for moment in _times(report)):
-        raise InputError("Every time in the report needs its zone.")
+    refuse_odd_report(report, "The report")
     if taken_at > now + _CLOCK_SKEW:
         raise InputError(
             f"The report was taken {in_words(taken_at - now)} in the future. "
@@ -64,6 +63,7 @@ def check_bill(body: bytes, now: datetime) -> dict[date, bytes]:
     """A summary for each month, since a month is what AWS restates."""
     check_shape(body, "The body")
     bill = wire.decode(body, BillSummary, "The body")
+    refuse_odd_bill(bill, "The bill")
     starts = [month.month for month in bill.months]
     if not 0 < len(starts) <= _MAX_BILL_MONTHS:
         raise InputError(f"The bill has {len(starts)} months. Send 1 to {_MAX_BILL_MONTHS}.")
@@ -72,15 +72,3 @@ def check_bill(body: bytes, now: datetime) -> dict[date, bytes]:
     if max(starts) > (now + _CLOCK_SKEW).date():
         raise InputError(f"The bill has the month {max(starts):%Y-%m}, which has not begun.")
     return {month.month: wire.encode(replace(bill, months=(month,))) for month in bill.months}
-
-
-def _times(report: ClusterReport) -> Iterator[datetime]:
-    for node in report.nodes + report.departed:
-        yield from filter(None, (node.created_at, node.deleted_at))
-    for pod in report.pods:
-        yield from filter(None, (pod.created_at, pod.started_at, pod.deleted_at))
-    for claim in report.node_claims:
-        yield from filter(None, (claim.created_at, claim.initialized_at, claim.last_pod_event_at))
-    for event in report.events:
-        yield from (event.first_at, event.last_at)
-    yield from (usage.at for usage in report.volume_usage)

@@ -7,7 +7,7 @@ import yaml
 from bot.cluster.dump import read_reports
 from bot.model import wire
 from bot.model.errors import InputError
-from tests.support.objects import NOW, ago, node, node_pool, pod, report
+from tests.support.objects import NOW, ago, event, node, node_pool, pod, report
 
 OBJECTS = [node(), pod(labels={"team": "café"}), node_pool()]
 LIST = {"apiVersion": "v1", "items": OBJECTS, "kind": "List"}
@@ -136,3 +136,29 @@ def test_a_missing_file_is_named(tmp_path):
 def test_times_in_another_zone_date_the_report_in_utc():
     elsewhere = json.loads(JSON.replace(ago(seconds=0), "2026-09-08T17:30:00+05:30"))
     assert str(report(elsewhere).taken_at) == str(NOW)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "kind: Pod\n~: 1",
+        f"kind: Pod\nsize: {'9' * 5000}",
+        "kind: Pod\nready: !!bool perhaps",
+        '{"kind": "Pod", "note": "\\ud800"}',
+        '{"kind": "Pod", "metadata": {"name": 1e999999}}',
+        json.dumps(pod(cpu="9" * 5000)),
+        json.dumps(pod(priority="high", deep="@")).replace('"@"', "[" * 600 + "]" * 600),
+        json.dumps(pod(status={"startTime": "9999-12-31T23:59:59Z"})),
+    ],
+    ids=lambda content: content[-30:],
+)
+def test_a_value_that_no_cluster_holds_is_refused_in_a_line(tmp_path, content):
+    with pytest.raises(InputError, match=r"odd\.json.{20,600}$"):
+        read_reports(save(tmp_path, {"odd.json": content}))
+
+
+def test_an_event_dated_at_the_end_of_time_is_left_out():
+    found = report(
+        node(), event("SpotInterrupted") | {"lastTimestamp": "9999-12-31T23:59:59-01:00"}
+    )
+    assert (found.events, found.taken_at) == ((), NOW)

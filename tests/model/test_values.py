@@ -134,3 +134,9 @@ def test_money_keeps_its_currency_and_its_sign():
     assert money(Decimal("-1234.505"), "USD") == "-$1,234.51"
     assert money(Decimal("1234.5"), "NOK", places=0) == "1,235 NOK"
     assert money(None, "USD") == "unknown"
+
+
+@pytest.mark.parametrize("parse", [to_units, parse_duration])
+def test_an_error_quotes_only_the_start_of_a_long_value(parse):
+    with pytest.raises(ValueError, match=r"^'9{100,200}… is not a"):
+        parse("9" * 5000)
