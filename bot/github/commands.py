@@ -15,6 +15,7 @@ _USUAL_SNOOZE_DAYS = 30
 _LINE = re.compile(rf"{PREFIX}(?: (.*))?", re.IGNORECASE)
 _NAME = r"[A-Za-z0-9][\w.-]{0,252}"
 _SPAN = re.compile(r"(?<!\S)([0-9]{1,4}) ?(d|w|days?|weeks?)(?!\S)", re.IGNORECASE)
+_NO_CHARACTER = re.compile("&#[0-9]{20,};?")  # `HTMLParser` fails on thousands of digits
 
 
 class Command(Record):
@@ -28,8 +29,8 @@ def find_command(markdown: str) -> Command | None:
     if PREFIX not in markdown.lower():
         return None
     # Read as rendered, since a quote or code may be written in Markdown or in HTML.
-    prose = _Prose()
-    prose.feed(MarkdownIt("commonmark").render(markdown))
+    html, prose = MarkdownIt("commonmark").render(markdown), _Prose()
+    prose.feed(_NO_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", html))
     lines = (_LINE.fullmatch(" ".join(line.split())) for line in prose.text.split("\n"))
     return next((_parsed(match[1] or "help") for match in lines if match), None)
 

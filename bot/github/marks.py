@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import msgspec
 
 from bot.github.git import Commit
+from bot.model.bounds import is_figure
 from bot.model.edits import Edit, Proposal
 from bot.model.ledger import Described
 from bot.model.record import Record
@@ -61,10 +62,14 @@ def marker(description: Described) -> str:
 
 def read_marker(body: str) -> Described | None:
     match = _MARKER.match(body)
-    try:
-        return msgspec.json.decode(base64.b64decode(match[1]), type=Described) if match else None
-    except (ValueError, msgspec.DecodeError):  # anyone with write access can edit it
+    if not match:
         return None
+    try:  # anyone with write access can edit it
+        found = msgspec.json.decode(base64.b64decode(match[1]), type=Described)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    offer = found.offer
+    return found if is_figure(offer.monthly_saving) and is_figure(offer.fitted_monthly) else None
 
 
 def sealed_message(proposal: Proposal, tree: str, parents: Sequence[str]) -> str:

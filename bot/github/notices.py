@@ -6,6 +6,9 @@ where to look again.
 
 import re
 from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta
 
 from bot.github.commands import Command, find_command
 from bot.github.git import HEADS
@@ -20,7 +23,7 @@ _QUEUE_BRANCH = re.compile(rf"{HEADS}gh-readonly-queue/.+/pr-([0-9]{{1,10}})-[0-
 
 
 class Where(Record):
-    id: int
+    id: Annotated[int, Meta(ge=0, le=2**63 - 1)]  # as the database holds it
     full_name: str
 
 

@@ -67,3 +67,7 @@ def test_arguments_are_read_as_people_type_them(words, command):
 )
 def test_a_command_that_is_not_understood_is_never_half_obeyed(words):
     assert find_command(f"/nodeopt {words}") == Command("unknown")
+
+
+def test_a_character_reference_of_thousands_of_digits_hides_no_command():
+    assert find_command(f"<p>&#{'9' * 5000};</p>\n\n/nodeopt recheck") == Command("recheck")

@@ -103,3 +103,9 @@ def test_githubs_own_examples_are_all_readable():
         RepositoryChanged,
         Rerun,
     }
+
+
+def test_a_repository_id_that_the_database_cannot_hold_is_refused():
+    payload = comment() | {"repository": {"id": 2**63, "full_name": "acme/infra"}}
+    with pytest.raises(WebhookError, match=r"repository\.id"):
+        notices_in(received(payload))
