@@ -17,6 +17,7 @@ from bot.sources.terraform.values import (
     Invalid,
     Kind,
     Site,
+    Unknown,
     Value,
     as_bool,
     as_set,
@@ -158,10 +159,8 @@ class Scope:
     def _evaluate(self, node: Node) -> Value:
         value = _EVALUATORS.get(node.kind, Scope._opaque)(self, node)
         # Charged by size, so that values which double at each step end early.
-        size = len(value.data) // 64 if isinstance(value.data, str) else 0
-        if node.kind not in ("name", "index"):
-            size += sum(1 for _ in value.walk())
-        self.run.spend(1 + size, node)
+        parts = [value] if node.kind in ("name", "index") else value.walk()
+        self.run.spend(1 + sum(map(_weight, parts)), node)
         return value
 
     def _opaque(self, node: Node) -> Value:
@@ -240,7 +239,7 @@ class Scope:
             can = all(numbers) and (right.data != 0 or node.word not in ("SLASH", "PERCENT"))
         if not can:
             return unknown(left, right)
-        return Value(_OPERATORS[node.word](left.plain, right.plain), (*left.sites, *right.sites))
+        return Value(_OPERATORS[node.word](left.plain, right.plain), left.sites).before(right.sites)
 
     def _logical(self, node: Node, decisive: bool) -> Value:
         sides = [self.value(child) for child in node.children]
@@ -349,6 +348,10 @@ class Scope:
         if key.data == OTHER_WORKSPACE:
             names = known.plain if isinstance(known.data, dict | list) else [known.data]
             self.run.workspaces.update(name for name in names if isinstance(name, str))
+
+
+def _weight(value: Value) -> int:
+    return 1 + (len(as_text(value.data)) // 64 if isinstance(value.data, str | Unknown) else 0)
 
 
 def _referring(value: Value, entry: Node) -> Value:

@@ -62,9 +62,15 @@ def _coalesce(*options: Value) -> Value:
     raise Invalid
 
 
+def _items(value: Value) -> list[Value]:
+    if not isinstance(value.data, list):
+        raise TypeError  # Python would take a string's characters, or a map's keys
+    return value.data
+
+
 def _concat(*lists: Value) -> Value:
-    items = [item for each in lists for item in each.data]
-    return Value(items, tuple(site for each in lists for site in each.sites))
+    items = [item for each in lists for item in _items(each)]
+    return Value(items).before(site for each in lists for site in each.sites)
 
 
 def _flattened(value: Value) -> Iterator[Value]:
@@ -139,7 +145,7 @@ _ON_VALUES: dict[str, Callable[..., Value]] = {
     "coalesce": _coalesce,
     "coalescelist": _coalesce,
     "concat": _concat,
-    "element": lambda items, index: items.data[index.data % len(items.data)],
+    "element": lambda items, index: _items(items)[index.data % len(items.data)],
     "flatten": lambda items: Value([*_flattened(items)], sites_in(items)),
     "jsondecode": _decoded,
     "jsonencode": _encoded,
@@ -148,7 +154,7 @@ _ON_VALUES: dict[str, Callable[..., Value]] = {
     "lookup": _lookup,
     "merge": merged,
     "nonsensitive": lambda value: value,
-    "one": lambda items: items.data[0] if items.data else NULL,
+    "one": lambda items: _items(items)[0] if items.data else NULL,
     "sensitive": lambda value: value,
     "tobool": lambda value: Value(as_bool(value), value.sites),
     "tolist": lambda items: Value(items.data, items.sites),
@@ -158,7 +164,7 @@ _ON_VALUES: dict[str, Callable[..., Value]] = {
     "yamldecode": _decoded,
     "yamlencode": _yaml_encoded,
     "zipmap": lambda keys, items: Value(
-        dict(zip(map(as_text, keys.plain), items.data, strict=True))
+        dict(zip(map(as_text, keys.plain), _items(items), strict=True))
     ),
 }
 _ON_DATA: dict[str, Callable[..., Any]] = {

@@ -77,6 +77,8 @@ class _Reader:
 
         if len(text) > _LONGEST_FILE:
             raise unreadable(Place(self.source.path))
+        # The grammar lets these escapes run to the next brace, past the end of their string.
+        text = text.replace("$${", "___").replace("%%{", "___")
         try:
             return self._node(parses_to_tree(text))
         except (LarkError, RecursionError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The template language of quoted strings, heredocs and template files."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,8 +13,9 @@ _OPENING = re.compile(r"\$\$\{|%%\{|[$%]\{")
 _DIRECTIVE = re.compile(
     r"\s*(?:(if|else|endif|endfor)\b|(for)\s+([\w-]+(?:\s*,\s*[\w-]+)?)\s+in\b)"
 )
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
+_SURROGATES = range(0xD800, 0xE000)
 
 
 @dataclass
@@ -57,13 +59,18 @@ def _scan(node: Node, at: int, end: int) -> Iterator[Part]:
 def _text(node: Node, text: str) -> Iterator[Part]:
     """A part for each line, since `~` trims no further than that."""
     if node.kind == "string":
-        yield Part("text", _ESCAPE.sub(_unescaped, text))
+        yield Part("text", _ESCAPE.sub(lambda found: _unescaped(node, found[1]), text))
     else:
         yield from (Part("text", line) for line in re.findall(r"[^\n]*\n|[^\n]+", text))
 
 
-def _unescaped(found: re.Match[str]) -> str:
-    return chr(int(found[1][1:], 16)) if len(found[1]) > 1 else _ESCAPED.get(found[1], found[1])
+def _unescaped(node: Node, escape: str) -> str:
+    if len(escape) == 1:
+        return _ESCAPED.get(escape, escape)
+    point = int(escape[1:], 16)
+    if point > sys.maxunicode or point in _SURROGATES:
+        raise unreadable(node.place)
+    return chr(point)
 
 
 def _closing(node: Node, at: int, end: int) -> int:

@@ -188,7 +188,7 @@ def merged(*layers: Value) -> Value:
         if isinstance(layer.data, dict):
             entries = {k: v.before(layer.gaps(k, v)) for k, v in entries.items()} | layer.data
             sites = (*layer.sites, *sites)
-    return Value(entries, sites)
+    return Value(entries, _once(sites))
 
 
 def _once(sites: Iterable[Site]) -> tuple[Site, ...]:
