@@ -11,7 +11,7 @@ from bot.model import wire
 from tests.support.command import NODEOPT
 from tests.support.install import Form
 from tests.support.server import Server, taken
-from tests.support.shop import BILL, infra_files, shop_report
+from tests.support.shop import BILL, shop_report
 
 
 class InstalledServer(Server):
@@ -37,12 +37,10 @@ def set_up_from_another_machine(github):
             setup.kill()
 
 
-def test_from_nothing_to_a_pull_request_and_a_clean_bill_of_health(run, github, here):
-    pools = {path: text for path, text in infra_files().items() if path.endswith("pools.yaml")}
-    infra = github.create_repository("example-org/infra", pools)
-
-    impatient = "reports: {min_history_hours: 0}\nreviews: {after_push_seconds: 0}\n"
-    (here / "server.yml").write_text(impatient)
+def test_from_nothing_to_a_server_that_lacks_only_a_days_reports(run, github, here):
+    infra = github.create_repository("example-org/infra", {"README.md": "Ours"})
+    # A review would double this test's cost, and tests/test_end_to_end.py has several.
+    (here / "server.yml").write_text("reviews: {after_push_seconds: 3600}")
 
     set_up_from_another_machine(github)
     assert "has no cluster" in run("doctor").stdout
@@ -55,14 +53,17 @@ def test_from_nothing_to_a_pull_request_and_a_clean_bill_of_health(run, github, 
         (here / "report.gz").write_bytes(wire.encode(taken(shop_report())))
         push = ["--cluster=report.gz", "--server", server.url, "--token-file=shop.token"]
         assert run("report", "push", *push).returncode == 0
-        server.until(lambda: [e for e in server.events("reviewed") if not e["missing"]])
-        delivery = github.delivery(infra.issues[0].comment("Thanks"))
+        delivery = github.delivery(infra.open_issue("Hello", "").comment("Thanks"))
         assert delivery.send(server.url + URL(github.hook["url"]).path)[0] == 200
 
         result = run("doctor", "--format=json")
 
-    assert len(infra.pull_requests) == 1
     checks = json.loads(result.stdout)["checks"]
     # The example's bill is of a fixed month, and a machine may lack helm.
     unwell = [x for x in checks if x["status"] != "ok" and x["check"] not in ("bill", "tool")]
-    assert (result.returncode, unwell) == (0, [])
+    assert result.returncode == 0
+    assert [(x["check"], x["status"]) for x in unwell] == [
+        ("cluster", "warning"),
+        ("review", "skipped"),
+    ]
+    assert "0 of the 24 hours" in unwell[0]["message"]

@@ -43,8 +43,10 @@ class Notes:
             check.fail(f"{error}{passing if error.transient else ''}")
         except StoreUnavailable as error:
             check.fail(f"The database did not answer: {error}. Try again.")
-        except (InputError, OSError) as error:
+        except InputError as error:
             check.fail(str(error))
+        except OSError as error:
+            check.fail(f"{error}. Run this where the server runs, and as its user.")
         except Exception as error:  # its text might hold a secret
             check.fail(f"The check met an unexpected {type(error).__name__}. Please report it.")
 

@@ -18,6 +18,7 @@ _CURES: dict[int, str] = {
     HTTPStatus.NOT_FOUND: f"Check that the ingress routes {WEBHOOK_PATH} to the server.",
 }
 _UNREACHED = "Check that the server runs, and that GitHub can reach it: DNS, TLS and firewalls."
+_AGAIN = "You can redeliver them in the App's settings, under Advanced."
 
 
 async def check_webhook(notes: Notes, github: GitHubApp, now: datetime) -> None:
@@ -55,13 +56,11 @@ def _judge_deliveries(check: Check, newest_first: list[Attempt]) -> None:
     if not last.arrived:
         check.fail(
             f"The last one failed ({last.status}), and {len(lost)} of the last day's {total} never "
-            f"arrived. {_CURES.get(last.status_code, _UNREACHED)} Then restart the server, which "
-            "asks for them again."
+            f"arrived. {_CURES.get(last.status_code, _UNREACHED)} {_AGAIN}"
         )
     elif lost:
         check.warn(
-            f"They arrive now, but {len(lost)} of the last day's {total} never did. Restart the "
-            "server, which asks for them again."
+            f"They arrive now, but {len(lost)} of the last day's {total} never did. {_AGAIN}"
         )
     else:
         check.ok(f"The last day's {total} arrived.")
