@@ -66,23 +66,23 @@ def add_entry(
     """Add to the paragraph of the entry `beside`. Without braces, the container is the file."""
     name, value, newline = _key(key), written(data), "\r\n" if "\r\n" in text else "\n"
     if not entries:
-        return _add_first(text, braces, f"{name} = {value}", newline)
+        return _add_last(text, braces, f"{name} = {value}", newline)
     last = _end_of_paragraph(text, entries, beside % len(entries))
     margin = _margin(text, last.key.start)
     rest = _REST_OF_LINE.match(text + newline, last.value.end)
     if text[last.key.start] == '"':
         name = written(key)
     sign = text[last.key.end : last.value.start]
-    if braces and (margin.strip() or not rest):
+    if margin.strip() or not rest:  # it shares its line
+        if not braces or text[braces.start] != "{":
+            return _add_line(text, braces, entries[0], f"{_key(key)} = {value}", newline)
         at = entries[-1].value.end
         return _spliced(text, Span(at, at), f", {name}{' = ' if '=' in sign else ': '}{value}")
     width = last.key.end - last.key.start + len(sign) - len(sign.lstrip()) - 1
-    at = rest.end() if rest else len(text) + 1
+    at = rest.end()
     # A longer key would move its neighbours' signs, so it starts a paragraph.
     aligns = len(name) <= width and "\n" not in _cut(text, last.value)
-    line = (
-        f"{margin}{name.ljust(width) if aligns else name} = {value}{rest['comma'] if rest else ''}"
-    )
+    line = f"{margin}{name.ljust(width) if aligns else name} = {value}{rest['comma']}"
     if not aligns:
         crowded = text[at:].partition("\n")[0].strip()[:1] not in ("", "}")
         line = newline + line + newline * crowded
@@ -111,7 +111,18 @@ def _set_lines(
     return _spliced(text, Span(starts[0], starts[-1]), "".join(lines + comments))
 
 
-def _add_first(text: str, braces: Span | None, entry: str, newline: str) -> str:
+def _add_line(text: str, block: Span | None, first: Entry, entry: str, newline: str) -> str:
+    """A block or a file takes no commas, so a block on one line has to unfold."""
+    if not block or "\n" in text[block.start : first.key.start]:
+        return _add_last(text, block, entry, newline)
+    before = _margin(text, block.start)
+    margin = newline + before.removesuffix(before.lstrip())
+    inside = Span(len(text[: first.key.start].rstrip()), block.end - 1)
+    lines = f"{margin}  {_cut(text, inside).strip()}{newline}{margin}  {entry}{margin}"
+    return _spliced(text, inside, lines)
+
+
+def _add_last(text: str, braces: Span | None, entry: str, newline: str) -> str:
     if braces is None:
         return text + newline * (text[-1:] not in ("", "\n")) + entry + newline
     closing = braces.end - 1

@@ -79,3 +79,16 @@ def test_added_lines_are_as_the_formatter_would_write_them(tmp_path):
 
 def test_a_string_cannot_open_an_interpolation():
     assert hcl_splice.written('${a}"%{b}') == r'"$${a}\"%%{b}"'
+
+
+def test_a_block_on_one_line_unfolds_to_take_a_second_key():
+    outer = parse_file(Source("a.tf", "a {\n  b { size = 1 } # why\n}\n")).blocks("a")[0]
+    ((_, after),) = written(Site(Kind.GAP, outer.blocks("b")[0], None, ("c",)), 2)
+    assert after == "a {\n  b {\n    size = 1\n\n    c = 2\n  } # why\n}\n"
+
+
+@pytest.mark.parametrize("line", ["/* why */ size = 1", "size = 1 /* why */"])
+def test_a_key_gets_its_own_line_below_one_with_a_block_comment(line):
+    block = parse_file(Source("a.tf", f"a {{\n  {line}\n}}\n")).blocks("a")[0]
+    ((_, after),) = written(Site(Kind.GAP, block, None, ("c",)), 2)
+    assert after == f"a {{\n  {line}\n  c = 2\n}}\n"
