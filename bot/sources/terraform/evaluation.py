@@ -121,7 +121,10 @@ class Scope:
             return unknown()
 
     def setting(self, entry: Node) -> Value:
-        return _referring(self.value(entry.children[1]), entry)
+        value = self.value(entry.children[1])
+        # Naming a large value is free, but each instance that keeps it is walked again.
+        self.run.spend(sum(map(_weight, value.walk())), entry)
+        return _referring(value, entry)
 
     def settings(self, block: Node) -> Value:
         """A block as an object. A nested block is a list of objects."""

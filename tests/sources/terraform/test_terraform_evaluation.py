@@ -52,3 +52,7 @@ def test_a_value_that_is_used_twice_at_each_step_keeps_each_site_once(plan, firs
 
 def test_unknown_text_that_doubles_at_each_step_is_given_up(plan):
     assert "takes too long" in str(plan(*doubled("var.unset", '"${@}${@}"')).failure)
+
+
+def test_a_large_value_costs_steps_in_each_instance_that_keeps_it(plan):
+    assert plan("local.big\ncount = 20", "big = range(1000)").run.steps > 20 * 1000
