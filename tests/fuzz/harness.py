@@ -2,6 +2,7 @@
 
 import signal
 import traceback
+import unicodedata
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from tests.support.outside import ROOT
+
+_STEERING = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, surrogates and line breaks
 
 
 class Target(NamedTuple):
@@ -56,7 +59,7 @@ def refused(error, naming=""):
     """What a check returns for the parser's own error, which must be one short, plain line."""
     message = str(error)
     assert 0 < len(message) <= 1000, message
-    assert message.isprintable(), message
+    assert _STEERING.isdisjoint(map(unicodedata.category, message)), message
     assert naming in message, message
     return False
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 
 import pytest
 
@@ -41,3 +42,13 @@ def test_a_wrong_body_is_refused_with_its_cause(body, message):
 def test_unpacking_stops_at_the_limit():
     with pytest.raises(InputError, match="limit of 1 MiB"):
         wire.gunzip(gzip.compress(bytes(2**21)), "it", limit=2**20)
+
+
+def test_a_small_file_reserves_little_memory_however_high_the_limit():
+    body = gzip.compress(b" " * 10_000)
+    tracemalloc.start()
+    try:
+        assert wire.gunzip(body, "It", limit=2**32) == b" " * 10_000
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
