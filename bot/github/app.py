@@ -77,7 +77,10 @@ class GitHubApp:
         self.api = Api(session, credentials.api_url, _AppToken(credentials), Throttle())
         self._slug: str | None = None
         self._tokens: dict[tuple[int, int | str], _RepositoryToken] = {}
-        self._throttles: defaultdict[int, Throttle] = defaultdict(Throttle)
+        self.replicas = 1  # of the server, which share each installation's limits
+        self._throttles = defaultdict[int, Throttle](
+            lambda: Throttle(replicas=lambda: self.replicas)
+        )
 
     async def bot_login(self) -> str:
         self._slug = self._slug or (await self.api.get(_App, "/app")).slug

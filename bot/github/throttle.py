@@ -41,7 +41,9 @@ class Throttle:
         self,
         now: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+        replicas: Callable[[], int] = lambda: 1,
     ) -> None:
+        self._replicas = replicas  # which cannot see each other's writes, so each takes a share
         self._now = now
         self._sleep = sleep
         self.remaining: int | None = None  # of the hourly quota, when GitHub last said
@@ -67,4 +69,5 @@ class Throttle:
             self._writes.append(self._now())
 
     def _next_turn(self, write: bool) -> float:
-        return max(self._held_until, self._writes[0] + _MINUTE) if write else self._held_until
+        share = max(len(self._writes) // self._replicas(), 1)
+        return max(self._held_until, self._writes[-share] + _MINUTE) if write else self._held_until

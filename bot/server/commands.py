@@ -13,6 +13,7 @@ from bot.github.app import Repository
 from bot.github.checks import pull_of_checks
 from bot.github.comments import react, say_once
 from bot.github.notices import Commanded, Rerun, Ticked
+from bot.github.pulls import read_pull
 from bot.model.errors import InputError
 from bot.model.ledger import Ledger, Request
 from bot.model.nodes import pool_identity
@@ -39,13 +40,14 @@ class Commands:
         await react(
             self.repository, said.comment, "confused" if command.verb == "unknown" else "eyes"
         )
-        targets = self._about(said.issue) or [(name, None) for name in self.ledgers]
+        about = self._about(said.issue) or await self._about_unrecorded(said)
+        targets = about or [(name, None) for name in self.ledgers]
         match command.verb:
             case "help" | "unknown":
                 text = replies.help_text(is_understood=command.verb == "help")
             case "explain":
                 text = await self._explain(str(command.subject), [name for name, _ in targets])
-            case "recheck" if said.is_pull and not self._about(said.issue):
+            case "recheck" if said.is_pull and not about:
                 plan = await self.checks.write(said.issue, asked=True)
                 text = replies.planned(plan.title if plan else None)
             case "recheck":
@@ -101,6 +103,16 @@ class Commands:
             or ledger.has_dashboard(self.repository.id, issue)
         ]
 
+    async def _about_unrecorded(self, said: Commanded) -> list[_Target]:
+        """A pull request of ours enters the ledger only when its review ends, or is repeated."""
+        if not said.is_pull:
+            return []
+        pull = await read_pull(self.repository, said.issue)
+        if pull.is_from_fork or not pull.seen_in(self.repository).ours:
+            return []
+        branch = pull.head.ref
+        return [(name, branch) for name in self.ledgers if branch.startswith(branch_prefix(name))]
+
     async def _pools(self, pool: str | None, targets: list[_Target]) -> list[_Target]:
         if pool is None:
             return [(name, branch) for name, branch in targets if branch]
@@ -115,14 +127,13 @@ class Commands:
     async def _explain(self, node: str, clusters: list[str]) -> str:
         reasons = []
         for name in clusters:
-            if inputs := await self.reviewer.inputs(name):
-                try:
+            try:
+                if inputs := await self.reviewer.inputs(name):
                     found = await self.reviewer.workers.run(work.explain_node, inputs, node)
-                except InputError as error:
-                    reasons.append(str(error))
-                else:
                     standing = await self.reviewer.standing(name)
                     return replies.explanation(name, found, standing.stored.last_report_at)
+            except InputError as error:
+                reasons.append(str(error))
         return reasons[0] if reasons else "No report has arrived yet."
 
     def _request(self, said: Commanded, branch: str | None) -> Request:

@@ -43,7 +43,10 @@ HttpUrl = Annotated[
 ]
 TimeOfDay = Annotated[
     str,
-    Meta(pattern=r"\A([01][0-9]|2[0-3]):[0-5][0-9]\Z", description="a time in UTC, such as 03:17"),
+    Meta(
+        pattern=r"\A([01][0-9]|2[0-3])(:[0-5][0-9]){1,2}\Z",
+        description="a time in UTC, such as 03:17",
+    ),
 ]
 
 
@@ -86,6 +89,13 @@ class ReviewsConfig(Section):
     workers: Annotated[int, Meta(ge=1, le=64)] = 2
 
 
+class JobsConfig(Section):
+    # The first wait. Each is three times the one before.
+    retry_seconds: Annotated[int, Meta(ge=1, le=600)] = 10
+    catch_up_seconds: Annotated[int, Meta(ge=1, le=3600)] = 600
+    takeover_seconds: Annotated[int, Meta(ge=2, le=3600)] = 60
+
+
 class ReportsConfig(Section):
     # No more than a week is kept.
     min_history_hours: Annotated[int, Meta(ge=0, le=144)] = 24
@@ -107,6 +117,7 @@ class Config(Section):
     reviews: ReviewsConfig = ReviewsConfig()
     reports: ReportsConfig = ReportsConfig()
     limits: LimitsConfig = LimitsConfig()
+    jobs: JobsConfig = JobsConfig()
 
     def clusters_billed_by(self, bill: str) -> list[str]:
         return [name for name, cluster in self.clusters.items() if cluster.bill == bill]

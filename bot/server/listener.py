@@ -18,6 +18,7 @@ from bot.github.notices import (
     Ticked,
     Where,
 )
+from bot.model.errors import InputError
 from bot.model.ledger import Ledger
 from bot.server.commands import Commands
 from bot.server.planner import Planner, queued
@@ -40,10 +41,8 @@ class Listener:
 
     async def hear(self, delivery: str, notice: Notice) -> list[str]:
         """The clusters that need a review now."""
-        where, store = notice.repository, self.reviewer.store
-        ledgers = {
-            name: (await read_ledger(store, name))[1] for name in await self.clusters_of(where)
-        }
+        where = notice.repository
+        ledgers = {name: await self._ledger(name) for name in await self.clusters_of(where)}
         if isinstance(notice, RepositoryChanged) or not ledgers:
             return list(ledgers)
         if isinstance(notice, Pushed):
@@ -71,6 +70,13 @@ class Listener:
                 return await commands.tick(delivery, notice)
             case Rerun():
                 return await commands.rerun(delivery, notice)
+
+    async def _ledger(self, name: str) -> Ledger:
+        """A damaged one stops its own cluster's review, but no notice of a shared repository."""
+        try:
+            return (await read_ledger(self.reviewer.store, name))[1]
+        except InputError:
+            return Ledger()
 
     async def _pull_changed(
         self,

@@ -3,8 +3,8 @@
 import asyncio
 import signal
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -26,8 +26,8 @@ from bot.server.reviewer import Reviewer
 from bot.server.routes import application
 from bot.server.sources import SourceReader
 from bot.server.workers import Workers
-from bot.store.database import STORE_FILE, explained, open_database, sqlite_url
-from bot.store.store import Store
+from bot.store.database import STORE_FILE, only_server_of, open_database, sqlite_url
+from bot.store.store import Store, StoreUnavailable
 
 # Pushes have workers of their own, so that none waits for a long review.
 _DECODERS = 2
@@ -46,28 +46,29 @@ def run(config_file: Path, data_dir: Path, host: str, port: int) -> None:
         credentials = secrets.app_credentials(config.github, config_file.parent)
         webhook_secret = secrets.webhook_secret(config.github, config_file.parent)
     metrics_token = secrets.metrics_token_sha256(config)
-    databases = _databases(data_dir)
     configure_logs()
     if not metrics_token and host not in ("127.0.0.1", "::1", "localhost"):
         log.warning("metrics are open", message="Set NODEOPT_METRICS_TOKEN to close them.")
-    asyncio.run(_serve(config, credentials, webhook_secret, metrics_token, databases, host, port))
+    with _databases(data_dir) as (store_url, jobs_url), open_database(store_url) as engine:
+        stores = Store(engine), jobs_url
+        asyncio.run(_serve(config, credentials, webhook_secret, metrics_token, stores, host, port))
+    log.info("stopped")
 
 
-def _databases(data_dir: Path) -> tuple[sa.URL, sa.URL]:
+@contextmanager
+def _databases(data_dir: Path) -> Iterator[tuple[sa.URL, sa.URL]]:
     """The store's and the job engine's. On SQLite the engine needs a file to itself."""
     if postgres := secrets.database_url():
-        return postgres, postgres
+        yield postgres, postgres
+        return
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot make the folder {data_dir}: {error.strerror}. Give another with --data-dir."
         ) from error
-    jobs = sqlite_url(data_dir / "jobs.db")
-    # The engine does not ask for this, and without it a webhook waits for each poll of the queues.
-    with explained(jobs), sa.create_engine(jobs, poolclass=sa.NullPool).connect() as connection:
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-    return sqlite_url(data_dir / STORE_FILE), jobs
+    with only_server_of(data_dir):
+        yield sqlite_url(data_dir / STORE_FILE), sqlite_url(data_dir / "jobs.db")
 
 
 async def _serve(
@@ -75,18 +76,17 @@ async def _serve(
     credentials: AppCredentials | None,
     webhook_secret: str | None,
     metrics_token_sha256: str | None,
-    databases: tuple[sa.URL, sa.URL],
+    stores: tuple[Store, sa.URL],
     host: str,
     port: int,
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    store_url, jobs_url = databases
+    store, jobs_url = stores
     review_limit = timedelta(minutes=config.reviews.timeout_minutes)
 
     async with AsyncExitStack() as stack:
-        store = Store(stack.enter_context(open_database(store_url)))
         session = await stack.enter_async_context(aiohttp.ClientSession())
         github = GitHubApp(session, credentials) if credentials else None
         workers = stack.enter_context(closing(Workers(config.reviews.workers, review_limit)))
@@ -102,13 +102,13 @@ async def _serve(
             reviewer, jobs, decoders, gate, github, webhook_secret, metrics_token_sha256
         )
         url = await stack.enter_async_context(listening(app, host, port))
-        await _take_stock(config, reviewer, jobs)
-        await jobs.catch_up()
+        with suppress(StoreUnavailable):
+            await _log_what_is_missing(reviewer)
+        jobs.begin_catching_up()
         log.info("listening", url=str(url))
         await stop.wait()
         # First, because aiohttp stops reading bodies as soon as it begins to shut down.
         await gate.close(_PUSH_DRAIN_SECONDS)
-    log.info("stopped")
 
 
 @asynccontextmanager
@@ -130,9 +130,7 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
         await runner.cleanup()
 
 
-async def _take_stock(config: Config, reviewer: Reviewer, jobs: Jobs) -> None:
-    """Say what each cluster lacks, and review those that the configuration has just unblocked."""
-    for name in config.clusters:
+async def _log_what_is_missing(reviewer: Reviewer) -> None:
+    for name in reviewer.config.clusters:
         for missing in (await reviewer.standing(name)).missing:
             log.warning("missing", cluster=name, code=missing.code, message=missing.message)
-        await jobs.review_if_due(name)

@@ -1,7 +1,7 @@
 """Where a cluster stands: what it still lacks, and how its last review went. No I/O."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Literal
 
 from bot.model.board import PoolOutcome
@@ -34,9 +34,13 @@ class Run(Record):
     pools: tuple[PoolOutcome, ...] = ()
     failure: str | None = None
     seconds: float | None = None  # that it took
+    is_unfinished: bool = False  # by a failure that may pass with nobody's help
 
     def is_overdue(self, now: datetime) -> bool:
         return now - self.at >= _CURRENT_FOR
+
+    def lacked_more_than(self, missing: list[Missing]) -> bool:
+        return not set(self.missing) <= {each.code for each in missing}
 
 
 class Standing(Record):
@@ -56,8 +60,20 @@ def is_current(run: Run | None, missing: list[Missing], now: datetime) -> bool:
         run is not None
         and run.failure is None
         and not run.is_overdue(now)
-        and set(run.missing) <= {each.code for each in missing}
+        and not run.lacked_more_than(missing)
     )
+
+
+def is_owed(config: Config, standing: Standing, asked_at: datetime | None, now: datetime) -> bool:
+    """Whether a review was lost or cut short. One that failed for good would only fail again."""
+    if (run := standing.last_run) is None or not standing.stored.reports:
+        return standing.stored.reports > 0
+    if run.is_unfinished:
+        return now - run.at >= timedelta(seconds=config.jobs.catch_up_seconds)
+    daily = datetime.combine(now.astimezone(UTC), time.fromisoformat(config.reviews.daily_at), UTC)
+    if daily > now:
+        daily -= timedelta(days=1)
+    return run.at < max(daily, asked_at or daily) or run.lacked_more_than(standing.missing)
 
 
 def _missing_setup(config: Config, name: str, held: Holdings) -> Iterator[Missing]:

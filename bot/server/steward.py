@@ -41,6 +41,7 @@ class Steward:
         self._seen: dict[str, list[PullRequest]] = {}
         self.writable = {each.id: each for each in repositories if not cluster.why_not_write(each)}
         self.written: set[str] = set()  # the branches whose pull requests this visit changed
+        self.has_put_off = False  # a pull request that GitHub may yet accept
 
     async def observe(self, wishes: Wishes) -> None:
         branches = {wish.branch for wish in wishes.pools if wish.monthly_saving}
@@ -122,6 +123,7 @@ class Steward:
         except GitHubError as error:
             if error.transient and not is_last_try:
                 raise
+            self.has_put_off |= error.transient
             pull = next((x for x in self._seen.get(wish.branch, ()) if x.state == "open"), None)
             return Leave(Status.FAILED, f"A call to GitHub failed: {code(error)}", pull, Tick.RETRY)
 

@@ -24,11 +24,16 @@ class Troubles:
         self.is_lasting = is_lasting  # earlier tries have failed too
         self.messages: list[str] = []
         self.transient: Exception | None = None  # the first that is worth another try
+        self.has_put_off = False  # a pool's pull request, which says so in its own outcome
 
     @property
     def may_pass(self) -> bool:
         """Whether to try again before anyone is told."""
         return self.transient is not None and not self.is_lasting
+
+    @property
+    def leave_work_undone(self) -> bool:
+        return self.transient is not None or self.has_put_off
 
     @contextmanager
     def noted(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
+import structlog
 from msgspec.structs import replace
 
 from bot.github.app import Repository
@@ -29,6 +30,8 @@ from renderers.ticks import ticked
 
 _REQUESTS_REMEMBERED = 200
 
+log = structlog.get_logger(__name__)
+
 
 async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:
     version, body = await store.ledger(name)
@@ -36,7 +39,13 @@ async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:
 
 
 async def read_requests(store: Store, name: str) -> list[Request]:
-    return [msgspec.json.decode(body, type=Request) for body in await store.requests(name)]
+    requests = []
+    for body in await store.requests(name):
+        try:
+            requests.append(msgspec.json.decode(body, type=Request))
+        except msgspec.DecodeError as error:
+            log.error("stored request skipped", cause=str(error))
+    return requests
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Visit:
             with troubles.noted():
                 await self._say_what_followed()
             with troubles.noted():
-                await self._show(found, pools, is_asked=bool(requests))
+                await self.show(found, pools, is_asked=bool(requests))
         finally:
             await self._save()
         for request in () if troubles.may_pass else requests:
@@ -106,7 +115,9 @@ class Visit:
             await self._follow(found.inputs)
         await self._save()
         settings, is_last_try = self._settings.pull_requests, found.troubles.is_lasting
-        return await self._steward.tend(found.wishes, settings, requests, is_last_try=is_last_try)
+        pools = await self._steward.tend(found.wishes, settings, requests, is_last_try=is_last_try)
+        found.troubles.has_put_off = self._steward.has_put_off
+        return pools
 
     async def _save(self) -> None:
         for branch, pool in list(self._pools.items()):
@@ -152,7 +163,7 @@ class Visit:
                 said = tuple(sorted({*pull.said, *due}))
                 self._pools[branch] = memory.amended(self._pools[branch], pull, said=said)
 
-    async def _show(self, found: Findings, pools: Sequence[PoolOutcome], is_asked: bool) -> None:
+    async def show(self, found: Findings, pools: Sequence[PoolOutcome], is_asked: bool) -> None:
         home = self._home
         if not (home and home.has_issues and self._settings.dashboard):
             return

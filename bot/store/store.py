@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any
 
@@ -14,6 +15,7 @@ from bot.store.tables import (
     bill_months,
     histories,
     ledgers,
+    replicas,
     reports,
     repositories,
     requests,
@@ -22,7 +24,15 @@ from bot.store.tables import (
 
 
 class StoreUnavailable(Exception):
-    """The database is down, full or locked. The statement changed nothing."""
+    """The database is down, full or locked. A statement took effect whole, or not at all."""
+
+
+@contextmanager
+def reaching_the_database() -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+        raise StoreUnavailable(str(error).partition("\n")[0]) from error
 
 
 class Holdings(Record):
@@ -37,6 +47,7 @@ class Holdings(Record):
 class Store:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
+        self._is_sqlite = engine.dialect.name == "sqlite"
 
     async def add_report(
         self, cluster: str, taken_at: datetime, body: bytes, now: datetime
@@ -135,6 +146,12 @@ class Store:
         )
         return Holdings(*row)
 
+    async def ask_for_review(self, cluster: str, now: datetime) -> None:
+        await self._upsert(reviews, [{"cluster": cluster, "asked_at": now}])
+
+    async def review_asked_times(self) -> dict[str, datetime]:
+        return await self._by(reviews.c.cluster, reviews.c.asked_at)
+
     async def save_run(self, cluster: str, run: bytes) -> None:
         await self._upsert(reviews, [{"cluster": cluster, "run": run}])
 
@@ -146,6 +163,19 @@ class Store:
 
     async def last_review(self, cluster: str) -> bytes | None:
         return await self._bytes(sa.select(reviews.c.review).where(reviews.c.cluster == cluster))
+
+    async def note_replica(self, id: str) -> None:
+        await self._upsert(replicas, [{"id": id, "seen_epoch_seconds": self._clock()}])
+
+    async def replicas(self) -> set[str]:
+        return {row.id for row in await self._run(sa.select(replicas.c.id))}
+
+    async def forget_replica(self, id: str) -> None:
+        await self._run(replicas.delete().where(replicas.c.id == id))
+
+    async def forget_silent_replicas(self, seconds: float) -> list[str]:
+        delete = replicas.delete().where(replicas.c.seen_epoch_seconds < self._clock() - seconds)
+        return [row.id for row in await self._run(delete.returning(replicas.c.id))]
 
     async def ping(self) -> None:
         await self._run(sa.select(1))
@@ -166,9 +196,14 @@ class Store:
         rows = await self._run(sa.select(key, value).group_by(key))
         return {name: found for name, found in rows if found is not None}
 
+    def _clock(self) -> sa.ColumnElement[float]:
+        """The database's own, in seconds since 1970: replicas' clocks may disagree."""
+        if self._is_sqlite:
+            return sa.literal_column("((julianday() - julianday('1970-01-01')) * 86400)", sa.Double)
+        return sa.literal_column("extract(epoch from now())", sa.Double)
+
     def _insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        is_sqlite = self._engine.dialect.name == "sqlite"
-        return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+        return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
 
     async def _upsert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
         insert = self._insert(table).values(rows)
@@ -206,7 +241,5 @@ class Store:
                 result = connection.execute(statement)
                 return list(result) if result.returns_rows else []
 
-        try:
+        with reaching_the_database():
             return await asyncio.to_thread(run)
-        except (sa.exc.OperationalError, sa.exc.TimeoutError) as error:
-            raise StoreUnavailable(str(error).partition("\n")[0]) from error

@@ -47,6 +47,7 @@ reviews = sa.Table(
     "reviews",
     metadata,
     sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("asked_at", Instant),  # so that a review is made up for if its job is lost
     sa.Column("run", sa.LargeBinary),  # JSON: how the last attempt went
     sa.Column("review", sa.LargeBinary),  # JSON: the last Review that was made
 )
@@ -81,4 +82,11 @@ repositories = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),  # as the configuration has it
     sa.Column("id", sa.BigInteger, nullable=False),  # which outlives a rename
+)
+
+replicas = sa.Table(
+    "replicas",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("seen_epoch_seconds", sa.Double, nullable=False),  # by the database's clock
 )

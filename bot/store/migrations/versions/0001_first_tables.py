@@ -26,6 +26,7 @@ def upgrade() -> None:
     op.create_table(
         "reviews",
         sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("asked_at", sa.DateTime),
         sa.Column("run", sa.LargeBinary),
         sa.Column("review", sa.LargeBinary),
     )
@@ -52,4 +53,9 @@ def upgrade() -> None:
         "repositories",
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("id", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "replicas",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("seen_epoch_seconds", sa.Double, nullable=False),
     )

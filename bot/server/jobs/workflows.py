@@ -1,0 +1,161 @@
+"""The kinds of job, and how each is queued.
+
+A workflow's name, arguments and order of steps are a stored format: jobs queued by one release are
+run by the next. So steps take only names and ids, read the rest afresh, and are safe to repeat.
+"""
+
+import asyncio
+import contextvars
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from dbos import DBOS, Debouncer, SetEnqueueOptions, SetWorkflowID
+
+from bot.github.notices import Commanded, Notice, PullChanged
+from bot.server.counters import JOB_FAILURES
+from bot.server.jobs.engine import Engine, find_jobs, forget_finished_jobs, starts_of_this_job
+from bot.server.listener import Listener
+from bot.server.reviewer import Reviewer
+from bot.server.troubles import is_transient
+from bot.store.store import reaching_the_database
+
+NAMES = ("review", "daily", "notice")
+
+_REVIEWS, _NOTICES = "reviews", "notices"
+_POLL_SECONDS = 0.25
+# A job that waits for GitHub, or to be tried again, needs no worker.
+_WAITING_REVIEWS = 8
+_TRIES = 4
+# Nothing would bring a command back, so it is tried for an hour.
+_PATIENT_TRIES = 7
+# A job that keeps bringing the server down is given up. A review first says so on its dashboard.
+_MOST_STARTS = 10
+_MOST_REVIEW_STARTS = 6
+
+
+class Workflows:
+    def __init__(self, engine: Engine, reviewer: Reviewer, listener: Listener | None) -> None:
+        self._config = reviewer.config
+        self._engine = engine
+        self._reviewer = reviewer
+        self._define_reviews(reviewer)
+        self._define_notices(listener)
+
+    def _define_reviews(self, reviewer: Reviewer) -> None:
+        @DBOS.step(name="review_cluster", **self._retries(_TRIES))
+        async def review_cluster(cluster: str) -> None:
+            with JOB_FAILURES.labels("review").count_exceptions():
+                keeps_crashing = await starts_of_this_job() > _MOST_REVIEW_STARTS
+                await reviewer.review(cluster, keeps_crashing=keeps_crashing)
+
+        @DBOS.step(name="ask_for_reviews", **self._retries(_TRIES))
+        async def ask_for_reviews() -> None:
+            await self._ask_from_a_step(self._config.clusters)
+
+        @DBOS.step(name="prune", **self._retries(_TRIES))
+        async def prune() -> None:
+            with JOB_FAILURES.labels("prune").count_exceptions(), reaching_the_database():
+                await reviewer.prune()
+                await forget_finished_jobs()
+
+        @DBOS.workflow(name="review", max_recovery_attempts=_MOST_STARTS - 1)
+        async def review(cluster: str) -> None:
+            self._engine.stop_this_job_too()
+            await review_cluster(cluster)
+
+        @DBOS.workflow(name="daily", max_recovery_attempts=_MOST_STARTS - 1)
+        async def daily(when: datetime, context: object) -> None:
+            self._engine.stop_this_job_too()
+            await ask_for_reviews()
+            await prune()
+
+        self._review, self._daily = review, daily
+
+    def _define_notices(self, listener: Listener | None) -> None:
+        @DBOS.step(name="hear", **self._retries(_PATIENT_TRIES))
+        async def hear(delivery: str, fields: dict[str, Any]) -> None:
+            if listener:
+                with JOB_FAILURES.labels("notice").count_exceptions():
+                    clusters = await listener.hear(delivery, msgspec.convert(fields, Notice))
+                    await self._ask_from_a_step(clusters)
+
+        @DBOS.workflow(name="notice", max_recovery_attempts=_MOST_STARTS - 1)
+        async def notice(delivery: str, fields: dict[str, Any]) -> None:
+            self._engine.stop_this_job_too()
+            await hear(delivery, fields)
+
+        self._notice = notice
+
+    def _retries(self, tries: int) -> dict[str, Any]:
+        return {
+            "retries_allowed": True,
+            "should_retry": is_transient,
+            "max_attempts": tries,
+            "interval_seconds": self._config.jobs.retry_seconds,
+            "backoff_rate": 3,
+        }
+
+    async def register(self) -> None:
+        for queue, at_once in (
+            (_REVIEWS, self._config.reviews.workers + _WAITING_REVIEWS),
+            (_NOTICES, 16),
+        ):
+            await DBOS.register_queue_async(
+                queue,
+                partition_concurrency=1,
+                worker_concurrency=at_once,
+                polling_interval_sec=_POLL_SECONDS,
+            )
+        # The engine's cron may begin with a field for seconds.
+        fields = [str(int(each)) for each in reversed(self._config.reviews.daily_at.split(":"))]
+        await DBOS.apply_schedules_async(
+            [
+                {
+                    "schedule_name": "daily",
+                    "workflow_fn": self._daily,
+                    "schedule": " ".join([*fields, "* * *"]),
+                    "automatic_backfill": True,
+                }
+            ]
+        )
+
+    async def are_registered(self) -> bool:
+        return await DBOS.retrieve_queue_async(_REVIEWS) is not None
+
+    async def ask_for_review(self, cluster: str, after_seconds: float = 0) -> None:
+        """A burst becomes one review. A request during a review is followed by another."""
+        await self._reviewer.store.ask_for_review(cluster, self._reviewer.clock())
+        longest_wait = 6 * self._config.reviews.after_push_seconds
+        debouncer = Debouncer.create_async(
+            self._review, queue=_REVIEWS, debounce_timeout_sec=longest_wait
+        )
+        with reaching_the_database(), SetEnqueueOptions(queue_partition_key=cluster):
+            await debouncer.debounce_async(cluster, after_seconds, cluster)
+
+    async def clusters_in_hand(self, *, or_delayed: bool) -> set[str | None]:
+        """Those whose review is running or queued."""
+        states = ["PENDING", "ENQUEUED", *["DELAYED"] * or_delayed]
+        return {job.queue_partition_key for job in await find_jobs(name="review", status=states)}
+
+    async def queue_notice(self, delivery: str, notice: Notice) -> None:
+        """Once, however often it comes."""
+        id = f"delivery-{delivery}-{notice.repository.id}"
+        turn = SetEnqueueOptions(queue_partition_key=_thread_of(notice) or id)
+        with reaching_the_database(), SetWorkflowID(id), turn:
+            fields = msgspec.to_builtins(notice)
+            await DBOS.enqueue_workflow_async(_NOTICES, self._notice, delivery, fields)
+
+    async def _ask_from_a_step(self, clusters: Iterable[str]) -> None:
+        """The engine queues nothing within a step, and only a step is tried again."""
+        for cluster in clusters:
+            await asyncio.create_task(self.ask_for_review(cluster), context=contextvars.Context())
+
+
+def _thread_of(notice: Notice) -> str | None:
+    """Notices of one pull request take turns, so that an older plan cannot bury a newer one."""
+    match notice:
+        case Commanded(issue=number) | PullChanged(number=number):
+            return f"{notice.repository.id}#{number}"
+    return None
