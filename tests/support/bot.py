@@ -58,6 +58,17 @@ def manifests(*names):
     return "---\n".join(_POOL.format(name=name) for name in names)
 
 
+def idle_pool(pool, pod_cpu="1", used_cpu="48"):
+    """A NodePool, and three large nodes of it with one pod each."""
+    name = pool["metadata"]["name"]
+    nodes = [f"{name}-{index}" for index in range(3)]
+    return [
+        pool | {"status": {"resources": {"cpu": used_cpu}}},
+        [objects.node(each, "m6i.4xlarge", pool=name) for each in nodes],
+        objects.replicas(name, nodes, cpu=pod_cpu, memory=f"{4 * int(pod_cpu)}Gi"),
+    ]
+
+
 class _Inline:
     async def run(self, function, *arguments):
         return function(*arguments)
@@ -134,14 +145,7 @@ class Bot:
 
     def _objects_of(self, pool):
         name = pool["metadata"]["name"]
-        nodes = [f"{name}-{index}" for index in range(3)]
-        return [
-            pool | {"status": {"resources": {"cpu": "999" if name in self.full else "48"}}},
-            [objects.node(each, "m6i.4xlarge", pool=name) for each in nodes],
-            objects.replicas(
-                name, nodes, cpu=self.cpu[name], memory=f"{4 * int(self.cpu[name])}Gi"
-            ),
-        ]
+        return idle_pool(pool, self.cpu[name], "999" if name in self.full else "48")
 
     def review(self):
         """Each pool's outcome, by name."""

@@ -162,8 +162,22 @@ class Server:
 
 
 class Postgres:
-    def __init__(self, port):
+    def __init__(self, data, options):
+        port = free_port()
         self.url = f"postgresql://nodeopt@127.0.0.1:{port}"
+        address = ["-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        # Not UTC, so that a time that depends on the server's zone shows.
+        settings = ["-F", "-c", "timezone=Asia/Tokyo", "-c", "log_min_messages=panic"]
+        self._command = [program("postgres"), "-D", data, *address, *settings]
+        self._options = options
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, **self._options)
+
+    def crash(self):
+        """With no checkpoint, so the next start recovers from the log."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
 
     def connect(self):
         try:
@@ -180,23 +194,21 @@ class Postgres:
 
 @contextmanager
 def running_postgres():
-    initdb, postgres = program("initdb"), program("postgres")
+    initdb = program("initdb")
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL does not run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
-        data, port = Path(folder, "data"), free_port()
+        data = Path(folder, "data")
         options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
         subprocess.run(
             [initdb, data, "--username=nodeopt", "--auth=trust", "--no-sync", "--encoding=UTF8"],
             check=True,
             **options,
         )
-        address = ["-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        # Not UTC, so that a time that depends on the server's zone shows.
-        settings = ["-F", "-c", "timezone=Asia/Tokyo", "-c", "log_min_messages=panic"]
-        with subprocess.Popen([postgres, "-D", data, *address, *settings], **options) as process:
-            try:
-                yield Postgres(port)
-            finally:
-                process.send_signal(signal.SIGQUIT)
+        postgres = Postgres(data, options)
+        postgres.start()
+        try:
+            yield postgres
+        finally:
+            postgres.crash()

@@ -64,6 +64,7 @@ class FakeGitHub(Events):
         self.downloads = {}
         self.manifests = {}  # by the code that has yet to be redeemed
         self.requests = []
+        self.addressed_as = None  # the host in the request at hand, which can tell callers apart
         self.violations = []  # any that are left at the end fail the test
         self._interceptors = defaultdict(deque)
 
@@ -195,6 +196,7 @@ class FakeGitHub(Events):
     async def _serve(self, operation, request):
         call = Call(self, request, json.loads(await request.read() or "null"))
         with self.lock:
+            self.addressed_as = request.url.host
             response = self._redirect(request)
             if response is None:
                 response = self._respond(operation, call)
