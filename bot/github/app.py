@@ -3,10 +3,13 @@
 import re
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
 
 import aiohttp
 import jwt
 from gidgethub.apps import get_jwt
+from jwt.algorithms import RSAAlgorithm
 
 from bot.github.api import Api
 from bot.github.errors import GitHubError
@@ -156,10 +159,14 @@ class _AppToken:
     def __init__(self, credentials: AppCredentials) -> None:
         self._credentials = credentials
 
+    @cached_property
+    def _key(self) -> Any:
+        """Loaded once: checking an RSA key holds the event loop far longer than signing does."""
+        return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(self._credentials.private_key)
+
     async def bearer(self) -> str:
-        app_id, key = self._credentials.app_id, self._credentials.private_key
         try:
-            return get_jwt(app_id=app_id, private_key=key)
+            return get_jwt(app_id=self._credentials.app_id, private_key=self._key)
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise GitHubError(
                 "The App's private key is unreadable. Use the .pem file from the App's settings."

@@ -1,6 +1,7 @@
 """Start the server's parts in order, and stop them in reverse on SIGTERM or Ctrl-C."""
 
 import asyncio
+import gc
 import signal
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -105,6 +106,7 @@ async def _serve(
         with suppress(StoreUnavailable):
             await _log_what_is_missing(reviewer)
         jobs.begin_catching_up()
+        gc.freeze()  # or each full collection stalls every request to walk the imported modules
         log.info("listening", url=str(url))
         await stop.wait()
         # First, because aiohttp stops reading bodies as soon as it begins to shut down.
