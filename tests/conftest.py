@@ -21,6 +21,14 @@ os.environ.update(
 _LACKS_SHARED = re.compile(r"Skipped: \.\./shared/\S+ is absent")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.server import running_postgres
+
+    with running_postgres() as server:
+        yield server
+
+
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as failed")
     parser.addoption(

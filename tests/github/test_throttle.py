@@ -41,6 +41,17 @@ async def test_a_burst_of_writes_waits_for_the_next_minute_and_reads_do_not():
     assert clock.seconds == 60
 
 
+async def test_each_replica_takes_its_share_of_the_writes():
+    clock = Clock()
+    throttle = Throttle(clock.now, clock.sleep, replicas=lambda: 3)
+    for _ in range(WRITES_PER_MINUTE // 3):
+        await throttle.wait(write=True)
+    assert clock.seconds == 0
+
+    await throttle.wait(write=True)
+    assert clock.seconds == 60
+
+
 async def test_the_longest_hold_counts():
     clock = Clock()
     throttle = Throttle(clock.now, clock.sleep)

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.server.config import ClusterConfig, Config, GitHubConfig
-from bot.server.status import Missing, Run, find_missing, is_current
+from bot.server.status import Missing, Run, Standing, find_missing, is_current, is_owed
 from bot.store.store import Holdings
 
 NOW = datetime(2026, 12, 25, 12, tzinfo=UTC)
@@ -61,3 +61,27 @@ def test_waiting_does_not_turn_one_report_into_a_days_history():
 )
 def test_a_review_is_current_until_it_ages_or_gets_what_it_lacked(run, missing_now, current):
     assert is_current(run, [Missing(code, "") for code in missing_now], NOW) is current
+
+
+@pytest.mark.parametrize(
+    ("run", "asked_at", "owed"),
+    [
+        (None, None, True),
+        (Run(NOW - 8 * HOUR, ()), NOW - 9 * HOUR, False),
+        (Run(NOW - 9 * HOUR, ()), None, True),  # before today's 03:17
+        (Run(NOW - HOUR, ()), NOW - MINUTE, True),
+        (Run(NOW - HOUR, ("bill",)), None, True),
+        (Run(NOW - HOUR, (), failure="The App is not installed."), None, False),
+        (Run(NOW - HOUR, (), is_unfinished=True), None, True),
+        (Run(NOW - MINUTE, (), is_unfinished=True), None, False),
+    ],
+)
+def test_a_review_is_owed_if_it_was_lost_or_cut_short(run, asked_at, owed):
+    assert is_owed(CONFIG, Standing(HELD, [], run, is_due=False), asked_at, NOW) is owed
+
+
+def test_no_review_is_owed_before_its_hour_or_without_a_report():
+    yesterdays = Standing(HELD, [], Run(NOW - 32 * HOUR, ()), is_due=False)
+
+    assert not is_owed(CONFIG, yesterdays, None, NOW - 9 * HOUR)
+    assert not is_owed(CONFIG, replace(yesterdays, stored=Holdings(0, None, None, None)), NOW, NOW)

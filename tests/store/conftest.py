@@ -2,13 +2,6 @@ import pytest
 
 from bot.store.database import open_database, postgres_url, sqlite_url
 from bot.store.store import Store
-from tests.support.server import running_postgres
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with running_postgres() as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -1,13 +1,20 @@
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from structlog.testing import capture_logs
 
 from bot.model.errors import InputError
-from bot.store.database import open_database, postgres_url, sqlite_url
+from bot.store import database
+from bot.store.database import only_server_of, open_database, postgres_url, sqlite_url
 from bot.store.store import Store
 from bot.store.tables import metadata
+from tests.support.server import eventually
 
 
 def test_the_migrations_make_exactly_the_declared_tables(engine):
@@ -21,6 +28,70 @@ async def test_a_second_start_keeps_the_data(url, store):
 
     with open_database(url) as engine:
         assert await Store(engine).report("shop", now) == b"report"
+
+
+def test_a_replica_waits_for_the_one_that_is_migrating(postgres):
+    url = postgres_url(postgres.new_database(), "the URL")
+    waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+
+    def start():
+        with open_database(url) as engine, engine.connect() as connection:
+            return compare_metadata(MigrationContext.configure(connection), metadata)
+
+    with ThreadPoolExecutor() as threads, postgres.connect() as admin:
+        other = database.new_engine(url)
+        with other.begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({database._MIGRATION_LOCK})")
+            starts = [threads.submit(start) for _ in range(2)]
+            eventually(lambda: admin.execute(waiting).rowcount == 2)
+        other.dispose()
+
+        assert [each.result() for each in starts] == [[], []]
+
+
+def test_a_start_waits_for_a_database_that_is_away(postgres, monkeypatch):
+    url, pauses = postgres_url(postgres.new_database(), "the URL"), []
+
+    def pause(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 3:
+            postgres.start()
+        time.sleep(0.02)
+
+    monkeypatch.setattr(database, "time", SimpleNamespace(sleep=pause, monotonic=time.monotonic))
+    postgres.crash()
+    with monkeypatch.context() as impatient:
+        impatient.setattr(database, "_PATIENCE_SECONDS", 0)
+        with pytest.raises(InputError, match="Cannot open the database"), open_database(url):
+            pass
+
+    with open_database(url) as engine:
+        assert asyncio.run(Store(engine).replicas()) == set()
+
+
+def test_a_start_does_not_wait_for_a_server_that_refuses_it(postgres, monkeypatch):
+    url = postgres_url(postgres.new_database(), "the URL").set(database="absent")
+    monkeypatch.setattr(database, "_PAUSE_SECONDS", 0)
+
+    with (
+        capture_logs() as waits,
+        pytest.raises(InputError, match='"absent" does not exist'),
+        open_database(url),
+    ):
+        pass
+    assert len(waits) == 1
+
+
+def test_a_folder_has_one_server_at_a_time(tmp_path):
+    with (
+        only_server_of(tmp_path),
+        pytest.raises(InputError, match="Another `nodeopt serve` is using"),
+        only_server_of(tmp_path),
+    ):
+        pass
+
+    with only_server_of(tmp_path):
+        pass
 
 
 def test_a_database_of_a_later_release_is_refused(url, engine):

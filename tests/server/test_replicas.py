@@ -1,0 +1,109 @@
+"""Several replicas: who counts as gone, and a short run of `benchmarks.faults`."""
+
+from datetime import timedelta
+
+import msgspec
+import pytest
+
+from bot.server.jobs.heartbeat import Heartbeat
+from bot.server.status import Run
+from bot.store.database import open_database
+from bot.store.store import Store, StoreUnavailable
+from tests.support.faults import Scale, trial
+from tests.support.jobs import DATABASES, new_databases
+
+SHORT = Scale(
+    clusters=3,
+    faults=4,
+    seconds_apart=2,
+    takeover_seconds=2,
+    catch_up_seconds=2,
+    patience_seconds=120,
+)
+
+
+class Pair:
+    """We beat every 10 of the 60 seconds that a take-over needs. The other replica may not."""
+
+    def __init__(self, engine):
+        self.engine, self.store, self.seconds = engine, Store(engine), 0
+        self.ours = Heartbeat(self.store, "us", 60, lambda: self.seconds)
+
+    def wait(self, seconds):
+        self.seconds += seconds
+        with self.engine.begin() as connection:
+            column = "seen_epoch_seconds"
+            connection.exec_driver_sql(f"UPDATE replicas SET {column} = {column} - {seconds}")
+
+    async def beat(self, times, *, other_too=False):
+        for _ in range(times):
+            self.wait(10)
+            if other_too:
+                await self.store.note_replica("other")
+            await self.ours.beat()
+        return await self.store.replicas()
+
+
+@pytest.fixture(params=DATABASES)
+async def pair(request, tmp_path):
+    with open_database(new_databases(request.param, tmp_path, request)[0]) as engine:
+        pair = Pair(engine)
+        assert await pair.beat(8, other_too=True) == {"us", "other"}
+        yield pair
+
+
+async def test_a_replica_is_gone_after_a_minutes_silence(pair):
+    assert await pair.beat(4) == {"us", "other"}
+    assert await pair.beat(3) == {"us"}
+
+
+async def test_after_an_outage_or_a_pause_the_other_has_a_minute_to_speak(pair, monkeypatch):
+    async def fail(id):
+        raise StoreUnavailable
+
+    pair.wait(300)
+    assert await pair.beat(6) == {"us", "other"}
+
+    with monkeypatch.context() as outage:
+        outage.setattr(pair.store, "note_replica", fail)
+        with pytest.raises(StoreUnavailable):
+            await pair.beat(1)
+    assert await pair.beat(6) == {"us", "other"}
+    assert await pair.beat(1) == {"us"}
+
+
+def test_faults_lose_and_repeat_nothing_and_each_check_can_fail(tmp_path, postgres):
+    with trial(tmp_path, postgres, SHORT) as evidence:
+        misses = evidence.misses()
+        assert not any(misses.values()), (misses, "\n".join(evidence.replicas.logs))
+        assert evidence.counts()["reports acknowledged"] >= SHORT.clusters
+
+        do_one_of_each_wrong(evidence)
+
+        assert evidence.misses() == dict.fromkeys(misses, 1)
+
+
+def do_one_of_each_wrong(evidence):
+    estate = evidence.estate
+    twice, never, _ = estate.clusters
+    repository, bot = twice.repository, estate.github.bot_login
+    cluster, taken_at = estate.acknowledged[0]
+    evidence.query(
+        "DELETE FROM reports WHERE cluster = %s AND taken_at = %s",
+        cluster,
+        taken_at.replace(tzinfo=None),
+    )
+    too_early = msgspec.json.encode(Run(evidence.daily_at - timedelta(seconds=1), ()))
+    evidence.query("UPDATE reviews SET run = %s WHERE cluster = %s", too_early, never.name)
+    evidence.query(
+        "UPDATE dbos.workflow_status SET status = 'PENDING' "
+        "WHERE workflow_uuid = (SELECT min(workflow_uuid) FROM dbos.workflow_status)"
+    )
+    repository.open_pull_request(twice.pulls[0].branch, by=bot)
+    repository.open_issue(twice.dashboards[0].title, by=bot)
+    never.pulls[0].branch = never.dashboards[0].title = "gone"
+    answer = next(x for x in estate.commands[0].issue.comments if x.author == bot)
+    answer.issue.comment(answer.body, by=bot)
+    estate.commands.append(answer.issue.comment("/nodeopt help"))
+    evidence.injector.planned["SIGTERM"] += 1
+    evidence.replicas.logs.append('{"event": "unexpected error"}')
