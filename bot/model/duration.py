@@ -11,6 +11,8 @@ _DURATION = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
 _LONGEST_SECONDS = 2**63 / 1e9
 _LONGEST_TEXT = 64
 
+HOUR = timedelta(hours=1)
+DAY = timedelta(days=1)
 NEVER = timedelta.max
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal
 
+from bot.model import keys
 from bot.model.record import Stored
 
 Labels = Mapping[str, str]
@@ -60,3 +61,15 @@ def first_unmet(selector: Selector, labels: Labels) -> Requirement | None:
 
 def selector_of(labels: Labels) -> Selector:
     return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+def with_aliases(labels: Labels) -> dict[str, str]:
+    """The labels under their standard keys and under every older spelling."""
+    every = dict(labels)
+    for alias, key in keys.ALIASES.items():
+        if alias in labels and key not in labels:
+            every[key] = labels[alias]
+    for alias, key in keys.ALIASES.items():
+        if key in every and alias not in labels:
+            every[alias] = every[key]
+    return every

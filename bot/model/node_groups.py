@@ -1,4 +1,4 @@
-from bot.model.nodes import Taint
+from bot.model.nodes import CapacityType, Taint
 from bot.model.record import Record
 
 INSTANCE_TYPES = "instance_types"
@@ -7,6 +7,11 @@ DESIRED_SIZE = "desired_size"
 # In a `GroupChange`, these two stand among the arguments.
 NAME = "name"
 ADDRESS = "address"  # in Terraform's state
+
+
+def group_capacity_type(capacity_type: CapacityType) -> str:
+    """As EKS spells it."""
+    return "SPOT" if capacity_type == "spot" else "ON_DEMAND"
 
 
 class GroupDefinition(Record):

@@ -73,6 +73,10 @@ class Rules(Stored):
     # What else decides the pod's place and cannot be evaluated, such as "resource claims".
     unreadable: tuple[str, ...] = ()
 
+    def node_only(self) -> "Rules":
+        """Those that a node's labels and taints decide."""
+        return Rules(self.node_selector, self.node_affinity, self.tolerations)
+
     def node_requirements(self) -> Selector:
         """Those of the selector and of every affinity term."""
         return (*self.node_selector, *(r for term in self.node_affinity or () for r in term.labels))

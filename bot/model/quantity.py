@@ -31,6 +31,14 @@ def is_count(text: str) -> bool:
     return text.isdecimal() and len(text) <= 20
 
 
+def scaled_count(written: str, total: int) -> int | None:
+    """A count, or a percentage of `total` rounded up. None when it is neither."""
+    number = written.removesuffix("%")
+    if not is_count(number):
+        return None
+    return int(number) if number == written else -(-total * int(number) // 100)
+
+
 def parse_quantity(quantity: Quantity) -> Fraction:
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match:
@@ -48,3 +56,12 @@ def to_millis(quantity: Quantity) -> int:
 @lru_cache(maxsize=4096)
 def to_units(quantity: Quantity) -> int:
     return math.ceil(parse_quantity(quantity))
+
+
+def spelt_cpu(millis: int) -> str:
+    """As a manifest would spell it."""
+    return f"{millis}m" if millis % 1000 else str(millis // 1000)
+
+
+def spelt_bytes(size_bytes: int) -> str:
+    return f"{round(size_bytes / GIB, 1):g}Gi" if size_bytes >= GIB else f"{size_bytes / MIB:.0f}Mi"

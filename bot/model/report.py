@@ -147,5 +147,9 @@ class ClusterReport(Stored):
     departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went
     volume_usage: tuple[VolumeUsage, ...] = ()
 
+    @property
+    def region(self) -> str | None:
+        return next(filter(None, (node.region for node in self.nodes)), None)
+
     def node_pool(self, name: str) -> NodePool | None:
         return next((pool for pool in self.node_pools if pool.name == name), None)

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import get_args
 
 from bot.model.capacity import Balance, Baseline, CapacityShare, SpotMove
+from bot.model.duration import DAY, HOUR
 from bot.model.history import NodeLife
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
@@ -18,7 +19,7 @@ from bot.review.interruptions import interruptions_in, interruptions_of
 from bot.review.pool import Pool
 from bot.review.prices import HOURS_A_MONTH, Basis, cents
 from bot.review.spot_fit import holds_back
-from bot.review.window import DAY, HOUR, Window, window_of
+from bot.review.window import Window, window_of
 from bot.scheduling.launcher import Offering
 
 _SECOND = timedelta(seconds=1)

@@ -1,6 +1,5 @@
 """What a NodePool's disruption budgets really allow (Karpenter, apis/v1/nodepool.go)."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
@@ -12,7 +11,7 @@ from croniter import croniter
 
 from bot.model.duration import parse_duration
 from bot.model.karpenter import Budget
-from bot.model.quantity import is_count
+from bot.model.quantity import is_count, scaled_count
 from bot.model.record import Record
 
 Reason = Literal["Empty", "Underutilized", "Drifted"]
@@ -100,10 +99,7 @@ def _covers(budget: Budget, reason: Reason) -> bool:
 
 def _allowed(budget: Budget, nodes: int) -> int:
     """A budget that Karpenter cannot read allows nothing."""
-    if not is_readable(budget):
-        return 0
-    number = budget.nodes.removesuffix("%")
-    return int(number) if number == budget.nodes else math.ceil(nodes * int(number) / 100)
+    return (scaled_count(budget.nodes, nodes) or 0) if is_readable(budget) else 0
 
 
 @lru_cache(maxsize=256)

@@ -17,6 +17,7 @@ from bot.model.settings import Settings
 from bot.model.text import names
 from bot.review.balance import balance_in, balance_of
 from bot.review.blockers import blockers_in
+from bot.review.commitments import commitments_of
 from bot.review.context import Cluster
 from bot.review.findings import settings as setup
 from bot.review.findings import sprawl, workloads
@@ -27,7 +28,7 @@ from bot.review.interruptions import interruptions_in, interruptions_of
 from bot.review.needs import needs_of
 from bot.review.node_history import nodes_of
 from bot.review.pool import KarpenterPool, Pool, pools_of
-from bot.review.recommend import Advice, Week, advise, choose, commitments_of
+from bot.review.recommend import Advice, Week, advise, choose
 from bot.review.volumes import storage_classes_in, volumes_in
 from bot.scheduling.scheduler import Host
 

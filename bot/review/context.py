@@ -12,14 +12,16 @@ from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport, DisruptionBudget
 from bot.model.settings import Settings
-from bot.review.budget_index import BudgetIndex
 from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
+from bot.review.pdb_index import PdbIndex
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
 from bot.scheduling.templates import karpenter_templates
+
+OPT_IN_LABEL = "nodeopt/recommendations"
 
 
 class Cluster:
@@ -50,7 +52,7 @@ class Cluster:
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
         self.workloads = {(w.namespace, w.kind, w.name): w for w in report.workloads}
         self.node_claims = {claim.node: claim for claim in report.node_claims if claim.node}
-        self._budgets = BudgetIndex(report.disruption_budgets)
+        self._budgets = PdbIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
         self._prices: dict[tuple[str | None, str], Prices] = {}
 
@@ -90,6 +92,15 @@ class Cluster:
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         return self._budgets.selecting(pod)
+
+    def opts_in(self, namespace: str) -> bool:
+        """Whether it asks for recommendations about its workloads."""
+        return self.report.namespaces.get(namespace, {}).get(OPT_IN_LABEL) == "true"
+
+    @property
+    def lacks_interruption_queue(self) -> bool:
+        """False when the report does not show Karpenter's settings."""
+        return self.karpenter_setting("interruption-queue") == ""
 
     def karpenter_setting(self, flag: str) -> str | None:
         """Empty when it is not set; None when the report does not show it."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bot.model.pods import Pod
-from bot.model.text import names
+from bot.model.text import code, names
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
 
@@ -27,6 +27,18 @@ def outages(evicted: Iterable[Pod], cluster: Cluster) -> str | None:
 def lost_files(evicted: Iterable[Pod]) -> str | None:
     users = [pod.workload_key for pod in evicted if pod.local_volumes]
     return f"Files in emptyDir or hostPath volumes are lost for {names(users)}." if users else None
+
+
+def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
+    """A reason and its sentence, for a pod that cannot simply start again elsewhere."""
+    mounts = cluster.scheduler.volumes.mounts(pod)
+    if local := [mount.claim for mount in mounts if mount.local]:
+        return "local-volume", f"The data of its claim {names(local)} goes with the node."
+    if pod.controller is None:
+        return "no-controller", "It has no controller, so it would never come back."
+    if pod.job:
+        return "running-job", f"The work of {code(pod.workload_key)} would start over."
+    return None
 
 
 def single_replicas(pods: Iterable[Pod], cluster: Cluster) -> list[str]:

@@ -117,7 +117,7 @@ def _move(pod: Pod, removal: Removal, own: Host, cluster: Cluster, replaced: boo
         return Move(pod.key, destination.node.name, None)
     as_seen = next(each for each in removal.stranded if each.key == pod.key)
     rejections = placement.rejections_of(as_seen, cluster, {own})
-    why = placement.in_words(rejections) or "there is no other ready node"
+    why = placement.rejections_in_words(rejections) or "there is no other ready node"
     return Move(pod.key, NEW_NODE if replaced else None, why)
 
 

@@ -8,8 +8,9 @@ from bot.model import keys
 from bot.model.history import COMPLAINTS
 from bot.model.holds import Blocker, HeldNode, Quote, SoftHolder, UnsafeEviction
 from bot.model.pods import Pod
-from bot.model.text import code, count, names
+from bot.model.text import count, names
 from bot.review.context import Cluster
+from bot.review.evictions import harm_of_evicting
 from bot.review.freeing import Freeing
 from bot.review.pool import KarpenterPool
 from bot.review.removal import as_karpenter_sees, has_preferences
@@ -81,18 +82,6 @@ def soft_holder(pool: KarpenterPool, freeing: Freeing) -> SoftHolder | None:
         "preference, or set `settings.preferencePolicy: Ignore` in Karpenter's Helm values (1.4+)."
     )
     return SoftHolder(pool.name, tuple(workloads), tuple(nodes), held, detail)
-
-
-def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
-    """A reason and its sentence, for a pod that cannot simply start again elsewhere."""
-    mounts = cluster.scheduler.volumes.mounts(pod)
-    if local := [mount.claim for mount in mounts if mount.local]:
-        return "local-volume", f"The data of its claim {names(local)} goes with the node."
-    if pod.controller is None:
-        return "no-controller", "It has no controller, so it would never come back."
-    if pod.job:
-        return "running-job", f"The work of {code(pod.workload_key)} would start over."
-    return None
 
 
 def unsafe_evictions(cluster: Cluster, blockers: Sequence[Blocker]) -> Iterator[UnsafeEviction]:

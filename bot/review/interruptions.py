@@ -10,6 +10,7 @@ from statistics import median_low
 from msgspec.structs import replace
 
 from bot.model.capacity import InterruptedNode, InterruptionDay, Interruptions, PoolInterruptions
+from bot.model.duration import DAY, HOUR
 from bot.model.history import NodeLife
 from bot.model.record import Record
 from bot.model.report import Event
@@ -18,7 +19,7 @@ from bot.review.context import Cluster
 from bot.review.needs import why_absent
 from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
-from bot.review.window import DAY, HOUR, Window, window_of
+from bot.review.window import Window, window_of
 
 _INTERRUPTED = "SpotInterrupted"
 _REBALANCE = "SpotRebalanceRecommendation"
@@ -122,7 +123,7 @@ class _Watch:
 
 def _why_blind(cluster: Cluster, watch: _Watch) -> str | None:
     report = cluster.report
-    if cluster.karpenter_setting("interruption-queue") == "":
+    if cluster.lacks_interruption_queue:
         return (
             "Karpenter's interruption handling is off, so it reports no Spot interruption. "
             f"Set {code('settings.interruptionQueue')} in its Helm values."

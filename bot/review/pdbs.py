@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bot.model.labels import Selector, matches
 from bot.model.pods import Owner, Pod
-from bot.model.quantity import is_count
+from bot.model.quantity import is_count, scaled_count
 from bot.model.report import ClusterReport, DisruptionBudget, HorizontalAutoscaler
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
@@ -51,18 +51,11 @@ def replicas_needed(budget: DisruptionBudget, today: int) -> int | None:
 
 def _allows_none(budget: DisruptionBudget, replicas: int) -> bool:
     if budget.max_unavailable is not None:
-        return _scaled(budget.max_unavailable, replicas) == 0
+        return scaled_count(budget.max_unavailable, replicas) == 0
     if budget.min_available is not None:
-        needed = _scaled(budget.min_available, replicas)
+        needed = scaled_count(budget.min_available, replicas)
         return needed is not None and needed >= replicas
     return True  # with neither field the controller expects no pods, and allows none to go
-
-
-def _scaled(value: str, replicas: int) -> int | None:
-    number = value.removesuffix("%")
-    if not is_count(number):
-        return None
-    return int(number) if number == value else -(-replicas * int(number) // 100)
 
 
 _WorkloadKey = tuple[str, Owner | None]

@@ -110,6 +110,9 @@ class Pool:
     def monthly(self, offerings: Iterable[Offering]) -> Decimal | None:
         return cents(self.spend_on(offerings)) if self.priced else None
 
+    def spend_today(self) -> Decimal:
+        return self.spend_on(map(self.offering_of, self.hosts))
+
     def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
         """Their cost and the fees on each node, which no autoscaler sees."""
         return sum((self._cost(each) + self._fees(each) for each in offerings), Decimal(0))
@@ -137,9 +140,9 @@ class Pool:
         if not self.priced:
             return Decimal(0)
         hourly = Decimal(str(self.settings.node_fee_hourly))
-        return (
-            hourly + (self._prices.auto_mode_fee(offering.instance) or 0) * self.auto_mode
-        ) * HOURS_A_MONTH
+        if self.auto_mode:
+            hourly += self._prices.auto_mode_fee(offering.instance) or 0
+        return hourly * HOURS_A_MONTH
 
     def _held_otherwise(self, blocked: set[str | None]) -> Iterator[KeptNode]:
         for host in self.hosts:

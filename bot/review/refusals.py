@@ -6,9 +6,9 @@ from bot.model import keys
 from bot.model.labels import Requirement
 from bot.model.nodes import Node
 from bot.model.pods import Pod, Rules, Toleration
+from bot.model.quantity import spelt_bytes, spelt_cpu
 from bot.model.resources import Resources
 from bot.model.text import code
-from bot.review.findings.census import cpu, size
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
@@ -67,8 +67,11 @@ def bare_pod(rules: Rules) -> Pod:
 
 def too_large(pod: Pod) -> Rejection:
     requests = pod.requests
-    amounts = [f"cpu: {cpu(requests.cpu_millis)}", f"memory: {size(requests.memory_bytes)}"]
-    amounts += (f"{name}: {n if '/' in name else size(n)}" for name, n in requests.other)
+    amounts = [
+        f"cpu: {spelt_cpu(requests.cpu_millis)}",
+        f"memory: {spelt_bytes(requests.memory_bytes)}",
+    ]
+    amounts += (f"{name}: {n if '/' in name else spelt_bytes(n)}" for name, n in requests.other)
     return Rejection(Rule.RESOURCES, ", ".join(amounts))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bot.model.quantity import GIB
 from bot.model.resources import Resources
 from bot.review.pool import KarpenterPool, Pool
 from bot.scheduling.catalogue import InstanceType
@@ -24,11 +25,10 @@ def better_category(pool: Pool) -> str | None:
 
 def gib_per_vcpu(pool: Pool) -> float | None:
     """What the pods request. None unless most of them request both CPU and memory."""
-    requests = [pod.requests for pod in pool.pods]
-    if 2 * sum(1 for each in requests if each.cpu_millis and each.memory_bytes) <= len(requests):
+    if 2 * sum(pod.sized for pod in pool.pods) <= len(pool.pods):
         return None
-    gib = sum(each.memory_bytes for each in requests) / 2**30
-    return gib * 1000 / sum(each.cpu_millis for each in requests)
+    requested = Resources.total(pod.requests for pod in pool.pods)
+    return requested.memory_bytes / GIB * 1000 / requested.cpu_millis
 
 
 def requested_shares(hosts: Sequence[Host]) -> tuple[float, float]:

@@ -17,12 +17,10 @@ from bot.model.quantity import GIB
 from bot.model.report import Claim, StorageClass, VolumeUsage
 from bot.model.text import code, money
 from bot.model.volumes import Resize, StorageClassReview, VolumeReview
-from bot.review.context import Cluster
+from bot.review.context import OPT_IN_LABEL, Cluster
 from bot.review.needs import why_absent
 from bot.review.prices import cents
 from bot.review.volume_steps import Move, steps_for
-
-OPT_IN = "nodeopt/recommendations"
 
 _EBS_DRIVERS = (keys.EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's
 _DEFAULT_TYPE = "gp3"
@@ -67,7 +65,7 @@ class _Storage:
     def __init__(self, cluster: Cluster) -> None:
         report, bill = cluster.report, cluster.bill
         self._cluster, self._report = cluster, report
-        self._region = next(filter(None, (node.region for node in report.nodes)), None)
+        self._region = report.region
         self._classes = {each.name: each for each in report.storage_classes}
         self._volumes = {each.name: each for each in report.volumes}
         self._replicas = {(w.namespace, w.kind, w.name): w.replicas for w in report.workloads}
@@ -130,8 +128,8 @@ class _Storage:
             return "No workload mounts it."
         if claim.block:
             return "It is a raw block volume, whose data cannot be measured or copied as files."
-        if self._report.namespaces.get(claim.namespace, {}).get(OPT_IN) != "true":
-            return f"Its namespace is not labelled {code(f'{OPT_IN}=true')}."
+        if not self._cluster.opts_in(claim.namespace):
+            return f"Its namespace is not labelled {code(f'{OPT_IN_LABEL}=true')}."
         return None
 
     def _why_unmeasured(self, usage: Sequence[VolumeUsage]) -> str | None:

@@ -1,18 +1,16 @@
 """The days that a review looks back over, and the nodes that ran in them."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec.structs import replace
 
+from bot.model.duration import DAY
 from bot.model.history import REVIEW_WINDOW, History, NodeLife
 from bot.model.nodes import pool_identity
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
-
-HOUR = timedelta(hours=1)
-DAY = timedelta(days=1)
 
 
 class Window:

@@ -9,10 +9,16 @@ from bot.scheduling.rejection import Rejection, Rule
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _FILTERING_EFFECTS = ("NoSchedule", "NoExecute")
+_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
 
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(_covers(toleration, taint) for toleration in tolerations)
+
+
+def lasting_taints(node: Node) -> tuple[Taint, ...]:
+    """Less those of a condition or a scale-down, which a new node like it would not have."""
+    return tuple(each for each in node.taints if not each.key.startswith(_PASSING_TAINTS))
 
 
 def any_term_matches(terms: Iterable[NodeTerm], labels: Labels, name: str) -> bool:

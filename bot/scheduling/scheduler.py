@@ -122,15 +122,6 @@ class Scheduler:
                 return left
             waiting = left
 
-    def other_hosts(self, pod: Pod) -> list[Host]:
-        """Where a replacement of the pod could run, while its node still stands."""
-        own = self.hosts[pod.node or ""]
-        with self.trial():
-            self.unbind(pod, own)
-            return [
-                host for host in self.hosts.values() if host is not own and self.fits(pod, host)
-            ]
-
     def unreadable(self, pod: Pod) -> list[str]:
         """What decides the pod's place and is beyond our verdict. Such a pod stays where it is."""
         found = list(pod.rules.unreadable)

@@ -12,19 +12,19 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.karpenter import NodeClass, NodePool
-from bot.model.labels import Labels, Requirement, Selector, selector_of
+from bot.model.labels import Labels, Requirement, Selector, selector_of, with_aliases
+from bot.model.node_groups import group_capacity_type
 from bot.model.nodes import CapacityType, Node, Taint
 from bot.model.quantity import is_count
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
 from bot.scheduling.catalogue import Catalogue, InstanceType
+from bot.scheduling.node_rules import lasting_taints
 from bot.scheduling.sizes import NodeSizes
-from bot.scheduling.volumes import with_aliases
 
 _WELL_KNOWN_DOMAINS = ("kubernetes.io", "k8s.aws", "karpenter.sh", keys.AUTO_MODE_DOMAIN)
 _MOST_SITES = 64
-_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedBy", "DeletionCandidateOf")
 _PER_NODE_LABELS = (
     keys.HOSTNAME,
     keys.ZONE,
@@ -68,7 +68,7 @@ class GroupTemplate(NodeTemplate):
             ),
             Requirement(keys.CAPACITY_TYPE, "In", (first.capacity_type,)),
         )
-        lasting = (each for each in first.taints if not each.key.startswith(_PASSING_TAINTS))
+        lasting = lasting_taints(first)
         self.taints = tuple(each for each in lasting if all(each in node.taints for node in nodes))
         self.sites = _zone_sites(
             {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
@@ -85,7 +85,7 @@ class GroupTemplate(NodeTemplate):
         own = {
             keys.INSTANCE_TYPE: offering.instance.name,
             keys.ARCH: offering.instance.arch,
-            keys.GROUP_CAPACITY_TYPE: "SPOT" if offering.capacity_type == "spot" else "ON_DEMAND",
+            keys.GROUP_CAPACITY_TYPE: group_capacity_type(offering.capacity_type),
         }
         return with_aliases({**self._shared, **own, **site})
 
@@ -122,7 +122,7 @@ def karpenter_templates(
     nodes: dict[str | None, list[Node]] = defaultdict(list)
     for node in report.nodes:
         nodes[node.node_pool].append(node)
-    region = next(filter(None, (node.region for node in report.nodes)), "")
+    region = report.region or ""
     templates: dict[str, NodeTemplate] = {}
     for pool in report.node_pools:
         if pool.name not in templates:
@@ -191,9 +191,8 @@ class KarpenterTemplate(NodeTemplate):
                 continue
             running = {node.labels.get(entry.key, "") for node in self.nodes}
             listed = entry.values if entry.operator == "In" else ()
-            values[entry.key] = sorted({*values.get(entry.key, ()), *listed, *running} - {""}) or [
-                "any"
-            ]
+            known = {*values.get(entry.key, ()), *listed, *running} - {""}
+            values[entry.key] = sorted(known) or ["any"]
         return values
 
 
@@ -232,7 +231,7 @@ def zones_for(pool: NodePool, report: ClusterReport) -> dict[str, str]:
 
 
 def is_in_region(zone: str, report: ClusterReport) -> bool:
-    region = next(filter(None, (node.region for node in report.nodes)), None)
+    region = report.region
     return region is None or bool(re.fullmatch(rf"{re.escape(region)}([a-z]|-.+)", zone))
 
 

@@ -1,7 +1,6 @@
 """What a pod's volumes ask of a node."""
 
-from bot.model import keys
-from bot.model.labels import Labels
+from bot.model.labels import with_aliases
 from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Pod
 from bot.model.record import Record
@@ -54,15 +53,3 @@ def volume_rejection(mounts: tuple[Mount, ...], node: Node) -> Rejection | None:
         if terms is not None and not any_term_matches(terms, with_aliases(node.labels), node.name):
             return Rejection(Rule.VOLUME, mount.claim)
     return None
-
-
-def with_aliases(labels: Labels) -> dict[str, str]:
-    """The labels under their standard keys and under every older spelling."""
-    every = dict(labels)
-    for alias, key in keys.ALIASES.items():
-        if alias in labels and key not in labels:
-            every[key] = labels[alias]
-    for alias, key in keys.ALIASES.items():
-        if key in every and alias not in labels:
-            every[alias] = every[key]
-    return every

@@ -10,7 +10,8 @@ from bot.model import keys
 from bot.model.bill import StorageUsage, VolumeSpend
 from bot.model.quantity import GIB
 from bot.model.report import VolumeUsage
-from bot.review.volumes import OPT_IN, storage_classes_in, volumes_in
+from bot.review.context import OPT_IN_LABEL
+from bot.review.volumes import storage_classes_in, volumes_in
 from renderers.document import as_markdown
 from renderers.volumes import volumes_section
 from tests.support.objects import (
@@ -66,7 +67,7 @@ def cluster(
         for age, gib in enumerate(reversed(used))
     )
     return cluster_of(
-        [node(), pvc, pv, storage_class, namespace("default", **{OPT_IN: opted_in})],
+        [node(), pvc, pv, storage_class, namespace("default", **{OPT_IN_LABEL: opted_in})],
         workload(kind, "db", count=3),
         pod("db-0", owner=kind, volumes=mounts(claim) if mounted else []),
         bill=bill,
@@ -115,7 +116,7 @@ def test_the_volumes_own_lines_price_it_before_its_types():
         ({"phase": "Lost"}, "not Bound"),
         ({"mounted": False}, "No workload"),
         ({"mode": "Block"}, "raw block"),
-        ({"opted_in": "false"}, OPT_IN),
+        ({"opted_in": "false"}, OPT_IN_LABEL),
         ({"used": ()}, "usage is unknown"),
         ({"used": (10,)}, "less than a day"),
         ({"used": (77, 77)}, "need all of it"),

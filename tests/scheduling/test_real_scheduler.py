@@ -4,6 +4,7 @@ import pytest
 
 from bot.model import keys
 from bot.scheduling.scheduler import Scheduler
+from tests.scheduling.other_hosts import other_hosts
 from tests.support.objects import (
     ZONES,
     bound_volume,
@@ -54,7 +55,7 @@ def test_match_fields_do_not_pin_a_volume(zones, others):
     volume["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
     nodes = [node("a"), node("b"), node("c", zone=ZONES[1])]
     cluster = report(nodes, claim, volume, pod(volumes=mounts("data")))
-    assert [host.node.name for host in Scheduler(cluster).other_hosts(cluster.pods[0])] == others
+    assert other_hosts(Scheduler(cluster), cluster.pods[0]) == others
 
 
 def listening(cpu):

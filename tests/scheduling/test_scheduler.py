@@ -3,6 +3,7 @@ import pytest
 from bot.model import keys
 from bot.scheduling.rejection import Rule
 from bot.scheduling.scheduler import Scheduler
+from tests.scheduling.other_hosts import other_hosts
 from tests.support.objects import (
     REQUIRED,
     ZONES,
@@ -61,9 +62,7 @@ def test_every_shop_pod_has_the_other_nodes_that_the_real_scheduler_found():
     answers = kubernetes_answers()["pods"].items()
     theirs = {key: set(each["other_node"]["nodes"]) for key, each in answers if each["other_node"]}
     assert len(theirs) == 230
-    assert {
-        key: {h.node.name for h in scheduler.other_hosts(pods[key])} for key in theirs
-    } == theirs
+    assert {key: set(other_hosts(scheduler, pods[key])) for key in theirs} == theirs
 
 
 @pytest.mark.parametrize(
@@ -314,12 +313,12 @@ def test_a_trial_leaves_no_trace():
         for each in shop_report().pods
         if each.node and (each.rules.spreads or each.rules.anti_affinity)
     ]
-    before = [scheduler.other_hosts(each) for each in pods]
+    before = [other_hosts(scheduler, each) for each in pods]
     with scheduler.trial():
         hosts = list(scheduler.hosts.values())
         displaced = [each for host in hosts[::2] for each in scheduler.drain(host)]
         scheduler.place(displaced, [scheduler.add(report(node("new")).nodes[0]), *hosts[1::2]])
-    assert [scheduler.other_hosts(each) for each in pods] == before
+    assert [other_hosts(scheduler, each) for each in pods] == before
 
 
 def test_placing_retries_a_pod_whose_company_comes_later():

@@ -111,9 +111,8 @@ def not_safe_to_evict(pod: Pod, cluster: Cluster) -> Verdict | None:
 
 
 def local_storage(pod: Pod, cluster: Cluster) -> Verdict | None:
-    exempt = pod.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "").split(
-        ","
-    )  # upstream does not trim
+    # Upstream does not trim the names.
+    exempt = pod.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "").split(",")
     if not (volumes := [name for name in pod.local_volumes if name not in exempt]):
         return None
     annotation = f"{keys.SAFE_TO_EVICT_VOLUMES}: {','.join(pod.local_volumes)}"

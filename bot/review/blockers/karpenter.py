@@ -16,6 +16,9 @@ from bot.review.blockers.verdict import BlockerRule, Verdict
 from bot.review.context import Cluster
 from bot.scheduling.node_rules import tolerates
 
+# The reasons that stop a drain only until the node's `terminationGracePeriod` runs out.
+OVERRIDDEN_BY_GRACE = ("do-not-disrupt", "pdb-at-zero", "several-pdbs")
+
 _DISRUPTED = Taint("karpenter.sh/disrupted", "NoSchedule")
 
 

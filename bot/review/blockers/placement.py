@@ -76,7 +76,8 @@ def nowhere_else(
     if not rejections:
         return Verdict("only-node", f"There is no other ready node.{unlaunchable}", "Add a node.")
     reason, _, fix = _WORDS[_nearest_first(rejections)[0].rule]
-    return Verdict(reason, f"It has nowhere else to go: {in_words(rejections)}.{unlaunchable}", fix)
+    why = rejections_in_words(rejections)
+    return Verdict(reason, f"It has nowhere else to go: {why}.{unlaunchable}", fix)
 
 
 def rejections_of(pod: Pod, cluster: Cluster, leaving: set[Host]) -> Counter[Rejection]:
@@ -84,7 +85,7 @@ def rejections_of(pod: Pod, cluster: Cluster, leaving: set[Host]) -> Counter[Rej
     return Counter(filter(None, (cluster.scheduler.rejection(pod, host) for host in hosts)))
 
 
-def in_words(rejections: Counter[Rejection]) -> str:
+def rejections_in_words(rejections: Counter[Rejection]) -> str:
     phrases = (
         f"{count(rejections[each], 'node')} {_WORDS[each.rule][1].format(code(each.subject))}"
         for each in _nearest_first(rejections)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 
+from bot.model.duration import HOUR
 from bot.model.karpenter import Budget
 from bot.model.review import Finding
 from bot.model.text import code, count, listed
@@ -20,7 +21,6 @@ from bot.review.budgets import (
 from bot.review.pool import KarpenterPool
 
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-_HOUR = timedelta(hours=1)
 _MOST_SLOTS = 4
 
 _Timetables = dict[Reason, list[Slot]]
@@ -101,7 +101,7 @@ def _always(slots: Sequence[Slot], nodes: int | None) -> bool:
 def _share(slots: Sequence[Slot]) -> str:
     if _always(slots, None):
         return "all day"
-    hours = sum(slot.length / _HOUR * len(slot.days) for slot in slots)
+    hours = sum(slot.length / HOUR * len(slot.days) for slot in slots)
     daily = all(len(slot.days) == len(_DAYS) for slot in slots)
     hours, span = (hours / len(_DAYS), "day") if daily else (hours, "week")
     return f"for {hours:.4g} {'hour' if hours == 1 else 'hours'} a {span}"

@@ -67,7 +67,7 @@ def interruption_handling_off(pool: KarpenterPool) -> Iterator[Finding]:
     # EKS Auto Mode handles interruptions itself.
     if not spot_nodes or not karpenter or pool.spec.auto_mode:
         return
-    if pool.cluster.karpenter_setting("interruption-queue") == "":
+    if pool.cluster.lacks_interruption_queue:
         detail = (
             f"The pool runs {count(spot_nodes, 'Spot node')} and Karpenter has no interruption "
             "queue, so it neither drains a node that EC2 is about to reclaim nor records the "

@@ -8,13 +8,12 @@ from decimal import Decimal
 
 from bot.model.nodes import Node
 from bot.model.pods import Pod
-from bot.model.quantity import GIB, MIB
 from bot.model.resources import Resources
 from bot.model.review import PoolKind
 from bot.model.text import count, money
 from bot.review.context import Cluster
 from bot.review.once import once_per_cluster
-from bot.review.pool import Pool
+from bot.review.pool import KarpenterPool, Pool
 from bot.scheduling.scheduler import Host
 
 Home = tuple[PoolKind, str] | None  # a pool, or none
@@ -78,6 +77,11 @@ def home(nodes: Nodes) -> Home:
     return (nodes.kind, nodes.name) if isinstance(nodes, Pool) else None
 
 
+def types_field(nodes: Nodes) -> str:
+    """The setting that lists their instance types."""
+    return "requirements" if isinstance(nodes, KarpenterPool) else "instance_types"
+
+
 def shows_pods(cluster: Cluster) -> bool:
     """Without them, every node looks empty."""
     return "Pod" in cluster.report.kinds
@@ -119,12 +123,3 @@ def nodes_and_cost(nodes: Sequence[str], cluster: Cluster) -> str:
         return count(len(nodes), "node")
     total = sum(filter(None, costs), Decimal(0))
     return f"{count(len(nodes), 'node')} ({money(total, cluster.currency)} a month)"
-
-
-def cpu(millis: int) -> str:
-    """As a manifest would spell it."""
-    return f"{millis}m" if millis % 1000 else str(millis // 1000)
-
-
-def size(size_bytes: int) -> str:
-    return f"{round(size_bytes / GIB, 1):g}Gi" if size_bytes >= GIB else f"{size_bytes / MIB:.0f}Mi"

@@ -6,8 +6,15 @@ from bot.model import keys
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.findings.census import census, daemon_requests, node_names, nodes_and_cost, only
-from bot.review.pool import KarpenterPool, Pool
+from bot.review.findings.census import (
+    census,
+    daemon_requests,
+    node_names,
+    nodes_and_cost,
+    only,
+    types_field,
+)
+from bot.review.pool import Pool
 from bot.scheduling.scheduler import Host
 
 # The share of a node from which they are worth a finding. Slots are cheaper than CPU and memory.
@@ -34,8 +41,7 @@ def daemon_set_overhead(pool: Pool) -> Iterator[Finding]:
             f"{count(len(hosts), 'node')}, led by {names(pod.workload_key for pod in largest)}. "
             "Every node pays for them again, so use fewer and larger nodes, or trim the DaemonSets."
         )
-        field = "requirements" if isinstance(pool, KarpenterPool) else "instance_types"
-        yield Finding("daemonset-overhead", "saving", field, None, detail)
+        yield Finding("daemonset-overhead", "saving", types_field(pool), None, detail)
         return
 
 

@@ -7,6 +7,7 @@ from bot.model import keys
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.history import COMPLAINTS
+from bot.model.quantity import GIB
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
@@ -149,4 +150,4 @@ def _amount(resource: str, amount: int) -> str:
     if resource == "cpu":
         return f"{amount / 1000:,g} vCPUs"
     in_bytes = resource in ("memory", EPHEMERAL_STORAGE)
-    return f"{amount / 2**30:,.0f} GiB" if in_bytes else f"{amount:,}"
+    return f"{amount / GIB:,.0f} GiB" if in_bytes else f"{amount:,}"

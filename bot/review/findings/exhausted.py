@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from bot.model.pods import Pod
+from bot.model.quantity import spelt_bytes
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.findings.census import Nodes, node_names, only, shows_pods, size
+from bot.review.findings.census import Nodes, node_names, only, shows_pods, types_field
 from bot.review.pool import KarpenterPool
+from bot.review.shape import requested_shares
 from bot.scheduling.scheduler import Host
 
 _FREE_UP_TO = 0.7  # of CPU and of memory
@@ -42,9 +44,9 @@ def out_of_ephemeral_storage(nodes: Nodes) -> Iterator[Finding]:
         first, pod, field = hosts[0], hungriest(hosts[0]), _disk_field(nodes)
         detail = (
             f"{_opening(hosts, 'out of ephemeral storage')} {code(first.node.name)} has "
-            f"{size(max(_storage(first.free), 0))} left, and a pod of {code(pod.workload_key)} "
-            f"requests {size(_storage(pod.requests))}. Lower that request, or enlarge the disk in "
-            f"{code(field)}."
+            f"{spelt_bytes(max(_storage(first.free), 0))} left, and a pod of "
+            f"{code(pod.workload_key)} requests {spelt_bytes(_storage(pod.requests))}. Lower that "
+            f"request, or enlarge the disk in {code(field)}."
         )
         yield Finding("out-of-ephemeral-storage", "saving", field, only(node_names(hosts)), detail)
 
@@ -56,7 +58,7 @@ def out_of_attachments(nodes: Nodes) -> Iterator[Finding]:
             f"{_full_driver(hosts[0])}. Use smaller nodes, or a type whose attachments are not "
             "shared with network interfaces, such as m7i."
         )
-        field = "requirements" if isinstance(nodes, KarpenterPool) else "instance_types"
+        field = types_field(nodes)
         yield Finding("out-of-attachments", "saving", field, only(node_names(hosts)), detail)
 
 
@@ -85,11 +87,7 @@ def _opening(hosts: list[Host], trouble: str) -> str:
 
 
 def _share_requested(host: Host) -> float:
-    requested, offered = host.requested, host.node.allocatable
-    return max(
-        requested.cpu_millis / max(offered.cpu_millis, 1),
-        requested.memory_bytes / max(offered.memory_bytes, 1),
-    )
+    return max(requested_shares([host]))
 
 
 def _storage(resources: Resources) -> int:

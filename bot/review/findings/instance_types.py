@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
+from bot.review.findings.census import types_field
 from bot.review.pool import KarpenterPool, NodeGroup, Pool
 from bot.review.shape import GIB_PER_VCPU_OF, allowed_types, better_category, gib_per_vcpu
 
@@ -38,7 +39,7 @@ def node_shape(pool: Pool) -> Iterator[Finding]:
         f"The pods request {gib_per_vcpu(pool):.1f} GiB for each vCPU, nearest to category "
         f"{code(category)} ({GIB_PER_VCPU_OF[category]} GiB), which the pool does not use. {cure}"
     )
-    yield Finding("node-shape", "saving", _field(pool), None, detail)
+    yield Finding("node-shape", "saving", types_field(pool), None, detail)
 
 
 def mixed_shapes(pool: Pool) -> Iterator[Finding]:
@@ -57,7 +58,7 @@ def mixed_shapes(pool: Pool) -> Iterator[Finding]:
         "so it may not grow for a pod that only a larger type holds, or may add a node that is too "
         "small. Give each shape its own group; changing this list replaces the group."
     )
-    yield Finding("mixed-shapes", "reliability", _field(pool), None, detail)
+    yield Finding("mixed-shapes", "reliability", types_field(pool), None, detail)
 
 
 def burstable_or_flex(pool: Pool) -> Iterator[Finding]:
@@ -73,8 +74,4 @@ def burstable_or_flex(pool: Pool) -> Iterator[Finding]:
         "promise their full vCPUs under steady load, though the scheduler counts on all of them. "
         f"If that is not meant, list the families that you want{cure}."
     )
-    yield Finding("burstable-or-flex", "notice", _field(pool), None, detail)
-
-
-def _field(pool: Pool) -> str:
-    return "requirements" if isinstance(pool, KarpenterPool) else "instance_types"
+    yield Finding("burstable-or-flex", "notice", types_field(pool), None, detail)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from bot.model.duration import in_words
-from bot.model.karpenter import NodeClaim
 from bot.model.pods import Pod
 from bot.model.review import Finding, Impact
 from bot.model.text import code, count, names
+from bot.review.blockers.karpenter import OVERRIDDEN_BY_GRACE
 from bot.review.budgets import most_at_once
 from bot.review.context import Cluster
 from bot.review.findings.census import Nodes, age, census, home, nodes_and_cost, only
@@ -30,14 +30,13 @@ _GANG_LABELS = (
 _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Node")
 
 _DEVICE = re.compile(r"gpu|^nvidia\.com/|^habana\.ai/|^aws\.amazon\.com/neuron")
-_OVERRIDDEN = ("do-not-disrupt", "pdb-at-zero", "several-pdbs")
 
 _Job = tuple[str, str]  # namespace and name
 
 
 def drifted_nodes(pool: Pool) -> Iterator[Finding]:
-    claims = _drifted(pool.cluster)
-    drifted = pool.node_names & claims.keys()
+    claims = pool.cluster.node_claims
+    drifted = {n for n in pool.node_names if n in claims and "Drifted" in claims[n].conditions}
     if not (drifted and isinstance(pool, KarpenterPool)):
         return
     # With a grace period, drift overrides what pods ask for, but never the node's own opt-out.
@@ -45,7 +44,7 @@ def drifted_nodes(pool: Pool) -> Iterator[Finding]:
         each
         for each in pool.blockers
         if each.node in drifted
-        and not (each.reason in _OVERRIDDEN and claims[each.node].termination_grace_period)
+        and not (each.reason in OVERRIDDEN_BY_GRACE and claims[each.node].termination_grace_period)
     ]
     impact: Impact = "reliability"
     if not most_at_once(pool.spec.budgets, "Drifted", len(pool.hosts), pool.cluster.now):
@@ -99,12 +98,6 @@ def partly_scheduled_jobs(nodes: Nodes) -> Iterator[Finding]:
         "idle. Admit the whole job or none of it, with Kueue or another gang scheduler."
     )
     yield Finding("partly-scheduled-job", "saving", None, only(held), detail)
-
-
-@once_per_cluster
-def _drifted(cluster: Cluster) -> dict[str, NodeClaim]:
-    claims = cluster.report.node_claims
-    return {claim.node: claim for claim in claims if claim.node and "Drifted" in claim.conditions}
 
 
 @once_per_cluster

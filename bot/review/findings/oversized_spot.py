@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import islice
 
 from bot.model.duration import in_words, parse_timer
+from bot.model.quantity import MIB
 from bot.model.report import Event
 from bot.model.resources import Resources
 from bot.model.review import Finding
@@ -134,7 +135,7 @@ def _cheaper_types(pool: KarpenterPool, host: Host) -> list[InstanceType]:
             for each in pool.launcher.offerings()
             if each.capacity_type == "spot"
             and each.instance.vcpus * 1000 > needed.cpu_millis
-            and each.instance.memory_mib * 2**20 > needed.memory_bytes
+            and each.instance.memory_mib * MIB > needed.memory_bytes
             and costs_less(each)
         )
         holding = (

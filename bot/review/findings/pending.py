@@ -14,7 +14,7 @@ from bot.review.context import Cluster
 from bot.review.findings.census import age, census
 from bot.review.refusals import fixed_rejection, refusal_of, too_large, why_and_cure
 from bot.scheduling.launcher import Launcher, Offering
-from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.node_rules import lasting_taints, selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
 
@@ -24,7 +24,6 @@ _NODES_TRIED = 30_000
 
 _TAGS = "k8s.io/cluster-autoscaler/node-template/"
 _ZONAL = (Rule.VOLUME, Rule.TOPOLOGY_SPREAD, Rule.POD_AFFINITY, Rule.POD_ANTI_AFFINITY)
-_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidate")
 
 
 def unservable_pods(cluster: Cluster) -> Iterator[Finding]:
@@ -113,7 +112,7 @@ class _Search:
             name,
             node.labels | {keys.HOSTNAME: name},
             node.allocatable,
-            taints=tuple(t for t in node.taints if not t.key.startswith(_PASSING_TAINTS)),
+            taints=lasting_taints(node),
             attach_limits=node.attach_limits,
         )
         with self._scheduler.trial():

@@ -6,18 +6,16 @@ from typing import NamedTuple
 
 from bot.model import keys
 from bot.model.pods import Owner, Pod
-from bot.model.quantity import MIB
+from bot.model.quantity import MIB, spelt_bytes, spelt_cpu
 from bot.model.report import DisruptionBudget
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
 from bot.review.context import Cluster
-from bot.review.findings.census import Home, Nodes, cpu, home, home_of, nodes_and_cost, only, size
+from bot.review.findings.census import Home, Nodes, home, home_of, nodes_and_cost, only
 from bot.review.once import once_per_cluster
 from bot.review.pdbs import covered_by, never_allows, replicas_needed
 from bot.review.pool import KarpenterPool, Pool
-
-OPT_IN_LABEL = "nodeopt/recommendations"
 
 _PDBS_IN_FULL = 5
 _FAR_ABOVE = 2  # times the target
@@ -47,8 +45,7 @@ def pdb_never_allows(nodes: Nodes) -> Iterator[Finding]:
 
 
 def missing_requests(nodes: Nodes) -> Iterator[Finding]:
-    pods = [p for p in nodes.pods if not p.sized]
-    if pods:
+    if pods := [pod for pod in nodes.pods if not pod.sized]:
         detail = (
             f"{count(len(pods), 'pod has', 'pods have')} no CPU or no memory request: "
             f"{names(pod.workload_key for pod in pods)}. The scheduler and the autoscalers leave "
@@ -148,11 +145,10 @@ def _key(budget: DisruptionBudget) -> str:
 
 @once_per_cluster
 def _targets(cluster: Cluster) -> dict[tuple[str, Owner | None], Resources]:
-    namespaces = cluster.report.namespaces
     return {
         (each.namespace, each.workload): each.target
         for each in cluster.report.vertical_autoscalers
-        if namespaces.get(each.namespace, {}).get(OPT_IN_LABEL) == "true"
+        if cluster.opts_in(each.namespace)
     }
 
 
@@ -171,8 +167,8 @@ def _excess(requests: Resources, target: Resources) -> Resources:
 def _spelt(amount: Resources, excess: Resources) -> str:
     """Only the resources that are in excess."""
     parts = {
-        f"{cpu(amount.cpu_millis)} CPU": excess.cpu_millis,
-        size(amount.memory_bytes): excess.memory_bytes,
+        f"{spelt_cpu(amount.cpu_millis)} CPU": excess.cpu_millis,
+        spelt_bytes(amount.memory_bytes): excess.memory_bytes,
     }
     return " and ".join(words for words, shown in parts.items() if shown)
 

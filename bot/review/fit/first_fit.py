@@ -86,9 +86,8 @@ class _OneType:
     def _shifts_the_mix(self, offering: Offering) -> bool:
         """Such a node comes last: the set must not look cheap by buying more Spot than today."""
         vcpus = offering.instance.vcpus
-        spot_is_due = self._vcpus["spot"] + vcpus <= self._spot_share * (
-            self._vcpus.total() + vcpus
-        )
+        allowance = self._spot_share * (self._vcpus.total() + vcpus)
+        spot_is_due = self._vcpus["spot"] + vcpus <= allowance
         return spot_is_due != (offering.capacity_type == "spot")
 
     def _count(self, host: Host, by: int) -> None:

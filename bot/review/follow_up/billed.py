@@ -8,6 +8,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from bot.model.bill import BillSummary, InstanceSpend, PoolSpend
+from bot.model.duration import DAY
 from bot.model.offers import Diary, Offer, PoolDay, SpendSource
 from bot.model.record import Record
 from bot.review.commitments import Commitments, Family
@@ -16,7 +17,6 @@ from bot.review.follow_up.diary import digest, digests_in
 from bot.review.follow_up.members import name_test
 from bot.review.prices import Prices
 from bot.review.recommend.spend import PARTIAL_DAYS, may_be_of
-from bot.review.window import DAY
 
 _ZERO = Decimal(0)
 # Billed hours against those that the reports show. An instance runs a little longer than its node.

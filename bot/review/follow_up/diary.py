@@ -11,13 +11,13 @@ from statistics import median_low
 from msgspec.structs import replace
 
 from bot.model import keys
+from bot.model.duration import DAY, HOUR
 from bot.model.history import REVIEW_WINDOW, Load, NodeLife, day_of
 from bot.model.nodes import CapacityType
 from bot.model.offers import Diary, FollowUp, NodeHours, Offer, PoolDay
 from bot.model.resources import Resources
 from bot.review.context import Cluster
 from bot.review.follow_up.members import lives_of, name_test, nodes_of
-from bot.review.window import DAY, HOUR
 
 _SETTLING = timedelta(days=2)
 _SHORT_GAP = timedelta(hours=3)
@@ -137,5 +137,4 @@ def _placed(offer: Offer, diary: Diary, cluster: Cluster) -> Diary:
         diary = replace(diary, auto_mode=pool.spec.auto_mode)
     if node := next(iter(nodes_of(offer, cluster)), None):
         return replace(diary, region=node.region, platform=node.labels.get(keys.OS, "linux"))
-    regions = (node.region for node in cluster.report.nodes)
-    return replace(diary, region=diary.region or next(filter(None, regions), None))
+    return replace(diary, region=diary.region or cluster.report.region)

@@ -9,17 +9,16 @@ from typing import Literal
 from msgspec.structs import replace
 
 from bot.model.changes import CONSOLIDATE_AFTER, DISRUPTION_FIELDS, Change, Value, change_to
-from bot.model.duration import NEVER, parse_timer
+from bot.model.duration import DAY, NEVER, parse_timer
 from bot.model.history import REVIEW_WINDOW
 from bot.model.karpenter import NodePoolSpec
-from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, group_capacity_type
 from bot.model.nodes import Node
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Record
 from bot.model.text import code
 from bot.review.context import Cluster
 from bot.review.follow_up.members import lives_of, nodes_of
-from bot.review.window import DAY
 
 _OVERDUE = timedelta(days=3)  # a weekend
 _LONGEST_RENEWAL = timedelta(days=31)
@@ -121,7 +120,7 @@ def _is_new(node: Node, offer: Offer) -> bool | None:
 
 
 def _told_by(node: Node, offer: Offer) -> list[tuple[Change, str]]:
-    purchase = "SPOT" if node.capacity_type == "spot" else "ON_DEMAND"
+    purchase = group_capacity_type(node.capacity_type)
     values = {INSTANCE_TYPES: node.instance_type, CAPACITY_TYPE: purchase}
     return [(change, value) for change in offer.changes if (value := values.get(change.field))]
 

@@ -144,9 +144,8 @@ class Fleet:
         if whole := self.market.provision(pending):
             return [whole]
         planned: list[list[Pod]] = []
-        for pod in sorted(
-            pending, key=lambda p: (-p.requests.cpu_millis, -p.requests.memory_bytes)
-        ):
+        by_size = sorted(pending, key=lambda p: (-p.requests.cpu_millis, -p.requests.memory_bytes))
+        for pod in by_size:
             planned.sort(key=len)
             willing = (pods for pods in planned if self.market.provision([*pods, pod]))
             if (pods := next(willing, None)) is None:

@@ -28,9 +28,9 @@ def plan_for(
     difference: Difference,
     cluster: Cluster | None,
     stale_after: timedelta,
-    busiest: Sequence[ClusterReport] = (),
+    reports: Sequence[ClusterReport] = (),
 ) -> Plan:
-    """`busiest` are the history's samples, oldest first. The newest may be among them."""
+    """`reports` are the history's samples, oldest first. The newest may be among them."""
     changes: list[PoolChange | ClassChange] = [*difference.pools, *difference.classes]
     unknown = list(difference.unknown)
     if cluster is None:
@@ -39,7 +39,7 @@ def plan_for(
         return Plan(name, _conclusion(pools, unknown), None, None, tuple(pools), tuple(unknown))
     unknown += _staleness(cluster, stale_after)
     proposal = Proposal(cluster, difference)
-    earlier = [each for each in busiest if each is not cluster.report]
+    earlier = [each for each in reports if each is not cluster.report]
     placement, week = Placement(proposal, earlier), Week(cluster, earlier, {})
     planned = [plan_of(change, proposal, placement, week) for change in changes]
     for group in difference.groups:

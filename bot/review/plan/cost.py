@@ -11,7 +11,6 @@ from bot.review.forecast import Forecast, forecast
 from bot.review.plan.proposal import Edit, Proposal
 from bot.review.prices import Basis, cents
 from bot.review.recommend.rollout import Outlook, Rollout
-from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Week
 from bot.scheduling.launcher import Offering
 
@@ -43,7 +42,7 @@ def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cos
     if not pool.sized or "Pod" not in pool.cluster.report.kinds:
         return Cost(None, "the report lacks its pods, or the types of its nodes")
     if edit.after is None and not pool.pods and pool.priced:
-        spent = cents(pool.spend_on(map(pool.offering_of, pool.hosts)))
+        spent = cents(pool.spend_today())
         return Cost(-spent, f"Its idle nodes cost {money(spent, pool.cluster.currency)} a month.")
     if heir is None:
         return Cost(None, "no single NodePool takes all its pods")
@@ -112,10 +111,8 @@ def _why_unknown(edit: Edit, heir: str, pair: _Pair, proposal: Proposal) -> str 
 
 def _priced(rollout: Rollout, pair: _Pair, size: int) -> Cost:
     pool, currency = rollout.pool, rollout.pool.cluster.currency
-    # A week of reports shows the pool's real size, which the bill must stand in for otherwise.
-    scale = share_spent(pool) if len(rollout.week) == 1 else Decimal(1)
-    owed = commitments_of(pool.cluster).stranded(rollout.removed(scale))
-    change = cents(owed - rollout.saving * scale) + 0  # never a negative zero
+    owed = commitments_of(pool.cluster).stranded(rollout.removed())
+    change = cents(owed - rollout.saving * rollout.scale) + 0  # never a negative zero
     if not change:
         return Cost(change, "The forecast is the same with the change.", rollout.evicted)
     detail = (

@@ -192,8 +192,7 @@ def _lost_daemons(
     }
 
     def runs_on(pool: KarpenterPool, each: Rules) -> bool:
-        placing = Rules(each.node_selector, each.node_affinity, each.tolerations)
-        return pool.launcher.can_serve(Pod("", "", Resources(), rules=placing))
+        return pool.launcher.can_serve(Pod("", "", Resources(), rules=each.node_only()))
 
     if lost := [key for key, each in rules.items() if runs_on(before, each) > runs_on(after, each)]:
         detail = (

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from bot.model.difference import ClassChange
 from bot.model.karpenter import NodePool
-from bot.model.labels import Labels, Requirement, matches
+from bot.model.labels import Labels, Requirement, matches, with_aliases
 from bot.model.record import Record
 from bot.model.text import code, count, listed, names
 from bot.review.budgets import most_at_once
 from bot.review.context import Cluster
 from bot.review.plan.overlay import differing, spelt
-from bot.scheduling.volumes import with_aliases
 
 _HASHED = (
     "labels",

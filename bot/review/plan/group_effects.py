@@ -1,11 +1,11 @@
 """What a change to a managed node group does, in sentences."""
 
-import math
 from collections.abc import Iterator, Mapping
 from copy import copy
 
 from bot.model.node_groups import ADDRESS, INSTANCE_TYPES, NAME
 from bot.model.plan import Effect, Level
+from bot.model.quantity import scaled_count
 from bot.model.text import code, count, listed, names
 from bot.review.blockers.eviction import disruption_budget
 from bot.review.findings.instance_types import mixed_shapes
@@ -55,10 +55,9 @@ def _fields(arguments: Mapping[str, object]) -> str:
 def _pace(outcome: Outcome) -> str:
     if not (most := outcome.written.max_unavailable):
         return ""
-    number = int(most.removesuffix("%"))
     if most.endswith("%"):
-        return f", {most} (about {math.ceil(outcome.count * number / 100)}) at a time"
-    return f", {number} at a time"
+        return f", {most} (about {scaled_count(most, outcome.count)}) at a time"
+    return f", {most} at a time"
 
 
 def _faults(outcome: Outcome) -> Iterator[Effect]:

@@ -10,25 +10,19 @@ from bot.model.text import code, count, money, names
 from bot.review.context import Cluster
 from bot.review.plan import group_effects
 from bot.review.plan.group_outcome import Outcome
-from bot.review.plan.group_template import template_after
 from bot.review.prices import cents
 from bot.scheduling.launcher import Offering
 
-__all__ = ["plan_group", "template_after"]
-
 
 def plan_group(
-    change: GroupChange,
-    cluster: Cluster,
-    stranded: Collection[str] = (),
-    whole: Difference | None = None,
+    change: GroupChange, cluster: Cluster, stranded: Collection[str], whole: Difference
 ) -> tuple[PoolPlan, list[str]]:
     """The plan, and what could not be evaluated.
 
     `stranded` holds the keys of pods that the caller reports as having no pool. `whole` is the
     difference that the change is part of, whose other groups may take this one's pods.
     """
-    outcome = Outcome(change, cluster, stranded, whole or Difference())
+    outcome = Outcome(change, cluster, stranded, whole)
     effects = list(group_effects.effects_of(outcome))
     monthly, priced = (None, "") if change.faults else _cost(outcome)
     effects += [Effect("cost", "notice", "cost", priced)] if priced else []

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.labels import Requirement
-from bot.model.pods import Pod, Rules
+from bot.model.pods import Pod
 from bot.model.text import code
 from bot.review.context import Cluster
 from bot.review.min_values import distinct, is_best_effort
@@ -26,8 +26,7 @@ def shortfall(name: str, pod: Pod, cluster: Cluster) -> str | None:
     for entry in pool.spec.requirements:
         if not (wanted := entry.min_values):
             continue
-        rules = Rules(pod.rules.node_selector, pod.rules.node_affinity, pod.rules.tolerations)
-        alone = replace(pod, rules=rules)
+        alone = replace(pod, rules=pod.rules.node_only())
         if entry.key == keys.ZONE:
             found = _zones(entry, wanted, alone, launcher)
         elif is_best_effort(cluster):

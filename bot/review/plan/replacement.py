@@ -8,6 +8,7 @@ from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.plan import Effect
 from bot.model.text import count, listed, names
+from bot.review.blockers.karpenter import OVERRIDDEN_BY_GRACE
 from bot.review.budgets import most_at_once, timetable
 from bot.review.findings.budget_hours import slots_in_words
 from bot.review.plan.drift import drift_of, drifted_already
@@ -15,7 +16,6 @@ from bot.review.plan.overlay import differing, spelt
 from bot.review.plan.proposal import Edit, Proposal
 
 _MOST_STALLS = 3
-_OVERRIDDEN_BY_GRACE = ("do-not-disrupt", "pdb-at-zero", "several-pdbs")
 
 
 def replacement_of(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
@@ -96,11 +96,11 @@ def _stalls(edit: Edit, proposal: Proposal) -> Iterator[Effect]:
     claims, live = proposal.today.node_claims, edit.live
     stalled, forced, periods = [], [], set()
     for each in proposal.holders_of(edit.at_stake):
-        if edit.after is None and each.reason not in _OVERRIDDEN_BY_GRACE:
+        if edit.after is None and each.reason not in OVERRIDDEN_BY_GRACE:
             continue
         source = claims.get(each.node) or (live and live.spec)
         grace = source.termination_grace_period if source else None
-        if grace and each.reason in _OVERRIDDEN_BY_GRACE:
+        if grace and each.reason in OVERRIDDEN_BY_GRACE:
             forced.append(each)
             periods.add(grace)
         else:

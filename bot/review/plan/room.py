@@ -91,10 +91,8 @@ def _no_spare(spec: NodePoolSpec) -> str | None:
 
 def _no_swap(edit: Edit, spec: NodePoolSpec, proposal: Proposal) -> str | None:
     """The nodes that make too little room, by leaving, for any type that could follow them."""
-    hosts, offerings = (
-        proposal.hosts_after(edit.nodes),
-        proposal.after.launchers[edit.name].offerings(),
-    )
+    hosts = proposal.hosts_after(edit.nodes)
+    offerings = proposal.after.launchers[edit.name].offerings()
     going = [host for host in proposal.hosts_after(edit.at_stake) if host.movable()]
     kinds = {host.node.instance_type: host for host in going}
     stuck = {

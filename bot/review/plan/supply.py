@@ -38,11 +38,10 @@ class Supply:
 
     def serves(self, name: str, pod: Pod) -> bool:
         """Replicas in one zone share the answer."""
-        rules, scheduler = pod.rules, self.cluster.scheduler
+        scheduler = self.cluster.scheduler
         key = (name, kind_of(pod, self.cluster))
         if key not in self._verdicts:
-            simple = Rules(rules.node_selector, rules.node_affinity, rules.tolerations)
-            if verdict := self.admits(name, Pod("", "", Resources(), rules=simple)):
+            if verdict := self.admits(name, Pod("", "", Resources(), rules=pod.rules.node_only())):
                 with scheduler.trial():
                     self.lift(pod)
                     verdict = self.launchers[name].can_serve(pod)

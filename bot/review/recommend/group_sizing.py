@@ -54,10 +54,8 @@ def needed(group: NodeGroup, offering: Offering, without: Container[str] = ()) -
 def left_alone(group: NodeGroup) -> list[Offering]:
     """The Cluster Autoscaler removes underused nodes whose pods fit on the rest, to the minimum."""
     cluster, hosts = group.cluster, list(group.hosts)
-    autoscaler, blocked = (
-        cluster.cluster_autoscaler,
-        {each.node for each in group.blockers} | group.staying,
-    )
+    autoscaler = cluster.cluster_autoscaler
+    blocked = {each.node for each in group.blockers} | group.staying
     with cluster.scheduler.trial():
         for host in sorted(group.hosts, key=_fullness) if scales(group) else ():
             if len(hosts) <= group.min_size or not autoscaler.scales_down:
@@ -98,9 +96,8 @@ class Growing:
 
 def _fullness(host: Host) -> float:
     used, offered = host.requested, host.node.allocatable
-    return used.cpu_millis / max(offered.cpu_millis, 1) + used.memory_bytes / max(
-        offered.memory_bytes, 1
-    )
+    cpu = used.cpu_millis / max(offered.cpu_millis, 1)
+    return cpu + used.memory_bytes / max(offered.memory_bytes, 1)
 
 
 def holds_the_largest(group: NodeGroup, offering: Offering) -> bool:

@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import NamedTuple
 
 from bot.model import keys
 from bot.model.changes import Change
-from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES
+from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, group_capacity_type
 from bot.model.nodes import CapacityType, pool_identity
 from bot.model.pods import Pod
 from bot.model.review import Fit, Recommendation
 from bot.model.text import names
 from bot.review.blockers.eviction import disruption_budget
+from bot.review.evictions import harm_of_evicting
 from bot.review.fit import Packing, cost_of, fit_of, placement_of
-from bot.review.holders import harm_of_evicting
 from bot.review.pool import NodeGroup
 from bot.review.prices import cents
 from bot.review.recommend import node_group_words as words
@@ -24,11 +23,9 @@ from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
 from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Moment, Week
-from bot.review.recommend.widening import new_families, suits
+from bot.review.recommend.widening import may_buy, new_families
 from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
-
-_SPELLINGS = {"on-demand": "ON_DEMAND", "spot": "SPOT"}
 
 
 class _Listing(NamedTuple):
@@ -77,7 +74,7 @@ def _offerings(group: NodeGroup, purchase: CapacityType) -> list[Offering]:
         and (each.name in types or not settings.excludes(each.family))
         and (each.size in sizes or settings.allows("sizes"))
     )
-    return group.comparable(Offering(each, purchase) for each in instances if suits(group, each))
+    return group.comparable(Offering(each, purchase) for each in instances if may_buy(group, each))
 
 
 def _best_packing(group: NodeGroup, offerings: Sequence[Offering]) -> Packing:
@@ -171,26 +168,25 @@ def _changes(group: NodeGroup, listing: _Listing) -> list[Change]:
         Change(INSTANCE_TYPES, types, tuple(each.instance.name for each in listing.types)),
         Change(
             CAPACITY_TYPE,
-            _SPELLINGS[group.hosts[0].node.capacity_type],
-            _SPELLINGS[listing.priced.capacity_type],
+            group_capacity_type(group.hosts[0].node.capacity_type),
+            group_capacity_type(listing.priced.capacity_type),
         ),
     ]
     return [each for each in wanted if each.before != each.after]
 
 
 def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> Option:
-    spent, today = share_spent(group), group.spend_on(map(group.offering_of, group.hosts))
     purchase = listing.priced.capacity_type
     offerings = [listing.priced] if rollout.adds_spot else _offerings(group, purchase)
-    best = (today - cost_of(group, _best_packing(group, offerings).placements)) * spent
-    scale = spent if len(rollout.week) == 1 else Decimal(1)
+    fitted = cost_of(group, _best_packing(group, offerings).placements)
+    best = (group.spend_today() - fitted) * share_spent(group)
     peak = max(len(rollout.nodes), *(len(each.after) for each in rollout.week))
     written = group.definition.desired_size
     # A replacement starts at the written size, whatever the autoscaler had made of it.
     too_few = written is not None and written < peak
     grows = [Change(DESIRED_SIZE, str(written), str(peak))] if too_few else []
     recommendation = Recommendation(
-        monthly_saving=cents(rollout.saving * scale),
+        monthly_saving=cents(rollout.saving * rollout.scale),
         best_case_monthly_saving=cents(best),
         arrives=words.ARRIVAL,
         effect=words.effect(group, rollout),
@@ -203,4 +199,4 @@ def _option(group: NodeGroup, rollout: Rollout, listing: _Listing, fit: Fit) -> 
         way_back=words.WAY_BACK,
         draft=not group.definition.replaces_safely or written is None,
     )
-    return Option(recommendation, fit, rollout.removed(scale))
+    return Option(recommendation, fit, rollout.removed())

@@ -7,8 +7,8 @@ from bot.model.changes import DISRUPTION_FIELDS, apply_changes
 from bot.model.duration import in_words, parse_timer
 from bot.model.text import code, count, names
 from bot.review.budgets import Reason, most_at_once, week_of
+from bot.review.evictions import harm_of_evicting
 from bot.review.forecast import Forecast
-from bot.review.holders import harm_of_evicting
 from bot.review.pool import KarpenterPool
 from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
 from bot.review.recommend.rollout import Rollout
@@ -26,9 +26,8 @@ def arrival(pool: KarpenterPool, rollout: Rollout, on_expiry: bool) -> str:
     wait = parse_timer(spec.consolidate_after)
     settled = f", each once its pods have not changed for {in_words(wait)}" if wait else ""
     windows = week_of(spec.budgets, "Underutilized", len(pool.hosts), pool.cluster.now)
-    hours = " It works only in the hours that its budgets allow." * any(
-        w.nodes == 0 for w in windows
-    )
+    pauses = any(window.nodes == 0 for window in windows)
+    hours = " It works only in the hours that its budgets allow." if pauses else ""
     return f"On merge, as Karpenter consolidates the nodes{settled}.{hours}"
 
 
@@ -47,11 +46,8 @@ def effect(pool: KarpenterPool, rollout: Rollout, forecast: Forecast, on_expiry:
 
 
 def risks(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
-    own = []
-    if (
-        apply_changes(pool.spec, rollout.changes).evicts_to_consolidate
-        > pool.spec.evicts_to_consolidate
-    ):
+    own, spec = [], apply_changes(pool.spec, rollout.changes)
+    if spec.evicts_to_consolidate and not pool.spec.evicts_to_consolidate:
         workloads = {pod.workload_key for pod in pool.pods}
         own.append(
             "From now on Karpenter evicts running pods whenever that saves money, so the pool's "
@@ -59,7 +55,7 @@ def risks(pool: KarpenterPool, rollout: Rollout) -> tuple[str, ...]:
         )
         if pool.cluster.report.karpenter and pool.cluster.karpenter_version >= (1, 14):
             own[-1] += " The policy `Balanced` evicts less, and saves less."
-    after = pool.launcher.offerings(apply_changes(pool.spec, rollout.changes).requirements)
+    after = pool.launcher.offerings(spec.requirements)
     if len({each.instance.vcpus for each in after}) == 1 and rollout.evicted:
         own.append(
             "The pool keeps one size, so a pod that the scheduler strands brings a whole node "
@@ -131,9 +127,8 @@ def out_of_reach(pool: KarpenterPool, reached_unaided: bool) -> str:
             f"{in_words(churn.interval)}. Set `consolidateAfter` below that, or give those jobs a "
             "pool of their own"
         )
-    if any(host.node.capacity_type == "spot" for host in pool.hosts) and not cluster.karpenter_gate(
-        SPOT_GATE
-    ):
+    runs_spot = any(host.node.capacity_type == "spot" for host in pool.hosts)
+    if runs_spot and not cluster.karpenter_gate(SPOT_GATE):
         return f"Karpenter replaces no Spot node with a cheaper one unless {code(SPOT_GATE)} is on"
     if reached_unaided:
         return (
@@ -152,4 +147,4 @@ def _lacks_gate(pool: KarpenterPool, rollout: Rollout) -> bool:
 
 
 def _lacks_queue(pool: KarpenterPool, rollout: Rollout) -> bool:
-    return rollout.adds_spot and pool.cluster.karpenter_setting("interruption-queue") == ""
+    return rollout.adds_spot and pool.cluster.lacks_interruption_queue

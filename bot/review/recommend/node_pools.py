@@ -212,12 +212,9 @@ def _option(found: _Found) -> Option:
     fitted = [each.offering for each in found.packing.placements]
     if rollout.adds_spot:
         fitted = [_on_spot(pool, each) for each in found.packing.placements]
-    spent = share_spent(pool)
-    best = (pool.spend_on(map(pool.offering_of, pool.hosts)) - pool.spend_on(fitted)) * spent
-    # A week of reports shows the pool's real size, which the bill must stand in for otherwise.
-    scale = spent if len(rollout.week) == 1 else Decimal(1)
+    best = (pool.spend_today() - pool.spend_on(fitted)) * share_spent(pool)
     recommendation = Recommendation(
-        monthly_saving=cents(rollout.saving * scale),
+        monthly_saving=cents(rollout.saving * rollout.scale),
         best_case_monthly_saving=cents(best),
         arrives=words.arrival(pool, rollout, found.on_expiry),
         effect=words.effect(pool, rollout, found.today, found.on_expiry),
@@ -229,7 +226,7 @@ def _option(found: _Found) -> Option:
         steps=words.steps(pool, rollout),
         way_back=words.way_back(rollout),
     )
-    return Option(recommendation, fit_of(pool, found.packing), rollout.removed(scale))
+    return Option(recommendation, fit_of(pool, found.packing), rollout.removed())
 
 
 def _on_spot(pool: KarpenterPool, placement: Placement) -> Offering:
@@ -243,7 +240,7 @@ def _on_spot(pool: KarpenterPool, placement: Placement) -> Offering:
 
 def _why_none(replay: _Replay, packing: Packing) -> str:
     pool = replay.pool
-    today = pool.spend_on(map(pool.offering_of, pool.hosts))
+    today = pool.spend_today()
     gap = (today - cost_of(pool, packing.placements)) * share_spent(pool)
     if gap < LEAST_SAVING:
         held = f", with {count(len(pool.staying), 'node')} held in place" if pool.staying else ""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from bot.model.text import count, money, names
-from bot.review.evictions import lost_files, lost_work, outages
+from bot.review.evictions import lost_files, lost_work, outages, single_replicas
 from bot.review.interruptions import interruptions_in
 from bot.review.prices import HOURS_A_MONTH, Basis
 from bot.review.recommend.rollout import Rollout
@@ -79,12 +79,10 @@ def _overcommit(rollout: Rollout) -> str | None:
         return None
     most = sum(pod.memory_limit_bytes or pod.requests.memory_bytes for pod in pods)
     unlimited = sum(pod.memory_limit_bytes is None for pod in pods)
-    counted = f", counting the requests of {count(unlimited, 'pod')} with no limit" * bool(
-        unlimited
-    )
+    counted = f", counting the requests of {count(unlimited, 'pod')} with no limit"
     return (
         f"Memory limits go from {most / before:.0%} to {most / max(after, 1):.0%} of "
-        f"allocatable{counted}."
+        f"allocatable{counted if unlimited else ''}."
     )
 
 
@@ -163,7 +161,7 @@ def risks_of(rollout: Rollout) -> list[str]:
 
 
 def steps_before(rollout: Rollout) -> list[str]:
-    alone = rollout.single_replicas
+    alone = single_replicas(rollout.evicted, rollout.pool.cluster)
     return [f"Give {names(alone)} a second replica, or accept a short outage."] if alone else []
 
 

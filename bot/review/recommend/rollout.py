@@ -12,8 +12,8 @@ from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.text import count, money, names
 from bot.review.commitments import Family, Removed
-from bot.review.evictions import single_replicas
 from bot.review.pool import Pool
+from bot.review.recommend.spend import share_spent
 from bot.scheduling.launcher import Offering
 
 _STALE = timedelta(hours=24)
@@ -57,8 +57,13 @@ class Rollout(Record):
         ran_spot = any(host.node.capacity_type == "spot" for host in self.pool.hosts)
         return not ran_spot and any(each.capacity_type == "spot" for each in self.nodes)
 
-    def removed(self, scale: Decimal) -> Removed:
-        region = self.pool.hosts[0].node.region or ""
+    @property
+    def scale(self) -> Decimal:
+        """A week of reports shows the pool's real size. Without one, the bill stands in."""
+        return share_spent(self.pool) if len(self.week) == 1 else Decimal(1)
+
+    def removed(self) -> Removed:
+        region, scale = self.pool.hosts[0].node.region or "", self.scale
         value: dict[Family, Decimal] = defaultdict(Decimal)
         for each in self.week:
             nodes = Counter(each.without)
@@ -68,10 +73,6 @@ class Rollout(Record):
                     cost = self.pool.cost_of([offering]) * number
                     value[region, offering.instance.family] += cost * each.share * scale
         return dict(value)
-
-    @property
-    def single_replicas(self) -> list[str]:
-        return single_replicas(self.evicted, self.pool.cluster)
 
     def memory_bytes(self) -> tuple[int, int]:
         """Allocatable, today and after."""

@@ -1,10 +1,11 @@
 """What a pool spent on its days on the bill, against what today's nodes would."""
 
 from collections import defaultdict
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 from bot.model.bill import PoolSpend
+from bot.model.duration import DAY, HOUR
 from bot.model.history import REVIEW_WINDOW
 from bot.model.nodes import pool_identity
 from bot.review.context import Cluster
@@ -13,8 +14,6 @@ from bot.review.pool import Pool
 from bot.review.prices import HOURS_A_MONTH
 
 PARTIAL_DAYS = 2  # services report late, so the bill's last days may be incomplete
-
-_HOUR = timedelta(hours=1)
 
 
 def share_spent(pool: Pool) -> Decimal:
@@ -79,5 +78,5 @@ def _by_instance(pool: Pool) -> Decimal:
 
 
 def _hours_lived(day: date, created_at: datetime | None) -> int:
-    end = datetime.combine(day, time(), UTC) + 24 * _HOUR
-    return 24 if created_at is None else min(max((end - created_at) // _HOUR, 0), 24)
+    end = datetime.combine(day, time(), UTC) + DAY
+    return 24 if created_at is None else min(max((end - created_at) // HOUR, 0), 24)

@@ -7,17 +7,16 @@ from collections.abc import Collection, Iterable
 
 from bot.model import keys
 from bot.model.changes import Change, apply_changes, change_to
-from bot.model.labels import Requirement, Selector
+from bot.model.labels import Requirement, Selector, with_aliases
 from bot.review.pool import KarpenterPool, Pool
 from bot.review.shape import GIB_PER_VCPU_OF, better_category
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
-from bot.scheduling.volumes import with_aliases
 
 _MOST_FAMILIES_LISTED = 40
 
 
-def suits(pool: Pool, instance: InstanceType) -> bool:
+def may_buy(pool: Pool, instance: InstanceType) -> bool:
     """On today's architectures, no larger than today's nodes, and nothing unusual unasked."""
     running, settings = pool.instances, pool.settings
     asked_for = instance in running or (
@@ -94,7 +93,7 @@ def candidates(pool: KarpenterPool, families: Collection[str] = ()) -> list[Offe
     return pool.comparable(
         each
         for each in wider
-        if suits(pool, each.instance)
+        if may_buy(pool, each.instance)
         and (each in allowed or changes_to_allow(pool, [each.instance]))
     )
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from bot.review.plan.groups import plan_group, template_after
+from bot.review.plan.group_template import template_after
+from bot.review.plan.groups import plan_group
 from tests.support.objects import (
     ZONES,
     cluster_autoscaler,
@@ -75,8 +76,9 @@ def test_a_cost_with_no_rate_is_unknown_with_the_reason(plan):
 
 def test_stranding_the_pods_is_no_saving(tmp_path):
     cluster = cluster_of(SCALED, group_node(group=LIVE), pod(cpu="3"))
-    [change] = difference(tmp_path, cluster.report, MODULE, MODULE.replace(*SMALLER)).groups
-    assert plan_group(change, cluster, {"default/web-0"})[0].monthly_change is None
+    whole = difference(tmp_path, cluster.report, MODULE, MODULE.replace(*SMALLER))
+    [change] = whole.groups
+    assert plan_group(change, cluster, {"default/web-0"}, whole)[0].monthly_change is None
 
 
 def test_a_fixed_name_collides_when_terraform_creates_first(plan):

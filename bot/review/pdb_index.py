@@ -10,7 +10,7 @@ from bot.model.report import DisruptionBudget
 _Label = tuple[str, str]
 
 
-class BudgetIndex:
+class PdbIndex:
     """Files each budget under a label that it requires, so that a pod is tried on few of them."""
 
     def __init__(self, budgets: Iterable[DisruptionBudget]) -> None:
