@@ -15,21 +15,21 @@ from bot.model.resources import in_units
 from bot.model.review import Finding, NodeReview, PoolReview, Review
 from bot.model.settings import Settings
 from bot.model.text import names
-from bot.review.balance import balance_in, balance_of
 from bot.review.blockers import blockers_in
+from bot.review.capacity.balance import balance_in, balance_of
+from bot.review.capacity.interruptions import interruptions_in, interruptions_of
+from bot.review.capacity.node_history import nodes_of
 from bot.review.commitments import commitments_of
 from bot.review.context import Cluster
 from bot.review.findings import settings as setup
 from bot.review.findings import sprawl, workloads
-from bot.review.fixes import fixes_for
-from bot.review.freeing import Freeing
-from bot.review.holders import held_nodes, soft_holder, unsafe_evictions
-from bot.review.interruptions import interruptions_in, interruptions_of
+from bot.review.holds.fixes import fixes_for
+from bot.review.holds.freeing import Freeing
+from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
 from bot.review.needs import needs_of
-from bot.review.node_history import nodes_of
 from bot.review.pool import KarpenterPool, Pool, pools_of
 from bot.review.recommend import Advice, Week, advise, choose
-from bot.review.volumes import storage_classes_in, volumes_in
+from bot.review.volumes.claims import storage_classes_in, volumes_in
 from bot.scheduling.scheduler import Host
 
 _WORTH_SPREADING = 5000  # pods

@@ -12,9 +12,9 @@ from bot.model.pods import Pod
 from bot.model.text import code, count, listed, money, names
 from bot.review.blockers import blockers_of, placement
 from bot.review.context import Cluster
-from bot.review.freeing import Freeing
-from bot.review.holders import quotes_by_node
-from bot.review.obstacles import obstacles_of
+from bot.review.holds.freeing import Freeing
+from bot.review.holds.holders import quotes_by_node
+from bot.review.holds.obstacles import obstacles_of
 from bot.review.pool import pools_of
 from bot.review.removal import Market, Removal, as_karpenter_sees, remove
 from bot.scheduling.scheduler import Host

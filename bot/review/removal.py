@@ -20,8 +20,8 @@ from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.model.text import code
 from bot.review.context import Cluster
-from bot.review.limits import within_limits
-from bot.review.min_values import distinct, is_best_effort
+from bot.review.karpenter.limits import within_limits
+from bot.review.karpenter.min_values import distinct, is_best_effort
 from bot.review.pool import KarpenterPool
 from bot.review.prices import Basis
 from bot.scheduling.launcher import Offering

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.model.karpenter import Budget
-from bot.review.budgets import most_at_once, week_of
+from bot.review.karpenter.budgets import most_at_once, week_of
 from tests.support.objects import NOW
 
 

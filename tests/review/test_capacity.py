@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.bill import UnusedCommitment
-from bot.review.balance import balance_in, balance_of
-from bot.review.interruptions import interruptions_in, interruptions_of
-from bot.review.node_history import nodes_of
+from bot.review.capacity.balance import balance_in, balance_of
+from bot.review.capacity.interruptions import interruptions_in, interruptions_of
+from bot.review.capacity.node_history import nodes_of
 from bot.review.pool import pools_of
 from renderers.capacity import balance_section, interruptions_section, nodes_section
 from renderers.document import as_text

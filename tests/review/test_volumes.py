@@ -11,7 +11,7 @@ from bot.model.bill import StorageUsage, VolumeSpend
 from bot.model.quantity import GIB
 from bot.model.report import VolumeUsage
 from bot.review.context import OPT_IN_LABEL
-from bot.review.volumes import storage_classes_in, volumes_in
+from bot.review.volumes.claims import storage_classes_in, volumes_in
 from renderers.document import as_markdown
 from renderers.volumes import volumes_section
 from tests.support.objects import (

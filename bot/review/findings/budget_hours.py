@@ -8,7 +8,7 @@ from bot.model.duration import HOUR
 from bot.model.karpenter import Budget
 from bot.model.review import Finding
 from bot.model.text import code, count, listed
-from bot.review.budgets import (
+from bot.review.karpenter.budgets import (
     REASONS,
     WEEK,
     Reason,

@@ -11,10 +11,10 @@ from bot.model.quantity import GIB
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.limits import near_limit
+from bot.review.karpenter.limits import near_limit
+from bot.review.karpenter.timers import Churn, observed_at, pod_churn
 from bot.review.pool import KarpenterPool
 from bot.review.shape import requested_shares
-from bot.review.timers import Churn, observed_at, pod_churn
 
 _SLOW = timedelta(hours=1)
 _HASTY = timedelta(minutes=10)

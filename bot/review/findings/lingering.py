@@ -10,9 +10,9 @@ from bot.model.pods import Pod
 from bot.model.review import Finding, Impact
 from bot.model.text import code, count, names
 from bot.review.blockers.karpenter import OVERRIDDEN_BY_GRACE
-from bot.review.budgets import most_at_once
 from bot.review.context import Cluster
 from bot.review.findings.census import Nodes, age, census, home, nodes_and_cost, only
+from bot.review.karpenter.budgets import most_at_once
 from bot.review.once import once_per_cluster
 from bot.review.pool import KarpenterPool, Pool
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from bot.model.duration import HOUR
 from bot.model.history import Load
 from bot.model.offers import FollowUp, Health, Offer, Rise
+from bot.review.capacity.interruptions import interruptions_in
 from bot.review.context import Cluster
 from bot.review.follow_up.diary import changed_at, longest_gap
 from bot.review.follow_up.members import lives_of
-from bot.review.interruptions import interruptions_in
 
 # There is one warning, so it must not be spent on chance.
 _PENDING_FACTOR, _PENDING_MARGIN = 1.5, 2

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from bot.model.duration import NEVER, parse_timer
-from bot.review.budgets import Reason, most_at_once
 from bot.review.forecast.expiry import share_of_life_left
 from bot.review.forecast.fleet import Fleet
+from bot.review.karpenter.budgets import Reason, most_at_once
+from bot.review.karpenter.timers import pod_churn
 from bot.review.removal import Removal
-from bot.review.timers import pod_churn
 from bot.scheduling.scheduler import Host
 
 _MOST_MERGED = 100

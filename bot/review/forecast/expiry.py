@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from bot.model.duration import NEVER, parse_timer
-from bot.review.budgets import most_at_once
 from bot.review.forecast.fleet import Fleet
+from bot.review.karpenter.budgets import most_at_once
 from bot.scheduling.scheduler import Host
 
 

@@ -7,7 +7,7 @@ from bot.model.labels import Requirement
 from bot.model.pods import Pod
 from bot.model.text import code
 from bot.review.context import Cluster
-from bot.review.min_values import distinct, is_best_effort
+from bot.review.karpenter.min_values import distinct, is_best_effort
 from bot.review.plan.proposal import Edit
 from bot.scheduling.launcher import Launcher
 

@@ -9,7 +9,7 @@ from bot.model.quantity import MIB
 from bot.model.resources import in_units
 from bot.model.text import code, count, listed, names
 from bot.review.context import Cluster
-from bot.review.limits import usage_of, within_limits
+from bot.review.karpenter.limits import usage_of, within_limits
 from bot.review.plan.proposal import Edit, Proposal
 
 

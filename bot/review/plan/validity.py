@@ -10,7 +10,7 @@ from bot.model.karpenter import NodePool
 from bot.model.labels import Requirement, Selector, selector_of
 from bot.model.plan import Effect, Level
 from bot.model.text import code, count, listed, names
-from bot.review.min_values import is_best_effort
+from bot.review.karpenter.min_values import is_best_effort
 from bot.review.plan.doubts import (
     ZONE_KEYS,
     doubts_in,

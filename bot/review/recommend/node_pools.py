@@ -9,11 +9,12 @@ from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, 
 from bot.model.duration import parse_timer
 from bot.model.review import Recommendation
 from bot.model.text import code, count, money
-from bot.review.budgets import Reason, most_at_once
 from bot.review.commitments import commitments_of
 from bot.review.fit import Packing, Placement, best_fit, cost_of, fit_of
 from bot.review.forecast import Forecast, forecast
-from bot.review.limits import NEAR_PERCENT, near_limit
+from bot.review.karpenter.budgets import Reason, most_at_once
+from bot.review.karpenter.limits import NEAR_PERCENT, near_limit
+from bot.review.karpenter.timers import pod_churn
 from bot.review.pool import KarpenterPool
 from bot.review.prices import cents
 from bot.review.recommend import node_pool_words as words
@@ -24,7 +25,6 @@ from bot.review.recommend.spend import share_spent
 from bot.review.recommend.week import Moment, Week
 from bot.review.recommend.widening import candidates, changes_to_allow, new_families
 from bot.review.spot_fit import holds_back
-from bot.review.timers import pod_churn
 from bot.scheduling.launcher import Offering
 
 _LONGEST_WAIT = "1h"

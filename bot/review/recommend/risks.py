@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from bot.model.text import count, money, names
+from bot.review.capacity.interruptions import interruptions_in
 from bot.review.evictions import lost_files, lost_work, outages, single_replicas
-from bot.review.interruptions import interruptions_in
 from bot.review.prices import HOURS_A_MONTH, Basis
 from bot.review.recommend.rollout import Rollout
 from bot.review.recommend.widening import opted_in

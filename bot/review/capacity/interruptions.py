@@ -15,11 +15,11 @@ from bot.model.history import NodeLife
 from bot.model.record import Record
 from bot.model.report import Event
 from bot.model.text import code, count
+from bot.review.capacity.window import Window, window_of
 from bot.review.context import Cluster
 from bot.review.needs import why_absent
 from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
-from bot.review.window import Window, window_of
 
 _INTERRUPTED = "SpotInterrupted"
 _REBALANCE = "SpotRebalanceRecommendation"

@@ -11,8 +11,8 @@ from bot.review.blockers.cluster_autoscaler import WAIVED_REASONS
 from bot.review.blockers.placement import relieved
 from bot.review.commitments import Family, commitments_of
 from bot.review.context import Cluster
-from bot.review.freeing import Freeing
-from bot.review.obstacles import obstacles_of
+from bot.review.holds.freeing import Freeing
+from bot.review.holds.obstacles import obstacles_of
 from bot.review.prices import cents
 
 # Effort is counted in nodes, so that the result does not depend on the machine.

@@ -13,13 +13,13 @@ from bot.model.history import NodeLife
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
 from bot.model.text import money, names
-from bot.review.balance_coverage import coverage_of
+from bot.review.capacity.coverage import coverage_of
+from bot.review.capacity.interruptions import interruptions_in, interruptions_of
+from bot.review.capacity.window import Window, window_of
 from bot.review.context import Cluster
-from bot.review.interruptions import interruptions_in, interruptions_of
 from bot.review.pool import Pool
 from bot.review.prices import HOURS_A_MONTH, Basis, cents
 from bot.review.spot_fit import holds_back
-from bot.review.window import Window, window_of
 from bot.scheduling.launcher import Offering
 
 _SECOND = timedelta(seconds=1)

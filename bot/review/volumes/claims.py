@@ -20,7 +20,7 @@ from bot.model.volumes import Resize, StorageClassReview, VolumeReview
 from bot.review.context import OPT_IN_LABEL, Cluster
 from bot.review.needs import why_absent
 from bot.review.prices import cents
-from bot.review.volume_steps import Move, steps_for
+from bot.review.volumes.steps import Move, steps_for
 
 _EBS_DRIVERS = (keys.EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's
 _DEFAULT_TYPE = "gp3"

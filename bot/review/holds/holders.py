@@ -11,7 +11,7 @@ from bot.model.pods import Pod
 from bot.model.text import count, names
 from bot.review.context import Cluster
 from bot.review.evictions import harm_of_evicting
-from bot.review.freeing import Freeing
+from bot.review.holds.freeing import Freeing
 from bot.review.pool import KarpenterPool
 from bot.review.removal import as_karpenter_sees, has_preferences
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.holds import Obstacle
 from bot.model.text import code
-from bot.review.budgets import Reason, week_of
 from bot.review.context import Cluster
+from bot.review.karpenter.budgets import Reason, week_of
+from bot.review.karpenter.timers import last_pod_events
 from bot.review.pool import KarpenterPool, Pool
-from bot.review.timers import last_pod_events
 from bot.scheduling.scheduler import Host
 
 

@@ -1,0 +1,1 @@
+"""The week's nodes, their interruptions and how they were bought. See docs/capacity.md."""

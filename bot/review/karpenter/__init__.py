@@ -1,0 +1,1 @@
+"""What a NodePool's budgets, limits, `minValues` and timer allow."""

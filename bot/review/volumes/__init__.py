@@ -1,0 +1,1 @@
+"""Claims that could be smaller, and the steps to shrink them. See docs/volumes.md."""
