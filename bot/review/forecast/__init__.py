@@ -21,6 +21,8 @@ from bot.review.removal import Market
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 
+_SAMPLING_ERROR = Decimal("0.05")
+
 
 class Forecast(Record):
     nodes: tuple[Offering, ...]
@@ -30,6 +32,11 @@ class Forecast(Record):
     on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
     sampled_nodes: int | None = None  # when only so many were replayed, and the result scaled
     stuck: bool = False  # whether a drifted node that nothing holds found no replacement
+
+    @property
+    def sampling_error(self) -> Decimal:
+        """A month. A saving within it may be none."""
+        return self.monthly * _SAMPLING_ERROR if self.sampled_nodes else Decimal(0)
 
 
 def forecast(
@@ -58,7 +65,7 @@ def _replay(fleet: Fleet, drifted: Collection[str]) -> tuple[Forecast, Forecast]
         consolidation.settle()
         settled = list(fleet.hosts)
         # Where no setting was in the way, an expired node comes back no cheaper.
-        for host in expiring(fleet) if consolidation.held_back else ():
+        for host in expiring(pool, fleet.spec, fleet.hosts) if consolidation.held_back else ():
             if host in fleet.hosts and fleet.expire(host):
                 consolidation.settle()
     soon = replace(_outcome(pool, sample, settled), stuck=not replaced)

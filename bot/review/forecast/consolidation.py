@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from bot.model.duration import NEVER, parse_timer
 from bot.review.forecast.expiry import share_of_life_left
@@ -83,7 +84,8 @@ class Consolidation:
         busy = [host for host in fleet.candidates() if fleet.pods_on(host)]
         legacy = self._pool.node_pool.api_version == "v1beta1"
         if legacy or self._pool.cluster.karpenter_version < _SORTS_BY_PRICE_SINCE:
-            return sorted(busy, key=lambda h: fleet.eviction_cost(h) * share_of_life_left(fleet, h))
+            left = partial(share_of_life_left, self._pool, self._spec)
+            return sorted(busy, key=lambda h: fleet.eviction_cost(h) * left(h))
         return sorted(busy, key=lambda h: -float(fleet.price([h])) / self._disruption(h))
 
     def _disruption(self, host: Host) -> float:

@@ -1,6 +1,6 @@
 """A month of a pool with a change and without it, by the forecast."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -8,11 +8,18 @@ from bot.model.pods import Pod
 from bot.model.text import code, count, money, names
 from bot.review.commitments import commitments_of
 from bot.review.forecast import Forecast, forecast
+from bot.review.forecast.expiry import expiring
 from bot.review.plan.proposal import Edit, Proposal
+from bot.review.pool import KarpenterPool
 from bot.review.prices import Basis, cents
 from bot.review.recommend.rollout import Outlook, Rollout
 from bot.review.recommend.week import Week
 from bot.scheduling.launcher import Offering
+
+_SOONER = (
+    " New nodes pack the pods more tightly, but that comes without the change too, once today's "
+    "nodes expire, so it is not counted."
+)
 
 
 class Cost(NamedTuple):
@@ -24,10 +31,17 @@ class Cost(NamedTuple):
 class _Pair(NamedTuple):
     without: Sequence[Forecast]  # of the pool, and of the one that takes its pods
     after: Forecast
+    expired: Forecast | None = None  # of the pool without the change, where that costs less
 
     @property
     def today(self) -> list[Offering]:
         return [node for each in self.without for node in each.nodes]
+
+    @property
+    def baseline(self) -> list[Offering]:
+        """What the change is priced against."""
+        own, *others = self.without
+        return [node for each in (self.expired or own, *others) for node in each.nodes]
 
 
 def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cost:
@@ -58,7 +72,7 @@ def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cos
     for then, share in week.moments(pool):
         is_today = then is pool
         pair = today if is_today else _forecasts(edit.name, heir, proposal.at(then.cluster))
-        outlooks.append(Outlook(share, pair.today, _resized(pair.after.nodes, edit)))
+        outlooks.append(Outlook(share, pair.baseline, _resized(pair.after.nodes, edit)))
     size = len(_resized(today.after.nodes, edit))
     return _priced(Rollout(pool, (), outlooks, today.after.nodes, evicted), today, size)
 
@@ -80,7 +94,20 @@ def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
         # As for a recommendation, room in other pools can only make a saving smaller.
         unaided = min(forecast(pool, pool.spec), without[0], key=lambda each: each.monthly)
         without = [max(after, unaided, key=lambda each: each.monthly)]
-    return _Pair(without, after)
+    saves = after.monthly < sum(each.monthly for each in without)
+    return _Pair(without, after, _expired(pool, drifted, without[0]) if saves else None)
+
+
+def _expired(pool: KarpenterPool, drifted: Collection[str], today: Forecast) -> Forecast | None:
+    """Replacing nodes packs their pods anew, which their expiry would do without the change.
+
+    The same nodes go in the same order, so a change that only replaces them comes to nothing.
+    """
+    going = (host for host in pool.hosts if host.node.name in drifted)
+    if not (mortal := {host.node.name for host in expiring(pool, pool.spec, going)}):
+        return None
+    later = forecast(pool, pool.spec, mortal, alone=True)
+    return later if later.monthly < today.monthly else None
 
 
 def _resized(nodes: Sequence[Offering], edit: Edit) -> Sequence[Offering]:
@@ -113,15 +140,20 @@ def _priced(rollout: Rollout, pair: _Pair, size: int) -> Cost:
     pool, currency = rollout.pool, rollout.pool.cluster.currency
     owed = commitments_of(pool.cluster).stranded(rollout.removed())
     change = cents(owed - rollout.saving * rollout.scale) + 0  # never a negative zero
+    if 0 < -change < sum(each.sampling_error for each in pair.without):
+        why = "the saving is within the error of a forecast from a sample of its nodes"
+        return Cost(None, why, rollout.evicted)
+    sooner = _SOONER if pair.expired else ""
     if not change:
-        return Cost(change, "The forecast is the same with the change.", rollout.evicted)
+        return Cost(change, f"The forecast is the same with the change.{sooner}", rollout.evicted)
     detail = (
         f"The forecast is {money(abs(change), currency)} a month {'more' if change > 0 else 'less'}"
-        f": {count(size, 'node')} for today's pods, against {len(pair.today):,} "
+        f": {count(size, 'node')} for today's pods, against {len(pair.baseline):,} "
         "without the change."
     )
     if owed:
         detail += f" That counts {money(owed, currency)} of commitments left unused."
+    detail += sooner
     rates = {each: pool.rate(each) for each in set(pair.after.nodes)}
     if guessed := [each for each, rate in rates.items() if rate and rate.basis is not Basis.BILLED]:
         detail += f" Some rates of {_in_words(guessed)} are estimates."

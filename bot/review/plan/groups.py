@@ -7,10 +7,13 @@ from bot.model.changes import Change
 from bot.model.difference import Difference, GroupChange
 from bot.model.plan import Effect, PoolPlan
 from bot.model.text import code, count, money, names
+from bot.review.commitments import commitments_of
 from bot.review.context import Cluster
 from bot.review.plan import group_effects
 from bot.review.plan.group_outcome import Outcome
+from bot.review.pool import NodeGroup
 from bot.review.prices import cents
+from bot.review.recommend.rollout import Outlook, removed_by
 from bot.scheduling.launcher import Offering
 
 
@@ -77,7 +80,16 @@ def _cost(outcome: Outcome) -> tuple[Decimal | None, str]:
         return None, f"{account}. That is no saving while pods have no place."
     if (outcome.leaving or size < (outcome.need or 0)) and (left := outcome.overflow(size)):
         return None, f"{account}. The cost of a place for {count(len(left), 'pod')} is unknown."
-    return after - before, f"{account}, for today's pods and before any commitment."
+    owed = _stranded(group, old, new)
+    unused = f" Add {money(owed, currency)} of commitments left unused." if owed else ""
+    return after - before + owed, f"{account}, for today's pods.{unused}"
+
+
+def _stranded(group: NodeGroup, old: list[Offering], new: list[Offering]) -> Decimal:
+    if not old:
+        return Decimal(0)
+    removed = removed_by(group, [Outlook(Decimal(1), old, new)])
+    return cents(commitments_of(group.cluster).stranded(removed))
 
 
 def _launched(outcome: Outcome, old: list[Offering], size: int) -> list[Offering]:

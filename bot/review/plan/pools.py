@@ -97,6 +97,9 @@ def plan_of(
 
 def _outcome(edit: Edit, proposal: Proposal, placement: Placement, week: Week) -> Outcome:
     validity = list(validity_of(edit, proposal))
+    # Karpenter disrupts no node of a pool whose types it cannot list.
+    if any(each.code == "missing-class" for each in validity):
+        return Outcome(validity, None, None, [])
     stranded = [*placement.effects(edit.name), *limit_effects(edit, proposal)]
     replacement = list(replacement_of(edit, proposal))
     diverted = diverted_by(edit, placement, proposal)

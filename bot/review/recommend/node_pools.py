@@ -28,7 +28,6 @@ from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
 
 _LONGEST_WAIT = "1h"
-_SAMPLING_ERROR = Decimal("0.05")
 
 _Step = tuple[Change, ...]  # changes that only work together
 
@@ -84,9 +83,7 @@ class _Replay:
         return Rollout(self.pool, changes, self.week(changes, on_expiry), (), ()).saving
 
     def least_saving(self) -> Decimal:
-        """A large pool is replayed in part, and a saving within that error may be none."""
-        unaided = self.of(self.pool, ())
-        return unaided.monthly * _SAMPLING_ERROR if unaided.sampled_nodes else LEAST_SAVING
+        return self.of(self.pool, ()).sampling_error or LEAST_SAVING
 
 
 def _must_not_change(pool: KarpenterPool) -> str | None:

@@ -63,16 +63,7 @@ class Rollout(Record):
         return share_spent(self.pool) if len(self.week) == 1 else Decimal(1)
 
     def removed(self) -> Removed:
-        region, scale = self.pool.hosts[0].node.region or "", self.scale
-        value: dict[Family, Decimal] = defaultdict(Decimal)
-        for each in self.week:
-            nodes = Counter(each.without)
-            nodes.subtract(each.after)
-            for offering, number in nodes.items():
-                if offering.capacity_type != "spot":
-                    cost = self.pool.cost_of([offering]) * number
-                    value[region, offering.instance.family] += cost * each.share * scale
-        return dict(value)
+        return removed_by(self.pool, self.week, self.scale)
 
     def memory_bytes(self) -> tuple[int, int]:
         """Allocatable, today and after."""
@@ -84,6 +75,20 @@ class Rollout(Record):
                 for each, n in after.items()
             ),
         )
+
+
+def removed_by(pool: Pool, week: Sequence[Outlook], scale: Decimal = Decimal(1)) -> Removed:
+    """The On-Demand usage that goes, of a pool that has nodes."""
+    region = pool.hosts[0].node.region or ""
+    value: dict[Family, Decimal] = defaultdict(Decimal)
+    for each in week:
+        nodes = Counter(each.without)
+        nodes.subtract(each.after)
+        for offering, number in nodes.items():
+            if offering.capacity_type != "spot":
+                cost = pool.cost_of([offering]) * number
+                value[region, offering.instance.family] += cost * each.share * scale
+    return dict(value)
 
 
 def why_not_now(pool: Pool) -> str | None:

@@ -1,9 +1,15 @@
+import pytest
+from msgspec.structs import replace
+
 from bot.model import keys
-from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan, requiring
+from bot.review.forecast import forecast
+from bot.review.plan import cost
+from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan, requiring, said
 from tests.support.objects import FAMILY, SIZE, node, node_class, node_pool, replicas
 from tests.support.reviews import bill, earlier, pool_review
 
 PINNED = node_pool(requirements={SIZE: ["4xlarge"]})
+IDLE = replicas("web", "abc")
 
 
 def monthly(found):
@@ -57,7 +63,41 @@ def test_an_unknown_cost_has_its_reason_and_does_not_pass():
 def test_drift_that_the_budgets_forbid_claims_no_saving():
     shut = {"budgets": [{"nodes": "0"}]}
     before = node_pool(**shut)
-    idle = replicas("web", "abc")
-    found = plan(change(before, node_pool(**shut, **ROLLS)), before, node_class(), NODES, idle)
+    found = plan(change(before, node_pool(**shut, **ROLLS)), before, node_class(), NODES, IDLE)
     assert found.pools[0].monthly_change is None
     assert "hold back the replacement" in found.unknown[0]
+
+
+def scattered(**template):
+    """Three nodes that `WhenEmpty` keeps, though one would hold their pods."""
+    return node_pool(policy="WhenEmpty", template=template)
+
+
+@pytest.mark.parametrize("after", [{"expireAfter": "24h"}, {"terminationGracePeriod": "1h"}])
+def test_a_repacking_that_expiry_brings_anyway_is_no_saving(after):
+    found = plan(change(scattered(), scattered(**after)), scattered(), node_class(), NODES, IDLE)
+    assert monthly(found) == 0
+    assert "without the change too, once today's nodes expire" in said(found, "cost")
+
+
+def test_renaming_a_pool_saves_nothing_that_expiry_would():
+    renamed = change(scattered(), None) + change(None, node_pool("main", policy="WhenEmpty"))
+    assert monthly(plan(renamed, scattered(), node_class(), NODES, IDLE)) == 0
+
+
+def test_repacking_nodes_that_would_never_expire_is_a_saving():
+    before = scattered(expireAfter="Never")
+    found = plan(change(before, scattered(expireAfter="24h")), before, node_class(), NODES, IDLE)
+    assert monthly(found) < 0
+
+
+def test_a_saving_within_the_error_of_a_sample_is_unknown(monkeypatch):
+    def sampled(*args, **options):
+        return replace(forecast(*args, **options), sampled_nodes=2)
+
+    monkeypatch.setattr(cost, "forecast", sampled)
+    spot = requiring({keys.CAPACITY_TYPE: ["spot"]})
+    found = plan(spot, bill=bill(spot={"m6i.xlarge": "0.195"}))
+    assert monthly(found) is None
+    assert "within the error" in found.unknown[0]
+    assert monthly(plan(spot, bill=bill(spot={"m6i.xlarge": "0.1"}))) == -3 * 73

@@ -1,7 +1,11 @@
 """From Terraform's text to the plan."""
 
+from datetime import date
+from decimal import Decimal
+
 import pytest
 
+from bot.model.bill import CoveredSpend
 from bot.review.plan.group_template import template_after
 from bot.review.plan.groups import plan_group
 from tests.support.objects import (
@@ -66,6 +70,14 @@ def test_f15_the_module_creates_first_and_spot_is_priced_from_the_bill(plan):
     found = plan(MODULE, having(MODULE, 'capacity_type = "SPOT"'), bill=prices)
     assert "destroy-before-create" not in said(found)
     assert (found.nodes_replaced, found.monthly_change) == (3, -3 * 73)
+
+
+def test_usage_that_a_commitment_pays_for_is_no_saving(plan):
+    covered = CoveredSpend(date(2026, 9, 7), "us-east-1", "m6i", "compute_plan", Decimal(100))
+    prices = bill(spot={"m6i.xlarge": "0.1"}, covered=(covered,))
+    found = plan(MODULE, having(MODULE, 'capacity_type = "SPOT"'), bill=prices)
+    assert found.monthly_change == 3 * 73
+    assert "$438.00 of commitments left unused" in said(found)["cost"]
 
 
 def test_a_cost_with_no_rate_is_unknown_with_the_reason(plan):

@@ -110,6 +110,11 @@ def test_a_reference_to_a_missing_class_fails_unless_the_change_brings_it():
     assert plan(switch, without=["EC2NodeClass"]).conclusion == "neutral"
 
 
+def test_a_pool_without_its_class_is_not_said_to_replace_nodes():
+    found = plan(edit(template=OTHER_CLASS))
+    assert (codes(found), found.pools[0].nodes_replaced) == ({"missing-class"}, None)
+
+
 def test_deleting_a_class_in_use_fails():
     found = plan(change(node_class(), None))
     assert found.conclusion == "failure"
