@@ -1,6 +1,7 @@
 import pytest
 
 from bot.model import keys
+from tests.review.shop_review import shop_review
 from tests.support.objects import (
     ZONES,
     ago,
@@ -25,7 +26,7 @@ from tests.support.objects import (
     workload,
 )
 from tests.support.reviews import review
-from tests.support.shop import kubernetes_answers, shop_objects, shop_report
+from tests.support.shop import kubernetes_answers
 
 
 def reasons(*objects):
@@ -223,10 +224,7 @@ def test_a_node_that_no_autoscaler_removes_has_no_blockers(cluster):
 def test_the_shop_clusters_planted_cases_block_as_they_were_meant_to():
     answers = kubernetes_answers()
     apps = {key: f"{key.partition('/')[0]}/{each['app']}" for key, each in answers["pods"].items()}
-    held = {
-        apps[each.pod] if each.pod else each.node
-        for each in review(shop_objects(), now=shop_report().taken_at).blockers
-    }
+    held = {apps[each.pod] if each.pod else each.node for each in shop_review().blockers}
     meant = {case["subject"] for case in answers["planted"] if case["meant_to_block"]}
     # From 1.33, a kube-system pod with no PDB blocks for its first hour only.
     assert held == meant - {"kube-system/metrics-server"}

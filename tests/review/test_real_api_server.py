@@ -9,12 +9,13 @@ from bot.model import keys
 from bot.model.edits import Proposal
 from bot.sources.checkout import open_checkout
 from bot.sources.proposals import propose
+from tests.review.shop_review import shop_review
 from tests.support.control_plane import running_control_plane
 from tests.support.objects import FAMILY, SIZE, node, node_pool, replicas, report
 from tests.support.outside import program
 from tests.support.repositories import make_repository
 from tests.support.reviews import bill, review
-from tests.support.shop import infra_files, shop_bill, shop_objects, shop_report
+from tests.support.shop import infra_files, shop_report
 
 DOMAIN = "karpenter.k8s.aws"
 PINS = {
@@ -41,8 +42,7 @@ def edited(root, files, found, live):
 
 
 def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
-    shop = review(shop_objects(), bill=shop_bill(), now=shop_report().taken_at)
-    manifests = list(edited(tmp_path / "shop", infra_files(), shop, shop_report()))
+    manifests = list(edited(tmp_path / "shop", infra_files(), shop_review(), shop_report()))
     for name, pin in PINS.items():
         pool = node_pool(
             requirements=pin, policy="WhenEmpty", after="Never", budgets=[{"nodes": "1"}]

@@ -11,6 +11,7 @@ from bot.model import keys
 from bot.model.bill import InstanceSpend, PoolSpend
 from bot.model.changes import apply_changes
 from bot.model.labels import matches
+from tests.review.shop_review import review_of_shop, shop_review
 from tests.support.objects import (
     FAMILY,
     NOW,
@@ -29,8 +30,8 @@ from tests.support.objects import (
     term,
     together,
 )
-from tests.support.reviews import bill, changes_of, earlier, pool_review, review, types_of
-from tests.support.shop import shop_bill, shop_objects
+from tests.support.reviews import bill, changes_of, earlier, pool_review, types_of
+from tests.support.shop import shop_objects
 
 CATEGORY, GENERATION = (f"karpenter.k8s.aws/instance-{key}" for key in ("category", "generation"))
 PIN = {SIZE: ["4xlarge"]}
@@ -182,10 +183,7 @@ def test_risks_name_this_pools_workloads():
 def test_the_order_of_a_dump_changes_no_byte_of_the_review():
     objects = shop_objects()
     shuffled = random.Random(1).sample(objects, len(objects))
-    first, second = (
-        msgspec.json.encode(review(each, bill=shop_bill())) for each in (objects, shuffled)
-    )
-    assert first == second
+    assert msgspec.json.encode(review_of_shop(shuffled)) == msgspec.json.encode(shop_review())
 
 
 def test_no_smaller_size_is_offered_to_a_node_that_holds_a_local_volume():
