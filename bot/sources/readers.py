@@ -3,8 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bot.model.text import code
+from bot.sources.argocd import named_by_failed
 from bot.sources.catalogue import Catalogue
 from bot.sources.deployments import Definition, Deployment, Opaque
 from bot.sources.files import (
@@ -36,7 +38,8 @@ def other_readers(owner: Deployment, catalogue: Catalogue) -> list[Unit]:
     known = [*catalogue.deployments, *_only_live(owner, catalogue)]
     entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
     known += [catalogue.guesses[files].mapped(e) for e in entries if not e.environment]
-    reached = [each for each in known if each.unit.files is files and not each.stopped]
+    here = (each for each in known if each.unit.files is files and not each.stopped)
+    reached = [_as_reader(each, owner) for each in here]
     others = [each for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)]
     units = [each.unit for each in _without_echo(others, owner, cluster)]
     units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
@@ -72,6 +75,15 @@ def terraform_readers(owner: Deployment) -> Iterator[Unit]:
                     yield Opaque(
                         files, place, "Terraform", _under(owner, target.partition("/*")[0])
                     )
+
+
+def _as_reader(deployment: Deployment, owner: Deployment) -> Deployment:
+    """An Application that cannot be rendered still reads what it names."""
+    if isinstance(unit := deployment.unit, Opaque) and (
+        read := named_by_failed(deployment, owner.reads)
+    ):
+        return replace(deployment, unit=replace(unit, read=read))
+    return deployment
 
 
 def _installers(owner: Deployment) -> Iterator[Unit]:

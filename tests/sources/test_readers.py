@@ -54,6 +54,12 @@ SHARING = {
     "template": {"other.yaml": TEMPLATE % "prod"},
     "template's values": {"other.yaml": "apps:\n  - path: prod\n"},
     "terraform": {"other.tf": 'source {\n  path = "prod"\n}\n'},
+    "one that cannot be rendered": {
+        "other.yaml": application("b", helm={"fileParameters": [{"name": "a", "path": "a.txt"}]})
+    },
+    "one with values from a URL": {
+        "other.yaml": application("b", helm={"valueFiles": ["https://example.com/values.yaml"]})
+    },
     "linked folder": {"other": Path("prod")},
 }
 NOT_SHARING = {

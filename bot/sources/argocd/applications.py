@@ -1,7 +1,7 @@
 """The units that an Application deploys. The rules are those of Argo CD's repo server."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
@@ -9,7 +9,7 @@ from bot.model.text import code
 from bot.sources.deployments import Definition, Deployment, Opaque, failed
 from bot.sources.directories import Directory
 from bot.sources.documents import dig, items
-from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean
+from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folders_above
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Fixed, Written
 from bot.sources.kustomize import Overlay
@@ -33,6 +33,25 @@ def deployments_of(
                 yield from _Source(source, at, application, definition, repositories).deployments()
             except Refused as refused:
                 yield failed(definition, refused)
+
+
+def named_by_failed(deployment: Deployment, paths: Iterable[str]) -> frozenset[str]:
+    """Those that an Application may read, if it failed before its files were known."""
+    unit, deployer = deployment.unit, deployment.definition and deployment.definition.deployer
+    if not isinstance(deployer, ArgoApplication) or not isinstance(unit, Opaque) or unit.read:
+        return frozenset()
+    if unit.why and unit.why.code is Code.OTHER_REPOSITORY:
+        return frozenset()
+    named = {clean(source.path) for source in deployer.sources if source.path}
+    for source in deployer.sources:
+        value_files = source.helm.value_files if source.helm else ()
+        named.update(value_file_path(name, source.path) for name in value_files)
+    return frozenset(p for p in paths if not named.isdisjoint((p, *folders_above(p))))
+
+
+def value_file_path(name: str, folder: str) -> str:
+    """From the repository's root. A `$ref` stands for that root."""
+    return clean(name.partition("/")[2] if name[:1] == "$" else posixpath.join(folder, name))
 
 
 @dataclass(frozen=True)

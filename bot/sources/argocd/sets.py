@@ -13,6 +13,7 @@ from itertools import islice, product
 from typing import Any
 
 from bot.model.errors import InputError
+from bot.sources.argocd.applications import value_file_path
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import Files, clean, folder_of
 from bot.sources.inputs import Written
@@ -148,8 +149,7 @@ def _paths_of(application: Object) -> tuple[list[str], list[str]]:
         folder = str(dig(source, "path") or "")
         folders += [clean(folder)] if folder else []
         for name in map(str, items(dig(source, "helm", "valueFiles"))):
-            path = name.partition("/")[2] if name[:1] == "$" else posixpath.join(folder, name)
-            value_files.append(clean(path))
+            value_files.append(value_file_path(name, folder))
     return folders, value_files
 
 

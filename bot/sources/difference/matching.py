@@ -1,17 +1,17 @@
 """What the repositories deploy before a change and after it, matched up."""
 
-import posixpath
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bot.model.gitops import ArgoApplication
 from bot.model.settings import SourceMapping
+from bot.sources.argocd import named_by_failed
 from bot.sources.catalogue import Catalogue
 from bot.sources.deployments import Definition, Deployer, Deployment, Opaque
 from bot.sources.directories import Directory
 from bot.sources.documents import dig
-from bot.sources.files import Files, clean, folders_above
+from bot.sources.files import Files
 from bot.sources.flux import revision_in_git
 from bot.sources.helm import Chart, Release
 
@@ -58,8 +58,9 @@ class Side:
         yield from paths & deployment.reads
         if deployment.environment:
             yield from paths & {unit.place.path, *deployment.left_out.get("secrets", ())}
-        if isinstance(unit, Opaque) and not unit.read:
-            yield from (path for path in paths if _is_named(path, deployment))
+        if isinstance(unit, Opaque) and not unit.read and not deployment.definition:
+            yield from paths & {unit.place.path}
+        yield from named_by_failed(deployment, paths)
 
     def _has(self, chart: Chart) -> bool:
         return chart.files is self.files
@@ -184,24 +185,6 @@ class Sides:
         if isinstance(unit, Release) and isinstance(new.unit, Release):
             new = replace(new, unit=replace(new.unit, name=unit.name, namespace=unit.namespace))
         return (new,)
-
-
-def _is_named(path: str, deployment: Deployment) -> bool:
-    """For a unit that failed before its files were known."""
-    if not deployment.definition:
-        return path == deployment.unit.place.path
-    deployer = deployment.definition.deployer
-    why = deployment.unit.why if isinstance(deployment.unit, Opaque) else None
-    if not isinstance(deployer, ArgoApplication) or (why and why.code == "other-repository"):
-        return False
-    named = {clean(source.path) for source in deployer.sources if source.path}
-    for source in deployer.sources:
-        for name in source.helm.value_files if source.helm else ():
-            inside = (
-                name.partition("/")[2] if name[:1] == "$" else posixpath.join(source.path, name)
-            )
-            named.add(clean(inside))
-    return not named.isdisjoint((path, *folders_above(path)))
 
 
 def _settings(source: Source) -> list[object]:
