@@ -66,6 +66,11 @@ class Layout:
         return {folder for folder in self.folders if holding & self.reached_from(folder)}
 
     @cached_property
+    def whole(self) -> "Layout":
+        """With every folder, whatever it holds."""
+        return Layout(self.files, ("",))
+
+    @cached_property
     def roots(self) -> list[str]:
         used = {
             self.folder_of(source, folder) or self.published(source)
@@ -101,6 +106,15 @@ class Layout:
         is_below = not self._reached.isdisjoint(folders_above(path))
         return is_below or any(word in text for text in texts for word in mentioned)
 
+    def leads_to(self, root: str, path: str) -> bool:
+        """Whether the file is in one of the root's modules, named by one, or fit to be passed."""
+        links = (link for link, target in self.files.links.items() if target == path)
+        if not self.reached_from(root).isdisjoint(map(folder_of, (path, *links))):
+            return True
+        if ".tfvars" in path:
+            return self._suits(path, root, *self._variables_of(root))
+        return not path.endswith(".tf") and self.mentions(root, (posixpath.basename(path),))
+
     def mentions(self, root: str, words: tuple[str, ...]) -> bool:
         return any(w in self._texts.get(f, "") for f in self.reached_from(root) for w in words)
 
@@ -123,8 +137,7 @@ class Layout:
 
     def variable_files(self, root: str) -> list[str]:
         """Those that somebody may pass to the root with `-var-file`."""
-        declared = set(_VARIABLE.findall(self._texts.get(root, "")))
-        generated = set(_USED.findall(self._texts.get(root, ""))) - declared
+        declared, generated = self._variables_of(root)
         paths = [
             path
             for path in self._paths
@@ -146,6 +159,12 @@ class Layout:
 
     def assigned_in(self, path: str) -> set[str]:
         return {"".join(names) for names in _ASSIGNED.findall(self._read(path))}
+
+    def _variables_of(self, root: str) -> tuple[set[str], set[str]]:
+        """Those that it declares, and those that it uses without declaring them."""
+        text = self._texts.get(root, "")
+        declared = set(_VARIABLE.findall(text))
+        return declared, set(_USED.findall(text)) - declared
 
     def _suits(self, path: str, root: str, declared: set[str], generated: set[str]) -> bool:
         """Terragrunt may generate the declarations, for one file that serves many roots."""

@@ -10,6 +10,7 @@ from bot.sources.files import Files
 from bot.sources.mapping import SETTINGS_FILE, mapping_for
 from bot.sources.names import environments_in, shared_words
 from bot.sources.refusals import Code, Refused
+from bot.sources.remotes import default_branches
 from bot.sources.terraform.evaluation import OTHER_WORKSPACE
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.resources import Resource
@@ -47,7 +48,7 @@ class Search:
         self, repositories: Sequence[Files], cluster: str | None, words: tuple[str, ...]
     ) -> None:
         self._cluster = cluster
-        self._layouts = [Layout(files, words) for files in repositories]
+        self._layouts = [Layout(files, words) for files in default_branches(repositories)]
         self._plans: dict[tuple[Layout, SourceMapping | None], list[Plan]] = {}
         self.failures: list[Refused] = []
 

@@ -1,6 +1,7 @@
 """Try edits, and keep the first whose only effect in any root is the wanted one."""
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from itertools import islice
 
 from bot.model.edits import Edit, FileChange
@@ -11,7 +12,7 @@ from bot.sources.terraform.evaluation import OTHER_WORKSPACE
 from bot.sources.terraform.owners import Owner
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite
-from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.roots import Plan, bystanders_of
 from bot.sources.terraform.values import Kind
 from bot.sources.units import Edited
 
@@ -24,6 +25,7 @@ class Trials:
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
         self.files = owner.plan.root.layout.files
+        self._bystanders = cache(partial(bystanders_of, owner.plan.root.layout))
         self.edited: Edited = {}
         self.resource = owner.resource  # as it is with the edits so far
 
@@ -82,7 +84,8 @@ class Trials:
 
     def _readers(self, edited: Edited) -> list[Plan]:
         others = (plan for plan in self._owner.plans if plan is not self._owner.plan)
-        return [plan for plan in others if any(map(plan.may_read, edited))]
+        bystanders = {plan.root: plan for path in edited for plan in self._bystanders(path)}
+        return [p for p in (*others, *bystanders.values()) if any(map(p.may_read, edited))]
 
     def _obstacle(self, own: Plan, edited: Edited, place: Place) -> Refused | None:
         if address := _moved(self._owner.plan, own, self.resource.address):

@@ -369,3 +369,33 @@ def test_json_variables_are_read_but_not_edited(attempt):
     assert edited(attempt(files)) == {"main.tf": files["main.tf"].replace(OLD, NEW)}
     files["a.auto.tfvars.json"] = f'{{"env": "prod", "types": {OLD}}}'
     assert refused(attempt(files), "unsupported-source")
+
+
+RUNNERS = 'resource "aws_ec2_fleet" "runners" {\n  types = %s\n}\n'
+SIZES_FILE = 'yamldecode(file("../sizes.yaml")).types'
+SIZES_MODULE = 'module "sizes" {\n  source = "../sizes"\n}\n'
+
+
+@pytest.mark.parametrize(
+    ("shared", "declaration", "types"),
+    [
+        ({"common.tfvars": f"types = {OLD}\n"}, variable("types"), "var.types"),
+        ({"sizes.yaml": f"types: {OLD}\n"}, "", SIZES_FILE),
+        ({"sizes/a.tf": f'output "x" {{\n  value = {OLD}\n}}\n'}, SIZES_MODULE, "module.sizes.x"),
+    ],
+    ids=["variable file", "data file", "module"],
+)
+def test_a_root_with_no_node_group_is_a_reader_too(attempt, shared, declaration, types):
+    files = shared | {"eks/main.tf": declaration + group(f"tolist({types})")}
+    apart = files | {"ci/main.tf": declaration + RUNNERS % OLD}
+    assert list(edited(attempt(apart))) == list(shared)
+    sharing = files | {"ci/main.tf": declaration + RUNNERS % types}
+    assert "the root `ci`" in refused(attempt(sharing), "shared-source")
+
+
+def test_a_branch_that_was_fetched_for_a_deployer_is_no_second_source(tmp_path):
+    checkouts = [folder(tmp_path / name, {"main.tf": group()}, name) for name in ("main", "next")]
+    changes = [Change("instance_types", None, TYPES["instance_types"])]
+    result = edit_pool(live(), "workers", changes, checkouts)
+    assert edited(result) == {"main.tf": group(NEW)}
+    assert result.checkout.branch == "main"
