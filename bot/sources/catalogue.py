@@ -4,32 +4,26 @@ A deployer's units can install more deployers. Only those units are rendered her
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
-from bot.cluster.dump import report_of
-from bot.model.errors import InputError
 from bot.model.gitops import ArgoApplication
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
 from bot.sources import argocd, helmfile
-from bot.sources.deployments import Computed, Definition, Deployer, Deployment, Opaque, has_inline
+from bot.sources.definitions import INSTALLERS, KINDS, Definitions, holders_in
+from bot.sources.deployments import Definition, Deployer, Deployment, Opaque, has_inline
 from bot.sources.directories import Directory
-from bot.sources.documents import Object, dig, is_kind, objects_in
-from bot.sources.files import MANIFEST_SUFFIXES, Files
+from bot.sources.files import Files
 from bot.sources.flux import Flux
 from bot.sources.guesses import Guesses
 from bot.sources.helm import Chart, Release
-from bot.sources.inputs import Fixed, Input, Rendered, Written
+from bot.sources.inputs import Fixed
 from bot.sources.marks import deployers_of, may_be, release_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.remotes import default_branches
-from bot.sources.units import Edited
-from renderers.yaml_splice import KeyPath, YamlError, line_of, value_at
 
-_INSTALLERS = ("Application", "ApplicationSet", "Kustomization")
-_KINDS = (*_INSTALLERS, "HelmRelease")
 _DEEPEST = 6
 _MOST_DEPLOYMENTS = 20_000
 _ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
@@ -49,27 +43,28 @@ class Catalogue:
         unclaimed = [pool for pool in pools if not deployers_of(pool.marks, report)] or pools[:1]
         releases = [*dict.fromkeys(map(release_of, unclaimed))] or [(None, None)]
         self.guesses = {files: Guesses(files, releases) for files in repositories}
-        self.understood: set[tuple[Files, str]] = set()  # files whose deployers are all known
+        self.definitions = Definitions(report.cluster)
         self._pools = pools
         self._kinds = kinds
         self._flux = Flux(report, repositories)
         self._found: list[Deployment] = []
         self._copies: set[object] = set()
         self._reached: set[tuple[Files, str]] = set()
-        self._written: dict[tuple[Files, str], list[Definition]] = {}
 
     @cached_property
     def deployments(self) -> list[Deployment]:
         """Declared ones first, so that a guess is made only for what they leave unread."""
         homes = default_branches(self.repositories)
-        written = [d for files in homes for d in self._written_in(files, _holders(files))]
+        written = [
+            d for files in homes for d in self.definitions.written_in(files, holders_in(files))
+        ]
         plain = [each for definition in written for each in self.deployments_of(definition)]
         self._walk(each for root in self._live_roots(written) for each in self.deployments_of(root))
         self._walk_unreached(_tops(plain, self.guesses))
         for files in homes:
             self._walk(helmfile.releases_in(files))
-            self._walk(self.guesses[files].releases(_holders(files), self._in(files)))
-            self._walk_guessed(self.guesses[files].overlays(_holders(files)), plain)
+            self._walk(self.guesses[files].releases(holders_in(files), self._in(files)))
+            self._walk_guessed(self.guesses[files].overlays(holders_in(files)), plain)
         self._walk_unreached(plain)
         for files in homes:
             self._guess_pools(files)
@@ -114,7 +109,7 @@ class Catalogue:
         paths = sorted({path for kind in self._kinds for path in files.declaring(kind)})
         self._walk(guesses.releases(paths, self._in(files)))
         self._walk_guessed(guesses.overlays(paths), ())
-        loose = (p for p in paths if is_manifest(files, p) and (files, p) not in self._reached)
+        loose = (p for p in paths if files.is_manifest(p) and (files, p) not in self._reached)
         self._walk([guesses.manifest(path) for path in loose])
 
     def _walk_guessed(self, overlays: Iterable[Deployment], plain: Sequence[Deployment]) -> None:
@@ -174,94 +169,25 @@ class Catalogue:
         files = parent.unit.files
         if not _may_install(parent):
             return []
-        holders = [path for path in _holders(files) if path in parent.reads]
+        holders = [path for path in holders_in(files) if path in parent.reads]
         if holders and not isinstance(parent.unit, Directory) and self._may_matter(parent):
             try:
-                return self._rendered_by(parent, holders)
+                return self.definitions.rendered_by(parent, holders)
             except Refused:
                 pass  # the files as they are written still show who reads what
-        return [replace(each, parent=parent) for each in self._written_in(files, holders)]
+        return [
+            replace(each, parent=parent) for each in self.definitions.written_in(files, holders)
+        ]
 
     def _may_matter(self, deployment: Deployment) -> bool:
         """A repository can have hundreds of overlays that each install an unrelated release."""
         files = deployment.unit.files
-        if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in _INSTALLERS):
+        if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in INSTALLERS):
             return True
         texts = [files.read(path) for path in deployment.reads]
         return any(_ABOUT_POOLS.search(text) or "GitRepository" in text for text in texts) or any(
             pool.name in text for pool in self._pools for text in texts
         )
-
-    def _rendered_by(self, parent: Deployment, holders: Sequence[str]) -> list[Definition]:
-        files, found = parent.unit.files, []
-        is_understood = True
-        for body in parent.remembered.render({}):
-            if (kind := body.get("kind")) in _KINDS:
-                name, namespace = (dig(body, "metadata", key) for key in ("name", "namespace"))
-                input_at = partial(Rendered, parent.remembered, kind, name, namespace=namespace)
-                place = _place_of(files, [p for p in holders if p in files.declaring(kind)], name)
-                try:
-                    found += self._definitions(body, files, place or parent.unit.place, input_at)
-                except (InputError, Refused):
-                    is_understood = False
-        if is_understood:
-            self.understood.update((files, path) for path in parent.reads)
-        return [replace(each, parent=parent) for each in found]
-
-    def _written_in(self, files: Files, paths: Iterable[str]) -> Iterator[Definition]:
-        for path in paths:
-            if (files, path) not in self._written:
-                try:
-                    self._written[files, path] = self._parse(files, path)
-                except (YamlError, InputError, Refused):
-                    self._written[files, path] = []  # a template or a patch
-            yield from self._written[files, path]
-
-    def _parse(self, files: Files, path: str) -> list[Definition]:
-        if not is_manifest(files, path):
-            return []
-        text, found = files.read(path), []
-        for at, body in objects_in(text).items():
-            if body.get("kind") in _KINDS:
-                place = Place(path, line_of(text, (*at, "spec")))
-                found += self._definitions(body, files, place, partial(_within, files, path, at))
-        self.understood.add((files, path))
-        return found
-
-    def _definitions(
-        self, body: Object, files: Files, place: Place, input_at: Callable[[KeyPath], Input]
-    ) -> list[Definition]:
-        if not is_kind(body, "argoproj.io", "ApplicationSet"):
-            return [Definition(d, files, place, body, input_at) for d in _deployers(body, place)]
-        whole, cluster = input_at(()), self.report.cluster
-
-        stamps = argocd.stamps_of(body, files, cluster, {})
-
-        def stamped(index: int, file: str | None, at: KeyPath) -> Input:
-            sources = [*([file] if file else []), *whole.paths()]
-
-            def read(edited: Edited) -> object:
-                made = stamps
-                if not edited.keys().isdisjoint(sources):
-                    made = argocd.stamps_of(whole.read(edited), files, cluster, edited)
-                return value_at([stamp.application for stamp in made], (index, *at))
-
-            return Computed(read, sources)
-
-        self.understood.update((files, stamp.file) for stamp in stamps if stamp.file)
-        return [
-            Definition(
-                deployer,
-                files,
-                place,
-                stamp.application,
-                partial(stamped, index, stamp.file),
-                cluster=stamp.cluster,
-                fans_out=stamp.fans_out,
-            )
-            for index, stamp in enumerate(stamps)
-            for deployer in _deployers(stamp.application, place)
-        ]
 
     def _in(self, files: Files) -> list[Deployment]:
         return [each for each in self._found if each.unit.files is files and each.reads]
@@ -292,36 +218,9 @@ def _may_install(deployment: Deployment) -> bool:
         return False
     own = {*unit.chart.paths(), *deployment.value_files}
     inline = str(deployment.definition.body.get("spec"))
-    return not own.isdisjoint(_holders(unit.files)) or any(kind in inline for kind in _KINDS)
+    return not own.isdisjoint(holders_in(unit.files)) or any(kind in inline for kind in KINDS)
 
 
 def _home(deployment: Deployment) -> tuple[Files, str]:
     definition = deployment.definitions()[0]
     return definition.files, definition.place.path
-
-
-def _holders(files: Files) -> list[str]:
-    return sorted({path for kind in _KINDS for path in files.declaring(kind)})
-
-
-def is_manifest(files: Files, path: str) -> bool:
-    return path.endswith(MANIFEST_SUFFIXES) and not ("templates/" in path and files.chart_of(path))
-
-
-def _within(files: Files, path: str, document: KeyPath, at: KeyPath) -> Input:
-    return Written(files, path, (*document, *at))
-
-
-def _deployers(body: Object, place: Place) -> list[Deployer]:
-    report = report_of([body], place.path)
-    if any(not application.sources for application in report.applications):
-        raise InputError(f"{place.path} is a patch.")
-    return [*report.applications, *report.flux_kustomizations, *report.flux_releases]
-
-
-def _place_of(files: Files, paths: Sequence[str], name: object) -> Place | None:
-    naming = re.compile(rf"""name["']?: *["']?{re.escape(str(name))}(?![\w.-])""")
-    for path in paths:
-        if found := naming.search(text := files.read(path)):
-            return Place.at(path, text, found.start())
-    return Place(paths[0]) if paths else None

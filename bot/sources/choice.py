@@ -8,13 +8,16 @@ from bot.sources.deployments import Deployment, Opaque, has_inline
 from bot.sources.directories import Directory
 from bot.sources.experiment import matches
 from bot.sources.helm import ExternalChart, Release
-from bot.sources.mapping import SETTINGS_FILE
-from bot.sources.names import environments_in, is_copy, is_elsewhere, likeliest, likeness
+from bot.sources.mapping import CURE
+from bot.sources.names import (
+    environments_in,
+    is_foreign,
+    likeliest,
+    likeness,
+)
 from bot.sources.owners import Candidates
 from bot.sources.proof import differences, is_pool, read_pool
 from bot.sources.refusals import Code, Place, Refused
-
-CURE = f"A `sources:` entry in `{SETTINGS_FILE}` settles it."
 
 
 def choose(
@@ -22,7 +25,7 @@ def choose(
 ) -> Deployment:
     found = candidates.deployments
     if not candidates.is_ours:
-        found = [e for e in found if not is_elsewhere(e, cluster) and not is_copy(e, cluster)]
+        found = [each for each in found if not is_foreign(each, cluster)]
     faults = {each: _fault(each, live, changes) for each in found}
     equal = [each for each, fault in faults.items() if fault is None]
     rivals = {e: f for e, f in faults.items() if f and f.code is not Code.NOT_FOUND}

@@ -85,6 +85,9 @@ class Deployment:
         if self.definition and self.definition.parent:
             yield from self.definition.parent.lineage()
 
+    def installers(self) -> list["Deployment"]:
+        return list(self.lineage())[1:]
+
     def definitions(self) -> list[Definition]:
         return [each.definition for each in self.lineage() if each.definition]
 

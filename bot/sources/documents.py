@@ -21,6 +21,10 @@ def is_kind(found: Object, group: str, kind: str) -> bool:
     return found.get("kind") == kind and str(found.get("apiVersion")).startswith(f"{group}/")
 
 
+def is_called(found: object, kind: str, name: str) -> bool:
+    return (dig(found, "kind"), dig(found, "metadata", "name")) == (kind, name)
+
+
 def dig(value: object, *keys: str) -> Any:
     """None wherever a file does not have the expected shape."""
     for key in keys:
@@ -30,6 +34,13 @@ def dig(value: object, *keys: str) -> Any:
 
 def items(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def merged(weaker: Any, stronger: Any) -> Any:
+    """As Helm merges values: maps key by key, and anything else whole."""
+    if not isinstance(weaker, dict) or not isinstance(stronger, dict):
+        return stronger
+    return weaker | {key: merged(weaker.get(key), value) for key, value in stronger.items()}
 
 
 def _unpack(at: KeyPath, value: object) -> Iterator[tuple[KeyPath, Object]]:

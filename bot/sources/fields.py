@@ -8,9 +8,9 @@ from bot.cluster.validity.node_pool import (
     REQUIREMENT_KEY,
     TIMER,
     TIMER_FORM,
+    UNDERUTILIZED,
+    UNDERUTILIZED_IN_V1BETA1,
 )
-from bot.cluster.validity.node_pool import UNDERUTILIZED as UNDERUTILIZED
-from bot.cluster.validity.node_pool import UNDERUTILIZED_IN_V1BETA1 as UNDERUTILIZED_IN_V1BETA1
 from bot.cluster.validity.release import Release, dotted, release_of
 from bot.cluster.validity.rules import Place, Rule, all_of
 from bot.model import keys
@@ -25,13 +25,20 @@ from bot.model.changes import (
 from bot.model.duration import parse_timer
 from bot.model.errors import InputError
 from bot.model.karpenter import NodePoolSpec
+from bot.model.node_groups import CAPACITY_TYPE
 from bot.model.report import Autoscaler
 from bot.model.text import code
+
+# Where a manifest holds them.
+REQUIREMENTS = ("spec", "template", "spec", "requirements")
+DISRUPTION = ("spec", "disruption")
+
+GROUP_CAPACITY_TYPES = ("ON_DEMAND", "SPOT", "CAPACITY_BLOCK")
 
 _CHOICES = {
     POLICY: ("WhenEmpty", UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1, *LATER_POLICIES),
     keys.CAPACITY_TYPE: ("on-demand", "spot", "reserved"),
-    "capacity_type": ("ON_DEMAND", "SPOT", "CAPACITY_BLOCK"),
+    CAPACITY_TYPE: GROUP_CAPACITY_TYPES,
 }
 _KEY = all_of(LABEL_KEY, REQUIREMENT_KEY)
 

@@ -16,11 +16,12 @@ from bot.sources.checkout import tracked_paths
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 TERRAFORM_SUFFIXES = (".tf", ".tftpl", ".tofu")
+HCL_SUFFIXES = (".tf", ".tfvars", ".hcl")
+PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".adoc", ".html")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _LARGEST_BYTES = 16 * 2**20  # Argo CD reads at most 10 MB of manifests
 _KEPT_BYTES = 256 * 2**20  # past this, a file is read again when it is needed
-PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".adoc", ".html")
 _GROUPS = {
     "NodePool": "karpenter.sh",
     "EC2NodeClass": "karpenter.k8s.aws",
@@ -88,6 +89,11 @@ class Files:
         return next(
             filter(None, (self.first_in(f, "Chart.yaml") for f in folders_above(path))), None
         )
+
+    def is_manifest(self, path: str) -> bool:
+        """YAML or JSON, and not a chart's template."""
+        is_data = path.endswith(MANIFEST_SUFFIXES)
+        return is_data and not ("templates/" in path and self.chart_of(path))
 
     def under(self, folder: str) -> list[str]:
         """The files in a folder and below it, in order."""

@@ -11,7 +11,7 @@ from bot.model.gitops import FluxKustomization, FluxRelease, FluxRepository, Flu
 from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources.deployments import Computed, Definition, Deployment, Opaque, failed
-from bot.sources.documents import dig, items
+from bot.sources.documents import dig, is_called, items
 from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Input, Rendered, Written, documents_in
@@ -26,8 +26,10 @@ _DATA = re.compile(r"""\bdata["']?:""")
 
 
 def live_repository(report: ClusterReport, source: FluxSource) -> FluxRepository | None:
-    named = (r for r in report.flux_repositories if _is_source(r, source))
-    return next(named, None)
+    for each in report.flux_repositories:
+        if source == FluxSource("GitRepository", each.namespace, each.name):
+            return each
+    return None
 
 
 @dataclass(frozen=True)
@@ -176,17 +178,15 @@ def _config_map(reference: object, reader: Definition, files: Files, *key: str) 
     found = [
         (path, index)
         for path, index, document in documents_in(files, paths, {})
-        if (dig(document, "kind"), dig(document, "metadata", "name")) == ("ConfigMap", name)
+        if is_called(document, "ConfigMap", name)
     ]
     return [Written(files, path, (i, "data", *key)) for path, i in _nearest(found, reader)]
 
 
 def _repository_in_git(source: FluxSource, reader: Definition) -> FluxRepository | None:
-    found = []
-    for path, _, document in documents_in(
-        reader.files, reader.files.declaring("GitRepository"), {}
-    ):
-        if (dig(document, "kind"), dig(document, "metadata", "name")) == (source.kind, source.name):
+    files, found = reader.files, []
+    for path, _, document in documents_in(files, files.declaring("GitRepository"), {}):
+        if is_called(document, source.kind, source.name):
             try:
                 found += [(path, r) for r in report_of([document], path).flux_repositories]
             except InputError:
@@ -201,7 +201,7 @@ def revision_in_git(source: FluxSource, reader: Definition) -> list[object]:
     found = [
         (path, [dig(document, "spec", key) for key in ("url", "ref", "version")])
         for path, _, document in documents_in(reader.files, paths, {})
-        if (dig(document, "kind"), dig(document, "metadata", "name")) == (source.kind, source.name)
+        if is_called(document, source.kind, source.name)
     ]
     return [revision for _, revision in _nearest(found, reader)]
 
@@ -217,10 +217,6 @@ def _nearest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str
     best = max((closeness(path) for path, _ in found), default=0)
     closest = [each for each in found if closeness(each[0]) == best]
     return closest if len(closest) == 1 else []
-
-
-def _is_source(repository: FluxRepository, source: FluxSource) -> bool:
-    return source == FluxSource("GitRepository", repository.namespace, repository.name)
 
 
 def _inside(files: Files, path: str) -> str:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.sources.deployments import Computed, Deployment
-from bot.sources.documents import Object, dig, items
+from bot.sources.documents import Object, dig, items, merged
 from bot.sources.files import Files, clean, folder_of
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
-from bot.sources.inputs import Written, text_of
+from bot.sources.inputs import Written
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.templates import UNKNOWN, decided, filled
-from bot.sources.units import Edited
+from bot.sources.units import Edited, text_of
 from renderers.yaml_splice import YamlError, load, value_at
 
 _NAME = re.compile(r"helmfile(\.d/[^/]*|[^/]*)\.ya?ml(\.gotmpl)?$")
@@ -150,9 +150,9 @@ class _Environment:
         for entry in self._entries(edited):
             if isinstance(entry, str):
                 text = text_of(self.files, self._beside(entry), edited)
-                values = _merged(values, _mapping(_parsed(text, self._variables({}), entry)))
+                values = merged(values, _mapping(_parsed(text, self._variables({}), entry)))
             else:
-                values = _merged(values, _mapping(entry))
+                values = merged(values, _mapping(entry))
         return values
 
     def _variables(self, values: Object) -> Object:
@@ -190,8 +190,3 @@ def _unknown(action: re.Match[str]) -> str:
 def _mapping(value: object, *keys: str) -> Object:
     found = dig(value, *keys)
     return found if isinstance(found, dict) else {}
-
-
-def _merged(weak: Object, strong: Object) -> Object:
-    both = {k for k, v in strong.items() if isinstance(v, dict) and isinstance(weak.get(k), dict)}
-    return weak | strong | {key: _merged(weak[key], strong[key]) for key in both}

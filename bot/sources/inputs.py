@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
-from bot.sources.documents import Object, dig
+from bot.sources.documents import Object, dig, is_called
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.units import Edited, Unit
+from bot.sources.units import Edited, Unit, text_of
 from renderers import yaml_splice as yaml
 
 
@@ -107,7 +107,8 @@ class Rendered:
         found = [
             one
             for one in self.unit.render(edited)
-            if self._is_it(one) and self.namespace in (None, dig(one, "metadata", "namespace"))
+            if is_called(one, self.kind, self.name)
+            and self.namespace in (None, dig(one, "metadata", "namespace"))
         ]
         if len(found) != 1:
             cause = f"The object that holds the values is not once in {self.unit.description}."
@@ -121,20 +122,13 @@ class Rendered:
         return [
             Written(self.unit.files, path, (index, *self.at))
             for path, index, document in documents_in(self.unit.files, self.paths(), {})
-            if self._is_it(document)
+            if is_called(document, self.kind, self.name)
         ]
-
-    def _is_it(self, found: object) -> bool:
-        return (dig(found, "kind"), dig(found, "metadata", "name")) == (self.kind, self.name)
 
 
 def strongest_first(unit: Unit) -> Sequence[str]:
     """What a unit reads, in its own order of precedence if it has one."""
     return unit.paths() if hasattr(unit, "paths") else sorted(unit.reads())
-
-
-def text_of(files: Files, path: str, edited: Edited) -> str:
-    return edited[path] if path in edited else files.read(path)
 
 
 def documents_in(

@@ -3,20 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.cluster.validity.node_pool import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, policy_in_v1
 from bot.model.duration import NEVER, parse_timer
 from bot.model.edits import FileChange
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.text import code
 from bot.sources.documents import dig, objects_in
-from bot.sources.fields import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
+from bot.sources.fields import DISRUPTION, REQUIREMENTS
 from bot.sources.files import Files
-from bot.sources.proof import differences, is_pool, prove, read_pool
+from bot.sources.proof import is_pool, prove, read_pool, still_needed
 from bot.sources.refusals import Code, Place, Refused
 from renderers import yaml_splice as yaml
-
-_REQUIREMENTS = ("spec", "template", "spec", "requirements")
-_DISRUPTION = ("spec", "disruption")
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Manifest:
     def edit(self, changes: Sequence[Change]) -> tuple[FileChange, ...]:
         """The proved edit; nothing if the file already says so."""
         spec = self.pool.spec
-        needed = [change for change in changes if differences(spec, apply_changes(spec, [change]))]
+        needed = still_needed(changes, spec)
         if not needed:
             return ()
         wanted = apply_changes(spec, needed)
@@ -56,7 +54,7 @@ class Manifest:
         return text
 
     def _with_requirement(self, text: str, key: str, values: tuple[str, ...]) -> str:
-        path = (*self.at, *_REQUIREMENTS)
+        path = (*self.at, *REQUIREMENTS)
         indexes = [
             index
             for index, entry in enumerate(self.pool.spec.requirements)
@@ -72,12 +70,12 @@ class Manifest:
         written: dict[str, str | None] = dict(settings)
         if POLICY in settings:
             written[POLICY] = policy_in_v1(settings[POLICY])
-        if dig(objects_in(text)[self.at], *_DISRUPTION, CONSOLIDATE_AFTER) is None:
+        if dig(objects_in(text)[self.at], *DISRUPTION, CONSOLIDATE_AFTER) is None:
             written[CONSOLIDATE_AFTER] = wanted.consolidate_after  # required once the block exists
         if self.pool.api_version == "v1beta1":
             written |= self._in_v1beta1(wanted)
         for key in sorted(written, key=lambda key: key != POLICY):
-            path, value = (*self.at, *_DISRUPTION, key), written[key]
+            path, value = (*self.at, *DISRUPTION, key), written[key]
             text = (
                 yaml.remove_key(text, path) if value is None else yaml.set_value(text, path, value)
             )

@@ -7,6 +7,7 @@ from bot.sources.files import Files
 
 SETTINGS_FILE = ".github/nodeopt.yml"
 MISNAMED_FILE = ".github/nodeopt.yaml"
+CURE = f"A `sources:` entry in `{SETTINGS_FILE}` settles it."
 
 
 def parse_settings(content: bytes) -> RepositorySettings:

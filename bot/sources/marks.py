@@ -19,7 +19,7 @@ from bot.sources.files import clean
 from bot.sources.names import OWN_CLUSTER
 from bot.sources.patterns import may_equal
 
-_RELEASE = "meta.helm.sh/release-name"
+RELEASE_NAME = "meta.helm.sh/release-name"
 
 
 def without_copied_marks(pool: NodePool) -> DeployMarks:
@@ -36,10 +36,10 @@ def without_copied_marks(pool: NodePool) -> DeployMarks:
 
 def deployers_of(marks: DeployMarks, report: ClusterReport) -> list[Deployer]:
     live: list[Deployer] = [*report.flux_releases, *report.flux_kustomizations]
-    return [each for each in (*live, *report.applications) if names(marks, each)]
+    return [each for each in (*live, *report.applications) if points_to(marks, each)]
 
 
-def names(marks: DeployMarks, deployer: Deployer) -> bool:
+def points_to(marks: DeployMarks, deployer: Deployer) -> bool:
     """The strongest mark decides. In Git, a deployer's namespace is often left out."""
     for controller, kind in (("helm", FluxRelease), ("kustomize", FluxKustomization)):
         namespace, name = marks.flux_owner(controller)
@@ -64,13 +64,13 @@ def release_of(pool: NodePool | NodeClass) -> tuple[str | None, str | None]:
     """The name and namespace that a chart was probably rendered with."""
     marks = pool.marks
     tracked = marks.annotations.get(ARGO_TRACKING_ID, "").rpartition(":")[2].partition("/")[0]
-    name = marks.annotations.get(_RELEASE) or (_instance(marks) or "").rpartition("_")[2]
+    name = marks.annotations.get(RELEASE_NAME) or (_instance(marks) or "").rpartition("_")[2]
     return name or None, marks.annotations.get("meta.helm.sh/release-namespace") or tracked or None
 
 
 def installed_release(marks: DeployMarks) -> str | None:
     """Argo CD only runs `helm template`, and installs none."""
-    return None if ARGO_TRACKING_ID in marks.annotations else marks.annotations.get(_RELEASE)
+    return None if ARGO_TRACKING_ID in marks.annotations else marks.annotations.get(RELEASE_NAME)
 
 
 def is_from_helm(marks: DeployMarks) -> bool:
@@ -111,5 +111,5 @@ def _is_same_source(written: ArgoSource, live: ArgoSource) -> bool:
 def _instance(marks: DeployMarks) -> str | None:
     if tracked := marks.annotations.get(ARGO_TRACKING_ID):
         return tracked.partition(":")[0]
-    labels = () if _RELEASE in marks.annotations else ARGO_INSTANCE_LABELS
+    labels = () if RELEASE_NAME in marks.annotations else ARGO_INSTANCE_LABELS
     return next(filter(None, map(marks.labels.get, labels)), None)

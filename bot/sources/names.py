@@ -79,6 +79,10 @@ def is_copy(deployment: Deployment, cluster: str | None) -> bool:
     return lies_aside and "its name" not in likeness(deployment, cluster)
 
 
+def is_foreign(deployment: Deployment, cluster: str | None) -> bool:
+    return is_elsewhere(deployment, cluster) or is_copy(deployment, cluster)
+
+
 def is_aside(paths: Sequence[str]) -> bool:
     return any(_COPIES.fullmatch(part) for path in paths for part in path.lower().split("/"))
 

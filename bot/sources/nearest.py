@@ -3,13 +3,11 @@
 import re
 
 from bot.model.gitops import ArgoApplication
+from bot.model.nodes import pool_identity
 from bot.model.report import ClusterReport
-from bot.sources.files import Files, clean, folders_above
+from bot.sources.files import HCL_SUFFIXES, Files, clean, folders_above
 from bot.sources.marks import deployers_of
 from bot.sources.refusals import Place
-
-_TERRAFORM = (".tf", ".tfvars", ".hcl")
-_GENERATED_SUFFIX = re.compile(r"-[0-9]{18}[0-9a-f]{8}$")
 
 
 def nearest(report: ClusterReport, name: str, repositories: list[Files]) -> Place | None:
@@ -18,11 +16,11 @@ def nearest(report: ClusterReport, name: str, repositories: list[Files]) -> Plac
     deployers = deployers_of(pool.marks, report) if pool else []
     applications = [each for each in deployers if isinstance(each, ArgoApplication)]
     folders = {clean(s.path) for application in applications for s in application.sources if s.path}
-    naming = re.compile(rf"(?<![\w./-]){re.escape(_GENERATED_SUFFIX.sub('', name))}(?![\w./-])")
+    naming = re.compile(rf"(?<![\w./-]){re.escape(pool_identity(name))}(?![\w./-])")
     word = "NodePool" if pool else "instance_types"
     ranked = []
     for files in repositories:
-        texts = files.declaring(word) if pool else dict(files.containing(word, _TERRAFORM))
+        texts = files.declaring(word) if pool else dict(files.containing(word, HCL_SUFFIXES))
         for path, text in texts.items():
             named = naming.search(text)
             place = Place.at(path, text, named.start() if named else text.find(word))

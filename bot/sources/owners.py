@@ -11,7 +11,7 @@ from bot.model.text import code
 from bot.sources.catalogue import Catalogue
 from bot.sources.deployments import Definition, Deployer, Deployment, Opaque, has_inline
 from bot.sources.directories import Directory
-from bot.sources.files import TERRAFORM_SUFFIXES, clean
+from bot.sources.files import MANIFEST_SUFFIXES, TERRAFORM_SUFFIXES, clean, folder_of
 from bot.sources.helm import Release
 from bot.sources.mapping import SETTINGS_FILE, mapping_for
 from bot.sources.marks import (
@@ -21,7 +21,7 @@ from bot.sources.marks import (
     is_from_helm,
     is_managed_by,
     may_be,
-    names,
+    points_to,
 )
 from bot.sources.names import OWN_CLUSTER, is_elsewhere, likeness
 from bot.sources.refusals import Code, Place, Refused
@@ -88,7 +88,7 @@ def _in_git(pool: NodePool | NodeClass, catalogue: Catalogue) -> Candidates | No
         each
         for each in catalogue.deployments
         if each.definition
-        and names(pool.marks, each.definition.deployer)
+        and points_to(pool.marks, each.definition.deployer)
         and not would_be_live(each.definition, report.kinds)
     ]
     # A name that is all placeholders answers to anything, so it must also hold a pool.
@@ -149,7 +149,7 @@ def _programs(pool: NodePool | NodeClass, catalogue: Catalogue) -> Iterator[Depl
     """Scripts and templates that may make this pool. Terraform has been asked already."""
     for files in default_branches(catalogue.repositories):
         for path, text in files.declaring("NodePool").items():
-            is_yaml = path.endswith((".yaml", ".yml", ".json"))
+            is_yaml = path.endswith(MANIFEST_SUFFIXES)
             is_open = _OPEN_NAME.search(text)
             if files.chart_of(path) or path.endswith(TERRAFORM_SUFFIXES):
                 continue
@@ -175,7 +175,7 @@ def _fits(deployment: Deployment, entry: SourceMapping) -> bool:
     """The path may also be that of whatever installs the unit's deployer."""
     path, unit = clean(entry.path), deployment.unit
     if entry.environment:
-        is_there = path in (deployment.folder, unit.place.path, unit.place.path.rpartition("/")[0])
+        is_there = path in (deployment.folder, unit.place.path, folder_of(unit.place.path))
         return is_there and deployment.environment == entry.environment
     value_files = tuple(map(clean, entry.value_files))
     if isinstance(unit, Directory) and deployment.is_guess:

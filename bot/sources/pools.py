@@ -33,7 +33,7 @@ from bot.sources.marks import (
     is_managed_by,
     without_copied_marks,
 )
-from bot.sources.names import is_copy, is_elsewhere, likeness, shared_words
+from bot.sources.names import is_foreign, likeness, shared_words
 from bot.sources.nearest import nearest
 from bot.sources.owners import candidates_for
 from bot.sources.readers import check_alone, other_readers, terraform_readers
@@ -140,8 +140,8 @@ def _check_no_rival(
     ours = shared_words(" ".join(paths), cluster)
     candidates = candidates_for(live, catalogue)
     for each in candidates.deployments if paths else ():
-        is_weaker = is_copy(each, cluster) or is_elsewhere(each, cluster)
-        if is_weaker or likeness(each, cluster) < ours or not each.reads.isdisjoint(paths):
+        is_weaker = is_foreign(each, cluster) or likeness(each, cluster) < ours
+        if is_weaker or not each.reads.isdisjoint(paths):
             continue
         if not any(terraform_readers(each)) and is_equal(each, live, changes):
             place = place_of(each, live)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.cluster.dump import report_of
-from bot.model.changes import comparable
+from bot.model.changes import Change, apply_changes, comparable
 from bot.model.errors import InputError
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.text import code
@@ -29,6 +29,10 @@ def differences(one: NodePoolSpec, other: NodePoolSpec) -> list[str]:
     """The settings that differ, in words."""
     ours, theirs = comparable(one), comparable(other)
     return [name.replace("_", " ") for name in ours if ours[name] != theirs[name]]
+
+
+def still_needed(changes: Sequence[Change], spec: NodePoolSpec) -> list[Change]:
+    return [change for change in changes if differences(spec, apply_changes(spec, [change]))]
 
 
 def prove(

@@ -30,10 +30,7 @@ class Declared(Record):
 def declared_in(report: ClusterReport, checkouts: Sequence[Checkout]) -> Declared:
     """The first checkout is the default branch of the cluster's home repository."""
     repositories = [Files(checkout) for checkout in checkouts]
-    has_groups = any(node.node_group for node in report.nodes)
-    return Declared(
-        settings_in(repositories[0]), group_definitions(report, repositories) if has_groups else {}
-    )
+    return Declared(settings_in(repositories[0]), group_definitions(report, repositories))
 
 
 def propose(

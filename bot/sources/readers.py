@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bot.model.text import code
@@ -10,6 +10,7 @@ from bot.sources.argocd import named_by_failed
 from bot.sources.catalogue import Catalogue
 from bot.sources.deployments import Definition, Deployment, Opaque
 from bot.sources.files import (
+    HCL_SUFFIXES,
     KUSTOMIZATIONS,
     MANIFEST_SUFFIXES,
     TERRAFORM_SUFFIXES,
@@ -25,7 +26,7 @@ from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit
 
-_CONFIGURATION = (*MANIFEST_SUFFIXES, ".tf", ".tfvars", ".hcl", "tpl", ".gotmpl", "sonnet", ".j2")
+_CONFIGURATION = (*MANIFEST_SUFFIXES, *HCL_SUFFIXES, "tpl", ".gotmpl", "sonnet", ".j2")
 _RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
 _PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
 _PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
@@ -39,7 +40,7 @@ def other_readers(owner: Deployment, catalogue: Catalogue) -> list[Unit]:
     entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
     known += [catalogue.guesses[files].mapped(e) for e in entries if not e.environment]
     here = (each for each in known if each.unit.files is files and not each.stopped)
-    reached = [_as_reader(each, owner) for each in here]
+    reached = [as_reader(each, owner.reads) for each in here]
     others = [each for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)]
     units = [each.unit for each in _without_echo(others, owner, cluster)]
     units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
@@ -77,11 +78,10 @@ def terraform_readers(owner: Deployment) -> Iterator[Unit]:
                     )
 
 
-def _as_reader(deployment: Deployment, owner: Deployment) -> Deployment:
+def as_reader(deployment: Deployment, paths: Iterable[str]) -> Deployment:
     """An Application that cannot be rendered still reads what it names."""
-    if isinstance(unit := deployment.unit, Opaque) and (
-        read := named_by_failed(deployment, owner.reads)
-    ):
+    unit = deployment.unit
+    if isinstance(unit, Opaque) and (read := named_by_failed(deployment, paths)):
         return replace(deployment, unit=replace(unit, read=read))
     return deployment
 
@@ -89,7 +89,7 @@ def _as_reader(deployment: Deployment, owner: Deployment) -> Deployment:
 def _installers(owner: Deployment) -> Iterator[Unit]:
     """An app of apps may take in the pool's manifest too, and apply it to its own cluster."""
     files = owner.unit.files
-    for above in list(owner.lineage())[1:]:
+    for above in owner.installers():
         if above.unit.files is files:
             read = above.reads.intersection(files.declaring("NodePool"))
             read = read.difference(each.place.path for each in owner.definitions())
@@ -184,7 +184,7 @@ def _mentions(owner: Deployment, catalogue: Catalogue) -> Iterator[Unit]:
         read = _under(owner, folder)
         read = frozenset(path for path in read if not is_named_for(path, catalogue.report.cluster))
         for path, text in sorted(texts.items()):
-            is_followed = path in followed or (files, path) in catalogue.understood
+            is_followed = path in followed or (files, path) in catalogue.definitions.understood
             if is_followed or path in owner.reads or _is_bystander(path, files):
                 continue
             above = list(folders_above(folder)) if path in argo and "recurse" in text else []

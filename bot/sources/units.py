@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from bot.model.edits import FileChange
 from bot.sources.documents import Object
 from bot.sources.files import Files
 from bot.sources.refusals import Place
@@ -12,7 +13,7 @@ Edited = Mapping[str, str]
 
 
 class Unit(Protocol):
-    """A folder of manifests, a release, an overlay or a Terraform root, for one cluster."""
+    """A folder of manifests, a release or an overlay, for one cluster."""
 
     @property
     def files(self) -> Files: ...
@@ -30,3 +31,18 @@ class Unit(Protocol):
 
     def render(self, edited: Edited) -> Sequence[Object]:
         """Raises `Refused` when it cannot be rendered."""
+
+
+def text_of(files: Files, path: str, edited: Edited) -> str:
+    return edited[path] if path in edited else files.read(path)
+
+
+def file_changes(files: Files, edited: Edited) -> tuple[FileChange, ...]:
+    return tuple(
+        FileChange(path, _bytes(files.read(path)), _bytes(text))
+        for path, text in sorted(edited.items())
+    )
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

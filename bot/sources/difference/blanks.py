@@ -12,12 +12,11 @@ from bot.model.text import code, names
 from bot.sources.difference.matching import Pair
 from bot.sources.difference.objects import CLASS, POOL, Name, by_name, name_of
 from bot.sources.documents import Object, dig
+from bot.sources.fields import REQUIREMENTS
 from bot.sources.helmfile import statements_left_out
 from bot.sources.refusals import Refused
 from bot.sources.templates import UNKNOWN
 from renderers.yaml_splice import KeyPath, value_at, walk
-
-_REQUIREMENTS = ("spec", "template", "spec", "requirements")
 
 _Change = TypeVar("_Change", PoolChange, ClassChange)
 
@@ -101,8 +100,8 @@ def _new_blanks(new: Object, old: Object | None) -> list[KeyPath]:
 
 
 def _fill(pool: Object, path: KeyPath, old: object) -> None:
-    depth = len(_REQUIREMENTS) + 1
-    if path[: depth - 1] == _REQUIREMENTS and path[depth : depth + 1] == ("values",):
+    depth = len(REQUIREMENTS) + 1
+    if path[: depth - 1] == REQUIREMENTS and path[depth : depth + 1] == ("values",):
         entry = value_at(pool, path[:depth])
         entry |= {"operator": "Exists", "values": None, "minValues": None}
     elif isinstance(holder := value_at(pool, path[:-1]), dict | list):

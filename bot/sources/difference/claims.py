@@ -15,7 +15,7 @@ from bot.sources.directories import Directory
 from bot.sources.files import folders_above
 from bot.sources.helm import Release
 from bot.sources.marks import deployers_of, is_managed_by, may_be
-from bot.sources.names import OWN_CLUSTER, is_copy, is_elsewhere, likeliest, likeness
+from bot.sources.names import OWN_CLUSTER, is_foreign, likeliest, likeness
 from bot.sources.owners import Candidates, candidates_for, of_live, would_be_live
 from bot.sources.readers import terraform_readers
 from bot.sources.refusals import Code, Refused
@@ -73,7 +73,7 @@ class Claimer:
         for owner, owned in self._claims.ours.items():
             for why in outputs[owner.before].failures:
                 for pair in touched if why.code is Code.OTHER_REPOSITORY else ():
-                    if is_elsewhere(pair.first, cluster) or is_copy(pair.first, cluster):
+                    if is_foreign(pair.first, cluster):
                         continue
                     old, new = (by_name(outputs[s].objects) for s in (pair.before, pair.after))
                     names = sorted(owned.intersection(old, self._claims.homeless))
@@ -94,7 +94,7 @@ class Claimer:
         subject, pair_of, cluster = self._live[name], self._sides.pair_of, self._cluster
         found = list(candidates.deployments)
         if not candidates.is_ours:
-            found = [e for e in found if not is_elsewhere(e, cluster) and not is_copy(e, cluster)]
+            found = [each for each in found if not is_foreign(each, cluster)]
             found = [each for each in found if not self._is_terraforms(each, name)]
         pairs = list(dict.fromkeys(map(pair_of, found)))
         if candidates.is_named and len(pairs) < 2:
@@ -170,10 +170,13 @@ class Claimer:
             return
         if self._is_echo(pair) or self._is_out_of_reach(pair):
             return
-        is_foreign = is_elsewhere(first, self._cluster) or is_copy(first, self._cluster)
-        if self._is_beside_ours(pair, is_foreign):
+        if self._is_beside_ours(pair):
             claims.ours[pair] = set()
-        elif is_foreign or self._is_terraforms(first) or self._is_left_out(pair):
+        elif (
+            is_foreign(first, self._cluster)
+            or self._is_terraforms(first)
+            or self._is_left_out(pair)
+        ):
             return
         elif (before := self._outputs[pair.before]).objects or has_pool_values(before.charts):
             return  # were it this cluster's, its pools would be live
@@ -209,7 +212,7 @@ class Claimer:
         staying = [each for each in self._claims.ours if each.after and not each.first.is_guess]
         return pair.first.is_guess and self._is_heir(pair, staying)
 
-    def _is_beside_ours(self, pair: Pair, is_foreign: bool) -> bool:
+    def _is_beside_ours(self, pair: Pair) -> bool:
         """Made by what makes one of the cluster's sources, and for the same destination."""
         ours, origin = self._claims.ours, origin_of(pair.first)
         beside = [each.first for each in ours if origin and origin_of(each.first) == origin]
@@ -219,7 +222,7 @@ class Claimer:
         signs, had = likeness(pair.first, self._cluster), self._outputs[pair.before].names
         is_twin = any(had & names for names in ours.values())
         is_alike = any(signs >= likeness(each, self._cluster) for each in beside)
-        return is_alike and not is_twin and not is_foreign
+        return is_alike and not is_twin and not is_foreign(pair.first, self._cluster)
 
     def _is_left_out(self, pair: Pair) -> bool:
         """A loose file in a folder whose deployer does not take it."""

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.text import code, listed
-from bot.sources.catalogue import is_manifest
-from bot.sources.choice import CURE
 from bot.sources.difference.blanks import Blanks, left_out, may_have_blanks
 from bot.sources.difference.claims import Claims
 from bot.sources.difference.kinship import destination_of
@@ -32,6 +30,7 @@ from bot.sources.documents import Object, is_kind, objects_in
 from bot.sources.files import KUSTOMIZATIONS
 from bot.sources.helm import Release
 from bot.sources.helmfile import releases_of
+from bot.sources.mapping import CURE
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError
 
@@ -134,7 +133,7 @@ class Comparison:
         if not _has_release(pair):
             paths = {path for path in paths if self._bears(path) or self._names(path, pair)}
         if pair.is_redefined and pair.after:
-            above = list(pair.after[0].lineage())[1:2]
+            above = pair.after[0].installers()[:1]
             paths |= {each.place.path for each in pair.after[0].definitions()[:1]} & sides.paths
             paths |= {path for each in above for path in each.value_files} & sides.paths
         return changed_lines(sides.base.files, sides.head.files, paths)
@@ -190,7 +189,7 @@ class Comparison:
         if not (pair.before and pair.is_redefined):
             return None
         earlier, later = (
-            [why for above in list(side[0].lineage())[1:] for why in self._outputs[above,].failures]
+            [why for above in side[0].installers() for why in self._outputs[above,].failures]
             for side in (pair.before, pair.after)
         )
         return later[0] if later and not earlier else None
@@ -202,9 +201,9 @@ class Comparison:
         for each in pair.first.lineage():
             path = each.unit.place.path if each.environment else ""
             path = each.definition.place.path if each.definition else path
-            if path in sides.paths and path in head.paths and is_manifest(head, path):
+            if path in sides.paths and path in head.paths and head.is_manifest(path):
                 name = each.definition.deployer.name if each.definition else ""
-                is_read = (head, path) in sides.head.catalogue.understood
+                is_read = (head, path) in sides.head.catalogue.definitions.understood
                 if error := _syntax_error(head.read(path)) if name else None:
                     return Refused(Code.UNREADABLE, f"{code(path)} is at fault: {error}.")
                 if name and not is_read and name in head.read(path):
@@ -230,7 +229,7 @@ class Comparison:
     def _bears(self, path: str) -> bool:
         """Whether the change to a file of a folder or an overlay could alter a pool."""
         old, new = self._sides.base.files, self._sides.head.files
-        if not is_manifest(new, path):
+        if not new.is_manifest(path):
             return True
         return _bearing(path, old.read(path)) != _bearing(path, new.read(path))
 
@@ -239,7 +238,7 @@ class Comparison:
         base, head, total = self._sides.base.files, self._sides.head.files, Difference()
         rendered = by_name(self._outputs[pair.before].objects)
         for path in sorted(self._sides.reach(pair)):
-            if not is_manifest(head, path) or _syntax_error(base.read(path)):
+            if not head.is_manifest(path) or _syntax_error(base.read(path)):
                 continue
             if (error := _syntax_error(head.read(path))) and "YAML" in str(error):
                 at = Lines(path, *[min(error.line, len(head.read(path).splitlines()))] * 2)

@@ -17,7 +17,7 @@ def origin_of(deployment: Deployment) -> object:
         return unit.place.path, deployment.environment
     if not definition:
         return ("folder", deployment.folder) if isinstance(unit, Directory) else None
-    parents = [(each.folder, each.value_files) for each in list(deployment.lineage())[1:]]
+    parents = [(each.folder, each.value_files) for each in deployment.installers()]
     clusters = [each.cluster for each in deployment.definitions()]
     if is_installed_in_place(deployment):
         return parents, clusters

@@ -44,7 +44,7 @@ class Side:
     def reach(self, source: Source, paths: frozenset[str]) -> set[str]:
         """The changed files that it reads, and that a merge would deploy."""
         found = {path for each in source for path in self._read_by(each, paths)}
-        for above in list(source[0].lineage())[1:] if source else ():
+        for above in source[0].installers() if source else ():
             if above.stopped:
                 found -= above.reads
         return found
@@ -52,7 +52,9 @@ class Side:
     def _read_by(self, deployment: Deployment, paths: frozenset[str]) -> Iterator[str]:
         unit = deployment.unit
         if isinstance(unit, Release) and isinstance(unit.chart, Chart) and not deployment.stopped:
-            yield from paths.intersection(unit.chart.paths() if self._has(unit.chart) else ())
+            yield from paths.intersection(
+                unit.chart.paths() if unit.chart.files is self.files else ()
+            )
         if unit.files is not self.files or deployment.stopped:
             return
         yield from paths & deployment.reads
@@ -61,9 +63,6 @@ class Side:
         if isinstance(unit, Opaque) and not unit.read and not deployment.definition:
             yield from paths & {unit.place.path}
         yield from named_by_failed(deployment, paths)
-
-    def _has(self, chart: Chart) -> bool:
-        return chart.files is self.files
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ class Sides:
             old, new = unmatched, [source for rest in waiting.values() for source in rest]
         # What its parent no longer installs is still in its file, and is not deployed.
         dropped = {_own_place(source) for source in old}
-        new = [s for s in new if len(list(s[0].lineage())) > 1 or _own_place(s) not in dropped]
+        new = [s for s in new if s[0].installers() or _own_place(s) not in dropped]
         return [*found, *(Pair(s, self._guessed(s[0])) for s in old), *(Pair((), s) for s in new)]
 
     def pair_of(self, deployment: Deployment) -> Pair:
@@ -156,7 +155,7 @@ class Sides:
         if not pair.first.definition:
             return bool(pair.before) and pair.has_other_files
         is_held = all(
-            any(above.stopped for above in list(source[0].lineage())[1:])
+            any(above.stopped for above in source[0].installers())
             for source in (pair.before, pair.after)
             if source
         )

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from bot.sources.experiment import templates
 from bot.sources.experiment.goals import Alternatives, Goal, Overridable, Splice
 from bot.sources.experiment.holders import holders
-from bot.sources.inputs import strongest_first, text_of
-from bot.sources.units import Edited, Unit
+from bot.sources.inputs import strongest_first
+from bot.sources.units import Edited, Unit, text_of
 from renderers import yaml_splice as yaml
 
 

@@ -8,9 +8,6 @@ from bot.sources.documents import dig
 from bot.sources.units import Edited
 from renderers import yaml_splice as yaml
 
-REQUIREMENTS = ("spec", "template", "spec", "requirements")
-DISRUPTION = ("spec", "disruption")
-
 
 @dataclass(frozen=True)
 class Goal:

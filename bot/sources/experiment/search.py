@@ -12,12 +12,11 @@ from bot.sources.experiment.attempts import attempts
 from bot.sources.experiment.goals import Alternatives, Goal
 from bot.sources.experiment.subjects import subject_of, unrendered_charts
 from bot.sources.experiment.trials import Baseline
-from bot.sources.inputs import text_of
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.units import Unit
+from bot.sources.units import Unit, file_changes, text_of
 from renderers import yaml_splice as yaml
 
-MOST_TRIALS = 60  # for one field
+_MOST_TRIALS = 60  # for one field
 
 
 class Proved(Record):
@@ -59,11 +58,7 @@ def edit_unit(
             cause = f"The chart is from elsewhere, and no value is known to set {code(field)}."
             raise Refused(Code.UNSUPPORTED, cause, unit.place)
         search.reach(goal, at)
-    files = tuple(
-        FileChange(path, _bytes(unit.files.read(path)), _bytes(text))
-        for path, text in sorted(search.edited.items())
-    )
-    return Proved(files, verified, search.account(verified))
+    return Proved(file_changes(unit.files, search.edited), verified, search.account(verified))
 
 
 class _Search:
@@ -86,7 +81,7 @@ class _Search:
         for alternatives in attempts(self._unit, goal, self.edited):
             if self._keep_one(alternatives, goal, at):
                 return
-            if len(self._tried) >= MOST_TRIALS:
+            if len(self._tried) >= _MOST_TRIALS:
                 break
         if self._shared:
             reason, place = self._shared[0]
@@ -158,7 +153,3 @@ class _Search:
 def _first_changed_line(before: str, after: str) -> int:
     pairs = enumerate(zip(before.split("\n"), after.split("\n"), strict=False), start=1)
     return next((line for line, (old, new) in pairs if old != new), 1)
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.cluster.validity.node_pool import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, policy_in_v1
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.text import code
 from bot.sources.documents import Object
-from bot.sources.experiment.goals import DISRUPTION, REQUIREMENTS
 from bot.sources.experiment.shapes import UNRENDERED, shapes_of
-from bot.sources.fields import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
-from bot.sources.proof import differences, is_pool, read_pool
+from bot.sources.fields import DISRUPTION, REQUIREMENTS
+from bot.sources.proof import differences, is_pool, read_pool, still_needed
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit
 from renderers.yaml_splice import KeyPath, value_at
@@ -29,7 +29,7 @@ class Subject:
         self, changes: Sequence[Change], objects: Sequence[Object], place: Place
     ) -> Iterator[tuple[KeyPath, str, str | list[str]]]:
         """The block, field and value of each change that is still needed, as it is written."""
-        needed = [c for c in changes if differences(self.spec, apply_changes(self.spec, [c]))]
+        needed = still_needed(changes, self.spec)
         for change in needed:
             if isinstance(change.after, tuple):
                 yield self.requirements, change.field, list(change.after)

@@ -9,14 +9,13 @@ from functools import cached_property
 from typing import Any
 
 from bot.model.text import code
-from bot.sources.documents import dig
+from bot.sources.documents import dig, items
 from bot.sources.experiment.shapes import UNRENDERED
 from bot.sources.files import Files
 from bot.sources.helm.guards import check_schemas, unpacked
-from bot.sources.inputs import text_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.sandbox import files_under
-from bot.sources.units import Edited
+from bot.sources.units import Edited, text_of
 from renderers import yaml_splice as yaml
 
 _MOST_CHARTS = 100
@@ -131,8 +130,7 @@ def _loaded(text: str) -> Any:
 
 
 def _dependencies(declared: Any) -> Iterator[dict[str, Any]]:
-    entries = dig(declared, "dependencies")
-    for entry in entries if isinstance(entries, list) else ():
+    for entry in items(dig(declared, "dependencies")):
         if isinstance(dig(entry, "name"), str):
             yield entry
 

@@ -28,7 +28,7 @@ def guesses(goal: Goal, values: Any, templates: Sequence[str]) -> Iterator[Setti
             yield at, [*entries, goal.entry]
     keys = list(_keys(goal, templates))
     for base in _pool_maps(goal, values):
-        for at, value in [*keys, *_inherited(held, values)]:
+        for at, value in [*keys, *_inherited(held)]:
             path = at[1:] if at[0] == "Values" else (*base, *at)
             if path and _is_free(values, path):
                 yield path, value
@@ -78,7 +78,7 @@ def _read_near(word: str, templates: Sequence[str], below: int) -> list[KeyPath]
     return [chain for chain in dict.fromkeys(chains) if chain and chain[0] not in _BUILT_IN]
 
 
-def _inherited(held: Sequence[Setting], values: Any) -> Iterator[Setting]:
+def _inherited(held: Sequence[Setting]) -> Iterator[Setting]:
     """A chart that merges `defaults.x` into each pool also reads the pool's own `x`."""
     for at, value in held:
         if all(isinstance(step, str) for step in at):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.sources.documents import dig
-from bot.sources.inputs import Input, Written, text_of
+from bot.sources.inputs import Input, Written
 from bot.sources.refusals import Code, Refused
-from bot.sources.units import Edited
+from bot.sources.units import Edited, text_of
 from renderers import yaml_splice as yaml
 
 
@@ -18,18 +18,15 @@ class Values:
     """Like `--values`. The input is a mapping, or a string of YAML that holds one."""
 
     source: Input
-    under: tuple[str, ...] = ()  # keys to nest it under
 
     def data(self, edited: Edited) -> Any:
         held = self.source.read(edited)
-        held = yaml.value_at(held, (0,)) if isinstance(held, str) and not self.under else held
-        return {} if held is None else yaml.with_value(None, self.under, held)
+        held = yaml.value_at(held, (0,)) if isinstance(held, str) else held
+        return {} if held is None else held
 
     def text(self, edited: Edited) -> str:
         """As it is written where possible, since Helm accepts more than `data` does."""
         source = self.source
-        if self.under:
-            return json.dumps(self.data(edited), ensure_ascii=False)
         if isinstance(source, Written) and source.at == (0,) and source.exists:
             return text_of(source.files, source.paths()[0], edited)
         held = source.read(edited)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any
 
+from bot.sources.documents import merged
 from bot.sources.experiment.goals import Alternatives, Goal, Splice
 from bot.sources.helm.guesses import guesses
 from bot.sources.helm.layers import Values
@@ -23,12 +24,12 @@ def overrides(
 ) -> Iterator[Alternatives]:
     """For each key that may set the field, the layers that could hold it."""
     weakest = [Values(defaults)] if defaults and defaults.exists else []
-    values: Any = reduce(_merged, _readable([*weakest, *layers], edited), {})
+    values: Any = reduce(merged, _readable([*weakest, *layers], edited), {})
     homes = [
         home
         for layer in reversed([*weakest, *layers])
         for home in layer.source.homes()
-        if not layer.under and _takes_values(home, edited)
+        if _takes_values(home, edited)
     ]
     for at, value in guesses(goal, values, templates):
         whole = _up_to_a_list(at)
@@ -61,12 +62,6 @@ def _takes_values(home: Written, edited: Edited) -> bool:
         return bool(home.read(edited)) or home.at == (0,) or home.at[-2:] == ("spec", "values")
     except Refused:
         return False
-
-
-def _merged(weaker: Any, stronger: Any) -> Any:
-    if not isinstance(weaker, dict) or not isinstance(stronger, dict):
-        return stronger
-    return weaker | {key: _merged(weaker.get(key), value) for key, value in stronger.items()}
 
 
 def _up_to_a_list(at: yaml.KeyPath) -> yaml.KeyPath:

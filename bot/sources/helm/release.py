@@ -70,8 +70,6 @@ class Release:
     @property
     def _own_chart(self) -> Chart | None:
         chart = self.chart
-        return (
-            chart
-            if isinstance(chart, Chart) and chart.files.checkout == self.files.checkout
-            else None
-        )
+        if isinstance(chart, Chart) and chart.files.checkout == self.files.checkout:
+            return chart
+        return None

@@ -12,12 +12,12 @@ from bot.sources import sandbox
 from bot.sources.documents import Object, dig
 from bot.sources.experiment.goals import Alternatives, Goal
 from bot.sources.files import KUSTOMIZATIONS, Files, clean, folder_of
-from bot.sources.inputs import Input, Written, text_of
+from bot.sources.inputs import Input, Written
 from bot.sources.kustomize import overrides
 from bot.sources.kustomize.references import References
 from bot.sources.kustomize.variables import substituted
 from bot.sources.refusals import Place, Refused
-from bot.sources.units import Edited
+from bot.sources.units import Edited, text_of
 
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "namespace")
 

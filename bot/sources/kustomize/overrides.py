@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.sources.documents import dig
-from bot.sources.experiment.goals import DISRUPTION, REQUIREMENTS, Alternatives, Goal, Splice
+from bot.sources.experiment.goals import Alternatives, Goal, Splice
 from bot.sources.experiment.holders import rewritten
+from bot.sources.fields import DISRUPTION, REQUIREMENTS
 from bot.sources.files import Files
-from bot.sources.inputs import Written, documents_in, text_of
+from bot.sources.inputs import Written, documents_in
 from bot.sources.kustomize.variables import VARIABLE
-from bot.sources.units import Edited
+from bot.sources.units import Edited, text_of
 from renderers import yaml_splice as yaml
 
 _ABOUT_POOLS = re.compile("NodePool|/spec/(template/spec/requirements|disruption|limits)")

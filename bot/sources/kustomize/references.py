@@ -8,10 +8,9 @@ from typing import Any
 
 from bot.model.text import code
 from bot.sources.files import KUSTOMIZATIONS, Files, folder_of, folders_above
-from bot.sources.inputs import text_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.sandbox import files_under
-from bot.sources.units import Edited
+from bot.sources.units import Edited, text_of
 from renderers import yaml_splice as yaml
 
 _MOST_FOLDERS = 500

@@ -10,9 +10,9 @@ from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.sources.catalogue import Catalogue
-from bot.sources.files import Files
-from bot.sources.marks import is_managed_by
-from bot.sources.readers import check_alone
+from bot.sources.files import HCL_SUFFIXES, Files
+from bot.sources.marks import RELEASE_NAME, is_managed_by
+from bot.sources.readers import as_reader, check_alone
 from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
 from bot.sources.terraform.difference import difference_of
@@ -34,7 +34,7 @@ def group_definitions(
 ) -> dict[str, GroupDefinition]:
     """By the live group's name. A group that cannot be found is left out."""
     found: dict[str, GroupDefinition] = {}
-    names = sorted({node.node_group for node in report.nodes if node.node_group})
+    names = groups.live_names(report)
     with suppress(InputError):
         search = Search(repositories if names else (), report.cluster, groups.WORDS)
         for name in names:
@@ -49,7 +49,7 @@ def edit_node_pool(
     report: ClusterReport, live: NodePool, changes: Sequence[Change], repositories: Sequence[Files]
 ) -> Edit | None:
     """None when no Terraform defines the pool."""
-    if release := live.marks.annotations.get("meta.helm.sh/release-name"):
+    if release := live.marks.annotations.get(RELEASE_NAME):
         search = Search(repositories, report.cluster, (releases.RESOURCE,))
         owner = search.owner(live.name, lambda p: releases.candidates(p, release, live, changes))
         edit = releases.edit(owner, live, changes) if owner else None
@@ -71,8 +71,9 @@ def edit_node_pool(
 def _check_not_deployed_too(edit: Edit, catalogue: Catalogue) -> None:
     """Argo CD, Flux or helmfile may take the same chart or manifest to another cluster."""
     for changed in edit.files:
-        if not changed.path.endswith((".tf", ".tfvars", ".hcl")):
-            units = (each.unit for each in catalogue.deployments if not each.is_guess)
+        if not changed.path.endswith(HCL_SUFFIXES):
+            declared = (each for each in catalogue.deployments if not each.is_guess)
+            units = (as_reader(each, [changed.path]).unit for each in declared)
             check_alone(
                 Place(changed.path), [u for u in units if u.files.checkout == edit.checkout]
             )

@@ -5,13 +5,11 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from typing import Any
 
-from bot.sources.refusals import Code, Refused
 from bot.sources.terraform import functions
-from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.syntax import Node, Source
+from bot.sources.terraform.runs import OTHER_WORKSPACE, Run
+from bot.sources.terraform.syntax import Node
 from bot.sources.terraform.templates import Part, parts_of
 from bot.sources.terraform.values import (
     Invalid,
@@ -31,12 +29,7 @@ from bot.sources.terraform.values import (
     sites_in,
     unknown,
 )
-from bot.sources.units import Edited
 
-CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
-OTHER_WORKSPACE = "any-other-workspace"
-
-_MOST_STEPS = 1_000_000
 _CAPACITIES = re.compile(r'\[?\s*(?:"(?:spot|on[-_]demand)"[\s,]*)+\]?', re.IGNORECASE)
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "DOUBLE_EQ": operator.eq,
@@ -56,51 +49,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 class Missing(Invalid):
     def __init__(self, table: Value, key: str) -> None:
         self.table, self.key = table, key
-
-
-@dataclass
-class Run:
-    """One evaluation of one root: what it has read, and what it has cost."""
-
-    layout: Layout
-    edited: Edited
-    workspace: str = OTHER_WORKSPACE
-    folder: str = ""
-    reads: set[str] = field(default_factory=set)
-    workspaces: set[str] = field(default_factory=set)  # those that the source tells apart
-    module: str | None = None  # the folder that a Terragrunt unit applies
-    source: str = ""  # of that module, as written
-    unset: set[str] = field(default_factory=set)  # variables that come from outside
-    defaults: set[Node] = field(default_factory=set)  # of the root's variables, where in force
-    moves: list[tuple[str, str]] = field(default_factory=list)  # of addresses in the state
-    doubts_defaults: bool = False
-    has_switched_off: bool = False  # a default leaves a block with no instance
-    uses_workspace: bool = False
-    steps: int = 0
-
-    def locate(self, path: str, folder: str | None = None) -> str | None:
-        """From the repository's root; None if it leads outside."""
-        start = posixpath.join(CHECKOUT, self.folder if folder is None else folder)
-        inside = posixpath.relpath(posixpath.join(start, path), CHECKOUT)
-        return self.layout.files.resolve(inside)
-
-    def read(self, path: str) -> Source:
-        path = self.layout.files.links.get(path, path)
-        self.reads.add(path)
-        return Source(
-            path, self.edited[path] if path in self.edited else self.layout.files.read(path)
-        )
-
-    def matching(self, pattern: str) -> list[str]:
-        folder, name = posixpath.split(pattern)
-        inside = self.locate(folder)
-        paths = (path for path in self.layout.files.paths if posixpath.dirname(path) == inside)
-        return sorted(path for path in paths if fnmatchcase(posixpath.basename(path), name))
-
-    def spend(self, steps: int, node: Node) -> None:
-        self.steps += steps
-        if self.steps > _MOST_STEPS:
-            raise Refused(Code.UNREADABLE, "The Terraform takes too long to evaluate.", node.place)
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,14 @@ from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, GroupDefinition
 from bot.model.nodes import pool_identity
 from bot.model.report import ClusterReport
 from bot.model.text import code, names
+from bot.sources.fields import GROUP_CAPACITY_TYPES
 from bot.sources.refusals import Code, Refused
 from bot.sources.terraform.owners import Candidate, Owner, Search
 from bot.sources.terraform.resources import GROUP_MODULE, PRESUMED_GROUP, Resource
 from bot.sources.terraform.rewrites import rewrites
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.trials import Trials
-from bot.sources.terraform.values import Unknown, Value, is_known, sites_in, unknown
+from bot.sources.terraform.values import Unknown, Value, from_plain, is_known, sites_in, unknown
 
 WORDS = ("node_group", "terraform-aws-modules/eks/aws", "terraform-aws-eks")
 
@@ -33,10 +34,14 @@ _UNVERIFIED = (
 )
 _FORMS = {
     INSTANCE_TYPES: re.compile(r"[a-z0-9-]+\.[a-z0-9-]+( [a-z0-9-]+\.[a-z0-9-]+){0,19}"),
-    CAPACITY_TYPE: re.compile("ON_DEMAND|SPOT|CAPACITY_BLOCK"),
+    CAPACITY_TYPE: re.compile("|".join(GROUP_CAPACITY_TYPES)),
     "desired_size": re.compile("[0-9]{1,5}"),
     "max_size": re.compile("[1-9][0-9]{0,4}"),
 }
+
+
+def live_names(report: ClusterReport) -> list[str]:
+    return sorted({node.node_group for node in report.nodes if node.node_group})
 
 
 def owner_of(search: Search, report: ClusterReport, name: str, wanted: dict[str, Any]) -> Owner:
@@ -134,8 +139,7 @@ def _field(group: Resource, field: str) -> Value:
         or (field == INSTANCE_TYPES and _has_launch_template(group))
     ):
         return unknown()
-    default = SIZES.get(field) or _DEFAULTS[field]
-    found = Value([Value(item) for item in default] if isinstance(default, list) else default)
+    found = from_plain(SIZES.get(field) or _DEFAULTS[field])
     is_absent = field not in holder.data
     return found.before(holder.gaps(field, found) if is_absent else value.sites)
 
@@ -175,10 +179,8 @@ def naming_of(group: Resource) -> tuple[Any, bool | None]:
     get = group.settings.get
     if group.type != RESOURCE:
         prefixed = get("use_name_prefix")
-        return get("name").plain, None if prefixed.is_unknown else prefixed.data not in (
-            False,
-            "false",
-        )
+        is_generated = None if prefixed.is_unknown else prefixed.data not in (False, "false")
+        return get("name").plain, is_generated
     if get("node_group_name").data is not None:
         return get("node_group_name").plain, False
     return get("node_group_name_prefix").plain or "terraform-", True

@@ -2,7 +2,8 @@
 
 import re
 
-from bot.sources.terraform.evaluation import CHECKOUT, Scope
+from bot.sources.terraform.evaluation import Scope
+from bot.sources.terraform.runs import CHECKOUT
 from bot.sources.terraform.values import Kind, Value, as_text, from_sketch, unknown
 
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)

@@ -44,7 +44,7 @@ class Layout:
             folder: "\n".join(map(self._read, paths)) for folder, paths in self.folders.items()
         }
 
-    def folder_of(self, source: str, caller: str) -> str | None:
+    def module_at(self, source: str, caller: str) -> str | None:
         """The folder that a module's source names, if a merge here would change it."""
         if source.startswith("."):
             return self.files.resolve(posixpath.join(caller, source))
@@ -73,7 +73,7 @@ class Layout:
     @cached_property
     def roots(self) -> list[str]:
         used = {
-            self.folder_of(source, folder) or self.published(source)
+            self.module_at(source, folder) or self.published(source)
             for folder in self.folders
             for source in self._sources[folder]
         }
@@ -184,7 +184,7 @@ class Layout:
     @cached_property
     def _calls(self) -> dict[str, set[str]]:
         return {
-            folder: {f for source in sources if (f := self.folder_of(source, folder)) is not None}
+            folder: {f for source in sources if (f := self.module_at(source, folder)) is not None}
             for folder, sources in self._sources.items()
         }
 

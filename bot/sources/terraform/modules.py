@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.terraform.evaluation import CHECKOUT, Run, Scope
+from bot.sources.terraform.evaluation import Scope
 from bot.sources.terraform.kubectl import documents, rendered
 from bot.sources.terraform.remote import called, is_community
 from bot.sources.terraform.resources import Resource, computed
+from bot.sources.terraform.runs import CHECKOUT, Run
 from bot.sources.terraform.syntax import Node, parse_file
 from bot.sources.terraform.values import (
     NULL,
@@ -99,8 +100,8 @@ class Module:
                 elif self._source(block) in self._run.layout.relevant:
                     yield from self._child(block, key, scope).resources(f"{address}.")
                 else:
-                    source = str(scope.settings(block).get("source").data)
                     settings = _without_count(scope.settings(block))
+                    source = str(settings.get("source").data)
                     yield from called(address, source, settings, block.place)
 
     def _resolve(self, name: str) -> Value:
@@ -247,7 +248,7 @@ class Module:
 
     def _source(self, block: Node) -> str | None:
         node = block.attribute("source")
-        return self._run.layout.folder_of(node.text.strip('"'), self._folder) if node else None
+        return self._run.layout.module_at(node.text.strip('"'), self._folder) if node else None
 
     def _child(self, block: Node, key: str, scope: Scope) -> "Module":
         if self._depth > _DEEPEST:

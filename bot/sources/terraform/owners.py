@@ -7,18 +7,17 @@ from dataclasses import dataclass, replace
 from bot.model.settings import SourceMapping
 from bot.model.text import code
 from bot.sources.files import Files
-from bot.sources.mapping import SETTINGS_FILE, mapping_for
+from bot.sources.mapping import CURE, SETTINGS_FILE, mapping_for
 from bot.sources.names import environments_in, shared_words
 from bot.sources.refusals import Code, Refused
 from bot.sources.remotes import default_branches
-from bot.sources.terraform.evaluation import OTHER_WORKSPACE
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.roots import Plan, is_mapped, plans_of
+from bot.sources.terraform.runs import OTHER_WORKSPACE
 from bot.sources.terraform.values import Unknown, Value
 
 _ENVIRONMENT = re.compile(r"(\w+_)?(env|environment|stage)(_name)?")
-SETTLE = f"A `sources` entry in `{SETTINGS_FILE}` would settle it."
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class Search:
         possible = [c for c in found if may_be_ours(c.plan, c.clusters, self._cluster)]
         if not any(candidate.is_named for candidate in possible):
             cause = f"Terraform defines this name only for other clusters, such as {named[0]}."
-            raise Refused(Code.NOT_FOUND, f"{cause} {SETTLE}", named[0].resource.place)
+            raise Refused(Code.NOT_FOUND, f"{cause} {CURE}", named[0].resource.place)
         chosen = _only(self._likest(possible))
         if self.failures:
             raise self.failures[0]
@@ -138,7 +137,7 @@ def _check_one_environment(chosen: Candidate) -> None:
     if variable and not environments_in(chosen.plan.root.label):
         cause = (
             f"The variable {code(variable)} is set outside the repository, so several "
-            f"environments may use {chosen.plan.root}. {SETTLE}"
+            f"environments may use {chosen.plan.root}. {CURE}"
         )
         raise Refused(Code.SHARED, cause, chosen.resource.place)
 
@@ -150,9 +149,9 @@ def _only(candidates: list[Candidate]) -> Candidate:
     if first.fault:
         raise first.fault
     if others:
-        cause = f"Both {first} and {others[0]} could be its source. {SETTLE}"
+        cause = f"Both {first} and {others[0]} could be its source. {CURE}"
         raise Refused(Code.AMBIGUOUS, cause, first.resource.place)
     if first.plan.run.uses_workspace and first.plan.root.workspace == OTHER_WORKSPACE:
         cause = f"Several workspaces may use {first.plan.root}, and this cluster's is unknown."
-        raise Refused(Code.SHARED, f"{cause} {SETTLE}", first.resource.place)
+        raise Refused(Code.SHARED, f"{cause} {CURE}", first.resource.place)
     return first

@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from bot.cluster.validity.node_pool import UNDERUTILIZED_IN_V1BETA1
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, change_to
 from bot.model.edits import Edit
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.sources.documents import Object, dig, is_kind, objects_in
-from bot.sources.fields import UNDERUTILIZED_IN_V1BETA1
 from bot.sources.files import Files
 from bot.sources.manifests import Manifest
 from bot.sources.proof import differences, is_pool, prove, read_pool

@@ -64,11 +64,7 @@ def candidates(
             yield Candidate(plan, resource, plan.clusters, pools.unreadable(resource), False)
 
 
-def edit(
-    owner: Owner,
-    live: NodePool,
-    changes: Sequence[Change],
-) -> Edit:
+def edit(owner: Owner, live: NodePool, changes: Sequence[Change]) -> Edit:
     """What Terraform passes beats the chart and is edited first. The rest is Helm's to find."""
     trials, left = Trials(owner), []
     live = _as_rendered(owner.plan, owner.resource, live, changes)

@@ -12,11 +12,12 @@ from bot.model.text import code, listed
 from bot.sources.files import clean, folder_of, folders_above
 from bot.sources.names import environments_in
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.terraform.evaluation import CHECKOUT, OTHER_WORKSPACE, Run, Scope
+from bot.sources.terraform.evaluation import Scope
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.modules import Inputs, Module
 from bot.sources.terraform.remote import called
 from bot.sources.terraform.resources import EKS_MODULE, GROUP_MODULE, PRESUMED_GROUP, Resource
+from bot.sources.terraform.runs import CHECKOUT, OTHER_WORKSPACE, Run
 from bot.sources.terraform.syntax import parse_file
 from bot.sources.terraform.terragrunt import Configuration
 from bot.sources.terraform.values import Invalid, Value, as_text, from_plain, merged, unknown
@@ -80,16 +81,15 @@ class Root:
                 source = run.source = as_text(unit.source.plain)
                 is_local = source.startswith(CHECKOUT)
                 folder = (
-                    run.locate(source) if is_local else self.layout.folder_of(source, self.folder)
+                    run.locate(source) if is_local else self.layout.module_at(source, self.folder)
                 )
                 run.module = self.layout.published(source) if folder is None else folder
             if folder is None:
                 inputs = merged(unit.inputs, *layers) if layers else unit.inputs
                 return list(called("module", source, inputs, Place(self.terragrunt))), unknown()
             if folder not in self.layout.relevant:
-                return [
-                    Resource("module", "module", unit.inputs, Place(self.terragrunt))
-                ], unknown()
+                call = Resource("module", "module", unit.inputs, Place(self.terragrunt))
+                return [call], unknown()
             own = [_variables(run, path) for path in self.layout.automatic_files(folder)]
             layers = [unit.inputs, *own, *layers, *_passed(run, unit.variable_files())]
         table = layers[0] if len(layers) == 1 else merged(*layers)

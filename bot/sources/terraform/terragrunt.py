@@ -6,9 +6,10 @@ from functools import cached_property
 
 from bot.sources.files import folder_of, folders_above
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.terraform.evaluation import CHECKOUT, Run, Scope
+from bot.sources.terraform.evaluation import Scope
 from bot.sources.terraform.layout import TERRAGRUNT
 from bot.sources.terraform.modules import locals_in
+from bot.sources.terraform.runs import CHECKOUT, Run
 from bot.sources.terraform.syntax import Node, parse_file
 from bot.sources.terraform.values import NULL, Invalid, Value, merged, unknown
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import islice
 
-from bot.model.edits import Edit, FileChange
+from bot.model.edits import Edit
 from bot.model.text import code, count
 from bot.sources.generated import check_handwritten
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.terraform.evaluation import OTHER_WORKSPACE
 from bot.sources.terraform.owners import Owner
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite
 from bot.sources.terraform.roots import Plan, bystanders_of
+from bot.sources.terraform.runs import OTHER_WORKSPACE
 from bot.sources.terraform.values import Kind
-from bot.sources.units import Edited
+from bot.sources.units import Edited, file_changes
 
 _MOST_TRIALS = 60
 # These matter only through the resources that use them.
@@ -61,19 +61,12 @@ class Trials:
         self.edited = edited
 
     def edit(self, rendered: str = "", verified: bool = True) -> Edit:
-        files = tuple(
-            FileChange(path, _bytes(self.files.read(path)), _bytes(text))
-            for path, text in sorted(self.edited.items())
-        )
+        files = file_changes(self.files, self.edited)
         others = len(self._readers(self.edited))
+        elsewhere = f" or in {count(others, 'other configuration')} with the same files"
         proof = (
             "Evaluated before the edit, it agrees with the cluster. Evaluated after, it differs by "
-            "exactly this change, and nothing else differs in that root"
-            + (
-                f" or in {count(others, 'other configuration')} with the same files."
-                if others
-                else "."
-            )
+            f"exactly this change, and nothing else differs in that root{elsewhere * bool(others)}."
         )
         limits = (
             "Terraform was not run, so state, providers and variables from outside the repository "
@@ -105,7 +98,3 @@ def _moved(before: Plan, after: Plan, subject: str | None = None) -> str | None:
         for plan in (before, after)
     )
     return next((a for a in old | new if a != subject and old.get(a) != new.get(a)), None)
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

@@ -11,13 +11,13 @@ from bot.model.text import code, names
 from bot.sources.difference.lines import changed_lines
 from bot.sources.difference.outputs import speaks_of_pools
 from bot.sources.files import Files, folders_above
+from bot.sources.mapping import CURE
 from bot.sources.terraform import groups
 from bot.sources.terraform.difference import node_groups, node_pools
 from bot.sources.terraform.difference.calls import calls_in, doubts_between
 from bot.sources.terraform.difference.pairs import is_forgotten
 from bot.sources.terraform.difference.states import State, states_in
 from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.owners import SETTLE
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.values import UNKNOWN_MARK
 
@@ -73,7 +73,7 @@ class _Repository:
     def _unseen(self, states: Sequence[State]) -> Difference:
         """A variable from outside may switch on a group that the evaluation left out."""
         ours = [state for state in states if state.is_ours(states)]
-        live = {node.node_group for node in self._report.nodes if node.node_group}
+        live = set(groups.live_names(self._report))
         unseen = live.difference(*(state.running for state in ours))
         readers = (state.plan for state in ours if state.plan.run.defaults)
         read = {path for plan in readers for path in plan.run.reads & self._paths}
@@ -125,7 +125,7 @@ class _Repository:
         elif not (found := self._between([old], [new])):
             return found
         cause = f"The change reaches pools in {new.plan.root}, which may be this cluster's."
-        return Difference(unknown=(f"{cause} {SETTLE}",)) if found else found
+        return Difference(unknown=(f"{cause} {CURE}",)) if found else found
 
     def _between(self, old: Sequence[State], new: Sequence[State]) -> Difference:
         before, after = ([state.plan for state in side] for side in (old, new))

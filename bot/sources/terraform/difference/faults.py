@@ -7,10 +7,10 @@ from bot.model.difference import Fault
 from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, NAME
 from bot.model.text import code, names
 from bot.scheduling.catalogue import shipped
+from bot.sources.fields import GROUP_CAPACITY_TYPES
 from bot.sources.terraform.difference.arguments import EFFECTS, TEMPLATE, Group, first_of, number_in
 from bot.sources.terraform.values import instances_of
 
-_CAPACITY_TYPES = ("ON_DEMAND", "SPOT", "CAPACITY_BLOCK")
 _AMI_TYPE = re.compile(r"CUSTOM|[A-Z0-9_]+_(?P<arch>x86_64|ARM_64)(_[A-Z_]+)?")
 _RESERVED_LABELS = ("kubernetes.io/", "k8s.io/", "eks.amazonaws.com/")
 _LONGEST_NAME = 63
@@ -41,9 +41,9 @@ def _sizes(group: Group, is_created: bool) -> Iterator[Fault]:
 
 def _words(group: Group) -> Iterator[Fault]:
     written = group.definition
-    if written.capacity_type not in (None, *_CAPACITY_TYPES):
-        wrong = f"`capacity_type` is {code(written.capacity_type)}"
-        yield Fault(CAPACITY_TYPE, f"{wrong}, which is none of {names(_CAPACITY_TYPES)}.")
+    if written.capacity_type not in (None, *GROUP_CAPACITY_TYPES):
+        wrong, known = code(written.capacity_type), names(GROUP_CAPACITY_TYPES)
+        yield Fault(CAPACITY_TYPE, f"`capacity_type` is {wrong}, which is none of {known}.")
     most = _LONGEST_NAME - (_SUFFIX_LENGTH + group.is_module) * written.generated_name
     if written.name and len(written.name) > most:
         yield Fault(NAME, f"The name {code(written.name)} is longer than {most} characters.")

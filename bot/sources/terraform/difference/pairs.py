@@ -48,7 +48,7 @@ def pairs_of(before: Sequence[Group], after: Sequence[Group]) -> Iterator[Pair]:
 
 def live_name(group: Group, peers: Sequence[Group], report: ClusterReport) -> str | None:
     """The written one, for a group with no nodes. None if it could be any of several."""
-    live = sorted({node.node_group for node in report.nodes if node.node_group})
+    live = groups.live_names(report)
     named = {
         each: [name for name in live if groups.is_named(each.resource, name)] for each in peers
     }

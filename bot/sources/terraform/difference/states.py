@@ -56,7 +56,7 @@ class State:
 
     @cached_property
     def _live_groups(self) -> list[tuple[Group, str]]:
-        live = {node.node_group for node in self._report.nodes if node.node_group}
+        live = groups.live_names(self._report)
         every = ((group, name) for group in self.groups for name in live)
         return [pair for pair in every if groups.is_named(pair[0].resource, pair[1]) is not False]
 
