@@ -73,10 +73,10 @@ def plan(
 def plan_checkout(
     inputs: "Inputs", checkout: "Checkout", base: str, stale_after: timedelta
 ) -> "Plan":
+    from bot.sources.difference.revisions import as_seen_from, export_base, working_changes
+    from bot.sources.difference.sides import difference_made_by
     from bot.sources.pools import deployed_revisions
     from bot.sources.proposals import declared_in
-    from bot.sources.revisions import as_seen_from, export_base, working_changes
-    from bot.sources.sides import difference_made_by
 
     checkout = as_seen_from(checkout, base)
     report, changeset = inputs.report, working_changes(checkout, base)

@@ -14,7 +14,7 @@ from bot.model.text import code
 from bot.server import work
 from bot.server.reviewer import Reviewer
 from bot.server.troubles import Troubles
-from bot.sources.sides import may_be_rendered
+from bot.sources.difference.sides import may_be_rendered
 from renderers import plan as views
 
 PLAN_CHECK = "nodeopt / plan"

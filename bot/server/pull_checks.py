@@ -11,8 +11,8 @@ from bot.github.pulls import Pull, changed_paths, read_pull
 from bot.model.edits import Annotation
 from bot.model.text import code
 from bot.server.planner import PLAN_CHECK, Planner, untouched, untrusted
+from bot.sources.difference.sides import may_change_pools
 from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE, misnamed, parse_settings
-from bot.sources.sides import may_change_pools
 
 SETTINGS_CHECK = "nodeopt / configuration"
 

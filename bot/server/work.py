@@ -26,9 +26,9 @@ from bot.review.explain import explain
 from bot.review.follow_up import follow
 from bot.review.plan import plan_for
 from bot.server.wishes import Wishes, wishes_of
+from bot.sources.difference.sides import difference_made_by
 from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import Declared, declared_in, propose
-from bot.sources.sides import difference_made_by
 from renderers import dashboard
 
 

@@ -15,30 +15,30 @@ from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources import terraform
-from bot.sources.catalogue import Catalogue
-from bot.sources.choice import ambiguous, choose, is_equal, place_of
-from bot.sources.deployments import Deployer, Deployment
-from bot.sources.directories import Directory
-from bot.sources.experiment import Proved, edit_unit
-from bot.sources.fields import faults_in
-from bot.sources.files import TERRAFORM_SUFFIXES, Files, clean
-from bot.sources.flux import live_repository
-from bot.sources.generated import check_handwritten
-from bot.sources.manifests import Manifest
-from bot.sources.mapping import mapping_for
-from bot.sources.marks import (
+from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.flux import live_repository
+from bot.sources.deployers.marks import (
     claimant,
     deployers_of,
     is_from_helm,
     is_managed_by,
     without_copied_marks,
 )
+from bot.sources.deployers.remotes import named_revision
+from bot.sources.deployments import Deployer, Deployment
+from bot.sources.directories import Directory
+from bot.sources.experiment import Proved, edit_unit
+from bot.sources.fields import faults_in
+from bot.sources.files import TERRAFORM_SUFFIXES, Files, clean
+from bot.sources.manifests import Manifest
+from bot.sources.mapping import mapping_for
 from bot.sources.names import is_foreign, likeness, shared_words
-from bot.sources.nearest import nearest
-from bot.sources.owners import candidates_for
-from bot.sources.readers import check_alone, other_readers, terraform_readers
+from bot.sources.owners.candidates import candidates_for
+from bot.sources.owners.choice import ambiguous, choose, is_equal, place_of
+from bot.sources.owners.generated import check_handwritten
+from bot.sources.owners.nearest import nearest
+from bot.sources.owners.readers import check_alone, other_readers, terraform_readers
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.remotes import named_revision
 from bot.sources.units import Unit
 
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from bot.sources import catalogue, sandbox
+from bot.sources import sandbox
+from bot.sources.deployers import catalogue
 from tests.sources.cases import (
     POOL,
     application,

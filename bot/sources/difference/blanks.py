@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from bot.model.difference import ClassChange, Difference, PoolChange
 from bot.model.text import code, names
+from bot.sources.deployers.go_templates import UNKNOWN
+from bot.sources.deployers.helmfile import statements_left_out
 from bot.sources.difference.matching import Pair
 from bot.sources.difference.objects import CLASS, POOL, Name, by_name, name_of
 from bot.sources.documents import Object, dig
 from bot.sources.fields import REQUIREMENTS
-from bot.sources.helmfile import statements_left_out
 from bot.sources.refusals import Refused
-from bot.sources.templates import UNKNOWN
 from renderers.yaml_splice import KeyPath, value_at, walk
 
 _Change = TypeVar("_Change", PoolChange, ClassChange)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from bot.model.karpenter import NodePool
-from bot.sources.choice import choose
+from bot.sources.deployers.marks import deployers_of, is_managed_by, may_be
 from bot.sources.deployments import Definition, Deployer, Deployment, has_inline
 from bot.sources.difference.kinship import closeness_of, is_installed_in_place, origin_of, path_of
 from bot.sources.difference.matching import Pair, Sides
@@ -14,10 +14,10 @@ from bot.sources.difference.outputs import Outputs, has_pool_values, may_hold_po
 from bot.sources.directories import Directory
 from bot.sources.files import folders_above
 from bot.sources.helm import Release
-from bot.sources.marks import deployers_of, is_managed_by, may_be
 from bot.sources.names import OWN_CLUSTER, is_foreign, likeliest, likeness
-from bot.sources.owners import Candidates, candidates_for, of_live, would_be_live
-from bot.sources.readers import terraform_readers
+from bot.sources.owners.candidates import Candidates, candidates_for, of_live, would_be_live
+from bot.sources.owners.choice import choose
+from bot.sources.owners.readers import terraform_readers
 from bot.sources.refusals import Code, Refused
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.text import code, listed
+from bot.sources.deployers.helmfile import releases_of
 from bot.sources.difference.blanks import Blanks, left_out, may_have_blanks
 from bot.sources.difference.claims import Claims
 from bot.sources.difference.kinship import destination_of
@@ -29,7 +30,6 @@ from bot.sources.difference.spans import located
 from bot.sources.documents import Object, is_kind, objects_in
 from bot.sources.files import KUSTOMIZATIONS
 from bot.sources.helm import Release
-from bot.sources.helmfile import releases_of
 from bot.sources.mapping import CURE
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError

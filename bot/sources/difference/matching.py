@@ -6,13 +6,13 @@ from functools import cached_property
 
 from bot.model.gitops import ArgoApplication
 from bot.model.settings import SourceMapping
-from bot.sources.argocd import named_by_failed
-from bot.sources.catalogue import Catalogue
+from bot.sources.deployers.argocd import named_by_failed
+from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.flux import revision_in_git
 from bot.sources.deployments import Definition, Deployer, Deployment, Opaque
 from bot.sources.directories import Directory
 from bot.sources.documents import dig
 from bot.sources.files import Files
-from bot.sources.flux import revision_in_git
 from bot.sources.helm import Chart, Release
 
 # The parts of a deployer's `spec` that can change what it deploys.

@@ -11,7 +11,9 @@ from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources import terraform
-from bot.sources.catalogue import Catalogue
+from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.marks import without_copied_marks
+from bot.sources.deployers.remotes import default_branches
 from bot.sources.difference.claims import Claimer, Claims
 from bot.sources.difference.comparison import Comparison
 from bot.sources.difference.matching import Side, Sides
@@ -19,10 +21,8 @@ from bot.sources.difference.objects import KINDS, Name, Subject, live_objects
 from bot.sources.difference.outputs import Outputs
 from bot.sources.difference.relevance import may_matter
 from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files
-from bot.sources.marks import without_copied_marks
 from bot.sources.names import is_aside
 from bot.sources.refusals import Refused
-from bot.sources.remotes import default_branches
 
 _SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
 

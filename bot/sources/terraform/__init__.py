@@ -1,4 +1,9 @@
-"""Managed node groups and NodePools that Terraform defines. Terraform itself is never run."""
+"""Managed node groups and NodePools that Terraform defines. Terraform itself is never run.
+
+`layout` finds the roots, and `roots` evaluates each through `modules` and `evaluation`. A value
+keeps the sites that could change it (`values`). `owners` picks the resource, `rewrites` proposes
+edits at those sites, and `trials` keeps the first that changes nothing else.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,10 +14,10 @@ from bot.model.errors import InputError
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
-from bot.sources.catalogue import Catalogue
+from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.marks import RELEASE_NAME, is_managed_by
 from bot.sources.files import HCL_SUFFIXES, Files
-from bot.sources.marks import RELEASE_NAME, is_managed_by
-from bot.sources.readers import as_reader, check_alone
+from bot.sources.owners.readers import as_reader, check_alone
 from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
 from bot.sources.terraform.difference import difference_of

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from bot.model.settings import SourceMapping
 from bot.model.text import code
+from bot.sources.deployers.remotes import default_branches
 from bot.sources.files import Files
 from bot.sources.mapping import CURE, SETTINGS_FILE, mapping_for
 from bot.sources.names import environments_in, shared_words
 from bot.sources.refusals import Code, Refused
-from bot.sources.remotes import default_branches
 from bot.sources.terraform.layout import Layout
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.roots import Plan, is_mapped, plans_of

@@ -6,7 +6,7 @@ from itertools import islice
 
 from bot.model.edits import Edit
 from bot.model.text import code, count
-from bot.sources.generated import check_handwritten
+from bot.sources.owners.generated import check_handwritten
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.owners import Owner
 from bot.sources.terraform.resources import Resource

@@ -7,7 +7,7 @@ from functools import partial
 
 from bot.cluster.dump import report_of
 from bot.model.errors import InputError
-from bot.sources import argocd
+from bot.sources.deployers import argocd
 from bot.sources.deployments import Computed, Definition, Deployer, Deployment
 from bot.sources.documents import Object, dig, is_kind, objects_in
 from bot.sources.files import Files

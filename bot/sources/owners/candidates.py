@@ -8,13 +8,8 @@ from bot.model.gitops import ArgoApplication
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.settings import SourceMapping
 from bot.model.text import code
-from bot.sources.catalogue import Catalogue
-from bot.sources.deployments import Definition, Deployer, Deployment, Opaque, has_inline
-from bot.sources.directories import Directory
-from bot.sources.files import MANIFEST_SUFFIXES, TERRAFORM_SUFFIXES, clean, folder_of
-from bot.sources.helm import Release
-from bot.sources.mapping import SETTINGS_FILE, mapping_for
-from bot.sources.marks import (
+from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.marks import (
     claimant,
     deployers_of,
     installed_release,
@@ -23,9 +18,14 @@ from bot.sources.marks import (
     may_be,
     points_to,
 )
+from bot.sources.deployers.remotes import default_branches
+from bot.sources.deployments import Definition, Deployer, Deployment, Opaque, has_inline
+from bot.sources.directories import Directory
+from bot.sources.files import MANIFEST_SUFFIXES, TERRAFORM_SUFFIXES, clean, folder_of
+from bot.sources.helm import Release
+from bot.sources.mapping import SETTINGS_FILE, mapping_for
 from bot.sources.names import OWN_CLUSTER, is_elsewhere, likeness
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.remotes import default_branches
 
 _POOL_SETTING = re.compile(r"karpenter\.sh/capacity-type|\.aws/instance-|consolidat|(?i:nodepool)")
 _KINDS = ("NodePool", "EC2NodeClass")

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from bot.model.edits import Changeset, Checkout, RepositoryName, Version
 from bot.model.errors import InputError
 from bot.sources.checkout import git_bytes, git_text
+from bot.sources.difference.sides import may_be_rendered, write_files
 from bot.sources.files import KUSTOMIZATIONS, folder_of, folders_above
-from bot.sources.sides import may_be_rendered, write_files
 
 _FILES_AT_ONCE = 1_000
 

@@ -5,8 +5,8 @@ import re
 from bot.model.gitops import ArgoApplication
 from bot.model.nodes import pool_identity
 from bot.model.report import ClusterReport
+from bot.sources.deployers.marks import deployers_of
 from bot.sources.files import HCL_SUFFIXES, Files, clean, folders_above
-from bot.sources.marks import deployers_of
 from bot.sources.refusals import Place
 
 

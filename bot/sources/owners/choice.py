@@ -15,7 +15,7 @@ from bot.sources.names import (
     likeliest,
     likeness,
 )
-from bot.sources.owners import Candidates
+from bot.sources.owners.candidates import Candidates
 from bot.sources.proof import differences, is_pool, read_pool
 from bot.sources.refusals import Code, Place, Refused
 

@@ -11,18 +11,18 @@ from functools import cached_property
 from bot.model.gitops import ArgoApplication
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
-from bot.sources import argocd, helmfile
-from bot.sources.definitions import INSTALLERS, KINDS, Definitions, holders_in
+from bot.sources.deployers import argocd, helmfile
+from bot.sources.deployers.definitions import INSTALLERS, KINDS, Definitions, holders_in
+from bot.sources.deployers.flux import Flux
+from bot.sources.deployers.guesses import Guesses
+from bot.sources.deployers.marks import deployers_of, may_be, release_of
+from bot.sources.deployers.remotes import default_branches
 from bot.sources.deployments import Definition, Deployer, Deployment, Opaque, has_inline
 from bot.sources.directories import Directory
 from bot.sources.files import Files
-from bot.sources.flux import Flux
-from bot.sources.guesses import Guesses
 from bot.sources.helm import Chart, Release
 from bot.sources.inputs import Fixed
-from bot.sources.marks import deployers_of, may_be, release_of
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.remotes import default_branches
 
 _DEEPEST = 6
 _MOST_DEPLOYMENTS = 20_000

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from bot.sources.deployers.go_templates import UNKNOWN, decided, filled
 from bot.sources.deployments import Computed, Deployment
 from bot.sources.documents import Object, dig, items, merged
 from bot.sources.files import Files, clean, folder_of
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Written
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.templates import UNKNOWN, decided, filled
 from bot.sources.units import Edited, text_of
 from renderers.yaml_splice import YamlError, load, value_at
 

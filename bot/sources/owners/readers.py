@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bot.model.text import code
-from bot.sources.argocd import named_by_failed
-from bot.sources.catalogue import Catalogue
+from bot.sources.deployers.argocd import named_by_failed
+from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.marks import may_be
 from bot.sources.deployments import Definition, Deployment, Opaque
 from bot.sources.files import (
     HCL_SUFFIXES,
@@ -20,7 +21,6 @@ from bot.sources.files import (
     folders_above,
 )
 from bot.sources.mapping import settings_in
-from bot.sources.marks import may_be
 from bot.sources.names import environments_in, is_copy, is_named_for
 from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
 from bot.sources.refusals import Code, Place, Refused

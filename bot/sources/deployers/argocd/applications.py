@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
 from bot.model.text import code
+from bot.sources.deployers.remotes import locate
 from bot.sources.deployments import Definition, Deployment, Opaque, failed
 from bot.sources.directories import Directory
 from bot.sources.documents import dig, items
@@ -15,7 +16,6 @@ from bot.sources.inputs import Fixed, Written
 from bot.sources.kustomize import Overlay
 from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
 from bot.sources.refusals import Code, Place, Refused, unsupported
-from bot.sources.remotes import locate
 from bot.sources.units import Unit
 from renderers.yaml_splice import KeyPath
 

@@ -10,6 +10,7 @@ from bot.model.errors import InputError
 from bot.model.gitops import FluxKustomization, FluxRelease, FluxRepository, FluxSource
 from bot.model.report import ClusterReport
 from bot.model.text import code
+from bot.sources.deployers.remotes import locate
 from bot.sources.deployments import Computed, Definition, Deployment, Opaque, failed
 from bot.sources.documents import dig, is_called, items
 from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
@@ -17,7 +18,6 @@ from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, V
 from bot.sources.inputs import Input, Rendered, Written, documents_in
 from bot.sources.kustomize import Overlay
 from bot.sources.refusals import Code, Refused, unsupported
-from bot.sources.remotes import locate
 from bot.sources.units import Unit
 
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")

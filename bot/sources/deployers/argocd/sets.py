@@ -13,12 +13,12 @@ from itertools import islice, product
 from typing import Any
 
 from bot.model.errors import InputError
-from bot.sources.argocd.applications import value_file_path
+from bot.sources.deployers.argocd.applications import value_file_path
+from bot.sources.deployers.go_templates import filled_in, normalized
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import Files, clean, folder_of
 from bot.sources.inputs import Written
 from bot.sources.patterns import PLACEHOLDER, path_matches
-from bot.sources.templates import filled_in, normalized
 from bot.sources.units import Edited
 
 _MOST_APPLICATIONS = 2000

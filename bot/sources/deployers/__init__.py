@@ -1,0 +1,1 @@
+"""What Argo CD, Flux and helmfile deploy, and guesses at the rest. Start at `catalogue`."""
