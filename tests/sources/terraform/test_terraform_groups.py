@@ -8,7 +8,7 @@ from bot.model.changes import Change
 from bot.model.node_groups import GroupDefinition
 from bot.sources.files import Files
 from bot.sources.pools import edit_pool
-from bot.sources.terraform import group_definitions
+from bot.sources.terraform import group_definitions, runs
 from tests.sources.cases import edited, folder, refused
 from tests.support.objects import group_node, report
 
@@ -234,7 +234,6 @@ UNIFORM = """variable "g" {
         (group(name="var.name"), TYPES, "unreadable-source"),
         (group('jsondecode(file("../outside.json"))'), TYPES, "unreadable-source"),
         (group("local.a") + "locals {\n  a = local.a\n}\n", TYPES, "unreadable-source"),
-        (group("local.a40") + f"locals {{\n  a0 = 1\n{DOUBLING}}}\n", TYPES, "unreadable-source"),
         (group() + "}", TYPES, "unreadable-source"),
         (group("var.t") + VALIDATED, TYPES, "unsupported-source"),
         (group(more="  tags = { env = var.env }\n") + variable("env"), TYPES, "shared-source"),
@@ -249,6 +248,12 @@ UNIFORM = """variable "g" {
 )
 def test_refusals(attempt, files, wanted, code):
     assert refused(attempt(files, wanted), code)
+
+
+def test_a_value_that_doubles_forty_times_runs_out_of_steps(attempt, monkeypatch):
+    monkeypatch.setattr(runs, "_MOST_STEPS", 10_000)
+    text = group("local.a40") + f"locals {{\n  a0 = 1\n{DOUBLING}}}\n"
+    assert "takes too long" in refused(attempt(text), "unreadable-source")
 
 
 def test_a_variable_that_another_resource_reads_is_left_alone(attempt):
