@@ -131,7 +131,7 @@ def test_a_variable_file_reaches_its_own_cluster_only(compare, name, changes):
 def test_two_roots_that_fit_alike_leave_a_doubt(compare):
     text = RESOURCE.replace('"prod"', "var.cluster")
     files = {"a/main.tf": text, "b/main.tf": text}
-    assert "`sources`" in doubt(compare(files, files | {"a/main.tf": text.replace(*SMALLER)}))
+    assert "`sources:`" in doubt(compare(files, files | {"a/main.tf": text.replace(*SMALLER)}))
 
 
 RENAMED = RESOURCE.replace('" "workers"', '" "main"')
