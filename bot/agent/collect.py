@@ -35,7 +35,7 @@ async def collect(api: Api, meter: VolumeMeter, journal: Journal) -> ClusterRepo
     inventory, unread = await _read_kinds(api)
     journal.add_events_to(inventory)
     report = replace(
-        inventory.report(relevant_only=True),
+        inventory.report(),
         taken_at=taken_at,
         unread=unread,
         agent_version=version("nodeopt"),

@@ -3,7 +3,7 @@
 from msgspec import Raw, field
 
 from bot.cluster.gitops import deploy_marks, without_credentials
-from bot.cluster.schema import Object, Schema
+from bot.cluster.schema import Object, Present, Schema
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
 
 
@@ -39,8 +39,8 @@ class _Source(Schema):
     ref: str = ""
     directory: ArgoDirectory | None = None
     helm: _Helm | None = None
-    kustomize: Schema | None = None
-    plugin: Schema | None = None
+    kustomize: Present | None = None
+    plugin: Present | None = None
 
     def source(self) -> ArgoSource:
         return ArgoSource(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from bot.cluster.schema import Metadata, Schema
+from bot.cluster.schema import Metadata, Present, Schema
 from bot.model.holds import AutoscalerName
 from bot.model.labels import Labels
 from bot.model.report import Autoscaler
@@ -43,7 +43,7 @@ _FLAG = re.compile(r"--?([a-z][a-z0-9-]*)(?:=(.*))?")
 class _Variable(Schema):
     name: str
     value: str | None = None
-    value_from: Schema | None = None
+    value_from: Present | None = None
 
 
 class Launcher(Schema):
@@ -53,7 +53,7 @@ class Launcher(Schema):
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     env: tuple[_Variable, ...] = ()
-    env_from: tuple[Schema, ...] = ()
+    env_from: tuple[Present, ...] = ()
 
     @property
     def repository(self) -> str:

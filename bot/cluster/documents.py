@@ -3,22 +3,16 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
+from bot.model.encoding import wide_encoding
 from bot.model.errors import InputError
 
 MAX_DEPTH = 100
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 _STARTS_AS_JSON = re.compile(rb"\s*[\[{]")
 # Between JSON documents: blanks, YAML's separator, and the logs in `kubectl cluster-info dump`.
 _BETWEEN = re.compile(r"(?:[\s\ufeff]+|---|==== START logs .*?==== END logs [^\n]*)*", re.DOTALL)
@@ -46,11 +40,10 @@ def documents(content: bytes, source: str) -> list[msgspec.Raw]:
 
 
 def as_utf8(content: bytes, source: str) -> bytes:
-    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if content.startswith(mark))
-    unmarked = {(True, False): "utf-16-be", (False, True): "utf-16-le"}
-    encoding = next(marked, None) or unmarked.get((content[:1] == b"\0", content[1:2] == b"\0"))
+    if not (encoding := wide_encoding(content)):
+        return content.removeprefix(codecs.BOM_UTF8)
     try:
-        return content.decode(encoding).encode() if encoding else content
+        return content.decode(encoding).encode()
     except UnicodeError as error:
         raise InputError(
             f"{source} is cut short or is not {encoding} text. Dump it again."
@@ -127,5 +120,5 @@ def _check_shape(events: Iterator[Any], source: str) -> None:
             top_level.append(event.value)
 
 
-def _encoded(values: Iterator[object] | list[object]) -> list[msgspec.Raw]:
+def _encoded(values: Iterable[object]) -> list[msgspec.Raw]:
     return [msgspec.Raw(msgspec.json.encode(value)) for value in values]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bot.cluster.affinity import Affinity, SpreadConstraint
 from bot.cluster.requests import ContainerStatus, PodResources
-from bot.cluster.schema import Condition, Metadata, Object, Schema, Time, only
+from bot.cluster.schema import Condition, Metadata, Object, Present, Schema, Time, only
 from bot.model import keys
 from bot.model.labels import selector_of
 from bot.model.pods import HostPort, Owner, Pod, Preferences, Rules, Toleration
@@ -27,10 +27,6 @@ _FINISHED = ("Succeeded", "Failed")
 _DEFAULT_SCHEDULER = "default-scheduler"
 
 
-class _Present(Schema):
-    """A block that matters only by being there."""
-
-
 class _EmptyDir(Schema):
     medium: str = ""
 
@@ -42,10 +38,10 @@ class _ClaimReference(Schema):
 class _Volume(Schema):
     name: str
     persistent_volume_claim: _ClaimReference | None = None
-    ephemeral: _Present | None = None
-    host_path: _Present | None = None
+    ephemeral: Present | None = None
+    host_path: Present | None = None
     empty_dir: _EmptyDir | None = None
-    aws_elastic_block_store: _Present | None = None
+    aws_elastic_block_store: Present | None = None
 
     @property
     def local(self) -> bool:
@@ -60,8 +56,8 @@ class PodSpec(PodResources):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[_Volume, ...] = ()
-    resource_claims: tuple[_Present, ...] = ()
-    scheduling_gates: tuple[_Present, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
+    scheduling_gates: tuple[Present, ...] = ()
     scheduler_name: str = _DEFAULT_SCHEDULER
     host_network: bool = False
     restart_policy: str = "Always"

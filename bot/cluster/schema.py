@@ -22,6 +22,10 @@ class Schema(Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
     """Part of an object, as the API server spells it."""
 
 
+class Present(Schema):
+    """A block that matters only by being there."""
+
+
 class OwnerReference(Schema):
     kind: str
     name: str

@@ -1,7 +1,7 @@
 from msgspec import field
 
 from bot.cluster.requests import Quantities, ResourceRequirements
-from bot.cluster.schema import NodeSelector, Object, Schema
+from bot.cluster.schema import NodeSelector, Object, Present, Schema
 from bot.model import keys
 from bot.model.labels import Requirement
 from bot.model.pods import NodeTerm
@@ -51,10 +51,6 @@ class _EBSSource(Schema):
     volume_id: str = field(name="volumeID")
 
 
-class _PathSource(Schema):
-    pass
-
-
 class _VolumeAffinity(Schema):
     required: NodeSelector | None = None
 
@@ -63,8 +59,8 @@ class _VolumeSpec(Schema):
     capacity: Quantities = field(default_factory=dict)
     csi: _CSISource | None = None
     aws_elastic_block_store: _EBSSource | None = None
-    local: _PathSource | None = None
-    host_path: _PathSource | None = None
+    local: Present | None = None
+    host_path: Present | None = None
     node_affinity: _VolumeAffinity = _VolumeAffinity()
     persistent_volume_reclaim_policy: str = "Retain"
 

@@ -1,6 +1,5 @@
 """Untrusted bytes to one YAML document of bounded size."""
 
-import codecs
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import Node
 from ruamel.yaml.reader import ReaderError
 
+from bot.model.encoding import wide_encoding
 from bot.model.text import visible
 
 _DEEPEST = 16
@@ -54,15 +54,8 @@ def shown(key: object) -> str:
 
 
 def decode(content: bytes) -> str:
-    # YAML 1.2, section 5.2: with no byte-order mark, the zeros of the first character tell.
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(content.find(0, 0, 2), "utf-8")
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
+        return content.decode(wide_encoding(content) or "utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise Unreadable(line, "this line is not UTF-8. Save the file as UTF-8 text.") from None

@@ -143,7 +143,7 @@ class BillMonth(Stored):
     spend: tuple[InstanceSpend, ...] = ()
     ebs_storage_cost: Decimal = Decimal(0)
     missing_columns: tuple[MissingColumn, ...] = ()
-    granularity: Granularity | None = None  # None with no instance hours, or in an older summary
+    granularity: Granularity | None = None  # None with no instance hours
     pools: tuple[PoolSpend, ...] = ()
     uncovered: tuple[UncoveredSpend, ...] = ()
     covered: tuple[CoveredSpend, ...] = ()

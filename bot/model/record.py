@@ -12,7 +12,7 @@ class Record(Struct, frozen=True):
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Stored(Struct, frozen=True, omit_defaults=True, cache_hash=True):
-    """Part of a report or a bill summary.
+    """Part of a report, a bill summary, a history or a ledger.
 
     Its JSON leaves defaults out, so a default belongs to the stored format: never change one.
     """
