@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+from bot.billing import ec2
 from bot.billing.spelling import Sql
 from bot.billing.table import Table
 from bot.model.bill import Fact, MissingColumn
@@ -14,7 +15,7 @@ Cover = Literal["on_demand", "reserved", "savings_plan"]  # Spot is never covere
 Kind = Literal["instance", "volume", "auto_mode", "fee"]  # a fee pays for a commitment
 
 
-class Mapping(Record):
+class RowSql(Record):
     """A bill format: SQL for each field of a row, in terms of one file's columns."""
 
     # Evaluated for every row. A field after `cover` or `fee` may refer to it.
@@ -36,9 +37,7 @@ class Mapping(Record):
     operation: Sql
     description: Sql
     tags: Sql
-    identity: (
-        Sql  # what else tells a row from the rest of its delivery, and is the same in the next
-    )
+    identity: Sql  # what else tells a row from the rest, and is the same in the next delivery
     quantity: Sql
     unblended_cost: Sql
     amortized_cost: Sql
@@ -120,6 +119,6 @@ def missing_columns(table: Table, helpful: dict[str, Fact]) -> tuple[MissingColu
 
 def region(table: Table, columns: Sequence[str], zone: str) -> Sql:
     told = f"coalesce({', '.join(map(table.text, columns))})"
-    of_zone = f"nullif(regexp_extract({table.text(zone)}, '^[a-z]+(-[a-z]+)+-[0-9]+'), '')"
+    of_zone = f"nullif(regexp_extract({table.text(zone)}, '^{ec2.REGION}'), '')"
     # In a coalesce, DuckDB would match the pattern in every row.
     return f"if({told} IS NULL, {of_zone}, {told})"

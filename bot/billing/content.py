@@ -1,6 +1,5 @@
 """Tell what a bill file is by its content, and find the table in one that a person has saved."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -13,17 +12,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from bot.billing.files import DOWNLOAD_AGAIN, unreadable
+from bot.billing.cures import DOWNLOAD_AGAIN, GIVE_A_BILL, unreadable
+from bot.model.encoding import wide_encoding
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 from bot.model.record import Record
 
 Kind = Literal["csv", "parquet", "zip", "summary", "empty"]
 
-GIVE_A_BILL = "Give a Cost and Usage Report or a FOCUS export: CSV, CSV.gz or Parquet."
-
 _HIVE = "\x01"  # Athena's CREATE TABLE AS writes this separator, and no quotes
 _SEPARATORS = (",", ";", "\t", "|", _HIVE)
+_UTF_8 = "utf-8-sig"  # with a byte-order mark or without
 _TITLE_LINES = 50
 _BILL_COLUMN = re.compile("lineitem.+|chargecategory|chargeperiodstart|billedcost")
 
@@ -35,7 +34,7 @@ class BillFile(Record):
     # Of a CSV file:
     header: tuple[str, ...] = ()
     separator: str = ","
-    encoding: str = "utf-8-sig"
+    encoding: str = _UTF_8
     title_lines: int = 0
     ends_line: bool = True  # else it was saved by an editor, or cut short
 
@@ -45,7 +44,7 @@ class BillFile(Record):
 
     @property
     def needs_tidying(self) -> bool:
-        return self.title_lines > 0 or self.encoding != "utf-8-sig" or not self.ends_line
+        return self.title_lines > 0 or self.encoding != _UTF_8 or not self.ends_line
 
 
 def column_key(name: str) -> str:
@@ -137,11 +136,7 @@ def _kind(path: Path, start: bytes) -> Kind:
 
 
 def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    return "utf-8-sig"
+    return wide_encoding(start) or _UTF_8
 
 
 def _find_header(path: Path, start: bytes, gzipped: bool) -> BillFile:

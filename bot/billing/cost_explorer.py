@@ -21,7 +21,7 @@ Filters = Mapping[str, Sequence[str]]  # the values wanted of each dimension
 MAX_REQUESTS = 100  # AWS charges 0.01 USD for each, and a page is one
 MAX_MONTHS = 13  # what Cost Explorer keeps
 
-_REGION = re.compile(r"[a-z]+(-[a-z]+)+-[0-9]+")
+_REGION = re.compile(ec2.REGION)
 _SERVICES = (
     "Amazon Elastic Compute Cloud - Compute",
     "EC2 - Other",  # EBS
@@ -189,7 +189,7 @@ def _row(usage: _Usage, region: str, record_type: str) -> dict[str, str]:
         cur.DESCRIPTION: usage.platform,
         cur.REGION: region,
         cur.START: f"{usage.day}T00:00:00Z",
-        "lineItem/UsageEndDate": f"{usage.day + timedelta(days=1)}T00:00:00Z",
+        cur.END: f"{usage.day + timedelta(days=1)}T00:00:00Z",
         cur.QUANTITY: f"{usage.metrics[_QUANTITY].amount:f}",
         cur.CURRENCY: usage.metrics[_UNBLENDED].unit,
         cur.UNBLENDED_COST: f"{usage.metrics[_UNBLENDED].amount:f}",

@@ -4,7 +4,7 @@ Columns are named as in the legacy CSV. `Table` finds their Parquet, Athena and 
 """
 
 from bot.billing import tags
-from bot.billing.charges import Mapping, missing_columns, region
+from bot.billing.charges import RowSql, missing_columns, region
 from bot.billing.spelling import Sql
 from bot.billing.table import Table
 from bot.model.bill import Fact
@@ -13,6 +13,7 @@ LINE_ITEM_TYPE = "lineItem/LineItemType"
 PRODUCT_CODE = "lineItem/ProductCode"
 USAGE_TYPE = "lineItem/UsageType"
 START = "lineItem/UsageStartDate"
+END = "lineItem/UsageEndDate"
 QUANTITY = "lineItem/UsageAmount"
 UNBLENDED_COST = "lineItem/UnblendedCost"
 CURRENCY = "lineItem/CurrencyCode"
@@ -50,7 +51,7 @@ _HELPFUL: dict[str, Fact] = {
 _DISTINGUISHING = ("lineItem/UsageAccountId", ZONE, "reservation/ReservationARN", SAVINGS_PLAN_ARN)
 
 
-def mapping(table: Table) -> Mapping:
+def row_sql(table: Table) -> RowSql:
     table.require(LINE_ITEM_TYPE, PRODUCT_CODE, USAGE_TYPE, START, QUANTITY, UNBLENDED_COST)
     text, number = table.text, table.number
     period = table.time("bill/BillingPeriodStartDate", starts_month=True)
@@ -58,7 +59,7 @@ def mapping(table: Table) -> Mapping:
     def cost(column: str, rows: str) -> Sql:
         return f"coalesce({_net(table, column)}, {table.refuse_without(column, rows)})"
 
-    return Mapping(
+    return RowSql(
         month=f"coalesce({period}, {table.time(START)})",
         currency=text(CURRENCY),
         product_code=text(PRODUCT_CODE),
@@ -83,7 +84,7 @@ def mapping(table: Table) -> Mapping:
             WHEN 'reserved' THEN {_net(table, UNUSED_RECURRING)} + {_net(table, UNUSED_UPFRONT)}
             ELSE {number(COMMITTED)} - {number(USED)}
         END""",
-        end=table.time("lineItem/UsageEndDate"),
+        end=table.time(END),
         interval=text("identity/TimeInterval"),
         operation=text(OPERATION),
         description=text(DESCRIPTION),

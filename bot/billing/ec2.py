@@ -8,7 +8,8 @@ from bot.model.bill import Commitment
 PRODUCT_CODE = "AmazonEC2"
 EKS_PRODUCT_CODE = "AmazonEKS"
 
-# A pattern for both Python and DuckDB.
+# Patterns for both Python and DuckDB.
+REGION = r"[a-z]+(-[a-z]+)+-[0-9]+"
 AUTO_MODE_FEE = r"(?:[A-Z0-9]+-)*EKS-Auto:(.+)-management-hours"
 
 # The one region whose usage types have no prefix. Other prefixes do not tell their region.

@@ -1,7 +1,7 @@
 """The columns of FOCUS 1.0 and 1.2, mapped onto charges so that they sum as the report's do."""
 
 from bot.billing import ec2
-from bot.billing.charges import Mapping, missing_columns, region
+from bot.billing.charges import RowSql, missing_columns, region
 from bot.billing.spelling import Sql
 from bot.billing.table import Table
 from bot.model.bill import Fact
@@ -30,7 +30,7 @@ _HELPFUL: dict[str, Fact] = {
 }
 
 
-def mapping(table: Table) -> Mapping:
+def row_sql(table: Table) -> RowSql:
     _check_essentials(table)
     text, label, number = table.text, table.label, table.number
     # A file may hold other clouds, in other currencies.
@@ -48,7 +48,7 @@ def mapping(table: Table) -> Mapping:
     period = table.time("BillingPeriodStart", starts_month=True)
     distinguishing = [CATEGORY, "SubAccountId", "AvailabilityZone", COMMITMENT_ID]
 
-    return Mapping(
+    return RowSql(
         month=f"if({aws}, coalesce({period}, {table.time(START)}), NULL)",
         currency=f"if({aws}, {text(CURRENCY)}, NULL)",
         product_code=product_code,

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
-from bot.billing.files import unreadable
+from bot.billing.cures import unreadable
 from bot.model.errors import InputError
 from bot.model.record import Record
 

@@ -15,4 +15,4 @@ def read_charges(file: BillFile, database: duckdb.DuckDBPyConnection) -> Charges
 
 def _charges(table: Table) -> Charges:
     is_focus = table.has(focus.CATEGORY) or table.has(focus.BILLED_COST)
-    return sum_charges(table, focus.mapping(table) if is_focus else cur.mapping(table))
+    return sum_charges(table, focus.row_sql(table) if is_focus else cur.row_sql(table))

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from bot.billing.files import DOWNLOAD_AGAIN
+from bot.billing.cures import DOWNLOAD_AGAIN
 from bot.billing.folders import Entry, is_manifest
 from bot.model.errors import InputError
 from bot.model.record import Record

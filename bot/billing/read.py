@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 
 from bot.billing.charges import Charges
-from bot.billing.content import GIVE_A_BILL, BillFile, identify
-from bot.billing.files import unreadable
+from bot.billing.content import BillFile, identify
+from bot.billing.cures import GIVE_A_BILL, unreadable
 from bot.billing.folders import Directory, Entry, Folder, is_manifest, scratch_file
 from bot.billing.formats import read_charges
 from bot.billing.manifests import Delivery, current_deliveries, parse_manifest
@@ -20,6 +20,7 @@ from bot.billing.table import connect
 from bot.billing.zips import open_zip
 from bot.model import wire
 from bot.model.bill import BillSummary
+from bot.model.bounds import refuse_odd_bill
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 
@@ -176,6 +177,8 @@ def _read_file(file: BillFile, database: duckdb.DuckDBPyConnection) -> Charges |
     if file.kind == "empty":
         return None
     if file.kind == "summary":
-        return wire.decode(file.path.read_bytes(), BillSummary, str(file.path))
+        summary = wire.decode(file.path.read_bytes(), BillSummary, str(file.path))
+        refuse_odd_bill(summary, str(file.path))
+        return summary
     charges = read_charges(file, database)
     return charges if charges.months else None

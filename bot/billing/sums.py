@@ -5,15 +5,15 @@ from typing import TypeVar
 import msgspec
 
 from bot.billing import ec2, tags
-from bot.billing.charges import Charge, Charges, HourCharge, Mapping, ResourceCharge
+from bot.billing.charges import Charge, Charges, HourCharge, ResourceCharge, RowSql
 from bot.billing.spelling import Sql
 from bot.billing.table import Table
 
 Sum = TypeVar("Sum", Charge, ResourceCharge, HourCharge)
 
 
-def sum_charges(table: Table, mapping: Mapping) -> Charges:
-    table.query(f"CREATE OR REPLACE TEMP TABLE sums AS {_scan(table, mapping)}")
+def sum_charges(table: Table, row: RowSql) -> Charges:
+    table.query(f"CREATE OR REPLACE TEMP TABLE sums AS {_scan(table, row)}")
     seen = table.query("SELECT DISTINCT month, currency FROM sums")
     return Charges(
         months=frozenset(month for month, _ in seen if month),
@@ -21,7 +21,7 @@ def sum_charges(table: Table, mapping: Mapping) -> Charges:
         rows=_fetch(table, Charge, _CHARGES),
         resources=_fetch(table, ResourceCharge, _RESOURCES),
         hours=_fetch(table, HourCharge, _HOURS),
-        missing_columns=mapping.missing_columns,
+        missing_columns=row.missing_columns,
     )
 
 
@@ -32,7 +32,7 @@ def _fetch(table: Table, record: type[Sum], select: Sql) -> tuple[Sum, ...]:
     return tuple(map(decode, sorted(row for (row,) in rows)))
 
 
-def _scan(table: Table, row: Mapping) -> Sql:
+def _scan(table: Table, row: RowSql) -> Sql:
     """The one pass over the file. It streams into three sums, each with only the work it needs.
 
     The rows of other services are not parsed, but still tell their month and currency.
@@ -52,7 +52,7 @@ def _scan(table: Table, row: Mapping) -> Sql:
     """
 
 
-def _sorted(table: Table, row: Mapping) -> Sql:
+def _sorted(table: Table, row: RowSql) -> Sql:
     """Every row, with its kind. That is NULL for a row that does not count."""
     return f"""
         WITH typed AS (
@@ -74,7 +74,7 @@ def _sorted(table: Table, row: Mapping) -> Sql:
     """
 
 
-def _parsed(row: Mapping) -> Sql:
+def _parsed(row: RowSql) -> Sql:
     """The rows that count, with their values read and checked."""
     return f"""
         WITH fields AS (

@@ -15,7 +15,7 @@ import duckdb
 
 from bot.billing import spelling
 from bot.billing.content import BillFile, column_key, tidy
-from bot.billing.files import DOWNLOAD_AGAIN
+from bot.billing.cures import DOWNLOAD_AGAIN
 from bot.billing.spelling import DateOrder, DecimalMark, Sql
 from bot.model.errors import InputError
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bot.billing.files import DOWNLOAD_AGAIN
+from bot.billing.cures import DOWNLOAD_AGAIN
 from bot.billing.folders import Entry, belongs_to_bill, scratch_file
 from bot.model.errors import InputError
 from bot.model.quantity import MIB

@@ -5,15 +5,9 @@ from decimal import Decimal
 
 import pytest
 
-from bot.billing.read import read_bill
 from bot.model import wire
 from bot.model.errors import InputError
-from tests.support.bills import on_demand, reserved, savings_plan, spot, volume, write_bill
-
-
-@pytest.fixture
-def read(tmp_path):
-    return lambda *rows: read_bill([str(write_bill(tmp_path / "bill.csv", rows))])
+from tests.support.bills import on_demand, reserved, savings_plan, spot, volume
 
 
 def figures(bill):
@@ -268,7 +262,7 @@ def test_a_missing_column_is_named_when_it_matters(read, row, missing):
     ],
 )
 def test_a_row_that_cannot_be_read_right_is_refused(read, row, message):
-    with pytest.raises(InputError, match=f"bill.csv .*{message}"):
+    with pytest.raises(InputError, match=f"b.csv .*{message}"):
         read(row)
 
 

@@ -51,11 +51,6 @@ FORMATS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    return lambda *rows, name="b.csv": read_bill([str(write_bill(tmp_path / name, rows))])
-
-
 @pytest.fixture(scope="module")
 def bill(tmp_path_factory):
     return read_bill([str(write_bill(tmp_path_factory.mktemp("bill") / "b.csv", ROWS))])

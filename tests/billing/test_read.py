@@ -2,11 +2,14 @@
 
 import gzip
 import json
+from datetime import date
+from decimal import Decimal
 
 import pytest
 
 from bot.billing.read import read_bill
 from bot.model import wire
+from bot.model.bill import BillMonth, BillSummary
 from bot.model.errors import InputError
 from tests.support.bills import (
     athena_name,
@@ -20,6 +23,9 @@ from tests.support.bills import (
 from tests.support.outside import public_data
 
 ROWS = [on_demand(), reserved(hour=1), savings_plan(hour=2), spot(day="2026-09-02"), volume()]
+ODD_SUMMARY = wire.encode(
+    BillSummary("USD", (BillMonth(date(2026, 9, 1), ebs_storage_cost=Decimal("NaN")),))
+)
 
 
 def read(*paths):
@@ -151,6 +157,7 @@ class TestSummaries:
         ("b.csv", lambda data: data.splitlines(keepends=True)[0], "is empty"),
         ("b.csv", lambda data: b"", "is empty"),
         ("b.csv", lambda data: b'{"kind": "List"}', "is JSON, but not a bill summary"),
+        ("b.csv", lambda data: ODD_SUMMARY, "'NaN' as `ebs_storage_cost`"),
         ("b.csv", lambda data: b'{"format": "nodeopt.bill", "ver', "not a valid nodeopt.bill"),
         ("b.csv.gz", lambda data: data[:-30], "truncated or damaged gzip"),
         ("b.csv.gz", lambda data: data[:-8] + bytes(4) + data[-4:], "truncated or damaged gzip"),

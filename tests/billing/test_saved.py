@@ -21,9 +21,9 @@ from tests.support.bills import (
 ROWS = [on_demand(description="Linux, Zürich"), spot(day="2026-09-13", hour=13)]
 
 
-@pytest.fixture
-def read(tmp_path):
-    return lambda *rows, name="clean.csv": read_bill([str(write_bill(tmp_path / name, rows))])
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return read_bill([str(write_bill(tmp_path_factory.mktemp("clean") / "b.csv", ROWS))])
 
 
 @pytest.fixture
@@ -39,13 +39,16 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize("separator", [";", "\t", "|", "\x01"])
-def test_the_separator_changes_nothing(read, saved, separator):
-    assert saved(separator) == read(*ROWS)
+def test_the_separator_changes_nothing(clean, saved, separator):
+    assert saved(separator) == clean
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
-def test_the_encoding_changes_nothing(read, saved, encoding):
-    assert saved(encoding=encoding) == read(*ROWS)
+@pytest.mark.parametrize(
+    "encoding",
+    ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"],
+)
+def test_the_encoding_changes_nothing(clean, saved, encoding):
+    assert saved(encoding=encoding) == clean
 
 
 @pytest.mark.parametrize(
@@ -58,8 +61,8 @@ def test_the_encoding_changes_nothing(read, saved, encoding):
     ],
     ids=["title", "separator hint", "blank rows", "padding"],
 )
-def test_what_surrounds_the_values_changes_nothing(read, saved, edit):
-    assert saved(edit=edit) == read(*ROWS)
+def test_what_surrounds_the_values_changes_nothing(clean, saved, edit):
+    assert saved(edit=edit) == clean
 
 
 @pytest.mark.parametrize(
@@ -86,10 +89,9 @@ def test_one_decimal_comma_tells_that_points_group_thousands(read):
     ],
 )
 def test_a_time_is_read_as_its_file_spells_times(read, period, start):
-    clean = on_demand(day="2026-09-02", hour=13)
-    assert read(clean | on_demand(period=period, start=start, end="2026-09-02 14:00:00")) == read(
-        clean
-    )
+    row = on_demand(day="2026-09-02", hour=13)
+    respelt = row | on_demand(period=period, start=start, end="2026-09-02 14:00:00")
+    assert read(respelt) == read(row)
 
 
 @pytest.mark.parametrize(
@@ -108,8 +110,8 @@ def test_a_spelling_that_could_be_misread_is_refused(read, rows, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_whole_last_row_needs_no_line_break(read, saved, encoding):
-    assert saved(encoding=encoding, edit=str.rstrip) == read(*ROWS)
+def test_a_whole_last_row_needs_no_line_break(clean, saved, encoding):
+    assert saved(encoding=encoding, edit=str.rstrip) == clean
 
 
 @pytest.mark.parametrize(

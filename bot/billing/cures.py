@@ -1,8 +1,9 @@
-"""What to tell the user about a file that cannot be read."""
+"""What to tell the user about a bill that cannot be read."""
 
 from bot.model.errors import InputError
 
 DOWNLOAD_AGAIN = "Download it again."
+GIVE_A_BILL = "Give a Cost and Usage Report or a FOCUS export: CSV, CSV.gz or Parquet."
 
 
 def unreadable(path: object, error: OSError) -> InputError:
