@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, Value
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, values_of
 from bot.model.edits import Annotation, Edit, FileChange
 from bot.model.review import PoolKind
 from bot.model.text import listed
@@ -65,28 +65,26 @@ def _shows(change: Change, words: set[str]) -> bool:
 
 
 def _meaning(change: Change, kind: PoolKind) -> str:
-    field, after = bare(change.field), _said(_values(change.after))
-    was = f" It was {_said(_values(change.before))}." if change.before else ""
+    field, after = bare(change.field), _said(values_of(change.after))
+    was = f" It was {_said(values_of(change.before))}." if change.before else ""
     if kind == "nodegroup":
         return f"Sets {field} to {after}.{was} Terraform replaces the group, and all its nodes."
     if change.field == POLICY:
         return _POLICIES.get(after, f"Karpenter consolidates by the policy {after}.") + was
     if change.field == CONSOLIDATE_AFTER:
         return f"Karpenter may consolidate a node once its pods have not changed for {after}.{was}"
-    if change.before and set(_values(change.before)) < set(_values(change.after)):
+    if change.before and set(values_of(change.before)) < set(values_of(change.after)):
         return (
             f"Karpenter may also launch nodes whose {field} is {_said(_added(change), 'or')}. "
             "Today's values stay allowed, so no running node drifts."
         )
-    return f"Karpenter may launch nodes whose {field} is {_said(_values(change.after), 'or')}.{was}"
-
-
-def _values(value: Value | None) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else value or ()
+    return (
+        f"Karpenter may launch nodes whose {field} is {_said(values_of(change.after), 'or')}.{was}"
+    )
 
 
 def _added(change: Change) -> list[str]:
-    return [value for value in _values(change.after) if value not in _values(change.before)]
+    return [value for value in values_of(change.after) if value not in values_of(change.before)]
 
 
 def _said(values: Sequence[str], joint: str = "and") -> str:

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
-import msgspec
-
 from bot.model.bill import BillMonth, BillSummary, Commitment, Fact, InstanceTotal, Purchase
 from bot.model.text import code, money, visible
-from renderers import markdown, terminal
+from renderers import document, markdown, terminal
 
 Quote = Callable[[str], str]  # makes the bill's own text safe to show
 
@@ -62,7 +60,7 @@ def as_markdown(bill: BillSummary) -> str:
 
 
 def as_json(bill: BillSummary) -> str:
-    document = {
+    fields = {
         "currency": bill.currency,
         "months": [f"{month.month:%Y-%m}" for month in bill.months],
         "ebs_storage_cost": bill.ebs_storage_cost(),
@@ -74,7 +72,7 @@ def as_json(bill: BillSummary) -> str:
         "by_month": [_month(month) for month in bill.months],
         "missing_columns": bill.missing_columns(),
     }
-    return msgspec.json.format(msgspec.json.encode(document)).decode()
+    return document.as_json(fields)
 
 
 def _month(month: BillMonth) -> dict[str, object]:

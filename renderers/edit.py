@@ -24,14 +24,14 @@ def as_text(result: Edit | Refusal) -> str:
     if isinstance(result, Refusal):
         return f"Refused: {result.code}\n\n{terminal.paragraph(result.message)}\n"
     return f"{terminal.paragraph(result.message)}\n" + (
-        f"\n{_shown(result)}" if result.files else ""
+        f"\n{shown_diff(result)}" if result.files else ""
     )
 
 
 def as_markdown(result: Edit | Refusal) -> str:
     if isinstance(result, Refusal):
         return f"**Refused:** {code(result.code)}\n\n{result.message}\n"
-    patch = markdown.fence(_shown(result), "diff") if result.files else None
+    patch = markdown.fence(shown_diff(result), "diff") if result.files else None
     return markdown.join([result.message, patch]) + "\n"
 
 
@@ -47,7 +47,7 @@ def as_json(result: Edit | Refusal) -> str:
     return json.dumps(fields, indent=2) + "\n"
 
 
-def _shown(edit: Edit) -> str:
+def shown_diff(edit: Edit) -> str:
     """The diff, less anything that would steer a terminal or reorder what the reader sees."""
     return _STEERING.sub("\N{REPLACEMENT CHARACTER}", diff(edit))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, timedelta
 from decimal import Decimal
 
-from bot.model.changes import Change
+from bot.model.changes import Change, values_of
 from bot.model.duration import in_words
 from bot.model.history import LONG_PENDING
 from bot.model.node_groups import DESIRED_SIZE
@@ -66,8 +66,7 @@ def _overdue(offer: Offer, follow_up: FollowUp) -> str:
 
 
 def _wanted(change: Change) -> str:
-    value = change.after if isinstance(change.after, str) else ", ".join(change.after)
-    return code(f"{change.field}: {value}")
+    return code(f"{change.field}: {', '.join(values_of(change.after))}")
 
 
 def _warning(offer: Offer, follow_up: FollowUp) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
-from bot.model.changes import Change, Value
+from bot.model.changes import Change, Value, values_of
 from bot.model.duration import in_words
 from bot.model.review import Fit, NodeCount, PoolReview, Review
 from bot.model.text import code, count, money
@@ -34,7 +34,11 @@ def headline(review: Review) -> str:
     return f"{count(len(savings), 'change')} would save {total} a month in {code(review.cluster)}."
 
 
-def inputs(review: Review) -> str:
+def size(review: Review) -> str:
+    return f"{count(len(review.nodes), 'node')} in {count(len(review.pools), 'pool')}"
+
+
+def data_ages(review: Review) -> str:
     report = "The report has no date."
     if review.reported_at:
         age = review.now - review.reported_at
@@ -43,10 +47,7 @@ def inputs(review: Review) -> str:
         if review.reported_since and review.reports > 1:
             span = in_words(review.reported_at - review.reported_since)
             report += f" It is the newest of {review.reports:,} over {span}."
-    bill = f" Bill up to {review.billed_until}." if review.billed_until else ""
-    return (
-        f"{count(len(review.nodes), 'node')} in {count(len(review.pools), 'pool')}. {report}{bill}"
-    )
+    return report + _bill_date(review)
 
 
 def data_dates(review: Review) -> str:
@@ -60,7 +61,11 @@ def data_dates(review: Review) -> str:
         report = f"Reports of {last:%Y-%m-%d}."
     else:
         report = f"Reports from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
-    return f"{report} Bill up to {review.billed_until}." if review.billed_until else report
+    return report + _bill_date(review)
+
+
+def _bill_date(review: Review) -> str:
+    return f" Bill up to {review.billed_until}." if review.billed_until else ""
 
 
 def cost_table(pools: Iterable[PoolReview], currency: str | None) -> Table:
@@ -145,6 +150,4 @@ def pricing(fit: Fit) -> str:
 
 
 def _value(value: Value | None) -> str:
-    if value is None:
-        return "not set"
-    return code(value if isinstance(value, str) else ", ".join(value))
+    return "not set" if value is None else code(", ".join(values_of(value)))

@@ -1,6 +1,6 @@
 """A recommendation as a pull request: branch, title, commit, description and check run."""
 
-from bot.model.changes import Value
+from bot.model.changes import Value, values_of
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
 from bot.model.offers import Offer
@@ -109,4 +109,4 @@ def _overview(
 
 
 def _bare(value: Value) -> str:
-    return ", ".join(map(bare, [value] if isinstance(value, str) else value))
+    return ", ".join(map(bare, values_of(value)))

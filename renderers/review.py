@@ -10,7 +10,7 @@ from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money
 from renderers import capacity, document, findings, holds, markdown, pools, terminal, volumes
 from renderers.document import Block, Bullets, Section, Table
-from renderers.edit import diff
+from renderers.edit import diff, shown_diff
 
 _SHORT_ROWS = 5
 _SHORT_POOLS = 12
@@ -22,8 +22,7 @@ def as_text(review: Review, outcomes: Sequence[Outcome] = (), everything: bool =
     def cut(most: int) -> int | None:
         return None if everything else most
 
-    proposed = {each.pool for each in outcomes if isinstance(each.result, Proposal)}
-    advice = _recommendations(review, proposed)
+    advice = _recommendations(review, outcomes)
     rest = _details(review) if everything else [_what_else(review)]
     return markdown.join(
         [
@@ -36,10 +35,9 @@ def as_text(review: Review, outcomes: Sequence[Outcome] = (), everything: bool =
 
 
 def as_markdown(review: Review, outcomes: Sequence[Outcome] = (), everything: bool = False) -> str:
-    proposed = {each.pool for each in outcomes if isinstance(each.result, Proposal)}
     blocks = [
         *_summary(review, outcomes),
-        *_recommendations(review, proposed),
+        *_recommendations(review, outcomes),
         *map(_outcome_section, outcomes),
         *_highlights(review),
         *_details(review),
@@ -58,7 +56,7 @@ def _summary(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
     return [
         f"{pools.headline(review)} {_next_action(review, outcomes)}",
         pools.cost_table(pools.by_saving(review.pools), review.currency),
-        pools.inputs(review),
+        f"{pools.size(review)}. {pools.data_ages(review)}",
         Bullets(pools.notes(review)),
     ]
 
@@ -74,11 +72,13 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
     return "Next: add `--bill` for prices." if review.currency is None else ""
 
 
-def _recommendations(review: Review, but_for: set[str]) -> list[Block]:
+def _recommendations(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
+    """Those that no pull request describes."""
+    proposed = {each.pool for each in outcomes if isinstance(each.result, Proposal)}
     return [
         _recommendation(review, pool, pool.recommendation)
         for pool in pools.by_saving(review.pools)
-        if pool.recommendation and pool.name not in but_for
+        if pool.recommendation and pool.name not in proposed
     ]
 
 
@@ -159,7 +159,8 @@ def _outcome_section(outcome: Outcome) -> Section:
             f"No pull request for {code(outcome.pool)} ({result.code})", [result.message]
         )
     return Section(
-        f"Pull request: {result.title}", [result.body, markdown.fence(diff(result.edit), "diff")]
+        f"Pull request: {result.title}",
+        [result.body, markdown.fence(shown_diff(result.edit), "diff")],
     )
 
 

@@ -3,16 +3,11 @@
 import re
 
 from bot.model.board import Tick
-from renderers import markdown
 
 # Outside text never starts a line, so it cannot forge one of these.
 _TICKED = re.compile(
     rf"^[-*] \[[xX]\] <!-- nodeopt ({'|'.join(Tick)}) (nodeopt/[\w/-]+) -->", re.MULTILINE
 )
-
-
-def box(tick: Tick, branch: str, label: str) -> str:
-    return markdown.bullets([item(tick, branch, label)], markdown.UNTICKED)
 
 
 def item(tick: Tick, branch: str, label: str) -> str:

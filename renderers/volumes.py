@@ -11,18 +11,13 @@ from renderers.document import Block, Bullets, Commands, Section, Table
 
 
 def volumes_section(
-    volumes: Sequence[VolumeReview],
-    classes: Sequence[StorageClassReview],
-    currency: str | None,
-    *,
-    most_steps: int | None = None,
+    volumes: Sequence[VolumeReview], classes: Sequence[StorageClassReview], currency: str | None
 ) -> Section:
-    """`most_steps` is the most claims whose steps are shown."""
     return Section(
         "Volumes",
         [
             *resize_blocks(volumes, currency),
-            *step_sections(volumes)[:most_steps],
+            *step_sections(volumes),
             *other_sections(volumes, classes),
         ],
     )

@@ -26,6 +26,10 @@ class Change(Record):
     after: Value
 
 
+def values_of(value: Value | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value or ()
+
+
 def change_to(spec: NodePoolSpec, field: str, value: Value) -> Change:
     settings = {POLICY: spec.consolidation_policy, CONSOLIDATE_AFTER: spec.consolidate_after}
     lists = (entry.values for entry in spec.requirements if _lists_values(entry, field))

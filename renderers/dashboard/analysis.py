@@ -25,10 +25,10 @@ _IMPACTS = {"saving": "Cost", "reliability": "Reliability", "notice": "Notices"}
 
 
 def data(review: Review) -> list[Block]:
-    size = f"{count(len(review.nodes), 'node')} in {count(len(review.pools), 'pool')}"
     reported = review.reported_at.date() if review.reported_at else None
     ages = [_age("report", reported, review), _age("bill", review.billed_until, review)]
-    sentences = [f"Cluster {code(review.cluster)}: {size}.", pools.data_dates(review), *ages]
+    size = f"Cluster {code(review.cluster)}: {pools.size(review)}."
+    sentences = [size, pools.data_dates(review), *ages]
     return [" ".join(filter(None, sentences)), Bullets(pools.notes(review))]
 
 

@@ -40,7 +40,7 @@ _OFFER = Offer(
 _DESCRIBED = msgspec.to_builtins(Described(_OFFER, "1:main", ("pools.yaml",), "a1", "b2", "c3"))
 _EDIT = Edit(Checkout(".", None, "main", "main", frozenset()), (), True, "")
 _SEALED = sealed_message(Proposal(_EDIT, _OFFER, "", "", "", "Save 12\n\nWhy.", "", ""), "t", [])
-_BOXES = "\n".join(ticks.box(tick, "nodeopt/prod/web-1", "Web") for tick in Tick)
+_BOXES = "\n".join("- [ ] " + ticks.item(tick, "nodeopt/prod/web-1", "Web") for tick in Tick)
 
 
 def comment(rng):

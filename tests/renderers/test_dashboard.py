@@ -78,7 +78,8 @@ def test_a_recommendation_that_is_not_on_the_board_is_shown_as_held():
 def test_a_box_is_read_back_once_it_is_ticked():
     waiting = row("general", Status.UNAPPROVED, tick=Tick.APPROVE)
     body = dashboard.body(board(waiting, row("batch")), shop())
-    assert ticks.box(Tick.APPROVE, waiting.branch, "Approve `general` ($100 a month)") in body
+    item = ticks.item(Tick.APPROVE, waiting.branch, "Approve `general` ($100 a month)")
+    assert f"- [ ] {item}" in body
     assert ticks.ticked(body) == set()
     assert ticks.ticked(body.replace("- [ ]", "- [x]")) == {(Tick.APPROVE, waiting.branch)}
 

@@ -7,10 +7,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from bot.model.board import Status
-from bot.model.edits import FileChange
+from bot.model.edits import FileChange, Outcome
 from bot.model.text import code
 from renderers import dashboard, markdown, ticks
 from renderers.pull_request import proposal
+from renderers.review import as_markdown, as_text
 from tests.renderers.pages import (
     EDIT,
     board,
@@ -118,3 +119,13 @@ def test_text_that_has_no_escaping_holds_nothing_that_acts(pages):
         plain = [each.title, each.commit_message, each.check_title, note.title, note.message]
         assert not re.search(r"[@#<]|://|^/", "\n".join(plain), re.M)
         assert len(note.title) <= 255
+
+
+def test_a_diff_in_a_review_cannot_steer_the_terminal():
+    review = shop()
+    pool = next(pool for pool in review.pools if pool.recommendation)
+    comment = "# \x1b[2J\u202e\n".encode()
+    edit = replace(EDIT, files=(FileChange("main.tf", comment + b"a\n", comment + b"b\n"),))
+    outcomes = [Outcome(pool.name, proposal(review, pool, edit))]
+    for view in (as_text, as_markdown):
+        assert not set(view(review, outcomes)) & set("\x1b\u202e")
