@@ -6,18 +6,15 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.options import NameOption
-from bot.cli.push import TokenFileOption, read_token
+from bot.cli.options import NameOption, ServerOption, TokenFileOption
+from bot.cli.push import read_token
 from bot.model import wire
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 
 
 def agent(
-    server: Annotated[
-        str,
-        typer.Option(metavar="URL", envvar="NODEOPT_SERVER", help="Where `nodeopt serve` runs."),
-    ] = "",
+    server: ServerOption = "",
     token_file: TokenFileOption = None,
     name: NameOption = None,
     context: Annotated[
@@ -31,7 +28,10 @@ def agent(
         ),
     ] = None,
     kubelet_stats: Annotated[
-        bool, typer.Option("--kubelet-stats", help="Without Prometheus, ask the kubelets.")
+        bool,
+        typer.Option(
+            "--kubelet-stats", help="Ask the kubelets for volume usage if Prometheus gives none."
+        ),
     ] = False,
     interval: Annotated[
         int, typer.Option(metavar="SECONDS", min=1, help="The time between reports.")
@@ -42,7 +42,7 @@ def agent(
         typer.Option(metavar="FILE", help="Write one report, as gzipped JSON, and push nothing."),
     ] = None,
 ) -> None:
-    """Report the cluster to the server every hour, and watch it in between. Only reads."""
+    """Watch a cluster, and report it to the server every hour. It only reads."""
     if not output:
         if not server:
             raise InputError("Give --server to push reports, or --output to write one to a file.")

@@ -1,37 +1,19 @@
 """`nodeopt bill`: what nodeopt reads from an AWS bill."""
 
-from typing import Annotated
-
 import typer
 
-from bot.cli.options import Format, FormatOption
+from bot.cli.options import Format, FormatOption, MonthsOption, SourcesArgument
 
-app = typer.Typer(help="Read an AWS bill.", no_args_is_help=True)
-
-Sources = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="SOURCE...",
-        help="A bill's file, zip or folder, s3://BUCKET/PREFIX, or cost-explorer[:REGION,...].",
-    ),
-]
-MonthsOption = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N", min=1, help="Read the newest N months of S3 or Cost Explorer. Default: 2."
-    ),
-]
+app = typer.Typer(help="Show an AWS bill, or send it to the server.", no_args_is_help=True)
 
 
 @app.command()
-def show(sources: Sources, months: MonthsOption = None, output: FormatOption = Format.TEXT) -> None:
+def show(
+    sources: SourcesArgument, months: MonthsOption = None, output: FormatOption = Format.TEXT
+) -> None:
     """Show a bill's instance hours, costs and rates."""
     from bot.billing.read import read_bill
-    from renderers import bill
+    from renderers import bill as views
 
-    views = {
-        Format.TEXT: bill.as_text,
-        Format.MARKDOWN: bill.as_markdown,
-        Format.JSON: bill.as_json,
-    }
-    print(views[output](read_bill(sources, months=months)))
+    view = output.choose(views.as_text, views.as_markdown, views.as_json)
+    print(view(read_bill(sources, months=months)))

@@ -9,7 +9,7 @@ import typer
 app = typer.Typer(help="Check .github/nodeopt.yml.", no_args_is_help=True)
 
 FileArgument = Annotated[
-    Path | None, typer.Argument(metavar="[FILE]", help="Default: .github/nodeopt.yml.")
+    Path | None, typer.Argument(metavar="FILE", help="Default: .github/nodeopt.yml.")
 ]
 
 

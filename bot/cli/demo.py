@@ -39,7 +39,7 @@ def demo(
     ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Review an example cluster, and make its pull requests as branches of a scratch repository."""
+    """Try nodeopt on an example cluster. Its pull requests are branches of a scratch repository."""
     from bot.cli.inputs import read_inputs
     from bot.model.edits import Proposal
     from bot.sources.checkout import open_checkout

@@ -24,11 +24,7 @@ def doctor(
     from renderers import checkup as views
 
     checkup = asyncio.run(examine(config, data_dir))
-    view = {
-        Format.TEXT: views.as_text,
-        Format.MARKDOWN: views.as_markdown,
-        Format.JSON: views.as_json,
-    }
-    print(view[output](checkup))
+    view = output.choose(views.as_text, views.as_markdown, views.as_json)
+    print(view(checkup))
     if checkup.failed:
         raise typer.Exit(1)

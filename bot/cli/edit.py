@@ -9,7 +9,7 @@ from bot.model.errors import InputError
 
 
 def edit(
-    pool: Annotated[str, typer.Argument(metavar="POOL", help="The NodePool's name.")],
+    pool: Annotated[str, typer.Argument(metavar="POOL", help="A NodePool's or node group's name.")],
     cluster: ClusterOption,
     repo: Annotated[
         Path, typer.Option(metavar="DIR", help="A git checkout; its origin names the repository.")
@@ -19,7 +19,8 @@ def edit(
         typer.Option(
             "--set",
             metavar="FIELD=V1,V2",
-            help="A requirement's key, consolidationPolicy or consolidateAfter. Repeatable.",
+            help="A requirement's key, consolidationPolicy or consolidateAfter; of a node group, "
+            "instance_types or capacity_type. Repeatable.",
         ),
     ],
     name: NameOption = None,
@@ -42,9 +43,8 @@ def edit(
     checkout = open_checkout(repo)
     report = read_reports(cluster)[-1]
     report = replace(report, cluster=name or report.cluster)
-    pools = {p.name for p in report.node_pools} | {
-        n.node_group for n in report.nodes if n.node_group
-    }
+    pools = {each.name for each in report.node_pools}
+    pools |= {node.node_group for node in report.nodes if node.node_group}
     if pool not in pools:
         cure = f"Its pools are {names(pools)}." if pools else "Add `nodepools` to the dump."
         raise InputError(f"The cluster's input has no pool {code(pool)}. {cure}")
@@ -58,11 +58,7 @@ def edit(
         write_edit(result)
         for change in result.files:
             print(f"Wrote {code(change.path)}.", file=sys.stderr)
-    view = {
-        Format.TEXT: views.as_text,
-        Format.MARKDOWN: views.as_markdown,
-        Format.JSON: views.as_json,
-    }
-    sys.stdout.write(view[output](result))
+    view = output.choose(views.as_text, views.as_markdown, views.as_json)
+    sys.stdout.write(view(result))
     if isinstance(result, Refusal):
         raise typer.Exit(1)

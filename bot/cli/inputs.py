@@ -1,6 +1,7 @@
 """The inputs that `review` and the commands like it share."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from bot.cluster.dump import read_reports
 from bot.config_file import read_file
 from bot.cores import spread
 from bot.model.bill import BillSummary
+from bot.model.bounds import is_time
 from bot.model.difference import Difference
 from bot.model.edits import Checkout, Outcome
 from bot.model.errors import InputError
@@ -108,8 +110,7 @@ def _reports(
 
 
 def _parse_time(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError as error:
-        raise InputError(f"--now {text!r} is not a time such as 2026-12-25T03:00:00Z.") from error
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    with suppress(ValueError):
+        if is_time(moment := datetime.fromisoformat(text)):
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise InputError(f"--now {text!r} is not a time such as 2026-12-25T03:00:00Z.")

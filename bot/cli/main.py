@@ -1,5 +1,6 @@
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,13 +22,12 @@ from bot.cli import (
 from bot.model.errors import InputError
 
 app = typer.Typer(
-    help="Make EKS nodes cheaper through pull requests.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-report = typer.Typer(help="Cluster reports.", no_args_is_help=True)
+report = typer.Typer(help="Send a cluster's report to the server.", no_args_is_help=True)
 
 app.command()(demo.demo)
 app.command()(review.review)
@@ -44,6 +44,23 @@ app.add_typer(config.app, name="config")
 app.add_typer(report, name="report")
 bill.app.command("push")(push.push_bill)
 report.command("push")(push.push_report)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nodeopt {version('nodeopt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Make EKS nodes cheaper through pull requests. Start with `nodeopt demo`."""
 
 
 def main() -> None:

@@ -2,15 +2,20 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+T = TypeVar("T")
 
 
 class Format(StrEnum):
     TEXT = "text"
     MARKDOWN = "markdown"
     JSON = "json"
+
+    def choose(self, text: T, markdown: T, json: T) -> T:
+        return {Format.TEXT: text, Format.MARKDOWN: markdown, Format.JSON: json}[self]
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
@@ -29,7 +34,8 @@ BillOption = Annotated[
     typer.Option("--bill", metavar="SOURCE", help="A bill, as for `bill show`. Repeatable."),
 ]
 ConfigOption = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="Review settings, in YAML.")
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Settings, as in .github/nodeopt.yml."),
 ]
 NowOption = Annotated[
     str | None,
@@ -43,9 +49,30 @@ ContextOption = Annotated[
 ]
 PrometheusOption = Annotated[
     str | None,
-    typer.Option("--prometheus", metavar="URL", help="With --context: where volume usage is."),
+    typer.Option("--prometheus", metavar="URL", help="With --context: ask it for volume usage."),
 ]
 
+SourcesArgument = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE",
+        help="A bill's file, zip or folder, s3://BUCKET/PREFIX, or cost-explorer[:REGION,...].",
+    ),
+]
+MonthsOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, help="Read the newest N months of S3 or Cost Explorer. Default: 2."
+    ),
+]
+ServerOption = Annotated[
+    str, typer.Option(metavar="URL", envvar="NODEOPT_SERVER", help="Where `nodeopt serve` runs.")
+]
+# No option takes the token itself: arguments show in process lists and shell histories.
+TokenFileOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A file that holds the token. Default: $NODEOPT_TOKEN."),
+]
 SERVER_CONFIG = Path("server.yml")
 ServerConfigOption = Annotated[
     Path,

@@ -4,24 +4,17 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from bot.cli.bill import MonthsOption, Sources
-from bot.cli.options import ClusterOption
+from bot.cli.options import (
+    ClusterOption,
+    MonthsOption,
+    ServerOption,
+    SourcesArgument,
+    TokenFileOption,
+)
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
-
-ServerOption = Annotated[
-    str, typer.Option(metavar="URL", envvar="NODEOPT_SERVER", help="Where `nodeopt serve` runs.")
-]
-# No option takes the token itself: arguments show in process lists and shell histories.
-TokenFileOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="A file that holds the token. Default: $NODEOPT_TOKEN."),
-]
 
 
 def push_report(
@@ -35,7 +28,7 @@ def push_report(
 
 
 def push_bill(
-    sources: Sources,
+    sources: SourcesArgument,
     server: ServerOption,
     token_file: TokenFileOption = None,
     months: MonthsOption = None,

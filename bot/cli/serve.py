@@ -14,10 +14,12 @@ def serve(
     port: Annotated[
         int,
         # No NODEOPT_PORT: Kubernetes sets that to a URL wherever a Service is named nodeopt.
-        typer.Option(min=0, max=65535, help="The port to listen on. 0 takes a free one."),
+        typer.Option(
+            metavar="N", min=0, max=65535, help="The port to listen on. 0 takes a free one."
+        ),
     ] = 8080,
 ) -> None:
-    """Take pushed reports and bills, review every cluster daily, and keep its pull requests."""
+    """Run the server. It takes reports and bills, reviews daily, and keeps pull requests."""
     from bot.server.run import run
 
     run(config, data_dir, host, port)

@@ -34,7 +34,7 @@ def setup(
     name: Annotated[
         str | None,
         typer.Option(
-            "--name", metavar="NAME", help="The App's, unique on GitHub. Default: nodeopt-ORG."
+            "--name", metavar="NAME", help="The App's name, unique on GitHub. Default: nodeopt-ORG."
         ),
     ] = None,
     github_url: Annotated[
@@ -45,17 +45,20 @@ def setup(
         Path | None,
         typer.Option(
             metavar="DIR",
-            help="A new folder for the App's secrets. Default: github-app, by the configuration.",
+            help="A new folder for the App's secrets. Default: github-app, beside --config.",
         ),
     ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Print the address, and open nothing.")
     ] = False,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, help="For the page on loopback. 0 takes a free one.")
+        int,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="For the page on loopback. 0 takes a free one."
+        ),
     ] = 0,
 ) -> None:
-    """Register the GitHub App, store its secrets, and add it to the server's configuration."""
+    """Register the GitHub App. Stores its secrets, and adds it to the server's configuration."""
     import asyncio
 
     from bot.server.install.application import application

@@ -12,7 +12,7 @@ from bot.cli.options import SERVER_CONFIG, ServerConfigOption
 
 app = typer.Typer(help="Make a token, and give the server its hash.", no_args_is_help=True)
 
-TokenFileOption = Annotated[
+NewTokenFileOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Write the token to this private file, not to stdout."),
 ]
@@ -33,11 +33,11 @@ def cluster(
             help="Where its pools are defined. Repeatable; the first gets the dashboard.",
         ),
     ] = None,
-    token_file: TokenFileOption = None,
+    token_file: NewTokenFileOption = None,
     rotate: RotateOption = False,
     config: ServerConfigOption = SERVER_CONFIG,
 ) -> None:
-    """Make the token that pushes a cluster's reports and reads its review."""
+    """Make a cluster's token. It pushes reports and reads the review."""
     options = {"bill": bill, "repositories": repositories}
     _issue("cluster", name, {k: v for k, v in options.items() if v}, token_file, rotate, config)
 
@@ -45,7 +45,7 @@ def cluster(
 @app.command()
 def bill(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Any name, such as main.")],
-    token_file: TokenFileOption = None,
+    token_file: NewTokenFileOption = None,
     rotate: RotateOption = False,
     config: ServerConfigOption = SERVER_CONFIG,
 ) -> None:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.bills import on_demand, write_bill
-from tests.support.command import nodeopt, refusal
+from tests.support.command import in_process, nodeopt, refusal
 from tests.support.outside import public_data
 
 OCTOBER = "real/cur-legacy-2018-10.snappy.parquet"
@@ -26,7 +26,7 @@ def test_real_months_give_the_independently_computed_figures(names):
     files = json.loads(public_data("bills/expected.json").read_text())["files"]
     paths = [public_data(f"bills/{name}") for name in names]
 
-    shown = json.loads(nodeopt("bill", "show", *paths, "--format", "json").stdout)
+    shown = json.loads(in_process("bill", "show", *paths, "--format", "json").stdout)
 
     expected = figures(row for name in names for row in files[name]["instances"])
     storage = sum(files[name]["ebs_storage_cost"] for name in names)

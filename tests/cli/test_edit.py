@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.sources.cases import POOL, SIZE, WIDENED, application, live_pool
-from tests.support.command import nodeopt, refusal
+from tests.support.command import in_process, refusal
 from tests.support.repositories import git, make_repository
 
 WIDEN = f"{SIZE}=4xlarge,2xlarge"
@@ -27,7 +27,7 @@ def edit(tmp_path, repo):
         dump = tmp_path / "cluster.json"
         items = [live_pool(), application(**source), GROUP_NODE]
         dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-        return nodeopt("edit", pool, "--cluster", dump, "--repo", repo, "--set", setting, *args)
+        return in_process("edit", pool, "--cluster", dump, "--repo", repo, "--set", setting, *args)
 
     return edit
 

@@ -1,11 +1,8 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from bot.cli.main import app
-from bot.model.errors import InputError
-from tests.support.command import nodeopt
+from tests.support.command import in_process, nodeopt, refusal
 from tests.support.repositories import git, make_repository, write_files
 from tests.support.shop import BILL, DUMP, infra_files
 
@@ -18,18 +15,17 @@ RAISED = TEXT.replace('"400"', '"500"')
 
 
 def run(*arguments):
-    """In this process, since starting Python costs more than a plan."""
-    return CliRunner().invoke(app, ["plan", *map(str, arguments)], catch_exceptions=False)
+    return in_process("plan", *arguments)
 
 
 def plan(*arguments):
     result = run(*SHOP, *arguments, "--format", "json")
-    return result.exit_code, json.loads(result.stdout)
+    return result.returncode, json.loads(result.stdout)
 
 
-def changes(repo, base="main"):
+def changes(repo):
     found = json.loads(
-        run("--cluster", DUMP, *FRESH, "--repo", repo, "--base", base, "--format", "json").stdout
+        run("--cluster", DUMP, *FRESH, "--repo", repo, "--base", "main", "--format", "json").stdout
     )
     return [(pool["name"], pool["action"]) for pool in found["pools"]]
 
@@ -71,15 +67,12 @@ def test_a_report_is_stale_by_the_clock(repo):
 
 def test_no_change_is_said_in_a_line(repo):
     result = run("--cluster", DUMP, *FRESH, "--repo", repo, "--base", "main")
-    assert (result.exit_code, result.stdout.startswith("No pool of")) == (0, True)
+    assert (result.returncode, result.stdout.startswith("No pool of")) == (0, True)
 
 
 def test_bad_input_names_its_cure(repo):
-    with pytest.raises(InputError, match="--pools FILE"):
-        run(*SHOP)
-    with pytest.raises(InputError, match="Fetch it"):
-        changes(repo, "--all")
+    assert "--pools FILE" in refusal(run(*SHOP))
+    assert "Fetch it" in refusal(run("--cluster", DUMP, "--repo", repo, "--base", "--all"))
     git(repo, "switch", "--quiet", "--orphan", "shallow")
     git(repo, "commit", "--allow-empty", "--message", "Alone")
-    with pytest.raises(InputError, match="fetch-depth"):
-        changes(repo)
+    assert "fetch-depth" in refusal(run("--cluster", DUMP, "--repo", repo, "--base", "main"))
