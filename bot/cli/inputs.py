@@ -98,7 +98,7 @@ def _reports(
     if not paths and not context:
         raise InputError("Name the cluster: --context NAME for a live one, or --cluster PATH.")
     if prometheus and not context:
-        raise InputError("--prometheus goes with --context.")
+        raise InputError("--prometheus-url goes with --context.")
     reports = read_reports(paths) if paths else []
     if context:
         from bot.agent.collect import collect_once

@@ -49,7 +49,9 @@ ContextOption = Annotated[
 ]
 PrometheusOption = Annotated[
     str | None,
-    typer.Option("--prometheus", metavar="URL", help="With --context: ask it for volume usage."),
+    typer.Option(
+        "--prometheus-url", metavar="URL", help="With --context: ask it for volume usage."
+    ),
 ]
 
 SourcesArgument = Annotated[

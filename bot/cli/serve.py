@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.options import DATA_DIR, DataDirOption, ServerConfigOption
+from bot.cli.options import DATA_DIR, SERVER_CONFIG, DataDirOption, ServerConfigOption
 
 
 def serve(
-    config: ServerConfigOption,
+    config: ServerConfigOption = SERVER_CONFIG,
     data_dir: DataDirOption = DATA_DIR,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", envvar="NODEOPT_HOST", help="Where to listen.")

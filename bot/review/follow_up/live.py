@@ -8,7 +8,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from bot.model.changes import CONSOLIDATE_AFTER, DISRUPTION_FIELDS, Change, Value, change_to
+from bot.model.changes import (
+    CONSOLIDATE_AFTER,
+    DISRUPTION_FIELDS,
+    Change,
+    Value,
+    change_to,
+    values_of,
+)
 from bot.model.duration import DAY, NEVER, parse_timer
 from bot.model.history import REVIEW_WINDOW
 from bot.model.karpenter import NodePoolSpec
@@ -104,16 +111,16 @@ def _group(offer: Offer, cluster: Cluster) -> _Sight:
         return _Sight(
             "shown",
             since=min(filter(None, (node.created_at for node in new)), default=None),
-            altered=any(value not in _values(change.after) for change, value in told),
+            altered=any(value not in values_of(change.after) for change, value in told),
         )
     return _Sight("unknown" if any(is_new is None for _, is_new in verdicts) else "absent")
 
 
 def _is_new(node: Node, offer: Offer) -> bool | None:
     told = _told_by(node, offer)
-    if any(value not in _values(change.before) for change, value in told):
+    if any(value not in values_of(change.before) for change, value in told):
         return True
-    if any(value not in _values(change.after) for change, value in told):
+    if any(value not in values_of(change.after) for change, value in told):
         return False
     # Its type is on both lists. Any edit replaces the group, which a generated name shows.
     return True if told and node.node_group != offer.pool else None
@@ -123,10 +130,6 @@ def _told_by(node: Node, offer: Offer) -> list[tuple[Change, str]]:
     purchase = group_capacity_type(node.capacity_type)
     values = {INSTANCE_TYPES: node.instance_type, CAPACITY_TYPE: purchase}
     return [(change, value) for change in offer.changes if (value := values.get(change.field))]
-
-
-def _values(value: Value | None) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else value or ()
 
 
 def _long_empty(offer: Offer, cluster: Cluster) -> bool:
