@@ -26,10 +26,11 @@ def main() -> int:
     scale = Scale(
         options.clusters,
         options.faults,
-        seconds_apart=6,
+        seconds_apart=5,
         takeover_seconds=6,
         catch_up_seconds=20,
         patience_seconds=300,
+        waits_for_the_clock=True,
         seed=options.seed,
     )
     began = time.monotonic()

@@ -43,10 +43,7 @@ HttpUrl = Annotated[
 ]
 TimeOfDay = Annotated[
     str,
-    Meta(
-        pattern=r"\A([01][0-9]|2[0-3])(:[0-5][0-9]){1,2}\Z",
-        description="a time in UTC, such as 03:17",
-    ),
+    Meta(pattern=r"\A([01][0-9]|2[0-3]):[0-5][0-9]\Z", description="a time in UTC, such as 03:17"),
 ]
 
 

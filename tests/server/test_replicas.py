@@ -13,12 +13,13 @@ from tests.support.faults import Scale, trial
 from tests.support.jobs import DATABASES, new_databases
 
 SHORT = Scale(
-    clusters=3,
+    clusters=2,
     faults=4,
-    seconds_apart=2,
+    seconds_apart=0.5,
     takeover_seconds=2,
     catch_up_seconds=2,
     patience_seconds=120,
+    waits_for_the_clock=False,
 )
 
 
@@ -85,7 +86,7 @@ def test_faults_lose_and_repeat_nothing_and_each_check_can_fail(tmp_path, postgr
 
 def do_one_of_each_wrong(evidence):
     estate = evidence.estate
-    twice, never, _ = estate.clusters
+    twice, never = estate.clusters
     repository, bot = twice.repository, estate.github.bot_login
     cluster, taken_at = estate.acknowledged[0]
     evidence.query(

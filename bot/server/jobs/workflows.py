@@ -108,14 +108,13 @@ class Workflows:
                 worker_concurrency=at_once,
                 polling_interval_sec=_POLL_SECONDS,
             )
-        # The engine's cron may begin with a field for seconds.
-        fields = [str(int(each)) for each in reversed(self._config.reviews.daily_at.split(":"))]
+        hour, minute = map(int, self._config.reviews.daily_at.split(":"))
         await DBOS.apply_schedules_async(
             [
                 {
                     "schedule_name": "daily",
                     "workflow_fn": self._daily,
-                    "schedule": " ".join([*fields, "* * *"]),
+                    "schedule": f"{minute} {hour} * * *",
                     "automatic_backfill": True,
                 }
             ]

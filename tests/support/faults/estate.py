@@ -62,8 +62,10 @@ class Estate:
         self._unsent = deque([("main", todays_bill())])
         self._turns = itertools.count()
         names = [f"shop-{index:03}" for index in range(size)]
-        for start in range(0, size, _CLUSTERS_IN_A_REPOSITORY):
-            group = names[start : start + _CLUSTERS_IN_A_REPOSITORY]
+        # Each has its own installation, or most time would go on keeping to GitHub's write limit.
+        repositories = max(size // _CLUSTERS_IN_A_REPOSITORY, 2)
+        for start in range(repositories):
+            group = names[start::repositories]
             repository = github.create_repository(f"org-{start}/infra", {POOLS: manifests(*group)})
             repository.open_issue()
             self.clusters += [Cluster(name, repository, small_cluster(name)) for name in group]
@@ -79,6 +81,10 @@ class Estate:
             "bills": {"main": holder("main")},
             "reports": {"min_history_hours": 0},
         }
+
+    @property
+    def behind(self):
+        return sum(not each.pulls for each in self._joined)
 
     def join(self, cluster):
         self._unsent.append((cluster.name, taken(cluster.report)))

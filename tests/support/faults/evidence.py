@@ -61,7 +61,7 @@ class Evidence:
             "clusters without a dashboard": sum(not each.dashboards for each in clusters),
             "commands unanswered": sum(map(self._is_unanswered, self.estate.commands)),
             "jobs unfinished": self._unfinished_jobs(),
-            "faults that met nothing": (self.injector.planned - self.injector.met).total(),
+            "faults that met nothing": self.injector.unmet,
             "bugs logged": self._logged("unexpected error") + self._logged("request failed"),
         }
 

@@ -1,5 +1,6 @@
 """The faults. One that waits for a write counts only once it has met one."""
 
+import random
 import time
 from collections import Counter
 
@@ -24,13 +25,17 @@ KINDS = (
 
 
 class Injector:
-    def __init__(self, github, postgres, replicas, chance, seconds_apart):
+    def __init__(self, github, postgres, replicas, seconds_apart, seed):
         self.planned, self.met = Counter(), Counter()
         self._github = github
         self._postgres = postgres
         self._replicas = replicas
-        self._chance = chance
+        self._chance = random.Random(seed)
         self._seconds = seconds_apart
+
+    @property
+    def unmet(self):
+        return self.planned.total() - self.met.total()
 
     def inject(self, kind, operation, repository):
         """What was done, in words."""

@@ -3,7 +3,7 @@
 import threading
 from contextlib import suppress
 
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 
 # Two names for loopback, so that GitHub can tell which replica is calling.
 _HOSTS = ("127.0.0.1", "localhost")
@@ -40,6 +40,14 @@ class Replicas:
                 with suppress(AttributeError):  # before its first process
                     server.kill()
                 keeper.join(0.05)
+
+    def roll_out(self, **reviews):
+        for server in self.by_host.values():
+            eventually(lambda: len(self.up) == len(_HOSTS))
+            server.config["reviews"] = server.config["reviews"] | reviews
+            ended = len(self.logs)
+            server.process.terminate()
+            eventually(lambda ended=ended: len(self.logs) > ended)
 
     @property
     def up(self):
