@@ -23,6 +23,7 @@ from tests.support.fake_github import FakeGitHub
 from tests.support.faults.estate import small_cluster, todays_bill
 from tests.support.jobs import (
     DATABASES,
+    Stuck,
     are_all_finished,
     hasty_config,
     new_databases,
@@ -35,11 +36,6 @@ from tests.support.server import PATIENCE_SECONDS, Server, holder, taken
 
 WITH_JOBS = ("stopped", "crashing", "unknown", "old")
 WITHOUT = ("never-queued", "lost", "unfinished", "failed")
-
-
-class Stuck:
-    async def run(self, function, *arguments):
-        await asyncio.Event().wait()
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import msgspec
 import sqlalchemy as sa
@@ -13,6 +14,31 @@ from bot.store.database import postgres_url, sqlite_url
 from tests.support.server import eventually, holder
 
 DATABASES = ("sqlite", "postgresql")
+
+
+class Stuck:
+    """Workers that never finish."""
+
+    async def run(self, function, *arguments):
+        await asyncio.Event().wait()
+
+
+class Ears:
+    """A listener that only takes notes."""
+
+    def __init__(self, *, stuck=False):
+        self.heard = {}
+        self.github = SimpleNamespace()
+        self._is_stuck = stuck
+
+    async def clusters_of(self, repository):
+        return ["any"]
+
+    async def hear(self, delivery, notice):
+        if self._is_stuck:
+            await asyncio.Event().wait()
+        self.heard[delivery] = notice
+        return []
 
 
 def new_databases(kind, folder, request):

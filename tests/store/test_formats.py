@@ -1,0 +1,99 @@
+"""Every release opens what each earlier one stored or was sent. See tests/data/formats."""
+
+import gzip
+import json
+from datetime import UTC, datetime
+
+import psycopg
+import pytest
+from msgspec.structs import replace
+
+from bot.model import wire
+from bot.model.bill import BillSummary
+from bot.model.report import ClusterReport
+from bot.server.intake import check_bill, check_report
+from bot.server.reviewer import Reviewer
+from bot.store.database import open_database
+from bot.store.store import Store
+from bot.store.tables import metadata
+from tests.support.formats import (
+    BILL,
+    CLUSTER,
+    FORMATS,
+    contents,
+    differences,
+    spelled_notice,
+    spelled_out,
+)
+from tests.support.jobs import (
+    DATABASES,
+    Ears,
+    are_all_finished,
+    hasty_config,
+    new_databases,
+    on_jobs,
+    running_jobs,
+    until,
+)
+from tests.support.routes import Inline
+
+KEPT = sorted(int(each.name) for each in FORMATS.iterdir() if each.is_dir())
+LATER = datetime(2100, 1, 1, tzinfo=UTC)  # than anything kept, whatever this machine's clock says
+
+pytestmark = pytest.mark.parametrize("number", KEPT)
+
+
+def unpacked(number, name):
+    return gzip.decompress((FORMATS / f"{number}/{name}.gz").read_bytes())
+
+
+def changes(number, part, now):
+    return list(differences(json.loads(unpacked(number, "meaning.json"))[part], now))
+
+
+def restore(number, url, folder):
+    if url.get_backend_name() == "sqlite":
+        for name in ("nodeopt.db", "jobs.db"):
+            (folder / name).write_bytes(unpacked(number, name))
+    else:
+        with psycopg.connect(str(url.set(drivername="postgresql"))) as connection:
+            connection.execute(unpacked(number, "postgresql.sql"))
+
+
+def test_a_pushed_report_is_stored_whole(number):
+    checked = check_report((FORMATS / f"{number}/report.json.gz").read_bytes(), LATER)
+    report = wire.decode(checked.body, ClusterReport, "It")
+
+    assert changes(number, "report", spelled_out(report)) == []
+    assert changes(number, "report", spelled_out(replace(report, pods=report.pods[1:])))
+
+
+def test_a_pushed_bill_is_stored_whole(number):
+    [month] = check_bill((FORMATS / f"{number}/bill.json.gz").read_bytes(), LATER).values()
+
+    assert changes(number, "bill", spelled_out(wire.decode(month, BillSummary, "It"))) == []
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+async def test_a_database_opens_whole_and_its_jobs_finish(number, kind, tmp_path, request):
+    store_url, jobs_url = new_databases(kind, tmp_path, request)
+    restore(number, store_url, tmp_path)
+    ears, began = Ears(), datetime.now(UTC)
+
+    with open_database(store_url) as engine:
+        store = Store(engine)
+        assert changes(number, "store", await contents(store)) == []
+        with engine.connect() as connection:
+            empty = [x.name for x in metadata.sorted_tables if not connection.scalar(x.select())]
+        assert number < KEPT[-1] or not empty, "A new table needs a new kept format."
+
+        reviewer = Reviewer(hasty_config([CLUSTER], bill=BILL), store, Inline(), None)
+        async with running_jobs(reviewer, jobs_url, ears):
+            await until(are_all_finished)
+        run = (await reviewer.standing(CLUSTER)).last_run
+
+    heard = {delivery: spelled_notice(notice) for delivery, notice in ears.heard.items()}
+    assert changes(number, "notices", heard) == []
+    assert (run.at > began, run.failure) == (True, None)
+    ended = set(on_jobs(jobs_url, "SELECT name, status FROM {jobs}"))
+    assert ended == {(name, "SUCCESS") for name in ("review", "daily", "notice")}

@@ -1,0 +1,145 @@
+"""Keep today's formats as a fixture: python -m tests.support.keep_format NUMBER"""
+
+import asyncio
+import gzip
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from unittest import mock
+
+import msgspec
+from dbos import DBOS
+
+from bot.github import notices
+from bot.github.commands import Command
+from bot.model import wire
+from bot.model.board import Tick
+from bot.model.ledger import Request
+from bot.server.reviewer import Reviewer
+from bot.store.database import new_engine, open_database, postgres_url, sqlite_url
+from bot.store.store import Store
+from bot.store.tables import metadata
+from tests.support.bot import REPOSITORY, running_bot
+from tests.support.formats import CLUSTER, FORMATS, contents, spelled_notice, spelled_out
+from tests.support.jobs import Ears, Stuck, hasty_config, running_jobs, until
+from tests.support.outside import program
+from tests.support.server import running_postgres
+from tests.support.shop import shop_bill, shop_report
+
+
+def live_a_few_days(bot):
+    """Pull requests that are open, merged and live, declined and snoozed, and a request."""
+    bot.configure(pull_requests={"max_open": 4, "max_new_per_day": 4})
+    bot.review()
+    bot.pulls("api")[0].merge()
+    bot.pulls("batch")[0].close()
+    bot.command(bot.pulls("ci")[0], "snooze 10d")
+    bot.deploy()
+    bot.next_day()
+    request = Request("comment-7", "recheck", "alice", bot.now, bot.infra.id, answer_in=1)
+    asyncio.run(bot.store.add_request(CLUSTER, request.id, msgspec.json.encode(request), bot.now))
+
+
+def one_notice_of_each_kind(bot):
+    where, commit = notices.Where(bot.infra.id, REPOSITORY), bot.infra.branches["main"]
+    return [
+        notices.Commanded(where, "alice", bot.now, 1, True, 7, Command("snooze", "web", 10)),
+        notices.Ticked(where, "alice", bot.now, 5, ((Tick.RETRY, "nodeopt/prod/nodepool/batch"),)),
+        notices.Rerun(where, "alice", commit),
+        notices.PullChanged(where, "alice", 1, True),
+        notices.Pushed(where, ("pools.yaml",)),
+        notices.Queued(where, 1, commit),
+        notices.RepositoryChanged(where),
+    ]
+
+
+async def die_among_jobs(store, url, heard, now):
+    """A review and the daily job are half done, another review waits, and so does a notice."""
+    reviewer = Reviewer(hasty_config([CLUSTER]), store, Stuck(), None, lambda: now)
+
+    def count(number, **filters):
+        async def is_reached():
+            return len(await DBOS.list_workflows_async(**filters)) == number
+
+        return until(is_reached)
+
+    with mock.patch("socket.gethostname", return_value="replica"):
+        async with running_jobs(reviewer, url, Ears(stuck=True)) as jobs:
+            await jobs.review_if_due(CLUSTER)
+            await count(1, status="PENDING")
+            await asyncio.to_thread(DBOS.trigger_schedule, "daily")
+            for index, notice in enumerate(heard):
+                await jobs.hear(f"guid-{index}", [notice])
+            await count(len(heard) + 1, status="PENDING")
+            await count(2, status="ENQUEUED")
+            [replica] = await store.replicas()
+    await store.note_replica(replica)  # as a kill leaves it
+    return await contents(store)
+
+
+def copy_tables(source, target):
+    with source.connect() as reading, target.begin() as writing:
+        for table in metadata.sorted_tables:
+            for row in reading.execute(table.select()).mappings():
+                writing.execute(table.insert().values(**row))
+
+
+def sqlite_file(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("VACUUM")
+    return path.read_bytes()
+
+
+def postgres_dump(url):
+    dump = subprocess.check_output([program("pg_dump"), "--inserts", "--no-owner", url])
+    # These two are known only to the newest psql and PostgreSQL.
+    return re.sub(rb"(?m)^(\\(un)?restrict |SET transaction_timeout ).*\n", b"", dump)
+
+
+def make(folder):
+    pools = ("api", "batch", "ci", "web")
+    with running_bot(folder, pools) as bot, running_postgres() as postgres:
+        live_a_few_days(bot)
+        heard, now = one_notice_of_each_kind(bot), bot.now + timedelta(hours=26)
+        database = postgres.new_database()
+        url = postgres_url(database, "The URL")
+        with open_database(url) as engine:
+            copy_tables(source := new_engine(sqlite_url(folder / "nodeopt.db")), engine)
+            source.dispose()
+            stored = asyncio.run(die_among_jobs(Store(engine), url, heard, now))
+        jobs = sqlite_url(folder / "jobs.db")
+        assert asyncio.run(die_among_jobs(bot.store, jobs, heard, now)) == stored
+        dump = postgres_dump(database)
+    meaning = {
+        "report": spelled_out(shop_report()),
+        "bill": spelled_out(shop_bill()),
+        "store": stored,
+        "notices": {f"guid-{index}": spelled_notice(each) for index, each in enumerate(heard)},
+    }
+    plain = {
+        "nodeopt.db": sqlite_file(folder / "nodeopt.db"),
+        "jobs.db": sqlite_file(folder / "jobs.db"),
+        "postgresql.sql": dump,
+        "meaning.json": json.dumps(meaning, sort_keys=True).encode(),
+    }
+    return {
+        "report.json.gz": wire.encode(shop_report()),
+        "bill.json.gz": wire.encode(shop_bill()),
+        **{f"{name}.gz": gzip.compress(content, mtime=0) for name, content in plain.items()},
+    }
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or (kept := FORMATS / sys.argv[1]).exists():
+        sys.exit("Give a number that no kept format has: they are never made again.")
+    with tempfile.TemporaryDirectory() as scratch:
+        files = make(Path(scratch))
+    kept.mkdir(parents=True)
+    for name, content in files.items():
+        (kept / name).write_bytes(content)
