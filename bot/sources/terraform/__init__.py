@@ -2,7 +2,7 @@
 
 `layout` finds the roots, and `roots` evaluates each through `modules` and `evaluation`. A value
 keeps the sites that could change it (`values`). `owners` picks the resource, `rewrites` proposes
-edits at those sites, and `trials` keeps the first that changes nothing else.
+edits at those sites, and `trials` keeps the first that changes none of the `readers`.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.sources.deployers.catalogue import Catalogue
 from bot.sources.deployers.marks import RELEASE_NAME, is_managed_by
+from bot.sources.deployments import Deployment
 from bot.sources.files import HCL_SUFFIXES, Files
+from bot.sources.kustomize import Overlay
+from bot.sources.names import is_copy
 from bot.sources.owners.readers import as_reader, check_alone
 from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
@@ -31,7 +34,9 @@ def edit_node_group(
 ) -> Edit:
     wanted = groups.wanted_by(changes)
     search = Search(repositories, report.cluster, groups.WORDS)
-    return groups.edit(groups.owner_of(search, report, name, wanted), wanted)
+    edit = groups.edit(groups.owner_of(search, report, name, wanted), wanted)
+    _check_not_deployed_too(edit, Catalogue(report, [], repositories))
+    return edit
 
 
 def group_definitions(
@@ -74,11 +79,17 @@ def edit_node_pool(
 
 
 def _check_not_deployed_too(edit: Edit, catalogue: Catalogue) -> None:
-    """Argo CD, Flux or helmfile may take the same chart or manifest to another cluster."""
+    """Argo CD, Flux, helmfile or an overlay may take the same file to another cluster."""
     for changed in edit.files:
         if not changed.path.endswith(HCL_SUFFIXES):
-            declared = (each for each in catalogue.deployments if not each.is_guess)
-            units = (as_reader(each, [changed.path]).unit for each in declared)
+            deployed = (e for e in catalogue.deployments if _is_deployed(e, catalogue.report))
+            units = (as_reader(each, [changed.path]).unit for each in deployed)
             check_alone(
                 Place(changed.path), [u for u in units if u.files.checkout == edit.checkout]
             )
+
+
+def _is_deployed(deployment: Deployment, report: ClusterReport) -> bool:
+    """A chart or a manifest that is only guessed at is the one that Terraform applies."""
+    is_overlay = isinstance(deployment.unit, Overlay) and not is_copy(deployment, report.cluster)
+    return is_overlay or not deployment.is_guess

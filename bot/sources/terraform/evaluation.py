@@ -4,6 +4,7 @@ import operator
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +32,7 @@ from bot.sources.terraform.values import (
 )
 
 _CAPACITIES = re.compile(r'\[?\s*(?:"(?:spot|on[-_]demand)"[\s,]*)+\]?', re.IGNORECASE)
+_FILE_DIGESTS = re.compile(r"file(base64|md5|(base64)?sha\d+)")
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "DOUBLE_EQ": operator.eq,
     "NEQ": operator.ne,
@@ -65,8 +67,11 @@ class Scope:
         """Unknown where Terraform would fail: the failure may come from an input we lack."""
         try:
             return self._evaluate(node)
-        except Invalid:
-            return unknown()
+        except Invalid as error:
+            # A workspace that a table lacks cannot exist. Any other failure may hide a reader.
+            is_moot = isinstance(error, Missing) and error.key == OTHER_WORKSPACE
+            operands = _operands(node) if self.run.watched and not is_moot else ()
+            return unknown(*map(self.value, operands))
 
     def setting(self, entry: Node) -> Value:
         value = self.value(entry.children[1])
@@ -100,7 +105,7 @@ class Scope:
         """A file's text; with variables, what it renders as a template."""
         found = self.run.locate(path.data) if isinstance(path.data, str) else None
         if found is None or found not in self.run.layout.files.paths:
-            return unknown(path, variables or path)
+            return unknown(self.run.read_if_meant(path), variables or path)
         source = self.run.read(found)
         node = Node("file", source, 0, len(source.text))
         if variables is None:
@@ -234,6 +239,8 @@ class Scope:
         match name, arguments:
             case ("file", [_]) | ("templatefile", [_, _]):
                 return self.file(*arguments)
+            case _, [path] if _FILE_DIGESTS.fullmatch(name):
+                return unknown(Value(name), self.file(path))
             case "fileexists", [Value(str(path))]:
                 return Value(self.run.locate(path) in self.run.layout.files.paths)
             case "fileset", [Value(str(folder)), Value(str(glob))] if not set(glob) & set("/{"):
@@ -299,6 +306,19 @@ class Scope:
         if key.data == OTHER_WORKSPACE:
             names = known.plain if isinstance(known.data, dict | list) else [known.data]
             self.run.workspaces.update(name for name in names if isinstance(name, str))
+
+
+def _operands(node: Node) -> Iterator[Node]:
+    if node.kind in ("string", "heredoc"):
+        with suppress(Invalid):
+            yield from _expressions_in(parts_of(node))
+    yield from (child.children[1] if child.kind == "entry" else child for child in node.children)
+
+
+def _expressions_in(parts: list[Part]) -> Iterator[Node]:
+    for part in parts:
+        yield from filter(None, [part.expression])
+        yield from _expressions_in(part.body + part.otherwise)
 
 
 def _weight(value: Value) -> int:

@@ -11,13 +11,16 @@ from bot.sources.files import Files, folder_of, folders_above
 
 TERRAGRUNT = "terragrunt.hcl"
 
-_SOURCE = re.compile(r'^[^#/\n]*\bsource\s*=\s*"([^"\n]+)"', re.MULTILINE)
+_SOURCE = re.compile(r'^[^#/\n]*\bsource"?\s*[=:]\s*"([^"\n]+)"', re.MULTILINE)
 _REMOTE = re.compile(r"(?:git::)?(?P<url>(?:\w+://)?.+?)(?://(?P<folder>[^?]*))?(?P<ref>\?.*)?")
 _VARIABLE = re.compile(r'^\s*variable\s+"?([\w-]+)', re.MULTILINE)
 _USED = re.compile(r"^[^#\n]*?\bvar\.([\w-]+)", re.MULTILINE)
 _BUILDS = re.compile(r'^\s*(resource|module|data)\s+"?\w', re.MULTILINE)
 _ASSIGNED = re.compile(r'^(?:([\w-]+)\s*=|\s*"([\w-]+)"\s*:)', re.MULTILINE)
 _DEPLOYED = re.compile(r'^\s*(backend\s+"|cloud\s*\{|provider\s+")', re.MULTILINE)
+_HAS_STATE = re.compile(r'^\s*(backend\s+"\w+"|cloud)\s*\{\s*\w', re.MULTILINE)
+_READS_STATE = re.compile(r"terraform_remote_state|tfe_outputs|\.outputs\b")
+_MODULE_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _CACHES = {".terraform", ".terragrunt-cache"}
 _LIBRARIES = {"module", "modules", "_modules", "example", "examples"}
 _FIXTURES = {"tests", "testdata", "fixtures", "golden"}  # `test` may be an environment
@@ -33,12 +36,12 @@ class Layout:
         self._paths = sorted(
             path
             for path in (*files.paths, *files.links)
-            if path.endswith((".tf", ".tf.json", ".tfvars", ".tfvars.json", TERRAGRUNT))
+            if path.endswith((*_MODULE_SUFFIXES, ".tfvars", ".tfvars.json", TERRAGRUNT))
             and _CACHES.isdisjoint(path.split("/"))
         )
         self.folders: dict[str, list[str]] = defaultdict(list)
         for path in self._paths:
-            if path.endswith((".tf", ".tf.json")):
+            if path.endswith(_MODULE_SUFFIXES):
                 self.folders[folder_of(path)].append(path)
         self._texts = {
             folder: "\n".join(map(self._read, paths)) for folder, paths in self.folders.items()
@@ -77,9 +80,11 @@ class Layout:
             for folder in self.folders
             for source in self._sources[folder]
         }
+        # One environment may call another's root as a module.
+        modules = {f for f in self.relevant & used if not _HAS_STATE.search(self._texts[f])}
         return [
             folder
-            for folder in sorted(self.relevant - used)
+            for folder in sorted(self.relevant - modules)
             if _LIBRARIES.isdisjoint(folder.split("/")) or _DEPLOYED.search(self._texts[folder])
         ]
 
@@ -113,7 +118,17 @@ class Layout:
             return True
         if ".tfvars" in path:
             return self._suits(path, root, *self._variables_of(root))
-        return not path.endswith(".tf") and self.mentions(root, (posixpath.basename(path),))
+        return any(may_name(self._texts.get(f, ""), path) for f in self.reached_from(root))
+
+    def is_output_read(self, name: str, root: str) -> bool:
+        """Whether another root or a Terragrunt unit may take it from this root's state."""
+        use = re.compile(rf'(?<!\bvar)(?<!\blocal)(\.|\[")({re.escape(name)})(?![\w-])')
+        return any(use.search(text) for at, text in self._state_readers.items() if at != root)
+
+    @cached_property
+    def _state_readers(self) -> dict[str, str]:
+        texts = self._texts | dict(self.files.containing("outputs", (".hcl",)))
+        return {at: text for at, text in texts.items() if _READS_STATE.search(text)}
 
     def mentions(self, root: str, words: tuple[str, ...]) -> bool:
         return any(w in self._texts.get(f, "") for f in self.reached_from(root) for w in words)
@@ -190,6 +205,21 @@ class Layout:
 
     def _read(self, path: str) -> str:
         return self.files.read(self.files.links.get(path, path)).removeprefix("\ufeff")
+
+
+def is_code(path: str) -> bool:
+    """As opposed to a file that a function or a provider reads."""
+    return path.endswith((*_MODULE_SUFFIXES, ".tfvars", ".hcl"))
+
+
+def may_name(text: str, path: str) -> bool:
+    """Whether the text has the file's name, or could put it together."""
+    file = PurePosixPath(path)
+    folder, suffix = file.parent.name, file.suffix
+    words = [file.name, f"{folder}/${{", f"{folder}/*", f"{folder}/%s"]
+    words += [f'{before}{suffix}"' for before in ("}", "*", "%s") if suffix]
+    is_listed = "fileset" in text and folder in text
+    return not path.endswith(".tf") and (is_listed or any(word in text for word in words))
 
 
 def _depth_shared(path: str, folder: str) -> int:

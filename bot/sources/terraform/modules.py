@@ -16,6 +16,7 @@ from bot.sources.terraform.values import (
     NULL,
     UNKNOWN_MARK,
     Kind,
+    Lazy,
     Site,
     Value,
     as_set,
@@ -26,7 +27,7 @@ from bot.sources.terraform.values import (
 
 _DEEPEST = 12
 _MOST_INSTANCES = 200
-_UNREAD = re.compile(r"(^|.*_)override\.tf|.*\.tf\.json")
+_UNREAD = re.compile(r"(^|.*_)override\.tf|.*\.(json|tofu)")
 
 
 class Memo:
@@ -66,11 +67,12 @@ class Module:
         self._run, self._folder, self._inputs, self._depth = run, folder, inputs, depth
         paths = run.layout.folders.get(folder, [])
         if unread := next((p for p in paths if _UNREAD.fullmatch(posixpath.basename(p))), None):
-            cause = "The module has an override file or JSON syntax, which nodeopt does not read."
+            cause = "The module has an override, JSON or `.tofu` file, which nodeopt does not read."
             raise Refused(Code.UNSUPPORTED, cause, Place(unread))
         bodies = [parse_file(run.read(path)) for path in paths]
         blocks = [block for body in bodies for block in body.children if block.kind == "block"]
         self._blocks = {block.word: block for block in blocks}
+        self._providers = [block for block in blocks if block.word[0] == "provider"]
         self._moves = [move for block in blocks if (move := _move_in(block))]
         self._children: dict[tuple[Node, str], Module] = {}
         self._references = Memo(lambda label: self._referenced(tuple(label.split("."))))
@@ -97,12 +99,32 @@ class Module:
                 if kind != "module":
                     settings = _without_count(scope.settings(block))
                     yield Resource(address, name.rpartition(".")[0], settings, block.place)
-                elif self._source(block) in self._run.layout.relevant:
+                elif (folder := self._source(block)) is not None and self._run.opens(folder):
                     yield from self._child(block, key, scope).resources(f"{address}.")
                 else:
                     settings = _without_count(scope.settings(block))
                     source = str(settings.get("source").data)
                     yield from called(address, source, settings, block.place)
+        if self._run.watched:
+            yield from self._side_effects(prefix)
+
+    def _side_effects(self, prefix: str) -> Iterator[Resource]:
+        """What shapes infrastructure, and is no resource's setting."""
+        for index, block in enumerate(self._providers):
+            address = f"{prefix}{'.'.join(block.word)}[{index}]"
+            yield Resource(address, "provider", self._scope.settings(block), block.place)
+        for (kind, *labels), block in self._blocks.items():
+            address = prefix + ".".join(labels if kind == "resource" else block.word)
+            if (each := block.attribute("for_each")) and (keys := self._repeats(each)).is_unknown:
+                yield Resource(f"{address}.for_each", "for_each", keys, block.place)
+        for name in () if prefix else self._outputs:
+            if self._run.layout.is_output_read(name, self._folder):
+                place = self._blocks["output", name].place
+                yield Resource(f"output.{name}", "output", self._output(name), place)
+
+    @property
+    def _outputs(self) -> tuple[str, ...]:
+        return tuple(word[1] for word in self._blocks if word[0] == "output" and len(word) == 2)
 
     def _resolve(self, name: str) -> Value:
         match name:
@@ -239,7 +261,12 @@ class Module:
             inputs = argument(name) if block.word[0] == "module" else scope.settings(block)
             return unknown(Value(address), Value(name), _without_count(inputs))
 
-        return Value(Memo(export))
+        return Value(Lazy(Memo(export), self._watched_outputs(block, key, scope)))
+
+    def _watched_outputs(self, block: Node, key: str, scope: Scope) -> tuple[str, ...]:
+        folder = self._source(block) if self._run.watched and block.word[0] == "module" else None
+        is_watched = folder is not None and self._run.watches(folder)
+        return self._child(block, key, scope)._outputs if is_watched else ()
 
     def _output(self, name: str) -> Value:
         block = self._blocks.get(("output", name))

@@ -42,6 +42,7 @@ class Root:
     workspace: str = OTHER_WORKSPACE
     terragrunt: str | None = None
     doubts_defaults: bool = False
+    watched: str | None = None
 
     @property
     def label(self) -> str:
@@ -59,7 +60,12 @@ class Root:
 
     def plan(self, edited: Edited) -> "Plan":
         run = Run(
-            self.layout, edited, self.workspace, self.folder, doubts_defaults=self.doubts_defaults
+            self.layout,
+            edited,
+            self.workspace,
+            self.folder,
+            self.watched,
+            doubts_defaults=self.doubts_defaults,
         )
         try:
             resources, cluster = self._evaluate(run)
@@ -71,30 +77,44 @@ class Root:
         return Plan(self, run, {resource.address: resource for resource in resources}, cluster)
 
     def _evaluate(self, run: Run) -> tuple[list[Resource], Value]:
-        folder: str | None = self.folder
         paths = (*self.layout.automatic_files(self.folder), *self.var_files)
         layers = [_variables(run, path) for path in paths]
-        if self.terragrunt:
-            unit = Configuration(run, self.terragrunt)
-            source = unit.source.data
-            if source is not None:
-                source = run.source = as_text(unit.source.plain)
-                is_local = source.startswith(CHECKOUT)
-                folder = (
-                    run.locate(source) if is_local else self.layout.module_at(source, self.folder)
-                )
-                run.module = self.layout.published(source) if folder is None else folder
-            if folder is None:
-                inputs = merged(unit.inputs, *layers) if layers else unit.inputs
-                return list(called("module", source, inputs, Place(self.terragrunt))), unknown()
-            if folder not in self.layout.relevant:
-                call = Resource("module", "module", unit.inputs, Place(self.terragrunt))
-                return [call], unknown()
-            own = [_variables(run, path) for path in self.layout.automatic_files(folder)]
-            layers = [unit.inputs, *own, *layers, *_passed(run, unit.variable_files())]
-        table = layers[0] if len(layers) == 1 else merged(*layers)
-        module = Module(run, folder or "", Inputs.of(table), depth=bool(self.terragrunt))
-        return list(module.resources()), module.cluster_name
+        if not self.terragrunt:
+            return _applied(Module(run, self.folder, Inputs.of(_stacked(layers))))
+        unit, place = Configuration(run, self.terragrunt), Place(self.terragrunt)
+        resources, cluster = self._evaluate_unit(run, unit, layers, place)
+        if self.watched:
+            resources.append(Resource("generate", "generate", Value(unit.generated()), place))
+        return resources, cluster
+
+    def _evaluate_unit(
+        self, run: Run, unit: Configuration, layers: list[Value], place: Place
+    ) -> tuple[list[Resource], Value]:
+        folder: str | None = self.folder
+        if unit.source.data is not None:
+            source = run.source = as_text(unit.source.plain)
+            is_local = source.startswith(CHECKOUT)
+            folder = run.locate(source) if is_local else self.layout.module_at(source, self.folder)
+            run.module = self.layout.published(source) if folder is None else folder
+        layers = [*layers, *_passed(run, unit.variable_files())]
+        if folder is None:
+            inputs = _stacked([unit.inputs, *layers])
+            return list(called("module", run.source, inputs, place)), unknown()
+        own = [_variables(run, path) for path in self.layout.automatic_files(folder)]
+        # Many units may be passed one file, and only their modules show which use what.
+        is_passed = self.watched in run.reads and ".tfvars" in self.watched
+        if not (is_passed or run.opens(folder)):
+            return [Resource("module", "module", unit.inputs, place)], unknown()
+        inputs = _stacked([unit.inputs, *own, *layers])
+        return _applied(Module(run, folder, Inputs.of(inputs), depth=1))
+
+
+def _stacked(layers: list[Value]) -> Value:
+    return layers[0] if len(layers) == 1 else merged(*layers)
+
+
+def _applied(module: Module) -> tuple[list[Resource], Value]:
+    return list(module.resources()), module.cluster_name
 
 
 @dataclass(frozen=True)

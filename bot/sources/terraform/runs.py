@@ -1,18 +1,21 @@
 """What one evaluation of one root knows of the repository, and learns on the way."""
 
 import posixpath
+import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from bot.sources.refusals import Code, Refused
-from bot.sources.terraform.layout import Layout
+from bot.sources.terraform.layout import Layout, is_code
 from bot.sources.terraform.syntax import Node, Source
+from bot.sources.terraform.values import UNKNOWN_MARK, Unknown, Value, unknown
 from bot.sources.units import Edited, text_of
 
 CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
 OTHER_WORKSPACE = "any-other-workspace"
 
 _MOST_STEPS = 1_000_000
+_START = re.compile(rf"^({CHECKOUT}/)?(.*\.\./)?(\./|/)*")
 
 
 @dataclass
@@ -21,6 +24,7 @@ class Run:
     edited: Edited
     workspace: str = OTHER_WORKSPACE
     folder: str = ""
+    watched: str | None = None  # a file that is to be edited, if its readers are sought
     reads: set[str] = field(default_factory=set)
     workspaces: set[str] = field(default_factory=set)  # those that the source tells apart
     module: str | None = None  # the folder that a Terragrunt unit applies
@@ -42,6 +46,23 @@ class Run:
         path = self.layout.files.links.get(path, path)
         self.reads.add(path)
         return Source(path, text_of(self.layout.files, path, self.edited))
+
+    def read_if_meant(self, path: Value) -> Value:
+        """The watched file's text, if a path that is partly unknown may end at it."""
+        if self.watched and not is_code(self.watched) and isinstance(path.data, Unknown):
+            ending = posixpath.normpath(_START.sub("", path.data.sketch))
+            pattern = Unknown(unknown().data.sketch + ending)
+            if UNKNOWN_MARK.sub("", ending).strip("/") and pattern.may_be(self.watched):
+                return Value(self.read(self.watched).text)
+        return path
+
+    def opens(self, folder: str) -> bool:
+        """Whether a module is evaluated. Any other is known by its inputs."""
+        return folder in self.layout.relevant or self.watches(folder)
+
+    def watches(self, folder: str) -> bool:
+        path = self.watched
+        return bool(path and ".tfvars" not in path and self.layout.leads_to(folder, path))
 
     def matching(self, pattern: str) -> list[str]:
         folder, name = posixpath.split(pattern)

@@ -59,6 +59,11 @@ class Configuration:
                     paths.append(unknown())
         return paths
 
+    def generated(self) -> list[Value]:
+        """The settings of each file that it writes into the module."""
+        inherited = (each for parent, _ in self._merged if parent for each in parent.generated())
+        return [*inherited, *map(self._scope.settings, self._body.blocks("generate"))]
+
     @cached_property
     def _includes(self) -> dict[str, tuple["Configuration | None", object]]:
         def included(block: Node) -> tuple[Configuration | None, object]:

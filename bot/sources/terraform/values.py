@@ -1,7 +1,7 @@
 """Terraform's values, each with the sites in the source that could change it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from hashlib import blake2s
@@ -46,6 +46,17 @@ class Unknown:
         return text.startswith(first) and text.endswith(others[-1])
 
 
+@dataclass(frozen=True)
+class Lazy:
+    """An object whose attributes are evaluated one by one, unless it is used whole."""
+
+    attribute: Callable[[str], "Value"]
+    names: tuple[str, ...]  # of the attributes that the whole is known to depend on
+
+    def __call__(self, name: str) -> "Value":
+        return self.attribute(name)
+
+
 class Invalid(Exception):
     """An error in Terraform too, and so one that `try` and `can` catch."""
 
@@ -66,6 +77,8 @@ class Value:
             return [item.plain for item in self.data]
         if isinstance(self.data, dict):
             return {key: item.plain for key, item in self.data.items()}
+        if isinstance(self.data, Lazy):
+            return unknown(*map(self.data, self.data.names)).data
         return unknown().data if callable(self.data) else self.data
 
     def walk(self) -> Iterator["Value"]:

@@ -97,6 +97,12 @@ def test_a_manifest_that_argo_cd_deploys_elsewhere_is_refused(edit):
     assert "a.json" in refused(edit(files), "shared-source")
 
 
+def test_a_manifest_that_an_overlay_lists_is_refused(edit):
+    files = {"main.tf": kubectl('file("pools/a.yaml")'), "pools/a.yaml": POOL}
+    files["stage/kustomization.yaml"] = "resources: [../pools/a.yaml]\n"
+    assert "overlay `stage`" in refused(edit(files), "shared-source")
+
+
 def test_a_loop_in_a_template_is_edited_through_its_list(edit):
     loop = "\n%{ for size in sizes ~}\n            - ${size}\n%{ endfor ~}"
     call = kubectl('templatefile("pool.tftpl", { sizes = ["4xlarge"] })')
