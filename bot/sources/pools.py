@@ -37,7 +37,8 @@ from bot.sources.owners.candidates import candidates_for
 from bot.sources.owners.choice import ambiguous, choose, is_equal, place_of
 from bot.sources.owners.generated import check_handwritten
 from bot.sources.owners.nearest import nearest
-from bot.sources.owners.readers import check_alone, other_readers, terraform_readers
+from bot.sources.owners.other_tools import terraform_readers
+from bot.sources.owners.readers import check_alone, other_readers
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit
 

@@ -17,7 +17,7 @@ from bot.sources.helm import Release
 from bot.sources.names import OWN_CLUSTER, is_foreign, likeliest, likeness
 from bot.sources.owners.candidates import Candidates, candidates_for, of_live, would_be_live
 from bot.sources.owners.choice import choose
-from bot.sources.owners.readers import terraform_readers
+from bot.sources.owners.other_tools import terraform_readers
 from bot.sources.refusals import Code, Refused
 
 

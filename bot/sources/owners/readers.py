@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from bot.model.gitops import FluxKustomization, FluxRelease
 from bot.model.text import code
 from bot.sources.deployers.argocd import named_by_failed
 from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.flux import live_repository
 from bot.sources.deployers.marks import may_be
-from bot.sources.deployments import Definition, Deployment, Opaque
+from bot.sources.deployments import Definition, Deployer, Deployment, Opaque
 from bot.sources.files import (
     HCL_SUFFIXES,
     KUSTOMIZATIONS,
     MANIFEST_SUFFIXES,
-    TERRAFORM_SUFFIXES,
     Files,
     clean,
     folder_of,
@@ -22,6 +23,8 @@ from bot.sources.files import (
 )
 from bot.sources.mapping import settings_in
 from bot.sources.names import environments_in, is_copy, is_named_for
+from bot.sources.owners.installers import installers_of
+from bot.sources.owners.other_tools import inflating_readers, read_under, terraform_readers
 from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit
@@ -30,7 +33,6 @@ _CONFIGURATION = (*MANIFEST_SUFFIXES, *HCL_SUFFIXES, "tpl", ".gotmpl", "sonnet",
 _RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
 _PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
 _PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
-_QUOTED = re.compile(r'"([^"\n]*)"')
 
 
 def other_readers(owner: Deployment, catalogue: Catalogue) -> list[Unit]:
@@ -44,8 +46,9 @@ def other_readers(owner: Deployment, catalogue: Catalogue) -> list[Unit]:
     others = [each for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)]
     units = [each.unit for each in _without_echo(others, owner, cluster)]
     units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
-    units += _installers(owner)
-    return [*units, *_links(owner), *_mentions(owner, catalogue), *terraform_readers(owner)]
+    units += installers_of(owner, catalogue)
+    units += (*_links(owner), *_mentions(owner, catalogue))
+    return [*units, *terraform_readers(owner), *inflating_readers(owner)]
 
 
 def check_alone(place: Place, others: Sequence[Unit]) -> None:
@@ -56,44 +59,12 @@ def check_alone(place: Place, others: Sequence[Unit]) -> None:
         raise Refused(Code.SHARED, cause, place)
 
 
-def terraform_readers(owner: Deployment) -> Iterator[Unit]:
-    """Terraform that names the owner's folder, or one of its manifests."""
-    files = owner.unit.files
-    targets = {
-        owner.folder,
-        *owner.value_files,
-        *(owner.reads & files.declaring("NodePool").keys()),
-    }
-    for path, text in files.containing("", (*TERRAFORM_SUFFIXES, ".hcl")):
-        for found in _QUOTED.finditer(text):
-            if "/" in found[1] or ".y" in found[1]:
-                named = re.sub(r"^\$\{path\.\w+\}/", "", found[1])
-                target = clean(posixpath.join(folder_of(path), named))
-                if target and (
-                    target in targets or (folder_of(target) in targets and "*" in named)
-                ):
-                    place = Place.at(path, text, found.start())
-                    yield Opaque(
-                        files, place, "Terraform", _under(owner, target.partition("/*")[0])
-                    )
-
-
 def as_reader(deployment: Deployment, paths: Iterable[str]) -> Deployment:
     """An Application that cannot be rendered still reads what it names."""
     unit = deployment.unit
     if isinstance(unit, Opaque) and (read := named_by_failed(deployment, paths)):
         return replace(deployment, unit=replace(unit, read=read))
     return deployment
-
-
-def _installers(owner: Deployment) -> Iterator[Unit]:
-    """An app of apps may take in the pool's manifest too, and apply it to its own cluster."""
-    files = owner.unit.files
-    for above in owner.installers():
-        if above.unit.files is files:
-            read = above.reads.intersection(files.declaring("NodePool"))
-            read = read.difference(each.place.path for each in owner.definitions())
-            yield Opaque(files, above.unit.place, above.unit.description, read)
 
 
 def _meets(deployment: Deployment, owner: Deployment) -> bool:
@@ -151,9 +122,18 @@ def _is_beside(deployment: Deployment, owner: Deployment) -> bool:
 def _only_live(owner: Deployment, catalogue: Catalogue) -> Iterator[Deployment]:
     known = [each.definition.deployer for each in catalogue.deployments if each.definition]
     known += [definition.deployer for definition in owner.definitions()]
-    for application in catalogue.report.applications:
-        if not any(may_be(each, application) for each in known):
-            yield from catalogue.unseen(application)
+    report = catalogue.report
+    # Of any other source, nothing shows that it is this repository.
+    ours = [getattr(each.deployer, "source", None) for each in owner.definitions()]
+    flux: list[FluxKustomization | FluxRelease] = [
+        *report.flux_kustomizations,
+        *report.flux_releases,
+    ]
+    flux = [each for each in flux if each.source in ours or live_repository(report, each.source)]
+    deployers: list[Deployer] = [*report.applications, *flux]
+    for deployer in deployers:
+        if not any(may_be(each, deployer) for each in known):
+            yield from catalogue.unseen(deployer)
 
 
 def _crowd(deployment: Deployment, cluster: str | None) -> Iterator[Unit]:
@@ -181,7 +161,7 @@ def _mentions(owner: Deployment, catalogue: Catalogue) -> Iterator[Unit]:
     folders = {folder_of(files.chart_of(path) or path) for path in owner.reads} - {""}
     for folder in sorted(folders):
         texts = dict(files.containing(folder, _CONFIGURATION)) | argo
-        read = _under(owner, folder)
+        read = read_under(owner, folder)
         read = frozenset(path for path in read if not is_named_for(path, catalogue.report.cluster))
         for path, text in sorted(texts.items()):
             is_followed = path in followed or (files, path) in catalogue.definitions.understood
@@ -196,13 +176,6 @@ def _mentions(owner: Deployment, catalogue: Catalogue) -> Iterator[Unit]:
 def _is_bystander(path: str, files: Files) -> bool:
     is_kustomization = posixpath.basename(path) in KUSTOMIZATIONS
     return path.startswith(".") or (is_kustomization and "/spec/source" not in files.read(path))
-
-
-def _under(owner: Deployment, target: str) -> frozenset[str]:
-    """Who installs the owner's chart may give it any of the owner's value files."""
-    if target == owner.folder and owner.value_files:
-        return owner.reads
-    return frozenset(path for path in owner.reads if target in (path, *folders_above(path)))
 
 
 def _line_naming(text: str, folders: Sequence[str]) -> int | None:
