@@ -35,11 +35,11 @@ def edit(
     from bot.model.edits import Refusal
     from bot.model.text import code, names
     from bot.sources.checkout import open_checkout, write_edit
-    from bot.sources.fields import parse_settings
+    from bot.sources.fields import parse_assignments
     from bot.sources.pools import edit_pool
     from renderers import edit as views
 
-    values = parse_settings(settings)
+    values = parse_assignments(settings)
     checkout = open_checkout(repo)
     report = read_reports(cluster)[-1]
     report = replace(report, cluster=name or report.cluster)

@@ -43,7 +43,7 @@ _CHOICES = {
 _KEY = all_of(LABEL_KEY, REQUIREMENT_KEY)
 
 
-def parse_settings(settings: Sequence[str]) -> dict[str, Value]:
+def parse_assignments(settings: Sequence[str]) -> dict[str, Value]:
     """Each `FIELD=V1,V2` of the command line."""
     parsed: dict[str, Value] = {}
     for setting in settings:

@@ -5,13 +5,13 @@ from bot.model.errors import InputError
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import Requirement
 from bot.model.report import Autoscaler
-from bot.sources.fields import faults_in, parse_settings
+from bot.sources.fields import faults_in, parse_assignments
 
 CPU = "karpenter.k8s.aws/instance-cpu"
 
 
 def test_a_requirement_is_a_list_and_a_disruption_setting_is_not():
-    parsed = parse_settings([f"{CPU}=16, 8", "team=a", "consolidateAfter=1h30m"])
+    parsed = parse_assignments([f"{CPU}=16, 8", "team=a", "consolidateAfter=1h30m"])
     assert parsed == {CPU: ("16", "8"), "team": ("a",), "consolidateAfter": "1h30m"}
 
 
@@ -36,7 +36,7 @@ def test_a_requirement_is_a_list_and_a_disruption_setting_is_not():
 )
 def test_a_bad_setting_is_bad_input(setting, cure):
     with pytest.raises(InputError, match=cure):
-        parse_settings(["team=a", setting])
+        parse_assignments(["team=a", setting])
 
 
 @pytest.mark.parametrize(
