@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.cluster.validity.node_pool import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, policy_in_v1
-from bot.model.duration import NEVER, parse_timer
+from bot.model.duration import parse_timer
 from bot.model.edits import FileChange
 from bot.model.karpenter import NodePool, NodePoolSpec
-from bot.model.text import code
+from bot.sources import v1beta1
 from bot.sources.documents import dig, objects_in
 from bot.sources.fields import DISRUPTION, REQUIREMENTS
 from bot.sources.files import Files
@@ -82,17 +81,14 @@ class Manifest:
         return text
 
     def _in_v1beta1(self, wanted: NodePoolSpec) -> dict[str, str | None]:
-        """Its `WhenUnderutilized` allows no `consolidateAfter` but `Never`."""
-        if wanted.consolidation_policy == "WhenEmpty":
+        """Where the policy takes no delay, one of zero is left out."""
+        policy, delay = wanted.consolidation_policy, wanted.consolidate_after
+        if policy == "WhenEmpty":
             return {}
-        delay = parse_timer(wanted.consolidate_after)
-        if policy_in_v1(wanted.consolidation_policy) != UNDERUTILIZED or (delay and delay != NEVER):
-            cause = (
-                f"A v1beta1 NodePool cannot have the policy {code(wanted.consolidation_policy)} "
-                f"with a delay of {code(wanted.consolidate_after)}. Move the manifest to v1 first."
-            )
-            raise Refused(Code.INVALID, cause, self.place)
-        return {POLICY: UNDERUTILIZED_IN_V1BETA1} | ({} if delay else {CONSOLIDATE_AFTER: None})
+        kept = delay if parse_timer(delay) else None
+        return {POLICY: v1beta1.written_policy(policy, kept, self.place)} | (
+            {} if kept else {CONSOLIDATE_AFTER: None}
+        )
 
 
 def manifests_of(name: str, files: Files, paths: Iterable[str]) -> Iterator[Manifest]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.cluster.validity.node_pool import UNDERUTILIZED, UNDERUTILIZED_IN_V1BETA1
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, policy_in_v1
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.text import code
+from bot.sources import v1beta1
 from bot.sources.documents import Object
 from bot.sources.experiment.shapes import UNRENDERED, shapes_of
 from bot.sources.fields import DISRUPTION, REQUIREMENTS
@@ -39,7 +39,9 @@ class Subject:
         if POLICY in written:
             written[POLICY] = policy_in_v1(written[POLICY])
         if written and self.api_version == "v1beta1":
-            written |= _in_v1beta1(written, block | written, wanted, place)
+            delay = (block | written).get(CONSOLIDATE_AFTER)
+            policy = v1beta1.written_policy(wanted.consolidation_policy, delay, place)
+            written |= {POLICY: policy} if POLICY in written else {}
         elif written and self.api_version and not block:
             written = {CONSOLIDATE_AFTER: wanted.consolidate_after} | written  # the block needs it
         yield from ((self.disruption, field, value) for field, value in written.items())
@@ -90,16 +92,3 @@ def _by_shape(
     if charts := unrendered_charts(objects):
         cause += f" The chart {charts[0]} is from elsewhere, and no values look like the pool."
     raise Refused(Code.NOT_FOUND, cause, unit.place)
-
-
-def _in_v1beta1(
-    written: dict[str, str], block: Object, wanted: NodePoolSpec, place: Place
-) -> dict[str, str]:
-    """Its `WhenUnderutilized` allows no delay but `Never`, and its `WhenEmpty` needs one."""
-    policy, delay = policy_in_v1(wanted.consolidation_policy), block.get(CONSOLIDATE_AFTER)
-    if policy == "WhenEmpty" and delay:
-        return {}
-    if policy != UNDERUTILIZED or delay not in (None, "Never"):
-        cause = "A v1beta1 NodePool cannot have this policy with this delay. Move it to v1 first."
-        raise Refused(Code.INVALID, cause, place)
-    return {POLICY: UNDERUTILIZED_IN_V1BETA1} if POLICY in written else {}

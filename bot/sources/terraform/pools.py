@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bot.cluster.validity.node_pool import UNDERUTILIZED_IN_V1BETA1
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, change_to
 from bot.model.edits import Edit
 from bot.model.karpenter import NodePool, NodePoolSpec
+from bot.sources import v1beta1
 from bot.sources.documents import Object, dig, is_kind, objects_in
 from bot.sources.files import Files
 from bot.sources.manifests import Manifest
@@ -101,11 +101,8 @@ def change_pool(
 
 
 def _suits_its_version(pool: Object) -> bool:
-    """v1beta1 has another name for the default policy, and allows it no delay."""
     policy, delay = (dig(pool, "spec", "disruption", key) for key in (POLICY, CONSOLIDATE_AFTER))
-    if not str(pool.get("apiVersion")).endswith("v1beta1") or policy == "WhenEmpty":
-        return True
-    return policy in (None, UNDERUTILIZED_IN_V1BETA1) and delay in (None, "Never")
+    return not str(pool.get("apiVersion")).endswith("v1beta1") or v1beta1.allows(policy, delay)
 
 
 def _in_values(
