@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.evaluation import Scope
 from bot.sources.terraform.kubectl import documents, rendered
-from bot.sources.terraform.remote import called, is_community
+from bot.sources.terraform.remote import behind_output, called, is_community
 from bot.sources.terraform.resources import Resource, computed
 from bot.sources.terraform.runs import CHECKOUT, Run
 from bot.sources.terraform.syntax import Node, parse_file
@@ -258,7 +258,11 @@ class Module:
                 return computed(
                     address, name, lambda n: argument(n) if block.attribute(n) else NULL
                 )
-            inputs = argument(name) if block.word[0] == "module" else scope.settings(block)
+            inputs = (
+                behind_output(str(argument("source").data), name, argument(name))
+                if block.word[0] == "module"
+                else scope.settings(block)
+            )
             return unknown(Value(address), Value(name), _without_count(inputs))
 
         return Value(Lazy(Memo(export), self._watched_outputs(block, key, scope)))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bot.model.node_groups import INSTANCE_TYPES
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
 from bot.sources.refusals import Place
 from bot.sources.terraform.resources import EKS_MODULE, GROUP_MODULE, PRESUMED_GROUP, Resource
 from bot.sources.terraform.values import NULL, Value, as_text, instances_of, merged, unknown
@@ -15,10 +15,27 @@ _COMMUNITY = re.compile(
     r"terraform-aws-modules/(?:eks/aws|terraform-aws-eks)(?:\.git)?(/[^?]*)?(\?|$)"
 )
 _GROUPS = re.compile(r"(eks_)?(managed_)?node_groups")
+_NOT_EXPORTED = (INSTANCE_TYPES, CAPACITY_TYPE, "min_size", "max_size", "desired_size")
 
 
 def is_community(source: str) -> bool:
     return bool(_COMMUNITY.search(source))
+
+
+def behind_output(source: str, name: str, given: Value) -> Value:
+    """What an output depends on, of the input with its name.
+
+    Of each group, the community module exports ids, labels and taints, but no type or size.
+    """
+    if name != "eks_managed_node_groups" or not is_community(source) or given.is_unknown:
+        return given
+
+    def exported(group: Value) -> Value:
+        if not isinstance(group.data, dict):
+            return group
+        return Value({key: item for key, item in group.data.items() if key not in _NOT_EXPORTED})
+
+    return Value({as_text(key.data): exported(group) for key, group in instances_of(given)})
 
 
 def called(address: str, source: str, inputs: Value, place: Place) -> Iterator[Resource]:

@@ -7,7 +7,15 @@ import pytest
 from bot.model.changes import Change
 from bot.sources.pools import edit_pool
 from tests.sources.cases import application, edited, folder, refused
-from tests.sources.terraform.test_terraform_groups import OLD, TYPES, group, live, variable
+from tests.sources.terraform.test_terraform_groups import (
+    NEW,
+    OLD,
+    TYPES,
+    eks,
+    group,
+    live,
+    variable,
+)
 
 FLEET = 'resource "aws_ec2_fleet" "runners" {\n  types = %s\n}\n'
 OUTPUT = 'output "types" {\n  value = %s\n}\n'
@@ -111,6 +119,12 @@ def test_a_line_that_something_else_reads_is_refused(tmp_path, case):
 def test_an_output_that_no_other_state_reads_may_change(tmp_path):
     files = IN_A_LOCAL | {"eks/outputs.tf": OUTPUT % "local.ours"}
     assert edited(attempt(tmp_path, files | {"ci/main.tf": STATE + FLEET % "var.types"}))
+
+
+def test_what_uses_the_community_modules_output_does_not_read_the_types(tmp_path):
+    text = eks(f"{{ workers = {{ instance_types = {OLD} }} }}")
+    text += FLEET % 'module.eks.eks_managed_node_groups["workers"].node_group_labels'
+    assert edited(attempt(tmp_path, {"main.tf": text})) == {"main.tf": text.replace(OLD, NEW)}
 
 
 def test_a_unit_may_be_passed_a_variable_that_it_does_not_use(tmp_path):
