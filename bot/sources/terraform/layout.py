@@ -19,7 +19,8 @@ _BUILDS = re.compile(r'^\s*(resource|module|data)\s+"?\w', re.MULTILINE)
 _ASSIGNED = re.compile(r'^(?:([\w-]+)\s*=|\s*"([\w-]+)"\s*:)', re.MULTILINE)
 _DEPLOYED = re.compile(r'^\s*(backend\s+"|cloud\s*\{|provider\s+")', re.MULTILINE)
 _HAS_STATE = re.compile(r'^\s*(backend\s+"\w+"|cloud)\s*\{\s*\w', re.MULTILINE)
-_READS_STATE = re.compile(r"terraform_remote_state|tfe_outputs|\.outputs\b")
+_STATE_WORDS = ("terraform_remote_state", "tfe_outputs", ".outputs")
+_ATTRIBUTE = re.compile(r'[."](?<!\bvar\.)(?<!\blocal\.)([\w-]+)')
 _MODULE_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _CACHES = {".terraform", ".terragrunt-cache"}
 _LIBRARIES = {"module", "modules", "_modules", "example", "examples"}
@@ -122,13 +123,14 @@ class Layout:
 
     def is_output_read(self, name: str, root: str) -> bool:
         """Whether another root or a Terragrunt unit may take it from this root's state."""
-        use = re.compile(rf'(?<!\bvar)(?<!\blocal)(\.|\[")({re.escape(name)})(?![\w-])')
-        return any(use.search(text) for at, text in self._state_readers.items() if at != root)
+        return any(name in used for at, used in self._used_with_state.items() if at != root)
 
     @cached_property
-    def _state_readers(self) -> dict[str, str]:
+    def _used_with_state(self) -> dict[str, set[str]]:
+        """For each module or unit that reads a state, the attributes that it names."""
         texts = self._texts | dict(self.files.containing("outputs", (".hcl",)))
-        return {at: text for at, text in texts.items() if _READS_STATE.search(text)}
+        readers = (at for at, text in texts.items() if any(word in text for word in _STATE_WORDS))
+        return {at: set(_ATTRIBUTE.findall(texts[at])) for at in readers}
 
     def mentions(self, root: str, words: tuple[str, ...]) -> bool:
         return any(w in self._texts.get(f, "") for f in self.reached_from(root) for w in words)

@@ -8,6 +8,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from bot.sources.files import KUSTOMIZATIONS, folders_above
@@ -63,14 +64,14 @@ class Reader:
         return (e for e in resources if e.type not in _TEXTS and e.address != self.subject)
 
 
-def readers_of(path: str, owner: Owner) -> list[Reader]:
-    """The owner's own root comes first."""
-    own, *more = _watching(owner.plan, path)
-    others = [plan for plan in owner.plans if plan is not owner.plan]
-    for plan in (*others, *bystanders_of(owner.plan.root.layout, path)):
-        more += _watching(plan, path) if _may_lead_to(plan, path) else ()
-    readers = (Reader(plan, path) for plan in more)
-    return [Reader(own, path, owner.resource.address), *filter(_is_reader, readers)]
+def readers_of(path: str, owner: Owner) -> Iterator[Reader]:
+    """The owner's own root first. One by one, since the first that moves rules an edit out."""
+    own = _watching(owner.plan, path)
+    yield Reader(next(own), path, owner.resource.address)
+    peers = (plan for plan in owner.plans if plan is not owner.plan)
+    plans = chain(peers, bystanders_of(owner.plan.root.layout, path))
+    others = (each for plan in plans if _may_lead_to(plan, path) for each in _watching(plan, path))
+    yield from filter(_is_reader, (Reader(plan, path) for plan in chain(own, others)))
 
 
 def _watching(plan: Plan, path: str) -> Iterator[Plan]:

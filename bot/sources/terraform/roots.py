@@ -155,11 +155,12 @@ def plans_of(layout: Layout, cluster: str | None, mapping: SourceMapping | None)
     return plans
 
 
-def bystanders_of(layout: Layout, path: str) -> list[Plan]:
+def bystanders_of(layout: Layout, path: str) -> Iterator[Plan]:
     """The roots that `plans_of` passes over, since they define no pool, but may read the file."""
     whole = layout.whole
     folders = (f for f in whole.roots if f not in layout.relevant and whole.leads_to(f, path))
-    return [plan for folder in folders for plan in _plans_in(whole, folder, None, None)]
+    for folder in folders:
+        yield from _plans_in(whole, folder, None, None)
 
 
 def is_mapped(plan: Plan, mapping: SourceMapping) -> bool:

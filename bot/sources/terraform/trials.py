@@ -1,8 +1,9 @@
 """Try edits, and keep the first whose only effect in any root is the wanted one."""
 
-from collections.abc import Callable, Iterable
-from functools import cache, partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from functools import cache
+from itertools import islice, tee
 
 from bot.model.edits import Edit
 from bot.model.text import code, count
@@ -23,7 +24,7 @@ class Trials:
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
         self.files = owner.plan.root.layout.files
-        self._readers_of = cache(partial(readers_of, owner=owner))
+        self._readers_of = cache(lambda path: tee(readers_of(path, owner), 1)[0])
         self.edited: Edited = {}
         self.resource = owner.resource  # as it is with the edits so far
 
@@ -75,8 +76,9 @@ class Trials:
         account = rendered or (proof if files else "It already has these values.")
         return Edit(self.files.checkout, files, verified, f"{self._owner.how} {account} {limits}")
 
-    def _readers(self, edited: Edited) -> list[Reader]:
-        return [reader for path in edited for reader in self._readers_of(path)]
+    def _readers(self, edited: Edited) -> Iterator[Reader]:
+        """A copy of a `tee` replays the readers found so far, and then finds more."""
+        return (reader for path in edited for reader in copy(self._readers_of(path)))
 
     def _obstacle(self, edited: Edited, place: Place) -> Refused | None:
         for reader in self._readers(edited):
