@@ -23,7 +23,7 @@ from msgspec.structs import replace
 from bot.model import wire
 from bot.model.bill import BillMonth, BillSummary, InstanceSpend
 from bot.model.quantity import MIB
-from bot.server import shape
+from bot.server.http import shape
 from tests.support.fake_github import FakeGitHub
 from tests.support.routes import Upload, bearer
 from tests.support.server import Server, holder, taken

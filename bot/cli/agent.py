@@ -55,8 +55,8 @@ def agent(
     from bot.agent.api import connect
     from bot.agent.run import Agent
     from bot.agent.volumes import VolumeMeter
+    from bot.logs import configure_logs
     from bot.push import push
-    from bot.server.logs import configure_logs
 
     async def send(report: ClusterReport) -> str:
         async with ClientSession() as session:

@@ -20,7 +20,7 @@ def doctor(
     """Check the App, database, tools, repositories and inputs. Run it where the server runs."""
     import asyncio
 
-    from bot.server.doctor import examine
+    from bot.doctor import examine
     from renderers import checkup as views
 
     checkup = asyncio.run(examine(config, data_dir))

@@ -14,7 +14,7 @@ from bot.model.errors import InputError
 from bot.model.text import visible
 
 if TYPE_CHECKING:
-    from bot.server.install.handover import Handover
+    from bot.install.handover import Handover
 
 
 def setup(
@@ -61,8 +61,8 @@ def setup(
     """Register the GitHub App. Stores its secrets, and adds it to the server's configuration."""
     import asyncio
 
-    from bot.server.install.application import application
-    from bot.server.install.register import Registration
+    from bot.install.application import application
+    from bot.install.register import Registration
 
     if (org is not None) == personal:
         raise InputError(

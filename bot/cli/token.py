@@ -61,7 +61,7 @@ def _issue(
     rotate: bool,
     config: Path,
 ) -> None:
-    from bot.server.install.issue import NewToken
+    from bot.install.issue import NewToken
 
     token = NewToken(kind, name, options, file)
     if os.access(config, os.W_OK):

@@ -16,16 +16,16 @@ from aiohttp import web
 from yarl import URL
 
 from bot.github.app import AppCredentials, GitHubApp
+from bot.logs import configure_logs
 from bot.model.errors import InputError
 from bot.server import secrets
 from bot.server.config import Config, read_config
-from bot.server.gate import Gate
+from bot.server.http.gate import Gate
+from bot.server.http.routes import application
 from bot.server.jobs import Jobs
-from bot.server.listener import Listener
-from bot.server.logs import configure_logs
-from bot.server.reviewer import Reviewer
-from bot.server.routes import application
-from bot.server.sources import SourceReader
+from bot.server.notices.listener import Listener
+from bot.server.reviews.reviewer import Reviewer
+from bot.server.reviews.sources import SourceReader
 from bot.server.workers import Workers
 from bot.store.database import STORE_FILE, only_server_of, open_database, sqlite_url
 from bot.store.store import Store, StoreUnavailable

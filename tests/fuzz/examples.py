@@ -10,8 +10,8 @@ from bot.model import keys, wire
 from bot.model.board import Board, PoolOutcome, Status
 from bot.model.history import History
 from bot.model.report import VolumeUsage
-from bot.server import work
-from bot.server.intake import add_history
+from bot.server.http.intake import add_history
+from bot.server.reviews import work
 from bot.sources.proposals import Declared
 from tests.support import objects as o
 from tests.support import reviews

@@ -8,7 +8,7 @@ from email.utils import format_datetime
 import msgspec
 import pytest
 
-from bot.server.status import Run
+from bot.server.reviews.status import Run
 from bot.store.database import STORE_FILE, open_database, postgres_url, sqlite_url
 from bot.store.store import Store
 from tests.support.command import refusal

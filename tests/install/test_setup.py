@@ -10,9 +10,9 @@ import pytest
 from yarl import URL
 
 from bot.github.api import api_url_of
+from bot.install.application import application
+from bot.install.handover import Handover
 from bot.server.config import read_config
-from bot.server.install.application import application
-from bot.server.install.handover import Handover
 from tests.support.command import refusal
 from tests.support.fake_github.auth import MANIFEST
 from tests.support.install import Form, mode, visit

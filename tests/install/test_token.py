@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from bot.install.issue import NewToken
 from bot.server.config import read_config
-from bot.server.install.issue import NewToken
 from tests.support.command import refusal
 from tests.support.install import mode
 

@@ -12,9 +12,9 @@ from dbos import DBOS
 
 from bot.model import wire
 from bot.model.report import ClusterReport
-from bot.server.intake import check_report
-from bot.server.reviewer import Reviewer
-from bot.server.status import Run
+from bot.server.http.intake import check_report
+from bot.server.reviews.reviewer import Reviewer
+from bot.server.reviews.status import Run
 from bot.store.database import open_database
 from bot.store.store import Store
 from tests.support.bot import POOLS, REPOSITORY, manifests

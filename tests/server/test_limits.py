@@ -11,9 +11,9 @@ from bot.agent.backlog import Backlog
 from bot.model import wire
 from bot.model.quantity import MIB
 from bot.model.report import ClusterReport
-from bot.server import bodies
 from bot.server.config import LimitsConfig
-from bot.server.gate import Allowance
+from bot.server.http import bodies
+from bot.server.http.gate import Allowance
 from bot.store.store import StoreUnavailable
 from tests.support.fake_github.webhooks import Delivery
 from tests.support.routes import SECRET, Upload, bearer, serving_afresh

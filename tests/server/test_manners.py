@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.github.errors import GitHubError
-from bot.server import work
+from bot.server.reviews import work
 from tests.support.bot import POOLS, SETTINGS, manifests, running_bot
 
 BRANCH = "nodeopt/prod/nodepool/web"

@@ -18,8 +18,9 @@ from bot.model.errors import InputError
 from bot.model.ledger import Ledger, PoolLedger
 from bot.model.offers import FollowUp
 from bot.model.report import ClusterReport
-from bot.server import health, metrics, openapi, secrets
+from bot.server import secrets
 from bot.server.config import BillConfig, ClusterConfig, Config
+from bot.server.http import health, metrics, openapi
 from tests.support import shop
 from tests.support.fake_github.webhooks import Delivery
 from tests.support.routes import SECRET, serving, serving_afresh

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from bot.server.jobs.heartbeat import Heartbeat
-from bot.server.status import Run
+from bot.server.reviews.status import Run
 from bot.store.database import open_database
 from bot.store.store import Store, StoreUnavailable
 from tests.support.faults import Scale, trial

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bot.model import wire
 from bot.model.quantity import MIB
-from bot.server import intake, shape
+from bot.server.http import intake, shape
 from tests.support import shop
 from tests.support.server import taken
 

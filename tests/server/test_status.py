@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.server.config import ClusterConfig, Config, GitHubConfig
-from bot.server.status import Missing, Run, Standing, find_missing, is_current, is_owed
+from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current, is_owed
 from bot.store.store import Holdings
 
 NOW = datetime(2026, 12, 25, 12, tzinfo=UTC)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.report import ClusterReport
-from bot.server.intake import check_bill, check_report
-from bot.server.reviewer import Reviewer
+from bot.server.http.intake import check_bill, check_report
+from bot.server.reviews.reviewer import Reviewer
 from bot.store.database import open_database
 from bot.store.store import Store
 from bot.store.tables import metadata

@@ -19,10 +19,10 @@ from bot.github.webhooks import verified_event
 from bot.model import wire
 from bot.model.ledger import Ledger
 from bot.server.config import Config
-from bot.server.intake import add_history, check_bill, check_report
-from bot.server.listener import Listener
-from bot.server.reviewer import Reviewer
-from bot.server.sources import SourceReader
+from bot.server.http.intake import add_history, check_bill, check_report
+from bot.server.notices.listener import Listener
+from bot.server.reviews.reviewer import Reviewer
+from bot.server.reviews.sources import SourceReader
 from bot.store.database import open_database, sqlite_url
 from bot.store.store import Store
 from tests.support import objects

@@ -8,7 +8,7 @@ from bot.model.bill import BillSummary
 from bot.model.history import History
 from bot.model.ledger import Ledger, Request
 from bot.model.report import ClusterReport
-from bot.server.status import Run
+from bot.server.reviews.status import Run
 from tests.support.outside import ROOT
 
 FORMATS = ROOT / "tests/data/formats"

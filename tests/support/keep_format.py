@@ -21,7 +21,7 @@ from bot.github.commands import Command
 from bot.model import wire
 from bot.model.board import Tick
 from bot.model.ledger import Request
-from bot.server.reviewer import Reviewer
+from bot.server.reviews.reviewer import Reviewer
 from bot.store.database import new_engine, open_database, postgres_url, sqlite_url
 from bot.store.store import Store
 from bot.store.tables import metadata

@@ -8,9 +8,9 @@ import aiohttp
 import msgspec
 
 from bot.server.config import Config
-from bot.server.gate import Gate
-from bot.server.reviewer import Reviewer
-from bot.server.routes import application
+from bot.server.http.gate import Gate
+from bot.server.http.routes import application
+from bot.server.reviews.reviewer import Reviewer
 from bot.server.run import listening
 from bot.store.database import open_database, sqlite_url
 from bot.store.store import Store

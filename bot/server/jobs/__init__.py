@@ -17,10 +17,10 @@ from bot.server.counters import JOB_FAILURES
 from bot.server.jobs import workflows
 from bot.server.jobs.engine import Engine, cancel_unknown_jobs, take_over
 from bot.server.jobs.heartbeat import Heartbeat
-from bot.server.listener import Listener
-from bot.server.reviewer import Reviewer
-from bot.server.status import is_owed
-from bot.server.troubles import Troubles
+from bot.server.notices.listener import Listener
+from bot.server.reviews.reviewer import Reviewer
+from bot.server.reviews.status import is_owed
+from bot.server.reviews.troubles import Troubles
 from bot.store.database import Attempts, explained
 from bot.store.store import StoreUnavailable, reaching_the_database
 

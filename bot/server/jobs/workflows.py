@@ -16,9 +16,9 @@ from dbos import DBOS, Debouncer, SetEnqueueOptions, SetWorkflowID
 from bot.github.notices import Commanded, Notice, PullChanged
 from bot.server.counters import JOB_FAILURES
 from bot.server.jobs.engine import Engine, find_jobs, forget_finished_jobs, starts_of_this_job
-from bot.server.listener import Listener
-from bot.server.reviewer import Reviewer
-from bot.server.troubles import is_transient
+from bot.server.notices.listener import Listener
+from bot.server.reviews.reviewer import Reviewer
+from bot.server.reviews.troubles import is_transient
 from bot.store.store import reaching_the_database
 
 NAMES = ("review", "daily", "notice")

@@ -10,7 +10,7 @@ import psycopg
 
 from bot.model import wire
 from bot.model.history import History
-from bot.server.status import Run
+from bot.server.reviews.status import Run
 
 
 @dataclass

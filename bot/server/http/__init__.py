@@ -1,0 +1,1 @@
+"""The routes: each checks a request, stores or queues it, and answers."""

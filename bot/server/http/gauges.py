@@ -1,0 +1,111 @@
+"""The metrics that come from the database, and so are the same on every replica."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+
+import msgspec
+from prometheus_client.core import GaugeMetricFamily
+
+from bot.model import wire
+from bot.model.errors import InputError
+from bot.model.ledger import Ledger
+from bot.model.record import Record
+from bot.server.config import Config
+from bot.server.reviews.status import Run
+from bot.store.store import Store
+
+_HELP = {
+    "last_report_timestamp_seconds": "When the newest report was taken; 0 before the first.",
+    "last_bill_push_timestamp_seconds": "When the bill was last pushed; 0 before the first.",
+    "last_review_timestamp_seconds": "When the last review began.",
+    "last_review_duration_seconds": "How long the last review took.",
+    "last_review_success": "1 if the last review met no failure, or else 0.",
+    "open_pull_requests": "Open pull requests.",
+    "open_monthly_savings": "What the open pull requests say they save in a month.",
+    "realised_monthly_savings": "What merged pull requests save in a month, by the bill.",
+}
+
+
+class _Sample(Record):
+    name: str
+    labels: dict[str, str]
+    value: float
+
+
+class Gauges:
+    """Four queries for any number of clusters, and one more for each ledger that has changed."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config = config
+        self._store = store
+        self._of_ledgers: dict[str, tuple[int, list[_Sample]]] = {}
+
+    async def read(self) -> list[GaugeMetricFamily]:
+        store = self._store
+        for name, version in (await store.ledger_versions()).items():
+            if name in self._config.clusters and self._of_ledgers.get(name, (0,))[0] != version:
+                version, body = await store.ledger(name)
+                samples = await asyncio.to_thread(list, _of_ledger(name, body or b""))
+                self._of_ledgers[name] = version, samples
+        reports, bills = await store.newest_report_times(), await store.bill_push_times()
+        samples_of_all = self._samples(reports, bills, await store.last_runs())
+        return await asyncio.to_thread(_families, samples_of_all)
+
+    def _samples(
+        self,
+        reports: Mapping[str, datetime],
+        bills: Mapping[str, datetime],
+        runs: Mapping[str, bytes],
+    ) -> Iterator[_Sample]:
+        for name in self._config.bills:
+            yield _Sample("last_bill_push_timestamp_seconds", {"bill": name}, _when(bills, name))
+        for name in self._config.clusters:
+            yield _Sample("last_report_timestamp_seconds", {"cluster": name}, _when(reports, name))
+            if name in runs:
+                yield from _of_run(name, runs[name])
+            if name in self._of_ledgers:
+                yield from self._of_ledgers[name][1]
+
+
+def _when(times: Mapping[str, datetime], name: str) -> float:
+    """0 for never, so that an alert on age also catches an input that never came."""
+    return times[name].timestamp() if name in times else 0
+
+
+def _of_run(cluster: str, body: bytes) -> Iterator[_Sample]:
+    labels = {"cluster": cluster}
+    with suppress(msgspec.DecodeError):  # one cluster's damaged row hides no other's figures
+        run = msgspec.json.decode(body, type=Run)
+        yield _Sample("last_review_timestamp_seconds", labels, run.at.timestamp())
+        yield _Sample("last_review_success", labels, run.failure is None)
+        if run.seconds is not None:
+            yield _Sample("last_review_duration_seconds", labels, run.seconds)
+
+
+def _of_ledger(cluster: str, body: bytes) -> Iterator[_Sample]:
+    try:
+        pulls = [pull for _, pull in wire.decode(body, Ledger, "The stored ledger").pulls()]
+    except InputError:  # the cluster's review says so
+        return
+    yield _Sample("open_pull_requests", {"cluster": cluster}, sum(x.state == "open" for x in pulls))
+    offered, realised = defaultdict[str, Decimal](Decimal), defaultdict[str, Decimal](Decimal)
+    for pull in pulls:
+        if pull.described and (currency := pull.described.offer.currency):
+            offered[currency] += pull.described.offer.monthly_saving if pull.state == "open" else 0
+            if pull.follow_up and pull.follow_up.billed_monthly_saving is not None:
+                realised[currency] += pull.follow_up.billed_monthly_saving
+    for name, totals in (("open_monthly_savings", offered), ("realised_monthly_savings", realised)):
+        for currency, total in totals.items():
+            yield _Sample(name, {"cluster": cluster, "currency": currency}, float(total))
+
+
+def _families(samples: Iterator[_Sample]) -> list[GaugeMetricFamily]:
+    families = {name: GaugeMetricFamily(f"nodeopt_{name}", text) for name, text in _HELP.items()}
+    for sample in samples:
+        family = families[sample.name]
+        family.add_sample(family.name, sample.labels, sample.value)
+    return list(families.values())

@@ -1,0 +1,1 @@
+"""What a notice from GitHub leads to: checks, replies, and requests for a review."""

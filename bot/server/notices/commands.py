@@ -1,0 +1,156 @@
+"""Commands, ticks and buttons, from someone with write access.
+
+What needs a review is stored as a request, which that review answers.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+import msgspec
+
+from bot.github.app import Repository
+from bot.github.checks import pull_of_checks
+from bot.github.comments import react, say_once
+from bot.github.notices import Commanded, Rerun, Ticked
+from bot.github.pulls import read_pull
+from bot.model.errors import InputError
+from bot.model.ledger import Ledger, Request
+from bot.model.nodes import pool_identity
+from bot.server.notices.pull_checks import PullChecks
+from bot.server.reviews import work
+from bot.server.reviews.reviewer import Reviewer
+from renderers import replies
+from renderers.names import branch_prefix
+
+_Target = tuple[str, str | None]  # a cluster, and the branch of one of its pools
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Each way in gives the clusters that need a review now."""
+
+    reviewer: Reviewer
+    repository: Repository
+    ledgers: Mapping[str, Ledger]  # of the clusters that are bound to the repository
+    checks: PullChecks
+
+    async def obey(self, said: Commanded) -> list[str]:
+        command, key = said.command, f"comment-{said.comment}"
+        await react(
+            self.repository, said.comment, "confused" if command.verb == "unknown" else "eyes"
+        )
+        about = self._about(said.issue) or await self._about_unrecorded(said)
+        targets = about or [(name, None) for name in self.ledgers]
+        match command.verb:
+            case "help" | "unknown":
+                text = replies.help_text(is_understood=command.verb == "help")
+            case "explain":
+                text = await self._explain(str(command.subject), [name for name, _ in targets])
+            case "recheck" if said.is_pull and not about:
+                plan = await self.checks.write(said.issue, asked=True)
+                text = replies.planned(plan.title if plan else None)
+            case "recheck":
+                if said.is_pull:
+                    await self.checks.write(said.issue, asked=True)
+                return [
+                    await self._ask(name, self._request(said, branch)) for name, branch in targets
+                ]
+            case _:
+                pools = await self._pools(command.subject, targets)
+                if len(pools) == 1:
+                    [(name, branch)] = pools
+                    return [await self._ask(name, self._request(said, branch))]
+                text = replies.which_pool(command.verb, command.subject, len(pools))
+        await say_once(self.repository, said.issue, key, text)
+        return []
+
+    async def tick(self, delivery: str, ticks: Ticked) -> list[str]:
+        names = [name for name, branch in self._about(ticks.issue) if branch is None]
+        for name in names:
+            for index, (tick, branch) in enumerate(ticks.boxes):
+                if branch.startswith(branch_prefix(name)):
+                    request = Request(
+                        f"{delivery}-{index}",
+                        tick.value,
+                        ticks.author,
+                        ticks.at,
+                        self.repository.id,
+                        branch,
+                    )
+                    await self._ask(name, request)
+        return names
+
+    async def rerun(self, delivery: str, press: Rerun) -> list[str]:
+        number = await pull_of_checks(self.repository, press.commit)
+        if number is None:
+            return []
+        await self.checks.write(number, asked=True)
+        now = self.reviewer.clock()
+        return [
+            await self._ask(
+                name, Request(delivery, "rerun", press.author, now, self.repository.id, branch)
+            )
+            for name, branch in self._about(number)
+        ]
+
+    def _about(self, issue: int) -> list[_Target]:
+        """The pool whose pull request this is, or the cluster whose dashboard."""
+        return [
+            (name, branch)
+            for name, ledger in self.ledgers.items()
+            if (branch := ledger.branch_of(self.repository.id, issue))
+            or ledger.has_dashboard(self.repository.id, issue)
+        ]
+
+    async def _about_unrecorded(self, said: Commanded) -> list[_Target]:
+        """A pull request of ours enters the ledger only when its review ends, or is repeated."""
+        if not said.is_pull:
+            return []
+        pull = await read_pull(self.repository, said.issue)
+        if pull.is_from_fork or not pull.seen_in(self.repository).ours:
+            return []
+        branch = pull.head.ref
+        return [(name, branch) for name in self.ledgers if branch.startswith(branch_prefix(name))]
+
+    async def _pools(self, pool: str | None, targets: list[_Target]) -> list[_Target]:
+        if pool is None:
+            return [(name, branch) for name, branch in targets if branch]
+        runs = {name: (await self.reviewer.standing(name)).last_run for name, _ in targets}
+        return [
+            (name, each.branch)
+            for name, run in runs.items()
+            for each in (run.pools if run else ())
+            if pool_identity(each.pool) == pool_identity(pool)
+        ]
+
+    async def _explain(self, node: str, clusters: list[str]) -> str:
+        reasons = []
+        for name in clusters:
+            try:
+                if inputs := await self.reviewer.inputs(name):
+                    found = await self.reviewer.workers.run(work.explain_node, inputs, node)
+                    standing = await self.reviewer.standing(name)
+                    return replies.explanation(name, found, standing.stored.last_report_at)
+            except InputError as error:
+                reasons.append(str(error))
+        return reasons[0] if reasons else "No report has arrived yet."
+
+    def _request(self, said: Commanded, branch: str | None) -> Request:
+        command = said.command
+        assert command.verb in ("recheck", "ignore", "snooze")
+        return Request(
+            id=f"comment-{said.comment}",
+            verb=command.verb,
+            by=said.author,
+            at=said.at,
+            repository_id=self.repository.id,
+            branch=branch,
+            until=said.at + timedelta(days=command.days) if command.days else None,
+            answer_in=said.issue,
+        )
+
+    async def _ask(self, name: str, request: Request) -> str:
+        body = msgspec.json.encode(request)
+        await self.reviewer.store.add_request(name, request.id, body, self.reviewer.clock())
+        return name

@@ -1,0 +1,100 @@
+"""What a notice from GitHub leads to. Each way is safe to repeat."""
+
+from dataclasses import dataclass
+
+import structlog
+
+from bot.github.app import GitHubApp, Repository
+from bot.github.checks import write_check_run
+from bot.github.comments import may_write
+from bot.github.notices import (
+    Commanded,
+    Notice,
+    PullChanged,
+    Pushed,
+    Queued,
+    RepositoryChanged,
+    Rerun,
+    Ticked,
+    Where,
+)
+from bot.model.errors import InputError
+from bot.model.ledger import Ledger
+from bot.server.notices.commands import Commands
+from bot.server.notices.planner import Planner, queued
+from bot.server.notices.pull_checks import PullChecks
+from bot.server.reviews.reviewer import Reviewer
+from bot.server.reviews.visit import read_ledger
+from bot.sources.mapping import SETTINGS_FILE
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Listener:
+    reviewer: Reviewer
+    github: GitHubApp
+
+    async def clusters_of(self, repository: Where) -> list[str]:
+        names = [repository.full_name, *await self.reviewer.store.names_of(repository.id)]
+        return self.reviewer.config.clusters_deployed_from(names)
+
+    async def hear(self, delivery: str, notice: Notice) -> list[str]:
+        """The clusters that need a review now."""
+        where = notice.repository
+        ledgers = {name: await self._ledger(name) for name in await self.clusters_of(where)}
+        if isinstance(notice, RepositoryChanged) or not ledgers:
+            return list(ledgers)
+        if isinstance(notice, Pushed):
+            return [name for name, ledger in ledgers.items() if _touches(notice, ledger)]
+        repository = await self.github.repository(where.full_name)
+        clusters = self.reviewer.config.clusters
+        ledgers = {k: v for k, v in ledgers.items() if not clusters[k].why_not_write(repository)}
+        if not ledgers:
+            log.info("notice ignored", repository=where.full_name, why="archived or public")
+            return []
+        if isinstance(notice, Queued):
+            await write_check_run(repository, notice.commit, queued(notice.number))
+            return []
+        checks = PullChecks(repository, Planner(self.reviewer, repository, list(ledgers)))
+        if isinstance(notice, PullChanged):
+            return await self._pull_changed(notice, repository, ledgers, checks)
+        if not await may_write(repository, notice.author):
+            log.info("notice ignored", repository=where.full_name, why="no write access")
+            return []
+        commands = Commands(self.reviewer, repository, ledgers, checks)
+        match notice:
+            case Commanded():
+                return await commands.obey(notice)
+            case Ticked():
+                return await commands.tick(delivery, notice)
+            case Rerun():
+                return await commands.rerun(delivery, notice)
+
+    async def _ledger(self, name: str) -> Ledger:
+        """A damaged one stops its own cluster's review, but no notice of a shared repository."""
+        try:
+            return (await read_ledger(self.reviewer.store, name))[1]
+        except InputError:
+            return Ledger()
+
+    async def _pull_changed(
+        self,
+        notice: PullChanged,
+        repository: Repository,
+        ledgers: dict[str, Ledger],
+        checks: PullChecks,
+    ) -> list[str]:
+        if notice.is_open:
+            await checks.write(notice.number)
+        if notice.author == repository.bot_login:
+            return []
+        return [
+            k for k, ledger in ledgers.items() if ledger.branch_of(repository.id, notice.number)
+        ]
+
+
+def _touches(push: Pushed, ledger: Ledger) -> bool:
+    """A push can change the settings, or put an open pull request in conflict."""
+    watched = ledger.open_files(push.repository.id)
+    return push.paths is None or not {SETTINGS_FILE, *watched}.isdisjoint(push.paths)

@@ -1,0 +1,152 @@
+"""Review one cluster from what is stored, and record how it went."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import structlog
+
+from bot.model.board import PoolOutcome
+from bot.model.errors import InputError
+from bot.model.ledger import Ledger, Request
+from bot.server.config import Config
+from bot.server.counters import JOB_FAILURES
+from bot.server.reviews import work
+from bot.server.reviews.sources import SourceReader, Sources
+from bot.server.reviews.status import Run, Standing, find_missing, is_current
+from bot.server.reviews.troubles import Troubles
+from bot.server.reviews.visit import Findings, Visit, read_ledger, read_requests
+from bot.server.reviews.wishes import Wishes
+from bot.server.workers import WorkerError, Workers
+from bot.store.store import Store
+
+# Thirty days can touch three months.
+_BILL_MONTHS = 3
+# Of a job's tries, only the last comes this long after the one before.
+_LASTING = timedelta(minutes=1)
+_BRINGS_THE_SERVER_DOWN = (
+    "The server stopped each time that it began this review, perhaps out of memory. "
+    "Give it more, or lower reviews.workers."
+)
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    config: Config
+    store: Store
+    workers: Workers
+    reader: SourceReader | None  # None without a GitHub App
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+
+    async def standing(self, name: str) -> Standing:
+        now = self.clock()
+        stored = await self.store.holdings(name, self.config.clusters[name].bill)
+        missing = find_missing(self.config, name, stored, now)
+        run = None
+        with suppress(msgspec.DecodeError):  # the next review replaces a damaged one
+            run = msgspec.json.decode(await self.store.last_run(name) or b"", type=Run)
+        is_due = stored.reports > 0 and not is_current(run, missing, now)
+        return Standing(stored, missing, run, is_due)
+
+    async def inputs(self, name: str) -> work.Inputs | None:
+        """None before the first report."""
+        now, bill = self.clock(), self.config.clusters[name].bill
+        if (history := await self.store.history(name)) is None:
+            return None
+        times = await self.workers.run(work.find_samples, history)
+        # A late report can make a sample of one that is already pruned.
+        reports = list(filter(None, [await self.store.report(name, at) for at in times]))
+        if not reports:
+            raise InputError("The stored history names no stored report. Push a new one.")
+        months = await self.store.newest_bill_months(bill, _BILL_MONTHS) if bill else []
+        return work.Inputs(name, reports, history, months, now)
+
+    async def review(self, name: str, *, keeps_crashing: bool = False) -> None:
+        """Raises only a failure that is worth another try. One that `keeps_crashing` says so."""
+        if name in self.config.clusters:  # it may have gone while the job waited
+            with structlog.contextvars.bound_contextvars(cluster=name):
+                await self._review(name, keeps_crashing)
+
+    async def _review(self, name: str, keeps_crashing: bool) -> None:
+        cluster, now = self.config.clusters[name], self.clock()
+        # These come first, so that whatever arrives meanwhile gets another review.
+        standing, requests = await self.standing(name), await read_requests(self.store, name)
+        last = standing.last_run
+        troubles = Troubles(is_lasting=bool(last and last.failure and now - last.at >= _LASTING))
+        inputs, sources, wishes = None, Sources(), Wishes()
+        with troubles.noted():
+            if keeps_crashing:
+                raise WorkerError(_BRINGS_THE_SERVER_DOWN)
+            inputs = await self.inputs(name)
+        if inputs is None and not (requests or troubles.messages):
+            return
+        if self.reader:
+            newest = inputs.reports[-1] if inputs else None
+            sources = await self.reader.read(name, cluster, newest, troubles)
+        if inputs:
+            with troubles.noted():
+                checkouts = None if standing.missing else sources.checkouts
+                review, wishes = await self.workers.run(
+                    work.study, inputs, sources.declared, checkouts
+                )
+                await self.store.save_review(name, review)
+        pools = last.pools if last else ()
+        if not troubles.may_pass:
+            with troubles.noted():
+                found = Findings(inputs, wishes, standing.missing, troubles, pools)
+                pools = tuple(await self._visit(name, sources, found, requests, now))
+        missing = tuple(each.code for each in standing.missing)
+        failure, took = " ".join(troubles.messages) or None, self.clock() - now
+        run = Run(now, missing, pools, failure, took.total_seconds(), troubles.leave_work_undone)
+        await self._save(name, run)
+        if troubles.transient:
+            raise troubles.transient
+        if failure:  # the job counts only what is raised
+            JOB_FAILURES.labels("review").inc()
+
+    async def _visit(
+        self,
+        name: str,
+        sources: Sources,
+        found: Findings,
+        requests: Sequence[Request],
+        now: datetime,
+    ) -> Sequence[PoolOutcome]:
+        def visit(ledger: tuple[int, Ledger]) -> Visit:
+            cluster = self.config.clusters[name]
+            return Visit(name, cluster, self.store, self.workers, sources, ledger, now)
+
+        try:
+            ledger = await read_ledger(self.store, name)
+        except InputError as error:
+            # It holds what people have refused, so no pull request is touched without it.
+            found.troubles.messages.append(str(error))
+            await visit((0, Ledger())).show(found, found.earlier, is_asked=False)
+            return found.earlier
+        return await visit(ledger).run(found, requests)
+
+    async def prune(self) -> None:
+        """A cluster that fails keeps its reports, and its review tells why."""
+        for name in self.config.clusters:
+            troubles = Troubles()
+            with troubles.noted():
+                if history := await self.store.history(name):
+                    keep = await self.workers.run(work.find_reports_to_keep, history)
+                    count = await self.store.prune_reports(name, keep)
+                    log.info("reports pruned", cluster=name, count=count)
+            if troubles.transient:
+                raise troubles.transient
+            if troubles.messages:
+                log.error("pruning failed", cluster=name, failure=troubles.messages[0])
+                JOB_FAILURES.labels("prune").inc()
+
+    async def _save(self, name: str, run: Run) -> None:
+        await self.store.save_run(name, msgspec.json.encode(run))
+        if run.failure:
+            log.error("review failed", failure=run.failure)
+        else:
+            log.info("reviewed", missing=run.missing, pools={x.pool: x.outcome for x in run.pools})

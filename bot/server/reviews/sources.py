@@ -1,0 +1,63 @@
+"""A cluster's repositories, each read at one commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bot.github.app import GitHubApp, Repository
+from bot.github.checkouts import fetch_checkouts
+from bot.model.edits import Checkout
+from bot.server.config import ClusterConfig
+from bot.server.reviews import work
+from bot.server.reviews.troubles import Troubles
+from bot.server.workers import Workers
+from bot.sources.proposals import Declared
+from bot.store.store import Store
+
+
+@dataclass
+class Sources:
+    repositories: list[Repository] = field(default_factory=list)  # those that answered
+    home: Repository | None = None
+    # None unless all were read: with one missing, a pool's true owner could be missed.
+    checkouts: Sequence[Checkout] | None = None
+    declared: Declared = field(default_factory=Declared)
+
+
+@dataclass(frozen=True)
+class SourceReader:
+    github: GitHubApp
+    store: Store
+    workers: Workers
+    cache: Path  # of checkouts
+
+    async def read(
+        self, name: str, cluster: ClusterConfig, report: bytes | None, troubles: Troubles
+    ) -> Sources:
+        """As much as can be read. What cannot stops the pull requests, but not the review."""
+        sources = Sources()
+        for full_name in cluster.repositories:
+            with troubles.noted():
+                repository = await self.github.repository(full_name)
+                # Deliveries use a repository's newest name, and the configuration may not.
+                await self.store.remember_repository(full_name, repository.id)
+                sources.repositories.append(repository)
+                if full_name == cluster.repositories[0]:
+                    sources.home = repository
+        if report and sources.home and len(sources.repositories) == len(cluster.repositories):
+            with troubles.noted():
+                checkouts = await self.checkouts(sources.repositories, report)
+                sources.declared = await self.workers.run(
+                    work.read_declared, name, report, checkouts
+                )
+                sources.checkouts = checkouts
+        return sources
+
+    async def checkouts(self, repositories: Sequence[Repository], report: bytes) -> list[Checkout]:
+        deployed = await self.workers.run(work.find_deployed, report)
+        checkouts = []
+        for repository in repositories:
+            name = next((each for each in repository.names if each in deployed), repository.name)
+            revisions = deployed.get(name, ())
+            checkouts += await fetch_checkouts(repository, revisions, self.cache, name=name)
+        return checkouts

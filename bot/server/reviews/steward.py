@@ -1,0 +1,186 @@
+"""One visit to a cluster's pull requests: see what became of them, and bring each up to date."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from bot.github import git, pull_requests
+from bot.github.app import Repository
+from bot.github.comments import say_once
+from bot.github.errors import GitHubError
+from bot.github.lifecycle import Close, Leave, NoProposal, Occasion, PullRequest, decide
+from bot.github.pulls import pulls_from
+from bot.model.board import PoolOutcome, Status, Tick
+from bot.model.edits import Proposal
+from bot.model.ledger import PoolLedger, Request
+from bot.model.settings import PullRequestSettings
+from bot.model.text import code
+from bot.server.config import ClusterConfig
+from bot.server.reviews import memory
+from bot.server.reviews.wishes import Wish, Wishes
+from renderers import replies
+from renderers.names import branch_prefix
+
+
+class Steward:
+    def __init__(
+        self,
+        name: str,
+        cluster: ClusterConfig,
+        repositories: Sequence[Repository],
+        pools: dict[str, PoolLedger],
+        now: datetime,
+    ) -> None:
+        """`pools` is the ledger's, and is kept up to date."""
+        self._name = name
+        self._cluster = cluster
+        self._all = repositories
+        self._pools = pools
+        self._now = now
+        self._seen: dict[str, list[PullRequest]] = {}
+        self.writable = {each.id: each for each in repositories if not cluster.why_not_write(each)}
+        self.written: set[str] = set()  # the branches whose pull requests this visit changed
+        self.has_put_off = False  # a pull request that GitHub may yet accept
+
+    async def observe(self, wishes: Wishes) -> None:
+        branches = {wish.branch for wish in wishes.pools if wish.monthly_saving}
+        branches |= {name for name, pool in self._pools.items() if pool.has_open}
+        for repository in self.writable.values():
+            branches |= set(await git.branch_heads(repository, branch_prefix(self._name)))
+        for branch in sorted(branches):
+            await self._observe(branch)
+
+    async def tend(
+        self,
+        wishes: Wishes,
+        settings: PullRequestSettings,
+        requests: Sequence[Request],
+        *,
+        is_last_try: bool,
+    ) -> list[PoolOutcome]:
+        """What may close goes first, to make room under the limits."""
+        named = {wish.branch for wish in wishes.pools}
+        gone = [
+            Wish(branch.rpartition("/")[2], branch, None, wishes.otherwise)
+            for branch, pool in self._pools.items()
+            if branch not in named and pool.has_open
+        ]
+        everything = [self._permitted(wish) for wish in (*wishes.pools, *gone)]
+        results = {}
+        for wish in sorted(everything, key=lambda wish: isinstance(wish.wanted, Proposal)):
+            verbs = {each.verb for each in requests if each.branch in (None, wish.branch)}
+            occasion = Occasion(
+                self._now,
+                settings,
+                *self._counts(),
+                lacks=wishes.lacks,
+                asked=bool(verbs & {"recheck", "rerun"}),
+                rerun="rerun" in verbs,
+                unsettled_since=self._pool(wish.branch).unsettled_since,
+            )
+            results[wish.branch] = await self._tend_or_fail(wish, occasion, is_last_try)
+        return [_outcome(wish, results[wish.branch]) for wish in everything]
+
+    async def _observe(self, branch: str) -> None:
+        seen = [pull for each in self.writable.values() for pull in await pulls_from(each, branch)]
+        self._seen[branch] = seen
+        self._notice(branch, seen)
+
+    def _notice(self, branch: str, seen: Sequence[PullRequest]) -> None:
+        if seen:
+            self._pools[branch] = memory.noticed(self._pool(branch), seen, self._now)
+
+    def _pool(self, branch: str) -> PoolLedger:
+        return self._pools.get(branch, PoolLedger())
+
+    def _counts(self) -> tuple[int, int]:
+        pulls = [
+            pull
+            for pool in self._pools.values()
+            for pull in pool.pulls
+            if pull.repository_id in self.writable
+        ]
+        # A little under a day, so that yesterday's daily review does not count against today's.
+        new = sum(self._now - pull.opened_at < timedelta(hours=23) for pull in pulls)
+        return sum(pull.state == "open" for pull in pulls), new
+
+    def _permitted(self, wish: Wish) -> Wish:
+        if hold := self._pool(wish.branch).hold_at(self._now):
+            wanted = NoProposal(Status.IGNORED, replies.hold(hold), True, tick=Tick.UNIGNORE)
+            return replace(wish, wanted=wanted)
+        target = self._repository_of(wish.wanted) if isinstance(wish.wanted, Proposal) else None
+        if target and (reason := self._cluster.why_not_write(target)):
+            return replace(wish, wanted=NoProposal(Status.HELD, reason))
+        return wish
+
+    def _repository_of(self, proposal: Proposal) -> Repository:
+        return next(each for each in self._all if proposal.edit.checkout.repository in each.names)
+
+    async def _tend_or_fail(self, wish: Wish, occasion: Occasion, is_last_try: bool) -> Leave:
+        try:
+            return await self._tend(wish, occasion)
+        except GitHubError as error:
+            if error.transient and not is_last_try:
+                raise
+            self.has_put_off |= error.transient
+            pull = next((x for x in self._seen.get(wish.branch, ()) if x.state == "open"), None)
+            return Leave(Status.FAILED, f"A call to GitHub failed: {code(error)}", pull, Tick.RETRY)
+
+    async def _tend(self, wish: Wish, occasion: Occasion) -> Leave:
+        branch, wanted = wish.branch, wish.wanted
+        proposal = wanted if isinstance(wanted, Proposal) else None
+        if isinstance(wanted, NoProposal) and wanted.closes and not self._pool(branch).has_open:
+            self._forget_approval(branch)
+        if proposal or self._pool(branch).has_open:
+            await self._observe(branch)  # again, since a person may have acted meanwhile
+        pool = self._pool(branch)
+        known = memory.recalled(pool, self._seen.get(branch, []))
+        holder = next((self.writable[x.repository_id] for x in known if x.state == "open"), None)
+        target = (self._repository_of(proposal), proposal) if proposal else None
+        actual, base = await pull_requests.look(branch, known, holder, target)
+        decision = decide(wanted, actual, replace(occasion, approved=pool.approved))
+        if isinstance(decision, Leave):
+            result = decision
+        elif isinstance(decision, Close):
+            result = await pull_requests.close(self.writable[decision.pull.repository_id], decision)
+            lapses = decision.pull.lapses + (decision.why.status is not Status.IGNORED)
+            self._pools[branch] = memory.amended(pool, decision.pull, lapses=lapses)
+        else:
+            assert target
+            assert base
+            result = await pull_requests.write(*target, base, actual, decision, occasion.settings)
+        if result is not decision:
+            self.written.add(branch)
+        await self._conclude(branch, result)
+        return result
+
+    def _forget_approval(self, branch: str) -> None:
+        if self._pool(branch).approved:
+            self._pools[branch] = replace(self._pool(branch), approved=False)
+
+    async def _conclude(self, branch: str, result: Leave) -> None:
+        if (pool := self._pool(branch)).unsettled_since != result.unsettled_since:
+            self._pools[branch] = replace(pool, unsettled_since=result.unsettled_since)
+        if not (pull := result.pull):
+            return
+        self._notice(branch, [pull])
+        if result.status is Status.OPEN:
+            self._pools[branch] = memory.amended(self._pool(branch), pull, described=pull.described)
+        if result.notice:
+            repository = self.writable[pull.repository_id]
+            await say_once(repository, pull.number, result.notice, result.reason)
+
+
+def _outcome(wish: Wish, result: Leave) -> PoolOutcome:
+    refusal = wish.wanted.refusal if isinstance(wish.wanted, NoProposal) else None
+    return PoolOutcome(
+        pool=wish.pool,
+        branch=wish.branch,
+        outcome=result.status,
+        message=result.reason,
+        monthly_saving=wish.monthly_saving,
+        url=result.pull.url if result.pull else None,
+        refusal=refusal if result.status is Status.REFUSED else None,
+        tick=result.tick,
+    )

@@ -1,0 +1,222 @@
+"""All that a review does on GitHub: pull requests, follow-ups, the dashboard and answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from bot.github.app import Repository
+from bot.github.comments import say_once
+from bot.github.issues import find_issue, write_issue
+from bot.github.marks import digest
+from bot.model import wire
+from bot.model.board import Board, MergedChange, PoolOutcome
+from bot.model.ledger import Dashboard, Ledger, PoolLedger, Request
+from bot.server.config import ClusterConfig
+from bot.server.reviews import memory, work
+from bot.server.reviews.sources import Sources
+from bot.server.reviews.status import Missing
+from bot.server.reviews.steward import Steward
+from bot.server.reviews.troubles import Troubles
+from bot.server.reviews.wishes import Wishes
+from bot.server.workers import Workers
+from bot.store.store import Store
+from renderers import dashboard, follow_up, replies
+from renderers.names import slug
+from renderers.ticks import ticked
+
+_REQUESTS_REMEMBERED = 200
+
+log = structlog.get_logger(__name__)
+
+
+async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:
+    version, body = await store.ledger(name)
+    return version, wire.decode(body, Ledger, "The stored ledger") if body else Ledger()
+
+
+async def read_requests(store: Store, name: str) -> list[Request]:
+    requests = []
+    for body in await store.requests(name):
+        try:
+            requests.append(msgspec.json.decode(body, type=Request))
+        except msgspec.DecodeError as error:
+            log.error("stored request skipped", cause=str(error))
+    return requests
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the review brings to the visit."""
+
+    inputs: work.Inputs | None
+    wishes: Wishes
+    missing: Sequence[Missing]
+    troubles: Troubles  # to which the visit adds its own
+    earlier: Sequence[PoolOutcome]
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        failures = map(replies.failure, self.troubles.messages)
+        return (*failures, *(each.message for each in self.missing))
+
+
+class Visit:
+    def __init__(
+        self,
+        name: str,
+        cluster: ClusterConfig,
+        store: Store,
+        workers: Workers,
+        sources: Sources,
+        ledger: tuple[int, Ledger],
+        now: datetime,
+    ) -> None:
+        self._name = name
+        self._store = store
+        self._workers = workers
+        self._home = sources.home
+        self._settings = sources.declared.settings
+        self._knows_settings = sources.checkouts is not None  # or they are only the defaults
+        self._now = now
+        self._version, self._saved = ledger
+        self._ledger = replace(self._saved, pools=dict(self._saved.pools))
+        self._pools = self._ledger.pools
+        self._steward = Steward(name, cluster, sources.repositories, self._pools, now)
+
+    async def run(self, found: Findings, requests: Sequence[Request]) -> Sequence[PoolOutcome]:
+        """A part that fails leaves the others, so that the dashboard and the answers can tell."""
+        troubles, pools = found.troubles, found.earlier
+        try:
+            with troubles.noted():
+                pools = await self._tend(found, requests)
+            if troubles.may_pass:
+                return pools
+            with troubles.noted():
+                await self._say_what_followed()
+            with troubles.noted():
+                await self.show(found, pools, is_asked=bool(requests))
+        finally:
+            await self._save()
+        for request in () if troubles.may_pass else requests:
+            with troubles.noted():
+                await self._answer(request, found, pools)
+        return pools
+
+    async def _tend(self, found: Findings, requests: Sequence[Request]) -> list[PoolOutcome]:
+        try:
+            await self._steward.observe(found.wishes)
+        finally:
+            self._grant(requests)  # even so, since they may be answered and forgotten
+        with found.troubles.noted():
+            await self._follow(found.inputs)
+        await self._save()
+        settings, is_last_try = self._settings.pull_requests, found.troubles.is_lasting
+        pools = await self._steward.tend(found.wishes, settings, requests, is_last_try=is_last_try)
+        found.troubles.has_put_off = self._steward.has_put_off
+        return pools
+
+    async def _save(self) -> None:
+        for branch, pool in list(self._pools.items()):
+            if kept := memory.pruned(pool, self._now):
+                self._pools[branch] = kept
+            else:
+                del self._pools[branch]
+        if self._ledger != self._saved:
+            await self._store.save_ledger(self._name, self._version, wire.encode(self._ledger))
+            self._version += 1
+            self._saved = replace(self._ledger, pools=dict(self._pools))
+
+    def _grant(self, requests: Sequence[Request]) -> None:
+        """Each only once: a retry, granted again, could undo a close that came after it."""
+        for request in sorted(requests, key=lambda each: each.at):
+            if request.branch and request.id not in self._ledger.granted:
+                pool = self._pools.get(request.branch, PoolLedger())
+                self._pools[request.branch] = memory.granted(pool, request)
+                granted = (*self._ledger.granted, request.id)[-_REQUESTS_REMEMBERED:]
+                self._ledger = replace(self._ledger, granted=granted)
+
+    async def _follow(self, inputs: work.Inputs | None) -> None:
+        merged = [
+            (branch, pull, (pull.described.offer, pull.follow_up))
+            for branch, pull in self._ledger.pulls()
+            if pull.described and pull.follow_up and not pull.follow_up.is_over
+        ]
+        if inputs and merged:
+            changes = [change for *_, change in merged]
+            followed = await self._workers.run(work.follow_all, inputs, self._settings, changes)
+            for (branch, pull, _), new in zip(merged, followed, strict=True):
+                # A measurement is final, and it needs the fee for each node.
+                if self._knows_settings or new.stage != "measured":
+                    self._pools[branch] = memory.amended(self._pools[branch], pull, follow_up=new)
+
+    async def _say_what_followed(self) -> None:
+        for branch, pull in self._ledger.pulls():
+            repository = self._steward.writable.get(pull.repository_id)
+            if repository and pull.described and pull.follow_up:
+                due = dict(follow_up.comments(pull.described.offer, pull.follow_up))
+                for key in (key for key in due if key not in pull.said):
+                    await say_once(repository, pull.number, key, due[key])
+                said = tuple(sorted({*pull.said, *due}))
+                self._pools[branch] = memory.amended(self._pools[branch], pull, said=said)
+
+    async def show(self, found: Findings, pools: Sequence[PoolOutcome], is_asked: bool) -> None:
+        home = self._home
+        if not (home and home.has_issues and self._settings.dashboard):
+            return
+        if home.id not in self._steward.writable:
+            return
+        if found.troubles.transient and not (self._knows_settings or self._ledger.dashboard):
+            return  # the settings may say that none is wanted
+        merged = [
+            MergedChange(pull.url, pull.described.offer, pull.follow_up)
+            for _, pull in self._ledger.pulls()
+            if pull.described and pull.follow_up
+        ]
+        merged.sort(key=lambda each: each.follow_up.merged_at, reverse=True)
+        news = digest(
+            [each.code for each in found.missing],
+            found.troubles.messages,
+            sorted((each.branch, each.outcome, each.url or "", each.tick or "") for each in pools),
+            [(each.url, each.follow_up.stage) for each in merged],
+        )
+        board = Board(self._name, found.problems, tuple(pools), tuple(merged))
+        await self._write_dashboard(home, board, news, is_asked)
+
+    async def _write_dashboard(
+        self, home: Repository, board: Board, news: str, is_asked: bool
+    ) -> None:
+        """Figures are refreshed once a day, and news at once."""
+        last, key = self._ledger.dashboard, f"dashboard-{slug(self._name)}"
+        number = last.number if last and last.repository_id == home.id else None
+        issue = await find_issue(home, key, number)
+        is_fresh = last and (last.gist, last.written_at.date()) == (news, self._now.date())
+        if issue and issue.number == number and is_fresh and not (is_asked or ticked(issue.body)):
+            return
+        review = await self._store.last_review(self._name)
+        body = await self._workers.run(work.draw_dashboard, board, review)
+        if issue is None or issue.body != body:
+            issue = await write_issue(home, key, dashboard.title(self._name), body, issue)
+        shown = issue and Dashboard(home.id, issue.number, issue.url, news, self._now)
+        self._ledger = replace(self._ledger, dashboard=shown)
+
+    async def _answer(
+        self, request: Request, found: Findings, pools: Sequence[PoolOutcome]
+    ) -> None:
+        repository = self._steward.writable.get(request.repository_id)
+        if repository and request.answer_in:
+            asked_of = [each for each in pools if request.branch in (None, each.branch)]
+            if request.verb == "recheck":
+                written, currency = self._steward.written, found.wishes.currency
+                news = replies.news(asked_of, found.earlier, written, currency)
+                text = replies.rechecked(self._name, found.problems, news)
+            else:
+                hold = self._pools.get(request.branch or "", PoolLedger()).hold_at(self._now)
+                text = replies.held(hold, asked_of, found.problems)
+            await say_once(repository, request.answer_in, f"{request.id}-{slug(self._name)}", text)
+        elif found.troubles.transient:
+            return  # its repository may answer next time, and a check run may yet be written
+        await self._store.forget_request(self._name, request.id)

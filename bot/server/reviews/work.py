@@ -1,0 +1,133 @@
+"""The parts of a job that run in a worker. Documents arrive as they are stored."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.model import wire
+from bot.model.bill import BillSummary
+from bot.model.board import Board
+from bot.model.edits import Changeset, Checkout, RepositoryName
+from bot.model.history import History
+from bot.model.holds import Explanation
+from bot.model.offers import FollowUp, Offer
+from bot.model.plan import Plan
+from bot.model.record import Record
+from bot.model.report import ClusterReport
+from bot.model.review import Review
+from bot.model.samples import samples, worth_keeping
+from bot.model.settings import Settings
+from bot.review.cluster import review_cluster
+from bot.review.context import Cluster
+from bot.review.explain import explain
+from bot.review.follow_up import follow
+from bot.review.plan import plan_for
+from bot.server.reviews.wishes import Wishes, wishes_of
+from bot.sources.difference.sides import difference_made_by
+from bot.sources.pools import deployed_revisions
+from bot.sources.proposals import Declared, declared_in, propose
+from renderers import dashboard
+
+
+class Inputs(Record):
+    name: str
+    reports: Sequence[bytes]  # the samples, oldest first
+    history: bytes
+    bill_months: Sequence[bytes]
+    now: datetime
+
+    def cluster(self, settings: Settings, newest: ClusterReport | None = None) -> Cluster:
+        report = newest or _named(self.reports[-1], self.name)
+        return Cluster(report, _history(self.history), _bill(self.bill_months), settings, self.now)
+
+
+class Proposed(Record):
+    checkouts: Sequence[Checkout]  # all the cluster's
+    base: Checkout
+    changeset: Changeset
+
+
+def find_samples(history: bytes) -> list[datetime]:
+    return samples(_history(history))
+
+
+def find_reports_to_keep(history: bytes) -> set[datetime]:
+    return worth_keeping(_history(history))
+
+
+def find_deployed(report: bytes) -> dict[RepositoryName, set[str]]:
+    return deployed_revisions(_report(report))
+
+
+def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> Declared:
+    return declared_in(_named(report, name), checkouts)
+
+
+def study(
+    inputs: Inputs, declared: Declared, checkouts: Sequence[Checkout] | None
+) -> tuple[bytes, Wishes]:
+    """The review as JSON, and what it wants. Without `checkouts`, it wants no pull request."""
+    reports = [_named(each, inputs.name) for each in inputs.reports]
+    history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
+    review = review_cluster(
+        inputs.name, reports, history, bill, settings, inputs.now, declared.groups
+    )
+    outcomes = None if checkouts is None else propose(review, reports[-1], checkouts)
+    return msgspec.json.encode(review), wishes_of(review, settings, outcomes)
+
+
+def plan(
+    inputs: Inputs, settings: Settings, change: Proposed, stale_after: timedelta
+) -> Plan | None:
+    """None if the change leaves the cluster's pools as they are."""
+    report = _named(inputs.reports[-1], inputs.name)
+    difference = difference_made_by(change.changeset, change.base, change.checkouts, report)
+    if not difference:
+        return None
+    earlier = [_named(each, inputs.name) for each in inputs.reports[:-1]]
+    cluster = inputs.cluster(settings, report)
+    return plan_for(inputs.name, difference, cluster, stale_after, earlier)
+
+
+def follow_all(
+    inputs: Inputs, settings: Settings, merged: Sequence[tuple[Offer, FollowUp]]
+) -> list[FollowUp]:
+    cluster = inputs.cluster(settings)
+    return [follow(offer, so_far, cluster) for offer, so_far in merged]
+
+
+def explain_node(inputs: Inputs, node: str) -> Explanation:
+    return explain(node, inputs.cluster(Settings()))
+
+
+def draw_dashboard(board: Board, review: bytes | None) -> str:
+    with suppress(msgspec.ValidationError):  # an earlier release's, until a review succeeds
+        return dashboard.body(board, msgspec.json.decode(review or b"null", type=Review | None))
+    return dashboard.body(board, None)
+
+
+def _report(body: bytes) -> ClusterReport:
+    return wire.decode(body, ClusterReport, "The stored report")
+
+
+def _named(body: bytes, name: str) -> ClusterReport:
+    """The cluster's name chooses among environments, and a report may not know it."""
+    report = _report(body)
+    return replace(report, cluster=report.cluster or name)
+
+
+def _history(body: bytes) -> History:
+    return wire.decode(body, History, "The stored history")
+
+
+def _bill(bodies: Sequence[bytes]) -> BillSummary | None:
+    bills = [wire.decode(body, BillSummary, "The stored bill") for body in bodies]
+    if not bills:
+        return None
+    # Months from before a change of currency cannot be added to those after it.
+    currency = bills[-1].currency
+    months = (month for bill in bills if bill.currency == currency for month in bill.months)
+    return BillSummary(currency, tuple(months))
