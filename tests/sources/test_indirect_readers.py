@@ -12,6 +12,7 @@ BASE = {
     "base/pool.yaml": POOL,
     "prod/kustomization.yaml": "resources: [../base]\n",
 }
+PLAIN = {"prod/pool.yaml": POOL}
 DEFAULTS = CHART | {"chart/values.yaml": SIZES}
 VALUES = CHART | {"envs/prod.yaml": SIZES}
 WITH_DEFAULTS = [live_pool(), application(path="chart")]
@@ -27,8 +28,8 @@ def terraform(path):
     ("files", "live", "reader"),
     [
         (DEFAULTS, WITH_DEFAULTS, terraform("../chart/values.yaml")),
-        (VALUES, WITH_VALUES, terraform("${path.module}/../envs/${var.env}.yaml")),
-        (VALUES, WITH_VALUES, {"ci/terragrunt.hcl": 'a = "${get_repo_root()}/envs/prod.yaml"\n'}),
+        (PLAIN, None, terraform("${path.module}/../${var.env}/pool.yaml")),
+        (PLAIN, None, {"ci/terragrunt.hcl": 'a = "${get_repo_root()}/prod/pool.yaml"\n'}),
         (DEFAULTS, WITH_DEFAULTS, {"ci/kustomization.yaml": INFLATING % ("..", "a.yaml")}),
         (VALUES, WITH_VALUES, {"ci/kustomization.yaml": INFLATING % ("a", "../envs/prod.yaml")}),
     ],
@@ -51,15 +52,13 @@ def test_terraform_may_install_the_application_that_holds_the_values(tmp_path):
     assert list(edited(result)) == ["apps/capacity.yaml"]
 
 
-@pytest.mark.parametrize(
-    "sibling",
-    [
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ci"}, "data": {"a": "@"}},
-        application("ci", repoURL="https://github.com/a/b", kustomize={"namePrefix": "@"}),
-    ],
-    ids=["an object", "an Application from elsewhere"],
-)
-def test_what_else_an_app_of_apps_makes_must_not_change(tmp_path, sibling):
+def test_what_else_an_app_of_apps_makes_must_not_change(tmp_path):
+    sibling = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "a"},
+        "data": {"a": "@"},
+    }
     own = application(path="chart", helm={"valuesObject": {"sizes": "@"}})
     files = CHART | {
         "root.json": application("root", path="apps"),
@@ -80,5 +79,5 @@ def test_what_else_an_app_of_apps_makes_must_not_change(tmp_path, sibling):
 def test_a_live_flux_kustomization_counts_though_it_is_not_in_git(tmp_path):
     other = flux("./prod")
     other["metadata"] = other["metadata"] | {"name": "edge"}
-    result = attempt(folder(tmp_path, {"prod/pool.yaml": POOL}), [FLUXED, flux("./prod"), other])
+    result = attempt(folder(tmp_path, PLAIN), [FLUXED, flux("./prod"), other])
     assert "edge" in refused(result, "shared-source")

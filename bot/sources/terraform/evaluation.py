@@ -32,7 +32,7 @@ from bot.sources.terraform.values import (
 )
 
 _CAPACITIES = re.compile(r'\[?\s*(?:"(?:spot|on[-_]demand)"[\s,]*)+\]?', re.IGNORECASE)
-_FILE_DIGESTS = re.compile(r"file(base64|md5|(base64)?sha\d+)")
+_READS_A_FILE = re.compile(r"file(base64|md5|(base64)?sha\d+)|read_tfvars_file")
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "DOUBLE_EQ": operator.eq,
     "NEQ": operator.ne,
@@ -239,7 +239,7 @@ class Scope:
         match name, arguments:
             case ("file", [_]) | ("templatefile", [_, _]):
                 return self.file(*arguments)
-            case _, [path] if _FILE_DIGESTS.fullmatch(name):
+            case _, [path] if _READS_A_FILE.fullmatch(name):
                 return unknown(Value(name), self.file(path))
             case "fileexists", [Value(str(path))]:
                 return Value(self.run.locate(path) in self.run.layout.files.paths)

@@ -11,12 +11,13 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from bot.sources.files import KUSTOMIZATIONS, folders_above
+from bot.sources.files import KUSTOMIZATIONS, Files, folders_above
 from bot.sources.terraform.layout import is_code, may_name
 from bot.sources.terraform.owners import Owner
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.roots import Plan, bystanders_of
 from bot.sources.terraform.runs import OTHER_WORKSPACE
+from bot.sources.terraform.syntax import Source, parse_file
 from bot.sources.units import Edited
 
 # These matter only through the resources that use them.
@@ -64,12 +65,23 @@ class Reader:
         return (e for e in resources if e.type not in _TEXTS and e.address != self.subject)
 
 
-def readers_of(path: str, owner: Owner) -> Iterator[Reader]:
+def words_of_readers(files: Files, path: str, text: str) -> tuple[str, ...]:
+    """A root needs one of these to be changed by this new text. Many may share a variable file."""
+    if not path.endswith(".tfvars"):
+        return ("",)
+    old, new = (
+        {(entry.word, entry.text) for entry in parse_file(Source(path, each)).entries}
+        for each in (files.read(path), text)
+    )
+    return tuple(sorted({f"var.{name}" for name, _ in old ^ new}))
+
+
+def readers_of(owner: Owner, path: str, words: tuple[str, ...]) -> Iterator[Reader]:
     """The owner's own root first. One by one, since the first that moves rules an edit out."""
     own = _watching(owner.plan, path)
     yield Reader(next(own), path, owner.resource.address)
     peers = (plan for plan in owner.plans if plan is not owner.plan)
-    plans = chain(peers, bystanders_of(owner.plan.root.layout, path))
+    plans = chain(peers, bystanders_of(owner.plan.root.layout, path, words))
     others = (each for plan in plans if _may_lead_to(plan, path) for each in _watching(plan, path))
     yield from filter(_is_reader, (Reader(plan, path) for plan in chain(own, others)))
 

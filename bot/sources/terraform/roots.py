@@ -155,12 +155,13 @@ def plans_of(layout: Layout, cluster: str | None, mapping: SourceMapping | None)
     return plans
 
 
-def bystanders_of(layout: Layout, path: str) -> Iterator[Plan]:
-    """The roots that `plans_of` passes over, since they define no pool, but may read the file."""
+def bystanders_of(layout: Layout, path: str, words: tuple[str, ...]) -> Iterator[Plan]:
+    """The roots that define no pool, but may read the file and have one of the words."""
     whole = layout.whole
     folders = (f for f in whole.roots if f not in layout.relevant and whole.leads_to(f, path))
     for folder in folders:
-        yield from _plans_in(whole, folder, None, None)
+        if whole.mentions(folder, words):
+            yield from _plans_in(whole, folder, None, None)
 
 
 def is_mapped(plan: Plan, mapping: SourceMapping) -> bool:

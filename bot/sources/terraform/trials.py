@@ -10,7 +10,7 @@ from bot.model.text import code, count
 from bot.sources.owners.generated import check_handwritten
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform.owners import Owner
-from bot.sources.terraform.readers import Reader, readers_of
+from bot.sources.terraform.readers import Reader, readers_of, words_of_readers
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite
 from bot.sources.terraform.runs import OTHER_WORKSPACE
@@ -24,7 +24,7 @@ class Trials:
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
         self.files = owner.plan.root.layout.files
-        self._readers_of = cache(lambda path: tee(readers_of(path, owner), 1)[0])
+        self._readers_of = cache(lambda path, words: tee(readers_of(owner, path, words), 1)[0])
         self.edited: Edited = {}
         self.resource = owner.resource  # as it is with the edits so far
 
@@ -78,7 +78,8 @@ class Trials:
 
     def _readers(self, edited: Edited) -> Iterator[Reader]:
         """A copy of a `tee` replays the readers found so far, and then finds more."""
-        return (reader for path in edited for reader in copy(self._readers_of(path)))
+        for path, text in edited.items():
+            yield from copy(self._readers_of(path, words_of_readers(self.files, path, text)))
 
     def _obstacle(self, edited: Edited, place: Place) -> Refused | None:
         for reader in self._readers(edited):

@@ -76,6 +76,9 @@ CASES = {
     | {"modules/ci/main.tf": variable("types") + FLEET % "var.types"},
     "a remote module's variable file": IN_VARIABLES
     | {"live/ci/terragrunt.hcl": UNIT % ("tfr:///acme/ci/aws", PASSING)},
+    "a variable file that Terragrunt decodes": IN_VARIABLES
+    | {"ci/terragrunt.hcl": 'inputs = jsondecode(read_tfvars_file("../@.tfvars"))\n'}
+    | {"ci/main.tf": variable("other") + FLEET % "var.other"},
     "a file that Terragrunt generates": IN_A_FILE
     | {"ci/terragrunt.hcl": f'generate "a" {{\n  contents = {read("../sizes/@.yaml")}\n}}\n'},
     "a root in JSON": IN_A_MODULE
