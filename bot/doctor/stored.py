@@ -4,13 +4,12 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import msgspec
-
 from bot.doctor.notes import Notes
 from bot.model.duration import in_words
 from bot.server import secrets
 from bot.server.config import Config
-from bot.server.reviews.status import Run, find_missing
+from bot.server.reviews.status import find_missing
+from bot.server.reviews.stored import decode_run
 from bot.store.database import STORE_FILE, sqlite_url
 from bot.store.reading import open_to_read
 from bot.store.store import Store
@@ -54,10 +53,9 @@ async def _check_inputs(
 
 async def _check_review(notes: Notes, store: Store, name: str, now: datetime) -> None:
     with notes.check("review", name) as check:
-        if (saved := await store.last_run(name)) is None:
+        if (run := decode_run(await store.last_run(name))) is None:
             check.note("skipped", "None has run yet. The first follows a report.")
             return
-        run = msgspec.json.decode(saved, type=Run)
         last = f"The last one, {in_words(now - run.at)} ago,"
         if run.failure:
             check.fail(

@@ -74,7 +74,7 @@ class Queued(Record, tag="queued"):
 
 
 class RepositoryChanged(Record, tag="repository"):
-    """It was renamed, archived, made public, or added to the installation."""
+    """It was renamed, archived, made private, or added to the installation."""
 
     repository: Where
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from bot.github import git
 from bot.github.app import Repository
+from bot.github.comments import Author
 from bot.github.lifecycle import PullRequest
 from bot.github.marks import WITHDRAWN, read_marker
 from bot.model.edits import Edit
@@ -16,10 +17,6 @@ MOST_FILES = 3000  # that GitHub lists
 
 # GitHub starts a test merge when it is first asked, and says to ask again.
 _MERGE_WAITS_SECONDS = (0, 0.5, 1.5)
-
-
-class _User(Record):
-    login: str
 
 
 class _Repository(Record):
@@ -40,7 +37,7 @@ class Pull(Record):
     created_at: datetime
     closed_at: datetime | None
     merged_at: datetime | None
-    user: _User | None
+    user: Author | None
     body: str | None
     head: End
     base: End
@@ -60,7 +57,7 @@ class Pull(Record):
             url=self.html_url,
             title=self.title,
             state="open" if self.state == "open" else closed,
-            ours=self.user == _User(repository.bot_login),
+            ours=self.user == Author(repository.bot_login),
             base=self.base.ref,
             head=self.head.sha,
             opened_at=self.created_at,

@@ -5,27 +5,32 @@ import gc
 import signal
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from datetime import timedelta
 from pathlib import Path
 
 import aiohttp
 import sqlalchemy as sa
 import structlog
-from aiohttp import web
-from yarl import URL
 
-from bot.github.app import AppCredentials, GitHubApp
+from bot.github.app import GitHubApp
 from bot.logs import configure_logs
 from bot.model.errors import InputError
-from bot.server import secrets
 from bot.server.config import Config, read_config
 from bot.server.http.gate import Gate
-from bot.server.http.routes import application
+from bot.server.http.routes import Parts, application, listening
 from bot.server.jobs import Jobs
 from bot.server.notices.listener import Listener
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.sources import SourceReader
+from bot.server.secrets import Secrets, database_url, read_secrets
 from bot.server.workers import Workers
 from bot.store.database import STORE_FILE, only_server_of, open_database, sqlite_url
 from bot.store.store import Store, StoreUnavailable
@@ -35,31 +40,25 @@ _DECODERS = 2
 _DECODE_LIMIT = timedelta(minutes=5)
 # A pod has 30 seconds to end.
 _PUSH_DRAIN_SECONDS = 20
-_OTHER_DRAIN_SECONDS = 2
 
 log = structlog.get_logger(__name__)
 
 
 def run(config_file: Path, data_dir: Path, host: str, port: int) -> None:
     config = read_config(config_file)
-    credentials = webhook_secret = None
-    if config.github:
-        credentials = secrets.app_credentials(config.github, config_file.parent)
-        webhook_secret = secrets.webhook_secret(config.github, config_file.parent)
-    metrics_token = secrets.metrics_token_sha256(config)
+    secrets = read_secrets(config, config_file.parent)
     configure_logs()
-    if not metrics_token and host not in ("127.0.0.1", "::1", "localhost"):
+    if not secrets.metrics_token_sha256 and host not in ("127.0.0.1", "::1", "localhost"):
         log.warning("metrics are open", message="Set NODEOPT_METRICS_TOKEN to close them.")
     with _databases(data_dir) as (store_url, jobs_url), open_database(store_url) as engine:
-        stores = Store(engine), jobs_url
-        asyncio.run(_serve(config, credentials, webhook_secret, metrics_token, stores, host, port))
+        asyncio.run(_serve(_started(config, secrets, Store(engine), jobs_url), host, port))
     log.info("stopped")
 
 
 @contextmanager
 def _databases(data_dir: Path) -> Iterator[tuple[sa.URL, sa.URL]]:
     """The store's and the job engine's. On SQLite the engine needs a file to itself."""
-    if postgres := secrets.database_url():
+    if postgres := database_url():
         yield postgres, postgres
         return
     try:
@@ -72,64 +71,37 @@ def _databases(data_dir: Path) -> Iterator[tuple[sa.URL, sa.URL]]:
         yield sqlite_url(data_dir / STORE_FILE), sqlite_url(data_dir / "jobs.db")
 
 
-async def _serve(
-    config: Config,
-    credentials: AppCredentials | None,
-    webhook_secret: str | None,
-    metrics_token_sha256: str | None,
-    stores: tuple[Store, sa.URL],
-    host: str,
-    port: int,
-) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    store, jobs_url = stores
+@asynccontextmanager
+async def _started(
+    config: Config, secrets: Secrets, store: Store, jobs_url: sa.URL
+) -> AsyncIterator[Parts]:
     review_limit = timedelta(minutes=config.reviews.timeout_minutes)
-
     async with AsyncExitStack() as stack:
         session = await stack.enter_async_context(aiohttp.ClientSession())
-        github = GitHubApp(session, credentials) if credentials else None
+        github = GitHubApp(session, secrets.app) if secrets.app else None
         workers = stack.enter_context(closing(Workers(config.reviews.workers, review_limit)))
         decoders = stack.enter_context(closing(Workers(_DECODERS, _DECODE_LIMIT)))
         cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nodeopt-")))
         reader = SourceReader(github, store, workers, cache) if github else None
         reviewer = Reviewer(config, store, workers, reader)
-        jobs = Jobs(config, reviewer, Listener(reviewer, github) if github else None)
+        jobs = Jobs(reviewer, Listener(reviewer, github) if github else None)
         await stack.enter_async_context(jobs.running(jobs_url))
+        yield Parts(reviewer, jobs, decoders, Gate(config), github, secrets)
 
-        gate = Gate(config)
-        app = application(
-            reviewer, jobs, decoders, gate, github, webhook_secret, metrics_token_sha256
-        )
-        url = await stack.enter_async_context(listening(app, host, port))
+
+async def _serve(starting: AbstractAsyncContextManager[Parts], host: str, port: int) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with starting as parts, listening(application(parts), host, port) as url:
         with suppress(StoreUnavailable):
-            await _log_what_is_missing(reviewer)
-        jobs.begin_catching_up()
+            await _log_what_is_missing(parts.reviewer)
+        parts.jobs.begin_catching_up()
         gc.freeze()  # or each full collection stalls every request to walk the imported modules
         log.info("listening", url=str(url))
         await stop.wait()
         # First, because aiohttp stops reading bodies as soon as it begins to shut down.
-        await gate.close(_PUSH_DRAIN_SECONDS)
-
-
-@asynccontextmanager
-async def listening(app: web.Application, host: str, port: int) -> AsyncIterator[URL]:
-    # Bodies are unpacked by our own bounded reader, in a worker.
-    runner = web.AppRunner(
-        app, access_log=None, auto_decompress=False, shutdown_timeout=_OTHER_DRAIN_SECONDS
-    )
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port."
-            ) from error
-        yield URL.build(scheme="http", host=host, port=runner.addresses[0][1])
-    finally:
-        await runner.cleanup()
+        await parts.gate.close(_PUSH_DRAIN_SECONDS)
 
 
 async def _log_what_is_missing(reviewer: Reviewer) -> None:

@@ -1,6 +1,7 @@
 """Secrets come from files or the environment, never from the configuration itself."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -12,6 +13,23 @@ from bot.model.errors import InputError
 from bot.server.config import Config, GitHubConfig
 from bot.server.tokens import token_hash
 from bot.store.database import postgres_url
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    app: AppCredentials | None = None
+    webhook: str | None = None
+    metrics_token_sha256: str | None = None
+
+
+def read_secrets(config: Config, folder: Path) -> Secrets:
+    """`folder` is the configuration's, where a relative path starts."""
+    github = config.github
+    return Secrets(
+        app_credentials(github, folder) if github else None,
+        webhook_secret(github, folder) if github else None,
+        metrics_token_sha256(config),
+    )
 
 
 def app_credentials(config: GitHubConfig, folder: Path) -> AppCredentials:

@@ -61,7 +61,7 @@ def hasty_config(clusters, **settings):
 @asynccontextmanager
 async def running_jobs(reviewer, url, listener=None):
     try:
-        jobs = Jobs(reviewer.config, reviewer, listener)
+        jobs = Jobs(reviewer, listener)
         async with jobs.running(url):
             yield jobs
     finally:

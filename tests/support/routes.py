@@ -9,9 +9,9 @@ import msgspec
 
 from bot.server.config import Config
 from bot.server.http.gate import Gate
-from bot.server.http.routes import application
+from bot.server.http.routes import Parts, application, listening
 from bot.server.reviews.reviewer import Reviewer
-from bot.server.run import listening
+from bot.server.secrets import Secrets
 from bot.store.database import open_database, sqlite_url
 from bot.store.store import Store
 from tests.support.server import holder, token_of
@@ -108,7 +108,8 @@ class Routes:
 @asynccontextmanager
 async def serving(reviewer, github=None, metrics_token_sha256=None):
     jobs, gate = NotedJobs(), Gate(reviewer.config)
-    app = application(reviewer, jobs, Inline(), gate, github, SECRET, metrics_token_sha256)
+    secrets = Secrets(webhook=SECRET, metrics_token_sha256=metrics_token_sha256)
+    app = application(Parts(reviewer, jobs, Inline(), gate, github, secrets))
     async with listening(app, "127.0.0.1", 0) as url, aiohttp.ClientSession() as session:
         yield Routes(app, url, session, reviewer.store, jobs, gate)
 

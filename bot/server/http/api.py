@@ -37,8 +37,6 @@ class ClusterStatus(Record):
 
 @dataclass(frozen=True)
 class Api:
-    config: Config
-    store: Store
     reviewer: Reviewer
     jobs: Jobs
     decoders: Workers
@@ -46,6 +44,14 @@ class Api:
     bodies: Bodies = field(
         default_factory=lambda: Bodies(most_bytes=64 * MIB, room_bytes=256 * MIB, seconds=300)
     )
+
+    @property
+    def config(self) -> Config:
+        return self.reviewer.config
+
+    @property
+    def store(self) -> Store:
+        return self.reviewer.store
 
     def routes(self) -> list[web.RouteDef]:
         return [

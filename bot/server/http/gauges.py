@@ -3,11 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
-import msgspec
 from prometheus_client.core import GaugeMetricFamily
 
 from bot.model import wire
@@ -15,7 +13,7 @@ from bot.model.errors import InputError
 from bot.model.ledger import Ledger
 from bot.model.record import Record
 from bot.server.config import Config
-from bot.server.reviews.status import Run
+from bot.server.reviews.stored import decode_run
 from bot.store.store import Store
 
 _HELP = {
@@ -78,8 +76,7 @@ def _when(times: Mapping[str, datetime], name: str) -> float:
 
 def _of_run(cluster: str, body: bytes) -> Iterator[_Sample]:
     labels = {"cluster": cluster}
-    with suppress(msgspec.DecodeError):  # one cluster's damaged row hides no other's figures
-        run = msgspec.json.decode(body, type=Run)
+    if run := decode_run(body):
         yield _Sample("last_review_timestamp_seconds", labels, run.at.timestamp())
         yield _Sample("last_review_success", labels, run.failure is None)
         if run.seconds is not None:

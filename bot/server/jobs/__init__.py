@@ -38,8 +38,8 @@ log = structlog.get_logger(__name__)
 class Jobs:
     """The engine is global, so a process has one of these."""
 
-    def __init__(self, config: Config, reviewer: Reviewer, listener: Listener | None) -> None:
-        self._config = config
+    def __init__(self, reviewer: Reviewer, listener: Listener | None) -> None:
+        self._config = reviewer.config
         self._reviewer = reviewer
         self._listener = listener
         self._engine = Engine()

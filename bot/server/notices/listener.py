@@ -24,7 +24,7 @@ from bot.server.notices.commands import Commands
 from bot.server.notices.planner import Planner, queued
 from bot.server.notices.pull_checks import PullChecks
 from bot.server.reviews.reviewer import Reviewer
-from bot.server.reviews.visit import read_ledger
+from bot.server.reviews.stored import read_ledger
 from bot.sources.mapping import SETTINGS_FILE
 
 log = structlog.get_logger(__name__)

@@ -1,7 +1,6 @@
 """Review one cluster from what is stored, and record how it went."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -16,8 +15,9 @@ from bot.server.counters import JOB_FAILURES
 from bot.server.reviews import work
 from bot.server.reviews.sources import SourceReader, Sources
 from bot.server.reviews.status import Run, Standing, find_missing, is_current
+from bot.server.reviews.stored import decode_run, read_ledger, read_requests
 from bot.server.reviews.troubles import Troubles
-from bot.server.reviews.visit import Findings, Visit, read_ledger, read_requests
+from bot.server.reviews.visit import Findings, Visit
 from bot.server.reviews.wishes import Wishes
 from bot.server.workers import WorkerError, Workers
 from bot.store.store import Store
@@ -46,9 +46,7 @@ class Reviewer:
         now = self.clock()
         stored = await self.store.holdings(name, self.config.clusters[name].bill)
         missing = find_missing(self.config, name, stored, now)
-        run = None
-        with suppress(msgspec.DecodeError):  # the next review replaces a damaged one
-            run = msgspec.json.decode(await self.store.last_run(name) or b"", type=Run)
+        run = decode_run(await self.store.last_run(name))
         is_due = stored.reports > 0 and not is_current(run, missing, now)
         return Standing(stored, missing, run, is_due)
 

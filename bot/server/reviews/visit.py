@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-import msgspec
-import structlog
 from msgspec.structs import replace
 
 from bot.github.app import Repository
@@ -29,23 +27,6 @@ from renderers.names import slug
 from renderers.ticks import ticked
 
 _REQUESTS_REMEMBERED = 200
-
-log = structlog.get_logger(__name__)
-
-
-async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:
-    version, body = await store.ledger(name)
-    return version, wire.decode(body, Ledger, "The stored ledger") if body else Ledger()
-
-
-async def read_requests(store: Store, name: str) -> list[Request]:
-    requests = []
-    for body in await store.requests(name):
-        try:
-            requests.append(msgspec.json.decode(body, type=Request))
-        except msgspec.DecodeError as error:
-            log.error("stored request skipped", cause=str(error))
-    return requests
 
 
 @dataclass(frozen=True)
