@@ -12,7 +12,6 @@ import structlog
 
 from bot.github.deliveries import redeliver_failed
 from bot.github.notices import Notice
-from bot.server.config import Config
 from bot.server.counters import JOB_FAILURES
 from bot.server.jobs import workflows
 from bot.server.jobs.engine import Engine, cancel_unknown_jobs, take_over
