@@ -1,6 +1,7 @@
 """Open SQLite or PostgreSQL, and bring its tables up to date."""
 
 import fcntl
+import re
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -24,6 +25,8 @@ _POSTGRES_KEEPALIVE = {"keepalives_idle": "15", "tcp_user_timeout": "30000"}
 _MIGRATION_LOCK = int.from_bytes(b"nodeopt")
 _PATIENCE_SECONDS = 120
 _PAUSE_SECONDS = 1
+# A password ends at its first @. The rest would pass for the host, and so reach the log.
+_SPLIT_PASSWORD = re.compile(r"[^:]*://[^:/]*:[^@]*@[^@]*@")
 
 log = structlog.get_logger(__name__)
 
@@ -35,11 +38,12 @@ def sqlite_url(file: Path) -> sa.URL:
 def postgres_url(text: str, source: str) -> sa.URL:
     with suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(text)
-        if url.get_backend_name() in ("postgres", "postgresql"):
+        if url.get_backend_name() in ("postgres", "postgresql") and not _SPLIT_PASSWORD.match(text):
             return url.set(drivername="postgresql+psycopg", query=_POSTGRES_KEEPALIVE | url.query)
     # The text may hold a password, so it is not repeated.
     raise InputError(
-        f"{source} must look like postgresql://USER:PASSWORD@HOST/DATABASE. Unset it to use SQLite."
+        f"{source} must look like postgresql://USER:PASSWORD@HOST/DATABASE, with any other @ "
+        "written as %40. Unset it to use SQLite."
     )
 
 

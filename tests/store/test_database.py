@@ -111,8 +111,22 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
     assert file.read_text() == "notes " * 100
 
 
-@pytest.mark.parametrize("text", ["mysql://me:hunter2@db/x", "hunter2", "postgresql://:hunter2"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mysql://me:hunter2@db/x",
+        "hunter2",
+        "postgresql://:hunter2",
+        "postgresql://me:p@hunter2@db/x",
+        "postgresql://me:p@hunter2/more@db/x",
+    ],
+)
 def test_a_wrong_url_is_refused_without_showing_its_password(text):
     with pytest.raises(InputError, match="postgresql://USER") as refusal:
         postgres_url(text, "NODEOPT_DATABASE_URL")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_users_name_may_hold_an_at_sign_and_a_password_an_escaped_one():
+    url = postgres_url("postgresql://me@example.com:p%40ss@db/x", "the URL")
+    assert (url.username, url.password, url.host) == ("me@example.com", "p@ss", "db")
