@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from datetime import timedelta
+from multiprocessing.process import BaseProcess
 from typing import TypeVar, TypeVarTuple
 
 from bot.model.duration import in_words
@@ -59,6 +60,8 @@ class _Worker:
 
     async def run(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
         loop = asyncio.get_running_loop()
+        if self._process() is None:  # one that died while idle is no fault of this call
+            self.kill()
         try:
             if self._executor is None:
                 spawn = multiprocessing.get_context("spawn")
@@ -73,12 +76,14 @@ class _Worker:
             raise
 
     def kill(self, *, wait: bool = False) -> None:
-        for process in multiprocessing.active_children():
-            if process.pid == self._pid:
-                process.kill()
+        if process := self._process():
+            process.kill()
         if self._executor:
             self._executor.shutdown(wait=wait, cancel_futures=True)
         self._executor = self._pid = None
+
+    def _process(self) -> BaseProcess | None:
+        return next((x for x in multiprocessing.active_children() if x.pid == self._pid), None)
 
 
 def _follow_the_server() -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import multiprocessing
 import os
 import signal
 from datetime import timedelta
@@ -6,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from bot.server.workers import WorkerError, Workers
+from tests.support.server import eventually
 
 
 @pytest.fixture
@@ -15,12 +17,15 @@ def workers():
     pool.close()
 
 
-async def test_an_error_reaches_the_caller_and_the_process_is_kept(workers):
+async def test_a_process_outlives_an_error_and_is_replaced_if_it_dies_while_idle(workers):
     pid = await workers.run(os.getpid)
     with pytest.raises(ValueError, match="invalid literal"):
         await workers.run(int, "many")
-
     assert await workers.run(os.getpid) == pid != os.getpid()
+
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: pid not in [each.pid for each in multiprocessing.active_children()])
+    assert await workers.run(os.getpid) != pid
 
 
 async def test_a_crash_fails_only_its_own_call(workers):
