@@ -13,12 +13,6 @@ def test_recheck_says_when_nothing_changed_and_what_did(bot, pull):
     assert "$1,686" in pull.title
 
 
-def test_recheck_on_stale_data_says_so(bot, pull):
-    bot.wait(days=2)
-    _, [answer] = bot.command(bot.dashboard, "recheck")
-    assert "2 days old" in answer
-
-
 def test_a_command_that_is_delivered_twice_is_answered_once(bot, pull):
     for words in ("recheck", "help"):
         delivery = bot.github.delivery(pull.comment(f"/nodeopt {words}"))
@@ -65,8 +59,12 @@ def test_snooze_ends_by_itself(bot, pull):
     assert pull.state == "open"
 
 
-def test_ignore_works_while_the_data_is_stale(bot, pull):
+def test_on_stale_data_recheck_says_so_and_ignore_works_even_with_no_reaction(bot, pull):
     bot.wait(days=2)
+    _, [answer] = bot.command(bot.dashboard, "recheck")
+    assert "2 days old" in answer
+
+    bot.github.fail("reactions/create-for-issue-comment", 403, "The issue is locked")
     bot.command(pull, "ignore")
     assert pull.state == "closed"
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import msgspec
+import structlog
 
 from bot.github.app import Repository
 from bot.github.checks import pull_of_checks
-from bot.github.comments import react, say_once
+from bot.github.comments import Reaction, react, say_once
+from bot.github.errors import GitHubError
 from bot.github.notices import Commanded, Rerun, Ticked
 from bot.github.pulls import read_pull
 from bot.model.errors import InputError
@@ -25,6 +27,8 @@ from renderers.names import branch_prefix
 
 _Target = tuple[str, str | None]  # a cluster, and the branch of one of its pools
 
+log = structlog.get_logger(__name__)
+
 
 @dataclass(frozen=True)
 class Commands:
@@ -37,9 +41,7 @@ class Commands:
 
     async def obey(self, said: Commanded) -> list[str]:
         command, key = said.command, f"comment-{said.comment}"
-        await react(
-            self.repository, said.comment, "confused" if command.verb == "unknown" else "eyes"
-        )
+        await self._acknowledge(said)
         about = self._about(said.issue) or await self._about_unrecorded(said)
         targets = about or [(name, None) for name in self.ledgers]
         match command.verb:
@@ -93,6 +95,16 @@ class Commands:
             )
             for name, branch in self._about(number)
         ]
+
+    async def _acknowledge(self, said: Commanded) -> None:
+        """A refused reaction costs nobody their command. A deleted comment withdraws it."""
+        try:
+            reaction: Reaction = "confused" if said.command.verb == "unknown" else "eyes"
+            await react(self.repository, said.comment, reaction)
+        except GitHubError as error:
+            if error.transient or error.is_gone:
+                raise
+            log.warning("reaction refused", repository=self.repository.full_name, cause=str(error))
 
     def _about(self, issue: int) -> list[_Target]:
         """The pool whose pull request this is, or the cluster whose dashboard."""
