@@ -10,6 +10,7 @@ import shutil
 import tarfile
 import tempfile
 import time
+import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
@@ -86,7 +87,9 @@ def _forget_unused(cache: Path) -> None:
     for folder in cache.glob("*"):
         with suppress(FileNotFoundError):
             if time.time() - folder.stat().st_mtime > _KEEP.total_seconds():
-                shutil.rmtree(folder, ignore_errors=True)
+                # It loses its name first, or another review could take what is left of it.
+                doomed = folder.rename(folder.with_name(f"unused-{uuid.uuid4().hex}"))
+                shutil.rmtree(doomed, ignore_errors=True)
 
 
 async def _fetch(repository: Repository, commit: str, into: Path, limits: Limits) -> Path:

@@ -1,6 +1,8 @@
 import io
 import os
+import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -166,3 +168,20 @@ async def test_a_commit_is_fetched_once_and_forgotten_when_unused(github, app, t
     infra.push({"a.txt": "two"})
     [newer] = await fetch_checkouts(repository, [], tmp_path / "cache")
     assert ((newer.root / "a.txt").read_text(), first.root.exists()) == ("two", False)
+
+
+async def test_a_folder_that_is_half_deleted_is_not_handed_out(github, app, tmp_path, monkeypatch):
+    github.create_repository("example-org/cached", {"a.txt": "one", "b.txt": "two"})
+    repository = await app.repository("example-org/cached")
+    [old] = await fetch_checkouts(repository, [], tmp_path / "cache")
+    os.utime(old.root, (0, 0))
+
+    def only_begin(folder, **options):
+        """As another review finds it, while the first is deleting."""
+        for file in Path(folder).rglob("a.txt"):
+            file.unlink()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "rmtree", only_begin)
+        [new] = await fetch_checkouts(repository, [], tmp_path / "cache")
+    assert contents(new.root) == {"a.txt": "one", "b.txt": "two"}
