@@ -108,7 +108,7 @@ _YESTERDAY = wire.encode(History.of([replace(REPORT, taken_at=o.NOW - timedelta(
 def review_and_draw(report=REPORT, bill=BILL):
     """As the server's job does, from the stored forms, for a cluster with a day of history."""
     history = add_history(_YESTERDAY, wire.encode(History.of([report])))
-    inputs = work.Inputs("prod", [wire.encode(report)], history, [wire.encode(bill)], o.NOW)
+    inputs = work.Inputs("prod", [wire.encode(report)], o.NOW, history, [wire.encode(bill)], o.NOW)
     work.find_reports_to_keep(history)
     review, wishes = work.study(inputs, Declared(), None)
     pools = (

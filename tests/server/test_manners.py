@@ -1,9 +1,13 @@
 """The life of a pull request, from reports and a bill to the fake GitHub."""
 
+import dataclasses
+from unittest import mock
+
 import pytest
 from msgspec.structs import replace
 
 from bot.github.errors import GitHubError
+from bot.server.config import ReportsConfig
 from bot.server.reviews import work
 from tests.support.bot import POOLS, SETTINGS, manifests, running_bot
 
@@ -360,6 +364,18 @@ def test_missing_or_stale_data_never_closes_it(bot, pull, loss):
     with bot.watching() as writes:
         bot.review()
     assert (pull.state, writes) == ("open", [DASHBOARD])
+
+
+def test_neither_a_half_stored_push_nor_a_lenient_setting_lets_an_old_report_close_it(bot, pull):
+    bot.wait(days=2)
+    with mock.patch.object(bot.store, "update_history"):
+        bot.report()
+    bot.review()
+    assert (pull.state, bot.last_run.missing) == ("open", ("fresh-report",))
+
+    lenient = replace(bot.reviewer.config, reports=ReportsConfig(0, stale_after_hours=72))
+    bot.reviewer = dataclasses.replace(bot.reviewer, config=lenient)
+    assert (bot.review()["web"].outcome, pull.state, bot.last_run.missing) == ("held", "open", ())
 
 
 @pytest.mark.parametrize("how", ["push", "reopen"])

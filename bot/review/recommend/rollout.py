@@ -16,7 +16,7 @@ from bot.review.pool import Pool
 from bot.review.recommend.spend import share_spent
 from bot.scheduling.launcher import Offering
 
-_STALE = timedelta(hours=24)
+OLDEST_REPORT = timedelta(hours=24)  # that a change is recommended from
 _UNSIZED_SHARE = 4  # one pod in four
 _ASSUMED_BYTES = 256 * MIB
 _TINY = 8  # a request this many times under its limit says little
@@ -93,7 +93,7 @@ def removed_by(pool: Pool, week: Sequence[Outlook], scale: Decimal = Decimal(1))
 
 def why_not_now(pool: Pool) -> str | None:
     cluster = pool.cluster
-    if (taken_at := cluster.report.taken_at) and cluster.now - taken_at > _STALE:
+    if (taken_at := cluster.report.taken_at) and cluster.now - taken_at > OLDEST_REPORT:
         return (
             f"The report is {in_words(cluster.now - taken_at)} old. A change needs one from the "
             "last day."

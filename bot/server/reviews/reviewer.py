@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from bot.model.board import PoolOutcome
 from bot.model.errors import InputError
@@ -14,7 +15,7 @@ from bot.server.config import Config
 from bot.server.counters import JOB_FAILURES
 from bot.server.reviews import work
 from bot.server.reviews.sources import SourceReader, Sources
-from bot.server.reviews.status import Run, Standing, find_missing, is_current
+from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current
 from bot.server.reviews.stored import decode_run, read_ledger, read_requests
 from bot.server.reviews.troubles import Troubles
 from bot.server.reviews.visit import Findings, Visit
@@ -57,11 +58,11 @@ class Reviewer:
             return None
         times = await self.workers.run(work.find_samples, history)
         # A late report can make a sample of one that is already pruned.
-        reports = list(filter(None, [await self.store.report(name, at) for at in times]))
+        reports = {at: body for at in times if (body := await self.store.report(name, at))}
         if not reports:
             raise InputError("The stored history names no stored report. Push a new one.")
         months = await self.store.newest_bill_months(bill, _BILL_MONTHS) if bill else []
-        return work.Inputs(name, reports, history, months, now)
+        return work.Inputs(name, list(reports.values()), max(reports), history, months, now)
 
     async def review(self, name: str, *, keeps_crashing: bool = False) -> None:
         """Raises only a failure that is worth another try. One that `keeps_crashing` says so."""
@@ -82,12 +83,13 @@ class Reviewer:
             inputs = await self.inputs(name)
         if inputs is None and not (requests or troubles.messages):
             return
+        missing = self._missing_from(inputs, standing) if inputs else standing.missing
         if self.reader:
             newest = inputs.reports[-1] if inputs else None
             sources = await self.reader.read(name, cluster, newest, troubles)
         if inputs:
             with troubles.noted():
-                checkouts = None if standing.missing else sources.checkouts
+                checkouts = None if missing else sources.checkouts
                 review, wishes = await self.workers.run(
                     work.study, inputs, sources.declared, checkouts
                 )
@@ -95,16 +97,21 @@ class Reviewer:
         pools = last.pools if last else ()
         if not troubles.may_pass:
             with troubles.noted():
-                found = Findings(inputs, wishes, standing.missing, troubles, pools)
+                found = Findings(inputs, wishes, missing, troubles, pools)
                 pools = tuple(await self._visit(name, sources, found, requests, now))
-        missing = tuple(each.code for each in standing.missing)
+        codes = tuple(each.code for each in missing)
         failure, took = " ".join(troubles.messages) or None, self.clock() - now
-        run = Run(now, missing, pools, failure, took.total_seconds(), troubles.leave_work_undone)
+        run = Run(now, codes, pools, failure, took.total_seconds(), troubles.leave_work_undone)
         await self._save(name, run)
         if troubles.transient:
             raise troubles.transient
         if failure:  # the job counts only what is raised
             JOB_FAILURES.labels("review").inc()
+
+    def _missing_from(self, inputs: work.Inputs, standing: Standing) -> list[Missing]:
+        """A push stores its report before its history, so the newest may not be among `inputs`."""
+        held = replace(standing.stored, last_report_at=inputs.reported_at)
+        return find_missing(self.config, inputs.name, held, inputs.now)
 
     async def _visit(
         self,

@@ -12,6 +12,7 @@ from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.record import Record
 from bot.model.review import PoolReview, Review
 from bot.model.settings import Settings
+from bot.review.recommend.rollout import OLDEST_REPORT
 from bot.sources.proposals import NOT_DEPLOYED
 from bot.sources.refusals import Code
 from renderers.names import branch_of
@@ -48,13 +49,16 @@ class Wishes(Record):
 def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | None) -> Wishes:
     """`outcomes` is None while pull requests are held back."""
     results = {each.pool: each.result for each in outcomes or ()}
+    # `reports.stale_after_hours` may let in a report that the review finds too old to go by.
+    is_old = review.now - (review.reported_at or review.now) > OLDEST_REPORT
+    can_tell = outcomes is not None and not is_old
 
     def wanted(pool: PoolReview) -> Proposal | NoProposal:
         if settings.ignores(review.cluster, pool.name):
             return NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
         if pool.recommendation is None:
             reason = pool.declined or "Nothing is recommended."
-            return NoProposal(Status.DECLINED, reason, outcomes is not None and _is_known(pool))
+            return NoProposal(Status.DECLINED, reason, can_tell and _is_known(pool))
         result = results.get(pool.name, HELD)
         if isinstance(result, Refusal) and result.code == NOT_DEPLOYED:
             return NoProposal(Status.MERGED, result.message, closes=True)
@@ -75,9 +79,7 @@ def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | 
         # Two generations of a node group run side by side while one replaces the other.
         wishes.setdefault(branch, Wish(pool.name, branch, saving, wanted(pool)))
     lacks = frozenset(need.kind for need in review.needs)
-    return Wishes(
-        tuple(wishes.values()), HELD if outcomes is None else GONE, lacks, review.currency
-    )
+    return Wishes(tuple(wishes.values()), GONE if can_tell else HELD, lacks, review.currency)
 
 
 def _is_known(pool: PoolReview) -> bool:

@@ -35,6 +35,7 @@ from renderers import dashboard
 class Inputs(Record):
     name: str
     reports: Sequence[bytes]  # the samples, oldest first
+    reported_at: datetime  # of the last
     history: bytes
     bill_months: Sequence[bytes]
     now: datetime
