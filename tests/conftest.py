@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from pathlib import Path
@@ -14,6 +15,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="testing",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
+    GOGC="400",  # Kubernetes' programs start faster
     KUBECONFIG=os.devnull,
     PATH=os.pathsep.join([str(Path(__file__).parents[1] / ".tools/bin"), os.environ["PATH"]]),
 )
@@ -36,6 +38,10 @@ def pytest_addoption(parser):
         action="store_true",
         help="with --fail-on-skip, still let a test skip for want of a file in ../shared",
     )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every imported module
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.support.fake_github import FakeGitHub
 from tests.support.outside import program
 from tests.support.server import Server, free_port, holder, taken
-from tests.support.shop import infra_files, shop_bill, shop_report
+from tests.support.shop import infra_files, shop_bill, shop_report, shop_with_only
 
 REPOSITORY = "example-org/infra"
 REACT = "reactions/create-for-issue-comment"
@@ -37,10 +37,14 @@ def server(tmp_path, github):
     return Server(tmp_path, config, github=github)
 
 
-def push_inputs(server, *hours_ago):
+def general_report():
+    return shop_with_only("general")
+
+
+def push_inputs(server, *hours_ago, report=None):
     assert server.push_bill("main", shop_bill())[0] == 200
     for hours in hours_ago:
-        assert server.push_report("shop", taken(shop_report(), hours))[0] == 201
+        assert server.push_report("shop", taken(report or general_report(), hours))[0] == 201
 
 
 def general(status):
@@ -83,7 +87,7 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         [dashboard] = infra.issues
         assert ("0 of the 24 hours" in dashboard.body, infra.pull_requests) == (True, [])
 
-        server.push_report("shop", taken(shop_report(), hours_ago=25))
+        server.push_report("shop", taken(general_report(), hours_ago=25))
         outcome = wait_until_general(server, "pull-request")
         [pull] = infra.pull_requests
         [check] = review_checks(pull)
@@ -103,7 +107,7 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         assert "m6i.4xlarge" in check.summary
 
         first_title = pull.title
-        server.push_report("shop", taken(with_busier_pods(shop_report()), hours_ago=0.25))
+        server.push_report("shop", taken(with_busier_pods(general_report()), hours_ago=0.25))
         assert recheck(server, github, pull).reactions == ["eyes"]
         assert infra.pull_requests == [pull]
         assert pull.title != first_title
@@ -181,7 +185,7 @@ def test_nothing_is_written_from_stale_reports_or_to_a_public_repository_unasked
             "fresh-report",
         )
 
-        server.push_report("shop", taken(shop_report()))
+        server.push_report("shop", taken(general_report()))
         server.status_when("shop", lambda s: "is public" in general(s)["message"])
 
         comment = infra.open_issue().comment("/nodeopt recheck")
@@ -205,7 +209,7 @@ def test_an_uninstalled_app_and_then_a_refused_edit_each_show_in_the_status(serv
         assert status["review"]["pools"]
 
         infra.installed = True
-        server.push_report("shop", taken(shop_report()))
+        server.push_report("shop", taken(general_report()))
         outcome = wait_until_general(server, "refused")
 
     assert outcome["refusal"]
@@ -235,7 +239,7 @@ def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(
     program("helm")
     infra = github.create_repository(REPOSITORY, infra_files())
     with server:
-        push_inputs(server, 25, 0.5)
+        push_inputs(server, 25, 0.5, report=shop_report())
         wait_until_general(server, "pull-request")
 
     pulls = {pull.branch: pull for pull in infra.pull_requests}
@@ -261,7 +265,7 @@ def test_a_group_that_terraform_would_destroy_first_is_only_a_draft(server, gith
     )
     infra = github.create_repository(REPOSITORY, {"main.tf": fixed_name})
     with server:
-        push_inputs(server, 25, 0.5)
-        wait_until_general(server, "refused")
+        push_inputs(server, 25, 0.5, report=shop_with_only("web-ondemand"))
+        server.until(lambda: infra.pull_requests)
 
     assert [pull.draft for pull in infra.pull_requests] == [True]

@@ -14,7 +14,7 @@ from bot.model.history import History
 from bot.model.report import ClusterReport
 from tests.support.command import nodeopt, refusal
 from tests.support.objects import node, pod, report
-from tests.support.server import Server, holder, running_postgres, taken
+from tests.support.server import Server, holder, taken
 
 EMPTY = ClusterReport(kinds=("Node",))
 SHOP = {"clusters": {"shop": holder("shop")}}
@@ -24,10 +24,8 @@ SHOP = {"clusters": {"shop": holder("shop")}}
 def database(request):
     """The environment that selects it."""
     if request.param == "sqlite":
-        yield {}
-        return
-    with running_postgres() as postgres:
-        yield {"NODEOPT_DATABASE_URL": postgres.new_database()}
+        return {}
+    return {"NODEOPT_DATABASE_URL": request.getfixturevalue("postgres").new_database()}
 
 
 def run_the_daily_job(server):

@@ -4,6 +4,8 @@ import gzip
 import json
 from functools import cache
 
+from msgspec.structs import replace
+
 from bot.billing.read import read_bill
 from bot.cli.demo import EXAMPLE
 from bot.cluster.dump import read_reports
@@ -17,6 +19,19 @@ CANARY = "CANARY-not-a-real-secret"  # in some env values and last-applied annot
 @cache
 def shop_report():
     return read_reports([DUMP])[-1]
+
+
+def shop_with_only(pool):
+    """Far quicker to review."""
+    whole = shop_report()
+    names = {node.name for node in whole.nodes if node.pool == pool}
+    return replace(
+        whole,
+        nodes=tuple(node for node in whole.nodes if node.name in names),
+        pods=tuple(pod for pod in whole.pods if pod.node in names),
+        node_pools=tuple(each for each in whole.node_pools if each.name == pool),
+        node_claims=tuple(claim for claim in whole.node_claims if claim.node in names),
+    )
 
 
 @cache
