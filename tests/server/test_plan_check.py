@@ -103,9 +103,14 @@ def test_a_fork_is_rendered_only_when_a_writer_asks_and_only_that_commit(bot):
     assert "Pods would have no place" in answer
     assert bot.infra.pull_requests == [pull]  # it was no request for a review
 
+    on_the_old_commit = bot.github.press(plans(pull)[-1])
     pull.head_sha = bot.infra.push({POOLS: PATIENT}, "topic")
     bot.hear(bot.github.pull_event(pull, "synchronize", by="rita"))
-    assert [run.title for run in plans(pull)] == ["Waiting for a maintainer"]
+    bot.hear(on_the_old_commit)
+    [waiting] = plans(pull)
+    assert waiting.title == "Waiting for a maintainer"
+    bot.hear(bot.github.press(waiting))
+    assert plans(pull)[-1].title != waiting.title
 
 
 def test_our_own_pull_request_is_planned_and_again_after_a_person_edits_it(bot, pull):

@@ -87,7 +87,7 @@ class Commands:
         number = await pull_of_checks(self.repository, press.commit)
         if number is None:
             return []
-        await self.checks.write(number, asked=True)
+        await self.checks.write(number, asked=True, only_for=press.commit)
         now = self.reviewer.clock()
         return [
             await self._ask(

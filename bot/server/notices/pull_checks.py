@@ -22,13 +22,16 @@ class PullChecks:
     repository: Repository
     planner: Planner
 
-    async def write(self, number: int, asked: bool = False) -> Check | None:
+    async def write(
+        self, number: int, asked: bool = False, only_for: str | None = None
+    ) -> Check | None:
         """The plan, unless the pull request is closed or has one already.
 
         When someone with write access has `asked`, a fork is rendered, and each run is new.
+        A button asks `only_for` its own commit: nobody may have read a fork's later ones.
         """
         pull = await read_pull(self.repository, number)
-        if pull.state != "open":
+        if pull.state != "open" or (pull.is_from_fork and only_for not in (None, pull.head.sha)):
             return None
         paths = await changed_paths(self.repository, number)
         may_change = paths is None or not paths.isdisjoint((SETTINGS_FILE, MISNAMED_FILE))
