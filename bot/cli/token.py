@@ -64,12 +64,14 @@ def _issue(
     from bot.install.issue import NewToken
 
     token = NewToken(kind, name, options, file)
-    if os.access(config, os.W_OK):
+    is_new = not os.path.lexists(config)
+    if os.access(config.parent if is_new else config, os.W_OK):
         token.record(config, rotate=rotate)
         effect = "The old one works until then." if rotate else ""
-        news = f"Its hash is in {config}, which the server reads when it starts. {effect}".strip()
+        place = f"a new {config}" if is_new else config
+        news = f"Its hash is in {place}, which the server reads when it starts. {effect}".strip()
     else:
-        why = f"{config} is read-only" if os.path.lexists(config) else f"There is no {config}"
+        why = f"{config} cannot be made" if is_new else f"{config} is read-only"
         news = (
             f"{why}, so add this to the server's configuration yourself. In the Helm chart's "
             f"values it goes under `config`.\n\n{token.snippet()}"

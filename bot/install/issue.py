@@ -27,7 +27,8 @@ class NewToken:
 
     def record(self, config_file: Path, *, rotate: bool) -> None:
         with config_edit.locked(config_file):
-            replaced = self._replaced_hash(read_config(config_file), rotate)
+            config = read_config(config_file) if config_file.exists() else Config()
+            replaced = self._replaced_hash(config, rotate)
             self._check_file(replaced)
             file = self._file and self._file.resolve()
             with (

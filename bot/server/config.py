@@ -1,5 +1,6 @@
 """The server's configuration file. Each setting is declared here once, with its bounds."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from msgspec import Meta, field
 
 from bot.config_file import Mistake, read_file, suggest
 from bot.github.app import Repository
+from bot.model.errors import InputError
 from bot.model.record import Section
 from bot.model.settings import STALE_AFTER_HOURS
 from bot.model.text import code
@@ -130,6 +132,11 @@ class Config(Section):
 
 
 def read_config(path: Path) -> Config:
+    if not os.path.lexists(path):
+        raise InputError(
+            f"There is no {path}. `nodeopt setup` or `nodeopt token` makes it, "
+            "and --config names another."
+        )
     return read_file(path, Config, _check_bills, _check_tokens)
 
 

@@ -221,4 +221,4 @@ def test_outside_text_stays_text_in_the_terminal_and_in_markdown(it):
 
 
 def test_a_configuration_that_cannot_be_read_is_bad_input(run):
-    assert "Cannot read the configuration server.yml" in refusal(run("doctor"))
+    assert "There is no server.yml. `nodeopt setup`" in refusal(run("doctor"))

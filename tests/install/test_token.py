@@ -83,8 +83,16 @@ def test_a_refusal_changes_nothing(run, here, file, words, message):
     assert (list(here.iterdir()), file.read_text()) == ([file], KEPT)
 
 
+def test_the_first_token_makes_the_configuration(run, here):
+    result = run("token", "bill", "main")
+
+    assert "a new server.yml" in result.stderr
+    assert sha256(result.stdout.strip()) in (here / "server.yml").read_text()
+
+
 def test_without_a_file_to_edit_the_snippet_is_printed(run, here):
-    result = run("token", "cluster", "shop", "--bill", "main", "--repository", "acme/infra")
+    words = "cluster shop --bill main --repository acme/infra --config absent/server.yml"
+    result = run("token", *words.split())
 
     advice, snippet = result.stderr.split("\n\n", 1)
     assert "under `config`" in advice
