@@ -5,7 +5,14 @@ import re
 from collections.abc import Iterator
 
 from bot.sources.deployments import Deployment, Opaque
-from bot.sources.files import KUSTOMIZATIONS, TERRAFORM_SUFFIXES, clean, folder_of, folders_above
+from bot.sources.files import (
+    KUSTOMIZATIONS,
+    MANIFEST_SUFFIXES,
+    TERRAFORM_SUFFIXES,
+    clean,
+    folder_of,
+    folders_above,
+)
 from bot.sources.patterns import COMMENT, PLACEHOLDER, path_matches
 from bot.sources.refusals import Place
 from bot.sources.units import Unit
@@ -14,6 +21,7 @@ _QUOTED = re.compile(r'"([^"\n]*)"')
 _OWN_FOLDER = re.compile(r"^\$\{(path\.\w+|get_terragrunt_dir\(\))\}/")
 _REPOSITORY_ROOT = "${get_repo_root()}"
 _CHART_HOME = re.compile(r"""chartHome["']?: *["']?([\w./-]+)""")
+_NAME = re.compile(r"""(?<![\w./-])(?:name|namespace|releaseName)["']?: *["']?([\w./-]+)""")
 _WORD = re.compile(r"[\w./-]+")
 
 
@@ -33,9 +41,9 @@ def inflating_readers(owner: Deployment) -> Iterator[Unit]:
     files, targets = owner.unit.files, _targets(owner)
     for path, text in files.containing("helmCharts", KUSTOMIZATIONS):
         text = COMMENT.sub("", text)
-        home = next(iter(_CHART_HOME.findall(text)), "charts")
-        paths = (posixpath.join(at, word) for word in _WORD.findall(text) for at in ("", home))
-        named = targets.intersection(clean(posixpath.join(folder_of(path), p)) for p in paths)
+        named = targets.intersection(
+            clean(posixpath.join(folder_of(path), each)) for each in _possible_paths(text)
+        )
         if named and path not in owner.reads:
             read = frozenset().union(*(read_under(owner, each) for each in named))
             yield Opaque(files, Place(path), "a kustomization with `helmCharts`", read)
@@ -56,6 +64,13 @@ def _targets(owner: Deployment) -> set[str]:
     return {owner.folder, *owner.value_files, *paths, *map(folder_of, entries)} - {""}
 
 
+def _possible_paths(kustomization: str) -> Iterator[str]:
+    """Any word but a name may be a path. A chart's name is one only under `chartHome`."""
+    home = next(iter(_CHART_HOME.findall(kustomization)), "charts")
+    yield from _WORD.findall(_NAME.sub("", kustomization))
+    yield from (posixpath.join(home, word) for word in _WORD.findall(kustomization))
+
+
 def _named(text: str, folder: str, targets: set[str]) -> list[str]:
     """The targets that a string in a folder's Terraform may stand for."""
     relative = _OWN_FOLDER.sub("", text).removeprefix(_REPOSITORY_ROOT)
@@ -64,6 +79,8 @@ def _named(text: str, folder: str, targets: set[str]) -> list[str]:
         return [folder_of(path)] if folder_of(path) in targets else []
     if "${" not in relative:
         return [path] if path in targets else []
+    if text.startswith("/") and not text.endswith(MANIFEST_SUFFIXES):
+        return []  # a parameter's or a log group's name: no checkout lies at the file system's root
     # A path that is all placeholders could be anything, and most often is no path.
     is_telling = PLACEHOLDER.sub("", relative).strip("./")
     pattern = PLACEHOLDER.sub("*", path)
