@@ -40,6 +40,31 @@ def test_values_that_another_tool_reads_are_refused(tmp_path, files, live, reade
     assert next(iter(reader)) in message
 
 
+@pytest.mark.parametrize(
+    "bystander",
+    [
+        {"kustomization.yaml": "namespace: apps\nhelmCharts: [{name: apps, releaseName: apps}]\n"},
+        {"ci/main.tf": 'locals {\n  parameter = "/${var.team}/prod"\n}\n'},
+    ],
+    ids=["chart's name", "parameter's name"],
+)
+def test_a_name_that_looks_like_the_folder_is_no_reader(tmp_path, bystander):
+    checkout = folder(tmp_path, {"apps/prod/pool.yaml": POOL} | bystander)
+    result = attempt(checkout, [live_pool(), application(path="apps/prod")])
+    assert list(edited(result)) == ["apps/prod/pool.yaml"]
+
+
+def test_an_application_with_values_in_an_overlay_is_edited_unless_that_is_a_base(tmp_path):
+    own = application(path="chart", helm={"valuesObject": {"sizes": ["4xlarge"]}})
+    files = CHART | {"apps/own.yaml": own, "apps/kustomization.yaml": "resources: [own.yaml]\n"}
+    result = attempt(folder(tmp_path / "one", files), [live_pool(), own])
+    assert list(edited(result)) == ["apps/own.yaml"]
+
+    files["qa/kustomization.yaml"] = "resources: [../apps]\n"
+    result = attempt(folder(tmp_path / "two", files), [live_pool(), own])
+    assert refused(result, "ambiguous-source")
+
+
 def test_a_base_that_terraform_builds_is_overridden_in_the_overlay(tmp_path):
     reader = {"ci/main.tf": 'data "kustomization_build" "a" {\n  path = "../base"\n}\n'}
     assert list(edited(attempt(folder(tmp_path, BASE | reader)))) == ["prod/kustomization.yaml"]

@@ -204,6 +204,8 @@ def _tops(plain: Sequence[Deployment], guesses: dict[Files, Guesses]) -> Iterato
     for each in plain:
         files, path = _home(each)
         installs_itself = path in each.reads and each.unit.files is files and not each.value_files
+        if not _may_install(each) and guesses[files].is_built_only_in_place(path):
+            continue  # it reads its own file for its inline values
         is_built = guesses[files].importers(path) and not installs_itself
         if (files, path) not in installed and not is_built:
             yield each

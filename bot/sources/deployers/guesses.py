@@ -50,6 +50,11 @@ class Guesses:
         target = folder_of(path) if posixpath.basename(path) in KUSTOMIZATIONS else path
         return sorted(self._kustomized.get(target, set()) - {path})
 
+    def is_built_only_in_place(self, path: str) -> bool:
+        """By the kustomization beside it, which is no other's base."""
+        found = self.importers(path)
+        return [*map(folder_of, found)] == [folder_of(path)] and not self.importers(found[0])
+
     def releases(self, templates: Iterable[str], known: Sequence[Deployment]) -> list[Deployment]:
         """Each chart with each value file that no known deployment gives it."""
         charts: dict[str, list[str]] = {}
