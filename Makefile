@@ -1,9 +1,10 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 PYTEST_ARGS ?=
 PROGRAMS := kubernetes-helm=4.2.0 kustomize=5.8.1 opentofu=1.11.5 kubernetes-server=1.34.3 \
-	kubernetes-client=1.34.3 etcd=3.4.16 postgresql=18
+	kubernetes-client=1.34.3 etcd=3.4.16 postgresql=18 python=3.11
 # Most installed modules are never imported, so each is compiled on first use, and then cached.
-PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
+# The locks name every package, which leaves pip nothing to resolve.
+PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 
@@ -18,7 +19,7 @@ test: .venv/.dev $(if $(shell command -v micromamba),.tools/.installed)
 lint: .venv/.dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
-	.venv/bin/mypy
+	.venv/bin/mypy --num-workers auto
 	.venv/bin/lint-imports
 
 # The other benchmarks need a price list or a control plane. A miss does not stop the rest.
@@ -36,7 +37,7 @@ lock:
 .venv/.runtime: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(PIP) -r requirements.lock
-	$(PIP) --no-deps --editable .
+	$(PIP) --editable .
 	touch $@
 
 .venv/.dev: requirements-dev.lock .venv/.runtime

@@ -20,6 +20,8 @@ os.environ.update(
     PATH=os.pathsep.join([str(Path(__file__).parents[1] / ".tools/bin"), os.environ["PATH"]]),
 )
 
+gc.set_threshold(20_000)  # imports and reviews make many objects and few cycles
+
 _LACKS_SHARED = re.compile(r"Skipped: \.\./shared/\S+ is absent")
 
 

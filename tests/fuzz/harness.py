@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from tests.support.outside import ROOT
 
 _STEERING = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, surrogates and line breaks
+_INSTALLED = {"site-packages", ".tools"}  # libraries, and Python itself, can lie in the checkout
 
 
 class Target(NamedTuple):
@@ -84,7 +85,7 @@ def _place_of(error):
     path, line = next(
         (path.relative_to(ROOT), line)
         for path, line in reversed(frames)
-        if path.is_relative_to(ROOT) and "site-packages" not in path.parts
+        if path.is_relative_to(ROOT) and not _INSTALLED.intersection(path.parts)
         if path != Path(__file__)
     )
     return f"{type(error).__name__} at {path}:{line}"
