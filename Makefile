@@ -35,7 +35,7 @@ lock:
 		--group dev -c requirements.lock -o requirements-dev.lock
 
 .venv/.runtime: requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(PIP) -r requirements.lock
 	$(PIP) --editable .
 	touch $@
