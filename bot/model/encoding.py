@@ -1,6 +1,21 @@
-"""How a file that a person has saved is encoded."""
+"""Turn a file's bytes into text, however a person saved it."""
 
 import codecs
+import json
+
+from bot.model.errors import InputError
+
+
+def decode_text(content: bytes, source: str) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with a byte-order mark or without."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise InputError(
+            f"{source} is not {error.encoding.upper()} text at line {line}. It is cut short, or "
+            "in an older encoding such as Windows-1252. Save it as UTF-8."
+        ) from error
 
 
 def wide_encoding(content: bytes) -> str | None:
