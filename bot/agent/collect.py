@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from msgspec.structs import replace
 
-from bot.agent.api import Api, Failing, Unreachable, Unreadable, connect
+from bot.agent.api import Api, Failing, NotServed, Unreachable, Unreadable, connect
 from bot.agent.journal import Journal
 from bot.agent.volumes import VolumeMeter
 from bot.cluster.inventory import Inventory
@@ -51,6 +51,8 @@ async def _read_kinds(api: Api) -> tuple[Inventory, dict[str, str]]:
         except Unreadable as error:
             if isinstance(error, Failing) and kind.name in _ESSENTIAL:
                 raise Unreachable(f"Cannot read {api.host}: {error}. Try again.") from error
+            if isinstance(error, NotServed):
+                inventory.not_installed.add(kind.name)
             unread[kind.name] = str(error)
     if not inventory.kinds:
         raise InputError(

@@ -134,6 +134,8 @@ def _take(
     of_list = _Header(kind=header.kind.removesuffix("List"), api_version=header.api_version)
     if kind := kind_of(of_list.kind, of_list.api_version):
         inventory.kinds.add(kind.name)  # known, even when there are none
+    if header.kind == "List" and not header.items:
+        inventory.empty_lists += 1
     for index, item in enumerate(header.items or (), 1):
         own = _header(item)
         if not _take(inventory, item, source, own if own.kind else of_list):

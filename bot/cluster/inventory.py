@@ -43,6 +43,8 @@ _Key = tuple[str, str, str]  # kind, namespace, name
 class Inventory:
     def __init__(self) -> None:
         self.kinds: set[str] = set()
+        self.not_installed: set[str] = set()
+        self.empty_lists = 0
         self.seen_at: datetime | None = None
         self._records: dict[_Key, tuple[int, object]] = {}
 
@@ -57,6 +59,8 @@ class Inventory:
 
     def merge(self, other: "Inventory") -> None:
         self.kinds |= other.kinds
+        self.not_installed |= other.not_installed
+        self.empty_lists += other.empty_lists
         self._saw(other.seen_at)
         for key, (version, record) in other._records.items():
             self._keep(key, version, record)
@@ -84,6 +88,8 @@ class Inventory:
             taken_at=self.seen_at,
             cluster=karpenter.settings.get("cluster-name") if karpenter else None,
             kinds=tuple(sorted(self.kinds)),
+            not_installed=tuple(sorted(self.not_installed - self.kinds)),
+            empty_lists=self.empty_lists,
             nodes=tuple(replace(n, attach_limits=limits.get(n.name, {})) for n in all_of(Node)),
             pods=tuple(with_workload(pod, controllers) for pod in all_of(Pod)),
             workloads=tuple(each.workload for each in controllers.values()),

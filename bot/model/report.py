@@ -120,6 +120,11 @@ class ClusterReport(Stored):
     cluster: str | None = None
     # The kinds that were read. Of any other kind the report knows nothing.
     kinds: tuple[str, ...] = ()
+    # Missing from `kinds` because the API server does not serve them, so there are none.
+    not_installed: tuple[str, ...] = ()
+    # A dump's empty `kind: List` documents, which name no kind. kubectl prints one for a kind
+    # with no objects, and the same for a kind that it may not list.
+    empty_lists: int = 0
     nodes: tuple[Node, ...] = ()
     pods: tuple[Pod, ...] = ()  # running and pending
     workloads: tuple[Workload, ...] = ()
