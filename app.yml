@@ -9,6 +9,7 @@ default_permissions:
   pull_requests: write # open and refresh pull requests
   checks: write # the review's and the plan's check runs
   issues: write # the dashboard; comments, reactions and labels, on pull requests too
+  members: read # to ask a team for a review
 
 default_events:
   - issue_comment # commands

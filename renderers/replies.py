@@ -1,6 +1,6 @@
 """The bot's comments. No line starts with outside text, or with a command."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from bot.model.board import PoolOutcome, Status, Tick
@@ -54,6 +54,18 @@ def closing(reason: str, status: Status) -> str:
     if status is Status.IGNORED:
         return said
     return f"{said}\n\nThis does not count as a no: the change may be proposed again."
+
+
+def not_introduced(refusals: Mapping[str, str], has_teams: bool) -> str:
+    """Say which labels and reviewers GitHub refused, each with GitHub's reason."""
+    said = "GitHub refused some of this pull request's labels or reviewers."
+    if has_teams:
+        said += (
+            " A team needs access to the repository, and the App needs the organization "
+            "permission `members: read`, which `nodeopt doctor` checks."
+        )
+    items = [f"Could not {action}: {code(cause)}" for action, cause in refusals.items()]
+    return _with_list(said, items)
 
 
 def failure(message: str) -> str:

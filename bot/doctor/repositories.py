@@ -7,8 +7,10 @@ from bot.doctor.notes import Check, Notes
 from bot.github.app import GitHubApp, Repository
 from bot.github.checkouts import fetch_checkouts
 from bot.github.errors import GitHubError
-from bot.github.registration import App
+from bot.github.manifest import TEAMS_PERMISSION
+from bot.github.registration import App, read_installation_on
 from bot.model.settings import RepositorySettings
+from bot.model.text import listed
 from bot.server.config import ClusterConfig, Config
 from bot.sources.files import Files
 from bot.sources.mapping import SETTINGS_FILE, settings_in
@@ -25,8 +27,10 @@ async def check_repositories(notes: Notes, config: Config, github: GitHubApp, ap
         if repository is None:
             notes.skip("settings", name, "It needs the repository.")
             continue
+        teams: list[str] = []
         with notes.check("settings", name) as check:
             settings, has_file = await _read_settings(repository)
+            teams = [reviewer for reviewer in settings.pull_requests.reviewers if "/" in reviewer]
             is_home = any(each.repositories[0].lower() == name.lower() for each in clusters)
             if is_home and settings.dashboard and not repository.has_issues:
                 check.warn(
@@ -37,6 +41,23 @@ async def check_repositories(notes: Notes, config: Config, github: GitHubApp, ap
                 check.ok(f"{SETTINGS_FILE} is valid.")
             else:
                 check.ok(f"There is no {SETTINGS_FILE}, so the defaults apply.")
+        if teams:
+            with notes.check("team-reviewers", name) as check:
+                await _check_teams(check, github, repository, teams)
+
+
+async def _check_teams(
+    check: Check, github: GitHubApp, repository: Repository, teams: list[str]
+) -> None:
+    installation = await read_installation_on(github, repository.full_name)
+    if TEAMS_PERMISSION in installation.permissions:
+        check.ok("The App may ask a team for a review.")
+    else:
+        check.fail(
+            f"Asking {listed(teams)} for a review needs {TEAMS_PERMISSION}: read. Add that "
+            f"organization permission in the App's settings, and accept it at "
+            f"{installation.html_url}"
+        )
 
 
 async def _open(github: GitHubApp, app: App, name: str) -> Repository:

@@ -42,10 +42,15 @@ class Repository(Record):
     full_name: str
     name: RepositoryName
     names: tuple[RepositoryName, ...]  # `name`, then the former one that was asked for, if any
-    private: bool
+    visibility: str  # private, internal or public
     archived: bool
     has_issues: bool
     default_branch: str
+
+    @property
+    def private(self) -> bool:
+        """A whole enterprise reads an internal repository."""
+        return self.visibility == "private"
 
 
 class _App(Record):
@@ -70,6 +75,7 @@ class _Repository(Record):
     archived: bool
     has_issues: bool
     default_branch: str
+    visibility: str | None = None  # `private` is true of an internal repository too
 
 
 class GitHubApp:
@@ -115,7 +121,7 @@ class GitHubApp:
             full_name=found.full_name,
             name=name,
             names=(name,) if asked == name else (name, asked),
-            private=found.private,
+            visibility=found.visibility or ("private" if found.private else "public"),
             archived=found.archived,
             has_issues=found.has_issues,
             default_branch=found.default_branch,

@@ -11,6 +11,8 @@ from bot.model.record import Record
 _LEVELS = {"read": 1, "write": 2, "admin": 3}
 # GitHub sends these to any App that writes checks, whether or not it lists them.
 _CHECK_EVENTS = ("check_run", "check_suite")
+# Only team reviewers need it, and a personal account cannot grant it.
+TEAMS_PERMISSION = "members"
 
 
 class Manifest(Record):
@@ -21,9 +23,11 @@ class Manifest(Record):
     default_events: tuple[str, ...]
 
     def lacking(self, permissions: Mapping[str, str], events: Collection[str]) -> list[str]:
+        """List what every installation needs, and this one lacks."""
+        needed = {k: v for k, v in self.default_permissions.items() if k != TEAMS_PERMISSION}
         heard = {*events, *(_CHECK_EVENTS if permissions.get("checks") == "write" else ())}
         return [
-            *_beyond(self.default_permissions, permissions),
+            *_beyond(needed, permissions),
             *(f"{event} events" for event in self.default_events if event not in heard),
         ]
 

@@ -28,6 +28,7 @@ from bot.model.board import Status, Tick
 from bot.model.edits import Proposal
 from bot.model.record import Record
 from bot.model.settings import PullRequestSettings
+from bot.model.text import code, names
 from renderers import replies
 from renderers.gist import gist
 
@@ -164,19 +165,28 @@ async def _open(
 async def _introduce(
     repository: Repository, pull: PullRequest, settings: PullRequestSettings
 ) -> None:
-    """Once, so that a label or a reviewer that a person removes stays off."""
-    calls: list[tuple[str, object]] = []
+    """Add the labels and reviewers, and say on the pull request which GitHub refused.
+
+    Only once, so that a label or a reviewer that a person removes stays off.
+    """
+    calls: list[tuple[str, str, object]] = []
     if settings.labels:
-        calls.append(("/issues/{number}/labels", {"labels": settings.labels}))
+        labels = f"add the labels {names(settings.labels)}"
+        calls.append((labels, "/issues/{number}/labels", {"labels": settings.labels}))
     # One at a time, since GitHub refuses them all for one who has left.
     for name in settings.reviewers:
         organization, _, slug = name.rpartition("/")
         who = {"team_reviewers" if organization else "reviewers": [slug]}
-        calls.append(("/pulls/{number}/requested_reviewers", who))
-    for path, fields in calls:
+        calls.append((f"ask {code(name)} for a review", "/pulls/{number}/requested_reviewers", who))
+    refusals = {}
+    for action, path, fields in calls:
         try:
             await repository.api.post(object, path, fields, number=pull.number)
         except GitHubError as error:
             if error.transient:
                 raise
-            log.warning("label or reviewer refused", url=pull.url, cause=str(error))
+            refusals[action] = str(error)
+    if refusals:
+        has_teams = any("/" in name for name in settings.reviewers)
+        text = replies.not_introduced(refusals, has_teams)
+        await say_once(repository, pull.number, "not-introduced", text)

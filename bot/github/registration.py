@@ -103,6 +103,10 @@ async def read_installations(github: GitHubApp) -> list[Installation]:
     return [installation async for page in pages for installation in page]
 
 
+async def read_installation_on(github: GitHubApp, full_name: str) -> Installation:
+    return await github.api.get(Installation, f"/repos/{full_name}/installation")
+
+
 async def read_webhook(github: GitHubApp) -> Webhook:
     return await github.api.find(Webhook, _WEBHOOK) or Webhook()
 

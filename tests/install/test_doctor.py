@@ -95,6 +95,15 @@ def test_a_healthy_installation_passes_and_its_database_is_left_untouched(it):
     assert it.database.read_bytes() == before
 
 
+def test_only_team_reviewers_need_the_members_permission(it, github):
+    it.fill()
+    del github.permissions["members"]
+    it.expect()
+
+    it.infra.push({".github/nodeopt.yml": "pull_requests: {reviewers: [alice, acme/platform]}"})
+    it.expect("failed team-reviewers: acme/platform for a review needs members: read")
+
+
 def test_every_fault_shows_at_once_with_its_cure(it, github):
     it.fill(hours_ago=80, failure="The worker was killed.")
     github.asked = {

@@ -477,11 +477,23 @@ def test_labels_reviewers_and_drafts_are_set_once(bot):
     [pull] = bot.pulls("web")
     assert (pull.labels, pull.reviewers, pull.team_reviewers) == (["cost"], ["alice"], ["platform"])
     assert pull.draft
+    [refused] = said(pull)
+    assert ("`nobody`" in refused, "`alice`" in refused) == (True, False)
 
     pull.labels.clear()
     bot.cpu["web"] = "2"
     bot.next_day(days=9)
     assert pull.labels == []
+
+
+def test_a_team_that_cannot_be_asked_is_named_on_the_pull_request(bot):
+    del bot.github.permissions["members"]
+    bot.configure(pull_requests={"reviewers": ["acme/platform", "alice"]})
+    bot.review()
+    [pull] = bot.pulls("web")
+    [refused] = said(pull)
+    assert (pull.reviewers, pull.team_reviewers) == (["alice"], [])
+    assert ("`acme/platform`" in refused, "`members: read`" in refused) == (True, True)
 
 
 def test_a_pool_that_the_settings_ignore_loses_its_pull_request(bot, pull):

@@ -83,8 +83,10 @@ def test_a_renamed_repository_keeps_its_pull_request_and_hears_commands(bot, pul
     assert ([x.state for x in bot.infra.pull_requests], len(bot.infra.issues)) == (["closed"], 1)
 
 
-@pytest.mark.parametrize(("field", "value"), [("archived", True), ("private", False)])
-def test_nothing_is_written_to_an_archived_or_public_repository(bot, pull, field, value):
+@pytest.mark.parametrize(
+    ("field", "value"), [("archived", True), ("private", False), ("visibility", "internal")]
+)
+def test_nothing_is_written_to_an_archived_public_or_internal_repository(bot, pull, field, value):
     setattr(bot.infra, field, value)
     bot.push_bill(times=2)
     with bot.watching() as writes:

@@ -51,7 +51,7 @@ class Listener:
         clusters = self.reviewer.config.clusters
         ledgers = {k: v for k, v in ledgers.items() if not clusters[k].why_not_write(repository)}
         if not ledgers:
-            log.info("notice ignored", repository=where.full_name, why="archived or public")
+            log.info("notice ignored", repository=where.full_name, why="archived or not private")
             return []
         if isinstance(notice, Queued):
             await write_check_run(repository, notice.commit, queued(notice.number))

@@ -87,11 +87,23 @@ def installation_id(github, owner):
     return github.installations.setdefault(owner, 70 + len(github.installations))
 
 
+def installation_json(github, owner):
+    id = installation_id(github, owner)
+    return {
+        "id": id,
+        "account": {"login": owner},
+        "html_url": f"https://{github.host}/organizations/{owner}/settings/installations/{id}",
+        "permissions": github.permissions,
+        "events": github.events,
+        "suspended_at": github.suspended_at,
+    }
+
+
 @operation("apps/get-repo-installation", "GET /repos/{owner}/{repo}/installation")
 def get_installation(call):
     if call.repository is None or not call.repository.installed:
         raise not_found()
-    return {"id": installation_id(call.github, call.repository.owner)}
+    return installation_json(call.github, call.repository.owner)
 
 
 @operation("apps/create-installation-access-token", "POST /app/installations/{id}/access_tokens")

@@ -110,6 +110,8 @@ def request_reviewers(call):
         raise Refused(422, "Review cannot be requested from pull request author.")
     if set(people) - set(repository.collaborators) or set(teams) - set(repository.teams):
         raise Refused(422, "Reviews may only be requested from collaborators.")
+    if teams and "members" not in call.github.permissions:
+        raise Refused(422, "Could not resolve to a node with the global id of the team.")
     pull.reviewers = list(dict.fromkeys(pull.reviewers + people))
     pull.team_reviewers = list(dict.fromkeys(pull.team_reviewers + teams))
     return listed_pull_json(pull)

@@ -6,7 +6,7 @@ import secrets
 from aiohttp import web
 from yarl import URL
 
-from tests.support.fake_github.auth import installation_id
+from tests.support.fake_github.auth import installation_json
 from tests.support.fake_github.calls import ANYONE, not_found, operation
 
 _FIELDS = {
@@ -59,17 +59,7 @@ def get_app(call):
 def list_installations(call):
     github = call.github
     owners = sorted({each.owner for each in github.repositories.values() if each.installed})
-    return [
-        {
-            "id": (id := installation_id(github, owner)),
-            "account": {"login": owner},
-            "html_url": f"https://{github.host}/organizations/{owner}/settings/installations/{id}",
-            "permissions": github.permissions,
-            "events": github.events,
-            "suspended_at": github.suspended_at,
-        }
-        for owner in call.page(owners)
-    ]
+    return [installation_json(github, owner) for owner in call.page(owners)]
 
 
 @operation("apps/get-webhook-config-for-app", "GET /app/hook/config")

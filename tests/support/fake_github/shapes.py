@@ -19,7 +19,9 @@ def user_json(login):
 
 def repository_json(repository):
     names = "id node_id name full_name html_url private archived default_branch has_issues"
-    return picked(repository, names) | {"owner": {"login": repository.owner}}
+    visibility = getattr(repository, "visibility", "private" if repository.private else "public")
+    owner = {"login": repository.owner}
+    return picked(repository, names) | {"owner": owner, "visibility": visibility}
 
 
 def labels_json(thread):
