@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, values_of
-from bot.model.edits import Annotation, Edit, FileChange
+from bot.model.edits import Annotation, Edit
+from bot.model.encoding import decode_leniently
 from bot.model.review import PoolKind
 from bot.model.text import listed
 from renderers.names import bare
@@ -24,7 +25,11 @@ _POLICIES = {
 
 
 def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[Annotation, ...]:
-    runs = [(file.path, *run) for file in edit.files for run in changed_runs(file)]
+    runs = [
+        (file.path, *run)
+        for file in edit.files
+        for run in changed_runs(decode_leniently(file.before), decode_leniently(file.after))
+    ]
     named = [[change for change in changes if _shows(change, words)] for *_, words in runs]
     # A chart or module may spell a change its own way, as `useSpot: true`.
     unnamed = [change for change in changes if not any(change in some for some in named)]
@@ -46,18 +51,18 @@ def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[
     )
 
 
-def changed_runs(file: FileChange) -> Iterator[tuple[int, int, set[str]]]:
+def changed_runs(old: str, new: str) -> Iterator[tuple[int, int, set[str]]]:
     """The first and last line after the edit, and the words that those lines gain."""
     # git ends a line at LF and nowhere else.
-    before, after = (each.removesuffix(b"\n").split(b"\n") for each in (file.before, file.after))
+    before, after = (text.removesuffix("\n").split("\n") for text in (old, new))
     for tag, i, j, start, end in SequenceMatcher(None, before, after).get_opcodes():
         if tag != "equal":
             first = min(start + 1, len(after))  # a deletion is noted on the line that follows it
             yield first, max(first, end), _words(after[start:end]) - _words(before[i:j])
 
 
-def _words(lines: Sequence[bytes]) -> set[str]:
-    return set(_WORD.findall(b" ".join(lines).decode(errors="replace").lower()))
+def _words(lines: Sequence[str]) -> set[str]:
+    return set(_WORD.findall(" ".join(lines).lower()))
 
 
 def _shows(change: Change, words: set[str]) -> bool:

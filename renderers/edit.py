@@ -1,23 +1,29 @@
 """An edit as a unified diff, and the views of `nodeopt edit`."""
 
+import base64
 import difflib
 import json
 import os
 import re
+import string
+import zlib
 from collections.abc import Iterator
 
-from bot.model.edits import Edit, FileChange, Refusal
+from bot.model.edits import Edit, FileChange, Refusal, blob_id
+from bot.model.encoding import STRAY_BYTE, Encoding
 from bot.model.text import code
 from renderers import markdown, terminal
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
+_UNSHOWN = "\N{REPLACEMENT CHARACTER}"
+_LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # of a binary patch's lines, from 1
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends a line at LF and nowhere else
 _STEERING = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def diff(edit: Edit) -> str:
     """For `git apply`. Line ends are the file's own."""
-    return "".join(line for change in edit.files for line in _diff_lines(change))
+    return "".join(map(_patch, edit.files))
 
 
 def as_text(result: Edit | Refusal) -> str:
@@ -49,11 +55,41 @@ def as_json(result: Edit | Refusal) -> str:
 
 def shown_diff(edit: Edit) -> str:
     """The diff, less anything that would steer a terminal or reorder what the reader sees."""
-    return _STEERING.sub("\N{REPLACEMENT CHARACTER}", diff(edit))
+    return _harmless("".join(line for change in edit.files for line in _diff_lines(change)))
+
+
+def _harmless(text: str) -> str:
+    return STRAY_BYTE.sub(_UNSHOWN, _STEERING.sub(_UNSHOWN, text))
+
+
+def _patch(change: FileChange) -> str:
+    """Lines that are not UTF-8 become a comment, above a binary patch that has the exact bytes."""
+    lines = list(_diff_lines(change))
+    if not Encoding.of(change.before).is_wide and not any(map(STRAY_BYTE.search, lines)):
+        return "".join(lines)
+    return "".join(f"# {_harmless(line)}" for line in lines) + _binary_patch(change)
+
+
+def _binary_patch(change: FileChange) -> str:
+    old, new = (_header(f"{side}/{change.path}").rstrip("\t") for side in "ab")
+    lines = [
+        f"diff --git {old} {new}",
+        f"index {blob_id(change.before)}..{blob_id(change.after)}",
+        "GIT binary patch",
+        f"literal {len(change.after)}",
+    ]
+    packed = zlib.compress(change.after)
+    for start in range(0, len(packed), len(_LENGTHS)):
+        piece = packed[start : start + len(_LENGTHS)]
+        lines.append(_LENGTHS[len(piece) - 1] + base64.b85encode(piece, pad=True).decode())
+    return "\n".join(lines) + "\n\n"
 
 
 def _diff_lines(change: FileChange) -> Iterator[str]:
-    before, after = (_LINE.findall(content.decode()) for content in (change.before, change.after))
+    encoding = Encoding.of(change.before)
+    if not encoding.is_wide:
+        encoding = Encoding("utf-8")  # to git, a byte-order mark is part of the first line
+    before, after = (_LINE.findall(encoding.decode(side)) for side in (change.before, change.after))
     names = _header(f"a/{change.path}"), _header(f"b/{change.path}")
     for line in difflib.unified_diff(before, after, *names):
         yield line if line.endswith("\n") else line + _NO_NEWLINE

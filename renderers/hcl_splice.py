@@ -148,7 +148,7 @@ def _key(key: str) -> str:
 
 
 def _margin(text: str, at: int) -> str:
-    return text[text.rfind("\n", 0, at) + 1 : at].removeprefix("\ufeff")
+    return text[text.rfind("\n", 0, at) + 1 : at]
 
 
 def _cut(text: str, span: Span) -> str:

@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import Node
 from ruamel.yaml.reader import ReaderError
 
-from bot.model.encoding import wide_encoding
+from bot.model.encoding import NotTextError, decode_text
 from bot.model.text import visible
 
 _DEEPEST = 16
@@ -55,10 +55,10 @@ def shown(key: object) -> str:
 
 def decode(content: bytes) -> str:
     try:
-        return content.decode(wide_encoding(content) or "utf-8").removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Unreadable(line, "this line is not UTF-8. Save the file as UTF-8 text.") from None
+        return decode_text(content, "the file")
+    except NotTextError as error:
+        problem = f"this line is not {error.encoding}. Save the file as UTF-8 text."
+        raise Unreadable(error.line, problem) from None
 
 
 class _Constructor(SafeConstructor):

@@ -1,6 +1,5 @@
 """Add to the server's configuration file, and leave every other line as it is."""
 
-import codecs
 import fcntl
 import os
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ import msgspec
 from bot.config_file import ConfigError, content_of, parse
 from bot.config_file.document import Unreadable, decode
 from bot.install.files import draft_of, writing
+from bot.model.encoding import Encoding
 from bot.model.errors import InputError
 from bot.server.config import Config, read_config
 from renderers.yaml_splice import Data, YamlError, put, with_value
@@ -72,10 +72,9 @@ def _drafted(path: Path, settings: Settings) -> Iterator[Path]:
         after = spliced(decode(before), settings)
     except (YamlError, Unreadable) as error:
         raise ConfigError(str(path), error.line, f"{error}. Edit it by hand.") from None
-    encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
     with (
         writing(path, _ANOTHER),
-        draft_of(path.resolve(), after.encode(encoding)) as draft,
+        draft_of(path.resolve(), Encoding.of(before).encode(after)) as draft,
     ):
         try:
             read_config(draft)

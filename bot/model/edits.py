@@ -1,5 +1,6 @@
 """Edits to a repository, and the pull requests that carry them."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -46,6 +47,11 @@ class FileChange(Record):
     # The whole file, line ends and byte-order mark as they are.
     before: bytes
     after: bytes
+
+
+def blob_id(content: bytes) -> str:
+    """Return git's name for a file with this content."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 
 class Version(Record):

@@ -9,6 +9,7 @@ from bot.sources.files import Files
 from bot.sources.manifests import Manifest, manifests_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Edited, text_of
+from bot.sources.unreadable import check_readable
 from renderers.yaml_splice import YamlError
 
 
@@ -30,6 +31,7 @@ class Directory:
     def render(self, edited: Edited) -> Sequence[Object]:
         found: list[Object] = []
         for path in sorted(self.manifests):
+            check_readable(self.files, path)
             try:
                 found += objects_in(text_of(self.files, path, edited)).values()
             except YamlError as error:

@@ -7,20 +7,29 @@ import re
 import stat
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from bot.model.edits import Checkout
+from bot.model.encoding import Encoding, decode_leniently
 from bot.model.errors import InputError
+from bot.model.quantity import MIB
+from bot.model.text import code
 from bot.sources.checkout import tracked_paths
+from bot.sources.refusals import Code, Place, Refused
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 TERRAFORM_SUFFIXES = (".tf", ".tftpl", ".tofu")
 HCL_SUFFIXES = (".tf", ".tfvars", ".hcl")
 PROSE_SUFFIXES = (".md", ".mdx", ".rst", ".adoc", ".html")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+SOURCE_SUFFIXES = (
+    *(*MANIFEST_SUFFIXES, *TERRAFORM_SUFFIXES, *HCL_SUFFIXES, *KUSTOMIZATIONS),
+    *("tpl", "tmpl", "sonnet", ".j2"),
+)
 
-_LARGEST_BYTES = 16 * 2**20  # Argo CD reads at most 10 MB of manifests
+LARGEST_BYTES = 16 * MIB  # Argo CD reads at most 10 MB of manifests
 _KEPT_BYTES = 256 * 2**20  # past this, a file is read again when it is needed
 _GROUPS = {
     "NodePool": "karpenter.sh",
@@ -43,6 +52,7 @@ class Files:
         self._root = checkout.root.resolve()
         self.paths: set[str] = set()
         self.links: dict[str, str] = {}  # each symbolic link that stays inside, to its target
+        self.oversized: set[str] = set()
         self._contents: dict[str, bytes] = {}
         self._resolved: dict[str, str | None] = {}
         self._room = _KEPT_BYTES
@@ -63,19 +73,47 @@ class Files:
         return self._resolved[path]
 
     def read(self, path: str) -> str:
-        """Line ends and a byte-order mark stay. YAML that is not UTF-8 fails when it is parsed."""
-        return self._bytes(path).decode(errors="surrogateescape")
+        """Return the text, with its own line ends. A missing or oversized file has none."""
+        return decode_leniently(self._bytes(path))
+
+    def encoding(self, path: str) -> Encoding:
+        return Encoding.of(self._bytes(path))
+
+    def content(self, path: str, text: str | None = None) -> bytes:
+        """Return the file's bytes, or those that it would have with a new text."""
+        if path in self.oversized:
+            raise too_large(path)
+        return self._bytes(path) if text is None else self.encoding(path).encode(text)
+
+    def is_encrypted(self, path: str) -> bool:
+        return self._bytes(path).startswith(b"\0GITCRYPT")
+
+    def holds_any(self, path: str, words: tuple[bytes, ...]) -> bool:
+        """Search a file of any size and encoding for short, lower-case ASCII words."""
+        tail = b""
+        with self._open(path) as file:
+            while chunk := file.read(MIB):
+                window = tail + chunk.replace(b"\0", b"").lower()
+                if any(word in window for word in words):
+                    return True
+                tail = window[-64:]
+        return False
 
     def containing(
-        self, word: str, suffixes: tuple[str, ...] = ("",), without: str = "\0"
+        self, word: str, suffixes: tuple[str, ...] = ("",), without: str = ""
     ) -> Iterator[tuple[str, str]]:
         """The path and text of each file that holds a word, prose and binary files aside."""
         needle, unwanted = os.fsencode(word), os.fsencode(without)
         for path in self._searched:
             if path.endswith(suffixes):
                 content = self._bytes(path)
-                if needle in content and unwanted not in content and b"\0" not in content:
-                    yield path, content.decode(errors="surrogateescape")
+                if b"\0" not in content:
+                    if needle in content and not (without and unwanted in content):
+                        yield path, self.read(path)
+                elif self._is_text(path):
+                    text = self.read(path)
+                    if word in text and not (without and without in text):
+                        yield path, text
 
     def declaring(self, kind: str) -> dict[str, str]:
         """The text of each file that seems to define such an object, in any language."""
@@ -136,6 +174,11 @@ class Files:
                     found[kind][path] = text
         return found
 
+    def _is_text(self, path: str) -> bool:
+        """Tell a damaged source, or wide text, from a binary file. All of them hold zeros."""
+        is_source = path.endswith(SOURCE_SUFFIXES) and not self.is_encrypted(path)
+        return is_source or self.encoding(path).is_wide
+
     def _walk(self) -> list[str]:
         start = len(f"{self._root}/")
         return [
@@ -160,22 +203,36 @@ class Files:
             self.links[path] = target
         elif stat.S_ISREG(status.st_mode):
             self.paths.add(path)
-            if status.st_size > _LARGEST_BYTES:
+            if status.st_size > LARGEST_BYTES:
+                self.oversized.add(path)
                 self._contents[path] = b""
 
     def _bytes(self, path: str) -> bytes:
         if path in self._contents or path not in self.paths:
             return self._contents.get(path, b"")
-        location = f"{self._root}/{path}"
-        try:
-            with io.FileIO(location) as file:  # several times faster than pathlib
-                content = file.read()
-        except OSError as error:
-            raise InputError(f"Cannot read {location}: {error.strerror}.") from error
+        with self._open(path) as file:
+            content = file.read()
         if len(content) <= self._room:
             self._room -= len(content)
             self._contents[path] = content
         return content
+
+    @contextmanager
+    def _open(self, path: str) -> Iterator[io.FileIO]:
+        location = f"{self._root}/{path}"
+        try:
+            with io.FileIO(location) as file:  # several times faster than pathlib
+                yield file
+        except OSError as error:
+            raise InputError(f"Cannot read {location}: {error.strerror}.") from error
+
+
+def too_large(path: str) -> Refused:
+    cause = (
+        f"{code(path)} may bear on the pool, and is over the limit of {LARGEST_BYTES // MIB} MiB "
+        "for one file. Split it, or take it out of the repository."
+    )
+    return Refused(Code.UNREADABLE, cause, Place(path))
 
 
 def folder_of(path: str) -> str:

@@ -15,6 +15,7 @@ from bot.sources.documents import Object, dig, is_called
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Edited, Unit, text_of
+from bot.sources.unreadable import check_readable
 from renderers import yaml_splice as yaml
 
 
@@ -61,6 +62,7 @@ class Written:
         path = self.paths()[0]
         if not self.exists:
             raise Refused(Code.UNREADABLE, "A file of values is missing.", Place(self.path))
+        check_readable(self.files, path)
         try:
             return yaml.value_at(yaml.load(text_of(self.files, path, edited)), self.at)
         except yaml.YamlError as error:

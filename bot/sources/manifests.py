@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, policy_in_v1
 from bot.model.duration import parse_timer
-from bot.model.edits import FileChange
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.sources import v1beta1
 from bot.sources.documents import dig, objects_in
@@ -13,6 +12,7 @@ from bot.sources.fields import DISRUPTION, REQUIREMENTS
 from bot.sources.files import Files
 from bot.sources.proof import is_pool, prove, read_pool, still_needed
 from bot.sources.refusals import Code, Place, Refused
+from bot.sources.unreadable import check_readable
 from renderers import yaml_splice as yaml
 
 
@@ -26,12 +26,12 @@ class Manifest:
     at: yaml.KeyPath
     pool: NodePool
 
-    def edit(self, changes: Sequence[Change]) -> tuple[FileChange, ...]:
-        """The proved edit; nothing if the file already says so."""
+    def edited(self, changes: Sequence[Change]) -> str | None:
+        """Return the text with the proved edit, or None if it already says so."""
         spec = self.pool.spec
         needed = still_needed(changes, spec)
         if not needed:
-            return ()
+            return None
         wanted = apply_changes(spec, needed)
         try:
             text = self._spliced(needed, wanted)
@@ -41,7 +41,7 @@ class Manifest:
             raise Refused(reason, f"The file cannot be edited: {error}.", place) from error
         before, after = (list(objects_in(version).values()) for version in (self.text, text))
         prove(before, after, self.pool.name, wanted, self.place)
-        return (FileChange(self.place.path, self.text.encode(), text.encode()),)
+        return text
 
     def _spliced(self, changes: Sequence[Change], wanted: NodePoolSpec) -> str:
         text = self.text
@@ -97,6 +97,7 @@ def manifests_of(name: str, files: Files, paths: Iterable[str]) -> Iterator[Mani
     for path in paths:
         if name not in (text := texts.get(path, "")):
             continue
+        check_readable(files, path)
         try:
             objects = objects_in(text)
         except yaml.YamlError as error:

@@ -40,7 +40,8 @@ from bot.sources.owners.nearest import nearest
 from bot.sources.owners.other_tools import terraform_readers
 from bot.sources.owners.readers import check_alone, other_readers
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.units import Unit
+from bot.sources.units import Unit, file_changes
+from bot.sources.unreadable import check_no_encrypted_twin, check_none_oversized
 
 
 def edit_pool(
@@ -49,6 +50,7 @@ def edit_pool(
     """Never writes. A checkout may be a plain folder of a repository's files."""
     repositories = [Files(checkout) for checkout in checkouts]
     try:
+        check_none_oversized(repositories)
         if live := report.node_pool(pool):
             live = replace(live, marks=without_copied_marks(live))
             return _edit_node_pool(report, live, changes, repositories)
@@ -161,6 +163,8 @@ def _edit_deployment(live: NodePool, changes: Sequence[Change], catalogue: Catal
         proved = edit_unit(unit, live, changes, others)
     for change in proved.files:
         check_handwritten(unit.files, Place(change.path))
+        if not candidates.is_named:
+            check_no_encrypted_twin(unit.files, change.path)
         for above in owner.lineage():
             if above.stopped and change.path in above.reads:
                 raise above.stopped
@@ -174,7 +178,8 @@ def _edit_manifest(manifest: Manifest, changes: Sequence[Change], others: Sequen
         raise Refused(Code.GENERATED, cause, manifest.place)
     check_handwritten(manifest.files, manifest.place)
     check_alone(manifest.place, others)
-    files = manifest.edit(changes)
+    text = manifest.edited(changes)
+    files = file_changes(manifest.files, {manifest.place.path: text} if text else {})
     proof = (
         "Read before the edit, it equals the live pool. Read after, it differs by exactly this "
         "change, and no other object in the file differs."

@@ -7,6 +7,7 @@ from bot.model.edits import FileChange
 from bot.sources.documents import Object
 from bot.sources.files import Files
 from bot.sources.refusals import Place
+from bot.sources.unreadable import check_readable
 
 # New text for some files of a checkout, by path. The checkout itself is never written.
 Edited = Mapping[str, str]
@@ -38,11 +39,9 @@ def text_of(files: Files, path: str, edited: Edited) -> str:
 
 
 def file_changes(files: Files, edited: Edited) -> tuple[FileChange, ...]:
+    for path in edited:
+        check_readable(files, path)
     return tuple(
-        FileChange(path, _bytes(files.read(path)), _bytes(text))
+        FileChange(path, files.content(path), files.content(path, text))
         for path, text in sorted(edited.items())
     )
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")

@@ -2,7 +2,7 @@
 
 
 def line_start(text: str, offset: int) -> int:
-    return text.rfind("\n", 0, offset) + 1 or int(text.startswith("\ufeff"))
+    return text.rfind("\n", 0, offset) + 1
 
 
 def line_end(text: str, offset: int) -> int:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
+from bot.model.encoding import STRAY_BYTE
 from renderers.yaml_splice.scalars import read_plain
 
 MAX_CHARACTERS = 1_000_000
@@ -73,6 +74,9 @@ def parse(text: str) -> Node:
         raise YamlError(f"it is longer than {MAX_CHARACTERS:,} characters", 1)
     if odd := _ODD_LINE_BREAK.search(text):
         raise YamlError("it has a line break other than LF or CRLF", line_at(text, odd.start()))
+    if "\0" in text:
+        reason = "it is not valid YAML, since it is encrypted or mixes UTF-16 with UTF-8"
+        raise YamlError(reason, line_at(text, text.index("\0")))
     try:
         documents = tuple(_Builder(text).documents())
     # ruamel.yaml asserts on an unknown %YAML version, and lets chr() fail on a bad escape.
@@ -89,7 +93,9 @@ def line_at(text: str, offset: int) -> int:
 class _Builder:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+        # As kubectl reads a byte that is not UTF-8. Every character keeps its place.
+        readable = STRAY_BYTE.sub("\N{REPLACEMENT CHARACTER}", text)
+        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(readable)
         self._anchors: dict[str, tuple[Node, int]] = {}  # with the number of values in each
         self._values = 0
 

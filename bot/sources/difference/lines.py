@@ -1,11 +1,9 @@
 """The lines that a change touches."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from bot.model.difference import Lines
-from bot.model.edits import FileChange
 from bot.sources.difference.objects import Name, by_name
 from bot.sources.files import Files
 from bot.sources.refusals import Refused
@@ -20,9 +18,7 @@ def changed_lines(base: Files, head: Files, paths: Iterable[str]) -> list[Lines]
     return [
         Lines(path, first, last)
         for path in sorted(head.paths.intersection(paths))
-        for first, last, _ in changed_runs(
-            FileChange(path, *(os.fsencode(_plain(side, path)) for side in (base, head)))
-        )
+        for first, last, _ in changed_runs(_plain(base, path), _plain(head, path))
     ]
 
 
@@ -54,4 +50,4 @@ def _each_undone(base: Files, head: Files, path: str) -> Iterator[str]:
 
 def _plain(files: Files, path: str) -> str:
     """An editor or `core.autocrlf` may change how every line ends."""
-    return files.read(path).removeprefix("\ufeff").replace("\r\n", "\n")
+    return files.read(path).replace("\r\n", "\n")

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from bot.cluster.documents import as_utf8, documents
+from bot.cluster.documents import documents
 from bot.model.difference import Difference, Lines
+from bot.model.encoding import decode_text
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 from bot.sources.difference.objects import against_live, by_name, name_of
@@ -18,12 +19,10 @@ from renderers.yaml_splice import YamlError
 def difference_from(report: ClusterReport, file: Path) -> Difference:
     """A live object that the file lacks is unchanged."""
     try:
-        text = as_utf8(file.read_bytes(), str(file)).decode()
+        text = decode_text(file.read_bytes(), str(file))
         objects = _objects(text, file)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{file} is not UTF-8 or UTF-16 text (byte {error.start}).") from error
     except YamlError as error:
         cause = f"{file} cannot be read: {error}, at line {error.line}."
         raise InputError(cause + (" Render a template first." if "{{" in text else "")) from error

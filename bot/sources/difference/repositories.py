@@ -20,9 +20,11 @@ from bot.sources.difference.matching import Side, Sides
 from bot.sources.difference.objects import KINDS, Name, Subject, live_objects
 from bot.sources.difference.outputs import Outputs
 from bot.sources.difference.relevance import may_matter
-from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files
+from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files, too_large
 from bot.sources.names import is_aside
 from bot.sources.refusals import Refused
+from bot.sources.terraform.layout import is_code
+from bot.sources.unreadable import oversized_sources
 
 _SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
 
@@ -36,17 +38,29 @@ def difference_of(
         return Difference()
     opened = {checkout: Files(checkout) for checkout in {*base, *head}}
     before, after = ([opened[checkout] for checkout in side] for side in (base, head))
+    oversized = sorted({path for files in opened.values() for path in oversized_sources(files)})
+    if unread := changed.intersection(oversized):
+        return Difference(unknown=(str(too_large(min(unread))),))
     theirs = terraform.difference_of(report, before, after, sorted(changed))
     try:
         ours = _rendered(report, before, after, changed)
     except Refused as refused:
         ours = Difference(unknown=(f"The repositories cannot be read. {refused}",))
+    if oversized and _may_reach_pools(report, before, after, changed):
+        ours += Difference(unknown=(str(too_large(oversized[0])),))
     pools, classes = ({each.name for each in some} for some in (theirs.pools, theirs.classes))
     return theirs + replace(
         ours,
         pools=tuple(each for each in ours.pools if each.name not in pools),
         classes=tuple(each for each in ours.classes if each.name not in classes),
     )
+
+
+def _may_reach_pools(
+    report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
+) -> bool:
+    (old,), (new,) = {*before} - {*after}, {*after} - {*before}
+    return any(is_code(path) or may_matter(path, old, new, report) for path in paths)
 
 
 def _rendered(

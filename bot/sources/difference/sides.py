@@ -9,18 +9,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from bot.cluster.documents import as_utf8
 from bot.model.difference import Difference
 from bot.model.edits import Changeset, Checkout, Version
-from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 from bot.sources.difference import difference_of
-from bot.sources.files import MANIFEST_SUFFIXES
 
 _UNREAD_SUFFIXES = (
     *(".md", ".mdx", ".rst", ".adoc", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
@@ -47,19 +43,11 @@ def difference_made_by(
         def with_side(name: str, files: Mapping[str, Version | None]) -> list[Checkout]:
             root = Path(scratch).resolve() / name
             shutil.copytree(base.root, root, symlinks=True, copy_function=os.link)
-            write_files(root, {path: _in_utf8(path, each) for path, each in files.items()})
+            write_files(root, files)
             return [replace(each, root=root) if each == base else each for each in checkouts]
 
         before, after = with_side("before", changeset.before), with_side("after", changeset.after)
         return difference_of(report, before, after, list(changeset.after))
-
-
-def _in_utf8(path: str, version: Version | None) -> Version | None:
-    """PowerShell saves UTF-16, which kubectl and Argo CD read."""
-    if version and path.endswith(MANIFEST_SUFFIXES):
-        with suppress(InputError):
-            return replace(version, content=as_utf8(version.content, path))
-    return version
 
 
 def write_files(root: Path, files: Mapping[str, Version | None]) -> None:

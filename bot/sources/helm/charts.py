@@ -14,11 +14,13 @@ from bot.sources.experiment.shapes import UNRENDERED
 from bot.sources.files import Files
 from bot.sources.helm.guards import check_schemas, unpacked
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.sandbox import files_under
-from bot.sources.units import Edited, text_of
+from bot.sources.sandbox import as_files, files_under
+from bot.sources.units import Edited
+from bot.sources.unreadable import wrongly_saved
 from renderers import yaml_splice as yaml
 
 _MOST_CHARTS = 100
+_TEMPLATE = re.compile(r"(.*/)?templates/.*\.(ya?ml|tpl|json)")
 _ALWAYS_READ = re.compile(
     r"(templates|charts)/.*|(Chart|values|requirements)\.yaml|values\.schema\.json|\.helmignore"
 )
@@ -31,8 +33,8 @@ class ExternalChart:
     name: str
     version: str = ""  # with its repository, where that is known
 
-    def tree(self, edited: Edited) -> dict[str, str]:
-        return _stand_in("external", self.name, self.version)
+    def tree(self, edited: Edited) -> dict[str, bytes]:
+        return as_files(_stand_in("external", self.name, self.version))
 
 
 @dataclass
@@ -57,12 +59,19 @@ class Chart:
         names = sorted(copied, key=lambda name: (not name.endswith("values.yaml"), len(name)))
         return [copied[name] for name in names]
 
-    def tree(self, edited: Edited) -> dict[str, str]:
+    def tree(self, edited: Edited) -> dict[str, bytes]:
         place = Place(posixpath.join(self.folder, "Chart.yaml"))
         if "Chart.yaml" not in self._parts.copied:
             raise Refused(Code.NOT_FOUND, f"There is no chart in {code(self.folder)}.", place)
-        texts = {name: text_of(self.files, at, edited) for name, at in self._parts.copied.items()}
-        tree = unpacked(texts | self._parts.made, place)
+        saved = {}
+        for name, path in self._parts.copied.items():
+            # Helm finds no `{{` in wide text, and may print it without an error.
+            if _TEMPLATE.fullmatch(name) and (encoding := self.files.encoding(path)).is_wide:
+                raise wrongly_saved(
+                    path, f"is {encoding.name}, which Helm cannot use as a template"
+                )
+            saved[name] = self.files.content(path, edited.get(path))
+        tree = unpacked(saved | as_files(self._parts.made), place)
         check_schemas(tree, place)
         return tree
 

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bot.model.quantity import MIB
 from bot.model.text import code
 from bot.sources.refusals import Code, Place, Refused
 
@@ -17,37 +18,37 @@ _ARCHIVE = re.compile(r"(.*/)?charts/[^/]+\.tgz")
 _DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
 
 
-def unpacked(tree: Mapping[str, str], place: Place) -> dict[str, str]:
+def unpacked(tree: Mapping[str, bytes], place: Place) -> dict[str, bytes]:
     """With a folder in place of each packed dependency, so that its files can be checked too."""
     pending, files, room = list(tree.items()), {}, _MOST_UNPACKED_BYTES
-    for name, text in pending:
+    for name, saved in pending:
         if not _ARCHIVE.fullmatch(name):
-            files[name] = text
+            files[name] = saved
             continue
         try:
-            with gzip.open(io.BytesIO(text.encode(errors="surrogateescape"))) as packed:
+            with gzip.open(io.BytesIO(saved)) as packed:
                 content = packed.read(room + 1)
             if (room := room - len(content)) < 0:
-                raise ValueError("too large")
-            pending += [(f"{name}.d/{inner}", text) for inner, text in _members(content)]
+                raise ValueError(f"too large, at over {_MOST_UNPACKED_BYTES // MIB} MiB")
+            pending += [(f"{name}.d/{inner}", data) for inner, data in _members(content)]
         except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error) as error:
             cause = f"The archive {code(name)} cannot be unpacked: {code(error)}."
             raise Refused(Code.UNREADABLE, cause, place) from error
     return files
 
 
-def check_schemas(tree: Mapping[str, str], place: Place) -> None:
+def check_schemas(tree: Mapping[str, bytes], place: Place) -> None:
     """Helm fetches whatever a values schema refers to."""
-    for name, text in tree.items():
-        if name.endswith("values.schema.json") and text.strip():
+    for name, content in tree.items():
+        if name.endswith("values.schema.json") and content.strip():
             try:
-                json.loads(text, object_pairs_hook=_check_references)
+                json.loads(content, object_pairs_hook=_check_references)
             except (ValueError, RecursionError) as error:
                 cause = f"The schema {code(name)} cannot be used: {code(error)}."
                 raise Refused(Code.UNSUPPORTED, cause, place) from error
 
 
-def _members(content: bytes) -> Iterator[tuple[str, str]]:
+def _members(content: bytes) -> Iterator[tuple[str, bytes]]:
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
         for member in archive:
             if member.isdir():
@@ -56,7 +57,7 @@ def _members(content: bytes) -> Iterator[tuple[str, str]]:
             if not is_inside or not member.isfile() or member.issparse():
                 raise ValueError(f"{member.name} is not a plain file inside it")
             data = content[member.offset_data : member.offset_data + member.size]
-            yield member.name.partition("/")[2], data.decode(errors="surrogateescape")
+            yield member.name.partition("/")[2], data
 
 
 def _check_references(entries: list[tuple[str, Any]]) -> None:

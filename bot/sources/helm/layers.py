@@ -9,7 +9,7 @@ from typing import Any
 from bot.sources.documents import dig
 from bot.sources.inputs import Input, Written
 from bot.sources.refusals import Code, Refused
-from bot.sources.units import Edited, text_of
+from bot.sources.units import Edited
 from renderers import yaml_splice as yaml
 
 
@@ -24,13 +24,15 @@ class Values:
         held = yaml.value_at(held, (0,)) if isinstance(held, str) else held
         return {} if held is None else held
 
-    def text(self, edited: Edited) -> str:
+    def content(self, edited: Edited) -> bytes:
         """As it is written where possible, since Helm accepts more than `data` does."""
         source = self.source
         if isinstance(source, Written) and source.at == (0,) and source.exists:
-            return text_of(source.files, source.paths()[0], edited)
+            path = source.paths()[0]
+            return source.files.content(path, edited.get(path))
         held = source.read(edited)
-        return held if isinstance(held, str) else json.dumps(held or {}, ensure_ascii=False)
+        text = held if isinstance(held, str) else json.dumps(held or {}, ensure_ascii=False)
+        return text.encode(errors="surrogateescape")
 
 
 @dataclass(frozen=True)

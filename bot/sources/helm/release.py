@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.model.encoding import decode_leniently
 from bot.model.text import code
 from bot.sources import sandbox
 from bot.sources.documents import Object
@@ -15,6 +16,7 @@ from bot.sources.helm.overrides import overrides
 from bot.sources.inputs import Written
 from bot.sources.refusals import Place
 from bot.sources.units import Edited
+from bot.sources.unreadable import naming_encodings
 
 # What a cluster with a NodePool serves, for charts that ask `.Capabilities`.
 _API_VERSIONS = "karpenter.sh/v1,karpenter.sh/v1/NodePool"
@@ -45,16 +47,17 @@ class Release:
     def render(self, edited: Edited) -> Sequence[Object]:
         """A chart or a dependency from elsewhere gives one object, which holds its values."""
         chart = self.chart.tree(edited if self._own_chart else {})
-        tree = {f"chart/{name}": text for name, text in chart.items()}
+        tree = {f"chart/{name}": content for name, content in chart.items()}
         flags = [f"--namespace={self.namespace or 'default'}", f"--api-versions={_API_VERSIONS}"]
         for index, layer in enumerate(self.layers):
             if isinstance(layer, Values):
-                tree[f"{index}.yaml"] = layer.text(edited)
+                tree[f"{index}.yaml"] = layer.content(edited)
                 flags.append(f"--values={index}.yaml")
             else:
                 flags += layer.arguments(edited)
         arguments = ["template", *flags, "--", self.name, "./chart"]
-        output = sandbox.run("helm", arguments, tree, self.place)
+        with naming_encodings(self.files, self.paths()):
+            output = sandbox.run("helm", arguments, tree, self.place)
         return sandbox.objects_of(sandbox.documents_of(output), self.place)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
@@ -64,7 +67,7 @@ class Release:
             defaults = Written(self.files, posixpath.join(chart.folder, "values.yaml"))
         if isinstance(self.chart, Chart):
             tree = self.chart.tree(edited if chart else {})
-            templates = [text for name, text in tree.items() if "templates/" in name]
+            templates = [decode_leniently(tree[name]) for name in tree if "templates/" in name]
         return overrides(goal, edited, layers, defaults, templates)
 
     @property

@@ -17,7 +17,8 @@ from bot.sources.kustomize import overrides
 from bot.sources.kustomize.references import References
 from bot.sources.kustomize.variables import substituted
 from bot.sources.refusals import Place, Refused
-from bot.sources.units import Edited, text_of
+from bot.sources.units import Edited
+from bot.sources.unreadable import naming_encodings
 
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "namespace")
 
@@ -107,12 +108,16 @@ class Overlay:
         found = self._references(settings, edited)
         if found.faults:
             raise found.faults[0]
-        texts = {path: text_of(self.files, real, edited) for path, real in found.copied.items()}
-        tree = {f"repository/{path}": text for path, text in (texts | found.made).items()}
+        saved = {
+            path: self.files.content(real, edited.get(real)) for path, real in found.copied.items()
+        }
+        saved |= sandbox.as_files(found.made)
+        tree = {f"repository/{path}": content for path, content in saved.items()}
         root = posixpath.join("repository", clean(self.folder))
         if settings:
             components = [f"../{root}/{name}" for name in settings.get("components", ())]
             outer = settings | {"resources": [f"../{root}"], "components": components}
-            root, tree["outer/kustomization.yaml"] = "outer", json.dumps(outer)
+            root, tree["outer/kustomization.yaml"] = "outer", json.dumps(outer).encode()
         flags = ["--load-restrictor=LoadRestrictionsNone"] if found.leaves_a_folder else []
-        return sandbox.run("kustomize", ["build", *flags, f"./{root}"], tree, self.place)
+        with naming_encodings(self.files, found.copied.values()):
+            return sandbox.run("kustomize", ["build", *flags, f"./{root}"], tree, self.place)

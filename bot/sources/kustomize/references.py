@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from bot.model.text import code
-from bot.sources.files import KUSTOMIZATIONS, Files, folder_of, folders_above
+from bot.sources.files import KUSTOMIZATIONS, SOURCE_SUFFIXES, Files, folder_of, folders_above
+from bot.sources.patterns import COMMENT
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.sandbox import files_under
 from bot.sources.units import Edited, text_of
+from bot.sources.unreadable import wrongly_saved
 from renderers import yaml_splice as yaml
 
 _MOST_FOLDERS = 500
 _REMOTE = re.compile(r"(?i)^(git::|[\w.-]+@|github\.com[/:])|^[a-z][a-z0-9+.-]*:/|\?(ref|version)=")
+_SECOND_DOCUMENT = re.compile(r"^---\s", re.MULTILINE)
 _CHARTS = ("helmcharts", "helmchartinflationgenerator")
 _PLUGINS = ("generators", "transformers", "validators")
 # The strongest first. Kustomize reads keys in any case.
@@ -77,11 +80,21 @@ class References:
             self._refuse(Code.UNREADABLE, f"leads outside the repository: {code(reference)}", place)
         elif real in self._files.paths:
             self.copied.setdefault(path, real)
+            self._check_whole(real)
             self.leaves_a_folder |= folder not in folders_above(path)
             return real
         else:
             self._add_folder("" if path == "." else path, place)
         return None
+
+    def _check_whole(self, path: str) -> None:
+        """Kustomize looks for `---` in the raw bytes, so it misreads where wide documents end."""
+        encoding = self._files.encoding(path)
+        if not encoding.is_wide or not path.endswith(SOURCE_SUFFIXES):
+            return
+        if _SECOND_DOCUMENT.search(COMMENT.sub("", self._files.read(path)).strip("- \t\r\n")):
+            fault = f"is {encoding.name}, of which Kustomize reads only the first document"
+            self.faults.append(wrongly_saved(path, fault))
 
     def _add_folder(self, folder: str, place: Place) -> None:
         if folder in self._folders or len(self._folders) > _MOST_FOLDERS:
@@ -99,6 +112,9 @@ class References:
             if not (real := self._add(entry, folder, place)):
                 self._refuse(Code.UNSUPPORTED, f"builds a plugin from {code(entry)}", place)
                 return
+            if (encoding := self._files.encoding(real)).is_wide:
+                # Its raw bytes could hold a document that we do not see, and that names any file.
+                self.faults.append(wrongly_saved(real, f"sets up a plugin, and is {encoding.name}"))
             entry = text_of(self._files, real, self._edited)
         for settings in self._documents(entry, place):
             if yaml.value_at(settings, ("apiVersion",)) != "builtin":

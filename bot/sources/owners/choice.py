@@ -37,6 +37,8 @@ def choose(
         if _is_sibling(rival, chosen):
             continue
         theirs = likeness(rival, cluster)
+        if fault.code is Code.UNREADABLE and theirs - ours:
+            raise fault
         if theirs - ours and not ours - theirs:
             raise ambiguous(
                 f"{place_of(chosen, live)} equals the live pool, but {place_of(rival, live)} is "

@@ -39,7 +39,7 @@ def _signs(files: Files, path: str) -> Iterator[str]:
 
 def _comments(text: str) -> Iterator[str]:
     in_header = True
-    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), start=1):
+    for number, line in enumerate(text.split("\n"), start=1):
         in_header = line.startswith("---") or (in_header and line.strip()[:1] in ("", "#"))
         if found := _COMMENT.search(line):
             comment = found[1].strip()

@@ -2,6 +2,6 @@
 
 from bot.sources.sandbox.output import documents_of, objects_of
 from bot.sources.sandbox.programs import run
-from bot.sources.sandbox.trees import files_under
+from bot.sources.sandbox.trees import as_files, files_under
 
-__all__ = ["documents_of", "files_under", "objects_of", "run"]
+__all__ = ["as_files", "documents_of", "files_under", "objects_of", "run"]

@@ -6,18 +6,19 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from bot.model.quantity import MIB
 from bot.model.text import code
 from bot.sources.refusals import Code, Place, Refused
 
 SECONDS = 30
 MEMORY_BYTES = 2**30
 OUTPUT_BYTES = 32 * 2**20
-INPUT_CHARACTERS = 64 * 2**20
+INPUT_BYTES = 64 * 2**20
 
 _DEAD_PROXY = "http://127.0.0.1:0"  # nothing can listen on port 0
 
 
-def run(program: str, arguments: Sequence[str], tree: Mapping[str, str], place: Place) -> str:
+def run(program: str, arguments: Sequence[str], tree: Mapping[str, bytes], place: Place) -> str:
     """What it prints, when run in a folder that holds only `tree`."""
     if not (executable := shutil.which(program)):
         cause = f"Rendering the pool needs {code(program)}, which is not installed."
@@ -33,15 +34,15 @@ def run(program: str, arguments: Sequence[str], tree: Mapping[str, str], place: 
     raise Refused(Code.UNREADABLE, f"{code(program)} could not render it: {fault}.", place)
 
 
-def _write(tree: Mapping[str, str], root: Path) -> None:
-    if sum(map(len, tree.values())) > INPUT_CHARACTERS:
-        raise ValueError("its files are too large")
+def _write(tree: Mapping[str, bytes], root: Path) -> None:
+    if sum(map(len, tree.values())) > INPUT_BYTES:
+        raise ValueError(f"its files are too large, at over {INPUT_BYTES // MIB} MiB")
     root.mkdir()
-    for path, text in tree.items():
+    for path, content in tree.items():
         if path.startswith("/") or ".." in path.split("/"):
             raise ValueError(f"{path} leads outside the repository")
         (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(text.encode(errors="surrogateescape"))
+        (root / path).write_bytes(content)
 
 
 def _output(command: Sequence[str], scratch: Path) -> str:
@@ -66,7 +67,7 @@ def _output(command: Sequence[str], scratch: Path) -> str:
             check=False,
         )
     if output.stat().st_size >= OUTPUT_BYTES:
-        raise ValueError("its output is too large")
+        raise ValueError(f"its output is too large, at over {OUTPUT_BYTES // MIB} MiB")
     if done.returncode:
         said = errors.read_text(errors="replace")
         raise ValueError(" ".join(said[max(said.find("Error:"), 0) :][:1000].split()))

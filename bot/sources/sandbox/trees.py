@@ -1,10 +1,16 @@
 """List a folder of a checkout as a program would see it."""
 
 import posixpath
+from collections.abc import Mapping
 
 from bot.sources.files import Files
 
 _MOST_LINKS = 100
+
+
+def as_files(texts: Mapping[str, str]) -> dict[str, bytes]:
+    """Encode texts that nodeopt made. A name or a value in one may hold stray bytes."""
+    return {name: text.encode(errors="surrogateescape") for name, text in texts.items()}
 
 
 def files_under(files: Files, folder: str) -> dict[str, str]:

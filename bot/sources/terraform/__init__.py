@@ -25,6 +25,8 @@ from bot.sources.refusals import Place, Refused
 from bot.sources.terraform import groups, pools, releases
 from bot.sources.terraform.difference import difference_of
 from bot.sources.terraform.owners import Search
+from bot.sources.terraform.roots import Plan
+from bot.sources.unreadable import check_none_oversized
 
 __all__ = ["difference_of", "edit_node_group", "edit_node_pool", "group_definitions"]
 
@@ -45,7 +47,8 @@ def group_definitions(
     """By the live group's name. A group that cannot be found is left out."""
     found: dict[str, GroupDefinition] = {}
     names = groups.live_names(report)
-    with suppress(InputError):
+    with suppress(InputError, Refused):
+        check_none_oversized(repositories if names else ())
         search = Search(repositories if names else (), report.cluster, groups.WORDS)
         for name in names:
             with suppress(Refused):
@@ -75,7 +78,21 @@ def edit_node_pool(
         edit = pools.edit(owner, live.name, changes) if owner else None
     if edit:
         _check_not_deployed_too(edit, Catalogue(report, [live], repositories))
-    return edit
+        return edit
+    for plan in search.failed:
+        if plan.failure and _may_make_pools(plan, release):
+            raise plan.failure
+    return None
+
+
+def _may_make_pools(plan: Plan, release: str | None) -> bool:
+    """Judge a root that cannot be evaluated by its text, and by the files that it names."""
+    layout, folder = plan.root.layout, plan.root.folder
+    if layout.mentions(folder, (f'"{release}"',) if release else ("NodePool",)):
+        return True
+    declaring = layout.files.declaring("NodePool")
+    named = {layout.files.chart_of(path) or path for path in declaring}
+    return any(path in plan.run.reads or layout.leads_to(folder, path) for path in named)
 
 
 def _check_not_deployed_too(edit: Edit, catalogue: Catalogue) -> None:

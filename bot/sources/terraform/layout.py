@@ -206,7 +206,7 @@ class Layout:
         }
 
     def _read(self, path: str) -> str:
-        return self.files.read(self.files.links.get(path, path)).removeprefix("\ufeff")
+        return self.files.read(self.files.links.get(path, path))
 
 
 def is_code(path: str) -> bool:

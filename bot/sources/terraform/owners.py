@@ -50,6 +50,7 @@ class Search:
         self._layouts = [Layout(files, words) for files in default_branches(repositories)]
         self._plans: dict[tuple[Layout, SourceMapping | None], list[Plan]] = {}
         self.failures: list[Refused] = []
+        self.failed: list[Plan] = []  # those that may be this cluster's
 
     def owner(
         self, name: str, find: Callable[[Plan], Iterable[Candidate]], doubt_defaults: bool = False
@@ -62,6 +63,11 @@ class Search:
         mapped = [p for p in plans if (m := mappings[p.root.layout]) and is_mapped(p, m)]
         searched = mapped if any(mappings.values()) else plans
         self.failures = [plan.failure for plan in searched if plan.failure]
+        self.failed = [
+            plan
+            for plan in searched
+            if plan.failure and may_be_ours(plan, plan.clusters, self._cluster)
+        ]
         found = [candidate for plan in searched for candidate in find(plan)]
         if not any(candidate.is_named for candidate in found):
             self.failures += [candidate.fault for candidate in found if candidate.fault]
@@ -93,6 +99,8 @@ class Search:
             return _only(named), f"`{SETTINGS_FILE}` picks that root."
         possible = [c for c in found if may_be_ours(c.plan, c.clusters, self._cluster)]
         if not any(candidate.is_named for candidate in possible):
+            if self.failures:
+                raise self.failures[0]
             cause = f"Terraform defines this name only for other clusters, such as {named[0]}."
             raise Refused(Code.NOT_FOUND, f"{cause} {CURE}", named[0].resource.place)
         chosen = _only(self._likest(possible))

@@ -171,7 +171,7 @@ def _rerendered(
             if is_pool(found, name):
                 with suppress(Refused):  # an unknown part may leave it invalid
                     manifest = Manifest(files, place, text, at, read_pool(found, place))
-                    yield from (edited.after.decode() for edited in manifest.edit([change]))
+                    yield from filter(None, [manifest.edited([change])])
             may_hold = is_pool(found, name) or "kind" not in found
             if may_hold and (old := _plain(_current(spec, change))):
                 paths = _paths_to(old, found, at)

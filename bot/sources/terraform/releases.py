@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bot.model.changes import Change, apply_changes
 from bot.model.edits import Edit
+from bot.model.encoding import decode_leniently
 from bot.model.karpenter import NodePool
 from bot.model.text import code
 from bot.sources.documents import Object
@@ -78,7 +79,7 @@ def edit(owner: Owner, live: NodePool, changes: Sequence[Change]) -> Edit:
     release = release_of(owner.plan, trials.resource)
     proved = edit_unit(release, live, left, [*_neighbours(owner)])
     for changed in proved.files:
-        trials.adopt(changed.path, changed.after.decode(errors="surrogateescape"))
+        trials.adopt(changed.path, decode_leniently(changed.after))
     return trials.edit(proved.message, proved.verified)
 
 

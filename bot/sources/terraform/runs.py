@@ -5,11 +5,13 @@ import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from bot.sources.files import too_large
 from bot.sources.refusals import Code, Refused
 from bot.sources.terraform.layout import Layout, is_code
 from bot.sources.terraform.syntax import Node, Source
 from bot.sources.terraform.values import UNKNOWN_MARK, Unknown, Value, unknown
 from bot.sources.units import Edited, text_of
+from bot.sources.unreadable import encoding_fault
 
 CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
 OTHER_WORKSPACE = "any-other-workspace"
@@ -43,9 +45,16 @@ class Run:
         return self.layout.files.resolve(inside)
 
     def read(self, path: str) -> Source:
-        path = self.layout.files.links.get(path, path)
+        files = self.layout.files
+        path = files.links.get(path, path)
         self.reads.add(path)
-        return Source(path, text_of(self.layout.files, path, self.edited))
+        if path in files.oversized:
+            raise too_large(path)
+        # The comments of Terraform's own files may be in any 8-bit encoding.
+        may_be_rejected = files.encoding(path).is_wide or not is_code(path)
+        if may_be_rejected and (fault := encoding_fault(files, path, "Terraform")):
+            raise fault
+        return Source(path, text_of(files, path, self.edited))
 
     def read_if_meant(self, path: Value) -> Value:
         """The watched file's text, if a path that is partly unknown may end at it."""

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from bot.model.encoding import STRAY_BYTE
+from bot.model.text import code
 from bot.sources.refusals import Code, Place, Refused
+from bot.sources.unreadable import stray_byte
 
 _LONGEST_FILE = 2**19
 _PUNCTUATION = ("new_line_or_comment",)
@@ -51,8 +54,7 @@ class Node:
 
 @lru_cache(maxsize=1024)
 def parse_file(source: Source) -> Node:
-    text = source.text.replace("\ufeff", " ", 1)  # a space keeps every position
-    return _Reader(source, 0).read(text)
+    return _Reader(source, 0).read(source.text)
 
 
 def parse_expression(source: Source, start: int, end: int) -> Node:
@@ -76,7 +78,11 @@ class _Reader:
         from lark import LarkError
 
         if len(text) > _LONGEST_FILE:
-            raise unreadable(Place(self.source.path))
+            cause = (
+                f"{code(self.source.path)} may bear on the pool, and is over the limit of "
+                f"{_LONGEST_FILE // 1024} KiB for a Terraform file. Split it."
+            )
+            raise Refused(Code.UNREADABLE, cause, Place(self.source.path))
         # The grammar lets these escapes run to the next brace, past the end of their string.
         text = text.replace("$${", "___").replace("%%{", "___")
         try:
@@ -93,6 +99,12 @@ class _Reader:
             return Node(kind, self.source, 0, len(self.source.text), tuple(map(self._node, parts)))
         start, end = tree.meta.start_pos + self.offset, tree.meta.end_pos + self.offset
         kind, children, word = self._meaning(tree, parts, self.source.text[start:end])
+        # Only a comment may hold such a byte.
+        if kind in ("string", "heredoc") and (
+            stray := STRAY_BYTE.search(self.source.text, start, end)
+        ):
+            place = Place.at(self.source.path, self.source.text, stray.start())
+            raise stray_byte(place, "Terraform")
         if kind == "heredoc":
             end = start + len(self.source.text[start:end].rstrip())
         elif kind == "entry" and children[1].kind in ("heredoc", "binary", "conditional"):

@@ -86,8 +86,8 @@ class Trials:
             plan = reader.plan
             if plan.failure:
                 where = f" See {plan.failure.place}." if plan.failure.place else ""
-                cause = f"A part of {plan.root} may read the line, and cannot be evaluated.{where}"
-                return Refused(Code.SHARED, cause, place)
+                cause = f"A part of {plan.root} may read the line, and cannot be evaluated."
+                return Refused(Code.SHARED, f"{cause} {plan.failure}{where}", place)
             if address := reader.moved_by(edited):
                 is_any = plan.run.uses_workspace and plan.root.workspace == OTHER_WORKSPACE
                 other = f"serves {'other workspaces of ' * is_any}{plan.root}"
