@@ -8,7 +8,7 @@ from bot.github import git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
 from bot.github.marks import sealed_message
-from bot.model.edits import FileChange, Proposal
+from bot.model.edits import FileChange, Proposal, blob_id
 from bot.model.record import Record
 
 _OUR_BRANCH = re.compile(r"nodeopt(/[\w-]+(\.[\w-]+)*)+", re.ASCII)
@@ -56,7 +56,7 @@ async def read_base(repository: Repository, proposal: Proposal) -> Base:
     modes = {}
     for file in proposal.edit.files:
         entry = await git.find_entry(repository, commit.tree.sha, file.path)
-        if entry and entry.mode in git.FILE_MODES and entry.sha == git.blob_id(file.before):
+        if entry and entry.mode in git.FILE_MODES and entry.sha == blob_id(file.before):
             modes[file.path] = entry.mode
     return Base(commit, modes)
 

@@ -1,7 +1,7 @@
 """Branches as plain folders.
 
 The tarball is only a quick way to get the bytes: `git archive` drops files marked
-`export-ignore` and rewrites those marked `export-subst`. The tree says what must be there.
+`export-ignore` and rewrites others (see `attributes`). The tree says what must be there.
 """
 
 import asyncio
@@ -17,12 +17,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
-from bot.github import git
+from bot.github import attributes, git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
 from bot.github.marks import digest
-from bot.model.edits import Checkout, RepositoryName
+from bot.model.edits import Checkout, RepositoryName, blob_id
 from bot.model.record import Record
+from bot.sources.difference.sides import may_be_rendered
 
 
 class Limits(Record):
@@ -36,6 +37,7 @@ class Limits(Record):
 DEFAULT_LIMITS = Limits()
 
 _KEEP = timedelta(hours=26)  # from one daily review to the next
+_MOST_ENCODINGS = 8  # each may be tried on every file
 
 
 async def fetch_checkouts(
@@ -99,10 +101,13 @@ async def _fetch(repository: Repository, commit: str, into: Path, limits: Limits
         with tempfile.TemporaryFile(dir=into) as tarball:
             await repository.api.download("/tarball/{sha}", tarball, limits.total_bytes, sha=commit)
             await asyncio.to_thread(folder.unpack, tarball, limits.total_bytes)
+        await asyncio.to_thread(folder.skip_unread)
+        await asyncio.to_thread(folder.copy_from, into.parent.glob(f"{repository.id}-*"))
         if len(folder.missing) > limits.files_fetched_singly:
             raise GitHubError(
                 f"{repository.full_name} keeps more than {limits.files_fetched_singly:,} files "
-                "out of its archive. Narrow export-ignore in its .gitattributes."
+                "out of its archive, or rewrites them there. Narrow export-ignore and "
+                "export-subst in its .gitattributes, and run `git add --renormalize .`."
             )
         for entry in list(folder.missing.values()):
             folder.add(entry, await git.read_blob(repository, entry.sha))
@@ -141,16 +146,38 @@ class _Folder:
         self._links: dict[Path, bytes] = {}
 
     def unpack(self, tarball: IO[bytes], max_bytes: int) -> None:
-        """Take the members that are exactly what the tree lists."""
+        """Take the members that give exactly what the tree lists."""
         tarball.seek(0)
+        encodings: list[str] = []
         with tarfile.open(fileobj=tarball, mode="r|gz") as archive:
             for member in archive:
                 if member.offset_data + member.size > 2 * max_bytes:  # headers take room too
                     raise GitHubError("GitHub's archive is far larger than the files it lists.")
                 if entry := self.missing.get(member.name.partition("/")[2]):
-                    content = _content(archive, member, entry.size)
-                    if git.blob_id(content) == entry.sha:
-                        self.add(entry, content)
+                    archived = _content(archive, member, attributes.largest_archived(entry.size))
+                    if entry.path.endswith(".gitattributes"):
+                        named = [*encodings, *attributes.declared_encodings(archived)]
+                        encodings = list(dict.fromkeys(named))[:_MOST_ENCODINGS]
+                    blob = attributes.restored_blob(archived, entry.sha, encodings)
+                    if blob is not None:
+                        self.add(entry, blob)
+
+    def skip_unread(self) -> None:
+        """Leave missing prose, pictures and programs empty. A kustomization may need the name."""
+        for entry in list(self.missing.values()):
+            if entry.mode != git.SYMLINK_MODE and not may_be_rendered(entry.path):
+                self.add(entry, b"")
+
+    def copy_from(self, checkouts: Iterable[Path]) -> None:
+        """Take the missing files that another commit's folder has unchanged."""
+        for checkout in checkouts:
+            for entry in list(self.missing.values()):
+                try:
+                    content = (checkout / entry.path).read_bytes()
+                except OSError:  # not there, or that folder is being deleted
+                    continue
+                if blob_id(content) == entry.sha:
+                    self.add(entry, content)
 
     def add(self, entry: git.TreeEntry, content: bytes) -> None:
         path = self.root / entry.path

@@ -1,13 +1,13 @@
 """Reading a repository's refs and objects."""
 
 import base64
-import hashlib
 from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
+from bot.model.edits import blob_id as blob_id
 from bot.model.record import Record
 
 HEADS = "refs/heads/"
@@ -47,10 +47,6 @@ class _Ref(Record):
 
 class _Blob(Record):
     content: str
-
-
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 
 def is_plain_path(path: str) -> bool:

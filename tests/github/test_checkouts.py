@@ -72,7 +72,40 @@ async def test_attributes_neither_hide_nor_alter_a_file(github, fetch):
     root = await fetch(files)
     assert contents(root) == files
     assert (root / "dos").read_bytes() == b"a\nb\n"
+    assert github.count("git/get-blob") == 2
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "* text eol=crlf",
+        "* text=auto eol=crlf",
+        "*.yaml ident",
+        "*.yaml working-tree-encoding=UTF-16",
+        "*.yaml working-tree-encoding=UTF-16LE-BOM eol=crlf ident",
+        "*.yaml working-tree-encoding=UTF-32BE",
+        "*.yaml working-tree-encoding=CP1252 eol=crlf",
+    ],
+)
+async def test_files_that_the_archive_converts_cost_no_request(github, fetch, attributes):
+    files = {".gitattributes": f"{attributes}\n", "a/pool.yaml": "# café $Id$\nkind: NodePool\n"}
+    root = await fetch(files, files_fetched_singly=0)
+    assert {name: (root / name).read_bytes().decode() for name in files} == files
+    assert github.count("git/get-blob") == 0
+
+
+async def test_a_hidden_file_is_fetched_once_and_only_if_it_can_matter(github, app, tmp_path):
+    files = {".gitattributes": "own export-ignore", "own/a.yaml": "a", "own/b.yaml": "b"}
+    infra = github.create_repository("acme/hidden", files | {"own/c.png": "c", "own/d.md": "d"})
+    repository = await app.repository("acme/hidden")
+    await fetch_checkouts(repository, [], tmp_path)
+    assert github.count("git/get-blob") == 2
+
+    infra.push({"own/b.yaml": "new"})
+    [checkout] = await fetch_checkouts(repository, [], tmp_path)
     assert github.count("git/get-blob") == 3
+    expected = {"a.yaml": "a", "b.yaml": "new", "c.png": "", "d.md": ""}
+    assert contents(checkout.root / "own") == expected
 
 
 async def test_a_truncated_tree_hides_nothing(github, fetch):
