@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 from bot.model.errors import InputError
@@ -17,8 +16,6 @@ R = TypeVar("R")
 
 # Each worker ends up with a copy of the pages that it touches, so memory sets this limit.
 MOST_WORKERS = 4
-
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 class WorkerDiedError(InputError):
@@ -31,8 +28,9 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     Workers inherit `work` and `items`; only results are pickled. What `work` changes stays in its
     worker, so no item's result may depend on another's.
     """
-    workers = min(usable_cores(), MOST_WORKERS, len(items))
-    if workers < 2 or not _may_fork():
+    may_spread = len(items) > 1 and _may_fork()
+    workers = min(usable_cores(), MOST_WORKERS, len(items)) if may_spread else 1
+    if workers < 2:
         return [work(item) for item in items]
     gc.freeze()  # a collection in a worker would write to, and so copy, every inherited page
     try:
@@ -42,13 +40,10 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 def usable_cores() -> int:
-    """Those that the process may run on, or fewer under a container's CPU limit."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    try:
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-    except (OSError, ValueError):  # no cgroup, or "max"
-        return cores
-    return min(cores, -(-quota // period))
+    """Count the cores that the process may run on, or fewer under a container's CPU limit."""
+    import loky  # slow to import, and most commands never ask
+
+    return int(loky.cpu_count())
 
 
 def _may_fork() -> bool:

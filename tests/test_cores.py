@@ -65,9 +65,14 @@ def test_a_process_with_threads_is_not_forked(monkeypatch):
         done.set()
 
 
-@pytest.mark.parametrize(("quota", "most"), [("50000 100000", 1), ("max 100000", None)])
-def test_a_container_limit_caps_the_cores(monkeypatch, tmp_path, quota, most):
-    monkeypatch.setattr(cores, "_CPU_QUOTA", tmp_path / "cpu.max")
-    unlimited = cores.usable_cores()
-    (tmp_path / "cpu.max").write_text(quota)
-    assert cores.usable_cores() == (most or unlimited)
+@needs_fork
+def test_only_the_cores_that_the_process_may_run_on_count():
+    script = """
+        import os, sys
+        from bot import cores
+        print("loky" in sys.modules)
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        print(cores.usable_cores())
+    """
+    printed = subprocess.check_output([sys.executable, "-c", dedent(script)], text=True)
+    assert printed.split() == ["False", "1"]
