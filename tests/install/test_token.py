@@ -42,7 +42,7 @@ def test_tokens_are_printed_alone_and_only_their_hashes_are_added(run, file, enc
 
     assert re.fullmatch(r"nodeopt_bill_[0-9a-f]{64}\n", bill)
     assert re.fullmatch(r"nodeopt_cluster_[0-9a-f]{64}\n", cluster.stdout)
-    config, text = read_config(file), file.read_bytes().decode("utf-8-sig")
+    config, text = read_config(file), file.read_bytes().decode(encoding)
     assert config.bills["main"].token_sha256 == sha256(bill)
     added = config.clusters["007"]
     assert added.token_sha256 == sha256(cluster.stdout)

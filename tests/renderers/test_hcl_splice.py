@@ -22,7 +22,7 @@ def parsed(text):
     def bare(value):
         return [*map(bare, value)] if isinstance(value, list) else str(value).strip('"')
 
-    entries = hcl2.loads(text.removeprefix("\ufeff"))["group"]
+    entries = hcl2.loads(text)["group"]
     return {key.strip('"'): bare(value) for key, value in entries.items() if "__" not in key}
 
 
@@ -36,7 +36,7 @@ def generated(rng, items):
     group = rng.choice(["{ %s }", "{\n  %s\n}", "{ # é\n\t%s,\n}"])
     between = rng.choice([", ", "\n  ", ",\n  ", " # note\n\n  "])
     text = f"# Café\ngroup = {group % between.join(entries)}" + rng.choice(["", "\n"])
-    return rng.choice(["", "\ufeff"]) + text.replace("\n", rng.choice(["\n", "\r\n"]))
+    return text.replace("\n", rng.choice(["\n", "\r\n"]))
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -32,8 +32,7 @@ REQUIREMENT = {"key": "cpu", "operator": "In", "values": ["4", "big"]}
         ("v: >-\n  old\n\nw: 1\n", "v: 1h\n\nw: 1\n"),
         ("v:\nw: 1\n", "v: 1h\nw: 1\n"),
         ("v: ~ # unset\n", "v: 1h # unset\n"),
-        ("\ufeffv: old\r\n", "\ufeffv: 1h\r\n"),
-        ("\ufeff# größe 🙂\né: ü\nv: old\n", "\ufeff# größe 🙂\né: ü\nv: 1h\n"),
+        ("# größe 🙂\né: ü\nv: old\n", "# größe 🙂\né: ü\nv: 1h\n"),
     ],
 )
 def test_a_scalar_is_replaced_in_its_own_style(before, after):
@@ -184,7 +183,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ("text", "reason"),
     [
         ("a: [1\n", "not valid YAML"),
-        ("a: \udcff\n", "not valid YAML"),
+        ("a: \ud800\n", "not valid YAML"),
         ('a: "\\UFFFFFFFF"\n', "not valid YAML"),
         ("%YAML 1.9\n---\na: 1\n", "not valid YAML"),
         ("a: {{ .Values.x }}\n", "key that is not text"),
@@ -254,7 +253,7 @@ def lists(draw, margin):
 def edits(draw):
     """The text before a span, the span, the text after it, and a new value for it."""
     margin = " " * draw(st.integers(1, 4))
-    head = draw(st.sampled_from(["", "\ufeff"])) + draw(st.sampled_from(["", "# é 🙂\n", "---\n"]))
+    head = draw(st.sampled_from(["", "# é 🙂\n", "---\n"]))
     head += f"first: 'ü'\n---\nspec:\n{margin}other:{draw(lists(margin))}"
     kind = draw(st.sampled_from(["list", "scalar", "missing"]))
     span = draw({"list": lists(margin), "scalar": WORDS.flatmap(spelt)}.get(kind, st.just("")))

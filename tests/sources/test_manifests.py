@@ -124,8 +124,8 @@ def test_an_anchor_that_another_field_reads_is_refused(edit):
 
 @pytest.mark.parametrize(
     "content",
-    [POOL + "  disruption: {}\n", POOL.replace("[4xlarge]", "[4]"), POOL.encode() + b"# \xff\n"],
-    ids=["repeated key", "number for a string", "not UTF-8"],
+    [POOL + "  disruption: {}\n", POOL.replace("[4xlarge]", "[4]"), POOL.encode("utf-32")],
+    ids=["repeated key", "number for a string", "UTF-32"],
 )
 def test_a_manifest_that_cannot_be_read_is_refused(edit, content):
     assert "`prod/pool.yaml:" in refused(edit(content, live=POOL), "unreadable-source")

@@ -36,7 +36,7 @@ def archive(members):
 
 
 def python(source):
-    return run(sys.executable, ["-S", "-c", source], {"a/b": "text"}, HERE)
+    return run(sys.executable, ["-S", "-c", source], {"a/b": b"text"}, HERE)
 
 
 @pytest.mark.parametrize(
