@@ -8,9 +8,9 @@ from http import HTTPStatus
 import aiohttp
 import msgspec
 from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
 
 from bot.agent.credentials import load_credentials
+from bot.agent.transport import CONNECTION_ERRORS, Transport
 from bot.cluster.kinds import Kind
 from bot.cluster.schema import Schema
 from bot.model.errors import InputError
@@ -37,6 +37,10 @@ class Unreadable(Exception):
 
 class NotServed(Unreadable):
     """404."""
+
+
+class Forbidden(Unreadable):
+    """403."""
 
 
 class Failing(Unreadable):
@@ -67,11 +71,19 @@ class _Changed(Schema):
     code: int = 0  # of an ERROR
 
 
+class _Resource(Schema):
+    name: str
+
+
+class _Discovery(Schema):
+    resources: tuple[_Resource, ...] | None = None
+
+
 class Api:
     def __init__(self, context: str | None, configuration: Configuration) -> None:
         self._context = context
         self._configuration = configuration
-        self._client = RESTClientObject(configuration)
+        self._transport = Transport(configuration)
         self._served: dict[str, str] = {}  # by kind, the version that last answered
         self.host = str(configuration.host)
 
@@ -107,7 +119,7 @@ class Api:
         return ssl.create_default_context(cafile=self._configuration.ssl_ca_cert)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._transport.close()
 
     async def _first_page(self, kind: Kind) -> Page:
         for version in kind.versions:
@@ -115,9 +127,24 @@ class Api:
                 page = await self._page(kind, version)
             except NotServed:
                 continue
+            except Forbidden:
+                # The API server checks permission first, so it forbids what does not exist too.
+                if kind.custom and await self._lacks(kind, version):
+                    continue
+                raise
             self._served[kind.name] = version
             return page
         raise self._failure(kind, HTTPStatus.NOT_FOUND)
+
+    async def _lacks(self, kind: Kind, version: str) -> bool:
+        """Ask discovery, which every user may read, whether this version of a kind is absent."""
+        with self._reaching():
+            url = f"{self.host}/apis/{kind.group}/{version}"
+            async with await self._request(url, {}, _LIST_TIMEOUT) as response:
+                if response.status != HTTPStatus.OK:
+                    return response.status == HTTPStatus.NOT_FOUND
+                served = msgspec.json.decode(await response.read(), type=_Discovery).resources
+        return served is not None and kind.plural not in (resource.name for resource in served)
 
     async def _page(self, kind: Kind, version: str, token: str = "") -> Page:
         query = {"limit": str(PAGE_SIZE), "continue": token}
@@ -145,22 +172,23 @@ class Api:
     async def _request(
         self, url: str, query: Mapping[str, str], limit: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
-        response: aiohttp.ClientResponse = await self._client.GET(
-            url,
-            headers=await self.authorization(),
-            query_params={name: value for name, value in query.items() if value},
-            _preload_content=False,
-            _request_timeout=limit,
-        )
-        return response
+        given = {name: value for name, value in query.items() if value}
+        return await self._transport.get(url, given, await self.authorization(), limit)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except (aiohttp.ClientError, OSError) as error:
+        except CONNECTION_ERRORS as error:
+            proxy = self._transport.proxy
+            route = f" through the proxy {proxy.with_user(None)}" if proxy else ""
+            # The library's own text for a proxy's refusal quotes its address, password included.
+            if isinstance(error, aiohttp.ClientResponseError):
+                cause = f"HTTP {error.status}"
+            else:
+                cause = str(error) or "timed out"
             raise Unreachable(
-                f"Cannot reach the API server at {self.host} ({str(error) or 'timed out'}). "
+                f"Cannot reach the API server at {self.host}{route} ({cause}). "
                 "Check the address, and the VPN if the endpoint is private."
             ) from error
         except msgspec.DecodeError as error:
@@ -169,7 +197,6 @@ class Api:
             ) from error
 
     def _failure(self, kind: Kind, status: int) -> Exception:
-        resource = f"{kind.plural}.{kind.group}".rstrip(".")
         match status:
             case HTTPStatus.UNAUTHORIZED:
                 return Unreachable(
@@ -177,12 +204,12 @@ class Api:
                     "Log in again, or check the cluster's access entries."
                 )
             case HTTPStatus.FORBIDDEN:
-                return Unreadable(f"no permission to read {resource} (HTTP 403)")
+                return Forbidden(kind.why_forbidden)
             case HTTPStatus.NOT_FOUND:
-                return NotServed(f"the cluster has no CRD {resource}")
+                return NotServed(kind.why_not_installed)
             case HTTPStatus.GONE:
-                return Expired(f"the listing of {resource} expired (HTTP 410)")
-        return Failing(f"the API server answered HTTP {status} for {resource}")
+                return Expired(f"the listing of {kind.resource} expired (HTTP 410)")
+        return Failing(f"the API server answered HTTP {status} for {kind.resource}")
 
 
 @asynccontextmanager
@@ -196,6 +223,8 @@ async def connect(context: str | None) -> AsyncIterator[Api]:
             f"Cannot load the certificates for {configuration.host} ({error}). "
             "Run `aws eks update-kubeconfig` again."
         ) from error
+    except ValueError as error:
+        raise InputError(f"The API server's address {configuration.host!r} is no URL.") from error
     try:
         yield api
     finally:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from msgspec.structs import replace
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from bot.agent.api import Api, Failing, NotServed, Unreachable, Unreadable, connect
 from bot.agent.journal import Journal
@@ -14,9 +15,7 @@ from bot.cluster.kinds import KINDS, Kind
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 
-RETRY_SECONDS = (0.5, 2)
-
-_ESSENTIAL = ("Node", "Pod")
+FIRST_RETRY_SECONDS = 0.5
 
 
 def collect_once(context: str, prometheus_url: str | None = None) -> ClusterReport:
@@ -32,43 +31,34 @@ def collect_once(context: str, prometheus_url: str | None = None) -> ClusterRepo
 
 async def collect(api: Api, meter: VolumeMeter, journal: Journal) -> ClusterReport:
     taken_at = datetime.now(UTC)
-    inventory, unread = await _read_kinds(api)
+    inventory = await _read_kinds(api)
     journal.add_events_to(inventory)
-    report = replace(
-        inventory.report(),
-        taken_at=taken_at,
-        unread=unread,
-        agent_version=version("nodeopt"),
-    )
+    report = replace(inventory.report(), taken_at=taken_at, agent_version=version("nodeopt"))
     return journal.close(await meter.measure(api, report, taken_at), taken_at)
 
 
-async def _read_kinds(api: Api) -> tuple[Inventory, dict[str, str]]:
-    inventory, unread = Inventory(), {}
+async def _read_kinds(api: Api) -> Inventory:
+    inventory = Inventory()
+    patiently = AsyncRetrying(
+        retry=retry_if_exception_type(Failing),
+        stop=stop_after_attempt(3),
+        wait=wait_exponential(FIRST_RETRY_SECONDS, exp_base=4),
+        reraise=True,
+    )
     for kind in KINDS:
         try:
-            inventory.merge(await _read_patiently(api, kind))
+            inventory.merge(await patiently(_read, api, kind))
         except Unreadable as error:
-            if isinstance(error, Failing) and kind.name in _ESSENTIAL:
+            if isinstance(error, Failing) and kind.essential:
                 raise Unreachable(f"Cannot read {api.host}: {error}. Try again.") from error
-            if isinstance(error, NotServed):
-                inventory.not_installed.add(kind.name)
-            unread[kind.name] = str(error)
+            absent = kind.custom and isinstance(error, NotServed)
+            inventory.lacks(kind, str(error), not_installed=absent)
     if not inventory.kinds:
         raise InputError(
-            f"Cannot read anything at {api.host}: {unread['Node']}. "
+            f"Cannot read anything at {api.host}: {inventory.unread['Node']}. "
             "Bind this user to the ClusterRole of the chart deploy/agent."
         )
-    return inventory, unread
-
-
-async def _read_patiently(api: Api, kind: Kind) -> Inventory:
-    for seconds in RETRY_SECONDS:
-        try:
-            return await _read(api, kind)
-        except Failing:
-            await asyncio.sleep(seconds)
-    return await _read(api, kind)
+    return inventory
 
 
 async def _read(api: Api, kind: Kind) -> Inventory:

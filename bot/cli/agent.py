@@ -8,7 +8,7 @@ import typer
 
 from bot.cli.options import NameOption, ServerOption, TokenFileOption
 from bot.cli.push import read_token
-from bot.model import wire
+from bot.cli.report import save_report
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 
@@ -68,7 +68,7 @@ def agent(
         async with connect(context) as api:
             reporter = Agent(api, meter, name)
             if output:
-                _write(await reporter.report(), output)
+                save_report(await reporter.report(), output)
             elif once:
                 print(await send(await reporter.report()), file=sys.stderr)
             else:
@@ -76,11 +76,3 @@ def agent(
                 await reporter.run(send, interval)
 
     asyncio.run(run())
-
-
-def _write(report: ClusterReport, file: Path) -> None:
-    try:
-        file.write_bytes(wire.encode(report))
-    except OSError as error:
-        raise InputError(f"Cannot write the report to {file}: {error.strerror}.") from error
-    print(f"Wrote {file}: {len(report.nodes)} nodes, {len(report.pods)} pods.", file=sys.stderr)

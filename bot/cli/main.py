@@ -14,6 +14,7 @@ from bot.cli import (
     explain,
     plan,
     push,
+    report,
     review,
     serve,
     setup,
@@ -27,7 +28,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-report = typer.Typer(help="Send a cluster's report to the server.", no_args_is_help=True)
+reports = typer.Typer(
+    help="Write a cluster's report, or send it to the server.", no_args_is_help=True
+)
 
 app.command()(demo.demo)
 app.command()(review.review)
@@ -41,9 +44,10 @@ app.command()(doctor.doctor)
 app.add_typer(token.app, name="token")
 app.add_typer(bill.app, name="bill")
 app.add_typer(config.app, name="config")
-app.add_typer(report, name="report")
+app.add_typer(reports, name="report")
 bill.app.command("push")(push.push_bill)
-report.command("push")(push.push_report)
+reports.command("write")(report.write_report)
+reports.command("push")(push.push_report)
 
 
 def _print_version(wanted: bool) -> None:
@@ -71,4 +75,7 @@ def main() -> None:
         app(prog_name="nodeopt")
     except InputError as error:
         print(f"nodeopt: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print("nodeopt: Out of memory. Raise this process's memory limit.", file=sys.stderr)
         sys.exit(2)

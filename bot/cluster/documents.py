@@ -1,6 +1,5 @@
 """The bytes of a dump, however it was saved, as JSON documents."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -8,27 +7,34 @@ from typing import Any
 
 import msgspec
 
-from bot.model.encoding import wide_encoding
+from bot.model.encoding import decode_text
 from bot.model.errors import InputError
 
 MAX_DEPTH = 100
 
-_STARTS_AS_JSON = re.compile(rb"\s*[\[{]")
+_STARTS_AS_JSON = re.compile(r"\s*[\[{]")
 # Between JSON documents: blanks, YAML's separator, and the logs in `kubectl cluster-info dump`.
 _BETWEEN = re.compile(r"(?:[\s\ufeff]+|---|==== START logs .*?==== END logs [^\n]*)*", re.DOTALL)
 
 
 def documents(content: bytes, source: str) -> list[msgspec.Raw]:
-    content = as_utf8(content, source)
+    return whole_json(content) or documents_in(decode_text(content, source), source)
+
+
+def whole_json(content: bytes | str) -> list[msgspec.Raw]:
+    """Return the one document of what is plain JSON, else none. Bytes are not even copied."""
     try:
-        if _STARTS_AS_JSON.match(content):
-            return _json_documents(content, source)
-        return _encoded(_yaml_values(content, source))
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{source} is not UTF-8 or UTF-16 text (byte {error.start}). "
-            "Save the output of `kubectl get ... -o json`."
-        ) from error
+        return [msgspec.json.decode(content, type=msgspec.Raw)]
+    except (ValueError, RecursionError):
+        return []
+
+
+def documents_in(text: str, source: str) -> list[msgspec.Raw]:
+    try:
+        if _STARTS_AS_JSON.match(text):
+            # Several documents, or a fault, take the slower reader, which can place it.
+            return whole_json(text) or _encoded(_json_values(text, source))
+        return _encoded(_yaml_values(text, source))
     except RecursionError as error:
         raise InputError(f"{source} is nested deeper than any Kubernetes object.") from error
     # Half of a surrogate pair, thousands of digits, a date as a key, a tag that does not fit...
@@ -40,22 +46,7 @@ def documents(content: bytes, source: str) -> list[msgspec.Raw]:
 
 
 def as_utf8(content: bytes, source: str) -> bytes:
-    if not (encoding := wide_encoding(content)):
-        return content.removeprefix(codecs.BOM_UTF8)
-    try:
-        return content.decode(encoding).encode()
-    except UnicodeError as error:
-        raise InputError(
-            f"{source} is cut short or is not {encoding} text. Dump it again."
-        ) from error
-
-
-def _json_documents(content: bytes, source: str) -> list[msgspec.Raw]:
-    try:
-        return [msgspec.json.decode(content, type=msgspec.Raw)]
-    except msgspec.DecodeError:
-        # Several documents, or a fault that this slower reader can place.
-        return _encoded(_json_values(content.decode(), source))
+    return decode_text(content, source).encode()
 
 
 def _json_values(text: str, source: str) -> Iterator[object]:
@@ -73,7 +64,7 @@ def _json_values(text: str, source: str) -> Iterator[object]:
         yield value
 
 
-def _yaml_values(content: bytes, source: str) -> list[object]:
+def _yaml_values(text: str, source: str) -> list[object]:
     import yaml  # ten times as fast as ruamel.yaml, and a dump needs no positions
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -81,7 +72,6 @@ def _yaml_values(content: bytes, source: str) -> list[object]:
 
     for tag in ("timestamp", "value"):  # Kubernetes reads both as strings
         Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
-    text = content.decode()
     try:
         _check_shape(yaml.parse(text, Loader), source)
         return [value for value in yaml.load_all(text, Loader) if value is not None]

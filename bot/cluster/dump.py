@@ -1,22 +1,28 @@
 """Files and folders of `kubectl get` output, or of reports, to `ClusterReport`s."""
 
+import io
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from bot.cluster.documents import documents
+from bot.cluster.documents import documents_in, whole_json
 from bot.cluster.inventory import Inventory
-from bot.cluster.kinds import kind_of, misspelt
+from bot.cluster.kinds import KINDS, kind_of, misspelt
+from bot.cluster.partial import without_partial_kinds
 from bot.cluster.schema import Schema
+from bot.cluster.transcript import listings
 from bot.model import wire
 from bot.model.bounds import refuse_odd_report
+from bot.model.encoding import decode_text
 from bot.model.errors import InputError
-from bot.model.quantity import GIB
+from bot.model.quantity import GIB, MIB
 from bot.model.report import ClusterReport
 from bot.model.text import quoted
 
@@ -24,12 +30,18 @@ MAX_DUMP_BYTES = 4 * GIB
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _STDIN = Path("-")
+# What the start of a dump or a report has, however it was damaged later on.
+_SIGN_OF_A_DUMP = re.compile(
+    rb'\b(?:apiVersion|resourceVersion|creationTimestamp)"?\s*:|"kind"\s*:\s*"\w*List"|"nodeopt\.'
+)
+_PLURALS = {kind.plural for kind in KINDS}
 
 
 class _Header(Schema):
     kind: str = ""
     api_version: str = ""
     items: list[msgspec.Raw] | None = None
+    metadata: msgspec.Raw = msgspec.Raw()
     format: str = ""  # of nodeopt's own documents
 
 
@@ -43,7 +55,7 @@ def read_reports(paths: Sequence[Path]) -> list[ClusterReport]:
     reports: list[ClusterReport] = []
     parts: list[_Part] = []
     for given in paths:
-        found = [(path, _read(path)) for path in _files(given)]
+        found = [(path, _read(path, in_folder=path != given)) for path in _files(given)]
         reports += [each for _, each in found if isinstance(each, ClusterReport)]
         parts += [_Part(path, each) for path, each in found if isinstance(each, Inventory)]
         if all(each is None for _, each in found):
@@ -54,10 +66,12 @@ def read_reports(paths: Sequence[Path]) -> list[ClusterReport]:
     reports += [inventory.report() for inventory in _moments(parts)]
     source = ", ".join(map(_name, paths))
     if not any(report.kinds for report in reports):
-        raise InputError(f"{source}: no nodes, pods or NodePools are in there.")
+        why = next((f" ({why})" for report in reports for why in report.unread.values()), "")
+        raise InputError(f"{source}: no nodes, pods or NodePools are in there{why}.")
     for report in reports:
         refuse_odd_report(report, source)
-    return sorted(reports, key=lambda report: report.taken_at or datetime.min.replace(tzinfo=UTC))
+    reports.sort(key=lambda report: report.taken_at or datetime.min.replace(tzinfo=UTC))
+    return [without_partial_kinds(report) for report in reports]
 
 
 def report_of(objects: Iterable[object], source: str) -> ClusterReport:
@@ -88,27 +102,86 @@ def _files(path: Path) -> Iterator[Path]:
             yield file
 
 
-def _read(path: Path) -> ClusterReport | Inventory | None:
+def _read(path: Path, in_folder: bool) -> ClusterReport | Inventory | None:
     source = _name(path)
+    content = wire.gunzip(_body(path), source, MAX_DUMP_BYTES)
     try:
-        if path != _STDIN and path.stat().st_size > MAX_DUMP_BYTES:
-            raise InputError(f"{source} is over the limit of {MAX_DUMP_BYTES // GIB} GiB.")
-        body = sys.stdin.buffer.read(MAX_DUMP_BYTES + 1) if path == _STDIN else path.read_bytes()
+        return _parse(content, source)
+    except InputError:
+        # A support bundle also holds logs, settings and other tools' results.
+        if in_folder and not _may_be_a_dump(path, content):
+            return None
+        raise
+
+
+def _may_be_a_dump(path: Path, content: bytes) -> bool:
+    if path.name.partition(".")[0].lower() in _PLURALS or path.parent.name in _PLURALS:
+        return True
+    # Less its zeros, UTF-16 shows its ASCII even where it cannot be decoded.
+    return bool(_SIGN_OF_A_DUMP.search(content[:MIB].replace(b"\0", b"")))
+
+
+def _body(path: Path) -> bytes:
+    try:
+        if path == _STDIN:
+            return _drain(sys.stdin.buffer, _name(path))
+        _check_size(path.stat().st_size, _name(path))
+        with path.open("rb") as file:
+            return _drain(file, _name(path))
     except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {_name(path)}: {error.strerror}.") from error
+
+
+def _drain(stream: BinaryIO, source: str) -> bytes:
+    """Read in pieces, since a read reserves all that it asks for, and a pipe has no size."""
+    body = io.BytesIO()
+    while piece := stream.read(MIB):
+        body.write(piece)
+        _check_size(body.tell(), source)
+    return body.getvalue()
+
+
+def _check_size(size_bytes: int, source: str) -> None:
+    if size_bytes > MAX_DUMP_BYTES:
+        raise InputError(f"{source} is over the limit of {MAX_DUMP_BYTES // GIB} GiB.")
+
+
+def _parse(content: bytes, source: str) -> ClusterReport | Inventory | None:
     inventory, recognised = Inventory(), False
-    for document in documents(wire.gunzip(body, source, MAX_DUMP_BYTES), source):
+    for document in whole_json(content) or _listed(decode_text(content, source), inventory, source):
         header = _header(document)
         if header.format.startswith("nodeopt."):
             return wire.decode(bytes(document), ClusterReport, source)
         recognised |= _take(inventory, document, source, header)
-    return inventory if recognised else None
+    return inventory if recognised or inventory.kinds or inventory.unread else None
+
+
+def _listed(text: str, inventory: Inventory, source: str) -> Iterator[msgspec.Raw]:
+    """Yield the text's documents, and note what it says of each kind that was asked for."""
+    for listing in listings(text, source):
+        if listing.kind and listing.failure:
+            inventory.lacks(listing.kind, listing.failure, not_installed=listing.not_installed)
+            continue
+        documents = documents_in(listing.text, source)
+        if listing.kind is None:
+            yield from documents
+            continue
+        headers = [_header(document) for document in documents]
+        if not any(header.kind.endswith("List") for header in headers):
+            raise InputError(
+                f"{source} has no list of {listing.kind.plural} where it says that they were "
+                "read. Give kubectl `-o json`."
+            )
+        inventory.kinds.add(listing.kind.name)
+        # An empty list is left out, since it is known whose it is.
+        yield from compress(documents, (header.items for header in headers))
 
 
 def _header(document: msgspec.Raw) -> _Header:
     try:
         if memoryview(document)[0] == ord("["):
-            return _Header(kind="List", items=msgspec.json.decode(document, type=list[msgspec.Raw]))
+            items = msgspec.json.decode(document, type=list[msgspec.Raw])
+            return _Header(kind="List", items=items) if any(map(_is_object, items)) else _Header()
         return msgspec.json.decode(document, type=_Header)
     except (msgspec.ValidationError, UnicodeDecodeError):
         return _Header()
@@ -120,7 +193,7 @@ def _take(
     """Add an object or a list of them. False when the document is neither."""
     header = header or _header(document)
     if not header.kind.endswith("List"):
-        if header.items:
+        if any(map(_is_object, header.items or ())):
             raise InputError(
                 f"{source} has `items` but no `kind: List`, so it may be cut short. Dump it again."
             )
@@ -141,6 +214,11 @@ def _take(
         if not _take(inventory, item, source, own if own.kind else of_list):
             raise InputError(f"{source}: item {index} of the list has no `kind`. Dump it again.")
     return True
+
+
+def _is_object(document: msgspec.Raw) -> bool:
+    header = _header(document)
+    return bool(header.metadata or header.items or (header.kind and header.api_version))
 
 
 def _moments(parts: Sequence[_Part]) -> list[Inventory]:

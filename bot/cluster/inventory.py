@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from bot.cluster.dating import dump_time
 from bot.cluster.gitops import with_relevant_deployers
 from bot.cluster.karpenter import Provisioner
 from bot.cluster.kinds import Kind
-from bot.cluster.nodes import AttachLimits, Namespace
+from bot.cluster.nodes import AttachLimits, Namespace, NodeObject
 from bot.cluster.schema import Object, without_nulls
 from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
@@ -45,7 +46,9 @@ class Inventory:
         self.kinds: set[str] = set()
         self.not_installed: set[str] = set()
         self.empty_lists = 0
-        self.seen_at: datetime | None = None
+        self.unread: dict[str, str] = {}
+        self._times: set[datetime] = set()
+        self._heartbeats: dict[str, datetime] = {}  # by node
         self._records: dict[_Key, tuple[int, object]] = {}
 
     def add(self, kind: Kind, json: msgspec.Raw | bytes, source: str) -> None:
@@ -57,11 +60,18 @@ class Inventory:
                 f"{clipped(str(error))}."
             ) from error
 
+    def lacks(self, kind: Kind, reason: str, *, not_installed: bool = False) -> None:
+        self.unread[kind.name] = reason
+        if not_installed:
+            self.not_installed.add(kind.name)
+
     def merge(self, other: "Inventory") -> None:
         self.kinds |= other.kinds
         self.not_installed |= other.not_installed
         self.empty_lists += other.empty_lists
-        self._saw(other.seen_at)
+        self.unread |= other.unread
+        self._times |= other._times
+        self._heartbeats |= other._heartbeats
         for key, (version, record) in other._records.items():
             self._keep(key, version, record)
 
@@ -85,9 +95,10 @@ class Inventory:
         }
         karpenter = _autoscaler("karpenter", controllers.values())
         report = ClusterReport(
-            taken_at=self.seen_at,
+            taken_at=dump_time(self._times, self._heartbeats.values()),
             cluster=karpenter.settings.get("cluster-name") if karpenter else None,
             kinds=tuple(sorted(self.kinds)),
+            unread={kind: why for kind, why in self.unread.items() if kind not in self.kinds},
             not_installed=tuple(sorted(self.not_installed - self.kinds)),
             empty_lists=self.empty_lists,
             nodes=tuple(replace(n, attach_limits=limits.get(n.name, {})) for n in all_of(Node)),
@@ -120,17 +131,17 @@ class Inventory:
             raise ValueError("it has no name")
         version = int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
         self.kinds.add(kind.name)
-        self._saw(item.seen_at())
+        if (moment := item.seen_at()) and is_time(moment):
+            self._times.add(moment)
+        if isinstance(item, NodeObject) and (beat := item.heartbeat()) and is_time(beat):
+            self._times.add(beat)
+            self._heartbeats[metadata.name] = beat
         self._keep((kind.name, metadata.namespace, metadata.name), version, item.record())
 
     def _keep(self, key: _Key, version: int, record: object) -> None:
         """Of two copies of an object, the newer."""
         if key not in self._records or self._records[key][0] <= version:
             self._records[key] = (version, record)
-
-    def _saw(self, moment: datetime | None) -> None:
-        if moment and is_time(moment) and (self.seen_at is None or moment > self.seen_at):
-            self.seen_at = moment.astimezone(UTC)
 
 
 def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:

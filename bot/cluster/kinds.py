@@ -34,6 +34,29 @@ class Kind(NamedTuple):
             return f"{name[:-1]}ies"
         return f"{name}es" if name.endswith("s") else f"{name}s"
 
+    @property
+    def resource(self) -> str:
+        """The name that kubectl and RBAC know it by."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+    @property
+    def custom(self) -> bool:
+        """Whether it needs a CRD."""
+        return self.group not in ("", "apps", "batch", "policy", "autoscaling", "storage.k8s.io")
+
+    @property
+    def essential(self) -> bool:
+        """Whether a passing failure to list it leaves no report worth having."""
+        return self.name in ("Node", "Pod")
+
+    @property
+    def why_forbidden(self) -> str:
+        return f"no permission to read {self.resource} (HTTP 403)"
+
+    @property
+    def why_not_installed(self) -> str:
+        return f"the cluster has no CRD {self.resource}"
+
 
 _KARPENTER = ("v1", "v1beta1")
 _FLUX = ("v1", "v1beta2")

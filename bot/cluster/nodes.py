@@ -18,7 +18,12 @@ class _NodeSpec(Schema):
     unschedulable: bool = False
 
 
+class _NodeInfo(Schema):
+    kubelet_version: str = ""
+
+
 class _NodeStatus(Schema):
+    node_info: _NodeInfo = _NodeInfo()
     capacity: Quantities = field(default_factory=dict)
     allocatable: Quantities = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
@@ -44,7 +49,13 @@ class NodeObject(Object):
             pressures=tuple(sorted(name for name in true if name.endswith("Pressure"))),
             created_at=self.metadata.creation_timestamp,
             deleted_at=self.metadata.deletion_timestamp,
+            kubelet_version=self.status.node_info.kubelet_version or None,
         )
+
+    def heartbeat(self) -> datetime | None:
+        """Return when the kubelet last reported, if the node is Ready."""
+        ready = (c for c in self.status.conditions if (c.type, c.status) == ("Ready", "True"))
+        return next((condition.last_heartbeat_time for condition in ready), None)
 
     def seen_at(self) -> datetime | None:
         beats = (each.last_heartbeat_time for each in self.status.conditions)

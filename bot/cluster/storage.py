@@ -55,7 +55,16 @@ class _VolumeAffinity(Schema):
     required: NodeSelector | None = None
 
 
+class _ClaimReference(Schema):
+    namespace: str | None = None
+
+
+class _VolumeStatus(Schema):
+    phase: str = ""
+
+
 class _VolumeSpec(Schema):
+    claim_ref: _ClaimReference = _ClaimReference()
     capacity: Quantities = field(default_factory=dict)
     csi: _CSISource | None = None
     aws_elastic_block_store: _EBSSource | None = None
@@ -67,6 +76,7 @@ class _VolumeSpec(Schema):
 
 class VolumeObject(Object):
     spec: _VolumeSpec
+    status: _VolumeStatus = _VolumeStatus()
 
     def record(self) -> Volume:
         spec, source = self.spec, self.spec.csi
@@ -81,6 +91,7 @@ class VolumeObject(Object):
             local=bool(spec.local or spec.host_path),
             size_bytes=to_units(spec.capacity.get("storage", 0)),
             reclaim_policy=spec.persistent_volume_reclaim_policy,
+            claim_namespace=spec.claim_ref.namespace if self.status.phase == "Bound" else None,
         )
 
     def _node_affinity(self) -> tuple[NodeTerm, ...] | None:

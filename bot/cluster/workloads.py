@@ -13,7 +13,7 @@ from bot.model.holds import AutoscalerName
 from bot.model.labels import Requirement
 from bot.model.pods import NodeTerm, Owner, Pod
 from bot.model.record import Record
-from bot.model.report import Autoscaler, DisruptionBudget, Workload
+from bot.model.report import Autoscaler, ClaimRetention, DisruptionBudget, Workload
 
 # A ReplicaSet is named after its owner and this label, so the owner is known without it.
 _TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
@@ -37,7 +37,18 @@ class _Template(Schema):
     spec: msgspec.Raw = msgspec.Raw(b"{}")
 
 
+class _RetentionPolicy(Schema):
+    when_scaled: str = "Retain"
+    when_deleted: str = "Retain"
+
+
+class _WorkloadStatus(Schema):
+    ready_replicas: int = 0
+    number_ready: int = 0  # of a DaemonSet
+
+
 class _WorkloadSpec(Schema):
+    persistent_volume_claim_retention_policy: _RetentionPolicy = _RetentionPolicy()
     replicas: int | None = None
     template: _Template = field(default_factory=_Template)
 
@@ -45,6 +56,7 @@ class _WorkloadSpec(Schema):
 class WorkloadObject(Object):
     kind: str = ""
     spec: _WorkloadSpec = field(default_factory=_WorkloadSpec)
+    status: _WorkloadStatus = _WorkloadStatus()
 
     def record(self) -> Controller:
         metadata, template = self.metadata, self.spec.template
@@ -56,11 +68,17 @@ class WorkloadObject(Object):
             replicas=self.spec.replicas,
             owner=metadata.controller,
             template=self._daemon() if self.kind == "DaemonSet" else None,
+            ready_pods=self.status.ready_replicas or self.status.number_ready,
+            claim_retention=self._claim_retention() if self.kind == "StatefulSet" else None,
         )
         labels = template.metadata.labels | metadata.labels
         deployed = self.kind == "Deployment"
         found = find_autoscaler(metadata, labels, spec.containers) if deployed else None
         return Controller(workload, spec.node_name, found)
+
+    def _claim_retention(self) -> ClaimRetention:
+        policy = self.spec.persistent_volume_claim_retention_policy
+        return ClaimRetention(policy.when_scaled, policy.when_deleted)
 
     def _daemon(self) -> Pod | None:
         template, name = self.spec.template, self.metadata.name

@@ -41,6 +41,7 @@ class Node(Stored):
     pressures: tuple[str, ...] = ()  # conditions such as DiskPressure
     created_at: datetime | None = None
     deleted_at: datetime | None = None
+    kubelet_version: str | None = None
 
     @property
     def node_pool(self) -> str | None:

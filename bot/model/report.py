@@ -14,6 +14,13 @@ from bot.model.record import Stored
 from bot.model.resources import Resources
 
 
+class ClaimRetention(Stored):
+    """What a StatefulSet does to its claims: `Retain` or `Delete`."""
+
+    when_scaled: str
+    when_deleted: str
+
+
 class Workload(Stored):
     kind: str
     namespace: str
@@ -21,6 +28,8 @@ class Workload(Stored):
     replicas: int | None = None
     owner: Owner | None = None
     template: Pod | None = None  # of a DaemonSet: the pod that a new node would get
+    ready_pods: int = 0
+    claim_retention: ClaimRetention | None = None  # of a StatefulSet; older reports do not say
 
 
 class HorizontalAutoscaler(Stored):
@@ -68,6 +77,7 @@ class Volume(Stored):
     local: bool = False
     size_bytes: int = 0
     reclaim_policy: str = "Delete"
+    claim_namespace: str | None = None  # while it is bound
 
 
 class StorageClass(Stored):
@@ -120,6 +130,7 @@ class ClusterReport(Stored):
     cluster: str | None = None
     # The kinds that were read. Of any other kind the report knows nothing.
     kinds: tuple[str, ...] = ()
+    unread: dict[str, str] = field(default_factory=dict)  # why a kind is missing from `kinds`
     # Missing from `kinds` because the API server does not serve them, so there are none.
     not_installed: tuple[str, ...] = ()
     # A dump's empty `kind: List` documents, which name no kind. kubectl prints one for a kind
@@ -148,7 +159,6 @@ class ClusterReport(Stored):
     flux_repositories: tuple[FluxRepository, ...] = ()
     # Only an agent can tell these.
     agent_version: str | None = None
-    unread: dict[str, str] = field(default_factory=dict)  # why a kind is missing from `kinds`
     departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went
     volume_usage: tuple[VolumeUsage, ...] = ()
 

@@ -2,11 +2,11 @@
 
 import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
+from xopen import xopen
 
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
@@ -56,21 +56,34 @@ def decode(body: bytes, kind: type[Document], source: str) -> Document:
 
 
 def gunzip(body: bytes, source: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
-    """The content of `body`, gzipped or not, refused as soon as it passes `limit`."""
-    # A read reserves all that it asks for, and gzip packs at most 1,032 bytes into one.
-    return b"".join(pieces(body, source, min(limit + 1, 1032 * len(body)), limit))
+    """Return the content of `body`, gzipped or not. It is refused as soon as it passes `limit`."""
+    # A read reserves all that it asks for. A plain body is one piece, which is never copied.
+    unpacked = pieces(body, source, min(len(body), limit) + 1, limit)
+    content = io.BytesIO(next(unpacked, b""))
+    content.seek(0, io.SEEK_END)
+    content.writelines(unpacked)
+    return content.getvalue()
 
 
 def pieces(body: bytes, source: str, size: int, limit: int = MAX_DOCUMENT_BYTES) -> Iterator[bytes]:
-    """As `gunzip`, `size` bytes at a time."""
-    packed = io.BytesIO(body)
+    """Yield the content of `body`, gzipped or not, `size` bytes at a time."""
+    # With no threads, xopen starts no program.
+    with xopen(io.BytesIO(body), "rb", threads=0) as file:
+        # An xz or zstd header may ask for gigabytes before it gives a byte.
+        if not isinstance(file, io.BytesIO | gzip.GzipFile):
+            raise InputError(f"{source} is compressed, but not with gzip. Unpack it first.")
+        while piece := _read(file, size, source):
+            if file.tell() > limit:
+                raise TooLarge(f"{source} holds more than the limit of {limit // MIB} MiB.")
+            yield piece
+
+
+def _read(file: io.BufferedIOBase, size: int, source: str) -> bytes:
     try:
-        with gzip.GzipFile(fileobj=packed) if body.startswith(b"\x1f\x8b") else packed as file:
-            while piece := file.read(size):
-                if file.tell() > limit:
-                    raise TooLarge(f"{source} holds more than the limit of {limit // MIB} MiB.")
-                yield piece
-    except (EOFError, OSError, zlib.error) as error:
+        return file.read(size)
+    except MemoryError:
+        raise
+    except Exception as error:  # each zlib that xopen may choose has an error class of its own
         raise InputError(
             f"{source} is a truncated or damaged gzip file ({error}). Copy or make it again."
         ) from error

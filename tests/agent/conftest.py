@@ -24,5 +24,5 @@ def fake_cluster(serve, tmp_path, monkeypatch):
         return url
 
     write_certificate(tmp_path)
-    monkeypatch.setattr(collect, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(collect, "FIRST_RETRY_SECONDS", 0)
     return start
