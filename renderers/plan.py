@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from bot.model.difference import Lines
 from bot.model.edits import Annotation
-from bot.model.plan import Conclusion, Effect, Level, Plan, PoolPlan
+from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Level, Plan, PoolPlan
 from bot.model.text import code, count, money, visible
 from renderers import pools
 from renderers.document import Block, Bullets, Section, Table
@@ -145,4 +145,8 @@ def _cost(plans: Sequence[Plan]) -> str | None:
         return None
     total = round(sum(filter(None, amounts), Decimal(0)))
     amount = money(Decimal(abs(total)), currencies.pop(), places=0)
-    return f"{amount} a month {'more' if total > 0 else 'less'}" if total else None
+    if not total:
+        return None
+    codes = {effect.code for plan in plans for pool in plan.pools for effect in pool.effects}
+    doubt = pools.FOREIGN_BILL_CAVEAT if FOREIGN_BILL in codes else ""
+    return f"{amount} a month {'more' if total > 0 else 'less'}{doubt}"

@@ -14,6 +14,7 @@ KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
 CHANGE_HEADER = ("Field", "Now", "After")
 NODE_HEADER = ("Set", "Instance type", "Purchase", "Nodes", "A month")
 NODE_NUMBERS = (3, 4)
+FOREIGN_BILL_CAVEAT = " (probably not the cluster's bill)"  # after a figure in a title
 
 PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
 
@@ -32,6 +33,10 @@ def headline(review: Review) -> str:
         return f"No change to recommend in {code(review.cluster)}."
     total = money(sum(savings, Decimal(0)), review.currency, places=0)
     return f"{count(len(savings), 'change')} would save {total} a month in {code(review.cluster)}."
+
+
+def bill_warning(review: Review) -> str | None:
+    return f"**Check the bill.** {review.bill_warning}" if review.bill_warning else None
 
 
 def size(review: Review) -> str:

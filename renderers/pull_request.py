@@ -29,7 +29,10 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
     subject = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))} in {slug(review.cluster)}"
     saving = money(advice.monthly_saving, review.currency, places=0)
     changes = (f"- {bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
-    said = [*_warnings(pool, advice, edit), advice.arrives, advice.effect, advice.way_back]
+    warnings = _warnings(review, pool, advice, edit)
+    said = [*warnings, advice.arrives, advice.effect, advice.way_back]
+    doubt = pools.FOREIGN_BILL_CAVEAT if review.bill_warning else ""
+    unverified = "" if edit.verified else "; edit not verified"
     return Proposal(
         edit=edit,
         offer=Offer(
@@ -43,27 +46,28 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
             lacked=tuple(sorted({need.kind for need in review.needs})),
         ),
         branch=branch_of(review.cluster, pool.kind, pool.name),
-        title=f"Save {saving} a month on {subject}",
+        title=f"Save {saving} a month on {subject}{doubt}",
         body=_description(review, pool, advice, edit),
         commit_message="\n".join([f"Let {subject} run on cheaper nodes", "", *changes]),
         draft=advice.draft,
-        check_title=f"Saves {saving} a month" + ("" if edit.verified else "; edit not verified"),
+        check_title=f"Saves {saving} a month{doubt}{unverified}",
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),
     )
 
 
-def _warnings(pool: PoolReview, advice: Recommendation, edit: Edit) -> list[str]:
+def _warnings(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> list[str]:
     applies = {
         advice.effect: pool.kind == "nodegroup",
         _DRAFT: advice.draft,
         _UNVERIFIED: not edit.verified,
+        pools.bill_warning(review): True,
     }
-    return [warning for warning, does in applies.items() if does]
+    return [warning for warning, does in applies.items() if warning and does]
 
 
 def _description(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
-    warnings = _warnings(pool, advice, edit)
+    warnings = _warnings(review, pool, advice, edit)
     decision: list[Block] = [
         markdown.warning(warnings),
         *_overview(review, pool, advice, with_effect=advice.effect not in warnings),
@@ -91,7 +95,11 @@ def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edi
         Section("Nodes", evidence.nodes(review, pool)),
         Section("Verification", evidence.checks(review, pool, edit)),
     ]
-    opening = [*([_DRAFT] if advice.draft else []), *_overview(review, pool, advice)]
+    opening = [
+        _DRAFT if advice.draft else None,
+        pools.bill_warning(review),
+        *_overview(review, pool, advice),
+    ]
     return fitted([Part(opening), *(Part([each], most=_MOST_ROWS) for each in sections)], level=3)
 
 

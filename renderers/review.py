@@ -55,6 +55,7 @@ def as_json(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
 def _summary(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
     return [
         f"{pools.headline(review)} {_next_action(review, outcomes)}",
+        pools.bill_warning(review),
         pools.cost_table(pools.by_saving(review.pools), review.currency),
         f"{pools.size(review)}. {pools.data_ages(review)}",
         Bullets(pools.notes(review)),

@@ -12,6 +12,8 @@ Topic = Literal["validity", "replacement", "stranded", "disruption", "cost"]
 Level = Literal["failure", "warning", "notice"]
 Conclusion = Literal["failure", "neutral", "success"]
 
+FOREIGN_BILL = "foreign-bill"  # the code of the warning that a cost rests on another's bill
+
 
 class Effect(Record):
     topic: Topic

@@ -130,3 +130,4 @@ class Review(Record):
     balance: Balance
     volumes: tuple[VolumeReview, ...]
     storage_classes: tuple[StorageClassReview, ...]
+    bill_warning: str | None = None  # set when the bill is probably not this cluster's

@@ -104,6 +104,7 @@ def review_cluster(
         balance=balance_in(cluster, [review.balance for review in reviews]),
         volumes=volumes_in(cluster),
         storage_classes=storage_classes_in(cluster),
+        bill_warning=cluster.bill_warning,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
+from functools import cached_property
 
 from bot.model import keys
 from bot.model.bill import BillSummary
@@ -13,6 +14,7 @@ from bot.model.pods import Pod
 from bot.model.report import ClusterReport, DisruptionBudget
 from bot.model.settings import Settings
 from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
+from bot.review.foreign_bill import foreign_bill_warning
 from bot.review.pdb_index import PdbIndex
 from bot.review.prices import Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
@@ -55,6 +57,10 @@ class Cluster:
         self._budgets = PdbIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
         self._prices: dict[tuple[str | None, str], Prices] = {}
+
+    @cached_property
+    def bill_warning(self) -> str | None:
+        return foreign_bill_warning(self.bill, self.report, self.history)
 
     def autoscaler_of(self, node: Node) -> AutoscalerName | None:
         """None for a node that nothing removes."""

@@ -31,6 +31,8 @@ def explain(name: str, cluster: Cluster) -> Explanation:
     sentences = [*_holds(host, blockers, obstacles), attempt.sentence]
     if len(sentences) == 1 and attempt.possible:
         sentences.append(_nothing(host, cluster))
+    if cluster.bill_warning:
+        sentences.append(cluster.bill_warning)
     return Explanation(
         node=node.name,
         pool=node.pool,

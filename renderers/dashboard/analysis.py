@@ -29,7 +29,11 @@ def data(review: Review) -> list[Block]:
     ages = [_age("report", reported, review), _age("bill", review.billed_until, review)]
     size = f"Cluster {code(review.cluster)}: {pools.size(review)}."
     sentences = [size, pools.data_dates(review), *ages]
-    return [" ".join(filter(None, sentences)), Bullets(pools.notes(review))]
+    return [
+        pools.bill_warning(review),
+        " ".join(filter(None, sentences)),
+        Bullets(pools.notes(review)),
+    ]
 
 
 def _age(what: str, day: date | None, review: Review) -> str | None:

@@ -37,8 +37,8 @@ def conclusion(
         # Late reports can fill it until the pool has settled.
         settled = any(day_of(load.at).date() >= starts(state)[0] for load in cluster.history.loads)
         return _NO_BASELINE if settled or out_of_time else None
-    if bill is None:
-        return _NO_BILL if out_of_time else None
+    if bill is None or cluster.bill_warning:
+        return (cluster.bill_warning or _NO_BILL) if out_of_time else None
     whole, last_start = billed.covers(bill, days), starts(state)[-1]
     wanted = whole.intersection(baseline(state, days))
     measured: Measurement | None = None

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bot.model.difference import ClassChange, Difference, PoolChange
 from bot.model.duration import in_words
-from bot.model.plan import Conclusion, Plan, PoolPlan
+from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Plan, PoolPlan
 from bot.model.report import ClusterReport
 from bot.model.text import code, listed, names
 from bot.review.context import Cluster
@@ -52,12 +52,19 @@ def plan_for(
             *arrival_effects(moved, placement),
         )
         planned.append((replace(plan, effects=(*plan.effects, *own)), doubts))
-    pools = [plan for plan, _ in planned]
+    pools = [_with_bill_warning(plan, cluster) for plan, _ in planned]
     unknown += _gaps(proposal, placement)
     unknown += [sentence for _, sentences in planned for sentence in sentences]
     conclusion = _conclusion(pools, unknown)
     taken_at = cluster.report.taken_at
     return Plan(name, conclusion, taken_at, cluster.currency, tuple(pools), tuple(unknown))
+
+
+def _with_bill_warning(pool: PoolPlan, cluster: Cluster) -> PoolPlan:
+    if pool.monthly_change == 0 or not cluster.bill_warning:
+        return pool
+    warning = Effect("cost", "warning", FOREIGN_BILL, cluster.bill_warning)
+    return replace(pool, effects=(*pool.effects, warning))
 
 
 def _conclusion(pools: Sequence[PoolPlan], unknown: Sequence[str]) -> Conclusion:
