@@ -49,6 +49,8 @@ def cluster(
     phase="Bound",
     mode="Filesystem",
     bill=BILL,
+    retention=None,
+    has_workload=True,
 ):
     """`used` is in GiB, ten days apart and ending now."""
     pvc, pv = bound_volume(claim, size=size)
@@ -66,9 +68,15 @@ def cluster(
         VolumeUsage("default", claim, NOW - timedelta(days=10 * age), gib * GIB)
         for age, gib in enumerate(reversed(used))
     )
+    owner = workload(kind, "db", count=3)
+    owner["spec"]["persistentVolumeClaimRetentionPolicy"] = retention
+    other_claim, other_volume = bound_volume("data-db-1", size="1Gi")
+    other_volume["spec"]["persistentVolumeReclaimPolicy"] = "Delete"
+    sibling = [other_claim, other_volume, pod("db-1", owner=kind, volumes=mounts("data-db-1"))]
     return cluster_of(
+        sibling if kind == "StatefulSet" else [],
         [node(), pvc, pv, storage_class, namespace("default", **{OPT_IN_LABEL: opted_in})],
-        workload(kind, "db", count=3),
+        [owner] if has_workload else [],
         pod("db-0", owner=kind, volumes=mounts(claim) if mounted else []),
         bill=bill,
         earlier=[replace(report(node()), volume_usage=samples)],
@@ -76,8 +84,7 @@ def cluster(
 
 
 def reviewed(**options):
-    [review] = volumes_in(cluster(**options))
-    return review
+    return volumes_in(cluster(**options))[0]
 
 
 def commands(**options):
@@ -133,7 +140,8 @@ def test_a_claim_with_no_resize_has_a_reason(options, why):
 
 
 def test_a_deployment_stops_for_the_copy_and_the_old_claim_goes_last():
-    create, stop, copy, _, start, delete = commands()
+    retain, create, stop, copy, _, start, delete = commands()
+    assert all(word in retain for word in ("pv-data", "Retain"))
     assert json.loads(shlex.split(create)[1])["spec"]["resources"]["requests"] == {
         "storage": "13Gi"
     }
@@ -141,7 +149,8 @@ def test_a_deployment_stops_for_the_copy_and_the_old_claim_goes_last():
     volumes = json.loads(shlex.split(copy)[1])["spec"]["volumes"]
     assert [each["persistentVolumeClaim"]["claimName"] for each in volumes] == ["data", "data-13gi"]
     assert start == "kubectl -n default scale deployment/db --replicas=3"
-    assert delete == "kubectl -n default delete pvc data"
+    assert delete.startswith("kubectl -n default delete pvc data --ignore-not-found && ")
+    assert all(word in delete for word in ("pv-data", "Delete"))
 
 
 def test_a_retained_volume_is_deleted_in_ec2_too():
@@ -156,12 +165,39 @@ def test_a_stateful_sets_claim_keeps_its_name_and_its_old_volume_until_the_end()
     assert all(word in steps[-1] for word in ("pv-data-db-0", "Delete"))
 
 
+@pytest.mark.parametrize("claim", ["data-db-0", "shared"])
+@pytest.mark.parametrize("risk", [{"retention": {"whenScaled": "Delete"}}, {"has_workload": False}])
+def test_a_stateful_set_that_may_delete_its_claims_is_never_scaled(claim, risk):
+    steps = commands(kind="StatefulSet", claim=claim, **risk)
+    assert not [command for command in steps if "--replicas" in command]
+    assert all(word in steps[0] for word in (f"pv-{claim}", "pv-data-db-1", "Retain"))
+    orphan = "kubectl -n default delete statefulset db --cascade=orphan"
+    assert [command for command in steps if "orphan" in command] == [
+        f"{orphan} && kubectl -n default delete pod db-0"
+    ]
+    assert all(word in steps[-2] for word in ("Bound", "pv-data-db-1", "Delete"))
+
+
+def test_a_stateful_set_that_keeps_its_claims_when_scaled_is_scaled():
+    steps = commands(kind="StatefulSet", claim="data-db-0", retention={"whenDeleted": "Delete"})
+    assert "kubectl -n default scale statefulset/db --replicas=0" in steps
+
+
+def test_long_names_that_differ_at_the_end_get_different_new_claims():
+    created = (commands(claim=f"{'x' * 70}-{ordinal}")[1] for ordinal in range(2))
+    first, second = (json.loads(shlex.split(text)[1])["metadata"]["name"] for text in created)
+    assert first != second
+    assert len(first) <= 63
+
+
 def test_a_claim_that_no_template_made_is_simply_swapped():
     assert not any("orphan" in command for command in commands(kind="StatefulSet"))
 
 
 def test_names_are_quoted_for_the_shell():
-    assert commands(claim="my data")[-1] == "kubectl -n default delete pvc 'my data'"
+    last = commands(claim="my data")[-1]
+    assert "delete pvc 'my data' " in last
+    assert "patch pv 'pv-my data' " in last
 
 
 def test_the_view_has_the_saving_whole_commands_and_the_classes():

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.history import GROWTH_WINDOW, REVIEW_WINDOW
-from bot.model.pods import Owner
+from bot.model.pods import Owner, Pod
 from bot.model.quantity import GIB
 from bot.model.report import Claim, StorageClass, VolumeUsage
 from bot.model.text import code, money
@@ -20,7 +20,7 @@ from bot.model.volumes import Resize, StorageClassReview, VolumeReview
 from bot.review.context import OPT_IN_LABEL, Cluster
 from bot.review.needs import why_absent
 from bot.review.prices import cents
-from bot.review.volumes.steps import Move, steps_for
+from bot.review.volumes.steps import Mounter, Move, steps_for
 
 _EBS_DRIVERS = (keys.EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's
 _DEFAULT_TYPE = "gp3"
@@ -68,7 +68,9 @@ class _Storage:
         self._region = report.region
         self._classes = {each.name: each for each in report.storage_classes}
         self._volumes = {each.name: each for each in report.volumes}
-        self._replicas = {(w.namespace, w.kind, w.name): w.replicas for w in report.workloads}
+        self._claims = {(claim.namespace, claim.name): claim for claim in report.claims}
+        self._workloads = {(w.namespace, Owner(w.kind, w.name)): w for w in report.workloads}
+        self._pods: dict[tuple[str, Owner], list[Pod]] = defaultdict(list)
         self._prices = bill.storage_prices() if bill else {}
         months = sorted(bill.months, key=lambda month: month.month) if bill else ()
         self._billed = {v.volume_id: v for m in months for v in m.volumes if v.cost > 0}
@@ -81,6 +83,7 @@ class _Storage:
             for name in pod.ephemeral_claims:
                 self._ephemeral.add((pod.namespace, name))
             if pod.claims and (owner := pod.workload or pod.controller):
+                self._pods[pod.namespace, owner].append(pod)
                 for name in pod.claims:
                     self._users[pod.namespace, name].add(owner)
 
@@ -161,12 +164,29 @@ class _Storage:
         if saving < _LEAST_SAVING:
             return f"A resize would save less than {money(_LEAST_SAVING, currency)} a month."
         users = sorted(self._users[claim.namespace, claim.name], key=str)
-        replicas = {u: self._replicas.get((claim.namespace, u.kind, u.name)) for u in users}
+        mounters = [self._mounter(claim, owner) for owner in users]
         volume = self._volumes.get(claim.volume or "")
         policy = (volume or self._classes[claim.storage_class or ""]).reclaim_policy
         volume_id = volume.handle if volume else None
-        move = Move(claim, new_gib, replicas, policy, volume_id, self._region)
+        move = Move(claim, new_gib, mounters, policy, volume_id, self._region)
         return Resize(new_gib, growth, cents(saving), steps_for(move))
+
+    def _mounter(self, claim: Claim, owner: Owner) -> Mounter:
+        workload = self._workloads.get((claim.namespace, owner))
+        pods = self._pods[claim.namespace, owner]
+        policies: dict[str, str | None] = {}
+        for name in (name for pod in pods for name in pod.claims):
+            mounted = self._claims.get((claim.namespace, name))
+            if mounted and mounted.volume:
+                volume = self._volumes.get(mounted.volume)
+                policies[mounted.volume] = volume.reclaim_policy if volume else None
+        return Mounter(
+            owner=owner,
+            replicas=workload.replicas if workload else None,
+            pods=tuple(pod.name for pod in pods if claim.name in pod.claims),
+            retention=workload.claim_retention if workload else None,
+            volumes=policies,
+        )
 
     def _saving(self, claim: Claim, volume_type: str, new_gib: int) -> Decimal | None:
         """The volume's own lines come first: it may have been changed to another type."""

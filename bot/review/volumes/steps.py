@@ -1,13 +1,14 @@
 """The commands that move a claim's data to a smaller one, since EBS cannot shrink a volume."""
 
+import hashlib
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from bot.model.pods import Owner
 from bot.model.record import Record
-from bot.model.report import Claim
+from bot.model.report import Claim, ClaimRetention
 from bot.model.text import code
 from bot.model.volumes import Step
 
@@ -16,10 +17,27 @@ _COPY_IMAGE = "public.ecr.aws/docker/library/debian:stable-slim"
 _LONGEST_NAME = 63
 
 
+class Mounter(Record):
+    """A workload that mounts the claim."""
+
+    owner: Owner
+    replicas: int | None
+    pods: tuple[str, ...]  # those that mount it
+    retention: ClaimRetention | None
+    # The reclaim policy of each volume that its pods mount. None is unknown.
+    volumes: Mapping[str, str | None]
+
+    @property
+    def may_delete_claims(self) -> bool:
+        """Whether scaling it down would delete its pods' claims, or nothing says otherwise."""
+        keeps_them = self.retention is not None and self.retention.when_scaled == "Retain"
+        return self.owner.kind == "StatefulSet" and not keeps_them
+
+
 class Move(Record):
     claim: Claim
     new_gib: int
-    replicas: Mapping[Owner, int | None]  # of each workload that mounts the claim
+    mounters: Sequence[Mounter]
     reclaim_policy: str
     volume_id: str | None
     region: str | None
@@ -29,8 +47,23 @@ class Move(Record):
         return self.named(f"{self.new_gib}gi")
 
     def named(self, suffix: str) -> str:
-        stem = self.claim.name[: _LONGEST_NAME - len(suffix) - 1].rstrip("-.")
-        return f"{stem}-{suffix}"
+        name = f"{self.claim.name}-{suffix}"
+        if len(name) <= _LONGEST_NAME:
+            return name
+        # Cutting drops the ordinal, and two claims must not be copied into one.
+        digest = hashlib.sha256(self.claim.name.encode()).hexdigest()[:8]
+        stem = self.claim.name[: _LONGEST_NAME - len(suffix) - len(digest) - 2].rstrip("-.")
+        return f"{stem}-{digest}-{suffix}"
+
+    def volumes_at_risk(self) -> dict[str, str | None]:
+        """Return the other volumes that a StatefulSet's claims would take with them."""
+        return {
+            volume: policy
+            for mounter in self.mounters
+            if mounter.may_delete_claims
+            for volume, policy in sorted(mounter.volumes.items())
+            if policy != "Retain" and volume != self.claim.volume
+        }
 
     def kubectl(self, *words: str) -> str:
         return shlex.join(["kubectl", "-n", self.claim.namespace, *words])
@@ -42,51 +75,84 @@ def steps_for(move: Move) -> tuple[Step, ...]:
         switch = _take_over_the_name(move, *templated)
     else:
         switch = _point_at_the_new_claim(move)
-    guard = [_keep_old_volume(move)] if templated else []
     return (
-        *guard,
+        _retain_volumes(move),
         create,
-        *_stop(move),
+        *(_stop(move, mounter) for mounter in move.mounters),
         _copy(move),
         *switch,
-        *_start(move),
+        *(_start(move, mounter) for mounter in move.mounters),
+        *_release_other_volumes(move),
         _delete_old(move, claim_is_gone=bool(templated)),
     )
 
 
-def _claim_template(move: Move) -> tuple[Owner, str] | None:
+def _claim_template(move: Move) -> tuple[Mounter, str] | None:
     """A StatefulSet names a claim `<template>-<set>-<ordinal>`."""
-    for owner in move.replicas:
-        named = re.fullmatch(rf"(.+)-{re.escape(owner.name)}-\d+", move.claim.name)
-        if owner.kind == "StatefulSet" and named:
-            return owner, named[1]
+    for mounter in move.mounters:
+        named = re.fullmatch(rf"(.+)-{re.escape(mounter.owner.name)}-\d+", move.claim.name)
+        if mounter.owner.kind == "StatefulSet" and named:
+            return mounter, named[1]
     return None
 
 
-def _keep_old_volume(move: Move) -> Step:
+def _retain_volumes(move: Move) -> Step:
+    """A later step, or a sync that prunes, deletes the old claim before the data is checked."""
+    others = move.volumes_at_risk()
+    also = ", and the StatefulSet's other volumes in case their claims go" if others else ""
+    volumes = shlex.join([move.claim.volume or "", *others])
+    return Step(f"Keep the old volume as a way back{also}.", (_set_policy(volumes, "Retain"),))
+
+
+def _release_other_volumes(move: Move) -> Iterator[Step]:
+    volumes = [volume for volume, policy in move.volumes_at_risk().items() if policy == "Delete"]
+    if volumes:
+        check = shlex.join(["kubectl", "get", "pv", *volumes, "-o", "jsonpath={..phase}"])
+        all_bound = shlex.quote(" ".join(["Bound"] * len(volumes)))
+        yield Step(
+            "Give the other volumes their reclaim policy back. This does nothing unless all are "
+            "still bound, since it would delete one that has lost its claim.",
+            (f'[ "$({check})" = {all_bound} ] && {_set_policy(shlex.join(volumes), "Delete")}',),
+        )
+
+
+def _stop(move: Move, mounter: Mounter) -> Step:
+    pause = "after pausing any GitOps sync or operator that would start it"
+    if not mounter.may_delete_claims:
+        return Step(f"Stop {code(mounter.owner)}, {pause}.", _scale(move, mounter, 0))
+    sets = "it sets" if mounter.retention else "the report does not say whether it sets"
     return Step(
-        "Keep the old volume as a way back. Check too that the StatefulSet does not set "
-        f"{code('persistentVolumeClaimRetentionPolicy')} to {code('Delete')}: these steps would "
-        "then delete the claims of all its pods.",
-        (_set_policy(shlex.quote(move.claim.volume or ""), "Retain"),),
+        f"Stop the pods of {code(mounter.owner)} that mount the claim, {pause}. Do not scale it "
+        f"down: {sets} {code('whenScaled: Delete')}, which deletes the claims of the pods that go. "
+        "Note its replicas, then delete the StatefulSet alone. Its other pods keep running.",
+        (
+            move.kubectl("get", "statefulset", mounter.owner.name),
+            f"{_orphan(move, mounter)} && {move.kubectl('delete', 'pod', *mounter.pods)}",
+        ),
     )
 
 
-def _stop(move: Move) -> Iterator[Step]:
-    for owner in move.replicas:
-        what = f"Stop {code(owner)}, after pausing any GitOps sync or operator that would start it."
-        yield Step(what, _scale(move, owner, 0))
+def _start(move: Move, mounter: Mounter) -> Step:
+    if mounter.may_delete_claims:
+        return Step(
+            f"Apply the source of {code(mounter.owner)} again, and check its data. Set "
+            f"{code('replicas')} there to the number that you noted, even if an autoscaler "
+            "manages it: a lower one would delete claims."
+        )
+    what = f"Start {code(mounter.owner)} and check its data."
+    return Step(what, _scale(move, mounter, mounter.replicas))
 
 
-def _start(move: Move) -> Iterator[Step]:
-    for owner, replicas in move.replicas.items():
-        yield Step(f"Start {code(owner)} and check its data.", _scale(move, owner, replicas))
-
-
-def _scale(move: Move, owner: Owner, replicas: int | None) -> tuple[str, ...]:
+def _scale(move: Move, mounter: Mounter, replicas: int | None) -> tuple[str, ...]:
+    owner = mounter.owner
     if owner.kind not in _SCALABLE or replicas is None:
         return ()
     return (move.kubectl("scale", f"{owner.kind.lower()}/{owner.name}", f"--replicas={replicas}"),)
+
+
+def _orphan(move: Move, mounter: Mounter) -> str:
+    """Orphaning frees the claims too, so `whenDeleted: Delete` does not take them."""
+    return move.kubectl("delete", "statefulset", mounter.owner.name, "--cascade=orphan")
 
 
 def _copy(move: Move) -> Step:
@@ -114,43 +180,53 @@ def _copy(move: Move) -> Step:
 
 
 def _point_at_the_new_claim(move: Move) -> Iterator[Step]:
-    for owner in move.replicas:
+    for mounter in move.mounters:
+        apply = "Do not apply it yet." if mounter.may_delete_claims else "Apply it."
         yield Step(
-            f"In the source of {code(owner)}, change {code(f'claimName: {move.claim.name}')} to "
-            f"{code(move.new_claim)}, declare that claim in place of the old one, and apply it."
+            f"In the source of {code(mounter.owner)}, change "
+            f"{code(f'claimName: {move.claim.name}')} to {code(move.new_claim)}, and declare that "
+            f"claim in place of the old one. {apply}"
         )
 
 
-def _take_over_the_name(move: Move, owner: Owner, template: str) -> Iterator[Step]:
+def _take_over_the_name(move: Move, mounter: Mounter, template: str) -> Iterator[Step]:
     find = move.kubectl("get", "pvc", move.new_claim, "-o", "jsonpath={.spec.volumeName}")
     reserve = {"namespace": move.claim.namespace, "name": move.claim.name}
     claim_ref = {"spec": {"claimRef": reserve | {"uid": None, "resourceVersion": None}}}
     delete = move.kubectl("delete", "pvc", move.new_claim, move.claim.name)
+    both_volumes = f'"$PV" {shlex.quote(move.claim.volume or "")}'
     yield Step(
         "Give the new volume the old claim's name, by which the StatefulSet finds it.",
         (
             f"PV=$({find})",
-            " && ".join([_set_policy('"$PV"', "Retain"), delete]),
+            " && ".join([_set_policy(both_volumes, "Retain"), delete]),
             f'kubectl patch pv "$PV" -p {shlex.quote(json.dumps(claim_ref))}',
             _create(move, move.claim.name),
             _set_policy('"$PV"', move.reclaim_policy),
         ),
     )
-    yield Step(
-        f"For future replicas, lower the size of {code(template)} in {code('volumeClaimTemplates')}"
-        " to what its largest claim needs. The field is immutable: delete the StatefulSet alone, "
-        "then apply its source again.",
-        (move.kubectl("delete", "statefulset", owner.name, "--cascade=orphan"),),
+    lower = (
+        f"For future replicas, lower the size of {code(template)} in "
+        f"{code('volumeClaimTemplates')} to what its largest claim needs."
     )
+    if mounter.may_delete_claims:
+        yield Step(lower)
+    else:
+        yield Step(
+            f"{lower} The field is immutable: delete the StatefulSet alone, then apply its source "
+            "again.",
+            (_orphan(move, mounter),),
+        )
 
 
 def _delete_old(move: Move, *, claim_is_gone: bool) -> Step:
     volume = move.claim.volume or ""
-    claim = () if claim_is_gone else (move.kubectl("delete", "pvc", move.claim.name),)
+    delete_claim = move.kubectl("delete", "pvc", move.claim.name, "--ignore-not-found")
+    claim = () if claim_is_gone else (delete_claim,)
     if move.reclaim_policy != "Retain":
         return Step(
             "Delete the old volume. This cannot be undone.",
-            claim or (_set_policy(shlex.quote(volume), "Delete"),),
+            (" && ".join([*claim, _set_policy(shlex.quote(volume), "Delete")]),),
         )
     region = ["--region", move.region] if move.region else []
     aws = ["aws", "ec2", "delete-volume", *region, "--volume-id", move.volume_id or ""]
@@ -165,9 +241,9 @@ def _delete_old(move: Move, *, claim_is_gone: bool) -> Step:
     )
 
 
-def _set_policy(quoted_volume: str, policy: str) -> str:
+def _set_policy(quoted_volumes: str, policy: str) -> str:
     patch = json.dumps({"spec": {"persistentVolumeReclaimPolicy": policy}})
-    return f"kubectl patch pv {quoted_volume} -p {shlex.quote(patch)}"
+    return f"kubectl patch pv {quoted_volumes} -p {shlex.quote(patch)}"
 
 
 def _create(move: Move, name: str) -> str:
