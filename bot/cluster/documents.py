@@ -45,10 +45,6 @@ def documents_in(text: str, source: str) -> list[msgspec.Raw]:
         ) from error
 
 
-def as_utf8(content: bytes, source: str) -> bytes:
-    return decode_text(content, source).encode()
-
-
 def _json_values(text: str, source: str) -> Iterator[object]:
     decoder, position = json.JSONDecoder(), 0
     while (gap := _BETWEEN.match(text, position)) and gap.end() < len(text):

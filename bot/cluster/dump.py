@@ -32,9 +32,15 @@ _SUFFIXES = (".json", ".yaml", ".yml")
 _STDIN = Path("-")
 # What the start of a dump or a report has, however it was damaged later on.
 _SIGN_OF_A_DUMP = re.compile(
-    rb'\b(?:apiVersion|resourceVersion|creationTimestamp)"?\s*:|"kind"\s*:\s*"\w*List"|"nodeopt\.'
+    rb'\b(?:resourceVersion|creationTimestamp)"?\s*:|"kind"\s*:\s*"\w*List"|"nodeopt\.'
 )
+_API_GROUP = re.compile(rb"""\bapiVersion"?\s*:\s*["']?(?:([\w.-]+)/)?""")
+_GROUPS = {kind.group.encode() for kind in KINDS} | {b"events.k8s.io"}
 _PLURALS = {kind.plural for kind in KINDS}
+
+
+class _NoKind(InputError):
+    """A list in which nothing names a kind."""
 
 
 class _Header(Schema):
@@ -107,18 +113,25 @@ def _read(path: Path, in_folder: bool) -> ClusterReport | Inventory | None:
     content = wire.gunzip(_body(path), source, MAX_DUMP_BYTES)
     try:
         return _parse(content, source)
-    except InputError:
+    except InputError as error:
         # A support bundle also holds logs, settings and other tools' results.
-        if in_folder and not _may_be_a_dump(path, content):
+        is_damaged = not isinstance(error, _NoKind) and _starts_as_a_dump(content)
+        if in_folder and not is_damaged and not _is_named_after_a_kind(path):
             return None
         raise
 
 
-def _may_be_a_dump(path: Path, content: bytes) -> bool:
-    if path.name.partition(".")[0].lower() in _PLURALS or path.parent.name in _PLURALS:
-        return True
+def _starts_as_a_dump(content: bytes) -> bool:
     # Less its zeros, UTF-16 shows its ASCII even where it cannot be decoded.
-    return bool(_SIGN_OF_A_DUMP.search(content[:MIB].replace(b"\0", b"")))
+    start = content[:MIB].replace(b"\0", b"")
+    if first := _API_GROUP.search(start):
+        return (first[1] or b"") in _GROUPS
+    return bool(_SIGN_OF_A_DUMP.search(start))
+
+
+def _is_named_after_a_kind(path: Path) -> bool:
+    names = (path.name.partition(".")[0], path.parent.name)
+    return any(name.lower().replace("-", "") in _PLURALS for name in names)
 
 
 def _body(path: Path) -> bytes:
@@ -181,7 +194,7 @@ def _header(document: msgspec.Raw) -> _Header:
     try:
         if memoryview(document)[0] == ord("["):
             items = msgspec.json.decode(document, type=list[msgspec.Raw])
-            return _Header(kind="List", items=items) if any(map(_is_object, items)) else _Header()
+            return _Header(kind="List" if any(map(_is_object, items)) else "", items=items)
         return msgspec.json.decode(document, type=_Header)
     except (msgspec.ValidationError, UnicodeDecodeError):
         return _Header()
@@ -193,10 +206,8 @@ def _take(
     """Add an object or a list of them. False when the document is neither."""
     header = header or _header(document)
     if not header.kind.endswith("List"):
-        if any(map(_is_object, header.items or ())):
-            raise InputError(
-                f"{source} has `items` but no `kind: List`, so it may be cut short. Dump it again."
-            )
+        if header.items:
+            raise _kindless(header.items, source)
         if kind := kind_of(header.kind, header.api_version):
             inventory.add(kind, document, source)
         elif meant := misspelt(header.kind):
@@ -218,7 +229,17 @@ def _take(
 
 def _is_object(document: msgspec.Raw) -> bool:
     header = _header(document)
-    return bool(header.metadata or header.items or (header.kind and header.api_version))
+    return bool(header.kind and (header.api_version or header.metadata))
+
+
+def _kindless(items: Sequence[msgspec.Raw], source: str) -> InputError:
+    if any(map(_is_object, items)):
+        return InputError(
+            f"{source} has `items` but no `kind: List`, so it may be cut short. Dump it again."
+        )
+    return _NoKind(
+        f"{source} is a list that names no `kind`. Save the output of `kubectl get ... -o json`."
+    )
 
 
 def _moments(parts: Sequence[_Part]) -> list[Inventory]:

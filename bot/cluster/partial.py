@@ -108,10 +108,8 @@ def _volumes_of_other_namespaces(report: ClusterReport) -> str | None:
 
 def _one_namespace_of_many(report: ClusterReport) -> str | None:
     shown = _namespaces_shown(report)
-    # `kubectl cluster-info dump` takes kube-system and the current namespace.
-    is_narrow = len(shown) <= 1 or shown <= _BUILT_IN
     others = report.namespaces.keys() - shown - _BUILT_IN
-    if report.nodes and is_narrow and len(others) >= _IDLE_NAMESPACES:
+    if report.nodes and len(shown) <= 1 and len(others) >= _IDLE_NAMESPACES:
         return f"it has nothing of {len(others):,} namespaces, such as {quoted(min(others))}"
     return None
 

@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import re
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -24,7 +26,7 @@ from tests.support.charts import VARIANTS, pod_of, render
 from tests.support.command import NODEOPT, nodeopt
 from tests.support.control_plane import running_control_plane
 from tests.support.objects import namespace, node, pod
-from tests.support.outside import ROOT
+from tests.support.outside import ROOT, program
 from tests.support.server import PATIENCE_SECONDS, Server, eventually, holder, token_of
 from tests.support.shop import CANARY, shop_objects, shop_report
 
@@ -130,13 +132,18 @@ def test_every_chart_is_admitted_where_pod_security_is_restricted(plane):
 def test_the_report_equals_that_of_a_dump(shop, log_in, tmp_path, monkeypatch):
     monkeypatch.setattr(api, "PAGE_SIZE", 40)
     live = collect_once("test")
-    served = [f"{k.plural}.{k.group}".rstrip(".") for k in KINDS if k.name in live.kinds]
+    served = [kind.resource for kind in KINDS if kind.name in live.kinds]
     dump = shop.kubectl("get", ",".join(served), "-A", "-o", "json", "--show-managed-fields")
     (tmp_path / "dump.json").write_text(dump)
     (dumped,) = read_reports([tmp_path / "dump.json"])
 
     comparable = replace(
-        live, taken_at=dumped.taken_at, kinds=dumped.kinds, unread={}, agent_version=None
+        live,
+        taken_at=dumped.taken_at,
+        kinds=dumped.kinds,
+        unread={},
+        not_installed=(),
+        agent_version=None,
     )
     assert asdict(comparable) == asdict(dumped)
     # A dump cannot show that a kind was asked for and had no objects.
@@ -164,6 +171,33 @@ def test_a_forbidden_kind_is_unread_and_the_rest_is_reported(shop, log_in):
     assert report.kinds == ("Node",)
     assert report.nodes
     assert report.unread["Pod"] == "no permission to read pods (HTTP 403)"
+    # The API server forbids both, and only one exists.
+    assert "403" in report.unread["NodePool"]
+    assert {"HelmRelease", "Provisioner"} <= set(report.not_installed)
+
+
+def test_the_readmes_recipe_tells_empty_absent_and_forbidden_apart(shop, log_in, tmp_path):
+    allowed = "--resource=nodes,pods,namespaces,replicationcontrollers"
+    log_in(token=account(shop, "piper", "--verb=list", allowed))
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    [recipe] = [block for block in blocks if "kubectl get" in block]
+    kubectl = shlex.join([str(program("kubectl")), f"--cache-dir={shop.folder / 'cache'}"])
+    functions = (
+        f'kubectl() {{ command {kubectl} "$@"; }}; nodeopt() {{ {shlex.join(NODEOPT)} "$@"; }}'
+    )
+    (folder := tmp_path / "work").mkdir()
+
+    subprocess.run(["sh", "-ec", f"{functions}\n{recipe}"], cwd=folder, check=True)
+
+    [file] = folder.iterdir()
+    [piped], live = read_reports([file]), collect_once("test")
+    assert piped.kinds == live.kinds == ("Namespace", "Node", "Pod", "ReplicationController")
+    assert (piped.pods, piped.not_installed) == (live.pods, live.not_installed)
+    assert piped.unread.items() == live.unread.items() - {
+        ("VolumeUsage", live.unread["VolumeUsage"])
+    }
+    assert (piped.empty_lists, file.stat().st_mode & 0o777) == (0, 0o600)
+    assert CANARY.encode() not in gzip.decompress(file.read_bytes())
 
 
 def test_a_user_who_may_read_nothing_is_told_which_role_to_bind(shop, log_in):

@@ -108,6 +108,18 @@ def test_a_missing_or_broken_kubeconfig_is_named_and_not_quoted(text, tmp_path, 
     assert CANARY not in str(error.value)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_kubeconfigs_are_merged_as_kubectl_does(encoding, fake_cluster, tmp_path, monkeypatch):
+    fake_cluster(nodes=[node()])
+    first, empty, last = (tmp_path / name for name in ("kubeconfig", "empty", "last"))
+    first.write_text(first.read_text(), encoding)
+    empty.touch()
+    last.write_text("current-context: other")
+    monkeypatch.setenv("KUBECONFIG", f"{empty}:{first}:{tmp_path / 'gone'}:{last}")
+
+    assert collect_once(credentials.current_context()).nodes
+
+
 def test_the_command_needs_a_destination_and_a_cluster(tmp_path):
     env = {k: v for k, v in os.environ.items() if not k.startswith(("KUBERNETES_", "NODEOPT_"))}
 

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 
 import pytest
 import yaml
@@ -39,6 +41,8 @@ FORMS = {
     "powershell": JSON.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no mark": YAML.encode("utf-16-be"),
     "byte-order mark": JSON.encode("utf-8-sig"),
+    "utf-32": JSON.encode("utf-32"),
+    "gzip in two members": gzip.compress(JSON[:99].encode()) + gzip.compress(JSON[99:].encode()),
     "array": json.dumps(OBJECTS),
     "one object a line": "\n".join(map(json.dumps, OBJECTS)),
     "typed lists": "".join(map(typed_list, OBJECTS)),
@@ -107,6 +111,9 @@ def test_pods_that_could_belong_to_either_moment_are_refused(tmp_path):
         (JSON[:900], r"ends in the middle of its JSON at line \d+"),
         (YAML[: YAML.index("- apiVersion: karpenter")], "may be cut short"),
         (gzip.compress(JSON.encode())[:200], "truncated or damaged gzip"),
+        (gzip.compress(JSON.encode())[:20] + b"\xff" * 200, "truncated or damaged gzip"),
+        (bz2.compress(JSON.encode()), "not with gzip"),
+        (lzma.compress(JSON.encode()), "not with gzip"),
         (YAML + YAML, "without a `---` line"),
         ("Error from server: forbidden\n" + JSON, "kubectl's errors kept out"),
         ("", "holds no Kubernetes objects"),
@@ -162,3 +169,80 @@ def test_an_event_dated_at_the_end_of_time_is_left_out():
         node(), event("SpotInterrupted") | {"lastTimestamp": "9999-12-31T23:59:59-01:00"}
     )
     assert (found.events, found.taken_at) == ((), NOW)
+
+
+AHEAD = ago(minutes=-30)
+
+
+def created_ahead(item):
+    return item | {"metadata": item["metadata"] | {"creationTimestamp": AHEAD}}
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [
+        [created_ahead(event("Pulled")) | {"lastTimestamp": AHEAD}],
+        [event("Pulled") | {"lastTimestamp": ago(days=-30, minutes=n)} for n in range(20)],
+        [pod("early-0", status={"startTime": AHEAD})],
+        [created_ahead(node_pool("early"))],
+        [json.loads(json.dumps(node("fast")).replace(ago(seconds=0), AHEAD))],
+    ],
+    ids=["an event", "many events", "a pod's start", "a creation", "a node's clock"],
+)
+def test_a_stray_time_in_the_future_does_not_date_the_dump(strays):
+    assert report(OBJECTS, strays).taken_at == NOW
+
+
+def test_a_time_soon_after_the_heartbeats_dates_the_dump():
+    late = pod("late-0", status={"startTime": ago(minutes=-4)})
+    assert f"{report(OBJECTS, late).taken_at:%FT%TZ}" == ago(minutes=-4)
+
+
+def test_a_dump_with_no_nodes_is_not_dated_by_a_stray_either():
+    pods = [pod(f"web-{n}", status={"startTime": ago(minutes=n)}) for n in range(3)]
+    assert report(pods, event("Pulled") | {"lastTimestamp": AHEAD}).taken_at == NOW
+
+
+def test_empty_lists_that_name_no_kind_are_counted(tmp_path):
+    empty = json.dumps(LIST | {"items": []})
+    typed = json.dumps({"kind": "JobList", "apiVersion": "batch/v1", "items": []})
+    [found] = read_reports(save(tmp_path, {"a": JSON + empty + typed, "b": empty}))
+    assert found.empty_lists == 2
+
+
+NOT_OBJECTS = {
+    "auth-cani-list/default.json": json.dumps([{"verbs": ["get"], "resources": ["pods"]}]),
+    "pods-errors.json": json.dumps(["forbidden"]),
+    "definitions.json": json.dumps({"items": [{"metadata": {"resourceVersion": "1"}}]}),
+    "analysis.json": json.dumps([{"involvedObject": {"apiVersion": "v1", "kind": "Pod"}}]),
+    "engines.yaml": "- apiVersion: longhorn.io/v1beta1\n  ip: ***HIDDEN***",
+    "tree.json": json.dumps({"kind": "node"}),
+    "log.json": '{"level": "info"}\npanic: oops',
+    "settings.yaml": "a: &a 1\nb: *a",
+    "notes.yaml": "# caf\xe9".encode("cp1252"),
+}
+
+
+def test_a_support_bundles_other_files_are_passed_over(tmp_path):
+    save(tmp_path, NOT_OBJECTS | {"cluster.json": JSON})
+    assert read_reports([tmp_path]) == [report(OBJECTS)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("more.json", JSON[:900]),
+        ("more.json", JSON.encode("utf-16")[:901]),
+        ("more.json", json.dumps([pod(), {"metadata": {}}])),
+        ("more.yaml", YAML[: YAML.index("- apiVersion: karpenter")]),
+        ("more.json.gz", gzip.compress(JSON.encode())[:200]),
+        ("report.json", gzip.decompress(wire.encode(report(OBJECTS)))[:200]),
+        ("pods.json", '{"it'),
+        ("pods/shop.json", json.dumps([{"metadata": {"name": "web-0"}}])),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_a_damaged_dump_in_a_folder_is_still_refused(tmp_path, name, content):
+    save(tmp_path, {"cluster.json": JSON, name: content})
+    with pytest.raises(InputError, match=name):
+        read_reports([tmp_path])
