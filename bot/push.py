@@ -2,15 +2,17 @@
 
 import asyncio
 import io
+import os
 import re
 from contextlib import suppress
 from http import HTTPStatus
 
 import aiohttp
 import msgspec
+import tenacity
 from yarl import URL
 
-from bot.model import wire
+from bot.model import plain_http, wire
 from bot.model.bill import BillSummary
 from bot.model.errors import InputError
 from bot.model.record import Record
@@ -30,7 +32,7 @@ class PushError(InputError):
 class ServerUnavailable(PushError):
     """The same push may succeed later."""
 
-    retry_after_seconds: int | None = None
+    retry_after_seconds: int = 0
 
 
 class _Answer(Record):
@@ -42,31 +44,48 @@ async def push(
     server_url: str,
     token: str,
     document: ClusterReport | BillSummary,
+    *,
+    force: bool = False,
 ) -> str:
     """The server's acknowledgement, once the document is stored. Safe to repeat."""
-    url = _parse_url(server_url)
+    server = parse_server(server_url)
     if not _TOKEN.fullmatch(token):
         raise PushError("The token must be one word of ASCII. Check where it is read from.")
-    # A URL's password must reach neither a message nor the token's header.
-    server = url.with_user(None)
+    url = (server / _ROUTES[type(document)]).with_query({"force": "true"} if force else None)
     body = await asyncio.to_thread(wire.encode, document)
-    waited = 0
-    while True:
-        try:
-            return await _post(session, server, _ROUTES[type(document)], token, body)
-        except ServerUnavailable as error:
-            seconds = error.retry_after_seconds
-            if seconds is None or (waited := waited + seconds) > _PATIENCE_SECONDS:
-                raise
-        await asyncio.sleep(seconds)
+    retrying = tenacity.AsyncRetrying(
+        retry=lambda state: _asked_wait(state) > 0,
+        wait=_asked_wait,
+        stop=lambda state: state.idle_for + state.upcoming_sleep > _PATIENCE_SECONDS,
+        sleep=asyncio.sleep,
+        reraise=True,
+    )
+    return await retrying(_post, session, server, url, token, body)
+
+
+def parse_server(text: str) -> URL:
+    """Return the server's URL, if a token may be sent there."""
+    # A URL's password must reach neither a message nor the token's header.
+    url = _parse_url(text).with_user(None)
+    if plain_http.is_exposed(url.scheme, url.host) and "KUBERNETES_SERVICE_HOST" in os.environ:
+        url = url.with_host(plain_http.as_service(url.host or ""))
+    if plain_http.is_exposed(url.scheme, url.host):
+        raise PushError(f"The token was not sent to {url}. {plain_http.RULE}")
+    return url
+
+
+def _asked_wait(state: tenacity.RetryCallState) -> int:
+    """The seconds after which the server asked for the push again, or else 0."""
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after_seconds if isinstance(error, ServerUnavailable) else 0
 
 
 async def _post(
-    session: aiohttp.ClientSession, server: URL, route: str, token: str, body: bytes
+    session: aiohttp.ClientSession, server: URL, url: URL, token: str, body: bytes
 ) -> str:
     try:
         async with session.post(
-            server / route,
+            url,
             data=aiohttp.BytesIOPayload(io.BytesIO(body)),
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/gzip"},
             allow_redirects=False,
@@ -74,9 +93,10 @@ async def _post(
         ) as response:
             return _acknowledgement(server, response.status, await response.read())
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise ServerUnavailable(
-            f"Cannot reach {server} ({str(error) or 'timed out'}). Is `nodeopt serve` there?"
-        ) from error
+        problem = f"Cannot reach {server} ({str(error) or 'timed out'}). Is `nodeopt serve` there?"
+        if server.scheme == "http" and isinstance(error, aiohttp.ClientConnectorDNSError):
+            problem += f" {plain_http.RULE}"
+        raise ServerUnavailable(problem) from error
     except ServerUnavailable as error:
         with suppress(ValueError):  # none, or a proxy's date
             error.retry_after_seconds = max(1, int(response.headers.get("Retry-After", "")))

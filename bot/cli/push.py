@@ -1,9 +1,11 @@
 """`nodeopt report push` and `nodeopt bill push`."""
 
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from bot.cli.options import (
     ClusterOption,
@@ -23,7 +25,7 @@ def push_report(
     """Send a cluster's report to the server. Env values and arguments stay here."""
     from bot.cluster.dump import read_reports
 
-    token = read_token(token_file)
+    token = _token_for(server, token_file)
     _send(server, token, read_reports(cluster))
 
 
@@ -32,27 +34,44 @@ def push_bill(
     server: ServerOption,
     token_file: TokenFileOption = None,
     months: MonthsOption = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the months even if days or instances are lost.")
+    ] = False,
 ) -> None:
-    """Send a bill's summary to the server. Each of its months replaces the stored one."""
+    """Send a bill's summary to the server. It may restate stored days, but not drop them."""
     from bot.billing.read import read_bill
 
-    token = read_token(token_file)
-    _send(server, token, [read_bill(sources, months=months)])
+    token = _token_for(server, token_file)
+    _send(server, token, [read_bill(sources, months=months)], force=force)
 
 
 def read_token(file: Path | None) -> str:
-    try:
-        token = file.read_text("utf-8-sig", "replace") if file else os.getenv("NODEOPT_TOKEN", "")
-    except OSError as error:
-        raise InputError(f"Cannot read the token from {file}: {error.strerror}.") from error
-    if not token.strip():
+    from bot.config_file.secret import secret_in_file, secret_in_variable
+
+    what = "the token"
+    token = secret_in_file(file, what) if file else secret_in_variable("NODEOPT_TOKEN", what)
+    if not token:
         raise InputError(
             "There is no token. Set NODEOPT_TOKEN, or give --token-file a file that holds it."
         )
-    return token.strip()
+    return token
 
 
-def _send(server: str, token: str, documents: Sequence[ClusterReport | BillSummary]) -> None:
+def _token_for(server: str, file: Path | None) -> str:
+    """Check the URL too before the input is read, which can take minutes."""
+    from bot.push import parse_server
+
+    parse_server(server)
+    return read_token(file)
+
+
+def _send(
+    server: str,
+    token: str,
+    documents: Sequence[ClusterReport | BillSummary],
+    *,
+    force: bool = False,
+) -> None:
     import asyncio
 
     from aiohttp import ClientSession
@@ -62,6 +81,6 @@ def _send(server: str, token: str, documents: Sequence[ClusterReport | BillSumma
     async def send() -> None:
         async with ClientSession() as session:
             for document in documents:
-                print(await push(session, server, token, document), file=sys.stderr)
+                print(await push(session, server, token, document, force=force), file=sys.stderr)
 
     asyncio.run(send())

@@ -9,6 +9,7 @@ from yarl import URL
 from bot.github.manifest import read_manifest
 from bot.github.registration import LONGEST_NAME, Application
 from bot.github.webhooks import WEBHOOK_PATH
+from bot.model import plain_http
 from bot.model.errors import InputError
 
 
@@ -25,6 +26,8 @@ def application(site: str, organization: str | None, name: str | None, server: s
 
 def _site(text: str) -> URL:
     url = _url(text, "--github-url", "https://github.example.com").origin()
+    if plain_http.is_exposed(url.scheme, url.host):
+        raise InputError(f"--github-url would carry the App's key unencrypted. {plain_http.RULE}")
     return url.with_host(re.sub(r"^(api|www)\.(?=github\.com$|.+\.ghe\.com$)", "", url.host or ""))
 
 

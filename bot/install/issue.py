@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from bot.config_file.secret import secret_in_file
 from bot.install import config_edit
 from bot.install.config_edit import Settings
 from bot.install.files import draft_of, writing
@@ -67,7 +68,9 @@ class NewToken:
         file = self._file
         if file is None or not os.path.lexists(file):
             return
-        with writing(file, _ANOTHER):
-            held = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+        held = ""
+        if file.is_file():
+            with suppress(InputError):  # then it holds something else
+                held = secret_in_file(file, "the token")
         if token_hash(held) != replaced:
             raise InputError(f"{file} exists, and is not overwritten. {_ANOTHER}")

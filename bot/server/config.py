@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
 from bot.config_file import Mistake, read_file, suggest
 from bot.github.app import Repository
+from bot.model import plain_http
 from bot.model.errors import InputError
 from bot.model.record import Section
 from bot.model.settings import STALE_AFTER_HOURS
@@ -137,7 +139,15 @@ def read_config(path: Path) -> Config:
             f"There is no {path}. `nodeopt setup` or `nodeopt token` makes it, "
             "and --config names another."
         )
-    return read_file(path, Config, _check_bills, _check_tokens)
+    return read_file(path, Config, _check_bills, _check_tokens, _check_github)
+
+
+def _check_github(config: Config) -> None:
+    if config.github:
+        url = urlsplit(config.github.api_url)
+        if plain_http.is_exposed(url.scheme, url.hostname):
+            problem = f"would carry the App's tokens unencrypted. {plain_http.RULE}"
+            raise Mistake(("github", "api_url"), problem)
 
 
 def _check_bills(config: Config) -> None:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from gidgethub.apps import get_jwt
 from jwt import PyJWTError
 
+from bot.config_file.secret import secret_in_file, secret_in_variable
 from bot.github.app import AppCredentials
 from bot.model.errors import InputError
 from bot.server.config import Config, GitHubConfig
@@ -33,7 +34,7 @@ def read_secrets(config: Config, folder: Path) -> Secrets:
 
 
 def app_credentials(config: GitHubConfig, folder: Path) -> AppCredentials:
-    key = _github_secret("private_key", config.private_key_file, folder)
+    key = _github_secret("private_key", config.private_key_file, folder, is_one_line=False)
     try:
         get_jwt(app_id=str(config.app_id), private_key=key)
     except (PyJWTError, ValueError, TypeError, AttributeError):
@@ -50,13 +51,13 @@ def webhook_secret(config: GitHubConfig, folder: Path) -> str:
 
 def database_url() -> sa.URL | None:
     variable = "NODEOPT_DATABASE_URL"
-    text = _take_from_environment(variable)
+    text = _take_from_environment(variable, "the database's URL")
     return postgres_url(text, variable) if text else None
 
 
 def metrics_token_sha256(config: Config) -> str | None:
     variable = "NODEOPT_METRICS_TOKEN"
-    if not (token := _take_from_environment(variable)):
+    if not (token := _take_from_environment(variable, "the metrics token")):
         return None
     digest = token_hash(token)
     for holders in (config.clusters, config.bills):
@@ -69,24 +70,22 @@ def metrics_token_sha256(config: Config) -> str | None:
     return digest
 
 
-def _github_secret(name: str, file: str | None, folder: Path) -> str:
-    variable = f"NODEOPT_GITHUB_{name.upper()}"
-    secret = _take_from_environment(variable)
+def _github_secret(name: str, file: str | None, folder: Path, *, is_one_line: bool = True) -> str:
+    variable, what = f"NODEOPT_GITHUB_{name.upper()}", name.replace("_", " ")
+    secret = _take_from_environment(variable, f"the {what}", is_one_line=is_one_line)
     if file:
-        try:
-            secret = (folder / file).read_text("utf-8-sig", "replace").strip()
-        except OSError as error:
-            raise InputError(
-                f"Cannot read github.{name}_file, {folder / file}: {error.strerror}."
-            ) from error
+        secret = secret_in_file(folder / file, f"the {what}", is_one_line=is_one_line)
     if not secret:
         raise InputError(
-            f"The App has no {name.replace('_', ' ')}. "
+            f"The App has no {what}. "
             f"Set github.{name}_file to a file that holds it, or set {variable}."
         )
     return secret
 
 
-def _take_from_environment(variable: str) -> str:
+def _take_from_environment(variable: str, what: str, *, is_one_line: bool = True) -> str:
     """Removed, so that workers and the programs that they run on a repository do not inherit it."""
-    return os.environ.pop(variable, "").strip()
+    try:
+        return secret_in_variable(variable, what, is_one_line=is_one_line)
+    finally:
+        os.environ.pop(variable, None)

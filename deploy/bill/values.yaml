@@ -7,6 +7,7 @@ image:
 imagePullSecrets: []
 
 # Required. Where the server is, such as https://nodeopt.example.com.
+# Plain HTTP works only within the cluster: http://nodeopt.nodeopt.svc:8080.
 server: ""
 
 # Required. A Secret whose key `token` holds this bill's token.

@@ -81,6 +81,10 @@ def test_the_manuals_example_is_valid(read):
         ),
         (GOOD + "reviews: {daily_at: 25:00}", ":10: reviews.daily_at must be a time in UTC"),
         (GOOD + "github:\n  app_id: '7'", ":11: github.app_id must be a positive whole number"),
+        (
+            GOOD + "github: {app_id: 7, api_url: 'http://github.example.com/api/v3'}",
+            ":10: github.api_url would carry the App's tokens unencrypted.",
+        ),
         (GOOD + "bills: {}", ':10: this is not valid YAML: found duplicate key "bills".'),
         (GOOD.replace("    bill", "\tbill"), ":4: this is not valid YAML"),
     ],
