@@ -43,7 +43,7 @@ async def _check_inputs(
     notes: Notes, config: Config, store: Store, name: str, now: datetime
 ) -> None:
     with notes.check("cluster", name) as check:
-        held = await store.holdings(name, config.clusters[name].bill)
+        held = await store.holdings(name, config.clusters[name].bill, now)
         lacks = [each for each in find_missing(config, name, held, now) if each.code != "app"]
         if held.last_report_at and all(each.code != "fresh-report" for each in lacks):
             check.ok(f"Its newest report is {in_words(now - held.last_report_at)} old.")
@@ -53,7 +53,7 @@ async def _check_inputs(
 
 async def _check_review(notes: Notes, store: Store, name: str, now: datetime) -> None:
     with notes.check("review", name) as check:
-        if (run := decode_run(await store.last_run(name))) is None:
+        if (run := decode_run(await store.last_run(name), now)) is None:
             check.note("skipped", "None has run yet. The first follows a report.")
             return
         last = f"The last one, {in_words(now - run.at)} ago,"
@@ -70,12 +70,14 @@ async def _check_review(notes: Notes, store: Store, name: str, now: datetime) ->
 
 async def _check_bill(notes: Notes, config: Config, store: Store, name: str, now: datetime) -> None:
     with notes.check("bill", name) as check:
-        pushed_at = (await store.bill_push_times()).get(name)
-        month = (await store.holdings("", name)).last_bill_month
+        pushed_at = (await store.bill_push_times(now)).get(name)
+        month = (await store.holdings("", name, now)).last_bill_month
         if not config.clusters_billed_by(name):
             check.warn("It prices no cluster. Set it as a cluster's `bill`, or remove it.")
-        elif pushed_at is None or month is None:
+        elif month is None:
             check.note("skipped", "It has not arrived.")  # which has failed its clusters
+        elif pushed_at is None:
+            check.warn("Its last push is dated in the future. Check the clock, and push it again.")
         else:
             age = f"It was pushed {in_words(now - pushed_at)} ago, and reaches {month:%Y-%m}."
             if now - pushed_at > _BILL_GOES_STALE:

@@ -5,8 +5,9 @@ history.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot.model import keys
+from bot.model.clock import is_ahead
 from bot.model.nodes import CapacityType, Node, Taint
 from bot.model.pods import Pod
 from bot.model.record import Stored
@@ -30,6 +32,9 @@ LONG_PENDING = timedelta(minutes=5)  # longer than a new node takes
 _MOST_NAMED = 5
 # Complaints repeat every few minutes, and the review quotes only the last day's.
 _KEEP_COMPLAINTS = timedelta(days=2)
+# A longer silence between two reports may be a clock that jumped ahead.
+_JUMP = timedelta(hours=36)
+_MOST_JUMPS = 3
 
 
 class Load(Stored):
@@ -94,13 +99,88 @@ class History(Stored):
 
 
 def merged(histories: Iterable[History]) -> History:
-    """Less what is too old to matter beside the newest report."""
-    parts = list(histories)
+    """Add histories up, less what is too old to matter beside the newest report."""
+    return _joined(list(histories), max)
+
+
+def extended(stored: History, new: History, now: datetime | None) -> History:
+    """Add to the history that a server keeps, which must outlast a wrong clock.
+
+    What is dated after `now` goes, and the week before a jump in time stays. Read it with `as_of`.
+    """
+    believed = _without_future(stored, now) if now else stored
+    return _joined([believed, new], lambda times: min(possible_ends(times)))
+
+
+def as_of(stored: History, now: datetime) -> History:
+    """Return the week up to the newest report that is not dated after `now`."""
+    return merged([_without_future(stored, now)])
+
+
+def possible_ends(times: Sequence[datetime]) -> list[datetime]:
+    """Return the newest of sorted `times`, and the last before each jump that may yet be undone.
+
+    A jump is believed once a week of reports has followed it.
+    """
+    ends, reported = list(times[-1:]), timedelta()
+    for later, earlier in pairwise(reversed(times)):
+        if reported >= REVIEW_WINDOW or len(ends) > _MOST_JUMPS:
+            break
+        if later - earlier > _JUMP:
+            ends.append(earlier)
+        else:
+            reported += later - earlier
+    return ends
+
+
+def lacking(stored: History, reported: Iterable[datetime], now: datetime) -> list[datetime]:
+    """Return the times of the reports that belong in a history, and that a wrong clock kept out."""
+    if not stored.loads:
+        return []
+    held = {load.at for load in stored.loads}
+    times = sorted(at for at in held.union(reported) if not is_ahead(at, now))
+    since = week_before(min(possible_ends(times), default=now))
+    # One that is newer than all is still being pushed.
+    return [at for at in times if at not in held and since <= at < stored.loads[-1].at]
+
+
+def week_before(moment: datetime) -> datetime:
+    return day_of(moment - REVIEW_WINDOW)
+
+
+def _without_future(history: History, now: datetime) -> History:
+    loads = tuple(load for load in history.loads if not is_ahead(load.at, now))
+    if len(loads) == len(history.loads):
+        return history
+    if not loads:
+        return History()
+    last = loads[-1].at
+    events = (
+        replace(event, last_at=last) if is_ahead(event.last_at, now) else event
+        for event in history.events
+        if event.first_at <= last or not is_ahead(event.last_at, now)
+    )
+    volumes = (usage for usage in history.volumes if not is_ahead(usage.at, now))
+    lives = _lives_until(history.nodes, last, now)
+    return History(loads, tuple(lives), tuple(events), tuple(volumes))
+
+
+def _lives_until(lives: Iterable[NodeLife], last: datetime, now: datetime) -> Iterator[NodeLife]:
+    """A misdated report overwrote the last sighting of each node that was there at `last`."""
+    for life in lives:
+        if not (is_ahead(life.reported_at, now) or is_ahead(life.gone_at, now)):
+            yield life
+        elif life.started_at <= last:
+            gone_at = None if is_ahead(life.gone_at, now) else life.gone_at
+            yield replace(life, reported_at=min(life.reported_at or last, last), gone_at=gone_at)
+
+
+def _joined(parts: list[History], end_of: Callable[[list[datetime]], datetime]) -> History:
     loads = _one_each((x for part in parts for x in part.loads), lambda x: x.at, _any_one)
     if not loads:
         return History()
-    newest = loads[-1].at
-    since = day_of(newest - REVIEW_WINDOW)
+    newest = end_of([load.at for load in loads])
+    since = week_before(newest)
     nodes = (x for part in parts for x in part.nodes)
     events = (x for part in parts for x in part.events)
     volumes = (x for part in parts for x in part.volumes if x.at >= day_of(newest - GROWTH_WINDOW))

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from bot.model.history import History, Load, day_of
+from bot.model.history import History, Load, day_of, possible_ends
 from bot.model.quantity import GIB
 from bot.model.resources import Resources
 
 MOST_SAMPLES = 6
 
+_DAY = timedelta(days=1)
 _NEAR = 0.05
 _GIB_PER_CORE = 4
 
@@ -33,10 +34,11 @@ def samples(history: History) -> list[datetime]:
 
 def worth_keeping(history: History) -> set[datetime]:
     """The reports that `samples` may ever choose. Today's and yesterday's are not settled yet."""
-    unsettled = day_of(history.loads[-1].at) - timedelta(days=1) if history.loads else None
-    return _of_each_day(history.loads) | {
-        x.at for x in history.loads if unsettled and x.at >= unsettled
+    times = [load.at for load in history.loads]
+    unsettled = {
+        at for end in possible_ends(times) for at in times if day_of(end) - _DAY <= at <= end
     }
+    return _of_each_day(history.loads) | unsettled
 
 
 def _of_each_day(loads: Sequence[Load]) -> set[datetime]:

@@ -48,8 +48,8 @@ def run(config_file: Path, data_dir: Path, host: str, port: int) -> None:
     config = read_config(config_file)
     secrets = read_secrets(config, config_file.parent)
     configure_logs()
-    if not secrets.metrics_token_sha256 and host not in ("127.0.0.1", "::1", "localhost"):
-        log.warning("metrics are open", message="Set NODEOPT_METRICS_TOKEN to close them.")
+    if not secrets.metrics_token_sha256:
+        log.info("metrics are closed", message="Set NODEOPT_METRICS_TOKEN to read them.")
     with _databases(data_dir) as (store_url, jobs_url), open_database(store_url) as engine:
         asyncio.run(_serve(_started(config, secrets, Store(engine), jobs_url), host, port))
     log.info("stopped")

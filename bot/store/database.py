@@ -2,13 +2,13 @@
 
 import fcntl
 import re
-import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 import structlog
+import tenacity
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
@@ -18,6 +18,7 @@ from bot.model.errors import InputError
 
 STORE_FILE = "nodeopt.db"  # in the data folder
 
+_PRIVATE, _OTHERS = 0o600, 0o077
 _SQLITE_BUSY_SECONDS = 30
 _POSTGRES_CONNECT_SECONDS = 10
 # Or a statement would wait for hours on a server that vanished in a failover.
@@ -33,6 +34,27 @@ log = structlog.get_logger(__name__)
 
 def sqlite_url(file: Path) -> sa.URL:
     return sa.URL.create("sqlite", database=str(file.absolute()))
+
+
+def keep_private(url: sa.URL) -> None:
+    """Let only this user read a SQLite database. SQLite gives its side files the same mode."""
+    if url.get_backend_name() != "sqlite":
+        return
+    file = Path(url.database or "").resolve()
+    try:
+        # One that exists is not opened: closing it would drop this process's locks on it.
+        with suppress(FileExistsError):
+            file.touch(_PRIVATE, exist_ok=False)
+        for suffix in ("", "-wal", "-shm", "-journal"):
+            path = Path(f"{file}{suffix}")
+            with suppress(FileNotFoundError):
+                if path.is_file() and path.stat().st_mode & _OTHERS:
+                    path.chmod(_PRIVATE)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make {error.filename} private: {error.strerror}. The server's user must own "
+            "it, and be able to write to its folder."
+        ) from error
 
 
 def postgres_url(text: str, source: str) -> sa.URL:
@@ -71,7 +93,8 @@ def open_database(url: sa.URL) -> Iterator[sa.Engine]:
     engine = new_engine(url)
     try:
         with explained(url):
-            for attempt in Attempts(url):
+            keep_private(url)
+            for attempt in start_attempts(url):
                 with attempt:
                     _migrate(engine)
         yield engine
@@ -79,40 +102,35 @@ def open_database(url: sa.URL) -> Iterator[sa.Engine]:
         engine.dispose()
 
 
-class Attempts:
-    """For a start while PostgreSQL is away: `for attempt in Attempts(url): with attempt: ...`."""
+def start_attempts(url: sa.URL) -> tenacity.Retrying:
+    """Wait for a PostgreSQL that is away: `for attempt in start_attempts(url): with attempt:`."""
+    was_up = False
 
-    def __init__(self, url: sa.URL) -> None:
-        self._url = url
-        self._deadline = time.monotonic() + _PATIENCE_SECONDS
-        self._is_done = False
-        self._was_up = False
-
-    def __iter__(self) -> Iterator[AbstractContextManager[None]]:
-        while not self._is_done:
-            yield self._attempt()
-
-    @contextmanager
-    def _attempt(self) -> Iterator[None]:
-        try:
-            yield
-            self._is_done = True
-        except sa.exc.OperationalError as error:
-            if not self._may_pass():
-                raise
-            log.warning("waiting for the database", cause=_cause(error))
-            time.sleep(_PAUSE_SECONDS)
-
-    def _may_pass(self) -> bool:
+    def may_pass(error: BaseException) -> bool:
         """A server that is up and refuses us twice will not relent: a wrong password, say."""
-        if self._url.get_backend_name() == "sqlite" or time.monotonic() >= self._deadline:
+        nonlocal was_up
+        if url.get_backend_name() == "sqlite" or not isinstance(error, sa.exc.OperationalError):
             return False
-        url = self._url.set(drivername="postgresql").update_query_dict(
-            {"connect_timeout": str(_POSTGRES_CONNECT_SECONDS)}
-        )
-        answer = pq.PGconn.ping(url.render_as_string(hide_password=False).encode())
-        was_up, self._was_up = self._was_up, answer not in (pq.Ping.NO_RESPONSE, pq.Ping.REJECT)
-        return not (was_up and self._was_up)
+        was_up_before, was_up = was_up, _is_up(url)
+        if was_up_before and was_up:
+            return False
+        log.warning("waiting for the database", cause=_cause(error))
+        return True
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        stop=tenacity.stop_after_delay(_PATIENCE_SECONDS),
+        wait=tenacity.wait_fixed(_PAUSE_SECONDS),
+        reraise=True,
+    )
+
+
+def _is_up(url: sa.URL) -> bool:
+    url = url.set(drivername="postgresql").update_query_dict(
+        {"connect_timeout": str(_POSTGRES_CONNECT_SECONDS)}
+    )
+    answer = pq.PGconn.ping(url.render_as_string(hide_password=False).encode())
+    return answer not in (pq.Ping.NO_RESPONSE, pq.Ping.REJECT)
 
 
 def new_engine(url: sa.URL) -> sa.Engine:

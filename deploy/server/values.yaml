@@ -45,7 +45,9 @@ ingress:
   annotations: {}
 
 metrics:
-  # A Secret with the key `token`. If it is set, /metrics asks for that bearer token.
+  # A Secret with the key `token`. /metrics answers only to that bearer token.
+  # Default: the chart makes one for the ServiceMonitor. Under Argo CD or `helm template`, give your
+  # own, or each render makes a new token and restarts the server.
   existingSecret: ""
   # Needs the Prometheus Operator.
   serviceMonitor:

@@ -172,6 +172,19 @@ def test_replicas_on_postgresql_are_spread_protected_and_scraped():
     assert endpoint["authorization"]["credentials"] == {"name": "metrics", "key": "token"}
 
 
+def test_a_service_monitor_gets_a_new_token_that_the_server_has_too():
+    rendered, again = render("server-behind-alb"), objects(*VARIANTS["server-behind-alb"])
+    source = {"name": rendered["Secret"]["metadata"]["name"], "key": "token"}
+    (endpoint,) = rendered["ServiceMonitor"]["spec"]["endpoints"]
+    variable = {"name": "NODEOPT_METRICS_TOKEN", "valueFrom": {"secretKeyRef": source}}
+
+    assert endpoint["authorization"]["credentials"] == source
+    assert variable in container_of("server-behind-alb")["env"]
+    assert rendered["Secret"]["data"] != again["Secret"]["data"]
+    assert pod_of(rendered)["metadata"]["annotations"] != pod_of(again)["metadata"]["annotations"]
+    assert "Secret" not in render("server-postgresql")
+
+
 def test_the_server_exposes_neither_its_metrics_nor_a_kubernetes_token():
     rendered = render("server-postgresql")
     (rule,) = rendered["Ingress"]["spec"]["rules"]

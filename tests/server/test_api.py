@@ -14,7 +14,8 @@ from bot.model import wire
 from bot.model.bill import BillMonth, BillSummary
 from bot.model.report import ClusterReport
 from tests.support import shop
-from tests.support.command import nodeopt, refusal
+from tests.support.bills import on_demand, write_bill
+from tests.support.command import in_process, nodeopt, refusal
 from tests.support.server import Server, free_port, holder, taken, token_of
 
 EMPTY = ClusterReport(kinds=("Node",))
@@ -153,6 +154,21 @@ def test_the_push_commands_lead_to_a_review_even_without_an_app(server, tmp_path
     [general] = [pool for pool in status["pools"] if pool["pool"] == "general"]
     assert general["outcome"] == "held"
     assert "No GitHub App is configured" in status["missing"][0]["message"]
+
+
+def test_the_push_command_drops_stored_days_only_when_forced(server, tmp_path):
+    def push_days(days, *options):
+        rows = [on_demand(day=f"2026-03-0{day}") for day in days]
+        write_bill(tmp_path / "bill.csv", rows)
+        words = [tmp_path / "bill.csv", "--server", server.url, "--token-file", tmp_path / "token"]
+        return in_process("bill", "push", *words, *options)
+
+    (tmp_path / "token").write_text(f"{MAIN}\r\n", "utf-16")
+
+    assert push_days(range(1, 8)).returncode == 0
+    assert "HTTP 409: 2026-03 would lose 6 days (2026-03-02, " in refusal(push_days([1]))
+    assert push_days([1], "--force").returncode == 0
+    assert push_days([1]).returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pytest
 from jsonschema import Draft202012Validator
 from msgspec.structs import replace
 from openapi_spec_validator import OpenAPIV31SpecValidator
-from prometheus_client.parser import text_string_to_metric_families
 
 from bot.model import wire
 from bot.model.bill import BillMonth, BillSummary
@@ -30,36 +29,20 @@ REPORT = wire.encode(taken(ClusterReport(kinds=("Node",))))
 BILL = wire.encode(BillSummary("USD", (BillMonth(date(2025, 1, 1)),)))
 
 
-async def scrape(routes):
-    """Each value by its name, less `nodeopt_`, and its labels' values."""
-    answer = await routes.call("GET", "/metrics")
-    assert answer.status == 200
-    return {
-        (sample.name.removeprefix("nodeopt_"), *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(await answer.text())
-        for sample in family.samples
-    }
-
-
 def scrape_a_new_replica(bot):
     async def serve_and_scrape():
         async with serving(bot.reviewer, bot.listener.github) as routes:
-            return await scrape(routes)
+            return await routes.scrape()
 
     return asyncio.run(serve_and_scrape())
 
 
-async def readiness(routes):
-    answer = await routes.call("GET", "/readyz")
-    return answer.status, (await answer.json())["message"]
-
-
 async def test_it_is_ready_while_jobs_run_and_until_it_stops(routes):
-    assert await readiness(routes) == (200, "Ready.")
+    assert await routes.readiness() == (200, "Ready.")
     routes.jobs.running = False
-    assert await readiness(routes) == (503, "Jobs are not running.")
+    assert await routes.readiness() == (503, "Jobs are not running.")
     await routes.gate.close(1)
-    assert await readiness(routes) == (503, "The server is stopping.")
+    assert await routes.readiness() == (503, "The server is stopping.")
     assert (await routes.call("GET", "/healthz")).status == 200
 
 
@@ -75,8 +58,8 @@ async def test_a_database_that_hangs_is_asked_once_and_hangs_no_caller(tmp_path,
     async with serving_afresh(tmp_path) as routes:
         routes.store.ping = routes.store.ledger_versions = hang
         for _ in range(3):
-            assert await readiness(routes) == (503, "The database does not answer.")
-            assert (await scrape(routes))["database_up",] == 0
+            assert await routes.readiness() == (503, "The database does not answer.")
+            assert (await routes.scrape())["database_up",] == 0
 
     assert len(asked) == 2
 
@@ -109,9 +92,9 @@ def test_a_new_replica_has_the_figures_of_the_database(bot, pull):
 
     async def merge_between_scrapes():
         async with serving(bot.reviewer) as routes:
-            await scrape(routes)
+            await routes.scrape()
             await bot.store.save_ledger("prod", (await bot.store.ledger("prod"))[0], ledger)
-            return await scrape(routes)
+            return await routes.scrape()
 
     found = asyncio.run(merge_between_scrapes())
 
@@ -125,7 +108,7 @@ async def test_a_damaged_cluster_hides_no_others_figures_and_a_removed_one_has_n
         await routes.store.save_ledger(name, 0, body)
     await routes.push("shop", REPORT)
 
-    found = await scrape(routes)
+    found = await routes.scrape()
 
     assert found["last_report_timestamp_seconds", "shop"] > 0
     assert found["last_report_timestamp_seconds", "lab"] == 0
@@ -134,18 +117,27 @@ async def test_a_damaged_cluster_hides_no_others_figures_and_a_removed_one_has_n
 
 async def test_requests_are_counted_by_route_and_never_by_path(routes):
     review = ("http_requests_total", "/v1/clusters/{cluster}/review", "401")
-    before = await scrape(routes)
+    before = await routes.scrape()
     for path in ("/v1/clusters/made-up/review", "/made-up"):
         await routes.call("GET", path)
 
-    found = await scrape(routes)
+    found = await routes.scrape()
 
     for key in (review, ("http_requests_total", "other", "404")):
         assert found[key] == before.get(key, 0) + 1
     assert "made-up" not in str(found)
 
 
-async def test_only_the_metrics_token_opens_closed_metrics(tmp_path):
+async def test_a_server_with_no_metrics_token_shows_its_metrics_to_nobody(tmp_path):
+    async with serving_afresh(tmp_path, None) as routes:
+        answers = [await routes.call("GET", "/metrics", name=name) for name in (None, "shop")]
+
+    for answer in answers:
+        assert answer.status == 401
+        assert "Set NODEOPT_METRICS_TOKEN" in await answer.text()
+
+
+async def test_only_the_metrics_token_opens_the_metrics(tmp_path):
     async with serving_afresh(tmp_path, holder("prometheus")["token_sha256"]) as routes:
         names = (None, "shop", "main", "prometheus")
         answers = [await routes.call("GET", "/metrics", name=name) for name in names]
@@ -194,7 +186,8 @@ async def test_real_requests_and_answers_match_the_description(tmp_path):
         (401, "POST", "/v1/bills", BILL),
         (200, "POST", "/webhooks/github", ping.body, None, ping.headers),
         (401, "POST", "/webhooks/github", ping.body),
-        *((200, "GET", path) for path in ("/healthz", "/readyz", "/metrics", "/openapi.json")),
+        *((200, "GET", path) for path in ("/healthz", "/readyz", "/openapi.json")),
+        (200, "GET", "/metrics", None, "prometheus"),
     ]
     async with serving_afresh(tmp_path, limits={"requests_per_minute": 1, "burst": 3}) as routes:
         for status, method, path, *rest in calls:

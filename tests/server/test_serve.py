@@ -13,6 +13,7 @@ from bot.model import wire
 from bot.model.history import History
 from bot.model.report import ClusterReport
 from tests.support.command import nodeopt, refusal
+from tests.support.install import mode
 from tests.support.objects import node, pod, report
 from tests.support.server import Server, holder, taken
 
@@ -40,17 +41,32 @@ def run_the_daily_job(server):
 
 def test_an_acknowledged_report_survives_a_kill_and_is_reviewed_daily(tmp_path, database):
     with Server(tmp_path, SHOP | {"reviews": {"after_push_seconds": 3600}}, env=database) as server:
-        for hours_ago in (9 * 24, 7 * 24, 0):
+        for hours_ago in range(9 * 24, -1, -24):
             assert server.push_report("shop", taken(EMPTY, hours_ago))[0] == 201
         server.kill()
 
     with Server(tmp_path, SHOP, env=database) as server:
-        assert server.status_when("shop", lambda s: s["review"])["stored"]["reports"] == 3
+        assert server.status_when("shop", lambda s: s["review"])["stored"]["reports"] == 10
 
         status = server.reviewed_after("shop", lambda: run_the_daily_job(server))
 
         assert status["failure"] is None
-        assert status["stored"]["reports"] == 2  # the oldest was pruned
+        assert status["stored"]["reports"] == 8  # the two oldest were pruned
+
+
+def test_the_databases_are_private_in_a_folder_that_is_not(tmp_path):
+    def modes():
+        return {file.name: mode(file) for file in (tmp_path / "data").glob("*.db*")}
+
+    names = [f"{name}.db{side}" for name in ("nodeopt", "jobs") for side in ("", "-wal", "-shm")]
+    (tmp_path / "data").mkdir(0o755)
+    for _ in ("new", "as an earlier release left them"):
+        with Server(tmp_path, SHOP) as server:
+            server.push_report("shop", taken(EMPTY))
+            assert modes() == dict.fromkeys(names, 0o600)
+            server.kill()
+        for name in names:
+            (tmp_path / "data" / name).chmod(0o644)
 
 
 def test_a_cluster_that_fails_says_so_and_holds_up_no_other(tmp_path):

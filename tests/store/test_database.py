@@ -1,8 +1,6 @@
 import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -50,15 +48,17 @@ def test_a_replica_waits_for_the_one_that_is_migrating(postgres):
 
 
 def test_a_start_waits_for_a_database_that_is_away(postgres, monkeypatch):
-    url, pauses = postgres_url(postgres.new_database(), "the URL"), []
+    url, pings = postgres_url(postgres.new_database(), "the URL"), []
+    is_up = database._is_up
 
-    def pause(seconds):
-        pauses.append(seconds)
-        if len(pauses) == 3:
+    def start_at_the_third_ping(url):
+        pings.append(url)
+        if len(pings) == 3:
             postgres.start()
-        time.sleep(0.02)
+        return is_up(url)
 
-    monkeypatch.setattr(database, "time", SimpleNamespace(sleep=pause, monotonic=time.monotonic))
+    monkeypatch.setattr(database, "_is_up", start_at_the_third_ping)
+    monkeypatch.setattr(database, "_PAUSE_SECONDS", 0.02)
     postgres.crash()
     with monkeypatch.context() as impatient:
         impatient.setattr(database, "_PATIENCE_SECONDS", 0)

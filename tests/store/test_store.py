@@ -88,3 +88,42 @@ async def test_a_failed_run_keeps_the_last_review(store):
 
     assert await store.last_run("shop") == b"failed"
     assert await store.last_review("shop") == b"review"
+
+
+async def test_each_of_many_writers_of_a_month_is_checked_against_what_it_replaces(store):
+    async def write(size):
+        seen = []
+
+        async def check(stored):
+            seen.append(stored.get(DECEMBER))
+
+        await store.replace_bill_months("main", {DECEMBER: bytes(size)}, NOON, check)
+        return seen[-1]
+
+    replaced = await asyncio.gather(*map(write, range(1, 9)))
+
+    [last] = await store.newest_bill_months("main", 1)
+    assert {*replaced, last} == {None, *map(bytes, range(1, 9))}
+
+
+async def test_what_a_clock_dated_in_the_future_is_left_out(store):
+    for at in (NOON, NOON + 30 * DAY):
+        await store.add_report("shop", at, b"report", at)
+        await store.replace_bill_months("main", {at.date().replace(day=1): str(at).encode()}, at)
+
+    assert await store.holdings("shop", "main", NOON) == Holdings(1, NOON, NOON, DECEMBER)
+    assert await store.newest_report_times(NOON) == {"shop": NOON}
+    assert await store.bill_push_times(NOON) == {"main": NOON}
+    assert await store.newest_bill_months("main", 3, NOON) == [str(NOON).encode()]
+    assert await store.prune_reports("shop", {NOON + 30 * DAY}, NOON) == 0
+
+
+async def test_a_replica_whose_last_beat_is_in_the_future_is_silent(store, engine):
+    for name in ("ahead", "alive"):
+        await store.note_replica(name)
+    with engine.begin() as connection:
+        connection.exec_driver_sql(
+            "UPDATE replicas SET seen_epoch_seconds = 9e9 WHERE id = 'ahead'"
+        )
+
+    assert await store.forget_silent_replicas(600) == ["ahead"]

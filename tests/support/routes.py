@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import aiohttp
 import msgspec
+from prometheus_client.parser import text_string_to_metric_families
+from yarl import URL
 
 from bot.server.config import Config
 from bot.server.http.gate import Gate
@@ -18,6 +20,7 @@ from tests.support.server import holder, token_of
 
 SECRET = "the-webhook-secret"
 CLUSTERS = ("shop", "lab", "ci", "data", "edge", "ops")
+METRICS_TOKEN_SHA256 = holder("prometheus")["token_sha256"]
 
 
 class Inline:
@@ -88,10 +91,24 @@ class Routes:
         """The response, already read."""
         headers = (bearer(name) if name else {}) | (headers or {})
         response = await self.session.request(
-            method, self.url.with_path(path), data=body, headers=headers
+            method, self.url.join(URL(path)), data=body, headers=headers
         )
         await response.read()
         return response
+
+    async def scrape(self):
+        """Each metric by its name, less `nodeopt_`, and its labels' values."""
+        answer = await self.call("GET", "/metrics", name="prometheus")
+        assert answer.status == 200
+        return {
+            (sample.name.removeprefix("nodeopt_"), *sample.labels.values()): sample.value
+            for family in text_string_to_metric_families(await answer.text())
+            for sample in family.samples
+        }
+
+    async def readiness(self):
+        answer = await self.call("GET", "/readyz")
+        return answer.status, (await answer.json())["message"]
 
     async def push(self, name, body):
         return await self.call("POST", "/v1/reports", body, name)
@@ -106,7 +123,7 @@ class Routes:
 
 
 @asynccontextmanager
-async def serving(reviewer, github=None, metrics_token_sha256=None):
+async def serving(reviewer, github=None, metrics_token_sha256=METRICS_TOKEN_SHA256):
     jobs, gate = NotedJobs(), Gate(reviewer.config)
     secrets = Secrets(webhook=SECRET, metrics_token_sha256=metrics_token_sha256)
     app = application(Parts(reviewer, jobs, Inline(), gate, github, secrets))
@@ -115,7 +132,7 @@ async def serving(reviewer, github=None, metrics_token_sha256=None):
 
 
 @asynccontextmanager
-async def serving_afresh(folder, metrics_token_sha256=None, **settings):
+async def serving_afresh(folder, metrics_token_sha256=METRICS_TOKEN_SHA256, **settings):
     clusters = {name: holder(name, bill="main") for name in CLUSTERS}
     config = {"clusters": clusters, "bills": {"main": holder("main")}, **settings}
     with open_database(sqlite_url(folder / "nodeopt.db")) as engine:

@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -23,6 +24,16 @@ from tests.support.command import NODEOPT
 from tests.support.outside import ROOT, program
 
 PATIENCE_SECONDS = 120
+
+# In conda-forge's layout.
+_LOADED_BY_POSTGRES = (
+    "lib/dict_snowball.so",
+    "lib/plpgsql.so",
+    "share/*",
+    "share/extension/plpgsql*",
+    "share/timezonesets/*",
+    "share/tsearch_data/*",
+)
 
 
 def eventually(look, explain=str):
@@ -136,8 +147,9 @@ class Server:
     def push_report(self, cluster, report):
         return self.request("POST", "/v1/reports", wire.encode(report), token_of(cluster))
 
-    def push_bill(self, name, bill):
-        return self.request("POST", "/v1/bills", wire.encode(bill), token_of(name))
+    def push_bill(self, name, bill, *, force=False):
+        path = "/v1/bills?force=true" if force else "/v1/bills"
+        return self.request("POST", path, wire.encode(bill), token_of(name))
 
     def deliver(self, delivery):
         return self.request("POST", "/webhooks/github", delivery.body, headers=delivery.headers)
@@ -162,13 +174,13 @@ class Server:
 
 
 class Postgres:
-    def __init__(self, data, options):
+    def __init__(self, programs, data, options):
         port = free_port()
         self.url = f"postgresql://nodeopt@127.0.0.1:{port}"
         address = ["-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        # Not UTC, so that a time that depends on the server's zone shows.
-        settings = ["-F", "-c", "timezone=Asia/Tokyo", "-c", "log_min_messages=panic"]
-        self._command = [program("postgres"), "-D", data, *address, *settings]
+        # Not UTC, so that a time that depends on the server's zone shows. This one needs no file.
+        settings = ["-F", "-c", "timezone=JST-9", "-c", "log_min_messages=panic"]
+        self._command = [programs / "postgres", "-D", data, *address, *settings]
         self._options = options
 
     def start(self):
@@ -192,21 +204,49 @@ class Postgres:
         return f"{self.url}/{name}"
 
 
+def _programs_for(user, programs, folder):
+    """The folder of PostgreSQL's programs, or of a copy if `user` cannot reach them."""
+    try:
+        subprocess.run(
+            [programs / "initdb", "--version"], user=user, capture_output=True, check=True
+        )
+        return programs
+    except PermissionError:  # they are below a private folder, such as root's home
+        pass
+    # They find their libraries and data by relative paths.
+    prefix, copy = programs.parent, folder / "programs"
+    files = {programs / "initdb", programs / "postgres"}
+    linked = subprocess.check_output(["ldd", *files], text=True)
+    files |= {Path(os.path.normpath(path)) for path in re.findall(r"=> (.+) \(0x", linked)}
+    for pattern in _LOADED_BY_POSTGRES:
+        files |= set(prefix.glob(pattern))
+    for file in files:
+        if file.is_relative_to(prefix) and file.is_file():
+            target = copy / file.relative_to(prefix)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, target)
+    for path in (copy, *copy.rglob("*")):
+        shutil.chown(path, user)
+    return copy / programs.name
+
+
 @contextmanager
 def running_postgres():
-    initdb = program("initdb")
+    programs = Path(program("initdb")).resolve().parent
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL does not run as root
-    with tempfile.TemporaryDirectory() as folder:
+    # Root's own TMPDIR may be private too.
+    with tempfile.TemporaryDirectory(dir="/tmp" if user else None) as folder:
         if user:
             shutil.chown(folder, user)
-        data = Path(folder, "data")
+            programs = _programs_for(user, programs, Path(folder))
+        initdb, data = programs / "initdb", Path(folder, "data")
         options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
         subprocess.run(
             [initdb, data, "--username=nodeopt", "--auth=trust", "--no-sync", "--encoding=UTF8"],
             check=True,
             **options,
         )
-        postgres = Postgres(data, options)
+        postgres = Postgres(programs, data, options)
         postgres.start()
         try:
             yield postgres

@@ -13,7 +13,7 @@ from bot.model.record import Record
 from bot.model.wire import TooLarge
 from bot.server.counters import REQUEST_SECONDS, REQUESTS
 from bot.server.workers import WorkerError
-from bot.store.store import StoreUnavailable
+from bot.store.store import DiskFull, StoreUnavailable
 
 _MOMENT_SECONDS = 5
 
@@ -75,6 +75,9 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
         return _refuse(request, error.status, f"This route takes {allowed}.", {"Allow": allowed})
     except web.HTTPNotFound as error:
         return _refuse(request, error.status, "There is no such route. Check the server's URL.")
+    except DiskFull as error:
+        log.error("disk full")
+        return _refuse(request, HTTPStatus.SERVICE_UNAVAILABLE, str(error))
     except (StoreUnavailable, WorkerError, TimeoutError) as error:
         log.error("unavailable", cause=repr(error))
         return _refuse(request, HTTPStatus.SERVICE_UNAVAILABLE, "The server is busy. Try again.")

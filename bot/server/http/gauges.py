@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 
@@ -37,20 +37,21 @@ class _Sample(Record):
 class Gauges:
     """Four queries for any number of clusters, and one more for each ledger that has changed."""
 
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, clock: Callable[[], datetime]) -> None:
         self._config = config
         self._store = store
+        self._clock = clock
         self._of_ledgers: dict[str, tuple[int, list[_Sample]]] = {}
 
     async def read(self) -> list[GaugeMetricFamily]:
-        store = self._store
+        store, now = self._store, self._clock()
         for name, version in (await store.ledger_versions()).items():
             if name in self._config.clusters and self._of_ledgers.get(name, (0,))[0] != version:
                 version, body = await store.ledger(name)
                 samples = await asyncio.to_thread(list, _of_ledger(name, body or b""))
                 self._of_ledgers[name] = version, samples
-        reports, bills = await store.newest_report_times(), await store.bill_push_times()
-        samples_of_all = self._samples(reports, bills, await store.last_runs())
+        reports, bills = await store.newest_report_times(now), await store.bill_push_times(now)
+        samples_of_all = self._samples(reports, bills, await store.last_runs(), now)
         return await asyncio.to_thread(_families, samples_of_all)
 
     def _samples(
@@ -58,13 +59,14 @@ class Gauges:
         reports: Mapping[str, datetime],
         bills: Mapping[str, datetime],
         runs: Mapping[str, bytes],
+        now: datetime,
     ) -> Iterator[_Sample]:
         for name in self._config.bills:
             yield _Sample("last_bill_push_timestamp_seconds", {"bill": name}, _when(bills, name))
         for name in self._config.clusters:
             yield _Sample("last_report_timestamp_seconds", {"cluster": name}, _when(reports, name))
             if name in runs:
-                yield from _of_run(name, runs[name])
+                yield from _of_run(name, runs[name], now)
             if name in self._of_ledgers:
                 yield from self._of_ledgers[name][1]
 
@@ -74,9 +76,9 @@ def _when(times: Mapping[str, datetime], name: str) -> float:
     return times[name].timestamp() if name in times else 0
 
 
-def _of_run(cluster: str, body: bytes) -> Iterator[_Sample]:
+def _of_run(cluster: str, body: bytes, now: datetime) -> Iterator[_Sample]:
     labels = {"cluster": cluster}
-    if run := decode_run(body):
+    if run := decode_run(body, now):
         yield _Sample("last_review_timestamp_seconds", labels, run.at.timestamp())
         yield _Sample("last_review_success", labels, run.failure is None)
         if run.seconds is not None:

@@ -8,19 +8,22 @@ from bot.server.http.answers import say
 from bot.server.http.gate import Gate
 from bot.server.http.probe import Probe
 from bot.server.jobs import Jobs
-from bot.store.store import Store
+from bot.store.store import DiskFull, Store
 
 _DEADLINE_SECONDS = 2
 
 
 class Health:
     def __init__(self, store: Store, jobs: Jobs, gate: Gate) -> None:
-        async def jobs_can_run() -> bool:
-            await store.ping()
-            return await jobs.are_running()
+        async def find_obstacle() -> str:
+            try:
+                await store.ping()
+            except DiskFull as error:
+                return str(error)
+            return "" if await jobs.are_running() else "Jobs are not running."
 
         self._gate = gate
-        self._jobs_can_run = Probe(jobs_can_run, _DEADLINE_SECONDS)
+        self._probe = Probe(find_obstacle, _DEADLINE_SECONDS)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/healthz", self.show_alive), web.get("/readyz", self.show_ready)]
@@ -32,9 +35,8 @@ class Health:
         obstacle = await self._obstacle()
         return say(obstacle, HTTPStatus.SERVICE_UNAVAILABLE) if obstacle else say("Ready.")
 
-    async def _obstacle(self) -> str | None:
+    async def _obstacle(self) -> str:
         if self._gate.is_closed:
             return "The server is stopping."
-        if (can_run := await self._jobs_can_run.answer()) is None:
-            return "The database does not answer."
-        return None if can_run else "Jobs are not running."
+        obstacle = await self._probe.answer()
+        return "The database does not answer." if obstacle is None else obstacle

@@ -39,8 +39,12 @@ class Metrics:
         return [web.get("/metrics", self.show)]
 
     async def show(self, request: web.Request) -> web.Response:
-        wanted = self._token_sha256
-        if wanted and presented_digest(request, "the metrics token") != wanted:
+        if self._token_sha256 is None:
+            raise Refused(
+                HTTPStatus.UNAUTHORIZED,
+                "The metrics need a token, and the server has none. Set NODEOPT_METRICS_TOKEN.",
+            )
+        if presented_digest(request, "the metrics token") != self._token_sha256:
             raise Refused(HTTPStatus.UNAUTHORIZED, "This is not NODEOPT_METRICS_TOKEN.")
         stored = await self._gauges.answer()
         scrape = _Scrape([*self._of_this_process(stored is not None), *(stored or ())])

@@ -21,10 +21,12 @@ _REFUSALS = {
     401: "The token or the signature is missing or wrong.",
     403: "The token is another cluster's.",
     408: "The body came too slowly. Send it again.",
+    409: "The push would drop stored days or instances. The message names them.",
     413: "The body is past a limit.",
     429: "The token is over its rate, or has a push under way. Try again.",
     503: "The server cannot take it now. Try again.",
 }
+_OF_ANY_PUSH = (400, 401, 408, 413, 429, 503)
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 
 
@@ -63,14 +65,24 @@ def _data_paths() -> Json:
         "summary": "Store a report of the token's cluster. Safe to repeat.",
         "security": [{"clusterToken": []}],
         "requestBody": _push_of(ClusterReport),
-        "responses": _said({200: "It was already stored.", 201: "It is stored."}, *_REFUSALS),
+        "responses": _said(
+            {200: "It was already stored.", 201: "It is stored."}, *_OF_ANY_PUSH, 403
+        ),
     }
     push_bill = {
         "operationId": "pushBill",
         "summary": "Replace some months of the token's bill. Safe to repeat.",
         "security": [{"billToken": []}],
+        "parameters": [
+            {
+                "name": "force",
+                "in": "query",
+                "description": "Replace the months even if stored days or instances are lost.",
+                "schema": {"type": "boolean", "default": False},
+            }
+        ],
         "requestBody": _push_of(BillSummary),
-        "responses": _said({200: "They are stored."}, 400, 401, 408, 413, 429, 503),
+        "responses": _said({200: "They are stored."}, *_OF_ANY_PUSH, 409),
     }
     get_review = {
         "operationId": "getReview",
@@ -111,8 +123,8 @@ def _operator_paths() -> Json:
     }
     metrics = {
         "operationId": "getMetrics",
-        "summary": "Read the metrics. They need a token only if the server has one.",
-        "security": [{}, {"metricsToken": []}],
+        "summary": "Read the metrics.",
+        "security": [{"metricsToken": []}],
         "responses": {"200": _answer("For Prometheus.", {"type": "string"}, "text/plain")}
         | _said({}, 401),
     }

@@ -39,7 +39,7 @@ class Parts:
 
 def application(parts: Parts) -> web.Application:
     store, secrets = parts.reviewer.store, parts.secrets
-    gauges = Gauges(parts.reviewer.config, store)
+    gauges = Gauges(parts.reviewer.config, store, parts.reviewer.clock)
     app = web.Application(middlewares=[count_answers, answer_errors])
     app.add_routes(
         [

@@ -12,6 +12,7 @@ import structlog
 
 from bot.github.deliveries import redeliver_failed
 from bot.github.notices import Notice
+from bot.model.clock import is_ahead
 from bot.server.counters import JOB_FAILURES
 from bot.server.jobs import workflows
 from bot.server.jobs.engine import Engine, cancel_unknown_jobs, take_over
@@ -20,8 +21,8 @@ from bot.server.notices.listener import Listener
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.status import is_owed
 from bot.server.reviews.troubles import Troubles
-from bot.store.database import Attempts, explained
-from bot.store.store import StoreUnavailable, reaching_the_database
+from bot.store.database import explained, start_attempts
+from bot.store.store import DiskFull, StoreUnavailable, reaching_the_database
 
 # While the database is down an enqueue waits, and GitHub wants its answer in 10 seconds.
 _ENQUEUE_SECONDS = 8
@@ -52,7 +53,7 @@ class Jobs:
         replica = _new_replica(database)
         heartbeat = Heartbeat(self._reviewer.store, replica, self._config.jobs.takeover_seconds)
         with explained(database):
-            for attempt in Attempts(database):
+            for attempt in start_attempts(database):
                 with attempt:
                     await self._start(database, replica, heartbeat)
         log.info("jobs started", replica=replica)
@@ -79,18 +80,31 @@ class Jobs:
 
     async def review_if_due(self, cluster: str) -> None:
         wait = self._config.reviews.after_push_seconds
-        async with asyncio.timeout(_ENQUEUE_SECONDS):
+        async with self._enqueuing():
             if (await self._reviewer.standing(cluster)).is_due:
                 await self._workflows.ask_for_review(cluster, wait)
 
     async def hear(self, delivery: str, notices: Sequence[Notice]) -> bool:
         """Whether any is about a bound repository."""
         listener = self._listener
-        async with asyncio.timeout(_ENQUEUE_SECONDS):
+        async with self._enqueuing():
             bound = [x for x in notices if listener and await listener.clusters_of(x.repository)]
             for notice in bound:
                 await self._workflows.queue_notice(delivery, notice)
         return bool(bound)
+
+    @asynccontextmanager
+    async def _enqueuing(self) -> AsyncIterator[None]:
+        """On PostgreSQL the engine waits out a full disk too, so only the store can tell of one."""
+        store = self._reviewer.store
+        try:
+            async with asyncio.timeout(_ENQUEUE_SECONDS):
+                yield
+        except (TimeoutError, DiskFull) as error:
+            store.doubt_room()
+            if store.is_full:
+                raise DiskFull from error
+            raise
 
     async def _start(self, database: sa.URL, replica: str, heartbeat: Heartbeat) -> None:
         try:
@@ -125,6 +139,7 @@ class Jobs:
         """In this order: a delivery has few attempts, and none should be spent in an outage."""
         await self._make_up_reviews()
         await self._redeliver()
+        await self._workflows.prune_if_overdue()
 
     async def _make_up_reviews(self) -> None:
         """At the start also those that a new configuration may have cured."""
@@ -145,7 +160,9 @@ class Jobs:
         if self._listener:
             last, now = self._redelivered_at, self._reviewer.clock()
             rounds = _ROUNDS_IN_SIGHT * timedelta(seconds=self._config.jobs.catch_up_seconds)
-            since = last - max(rounds, _LEAST_IN_SIGHT) if last else now - _REDELIVERABLE
+            since = now - _REDELIVERABLE
+            if last and not is_ahead(last, now):
+                since = last - max(rounds, _LEAST_IN_SIGHT)
             with JOB_FAILURES.labels("redeliver").count_exceptions():
                 await redeliver_failed(self._listener.github, since)
             self._redelivered_at = now

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 import structlog
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowStatus
 
+from bot.store.database import keep_private
 from bot.store.store import Store
 
 # GitHub can deliver a webhook again for 3 days, and GitHub Enterprise Server for 7.
@@ -26,6 +27,7 @@ class Engine:
         self._under_way: set[asyncio.Task[Any]] = set()
 
     def launch(self, database: sa.URL, replica: str) -> None:
+        keep_private(database)
         if database.get_backend_name() == "sqlite":
             # The engine does not ask for this, and without it a webhook waits for each poll.
             with sa.create_engine(database, poolclass=sa.NullPool).connect() as connection:

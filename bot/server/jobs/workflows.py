@@ -6,6 +6,7 @@ run by the next. So steps take only names and ids, read the rest afresh, and are
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -14,6 +15,7 @@ import msgspec
 from dbos import DBOS, Debouncer, SetEnqueueOptions, SetWorkflowID
 
 from bot.github.notices import Commanded, Notice, PullChanged
+from bot.model.clock import CLOCK_SKEW
 from bot.server.counters import JOB_FAILURES
 from bot.server.jobs.engine import Engine, find_jobs, forget_finished_jobs, starts_of_this_job
 from bot.server.notices.listener import Listener
@@ -33,6 +35,7 @@ _PATIENT_TRIES = 7
 # A job that keeps bringing the server down is given up. A review first says so on its dashboard.
 _MOST_STARTS = 10
 _MOST_REVIEW_STARTS = 6
+_PRUNE_OVERDUE_SECONDS = 48 * 3600
 
 
 class Workflows:
@@ -40,6 +43,7 @@ class Workflows:
         self._config = reviewer.config
         self._engine = engine
         self._reviewer = reviewer
+        self._pruned_at = time.monotonic()
         self._define_reviews(reviewer)
         self._define_notices(listener)
 
@@ -56,9 +60,7 @@ class Workflows:
 
         @DBOS.step(name="prune", **self._retries(_TRIES))
         async def prune() -> None:
-            with JOB_FAILURES.labels("prune").count_exceptions(), reaching_the_database():
-                await reviewer.prune()
-                await forget_finished_jobs()
+            await self._prune()
 
         @DBOS.workflow(name="review", max_recovery_attempts=_MOST_STARTS - 1)
         async def review(cluster: str) -> None:
@@ -136,7 +138,24 @@ class Workflows:
     async def clusters_in_hand(self, *, or_delayed: bool) -> set[str | None]:
         """Those whose review is running or queued."""
         states = ["PENDING", "ENQUEUED", *["DELAYED"] * or_delayed]
-        return {job.queue_partition_key for job in await find_jobs(name="review", status=states)}
+        # One that a wrong clock has put off for longer is as good as lost.
+        latest = time.time() + self._config.reviews.after_push_seconds + CLOCK_SKEW.total_seconds()
+        return {
+            job.queue_partition_key
+            for job in await find_jobs(name="review", status=states)
+            if job.status != "DELAYED" or (job.delay_until_epoch_ms or 0) <= 1000 * latest
+        }
+
+    async def prune_if_overdue(self) -> None:
+        """After a clock was ahead, the engine skips the daily job on the days that it ran early."""
+        if time.monotonic() - self._pruned_at > _PRUNE_OVERDUE_SECONDS:
+            await self._prune()
+
+    async def _prune(self) -> None:
+        with JOB_FAILURES.labels("prune").count_exceptions(), reaching_the_database():
+            await self._reviewer.prune()
+            await forget_finished_jobs()
+        self._pruned_at = time.monotonic()
 
     async def queue_notice(self, delivery: str, notice: Notice) -> None:
         """Once, however often it comes."""

@@ -1,22 +1,70 @@
 """The server's own records, from the bytes that the store keeps."""
 
+from datetime import datetime
+from functools import partial
+
 import msgspec
 import structlog
 
 from bot.model import wire
+from bot.model.clock import is_ahead
+from bot.model.errors import InputError
+from bot.model.history import History, as_of, extended, lacking
 from bot.model.ledger import Ledger, Request
+from bot.model.report import ClusterReport
 from bot.server.reviews.status import Run
+from bot.server.workers import Workers
 from bot.store.store import Store
 
 log = structlog.get_logger(__name__)
 
 
-def decode_run(body: bytes | None) -> Run | None:
-    """None for a damaged one too, which the next review replaces."""
+def decode_run(body: bytes | None, now: datetime | None = None) -> Run | None:
+    """None for one that is damaged or dated after `now` too, which the next review replaces."""
     try:
-        return msgspec.json.decode(body or b"", type=Run)
+        run = msgspec.json.decode(body or b"", type=Run)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
+    return None if now and is_ahead(run.at, now) else run
+
+
+async def read_history(store: Store, workers: Workers, name: str, now: datetime) -> bytes | None:
+    """Return the history to review: the week up to the newest report that `now` allows."""
+    stored = await mend_history(store, workers, name, now)
+    return await workers.run(_as_of, stored, now) if stored else None
+
+
+async def mend_history(store: Store, workers: Workers, name: str, now: datetime) -> bytes | None:
+    """Return the whole stored history, after adding the reports that a wrong clock kept out."""
+    if (stored := await store.history(name)) is None:
+        return None
+    times = await workers.run(_lacking, stored, await store.report_times(name), now)
+    # Newest first, so that the rest still count as lacking if this is cut short.
+    for taken_at in reversed(times):
+        if report := await store.report(name, taken_at):
+            try:
+                await store.update_history(name, partial(workers.run, _with_report, report, now))
+            except InputError as error:
+                log.error("stored report skipped", cause=str(error))
+    return await store.history(name) if times else stored
+
+
+def decode_history(body: bytes | None) -> History:
+    return wire.decode(body, History, "The stored history") if body else History()
+
+
+def _as_of(stored: bytes, now: datetime) -> bytes | None:
+    history = as_of(decode_history(stored), now)
+    return wire.encode(history) if history.loads else None
+
+
+def _lacking(stored: bytes, reported: list[datetime], now: datetime) -> list[datetime]:
+    return lacking(decode_history(stored), reported, now)
+
+
+def _with_report(report: bytes, now: datetime, stored: bytes | None) -> bytes:
+    new = History.of([wire.decode(report, ClusterReport, "The stored report")])
+    return wire.encode(extended(decode_history(stored), new, now))
 
 
 async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:

@@ -23,3 +23,10 @@
       {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* The Secret with the metrics token: the user's, or ours if a ServiceMonitor needs one. */}}
+{{- define "nodeopt.metricsSecret" -}}
+{{- if .Values.metrics.existingSecret }}{{ .Values.metrics.existingSecret }}
+{{- else if .Values.metrics.serviceMonitor.enabled }}{{ .Release.Name }}-metrics-token
+{{- end }}
+{{- end }}

@@ -6,6 +6,23 @@
 {{- $pod := include "nodeopt.podMetadata" . | fromYaml }}
 {{- /* The server reads its configuration only at start. */}}
 {{- $_ := set $pod.annotations "checksum/config" (include "nodeopt.config" . | sha256sum) }}
+{{- $metricsSecret := include "nodeopt.metricsSecret" . }}
+{{- if and $metricsSecret (not .Values.metrics.existingSecret) }}
+{{- /* In this file, so that the pod restarts whenever the token is a new one. */}}
+{{- $installed := lookup "v1" "Secret" .Release.Namespace $metricsSecret }}
+{{- $token := dig "data" "token" (randAlphaNum 48 | b64enc) $installed }}
+{{- $_ := set $pod.annotations "checksum/metrics-token" (sha256sum $token) }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $metricsSecret }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "nodeopt.labels" . | nindent 4 }}
+data:
+  token: {{ $token | quote }}
+---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -62,7 +79,7 @@ spec:
                   name: {{ . | quote }}
                   key: {{ $.Values.postgresql.key | quote }}
             {{- end }}
-            {{- with .Values.metrics.existingSecret }}
+            {{- with $metricsSecret }}
             - name: NODEOPT_METRICS_TOKEN
               valueFrom:
                 secretKeyRef:

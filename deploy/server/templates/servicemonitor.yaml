@@ -15,10 +15,8 @@ spec:
     - port: http
       path: /metrics
       interval: {{ $monitor.interval }}
-      {{- with .Values.metrics.existingSecret }}
       authorization:
         credentials:
-          name: {{ . | quote }}
+          name: {{ include "nodeopt.metricsSecret" . | quote }}
           key: token
-      {{- end }}
 {{- end }}
