@@ -69,21 +69,31 @@ def as_json(bill: BillSummary) -> str:
             {"region": region, "volume_type": volume_type, "gib_month": price}
             for (region, volume_type), price in bill.storage_prices().items()
         ],
-        "by_month": [_month(month) for month in bill.months],
+        "by_month": [_month(bill, month) for month in bill.months],
         "missing_columns": bill.missing_columns(),
     }
     return document.as_json(fields)
 
 
-def _month(month: BillMonth) -> dict[str, object]:
+def _month(bill: BillSummary, month: BillMonth) -> dict[str, object]:
     return {
         "month": f"{month.month:%Y-%m}",
         "granularity": month.granularity,
         "pools": month.pools,
         "uncovered": month.uncovered,
         "covered": month.covered,
-        "unused_commitments": month.unused_commitments,
+        "unused_commitments": [
+            {
+                "commitment": row.commitment,
+                "region": row.region,
+                "family": row.family,
+                "cost": row.cost,
+            }
+            for row in bill.unused_in(month)
+        ],
         "auto_mode_fees": month.auto_mode_fees,
+        "cpu_credits": month.cpu_credits,
+        "local_usage": month.local_usage,
     }
 
 
@@ -118,11 +128,13 @@ def _sums(bill: BillSummary, totals: Sequence[InstanceTotal]) -> Iterator[str]:
     yield f"EBS storage: {money(bill.ebs_storage_cost(), bill.currency)}"
     if fees := [fee.cost for month in bill.months for fee in month.auto_mode_fees]:
         yield f"EKS Auto Mode fee: {money(sum(fees, Decimal(0)), bill.currency)}"
+    if credits := [row.cost for month in bill.months for row in month.cpu_credits]:
+        yield f"CPU credits: {money(sum(credits, Decimal(0)), bill.currency)}"
 
 
 def _unused(bill: BillSummary, quote: Quote) -> Iterator[str]:
     costs: dict[str, Decimal] = defaultdict(Decimal)
-    for row in (row for month in bill.months for row in month.unused_commitments):
+    for row in (row for month in bill.months for row in bill.unused_in(month)):
         scope = ", ".join(quote(part) for part in (row.family, row.region) if part)
         costs[_COMMITMENTS[row.commitment] + (f" ({scope})" if scope else "")] += row.cost
     for name, cost in sorted(costs.items()):

@@ -12,7 +12,8 @@ from bot.model.bill import Fact, MissingColumn
 from bot.model.record import Record
 
 Cover = Literal["on_demand", "reserved", "savings_plan"]  # Spot is never covered
-Kind = Literal["instance", "volume", "auto_mode", "fee"]  # a fee pays for a commitment
+# A fee pays for a commitment.
+Kind = Literal["instance", "volume", "auto_mode", "cpu_credits", "fee", "discount"]
 
 
 class RowSql(Record):
@@ -25,12 +26,15 @@ class RowSql(Record):
     usage_type: Sql
     cover: Sql  # NULL unless the row is usage: not a fee, discount, credit or tax
     fee: Sql  # NULL unless the row pays for a commitment, and then the cover that it buys
+    is_discount: Sql  # asked only of a row that is neither
     # Evaluated for the rows that are kept, where they apply.
     start: Sql
     end: Sql
     interval: Sql  # start/end of the report's hour or day, of which the usage may be a part
     region: Sql
     without_region: Sql
+    zone: Sql
+    account: Sql
     resource_id: Sql
     commitment_id: Sql
     offering: Sql
@@ -43,7 +47,10 @@ class RowSql(Record):
     amortized_cost: Sql
     public_cost: Sql
     unused_cost: Sql
+    owed_cost: Sql  # of a fee, used or not
+    is_net: Sql  # whether a discount is already off the cost
 
+    layout: tuple[str, ...]  # the columns that tell rows apart, alike in all chunks of an export
     missing_columns: tuple[MissingColumn, ...]
 
 
@@ -63,8 +70,11 @@ class Charge(Record, array_like=True, gc=False):
     offering: str
     cluster: str
     pool: str
+    local_zone: str
+    hour: int  # in which the last row starts. Fees are summed for each hour.
+    is_net: bool
     quantity: Decimal
-    unblended_cost: Decimal
+    unblended_cost: Decimal  # of a fee, all that is owed
     amortized_cost: Decimal  # of a fee, the unused part
     cost_known: bool
     rated_quantity: Decimal
@@ -74,14 +84,15 @@ class Charge(Record, array_like=True, gc=False):
 
 
 class ResourceCharge(Record, array_like=True, gc=False):
-    """An instance's day, or a volume's month."""
+    """An instance's day of hours or of CPU credits, or a volume's month."""
 
     month: date
     day: date
     days: int
     kind: Kind
-    resource_id: str
+    resource_id: str  # blank only for CPU credits
     usage_type: str
+    cover: Cover
     region: str
     quantity: Decimal
     amortized_cost: Decimal
@@ -95,7 +106,17 @@ class HourCharge(Record, array_like=True, gc=False):
     hour: int
     usage_type: str
     region: str
-    cost: Decimal
+    amortized_cost: Decimal
+    cover: Cover = "on_demand"
+
+
+class AccountDay(Record, array_like=True, gc=False):
+    """A day on which an account ran an instance type."""
+
+    month: date
+    day: date
+    instance_type: str
+    account: int  # a hash, or 0 where the file does not tell
 
 
 class Charges(Record):
@@ -106,6 +127,8 @@ class Charges(Record):
     rows: tuple[Charge, ...]
     resources: tuple[ResourceCharge, ...]
     hours: tuple[HourCharge, ...]
+    accounts: tuple[AccountDay, ...]
+    layout: tuple[str, ...]
     missing_columns: tuple[MissingColumn, ...]
 
     def __hash__(self) -> int:

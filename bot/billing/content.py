@@ -4,16 +4,17 @@ import csv
 import gzip
 import io
 import itertools
+import json
+import os
 import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal, cast
 
-from msgspec.structs import replace
+from xopen import xopen
 
 from bot.billing.cures import DOWNLOAD_AGAIN, GIVE_A_BILL, unreadable
-from bot.model.encoding import wide_encoding
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 from bot.model.record import Record
@@ -22,7 +23,8 @@ Kind = Literal["csv", "parquet", "zip", "summary", "empty"]
 
 _HIVE = "\x01"  # Athena's CREATE TABLE AS writes this separator, and no quotes
 _SEPARATORS = (",", ";", "\t", "|", _HIVE)
-_UTF_8 = "utf-8-sig"  # with a byte-order mark or without
+_LINE_ENDS = ("\n", "\r")
+_LONGEST_LINE_BYTES = 2 * MIB
 _TITLE_LINES = 50
 _BILL_COLUMN = re.compile("lineitem.+|chargecategory|chargeperiodstart|billedcost")
 
@@ -34,9 +36,8 @@ class BillFile(Record):
     # Of a CSV file:
     header: tuple[str, ...] = ()
     separator: str = ","
-    encoding: str = _UTF_8
+    encoding: str = "utf-8"
     title_lines: int = 0
-    ends_line: bool = True  # else it was saved by an editor, or cut short
 
     @property
     def quoted(self) -> bool:
@@ -44,7 +45,7 @@ class BillFile(Record):
 
     @property
     def needs_tidying(self) -> bool:
-        return self.title_lines > 0 or self.encoding != _UTF_8 or not self.ends_line
+        return self.title_lines > 0 or not self.encoding.startswith("utf-8")
 
 
 def column_key(name: str) -> str:
@@ -53,25 +54,20 @@ def column_key(name: str) -> str:
 
 
 def identify(path: Path) -> BillFile:
-    try:
-        with path.open("rb") as file:
-            gzipped = file.read(2) == b"\x1f\x8b"
-        with _open(path, gzipped) as file:
-            start = file.read(MIB)
-            kind = _kind(path, start)
-            if gzipped and kind in ("parquet", "zip"):
-                raise InputError(f"{path} is a gzipped {kind.title()} file. Unpack it first.")
-            if kind != "csv":
-                return BillFile(path, kind, gzipped)
-            found = _find_header(path, start, gzipped)
-            ended = _last_bytes(file).rstrip(b"\0\x1a ").endswith((b"\n", b"\r"))
-            return replace(found, ends_line=ended)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} is a truncated or damaged gzip file ({error}). {DOWNLOAD_AGAIN}"
-        ) from error
-    except OSError as error:
-        raise unreadable(path, error) from error
+    with _open(path) as file:
+        gzipped = isinstance(file, gzip.GzipFile)
+        start = _read(file, path)
+        encoding = json.detect_encoding(start)
+        # Excel's plain CSV is in a Windows code page. All that we read of a bill is ASCII.
+        text = start.decode(encoding, "replace")
+        kind = _kind(path, start, text)
+        if gzipped and kind in ("parquet", "zip"):
+            raise InputError(f"{path} is a gzipped {kind.title()} file. Unpack it first.")
+        if kind != "csv":
+            return BillFile(path, kind, gzipped)
+        header, separator, title_lines = _find_header(path, text)
+        _check_to_the_end(file, path)
+        return BillFile(path, kind, gzipped, header, separator, encoding, title_lines)
 
 
 def tidy(file: BillFile, target: Path) -> BillFile:
@@ -82,11 +78,17 @@ def tidy(file: BillFile, target: Path) -> BillFile:
 
 
 def _rows(file: BillFile) -> Iterator[list[str]]:
-    width = len(file.header)
-    # Excel's plain CSV is in a Windows code page. All that we read of a bill is ASCII.
-    with io.TextIOWrapper(_open(file.path, file.gzipped), file.encoding, "replace", "") as text:
+    width, last_line = len(file.header), ""
+
+    def lines(text: Iterable[str]) -> Iterator[str]:
+        nonlocal last_line
+        for line in itertools.islice(text, file.title_lines, None):
+            last_line = line
+            yield line
+
+    with _open(file.path) as stream, io.TextIOWrapper(stream, file.encoding, "replace", "") as text:
         rows = csv.reader(
-            itertools.islice(text, file.title_lines, None),
+            lines(text),
             delimiter=file.separator,
             quoting=csv.QUOTE_MINIMAL if file.quoted else csv.QUOTE_NONE,
             skipinitialspace=True,
@@ -100,32 +102,60 @@ def _rows(file: BillFile) -> Iterator[list[str]]:
                     raise csv.Error(f"it has {len(row)} fields, and the header has {width}")
                 yield row[:width]
         except csv.Error as error:
-            if not file.ends_line and not text.readline():
-                raise _cut_short(file) from error
+            if not last_line.endswith(_LINE_ENDS):
+                raise _cut_short(file.path) from error
             line = file.title_lines + rows.line_num
             raise InputError(
                 f"{file.path} is damaged at line {line}: {error}. {DOWNLOAD_AGAIN}"
             ) from error
-        if not file.ends_line and rows.line_num == 1:  # nothing tells that a header is whole
-            raise _cut_short(file)
 
 
-def _cut_short(file: BillFile) -> InputError:
-    return InputError(
-        f"{file.path} stops in the middle of a line, so it is truncated. {DOWNLOAD_AGAIN}"
-    )
+def _cut_short(path: Path) -> InputError:
+    return InputError(f"{path} stops in the middle of a line, so it is truncated. {DOWNLOAD_AGAIN}")
 
 
-def _open(path: Path, gzipped: bool) -> gzip.GzipFile | io.BufferedReader:
-    return gzip.open(path) if gzipped else path.open("rb")
+@contextmanager
+def _open(path: Path) -> Iterator[BinaryIO]:
+    try:
+        # By its descriptor, or xopen would go by the name. With no threads, it starts no program.
+        with (
+            os.fdopen(os.open(path, os.O_RDONLY), "rb") as raw,
+            xopen(raw, "rb", threads=0) as file,
+        ):
+            if not isinstance(file, io.BufferedReader | gzip.GzipFile):
+                raise InputError(f"{path} is compressed, but not with gzip. Unpack it first.")
+            yield cast(BinaryIO, file)
+    except OSError as error:
+        raise unreadable(path, error) from error
 
 
-def _kind(path: Path, start: bytes) -> Kind:
+def _read(file: BinaryIO, path: Path) -> bytes:
+    try:
+        return file.read(_LONGEST_LINE_BYTES)
+    except Exception as error:  # each zlib that xopen may choose has an error class of its own
+        if isinstance(error, MemoryError) or not isinstance(file, gzip.GzipFile):
+            raise
+        raise InputError(
+            f"{path} is a truncated or damaged gzip file ({error}). {DOWNLOAD_AGAIN}"
+        ) from error
+
+
+def _check_to_the_end(file: BinaryIO, path: Path) -> None:
+    """Refuse what DuckDB would pass in silence: a wrong gzip checksum, and a vast last line."""
+    while block := _read(file, path):
+        if len(block) == _LONGEST_LINE_BYTES and b"\n" not in block and b"\r" not in block:
+            raise InputError(
+                f"{path} has a line longer than the limit of {_LONGEST_LINE_BYTES // MIB} MiB, "
+                f"so it is damaged. {DOWNLOAD_AGAIN}"
+            )
+
+
+def _kind(path: Path, start: bytes, text: str) -> Kind:
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):  # with members, or with none
         return "zip"
     if start.startswith(b"PAR1"):
         return "parquet"
-    text = start.decode(_encoding(start), "replace").strip()
+    text = text.strip()
     if not text:
         return "empty"
     if not re.match(r'[{\[]\s*["{}\]]', text):
@@ -135,18 +165,18 @@ def _kind(path: Path, start: bytes) -> Kind:
     raise InputError(f"{path} is JSON, but not a bill summary. {GIVE_A_BILL}")
 
 
-def _encoding(start: bytes) -> str:
-    return wide_encoding(start) or _UTF_8
+def _find_header(path: Path, text: str) -> tuple[tuple[str, ...], str, int]:
+    """Return the column names, their separator and the number of lines above them.
 
-
-def _find_header(path: Path, start: bytes, gzipped: bool) -> BillFile:
-    encoding = _encoding(start)
-    lines = io.StringIO(start.decode(encoding, "replace"), newline="")
-    for number, line in enumerate(itertools.islice(lines, _TITLE_LINES)):
+    DuckDB's sniffer takes a padded title for the header, and one short row for a single column.
+    """
+    for number, line in enumerate(itertools.islice(io.StringIO(text, newline=""), _TITLE_LINES)):
         for separator in _SEPARATORS:
             names = _fields(line, separator)
             if sum(bool(_BILL_COLUMN.fullmatch(column_key(name))) for name in names) > 1:
-                return BillFile(path, "csv", gzipped, names, separator, encoding, number)
+                if not line.endswith(_LINE_ENDS):
+                    raise _cut_short(path)
+                return names, separator, number
     raise InputError(
         f"{path} has no row with the column names of a bill, such as lineItem/UsageType or "
         f"ChargeCategory. {GIVE_A_BILL}"
@@ -158,15 +188,3 @@ def _fields(line: str, separator: str) -> tuple[str, ...]:
         return tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
     except csv.Error:
         return ()
-
-
-def _last_bytes(file: io.BufferedIOBase) -> bytes:
-    if not isinstance(file, gzip.GzipFile):
-        file.seek(max(0, file.seek(0, io.SEEK_END) - 64))
-        return file.read()
-    # Reading a gzip file to its end also verifies its checksum, which DuckDB does not.
-    file.seek(0)
-    last = b""
-    while block := file.read(MIB):
-        last = (last + block[-64:])[-64:]
-    return last

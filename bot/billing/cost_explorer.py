@@ -28,7 +28,8 @@ _SERVICES = (
     "Amazon Elastic Container Service for Kubernetes",  # the Auto Mode fee
     "Amazon Elastic Kubernetes Service",
 )
-_RECORD_TYPES = ("Usage", "SavingsPlanCoveredUsage", "DiscountedUsage")
+_PLAN_USAGE, _PLAN_KIND = "SavingsPlanCoveredUsage", "SAVINGS_PLANS_TYPE"
+_RECORD_TYPES = ("Usage", _PLAN_USAGE, "DiscountedUsage")
 _QUANTITY, _UNBLENDED, _AMORTIZED = "UsageQuantity", "NetUnblendedCost", "NetAmortizedCost"
 _CAUSES = {
     "AccessDeniedException": (
@@ -81,10 +82,10 @@ def write_report(source: str, path: Path, months: int, today: date, progress: Pr
         # A query has two groupings at most. This one spares asking for what was never used.
         used = {group.keys for _, group in explorer.ask("MONTHLY", where, "REGION", "RECORD_TYPE")}
         rows = [
-            _row(usage, region, record_type)
+            row
             for region, record_type in sorted(used)
-            if _REGION.fullmatch(region)
-            for usage in explorer.usage(where | {"REGION": [region], "RECORD_TYPE": [record_type]})
+            if _REGION.match(region)
+            for row in _rows(explorer, where, region, record_type)
         ]
     if not rows:
         raise InputError(
@@ -94,6 +95,16 @@ def write_report(source: str, path: Path, months: int, today: date, progress: Pr
         writer = csv.DictWriter(file, rows[0], lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
+
+
+def _rows(
+    explorer: "_Explorer", where: Filters, region: str, record_type: str
+) -> Iterator[dict[str, str]]:
+    where = {**where, "REGION": [region], "RECORD_TYPE": [record_type]}
+    kinds = explorer.plan_kinds(where) if record_type == _PLAN_USAGE else []
+    for kind in kinds or [""]:
+        for usage in explorer.usage({**where, _PLAN_KIND: [kind]} if kind else where):
+            yield _row(usage, region, record_type) | {cur.OFFERING: kind}
 
 
 def without_fees(bill: BillSummary) -> BillSummary:
@@ -114,6 +125,11 @@ class _Explorer:
         self._progress = progress
         self._client = aws.client("ce")
         self._requests = 0
+
+    def plan_kinds(self, where: Filters) -> list[str]:
+        """Return the kinds of plan that cover this usage, or none unless each one is known."""
+        kinds = {group.keys[0] for _, group in self.ask("MONTHLY", where, _PLAN_KIND, "REGION")}
+        return sorted(kinds) if all(kind and ec2.plan("", kind) for kind in kinds) else []
 
     def usage(self, where: Filters) -> Iterator[_Usage]:
         rows = [

@@ -3,7 +3,7 @@
 Columns are named as in the legacy CSV. `Table` finds their Parquet, Athena and CUR 2.0 spellings.
 """
 
-from bot.billing import tags
+from bot.billing import spelling, tags
 from bot.billing.charges import RowSql, missing_columns, region
 from bot.billing.spelling import Sql
 from bot.billing.table import Table
@@ -16,6 +16,7 @@ START = "lineItem/UsageStartDate"
 END = "lineItem/UsageEndDate"
 QUANTITY = "lineItem/UsageAmount"
 UNBLENDED_COST = "lineItem/UnblendedCost"
+NET_COST = "lineItem/NetUnblendedCost"
 CURRENCY = "lineItem/CurrencyCode"
 RESOURCE_ID = "lineItem/ResourceId"
 OPERATION = "lineItem/Operation"
@@ -30,6 +31,9 @@ COMMITTED = "savingsPlan/TotalCommitmentToDate"
 USED = "savingsPlan/UsedCommitment"
 UNUSED_RECURRING = "reservation/UnusedRecurringFee"
 UNUSED_UPFRONT = "reservation/UnusedAmortizedUpfrontFeeForBillingPeriod"
+AMORTIZED_UPFRONT = "reservation/AmortizedUpfrontFeeForBillingPeriod"
+OFFERING = "savingsPlan/OfferingType"
+ACCOUNT = "lineItem/UsageAccountId"
 
 _COVERS = {
     "Usage": "on_demand",
@@ -48,7 +52,7 @@ _HELPFUL: dict[str, Fact] = {
     UNUSED_RECURRING: "unused_commitments",
     UNUSED_UPFRONT: "unused_commitments",
 }
-_DISTINGUISHING = ("lineItem/UsageAccountId", ZONE, "reservation/ReservationARN", SAVINGS_PLAN_ARN)
+_DISTINGUISHING = (ACCOUNT, ZONE, "reservation/ReservationARN", SAVINGS_PLAN_ARN)
 
 
 def row_sql(table: Table) -> RowSql:
@@ -66,6 +70,8 @@ def row_sql(table: Table) -> RowSql:
         usage_type=text(USAGE_TYPE),
         cover=table.choice(LINE_ITEM_TYPE, _COVERS),
         fee=f"if(cover IS NULL, {table.choice(LINE_ITEM_TYPE, _FEES)}, NULL)",
+        # EdpDiscount, PrivateRateDiscount, BundledDiscount, SppDiscount and more.
+        is_discount=f"ends_with({spelling.key(text(LINE_ITEM_TYPE))}, 'discount')",
         start=f"coalesce({table.time(START)}, {table.refuse_without(START, 'usage')})",
         region=region(table, [REGION, "product/regionCode"], ZONE),
         resource_id=text(RESOURCE_ID),
@@ -84,11 +90,24 @@ def row_sql(table: Table) -> RowSql:
             WHEN 'reserved' THEN {_net(table, UNUSED_RECURRING)} + {_net(table, UNUSED_UPFRONT)}
             ELSE {number(COMMITTED)} - {number(USED)}
         END""",
-        end=table.time(END),
+        owed_cost=f"""CASE fee
+            WHEN 'reserved'
+                THEN {_net(table, UNBLENDED_COST)} + coalesce({_net(table, AMORTIZED_UPFRONT)}, 0)
+            ELSE {number(COMMITTED)}
+        END""",
+        is_net=f"{number(NET_COST)} NOT IN (0, {number(UNBLENDED_COST)})"
+        if table.has(NET_COST)
+        else "false",
+        zone=text(ZONE),
+        account=text(ACCOUNT),
+        layout=_layout(table),
+        # A reservation's fee is for the rest of its month, even in a file with no end dates.
+        end=f"""coalesce({table.time(END)},
+            if(fee = 'reserved', last_day({table.time(START)}) + INTERVAL 1 DAY, NULL))""",
         interval=text("identity/TimeInterval"),
         operation=text(OPERATION),
         description=text(DESCRIPTION),
-        offering=text("savingsPlan/OfferingType"),
+        offering=text(OFFERING),
         tags=_tags(table),
         without_region=table.refuse_without(REGION, "instance hours"),
         missing_columns=missing_columns(table, _HELPFUL),
@@ -104,6 +123,13 @@ def _net(table: Table, column: str) -> Sql:
 def _tags(table: Table) -> Sql:
     maps = [name for name in ("resource_tags", "tags") if table.has(name)]  # of CUR 2.0
     return table.raw(maps[0]) if maps else tags.from_columns(table)
+
+
+def _layout(table: Table) -> tuple[str, ...]:
+    names = [RESOURCE_ID, OPERATION, DESCRIPTION, *_DISTINGUISHING]
+    if table.has(RESOURCE_ID):
+        return tuple(filter(table.has, names))
+    return (*filter(table.has, [*names, "tags"]), *sorted(table.texts("resourceTags")))
 
 
 def _identity(table: Table) -> Sql:

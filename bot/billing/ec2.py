@@ -3,7 +3,7 @@
 import re
 
 from bot.billing.spelling import Sql
-from bot.model.bill import Commitment
+from bot.model.bill import Commitment, local_zone_group
 
 PRODUCT_CODE = "AmazonEC2"
 EKS_PRODUCT_CODE = "AmazonEKS"
@@ -52,6 +52,10 @@ def is_volume_storage(usage_type: Sql) -> Sql:
     return _names(usage_type, "EBS:VolumeUsage", ".")
 
 
+def is_cpu_credits(usage_type: Sql) -> Sql:
+    return _names(usage_type, "CPUCredits", ":")
+
+
 def _names(usage_type: Sql, meter: str, mark: str) -> Sql:
     """Whether it is `[prefix-]meter[mark type]`. A pattern would take a tenth of a bill's read."""
     whole = f"contains('-' || {usage_type} || '{mark}', '-{meter}{mark}')"
@@ -71,8 +75,14 @@ def is_spot(usage_type: str) -> bool:
     return "SpotUsage" in usage_type
 
 
-def in_local_zone(usage_type: str) -> bool:
-    return usage_type.partition(":")[0].count("-") > 1
+def local_zone(usage_type: str, region: str, zone: str) -> str | None:
+    """Return the group of the row's Local Zone, such as us-west-2-lax-1 for USW2-LAX1-BoxUsage."""
+    if group := local_zone_group(zone) or local_zone_group(region):
+        return group
+    _, *places = usage_type.partition(":")[0].split("-")[:-1] or [""]
+    if not places:
+        return None
+    return "-".join([region, *re.findall("[a-z]+|[0-9]+", "-".join(places).lower())])
 
 
 def volume_type(usage_type: str) -> str:

@@ -47,6 +47,11 @@ def row_sql(table: Table) -> RowSql:
     fee = f"{aws} AND ({unused} OR {label(CATEGORY)} ILIKE 'Purchase')"
     period = table.time("BillingPeriodStart", starts_month=True)
     distinguishing = [CATEGORY, "SubAccountId", "AvailabilityZone", COMMITMENT_ID]
+    if not table.has(RESOURCE_ID):
+        distinguishing.append("Tags")
+    # FOCUS has no row type for a discount. It is inside the costs, or else a credit that says so.
+    is_credit = f"lower({text(CATEGORY)}) IN ('credit', 'adjustment')"
+    is_current = f"{aws} AND {text('ChargeClass')} IS NULL"
 
     return RowSql(
         month=f"if({aws}, coalesce({period}, {table.time(START)}), NULL)",
@@ -55,21 +60,25 @@ def row_sql(table: Table) -> RowSql:
         usage_type=usage_type,
         cover=f"if({usage} AND ({unused}) IS NOT true, coalesce({commitment}, 'on_demand'), NULL)",
         fee=f"if({fee}, {commitment}, NULL)",
+        is_discount=f"{is_current} AND {is_credit} AND {text(DESCRIPTION)} ILIKE '%discount%'",
         start=f"coalesce({table.time(START)}, {table.refuse_without(START, 'usage')})",
         region=region(table, ["RegionId"], "AvailabilityZone"),
         resource_id=text(RESOURCE_ID),
         commitment_id=text(COMMITMENT_ID),
-        identity=", ".join(
-            map(text, distinguishing + ([] if table.has(RESOURCE_ID) else ["Tags"]))
-        ),
+        identity=", ".join(map(text, distinguishing)),
+        layout=tuple(filter(table.has, [RESOURCE_ID, OPERATION, DESCRIPTION, *distinguishing])),
+        zone=text("AvailabilityZone"),
+        account=text("SubAccountId"),
         quantity=f"coalesce({number(QUANTITY)}, {table.refuse_without(QUANTITY, 'usage')})",
         # With no commitment the two costs are equal, and the billed one is what was invoiced.
-        amortized_cost=f"""if(cover = 'on_demand', {billed}, coalesce(
+        amortized_cost=f"""if(cover = 'on_demand' OR cover IS NULL, {billed}, coalesce(
             {number(EFFECTIVE_COST)}, {table.refuse_without(EFFECTIVE_COST, "covered hours")}
         ))""",
         unblended_cost=f"if(cover = 'savings_plan', {on_demand}, {billed})",
         public_cost=number(LIST_COST),
         unused_cost=f"if({unused}, {number(EFFECTIVE_COST)}, 0)",
+        owed_cost=number(BILLED_COST),
+        is_net="false",
         end=table.time("ChargePeriodEnd"),
         interval="NULL::VARCHAR",
         operation=text(OPERATION),

@@ -14,6 +14,7 @@ import msgspec
 
 from bot.billing.cures import DOWNLOAD_AGAIN
 from bot.billing.folders import Entry, is_manifest
+from bot.model.encoding import decode_text
 from bot.model.errors import InputError
 from bot.model.record import Record
 
@@ -72,11 +73,11 @@ class _Manifest(Record, rename="camel"):
     data_files: tuple[str | _DataFile, ...] | None = None
 
 
-def parse_manifest(text: bytes, name: str) -> list[str]:
+def parse_manifest(content: bytes, name: str) -> list[str]:
     """The keys of the chunks that a manifest lists."""
     try:
-        manifest = msgspec.json.decode(text.decode("utf-8-sig"), type=_Manifest)
-    except (UnicodeDecodeError, msgspec.DecodeError) as error:
+        manifest = msgspec.json.decode(decode_text(content, name), type=_Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{name} is a damaged manifest ({error}). {DOWNLOAD_AGAIN}") from error
     listed = manifest.report_keys if manifest.data_files is None else manifest.data_files
     if listed is None:

@@ -7,13 +7,17 @@ from datetime import date, timedelta
 from decimal import ROUND_DOWN, Decimal
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from bot.billing import ec2
 from bot.billing.charges import Charge, Charges, HourCharge, Kind, ResourceCharge
+from bot.billing.discounts import Discounts
+from bot.billing.unused import covering, unused_by_day
 from bot.model.bill import (
     AutoModeFee,
     BillMonth,
-    Commitment,
     CoveredSpend,
+    CreditSpend,
     Fact,
     Granularity,
     InstanceSpend,
@@ -36,15 +40,19 @@ _LAST_PLACE = Decimal("1e-10")
 
 def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
     files = [charges for charges in files if month in charges.months]
+    gross = [row for charges in files for row in charges.rows if row.month == month]
+    discounts = Discounts(gross)
     rows: dict[Kind, list[Charge]] = defaultdict(list)
-    for row in (row for charges in files for row in charges.rows if row.month == month):
-        rows[row.kind].append(row)
-    resources = [row for charges in files for row in charges.resources if row.month == month]
-    hours = [row for charges in files for row in charges.hours if row.month == month]
+    for row in gross:
+        rows[row.kind].append(discounts.off_charge(row))
+    resources = [
+        discounts.off(row) for file in files for row in file.resources if row.month == month
+    ]
+    hours = [discounts.off(row) for file in files for row in file.hours if row.month == month]
     instances, fees = rows["instance"], rows["fee"]
 
     usage = _sum(InstanceUsage, _usage(instances))
-    granularity = _granularity(instances)
+    granularity = granularity_of(instances)
     matters: dict[Fact, bool] = {
         "currency": True,
         "instances": bool(usage),
@@ -63,19 +71,37 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
         pools=_sum(PoolSpend, _pools(instances)),
         uncovered=_uncovered(usage, hours if granularity == "hourly" else []),
         covered=_sum(CoveredSpend, _covered(instances, fees)),
-        unused_commitments=_sum(UnusedCommitment, _unused(fees)),
+        unused_commitments=_unused(fees, instances, granularity),
         storage=_sum(StorageUsage, _storage(rows["volume"])),
         volumes=_sum(VolumeSpend, _volumes(resources)),
         auto_mode_fees=_sum(AutoModeFee, _auto_mode_fees(rows["auto_mode"])),
+        cpu_credits=_sum(CreditSpend, _cpu_credits(resources)),
+        local_usage=_sum(InstanceUsage, _local_usage(instances)),
     )
 
 
 def _usage(instances: Iterable[Charge]) -> Iterator[Part]:
     for row in instances:
-        platform = ec2.platform(row.operation, row.description)
-        labels = (row.region, ec2.instance_type(row.usage_type), platform, _purchase(row))
-        figures = (row.quantity, row.unblended_cost, row.amortized_cost, *_rated(row))
-        yield from _by_day(row, labels, figures)
+        yield from _usage_in(row.region, row, _rated(row))
+
+
+def _local_usage(instances: Iterable[Charge]) -> Iterator[Part]:
+    for row in instances:
+        if group := ec2.local_zone(row.usage_type, row.region, row.local_zone):
+            yield from _usage_in(group, row, (row.rated_quantity, row.rated_cost))
+
+
+def _usage_in(place: str, row: Charge, rated: Figures) -> Iterator[Part]:
+    platform = ec2.platform(row.operation, row.description)
+    labels = (place, ec2.instance_type(row.usage_type), platform, _purchase(row))
+    return _by_day(row, labels, (row.quantity, row.unblended_cost, row.amortized_cost, *rated))
+
+
+def _cpu_credits(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
+    for row in resources:
+        if row.kind == "cpu_credits" and row.amortized_cost:
+            labels = (row.region, row.usage_type.partition(":")[2], row.resource_id)
+            yield from _by_day(row, labels, (row.amortized_cost,))
 
 
 def _spend(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
@@ -91,7 +117,7 @@ def _pools(instances: Iterable[Charge]) -> Iterator[Part]:
             yield from _by_day(row, labels, (row.quantity, row.amortized_cost))
 
 
-def _granularity(instances: Sequence[Charge]) -> Granularity | None:
+def granularity_of(instances: Sequence[Charge]) -> Granularity | None:
     if not instances:
         return None
     longest = max(row.longest_seconds for row in instances)
@@ -107,7 +133,7 @@ def _uncovered(
     by_hour: dict[tuple[date, str, str], list[Decimal]] = defaultdict(lambda: [_ZERO] * 24)
     for row in hours:
         family = ec2.family(ec2.instance_type(row.usage_type))
-        by_hour[row.day, row.region, family][row.hour] += row.cost
+        by_hour[row.day, row.region, family][row.hour] += row.amortized_cost
 
     def spend(day: date, region: str, family: str, cost: Decimal) -> UncoveredSpend:
         costs = by_hour.get((day, region, family), ())
@@ -121,24 +147,19 @@ def _uncovered(
     return _sum(spend, parts)
 
 
-def _covered(instances: Iterable[Charge], fees: Iterable[Charge]) -> Iterator[Part]:
-    # FOCUS tells a plan's kind on its fee rows only.
-    kinds = ((row.commitment_id, _commitment(row)) for row in fees if row.commitment_id)
-    plans = {plan: kind for plan, kind in kinds if kind in ("instance_plan", "compute_plan")}
-    for row in instances:
-        if row.cover != "on_demand":
-            commitment = plans.get(row.commitment_id) or _commitment(row) or "savings_plan"
-            labels = (row.region, ec2.family(ec2.instance_type(row.usage_type)), commitment)
-            yield from _by_day(row, labels, (row.rated_cost,))
+def _covered(instances: Sequence[Charge], fees: Sequence[Charge]) -> Iterator[Part]:
+    for row, commitment in covering(instances, fees):
+        labels = (row.region, ec2.family(ec2.instance_type(row.usage_type)), commitment)
+        yield from _by_day(row, labels, (row.rated_cost,))
 
 
-def _unused(fees: Iterable[Charge]) -> Iterator[Part]:
-    for row in fees:
-        if row.amortized_cost and (commitment := _commitment(row)):
-            scoped = commitment in ("reserved", "instance_plan")
-            family = ec2.family(row.usage_type.partition(":")[2])
-            scope = (row.region, family) if scoped else ("", "")
-            yield (commitment, *scope), (row.amortized_cost,)
+def _unused(
+    fees: Sequence[Charge], instances: Sequence[Charge], granularity: Granularity | None
+) -> tuple[UnusedCommitment, ...]:
+    return tuple(
+        replace(row, cost=_plain(row.cost), by_hour=tuple(map(_plain, row.by_hour)))
+        for row in unused_by_day(fees, instances, granularity == "hourly")
+    )
 
 
 def _storage(volumes: Iterable[Charge]) -> Iterator[Part]:
@@ -163,13 +184,9 @@ def _purchase(row: Charge) -> Purchase:
     return "spot" if ec2.is_spot(row.usage_type) else row.cover
 
 
-def _commitment(row: Charge) -> Commitment | None:
-    return "reserved" if row.cover == "reserved" else ec2.plan(row.usage_type, row.offering)
-
-
 def _rated(row: Charge) -> Figures:
     # A Local Zone has prices of its own, which would skew its region's rate.
-    local = ec2.in_local_zone(row.usage_type)
+    local = ec2.local_zone(row.usage_type, row.region, row.local_zone)
     return (_ZERO, _ZERO) if local else (row.rated_quantity, row.rated_cost)
 
 

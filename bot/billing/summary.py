@@ -1,10 +1,11 @@
 """From the charges of a bill's files to its summary. No I/O."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
 
 from bot.billing.charges import Charges
-from bot.billing.month import summarize_month
+from bot.billing.month import granularity_of, summarize_month
 from bot.model.bill import BillMonth, BillSummary
 from bot.model.errors import InputError
 
@@ -21,6 +22,7 @@ def summarize(files: Mapping[str, Charges]) -> BillSummary:
         for currency in charges.currencies or [_DEFAULT_CURRENCY]
     )
     _refuse_repeated_days(files)
+    _refuse_rival_exports(files)
     months = sorted({month for charges in files.values() for month in charges.months})
     return BillSummary(currency, tuple(summarize_month(month, files.values()) for month in months))
 
@@ -65,3 +67,26 @@ def _refuse_repeated_days(files: Mapping[str, Charges]) -> None:
                     f"{other} and {name} both hold the usage of {day}. Each delivery of a report "
                     "repeats the month so far: give only the newest delivery of each month."
                 )
+
+
+def _refuse_rival_exports(files: Mapping[str, Charges]) -> None:
+    """Refuse two exports of the same usage, whose rows differ since they are split otherwise.
+
+    The chunks of one export have the same columns and periods. So files that differ in those may
+    not both hold an account's hours of one type on one day.
+    """
+    holders: dict[tuple[date, date, str], dict[tuple[int, object], str]] = defaultdict(dict)
+    for name, charges in files.items():
+        periods = granularity_of([row for row in charges.rows if row.kind == "instance"])
+        export = (charges.layout, periods)
+        for row in charges.accounts:
+            held = holders[row.month, row.day, row.instance_type]
+            for (account, other_export), other in held.items():
+                may_be_one_account = account == row.account or not (account and row.account)
+                if may_be_one_account and other_export != export:
+                    raise InputError(
+                        f"{other} and {name} are two exports that both hold the usage of "
+                        f"{row.day}, which would count twice. Give only one: the hourly one with "
+                        "resource IDs, if there is one."
+                    )
+            held.setdefault((row.account, export), name)

@@ -5,11 +5,21 @@ from typing import TypeVar
 import msgspec
 
 from bot.billing import ec2, tags
-from bot.billing.charges import Charge, Charges, HourCharge, ResourceCharge, RowSql
+from bot.billing.charges import AccountDay, Charge, Charges, HourCharge, ResourceCharge, RowSql
 from bot.billing.spelling import Sql
 from bot.billing.table import Table
 
-Sum = TypeVar("Sum", Charge, ResourceCharge, HourCharge)
+Sum = TypeVar("Sum", Charge, ResourceCharge, HourCharge, AccountDay)
+
+_USAGE_KIND = f"""CASE
+    WHEN product = '{ec2.PRODUCT_CODE}' THEN CASE
+        WHEN {ec2.is_instance_hours("meter")} THEN 'instance'
+        WHEN {ec2.is_volume_storage("meter")} THEN 'volume'
+        WHEN {ec2.is_cpu_credits("meter")} THEN 'cpu_credits'
+    END
+    WHEN product = '{ec2.EKS_PRODUCT_CODE}'
+        AND regexp_full_match(meter, '{ec2.AUTO_MODE_FEE}') THEN 'auto_mode'
+END"""
 
 
 def sum_charges(table: Table, row: RowSql) -> Charges:
@@ -21,6 +31,8 @@ def sum_charges(table: Table, row: RowSql) -> Charges:
         rows=_fetch(table, Charge, _CHARGES),
         resources=_fetch(table, ResourceCharge, _RESOURCES),
         hours=_fetch(table, HourCharge, _HOURS),
+        accounts=_fetch(table, AccountDay, _ACCOUNTS),
+        layout=row.layout,
         missing_columns=row.missing_columns,
     )
 
@@ -62,13 +74,8 @@ def _sorted(table: Table, row: RowSql) -> Sql:
         SELECT *, {row.currency} AS currency, ({row.month})::DATE AS billed, CASE
             WHEN fee = 'savings_plan' OR fee = 'reserved' AND product = '{ec2.PRODUCT_CODE}'
                 THEN 'fee'
-            WHEN cover IS NULL THEN NULL
-            WHEN product = '{ec2.PRODUCT_CODE}' THEN CASE
-                WHEN {ec2.is_instance_hours("meter")} THEN 'instance'
-                WHEN {ec2.is_volume_storage("meter")} THEN 'volume'
-            END
-            WHEN product = '{ec2.EKS_PRODUCT_CODE}'
-                AND regexp_full_match(meter, '{ec2.AUTO_MODE_FEE}') THEN 'auto_mode'
+            WHEN cover IS NOT NULL THEN {_USAGE_KIND}
+            WHEN {row.is_discount} THEN if({_USAGE_KIND} IS NULL, NULL, 'discount')
         END AS kind
         FROM typed
     """
@@ -79,13 +86,13 @@ def _parsed(row: RowSql) -> Sql:
     return f"""
         WITH fields AS (
             SELECT billed, kind, kind = 'instance' AS instance, meter AS usage_type,
-                coalesce(cover, fee) AS bought,
+                coalesce(cover, fee, 'on_demand') AS bought,
                 {row.start} AS started,
-                if(instance, {row.end}, NULL) AS ended,
+                if(instance OR kind IN ('fee', 'discount'), {row.end}, NULL) AS ended,
                 {row.interval} AS span,
                 coalesce(
                     {row.region},
-                    if(regexp_matches(meter, '^(Box|Spot|EBS:Volume)Usage'),
+                    if(regexp_matches(meter, '^((Box|Spot|EBS:Volume)Usage|CPUCredits)'),
                         '{ec2.UNPREFIXED_REGION}', NULL),
                     if(instance, {row.without_region}, '')
                 ) AS region,
@@ -95,8 +102,11 @@ def _parsed(row: RowSql) -> Sql:
                 if(instance, {row.operation}, NULL) AS operation,
                 if(instance, {row.description}, NULL) AS description,
                 {row.tags} AS labels,
-                if(kind <> 'fee', {row.quantity}, NULL) AS quantity,
-                if(kind <> 'fee', {row.unblended_cost}, NULL) AS unblended_cost,
+                if(kind = 'fee' OR kind = 'discount', NULL, {row.quantity}) AS quantity,
+                if(kind = 'fee', {row.owed_cost}, {row.unblended_cost}) AS unblended_cost,
+                if(instance, {row.is_net}, false) AS is_net,
+                if(instance, {row.zone}, NULL) AS zone,
+                if(instance, {row.account}, NULL) AS account,
                 if(kind = 'fee', {row.unused_cost}, {row.amortized_cost}) AS amortized_cost,
                 if(instance AND cover = 'reserved', {row.public_cost}, NULL) AS public_cost,
                 hash({row.identity}) AS others
@@ -114,8 +124,11 @@ _BY_RESOURCE = """
     SELECT billed, started::DATE AS day, (ended - INTERVAL 1 SECOND)::DATE AS final_day, label_hash,
         first(COLUMNS([
             'kind', 'usage_type', 'bought', 'region', 'resource_id', 'commitment_id', 'offering',
-            'operation', 'description', 'labels'
+            'operation', 'description', 'labels', 'zone'
         ])),
+        max(started) AS last_start,
+        bool_or(is_net) AS is_net,
+        min(if(account IS NULL, 0, hash(account))) AS account,
         any_value(span) AS span,
         max(epoch_us(ended) - epoch_us(started)) // 1000000 AS longest_seconds,
         sum(quantity) AS quantity,
@@ -125,7 +138,8 @@ _BY_RESOURCE = """
         sum(rated_cost) AS rated_cost,
         min(hash(item, started, quantity, others)) AS least_identity
     FROM parsed
-    GROUP BY billed, day, final_day, label_hash, item, hash(kind, region, commitment_id, offering)
+    GROUP BY billed, day, final_day, label_hash, item,
+        hash(kind, region, commitment_id, offering, if(kind = 'fee', started, NULL))
 """
 _BY_HOUR = """
     SELECT billed, started AS hour, usage_type, region, sum(amortized_cost) AS amortized_cost
@@ -146,6 +160,8 @@ _CHARGES = f"""
         coalesce(operation, ''), coalesce(description, ''),
         coalesce(commitment_id, ''), coalesce(offering, ''),
         coalesce(cluster, ''), coalesce(pool, ''),
+        if(zone LIKE '%-%-%-%-%', zone, ''),  -- a region's own zones are not told apart
+        max(hour(last_start)), coalesce(bool_or(is_net), false),
         coalesce(sum(quantity), 0), coalesce(sum(unblended_cost), 0),
         coalesce(sum(amortized_cost), 0), count(amortized_cost) = count(*),
         sum(rated_quantity), coalesce(sum(rated_cost), 0),
@@ -154,16 +170,24 @@ _CHARGES = f"""
             try_cast(split_part(span, '/', 2) AS TIMESTAMP)
         ), NULL))), 0),
         min(least_identity)
-    FROM sums LEFT JOIN pools USING (label_hash) WHERE kind IS NOT NULL GROUP BY ALL
+    FROM (SELECT *, if(kind = 'fee', last_start, NULL) AS fee_start FROM sums)
+        LEFT JOIN pools USING (label_hash)
+    WHERE kind IS NOT NULL
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, fee_start
 """
 _RESOURCES = """
-    SELECT month, if(kind = 'instance', day, month), days, kind,
-        split_part(resource_id, '/', -1),  -- bare, or the end of an ARN
-        usage_type, region, sum(quantity), sum(amortized_cost)
-    FROM sums WHERE kind IN ('instance', 'volume') AND resource_id IS NOT NULL GROUP BY ALL
+    SELECT month, if(kind = 'volume', month, day), days, kind,
+        coalesce(split_part(resource_id, '/', -1), ''),  -- bare, or the end of an ARN
+        usage_type, bought, region, sum(quantity), sum(amortized_cost)
+    FROM sums
+    WHERE kind IN ('instance', 'volume') AND resource_id IS NOT NULL OR kind = 'cpu_credits'
+    GROUP BY ALL
 """
 _HOURS = """
-    SELECT month, hour::DATE, hour(hour), split_part(usage_type, '.', 1), region,
-        sum(amortized_cost)
+    SELECT month, hour::DATE, hour(hour), usage_type, region, sum(amortized_cost)
     FROM sums WHERE hour IS NOT NULL GROUP BY ALL
+"""
+_ACCOUNTS = """
+    SELECT DISTINCT month, day, split_part(usage_type, ':', 2), account
+    FROM sums WHERE kind = 'instance'
 """

@@ -61,6 +61,7 @@ class Table:
         self._times: dict[str, dict[DateOrder, Sql]] = {}
         self._mark: DecimalMark | None = None
         self._order: DateOrder | None = None
+        self.ambiguity: InputError | None = None  # set when two spellings fit the file
 
     def query(self, sql: Sql) -> list[tuple[Any, ...]]:
         parameters = self._parameters if "$path" in sql else None
@@ -156,7 +157,7 @@ class Table:
         return f"error({_literal(prefix + 'has ')} || {shown} || {_literal(rest)})"
 
     def learn_spelling(self) -> None:
-        """From here on, read numbers and times in the one way that fits the whole file."""
+        """From here on, read numbers and times in a way that fits the whole file."""
         self._mark = self._only_way(self._numbers, "with a decimal {}")
         self._order = self._only_way(self._times, "{}")
 
@@ -185,7 +186,7 @@ class Table:
                 f"{second}. {_AS_DELIVERED}"
             )
         if either and not (only_one or only_other):
-            raise InputError(
+            self.ambiguity = self.ambiguity or InputError(
                 f"{self.path} has {either}, and nothing tells whether it is written {first} or "
                 f"{second}. {_AS_DELIVERED}"
             )
@@ -249,7 +250,11 @@ def _in_any_spelling(table: Table, read: Callable[[Table], Result]) -> Result:
         return read(table)
     except _MisspeltError:
         table.learn_spelling()
-        return read(table)
+    # A value such as N/A fits no spelling. This read names it, before a good value is doubted.
+    result = read(table)
+    if table.ambiguity:
+        raise table.ambiguity
+    return result
 
 
 def _csv_reader(file: BillFile) -> Sql:

@@ -1,8 +1,9 @@
 """What the review needs of an AWS bill. Money is in the bill's currency, net of discounts."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import ClassVar, Literal
 
@@ -16,6 +17,10 @@ Granularity = Literal["hourly", "daily", "monthly"]
 Commitment = Literal["reserved", "instance_plan", "compute_plan", "savings_plan"]
 
 _LEAST_RATE, _MOST_RATE = Decimal("1e-5"), Decimal("1e9")
+
+PARTIAL_DAYS = 2  # services report late, so a bill's last days may be incomplete
+
+_LOCAL_ZONE = re.compile(r"([a-z]+(?:-[a-z]+)+-[0-9]+-.+[0-9])[a-z]?")
 
 
 class InstanceUsage(Stored):
@@ -90,11 +95,23 @@ class CoveredSpend(Stored):
 
 
 class UnusedCommitment(Stored):
-    """What a month's commitments of one scope cost and did not cover."""
+    """What the commitments of one scope cost and did not cover."""
 
     commitment: Commitment
     region: str  # blank for a Compute plan, or where the bill does not tell. Likewise the family.
     family: str
+    cost: Decimal
+    day: date | None = None  # None for a whole month
+    by_hour: tuple[Decimal, ...] = ()  # 24 costs from 00:00 UTC, where the bill tells them
+
+
+class CreditSpend(Stored):
+    """One day of the CPU credits that burstable instances bought."""
+
+    day: date
+    region: str
+    family: str
+    instance_id: str  # blank on a bill without resource ids
     cost: Decimal
 
 
@@ -151,6 +168,9 @@ class BillMonth(Stored):
     storage: tuple[StorageUsage, ...] = ()
     volumes: tuple[VolumeSpend, ...] = ()
     auto_mode_fees: tuple[AutoModeFee, ...] = ()
+    cpu_credits: tuple[CreditSpend, ...] = ()
+    # The part of `usage` in Local Zones, with its rates. Its region is the zone's group.
+    local_usage: tuple[InstanceUsage, ...] = ()
 
 
 class BillSummary(Stored):
@@ -168,6 +188,22 @@ class BillSummary(Stored):
 
     def last_day(self) -> date | None:
         return max((row.day for row in self.usage()), default=None)
+
+    def complete_days(self) -> list[date]:
+        """Return the days with usage, less the partial ones unless there are no others."""
+        days = sorted({row.day for row in self.usage()})
+        return days[:-PARTIAL_DAYS] or days
+
+    def unused_in(self, month: BillMonth) -> list[UnusedCommitment]:
+        """Return what each scope left unused in the month, over its complete days."""
+        last_day = self.last_day()
+        is_over = last_day is not None and (last_day + timedelta(days=1)).day == 1
+        until = date.max if is_over else max(self.complete_days(), default=date.max)
+        costs: dict[tuple[Commitment, str, str], Decimal] = defaultdict(Decimal)
+        for row in month.unused_commitments:
+            if row.day is None or row.day <= until:
+                costs[row.commitment, row.region, row.family] += row.cost
+        return [UnusedCommitment(*scope, cost) for scope, cost in sorted(costs.items())]
 
     def missing_columns(self) -> list[MissingColumn]:
         return sorted({column for month in self.months for column in month.missing_columns})
@@ -205,6 +241,12 @@ class BillSummary(Stored):
                 amortized_cost=sum((row.amortized_cost for row in rows), Decimal(0)),
                 hourly_rate=round(rated_cost / rated_hours, 6) if rated_hours else None,
             )
+
+
+def local_zone_group(zone: str | None) -> str | None:
+    """Return us-west-2-lax-1 for us-west-2-lax-1a, and None for a region's own zone."""
+    local = _LOCAL_ZONE.fullmatch(zone or "")
+    return local[1] if local else None
 
 
 def tells_rate(cost: Decimal, quantity: Decimal) -> bool:

@@ -6,17 +6,18 @@ from decimal import Decimal
 from functools import cached_property
 
 from bot.model import keys
-from bot.model.bill import BillSummary
-from bot.model.history import History
+from bot.model.bill import BillSummary, local_zone_group
+from bot.model.history import REVIEW_WINDOW, History
 from bot.model.holds import AutoscalerName
 from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport, DisruptionBudget
 from bot.model.settings import Settings
 from bot.review.cluster_autoscaler import ClusterAutoscaler, version_of
+from bot.review.cpu_credits import CpuCredits
 from bot.review.foreign_bill import foreign_bill_warning
 from bot.review.pdb_index import PdbIndex
-from bot.review.prices import Prices
+from bot.review.prices import HOURS_A_MONTH, Prices
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import suits
@@ -56,7 +57,7 @@ class Cluster:
         self.node_claims = {claim.node: claim for claim in report.node_claims if claim.node}
         self._budgets = PdbIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
-        self._prices: dict[tuple[str | None, str], Prices] = {}
+        self._prices: dict[tuple[str | None, str, str | None], Prices] = {}
 
     @cached_property
     def bill_warning(self) -> str | None:
@@ -85,16 +86,27 @@ class Cluster:
         return self.catalogue.get(node.instance_type or "")
 
     def prices_for(self, node: Node | None) -> Prices:
-        """The rates in the node's region, for its operating system."""
-        key = (node.region, node.labels.get(keys.OS, "linux")) if node else (None, "linux")
+        """The rates in the node's region or Local Zone, for its operating system."""
+        key: tuple[str | None, str, str | None] = (None, "linux", None)
+        if node:
+            key = (node.region, node.labels.get(keys.OS, "linux"), local_zone_group(node.zone))
         if key not in self._prices:
             self._prices[key] = Prices(self.bill, self.catalogue, *key)
         return self._prices[key]
 
+    @cached_property
+    def cpu_credits(self) -> CpuCredits:
+        days = self.bill.complete_days()[-REVIEW_WINDOW.days :] if self.bill else []
+        return CpuCredits(self.bill, self.catalogue, days)
+
     def monthly(self, node: Node) -> Decimal | None:
+        """Return a month of the node's hours and CPU credits."""
         instance = self.instance_of(node)
         rate = self.prices_for(node).rate(instance, node.capacity_type) if instance else None
-        return rate.monthly if rate else None
+        if instance is None or rate is None:
+            return None
+        paid = self.cpu_credits.paid_by({node.instance_id or "": instance})
+        return rate.monthly + self.cpu_credits.hourly(instance, node.region, paid) * HOURS_A_MONTH
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         return self._budgets.selecting(pod)

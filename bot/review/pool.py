@@ -40,8 +40,10 @@ class Pool:
         self.node_names = {host.node.name for host in self.hosts}
         self.pods = [pod for host in self.hosts for pod in host.movable()]
         self.blockers = [blocker for blocker in blockers if blocker.node in self.node_names]
-        nodes = [host.node for host in self.hosts] or cluster.report.nodes
-        self._prices = cluster.prices_for(nodes[0] if nodes else None)
+        self._nodes = [host.node for host in self.hosts] or cluster.report.nodes[:1]
+        self._prices = cluster.prices_for(self._nodes[0] if self._nodes else None)
+        self._is_mixed = any(cluster.prices_for(node) is not self._prices for node in self._nodes)
+        self._mixed_rates: dict[Offering, Rate | None] = {}
         self.sized = all(cluster.instance_of(host.node) for host in self.hosts)
         self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
 
@@ -83,7 +85,11 @@ class Pool:
         return Offering(self.cluster.catalogue[node.instance_type or ""], node.capacity_type)
 
     def rate(self, offering: Offering) -> Rate | None:
-        return self._prices.rate(offering.instance, offering.capacity_type)
+        if not self._is_mixed:
+            return self._prices.rate(offering.instance, offering.capacity_type)
+        if offering not in self._mixed_rates:
+            self._mixed_rates[offering] = self._mean_rate(offering)
+        return self._mixed_rates[offering]
 
     def has_billed_family(self, offering: Offering) -> bool:
         rate = self.rate(offering)
@@ -117,6 +123,13 @@ class Pool:
         """Their cost and the fees on each node, which no autoscaler sees."""
         return sum((self._cost(each) + self._fees(each) for each in offerings), Decimal(0))
 
+    def credits_kept(self, before: Sequence[Offering], after: Sequence[Offering]) -> Decimal:
+        """Return the CPU credits that only seem saved: fewer burstable nodes do the same work."""
+        if not (self.cluster.cpu_credits and any(node.instance.burstable for node in after)):
+            return Decimal(0)
+        fall = sum(map(self._credits, before)) - sum(map(self._credits, after))
+        return max(Decimal(fall), Decimal(0)) * HOURS_A_MONTH
+
     def counted(self, offerings: Iterable[Offering]) -> tuple[NodeCount, ...]:
         counts = sorted(
             Counter(offerings).items(),
@@ -142,7 +155,42 @@ class Pool:
         hourly = Decimal(str(self.settings.node_fee_hourly))
         if self.auto_mode:
             hourly += self._prices.auto_mode_fee(offering.instance) or 0
-        return hourly * HOURS_A_MONTH
+        return (hourly + self._credits(offering)) * HOURS_A_MONTH
+
+    def _credits(self, offering: Offering) -> Decimal:
+        if not (self.priced and self._nodes and offering.instance.burstable):
+            return Decimal(0)
+        region = self._nodes[0].region
+        return self.cluster.cpu_credits.hourly(offering.instance, region, self._credits_paid)
+
+    @cached_property
+    def _credits_paid(self) -> Decimal | None:
+        """What the pool's own nodes paid for a vCPU-hour, departed ones included."""
+        lives = [life for life in self.cluster.history.nodes if life.pool == self.name]
+        types = {life.instance_id: life.instance_type for life in lives}
+        types |= {host.node.instance_id: host.node.instance_type for host in self.hosts}
+        catalogue = self.cluster.catalogue
+        return self.cluster.cpu_credits.paid_by(
+            {
+                key: catalogue[name]
+                for key, name in types.items()
+                if key and name and name in catalogue
+            }
+        )
+
+    def _mean_rate(self, offering: Offering) -> Rate | None:
+        """Return the rate where the pool's nodes are, of a pool that reaches into a Local Zone."""
+        kind = (offering.instance.name, offering.capacity_type)
+        alike = [node for node in self._nodes if (node.instance_type, node.capacity_type) == kind]
+        found = (
+            self.cluster.prices_for(node).rate(offering.instance, offering.capacity_type)
+            for node in alike or self._nodes
+        )
+        rates = [rate for rate in found if rate]
+        if not rates:
+            return None
+        basis = max((rate.basis for rate in rates), key=lambda basis: basis.doubt)
+        return Rate(Decimal(sum(rate.hourly for rate in rates)) / len(rates), basis)
 
     def _held_otherwise(self, blocked: set[str | None]) -> Iterator[KeptNode]:
         for host in self.hosts:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
+from itertools import chain
 
 from bot.model.bill import BillSummary, InstanceUsage, tells_rate
 from bot.model.nodes import CapacityType
@@ -53,14 +54,21 @@ def cents(amount: Decimal) -> Decimal:
 
 
 class Prices:
-    """Of one platform in one region."""
+    """Of one platform in one region, or in a Local Zone, which has rates of its own."""
 
     def __init__(
-        self, bill: BillSummary | None, catalogue: Catalogue, region: str | None, platform: str
+        self,
+        bill: BillSummary | None,
+        catalogue: Catalogue,
+        region: str | None,
+        platform: str,
+        zone_group: str | None = None,
     ) -> None:
+        months = bill.months if bill else ()
+        billed = (month.local_usage if zone_group else month.usage for month in months)
         rows: dict[tuple[str, bool], list[InstanceUsage]] = defaultdict(list)
-        for row in bill.usage() if bill else ():
-            is_here = (row.region, row.platform) == (region, platform)
+        for row in chain.from_iterable(billed):
+            is_here = (row.region, row.platform) == (zone_group or region, platform)
             if is_here and tells_rate(row.rated_cost, row.rated_hours):
                 rows[row.instance_type, row.purchase == "spot"].append(row)
         self._billed = {

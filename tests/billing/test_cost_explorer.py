@@ -64,6 +64,7 @@ def test_every_purchase_platform_and_fee_is_told(queue):
     queue(
         page(*(group("eu-west-1", kind) for kind in kinds)),
         page(group("EU-BoxUsage:m5.large", "RunInstances", cost="0", amortized="1.2")),
+        page(group("ComputeSavingsPlans", "eu-west-1")),
         page(group("EU-BoxUsage:m5.large", "RunInstances", amortized="1.8")),
         page(
             M5,
@@ -89,6 +90,28 @@ def test_every_purchase_platform_and_fee_is_told(queue):
     assert bill.months[0].granularity == "daily"
     missing = {column.tells for column in bill.missing_columns()}
     assert missing == {"instances", "reserved_rate", "unused_commitments"}
+
+
+@pytest.mark.parametrize(
+    ("told", "asked", "kinds"),
+    [
+        (
+            ["ComputeSavingsPlans", "EC2InstanceSavingsPlans"],
+            [["ComputeSavingsPlans"], ["EC2InstanceSavingsPlans"]],
+            ["compute_plan", "instance_plan"],
+        ),
+        (["ComputeSavingsPlans", ""], [None], ["savings_plan"]),
+    ],
+)
+def test_a_plans_kind_is_asked_for(queue, backend, told, asked, kinds):
+    queue(
+        page(group("eu-west-1", "SavingsPlanCoveredUsage")),
+        page(*(group(kind, "eu-west-1") for kind in told)),
+        *(page(M5) for _ in asked),
+    )
+    [month] = read_bill([SOURCE], today=TODAY).months
+    assert [row.commitment for row in month.covered] == kinds
+    assert [filters(query).get("SAVINGS_PLANS_TYPE") for query in requests(backend)[2:]] == asked
 
 
 def test_pages_are_followed_across_two_months_with_the_same_query(queue, backend):

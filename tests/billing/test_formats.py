@@ -13,6 +13,7 @@ from tests.support.bills import (
     as_cur_2,
     as_focus,
     auto_mode_fee,
+    cpu_credits,
     on_demand,
     plan_fee,
     reservation_fee,
@@ -41,6 +42,7 @@ ROWS = [
     volume("EBS:VolumeUsage.piops", resource="vol-0b", cost="0.125"),
     volume(resource="vol-0c", cost="0"),
     auto_mode_fee(),
+    cpu_credits(),
     on_demand(line_type="Tax", cost="9"),
 ]
 FORMATS = {
@@ -129,10 +131,10 @@ def test_a_plan_of_another_account_is_known_by_its_offering_or_not_at_all(read, 
 
 
 def test_unused_commitments_are_those_that_could_cover_ec2(bill):
-    assert plain(bill.months[0].unused_commitments) == [
+    assert [row[:4] for row in plain(bill.unused_in(bill.months[0]))] == [
         ("compute_plan", "", "", "0.25"),
         ("instance_plan", "us-east-1", "c7g", "0.5"),
-        ("reserved", "us-east-1", "m5", "3"),
+        ("reserved", "us-east-1", "m5", "0.6066666667"),  # a day of the fee, less the hour used
     ]
 
 

@@ -114,3 +114,10 @@ class TestWithoutManifests:
                 tmp_path / f"20260901-20261001/{account}/b.csv", [on_demand(resource=account)]
             )
         assert hours_by_month(tmp_path) == {9: 2}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_a_manifest_is_read_however_it_was_saved(tmp_path, encoding):
+    manifest, _ = deliver(tmp_path, "versioned", [1, 2])
+    manifest.write_text(manifest.read_text(), encoding)
+    assert hours_by_month(tmp_path) == {9: 3}

@@ -1,5 +1,6 @@
 """Files, folders and summaries as sources."""
 
+import bz2
 import gzip
 import json
 from datetime import date
@@ -12,6 +13,7 @@ from bot.model import wire
 from bot.model.bill import BillMonth, BillSummary
 from bot.model.errors import InputError
 from tests.support.bills import (
+    as_focus,
     athena_name,
     on_demand,
     reserved,
@@ -122,6 +124,37 @@ def test_chunks_whose_rows_barely_differ_both_count(tmp_path, rows):
     assert read(*chunks) == read(write_bill(tmp_path / "whole.csv", rows))
 
 
+def hours_of(account, **fields):
+    return [
+        on_demand(hour=hour, **fields) | {"lineItem/UsageAccountId": account} for hour in (0, 1)
+    ]
+
+
+OTHER_EXPORTS = {
+    "without ids": [hours_of("1", resource=None, quantity="2")[0]],
+    "daily": hours_of("1", end="2026-09-02T00:00:00Z", quantity="2")[:1],
+    "without accounts": [on_demand()],
+    "FOCUS": [row | {"SubAccountId": "1"} for row in as_focus(on_demand())],
+}
+
+
+@pytest.mark.parametrize("rows", OTHER_EXPORTS.values(), ids=OTHER_EXPORTS)
+def test_two_exports_of_the_same_usage_are_refused_by_name(tmp_path, rows):
+    one, other = write_bill(tmp_path / "a.csv", hours_of("1")), write_bill(tmp_path / "b.csv", rows)
+    assert f"{one} and {other} are two exports" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(("account", "day"), [("2", "2026-09-01"), ("1", "2026-09-02")])
+def test_exports_of_other_accounts_or_days_add_up(tmp_path, account, day):
+    write_bill(tmp_path / "a.csv", hours_of("1"))
+    write_bill(tmp_path / "b.csv", hours_of(account, day=day, resource=None))
+    assert hours(read(tmp_path)) == 4
+
+
+def test_a_plain_file_may_have_the_name_of_a_gzip(tmp_path, september):
+    assert hours(read(september.rename(tmp_path / "b.csv.gz"))) == 4
+
+
 class TestSummaries:
     @pytest.fixture
     def stored(self, tmp_path, september):
@@ -163,6 +196,12 @@ class TestSummaries:
         ("b.csv.gz", lambda data: data[:-8] + bytes(4) + data[-4:], "truncated or damaged gzip"),
         ("b.parquet", lambda data: data[:-30], "truncated or damaged Parquet"),
         ("b.parquet", lambda data: data[:4] + bytes(400) + data[404:], "damaged Parquet"),
+        (
+            "b.csv",
+            lambda data: data[:-1] + b"x" * 40_000_000 + b"\n",
+            "longer than the limit of 2 MiB",
+        ),
+        ("b.csv", bz2.compress, "compressed, but not with gzip"),
         ("b.parquet", gzip.compress, "is a gzipped Parquet file"),
     ],
 )

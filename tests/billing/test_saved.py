@@ -101,6 +101,8 @@ def test_a_time_is_read_as_its_file_spells_times(read, period, start):
         ([on_demand(start="01/09/26")], "whether it is written day first or month first"),
         ([on_demand(), spot(cost="0,035")], '"0.096" in .* decimal point, and "0,035" in'),
         ([on_demand(start="13/9/2026"), spot(start="9/13/2026")], "day first, and .* month first"),
+        ([on_demand(cost="18.432"), spot(cost="N/A")], '"N/A" in lineItem/UnblendedCost'),
+        ([on_demand(cost="18.432"), spot(start="N/A")], '"N/A" in lineItem/UsageStartDate'),
         ([on_demand(cost="0,096"), spot(cost="####")], '"####" in lineItem/UnblendedCost'),
     ],
 )

@@ -54,6 +54,36 @@ def test_an_unused_commitment_on_a_daily_bill_means_no_room():
     assert nodes_stranded(committed(10, 4, unused_commitments=unused), {M6I: 2}) == 2
 
 
+@pytest.mark.parametrize("kind", ["compute_plan", "instance_plan", "reserved"])
+@pytest.mark.parametrize(
+    ("cost", "by_hour", "idle_hours"),
+    [
+        ("0.01", (), 0),
+        ("1.152", (), 6),
+        ("0.24", ["0.01"] * 24, 0),
+        ("6", ["1"] * 6 + ["0"] * 18, 6),
+    ],
+    ids=["a cent", "a day's sum", "a cent in each hour", "six idle hours"],
+)
+def test_an_unused_commitment_counts_by_its_amount_and_its_hours(kind, cost, by_hour, idle_hours):
+    scope = ("", "") if kind == "compute_plan" else M6I
+    unused = UnusedCommitment(kind, *scope, Decimal(cost), DAY, tuple(map(Decimal, by_hour)))
+    account = committed(10, 4, kind=kind, unused_commitments=(unused,))
+    assert nodes_stranded(account, {M6I: 2}) == pytest.approx(Decimal(2) * idle_hours / 24)
+
+
+def test_the_partial_days_at_the_end_of_a_bill_strand_nothing():
+    days = [date(2026, 9, day) for day in range(1, 6)]
+    account = bill(
+        {},
+        extra=[usage("m6i.xlarge", RATE, day=day.day) for day in days],
+        covered=tuple(CoveredSpend(day, *M6I, "compute_plan", 24 * RATE * 6) for day in days),
+        uncovered=tuple(UncoveredSpend(day, *M6I, 24 * RATE * 4) for day in days[:-1]),
+        unused_commitments=(UnusedCommitment("compute_plan", "", "", Decimal(9), days[-2]),),
+    )
+    assert nodes_stranded(account, {M6I: 2}) == 0
+
+
 def full(name="general", hosts="ab"):
     pods = replicas(name, hosts, cpu="3500m", memory="13Gi", nodeSelector={keys.NODE_POOL: name})
     return [node_pool(name), [node(each, pool=name) for each in hosts], pods]

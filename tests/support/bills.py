@@ -143,6 +143,17 @@ def auto_mode_fee(instance_type="m5.large", **fields):
     return on_demand(product="AmazonEKS", usage_type=usage_type, **{"cost": "0.0115"} | fields)
 
 
+def cpu_credits(family="t3", **fields):
+    defaults = {"operation": "T3CPUCredits", "description": "CPU Credits", "cost": "0.05"}
+    return on_demand(usage_type=f"CPUCredits:{family}", **defaults | fields)
+
+
+def discount(instance_type="m5.large", **fields):
+    defaults = {"line_type": "EdpDiscount", "description": "Enterprise Discount Program Discount"}
+    amounts = {"quantity": "0", "cost": "-0.024", "resource": ""}
+    return on_demand(instance_type, **defaults | amounts | fields)
+
+
 def as_cur_2(row):
     """The legacy row with snake-case names, a region code and one map of tags."""
     plain = {athena_name(name): value for name, value in row.items() if "Tags/" not in name}
@@ -195,6 +206,8 @@ def as_focus(row, usage_type_column="x_UsageType"):
             return []
         case "SavingsPlanRecurringFee":
             return fee("Savings Plan", Decimal(legacy["committed"]) - Decimal(legacy["used"]))
+        case line_type if line_type.endswith("Discount"):
+            return [shared | {"ChargeCategory": "Credit", "ConsumedQuantity": None}]
         case "RIFee":
             unused = Decimal(legacy["unused_recurring"]) + Decimal(legacy["unused_upfront"])
             return fee("Reserved Instance", unused)

@@ -17,7 +17,7 @@ class Coverage:
     def __init__(self, cluster: Cluster) -> None:
         months = cluster.bill.months if cluster.bill else ()
         newest = max(months, key=lambda month: month.month, default=None)
-        unused = newest.unused_commitments if newest else ()
+        unused = cluster.bill.unused_in(newest) if cluster.bill and newest else ()
         self.unused = sum((each.cost for each in unused), Decimal(0))
         self._all: dict[_Scope, Decimal] = defaultdict(Decimal)
         self._covered: dict[_Scope, Decimal] = defaultdict(Decimal)

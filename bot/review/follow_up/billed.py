@@ -1,22 +1,23 @@
 """What the bill says that a pool cost on some days."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 
 from msgspec.structs import replace
 
-from bot.model.bill import BillSummary, InstanceSpend, PoolSpend
+from bot.model.bill import PARTIAL_DAYS, BillSummary, InstanceSpend, PoolSpend, local_zone_group
 from bot.model.duration import DAY
 from bot.model.offers import Diary, Offer, PoolDay, SpendSource
 from bot.model.record import Record
 from bot.review.commitments import Commitments, Family
 from bot.review.context import Cluster
+from bot.review.cpu_credits import CpuCredits
 from bot.review.follow_up.diary import digest, digests_in
 from bot.review.follow_up.members import name_test
 from bot.review.prices import Prices
-from bot.review.recommend.spend import PARTIAL_DAYS, may_be_of
+from bot.review.recommend.spend import may_be_of
 
 _ZERO = Decimal(0)
 # Billed hours against those that the reports show. An instance runs a little longer than its node.
@@ -70,11 +71,15 @@ def attributed(
 
 
 def valued(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Valued:
+    dates, ours = {day.day for day in days}, digests_in(diary)
+    lives = (life for life in cluster.history.nodes if digest(life.instance_id or "") in ours)
+    groups = Counter(local_zone_group(life.zone) for life in lives)
+    zone_group = max(groups, key=groups.__getitem__, default=None)
     then, ever = (
-        Prices(each, cluster.catalogue, diary.region, diary.platform)
-        for each in (_only(bill, {day.day for day in days}), bill)
+        Prices(part, cluster.catalogue, diary.region, diary.platform, zone_group)
+        for part in (_only(bill, dates), bill)
     )
-    total, fees, unpriced = _ZERO, _ZERO, set()
+    total, fees, unpriced = _ZERO, _credits(diary, days, bill, cluster), set()
     on_demand: dict[Family, Decimal] = defaultdict(Decimal)
     for node in (node for day in days for node in day.nodes):
         fees += node.hours * Decimal(str(cluster.settings.node_fee_hourly))
@@ -91,6 +96,19 @@ def valued(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cl
     return Valued(total, fees, dict(on_demand), unpriced)
 
 
+def _credits(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Decimal:
+    """Return the pool's CPU credits: by its instances' ids, or else at their families' rates."""
+    dates, ours = {day.day for day in days}, digests_in(diary)
+    bought = [row for month in bill.months for row in month.cpu_credits if row.day in dates]
+    if all(row.instance_id for row in bought):
+        return sum((row.cost for row in bought if digest(row.instance_id) in ours), _ZERO)
+    credits, total = CpuCredits(bill, cluster.catalogue, dates), _ZERO
+    for node in (node for day in days for node in day.nodes):
+        if instance := cluster.catalogue.get(node.instance_type):
+            total += node.hours * credits.hourly(instance, diary.region, None)
+    return total
+
+
 def is_committed(bill: BillSummary, days: Collection[date], families: Collection[Family]) -> bool:
     """Whether a commitment could have covered the pool. Which nodes it did is an accident."""
     return bool(families) and any(
@@ -101,11 +119,15 @@ def is_committed(bill: BillSummary, days: Collection[date], families: Collection
 
 
 def commitments_on(bill: BillSummary, days: Collection[date]) -> Commitments:
-    """As they stood before the change, whose own month shows what it left unused."""
+    """Return them as they stood on these days, before the change left any unused."""
     over = [month for month in bill.months if month.month < max(days).replace(day=1)]
-    unused = over[-1].unused_commitments if over else ()
-    months = (replace(month, unused_commitments=unused) for month in _only(bill, days).months)
-    return Commitments(replace(bill, months=tuple(months)))
+    # A sum for the change's own month would hold what the change left unused.
+    undated = [row for month in over[-1:] for row in month.unused_commitments if not row.day]
+    months = []
+    for month in _only(bill, days).months:
+        dated = [row for row in month.unused_commitments if row.day]
+        months.append(replace(month, unused_commitments=(*dated, *undated)))
+    return Commitments(replace(bill, months=tuple(months)), days)
 
 
 def _only(bill: BillSummary, days: Collection[date]) -> BillSummary:
@@ -115,6 +137,7 @@ def _only(bill: BillSummary, days: Collection[date]) -> BillSummary:
         else replace(
             month,
             usage=tuple(row for row in month.usage if row.day in days),
+            local_usage=tuple(row for row in month.local_usage if row.day in days),
             covered=tuple(row for row in month.covered if row.day in days),
         )
         for month in bill.months

@@ -70,7 +70,8 @@ def _cost(outcome: Outcome) -> tuple[Decimal | None, str]:
     if unpriced := [each for each in {*old, *new} if not group.rate(each)]:
         wanted = names(f"{each.instance.name} {each.capacity_type}" for each in unpriced)
         return None, f"The cost is unknown, since the bill gives no rate for {wanted}."
-    before, after = (cents(group.spend_on(each)) for each in (old, new))
+    before = cents(group.spend_on(old))
+    after = cents(group.spend_on(new) + group.credits_kept(old, new))
     currency = outcome.cluster.currency
     account = (
         f"The group goes from {count(len(old), 'node')} at {money(before, currency)} a month to "

@@ -40,11 +40,11 @@ class Rollout(Record):
     @property
     def saving(self) -> Decimal:
         """Before commitments."""
-        spend = self.pool.spend_on
-        return sum(
-            (each.share * (spend(each.without) - spend(each.after)) for each in self.week),
-            Decimal(0),
-        )
+        spend, total = self.pool.spend_on, Decimal(0)
+        for moment in self.week:
+            kept = self.pool.credits_kept(moment.without, moment.after)
+            total += moment.share * (spend(moment.without) - spend(moment.after) - kept)
+        return total
 
     @property
     def added_nodes(self) -> Decimal:

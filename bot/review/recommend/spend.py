@@ -13,8 +13,6 @@ from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
 from bot.review.prices import HOURS_A_MONTH
 
-PARTIAL_DAYS = 2  # services report late, so the bill's last days may be incomplete
-
 
 def share_spent(pool: Pool) -> Decimal:
     """At most 1: nodes that the pool no longer runs never count as saved.
@@ -32,9 +30,7 @@ def may_be_of(cluster: Cluster, row: PoolSpend) -> bool:
 
 @once_per_cluster
 def _days(cluster: Cluster) -> list[date]:
-    """Partial days are used only when the bill has no others."""
-    days = sorted({row.day for row in cluster.bill.usage()}) if cluster.bill else []
-    return (days[:-PARTIAL_DAYS] or days)[-REVIEW_WINDOW.days :]
+    return cluster.bill.complete_days()[-REVIEW_WINDOW.days :] if cluster.bill else []
 
 
 def _by_tag(pool: Pool) -> Decimal | None:
