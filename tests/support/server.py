@@ -204,6 +204,17 @@ class Postgres:
         return f"{self.url}/{name}"
 
 
+def _move_prefix(executable, old, new):
+    """Rewrite the paths that conda wrote into a program, in the padding that it left after each."""
+    old, new = bytes(old), bytes(new)
+    padded_path = re.escape(old) + rb"(/[a-z/]+)\0{%d,}" % (max(len(new) - len(old), 0) + 1)
+
+    def moved(match):
+        return (new + match[1]).ljust(len(match[0]), b"\0")
+
+    executable.write_bytes(re.sub(padded_path, moved, executable.read_bytes()))
+
+
 def _programs_for(user, programs, folder):
     """The folder of PostgreSQL's programs, or of a copy if `user` cannot reach them."""
     try:
@@ -213,7 +224,6 @@ def _programs_for(user, programs, folder):
         return programs
     except PermissionError:  # they are below a private folder, such as root's home
         pass
-    # They find their libraries and data by relative paths.
     prefix, copy = programs.parent, folder / "programs"
     files = {programs / "initdb", programs / "postgres"}
     linked = subprocess.check_output(["ldd", *files], text=True)
@@ -225,6 +235,8 @@ def _programs_for(user, programs, folder):
             target = copy / file.relative_to(prefix)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, target)
+    for name in ("initdb", "postgres"):
+        _move_prefix(copy / programs.name / name, prefix, copy)
     for path in (copy, *copy.rglob("*")):
         shutil.chown(path, user)
     return copy / programs.name
