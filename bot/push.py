@@ -66,11 +66,15 @@ async def push(
 def parse_server(text: str) -> URL:
     """Return the server's URL, if a token may be sent there."""
     # A URL's password must reach neither a message nor the token's header.
-    url = _parse_url(text).with_user(None)
+    return safe_for_secrets(_parse_url(text).with_user(None))
+
+
+def safe_for_secrets(url: URL) -> URL:
+    """Return the URL to send a token or a password to, or refuse one that would expose it."""
     if plain_http.is_exposed(url.scheme, url.host) and "KUBERNETES_SERVICE_HOST" in os.environ:
         url = url.with_host(plain_http.as_service(url.host or ""))
     if plain_http.is_exposed(url.scheme, url.host):
-        raise PushError(f"The token was not sent to {url}. {plain_http.RULE}")
+        raise PushError(f"Nothing was sent to {url.origin()}. {plain_http.RULE}")
     return url
 
 
