@@ -74,7 +74,8 @@ def _socks_connector(
         wrap_bio = tls.wrap_bio
 
         def wrap_named(*args: Any, **options: Any) -> ssl.SSLObject:
-            return wrap_bio(*args, **options | {"server_hostname": server_name})
+            options["server_hostname"] = server_name
+            return wrap_bio(*args, **options)
 
         tls.wrap_bio = wrap_named  # type: ignore[method-assign]
     return aiohttp_socks.ProxyConnector(

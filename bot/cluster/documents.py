@@ -51,7 +51,8 @@ def _json_values(text: str, source: str) -> Iterator[object]:
         try:
             value, position = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
-            cut = "\n" not in text[error.pos :].strip()
+            rest = text[error.pos :].strip()
+            cut = "\n" not in rest and not rest.startswith(("}", "]"))
             cause = "ends in the middle of its JSON" if cut else f"is not valid JSON ({error.msg})"
             raise InputError(
                 f"{source} {cause} at line {error.lineno}, column {error.colno}. "

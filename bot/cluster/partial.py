@@ -59,9 +59,9 @@ def without_partial_kinds(report: ClusterReport) -> ClusterReport:
 def _no_system_pod(report: ClusterReport) -> str | None:
     """Outside Auto Mode, a node gets its network from a pod."""
     nodes = _nodes_with_daemons(report)
-    if not nodes or any(pod.namespace == _SYSTEM or pod.daemon for pod in report.pods):
-        return None
-    if _SYSTEM in report.namespaces or any(node.kubelet_version for node in nodes):
+    # Objects that were written by hand have neither of these, and often no system pod.
+    is_real = _SYSTEM in report.namespaces or any(node.kubelet_version for node in nodes)
+    if nodes and is_real and not any(pod.namespace == _SYSTEM or pod.daemon for pod in report.pods):
         return f"it has no pod of {_SYSTEM} or of a DaemonSet"
     return None
 
@@ -77,6 +77,8 @@ def _bare_nodes(report: ClusterReport) -> str | None:
 
 
 def _workloads_without_pods(report: ClusterReport) -> str | None:
+    if not any(workload.ready_pods for workload in report.workloads):
+        return None
     owners = {
         (pod.namespace, owner.kind, owner.name)
         for pod in report.pods

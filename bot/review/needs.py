@@ -66,4 +66,8 @@ def why_absent(report: ClusterReport, kind: str) -> str:
         return visible(reason)
     if report.agent_version:
         return f"Agent {code(report.agent_version)} does not send them. Upgrade it."
+    if report.empty_lists:
+        return (
+            "The dump has none, or kubectl could not list them. `nodeopt report write` tells which."
+        )
     return "The dump has none."

@@ -114,6 +114,7 @@ def test_pods_that_could_belong_to_either_moment_are_refused(tmp_path):
         (gzip.compress(JSON.encode())[:20] + b"\xff" * 200, "truncated or damaged gzip"),
         (bz2.compress(JSON.encode()), "not with gzip"),
         (lzma.compress(JSON.encode()), "not with gzip"),
+        (JSON[:-2] + ",\n}", "is not valid JSON"),
         (YAML + YAML, "without a `---` line"),
         ("Error from server: forbidden\n" + JSON, "kubectl's errors kept out"),
         ("", "holds no Kubernetes objects"),

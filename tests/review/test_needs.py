@@ -13,6 +13,11 @@ def why(cluster, kind):
     ("fields", "reason"),
     [
         ({}, "The dump has none."),
+        (
+            {"empty_lists": 1},
+            "The dump has none, or kubectl could not list them. "
+            "`nodeopt report write` tells which.",
+        ),
         ({"agent_version": "0.0.1"}, "Agent `0.0.1` does not send them. Upgrade it."),
         (
             {"agent_version": "9", "unread": {"PodDisruptionBudget": "Refused (403)."}},
