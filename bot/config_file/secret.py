@@ -16,7 +16,7 @@ def secret_in_file(file: Path, what: str, *, is_one_line: bool = True) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {what} from {file}: {error.strerror}.") from error
     if len(content) > _MOST_BYTES:
-        raise InputError(f"{file} is over {_MOST_BYTES // 1024} KiB, too large to be {what}.")
+        raise InputError(f"{file} is over {_MOST_BYTES // 1024} KiB, too large for {what}.")
     return _secret(content, str(file), what, is_one_line)
 
 
@@ -28,11 +28,11 @@ def secret_in_variable(variable: str, what: str, *, is_one_line: bool = True) ->
 def _secret(content: bytes, source: str, what: str, is_one_line: bool) -> str:
     lines = [line.strip() for line in decode_text(content, source).strip().splitlines()]
     if is_one_line and len(lines) > 1:
-        raise InputError(f"{source} has {len(lines)} lines. It must hold only {what}.")
+        raise InputError(f"{source} has {len(lines)} lines. There must be only one in {what}.")
     for number, line in enumerate(lines, 1):
         if not line.replace("\t", " ").isprintable():
             raise InputError(
-                f"{source} has an invisible character at line {number}, which cannot be part of "
+                f"{source} has an invisible character at line {number}, which cannot be in "
                 f"{what}. Save it again as plain UTF-8 text."
             )
     return "\n".join(filter(None, lines))

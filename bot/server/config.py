@@ -66,8 +66,8 @@ class ClusterConfig(Section):
         if repository.private or self.allow_public_repositories:
             return None
         return (
-            f"{code(repository.full_name)} is public, and a pull request shows costs and "
-            "workloads. To allow that, set the cluster's `allow_public_repositories`."
+            f"{code(repository.full_name)} is {repository.visibility}, and a pull request shows "
+            "costs and workloads. To allow that, set the cluster's `allow_public_repositories`."
         )
 
 

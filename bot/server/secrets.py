@@ -74,7 +74,7 @@ def _github_secret(name: str, file: str | None, folder: Path, *, is_one_line: bo
     variable, what = f"NODEOPT_GITHUB_{name.upper()}", name.replace("_", " ")
     secret = _take_from_environment(variable, f"the {what}", is_one_line=is_one_line)
     if file:
-        secret = secret_in_file(folder / file, f"the {what}", is_one_line=is_one_line)
+        secret = secret_in_file(folder / file, f"github.{name}_file", is_one_line=is_one_line)
     if not secret:
         raise InputError(
             f"The App has no {what}. "
