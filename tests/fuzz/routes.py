@@ -69,7 +69,8 @@ def _check_report(server, body):
 
 
 def _check_bill(server, body):
-    if is_accepted := _is_accepted(*server.request("POST", "/v1/bills", body, token_of("main"))):
+    answer = server.request("POST", "/v1/bills?force=true", body, token_of("main"))
+    if is_accepted := _is_accepted(*answer):
         examples.review_and_draw(bill=wire.decode(body, BillSummary, "The body"))
     return is_accepted
 

@@ -21,9 +21,9 @@ def test_damaged_rows_show_on_the_dashboard_and_stop_no_other_cluster(bot, pull,
     dashboard = bot.dashboard
     bot.bind("lab", REPOSITORY)
     bot.cluster = "lab"
-    for _ in range(2):
+    for _ in range(10):
         bot.report()
-        bot.wait(days=9)
+        bot.wait(days=1)
     bot.cluster = "prod"
     asyncio.run(bot.store.add_request("prod", "id", b"\0", bot.now))
     damage(tmp_path, "histories")
@@ -38,7 +38,7 @@ def test_damaged_rows_show_on_the_dashboard_and_stop_no_other_cluster(bot, pull,
     assert "The stored history is not a valid" in dashboard.body
     assert "The stored ledger is not a valid" in dashboard.body
     assert writes == ["issues/update"]
-    assert asyncio.run(bot.store.holdings("lab", None)).reports == 1
+    assert asyncio.run(bot.store.holdings("lab", None)).reports == 8
     assert "In `lab`" in answer
 
 

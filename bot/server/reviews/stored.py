@@ -1,7 +1,6 @@
 """The server's own records, from the bytes that the store keeps."""
 
 from datetime import datetime
-from functools import partial
 
 import msgspec
 import structlog
@@ -42,11 +41,17 @@ async def mend_history(store: Store, workers: Workers, name: str, now: datetime)
     # Newest first, so that the rest still count as lacking if this is cut short.
     for taken_at in reversed(times):
         if report := await store.report(name, taken_at):
-            try:
-                await store.update_history(name, partial(workers.run, _with_report, report, now))
-            except InputError as error:
-                log.error("stored report skipped", cause=str(error))
+            await _add_to_history(store, workers, name, report, now)
     return await store.history(name) if times else stored
+
+
+async def _add_to_history(
+    store: Store, workers: Workers, name: str, report: bytes, now: datetime
+) -> None:
+    try:
+        await store.update_history(name, lambda old: workers.run(_with_report, report, now, old))
+    except InputError as error:
+        log.error("stored report skipped", cause=str(error))
 
 
 def decode_history(body: bytes | None) -> History:
