@@ -12,6 +12,7 @@ from bot.agent.api import Unreadable
 from bot.model.errors import InputError
 from bot.model.record import Record
 from bot.model.report import VolumeUsage
+from bot.push import safe_for_secrets
 
 _METRIC = "kubelet_volume_stats_used_bytes"
 # A claim has a series for each node that has mounted it.
@@ -41,7 +42,7 @@ class _Answer(Record):
 def parse_url(text: str) -> URL:
     with suppress(ValueError):
         if (url := URL(text)).scheme in ("http", "https") and url.host:
-            return url
+            return safe_for_secrets(url) if url.user or url.password else url
     raise InputError("Prometheus's URL must look like http://prometheus.monitoring:9090.")
 
 

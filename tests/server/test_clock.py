@@ -1,5 +1,6 @@
 """A clock that was wrong, and is right again."""
 
+import asyncio
 from datetime import timedelta
 
 import msgspec
@@ -116,3 +117,19 @@ def test_a_review_from_the_future_counts_as_none():
     body = msgspec.json.encode(Run(AHEAD, ()))
 
     assert (decode_run(body, NOW), decode_run(body, AHEAD)) == (None, Run(AHEAD, ()))
+
+
+def test_once_the_clock_is_right_a_review_is_due_and_reads_the_real_reports(bot):
+    real = bot.now
+    bot.next_day(days=30)
+    asyncio.run(bot.reviewer.prune())
+    bot.now = real + 7 * HOUR
+
+    assert asyncio.run(bot.reviewer.standing("prod")).is_due
+    bot.review()
+    assert bot.last_run.missing == ("fresh-report",)
+    assert asyncio.run(bot.reviewer.inputs("prod")).reported_at == real
+
+    bot.report()
+    bot.review()
+    assert (bot.last_run.missing, bot.last_run.failure) == ((), None)

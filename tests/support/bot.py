@@ -138,7 +138,7 @@ class Bot:
         checked = check_report(wire.encode(report), self.now)
 
         async def added(stored):
-            return add_history(stored, checked.history)
+            return add_history(stored, checked.history, self.now)
 
         self._run(self.store.add_report(self.cluster, self.now, checked.body, self.now))
         self._run(self.store.update_history(self.cluster, added))

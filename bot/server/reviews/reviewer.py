@@ -16,7 +16,13 @@ from bot.server.counters import JOB_FAILURES
 from bot.server.reviews import work
 from bot.server.reviews.sources import SourceReader, Sources
 from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current
-from bot.server.reviews.stored import decode_run, read_ledger, read_requests
+from bot.server.reviews.stored import (
+    decode_run,
+    mend_history,
+    read_history,
+    read_ledger,
+    read_requests,
+)
 from bot.server.reviews.troubles import Troubles
 from bot.server.reviews.visit import Findings, Visit
 from bot.server.reviews.wishes import Wishes
@@ -45,23 +51,23 @@ class Reviewer:
 
     async def standing(self, name: str) -> Standing:
         now = self.clock()
-        stored = await self.store.holdings(name, self.config.clusters[name].bill)
+        stored = await self.store.holdings(name, self.config.clusters[name].bill, now)
         missing = find_missing(self.config, name, stored, now)
-        run = decode_run(await self.store.last_run(name))
+        run = decode_run(await self.store.last_run(name), now)
         is_due = stored.reports > 0 and not is_current(run, missing, now)
         return Standing(stored, missing, run, is_due)
 
     async def inputs(self, name: str) -> work.Inputs | None:
         """None before the first report."""
         now, bill = self.clock(), self.config.clusters[name].bill
-        if (history := await self.store.history(name)) is None:
+        if (history := await read_history(self.store, self.workers, name, now)) is None:
             return None
         times = await self.workers.run(work.find_samples, history)
         # A late report can make a sample of one that is already pruned.
         reports = {at: body for at in times if (body := await self.store.report(name, at))}
         if not reports:
             raise InputError("The stored history names no stored report. Push a new one.")
-        months = await self.store.newest_bill_months(bill, _BILL_MONTHS) if bill else []
+        months = await self.store.newest_bill_months(bill, _BILL_MONTHS, now) if bill else []
         return work.Inputs(name, list(reports.values()), max(reports), history, months, now)
 
     async def review(self, name: str, *, keeps_crashing: bool = False) -> None:
@@ -137,11 +143,11 @@ class Reviewer:
     async def prune(self) -> None:
         """A cluster that fails keeps its reports, and its review tells why."""
         for name in self.config.clusters:
-            troubles = Troubles()
+            troubles, now = Troubles(), self.clock()
             with troubles.noted():
-                if history := await self.store.history(name):
+                if history := await mend_history(self.store, self.workers, name, now):
                     keep = await self.workers.run(work.find_reports_to_keep, history)
-                    count = await self.store.prune_reports(name, keep)
+                    count = await self.store.prune_reports(name, keep, now)
                     log.info("reports pruned", cluster=name, count=count)
             if troubles.transient:
                 raise troubles.transient

@@ -8,7 +8,7 @@ import structlog
 from bot.github.errors import GitHubError
 from bot.model.errors import InputError
 from bot.server.workers import WorkerError
-from bot.store.store import StoreUnavailable
+from bot.store.store import DiskFull, StoreUnavailable
 
 log = structlog.get_logger(__name__)
 
@@ -47,7 +47,7 @@ class Troubles:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, GitHubError | InputError | WorkerError):
+    if isinstance(error, GitHubError | InputError | WorkerError | DiskFull):
         return str(error)
     if isinstance(error, StoreUnavailable):
         return "The database did not answer."
