@@ -10,6 +10,7 @@ from bot.sources.refusals import Code, Refused
 
 PLACEHOLDER = re.compile(r"\{\{[^{}]*\}\}|\$\{[^{}]*\}")
 COMMENT = re.compile(r"(?:^|\s)#.*", re.MULTILINE)
+PATH_WORD = re.compile(r"""[^\s"',\[\]{}=]+""")  # in YAML that is not parsed
 
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 _MOST_ALTERNATIVES = 256

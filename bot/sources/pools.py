@@ -41,7 +41,9 @@ from bot.sources.owners.other_tools import terraform_readers
 from bot.sources.owners.readers import check_alone, other_readers
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit, file_changes
-from bot.sources.unreadable import check_no_encrypted_twin, check_none_oversized
+from bot.sources.unreadable import check_no_encrypted_twin, check_none_oversized, unread_definitions
+
+_MAY_FOLLOW_A_GAP = (Code.NOT_FOUND, Code.DRIFTED, Code.SHARED, Code.UNSUPPORTED, Code.UNREADABLE)
 
 
 def edit_pool(
@@ -57,10 +59,27 @@ def edit_pool(
         if any(node.node_group == pool for node in report.nodes):
             return terraform.edit_node_group(report, pool, changes, repositories)
         raise Refused(Code.NOT_FOUND, f"The report has no pool {code(pool)}.")
-    except Refused as refused:
+    except Refused as first:
+        refused = _with_unread_file(first, repositories)
         place = refused.place or nearest(report, pool, repositories)
         where = f" The nearest definition is at {place}." if place else ""
         return Refusal(refused.code.value, f"{refused}{where} {_by_hand(changes)}".rstrip())
+
+
+def _with_unread_file(refused: Refused, repositories: Sequence[Files]) -> Refused:
+    """Lead with a definition that could not be read, since the search went on without it."""
+    if refused.code not in _MAY_FOLLOW_A_GAP:
+        return refused
+    faults: dict[str, Refused] = {}
+    for files in repositories:
+        faults |= unread_definitions(files)
+    is_named = refused.code is Code.UNREADABLE and any(
+        code(path) in str(refused) for path in faults
+    )
+    if not faults or is_named:
+        return refused
+    fault = faults[min(faults)]
+    return Refused(Code.UNREADABLE, f"{fault} Without that file: {refused}", fault.place)
 
 
 def deployed_revisions(report: ClusterReport) -> dict[RepositoryName, set[str]]:

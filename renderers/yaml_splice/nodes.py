@@ -74,9 +74,6 @@ def parse(text: str) -> Node:
         raise YamlError(f"it is longer than {MAX_CHARACTERS:,} characters", 1)
     if odd := _ODD_LINE_BREAK.search(text):
         raise YamlError("it has a line break other than LF or CRLF", line_at(text, odd.start()))
-    if "\0" in text:
-        reason = "it is not valid YAML, since it is encrypted or mixes UTF-16 with UTF-8"
-        raise YamlError(reason, line_at(text, text.index("\0")))
     try:
         documents = tuple(_Builder(text).documents())
     # ruamel.yaml asserts on an unknown %YAML version, and lets chr() fail on a bad escape.

@@ -13,10 +13,9 @@ from bot.sources.helm import Chart, Release, Values
 from bot.sources.inputs import Written
 from bot.sources.kustomize import Overlay
 from bot.sources.names import environments_in
-from bot.sources.patterns import COMMENT, words
+from bot.sources.patterns import COMMENT, PATH_WORD, words
 from bot.sources.refusals import Place
 
-_WORD = re.compile(r"""[^\s"',\[\]{}=]+""")
 _TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?:""", re.MULTILINE)
 _VALUES_KEY = re.compile(r"\.Values\.(\w+)")
 _COMMON = {"common", "shared", "base", "global", "default", "defaults", "all"}
@@ -152,7 +151,7 @@ class Guesses:
         """For each path, the kustomizations that name it. Any field counts."""
         named: dict[str, set[str]] = {}
         for path in self._files.named(*KUSTOMIZATIONS):
-            for word in _WORD.findall(COMMENT.sub("", self._files.read(path))):
+            for word in PATH_WORD.findall(COMMENT.sub("", self._files.read(path))):
                 if not word.endswith(":") and word != "-":
                     target = clean(posixpath.join(folder_of(path), word))
                     named.setdefault(target, set()).add(path)

@@ -24,7 +24,7 @@ from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files, too_lar
 from bot.sources.names import is_aside
 from bot.sources.refusals import Refused
 from bot.sources.terraform.layout import is_code
-from bot.sources.unreadable import oversized_sources
+from bot.sources.unreadable import oversized_sources, reading_fault, unread_definitions
 
 _SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
 
@@ -46,8 +46,10 @@ def difference_of(
         ours = _rendered(report, before, after, changed)
     except Refused as refused:
         ours = Difference(unknown=(f"The repositories cannot be read. {refused}",))
-    if oversized and _may_reach_pools(report, before, after, changed):
+    (old,), (new,) = {*before} - {*after}, {*after} - {*before}
+    if oversized and any(is_code(path) or may_matter(path, old, new, report) for path in changed):
         ours += Difference(unknown=(str(too_large(oversized[0])),))
+    ours += Difference(unknown=_unread(new, changed, (*theirs.unknown, *ours.unknown)))
     pools, classes = ({each.name for each in some} for some in (theirs.pools, theirs.classes))
     return theirs + replace(
         ours,
@@ -56,11 +58,16 @@ def difference_of(
     )
 
 
-def _may_reach_pools(
-    report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
-) -> bool:
-    (old,), (new,) = {*before} - {*after}, {*after} - {*before}
-    return any(is_code(path) or may_matter(path, old, new, report) for path in paths)
+def _unread(head: Files, changed: frozenset[str], unknown: Sequence[str]) -> tuple[str, ...]:
+    """Name the changed definitions that cannot be read, and any that may be behind an unknown."""
+    if not unknown and not any(reading_fault(head, path) for path in changed):
+        return ()
+    said = " ".join(unknown)
+    return tuple(
+        str(fault)
+        for path, fault in unread_definitions(head).items()
+        if (unknown or path in changed) and code(path) not in said
+    )
 
 
 def _rendered(

@@ -14,6 +14,7 @@ from bot.sources.experiment.subjects import subject_of, unrendered_charts
 from bot.sources.experiment.trials import Baseline
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit, file_changes, text_of
+from bot.sources.unreadable import check_layers_readable
 from renderers import yaml_splice as yaml
 
 _MOST_TRIALS = 60  # for one field
@@ -49,6 +50,7 @@ def edit_unit(
     rendered, and one of those that cannot be rendered counts as changed. The caller checks that
     the edited files are handwritten and on a branch that is deployed.
     """
+    check_layers_readable(unit.files, unit.reads())
     search = _Search(unit, others)
     subject = subject_of(unit, search.objects, live, changes)
     verified = subject.api_version is not None

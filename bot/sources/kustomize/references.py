@@ -7,12 +7,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from bot.model.text import code
-from bot.sources.files import KUSTOMIZATIONS, SOURCE_SUFFIXES, Files, folder_of, folders_above
-from bot.sources.patterns import COMMENT
+from bot.sources.files import (
+    KUSTOMIZATIONS,
+    SOURCE_SUFFIXES,
+    Files,
+    clean,
+    folder_of,
+    folders_above,
+)
+from bot.sources.patterns import COMMENT, PATH_WORD
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.sandbox import files_under
 from bot.sources.units import Edited, text_of
-from bot.sources.unreadable import wrongly_saved
+from bot.sources.unreadable import reading_fault, wrongly_saved
 from renderers import yaml_splice as yaml
 
 _MOST_FOLDERS = 500
@@ -103,8 +110,21 @@ class References:
         if not (name := self._kustomization(folder)):
             self._refuse(Code.UNREADABLE, f"names {code(folder)}, which is missing", place)
         elif real := self._add(name, folder, place):
-            for settings in self._documents(text_of(self._files, real, self._edited), Place(real)):
+            text = text_of(self._files, real, self._edited)
+            if fault := reading_fault(self._files, real):
+                self.faults.append(fault)
+            documents = list(self._documents(text, Place(real)))
+            for settings in documents:
                 self.add_settings(settings, folder, Place(real))
+            if not documents:
+                self._add_named(text, folder, Place(real))
+
+    def _add_named(self, text: str, folder: str, place: Place) -> None:
+        """A kustomization that cannot be parsed still reads the files and folders that it names."""
+        for word in dict.fromkeys(PATH_WORD.findall(COMMENT.sub("", text))):
+            path = clean(posixpath.join(folder, word))
+            if path in self._files.paths or self._files.first_in(path, *KUSTOMIZATIONS):
+                self._add(word, folder, place)
 
     def _add_plugin(self, entry: str, folder: str, place: Place) -> None:
         """A built-in plugin's settings name files too."""

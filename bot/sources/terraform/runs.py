@@ -51,8 +51,7 @@ class Run:
         if path in files.oversized:
             raise too_large(path)
         # The comments of Terraform's own files may be in any 8-bit encoding.
-        may_be_rejected = files.encoding(path).is_wide or not is_code(path)
-        if may_be_rejected and (fault := encoding_fault(files, path, "Terraform")):
+        if fault := encoding_fault(files, path, "Terraform", allow_stray=is_code(path)):
             raise fault
         return Source(path, text_of(files, path, self.edited))
 

@@ -1,5 +1,6 @@
 """What a change to Terraform does to one cluster's node groups, NodePools and classes."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
 
@@ -10,7 +11,7 @@ from bot.model.report import ClusterReport
 from bot.model.text import code, names
 from bot.sources.difference.lines import changed_lines
 from bot.sources.difference.outputs import speaks_of_pools
-from bot.sources.files import Files, folders_above
+from bot.sources.files import Files, folder_of, folders_above
 from bot.sources.mapping import CURE
 from bot.sources.terraform import groups
 from bot.sources.terraform.difference import node_groups, node_pools
@@ -18,7 +19,7 @@ from bot.sources.terraform.difference.calls import calls_in, doubts_between
 from bot.sources.terraform.difference.pairs import is_forgotten
 from bot.sources.terraform.difference.states import State, states_in
 from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.roots import Plan
+from bot.sources.terraform.roots import Plan, Root
 from bot.sources.terraform.values import UNKNOWN_MARK
 
 _SIGNS = (*groups.WORDS, "node-group", "arpenter", "NodePool", "NodeClass")
@@ -99,12 +100,19 @@ class _Repository:
         return bool(root.terragrunt) or is_mentioned or self._hides(plan)
 
     def _hides(self, plan: Plan) -> bool:
-        """A root that fails has not got as far as its templates."""
-        return bool(plan.failure) and any(
-            plan.root.folder in folders_above(path)
-            and path.endswith(_TEMPLATES)
-            and speaks_of_pools(self._base.read(path) + self._head.read(path))
-            for path in self._paths
+        """A root that fails has not got as far as its templates, manifests and charts."""
+        return bool(plan.failure) and any(self._may_feed(plan.root, path) for path in self._paths)
+
+    def _may_feed(self, root: Root, path: str) -> bool:
+        if chart := self._head.chart_of(path):
+            folder = folder_of(chart)
+            pools = self._head.declaring("NodePool").keys() & self._head.under(folder)
+            ending = f'/{posixpath.basename(folder)}"'
+            return bool(pools) and root.layout.mentions(root.folder, (ending,))
+        is_template = root.folder in folders_above(path) and path.endswith(_TEMPLATES)
+        is_named = root.layout.mentions(root.folder, (f'/{posixpath.basename(path)}"',))
+        return (is_template or is_named) and speaks_of_pools(
+            self._base.read(path) + self._head.read(path)
         )
 
     def _if_ours(
