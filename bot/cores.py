@@ -41,7 +41,8 @@ def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 def usable_cores() -> int:
     """Count the cores that the process may run on, or fewer under a container's CPU limit."""
-    import loky  # slow to import, and most commands never ask
+    # Imported here, since that is slow and most commands never ask.
+    import loky  # type: ignore[import-untyped]
 
     return int(loky.cpu_count())
 

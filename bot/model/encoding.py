@@ -1,6 +1,5 @@
 """Turn a file's bytes into text, however a person saved it."""
 
-import codecs
 import json
 import re
 
@@ -76,14 +75,3 @@ class Encoding(Record):
 def decode_leniently(content: bytes) -> str:
     """Decode a repository's file, which may be binary, or have a comment in an older encoding."""
     return Encoding.of(content).decode(content)
-
-
-def wide_encoding(content: bytes) -> str | None:
-    """UTF-16 or UTF-32, as Python names it. None is UTF-8."""
-    # UTF-32 first, since one of its marks starts with UTF-16's.
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # With no byte-order mark, the zero of the first character tells (YAML 1.2, section 5.2).
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(content.find(0, 0, 2))

@@ -47,7 +47,7 @@ def reading_fault(files: Files, path: str) -> Refused | None:
         )
     encoding = files.encoding(path)
     if not encoding.is_wide:
-        return _mixed(files, path)
+        return _mixed(files, path) or line_end_fault(files, path)
     if encoding.name == "UTF-32" or not encoding.mark:
         form = encoding.name if encoding.mark else f"{encoding.name} without a byte-order mark"
         return wrongly_saved(path, f"is {form}, which kubectl, Helm and Kustomize reject")
@@ -84,6 +84,15 @@ def encoding_fault(
     if not (allow_stray or files.is_encrypted(path)) and (stray := STRAY_BYTE.search(text)):
         return stray_byte(Place.at(path, text, stray.start()), program)
     return None
+
+
+def line_end_fault(files: Files, path: str) -> Refused | None:
+    """Name old Mac line ends, with which a first comment takes in the whole file."""
+    text = files.read(path)
+    if "\n" in text or "\r" not in text.rstrip() or files.is_encrypted(path):
+        return None
+    cause = f"{code(path)} ends its lines with CR alone. Save it with LF or CRLF."
+    return Refused(Code.UNREADABLE, cause, Place(path))
 
 
 def stray_byte(place: Place, program: str) -> Refused:

@@ -36,6 +36,7 @@ SAVED = {
     "cut short": lambda text: text.encode("utf-16")[:-1],
     "from UTF-8 to UTF-16": lambda text: text.encode() + "# note\r\n".encode("utf-16-le"),
     "1,000,000 characters": lambda text: f"{text}# {'x' * 10**6}\n".encode(),
+    "CR alone": lambda text: f"# note\n{text}".replace("\n", "\r").encode(),
     "512 KiB": lambda text: f"{text}# {'x' * 2**19}\n".encode(),
     "2 MiB": lambda text: f"# {'x' * 2**21}\n{text}".encode(),
 }
@@ -194,6 +195,7 @@ def test_values_that_helm_reads_are_edited_in_their_own_encoding(tmp_path, form)
         ("prod/values.yaml", "Windows-1252"),
         ("prod/values.yaml", "1,000,000 characters"),
         ("prod/values.yaml", "2 MiB"),
+        ("prod/values.yaml", "CR alone"),
         ("prod/templates/pool.yaml", "UTF-16"),
     ],
 )
@@ -227,8 +229,9 @@ def test_terraform_keeps_its_mark_and_its_comments(tmp_path, form):
         ),
         (SAVED["512 KiB"](GROUP), "512 KiB"),
         (SAVED["2 MiB"](GROUP), "2 MiB"),
+        (SAVED["CR alone"](GROUP), "CR alone"),
     ],
-    ids=["UTF-16", "Windows-1252 in a string", "long", "oversized"],
+    ids=["UTF-16", "Windows-1252 in a string", "long", "oversized", "CR"],
 )
 def test_unreadable_terraform_is_named_instead_of_another_clusters(tmp_path, content, cause):
     files = {"prod/main.tf": content, "stage/main.tf": GROUP.replace("-prod", "-stage")}

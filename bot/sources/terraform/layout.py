@@ -206,7 +206,7 @@ class Layout:
         }
 
     def _read(self, path: str) -> str:
-        return self.files.read(self.files.links.get(path, path))
+        return self.files.read(self.files.links.get(path, path)).replace("\r", "\n")
 
 
 def is_code(path: str) -> bool:

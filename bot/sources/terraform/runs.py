@@ -11,7 +11,7 @@ from bot.sources.terraform.layout import Layout, is_code
 from bot.sources.terraform.syntax import Node, Source
 from bot.sources.terraform.values import UNKNOWN_MARK, Unknown, Value, unknown
 from bot.sources.units import Edited, text_of
-from bot.sources.unreadable import encoding_fault
+from bot.sources.unreadable import encoding_fault, line_end_fault
 
 CHECKOUT = "/checkout"  # where Terraform's absolute paths seem to start
 OTHER_WORKSPACE = "any-other-workspace"
@@ -52,6 +52,8 @@ class Run:
             raise too_large(path)
         # The comments of Terraform's own files may be in any 8-bit encoding.
         if fault := encoding_fault(files, path, "Terraform", allow_stray=is_code(path)):
+            raise fault
+        if is_code(path) and (fault := line_end_fault(files, path)):
             raise fault
         return Source(path, text_of(files, path, self.edited))
 

@@ -133,7 +133,7 @@ class _Repository:
         elif not (found := self._between([old], [new])):
             return found
         cause = f"The change reaches pools in {new.plan.root}, which may be this cluster's."
-        return Difference(unknown=(f"{cause} {CURE}",)) if found else found
+        return Difference(unknown=(f"{cause} {CURE}", *found.unknown)) if found else found
 
     def _between(self, old: Sequence[State], new: Sequence[State]) -> Difference:
         before, after = ([state.plan for state in side] for side in (old, new))
