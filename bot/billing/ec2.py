@@ -1,6 +1,7 @@
 """What EC2's usage types and operations mean. Every bill format spells them alike."""
 
 import re
+from functools import lru_cache
 
 from bot.billing.spelling import Sql
 from bot.model.bill import Commitment, local_zone_group
@@ -16,6 +17,7 @@ AUTO_MODE_FEE = r"(?:[A-Z0-9]+-)*EKS-Auto:(.+)-management-hours"
 UNPREFIXED_REGION = "us-east-1"
 UNKNOWN_PLATFORM = "unknown"
 
+_REMEMBERED = 4096  # answers, since a month repeats the same few texts in all its rows
 _UNNAMED_TYPE = "m1.small"  # it was once the only type
 _VOLUME_TYPES = {"": "standard", "piops": "io1"}
 _PLANS: dict[str, Commitment] = {"EC2": "instance_plan", "Compute": "compute_plan"}
@@ -75,6 +77,7 @@ def is_spot(usage_type: str) -> bool:
     return "SpotUsage" in usage_type
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def local_zone(usage_type: str, region: str, zone: str) -> str | None:
     """Return the group of the row's Local Zone, such as us-west-2-lax-1 for USW2-LAX1-BoxUsage."""
     if group := local_zone_group(zone) or local_zone_group(region):
@@ -94,6 +97,7 @@ def auto_mode_type(usage_type: str) -> str:
     return re.sub(AUTO_MODE_FEE, r"\1", usage_type)
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def plan(usage_type: str, offering: str) -> Commitment | None:
     """The kind of a Savings Plan, or None for one that covers no EC2, such as SageMaker's."""
     if named := re.search(r"([A-Za-z0-9]+)SP:", usage_type):
@@ -101,6 +105,7 @@ def plan(usage_type: str, offering: str) -> Commitment | None:
     return _OFFERINGS.get(offering) if offering else "savings_plan"
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def platform(operation: str, description: str) -> str:
     """The operation's licence code tells it. Spot rows have a zone number there (SV001)."""
     if operation == "RunInstances":

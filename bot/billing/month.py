@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from decimal import ROUND_DOWN, Decimal
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -131,9 +132,9 @@ def _uncovered(
     usage: Iterable[InstanceUsage], hours: Iterable[HourCharge]
 ) -> tuple[UncoveredSpend, ...]:
     by_hour: dict[tuple[date, str, str], list[Decimal]] = defaultdict(lambda: [_ZERO] * 24)
+    family_of = cache(lambda usage_type: ec2.family(ec2.instance_type(usage_type)))
     for row in hours:
-        family = ec2.family(ec2.instance_type(row.usage_type))
-        by_hour[row.day, row.region, family][row.hour] += row.amortized_cost
+        by_hour[row.day, row.region, family_of(row.usage_type)][row.hour] += row.amortized_cost
 
     def spend(day: date, region: str, family: str, cost: Decimal) -> UncoveredSpend:
         costs = by_hour.get((day, region, family), ())

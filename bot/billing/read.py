@@ -72,8 +72,8 @@ class _Reader:
             parts = self._local(source)
         if not parts:
             raise InputError(
-                f"{source} is empty: it has no rows. Download it again, or wait for AWS's first "
-                "delivery, which can take a day."
+                f"{source} is empty: it has no rows from AWS. Download it again, or wait for AWS's "
+                "first delivery, which can take a day."
             )
         return parts
 

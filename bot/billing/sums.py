@@ -105,8 +105,9 @@ def _parsed(row: RowSql) -> Sql:
                 if(kind = 'fee' OR kind = 'discount', NULL, {row.quantity}) AS quantity,
                 if(kind = 'fee', {row.owed_cost}, {row.unblended_cost}) AS unblended_cost,
                 if(instance, {row.is_net}, false) AS is_net,
-                if(instance, {row.zone}, NULL) AS zone,
-                if(instance, {row.account}, NULL) AS account,
+                -- Only a Local Zone has so long a name.
+                if(strlen({row.zone}) > strlen('ap-southeast-1a'), {row.zone}, NULL) AS zone,
+                hash({row.account}) AS account,
                 if(kind = 'fee', {row.unused_cost}, {row.amortized_cost}) AS amortized_cost,
                 if(instance AND cover = 'reserved', {row.public_cost}, NULL) AS public_cost,
                 hash({row.identity}) AS others
@@ -128,7 +129,7 @@ _BY_RESOURCE = """
         ])),
         max(started) AS last_start,
         bool_or(is_net) AS is_net,
-        min(if(account IS NULL, 0, hash(account))) AS account,
+        min(account) AS account,
         any_value(span) AS span,
         max(epoch_us(ended) - epoch_us(started)) // 1000000 AS longest_seconds,
         sum(quantity) AS quantity,
@@ -160,7 +161,7 @@ _CHARGES = f"""
         coalesce(operation, ''), coalesce(description, ''),
         coalesce(commitment_id, ''), coalesce(offering, ''),
         coalesce(cluster, ''), coalesce(pool, ''),
-        if(zone LIKE '%-%-%-%-%', zone, ''),  -- a region's own zones are not told apart
+        coalesce(zone, ''),
         max(hour(last_start)), coalesce(bool_or(is_net), false),
         coalesce(sum(quantity), 0), coalesce(sum(unblended_cost), 0),
         coalesce(sum(amortized_cost), 0), count(amortized_cost) = count(*),
@@ -188,6 +189,7 @@ _HOURS = """
     FROM sums WHERE hour IS NOT NULL GROUP BY ALL
 """
 _ACCOUNTS = """
-    SELECT DISTINCT month, day, split_part(usage_type, ':', 2), account
+    SELECT DISTINCT month, day, split_part(usage_type, ':', 2),
+        if(account = hash(NULL::VARCHAR), 0, account)
     FROM sums WHERE kind = 'instance'
 """

@@ -25,6 +25,7 @@ Way = TypeVar("Way", DecimalMark, DateOrder)
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "preserve_insertion_order": False,  # every result is sorted afterwards
     "temp_directory": "",  # else DuckDB may write to the working directory
 }
 _REFUSED = "nodeopt: "
