@@ -12,7 +12,7 @@ from bot.model.ledger import Described, PullState
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Record
 from bot.model.settings import PullRequestSettings
-from bot.model.text import code, count, money, names
+from bot.model.text import code, count, money
 
 REVIEW_CHECK = "nodeopt / review"
 
@@ -84,7 +84,6 @@ class Occasion(Record):
     settings: PullRequestSettings = PullRequestSettings()
     open_count: int = 0  # of the cluster's pull requests
     new_count: int = 0  # in the last day
-    lacks: frozenset[str] = frozenset()  # kinds of object that today's report is without
     approved: bool = False
     asked: bool = False  # for a fresh look, so any new word is written
     rerun: bool = False  # GitHub waits for a new check run
@@ -132,8 +131,6 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
     pull = actual.open
     if pull and not pull.ours:
         return Leave(Status.HELD, "Someone else has a pull request open from its branch.", pull)
-    if pull and (lost := _lost_data(pull, occasion)) and not _is_ignored(wanted):
-        return Leave(Status.HELD, lost, pull)
     if isinstance(wanted, NoProposal):
         return _without_proposal(wanted, actual)
     if pull:
@@ -170,13 +167,6 @@ def _saving_moved(now: Decimal, before: Decimal) -> bool:
 
 def _is_ignored(wanted: Proposal | NoProposal) -> bool:
     return isinstance(wanted, NoProposal) and wanted.status is Status.IGNORED
-
-
-def _lost_data(pull: PullRequest, occasion: Occasion) -> str | None:
-    lost = pull.described and occasion.lacks - set(pull.described.offer.lacked)
-    if not lost:
-        return None
-    return f"The newest report lacks {names(lost)} objects, so the pull request stays as it is."
 
 
 def _without_proposal(wanted: NoProposal, actual: Actual) -> Leave | Close:

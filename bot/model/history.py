@@ -74,6 +74,14 @@ class NodeLife(Stored):
         return self.gone_at or self.reported_at or self.started_at
 
 
+class KindSeen(Stored):
+    """The last report that held a kind of object."""
+
+    kind: str
+    at: datetime
+    listings: int  # the kinds that it held, and its empty lists
+
+
 class History(Stored):
     FORMAT: ClassVar[str] = "nodeopt.history"
     VERSION: ClassVar[int] = 1
@@ -82,6 +90,7 @@ class History(Stored):
     nodes: tuple[NodeLife, ...] = ()
     events: tuple[Event, ...] = ()
     volumes: tuple[VolumeUsage, ...] = ()  # each day's peak
+    kinds: tuple[KindSeen, ...] = ()  # kept for good, since a gap can outlast the week
 
     def week(self) -> list[Load]:
         return [load for load in self.loads if load.at >= self.loads[-1].at - REVIEW_WINDOW]
@@ -162,7 +171,8 @@ def _without_future(history: History, now: datetime) -> History:
     )
     volumes = (usage for usage in history.volumes if not is_ahead(usage.at, now))
     lives = _lives_until(history.nodes, last, now)
-    return History(loads, tuple(lives), tuple(events), tuple(volumes))
+    kinds = (replace(seen, at=min(seen.at, last)) for seen in history.kinds)
+    return History(loads, tuple(lives), tuple(events), tuple(volumes), tuple(kinds))
 
 
 def _lives_until(lives: Iterable[NodeLife], last: datetime, now: datetime) -> Iterator[NodeLife]:
@@ -190,11 +200,13 @@ def _joined(parts: list[History], end_of: Callable[[list[datetime]], datetime]) 
 
     lives = _one_each(nodes, lambda x: (x.name, x.started_at), _last_seen)
     series = _one_each(events, lambda x: (x.kind, x.name, x.reason, x.first_at), _latest)
+    kinds = (seen for part in parts for seen in part.kinds)
     return History(
         loads=tuple(load for load in loads if load.at >= since),
         nodes=tuple(life for life in lives if life.seen_at >= since),
         events=tuple(filter(recent, series)),
         volumes=_one_each(volumes, lambda x: (x.namespace, x.claim, day_of(x.at)), _fullest),
+        kinds=_one_each(kinds, lambda seen: seen.kind, _last_report),
     )
 
 
@@ -222,7 +234,9 @@ def _of_report(report: ClusterReport, at: datetime) -> History:
         pending=_pending(report, at),
         lacks_events="Event" not in report.kinds,
     )
-    return History((load,), tuple(lives), report.events, report.volume_usage)
+    listings = len(report.kinds) + report.empty_lists
+    kinds = tuple(KindSeen(kind, at, listings) for kind in report.kinds)
+    return History((load,), tuple(lives), report.events, report.volume_usage, kinds)
 
 
 def _pending(report: ClusterReport, at: datetime) -> int | None:
@@ -310,6 +324,10 @@ def _latest(events: list[Event]) -> Event:
     node = max(filter(None, (event.node for event in events)), default=None)
     pool = max(filter(None, (event.pool for event in events)), default=None)
     return replace(last, node=node, pool=pool)
+
+
+def _last_report(sightings: list[KindSeen]) -> KindSeen:
+    return max(sightings, key=lambda seen: (seen.at, seen.listings))
 
 
 def _fullest(usage: list[VolumeUsage]) -> VolumeUsage:

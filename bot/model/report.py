@@ -166,5 +166,10 @@ class ClusterReport(Stored):
     def region(self) -> str | None:
         return next(filter(None, (node.region for node in self.nodes)), None)
 
+    def failed_to_list(self, kind: str) -> bool:
+        # The first release's agent says only in words that a kind is not installed.
+        is_absent = kind in self.not_installed or "has no CRD" in self.unread.get(kind, "")
+        return kind in self.unread and not is_absent
+
     def node_pool(self, name: str) -> NodePool | None:
         return next((pool for pool in self.node_pools if pool.name == name), None)

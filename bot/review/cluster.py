@@ -26,7 +26,7 @@ from bot.review.findings import sprawl, workloads
 from bot.review.holds.fixes import fixes_for
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
-from bot.review.needs import needs_of
+from bot.review.missing_kinds import gaps_in, needs_of
 from bot.review.pool import KarpenterPool, Pool, pools_of
 from bot.review.recommend import Advice, Week, advise, choose
 from bot.review.volumes.claims import storage_classes_in, volumes_in
@@ -60,7 +60,8 @@ def review_cluster(
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
-    week = Week(cluster, reports, definitions or {})
+    whole = [sample for sample in reports if not any(gaps_in(sample, history))]
+    week = Week(cluster, whole, definitions or {})
 
     def study(index: int) -> _Study:
         pool = pools[index]

@@ -23,6 +23,9 @@ SHORT = Scale(
 )
 
 
+BAD_INPUTS = ("partial bills pushed", "reports from the future", "reviews of a report with a gap")
+
+
 class Pair:
     """We beat every 10 of the 60 seconds that a take-over needs. The other replica may not."""
 
@@ -78,6 +81,7 @@ def test_faults_lose_and_repeat_nothing_and_each_check_can_fail(tmp_path, postgr
         misses = evidence.misses()
         assert not any(misses.values()), (misses, "\n".join(evidence.replicas.logs))
         assert evidence.counts()["reports acknowledged"] >= SHORT.clusters
+        assert all(evidence.counts()[bad_input] for bad_input in BAD_INPUTS)
 
         do_one_of_each_wrong(evidence)
 
@@ -94,7 +98,12 @@ def do_one_of_each_wrong(evidence):
         cluster,
         taken_at.replace(tzinfo=None),
     )
-    too_early = msgspec.json.encode(Run(evidence.daily_at - timedelta(seconds=1), ()))
+    ahead = evidence.daily_at + timedelta(days=30)
+    too_early = msgspec.json.encode(
+        Run(evidence.daily_at - timedelta(seconds=1), (), reported_at=ahead)
+    )
+    estate.partial_bills.append(200)
+    twice.pulls[0].comment("<!-- nodeopt said=closed-0 -->", by=bot)
     evidence.query("UPDATE reviews SET run = %s WHERE cluster = %s", too_early, never.name)
     evidence.query(
         "UPDATE dbos.workflow_status SET status = 'PENDING' "

@@ -1,4 +1,4 @@
-"""Reports, people and failures in any order: no duplicate, and no person's commit lost."""
+"""Reports, people and failures in any order: nothing doubled, lost or left unopened."""
 
 import random
 from collections import Counter
@@ -27,6 +27,7 @@ class Machine:
     def step(self):
         moves = [self.day, self.day, self.deliver, self.deliver, self.fail, self.fail, self.lapse]
         moves += [self.push, self.race, self.close, self.merge, self.command, self.tick, self.undo]
+        moves += [self.gap, self.skew]
         self.bot.wait(minutes=1)
         with suppress(GitHubError):
             self.chance.choice(moves)()
@@ -55,6 +56,64 @@ class Machine:
     def lapse(self):
         self.bot.full ^= {self.chance.choice(NAMES)}
         self.bot.next_day()
+
+    def gap(self):
+        """Whatever else the report says, no pull request opens, closes or changes."""
+        bot, before = self.bot, self.pull_states()
+        bot.full ^= {self.chance.choice(NAMES)}
+        bot.unread.add(self.chance.choice(["PodDisruptionBudget", "NodePool", "Pod"]))
+        try:
+            bot.next_day()
+        finally:
+            bot.unread.clear()
+        snoozed = {name for name, pool in bot.ledger.pools.items() if pool.hold_at(bot.now)}
+        assert {branch for branch, *_ in before ^ self.pull_states()} <= snoozed
+
+    def pull_states(self):
+        return {(x.branch, x.number, x.state, x.head_sha) for x in self.bot.infra.pull_requests}
+
+    def skew(self):
+        """A report is stored while the server's clock is a month ahead."""
+        self.bot.wait(days=30)
+        self.bot.report()
+        self.bot.wait(days=-30)
+
+    def settle(self):
+        """The failures pass, every pool is oversized again, and each snooze runs out."""
+        self.bot.full.clear()
+        self.undo()
+        for _ in range(5):
+            self.review_after(days=4)
+
+    def review_after(self, days):
+        self.bot.wait(days=days)
+        self.bot.report()
+        for _ in range(20):
+            with suppress(GitHubError):
+                outcomes = self.bot.review()
+                if not self.bot.last_run.is_unfinished:
+                    return outcomes
+        raise AssertionError("The failures did not pass.")
+
+    def is_open(self, name):
+        return any(pull.state == "open" for pull in self.bot.pulls(name))
+
+    def is_answered(self, name):
+        """Whether a person has declined the pool's change, merged it, or committed to it."""
+        pulls = self.bot.pulls(name)
+        is_taken = any(pull.merged or pull.branch in self.commits for pull in pulls)
+        return name in self.declined or is_taken
+
+    def ask_again(self, name):
+        for branch in {pull.branch for pull in self.bot.pulls(name)} & set(self.bot.infra.branches):
+            self.bot.infra.delete_branch(branch)
+            self.commits.pop(branch, None)
+        self.review_after(days=1)
+        if not self.is_open(name):
+            self.declined.discard(name)
+            with suppress(GitHubError):
+                self.bot.tick(name)
+            self.review_after(days=1)
 
     def deliver(self):
         if self.deliveries:
@@ -108,10 +167,18 @@ class Machine:
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_nothing_is_duplicated_or_lost(tmp_path, seed):
+def test_nothing_is_duplicated_lost_or_left_unopened(tmp_path, seed):
     with running_bot(tmp_path, NAMES) as bot:
         machine = Machine(bot, random.Random(seed))
         bot.review()
         for _ in range(60):
             machine.step()
             assert "unexpected" not in (bot.last_run.failure or "")
+
+        machine.settle()
+        assert [x for x in NAMES if not (machine.is_open(x) or machine.is_answered(x))] == []
+        for name in NAMES:
+            if not machine.is_open(name):
+                machine.ask_again(name)
+        assert list(filter(machine.is_open, NAMES)) == list(NAMES)
+        machine.check()

@@ -86,6 +86,8 @@ class Bot:
         self.full = set()  # pools at their limit, which get no recommendation
         self.cpu = dict.fromkeys(pools, "1")  # of each pod
         self.unread = set()  # kinds
+        self.others = [objects.pdb("nothing")]
+        self.stated = {}  # fields of each report
         self.deploy()
         app = GitHubApp(session, AppCredentials(github.app_id, github.private_key, github.api_url))
         config = {
@@ -126,13 +128,16 @@ class Bot:
 
     def push_bill(self, times=1, rates=RATES):
         summary = bill({name: Decimal(rate) * Decimal(str(times)) for name, rate in rates.items()})
+        self.store_bill(summary)
+
+    def store_bill(self, summary):
         months = check_bill(wire.encode(summary), self.now)
         self._run(self.store.replace_bill_months("main", months, self.now))
 
     def report(self):
-        report = objects.report(objects.pdb("nothing"), *map(self._objects_of, self.live))
+        report = objects.report(self.others, *map(self._objects_of, self.live))
         kinds = tuple(kind for kind in report.kinds if kind not in self.unread)
-        report = replace(report, taken_at=self.now, kinds=kinds)
+        report = replace(report, taken_at=self.now, kinds=kinds, **self.stated)
         if "NodePool" in self.unread:
             report = replace(report, node_pools=())
         checked = check_report(wire.encode(report), self.now)
@@ -159,8 +164,12 @@ class Bot:
         return self.review()
 
     @property
+    def standing(self):
+        return self._run(self.reviewer.standing(self.cluster))
+
+    @property
     def last_run(self):
-        return self._run(self.reviewer.standing(self.cluster)).last_run
+        return self.standing.last_run
 
     def hear(self, delivery):
         """Whether it led to a review."""

@@ -17,7 +17,7 @@ from bot.model.report import Event
 from bot.model.text import code, count
 from bot.review.capacity.window import Window, window_of
 from bot.review.context import Cluster
-from bot.review.needs import why_absent
+from bot.review.missing_kinds import why_absent
 from bot.review.once import once_per_cluster
 from bot.review.pool import Pool
 

@@ -64,7 +64,10 @@ def _fix(
         subjects = names((subject for node in shared for subject, _ in others[node]), most=3)
         caveats.append(f"{count(len(shared), 'node')} would still be held by {subjects}.")
     caveats += [obstacles[0].detail for obstacles in settings.values() if obstacles][:1]
-    if clear and not simulate:
+    if clear and "Pod" not in cluster.report.kinds:
+        frees = None
+        caveats.append("It was not priced: the report has no pods.")
+    elif clear and not simulate:
         frees = None
         caveats.append("It was not priced: the cluster has too many blockers.")
     elif clear:

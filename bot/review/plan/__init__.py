@@ -11,7 +11,7 @@ from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Plan, PoolPlan
 from bot.model.report import ClusterReport
 from bot.model.text import code, listed, names
 from bot.review.context import Cluster
-from bot.review.needs import why_absent
+from bot.review.missing_kinds import why_absent
 from bot.review.plan.disruption import arrival_effects
 from bot.review.plan.groups import plan_group
 from bot.review.plan.pools import outline, plan_of

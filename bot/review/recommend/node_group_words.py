@@ -76,7 +76,7 @@ def safe_steps(name: str) -> Iterator[str]:
     selector = shlex.quote(f"{keys.NODE_GROUP}={name}")
     yield "Add a second group with these values, and apply."
     yield f"Drain the old one: {code(f'kubectl drain -l {selector} --ignore-daemonsets')}."
-    yield "Remove the old group, and apply."
+    yield "Once the drain has finished, and no pod keeps data there, remove the old group."
 
 
 def why_none(group: NodeGroup, fit: Fit) -> str:

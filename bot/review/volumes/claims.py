@@ -18,7 +18,7 @@ from bot.model.report import Claim, StorageClass, VolumeUsage
 from bot.model.text import code, money
 from bot.model.volumes import Resize, StorageClassReview, VolumeReview
 from bot.review.context import OPT_IN_LABEL, Cluster
-from bot.review.needs import why_absent
+from bot.review.missing_kinds import why_absent
 from bot.review.prices import cents
 from bot.review.volumes.steps import Mounter, Move, steps_for
 

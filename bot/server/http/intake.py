@@ -9,6 +9,7 @@ from datetime import date, datetime
 
 from msgspec.structs import replace
 
+from bot.cluster.partial import without_partial_kinds
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.bounds import refuse_odd_bill, refuse_odd_report
@@ -46,6 +47,7 @@ def check_report(body: bytes, now: datetime) -> CheckedReport:
     if taken_at is None or taken_at.tzinfo is None or taken_at.year < _FIRST_YEAR:
         raise InputError("The report needs a `taken_at`: a real time, with its zone.")
     refuse_odd_report(report, "The report")
+    report = without_partial_kinds(report)
     if is_ahead(taken_at, now):
         raise InputError(
             f"The report was taken {in_words(taken_at - now)} in the future. "

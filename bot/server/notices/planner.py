@@ -59,6 +59,8 @@ class Planner:
         with troubles.noted():
             if (inputs := await reviewer.inputs(name)) is None:
                 return _unknown(name, "No report has arrived from the cluster."), False
+            if gap := await reviewer.workers.run(work.find_deployer_gap, inputs):
+                return _unknown(name, gap), False
             cluster = reviewer.config.clusters[name]
             sources = await reviewer.reader.read(name, cluster, inputs.reports[-1], troubles)
             if sources.checkouts is not None:

@@ -54,6 +54,8 @@ class Reviewer:
         stored = await self.store.holdings(name, self.config.clusters[name].bill, now)
         missing = find_missing(self.config, name, stored, now)
         run = decode_run(await self.store.last_run(name), now)
+        if run and run.reported_at == stored.last_report_at:
+            missing += run.gaps
         is_due = stored.reports > 0 and not is_current(run, missing, now)
         return Standing(stored, missing, run, is_due)
 
@@ -83,6 +85,7 @@ class Reviewer:
         last = standing.last_run
         troubles = Troubles(is_lasting=bool(last and last.failure and now - last.at >= _LASTING))
         inputs, sources, wishes = None, Sources(), Wishes()
+        gaps: tuple[Missing, ...] = ()
         with troubles.noted():
             if keeps_crashing:
                 raise WorkerError(_BRINGS_THE_SERVER_DOWN)
@@ -96,9 +99,10 @@ class Reviewer:
         if inputs:
             with troubles.noted():
                 checkouts = None if missing else sources.checkouts
-                review, wishes = await self.workers.run(
+                review, wishes, gaps = await self.workers.run(
                     work.study, inputs, sources.declared, checkouts
                 )
+                missing = [*missing, *gaps]
                 await self.store.save_review(name, review)
         pools = last.pools if last else ()
         if not troubles.may_pass:
@@ -107,7 +111,16 @@ class Reviewer:
                 pools = tuple(await self._visit(name, sources, found, requests, now))
         codes = tuple(each.code for each in missing)
         failure, took = " ".join(troubles.messages) or None, self.clock() - now
-        run = Run(now, codes, pools, failure, took.total_seconds(), troubles.leave_work_undone)
+        run = Run(
+            now,
+            codes,
+            pools,
+            failure,
+            took.total_seconds(),
+            troubles.leave_work_undone,
+            gaps,
+            inputs.reported_at if inputs else None,
+        )
         await self._save(name, run)
         if troubles.transient:
             raise troubles.transient

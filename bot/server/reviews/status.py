@@ -13,7 +13,9 @@ from bot.store.store import Holdings
 # Longer than a day, so that a push just before the daily review does not bring a second one.
 _CURRENT_FOR = timedelta(hours=25)
 
-MissingCode = Literal["app", "repository", "bill", "report", "history", "fresh-report"]
+MissingCode = Literal[
+    "app", "repository", "bill", "report", "history", "fresh-report", "kinds", "own-bill"
+]
 
 
 class Missing(Record):
@@ -35,6 +37,9 @@ class Run(Record):
     failure: str | None = None
     seconds: float | None = None  # that it took
     is_unfinished: bool = False  # by a failure that may pass with nobody's help
+    # What only reading the input showed to be missing. It stands until the next report.
+    gaps: tuple[Missing, ...] = ()
+    reported_at: datetime | None = None  # of the newest report that it read
 
     def is_overdue(self, now: datetime) -> bool:
         return now - self.at >= _CURRENT_FOR

@@ -70,14 +70,14 @@ class Steward:
         results = {}
         for wish in sorted(everything, key=lambda wish: isinstance(wish.wanted, Proposal)):
             verbs = {each.verb for each in requests if each.branch in (None, wish.branch)}
+            since = self._pool(wish.branch).unsettled_since
             occasion = Occasion(
                 self._now,
                 settings,
                 *self._counts(),
-                lacks=wishes.lacks,
                 asked=bool(verbs & {"recheck", "rerun"}),
                 rerun="rerun" in verbs,
-                unsettled_since=self._pool(wish.branch).unsettled_since,
+                unsettled_since=since and min(since, self._now),  # the clock may have been ahead
             )
             results[wish.branch] = await self._tend_or_fail(wish, occasion, is_last_try)
         return [_outcome(wish, results[wish.branch]) for wish in everything]

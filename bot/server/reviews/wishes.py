@@ -42,7 +42,6 @@ class Wish(Record):
 class Wishes(Record):
     pools: tuple[Wish, ...] = ()  # the largest saving first
     otherwise: NoProposal = HELD  # for a pool that is not among them
-    lacks: frozenset[str] = frozenset()
     currency: str | None = None
 
 
@@ -78,8 +77,7 @@ def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | 
         saving = pool.recommendation.monthly_saving if pool.recommendation else None
         # Two generations of a node group run side by side while one replaces the other.
         wishes.setdefault(branch, Wish(pool.name, branch, saving, wanted(pool)))
-    lacks = frozenset(need.kind for need in review.needs)
-    return Wishes(tuple(wishes.values()), GONE if can_tell else HELD, lacks, review.currency)
+    return Wishes(tuple(wishes.values()), GONE if can_tell else HELD, review.currency)
 
 
 def _is_known(pool: PoolReview) -> bool:

@@ -24,7 +24,9 @@ from bot.review.cluster import review_cluster
 from bot.review.context import Cluster
 from bot.review.explain import explain
 from bot.review.follow_up import follow
+from bot.review.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
 from bot.review.plan import plan_for
+from bot.server.reviews.status import Missing
 from bot.server.reviews.wishes import Wishes, wishes_of
 from bot.sources.difference.sides import difference_made_by
 from bot.sources.pools import deployed_revisions
@@ -69,15 +71,30 @@ def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> De
 
 def study(
     inputs: Inputs, declared: Declared, checkouts: Sequence[Checkout] | None
-) -> tuple[bytes, Wishes]:
-    """The review as JSON, and what it wants. Without `checkouts`, it wants no pull request."""
+) -> tuple[bytes, Wishes, tuple[Missing, ...]]:
+    """Return the review as JSON, the pull requests that it wants, and the gaps in its input.
+
+    With a gap, or without `checkouts`, every pull request is to stay as it is.
+    """
     reports = [_named(each, inputs.name) for each in inputs.reports]
     history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
     review = review_cluster(
         inputs.name, reports, history, bill, settings, inputs.now, declared.groups
     )
-    outcomes = None if checkouts is None else propose(review, reports[-1], checkouts)
-    return msgspec.json.encode(review), wishes_of(review, settings, outcomes)
+    gaps = []
+    if kinds := list(gaps_in(reports[-1], history)):
+        gaps.append(Missing("kinds", describe_gaps(kinds, reports[-1])))
+    if review.bill_warning:
+        gaps.append(Missing("own-bill", review.bill_warning))
+    outcomes = None if checkouts is None or gaps else propose(review, reports[-1], checkouts)
+    return msgspec.json.encode(review), wishes_of(review, settings, outcomes), tuple(gaps)
+
+
+def find_deployer_gap(inputs: Inputs) -> str | None:
+    """Say why the newest report cannot tell where its pools are deployed from, if it cannot."""
+    report = _report(inputs.reports[-1])
+    kinds = [kind for kind in gaps_in(report, _history(inputs.history)) if kind in DEPLOYER_KINDS]
+    return describe_gaps(kinds, report) if kinds else None
 
 
 def plan(

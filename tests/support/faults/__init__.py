@@ -19,6 +19,7 @@ from tests.support.faults.injector import ANSWERING, KINDS, OPENING, Injector
 from tests.support.faults.replicas import Replicas
 
 _MOST_BEHIND = 8  # clusters that wait for their pull request
+_STEPS_BETWEEN_BAD_INPUTS = 5
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,21 @@ class _Script:
         _wait(lambda: all(each.dashboards for each in clusters), scale.patience_seconds)
         self._estate.raise_prices()  # so that the daily review has something to write
         self._begin_the_day()
-        for kind in kinds[half:]:
+        for step, kind in enumerate(kinds[half:]):
+            if step % _STEPS_BETWEEN_BAD_INPUTS == 0:
+                self._spoil_the_input()
             self._step(kind, newcomers=[])
+
+    def _spoil_the_input(self):
+        """A partial bill, a report from the future, and a review of a report with a gap."""
+        estate, evidence = self._estate, self._evidence
+        _wait(lambda: self._replicas.up, self._scale.patience_seconds)
+        estate.push_a_partial_bill()
+        estate.skew_the_clock(evidence.database)
+        recheck = estate.drop_a_kind()
+        _wait(lambda: not evidence.is_unanswered(recheck), self._scale.patience_seconds)
+        estate.restore_kinds()
+        self._tell("a partial bill, a clock a month ahead, and a report without a kind")
 
     def _step(self, kind, newcomers):
         """A fault, and then the work that will meet it."""

@@ -1,20 +1,25 @@
 """Small clusters, their agents, and people who give commands."""
 
+import asyncio
 import itertools
 import threading
 import time
 from collections import deque
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from http.client import HTTPException
 
 from msgspec.structs import replace
 from ruamel.yaml import YAML
 
+from bot.model import wire
 from bot.model.bill import BillMonth, BillSummary
 from bot.model.report import ClusterReport
+from bot.server.http.intake import add_history, check_report
+from bot.store.database import open_database, postgres_url
+from bot.store.store import Store
 from tests.support import objects
 from tests.support.bot import POOLS, idle_pool, manifests
 from tests.support.reviews import RATES, usage
@@ -29,6 +34,7 @@ class Cluster:
     name: str  # and that of its one pool, which could be cheaper
     repository: object
     report: ClusterReport
+    whole_report: ClusterReport | None = None  # while `report` has a gap
 
     @property
     def pulls(self):
@@ -45,6 +51,12 @@ def small_cluster(name):
     return objects.report(objects.pdb("nothing"), idle_pool(pool))
 
 
+def with_a_gap(report):
+    """Read as news, it would close the pull request: the pool has no nodes left."""
+    kinds = tuple(kind for kind in report.kinds if kind != "PodDisruptionBudget")
+    return replace(report, kinds=kinds, disruption_budgets=(), nodes=(), pods=())
+
+
 def todays_bill(times=1):
     today = datetime.now(UTC).date()
     rows = (replace(usage(name, Decimal(rate) * times), day=today) for name, rate in RATES.items())
@@ -57,6 +69,7 @@ class Estate:
         self.clusters = []
         self.acknowledged = []  # each report's cluster and time
         self.commands = []
+        self.partial_bills = []  # the status that each was answered with
         self._chance = chance
         self._joined = []
         self._unsent = deque([("main", todays_bill())])
@@ -105,13 +118,51 @@ class Estate:
         )
         if not place:
             place, words = cluster.repository.issues, "help"
-        self.commands.append(place[0].comment(f"/nodeopt {words}"))
-        delivery = self.github.delivery(self.commands[-1])
+        self._comment(place[0], words)
+
+    def drop_a_kind(self):
+        """From the reports of a cluster with a pull request, until `restore_kinds`."""
+        cluster = self._chance.choice([each for each in self._joined if each.pulls])
+        cluster.whole_report, cluster.report = cluster.report, with_a_gap(cluster.report)
+        self._unsent.append((cluster.name, report := taken(cluster.report)))
+        eventually(lambda: (cluster.name, report.taken_at) in self.acknowledged)
+        return self._comment(cluster.pulls[0], "recheck")
+
+    def restore_kinds(self):
+        for cluster in self._joined:
+            if cluster.whole_report:
+                cluster.report, cluster.whole_report = cluster.whole_report, None
+                self._unsent.append((cluster.name, taken(cluster.report)))
+
+    def push_a_partial_bill(self):
+        """One chunk of the month, with a single instance type."""
+        [month] = todays_bill().months
+        self._unsent.append(("chunk", BillSummary("USD", (replace(month, usage=month.usage[:1]),))))
+
+    def skew_the_clock(self, database):
+        """Store a report as a replica does whose clock is a month ahead."""
+        cluster, ahead = self._chance.choice(self._joined), datetime.now(UTC) + timedelta(days=30)
+        checked = check_report(wire.encode(replace(cluster.report, taken_at=ahead)), ahead)
+
+        async def added(stored):
+            return add_history(stored, checked.history, ahead)
+
+        async def push(store):
+            await store.add_report(cluster.name, ahead, checked.body, ahead)
+            await store.update_history(cluster.name, added)
+
+        with open_database(postgres_url(database, "The database")) as engine:
+            asyncio.run(push(Store(engine)))
+
+    def _comment(self, thread, words):
+        self.commands.append(command := thread.comment(f"/nodeopt {words}"))
+        delivery = self.github.delivery(command)
         if server := self._next_replica():
             with suppress(OSError, HTTPException):
                 delivery.send(f"{server.url}/webhooks/github")
         else:
             self.github.lose(delivery)
+        return command
 
     @contextmanager
     def pushing_to(self, replicas):
@@ -145,6 +196,10 @@ class Estate:
         is_report = isinstance(document, ClusterReport)
         if server := self._next_replica():
             with suppress(OSError, HTTPException):
+                if name == "chunk":
+                    status, _ = server.push_bill("main", document)
+                    self.partial_bills += [status] if status < 500 else []
+                    return status < 500
                 status, _ = (server.push_report if is_report else server.push_bill)(name, document)
                 if status in (200, 201) and is_report:
                     self.acknowledged.append((name, document.taken_at))

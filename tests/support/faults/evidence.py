@@ -45,6 +45,9 @@ class Evidence:
             "pull requests": len(pulls),
             "of them before the daily job": sum(x.created_at < self.daily_at for x in pulls),
             "daily jobs": daily,
+            "partial bills pushed": len(self.estate.partial_bills),
+            "reports from the future": self._reports_from_the_future(),
+            "reviews of a report with a gap": self._logged_gaps(),
             "take-overs": self._logged("jobs taken over"),
             "reviews made up for": self._logged("review made up for"),
         }
@@ -55,11 +58,14 @@ class Evidence:
             "acknowledged reports lost": self._lost_reports(),
             "duplicate pull requests": sum(len(each.pulls[1:]) for each in clusters),
             "duplicate dashboards": sum(len(each.dashboards[1:]) for each in clusters),
+            "pull requests closed": sum(map(self._was_closed, clusters)),
+            "partial bills accepted": sum(status != 409 for status in self.estate.partial_bills),
+            "reviews of a report from the future": self._reviewed_the_future(),
             "duplicate comments": self._duplicate_comments(),
             "clusters without their daily review": len(clusters) - self._reviewed_daily(),
             "clusters without a pull request": sum(not each.pulls for each in clusters),
             "clusters without a dashboard": sum(not each.dashboards for each in clusters),
-            "commands unanswered": sum(map(self._is_unanswered, self.estate.commands)),
+            "commands unanswered": sum(map(self.is_unanswered, self.estate.commands)),
             "jobs unfinished": self._unfinished_jobs(),
             "faults that met nothing": self.injector.unmet,
             "bugs logged": self._logged("unexpected error") + self._logged("request failed"),
@@ -88,12 +94,29 @@ class Evidence:
         )
         return marks.total() - len(marks) + github.count("issues/delete-comment")
 
-    def _reviewed_daily(self):
+    def _was_closed(self, cluster):
+        said = (comment.body for pull in cluster.pulls for comment in pull.comments)
+        return any("said=closed-" in body for body in said)
+
+    def _runs(self):
         rows = self.query("SELECT run FROM reviews WHERE run IS NOT NULL")
-        runs = (msgspec.json.decode(body, type=Run) for [body] in rows)
+        return [msgspec.json.decode(body, type=Run) for [body] in rows]
+
+    def _reports_from_the_future(self):
+        return len(self.query("SELECT 1 FROM reports WHERE taken_at > now() + interval '1 day'"))
+
+    def _reviewed_the_future(self):
+        now = datetime.now(UTC)
+        return sum(run.reported_at > now for run in self._runs() if run.reported_at)
+
+    def _logged_gaps(self):
+        return sum(log.count('"missing": ["kinds"]') for log in self.replicas.logs)
+
+    def _reviewed_daily(self):
+        runs = self._runs()
         return sum(x.at >= self.daily_at and not (x.failure or x.is_unfinished) for x in runs)
 
-    def _is_unanswered(self, command):
+    def is_unanswered(self, command):
         return not any(f"said=comment-{command.id}" in x.body for x in command.issue.comments)
 
     def _unfinished_jobs(self):

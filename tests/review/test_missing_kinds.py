@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from bot.review.needs import needs_of
+from bot.review.missing_kinds import needs_of
 from tests.support.objects import node, pdb, pod, report
 
 
