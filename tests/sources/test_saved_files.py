@@ -268,3 +268,14 @@ def test_a_plan_is_not_silent_about_a_pool_under_an_unreadable_overlay(tmp_path,
     files = {"prod/kustomization.yaml": SAVED[form](OVERLAY.format("a.yaml")), "prod/a.yaml": POOL}
     difference = planned(tmp_path, files, {"prod/a.yaml": WIDENED})
     assert_names(" ".join(difference.unknown), "prod/kustomization.yaml", form)
+
+
+def test_a_plan_names_the_file_of_a_chart_that_terraform_cannot_install(tmp_path):
+    release = 'resource "helm_release" "pool" {\n  name  = "pool"\n  chart = "./prod"\n}\n'
+    values = {"prod/values.yaml": SAVED["UTF-32"]("sizes: [2xlarge]\n")}
+    report = report_of([live_pool(marks={})], "test")
+    files = CHART | {"main.tf": release}
+    base, head = folder(tmp_path / "base", files), folder(tmp_path / "head", files | values)
+    unknown = difference_of(report, [base], [head], values).unknown
+    [message] = [text for text in unknown if "helm_release.pool" in text]
+    assert_names(message, "prod/values.yaml", "UTF-32")

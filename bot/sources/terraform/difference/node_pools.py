@@ -75,7 +75,7 @@ def changes_between(
         cause = (
             f"The change reaches {names(unread)}, whose NodePools or classes cannot be rendered."
         )
-        return Difference(unknown=(cause,))
+        return Difference(unknown=(" ".join([cause, *_helm_failure([*new, *old])]),))
     was, now = (
         [partial.known_part(deepcopy(each)) for found in side for each in found or ()]
         for side in renders
@@ -109,6 +109,17 @@ def changes_between(
     )
     found = replace(found, pools=tuple(changes))
     return found + Difference(unknown=tuple(doubts))
+
+
+def _helm_failure(deployers: Sequence[Deployer]) -> list[str]:
+    """Say why the first local chart that fails to render does."""
+    for plan, resource in deployers:
+        try:
+            if chart_paths(plan, resource):
+                releases.release_of(plan, resource).render({})
+        except Refused as refused:
+            return [str(refused)]
+    return []
 
 
 def _filled(pool: NodePool | None, live: NodePool | None, parts: Object) -> NodePool | None:
