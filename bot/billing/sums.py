@@ -84,7 +84,10 @@ def _sorted(table: Table, row: RowSql) -> Sql:
 def _parsed(row: RowSql) -> Sql:
     """The rows that count, with their values read and checked."""
     return f"""
-        WITH fields AS (
+        WITH costed AS (
+            SELECT *, if(kind = 'fee', {row.owed_cost}, {row.unblended_cost}) AS unblended_cost
+            FROM sorted WHERE kind IS NOT NULL
+        ), fields AS (
             SELECT billed, kind, kind = 'instance' AS instance, meter AS usage_type,
                 coalesce(cover, fee, 'on_demand') AS bought,
                 {row.start} AS started,
@@ -103,15 +106,20 @@ def _parsed(row: RowSql) -> Sql:
                 if(instance, {row.description}, NULL) AS description,
                 {row.tags} AS labels,
                 if(kind = 'fee' OR kind = 'discount', NULL, {row.quantity}) AS quantity,
-                if(kind = 'fee', {row.owed_cost}, {row.unblended_cost}) AS unblended_cost,
+                unblended_cost,
                 if(instance, {row.is_net}, false) AS is_net,
                 -- Only a Local Zone has so long a name.
                 if(strlen({row.zone}) > strlen('ap-southeast-1a'), {row.zone}, NULL) AS zone,
                 hash({row.account}) AS account,
-                if(kind = 'fee', {row.unused_cost}, {row.amortized_cost}) AS amortized_cost,
+                CASE
+                    WHEN kind = 'fee' THEN {row.unused_cost}
+                    -- The two are equal here, and a number is slow to read twice.
+                    WHEN cover = 'on_demand' AND unblended_cost IS NOT NULL THEN unblended_cost
+                    ELSE {row.amortized_cost}
+                END AS amortized_cost,
                 if(instance AND cover = 'reserved', {row.public_cost}, NULL) AS public_cost,
                 hash({row.identity}) AS others
-            FROM sorted WHERE kind IS NOT NULL
+            FROM costed
         )
         SELECT *, if(bought = 'reserved', public_cost, unblended_cost) AS rated_cost,
             hash(usage_type, bought, resource_id, operation, description) AS item,
