@@ -106,8 +106,7 @@ class HourCharge(Record, array_like=True, gc=False):
     hour: int
     usage_type: str
     region: str
-    amortized_cost: Decimal
-    cover: Cover = "on_demand"
+    cost: Decimal  # before discount rows
 
 
 class AccountDay(Record, array_like=True, gc=False):

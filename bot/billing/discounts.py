@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from bot.billing import ec2
-from bot.billing.charges import Charge, HourCharge, ResourceCharge
+from bot.billing.charges import Charge, ResourceCharge
 
-Row = TypeVar("Row", ResourceCharge, HourCharge)
 _Scope = tuple[str, date | None]  # a usage type, and one day or the whole month
 
 _ZERO = Decimal(0)
@@ -66,12 +64,12 @@ class Discounts:
             rated_cost=_less(row.rated_cost, share),
         )
 
-    def off(self, row: Row) -> Row:
+    def off_resource(self, row: ResourceCharge) -> ResourceCharge:
         if not self._shares or row.cover != "on_demand":
             return row
         return replace(row, amortized_cost=_less(row.amortized_cost, self._share(row)))
 
-    def _share(self, row: Charge | ResourceCharge | HourCharge) -> Decimal:
+    def _share(self, row: Charge | ResourceCharge) -> Decimal:
         scopes = {(row.usage_type, row.day), (row.usage_type, None)}
         return min(sum((self._shares.get(scope, _ZERO) for scope in scopes), _ZERO), Decimal(1))
 

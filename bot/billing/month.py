@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from decimal import ROUND_DOWN, Decimal
-from functools import cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -47,9 +46,12 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
     for row in gross:
         rows[row.kind].append(discounts.off_charge(row))
     resources = [
-        discounts.off(row) for file in files for row in file.resources if row.month == month
+        discounts.off_resource(row)
+        for file in files
+        for row in file.resources
+        if row.month == month
     ]
-    hours = [discounts.off(row) for file in files for row in file.hours if row.month == month]
+    hours = [row for file in files for row in file.hours if row.month == month]
     instances, fees = rows["instance"], rows["fee"]
 
     usage = _sum(InstanceUsage, _usage(instances))
@@ -132,12 +134,14 @@ def _uncovered(
     usage: Iterable[InstanceUsage], hours: Iterable[HourCharge]
 ) -> tuple[UncoveredSpend, ...]:
     by_hour: dict[tuple[date, str, str], list[Decimal]] = defaultdict(lambda: [_ZERO] * 24)
-    family_of = cache(lambda usage_type: ec2.family(ec2.instance_type(usage_type)))
     for row in hours:
-        by_hour[row.day, row.region, family_of(row.usage_type)][row.hour] += row.amortized_cost
+        family = ec2.family(ec2.instance_type(row.usage_type))
+        by_hour[row.day, row.region, family][row.hour] += row.cost
 
     def spend(day: date, region: str, family: str, cost: Decimal) -> UncoveredSpend:
-        costs = by_hour.get((day, region, family), ())
+        costs = by_hour.get((day, region, family), [])
+        if (gross := sum(costs)) and gross != cost:  # the day's discount is shared by its hours
+            costs = [round(hourly * cost / gross, 10) for hourly in costs]
         return UncoveredSpend(day, region, family, cost, tuple(map(_plain, costs)))
 
     parts = (

@@ -193,7 +193,8 @@ _RESOURCES = """
     GROUP BY ALL
 """
 _HOURS = """
-    SELECT month, hour::DATE, hour(hour), usage_type, region, sum(amortized_cost)
+    SELECT month, hour::DATE, hour(hour), split_part(usage_type, '.', 1), region,
+        sum(amortized_cost)
     FROM sums WHERE hour IS NOT NULL GROUP BY ALL
 """
 _ACCOUNTS = """
