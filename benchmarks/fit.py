@@ -14,11 +14,11 @@ from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.review.blockers import blockers_in
-from bot.review.context import Cluster
-from bot.review.fit import best_fit, cost_of
-from bot.review.pool import Pool, pools_of
 from bot.review.recommend.widening import candidates
+from bot.simulation.blockers import blockers_in
+from bot.simulation.cluster import Cluster
+from bot.simulation.fit import best_fit, cost_of
+from bot.simulation.pool import Pool, pools_of
 
 # Seed, pods and USD a month: checked sets from a slow column generation with exact pricing.
 BEST_KNOWN = (

@@ -25,8 +25,8 @@ from bot.model.karpenter import NodePool
 from bot.model.nodes import Taint
 from bot.model.plan import Plan
 from bot.model.settings import Settings
-from bot.review.cluster import review_cluster
 from bot.review.plan import plan_for
+from bot.review.run import review_cluster
 
 PODS = 15_000
 T = TypeVar("T")

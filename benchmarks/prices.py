@@ -14,7 +14,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from bot.model.bill import BillMonth, BillSummary, InstanceUsage
-from bot.review.prices import Prices
+from bot.pricing.prices import Prices
 from bot.scheduling.catalogue import shipped
 
 DAY = date(2026, 1, 1)

@@ -25,9 +25,9 @@ from bot.model.review import Review
 from bot.model.samples import samples
 from bot.model.settings import RepositorySettings, Settings
 from bot.model.text import names
-from bot.review.cluster import review_cluster
-from bot.review.context import Cluster
 from bot.review.plan import plan_for
+from bot.review.run import review_cluster
+from bot.simulation.cluster import Cluster
 
 
 class Inputs(Record):

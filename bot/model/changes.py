@@ -51,7 +51,7 @@ def apply_changes(spec: NodePoolSpec, changes: Iterable[Change]) -> NodePoolSpec
 
 def comparable(spec: NodePoolSpec) -> dict[str, Any]:
     """Its fields, so that two spellings of one setting are equal."""
-    settings = asdict(spec)
+    settings = asdict(replace(spec, empty_in_template=None))
     timers = {name: by_value(settings[name]) for name in _TIMERS}
     return settings | timers | {"consolidation_policy": policy_in_v1(spec.consolidation_policy)}
 

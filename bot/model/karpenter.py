@@ -53,6 +53,8 @@ class NodePoolSpec(Stored):
     limits: dict[str, int] = field(default_factory=dict)  # CPU in millicores
     weight: int = 0
     replicas: int | None = None  # set on a static pool
+    # The template's lists and maps that are written empty. Karpenter hashes that. None in format 1.
+    empty_in_template: tuple[str, ...] | None = None
 
     @property
     def auto_mode(self) -> bool:

@@ -112,6 +112,8 @@ class Pod(Stored, gc=False):  # in no cycle, and too many for the collector to w
     started_at: datetime | None = None
     deleted_at: datetime | None = None
     grace_seconds: int = 30
+    # Those of `local_volumes` that are a writable hostPath with data. None in format 1.
+    host_data: tuple[str, ...] | None = None
 
     @property
     def key(self) -> str:

@@ -10,14 +10,14 @@ from bot.model.errors import InputError
 from bot.model.holds import NEW_NODE, Blocker, Explanation, Move, Obstacle, Replacement
 from bot.model.pods import Pod
 from bot.model.text import code, count, listed, money, names
-from bot.review.blockers import blockers_of, placement
-from bot.review.context import Cluster
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import quotes_by_node
 from bot.review.holds.obstacles import obstacles_of
-from bot.review.pool import pools_of
-from bot.review.removal import Market, Removal, as_karpenter_sees, remove
 from bot.scheduling.scheduler import Host
+from bot.simulation.blockers import blockers_of, placement
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import pools_of
+from bot.simulation.removal import Market, Removal, as_karpenter_sees, remove
 
 
 def explain(name: str, cluster: Cluster) -> Explanation:

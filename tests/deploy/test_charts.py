@@ -11,8 +11,8 @@ import yaml
 
 from bot.cli.main import app
 from bot.model import keys
-from bot.review.blockers import blockers_in
 from bot.server.config import read_config
+from bot.simulation.blockers import blockers_in
 from tests.support.charts import APP, CONFIG, VARIANTS, helm, objects, pod_of, render
 from tests.support.objects import bound_volume, cluster_autoscaler, group_node, node, node_pool, pod
 from tests.support.outside import ROOT, program

@@ -7,7 +7,7 @@ from bot.model.changes import Change
 from bot.model.offers import FollowUp
 from bot.model.settings import Settings
 from renderers.follow_up import comments
-from tests.review.follow_up.timeline import EVER, OFFER, Run, Timeline, at, halved
+from tests.follow_up.timeline import EVER, OFFER, Run, Timeline, at, halved
 
 
 def said(until=12, offer=OFFER, **fields):

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.model.bill import UnusedCommitment
 from bot.review.capacity.balance import balance_in, balance_of
-from bot.review.capacity.interruptions import interruptions_in, interruptions_of
 from bot.review.capacity.node_history import nodes_of
-from bot.review.pool import pools_of
+from bot.simulation.interruptions import interruptions_in, interruptions_of
+from bot.simulation.pool import pools_of
 from renderers.capacity import balance_section, interruptions_section, nodes_section
 from renderers.document import as_text
 from tests.support.objects import NOW, event, group_node, karpenter, node, node_pool, pod, report

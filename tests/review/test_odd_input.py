@@ -6,7 +6,7 @@ import pytest
 
 from bot.model.bill import StorageUsage
 from bot.model.karpenter import Budget
-from bot.review.karpenter.budgets import is_readable
+from bot.simulation.karpenter.budgets import is_readable
 from tests.support.objects import SIZE, node, node_class, node_pool, pdb, pod, workload
 from tests.support.reviews import bill, pool_review
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from bot.model.bill import BillMonth, BillSummary, InstanceUsage
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.review.blockers import blockers_in
-from bot.review.cluster import review_cluster
-from bot.review.context import Cluster
-from bot.review.pool import pools_of
+from bot.review.run import review_cluster
+from bot.simulation.blockers import blockers_in
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import pools_of
 from tests.support.objects import NOW, report
 
 # $73 a month for each pair of vCPUs.

@@ -13,14 +13,14 @@ from bot.model.history import NodeLife
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
 from bot.model.text import money, names
+from bot.pricing.prices import HOURS_A_MONTH, Basis, cents
 from bot.review.capacity.coverage import coverage_of
-from bot.review.capacity.interruptions import interruptions_in, interruptions_of
-from bot.review.capacity.window import Window, window_of
-from bot.review.context import Cluster
-from bot.review.pool import Pool
-from bot.review.prices import HOURS_A_MONTH, Basis, cents
-from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
+from bot.simulation.cluster import Cluster
+from bot.simulation.interruptions import interruptions_in, interruptions_of
+from bot.simulation.pool import Pool
+from bot.simulation.spot_fit import holds_back
+from bot.simulation.window import Window, window_of
 
 _SECOND = timedelta(seconds=1)
 

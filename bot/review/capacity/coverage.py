@@ -7,8 +7,8 @@ from collections import defaultdict
 from decimal import Decimal
 
 from bot.model.history import REVIEW_WINDOW
-from bot.review.context import Cluster
-from bot.review.once import once_per_cluster
+from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
 
 _Scope = tuple[str | None, str | None]  # a region, and one family or all
 

@@ -2,9 +2,9 @@
 
 from bot.model.capacity import NodeStatus, WindowNode
 from bot.model.history import NodeLife
-from bot.review.capacity.interruptions import lost_to_interruption
-from bot.review.capacity.window import window_of
-from bot.review.pool import Pool
+from bot.simulation.interruptions import lost_to_interruption
+from bot.simulation.pool import Pool
+from bot.simulation.window import window_of
 
 
 def nodes_of(pool: Pool) -> tuple[WindowNode, ...]:

@@ -6,7 +6,8 @@ from bot.model import keys
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.findings.census import (
+from bot.scheduling.scheduler import Host
+from bot.simulation.census import (
     census,
     daemon_requests,
     node_names,
@@ -14,8 +15,7 @@ from bot.review.findings.census import (
     only,
     types_field,
 )
-from bot.review.pool import Pool
-from bot.scheduling.scheduler import Host
+from bot.simulation.pool import Pool
 
 # The share of a node from which they are worth a finding. Slots are cheaper than CPU and memory.
 _HEAVY = {"cpu": 0.25, "memory": 0.25, "pods": 0.5}

@@ -7,10 +7,10 @@ from bot.model.quantity import spelt_bytes
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.findings.census import Nodes, node_names, only, shows_pods, types_field
-from bot.review.pool import KarpenterPool
-from bot.review.shape import requested_shares
 from bot.scheduling.scheduler import Host
+from bot.simulation.census import Nodes, node_names, only, shows_pods, types_field
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.shape import requested_shares
 
 _FREE_UP_TO = 0.7  # of CPU and of memory
 _FULL_FROM = 0.95  # of slots or attachments

@@ -9,8 +9,8 @@ from bot.model.labels import matches
 from bot.model.pods import Pod, PodTerm, Rules, Spread
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.findings.census import nodes_needed
-from bot.review.pool import KarpenterPool, Pool
+from bot.simulation.census import nodes_needed
+from bot.simulation.pool import KarpenterPool, Pool
 
 
 class _Kind(NamedTuple):

@@ -9,12 +9,12 @@ from bot.model.duration import in_words
 from bot.model.pods import Pod
 from bot.model.review import Finding, Impact
 from bot.model.text import code, count, names
-from bot.review.blockers.karpenter import OVERRIDDEN_BY_GRACE
-from bot.review.context import Cluster
-from bot.review.findings.census import Nodes, age, census, home, nodes_and_cost, only
-from bot.review.karpenter.budgets import most_at_once
-from bot.review.once import once_per_cluster
-from bot.review.pool import KarpenterPool, Pool
+from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
+from bot.simulation.census import Nodes, age, census, home, nodes_and_cost, only
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.budgets import most_at_once
+from bot.simulation.once import once_per_cluster
+from bot.simulation.pool import KarpenterPool, Pool
 
 _STUCK_AFTER = timedelta(minutes=5)  # past `deletionTimestamp`, which includes the grace period
 _GANG_WAIT = timedelta(minutes=15)  # a GPU node is slow to start

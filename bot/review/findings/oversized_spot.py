@@ -12,14 +12,14 @@ from bot.model.report import Event
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.karpenter.timers import last_pod_events, observed_at
-from bot.review.pool import KarpenterPool
-from bot.review.prices import weight
-from bot.review.removal import SPOT_CHOICES, SPOT_GATE
-from bot.review.shape import requested_shares
+from bot.pricing.prices import weight
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
+from bot.simulation.karpenter.timers import last_pod_events, observed_at
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.removal import SPOT_CHOICES, SPOT_GATE
+from bot.simulation.shape import requested_shares
 
 _CODE = "oversized-spot-node"
 _HELM_VALUE = "settings.featureGates.spotToSpotConsolidation"

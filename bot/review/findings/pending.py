@@ -10,13 +10,13 @@ from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
-from bot.review.context import Cluster
-from bot.review.findings.census import age, census
-from bot.review.refusals import fixed_rejection, refusal_of, too_large, why_and_cure
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import lasting_taints, selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
+from bot.simulation.census import age, census
+from bot.simulation.cluster import Cluster
+from bot.simulation.refusals import fixed_rejection, refusal_of, too_large, why_and_cure
 
 # Bounds on the search. A pod that they cut short is not reported.
 _WORKLOADS = 20

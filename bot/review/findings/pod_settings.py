@@ -11,11 +11,11 @@ from bot.model.report import DisruptionBudget
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
-from bot.review.context import Cluster
-from bot.review.findings.census import Home, Nodes, home, home_of, nodes_and_cost, only
-from bot.review.once import once_per_cluster
-from bot.review.pdbs import covered_by, never_allows, replicas_needed
-from bot.review.pool import KarpenterPool, Pool
+from bot.simulation.census import Home, Nodes, home, home_of, nodes_and_cost, only
+from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
+from bot.simulation.pdbs import covered_by, never_allows, replicas_needed
+from bot.simulation.pool import KarpenterPool, Pool
 
 _PDBS_IN_FULL = 5
 _FAR_ABOVE = 2  # times the target

@@ -6,11 +6,11 @@ from datetime import timedelta
 
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.context import Cluster
-from bot.review.findings.census import age, node_names, nodes_needed, only, shows_pods
-from bot.review.once import once_per_cluster
-from bot.review.pool import NodeGroup, Pool
 from bot.scheduling.scheduler import Host
+from bot.simulation.census import age, node_names, nodes_needed, only, shows_pods
+from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
+from bot.simulation.pool import NodeGroup, Pool
 
 _THRESHOLD = "scale-down-utilization-threshold"
 _GPU_THRESHOLD = "scale-down-gpu-utilization-threshold"

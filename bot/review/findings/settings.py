@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
+from bot.impact.pool_checks import budget_hours, capacity_type, disruption, instance_types
 from bot.model.review import Finding
-from bot.review.findings import budget_hours, capacity_type, disruption, instance_types
 from bot.review.findings.oversized_spot import oversized_spot_nodes
-from bot.review.pool import KarpenterPool, Pool
+from bot.simulation.pool import KarpenterPool, Pool
 
 _Rule = Callable[[Pool], Iterable[Finding]]
 _NodePoolRule = Callable[[KarpenterPool], Iterable[Finding]]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from bot.model.review import Finding
 from bot.review.findings import daemon_sets, exhausted, floors, lingering, pod_settings, scale_down
-from bot.review.findings.census import Nodes
-from bot.review.pool import Pool
+from bot.simulation.census import Nodes
+from bot.simulation.pool import Pool
 
 # These also apply to the nodes of no pool.
 ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (

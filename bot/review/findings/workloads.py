@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from bot.model import keys
 from bot.model.review import Finding
 from bot.model.text import count, names
-from bot.review.context import Cluster
-from bot.review.findings.census import Unpooled
 from bot.review.findings.pending import unservable_pods
 from bot.review.findings.sprawl import ANY_NODE_RULES
+from bot.simulation.census import Unpooled
+from bot.simulation.cluster import Cluster
 
 
 def outside_pools(cluster: Cluster) -> Iterator[Finding]:

@@ -7,13 +7,13 @@ from decimal import Decimal
 from bot.model.holds import Blocker, Fix
 from bot.model.keys import SAFE_TO_EVICT
 from bot.model.text import count, money, names
-from bot.review.blockers.cluster_autoscaler import WAIVED_REASONS
-from bot.review.blockers.placement import relieved
-from bot.review.commitments import Family, commitments_of
-from bot.review.context import Cluster
+from bot.pricing.commitments import Family
+from bot.pricing.prices import cents
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.obstacles import obstacles_of
-from bot.review.prices import cents
+from bot.simulation.blockers.cluster_autoscaler import WAIVED_REASONS
+from bot.simulation.blockers.placement import relieved
+from bot.simulation.cluster import Cluster
 
 # Effort is counted in nodes, so that the result does not depend on the machine.
 _MOST_NODES_SIMULATED = 1000
@@ -103,4 +103,4 @@ def _stranded(gone: Sequence[str], frees: Decimal, cluster: Cluster) -> Decimal:
         if node.capacity_type != "spot":
             family = (node.instance_type or "").partition(".")[0]
             removed[node.region or "", family] += frees * cost / sum(costs)
-    return cents(commitments_of(cluster).stranded(removed))
+    return cents(cluster.commitments.stranded(removed))

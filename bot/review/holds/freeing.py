@@ -7,11 +7,11 @@ from itertools import chain, filterfalse
 
 from bot.model.pods import Pod
 from bot.model.record import Record
-from bot.review.context import Cluster
-from bot.review.pool import KarpenterPool, NodeGroup, Pool
-from bot.review.prices import cents
-from bot.review.removal import Market, complete, remove
+from bot.pricing.prices import cents
 from bot.scheduling.scheduler import Host
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
+from bot.simulation.removal import Market, complete, remove
 
 
 class Freed(Record):

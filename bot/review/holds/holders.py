@@ -9,11 +9,11 @@ from bot.model.history import COMPLAINTS
 from bot.model.holds import Blocker, HeldNode, Quote, SoftHolder, UnsafeEviction
 from bot.model.pods import Pod
 from bot.model.text import count, names
-from bot.review.context import Cluster
-from bot.review.evictions import harm_of_evicting
 from bot.review.holds.freeing import Freeing
-from bot.review.pool import KarpenterPool
-from bot.review.removal import as_karpenter_sees, has_preferences
+from bot.simulation.cluster import Cluster
+from bot.simulation.evictions import harm_of_evicting
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.removal import as_karpenter_sees, has_preferences
 
 _RECENT = timedelta(hours=24)
 _MOST_QUOTES = 5

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.holds import Obstacle
 from bot.model.text import code
-from bot.review.context import Cluster
-from bot.review.karpenter.budgets import Reason, week_of
-from bot.review.karpenter.timers import last_pod_events
-from bot.review.pool import KarpenterPool, Pool
 from bot.scheduling.scheduler import Host
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.budgets import Reason, week_of
+from bot.simulation.karpenter.timers import last_pod_events
+from bot.simulation.pool import KarpenterPool, Pool
 
 
 def obstacles_of(host: Host, pool: Pool | None, cluster: Cluster) -> list[Obstacle]:

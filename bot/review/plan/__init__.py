@@ -10,15 +10,15 @@ from bot.model.duration import in_words
 from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Plan, PoolPlan
 from bot.model.report import ClusterReport
 from bot.model.text import code, listed, names
-from bot.review.context import Cluster
-from bot.review.missing_kinds import why_absent
 from bot.review.plan.disruption import arrival_effects
 from bot.review.plan.groups import plan_group
 from bot.review.plan.pools import outline, plan_of
 from bot.review.plan.preference import move_effects
 from bot.review.plan.proposal import Proposal
 from bot.review.plan.stranded import Placement
-from bot.review.recommend.week import Week
+from bot.simulation.cluster import Cluster
+from bot.simulation.missing_kinds import why_absent
+from bot.simulation.week import Week
 
 __all__ = ["plan_for"]
 

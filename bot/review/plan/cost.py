@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from bot.model.pods import Pod
 from bot.model.text import code, count, money, names
-from bot.review.commitments import commitments_of
-from bot.review.forecast import Forecast, forecast
-from bot.review.forecast.expiry import expiring
+from bot.pricing.prices import Basis, cents
 from bot.review.plan.proposal import Edit, Proposal
-from bot.review.pool import KarpenterPool
-from bot.review.prices import Basis, cents
 from bot.review.recommend.rollout import Outlook, Rollout
-from bot.review.recommend.week import Week
 from bot.scheduling.launcher import Offering
+from bot.simulation.forecast import Forecast, forecast
+from bot.simulation.forecast.expiry import expiring
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.week import Week
 
 _SOONER = (
     " New nodes pack the pods more tightly, but that comes without the change too, once today's "
@@ -138,7 +137,7 @@ def _why_unknown(edit: Edit, heir: str, pair: _Pair, proposal: Proposal) -> str 
 
 def _priced(rollout: Rollout, pair: _Pair, size: int) -> Cost:
     pool, currency = rollout.pool, rollout.pool.cluster.currency
-    owed = commitments_of(pool.cluster).stranded(rollout.removed())
+    owed = pool.cluster.commitments.stranded(rollout.removed())
     change = cents(owed - rollout.saving * rollout.scale) + 0  # never a negative zero
     if 0 < -change < sum(each.sampling_error for each in pair.without):
         why = "the saving is within the error of a forecast from a sample of its nodes"

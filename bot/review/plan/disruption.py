@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from bot.impact.pool_checks import budget_hours, capacity_type, disruption, instance_types
 from bot.model import keys
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.karpenter import NodePool
@@ -13,14 +14,13 @@ from bot.model.pods import Pod, Rules
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.review.findings import budget_hours, capacity_type, disruption, instance_types
 from bot.review.plan.evictions import eviction_effects
 from bot.review.plan.proposal import Edit, Proposal
 from bot.review.plan.stranded import Placement
-from bot.review.pool import KarpenterPool
-from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
 from bot.scheduling.node_rules import suits
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.spot_fit import holds_back
 
 _TYPICAL_NODES = 10  # for reading the percentages of a pool that has none
 # The review's findings, said only when the change brings them about.

@@ -8,9 +8,9 @@ from bot.model.karpenter import NodePool
 from bot.model.labels import Labels, Requirement, matches, with_aliases
 from bot.model.record import Record
 from bot.model.text import code, count, listed, names
-from bot.review.context import Cluster
-from bot.review.karpenter.budgets import most_at_once
 from bot.review.plan.overlay import differing, spelt
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.budgets import most_at_once
 
 _HASHED = (
     "labels",

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from bot.model.plan import Effect
 from bot.model.pods import Pod
 from bot.model.text import names
-from bot.review.context import Cluster
-from bot.review.evictions import lost_files, lost_work, outages
+from bot.simulation.cluster import Cluster
+from bot.simulation.evictions import lost_files, lost_work, outages
 
 
 def eviction_effects(evicted: Sequence[Pod], cluster: Cluster) -> Iterator[Effect]:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from copy import copy
 
+from bot.impact.pool_checks.instance_types import mixed_shapes
 from bot.model.node_groups import ADDRESS, INSTANCE_TYPES, NAME
 from bot.model.plan import Effect, Level
 from bot.model.quantity import scaled_count
 from bot.model.text import code, count, listed, names
-from bot.review.blockers.eviction import disruption_budget
-from bot.review.findings.instance_types import mixed_shapes
 from bot.review.plan.evictions import eviction_effects
 from bot.review.plan.group_outcome import Outcome
 from bot.review.recommend.node_group_words import DESTROYS_FIRST, safe_steps
 from bot.scheduling.node_rules import tolerates
+from bot.simulation.blockers.eviction import disruption_budget
 
 
 def effects_of(outcome: Outcome) -> Iterator[Effect]:

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from bot.model.difference import Difference, GroupChange
 from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Pod
-from bot.review.blockers import blockers_of
-from bot.review.context import Cluster
 from bot.review.plan.group_template import groups_scale, launcher_after, nodes_of
-from bot.review.pool import NodeGroup, pools_of
-from bot.review.recommend.group_sizing import Growing, left_alone, needed
 from bot.scheduling.launcher import Launcher, Offering
+from bot.simulation.blockers import blockers_of
+from bot.simulation.cluster import Cluster
+from bot.simulation.group_sizing import Growing, left_alone, needed
+from bot.simulation.pool import NodeGroup, pools_of
 
 
 class Outcome:

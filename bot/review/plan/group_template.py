@@ -6,9 +6,9 @@ from bot.model.labels import Requirement
 from bot.model.node_groups import GroupDefinition
 from bot.model.nodes import Node
 from bot.model.resources import Resources
-from bot.review.context import Cluster
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.templates import GroupTemplate, NodeTemplate
+from bot.simulation.cluster import Cluster
 
 
 def template_after(change: GroupChange, cluster: Cluster) -> NodeTemplate | None:

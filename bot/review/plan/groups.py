@@ -7,14 +7,13 @@ from bot.model.changes import Change
 from bot.model.difference import Difference, GroupChange
 from bot.model.plan import Effect, PoolPlan
 from bot.model.text import code, count, money, names
-from bot.review.commitments import commitments_of
-from bot.review.context import Cluster
+from bot.pricing.prices import cents
 from bot.review.plan import group_effects
 from bot.review.plan.group_outcome import Outcome
-from bot.review.pool import NodeGroup
-from bot.review.prices import cents
 from bot.review.recommend.rollout import Outlook, removed_by
 from bot.scheduling.launcher import Offering
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import NodeGroup
 
 
 def plan_group(
@@ -90,7 +89,7 @@ def _stranded(group: NodeGroup, old: list[Offering], new: list[Offering]) -> Dec
     if not old:
         return Decimal(0)
     removed = removed_by(group, [Outlook(Decimal(1), old, new)])
-    return cents(commitments_of(group.cluster).stranded(removed))
+    return cents(group.cluster.commitments.stranded(removed))
 
 
 def _launched(outcome: Outcome, old: list[Offering], size: int) -> list[Offering]:

@@ -6,10 +6,10 @@ from bot.model import keys
 from bot.model.labels import Requirement
 from bot.model.pods import Pod
 from bot.model.text import code
-from bot.review.context import Cluster
-from bot.review.karpenter.min_values import distinct, is_best_effort
 from bot.review.plan.proposal import Edit
 from bot.scheduling.launcher import Launcher
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.min_values import distinct, is_best_effort
 
 
 def asks_min_values(edit: Edit) -> bool:

@@ -11,8 +11,8 @@ from bot.model.text import code, names
 from bot.review.plan.min_values import shortfall
 from bot.review.plan.proposal import Proposal
 from bot.review.plan.supply import Supply
-from bot.review.refusals import bare_pod, refusal_of, why_and_cure
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.simulation.refusals import bare_pod, refusal_of, why_and_cure
 
 
 def why_no_pool(pod: Pod, blamed: str, supply: Supply, proposal: Proposal) -> str:

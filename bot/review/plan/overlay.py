@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from bot.impact.pool_checks.budget_hours import as_yaml
 from bot.model import keys
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, Value, comparable
 from bot.model.karpenter import NodeClass, NodePool, NodePoolSpec
 from bot.model.labels import Requirement, Selector
 from bot.model.resources import in_units
-from bot.review.findings.budget_hours import as_yaml
 
 K = TypeVar("K")
 V = TypeVar("V")

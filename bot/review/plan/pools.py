@@ -25,7 +25,7 @@ from bot.review.plan.validity import (
     unseen_subnets,
     validity_of,
 )
-from bot.review.recommend.week import Week
+from bot.simulation.week import Week
 
 AnyChange = PoolChange | ClassChange | GroupChange
 

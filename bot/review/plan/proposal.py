@@ -12,15 +12,15 @@ from bot.model.holds import Blocker
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.record import Record
 from bot.model.report import ClusterReport
-from bot.review.blockers import blockers_of
-from bot.review.blockers.placement import PLACEMENT_REASONS
-from bot.review.context import Cluster
 from bot.review.plan.doubts import doubts_in
 from bot.review.plan.drift import Drift, drift_of
 from bot.review.plan.overlay import class_after, differing, pool_after
-from bot.review.pool import KarpenterPool
 from bot.scheduling.scheduler import Host
 from bot.scheduling.templates import node_class_of
+from bot.simulation.blockers import blockers_of
+from bot.simulation.blockers.placement import PLACEMENT_REASONS
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import KarpenterPool
 
 _SIZING = attrgetter("ami_family", "kubelet", "disk_bytes", "uses_instance_store")
 

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from bot.impact.pool_checks.budget_hours import slots_in_words
 from bot.model.difference import PoolChange
 from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.plan import Effect
 from bot.model.text import count, listed, names
-from bot.review.blockers.karpenter import OVERRIDDEN_BY_GRACE
-from bot.review.findings.budget_hours import slots_in_words
-from bot.review.karpenter.budgets import most_at_once, timetable
 from bot.review.plan.drift import drift_of, drifted_already
 from bot.review.plan.overlay import differing, spelt
 from bot.review.plan.proposal import Edit, Proposal
+from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
+from bot.simulation.karpenter.budgets import most_at_once, timetable
 
 _MOST_STALLS = 3
 

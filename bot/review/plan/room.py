@@ -8,9 +8,9 @@ from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.resources import in_units
 from bot.model.text import code, count, listed, names
-from bot.review.context import Cluster
-from bot.review.karpenter.limits import usage_of, within_limits
 from bot.review.plan.proposal import Edit, Proposal
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.limits import usage_of, within_limits
 
 
 class Room:

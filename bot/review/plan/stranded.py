@@ -10,7 +10,6 @@ from bot.model.plan import Effect, Level
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport
 from bot.model.text import count, names
-from bot.review.findings.census import census
 from bot.review.findings.pending import shows_every_node_pool
 from bot.review.plan.group_template import nodes_of
 from bot.review.plan.min_values import asks_min_values
@@ -18,6 +17,7 @@ from bot.review.plan.no_place import finds_own_zone, spread_lasts, why_no_pool, 
 from bot.review.plan.proposal import Proposal
 from bot.review.plan.room import Room, is_squeezed
 from bot.review.plan.supply import kind_of, supply_after, supply_before
+from bot.simulation.census import census
 
 # What may come of a pod with no pool: the level, and the words for those pods.
 _FATES: dict[str, tuple[Level, str]] = {

@@ -9,14 +9,14 @@ from bot.model import keys
 from bot.model.labels import Requirement
 from bot.model.pods import NodeTerm, Pod, Preferences, Rules
 from bot.model.resources import Resources
-from bot.review.context import Cluster
 from bot.review.plan.group_template import groups_scale, launcher_after
 from bot.review.plan.min_values import shortfall
 from bot.review.plan.proposal import Proposal
-from bot.review.pool import NodeGroup, pools_of
-from bot.review.refusals import bare_pod, fixed_rejection
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import taint_rejection
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import NodeGroup, pools_of
+from bot.simulation.refusals import bare_pod, fixed_rejection
 
 
 class Supply:

@@ -10,7 +10,6 @@ from bot.model.karpenter import NodePool
 from bot.model.labels import Requirement, Selector, selector_of
 from bot.model.plan import Effect, Level
 from bot.model.text import code, count, listed, names
-from bot.review.karpenter.min_values import is_best_effort
 from bot.review.plan.doubts import (
     ZONE_KEYS,
     doubts_in,
@@ -21,6 +20,7 @@ from bot.review.plan.doubts import (
 )
 from bot.review.plan.proposal import Edit, Proposal
 from bot.scheduling.templates import node_class_of
+from bot.simulation.karpenter.min_values import is_best_effort
 
 
 def fault_effects(faults: Collection[Fault]) -> Iterator[Effect]:

@@ -1,11 +1,11 @@
 """One recommendation for each pool, or the reason that it gets none."""
 
 from bot.model.text import names
-from bot.review.pool import KarpenterPool, NodeGroup, Pool
 from bot.review.recommend import node_groups, node_pools
 from bot.review.recommend.options import Advice, Choice, choose
 from bot.review.recommend.restraints import with_restraints_named
-from bot.review.recommend.week import Week
+from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
+from bot.simulation.week import Week
 
 __all__ = ["Advice", "Choice", "Week", "advise", "choose"]
 

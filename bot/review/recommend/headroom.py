@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bot.model.resources import Resources
-from bot.review.pool import Pool
 from bot.review.recommend.rollout import Rollout
-from bot.review.recommend.week import Moment, P
 from bot.scheduling.launcher import Offering
+from bot.simulation.pool import Pool
+from bot.simulation.week import Moment, P
 
 
 def keeps_headroom(rollout: Rollout, moments: Sequence[Moment[P]]) -> bool:

@@ -7,11 +7,11 @@ from decimal import Decimal
 from bot.model import keys
 from bot.model.review import Fit
 from bot.model.text import code, count, money
-from bot.review.pool import NodeGroup
-from bot.review.recommend.group_sizing import scales
 from bot.review.recommend.options import LEAST_SAVING
 from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
 from bot.review.recommend.rollout import Rollout
+from bot.simulation.group_sizing import scales
+from bot.simulation.pool import NodeGroup
 
 ARRIVAL = "On apply, when Terraform replaces the group."
 NOT_ALLOWED = "Any edit replaces the group, and `allowed_changes` lacks `node-group-replacement`."

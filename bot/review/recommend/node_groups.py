@@ -11,21 +11,21 @@ from bot.model.nodes import CapacityType, pool_identity
 from bot.model.pods import Pod
 from bot.model.review import Fit, Recommendation
 from bot.model.text import names
-from bot.review.blockers.eviction import disruption_budget
-from bot.review.evictions import harm_of_evicting
-from bot.review.fit import Packing, cost_of, fit_of, placement_of
-from bot.review.pool import NodeGroup
-from bot.review.prices import cents
+from bot.pricing.prices import cents
 from bot.review.recommend import node_group_words as words
-from bot.review.recommend.group_sizing import holds_the_largest, left_alone, needed, packed, scales
 from bot.review.recommend.headroom import keeps_headroom
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
-from bot.review.recommend.spend import share_spent
-from bot.review.recommend.week import Moment, Week
 from bot.review.recommend.widening import may_buy, new_families
-from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
+from bot.simulation.blockers.eviction import disruption_budget
+from bot.simulation.evictions import harm_of_evicting
+from bot.simulation.fit import Packing, cost_of, fit_of, placement_of
+from bot.simulation.group_sizing import holds_the_largest, left_alone, needed, packed, scales
+from bot.simulation.pool import NodeGroup
+from bot.simulation.spend import share_spent
+from bot.simulation.spot_fit import holds_back
+from bot.simulation.week import Moment, Week
 
 
 class _Listing(NamedTuple):

@@ -6,14 +6,14 @@ from bot.model import keys
 from bot.model.changes import DISRUPTION_FIELDS, apply_changes
 from bot.model.duration import in_words, parse_timer
 from bot.model.text import code, count, names
-from bot.review.evictions import harm_of_evicting
-from bot.review.forecast import Forecast
-from bot.review.karpenter.budgets import Reason, most_at_once, week_of
-from bot.review.karpenter.timers import pod_churn
-from bot.review.pool import KarpenterPool
 from bot.review.recommend.risks import NO_POD_WAITS, risks_of, steps_before
 from bot.review.recommend.rollout import Rollout
-from bot.review.removal import SPOT_CHOICES, SPOT_GATE
+from bot.simulation.evictions import harm_of_evicting
+from bot.simulation.forecast import Forecast
+from bot.simulation.karpenter.budgets import Reason, most_at_once, week_of
+from bot.simulation.karpenter.timers import pod_churn
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.removal import SPOT_CHOICES, SPOT_GATE
 
 
 def arrival(pool: KarpenterPool, rollout: Rollout, on_expiry: bool) -> str:

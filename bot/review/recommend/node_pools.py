@@ -9,23 +9,22 @@ from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, apply_changes, 
 from bot.model.duration import parse_timer
 from bot.model.review import Recommendation
 from bot.model.text import code, count, money
-from bot.review.commitments import commitments_of
-from bot.review.fit import Packing, Placement, best_fit, cost_of, fit_of
-from bot.review.forecast import Forecast, forecast
-from bot.review.karpenter.budgets import Reason, most_at_once
-from bot.review.karpenter.limits import NEAR_PERCENT, near_limit
-from bot.review.karpenter.timers import pod_churn
-from bot.review.pool import KarpenterPool
-from bot.review.prices import cents
+from bot.pricing.prices import cents
 from bot.review.recommend import node_pool_words as words
 from bot.review.recommend.headroom import keeps_headroom
 from bot.review.recommend.options import LEAST_SAVING, Advice, Option
 from bot.review.recommend.rollout import Outlook, Rollout, why_not_now, why_withheld
-from bot.review.recommend.spend import share_spent
-from bot.review.recommend.week import Moment, Week
 from bot.review.recommend.widening import candidates, changes_to_allow, new_families
-from bot.review.spot_fit import holds_back
 from bot.scheduling.launcher import Offering
+from bot.simulation.fit import Packing, Placement, best_fit, cost_of, fit_of
+from bot.simulation.forecast import Forecast, forecast
+from bot.simulation.karpenter.budgets import Reason, most_at_once
+from bot.simulation.karpenter.limits import NEAR_PERCENT, near_limit
+from bot.simulation.karpenter.timers import pod_churn
+from bot.simulation.pool import KarpenterPool
+from bot.simulation.spend import share_spent
+from bot.simulation.spot_fit import holds_back
+from bot.simulation.week import Moment, Week
 
 _LONGEST_WAIT = "1h"
 
@@ -121,7 +120,7 @@ def _rollouts(replay: _Replay, packings: Sequence[Packing]) -> Iterator[_Found]:
     pool, best = replay.pool, Decimal(0)
     spot = _spot(pool)
     # Spot can strand a commitment, so then the edit without it must be on offer too.
-    for with_spot in ((), spot) if spot and commitments_of(pool.cluster) else (spot,):
+    for with_spot in ((), spot) if spot and pool.cluster.commitments else (spot,):
         for packing in packings:
             new = (each.offering.instance for each in packing.placements if not each.node)
             types = changes_to_allow(pool, new)

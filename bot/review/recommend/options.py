@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from bot.model.record import Record
 from bot.model.review import Fit, Recommendation
 from bot.model.text import money
-from bot.review.commitments import Commitments, Family, Removed
-from bot.review.prices import cents
+from bot.pricing.commitments import Commitments, Family, Removed
+from bot.pricing.prices import cents
 
 # Below this, a month's saving is within the noise of any forecast.
 LEAST_SAVING = Decimal(1)

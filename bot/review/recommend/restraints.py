@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from bot.model.settings import CHANGE_KINDS, Settings
 from bot.model.text import code, listed, money
-from bot.review.commitments import commitments_of
-from bot.review.pool import Pool
 from bot.review.recommend.options import Advice, choose
+from bot.simulation.pool import Pool
 
 _WITHOUT = {
     "exclude_families": "`exclude_families` let in the types that it needs",
@@ -60,5 +59,5 @@ def _lifting(settings: Settings, names: Collection[str]) -> Settings:
 
 def _saving(pool: Pool, advice: Advice) -> Decimal | None:
     """Net of commitments, were it the only pool."""
-    [choice] = choose([advice], commitments_of(pool.cluster), pool.cluster.currency)
+    [choice] = choose([advice], pool.cluster.commitments, pool.cluster.currency)
     return choice.recommendation.monthly_saving if choice.recommendation else None

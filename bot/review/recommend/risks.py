@@ -4,11 +4,11 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from bot.model.text import count, money, names
-from bot.review.capacity.interruptions import interruptions_in
-from bot.review.evictions import lost_files, lost_work, outages, single_replicas
-from bot.review.prices import HOURS_A_MONTH, Basis
+from bot.pricing.prices import HOURS_A_MONTH, Basis
 from bot.review.recommend.rollout import Rollout
 from bot.review.recommend.widening import opted_in
+from bot.simulation.evictions import lost_files, lost_work, outages, single_replicas
+from bot.simulation.interruptions import interruptions_in
 
 _OLD_BILL = timedelta(days=14)
 

@@ -11,10 +11,10 @@ from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.text import count, money, names
-from bot.review.commitments import Family, Removed
-from bot.review.pool import Pool
-from bot.review.recommend.spend import share_spent
+from bot.pricing.commitments import Family, Removed
 from bot.scheduling.launcher import Offering
+from bot.simulation.pool import Pool
+from bot.simulation.spend import share_spent
 
 OLDEST_REPORT = timedelta(hours=24)  # that a change is recommended from
 _UNSIZED_SHARE = 4  # one pod in four

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable
 from bot.model import keys
 from bot.model.changes import Change, apply_changes, change_to
 from bot.model.labels import Requirement, Selector, with_aliases
-from bot.review.pool import KarpenterPool, Pool
-from bot.review.shape import GIB_PER_VCPU_OF, better_category
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
+from bot.simulation.pool import KarpenterPool, Pool
+from bot.simulation.shape import GIB_PER_VCPU_OF, better_category
 
 _MOST_FAMILIES_LISTED = 40
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
+from bot.follow_up import follow
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.board import Board
@@ -20,14 +21,13 @@ from bot.model.report import ClusterReport
 from bot.model.review import Review
 from bot.model.samples import samples, worth_keeping
 from bot.model.settings import Settings
-from bot.review.cluster import review_cluster
-from bot.review.context import Cluster
 from bot.review.explain import explain
-from bot.review.follow_up import follow
-from bot.review.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
 from bot.review.plan import plan_for
+from bot.review.run import review_cluster
 from bot.server.reviews.status import Missing
 from bot.server.reviews.wishes import Wishes, wishes_of
+from bot.simulation.cluster import Cluster
+from bot.simulation.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
 from bot.sources.difference.sides import difference_made_by
 from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import Declared, declared_in, propose

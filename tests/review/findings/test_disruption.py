@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from bot.review.karpenter.timers import Churn, pod_churn
+from bot.simulation.karpenter.timers import Churn, pod_churn
 from tests.support.objects import (
     NOW,
     ago,

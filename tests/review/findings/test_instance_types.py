@@ -1,6 +1,6 @@
 import pytest
 
-from bot.review.shape import better_category
+from bot.simulation.shape import better_category
 from tests.support.objects import (
     FAMILY,
     SIZE,

@@ -4,8 +4,8 @@ import pytest
 
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.review.context import Cluster
-from bot.review.pool import pools_of
+from bot.simulation.cluster import Cluster
+from bot.simulation.pool import pools_of
 from tests.support.objects import group_node, node, node_class, node_pool, pod
 from tests.support.outside import ROOT
 from tests.support.reviews import pool_of

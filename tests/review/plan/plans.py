@@ -8,8 +8,8 @@ from bot.model import keys
 from bot.model.difference import ClassChange, Difference, PoolChange
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.review.context import Cluster
 from bot.review.plan import plan_for
+from bot.simulation.cluster import Cluster
 from tests.support.objects import (
     NOW,
     ZONES,

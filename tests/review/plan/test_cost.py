@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from bot.model import keys
-from bot.review.forecast import forecast
 from bot.review.plan import cost
+from bot.simulation.forecast import forecast
 from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan, requiring, said
 from tests.support.objects import FAMILY, SIZE, node, node_class, node_pool, replicas
 from tests.support.reviews import bill, earlier, pool_review

@@ -1,0 +1,158 @@
+"""Whether the live pool shows a change.
+
+A person may have altered the values before merging, so any move from the old ones counts.
+"""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec.structs import replace
+
+from bot.follow_up.members import lives_of, nodes_of
+from bot.model.changes import (
+    CONSOLIDATE_AFTER,
+    DISRUPTION_FIELDS,
+    Change,
+    Value,
+    change_to,
+    values_of,
+)
+from bot.model.duration import DAY, NEVER, parse_timer
+from bot.model.history import REVIEW_WINDOW
+from bot.model.karpenter import NodePoolSpec
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, group_capacity_type
+from bot.model.nodes import Node
+from bot.model.offers import FollowUp, Offer
+from bot.model.record import Record
+from bot.model.text import code
+from bot.simulation.cluster import Cluster
+
+_OVERDUE = timedelta(days=3)  # a weekend
+_LONGEST_RENEWAL = timedelta(days=31)
+
+
+class _Sight(Record):
+    verdict: Literal["shown", "absent", "deleted", "unknown"]
+    since: datetime | None = None  # where the pool tells
+    altered: bool = False
+
+
+def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
+    at = cluster.report.taken_at
+    if at is None or at < max(state.merged_at, state.live_at or state.merged_at):
+        return state
+    sight = _node_pool(offer, cluster) if offer.kind == "nodepool" else _group(offer, cluster)
+    if sight.verdict == "shown":
+        live_at = state.live_at or min(sight.since or at, at)
+        state = replace(state, stage="live", live_at=live_at, altered=sight.altered)
+        return _with_renewal(offer, state, cluster, live_at, at)
+    # An old report can show that something happened, but not that it still has not.
+    if sight.verdict == "unknown" or cluster.now - at > DAY:
+        return state
+    if sight.verdict == "deleted":
+        return replace(state, stage="measured", why_unmeasured=_why_deleted(offer))
+    if state.live_at:
+        return replace(state, stage="reverted")
+    return replace(state, stage="overdue") if at - state.merged_at >= _OVERDUE else state
+
+
+def _why_deleted(offer: Offer) -> str:
+    if offer.kind == "nodepool":
+        return f"The NodePool {code(offer.pool)} was deleted or renamed."
+    return (
+        f"The node group {code(offer.pool)} had no nodes for a week: it was deleted, renamed or "
+        "scaled to zero."
+    )
+
+
+def _node_pool(offer: Offer, cluster: Cluster) -> _Sight:
+    pool = cluster.report.node_pool(offer.pool)
+    if pool is None:
+        return _Sight("deleted" if "NodePool" in cluster.report.kinds else "unknown")
+    values = [(change, _value_in(pool.spec, change)) for change in offer.changes]
+    if not any(_moved(change, value) for change, value in values):
+        return _Sight("absent")
+    return _Sight("shown", altered=not all(_same(change, value) for change, value in values))
+
+
+def _value_in(spec: NodePoolSpec, change: Change) -> Value | None:
+    return change_to(spec, change.field, change.after).before
+
+
+def _moved(change: Change, value: Value | None) -> bool:
+    if isinstance(value, tuple) and isinstance(change.before, tuple):
+        return bool(set(value) - set(change.before))
+    if change.field == CONSOLIDATE_AFTER:
+        return _timer(value) < _timer(change.before)
+    return value != change.before
+
+
+def _same(change: Change, value: Value | None) -> bool:
+    if change.field == CONSOLIDATE_AFTER:
+        return _timer(value) == _timer(change.after)
+    return set(value) == set(change.after) if isinstance(value, tuple) else value == change.after
+
+
+def _timer(value: Value | None) -> timedelta:
+    try:
+        return parse_timer(value) if isinstance(value, str) else NEVER
+    except ValueError:
+        return NEVER
+
+
+def _group(offer: Offer, cluster: Cluster) -> _Sight:
+    """The cluster holds no spec of a group, so its nodes must tell."""
+    nodes = nodes_of(offer, cluster)
+    if not nodes:
+        return _Sight("deleted" if _long_empty(offer, cluster) else "unknown")
+    verdicts = [(node, _is_new(node, offer)) for node in nodes]
+    if new := [node for node, is_new in verdicts if is_new]:
+        told = (pair for node in new for pair in _told_by(node, offer))
+        return _Sight(
+            "shown",
+            since=min(filter(None, (node.created_at for node in new)), default=None),
+            altered=any(value not in values_of(change.after) for change, value in told),
+        )
+    return _Sight("unknown" if any(is_new is None for _, is_new in verdicts) else "absent")
+
+
+def _is_new(node: Node, offer: Offer) -> bool | None:
+    told = _told_by(node, offer)
+    if any(value not in values_of(change.before) for change, value in told):
+        return True
+    if any(value not in values_of(change.after) for change, value in told):
+        return False
+    # Its type is on both lists. Any edit replaces the group, which a generated name shows.
+    return True if told and node.node_group != offer.pool else None
+
+
+def _told_by(node: Node, offer: Offer) -> list[tuple[Change, str]]:
+    purchase = group_capacity_type(node.capacity_type)
+    values = {INSTANCE_TYPES: node.instance_type, CAPACITY_TYPE: purchase}
+    return [(change, value) for change in offer.changes if (value := values.get(change.field))]
+
+
+def _long_empty(offer: Offer, cluster: Cluster) -> bool:
+    """A group that is being replaced, or that scales to zero at night, is empty for a while."""
+    days = {load.at.date() for load in cluster.history.loads if load.pools}
+    watched = "Node" in cluster.report.kinds and len(days) >= REVIEW_WINDOW.days
+    return watched and not lives_of(offer, cluster)
+
+
+def _with_renewal(
+    offer: Offer, state: FollowUp, cluster: Cluster, live_at: datetime, at: datetime
+) -> FollowUp:
+    """A wider requirement drifts no node, so its saving may wait for the old ones to expire."""
+    pool = cluster.report.node_pool(offer.pool) if offer.kind == "nodepool" else None
+    widens = any(change.field not in DISRUPTION_FIELDS for change in offer.changes)
+    if pool is None or not widens or "Node" not in cluster.report.kinds:
+        return state
+    births = (node.created_at for node in nodes_of(offer, cluster))
+    if youngest := max((born for born in births if born and born < live_at), default=None):
+        lifetime = _timer(pool.spec.expire_after)
+        if max(lifetime, at - youngest) > live_at - youngest + _LONGEST_RENEWAL:
+            return replace(state, renewed_at=None, keeps_old_nodes=True)
+        return replace(state, renewed_at=max(youngest + lifetime, at), keeps_old_nodes=False)
+    ends = (life.seen_at for life in lives_of(offer, cluster) if life.started_at < live_at)
+    renewed_at = max(ends, default=min(state.renewed_at or at, at))
+    return replace(state, renewed_at=renewed_at, keeps_old_nodes=False)

@@ -1,0 +1,129 @@
+"""The days after a change against the days before it, at the same load."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Literal
+
+from msgspec.structs import replace
+
+from bot.follow_up import billed
+from bot.follow_up.diary import Pairs, baseline, pairs_from, starts
+from bot.model.bill import BillSummary
+from bot.model.history import day_of
+from bot.model.offers import Diary, FollowUp, Measurement, Offer, Period, PoolDay
+from bot.model.quantity import MIB
+from bot.model.text import code, names
+from bot.pricing.prices import HOURS_A_MONTH, cents
+from bot.simulation.cluster import Cluster
+
+_ZERO = Decimal(0)
+
+_NO_BASELINE = "The reports cover no whole day of the week before the merge."
+_NO_REPORTS = "The reports cover no whole day to compare, once the pool had settled."
+_NO_BILL = "There is no bill."
+_NOT_BILLED = "The bill does not cover the days to compare."
+_NO_LOAD = (
+    "The loads cannot be compared: before the merge, the pool had no requests on nodes of a known "
+    "type."
+)
+
+
+def conclusion(
+    offer: Offer, state: FollowUp, cluster: Cluster, *, out_of_time: bool
+) -> Measurement | str | None:
+    """The measurement, or why there will be none, or None while waiting may help."""
+    days, bill = [each.day for each in state.diary.days], cluster.bill
+    if not baseline(state, days):
+        # Late reports can fill it until the pool has settled.
+        settled = any(day_of(load.at).date() >= starts(state)[0] for load in cluster.history.loads)
+        return _NO_BASELINE if settled or out_of_time else None
+    if bill is None or cluster.bill_warning:
+        return (cluster.bill_warning or _NO_BILL) if out_of_time else None
+    whole, last_start = billed.covers(bill, days), starts(state)[-1]
+    wanted = whole.intersection(baseline(state, days))
+    measured: Measurement | None = None
+    why = _NO_REPORTS
+    for start in starts(state):
+        reported = pairs_from(start, state, days)
+        pairs = [pair for pair in reported if whole.issuperset(pair)]
+        if not out_of_time and (not pairs or len(pairs) < len(wanted)):
+            return None
+        if not pairs:
+            why = _NOT_BILLED if reported else why
+        elif isinstance(found := _compared(offer, state.diary, pairs, bill, cluster), str):
+            why = found
+        else:
+            measured = replace(found, old_nodes_ran=state.keeps_old_nodes or start < last_start)
+            # A shortfall is not the last word while old nodes are still to be replaced.
+            if not measured.falls_short_of(offer.monthly_saving):
+                break
+    return measured or (why if out_of_time or why == _NO_LOAD else None)
+
+
+def _compared(
+    offer: Offer, diary: Diary, pairs: Pairs, bill: BillSummary, cluster: Cluster
+) -> Measurement | str:
+    if offer.currency not in (None, bill.currency):
+        return f"The bill is now in {code(bill.currency)}, and the prediction was not."
+    by_day = {each.day: each for each in diary.days}
+    before, after = ([by_day[day] for day in sorted(side)] for side in zip(*pairs, strict=True))
+    if (load := _load_ratio(before, after, cluster)) is None:
+        return _NO_LOAD
+    old, new = (billed.valued(diary, side, bill, cluster) for side in (before, after))
+    families = {*old.on_demand, *new.on_demand}
+    committed = billed.is_committed(bill, {day for pair in pairs for day in pair}, families)
+    spend = None if committed else billed.attributed(offer, diary, before + after, bill, cluster)
+    if spend is None and (unpriced := old.unpriced | new.unpriced):
+        return f"The bill has no rate for the pool's nodes of type {names(unpriced)}."
+    to_month = Decimal(HOURS_A_MONTH) / (24 * len(pairs))
+
+    def period(days: Sequence[PoolDay], value: billed.Valued) -> Period:
+        cost = sum(spend.by_day.get(each.day, _ZERO) for each in days) if spend else value.nodes
+        monthly, fees = cents((cost + value.fees) * to_month), cents(value.fees * to_month)
+        return Period(days[0].day, days[-1].day, monthly, fees)
+
+    ratio, resource = load
+    was = period(before, old)
+    found = Measurement(
+        source=spend.source if spend else "commitments" if committed else "rates",
+        days=len(pairs),
+        before=was,
+        after=period(after, new),
+        load_ratio=round(ratio, 4),
+        load_resource=resource,
+        old_pool_monthly=cents(was.monthly * ratio),
+    )
+    if not committed:
+        return found
+    commitments = billed.commitments_on(bill, [each.day for each in before])
+    ran = {key: old.on_demand.get(key, _ZERO) * to_month for key in families}
+    stranded = commitments.stranded(
+        {key: ran[key] - new.on_demand.get(key, _ZERO) * to_month for key in families}
+    )
+    # With less load, the old pool would have stranded some too.
+    anyway = commitments.stranded({key: cost * (1 - ratio) for key, cost in ran.items()})
+    return replace(found, raw_stranded=cents(stranded), stranded=cents(stranded - anyway))
+
+
+def _load_ratio(
+    before: Sequence[PoolDay], after: Sequence[PoolDay], cluster: Cluster
+) -> tuple[Decimal, Literal["cpu", "memory"]] | None:
+    """How many more of the old nodes the new requests would need, filled as they were."""
+    ran = [
+        (instance, node.hours)
+        for day in before
+        for node in day.nodes
+        if (instance := cluster.catalogue.get(node.instance_type))
+    ]
+    cpu = sum((instance.vcpus * 1000 * hours for instance, hours in ran), _ZERO)
+    memory = sum((instance.memory_mib * MIB * hours for instance, hours in ran), _ZERO)
+    if not (cpu and memory):
+        return None
+
+    def shares(days: Sequence[PoolDay]) -> tuple[Decimal, Decimal]:
+        return sum(x.cpu_millis for x in days) / cpu, sum(x.memory_bytes for x in days) / memory
+
+    old, new = shares(before), shares(after)
+    if not max(old):
+        return None
+    return max(new) / max(old), "cpu" if new[0] >= new[1] else "memory"

@@ -1,0 +1,1 @@
+"""Checks of a pool's settings: findings in a review, and notes on a change that causes them."""

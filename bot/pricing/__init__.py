@@ -1,0 +1,1 @@
+"""What nodes cost: the bill's rates, CPU credits and commitments."""

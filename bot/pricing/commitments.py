@@ -1,0 +1,153 @@
+"""Savings Plans and Reserved Instances are owed whether they are used or not.
+
+Which node a commitment covers is an accident. On-Demand usage that goes is saved only as far as the
+account has uncovered usage, in the same hour, to take up the commitment that it frees.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
+from decimal import Decimal
+from itertools import pairwise
+
+from bot.model.bill import PARTIAL_DAYS, BillMonth, BillSummary, InstanceUsage, UnusedCommitment
+from bot.model.history import REVIEW_WINDOW
+from bot.pricing.prices import HOURS_A_MONTH
+
+Family = tuple[str, str]  # a region, and a family in it
+Slot = tuple[date, int]  # a day, and an hour of it
+Removed = Mapping[Family, Decimal]  # On-Demand value a month; negative where usage is added
+
+_ZERO = Decimal(0)
+_NEW_COMMITMENT = Decimal("1.1")  # a day that covers this much more than the last
+_CENTS = Decimal("0.02")  # unused in an hour, which says nothing however small the commitment
+# Shares of the usage that a commitment covers in an hour.
+_ROUNDING = Decimal("0.01")  # less than this unused is no sign that usage has run out
+_DIP = Decimal(
+    "0.1"
+)  # what an idle hour is taken to leave unused, where only the day's sum is told
+
+
+class Commitments:
+    def __init__(self, bill: BillSummary | None, complete: Collection[date] = ()) -> None:
+        """`complete` names the bill's complete days, where it is a part of a longer bill."""
+        months = bill.months if bill else ()
+        complete = set(complete or (bill.complete_days() if bill else ()))
+        days = _telling_days(months, complete)
+        self._matching = _platform_shares(months, days)
+        self._hours = [(day, hour) for day in days for hour in range(24)]
+        # Each in On-Demand value an hour.
+        self._uncovered: dict[Family, dict[Slot, Decimal]] = defaultdict(dict)
+        self._own: dict[Family, dict[date, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+        self._shared: dict[Family, dict[date, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
+        for month in months:
+            for spend in (row for row in month.uncovered if row.day in days):
+                costs = spend.by_hour or (spend.cost / 24,) * 24
+                self._uncovered[spend.region, spend.family] |= {
+                    (spend.day, h): c for h, c in enumerate(costs)
+                }
+            for covered in (row for row in month.covered if row.day in days):
+                scope = self._shared if covered.commitment == "compute_plan" else self._own
+                scope[covered.region, covered.family][covered.day] += covered.on_demand_cost / 24
+        # The hours in which a family's commitments, or the Compute plans, already go unused.
+        self._idle_own: dict[Family, set[Slot]] = defaultdict(set)
+        self._idle_shared: set[Slot] = set()
+        for month in months:
+            for unused in month.unused_commitments:
+                if unused.day in days and unused.day in complete:
+                    self._note_unused(unused, [unused.day], unused.cost)
+                elif unused.day is None and month is months[-1] and month.usage:
+                    billed_days = len({row.day for row in month.usage})
+                    self._note_unused(unused, days, unused.cost / billed_days)
+
+    def __bool__(self) -> bool:
+        return bool(self._own or self._shared)
+
+    def stranded(self, removed: Removed) -> Decimal:
+        """The part of `removed` that would not leave the bill."""
+        if not self:
+            return _ZERO
+        hourly = {family: amount / HOURS_A_MONTH for family, amount in removed.items()}
+        total = sum((self._stranded_in(slot, hourly) for slot in self._hours), _ZERO)
+        return total / len(self._hours) * HOURS_A_MONTH
+
+    def _stranded_in(self, slot: Slot, removed: Removed) -> Decimal:
+        """AWS applies a family's own commitments first, and Compute plans to what is left."""
+        day, own = slot[0], _ZERO
+        for family, amount in removed.items():
+            uncovered = self._uncovered.get(family, {}).get(slot, _ZERO)
+            shared = self._shared.get(family, {}).get(day, _ZERO)
+            beyond = (uncovered + shared) * self._matching.get(family, 1)
+            if slot in self._idle_own.get(family, ()):
+                beyond = _ZERO
+            own += min(max(amount - beyond, _ZERO), self._own.get(family, {}).get(day, _ZERO))
+        room = sum((costs.get(slot, _ZERO) for costs in self._uncovered.values()), _ZERO)
+        if slot in self._idle_shared:
+            room = _ZERO
+        plans = sum((costs.get(day, _ZERO) for costs in self._shared.values()), _ZERO)
+        return own + min(max(sum(removed.values()) - own - room, _ZERO), plans)
+
+    def _note_unused(self, unused: UnusedCommitment, days: Sequence[date], daily: Decimal) -> None:
+        """Mark the hours with no room: usage that leaves some unused cannot take up more."""
+        families = [
+            key
+            for key in {*self._uncovered, *self._own, *self._shared}
+            if unused.region in ("", key[0]) and unused.family in ("", key[1])
+        ]
+        is_shared = unused.commitment == "compute_plan" and bool(self._shared)
+        covers = self._shared if is_shared else self._own
+        idle: set[Slot] = set()
+        for day in days:
+            covered = sum((covers.get(key, {}).get(day, _ZERO) for key in families), _ZERO)
+            if unused.by_hour:
+                costs, least = enumerate(unused.by_hour), max(covered * _ROUNDING, _CENTS)
+                idle.update((day, hour) for hour, cost in costs if cost > least)
+            elif covered > 0 and daily > 24 * _CENTS:
+                idle.update((day, hour) for hour in range(min(int(daily / covered / _DIP), 24)))
+        # Hours with nothing uncovered explain a day's sum, and already give no room.
+        if not unused.by_hour and self._runs_out(families, days):
+            return
+        if is_shared:
+            self._idle_shared |= idle
+        else:
+            for family in families:
+                self._idle_own[family] |= idle
+
+    def _runs_out(self, families: Sequence[Family], days: Sequence[date]) -> bool:
+        return any(
+            not any(self._uncovered.get(family, {}).get((day, hour)) for family in families)
+            for day in days
+            for hour in range(24)
+        )
+
+
+def _telling_days(months: Sequence[BillMonth], complete: Collection[date]) -> list[date]:
+    """Return the last complete week, less the days before the newest commitment was bought."""
+    covered = dict.fromkeys(sorted({row.day for month in months for row in month.usage}), _ZERO)
+    for row in (row for month in months for row in month.covered if row.day in covered):
+        covered[row.day] += row.on_demand_cost
+    days = list(covered)[-REVIEW_WINDOW.days - PARTIAL_DAYS :]
+    rises = (
+        day for before, day in pairwise(days) if covered[day] > covered[before] * _NEW_COMMITMENT
+    )
+    since = max(rises, default=date.min)
+    days = [day for day in days if day >= since]
+    return ([day for day in days if day in complete] or days)[-REVIEW_WINDOW.days :]
+
+
+def _platform_shares(months: Sequence[BillMonth], days: Collection[date]) -> dict[Family, Decimal]:
+    """A reservation is for one platform: the share of a family's other usage that it can cover."""
+    reserved: dict[Family, set[str]] = defaultdict(set)
+    others: dict[Family, list[InstanceUsage]] = defaultdict(list)
+    for row in (row for month in months for row in month.usage if row.day in days):
+        family = (row.region, row.instance_type.partition(".")[0])
+        if row.purchase == "reserved":
+            reserved[family].add(row.platform)
+        elif row.purchase != "spot" and row.rated_cost:
+            others[family].append(row)
+    return {
+        family: Decimal(sum(x.rated_cost for x in others[family] if x.platform in platforms))
+        / sum(x.rated_cost for x in others[family])
+        for family, platforms in reserved.items()
+        if others[family]
+    }

@@ -1,0 +1,166 @@
+"""The review: a pure function, so the same input gives the same bytes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bot.model.bill import BillSummary
+from bot.model.history import History
+from bot.model.holds import SoftHolder
+from bot.model.node_groups import GroupDefinition
+from bot.model.report import ClusterReport
+from bot.model.resources import in_units
+from bot.model.review import Finding, NodeReview, PoolReview, Review
+from bot.model.settings import Settings
+from bot.model.text import names
+from bot.review.capacity.balance import balance_in, balance_of
+from bot.review.capacity.node_history import nodes_of
+from bot.review.findings import settings as setup
+from bot.review.findings import sprawl, workloads
+from bot.review.holds.fixes import fixes_for
+from bot.review.holds.freeing import Freeing
+from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
+from bot.review.recommend import Advice, Week, advise, choose
+from bot.review.volumes.claims import storage_classes_in, volumes_in
+from bot.scheduling.scheduler import Host
+from bot.simulation.blockers import blockers_in
+from bot.simulation.cluster import Cluster
+from bot.simulation.interruptions import interruptions_in, interruptions_of
+from bot.simulation.missing_kinds import gaps_in, needs_of
+from bot.simulation.pool import KarpenterPool, Pool, pools_of
+
+_WORTH_SPREADING = 5000  # pods
+
+
+class _Study(NamedTuple):
+    review: PoolReview
+    soft: SoftHolder | None
+    advice: Advice
+
+
+Spread = Callable[[Callable[[int], _Study], Sequence[int]], list[_Study]]
+
+
+def review_cluster(
+    name: str,
+    reports: Sequence[ClusterReport],
+    history: History,
+    bill: BillSummary | None,
+    settings: Settings,
+    now: datetime,
+    definitions: Mapping[str, GroupDefinition] | None = None,
+    spread: Spread | None = None,
+) -> Review:
+    """`reports` are the history's samples, oldest first. `spread` may share work among cores."""
+    report = reports[-1]
+    cluster = Cluster(report, history, bill, settings, now)
+    blockers = blockers_in(cluster)
+    pools = pools_of(cluster, blockers, definitions)
+    freeing = Freeing(cluster, pools)
+    whole = [sample for sample in reports if not any(gaps_in(sample, history))]
+    week = Week(cluster, whole, definitions or {})
+
+    def study(index: int) -> _Study:
+        pool = pools[index]
+        soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
+        return _Study(_pool_review(pool, soft), soft, advise(pool, week, name))
+
+    if spread and len(report.pods) >= _WORTH_SPREADING:
+        studies = spread(study, range(len(pools)))
+    else:
+        studies = list(map(study, range(len(pools))))
+    choices = choose([each.advice for each in studies], cluster.commitments, cluster.currency)
+    reviews = tuple(
+        replace(
+            each.review,
+            fit=choice.fit,
+            recommendation=choice.recommendation,
+            declined=choice.declined,
+        )
+        for each, choice in zip(studies, choices, strict=True)
+    )
+    times = [load.at for load in history.week()]
+    return Review(
+        cluster=name,
+        now=now,
+        reported_at=report.taken_at,
+        reported_since=min(times, default=None),
+        reports=len(times) or 1,
+        billed_until=bill.last_day() if bill else None,
+        currency=cluster.currency,
+        notes=tuple(_notes(cluster)),
+        needs=tuple(needs_of(report)),
+        nodes=tuple(map(_node_review, cluster.hosts)),
+        blockers=blockers,
+        fixes=fixes_for(blockers, freeing),
+        held_nodes=tuple(held_nodes(blockers, freeing)),
+        soft_holders=tuple(each.soft for each in studies if each.soft),
+        unsafe_evictions=tuple(unsafe_evictions(cluster, blockers)),
+        findings=tuple(finding for rule in workloads.RULES for finding in rule(cluster)),
+        pools=reviews,
+        interruptions=interruptions_in(cluster),
+        balance=balance_in(cluster, [review.balance for review in reviews]),
+        volumes=volumes_in(cluster),
+        storage_classes=storage_classes_in(cluster),
+        bill_warning=cluster.bill_warning,
+    )
+
+
+def _node_review(host: Host) -> NodeReview:
+    node = host.node
+    return NodeReview(
+        name=node.name,
+        pool=node.pool,
+        instance_type=node.instance_type,
+        capacity_type=node.capacity_type,
+        zone=node.zone,
+        cpu_requested_millis=host.requested.cpu_millis,
+        memory_requested_bytes=host.requested.memory_bytes,
+        cpu_allocatable_millis=node.allocatable.cpu_millis,
+        memory_allocatable_bytes=node.allocatable.memory_bytes,
+    )
+
+
+def _pool_review(pool: Pool, soft: SoftHolder | None) -> PoolReview:
+    findings = [finding for rule in (*setup.RULES, *sprawl.RULES) for finding in rule(pool)]
+    if soft:
+        findings.append(Finding("soft-holder", "saving", None, None, soft.detail))
+    return PoolReview(
+        name=pool.name,
+        kind=pool.kind,
+        node_count=len(pool.hosts),
+        settings=_settings_of(pool),
+        findings=tuple(findings),
+        nodes=nodes_of(pool),
+        interruptions=interruptions_of(pool),
+        balance=balance_of(pool),
+    )
+
+
+def _settings_of(pool: Pool) -> dict[str, str]:
+    if not isinstance(pool, KarpenterPool):
+        return {"instance types in use": ", ".join(each.name for each in pool.instances)}
+    spec = pool.spec
+    budgets = (
+        " ".join(filter(None, [b.nodes, *b.reasons, b.schedule, b.duration])) for b in spec.budgets
+    )
+    limits = (f"{name} {in_units(name, amount)}" for name, amount in sorted(spec.limits.items()))
+    return {
+        "requirements": "; ".join(map(str, spec.requirements)),
+        "consolidationPolicy": spec.consolidation_policy,
+        "consolidateAfter": spec.consolidate_after,
+        "expireAfter": spec.expire_after,
+        "budgets": "; ".join(budgets) or "none",
+        "limits": "; ".join(limits) or "none",
+    }
+
+
+def _notes(cluster: Cluster) -> Iterator[str]:
+    report = cluster.report
+    if cluster.bill is None:
+        yield "There is no bill, so nothing has a price and no change is recommended."
+    missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
+    if missing and "NodePool" in report.kinds:
+        yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

@@ -1,0 +1,1 @@
+"""A cluster as its autoscalers see it: pools, blockers, the week, the forecast and the fit."""

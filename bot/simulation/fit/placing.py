@@ -1,0 +1,95 @@
+"""From the model's nodes to a set that the scheduler accepts."""
+
+from collections import Counter
+from collections.abc import Iterator
+from fractions import Fraction
+
+from bot.model.pods import Pod
+from bot.scheduling.scheduler import Host
+from bot.simulation.fit.drained import Drained, spot_share
+from bot.simulation.fit.model import Kind, Model
+from bot.simulation.fit.packing import Placement, placement_of
+from bot.simulation.fit.problem import Nodes
+
+
+def placed(start: Drained, model: Model, nodes: Nodes, spot: Fraction) -> list[Placement] | None:
+    """None when a pod finds no place, or the set has more than the `spot` share.
+
+    A pod that the scheduler refuses goes to another node with room, or else to a new one.
+    """
+    pool, scheduler = start.pool, start.pool.cluster.scheduler
+    with scheduler.trial():
+        fleet = _Fleet(start, spot)
+        refused = fleet.bind(list(fleet.moves(model, nodes)))
+        if scheduler.place(refused, fleet.hosts, fleet.launch_for):
+            return None
+        new = [host for host in fleet.hosts[len(start.open) :] if host.movable()]
+        placements = [placement_of(pool, host) for host in (*start.kept, *new)]
+    return placements if spot_share(each.offering for each in placements) <= spot else None
+
+
+class _Fleet:
+    def __init__(self, start: Drained, spot: Fraction) -> None:
+        self._start, self._pool, self._spot = start, start.pool, spot
+        self._launcher, self._scheduler = start.pool.launcher, start.pool.cluster.scheduler
+        self._zones = Counter(host.node.zone for host in start.kept)
+        self.hosts = start.open
+
+    def moves(self, model: Model, nodes: Nodes) -> Iterator[tuple[Pod, Host]]:
+        waiting = [iter(units) for units in model.units]
+        for kind, counts in zip(nodes.kinds, nodes.pods, strict=True):
+            host = self._host(model.kinds[kind])
+            for shape in counts.nonzero()[0]:
+                for _ in range(int(counts[shape])):
+                    yield from ((pod, host) for pod in next(waiting[shape]))
+
+    def bind(self, moves: list[tuple[Pod, Host]]) -> list[Pod]:
+        """Returns the pods that the scheduler refuses."""
+        moves = _zones_in_turn(moves)
+        while True:
+            refused = []
+            for pod, host in moves:
+                if self._scheduler.fits(pod, host):
+                    self._scheduler.bind(pod, host)
+                else:
+                    refused.append((pod, host))
+            # Affinity and spread can let a pod in once others are placed.
+            if len(refused) == len(moves):
+                return [pod for pod, _ in refused]
+            moves = refused
+
+    def launch_for(self, pod: Pod) -> Host | None:
+        """The cheapest node that takes the pod, and keeps to the share of Spot if one does."""
+        bought = [self._pool.offering_of(host) for host in self.hosts]
+        offerings = sorted(
+            self._start.offerings,
+            key=lambda each: (
+                each.capacity_type == "spot" and spot_share([*bought, each]) > self._spot
+            ),
+        )
+        for offering in offerings:
+            if (site := self._launcher.site_for([pod], pod.requests, offering)) is not None:
+                return self._launcher.launch(offering, site)
+        return None
+
+    def _host(self, kind: Kind) -> Host:
+        if not kind.sites:
+            return kind.host
+        site = min(kind.sites, key=lambda each: self._zones[self._launcher.zone(each)])
+        self._zones[self._launcher.zone(site)] += 1
+        self.hosts.append(self._launcher.launch(kind.offering, site))
+        return self.hosts[-1]
+
+
+def _zones_in_turn(moves: list[tuple[Pod, Host]]) -> list[tuple[Pod, Host]]:
+    """A spread refuses a zone's second pod until each other zone has one."""
+    seen: Counter[object] = Counter()
+
+    def turn(move: tuple[Pod, Host]) -> int:
+        pod, host = move
+        if not pod.rules.spreads:
+            return 0
+        seen[pod.rules.spreads, host.node.zone] += 1
+        return seen[pod.rules.spreads, host.node.zone]
+
+    return sorted(moves, key=turn)

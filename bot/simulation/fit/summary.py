@@ -1,0 +1,54 @@
+"""A pool's fitted node set, beside today's."""
+
+from collections.abc import Sequence
+
+from bot.model.review import Fit, FittedNode
+from bot.model.text import names
+from bot.pricing.prices import cents
+from bot.simulation.fit.packing import Packing, Placement
+from bot.simulation.pool import Pool
+
+
+def fit_of(pool: Pool, packing: Packing) -> Fit:
+    placements, bound = packing.placements, packing.lower_bound
+    today = [pool.offering_of(host) for host in pool.hosts]
+    fitted = [each.offering for each in placements]
+    kept = {each.node for each in pool.kept}
+    nodes = tuple(
+        FittedNode(
+            instance_type=each.offering.instance.name,
+            capacity_type=each.offering.capacity_type,
+            zone=each.zone,
+            kept=each.node in kept,
+            pods=tuple(pod.key for pod in each.pods),
+        )
+        for each in placements
+    )
+    return Fit(
+        today_monthly=pool.monthly(today),
+        fitted_monthly=pool.monthly(fitted),
+        first_fit_monthly=cents(packing.first_fit) if pool.priced else None,
+        lower_bound_monthly=None if bound is None else cents(bound),
+        priced_from=_priced_from(pool, placements),
+        today=pool.counted(today),
+        fitted=pool.counted(fitted),
+        kept=tuple(pool.kept),
+        nodes=nodes,
+    )
+
+
+def _priced_from(pool: Pool, placements: Sequence[Placement]) -> str:
+    offerings = {*map(pool.offering_of, pool.hosts), *(each.offering for each in placements)}
+    if pool.cluster.bill is None:
+        return "There is no bill, so nothing has a price."
+    if not pool.priced:
+        missing = names(
+            f"{each.capacity_type} {each.instance.name}"
+            for each in map(pool.offering_of, pool.hosts)
+            if not pool.rate(each)
+        )
+        region = pool.hosts[0].node.region
+        where = f"in {names([region])}" if region else "(the nodes have no region label)"
+        return f"The bill has no rate for {missing} {where}, nor for a sibling family."
+    bases = (rate.basis for rate in map(pool.rate, offerings) if rate)
+    return f"Priced from {max(bases, key=lambda basis: basis.doubt).value}."

@@ -1,0 +1,50 @@
+"""A NodePool's `limits`, which cap the summed capacity of its nodes."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from bot.model.quantity import MIB
+from bot.model.resources import Resources
+from bot.scheduling.launcher import Offering
+from bot.scheduling.scheduler import Host
+from bot.simulation.pool import KarpenterPool, Pool
+
+NEAR_PERCENT = 90
+
+
+def near_limit(pool: Pool) -> str | None:
+    """The resource that is nearest its limit, if it has reached 90% of it."""
+    if not isinstance(pool, KarpenterPool):
+        return None
+    used = pool.node_pool.usage.amounts()
+    percents = {
+        resource: 100 * used[resource] / max(limit, 1)
+        for resource, limit in sorted(pool.spec.limits.items())
+        if resource in used
+    }
+    near = (resource for resource, percent in percents.items() if percent >= NEAR_PERCENT)
+    return max(near, key=percents.__getitem__, default=None)
+
+
+def within_limits(
+    limits: Mapping[str, int], running: Sequence[Host], leaving: Sequence[Host] = ()
+) -> Callable[[Offering], bool]:
+    """Nodes that leave make room for their replacement, unless the pool is over already."""
+    if not limits:
+        return lambda _: True
+    used, freed = usage_of(running), usage_of(leaving)
+    if any(used.get(name, 0) > limit for name, limit in limits.items()):
+        return lambda _: False
+    left = {name: n - used.get(name, 0) + freed.get(name, 0) for name, n in limits.items()}
+
+    def within(offering: Offering) -> bool:
+        size = offering.instance
+        adds = {"cpu": size.vcpus * 1000, "memory": size.memory_mib * MIB, "nodes": 1}
+        return all(adds.get(name, 0) <= amount for name, amount in left.items())
+
+    return within
+
+
+def usage_of(hosts: Sequence[Host]) -> dict[str, int]:
+    """A node that is not launched yet has only its allocatable."""
+    sizes = (host.node.capacity.at_least(host.node.allocatable) for host in hosts)
+    return Resources.total(sizes).amounts() | {"nodes": len(hosts)}

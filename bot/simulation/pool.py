@@ -1,0 +1,281 @@
+"""A pool as it runs today: its nodes, which of them must stay, and what they cost."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from decimal import Decimal
+from functools import cached_property
+from typing import Self
+
+from bot.model.holds import Blocker
+from bot.model.karpenter import NodePool
+from bot.model.node_groups import GroupDefinition
+from bot.model.pods import Pod
+from bot.model.review import KeptNode, NodeCount, PoolKind
+from bot.model.settings import Settings
+from bot.model.text import listed
+from bot.pricing.prices import HOURS_A_MONTH, Basis, Rate, cents, weight
+from bot.scheduling.catalogue import InstanceType
+from bot.scheduling.launcher import Launcher, Offering
+from bot.scheduling.scheduler import Host
+from bot.scheduling.templates import GroupTemplate
+from bot.simulation.blockers.placement import PLACEMENT_REASONS
+from bot.simulation.cluster import Cluster
+
+
+class Pool:
+    """A NodePool or a managed node group. A NodePool may have no nodes."""
+
+    kind: PoolKind
+    launcher: Launcher
+    auto_mode = False
+
+    def __init__(
+        self, name: str, cluster: Cluster, hosts: Sequence[Host], blockers: Sequence[Blocker]
+    ) -> None:
+        self.name = name
+        self.cluster = cluster
+        self.settings = cluster.settings
+        self.hosts = [host for host in hosts if host.node.deleted_at is None]
+        self.node_names = {host.node.name for host in self.hosts}
+        self.pods = [pod for host in self.hosts for pod in host.movable()]
+        self.blockers = [blocker for blocker in blockers if blocker.node in self.node_names]
+        self._nodes = [host.node for host in self.hosts] or cluster.report.nodes[:1]
+        self._prices = cluster.prices_for(self._nodes[0] if self._nodes else None)
+        self._is_mixed = any(cluster.prices_for(node) is not self._prices for node in self._nodes)
+        self._mixed_rates: dict[Offering, Rate | None] = {}
+        self.sized = all(cluster.instance_of(host.node) for host in self.hosts)
+        self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
+
+    def under(self, settings: Settings) -> Self:
+        """The same pool, to see what other settings would make of it."""
+        other = copy(self)
+        other.settings = settings
+        return other
+
+    @cached_property
+    def instances(self) -> list[InstanceType]:
+        """The types that it runs, as far as they are known."""
+        known = (self.cluster.instance_of(host.node) for host in self.hosts)
+        return sorted(set(filter(None, known)), key=lambda each: each.name)
+
+    @cached_property
+    def kept(self) -> list[KeptNode]:
+        """What holds nodes in place. First read it outside any trial."""
+        blocked = [
+            KeptNode(each.node, each.pod, each.detail)
+            for each in self.blockers
+            if self.pins_its_node(each)
+        ]
+        return [*blocked, *self._held_otherwise({each.pod for each in blocked})]
+
+    @cached_property
+    def staying(self) -> set[str]:
+        return {kept.node for kept in self.kept}
+
+    def pins_its_node(self, blocker: Blocker) -> bool:
+        return True
+
+    def stays(self, host: Host) -> bool:
+        return host.node.name in self.staying
+
+    def offering_of(self, host: Host) -> Offering:
+        """Of a node whose type is known."""
+        node = host.node
+        return Offering(self.cluster.catalogue[node.instance_type or ""], node.capacity_type)
+
+    def rate(self, offering: Offering) -> Rate | None:
+        if not self._is_mixed:
+            return self._prices.rate(offering.instance, offering.capacity_type)
+        if offering not in self._mixed_rates:
+            self._mixed_rates[offering] = self._mean_rate(offering)
+        return self._mixed_rates[offering]
+
+    def has_billed_family(self, offering: Offering) -> bool:
+        rate = self.rate(offering)
+        return rate is not None and rate.basis in (Basis.BILLED, Basis.FAMILY)
+
+    def comparable(self, offerings: Iterable[Offering]) -> list[Offering]:
+        """Those that `cost` can weigh against today's nodes, cheapest first."""
+        known = [each for each in offerings if not self.priced or self.rate(each)]
+
+        def order(offering: Offering) -> tuple[Decimal, int, str, str]:
+            rate = self.rate(offering)
+            doubt = rate.basis.doubt if rate else 0
+            return self._cost(offering), doubt, offering.instance.name, offering.capacity_type
+
+        return sorted(known, key=order)
+
+    def cost(self, hosts: Iterable[Host]) -> Decimal:
+        """A month of the nodes. In a pool with no prices it is their size, good for comparing."""
+        return self.cost_of(map(self.offering_of, hosts))
+
+    def cost_of(self, offerings: Iterable[Offering]) -> Decimal:
+        return sum(map(self._cost, offerings), Decimal(0))
+
+    def monthly(self, offerings: Iterable[Offering]) -> Decimal | None:
+        return cents(self.spend_on(offerings)) if self.priced else None
+
+    def spend_today(self) -> Decimal:
+        return self.spend_on(map(self.offering_of, self.hosts))
+
+    def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
+        """Their cost and the fees on each node, which no autoscaler sees."""
+        return sum((self._cost(each) + self._fees(each) for each in offerings), Decimal(0))
+
+    def credits_kept(self, before: Sequence[Offering], after: Sequence[Offering]) -> Decimal:
+        """Return the CPU credits that only seem saved: fewer burstable nodes do the same work."""
+        if not (self.cluster.cpu_credits and any(node.instance.burstable for node in after)):
+            return Decimal(0)
+        fall = sum(map(self._credits, before)) - sum(map(self._credits, after))
+        return max(Decimal(fall), Decimal(0)) * HOURS_A_MONTH
+
+    def counted(self, offerings: Iterable[Offering]) -> tuple[NodeCount, ...]:
+        counts = sorted(
+            Counter(offerings).items(),
+            key=lambda pair: (
+                -pair[0].instance.vcpus,
+                pair[0].instance.name,
+                pair[0].capacity_type,
+            ),
+        )
+        return tuple(
+            NodeCount(each.instance.name, each.capacity_type, n, self.monthly([each] * n))
+            for each, n in counts
+        )
+
+    def _cost(self, offering: Offering) -> Decimal:
+        rate = self.rate(offering) if self.priced else None
+        # Rounded, so that rates derived from one another tie exactly.
+        return round(rate.monthly, 6) if rate else weight(offering.instance)
+
+    def _fees(self, offering: Offering) -> Decimal:
+        if not self.priced:
+            return Decimal(0)
+        hourly = Decimal(str(self.settings.node_fee_hourly))
+        if self.auto_mode:
+            hourly += self._prices.auto_mode_fee(offering.instance) or 0
+        return (hourly + self._credits(offering)) * HOURS_A_MONTH
+
+    def _credits(self, offering: Offering) -> Decimal:
+        if not (self.priced and self._nodes and offering.instance.burstable):
+            return Decimal(0)
+        region = self._nodes[0].region
+        return self.cluster.cpu_credits.hourly(offering.instance, region, self._credits_paid)
+
+    @cached_property
+    def _credits_paid(self) -> Decimal | None:
+        """What the pool's own nodes paid for a vCPU-hour, departed ones included."""
+        lives = [life for life in self.cluster.history.nodes if life.pool == self.name]
+        types = {life.instance_id: life.instance_type for life in lives}
+        types |= {host.node.instance_id: host.node.instance_type for host in self.hosts}
+        catalogue = self.cluster.catalogue
+        return self.cluster.cpu_credits.paid_by(
+            {
+                key: catalogue[name]
+                for key, name in types.items()
+                if key and name and name in catalogue
+            }
+        )
+
+    def _mean_rate(self, offering: Offering) -> Rate | None:
+        """Return the rate where the pool's nodes are, of a pool that reaches into a Local Zone."""
+        kind = (offering.instance.name, offering.capacity_type)
+        alike = [node for node in self._nodes if (node.instance_type, node.capacity_type) == kind]
+        found = (
+            self.cluster.prices_for(node).rate(offering.instance, offering.capacity_type)
+            for node in alike or self._nodes
+        )
+        rates = [rate for rate in found if rate]
+        if not rates:
+            return None
+        basis = max((rate.basis for rate in rates), key=lambda basis: basis.doubt)
+        return Rate(Decimal(sum(rate.hourly for rate in rates)) / len(rates), basis)
+
+    def _held_otherwise(self, blocked: set[str | None]) -> Iterator[KeptNode]:
+        for host in self.hosts:
+            if host.node.capacity_type == "reserved":
+                why = "It fills a capacity reservation, which is paid for even when empty."
+                yield KeptNode(host.node.name, None, why)
+            for pod in host.movable():
+                if pod.key not in blocked and (held := self._why_held(pod, host)):
+                    yield KeptNode(host.node.name, pod.key, held)
+
+    def _why_held(self, pod: Pod, host: Host) -> str | None:
+        scheduler = self.cluster.scheduler
+        if unreadable := scheduler.unreadable(pod):
+            return f"nodeopt cannot tell where else it may run: it has {listed(unreadable)}."
+        if self.launcher.serves_anywhere(pod):
+            return None
+        with scheduler.trial():
+            scheduler.unbind(pod, host)
+            if not self.launcher.can_serve(pod, host):
+                return "No new node of this pool could take it."
+        return None
+
+
+class KarpenterPool(Pool):
+    kind = "nodepool"
+
+    def __init__(
+        self,
+        node_pool: NodePool,
+        cluster: Cluster,
+        hosts: Sequence[Host],
+        blockers: Sequence[Blocker],
+    ) -> None:
+        super().__init__(node_pool.name, cluster, hosts, blockers)
+        self.node_pool = node_pool
+        self.spec = node_pool.spec
+        self.auto_mode = node_pool.spec.auto_mode
+        self.launcher = cluster.launchers[node_pool.name]
+
+
+class NodeGroup(Pool):
+    kind = "nodegroup"
+
+    def __init__(
+        self,
+        name: str,
+        cluster: Cluster,
+        hosts: Sequence[Host],
+        blockers: Sequence[Blocker],
+        definition: GroupDefinition | None,
+    ) -> None:
+        super().__init__(name, cluster, hosts, blockers)
+        self.definition = definition or GroupDefinition()
+        template = GroupTemplate([host.node for host in hosts], cluster.report, cluster.catalogue)
+        self.launcher = Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
+
+    @property
+    def min_size(self) -> int:
+        written = self.definition.min_size
+        return len(self.hosts) if written is None else written
+
+    def pins_its_node(self, blocker: Blocker) -> bool:
+        # Today's other nodes are no matter: every node is new after an edit.
+        return blocker.reason not in PLACEMENT_REASONS
+
+
+def pools_of(
+    cluster: Cluster,
+    blockers: Sequence[Blocker],
+    definitions: Mapping[str, GroupDefinition] | None = None,
+) -> list[Pool]:
+    members: dict[tuple[PoolKind, str], list[Host]] = defaultdict(list)
+    for host in cluster.scheduler.hosts.values():
+        if name := host.node.pool:
+            members["nodepool" if host.node.node_pool else "nodegroup", name].append(host)
+    groups = sorted(name for kind, name in members if kind == "nodegroup")
+    return [
+        *(
+            KarpenterPool(each, cluster, members["nodepool", each.name], blockers)
+            for each in cluster.report.node_pools
+        ),
+        *(
+            NodeGroup(
+                name, cluster, members["nodegroup", name], blockers, (definitions or {}).get(name)
+            )
+            for name in groups
+        ),
+    ]

@@ -1,0 +1,48 @@
+"""How a pool's pods fill its nodes, and the instance category that would suit them."""
+
+from collections.abc import Sequence
+
+from bot.model.quantity import GIB
+from bot.model.resources import Resources
+from bot.scheduling.catalogue import InstanceType
+from bot.scheduling.scheduler import Host
+from bot.simulation.pool import KarpenterPool, Pool
+
+GIB_PER_VCPU_OF = {"m": 4, "c": 2, "r": 8}  # a tie goes to the first
+
+
+def better_category(pool: Pool) -> str | None:
+    """The category nearest the pods' memory for each vCPU, if the pool does not allow it."""
+    running = pool.instances
+    # Any other category was chosen for its disks, accelerators or credits, not for its shape.
+    if not running or any(each.category not in GIB_PER_VCPU_OF for each in running):
+        return None
+    if (wanted := gib_per_vcpu(pool)) is None:
+        return None
+    nearest = min(GIB_PER_VCPU_OF, key=lambda category: abs(GIB_PER_VCPU_OF[category] - wanted))
+    return None if any(each.category == nearest for each in allowed_types(pool)) else nearest
+
+
+def gib_per_vcpu(pool: Pool) -> float | None:
+    """What the pods request. None unless most of them request both CPU and memory."""
+    if 2 * sum(pod.sized for pod in pool.pods) <= len(pool.pods):
+        return None
+    requested = Resources.total(pod.requests for pod in pool.pods)
+    return requested.memory_bytes / GIB * 1000 / requested.cpu_millis
+
+
+def requested_shares(hosts: Sequence[Host]) -> tuple[float, float]:
+    """How much of the nodes' CPU, and of their memory, is requested."""
+    offered = Resources.total(host.node.allocatable for host in hosts)
+    requested = Resources.total(host.requested for host in hosts)
+    return (
+        requested.cpu_millis / max(offered.cpu_millis, 1),
+        requested.memory_bytes / max(offered.memory_bytes, 1),
+    )
+
+
+def allowed_types(pool: Pool) -> list[InstanceType]:
+    """A node group's list is not in the cluster, so the types that it runs stand for it."""
+    if not isinstance(pool, KarpenterPool):
+        return pool.instances
+    return list({each.instance.name: each.instance for each in pool.launcher.offerings()}.values())
