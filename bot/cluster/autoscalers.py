@@ -100,6 +100,11 @@ def find_autoscaler(
     return None
 
 
+def is_termination_handler(container: Launcher) -> bool:
+    """Tell whether it runs AWS's Node Termination Handler, from any registry."""
+    return "aws-node-termination-handler" in container.repository.rpartition("/")[2]
+
+
 def _is_karpenter(container: Launcher, labels: Labels, alone: bool) -> bool:
     """The chart lets people rename the label, and mirrors rename the image."""
     variables = {variable.name for variable in container.env}

@@ -118,6 +118,7 @@ class Inventory:
             events=_located(all_of(Event), all_of(Node), all_of(NodeClaim)),
             karpenter=karpenter,
             cluster_autoscaler=_autoscaler("cluster-autoscaler", controllers.values()),
+            termination_handlers=_termination_handlers(controllers.values()),
             applications=all_of(ArgoApplication),
             flux_kustomizations=all_of(FluxKustomization),
             flux_releases=all_of(FluxRelease),
@@ -168,6 +169,11 @@ def _name_in(json: msgspec.Raw | bytes) -> str:
 def _autoscaler(name: AutoscalerName, controllers: Iterable[Controller]) -> Autoscaler | None:
     running = (each.autoscaler for each in controllers if each.workload.replicas != 0)
     return next((found[1] for found in running if found and found[0] == name), None)
+
+
+def _termination_handlers(controllers: Iterable[Controller]) -> tuple[str, ...]:
+    handlers = (found.workload for found in controllers if found.handles_terminations)
+    return tuple(sorted({f"{handler.namespace}/{handler.name}" for handler in handlers}))
 
 
 def _located(

@@ -12,7 +12,6 @@ from bot.cluster.requests import Quantities
 from bot.cluster.schema import (
     Condition,
     Expression,
-    Metadata,
     Object,
     Schema,
     TaintSchema,
@@ -64,17 +63,32 @@ class _NodeClassRef(Schema):
 
 class _ClaimSpec(Schema):
     requirements: tuple[Expression, ...] = ()
-    taints: tuple[TaintSchema, ...] = ()
-    startup_taints: tuple[TaintSchema, ...] = ()
+    taints: tuple[TaintSchema, ...] | None = None
+    startup_taints: tuple[TaintSchema, ...] | None = None
     node_class_ref: _NodeClassRef = _NodeClassRef()
     kubelet: _Kubelet | None = None
     expire_after: str | None = None
     termination_grace_period: str | None = None
 
 
+class _TemplateMetadata(Schema):
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
 class _Template(Schema):
     spec: _ClaimSpec
-    metadata: Metadata = field(default_factory=Metadata)
+    metadata: _TemplateMetadata = _TemplateMetadata()
+
+    def written_empty(self) -> tuple[str, ...]:
+        """Return the lists and maps that are there but empty, which Karpenter's hash tells."""
+        written = {
+            "annotations": self.metadata.annotations,
+            "labels": self.metadata.labels,
+            "startupTaints": self.spec.startup_taints,
+            "taints": self.spec.taints,
+        }
+        return tuple(name for name, value in written.items() if value is not None and not value)
 
 
 class _Disruption(Schema):
@@ -110,10 +124,10 @@ class NodePoolObject(Object):
         )
         spec = NodePoolSpec(
             requirements=requirements(claim.requirements),
-            labels=template.metadata.labels,
+            labels=template.metadata.labels or {},
             annotations_digest=_digest(notes) if (notes := template.metadata.annotations) else "",
-            taints=taints(claim.taints),
-            startup_taints=taints(claim.startup_taints),
+            taints=taints(claim.taints or ()),
+            startup_taints=taints(claim.startup_taints or ()),
             node_class=claim.node_class_ref.name,
             node_class_group=claim.node_class_ref.group,
             kubelet=claim.kubelet.kubelet() if claim.kubelet else None,
@@ -127,6 +141,7 @@ class NodePoolObject(Object):
             limits={name: amount_of(name, limit) for name, limit in self.spec.limits.items()},
             weight=self.spec.weight,
             replicas=self.spec.replicas,
+            empty_in_template=template.written_empty(),
         )
         usage = Resources.parse(self.status.resources)
         return NodePool(self.metadata.name, spec, version, usage, deploy_marks(self.metadata))

@@ -49,6 +49,7 @@ def without_partial_kinds(report: ClusterReport) -> ClusterReport:
         events=(),
         karpenter=None,
         cluster_autoscaler=None,
+        termination_handlers=None,
         applications=(),
         flux_kustomizations=(),
         flux_releases=(),

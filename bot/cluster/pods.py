@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,7 +8,8 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot.cluster.affinity import Affinity, SpreadConstraint
-from bot.cluster.requests import ContainerStatus, PodResources
+from bot.cluster.host_paths import HostPath
+from bot.cluster.requests import Container, ContainerStatus, Mount, PodResources
 from bot.cluster.schema import Condition, Metadata, Object, Present, Schema, Time, only
 from bot.model import keys
 from bot.model.labels import selector_of
@@ -39,7 +41,7 @@ class _Volume(Schema):
     name: str
     persistent_volume_claim: _ClaimReference | None = None
     ephemeral: Present | None = None
-    host_path: Present | None = None
+    host_path: HostPath | None = None
     empty_dir: _EmptyDir | None = None
     aws_elastic_block_store: Present | None = None
 
@@ -84,6 +86,18 @@ class PodSpec(PodResources):
             unreadable=self._unreadable(),
         )
         return _one_copy(rules)
+
+    def host_data(self) -> tuple[str, ...]:
+        """Return the names of the hostPath volumes that may hold the workload's data."""
+        names = []
+        for volume in self.volumes:
+            if volume.host_path and volume.host_path.may_hold_data(self._mounts_of(volume)):
+                names.append(volume.name)
+        return tuple(names)
+
+    def _mounts_of(self, volume: _Volume) -> Iterator[Mount]:
+        for container in self.containers + self.init_containers:
+            yield from (mount for mount in container.volume_mounts if mount.name == volume.name)
 
     def _host_ports(self) -> tuple[HostPort, ...]:
         return tuple(
@@ -181,6 +195,7 @@ class PodObject(Object):
             deleted_at=metadata.deletion_timestamp,
             runs_once=spec.restart_policy != "Always",
             grace_seconds=spec.termination_grace_period_seconds,
+            host_data=spec.host_data() if local_volumes else None,
         )
 
     def seen_at(self) -> datetime | None:
@@ -196,10 +211,20 @@ class PodObject(Object):
                 labels=metadata.labels,
                 owner_references=metadata.owner_references,
             ),
-            spec=replace(spec, node_name=None, volumes=inline),
+            spec=replace(
+                spec,
+                node_name=None,
+                volumes=inline,
+                containers=_unmounted(spec.containers),
+                init_containers=_unmounted(spec.init_containers),
+            ),
             statuses=status.container_statuses + status.init_container_statuses,
             resize_infeasible=status.resize_infeasible,
         )
+
+
+def _unmounted(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+    return tuple([replace(container, volume_mounts=()) for container in containers])
 
 
 @lru_cache(maxsize=4096)

@@ -25,11 +25,18 @@ class ContainerPort(Schema):
     host_ip: str = field(default="", name="hostIP")
 
 
+class Mount(Schema):
+    name: str = ""
+    read_only: bool = False
+    sub_path: str = ""
+
+
 class Container(Schema):
     name: str = ""
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
+    volume_mounts: tuple[Mount, ...] = ()
 
     @property
     def sidecar(self) -> bool:

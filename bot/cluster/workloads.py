@@ -6,7 +6,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.cluster.autoscalers import Launcher, find_autoscaler
+from bot.cluster.autoscalers import Launcher, find_autoscaler, is_termination_handler
 from bot.cluster.pods import PodObject, PodSpec
 from bot.cluster.schema import LabelSelector, Metadata, Object, OwnerReference, Schema
 from bot.model.holds import AutoscalerName
@@ -25,6 +25,7 @@ class Controller(Record):
     workload: Workload
     pinned_to: str | None
     autoscaler: tuple[AutoscalerName, Autoscaler] | None
+    handles_terminations: bool
 
 
 class _TemplateSpec(Schema):
@@ -74,7 +75,9 @@ class WorkloadObject(Object):
         labels = template.metadata.labels | metadata.labels
         deployed = self.kind == "Deployment"
         found = find_autoscaler(metadata, labels, spec.containers) if deployed else None
-        return Controller(workload, spec.node_name, found)
+        may_run = self.kind in ("Deployment", "DaemonSet") and self.spec.replicas != 0
+        is_handler = may_run and any(map(is_termination_handler, spec.containers))
+        return Controller(workload, spec.node_name, found, is_handler)
 
     def _claim_retention(self) -> ClaimRetention:
         policy = self.spec.persistent_volume_claim_retention_policy

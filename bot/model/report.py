@@ -124,8 +124,10 @@ class Autoscaler(Stored):
 
 class ClusterReport(Stored):
     FORMAT: ClassVar[str] = "nodeopt.report"
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
 
+    # The older format that it was made in. What that format lacks is None or not in `kinds`.
+    migrated_from: int | None = None
     taken_at: datetime | None = None
     cluster: str | None = None
     # The kinds that were read. Of any other kind the report knows nothing.
@@ -153,6 +155,8 @@ class ClusterReport(Stored):
     events: tuple[Event, ...] = ()
     karpenter: Autoscaler | None = None
     cluster_autoscaler: Autoscaler | None = None
+    # The workloads that run AWS's Node Termination Handler, as namespace/name. None in format 1.
+    termination_handlers: tuple[str, ...] | None = None
     applications: tuple[ArgoApplication, ...] = ()
     flux_kustomizations: tuple[FluxKustomization, ...] = ()
     flux_releases: tuple[FluxRelease, ...] = ()
@@ -167,9 +171,7 @@ class ClusterReport(Stored):
         return next(filter(None, (node.region for node in self.nodes)), None)
 
     def failed_to_list(self, kind: str) -> bool:
-        # The first release's agent says only in words that a kind is not installed.
-        is_absent = kind in self.not_installed or "has no CRD" in self.unread.get(kind, "")
-        return kind in self.unread and not is_absent
+        return kind in self.unread and kind not in self.not_installed
 
     def node_pool(self, name: str) -> NodePool | None:
         return next((pool for pool in self.node_pools if pool.name == name), None)

@@ -12,6 +12,7 @@ from bot.model.bill import BillSummary
 from bot.model.errors import InputError
 from bot.model.history import History
 from bot.model.ledger import Ledger
+from bot.model.migrations import MIGRATIONS
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.report import ClusterReport
@@ -49,6 +50,9 @@ def decode(body: bytes, kind: type[Document], source: str) -> Document:
                 f"{source} has format version {envelope.version}, and this nodeopt reads up to "
                 f"{kind.VERSION}. Upgrade nodeopt."
             )
+        if migrate := MIGRATIONS.get((kind, envelope.version)):
+            migrated: Document = migrate(envelope.data)
+            return migrated
         return msgspec.json.decode(envelope.data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         cause = clipped(str(error))

@@ -20,7 +20,7 @@ def envelope(**fields):
 
 
 def test_fields_from_a_later_release_are_passed_over():
-    body = envelope(data={"cluster": "prod", "novelty": 1})
+    body = envelope(version=ClusterReport.VERSION, data={"cluster": "prod", "novelty": 1})
     assert wire.decode(body, ClusterReport, "it") == ClusterReport(cluster="prod")
 
 
