@@ -20,7 +20,7 @@ _FAMILY = re.compile(r"(?P<category>[a-z]+)(?:-\d+tb)?(?P<generation>\d+)(?P<tra
 _ACCELERATOR_RESOURCES = ("nvidia.com/", "amd.com/", "aws.amazon.com/neuron", "habana.ai/")
 
 
-class InstanceType(Record):
+class InstanceType(Record, cache_hash=True):
     """A zero or an empty string is a value that the type does not have, or that we do not know."""
 
     name: str

@@ -13,12 +13,16 @@ from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host
 
 
+def daemon_templates(workloads: Iterable[Workload]) -> list[Pod]:
+    templates = (workload.template for workload in workloads if workload.kind == "DaemonSet")
+    # A real pod may have a DaemonSet's name, but none has brackets.
+    return [replace(pod, name=f"({pod.name})") for pod in templates if pod]
+
+
 class Daemons:
-    def __init__(self, workloads: Iterable[Workload], hosts: Iterable[Host]) -> None:
+    def __init__(self, templates: list[Pod], hosts: Iterable[Host]) -> None:
         """`hosts` are the pool's nodes as they are today."""
-        templates = filter(None, (workload.template for workload in workloads))
-        # A real pod may have a DaemonSet's name, but none has brackets.
-        self._templates = [replace(pod, name=f"({pod.name})") for pod in templates]
+        self._templates = templates
         running = [host.daemons() for host in hosts]
         self._busiest = reduce(Resources.at_least, map(_requests, running), Resources())
         # Without a template we cannot tell which nodes a pod goes to, so it goes to all.

@@ -1,34 +1,49 @@
 """The nodes that a pool could launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.labels import Labels, Selector, matches
-from bot.model.nodes import CapacityType, Node
 from bot.model.pods import Pod, Rules
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
+from bot.scheduling.blueprints import Blueprint, library_for
 from bot.scheduling.catalogue import Catalogue, InstanceType
-from bot.scheduling.daemons import Daemons
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
-from bot.scheduling.templates import NodeTemplate, Offering, allows_given
+from bot.scheduling.templates import NodeTemplate, Offering
 from bot.scheduling.volumes import volume_rejection
 
 __all__ = ["Launcher", "Offering"]
 
-_CAPACITY_TYPES: tuple[CapacityType, ...] = ("on-demand", "spot")
 
+class _Question:
+    """Whether some pods fit on one new node. It is asked of hundreds of offerings in a row."""
 
-class _Blueprint(NamedTuple):
-    node: Node
-    daemons: list[Pod]
-    room: Resources
-    repels: bool  # whether one of its daemons has an anti-affinity
+    def __init__(self, pods: Sequence[Pod], scheduler: Scheduler) -> None:
+        self.pods = tuple(pods)
+        self.version = scheduler.version
+        self.node_rules = {rules.node_only() for rules in {pod.rules for pod in pods}}
+        self.is_plain = all(map(scheduler.is_plain, pods))
+        self.mounts = (
+            [] if self.is_plain else [m for p in pods for m in scheduler.volumes.mounts(p)]
+        )
+        self.topology_keys = () if self.is_plain else scheduler.topology_keys(pods)
+        self.answers: dict[Hashable, bool] = {}
+
+    def likeness(self, blueprint: Blueprint) -> Hashable:
+        """Return all that the answer depends on, for a node that suits the pods and has room."""
+        node = blueprint.node
+        if blueprint.repels:  # its daemons may bring topology keys of their own
+            return id(blueprint)
+        return (
+            tuple(map(node.labels.get, self.topology_keys)),
+            tuple(pod.key for pod in blueprint.daemons),
+            tuple(node.attach_limits.items()) if self.mounts else (),
+        )
 
 
 class Launcher:
@@ -40,19 +55,16 @@ class Launcher:
         scheduler: Scheduler,
     ) -> None:
         self._template = template
-        self._catalogue = catalogue
         self._scheduler = scheduler
-        self._daemons = Daemons(report.workloads, (scheduler.hosts[n.name] for n in template.nodes))
-        self._offerings: dict[Selector, list[Offering]] = {}
-        self._blueprints: dict[tuple[Offering, int], _Blueprint] = {}
+        self._library = library_for(scheduler, report, catalogue)
+        self._blueprints = self._library.blueprints(template, scheduler)  # by site
+        self._question: _Question | None = None
         self._serves_plain: dict[tuple[Resources, Rules], bool] = {}
 
     def offerings(self, requirements: Selector | None = None) -> list[Offering]:
         """What the pool may buy: under its own requirements, or under these in their place."""
         requirements = self._template.requirements if requirements is None else requirements
-        if requirements not in self._offerings:
-            self._offerings[requirements] = list(self._allowed_by(requirements))
-        return self._offerings[requirements]
+        return self._library.offerings(self._template, requirements)
 
     @property
     def sites(self) -> list[Labels]:
@@ -66,7 +78,7 @@ class Launcher:
 
     def launch(self, offering: Offering, site: int) -> Host:
         """Add a node to the scheduler, its DaemonSets running. `site` is an index of `sites`."""
-        node, daemons, _, _ = self._blueprint(offering, site)
+        node, daemons, _, _ = self._blueprints[site][offering]
         name = f"(new node {len(self._scheduler.hosts)})"  # no real node can be named so
         named = replace(node, name=name, labels=node.labels | {keys.HOSTNAME: name})
         return self._scheduler.add(named, daemons)
@@ -75,15 +87,22 @@ class Launcher:
         self, pods: Sequence[Pod], needed: Resources, offering: Offering, site: int
     ) -> bool:
         """Whether the pods, none of them bound now, fit on one new node. `needed` is their sum."""
-        node, _, room, repels = self._blueprint(offering, site)
-        if room.shortage(needed) or not suits(pods[0].rules, node):
+        node, _, room, repels = blueprint = self._blueprints[site][offering]
+        if room.shortage(needed):
             return False
-        if not repels and all(map(self._scheduler.is_plain, pods)):
-            return all(suits(rules, node) for rules in {pod.rules for pod in pods})
-        if volume_rejection(self._scheduler.volumes.mounts(pods[0]), node):
+        question = self._question_about(pods)
+        if not all(suits(rules, node) for rules in question.node_rules):
             return False
-        with self._scheduler.trial():
-            return not self._scheduler.place(pods, [self.launch(offering, site)])
+        if question.is_plain and not repels:
+            return True
+        if volume_rejection(question.mounts, node):
+            return False
+        likeness = question.likeness(blueprint)
+        if likeness not in question.answers:
+            with self._scheduler.trial():
+                left = self._scheduler.place(pods, [self.launch(offering, site)])
+            question.answers[likeness] = not left
+        return question.answers[likeness]
 
     def site_for(self, pods: Sequence[Pod], needed: Resources, offering: Offering) -> int | None:
         sites = range(len(self.sites))
@@ -116,8 +135,8 @@ class Launcher:
             return False
         key = (pod.requests, pod.rules)
         if (known := self._serves_plain.get(key)) is None:
-            sites = range(len(self.sites))
-            every = (self._blueprint(each, site) for each in self._largest_first for site in sites)
+            sites = self._blueprints
+            every = (site[offering] for offering in self._largest_first for site in sites)
             known = self._serves_plain[key] = any(
                 not (repels or room.shortage(pod.requests)) and suits(pod.rules, node)
                 for node, _, room, repels in every
@@ -140,39 +159,8 @@ class Launcher:
         """The likeliest to hold a pod come first."""
         return sorted(self.offerings(), key=lambda o: (-o.instance.vcpus, -o.instance.memory_mib))
 
-    def _allowed_by(self, requirements: Selector) -> Iterator[Offering]:
-        if not self.sites:
-            return
-        requirements += self._template.implied
-        on_type = tuple(each for each in requirements if each.key != keys.CAPACITY_TYPE)
-        purchases = [
-            c for c in _CAPACITY_TYPES if allows_given(requirements, {keys.CAPACITY_TYPE: c})
-        ]
-        for instance, labels in self._type_labels:
-            if matches(on_type, labels):
-                sold = (c for c in purchases if c != "spot" or not instance.on_demand_only)
-                yield from (Offering(instance, capacity_type) for capacity_type in sold)
-
-    @cached_property
-    def _type_labels(self) -> list[tuple[InstanceType, Labels]]:
-        site = self.sites[0]  # no type depends on the site, and each of them is allowed
-        instances = self._catalogue.values()
-        return [
-            (each, self._template.labels(Offering(each, "on-demand"), site)) for each in instances
-        ]
-
-    def _blueprint(self, offering: Offering, site: int) -> _Blueprint:
-        if known := self._blueprints.get((offering, site)):
-            return known
-        node = Node(
-            name="",
-            labels=self._template.labels(offering, self.sites[site]) | {keys.HOSTNAME: ""},
-            allocatable=self._template.allocatable(offering.instance),
-            taints=self._template.taints,
-            attach_limits=self._template.sizes.attach_limits(offering.instance),
-        )
-        daemons = self._daemons.on(node)
-        room = node.allocatable - Resources.total(pod.requests for pod in daemons)
-        repels = any(pod.rules.anti_affinity for pod in daemons)
-        blueprint = self._blueprints[offering, site] = _Blueprint(node, daemons, room, repels)
-        return blueprint
+    def _question_about(self, pods: Sequence[Pod]) -> _Question:
+        last = self._question
+        if last is None or last.version != self._scheduler.version or last.pods != tuple(pods):
+            last = self._question = _Question(pods, self._scheduler)
+        return last

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 
 from bot.model.nodes import Node
 from bot.model.pods import HostPort, Pod
@@ -39,7 +39,7 @@ class Host:
         return [pod for _, pod in sorted(self.pods.items()) if pod.movable]
 
     def daemons(self) -> list[Pod]:
-        return [pod for _, pod in sorted(self.pods.items()) if pod.daemon]
+        return sorted((pod for pod in self.pods.values() if pod.daemon), key=lambda pod: pod.key)
 
 
 # A pod that came to a host (1) or left it (-1). Without a pod, the host itself came.
@@ -56,12 +56,12 @@ class Scheduler:
     def __init__(self, report: ClusterReport) -> None:
         self.hosts: dict[str, Host] = {}
         self.volumes = Volumes(report)
+        self.version = 0  # names the state: each change moves it on, and an undone trial back
+        self._versions = count(1)
         self._topology = Topology(report.namespaces)
         self._undo: list[_Change] | None = None
         for node in report.nodes:
             self.add(node)
-        for pod in report.pods:
-            self._topology.meet(pod)
         for pod in report.pods:
             if host := self.hosts.get(pod.node or ""):
                 self.bind(pod, host)
@@ -102,6 +102,10 @@ class Scheduler:
         """Whether a node's room, labels and taints alone decide, wherever other pods are."""
         return not (_holds_ports_or_volumes(pod) or self._topology.concerns(pod))
 
+    def topology_keys(self, pods: Iterable[Pod]) -> tuple[str, ...]:
+        """Return the node labels by which other pods may keep these out or let them in."""
+        return self._topology.keys_for(pods)
+
     def place(
         self,
         pods: Iterable[Pod],
@@ -135,6 +139,7 @@ class Scheduler:
     def add(self, node: Node, pods: Iterable[Pod] = ()) -> Host:
         host = self.hosts[node.name] = Host(node, node.allocatable)
         self._topology.add_node(node)
+        self.version = next(self._versions)
         if self._undo is not None:
             self._undo.append((host, None, 1))
         for pod in pods:
@@ -164,7 +169,7 @@ class Scheduler:
     @contextmanager
     def trial(self) -> Iterator[Trial]:
         """Undo every change made inside, unless it is kept for the trial around it."""
-        outer, trial = self._undo, Trial()
+        outer, version, trial = self._undo, self.version, Trial()
         self._undo = trial.undo
         try:
             yield trial
@@ -178,6 +183,7 @@ class Scheduler:
                         self._drop(host)
                     else:
                         self._count(pod, host, -by)
+                self.version = version
 
     def _place_once(
         self,
@@ -188,13 +194,19 @@ class Scheduler:
     ) -> list[Pod]:
         left: list[Pod] = []
         previous, roomy, start = None, 0, 0
+        skips: dict[int, int] = {}
         for pod in pods:
             # Room only shrinks here, so the hosts before `roomy` stay too full for one size.
             same_size = previous is not None and previous.requests == pod.requests
             roomy = _first_with_room(pod.requests, hosts, roomy if same_size else 0)
+            if skips and not same_size:
+                skips = {}
             start = max(start, roomy) if previous and _fails_alike(previous, pod) else roomy
             previous = pod
-            found = self.first_host(pod, islice(hosts, start, None))
+            candidates: Iterable[Host] = islice(hosts, start, None)
+            if pod.rules.spreads or pod.rules.affinity:  # each replica searches from the start
+                candidates = _with_room(pod.requests, hosts, start, skips)
+            found = self.first_host(pod, candidates)
             start = hosts.index(found, start) if found else len(hosts)
             if start == len(hosts) and launch and (new := launch(pod)):
                 hosts.append(new)
@@ -211,6 +223,7 @@ class Scheduler:
         self._topology.drop_last_node()
 
     def _count(self, pod: Pod, host: Host, by: int) -> None:
+        self.version = next(self._versions)
         if by > 0:
             host.pods[pod.key] = pod
             host.free -= pod.requests
@@ -233,6 +246,18 @@ def _first_with_room(requests: Resources, hosts: list[Host], start: int) -> int:
         if (cpu <= free.cpu_millis or not cpu) and (memory <= free.memory_bytes or not memory):
             return index
     return len(hosts)
+
+
+def _with_room(
+    requests: Resources, hosts: list[Host], start: int, skips: dict[int, int]
+) -> Iterator[Host]:
+    """Yield the hosts with room. `skips` remembers the runs of hosts too full for this size."""
+    while True:
+        found = skips[start] = _first_with_room(requests, hosts, skips.get(start, start))
+        if found == len(hosts):
+            return
+        yield hosts[found]
+        start = found + 1
 
 
 def _holds_ports_or_volumes(pod: Pod) -> bool:

@@ -63,15 +63,18 @@ class NodeSizes:
         catalogue: Catalogue,
         node_class: NodeClass,
         alike: Sequence[Node],
-        cluster: Sequence[Node],
+        anywhere: Mapping[str, Node],
         reserved_interfaces: int = 0,
     ) -> None:
-        """`alike` are the nodes of `cluster` whose kubelet is set up as `node_class` says."""
+        """`alike` are the nodes whose kubelet is set up as `node_class` says.
+
+        `anywhere` is `smallest_of_each_type` of the whole cluster.
+        """
         self._catalogue = catalogue
         self._node_class = node_class
         self._reserved_interfaces = reserved_interfaces
-        self._alike = _smallest_of_each_type(alike, catalogue)
-        self._anywhere = _smallest_of_each_type(cluster, catalogue)
+        self._alike = smallest_of_each_type(alike, catalogue)
+        self._anywhere = anywhere
         self._estimates: dict[InstanceType, Resources] = {}
 
     def allocatable(self, instance: InstanceType) -> Resources:
@@ -128,7 +131,7 @@ class NodeSizes:
         return ceilings
 
 
-def _smallest_of_each_type(nodes: Iterable[Node], catalogue: Catalogue) -> dict[str, Node]:
+def smallest_of_each_type(nodes: Iterable[Node], catalogue: Catalogue) -> dict[str, Node]:
     def size(node: Node) -> tuple[int, int, int, str]:
         room = node.allocatable
         return room.memory_bytes, room.cpu_millis, room.pods, node.name

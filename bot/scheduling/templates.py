@@ -4,7 +4,7 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from functools import cached_property
 from operator import attrgetter
 
@@ -21,10 +21,11 @@ from bot.model.report import ClusterReport
 from bot.model.resources import Resources
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.node_rules import lasting_taints
-from bot.scheduling.sizes import NodeSizes
+from bot.scheduling.sizes import NodeSizes, smallest_of_each_type
 
 _WELL_KNOWN_DOMAINS = ("kubernetes.io", "k8s.aws", "karpenter.sh", keys.AUTO_MODE_DOMAIN)
 _MOST_SITES = 64
+_SETUP = attrgetter("node_class_group", "node_class", "kubelet")
 _PER_NODE_LABELS = (
     keys.HOSTNAME,
     keys.ZONE,
@@ -51,6 +52,11 @@ class NodeTemplate(ABC):
     @abstractmethod
     def labels(self, offering: Offering, site: Labels) -> dict[str, str]: ...
 
+    @cached_property
+    def labelling(self) -> Hashable:
+        """Equal for templates whose `labels` agree."""
+        return object()
+
     def allocatable(self, instance: InstanceType) -> Resources:
         return self.sizes.allocatable(instance)
 
@@ -73,7 +79,8 @@ class GroupTemplate(NodeTemplate):
         self.sites = _zone_sites(
             {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
         )
-        self.sizes = NodeSizes(catalogue, NodeClass(""), self.nodes, report.nodes)
+        anywhere = smallest_of_each_type(report.nodes, catalogue)
+        self.sizes = NodeSizes(catalogue, NodeClass(""), self.nodes, anywhere)
         self._shared = {
             key: value
             for key, value in first.labels.items()
@@ -112,25 +119,70 @@ class _Setup(Record):
     sizes: NodeSizes
 
 
+class NodeSurvey:
+    """What templates read from a report's nodes. It holds for any patch that leaves those alone."""
+
+    def __init__(self, report: ClusterReport, catalogue: Catalogue) -> None:
+        self.region = report.region
+        self.by_pool: dict[str | None, list[Node]] = defaultdict(list)
+        for node in report.nodes:
+            self.by_pool[node.node_pool].append(node)
+        self._nodes = report.nodes
+        self._catalogue = catalogue
+        self._zones: dict[frozenset[str], dict[str, str]] = {}
+        self._sizes: dict[tuple[frozenset[str], int], list[tuple[NodeClass, NodeSizes]]] = {}
+
+    def zones(self, pools: frozenset[str]) -> dict[str, str]:
+        """Return the id of each zone that the pools run in, or that the cluster does if none."""
+        if pools not in self._zones:
+            nodes = self._nodes_of(pools) or self._nodes
+            self._zones[pools] = {n.zone: n.labels.get(keys.ZONE_ID, "") for n in nodes if n.zone}
+        return self._zones[pools]
+
+    def sizes(self, node_class: NodeClass, pools: frozenset[str], interfaces: int) -> NodeSizes:
+        """Return the sizes of the class's next nodes, measured on the nodes of `pools`."""
+        known = self._sizes.setdefault((pools, interfaces), [])
+        for its_class, sizes in known:
+            if its_class == node_class:
+                return sizes
+        alike = self._nodes_of(pools)
+        sizes = NodeSizes(self._catalogue, node_class, alike, self._smallest, interfaces)
+        known.append((node_class, sizes))
+        return sizes
+
+    @cached_property
+    def _smallest(self) -> dict[str, Node]:
+        return smallest_of_each_type(self._nodes, self._catalogue)
+
+    def _nodes_of(self, pools: frozenset[str]) -> list[Node]:
+        return [node for node in self._nodes if node.node_pool in pools]
+
+
 def karpenter_templates(
-    report: ClusterReport, catalogue: Catalogue, outdated: Collection[str] = ()
+    report: ClusterReport,
+    catalogue: Catalogue,
+    outdated: Collection[str] = (),
+    names: Collection[str] | None = None,
+    survey: NodeSurvey | None = None,
 ) -> dict[str, NodeTemplate]:
-    """By NodePool. Made together, since each would otherwise read every node of the cluster.
+    """Return the template of each NodePool, or of those in `names`.
 
     The nodes of `outdated` pools were set up otherwise, so their sizes say nothing of the next.
+    Calls that share a `survey` read no node again, and their launchers share their new nodes.
     """
-    nodes: dict[str | None, list[Node]] = defaultdict(list)
-    for node in report.nodes:
-        nodes[node.node_pool].append(node)
-    region = report.region or ""
+    survey = survey or NodeSurvey(report, catalogue)
+    setups: dict[str, _Setup] = {}
     templates: dict[str, NodeTemplate] = {}
     for pool in report.node_pools:
-        if pool.name not in templates:
-            alike = [each for each in report.node_pools if _set_up_alike(each, pool)]
-            setup = _setup_of(alike, report, catalogue, outdated)
-            for each in alike:
-                templates[each.name] = KarpenterTemplate(each, nodes[each.name], setup, region)
-    return {pool.name: templates[pool.name] for pool in report.node_pools}
+        if names is not None and pool.name not in names:
+            continue
+        if pool.name not in setups:
+            alike = [other for other in report.node_pools if _set_up_alike(other, pool)]
+            setup = _setup_of(alike, report, survey, outdated)
+            setups |= {other.name: setup for other in alike}
+        nodes, region = survey.by_pool[pool.name], survey.region or ""
+        templates[pool.name] = KarpenterTemplate(pool, nodes, setups[pool.name], region)
+    return templates
 
 
 class KarpenterTemplate(NodeTemplate):
@@ -150,6 +202,10 @@ class KarpenterTemplate(NodeTemplate):
         return with_aliases(
             {**self._common_labels, **own, keys.CAPACITY_TYPE: offering.capacity_type, **site}
         )
+
+    @cached_property
+    def labelling(self) -> Hashable:
+        return self._pool.spec.label_domain, frozenset(self._common_labels.items())
 
     def _sites(self) -> list[Labels]:
         custom = [
@@ -201,37 +257,38 @@ def is_well_known(key: str) -> bool:
 
 
 def _set_up_alike(one: NodePool, other: NodePool) -> bool:
-    setup = attrgetter("node_class_group", "node_class", "kubelet")
-    return bool(setup(one.spec) == setup(other.spec))
+    return bool(_SETUP(one.spec) == _SETUP(other.spec))
 
 
 def _setup_of(
-    pools: list[NodePool], report: ClusterReport, catalogue: Catalogue, outdated: Collection[str]
+    pools: list[NodePool], report: ClusterReport, survey: NodeSurvey, outdated: Collection[str]
 ) -> _Setup:
     node_class = node_class_of(pools[0], report)
-    names = {pool.name for pool in pools}
-    alike = [node for node in report.nodes if node.node_pool in names]
     reserved = (report.karpenter and report.karpenter.settings.get("reserved-enis")) or ""
     interfaces = int(reserved) if is_count(reserved) else 0
-    current = [node for node in alike if node.node_pool not in outdated]
-    sizes = NodeSizes(catalogue, node_class, current, report.nodes, interfaces)
-    return _Setup(node_class, zones_for(pools[0], report), sizes)
+    current = frozenset(pool.name for pool in pools if pool.name not in outdated)
+    sizes = survey.sizes(node_class, current, interfaces)
+    return _Setup(node_class, node_class.zones or _zones_in_use(pools, survey), sizes)
 
 
 def zones_for(pool: NodePool, report: ClusterReport) -> dict[str, str]:
     """With their ids. Unless its class shows them, those that pools like it run in or ask for."""
-    if zones := node_class_of(pool, report).zones:
-        return zones
-    pools = {each.name: each.spec for each in report.node_pools if _set_up_alike(each, pool)}
-    nodes = [node for node in report.nodes if node.node_pool in pools] or report.nodes
-    lists = (r for spec in pools.values() for r in spec.requirements if r.operator == "In")
-    asked = (zone for each in lists if each.key == keys.ZONE for zone in each.values)
-    seen = {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
-    return {zone: "" for zone in asked if is_in_region(zone, report)} | seen
+    alike = [other for other in report.node_pools if _set_up_alike(other, pool)]
+    return node_class_of(pool, report).zones or _zones_in_use(alike, NodeSurvey(report, {}))
+
+
+def _zones_in_use(pools: list[NodePool], survey: NodeSurvey) -> dict[str, str]:
+    lists = (r for pool in pools for r in pool.spec.requirements if r.operator == "In")
+    asked = (zone for entry in lists if entry.key == keys.ZONE for zone in entry.values)
+    seen = survey.zones(frozenset(pool.name for pool in pools))
+    return {zone: "" for zone in asked if _is_zone_of(zone, survey.region)} | seen
 
 
 def is_in_region(zone: str, report: ClusterReport) -> bool:
-    region = report.region
+    return _is_zone_of(zone, report.region)
+
+
+def _is_zone_of(zone: str, region: str | None) -> bool:
     return region is None or bool(re.fullmatch(rf"{re.escape(region)}([a-z]|-.+)", zone))
 
 

@@ -4,7 +4,6 @@ They mirror the scheduler's interpodaffinity and podtopologyspread plugins. Thos
 for each pod; we keep each count up to date from the first time that it is asked for.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -15,9 +14,12 @@ from bot.model.nodes import Node
 from bot.model.pods import Pod, PodSelector, PodTerm, Rules, Spread
 from bot.model.record import Record
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
+from bot.scheduling.pod_index import PodIndex, SelectorIndex
 from bot.scheduling.rejection import Rejection, Rule
 
 Key = TypeVar("Key")
+
+_NO_RULES = Rules()
 
 
 class Counts(dict[Key, int], Generic[Key]):
@@ -43,7 +45,7 @@ class _Scope(Record):
     def domain(self, node: Node) -> str | None:
         if self.rules is not None and (
             not self.other_keys <= node.labels.keys()
-            or selector_rejection(self.rules, node)
+            or (self.rules is not _NO_RULES and selector_rejection(self.rules, node))
             or (self.honors_taints and taint_rejection(self.rules, node))
         ):
             return None
@@ -106,7 +108,10 @@ class Topology:
         self._nodes: dict[str, Node] = {}
         self._arrivals: list[_Arrival] = []
         self._twins: dict[tuple[str, frozenset[tuple[str, str]], bool], _Twins] = {}
-        self._by_label: dict[tuple[str, str], list[_Twins]] = defaultdict(list)
+        self._twins_index: PodIndex[_Twins] | None = None  # made for the first rule
+        self._tally_index: SelectorIndex[tuple[tuple[PodSelector, ...], _Tally]] = SelectorIndex()
+        self._repeller_index: SelectorIndex[tuple[PodSelector, _Tally]] = SelectorIndex()
+        self._repelling_keys: set[str] = set()
         self._tallies: dict[tuple[tuple[PodSelector, ...], _Scope], _Tally] = {}
         self._repellers: dict[PodTerm, _Tally] = {}
         self._avoided: dict[Rules, list[_Tally]] = {}
@@ -129,18 +134,18 @@ class Topology:
             self._repeller(term).step(node, by)
 
     def meet(self, pod: Pod) -> _Twins:
-        """Meeting every pod before the first count is cheaper than meeting them later."""
         key = (pod.namespace, frozenset(pod.labels.items()), pod.deleted_at is None)
         if twins := self._twins.get(key):
             return twins
         twins = self._twins[key] = _Twins(pod.namespace, pod.labels, pod.terminating)
-        for label in pod.labels.items():
-            self._by_label[label].append(twins)
-        for (selectors, scope), tally in self._tallies.items():
-            if self._is_counted(twins, selectors, scope):
+        if self._twins_index is None:
+            return twins
+        self._twins_index.add(pod.namespace, pod.labels, twins)
+        for selectors, tally in self._tally_index.shortlist(pod.namespace, pod.labels):
+            if self._is_counted(twins, selectors, tally.scope):
                 twins.counted_in.append(tally)
-        for term, tally in self._repellers.items():
-            if self._selects(term.pods, twins):
+        for selector, tally in self._repeller_index.shortlist(pod.namespace, pod.labels):
+            if self._selects(selector, twins):
                 twins.repelled_by.append(tally)
         return twins
 
@@ -160,6 +165,14 @@ class Topology:
         if rules.affinity or rules.anti_affinity or rules.spreads:
             return True
         return bool(self._repellers and self.meet(pod).repelled_by)
+
+    def keys_for(self, pods: Iterable[Pod]) -> tuple[str, ...]:
+        """Return the node labels that the pods' own rules, or those of any bound pod, may read."""
+        found = set(self._repelling_keys)
+        for rules in {pod.rules for pod in pods}:
+            found.update(term.topology_key for term in rules.affinity + rules.anti_affinity)
+            found.update(spread.topology_key for spread in rules.spreads)
+        return tuple(found)
 
     def judge(self, pod: Pod) -> Callable[[Node], Rejection | None]:
         """The verdict on each node, good until a pod or a node next comes or goes."""
@@ -232,6 +245,7 @@ class Topology:
         if tally := self._tallies.get((selectors, scope)):
             return tally
         tally = self._tallies[selectors, scope] = _Tally(scope)
+        self._tally_index.add(selectors[0], (selectors, tally))
         for twins in self._shortlist(selectors[0]):
             if self._is_counted(twins, selectors, scope):
                 twins.counted_in.append(tally)
@@ -244,20 +258,19 @@ class Topology:
         if tally := self._repellers.get(term):
             return tally
         tally = self._repellers[term] = _Tally(_Scope(term.topology_key))
+        self._repeller_index.add(term.pods, (term.pods, tally))
+        self._repelling_keys.add(term.topology_key)
         for twins in self._shortlist(term.pods):
             if self._selects(term.pods, twins):
                 twins.repelled_by.append(tally)
         return tally
 
     def _shortlist(self, selector: PodSelector) -> Iterable[_Twins]:
-        if selector.labels is None:
-            return ()
-        by_requirement = (
-            [twins for value in set(each.values) for twins in self._by_label[each.key, value]]
-            for each in selector.labels
-            if each.operator == "In"
-        )
-        return min(by_requirement, key=len, default=self._twins.values())
+        if self._twins_index is None:
+            self._twins_index = PodIndex()
+            for twins in self._twins.values():
+                self._twins_index.add(twins.namespace, twins.labels, twins)
+        return self._twins_index.shortlist(selector)
 
     def _is_counted(self, twins: _Twins, selectors: tuple[PodSelector, ...], scope: _Scope) -> bool:
         if twins.terminating and scope.rules is not None:  # a spread skips them; affinity does not
@@ -280,8 +293,9 @@ class Topology:
 
 def _honored(rules: Rules, spread: Spread) -> Rules:
     """No more than the spread reads, so that workloads share their counts of domains."""
-    return Rules(
+    honored = Rules(
         node_selector=rules.node_selector if spread.honors_affinity else (),
         node_affinity=rules.node_affinity if spread.honors_affinity else None,
         tolerations=rules.tolerations if spread.honors_taints else (),
     )
+    return _NO_RULES if honored == _NO_RULES else honored

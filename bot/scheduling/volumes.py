@@ -1,5 +1,7 @@
 """What a pod's volumes ask of a node."""
 
+from collections.abc import Iterable
+
 from bot.model.labels import with_aliases
 from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Pod
@@ -47,7 +49,7 @@ class Volumes:
         return Mount(name, known=False)
 
 
-def volume_rejection(mounts: tuple[Mount, ...], node: Node) -> Rejection | None:
+def volume_rejection(mounts: Iterable[Mount], node: Node) -> Rejection | None:
     for mount in mounts:
         terms = mount.node_affinity
         if terms is not None and not any_term_matches(terms, with_aliases(node.labels), node.name):

@@ -1,0 +1,114 @@
+"""What launchers of alike templates work out once: allowed types, DaemonSets and new nodes."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from bot.model import keys
+from bot.model.labels import Labels, Selector, matches
+from bot.model.nodes import CapacityType, Node
+from bot.model.pods import Pod
+from bot.model.report import ClusterReport
+from bot.model.resources import Resources
+from bot.scheduling.catalogue import Catalogue, InstanceType
+from bot.scheduling.daemons import Daemons, daemon_templates
+from bot.scheduling.scheduler import Scheduler
+from bot.scheduling.templates import NodeTemplate, Offering, allows_given
+
+_CAPACITY_TYPES: tuple[CapacityType, ...] = ("on-demand", "spot")
+
+
+class Blueprint(NamedTuple):
+    node: Node
+    daemons: list[Pod]
+    room: Resources
+    repels: bool  # whether one of its daemons has an anti-affinity
+
+
+class Blueprints(dict[Offering, Blueprint]):
+    """The new nodes of one template at one site, each drawn when it is first asked for."""
+
+    def __init__(self, template: NodeTemplate, site: Labels, daemons: Daemons) -> None:
+        self._template = template
+        self._site = site
+        self._daemons = daemons
+
+    def __missing__(self, offering: Offering) -> Blueprint:
+        template = self._template
+        node = Node(
+            name="",
+            labels=template.labels(offering, self._site) | {keys.HOSTNAME: ""},
+            allocatable=template.allocatable(offering.instance),
+            taints=template.taints,
+            attach_limits=template.sizes.attach_limits(offering.instance),
+        )
+        daemons = self._daemons.on(node)
+        room = node.allocatable - Resources.total(pod.requests for pod in daemons)
+        repels = any(pod.rules.anti_affinity for pod in daemons)
+        blueprint = self[offering] = Blueprint(node, daemons, room, repels)
+        return blueprint
+
+
+class Library:
+    """Shared by the launchers of one scheduler. It must not refer to it, or neither is freed."""
+
+    def __init__(self, report: ClusterReport, catalogue: Catalogue) -> None:
+        self.workloads = report.workloads
+        self.catalogue = catalogue
+        self._daemon_templates = daemon_templates(report.workloads)
+        self._daemons: dict[tuple[str, ...], Daemons] = {}
+        self._blueprints: WeakValueDictionary[Hashable, Blueprints] = WeakValueDictionary()
+        self._type_labels: dict[Hashable, list[tuple[InstanceType, Labels]]] = {}
+        self._offerings: dict[Hashable, list[Offering]] = {}
+
+    def blueprints(self, template: NodeTemplate, scheduler: Scheduler) -> list[Blueprints]:
+        """Return those of each of the template's sites."""
+        names = tuple(node.name for node in template.nodes)
+        if names not in self._daemons:
+            hosts = (scheduler.hosts[name] for name in names)
+            self._daemons[names] = Daemons(self._daemon_templates, hosts)
+        daemons, found = self._daemons[names], []
+        for site in template.sites:
+            key = (template.labelling, template.taints, template.sizes, daemons, *site.items())
+            found.append(self._blueprints.setdefault(key, Blueprints(template, site, daemons)))
+        return found
+
+    def offerings(self, template: NodeTemplate, requirements: Selector) -> list[Offering]:
+        if not template.sites:
+            return []
+        site = template.sites[0]  # no type depends on the site, and each of them is allowed
+        labelling = (template.labelling, *site.items())
+        if labelling not in self._type_labels:
+            self._type_labels[labelling] = [
+                (instance, template.labels(Offering(instance, "on-demand"), site))
+                for instance in self.catalogue.values()
+            ]
+        requirements += template.implied
+        if (labelling, requirements) not in self._offerings:
+            allowed = _allowed_by(requirements, self._type_labels[labelling])
+            self._offerings[labelling, requirements] = list(allowed)
+        return self._offerings[labelling, requirements]
+
+
+_LIBRARIES: WeakKeyDictionary[Scheduler, Library] = WeakKeyDictionary()
+
+
+def library_for(scheduler: Scheduler, report: ClusterReport, catalogue: Catalogue) -> Library:
+    """Return the scheduler's library, or a new one for other workloads or another catalogue."""
+    known = _LIBRARIES.get(scheduler)
+    if known and known.workloads is report.workloads and known.catalogue is catalogue:
+        return known
+    library = Library(report, catalogue)
+    _LIBRARIES.setdefault(scheduler, library)
+    return library
+
+
+def _allowed_by(
+    requirements: Selector, type_labels: list[tuple[InstanceType, Labels]]
+) -> Iterator[Offering]:
+    on_type = tuple(entry for entry in requirements if entry.key != keys.CAPACITY_TYPE)
+    purchases = [c for c in _CAPACITY_TYPES if allows_given(requirements, {keys.CAPACITY_TYPE: c})]
+    for instance, labels in type_labels:
+        if matches(on_type, labels):
+            sold = (c for c in purchases if c != "spot" or not instance.on_demand_only)
+            yield from (Offering(instance, capacity_type) for capacity_type in sold)
