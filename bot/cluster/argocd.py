@@ -68,11 +68,17 @@ class _Automated(Schema):
 
 class _SyncPolicy(Schema):
     automated: _Automated | None = None
+    sync_options: tuple[str, ...] = ()
+
+
+class _Hydrator(Schema):
+    dry_source: _Source | None = None
 
 
 class _ApplicationSpec(Schema):
     source: _Source | None = None
     sources: tuple[_Source, ...] = ()
+    source_hydrator: _Hydrator = _Hydrator()
     destination: _Destination = _Destination()
     sync_policy: _SyncPolicy = _SyncPolicy()
 
@@ -83,7 +89,7 @@ class ApplicationObject(Object):
     def record(self) -> ArgoApplication:
         spec, owner = self.spec, self.metadata.controller
         sources = spec.sources or ((spec.source,) if spec.source else ())
-        automated = spec.sync_policy.automated
+        automated, dry_source = spec.sync_policy.automated, spec.source_hydrator.dry_source
         return ArgoApplication(
             namespace=self.metadata.namespace,
             name=self.metadata.name,
@@ -94,4 +100,6 @@ class ApplicationObject(Object):
             auto_sync=automated is not None and automated.enabled,
             application_set=owner.name if owner and owner.kind == "ApplicationSet" else None,
             marks=deploy_marks(self.metadata),
+            dry_source=dry_source.source() if dry_source else None,
+            sync_options=spec.sync_policy.sync_options,
         )

@@ -1,4 +1,4 @@
-"""Karpenter's and the Cluster Autoscaler's own settings: the only env values and flags we keep."""
+"""Karpenter's and the Cluster Autoscaler's own settings, and how a named list of them is read."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -22,15 +22,19 @@ _KARPENTER_FLAGS = (
 _CLUSTER_AUTOSCALER_FLAGS = (
     "balance-similar-node-groups",
     "blocking-system-pod-distruption-timeout",  # misspelt upstream
+    "enforce-node-group-min-size",
     "expander",
     "expendable-pods-priority-cutoff",
     "ignore-daemonsets-utilization",
     "ignore-mirror-pods-utilization",
+    "max-graceful-termination-sec",
+    "max-nodes-total",
     "min-replica-count",
     "scale-down-delay-after-add",
     "scale-down-enabled",
     "scale-down-gpu-utilization-threshold",
     "scale-down-unneeded-time",
+    "scale-down-unready-time",
     "scale-down-utilization-threshold",
     "skip-nodes-with-custom-controller-pods",
     "skip-nodes-with-local-storage",
@@ -49,6 +53,7 @@ class _Variable(Schema):
 class Launcher(Schema):
     """How a container is started."""
 
+    name: str = ""
     image: str = ""
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
@@ -58,6 +63,11 @@ class Launcher(Schema):
     @property
     def repository(self) -> str:
         return re.sub(r":[^/]*$", "", self.image.partition("@")[0])
+
+    @property
+    def version(self) -> str | None:
+        found = _VERSION.search(self.image.partition("@")[0].rpartition("/")[2])
+        return found[1] if found else None
 
     def flags(self, wanted: Collection[str]) -> dict[str, str | None]:
         # Splitting also opens up `sh -c "cluster-autoscaler --flag"`.
@@ -70,24 +80,27 @@ class Launcher(Schema):
                 found[flag[1]] = None if "$" in value else value
         return found
 
-    def variables(self, wanted: Collection[str]) -> dict[str, str | None]:
+    def environment(self, wanted: Collection[str]) -> dict[str, str | None]:
         # `envFrom` could set any of them.
         found: dict[str, str | None] = dict.fromkeys(wanted) if self.env_from else {}
         for variable in self.env:
-            if (flag := variable.name.lower().replace("_", "-")) in wanted:
-                found[flag] = None if variable.value_from else variable.value or ""
+            if variable.name in wanted:
+                found[variable.name] = None if variable.value_from else variable.value or ""
         return found
+
+    def variables(self, wanted: Collection[str]) -> dict[str, str | None]:
+        """Return the wanted flags that the environment sets."""
+        flags = {flag.upper().replace("-", "_"): flag for flag in wanted}
+        return {flags[name]: value for name, value in self.environment(flags).items()}
 
 
 def find_autoscaler(
     deployment: Metadata, labels: Labels, containers: Sequence[Launcher]
 ) -> tuple[AutoscalerName, Autoscaler] | None:
     def autoscaler(container: Launcher, settings: dict[str, str | None]) -> Autoscaler:
-        tag = container.image.partition("@")[0].rpartition("/")[2]
-        version = _VERSION.search(tag) or _VERSION.match(
-            labels.get("app.kubernetes.io/version", "")
-        )
-        return Autoscaler(deployment.namespace, deployment.name, version and version[1], settings)
+        labelled = _VERSION.match(labels.get("app.kubernetes.io/version", ""))
+        version = container.version or (labelled[1] if labelled else None)
+        return Autoscaler(deployment.namespace, deployment.name, version, settings)
 
     for container in containers:
         if _is_karpenter(container, labels, alone=len(containers) == 1):

@@ -20,6 +20,7 @@ class _KustomizationSpec(Schema):
     source_ref: _SourceRef
     path: str = ""
     suspend: bool = False
+    force: bool | str = False  # in Git it may be a variable
     post_build: Raw = Raw()
     patches: Raw = Raw()
     components: Raw = Raw()
@@ -43,11 +44,14 @@ class KustomizationObject(Object):
             inline=tuple(name for name, raw in inline.items() if len(raw)),
             suspended=spec.suspend,
             marks=deploy_marks(metadata),
+            force=bool(spec.force),
         )
 
 
 class _ChartSpec(Schema):
     chart: str = ""
+    version: str | float = "*"  # in Git, 1.2 may be a number
+    reconcile_strategy: str = "ChartVersion"
     source_ref: _SourceRef = _SourceRef()
     values_files: tuple[str, ...] = ()
 
@@ -88,6 +92,8 @@ class HelmReleaseObject(Object):
             inline=tuple(name for name, raw in inline.items() if len(raw)),
             suspended=spec.suspend,
             marks=deploy_marks(metadata),
+            chart_version=str(chart.version),
+            reconcile_strategy=chart.reconcile_strategy,
         )
 
 

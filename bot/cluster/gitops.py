@@ -1,7 +1,8 @@
 """The marks that deploy tools leave, and the objects that those lead to."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from bot.model.gitops import (
     ARGO_INSTANCE_LABELS,
     ARGO_TRACKING_ID,
     ArgoApplication,
+    Deployers,
     DeployMarks,
     FluxKustomization,
     FluxRelease,
@@ -18,10 +20,15 @@ from bot.model.gitops import (
 from bot.model.report import ClusterReport
 
 _Deployer = ArgoApplication | FluxKustomization | FluxRelease
+_Name = tuple[str, str | None, str | None]  # the tool, a namespace and a name
 
 _ANNOTATIONS = {
     ARGO_TRACKING_ID,
+    "argocd.argoproj.io/hook",
     "argocd.argoproj.io/installation-id",
+    "argocd.argoproj.io/sync-options",
+    "helm.sh/hook",
+    "kustomize.toolkit.fluxcd.io/force",
     "meta.helm.sh/release-name",
     "meta.helm.sh/release-namespace",
 }
@@ -52,40 +59,85 @@ def without_credentials(url: str) -> str:
 
 
 def with_relevant_deployers(report: ClusterReport) -> ClusterReport:
-    """Only the Argo CD and Flux objects that deploy a pool, or that deploy one of those.
+    """Keep the Argo CD and Flux objects that deploy something which can be edited.
 
-    Applications for other clusters stay too: one of them may read the same file.
+    Those of the pools stay in their fields, with the Applications for other clusters, one of which
+    may read the same file. The rest go to `other_deployers`.
     """
-    candidates: list[_Deployer] = [
+    deployers: list[_Deployer] = [
         *report.applications,
         *report.flux_kustomizations,
         *report.flux_releases,
     ]
-    marks = [each.marks for each in report.node_pools] + [
-        each.marks for each in report.node_classes
-    ]
-    kept: list[_Deployer] = []
-    while found := [each for each in candidates if _deploys_any(each, marks)]:
-        kept += found
-        candidates = [each for each in candidates if each not in found]
-        marks = [each.marks for each in found]
-    sources = {each.source for each in kept if not isinstance(each, ArgoApplication)}
+    pool_marks = [pool.marks for pool in report.node_pools]
+    pool_marks += [node_class.marks for node_class in report.node_classes]
+    of_pools = _deploying(pool_marks, deployers)
+    of_pools |= {
+        id(application)
+        for application in report.applications
+        if application.destination_cluster not in _THIS_CLUSTER
+    }
+    first = _only(of_pools, report)
+    others = _only(_deploying(_other_marks(report), deployers) - of_pools, report)
     return replace(
         report,
-        applications=tuple(
-            each
-            for each in report.applications
-            if each in kept or each.destination_cluster not in _THIS_CLUSTER
-        ),
-        flux_kustomizations=tuple(each for each in report.flux_kustomizations if each in kept),
-        flux_releases=tuple(each for each in report.flux_releases if each in kept),
-        flux_repositories=tuple(
-            each
-            for each in report.flux_repositories
-            if FluxSource("GitRepository", each.namespace, each.name) in sources
-        ),
+        applications=first.applications,
+        flux_kustomizations=first.flux_kustomizations,
+        flux_releases=first.flux_releases,
+        flux_repositories=first.flux_repositories,
+        other_deployers=others,
     )
 
 
-def _deploys_any(deployer: _Deployer, marks: Iterable[DeployMarks]) -> bool:
-    return any(deployer.is_named_by(each) for each in marks)
+def _other_marks(report: ClusterReport) -> Iterator[DeployMarks]:
+    yield from filter(None, (workload.marks for workload in report.workloads))
+    yield from filter(None, (budget.marks for budget in report.disruption_budgets))
+    yield from filter(None, (autoscaler.marks for autoscaler in report.horizontal_autoscalers))
+    yield from (node_class.marks for node_class in report.auto_mode_classes)
+
+
+def _deploying(marks: Iterable[DeployMarks], deployers: Iterable[_Deployer]) -> set[int]:
+    """Return the `id` of each deployer that the marks name, and of those that deploy it in turn."""
+    by_name: dict[_Name, list[_Deployer]] = defaultdict(list)
+    for deployer in deployers:
+        for name in _names_of(deployer):
+            by_name[name].append(deployer)
+    found, waiting = set(), list(marks)
+    while waiting:
+        for name in _names_in(waiting.pop()):
+            for deployer in by_name.pop(name, ()):
+                found.add(id(deployer))
+                waiting.append(deployer.marks)
+    return found
+
+
+def _names_of(deployer: _Deployer) -> list[_Name]:
+    if isinstance(deployer, ArgoApplication):
+        return [("argo", None, instance) for instance in deployer.instance_names()]
+    controller = "helm" if isinstance(deployer, FluxRelease) else "kustomize"
+    return [(controller, deployer.namespace, deployer.name)]
+
+
+def _names_in(marks: DeployMarks) -> Iterator[_Name]:
+    tracked = marks.annotations.get(ARGO_TRACKING_ID, "").partition(":")[0]
+    for instance in filter(None, (tracked, *map(marks.labels.get, ARGO_INSTANCE_LABELS))):
+        yield "argo", None, instance
+    for controller in ("helm", "kustomize"):
+        yield controller, *marks.flux_owner(controller)
+
+
+def _only(ids: set[int], report: ClusterReport) -> Deployers:
+    """Return these deployers of the report, with the repositories that they read."""
+    kustomizations = tuple(found for found in report.flux_kustomizations if id(found) in ids)
+    releases = tuple(found for found in report.flux_releases if id(found) in ids)
+    sources = {found.source for found in kustomizations} | {found.source for found in releases}
+    return Deployers(
+        applications=tuple(found for found in report.applications if id(found) in ids),
+        flux_kustomizations=kustomizations,
+        flux_releases=releases,
+        flux_repositories=tuple(
+            repository
+            for repository in report.flux_repositories
+            if FluxSource("GitRepository", repository.namespace, repository.name) in sources
+        ),
+    )

@@ -9,21 +9,30 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from bot.cluster.containers import SeenPod, live_containers, restarts_of
 from bot.cluster.dating import dump_time
 from bot.cluster.gitops import with_relevant_deployers
 from bot.cluster.karpenter import Provisioner
 from bot.cluster.kinds import Kind
+from bot.cluster.node_classes import AutoModeClass
 from bot.cluster.nodes import AttachLimits, Namespace, NodeObject
-from bot.cluster.schema import Object, without_nulls
+from bot.cluster.pods import FINISHED
+from bot.cluster.schema import Object, decode_as
 from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
 from bot.model.bounds import is_time
+from bot.model.containers import ContainerRestarts, LimitRange
 from bot.model.errors import InputError
-from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease, FluxRepository
+from bot.model.gitops import (
+    ArgoApplication,
+    Deployers,
+    FluxKustomization,
+    FluxRelease,
+    FluxRepository,
+)
 from bot.model.holds import AutoscalerName
 from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.nodes import Node
-from bot.model.pods import Pod
 from bot.model.report import (
     Autoscaler,
     Claim,
@@ -34,6 +43,7 @@ from bot.model.report import (
     StorageClass,
     VerticalAutoscaler,
     Volume,
+    VpcCni,
 )
 from bot.model.text import clipped, quoted
 
@@ -79,7 +89,7 @@ class Inventory:
         return {name for of_kind, _, name in self._records if of_kind == kind}
 
     def report(self, relevant_only: bool = True) -> ClusterReport:
-        """`relevant_only` drops the Argo CD and Flux objects that deploy no pool."""
+        """`relevant_only` drops the Argo CD and Flux objects that deploy nothing of ours."""
         by_type: dict[type, list[Any]] = defaultdict(list)
         for key in sorted(self._records):
             record = self._records[key][1]
@@ -94,6 +104,14 @@ class Inventory:
             for each in all_of(Controller)
         }
         karpenter = _autoscaler("karpenter", controllers.values())
+        pods, started, restarts = [], [], list[ContainerRestarts]()
+        for seen in by_type[SeenPod]:
+            pod = with_workload(seen.pod, controllers)
+            if seen.restarted:
+                restarts += restarts_of(pod, seen.restarted)
+            if pod.phase not in FINISHED:
+                pods.append(pod)
+                started.append(seen.containers)
         report = ClusterReport(
             taken_at=dump_time(self._times, self._heartbeats.values()),
             cluster=karpenter.settings.get("cluster-name") if karpenter else None,
@@ -102,7 +120,10 @@ class Inventory:
             not_installed=tuple(sorted(self.not_installed - self.kinds)),
             empty_lists=self.empty_lists,
             nodes=tuple(replace(n, attach_limits=limits.get(n.name, {})) for n in all_of(Node)),
-            pods=tuple(with_workload(pod, controllers) for pod in all_of(Pod)),
+            pods=tuple(pods),
+            containers=live_containers(zip(pods, started, strict=True), all_of(Node)),
+            restarts=tuple(restarts),
+            limit_ranges=all_of(LimitRange),
             workloads=tuple(each.workload for each in controllers.values()),
             namespaces={each.name: each.labels for each in all_of(Namespace)},
             disruption_budgets=all_of(DisruptionBudget),
@@ -113,16 +134,19 @@ class Inventory:
             storage_classes=all_of(StorageClass),
             node_pools=all_of(NodePool),
             node_classes=all_of(NodeClass),
+            auto_mode_classes=tuple(found.node_class for found in all_of(AutoModeClass)),
             node_claims=all_of(NodeClaim),
             provisioners=tuple(each.name for each in all_of(Provisioner)),
             events=_located(all_of(Event), all_of(Node), all_of(NodeClaim)),
             karpenter=karpenter,
             cluster_autoscaler=_autoscaler("cluster-autoscaler", controllers.values()),
+            vpc_cni=_vpc_cni(controllers.values()),
             termination_handlers=_termination_handlers(controllers.values()),
             applications=all_of(ArgoApplication),
             flux_kustomizations=all_of(FluxKustomization),
             flux_releases=all_of(FluxRelease),
             flux_repositories=all_of(FluxRepository),
+            other_deployers=Deployers(),
         )
         return with_relevant_deployers(report) if relevant_only else report
 
@@ -146,12 +170,7 @@ class Inventory:
 
 
 def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:
-    try:
-        item = msgspec.json.decode(json, type=kind.schema)
-    except msgspec.ValidationError:
-        # Other clients write null where the API server leaves a field out.
-        tidied = msgspec.json.encode(without_nulls(msgspec.json.decode(json)))
-        item = msgspec.json.decode(tidied, type=kind.schema)
+    item = decode_as(json, kind.schema)
     # The items of a typed list do not say their kind.
     return replace(item, kind=kind.name) if isinstance(item, WorkloadObject) else item
 
@@ -169,6 +188,12 @@ def _name_in(json: msgspec.Raw | bytes) -> str:
 def _autoscaler(name: AutoscalerName, controllers: Iterable[Controller]) -> Autoscaler | None:
     running = (each.autoscaler for each in controllers if each.workload.replicas != 0)
     return next((found[1] for found in running if found and found[0] == name), None)
+
+
+def _vpc_cni(controllers: Iterable[Controller]) -> VpcCni | None:
+    """Of several, return the one that most nodes run."""
+    found = [controller for controller in controllers if controller.vpc_cni]
+    return max(found, key=lambda cni: cni.workload.ready_pods).vpc_cni if found else None
 
 
 def _termination_handlers(controllers: Iterable[Controller]) -> tuple[str, ...]:

@@ -1,14 +1,10 @@
-"""NodePools (v1, v1beta1 and EKS Auto Mode), EC2NodeClasses and NodeClaims."""
+"""NodePools (v1, v1beta1 and EKS Auto Mode) and NodeClaims."""
 
-import hashlib
-import re
-from typing import Any
-
-import msgspec
 from msgspec import field
 
 from bot.cluster.gitops import deploy_marks
-from bot.cluster.requests import Quantities
+from bot.cluster.node_classes import KubeletSchema, digest
+from bot.cluster.requests import Quantities, ResourceRequirements
 from bot.cluster.schema import (
     Condition,
     Expression,
@@ -16,44 +12,18 @@ from bot.cluster.schema import (
     Schema,
     TaintSchema,
     Time,
+    conditions,
+    plausible,
     requirements,
     taints,
-    without_nulls,
 )
 from bot.model import keys
 from bot.model.duration import parse_timer
-from bot.model.karpenter import Budget, Kubelet, NodeClaim, NodeClass, NodePool, NodePoolSpec
-from bot.model.quantity import to_units
+from bot.model.karpenter import Budget, NodeClaim, NodePool, NodePoolSpec
 from bot.model.record import Record
 from bot.model.resources import Resources, amount_of
 
 _DEFAULTS = NodePoolSpec()
-_AMI_FAMILIES = {"al2": "AL2", "al2023": "AL2023", "bottlerocket": "Bottlerocket"}
-# The device that holds the kubelet's files. A custom AMI is taken to use its last one.
-_POD_DEVICES = {"AL2": "/dev/xvda", "AL2023": "/dev/xvda", "Bottlerocket": "/dev/xvdb"}
-_METADATA_OPTIONS = {
-    "httpEndpoint": "enabled",
-    "httpProtocolIPv6": "disabled",
-    "httpTokens": "required",
-}
-
-
-class _Kubelet(Schema):
-    max_pods: int | str | None = None  # a string is an expression, which we cannot evaluate
-    pods_per_core: int | None = None
-    kube_reserved: Quantities = field(default_factory=dict)
-    system_reserved: Quantities = field(default_factory=dict)
-    eviction_hard: Quantities = field(default_factory=dict)
-
-    def kubelet(self) -> Kubelet:
-        return Kubelet(
-            self.max_pods if isinstance(self.max_pods, int) else None,
-            self.pods_per_core,
-            *(
-                {name: str(value) for name, value in values.items()}
-                for values in (self.kube_reserved, self.system_reserved, self.eviction_hard)
-            ),
-        )
 
 
 class _NodeClassRef(Schema):
@@ -66,7 +36,7 @@ class _ClaimSpec(Schema):
     taints: tuple[TaintSchema, ...] | None = None
     startup_taints: tuple[TaintSchema, ...] | None = None
     node_class_ref: _NodeClassRef = _NodeClassRef()
-    kubelet: _Kubelet | None = None
+    kubelet: KubeletSchema | None = None
     expire_after: str | None = None
     termination_grace_period: str | None = None
 
@@ -108,6 +78,7 @@ class _NodePoolSpec(Schema):
 
 class _NodePoolStatus(Schema):
     resources: Quantities = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
 
 
 class NodePoolObject(Object):
@@ -125,7 +96,7 @@ class NodePoolObject(Object):
         spec = NodePoolSpec(
             requirements=requirements(claim.requirements),
             labels=template.metadata.labels or {},
-            annotations_digest=_digest(notes) if (notes := template.metadata.annotations) else "",
+            annotations_digest=digest(notes) if (notes := template.metadata.annotations) else "",
             taints=taints(claim.taints or ()),
             startup_taints=taints(claim.startup_taints or ()),
             node_class=claim.node_class_ref.name,
@@ -143,8 +114,14 @@ class NodePoolObject(Object):
             replicas=self.spec.replicas,
             empty_in_template=template.written_empty(),
         )
-        usage = Resources.parse(self.status.resources)
-        return NodePool(self.metadata.name, spec, version, usage, deploy_marks(self.metadata))
+        return NodePool(
+            name=self.metadata.name,
+            spec=spec,
+            api_version=version,
+            usage=Resources.parse(self.status.resources),
+            marks=deploy_marks(self.metadata),
+            conditions=conditions(self.status.conditions),
+        )
 
 
 def _timer(text: str) -> str:
@@ -152,113 +129,21 @@ def _timer(text: str) -> str:
     return text
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(_encoded(value)).hexdigest()[:16]
-
-
-def _encoded(value: object) -> bytes:
-    return msgspec.json.encode(value, order="sorted")
-
-
-def _sorted(value: object) -> object:
-    """Karpenter's hash ignores the order of lists."""
-    if isinstance(value, dict):
-        return {key: _sorted(each) for key, each in value.items()}
-    return sorted(map(_sorted, value), key=_encoded) if isinstance(value, list) else value
-
-
-class _AmiTerm(Schema):
-    alias: str = ""
-
-
-class _Ebs(Schema):
-    volume_size: str | None = None
-
-
-class _BlockDevice(Schema):
-    device_name: str = ""
-    root_volume: bool = False
-    ebs: _Ebs = _Ebs()
-
-
-class _NodeClassSpec(Schema):
-    ami_family: str | None = None
-    ami_selector_terms: tuple[_AmiTerm, ...] = ()
-    kubelet: _Kubelet = field(default_factory=_Kubelet)
-    block_device_mappings: tuple[_BlockDevice, ...] = ()
-    instance_store_policy: str = ""
-    metadata_options: dict[str, str | int] = field(default_factory=dict)
-
-    @property
-    def family(self) -> str:
-        aliases = (re.sub("@.*", "", term.alias) for term in self.ami_selector_terms if term.alias)
-        alias = next(aliases, "custom")
-        return self.ami_family or _AMI_FAMILIES.get(alias, alias.title())
-
-    @property
-    def release(self) -> str | None:
-        versions = (term.alias.partition("@")[2] for term in self.ami_selector_terms)
-        return next((each for each in versions if each not in ("", "latest")), None)
-
-    def disk_bytes(self) -> int | None:
-        devices = self.block_device_mappings
-        name = _POD_DEVICES.get(self.family)
-        candidates = [device for device in devices if device.root_volume] or [
-            device for device in devices if name in (None, device.device_name)
-        ]
-        size = candidates[-1].ebs.volume_size if candidates else None
-        return to_units(size) if size else None
-
-
-class _Subnet(Schema):
-    zone: str
-    zone_id: str = field(default="", name="zoneID")
-
-
-class _NodeClassStatus(Schema):
-    subnets: tuple[_Subnet, ...] = ()
-
-
-class NodeClassObject(Object):
-    spec: dict[str, Any]  # whole, because a field that we do not know drifts nodes too
-    api_version: str = "karpenter.k8s.aws/v1"
-    status: _NodeClassStatus = _NodeClassStatus()
-
-    def record(self) -> NodeClass:
-        spec = msgspec.convert(without_nulls(self.spec), _NodeClassSpec)
-        return NodeClass(
-            name=self.metadata.name,
-            ami_family=spec.family,
-            kubelet=spec.kubelet.kubelet(),
-            disk_bytes=spec.disk_bytes(),
-            uses_instance_store=spec.instance_store_policy == "RAID0",
-            zones={subnet.zone: subnet.zone_id for subnet in self.status.subnets},
-            marks=deploy_marks(self.metadata),
-            digests=self._digests(spec),
-            ami_release=spec.release,
-        )
-
-    def _digests(self, spec: _NodeClassSpec) -> dict[str, str]:
-        """With defaults filled in, so that a manifest and its live object agree."""
-        hops = {"httpPutResponseHopLimit": 2 if self.api_version.endswith("v1beta1") else 1}
-        options = _METADATA_OPTIONS | hops | spec.metadata_options
-        whole = self.spec | {"amiFamily": spec.family, "metadataOptions": options}
-        return {
-            name: _digest(_sorted(without_nulls(value)))
-            for name, value in sorted(whole.items())
-            if value is not None
-        }
+class _NodeClaimSpec(_ClaimSpec):
+    resources: ResourceRequirements = field(default_factory=ResourceRequirements)
 
 
 class _NodeClaimStatus(Schema):
+    image_id: str | None = field(default=None, name="imageID")
+    allocatable: Quantities = field(default_factory=dict)
     node_name: str | None = None
     conditions: tuple[Condition, ...] = ()
     last_pod_event_time: Time | None = None
 
 
 class NodeClaimObject(Object):
-    spec: _ClaimSpec = _ClaimSpec()
-    status: _NodeClaimStatus = _NodeClaimStatus()
+    spec: _NodeClaimSpec = field(default_factory=_NodeClaimSpec)
+    status: _NodeClaimStatus = field(default_factory=_NodeClaimStatus)
 
     def record(self) -> NodeClaim:
         true = {
@@ -274,7 +159,18 @@ class NodeClaimObject(Object):
             created_at=self.metadata.creation_timestamp,
             initialized_at=true.get("Initialized"),
             last_pod_event_at=self.status.last_pod_event_time,
+            explained_conditions=conditions(filter(_explains, self.status.conditions)),
+            startup_taints=taints(self.spec.startup_taints or ()),
+            requests=Resources.parse(self.spec.resources.requests),
+            allocatable=Resources.parse(self.status.allocatable),
+            ami=self.status.image_id,
+            deleted_at=plausible(self.metadata.deletion_timestamp),
         )
+
+
+def _explains(condition: Condition) -> bool:
+    """Karpenter repeats a true condition's type as its reason, unless it has more to say."""
+    return condition.status != "True" or condition.reason not in ("", condition.type)
 
 
 class Provisioner(Record):

@@ -4,14 +4,15 @@ import unicodedata
 from typing import NamedTuple
 
 from bot.cluster.argocd import ApplicationObject
+from bot.cluster.containers import LimitRangeObject
 from bot.cluster.events import EventObject
 from bot.cluster.flux import GitRepositoryObject, HelmReleaseObject, KustomizationObject
 from bot.cluster.karpenter import (
     NodeClaimObject,
-    NodeClassObject,
     NodePoolObject,
     ProvisionerObject,
 )
+from bot.cluster.node_classes import AutoModeClassObject, NodeClassObject
 from bot.cluster.nodes import CSINodeObject, NamespaceObject, NodeObject
 from bot.cluster.pod_autoscalers import HorizontalAutoscalerObject, VerticalAutoscalerObject
 from bot.cluster.pods import PodObject
@@ -69,12 +70,14 @@ KINDS = (
     Kind("PersistentVolumeClaim", "", ClaimObject),
     Kind("PersistentVolume", "", VolumeObject, _CLUSTER_WIDE),
     Kind("ReplicationController", "", WorkloadObject),
+    Kind("LimitRange", "", LimitRangeObject),
     Kind("Event", "", EventObject),
     Kind("Deployment", "apps", WorkloadObject),
     Kind("ReplicaSet", "apps", WorkloadObject),
     Kind("StatefulSet", "apps", WorkloadObject),
     Kind("DaemonSet", "apps", WorkloadObject),
     Kind("Job", "batch", WorkloadObject),
+    Kind("CronJob", "batch", WorkloadObject),
     Kind("PodDisruptionBudget", "policy", DisruptionBudgetObject),
     Kind("HorizontalPodAutoscaler", "autoscaling", HorizontalAutoscalerObject, versions=("v2",)),
     Kind("VerticalPodAutoscaler", "autoscaling.k8s.io", VerticalAutoscalerObject),
@@ -84,6 +87,7 @@ KINDS = (
     Kind("NodeClaim", "karpenter.sh", NodeClaimObject, _CLUSTER_WIDE, _KARPENTER),
     Kind("Provisioner", "karpenter.sh", ProvisionerObject, _CLUSTER_WIDE, ("v1alpha5",)),
     Kind("EC2NodeClass", "karpenter.k8s.aws", NodeClassObject, _CLUSTER_WIDE, _KARPENTER),
+    Kind("NodeClass", "eks.amazonaws.com", AutoModeClassObject, _CLUSTER_WIDE),
     Kind("Application", "argoproj.io", ApplicationObject, versions=("v1alpha1",)),
     Kind("Kustomization", "kustomize.toolkit.fluxcd.io", KustomizationObject, versions=_FLUX),
     Kind("GitRepository", "source.toolkit.fluxcd.io", GitRepositoryObject, versions=_FLUX),

@@ -3,7 +3,7 @@ from datetime import datetime
 from msgspec import field
 
 from bot.cluster.requests import Quantities
-from bot.cluster.schema import Condition, Object, Schema, TaintSchema, only, taints
+from bot.cluster.schema import Condition, Object, Schema, TaintSchema, conditions, only, taints
 from bot.model import keys
 from bot.model.nodes import Node
 from bot.model.record import Record
@@ -20,6 +20,7 @@ class _NodeSpec(Schema):
 
 class _NodeInfo(Schema):
     kubelet_version: str = ""
+    os_image: str = ""
 
 
 class _NodeStatus(Schema):
@@ -50,6 +51,8 @@ class NodeObject(Object):
             created_at=self.metadata.creation_timestamp,
             deleted_at=self.metadata.deletion_timestamp,
             kubelet_version=self.status.node_info.kubelet_version or None,
+            os_image=self.status.node_info.os_image or None,
+            faults=conditions(filter(_is_fault, self.status.conditions)),
         )
 
     def heartbeat(self) -> datetime | None:
@@ -60,6 +63,11 @@ class NodeObject(Object):
     def seen_at(self) -> datetime | None:
         beats = (each.last_heartbeat_time for each in self.status.conditions)
         return max(filter(None, beats), default=self.metadata.creation_timestamp)
+
+
+def _is_fault(condition: Condition) -> bool:
+    """Ready and EKS's KernelReady should be true. DiskPressure and its like should not."""
+    return condition.type.endswith("Ready") != (condition.status == "True")
 
 
 class AttachLimits(Record):

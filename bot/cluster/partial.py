@@ -41,7 +41,10 @@ def without_partial_kinds(report: ClusterReport) -> ClusterReport:
         kinds=tuple(kind for kind in report.kinds if kind not in namespaced),
         unread=report.unread | dict.fromkeys(sorted(namespaced), reason),
         pods=(),
+        containers=None,
+        restarts=None,
         workloads=(),
+        limit_ranges=(),
         disruption_budgets=(),
         horizontal_autoscalers=(),
         vertical_autoscalers=(),
@@ -49,11 +52,13 @@ def without_partial_kinds(report: ClusterReport) -> ClusterReport:
         events=(),
         karpenter=None,
         cluster_autoscaler=None,
+        vpc_cni=None,
         termination_handlers=None,
         applications=(),
         flux_kustomizations=(),
         flux_releases=(),
         flux_repositories=(),
+        other_deployers=None,
     )
 
 

@@ -8,8 +8,9 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot.cluster.affinity import Affinity, SpreadConstraint
+from bot.cluster.containers import SeenPod, Started, started
 from bot.cluster.host_paths import HostPath
-from bot.cluster.requests import Container, ContainerStatus, Mount, PodResources
+from bot.cluster.requests import ContainerSpec, ContainerStatus, Mount, PodResources
 from bot.cluster.schema import Condition, Metadata, Object, Present, Schema, Time, only
 from bot.model import keys
 from bot.model.labels import selector_of
@@ -25,7 +26,7 @@ _ANNOTATIONS = {
     keys.DELETION_COST,
 }
 _TRUTH = {"True": True, "False": False}
-_FINISHED = ("Succeeded", "Failed")
+FINISHED = ("Succeeded", "Failed")
 _DEFAULT_SCHEDULER = "default-scheduler"
 
 
@@ -64,6 +65,8 @@ class PodSpec(PodResources):
     host_network: bool = False
     restart_policy: str = "Always"
     priority: int = 0
+    priority_class_name: str | None = None
+    runtime_class_name: str | None = None
     termination_grace_period_seconds: int = 30
 
     def rules(self, pod: Metadata) -> Rules:
@@ -155,17 +158,31 @@ class _Shared(NamedTuple):
     requests: Resources
     rules: Rules
     memory_limit_bytes: int | None
+    containers: tuple[Started, ...]
 
 
 class PodObject(Object):
     spec: PodSpec
     status: _PodStatus = _PodStatus()
 
-    def record(self) -> Pod | None:
+    def record(self) -> SeenPod | None:
+        statuses = self.status.container_statuses + self.status.init_container_statuses
+        restarted = [status for status in statuses if status.restart_count or status.oom_kill()]
+        if self.status.phase in FINISHED:
+            # A Job's pod shows its OOM kill only once it has failed.
+            restarted = [status for status in restarted if status.oom_kill()]
+            if not restarted:
+                return None
+        shared = _shared_by(msgspec.json.encode(self._replica(statuses)))
+        return SeenPod(self._pod(shared), shared.containers, tuple(restarted))
+
+    def template_pod(self) -> Pod:
+        """Return the running pod of a workload's template, which has no status."""
+        shared = _shared_by(msgspec.json.encode(self._replica(())))
+        return replace(self._pod(shared), workload=shared.controller, phase="Running")
+
+    def _pod(self, shared: _Shared) -> Pod:
         metadata, spec, status = self.metadata, self.spec, self.status
-        if status.phase in _FINISHED:
-            return None
-        shared = _shared_by(msgspec.json.encode(self._replica()))
         claims, ephemeral_claims, local_volumes = [], [], []
         for volume in spec.volumes:
             if volume.persistent_volume_claim:
@@ -201,7 +218,7 @@ class PodObject(Object):
     def seen_at(self) -> datetime | None:
         return self.status.start_time or self.metadata.creation_timestamp
 
-    def _replica(self) -> _Replica:
+    def _replica(self, statuses: tuple[ContainerStatus, ...]) -> _Replica:
         metadata, spec, status = self.metadata, self.spec, self.status
         # Of its volumes only these bear on its rules, and a token's has a random name.
         inline = tuple([volume for volume in spec.volumes if volume.aws_elastic_block_store])
@@ -218,12 +235,12 @@ class PodObject(Object):
                 containers=_unmounted(spec.containers),
                 init_containers=_unmounted(spec.init_containers),
             ),
-            statuses=status.container_statuses + status.init_container_statuses,
+            statuses=tuple([container.without_history() for container in statuses]),
             resize_infeasible=status.resize_infeasible,
         )
 
 
-def _unmounted(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+def _unmounted(containers: tuple[ContainerSpec, ...]) -> tuple[ContainerSpec, ...]:
     return tuple([replace(container, volume_mounts=()) for container in containers])
 
 
@@ -239,6 +256,7 @@ def _shared_by(encoded: bytes) -> _Shared:
         requests=spec.requests(replica.statuses, replica.resize_infeasible),
         rules=spec.rules(metadata),
         memory_limit_bytes=spec.memory_limit_bytes(),
+        containers=started(spec, replica.statuses),
     )
 
 

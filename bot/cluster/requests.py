@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import field
+from msgspec.structs import replace
 
-from bot.cluster.schema import Schema
+from bot.cluster.schema import Schema, Time
+from bot.model.containers import Container, ContainerRole
 from bot.model.quantity import Quantity, to_millis
-from bot.model.resources import Resources
+from bot.model.resources import Resources, amount_of
 
 Quantities = dict[str, Quantity]
 # Thousandths of every resource, since the scheduler rounds only the sum.
@@ -31,8 +33,9 @@ class Mount(Schema):
     sub_path: str = ""
 
 
-class Container(Schema):
+class ContainerSpec(Schema):
     name: str = ""
+    image: str = ""
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
@@ -46,11 +49,42 @@ class Container(Schema):
         # The API server defaults a pod's requests to its limits, but not a template's.
         return self.resources.limits | self.resources.requests
 
+    def record(self, role: ContainerRole) -> Container:
+        requests, limits = amounts(self.resources.requests), amounts(self.resources.limits)
+        return Container(self.name, self.image, role, requests, limits)
+
+
+class Termination(Schema):
+    reason: str = ""
+    finished_at: Time | None = None
+
+
+class _State(Schema):
+    terminated: Termination | None = None
+
+
+_RUNNING = _State()
+
 
 class ContainerStatus(Schema):
     name: str = ""
     allocated_resources: Quantities | None = None
     resources: ResourceRequirements | None = None
+    image_id: str = field(default="", name="imageID")
+    ready: bool = False  # an init container is, once it has succeeded
+    restart_count: int = 0
+    state: _State = _RUNNING
+    last_state: _State = _RUNNING
+
+    def oom_kill(self) -> Termination | None:
+        for ending in (self.state.terminated, self.last_state.terminated):
+            if ending and ending.reason == "OOMKilled":
+                return ending
+        return None
+
+    def without_history(self) -> "ContainerStatus":
+        """Return what a workload's replicas have in common."""
+        return replace(self, restart_count=0, state=_RUNNING, last_state=_RUNNING)
 
     def sizes(self) -> list[Quantities]:
         running = self.resources.requests if self.resources else None
@@ -60,13 +94,19 @@ class ContainerStatus(Schema):
 class PodResources(Schema):
     """The part of a pod's spec that says how much it needs."""
 
-    containers: tuple[Container, ...] = ()
-    init_containers: tuple[Container, ...] = ()
+    containers: tuple[ContainerSpec, ...] = ()
+    init_containers: tuple[ContainerSpec, ...] = ()
     resources: ResourceRequirements | None = None
     overhead: Quantities = field(default_factory=dict)
 
-    def running(self) -> list[Container]:
+    def running(self) -> list[ContainerSpec]:
         return [*self.containers, *(each for each in self.init_containers if each.sidecar)]
+
+    def container_records(self) -> tuple[Container, ...]:
+        first = (
+            init.record("sidecar" if init.sidecar else "init") for init in self.init_containers
+        )
+        return (*first, *(container.record("main") for container in self.containers))
 
     def requests(
         self, statuses: Iterable[ContainerStatus] = (), resize_infeasible: bool = False
@@ -92,7 +132,7 @@ class PodResources(Schema):
         """
         by_name = {status.name: status for status in statuses}
 
-        def held(container: Container) -> _Millis:
+        def held(container: ContainerSpec) -> _Millis:
             sizes = by_name[container.name].sizes() if container.name in by_name else []
             if not (sizes and infeasible):
                 sizes.append(container.requested())
@@ -100,7 +140,7 @@ class PodResources(Schema):
 
         return self._total(held)
 
-    def _total(self, requested: Callable[[Container], _Millis]) -> _Millis:
+    def _total(self, requested: Callable[[ContainerSpec], _Millis]) -> _Millis:
         sidecars: _Millis = {}
         starting: _Millis = {}
         for container in self.init_containers:
@@ -110,6 +150,10 @@ class PodResources(Schema):
                 sidecars = with_sidecars
         running = _sum(sidecars, *map(requested, self.containers))
         return _largest(running, starting)
+
+
+def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:
+    return {name: amount_of(name, quantity) for name, quantity in quantities.items()}
 
 
 def _millis(quantities: Mapping[str, Quantity]) -> _Millis:

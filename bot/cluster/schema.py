@@ -4,16 +4,19 @@ Typed decoding is the allow-list: a field that no class here declares is never r
 reach a report.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
-from typing import Annotated, dataclass_transform
+from typing import Annotated, TypeVar, dataclass_transform
 
+import msgspec
 from msgspec import Meta, Struct, field
 
+from bot.model.bounds import is_time
 from bot.model.labels import Operator, Requirement, Selector, selector_of
-from bot.model.nodes import Taint
+from bot.model.nodes import StatusCondition, Taint
 from bot.model.pods import NodeTerm, Owner
 
+T = TypeVar("T")
 Time = Annotated[datetime, Meta(tz=True)]
 
 
@@ -73,6 +76,10 @@ class Condition(Schema):
     last_transition_time: Time | None = None
     last_heartbeat_time: Time | None = None
 
+    def condition(self) -> StatusCondition:
+        since = plausible(self.last_transition_time)
+        return StatusCondition(self.type, self.status, self.reason, since)
+
 
 class Expression(Schema):
     key: str
@@ -119,6 +126,24 @@ def requirements(expressions: tuple[Expression, ...]) -> Selector:
 
 def taints(entries: tuple[TaintSchema, ...]) -> tuple[Taint, ...]:
     return tuple(Taint(entry.key, entry.effect, entry.value) for entry in entries)
+
+
+def conditions(entries: Iterable[Condition]) -> tuple[StatusCondition, ...]:
+    return tuple(entry.condition() for entry in sorted(entries, key=lambda entry: entry.type))
+
+
+def plausible(moment: datetime | None) -> datetime | None:
+    """Drop a time such as Go's zero, for which the whole report would be refused."""
+    return moment if moment and is_time(moment) else None
+
+
+def decode_as(json: msgspec.Raw | bytes, schema: type[T]) -> T:
+    try:
+        return msgspec.json.decode(json, type=schema)
+    except msgspec.ValidationError:
+        # Other clients write null where the API server leaves a field out.
+        tidied = msgspec.json.encode(without_nulls(msgspec.json.decode(json)))
+        return msgspec.json.decode(tidied, type=schema)
 
 
 def only(keys: Collection[str], entries: Mapping[str, str]) -> dict[str, str]:

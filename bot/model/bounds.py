@@ -14,6 +14,7 @@ import msgspec
 from bot.model.bill import BillSummary
 from bot.model.duration import parse_timer
 from bot.model.errors import InputError
+from bot.model.nodes import StatusCondition
 from bot.model.report import ClusterReport
 from bot.model.text import quoted
 
@@ -80,9 +81,25 @@ def _times(report: ClusterReport) -> Iterator[datetime]:
         yield from filter(None, (pod.created_at, pod.started_at, pod.deleted_at))
     for claim in report.node_claims:
         yield from filter(None, (claim.created_at, claim.initialized_at, claim.last_pod_event_at))
+        yield from filter(None, (claim.deleted_at,))
+    yield from filter(None, (condition.since for condition in _conditions(report)))
+    yield from filter(None, (restarts.ended_at for restarts in report.restarts or ()))
+    for node_class in report.node_classes + report.auto_mode_classes:
+        yield from filter(None, (held.ends_at for held in node_class.capacity_reservations or ()))
     for event in report.events:
         yield from (event.first_at, event.last_at)
     yield from (usage.at for usage in report.volume_usage)
+
+
+def _conditions(report: ClusterReport) -> Iterator[StatusCondition]:
+    for node in report.nodes + report.departed:
+        yield from node.faults or ()
+    for claim in report.node_claims:
+        yield from claim.explained_conditions or ()
+    for pool in report.node_pools:
+        yield from pool.conditions or ()
+    for node_class in report.node_classes + report.auto_mode_classes:
+        yield from node_class.conditions or ()
 
 
 def _vast_numbers(report: ClusterReport) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a cluster shows of the tools that deploy its pools. Never any Helm value."""
+"""What a cluster shows of the tools that deploy its objects. Never any Helm value."""
 
 from msgspec import field
 
@@ -16,6 +16,10 @@ class DeployMarks(Stored):
     annotations: dict[str, str] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     managers: tuple[str, ...] = ()
+
+    def __hash__(self) -> int:
+        """Let a record that has marks, such as a disruption budget, be a key."""
+        return hash((frozenset(self.annotations.items()), frozenset(self.labels.items())))
 
     def flux_owner(self, controller: str) -> tuple[str | None, str | None]:
         """The namespace and name that Flux's `kustomize` or `helm` controller wrote."""
@@ -58,17 +62,16 @@ class ArgoApplication(Stored):
     auto_sync: bool = False
     application_set: str | None = None
     marks: DeployMarks = field(default_factory=DeployMarks)
+    dry_source: ArgoSource | None = None  # of a `sourceHydrator`, which has no `sources`
+    sync_options: tuple[str, ...] | None = None  # such as Replace=true. None in format 1
+
+    def instance_names(self) -> set[str]:
+        """Argo CD writes `name`, or `namespace_name` outside its own namespace; a label is cut."""
+        spellings = {self.name, f"{self.namespace}_{self.name}"}
+        return spellings | {name[:_LABEL_LENGTH].rstrip("-_.") for name in spellings}
 
     def answers_to(self, instance: str) -> bool:
-        """Argo CD writes `name`, or `namespace_name` outside its own namespace; a label is cut."""
-        spellings = (self.name, f"{self.namespace}_{self.name}")
-        cut = (name[:_LABEL_LENGTH].rstrip("-_.") for name in spellings)
-        return instance in (*spellings, *cut)
-
-    def is_named_by(self, marks: DeployMarks) -> bool:
-        tracked = marks.annotations.get(ARGO_TRACKING_ID, "").partition(":")[0]
-        instances = (tracked, *map(marks.labels.get, ARGO_INSTANCE_LABELS))
-        return any(self.answers_to(instance) for instance in instances if instance)
+        return instance in self.instance_names()
 
 
 class FluxSource(Stored):
@@ -86,9 +89,7 @@ class FluxKustomization(Stored):
     inline: tuple[str, ...] = ()
     suspended: bool = False
     marks: DeployMarks = field(default_factory=DeployMarks)
-
-    def is_named_by(self, marks: DeployMarks) -> bool:
-        return marks.flux_owner("kustomize") == (self.namespace, self.name)
+    force: bool | None = None  # it deletes and creates what it cannot patch. None in format 1
 
 
 class FluxRelease(Stored):
@@ -103,9 +104,9 @@ class FluxRelease(Stored):
     inline: tuple[str, ...] = ()
     suspended: bool = False
     marks: DeployMarks = field(default_factory=DeployMarks)
-
-    def is_named_by(self, marks: DeployMarks) -> bool:
-        return marks.flux_owner("helm") == (self.namespace, self.name)
+    # None in format 1. Under the strategy ChartVersion, only a new version is deployed.
+    chart_version: str | None = None
+    reconcile_strategy: str | None = None
 
 
 class FluxRepository(Stored):
@@ -113,3 +114,10 @@ class FluxRepository(Stored):
     name: str
     url: str  # without credentials
     revision: str
+
+
+class Deployers(Stored):
+    applications: tuple[ArgoApplication, ...] = ()
+    flux_kustomizations: tuple[FluxKustomization, ...] = ()
+    flux_releases: tuple[FluxRelease, ...] = ()
+    flux_repositories: tuple[FluxRepository, ...] = ()

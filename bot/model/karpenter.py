@@ -7,7 +7,7 @@ from msgspec import field
 from bot.model import keys
 from bot.model.gitops import DeployMarks
 from bot.model.labels import Selector
-from bot.model.nodes import Taint
+from bot.model.nodes import StatusCondition, Taint
 from bot.model.record import Stored
 from bot.model.resources import Resources
 
@@ -75,6 +75,7 @@ class NodePool(Stored):
     api_version: str = "v1"
     usage: Resources = Resources()
     marks: DeployMarks = field(default_factory=DeployMarks)
+    conditions: tuple[StatusCondition, ...] | None = None  # None in format 1
 
     @property
     def built_in(self) -> bool:
@@ -82,7 +83,45 @@ class NodePool(Stored):
         return self.spec.auto_mode and self.name in ("general-purpose", "system")
 
 
+class Ami(Stored):
+    id: str
+    requirements: Selector = ()  # the types that it is used for
+
+    @property
+    def architectures(self) -> tuple[str, ...]:
+        of_arch = (r for r in self.requirements if r.key == keys.ARCH and r.operator == "In")
+        return tuple(value for requirement in of_arch for value in requirement.values)
+
+
+class Subnet(Stored):
+    id: str
+    zone: str
+    zone_id: str = ""
+
+
+class CapacityReservation(Stored):
+    id: str
+    instance_type: str
+    zone: str
+    type: str = "default"  # or capacity-block
+    state: str = "active"
+    ends_at: datetime | None = None
+
+
+class BlockDevice(Stored):
+    """A disk of each node. What is None is left to the AMI or to EC2."""
+
+    name: str
+    size_bytes: int | None = None
+    volume_type: str | None = None
+    iops: int | None = None
+    throughput_mibps: int | None = None
+    root_volume: bool = False
+
+
 class NodeClass(Stored):
+    """An EC2NodeClass, or a NodeClass of EKS Auto Mode."""
+
     name: str
     ami_family: str = "AL2023"
     kubelet: Kubelet = field(default_factory=Kubelet)
@@ -93,6 +132,15 @@ class NodeClass(Stored):
     # By field of the spec: enough to see a change, while values such as userData stay behind.
     digests: dict[str, str] = field(default_factory=dict)
     ami_release: str | None = None  # that its alias is pinned to, such as v20260801
+    ami_alias: str | None = None  # such as al2023@latest
+    ip_prefix_count: int | None = None
+    # The rest is None in format 1. The last four are its status, which a manifest leaves empty.
+    block_devices: tuple[BlockDevice, ...] | None = None  # empty leaves the family's own
+    metadata_options: dict[str, str | int] | None = None  # with the defaults; none in Auto Mode
+    conditions: tuple[StatusCondition, ...] | None = None
+    amis: tuple[Ami, ...] | None = None
+    subnets: tuple[Subnet, ...] | None = None
+    capacity_reservations: tuple[CapacityReservation, ...] | None = None
 
     def drifts(self, other: "NodeClass") -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The fields that differ: those that drift every node, and those that may drift some."""
@@ -118,3 +166,11 @@ class NodeClaim(Stored):
     created_at: datetime | None = None
     initialized_at: datetime | None = None
     last_pod_event_at: datetime | None = None
+    # The conditions that are not true, or that give a reason, as Drifted does. None in format 1,
+    # which has none of the fields below either.
+    explained_conditions: tuple[StatusCondition, ...] | None = None
+    startup_taints: tuple[Taint, ...] = ()
+    requests: Resources = Resources()  # it is not initialised until the node offers each of these
+    allocatable: Resources = Resources()  # as Karpenter expected it
+    ami: str | None = None
+    deleted_at: datetime | None = None

@@ -27,6 +27,15 @@ class Taint(Stored):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
+class StatusCondition(Stored):
+    type: str
+    status: str  # True, False or Unknown
+    reason: str = ""
+    since: datetime | None = None
+    # Only a node class's. That of a failed launch may quote anything, such as user data.
+    message: str = ""
+
+
 class Node(Stored):
     name: str
     labels: dict[str, str]
@@ -42,6 +51,9 @@ class Node(Stored):
     created_at: datetime | None = None
     deleted_at: datetime | None = None
     kubelet_version: str | None = None
+    os_image: str | None = None  # such as "Bottlerocket OS 1.42.0 (aws-k8s-1.33)"
+    # The conditions that show a fault, such as Ready=Unknown. None in format 1.
+    faults: tuple[StatusCondition, ...] | None = None
 
     @property
     def node_pool(self) -> str | None:

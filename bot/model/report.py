@@ -5,7 +5,15 @@ from typing import ClassVar
 
 from msgspec import field
 
-from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease, FluxRepository
+from bot.model.containers import ContainerRestarts, LimitRange, LiveContainer, PodTemplate
+from bot.model.gitops import (
+    ArgoApplication,
+    Deployers,
+    DeployMarks,
+    FluxKustomization,
+    FluxRelease,
+    FluxRepository,
+)
 from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.labels import Selector
 from bot.model.nodes import Node
@@ -21,6 +29,23 @@ class ClaimRetention(Stored):
     when_deleted: str
 
 
+class UpdateStrategy(Stored):
+    """How a workload replaces its pods, with the API server's defaults filled in."""
+
+    type: str  # RollingUpdate, Recreate or OnDelete
+    max_surge: str | None = None  # a count or a percentage, for a rolling update
+    max_unavailable: str | None = None
+    partition: int = 0
+    paused: bool = False
+
+
+class CronSchedule(Stored):
+    cron: str
+    time_zone: str | None = None
+    suspended: bool = False
+    concurrency_policy: str = "Allow"
+
+
 class Workload(Stored):
     kind: str
     namespace: str
@@ -30,6 +55,22 @@ class Workload(Stored):
     template: Pod | None = None  # of a DaemonSet: the pod that a new node would get
     ready_pods: int = 0
     claim_retention: ClaimRetention | None = None  # of a StatefulSet; older reports do not say
+    # None in format 1, and for a ReplicaSet or a Job that has an owner, which nobody deploys.
+    pod_template: PodTemplate | None = None
+    marks: DeployMarks | None = None
+    update_strategy: UpdateStrategy | None = None  # of a Deployment, StatefulSet or DaemonSet
+    claim_templates: tuple[str, ...] = ()  # a StatefulSet's, by name
+    parallelism: int | None = None  # of a Job or a CronJob
+    schedule: CronSchedule | None = None
+
+
+class ScalingMetric(Stored):
+    type: str  # Resource, ContainerResource, Pods, Object or External
+    name: str  # the resource's or the metric's
+    target_type: str  # Utilization, AverageValue or Value
+    utilization: int | None = None  # percent of the request
+    value: str | None = None  # a quantity
+    container: str | None = None
 
 
 class HorizontalAutoscaler(Stored):
@@ -38,13 +79,33 @@ class HorizontalAutoscaler(Stored):
     workload: Owner
     min_replicas: int
     max_replicas: int
+    metrics: tuple[ScalingMetric, ...] | None = None  # None in format 1, or if a dump hides them
+    owner: Owner | None = None  # such as KEDA's ScaledObject
+    marks: DeployMarks | None = None  # None in format 1
+
+
+class ContainerTarget(Stored):
+    """What a VPA recommends for one container."""
+
+    name: str
+    target: Resources
+    lower_bound: Resources = Resources()
+    upper_bound: Resources = Resources()
+
+
+class ContainerPolicy(Stored):
+    name: str  # `*` for every container that has no policy of its own
+    controlled_resources: tuple[str, ...]  # none when its mode is Off
 
 
 class VerticalAutoscaler(Stored):
     namespace: str
     name: str
     workload: Owner
-    target: Resources  # for a pod: the sum over its containers
+    target: Resources  # for a pod: the sum over its containers. Zero until it recommends
+    update_mode: str | None = None  # None in format 1, which has none of the fields below either
+    containers: tuple[ContainerTarget, ...] = ()
+    policies: tuple[ContainerPolicy, ...] = ()
 
 
 class DisruptionBudget(Stored):
@@ -56,6 +117,8 @@ class DisruptionBudget(Stored):
     min_available: str | None = None
     max_unavailable: str | None = None
     always_evicts_unhealthy: bool = False
+    owner: Owner | None = None
+    marks: DeployMarks | None = None  # None in format 1
 
 
 class Claim(Stored):
@@ -113,12 +176,22 @@ class Event(Stored):
 
 
 class Autoscaler(Stored):
-    """Karpenter's controller or the Cluster Autoscaler."""
+    """Karpenter's controller or the Cluster Autoscaler. Its Deployment has its release's marks."""
 
     namespace: str
     name: str
     version: str | None = None
     # By flag name, such as `feature-gates`. None is a value that comes from a Secret or ConfigMap.
+    settings: dict[str, str | None] = field(default_factory=dict)
+
+
+class VpcCni(Stored):
+    """The DaemonSet of the Amazon VPC CNI."""
+
+    namespace: str
+    name: str
+    version: str | None = None
+    # By variable, such as ENABLE_PREFIX_DELEGATION. None comes from a Secret or ConfigMap.
     settings: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -140,7 +213,10 @@ class ClusterReport(Stored):
     empty_lists: int = 0
     nodes: tuple[Node, ...] = ()
     pods: tuple[Pod, ...] = ()  # running and pending
+    containers: tuple[LiveContainer, ...] | None = None  # of those pods. None in format 1
+    restarts: tuple[ContainerRestarts, ...] | None = None  # None in format 1
     workloads: tuple[Workload, ...] = ()
+    limit_ranges: tuple[LimitRange, ...] = ()
     namespaces: dict[str, dict[str, str]] = field(default_factory=dict)  # name to labels
     disruption_budgets: tuple[DisruptionBudget, ...] = ()
     horizontal_autoscalers: tuple[HorizontalAutoscaler, ...] = ()
@@ -150,17 +226,22 @@ class ClusterReport(Stored):
     storage_classes: tuple[StorageClass, ...] = ()
     node_pools: tuple[NodePool, ...] = ()
     node_classes: tuple[NodeClass, ...] = ()
+    auto_mode_classes: tuple[NodeClass, ...] = ()  # the kind NodeClass, whose names are its own
     node_claims: tuple[NodeClaim, ...] = ()
     provisioners: tuple[str, ...] = ()
     events: tuple[Event, ...] = ()
     karpenter: Autoscaler | None = None
     cluster_autoscaler: Autoscaler | None = None
+    vpc_cni: VpcCni | None = None  # always None in format 1
     # The workloads that run AWS's Node Termination Handler, as namespace/name. None in format 1.
     termination_handlers: tuple[str, ...] | None = None
+    # What deploys the pools and their EC2NodeClasses, and the Applications for other clusters.
     applications: tuple[ArgoApplication, ...] = ()
     flux_kustomizations: tuple[FluxKustomization, ...] = ()
     flux_releases: tuple[FluxRelease, ...] = ()
     flux_repositories: tuple[FluxRepository, ...] = ()
+    # What else deploys a workload, a budget, an HPA or an Auto Mode class. None in format 1.
+    other_deployers: Deployers | None = None
     # Only an agent can tell these.
     agent_version: str | None = None
     departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went

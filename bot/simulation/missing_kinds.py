@@ -16,6 +16,8 @@ from bot.model.text import code, names, visible
 # kubectl prints the same empty list for "none" and for "failed", and a CRD can be reinstalled.
 _EMPTY_FOR = timedelta(hours=23)
 
+_NOT_IN_FORMAT_1 = ("CronJob", "LimitRange", "NodeClass")
+
 _IsRead = Callable[[ClusterReport], bool]
 
 
@@ -58,8 +60,9 @@ def _is_marked_by_argo(report: ClusterReport) -> bool:
 
 def _is_marked_by_flux(*controllers: str) -> _IsRead:
     def is_marked(report: ClusterReport) -> bool:
-        deployed = (*report.node_pools, *report.flux_releases)
-        return any(item.marks.flux_owner(name)[1] for item in deployed for name in controllers)
+        marks = [pool.marks for pool in report.node_pools]
+        marks += [release.marks for release in report.flux_releases]
+        return any(found.flux_owner(name)[1] for found in marks for name in controllers)
 
     return is_marked
 
@@ -125,13 +128,20 @@ def needs_of(report: ClusterReport) -> Iterator[Need]:
 def why_absent(report: ClusterReport, kind: str) -> str:
     if reason := report.unread.get(kind):
         return visible(reason)
-    if report.agent_version:
-        return f"Agent {code(report.agent_version)} does not send them. Upgrade it."
+    if report.agent_version or (report.migrated_from == 1 and kind in _NOT_IN_FORMAT_1):
+        return why_too_old(report)
     if report.empty_lists:
         return (
             "The dump has none, or kubectl could not list them. `nodeopt report write` tells which."
         )
     return "The dump has none."
+
+
+def why_too_old(report: ClusterReport) -> str:
+    """Say how to get the objects or the fields that the report's maker did not know of."""
+    if report.agent_version:
+        return f"Agent {code(report.agent_version)} does not send them. Upgrade it."
+    return "An older nodeopt left them out. Write the report again with `nodeopt report write`."
 
 
 def gaps_in(report: ClusterReport, history: History) -> Iterator[str]:

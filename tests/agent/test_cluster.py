@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 
 from bot.agent import api
 from bot.agent.collect import collect_once
-from bot.cluster.dump import read_reports
+from bot.cluster.dump import read_reports, report_of
 from bot.cluster.kinds import KINDS
 from bot.model import wire
 from bot.model.errors import InputError
@@ -25,10 +25,12 @@ from tests.agent.fakes import event, serving
 from tests.support.charts import VARIANTS, pod_of, render
 from tests.support.command import NODEOPT, nodeopt
 from tests.support.control_plane import running_control_plane
+from tests.support.formats import spelled_out
 from tests.support.objects import namespace, node, pod
 from tests.support.outside import ROOT, program
 from tests.support.server import PATIENCE_SECONDS, Server, eventually, holder, token_of
 from tests.support.shop import CANARY, shop_objects, shop_report
+from tests.support.store_objects import store_objects
 
 
 @pytest.fixture(scope="module")
@@ -304,3 +306,38 @@ def test_the_scheduler_binds_a_pending_pod(shop):
         assert eventually(lambda: shop.request("GET", path)["spec"].get("nodeName")) == "roomy"
     finally:
         shop.stop("kube-scheduler")
+
+
+def test_objects_read_the_same_before_and_after_the_api_server_fills_them_in(shop, log_in):
+    """Last in this file, since it adds to the cluster."""
+    shop.install_open_crds("NodeClass", "VerticalPodAutoscaler")
+    absent = ("Kustomization", "HelmRelease", "GitRepository")
+    objects = [item for item in store_objects() if item["kind"] not in absent]
+    shop.load(objects)
+    live, written = collect_once("test"), report_of(objects, "the test")
+
+    def comparable(record):
+        # The server dates each object, and names who wrote it.
+        fields = spelled_out(record) | {"created_at": None}
+        return fields | {"marks": (fields.get("marks") or {}).get("annotations")}
+
+    for field in (
+        "workloads",
+        "containers",
+        "restarts",
+        "limit_ranges",
+        "disruption_budgets",
+        "horizontal_autoscalers",
+        "vertical_autoscalers",
+        "node_pools",
+        "node_classes",
+        "auto_mode_classes",
+        "node_claims",
+    ):
+        records = [comparable(record) for record in getattr(live, field)]
+        assert getattr(written, field), field
+        for record in getattr(written, field):
+            assert comparable(record) in records, field
+    assert live.termination_handlers == ("store/handler",)
+    assert "store" in [application.name for application in live.other_deployers.applications]
+    assert CANARY.encode() not in gzip.decompress(wire.encode(live))

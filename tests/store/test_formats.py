@@ -20,6 +20,7 @@ from tests.support.formats import (
     BILL,
     CLUSTER,
     FORMATS,
+    REPORTS,
     contents,
     differences,
     spelled_notice,
@@ -37,10 +38,9 @@ from tests.support.jobs import (
 )
 from tests.support.routes import Inline
 
-KEPT = sorted(int(each.name) for each in FORMATS.iterdir() if each.is_dir())
+KEPT = sorted(int(each.name) for each in FORMATS.iterdir() if each.name.isdecimal())
+KEPT_REPORTS = [*KEPT, *sorted(f"reports/{folder.name}" for folder in REPORTS.iterdir())]
 LATER = datetime(2100, 1, 1, tzinfo=UTC)  # than anything kept, whatever this machine's clock says
-
-pytestmark = pytest.mark.parametrize("number", KEPT)
 
 
 def unpacked(number, name):
@@ -60,6 +60,11 @@ def restore(number, url, folder):
             connection.execute(unpacked(number, "postgresql.sql"))
 
 
+def test_todays_version_of_the_report_is_kept():
+    assert (REPORTS / str(ClusterReport.VERSION)).is_dir()
+
+
+@pytest.mark.parametrize("number", KEPT_REPORTS)
 def test_a_pushed_report_is_stored_whole(number):
     checked = check_report((FORMATS / f"{number}/report.json.gz").read_bytes(), LATER)
     report = wire.decode(checked.body, ClusterReport, "It")
@@ -68,12 +73,14 @@ def test_a_pushed_report_is_stored_whole(number):
     assert changes(number, "report", spelled_out(replace(report, pods=report.pods[1:])))
 
 
+@pytest.mark.parametrize("number", KEPT)
 def test_a_pushed_bill_is_stored_whole(number):
     [month] = check_bill((FORMATS / f"{number}/bill.json.gz").read_bytes(), LATER).values()
 
     assert changes(number, "bill", spelled_out(wire.decode(month, BillSummary, "It"))) == []
 
 
+@pytest.mark.parametrize("number", KEPT)
 @pytest.mark.parametrize("kind", DATABASES)
 async def test_a_database_opens_whole_and_its_jobs_finish(number, kind, tmp_path, request):
     store_url, jobs_url = new_databases(kind, tmp_path, request)

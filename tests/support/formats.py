@@ -12,6 +12,7 @@ from bot.server.reviews.status import Run
 from tests.support.outside import ROOT
 
 FORMATS = ROOT / "tests/data/formats"
+REPORTS = FORMATS / "reports"  # by the report's own version
 CLUSTER, BILL = "prod", "main"
 
 

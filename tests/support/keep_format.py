@@ -1,4 +1,4 @@
-"""Keep today's formats as a fixture: python -m tests.support.keep_format NUMBER"""
+"""Keep today's formats as a fixture: python -m tests.support.keep_format NUMBER|report"""
 
 import asyncio
 import gzip
@@ -16,21 +16,24 @@ from unittest import mock
 import msgspec
 from dbos import DBOS
 
+from bot.cluster.dump import read_reports
 from bot.github import notices
 from bot.github.commands import Command
 from bot.model import wire
 from bot.model.board import Tick
 from bot.model.ledger import Request
+from bot.model.report import ClusterReport
 from bot.server.reviews.reviewer import Reviewer
 from bot.store.database import new_engine, open_database, postgres_url, sqlite_url
 from bot.store.store import Store
 from bot.store.tables import metadata
 from tests.support.bot import REPOSITORY, running_bot
-from tests.support.formats import CLUSTER, FORMATS, contents, spelled_notice, spelled_out
+from tests.support.formats import CLUSTER, FORMATS, REPORTS, contents, spelled_notice, spelled_out
 from tests.support.jobs import Ears, Stuck, hasty_config, running_jobs, until
 from tests.support.outside import program
 from tests.support.server import running_postgres
-from tests.support.shop import shop_bill, shop_report
+from tests.support.shop import shop_bill, shop_objects, shop_report
+from tests.support.store_objects import store_objects
 
 
 def live_a_few_days(bot):
@@ -135,11 +138,23 @@ def make(folder):
     }
 
 
+def make_report(folder):
+    (dump := folder / "dump.json").write_text(json.dumps(shop_objects() + store_objects()))
+    [report] = read_reports([dump])
+    meaning = json.dumps({"report": spelled_out(report)}, sort_keys=True).encode()
+    return {
+        "report.json.gz": wire.encode(report),
+        "meaning.json.gz": gzip.compress(meaning, mtime=0),
+    }
+
+
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or (kept := FORMATS / sys.argv[1]).exists():
+    is_report = sys.argv[1:] == ["report"]
+    kept = REPORTS / str(ClusterReport.VERSION) if is_report else FORMATS.joinpath(*sys.argv[1:])
+    if len(sys.argv) != 2 or kept.exists():
         sys.exit("Give a number that no kept format has: they are never made again.")
     with tempfile.TemporaryDirectory() as scratch:
-        files = make(Path(scratch))
+        files = (make_report if is_report else make)(Path(scratch))
     kept.mkdir(parents=True)
     for name, content in files.items():
         (kept / name).write_bytes(content)

@@ -1,0 +1,140 @@
+"""What the pods' containers run and how they ended, and the LimitRanges that bound them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+
+from bot.cluster.requests import ContainerStatus, PodResources, Quantities, amounts
+from bot.cluster.schema import Object, Schema, plausible
+from bot.model import keys
+from bot.model.containers import (
+    Container,
+    ContainerRestarts,
+    LimitRange,
+    LiveContainer,
+    ResourceLimits,
+)
+from bot.model.nodes import Node
+from bot.model.pods import Owner, Pod
+from bot.model.quantity import to_millis
+
+
+class Started(NamedTuple):
+    """A container of a pod, with what its status tells of its image."""
+
+    container: Container
+    image_id: str | None
+    ready: bool
+
+
+class SeenPod(Struct, frozen=True, gc=False):
+    """A pod, with what the report keeps of its containers elsewhere."""
+
+    pod: Pod
+    containers: tuple[Started, ...]  # one tuple for all the pods that have them alike
+    restarted: tuple[ContainerStatus, ...]
+
+
+def started(spec: PodResources, statuses: tuple[ContainerStatus, ...]) -> tuple[Started, ...]:
+    containers = PodResources(containers=spec.containers, init_containers=spec.init_containers)
+    return _started(msgspec.json.encode((containers, statuses)))
+
+
+@lru_cache(maxsize=4096)
+def _started(encoded: bytes) -> tuple[Started, ...]:
+    """Cached apart from the rest of a pod, since each pod of a StatefulSet has its own labels."""
+    spec, statuses = msgspec.json.decode(
+        encoded, type=tuple[PodResources, tuple[ContainerStatus, ...]]
+    )
+    by_name = {status.name: status for status in statuses}
+    found = []
+    for container in spec.container_records():
+        status = by_name.get(container.name, ContainerStatus())
+        image_id = status.image_id.rpartition("://")[2]  # Docker puts a scheme before it
+        found.append(Started(container, image_id or None, status.ready))
+    return tuple(found)
+
+
+def live_containers(
+    pods: Iterable[tuple[Pod, tuple[Started, ...]]], nodes: Iterable[Node]
+) -> tuple[LiveContainer, ...]:
+    """Return each workload's containers, once for all the pods that have them alike."""
+    architectures = {node.name: node.labels.get(keys.ARCH) for node in nodes}
+    # Replicas share one tuple, so they are counted by its identity before any is looked into.
+    tuples: dict[int, tuple[Started, ...]] = {}
+    replicas: Counter[tuple[str, Owner, int, str | None]] = Counter()
+    for pod, containers in pods:
+        tuples[id(containers)] = containers
+        architecture = architectures.get(pod.node or "")
+        replicas[pod.namespace, _workload_of(pod), id(containers), architecture] += 1
+
+    alike: dict[tuple[str, Owner, bytes, str | None], Container] = {}
+    counts: Counter[object] = Counter()
+    ready_on: dict[object, set[str]] = defaultdict(set)
+    for (namespace, workload, identity, architecture), count in replicas.items():
+        for container, image_id, ready in tuples[identity]:
+            key = (namespace, workload, msgspec.json.encode(container, order="sorted"), image_id)
+            alike.setdefault(key, container)
+            counts[key] += count
+            if ready and architecture:
+                ready_on[key].add(architecture)
+    return tuple(
+        LiveContainer(key[0], key[1], container, key[3], counts[key], tuple(sorted(ready_on[key])))
+        for key, container in alike.items()
+    )
+
+
+def restarts_of(pod: Pod, statuses: Iterable[ContainerStatus]) -> Iterator[ContainerRestarts]:
+    for status in statuses:
+        ending = status.oom_kill() or status.state.terminated or status.last_state.terminated
+        yield ContainerRestarts(
+            namespace=pod.namespace,
+            workload=_workload_of(pod),
+            pod=pod.name,
+            container=status.name,
+            node=pod.node,
+            count=status.restart_count,
+            oom_killed=status.oom_kill() is not None,
+            ended_at=plausible(ending.finished_at) if ending else None,
+        )
+
+
+def _workload_of(pod: Pod) -> Owner:
+    return pod.workload or Owner("Pod", pod.name)
+
+
+class _Limits(Schema):
+    type: str = ""
+    min: Quantities = field(default_factory=dict)
+    max: Quantities = field(default_factory=dict)
+    default: Quantities = field(default_factory=dict)
+    default_request: Quantities = field(default_factory=dict)
+    max_limit_request_ratio: Quantities = field(default_factory=dict)
+
+    def limits(self) -> ResourceLimits:
+        ratios = self.max_limit_request_ratio
+        return ResourceLimits(
+            type=self.type,
+            min=amounts(self.min),
+            max=amounts(self.max),
+            default_requests=amounts(self.default_request),
+            default_limits=amounts(self.default),
+            max_ratio_millis={name: to_millis(ratio) for name, ratio in ratios.items()},
+        )
+
+
+class _LimitRangeSpec(Schema):
+    limits: tuple[_Limits, ...] = ()
+
+
+class LimitRangeObject(Object):
+    spec: _LimitRangeSpec = _LimitRangeSpec()
+
+    def record(self) -> LimitRange:
+        of_pods = (entry for entry in self.spec.limits if entry.type in ("Container", "Pod"))
+        limits = tuple(entry.limits() for entry in of_pods)
+        return LimitRange(self.metadata.namespace, self.metadata.name, limits)

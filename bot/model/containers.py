@@ -1,0 +1,76 @@
+"""Containers as a workload's template writes them, and as they run."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import field
+
+from bot.model.pods import Owner, Pod
+from bot.model.record import Stored
+
+ContainerRole = Literal["main", "init", "sidecar"]
+
+
+class Container(Stored):
+    name: str
+    image: str = ""
+    role: ContainerRole = "main"
+    # By resource, CPU in millicores. What is not written is absent, and a written 0 is kept.
+    requests: dict[str, int] = field(default_factory=dict)
+    limits: dict[str, int] = field(default_factory=dict)
+
+
+class PodTemplate(Stored):
+    """A workload's pod before admission, so with no injected sidecar or LimitRange default."""
+
+    pod: Pod  # named after the workload, with its labels, total requests, rules and grace period
+    containers: tuple[Container, ...] = ()  # init containers and sidecars first, in their order
+    # The pod-level `resources`, which override the containers' sum.
+    requests: dict[str, int] = field(default_factory=dict)
+    limits: dict[str, int] = field(default_factory=dict)
+    priority_class: str | None = None
+    runtime_class: str | None = None
+    host_network: bool = False
+
+
+class LiveContainer(Stored):
+    """A container as admitted, once for all the pods of a workload that have it alike."""
+
+    namespace: str
+    workload: Owner  # a pod that has none is its own, of the kind Pod
+    container: Container
+    image_id: str | None = None  # None until the image is pulled
+    pods: int = 1
+    # Of the nodes where it is ready. An image of the wrong architecture is pulled too, and crashes.
+    ready_on: tuple[str, ...] = ()
+
+
+class ContainerRestarts(Stored):
+    """A container that has restarted, or was killed for its memory."""
+
+    namespace: str
+    workload: Owner
+    pod: str  # it may have finished, and then is not among the report's pods
+    container: str
+    node: str | None = None
+    count: int = 0
+    # Kubernetes shows only how the present and the previous run ended.
+    oom_killed: bool = False
+    ended_at: datetime | None = None  # the OOM kill, or else the latest end
+
+
+class ResourceLimits(Stored):
+    """One entry of a LimitRange. Each map is by resource, CPU in millicores."""
+
+    type: str  # Container or Pod
+    min: dict[str, int] = field(default_factory=dict)
+    max: dict[str, int] = field(default_factory=dict)
+    default_requests: dict[str, int] = field(default_factory=dict)
+    default_limits: dict[str, int] = field(default_factory=dict)
+    max_ratio_millis: dict[str, int] = field(default_factory=dict)  # of limit to request
+
+
+class LimitRange(Stored):
+    namespace: str
+    name: str
+    limits: tuple[ResourceLimits, ...] = ()
