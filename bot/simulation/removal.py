@@ -8,19 +8,25 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from decimal import Decimal
+from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
+from bot.model import keys
 from bot.model.holds import Obstacle
 from bot.model.karpenter import NodePoolSpec
+from bot.model.labels import Selector
 from bot.model.pods import NodeTerm, Pod, Preferences
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.model.text import code
 from bot.pricing.prices import Basis
-from bot.scheduling.launcher import Offering
+from bot.scheduling.launcher import Launcher, Offering
+from bot.scheduling.node_rules import tolerates
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.limits import within_limits
@@ -29,11 +35,19 @@ from bot.simulation.pool import KarpenterPool
 
 SPOT_GATE = "SpotToSpotConsolidation"
 SPOT_CHOICES = 15  # cheaper types that one Spot node needs before Karpenter will replace it
+_SURELY_ATTACHABLE = 6  # volumes, on any type
+_SAME_FOR_MOST_TYPES = (keys.HOSTNAME, keys.ZONE, keys.REGION, keys.CAPACITY_TYPE, keys.ARCH)
+
+_Filter = Callable[[Offering], bool]
 
 
 class Purchase(Record):
+    pool: KarpenterPool
     offering: Offering
     site: int
+
+    def launch(self) -> Host:
+        return self.pool.launcher.launch(self.offering, self.site)
 
 
 class Removal(Record):
@@ -49,6 +63,63 @@ class Removal(Record):
         return not self.stranded or (self.purchase is not None and self.obstacle is None)
 
 
+class _Stock(NamedTuple):
+    """What a pool may buy."""
+
+    offerings: list[Offering]  # those with a price, cheapest first
+    prices: list[Decimal]
+    largest_first: list[Offering]  # with a price or not
+    sells_spot: bool
+
+
+_STOCKS: WeakKeyDictionary[Launcher, dict[tuple[Selector, bool], _Stock]] = WeakKeyDictionary()
+
+
+class _Batch:
+    """Unbound pods that would share one new node. It is good until a pod or a node next moves.
+
+    Room and node rules are tested for each type. What other pods and volumes allow takes a trial
+    launch, and is the same for most types, so those share one.
+    """
+
+    def __init__(self, pods: Sequence[Pod], launcher: Launcher) -> None:
+        self.needed = Resources.total(pod.requests for pod in pods)
+        self._pods = pods
+        self._launcher = launcher
+        self._verdicts: dict[tuple[int, str, str], bool] = {}
+
+    def site_for(self, offering: Offering) -> int | None:
+        launcher, instance = self._launcher, offering.instance
+        kind = instance.name if self._depends_on_type else instance.arch
+        for site in range(len(launcher.sites)):
+            key = (site, offering.capacity_type, kind)
+            if self._verdicts.get(key) is False:
+                continue
+            if not launcher.could_hold(self._probes, self.needed, offering, site):
+                continue
+            if key not in self._verdicts:
+                self._verdicts[key] = launcher.could_hold(self._pods, self.needed, offering, site)
+            if self._verdicts[key]:
+                return site
+        return None
+
+    @cached_property
+    def _probes(self) -> list[Pod]:
+        """Pods with the same node rules, and no others."""
+        kinds = dict.fromkeys(pod.rules.node_only() for pod in self._pods)
+        return [Pod("", f"({n})", Resources(), rules=rules) for n, rules in enumerate(kinds)]
+
+    @cached_property
+    def _depends_on_type(self) -> bool:
+        volumes = sum(len(pod.claims) + len(pod.ephemeral_claims) for pod in self._pods)
+        return volumes > _SURELY_ATTACHABLE or any(
+            term.topology_key not in _SAME_FOR_MOST_TYPES
+            for pod in self._pods
+            for terms in (pod.rules.affinity, pod.rules.anti_affinity, pod.rules.spreads)
+            for term in terms
+        )
+
+
 class Market:
     """What Karpenter would buy for a pool under one spec."""
 
@@ -56,90 +127,111 @@ class Market:
         self.pool = pool
         self.spec = spec
         self.running: Sequence[Host] = pool.hosts  # what counts against the pool's limits
-        self.offerings = pool.comparable(pool.launcher.offerings(spec.requirements))
-        self._prices = [pool.cost_of([each]) for each in self.offerings]
-        self._sells_spot = any(map(_is_spot, self.offerings))
 
     def with_running(self, hosts: Sequence[Host]) -> "Market":
         market = copy(self)
         market.running = hosts
         return market
 
-    def holding(
-        self,
-        pods: Sequence[Pod],
-        below: Decimal | None = None,
-        such_that: Callable[[Offering], bool] | None = None,
-    ) -> Iterator[Purchase]:
-        """Cheapest first."""
-        needed = Resources.total(pod.requests for pod in pods)
-        for offering in filter(such_that, self._large_enough(needed, below)):
-            if (site := self.pool.launcher.site_for(pods, needed, offering)) is not None:
-                yield Purchase(offering, site)
+    def holding(self, pods: Sequence[Pod]) -> Iterator[Purchase]:
+        """Yield the nodes that would hold the pods, cheapest first."""
+        return self._holding(_Batch(pods, self.pool.launcher))
 
     def may_sell(self, needed: Resources, below: Decimal) -> bool:
         """A quick test by nominal size. Only its "no" is sure."""
         return any(self._large_enough(needed, below))
 
+    def takes(self, pods: Sequence[Pod], leaving: Sequence[Host] = ()) -> bool:
+        """Return whether one node within the limits would hold the pods, at any price or none."""
+        taints = (taint for taint in self.spec.taints if taint.effect != "PreferNoSchedule")
+        if not all(tolerates(pod.rules.tolerations, taint) for taint in taints for pod in pods):
+            return False
+        batch, within = _Batch(pods, self.pool.launcher), self._within_limits(leaving)
+        fitting = filter(within, _at_least(batch.needed, self._stock.largest_first))
+        if not any(batch.site_for(offering) is not None for offering in fitting):
+            return False
+        return not self._min_values_obstacle(batch, None, within)
+
     def provision(self, pods: Sequence[Pod]) -> Purchase | None:
         """The node that Karpenter launches for pending pods, at any price."""
-        allowed = self._launchable(pods, leaving=())
-        first = next(self.holding(pods, None, allowed), None)
-        if first is None or self._min_values_obstacle(pods, None, allowed):
+        batch = _Batch(pods, self.pool.launcher)
+        allowed = self._launchable(batch, leaving=())
+        first = next(self._holding(batch, None, allowed), None)
+        if first is None or self._min_values_obstacle(batch, None, allowed):
             return None
-        return self._likely(first, pods, None, allowed)
+        return self._likely(first, batch, None, allowed)
 
     def replacement(
-        self, leaving: Sequence[Host], pods: Sequence[Pod]
+        self, leaving: Sequence[Host], pods: Sequence[Pod], prices: Sequence[Decimal] = ()
     ) -> tuple[Purchase | None, Obstacle | None]:
-        """A node that holds the pods and costs less than those that leave."""
-        allowed = self._launchable(pods, leaving)
-        ceiling = self._ceiling(leaving, pods, allowed)
-        cheaper = self.holding(pods, ceiling, allowed)
+        """Return a node that holds the pods and costs less than those that leave.
+
+        `prices` are those of the leaving nodes, for when they are not all of this pool.
+        """
+        batch = _Batch(pods, self.pool.launcher)
+        allowed = self._launchable(batch, leaving)
+        prices = prices or [self.pool.cost([host]) for host in leaving]
+        ceiling = self._ceiling(leaving, prices, batch, allowed)
+        cheaper = self._holding(batch, ceiling, allowed)
         if (first := next(cheaper, None)) is None:
             return None, None
         obstacle = None
         if _is_spot(first.offering) and all(h.node.capacity_type == "spot" for h in leaving):
             wanted = SPOT_CHOICES if len(leaving) == 1 else 1
             obstacle = self._spot_obstacle(1 + len(list(islice(cheaper, wanted - 1))), wanted)
-        obstacle = obstacle or self._min_values_obstacle(pods, ceiling, allowed)
-        return self._likely(first, pods, ceiling, allowed), obstacle
+        obstacle = obstacle or self._min_values_obstacle(batch, ceiling, allowed)
+        return self._likely(first, batch, ceiling, allowed), obstacle
+
+    @cached_property
+    def _stock(self) -> _Stock:
+        pool, requirements = self.pool, self.spec.requirements
+        stocks = _STOCKS.setdefault(pool.launcher, {})
+        if (key := (requirements, pool.priced)) not in stocks:
+            allowed = pool.launcher.offerings(requirements)
+            offerings = pool.comparable(allowed)
+            stocks[key] = _Stock(
+                offerings,
+                [pool.cost_of([offering]) for offering in offerings],
+                sorted(allowed, key=lambda o: (-o.instance.vcpus, -o.instance.memory_mib)),
+                any(map(_is_spot, offerings)),
+            )
+        return stocks[key]
+
+    def _holding(
+        self, batch: _Batch, below: Decimal | None = None, such_that: _Filter | None = None
+    ) -> Iterator[Purchase]:
+        for offering in filter(such_that, self._large_enough(batch.needed, below)):
+            if (site := batch.site_for(offering)) is not None:
+                yield Purchase(self.pool, offering, site)
 
     def _large_enough(self, needed: Resources, below: Decimal | None) -> Iterator[Offering]:
-        end = None if below is None else bisect_left(self._prices, below)
-        vcpus, mib = needed.cpu_millis / 1000, needed.memory_bytes / MIB
-        return (
-            each
-            for each in islice(self.offerings, end)
-            if each.instance.vcpus >= vcpus and each.instance.memory_mib >= mib
-        )
+        end = None if below is None else bisect_left(self._stock.prices, below)
+        return _at_least(needed, islice(self._stock.offerings, end))
 
-    def _launchable(
-        self, pods: Sequence[Pod], leaving: Sequence[Host]
-    ) -> Callable[[Offering], bool]:
+    def _within_limits(self, leaving: Sequence[Host]) -> _Filter:
+        own = [host for host in leaving if host in self.running] if self.spec.limits else []
+        return within_limits(self.spec.limits, self.running, own)
+
+    def _launchable(self, batch: _Batch, leaving: Sequence[Host]) -> _Filter:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
-        within = within_limits(self.spec.limits, self.running, leaving)
-        spot = self._sells_spot and any(self.holding(pods, None, _is_spot))
+        within = self._within_limits(leaving)
+        spot = self._stock.sells_spot and any(self._holding(batch, None, _is_spot))
         return lambda offering: _is_spot(offering) == spot and within(offering)
 
     def _ceiling(
-        self, leaving: Sequence[Host], pods: Sequence[Pod], allowed: Callable[[Offering], bool]
+        self, leaving: Sequence[Host], prices: Sequence[Decimal], batch: _Batch, allowed: _Filter
     ) -> Decimal:
         """A merge into a type that is leaving is a deletion in disguise, so it must cost less."""
-        total = self.pool.cost(leaving)
+        total = sum(prices, Decimal(0))
         if len(leaving) == 1:
             return total
-        dearest_first = sorted(leaving, key=lambda host: -self.pool.cost([host]))
-        prices = {host.node.instance_type: self.pool.cost([host]) for host in dearest_first}
-        same = self.holding(pods, total, lambda o: o.instance.name in prices and allowed(o))
-        return min((prices[each.offering.instance.name] for each in same), default=total)
+        dearest_first = sorted(zip(leaving, prices, strict=True), key=lambda pair: -pair[1])
+        by_type = {host.node.instance_type: price for host, price in dearest_first}
+        same = self._holding(batch, None, lambda o: o.instance.name in by_type and allowed(o))
+        return min((by_type[purchase.offering.instance.name] for purchase in same), default=total)
 
     def _likely(
-        self,
-        cheapest: Purchase,
-        pods: Sequence[Pod],
-        below: Decimal | None,
-        allowed: Callable[[Offering], bool],
+        self, cheapest: Purchase, batch: _Batch, below: Decimal | None, allowed: _Filter
     ) -> Purchase:
         """EC2 picks a Spot type by spare capacity as well as price.
 
@@ -148,23 +240,23 @@ class Market:
         if not _is_spot(cheapest.offering):
             return cheapest
         vcpus, peers = cheapest.offering.instance.vcpus, []
-        for each in self.holding(pods, below, lambda o: o.instance.vcpus == vcpus and allowed(o)):
-            rate = self.pool.rate(each.offering)
+        for peer in self._holding(batch, below, lambda o: o.instance.vcpus == vcpus and allowed(o)):
+            rate = self.pool.rate(peer.offering)
             if rate and rate.basis is Basis.BILLED:
-                return each
-            peers.append(each)
+                return peer
+            peers.append(peer)
         return peers[len(peers) // 2]
 
     def _min_values_obstacle(
-        self, pods: Sequence[Pod], below: Decimal | None, allowed: Callable[[Offering], bool]
+        self, batch: _Batch, below: Decimal | None, allowed: _Filter
     ) -> Obstacle | None:
         lenient = is_best_effort(self.pool.cluster)
         for entry in self.spec.requirements:
             if not (wanted := entry.min_values):
                 continue
             if lenient:  # it settles for what holds the pods, before it looks at prices
-                wanted = self._distinct(entry.key, self.holding(pods, None, allowed), wanted)
-            found = self._distinct(entry.key, self.holding(pods, below, allowed), wanted)
+                wanted = self._distinct(entry.key, self._holding(batch, None, allowed), wanted)
+            found = self._distinct(entry.key, self._holding(batch, below, allowed), wanted)
             if found < wanted:
                 detail = (
                     f"The cheaper types that hold its pods have {found} of the {wanted} values "
@@ -191,6 +283,83 @@ class Market:
         return Obstacle("spot-gate", detail)
 
 
+class Provisioner:
+    """The pools that Karpenter launches from, in its order: by weight, then the later name."""
+
+    def __init__(self, markets: Iterable[Market]) -> None:
+        by_weight = sorted(markets, key=lambda m: (m.spec.weight, m.pool.name), reverse=True)
+        self.markets = {market.pool.name: market for market in by_weight}
+        # Copies share these two, which only grow.
+        self._owners = {host: market.pool for market in by_weight for host in market.running}
+        self._prices: dict[Host, Decimal] = {}
+
+    def pool_of(self, host: Host) -> KarpenterPool:
+        return self._owners[host]
+
+    def price(self, host: Host) -> Decimal:
+        if host not in self._prices:
+            self._prices[host] = self._owners[host].cost([host])
+        return self._prices[host]
+
+    def launch(self, purchase: Purchase) -> Host:
+        host = purchase.launch()
+        self._owners[host] = purchase.pool
+        return host
+
+    def after(self, leaving: Sequence[Host], launched: Sequence[Host]) -> "Provisioner":
+        """Return the same pools, with other nodes counting against their limits."""
+        later, gone = copy(self), set(leaving)
+        later.markets = dict(self.markets)
+        for pool in {self._owners[host] for host in (*leaving, *launched)}:
+            market = self.markets[pool.name]
+            kept = [host for host in market.running if host not in gone]
+            added = [host for host in launched if self._owners[host] is pool]
+            later.markets[pool.name] = market.with_running(kept + added)
+        return later
+
+    def may_sell(self, needed: Resources, below: Decimal) -> bool:
+        return any(market.may_sell(needed, below) for market in self._dynamic())
+
+    def market_for(self, pods: Sequence[Pod], leaving: Sequence[Host] = ()) -> Market | None:
+        """Return the first pool that takes the largest pod. Price plays no part in the choice.
+
+        The other pods must join that one (scheduling/scheduler.go, addToNewNodeClaim).
+        """
+        largest = min(pods, key=largest_first)
+        # A pod that must be beside another may only be placed together with it.
+        for first in ([largest], pods) if largest.rules.affinity else ([largest],):
+            for market in self._dynamic():
+                if market.takes(first, leaving):
+                    return market
+        return None
+
+    def replacement(
+        self, leaving: Sequence[Host], pods: Sequence[Pod]
+    ) -> tuple[Purchase | None, Obstacle | None]:
+        market = self.market_for(pods, leaving)
+        if market is None:
+            return None, None
+        return market.replacement(leaving, pods, list(map(self.price, leaving)))
+
+    def as_seen(self, pod: Pod, cluster: Cluster) -> Pod:
+        """Return `as_karpenter_sees` for a pod that any of the pools may launch for."""
+        return _strictest(pod, cluster, lambda version: self.market_for([version]) is not None)
+
+    def _dynamic(self) -> Iterator[Market]:
+        """A static pool launches for its `replicas`, never for a pod."""
+        return (market for market in self.markets.values() if market.spec.replicas is None)
+
+
+def largest_first(pod: Pod) -> tuple[int, int, str]:
+    return -pod.requests.cpu_millis, -pod.requests.memory_bytes, pod.key
+
+
+def _at_least(needed: Resources, offerings: Iterable[Offering]) -> Iterator[Offering]:
+    """Return those whose nominal size is enough."""
+    vcpus, mib = needed.cpu_millis / 1000, needed.memory_bytes / MIB
+    return (o for o in offerings if o.instance.vcpus >= vcpus and o.instance.memory_mib >= mib)
+
+
 def _is_spot(offering: Offering) -> bool:
     return offering.capacity_type == "spot"
 
@@ -199,7 +368,7 @@ def remove(
     cluster: Cluster,
     leaving: Sequence[Host],
     destinations: list[Host],
-    market: Market | None = None,
+    market: Market | Provisioner | None = None,
     seen_as: Callable[[Pod], Pod] | None = None,
 ) -> Removal:
     """Drain the nodes and move what can move. Call it in a trial; it launches nothing."""
@@ -216,7 +385,7 @@ def complete(removal: Removal, market: Market | None) -> list[Host]:
     """Launch the node that a possible removal needs, if it needs one."""
     if removal.purchase is None or market is None:
         return []
-    host = market.pool.launcher.launch(removal.purchase.offering, removal.purchase.site)
+    host = removal.purchase.launch()
     market.pool.cluster.scheduler.place(removal.stranded, [host])
     return [host]
 
@@ -227,7 +396,10 @@ def has_preferences(pod: Pod) -> bool:
 
 def as_karpenter_sees(pod: Pod, pool: KarpenterPool) -> Pod:
     """Preferences are required, unless not even a new node could meet them. The pod is unbound."""
-    cluster = pool.cluster
+    return _strictest(pod, pool.cluster, pool.launcher.can_serve)
+
+
+def _strictest(pod: Pod, cluster: Cluster, can_serve: Callable[[Pod], bool]) -> Pod:
     if not has_preferences(pod) or cluster.karpenter_setting("preference-policy") == "Ignore":
         return pod
     rules, wants = pod.rules, pod.rules.preferences
@@ -243,4 +415,4 @@ def as_karpenter_sees(pod: Pod, pool: KarpenterPool) -> Pod:
     )
     strict = replace(apart, node_affinity=terms, affinity=rules.affinity + wants.affinity)
     versions = (replace(pod, rules=each) for each in dict.fromkeys([strict, apart]))
-    return next((each for each in versions if pool.launcher.can_serve(each)), pod)
+    return next(filter(can_serve, versions), pod)

@@ -2,7 +2,6 @@ import random
 from datetime import timedelta
 
 import pytest
-from msgspec.structs import replace
 
 from bot.model import keys
 from bot.simulation.forecast import forecast
@@ -34,11 +33,15 @@ GATE_ON = karpenter(FEATURE_GATES="SpotToSpotConsolidation=true")
 
 def replayed(*objects, **options):
     pool = pool_of(*objects, **options)
-    return forecast(pool, pool.spec)
+    return forecast([pool])
+
+
+def nodes_of(result):
+    return [offering for nodes in result.nodes.values() for offering in nodes]
 
 
 def sizes(result):
-    return sorted(each.instance.size for each in result.nodes)
+    return sorted(each.instance.size for each in nodes_of(result))
 
 
 def sized(*allowed, **fields):
@@ -57,6 +60,11 @@ def legacy(pool):
     pool["spec"]["disruption"] |= {"consolidationPolicy": "WhenUnderutilized"}
     del pool["spec"]["disruption"]["consolidateAfter"]
     return pool | {"apiVersion": "karpenter.sh/v1beta1"}
+
+
+def other_pools(count):
+    names = [f"other-{index}" for index in range(count)]
+    return [[node_pool(name), node(name, pool=name)] for name in names]
 
 
 def half_full(nodes, seed=0):
@@ -90,7 +98,7 @@ def test_a_node_is_never_split():
 def test_merging_needs_a_budget_of_several_nodes(budgets, expected):
     pool, pods = sized("xlarge", "2xlarge", budgets=budgets), replicas("web", "ab", cpu="2")
     rates = bill(RATES | {"m6i.2xlarge": "0.35"})
-    assert len(replayed(pool, node("a"), node("b"), pods, bill=rates).nodes) == expected
+    assert len(replayed(pool, node("a"), node("b"), pods, bill=rates).nodes["general"]) == expected
 
 
 def test_a_merge_keeps_a_node_rather_than_buy_its_type_again():
@@ -154,7 +162,7 @@ def test_a_soft_spread_keeps_nodes_alive(policy, nodes):
         [node(name, "m6i.large") for name in "abc"],
         replicas("web", "abc", topologySpreadConstraints=soft),
     )
-    assert len(result.nodes) == nodes
+    assert len(nodes_of(result)) == nodes
 
 
 @pytest.mark.parametrize(("wanted", "size"), [(2, "large"), (3, "2xlarge")])
@@ -178,13 +186,13 @@ def test_pending_pods_take_their_room_first():
 def test_spot_is_taken_first_where_the_pods_allow_it(selector, bought):
     pool = node_pool(requirements={keys.CAPACITY_TYPE: ["on-demand", "spot"]})
     result = replayed(pool, node(), pod(nodeSelector=selector), bill=WITH_SPOT)
-    assert [each.capacity_type for each in result.nodes] == [bought]
+    assert [each.capacity_type for each in nodes_of(result)] == [bought]
 
 
 def test_a_billed_spot_rate_is_preferred_to_a_cheaper_guess():
     pool = node_pool(requirements={keys.CAPACITY_TYPE: None, FAMILY: ["m6i", "c6i"]})
     result = replayed(pool, oversized(), bill=WITH_SPOT)
-    assert [each.instance.name for each in result.nodes] == ["m6i.large"]
+    assert [each.instance.name for each in nodes_of(result)] == ["m6i.large"]
 
 
 @pytest.mark.parametrize(
@@ -226,8 +234,8 @@ def test_expiry_keeps_pods_apart_that_must_be():
 
 def test_no_edit_counts_on_the_room_of_another_pool():
     pool = pool_of(node_pool(), node_pool("other"), oversized(), node("b", pool="other"))
-    assert sizes(forecast(pool, pool.spec)) == []
-    assert sizes(forecast(pool, replace(pool.spec, consolidate_after="5m"))) == ["large"]
+    assert sizes(forecast([pool], borrows=True)) == []
+    assert sizes(forecast([pool])) == ["large"]
 
 
 def test_a_replay_leaves_the_cluster_as_it_was():
@@ -238,7 +246,7 @@ def test_a_replay_leaves_the_cluster_as_it_was():
         return {name: (host.free, set(host.pods)) for name, host in hosts.items()}
 
     before = state()
-    assert forecast(pool, pool.spec).removed
+    assert forecast([pool]).removed
     assert state() == before
 
 
@@ -251,14 +259,14 @@ def test_the_order_of_the_input_changes_nothing(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_what_is_left_costs_less_and_has_room_for_every_pod(seed):
     pool = pool_of(node_pool(), half_full(12, seed))
-    result = forecast(pool, pool.spec)
-    offered = sum(each.instance.vcpus * 1000 for each in result.nodes)
+    result = forecast([pool])
+    offered = sum(each.instance.vcpus * 1000 for each in nodes_of(result))
     assert offered >= sum(each.requests.cpu_millis for each in pool.pods)
     assert result.monthly < pool.cost(pool.hosts)
 
 
 def test_a_huge_pool_among_many_is_scaled_from_a_sample():
-    objects, others = [node_pool(), half_full(80)], [node_pool(f"other-{n}") for n in range(60)]
+    objects, others = [node_pool(), half_full(80)], other_pools(60)
     exact, scaled = replayed(objects), replayed(objects, others)
     assert exact.sampled_nodes is None
     assert scaled.sampled_nodes < 40
@@ -266,5 +274,5 @@ def test_a_huge_pool_among_many_is_scaled_from_a_sample():
 
 
 def test_a_pool_of_a_few_hundred_pods_is_never_sampled():
-    others = [node_pool(f"other-{n}") for n in range(200)]
+    others = other_pools(200)
     assert replayed(node_pool(), half_full(40), others).sampled_nodes is None

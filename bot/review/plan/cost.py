@@ -34,13 +34,18 @@ class _Pair(NamedTuple):
 
     @property
     def today(self) -> list[Offering]:
-        return [node for each in self.without for node in each.nodes]
+        return [node for each in self.without for node in _nodes(each)]
 
     @property
     def baseline(self) -> list[Offering]:
         """What the change is priced against."""
         own, *others = self.without
-        return [node for each in (self.expired or own, *others) for node in each.nodes]
+        return [node for each in (self.expired or own, *others) for node in _nodes(each)]
+
+
+def _nodes(result: Forecast) -> tuple[Offering, ...]:
+    [nodes] = result.nodes.values()
+    return nodes
 
 
 def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cost:
@@ -63,7 +68,7 @@ def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cos
         return Cost(None, f"the types of some nodes of {code(heir)} are not known")
     today = _forecasts(edit.name, heir, proposal)
     stayed = {pod.key for each in today.without for pod in each.evicted}
-    is_tighter = pool.cost_of(today.after.nodes) < pool.cost_of(today.today)
+    is_tighter = pool.cost_of(_nodes(today.after)) < pool.cost_of(today.today)
     evicted = [pod for pod in today.after.evicted if is_tighter and pod.key not in stayed]
     if why := _why_unknown(edit, heir, today, proposal):
         return Cost(None, why, evicted)
@@ -71,9 +76,9 @@ def cost_of(edit: Edit, heir: str | None, proposal: Proposal, week: Week) -> Cos
     for then, share in week.moments(pool):
         is_today = then is pool
         pair = today if is_today else _forecasts(edit.name, heir, proposal.at(then.cluster))
-        outlooks.append(Outlook(share, pair.baseline, _resized(pair.after.nodes, edit)))
-    size = len(_resized(today.after.nodes, edit))
-    return _priced(Rollout(pool, (), outlooks, today.after.nodes, evicted), today, size)
+        outlooks.append(Outlook(share, pair.baseline, _resized(_nodes(pair.after), edit)))
+    size = len(_resized(_nodes(today.after), edit))
+    return _priced(Rollout(pool, (), outlooks, _nodes(today.after), evicted), today, size)
 
 
 def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
@@ -82,16 +87,16 @@ def _forecasts(name: str, heir: str, proposal: Proposal) -> _Pair:
     joined = proposal.pool_after(heir, also=name)
     assert pool
     assert joined
-    without = [forecast(pool, pool.spec, alone=True)]
+    without = [forecast([pool])]
     if heir != name:
         own = set(proposal.edits[heir].drift.nodes if heir in proposal.edits else ())
         if (receiver := proposal.pool_after(heir)) and receiver.hosts:
-            without.append(forecast(receiver, receiver.spec, own, alone=True))
+            without.append(forecast([receiver], own))
         drifted |= own
-    after = forecast(joined, joined.spec, drifted, alone=True)
+    after = forecast([joined], drifted)
     if heir == name and after.monthly < without[0].monthly:
         # As for a recommendation, room in other pools can only make a saving smaller.
-        unaided = min(forecast(pool, pool.spec), without[0], key=lambda each: each.monthly)
+        unaided = min(forecast([pool], borrows=True), without[0], key=lambda each: each.monthly)
         without = [max(after, unaided, key=lambda each: each.monthly)]
     saves = after.monthly < sum(each.monthly for each in without)
     return _Pair(without, after, _expired(pool, drifted, without[0]) if saves else None)
@@ -105,7 +110,7 @@ def _expired(pool: KarpenterPool, drifted: Collection[str], today: Forecast) -> 
     going = (host for host in pool.hosts if host.node.name in drifted)
     if not (mortal := {host.node.name for host in expiring(pool, pool.spec, going)}):
         return None
-    later = forecast(pool, pool.spec, mortal, alone=True)
+    later = forecast([pool], mortal)
     return later if later.monthly < today.monthly else None
 
 
@@ -153,7 +158,7 @@ def _priced(rollout: Rollout, pair: _Pair, size: int) -> Cost:
     if owed:
         detail += f" That counts {money(owed, currency)} of commitments left unused."
     detail += sooner
-    rates = {each: pool.rate(each) for each in set(pair.after.nodes)}
+    rates = {each: pool.rate(each) for each in set(_nodes(pair.after))}
     if guessed := [each for each, rate in rates.items() if rate and rate.basis is not Basis.BILLED]:
         detail += f" Some rates of {_in_words(guessed)} are estimates."
     return Cost(change, detail, rollout.evicted)

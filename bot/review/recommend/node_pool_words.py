@@ -32,7 +32,7 @@ def arrival(pool: KarpenterPool, rollout: Rollout, on_expiry: bool) -> str:
 
 
 def effect(pool: KarpenterPool, rollout: Rollout, forecast: Forecast, on_expiry: bool) -> str:
-    end = f"The pool should end with {count(len(forecast.nodes), 'node')}."
+    end = f"The pool should end with {count(len(forecast.nodes[pool.name]), 'node')}."
     if on_expiry:
         return f"No node drifts, and the merge itself evicts no pod. {end}"
     reason: Reason = "Underutilized" if forecast.evicted else "Empty"

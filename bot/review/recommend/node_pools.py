@@ -1,6 +1,7 @@
 """The edit to a NodePool: size pin, shape, Spot and consolidation."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -67,13 +68,15 @@ class _Replay:
     ) -> Forecast:
         key = (pool, frozenset(changes))
         if key not in self._made:
-            self._made[key] = forecast(pool, apply_changes(pool.spec, changes))
+            self._made[key] = _alone(pool, changes)
         return (on_expiry and self._made[key].on_expiry) or self._made[key]
 
     def week(self, changes: Sequence[Change], on_expiry: bool) -> list[Outlook]:
         return [
             Outlook(
-                share, self.of(pool, (), on_expiry).nodes, self.of(pool, changes, on_expiry).nodes
+                share,
+                _nodes(self.of(pool, (), on_expiry)),
+                _nodes(self.of(pool, changes, on_expiry)),
             )
             for pool, share in self.moments
         ]
@@ -83,6 +86,18 @@ class _Replay:
 
     def least_saving(self) -> Decimal:
         return self.of(self.pool, ()).sampling_error or LEAST_SAVING
+
+
+def _alone(pool: KarpenterPool, changes: Sequence[Change]) -> Forecast:
+    edited = copy(pool)
+    edited.staying = pool.staying
+    edited.spec = apply_changes(pool.spec, changes)
+    return forecast([edited], borrows=edited.spec == pool.spec)
+
+
+def _nodes(result: Forecast) -> tuple[Offering, ...]:
+    [nodes] = result.nodes.values()
+    return nodes
 
 
 def _must_not_change(pool: KarpenterPool) -> str | None:
@@ -164,7 +179,7 @@ def _best(replay: _Replay, steps: list[_Step], packing: Packing) -> _Found | Non
             steps, saving = rest, without
     changes = joined(steps)
     today = replay.of(pool, changes, on_expiry)
-    rollout = Rollout(pool, changes, replay.week(changes, on_expiry), today.nodes, today.evicted)
+    rollout = Rollout(pool, changes, replay.week(changes, on_expiry), _nodes(today), today.evicted)
     return _Found(rollout, packing, today, on_expiry)
 
 
@@ -244,7 +259,7 @@ def _why_none(replay: _Replay, packing: Packing) -> str:
             f"No cheaper set holds its pods{held}. Lower "
             f"requests{' or fewer blockers' if held else ''} would change that."
         )
-    unaided = pool.spend_on(replay.of(pool, ()).nodes) < today
+    unaided = pool.spend_on(_nodes(replay.of(pool, ()))) < today
     return (
         f"A fitted set would save {money(gap, pool.cluster.currency)} a month, but no edit "
         f"brings that about: {words.out_of_reach(pool, unaided)}."

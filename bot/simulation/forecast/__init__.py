@@ -4,90 +4,195 @@ It deletes nodes whose pods fit on the rest, or replaces them with one cheaper n
 a node, so it often stops short of the fitted set.
 """
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bot.model.karpenter import NodePoolSpec
 from bot.model.pods import Pod
 from bot.model.record import Record
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
-from bot.simulation.forecast.consolidation import Consolidation
+from bot.simulation.forecast.consolidation import Consolidation, Policy
 from bot.simulation.forecast.expiry import expiring
-from bot.simulation.forecast.fleet import Fleet
-from bot.simulation.forecast.sample import Sample, replays_for, sample_of
+from bot.simulation.forecast.fleet import Fleet, admit_pending, room_outside
+from bot.simulation.forecast.sample import Sample, samples_of
+from bot.simulation.karpenter.limits import usage_of
 from bot.simulation.pool import KarpenterPool
-from bot.simulation.removal import Market
 
 _SAMPLING_ERROR = Decimal("0.05")
 
 
 class Forecast(Record):
-    nodes: tuple[Offering, ...]
+    nodes: Mapping[str, tuple[Offering, ...]]  # by NodePool
     monthly: Decimal
     removed: tuple[str, ...]  # of today's nodes
     evicted: tuple[Pod, ...]
     on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
     sampled_nodes: int | None = None  # when only so many were replayed, and the result scaled
     stuck: bool = False  # whether a drifted node that nothing holds found no replacement
+    sure_monthly: Decimal = Decimal(0)  # the part whose sampling cannot show in a difference
 
     @property
     def sampling_error(self) -> Decimal:
-        """A month. A saving within it may be none."""
-        return self.monthly * _SAMPLING_ERROR if self.sampled_nodes else Decimal(0)
+        """Return how far the difference of two such forecasts may be off, a month."""
+        if not self.sampled_nodes:
+            return Decimal(0)
+        return (self.monthly - self.sure_monthly) * _SAMPLING_ERROR
+
+
+class _End(NamedTuple):
+    """Where one replay of a sample ends, scaled up."""
+
+    left: list[Host]  # of today's nodes
+    launched: dict[str, list[Offering]]
+    monthly: Decimal
+    evictions: int
+    growth: dict[str, dict[str, float]]  # of what counts against each pool's limits
+    stuck: bool
+    is_sure: bool
 
 
 def forecast(
-    pool: KarpenterPool, spec: NodePoolSpec, drifted: Collection[str] = (), alone: bool = False
+    pools: Sequence[KarpenterPool],
+    drifted: Collection[str] = (),
+    *,
+    focus: Collection[str] = (),
+    borrows: bool = False,
 ) -> Forecast:
-    """With `spec` in place of the pool's own, and the `drifted` nodes replaced first.
+    """Return where pools of one cluster end together, with the `drifted` nodes replaced first.
 
-    With an edit, or when `alone`, its pods take no room in other pools.
-    Karpenter's own result varies with chance, so this is the median of several replays.
+    `focus` names the edited pools, which get the steps when there are too few for all. With
+    `borrows`, their pods may take spare room on nodes outside `pools`.
     """
-    market = Market(pool, spec)
-    runs = [_replay(Fleet(market, seed, alone), drifted) for seed in range(replays_for(pool))]
-    soon, later = map(_median, zip(*runs, strict=True))
-    return replace(soon, on_expiry=later) if later.monthly < soon.monthly else soon
+    pools = _comparable(pools)
+    focus = {pool.name for pool in pools if pool.name in focus} or {pool.name for pool in pools}
+    policies = {pool.name: Policy(pool) for pool in pools}
+    held = {name for pool in pools for name in pool.staying}  # read outside the trial
+    scheduler = pools[0].cluster.scheduler
+    soon: list[_End] = []
+    later: list[_End] = []
+    with scheduler.trial():
+        admit_pending(pools)
+        hosts = {pool: _without_empty(policies[pool.name], held) for pool in pools}
+        samples = samples_of(hosts, focus)
+        for sample in samples:
+            limited = sample.limited(hosts, [end.growth for end in soon])
+            borrowed = room_outside(pools, sample, focus) if borrows else {}
+            runs = []
+            for seed in range(sample.replays):
+                fleet = Fleet(limited, sample, held, borrowed, seed)
+                runs.append(_replay(fleet, policies, set(drifted), focus))
+                if not fleet.moves:  # chance had no say
+                    break
+            soon.append(_median([run[0] for run in runs]))
+            later.append(_median([run[1] for run in runs]))
+    settled, expired = (_joined(pools, samples, ends) for ends in (soon, later))
+    return replace(settled, on_expiry=expired) if expired.monthly < settled.monthly else settled
 
 
-def _replay(fleet: Fleet, drifted: Collection[str]) -> tuple[Forecast, Forecast]:
-    """After consolidation, and after expiry too."""
-    pool, consolidation = fleet.pool, Consolidation(fleet)
-    with pool.cluster.scheduler.trial():
-        fleet.admit_pending()
-        consolidation.delete_empty()
-        sample = sample_of(fleet)
-        fleet.narrow_to(list(sample.stands_for), sample.scale)
-        replaced = fleet.drift(drifted)
+def _comparable(pools: Sequence[KarpenterPool]) -> list[KarpenterPool]:
+    """Return the pools by name, all weighed by size if one has no prices."""
+    ordered = sorted(pools, key=lambda pool: pool.name)
+    if pools[0].cluster.bill is not None and all(pool.priced for pool in pools):
+        return ordered
+    for index, pool in enumerate(ordered):
+        if pool.priced:
+            ordered[index] = copy(pool)
+            ordered[index].priced = False
+    return ordered
+
+
+def _without_empty(policy: Policy, held: Collection[str]) -> list[Host]:
+    """Delete a pool's empty nodes, which takes no search, and return the rest."""
+    pool = policy.pool
+    if not policy.allowed("Empty", len(pool.hosts)):
+        return pool.hosts
+    kept = []
+    for host in pool.hosts:
+        if host.node.name in held or any(pod.movable for pod in host.pods.values()):
+            kept.append(host)
+        else:
+            pool.cluster.scheduler.drain(host)
+    return kept
+
+
+def _replay(
+    fleet: Fleet, policies: Mapping[str, Policy], drifted: Collection[str], focus: Collection[str]
+) -> tuple[_End, _End]:
+    """Return the end after consolidation, and after expiry too."""
+    consolidation = Consolidation(fleet, policies)
+    with fleet.cluster.scheduler.trial():
+        stuck = not fleet.drift(drifted)
         consolidation.settle()
-        settled = list(fleet.hosts)
+        soon, moves = _end(fleet, focus, stuck), fleet.moves
         # Where no setting was in the way, an expired node comes back no cheaper.
-        for host in expiring(pool, fleet.spec, fleet.hosts) if consolidation.held_back else ():
-            if host in fleet.hosts and fleet.expire(host):
-                consolidation.settle()
-    soon = replace(_outcome(pool, sample, settled), stuck=not replaced)
-    return soon, soon if fleet.hosts == settled else _outcome(pool, sample, fleet.hosts)
+        for name in sorted(consolidation.held_back):
+            pool = policies[name].pool
+            for host in expiring(pool, pool.spec, fleet.hosts_of(name)):
+                if fleet.steps_left > 0 and host in fleet.hosts and fleet.expire(host):
+                    consolidation.settle()
+        return soon, soon if fleet.moves == moves else _end(fleet, focus, stuck)
 
 
-def _median(forecasts: Sequence[Forecast]) -> Forecast:
-    ordered = sorted(forecasts, key=lambda each: (each.monthly, len(each.evicted)))
-    return ordered[len(ordered) // 2]
+def _end(fleet: Fleet, focus: Collection[str], stuck: bool) -> _End:
+    sample, monthly = fleet.sample, Decimal(0)
+    left: list[Host] = []
+    launched, growth = {}, {}
+    for name, market in fleet.provisioner.markets.items():
+        pool, hosts = market.pool, market.running
+        own = [twin for host in hosts for twin in sample.stands_for.get(host, ())]
+        new = [pool.offering_of(host) for host in hosts if host not in sample.stands_for]
+        new.sort(key=lambda offering: (-pool.cost_of([offering]), offering.instance.name))
+        left += own
+        launched[name] = list(sample.scaled(new))
+        monthly += _cost(pool, [*map(pool.offering_of, own), *launched[name]])
+        if pool.spec.limits:
+            before, after = usage_of(sample.hosts.get(name, ())), usage_of(hosts)
+            growth[name] = {
+                resource: (after.get(resource, 0) - before.get(resource, 0)) * sample.scale
+                for resource in pool.spec.limits
+            }
+    gone = sample.stands_for.keys() - set(fleet.hosts)
+    evictions = sum(sample.pods_today[host] for host in gone)
+    # A sample that the edited pools have no part in is replayed alike with the edit and without.
+    is_apart = not any(name in sample.hosts or name in fleet.launched_by for name in focus)
+    is_sure = is_apart or (sample.scale == 1 and fleet.steps_left > 0)
+    return _End(left, launched, monthly, evictions, growth, stuck, is_sure)
 
 
-def _outcome(pool: KarpenterPool, sample: Sample, hosts: list[Host]) -> Forecast:
-    left = [each for host in hosts for each in sample.stands_for.get(host, ())]
-    launched = [pool.offering_of(host) for host in hosts if host not in sample.stands_for]
-    launched.sort(key=lambda each: (-pool.cost_of([each]), each.instance.name))
-    nodes = (*map(pool.offering_of, left), *sample.scaled(launched))
-    staying = set(left)
-    removed = [host for host in pool.hosts if host not in staying]
+def _median(ends: Sequence[_End]) -> _End:
+    """Karpenter's own result varies with chance."""
+    return sorted(ends, key=lambda end: (end.monthly, end.evictions))[len(ends) // 2]
+
+
+def _joined(
+    pools: Sequence[KarpenterPool], samples: Sequence[Sample], ends: Sequence[_End]
+) -> Forecast:
+    staying = {host for end in ends for host in end.left}
+    nodes = {
+        pool.name: (
+            *(pool.offering_of(host) for host in pool.hosts if host in staying),
+            *(offering for end in ends for offering in end.launched[pool.name]),
+        )
+        for pool in pools
+    }
+    removed = [host for pool in pools for host in pool.hosts if host not in staying]
+    is_whole = all(sample.scale == 1 for sample in samples) and all(end.is_sure for end in ends)
     return Forecast(
         nodes=nodes,
-        monthly=pool.cost_of(nodes),
+        monthly=sum((end.monthly for end in ends), Decimal(0)),
         removed=tuple(host.node.name for host in removed),
         evicted=tuple(pod for host in removed for pod in host.movable()),
-        sampled_nodes=len(sample.stands_for) if sample.scale > 1 else None,
+        sampled_nodes=None if is_whole else sum(len(sample.stands_for) for sample in samples),
+        stuck=any(end.stuck for end in ends),
+        sure_monthly=sum((end.monthly for end in ends if end.is_sure and not is_whole), Decimal(0)),
     )
+
+
+def _cost(pool: KarpenterPool, offerings: Sequence[Offering]) -> Decimal:
+    counts = Counter(offerings).items()
+    return sum((pool.cost_of([offering]) * count for offering, count in counts), Decimal(0))

@@ -1,8 +1,11 @@
 """Karpenter's choice of its next move (controllers/disruption, 1.14)."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import zip_longest
 
 from bot.model.duration import NEVER, parse_timer
 from bot.scheduling.scheduler import Host
@@ -10,100 +13,163 @@ from bot.simulation.forecast.expiry import share_of_life_left
 from bot.simulation.forecast.fleet import Fleet
 from bot.simulation.karpenter.budgets import Reason, most_at_once
 from bot.simulation.karpenter.timers import pod_churn
+from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import Removal
 
 _MOST_MERGED = 100
 _SORTS_BY_PRICE_SINCE = (1, 14)
+_SPARES_WAITING_NODES_SINCE = (1, 14)
 _LEAST_BALANCED_SCORE = 0.5
 
 
-class Consolidation:
-    def __init__(self, fleet: Fleet) -> None:
-        self.held_back = False  # whether a setting, rather than room or price, has stopped a move
-        self._fleet = fleet
-        self._pool = fleet.pool
-        self._spec = fleet.spec
-        self._runs = fleet.spec.replicas is None and self._timer_runs_out()
+class Policy:
+    """What one pool's settings let Karpenter do to its nodes. Make it outside any trial."""
+
+    def __init__(self, pool: KarpenterPool) -> None:
+        self.pool = pool
+        wait = parse_timer(pool.spec.consolidate_after)
+        churn = pod_churn(pool) if wait and wait != NEVER else None
+        # Whether jobs restart `consolidateAfter` on every node before it runs out.
+        self.always_waits = churn is not None and churn.interval <= wait
+        self._runs = pool.spec.replicas is None and wait != NEVER and not self.always_waits
         self._allowances: dict[tuple[Reason, int], int] = {}
 
-    def settle(self) -> None:
-        """Every move lowers the cost, so it ends."""
-        self.delete_empty()
-        evicts = self._runs and self._spec.evicts_to_consolidate and self._budget("Underutilized")
-        if not evicts:
-            self.held_back = True
-            return
-        while self._merge(candidates := self._sorted_candidates()) or self._shrink(candidates):
-            self.delete_empty()
+    def allowed(self, reason: Reason, nodes: int) -> int:
+        """Return how many of so many nodes may go together, at the best hour of the week."""
+        spec = self.pool.spec
+        if not self._runs or (reason == "Underutilized" and not spec.evicts_to_consolidate):
+            return 0
+        if (reason, nodes) not in self._allowances:
+            now = self.pool.cluster.now
+            self._allowances[reason, nodes] = most_at_once(spec.budgets, reason, nodes, now)
+        return self._allowances[reason, nodes]
 
-    def delete_empty(self) -> None:
-        if self._runs and self._budget("Empty"):
-            fleet = self._fleet
-            fleet.delete([host for host in fleet.candidates() if not fleet.pods_on(host)])
+
+class Consolidation:
+    def __init__(self, fleet: Fleet, policies: Mapping[str, Policy]) -> None:
+        self.held_back: set[str] = set()  # pools where a setting, not room or price, stopped a move
+        self._fleet = fleet
+        self._policies = policies
+        self._refused: set[Host] = set()
+        self._spared: set[str] = set()  # pools whose nodes take no pods in Karpenter's plan
+        if fleet.cluster.karpenter_version >= _SPARES_WAITING_NODES_SINCE:
+            self._spared = {name for name, policy in policies.items() if policy.always_waits}
+
+    def settle(self) -> None:
+        """Make moves until none is left, or no step."""
+        while True:
+            self._delete_empty()
+            candidates = self._sorted_candidates()
+            if self._fleet.steps_left <= 0:
+                return
+            if not (self._merge(candidates) or self._shrink(candidates)):
+                return
+
+    def _delete_empty(self) -> None:
+        fleet = self._fleet
+        empty = (host for host in fleet.free() if not fleet.pods_on(host))
+        fleet.delete([host for host in empty if self._budget(fleet.pool_of(host).name, "Empty")])
 
     def _merge(self, candidates: list[Host]) -> bool:
-        """A binary search of the prefixes, for the longest that can go."""
+        """Search the prefixes of what each pool's budget allows for the longest that can go."""
+        budgets: dict[str, int] = {}
+        allowed = []
+        for host in candidates:
+            name = self._fleet.pool_of(host).name
+            if name not in budgets:
+                budgets[name] = self._budget(name, "Underutilized")
+            if budgets[name]:
+                budgets[name] -= 1
+                allowed.append(host)
         best = None
-        low, high = 2, min(len(candidates), self._budget("Underutilized"))
+        low, high = 2, min(len(allowed), _MOST_MERGED)
         while low <= high:
             middle = (low + high) // 2
-            if plan := self._approved(candidates[:middle]):
-                best, low = (candidates[:middle], plan), middle + 1
+            if plan := self._approved(allowed[:middle]):
+                best, low = (allowed[:middle], plan), middle + 1
             else:
                 high = middle - 1
         return best is not None and self._fleet.carry_out(*best)
 
     def _shrink(self, candidates: list[Host]) -> bool:
-        for host in candidates:
-            if (plan := self._approved([host])) and self._fleet.carry_out([host], plan):
+        """Remove or replace the first node that can go."""
+        fleet, turns = self._fleet, list(self._by_turns(candidates))
+        if fleet.is_short_of_steps:  # a node that could not go before seldom can now
+            turns.sort(key=self._refused.__contains__)
+        for host in turns:
+            if fleet.steps_left <= 0:
+                break
+            if (plan := self._approved([host])) and fleet.carry_out([host], plan):
                 return True
+            self._refused.add(host)
         return False
 
+    def _by_turns(self, candidates: list[Host]) -> Iterator[Host]:
+        """Yield one candidate of each pool in turn (singlenodeconsolidation.go)."""
+        queues = list(self._by_pool(candidates).values())
+        self._fleet.chance.shuffle(queues)
+        return (host for turn in zip_longest(*queues) for host in turn if host)
+
     def _approved(self, leaving: Sequence[Host]) -> Removal | None:
-        plan = self._fleet.plan(leaving)
+        plan = self._fleet.plan(leaving, self._spared)
         if plan is None or (plan.stranded and plan.purchase is None):
             return None
         if plan.obstacle or not self._is_worth_it(leaving, plan):
-            self.held_back = True
+            self.held_back.update(self._by_pool(leaving))
             return None
         return plan
 
     def _is_worth_it(self, leaving: Sequence[Host], plan: Removal) -> bool:
-        """`Balanced` weighs the share of the pool's cost saved against the share disrupted."""
-        if self._spec.consolidation_policy != "Balanced":
-            return True
-        fleet = self._fleet
-        bought = [plan.purchase.offering] if plan.purchase else []
-        saved = (fleet.price(leaving) - self._pool.cost_of(bought)) / fleet.price(fleet.hosts)
-        disrupted = sum(map(self._disruption, leaving)) / sum(map(self._disruption, fleet.hosts))
-        return float(saved) >= disrupted * _LEAST_BALANCED_SCORE
+        """Each `Balanced` pool weighs the share of its cost saved against the share disrupted."""
+        fleet, purchase = self._fleet, plan.purchase
+        bought = purchase.pool.cost_of([purchase.offering]) if purchase else Decimal(0)
+        for name, own in self._by_pool(leaving).items():
+            if self._policies[name].pool.spec.consolidation_policy != "Balanced":
+                continue
+            hosts = fleet.hosts_of(name)
+            saved = fleet.price(own) * (1 - bought / fleet.price(leaving)) / fleet.price(hosts)
+            disrupted = sum(map(self._disruption, own)) / sum(map(self._disruption, hosts))
+            if float(saved) < disrupted * _LEAST_BALANCED_SCORE:
+                return False
+        return True
 
     def _sorted_candidates(self) -> list[Host]:
         """The most money for the least disruption first. Before 1.14, the least disruption."""
         fleet = self._fleet
-        busy = [host for host in fleet.candidates() if fleet.pods_on(host)]
-        legacy = self._pool.node_pool.api_version == "v1beta1"
-        if legacy or self._pool.cluster.karpenter_version < _SORTS_BY_PRICE_SINCE:
-            left = partial(share_of_life_left, self._pool, self._spec)
-            return sorted(busy, key=lambda h: fleet.eviction_cost(h) * left(h))
-        return sorted(busy, key=lambda h: -float(fleet.price([h])) / self._disruption(h))
+        busy = []
+        for name, hosts in self._by_pool(fleet.free()).items():
+            if self._budget(name, "Underutilized"):
+                busy += filter(fleet.pods_on, hosts)
+            else:
+                self.held_back.add(name)
+        fleet.chance.shuffle(busy)
+        return sorted(busy, key=self._by_price if self._sorts_by_price else self._by_disruption)
+
+    @cached_property
+    def _sorts_by_price(self) -> bool:
+        versions = {policy.pool.node_pool.api_version for policy in self._policies.values()}
+        is_new = self._fleet.cluster.karpenter_version >= _SORTS_BY_PRICE_SINCE
+        return is_new and "v1beta1" not in versions
+
+    def _by_price(self, host: Host) -> float:
+        return -float(self._fleet.provisioner.price(host)) / self._disruption(host)
+
+    def _by_disruption(self, host: Host) -> float:
+        pool = self._fleet.pool_of(host)
+        return self._fleet.eviction_cost(host) * share_of_life_left(pool, pool.spec, host)
 
     def _disruption(self, host: Host) -> float:
         return 1 + self._fleet.eviction_cost(host)
 
-    def _budget(self, reason: Reason) -> int:
-        """At the best hour of the week. A sample gets its share, and may merge if the pool may."""
-        scale = self._fleet.scale
-        nodes = round(len(self._fleet.hosts) * scale)
-        if (reason, nodes) not in self._allowances:
-            allowed = most_at_once(self._spec.budgets, reason, nodes, self._pool.cluster.now)
-            share = math.ceil(min(allowed, _MOST_MERGED) / scale)
-            self._allowances[reason, nodes] = max(share, min(allowed, 2))
-        return self._allowances[reason, nodes]
+    def _by_pool(self, hosts: Sequence[Host]) -> dict[str, list[Host]]:
+        grouped = defaultdict(list)
+        for host in hosts:
+            grouped[self._fleet.pool_of(host).name].append(host)
+        return grouped
 
-    def _timer_runs_out(self) -> bool:
-        wait = parse_timer(self._spec.consolidate_after)
-        if not wait or wait == NEVER:
-            return not wait
-        churn = pod_churn(self._pool)
-        return churn is None or churn.interval > wait
+    def _budget(self, pool: str, reason: Reason) -> int:
+        """A sample gets its share of the budget, and may merge if the pool may."""
+        scale = self._fleet.sample.scale
+        nodes = round(len(self._fleet.hosts_of(pool)) * scale)
+        allowed = self._policies[pool].allowed(reason, nodes)
+        return max(math.ceil(min(allowed, _MOST_MERGED) / scale), min(allowed, 2))

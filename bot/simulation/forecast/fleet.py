@@ -1,62 +1,80 @@
-"""A pool's nodes during a replay, and where their pods really land once they are evicted."""
+"""The nodes during a replay, and where their pods really land once they are evicted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
 from random import Random
 
 from msgspec.structs import replace
 
 from bot.model import keys
-from bot.model.pods import Pod, Rules
+from bot.model.pods import Pod, Rules, Toleration
 from bot.model.resources import Resources
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
+from bot.simulation.forecast.sample import Sample
 from bot.simulation.once import once_per_cluster
+from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import (
     Market,
+    Provisioner,
     Purchase,
     Removal,
-    as_karpenter_sees,
     has_preferences,
+    largest_first,
     remove,
 )
 
 _FEWEST_BORROWED = 20
+_FEWEST_LOSSES = 5
+_STEPS_TO_MOVE = 10  # a pod, besides one for each node that it is tried on
+_NO_POD = Pod("", "(none)", Resources(), rules=Rules(tolerations=(Toleration(operator="Exists"),)))
 
 
 class Fleet:
-    """Make it outside any trial, and change it inside one."""
+    """The nodes of a sample. Change it inside a trial."""
 
-    def __init__(self, market: Market, seed: int, alone: bool = False) -> None:
-        self.pool = pool = market.pool
-        self.spec = market.spec
-        self.market = market.with_running(pool.hosts)
-        self._chance = Random(seed)  # ties, the names of new nodes, and the order of evictions
-        self.hosts = sorted(pool.hosts, key=lambda host: host.node.name)  # as Karpenter tries them
-        self.scale: float = 1  # how many of the pool's nodes each of `hosts` stands for
-        self._alone = alone or market.spec != pool.spec
-        self._held = pool.staying
-        self._scheduler = pool.cluster.scheduler
-        self._prices: dict[Host, Decimal] = {}
+    def __init__(
+        self,
+        markets: Sequence[Market],
+        sample: Sample,
+        held: Collection[str],
+        borrowed: Mapping[str, list[Host]],
+        seed: int,
+    ) -> None:
+        """`held` names the nodes that must stay. `borrowed` is the outside room of each pool."""
+        self.cluster = markets[0].pool.cluster
+        self.provisioner = Provisioner(markets)
+        self.sample = sample
+        self.chance = Random(seed)  # ties, the names of new nodes, and the order of evictions
+        self.hosts = sorted(sample.stands_for, key=lambda h: h.node.name)  # as Karpenter tries them
+        self.moves = 0
+        self.launched_by: set[str] = set()
+        self.steps_left = sample.steps
+        # Karpenter can churn for ever. Past so many moves that gain nothing, no more are made.
+        self._losses_left = max(len(self.hosts), _FEWEST_LOSSES)
+        self._held = held
+        self._borrowed = borrowed
+        self._scheduler = self.cluster.scheduler
         self._pods: dict[Host, list[Pod]] = {}
         self._seen_as: dict[object, Rules] = {}
         self._eviction_costs: dict[Host, float] = {}
 
-    def narrow_to(self, hosts: list[Host], scale: float) -> None:
-        self.hosts, self.scale = hosts, scale
+    @property
+    def is_short_of_steps(self) -> bool:
+        return self.steps_left < self.sample.steps * 0.75
 
-    def candidates(self) -> list[Host]:
-        """In no order, as Karpenter finds them."""
-        free = [host for host in self.hosts if host.node.name not in self._held]
-        self._chance.shuffle(free)
-        return free
+    def pool_of(self, host: Host) -> KarpenterPool:
+        return self.provisioner.pool_of(host)
+
+    def hosts_of(self, pool: str) -> Sequence[Host]:
+        return self.provisioner.markets[pool].running
+
+    def free(self) -> list[Host]:
+        """Return the nodes that nothing holds."""
+        return [host for host in self.hosts if host.node.name not in self._held]
 
     def price(self, hosts: Sequence[Host]) -> Decimal:
-        for host in hosts:
-            if host not in self._prices:
-                self._prices[host] = self.pool.cost([host])
-        return sum((self._prices[host] for host in hosts), Decimal(0))
+        return sum(map(self.provisioner.price, hosts), Decimal(0))
 
     def pods_on(self, host: Host) -> list[Pod]:
         if host not in self._pods:
@@ -68,119 +86,159 @@ class Fleet:
             self._eviction_costs[host] = sum(map(_eviction_cost, self.pods_on(host)))
         return self._eviction_costs[host]
 
-    def admit_pending(self) -> None:
-        """Pending pods are about to take whatever room suits them."""
-        self._scheduler.place(_pending(self.pool.cluster), [h for h in self.hosts if h.usable])
+    def plan(self, leaving: Sequence[Host], spared: Collection[str]) -> Removal | None:
+        """Return Karpenter's simulation of the move, unless it is plainly impossible.
 
-    def plan(self, leaving: Sequence[Host]) -> Removal | None:
-        """Karpenter's simulation of the move, if it finds the move possible. Nothing changes."""
-        destinations = self._destinations(leaving)
-        homeless = _surely_homeless([p for h in leaving for p in self.pods_on(h)], destinations)
-        if homeless and not self.market.may_sell(homeless, self.price(leaving)):
+        It plans no pod onto a node of the `spared` pools. Nothing changes.
+        """
+        destinations = self._destinations(leaving, spared)
+        pods = [pod for host in leaving for pod in self.pods_on(host)]
+        self.steps_left -= len(pods) + len(destinations)
+        homeless = _surely_homeless(pods, destinations)
+        if homeless and not self.provisioner.may_sell(homeless, self.price(leaving)):
             return None
+        self._charge(pods, destinations)
         with self._scheduler.trial():
-            return remove(self.pool.cluster, leaving, destinations, self.market, self._as_seen)
+            return remove(self.cluster, leaving, destinations, self.provisioner, self._as_seen)
 
     def delete(self, empty: Sequence[Host]) -> None:
         for host in empty:
             self._scheduler.drain(host)
-        self._swap(empty, [])
+        if empty:
+            self._swap(empty, [])
 
     def carry_out(self, leaving: Sequence[Host], plan: Removal) -> bool:
-        """kube-scheduler knows nothing of the plan, and a pod that it strands gets a new node.
+        """Make the move. kube-scheduler knows nothing of the plan, and may strand a pod.
 
-        If that eats the gain, the real pool only churns, so the move does not count.
+        That pod gets a new node, even if the move then loses money.
         """
+        price = self.price(leaving)
         with self._scheduler.trial() as trial:
-            launched = [self._launch(plan.purchase)] if plan.purchase else []
-            trial.kept = self._evict(leaving, launched, below=self.price(leaving))
-        return trial.kept
+            planned = [self.provisioner.launch(plan.purchase)] if plan.purchase else []
+            launched = self._evict(leaving, planned)
+            if launched is None:
+                return False
+            if self.price(launched) >= price:
+                if not self._losses_left:
+                    return False
+                self._losses_left -= 1
+            trial.kept = True
+        self._swap(leaving, launched)
+        return True
 
     def expire(self, host: Host) -> bool:
-        """Karpenter provisions for the pods that fit nowhere else, whatever that costs."""
+        """Replace the node at any cost. Karpenter launches for the pods that fit nowhere else."""
+        pool, others = self.pool_of(host), self._destinations([host])
+        self._charge(self.pods_on(host), others)
         with self._scheduler.trial():
-            others = self._destinations([host])
-            stranded = remove(self.pool.cluster, [host], others, seen_as=self._as_seen).stranded
-            purchases = self._purchases_for(stranded)
-        if purchases is None:
+            if pool.spec.replicas is not None and (twin := self._static_replacement(host)):
+                planned: list[Purchase] | None = [twin]
+            else:
+                stranded = remove(self.cluster, [host], others, seen_as=self._as_seen).stranded
+                bought = self._provision(stranded, self.provisioner.after([host], []))
+                planned = None if bought is None else list(bought.values())
+        if planned is None:
             return False
         with self._scheduler.trial() as trial:
-            trial.kept = self._evict([host], list(map(self._launch, purchases)))
-        return trial.kept
+            launched = self._evict([host], list(map(self.provisioner.launch, planned)))
+            if launched is None:
+                return False
+            trial.kept = True
+        self._swap([host], launched)
+        return True
 
     def drift(self, nodes: Collection[str]) -> bool:
-        """The emptiest go first. False if a pod of one of them found no place."""
-        free = (host for host in self.hosts if host.node.name not in self._held)
-        leaving = sorted((h for h in free if h.node.name in nodes), key=self.eviction_cost)
+        """Replace the nodes, the emptiest first. Return False if a pod of one found no place."""
+        drifted = (host for host in self.free() if host.node.name in nodes)
+        leaving = sorted(drifted, key=self.eviction_cost)
         return sum(map(self.expire, leaving)) == len(leaving)
 
-    def _evict(
-        self, leaving: Sequence[Host], launched: list[Host], below: Decimal | None = None
-    ) -> bool:
-        """Nothing changes unless every pod finds a place, and the new nodes cost little enough."""
-        with self._scheduler.trial() as trial:
-            pods = [pod for host in leaving for pod in self._scheduler.drain(host)]
-            self._chance.shuffle(pods)
-            destinations = self._destinations(leaving) + launched
-            pending = [pod for pod in pods if not self._schedule(pod, destinations)]
-            # The scheduler tries again, and by then a pod's company may have arrived.
-            pending = [
-                p for p in pending if not (p.rules.affinity and self._schedule(p, destinations))
-            ]
-            extra = list(map(self._launch, self._purchases_for(pending) or ()))
-            stranded = self._scheduler.place(pending, extra)
-            trial.kept = not stranded and (below is None or self.price(launched + extra) < below)
-        if trial.kept:
-            self._swap(leaving, launched + extra)
-        return trial.kept
+    def _static_replacement(self, host: Host) -> Purchase | None:
+        """A static pool replaces node for node, whether or not the pods need it."""
+        market = self.provisioner.after([host], []).markets[self.pool_of(host).name]
+        with self._scheduler.trial():
+            pods = self._scheduler.drain(host) or [_NO_POD]
+            return market.provision(pods) or market.provision([_NO_POD])
 
-    def _schedule(self, pod: Pod, hosts: list[Host]) -> bool:
-        """As kube-scheduler does: on the node with the best score, preferences first."""
+    def _evict(self, leaving: Sequence[Host], planned: list[Host]) -> list[Host] | None:
+        """Drain the nodes, and return all that were launched. None if a pod finds no place."""
+        pods = [pod for host in leaving for pod in self._scheduler.drain(host)]
+        self.chance.shuffle(pods)
+        destinations = self._destinations(leaving) + planned
+        self._charge(pods, destinations)
+        landed: set[Host] = set()
+        pending = [pod for pod in pods if not self._schedule(pod, destinations, landed)]
+        # The scheduler tries again, and by then other pods may have made way for these.
+        pending = [
+            pod
+            for pod in pending
+            if not (_may_wait(pod) and self._schedule(pod, destinations, landed))
+        ]
+        for host in landed:
+            self._pods.pop(host, None)
+            self._eviction_costs.pop(host, None)
+        extra = self._provision(pending, self.provisioner.after(leaving, planned))
+        return None if extra is None else [*planned, *extra]
+
+    def _schedule(self, pod: Pod, hosts: list[Host], landed: set[Host]) -> bool:
+        """Bind the pod as kube-scheduler does: preferences first, then by score."""
         roomy = [host for host in hosts if not host.free.shortage(pod.requests)]
         roomy.sort(key=lambda host: -_score(pod, host))
-        for version in (self._as_seen(pod), pod):
+        for version in (self._as_seen(pod), pod) if has_preferences(pod) else (pod,):
             if host := self._scheduler.first_host(version, roomy):
-                self._bind(pod, host)
+                self._scheduler.bind(pod, host)
+                landed.add(host)
                 return True
         return False
 
-    def _purchases_for(self, pending: list[Pod]) -> list[Purchase] | None:
-        """Each planned node takes pods until no allowed type holds more, the emptiest first."""
-        if not pending:
-            return []
-        if whole := self.market.provision(pending):
-            return [whole]
-        planned: list[list[Pod]] = []
-        by_size = sorted(pending, key=lambda p: (-p.requests.cpu_millis, -p.requests.memory_bytes))
-        for pod in by_size:
-            planned.sort(key=len)
-            willing = (pods for pods in planned if self.market.provision([*pods, pod]))
-            if (pods := next(willing, None)) is None:
-                planned.append([pod])
-            else:
-                pods.append(pod)
-        purchases = list(filter(None, map(self.market.provision, planned)))
-        return purchases if len(purchases) == len(planned) else None
+    def _provision(
+        self, pending: list[Pod], provisioner: Provisioner
+    ) -> dict[Host, Purchase] | None:
+        """Launch nodes for the pods and bind them. Return None if one is left over."""
+        bought: dict[Host, Purchase] = {}
+        while pending:
+            placed: dict[str, Host] = {}
+            for name, pods in self._batches(pending, provisioner):
+                # An earlier batch may have used up the limit, or filled the zone.
+                if purchase := provisioner.markets[name].provision(pods):
+                    host = provisioner.launch(purchase)
+                    self._scheduler.place(pods, [host], placed=placed)
+                    bought[host] = purchase
+                    provisioner = provisioner.after([], [host])
+            if not placed:
+                return None
+            pending = [pod for pod in pending if pod.key not in placed]
+        return bought
 
-    def _destinations(self, leaving: Sequence[Host]) -> list[Host]:
-        return [h for h in self.hosts if h not in leaving and h.usable] + self._borrowed
+    def _batches(self, pending: list[Pod], provisioner: Provisioner) -> list[tuple[str, list[Pod]]]:
+        """Return the pool and pods of each node that Karpenter plans.
 
-    @cached_property
-    def _borrowed(self) -> list[Host]:
-        """The roomiest nodes of other pools that suit its pods, but only without an edit.
-
-        Their room may lower the cost of doing nothing. It never lowers the cost with an edit, so
-        no saving counts on room that another pool could claim.
+        A planned node takes pods until no allowed type holds more, the emptiest first.
         """
-        pool = self.pool
-        if self._alone:
-            return []
-        kinds = {pod.rules: pod for host in self.hosts for pod in self.pods_on(host)}
-        lists = {id(each): each for each in map(pool.cluster.destinations, kinds.values())}
-        others = {h for hosts in lists.values() for h in hosts if h.node.node_pool != pool.name}
-        roomiest = sorted(others, key=lambda host: (-host.free.cpu_millis, host.node.name))
-        stride = round(self.scale)
-        return roomiest[::stride][: max(len(self.hosts), _FEWEST_BORROWED)]
+        market = provisioner.market_for(pending)
+        if market and market.takes(pending):
+            return [(market.pool.name, pending)]
+        planned: list[tuple[str, list[Pod]]] = []
+        for pod in sorted(pending, key=largest_first):
+            planned.sort(key=lambda batch: len(batch[1]))
+            for name, pods in planned:
+                self.steps_left -= (len(pods) + 1) * _STEPS_TO_MOVE
+                if provisioner.markets[name].takes([*pods, pod]):
+                    pods.append(pod)
+                    break
+            else:
+                if market := provisioner.market_for([pod]):
+                    planned.append((market.pool.name, [pod]))
+        return planned
+
+    def _destinations(self, leaving: Sequence[Host], spared: Collection[str] = ()) -> list[Host]:
+        gone = {*leaving, *(host for name in spared for host in self.hosts_of(name))}
+        own = [host for host in self.hosts if host not in gone and host.usable]
+        names = sorted({self.pool_of(host).name for host in leaving})
+        return own + list(dict.fromkeys(h for name in names for h in self._borrowed.get(name, ())))
+
+    def _charge(self, pods: Sequence[Pod], hosts: Sequence[Host]) -> None:
+        self.steps_left -= len(pods) * (len(hosts) + _STEPS_TO_MOVE)
 
     def _as_seen(self, pod: Pod) -> Pod:
         """Which preferences a new node could meet hardly changes, so replicas share the answer."""
@@ -188,29 +246,50 @@ class Fleet:
             return pod
         key = (pod.rules, pod.requests, pod.claims)
         if key not in self._seen_as:
-            self._seen_as[key] = as_karpenter_sees(pod, self.pool).rules
+            self._seen_as[key] = self.provisioner.as_seen(pod, self.cluster).rules
         return replace(pod, rules=self._seen_as[key])
-
-    def _launch(self, purchase: Purchase) -> Host:
-        return self.pool.launcher.launch(purchase.offering, purchase.site)
-
-    def _bind(self, pod: Pod, host: Host) -> None:
-        self._scheduler.bind(pod, host)
-        self._pods.pop(host, None)
-        self._eviction_costs.pop(host, None)
 
     def _swap(self, leaving: Sequence[Host], launched: list[Host]) -> None:
         gone = set(leaving)
+        self.moves += 1
         self.hosts = [host for host in self.hosts if host not in gone]
         for host in launched:
-            self.hosts.insert(self._chance.randint(0, len(self.hosts)), host)
-        running = [host for host in self.market.running if host not in gone]
-        self.market = self.market.with_running(running + launched)
+            self.hosts.insert(self.chance.randint(0, len(self.hosts)), host)
+            self.launched_by.add(self.pool_of(host).name)
+        self.provisioner = self.provisioner.after(leaving, launched)
+
+
+def admit_pending(pools: Sequence[KarpenterPool]) -> None:
+    """Bind the pending pods, which are about to take whatever room suits them."""
+    cluster = pools[0].cluster
+    if pending := _pending(cluster):
+        usable = (host for pool in pools for host in pool.hosts if host.usable)
+        cluster.scheduler.place(pending, sorted(usable, key=lambda host: host.node.name))
+
+
+def room_outside(
+    pools: Sequence[KarpenterPool], sample: Sample, focus: Collection[str]
+) -> dict[str, list[Host]]:
+    """Return the roomiest nodes outside the pools that suit the pods of each pool in focus."""
+    cluster, inside = pools[0].cluster, {host for pool in pools for host in pool.hosts}
+    room = {}
+    for name, hosts in sample.hosts.items():
+        if name not in focus:
+            continue
+        kinds = {pod.rules.node_only(): pod for host in hosts for pod in host.movable()}
+        others = {h for pod in kinds.values() for h in cluster.destinations(pod)} - inside
+        roomiest = sorted(others, key=lambda host: (-host.free.cpu_millis, host.node.name))
+        room[name] = roomiest[:: round(sample.scale)][: max(len(hosts), _FEWEST_BORROWED)]
+    return room
 
 
 @once_per_cluster
 def _pending(cluster: Cluster) -> list[Pod]:
     return [pod for pod in cluster.report.pods if pod.node is None and not pod.terminating]
+
+
+def _may_wait(pod: Pod) -> bool:
+    return bool(pod.rules.affinity or pod.rules.spreads)
 
 
 def _eviction_cost(pod: Pod) -> float:

@@ -1,65 +1,150 @@
-"""How much a pool is replayed: a small one several times, and of a huge one only a part."""
+"""How much is replayed: a small system several times, and of a huge one only a part."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from bot.model.record import Record
 from bot.model.resources import Resources
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
-from bot.simulation.forecast.fleet import Fleet
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.limits import launches_nothing, usage_of
+from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import KarpenterPool
-from bot.simulation.removal import has_preferences
+from bot.simulation.removal import Market, has_preferences
 
 ALWAYS_EXACT_PODS = 500
-# A replay's steps grow with the square of its pods. The cluster's pools share these.
+# A step is one pod tried on one node. A replay's steps grow with the square of its pods.
+# The cluster's pools share these, since each is forecast in its turn.
 _STEPS = 2000**2
+_FEWEST_STEPS = 1000**2  # before a replay is cut short
 _REPLAYS = (1, 3, 5)  # odd, so that one of them is the median
 _FEWEST_NODES = 16
 
+_Nodes = Mapping[KarpenterPool, Sequence[Host]]
+
 
 class Sample(Record):
+    """Nodes that are replayed together, each in the place of several like it."""
+
+    hosts: dict[str, list[Host]]  # by NodePool, for those that have any
     stands_for: dict[Host, list[Host]]  # itself included
-    scale: float = 1  # of the pods that can move
+    pods_today: dict[Host, int]
+    scale: float  # of the nodes that can go
+    replays: int
+    steps: int  # that one replay may take
 
     def scaled(self, launched: Sequence[Offering]) -> Iterator[Offering]:
         """What the whole pool launches. Each rounding is carried on to the next node."""
         for index, offering in enumerate(launched):
             yield from [offering] * (round((index + 1) * self.scale) - round(index * self.scale))
 
+    def limited(
+        self, nodes: _Nodes, grown: Sequence[Mapping[str, Mapping[str, float]]]
+    ) -> list[Market]:
+        """Return each pool's market, with the sample's share of the room under its limits.
 
-def replays_for(pool: KarpenterPool) -> int:
-    steps = _effort(pool) ** 2
-    return max((count for count in _REPLAYS if count * steps <= _steps_for(pool)), default=1)
+        `grown` is what earlier samples added to each pool's usage.
+        """
+        markets = []
+        for pool, hosts in nodes.items():
+            spec, own = pool.spec, self.hosts.get(pool.name, [])
+            if spec.limits and not launches_nothing(spec.limits):
+                used, ours, limits = usage_of(hosts), usage_of(own), {}
+                for name, limit in spec.limits.items():
+                    taken = used.get(name, 0) + sum(growth[pool.name][name] for growth in grown)
+                    limits[name] = ours.get(name, 0) + math.floor((limit - taken) / self.scale)
+                spec = replace(spec, limits=limits)
+            markets.append(Market(pool, spec).with_running(own))
+        return markets
 
 
-def sample_of(fleet: Fleet) -> Sample:
-    """One node of each run of similar ones, chosen so that the requests add up to the pool's."""
-    hosts, pods = fleet.hosts, len(fleet.pool.pods)
-    share = math.sqrt(_steps_for(fleet.pool)) / max(_effort(fleet.pool), 1)
-    size = max(round(len(hosts) * share), _FEWEST_NODES)
-    if pods <= ALWAYS_EXACT_PODS or size >= len(hosts):
-        return Sample({host: [host] for host in hosts})
-    free = [host for host in hosts if not fleet.pool.stays(host)]
-    held = [host for host in hosts if fleet.pool.stays(host)]
-    of_free, of_held = (
-        _representatives(some, math.ceil(len(some) * size / len(hosts))) for some in (free, held)
+def samples_of(nodes: _Nodes, focus: Collection[str]) -> list[Sample]:
+    """Return one sample of all the nodes, or two where the pools in focus are a small part.
+
+    The first then has those pools, and enough of the others to exchange pods with. The second has
+    the rest, so that its coarser scale does not blur the first.
+    """
+    cluster = next(iter(nodes)).cluster
+    steps = _STEPS // max(_pools_in_use(cluster), 1)
+    room = max(math.sqrt(steps), ALWAYS_EXACT_PODS)
+    edited = {pool: hosts for pool, hosts in nodes.items() if pool.name in focus}
+    others = {pool: hosts for pool, hosts in nodes.items() if pool.name not in focus}
+    own, rest = _effort(edited), _effort(others)
+    if _share(nodes, steps) == 1 or not own or rest <= own:
+        return [_sample(nodes, steps)]
+    wanted = min(max(own, room / 2 - own) / rest, 1 / 2)
+    near = {pool: list(_chosen(pool, hosts, wanted)) for pool, hosts in others.items()}
+    taken = {host for hosts in near.values() for host in hosts}
+    far = {pool: [host for host in hosts if host not in taken] for pool, hosts in others.items()}
+    return [_sample(edited | near, steps), _sample(far, steps // 4)]
+
+
+def _sample(nodes: _Nodes, steps: int) -> Sample:
+    share = _share(nodes, steps)
+    chosen = {pool: _chosen(pool, hosts, share) for pool, hosts in nodes.items() if hosts}
+    stands_for = {host: run for runs in chosen.values() for host, run in runs.items()}
+    free = [run for pool, runs in chosen.items() for h, run in runs.items() if not pool.stays(h)]
+    needed = _effort(nodes) ** 2
+    return Sample(
+        hosts={pool.name: list(runs) for pool, runs in chosen.items()},
+        stands_for=stands_for,
+        pods_today={host: len(host.movable()) for host in stands_for},
+        scale=sum(map(len, free)) / len(free) if free else 1,
+        replays=max((count for count in _REPLAYS if count * needed <= steps), default=1),
+        steps=max(steps, _FEWEST_STEPS),
     )
-    chosen = of_free | of_held
-    scale = len(free) / len(of_free) if free else 1
-    return Sample({host: chosen[host] for host in hosts if host in chosen}, scale)
 
 
-def _effort(pool: KarpenterPool) -> int:
-    """In pods. One with a spread or a preference is refused by far more nodes, and counts twice."""
-    return len(pool.pods) + sum(
-        bool(pod.rules.spreads) or has_preferences(pod) for pod in pool.pods
+def _share(nodes: _Nodes, steps: int) -> float:
+    """Return the share of the nodes that the steps are enough for."""
+    hosts = [host for own in nodes.values() for host in own]
+    if not hosts:
+        return 1
+    loads = _loads(next(iter(nodes)).cluster)
+    if sum(loads[host.node.name][0] for host in hosts) <= ALWAYS_EXACT_PODS:
+        return 1
+    return min(max(math.sqrt(steps) / _effort(nodes), _FEWEST_NODES / len(hosts)), 1)
+
+
+def _chosen(pool: KarpenterPool, hosts: Sequence[Host], share: float) -> dict[Host, list[Host]]:
+    """Return a share of a pool's nodes, of those that must stay and of the rest."""
+    if share == 1:
+        return {host: [host] for host in hosts}
+    chosen: dict[Host, list[Host]] = {}
+    for stays in (False, True):
+        alike = [host for host in hosts if pool.stays(host) == stays]
+        chosen |= _representatives(alike, math.ceil(len(alike) * share))
+    return chosen
+
+
+def _effort(nodes: _Nodes) -> int:
+    return sum(
+        _loads(pool.cluster)[host.node.name][1] for pool, hosts in nodes.items() for host in hosts
     )
 
 
-def _steps_for(pool: KarpenterPool) -> int:
-    return _STEPS // len(pool.cluster.report.node_pools)
+@once_per_cluster
+def _loads(cluster: Cluster) -> dict[str, list[int]]:
+    """Return each node's pods, and their effort.
+
+    A pod with a spread or a preference is refused by far more nodes, and counts twice.
+    """
+    loads = {node.name: [0, 0] for node in cluster.report.nodes}
+    for pod in cluster.report.pods:
+        if pod.movable and (load := loads.get(pod.node or "")):
+            load[0] += 1
+            load[1] += 2 if pod.rules.spreads or has_preferences(pod) else 1
+    return loads
+
+
+@once_per_cluster
+def _pools_in_use(cluster: Cluster) -> int:
+    """By their nodes, so that a change that adds or deletes a pool leaves the samples alone."""
+    return len({node.node_pool for node in cluster.report.nodes} - {None})
 
 
 def _representatives(hosts: list[Host], size: int) -> dict[Host, list[Host]]:

@@ -25,12 +25,19 @@ def near_limit(pool: Pool) -> str | None:
     return max(near, key=percents.__getitem__, default=None)
 
 
+def launches_nothing(limits: Mapping[str, int]) -> bool:
+    """Return whether a limit is 0 on something that every node has."""
+    return any(limits.get(name) == 0 for name in ("cpu", "memory", "nodes"))
+
+
 def within_limits(
     limits: Mapping[str, int], running: Sequence[Host], leaving: Sequence[Host] = ()
 ) -> Callable[[Offering], bool]:
     """Nodes that leave make room for their replacement, unless the pool is over already."""
     if not limits:
         return lambda _: True
+    if launches_nothing(limits):
+        return lambda _: False
     used, freed = usage_of(running), usage_of(leaving)
     if any(used.get(name, 0) > limit for name, limit in limits.items()):
         return lambda _: False
