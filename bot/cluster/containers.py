@@ -1,9 +1,8 @@
 """What the pods' containers run and how they ended, and the LimitRanges that bound them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, field
@@ -23,7 +22,7 @@ from bot.model.pods import Owner, Pod
 from bot.model.quantity import to_millis
 
 
-class Started(NamedTuple):
+class Started(Struct, frozen=True, gc=False):
     """A container of a pod, with what its status tells of its image."""
 
     container: Container
@@ -60,32 +59,35 @@ def _started(encoded: bytes) -> tuple[Started, ...]:
 
 
 def live_containers(
-    pods: Iterable[tuple[Pod, tuple[Started, ...]]], nodes: Iterable[Node]
+    pods: Sequence[Pod], containers: Sequence[tuple[Started, ...]], nodes: Iterable[Node]
 ) -> tuple[LiveContainer, ...]:
-    """Return each workload's containers, once for all the pods that have them alike."""
-    architectures = {node.name: node.labels.get(keys.ARCH) for node in nodes}
-    # Replicas share one tuple, so they are counted by its identity before any is looked into.
-    tuples: dict[int, tuple[Started, ...]] = {}
-    replicas: Counter[tuple[str, Owner, int, str | None]] = Counter()
-    for pod, containers in pods:
-        tuples[id(containers)] = containers
-        architecture = architectures.get(pod.node or "")
-        replicas[pod.namespace, _workload_of(pod), id(containers), architecture] += 1
+    """Return each workload's containers, once for all the pods that have them alike.
 
-    alike: dict[tuple[str, Owner, bytes, str | None], Container] = {}
-    counts: Counter[object] = Counter()
-    ready_on: dict[object, set[str]] = defaultdict(set)
-    for (namespace, workload, identity, architecture), count in replicas.items():
-        for container, image_id, ready in tuples[identity]:
-            key = (namespace, workload, msgspec.json.encode(container, order="sorted"), image_id)
-            alike.setdefault(key, container)
-            counts[key] += count
-            if ready and architecture:
-                ready_on[key].add(architecture)
-    return tuple(
-        LiveContainer(key[0], key[1], container, key[3], counts[key], tuple(sorted(ready_on[key])))
-        for key, container in alike.items()
+    `containers` has those of each pod, in the same order.
+    """
+    architectures: dict[str | None, str | None] = {
+        node.name: node.labels.get(keys.ARCH) for node in nodes
+    }
+    # Replicas share one tuple, so they are counted by its identity before any is looked into.
+    tuples = {id(of_pod): of_pod for of_pod in containers}
+    replicas = Counter(
+        (pod.namespace, _workload_of(pod), identity, architectures.get(pod.node))
+        for pod, identity in zip(pods, map(id, containers), strict=True)
     )
+    found: dict[tuple[str, Owner, bytes, str | None], LiveContainer] = {}
+    for (namespace, workload, identity, architecture), count in replicas.items():
+        for seen in tuples[identity]:
+            spelt = msgspec.json.encode(seen.container, order="sorted")
+            key = (namespace, workload, spelt, seen.image_id)
+            ready_on = {architecture} if seen.ready and architecture else set()
+            total = count
+            if earlier := found.get(key):
+                total += earlier.pods
+                ready_on.update(earlier.ready_on)
+            found[key] = LiveContainer(
+                namespace, workload, seen.container, seen.image_id, total, tuple(sorted(ready_on))
+            )
+    return tuple(found.values())
 
 
 def restarts_of(pod: Pod, statuses: Iterable[ContainerStatus]) -> Iterator[ContainerRestarts]:

@@ -121,7 +121,7 @@ class Inventory:
             empty_lists=self.empty_lists,
             nodes=tuple(replace(n, attach_limits=limits.get(n.name, {})) for n in all_of(Node)),
             pods=tuple(pods),
-            containers=live_containers(zip(pods, started, strict=True), all_of(Node)),
+            containers=live_containers(pods, started, all_of(Node)),
             restarts=tuple(restarts),
             limit_ranges=all_of(LimitRange),
             workloads=tuple(each.workload for each in controllers.values()),

@@ -25,6 +25,8 @@ _ANNOTATIONS = {
     keys.MIRROR_POD,
     keys.DELETION_COST,
 }
+# A ReplicaSet is named after its owner and this label, so the owner is known without it.
+_TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _TRUTH = {"True": True, "False": False}
 FINISHED = ("Succeeded", "Failed")
 _DEFAULT_SCHEDULER = "default-scheduler"
@@ -90,6 +92,19 @@ class PodSpec(PodResources):
         )
         return _one_copy(rules)
 
+    def less_its_own(self) -> "PodSpec":
+        """Return the spec less what differs between replicas."""
+        if not self.volumes:
+            return replace(self, node_name=None)
+        return replace(
+            self,
+            node_name=None,
+            # Only these bear on its rules, and a token's volume has a random name.
+            volumes=tuple([volume for volume in self.volumes if volume.aws_elastic_block_store]),
+            containers=_unmounted(self.containers),
+            init_containers=_unmounted(self.init_containers),
+        )
+
     def host_data(self) -> tuple[str, ...]:
         """Return the names of the hostPath volumes that may hold the workload's data."""
         names = []
@@ -136,8 +151,10 @@ class _PodStatus(Schema):
 
     @property
     def resize_infeasible(self) -> bool:
-        reasons = [each.reason for each in self.conditions if each.type == "PodResizePending"]
-        return "Infeasible" in reasons
+        for condition in self.conditions:
+            if condition.type == "PodResizePending" and condition.reason == "Infeasible":
+                return True
+        return False
 
 
 class _Replica(Schema):
@@ -155,6 +172,7 @@ class _Shared(NamedTuple):
     namespace: str
     labels: dict[str, str]
     controller: Owner | None
+    workload: Owner | None
     requests: Resources
     rules: Rules
     memory_limit_bytes: int | None
@@ -167,14 +185,14 @@ class PodObject(Object):
 
     def record(self) -> SeenPod | None:
         statuses = self.status.container_statuses + self.status.init_container_statuses
-        restarted = [status for status in statuses if status.restart_count or status.oom_kill()]
+        restarted = tuple(filter(ContainerStatus.has_failed, statuses))
         if self.status.phase in FINISHED:
             # A Job's pod shows its OOM kill only once it has failed.
-            restarted = [status for status in restarted if status.oom_kill()]
+            restarted = tuple(filter(ContainerStatus.oom_kill, restarted))
             if not restarted:
                 return None
         shared = _shared_by(msgspec.json.encode(self._replica(statuses)))
-        return SeenPod(self._pod(shared), shared.containers, tuple(restarted))
+        return SeenPod(self._pod(shared), shared.containers, restarted)
 
     def template_pod(self) -> Pod:
         """Return the running pod of a workload's template, which has no status."""
@@ -198,8 +216,9 @@ class PodObject(Object):
             node=spec.node_name or None,
             phase=status.phase,
             labels=shared.labels,
-            annotations=only(_ANNOTATIONS, metadata.annotations),
+            annotations=only(_ANNOTATIONS, metadata.annotations) if metadata.annotations else {},
             controller=shared.controller,
+            workload=None if keys.MIRROR_POD in metadata.annotations else shared.workload,
             rules=shared.rules,
             memory_limit_bytes=shared.memory_limit_bytes,
             claims=tuple(claims),
@@ -220,22 +239,14 @@ class PodObject(Object):
 
     def _replica(self, statuses: tuple[ContainerStatus, ...]) -> _Replica:
         metadata, spec, status = self.metadata, self.spec, self.status
-        # Of its volumes only these bear on its rules, and a token's has a random name.
-        inline = tuple([volume for volume in spec.volumes if volume.aws_elastic_block_store])
         return _Replica(
             metadata=Metadata(
                 namespace=metadata.namespace,
                 labels=metadata.labels,
                 owner_references=metadata.owner_references,
             ),
-            spec=replace(
-                spec,
-                node_name=None,
-                volumes=inline,
-                containers=_unmounted(spec.containers),
-                init_containers=_unmounted(spec.init_containers),
-            ),
-            statuses=tuple([container.without_history() for container in statuses]),
+            spec=spec.less_its_own(),
+            statuses=tuple(map(ContainerStatus.without_history, statuses)),
             resize_infeasible=status.resize_infeasible,
         )
 
@@ -253,11 +264,23 @@ def _shared_by(encoded: bytes) -> _Shared:
         namespace=metadata.namespace,
         labels=metadata.labels,
         controller=metadata.controller,
+        workload=_workload_by_name(metadata),
         requests=spec.requests(replica.statuses, replica.resize_infeasible),
         rules=spec.rules(metadata),
         memory_limit_bytes=spec.memory_limit_bytes(),
         containers=started(spec, replica.statuses),
     )
+
+
+def _workload_by_name(pod: Metadata) -> Owner | None:
+    controller = pod.controller
+    if controller is None or controller.kind == "Node":
+        return None
+    for label, kind in _TEMPLATE_HASHES.items():
+        name, _, suffix = controller.name.rpartition("-")
+        if controller.kind == "ReplicaSet" and pod.labels.get(label) == suffix:
+            return Owner(kind, name)
+    return controller
 
 
 @lru_cache(maxsize=4096)

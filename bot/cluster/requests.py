@@ -76,6 +76,9 @@ class ContainerStatus(Schema):
     state: _State = _RUNNING
     last_state: _State = _RUNNING
 
+    def has_failed(self) -> bool:
+        return self.restart_count > 0 or self.oom_kill() is not None
+
     def oom_kill(self) -> Termination | None:
         for ending in (self.state.terminated, self.last_state.terminated):
             if ending and ending.reason == "OOMKilled":

@@ -15,7 +15,7 @@ from bot.cluster.vpc_cni import find_vpc_cni
 from bot.model.containers import PodTemplate
 from bot.model.holds import AutoscalerName
 from bot.model.labels import Requirement
-from bot.model.pods import NodeTerm, Owner, Pod
+from bot.model.pods import NodeTerm, Pod
 from bot.model.record import Record
 from bot.model.report import (
     Autoscaler,
@@ -27,8 +27,6 @@ from bot.model.report import (
     Workload,
 )
 
-# A ReplicaSet is named after its owner and this label, so the owner is known without it.
-_TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 # What a rolling update may add and take away, unless the workload says.
 _ROLLING_DEFAULTS = {
     "Deployment": ("25%", "25%"),
@@ -203,27 +201,21 @@ def _text(count_or_percentage: int | str | None) -> str | None:
 
 
 def with_workload(pod: Pod, controllers: Mapping[tuple[str, str, str], Controller]) -> Pod:
-    """`controllers` is keyed by namespace, kind and name."""
+    """Correct the workload that a pod's own labels suggest, by its controller.
+
+    `controllers` is keyed by namespace, kind and name.
+    """
     owner = pod.controller
-    if owner is None or pod.static:
+    direct = controllers.get((pod.namespace, owner.kind, owner.name)) if owner else None
+    if owner is None or direct is None or pod.static:
         return pod
-    direct = controllers.get((pod.namespace, owner.kind, owner.name))
-    if direct is None:
-        return replace(pod, workload=_owner_by_name(pod, owner))
     if direct.pinned_to:
         only_there = NodeTerm(fields=(Requirement("metadata.name", "In", (direct.pinned_to,)),))
         pod = replace(pod, rules=replace(pod.rules, node_affinity=(only_there,)))
     # An operator may own the StatefulSet, yet the StatefulSet is what holds the replicas.
     passes_through = owner.kind in ("ReplicaSet", "Job")
-    return replace(pod, workload=(passes_through and direct.workload.owner) or owner)
-
-
-def _owner_by_name(pod: Pod, controller: Owner) -> Owner:
-    for label, kind in _TEMPLATE_HASHES.items():
-        name, _, suffix = controller.name.rpartition("-")
-        if controller.kind == "ReplicaSet" and pod.labels.get(label) == suffix:
-            return Owner(kind, name)
-    return controller
+    workload = (passes_through and direct.workload.owner) or owner
+    return pod if workload == pod.workload else replace(pod, workload=workload)
 
 
 class _BudgetSpec(Schema):

@@ -11,7 +11,7 @@ from bot.model.record import Stored
 ContainerRole = Literal["main", "init", "sidecar"]
 
 
-class Container(Stored):
+class Container(Stored, gc=False):  # as with Pod: in no cycle, and there are many
     name: str
     image: str = ""
     role: ContainerRole = "main"
@@ -33,7 +33,7 @@ class PodTemplate(Stored):
     host_network: bool = False
 
 
-class LiveContainer(Stored):
+class LiveContainer(Stored, gc=False):
     """A container as admitted, once for all the pods of a workload that have it alike."""
 
     namespace: str
