@@ -15,7 +15,6 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from bot.model import keys
 from bot.model.holds import Obstacle
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import Selector
@@ -35,8 +34,6 @@ from bot.simulation.pool import KarpenterPool
 
 SPOT_GATE = "SpotToSpotConsolidation"
 SPOT_CHOICES = 15  # cheaper types that one Spot node needs before Karpenter will replace it
-_SURELY_ATTACHABLE = 6  # volumes, on any type
-_SAME_FOR_MOST_TYPES = (keys.HOSTNAME, keys.ZONE, keys.REGION, keys.CAPACITY_TYPE, keys.ARCH)
 
 _Filter = Callable[[Offering], bool]
 
@@ -75,51 +72,6 @@ class _Stock(NamedTuple):
 _STOCKS: WeakKeyDictionary[Launcher, dict[tuple[Selector, bool], _Stock]] = WeakKeyDictionary()
 
 
-class _Batch:
-    """Unbound pods that would share one new node. It is good until a pod or a node next moves.
-
-    Room and node rules are tested for each type. What other pods and volumes allow takes a trial
-    launch, and is the same for most types, so those share one.
-    """
-
-    def __init__(self, pods: Sequence[Pod], launcher: Launcher) -> None:
-        self.needed = Resources.total(pod.requests for pod in pods)
-        self._pods = pods
-        self._launcher = launcher
-        self._verdicts: dict[tuple[int, str, str], bool] = {}
-
-    def site_for(self, offering: Offering) -> int | None:
-        launcher, instance = self._launcher, offering.instance
-        kind = instance.name if self._depends_on_type else instance.arch
-        for site in range(len(launcher.sites)):
-            key = (site, offering.capacity_type, kind)
-            if self._verdicts.get(key) is False:
-                continue
-            if not launcher.could_hold(self._probes, self.needed, offering, site):
-                continue
-            if key not in self._verdicts:
-                self._verdicts[key] = launcher.could_hold(self._pods, self.needed, offering, site)
-            if self._verdicts[key]:
-                return site
-        return None
-
-    @cached_property
-    def _probes(self) -> list[Pod]:
-        """Pods with the same node rules, and no others."""
-        kinds = dict.fromkeys(pod.rules.node_only() for pod in self._pods)
-        return [Pod("", f"({n})", Resources(), rules=rules) for n, rules in enumerate(kinds)]
-
-    @cached_property
-    def _depends_on_type(self) -> bool:
-        volumes = sum(len(pod.claims) + len(pod.ephemeral_claims) for pod in self._pods)
-        return volumes > _SURELY_ATTACHABLE or any(
-            term.topology_key not in _SAME_FOR_MOST_TYPES
-            for pod in self._pods
-            for terms in (pod.rules.affinity, pod.rules.anti_affinity, pod.rules.spreads)
-            for term in terms
-        )
-
-
 class Market:
     """What Karpenter would buy for a pool under one spec."""
 
@@ -133,9 +85,14 @@ class Market:
         market.running = hosts
         return market
 
-    def holding(self, pods: Sequence[Pod]) -> Iterator[Purchase]:
+    def holding(
+        self, pods: Sequence[Pod], below: Decimal | None = None, such_that: _Filter | None = None
+    ) -> Iterator[Purchase]:
         """Yield the nodes that would hold the pods, cheapest first."""
-        return self._holding(_Batch(pods, self.pool.launcher))
+        needed = Resources.total(pod.requests for pod in pods)
+        for offering in filter(such_that, self._large_enough(needed, below)):
+            if (site := self.pool.launcher.site_for(pods, needed, offering)) is not None:
+                yield Purchase(self.pool, offering, site)
 
     def may_sell(self, needed: Resources, below: Decimal) -> bool:
         """A quick test by nominal size. Only its "no" is sure."""
@@ -146,20 +103,19 @@ class Market:
         taints = (taint for taint in self.spec.taints if taint.effect != "PreferNoSchedule")
         if not all(tolerates(pod.rules.tolerations, taint) for taint in taints for pod in pods):
             return False
-        batch, within = _Batch(pods, self.pool.launcher), self._within_limits(leaving)
-        fitting = filter(within, _at_least(batch.needed, self._stock.largest_first))
-        if not any(batch.site_for(offering) is not None for offering in fitting):
+        needed, within = Resources.total(pod.requests for pod in pods), self._within_limits(leaving)
+        fitting = filter(within, _at_least(needed, self._stock.largest_first))
+        if all(self.pool.launcher.site_for(pods, needed, offering) is None for offering in fitting):
             return False
-        return not self._min_values_obstacle(batch, None, within)
+        return not self._min_values_obstacle(pods, None, within)
 
     def provision(self, pods: Sequence[Pod]) -> Purchase | None:
         """The node that Karpenter launches for pending pods, at any price."""
-        batch = _Batch(pods, self.pool.launcher)
-        allowed = self._launchable(batch, leaving=())
-        first = next(self._holding(batch, None, allowed), None)
-        if first is None or self._min_values_obstacle(batch, None, allowed):
+        allowed = self._launchable(pods, leaving=())
+        first = next(self.holding(pods, None, allowed), None)
+        if first is None or self._min_values_obstacle(pods, None, allowed):
             return None
-        return self._likely(first, batch, None, allowed)
+        return self._likely(first, pods, None, allowed)
 
     def replacement(
         self, leaving: Sequence[Host], pods: Sequence[Pod], prices: Sequence[Decimal] = ()
@@ -168,19 +124,18 @@ class Market:
 
         `prices` are those of the leaving nodes, for when they are not all of this pool.
         """
-        batch = _Batch(pods, self.pool.launcher)
-        allowed = self._launchable(batch, leaving)
+        allowed = self._launchable(pods, leaving)
         prices = prices or [self.pool.cost([host]) for host in leaving]
-        ceiling = self._ceiling(leaving, prices, batch, allowed)
-        cheaper = self._holding(batch, ceiling, allowed)
+        ceiling = self._ceiling(leaving, prices, pods, allowed)
+        cheaper = self.holding(pods, ceiling, allowed)
         if (first := next(cheaper, None)) is None:
             return None, None
         obstacle = None
         if _is_spot(first.offering) and all(h.node.capacity_type == "spot" for h in leaving):
             wanted = SPOT_CHOICES if len(leaving) == 1 else 1
             obstacle = self._spot_obstacle(1 + len(list(islice(cheaper, wanted - 1))), wanted)
-        obstacle = obstacle or self._min_values_obstacle(batch, ceiling, allowed)
-        return self._likely(first, batch, ceiling, allowed), obstacle
+        obstacle = obstacle or self._min_values_obstacle(pods, ceiling, allowed)
+        return self._likely(first, pods, ceiling, allowed), obstacle
 
     @cached_property
     def _stock(self) -> _Stock:
@@ -197,13 +152,6 @@ class Market:
             )
         return stocks[key]
 
-    def _holding(
-        self, batch: _Batch, below: Decimal | None = None, such_that: _Filter | None = None
-    ) -> Iterator[Purchase]:
-        for offering in filter(such_that, self._large_enough(batch.needed, below)):
-            if (site := batch.site_for(offering)) is not None:
-                yield Purchase(self.pool, offering, site)
-
     def _large_enough(self, needed: Resources, below: Decimal | None) -> Iterator[Offering]:
         end = None if below is None else bisect_left(self._stock.prices, below)
         return _at_least(needed, islice(self._stock.offerings, end))
@@ -212,14 +160,18 @@ class Market:
         own = [host for host in leaving if host in self.running] if self.spec.limits else []
         return within_limits(self.spec.limits, self.running, own)
 
-    def _launchable(self, batch: _Batch, leaving: Sequence[Host]) -> _Filter:
+    def _launchable(self, pods: Sequence[Pod], leaving: Sequence[Host]) -> _Filter:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
         within = self._within_limits(leaving)
-        spot = self._stock.sells_spot and any(self._holding(batch, None, _is_spot))
+        spot = self._stock.sells_spot and any(self.holding(pods, None, _is_spot))
         return lambda offering: _is_spot(offering) == spot and within(offering)
 
     def _ceiling(
-        self, leaving: Sequence[Host], prices: Sequence[Decimal], batch: _Batch, allowed: _Filter
+        self,
+        leaving: Sequence[Host],
+        prices: Sequence[Decimal],
+        pods: Sequence[Pod],
+        allowed: _Filter,
     ) -> Decimal:
         """A merge into a type that is leaving is a deletion in disguise, so it must cost less."""
         total = sum(prices, Decimal(0))
@@ -227,11 +179,11 @@ class Market:
             return total
         dearest_first = sorted(zip(leaving, prices, strict=True), key=lambda pair: -pair[1])
         by_type = {host.node.instance_type: price for host, price in dearest_first}
-        same = self._holding(batch, None, lambda o: o.instance.name in by_type and allowed(o))
+        same = self.holding(pods, None, lambda o: o.instance.name in by_type and allowed(o))
         return min((by_type[purchase.offering.instance.name] for purchase in same), default=total)
 
     def _likely(
-        self, cheapest: Purchase, batch: _Batch, below: Decimal | None, allowed: _Filter
+        self, cheapest: Purchase, pods: Sequence[Pod], below: Decimal | None, allowed: _Filter
     ) -> Purchase:
         """EC2 picks a Spot type by spare capacity as well as price.
 
@@ -240,7 +192,7 @@ class Market:
         if not _is_spot(cheapest.offering):
             return cheapest
         vcpus, peers = cheapest.offering.instance.vcpus, []
-        for peer in self._holding(batch, below, lambda o: o.instance.vcpus == vcpus and allowed(o)):
+        for peer in self.holding(pods, below, lambda o: o.instance.vcpus == vcpus and allowed(o)):
             rate = self.pool.rate(peer.offering)
             if rate and rate.basis is Basis.BILLED:
                 return peer
@@ -248,15 +200,15 @@ class Market:
         return peers[len(peers) // 2]
 
     def _min_values_obstacle(
-        self, batch: _Batch, below: Decimal | None, allowed: _Filter
+        self, pods: Sequence[Pod], below: Decimal | None, allowed: _Filter
     ) -> Obstacle | None:
         lenient = is_best_effort(self.pool.cluster)
         for entry in self.spec.requirements:
             if not (wanted := entry.min_values):
                 continue
             if lenient:  # it settles for what holds the pods, before it looks at prices
-                wanted = self._distinct(entry.key, self._holding(batch, None, allowed), wanted)
-            found = self._distinct(entry.key, self._holding(batch, below, allowed), wanted)
+                wanted = self._distinct(entry.key, self.holding(pods, None, allowed), wanted)
+            found = self._distinct(entry.key, self.holding(pods, below, allowed), wanted)
             if found < wanted:
                 detail = (
                     f"The cheaper types that hold its pods have {found} of the {wanted} values "

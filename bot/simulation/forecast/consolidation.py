@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from itertools import zip_longest
@@ -20,6 +21,7 @@ _MOST_MERGED = 100
 _SORTS_BY_PRICE_SINCE = (1, 14)
 _SPARES_WAITING_NODES_SINCE = (1, 14)
 _LEAST_BALANCED_SCORE = 0.5
+_MOVE_TIME = timedelta(minutes=1)  # the search, its 15 seconds of validation, a launch and a drain
 
 
 class Policy:
@@ -27,7 +29,7 @@ class Policy:
 
     def __init__(self, pool: KarpenterPool) -> None:
         self.pool = pool
-        wait = parse_timer(pool.spec.consolidate_after)
+        self.wait = wait = parse_timer(pool.spec.consolidate_after)
         churn = pod_churn(pool) if wait and wait != NEVER else None
         # Whether jobs restart `consolidateAfter` on every node before it runs out.
         self.always_waits = churn is not None and churn.interval <= wait
@@ -51,9 +53,8 @@ class Consolidation:
         self._fleet = fleet
         self._policies = policies
         self._refused: set[Host] = set()
-        self._spared: set[str] = set()  # pools whose nodes take no pods in Karpenter's plan
-        if fleet.cluster.karpenter_version >= _SPARES_WAITING_NODES_SINCE:
-            self._spared = {name for name, policy in policies.items() if policy.always_waits}
+        self._waiting: dict[Host, float] = {}  # the moves until its `consolidateAfter` runs out
+        self._spared: set[Host] = set()  # they take no pods in Karpenter's plan
 
     def settle(self) -> None:
         """Make moves until none is left, or no step."""
@@ -62,8 +63,32 @@ class Consolidation:
             candidates = self._sorted_candidates()
             if self._fleet.steps_left <= 0:
                 return
-            if not (self._merge(candidates) or self._shrink(candidates)):
+            self._spared = self._spared_nodes()
+            if self._merge(candidates) or self._shrink(candidates):
+                self._pass_time(1)
+                self._restart_timers()
+            elif self._waiting:
+                self._pass_time(min(self._waiting.values()))
+            else:
                 return
+
+    def _pass_time(self, moves: float) -> None:
+        self._waiting = {host: left - moves for host, left in self._waiting.items() if left > moves}
+
+    def _restart_timers(self) -> None:
+        """A node that gains a pod waits for `consolidateAfter` again."""
+        fleet = self._fleet
+        for host in set(fleet.touched).intersection(fleet.hosts):
+            wait = self._policies[fleet.pool_of(host).name].wait
+            if wait and wait != NEVER:
+                self._waiting[host] = math.ceil(wait / _MOVE_TIME / fleet.sample.scale)
+
+    def _spared_nodes(self) -> set[Host]:
+        fleet = self._fleet
+        if fleet.cluster.karpenter_version < _SPARES_WAITING_NODES_SINCE:
+            return set()
+        restless = (name for name, policy in self._policies.items() if policy.always_waits)
+        return {*self._waiting, *(host for name in restless for host in fleet.hosts_of(name))}
 
     def _delete_empty(self) -> None:
         fleet = self._fleet
@@ -139,7 +164,7 @@ class Consolidation:
         busy = []
         for name, hosts in self._by_pool(fleet.free()).items():
             if self._budget(name, "Underutilized"):
-                busy += filter(fleet.pods_on, hosts)
+                busy += [h for h in hosts if fleet.pods_on(h) and h not in self._waiting]
             else:
                 self.held_back.add(name)
         fleet.chance.shuffle(busy)

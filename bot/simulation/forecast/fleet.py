@@ -48,6 +48,7 @@ class Fleet:
         self.chance = Random(seed)  # ties, the names of new nodes, and the order of evictions
         self.hosts = sorted(sample.stands_for, key=lambda h: h.node.name)  # as Karpenter tries them
         self.moves = 0
+        self.touched: list[Host] = []  # the nodes that the last eviction put pods on
         self.launched_by: set[str] = set()
         self.steps_left = sample.steps
         # Karpenter can churn for ever. Past so many moves that gain nothing, no more are made.
@@ -86,10 +87,10 @@ class Fleet:
             self._eviction_costs[host] = sum(map(_eviction_cost, self.pods_on(host)))
         return self._eviction_costs[host]
 
-    def plan(self, leaving: Sequence[Host], spared: Collection[str]) -> Removal | None:
+    def plan(self, leaving: Sequence[Host], spared: Collection[Host]) -> Removal | None:
         """Return Karpenter's simulation of the move, unless it is plainly impossible.
 
-        It plans no pod onto a node of the `spared` pools. Nothing changes.
+        It plans no pod onto the `spared` nodes. Nothing changes.
         """
         destinations = self._destinations(leaving, spared)
         pods = [pod for host in leaving for pod in self.pods_on(host)]
@@ -178,6 +179,7 @@ class Fleet:
             self._pods.pop(host, None)
             self._eviction_costs.pop(host, None)
         extra = self._provision(pending, self.provisioner.after(leaving, planned))
+        self.touched = [*landed, *planned, *(extra or ())]
         return None if extra is None else [*planned, *extra]
 
     def _schedule(self, pod: Pod, hosts: list[Host], landed: set[Host]) -> bool:
@@ -231,8 +233,8 @@ class Fleet:
                     planned.append((market.pool.name, [pod]))
         return planned
 
-    def _destinations(self, leaving: Sequence[Host], spared: Collection[str] = ()) -> list[Host]:
-        gone = {*leaving, *(host for name in spared for host in self.hosts_of(name))}
+    def _destinations(self, leaving: Sequence[Host], spared: Collection[Host] = ()) -> list[Host]:
+        gone = {*leaving, *spared}
         own = [host for host in self.hosts if host not in gone and host.usable]
         names = sorted({self.pool_of(host).name for host in leaving})
         return own + list(dict.fromkeys(h for name in names for h in self._borrowed.get(name, ())))
