@@ -1,18 +1,17 @@
 """What a NodePool's disruption budgets really allow (Karpenter, apis/v1/nodepool.go)."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-from croniter import croniter
-
 from bot.model.duration import parse_duration
 from bot.model.karpenter import Budget
 from bot.model.quantity import is_count, scaled_count
 from bot.model.record import Record
+from bot.simulation.karpenter.cron import parse_schedule
 
 Reason = Literal["Empty", "Underutilized", "Drifted"]
 
@@ -88,13 +87,13 @@ def is_readable(budget: Budget) -> bool:
 
 def repeats_weekly(budget: Budget) -> bool:
     """Whether one week shows all that the budget does."""
-    schedule = budget.schedule or "@daily"
-    by_date = set(schedule.split()[2:4]) - {"*", "?"}
-    return not by_date and schedule not in ("@monthly", "@yearly", "@annually")
+    schedule = parse_schedule(budget.schedule or "@daily")
+    return schedule is None or schedule.repeats_weekly
 
 
 def _covers(budget: Budget, reason: Reason) -> bool:
-    return not budget.reasons or reason in budget.reasons
+    """One budget that Karpenter cannot read stops disruption for every reason."""
+    return not budget.reasons or reason in budget.reasons or not is_readable(budget)
 
 
 def _allowed(budget: Budget, nodes: int) -> int:
@@ -110,31 +109,21 @@ def _has_valid_schedule(budget: Budget) -> bool:
         parse_duration(budget.duration or "")
     except ValueError:
         return False
-    return len(budget.schedule.split()) in (1, 5) and croniter.is_valid(budget.schedule)
+    return parse_schedule(budget.schedule) is not None
 
 
 @lru_cache(maxsize=256)
 def _active_spans(budget: Budget, start: datetime) -> list[_Span]:
-    if budget.schedule is None or not _has_valid_schedule(budget):
+    schedule = parse_schedule(budget.schedule or "") if is_readable(budget) else None
+    # With no next hit, Karpenter takes the year 1 for it, and so finds the budget active.
+    if schedule is None or not schedule.ever_fires:
         return [(start, start + WEEK)]
     length = parse_duration(budget.duration or "")
     spans: list[_Span] = []
-    for hit in _hits(budget.schedule, start):
-        begin, end = max(hit, start), min(hit + length, start + WEEK)
+    for hit in schedule.hits(start.date(), WEEK.days):
+        begin, end = max(hit, start), hit + min(length, start + WEEK - hit)
         if spans and begin <= spans[-1][1]:
             begin = spans.pop()[0]
         if begin < end:
             spans.append((begin, end))
     return spans
-
-
-def _hits(schedule: str, start: datetime) -> Iterator[datetime]:
-    """The last one before the week, and those within it."""
-    try:
-        cron = croniter(schedule, start)
-        hit = cron.get_prev(datetime)
-        while hit < start + WEEK:
-            yield hit
-            hit = cron.get_next(datetime)
-    except ValueError:  # a date that never comes, such as 30 February
-        return
