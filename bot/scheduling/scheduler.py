@@ -68,17 +68,23 @@ class Scheduler:
 
     def rejection(self, pod: Pod, host: Host) -> Rejection | None:
         """Why the scheduler would not put the pod there. Unbind it first if it has a place."""
-        rules, node, mounts = pod.rules, host.node, self.volumes.mounts(pod)
-        return (
-            selector_rejection(rules, node)
-            or taint_rejection(rules, node)
-            or volume_rejection(mounts, node)
-            or cordon_rejection(rules, node)
-            or _port_rejection(rules.host_ports, host)
-            or self._topology.judge(pod)(node)
-            or _attach_rejection(mounts, host)
-            or _resource_rejection(pod, host)
-        )
+        return next(self.rejections(pod, (host,)))
+
+    def rejections(self, pod: Pod, hosts: Iterable[Host]) -> Iterator[Rejection | None]:
+        """Yield `rejection` for each host. Other pods are counted once for all of them."""
+        rules, mounts, judge = pod.rules, self.volumes.mounts(pod), self._topology.judge(pod)
+        for host in hosts:
+            node = host.node
+            yield (
+                selector_rejection(rules, node)
+                or taint_rejection(rules, node)
+                or volume_rejection(mounts, node)
+                or cordon_rejection(rules, node)
+                or _port_rejection(rules.host_ports, host)
+                or judge(node)
+                or _attach_rejection(mounts, host)
+                or _resource_rejection(pod, host)
+            )
 
     def fits(self, pod: Pod, host: Host) -> bool:
         """`rejection` without its reason, so the cheapest tests can come first."""

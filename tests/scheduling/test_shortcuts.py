@@ -3,13 +3,17 @@
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
+from bot.model.labels import Requirement, matches
+from bot.model.pods import PodSelector
 from bot.model.resources import Resources
 from bot.scheduling.catalogue import catalogue_for
 from bot.scheduling.launcher import Launcher
+from bot.scheduling.pod_index import PodIndex, SelectorIndex
 from bot.scheduling.scheduler import Scheduler
-from bot.scheduling.templates import karpenter_templates
-from tests.support.objects import node_pool, report
+from bot.scheduling.templates import NodeSurvey, karpenter_templates
+from tests.support.objects import FAMILY, node_pool, report
 from tests.support.random_clusters import random_cluster
 
 seeds = pytest.mark.parametrize("seed", range(10))
@@ -78,3 +82,59 @@ def test_nodes_that_came_and_went_leave_no_trace(seed):
             launcher.launch(launcher.offerings()[0], site)
             assert verdicts(pods, scheduler) == verdicts(pods, fresh)
     assert verdicts(pods, scheduler) == verdicts(pods, set_up(seed)[1])
+
+
+@seeds
+def test_what_a_new_node_could_hold_follows_the_pods_that_move(seed):
+    pods, scheduler, launcher = set_up(seed)
+    offering = launcher.offerings()[-1]
+    for pod in pods[::5]:
+        with scheduler.trial():
+            scheduler.unbind(pod, scheduler.hosts[pod.node])
+            for host in list(scheduler.hosts.values()):
+                for site in range(len(launcher.sites)):
+                    with scheduler.trial():
+                        fits = scheduler.fits(pod, launcher.launch(offering, site))
+                    assert launcher.could_hold([pod], pod.requests, offering, site) == fits
+                scheduler.drain(host)
+
+
+def test_a_label_that_all_share_does_not_lengthen_a_shortlist():
+    pods, selectors = PodIndex(), SelectorIndex()
+    labels = [{"all": "yes", "app": str(number)} for number in range(50)]
+    wanted = [tuple(Requirement(k, "In", (v, v)) for k, v in some.items()) for some in labels]
+    for number in range(50):
+        for namespace in ("a", "b"):
+            pods.add(namespace, labels[number], (namespace, number))
+        selectors.add(PodSelector(wanted[number], ("a",)), number)
+    assert list(pods.shortlist(PodSelector(wanted[7], ("a",)))) == [("a", 7)]
+    assert list(pods.shortlist(PodSelector(wanted[7], (), ()))) == [("a", 7), ("b", 7)]
+    likely = selectors.shortlist("a", labels[7])
+    assert len(likely) <= 2
+    assert [number for number in likely if matches(wanted[number], labels[7])] == [7]
+
+
+def test_a_launcher_for_patched_requirements_shares_its_new_nodes():
+    cluster = report(random_cluster(0), node_pool("general"), node_pool("other"))
+    scheduler, catalogue = Scheduler(cluster), catalogue_for(cluster.nodes)
+    survey = NodeSurvey(cluster, catalogue)
+
+    def launcher_of(patched):
+        [template] = karpenter_templates(patched, catalogue, (), ["general"], survey).values()
+        return Launcher(template, patched, catalogue, scheduler)
+
+    def changed(**fields):
+        pool = cluster.node_pools[0]
+        pools = (replace(pool, spec=replace(pool.spec, **fields)), *cluster.node_pools[1:])
+        return launcher_of(replace(cluster, node_pools=pools))
+
+    today, narrow = (
+        launcher_of(cluster),
+        changed(requirements=(Requirement(FAMILY, "In", ("m6i",)),)),
+    )
+    assert {offering.instance.family for offering in narrow.offerings()} == {"m6i"}
+    offering = narrow.offerings()[0]
+    first, second = (launcher.launch(offering, 0).node for launcher in (today, narrow))
+    assert first.attach_limits is second.attach_limits
+    assert "team" not in first.labels
+    assert changed(labels={"team": "a"}).launch(offering, 0).node.labels["team"] == "a"

@@ -10,7 +10,8 @@ import pytest
 from bot.model import keys
 from bot.model.resources import Resources
 from bot.review.recommend.widening import candidates
-from bot.simulation.fit import best_fit, cost_of
+from bot.simulation.fit import best as best_module
+from bot.simulation.fit import best_fit, cost_of, model, shapes
 from bot.simulation.fit.bound import lower_bound
 from bot.simulation.fit.drained import drained, spot_share
 from bot.simulation.fit.model import Model
@@ -186,3 +187,43 @@ def test_on_a_tiny_pool_the_fit_equals_brute_force(seed):
     best = brute_force(pool)
     assert cost_of(pool, packing.placements) == best
     assert proven(pool, 300) <= best + CENT
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_merged_shapes_and_pooled_nodes_keep_the_set_whole_and_the_bound_valid(seed, monkeypatch):
+    exact = cost_of(fitted(seed)[0], fitted(seed)[1].placements)
+    monkeypatch.setattr(model, "_is_affordable", lambda units, steps: False)
+    monkeypatch.setattr(shapes, "MOST_MERGED", 4)
+    monkeypatch.setattr(shapes, "_MOST_RULES", 1)
+    monkeypatch.setattr(model, "MOST_OPEN", 0)
+    monkeypatch.setattr(best_module, "MOST_OPEN", 0)
+    monkeypatch.setattr(best_module, "_LEAST_STEPS", 0)
+    pool, packing = fit(random_pool(seed))
+    placed = Counter(moved.key for placement in packing.placements for moved in placement.pods)
+    assert placed == Counter(moved.key for moved in pool.pods)
+    assert cost_of(pool, packing.placements) <= packing.first_fit
+    assert 0 < proven(pool, 100) <= exact + CENT
+
+
+def test_the_model_of_many_workloads_with_rules_stays_small():
+    rng = random.Random(0)
+    pods = [
+        pod(f"app{app}-{n}", f"node-{n}", containers=[sized], affinity=apart(term(f"app{app}")))
+        for app in range(600)
+        for requests in [{"cpu": f"{rng.randint(1, 40)}m", "memory": f"{rng.randint(1, 90)}Mi"}]
+        for sized in [container(requests=requests)]
+        for n in (app % 12, (app + 1) % 12)
+    ]
+    hosts = [node(f"node-{n}", "m6i.4xlarge") for n in range(12)]
+    pool = pool_of([node_pool(requirements={FAMILY: ["m6i"]}), *hosts, *pods], bill=BILL)
+    with drained(pool, candidates(pool)) as start:
+        problem = Model(start, spot_share([]), steps=1000).problem
+    assert problem.demand.sum() == len(pods)
+    assert problem.requests.size <= shapes.MOST_MERGED * 7
+
+
+def test_dealing_a_shape_gives_no_node_two_rivals():
+    rivals = [["a1", "a2", "a3"], ["b1"], ["c1", "c2"]]
+    hands = list(shapes.Shape({}, b"", b"", rivals).dealt([2, 2, 2]))
+    assert sorted(unit for hand in hands for unit in hand) == ["a1", "a2", "a3", "b1", "c1", "c2"]
+    assert [len({unit[0] for unit in hand}) for hand in hands] == [2, 2, 2]

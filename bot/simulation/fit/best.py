@@ -1,6 +1,7 @@
 """The best set that we can find, and how much better any set could be."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -8,7 +9,7 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.fit.bound import lower_bound
 from bot.simulation.fit.drained import Drained, drained, spot_share
 from bot.simulation.fit.first_fit import first_fit
-from bot.simulation.fit.model import Model
+from bot.simulation.fit.model import MOST_OPEN, Model
 from bot.simulation.fit.packing import Packing, Placement, cautious_cost, cost_of, placement_of
 from bot.simulation.fit.placing import placed
 from bot.simulation.fit.problem import Effort
@@ -33,7 +34,7 @@ def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
         # First-fit exceeds today's share only for pods that can have nothing but Spot.
         spot = max(spot_share(each.offering for each in nodes) for nodes in (today, baseline))
         fixed = pool.spend_on(map(pool.offering_of, start.kept))
-        floor = _floor(start, spot, Effort(steps * _BOUND_STEPS))
+        floor = _floor(start, spot, steps)
         if cost_of(pool, baseline) > fixed + floor + Decimal("0.01"):
             found = _mixed(start, spot, baseline, floor, Effort(steps))
             if found is not None and _beats(pool, found, baseline):
@@ -43,19 +44,26 @@ def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
     return Packing(best, cost_of(pool, baseline), bound)
 
 
-def _floor(start: Drained, spot: Fraction, effort: Effort) -> Decimal:
+def _floor(start: Drained, spot: Fraction, steps: float) -> Decimal:
     """Under the cost of the new nodes."""
-    if not (start.pods and start.samples and (model := Model(start, spot)).solvable):
+    if not (start.pods and start.samples and (model := Model(start, spot, (), steps)).solvable):
         return Decimal(0)
-    return round(Decimal(lower_bound(model.problem, effort)), 4)
+    return round(Decimal(lower_bound(model.problem, Effort(steps * _BOUND_STEPS))), 4)
 
 
 def _mixed(
     start: Drained, spot: Fraction, guide: list[Placement], floor: Decimal, effort: Effort
 ) -> list[Placement] | None:
-    if not (start.pods and start.samples and (model := Model(start, spot, guide)).solvable):
-        return None
-    return placed(start, model, cheapest(model.problem, float(floor), effort), spot)
+    scheduler = start.pool.cluster.scheduler
+    with scheduler.trial():
+        if len(start.open) > MOST_OPEN:
+            start = replace(start, pods=scheduler.place(start.pods, start.open), topped_up=True)
+        if not (start.pods and start.samples):
+            return None
+        model = Model(start, spot, guide, effort.steps)
+        if not model.solvable:
+            return None
+        return placed(start, model, cheapest(model.problem, float(floor), effort), spot)
 
 
 def _beats(pool: Pool, ours: list[Placement], theirs: list[Placement]) -> bool:

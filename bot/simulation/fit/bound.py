@@ -20,9 +20,9 @@ _LEAST_STEPS = 50  # with fewer, the relaxation's worths add nothing to the reso
 def lower_bound(problem: Problem, effort: Effort) -> float:
     """Every shape must fit some kind."""
     # A worth is a pod's request of one resource, or 1 for one shape and 0 for the others.
-    usable = np.minimum(problem.room, problem.most @ problem.requests)
+    usable = np.minimum(problem.room, problem.most @ problem.requests + problem.unseen)
     holds = [usable, problem.most]
-    needs = [problem.demand @ problem.requests, problem.demand]
+    needs = [problem.demand @ problem.requests + problem.unseen, problem.demand]
     if effort.steps > _LEAST_STEPS:
         worth = _marginal_costs(problem, effort)
         holds.append(_best_fillings(problem, worth, effort)[:, None])

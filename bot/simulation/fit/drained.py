@@ -19,11 +19,12 @@ class Drained:
     # A new node of each offering at each site, its DaemonSets running. None is in the scheduler.
     samples: dict[tuple[Offering, int], Host]
     offerings: Sequence[Offering]
+    topped_up: bool = False  # whether the nodes that stay have taken all the pods that they will
 
     @property
     def open(self) -> list[Host]:
         """The nodes that stay and take pods."""
-        return [host for host in self.kept if host.usable]
+        return [] if self.topped_up else [host for host in self.kept if host.usable]
 
 
 @contextmanager

@@ -2,8 +2,10 @@
 
 On its own the model holds only what is true of every legal set, so a bound on it is valid. Given a
 legal set as a `guide`, it also copies that set's answers to the rules that it cannot express.
+Its size is bounded, whatever the pool's: pods too varied for the steps are merged into few shapes.
 """
 
+import math
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -24,8 +26,21 @@ from bot.simulation.fit.drained import Drained
 from bot.simulation.fit.packing import Placement, cautious_cost
 from bot.simulation.fit.patterns import copies_in
 from bot.simulation.fit.problem import Floats, Problem, bulk_of
+from bot.simulation.fit.shapes import (
+    MOST_MERGED,
+    Attachments,
+    Resource,
+    Traits,
+    Unit,
+    exact,
+    merged,
+)
 
-Unit = tuple[Pod, ...]  # pods that go to one node together; nearly always a single one
+MOST_OPEN = 32  # nodes that stay, each as a kind of its own
+# A cell is a shape by a resource. A greedy set reads each of them about once for each pod.
+_FEW_CELLS = 1000
+_CELLS_A_STEP = 2000
+_MOST_SHAPES = 4 * MOST_MERGED
 
 _LIFTED_BY_OTHER_PODS = (Rule.POD_AFFINITY, Rule.TOPOLOGY_SPREAD)
 
@@ -36,25 +51,19 @@ class Kind(NamedTuple):
     sites: list[int]  # where such a node may be launched; none for a node that stays
 
 
-class _Attachments(NamedTuple):
-    driver: str
-
-
-# Rules are resources too. A node has one of each host port, room for one of the pods that avoid
-# each other, and room for `maxSkew` of those that spread over nodes.
-_Resource = str | HostPort | PodTerm | Spread | _Attachments
-
-
-class _Shape(NamedTuple):
-    requests: frozenset[tuple[_Resource, int]]
-    suits: bytes  # `_suits_labels`, then `_suits_kept`
-
-
 class Model:
-    def __init__(self, start: Drained, spot: Fraction, guide: Sequence[Placement] = ()) -> None:
+    def __init__(
+        self,
+        start: Drained,
+        spot: Fraction,
+        guide: Sequence[Placement] = (),
+        steps: float = math.inf,
+    ) -> None:
+        """With a `guide`, no more than `MOST_OPEN` nodes may be open."""
         self._start, self._pool, self._guided = start, start.pool, bool(guide)
         self._scheduler = start.pool.cluster.scheduler
-        self._kinds = [Kind(host, start.pool.offering_of(host), []) for host in start.open]
+        self._open = start.open
+        self._kinds = [Kind(host, start.pool.offering_of(host), []) for host in self._open]
         self._kinds += [Kind(host, each, [site]) for (each, site), host in start.samples.items()]
         self._suits: dict[Hashable, bytes] = {}
         self._mounted = Counter(
@@ -62,39 +71,37 @@ class Model:
             for pod in (*start.pods, *(pod for host in start.open for pod in host.pods.values()))
             for mount in self._scheduler.volumes.mounts(pod)
         )
-        shapes = self._shapes(guide)
-        self.units = list(shapes.values())  # by shape
-        problem = self._problem(shapes, spot)
-        useful = problem.undominated(self._merging_sites(problem))
-        self.problem = problem.on(useful)
-        self.kinds = [self._kinds[each] for each in useful]
+        units = self._units_by_traits(guide)
+        self.shapes = exact(units) if _is_affordable(units, steps) else merged(units, not guide)
+        self.solvable = len(self.shapes) <= _MOST_SHAPES
+        if self.solvable:
+            problem = self._problem(spot)
+            useful = problem.undominated(self._merging_sites(problem))
+            self.problem = problem.on(useful)
+            self.kinds = [self._kinds[each] for each in useful]
+            self.solvable = bool(self.problem.most.any(axis=0).all())
 
-    @property
-    def solvable(self) -> bool:
-        return bool(self.problem.most.any(axis=0).all())
-
-    def _shapes(self, guide: Sequence[Placement]) -> dict[_Shape, list[Unit]]:
-        shapes: dict[_Shape, list[Unit]] = defaultdict(list)
-        previous, shape = None, None
+    def _units_by_traits(self, guide: Sequence[Placement]) -> dict[Traits, list[Unit]]:
+        units: dict[Traits, list[Unit]] = defaultdict(list)
+        previous, traits = None, None
         for unit, zone in _units(self._start.pods, guide):
             # Replicas come one after another, and comparing is cheaper than hashing.
-            traits = zone, [_traits(pod) for pod in unit]
-            if shape is None or traits != previous:
-                previous, shape = traits, self._shape(unit, zone)
-            shapes[shape].append(unit)
-        return shapes
+            fields = zone, [_fields(pod) for pod in unit]
+            if traits is None or fields != previous:
+                previous, traits = fields, self._traits(unit, zone)
+            units[traits].append(unit)
+        return units
 
-    def _shape(self, unit: Unit, zone: str | None) -> _Shape:
-        requests: Counter[_Resource] = Counter()
+    def _traits(self, unit: Unit, zone: str | None) -> Traits:
+        requests: Counter[Resource] = Counter()
         for pod in unit:
             requests.update(pod.requests.amounts())
             requests.update(self._other_requests(pod))
-        suits = [self._suits_labels(pod, zone) + self._suits_kept(pod) for pod in unit]
-        return _Shape(
-            frozenset(requests.items()), suits[0] if len(unit) == 1 else bytes(map(min, *suits))
-        )
+        suits = _for_all([self._suits_labels(pod, zone) for pod in unit])
+        admitted = _for_all([self._admitted(pod) for pod in unit])
+        return Traits(frozenset(requests.items()), suits, admitted)
 
-    def _other_requests(self, pod: Pod) -> Iterator[_Resource]:
+    def _other_requests(self, pod: Pod) -> Iterator[Resource]:
         rules = pod.rules
         yield from set(rules.host_ports)
         for term in set(rules.anti_affinity):
@@ -106,7 +113,7 @@ class Model:
                 yield spread
         for mount in self._scheduler.volumes.mounts(pod):
             if mount.driver and (self._guided or self._mounted[mount.handle] == 1):
-                yield _Attachments(mount.driver)
+                yield Attachments(mount.driver)
 
     def _suits_labels(self, pod: Pod, zone: str | None) -> bytes:
         """By kind, whether its labels and taints suit the pod."""
@@ -123,32 +130,41 @@ class Model:
             )
         return self._suits[key]
 
-    def _suits_kept(self, pod: Pod) -> bytes:
+    def _admitted(self, pod: Pod) -> bytes:
         """By node that stays, whether the pods that are there already let this one in."""
-        verdicts = (self._scheduler.rejection(pod, host) for host in self._start.open)
+        if len(self._open) > MOST_OPEN:
+            return b""
+        verdicts = self._scheduler.rejections(pod, self._open)
         return bytes(not each or each.rule in _LIFTED_BY_OTHER_PODS for each in verdicts)
 
-    def _problem(self, shapes: dict[_Shape, list[Unit]], spot: Fraction) -> Problem:
-        users = Counter(resource for shape in shapes for resource, n in shape.requests if n)
+    def _problem(self, spot: Fraction) -> Problem:
+        shapes, kept = self.shapes, len(self._open)
+        users = Counter(resource for shape in shapes for resource, n in shape.requests.items() if n)
         resources = sorted(users, key=repr)
-        wanted = [dict(shape.requests) for shape in shapes]
-        requests = np.array([[each.get(r, 0) for r in resources] for each in wanted], float)
+        requests = np.array([[s.requests.get(r, 0) for r in resources] for s in shapes], float)
+        unseen = np.array([[s.unseen[r] for r in resources] for s in shapes], float).sum(axis=0)
         room = np.array([_room(kind.host, resources) for kind in self._kinds], float)
-        demand = np.array([len(units) for units in shapes.values()], float)
+        demand = np.array([shape.count for shape in shapes], float)
 
         suits = np.array([list(shape.suits) for shape in shapes], float).T
-        most, kept = suits[: len(self._kinds)] * demand, len(self._start.open)
-        most[:kept] *= suits[len(self._kinds) :]
-        for shape, row in enumerate(requests):
-            most[:, shape] = np.minimum(most[:, shape], copies_in(room[:, row > 0], row[row > 0]))
+        most = suits * np.minimum(demand, [shape.most for shape in shapes])
+        for index, (shape, row) in enumerate(zip(shapes, requests, strict=True)):
+            most[: len(shape.admitted), index] *= list(shape.admitted)
+            most[:, index] = np.minimum(most[:, index], copies_in(room[:, row > 0], row[row > 0]))
+        if kept > MOST_OPEN:  # one node with all their room holds whatever they could
+            room, most = (
+                np.vstack([rows[:kept].sum(axis=0), rows[kept:]]) for rows in (room, most)
+            )
+            most = np.minimum(most, demand)
+            del self._kinds[1:kept]
         # `most` says all there is to say of a resource that only one shape asks for.
-        shared = [users[each] > 1 or each == "pods" for each in resources]
-        requests, room = requests[:, shared], room[:, shared]
+        shared = np.array([users[each] > 1 or each == "pods" for each in resources]) | (unseen > 0)
+        requests, room, unseen = requests[:, shared], room[:, shared], unseen[shared]
         cost = self._costs()
         bulk = bulk_of(requests, cost, room)
         # Room that no pods could use must not save a kind from being dominated.
-        room = np.minimum(room, demand @ requests)
-        return Problem(demand, requests, cost, room, most, *self._quotas(spot), bulk)
+        room = np.minimum(room, demand @ requests + unseen)
+        return Problem(demand, requests, cost, room, most, *self._quotas(spot), bulk, unseen)
 
     def _costs(self) -> Floats:
         pool = self._pool
@@ -162,7 +178,7 @@ class Model:
         def over_share(offering: Offering) -> float:
             return offering.instance.vcpus * ((offering.capacity_type == "spot") - float(spot))
 
-        kept = len(self._start.open)
+        kept = sum(not kind.sites for kind in self._kinds)
         once = np.eye(len(self._kinds), kept)
         uses = np.array([over_share(kind.offering) if kind.sites else 0 for kind in self._kinds])
         left = -sum(over_share(self._pool.offering_of(host)) for host in self._start.kept)
@@ -179,6 +195,20 @@ class Model:
                 alike[key].sites.extend(kind.sites)
             else:
                 yield index
+
+
+def _is_affordable(units: dict[Traits, list[Unit]], steps: float) -> bool:
+    """Whether the steps pay for a greedy set with no shapes merged."""
+    users = Counter(resource for traits in units for resource, n in traits.requests if n)
+    cells = len(units) * max(sum(count > 1 for count in users.values()), 1)
+    pods = sum(map(len, units.values()))
+    if len(units) > _MOST_SHAPES:
+        return False
+    return cells <= _FEW_CELLS or cells * pods / _CELLS_A_STEP <= steps
+
+
+def _for_all(verdicts: list[bytes]) -> bytes:
+    return verdicts[0] if len(verdicts) == 1 else bytes(map(min, *verdicts))
 
 
 def _units(pods: Sequence[Pod], guide: Sequence[Placement]) -> Iterator[tuple[Unit, str | None]]:
@@ -215,7 +245,7 @@ def _topology_keys(pod: Pod) -> set[str]:
     }
 
 
-def _traits(pod: Pod) -> tuple[object, ...]:
+def _fields(pod: Pod) -> tuple[object, ...]:
     return pod.requests, pod.rules, pod.namespace, pod.labels, pod.claims, pod.ephemeral_claims
 
 
@@ -227,16 +257,16 @@ def _selects(selector: PodSelector, pod: Pod) -> bool:
     )
 
 
-def _room(host: Host, resources: Sequence[_Resource]) -> list[int]:
+def _room(host: Host, resources: Sequence[Resource]) -> list[int]:
     free = host.free.amounts()
 
-    def amount(resource: _Resource) -> int:
+    def amount(resource: Resource) -> int:
         match resource:
             case HostPort() | PodTerm():
                 return 1
             case Spread(pods=selector, max_skew=skew):
                 return skew - sum(_selects(selector, pod) for pod in host.pods.values())
-            case _Attachments(driver):
+            case Attachments(driver):
                 limit = host.node.attach_limits.get(driver, sys.maxsize)
                 return limit - sum(of_driver == driver for of_driver, _ in host.attached)
             case name:

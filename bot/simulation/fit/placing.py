@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from bot.model.pods import Pod
+from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 from bot.simulation.fit.drained import Drained, spot_share
 from bot.simulation.fit.model import Kind, Model
@@ -36,12 +37,14 @@ class _Fleet:
         self.hosts = start.open
 
     def moves(self, model: Model, nodes: Nodes) -> Iterator[tuple[Pod, Host]]:
-        waiting = [iter(units) for units in model.units]
+        hands = [
+            shape.dealt(int(count) for count in column if count)
+            for shape, column in zip(model.shapes, nodes.pods.T, strict=True)
+        ]
         for kind, counts in zip(nodes.kinds, nodes.pods, strict=True):
             host = self._host(model.kinds[kind])
             for shape in counts.nonzero()[0]:
-                for _ in range(int(counts[shape])):
-                    yield from ((pod, host) for pod in next(waiting[shape]))
+                yield from ((pod, host) for unit in next(hands[shape]) for pod in unit)
 
     def bind(self, moves: list[tuple[Pod, Host]]) -> list[Pod]:
         """Returns the pods that the scheduler refuses."""
@@ -61,13 +64,14 @@ class _Fleet:
     def launch_for(self, pod: Pod) -> Host | None:
         """The cheapest node that takes the pod, and keeps to the share of Spot if one does."""
         bought = [self._pool.offering_of(host) for host in self.hosts]
-        offerings = sorted(
-            self._start.offerings,
-            key=lambda each: (
-                each.capacity_type == "spot" and spot_share([*bought, each]) > self._spot
-            ),
-        )
-        for offering in offerings:
+        vcpus = sum(offering.instance.vcpus for offering in bought)
+        spot_left = (self._spot - spot_share(bought)) * vcpus
+
+        def exceeds_share(offering: Offering) -> bool:
+            is_spot = offering.capacity_type == "spot"
+            return is_spot and offering.instance.vcpus * (1 - self._spot) > spot_left
+
+        for offering in sorted(self._start.offerings, key=exceeds_share):
             if (site := self._launcher.site_for([pod], pod.requests, offering)) is not None:
                 return self._launcher.launch(offering, site)
         return None

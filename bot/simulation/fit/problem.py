@@ -61,6 +61,7 @@ class Problem:
     uses: Floats  # kind by quota
     quotas: Floats
     bulk: Floats  # by shape: roughly what a pod costs. Never zero
+    unseen: Floats  # by resource: what the pods of merged shapes request beyond `requests`
 
     @cached_property
     def penalty(self) -> float:

@@ -13,6 +13,7 @@ from bot.simulation.fit.patterns import copies_in
 from bot.simulation.fit.problem import Floats
 
 _REHEARSED = 6
+_MOST_SIZES = 256  # in a rehearsal. So many sizes fill each other's gaps, and totals rank the types
 
 
 def likeliest_first(start: Drained, pods: Sequence[Pod]) -> list[tuple[InstanceType, float]]:
@@ -34,9 +35,10 @@ def likeliest_first(start: Drained, pods: Sequence[Pod]) -> list[tuple[InstanceT
     shapes = sorted(Counter(_amounts(pod.requests) for pod in pods).items(), reverse=True)
     need = sum((np.array(requests) * count for requests, count in shapes), np.zeros(3))
     order = list(np.argsort(likely * (need / room).max(axis=1), kind="stable"))
-    order[:_REHEARSED] = sorted(
-        order[:_REHEARSED], key=lambda n: likely[n] * _nodes_needed(shapes, room[n])
-    )
+    if len(shapes) <= _MOST_SIZES:
+        order[:_REHEARSED] = sorted(
+            order[:_REHEARSED], key=lambda n: likely[n] * _nodes_needed(shapes, room[n])
+        )
     # The one other node may be of any type, or absent.
     beside = np.maximum(need - np.vstack([room, np.zeros(3)]), 0)
     nodes = np.ceil((beside / room[:, None]).max(axis=2))
