@@ -17,7 +17,8 @@ def packed(group: NodeGroup, offering: Offering) -> list[Placement] | None:
     scheduler = group.cluster.scheduler
     kept = [host for host in group.hosts if group.stays(host)]
     with scheduler.trial():
-        pods = [pod for host in group.hosts if host not in kept for pod in scheduler.drain(host)]
+        leaving = (host for host in group.hosts if not group.stays(host))
+        pods = [pod for host in leaving for pod in scheduler.drain(host)]
         new = Growing(group, offering, group.min_size - len(kept))
         hosts = [*(host for host in kept if host.usable), *new.hosts]
         if scheduler.place(pods, hosts, new.launch_for):
@@ -37,15 +38,14 @@ def needed(group: NodeGroup, offering: Offering, without: Container[str] = ()) -
         emptiest = [(_fullness(host), index) for index, host in enumerate(new.hosts)]
         waiting = []
         for pod in pods:
-            passed = []
-            while emptiest and not scheduler.fits(pod, new.hosts[emptiest[0][1]]):
-                passed.append(heapq.heappop(emptiest))
-            if emptiest:
-                host = new.hosts[index := emptiest[0][1]]
-                scheduler.bind(pod, host)
-                heapq.heapreplace(emptiest, (_fullness(host), index))
-            else:
+            if not scheduler.first_host(pod, (new.hosts[index] for _, index in emptiest)):
                 waiting.append(pod)
+                continue
+            passed = []
+            while not scheduler.fits(pod, host := new.hosts[index := emptiest[0][1]]):
+                passed.append(heapq.heappop(emptiest))
+            scheduler.bind(pod, host)
+            heapq.heapreplace(emptiest, (_fullness(host), index))
             for entry in passed:
                 heapq.heappush(emptiest, entry)
         return None if scheduler.place(waiting, list(new.hosts), new.launch_for) else len(new.hosts)

@@ -8,6 +8,7 @@ import pytest
 from bot.model import keys
 from bot.model.bill import CoveredSpend
 from bot.model.node_groups import GroupDefinition
+from bot.review.holds import fixes as fixes_module
 from tests.support.objects import (
     apart,
     bound_volume,
@@ -148,3 +149,13 @@ def test_a_fix_frees_nothing_below_a_groups_written_minimum():
         review(cluster, definitions={"workers": GroupDefinition(min_size=2)}).fixes[0].frees_monthly
         == 0
     )
+
+
+def test_a_fix_that_runs_out_of_steps_counts_only_the_nodes_that_it_tried(monkeypatch):
+    held = [pod(f"db-{name}", name, annotations={keys.DO_NOT_DISRUPT: "true"}) for name in "ab"]
+    objects = (node_pool(), node("a"), node("b"), node("c"), pod(on="c"), held)
+    assert review(*objects).fixes[0].frees_monthly == 2 * 146
+    monkeypatch.setattr(fixes_module, "STEPS", 1)
+    [fix] = review(*objects).fixes
+    assert fix.frees_monthly == 146
+    assert fix.caveat == "It may free more: the search left out 1 node."

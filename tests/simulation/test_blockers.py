@@ -1,6 +1,7 @@
 import pytest
 
 from bot.model import keys
+from bot.simulation.blockers import placement
 from tests.review.shop_review import shop_review
 from tests.support.objects import (
     ZONES,
@@ -248,3 +249,16 @@ def test_karpenter_is_quoted_once_with_its_age_even_without_a_blocker():
 def test_an_expendable_pod_takes_no_room(priority, reasons):
     placeholder = pod("spare-0", "b", cpu="3900m", priority=priority)
     assert [blocker.reason for blocker in on_a_group(pod(), placeholder)] == reasons
+
+
+@pytest.mark.parametrize("roomy", [None, 7])
+def test_every_node_is_tried_even_when_the_reason_comes_from_a_sample(roomy, monkeypatch):
+    monkeypatch.setattr(placement, "_NEARBY", 2)
+    monkeypatch.setattr(placement, "_STEPS", 0)
+    monkeypatch.setattr(placement, "_FEWEST_ASKED", 4)
+    large = [container(requests={"cpu": "2500m"})]
+    nodes = [group_node(f"node-{n}") for n in range(9)]
+    pods = [pod(f"web-{n}", f"node-{n}", containers=large) for n in range(9) if n != roomy]
+    blockers = review(cluster_autoscaler(), nodes, pods).blockers
+    assert [blocker.reason for blocker in blockers] == ([] if roomy else ["no-room"] * 9)
+    assert all("in a sample of the nodes" in blocker.detail for blocker in blockers)

@@ -6,17 +6,15 @@ from decimal import Decimal
 
 from bot.model.holds import Blocker, Fix
 from bot.model.keys import SAFE_TO_EVICT
+from bot.model.pods import Pod
 from bot.model.text import count, money, names
 from bot.pricing.commitments import Family
 from bot.pricing.prices import cents
-from bot.review.holds.freeing import Freeing
+from bot.review.holds.freeing import STEPS, Freeing, Steps
 from bot.review.holds.obstacles import obstacles_of
 from bot.simulation.blockers.cluster_autoscaler import WAIVED_REASONS
 from bot.simulation.blockers.placement import relieved
 from bot.simulation.cluster import Cluster
-
-# Effort is counted in nodes, so that the result does not depend on the machine.
-_MOST_NODES_SIMULATED = 1000
 
 _WAIVE = f'If it can stand an eviction, annotate it `{SAFE_TO_EVICT}: "true"`.'
 
@@ -30,23 +28,26 @@ def fixes_for(blockers: Sequence[Blocker], freeing: Freeing) -> tuple[Fix, ...]:
         key = (blocker.subject, "waived" if blocker.reason in WAIVED_REASONS else blocker.reason)
         groups[key].append(blocker)
         holders[blocker.node].add(key)
-    fixes, effort = [], _MOST_NODES_SIMULATED
+    fixes, steps = [], Steps(STEPS)
     for key in sorted(groups, key=lambda key: (-len(groups[key]), key)):
         nodes = sorted({blocker.node for blocker in groups[key]})
         others = {node: holders[node] - {key} for node in nodes}
-        fixes.append(_fix(groups[key], others, freeing, simulate=effort > 0))
-        effort -= sum(not keys for keys in others.values())
+        fixes.append(_fix(groups[key], others, freeing, steps))
     return tuple(
         sorted(fixes, key=lambda fix: (-(fix.frees_monthly or 0), -(fix.holds_monthly or 0)))
     )
 
 
 def _fix(
-    group: Sequence[Blocker], others: dict[str, set[_Key]], freeing: Freeing, simulate: bool
+    group: Sequence[Blocker], others: dict[str, set[_Key]], freeing: Freeing, steps: Steps
 ) -> Fix:
     cluster, first = freeing.cluster, group[0]
     hosts = [cluster.scheduler.hosts[node] for node in others]
     pods = {blocker.pod for blocker in group if blocker.pod}
+
+    def once_fixed(pod: Pod) -> Pod:
+        return relieved(pod, first.reason) if pod.key in pods else pod
+
     settings = {
         host: [
             each
@@ -67,19 +68,20 @@ def _fix(
     if clear and "Pod" not in cluster.report.kinds:
         frees = None
         caveats.append("It was not priced: the report has no pods.")
-    elif clear and not simulate:
+    elif clear and steps.left <= 0:
         frees = None
         caveats.append("It was not priced: the cluster has too many blockers.")
     elif clear:
-        freed = freeing.free(
-            clear, lambda pod: relieved(pod, first.reason) if pod.key in pods else pod
-        )
+        tried = freeing.affordable(clear, steps, once_fixed)
+        freed = freeing.free(tried, once_fixed)
         frees = freed.monthly
         if frees and (stranded := _stranded(freed.nodes, frees, cluster)):
             frees -= stranded
             caveats.append(f"Commitments already pay for {money(stranded, cluster.currency)} more.")
-        if needed := len(clear) - len(freed.nodes):
+        if needed := len(tried) - len(freed.nodes):
             caveats.append(f"{count(needed, 'node')} would still be needed.")
+        if untried := len(clear) - len(tried):
+            caveats.append(f"It may free more: the search left out {count(untried, 'node')}.")
     by_reason = {blocker.reason: blocker.detail for blocker in reversed(group)}
     return Fix(
         reason=first.reason,

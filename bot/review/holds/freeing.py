@@ -13,6 +13,17 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.removal import Market, complete, remove
 
+# A step is one node tried against one other, so that the result does not depend on the machine.
+STEPS = 1_000_000
+_LEAST_STEPS_A_NODE = 1000  # what its drain and the search for a replacement cost
+
+
+class Steps:
+    """What a search may still spend. The node that overdraws it is the last."""
+
+    def __init__(self, left: float) -> None:
+        self.left = left
+
 
 class Freed(Record):
     nodes: tuple[str, ...]
@@ -47,6 +58,18 @@ class Freeing:
         hosts.pop(host, None)
         own = self._members[host.node.pool].__contains__
         return [*filter(own, hosts), *filterfalse(own, hosts)]
+
+    def affordable(
+        self, hosts: Iterable[Host], steps: Steps, seen_as: Callable[[Pod], Pod] = lambda pod: pod
+    ) -> list[Host]:
+        """Return the first of the hosts, as many as the steps pay for freeing."""
+        paid = []
+        for host in hosts:
+            if steps.left <= 0:
+                break
+            steps.left -= max(len(self.destinations(host, seen_as)), _LEAST_STEPS_A_NODE)
+            paid.append(host)
+        return paid
 
     def free(self, hosts: Sequence[Host], seen_as: Callable[[Pod], Pod]) -> Freed:
         """One after another, the emptiest first, so that no room is counted twice."""

@@ -9,7 +9,7 @@ from bot.model.history import COMPLAINTS
 from bot.model.holds import Blocker, HeldNode, Quote, SoftHolder, UnsafeEviction
 from bot.model.pods import Pod
 from bot.model.text import count, names
-from bot.review.holds.freeing import Freeing
+from bot.review.holds.freeing import STEPS, Freeing, Steps
 from bot.simulation.cluster import Cluster
 from bot.simulation.evictions import harm_of_evicting
 from bot.simulation.pool import KarpenterPool
@@ -18,6 +18,7 @@ from bot.simulation.removal import as_karpenter_sees, has_preferences
 _RECENT = timedelta(hours=24)
 _MOST_QUOTES = 5
 _MOST_NODES_SIMULATED = 100  # in each pool
+_LEAST_STEPS = 100_000
 
 
 def quotes_by_node(cluster: Cluster) -> dict[str | None, tuple[Quote, ...]]:
@@ -58,11 +59,15 @@ def soft_holder(pool: KarpenterPool, freeing: Freeing) -> SoftHolder | None:
     if not any(map(has_preferences, pool.pods)):
         return None
     blocked = {blocker.node for blocker in pool.blockers}
-    hosts = [
+    suspects = [
         host
         for host in pool.hosts
         if host.node.name not in blocked and any(map(has_preferences, host.movable()))
-    ][:_MOST_NODES_SIMULATED]
+    ]
+    # The pools share the steps by their nodes, but each may try a few.
+    share = len(pool.hosts) / len(pool.cluster.hosts)
+    steps = Steps(max(STEPS * share, _LEAST_STEPS))
+    hosts = freeing.affordable(suspects[:_MOST_NODES_SIMULATED], steps)
     loose = freeing.free(hosts, lambda pod: pod)
     strict = freeing.free(hosts, lambda pod: as_karpenter_sees(pod, pool))
     held = (
@@ -81,6 +86,8 @@ def soft_holder(pool: KarpenterPool, freeing: Freeing) -> SoftHolder | None:
         f"as required, which likely keeps {count(len(nodes), 'node')} running. Drop the "
         "preference, or set `settings.preferencePolicy: Ignore` in Karpenter's Helm values (1.4+)."
     )
+    if untried := len(suspects) - len(hosts):
+        detail += f" It may keep more: the search left out {count(untried, 'node')}."
     return SoftHolder(pool.name, tuple(workloads), tuple(nodes), held, detail)
 
 

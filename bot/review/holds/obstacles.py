@@ -1,6 +1,8 @@
 """The policy, budget, timer or threshold that keeps a node, whatever its pods."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from weakref import WeakKeyDictionary
 
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.holds import Obstacle
@@ -10,6 +12,9 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import Reason, week_of
 from bot.simulation.karpenter.timers import last_pod_events
 from bot.simulation.pool import KarpenterPool, Pool
+
+# Each reading covers all of a pool's pods, and each of its nodes may be asked about.
+_POD_EVENTS: WeakKeyDictionary[KarpenterPool, dict[Host, datetime]] = WeakKeyDictionary()
 
 
 def obstacles_of(host: Host, pool: Pool | None, cluster: Cluster) -> list[Obstacle]:
@@ -35,10 +40,16 @@ def _timer(host: Host, pool: KarpenterPool) -> Iterator[Obstacle]:
     wait = parse_timer(pool.spec.consolidate_after)
     if wait == NEVER:
         yield Obstacle("timer", f"Its NodePool has {setting}.")
-    elif (since := last_pod_events(pool).get(host)) and pool.cluster.now - since < wait:
+    elif (since := _last_pod_event(host, pool)) and pool.cluster.now - since < wait:
         left = in_words(wait - (pool.cluster.now - since))
         detail = f"{setting} has {left} to run, and starts again whenever a pod comes or goes."
         yield Obstacle("timer", detail, lasting=False)
+
+
+def _last_pod_event(host: Host, pool: KarpenterPool) -> datetime | None:
+    if pool not in _POD_EVENTS:
+        _POD_EVENTS[pool] = last_pod_events(pool)
+    return _POD_EVENTS[pool].get(host)
 
 
 def _budget(host: Host, pool: KarpenterPool) -> Iterator[Obstacle]:

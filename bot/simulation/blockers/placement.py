@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers.verdict import Verdict
 from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
 
 # Each rule's reason, how it rules a node out, and its fix.
 _WORDS = {
@@ -52,6 +54,25 @@ _WORDS = {
 }
 PLACEMENT_REASONS = {reason for reason, _, _ in _WORDS.values()} | {"only-node"}
 
+_NEARBY = 100  # nodes tried before asking for a new one, which is quicker than trying them all
+# Whether a pod has a place is always settled on every node. Saying why not draws on these steps:
+# one is a pod against a node, and every pod of the cluster has an equal share.
+_STEPS = 2_000_000
+_FEWEST_ASKED = 50
+
+
+@dataclass
+class _Roomy:
+    """In one state of the scheduler, the destinations with room for each size of pod."""
+
+    version: int = 0
+    hosts: dict[tuple[int, Resources], list[Host]] = field(default_factory=dict)
+
+
+@once_per_cluster
+def _roomy(cluster: Cluster) -> _Roomy:
+    return _Roomy()
+
 
 def nowhere_else(
     pod: Pod, cluster: Cluster, launchers: Collection[Launcher] = ()
@@ -60,29 +81,63 @@ def nowhere_else(
     own = scheduler.hosts[pod.node or ""]
     if not pod.movable or scheduler.unreadable(pod):
         return None
-    others = (host for host in cluster.destinations(pod) if host is not own)
+    destinations, version = cluster.destinations(pod), scheduler.version
+
+    def fits_one(hosts: list[Host]) -> bool:
+        return scheduler.first_host(pod, (host for host in hosts if host is not own)) is not None
+
+    nearby = destinations[:_NEARBY]
     # Leaving its node can only help a pod without these, which spares most pods the trial.
-    settled = not (pod.rules.affinity or pod.rules.spreads)
-    if settled and any(scheduler.fits(pod, host) for host in others):
+    if not (pod.rules.affinity or pod.rules.spreads) and fits_one(nearby):
         return None
     with scheduler.trial():
         scheduler.unbind(own.pods[pod.key], own)
-        if any(scheduler.fits(pod, h) for h in cluster.destinations(pod) if h is not own):
+        if fits_one(nearby) or any(launcher.can_serve(pod, own) for launcher in launchers):
             return None
-        if any(launcher.can_serve(pod, own) for launcher in launchers):
+        if fits_one(_far_with_room(pod, cluster, version)):
             return None
-        rejections = rejections_of(pod, cluster, {own})
+        most = max(_STEPS // len(cluster.report.pods), _FEWEST_ASKED)
+        asked = _sample(destinations, cluster.hosts, most)
+        rejections = _rejections_among(asked, pod, cluster, {own})
     unlaunchable = " No NodePool can launch a node for it." if launchers else ""
     if not rejections:
         return Verdict("only-node", f"There is no other ready node.{unlaunchable}", "Add a node.")
     reason, _, fix = _WORDS[_nearest_first(rejections)[0].rule]
     why = rejections_in_words(rejections)
+    if len(cluster.hosts) > most:
+        why += ", in a sample of the nodes"
     return Verdict(reason, f"It has nowhere else to go: {why}.{unlaunchable}", fix)
 
 
+def _far_with_room(pod: Pod, cluster: Cluster, version: int) -> list[Host]:
+    """Return the destinations past the nearby ones that have room. A full cluster has few."""
+    known, destinations = _roomy(cluster), cluster.destinations(pod)
+    if known.version != version:
+        known.version, known.hosts = version, {}
+    key = (id(destinations), pod.requests)
+    if key not in known.hosts:
+        far = destinations[_NEARBY:]
+        known.hosts[key] = [host for host in far if not host.free.shortage(pod.requests)]
+    return known.hosts[key]
+
+
+def _sample(destinations: list[Host], hosts: list[Host], most: int) -> list[Host]:
+    """Return evenly spaced hosts, and as many destinations, which come nearest to fitting."""
+    if len(hosts) <= most:
+        return hosts
+    spaced = (some[:: 2 * len(some) // most + 1] for some in (destinations, hosts))
+    return list(dict.fromkeys(host for some in spaced for host in some))
+
+
 def rejections_of(pod: Pod, cluster: Cluster, leaving: set[Host]) -> Counter[Rejection]:
-    hosts = (host for host in cluster.hosts if host.usable and host not in leaving)
-    return Counter(filter(None, (cluster.scheduler.rejection(pod, host) for host in hosts)))
+    return _rejections_among(cluster.hosts, pod, cluster, leaving)
+
+
+def _rejections_among(
+    hosts: list[Host], pod: Pod, cluster: Cluster, leaving: set[Host]
+) -> Counter[Rejection]:
+    staying = (host for host in hosts if host.usable and host not in leaving)
+    return Counter(filter(None, cluster.scheduler.rejections(pod, staying)))
 
 
 def rejections_in_words(rejections: Counter[Rejection]) -> str:
