@@ -25,7 +25,7 @@ _TOPICS = {
     "cost": "Cost",
 }
 _LEVELS: tuple[Level, ...] = ("failure", "warning", "notice")
-_CONCLUSIONS: tuple[Conclusion, ...] = ("failure", "neutral", "success")
+_CONCLUSIONS: tuple[Conclusion, ...] = ("failure", "action_required", "neutral", "success")
 _ADVISORY = "This check would fail, but `plan.advisory` is set."
 
 
@@ -54,7 +54,12 @@ def title(plans: Sequence[Plan]) -> str:
 def blocks(plan: Plan) -> list[Block]:
     if not (plan.pools or plan.unknown):
         return [f"No pool of {code(plan.cluster)} changes. {NO_POOL_SUMMARY}"]
-    verdict = {"failure": "fails", "neutral": "needs a look", "success": "passes"}[plan.conclusion]
+    verdict = {
+        "failure": "fails",
+        "action_required": "could not be judged",
+        "neutral": "needs a look",
+        "success": "passes",
+    }[plan.conclusion]
     when = plan.reported_at
     return [
         f"The plan for {code(plan.cluster)} {verdict}. {title([plan])}.",

@@ -6,7 +6,8 @@ from decimal import Decimal
 
 from bot.model.changes import Change, Value, values_of
 from bot.model.duration import in_words
-from bot.model.review import Fit, NodeCount, PoolReview, Review
+from bot.model.impact import NodeCount
+from bot.model.review import Fit, PoolReview, Review
 from bot.model.text import code, count, money
 from renderers.document import Block, Table
 

@@ -172,7 +172,7 @@ def _outcome_text(outcome: Outcome) -> list[str]:
     rule = "=" * terminal.WIDTH
     return [
         f"{rule}\nPull request: {result.title}\nBranch:       {result.branch}\n{rule}",
-        terminal.verbatim(diff(result.edit)).rstrip("\n"),
+        terminal.verbatim(shown_diff(result.edit)).rstrip("\n"),
         terminal.rendered(result.body),
     ]
 

@@ -66,7 +66,7 @@ def plan(
         assert pools
         result = inputs.plan(difference_from(inputs.report, pools), stale_after)
     print(written(result, output))
-    if result.conclusion == "failure":
+    if result.conclusion in ("failure", "action_required"):
         raise typer.Exit(1)
 
 

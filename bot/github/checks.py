@@ -23,7 +23,7 @@ class Check(Record):
     """A check run as it should be."""
 
     name: str
-    conclusion: Literal["success", "neutral", "failure", "skipped"]
+    conclusion: Literal["success", "neutral", "failure", "action_required", "skipped"]
     title: str
     summary: str
     pull: int  # check events name no pull request when it comes from a fork

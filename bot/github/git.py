@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
-from bot.model.edits import blob_id as blob_id
+from bot.model.edits import blob_id
 from bot.model.record import Record
 
 HEADS = "refs/heads/"

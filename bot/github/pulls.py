@@ -9,7 +9,7 @@ from bot.github.app import Repository
 from bot.github.comments import Author
 from bot.github.lifecycle import PullRequest
 from bot.github.marks import WITHDRAWN, read_marker
-from bot.model.edits import Edit
+from bot.model.edits import Edit, blob_id
 from bot.model.ledger import PullState
 from bot.model.record import Record
 
@@ -110,6 +110,6 @@ async def merges_into(repository: Repository, number: int, edit: Edit) -> bool:
     tree = (await git.read_commit(repository, pull.merge_commit_sha)).tree.sha
     for file in edit.files:
         entry = await git.find_entry(repository, tree, file.path)
-        if entry is None or entry.sha != git.blob_id(file.after):
+        if entry is None or entry.sha != blob_id(file.after):
             return False
     return True

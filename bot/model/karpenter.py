@@ -25,6 +25,16 @@ class Budget(Stored):
     schedule: str | None = None
     duration: str | None = None
 
+    def __str__(self) -> str:
+        """As YAML that can be pasted into the list."""
+        fields = [
+            f'nodes: "{self.nodes}"',
+            f"reasons: [{', '.join(self.reasons)}]" if self.reasons else None,
+            self.schedule and f'schedule: "{self.schedule}"',
+            self.duration and f"duration: {self.duration}",
+        ]
+        return f"{{{', '.join(filter(None, fields))}}}"
+
 
 class Kubelet(Stored):
     """The settings that change what a node offers. Values are quantities or percentages."""

@@ -4,6 +4,7 @@ from bot.model.record import Record
 INSTANCE_TYPES = "instance_types"
 CAPACITY_TYPE = "capacity_type"
 DESIRED_SIZE = "desired_size"
+MAX_SIZE = "max_size"
 # In a `GroupChange`, these two stand among the arguments.
 NAME = "name"
 ADDRESS = "address"  # in Terraform's state
@@ -31,6 +32,7 @@ class GroupDefinition(Record):
     max_unavailable: str | None = None  # in a rolling update: a number or a percentage
     forces_update: bool = False
     ignores_desired_size: bool | None = None
+    is_read: bool = True  # False when only the group's nodes tell of it
 
     @property
     def replaces_safely(self) -> bool:

@@ -6,21 +6,24 @@ from typing import Literal
 
 from bot.model.changes import Change
 from bot.model.difference import Lines
+from bot.model.notes import Topic
 from bot.model.record import Record
 
-Topic = Literal["validity", "replacement", "stranded", "disruption", "cost"]
 Level = Literal["failure", "warning", "notice"]
-Conclusion = Literal["failure", "neutral", "success"]
+Conclusion = Literal["failure", "action_required", "neutral", "success"]
 
 FOREIGN_BILL = "foreign-bill"  # the code of the warning that a cost rests on another's bill
 
 
 class Effect(Record):
+    """A note on the change, as the plan shows it."""
+
     topic: Topic
-    level: Level  # a failure is an invalid pool, or pods with no place, and nothing else
+    level: Level  # a failure is an invalid pool, pods with no place, lost data or no node left
     code: str
     detail: str  # Markdown
     lines: Lines | None = None  # where they are known more closely than the pool's
+    subjects: tuple[str, ...] = ()
 
 
 class PoolPlan(Record):
@@ -33,6 +36,8 @@ class PoolPlan(Record):
     monthly_change: Decimal | None  # above zero is dearer
     effects: tuple[Effect, ...]
     lines: tuple[Lines, ...] = ()
+    nodes_drained: int = 0  # besides those that are replaced, to save money
+    pods_evicted: int = 0
 
 
 class Plan(Record):

@@ -7,12 +7,16 @@ from typing import Literal
 from bot.model.capacity import Balance, Interruptions, WindowNode
 from bot.model.changes import Change
 from bot.model.holds import Blocker, Fix, HeldNode, SoftHolder, UnsafeEviction
+from bot.model.impact import NodeCount
 from bot.model.nodes import CapacityType
+from bot.model.notes import Note
 from bot.model.record import Record
 from bot.model.volumes import StorageClassReview, VolumeReview
 
 PoolKind = Literal["nodepool", "nodegroup"]
-Impact = Literal["saving", "reliability", "notice"]
+FindingImpact = Literal["saving", "reliability", "notice"]
+# It gets a pull request; a setting is in its way; something must change first; a person must do it.
+OpportunityStatus = Literal["proposed", "opt-in", "blocked", "manual"]
 
 
 class NodeReview(Record):
@@ -29,7 +33,7 @@ class NodeReview(Record):
 
 class Finding(Record):
     code: str
-    impact: Impact
+    impact: FindingImpact
     field: str | None  # the setting to look at
     node: str | None
     detail: str
@@ -41,15 +45,6 @@ class FittedNode(Record):
     zone: str | None
     kept: bool  # a node of today's, held by a pod that stays
     pods: tuple[str, ...]  # no DaemonSet pods
-
-
-class NodeCount(Record):
-    """The nodes of one type and purchase option in a set."""
-
-    instance_type: str
-    capacity_type: CapacityType
-    count: int
-    monthly: Decimal | None
 
 
 class KeptNode(Record):
@@ -70,7 +65,15 @@ class Fit(Record):
     nodes: tuple[FittedNode, ...]
 
 
+class PartReview(Record):
+    id: str
+    lever: str
+    needs: tuple[str, ...] = ()
+
+
 class Recommendation(Record):
+    """Some parts, and their impact. `risks` and `steps` are the texts of `notes`."""
+
     monthly_saving: Decimal
     best_case_monthly_saving: Decimal
     arrives: str
@@ -84,6 +87,31 @@ class Recommendation(Record):
     way_back: str = ""
     stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
     draft: bool = False  # not safe to merge as it stands
+    parts: tuple[PartReview, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def levers(self) -> tuple[str, ...]:
+        return tuple(part.lever for part in self.parts)
+
+
+class Opportunity(Record):
+    """What one lever alone would save on one pool, against today."""
+
+    lever: str
+    pool: str
+    targets: tuple[str, ...]
+    monthly_saving: Decimal | None
+    status: OpportunityStatus
+    detail: str  # what is in its way
+    notes: tuple[Note, ...] = ()
+
+
+class Savings(Record):
+    """Joint figures, with nothing counted twice. None without prices."""
+
+    proposed_monthly: Decimal | None = None
+    possible_monthly: Decimal | None = None
 
 
 class PoolReview(Record):
@@ -96,8 +124,10 @@ class PoolReview(Record):
     interruptions: Interruptions
     balance: Balance
     fit: Fit | None = None
-    recommendation: Recommendation | None = None
-    declined: str | None = None  # why there is no recommendation
+    recommendation: Recommendation | None = None  # all that is proposed, with one joint saving
+    declined: str | None = None  # why there is no recommendation: the text of the first reason
+    proposals: tuple[Recommendation, ...] = ()  # one for each pull request, priced against today
+    reasons: tuple[Note, ...] = ()
 
 
 class Need(Record):
@@ -131,3 +161,5 @@ class Review(Record):
     volumes: tuple[VolumeReview, ...]
     storage_classes: tuple[StorageClassReview, ...]
     bill_warning: str | None = None  # set when the bill is probably not this cluster's
+    opportunities: tuple[Opportunity, ...] = ()  # the largest first
+    savings: Savings = Savings()

@@ -9,6 +9,7 @@ from bot.model.quantity import GIB
 from bot.model.resources import Resources
 
 MOST_SAMPLES = 6
+OLDEST_REPORT = timedelta(hours=24)  # that a change is proposed from
 
 _DAY = timedelta(days=1)
 _NEAR = 0.05

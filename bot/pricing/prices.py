@@ -134,12 +134,12 @@ def _estimate(instance: InstanceType, billed: Sequence[_Billed]) -> Rate | None:
 
 def _is_sibling(one: InstanceType, other: InstanceType) -> bool:
     related = one.category == other.category or one.generation == other.generation
-    alike = (one.arch, _extras(one)) == (other.arch, _extras(other))
+    alike = (one.arch, extras_of(one)) == (other.arch, extras_of(other))
     return related and alike and one.ordinary and other.ordinary
 
 
-def _extras(instance: InstanceType) -> tuple[str, bool]:
-    """What costs more than cores and memory: disks, a faster network or clock, a speciality."""
+def extras_of(instance: InstanceType) -> tuple[str, bool]:
+    """Return what costs more than cores and memory: disks, a faster network, a speciality."""
     processor_first = instance.traits[:1] in ("a", "g", "i")
     return instance.traits[processor_first:], instance.category in ("c", "m", "r")
 

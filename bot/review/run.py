@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bot.levers.choice import Choice
+from bot.levers.together import reconcile
 from bot.model.bill import BillSummary
 from bot.model.history import History
 from bot.model.holds import SoftHolder
 from bot.model.node_groups import GroupDefinition
 from bot.model.report import ClusterReport
 from bot.model.resources import in_units
-from bot.model.review import Finding, NodeReview, PoolReview, Review
+from bot.model.review import Finding, NodeReview, PoolReview, Review, Savings
 from bot.model.settings import Settings
 from bot.model.text import names
 from bot.review.capacity.balance import balance_in, balance_of
@@ -22,14 +25,15 @@ from bot.review.findings import sprawl, workloads
 from bot.review.holds.fixes import fixes_for
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
-from bot.review.recommend import Advice, Week, advise, choose
+from bot.review.recommendations import Advice, advise, recommendations
 from bot.review.volumes.claims import storage_classes_in, volumes_in
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import blockers_in
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in, interruptions_of
-from bot.simulation.missing_kinds import gaps_in, needs_of
+from bot.simulation.missing_kinds import needs_of
 from bot.simulation.pool import KarpenterPool, Pool, pools_of
+from bot.simulation.week import Week
 
 _WORTH_SPREADING = 5000  # pods
 
@@ -59,8 +63,7 @@ def review_cluster(
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
-    whole = [sample for sample in reports if not any(gaps_in(sample, history))]
-    week = Week(cluster, whole, definitions or {})
+    week = Week(cluster, reports, definitions, blockers)
 
     def study(index: int) -> _Study:
         pool = pools[index]
@@ -71,16 +74,13 @@ def review_cluster(
         studies = spread(study, range(len(pools)))
     else:
         studies = list(map(study, range(len(pools))))
-    choices = choose([each.advice for each in studies], cluster.commitments, cluster.currency)
+    choices, proposed = reconcile([study.advice.choice for study in studies], week)
     reviews = tuple(
-        replace(
-            each.review,
-            fit=choice.fit,
-            recommendation=choice.recommendation,
-            declined=choice.declined,
-        )
-        for each, choice in zip(studies, choices, strict=True)
+        _with_choice(study, choice, cluster.currency)
+        for study, choice in zip(studies, choices, strict=True)
     )
+    opportunities = [item for choice in choices for item in choice.opportunities]
+    possible = max(sum((choice.possible for choice in choices), Decimal(0)), proposed)
     times = [load.at for load in history.week()]
     return Review(
         cluster=name,
@@ -105,6 +105,20 @@ def review_cluster(
         volumes=volumes_in(cluster),
         storage_classes=storage_classes_in(cluster),
         bill_warning=cluster.bill_warning,
+        opportunities=tuple(sorted(opportunities, key=lambda item: -(item.monthly_saving or 0))),
+        savings=Savings(proposed, possible) if bill else Savings(),
+    )
+
+
+def _with_choice(study: _Study, choice: Choice, currency: str | None) -> PoolReview:
+    joint, proposals = recommendations(choice, study.advice, currency)
+    return replace(
+        study.review,
+        fit=study.advice.fit,
+        recommendation=joint,
+        declined=choice.reasons[0].text if choice.reasons else None,
+        proposals=proposals,
+        reasons=choice.reasons,
     )
 
 

@@ -1,9 +1,13 @@
 """What every part of a review looks things up in."""
 
 from collections.abc import Collection
+from copy import copy
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
+from operator import attrgetter
+
+from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.bill import BillSummary, local_zone_group
@@ -21,11 +25,13 @@ from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
-from bot.scheduling.templates import karpenter_templates
+from bot.scheduling.templates import NodeSurvey, karpenter_templates, node_class_of
 from bot.simulation.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.simulation.pdb_index import PdbIndex
 
 OPT_IN_LABEL = "nodeopt/recommendations"
+
+_SIZING = attrgetter("ami_family", "kubelet", "disk_bytes", "uses_instance_store")
 
 
 class Cluster:
@@ -36,9 +42,8 @@ class Cluster:
         bill: BillSummary | None,
         settings: Settings,
         now: datetime,
-        outdated: Collection[str] = (),
     ) -> None:
-        """`outdated` names the NodePools whose next node is set up otherwise than today's."""
+        self.unpatched: Cluster | None = None
         self.report = report
         self.history = history
         self.bill = bill
@@ -48,10 +53,8 @@ class Cluster:
         self.catalogue = catalogue_for(report.nodes)
         self.scheduler = Scheduler(report)
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
-        self.launchers = {
-            name: Launcher(template, report, self.catalogue, self.scheduler)
-            for name, template in karpenter_templates(report, self.catalogue, outdated).items()
-        }
+        self._survey = NodeSurvey(report, self.catalogue)
+        self.launchers = self._launchers([pool.name for pool in report.node_pools])
         self.karpenter_version = version_of(report.karpenter)
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
         self.workloads = {(w.namespace, w.kind, w.name): w for w in report.workloads}
@@ -59,6 +62,38 @@ class Cluster:
         self._budgets = PdbIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
         self._prices: dict[tuple[str | None, str, str | None], Prices] = {}
+
+    def with_pools_of(self, report: ClusterReport) -> "Cluster":
+        """Return the same nodes and pods, on the same scheduler, under other pools and classes."""
+        today, changed, outdated = self.report, [], []
+        for pool in report.node_pools:
+            live = today.node_pool(pool.name)
+            old, new = node_class_of(live or pool, today), node_class_of(pool, report)
+            if (live, old) != (pool, new):
+                changed.append(pool.name)
+            if live and _SIZING(old) != _SIZING(new):
+                outdated.append(pool.name)
+        if not changed and len(report.node_pools) == len(today.node_pools):
+            return self
+        other = copy(self)
+        other.unpatched = self.unpatched or self
+        other.cpu_credits = self.cpu_credits
+        other.report = replace(
+            today, node_pools=report.node_pools, node_classes=report.node_classes
+        )
+        launchers = self.launchers | other._launchers(changed, outdated)
+        other.launchers = {pool.name: launchers[pool.name] for pool in report.node_pools}
+        return other
+
+    def _launchers(
+        self, pools: Collection[str], outdated: Collection[str] = ()
+    ) -> dict[str, Launcher]:
+        """`outdated` names the NodePools whose next node is set up otherwise than today's."""
+        templates = karpenter_templates(self.report, self.catalogue, outdated, pools, self._survey)
+        return {
+            name: Launcher(template, self.report, self.catalogue, self.scheduler)
+            for name, template in templates.items()
+        }
 
     @cached_property
     def bill_warning(self) -> str | None:
@@ -121,9 +156,16 @@ class Cluster:
         return self.report.namespaces.get(namespace, {}).get(OPT_IN_LABEL) == "true"
 
     @property
+    def shows_every_node_pool(self) -> bool:
+        report = self.report
+        runs_karpenter = report.karpenter or any(node.node_pool for node in report.nodes)
+        return not report.provisioners and ("NodePool" in report.kinds or not runs_karpenter)
+
+    @property
     def lacks_interruption_queue(self) -> bool:
         """False when the report does not show Karpenter's settings."""
-        return self.karpenter_setting("interruption-queue") == ""
+        has_handler = bool(self.report.termination_handlers)
+        return self.karpenter_setting("interruption-queue") == "" and not has_handler
 
     def karpenter_setting(self, flag: str) -> str | None:
         """Empty when it is not set; None when the report does not show it."""

@@ -3,36 +3,32 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from bot.model import keys
 from bot.model.pods import Pod
 from bot.model.text import code, names
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 
 
-def lost_work(evicted: Iterable[Pod]) -> str | None:
-    pods = [pod for pod in evicted if pod.controller is None or pod.job]
-    if not pods:
-        return None
-    return (
-        "An evicted job starts over, and a pod with no controller never comes back: "
-        f"{names(pod.workload_key for pod in pods)}."
-    )
+def local_claims(pod: Pod, cluster: Cluster) -> list[str]:
+    return [mount.claim for mount in cluster.scheduler.volumes.mounts(pod) if mount.local]
 
 
-def outages(evicted: Iterable[Pod], cluster: Cluster) -> str | None:
-    alone = single_replicas(evicted, cluster)
-    return f"With one replica, these are down while they move: {names(alone)}." if alone else None
+def host_data(pod: Pod) -> list[str]:
+    """List the pod's writable hostPath volumes, less those that its annotations give up."""
+    return kept_volumes(pod, pod.host_data) if pod.host_data else []
 
 
-def lost_files(evicted: Iterable[Pod]) -> str | None:
-    users = [pod.workload_key for pod in evicted if pod.local_volumes]
-    return f"Files in emptyDir or hostPath volumes are lost for {names(users)}." if users else None
+def kept_volumes(pod: Pod, volumes: Iterable[str]) -> list[str]:
+    if pod.annotations.get(keys.SAFE_TO_EVICT) == "true":
+        return []
+    given_up = pod.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "").split(",")
+    return [volume for volume in volumes if volume not in given_up]
 
 
 def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
     """A reason and its sentence, for a pod that cannot simply start again elsewhere."""
-    mounts = cluster.scheduler.volumes.mounts(pod)
-    if local := [mount.claim for mount in mounts if mount.local]:
+    if local := local_claims(pod, cluster):
         return "local-volume", f"The data of its claim {names(local)} goes with the node."
     if pod.controller is None:
         return "no-controller", "It has no controller, so it would never come back."
@@ -42,11 +38,11 @@ def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
 
 
 def single_replicas(pods: Iterable[Pod], cluster: Cluster) -> list[str]:
-    replicas = _replicas(cluster)
+    replicas = replicas_in(cluster)
     lasting = (pod for pod in pods if pod.controller and not pod.job)
     return [pod.workload_key for pod in lasting if replicas[pod.workload_key] == 1]
 
 
 @once_per_cluster
-def _replicas(cluster: Cluster) -> Counter[str]:
+def replicas_in(cluster: Cluster) -> Counter[str]:
     return Counter(pod.workload_key for pod in cluster.report.pods if not pod.terminating)

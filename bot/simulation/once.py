@@ -11,11 +11,15 @@ T = TypeVar("T")
 
 
 def once_per_cluster(build: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
-    """The result must not refer to the `Cluster`, or neither would ever be freed."""
+    """Build a result once for a cluster and its patched copies, from the unpatched one.
+
+    The result must not refer to the `Cluster`, or neither would ever be freed.
+    """
     built: WeakKeyDictionary[Cluster, T] = WeakKeyDictionary()
 
     @wraps(build)
     def lookup(cluster: Cluster) -> T:
+        cluster = cluster.unpatched or cluster
         if cluster not in built:
             built[cluster] = build(cluster)
         return built[cluster]

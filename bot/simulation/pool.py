@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Self
 
 from bot.model.holds import Blocker
+from bot.model.impact import NodeCount
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Pod
-from bot.model.review import KeptNode, NodeCount, PoolKind
+from bot.model.review import KeptNode, PoolKind
 from bot.model.settings import Settings
 from bot.model.text import listed
 from bot.pricing.prices import HOURS_A_MONTH, Basis, Rate, cents, weight
@@ -48,10 +49,15 @@ class Pool:
         self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
 
     def under(self, settings: Settings) -> Self:
-        """The same pool, to see what other settings would make of it."""
+        """Return the same pool, to see what other settings would make of it."""
         other = copy(self)
         other.settings = settings
         return other
+
+    @property
+    def allowed(self) -> list[Offering]:
+        """What it may launch. A group's list is not in the cluster, so its nodes stand for it."""
+        return self.launcher.offerings()
 
     @cached_property
     def instances(self) -> list[InstanceType]:
@@ -230,6 +236,10 @@ class KarpenterPool(Pool):
         self.auto_mode = node_pool.spec.auto_mode
         self.launcher = cluster.launchers[node_pool.name]
 
+    @property
+    def allowed(self) -> list[Offering]:
+        return self.launcher.offerings(self.spec.requirements)
+
 
 class NodeGroup(Pool):
     kind = "nodegroup"
@@ -246,6 +256,12 @@ class NodeGroup(Pool):
         self.definition = definition or GroupDefinition()
         template = GroupTemplate([host.node for host in hosts], cluster.report, cluster.catalogue)
         self.launcher = Launcher(template, cluster.report, cluster.catalogue, cluster.scheduler)
+
+    def defined_as(self, definition: GroupDefinition, launcher: Launcher | None = None) -> Self:
+        """Return the group with the same nodes, under another definition."""
+        other = copy(self)
+        other.definition, other.launcher = definition, launcher or self.launcher
+        return other
 
     @property
     def min_size(self) -> int:

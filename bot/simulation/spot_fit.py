@@ -1,69 +1,95 @@
 """Whether a pool's pods can take a Spot interruption, which no opt-out or budget can refuse."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from bot.model import keys
+from bot.model.labels import Selector
 from bot.model.pods import Pod
 from bot.model.text import code, names
 from bot.simulation.blockers.karpenter import opted_out
 from bot.simulation.cluster import Cluster
+from bot.simulation.evictions import kept_volumes, local_claims, replicas_in
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pdbs import covered_by
 from bot.simulation.pool import KarpenterPool, Pool
 
+_LONGEST_SHUTDOWN_SECONDS = 120  # EC2's notice
+_CORE_DNS = "kube-system/coredns"
+
 
 def holds_back(pool: Pool) -> str | None:
-    """A sentence naming a pod that keeps the pool off Spot, or None when Spot fits."""
-    cluster = pool.cluster
-    if pool.hosts and "Pod" not in cluster.report.kinds:
+    """Return a sentence that names what keeps the pool off Spot, or None when Spot fits."""
+    if pool.hosts and "Pod" not in pool.cluster.report.kinds:
         return "The report has no pods, so nothing shows that they can take an interruption."
-    budgets = _budgets_at_zero(cluster)
-    for key, pod in _pods_at_stake(pool):
+    return next((f"{code(name)} {why}." for name, why in unfit_for_spot(pool).items()), None)
+
+
+def unfit_for_spot(pool: Pool) -> dict[str, str]:
+    """Return each workload that must not land on Spot, and why. One that is pinned cannot."""
+    cluster, unfit = pool.cluster, dict[str, str]()
+    at_stake, budgets = list(_pods_at_stake(pool)), _budgets_at_zero(cluster)
+    here = Counter(pod.workload_key for pod in at_stake)
+    for pod in at_stake:
+        workload = pod.workload_key
+        if workload in unfit or _is_pinned(pod):
+            continue
         if why := _fragility(pod, cluster):
-            return f"Pod {code(key)} {why}."
-        if budget := budgets.get(key):
-            return f"Pod {code(key)} is held by PodDisruptionBudget {code(budget)}, now at zero."
-    if opted := cluster.history.opted_out_on(pool.name):
-        return f"Pods of {names(opted)} opted out of disruption this week."
+            unfit[workload] = why
+        elif budget := budgets.get(pod.key):
+            unfit[workload] = f"is held by PodDisruptionBudget {code(budget)}, now at zero"
+        elif workload == _CORE_DNS and here[workload] >= replicas_in(cluster)[workload]:
+            unfit[workload] = "is the cluster's DNS, and all its replicas run here"
+    earlier = dict.fromkeys(
+        cluster.history.opted_out_on(pool.name), "opted out of disruption this week"
+    )
     # Its owners chose not to have pods evicted, and these would lose their work.
-    sheltered = isinstance(pool, KarpenterPool) and not pool.spec.evicts_to_consolidate
-    if sheltered and (jobs := cluster.history.jobs_on(pool.name)):
-        return f"The pool shelters {names(jobs)} from eviction, which would lose their work."
-    return None
+    if isinstance(pool, KarpenterPool) and not pool.spec.evicts_to_consolidate:
+        why = "would lose its work, and the pool shelters it from eviction"
+        earlier = dict.fromkeys(cluster.history.jobs_on(pool.name), why) | earlier
+    pinned = {pod.workload_key for pod in at_stake if _is_pinned(pod)}
+    return unfit | {name: earlier[name] for name in sorted(earlier.keys() - unfit.keys() - pinned)}
 
 
-def _pods_at_stake(pool: Pool) -> Iterator[tuple[str, Pod]]:
+def _pods_at_stake(pool: Pool) -> Iterator[Pod]:
     for host in sorted(pool.hosts, key=lambda host: host.node.name):
-        for key, pod in sorted(host.pods.items()):
+        for _, pod in sorted(host.pods.items()):
             if not pod.controlled_by("DaemonSet") and not pod.terminating:
-                yield key, pod
+                yield pod
+
+
+def _is_pinned(pod: Pod) -> bool:
+    """Tell whether its node selector, or every term of its affinity, rules Spot out."""
+
+    def rules_out_spot(entries: Selector) -> bool:
+        return any(x.key == keys.CAPACITY_TYPE and not x.allows("spot") for x in entries)
+
+    terms = pod.rules.node_affinity
+    by_affinity = bool(terms) and all(rules_out_spot(term.labels) for term in terms or ())
+    return by_affinity or rules_out_spot(pod.rules.node_selector)
 
 
 def _fragility(pod: Pod, cluster: Cluster) -> str | None:
     if pod.static:
         return "is a static pod, which no other node would start"
-    karpenter = cluster.report.karpenter
-    if karpenter and pod.workload_key == f"{karpenter.namespace}/{karpenter.name}":
-        return "is Karpenter's controller, which must be up to handle interruptions"
+    autoscalers = filter(None, (cluster.report.karpenter, cluster.report.cluster_autoscaler))
+    if any(pod.workload_key == f"{found.namespace}/{found.name}" for found in autoscalers):
+        return "is the autoscaler, which must be up to replace an interrupted node"
     if pod.controller is None:
         return "has no controller to recreate it"
     if opted_out(pod, cluster):
         return f"opts out of disruption with {code(keys.DO_NOT_DISRUPT)}"
     if pod.annotations.get(keys.SAFE_TO_EVICT) == "false":
         return f"is annotated {code(f'{keys.SAFE_TO_EVICT}: false')}"
-    if volumes := _local_data(pod, cluster):
+    claims = local_claims(pod, cluster) if pod.claims else []
+    if volumes := [*claims, *kept_volumes(pod, pod.local_volumes)]:
         return f"keeps data on its node, in {names(volumes)}"
+    is_stateful = pod.controlled_by("StatefulSet") or pod.claims
+    if is_stateful and not pod.job and replicas_in(cluster)[pod.workload_key] == 1:
+        return "is stateful, and has one replica"
+    if pod.grace_seconds > _LONGEST_SHUTDOWN_SECONDS:
+        return f"asks for {pod.grace_seconds:,} seconds to stop, and EC2 gives two minutes"
     return None
-
-
-def _local_data(pod: Pod, cluster: Cluster) -> list[str]:
-    """Less the scratch volumes that the pod's annotations give up."""
-    mounts = cluster.scheduler.volumes.mounts(pod) if pod.claims else ()
-    lasting = [mount.claim for mount in mounts if mount.local]
-    if not pod.local_volumes or pod.annotations.get(keys.SAFE_TO_EVICT) == "true":
-        return lasting
-    given_up = pod.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "").split(",")
-    return [*lasting, *(volume for volume in pod.local_volumes if volume not in given_up)]
 
 
 @once_per_cluster

@@ -27,7 +27,7 @@ SAFE = {"create_before_destroy": True, "generated_name": True}
 def group(*objects, written=None, **options):
     definitions = {"workers": GroupDefinition(**written)} if written else None
     return pool_review(
-        cluster_autoscaler(), objects, name="workers", definitions=definitions, **options
+        cluster_autoscaler(), *objects, name="workers", definitions=definitions, **options
     )
 
 

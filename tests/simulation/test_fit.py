@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from bot.model import keys
-from bot.review.recommend.widening import candidates
+from bot.levers.instance_types import candidates
 from bot.simulation.fit import best_fit, fit_of
 from tests.support.objects import (
     FAMILY,

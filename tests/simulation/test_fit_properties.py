@@ -9,7 +9,7 @@ import pytest
 
 from bot.model import keys
 from bot.model.resources import Resources
-from bot.review.recommend.widening import candidates
+from bot.levers.instance_types import candidates
 from bot.simulation.fit import best as best_module
 from bot.simulation.fit import best_fit, cost_of, model, shapes
 from bot.simulation.fit.bound import lower_bound

@@ -3,7 +3,7 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.review.recommend.widening import candidates
+from bot.levers.instance_types import candidates
 from bot.simulation.blockers import blockers_in
 from bot.simulation.cluster import Cluster
 from bot.simulation.fit import best_fit

@@ -146,15 +146,4 @@ def _closing(slot: Slot, reason: Reason) -> Budget:
 
 
 def _spelt(budget: Budget) -> str:
-    return code(as_yaml(budget))
-
-
-def as_yaml(budget: Budget) -> str:
-    """As YAML that can be pasted into the list."""
-    fields = [
-        f'nodes: "{budget.nodes}"',
-        f"reasons: [{', '.join(budget.reasons)}]" if budget.reasons else None,
-        budget.schedule and f'schedule: "{budget.schedule}"',
-        budget.duration and f"duration: {budget.duration}",
-    ]
-    return f"{{{', '.join(filter(None, fields))}}}"
+    return code(str(budget))

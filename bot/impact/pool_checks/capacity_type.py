@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bot.model import keys
 from bot.model.labels import selector_of
 from bot.model.nodes import CapacityType
+from bot.model.pods import Pod
 from bot.model.review import Finding
 from bot.model.text import code, count, names
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
@@ -26,13 +27,25 @@ def on_demand_only(pool: KarpenterPool) -> Iterator[Finding]:
 
 
 def spot_no_fallback(pool: KarpenterPool) -> Iterator[Finding]:
-    if _allows(pool, "spot") and not _allows(pool, "on-demand"):
+    if _allows(pool, "spot") and not _allows(pool, "on-demand") and not _has_fallback(pool):
         detail = (
             "The pool allows `spot` without `on-demand`, so when EC2 has no Spot capacity its pods "
             "stay pending unless another pool takes them. Add `on-demand`: Karpenter still buys "
             "Spot first."
         )
         yield Finding("spot-no-fallback", "reliability", keys.CAPACITY_TYPE, None, detail)
+
+
+def _has_fallback(pool: KarpenterPool) -> bool:
+    """Tell whether other NodePools could launch On-Demand nodes for all the pool's pods."""
+    others = [
+        launcher
+        for name, launcher in pool.cluster.launchers.items()
+        if name != pool.name and any(o.capacity_type == "on-demand" for o in launcher.offerings())
+    ]
+    kinds = {(pod.rules.node_only(), pod.requests) for pod in pool.pods}
+    probes = [Pod("", "", requests, rules=rules) for rules, requests in kinds]
+    return bool(probes) and all(any(other.can_serve(pod) for other in others) for pod in probes)
 
 
 def spot_group_of_one_type(pool: Pool) -> Iterator[Finding]:

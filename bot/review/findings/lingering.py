@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from bot.model.duration import in_words
 from bot.model.pods import Pod
-from bot.model.review import Finding, Impact
+from bot.model.review import Finding, FindingImpact
 from bot.model.text import code, count, names
 from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
 from bot.simulation.census import Nodes, age, census, home, nodes_and_cost, only
@@ -46,7 +46,7 @@ def drifted_nodes(pool: Pool) -> Iterator[Finding]:
         if each.node in drifted
         and not (each.reason in OVERRIDDEN_BY_GRACE and claims[each.node].termination_grace_period)
     ]
-    impact: Impact = "reliability"
+    impact: FindingImpact = "reliability"
     if not most_at_once(pool.spec.budgets, "Drifted", len(pool.hosts), pool.cluster.now):
         field, outlook = "budgets", f"The budgets never allow {code('Drifted')}: open a window."
     elif holders:

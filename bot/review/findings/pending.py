@@ -29,7 +29,7 @@ _ZONAL = (Rule.VOLUME, Rule.TOPOLOGY_SPREAD, Rule.POD_AFFINITY, Rule.POD_ANTI_AF
 def unservable_pods(cluster: Cluster) -> Iterator[Finding]:
     """One finding for each rejection, however many workloads meet it."""
     workloads = _long_pending(cluster)
-    if not workloads or not shows_every_node_pool(cluster):
+    if not workloads or not cluster.shows_every_node_pool:
         return
     search = _Search(cluster)
     rejected: dict[tuple[str, Rejection], list[Pod]] = defaultdict(list)
@@ -59,12 +59,6 @@ def _cure_for_groups(rejection: Rejection, cluster: Cluster) -> str:
         " If a group with no nodes should take it, give its Auto Scaling group the "
         f"scale-from-zero tags {tags} under {code(_TAGS)}."
     )
-
-
-def shows_every_node_pool(cluster: Cluster) -> bool:
-    report = cluster.report
-    runs_karpenter = report.karpenter or any(node.node_pool for node in report.nodes)
-    return not report.provisioners and ("NodePool" in report.kinds or not runs_karpenter)
 
 
 def _long_pending(cluster: Cluster) -> list[list[Pod]]:

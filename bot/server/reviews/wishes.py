@@ -11,8 +11,8 @@ from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.record import Record
 from bot.model.review import PoolReview, Review
+from bot.model.samples import OLDEST_REPORT
 from bot.model.settings import Settings
-from bot.review.recommend.rollout import OLDEST_REPORT
 from bot.sources.proposals import NOT_DEPLOYED
 from bot.sources.refusals import Code
 from renderers.names import branch_of

@@ -23,6 +23,10 @@ def expiring(pool: KarpenterPool, spec: NodePoolSpec, hosts: Iterable[Host]) -> 
     return sorted(mortal, key=lambda host: _lifetime(pool, spec, host) - _age(pool, host))
 
 
+def life_left(pool: KarpenterPool, host: Host) -> timedelta:
+    return _lifetime(pool, pool.spec, host) - _age(pool, host)
+
+
 def share_of_life_left(pool: KarpenterPool, spec: NodePoolSpec, host: Host) -> float:
     lifetime = _lifetime(pool, spec, host)
     return max(1 - _age(pool, host) / lifetime, 0) if lifetime else 0

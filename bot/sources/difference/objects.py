@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bot.cluster.dump import report_of
 from bot.cluster.schema import without_nulls
 from bot.cluster.validity import doubts_of, faults_of
+from bot.kinds.node_pool import differing
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.errors import InputError
 from bot.model.karpenter import NodeClass, NodePool
@@ -102,7 +103,7 @@ def against_live(objects: Iterable[Object], report: ClusterReport) -> Difference
     live, total = live_objects(report), Difference()
     for name, found in sorted(by_name(objects).items()):
         after, faults = read(found, None, report)
-        if faults or not is_same(live.get(name), after):
+        if faults or not _means_the_same(live.get(name), after):
             total += change_of(name, live.get(name), after, faults)
         total += _doubts(name, found, None, report)
     return total
@@ -116,6 +117,13 @@ def is_same(one: Subject | None, other: Subject | None) -> bool:
     return False
 
 
+def _means_the_same(before: Subject | None, after: Subject | None) -> bool:
+    """To Karpenter, an empty list in the template is not an absent one."""
+    if isinstance(before, NodePool) and isinstance(after, NodePool):
+        return not differing(before.spec, after.spec)
+    return is_same(before, after)
+
+
 def _change(
     name: Name,
     old: Object | None,
@@ -127,7 +135,7 @@ def _change(
         return Difference()
     before = record_of(old)
     after, faults = read(new, old, report) if new else (None, [])
-    is_alike = old and new and (_essence(old) == _essence(new) or is_same(before, after))
+    is_alike = old and new and (_essence(old) == _essence(new) or _means_the_same(before, after))
     if is_alike and not (faults and (before or after)):
         return _doubts(name, new, old, report) + _conversion(name, old, new)
     if old and not before:

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from bot.model.bill import CoveredSpend
-from bot.review.plan.group_template import template_after
+from bot.impact.group_template import template_after
 from bot.review.plan.groups import plan_group
 from tests.support.objects import (
     ZONES,

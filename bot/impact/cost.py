@@ -1,0 +1,170 @@
+"""The cost half of `impact_of`: a month with a change and without it, weighed over the week."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+
+from bot.impact.node_groups.outlook import group_outlook
+from bot.impact.node_pools.outlook import may_change_cost, sampling_error, system_outlook
+from bot.impact.outlook import Outlook, Unknown
+from bot.impact.scenario import Scenario
+from bot.model.patches import NODE_GROUP, NODE_POOL, Patch, Target
+from bot.pricing.commitments import Family, Removed
+from bot.pricing.prices import cents
+from bot.simulation.karpenter.budgets import most_at_once
+from bot.simulation.spend import share_spent
+from bot.simulation.systems import pools_sharing_pods
+from bot.simulation.week import Moment, Week
+
+# Below this, a month's saving is within the noise of any forecast.
+LEAST_SAVING = Decimal(1)
+
+
+class Cost:
+    """What a change costs, in each system of pools that it reaches."""
+
+    def __init__(self, patches: Sequence[Patch], week: Week) -> None:
+        self.week = week
+        self._patches = patches
+        self._scenarios: dict[Moment, Scenario] = {}
+        self.scenario = now = self.at(week.newest)
+        shared = pools_sharing_pods(now.deltas, now.before, now.after) if now.deltas else []
+        self.systems = [
+            *(SystemCost(self, NODE_POOL, names) for names in shared),
+            *(SystemCost(self, NODE_GROUP, (group.name,)) for group in now.groups),
+        ]
+
+    def at(self, moment: Moment) -> Scenario:
+        if moment not in self._scenarios:
+            self._scenarios[moment] = Scenario(moment, self.week.groups, self._patches)
+        return self._scenarios[moment]
+
+    @cached_property
+    def freed(self) -> Removed:
+        return added_up(system.freed for system in self.systems)
+
+    @cached_property
+    def stranded(self) -> Decimal:
+        """All pools draw on the bill's one allowance of uncovered usage."""
+        return cents(self.week.cluster.commitments.stranded(self.freed))
+
+    @property
+    def gross_saving(self) -> Decimal:
+        """Before commitments. What is unknown saves nothing."""
+        return -sum((c for system in self.systems for c in system.changes.values()), Decimal(0))
+
+    @property
+    def on_expiry(self) -> bool:
+        return any(system.on_expiry for system in self.systems)
+
+    def monthly_changes(self) -> dict[Target, Decimal]:
+        """Return each patched pool's change, where it is known, with the unused commitments."""
+        changes = {t: cents(c) for system in self.systems for t, c in system.changes.items()}
+        if self.stranded:
+            changes[min(changes, key=changes.__getitem__)] += self.stranded
+        return {target: change + 0 for target, change in changes.items()}  # never a negative zero
+
+
+class SystemCost:
+    """One node group, or the NodePools that share pods with a patched one."""
+
+    def __init__(self, cost: Cost, kind: str, names: Sequence[str]) -> None:
+        self._cost, self.kind, self.names = cost, kind, names
+        deltas = cost.scenario.deltas
+        self.patched = [name for name in names if kind == NODE_GROUP or name in deltas]
+        self.moments = cost.week.weighted(names)
+        self.outlooks: list[Outlook] = []  # one for each of `moments`
+        self.on_expiry = False  # whether the saving comes only as nodes expire
+        self.unknown: str | None = None
+        self.is_free = kind == NODE_POOL and not any(
+            may_change_cost(cost.at(moment), names) for moment, _ in self.moments
+        )
+        try:
+            self._forecast()
+        except Unknown as unknown:
+            self.unknown = str(unknown)
+
+    def outlook_at(self, moment: Moment) -> Outlook:
+        scenario = self._cost.at(moment)
+        if self.kind == NODE_GROUP:
+            return group_outlook(scenario, self.names[0])
+        return system_outlook(scenario, self.names, self.on_expiry)
+
+    @cached_property
+    def changes(self) -> dict[Target, Decimal]:
+        """By patched pool, before commitments. Empty when unknown.
+
+        What changes in the system's other pools, and in new ones, goes to the first that has nodes.
+        """
+        if self.unknown:
+            return {}
+        changes = {Target(self.kind, name): Decimal(0) for name in self.patched}
+        running = [name for name in self.patched if self._has_nodes(name)] or self.patched
+        for weight, outlook in self._weighted():
+            for name, change in outlook.changes().items():
+                changes[Target(self.kind, name if name in running else running[0])] += (
+                    weight * change
+                )
+        return changes
+
+    @cached_property
+    def freed(self) -> Removed:
+        if self.unknown or not self._cost.week.cluster.commitments:
+            return {}
+        return added_up(
+            {family: weight * amount for family, amount in outlook.freed().items()}
+            for weight, outlook in self._weighted()
+        )
+
+    def _forecast(self) -> None:
+        if self.is_free:
+            return
+        self.outlooks = [self.outlook_at(moment) for moment, _ in self.moments]
+        if self.kind == NODE_GROUP:
+            return
+        if self._cost.week.cluster.bill is None:
+            raise Unknown("there is no bill")
+        noise = sampling_error(self._cost.at(self.moments[-1].moment), self.names)
+        if 0 < self._saving() < noise:
+            raise Unknown("the saving is within the error of a forecast from a sample of its nodes")
+        if abs(self._saving()) < LEAST_SAVING and self._may_wait_for_expiry():
+            soon, self.on_expiry = self.outlooks, True
+            self.outlooks = [self.outlook_at(moment) for moment, _ in self.moments]
+            if self._saving() < max(LEAST_SAVING, noise):
+                self.outlooks, self.on_expiry = soon, False
+
+    def _saving(self) -> Decimal:
+        return -sum((weight * x.monthly_change for weight, x in self._weighted()), Decimal(0))
+
+    def _may_wait_for_expiry(self) -> bool:
+        """Where a budget forbids consolidation, that is the thing to change: expiry bypasses it."""
+        scenario = self._cost.at(self.moments[-1].moment)
+        return all(
+            delta.after
+            and not delta.drift.nodes
+            and most_at_once(delta.after.spec.budgets, "Underutilized", 1, scenario.today.now)
+            for delta in map(scenario.deltas.__getitem__, self.patched)
+        )
+
+    def _weighted(self) -> list[tuple[Decimal, Outlook]]:
+        """A week of reports shows the pools' real size. Without one, the bill stands in."""
+        if len(self.outlooks) != 1:
+            shares = (share for _, share in self.moments)
+            return list(zip(shares, self.outlooks, strict=False))
+        [outlook] = self.outlooks
+        pools = (outlook.without.pools.get(name) for name in self.patched)
+        running = next((pool for pool in pools if pool and pool.hosts), None)
+        is_saving = running and outlook.monthly_change < 0
+        return [(share_spent(running) if running and is_saving else Decimal(1), outlook)]
+
+    def _has_nodes(self, name: str) -> bool:
+        return any(moment.nodes.get(name) for moment, _ in self.moments)
+
+
+def added_up(amounts: Iterable[Mapping[Family, Decimal]]) -> dict[Family, Decimal]:
+    total: dict[Family, Decimal] = defaultdict(Decimal)
+    for some in amounts:
+        for family, amount in some.items():
+            total[family] += amount
+    return dict(total)

@@ -1,0 +1,144 @@
+"""The rules that make a change to a managed node group unsafe."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from bot.impact.group_template import max_size_for
+from bot.impact.node_groups.outcome import GroupOutcome
+from bot.model import keys
+from bot.model.nodes import pool_identity
+from bot.model.notes import Note, about, workloads_of
+from bot.model.pods import Pod
+from bot.model.resources import Resources
+from bot.model.text import code, count, names
+from bot.scheduling.launcher import Offering
+from bot.simulation.pool import NodeGroup
+
+TWO_STEPS = "Add a second group instead, drain this one, and then remove it."
+
+
+def _is_replaced(outcome: GroupOutcome) -> bool:
+    return bool(outcome.change.replacing and outcome.change.after and outcome.count)
+
+
+def _stateful_at_once(outcome: GroupOutcome) -> Iterator[Note]:
+    stateful = workloads_of(pod for pod in outcome.today.pods if pod.controlled_by("StatefulSet"))
+    if _is_replaced(outcome) and stateful:
+        text = (
+            f"The group runs the StatefulSets {names(stateful)}, and replacing it takes all their "
+            f"pods at once, which can break a quorum. {TWO_STEPS}"
+        )
+        yield Note("disruption", "unsafe", "stateful-at-once", text, stateful)
+
+
+def _only_pool(outcome: GroupOutcome) -> Iterator[Note]:
+    if _is_replaced(outcome) and outcome.count == len(outcome.cluster.hosts):
+        text = (
+            "These are the cluster's only nodes, so nothing else could run its pods, or its DNS, "
+            f"if the new group fails. {TWO_STEPS}"
+        )
+        yield Note("disruption", "unsafe", "only-pool", text)
+
+
+def _held_pods(outcome: GroupOutcome) -> Iterator[Note]:
+    group = outcome.today
+    if not _is_replaced(outcome):
+        return
+    held = {kept.pod for kept in group.kept}
+    fragile = workloads_of(pod for pod in group.pods if pod.key in held or _opts_out(pod))
+    if fragile or group.kept:
+        which = names(fragile) or names(kept.node for kept in group.kept)
+        text = (
+            f"The replacement takes every node, which {which} cannot stand. Clear what holds "
+            "them, or move them to another pool, first."
+        )
+        yield Note("disruption", "unsafe", "held-pods", text, fragile)
+
+
+def _opts_out(pod: Pod) -> bool:
+    """Whichever autoscaler the group has, or none."""
+    marks = pod.annotations
+    is_marked = marks.get(keys.SAFE_TO_EVICT) == "false" or marks.get(keys.DO_NOT_DISRUPT) == "true"
+    return is_marked or pod.controller is None
+
+
+def _selected_by_name(outcome: GroupOutcome) -> Iterator[Note]:
+    if not _is_replaced(outcome) or pool_identity(outcome.change.name) == outcome.change.name:
+        return
+    selecting = workloads_of(
+        pod
+        for pod in outcome.today.pods
+        for entry in pod.rules.node_requirements()
+        if (entry.key, entry.operator) == (keys.NODE_GROUP, "In")
+    )
+    if selecting:
+        text = (
+            f"A replaced group gets a new name, and {names(selecting)} select this one. Select a "
+            "label of your own first."
+        )
+        yield Note("stranded", "unsafe", "selected-by-name", text, selecting)
+
+
+def _lower_ceiling(outcome: GroupOutcome) -> Iterator[Note]:
+    before, most = outcome.change.before, outcome.written.max_size
+    if not (outcome.scales and before and before.max_size and most is not None):
+        return
+    needed = max_size_for(outcome.today, [offering.instance for offering in outcome.offerings])
+    if needed and most < needed:
+        text = (
+            f"The group could grow to less than it can today: it takes a `max_size` of {needed} "
+            f"to match, and that is {most}."
+        )
+        yield Note("stranded", "unsafe", "lower-ceiling", text)
+
+
+def _no_spare_room(outcome: GroupOutcome) -> Iterator[Note]:
+    """With no autoscaler, the group's own nodes are all the room that it will ever have."""
+    group, size = outcome.today, outcome.start
+    if outcome.scales or not (size and group.pods and group.sized and outcome.offerings):
+        return
+    today = [
+        host.free + Resources.total(p.requests for p in host.movable()) for host in group.hosts
+    ]
+    smallest = min(outcome.offerings, key=lambda o: (o.instance.vcpus, o.instance.memory_mib))
+    after = [_room_on(outcome.after, smallest)] * size
+    sizes = [pod.requests for pod in group.pods]
+    surged = [*sizes, max(sizes, key=lambda size: (size.cpu_millis, size.memory_bytes))]
+    lost = []
+    if _fit(sizes, today[1:]) and not _fit(sizes, after[1:]):
+        lost.append("lose a node")
+    if _fit(surged, today) and not _fit(surged, after):
+        lost.append("start one more pod for a rolling update")
+    if lost:
+        text = (
+            f"With no autoscaler, {count(size, 'node')} of {code(smallest.instance.name)} leave "
+            f"no room to {' or to '.join(lost)}. Keep larger nodes, or more of them."
+        )
+        yield Note("stranded", "unsafe", "no-spare-room", text, about(lost))
+
+
+def _room_on(group: NodeGroup, offering: Offering) -> Resources:
+    with group.cluster.scheduler.trial():
+        return group.launcher.launch(offering, 0).free
+
+
+def _fit(sizes: Sequence[Resources], rooms: Sequence[Resources]) -> bool:
+    """By requests alone, first-fit and the largest first."""
+    left, start, previous = list(rooms), 0, None
+    for size in sorted(sizes, key=lambda size: (-size.cpu_millis, -size.memory_bytes)):
+        start = start if size == previous else 0
+        start = next((i for i in range(start, len(left)) if not left[i].shortage(size)), -1)
+        if start < 0:
+            return False
+        left[start] -= size
+        previous = size
+    return True
+
+
+GROUP_GUARDS: tuple[Callable[[GroupOutcome], Iterator[Note]], ...] = (
+    _stateful_at_once,
+    _only_pool,
+    _held_pods,
+    _selected_by_name,
+    _lower_ceiling,
+    _no_spare_room,
+)

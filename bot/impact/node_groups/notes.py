@@ -1,0 +1,270 @@
+"""What a change to a managed node group does, in sentences."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from copy import copy
+
+from bot.impact.evictions import data_notes, eviction_notes
+from bot.impact.node_groups.outcome import GroupOutcome
+from bot.impact.pool_checks.instance_types import mixed_shapes
+from bot.model import keys
+from bot.model.node_groups import ADDRESS, INSTANCE_TYPES, NAME
+from bot.model.notes import Level, Note, about, workloads_of
+from bot.model.quantity import scaled_count
+from bot.model.text import code, count, listed, names
+from bot.scheduling.node_rules import tolerates
+from bot.simulation.blockers.eviction import disruption_budget
+
+ARRIVAL = "On apply, when Terraform replaces the group."
+WAY_BACK = "Revert the merge and apply. That replaces the group, and all its nodes, again."
+
+_DESTROYS_FIRST = (
+    "Without `create_before_destroy` and a generated name, Terraform removes the old group "
+    "before the new one exists, and all its pods are down until then."
+)
+
+
+def notes_of(outcome: GroupOutcome) -> Iterator[Note]:
+    rules = (_replacement, _order, _no_node, _stalls, _start, _bounds, room, _evictions, _shapes)
+    for rule in (*rules, _unreadable):
+        yield from rule(outcome)
+
+
+def effect(outcome: GroupOutcome, new_nodes: int) -> str:
+    if not outcome.change.replacing:
+        return next(_replacement(outcome)).text
+    return (
+        f"This replaces all {count(outcome.count, 'node')} at once, and PDBs will not stop it. "
+        f"It evicts {count(len(outcome.today.pods), 'pod')}, which need "
+        f"{count(new_nodes, 'new node')}."
+    )
+
+
+def steps(outcome: GroupOutcome) -> Iterator[Note]:
+    if not outcome.written.is_read:
+        text = (
+            f"Make `desired_size` at least {outcome.start}, so that the new group holds every pod, "
+            "and raise `max_size` so that it can grow as large as today's."
+        )
+        yield Note("replacement", "step", "set-sizes", text)
+    if outcome.written.replaces_safely:
+        text = "See that `terraform plan` creates the new group before it destroys the old one."
+        yield Note("replacement", "step", "plan", f"{text} Then apply.")
+    else:
+        for name, text in _safe_steps(outcome.change.name).items():
+            yield Note("replacement", "step", name, text)
+
+
+def _safe_steps(name: str) -> dict[str, str]:
+    drain = f"kubectl drain -l {shlex.quote(f'{keys.NODE_GROUP}={name}')} --ignore-daemonsets"
+    return {
+        "add-group": "Add a second group with these values, and apply.",
+        "drain-group": f"Drain the old one: {code(drain)}.",
+        "remove-group": (
+            "Once the drain has finished, and no pod keeps data there, remove the old group."
+        ),
+    }
+
+
+def _replacement(outcome: GroupOutcome) -> Iterator[Note]:
+    change, size = outcome.change, outcome.count
+    share = f"{size:,} of {count(size, 'node')} will be"
+    level: Level = "warning" if size else "notice"
+    if change.before is None:
+        nodes = "" if outcome.start is None else f" with {count(outcome.start, 'node')}"
+        yield Note("replacement", "notice", "group-created", f"The group is created{nodes}.")
+    elif change.after is None:
+        detail = f"{share} removed at once with the group, and PDBs will not stop it."
+        yield Note("replacement", level, "group-deleted", detail)
+    elif change.replacing:
+        detail = (
+            f"{share} replaced. Terraform replaces all {count(size, 'node')} at once, and PDBs "
+            f"will not stop it: a change of {_fields(change.replacing)} takes a new group."
+        )
+        yield Note("replacement", level, "group-replaced", detail)
+    elif change.rolling:
+        detail = (
+            f"{share} replaced in a rolling update{_pace(outcome)}, for {_fields(change.rolling)}."
+        )
+        yield Note("replacement", level, "rolling-update", detail)
+    else:
+        detail = f"0 of {count(size, 'node')} will be replaced."
+        yield Note("replacement", "notice", "in-place", detail)
+
+
+def _fields(arguments: Mapping[str, object]) -> str:
+    return listed(map(code, arguments))
+
+
+def _pace(outcome: GroupOutcome) -> str:
+    if not (most := outcome.written.max_unavailable):
+        return ""
+    if most.endswith("%"):
+        return f", {most} (about {scaled_count(most, outcome.count)}) at a time"
+    return f", {most} at a time"
+
+
+def _order(outcome: GroupOutcome) -> Iterator[Note]:
+    change, written = outcome.change, outcome.written
+    if not (change.replacing and change.before and change.after):
+        return
+    steps = "The safe way: " + " ".join(_safe_steps(change.name).values())
+    keeps_name = not written.generated_name and NAME not in change.replacing
+    if not written.is_read:
+        detail = f"nodeopt has not read its Terraform. {_DESTROYS_FIRST}"
+        yield Note("disruption", "warning", "terraform-unread", detail)
+    elif ADDRESS in change.replacing:
+        old, new = map(code, change.replacing[ADDRESS])
+        clash = " The new one fails if its name is still taken." * keeps_name
+        cure = steps if len(change.replacing) > 1 else "A `moved` block would keep the group."
+        detail = (
+            f"Terraform sees {old} and {new} as two groups, and removes the old one without "
+            f"waiting for the new one, even with `create_before_destroy`.{clash} {cure}"
+        )
+        yield Note("replacement", "unsafe", "address-changed", detail)
+    elif not written.create_before_destroy:
+        yield Note("disruption", "unsafe", "destroy-before-create", f"{_DESTROYS_FIRST} {steps}")
+    elif keeps_name:
+        detail = (
+            "With `create_before_destroy` and a fixed name, EKS rejects the new group, since the "
+            "old one still has that name. Change the name too, or have it generated."
+        )
+        yield Note("validity", "failure", "name-collision", detail)
+
+
+def _no_node(outcome: GroupOutcome) -> Iterator[Note]:
+    """Fail a change that takes the cluster's only nodes before it has others."""
+    change, written = outcome.change, outcome.written
+    if not outcome.count or outcome.count < len(outcome.cluster.hosts) or not written.is_read:
+        return
+    destroys_first = change.replacing and (
+        ADDRESS in change.replacing or not written.create_before_destroy
+    )
+    if (destroys_first or outcome.start == 0) and not outcome.has_successor:
+        detail = "These are the cluster's only nodes, and the apply leaves it with none."
+        yield Note("stranded", "failure", "no-node-left", detail)
+
+
+def _unreadable(outcome: GroupOutcome) -> Iterator[Note]:
+    written, group = outcome.change.after, code(outcome.change.name)
+    if written is None:
+        return
+    if outcome.is_new and written.instance_types is None:
+        detail = f"The instance types of {group} cannot be read, so today's were assumed."
+        yield Note("stranded", "unjudged", "unreadable-types", detail)
+    if strange := about(set(written.instance_types or ()) - outcome.cluster.catalogue.keys()):
+        detail = f"{group} lists {names(strange)}, which nodeopt does not know. Check the spelling."
+        yield Note("stranded", "unjudged", "unknown-types", detail, strange)
+    if outcome.start is None:
+        detail = f"The apply sets {group} to its `desired_size`, which cannot be read."
+        yield Note("stranded", "unjudged", "unreadable-size", detail)
+
+
+def _stalls(outcome: GroupOutcome) -> Iterator[Note]:
+    change = outcome.change
+    if not outcome.loses_nodes:
+        return
+    verdicts = {
+        pod.workload_key: disruption_budget(pod, outcome.cluster) for pod in outcome.today.pods
+    }
+    if not (details := sorted({verdict.detail for verdict in verdicts.values() if verdict})):
+        return
+    budgets = about(workload for workload, verdict in verdicts.items() if verdict)
+    held = " ".join(details[:5]) + f" There are {len(details) - 5} more." * (len(details) > 5)
+    if change.replacing or change.after is None:
+        name, end = "pdb-overridden", "EKS ends their nodes anyway, after a few minutes."
+    elif outcome.written.forces_update:
+        name, end = "pdb-overridden", "With `force_update_version`, EKS ends their nodes anyway."
+    else:
+        name, end = "update-stalls", "EKS waits 15 minutes for a drain, and then the update fails."
+    yield Note("disruption", "unsafe", name, f"{held} {end}", budgets)
+
+
+def _start(outcome: GroupOutcome) -> Iterator[Note]:
+    start, size = outcome.start, outcome.count
+    if start is None or not (
+        outcome.change.before and outcome.change.after and outcome.written.is_read
+    ):
+        return
+    written = f"`desired_size` is {start} and the group runs {count(size, 'node')}."
+    until = " until the autoscaler adds nodes" * outcome.scales
+    need = (outcome.need or 0) if outcome.is_new or start < size else 0
+    short = f" Today's pods need {need}, so some have no room in it{until}." * (need > start)
+    if outcome.is_new and (short or start < size):
+        also = " and `max_size`" * (need > (outcome.written.max_size or need))
+        cure = f" Raise `desired_size`{also} to {need}." * bool(short)
+        detail = f"{written} The apply resets it: the new group starts with {start}.{short}{cure}"
+        yield Note("disruption", "unsafe" if short else "notice", "starts-small", detail)
+    elif not outcome.is_new and start < size:
+        cure = " Add it to `ignore_changes`." * outcome.scales
+        detail = (
+            f"{written} The apply resets it, which removes {count(size - start, 'node')} at once, "
+            f"and PDBs will not stop it.{short}{cure}"
+        )
+        yield Note("disruption", "warning", "size-reset", detail)
+    elif not outcome.is_new and start > size:
+        detail = f"{written} The apply resets it, which adds {count(start - size, 'node')}."
+        yield Note("disruption", "notice", "size-reset", detail)
+
+
+def _bounds(outcome: GroupOutcome) -> Iterator[Note]:
+    """Where it ignores `desired_size`, the provider sends the live one with the new bounds."""
+    before, written, size = outcome.change.before, outcome.written, outcome.count
+    if outcome.is_new or not (before and written.ignores_desired_size):
+        return
+    least, most = written.min_size, written.max_size
+    if written.desired_size != before.desired_size:
+        detail = f"Terraform ignores changes to `desired_size`, so the group stays at {size}."
+        yield Note("validity", "notice", "ignored-size", detail)
+    if least is not None and least != before.min_size and least > size:
+        bound = f"a `min_size` of {least}"
+    elif most is not None and most != before.max_size and most < size:
+        bound = f"a `max_size` of {most}"
+    else:
+        return
+    detail = (
+        f"EKS rejects {bound} while the group's desired size is {size}, and Terraform leaves that "
+        "alone. Scale the group first, with `aws eks update-nodegroup-config`."
+    )
+    yield Note("validity", "warning", "size-out-of-bounds", detail)
+
+
+def room(outcome: GroupOutcome) -> Iterator[Note]:
+    most = outcome.ceiling
+    cause, is_as_large = "", outcome.keeps_shape and (most or 0) >= outcome.count
+    if outcome.change.after and most is not None and not is_as_large and most < (outcome.need or 0):
+        limit = "`max_size`" if outcome.scales else "With no autoscaler, its size"
+        cause = f"{limit} is {most}, and today's pods need {count(outcome.need or 0, 'node')}. "
+    if homeless := outcome.homeless:
+        detail = (
+            f"{cause}The cluster's other nodes have no room for {count(len(homeless), 'pod')} of "
+            f"{names(pod.workload_key for pod in homeless)}, and no other pool would add any."
+        )
+        level: Level = "unsafe" if outcome.pools_change else "failure"
+        yield Note("stranded", level, "no-room", detail, workloads_of(homeless))
+    elif cause:
+        yield Note("stranded", "unsafe", "group-too-small", f"{cause}The rest must run elsewhere.")
+
+
+def _evictions(outcome: GroupOutcome) -> Iterator[Note]:
+    pods, before = outcome.today.pods, outcome.change.before
+    if not outcome.loses_nodes:
+        added = set(outcome.written.taints or ()) - set((before and before.taints) or ())
+        taints = [each for each in added if each.effect == "NoExecute"]
+        pods = [p for p in pods if not all(tolerates(p.rules.tolerations, t) for t in taints)]
+        if pods:
+            detail = (
+                f"The taint {names(taints)} evicts {count(len(pods), 'pod')} at once, and PDBs "
+                f"will not stop it: {names(pod.workload_key for pod in pods)}."
+            )
+            yield Note("disruption", "warning", "taint-evicts", detail, workloads_of(pods))
+    yield from data_notes(pods, outcome.cluster, "failure", obeys_opt_outs=False)
+    yield from eviction_notes(pods, outcome.cluster)
+
+
+def _shapes(outcome: GroupOutcome) -> Iterator[Note]:
+    if outcome.count and INSTANCE_TYPES in outcome.change.replacing:
+        group = copy(outcome.after)
+        group.instances = [each.instance for each in outcome.offerings]
+        for finding in mixed_shapes(group):
+            yield Note("validity", "warning", finding.code, finding.detail)

@@ -1,0 +1,155 @@
+"""What Karpenter makes of some NodePools that share pods, without a change and with it."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from bot.impact.outlook import Outlook, Side, Unknown
+from bot.impact.scenario import PoolDelta, Scenario
+from bot.model.text import code, names
+from bot.scheduling.launcher import Offering
+from bot.simulation.forecast import Forecast
+from bot.simulation.forecast.expiry import expiring
+from bot.simulation.pool import KarpenterPool
+
+
+def may_change_cost(scenario: Scenario, system: Sequence[str]) -> bool:
+    deltas = _deltas(scenario, system)
+    if any(delta.after and delta.after.spec.replicas and not delta.nodes for delta in deltas):
+        return True
+    idle = {"weight"} if len(system) == 1 else set()
+    has_nodes = any(map(scenario.nodes_of, system))
+    return has_nodes and any(
+        delta.drift.nodes or set(delta.fields) - idle or not delta.live for delta in deltas
+    )
+
+
+def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -> Outlook:
+    """Forecast both sides: once consolidation has settled, or once today's nodes have expired."""
+    before, after = _before(scenario, system), _after(scenario, system)
+    _check_known(scenario, system, before, after)
+    focus = _focus(scenario, system)
+    drifted = {node for delta in _deltas(scenario, system) for node in delta.drift.nodes}
+    changed = scenario.moment.forecast(after, drifted, focus)
+    if changed.stuck:
+        raise Unknown("no type with a rate on the bill could replace some of its nodes")
+    unaided = scenario.moment.forecast(before, (), focus)
+    gone_anyway = set(unaided.removed)
+    if on_expiry:
+        changed, unaided = changed.on_expiry or changed, unaided.on_expiry or unaided
+    is_cheaper = changed.monthly < unaided.monthly
+    if is_cheaper:
+        # What would come about by itself makes a saving smaller, and never makes it a cost.
+        anyway = min(unaided, *_anyway(scenario, before, drifted, focus), key=_monthly)
+        unaided = max(changed, anyway, key=_monthly)
+    nodes = {
+        name: _resized(some, scenario.deltas.get(name)) for name, some in changed.nodes.items()
+    }
+    patched = {node for delta in _deltas(scenario, system) for node in delta.nodes}
+    not_ours = drifted | (gone_anyway - patched)
+    drained = [node for node in changed.removed if node not in not_ours]
+    if on_expiry or not is_cheaper:
+        drained = []
+    going = set(drained)
+    return Outlook(
+        Side({pool.name: pool for pool in before}, _of_pools(unaided, before)),
+        Side({pool.name: pool for pool in after}, nodes),
+        drained,
+        [pod for pod in changed.evicted if pod.node in going],
+    )
+
+
+def sampling_error(scenario: Scenario, system: Sequence[str]) -> Decimal:
+    before = _before(scenario, system)
+    return scenario.moment.forecast(before, (), _focus(scenario, system)).sampling_error
+
+
+def _anyway(
+    scenario: Scenario, before: Sequence[KarpenterPool], drifted: set[str], focus: Sequence[str]
+) -> list[Forecast]:
+    """Pods may move to node groups by themselves, and expiry packs them anew as drift does."""
+    forecasts = [scenario.moment.forecast(before, (), focus, borrows=True)]
+    mortal = {
+        host.node.name
+        for pool in before
+        for host in expiring(pool, pool.spec, (h for h in pool.hosts if h.node.name in drifted))
+    }
+    if mortal:
+        forecasts.append(scenario.moment.forecast(before, mortal, focus))
+    return forecasts
+
+
+def _monthly(forecast: Forecast) -> Decimal:
+    return forecast.monthly
+
+
+def _of_pools(forecast: Forecast, pools: Sequence[KarpenterPool]) -> dict[str, Sequence[Offering]]:
+    """A forecast of the other side may name a pool that this side lacks."""
+    nodes: dict[str, Sequence[Offering]] = {x.name: forecast.nodes.get(x.name, ()) for x in pools}
+    for name in forecast.nodes.keys() - nodes.keys():
+        nodes[pools[0].name] = (*nodes[pools[0].name], *forecast.nodes[name])
+    return nodes
+
+
+def _deltas(scenario: Scenario, system: Sequence[str]) -> list[PoolDelta]:
+    return [scenario.deltas[name] for name in system if name in scenario.deltas]
+
+
+def _focus(scenario: Scenario, system: Sequence[str]) -> list[str]:
+    return [delta.name for delta in _deltas(scenario, system)]
+
+
+def _before(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:
+    return list(filter(None, map(scenario.pool_before, system)))
+
+
+def _after(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:
+    """A deleted pool is one that may launch nothing, and whose nodes have all drifted."""
+    pools = []
+    for name in system:
+        if after := scenario.pool_after(name):
+            pools.append(after)
+        elif gone := scenario.pool_before(name):
+            closed = replace(gone.node_pool, spec=replace(gone.spec, limits={"nodes": 0}))
+            pools.append(KarpenterPool(closed, scenario.before, gone.hosts, ()))
+    return pools
+
+
+def _resized(nodes: Sequence[Offering], delta: PoolDelta | None) -> Sequence[Offering]:
+    if delta is None or "replicas" not in delta.fields:
+        return nodes
+    replicas = (delta.after and delta.after.spec.replicas) or 0
+    return [nodes[index % len(nodes)] for index in range(replicas if nodes else 0)]
+
+
+def _check_known(
+    scenario: Scenario,
+    system: Sequence[str],
+    before: Sequence[KarpenterPool],
+    after: Sequence[KarpenterPool],
+) -> None:
+    for delta in _deltas(scenario, system):
+        if delta.after and delta.after.spec.replicas and not delta.nodes:
+            raise Unknown("it has no node yet to show which types it will launch")
+    if "Pod" not in scenario.report.kinds:
+        raise Unknown("the report lacks its pods")
+    if unsized := [pool.name for pool in before if not pool.sized]:
+        raise Unknown(f"the types of some nodes of {names(unsized)} are not known")
+    if scenario.today.bill is None:
+        return
+    if unpriced := [pool.name for pool in before if not pool.priced]:
+        raise Unknown(f"the bill gives no rate for some nodes of {names(unpriced)}")
+    for pool in after:
+        if pool.name in scenario.deltas and (old := scenario.pool_before(pool.name)):
+            _check_new_types(old, pool)
+
+
+def _check_new_types(before: KarpenterPool, after: KarpenterPool) -> None:
+    allowed = after.launcher.offerings(after.spec.requirements)
+    if not allowed:
+        raise Unknown(f"nodeopt knows no type that {code(after.name)} could launch")
+    added = set(allowed) - set(before.launcher.offerings())
+    if added and not any(map(after.rate, added)):
+        families = names((f"{new.capacity_type} {new.instance.family}" for new in added), 3)
+        raise Unknown(f"the bill gives no rate for {families}")

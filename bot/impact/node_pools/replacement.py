@@ -1,0 +1,135 @@
+"""How many nodes go and why, how fast, and which pods hold that up."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from bot.impact.drift import drifted_already
+from bot.impact.pool_checks.budget_hours import slots_in_words
+from bot.impact.scenario import PoolDelta, Scenario
+from bot.model.holds import Blocker
+from bot.model.karpenter import NodePool
+from bot.model.notes import Note, about
+from bot.model.text import count, listed, names
+from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
+from bot.simulation.karpenter.budgets import most_at_once, timetable
+
+_MOST_STALLS = 3
+
+
+def replacement_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+    drift, live, after = delta.drift, delta.live, delta.after
+    share = f"{len(drift.nodes):,} of {count(len(delta.nodes), 'node')} will be replaced"
+    if live is None:
+        yield _not_live(delta)
+        return
+    if after is None:
+        detail = f"{share}: the pool is deleted{_renamed(delta, scenario)}."
+        if drift.nodes:
+            detail += " Karpenter drains all its nodes at once, whatever the budgets say."
+        yield Note("replacement", "unsafe" if drift.nodes else "notice", "pool-deleted", detail)
+    elif drift.nodes:
+        yield Note("replacement", "unsafe", "drift", f"{share}: {listed(drift.causes, 3)}.")
+        yield _pace(delta, after, scenario)
+    elif not drift.maybe:
+        yield Note("replacement", "notice", "no-drift", f"{share}.")
+    if drift.maybe:
+        detail = (
+            f"Up to {len(delta.nodes):,} of {count(len(delta.nodes), 'node')} may be replaced: "
+            f"{drift.maybe}."
+        )
+        yield Note("replacement", "unsafe", "may-drift", detail)
+    if after and drift.maybe and not drift.nodes:
+        yield _pace(delta, after, scenario)
+    yield from _stalls(delta, scenario)
+    if after:
+        yield from _earlier_drift(delta, live, scenario)
+
+
+def _not_live(delta: PoolDelta) -> Note:
+    if delta.undeployed is None:
+        return Note("replacement", "notice", "pool-created", "The pool is new, and has no nodes.")
+    detail = "The cluster has no NodePool of this name today, so no node is replaced."
+    return Note("replacement", "notice", "not-live", detail)
+
+
+def _renamed(delta: PoolDelta, scenario: Scenario) -> str:
+    new = [each.name for each in scenario.deltas.values() if each.after and not each.live]
+    return f", and a new pool ({names(new)}) does not adopt its nodes" if new else ""
+
+
+def _pace(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Note:
+    budgets, size, now = pool.spec.budgets, len(delta.nodes), scenario.today.now
+    going = len(delta.drift.nodes) or size
+    most = most_at_once(budgets, "Drifted", size, now)
+    if not most:
+        detail = (
+            "The budgets let no `Drifted` node go at any hour of the coming week, so the nodes "
+            "stay as they are until they expire or the budgets change."
+        )
+        return Note("replacement", "warning", "drift-blocked", detail)
+    if len(unready := _unready(delta, scenario)) >= most:
+        detail = (
+            f"Nodes that are not ready ({names(unready, 3)}) use up the budgets, which allow "
+            f"{count(most, 'node')} at best. Drift takes none until they recover or are removed."
+        )
+        return Note("replacement", "warning", "budget-used-up", detail)
+    allowed = slots_in_words(timetable(budgets, "Drifted", size, now))
+    rounds = math.ceil(going / most)
+    end = "All can go at once" if rounds == 1 else f"That takes at least {rounds:,} rounds"
+    detail = f"At once, the budgets let drift take {allowed} (UTC). {end}."
+    return Note("replacement", "warning" if most == size > 1 else "notice", "pace", detail)
+
+
+def _unready(delta: PoolDelta, scenario: Scenario) -> list[str]:
+    """A node that is still starting does not count against the budgets."""
+    claims = scenario.today.node_claims
+    states = {name: claims[name].conditions for name in delta.nodes if name in claims}
+    starting = {name for name, met in states.items() if met and "Initialized" not in met}
+    nodes = (scenario.today.scheduler.hosts[name].node for name in delta.nodes)
+    return [node.name for node in nodes if not (node.ready or node.name in starting)]
+
+
+def _stalls(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+    """A node keeps the grace period that it was launched with, so a new one does not help it."""
+    claims, live = scenario.today.node_claims, delta.live
+    stalled, forced, periods = [], [], set()
+    for each in scenario.holders_of(delta.at_stake):
+        if delta.after is None and each.reason not in OVERRIDDEN_BY_GRACE:
+            continue
+        source = claims.get(each.node) or (live and live.spec)
+        grace = source.termination_grace_period if source else None
+        if grace and each.reason in OVERRIDDEN_BY_GRACE:
+            forced.append(each)
+            periods.add(grace)
+        else:
+            stalled.append(each)
+    if stalled:
+        late = "termination_grace_period" in delta.fields
+        end = " The new `terminationGracePeriod` applies only to new nodes." * late
+        detail = f"It will stall on {_nodes(stalled)}. {_details(stalled)}{end}"
+        yield Note("replacement", "warning", "stalled", detail, about(x.subject for x in stalled))
+    if forced:
+        detail = (
+            f"On {_nodes(forced)}, protected pods are deleted once the `terminationGracePeriod` "
+            f"of {names(periods)} runs out. {_details(forced)}"
+        )
+        yield Note(
+            "disruption", "warning", "forced-eviction", detail, about(x.subject for x in forced)
+        )
+
+
+def _nodes(blockers: Sequence[Blocker]) -> str:
+    nodes = {each.node for each in blockers}
+    return f"{count(len(nodes), 'node')} ({names(nodes, 3)})"
+
+
+def _details(blockers: Sequence[Blocker]) -> str:
+    details = sorted({each.detail for each in blockers})
+    more = len(details) - _MOST_STALLS
+    return " ".join(details[:_MOST_STALLS]) + (f" {more:,} more hold it too." if more > 0 else "")
+
+
+def _earlier_drift(delta: PoolDelta, live: NodePool, scenario: Scenario) -> Iterator[Note]:
+    if waiting := set(drifted_already(live, delta.nodes, scenario.today)) - set(delta.drift.nodes):
+        detail = f"Apart from this change, {count(len(waiting), 'node')} had drifted already."
+        yield Note("replacement", "notice", "drifted-already", detail)

@@ -1,0 +1,190 @@
+"""Values that the CRD accepts, and with which Karpenter can launch nothing."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+
+from bot.impact.doubts import (
+    ZONE_KEYS,
+    doubts_in,
+    known_values,
+    may_be_newer,
+    may_be_zone,
+    zones_of,
+)
+from bot.impact.scenario import PoolDelta, Scenario
+from bot.model import keys
+from bot.model.karpenter import NodePool
+from bot.model.labels import Requirement, Selector, selector_of
+from bot.model.notes import Level, Note, about
+from bot.model.text import code, count, listed, names
+from bot.scheduling.templates import node_class_of
+from bot.simulation.karpenter.min_values import is_best_effort
+
+
+def validity_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+    if delta.after is None:
+        return
+    yield from _class_reference(delta, delta.after, scenario)
+    yield from _max_pods(delta, delta.after, scenario)
+    if delta.live and not {"requirements", "labels", "node_class"} & set(delta.fields):
+        return
+    yield from _unknown_values(delta, delta.after, scenario)
+    if scenario.after.launchers[delta.name].offerings():
+        yield from _min_values(delta.after, scenario)
+        return
+    was_usable = delta.live is None or scenario.before.launchers[delta.name].offerings()
+    level: Level = "failure" if was_usable else "warning"
+    detail = f"The pool can launch no node: {_why_nothing(delta.after, scenario)}."
+    yield Note("validity", level, "no-instance-type", detail)
+
+
+def unjudged(name: str, scenario: Scenario, level: Level) -> Iterator[Note]:
+    pool = scenario.report.node_pool(name)
+    if pool and (doubts := list(doubts_in(pool, scenario.report, scenario.today))):
+        detail = (
+            f"nodeopt cannot tell all that {names(doubts)} matches in {code(name)}, so it "
+            "assumed that any pod can meet that."
+        )
+        yield Note("stranded", level, "unknown-requirement", detail, about(doubts))
+
+
+def unseen_subnets(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+    if not (delta.live and delta.after and delta.nodes):
+        return
+    old = node_class_of(delta.live, scenario.today.report)
+    new = node_class_of(delta.after, scenario.report)
+    wanted = new.digests.get("subnetSelectorTerms")
+    if not new.zones and wanted and wanted != old.digests.get("subnetSelectorTerms"):
+        detail = (
+            f"Only AWS knows the new subnets of {code(delta.name)}, so today's zones were assumed. "
+            "A pod whose volume is in a zone that they lack would have no place."
+        )
+        yield Note("stranded", "unjudged", "unknown-subnets", detail)
+
+
+def class_in_use(name: str, scenario: Scenario) -> Note | None:
+    """Fail the deletion of a class that a pool still names."""
+    pools = (pool for pool in scenario.report.node_pools if not pool.spec.auto_mode)
+    users = about(pool.name for pool in pools if pool.spec.node_class == name)
+    if not users or any(found.name == name for found in scenario.report.node_classes):
+        return None
+    detail = (
+        f"The class is deleted while still used by {names(users)}. Karpenter launches no node "
+        "for a pool without its class."
+    )
+    return Note("validity", "failure", "class-in-use", detail, users)
+
+
+def _class_reference(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
+    name, known = pool.spec.node_class, [each.name for each in scenario.report.node_classes]
+    earlier = delta.live or delta.undeployed
+    is_old = earlier is not None and earlier.spec.node_class == name
+    if is_old or name in known or pool.spec.auto_mode:
+        return
+    if "EC2NodeClass" in scenario.report.kinds:
+        detail = (
+            f"`nodeClassRef` names {code(name)}, and neither the cluster nor this change has such "
+            f"an EC2NodeClass, so the pool can launch no node.{_suggestion(name, known)}"
+        )
+        yield Note("validity", "failure", "missing-class", detail, (name,))
+
+
+def _max_pods(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
+    most = node_class_of(pool, scenario.report).kubelet.max_pods
+    today = node_class_of(delta.live or pool, scenario.today.report).kubelet.max_pods
+    if not most or most <= (today or 0):
+        return
+    types = {each.instance for each in scenario.after.launchers[pool.name].offerings()}
+    if short := [each for each in types if (today or 1) <= each.pod_slots() < most]:
+        least = min(short, key=lambda each: (each.pod_slots(), each.name))
+        detail = (
+            f"`maxPods` is {most}, more than {count(len(short), 'allowed type')} can give an "
+            f"address to: {code(least.name)} has {least.pod_slots()}. Without prefix delegation "
+            "or another CNI, further pods are scheduled and never start."
+        )
+        yield Note("validity", "warning", "max-pods", detail)
+
+
+def _unknown_values(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
+    earlier = delta.live.spec.requirements if delta.live else ()
+    old = {(each.key, value) for each in earlier for value in each.values}
+    for entry in (each for each in pool.spec.requirements if each.operator in ("In", "NotIn")):
+        key, is_zone = entry.key, entry.key in ZONE_KEYS
+        known = _known(key, pool, scenario)
+        strange = [v for v in entry.values if known and v not in known and (key, v) not in old]
+        if not strange:
+            continue
+        if is_zone:
+            unsure = any(may_be_zone(value, pool, scenario.report) for value in strange)
+            what = "no zone that has a node today" if unsure else "no zone of the pool's subnets"
+        else:
+            unsure = any(may_be_newer(key, value) for value in strange)
+            what = "no instance type" + " that nodeopt knows, though a newer one may exist" * unsure
+        detail = f"Under {code(key)}, {names(strange)} can match {what}."
+        yield Note(
+            "validity",
+            "warning",
+            "unknown-value",
+            detail + _suggestion(strange[0], known),
+            about(strange),
+        )
+
+
+def _known(key: str, pool: NodePool, scenario: Scenario) -> Collection[str]:
+    if key in ZONE_KEYS:
+        return zones_of(pool, key, scenario.report)
+    return known_values(key, pool, scenario.today)
+
+
+def _suggestion(value: str, known: Collection[str]) -> str:
+    spelling = {"x86_64": "amd64", "aarch64": "arm64"}.get(value, value.lower())
+    nearest = None if value.isdecimal() else get_close_matches(spelling, sorted(known), 1, 0.7)
+    return f" Did you mean {code(nearest[0])}?" if nearest else ""
+
+
+def _why_nothing(pool: NodePool, scenario: Scenario) -> str:
+    """The fewest requirements that still leave nothing."""
+    launcher = scenario.after.launchers[pool.name]
+    doubts = set(doubts_in(pool, scenario.report, scenario.today))
+    entries = [each for each in pool.spec.requirements if each not in doubts]
+    if clash := _contradiction((*entries, *selector_of(pool.spec.labels))):
+        return f"{listed(map(code, clash))} contradict each other"
+    if not launcher.sites:
+        zonal = [each for each in entries if each.key in ZONE_KEYS]
+        zones = names(zones_of(pool, keys.ZONE, scenario.report))
+        return f"none of its zones, {zones}, meets {names(zonal or entries)}"
+    for entry in list(entries):
+        rest = [each for each in entries if each is not entry]
+        if rest and not launcher.offerings(tuple(rest)):
+            entries = rest
+    return f"no instance type meets {listed(map(code, entries))}"
+
+
+def _contradiction(requirements: Selector) -> list[Requirement]:
+    by_key: dict[str, list[Requirement]] = defaultdict(list)
+    for each in requirements:
+        by_key[each.key].append(each)
+    for entries in by_key.values():
+        for values in (each.values for each in entries if each.operator == "In"):
+            if values and not any(all(each.allows(v) for each in entries) for v in values):
+                return entries
+    return []
+
+
+def _min_values(pool: NodePool, scenario: Scenario) -> Iterator[Note]:
+    launcher = scenario.after.launchers[pool.name]
+    doubts = set(doubts_in(pool, scenario.report, scenario.today))
+    for entry in pool.spec.requirements:
+        if not entry.min_values or entry in doubts:
+            continue
+        labels = (each.instance.labels(pool.spec.label_domain) for each in launcher.offerings())
+        found = {each[entry.key] for each in labels if entry.key in each}
+        if found and len(found) < entry.min_values:
+            lenient = is_best_effort(scenario.today)
+            end = "`BestEffort` lets it launch anyway" if lenient else "It can launch no node"
+            detail = (
+                f"`minValues` asks for {entry.min_values} values of {code(entry.key)}, and the "
+                f"pool's requirements leave {len(found)}: {names(found)}. {end}."
+            )
+            yield Note("validity", "warning" if lenient else "failure", "min-values", detail)

@@ -1,0 +1,1 @@
+"""Where each pod can run after a change, and which have no place."""

@@ -1,0 +1,77 @@
+"""Managed node groups. A path is one of Terraform's arguments."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from bot.kinds.kind import Kind, Objects, Values
+from bot.model.changes import Change, Value
+from bot.model.difference import GroupChange
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, GroupDefinition
+from bot.model.patches import NODE_GROUP, Patch, Rollout, Target
+
+
+def _find(objects: Objects, target: Target) -> GroupDefinition | None:
+    return objects.groups.get(target.name)
+
+
+def _put(objects: Objects, target: Target, group: GroupDefinition | None) -> Objects:
+    others = {name: other for name, other in objects.groups.items() if name != target.name}
+    return replace(objects, groups=others | {target.name: group} if group else others)
+
+
+def _values(group: GroupDefinition) -> Values:
+    return {(name,): value for name, value in asdict(group).items()}
+
+
+def _with_values(group: GroupDefinition, values: Values) -> GroupDefinition:
+    """An argument that the record lacks, such as the AMI type, counts only for its rollout."""
+    return replace(group, **{name: values[name,] for name in GroupDefinition.__struct_fields__})
+
+
+def _as_change(patch: Patch) -> Change:
+    before = None if patch.before is None else _written(patch.before)
+    return Change(patch.path[0], before, _written(patch.after))
+
+
+def _written(value: Any) -> Value:
+    return value if isinstance(value, tuple) else str(value)
+
+
+KIND = Kind(NODE_GROUP, _find, _put, _values, _with_values, _as_change)
+
+
+def patches_between(name: str, before: GroupDefinition, after: GroupDefinition) -> Iterator[Patch]:
+    """Yield the patches for new types, sizes or a new purchase option."""
+    for patch in KIND.compare(name, before, after):
+        is_new_group = patch.path[0] in (INSTANCE_TYPES, CAPACITY_TYPE)
+        yield replace(patch, rollout="replace") if is_new_group else patch
+
+
+def patches_in(change: GroupChange) -> list[Patch]:
+    """Return a change of Terraform as patches, each with what Terraform does about it."""
+    patches = {p.path: p for p in KIND.compare(change.name, change.before, change.after)}
+    target = Target(NODE_GROUP, change.name)
+    rollouts: dict[Rollout, dict[str, tuple[str, str]]] = {
+        "in-place": change.in_place,
+        "rolling": change.rolling,
+        "replace": change.replacing,
+    }
+    for rollout, arguments in rollouts.items():
+        for name, (old, new) in arguments.items():
+            if name in GroupDefinition.__struct_fields__:
+                before, after = (getattr(x, name, None) for x in (change.before, change.after))
+                patches[name,] = Patch(target, (name,), before, after, rollout)
+            else:
+                patches[name,] = Patch(target, (name,), old, new, rollout)
+    return list(patches.values())
+
+
+def arguments_with(rollout: Rollout, patches: Sequence[Patch]) -> dict[str, tuple[str, str]]:
+    """Return the old and new value of each argument that is carried out in that way."""
+    return {
+        patch.path[0]: (str(patch.before), str(patch.after))
+        for patch in patches
+        if patch.path and patch.rollout == rollout
+    }

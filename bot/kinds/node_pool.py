@@ -1,0 +1,151 @@
+"""NodePools. A path is a field of the spec, or one entry of a list or map in it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from bot.kinds.kind import Kind, Objects, Values, under
+from bot.model import keys
+from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, Value, by_value, policy_in_v1
+from bot.model.karpenter import NodePool, NodePoolSpec
+from bot.model.labels import Requirement, Selector
+from bot.model.patches import NODE_POOL, Patch, Path, Target
+from bot.model.resources import in_units
+
+# As a manifest spells them, where that differs from the record.
+_SPELLINGS = {
+    "annotations_digest": "annotations",
+    "startup_taints": "startupTaints",
+    "node_class": "nodeClassRef",
+    "node_class_group": "nodeClassRef.group",
+    "expire_after": "expireAfter",
+    "termination_grace_period": "terminationGracePeriod",
+    "consolidation_policy": POLICY,
+    "consolidate_after": CONSOLIDATE_AFTER,
+    "empty_in_template": "empty lists and maps",
+}
+_TIMERS = ("consolidate_after", "expire_after", "termination_grace_period")
+_MAPS = ("labels", "limits")
+_TAINTS = ("taints", "startup_taints")
+
+
+def _find(objects: Objects, target: Target) -> NodePool | None:
+    return objects.report.node_pool(target.name)
+
+
+def _put(objects: Objects, target: Target, pool: NodePool | None) -> Objects:
+    pools = {other.name: other for other in objects.report.node_pools} | {target.name: pool}
+    report = replace(objects.report, node_pools=tuple(filter(None, pools.values())))
+    return replace(objects, report=report)
+
+
+def _values(pool: NodePool) -> Values:
+    values: Values = {}
+    for name, value in asdict(pool.spec).items():
+        if name == "requirements":
+            values |= {(name, key): entries for key, entries in _by_key(value).items()}
+        elif name in _MAPS:
+            values |= {(name, key): entry for key, entry in value.items()}
+        elif name in _TAINTS:
+            values |= {(name, str(taint)): taint for taint in value}
+        else:
+            values[name,] = value
+    return values
+
+
+def _with_values(pool: NodePool, values: Values) -> NodePool:
+    fields: dict[str, Any] = {path[0]: value for path, value in values.items() if len(path) == 1}
+    fields |= {name: under(name, values) for name in _MAPS}
+    fields |= {name: tuple(under(name, values).values()) for name in _TAINTS}
+    by_key: dict[str, Any] = under("requirements", values)
+    fields["requirements"] = tuple(entry for entries in by_key.values() for entry in entries)
+    return replace(pool, spec=NodePoolSpec(**fields))
+
+
+def _meaning(path: Path, value: Any) -> object:
+    """The order of a list means nothing to Karpenter, and neither does `600s` for `10m`."""
+    if path[0] == "requirements":
+        return {_in_order(entry) for entry in value or ()}
+    if path[0] in ("budgets", "empty_in_template"):
+        return set(value or ())
+    if path[0] in _TIMERS:
+        return by_value(value)
+    return policy_in_v1(value) if path[0] == "consolidation_policy" else value
+
+
+def _as_change(patch: Patch) -> Change:
+    """Of a patch to a disruption setting, or to a requirement's `In` values."""
+    before: Any = patch.before
+    after: Any = patch.after
+    if patch.path[0] != "requirements":
+        return Change(spelt(patch.path[0]), before, after)
+    old = next((entry.values for entry in before or () if entry.operator == "In"), None)
+    new = next(entry for entry in after if entry.operator == "In")
+    return Change(new.key, old, new.values)
+
+
+KIND = Kind(NODE_POOL, _find, _put, _values, _with_values, _as_change, _meaning)
+
+
+def differing(one: NodePoolSpec, other: NodePoolSpec) -> list[str]:
+    """List the record's fields in which two specs differ."""
+    patches = KIND.compare("", NodePool("", one), NodePool("", other))
+    changed = {patch.path[0] for patch in patches}
+    return [name for name in NodePoolSpec.__struct_fields__ if name in changed]
+
+
+def spelt(field: str) -> str:
+    return _SPELLINGS.get(field, field)
+
+
+def changes_shown(before: NodePoolSpec | None, after: NodePoolSpec) -> Iterator[Change]:
+    """Yield each changed field in a reader's words. Of a new pool, those that are no default."""
+    for name in differing(before or NodePoolSpec(), after):
+        if name != "requirements":
+            yield Change(spelt(name), _shown(before, name) if before else None, _shown(after, name))
+            continue
+        old, new = _by_key(before.requirements if before else ()), _by_key(after.requirements)
+        for key in old | new:
+            if _meaning((name,), old.get(key)) != _meaning((name,), new.get(key)):
+                was = _phrased(old[key]) if key in old else None
+                yield Change(key, was, _phrased(new.get(key, ())))
+
+
+def _by_key(requirements: Selector) -> dict[str, Selector]:
+    """Group the entries under the standard keys, as Karpenter reads them."""
+    entries: dict[str, Selector] = defaultdict(tuple)
+    for entry in requirements:
+        entries[keys.ALIASES.get(entry.key, entry.key)] += (entry,)
+    return dict(entries)
+
+
+def _in_order(entry: Requirement) -> Requirement:
+    key = keys.ALIASES.get(entry.key, entry.key)
+    return replace(entry, key=key, values=tuple(sorted(entry.values)))
+
+
+def _phrased(written: Selector) -> Value:
+    entries = sorted(set(map(_in_order, written)), key=repr)
+    if len(entries) == 1 and entries[0].operator == "In" and not entries[0].min_values:
+        return entries[0].values
+    phrases = (
+        f"{entry.operator} {', '.join(entry.values)}".strip()
+        + (f" (minValues {entry.min_values})" if entry.min_values else "")
+        for entry in entries
+    )
+    return "; ".join(phrases) or "any"
+
+
+def _shown(spec: NodePoolSpec, name: str) -> Value:
+    value: Any = getattr(spec, name)
+    if name == "limits":
+        value = tuple(f"{key}={in_units(key, amount)}" for key, amount in sorted(value.items()))
+    elif name == "labels":
+        value = tuple(f"{key}={text}" for key, text in sorted(value.items()))
+    elif name in (*_TAINTS, "budgets"):
+        value = tuple(map(str, value))
+    if value in (None, (), ""):
+        return "none"
+    return value if isinstance(value, tuple) else str(value)

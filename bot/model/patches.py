@@ -1,0 +1,64 @@
+"""A change to a cluster's objects, whoever makes it and whatever file it is written in."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from bot.model.record import Record
+
+NODE_POOL = "NodePool"
+NODE_CLASS = "EC2NodeClass"
+NODE_GROUP = "NodeGroup"
+
+Path = tuple[str, ...]
+# How the deployer carries a patch out. Karpenter's objects always change in place.
+Rollout = Literal["in-place", "rolling", "replace"]
+
+
+class Target(Record, order=True):
+    """One object that can be patched."""
+
+    kind: str
+    name: str
+    namespace: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+
+class Patch(Record):
+    """One value of a target, before and after. None is a value that is absent.
+
+    The empty path is the whole object, which the patch creates or deletes. The target's module in
+    `bot.kinds` defines the other paths, and the type of each value.
+    """
+
+    target: Target
+    path: Path
+    before: object
+    after: object
+    rollout: Rollout = "in-place"
+
+
+class Part(Record):
+    """Patches that stand or fall together. People accept and decline parts."""
+
+    lever: str
+    pool: Target
+    patches: tuple[Patch, ...]
+    needs: tuple[str, ...] = ()  # the ids of the parts that it builds on
+
+    @property
+    def id(self) -> str:
+        return f"{self.lever}:{self.pool}"
+
+
+def patches_of(parts: Iterable[Part]) -> tuple[Patch, ...]:
+    """Join the parts' patches, of which a later one may build on an earlier one."""
+    joined: dict[tuple[Target, Path], Patch] = {}
+    for part in parts:
+        for patch in part.patches:
+            first = joined.get((patch.target, patch.path), patch)
+            joined[patch.target, patch.path] = Patch(
+                patch.target, patch.path, first.before, patch.after, patch.rollout
+            )
+    return tuple(patch for patch in joined.values() if patch.before != patch.after)

@@ -1,0 +1,139 @@
+"""Why a pool gets no proposal. An `unjudged` reason closes no pull request: we cannot tell."""
+
+from decimal import Decimal
+
+from bot.impact.cost import LEAST_SAVING
+from bot.model.duration import in_words, parse_timer
+from bot.model.notes import Level, Note
+from bot.model.samples import OLDEST_REPORT
+from bot.model.text import code, count, money, names
+from bot.simulation.fit import Packing, cost_of
+from bot.simulation.group_sizing import scales
+from bot.simulation.karpenter.budgets import Reason, most_at_once
+from bot.simulation.karpenter.limits import NEAR_PERCENT, near_limit
+from bot.simulation.karpenter.timers import pod_churn
+from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
+from bot.simulation.removal import SPOT_GATE
+from bot.simulation.spend import share_spent
+from bot.simulation.week import Week
+
+
+def _reason(code: str, text: str, level: Level = "notice") -> Note:
+    return Note("cost", level, code, text)
+
+
+def why_no_fit(pool: Pool) -> Note | None:
+    if not pool.hosts:
+        return _reason("no-nodes", "It has no nodes.")
+    if unknown := [h.node.name for h in pool.hosts if not pool.cluster.instance_of(h.node)]:
+        text = f"The instance type of {names(unknown)} is unknown."
+        return _reason("unknown-type", text, "unjudged")
+    if any(instance.accelerated for instance in pool.instances):
+        text = "It runs accelerator nodes, whose cost does not follow CPU and memory."
+        return _reason("accelerators", text, "unjudged")
+    if "Pod" not in pool.cluster.report.kinds:
+        text = "The report has no pods, so every node would look empty."
+        return _reason("no-pods", text, "unjudged")
+    return None
+
+
+def why_no_change(pool: Pool, week: Week, cluster_name: str) -> Note | None:
+    """Say what rules out every lever, before any is tried."""
+    cluster = week.cluster
+    if pool.settings.ignores(cluster_name, pool.name):
+        return _reason("ignored", "It is listed in `ignore_pools`.")
+    if (taken_at := cluster.report.taken_at) and cluster.now - taken_at > OLDEST_REPORT:
+        age = in_words(cluster.now - taken_at)
+        text = f"The report is {age} old. A change needs one from the last day."
+        return _reason("old-report", text, "unjudged")
+    if not pool.priced:
+        text = "Its nodes have no price. A bill with their hours would give one."
+        return _reason("no-price", text, "unjudged")
+    if isinstance(pool, KarpenterPool):
+        return _why_fixed(pool)
+    if pool.hosts[0].node.capacity_type == "reserved":
+        text = "It fills a capacity reservation, which is paid for even when empty."
+        return _reason("reservation", text)
+    return None
+
+
+def _why_fixed(pool: KarpenterPool) -> Note | None:
+    if pool.spec.replicas is not None:
+        return _reason("static", "It is a static pool, which Karpenter never consolidates.")
+    if pool.node_pool.built_in:
+        text = "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
+        return _reason("built-in", text)
+    if resource := near_limit(pool):
+        text = (
+            f"It is at {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no room "
+            "to launch a replacement. Raise the limit first."
+        )
+        return _reason("near-limit", text)
+    if not (_may_go(pool, "Empty") or _may_go(pool, "Underutilized")):
+        text = "Its disruption budgets never let a node go. Open them for some hours first."
+        return _reason("no-budget", text)
+    return None
+
+
+def _may_go(pool: KarpenterPool, reason: Reason) -> bool:
+    return most_at_once(pool.spec.budgets, reason, len(pool.hosts), pool.cluster.now) > 0
+
+
+def why_none_found(pool: Pool, packing: Packing, week: Week) -> Note:
+    """Say why no lever saves anything: there is nothing to save, or no edit gets there."""
+    fitted = [placement.offering for placement in packing.placements]
+    gap = (pool.cost(pool.hosts) - cost_of(pool, packing.placements)) * share_spent(pool)
+    if gap < LEAST_SAVING:
+        return _reason("nothing-cheaper", _nothing_cheaper(pool))
+    saving = f"A fitted set would save {money(Decimal(gap), pool.cluster.currency)} a month"
+    if pool.settings.node_fee_hourly and pool.spend_on(fitted) >= pool.spend_today():
+        return _reason(
+            "node-fee", f"{saving}, but `node_fee_hourly` on its further nodes costs more."
+        )
+    if isinstance(pool, KarpenterPool):
+        why = _out_of_reach(pool, week)
+        return _reason("out-of-reach", f"{saving}, but no edit brings that about: {why}.")
+    assert isinstance(pool, NodeGroup)
+    limit = "" if scales(pool) else ", on today's number of nodes: it has no autoscaler to add more"
+    return _reason(
+        "out-of-reach", f"{saving}, but no other type is cheaper for the week's pods{limit}."
+    )
+
+
+def _nothing_cheaper(pool: Pool) -> str:
+    if isinstance(pool, NodeGroup):
+        return (
+            f"No cheaper type holds its pods on {count(pool.min_size, 'node')} or more, which is "
+            "taken as its minimum. Lower requests or a lower `min_size` would change that."
+        )
+    if not pool.staying:
+        return "No cheaper set holds its pods. Lower requests would change that."
+    return (
+        f"No cheaper set holds its pods, with {count(len(pool.staying), 'node')} held in place. "
+        "Lower requests or fewer blockers would change that."
+    )
+
+
+def _out_of_reach(pool: KarpenterPool, week: Week) -> str:
+    spec, cluster = pool.spec, pool.cluster
+    if not _may_go(pool, "Underutilized"):
+        return "its disruption budgets never let an underutilized node go. Open one for some hours"
+    if (churn := pod_churn(pool)) and churn.interval <= parse_timer(spec.consolidate_after):
+        return (
+            f"{names(churn.workloads)} restarts every node's timer each "
+            f"{in_words(churn.interval)}. Set `consolidateAfter` below that, or give those jobs a "
+            "pool of their own"
+        )
+    runs_spot = any(host.node.capacity_type == "spot" for host in pool.hosts)
+    if runs_spot and not cluster.karpenter_gate(SPOT_GATE):
+        return f"Karpenter replaces no Spot node with a cheaper one unless {code(SPOT_GATE)} is on"
+    moment = week.newest if cluster is week.cluster else week.busiest(pool.name)
+    if moment.forecast([pool], (), [pool.name]).monthly < pool.cost(pool.hosts):
+        return (
+            "today's settings already let Karpenter go as far as it can. `nodeopt explain` says "
+            "what it waits for"
+        )
+    return (
+        "Karpenter only deletes nodes or replaces them with one cheaper node, and never splits "
+        "one. Removing today's sizes would force it, but drifts their nodes"
+    )
