@@ -16,17 +16,18 @@ from bot.review.holds.obstacles import obstacles_of
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import blockers_of, placement
 from bot.simulation.cluster import Cluster
-from bot.simulation.pool import pools_of
-from bot.simulation.removal import Market, Removal, as_karpenter_sees, remove
+from bot.simulation.pool import KarpenterPool, Pool, pools_of
+from bot.simulation.removal import Market, Provisioner, Purchase, Removal, comparable, remove
 
 
 def explain(name: str, cluster: Cluster) -> Explanation:
     host = _find(name, cluster)
     node, requested = host.node, host.requested
     blockers = tuple(blockers_of(host, cluster))
-    freeing = Freeing(cluster, pools_of(cluster, blockers))
+    pools = pools_of(cluster, blockers)
+    freeing = Freeing(cluster, pools)
     obstacles = obstacles_of(host, freeing.pool_of.get(node.name), cluster)
-    attempt = _attempt(host, freeing)
+    attempt = _attempt(host, freeing, pools)
     obstacles += attempt.obstacles
     sentences = [*_holds(host, blockers, obstacles), attempt.sentence]
     if len(sentences) == 1 and attempt.possible:
@@ -59,16 +60,17 @@ class _Attempt(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def _attempt(host: Host, freeing: Freeing) -> _Attempt:
+def _attempt(host: Host, freeing: Freeing, pools: Sequence[Pool]) -> _Attempt:
     """Remove the node as its autoscaler would, were nothing in the way."""
-    cluster, market = freeing.cluster, freeing.market_for(host)
+    cluster, market = freeing.cluster, _provisioner(host, pools)
     pods, others = host.movable(), freeing.destinations(host)
-    seen_as = partial(as_karpenter_sees, pool=market.pool) if market else None
+    seen_as = partial(market.as_seen, cluster=cluster) if market else None
     with cluster.scheduler.trial():
         without_preferences = remove(cluster, [host], list(others), market).possible
     with cluster.scheduler.trial():
         removal = remove(cluster, [host], others, market, seen_as)
-        replacement = _replacement(removal, market)
+        purchase = _purchase(removal, host, market)
+        replacement = _replacement(purchase) if purchase else None
         moves = tuple(_move(pod, removal, host, cluster, replacement is not None) for pod in pods)
     obstacles = [removal.obstacle] if removal.obstacle else []
     if without_preferences and not removal.possible:
@@ -78,7 +80,18 @@ def _attempt(host: Host, freeing: Freeing) -> _Attempt:
         sentence = "nodeopt cannot tell where some of its pods may run."
         return _Attempt(False, sentence, moves, replacement, obstacles)
     sentence = _room(removal, replacement, cluster, market is not None)
+    if purchase and purchase.pool.name != host.node.node_pool:
+        sentence += f" Karpenter would launch it from the NodePool {code(purchase.pool.name)}."
     return _Attempt(removal.possible, sentence, moves, replacement, obstacles)
+
+
+def _provisioner(host: Host, pools: Sequence[Pool]) -> Provisioner | None:
+    """Return the NodePools that could launch the node's replacement, if it is Karpenter's."""
+    node_pools = [pool for pool in pools if isinstance(pool, KarpenterPool)]
+    own = next((pool for pool in node_pools if host in pool.hosts), None)
+    if own is None or not own.sized:
+        return None
+    return Provisioner(Market(pool, pool.spec) for pool in comparable(node_pools, own.priced))
 
 
 def _find(name: str, cluster: Cluster) -> Host:
@@ -99,16 +112,19 @@ def _find(name: str, cluster: Cluster) -> Host:
     raise InputError(f"The report has no node {code(name)}. {cure}")
 
 
-def _replacement(removal: Removal, market: Market | None) -> Replacement | None:
-    """Cheaper than the node or not."""
-    if not removal.stranded or market is None:
+def _purchase(removal: Removal, host: Host, provisioner: Provisioner | None) -> Purchase | None:
+    """Return the node that the stranded pods need, cheaper than this one or not."""
+    if not removal.stranded or provisioner is None:
         return None
-    purchase = removal.purchase or next(market.holding(removal.stranded), None)
-    if purchase is None:
-        return None
+    market = provisioner.market_for(removal.stranded, [host])
+    market = market or provisioner.markets[provisioner.pool_of(host).name]
+    return removal.purchase or next(market.holding(removal.stranded), None)
+
+
+def _replacement(purchase: Purchase) -> Replacement:
     offering = purchase.offering
     return Replacement(
-        offering.instance.name, offering.capacity_type, market.pool.monthly([offering])
+        offering.instance.name, offering.capacity_type, purchase.pool.monthly([offering])
     )
 
 

@@ -8,13 +8,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
+from bot.model import keys
 from bot.model.holds import Obstacle
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import Selector
@@ -27,6 +28,7 @@ from bot.pricing.prices import Basis
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import tolerates
 from bot.scheduling.scheduler import Host
+from bot.scheduling.templates import allows_given
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.limits import within_limits
 from bot.simulation.karpenter.min_values import distinct, is_best_effort
@@ -163,8 +165,22 @@ class Market:
     def _launchable(self, pods: Sequence[Pod], leaving: Sequence[Host]) -> _Filter:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
         within = self._within_limits(leaving)
-        spot = self._stock.sells_spot and any(self.holding(pods, None, _is_spot))
-        return lambda offering: _is_spot(offering) == spot and within(offering)
+        if not (self._stock.sells_spot and all(map(_may_run_on_spot, pods))):
+            return lambda offering: not _is_spot(offering) and within(offering)
+        needed = Resources.total(pod.requests for pod in pods)
+
+        @cache
+        def spot_holds() -> bool:
+            return any(self.holding(pods, None, _is_spot))
+
+        def allowed(offering: Offering) -> bool:
+            if _is_spot(offering):
+                return within(offering)
+            # Asked last, since a "no" takes a look at every Spot type.
+            holds = self.pool.launcher.site_for(pods, needed, offering) is not None
+            return holds and within(offering) and not spot_holds()
+
+        return allowed
 
     def _ceiling(
         self,
@@ -302,6 +318,15 @@ class Provisioner:
         return (market for market in self.markets.values() if market.spec.replicas is None)
 
 
+def comparable(pools: Iterable[KarpenterPool], priced: bool) -> list[KarpenterPool]:
+    """Return the pools, so that all weigh a node by its price or all by its size."""
+    alike = []
+    for pool in pools:
+        alike.append(pool if pool.priced == priced else copy(pool))
+        alike[-1].priced = priced
+    return alike
+
+
 def largest_first(pod: Pod) -> tuple[int, int, str]:
     return -pod.requests.cpu_millis, -pod.requests.memory_bytes, pod.key
 
@@ -310,6 +335,12 @@ def _at_least(needed: Resources, offerings: Iterable[Offering]) -> Iterator[Offe
     """Return those whose nominal size is enough."""
     vcpus, mib = needed.cpu_millis / 1000, needed.memory_bytes / MIB
     return (o for o in offerings if o.instance.vcpus >= vcpus and o.instance.memory_mib >= mib)
+
+
+def _may_run_on_spot(pod: Pod) -> bool:
+    rules, spot = pod.rules, {keys.CAPACITY_TYPE: "spot"}
+    terms = rules.node_affinity or (NodeTerm(),)
+    return any(allows_given(rules.node_selector + term.labels, spot) for term in terms)
 
 
 def _is_spot(offering: Offering) -> bool:

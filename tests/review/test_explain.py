@@ -116,3 +116,10 @@ def test_a_node_is_found_by_its_short_name_or_instance_id():
     assert {explain(name, cluster).node for name in ("ip-1", "i-0abc")} == {"ip-1.ec2.internal"}
     with pytest.raises(InputError, match=r"Did you mean `ip-1\.ec2\.internal`"):
         explain("ip-2.ec2.internal", cluster)
+
+
+def test_the_replacement_comes_from_the_pool_of_highest_weight():
+    first = node_pool("first", requirements={SIZE: ["2xlarge"]}, weight=50)
+    found = why(node_pool(), first, node("a"), pod())
+    assert found.replacement == Replacement("m6i.2xlarge", "on-demand", 292)
+    assert "saves nothing. Karpenter would launch it from the NodePool `first`." in found.verdict

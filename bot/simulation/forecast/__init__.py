@@ -6,7 +6,6 @@ a node, so it often stops short of the fitted set.
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from copy import copy
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -19,9 +18,10 @@ from bot.scheduling.scheduler import Host
 from bot.simulation.forecast.consolidation import Consolidation, Policy
 from bot.simulation.forecast.expiry import expiring
 from bot.simulation.forecast.fleet import Fleet, admit_pending, room_outside
-from bot.simulation.forecast.sample import Sample, samples_of
+from bot.simulation.forecast.sample import Growth, Sample, samples_of
 from bot.simulation.karpenter.limits import usage_of
 from bot.simulation.pool import KarpenterPool
+from bot.simulation.removal import comparable
 
 _SAMPLING_ERROR = Decimal("0.05")
 
@@ -44,14 +44,25 @@ class Forecast(Record):
         return (self.monthly - self.sure_monthly) * _SAMPLING_ERROR
 
 
+class _Case(NamedTuple):
+    hosts: Mapping[KarpenterPool, Sequence[Host]]  # without the empty ones that go
+    policies: Mapping[str, Policy]
+    held: Collection[str]
+    drifted: Collection[str]
+    focus: Collection[str]
+    borrows: bool
+    grown: Sequence[Growth] = ()  # by the samples before this one
+
+
 class _End(NamedTuple):
     """Where one replay of a sample ends, scaled up."""
 
+    sample: Sample
     left: list[Host]  # of today's nodes
     launched: dict[str, list[Offering]]
     monthly: Decimal
     evictions: int
-    growth: dict[str, dict[str, float]]  # of what counts against each pool's limits
+    growth: Growth
     stuck: bool
     is_sure: bool
 
@@ -68,7 +79,8 @@ def forecast(
     `focus` names the edited pools, which get the steps when there are too few for all. With
     `borrows`, their pods may take spare room on nodes outside `pools`.
     """
-    pools = _comparable(pools)
+    priced = pools[0].cluster.bill is not None and all(pool.priced for pool in pools)
+    pools = comparable(sorted(pools, key=lambda pool: pool.name), priced)
     focus = {pool.name for pool in pools if pool.name in focus} or {pool.name for pool in pools}
     policies = {pool.name: Policy(pool) for pool in pools}
     held = {name for pool in pools for name in pool.staying}  # read outside the trial
@@ -78,32 +90,13 @@ def forecast(
     with scheduler.trial():
         admit_pending(pools)
         hosts = {pool: _without_empty(policies[pool.name], held) for pool in pools}
-        samples = samples_of(hosts, focus)
-        for sample in samples:
-            limited = sample.limited(hosts, [end.growth for end in soon])
-            borrowed = room_outside(pools, sample, focus) if borrows else {}
-            runs = []
-            for seed in range(sample.replays):
-                fleet = Fleet(limited, sample, held, borrowed, seed)
-                runs.append(_replay(fleet, policies, set(drifted), focus))
-                if not fleet.moves:  # chance had no say
-                    break
+        case = _Case(hosts, policies, held, set(drifted), focus, borrows)
+        for sample in samples_of(hosts, focus):
+            runs = _replays(sample, case._replace(grown=[end.growth for end in soon]))
             soon.append(_median([run[0] for run in runs]))
             later.append(_median([run[1] for run in runs]))
-    settled, expired = (_joined(pools, samples, ends) for ends in (soon, later))
+    settled, expired = (_joined(pools, ends) for ends in (soon, later))
     return replace(settled, on_expiry=expired) if expired.monthly < settled.monthly else settled
-
-
-def _comparable(pools: Sequence[KarpenterPool]) -> list[KarpenterPool]:
-    """Return the pools by name, all weighed by size if one has no prices."""
-    ordered = sorted(pools, key=lambda pool: pool.name)
-    if pools[0].cluster.bill is not None and all(pool.priced for pool in pools):
-        return ordered
-    for index, pool in enumerate(ordered):
-        if pool.priced:
-            ordered[index] = copy(pool)
-            ordered[index].priced = False
-    return ordered
 
 
 def _without_empty(policy: Policy, held: Collection[str]) -> list[Host]:
@@ -120,22 +113,34 @@ def _without_empty(policy: Policy, held: Collection[str]) -> list[Host]:
     return kept
 
 
-def _replay(
-    fleet: Fleet, policies: Mapping[str, Policy], drifted: Collection[str], focus: Collection[str]
-) -> tuple[_End, _End]:
+def _replays(sample: Sample, case: _Case) -> list[tuple[_End, _End]]:
+    """Replay the sample as often as the steps allow, or a smaller one if they run out."""
+    markets = sample.markets(case.hosts, case.grown)
+    borrowed = room_outside(list(case.hosts), sample, case.focus) if case.borrows else {}
+    first = Fleet(markets, sample, case.held, borrowed, seed=0)
+    runs = [_replay(first, case)]
+    if first.steps_left <= 0 and (smaller := sample.halved()):
+        return _replays(smaller, case)
+    if first.moves and not first.is_short_of_steps:  # with no move, chance had no say
+        for seed in range(1, sample.replays):
+            runs.append(_replay(Fleet(markets, sample, case.held, borrowed, seed), case))
+    return runs
+
+
+def _replay(fleet: Fleet, case: _Case) -> tuple[_End, _End]:
     """Return the end after consolidation, and after expiry too."""
-    consolidation = Consolidation(fleet, policies)
+    consolidation = Consolidation(fleet, case.policies)
     with fleet.cluster.scheduler.trial():
-        stuck = not fleet.drift(drifted)
+        stuck = not fleet.drift(case.drifted)
         consolidation.settle()
-        soon, moves = _end(fleet, focus, stuck), fleet.moves
+        soon, moves = _end(fleet, case.focus, stuck), fleet.moves
         # Where no setting was in the way, an expired node comes back no cheaper.
         for name in sorted(consolidation.held_back):
-            pool = policies[name].pool
+            pool = case.policies[name].pool
             for host in expiring(pool, pool.spec, fleet.hosts_of(name)):
                 if fleet.steps_left > 0 and host in fleet.hosts and fleet.expire(host):
                     consolidation.settle()
-        return soon, soon if fleet.moves == moves else _end(fleet, focus, stuck)
+        return soon, soon if fleet.moves == moves else _end(fleet, case.focus, stuck)
 
 
 def _end(fleet: Fleet, focus: Collection[str], stuck: bool) -> _End:
@@ -160,8 +165,8 @@ def _end(fleet: Fleet, focus: Collection[str], stuck: bool) -> _End:
     evictions = sum(sample.pods_today[host] for host in gone)
     # A sample that the edited pools have no part in is replayed alike with the edit and without.
     is_apart = not any(name in sample.hosts or name in fleet.launched_by for name in focus)
-    is_sure = is_apart or (sample.scale == 1 and fleet.steps_left > 0)
-    return _End(left, launched, monthly, evictions, growth, stuck, is_sure)
+    is_sure = is_apart or (sample.share == 1 and fleet.steps_left > 0)
+    return _End(sample, left, launched, monthly, evictions, growth, stuck, is_sure)
 
 
 def _median(ends: Sequence[_End]) -> _End:
@@ -169,9 +174,7 @@ def _median(ends: Sequence[_End]) -> _End:
     return sorted(ends, key=lambda end: (end.monthly, end.evictions))[len(ends) // 2]
 
 
-def _joined(
-    pools: Sequence[KarpenterPool], samples: Sequence[Sample], ends: Sequence[_End]
-) -> Forecast:
+def _joined(pools: Sequence[KarpenterPool], ends: Sequence[_End]) -> Forecast:
     staying = {host for end in ends for host in end.left}
     nodes = {
         pool.name: (
@@ -181,13 +184,13 @@ def _joined(
         for pool in pools
     }
     removed = [host for pool in pools for host in pool.hosts if host not in staying]
-    is_whole = all(sample.scale == 1 for sample in samples) and all(end.is_sure for end in ends)
+    is_whole = all(end.sample.share == 1 and end.is_sure for end in ends)
     return Forecast(
         nodes=nodes,
         monthly=sum((end.monthly for end in ends), Decimal(0)),
         removed=tuple(host.node.name for host in removed),
         evicted=tuple(pod for host in removed for pod in host.movable()),
-        sampled_nodes=None if is_whole else sum(len(sample.stands_for) for sample in samples),
+        sampled_nodes=None if is_whole else sum(len(end.sample.stands_for) for end in ends),
         stuck=any(end.stuck for end in ends),
         sure_monthly=sum((end.monthly for end in ends if end.is_sure and not is_whole), Decimal(0)),
     )

@@ -18,6 +18,7 @@ from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import Removal
 
 _MOST_MERGED = 100
+_STEPS_TO_RANK = 10  # one node
 _SORTS_BY_PRICE_SINCE = (1, 14)
 _SPARES_WAITING_NODES_SINCE = (1, 14)
 _LEAST_BALANCED_SCORE = 0.5
@@ -61,6 +62,7 @@ class Consolidation:
         while True:
             self._delete_empty()
             candidates = self._sorted_candidates()
+            self._fleet.steps_left -= len(self._fleet.hosts) * _STEPS_TO_RANK
             if self._fleet.steps_left <= 0:
                 return
             self._spared = self._spared_nodes()

@@ -16,20 +16,24 @@ from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import Market, has_preferences
 
-ALWAYS_EXACT_PODS = 500
+_WHOLE_UP_TO_PODS = 500
 # A step is one pod tried on one node. A replay's steps grow with the square of its pods.
 # The cluster's pools share these, since each is forecast in its turn.
 _STEPS = 2000**2
 _FEWEST_STEPS = 1000**2  # before a replay is cut short
 _REPLAYS = (1, 3, 5)  # odd, so that one of them is the median
 _FEWEST_NODES = 16
+_LEAST_PODS = 4  # that a node counts for, as it takes a move of its own however few it has
 
+Growth = Mapping[str, Mapping[str, float]]  # of what counts against each pool's limits
 _Nodes = Mapping[KarpenterPool, Sequence[Host]]
 
 
 class Sample(Record):
     """Nodes that are replayed together, each in the place of several like it."""
 
+    of: _Nodes
+    share: float
     hosts: dict[str, list[Host]]  # by NodePool, for those that have any
     stands_for: dict[Host, list[Host]]  # itself included
     pods_today: dict[Host, int]
@@ -37,14 +41,20 @@ class Sample(Record):
     replays: int
     steps: int  # that one replay may take
 
+    def halved(self) -> "Sample | None":
+        """Return a sample half the size, for when this one takes too many steps."""
+        if len(self.stands_for) < 2 * _FEWEST_NODES:
+            return None
+        smaller = _sample(self.of, self.steps, self.share / 2)
+        is_smaller = len(smaller.stands_for) < len(self.stands_for)
+        return replace(smaller, replays=1) if is_smaller else None
+
     def scaled(self, launched: Sequence[Offering]) -> Iterator[Offering]:
         """What the whole pool launches. Each rounding is carried on to the next node."""
         for index, offering in enumerate(launched):
             yield from [offering] * (round((index + 1) * self.scale) - round(index * self.scale))
 
-    def limited(
-        self, nodes: _Nodes, grown: Sequence[Mapping[str, Mapping[str, float]]]
-    ) -> list[Market]:
+    def markets(self, nodes: _Nodes, grown: Sequence[Growth]) -> list[Market]:
         """Return each pool's market, with the sample's share of the room under its limits.
 
         `grown` is what earlier samples added to each pool's usage.
@@ -70,7 +80,7 @@ def samples_of(nodes: _Nodes, focus: Collection[str]) -> list[Sample]:
     """
     cluster = next(iter(nodes)).cluster
     steps = _STEPS // max(_pools_in_use(cluster), 1)
-    room = max(math.sqrt(steps), ALWAYS_EXACT_PODS)
+    room = max(math.sqrt(steps), _WHOLE_UP_TO_PODS)
     edited = {pool: hosts for pool, hosts in nodes.items() if pool.name in focus}
     others = {pool: hosts for pool, hosts in nodes.items() if pool.name not in focus}
     own, rest = _effort(edited), _effort(others)
@@ -83,13 +93,15 @@ def samples_of(nodes: _Nodes, focus: Collection[str]) -> list[Sample]:
     return [_sample(edited | near, steps), _sample(far, steps // 4)]
 
 
-def _sample(nodes: _Nodes, steps: int) -> Sample:
-    share = _share(nodes, steps)
+def _sample(nodes: _Nodes, steps: int, share: float | None = None) -> Sample:
+    share = share or _share(nodes, steps)
     chosen = {pool: _chosen(pool, hosts, share) for pool, hosts in nodes.items() if hosts}
     stands_for = {host: run for runs in chosen.values() for host, run in runs.items()}
     free = [run for pool, runs in chosen.items() for h, run in runs.items() if not pool.stays(h)]
     needed = _effort(nodes) ** 2
     return Sample(
+        of=nodes,
+        share=share,
         hosts={pool.name: list(runs) for pool, runs in chosen.items()},
         stands_for=stands_for,
         pods_today={host: len(host.movable()) for host in stands_for},
@@ -105,7 +117,7 @@ def _share(nodes: _Nodes, steps: int) -> float:
     if not hosts:
         return 1
     loads = _loads(next(iter(nodes)).cluster)
-    if sum(loads[host.node.name][0] for host in hosts) <= ALWAYS_EXACT_PODS:
+    if sum(loads[host.node.name][0] for host in hosts) <= _WHOLE_UP_TO_PODS:
         return 1
     return min(max(math.sqrt(steps) / _effort(nodes), _FEWEST_NODES / len(hosts)), 1)
 
@@ -128,7 +140,7 @@ def _effort(nodes: _Nodes) -> int:
 
 
 @once_per_cluster
-def _loads(cluster: Cluster) -> dict[str, list[int]]:
+def _loads(cluster: Cluster) -> dict[str, tuple[int, int]]:
     """Return each node's pods, and their effort.
 
     A pod with a spread or a preference is refused by far more nodes, and counts twice.
@@ -138,7 +150,10 @@ def _loads(cluster: Cluster) -> dict[str, list[int]]:
         if pod.movable and (load := loads.get(pod.node or "")):
             load[0] += 1
             load[1] += 2 if pod.rules.spreads or has_preferences(pod) else 1
-    return loads
+    return {
+        name: (max(pods, _LEAST_PODS), max(effort, 2 * _LEAST_PODS))
+        for name, (pods, effort) in loads.items()
+    }
 
 
 @once_per_cluster
