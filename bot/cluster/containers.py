@@ -26,7 +26,7 @@ class Started(Struct, frozen=True, gc=False):
     """A container of a pod, with what its status tells of its image."""
 
     container: Container
-    image_id: str | None
+    digest: str
     ready: bool
 
 
@@ -53,8 +53,8 @@ def _started(encoded: bytes) -> tuple[Started, ...]:
     found = []
     for container in spec.container_records():
         status = by_name.get(container.name, ContainerStatus())
-        image_id = status.image_id.rpartition("://")[2]  # Docker puts a scheme before it
-        found.append(Started(container, image_id or None, status.ready))
+        digest = status.image_id.rpartition("@")[2].rpartition("://")[2]  # Docker adds a scheme
+        found.append(Started(container, digest, status.ready))
     return tuple(found)
 
 
@@ -74,20 +74,31 @@ def live_containers(
         (pod.namespace, _workload_of(pod), identity, architectures.get(pod.node))
         for pod, identity in zip(pods, map(id, containers), strict=True)
     )
-    found: dict[tuple[str, Owner, bytes, str | None], LiveContainer] = {}
+    tallies: dict[tuple[str, Owner, bytes], _Tally] = {}
     for (namespace, workload, identity, architecture), count in replicas.items():
         for seen in tuples[identity]:
-            spelt = msgspec.json.encode(seen.container, order="sorted")
-            key = (namespace, workload, spelt, seen.image_id)
-            ready_on = {architecture} if seen.ready and architecture else set()
-            total = count
-            if earlier := found.get(key):
-                total += earlier.pods
-                ready_on.update(earlier.ready_on)
-            found[key] = LiveContainer(
-                namespace, workload, seen.container, seen.image_id, total, tuple(sorted(ready_on))
-            )
-    return tuple(found.values())
+            key = (namespace, workload, msgspec.json.encode(seen.container, order="sorted"))
+            tallies.setdefault(key, _Tally(seen.container)).add(seen, architecture, count)
+    return tuple(tally.record(*key[:2]) for key, tally in tallies.items())
+
+
+class _Tally(Struct, gc=False):
+    container: Container
+    pods: int = 0
+    pulled: set[str] = field(default_factory=set)
+    ready: dict[str, set[str]] = field(default_factory=dict)  # by architecture
+
+    def add(self, seen: Started, architecture: str | None, pods: int) -> None:
+        self.pods += pods
+        if seen.digest:
+            self.pulled.add(seen.digest)
+            if seen.ready and architecture:
+                self.ready.setdefault(architecture, set()).add(seen.digest)
+
+    def record(self, namespace: str, workload: Owner) -> LiveContainer:
+        ready = {name: tuple(sorted(digests)) for name, digests in self.ready.items()}
+        unready = tuple(sorted(self.pulled.difference(*ready.values())))
+        return LiveContainer(namespace, workload, self.container, self.pods, ready, unready)
 
 
 def restarts_of(pod: Pod, statuses: Iterable[ContainerStatus]) -> Iterator[ContainerRestarts]:

@@ -29,6 +29,7 @@ _ANNOTATIONS = {
 _TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _TRUTH = {"True": True, "False": False}
 FINISHED = ("Succeeded", "Failed")
+_NO_PREFERENCES = Rules().preferences  # a report leaves out only the default object itself
 _DEFAULT_SCHEDULER = "default-scheduler"
 
 
@@ -87,7 +88,7 @@ class PodSpec(PodResources):
             anti_affinity=affinity.pod_anti_affinity.hard(pod),
             spreads=tuple(each.spread(pod) for each in spreads if each.hard),
             host_ports=self._host_ports(),
-            preferences=preferences,
+            preferences=_NO_PREFERENCES if preferences == _NO_PREFERENCES else preferences,
             unreadable=self._unreadable(),
         )
         return _one_copy(rules)

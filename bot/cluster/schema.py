@@ -70,8 +70,8 @@ class Object(Schema):
 
 
 class Condition(Schema):
-    type: str
-    status: str
+    type: str = ""  # a manifest's status may be any leftover
+    status: str = ""
     reason: str = ""
     last_transition_time: Time | None = None
     last_heartbeat_time: Time | None = None

@@ -39,10 +39,11 @@ class LiveContainer(Stored, gc=False):
     namespace: str
     workload: Owner  # a pod that has none is its own, of the kind Pod
     container: Container
-    image_id: str | None = None  # None until the image is pulled
     pods: int = 1
-    # Of the nodes where it is ready. An image of the wrong architecture is pulled too, and crashes.
-    ready_on: tuple[str, ...] = ()
+    # The digests of its `imageID`s, by the architecture of the nodes where they are ready.
+    ready_digests: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Those that are ready nowhere. An image for another architecture is pulled too, and crashes.
+    unready_digests: tuple[str, ...] = ()
 
 
 class ContainerRestarts(Stored):

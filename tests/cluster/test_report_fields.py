@@ -31,7 +31,7 @@ from tests.support.objects import (
     workload,
 )
 from tests.support.shop import CANARY, shop_objects, shop_report
-from tests.support.store_objects import IMAGE_ID, container_status, store_objects
+from tests.support.store_objects import DIGEST, IMAGE_ID, container_status, store_objects
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +160,7 @@ def test_replicas_share_one_record_of_each_container(store):
     [live], [restarts] = store.containers, store.restarts
 
     assert (live.workload, live.pods) == (Owner("Deployment", "cart"), 2)
-    assert (live.image_id, live.ready_on) == (IMAGE_ID, ("arm64",))
+    assert live.ready_digests == {"arm64": (DIGEST,)}
     assert (restarts.pod, restarts.count, restarts.oom_killed) == ("cart-5d8f-b", 4, True)
 
 
@@ -174,11 +174,11 @@ def test_an_image_that_crashes_on_arm64_is_not_ready_there():
         running("web-0", "intel", image_id=f"docker-pullable://{IMAGE_ID}"),
         running("web-1", "graviton", ready=False, restarts=9, ended="Error"),
         pod("web-2", None),
+        running("web-3", "intel", ready=False, image_id="docker://sha256:0"),
     )
-    assert [(live.image_id, live.pods, live.ready_on) for live in found.containers] == [
-        (IMAGE_ID, 2, ("amd64",)),
-        (None, 1, ()),
-    ]
+    [live] = found.containers
+    assert (live.pods, live.ready_digests) == (4, {"amd64": (DIGEST,)})
+    assert live.unready_digests == ("sha256:0",)
     assert [(restarts.count, restarts.oom_killed) for restarts in found.restarts] == [(9, False)]
 
 

@@ -21,7 +21,8 @@ from tests.support.objects import (
 from tests.support.shop import CANARY
 
 NAMESPACE = "store"
-IMAGE_ID = "example/cart@sha256:" + "ab" * 32
+DIGEST = "sha256:" + "ab" * 32
+IMAGE_ID = f"example/cart@{DIGEST}"
 SECRETS = {
     "command": ["run", CANARY],
     "args": [f"--password={CANARY}"],
