@@ -60,9 +60,9 @@ class Figure(NamedTuple):
         return self.most is not None and self.value > self.most
 
 
-def run(*arguments: object, sample_memory: bool = False) -> Cost:
+def run(*arguments: object, sample_memory: bool = False, stdout: int = subprocess.DEVNULL) -> Cost:
     started, total = time.perf_counter(), 0
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=stdout)
     while not (ended := os.wait4(child.pid, os.WNOHANG if sample_memory else 0))[0]:
         total = max(total, memory_of_tree(child.pid))
         time.sleep(SAMPLE_SECONDS)
@@ -134,6 +134,11 @@ def main(pods: int = PODS) -> int:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = bytecode
         figures = [*of_the_demo(), *at_scale(pods)]
+    return report(figures)
+
+
+def report(figures: list[Figure]) -> int:
+    """Print the figures, and return an exit status."""
     print(f"{'':28}{'found':>6}{'target':>8}")
     for each in figures:
         verdict = "MISSED  " if each.missed else ""

@@ -257,7 +257,12 @@ def write(folder: Path, pods: int = 500, pools: int = 1, seed: int = 1) -> None:
     """Write cluster.json and cur.csv. `pods` counts the workload pods of all pools."""
     names = [f"work-{index}" for index in range(pools)]
     items = cluster({name: workloads(name, seed, pods // pools) for name in names})
-    rows = [row for item in items if item["kind"] == "Node" for row in bill_rows(item)]
+    save(folder, items, [item for item in items if item["kind"] == "Node"])
+
+
+def save(folder: Path, items: list[Json], billed: list[Json]) -> None:
+    """Write the objects as cluster.json, and a week of the `billed` nodes as cur.csv."""
+    rows = [row for host in billed for row in bill_rows(host)]
     folder.mkdir(parents=True, exist_ok=True)
     dump = {"apiVersion": "v1", "kind": "List", "items": items}
     (folder / "cluster.json").write_text(json.dumps(dump))
