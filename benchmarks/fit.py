@@ -12,9 +12,9 @@ from statistics import mean
 from benchmarks import synthetic
 from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
+from bot.levers.instance_types import candidates
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.levers.instance_types import candidates
 from bot.simulation.blockers import blockers_in
 from bot.simulation.cluster import Cluster
 from bot.simulation.fit import best_fit, cost_of

@@ -21,7 +21,7 @@ SHORT_RUNS = 3
 SAMPLE_SECONDS = 0.25
 GIB = 2**30
 
-_OF_A_REVIEW = "croniter, duckdb, highspy, msgspec, numpy, rich.console, typer"
+_OF_A_REVIEW = "duckdb, highspy, msgspec, numpy, rich.console, typer"
 _OTHERS = (
     "aiohttp, alembic, boto3, dbos, gidgethub, jwt, kubernetes_asyncio, markdown_it, "
     "ruamel.yaml, sqlalchemy, structlog, yaml, yarl"

@@ -148,7 +148,7 @@ def _targets(cluster: Cluster) -> dict[tuple[str, Owner | None], Resources]:
     return {
         (each.namespace, each.workload): each.target
         for each in cluster.report.vertical_autoscalers
-        if cluster.opts_in(each.namespace)
+        if cluster.opts_in(each.namespace) and each.target != Resources()
     }
 
 

@@ -71,7 +71,7 @@ def _still_filling(host: Host, last_event: datetime) -> bool:
 
 
 def _scheduled_runs(pool: Pool) -> _Runs:
-    """The report has no CronJobs, but each leaves its last few Jobs behind."""
+    """Return when each CronJob ran, from the last few Jobs that it leaves behind."""
     runs: _Runs = defaultdict(set)
     for job in pool.cluster.report.workloads:
         if job.kind != "Job" or not job.owner or job.owner.kind != "CronJob":
