@@ -1,162 +1,138 @@
 """What one pool gets: its proposals, and each lever's saving with what stands in its way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
 
 from bot.impact.cost import LEAST_SAVING
-from bot.levers import LEVERS
-from bot.levers.search import Found, Judged, Picks, Search
-from bot.model.notes import Note, about
-from bot.model.patches import NODE_GROUP, Target
+from bot.levers import BUNDLED, STANDING_ALONE
+from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted
+from bot.levers.search import Picks, Search
+from bot.levers.trials import NOTHING, Judged, Priced
+from bot.model.notes import Level, Note, about
+from bot.model.patches import Target
 from bot.model.record import Record
-from bot.model.review import Opportunity, OpportunityStatus
-from bot.model.settings import CHANGE_KINDS, Settings
-from bot.model.text import code, listed, money
+from bot.model.text import money, names
 from bot.simulation.week import Week
 
-_GROUP_REPLACEMENT = "node-group-replacement"
+
+class Entry(Record):
+    """How far one lever would go on a pool. A later entry of that lever goes further."""
+
+    lever: str
+    alone: Priced  # against today
+    obstacles: tuple[Note, ...] = ()  # none if it is proposed
+    remark: str = ""
 
 
 class Choice(Record):
     pool: Target
     proposals: tuple[Judged, ...] = ()  # one for each pull request, each priced against today
     joint: Judged | None = None  # all of them together
-    opportunities: tuple[Opportunity, ...] = ()
-    possible: Decimal = Decimal(0)  # with nothing in the way
+    entries: tuple[Entry, ...] = ()
+    possible: Priced = NOTHING  # with nothing in the way
     reasons: tuple[Note, ...] = ()  # why there is no proposal, where a lever tells
+
+    def held_back(self, reason: Note) -> "Choice":
+        """Return the choice with no proposal, for a reason that is in every lever's way."""
+        entries = self.entries_against(reason, [entry.lever for entry in self.entries])
+        return replace(self, proposals=(), joint=None, entries=entries, reasons=(reason,))
+
+    def entries_against(self, note: Note, levers: Collection[str]) -> tuple[Entry, ...]:
+        """Return the entries, with one more note in the way of those levers."""
+        return tuple(
+            replace(entry, obstacles=(*entry.obstacles, note)) if entry.lever in levers else entry
+            for entry in self.entries
+        )
 
 
 def choose(target: Target, week: Week) -> Choice:
-    return _Chooser(target, week).choice()
+    search, currency = Search(target, week), week.cluster.currency
+    free = search.under(unrestricted(search.settings))
+    proposals, joint = _proposals(search)
+    in_the_way = list(obstacles(search, free, joint))
+    entries = [entry for picks in proposals for entry in _proposed_entries(picks, search)]
+    for obstacle in in_the_way:
+        entries += _held_entries(obstacle, entries, free, currency)
+    possible = [search.price(joint), *(entry.alone for entry in entries)]
+    if any(entry.obstacles for entry in entries):
+        bundle = free.best(BUNDLED)
+        boldest = bundle.blocked or bundle.safe
+        possible += map(free.price, [boldest, free.boldest(STANDING_ALONE, boldest)])
+    return Choice(
+        pool=target,
+        proposals=tuple(map(search.judge, proposals)),
+        joint=search.judge(joint) if joint else None,
+        entries=tuple(entries),
+        possible=max(possible, key=lambda priced: priced.saving),
+        reasons=() if proposals else tuple(_reasons(in_the_way, free, currency)),
+    )
 
 
-class _Chooser:
-    def __init__(self, target: Target, week: Week) -> None:
-        self._target, self._currency = target, week.cluster.currency
-        self._settings = settings = week.cluster.settings
-        self._search = Search(target, week, settings)
-        lifted = replace(settings, allowed_changes=CHANGE_KINDS, exclude_families=())
-        self._lifted = Search(target, week, lifted) if lifted != settings else None
-        self._opportunities: list[Opportunity] = []
+def _proposals(search: Search) -> tuple[list[Picks], Picks]:
+    """Return the picks of each pull request, and all of them together.
 
-    def choice(self) -> Choice:
-        allowed = [lever for lever in LEVERS if not self._settings_against([lever.name])]
-        bundle = self._search.best([lever for lever in allowed if not lever.stands_alone])
-        proposals, joint, picks = list(filter(None, [bundle.safe])), bundle.safe, bundle.picks
-        self._list_bundle(bundle)
-        for lever in (lever for lever in allowed if lever.stands_alone):
-            alone = self._search.best([lever])
-            both = self._search.best([lever], picks) if picks and alone.safe else alone
-            if alone.safe and both.safe:
-                proposals.append(alone.safe)
-                joint, picks = both.safe, both.picks
-                self._list(lever.name, alone.safe.saving, "proposed", "")
-            elif blocked := alone.blocked or both.blocked:
-                self._list_blocked(lever.name, (alone.safe or blocked).saving, blocked)
-        self._list_opt_ins(proposals)
-        possible = max(
-            (self._lifted or self._search).saving(self._everything())
-            if self._is_held_back()
-            else 0,
-            joint.saving if joint else 0,
-            *(self._saving_of(lever.name) for lever in LEVERS),
-        )
-        reasons = () if proposals else tuple(self._reasons())
-        opportunities = tuple(self._opportunities)
-        return Choice(
-            self._target, tuple(proposals), joint, opportunities, Decimal(possible), reasons
-        )
+    A lever that stands alone must be safe whether or not the pool's other proposals are merged.
+    """
+    joint = search.best(BUNDLED).safe
+    proposals = [joint] if joint else []
+    for lever in STANDING_ALONE:
+        alone = search.best([lever]).safe
+        if alone and (together := search.best([lever], joint).safe):
+            proposals.append(alone)
+            joint = together
+    return proposals, joint
 
-    def _list_bundle(self, bundle: Found) -> None:
-        """List each lever of the bundle alone, and what more a bolder bundle would save."""
-        search, proposed = self._search, {lever.name for lever, _ in bundle.picks}
-        for pick in bundle.picks:
-            alone = search.saving(search.valid((pick,)))
-            detail = "" if alone >= LEAST_SAVING else "It saves only beside the pool's other parts."
-            self._list(pick[0].name, max(alone, Decimal(0)), "proposed", detail)
-        for lever in LEVERS:
-            if lever.name in proposed or lever.stands_alone or self._settings_against([lever.name]):
-                continue
-            if blocked := search.best([lever]).blocked:
-                self._list_blocked(lever.name, blocked.saving, blocked)
-        if bolder := bundle.blocked:
-            named = {item.lever for item in self._opportunities if item.status == "blocked"}
-            if named.isdisjoint(bolder.levers):
-                safe = bundle.safe.parts if bundle.safe else ()
-                lever_name = next(
-                    (p.lever for p in bolder.parts if p not in safe), bolder.levers[0]
-                )
-                more = bolder.saving - (bundle.safe.saving if bundle.safe else 0)
-                self._list_blocked(lever_name, more, bolder)
 
-    def _list_opt_ins(self, proposals: Sequence[Judged]) -> None:
-        """List what the settings rule out: each lever alone, or else those that save together."""
-        if self._lifted is None:
-            return
-        listed_levers = {item.lever for item in self._opportunities}
-        groups = [[lever] for lever in LEVERS if lever.name not in listed_levers]
-        for levers in [*groups, [lever for lever in LEVERS if not lever.stands_alone]]:
-            if len(levers) > 1 and (proposals or self._opportunities):
-                continue
-            found = self._lifted.best(levers)
-            if not (best := found.safe or found.blocked):
-                continue
-            against = self._settings_against(best.levers)
-            lever_name = next(
-                (x for x in best.levers if self._settings_against([x])), best.levers[0]
-            )
-            if not found.safe:
-                self._list_blocked(lever_name, best.saving, best)
-            elif against or self._settings.exclude_families:
-                self._list(lever_name, best.saving, "opt-in", _setting_in_the_way(against))
+def _proposed_entries(picks: Picks, search: Search) -> Iterator[Entry]:
+    for pick in picks:
+        alone = search.price(search.alone(pick))
+        remark = "It saves only beside the pool's other parts."
+        yield Entry(pick.lever.name, alone, (), remark if alone.saving < LEAST_SAVING else "")
 
-    def _settings_against(self, levers: Sequence[str]) -> list[str]:
-        """List the kinds of change that the levers need, and `allowed_changes` lacks."""
-        kinds = [*levers, *([_GROUP_REPLACEMENT] if self._target.kind == NODE_GROUP else ())]
-        return [kind for kind in kinds if _is_ruled_out(kind, self._settings)]
 
-    def _list(self, lever: str, saving: Decimal, status: OpportunityStatus, detail: str) -> None:
-        target = self._target
-        self._opportunities.append(
-            Opportunity(lever, target.name, (str(target),), saving, status, detail)
-        )
+def _held_entries(
+    obstacle: Obstacle, entries: Sequence[Entry], free: Search, currency: str | None
+) -> list[Entry]:
+    """Return the entries that the obstacle adds to those that the pool has already."""
+    picks, notes = obstacle
+    priced, levers = free.price(picks), [pick.lever.name for pick in picks]
+    own = [entry for entry in entries if entry.lever in levers]
+    if len(picks) == 1:
+        reached = max((entry.alone.saving for entry in own), default=0)
+        return [Entry(levers[0], priced, notes)] if priced.saving >= reached + LEAST_SAVING else []
+    said = {note.code for entry in own for note in entry.obstacles}
+    if said.issuperset(note.code for note in notes):
+        return []
+    remark = f"Together, {names(levers)} would save {money(priced.saving, currency)} a month."
+    alone = {pick.lever.name: free.price(free.alone(pick)) for pick in picks}
+    listed = [entry.alone for entry in own]
+    further = [lever for lever in levers if alone[lever] not in listed] or levers
+    return [Entry(lever, alone[lever], notes, remark) for lever in further]
 
-    def _list_blocked(self, lever: str, saving: Decimal, blocked: Judged) -> None:
-        objections = blocked.objections
-        codes = about(note.code for note in objections)
-        status: OpportunityStatus = "opt-in" if codes == ("headroom",) else "blocked"
-        self._list(lever, saving, status, " ".join(note.text for note in objections))
-        self._opportunities[-1] = replace(self._opportunities[-1], notes=tuple(objections))
 
-    def _is_held_back(self) -> bool:
-        return any(item.status != "proposed" for item in self._opportunities)
+def _reasons(in_the_way: Sequence[Obstacle], free: Search, currency: str | None) -> Iterator[Note]:
+    """Yield each cause once: first what a setting would unlock, then the largest saving."""
 
-    def _everything(self) -> Picks:
-        search = self._lifted or self._search
-        if self._target.kind == NODE_GROUP:
-            return ()  # its levers' lists exclude one another, so the best of them is the most
-        return search.valid(tuple((lever, 0) for lever in LEVERS))
+    def order(obstacle: Obstacle) -> tuple[bool, Decimal]:
+        return status_of(obstacle.notes) != "opt-in", -free.price(obstacle.picks).saving
 
-    def _saving_of(self, lever: str) -> Decimal:
-        own = (item.monthly_saving or 0 for item in self._opportunities if item.lever == lever)
-        return Decimal(sum(own))
-
-    def _reasons(self) -> Iterator[Note]:
-        for item in sorted(self._opportunities, key=lambda item: -(item.monthly_saving or 0)):
-            amount = money(item.monthly_saving, self._currency)
-            is_unjudged = bool(item.notes) and all(note.level == "unjudged" for note in item.notes)
-            if item.status == "opt-in":
-                text = f"The settings rule out a saving of up to {amount} a month. {item.detail}"
-            else:
-                text = f"A change would save {amount} a month, but it is not safe. {item.detail}"
-            yield Note(
-                "cost", "unjudged" if is_unjudged else "notice", item.status, text, (item.lever,)
-            )
-        gross, stranded = self._search.best_gross
-        if gross >= LEAST_SAVING > gross - stranded:
-            yield all_stranded(gross, stranded, self._currency)
+    said = set()
+    for picks, notes in sorted(in_the_way, key=order):
+        if (codes := about(note.code for note in notes)) in said:
+            continue
+        said.add(codes)
+        status, amount = status_of(notes), money(free.price(picks).saving, currency)
+        opening = f"A change would save {amount} a month, but it is not safe."
+        if status == "opt-in":
+            opening = f"The settings rule out a saving of up to {amount} a month."
+        text = " ".join([opening, *(note.text for note in notes)])
+        level: Level = "unjudged" if all(note.level == "unjudged" for note in notes) else "notice"
+        yield Note("cost", level, status, text, about(pick.lever.name for pick in picks))
+    most = free.most_before_commitments()
+    if most.gross >= LEAST_SAVING > most.saving:
+        yield all_stranded(most.gross, most.stranded, currency)
 
 
 def all_stranded(saving: Decimal, stranded: Decimal, currency: str | None) -> Note:
@@ -166,14 +142,3 @@ def all_stranded(saving: Decimal, stranded: Decimal, currency: str | None) -> No
         "pay for. That changes when a commitment ends, or when other usage grows to take it up."
     )
     return Note("cost", "notice", "all-stranded", text)
-
-
-def _is_ruled_out(kind: str, settings: Settings) -> bool:
-    """A lever that `allowed_changes` has no name for is allowed."""
-    return kind in CHANGE_KINDS and kind not in settings.allowed_changes
-
-
-def _setting_in_the_way(kinds: Sequence[str]) -> str:
-    if kinds:
-        return f"`allowed_changes` lacks {listed(map(code, kinds))}."
-    return "`exclude_families` keeps out the types that it needs."

@@ -15,8 +15,8 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
 
 def for_node_group(group: NodeGroup) -> Alternatives:
     listed = listed_types(group)
-    families, sizes = {x.family for x in listed} | new_families(group), {x.vcpus for x in listed}
-    shapes = shapes_of(group, families)
+    sizes = {own.vcpus for own in listed}
+    shapes = shapes_of(group, {own.family for own in listed} | new_families(group))
     yield from listings(group, [alike for alike in shapes if alike[0].instance.vcpus in sizes])
 
 

@@ -66,7 +66,7 @@ def listings(group: NodeGroup, shapes: Sequence[Sequence[Offering]]) -> Alternat
 def listing(group: NodeGroup, offerings: Sequence[Offering]) -> list[Patch]:
     """Return the patches that list the types, with the sizes that keep the group whole.
 
-    None if no number of those nodes that the group can reach would hold its pods.
+    There are none if no number of those nodes that the group can reach would hold its pods.
     """
     counts = [needed(group, offering) for offering in offerings]
     need = max(count or 0 for count in counts)
@@ -74,7 +74,7 @@ def listing(group: NodeGroup, offerings: Sequence[Offering]) -> list[Patch]:
         return []
     instances, before = [offering.instance for offering in offerings], group.definition
     if before.instance_types is None:
-        before = replace(before, instance_types=tuple(x.name for x in group.instances))
+        before = replace(before, instance_types=tuple(own.name for own in group.instances))
     before = replace(before, capacity_type=before.capacity_type or _bought_as(group))
     after = replace(
         before,

@@ -29,12 +29,24 @@ class Lever(NamedTuple):
     stands_alone: bool = False  # in a pull request of its own, since it has risks of its own
 
     def propose(self, pool: Pool) -> list[tuple[Patch, ...]]:
+        """List the alternatives that the pool's settings allow, each once."""
+        if not pool.settings.allows(self.name):
+            return []
+        alternatives = _nothing(pool)
         if isinstance(pool, KarpenterPool):
             alternatives = self.for_node_pool(pool)
-        else:
-            assert isinstance(pool, NodeGroup)
+        elif isinstance(pool, NodeGroup) and pool.settings.allows("node-group-replacement"):
             alternatives = self.for_node_group(pool)
         return list(dict.fromkeys(tuple(patches) for patches in alternatives if patches))
+
+
+def edited(pool: KarpenterPool, changes: Iterable[Change]) -> KarpenterPool:
+    """Return the pool with the changes made, on today's nodes."""
+    after = replace(pool.node_pool, spec=apply_changes(pool.spec, changes))
+    report = pool.cluster.report
+    node_pools = tuple(after if other.name == pool.name else other for other in report.node_pools)
+    cluster = pool.cluster.with_pools_of(replace(report, node_pools=node_pools))
+    return KarpenterPool(after, cluster, pool.hosts, pool.blockers)
 
 
 def patches_for(pool: KarpenterPool, changes: Iterable[Change]) -> list[Patch]:

@@ -1,170 +1,215 @@
 """The search for one pool's best safe parts: by cost first, and then by all of `impact_of`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from bot import kinds
-from bot.impact.cost import LEAST_SAVING, Cost
+from bot.impact.cost import LEAST_SAVING
 from bot.impact.evaluation import impact_of
 from bot.impact.scenario import Scenario
 from bot.levers.lever import Lever
+from bot.levers.trials import NOTHING, Judged, Priced, objections_in, price
 from bot.model.impact import Impact
 from bot.model.notes import Note
 from bot.model.patches import NODE_GROUP, Part, Patch, Target, patches_of
-from bot.model.record import Record
 from bot.model.settings import Settings
 from bot.simulation.pool import Pool
 from bot.simulation.week import Week
 
-# Steps of the search. A forecast's own steps are bounded where it is made.
-_MOST_PRICED = 40
-_MOST_JUDGED = 8
-
-# Some levers, each with the index of one of its alternatives.
-Picks = tuple[tuple[Lever, int], ...]
+# A step judges one candidate, which takes longer the more pods the pool has.
+_MOST_STEPS = 24
+_FEWEST_STEPS = 2
+_STEPS_TIMES_PODS = 24_000
 
 
-class Judged(Record):
-    parts: tuple[Part, ...]
-    impact: Impact
+class Pick(NamedTuple):
+    """One of a lever's alternatives, as the picks before it leave the pool."""
 
-    @property
-    def saving(self) -> Decimal:
-        return self.impact.monthly_saving or Decimal(0)
+    lever: Lever
+    place: int  # among the alternatives
+    patches: tuple[Patch, ...]
 
-    @property
-    def levers(self) -> tuple[str, ...]:
-        return tuple(part.lever for part in self.parts)
 
-    @property
-    def objections(self) -> list[Note]:
-        return [note for note in self.impact.notes if note.stops_a_proposal]
+Picks = tuple[Pick, ...]
 
 
 class Found(NamedTuple):
-    picks: Picks = ()  # of `safe`
-    safe: Judged | None = None
-    blocked: Judged | None = None  # the best of those that save more, and are not safe
+    """Each is empty where there is none."""
 
-
-class _Rank(NamedTuple):
-    is_prompt: bool  # a saving on merge comes before any that waits for nodes to expire
-    saving: Decimal
+    safe: Picks = ()
+    blocked: Picks = ()  # the best of those that save more, and are not safe
 
 
 class Search:
-    def __init__(self, target: Target, week: Week, settings: Settings) -> None:
-        self._target, self._week, self._settings = target, week, settings
-        self._busiest = week.busiest(target.name)
-        self._alternatives: dict[tuple[Picks, Lever], list[tuple[Patch, ...]]] = {}
-        self._ranks: dict[Picks, _Rank] = {}
-        self._judged: dict[Picks, Judged] = {}
-        # The most that any parts would save but for commitments, and what they strand.
-        self.best_gross = (Decimal(0), Decimal(0))
+    def __init__(self, target: Target, week: Week) -> None:
+        self.target, self.settings = target, week.cluster.settings
+        self._week, self._busiest = week, week.busiest(target.name)
+        self._pools: dict[tuple[Patch, ...], Pool] = {}
+        self._prices: dict[tuple[Patch, ...], Priced] = {(): NOTHING}
+        self._impacts: dict[tuple[Patch, ...], Impact] = {}
+        self._alternatives: dict[tuple[Lever, Picks], list[Pick]] = {}
+        pods = len(self._pool(()).pods) or 1
+        self._steps = min(max(_STEPS_TIMES_PODS // pods, _FEWEST_STEPS), _MOST_STEPS)
+
+    def under(self, settings: Settings) -> Self:
+        """Return the search with other settings for the levers. It shares prices and verdicts."""
+        if settings == self.settings:
+            return self
+        other = copy(self)
+        other.settings, other._alternatives = settings, {}
+        return other
 
     def best(self, levers: Sequence[Lever], after: Picks = ()) -> Found:
-        """Find the most that the levers can safely save, on top of the picks in `after`."""
-        waiting, tried, blocked = set(self._starts(levers, after)), {after}, None
-        floor = self.saving(after) + LEAST_SAVING
-        judged = 0
-        while (waiting := waiting - tried) and judged < _MOST_JUDGED:
-            top = max(sorted(waiting, key=_spelling), key=lambda x: (self._rank(x), -len(x)))
+        """Find the most that the levers can safely save, on top of the picks in `after`.
+
+        Judge the candidate that saves most. While that is unsafe, try the milder ones near it.
+        """
+        floor = self.price(after).saving + LEAST_SAVING
+        waiting, tried = self._starts(levers, after), {after}
+        blocked: Picks = ()
+        steps = self._steps
+        while waiting := [picks for picks in waiting if picks not in tried]:
+            top = max(waiting, key=self._preference)
             tried.add(top)
-            if self.saving(top) < floor:
-                waiting |= set(self._fewer(top, after))
+            if self._is_hopeless(top, floor):
                 continue
-            fewer = set(self._fewer(top, after)) - tried
-            waiting |= fewer
-            if any(self._rank(picks) >= self._rank(top) for picks in fewer):
-                continue  # a part that adds no saving is left out
-            judged += 1
-            candidate = self.judge(top)
-            if candidate.saving >= floor and not candidate.objections:
-                is_bolder = blocked and blocked.saving >= candidate.saving + LEAST_SAVING
-                return Found(top, candidate, blocked if is_bolder else None)
-            blocked = blocked or (candidate if candidate.objections else None)
-            waiting |= set(self._next_alternatives(top, after))
+            picks = self._trimmed(top, after)
+            if self.price(picks).saving >= floor:
+                if self.objections(picks):
+                    blocked = blocked or picks
+                elif self.judge(picks).saving >= floor:
+                    is_worth_more = self.saves_more(blocked, picks)
+                    return Found(picks, blocked if is_worth_more else ())
+            steps -= 1
+            if steps > 0:
+                waiting += self._milder(top, after)
+            elif steps == 0:  # each lever still gets its turn
+                waiting = [self.boldest([lever], after) for lever in levers]
         return Found(blocked=blocked)
 
-    def saving(self, picks: Picks) -> Decimal:
-        return self._rank(picks).saving
+    def boldest(self, levers: Iterable[Lever], after: Picks = ()) -> Picks:
+        return self._picked(((lever, 0) for lever in levers), after)
+
+    def alone(self, pick: Pick) -> Picks:
+        """Return the same pick against today, without those that it was made beside."""
+        return self._picked([(pick.lever, pick.place)])
+
+    def offers(self, picks: Picks) -> bool:
+        """Tell whether the levers would make these very picks under this search's settings."""
+        return all(
+            any(other.patches == pick.patches for other in self._picks_of(pick.lever, picks[:at]))
+            for at, pick in enumerate(picks)
+        )
+
+    def price(self, picks: Picks) -> Priced:
+        patches = patches_of(self._parts(picks))
+        if patches not in self._prices:
+            self._prices[patches] = price(patches, self._week)
+        return self._prices[patches]
+
+    def saves_more(self, picks: Picks, than: Picks) -> bool:
+        return self.price(picks).saving >= self.price(than).saving + LEAST_SAVING
+
+    def most_before_commitments(self) -> Priced:
+        """Return the best of all that has been priced, if no commitment were owed."""
+        return max(self._prices.values(), key=lambda priced: priced.gross)
 
     def judge(self, picks: Picks) -> Judged:
-        if picks not in self._judged:
-            parts = self.parts(picks)
-            self._judged[picks] = Judged(parts, impact_of(patches_of(parts), self._week))
-        return self._judged[picks]
+        priced = self.price(picks)
+        if priced.patches not in self._impacts:
+            self._impacts[priced.patches] = impact_of(priced.patches, self._week)
+        return Judged(self._parts(picks), priced, self._impacts[priced.patches])
 
-    def parts(self, picks: Picks) -> tuple[Part, ...]:
-        if not picks:
-            return ()
-        earlier, (lever, index) = self.parts(picks[:-1]), picks[-1]
-        patches = self._proposed(picks[:-1], lever)[index]
-        paths = {patch.path for patch in patches}
-        needs = (part.id for part in earlier if paths & {patch.path for patch in part.patches})
-        return (*earlier, Part(lever.name, self._target, patches, tuple(needs)))
-
-    def valid(self, picks: Picks) -> Picks:
-        """Leave out a lever that has nothing to add to those before it, and mend its index."""
-        kept: Picks = ()
-        for lever, index in picks:
-            if alternatives := self._proposed(kept, lever):
-                kept += ((lever, min(index, len(alternatives) - 1)),)
-        return kept
-
-    def pool(self, picks: Picks = ()) -> Pool:
-        """Return the pool at its busiest, as the picks leave it."""
-        patches, name = patches_of(self.parts(picks)), self._target.name
-        scenario = Scenario(self._busiest, self._week.groups, patches)
-        pool: Pool | None = scenario.pool_after(name)
-        if self._target.kind == NODE_GROUP:
-            objects = kinds.apply(kinds.Objects(scenario.report, self._week.groups), patches)
-            pool = scenario.group(name, objects.groups.get(name))
-        assert pool
-        return pool.under(self._settings)
-
-    def _proposed(self, picks: Picks, lever: Lever) -> list[tuple[Patch, ...]]:
-        if (picks, lever) not in self._alternatives:
-            self._alternatives[picks, lever] = lever.propose(self.pool(picks))
-        return self._alternatives[picks, lever]
+    def objections(self, picks: Picks) -> tuple[Note, ...]:
+        return objections_in(self.judge(picks).impact)
 
     def _starts(self, levers: Sequence[Lever], after: Picks) -> list[Picks]:
-        """A NodePool picks among what it may launch, so its boldest change is its cheapest.
+        """Return the candidates to price first.
 
-        A group runs just what it lists, so every list has to be priced.
+        A NodePool chooses among what it may launch, so its boldest change is its cheapest. A group
+        runs just what it lists, so every list has to be priced.
         """
-        if self._target.kind != NODE_GROUP:
-            return [self.valid((*after, *((lever, 0) for lever in levers)))]
+        if self.target.kind != NODE_GROUP:
+            return [self.boldest(levers, after)]
         starts = [after]
         for lever in levers:
-            starts += [
-                (*picks, (lever, index))
-                for picks in starts
-                for index in range(len(self._proposed(picks, lever)))
-            ]
+            starts += [(*picks, pick) for picks in starts for pick in self._picks_of(lever, picks)]
         return starts
 
+    def _is_hopeless(self, picks: Picks, floor: Decimal) -> bool:
+        """Tell whether no milder change can reach the floor either. One may strand less."""
+        priced = self.price(picks)
+        return priced.is_known and priced.gross < floor
+
+    def _trimmed(self, picks: Picks, after: Picks) -> Picks:
+        """Leave out each lever that adds no saving."""
+        fewer = max(self._fewer(picks, after), key=self._preference, default=None)
+        if fewer is None or self._rank(fewer) < self._rank(picks):
+            return picks
+        return self._trimmed(fewer, after)
+
     def _fewer(self, picks: Picks, after: Picks) -> Iterator[Picks]:
-        for place in range(len(after), len(picks)):
-            yield self.valid(picks[:place] + picks[place + 1 :])
+        """Yield the picks without each lever in turn."""
+        own = [(pick.lever, pick.place) for pick in picks[len(after) :]]
+        for at in range(len(own)):
+            yield self._picked(own[:at] + own[at + 1 :], after)
 
-    def _next_alternatives(self, picks: Picks, after: Picks) -> Iterator[Picks]:
-        for place in range(len(after), len(picks)):
-            lever, index = picks[place]
-            yield self.valid((*picks[:place], (lever, index + 1), *picks[place + 1 :]))
+    def _milder(self, picks: Picks, after: Picks) -> Iterator[Picks]:
+        """Yield the picks with each lever in turn left out, or at its next alternative."""
+        yield from self._fewer(picks, after)
+        own = [(pick.lever, pick.place) for pick in picks[len(after) :]]
+        for at, (lever, place) in enumerate(own):
+            yield self._picked([*own[:at], (lever, place + 1), *own[at + 1 :]], after)
 
-    def _rank(self, picks: Picks) -> _Rank:
-        if picks not in self._ranks:
-            if not picks or len(self._ranks) >= _MOST_PRICED:
-                return _Rank(False, Decimal(0))
-            cost = Cost(patches_of(self.parts(picks)), self._week)
-            saving = round(cost.gross_saving - cost.stranded, 2)
-            self._ranks[picks] = _Rank(saving >= LEAST_SAVING and not cost.on_expiry, saving)
-            self.best_gross = max(self.best_gross, (cost.gross_saving, cost.stranded))
-        return self._ranks[picks]
+    def _rank(self, picks: Picks) -> tuple[bool, Decimal]:
+        """A saving on merge comes before any that waits for nodes to expire."""
+        priced = self.price(picks)
+        return priced.saving >= LEAST_SAVING and not priced.on_expiry, priced.saving
 
+    def _preference(self, picks: Picks) -> tuple[tuple[bool, Decimal], int, list[int]]:
+        """Of two that save alike, prefer fewer levers, and then milder alternatives."""
+        return self._rank(picks), -len(picks), [pick.place for pick in picks]
 
-def _spelling(picks: Picks) -> list[tuple[str, int]]:
-    """Of two that save alike, the same one wins on every run, and the later alternative first."""
-    return [(lever.name, -index) for lever, index in picks]
+    def _picked(self, wanted: Iterable[tuple[Lever, int]], after: Picks = ()) -> Picks:
+        """Take each lever's alternative at that place, or its last. Skip a lever that has none."""
+        picks = after
+        for lever, place in wanted:
+            if alternatives := self._picks_of(lever, picks):
+                picks += (alternatives[min(place, len(alternatives) - 1)],)
+        return picks
+
+    def _picks_of(self, lever: Lever, after: Picks) -> list[Pick]:
+        if (lever, after) not in self._alternatives:
+            proposed = lever.propose(self._pool(after).under(self.settings))
+            self._alternatives[lever, after] = [
+                Pick(lever, place, patches) for place, patches in enumerate(proposed)
+            ]
+        return self._alternatives[lever, after]
+
+    def _parts(self, picks: Picks) -> tuple[Part, ...]:
+        """A part needs each earlier one that changes the same value."""
+        parts: list[Part] = []
+        for pick in picks:
+            values = {(patch.target, patch.path) for patch in pick.patches}
+            needs = tuple(
+                part.id
+                for part in parts
+                if any((patch.target, patch.path) in values for patch in part.patches)
+            )
+            parts.append(Part(pick.lever.name, self.target, pick.patches, needs))
+        return tuple(parts)
+
+    def _pool(self, picks: Picks) -> Pool:
+        """Return the pool at its busiest, as the picks leave it."""
+        patches, name = patches_of(self._parts(picks)), self.target.name
+        if patches not in self._pools:
+            scenario = Scenario(self._busiest, self._week.groups, patches)
+            pool: Pool | None = scenario.pool_after(name)
+            if self.target.kind == NODE_GROUP:
+                objects = kinds.apply(kinds.Objects(scenario.report, self._week.groups), patches)
+                pool = scenario.group(name, objects.groups.get(name))
+            assert pool
+            self._pools[patches] = pool
+        return self._pools[patches]

@@ -5,16 +5,16 @@ from bot.levers.instance_types import candidates, changes_to_allow
 from bot.levers.lever import Alternatives, Lever, patches_for
 from bot.simulation.pool import KarpenterPool, NodeGroup
 
-_FEWEST_VCPUS = 2  # on a smaller node, DaemonSets take most of the room
+FEWEST_VCPUS = 2  # on a smaller node, DaemonSets take most of the room
 _MOST_TIMES_LARGER = 4  # with `allow_larger_nodes`
 
 
 def for_node_pool(pool: KarpenterPool) -> Alternatives:
-    """Every size in between comes too, so that Karpenter can step down."""
+    """Lift a pin on size. Every size in between comes too, so that Karpenter can step down."""
     most = max(instance.vcpus for instance in pool.instances) * _MOST_TIMES_LARGER
     allowed = {offering.instance for offering in pool.allowed}
     new = {offering.instance for offering in candidates(pool)} - allowed
-    new = {instance for instance in new if _FEWEST_VCPUS <= instance.vcpus <= most}
+    new = {instance for instance in new if FEWEST_VCPUS <= instance.vcpus <= most}
     for fewest in sorted({instance.vcpus for instance in new}):
         wanted = (instance for instance in new if instance.vcpus >= fewest)
         yield patches_for(pool, changes_to_allow(pool, wanted))
@@ -22,8 +22,8 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
 
 def for_node_group(group: NodeGroup) -> Alternatives:
     listed = listed_types(group)
-    families, sizes = {x.family for x in listed}, {x.vcpus for x in listed}
-    shapes = shapes_of(group, families)
+    sizes = {own.vcpus for own in listed}
+    shapes = shapes_of(group, {own.family for own in listed})
     yield from listings(group, [alike for alike in shapes if alike[0].instance.vcpus not in sizes])
 
 

@@ -1,92 +1,142 @@
 """Make the pools' choices hold together, where pools share pods or a bill's commitments."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bot.impact.cost import LEAST_SAVING, added_up
 from bot.impact.evaluation import commitment_note, impact_of
-from bot.levers.choice import Choice, all_stranded
-from bot.levers.search import Judged
-from bot.model.notes import Note
-from bot.model.patches import NODE_POOL, patches_of
+from bot.levers.choice import Choice, Entry, all_stranded
+from bot.levers.obstacles import status_of
+from bot.levers.tally import Tally, systems_of
+from bot.levers.trials import NOTHING, Judged, Priced, objections_in
+from bot.model.notes import Note, about
+from bot.model.patches import Target
+from bot.model.review import Opportunity, Savings
 from bot.model.text import code, money, names
 from bot.pricing.commitments import Removed
 from bot.pricing.prices import cents
-from bot.simulation.systems import pools_sharing_pods
 from bot.simulation.week import Week
 
 _ADDS_UP = Decimal("0.9")  # of a pool's own saving, which it must still add beside its neighbours'
 _COMMITMENT_CODES = ("stranded-commitments", "freed-commitments")
 
 
-def reconcile(choices: Sequence[Choice], week: Week) -> tuple[list[Choice], Decimal]:
-    """Return the choices that can all be merged, and their joint saving. The largest goes first."""
+class Reconciled(NamedTuple):
+    choices: list[Choice]  # in the order given. All their proposals can be merged
+    opportunities: list[Opportunity]  # the largest first
+    savings: Savings
+
+
+def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
+    """Settle the pools one by one. The largest saving has first call on what they share."""
+    systems = systems_of([choice.pool for choice in choices if choice.entries], week)
+    proposed, possible = Tally(systems, week), Tally(systems, week)
     settled = {choice.pool: choice for choice in choices}
-    accepted: list[Choice] = []
-    freed: Removed = {}
-    total = Decimal(0)
     for choice in sorted(choices, key=lambda x: (-x.joint.saving if x.joint else 0, x.pool)):
-        if choice.joint is None:
-            continue
-        overlap, objection = _beside_neighbours(choice.joint, choice, accepted, week)
-        choice = _held_back(choice, objection) if objection else _net_of(choice, freed, week)
-        settled[choice.pool] = choice
         if choice.joint:
-            accepted.append(choice)
-            freed = added_up([freed, choice.joint.impact.freed])
-            total += max(choice.joint.saving - overlap, Decimal(0))
-    return list(settled.values()), total
+            settled[choice.pool] = _settle(choice, choice.joint, proposed, week)
+    for choice in sorted(choices, key=lambda choice: (-choice.possible.saving, choice.pool)):
+        possible.add(choice.pool, choice.possible)
+    levers: dict[str, Tally] = defaultdict(lambda: Tally(systems, week))
+    entries = [(choice.pool, entry) for choice in settled.values() for entry in choice.entries]
+    opportunities = [
+        _opportunity(pool, entry, levers[entry.lever].add(pool, entry.alone))
+        for pool, entry in _in_order_of_call(entries)
+    ]
+    opportunities.sort(key=lambda opportunity: -(opportunity.monthly_saving or 0))
+    most = max(tally.total for tally in (proposed, possible, *levers.values()))
+    return Reconciled(list(settled.values()), opportunities, Savings(proposed.total, most))
 
 
-def _beside_neighbours(
-    joint: Judged, choice: Choice, accepted: Sequence[Choice], week: Week
-) -> tuple[Decimal, Note | None]:
-    """Return the part of a saving that pools with the same pods claim too, or why it must wait."""
-    if choice.pool.kind != NODE_POOL or not accepted:
-        return Decimal(0), None
-    [system] = pools_sharing_pods([choice.pool.name], week.cluster, week.cluster)
-    neighbours = [x for x in accepted if x.pool.kind == NODE_POOL and x.pool.name in system]
-    theirs = [part for other in neighbours if other.joint for part in other.joint.parts]
-    if not theirs:
-        return Decimal(0), None
-    without = Judged((), impact_of(patches_of(theirs), week))
-    both = Judged((), impact_of(patches_of([*theirs, *joint.parts]), week))
-    added = _gross(both) - _gross(without)
-    if added >= _gross(joint) * _ADDS_UP and not both.objections:
-        return max(_gross(joint) - added, Decimal(0)), None
-    others = names(other.pool.name for other in neighbours)
-    text = (
-        f"{code(choice.pool.name)} shares pods with {others}, and the changes do not add up "
-        f"safely. It waits until the change to {others} is live."
+def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Target, Entry]]:
+    """Put what is proposed first, then what a setting would unlock, each by its saving."""
+    statuses = ("proposed", "opt-in", "blocked")
+
+    def order(pair: tuple[Target, Entry]) -> tuple[int, Decimal, Target]:
+        pool, entry = pair
+        return statuses.index(status_of(entry.obstacles)), -entry.alone.saving, pool
+
+    return sorted(entries, key=order)
+
+
+def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
+    sentences = [entry.remark, *(note.text for note in entry.obstacles)]
+    return Opportunity(
+        lever=entry.lever,
+        pool=pool.name,
+        targets=about([pool, *(patch.target for patch in entry.alone.patches)]),
+        monthly_saving=saving,
+        status=status_of(entry.obstacles),
+        detail=" ".join(filter(None, sentences)),
+        notes=entry.obstacles,
     )
-    return Decimal(0), Note("cost", "notice", "shares-pods", text)
 
 
-def _gross(judged: Judged) -> Decimal:
-    return judged.saving + judged.impact.stranded_monthly
-
-
-def _net_of(choice: Choice, freed: Removed, week: Week) -> Choice:
-    """All pools share one allowance of uncovered usage, of which `freed` is spent already."""
-    if not (freed and choice.joint):
+def _settle(choice: Choice, joint: Judged, proposed: Tally, week: Week) -> Choice:
+    """Return the choice as the larger ones leave it, and count what gets a pull request."""
+    if reason := _clash(choice.pool, joint.priced, proposed, week):
+        return choice.held_back(reason)
+    if freed := proposed.freed:
+        choice = _net_of(choice, joint, freed, week)
+    least = week.cluster.settings.least_proposed
+    small = [proposal for proposal in choice.proposals if proposal.saving < least]
+    if choice.joint and not small:
+        proposed.add(choice.pool, choice.joint.priced)
         return choice
-    joint = _after_others(choice.joint, freed, week)
-    proposals = [_after_others(proposal, freed, week) for proposal in choice.proposals]
-    worthwhile = [proposal for proposal in proposals if proposal.saving >= LEAST_SAVING]
-    if not worthwhile:
-        stranded = joint.impact.stranded_monthly
-        return _held_back(choice, all_stranded(_gross(joint), stranded, week.cluster.currency))
-    if len(worthwhile) == 1:
-        joint = worthwhile[0]
-    return replace(choice, proposals=tuple(worthwhile), joint=joint)
+    large = (proposal.priced for proposal in choice.proposals if proposal not in small)
+    proposed.add(choice.pool, max(large, key=lambda priced: priced.saving, default=NOTHING))
+    # It stays among the proposals, since a pull request that is open already may keep to it.
+    amount = money(least, week.cluster.currency)
+    text = f"It saves less than the {amount} a month of `pull_requests.min_monthly_saving`."
+    levers = [lever for proposal in small for lever in proposal.levers]
+    too_small = Note("cost", "notice", "small-saving", text)
+    return replace(choice, entries=choice.entries_against(too_small, levers))
+
+
+def _clash(pool: Target, change: Priced, proposed: Tally, week: Week) -> Note | None:
+    """Say why the change must wait for those of the pools that it shares pods with."""
+    if not (neighbours := about(other.name for other in proposed.neighbours(pool))):
+        return None
+    together = proposed.joint(pool, change)
+    adds_up = together.gross - proposed.gross_so_far(pool) >= change.gross * _ADDS_UP
+    if adds_up and not objections_in(impact_of(together.patches, week)):
+        return None
+    text = (
+        f"{code(pool.name)} shares pods with {names(neighbours)}, and the changes do not add up "
+        f"safely. It waits until the change to {names(neighbours)} is live."
+    )
+    return Note("cost", "notice", "shares-pods", text, neighbours)
+
+
+def _net_of(choice: Choice, joint: Judged, freed: Removed, week: Week) -> Choice:
+    """Price the proposals on what is left of the bill's uncovered usage, once `freed` is spent."""
+    kept, currency = [], week.cluster.currency
+    for proposal in choice.proposals:
+        net = _after_others(proposal, freed, week)
+        if net.saving >= LEAST_SAVING:
+            kept.append(net)
+            continue
+        reason = all_stranded(net.priced.gross, net.impact.stranded_monthly, currency)
+        choice = replace(
+            choice, entries=choice.entries_against(reason, net.levers), reasons=(reason,)
+        )
+    if not kept:
+        return replace(choice, proposals=(), joint=None)
+    if len(kept) == len(choice.proposals):
+        joint = _after_others(joint, freed, week)
+    else:
+        joint = max(kept, key=lambda proposal: proposal.saving)
+    return replace(choice, proposals=tuple(kept), joint=joint, reasons=())
 
 
 def _after_others(judged: Judged, freed: Removed, week: Week) -> Judged:
     commitments, impact, currency = week.cluster.commitments, judged.impact, week.cluster.currency
     both = commitments.stranded(added_up([freed, impact.freed]))
-    stranded = cents(both - commitments.stranded(freed))
+    stranded = cents(both) - cents(commitments.stranded(freed))
     if (more := stranded - impact.stranded_monthly) < LEAST_SAVING:
         return judged
     text = (
@@ -101,13 +151,3 @@ def _after_others(judged: Judged, freed: Removed, week: Week) -> Judged:
     )
     pool = replace(pool, notes=notes, monthly_change=(pool.monthly_change or 0) + more)
     return replace(judged, impact=replace(impact, pools=(pool, *others), stranded_monthly=stranded))
-
-
-def _held_back(choice: Choice, reason: Note) -> Choice:
-    opportunities = tuple(
-        replace(item, status="blocked", detail=reason.text, notes=(reason,))
-        if item.status == "proposed"
-        else item
-        for item in choice.opportunities
-    )
-    return replace(choice, proposals=(), joint=None, opportunities=opportunities, reasons=(reason,))

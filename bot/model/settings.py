@@ -1,5 +1,6 @@
 """Each setting is declared here once, with its default, its bounds and the schema's help."""
 
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, get_args
 
@@ -94,8 +95,14 @@ class Settings(Section):
             for name in (pool, pool_identity(pool))
         )
 
-    def allows(self, kind: ChangeKind) -> bool:
-        return kind in self.allowed_changes
+    def allows(self, kind: str) -> bool:
+        """A kind of change that `allowed_changes` has no name for is allowed."""
+        return kind in self.allowed_changes or kind not in CHANGE_KINDS
+
+    @property
+    def least_proposed(self) -> Decimal:
+        """The least monthly saving that gets a pull request."""
+        return Decimal(str(PullRequestSettings().min_monthly_saving))
 
     def excludes(self, family: str) -> bool:
         return any(fnmatchcase(family, pattern) for pattern in self.exclude_families)
@@ -166,3 +173,7 @@ class RepositorySettings(Settings):
         tuple[SourceMapping, ...],
         Meta(description="Where a cluster's pools come from, when two sources fit."),
     ] = ()
+
+    @property
+    def least_proposed(self) -> Decimal:
+        return Decimal(str(self.pull_requests.min_monthly_saving))

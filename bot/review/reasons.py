@@ -2,9 +2,12 @@
 
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from bot.impact.cost import LEAST_SAVING
 from bot.model.duration import in_words, parse_timer
 from bot.model.notes import Level, Note
+from bot.model.resources import Resources
 from bot.model.samples import OLDEST_REPORT
 from bot.model.text import code, count, money, names
 from bot.simulation.fit import Packing, cost_of
@@ -22,10 +25,14 @@ def _reason(code: str, text: str, level: Level = "notice") -> Note:
     return Note("cost", level, code, text)
 
 
+IGNORED = _reason("ignored", "It is listed in `ignore_pools`.")
+
+
 def why_no_fit(pool: Pool) -> Note | None:
     if not pool.hosts:
         return _reason("no-nodes", "It has no nodes.")
-    if unknown := [h.node.name for h in pool.hosts if not pool.cluster.instance_of(h.node)]:
+    nodes = (host.node for host in pool.hosts)
+    if unknown := [node.name for node in nodes if not pool.cluster.instance_of(node)]:
         text = f"The instance type of {names(unknown)} is unknown."
         return _reason("unknown-type", text, "unjudged")
     if any(instance.accelerated for instance in pool.instances):
@@ -37,11 +44,9 @@ def why_no_fit(pool: Pool) -> Note | None:
     return None
 
 
-def why_no_change(pool: Pool, week: Week, cluster_name: str) -> Note | None:
+def why_no_change(pool: Pool, week: Week) -> Note | None:
     """Say what rules out every lever, before any is tried."""
     cluster = week.cluster
-    if pool.settings.ignores(cluster_name, pool.name):
-        return _reason("ignored", "It is listed in `ignore_pools`.")
     if (taken_at := cluster.report.taken_at) and cluster.now - taken_at > OLDEST_REPORT:
         age = in_words(cluster.now - taken_at)
         text = f"The report is {age} old. A change needs one from the last day."
@@ -63,16 +68,32 @@ def _why_fixed(pool: KarpenterPool) -> Note | None:
     if pool.node_pool.built_in:
         text = "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
         return _reason("built-in", text)
-    if resource := near_limit(pool):
+    return None
+
+
+def why_held_back(pool: Pool, week: Week) -> Note | None:
+    """Say what must change before the pool gets any proposal. Its levers are still priced."""
+    if not isinstance(pool, KarpenterPool):
+        return None
+    if resource := near_limit(pool) or _near_limit_earlier(pool, week):
         text = (
-            f"It is at {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no room "
-            "to launch a replacement. Raise the limit first."
+            f"It reaches {NEAR_PERCENT}% or more of its {code(resource)} limit, which leaves no "
+            "room to launch a replacement. Raise the limit first."
         )
         return _reason("near-limit", text)
     if not (_may_go(pool, "Empty") or _may_go(pool, "Underutilized")):
         text = "Its disruption budgets never let a node go. Open them for some hours first."
         return _reason("no-budget", text)
     return None
+
+
+def _near_limit_earlier(pool: KarpenterPool, week: Week) -> str | None:
+    """Look at the week's busiest too, so that the hour of the review does not matter."""
+    busiest = week.busiest(pool.name)
+    if busiest is week.newest:
+        return None
+    used = Resources.total(node.capacity for node in busiest.nodes.get(pool.name, ()))
+    return near_limit(KarpenterPool(replace(pool.node_pool, usage=used), pool.cluster, (), ()))
 
 
 def _may_go(pool: KarpenterPool, reason: Reason) -> bool:

@@ -7,7 +7,7 @@ from msgspec import field
 
 from bot import kinds
 from bot.levers.choice import Choice, choose
-from bot.levers.search import Judged
+from bot.levers.trials import Judged
 from bot.model.notes import Note
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target, patches_of
 from bot.model.record import Record
@@ -15,7 +15,7 @@ from bot.model.review import Fit, PartReview, Recommendation
 from bot.model.text import money
 from bot.pricing.prices import cents
 from bot.review.best_case import best_case, packing_for
-from bot.review.reasons import why_no_change, why_no_fit, why_none_found
+from bot.review.reasons import IGNORED, why_held_back, why_no_change, why_no_fit, why_none_found
 from bot.simulation.fit import fit_of
 from bot.simulation.pool import Pool, pools_of
 from bot.simulation.week import Week
@@ -29,9 +29,7 @@ class Advice(Record):
 
     choice: Choice
     fit: Fit | None = None
-    best_cases: dict[tuple[str, ...], Decimal] = field(
-        default_factory=dict
-    )  # by a proposal's levers
+    best_cases: dict[tuple[str, ...], Decimal] = field(default_factory=dict)  # by the levers
 
 
 def advise(pool: Pool, week: Week, cluster_name: str) -> Advice:
@@ -39,15 +37,17 @@ def advise(pool: Pool, week: Week, cluster_name: str) -> Advice:
     pool = pool if pool.hosts else _at_its_busiest(pool, week)
     if reason := why_no_fit(pool):
         return Advice(Choice(target, reasons=(reason,)))
-    if reason := why_no_change(pool, week, cluster_name):
-        return Advice(Choice(target, reasons=(reason,)), fit_of(pool, packing_for(pool, ())))
-    choice = choose(target, week)
+    reason = why_no_change(pool, week)
+    choice = Choice(target, reasons=(reason,)) if reason else choose(target, week)
+    if not reason and (hold := why_held_back(pool, week)):
+        choice = choice.held_back(hold)
+    if pool.settings.ignores(cluster_name, pool.name):
+        choice = choice.held_back(IGNORED)
     packing = packing_for(pool, choice.joint.levers if choice.joint else ())
     if not (choice.proposals or choice.reasons):
-        reason = why_none_found(pool, packing, week)
-        return Advice(Choice(target, reasons=(reason,)), fit_of(pool, packing))
+        choice = choice.held_back(why_none_found(pool, packing, week))
     judged = filter(None, [*choice.proposals, choice.joint])
-    best_cases = {item.levers: best_case(pool, packing, item.levers) for item in judged}
+    best_cases = {change.levers: best_case(pool, packing, change.levers) for change in judged}
     return Advice(choice, fit_of(pool, packing), best_cases)
 
 
@@ -75,17 +75,16 @@ def recommendations(
         f"{money(joint.monthly_saving, currency, 0)} a month."
     )
     overlap = Note("cost", "notice", "other-proposal", text)
-    return joint, tuple(_recommendation(item, advice, [overlap]) for item in choice.proposals)
+    return joint, tuple(_recommendation(alone, advice, [overlap]) for alone in choice.proposals)
 
 
 def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -> Recommendation:
     [pool] = judged.impact.pools
     notes = [note for note in (*judged.impact.notes, *more) if note.code not in _SAID_ABOVE]
     gravest_first = sorted(notes, key=lambda note: note.level in ("notice", "unknown"))
-    gross = judged.saving + judged.impact.stranded_monthly
     return Recommendation(
         monthly_saving=judged.saving,
-        best_case_monthly_saving=cents(max(advice.best_cases[judged.levers], gross)),
+        best_case_monthly_saving=cents(max(advice.best_cases[judged.levers], judged.priced.gross)),
         arrives=pool.arrives,
         effect=pool.effect,
         changes=tuple(map(kinds.as_change, patches_of(judged.parts))),

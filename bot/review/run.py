@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -74,13 +73,11 @@ def review_cluster(
         studies = spread(study, range(len(pools)))
     else:
         studies = list(map(study, range(len(pools))))
-    choices, proposed = reconcile([study.advice.choice for study in studies], week)
+    choices, opportunities, savings = reconcile([study.advice.choice for study in studies], week)
     reviews = tuple(
         _with_choice(study, choice, cluster.currency)
         for study, choice in zip(studies, choices, strict=True)
     )
-    opportunities = [item for choice in choices for item in choice.opportunities]
-    possible = max(sum((choice.possible for choice in choices), Decimal(0)), proposed)
     times = [load.at for load in history.week()]
     return Review(
         cluster=name,
@@ -96,7 +93,7 @@ def review_cluster(
         blockers=blockers,
         fixes=fixes_for(blockers, freeing),
         held_nodes=tuple(held_nodes(blockers, freeing)),
-        soft_holders=tuple(each.soft for each in studies if each.soft),
+        soft_holders=tuple(study.soft for study in studies if study.soft),
         unsafe_evictions=tuple(unsafe_evictions(cluster, blockers)),
         findings=tuple(finding for rule in workloads.RULES for finding in rule(cluster)),
         pools=reviews,
@@ -105,8 +102,8 @@ def review_cluster(
         volumes=volumes_in(cluster),
         storage_classes=storage_classes_in(cluster),
         bill_warning=cluster.bill_warning,
-        opportunities=tuple(sorted(opportunities, key=lambda item: -(item.monthly_saving or 0))),
-        savings=Savings(proposed, possible) if bill else Savings(),
+        opportunities=tuple(opportunities),
+        savings=savings if bill else Savings(),
     )
 
 
@@ -155,7 +152,7 @@ def _pool_review(pool: Pool, soft: SoftHolder | None) -> PoolReview:
 
 def _settings_of(pool: Pool) -> dict[str, str]:
     if not isinstance(pool, KarpenterPool):
-        return {"instance types in use": ", ".join(each.name for each in pool.instances)}
+        return {"instance types in use": ", ".join(x.name for x in pool.instances)}
     spec = pool.spec
     budgets = (
         " ".join(filter(None, [b.nodes, *b.reasons, b.schedule, b.duration])) for b in spec.budgets

@@ -12,19 +12,19 @@ GIB_PER_VCPU_OF = {"m": 4, "c": 2, "r": 8}  # a tie goes to the first
 
 
 def better_category(pool: Pool) -> str | None:
-    """The category nearest the pods' memory for each vCPU, if the pool does not allow it."""
+    """Return the category nearest the pods' memory for each vCPU, if the pool does not allow it."""
     running = pool.instances
     # Any other category was chosen for its disks, accelerators or credits, not for its shape.
-    if not running or any(each.category not in GIB_PER_VCPU_OF for each in running):
+    if not running or any(own.category not in GIB_PER_VCPU_OF for own in running):
         return None
     if (wanted := gib_per_vcpu(pool)) is None:
         return None
     nearest = min(GIB_PER_VCPU_OF, key=lambda category: abs(GIB_PER_VCPU_OF[category] - wanted))
-    return None if any(each.category == nearest for each in allowed_types(pool)) else nearest
+    return None if any(own.category == nearest for own in allowed_types(pool)) else nearest
 
 
 def gib_per_vcpu(pool: Pool) -> float | None:
-    """What the pods request. None unless most of them request both CPU and memory."""
+    """Return what the pods request: None unless most of them request both CPU and memory."""
     if 2 * sum(pod.sized for pod in pool.pods) <= len(pool.pods):
         return None
     requested = Resources.total(pod.requests for pod in pool.pods)
@@ -32,7 +32,7 @@ def gib_per_vcpu(pool: Pool) -> float | None:
 
 
 def requested_shares(hosts: Sequence[Host]) -> tuple[float, float]:
-    """How much of the nodes' CPU, and of their memory, is requested."""
+    """Return how much of the nodes' CPU, and of their memory, is requested."""
     offered = Resources.total(host.node.allocatable for host in hosts)
     requested = Resources.total(host.requested for host in hosts)
     return (
@@ -42,7 +42,7 @@ def requested_shares(hosts: Sequence[Host]) -> tuple[float, float]:
 
 
 def allowed_types(pool: Pool) -> list[InstanceType]:
-    """A node group's list is not in the cluster, so the types that it runs stand for it."""
+    """List a NodePool's types. A group's list is not in the cluster, so its nodes stand in."""
     if not isinstance(pool, KarpenterPool):
         return pool.instances
-    return list({each.instance.name: each.instance for each in pool.launcher.offerings()}.values())
+    return list(dict.fromkeys(offering.instance for offering in pool.launcher.offerings()))

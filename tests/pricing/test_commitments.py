@@ -6,8 +6,17 @@ import pytest
 from bot.model import keys
 from bot.model.bill import CoveredSpend, UncoveredSpend, UnusedCommitment
 from bot.pricing.commitments import Commitments
+from tests.levers.clusters import QUEUE
 from tests.support.objects import FAMILY, node, node_pool, replicas
-from tests.support.reviews import bill, changes_of, pool_review, review, usage
+from tests.support.reviews import (
+    bill,
+    changes_of,
+    codes_of,
+    opportunities_in,
+    pool_review,
+    review,
+    usage,
+)
 
 DAY, RATE = date(2026, 9, 7), Decimal("0.192")
 M6I = ("us-east-1", "m6i")
@@ -86,29 +95,46 @@ def test_the_partial_days_at_the_end_of_a_bill_strand_nothing():
 
 def full(name="general", hosts="ab"):
     pods = replicas(name, hosts, cpu="3500m", memory="13Gi", nodeSelector={keys.NODE_POOL: name})
-    return [node_pool(name), [node(each, pool=name) for each in hosts], pods]
+    pool = node_pool(name, {FAMILY: ["m6i", "m6a", "m7i"]})
+    return [pool, [node(host, pool=name) for host in hosts], pods]
 
 
 @pytest.mark.parametrize("spot", ["0.14", "0.07"])
 def test_a_fully_covered_pool_is_not_moved_to_spot(spot):
-    assert "would strand $280.32" in pool_review(full(), bill=committed(2, spot=spot)).declined
+    assert (
+        "would strand $280.32" in pool_review(full(), QUEUE, bill=committed(2, spot=spot)).declined
+    )
 
 
 def test_only_the_uncovered_hours_count_and_the_stranded_amount_is_stated():
-    advice = pool_review(full(), bill=committed(1, 1)).recommendation
+    advice = pool_review(full(), QUEUE, bill=committed(1, 1)).recommendation
     assert (advice.monthly_saving, advice.stranded_monthly) == (Decimal("37.96"), Decimal("140.16"))
-    assert "strands $140.16" in advice.risks[-1]
+    assert "stranded-commitments" in codes_of(advice.notes)
 
 
 def test_other_usage_that_absorbs_the_commitment_restores_the_saving():
     assert pool_review(
-        full(), bill=committed(2, 5, beside="c5")
+        full(), QUEUE, bill=committed(2, 5, beside="c5")
     ).recommendation.monthly_saving == Decimal("178.12")
 
 
 def test_all_pools_share_one_allowance():
-    pools = review(full("one", "ab"), full("two", "cd"), bill=committed(4, 2, beside="c5")).pools
-    assert [bool(pool.recommendation) for pool in pools] == [True, False]
+    cluster = [full("one", "ab"), full("two", "cd"), QUEUE]
+    found = review(cluster, bill=committed(4, 2, beside="c5"))
+    assert [codes_of(pool.reasons) for pool in found.pools] == [[], ["all-stranded"]]
+    saving = found.pools[0].recommendation.monthly_saving
+    assert opportunities_in(found) == {("spot", "proposed"): saving, ("spot", "blocked"): 0}
+    assert found.savings.proposed_monthly == found.savings.possible_monthly == saving
+
+
+def test_a_later_proposal_is_net_of_the_larger_ones():
+    cluster = [full("one", "ab"), full("two", "cd"), QUEUE]
+    found = review(cluster, bill=committed(4, 3, beside="c5"))
+    first, second = (pool.recommendation for pool in found.pools)
+    assert (first.monthly_saving, second.monthly_saving) == (Decimal("178.12"), Decimal("37.96"))
+    assert "shared-commitments" in codes_of(second.notes)
+    assert opportunities_in(found) == {("spot", "proposed"): found.savings.proposed_monthly}
+    assert found.savings.proposed_monthly == first.monthly_saving + second.monthly_saving
 
 
 def test_a_pool_keeps_the_family_that_its_reservations_cover():

@@ -18,16 +18,17 @@ from renderers.dashboard.analysis import data
 from renderers.holds import explanation_blocks
 from renderers.pull_request import proposal
 from tests.follow_up.timeline import Timeline
+from tests.levers.clusters import APPS
 from tests.renderers.pages import EDIT
 from tests.review.plan.plans import change, plan
-from tests.support.objects import SIZE, node, node_class, node_pool, replicas, report
+from tests.support.objects import SIZE, node, node_class, node_pool, report
 from tests.support.reviews import RATES, bill, cluster_of, earlier, review, usage
 
 SAID = "probably not the cluster's bill"
 OVERSIZED = [
     node_pool("general", {SIZE: ["4xlarge"]}, policy="WhenEmpty"),
     [node(name, "m6i.4xlarge") for name in "abc"],
-    replicas("web", "abc", cpu="1", memory="4Gi"),
+    APPS,
 ]
 
 
@@ -90,7 +91,7 @@ def test_a_volume_of_the_cluster_shows_that_the_bill_is_its_own():
 def test_every_page_with_a_figure_says_it(billed, is_foreign):
     account = naming(billed)
     found = review(OVERSIZED, bill=account)
-    offered = proposal(found, found.pools[0], EDIT)
+    offered = proposal(found, found.pools[0], found.pools[0].recommendation, EDIT)
     explained = explain("a", cluster_of(OVERSIZED, bill=account))
     larger = change(node_class(), node_class(kubelet={"systemReserved": {"cpu": "2"}}))
     planned = plan(larger, bill=account)

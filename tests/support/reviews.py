@@ -1,5 +1,6 @@
 """Small reviews, priced at round figures."""
 
+from collections import Counter
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -75,3 +76,25 @@ def cluster_of(*objects, bill=BILL, now=NOW, earlier=(), **settings):
 def pool_of(*objects, name="general", **options):
     cluster = cluster_of(*objects, **options)
     return next(pool for pool in pools_of(cluster, blockers_in(cluster)) if pool.name == name)
+
+
+def obstacles_of(*objects, name="general", **options):
+    """Return the codes of the notes that are in the way of the pool's levers."""
+    return {
+        note.code
+        for opportunity in review(*objects, **options).opportunities
+        if opportunity.pool == name
+        for note in opportunity.notes
+    }
+
+
+def opportunities_in(found):
+    """Return the monthly saving by lever and status, over all pools."""
+    savings = Counter()
+    for opportunity in found.opportunities:
+        savings[opportunity.lever, opportunity.status] += opportunity.monthly_saving
+    return dict(savings)
+
+
+def codes_of(notes):
+    return [note.code for note in notes]

@@ -1,47 +1,60 @@
 """What each of a repository's settings does to a recommendation."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from bot.model import keys
 from bot.model.changes import apply_changes
 from bot.model.settings import CHANGE_KINDS, Settings
+from tests.levers.clusters import APPS, BESIDE_A_GROUP, BIG, CATEGORY, PIN, QUEUE
 from tests.support.objects import (
     FAMILY,
     SIZE,
-    cluster_autoscaler,
     group_node,
     node,
     node_pool,
     replicas,
 )
-from tests.support.reviews import RATES, bill, changes_of, earlier, pool_of, pool_review, types_of
+from tests.support.reviews import (
+    RATES,
+    bill,
+    changes_of,
+    codes_of,
+    earlier,
+    obstacles_of,
+    opportunities_in,
+    pool_of,
+    pool_review,
+    review,
+    types_of,
+)
 
-CATEGORY, GENERATION = (f"karpenter.k8s.aws/instance-{key}" for key in ("category", "generation"))
-PIN = {SIZE: ["4xlarge"]}
-BIG = [node(name, "m6i.4xlarge") for name in "abc"]
-WEB = replicas("web", "abc", cpu="1", memory="4Gi")
-PINNED = [node_pool(requirements=PIN), BIG, WEB]
-IDLE = [node_pool(requirements=PIN, policy="WhenEmpty", after="24h"), BIG, WEB]
-GROUP = [cluster_autoscaler(), [group_node(name, "m6i.2xlarge") for name in "abc"]]
+PINNED = [QUEUE, node_pool(requirements=PIN), BIG, APPS]
+IDLE = [QUEUE, node_pool(requirements=PIN, policy="WhenEmpty", after="24h"), BIG, APPS]
+GROUP = [BESIDE_A_GROUP, [group_node(name, "m6i.2xlarge") for name in "abc"]]
 WITH_SPOT = bill(spot={"m6i.4xlarge": "0.3"})
 BUSY = replicas("api", "aaabbbccc", cpu="2", memory="2Gi")
 
 
 def without(*kinds):
-    return {"allowed_changes": tuple(each for each in CHANGE_KINDS if each not in kinds)}
+    return {"allowed_changes": tuple(kind for kind in CHANGE_KINDS if kind not in kinds)}
 
 
-def group(pods=WEB, **options):
+def group(pods=APPS, **options):
     return pool_review(GROUP, pods, name="workers", **options)
+
+
+def subjects_in_the_way(*objects, **options):
+    """Return the subjects of each note that is in the way of the opt-in opportunities."""
+    opportunities = review(*objects, **options).opportunities
+    notes = (note for found in opportunities if found.status == "opt-in" for note in found.notes)
+    return {note.code: note.subjects for note in notes}
 
 
 def families_let_in(cluster, **options):
     pool = pool_of(cluster, **options)
     changes = pool_review(cluster, **options).recommendation.changes
     after = pool.launcher.offerings(apply_changes(pool.spec, changes).requirements)
-    return {each.instance.family for each in set(after) - set(pool.launcher.offerings())}
+    return {offering.instance.family for offering in set(after) - set(pool.launcher.offerings())}
 
 
 @pytest.mark.parametrize(
@@ -63,9 +76,15 @@ def test_a_pool_is_ignored_by_name_cluster_or_wildcard(entry, ignored):
 
 def test_an_ignored_pool_keeps_its_findings_and_its_fit():
     usual, ignored = pool_review(IDLE), pool_review(IDLE, ignore_pools=("prod/gen*",))
-    assert (ignored.recommendation, ignored.declined) == (None, "It is listed in `ignore_pools`.")
+    assert (ignored.recommendation, codes_of(ignored.reasons)) == (None, ["ignored"])
     assert (ignored.findings, ignored.fit) == (usual.findings, usual.fit)
-    assert "`ignore_pools`" in group(ignore_pools=("workers",)).declined
+    assert codes_of(group(ignore_pools=("workers",)).reasons) == ["ignored"]
+
+
+def test_an_ignored_pool_is_still_priced():
+    found = review(PINNED, ignore_pools=("general",))
+    assert opportunities_in(found) == {("sizes", "opt-in"): 438}
+    assert (found.savings.proposed_monthly, found.savings.possible_monthly) == (0, 438)
 
 
 @pytest.mark.parametrize(
@@ -78,22 +97,26 @@ def test_an_ignored_pool_keeps_its_findings_and_its_fit():
 )
 def test_a_kind_that_is_not_allowed_is_left_out_of_the_edit(kind, fields):
     assert fields <= changes_of(pool_review(IDLE, bill=WITH_SPOT)).keys()
-    assert not fields & changes_of(pool_review(IDLE, bill=WITH_SPOT, **without(kind))).keys()
+    found = review(IDLE, bill=WITH_SPOT, **without(kind))
+    assert not fields & changes_of(found.pools[0]).keys()
+    assert [status for lever, status in opportunities_in(found) if lever == kind] == ["opt-in"]
 
 
 def test_the_reason_names_only_the_settings_that_matter():
-    found = pool_review(PINNED, exclude_families=("r5",), **without("sizes", "spot", "families"))
-    assert found.declined.endswith("up to $438.00 a month if `allowed_changes` had `sizes`.")
+    options = {"exclude_families": ("r5",), **without("sizes", "spot", "families")}
+    assert subjects_in_the_way(PINNED, **options) == {"allowed-changes": ("sizes",)}
+    assert "$438.00" in pool_review(PINNED, **options).declined
 
 
 def test_a_setting_is_not_blamed_for_a_pool_that_has_no_saving():
-    cluster = [node_pool(), node("a", "m6i.large"), WEB[0]]
+    cluster = [node_pool(), node("a", "m6i.large"), APPS[0]]
     assert pool_review(cluster, allowed_changes=()).declined == pool_review(cluster).declined
 
 
 @pytest.mark.parametrize("kind", ["node-group-replacement", "sizes"])
 def test_a_group_needs_leave_for_its_replacement_and_for_the_change(kind):
-    assert group(**without(kind)).declined.endswith(f"`allowed_changes` had `{kind}`.")
+    assert group(**without(kind)).recommendation is None
+    assert subjects_in_the_way(GROUP, APPS, **without(kind)) == {"allowed-changes": (kind,)}
 
 
 @pytest.mark.parametrize("options", [without("families"), {"exclude_families": ("c*",)}])
@@ -102,20 +125,21 @@ def test_a_group_does_not_move_to_a_family_that_is_ruled_out(options):
     assert changes_of(group(BUSY, bill=prices)) == {"instance_types": ("c6i.2xlarge",)}
     found = group(BUSY, bill=prices, **options)
     assert f"`{next(iter(options))}`" in found.declined
-    assert all(each.instance_type.startswith("m6i.") for each in found.fit.nodes)
+    assert all(fitted.instance_type.startswith("m6i.") for fitted in found.fit.nodes)
 
 
 @pytest.mark.parametrize("options", [without("families"), {"exclude_families": ("m1",)}])
 def test_a_wider_size_does_not_let_in_a_family_that_is_ruled_out(options):
     lists = PIN | {FAMILY: None, CATEGORY: ["m"]}  # m1 stops at xlarge
-    cluster = [node_pool(requirements=lists), BIG, WEB]
+    cluster = [node_pool(requirements=lists), BIG, APPS]
     assert "m1" in families_let_in(cluster, allow_flex=True)
     assert "m1" not in families_let_in(cluster, allow_flex=True, **options)
 
 
 def test_an_excluded_family_that_the_pool_allows_gains_no_size():
-    cluster = [node_pool(requirements=PIN | {FAMILY: ["m6i", "m5"]}), BIG, WEB]
-    assert "`exclude_families`" in pool_review(cluster, exclude_families=("m5",)).declined
+    cluster = [node_pool(requirements=PIN | {FAMILY: ["m6i", "m5"]}), BIG, APPS]
+    assert pool_review(cluster, exclude_families=("m5",)).recommendation is None
+    assert obstacles_of(cluster, exclude_families=("m5",)) == {"excluded-families"}
 
 
 @pytest.mark.parametrize(
@@ -123,7 +147,7 @@ def test_an_excluded_family_that_the_pool_allows_gains_no_size():
 )
 def test_burstable_and_flex_types_come_in_only_when_asked_for(setting, cheapest):
     prices = bill({"m7i.2xlarge": "0.4", "t3.large": "0.08", "m7i-flex.large": "0.09"})
-    cluster = [cluster_autoscaler(), [group_node(name, "m7i.2xlarge") for name in "abc"], WEB]
+    cluster = [BESIDE_A_GROUP, [group_node(name, "m7i.2xlarge") for name in "abc"], APPS]
     usual = pool_review(cluster, name="workers", bill=prices)
     assert changes_of(usual) == {"instance_types": ("m7i.large",)}
     advice = pool_review(cluster, name="workers", bill=prices, **{setting: True}).recommendation
@@ -147,7 +171,7 @@ def test_headroom_gives_a_group_a_roomier_type():
 
 
 def test_headroom_is_judged_at_the_weeks_peak():
-    peak = earlier(5, GROUP, WEB, replicas("batch", "abc", cpu="400m", memory="1Gi"))
+    peak = earlier(5, GROUP, APPS, replicas("batch", "abc", cpu="400m", memory="1Gi"))
     assert changes_of(group(earlier=[peak])) == {"instance_types": ("m6i.large",)}
     roomy = group(earlier=[peak], headroom_percent=30)
     assert changes_of(roomy) == {"instance_types": ("m6i.xlarge",)}
@@ -156,22 +180,20 @@ def test_headroom_is_judged_at_the_weeks_peak():
 def test_headroom_turns_down_a_tight_edit_but_not_spot_on_the_same_nodes():
     assert "`headroom_percent`" in pool_review(PINNED, headroom_percent=90).declined
     found = pool_review(PINNED, bill=WITH_SPOT, headroom_percent=90)
-    assert list(changes_of(found)) == [keys.CAPACITY_TYPE]
+    assert found.recommendation.levers == ("spot",)
 
 
-@settings(max_examples=15, deadline=None)
-@given(st.integers(1, 90), st.integers(2, 25), st.sampled_from(["general", "workers"]))
-def test_headroom_never_raises_a_saving(percent, tenths, name):
-    pods = replicas("web", "aabbc", cpu=f"{tenths}00m", memory="4Gi")
-    cluster = [GROUP if name == "workers" else IDLE[:2], pods]
-    usual, roomy = (
-        pool_review(cluster, name=name, bill=WITH_SPOT, headroom_percent=each).recommendation
-        for each in (0, percent)
-    )
-    assert roomy is None or roomy.monthly_saving <= usual.monthly_saving
+@pytest.mark.parametrize("name", ["general", "workers"])
+def test_more_headroom_never_raises_a_saving(name):
+    cluster = [GROUP, APPS] if name == "workers" else IDLE
+    pools = (pool_review(cluster, name=name, headroom_percent=x) for x in (0, 30, 60, 90))
+    savings = [pool.recommendation.monthly_saving if pool.recommendation else 0 for pool in pools]
+    assert savings == sorted(savings, reverse=True)
+    assert savings[0] > savings[2] > 0
 
 
 def test_a_fee_that_takes_the_saving_is_named():
     pods = replicas("web", "aaabbbccc", cpu="1700m", memory="6Gi")
     prices = bill({"m6i.2xlarge": "0.4", "m6i.xlarge": "0.3", "m6i.large": "0.1"})
+    assert group(pods, bill=prices).recommendation
     assert "`node_fee_hourly`" in group(pods, bill=prices, node_fee_hourly=0.1).declined

@@ -9,9 +9,10 @@ from bot.model import keys
 from bot.model.edits import Proposal
 from bot.sources.checkout import open_checkout
 from bot.sources.proposals import propose
+from tests.levers.clusters import APPS, BIG, QUEUE
 from tests.review.shop_review import shop_review
 from tests.support.control_plane import running_control_plane
-from tests.support.objects import FAMILY, SIZE, node, node_pool, replicas, report
+from tests.support.objects import FAMILY, SIZE, node_pool, report
 from tests.support.outside import program
 from tests.support.repositories import make_repository
 from tests.support.reviews import bill, review
@@ -47,12 +48,14 @@ def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
         pool = node_pool(
             requirements=pin, policy="WhenEmpty", after="Never", budgets=[{"nodes": "1"}]
         )
-        cluster = [pool, [node(n, "m6i.4xlarge") for n in "ab"], replicas("web", "ab", cpu="1")]
+        cluster = [pool, BIG, APPS, QUEUE]
         found = review(cluster, bill=bill(spot={"m6i.4xlarge": "0.3"}))
         manifests += edited(
             tmp_path / name, {"pool.yaml": yaml.safe_dump(pool)}, found, report(cluster)
         )
-    assert len(manifests) == 2 + len(PINS)
+    assert len(manifests) > 2 + len(PINS)
+    assert sum("- spot" in manifest for manifest in manifests[2:]) >= 2
+    [*_, with_delay] = (manifest for manifest in manifests if ": 1h" in manifest)
 
     with running_control_plane() as plane:
         plane.install_karpenter()
@@ -60,5 +63,5 @@ def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
             assert "nodepool" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
         with pytest.raises(AssertionError, match="consolidateAfter"):
             plane.kubectl(
-                "apply", "--dry-run=server", "-f-", stdin=manifests[-1].replace(": 1h", ": 1d")
+                "apply", "--dry-run=server", "-f-", stdin=with_delay.replace(": 1h", ": 1d")
             )

@@ -4,6 +4,7 @@ import pytest
 
 from bot.model.changes import Change
 from bot.model.node_groups import GroupDefinition
+from tests.levers.clusters import BESIDE_A_GROUP
 from tests.support.objects import (
     ZONES,
     apart,
@@ -15,46 +16,53 @@ from tests.support.objects import (
     term,
     workload,
 )
-from tests.support.reviews import RATES, bill, changes_of, earlier, pool_review, types_of
+from tests.support.reviews import (
+    RATES,
+    bill,
+    changes_of,
+    codes_of,
+    earlier,
+    obstacles_of,
+    pool_review,
+    types_of,
+)
 
 NODES = [
     group_node(name, "m6i.2xlarge", zone=zone) for name, zone in zip("abc", ZONES, strict=True)
 ]
 WEB = replicas("web", "abc", cpu="1", memory="4Gi", affinity=apart(term("web")))
-SAFE = {"create_before_destroy": True, "generated_name": True}
+SAFE = {"create_before_destroy": True, "generated_name": True, "desired_size": 3}
+UNSCALED = [workload("Deployment", "shop"), BESIDE_A_GROUP[1]]
 
 
 def group(*objects, written=None, **options):
     definitions = {"workers": GroupDefinition(**written)} if written else None
-    return pool_review(
-        cluster_autoscaler(), *objects, name="workers", definitions=definitions, **options
-    )
+    return pool_review(BESIDE_A_GROUP, *objects, name="workers", definitions=definitions, **options)
 
 
 def test_a_group_moves_to_one_smaller_type_and_keeps_its_number_of_nodes():
     found = group(NODES, WEB)
     assert changes_of(found) == {"instance_types": ("m6i.large",)}
     assert types_of(found.fit.fitted) == types_of(found.recommendation.forecast) == {"m6i.large": 3}
-    assert {each.zone for each in found.fit.nodes} == set(ZONES)
+    assert {fitted.zone for fitted in found.fit.nodes} == set(ZONES)
     assert found.recommendation.monthly_saving == 3 * (292 - 73)
 
 
-def test_the_edit_is_a_draft_with_the_safe_steps_unless_terraform_creates_first():
+def test_the_edit_is_a_draft_with_the_safe_steps_until_its_terraform_is_read():
     advice = group(NODES, WEB).recommendation
-    assert advice.effect.startswith("This replaces all 3 nodes at once, and PDBs will not stop it.")
-    assert (advice.draft, any("kubectl drain" in step for step in advice.steps)) == (True, True)
-    assert not group(NODES, WEB, written=SAFE | {"desired_size": 3}).recommendation.draft
+    assert (advice.draft, advice.nodes_replaced) == (True, 3)
+    assert "drain-group" in codes_of(advice.notes)
+    assert not group(NODES, WEB, written=SAFE).recommendation.draft
 
 
-def test_a_written_size_below_the_live_one_is_a_warning_and_is_raised():
+def test_a_written_size_below_the_live_one_is_raised():
     advice = group(NODES, WEB, written=SAFE | {"desired_size": 1}).recommendation
-    assert "`desired_size` is 1 and the group runs 3 nodes" in advice.risks[0]
     assert (advice.draft, advice.changes[-1]) == (False, Change("desired_size", "1", "3"))
 
 
 def test_a_lower_minimum_lets_the_autoscaler_take_its_share_unaided():
     pods = replicas("web", "abc", cpu="500m", memory="2Gi")
-    advice = group(NODES, pods, written={"min_size": 1}).recommendation
+    advice = group(NODES, pods, written=SAFE | {"min_size": 1}).recommendation
     assert advice.monthly_saving == 292 - 73
 
 
@@ -65,24 +73,24 @@ def test_the_type_holds_the_weeks_peak():
 
 @pytest.mark.parametrize("holder", [pdb("web"), pod("shell", owner=None)])
 def test_a_group_with_a_pod_that_cannot_be_evicted_is_not_replaced(holder):
-    assert "replaces every node" in group(NODES, WEB, holder).declined
+    assert group(NODES, WEB, holder).recommendation is None
+    assert "held-pods" in obstacles_of(BESIDE_A_GROUP, NODES, WEB, holder, name="workers")
 
 
-def test_spot_lists_two_types_of_one_shape_and_prices_the_dearer():
+def test_spot_lists_four_types_of_one_shape_and_prices_the_dearest():
     nodes = [*NODES[:2], group_node("c", "m6a.2xlarge")]
     spot = {"m6i.large": "0.04", "m6a.large": "0.03", "m6a.xlarge": "0.035"}
     found = group(nodes, WEB, bill=bill(RATES | {"m6a.2xlarge": "0.4"}, spot))
-    assert changes_of(found) == {
-        "instance_types": ("m6a.large", "m6i.large"),
-        "capacity_type": "SPOT",
-    }
+    assert [advice.levers for advice in found.proposals] == [("sizes",), ("spot",)]
+    changes = changes_of(found)
+    assert (changes["capacity_type"], len(changes["instance_types"])) == ("SPOT", 4)
+    assert changes["instance_types"][:2] == ("m6a.large", "m6i.large")
     assert found.recommendation.monthly_saving == 3 * (292 - Decimal("29.2"))
 
 
 def test_one_type_is_not_enough_for_spot():
-    assert "capacity_type" not in changes_of(
-        group(NODES, WEB, bill=bill(spot={"m6i.large": "0.03"}))
-    )
+    options = {"bill": bill(spot={"m6i.large": "0.03"}), "exclude_families": ("m6a", "m7*", "m8*")}
+    assert "capacity_type" not in changes_of(group(NODES, WEB, **options))
 
 
 FOUR = [
@@ -104,26 +112,38 @@ def test_a_fee_for_each_node_can_cancel_the_saving():
 
 
 def test_a_group_that_nothing_scales_is_not_given_more_nodes():
-    found = pool_review(workload("Deployment", "shop"), FOUR, name="workers", bill=MANY_SMALL)
+    found = pool_review(UNSCALED, FOUR, name="workers", bill=MANY_SMALL)
     assert "no autoscaler to add more" in found.declined
 
 
 def test_a_budget_at_zero_protects_a_group_that_no_autoscaler_manages():
-    found = pool_review(workload("Deployment", "shop"), NODES, WEB, pdb("web"), name="workers")
-    assert "replaces every node" in found.declined
+    cluster = [UNSCALED, NODES, WEB, pdb("web")]
+    assert pool_review(cluster, name="workers").recommendation is None
+    assert "pdb-overridden" in obstacles_of(cluster, name="workers")
 
 
 def test_a_group_that_pods_select_by_its_generated_name_is_not_replaced():
     name = "workers-20231029093419615600000018"
     cluster = [
-        cluster_autoscaler(),
+        BESIDE_A_GROUP,
         group_node(group=name),
         pod(nodeSelector={"eks.amazonaws.com/nodegroup": name}),
     ]
-    assert "`default/web` select this one" in pool_review(cluster, name=name).declined
+    assert obstacles_of(cluster, name=name) == {"selected-by-name"}
 
 
 def test_the_type_holds_a_pod_that_is_waiting():
     assert changes_of(group(NODES, WEB, pod("big-0", None, cpu="3"))) == {
         "instance_types": ("m6i.xlarge",)
     }
+
+
+def test_max_size_grows_as_the_type_shrinks():
+    changes = changes_of(group(NODES, WEB, written=SAFE | {"max_size": 6}))
+    assert changes == {"instance_types": ("m6i.large",), "max_size": "24"}
+
+
+def test_a_group_that_nothing_scales_stops_at_the_type_that_leaves_room():
+    cluster = [UNSCALED, NODES, replicas("web", "abc", cpu="1", memory="4Gi")]
+    assert changes_of(pool_review(cluster, name="workers")) == {"instance_types": ("m6i.xlarge",)}
+    assert obstacles_of(cluster, name="workers") == {"no-spare-room"}

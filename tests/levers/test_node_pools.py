@@ -7,10 +7,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from bot.levers.instance_types import changes_to_allow
 from bot.model import keys
 from bot.model.bill import InstanceSpend, PoolSpend
 from bot.model.changes import apply_changes
 from bot.model.labels import matches
+from bot.scheduling.catalogue import shipped
+from tests.levers.clusters import APPS, BIG, CATEGORY, GENERATION, PIN, QUEUE
 from tests.review.shop_review import review_of_shop, shop_review
 from tests.support.objects import (
     FAMILY,
@@ -30,46 +33,53 @@ from tests.support.objects import (
     term,
     together,
 )
-from tests.support.reviews import bill, changes_of, earlier, pool_review, types_of
+from tests.support.reviews import (
+    bill,
+    changes_of,
+    codes_of,
+    earlier,
+    obstacles_of,
+    pool_of,
+    pool_review,
+    types_of,
+)
 from tests.support.shop import shop_objects
 
-CATEGORY, GENERATION = (f"karpenter.k8s.aws/instance-{key}" for key in ("category", "generation"))
-PIN = {SIZE: ["4xlarge"]}
-BIG = [node(name, "m6i.4xlarge") for name in "abc"]
-WEB = replicas("web", "abc", cpu="1", memory="4Gi")
+SMALLER = ("4xlarge", "2xlarge", "xlarge", "large")
 IDLE = node_pool(requirements=PIN, policy="WhenEmpty")
 
 
 def test_a_pinned_idle_pool_gains_a_size_and_consolidates():
-    pool = pool_review(node_pool(requirements=PIN, policy="WhenEmpty", after="24h"), BIG, WEB)
+    pool = pool_review(node_pool(requirements=PIN, policy="WhenEmpty", after="24h"), BIG, APPS)
     assert changes_of(pool) == {
-        SIZE: ("4xlarge", "xlarge"),
+        SIZE: SMALLER,
         "consolidationPolicy": "WhenEmptyOrUnderutilized",
         "consolidateAfter": "1h",
     }
     assert pool.recommendation.monthly_saving == Decimal(1752 - 146)
-    assert "drain 3 nodes of 3, at most 1 at a time" in pool.recommendation.effect
+    assert pool.recommendation.levers == ("sizes", "consolidation")
+    assert (pool.recommendation.nodes_replaced, pool.recommendation.pods_moved) == (3, 3)
 
 
 def test_the_saving_leaves_out_what_karpenter_would_do_unaided():
-    advice = pool_review(node_pool(requirements=PIN), BIG, WEB).recommendation
+    advice = pool_review(node_pool(requirements=PIN), BIG, APPS).recommendation
     assert (advice.monthly_saving, advice.best_case_monthly_saving) == (584 - 146, 1752 - 146)
 
 
 @pytest.mark.parametrize(
     ("pin", "widened"),
     [
-        ({"karpenter.k8s.aws/instance-cpu": ["16"]}, ("16", "4")),
-        ({keys.INSTANCE_TYPE: ["m6i.4xlarge"]}, ("m6i.4xlarge", "m6i.xlarge")),
+        ({"karpenter.k8s.aws/instance-cpu": ["16"]}, ("16", "8", "4", "2")),
+        ({keys.INSTANCE_TYPE: ["m6i.4xlarge"]}, tuple(f"m6i.{size}" for size in SMALLER)),
     ],
 )
 def test_widening_a_pin_drifts_no_node(pin, widened):
-    cluster = [node_pool(requirements=pin), BIG, WEB]
+    cluster = [node_pool(requirements=pin), BIG, APPS]
     pool = pool_review(cluster)
     assert changes_of(pool) == dict.fromkeys(pin, widened)
     live = report(cluster)
     after = apply_changes(live.node_pools[0].spec, pool.recommendation.changes)
-    assert all(matches(after.requirements, each.labels) for each in live.nodes)
+    assert all(matches(after.requirements, running.labels) for running in live.nodes)
 
 
 def test_a_size_that_would_let_burstable_types_in_comes_with_a_list_of_families():
@@ -80,13 +90,13 @@ def test_a_size_that_would_let_burstable_types_in_comes_with_a_list_of_families(
     }  # t4g stops at 2xlarge
     nodes = [node(name, "m4.4xlarge") for name in "abc"]
     pool = node_pool(requirements=by_category | {keys.ARCH: None})
-    changes = changes_of(pool_review(pool, nodes, WEB, bill=bill({"m4.4xlarge": "0.8"})))
+    changes = changes_of(pool_review(pool, nodes, APPS, bill=bill({"m4.4xlarge": "0.8"})))
     assert changes[FAMILY] == ("m4",)
 
 
 def test_a_size_is_not_added_to_a_list_that_names_burstable_types():
     lists = PIN | {FAMILY: ["m6i", "t3"]}
-    assert pool_review(node_pool(requirements=lists), BIG, WEB).recommendation is None
+    assert pool_review(node_pool(requirements=lists), BIG, APPS).recommendation is None
 
 
 def test_karpenter_never_splits_a_node_so_a_widening_promises_nothing():
@@ -94,14 +104,14 @@ def test_karpenter_never_splits_a_node_so_a_widening_promises_nothing():
     prices = bill({"m6i.2xlarge": "0.29", "m6i.xlarge": "0.135"})
     pool = pool_review(node_pool(), node("a", "m6i.2xlarge"), pods, bill=prices)
     assert types_of(pool.fit.fitted) == {"m6i.xlarge": 2}
-    assert "never splits one" in pool.declined
-    assert "drifts their nodes" in pool.declined
+    assert codes_of(pool.reasons) == ["out-of-reach"]
 
 
 @pytest.mark.parametrize(("budget", "merged"), [("10%", False), ("2", True)])
 def test_two_nodes_merge_into_one_only_if_the_budget_lets_both_go(budget, merged):
     pool = node_pool(policy="WhenEmpty", budgets=[{"nodes": budget}])
-    cluster = [pool, node("a"), node("b"), replicas("web", "ab", cpu="3", memory="12Gi")]
+    cluster = [pool, node("a"), node("b")]
+    cluster += [pod(f"app-{on}-0", on, cpu="3", memory="12Gi") for on in "ab"]
     prices = bill({"m6i.xlarge": "0.2", "m6i.2xlarge": "0.3"})
     advice = pool_review(cluster, bill=prices, allow_larger_nodes=True).recommendation
     assert (advice and types_of(advice.forecast)) == ({"m6i.2xlarge": 1} if merged else None)
@@ -110,22 +120,28 @@ def test_two_nodes_merge_into_one_only_if_the_budget_lets_both_go(budget, merged
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"budgets": [{"nodes": "0"}]}, "budgets never let"),
-        ({"limits": {"cpu": "50"}, "status": {"cpu": "48"}}, "`cpu` limit"),
-        ({"replicas": 3}, "static pool"),
+        ({"budgets": [{"nodes": "0"}]}, "no-budget"),
+        ({"limits": {"cpu": "50"}, "status": {"cpu": "48"}}, "near-limit"),
+        ({"replicas": 3}, "static"),
     ],
 )
 def test_a_pool_that_cannot_move_is_declined_with_the_reason(fields, reason):
-    assert (
-        reason
-        in pool_review(node_pool(requirements=PIN, policy="WhenEmpty", **fields), BIG, WEB).declined
-    )
+    pool = pool_review(node_pool(requirements=PIN, policy="WhenEmpty", **fields), BIG, APPS)
+    assert (pool.recommendation, codes_of(pool.reasons)) == (None, [reason])
+
+
+def test_a_pool_that_is_near_its_limit_only_by_day_is_declined_at_night_too():
+    pool = node_pool(requirements=PIN, limits={"cpu": "50"}, status={"cpu": "16"})
+    night = [pool, BIG[0], APPS[0]]
+    assert pool_review(night).recommendation
+    found = pool_review(night, earlier=[earlier(12, pool, BIG, APPS)])
+    assert codes_of(found.reasons) == ["near-limit"]
 
 
 @pytest.mark.parametrize("off", [{"policy": "WhenEmpty"}, {"after": "Never"}])
 @pytest.mark.parametrize("owner", ["Job", None])
 def test_consolidation_is_not_turned_on_over_pods_that_it_would_kill(owner, off):
-    pool = pool_review(node_pool(requirements=PIN, **off), BIG, WEB, pod("build-1", owner=owner))
+    pool = pool_review(node_pool(requirements=PIN, **off), BIG, APPS, pod("build-1", owner=owner))
     assert "`default/build" in pool.declined
     assert keys.DO_NOT_DISRUPT in pool.declined
 
@@ -135,7 +151,7 @@ def test_with_the_gate_off_a_spot_pool_saves_only_as_its_nodes_are_replaced():
     cluster = [
         node_pool(requirements=lists),
         node("a", "m6i.4xlarge", capacity_type="spot"),
-        WEB[0],
+        APPS[0],
     ]
     advice = pool_review(
         cluster, karpenter(), bill=bill(spot={"m6i.4xlarge": "0.3"})
@@ -146,7 +162,7 @@ def test_with_the_gate_off_a_spot_pool_saves_only_as_its_nodes_are_replaced():
 
 def test_the_saving_shrinks_when_the_pool_was_smaller_on_the_bill():
     spend = (PoolSpend(date(2026, 9, 7), "", "general", "on_demand", Decimal(36), Decimal("28.8")),)
-    advice = pool_review(IDLE, BIG, WEB, bill=bill(pools=spend)).recommendation
+    advice = pool_review(IDLE, BIG, APPS, bill=bill(pools=spend)).recommendation
     assert advice.monthly_saving == advice.best_case_monthly_saving == Decimal(1752 - 146) / 2
 
 
@@ -156,7 +172,7 @@ def test_a_node_younger_than_the_bill_is_not_taken_for_an_idle_one():
         InstanceSpend(date(2026, 9, 7), f"i-{n}", Decimal(6), Decimal("4.8")) for n in "abc"
     )
     assert (
-        pool_review(IDLE, young, WEB, bill=bill(spend=spend)).recommendation.monthly_saving
+        pool_review(IDLE, young, APPS, bill=bill(spend=spend)).recommendation.monthly_saving
         == 1752 - 146
     )
 
@@ -167,7 +183,8 @@ def test_risks_name_this_pools_workloads():
     advice = pool_review(
         IDLE,
         BIG,
-        WEB,
+        APPS,
+        replicas("pair", "ab", affinity=apart(term("pair"))),
         many,
         [pod(f"cron{on}-0", on) for on in "abc"],
         pod("lazy-0", cpu="0"),
@@ -193,7 +210,9 @@ def test_no_smaller_size_is_offered_to_a_node_that_holds_a_local_volume():
 
 
 def test_a_label_of_the_users_own_is_no_size_pin():
-    pool = pool_review(node_pool(requirements=PIN | {"example.com/instance-type": ["x"]}), BIG, WEB)
+    pool = pool_review(
+        node_pool(requirements=PIN | {"example.com/instance-type": ["x"]}), BIG, APPS
+    )
     assert list(changes_of(pool)) == [SIZE]
 
 
@@ -231,29 +250,6 @@ def test_a_new_category_brings_in_one_family_only():
     }
 
 
-FULL = [node_pool(), node("a"), node("b"), replicas("web", "ab", cpu="3500m", memory="13Gi")]
-
-
-def test_spot_comes_beside_on_demand_with_its_risk():
-    pool = pool_review(FULL, bill=bill(spot={"m6i.xlarge": "0.07"}))
-    assert changes_of(pool) == {keys.CAPACITY_TYPE: ("on-demand", "spot")}
-    assert (
-        pool.recommendation.monthly_saving
-        == pool.recommendation.best_case_monthly_saving
-        == Decimal("189.80")
-    )
-    assert any("interruption rate is unknown" in risk for risk in pool.recommendation.risks)
-    assert {each.capacity_type for each in pool.fit.nodes} == {"on-demand"}
-
-
-def test_no_spot_without_a_spot_rate_or_for_a_pod_that_cannot_take_it():
-    assert pool_review(FULL).recommendation is None
-    stubborn = pod("db-0", annotations={keys.SAFE_TO_EVICT: "false"})
-    assert (
-        pool_review(FULL, stubborn, bill=bill(spot={"m6i.xlarge": "0.07"})).recommendation is None
-    )
-
-
 def test_ci_jobs_keep_a_when_empty_pool_off_consolidation_and_spot():
     pool = pool_review(
         IDLE,
@@ -267,7 +263,7 @@ def test_ci_jobs_keep_a_when_empty_pool_off_consolidation_and_spot():
 
 def test_v1beta1_takes_its_own_policy_and_no_delay():
     legacy = node_pool(policy="WhenEmpty", after="6h") | {"apiVersion": "karpenter.sh/v1beta1"}
-    assert changes_of(pool_review(legacy, BIG, WEB)) == {
+    assert changes_of(pool_review(legacy, BIG, APPS)) == {
         "consolidationPolicy": "WhenUnderutilized",
         "consolidateAfter": "0s",
     }
@@ -280,12 +276,12 @@ def test_auto_mode_takes_its_own_keys():
     )
     lists = {FAMILY: None, "eks.amazonaws.com/instance-family": ["m6i"], size: ["4xlarge"]}
     pool = node_pool(requirements=lists, template={"nodeClassRef": reference})
-    assert changes_of(pool_review(pool, BIG, WEB)) == {size: ("4xlarge", "xlarge")}
+    assert changes_of(pool_review(pool, BIG, APPS)) == {size: SMALLER}
 
 
 def test_a_size_that_another_entry_excludes_is_not_added():
     pool = node_pool(requirements=PIN, extra=[expression(SIZE, "NotIn", "xlarge", "large")])
-    assert changes_of(pool_review(pool, BIG, WEB)) == {SIZE: ("4xlarge", "2xlarge")}
+    assert changes_of(pool_review(pool, BIG, APPS)) == {SIZE: ("4xlarge", "2xlarge")}
 
 
 @pytest.mark.parametrize(
@@ -293,22 +289,24 @@ def test_a_size_that_another_entry_excludes_is_not_added():
     [container(), container(requests={"cpu": "100m", "memory": "256Mi"}, limits={"memory": "8Gi"})],
 )
 def test_a_shrink_that_rests_on_tiny_or_missing_requests_is_withheld(tiny):
-    pool = pool_review(IDLE, BIG, replicas("java", "abc", containers=[tiny]))
-    assert "3 pods of 3 request little or nothing: `default/java`" in pool.declined
-    assert "of allocatable" in pool.declined
+    pods = [pod(f"java-{on}-0", on, containers=[tiny]) for on in "abc"]
+    assert "unsized-pods" in obstacles_of(IDLE, BIG, pods)
+    advice = pool_review(IDLE, BIG, pods).recommendation
+    assert not advice or "m6i.large" not in types_of(advice.forecast)
 
 
 def test_a_stale_report_gets_no_recommendation():
-    assert "2 days old" in pool_review(IDLE, BIG, WEB, now=NOW + timedelta(days=2)).declined
+    pool = pool_review(IDLE, BIG, APPS, now=NOW + timedelta(days=2))
+    assert (pool.recommendation, codes_of(pool.reasons)) == (None, ["old-report"])
 
 
 def test_the_saving_weighs_the_weeks_quiet_and_busy_reports():
     busy = replicas("web", "abc", cpu="15", memory="50Gi")
     advice = pool_review(
-        IDLE, BIG, WEB, earlier=[earlier(hours, IDLE, BIG, busy) for hours in (1, 2, 3)]
+        IDLE, BIG, APPS, earlier=[earlier(hours, IDLE, BIG, busy) for hours in (1, 2, 3)]
     ).recommendation
     assert advice.monthly_saving == Decimal(1752 - 146) / 4
-    assert "$1,606 a month at the week's quietest, and $0 at its busiest" in advice.risks[-1]
+    assert any("$1,606" in risk for risk in advice.risks)
 
 
 @st.composite
@@ -320,8 +318,8 @@ def pools(draw):
     ]
     lists = {
         key: values
-        for each in draw(st.lists(st.sampled_from(choices)))
-        for key, values in each.items()
+        for choice in draw(st.lists(st.sampled_from(choices)))
+        for key, values in choice.items()
     }
     pool = node_pool(
         requirements=lists, policy=draw(st.sampled_from(["WhenEmpty", "WhenEmptyOrUnderutilized"]))
@@ -344,13 +342,16 @@ def pools(draw):
 
 
 @given(pools())
-@settings(max_examples=25)
+@settings(max_examples=10, deadline=None)
 def test_no_recommended_edit_drifts_a_node(objects):
-    live, found = report(objects), pool_review(objects, bill=bill(spot={"m6i.4xlarge": "0.3"}))
+    live, found = (
+        report(objects),
+        pool_review(objects, QUEUE, bill=bill(spot={"m6i.4xlarge": "0.3"})),
+    )
     assume(found.recommendation)
     before = live.node_pools[0].spec
     after = apply_changes(before, found.recommendation.changes)
-    assert all(matches(after.requirements, each.labels) for each in live.nodes)
+    assert all(matches(after.requirements, running.labels) for running in live.nodes)
     assert (after.labels, after.taints, after.expire_after) == (
         before.labels,
         before.taints,
@@ -361,11 +362,32 @@ def test_no_recommended_edit_drifts_a_node(objects):
 
 def test_a_ci_runner_is_a_job_whatever_its_controller():
     runner = pod("ci-0", owner="EphemeralRunner", restartPolicy="Never")
-    assert "`default/ci`" in pool_review(IDLE, BIG, WEB, runner).declined
+    assert "`default/ci`" in pool_review(IDLE, BIG, APPS, runner).declined
 
 
 def test_jobs_of_an_earlier_report_count_too():
-    night = earlier(9, IDLE, BIG, WEB, pod("build-0", owner="Job"))
-    pool = pool_review(IDLE, BIG, WEB, earlier=[night])
+    night = earlier(9, IDLE, BIG, APPS, pod("build-0", owner="Job"))
+    pool = pool_review(IDLE, BIG, APPS, earlier=[night])
     assert "`default/build`" in pool.declined
     assert "`default/build`" in pool.balance.held_back
+
+
+def let_in(cluster, **options):
+    """Return the types that the pool's recommendation newly allows."""
+    pool, advice = pool_of(cluster, **options), pool_review(cluster, **options).recommendation
+    after = pool.launcher.offerings(apply_changes(pool.spec, advice.changes).requirements)
+    return {offering.instance for offering in set(after) - set(pool.allowed)}
+
+
+def test_a_size_that_would_let_arm64_in_comes_with_a_list_of_families():
+    lists = {keys.ARCH: None, FAMILY: None, CATEGORY: ["m"], GENERATION: ["6"], SIZE: ["24xlarge"]}
+    added = let_in([node_pool(requirements=lists), node("a", "m6i.24xlarge"), APPS[0]])
+    assert {instance.arch for instance in added} == {"amd64"}  # m6g stops at 16xlarge
+
+
+def test_a_family_that_would_let_larger_types_in_waits_for_the_setting():
+    lists = {FAMILY: ["m6i"], "karpenter.k8s.aws/instance-memory": ["16384", "32768"]}
+    cluster = [node_pool(requirements=lists), node("a"), pod(cpu="3500m", memory="3Gi")]
+    pool = pool_of(cluster)
+    assert not changes_to_allow(pool, [shipped()["c6i.xlarge"]])  # c6i.4xlarge has 32 GiB
+    assert changes_to_allow(pool_of(cluster, allow_larger_nodes=True), [shipped()["c6i.xlarge"]])

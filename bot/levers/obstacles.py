@@ -1,0 +1,90 @@
+"""The changes that would save a pool more than its proposals do, and what is in their way."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bot.levers import BUNDLED, LEVERS
+from bot.levers.lever import Lever
+from bot.levers.search import Found, Picks, Search
+from bot.model.notes import Note, about
+from bot.model.review import OpportunityStatus
+from bot.model.settings import CHANGE_KINDS, Settings
+from bot.model.text import names
+
+# The codes of the notes that a setting alone clears.
+_SETTINGS = ("allowed-changes", "excluded-families", "headroom", "ignored", "small-saving")
+
+_NEXT_IN_LINE = Note(
+    "cost", "notice", "next-in-line", "It waits until the pool's present proposal is live."
+)
+
+
+class Obstacle(NamedTuple):
+    picks: Picks
+    notes: tuple[Note, ...]
+
+
+def status_of(notes: Sequence[Note]) -> OpportunityStatus:
+    """Return the status of a change that has these notes in its way."""
+    if not notes:
+        return "proposed"
+    return "opt-in" if all(note.code in _SETTINGS for note in notes) else "blocked"
+
+
+def unrestricted(settings: Settings) -> Settings:
+    return replace(settings, allowed_changes=CHANGE_KINDS, exclude_families=())
+
+
+def obstacles(search: Search, free: Search, joint: Picks) -> Iterator[Obstacle]:
+    """Yield those of each lever alone, which name its own cure, and then those of the bundle.
+
+    `free` is the search under unrestricted settings, and `joint` is all that is proposed.
+    """
+    proposed = {pick.lever for pick in joint}
+    bundle = free.best(BUNDLED)
+    is_whole = not bundle.blocked and search.offers(bundle.safe)
+    for lever in LEVERS:
+        if lever in BUNDLED and (not any(bundle) or (is_whole and lever in proposed)):
+            continue  # the bundle shows that it has no more to give, which spares its forecasts
+        found = free.best([lever])
+        if found.safe and lever not in proposed and search.offers(found.safe):
+            yield from _left_out(lever, found.safe, search, joint)
+        yield from _of(found, search, free)
+    yield from (obstacle for obstacle in _of(bundle, search, free) if len(obstacle.picks) > 1)
+
+
+def _of(found: Found, search: Search, free: Search) -> Iterator[Obstacle]:
+    for picks in filter(None, found):
+        if notes := (*free.objections(picks), *_settings_against(picks, search.settings, free)):
+            yield Obstacle(picks, notes)
+
+
+def _left_out(lever: Lever, alone: Picks, search: Search, joint: Picks) -> Iterator[Obstacle]:
+    """Say why a lever that is safe alone is not proposed, unless it would add nothing."""
+    beside = search.best([lever], joint)
+    if beside.blocked:
+        yield Obstacle(alone, (*search.objections(beside.blocked), _NEXT_IN_LINE))
+    elif beside.safe or search.saves_more(alone, joint):
+        yield Obstacle(alone, (_NEXT_IN_LINE,))
+
+
+def _settings_against(picks: Picks, settings: Settings, free: Search) -> Iterator[Note]:
+    """Name each restriction that would, by itself, keep the levers from these picks."""
+
+    def is_in_the_way(**restriction: object) -> bool:
+        return not free.under(replace(free.settings, **restriction)).offers(picks)
+
+    lacking = about(
+        kind
+        for kind in CHANGE_KINDS
+        if not settings.allows(kind)
+        and is_in_the_way(allowed_changes=tuple(other for other in CHANGE_KINDS if other != kind))
+    )
+    if lacking:
+        text = f"`allowed_changes` lacks {names(lacking)}."
+        yield Note("cost", "notice", "allowed-changes", text, lacking)
+    if is_in_the_way(exclude_families=settings.exclude_families):
+        text = "`exclude_families` keeps out the types that it needs."
+        yield Note("cost", "notice", "excluded-families", text)

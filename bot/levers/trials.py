@@ -1,0 +1,55 @@
+"""What some patches come to: their price alone, or all of their impact."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from bot.impact.cost import Cost
+from bot.model.impact import Impact
+from bot.model.notes import Note
+from bot.model.patches import Part, Patch
+from bot.model.record import Record
+from bot.pricing.commitments import Removed
+from bot.simulation.week import Week
+
+
+class Priced(Record):
+    """The cost half of `impact_of`. An unknown cost saves nothing."""
+
+    patches: tuple[Patch, ...]
+    saving: Decimal
+    stranded: Decimal  # commitments left unused, already taken off the saving
+    freed: Removed
+    on_expiry: bool = False
+    is_known: bool = True
+
+    @property
+    def gross(self) -> Decimal:
+        return self.saving + self.stranded
+
+
+NOTHING = Priced((), Decimal(0), Decimal(0), {})
+
+
+def price(patches: Sequence[Patch], week: Week) -> Priced:
+    cost = Cost(patches, week)
+    saving = Decimal(0) - sum(cost.monthly_changes().values())
+    is_known = not any(system.unknown for system in cost.systems)
+    return Priced(tuple(patches), saving, cost.stranded, cost.freed, cost.on_expiry, is_known)
+
+
+class Judged(Record):
+    parts: tuple[Part, ...]
+    priced: Priced
+    impact: Impact
+
+    @property
+    def saving(self) -> Decimal:
+        return self.impact.monthly_saving or Decimal(0)
+
+    @property
+    def levers(self) -> tuple[str, ...]:
+        return tuple(part.lever for part in self.parts)
+
+
+def objections_in(impact: Impact) -> tuple[Note, ...]:
+    return tuple(note for note in impact.notes if note.stops_a_proposal)

@@ -1,0 +1,84 @@
+from decimal import Decimal
+
+import pytest
+
+from bot.levers import STANDING_ALONE
+from bot.model import keys, offers
+from tests.levers.clusters import APPS, BIG, PIN, QUEUE, SPOT
+from tests.support.objects import FAMILY, SIZE, karpenter, node, node_pool, pod, replicas
+from tests.support.reviews import (
+    RATES,
+    bill,
+    changes_of,
+    obstacles_of,
+    opportunities_in,
+    pool_review,
+    review,
+)
+
+FULL = [node("a"), node("b"), replicas("web", "ab", cpu="3500m", memory="13Gi")]
+WIDE = node_pool(requirements={FAMILY: ["m6i", "m6a", "m7i"]})
+WITH_SPOT = bill(spot={"m6i.xlarge": "0.07"})
+SAVING = Decimal("189.80")
+
+
+def test_spot_comes_beside_on_demand_with_its_risk():
+    pool = pool_review(WIDE, FULL, QUEUE, bill=WITH_SPOT)
+    advice = pool.recommendation
+    assert changes_of(pool) == SPOT
+    assert advice.monthly_saving == advice.best_case_monthly_saving == SAVING
+    assert any("interruption rate is unknown" in risk for risk in advice.risks)
+    assert {fitted.capacity_type for fitted in pool.fit.nodes} == {"on-demand"}
+
+
+def test_there_is_no_spot_without_a_spot_rate():
+    assert review(WIDE, FULL, QUEUE).opportunities == ()
+
+
+@pytest.mark.parametrize(
+    ("objects", "code"),
+    [
+        ([karpenter()], "no-interruption-queue"),
+        ([QUEUE, pod("db-0", terminationGracePeriodSeconds=600)], "spot-unsafe"),
+    ],
+)
+def test_unsafe_spot_shows_its_saving_and_only_the_cure_that_it_needs(objects, code):
+    found = review(node_pool(), FULL, objects, bill=WITH_SPOT)
+    assert opportunities_in(found) == {("spot", "blocked"): SAVING}
+    assert [note.code for note in found.opportunities[0].notes] == [code]
+    assert (found.savings.proposed_monthly, found.savings.possible_monthly) == (0, SAVING)
+
+
+def test_too_few_types_gain_families_before_sizes():
+    pool = node_pool(requirements={SIZE: ["xlarge", "2xlarge", "4xlarge"]})
+    changes = changes_of(pool_review(pool, FULL, QUEUE, bill=WITH_SPOT))
+    assert changes.keys() == {keys.CAPACITY_TYPE, FAMILY}
+    assert (
+        {"m6i", "m6a", "m7i"} <= set(changes[FAMILY]) <= {"m6i", "m6a", "m7i", "m7a", "m8i", "m8a"}
+    )
+
+
+def test_families_with_a_spot_rate_of_their_own_come_first():
+    pool = node_pool(requirements={SIZE: ["xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge"]})
+    prices = bill(spot=dict.fromkeys(["m6i.xlarge", "m6a.xlarge", "r6i.xlarge"], "0.07"))
+    assert changes_of(pool_review(pool, FULL, QUEUE, bill=prices))[FAMILY] == ("m6i", "m6a", "r6i")
+
+
+def test_spot_is_blocked_where_no_widening_gives_enough_types():
+    lists = {FAMILY: ["m6i"], SIZE: ["xlarge"], "karpenter.k8s.aws/instance-generation": ["6"]}
+    cluster = [node_pool(requirements=lists), FULL, QUEUE]
+    assert obstacles_of(cluster, bill=WITH_SPOT) == {"few-spot-types"}
+
+
+def test_spot_is_a_proposal_of_its_own_and_the_joint_saving_counts_nothing_twice():
+    prices = bill(RATES, {"m6i.4xlarge": "0.3"})
+    found = review(node_pool(requirements=PIN), BIG, APPS, QUEUE, bill=prices)
+    [pool] = found.pools
+    assert [advice.levers for advice in pool.proposals] == [("sizes",), ("spot",)]
+    savings = [advice.monthly_saving for advice in pool.proposals]
+    assert max(savings) < pool.recommendation.monthly_saving < sum(savings)
+    assert found.savings.proposed_monthly == pool.recommendation.monthly_saving
+
+
+def test_each_lever_that_stands_alone_has_a_branch_of_its_own():
+    assert {lever.name for lever in STANDING_ALONE} <= set(offers.STANDING_ALONE)
