@@ -63,7 +63,9 @@ def main(pods: int = PODS) -> int:
     pool = inputs.report.node_pool("work-0")
     assert pool
     # The plans come first, so that no cache which the review fills can help them.
-    plans = {name: timed(partial(plan, inputs, each)) for name, each in changes_to(pool).items()}
+    plans = {
+        name: timed(partial(plan, inputs, change)) for name, change in changes_to(pool).items()
+    }
     given = (inputs.name, inputs.reports, inputs.history, inputs.bill, Settings(), inputs.now)
     _, baseline = timed(partial(review_cluster, *given))
     print(f"The review of {pods:,} pods takes {baseline:.2f} s of CPU. The target is under 1.")

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 
-from bot.impact.node_groups.outlook import group_outlook
+from bot.impact.node_groups.outlook import group_outlook, may_change_size
 from bot.impact.node_pools.outlook import may_change_cost, sampling_error, system_outlook
 from bot.impact.outlook import Outlook, Unknown
 from bot.impact.scenario import Scenario
@@ -46,12 +47,12 @@ class Cost:
 
     @cached_property
     def stranded(self) -> Decimal:
-        """All pools draw on the bill's one allowance of uncovered usage."""
+        """The commitments left unused, once all pools have drawn on the bill's one allowance."""
         return cents(self.week.cluster.commitments.stranded(self.freed))
 
     @property
     def gross_saving(self) -> Decimal:
-        """Before commitments. What is unknown saves nothing."""
+        """The saving before commitments. What is unknown saves nothing."""
         return -sum((c for system in self.systems for c in system.changes.values()), Decimal(0))
 
     @property
@@ -73,19 +74,37 @@ class SystemCost:
         self._cost, self.kind, self.names = cost, kind, names
         deltas = cost.scenario.deltas
         self.patched = [name for name in names if kind == NODE_GROUP or name in deltas]
+        self.speaker = self.patched[0]  # whose notes cover the system as a whole
         self.moments = cost.week.weighted(names)
         self.outlooks: list[Outlook] = []  # one for each of `moments`
         self.on_expiry = False  # whether the saving comes only as nodes expire
         self.unknown: str | None = None
-        self.is_free = kind == NODE_POOL and not any(
-            may_change_cost(cost.at(moment), names) for moment, _ in self.moments
-        )
         try:
             self._forecast()
         except Unknown as unknown:
             self.unknown = str(unknown)
 
-    def outlook_at(self, moment: Moment) -> Outlook:
+    @cached_property
+    def shown(self) -> Outlook | None:
+        """The outlook to describe: today's, or the busiest if the pools are empty now."""
+        return self._today or (self.outlooks[-1] if self.outlooks else None)
+
+    def known_outlook(self, moment: Moment) -> Outlook | None:
+        """Return the outlook of today, or of a moment that the cost is weighed over."""
+        if moment is self._cost.week.newest:
+            return self._today
+        moments = (weighed.moment for weighed in self.moments)
+        return dict(zip(moments, self.outlooks, strict=False)).get(moment)
+
+    @cached_property
+    def _today(self) -> Outlook | None:
+        newest = self._cost.week.newest
+        if self.outlooks and any(newest.nodes.get(name) for name in self.names):
+            with suppress(Unknown):
+                return self._outlook_at(newest)
+        return None
+
+    def _outlook_at(self, moment: Moment) -> Outlook:
         scenario = self._cost.at(moment)
         if self.kind == NODE_GROUP:
             return group_outlook(scenario, self.names[0])
@@ -93,7 +112,7 @@ class SystemCost:
 
     @cached_property
     def changes(self) -> dict[Target, Decimal]:
-        """By patched pool, before commitments. Empty when unknown.
+        """The change a month by patched pool, before commitments. Empty when unknown.
 
         What changes in the system's other pools, and in new ones, goes to the first that has nodes.
         """
@@ -117,10 +136,16 @@ class SystemCost:
             for weight, outlook in self._weighted()
         )
 
+    def _may_change_cost(self) -> bool:
+        if self.kind == NODE_GROUP:
+            groups = self._cost.scenario.groups
+            return any(may_change_size(group) for group in groups if group.name in self.names)
+        return any(may_change_cost(self._cost.at(moment), self.names) for moment, _ in self.moments)
+
     def _forecast(self) -> None:
-        if self.is_free:
+        if not self._may_change_cost():
             return
-        self.outlooks = [self.outlook_at(moment) for moment, _ in self.moments]
+        self.outlooks = [self._outlook_at(moment) for moment, _ in self.moments]
         if self.kind == NODE_GROUP:
             return
         if self._cost.week.cluster.bill is None:
@@ -130,15 +155,17 @@ class SystemCost:
             raise Unknown("the saving is within the error of a forecast from a sample of its nodes")
         if abs(self._saving()) < LEAST_SAVING and self._may_wait_for_expiry():
             soon, self.on_expiry = self.outlooks, True
-            self.outlooks = [self.outlook_at(moment) for moment, _ in self.moments]
+            self.outlooks = [self._outlook_at(moment) for moment, _ in self.moments]
             if self._saving() < max(LEAST_SAVING, noise):
                 self.outlooks, self.on_expiry = soon, False
 
     def _saving(self) -> Decimal:
-        return -sum((weight * x.monthly_change for weight, x in self._weighted()), Decimal(0))
+        return -sum(
+            (weight * outlook.monthly_change for weight, outlook in self._weighted()), Decimal(0)
+        )
 
     def _may_wait_for_expiry(self) -> bool:
-        """Where a budget forbids consolidation, that is the thing to change: expiry bypasses it."""
+        """Tell whether to count on expiry: not where a budget forbids consolidation."""
         scenario = self._cost.at(self.moments[-1].moment)
         return all(
             delta.after
@@ -148,7 +175,7 @@ class SystemCost:
         )
 
     def _weighted(self) -> list[tuple[Decimal, Outlook]]:
-        """A week of reports shows the pools' real size. Without one, the bill stands in."""
+        """Return each outlook with its share of the week. With one report, the bill stands in."""
         if len(self.outlooks) != 1:
             shares = (share for _, share in self.moments)
             return list(zip(shares, self.outlooks, strict=False))

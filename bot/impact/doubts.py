@@ -109,12 +109,12 @@ def _is_doubtful(entry: Requirement, pool: NodePool, cluster: Cluster) -> bool:
         return is_well_known(key) and key not in pool.spec.labels
     if entry.operator == "In":
         return any(value not in known and may_be_newer(key, value) for value in entry.values)
-    later = (each for each in map(str, range(100)) if may_be_newer(key, each))
+    later = (number for number in map(str, range(100)) if may_be_newer(key, number))
     is_generation = key.endswith("/instance-generation")
     return is_generation and any(map(entry.allows, later)) and not any(map(entry.allows, known))
 
 
 @cache
 def _newest(category: str) -> int:
-    types = (each for each in shipped().values() if each.category == category)
-    return max((int(each.generation) for each in types), default=0)
+    types = (instance for instance in shipped().values() if instance.category == category)
+    return max((int(instance.generation) for instance in types), default=0)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bot.kinds.node_pool import differing, spelt
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.labels import Labels, Requirement, matches, with_aliases
+from bot.model.notes import about
 from bot.model.patches import Patch
 from bot.model.record import Record
 from bot.model.report import ClusterReport
@@ -32,6 +33,18 @@ class Drift(Record):
     nodes: tuple[str, ...] = ()  # that surely go
     causes: tuple[str, ...] = ()
     maybe: str | None = None  # why the others might
+    settings: tuple[str, ...] = ()  # the fields and requirement keys that cause it
+
+
+class ClassDrift(Record):
+    """The patched fields of a class, in words: those that surely drift nodes, and that may."""
+
+    sure: str = ""
+    maybe: str = ""
+    fields: tuple[str, ...] = ()
+
+
+_NO_CLASS_DRIFT = ClassDrift()
 
 
 def drift_of(
@@ -39,7 +52,7 @@ def drift_of(
     after: NodePool | None,
     nodes: Sequence[str],
     cluster: Cluster,
-    of_class: tuple[str, str] = ("", ""),
+    of_class: ClassDrift = _NO_CLASS_DRIFT,
     patches: Sequence[Patch] = (),
 ) -> Drift:
     """Return what drifts. `of_class` is from `class_drift`, and `patches` made `after`."""
@@ -48,7 +61,7 @@ def drift_of(
     if after is None:
         return Drift(tuple(nodes))
     changed, may_have_changed = _hashed_changes(live, after, patches)
-    sure, maybe = of_class
+    sure, maybe = of_class.sure, of_class.maybe
     if maybe:
         maybe = f"a change of {maybe} drifts those that no longer match what it selects in AWS"
     if may_have_changed:
@@ -57,20 +70,23 @@ def drift_of(
     if sure:
         causes.append(f"a change of {sure} drifts every node")
     if causes:
-        return Drift(tuple(nodes), tuple(causes))
+        return Drift(
+            tuple(nodes), tuple(causes), None, about([*map(spelt, changed), *of_class.fields])
+        )
     drifted, unmet = [], Counter[tuple[Requirement, bool]]()
     for name in nodes:
         labels = _labels_of(name, cluster)
         if matches(live.spec.requirements, labels) and not matches(after.spec.requirements, labels):
             drifted.append(name)
             refusing = (r for r in after.spec.requirements if not r.allows(labels.get(r.key)))
-            unmet.update((each, each.key in labels) for each in refusing)
+            unmet.update((entry, entry.key in labels) for entry in refusing)
     causes = [_unmet_in_words(*which, number) for which, number in unmet.most_common()]
     if released := [name for name in _released(live, after, nodes, cluster) if name not in drifted]:
         drifted += released
         causes.append(f"the budgets no longer hold back {count(len(released), 'drifted node')}")
     doubt = maybe if maybe and len(drifted) < len(nodes) else None
-    return Drift(tuple(drifted), tuple(causes), doubt)
+    settings = about([*(entry.key for entry, _ in unmet), *of_class.fields])
+    return Drift(tuple(drifted), tuple(causes), doubt, settings)
 
 
 def _hashed_changes(
@@ -100,7 +116,7 @@ def drifted_already(pool: NodePool, nodes: Sequence[str], cluster: Cluster) -> l
 
 
 def _released(live: NodePool, after: NodePool, nodes: Sequence[str], cluster: Cluster) -> list[str]:
-    """Those that had drifted before, and that only a budget of zero kept."""
+    """Return the nodes that had drifted before, and that only a budget of zero kept."""
     if live.spec.budgets == after.spec.budgets:
         return []
     old, new = (most_at_once(p.spec.budgets, "Drifted", 1, cluster.now) for p in (live, after))
@@ -108,7 +124,7 @@ def _released(live: NodePool, after: NodePool, nodes: Sequence[str], cluster: Cl
 
 
 def _labels_of(node: str, cluster: Cluster) -> Labels:
-    """Karpenter reads the NodeClaim's, which may lack labels that the node has."""
+    """Return the NodeClaim's labels, which Karpenter reads. The node may have more."""
     claim = cluster.node_claims.get(node)
     return with_aliases(claim.labels if claim else cluster.scheduler.hosts[node].node.labels)
 
@@ -121,10 +137,10 @@ def _unmet_in_words(requirement: Requirement, labelled: bool, nodes: int) -> str
 
 def class_drift(
     patches: Sequence[Patch], today: ClusterReport, patched: ClusterReport
-) -> tuple[str, str]:
+) -> ClassDrift:
     """Name the patched fields of one class that surely drift its nodes, and those that may."""
     if not patches:
-        return "", ""
+        return _NO_CLASS_DRIFT
     name = patches[0].target.name
     before, after = (
         next((found for found in report.node_classes if found.name == name), None)
@@ -133,9 +149,10 @@ def class_drift(
     if before is None and isinstance(patches[0].before, NodeClass):  # the report lacks classes
         before = patches[0].before
     if before is None or after is None:
-        return "", ""
+        return _NO_CLASS_DRIFT
+    surely, perhaps = before.drifts(after)
     sure, maybe = (
         f"{listed(map(code, fields))} in EC2NodeClass {code(name)}" if fields else ""
-        for fields in before.drifts(after)
+        for fields in (surely, perhaps)
     )
-    return sure, maybe
+    return ClassDrift(sure, maybe, (*surely, *perhaps))

@@ -13,11 +13,12 @@ from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.templates import GroupTemplate, NodeTemplate
 from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import NodeGroup
 
 
 def template_after(change: GroupChange, cluster: Cluster) -> NodeTemplate | None:
-    """None for a group that goes, or of which neither Terraform nor a node shows a type."""
+    """Return the group's next node. None if the group goes, or nothing shows its type."""
     nodes = nodes_of(change, cluster)
     if change.after is None or not (nodes or change.after.instance_types):
         return None
@@ -32,8 +33,28 @@ def launcher_after(change: GroupChange, cluster: Cluster) -> Launcher | None:
 
 
 def nodes_of(change: GroupChange, cluster: Cluster) -> list[Node]:
-    nodes = (node for node in cluster.report.nodes if node.deleted_at is None)
-    return [node for node in nodes if node.node_group == change.name]
+    return _nodes_by_group(cluster).get(change.name, [])
+
+
+@once_per_cluster
+def _nodes_by_group(cluster: Cluster) -> dict[str, list[Node]]:
+    nodes: dict[str, list[Node]] = {}
+    for node in cluster.report.nodes:
+        if node.node_group and node.deleted_at is None:
+            nodes.setdefault(node.node_group, []).append(node)
+    return nodes
+
+
+@once_per_cluster
+def launchers_today(cluster: Cluster) -> dict[str, Launcher]:
+    """Return the launcher of each group that has nodes."""
+    report, catalogue = cluster.report, cluster.catalogue
+    return {
+        name: Launcher(
+            GroupTemplate(nodes, report, catalogue), report, catalogue, cluster.scheduler
+        )
+        for name, nodes in sorted(_nodes_by_group(cluster).items())
+    }
 
 
 def max_size_for(group: NodeGroup, types: Sequence[InstanceType]) -> int | None:
@@ -71,7 +92,7 @@ class _Changed(GroupTemplate):
             purchase = Requirement(keys.CAPACITY_TYPE, "In", (bought,))
         self.requirements = (types, purchase)
         if after.taints is not None:
-            own = (each for each in self.taints if each not in (before.taints or ()))
+            own = (taint for taint in self.taints if taint not in (before.taints or ()))
             self.taints = tuple(dict.fromkeys((*own, *after.taints)))
         if after.labels is not None:
             for key in (before.labels or {}).keys() - after.labels.keys():

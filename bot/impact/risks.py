@@ -57,7 +57,7 @@ def _spot_gate(forecasts: Forecasts) -> Iterator[Note]:
             f"Without {code(SPOT_GATE)}, a Spot node that becomes too large shrinks only when it "
             "is interrupted, drifts or expires."
         )
-        yield Note("cost", "notice", "spot-gate", text)
+        yield Note("cost", "notice", "spot-gate", text, (SPOT_GATE,))
         step = (
             "To let Spot nodes shrink sooner, set `settings.featureGates.spotToSpotConsolidation: "
             f"true` in Karpenter's Helm values. One node then needs {SPOT_CHOICES} cheaper types "
@@ -167,7 +167,7 @@ def _prices(forecasts: Forecasts) -> Iterator[Note]:
     }
     if guessed:
         text = f"The bill has no hours of {names(guessed)}, so the rate is an estimate."
-        yield Note("cost", "notice", "estimated-rates", text)
+        yield Note("cost", "notice", "estimated-rates", text, about(guessed))
     last = cluster.bill.last_day() if cluster.bill else None
     if last and cluster.now.date() - last > _OLD_BILL:
         text = f"The bill ends on {last}, and rates may have moved since."

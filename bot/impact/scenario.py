@@ -1,19 +1,22 @@
 """One moment of a cluster before and after a change, with all its patches applied together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from bot import kinds
 from bot.impact.doubts import doubts_in
 from bot.impact.drift import Drift, class_drift, drift_of
+from bot.impact.group_template import launcher_after
 from bot.kinds import node_group
-from bot.kinds.node_pool import differing
+from bot.kinds.node_pool import differing, spelt
 from bot.model.difference import GroupChange
 from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
+from bot.model.notes import about
 from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL, Patch, Target
 from bot.model.record import Record
 from bot.model.report import ClusterReport
@@ -41,6 +44,50 @@ class PoolDelta(Record):
         """The nodes that will be replaced, or may be."""
         return self.nodes if self.drift.maybe else self.drift.nodes
 
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The changed fields as a manifest spells them, as a note's subjects."""
+        return about(map(spelt, self.fields))
+
+
+class _Baseline:
+    """The unpatched side of a moment, which all its scenarios share."""
+
+    def __init__(self, today: Cluster) -> None:
+        report = today.report
+        self.lenient = {pool.name: _lenient(pool, report, today) for pool in report.node_pools}
+        self.cluster = today.with_pools_of(replace(report, node_pools=tuple(self.lenient.values())))
+        self.pools: dict[str, KarpenterPool | None] = {}
+
+
+_BASELINES: WeakKeyDictionary[Moment, _Baseline] = WeakKeyDictionary()
+
+
+def _lenient(pool: NodePool, report: ClusterReport, cluster: Cluster) -> NodePool:
+    """Return the pool without the requirements that we cannot judge, so that they fail no plan."""
+    doubts = set(doubts_in(pool, report, cluster))
+    sure = tuple(entry for entry in pool.spec.requirements if entry not in doubts)
+    return replace(pool, spec=replace(pool.spec, requirements=sure))
+
+
+def loses_nodes(change: GroupChange) -> bool:
+    return bool(change.after is None or change.replacing or change.rolling)
+
+
+def may_turn_pods_away(change: GroupChange) -> bool:
+    """Tell whether the group could refuse a pod that it takes today, whatever its size."""
+    before, after = change.before, change.after
+    if before is None or after is None or loses_nodes(change):
+        return True
+    return (before.labels, before.taints) != (after.labels, after.taints)
+
+
+def may_lose_room(change: GroupChange) -> bool:
+    before, after = change.before, change.after
+    if before is None or after is None or may_turn_pods_away(change):
+        return True
+    return (before.max_size, before.desired_size) != (after.max_size, after.desired_size)
+
 
 class Scenario:
     def __init__(
@@ -64,32 +111,58 @@ class Scenario:
             for target, own in self.patches.items()
             if target.kind == NODE_GROUP
         ]
-        self._pools: dict[tuple[int, int], KarpenterPool] = {}
+        self._pools: dict[str, KarpenterPool | None] = {}
+        if moment not in _BASELINES:
+            _BASELINES[moment] = _Baseline(self.today)
+        self._baseline = _BASELINES[moment]
 
-    @cached_property
+    @property
     def before(self) -> Cluster:
-        return self.today.with_pools_of(self._lenient(self.today.report))
+        return self._baseline.cluster
 
     @cached_property
     def after(self) -> Cluster:
-        return self.before.with_pools_of(self._lenient(self.report))
+        pools = tuple(
+            _lenient(pool, self.report, self.today)
+            if pool.name in self.deltas
+            else self._baseline.lenient[pool.name]
+            for pool in self.report.node_pools
+        )
+        return self.before.with_pools_of(replace(self.report, node_pools=pools))
 
     def nodes_of(self, node_pool: str) -> list[str]:
         return [node.name for node in self.moment.nodes.get(node_pool, ()) if node.node_pool]
 
     def pool_before(self, name: str) -> KarpenterPool | None:
-        return self._pool(self.today.report.node_pool(name), self.before)
+        pools = self._baseline.pools
+        if name not in pools:
+            pools[name] = self._pool(self.today.report.node_pool(name), self.before)
+        return pools[name]
 
     def pool_after(self, name: str) -> KarpenterPool | None:
         """Return the patched pool, with today's nodes."""
-        return self._pool(self.report.node_pool(name), self.after)
+        if name not in self._pools:
+            if name in self.deltas:
+                self._pools[name] = self._pool(self.deltas[name].after, self.after)
+            else:
+                same = self.pool_before(name)
+                self._pools[name] = same and same.beside_pools_of(self.after)
+        return self._pools[name]
+
+    def group_after(self, name: str) -> NodeGroup:
+        """Return a group as the change leaves it, with today's nodes."""
+        group = self.group(name, None)
+        for change in self.groups:
+            if change.name == name and change.after:
+                return group.defined_as(change.after, launcher_after(change, self.today))
+        return group
 
     def group(self, name: str, definition: GroupDefinition | None) -> NodeGroup:
         nodes = [node.name for node in self.moment.nodes.get(name, ()) if node.node_group]
         blockers = self.moment.blockers_on(nodes)
         return NodeGroup(name, self.today, self.hosts(nodes), blockers, definition)
 
-    def hosts(self, nodes: Sequence[str]) -> list[Host]:
+    def hosts(self, nodes: Iterable[str]) -> list[Host]:
         return [self.today.scheduler.hosts[name] for name in nodes]
 
     def holders_of(self, nodes: Sequence[str]) -> list[Blocker]:
@@ -100,27 +173,14 @@ class Scenario:
     def _pool(self, pool: NodePool | None, cluster: Cluster) -> KarpenterPool | None:
         if pool is None:
             return None
-        key = (id(pool), id(cluster))
-        if key not in self._pools:
-            nodes = self.nodes_of(pool.name)
-            self._pools[key] = KarpenterPool(
-                pool, cluster, self.hosts(nodes), self.holders_of(nodes)
-            )
-        return self._pools[key]
-
-    def _lenient(self, report: ClusterReport) -> ClusterReport:
-        """A requirement that we cannot judge is taken to allow anything, so it fails no plan."""
-        pools = []
-        for pool in report.node_pools:
-            doubts = set(doubts_in(pool, report, self.today))
-            sure = tuple(entry for entry in pool.spec.requirements if entry not in doubts)
-            pools.append(replace(pool, spec=replace(pool.spec, requirements=sure)))
-        return replace(report, node_pools=tuple(pools))
+        nodes = self.nodes_of(pool.name)
+        return KarpenterPool(pool, cluster, self.hosts(nodes), self.holders_of(nodes))
 
     def _deltas(self) -> Iterator[PoolDelta]:
         today = self.today.report
         patched = [target.name for target in self.patches if target.kind == NODE_POOL]
-        for name in dict.fromkeys([*patched, *(pool.name for pool in today.node_pools)]):
+        users = [pool.name for pool in today.node_pools if pool.spec.node_class in self.classes]
+        for name in dict.fromkeys([*patched, *users]):
             live, after = today.node_pool(name), self.report.node_pool(name)
             uses = after.spec.node_class if after and not after.spec.auto_mode else ""
             cause = Target(NODE_POOL, name) if name in patched else Target(NODE_CLASS, uses)

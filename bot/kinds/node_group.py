@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from bot.kinds.kind import Kind, Objects, Values
 from bot.model.changes import Change, Value
 from bot.model.difference import GroupChange
-from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, GroupDefinition
+from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, GroupDefinition
 from bot.model.patches import NODE_GROUP, Patch, Rollout, Target
 
 
@@ -26,7 +26,7 @@ def _values(group: GroupDefinition) -> Values:
 
 
 def _with_values(group: GroupDefinition, values: Values) -> GroupDefinition:
-    """An argument that the record lacks, such as the AMI type, counts only for its rollout."""
+    """Return the group with the values. One that the record lacks counts only for its rollout."""
     return replace(group, **{name: values[name,] for name in GroupDefinition.__struct_fields__})
 
 
@@ -65,6 +65,10 @@ def patches_in(change: GroupChange) -> list[Patch]:
                 patches[name,] = Patch(target, (name,), before, after, rollout)
             else:
                 patches[name,] = Patch(target, (name,), old, new, rollout)
+    if not patches and change.after:  # any apply sets the size, whatever the autoscaler made of it
+        return [
+            Patch(target, (DESIRED_SIZE,), change.after.desired_size, change.after.desired_size)
+        ]
     return list(patches.values())
 
 

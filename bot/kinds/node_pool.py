@@ -65,7 +65,7 @@ def _with_values(pool: NodePool, values: Values) -> NodePool:
 
 
 def _meaning(path: Path, value: Any) -> object:
-    """The order of a list means nothing to Karpenter, and neither does `600s` for `10m`."""
+    """Return the value as Karpenter reads it: lists in any order, and `600s` as `10m`."""
     if path[0] == "requirements":
         return {_in_order(entry) for entry in value or ()}
     if path[0] in ("budgets", "empty_in_template"):
@@ -76,7 +76,7 @@ def _meaning(path: Path, value: Any) -> object:
 
 
 def _as_change(patch: Patch) -> Change:
-    """Of a patch to a disruption setting, or to a requirement's `In` values."""
+    """Return a patch to a disruption setting, or to a requirement's `In` values, as a change."""
     before: Any = patch.before
     after: Any = patch.after
     if patch.path[0] != "requirements":
@@ -102,7 +102,11 @@ def spelt(field: str) -> str:
 
 def changes_shown(before: NodePoolSpec | None, after: NodePoolSpec) -> Iterator[Change]:
     """Yield each changed field in a reader's words. Of a new pool, those that are no default."""
-    for name in differing(before or NodePoolSpec(), after):
+    fields = differing(before or NodePoolSpec(), after)
+    # A list that gains its first entry is no longer empty, which needs no line of its own.
+    if before is None or not {"labels", "annotations_digest", *_TAINTS}.isdisjoint(fields):
+        fields = [name for name in fields if name != "empty_in_template"]
+    for name in fields:
         if name != "requirements":
             yield Change(spelt(name), _shown(before, name) if before else None, _shown(after, name))
             continue

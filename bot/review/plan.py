@@ -15,7 +15,7 @@ from bot.model.difference import ClassChange, Difference, Fault, GroupChange, Po
 from bot.model.duration import in_words
 from bot.model.impact import PoolImpact
 from bot.model.karpenter import NodePool
-from bot.model.notes import Level, Note
+from bot.model.notes import Level, Note, about
 from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL, Patch, Target
 from bot.model.plan import Conclusion, Effect, Plan, PoolPlan
 from bot.model.report import ClusterReport
@@ -54,7 +54,7 @@ def plan_for(
     for change in changes:
         own = [pool for pool in impact.pools if pool.cause == _target_of(change)]
         pools.append(_planned(change, own, faulty, cluster))
-    disrupts = any(pool.nodes_replaced != 0 for pool in impact.pools)
+    disrupts = any(pool.nodes_replaced != 0 or pool.nodes_drained for pool in impact.pools)
     doubts += _staleness(cluster, stale_after, "unjudged" if disrupts else "unknown")
     doubts += [note for note in impact.notes if note.level in _DOUBTS]
     return _plan(name, pools, doubts, cluster)
@@ -66,7 +66,7 @@ def _target_of(change: _AnyChange) -> Target:
 
 
 def _patches_in(change: _AnyChange, report: ClusterReport) -> Iterable[Patch]:
-    """Only the change's own difference, so that older drift is not blamed on it."""
+    """Return the change's own difference only, so that older drift is not blamed on it."""
     if isinstance(change, GroupChange):
         return node_group.patches_in(change)
     if isinstance(change, PoolChange):
@@ -74,7 +74,7 @@ def _patches_in(change: _AnyChange, report: ClusterReport) -> Iterable[Patch]:
             after = change.after and replace(pool, spec=change.after.spec)
             before = replace(pool, spec=change.before.spec) if change.before else pool
             return node_pool.KIND.compare(change.name, before, after)
-    elif live := next((x for x in report.node_classes if x.name == change.name), None):
+    elif live := next((found for found in report.node_classes if found.name == change.name), None):
         return node_class.KIND.compare(change.name, change.before or live, change.after)
     return [Patch(_target_of(change), (), change.before, change.after)]
 
@@ -135,7 +135,7 @@ def _rejection(fault: Fault, kind: str) -> Effect:
 def _planned(
     change: _AnyChange, impacts: Sequence[PoolImpact], faulty_classes: set[str], cluster: Cluster
 ) -> PoolPlan:
-    """A class's plan covers those of its pools that do not change themselves."""
+    """Return one change's plan. A class's covers its pools that do not change themselves."""
     plan, is_class = _outline(change), isinstance(change, ClassChange)
     nodes = [
         node.name
@@ -158,8 +158,8 @@ def _planned(
     elif is_class and not impacts:
         detail = "Its NodePools, if any use it, are judged under their own names."
         effects.append(Effect("replacement", "notice", "class-only", detail))
-    replaced = [x.nodes_replaced for x in impacts if x.nodes_replaced is not None]
-    monthly = [x.monthly_change for x in impacts if x.monthly_change is not None]
+    replaced = [pool.nodes_replaced for pool in impacts if pool.nodes_replaced is not None]
+    monthly = [pool.monthly_change for pool in impacts if pool.monthly_change is not None]
     return replace(
         plan,
         node_count=sum(impact.node_count for impact in impacts) or (0 if is_class else len(nodes)),
@@ -193,15 +193,17 @@ def _against_git(change: PoolChange, cluster: Cluster, nodes: Sequence[str]) -> 
         return
     drifting = (drift_of(live, pool, nodes, cluster).nodes for pool in (written, patched))
     further = set(next(drifting)).difference(*drifting)
-    spelt = names(map(node_pool.spelt, fields))
-    text = f"Apart from this change, the cluster differs from Git in {spelt}."
+    settings = about(map(node_pool.spelt, fields))
+    text = f"Apart from this change, the cluster differs from Git in {names(settings)}."
     if further:
         text += f" If the apply resets that, it replaces {count(len(further), 'more node')}."
-    yield Note("replacement", "warning" if further else "notice", "differs-from-git", text)
+    yield Note(
+        "replacement", "warning" if further else "notice", "differs-from-git", text, settings
+    )
 
 
 def _as_the_report_shows(pool: NodePool, live: NodePool) -> NodePool:
-    """A report in format 1 does not show empty lists, so it differs from nothing in those."""
+    """Return the pool without its empty lists, if the report is too old to show the live ones."""
     if live.spec.empty_in_template is not None:
         return pool
     return replace(pool, spec=replace(pool.spec, empty_in_template=None))

@@ -63,17 +63,17 @@ class Pool:
     def instances(self) -> list[InstanceType]:
         """The types that it runs, as far as they are known."""
         known = (self.cluster.instance_of(host.node) for host in self.hosts)
-        return sorted(set(filter(None, known)), key=lambda each: each.name)
+        return sorted(set(filter(None, known)), key=lambda instance: instance.name)
 
     @cached_property
     def kept(self) -> list[KeptNode]:
         """What holds nodes in place. First read it outside any trial."""
         blocked = [
-            KeptNode(each.node, each.pod, each.detail)
-            for each in self.blockers
-            if self.pins_its_node(each)
+            KeptNode(blocker.node, blocker.pod, blocker.detail)
+            for blocker in self.blockers
+            if self.pins_its_node(blocker)
         ]
-        return [*blocked, *self._held_otherwise({each.pod for each in blocked})]
+        return [*blocked, *self._held_otherwise({kept.pod for kept in blocked})]
 
     @cached_property
     def staying(self) -> set[str]:
@@ -103,7 +103,7 @@ class Pool:
 
     def comparable(self, offerings: Iterable[Offering]) -> list[Offering]:
         """Those that `cost` can weigh against today's nodes, cheapest first."""
-        known = [each for each in offerings if not self.priced or self.rate(each)]
+        known = [offering for offering in offerings if not self.priced or self.rate(offering)]
 
         def order(offering: Offering) -> tuple[Decimal, int, str, str]:
             rate = self.rate(offering)
@@ -127,7 +127,9 @@ class Pool:
 
     def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
         """Their cost and the fees on each node, which no autoscaler sees."""
-        return sum((self._cost(each) + self._fees(each) for each in offerings), Decimal(0))
+        return sum(
+            (self._cost(offering) + self._fees(offering) for offering in offerings), Decimal(0)
+        )
 
     def credits_kept(self, before: Sequence[Offering], after: Sequence[Offering]) -> Decimal:
         """Return the CPU credits that only seem saved: fewer burstable nodes do the same work."""
@@ -146,8 +148,10 @@ class Pool:
             ),
         )
         return tuple(
-            NodeCount(each.instance.name, each.capacity_type, n, self.monthly([each] * n))
-            for each, n in counts
+            NodeCount(
+                offering.instance.name, offering.capacity_type, n, self.monthly([offering] * n)
+            )
+            for offering, n in counts
         )
 
     def _cost(self, offering: Offering) -> Decimal:
@@ -236,6 +240,12 @@ class KarpenterPool(Pool):
         self.auto_mode = node_pool.spec.auto_mode
         self.launcher = cluster.launchers[node_pool.name]
 
+    def beside_pools_of(self, cluster: Cluster) -> Self:
+        """Return the same pool, in a cluster whose other pools are patched."""
+        other = copy(self)
+        other.cluster = cluster
+        return other
+
     @property
     def allowed(self) -> list[Offering]:
         return self.launcher.offerings(self.spec.requirements)
@@ -285,8 +295,8 @@ def pools_of(
     groups = sorted(name for kind, name in members if kind == "nodegroup")
     return [
         *(
-            KarpenterPool(each, cluster, members["nodepool", each.name], blockers)
-            for each in cluster.report.node_pools
+            KarpenterPool(pool, cluster, members["nodepool", pool.name], blockers)
+            for pool in cluster.report.node_pools
         ),
         *(
             NodeGroup(

@@ -32,7 +32,7 @@ def unfit_for_spot(pool: Pool) -> dict[str, str]:
     here = Counter(pod.workload_key for pod in at_stake)
     for pod in at_stake:
         workload = pod.workload_key
-        if workload in unfit or _is_pinned(pod):
+        if workload in unfit or is_pinned(pod):
             continue
         if why := _fragility(pod, cluster):
             unfit[workload] = why
@@ -47,7 +47,7 @@ def unfit_for_spot(pool: Pool) -> dict[str, str]:
     if isinstance(pool, KarpenterPool) and not pool.spec.evicts_to_consolidate:
         why = "would lose its work, and the pool shelters it from eviction"
         earlier = dict.fromkeys(cluster.history.jobs_on(pool.name), why) | earlier
-    pinned = {pod.workload_key for pod in at_stake if _is_pinned(pod)}
+    pinned = {pod.workload_key for pod in at_stake if is_pinned(pod)}
     return unfit | {name: earlier[name] for name in sorted(earlier.keys() - unfit.keys() - pinned)}
 
 
@@ -58,11 +58,13 @@ def _pods_at_stake(pool: Pool) -> Iterator[Pod]:
                 yield pod
 
 
-def _is_pinned(pod: Pod) -> bool:
+def is_pinned(pod: Pod) -> bool:
     """Tell whether its node selector, or every term of its affinity, rules Spot out."""
 
     def rules_out_spot(entries: Selector) -> bool:
-        return any(x.key == keys.CAPACITY_TYPE and not x.allows("spot") for x in entries)
+        return any(
+            entry.key == keys.CAPACITY_TYPE and not entry.allows("spot") for entry in entries
+        )
 
     terms = pod.rules.node_affinity
     by_affinity = bool(terms) and all(rules_out_spot(term.labels) for term in terms or ())
@@ -94,7 +96,7 @@ def _fragility(pod: Pod, cluster: Cluster) -> str | None:
 
 @once_per_cluster
 def _budgets_at_zero(cluster: Cluster) -> dict[str, str]:
-    """The name of the budget that holds each pod, by the pod's key."""
+    """Return the name of the budget that holds each pod, by the pod's key."""
     return {
         pod.key: budget.name
         for budget in cluster.report.disruption_budgets

@@ -26,12 +26,9 @@ class Moment:
     """The nodes and pods of one report, under today's pools and classes."""
 
     def __init__(self, cluster: Cluster, blockers: Sequence[Blocker] | None = None) -> None:
-        """`blockers` are all the cluster's, where they are known already."""
+        """Take all the cluster's `blockers`, where they are known already."""
         self.cluster = cluster
-        self.nodes: dict[str | None, list[Node]] = {}  # by pool
-        for node in cluster.report.nodes:
-            if node.deleted_at is None:
-                self.nodes.setdefault(node.pool, []).append(node)
+        self.nodes = _nodes_by_pool(cluster.report)
         self._blockers: dict[str, list[Blocker]] = {}
         if blockers is not None:
             self._blockers = {node.name: [] for node in cluster.report.nodes}
@@ -67,6 +64,8 @@ class Weighted(NamedTuple):
 
 
 class Week:
+    """The newest moment, and earlier ones. Each of those is built when it is first asked for."""
+
     def __init__(
         self,
         newest: Cluster,
@@ -74,7 +73,7 @@ class Week:
         definitions: Mapping[str, GroupDefinition] | None = None,
         blockers: Sequence[Blocker] | None = None,
     ) -> None:
-        """`reports` are the history's samples. `blockers` are the newest cluster's, if known."""
+        """Take the history's samples as `reports`, and the newest cluster's `blockers` if known."""
         self.cluster = newest
         self.newest = Moment(newest, blockers)
         self.groups = self._groups(definitions or {})
@@ -86,9 +85,24 @@ class Week:
             and not any(gaps_in(report, newest.history))
         }
         self._moments: dict[datetime, Moment] = {}
+        self._nodes = {at: _nodes_by_pool(report) for at, report in self._earlier.items()}
+        self._workloads: dict[datetime | None, dict[str | None, set[str]]] = {}
 
-    def earlier(self) -> list[Moment]:
-        return [self._at(taken_at) for taken_at in self._earlier]
+    def earlier(self, pools: Collection[str]) -> list[Moment]:
+        """Return the earlier moments at which any of the pools had nodes."""
+        return [self._at(at) for at in self._times_with_nodes(pools)]
+
+    def with_other_workloads(self, pools: Collection[str]) -> list[Moment]:
+        """Return the earlier moments at which a pool ran a workload that it does not run now."""
+        return [
+            self._at(at)
+            for at in self._times_with_nodes(pools)
+            if any(self.workloads_gone(pool, self._earlier[at]) for pool in pools)
+        ]
+
+    def workloads_gone(self, pool: str, report: ClusterReport) -> set[str]:
+        """Return the workloads that ran on the pool in an earlier report, and do not now."""
+        return self._workloads_on(pool, report) - self._workloads_on(pool, self.cluster.report)
 
     def weighted(self, pools: Collection[str]) -> list[Weighted]:
         """Return the pools' quiet, typical and busiest moments, in that order, each once."""
@@ -114,12 +128,20 @@ class Week:
     def busiest(self, pool: str) -> Moment:
         return self.weighted([pool])[-1].moment
 
+    def _times_with_nodes(self, pools: Collection[str]) -> list[datetime]:
+        return [at for at, nodes in self._nodes.items() if not nodes.keys().isdisjoint(pools)]
+
+    def _workloads_on(self, pool: str, report: ClusterReport) -> set[str]:
+        if report.taken_at not in self._workloads:
+            self._workloads[report.taken_at] = _workloads_by_pool(report)
+        return self._workloads[report.taken_at].get(pool, set())
+
     def _shows_todays_settings(self, pools: Collection[str], at: datetime) -> bool:
-        """A report from before a pool's last edit tells nothing of today's settings."""
+        """Tell whether a report was taken after the pools' last edits."""
         if (report := self._earlier.get(at)) is None:
             return False
         for name in pools:
-            nodes = [node for node in report.nodes if node.pool == name and not node.deleted_at]
+            nodes = self._nodes[at].get(name, [])
             if any(node.instance_type not in self.cluster.catalogue for node in nodes):
                 return False
             now, then = self.cluster.report.node_pool(name), report.node_pool(name)
@@ -145,7 +167,7 @@ class Week:
         return self._moments[taken_at]
 
     def _groups(self, written: Mapping[str, GroupDefinition]) -> dict[str, GroupDefinition]:
-        """Where Terraform was not read, a group's nodes stand for its definition."""
+        """Return each group's definition. Where Terraform was not read, its nodes stand for it."""
         seen = {
             name: GroupDefinition(
                 instance_types=tuple(sorted({node.instance_type or "" for node in nodes})),
@@ -156,3 +178,20 @@ class Week:
             if name and nodes[0].node_group
         }
         return seen | dict(written)
+
+
+def _nodes_by_pool(report: ClusterReport) -> dict[str | None, list[Node]]:
+    nodes: dict[str | None, list[Node]] = {}
+    for node in report.nodes:
+        if node.deleted_at is None:
+            nodes.setdefault(node.pool, []).append(node)
+    return nodes
+
+
+def _workloads_by_pool(report: ClusterReport) -> dict[str | None, set[str]]:
+    pool_of = {node.name: node.pool for node in report.nodes}
+    workloads: dict[str | None, set[str]] = {}
+    for pod in report.pods:
+        if pod.movable:
+            workloads.setdefault(pool_of.get(pod.node or ""), set()).add(pod.workload_key)
+    return workloads

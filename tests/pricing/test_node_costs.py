@@ -1,14 +1,12 @@
 """What a node costs besides its region's rate: CPU credits, and a Local Zone's rate."""
 
-from decimal import Decimal
-
 import pytest
 from msgspec.structs import replace
 
 from bot.billing.read import read_bill
+from bot.impact.outlook import Outlook, Side
 from bot.model.bill import CreditSpend
 from bot.review.explain import explain
-from bot.review.recommend.rollout import Outlook, Rollout
 from bot.scheduling.launcher import Offering
 from tests.follow_up.timeline import Timeline
 from tests.support.bills import cpu_credits, on_demand, write_bill
@@ -47,8 +45,9 @@ def test_credits_are_saved_only_by_leaving_burstable_types(read, instance_type, 
     )
     pool = pool_of(node_pool(), [node(name, "t3.xlarge") for name in "ab"], bill=bill)
     after = [Offering(pool.cluster.catalogue[instance_type], "on-demand")]
-    week = [Outlook(Decimal(1), list(map(pool.offering_of, pool.hosts)), after)]
-    assert Rollout(pool, (), week, after, ()).saving == saving
+    today = list(map(pool.offering_of, pool.hosts))
+    sides = (Side({pool.name: pool}, {pool.name: nodes}) for nodes in (today, after))
+    assert Outlook(*sides).monthly_change == -saving
 
 
 def test_a_realised_saving_counts_the_credits_that_went():

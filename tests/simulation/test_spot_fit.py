@@ -2,7 +2,7 @@ import pytest
 
 from bot.model import keys
 from bot.simulation.spot_fit import holds_back
-from tests.support.objects import bound_volume, mounts, node, node_pool, pdb, pod
+from tests.support.objects import bound_volume, mounts, node, node_pool, pdb, pod, replicas
 from tests.support.reviews import pool_of
 
 SCRATCH = [{"name": "scratch", "emptyDir": {}}]
@@ -21,12 +21,14 @@ def held_by(*objects):
         (pod(annotations={keys.SAFE_TO_EVICT: "false"}), "safe-to-evict"),
         (pod(volumes=SCRATCH), "`scratch`"),
         ([pod(volumes=mounts("data")), bound_volume("data", local=True)], "`data`"),
+        ([pod(volumes=mounts("data")), bound_volume("data")], "one replica"),
+        (pod(terminationGracePeriodSeconds=300), "300 seconds"),
         ([pod(), pdb("web")], "PodDisruptionBudget `web`"),
     ],
 )
 def test_a_pod_that_cannot_take_an_interruption_is_named(objects, why):
     sentence = held_by(objects)
-    assert sentence.startswith("Pod `default/web-0` ")
+    assert sentence.startswith("`default/web")
     assert why in sentence
 
 
@@ -40,7 +42,8 @@ def test_a_pod_that_cannot_take_an_interruption_is_named(objects, why):
         pod(volumes=SCRATCH, annotations={keys.SAFE_TO_EVICT: "true"}),
         pod(volumes=SCRATCH, annotations={keys.SAFE_TO_EVICT_VOLUMES: "scratch"}),
         pod(volumes=[{"name": "scratch", "emptyDir": {"medium": "Memory"}}]),
-        [pod(volumes=mounts("data")), bound_volume("data")],
+        [replicas("web", "aa", volumes=mounts("data")), bound_volume("data")],
+        pod(owner=None, nodeSelector={keys.CAPACITY_TYPE: "on-demand"}),
         [pod(), pdb("web", allowed=1)],
         [pod(), pdb("web", namespace="other")],
         [node("b", pool="other"), pod(on="b", owner=None)],

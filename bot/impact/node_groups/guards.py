@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from bot.impact.evictions import MOVE_THE_DATA, data_notes, holds_data
 from bot.impact.group_template import max_size_for
 from bot.impact.node_groups.outcome import GroupOutcome
 from bot.model import keys
+from bot.model.node_groups import MAX_SIZE
 from bot.model.nodes import pool_identity
-from bot.model.notes import Note, about, workloads_of
+from bot.model.notes import Note, workloads_of
 from bot.model.pods import Pod
 from bot.model.resources import Resources
 from bot.model.text import code, count, names
@@ -14,6 +16,26 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.pool import NodeGroup
 
 TWO_STEPS = "Add a second group instead, drain this one, and then remove it."
+
+
+def lost_data(outcome: GroupOutcome, pods: Sequence[Pod]) -> Iterator[Note]:
+    """Fail the loss of the pods' data, and object to a risk of it. EKS obeys no opt-out."""
+    group, cluster = outcome.today, outcome.cluster
+    holders = [pod for pod in pods if holds_data(pod, cluster)]
+    without_data = outcome.count - len({pod.node for pod in holders})
+    if outcome.loses_nodes or outcome.removed > without_data:
+        yield from data_notes(holders, cluster, "failure", MOVE_THE_DATA)
+        return
+    evicted = list(filter(outcome.taints_evict, holders))
+    yield from data_notes(evicted, cluster, "failure", MOVE_THE_DATA)
+    if outcome.removed:  # the Auto Scaling group picks the nodes
+        yield from data_notes(holders, cluster, "unsafe", MOVE_THE_DATA)
+    elif outcome.scales and outcome.after.min_size < group.min_size:
+        held = {blocker.node for blocker in group.blockers}
+        cure = f"Annotate those pods {code(f'{keys.SAFE_TO_EVICT}: false')} first."
+        yield from data_notes(
+            [pod for pod in holders if pod.node not in held], cluster, "unsafe", cure
+        )
 
 
 def _is_replaced(outcome: GroupOutcome) -> bool:
@@ -55,7 +77,7 @@ def _held_pods(outcome: GroupOutcome) -> Iterator[Note]:
 
 
 def _opts_out(pod: Pod) -> bool:
-    """Whichever autoscaler the group has, or none."""
+    """Tell whether the pod must not be evicted, whichever autoscaler the group has."""
     marks = pod.annotations
     is_marked = marks.get(keys.SAFE_TO_EVICT) == "false" or marks.get(keys.DO_NOT_DISRUPT) == "true"
     return is_marked or pod.controller is None
@@ -88,11 +110,11 @@ def _lower_ceiling(outcome: GroupOutcome) -> Iterator[Note]:
             f"The group could grow to less than it can today: it takes a `max_size` of {needed} "
             f"to match, and that is {most}."
         )
-        yield Note("stranded", "unsafe", "lower-ceiling", text)
+        yield Note("stranded", "unsafe", "lower-ceiling", text, (MAX_SIZE,))
 
 
 def _no_spare_room(outcome: GroupOutcome) -> Iterator[Note]:
-    """With no autoscaler, the group's own nodes are all the room that it will ever have."""
+    """Object to a group with no autoscaler that can no longer lose a node or surge a pod."""
     group, size = outcome.today, outcome.start
     if outcome.scales or not (size and group.pods and group.sized and outcome.offerings):
         return
@@ -113,7 +135,7 @@ def _no_spare_room(outcome: GroupOutcome) -> Iterator[Note]:
             f"With no autoscaler, {count(size, 'node')} of {code(smallest.instance.name)} leave "
             f"no room to {' or to '.join(lost)}. Keep larger nodes, or more of them."
         )
-        yield Note("stranded", "unsafe", "no-spare-room", text, about(lost))
+        yield Note("stranded", "unsafe", "no-spare-room", text, (smallest.instance.name,))
 
 
 def _room_on(group: NodeGroup, offering: Offering) -> Resources:
@@ -122,7 +144,7 @@ def _room_on(group: NodeGroup, offering: Offering) -> Resources:
 
 
 def _fit(sizes: Sequence[Resources], rooms: Sequence[Resources]) -> bool:
-    """By requests alone, first-fit and the largest first."""
+    """Tell whether the sizes fit the rooms, first-fit and the largest first."""
     left, start, previous = list(rooms), 0, None
     for size in sorted(sizes, key=lambda size: (-size.cpu_millis, -size.memory_bytes)):
         start = start if size == previous else 0

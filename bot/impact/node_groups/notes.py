@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Iterator, Mapping
 from copy import copy
 
-from bot.impact.evictions import data_notes, eviction_notes
+from bot.impact.evictions import eviction_notes, idle_volume_notes
+from bot.impact.new_nodes import Route, bundle_note
 from bot.impact.node_groups.outcome import GroupOutcome
 from bot.impact.pool_checks.instance_types import mixed_shapes
 from bot.model import keys
-from bot.model.node_groups import ADDRESS, INSTANCE_TYPES, NAME
+from bot.model.node_groups import ADDRESS, DESIRED_SIZE, INSTANCE_TYPES, MAX_SIZE, NAME
 from bot.model.notes import Level, Note, about, workloads_of
 from bot.model.quantity import scaled_count
 from bot.model.text import code, count, listed, names
-from bot.scheduling.node_rules import tolerates
 from bot.simulation.blockers.eviction import disruption_budget
 
 ARRIVAL = "On apply, when Terraform replaces the group."
@@ -25,7 +25,7 @@ _DESTROYS_FIRST = (
 
 
 def notes_of(outcome: GroupOutcome) -> Iterator[Note]:
-    rules = (_replacement, _order, _no_node, _stalls, _start, _bounds, room, _evictions, _shapes)
+    rules = (_replacement, _order, _stalls, _start, _bounds, _evictions, _shapes, _bundled)
     for rule in (*rules, _unreadable):
         yield from rule(outcome)
 
@@ -81,12 +81,12 @@ def _replacement(outcome: GroupOutcome) -> Iterator[Note]:
             f"{share} replaced. Terraform replaces all {count(size, 'node')} at once, and PDBs "
             f"will not stop it: a change of {_fields(change.replacing)} takes a new group."
         )
-        yield Note("replacement", level, "group-replaced", detail)
+        yield Note("replacement", level, "group-replaced", detail, about(change.replacing))
     elif change.rolling:
         detail = (
             f"{share} replaced in a rolling update{_pace(outcome)}, for {_fields(change.rolling)}."
         )
-        yield Note("replacement", level, "rolling-update", detail)
+        yield Note("replacement", level, "rolling-update", detail, about(change.rolling))
     else:
         detail = f"0 of {count(size, 'node')} will be replaced."
         yield Note("replacement", "notice", "in-place", detail)
@@ -115,7 +115,7 @@ def _order(outcome: GroupOutcome) -> Iterator[Note]:
         yield Note("disruption", "warning", "terraform-unread", detail)
     elif ADDRESS in change.replacing:
         old, new = map(code, change.replacing[ADDRESS])
-        clash = " The new one fails if its name is still taken." * keeps_name
+        clash = " The new one fails if its name is still taken." if keeps_name else ""
         cure = steps if len(change.replacing) > 1 else "A `moved` block would keep the group."
         detail = (
             f"Terraform sees {old} and {new} as two groups, and removes the old one without "
@@ -132,32 +132,19 @@ def _order(outcome: GroupOutcome) -> Iterator[Note]:
         yield Note("validity", "failure", "name-collision", detail)
 
 
-def _no_node(outcome: GroupOutcome) -> Iterator[Note]:
-    """Fail a change that takes the cluster's only nodes before it has others."""
-    change, written = outcome.change, outcome.written
-    if not outcome.count or outcome.count < len(outcome.cluster.hosts) or not written.is_read:
-        return
-    destroys_first = change.replacing and (
-        ADDRESS in change.replacing or not written.create_before_destroy
-    )
-    if (destroys_first or outcome.start == 0) and not outcome.has_successor:
-        detail = "These are the cluster's only nodes, and the apply leaves it with none."
-        yield Note("stranded", "failure", "no-node-left", detail)
-
-
 def _unreadable(outcome: GroupOutcome) -> Iterator[Note]:
     written, group = outcome.change.after, code(outcome.change.name)
     if written is None:
         return
     if outcome.is_new and written.instance_types is None:
         detail = f"The instance types of {group} cannot be read, so today's were assumed."
-        yield Note("stranded", "unjudged", "unreadable-types", detail)
+        yield Note("stranded", "unjudged", "unreadable-types", detail, (INSTANCE_TYPES,))
     if strange := about(set(written.instance_types or ()) - outcome.cluster.catalogue.keys()):
         detail = f"{group} lists {names(strange)}, which nodeopt does not know. Check the spelling."
         yield Note("stranded", "unjudged", "unknown-types", detail, strange)
     if outcome.start is None:
         detail = f"The apply sets {group} to its `desired_size`, which cannot be read."
-        yield Note("stranded", "unjudged", "unreadable-size", detail)
+        yield Note("stranded", "unjudged", "unreadable-size", detail, (DESIRED_SIZE,))
 
 
 def _stalls(outcome: GroupOutcome) -> Iterator[Note]:
@@ -170,7 +157,9 @@ def _stalls(outcome: GroupOutcome) -> Iterator[Note]:
     if not (details := sorted({verdict.detail for verdict in verdicts.values() if verdict})):
         return
     budgets = about(workload for workload, verdict in verdicts.items() if verdict)
-    held = " ".join(details[:5]) + f" There are {len(details) - 5} more." * (len(details) > 5)
+    held = " ".join(details[:5])
+    if len(details) > 5:
+        held += f" There are {len(details) - 5} more."
     if change.replacing or change.after is None:
         name, end = "pdb-overridden", "EKS ends their nodes anyway, after a few minutes."
     elif outcome.written.forces_update:
@@ -181,52 +170,58 @@ def _stalls(outcome: GroupOutcome) -> Iterator[Note]:
 
 
 def _start(outcome: GroupOutcome) -> Iterator[Note]:
-    start, size = outcome.start, outcome.count
-    if start is None or not (
-        outcome.change.before and outcome.change.after and outcome.written.is_read
-    ):
+    """Say what comes of the apply's setting the group to its written `desired_size`."""
+    start, size, change = outcome.start, outcome.count, outcome.change
+    if start is None or not (change.before and change.after and outcome.written.is_read):
         return
-    written = f"`desired_size` is {start} and the group runs {count(size, 'node')}."
-    until = " until the autoscaler adds nodes" * outcome.scales
     need = (outcome.need or 0) if outcome.is_new or start < size else 0
-    short = f" Today's pods need {need}, so some have no room in it{until}." * (need > start)
+    resets = (
+        f"`desired_size` is {start} and the group runs {count(size, 'node')}. The apply resets it"
+    )
+    short = ""
+    if need > start:
+        until = " until the autoscaler adds nodes" if outcome.scales else ""
+        short = f" Today's pods need {need}, so some have no room in it{until}."
     if outcome.is_new and (short or start < size):
-        also = " and `max_size`" * (need > (outcome.written.max_size or need))
-        cure = f" Raise `desired_size`{also} to {need}." * bool(short)
-        detail = f"{written} The apply resets it: the new group starts with {start}.{short}{cure}"
-        yield Note("disruption", "unsafe" if short else "notice", "starts-small", detail)
+        detail = f"{resets}: the new group starts with {start}.{short}"
+        if short:
+            also = " and `max_size`" if need > (outcome.written.max_size or need) else ""
+            detail += f" Raise `desired_size`{also} to {need}."
+        level: Level = "unsafe" if short else "notice"
+        yield Note("disruption", level, "starts-small", detail, (DESIRED_SIZE,))
     elif not outcome.is_new and start < size:
-        cure = " Add it to `ignore_changes`." * outcome.scales
+        cure = " Add it to `ignore_changes`." if outcome.scales else ""
         detail = (
-            f"{written} The apply resets it, which removes {count(size - start, 'node')} at once, "
-            f"and PDBs will not stop it.{short}{cure}"
+            f"{resets}, which removes {count(size - start, 'node')} at once, and PDBs will not "
+            f"stop it.{short}{cure}"
         )
-        yield Note("disruption", "warning", "size-reset", detail)
+        yield Note("disruption", "warning", "size-reset", detail, (DESIRED_SIZE,))
     elif not outcome.is_new and start > size:
-        detail = f"{written} The apply resets it, which adds {count(start - size, 'node')}."
-        yield Note("disruption", "notice", "size-reset", detail)
+        detail = f"{resets}, which adds {count(start - size, 'node')}."
+        yield Note("disruption", "notice", "size-reset", detail, (DESIRED_SIZE,))
 
 
 def _bounds(outcome: GroupOutcome) -> Iterator[Note]:
-    """Where it ignores `desired_size`, the provider sends the live one with the new bounds."""
+    """Warn of new bounds that exclude the live size, which the provider sends along."""
     before, written, size = outcome.change.before, outcome.written, outcome.count
     if outcome.is_new or not (before and written.ignores_desired_size):
         return
     least, most = written.min_size, written.max_size
     if written.desired_size != before.desired_size:
         detail = f"Terraform ignores changes to `desired_size`, so the group stays at {size}."
-        yield Note("validity", "notice", "ignored-size", detail)
+        yield Note("validity", "notice", "ignored-size", detail, (DESIRED_SIZE,))
     if least is not None and least != before.min_size and least > size:
-        bound = f"a `min_size` of {least}"
+        bound, value = "min_size", least
     elif most is not None and most != before.max_size and most < size:
-        bound = f"a `max_size` of {most}"
+        bound, value = MAX_SIZE, most
     else:
         return
     detail = (
-        f"EKS rejects {bound} while the group's desired size is {size}, and Terraform leaves that "
-        "alone. Scale the group first, with `aws eks update-nodegroup-config`."
+        f"EKS rejects a {code(bound)} of {value} while the group's desired size is {size}, and "
+        "Terraform leaves that alone. Scale the group first, with "
+        "`aws eks update-nodegroup-config`."
     )
-    yield Note("validity", "warning", "size-out-of-bounds", detail)
+    yield Note("validity", "warning", "size-out-of-bounds", detail, (bound,))
 
 
 def room(outcome: GroupOutcome) -> Iterator[Note]:
@@ -243,28 +238,43 @@ def room(outcome: GroupOutcome) -> Iterator[Note]:
         level: Level = "unsafe" if outcome.pools_change else "failure"
         yield Note("stranded", level, "no-room", detail, workloads_of(homeless))
     elif cause:
-        yield Note("stranded", "unsafe", "group-too-small", f"{cause}The rest must run elsewhere.")
+        yield Note(
+            "stranded",
+            "unsafe",
+            "group-too-small",
+            f"{cause}The rest must run elsewhere.",
+            (MAX_SIZE if outcome.scales else DESIRED_SIZE,),
+        )
 
 
 def _evictions(outcome: GroupOutcome) -> Iterator[Note]:
-    pods, before = outcome.today.pods, outcome.change.before
-    if not outcome.loses_nodes:
-        added = set(outcome.written.taints or ()) - set((before and before.taints) or ())
-        taints = [each for each in added if each.effect == "NoExecute"]
-        pods = [p for p in pods if not all(tolerates(p.rules.tolerations, t) for t in taints)]
-        if pods:
-            detail = (
-                f"The taint {names(taints)} evicts {count(len(pods), 'pod')} at once, and PDBs "
-                f"will not stop it: {names(pod.workload_key for pod in pods)}."
-            )
-            yield Note("disruption", "warning", "taint-evicts", detail, workloads_of(pods))
-    yield from data_notes(pods, outcome.cluster, "failure", obeys_opt_outs=False)
-    yield from eviction_notes(pods, outcome.cluster)
+    if outcome.loses_nodes:
+        yield from idle_volume_notes(outcome.today.node_names, outcome.cluster)
+        yield from eviction_notes(outcome.today.pods, outcome.cluster)
+    elif pods := list(filter(outcome.taints_evict, outcome.today.pods)):
+        detail = (
+            f"The taint {names(outcome.evicting_taints)} evicts {count(len(pods), 'pod')} at once, "
+            f"and PDBs will not stop it: {names(workloads_of(pods))}."
+        )
+        yield Note("disruption", "warning", "taint-evicts", detail, workloads_of(pods))
+        yield from eviction_notes(pods, outcome.cluster)
+
+
+def _bundled(outcome: GroupOutcome) -> Iterator[Note]:
+    """Name a new shape that comes with Spot, which needs only more types of today's shape."""
+    if not outcome.keeps_shape and Route(outcome.today, outcome.after, ()).adds_spot:
+        yield bundle_note("Spot", [INSTANCE_TYPES])
 
 
 def _shapes(outcome: GroupOutcome) -> Iterator[Note]:
     if outcome.count and INSTANCE_TYPES in outcome.change.replacing:
         group = copy(outcome.after)
-        group.instances = [each.instance for each in outcome.offerings]
+        group.instances = [offering.instance for offering in outcome.offerings]
         for finding in mixed_shapes(group):
-            yield Note("validity", "warning", finding.code, finding.detail)
+            yield Note(
+                "validity",
+                "warning",
+                finding.code,
+                finding.detail,
+                about(instance.name for instance in group.instances),
+            )

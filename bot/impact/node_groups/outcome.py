@@ -5,13 +5,15 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from bot.impact.group_template import groups_scale, launcher_after
-from bot.impact.scenario import Scenario
-from bot.model.node_groups import GroupDefinition
+from bot.impact.group_template import groups_scale, launcher_after, launchers_today
+from bot.impact.scenario import Scenario, loses_nodes
+from bot.model.node_groups import ADDRESS, GroupDefinition
+from bot.model.nodes import Taint
 from bot.model.pods import Pod
 from bot.scheduling.launcher import Launcher, Offering
+from bot.scheduling.node_rules import tolerates
 from bot.simulation.group_sizing import Growing, left_alone, needed
-from bot.simulation.pool import pools_of
+from bot.simulation.karpenter.limits import launches_nothing
 
 
 class GroupOutcome:
@@ -26,7 +28,7 @@ class GroupOutcome:
         self.count = len(self.today.hosts)
         self.offerings = launcher.offerings() if launcher else []
         self.is_new = change.before is None or bool(change.replacing)
-        self.loses_nodes = bool(change.after is None or change.replacing or change.rolling)
+        self.loses_nodes = loses_nodes(change)
         self.scales = groups_scale(cluster)
         # They may take its pods.
         self.pools_change = any(delta.after for delta in scenario.deltas.values())
@@ -85,23 +87,42 @@ class GroupOutcome:
         return max(size, least) if most is None else min(max(size, least), most)
 
     @property
-    def has_successor(self) -> bool:
-        """Whether the same change creates another group with nodes."""
-        created = (group.after for group in self._scenario.groups if group.before is None)
-        return any(written and written.desired_size != 0 for written in created)
+    def removed(self) -> int:
+        """The nodes that the apply takes away by a lower `desired_size`."""
+        if self.loses_nodes or self.start is None:
+            return 0
+        return max(self.count - self.start, 0)
+
+    @cached_property
+    def evicting_taints(self) -> list[Taint]:
+        before = self.change.before or GroupDefinition()
+        added = set(self.written.taints or ()) - set(before.taints or ())
+        return [taint for taint in added if taint.effect == "NoExecute"]
+
+    def taints_evict(self, pod: Pod) -> bool:
+        return not all(tolerates(pod.rules.tolerations, taint) for taint in self.evicting_taints)
+
+    @property
+    def is_wiped(self) -> bool:
+        """Whether the apply leaves it with no node, for a while or for good."""
+        if not self.written.is_read:
+            return False
+        replacing = self.change.replacing
+        destroys_first = ADDRESS in replacing or not self.written.create_before_destroy
+        return self.start == 0 or (bool(replacing) and destroys_first)
 
     @property
     def keeps_shape(self) -> bool:
         old, new = (
-            {(each.vcpus, each.memory_mib) for each in instances}
+            {(instance.vcpus, instance.memory_mib) for instance in instances}
             for instances in (self.today.instances, [o.instance for o in self.offerings])
         )
         return not self.loses_nodes or old == new
 
     def overflow(self, size: int) -> list[Pod]:
-        """The pods that fit neither on so many of its nodes nor on the cluster's other nodes."""
+        """Return the pods that fit neither on so many of its nodes nor on the cluster's others."""
         scheduler, own = self.cluster.scheduler, set(self.today.hosts)
-        gone = {each.name for each in self._scenario.groups if each.after is None}
+        gone = {group.name for group in self._scenario.groups if group.after is None}
         others = [
             host
             for host in self.cluster.hosts
@@ -128,22 +149,26 @@ class GroupOutcome:
         with scheduler.trial():
             for host in self.today.hosts:
                 scheduler.drain(host)
-            return [pod for pod in left if not any(each.can_serve(pod) for each in launchers)]
+            return [
+                pod for pod in left if not any(launcher.can_serve(pod) for launcher in launchers)
+            ]
 
     def _needed(self, least: int) -> int | None:
-        """Whichever listed type EC2 launches."""
+        """Count the nodes that the pods need, whichever listed type EC2 launches."""
         group = self.after.defined_as(replace(self.written, min_size=least))
         without = {pod.key for pod in self.leaving}
-        shapes = {_size(each): each for each in self.offerings}
-        counts = (needed(group, each, without) for each in shapes.values())
+        shapes = {_size(offering): offering for offering in self.offerings}
+        counts = (needed(group, offering, without) for offering in shapes.values())
         return max((count for count in counts if count is not None), default=None)
 
     def _other_launchers(self) -> Iterator[Launcher]:
-        cluster, changed = self.cluster, {each.name for each in self._scenario.groups}
-        for pool in pools_of(cluster, ()):
-            is_other = pool.name != self.change.name and pool.name not in changed
-            if pool.kind == "nodepool" or (self.scales and is_other):
-                yield pool.launcher
+        cluster, changed = self.cluster, {group.name for group in self._scenario.groups}
+        for pool in cluster.report.node_pools:
+            if not launches_nothing(pool.spec.limits):
+                yield cluster.launchers[pool.name]
+        if self.scales:
+            today = launchers_today(cluster)
+            yield from (launcher for name, launcher in today.items() if name not in changed)
         for other in self._scenario.groups:
             if other != self.change and (launcher := launcher_after(other, cluster)):
                 yield launcher
@@ -154,5 +179,5 @@ def _size(offering: Offering) -> tuple[int, int]:
 
 
 def _lenient(pod: Pod) -> Pod:
-    """Drained nodes still count in a spread, and a neighbour may not be placed yet."""
+    """Return the pod without spreads and affinity, which a half-placed group would fail."""
     return replace(pod, rules=replace(pod.rules, spreads=(), affinity=()))

@@ -2,10 +2,18 @@
 
 from bot.impact.node_groups.outcome import GroupOutcome
 from bot.impact.outlook import Outlook, Side, Unknown
-from bot.impact.scenario import Scenario
+from bot.impact.scenario import Scenario, may_lose_room
+from bot.model.difference import GroupChange
 from bot.model.text import count, names
 from bot.scheduling.launcher import Offering
 from bot.simulation.group_sizing import left_alone
+
+
+def may_change_size(change: GroupChange) -> bool:
+    before, after = change.before, change.after
+    if before is None or after is None or may_lose_room(change):
+        return True
+    return before.min_size != after.min_size or not after.ignores_desired_size
 
 
 def group_outlook(scenario: Scenario, name: str) -> Outlook:
@@ -31,7 +39,7 @@ def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> 
 
 
 def _launched(outcome: GroupOutcome, old: list[Offering], size: int) -> list[Offering]:
-    """On-Demand types launch in the order listed. EC2 picks Spot by capacity, so the dearest."""
+    """Return the new nodes: of the first listed type, or the dearest where EC2 picks Spot."""
     before, after = outcome.change.before, outcome.written
     bought = (after.instance_types, after.capacity_type)
     if old and before and bought == (before.instance_types, before.capacity_type):

@@ -1,25 +1,24 @@
 """What a pool's new budgets, timers and node setup mean for the pods that stay with it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-from bot.impact.evictions import data_notes
-from bot.impact.guards import adds_spot
-from bot.impact.placement.stranded import Placement
+from bot.impact.new_nodes import Route, bundle_note, spot_types
+from bot.impact.node_pools.exposure import Exposure
 from bot.impact.pool_checks import budget_hours, capacity_type, disruption, instance_types
 from bot.impact.scenario import PoolDelta, Scenario
+from bot.kinds.node_pool import KIND, spelt
 from bot.model import keys
+from bot.model.changes import CONSOLIDATE_AFTER
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.karpenter import NodePool
 from bot.model.notes import Level, Note, Topic, about
-from bot.model.pods import Pod
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.scheduling.launcher import Offering
+from bot.simulation.karpenter.budgets import is_readable
 from bot.simulation.pool import KarpenterPool
+from bot.simulation.removal import SPOT_CHOICES
 
 _TYPICAL_NODES = 10  # for reading the percentages of a pool that has none
-_CONSOLIDATION = ("requirements", "consolidation_policy", "consolidate_after", "budgets")
 # The review's findings, said only when the change brings them about.
 _FINDINGS = (
     disruption.slow_consolidation,
@@ -31,64 +30,20 @@ _FINDINGS = (
 )
 
 
-def disruption_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+def disruption_of(
+    delta: PoolDelta, scenario: Scenario, exposure: Exposure | None
+) -> Iterator[Note]:
     before, after = scenario.pool_before(delta.name), scenario.pool_after(delta.name)
-    if before and after:
-        if starts_evicting(before, after):
+    if before and after and exposure:
+        if exposure.starts_evicting:
             yield from _now_consolidates(before, after)
-        yield from _scaled_down(before, _surplus(before, after))
+        yield from _scaled_down(before, exposure.surplus)
         yield from _timers(delta, before.node_pool, after.node_pool)
-        yield from _new_kinds_of_node(before, after)
+        yield from _startup_taints(before, after)
+        yield from _bundled(before, after)
     if after:
         yield from _budgets(delta, after)
         yield from _new_findings(before, after)
-
-
-def exposed_pods(delta: PoolDelta, scenario: Scenario) -> list[Pod]:
-    """Return the pods that the settings alone put up for eviction, whatever the forecast says."""
-    before, after = scenario.pool_before(delta.name), scenario.pool_after(delta.name)
-    if before is None:
-        return []
-    going = set(delta.at_stake)
-    if after:
-        going |= _surplus(before, after)
-        if starts_evicting(before, after):
-            going |= before.node_names - before.staying
-    return [pod for pod in before.pods if pod.node in going]
-
-
-def newly_exposed(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
-    """Name the pods that cannot simply start again, where the change puts their node at risk."""
-    before, after = scenario.pool_before(delta.name), scenario.pool_after(delta.name)
-    if not (before and after):
-        return
-    if after.spec.evicts_to_consolidate and not set(delta.fields).isdisjoint(_CONSOLIDATION):
-        yield from data_notes(before.pods, scenario.today, "unsafe")
-    if not starts_evicting(before, after):
-        return
-    # Its owners may have chosen the policy for the sake of these pods.
-    jobs = scenario.today.history.jobs_on(delta.name) | {
-        pod.workload_key
-        for pod in before.pods
-        if (pod.job or not pod.controller) and pod.annotations.get(keys.DO_NOT_DISRUPT) != "true"
-    }
-    if jobs:
-        text = (
-            f"Consolidation would evict {names(jobs)}, whose work would be lost. Annotate those "
-            f"pods {code(f'{keys.DO_NOT_DISRUPT}: true')} first."
-        )
-        yield Note("disruption", "unsafe", "sheltered-jobs", text, about(jobs))
-
-
-def starts_evicting(before: KarpenterPool, after: KarpenterPool) -> bool:
-    """Tell whether Karpenter may evict pods to save money, and could not before."""
-    has_new_policy = after.spec.evicts_to_consolidate and not before.spec.evicts_to_consolidate
-    return has_new_policy or (_may_consolidate(after) and not _may_consolidate(before))
-
-
-def _may_consolidate(pool: KarpenterPool) -> bool:
-    blocked = any(budget_hours.budget_blocks_consolidation(pool))
-    return pool.spec.evicts_to_consolidate and pool.spec.replicas is None and not blocked
 
 
 def _now_consolidates(pool: KarpenterPool, after: KarpenterPool) -> Iterator[Note]:
@@ -107,21 +62,13 @@ def _now_consolidates(pool: KarpenterPool, after: KarpenterPool) -> Iterator[Not
     yield Note("disruption", "warning", "now-consolidates", detail, workloads)
 
 
-def _surplus(before: KarpenterPool, after: KarpenterPool) -> set[str]:
-    """Of a static pool. Karpenter removes the least busy nodes first."""
-    if after.spec.replicas is None or after.spec.replicas == before.spec.replicas:
-        return set()
-    busiest = sorted(before.hosts, key=lambda host: -len(host.movable()))
-    return {host.node.name for host in busiest[after.spec.replicas :]}
-
-
 def _scaled_down(pool: KarpenterPool, surplus: set[str]) -> Iterator[Note]:
     if surplus:
         detail = (
             f"Lowering `replicas` removes {len(surplus):,} of {count(len(pool.hosts), 'node')}, "
             "whatever the budgets say."
         )
-        yield Note("replacement", "warning", "scaled-down", detail)
+        yield Note("replacement", "warning", "scaled-down", detail, ("replicas",))
 
 
 def _timers(delta: PoolDelta, before: NodePool, after: NodePool) -> Iterator[Note]:
@@ -138,88 +85,85 @@ def _timers(delta: PoolDelta, before: NodePool, after: NodePool) -> Iterator[Not
                 "their schedules, and nodes that are replaced together now may expire together."
             )
         shorter = life < parse_timer(before.spec.expire_after)
-        yield Note("disruption", "warning" if shorter else "notice", "expiry", detail)
+        yield Note(
+            "disruption", "warning" if shorter else "notice", "expiry", detail, ("expireAfter",)
+        )
     if "termination_grace_period" in delta.fields and spec.termination_grace_period:
         detail = (
             "On new nodes, drift and expiry delete pods after "
             f"{code(spec.termination_grace_period)}, whatever their PDBs and "
             f"{code(keys.DO_NOT_DISRUPT)} say."
         )
-        yield Note("disruption", "warning", "grace-period", detail)
+        yield Note("disruption", "warning", "grace-period", detail, ("terminationGracePeriod",))
     if "consolidate_after" in delta.fields and spec.evicts_to_consolidate:
         wait = parse_timer(spec.consolidate_after)
         if wait < parse_timer(before.spec.consolidate_after):
             when = f"{in_words(wait)} after" if wait else "as soon as"
             detail = f"A node can now be consolidated {when} it has gained or lost a pod."
-            yield Note("disruption", "notice", "shorter-wait", detail)
+            yield Note("disruption", "notice", "shorter-wait", detail, (CONSOLIDATE_AFTER,))
 
 
-def _new_kinds_of_node(before: KarpenterPool, after: KarpenterPool) -> Iterator[Note]:
-    old, new = (pool.launcher.offerings(pool.spec.requirements) for pool in (before, after))
-    if not (old and new):
-        return
-    if added := _architectures(new) - _architectures(old):
-        yield from _new_architecture(before.pods, added)
+def _startup_taints(before: KarpenterPool, after: KarpenterPool) -> Iterator[Note]:
     if taints := set(after.spec.startup_taints) - set(before.spec.startup_taints):
         detail = f"New nodes take no pod until something removes {names(taints)} from them."
         yield Note("stranded", "warning", "startup-taint", detail, about(taints))
 
 
-def arrival_notes(moves: Mapping[str, Sequence[Pod]], placement: Placement) -> Iterator[Note]:
-    """For pods whose next node comes from another pool, which `moves` gives."""
-    before, hosts = placement.before.launchers, placement.before.cluster.scheduler.hosts
-    routes: dict[tuple[str | None, str], list[Pod]] = defaultdict(list)
-    for heir, pods in moves.items():
-        for pod in pods:
-            routes[hosts[pod.node or ""].node.pool, heir].append(pod)
-    for (own, heir), pods in routes.items():
-        old = _architectures(before[own].offerings()) if own in before else frozenset()
-        if old and (added := _architectures(placement.after.launchers[heir].offerings()) - old):
-            yield from _new_architecture(pods, added)
+def _bundled(before: KarpenterPool, after: KarpenterPool) -> Iterator[Note]:
+    """Name the changes that come with Spot or another architecture, and that it does not need."""
+    route = Route(before, after, before.pods)
+    paths = [patch.path for patch in KIND.compare(before.name, before.node_pool, after.node_pool)]
+    requirements = {path[1] for path in paths if path[0] == "requirements"}
+    others = {spelt(path[0]) for path in paths if path[0] != "requirements"}
+    if route.adds_spot:
+        if not _needs_more_types_for_spot(before, after):
+            others |= requirements - {keys.CAPACITY_TYPE}
+        if others:
+            yield bundle_note("Spot", others)
+    elif route.added_architectures and others:  # its families come with it
+        yield bundle_note(names(route.added_architectures), others)
 
 
-def _architectures(offerings: Sequence[Offering]) -> frozenset[str]:
-    return frozenset(each.instance.arch for each in offerings)
-
-
-def _new_architecture(pods: Sequence[Pod], added: frozenset[str]) -> Iterator[Note]:
-    def may_move(pod: Pod) -> bool:
-        asked = pod.rules.node_requirements()
-        return all(keys.ALIASES.get(each.key, each.key) != keys.ARCH for each in asked)
-
-    if free := {pod.workload_key for pod in pods if may_move(pod)}:
-        detail = (
-            f"{names(free)} may land on {names(added)} nodes, since nothing ties them to an "
-            "architecture. An image that is not built for it will crash."
-        )
-        yield Note("disruption", "unsafe", "new-architecture", detail, about(free))
+def _needs_more_types_for_spot(before: KarpenterPool, after: KarpenterPool) -> bool:
+    spot_alone = (
+        *(entry for entry in before.spec.requirements if entry.key != keys.CAPACITY_TYPE),
+        *(entry for entry in after.spec.requirements if entry.key == keys.CAPACITY_TYPE),
+    )
+    return len(spot_types(after, after.launcher.offerings(spot_alone), before.pods)) < SPOT_CHOICES
 
 
 def _budgets(delta: PoolDelta, pool: KarpenterPool) -> Iterator[Note]:
     settings = {"budgets", "consolidation_policy", "consolidate_after"}
     if delta.live and not settings & set(delta.fields):
         return
-    nodes = len(pool.hosts) or _TYPICAL_NODES
+    if unreadable := about(budget for budget in pool.spec.budgets if not is_readable(budget)):
+        detail = (
+            f"Karpenter cannot read the budget {names(unreadable)}, so it will neither consolidate "
+            "nor drift any node of the pool, at any hour. In a schedule, a range must ascend and "
+            "Sunday is 0: write `sat,sun`, not `sat-sun`."
+        )
+        yield Note("validity", "warning", "unreadable-budget", detail, unreadable)
+        return
+    nodes, budgets = len(pool.hosts) or _TYPICAL_NODES, about(pool.spec.budgets)
     supposing = "" if pool.hosts else f"Suppose that it has {nodes} nodes. "
     gaps = [] if pool.spec.replicas is not None else list(budget_hours.budget_gap(pool, nodes))
     blocks = budget_hours.budget_blocks_consolidation(pool, nodes)
     for finding in (*gaps, *(blocks if pool.spec.evicts_to_consolidate else ())):
-        yield Note("disruption", "warning", finding.code, supposing + finding.detail)
+        yield Note("disruption", "warning", finding.code, supposing + finding.detail, budgets)
     if "budgets" in delta.fields and not gaps:
         detail = supposing + budget_hours.allowances(pool, nodes)
-        yield Note("disruption", "notice", "budgets", detail)
+        yield Note("disruption", "notice", "budgets", detail, budgets)
 
 
 def _new_findings(before: KarpenterPool | None, after: KarpenterPool) -> Iterator[Note]:
     if after.launcher.offerings() != after.launcher.offerings(after.spec.requirements):
         return  # its launcher allows more than it does, to be on the safe side
     for rule in _FINDINGS:
-        is_guarded = rule is capacity_type.few_spot_types and before and adds_spot(before, after)
-        if not (is_guarded or (before and any(rule(before)))):
+        if before is None or not any(rule(before)):
             yield from map(_as_note, rule(after))
 
 
 def _as_note(finding: Finding) -> Note:
     level: Level = "warning" if finding.impact == "reliability" else "notice"
     topic: Topic = "stranded" if finding.field == "limits" else "disruption"
-    return Note(topic, level, finding.code, finding.detail)
+    return Note(topic, level, finding.code, finding.detail, about(filter(None, [finding.field])))

@@ -68,7 +68,7 @@ def sampling_error(scenario: Scenario, system: Sequence[str]) -> Decimal:
 def _anyway(
     scenario: Scenario, before: Sequence[KarpenterPool], drifted: set[str], focus: Sequence[str]
 ) -> list[Forecast]:
-    """Pods may move to node groups by themselves, and expiry packs them anew as drift does."""
+    """Forecast what needs no change: pods that move to node groups, and nodes that expire."""
     forecasts = [scenario.moment.forecast(before, (), focus, borrows=True)]
     mortal = {
         host.node.name
@@ -85,7 +85,7 @@ def _monthly(forecast: Forecast) -> Decimal:
 
 
 def _of_pools(forecast: Forecast, pools: Sequence[KarpenterPool]) -> dict[str, Sequence[Offering]]:
-    """A forecast of the other side may name a pool that this side lacks."""
+    """Return a forecast's nodes by pool. Those of a pool that this side lacks go to the first."""
     nodes: dict[str, Sequence[Offering]] = {x.name: forecast.nodes.get(x.name, ()) for x in pools}
     for name in forecast.nodes.keys() - nodes.keys():
         nodes[pools[0].name] = (*nodes[pools[0].name], *forecast.nodes[name])
@@ -105,7 +105,7 @@ def _before(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:
 
 
 def _after(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:
-    """A deleted pool is one that may launch nothing, and whose nodes have all drifted."""
+    """Return the patched pools. A deleted one is among them, with a limit of no nodes."""
     pools = []
     for name in system:
         if after := scenario.pool_after(name):
@@ -132,6 +132,8 @@ def _check_known(
     for delta in _deltas(scenario, system):
         if delta.after and delta.after.spec.replicas and not delta.nodes:
             raise Unknown("it has no node yet to show which types it will launch")
+    if not before:
+        raise Unknown("the report lacks the NodePool that its nodes have today")
     if "Pod" not in scenario.report.kinds:
         raise Unknown("the report lacks its pods")
     if unsized := [pool.name for pool in before if not pool.sized]:

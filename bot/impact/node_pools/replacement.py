@@ -6,14 +6,29 @@ from collections.abc import Iterator, Sequence
 from bot.impact.drift import drifted_already
 from bot.impact.pool_checks.budget_hours import slots_in_words
 from bot.impact.scenario import PoolDelta, Scenario
+from bot.model import keys
 from bot.model.holds import Blocker
-from bot.model.karpenter import NodePool
+from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.notes import Note, about
 from bot.model.text import count, listed, names
 from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
+from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import most_at_once, timetable
 
 _MOST_STALLS = 3
+_AUTO_MODE_GRACE = "24h"  # which EKS gives the NodeClaims of a pool that sets none
+
+
+def grace_of(spec: NodePoolSpec) -> str | None:
+    """Return the `terminationGracePeriod` of the pool's next node."""
+    return spec.termination_grace_period or (_AUTO_MODE_GRACE if spec.auto_mode else None)
+
+
+def grace_on(node: str, delta: PoolDelta, cluster: Cluster) -> str | None:
+    """Return the `terminationGracePeriod` that a node was launched with, which it keeps."""
+    if claim := cluster.node_claims.get(node):
+        return claim.termination_grace_period
+    return grace_of(delta.live.spec) if delta.live else None
 
 
 def replacement_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
@@ -28,7 +43,9 @@ def replacement_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
             detail += " Karpenter drains all its nodes at once, whatever the budgets say."
         yield Note("replacement", "unsafe" if drift.nodes else "notice", "pool-deleted", detail)
     elif drift.nodes:
-        yield Note("replacement", "unsafe", "drift", f"{share}: {listed(drift.causes, 3)}.")
+        yield Note(
+            "replacement", "unsafe", "drift", f"{share}: {listed(drift.causes, 3)}.", drift.settings
+        )
         yield _pace(delta, after, scenario)
     elif not drift.maybe:
         yield Note("replacement", "notice", "no-drift", f"{share}.")
@@ -37,7 +54,7 @@ def replacement_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
             f"Up to {len(delta.nodes):,} of {count(len(delta.nodes), 'node')} may be replaced: "
             f"{drift.maybe}."
         )
-        yield Note("replacement", "unsafe", "may-drift", detail)
+        yield Note("replacement", "unsafe", "may-drift", detail, drift.settings)
     if after and drift.maybe and not drift.nodes:
         yield _pace(delta, after, scenario)
     yield from _stalls(delta, scenario)
@@ -53,7 +70,7 @@ def _not_live(delta: PoolDelta) -> Note:
 
 
 def _renamed(delta: PoolDelta, scenario: Scenario) -> str:
-    new = [each.name for each in scenario.deltas.values() if each.after and not each.live]
+    new = [other.name for other in scenario.deltas.values() if other.after and not other.live]
     return f", and a new pool ({names(new)}) does not adopt its nodes" if new else ""
 
 
@@ -81,7 +98,7 @@ def _pace(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Note:
 
 
 def _unready(delta: PoolDelta, scenario: Scenario) -> list[str]:
-    """A node that is still starting does not count against the budgets."""
+    """Return the unready nodes that count against the budgets: not those still starting."""
     claims = scenario.today.node_claims
     states = {name: claims[name].conditions for name in delta.nodes if name in claims}
     starting = {name for name, met in states.items() if met and "Initialized" not in met}
@@ -90,41 +107,42 @@ def _unready(delta: PoolDelta, scenario: Scenario) -> list[str]:
 
 
 def _stalls(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
-    """A node keeps the grace period that it was launched with, so a new one does not help it."""
-    claims, live = scenario.today.node_claims, delta.live
+    """Name the pods that hold the replacement up, and those that are deleted all the same."""
     stalled, forced, periods = [], [], set()
-    for each in scenario.holders_of(delta.at_stake):
-        if delta.after is None and each.reason not in OVERRIDDEN_BY_GRACE:
+    for blocker in scenario.holders_of(delta.at_stake):
+        if delta.after is None and blocker.reason not in OVERRIDDEN_BY_GRACE:
             continue
-        source = claims.get(each.node) or (live and live.spec)
-        grace = source.termination_grace_period if source else None
-        if grace and each.reason in OVERRIDDEN_BY_GRACE:
-            forced.append(each)
+        grace = grace_on(blocker.node, delta, scenario.today)
+        if grace and blocker.reason in OVERRIDDEN_BY_GRACE:
+            forced.append(blocker)
             periods.add(grace)
         else:
-            stalled.append(each)
+            stalled.append(blocker)
     if stalled:
-        late = "termination_grace_period" in delta.fields
-        end = " The new `terminationGracePeriod` applies only to new nodes." * late
-        detail = f"It will stall on {_nodes(stalled)}. {_details(stalled)}{end}"
-        yield Note("replacement", "warning", "stalled", detail, about(x.subject for x in stalled))
+        detail = f"It will stall on {_nodes(stalled)}. {_details(stalled)}"
+        if "termination_grace_period" in delta.fields:
+            detail += " The new `terminationGracePeriod` applies only to new nodes."
+        yield Note("replacement", "warning", "stalled", detail, _subjects(stalled))
     if forced:
         detail = (
             f"On {_nodes(forced)}, protected pods are deleted once the `terminationGracePeriod` "
             f"of {names(periods)} runs out. {_details(forced)}"
         )
-        yield Note(
-            "disruption", "warning", "forced-eviction", detail, about(x.subject for x in forced)
-        )
+        yield Note("disruption", "warning", "forced-eviction", detail, _subjects(forced))
+
+
+def _subjects(blockers: Sequence[Blocker]) -> tuple[str, ...]:
+    """Return the workloads and PDBs that block, and the annotation for a node that opts out."""
+    return about(blocker.subject if blocker.pod else keys.DO_NOT_DISRUPT for blocker in blockers)
 
 
 def _nodes(blockers: Sequence[Blocker]) -> str:
-    nodes = {each.node for each in blockers}
+    nodes = {blocker.node for blocker in blockers}
     return f"{count(len(nodes), 'node')} ({names(nodes, 3)})"
 
 
 def _details(blockers: Sequence[Blocker]) -> str:
-    details = sorted({each.detail for each in blockers})
+    details = sorted({blocker.detail for blocker in blockers})
     more = len(details) - _MOST_STALLS
     return " ".join(details[:_MOST_STALLS]) + (f" {more:,} more hold it too." if more > 0 else "")
 

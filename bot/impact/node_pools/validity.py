@@ -25,7 +25,6 @@ from bot.simulation.karpenter.min_values import is_best_effort
 def validity_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
     if delta.after is None:
         return
-    yield from _class_reference(delta, delta.after, scenario)
     yield from _max_pods(delta, delta.after, scenario)
     if delta.live and not {"requirements", "labels", "node_class"} & set(delta.fields):
         return
@@ -36,7 +35,7 @@ def validity_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
     was_usable = delta.live is None or scenario.before.launchers[delta.name].offerings()
     level: Level = "failure" if was_usable else "warning"
     detail = f"The pool can launch no node: {_why_nothing(delta.after, scenario)}."
-    yield Note("validity", level, "no-instance-type", detail)
+    yield Note("validity", level, "no-instance-type", detail, delta.settings)
 
 
 def unjudged(name: str, scenario: Scenario, level: Level) -> Iterator[Note]:
@@ -60,7 +59,7 @@ def unseen_subnets(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
             f"Only AWS knows the new subnets of {code(delta.name)}, so today's zones were assumed. "
             "A pod whose volume is in a zone that they lack would have no place."
         )
-        yield Note("stranded", "unjudged", "unknown-subnets", detail)
+        yield Note("stranded", "unjudged", "unknown-subnets", detail, ("subnetSelectorTerms",))
 
 
 def class_in_use(name: str, scenario: Scenario) -> Note | None:
@@ -76,8 +75,11 @@ def class_in_use(name: str, scenario: Scenario) -> Note | None:
     return Note("validity", "failure", "class-in-use", detail, users)
 
 
-def _class_reference(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
-    name, known = pool.spec.node_class, [each.name for each in scenario.report.node_classes]
+def missing_class(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+    """Fail a new reference to a class that does not exist."""
+    if (pool := delta.after) is None:
+        return
+    name, known = pool.spec.node_class, [found.name for found in scenario.report.node_classes]
     earlier = delta.live or delta.undeployed
     is_old = earlier is not None and earlier.spec.node_class == name
     if is_old or name in known or pool.spec.auto_mode:
@@ -95,21 +97,23 @@ def _max_pods(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[
     today = node_class_of(delta.live or pool, scenario.today.report).kubelet.max_pods
     if not most or most <= (today or 0):
         return
-    types = {each.instance for each in scenario.after.launchers[pool.name].offerings()}
-    if short := [each for each in types if (today or 1) <= each.pod_slots() < most]:
-        least = min(short, key=lambda each: (each.pod_slots(), each.name))
+    types = {offering.instance for offering in scenario.after.launchers[pool.name].offerings()}
+    if short := [instance for instance in types if (today or 1) <= instance.pod_slots() < most]:
+        least = min(short, key=lambda instance: (instance.pod_slots(), instance.name))
         detail = (
             f"`maxPods` is {most}, more than {count(len(short), 'allowed type')} can give an "
             f"address to: {code(least.name)} has {least.pod_slots()}. Without prefix delegation "
             "or another CNI, further pods are scheduled and never start."
         )
-        yield Note("validity", "warning", "max-pods", detail)
+        yield Note("validity", "warning", "max-pods", detail, ("maxPods",))
 
 
 def _unknown_values(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
     earlier = delta.live.spec.requirements if delta.live else ()
-    old = {(each.key, value) for each in earlier for value in each.values}
-    for entry in (each for each in pool.spec.requirements if each.operator in ("In", "NotIn")):
+    old = {(entry.key, value) for entry in earlier for value in entry.values}
+    for entry in pool.spec.requirements:
+        if entry.operator not in ("In", "NotIn"):
+            continue
         key, is_zone = entry.key, entry.key in ZONE_KEYS
         known = _known(key, pool, scenario)
         strange = [v for v in entry.values if known and v not in known and (key, v) not in old]
@@ -120,7 +124,9 @@ def _unknown_values(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Ite
             what = "no zone that has a node today" if unsure else "no zone of the pool's subnets"
         else:
             unsure = any(may_be_newer(key, value) for value in strange)
-            what = "no instance type" + " that nodeopt knows, though a newer one may exist" * unsure
+            what = "no instance type"
+            if unsure:
+                what += " that nodeopt knows, though a newer one may exist"
         detail = f"Under {code(key)}, {names(strange)} can match {what}."
         yield Note(
             "validity",
@@ -144,18 +150,18 @@ def _suggestion(value: str, known: Collection[str]) -> str:
 
 
 def _why_nothing(pool: NodePool, scenario: Scenario) -> str:
-    """The fewest requirements that still leave nothing."""
+    """Name the fewest requirements that still leave nothing."""
     launcher = scenario.after.launchers[pool.name]
     doubts = set(doubts_in(pool, scenario.report, scenario.today))
-    entries = [each for each in pool.spec.requirements if each not in doubts]
+    entries = [entry for entry in pool.spec.requirements if entry not in doubts]
     if clash := _contradiction((*entries, *selector_of(pool.spec.labels))):
         return f"{listed(map(code, clash))} contradict each other"
     if not launcher.sites:
-        zonal = [each for each in entries if each.key in ZONE_KEYS]
+        zonal = [entry for entry in entries if entry.key in ZONE_KEYS]
         zones = names(zones_of(pool, keys.ZONE, scenario.report))
         return f"none of its zones, {zones}, meets {names(zonal or entries)}"
     for entry in list(entries):
-        rest = [each for each in entries if each is not entry]
+        rest = [other for other in entries if other is not entry]
         if rest and not launcher.offerings(tuple(rest)):
             entries = rest
     return f"no instance type meets {listed(map(code, entries))}"
@@ -163,11 +169,11 @@ def _why_nothing(pool: NodePool, scenario: Scenario) -> str:
 
 def _contradiction(requirements: Selector) -> list[Requirement]:
     by_key: dict[str, list[Requirement]] = defaultdict(list)
-    for each in requirements:
-        by_key[each.key].append(each)
+    for entry in requirements:
+        by_key[entry.key].append(entry)
     for entries in by_key.values():
-        for values in (each.values for each in entries if each.operator == "In"):
-            if values and not any(all(each.allows(v) for each in entries) for v in values):
+        for values in (entry.values for entry in entries if entry.operator == "In"):
+            if values and not any(all(entry.allows(v) for entry in entries) for v in values):
                 return entries
     return []
 
@@ -178,8 +184,10 @@ def _min_values(pool: NodePool, scenario: Scenario) -> Iterator[Note]:
     for entry in pool.spec.requirements:
         if not entry.min_values or entry in doubts:
             continue
-        labels = (each.instance.labels(pool.spec.label_domain) for each in launcher.offerings())
-        found = {each[entry.key] for each in labels if entry.key in each}
+        labels = (
+            offering.instance.labels(pool.spec.label_domain) for offering in launcher.offerings()
+        )
+        found = {own[entry.key] for own in labels if entry.key in own}
         if found and len(found) < entry.min_values:
             lenient = is_best_effort(scenario.today)
             end = "`BestEffort` lets it launch anyway" if lenient else "It can launch no node"
@@ -187,4 +195,6 @@ def _min_values(pool: NodePool, scenario: Scenario) -> Iterator[Note]:
                 f"`minValues` asks for {entry.min_values} values of {code(entry.key)}, and the "
                 f"pool's requirements leave {len(found)}: {names(found)}. {end}."
             )
-            yield Note("validity", "warning" if lenient else "failure", "min-values", detail)
+            yield Note(
+                "validity", "warning" if lenient else "failure", "min-values", detail, (entry.key,)
+            )

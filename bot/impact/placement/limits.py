@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model.karpenter import NodePoolSpec
-from bot.model.notes import Level, Note
+from bot.model.notes import Level, Note, about
 from bot.model.pods import Pod
 from bot.model.quantity import MIB
 from bot.model.resources import in_units
@@ -15,7 +15,7 @@ from bot.simulation.karpenter.limits import usage_of, within_limits
 
 
 class Room:
-    """By requests alone, as if pods packed perfectly. Only its "no" is sure."""
+    """What is left under the pools' limits if pods packed perfectly, so only its "no" is sure."""
 
     def __init__(self, cluster: Cluster, freed: Collection[str] = ()) -> None:
         """The nodes in `freed` no longer count against their pools."""
@@ -36,7 +36,7 @@ class Room:
         return True
 
     def _measure(self, name: str) -> dict[str, int] | None:
-        """None when not one node fits."""
+        """Return what is left of each limit, or None when not one node fits."""
         cluster = self._cluster
         pool = cluster.report.node_pool(name)
         if pool is None or not (limits := limits_of(pool.spec)):
@@ -49,15 +49,15 @@ class Room:
         used = usage_of(staying)
         left = {resource: limit - used.get(resource, 0) for resource, limit in limits.items()}
         if nodes := left.pop("nodes", 0):
-            cpu = nodes * max(each.vcpus for each in types) * 1000
-            memory = nodes * max(each.memory_mib for each in types) * MIB
+            cpu = nodes * max(instance.vcpus for instance in types) * 1000
+            memory = nodes * max(instance.memory_mib for instance in types) * MIB
             left["cpu"] = min(left.get("cpu", cpu), cpu)
             left["memory"] = min(left.get("memory", memory), memory)
         return left
 
 
 def limits_of(spec: NodePoolSpec) -> dict[str, int]:
-    """A static pool has its `replicas` and no more."""
+    """Return the pool's limits. A static pool has its `replicas` and no more."""
     return spec.limits if spec.replicas is None else {"nodes": spec.replicas}
 
 
@@ -80,11 +80,17 @@ def limit_notes(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
             else _no_swap(delta, delta.after.spec, scenario)
         )
         if why:
-            yield Note("replacement", "warning", "limits-stall", f"{why} Raise `limits` first.")
+            yield Note(
+                "replacement",
+                "warning",
+                "limits-stall",
+                f"{why} Raise `limits` first.",
+                ("limits",),
+            )
 
 
 def _no_spare(spec: NodePoolSpec) -> str | None:
-    """Karpenter, controllers/disruption/staticdrift.go."""
+    """Say why a static pool cannot drift (Karpenter, controllers/disruption/staticdrift.go)."""
     most = spec.limits.get("nodes")
     if most is None or most > (spec.replicas or 0):
         return None
@@ -95,7 +101,7 @@ def _no_spare(spec: NodePoolSpec) -> str | None:
 
 
 def _no_swap(delta: PoolDelta, spec: NodePoolSpec, scenario: Scenario) -> str | None:
-    """The nodes that make too little room, by leaving, for any type that could follow them."""
+    """Name the nodes that make too little room, by leaving, for any type that could follow them."""
     hosts = scenario.hosts(delta.nodes)
     offerings = scenario.after.launchers[delta.name].offerings()
     going = [host for host in scenario.hosts(delta.at_stake) if host.movable()]
@@ -142,7 +148,9 @@ def _no_room_to_launch(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
         elif had_room:  # so it is the new requirements that leave nothing to launch
             level = "failure"
             detail += _limits_needed(limits, used, offerings)
-    yield Note("stranded", level, "no-room-to-launch", detail)
+    yield Note(
+        "stranded", level, "no-room-to-launch", detail, about(f"limits.{name}" for name in limits)
+    )
 
 
 def _limits_needed(

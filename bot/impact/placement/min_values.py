@@ -15,7 +15,7 @@ from bot.simulation.karpenter.min_values import distinct, is_best_effort
 def asks_min_values(delta: PoolDelta) -> bool:
     """Such a change can leave a pod with no next node, though its present one does not drift."""
     entries = delta.after.spec.requirements if delta.after else ()
-    return "requirements" in delta.fields and any(each.min_values for each in entries)
+    return "requirements" in delta.fields and any(entry.min_values for entry in entries)
 
 
 def shortfall(name: str, pod: Pod, cluster: Cluster) -> str | None:

@@ -47,7 +47,7 @@ def spread_lasts(pod: Pod, supply: Supply, going: Collection[str]) -> bool:
     own = cluster.scheduler.hosts[pod.node].node.zone if pod.node else None
     pools = supply.pools_for(without_spreads(pod))
     launched = {s.get(keys.ZONE) for name in pools for s in supply.launchers[name].sites}
-    for spread in (each for each in pod.rules.spreads if each.topology_key == keys.ZONE):
+    for spread in (rule for rule in pod.rules.spreads if rule.topology_key == keys.ZONE):
         counted = {
             node.zone
             for node in staying

@@ -9,6 +9,11 @@ from bot.impact.scenario import PoolDelta, Scenario
 from bot.model.notes import Note, workloads_of
 from bot.model.pods import Pod
 from bot.model.text import code, count, names
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.limits import launches_nothing
+from bot.simulation.once import once_per_cluster
+
+_DECIDE_THE_ORDER = frozenset({"weight", "requirements", "labels", "taints", "limits"})
 
 
 def diverted_by(
@@ -18,21 +23,30 @@ def diverted_by(
 
     `system` names the pools that share pods with this one.
     """
-    reaches = {"weight", "requirements", "labels", "taints"}
-    if len(system) < 2 or delta.after is None or (delta.live and not reaches & set(delta.fields)):
+    if len(system) < 2 or delta.after is None:
         return {}
-    hosts = (host for name in system for host in scenario.hosts(scenario.nodes_of(name)))
-    going = {node for each in scenario.deltas.values() for node in each.drift.nodes}
-    staying = (host for host in hosts if host.node.name not in going)
-    pods = {pod.workload_key: pod for h in staying for pod in h.pods.values() if pod.movable}
+    if delta.live and _DECIDE_THE_ORDER.isdisjoint(delta.fields):
+        return {}
+    going = {node for other in scenario.deltas.values() for node in other.drift.nodes}
+    samples = _one_pod_of_each_workload(scenario.today)
     diverted = defaultdict(list)
-    for pod in pods.values():
-        if not placement.after.serves(delta.name, pod):
+    for pod in (pod for name in system for pod in samples.get(name, {}).values()):
+        if pod.node in going or not placement.after.serves(delta.name, pod):
             continue
         old, new = (_first_choice(pod, side) for side in (placement.before, placement.after))
         if old and new and old != new and delta.name in (old, new):
             diverted[new].append(pod)
     return diverted
+
+
+@once_per_cluster
+def _one_pod_of_each_workload(cluster: Cluster) -> dict[str | None, dict[str, Pod]]:
+    """Return the pods by NodePool, and then by workload."""
+    pods: dict[str | None, dict[str, Pod]] = defaultdict(dict)
+    for host in cluster.hosts:
+        if host.node.deleted_at is None:
+            pods[host.node.node_pool].update({pod.workload_key: pod for pod in host.movable()})
+    return dict(pods)
 
 
 def preference_notes(diverted: dict[str, list[Pod]]) -> Iterator[Note]:
@@ -54,4 +68,9 @@ def move_notes(moved: dict[str, list[Pod]]) -> Iterator[Note]:
 
 
 def _first_choice(pod: Pod, supply: Supply) -> str | None:
-    return next((name for name in supply.pools_for(pod) if name in supply.cluster.launchers), None)
+    """Return the first NodePool that would launch a node for the pod."""
+    for name in supply.pools_for(pod):
+        pool = supply.cluster.report.node_pool(name)
+        if pool and pool.spec.replicas is None and not launches_nothing(pool.spec.limits):
+            return name
+    return None

@@ -9,7 +9,7 @@ from bot.impact.placement.limits import Room, is_squeezed
 from bot.impact.placement.min_values import asks_min_values
 from bot.impact.placement.no_place import finds_own_zone, spread_lasts, why_no_pool, without_spreads
 from bot.impact.placement.supply import kind_of, supply_after, supply_before
-from bot.impact.scenario import Scenario
+from bot.impact.scenario import Scenario, may_turn_pods_away
 from bot.model.notes import Level, Note, workloads_of
 from bot.model.pods import Pod
 from bot.model.text import count, names
@@ -28,7 +28,7 @@ _MOST_RULES = 5
 
 
 class Placement:
-    """`blamed` is the changed pool or group that served a pod before."""
+    """Where each displaced pod goes. `blamed` is the changed pool or group that served it."""
 
     def __init__(self, scenario: Scenario, is_gone: Callable[[Pod], bool] | None = None) -> None:
         """`is_gone` tells the pods of an earlier moment that no longer need a place."""
@@ -41,17 +41,18 @@ class Placement:
         self._fates: dict[str, dict[tuple[str, str], list[Pod]]] = defaultdict(dict)
         self._whys: dict[object, str] = {}
         deltas, groups = scenario.deltas.values(), scenario.groups
-        self._changed = {*scenario.deltas, *(each.name for each in groups)}
+        self._changed = {*scenario.deltas, *(group.name for group in groups)}
         self._going = {name for delta in deltas for name in delta.drift.nodes}
         self._squeezed = {delta.name for delta in deltas if is_squeezed(delta, scenario.today)}
         self._going |= {node for name in self._squeezed for node in scenario.nodes_of(name)}
         self._going |= {node for delta in deltas if asks_min_values(delta) for node in delta.nodes}
         self._room_today = Room(scenario.before)
-        self._going |= {node.name for group in groups for node in nodes_of(group, scenario.today)}
+        choosy = filter(may_turn_pods_away, groups)
+        self._going |= {node.name for group in choosy for node in nodes_of(group, scenario.today)}
         self._place_running()
 
     def notes(self, blamed: str) -> Iterator[Note]:
-        whole = self._scenario.today.shows_every_node_pool
+        is_sure = self._scenario.today.shows_every_node_pool and self._knows_the_groups_types()
         for fate, (level, words) in _FATES.items():
             found = [(why, pods) for (f, why), pods in self._fates[blamed].items() if f == fate]
             found.sort(key=lambda pair: -len(pair[1]))
@@ -61,23 +62,28 @@ class Placement:
                 who = f"{count(len(pods), 'pod')} of {names(pod.workload_key for pod in pods)}"
                 detail = f"{words.format(who)}: {why}."
                 if fate == "stranded":
-                    detail += _PENDING + _HELD * self._holds_drift(blamed, pods)
+                    detail += _PENDING + (_HELD if self._holds_drift(blamed, pods) else "")
                 yield Note(
                     "stranded",
-                    "unjudged" if level == "failure" and not whole else level,
+                    "unjudged" if level == "failure" and not is_sure else level,
                     fate,
                     detail,
                     workloads_of(pods),
                 )
 
     def homeless(self, blamed: str) -> list[Pod]:
-        """Those with no pool, whether or not they find spare room."""
+        """Return the pods with no pool, whether or not they find spare room."""
         fates = self._fates[blamed].items()
         lost = ("stranded", "spare-room-only")
         return [pod for (fate, _), pods in fates if fate in lost for pod in pods]
 
+    def _knows_the_groups_types(self) -> bool:
+        written = (group.after.instance_types for group in self._scenario.groups if group.after)
+        catalogue = self._scenario.today.catalogue
+        return all(name in catalogue for types in written for name in types or ())
+
     def _holds_drift(self, blamed: str, pods: Sequence[Pod]) -> bool:
-        """Karpenter tries the move first, unless the pool is static or deleted."""
+        """Tell whether drift waits for the pods, as it does unless the pool is static or gone."""
         delta = self._scenario.deltas.get(blamed)
         if not (delta and delta.after and delta.after.spec.replicas is None):
             return False
@@ -100,10 +106,11 @@ class Placement:
                 waiting.append((self._despite_spread(pod, blamed), blamed))
         with scheduler.trial():
             lost = list(self._hand_out(waiting))
-        self._try_spare_room(lost)
+        if lost:
+            self._try_spare_room(lost)
 
     def _hand_out(self, waiting: list[tuple[Pod, str]]) -> Iterator[tuple[Pod, str, str]]:
-        """Yields the pods that no pool takes, each with the pool to blame and the reason."""
+        """Yield the pods that no pool takes, each with the pool to blame and the reason."""
         after, room = self.after, Room(self.after.cluster, self._going)
 
         def choices(pair: tuple[Pod, str]) -> int:
@@ -133,7 +140,7 @@ class Placement:
             self._note(blamed, "stranded" if pod.key in left else "spare-room-only", why, pod)
 
     def _blamed(self, pod: Pod, own: str | None) -> str | None:
-        """None unless the change could be the cause."""
+        """Return the pool that served the pod, or None if the change cannot be to blame."""
         lenient = without_spreads(pod)
         if own is None:  # pending, perhaps for want of room under today's limits
             changed = (name for name in self.before.pools_for(pod) if name in self._changed)
@@ -148,7 +155,7 @@ class Placement:
         return None
 
     def _despite_spread(self, pod: Pod, blamed: str) -> Pod:
-        """A zone counts in a spread while it has a node, so most refusals pass with the drift."""
+        """Return the pod without a spread that refuses it only until its zone has no node."""
         if not pod.rules.spreads or any(self.after.pools_for(pod, blamed)):
             return pod
         lenient = without_spreads(pod)

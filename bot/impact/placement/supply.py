@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from bot.impact.group_template import groups_scale, launcher_after
+from bot.impact.group_template import groups_scale, launcher_after, launchers_today
 from bot.impact.placement.min_values import shortfall
 from bot.impact.scenario import Scenario
 from bot.model import keys
@@ -15,8 +15,6 @@ from bot.model.resources import Resources
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import taint_rejection
 from bot.simulation.cluster import Cluster
-from bot.simulation.once import once_per_cluster
-from bot.simulation.pool import NodeGroup, pools_of
 from bot.simulation.refusals import bare_pod, fixed_rejection
 
 
@@ -30,8 +28,10 @@ class Supply:
     def launchers(self) -> dict[str, Launcher]:
         """In the order that Karpenter tries them: by weight, and then the later name first."""
         pools = sorted(self.cluster.report.node_pools, key=lambda p: (p.spec.weight, p.name))
-        ordered = {each.name: self.cluster.launchers[each.name] for each in reversed(pools)}
-        return ordered | {name: each for name, each in self._groups.items() if name not in ordered}
+        ordered = {pool.name: self.cluster.launchers[pool.name] for pool in reversed(pools)}
+        return ordered | {
+            name: launcher for name, launcher in self._groups.items() if name not in ordered
+        }
 
     def pools_for(self, pod: Pod, first: str | None = None) -> Iterator[str]:
         order = dict.fromkeys([first, *self.launchers] if first else self.launchers)
@@ -84,10 +84,10 @@ class Supply:
         if host is None or (own := host.node.pool) not in self.launchers:
             return replace(pod, rules=rules)
 
-        def is_shown(each: Requirement) -> bool:
-            if each.key == keys.HOSTNAME or not each.allows(host.node.labels.get(each.key)):
+        def is_shown(entry: Requirement) -> bool:
+            if entry.key == keys.HOSTNAME or not entry.allows(host.node.labels.get(entry.key)):
                 return True
-            return self.admits(own, bare_pod(Rules((each,))))
+            return self.admits(own, bare_pod(Rules((entry,))))
 
         terms = [
             NodeTerm(tuple(filter(is_shown, term.labels)), term.fields)
@@ -100,9 +100,9 @@ class Supply:
         )
         probe = bare_pod(Rules())
         other = tuple(
-            each
-            for each in pod.requests.other
-            if self.admits(own, replace(probe, requests=Resources(other=(each,))))
+            device
+            for device in pod.requests.other
+            if self.admits(own, replace(probe, requests=Resources(other=(device,))))
         )
         return replace(pod, rules=rules, requests=replace(pod.requests, other=other))
 
@@ -118,20 +118,13 @@ def kind_of(pod: Pod, cluster: Cluster) -> object:
 
 
 def supply_before(scenario: Scenario) -> Supply:
-    return Supply(scenario.before, _groups(scenario.before))
-
-
-@once_per_cluster
-def _groups(cluster: Cluster) -> dict[str, Launcher]:
-    return {
-        each.name: each.launcher for each in pools_of(cluster, ()) if isinstance(each, NodeGroup)
-    }
+    return Supply(scenario.before, launchers_today(scenario.before))
 
 
 def supply_after(scenario: Scenario) -> Supply:
-    """With no Cluster Autoscaler, a group that the change leaves alone gets no new node."""
+    """Return the patched supply. With no Cluster Autoscaler, only a changed group adds nodes."""
     cluster = scenario.after
-    launchers = dict(_groups(cluster)) if groups_scale(cluster) else {}
+    launchers = dict(launchers_today(cluster)) if groups_scale(cluster) else {}
     for change in scenario.groups:
         launchers.pop(change.name, None)
         if launcher := launcher_after(change, cluster):

@@ -65,7 +65,7 @@ def spot_group_of_one_type(pool: Pool) -> Iterator[Finding]:
 
 def few_spot_types(pool: KarpenterPool) -> Iterator[Finding]:
     offerings = pool.launcher.offerings()
-    types = [each.instance.name for each in offerings if each.capacity_type == "spot"]
+    types = [offering.instance.name for offering in offerings if offering.capacity_type == "spot"]
     if 0 < len(types) < SPOT_CHOICES:
         detail = (
             f"The pool allows {count(len(types), 'Spot type')} ({names(types, 3)}). Few types mean "

@@ -12,8 +12,8 @@ from bot.simulation.shape import GIB_PER_VCPU_OF, allowed_types, better_category
 def size_pinned(pool: KarpenterPool) -> Iterator[Finding]:
     allowed = allowed_types(pool)
     # A pin on vCPUs can let in a metal type of that size, which Karpenter passes over.
-    types = [each for each in allowed if not each.metal] or allowed
-    if len({each.size for each in types}) != 1:
+    types = [instance for instance in allowed if not instance.metal] or allowed
+    if len({instance.size for instance in types}) != 1:
         return
     only = code(types[0].name) if len(types) == 1 else f"the size {code(types[0].size)}"
     detail = (
@@ -26,10 +26,12 @@ def size_pinned(pool: KarpenterPool) -> Iterator[Finding]:
 def node_shape(pool: Pool) -> Iterator[Finding]:
     if not (category := better_category(pool)):
         return
-    families = {each.family for each in pool.cluster.catalogue.values()}
-    siblings = families & {f"{category}{each.generation}{each.traits}" for each in pool.instances}
+    families = {instance.family for instance in pool.cluster.catalogue.values()}
+    siblings = families & {
+        f"{category}{instance.generation}{instance.traits}" for instance in pool.instances
+    }
     better = names(siblings) or f"a family of category {code(category)}"
-    today = names(each.family for each in pool.instances)
+    today = names(instance.family for instance in pool.instances)
     cure = (
         f"Allow {better} beside {today}, which drifts no node."
         if isinstance(pool, KarpenterPool)
@@ -44,14 +46,18 @@ def node_shape(pool: Pool) -> Iterator[Finding]:
 
 def mixed_shapes(pool: Pool) -> Iterator[Finding]:
     # Rounded, since c4 has 1.875 GiB for each vCPU and stands in well for c5.
-    shapes = {(each.vcpus, round(each.memory_mib / 1024 / each.vcpus)) for each in pool.instances}
+    shapes = {
+        (instance.vcpus, round(instance.memory_mib / 1024 / instance.vcpus))
+        for instance in pool.instances
+    }
     if not isinstance(pool, NodeGroup) or len(shapes) < 2:
         return
     if pool.cluster.autoscaler_of(pool.hosts[0].node) != "cluster-autoscaler":
         return
     types = listed(
-        f"{code(each.name)} ({count(each.vcpus, 'vCPU')}, {each.memory_mib / 1024:.4g} GiB)"
-        for each in pool.instances
+        f"{code(instance.name)} ({count(instance.vcpus, 'vCPU')}, "
+        f"{instance.memory_mib / 1024:.4g} GiB)"
+        for instance in pool.instances
     )
     detail = (
         f"The group mixes {types}. The Cluster Autoscaler plans with one type for the whole group, "
@@ -62,7 +68,9 @@ def mixed_shapes(pool: Pool) -> Iterator[Finding]:
 
 
 def burstable_or_flex(pool: Pool) -> Iterator[Finding]:
-    families = {each.family for each in allowed_types(pool) if each.burstable or each.flex}
+    families = {
+        instance.family for instance in allowed_types(pool) if instance.burstable or instance.flex
+    }
     if not families:
         return
     running = sum((h.node.instance_type or "").partition(".")[0] in families for h in pool.hosts)

@@ -13,6 +13,7 @@ from bot.simulation.cluster import Cluster
 from tests.support.objects import (
     NOW,
     ZONES,
+    container,
     flat,
     node,
     node_class,
@@ -38,6 +39,15 @@ WEB = replicas("web", "abc", cpu="3")  # each fills its node
 SHOP = [node_pool(), node_class(), NODES, WEB]
 TAINT = {"taints": [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]}
 ROLLS = {"labels": {"rolled": "1"}}  # drifts every node, and changes nothing else
+
+
+def with_host_data():
+    """The fields of a pod that writes to a folder of its node."""
+    mount = {"name": "data", "mountPath": "/data"}
+    return {
+        "volumes": [{"name": "data", "hostPath": {"path": "/mnt/db"}}],
+        "containers": [container(requests={"cpu": "100m", "memory": "1Gi"}, volumeMounts=[mount])],
+    }
 
 
 def claim(of, without=(), **spec):
@@ -75,12 +85,20 @@ def requiring(lists=None, *extra):
     return edit("general", lists, extra=extra)
 
 
-def plan(difference, *objects, bill=BILL, now=NOW, without=(), earlier=()):
+def week_of(*objects, bill=BILL, now=NOW, without=(), earlier=(), **settings):
+    """The newest cluster, and all the week's reports."""
+
+    def whole(found):
+        return replace(found, kinds=tuple(sorted({*found.kinds, *KINDS} - set(without))))
+
     found = report(*(o for o in flat(objects or SHOP) if o["kind"] not in without))
-    kinds = tuple(sorted({*found.kinds, *KINDS} - set(without)))
-    newest = replace(found, kinds=kinds, taken_at=NOW)
-    cluster = Cluster(newest, History.of([*earlier, newest]), bill, Settings(), now)
-    return plan_for("prod", difference, cluster, STALE_AFTER, [*earlier, newest])
+    reports = [*map(whole, earlier), replace(whole(found), taken_at=NOW)]
+    return Cluster(reports[-1], History.of(reports), bill, Settings(**settings), now), reports
+
+
+def plan(difference, *objects, **options):
+    cluster, reports = week_of(*objects, **options)
+    return plan_for("prod", difference, cluster, STALE_AFTER, reports)
 
 
 def effects(found):
@@ -89,6 +107,13 @@ def effects(found):
 
 def codes(found, level=None):
     return {effect.code for effect in effects(found) if level in (None, effect.level)}
+
+
+def subjects(found, code, level=None):
+    """All that the effects with this code name. It fails if there is none."""
+    chosen = [e for e in effects(found) if e.code == code and level in (None, e.level)]
+    assert chosen, f"no {code} among {effects(found)}"
+    return {subject for effect in chosen for subject in effect.subjects}
 
 
 def said(found, code):

@@ -13,6 +13,7 @@ from tests.review.plan.plans import (
     plan,
     requiring,
     said,
+    subjects,
 )
 from tests.support.objects import FAMILY, SIZE, ZONES, node, node_class, node_pool, pdb, pod
 
@@ -27,7 +28,7 @@ def replaced(found):
 
 def test_f08_a_label_that_older_node_claims_lack_drifts_them():
     nodes = [node(f"n{index}") for index in range(20)]
-    claims = [claim(each, without=[FLEX] * (index < 12)) for index, each in enumerate(nodes)]
+    claims = [claim(one, without=[FLEX] * (index < 12)) for index, one in enumerate(nodes)]
     found = plan(requiring({FLEX: ["false"]}), node_pool(), node_class(), nodes, claims)
     assert (found.conclusion, replaced(found)) == ("neutral", 12)
     assert said(found, "drift").startswith("12 of 20 nodes will be replaced")
@@ -55,8 +56,8 @@ def test_f08_adding_values_replaces_nothing_and_passes():
 def test_a_hashed_field_drifts_every_node(fields, named):
     found = plan(edit(**fields))
     assert replaced(found) == 3
-    assert f"`{named}`" in said(found, "drift")
-    assert [each.field for each in found.pools[0].changes] == [named]
+    assert subjects(found, "drift") >= {named}
+    assert [line.field for line in found.pools[0].changes] == [named]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_a_class_field_drifts_the_nodes_of_every_pool_that_uses_it_once():
     assert replaced(found) == 4
     assert "`userData` in EC2NodeClass `default`" in said(found, "drift")
     both = plan(edit(weight=1) + of_class, cluster)
-    assert [each.nodes_replaced for each in both.pools] == [3, 1]
+    assert [pool.nodes_replaced for pool in both.pools] == [3, 1]
 
 
 def test_a_new_ami_may_drift_every_node():
@@ -127,11 +128,16 @@ def test_the_new_budgets_set_the_pace():
 
 
 def test_pods_that_will_stall_it_are_named_only_on_nodes_that_go():
-    detail = said(plan(edit(**ROLLS), SHOP, HELD, pdb("web")), "stalled")
-    assert "3 nodes" in detail
-    assert "`default/train`" in detail
-    assert "PodDisruptionBudget `default/web`" in detail
+    found = plan(edit(**ROLLS), SHOP, HELD, pdb("web"))
+    assert subjects(found, "stalled") == {"default/train", "default/web"}
     assert "stalled" not in codes(plan(requiring({keys.ZONE: ZONES[:2]}), SHOP, HELD))
+
+
+def test_no_node_or_pod_is_a_subject():
+    opted_out = node("d", annotations={keys.DO_NOT_DISRUPT: "true"})
+    found = plan(edit(**ROLLS), SHOP, opted_out, pod("shell-x7k2p", owner=None))
+    assert subjects(found, "stalled") == {keys.DO_NOT_DISRUPT}
+    assert subjects(found, "lost-work") == {"default/*"}
 
 
 def test_only_the_grace_period_that_a_node_was_launched_with_ends_a_stall():
@@ -147,7 +153,7 @@ def test_fewer_replicas_of_a_static_pool_remove_nodes():
     found = plan(change(before, node_pool(replicas=3)), before, node_class(), NODES, WEB, node("d"))
     assert "1 of 4 nodes" in said(found, "scaled-down")
     assert (found.conclusion, found.pools[0].monthly_change) == ("neutral", -146)
-    assert "3 nodes for today's pods, against 4" in said(found, "cost")
+    assert found.pools[0].nodes_drained == 1
 
 
 def test_another_pinned_release_drifts_every_node():
@@ -157,7 +163,7 @@ def test_another_pinned_release_drifts_every_node():
 
 def test_new_subnets_are_not_taken_to_cover_todays_zones():
     moved = change(node_class(), node_class(subnetSelectorTerms=[{"id": "subnet-1"}]))
-    assert any("new subnets of `general`" in each for each in plan(moved).unknown)
+    assert any("new subnets of `general`" in text for text in plan(moved).unknown)
 
 
 def test_lifting_a_budget_of_zero_replaces_the_nodes_that_had_drifted():

@@ -68,8 +68,8 @@ def test_a_typo_among_good_values_only_warns():
 )
 def test_what_may_only_be_unknown_to_us_does_not_fail(difference):
     found = plan(difference)
-    assert found.conclusion == "neutral"
-    assert any("cannot tell all" in each for each in found.unknown)
+    assert found.conclusion == "action_required"
+    assert any("cannot tell all" in text for text in found.unknown)
 
 
 def test_a_combination_that_no_type_has_names_only_the_requirements_at_fault():
@@ -89,7 +89,7 @@ def test_a_zone_fails_only_when_the_subnets_are_known_to_lack_it():
     assert "none of its zones" in said(plan(moved), "no-instance-type")
     assert plan(moved, without=["EC2NodeClass"]).conclusion == "neutral"
     subnets = change(node_class(), node_class(subnetSelectorTerms=[{"id": "subnet-d"}]))
-    assert plan(moved + subnets).conclusion == "neutral"
+    assert plan(moved + subnets).conclusion == "action_required"
     abroad = requiring({keys.ZONE: ["eu-west-1a"]})
     assert plan(abroad, without=["EC2NodeClass"]).conclusion == "failure"
 

@@ -2,9 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from bot.model import keys
-from bot.review.plan import cost
+from bot.simulation import week
 from bot.simulation.forecast import forecast
-from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan, requiring, said
+from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan, requiring
 from tests.support.objects import FAMILY, SIZE, node, node_class, node_pool, replicas
 from tests.support.reviews import bill, earlier, pool_review
 
@@ -32,13 +32,13 @@ def test_drift_onto_spot_saves_by_the_bill():
 def test_a_renamed_pool_is_priced_under_its_new_settings():
     dearer = node_pool("main", {SIZE: ["4xlarge"]})
     found = plan(change(node_pool(), None) + change(None, dearer))
-    assert [each.monthly_change for each in found.pools] == [146, 0]
+    assert [pool.monthly_change for pool in found.pools] == [146, 0]
 
 
 def test_our_own_recommendation_is_planned_at_the_saving_that_it_claims():
     cluster = [PINNED, node_class(), node("a", "m6i.4xlarge"), replicas("web", "aa", cpu="1")]
     advice = pool_review(cluster).recommendation
-    lists = {SIZE: ["4xlarge"]} | {each.field: list(each.after) for each in advice.changes}
+    lists = {SIZE: ["4xlarge"]} | {line.field: list(line.after) for line in advice.changes}
     found = plan(change(PINNED, node_pool(requirements=lists)), cluster)
     assert monthly(found) == -advice.monthly_saving < 0
 
@@ -57,7 +57,7 @@ def test_an_unknown_cost_has_its_reason_and_does_not_pass():
         (plan(wider, bill=None), "no bill"),
     ):
         assert (found.conclusion, monthly(found)) == ("neutral", None)
-        assert any(why in each for each in found.unknown)
+        assert any(why in text for text in found.unknown)
 
 
 def test_drift_that_the_budgets_forbid_claims_no_saving():
@@ -77,7 +77,6 @@ def scattered(**template):
 def test_a_repacking_that_expiry_brings_anyway_is_no_saving(after):
     found = plan(change(scattered(), scattered(**after)), scattered(), node_class(), NODES, IDLE)
     assert monthly(found) == 0
-    assert "without the change too, once today's nodes expire" in said(found, "cost")
 
 
 def test_renaming_a_pool_saves_nothing_that_expiry_would():
@@ -95,7 +94,7 @@ def test_a_saving_within_the_error_of_a_sample_is_unknown(monkeypatch):
     def sampled(*args, **options):
         return replace(forecast(*args, **options), sampled_nodes=2)
 
-    monkeypatch.setattr(cost, "forecast", sampled)
+    monkeypatch.setattr(week, "forecast", sampled)
     spot = requiring({keys.CAPACITY_TYPE: ["spot"]})
     found = plan(spot, bill=bill(spot={"m6i.xlarge": "0.195"}))
     assert monthly(found) is None

@@ -15,6 +15,7 @@ from tests.review.plan.plans import (
     plan,
     requiring,
     said,
+    subjects,
 )
 from tests.support.objects import (
     FAMILY,
@@ -26,6 +27,7 @@ from tests.support.objects import (
     container,
     expression,
     group_node,
+    karpenter,
     mounts,
     node,
     node_affinity,
@@ -67,7 +69,7 @@ DATABASE = [
 def test_a_workload_that_no_pool_could_serve_fails_with_the_rule(difference, victim, rule):
     found = plan(difference, EMPTY, victim, pod("fine-0", **TOLERANT) if "gone" not in rule else [])
     assert found.conclusion == "failure"
-    assert "1 pod of `default/db`:" in said(found, "stranded")
+    assert subjects(found, "stranded") == {"default/db"}
     assert rule in said(found, "stranded")
 
 
@@ -135,7 +137,7 @@ def test_a_daemonset_that_does_not_tolerate_the_new_taint_is_named():
     daemons = [workload("DaemonSet", "logs"), workload("DaemonSet", "cni", **TOLERANT)]
     found = plan(edit(template=TAINT), EMPTY, daemons, pod(**TOLERANT))
     assert found.conclusion == "neutral"
-    assert said(found, "daemonset-lost").endswith(": `default/logs`.")
+    assert subjects(found, "daemonset-lost") == {"default/logs"}
 
 
 def test_new_kubelet_settings_count_and_not_the_sizes_of_todays_nodes():
@@ -196,14 +198,48 @@ def test_a_pool_that_was_over_its_limit_before_does_not_fail_the_next_change():
 def test_a_job_of_another_hour_is_judged_too():
     night = earlier(10, EMPTY, pod("etl-0", owner="Job", nodeSelector={keys.ARCH: "amd64"}))
     found = plan(requiring(ARM), earlier=[night])
-    assert found.conclusion == "neutral"
-    assert "`default/etl`" in said(found, "stranded-at-times")
+    assert found.conclusion == "failure"
+    assert subjects(found, "stranded-at-times") == {"default/etl"}
+
+
+def test_a_workload_that_has_other_rules_by_now_is_not_judged_by_its_old_ones():
+    night = earlier(10, EMPTY, pod(nodeSelector={keys.ARCH: "amd64"}))
+    assert not codes(plan(requiring(ARM), earlier=[night]), "failure")
+
+
+@pytest.mark.parametrize(("cpu", "fails"), [(0, True), (8, True), (12, False)])
+@pytest.mark.parametrize("tonight", [[], [NODES[0], WEB[0]]], ids=["empty", "quiet"])
+def test_a_limit_below_noons_need_fails_at_night(cpu, fails, tonight):
+    noon = earlier(12, SHOP)
+    found = plan(edit(limits={"cpu": cpu}), node_pool(), node_class(), tonight, earlier=[noon])
+    assert (found.conclusion == "failure") == fails
+
+
+def test_a_limit_of_zero_passes_the_pods_to_a_pool_that_can_take_them():
+    found = plan(edit(limits={"cpu": 0}), SHOP, node_pool("other"))
+    assert (codes(found, "failure"), subjects(found, "moves")) == (set(), {"default/web"})
+
+
+def test_two_reasons_for_one_workload_are_both_given():
+    pods = [pod("db-0", cpu="3"), pod("db-1", "b", nodeSelector={SIZE: "xlarge"})]
+    found = plan(requiring({SIZE: ["large"]}), EMPTY, pods)
+    assert [effect.code for effect in found.pools[0].effects].count("stranded") == 2
+
+
+def test_a_cluster_must_keep_a_node_or_the_means_to_launch_one():
+    idle, renamed = [EMPTY, workload("Deployment", "other")], change(None, node_pool("main"))
+    deleted = change(node_pool(), None)
+    assert codes(plan(deleted, idle), "failure") == {"no-node-left"}
+    assert not codes(plan(deleted + renamed, idle), "failure")
+    assert not codes(plan(deleted, idle, group_node("system")), "failure")
+    controller = [karpenter(), pod("karpenter-0", namespace="karpenter")]
+    assert codes(plan(deleted + renamed, idle, controller), "failure") == {"no-node-left"}
 
 
 def test_a_pod_whose_volume_the_report_lacks_is_unknown():
     found = plan(TWO_ZONES, EMPTY, DATABASE[0])
-    assert found.conclusion == "neutral"
-    assert any("`default/db`" in each for each in found.unknown)
+    assert found.conclusion == "action_required"
+    assert any("`default/db`" in text for text in found.unknown)
 
 
 def test_drift_waits_for_a_stranded_pod_but_a_deletion_does_not():
