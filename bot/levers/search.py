@@ -144,23 +144,20 @@ class Search:
         return priced.is_known and priced.gross < floor
 
     def _trimmed(self, picks: Picks, after: Picks) -> Picks:
-        """Leave out each lever that adds no saving."""
-        fewer = max(self._fewer(picks, after), key=self._preference, default=None)
-        if fewer is None or self._rank(fewer) < self._rank(picks):
-            return picks
-        return self._trimmed(fewer, after)
-
-    def _fewer(self, picks: Picks, after: Picks) -> Iterator[Picks]:
-        """Yield the picks without each lever in turn."""
-        own = [(pick.lever, pick.place) for pick in picks[len(after) :]]
-        for at in range(len(own)):
-            yield self._picked(own[:at] + own[at + 1 :], after)
+        """Leave out each lever that adds no saving, from the last to the first."""
+        for spare in reversed(picks[len(after) :]):
+            own = picks[len(after) :]
+            others = [(pick.lever, pick.place) for pick in own if pick.lever != spare.lever]
+            fewer = self._picked(others, after)
+            if self._rank(fewer) >= self._rank(picks):
+                picks = fewer
+        return picks
 
     def _milder(self, picks: Picks, after: Picks) -> Iterator[Picks]:
         """Yield the picks with each lever in turn left out, or at its next alternative."""
-        yield from self._fewer(picks, after)
         own = [(pick.lever, pick.place) for pick in picks[len(after) :]]
         for at, (lever, place) in enumerate(own):
+            yield self._picked([*own[:at], *own[at + 1 :]], after)
             yield self._picked([*own[:at], (lever, place + 1), *own[at + 1 :]], after)
 
     def _rank(self, picks: Picks) -> tuple[bool, Decimal]:

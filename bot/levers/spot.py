@@ -30,39 +30,50 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     if entry.operator != "In" or "spot" in entry.values:
         return
     spot = change_to(pool.spec, keys.CAPACITY_TYPE, (*entry.values, "spot"))
-
-    def is_enough(wider: Sequence[Change]) -> bool:
-        after = edited(pool, [*wider, spot])
-        return len(spot_types(after, after.allowed, pool.pods)) >= SPOT_CHOICES
-
     # Where no widening is enough, Spot alone is priced, and its note asks for more types.
-    wider = [] if is_enough([]) else next(filter(is_enough, _widenings(pool)), [])
-    yield patches_for(pool, [*wider, spot])
+    widenings = [] if _has_enough_types(pool, [spot]) else list(_widenings(pool, spot))
+    for changes in widenings or [[spot]]:
+        yield patches_for(pool, changes)
 
 
-def _widenings(pool: KarpenterPool) -> Iterator[list[Change]]:
-    """Yield ever wider edits, first without smaller sizes, which would also repack the pods.
+def _has_enough_types(pool: KarpenterPool, changes: Sequence[Change]) -> bool:
+    after = edited(pool, changes)
+    return len(spot_types(after, after.allowed, pool.pods)) >= SPOT_CHOICES
 
-    Families with a Spot rate of their own come first, and then those of today's categories.
+
+def _widenings(pool: KarpenterPool, spot: Change) -> Iterator[list[Change]]:
+    """Yield the edits that give Spot enough types. A later one has more families, and fewer sizes.
+
+    Smaller sizes come only where families are not enough, since they also repack the pods.
     """
+    tiers = _further_types(pool)
+    today = min(own.vcpus for own in (*pool.instances, *(x.instance for x in pool.allowed)))
+    smaller = {instance.vcpus for instance in tiers[-1] if FEWEST_VCPUS <= instance.vcpus < today}
+    reached = 0
+    for floors in ([today], sorted(smaller, reverse=True)):
+        for instances, fewest in product(tiers, floors):
+            if fewest <= reached:
+                continue
+            wider = changes_to_allow(pool, (new for new in instances if new.vcpus >= fewest))
+            if wider and _has_enough_types(pool, [*wider, spot]):
+                reached = fewest
+                yield [*wider, spot]
+
+
+def _further_types(pool: KarpenterPool) -> list[list[InstanceType]]:
+    """Return three lists: families with Spot on the bill, today's categories too, and all."""
     running, allowed = pool.instances, {offering.instance for offering in pool.allowed}
     categories = {own.category for own in running}
     is_general = categories <= GIB_PER_VCPU_OF.keys()
     families = _siblings(pool, running, GIB_PER_VCPU_OF if is_general else categories)
-    new = [
+    priced = [
         offering.instance
         for offering in candidates(pool, families, pool.settings.allows("sizes"))
         if offering.instance not in allowed and pool.rate(Offering(offering.instance, "spot"))
     ]
-    billed = [instance for instance in new if pool.has_billed_family(Offering(instance, "spot"))]
-    alike = [instance for instance in new if instance in billed or instance.category in categories]
-    smallest = min(instance.vcpus for instance in (*allowed, *running))
-    smaller = {instance.vcpus for instance in new if FEWEST_VCPUS <= instance.vcpus < smallest}
-    for floors in ([smallest], sorted(smaller, reverse=True)):
-        for instances, fewest in product((billed, alike, new), floors):
-            wanted = (instance for instance in instances if instance.vcpus >= fewest)
-            if changes := changes_to_allow(pool, wanted):
-                yield changes
+    billed = [new for new in priced if pool.has_billed_family(Offering(new, "spot"))]
+    alike = [new for new in priced if new in billed or new.category in categories]
+    return [billed, alike, priced]
 
 
 def for_node_group(group: NodeGroup) -> Alternatives:

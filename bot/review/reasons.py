@@ -10,7 +10,8 @@ from bot.model.notes import Level, Note
 from bot.model.resources import Resources
 from bot.model.samples import OLDEST_REPORT
 from bot.model.text import code, count, money, names
-from bot.simulation.fit import Packing, cost_of
+from bot.review.best_case import packing_for
+from bot.simulation.fit import Packing
 from bot.simulation.group_sizing import scales
 from bot.simulation.karpenter.budgets import Reason, most_at_once
 from bot.simulation.karpenter.limits import NEAR_PERCENT, near_limit
@@ -102,8 +103,10 @@ def _may_go(pool: KarpenterPool, reason: Reason) -> bool:
 
 def why_none_found(pool: Pool, packing: Packing, week: Week) -> Note:
     """Say why no lever saves anything: there is nothing to save, or no edit gets there."""
+    if pool.settings.node_fee_hourly:  # see what the fee rules out
+        packing = packing_for(pool.under(replace(pool.settings, node_fee_hourly=0)), ())
     fitted = [placement.offering for placement in packing.placements]
-    gap = (pool.cost(pool.hosts) - cost_of(pool, packing.placements)) * share_spent(pool)
+    gap = (pool.cost(pool.hosts) - pool.cost_of(fitted)) * share_spent(pool)
     if gap < LEAST_SAVING:
         return _reason("nothing-cheaper", _nothing_cheaper(pool))
     saving = f"A fitted set would save {money(Decimal(gap), pool.cluster.currency)} a month"

@@ -71,7 +71,7 @@ def recommendations(
     if len(choice.proposals) == 1:
         return joint, (joint,)
     text = (
-        "The pool has another proposal, and their savings overlap: together they save "
+        "The pool has another proposal, and their savings may overlap. Together they save "
         f"{money(joint.monthly_saving, currency, 0)} a month."
     )
     overlap = Note("cost", "notice", "other-proposal", text)

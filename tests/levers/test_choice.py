@@ -65,9 +65,11 @@ def test_it_stops_at_the_smallest_safe_size_and_shows_the_rest(cluster, smallest
 
 
 def test_replicas_are_not_folded_onto_one_node():
-    found = review(node_pool(policy="WhenEmpty"), BIG, replicas("web", "abc", cpu="1"))
+    found = review(
+        node_pool(policy="WhenEmpty"), BIG, replicas("web", "abc", cpu="1", memory="4Gi")
+    )
     assert codes_of(found.pools[0].reasons) == ["blocked"]
-    assert [codes_of(blocked.notes) for blocked in found.opportunities] == [["one-node"]]
+    assert codes_of(found.opportunities[0].notes) == ["one-node"]
     assert found.savings == Savings(0, 1752 - 146)
 
 

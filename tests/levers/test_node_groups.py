@@ -8,7 +8,6 @@ from tests.levers.clusters import BESIDE_A_GROUP
 from tests.support.objects import (
     ZONES,
     apart,
-    cluster_autoscaler,
     group_node,
     pdb,
     pod,
@@ -61,13 +60,13 @@ def test_a_written_size_below_the_live_one_is_raised():
 
 
 def test_a_lower_minimum_lets_the_autoscaler_take_its_share_unaided():
-    pods = replicas("web", "abc", cpu="500m", memory="2Gi")
+    pods = [pod(f"app-{on}-0", on, cpu="500m", memory="2Gi") for on in "abc"]
     advice = group(NODES, pods, written=SAFE | {"min_size": 1}).recommendation
     assert advice.monthly_saving == 292 - 73
 
 
 def test_the_type_holds_the_weeks_peak():
-    peak = earlier(5, cluster_autoscaler(), NODES, WEB, pod("batch-0", cpu="3", memory="12Gi"))
+    peak = earlier(5, BESIDE_A_GROUP, NODES, WEB, pod("batch-0", cpu="3", memory="12Gi"))
     assert changes_of(group(NODES, WEB, earlier=[peak])) == {"instance_types": ("m6i.xlarge",)}
 
 

@@ -41,12 +41,21 @@ from tests.support.reviews import (
     obstacles_of,
     pool_of,
     pool_review,
+    review,
     types_of,
 )
 from tests.support.shop import shop_objects
 
 SMALLER = ("4xlarge", "2xlarge", "xlarge", "large")
 IDLE = node_pool(requirements=PIN, policy="WhenEmpty")
+
+
+def in_the_way_of(lever, *objects, **options):
+    """Return the subjects of each note that blocks the lever, by its code."""
+    found = review(*objects, **options)
+    blocked = (entry for entry in found.opportunities if entry.lever == lever)
+    assert not any(lever in advice.levers for advice in found.pools[0].proposals)
+    return {note.code: " ".join(note.subjects) for entry in blocked for note in entry.notes}
 
 
 def test_a_pinned_idle_pool_gains_a_size_and_consolidates():
@@ -141,9 +150,10 @@ def test_a_pool_that_is_near_its_limit_only_by_day_is_declined_at_night_too():
 @pytest.mark.parametrize("off", [{"policy": "WhenEmpty"}, {"after": "Never"}])
 @pytest.mark.parametrize("owner", ["Job", None])
 def test_consolidation_is_not_turned_on_over_pods_that_it_would_kill(owner, off):
-    pool = pool_review(node_pool(requirements=PIN, **off), BIG, APPS, pod("build-1", owner=owner))
-    assert "`default/build" in pool.declined
-    assert keys.DO_NOT_DISRUPT in pool.declined
+    cluster = [node_pool(requirements=PIN, **off), BIG, APPS, pod("build-1", owner=owner)]
+    assert "sheltered-jobs" in in_the_way_of("consolidation", cluster)
+    advice = pool_review(cluster).recommendation
+    assert (advice.levers, advice.nodes_replaced) == (("sizes",), 0)  # as nodes expire
 
 
 def test_with_the_gate_off_a_spot_pool_saves_only_as_its_nodes_are_replaced():
@@ -190,11 +200,11 @@ def test_risks_name_this_pools_workloads():
         pod("lazy-0", cpu="0"),
         scratch,
     ).recommendation
-    risks = "\n".join(advice.risks)
-    assert "down while they move: `default/cron" in risks
-    assert "no memory request: `default/lazy`." in risks
-    assert "are lost for `default/cache`." in risks
-    assert "a second replica" in advice.steps[0]
+    subjects = {note.code: note.subjects for note in advice.notes}
+    assert "default/crona" in subjects["one-replica"]
+    assert "default/api" not in subjects["one-replica"]
+    assert "second-replica" in subjects
+    assert {("default/lazy",), ("default/cache",)} <= set(subjects.values())
 
 
 def test_the_order_of_a_dump_changes_no_byte_of_the_review():
@@ -251,14 +261,10 @@ def test_a_new_category_brings_in_one_family_only():
 
 
 def test_ci_jobs_keep_a_when_empty_pool_off_consolidation_and_spot():
-    pool = pool_review(
-        IDLE,
-        BIG,
-        replicas("build", "abc", cpu="4", memory="16Gi", owner="Job"),
-        bill=bill(spot={"m6i.4xlarge": "0.2"}),
-    )
-    assert "`default/build`" in pool.declined
-    assert keys.DO_NOT_DISRUPT in pool.declined
+    cluster = [IDLE, BIG, QUEUE, replicas("build", "abc", cpu="4", memory="16Gi", owner="Job")]
+    prices = bill(spot={"m6i.4xlarge": "0.2"})
+    assert in_the_way_of("consolidation", cluster, bill=prices)["sheltered-jobs"] == "default/build"
+    assert in_the_way_of("spot", cluster, bill=prices)["spot-unsafe"] == "default/build"
 
 
 def test_v1beta1_takes_its_own_policy_and_no_delay():
@@ -362,13 +368,14 @@ def test_no_recommended_edit_drifts_a_node(objects):
 
 def test_a_ci_runner_is_a_job_whatever_its_controller():
     runner = pod("ci-0", owner="EphemeralRunner", restartPolicy="Never")
-    assert "`default/ci`" in pool_review(IDLE, BIG, APPS, runner).declined
+    assert in_the_way_of("consolidation", IDLE, BIG, APPS, runner)["sheltered-jobs"] == "default/ci"
 
 
 def test_jobs_of_an_earlier_report_count_too():
     night = earlier(9, IDLE, BIG, APPS, pod("build-0", owner="Job"))
     pool = pool_review(IDLE, BIG, APPS, earlier=[night])
-    assert "`default/build`" in pool.declined
+    blocked = in_the_way_of("consolidation", IDLE, BIG, APPS, earlier=[night])
+    assert blocked["sheltered-jobs"] == "default/build"
     assert "`default/build`" in pool.balance.held_back
 
 

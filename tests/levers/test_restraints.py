@@ -178,8 +178,9 @@ def test_headroom_is_judged_at_the_weeks_peak():
 
 
 def test_headroom_turns_down_a_tight_edit_but_not_spot_on_the_same_nodes():
-    assert "`headroom_percent`" in pool_review(PINNED, headroom_percent=90).declined
-    found = pool_review(PINNED, bill=WITH_SPOT, headroom_percent=90)
+    assert obstacles_of(PINNED, headroom_percent=90) == {"headroom"}
+    wide = node_pool(requirements={SIZE: ["4xlarge", "8xlarge", "12xlarge"]})
+    found = pool_review(wide, BIG, APPS, QUEUE, bill=WITH_SPOT, headroom_percent=90)
     assert found.recommendation.levers == ("spot",)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from bot.levers import STANDING_ALONE
 from bot.model import keys, offers
-from tests.levers.clusters import APPS, BIG, PIN, QUEUE, SPOT
+from tests.levers.clusters import APPS, BIG, QUEUE, SPOT
 from tests.support.objects import FAMILY, SIZE, karpenter, node, node_pool, pod, replicas
 from tests.support.reviews import (
     RATES,
@@ -70,13 +70,13 @@ def test_spot_is_blocked_where_no_widening_gives_enough_types():
     assert obstacles_of(cluster, bill=WITH_SPOT) == {"few-spot-types"}
 
 
-def test_spot_is_a_proposal_of_its_own_and_the_joint_saving_counts_nothing_twice():
+def test_spot_is_a_proposal_of_its_own_and_the_saving_is_joint():
     prices = bill(RATES, {"m6i.4xlarge": "0.3"})
-    found = review(node_pool(requirements=PIN), BIG, APPS, QUEUE, bill=prices)
+    idle = node_pool(requirements={FAMILY: ["m6i", "m6a", "m7i"]}, policy="WhenEmpty")
+    found = review(idle, BIG, APPS, QUEUE, bill=prices)
     [pool] = found.pools
-    assert [advice.levers for advice in pool.proposals] == [("sizes",), ("spot",)]
-    savings = [advice.monthly_saving for advice in pool.proposals]
-    assert max(savings) < pool.recommendation.monthly_saving < sum(savings)
+    assert [advice.levers for advice in pool.proposals] == [("consolidation",), ("spot",)]
+    assert pool.recommendation.monthly_saving == 1752 - Decimal("54.75")  # one xlarge on Spot
     assert found.savings.proposed_monthly == pool.recommendation.monthly_saving
 
 

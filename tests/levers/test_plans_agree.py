@@ -1,0 +1,89 @@
+"""Each proposal's figures are those of the plan of its own diff, and that plan passes."""
+
+from collections import Counter
+from datetime import timedelta
+
+from bot.cli.inputs import Inputs
+from bot.cli.plan import plan_checkout
+from bot.model.edits import Proposal
+from bot.model.history import History
+from bot.sources.checkout import open_checkout, write_edit
+from tests.levers.random_estates import Estate
+from tests.support.repositories import git, make_repository
+from tests.support.reviews import codes_of
+from tests.support.shop import infra_files, shop_bill, shop_report
+
+SEEDS = range(5, 19)
+# A proposal says the first as its effect. The second is about the repository, not the change.
+ONLY_IN_A_PLAN = ("group-replaced", "differs-from-git")
+
+
+def compared(inputs, root):
+    """Review, and check each proposal against its plan. Return the review."""
+    review, outcomes = inputs.review(open_checkout(root))
+    proposals = {
+        (pool.name, advice.levers): advice for pool in review.pools for advice in pool.proposals
+    }
+    assert len(outcomes) == len(proposals)
+    for outcome in outcomes:
+        assert isinstance(outcome.result, Proposal), outcome.result
+        write_edit(outcome.result.edit)
+        plan = plan_checkout(inputs, open_checkout(root), "main", timedelta(hours=6))
+        git(root, "restore", ".")
+        assert plan.conclusion in ("success", "neutral"), (root, plan)
+        [planned] = plan.pools
+        assert_same(proposals[outcome.pool, outcome.levers], planned, (root.name, outcome.branch))
+    return review
+
+
+def assert_same(advice, planned, where):
+    if "shared-commitments" in codes_of(advice.notes):
+        assert 0 < advice.monthly_saving < -planned.monthly_change, where
+    else:
+        assert advice.monthly_saving == -planned.monthly_change, where
+    assert advice.nodes_replaced == planned.nodes_replaced + planned.nodes_drained, where
+    assert advice.pods_moved == planned.pods_evicted, where
+    ours = {(note.code, note.subjects) for note in advice.notes if note.level == "warning"}
+    theirs = {(x.code, x.subjects) for x in planned.effects if x.level == "warning"}
+    assert ours == {warning for warning in theirs if warning[0] not in ONLY_IN_A_PLAN}, where
+
+
+def assert_adds_up(review):
+    savings, by_lever = review.savings, Counter()
+    for opportunity in review.opportunities:
+        by_lever[opportunity.lever] += opportunity.monthly_saving
+    spend = sum(pool.fit.today_monthly or 0 for pool in review.pools if pool.fit)
+    assert max([savings.proposed_monthly, *by_lever.values()]) <= savings.possible_monthly <= spend
+    for pool in review.pools:
+        for advice in pool.proposals:
+            assert 0 < advice.monthly_saving <= advice.best_case_monthly_saving
+    offered = {(pool.name, x) for pool in review.pools for a in pool.proposals for x in a.levers}
+    listed = {(x.pool, x.lever) for x in review.opportunities if x.status == "proposed"}
+    assert listed <= offered
+
+
+def test_proposals_for_random_clusters_agree_with_their_plans(tmp_path):
+    seen = Counter()
+    for seed in SEEDS:
+        estate = Estate(seed)
+        review = compared(estate.inputs, make_repository(tmp_path / str(seed), estate.files))
+        assert_adds_up(review)
+        for pool in review.pools:
+            for advice in pool.proposals:
+                seen.update(["proposal", pool.kind, *advice.levers, *codes_of(advice.notes)])
+                seen["week"] += review.reports > 1
+    assert seen["proposal"] >= 20, seen
+    kinds = ["nodepool", "nodegroup", "sizes", "consolidation", "spot", "week"]
+    assert all(seen[kind] >= 3 for kind in kinds), seen
+    assert seen["stranded-commitments"], seen
+    assert seen["shared-commitments"], seen
+
+
+def test_the_demos_pull_requests_agree_with_their_plans(tmp_path):
+    report = shop_report()
+    inputs = Inputs(
+        report.cluster, [report], History.of([report]), shop_bill(), None, report.taken_at
+    )
+    review = compared(inputs, make_repository(tmp_path, infra_files()))
+    assert_adds_up(review)
+    assert sum(len(pool.proposals) for pool in review.pools) >= 3
