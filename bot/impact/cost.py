@@ -51,17 +51,16 @@ class Cost:
         return cents(self.week.cluster.commitments.stranded(self.freed))
 
     @property
-    def gross_saving(self) -> Decimal:
-        """The saving before commitments. What is unknown saves nothing."""
-        return -sum((c for system in self.systems for c in system.changes.values()), Decimal(0))
-
-    @property
     def on_expiry(self) -> bool:
         return any(system.on_expiry for system in self.systems)
 
     def monthly_changes(self) -> dict[Target, Decimal]:
         """Return each patched pool's change, where it is known, with the unused commitments."""
-        changes = {t: cents(c) for system in self.systems for t, c in system.changes.items()}
+        changes = {
+            pool: cents(change)
+            for system in self.systems
+            for pool, change in system.changes.items()
+        }
         if self.stranded:
             changes[min(changes, key=changes.__getitem__)] += self.stranded
         return {target: change + 0 for target, change in changes.items()}  # never a negative zero

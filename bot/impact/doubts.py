@@ -34,14 +34,14 @@ def doubts_in(pool: NodePool, report: ClusterReport, cluster: Cluster) -> Iterat
 
 
 def zones_of(pool: NodePool, key: str, report: ClusterReport) -> set[str]:
-    """Those of its class's subnets, or else those in which the cluster has nodes."""
+    """Return the zones of the class's subnets, or else those in which the cluster has nodes."""
     zones = node_class_of(pool, report).zones
     known = zones.keys() if key == keys.ZONE else zones.values()
     return set(filter(None, known if zones else (node.labels.get(key) for node in report.nodes)))
 
 
 def may_be_zone(value: str, pool: NodePool, report: ClusterReport) -> bool:
-    """Whether a zone that `zones_of` lacks could have one of the pool's subnets all the same."""
+    """Tell whether a zone that `zones_of` lacks could have one of the pool's subnets."""
     zones = node_class_of(pool, report).zones
     if re.fullmatch(r"[a-z0-9-]+-az[0-9]+", value):
         return not any(zones.values())
@@ -49,7 +49,7 @@ def may_be_zone(value: str, pool: NodePool, report: ClusterReport) -> bool:
 
 
 def known_values(key: str, pool: NodePool, cluster: Cluster) -> Collection[str]:
-    """Empty for a key that does not describe the type."""
+    """Return the values that types have under a key, if it describes the type."""
     if key == keys.CAPACITY_TYPE:
         return ("on-demand", "spot", "reserved")
     if key == keys.OS:
@@ -69,7 +69,7 @@ def _type_labels(cluster: Cluster) -> dict[tuple[str, str], set[str]]:
 
 
 def may_be_newer(key: str, value: str) -> bool:
-    """AWS adds types to its last two generations, and to later ones."""
+    """Tell whether AWS may add the value, as it does to its last two generations and later."""
     part = key.rpartition("/instance-")[2]
     if part in ("type", "family"):
         family, _, size = value.partition(".")
@@ -87,7 +87,7 @@ def may_be_newer(key: str, value: str) -> bool:
 
 
 def _rules_out_every_known_zone(entry: Requirement, pool: NodePool, report: ClusterReport) -> bool:
-    """While others may exist."""
+    """Tell whether the entry allows only zones that we have not seen, and that may exist."""
     zones = zones_for(pool, report)
     known = zones.keys() if entry.key == keys.ZONE else zones.values()
     unseen = any(may_be_zone(value, pool, report) for value in entry.values)

@@ -72,7 +72,7 @@ def max_size_for(group: NodeGroup, types: Sequence[InstanceType]) -> int | None:
 
 
 def groups_scale(cluster: Cluster) -> bool:
-    """Whether a Cluster Autoscaler may be there to resize them."""
+    """Tell whether a Cluster Autoscaler may be there to resize the groups."""
     return cluster.autoscaler_of(Node("", {}, Resources())) == "cluster-autoscaler"
 
 

@@ -50,14 +50,14 @@ def apply_changes(spec: NodePoolSpec, changes: Iterable[Change]) -> NodePoolSpec
 
 
 def comparable(spec: NodePoolSpec) -> dict[str, Any]:
-    """Its fields, so that two spellings of one setting are equal."""
+    """Return the spec's fields, so that two spellings of one setting are equal."""
     settings = asdict(replace(spec, empty_in_template=None))
     timers = {name: by_value(settings[name]) for name in _TIMERS}
     return settings | timers | {"consolidation_policy": policy_in_v1(spec.consolidation_policy)}
 
 
 def by_value(timer: str | None) -> object:
-    """The same for `600s` and `10m`. Other text stays as it is."""
+    """Return the same value for `600s` and `10m`. Other text stays as it is."""
     try:
         return timer and parse_timer(timer)
     except ValueError:
@@ -73,7 +73,7 @@ def _lists_values(entry: Requirement, key: str) -> bool:
 
 
 def _with_values(spec: NodePoolSpec, key: str, values: tuple[str, ...]) -> NodePoolSpec:
-    """Entries on one key intersect, so every `In` entry gets the values."""
+    """Give the values to every `In` entry of the key, since such entries intersect."""
     if not any(_lists_values(entry, key) for entry in spec.requirements):
         return replace(spec, requirements=(*spec.requirements, Requirement(key, "In", values)))
     requirements = tuple(

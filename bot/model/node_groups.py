@@ -11,7 +11,7 @@ ADDRESS = "address"  # in Terraform's state
 
 
 def group_capacity_type(capacity_type: CapacityType) -> str:
-    """As EKS spells it."""
+    """Return the capacity type as EKS spells it."""
     return "SPOT" if capacity_type == "spot" else "ON_DEMAND"
 
 

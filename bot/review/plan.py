@@ -183,16 +183,15 @@ def _against_git(change: PoolChange, cluster: Cluster, nodes: Sequence[str]) -> 
     live = cluster.report.node_pool(change.name)
     if not (live and change.after):
         return
-    written = _as_the_report_shows(change.after, live)
     patched = node_pool.KIND.patched(live, list(_patches_in(change, cluster.report)))
     if not node_pool.differing(live.spec, patched.spec):
         text = "The cluster's pool has these settings already."
         yield Note("replacement", "notice", "already-live", text)
-    patched = _as_the_report_shows(patched, live)
+    written = _as_applied(change.after, patched)
     if not (fields := node_pool.differing(patched.spec, written.spec)):
         return
-    drifting = (drift_of(live, pool, nodes, cluster).nodes for pool in (written, patched))
-    further = set(next(drifting)).difference(*drifting)
+    if_reset, as_planned = (drift_of(live, pool, nodes, cluster) for pool in (written, patched))
+    further = set(if_reset.nodes) - set(as_planned.nodes)
     settings = about(map(node_pool.spelt, fields))
     text = f"Apart from this change, the cluster differs from Git in {names(settings)}."
     if further:
@@ -202,11 +201,12 @@ def _against_git(change: PoolChange, cluster: Cluster, nodes: Sequence[str]) -> 
     )
 
 
-def _as_the_report_shows(pool: NodePool, live: NodePool) -> NodePool:
-    """Return the pool without its empty lists, if the report is too old to show the live ones."""
-    if live.spec.empty_in_template is not None:
-        return pool
-    return replace(pool, spec=replace(pool.spec, empty_in_template=None))
+def _as_applied(written: NodePool, patched: NodePool) -> NodePool:
+    """Return the written pool with the live one's empty lists, which an apply leaves alone."""
+    live, own = patched.spec.empty_in_template, written.spec.empty_in_template
+    # A report in format 1 does not show them.
+    empty = None if live is None else about([*live, *(own or ())])
+    return replace(written, spec=replace(written.spec, empty_in_template=empty))
 
 
 def _staleness(cluster: Cluster, stale_after: timedelta, level: Level) -> Iterator[Note]:

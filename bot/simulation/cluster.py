@@ -88,7 +88,7 @@ class Cluster:
     def _launchers(
         self, pools: Collection[str], outdated: Collection[str] = ()
     ) -> dict[str, Launcher]:
-        """`outdated` names the NodePools whose next node is set up otherwise than today's."""
+        """Build the pools' launchers. The next node of an `outdated` one is set up anew."""
         templates = karpenter_templates(self.report, self.catalogue, outdated, pools, self._survey)
         return {
             name: Launcher(template, self.report, self.catalogue, self.scheduler)
@@ -100,7 +100,7 @@ class Cluster:
         return foreign_bill_warning(self.bill, self.report, self.history)
 
     def autoscaler_of(self, node: Node) -> AutoscalerName | None:
-        """None for a node that nothing removes."""
+        """Name what removes the node, or return None if nothing does."""
         if node.node_pool:
             return "karpenter"
         elsewhere = node.labels.get(keys.COMPUTE_TYPE) in ("fargate", "hybrid")
@@ -111,7 +111,7 @@ class Cluster:
         return "cluster-autoscaler" if may_run else None
 
     def destinations(self, pod: Pod) -> list[Host]:
-        """Today's usable nodes whose labels and taints suit the pod."""
+        """Return today's usable nodes whose labels and taints suit the pod."""
         rules = pod.rules
         key = (rules.node_selector, rules.node_affinity, rules.tolerations)
         if key not in self._destinations:
@@ -122,7 +122,7 @@ class Cluster:
         return self.catalogue.get(node.instance_type or "")
 
     def prices_for(self, node: Node | None) -> Prices:
-        """The rates in the node's region or Local Zone, for its operating system."""
+        """Return the rates in the node's region or Local Zone, for its operating system."""
         key: tuple[str | None, str, str | None] = (None, "linux", None)
         if node:
             key = (node.region, node.labels.get(keys.OS, "linux"), local_zone_group(node.zone))
@@ -152,7 +152,7 @@ class Cluster:
         return self._budgets.selecting(pod)
 
     def opts_in(self, namespace: str) -> bool:
-        """Whether it asks for recommendations about its workloads."""
+        """Tell whether the namespace asks for recommendations about its workloads."""
         return self.report.namespaces.get(namespace, {}).get(OPT_IN_LABEL) == "true"
 
     @property
@@ -168,12 +168,12 @@ class Cluster:
         return self.karpenter_setting("interruption-queue") == "" and not has_handler
 
     def karpenter_setting(self, flag: str) -> str | None:
-        """Empty when it is not set; None when the report does not show it."""
+        """Return a flag's value: empty if it is not set, None if the report does not show it."""
         karpenter = self.report.karpenter
         return karpenter.settings.get(flag, "") if karpenter else None
 
     def karpenter_gate(self, name: str) -> bool | None:
-        """A feature gate that is off by default; None when the report does not show it."""
+        """Tell whether a gate that is off by default is on. None if the report does not show."""
         gates = self.karpenter_setting("feature-gates")
         if gates is None:
             return None

@@ -27,7 +27,7 @@ def kept_volumes(pod: Pod, volumes: Iterable[str]) -> list[str]:
 
 
 def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
-    """A reason and its sentence, for a pod that cannot simply start again elsewhere."""
+    """Return a reason and its sentence, for a pod that cannot simply start again elsewhere."""
     if local := local_claims(pod, cluster):
         return "local-volume", f"The data of its claim {names(local)} goes with the node."
     if pod.controller is None:

@@ -86,7 +86,7 @@ class Pool:
         return host.node.name in self.staying
 
     def offering_of(self, host: Host) -> Offering:
-        """Of a node whose type is known."""
+        """Return the type and purchase option of a node whose type is known."""
         node = host.node
         return Offering(self.cluster.catalogue[node.instance_type or ""], node.capacity_type)
 
@@ -102,7 +102,7 @@ class Pool:
         return rate is not None and rate.basis in (Basis.BILLED, Basis.FAMILY)
 
     def comparable(self, offerings: Iterable[Offering]) -> list[Offering]:
-        """Those that `cost` can weigh against today's nodes, cheapest first."""
+        """Return the offerings that `cost` can weigh against today's nodes, cheapest first."""
         known = [offering for offering in offerings if not self.priced or self.rate(offering)]
 
         def order(offering: Offering) -> tuple[Decimal, int, str, str]:
@@ -113,7 +113,7 @@ class Pool:
         return sorted(known, key=order)
 
     def cost(self, hosts: Iterable[Host]) -> Decimal:
-        """A month of the nodes. In a pool with no prices it is their size, good for comparing."""
+        """Return a month of the nodes. In a pool with no prices, their size stands in."""
         return self.cost_of(map(self.offering_of, hosts))
 
     def cost_of(self, offerings: Iterable[Offering]) -> Decimal:
@@ -126,7 +126,7 @@ class Pool:
         return self.spend_on(map(self.offering_of, self.hosts))
 
     def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
-        """Their cost and the fees on each node, which no autoscaler sees."""
+        """Return their cost and the fees on each node, which no autoscaler sees."""
         return sum(
             (self._cost(offering) + self._fees(offering) for offering in offerings), Decimal(0)
         )

@@ -15,7 +15,7 @@ from bot.simulation.pool import Pool
 
 
 def share_spent(pool: Pool) -> Decimal:
-    """At most 1: nodes that the pool no longer runs never count as saved.
+    """Return the billed share of what today's nodes cost: at most 1, whatever else it ran.
 
     Covered hours count in full. What a commitment strands is netted out once, for all pools.
     """
@@ -24,7 +24,7 @@ def share_spent(pool: Pool) -> Decimal:
 
 
 def may_be_of(cluster: Cluster, row: PoolSpend) -> bool:
-    """A row without a cluster's tag could be any cluster's."""
+    """Tell whether a row may be the cluster's. One with no cluster's tag could be any's."""
     return row.cluster in ("", cluster.report.cluster)
 
 
@@ -64,7 +64,7 @@ def _hours_billed(cluster: Cluster) -> dict[str | None, Decimal]:
 
 
 def _by_instance(pool: Pool) -> Decimal:
-    """Ids miss the nodes that today's replaced, so each is judged on its own lifetime only."""
+    """Return the share that was billed, judging each node on its own lifetime only."""
     cluster, spent = pool.cluster, Decimal(0)
     for host in pool.hosts:
         billed = _hours_billed(cluster).get(host.node.instance_id)

@@ -18,7 +18,7 @@ from bot.simulation.karpenter.limits import launches_nothing
 
 class GroupOutcome:
     def __init__(self, scenario: Scenario, name: str, stranded: Collection[str] = ()) -> None:
-        """`stranded` holds the keys of pods that are reported already as having no pool."""
+        """Take as `stranded` the keys of pods that are reported already as having no pool."""
         self._scenario, self.stranded = scenario, stranded
         self.change = change = next(group for group in scenario.groups if group.name == name)
         self.cluster = cluster = scenario.today

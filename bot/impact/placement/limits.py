@@ -18,7 +18,7 @@ class Room:
     """What is left under the pools' limits if pods packed perfectly, so only its "no" is sure."""
 
     def __init__(self, cluster: Cluster, freed: Collection[str] = ()) -> None:
-        """The nodes in `freed` no longer count against their pools."""
+        """Start with the nodes in `freed` no longer counted against their pools."""
         self._cluster = cluster
         self._freed = freed
         self._left: dict[str, dict[str, int] | None] = {}
@@ -62,7 +62,7 @@ def limits_of(spec: NodePoolSpec) -> dict[str, int]:
 
 
 def is_squeezed(delta: PoolDelta, cluster: Cluster) -> bool:
-    """Whether the change lowers a limit below what the pool runs."""
+    """Tell whether the change lowers a limit below what the pool runs."""
     if not (delta.live and delta.after):
         return False
     used = usage_of([cluster.scheduler.hosts[name] for name in delta.nodes])

@@ -13,13 +13,13 @@ from bot.simulation.karpenter.min_values import distinct, is_best_effort
 
 
 def asks_min_values(delta: PoolDelta) -> bool:
-    """Such a change can leave a pod with no next node, though its present one does not drift."""
+    """Tell whether `minValues` could leave a pod with no next node, though none drifts."""
     entries = delta.after.spec.requirements if delta.after else ()
     return "requirements" in delta.fields and any(entry.min_values for entry in entries)
 
 
 def shortfall(name: str, pod: Pod, cluster: Cluster) -> str | None:
-    """Why the pool would launch no node for a pod that its types hold. The pod is unbound."""
+    """Say why the pool would launch no node for an unbound pod that its types hold."""
     if (pool := cluster.report.node_pool(name)) is None:
         return None
     launcher = cluster.launchers[name]
@@ -46,7 +46,7 @@ def shortfall(name: str, pod: Pod, cluster: Cluster) -> str | None:
 
 
 def _zones(entry: Requirement, wanted: int, pod: Pod, launcher: Launcher) -> int:
-    """A pod narrows its NodeClaim's list, and the CRD rejects a short one under either policy."""
+    """Count the zones that a pod leaves its NodeClaim. The CRD rejects too few, always."""
     sites = range(len(launcher.sites))
     zones = {
         launcher.zone(site)

@@ -41,7 +41,7 @@ def _refusal(pod: Pod, name: str, supply: Supply) -> str:
 
 
 def spread_lasts(pod: Pod, supply: Supply, going: Collection[str]) -> bool:
-    """Whether its zone will still count, or too few zones are left for its `minDomains`."""
+    """Tell whether the pod's zone will still count, or too few are left for its `minDomains`."""
     cluster = supply.cluster
     staying = [node for node in cluster.report.nodes if node.name not in going]
     own = cluster.scheduler.hosts[pod.node].node.zone if pod.node else None
@@ -64,7 +64,7 @@ def without_spreads(pod: Pod) -> Pod:
 
 
 def finds_own_zone(pod: Pod, pool: str, supply: Supply) -> bool:
-    """Replicas that shun each other's zones may each have a free one, and all the same one.
+    """Tell whether a pod that shuns its replicas' zones finds one, which they may all want.
 
     So a pod that must change zone is really moved. Call it in a trial.
     """

@@ -31,7 +31,7 @@ class Placement:
     """Where each displaced pod goes. `blamed` is the changed pool or group that served it."""
 
     def __init__(self, scenario: Scenario, is_gone: Callable[[Pod], bool] | None = None) -> None:
-        """`is_gone` tells the pods of an earlier moment that no longer need a place."""
+        """Place the pods, less those of an earlier moment for which `is_gone` holds."""
         self._is_gone = is_gone or (lambda pod: False)
         self._scenario = scenario
         self.before = supply_before(scenario)

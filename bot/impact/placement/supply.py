@@ -38,7 +38,7 @@ class Supply:
         return (name for name in order if name in self.launchers and self.serves(name, pod))
 
     def serves(self, name: str, pod: Pod) -> bool:
-        """Replicas in one zone share the answer."""
+        """Tell whether the pool could launch a node for the pod. Like pods share the answer."""
         scheduler = self.cluster.scheduler
         key = (name, kind_of(pod, self.cluster))
         if key not in self._verdicts:
@@ -57,7 +57,7 @@ class Supply:
             scheduler.unbind(host.pods[pod.key], host)
 
     def admits(self, name: str, probe: Pod) -> bool:
-        """For a pod that is nothing but rules and requests."""
+        """Tell whether the pool could serve a pod that is nothing but rules and requests."""
         key = (name, probe.rules, probe.requests)
         if key not in self._verdicts:
             self._verdicts[key] = self._may_admit(name, probe.rules) and (
@@ -66,7 +66,7 @@ class Supply:
         return self._verdicts[key]
 
     def _may_admit(self, name: str, rules: Rules) -> bool:
-        """One sample node spares most pools the search of every type and zone."""
+        """Try one sample node, which spares most pools the search of every type and zone."""
         launcher = self.launchers[name]
         if not (offerings := launcher.offerings()):
             return False
@@ -75,7 +75,7 @@ class Supply:
         return not (taint_rejection(rules, node) or fixed_rejection(rules, node, launcher))
 
     def as_far_as_known(self, pod: Pod) -> Pod:
-        """Less what no pool's settings show, such as a label that an agent puts on each node.
+        """Return the pod less the needs that no pool shows, such as an agent's node label.
 
         Its pod affinity goes too, since the pods that it must be with may move as well.
         """
@@ -108,7 +108,7 @@ class Supply:
 
 
 def kind_of(pod: Pod, cluster: Cluster) -> object:
-    """The same for pods that a new node would treat alike."""
+    """Return a key that is the same for pods that a new node would treat alike."""
     scheduler = cluster.scheduler
     if scheduler.is_plain(pod):
         return pod.rules, pod.requests

@@ -44,7 +44,7 @@ def budget_blocks_consolidation(pool: KarpenterPool, nodes: int = 0) -> Iterator
 
 
 def budget_gap(pool: KarpenterPool, nodes: int = 0) -> Iterator[Finding]:
-    """A budget limits only its own reasons and hours. Outside them, nothing does."""
+    """Find the reasons and hours that no budget covers, in which nothing limits Karpenter."""
     timetables = _timetables(pool, nodes)
     if not (gaps := _gaps(pool, timetables)):
         return
@@ -76,7 +76,7 @@ def allowances(pool: KarpenterPool, nodes: int) -> str:
 
 
 def _timetables(pool: KarpenterPool, nodes: int = 0) -> _Timetables:
-    """`nodes` stands in for the pool's own number."""
+    """Return the week's allowances by reason, for so many `nodes` or the pool's own."""
     budgets, nodes = pool.spec.budgets, nodes or len(pool.hosts)
     # Any percentage of no nodes is 0, which would say nothing of the budget.
     reasons = REASONS if nodes else ()
@@ -84,7 +84,7 @@ def _timetables(pool: KarpenterPool, nodes: int = 0) -> _Timetables:
 
 
 def _gaps(pool: KarpenterPool, timetables: _Timetables) -> _Timetables:
-    """The unlimited hours of the reasons that evict pods."""
+    """Return the unlimited hours of the reasons that evict pods."""
     consolidates = pool.spec.evicts_to_consolidate and pool.spec.replicas is None
     evicting = ("Underutilized", "Drifted") if consolidates else ("Drifted",)
     return {

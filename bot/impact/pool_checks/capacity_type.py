@@ -91,7 +91,7 @@ def interruption_handling_off(pool: KarpenterPool) -> Iterator[Finding]:
 
 
 def _allows(pool: KarpenterPool, capacity_type: CapacityType) -> bool:
-    """With no requirement on the key, a NodePool allows every capacity type."""
+    """Tell whether the pool allows the capacity type. With no requirement, it allows all."""
     requirements = pool.spec.requirements + selector_of(pool.spec.labels)
     return all(e.allows(capacity_type) for e in requirements if e.key == keys.CAPACITY_TYPE)
 

@@ -111,7 +111,7 @@ def limit_nearly_reached(pool: KarpenterPool) -> Iterator[Finding]:
 
 
 def _has_capacity_unused(pool: KarpenterPool) -> bool:
-    """Whether some node's pods would fit on half of it, or in the room that the others have."""
+    """Tell whether some node's pods would fit on half of it, or in the others' room."""
     spare = Resources.total(host.free for host in pool.hosts)
     loose = max(requested_shares(pool.hosts)) < _WELL_PACKED
     return any(
@@ -128,7 +128,7 @@ def _churn_within(pool: KarpenterPool, wait: timedelta) -> Churn | None:
 
 
 def _short_lived_nodes(pool: KarpenterPool) -> int:
-    """Of the last day, less those that went empty, drifted or were interrupted."""
+    """Count the nodes consolidated within an hour of their launch, in the last day."""
     history, since = pool.cluster.history, observed_at(pool) - timedelta(days=1)
     lives = [
         life

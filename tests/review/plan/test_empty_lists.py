@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.review.plan.plans import NODES, WEB
+from tests.review.plan.plans import NODES, WEB, change, codes, plan
 from tests.support.command import in_process
 from tests.support.objects import NOW, flat, node_class, node_pool
 from tests.support.repositories import make_repository, write_files
@@ -18,6 +18,16 @@ def pool_with(metadata=None, **spec):
 
 
 PLAIN = pool_with()
+
+
+@pytest.mark.parametrize(
+    ("in_git", "live", "warns"), [({}, {"taints": []}, False), ({"taints": []}, {}, True)]
+)
+def test_an_apply_adds_an_empty_list_and_takes_none_away(in_git, live, warns):
+    before, after = pool_with(**in_git), pool_with(**in_git)
+    after["spec"]["weight"] = 5
+    found = plan(change(before, after), pool_with(**live), node_class(), NODES, WEB)
+    assert ("differs-from-git" in codes(found, "warning")) == warns
 
 
 @pytest.mark.parametrize("through", ["--pools", "--repo"])
