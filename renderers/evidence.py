@@ -1,27 +1,30 @@
 """What a recommendation rests on: folded in its description, and open in its check run."""
 
 from bot.model.edits import Edit
-from bot.model.review import Fit, PoolReview, Review
+from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, money
 from renderers import pools
 from renderers.document import Block, Bullets, Table
 
 
-def nodes(review: Review, pool: PoolReview) -> list[Block]:
+def nodes(review: Review, pool: PoolReview, advice: Recommendation) -> list[Block]:
     assert pool.fit is not None
     kept = [[code(k.node), code(k.pod) if k.pod else "", k.why] for k in pool.fit.kept]
+    rows = pools.node_rows(pool, advice, review.currency)
     return [
         "The forecast is what the autoscaler should reach with this edit. The fitted set packs "
         "the same pods afresh, at today's mix of On-Demand and Spot.",
-        Table(pools.NODE_HEADER, pools.node_rows(pool, review.currency), pools.NODE_NUMBERS),
+        Table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS),
         Table(("Node that stays", "Pod", "Why"), kept),
     ]
 
 
-def savings(review: Review, pool: PoolReview) -> list[Block]:
-    advice, fit = pool.recommendation, pool.fit
-    assert advice is not None
+def savings(review: Review, pool: PoolReview, advice: Recommendation) -> list[Block]:
+    fit = pool.fit
     assert fit is not None
+    cost = ("Today's cost", fit.today_monthly, "The nodes that run now")
+    if not pool.node_count:
+        cost = ("Busiest cost", fit.today_monthly, "The week's busiest moment; it is empty now")
     figures = [
         (
             "**Saving**",
@@ -36,9 +39,9 @@ def savings(review: Review, pool: PoolReview) -> list[Block]:
         (
             "Best case",
             advice.best_case_monthly_saving,
-            "The saving with a fresh packing, bought as this edit allows",
+            "The saving with a fresh packing, or with the forecast where that is cheaper",
         ),
-        ("Today's cost", fit.today_monthly, "The nodes that run now"),
+        cost,
         ("Fitted cost", fit.fitted_monthly, "The cheapest set found, bought as today's nodes are"),
         ("Lower bound", fit.lower_bound_monthly, "No set bought that way can cost less"),
     ]
@@ -50,14 +53,13 @@ def savings(review: Review, pool: PoolReview) -> list[Block]:
     return [Table(("Figure", "A month", "What it is"), rows, right=(1,)), pools.pricing(fit)]
 
 
-def checks(review: Review, pool: PoolReview, edit: Edit) -> list[Block]:
-    assert pool.fit is not None
+def checks(review: Review, advice: Recommendation, edit: Edit) -> list[Block]:
     return [
         Bullets(
             [
                 f"**The edit is {'verified' if edit.verified else 'not verified'}.** "
                 f"{edit.message}",
-                _placement(pool.fit),
+                _placement(advice),
                 "**Nothing was tried on the cluster.** The forecast is a simulation. It cannot "
                 "know whether EC2 has the capacity, or how the pods run on other nodes.",
                 f"**Data:** {pools.data_dates(review)}",
@@ -67,9 +69,9 @@ def checks(review: Review, pool: PoolReview, edit: Edit) -> list[Block]:
     ]
 
 
-def _placement(fit: Fit) -> str:
-    pods = sum(len(node.pods) for node in fit.nodes)
+def _placement(advice: Recommendation) -> str:
+    nodes = count(sum(alike.count for alike in advice.forecast), "node")
     return (
-        f"**Every pod has a place.** The fitted set holds the pool's {count(pods, 'pod')} by our "
-        "copy of the scheduler's rules, with room left for DaemonSets."
+        f"**Every pod has a place.** The forecast of this edit leaves the pool with {nodes} and no "
+        "pod waiting, by our copy of the scheduler's rules, with room left for DaemonSets."
     )

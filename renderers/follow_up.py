@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, timedelta
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from bot.model.changes import Change, values_of
 from bot.model.duration import in_words
 from bot.model.history import LONG_PENDING
@@ -11,6 +13,11 @@ from bot.model.node_groups import DESIRED_SIZE
 from bot.model.offers import FollowUp, Health, Measurement, Offer, Period, Rise, SpendSource
 from bot.model.text import code, count, listed, money
 from renderers.markdown import bullets, folded, join, table
+
+_COUNTED_ELSEWHERE = (
+    "The bill cannot tell two changes to one pool apart, so the figure of the one that was merged "
+    "first covers both."
+)
 
 _SOURCES: dict[SpendSource, str] = {
     "instance_ids": "Costs are what the bill charged for the pool's instances, found by their ids.",
@@ -107,6 +114,9 @@ def _or_none(number: int | None) -> str:
 
 
 def _result(offer: Offer, follow_up: FollowUp) -> str:
+    if follow_up.counted_elsewhere:
+        return join(["### The saving is counted with the pool's other change", _COUNTED_ELSEWHERE])
+    offer = replace(offer, monthly_saving=follow_up.predicted(offer))
     predicted, found = money(offer.monthly_saving, offer.currency), follow_up.measurement
     if found is None:
         return join(
@@ -170,6 +180,8 @@ def _span(period: Period) -> str:
 
 
 def _caveats(follow_up: FollowUp, found: Measurement) -> Iterator[str]:
+    if follow_up.joined_at:
+        yield "Both figures include the pool's other change, which was live at the same time."
     if follow_up.altered:
         yield "The live values differ from those that the prediction was for."
     if found.old_nodes_ran:

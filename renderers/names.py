@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from bot.model.ledger import lever_branch
 from bot.model.nodes import pool_identity
 from bot.model.review import PoolKind
 
@@ -24,6 +25,9 @@ def branch_prefix(cluster: str) -> str:
     return f"nodeopt/{slug(cluster)}/"
 
 
-def branch_of(cluster: str, kind: PoolKind, pool: str) -> str:
-    """The same on every day, so it is also the key to all that we remember of a pool."""
-    return f"{branch_prefix(cluster)}{kind}/{slug(pool_identity(pool))}"
+def branch_of(cluster: str, kind: PoolKind, pool: str, lever: str | None = None) -> str:
+    """Name the branch of a pool's bundle, or of a lever that stands alone.
+
+    It is the same on every day, so it is also the key to all that we remember of a proposal.
+    """
+    return lever_branch(f"{branch_prefix(cluster)}{kind}/{slug(pool_identity(pool))}", lever)

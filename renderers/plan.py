@@ -26,7 +26,13 @@ _TOPICS = {
 }
 _LEVELS: tuple[Level, ...] = ("failure", "warning", "notice")
 _CONCLUSIONS: tuple[Conclusion, ...] = ("failure", "action_required", "neutral", "success")
-_ADVISORY = "This check would fail, but `plan.advisory` is set."
+ADVISORY = "This check would not pass, but `plan.advisory` is set."
+# What a failure comes to, by its code. Any other leaves pods with no place.
+_LOSSES = {
+    "local-volume": "data would be lost",
+    "host-data": "data would be lost",
+    "no-node-left": "no node would be left",
+}
 
 
 def conclusion(plans: Iterable[Plan]) -> Conclusion:
@@ -36,12 +42,21 @@ def conclusion(plans: Iterable[Plan]) -> Conclusion:
 def title(plans: Sequence[Plan]) -> str:
     """Plain text, so it holds no name from outside."""
     changed = [pool for plan in plans for pool in plan.pools]
-    failed = {e.topic for pool in changed for e in pool.effects if e.level == "failure"}
+    failures = [e for pool in changed for e in pool.effects if e.level == "failure"]
+    failed = {effect.topic for effect in failures}
+    losses = {
+        _LOSSES.get(effect.code, "pods would have no place")
+        for effect in failures
+        if effect.topic != "validity"
+    }
+    if _LOSSES["no-node-left"] in losses:
+        losses.discard("pods would have no place")  # that goes without saying
     warnings = sum(e.level == "warning" for pool in changed for e in pool.effects)
     parts = [
         "validity" in failed and "a pool is invalid",
-        bool(failed - {"validity"}) and "pods would have no place",
+        *sorted(losses),
         "validity" not in failed and _replaced(changed),
+        "validity" not in failed and _drained(changed),
         not failed and _cost(plans),
         warnings > 0 and count(warnings, "warning"),
         any(plan.unknown for plan in plans) and f"not {'fully ' if changed else ''}evaluated",
@@ -72,7 +87,7 @@ def blocks(plan: Plan) -> list[Block]:
 def summary(plans: Sequence[Plan], *, is_waived: bool = False) -> str:
     gravest_first = sorted(plans, key=lambda plan: _CONCLUSIONS.index(plan.conclusion))
     parts = [Part([Section(f"Cluster {code(x.cluster)}", blocks(x))]) for x in gravest_first]
-    return fitted([Part([_ADVISORY if is_waived else None]), *parts])
+    return fitted([Part([ADVISORY if is_waived else None]), *parts])
 
 
 def annotations(plans: Sequence[Plan]) -> tuple[Annotation, ...]:
@@ -139,7 +154,15 @@ def _replaced(changed: Sequence[PoolPlan]) -> str | None:
     if "scaled-down" in codes:
         return "nodes will be removed"
     is_sure = changed and all(pool.nodes_replaced == 0 for pool in changed)
-    return "no node will be replaced" if is_sure else None
+    return "no node will be replaced" if is_sure and not _drained(changed) else None
+
+
+def _drained(changed: Sequence[PoolPlan]) -> str | None:
+    drained = sum(pool.nodes_drained for pool in changed)
+    if not drained:
+        return None
+    noun = "more node" if any(pool.nodes_replaced for pool in changed) else "node"
+    return f"{count(drained, noun)} should be drained"
 
 
 def _cost(plans: Sequence[Plan]) -> str | None:

@@ -7,9 +7,10 @@ from decimal import Decimal
 from bot.model.changes import Change, Value, values_of
 from bot.model.duration import in_words
 from bot.model.impact import NodeCount
-from bot.model.review import Fit, PoolReview, Review
+from bot.model.patches import NODE_GROUP, NODE_POOL, Target
+from bot.model.review import Fit, Opportunity, PoolReview, Recommendation, Review
 from bot.model.text import code, count, money
-from renderers.document import Block, Table
+from renderers.document import Block, Bullets, Section, Table
 
 KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
 CHANGE_HEADER = ("Field", "Now", "After")
@@ -18,6 +19,9 @@ NODE_NUMBERS = (3, 4)
 FOREIGN_BILL_CAVEAT = " (probably not the cluster's bill)"  # after a figure in a title
 
 PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
+
+_LEVERS = {"spot": "Spot", "sizes": "other sizes", "families": "other families"}
+_HELD_BACK = {"blocked": "Blocked", "opt-in": "Opt-in", "manual": "By hand"}
 
 
 def saving_of(pool: PoolReview) -> Decimal:
@@ -28,12 +32,41 @@ def by_saving(pools: Iterable[PoolReview]) -> list[PoolReview]:
     return sorted(pools, key=lambda pool: (-saving_of(pool), pool.name))
 
 
+def with_lever(lever: str | None) -> str:
+    """Return what follows a pool's name, to tell a lever that stands alone from the bundle."""
+    return f" with {_LEVERS.get(lever, lever)}" if lever else ""
+
+
 def headline(review: Review) -> str:
-    savings = [saving_of(pool) for pool in review.pools if pool.recommendation]
-    if not savings:
+    changes = sum(len(pool.proposals) for pool in review.pools)
+    if not changes:
         return f"No change to recommend in {code(review.cluster)}."
-    total = money(sum(savings, Decimal(0)), review.currency, places=0)
-    return f"{count(len(savings), 'change')} would save {total} a month in {code(review.cluster)}."
+    total = money(review.savings.proposed_monthly, review.currency, places=0)
+    return f"{count(changes, 'change')} would save {total} a month in {code(review.cluster)}."
+
+
+def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
+    """By its target, since a NodePool and a node group can have one name."""
+    target = str(Target(NODE_POOL if pool.kind == "nodepool" else NODE_GROUP, pool.name))
+    return [item for item in review.opportunities if target in item.targets]
+
+
+def held_back_section(review: Review) -> Section:
+    """List the savings that get no pull request, each with what is in its way."""
+    currency, savings = review.currency, review.savings
+    items = [
+        f"**{_HELD_BACK[item.status]}:** {money(item.monthly_saving, currency, 0)} a month on "
+        f"{code(item.pool)}{with_lever(item.lever)}. {item.detail}"
+        for item in review.opportunities
+        if item.status != "proposed"
+    ]
+    total = None
+    if items and (savings.possible_monthly or 0) > (savings.proposed_monthly or 0):
+        total = (
+            f"With nothing in the way, all changes together would save "
+            f"{money(savings.possible_monthly, currency, 0)} a month. The figures below overlap."
+        )
+    return Section("Savings that are held back", [total, Bullets(items)])
 
 
 def bill_warning(review: Review) -> str | None:
@@ -78,6 +111,8 @@ def cost_table(pools: Iterable[PoolReview], currency: str | None) -> Table:
     def row(pool: PoolReview) -> list[str]:
         costs = (pool.fit.today_monthly, pool.fit.fitted_monthly) if pool.fit else ()
         today, fitted = [money(cost, currency, places=0) for cost in costs] or ["-", "-"]
+        if pool.fit and not pool.node_count:
+            today = f"{today} at its busiest"
         saving = money(saving_of(pool), currency, 0) if pool.recommendation else "-"
         return [code(pool.name), KINDS[pool.kind], str(pool.node_count), today, fitted, saving]
 
@@ -89,10 +124,12 @@ def settings_table(pool: PoolReview) -> Table:
     return Table(("Setting", "Value"), [[code(k), code(v)] for k, v in pool.settings.items()])
 
 
-def fit_blocks(pool: PoolReview, currency: str | None, most: int = 15) -> list[Block]:
+def fit_blocks(
+    pool: PoolReview, advice: Recommendation | None, currency: str | None, most: int = 15
+) -> list[Block]:
     """`most` is the most instance types that a set shows."""
     return [
-        Table(NODE_HEADER, node_rows(pool, currency, most), NODE_NUMBERS),
+        Table(NODE_HEADER, node_rows(pool, advice, currency, most), NODE_NUMBERS),
         pricing(pool.fit) if pool.fit else None,
     ]
 
@@ -108,12 +145,14 @@ def change_rows(changes: Iterable[Change]) -> list[list[str]]:
     return [[code(each.field), _value(each.before), _value(each.after)] for each in changes]
 
 
-def node_rows(pool: PoolReview, currency: str | None, most: int = 15) -> list[list[str]]:
+def node_rows(
+    pool: PoolReview, advice: Recommendation | None, currency: str | None, most: int = 15
+) -> list[list[str]]:
     sets: dict[str, Sequence[NodeCount]] = {}
     if pool.fit:
-        sets["Today"] = pool.fit.today
-    if pool.recommendation:
-        sets["Forecast"] = pool.recommendation.forecast
+        sets["Today" if pool.node_count else "Busiest"] = pool.fit.today
+    if advice:
+        sets["Forecast"] = advice.forecast
     if pool.fit:
         sets["Fitted"] = pool.fit.fitted
     return [row for name, nodes in sets.items() for row in _set_rows(name, nodes, currency, most)]

@@ -3,13 +3,12 @@
 from bot.model.changes import Value, values_of
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
-from bot.model.offers import Offer
+from bot.model.offers import Offer, lone_lever
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, money
 from renderers import evidence, footer, markdown, pools
 from renderers.annotations import annotations
 from renderers.document import Block, Bullets, Folded, Section, Table
-from renderers.gist import gist
 from renderers.names import bare, branch_of, slug
 from renderers.page import Part, fitted
 
@@ -22,17 +21,15 @@ _UNVERIFIED = (
 _FOOTER = f"Closing this means no: it comes back only if the change differs. {footer.COMMANDS}"
 
 
-def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
-    """No text holds the time, so that a day with no news leaves the pull request untouched."""
-    advice = pool.recommendation
-    assert advice is not None
+def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> Proposal:
+    """Describe one of a pool's proposals. No text holds the time, so a quiet day changes none."""
+    lever = lone_lever(advice.levers)
     subject = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))} in {slug(review.cluster)}"
     saving = money(advice.monthly_saving, review.currency, places=0)
     changes = (f"- {bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
-    warnings = _warnings(review, pool, advice, edit)
-    said = [*warnings, advice.arrives, advice.effect, advice.way_back]
     doubt = pools.FOREIGN_BILL_CAVEAT if review.bill_warning else ""
     unverified = "" if edit.verified else "; edit not verified"
+    how = pools.with_lever(lever)
     return Proposal(
         edit=edit,
         offer=Offer(
@@ -42,13 +39,14 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
             advice.monthly_saving,
             review.currency,
             advice.way_back,
-            gist([*said, *advice.risks, *advice.steps]),
-            lacked=tuple(sorted({need.kind for need in review.needs})),
+            parts=tuple(part.id for part in advice.parts),
+            note_keys=_note_keys(advice, edit),
+            pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
         ),
-        branch=branch_of(review.cluster, pool.kind, pool.name),
-        title=f"Save {saving} a month on {subject}{doubt}",
+        branch=branch_of(review.cluster, pool.kind, pool.name, lever),
+        title=f"Save {saving} a month on {subject}{how}{doubt}",
         body=_description(review, pool, advice, edit),
-        commit_message="\n".join([f"Let {subject} run on cheaper nodes", "", *changes]),
+        commit_message="\n".join([f"Let {subject} run on cheaper nodes{how}", "", *changes]),
         draft=advice.draft,
         check_title=f"Saves {saving} a month{doubt}{unverified}",
         check_summary=_check_summary(review, pool, advice, edit),
@@ -56,29 +54,45 @@ def proposal(review: Review, pool: PoolReview, edit: Edit) -> Proposal:
     )
 
 
+def _note_keys(advice: Recommendation, edit: Edit) -> tuple[str, ...]:
+    """List what the reader is told, whatever its words and figures. A new key is news."""
+    codes = {note.code for note in advice.notes}
+    if advice.pods_moved:
+        codes.add("evicts-pods")
+    if not edit.verified:
+        codes.add("unverified")
+    risks = (note for note in advice.notes if note.level != "step")
+    subjects = {f"{note.code}:{subject}" for note in risks for subject in note.subjects}
+    return (*sorted(codes), *sorted(subjects))
+
+
 def _warnings(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> list[str]:
-    applies = {
-        advice.effect: pool.kind == "nodegroup",
-        _DRAFT: advice.draft,
-        _UNVERIFIED: not edit.verified,
-        pools.bill_warning(review): True,
-    }
-    return [warning for warning, does in applies.items() if warning and does]
+    warnings = [
+        advice.effect if _replaces_nodes(pool) else None,
+        _DRAFT if advice.draft else None,
+        None if edit.verified else _UNVERIFIED,
+        pools.bill_warning(review),
+    ]
+    return list(filter(None, warnings))
+
+
+def _replaces_nodes(pool: PoolReview) -> bool:
+    """An edit to a NodePool only widens, and one to a group replaces it."""
+    return pool.kind == "nodegroup"
 
 
 def _description(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
-    warnings = _warnings(review, pool, advice, edit)
     decision: list[Block] = [
-        markdown.warning(warnings),
-        *_overview(review, pool, advice, with_effect=advice.effect not in warnings),
+        markdown.warning(_warnings(review, pool, advice, edit)),
+        *_overview(review, pool, advice, with_effect=not _replaces_nodes(pool)),
         Section("Risks", [Bullets(advice.risks)]),
         Section("Steps", [Bullets(advice.steps, markdown.UNTICKED)]),
         Section("The way back", [advice.way_back]),
     ]
     folds = [
-        Folded("Today's and the fitted nodes", evidence.nodes(review, pool)),
-        Folded("The saving, the best case and the prices", evidence.savings(review, pool)),
-        Folded("What was verified, and on what data", evidence.checks(review, pool, edit)),
+        Folded("Today's and the fitted nodes", evidence.nodes(review, pool, advice)),
+        Folded("The saving, the best case and the prices", evidence.savings(review, pool, advice)),
+        Folded("What was verified, and on what data", evidence.checks(review, advice, edit)),
     ]
     parts = [
         Part(decision, weight=8),
@@ -91,9 +105,9 @@ def _description(review: Review, pool: PoolReview, advice: Recommendation, edit:
 def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
     """GitHub documents neither alerts nor charts for check runs."""
     sections = [
-        Section("Saving", evidence.savings(review, pool)),
-        Section("Nodes", evidence.nodes(review, pool)),
-        Section("Verification", evidence.checks(review, pool, edit)),
+        Section("Saving", evidence.savings(review, pool, advice)),
+        Section("Nodes", evidence.nodes(review, pool, advice)),
+        Section("Verification", evidence.checks(review, advice, edit)),
     ]
     opening = [
         _DRAFT if advice.draft else None,

@@ -9,12 +9,13 @@ from bot.model.ledger import Hold
 from bot.model.text import code, money, names
 from renderers import document, markdown
 from renderers.holds import explanation_blocks
+from renderers.pools import with_lever
 
 _MOST_ROWS = 30
 _COMMANDS = (
     ("recheck", "Reviews the cluster again, or plans your own pull request again"),
     ("explain NODE", "Says why that node is still there"),
-    ("ignore", "Closes this pool's pull request, and opens no other for the pool"),
+    ("ignore", "Closes this pool's pull requests, and opens no other for the pool"),
     ("snooze 30d", "The same, for some days or weeks, up to a year"),
     ("help", "Shows this table"),
 )
@@ -86,7 +87,7 @@ def held(held: Hold | None, pools: Sequence[PoolOutcome], problems: Sequence[str
         return "Nothing changed: a later request for the pool stands, or the snooze is over."
     if all(each.tick is Tick.UNIGNORE for each in pools):
         until = f" before {held.until:%Y-%m-%d}" if held.until else ""
-        which = names(each.pool for each in pools) or "the pool"
+        which = names({row.pool for row in pools}) or "the pool"
         return (
             f"Done: nodeopt opens no pull request for {which}{until}. "
             "To undo that, tick the pool's box on the dashboard."
@@ -131,6 +132,7 @@ def news(
         (was, old), (status, new) = standing(before.get(pool.branch)), standing(pool)
         if pool.branch in written or (was, old) != (status, new):
             moved = f"The saving is {new} a month, and was {old}." if old and new != old else None
-            parts = [f"Pool {code(pool.pool)}:", pool.message, new and moved, pool.url]
+            subject = f"Pool {code(pool.pool)}{with_lever(pool.lever)}:"
+            parts = [subject, pool.message, new and moved, pool.url]
             lines.append(" ".join(filter(None, parts)))
     return lines

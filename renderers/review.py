@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from bot.model.edits import Outcome, Proposal, Refusal
+from bot.model.offers import lone_lever
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money
 from renderers import capacity, document, findings, holds, markdown, pools, terminal, volumes
@@ -75,23 +76,25 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
 
 def _recommendations(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
     """Those that no pull request describes."""
-    proposed = {each.pool for each in outcomes if isinstance(each.result, Proposal)}
+    proposed = {(x.pool, x.levers) for x in outcomes if isinstance(x.result, Proposal)}
     return [
-        _recommendation(review, pool, pool.recommendation)
+        _recommendation(review, pool, advice)
         for pool in pools.by_saving(review.pools)
-        if pool.recommendation and pool.name not in proposed
+        for advice in pool.proposals
+        if (pool.name, advice.levers) not in proposed
     ]
 
 
 def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) -> Section:
     saving = money(advice.monthly_saving, review.currency, places=0)
     best = money(advice.best_case_monthly_saving, review.currency, places=0)
+    how = pools.with_lever(lone_lever(advice.levers))
     return Section(
-        f"Save {saving} a month on {code(pool.name)} (best case {best})",
+        f"Save {saving} a month on {code(pool.name)}{how} (best case {best})",
         [
             f"{advice.arrives} {advice.effect}",
             Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
-            *pools.fit_blocks(pool, review.currency),
+            *pools.fit_blocks(pool, advice, review.currency),
             Section("Risks", [Bullets(advice.risks)]),
             Section("Steps", [Bullets(advice.steps)]),
             Section("The way back", [advice.way_back or None]),
@@ -100,12 +103,14 @@ def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) ->
 
 
 def _highlights(review: Review) -> list[Block]:
+    held_back = {item.pool for item in review.opportunities if item.status != "proposed"}
     declined = [
         f"{code(pool.name)}: {pool.declined}"
         for pool in pools.by_saving(review.pools)
-        if pool.declined
+        if pool.declined and pool.name not in held_back
     ]
     return [
+        pools.held_back_section(review),
         Section("No recommendation", [Bullets(declined)]),
         holds.fixes_section(review),
         holds.soft_holders_section(review),
@@ -127,7 +132,7 @@ def _details(review: Review) -> list[Block]:
                 f"Pool {code(pool.name)}",
                 [
                     pools.settings_table(pool),
-                    *(() if pool.recommendation else pools.fit_blocks(pool, currency)),
+                    *(() if pool.recommendation else pools.fit_blocks(pool, None, currency)),
                     capacity.balance_section(pool.balance, currency),
                     capacity.interruptions_section(pool.interruptions),
                     capacity.nodes_section(pool.nodes),
@@ -156,9 +161,8 @@ def _what_else(review: Review) -> str:
 def _outcome_section(outcome: Outcome) -> Section:
     result = outcome.result
     if isinstance(result, Refusal):
-        return Section(
-            f"No pull request for {code(outcome.pool)} ({result.code})", [result.message]
-        )
+        subject = code(outcome.pool) + pools.with_lever(lone_lever(outcome.levers))
+        return Section(f"No pull request for {subject} ({result.code})", [result.message])
     return Section(
         f"Pull request: {result.title}",
         [result.body, markdown.fence(shown_diff(result.edit), "diff")],
@@ -179,10 +183,11 @@ def _outcome_text(outcome: Outcome) -> list[str]:
 
 def _outcome_json(outcome: Outcome) -> dict[str, Any]:
     result = outcome.result
+    subject = {"pool": outcome.pool, "levers": outcome.levers}
     if isinstance(result, Refusal):
-        return {"pool": outcome.pool, "refused": result.code, "message": result.message}
+        return {**subject, "refused": result.code, "message": result.message}
     return {
-        "pool": outcome.pool,
+        **subject,
         "refused": None,
         "message": result.edit.message,
         "verified": result.edit.verified,

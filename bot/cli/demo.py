@@ -42,6 +42,7 @@ def demo(
     """Try nodeopt on an example cluster. Its pull requests are branches of a scratch repository."""
     from bot.cli.inputs import read_inputs
     from bot.model.edits import Proposal
+    from bot.model.offers import lone_lever
     from bot.sources.checkout import open_checkout
     from renderers import dashboard
 
@@ -58,10 +59,11 @@ def demo(
         if isinstance(proposal := outcome.result, Proposal):
             _commit(root, proposal)
             diff = ["git", "-C", str(root), "diff", f"main..{proposal.branch}"]
+            name = ".".join(filter(None, [outcome.pool, lone_lever(outcome.levers)]))
             lines += [
                 f"  {shlex.join(diff)}",
-                _page(root, outcome.pool, proposal.title, proposal.body),
-                _page(root, f"{outcome.pool}.check", proposal.check_title, proposal.check_summary),
+                _page(root, name, proposal.title, proposal.body),
+                _page(root, f"{name}.check", proposal.check_title, proposal.check_summary),
             ]
     body = dashboard.body(_board(review, outcomes), review)
     lines += [
@@ -97,20 +99,22 @@ def _board(review: "Review", outcomes: Sequence["Outcome"]) -> "Board":
     """As the App would have it on its first day. There is no GitHub to link to."""
     from bot.model.board import Board, PoolOutcome, Status
     from bot.model.edits import Refusal
+    from bot.model.offers import lone_lever
     from bot.model.text import code
-    from renderers.names import branch_of
-    from renderers.pools import saving_of
-
-    pools = {pool.name: pool for pool in review.pools}
 
     def row(outcome: "Outcome") -> PoolOutcome:
-        pool, result = pools[outcome.pool], outcome.result
-        branch, saving = branch_of(review.cluster, pool.kind, pool.name), saving_of(pool)
-        if isinstance(result, Refusal):
-            return PoolOutcome(
-                pool.name, branch, Status.REFUSED, result.message, saving, refusal=result.code
-            )
-        return PoolOutcome(pool.name, branch, Status.OPEN, f"On the branch {code(branch)}.", saving)
+        status, message, refusal = Status.OPEN, f"On the branch {code(outcome.branch)}.", None
+        if isinstance(outcome.result, Refusal):
+            status, message, refusal = Status.REFUSED, outcome.result.message, outcome.result.code
+        return PoolOutcome(
+            outcome.pool,
+            outcome.branch,
+            status,
+            message,
+            outcome.monthly_saving,
+            refusal=refusal,
+            lever=lone_lever(outcome.levers),
+        )
 
     return Board(review.cluster, (), tuple(map(row, outcomes)), ())
 

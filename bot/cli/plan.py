@@ -49,7 +49,10 @@ def plan(
     ] = STALE_AFTER_HOURS,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Say what a change to pools would do to the running cluster. Exits 1 if the plan fails."""
+    """Say what a change to pools would do to the running cluster.
+
+    Exits 1 if the plan fails, or if its safety could not be judged.
+    """
     from bot.cli.inputs import read_inputs
     from bot.sources.checkout import open_checkout
     from bot.sources.difference import difference_from

@@ -1,15 +1,17 @@
 """Follows a merged change to the live pool, and on to the bill."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import timedelta
 
 from msgspec.structs import replace
 
-from bot.follow_up.diary import recorded
+from bot.follow_up.diary import changed_at, recorded
 from bot.follow_up.health import watched
 from bot.follow_up.live import sighted
 from bot.follow_up.saving import conclusion
 from bot.model.duration import in_words
-from bot.model.offers import Diary, FollowUp, Measurement, Offer
+from bot.model.offers import Diary, FollowUp, Measurement, Offer, joint_saving
 from bot.simulation.cluster import Cluster
 
 __all__ = ["follow"]
@@ -18,18 +20,68 @@ __all__ = ["follow"]
 _GIVE_UP = timedelta(weeks=6)
 
 
-def follow(offer: Offer, so_far: FollowUp, cluster: Cluster) -> FollowUp:
-    """Pure and idempotent, so it may be called at any interval."""
-    if so_far.is_over:
-        return so_far
-    state = sighted(offer, so_far, cluster)
-    if not state.is_over:
-        state = _concluded(offer, watched(offer, recorded(offer, state, cluster), cluster), cluster)
-    return replace(state, diary=Diary()) if state.is_over else state
+def follow(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) -> list[FollowUp]:
+    """Bring a cluster's merged changes up to date. Pure and idempotent, so call it at any interval.
+
+    Those that are over are needed too, since a fall in a pool's cost is credited only once.
+    """
+    by_pool = defaultdict(list)
+    for index, (offer, _) in enumerate(changes):
+        by_pool[offer.pool_key].append(index)
+    followed: dict[int, FollowUp] = {}
+    for indices in by_pool.values():
+        states = _of_one_pool([changes[index] for index in indices], cluster)
+        followed.update(zip(indices, states, strict=True))
+    return [followed[index] for index in range(len(changes))]
+
+
+def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) -> list[FollowUp]:
+    """Of changes that are live together, the first measures them all: it has the clean baseline."""
+    offers = [offer for offer, _ in changes]
+    states = [x if x.is_over else sighted(offer, x, cluster) for offer, x in changes]
+    live = [index for index, state in enumerate(states) if state.stage == "live"]
+    live.sort(key=lambda index: changed_at(states[index]))
+    credited = [state.measurement.after.first_day for state in states if state.measurement]
+    pending = [index for index, state in enumerate(states) if not state.is_over]
+    for index in pending:
+        offer, state = offers[index], states[index]
+        state = replace(state, baseline_from=max(credited, default=None))
+        if index in live:
+            together = live if index == live[0] else [index]
+            state = _joined(state, [(offers[other], states[other]) for other in together])
+        state = watched(offer, recorded(offer, state, cluster), cluster)
+        states[index] = state if index in live[1:] else _concluded(offer, state, cluster)
+    if live and states[live[0]].is_over:
+        first = states[live[0]]
+        for index in live[1:]:
+            states[index] = replace(
+                states[index],
+                stage="measured",
+                counted_elsewhere=first.measurement is not None,
+                why_unmeasured=first.why_unmeasured,
+            )
+    states = [replace(state, diary=Diary()) if state.is_over else state for state in states]
+    # A new measurement moves the baseline of a change that is still to come.
+    is_credited = sum(state.measurement is not None for state in states) > len(credited)
+    return _of_one_pool(list(zip(offers, states, strict=True)), cluster) if is_credited else states
+
+
+def _joined(state: FollowUp, live: Sequence[tuple[Offer, FollowUp]]) -> FollowUp:
+    """Make a change's figure wait for all the `live` ones, of which it is the first."""
+    if len(live) == 1:
+        return replace(state, joined_at=None, joint_prediction=None)
+    renewals = [other.renewed_at for _, other in live if other.renewed_at]
+    return replace(
+        state,
+        joined_at=max(other.live_at for _, other in live if other.live_at),
+        joint_prediction=joint_saving(offer for offer, _ in live),
+        renewed_at=max(renewals, default=None),
+        keeps_old_nodes=any(other.keeps_old_nodes for _, other in live),
+    )
 
 
 def _concluded(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
-    out_of_time = cluster.now - (state.live_at or state.merged_at) >= _GIVE_UP
+    out_of_time = cluster.now - (state.joined_at or state.live_at or state.merged_at) >= _GIVE_UP
     found: Measurement | str | None = None
     if state.live_at:
         found = conclusion(offer, state, cluster, out_of_time=out_of_time)

@@ -32,15 +32,20 @@ def changed_at(state: FollowUp) -> datetime:
 
 
 def baseline(state: FollowUp, days: Iterable[date]) -> list[date]:
+    """Return the days of the week before the change, less those credited to another change."""
     end = day_of(changed_at(state)).date()
-    return sorted(day for day in days if end - REVIEW_WINDOW <= day < end)
+    if state.baseline_from and end <= state.baseline_from:
+        # It was merged while the other was being measured, and went live only afterwards.
+        end = day_of(state.live_at).date() if state.live_at else state.baseline_from + REVIEW_WINDOW
+    start = max(end - REVIEW_WINDOW, state.baseline_from or date.min)
+    return sorted(day for day in days if start <= day < end)
 
 
 def starts(state: FollowUp) -> list[date]:
     """The first whole day once the pool has settled, then the first with no old node, if later."""
     if state.live_at is None:
         return []
-    settled = state.live_at + _SETTLING
+    settled = (state.joined_at or state.live_at) + _SETTLING
     moments = (settled, max(settled, state.renewed_at or settled))
     return sorted({(day_of(moment) + DAY).date() for moment in moments})
 

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from bot.follow_up.members import lives_of, nodes_of
+from bot.model import keys
 from bot.model.changes import (
     CONSOLIDATE_AFTER,
     DISRUPTION_FIELDS,
@@ -70,7 +71,10 @@ def _node_pool(offer: Offer, cluster: Cluster) -> _Sight:
     if pool is None:
         return _Sight("deleted" if "NodePool" in cluster.report.kinds else "unknown")
     values = [(change, _value_in(pool.spec, change)) for change in offer.changes]
-    if not any(_moved(change, value) for change, value in values):
+    # The sizes that come with Spot may be live through the pool's other change.
+    is_spot = offer.covers == {"spot"}
+    telling = [pair for pair in values if not is_spot or pair[0].field == keys.CAPACITY_TYPE]
+    if not any(_moved(change, value) for change, value in telling):
         return _Sight("absent")
     return _Sight("shown", altered=not all(_same(change, value) for change, value in values))
 

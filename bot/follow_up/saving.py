@@ -55,7 +55,7 @@ def conclusion(
         else:
             measured = replace(found, old_nodes_ran=state.keeps_old_nodes or start < last_start)
             # A shortfall is not the last word while old nodes are still to be replaced.
-            if not measured.falls_short_of(offer.monthly_saving):
+            if not measured.falls_short_of(state.predicted(offer)):
                 break
     return measured or (why if out_of_time or why == _NO_LOAD else None)
 

@@ -28,6 +28,7 @@ class Check(Record):
     summary: str
     pull: int  # check events name no pull request when it comes from a fork
     annotations: tuple[Annotation, ...] = ()
+    details_url: str | None = None  # where GitHub sends a person when action is required
 
 
 class _App(Record):
@@ -78,6 +79,8 @@ async def write_check_run(repository: Repository, commit: str, check: Check) -> 
             "annotations": [_annotation(each) for each in annotations[:_MAX_ANNOTATIONS]],
         },
     }
+    if check.details_url:
+        run["details_url"] = check.details_url
     await repository.api.post(Record, "/check-runs", run)
 
 

@@ -1,12 +1,17 @@
-"""What to do about one pool's pull request, given what is wanted and what is there. No I/O."""
+"""What to do about one proposal's pull request, given what is wanted and what is there. No I/O."""
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from msgspec import field
+from msgspec.structs import replace
+
 from bot.github.checks import Check, CheckRun
+from bot.github.declined import is_alike
 from bot.github.marks import EditId, described
 from bot.model.board import Status, Tick
-from bot.model.changes import Change
+from bot.model.changes import Change, values_of
 from bot.model.edits import Proposal
 from bot.model.ledger import Described, PullState
 from bot.model.offers import FollowUp, Offer
@@ -18,21 +23,24 @@ REVIEW_CHECK = "nodeopt / review"
 
 _MATERIAL_SHARE = Decimal("0.1")  # of the saving, to rewrite a description
 _WOBBLE_SHARE = Decimal("0.25")  # of the fitted set's cost, which moves a node at a time
-_WORTH_ASKING_AGAIN = Decimal("1.5")  # times the saving that was declined
 _REOPEN_WITHIN = timedelta(days=7)
 _WOBBLE_LASTS = timedelta(days=7)
 # A little under three days, so that the hour of a daily review does not matter.
 _RETURN_LASTS = timedelta(hours=71)
+_WAITS = "Another change to the pool was merged. This one waits until that is measured."
 
 
 class NoProposal(Record):
-    """Why a pool should have no new pull request."""
+    """Why a branch should have no new pull request."""
 
     status: Status
     reason: str
     closes: bool = False  # only what we know closes one: never what we do not
     refusal: str | None = None
     tick: Tick | None = None
+    code: str = ""  # of the reason, so that a close for another reason is told too
+    # By lever, why it is unsafe now. That closes a pull request with it, whatever else is unknown.
+    unsafe: Mapping[str, str] = field(default_factory=dict)
 
 
 class PullRequest(Record):
@@ -53,6 +61,11 @@ class PullRequest(Record):
     lapses: int = 0
     follow_up: FollowUp | None = None
 
+    @property
+    def offer(self) -> Offer | None:
+        """None for a description that was wiped before we recorded it."""
+        return self.described.offer if self.described else None
+
 
 class Branch(Record):
     head: str
@@ -64,8 +77,9 @@ class Branch(Record):
 class Actual(Record):
     repository_id: int | None  # of the proposal
     branch: Branch | None  # beside the open pull request, or else in the proposal's repository
-    pull_requests: tuple[PullRequest, ...]  # from the pool's branch, newest first
+    pull_requests: tuple[PullRequest, ...]  # from the branch, newest first
     source_moved: bool = False  # an edited file is no longer as it was reviewed
+    related: tuple[PullRequest, ...] = ()  # from the pool's other branches
 
     @property
     def open(self) -> PullRequest | None:
@@ -133,6 +147,8 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
         return Leave(Status.HELD, "Someone else has a pull request open from its branch.", pull)
     if isinstance(wanted, NoProposal):
         return _without_proposal(wanted, actual)
+    if waits := _behind_another(wanted.offer, actual):
+        return waits
     if pull:
         return _with_open(wanted, pull, actual, occasion)
     return (
@@ -151,16 +167,6 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
     )
 
 
-def _differs_materially(offer: Offer, declined: Offer) -> bool:
-    """It leaves out a field that may have been the objection, or saves half as much again.
-
-    Other values alone are not enough, since the best sizes drift from day to day.
-    """
-    new, old = ({each.field: each.after for each in x.changes} for x in (offer, declined))
-    saves_more = offer.monthly_saving >= declined.monthly_saving * _WORTH_ASKING_AGAIN
-    return bool(old.keys() - new.keys()) or (new != old and saves_more)
-
-
 def _saving_moved(now: Decimal, before: Decimal) -> bool:
     return abs(now - before) > max(before * _MATERIAL_SHARE, Decimal(1))
 
@@ -170,10 +176,17 @@ def _is_ignored(wanted: Proposal | NoProposal) -> bool:
 
 
 def _without_proposal(wanted: NoProposal, actual: Actual) -> Leave | Close:
-    if actual.open and wanted.closes:
-        return _withdraw(actual.open, actual, wanted)
-    if not _is_ignored(wanted) and (pull := _under_way(actual)):
-        return _merged(pull)
+    if pull := actual.open:
+        for lever in pull.offer.levers if pull.offer else ():
+            if reason := wanted.unsafe.get(lever):
+                return _withdraw(pull, actual, replace(wanted, reason=reason, code="unsafe"))
+        if wanted.closes:
+            return _withdraw(pull, actual, wanted)
+        if _under_way(actual.related):  # which is why the source differs from the cluster
+            return Leave(Status.HELD, _WAITS, pull)
+    earlier = [*actual.pull_requests, *actual.related]
+    if not _is_ignored(wanted) and (merged := _under_way(earlier)):
+        return _merged(merged)
     is_unknown = actual.open and wanted.status is Status.DECLINED  # or it would have closed
     status = Status.HELD if is_unknown else wanted.status
     return Leave(status, wanted.reason, actual.open, wanted.tick)
@@ -234,9 +247,14 @@ def _is_wobble(new: Described, old: Described) -> bool:
         _is_news(new, old, asked=False)
         and abs(new.offer.fitted_monthly - fitted) <= fitted * _WOBBLE_SHARE
         and grounds(new) == grounds(old)
-        and set(new.offer.gist.split()) <= set(old.offer.gist.split())
+        and _values_in(old.offer) <= _values_in(new.offer)  # one that has gone may be unsafe now
+        and set(new.offer.note_keys) <= set(old.offer.note_keys)
         and not _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
     )
+
+
+def _values_in(offer: Offer) -> set[tuple[str, str]]:
+    return {(change.field, value) for change in offer.changes for value in values_of(change.after)}
 
 
 def _adds_types(change: Change) -> bool:
@@ -252,8 +270,8 @@ def _adds_types(change: Change) -> bool:
 
 def _is_news(new: Described, old: Described, asked: bool) -> bool:
     return (
-        (new.lines, new.draft, new.offer.changes, new.offer.gist)
-        != (old.lines, old.draft, old.offer.changes, old.offer.gist)
+        (new.lines, new.draft, new.offer.changes, new.offer.note_keys)
+        != (old.lines, old.draft, old.offer.changes, old.offer.note_keys)
         or _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
         or (asked and new.text != old.text)
     )
@@ -272,12 +290,25 @@ def _obstacle(actual: Actual) -> Leave | None:
     return None
 
 
-def _answers(actual: Actual) -> list[PullRequest]:
-    return [pull for pull in actual.pull_requests if pull.ours and not pull.forgiven]
+def _answers(pulls: Iterable[PullRequest]) -> list[PullRequest]:
+    return [pull for pull in pulls if pull.ours and not pull.forgiven]
 
 
-def _under_way(actual: Actual) -> PullRequest | None:
-    return next((p for p in _answers(actual) if p.follow_up and p.follow_up.is_pending), None)
+def _under_way(pulls: Iterable[PullRequest]) -> PullRequest | None:
+    return next((p for p in _answers(pulls) if p.follow_up and p.follow_up.is_pending), None)
+
+
+def _behind_another(offer: Offer, actual: Actual) -> Leave | None:
+    """Wait for the pool's other pull request, if it is under way or has this change too."""
+    own = actual.open
+    if _under_way(actual.related):
+        return Leave(Status.HELD, _WAITS, own, None if own else Tick.RETRY)
+    for pull in () if own else actual.related:
+        # Only the bundle's branch has ever held both, so a wiped description there may too.
+        has_it = offer.covers <= pull.offer.covers if pull.offer else None not in offer.covers
+        if pull.ours and pull.state == "open" and has_it:
+            return Leave(Status.HELD, f"The pool's pull request {pull.url} has this change too.")
+    return None
 
 
 def _merged(pull: PullRequest, tick: Tick | None = None) -> Leave:
@@ -287,17 +318,17 @@ def _merged(pull: PullRequest, tick: Tick | None = None) -> Leave:
 
 
 def _earlier_answer(offer: Offer, actual: Actual) -> Leave | None:
-    if pull := _under_way(actual):
+    if pull := _under_way(actual.pull_requests):
         return _merged(pull, Tick.RETRY)
-    for pull in _answers(actual):
-        old = pull.described.offer if pull.described else None
-        # A description that was wiped before we recorded it could have said anything.
-        is_alike = old is None or not _differs_materially(offer, old)
-        if pull.state == "declined" and is_alike:
+    related = [pull for pull in actual.related if pull.offer or None not in offer.covers]
+    for pull in _answers([*actual.pull_requests, *related]):
+        old = pull.offer
+        is_answer = old is None or is_alike(offer, old)  # a wiped one could have said anything
+        if pull.state == "declined" and is_answer:
             return Leave(
                 Status.CLOSED, "A person closed it unmerged, which means no.", pull, Tick.RETRY
             )
-        was_undone = pull.follow_up and pull.follow_up.stage == "reverted" and is_alike
+        was_undone = pull.follow_up and pull.follow_up.stage == "reverted" and is_answer
         if pull.state == "merged" and (was_undone or (old and old.changes == offer.changes)):
             return Leave(Status.CLOSED, "It was merged, and then reverted.", pull, Tick.RETRY)
     return None
@@ -347,8 +378,10 @@ def _to_reopen(proposal: Proposal, actual: Actual, now: datetime) -> PullRequest
         )
         place = (pull.repository_id, pull.base, pull.head)
         head = actual.branch and actual.branch.head
+        is_the_same = pull.offer is None or proposal.offer.covers <= pull.offer.covers
         if (
             is_wanted
+            and is_the_same
             and pull.ours
             and place == (actual.repository_id, proposal.edit.checkout.branch, head)
         ):

@@ -5,17 +5,21 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 import msgspec
+from msgspec.structs import replace
 
 from bot.github.git import Commit
 from bot.model.bounds import is_figure
 from bot.model.edits import Edit, Proposal
 from bot.model.ledger import Described
+from bot.model.migrations import with_parts
 from bot.model.record import Record
 
 WITHDRAWN = " - autoclosed"  # ends the title of a pull request that we closed
 
+_NOTE_KEY_BYTES = 2_500  # in a marker, which shares the limit on a description
 _MARKER = re.compile(r"<!-- nodeopt offer=([A-Za-z0-9+/=]+) -->")
 _TRAILERS = re.compile(
     r"(?P<sealed>.*^Nodeopt-Edit: (?P<files>\w+)-(?P<lines>\w+))\s+Nodeopt-Seal: (?P<seal>\w+)\s*",
@@ -56,8 +60,12 @@ def described(proposal: Proposal, repository_id: int) -> Described:
 
 
 def marker(description: Described) -> str:
-    """The hidden first line of a description."""
-    return f"<!-- nodeopt offer={base64.b64encode(msgspec.json.encode(description)).decode()} -->"
+    """Return the hidden first line of a description. Only the ledger has every note key."""
+    keys = description.offer.note_keys
+    lengths = accumulate(len(msgspec.json.encode(key)) for key in keys)
+    kept = keys[: sum(length <= _NOTE_KEY_BYTES for length in lengths)]
+    short = replace(description, offer=replace(description.offer, note_keys=kept))
+    return f"<!-- nodeopt offer={base64.b64encode(msgspec.json.encode(short)).decode()} -->"
 
 
 def read_marker(body: str) -> Described | None:
@@ -69,7 +77,9 @@ def read_marker(body: str) -> Described | None:
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
     offer = found.offer
-    return found if is_figure(offer.monthly_saving) and is_figure(offer.fitted_monthly) else None
+    figures = (offer.monthly_saving, offer.fitted_monthly, offer.pool_saving)
+    is_sound = all(is_figure(figure) for figure in figures if figure is not None)
+    return with_parts(found) if is_sound else None
 
 
 def sealed_message(proposal: Proposal, tree: str, parents: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Look at one pool's pull request, and carry out what `lifecycle` decides.
+"""Look at one branch's pull request, and carry out what `lifecycle` decides.
 
 The writes are ordered so that a run that stops anywhere is finished by the next.
 """
@@ -30,7 +30,6 @@ from bot.model.record import Record
 from bot.model.settings import PullRequestSettings
 from bot.model.text import code, names
 from renderers import replies
-from renderers.gist import gist
 
 _LONGEST_TITLE = 256
 _TO_DRAFT = """
@@ -82,7 +81,7 @@ async def _read_branch(repository: Repository, name: str) -> Branch | None:
 async def close(repository: Repository, decision: Close) -> Leave:
     """The branch stays, so that the pull request can be reopened."""
     pull, why = decision.pull, decision.why
-    key = f"closed-{digest(pull.head, pull.described, gist([why.reason]))}"
+    key = f"closed-{digest(pull.head, pull.described, why.status, why.code)}"
     await say_once(repository, pull.number, key, replies.closing(why.reason, why.status))
     title = pull.title[: _LONGEST_TITLE - len(WITHDRAWN)] + WITHDRAWN
     closed = await _update(repository, pull, {"state": "closed", "title": title})

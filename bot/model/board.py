@@ -39,6 +39,7 @@ class PoolOutcome(Record):
     url: str | None = None  # of its pull request
     refusal: str | None = None  # its code
     tick: Tick | None = None  # the box that the dashboard offers
+    lever: str | None = None  # that stands alone. None is the pool's bundle
 
 
 class MergedChange(Record):

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
@@ -96,7 +97,7 @@ class Proposal(Record):
 
     edit: Edit
     offer: Offer
-    branch: str  # under `nodeopt/`; the same for a pool on every day
+    branch: str  # under `nodeopt/`; the same for a proposal on every day
     title: str
     body: str
     commit_message: str
@@ -107,7 +108,10 @@ class Proposal(Record):
 
 
 class Outcome(Record):
-    """What came of one pool's recommendation."""
+    """What came of one of a pool's proposals."""
 
     pool: str
+    branch: str
+    levers: tuple[str, ...]
+    monthly_saving: Decimal
     result: Proposal | Refusal

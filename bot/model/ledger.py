@@ -1,5 +1,6 @@
 """What the server remembers of a cluster's pull requests, and what people have asked of it."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import ClassVar, Literal
@@ -11,6 +12,20 @@ from bot.model.record import Stored
 
 # We withdraw a pull request. A person declines one.
 PullState = Literal["open", "declined", "withdrawn", "merged"]
+
+
+def lever_branch(bundle: str, lever: str | None) -> str:
+    """Return the branch of a lever that stands alone, given that of the pool's bundle.
+
+    It is `nodeopt/CLUSTER/KIND-LEVER/POOL`: a folder of its own, which no pool's name can reach.
+    """
+    folder, _, pool = bundle.rpartition("/")
+    return f"{folder}-{lever}/{pool}" if lever else bundle
+
+
+def bundle_branch(branch: str) -> str:
+    """Return the branch of the pool's bundle, given any branch of the pool."""
+    return re.sub(r"/(nodepool|nodegroup)-[^/]+(/[^/]+)$", r"/\1\2", branch)
 
 
 class Described(Stored):
@@ -39,6 +54,7 @@ class Tracked(Stored):
     follow_up: FollowUp | None = None
     said: tuple[str, ...] = ()  # the keys of the follow-up's comments
     lapses: int = 0  # how often we have closed it unasked
+    forgiven_on: tuple[str, ...] = ()  # the pool's other branches, for which it no longer answers
 
 
 class Hold(Stored):
@@ -47,6 +63,8 @@ class Hold(Stored):
 
 
 class PoolLedger(Stored):
+    """One branch of a pool. The bundle's has the hold, which is on all of them."""
+
     pulls: tuple[Tracked, ...] = ()  # newest first
     hold: Hold | None = None
     approved: bool = False  # until its pull request closes
@@ -72,7 +90,7 @@ class Dashboard(Stored):
 
 class Ledger(Stored):
     FORMAT: ClassVar[str] = "nodeopt.ledger"
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
 
     pools: dict[str, PoolLedger] = field(default_factory=dict)  # by branch
     dashboard: Dashboard | None = None
@@ -108,6 +126,10 @@ class Request(Stored):
     by: str
     at: datetime
     repository_id: int
-    branch: str | None = None  # None is every pool
+    branch: str | None = None  # None is every pool. A hold or a recheck is for its whole pool
     until: datetime | None = None
     answer_in: int | None = None  # an issue or a pull request
+
+    def is_about(self, branch: str) -> bool:
+        """Tell whether it is for the pool that the branch belongs to."""
+        return self.branch is None or bundle_branch(self.branch) == bundle_branch(branch)

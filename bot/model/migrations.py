@@ -1,11 +1,16 @@
 """Readers of the formats that earlier releases stored or sent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from bot.model import keys
+from bot.model.changes import DISRUPTION_FIELDS, Change, values_of
+from bot.model.ledger import Described, Ledger, Tracked, lever_branch
+from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
+from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.report import ClusterReport
 
 
@@ -18,8 +23,64 @@ def _report_from_version_1(data: msgspec.Raw) -> ClusterReport:
     return replace(report, not_installed=not_installed, migrated_from=1)
 
 
+def _ledger_from_version_1(data: msgspec.Raw) -> Ledger:
+    """Read a version 1 ledger, in which a pool had one branch for all its changes."""
+    ledger = msgspec.json.decode(data, type=Ledger)
+    pools = {
+        branch: replace(pool, pulls=tuple(_pull_from_version_1(x, branch) for x in pool.pulls))
+        for branch, pool in ledger.pools.items()
+    }
+    return replace(ledger, pools=pools)
+
+
+def _pull_from_version_1(pull: Tracked, branch: str) -> Tracked:
+    return replace(
+        pull,
+        described=pull.described and with_parts(pull.described),
+        forgiven_on=(lever_branch(branch, "spot"),) if pull.forgiven else (),
+    )
+
+
+def with_parts(described: Described) -> Described:
+    """Give the offer of a version 1 ledger or marker the parts that its changes amount to.
+
+    Its `gist` was a digest of sentences, so it has no note keys: an open one is rewritten once.
+    """
+    offer = described.offer
+    if offer.parts:
+        return described
+    adds_spot = any(change.field in (keys.CAPACITY_TYPE, CAPACITY_TYPE) for change in offer.changes)
+    levers = {lever for change in offer.changes for lever in _levers_of(change, adds_spot)}
+    pool = Target(NODE_POOL if offer.kind == "nodepool" else NODE_GROUP, offer.pool)
+    parts = tuple(f"{lever}:{pool}" for lever in sorted(levers))
+    return replace(described, offer=replace(offer, parts=parts))
+
+
+def _levers_of(change: Change, adds_spot: bool) -> Iterator[str]:
+    if change.field in (keys.CAPACITY_TYPE, CAPACITY_TYPE):
+        yield "spot"
+    elif change.field in DISRUPTION_FIELDS:
+        yield "consolidation"
+    elif change.field.endswith(("/instance-family", "/instance-category")):
+        yield "families"
+    elif change.field == INSTANCE_TYPES or change.field.endswith("/instance-type"):
+        before, after = (
+            [name.partition(".") for name in values_of(value)]
+            for value in (change.before, change.after)
+        )
+        if {size for *_, size in after} - {size for *_, size in before}:
+            yield "sizes"
+        # A group's Spot comes with other families of its own category, which share a first letter.
+        length = 1 if adds_spot and change.field == INSTANCE_TYPES else None
+        if {x[:length] for x, *_ in after} - {x[:length] for x, *_ in before}:
+            yield "families"
+    elif "/instance-" in change.field:
+        yield "sizes"
+
+
 # By document and older version: from that version's `data` to today's record. A fault in the data
 # is a `msgspec.DecodeError`. A version that is not listed is read as today's.
 MIGRATIONS: dict[tuple[type, int], Callable[[msgspec.Raw], Any]] = {
     (ClusterReport, 1): _report_from_version_1,
+    (Ledger, 1): _ledger_from_version_1,
 }

@@ -1,13 +1,23 @@
 """What a pull request promised, and what came of it after the merge."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
 from bot.model.changes import Change
-from bot.model.nodes import CapacityType
+from bot.model.nodes import CapacityType, pool_identity
 from bot.model.record import Stored
 from bot.model.review import PoolKind
+
+# The levers with a pull request of their own. Each names a branch, so the ledger depends on this.
+STANDING_ALONE = ("spot",)
+
+
+def lone_lever(levers: Iterable[str]) -> str | None:
+    """Return the lever that a proposal is for, or None for the bundle of all the others."""
+    return next((lever for lever in levers if lever in STANDING_ALONE), None)
 
 
 class Offer(Stored):
@@ -19,10 +29,37 @@ class Offer(Stored):
     monthly_saving: Decimal
     currency: str | None
     way_back: str = ""
-    gist: str = ""  # a word for each warning, risk and step, whatever its figures
-    lacked: tuple[str, ...] = ()  # the kinds of object that the review went without
     settings: str = ""  # a digest of those that the review obeyed
     fitted_monthly: Decimal = Decimal(0)  # which follows the load, where a large saving hardly does
+    parts: tuple[str, ...] = ()  # their ids
+    note_keys: tuple[str, ...] = ()  # each note's `code`, then `code:subject` for each risk's
+    pool_saving: Decimal | None = None  # of all the pool's proposals together, if it has several
+
+    @property
+    def levers(self) -> tuple[str, ...]:
+        return tuple(part.partition(":")[0] for part in self.parts)
+
+    @property
+    def covers(self) -> set[str | None]:
+        """The proposals that it holds, as `lone_lever` names them. Format 1 could hold several."""
+        return {lone_lever([lever]) for lever in self.levers} or {None}
+
+    @property
+    def pool_key(self) -> tuple[PoolKind, str]:
+        return self.kind, pool_identity(self.pool)
+
+
+def joint_saving(offers: Iterable[Offer]) -> Decimal:
+    """Add up the savings, counting once what the offers for one pool have in common."""
+    by_pool = defaultdict(list)
+    for offer in offers:
+        by_pool[offer.pool_key].append(offer)
+    total = Decimal(0)
+    for own in by_pool.values():
+        savings = [offer.monthly_saving for offer in own]
+        most = max((offer.pool_saving for offer in own if offer.pool_saving), default=sum(savings))
+        total += min(sum(savings), max(most, *savings))
+    return total
 
 
 class NodeHours(Stored):
@@ -118,6 +155,15 @@ class FollowUp(Stored):
     diary: Diary = Diary()  # emptied at the end
     health_before: Health | None = None
     rises: tuple[Rise, ...] = ()  # as first seen
+    # Where the pool has another change, one fall in its cost must be counted only once.
+    joined_at: datetime | None = None  # when a later change went live, which this figure includes
+    joint_prediction: Decimal | None = None  # of the changes that this figure includes
+    counted_elsewhere: bool = False  # an earlier change's figure includes this one
+    baseline_from: date | None = None  # an earlier change has been credited up to this day
+
+    def predicted(self, offer: Offer) -> Decimal:
+        """Return the saving to compare the measurement with."""
+        return self.joint_prediction or offer.monthly_saving
 
     @property
     def is_pending(self) -> bool:

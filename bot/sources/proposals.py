@@ -6,6 +6,7 @@ from msgspec import field
 
 from bot.model.edits import Checkout, Outcome, Proposal, Refusal
 from bot.model.node_groups import GroupDefinition
+from bot.model.offers import lone_lever
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import PoolReview, Recommendation, Review
@@ -14,6 +15,7 @@ from bot.sources.files import Files
 from bot.sources.mapping import settings_in
 from bot.sources.pools import edit_pool
 from bot.sources.terraform import group_definitions
+from renderers.names import branch_of
 from renderers.pools import by_saving
 from renderers.pull_request import proposal
 
@@ -36,18 +38,22 @@ def declared_in(report: ClusterReport, checkouts: Sequence[Checkout]) -> Declare
 def propose(
     review: Review, report: ClusterReport, checkouts: Sequence[Checkout]
 ) -> tuple[Outcome, ...]:
-    """One outcome for each recommendation, the largest saving first."""
+    """Return one outcome for each proposal, the pool with the largest saving first."""
 
-    def result(pool: PoolReview, advice: Recommendation) -> Proposal | Refusal:
+    def outcome(pool: PoolReview, advice: Recommendation) -> Outcome:
         edit = edit_pool(report, pool.name, advice.changes, checkouts)
+        result: Proposal | Refusal
         if isinstance(edit, Refusal):
-            return edit
-        if not edit.files:
-            return Refusal(NOT_DEPLOYED, "The repository has the change; the cluster has not yet.")
-        return proposal(review, pool, edit)
+            result = edit
+        elif edit.files:
+            result = proposal(review, pool, advice, edit)
+        else:
+            result = Refusal(
+                NOT_DEPLOYED, "The repository has the change; the cluster has not yet."
+            )
+        branch = branch_of(review.cluster, pool.kind, pool.name, lone_lever(advice.levers))
+        return Outcome(pool.name, branch, advice.levers, advice.monthly_saving, result)
 
     return tuple(
-        Outcome(pool.name, result(pool, pool.recommendation))
-        for pool in by_saving(review.pools)
-        if pool.recommendation
+        outcome(pool, advice) for pool in by_saving(review.pools) for advice in pool.proposals
     )

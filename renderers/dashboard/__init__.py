@@ -28,7 +28,7 @@ def body(board: Board, review: Review | None) -> str:
     return fitted(
         [
             Part([_problems(board)], weight=4),
-            Part(savings.totals(rows, board.merged, currency)),
+            Part(savings.totals(rows, board.merged, review, currency)),
             Part(
                 analysis.data(review) if review else ["There is no review to show yet."],
                 most=_MOST_NOTES,

@@ -49,6 +49,7 @@ def parts(review: Review) -> list[Part]:
     overview = [_cost_chart(review), pools.cost_table(ranked, review.currency), key]
     details = Series([_pool(pool, review.currency) for pool in ranked])
     return [
+        Part([pools.held_back_section(review)], weight=2),
         Part([_blockers(review)], weight=2),
         Part([_findings(review)], weight=3),
         Part([Section("Pools", overview)]),
@@ -84,7 +85,8 @@ def _findings(review: Review) -> Section:
 
 
 def _cost(pool: PoolReview) -> Decimal:
-    return (pool.fit and pool.fit.today_monthly) or Decimal(0)
+    """Today's. A pool that is empty now has a fit from its busiest moment."""
+    return (pool.fit.today_monthly if pool.fit and pool.node_count else None) or Decimal(0)
 
 
 def _cost_chart(review: Review) -> str | None:
@@ -107,7 +109,7 @@ def _pool(pool: PoolReview, currency: str | None) -> Folded:
         [
             Section("Recommended change", change),
             Section("Settings", [pools.settings_table(pool)]),
-            Section("Fit", pools.fit_blocks(pool, currency, _TYPES_IN_A_SET)),
+            Section("Fit", pools.fit_blocks(pool, advice, currency, _TYPES_IN_A_SET)),
             capacity.balance_section(pool.balance, currency),
             capacity.interruptions_section(pool.interruptions),
         ],

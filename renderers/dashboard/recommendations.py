@@ -1,13 +1,16 @@
 """Where each pool's recommendation stands, and what the reader can do about it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from bot.model.board import Board, PoolOutcome, Status, Tick
-from bot.model.review import Review
+from bot.model.ledger import bundle_branch
+from bot.model.offers import lone_lever
+from bot.model.review import PoolReview, Review
 from bot.model.text import code, count, money, visible
 from renderers import markdown, ticks
 from renderers.document import Bullets, Folded, Section, Table
 from renderers.names import branch_of
+from renderers.pools import with_lever
 
 _STATUSES = {
     Status.OPEN: "Open",
@@ -27,21 +30,28 @@ _ASKS = {Tick.APPROVE: "Approve", Tick.RETRY: "Retry", Tick.UNIGNORE: "Stop igno
 
 
 def rows_of(board: Board, review: Review | None) -> list[PoolOutcome]:
-    """The largest saving first, with the pools that a problem kept off the board."""
+    """Return the rows, the largest saving first, with those that a problem kept off the board."""
     # By branch too, which two generations of a node group share.
-    known = {key for row in board.pools for key in (row.pool, row.branch)}
+    known = {key for row in board.pools for key in (row.pool, bundle_branch(row.branch))}
     others = [
-        PoolOutcome(
-            pool.name,
-            branch_of(board.cluster, pool.kind, pool.name),
-            Status.HELD if pool.recommendation else Status.DECLINED,
-            pool.declined or "",
-            pool.recommendation.monthly_saving if pool.recommendation else None,
-        )
+        row
         for pool in (review.pools if review else ())
         if known.isdisjoint((pool.name, branch_of(board.cluster, pool.kind, pool.name)))
+        for row in _rows_off_the_board(board.cluster, pool)
     ]
     return sorted([*board.pools, *others], key=lambda row: (-(row.monthly_saving or 0), row.pool))
+
+
+def _rows_off_the_board(cluster: str, pool: PoolReview) -> Iterator[PoolOutcome]:
+    if pool.recommendation is None:
+        branch = branch_of(cluster, pool.kind, pool.name)
+        yield PoolOutcome(pool.name, branch, Status.DECLINED, pool.declined or "")
+        return
+    # A review that an earlier release stored has no proposals.
+    for advice in pool.proposals or [pool.recommendation]:
+        lever = lone_lever(advice.levers)
+        branch = branch_of(cluster, pool.kind, pool.name, lever)
+        yield PoolOutcome(pool.name, branch, Status.HELD, "", advice.monthly_saving, lever=lever)
 
 
 def table(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
@@ -49,7 +59,7 @@ def table(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
     # The link comes before the status: after "Closed", GitHub could read it as an order to close.
     cells = [
         [
-            code(row.pool),
+            _subject(row),
             "-" if row.monthly_saving is None else money(row.monthly_saving, currency, 0),
             row.url or "-",
             _status(row),
@@ -69,10 +79,16 @@ def _status(row: PoolOutcome) -> str:
 
 
 def boxes(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
+    """A hold is on the whole pool, so it has one box. Every other box is one proposal's."""
+    labels: dict[tuple[Tick, str], str] = {}
+    for row in rows:
+        if row.tick is Tick.UNIGNORE:
+            labels.setdefault((row.tick, bundle_branch(row.branch)), code(row.pool))
+        elif row.tick:
+            labels[row.tick, row.branch] = _named(row, currency)
     items = [
-        ticks.item(row.tick, row.branch, f"{_ASKS[row.tick]} {_named(row, currency)}")
-        for row in rows
-        if row.tick
+        ticks.item(tick, branch, f"{_ASKS[tick]} {label}")
+        for (tick, branch), label in labels.items()
     ]
     return Section("Tick a box to act", [Bullets(items, markdown.UNTICKED)])
 
@@ -88,14 +104,18 @@ def by_hand(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
 
 def declined(rows: Sequence[PoolOutcome]) -> Folded:
     items = [
-        f"{code(row.pool)}: {visible(row.message)}"
+        f"{_subject(row)}: {visible(row.message)}"
         for row in rows
         if row.outcome is Status.DECLINED and not row.url
     ]
     return Folded(f"Why there is no change for {count(len(items), 'pool')}", [Bullets(items)])
 
 
+def _subject(row: PoolOutcome) -> str:
+    return code(row.pool) + with_lever(row.lever)
+
+
 def _named(row: PoolOutcome, currency: str | None) -> str:
     if row.monthly_saving is None:
-        return code(row.pool)
-    return f"{code(row.pool)} ({money(row.monthly_saving, currency, 0)} a month)"
+        return _subject(row)
+    return f"{_subject(row)} ({money(row.monthly_saving, currency, 0)} a month)"

@@ -4,9 +4,13 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from bot.model.board import MergedChange, PoolOutcome, Status
+from bot.model.offers import joint_saving, lone_lever
+from bot.model.review import Review
 from bot.model.text import code, count, money
 from renderers.document import Block, Bullets, Section, Table
+from renderers.pools import saving_of, with_lever
 
+_UNLIMITED = Decimal("Infinity")
 _OPEN = (Status.OPEN, Status.EDITED)
 _WAITING = (Status.UNAPPROVED, Status.QUEUED)
 _STUCK = (Status.HELD, Status.FAILED)  # with a pull request open, or before one
@@ -19,21 +23,44 @@ _STAGES = {
 }
 
 
+class _Allowance:
+    """The review's joint savings, of which each row gets what the rows before it have left."""
+
+    def __init__(self, review: Review | None) -> None:
+        pools = review.pools if review else ()
+        self._of_pool = {pool.name: saving_of(pool) for pool in pools if len(pool.proposals) > 1}
+        self._of_cluster = (review and review.savings.proposed_monthly) or _UNLIMITED
+
+    def share(self, rows: Sequence[PoolOutcome]) -> list[Decimal]:
+        amounts = []
+        for row in rows:
+            left = self._of_pool.get(row.pool, _UNLIMITED)
+            amount = min(row.monthly_saving or Decimal(0), left, self._of_cluster)
+            self._of_pool[row.pool] = left - amount
+            self._of_cluster -= amount
+            amounts.append(amount)
+        return amounts
+
+
 def totals(
-    rows: Sequence[PoolOutcome], merged: Sequence[MergedChange], currency: str | None
+    rows: Sequence[PoolOutcome],
+    merged: Sequence[MergedChange],
+    review: Review | None,
+    currency: str | None,
 ) -> list[Block]:
     def total(amounts: Iterable[Decimal | None]) -> str:
         return money(sum(filter(None, amounts), Decimal(0)), currency, places=0)
 
-    def of(*statuses: Status) -> list[Decimal | None]:
-        return [row.monthly_saving for row in rows if row.outcome in statuses]
+    def of(*statuses: Status) -> list[PoolOutcome]:
+        return [row for row in rows if row.outcome in statuses]
 
-    stuck = [row for row in rows if row.outcome in _STUCK]
-    opened = [*of(*_OPEN), *(row.monthly_saving for row in stuck if row.url)]
-    waiting = [*of(*_WAITING), *(row.monthly_saving for row in stuck if not row.url)]
+    share = _Allowance(review).share
+    opened = share([*of(*_OPEN), *(row for row in of(*_STUCK) if row.url)])
+    waiting = share([*of(*_WAITING), *(row for row in of(*_STUCK) if not row.url)])
     kept = [m for m in merged if m.offer.currency == currency and m.follow_up.stage != "reverted"]
     billed = [each for each in kept if each.follow_up.billed_monthly_saving is not None]
-    coming = [each.offer.monthly_saving for each in kept if each.follow_up.stage != "measured"]
+    predicted = [change.follow_up.predicted(change.offer) for change in billed]
+    coming = joint_saving(change.offer for change in kept if change.follow_up.stage != "measured")
     pulls = count(len(opened), "open pull request")
     if any(opened):
         headline = f"**{total(opened)} a month** to save in {pulls}."
@@ -44,15 +71,14 @@ def totals(
     if billed:
         headline += (
             f" **{total(each.follow_up.billed_monthly_saving for each in billed)} a month** "
-            f"realised on the bill, against {total(each.offer.monthly_saving for each in billed)} "
-            "predicted."
+            f"realised on the bill, against {total(predicted)} predicted."
         )
     else:
         headline += " No saving has been measured on the bill yet."
     rest: dict[str, Sequence[Decimal | None]] = {
         "is waiting for a pull request": waiting,
-        "is in changes to make by hand": of(Status.REFUSED),
-        "is merged, and not yet on the bill": coming,
+        "is in changes to make by hand": share(of(Status.REFUSED)),
+        "is merged, and not yet on the bill": [coming],
     }
     more = [f"{total(some)} a month {where}." for where, some in rest.items() if any(some)]
     return [headline, Bullets(more)]
@@ -69,11 +95,18 @@ def _row(change: MergedChange) -> list[str]:
     unmeasured = follow_up.stage == "measured" and billed is None
     why = follow_up.why_unmeasured
     excuse = f"Not measured. {why}" if why else "Live; could not be measured"
+    if follow_up.counted_elsewhere:
+        excuse = "Counted with the pool's other change"
+    stage = _STAGES[follow_up.stage]
+    if billed is not None and follow_up.joined_at:
+        stage += ", with the pool's other change"
+    lever = None if None in offer.covers else lone_lever(offer.levers)
+    predicted = offer.monthly_saving if billed is None else follow_up.predicted(offer)
     return [
-        code(offer.pool),
+        code(offer.pool) + with_lever(lever),
         f"{follow_up.merged_at:%Y-%m-%d}",
         change.url,
-        money(offer.monthly_saving, offer.currency, 0),
+        money(predicted, offer.currency, 0),
         "-" if billed is None else money(billed, offer.currency, 0),
-        excuse if unmeasured else _STAGES[follow_up.stage],
+        excuse if unmeasured else stage,
     ]

@@ -38,7 +38,12 @@ def review(demo, root):
 def test_each_pull_request_of_the_review_is_shown_and_has_a_branch_and_a_description(
     demo, root, pages, review
 ):
-    opened = {each["pool"]: each for each in review["pull_requests"] if not each["refused"]}
+    opened = {
+        pull["pool"] + (".spot" if pull["levers"] == ["spot"] else ""): pull
+        for pull in review["pull_requests"]
+        if not pull["refused"]
+    }
+    assert {"general", "general.spot"} <= opened.keys()
     branches = git(root, "branch", "--format=%(refname:short)").split()
     assert sorted(branches) == sorted(
         ["main", "rename-tier", *(each["branch"] for each in opened.values())]

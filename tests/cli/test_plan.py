@@ -65,6 +65,12 @@ def test_a_report_is_stale_by_the_clock(repo):
     assert conclusions == ["success", "neutral"]
 
 
+def test_a_roll_that_could_not_be_judged_exits_1(repo):
+    write_files(repo, {POOLS: TEXT.replace("tier: general", "tier: general\n        rolled: a")})
+    status, found = plan("--pools", repo / POOLS, "--now", "2026-12-26T03:00:00Z")
+    assert (status, found["conclusion"]) == (1, "action_required")
+
+
 def test_no_change_is_said_in_a_line(repo):
     result = run("--cluster", DUMP, *FRESH, "--repo", repo, "--base", "main")
     assert (result.returncode, result.stdout.startswith("No pool of")) == (0, True)

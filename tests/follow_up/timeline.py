@@ -127,9 +127,9 @@ class Timeline:
 
     def review(self, day):
         cluster = Cluster(self.newest, self.history, self.bill(day), self.settings, at(day))
-        state = follow(self.offer, self.state, cluster)
+        [state] = follow([(self.offer, self.state)], cluster)
         self.state = msgspec.json.decode(msgspec.json.encode(state), type=FollowUp)
-        assert follow(self.offer, self.state, cluster) == state
+        assert follow([(self.offer, self.state)], cluster) == [state]
         self.stages.setdefault(state.stage, day)
 
     def nodes(self):

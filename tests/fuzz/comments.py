@@ -34,7 +34,8 @@ _OFFER = Offer(
     Decimal("120.50"),
     "USD",
     way_back="Revert it.",
-    lacked=("Event",),
+    parts=("sizes:NodePool/general",),
+    note_keys=("one-replica", "one-replica:default/web"),
     fitted_monthly=Decimal(300),
 )
 _DESCRIBED = msgspec.to_builtins(Described(_OFFER, "1:main", ("pools.yaml",), "a1", "b2", "c3"))

@@ -14,6 +14,7 @@ from bot.model.board import Board, MergedChange, PoolOutcome, Status, Tick
 from bot.model.capacity import InterruptedNode, InterruptionDay
 from bot.model.edits import Checkout, Edit
 from bot.model.offers import FollowUp, Offer
+from bot.model.review import Opportunity
 from bot.model.volumes import Resize, Step, VolumeReview
 from renderers.names import branch_of
 from tests.support.objects import NOW
@@ -26,14 +27,22 @@ TICKS = {Status.UNAPPROVED: Tick.APPROVE, Status.FAILED: Tick.RETRY, Status.IGNO
 
 @cache
 def shop():
-    """The example's review, with the interruptions and the resize that one report cannot show."""
+    """The example's review, with interruptions, a resize and a blocked saving added."""
     review, _ = read_inputs([DUMP], [str(BILL)]).review(None)
     days = [InterruptionDay(NOW.date() - timedelta(n), n % 3, 1, 2) for n in range(7)]
     lost = InterruptedNode("lost", "search", "m6i.large", "us-east-1a", NOW)
     seen = replace(review.interruptions, count=6, days=tuple(days), nodes=(lost,))
     resize = Resize(20, 2**30, Decimal(38), (Step("Stop it.", ("kubectl scale --replicas=0",)),))
     volume = VolumeReview("data/db", "gp3", 500 * 2**30, 9 * 2**30, resize)
-    return replace(review, interruptions=seen, volumes=(volume, *review.volumes))
+    blocked = Opportunity(
+        "spot", "search", ("NodePool/search",), Decimal(75), "blocked", "Pin `db` first."
+    )
+    return replace(
+        review,
+        interruptions=seen,
+        volumes=(volume, *review.volumes),
+        opportunities=(blocked, *review.opportunities),
+    )
 
 
 def row(pool, status=Status.OPEN, saving=100, message="", **fields):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from bot.model.board import Status, Tick
 from renderers import dashboard, markdown, ticks
+from renderers.review import as_markdown, as_text
 from tests.renderers.pages import PULL, board, merged, row, rows_of_every_status, shop
 
 HEADINGS = [
@@ -13,12 +14,17 @@ HEADINGS = [
     "Tick a box to act",
     "Changes to make by hand",
     "Merged changes",
+    "Savings that are held back",
     "What blocks consolidation",
     "Findings",
     "Pools",
     "Spot and commitments",
     "Volumes",
 ]
+
+
+def general():
+    return next(pool for pool in shop().pools if pool.name == "general")
 
 
 def huge():
@@ -72,7 +78,27 @@ def test_totals_keep_open_waiting_and_realised_savings_apart():
 
 
 def test_a_recommendation_that_is_not_on_the_board_is_shown_as_held():
-    assert "| `general` | $2,526 | - | **Held.** |" in dashboard.body(board(), shop())
+    bundle, spot = (round(advice.monthly_saving) for advice in general().proposals)
+    body = dashboard.body(board(), shop())
+    assert f"| `general` | ${bundle:,} | - | **Held.** |" in body
+    assert f"| `general` with Spot | ${spot:,} | - | **Held.** |" in body
+    assert f"${round(shop().savings.proposed_monthly):,} a month is waiting" in body
+
+
+def test_two_proposals_of_a_pool_are_counted_once_between_open_and_waiting():
+    bundle, spot = (advice.monthly_saving for advice in general().proposals)
+    joint = general().recommendation.monthly_saving
+    assert joint < bundle + spot
+    rows = [row("general", saving=bundle), row("general", Status.QUEUED, spot, lever="spot")]
+    body = dashboard.body(board(*rows), replace(shop(), pools=(general(),)))
+    assert f"**${round(bundle):,} a month** to save in 1 open" in body
+    assert f"${round(joint - bundle):,} a month is waiting" in body
+
+
+def test_every_view_shows_a_blocked_saving_with_its_cure_and_the_joint_total():
+    for page in (dashboard.body(board(), shop()), as_markdown(shop()), as_text(shop())):
+        assert "$75 a month on `search` with Spot. Pin `db` first." in page
+    assert f"would save ${round(shop().savings.proposed_monthly):,} a month" in as_text(shop())
 
 
 def test_a_box_is_read_back_once_it_is_ticked():

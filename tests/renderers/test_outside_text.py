@@ -41,9 +41,9 @@ PAYLOADS = [
 SENTENCES = {
     *("arrives", "effect", "risks", "steps", "way_back", "declined", "detail", "fix", "caveat"),
     *("why", "what", "notes", "priced_from", "held_back", "why_no_rate", "why_no_saving"),
-    "why_no_cost",
+    *("why_no_cost", "text"),
 }
-OWN_WORDS = {"kind", "impact", "code", "capacity_type", "status", "part"}
+OWN_WORDS = {"kind", "impact", "code", "capacity_type", "status", "part", "lever", "level"}
 
 
 def poisoned(value, text, field=None):
@@ -70,7 +70,7 @@ def pages(request):
     text = f"{request.param} @evil {request.param}"
     review, message = poisoned(shop(), text), f"{code(text)} says so."
     edit = replace(EDIT, message=message, verified=False, files=(FileChange("f", b"a", b"b"),))
-    proposals = [proposal(review, pool, edit) for pool in review.pools if pool.recommendation]
+    proposals = [proposal(review, pool, x, edit) for pool in review.pools for x in pool.proposals]
     rows = [
         replace(row, refusal=text) for row in rows_of_every_status([text] * len(Status), message)
     ]
@@ -126,6 +126,8 @@ def test_a_diff_in_a_review_cannot_steer_the_terminal():
     pool = next(pool for pool in review.pools if pool.recommendation)
     comment = "# \x1b[2J\u202e\n".encode()
     edit = replace(EDIT, files=(FileChange("main.tf", comment + b"a\n", comment + b"b\n"),))
-    outcomes = [Outcome(pool.name, proposal(review, pool, edit))]
+    advice = pool.proposals[0]
+    found = proposal(review, pool, advice, edit)
+    outcomes = [Outcome(pool.name, found.branch, advice.levers, advice.monthly_saving, found)]
     for view in (as_text, as_markdown):
         assert not set(view(review, outcomes)) & set("\x1b\u202e")

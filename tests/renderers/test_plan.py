@@ -1,5 +1,6 @@
 import pytest
 
+from bot.model.plan import Effect, Plan, PoolPlan
 from renderers.document import as_markdown, as_text
 from renderers.plan import blocks, title
 from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan
@@ -47,3 +48,20 @@ def test_only_markdown_is_bold():
     page = blocks(plan(edit(weight=1)))
     assert "- Replacement: 0 of 3" in as_text(page)
     assert "- **Replacement:** 0 of 3" in as_markdown(page)
+
+
+@pytest.mark.parametrize(
+    ("replaced", "drained", "failures", "expected"),
+    [
+        (0, 0, [], "No node will be replaced"),
+        (0, 3, [], "3 nodes should be drained"),
+        (2, 1, [], "2 of 5 nodes will be replaced; 1 more node should be drained"),
+        (0, 1, ["host-data"], "Data would be lost; 1 node should be drained"),
+        (None, 0, ["local-volume", "stranded"], "Data would be lost; pods would have no place"),
+        (None, 0, ["no-node-left", "stranded"], "No node would be left"),
+    ],
+)
+def test_the_title_counts_drains_and_names_the_failure(replaced, drained, failures, expected):
+    effects = tuple(Effect("disruption", "failure", code, "") for code in failures)
+    pool = PoolPlan("web", "nodepool", "change", (), 5, replaced, None, effects, (), drained)
+    assert title([Plan("prod", "neutral", None, None, (pool,), ())]) == expected

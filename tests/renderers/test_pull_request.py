@@ -4,23 +4,28 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from bot.levers import LEVERS
 from bot.model.changes import Change
 from bot.model.edits import FileChange
+from bot.model.ledger import bundle_branch
+from bot.model.notes import Note
+from bot.model.offers import STANDING_ALONE
 from bot.model.review import KeptNode
-from bot.model.text import count, names
 from renderers import markdown
 from renderers.annotations import annotations
+from renderers.names import branch_of
 from renderers.pull_request import proposal
 from tests.renderers.pages import EDIT, shop
-from tests.support.objects import NOW, SIZE, node, node_pool, pdb, replicas
+from tests.support.objects import NOW, SIZE, node, node_pool, pdb, pod, replicas
 from tests.support.reviews import review
 
 
 def proposed(*extra, name="general", app="web", **options):
     pool = node_pool(name, {SIZE: ["4xlarge"]}, policy="WhenEmpty")
     nodes = [node(each, "m6i.4xlarge", pool=name) for each in "abc"]
-    found = review(pool, nodes, replicas(app, "abc", cpu="1", memory="4Gi"), *extra, **options)
-    return proposal(found, found.pools[0], EDIT)
+    pods = [pod(f"{app}{on}-0", on, cpu="1", memory="4Gi") for on in "abc"]
+    found = review(pool, nodes, pods, *extra, **options)
+    return proposal(found, found.pools[0], found.pools[0].recommendation, EDIT)
 
 
 def test_the_description_leads_with_the_saving_and_has_every_part():
@@ -29,13 +34,14 @@ def test_the_description_leads_with_the_saving_and_has_every_part():
     assert found.branch == "nodeopt/prod/nodepool/general"
     assert found.body.startswith("**Saves about $1,606 a month**")
     for part in (
-        f"| `{SIZE}` | `4xlarge` | `4xlarge, xlarge` |",
+        f"| `{SIZE}` | `4xlarge` | `4xlarge, 2xlarge, xlarge, large` |",
         "| Today | `m6i.4xlarge` | On-Demand | 3 | $1,752.00 |",
         "| Fitted | `m6i.xlarge` | On-Demand | 1 | $146.00 |",
         "### Risks",
         "- [ ] Merge",
         "### The way back\n\nRevert the merge.",
         "| Best case | $1,606 |",
+        "The forecast of this edit leaves the pool with 1 node and no pod waiting",
         "**Data:** One report, of 2026-09-",
         "Closing this means no",
         "`snooze 30d`",
@@ -70,12 +76,33 @@ def test_a_body_over_the_limit_loses_whole_blocks_and_says_so():
 
 def in_shop(name="general", verified=True, kept=(), **advice):
     pool = next(pool for pool in shop().pools if pool.name == name)
-    pool = replace(
-        pool,
-        recommendation=replace(pool.recommendation, **advice),
-        fit=replace(pool.fit, kept=kept),
-    )
-    return proposal(shop(), pool, replace(EDIT, verified=verified))
+    pool = replace(pool, fit=replace(pool.fit, kept=kept))
+    advice = replace(pool.proposals[0], **advice)
+    return proposal(shop(), pool, advice, replace(EDIT, verified=verified))
+
+
+def test_a_pool_that_is_empty_now_does_not_call_its_busiest_nodes_todays():
+    pool = replace(next(pool for pool in shop().pools if pool.name == "general"), node_count=0)
+    body = proposal(shop(), pool, pool.proposals[0], EDIT).body
+    assert ("| Busiest |" in body, "| Today" in body) == (True, False)
+
+
+def test_no_branch_of_a_lever_is_or_holds_a_pools_branch():
+    names = ["web", "web-spot", "spot", "web/spot", "spot/web", "nodepool-spot"]
+    branches = [
+        branch_of("prod", kind, name, lever)
+        for kind in ("nodepool", "nodegroup")
+        for name in names
+        for lever in (None, "spot")
+    ]
+    assert len(set(branches)) == len(branches)
+    assert {branch.count("/") for branch in branches} == {3}  # so none is another's folder
+    assert list(map(bundle_branch, branches[1::2])) == branches[::2]
+    assert list(map(bundle_branch, branches[::2])) == branches[::2]
+
+
+def test_each_lever_that_stands_alone_has_a_branch():
+    assert tuple(lever.name for lever in LEVERS if lever.stands_alone) == STANDING_ALONE
 
 
 def test_a_replacement_is_the_first_warning_and_the_check_has_no_alert():
@@ -102,31 +129,22 @@ def test_thousands_of_kept_nodes_push_nothing_out():
     assert found.body.endswith("`help`.")
 
 
-def test_the_gist_stays_when_figures_plurals_dates_and_names_move():
-    def gist(number, day):
-        who = names(f"a`{n}" for n in range(number))
-        risks = (
-            f"{count(number, 'policy', 'policies')} and {count(number, 'pod')} stop: {who}.",
-            f"It strands ${number * 999:,}.50, or {number}%, from 2026-09-{day}.",
-        )
-        wait = "On merge, in 1 hour." if number == 1 else f"On merge, in {number} minutes."
-        return in_shop(risks=risks, arrives=wait).offer.gist
-
-    assert gist(1, "01") == gist(2, "02") == gist(9, "30")
+RISK = Note("disruption", "warning", "one-replica", "It is down for a while.", ("shop/web",))
 
 
 @pytest.mark.parametrize(
-    "news",
+    ("now", "is_news"),
     [
-        {"risks": ()},
-        {"steps": ("Give `web` a second replica.",)},
-        {"draft": True},
-        {"verified": False},
-        {"effect": "No node drifts, and the merge itself evicts no pod."},
+        ({"notes": (replace(RISK, text="Other words."),), "effect": "Other words."}, False),
+        ({"notes": (replace(RISK, subjects=("shop/cart", "shop/web")),)}, True),
+        ({"notes": (RISK, Note("disruption", "step", "second-replica", "Add one."))}, True),
+        ({"notes": ()}, True),
+        ({"notes": (RISK,), "verified": False}, True),
+        ({"notes": (RISK,), "pods_moved": 0}, True),
     ],
 )
-def test_the_gist_moves_with_a_warning_a_risk_or_a_step(news):
-    assert in_shop(**news).offer.gist != in_shop().offer.gist
+def test_news_is_told_by_codes_and_subjects(now, is_news):
+    assert (in_shop(**now).offer.note_keys != in_shop(notes=(RISK,)).offer.note_keys) == is_news
 
 
 def notes(before, after, *changes, kind="nodepool"):

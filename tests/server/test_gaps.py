@@ -62,13 +62,13 @@ def test_a_plan_without_applications_does_not_call_the_pools_untouched(bot):
     pull = bot.infra.open_pull_request("topic", base="production")
     bot.hear(bot.github.pull_event(pull, "opened"))
     [run] = pull.check_runs
-    assert run.conclusion not in ("skipped", "success")
+    assert run.conclusion == "action_required"
     assert "`Application`" in run.summary
 
 
 @pytest.fixture
 def held_by_a_budget(bot):
-    bot.others = [objects.pdb("web", maxUnavailable=0)]
+    bot.others = [objects.pdb(app, maxUnavailable=0) for app in ("web", "web-cache", "web-queue")]
     assert bot.next_day()["web"].outcome == "declined"
     bot.others = []
     return bot

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.github.errors import GitHubError
+from bot.model.notes import Note
 from bot.server.config import ReportsConfig
 from bot.server.reviews import work
 from tests.support.bot import POOLS, SETTINGS, manifests, running_bot
@@ -26,13 +27,13 @@ def three(tmp_path):
 
 @pytest.fixture
 def advise(monkeypatch):
-    """Alters each recommendation from now on."""
+    """Alters each proposal from now on."""
     review_cluster = work.review_cluster
 
     def advise(alter):
         def altered(*arguments):
             review = review_cluster(*arguments)
-            pools = [replace(x, recommendation=alter(x.recommendation)) for x in review.pools]
+            pools = [replace(x, proposals=tuple(map(alter, x.proposals))) for x in review.pools]
             return replace(review, pools=tuple(pools))
 
         monkeypatch.setattr(work, "review_cluster", altered)
@@ -46,6 +47,11 @@ def with_another_size(advice):
         for each in advice.changes
     ]
     return replace(advice, changes=tuple(changes))
+
+
+def with_risk(advice, text, *subjects):
+    note = Note("disruption", "warning", "rain", text, subjects)
+    return replace(advice, risks=(*advice.risks, text), notes=(*advice.notes, note))
 
 
 def statuses(outcomes):
@@ -87,11 +93,11 @@ def test_a_saving_that_moves_by_a_tenth_is_rewritten_without_a_push(bot, pull):
 
 
 def test_a_different_edit_replaces_the_commit_in_place(bot, pull):
-    bot.cpu["web"] = "2"
+    bot.rule_out("large")
     bot.next_day(days=9)
     assert bot.pulls("web") == [pull]
     assert len(pull.commits) == len(review_checks(pull)) == 1
-    assert "2xlarge" in pull.diff
+    assert "2xlarge, xlarge]" in pull.diff
 
 
 def test_other_sizes_for_the_same_saving_are_pushed_only_once_they_have_lasted(bot, pull, advise):
@@ -119,7 +125,7 @@ def test_other_sizes_do_not_wait_when_a_person_has_acted(bot, pull, advise, caus
 
 def test_a_risk_is_written_as_it_comes_and_not_each_time_that_it_goes(bot, pull, advise):
     def risky(advice):
-        return replace(advice, risks=(*advice.risks, "It may rain."))
+        return with_risk(advice, "It may rain.")
 
     with bot.watching() as writes:
         for alter in [risky, replace, risky, replace]:
@@ -127,6 +133,15 @@ def test_a_risk_is_written_as_it_comes_and_not_each_time_that_it_goes(bot, pull,
             bot.review()
             assert "It may rain." in pull.body
     assert writes.count("pulls/update") == 1
+
+
+def test_a_new_name_in_a_risk_is_news_and_new_words_are_not(bot, pull, advise):
+    shown = []
+    for risk in [("It may rain.", "a"), ("Showers.", "a"), ("Rain on both.", "a", "b")]:
+        advise(lambda advice, risk=risk: with_risk(advice, *risk))
+        bot.review()
+        shown.append(risk[0] in pull.body)
+    assert shown == [True, False, True]
 
 
 @pytest.mark.parametrize("allows_drafts", [True, False])
@@ -192,7 +207,7 @@ def test_a_push_to_other_files_brings_no_review(bot, pull):
 @pytest.mark.parametrize("amend", [False, True])
 def test_a_persons_commit_stays_and_is_acknowledged_once(bot, pull, amend):
     mine = bot.infra.push({"README.md": "Mine"}, BRANCH, amend=amend)
-    bot.cpu["web"] = "2"
+    bot.rule_out("large")
     bot.next_day(days=9)
     assert bot.next_day()["web"].outcome == "edited"
     assert pull.head_sha == mine
@@ -203,7 +218,8 @@ def test_a_persons_commit_stays_and_is_acknowledged_once(bot, pull, amend):
 def test_a_push_just_ahead_of_ours_wins(bot, pull, move):
     bot.infra.allows_forced_pushes = move == "graphql"
     bot.github.before(move, lambda: bot.infra.push({"README.md": "Mine"}, BRANCH))
-    bot.cpu["web"], title = "2", pull.title
+    bot.rule_out("large")
+    title = pull.title
     bot.next_day(days=9)
     assert (bot.infra.read("README.md", BRANCH), pull.title) == (b"Mine", title)
 
@@ -219,7 +235,7 @@ def test_closed_means_no_though_the_sizes_drift_and_the_description_is_wiped(bot
     pull.body = None
     pull.close()
     bot.infra.delete_branch(BRANCH)
-    bot.cpu["web"] = "2"
+    bot.rule_out("large")
     assert bot.next_day(days=9)["web"].outcome == "closed"
     assert bot.pulls("web") == [pull]
 
@@ -235,7 +251,7 @@ def test_a_much_larger_saving_from_other_values_is_asked_again(bot, pull):
     pull.close()
     bot.push_bill(times=2)
     assert bot.next_day()["web"].outcome == "closed"
-    bot.cpu["web"] = "2"
+    bot.rule_out("large")
     bot.next_day(days=9)
     assert [each.state for each in bot.pulls("web")] == ["closed", "open"]
 
@@ -481,7 +497,7 @@ def test_labels_reviewers_and_drafts_are_set_once(bot):
     assert ("`nobody`" in refused, "`alice`" in refused) == (True, False)
 
     pull.labels.clear()
-    bot.cpu["web"] = "2"
+    bot.rule_out("large")
     bot.next_day(days=9)
     assert pull.labels == []
 
@@ -518,12 +534,12 @@ def test_an_opening_that_stops_at_any_write_is_finished_by_the_next(bot, step, a
 @pytest.mark.parametrize("after_effect", [False, True])
 @pytest.mark.parametrize("step", ["graphql", "checks/create", "pulls/update"])
 def test_a_refresh_that_stops_at_any_write_is_finished_by_the_next(bot, pull, step, after_effect):
-    bot.cpu["web"] = "2"
+    bot.rule_out("large")
     bot.wait(days=9)
     bot.report()
     bot.github.fail(step, 502, after_effect=after_effect)
     review_until_done(bot)
-    assert ("2xlarge" in pull.diff, "2xlarge" in pull.body) == (True, True)
+    assert (" xlarge]" in pull.diff, "`4xlarge, 2xlarge, xlarge`" in pull.body) == (True, True)
     assert len(pull.commits) == len(review_checks(pull)) == 1
 
 

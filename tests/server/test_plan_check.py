@@ -53,7 +53,28 @@ def test_nothing_passes_on_a_stale_report(bot):
 def test_nothing_passes_for_a_cluster_that_has_never_reported(bot):
     bot.bind("new", REPOSITORY)
     [run] = plans(opened(bot, {POOLS: PATIENT}))
-    assert (run.conclusion, "No report has arrived" in run.summary) == ("neutral", True)
+    assert (run.conclusion, "No report has arrived" in run.summary) == ("action_required", True)
+    assert run.details_url == f"{bot.infra.pull_requests[0].url}/checks"
+
+
+@pytest.mark.parametrize("cause", ["stale", "no-report", "fork", "failure"])
+def test_what_could_not_be_judged_needs_action_unless_the_check_is_advisory(
+    bot, monkeypatch, cause
+):
+    bot.wait(hours=7 if cause == "stale" else 0)
+    if cause == "no-report":
+        bot.bind("new", REPOSITORY)
+    if cause == "failure":
+        monkeypatch.setattr(changes, "MOST_FILES", 0)
+    rolled = manifests("web").replace("    spec:", "    metadata: {labels: {a: b}}\n    spec:")
+    pull = opened(bot, {POOLS: rolled}, from_fork=cause == "fork")
+    assert plans(pull)[-1].conclusion == "action_required"
+
+    bot.configure(plan={"advisory": True})
+    pull.head_sha = bot.infra.push({"README.md": "News"}, "topic")
+    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    [run] = plans(pull)
+    assert (run.conclusion, "`plan.advisory` is set" in run.summary) == ("neutral", True)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +120,7 @@ def test_a_fork_is_rendered_only_when_a_writer_asks_and_only_that_commit(bot):
 
     _, [answer] = bot.command(pull, "recheck")
     bot.hear(bot.github.pull_event(pull, "opened"))
-    assert [run.conclusion for run in plans(pull)] == ["neutral", "failure"]
+    assert [run.conclusion for run in plans(pull)] == ["action_required", "failure"]
     assert "Pods would have no place" in answer
     assert bot.infra.pull_requests == [pull]  # it was no request for a review
 
@@ -117,6 +138,8 @@ def test_our_own_pull_request_is_planned_and_again_after_a_person_edits_it(bot, 
     bot.hear(bot.github.pull_event(pull, "opened", by=bot.github.bot_login))
     [ours] = plans(pull)
     assert (ours.conclusion != "failure", "a month less" in ours.title) == (True, True)
+    assert ours.title.startswith("3 nodes should be drained; $1,606 a month less")
+    assert "$1,606 a month" in pull.title
     bot.infra.push({POOLS: TAINTED}, pull.branch)
     bot.hear(bot.github.pull_event(pull, "synchronize"))
     assert [run.conclusion for run in plans(pull)] == ["failure"]
@@ -131,7 +154,7 @@ def test_a_passing_failure_is_tried_again_and_any_other_is_said(bot, monkeypatch
     monkeypatch.setattr(changes, "MOST_FILES", 0)
     bot.hear(bot.github.pull_event(pull, "opened"))
     [run] = plans(pull)
-    assert (run.conclusion, "more than 0 files" in run.summary) == ("neutral", True)
+    assert (run.conclusion, "more than 0 files" in run.summary) == ("action_required", True)
 
 
 def test_a_merge_queue_is_not_left_waiting(bot):

@@ -51,6 +51,9 @@ class Machine:
 
     def day(self):
         self.bot.cpu[self.chance.choice(NAMES)] = self.chance.choice("12")
+        del self.bot.others[1:]
+        if self.chance.random() < 0.5:
+            self.bot.rule_out("large")
         self.bot.next_day(days=self.chance.choice([1, 9]))
 
     def lapse(self):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from datetime import UTC, datetime
 
 import psycopg
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from bot.model import wire
 from bot.model.bill import BillSummary
+from bot.model.ledger import Ledger
 from bot.model.report import ClusterReport
 from bot.server.http.intake import check_bill, check_report
 from bot.server.reviews.reviewer import Reviewer
@@ -41,6 +43,8 @@ from tests.support.routes import Inline
 KEPT = sorted(int(each.name) for each in FORMATS.iterdir() if each.name.isdecimal())
 KEPT_REPORTS = [*KEPT, *sorted(f"reports/{folder.name}" for folder in REPORTS.iterdir())]
 LATER = datetime(2100, 1, 1, tzinfo=UTC)  # than anything kept, whatever this machine's clock says
+# Note keys took the place of the first, and nothing read the second.
+DROPPED_FROM_1 = re.compile(r"\.ledger\[1\].*\.offer\.(gist|lacked): .* is now '<absent>'")
 
 
 def unpacked(number, name):
@@ -48,7 +52,8 @@ def unpacked(number, name):
 
 
 def changes(number, part, now):
-    return list(differences(json.loads(unpacked(number, "meaning.json"))[part], now))
+    found = differences(json.loads(unpacked(number, "meaning.json"))[part], now)
+    return [line for line in found if not (number == 1 and DROPPED_FROM_1.fullmatch(line))]
 
 
 def restore(number, url, folder):
@@ -62,6 +67,14 @@ def restore(number, url, folder):
 
 def test_todays_version_of_the_report_is_kept():
     assert (REPORTS / str(ClusterReport.VERSION)).is_dir()
+
+
+async def test_todays_version_of_the_ledger_is_kept(tmp_path, request):
+    url, _ = new_databases("sqlite", tmp_path, request)
+    restore(KEPT[-1], url, tmp_path)
+    with open_database(url) as engine:
+        _, body = await Store(engine).ledger(CLUSTER)
+    assert json.loads(gzip.decompress(body))["version"] == Ledger.VERSION
 
 
 @pytest.mark.parametrize("number", KEPT_REPORTS)

@@ -17,6 +17,7 @@ from bot.github.app import AppCredentials, GitHubApp
 from bot.github.notices import Notice, notices_in
 from bot.github.webhooks import verified_event
 from bot.model import wire
+from bot.model.keys import NODE_POOL
 from bot.model.ledger import Ledger
 from bot.server.config import Config
 from bot.server.http.intake import add_history, check_bill, check_report
@@ -25,6 +26,7 @@ from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.sources import SourceReader
 from bot.store.database import open_database, sqlite_url
 from bot.store.store import Store
+from renderers.names import branch_of
 from tests.support import objects
 from tests.support.fake_github import FakeGitHub
 from tests.support.reviews import RATES, bill
@@ -33,6 +35,7 @@ from tests.support.server import holder
 REPOSITORY = "acme/infra"
 POOLS = "pools.yaml"
 SETTINGS = ".github/nodeopt.yml"
+SPOT_RATES = {name: Decimal(rate) / 4 for name, rate in RATES.items()}
 
 _POOL = """\
 apiVersion: karpenter.sh/v1
@@ -59,13 +62,16 @@ def manifests(*names):
 
 
 def idle_pool(pool, pod_cpu="1", used_cpu="48"):
-    """A NodePool, and three large nodes of it with one pod each."""
+    """A NodePool, and three large nodes of it, each with the one pod of a workload."""
     name = pool["metadata"]["name"]
     nodes = [f"{name}-{index}" for index in range(3)]
+    apps = [name, f"{name}-cache", f"{name}-queue"]  # replicas of one may not share a last node
+    # Without the selector, the pools of one cluster could take each other's pods.
+    spec = {"cpu": pod_cpu, "memory": f"{4 * int(pod_cpu)}Gi", "nodeSelector": {NODE_POOL: name}}
     return [
         pool | {"status": {"resources": {"cpu": used_cpu}}},
         [objects.node(each, "m6i.4xlarge", pool=name) for each in nodes],
-        objects.replicas(name, nodes, cpu=pod_cpu, memory=f"{4 * int(pod_cpu)}Gi"),
+        [objects.pod(f"{app}-0", node, **spec) for app, node in zip(apps, nodes, strict=True)],
     ]
 
 
@@ -110,6 +116,16 @@ class Bot:
         """The cluster takes the default branch."""
         self.live = list(YAML(typ="safe").load_all(self.infra.read(POOLS)))
 
+    def rule_out(self, size):
+        """A DaemonSet cannot run on that size from now on, so the edit leaves it out."""
+        affinity = objects.node_affinity([objects.expression(objects.SIZE, "NotIn", size)])
+        self.others.append(objects.workload("DaemonSet", f"not-on-{size}", affinity=affinity))
+
+    def allow_spot(self):
+        """From the next report on, each pool has a Spot proposal beside its bundle."""
+        self.others.append(objects.karpenter(INTERRUPTION_QUEUE="prod"))
+        self.store_bill(bill(spot=SPOT_RATES))
+
     def forget_everything(self):
         """Of pull requests, as after a restore from an old backup."""
         version, _ = self._run(self.store.ledger("prod"))
@@ -153,10 +169,10 @@ class Bot:
         return idle_pool(pool, self.cpu[name], "999" if name in self.full else "48")
 
     def review(self):
-        """Each pool's outcome, by name."""
+        """Each pool's outcome, by its name, or by `NAME spot`."""
         self.wait(seconds=1)
         self._run(self.reviewer.review(self.cluster))
-        return {each.pool: each for each in self.last_run.pools}
+        return {f"{row.pool} {row.lever or ''}".strip(): row for row in self.last_run.pools}
 
     def next_day(self, days=1):
         self.wait(days=days)
@@ -189,15 +205,17 @@ class Bot:
         self.hear(self.github.delivery(comment))
         return comment, [each.body for each in where.comments[earlier:]]
 
-    def tick(self, pool, by="alice"):
-        return self.hear(self.github.tick(self.dashboard, f"nodepool/{pool} ", by))
+    def tick(self, pool, by="alice", lever=None):
+        branch = branch_of("prod", "nodepool", pool, lever).removeprefix("nodeopt/prod")
+        return self.hear(self.github.tick(self.dashboard, f"{branch} ", by))
 
     @property
     def dashboard(self):
         return self.infra.issues[-1]
 
-    def pulls(self, pool):
-        return [x for x in self.infra.pull_requests if x.branch == f"nodeopt/prod/nodepool/{pool}"]
+    def pulls(self, pool, lever=None):
+        branch = branch_of("prod", "nodepool", pool, lever)
+        return [pull for pull in self.infra.pull_requests if pull.branch == branch]
 
     @contextmanager
     def watching(self):

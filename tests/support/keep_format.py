@@ -37,9 +37,14 @@ from tests.support.store_objects import store_objects
 
 
 def live_a_few_days(bot):
-    """Pull requests that are open, merged and live, declined and snoozed, and a request."""
-    bot.configure(pull_requests={"max_open": 4, "max_new_per_day": 4})
+    """Pull requests that are open, merged and live, declined, retried and snoozed, and a request."""
+    bot.configure(pull_requests={"max_open": 8, "max_new_per_day": 8})
+    bot.allow_spot()
+    bot.next_day()
+    bot.pulls("web")[0].close()
+    bot.pulls("web", "spot")[0].close()
     bot.review()
+    bot.tick("web", lever="spot")
     bot.pulls("api")[0].merge()
     bot.pulls("batch")[0].close()
     bot.command(bot.pulls("ci")[0], "snooze 10d")

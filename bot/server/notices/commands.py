@@ -17,7 +17,7 @@ from bot.github.errors import GitHubError
 from bot.github.notices import Commanded, Rerun, Ticked
 from bot.github.pulls import read_pull
 from bot.model.errors import InputError
-from bot.model.ledger import Ledger, Request
+from bot.model.ledger import Ledger, Request, bundle_branch
 from bot.model.nodes import pool_identity
 from bot.server.notices.pull_checks import PullChecks
 from bot.server.reviews import work
@@ -129,12 +129,13 @@ class Commands:
         if pool is None:
             return [(name, branch) for name, branch in targets if branch]
         runs = {name: (await self.reviewer.standing(name)).last_run for name, _ in targets}
-        return [
-            (name, each.branch)
+        found = {
+            (name, bundle_branch(row.branch))
             for name, run in runs.items()
-            for each in (run.pools if run else ())
-            if pool_identity(each.pool) == pool_identity(pool)
-        ]
+            for row in (run.pools if run else ())
+            if pool_identity(row.pool) == pool_identity(pool)
+        }
+        return list(found)
 
     async def _explain(self, node: str, clusters: list[str]) -> str:
         reasons = []

@@ -1,23 +1,31 @@
 """The plan check: what a pull request would do to each cluster that it reaches."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from msgspec.structs import replace
+
+from bot.github import git
 from bot.github.app import Repository
 from bot.github.changes import read_changeset
 from bot.github.checks import Check
 from bot.github.pulls import Pull
 from bot.model.edits import Changeset
-from bot.model.plan import Plan
+from bot.model.plan import Conclusion, Plan
+from bot.model.settings import RepositorySettings
 from bot.model.text import code
 from bot.server.reviews import work
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.troubles import Troubles
 from bot.sources.difference.sides import may_be_rendered
+from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE, misnamed, parse_settings
 from renderers import plan as views
 
 PLAN_CHECK = "nodeopt / plan"
+
+_STOPS_A_MERGE = ("failure", "action_required")
 
 
 @dataclass(frozen=True)
@@ -32,25 +40,41 @@ class Planner:
         with troubles.noted():
             changeset = await read_changeset(self.repository, pull, may_be_rendered)
         if troubles.messages:
-            answers = [(_failed(name, troubles), False) for name in self.clusters]
+            answers = [await self._failed(name, troubles) for name in self.clusters]
         else:
             found = [await self._plan(name, pull, changeset) for name in self.clusters]
             answers = [answer for answer in found if answer]
         if not answers:
             return untouched(pull)
         plans = [plan for plan, _ in answers]
-        conclusion = views.conclusion(plans)
-        is_waived = conclusion == "failure" and all(
-            is_advisory for plan, is_advisory in answers if plan.conclusion == "failure"
+        conclusion = views.conclusion(
+            replace(plan, conclusion="neutral")
+            if is_advisory and plan.conclusion in _STOPS_A_MERGE
+            else plan
+            for plan, is_advisory in answers
         )
+        is_waived = conclusion == "neutral" and views.conclusion(plans) != "neutral"
         return Check(
             PLAN_CHECK,
-            "neutral" if is_waived else conclusion,
+            conclusion,
             views.title(plans),
             views.summary(plans, is_waived=is_waived),
             pull.number,
             views.annotations(plans),
+            _details_url(pull, conclusion),
         )
+
+    async def unrendered(self, pull: Pull) -> Check:
+        """Return the check of a fork's pull request that nobody with write access has asked for."""
+        summary = (
+            "Nothing was evaluated: this pull request comes from a fork, and rendering runs its "
+            "templates. Once you have read it, comment `/nodeopt recheck`. That needs write access."
+        )
+        conclusion: Conclusion = "action_required"
+        if all([await self._is_advisory(name) for name in self.clusters]):
+            conclusion, summary = "neutral", f"{views.ADVISORY}\n\n{summary}"
+        title, url = "Waiting for a maintainer", _details_url(pull, conclusion)
+        return Check(PLAN_CHECK, conclusion, title, summary, pull.number, details_url=url)
 
     async def _plan(self, name: str, pull: Pull, changeset: Changeset) -> tuple[Plan, bool] | None:
         """With whether it is only advice. None for a cluster that the change does not reach."""
@@ -58,9 +82,9 @@ class Planner:
         assert reviewer.reader
         with troubles.noted():
             if (inputs := await reviewer.inputs(name)) is None:
-                return _unknown(name, "No report has arrived from the cluster."), False
+                return await self._unjudged(name, "No report has arrived from the cluster.")
             if gap := await reviewer.workers.run(work.find_deployer_gap, inputs):
-                return _unknown(name, gap), False
+                return await self._unjudged(name, gap)
             cluster = reviewer.config.clusters[name]
             sources = await reviewer.reader.read(name, cluster, inputs.reports[-1], troubles)
             if sources.checkouts is not None:
@@ -76,7 +100,45 @@ class Planner:
                 change = work.Proposed(sources.checkouts, bases[0], changeset)
                 plan = await reviewer.workers.run(work.plan, inputs, settings, change, stale_after)
                 return (plan, settings.plan.advisory) if plan else None
-        return _failed(name, troubles), False
+        return await self._failed(name, troubles)
+
+    async def _failed(self, name: str, troubles: Troubles) -> tuple[Plan, bool]:
+        if troubles.transient:
+            raise troubles.transient
+        reasons = (f"The plan could not finish: {code(text)}" for text in troubles.messages)
+        return await self._unjudged(name, *reasons)
+
+    async def _unjudged(self, name: str, *reasons: str) -> tuple[Plan, bool]:
+        return Plan(name, "action_required", None, None, (), reasons), await self._is_advisory(name)
+
+    async def _is_advisory(self, name: str) -> bool:
+        """Read the one setting without a checkout. Settings that cannot be read waive nothing."""
+        assert self.reviewer.reader
+        troubles, home_name = Troubles(), self.reviewer.config.clusters[name].repositories[0]
+        with troubles.noted():
+            home = await self.reviewer.reader.github.repository(home_name)
+            head = await git.branch_head(home, home.default_branch)
+            settings = await settings_at(home, head) if head else None
+            return settings is not None and settings.plan.advisory
+        if troubles.transient:
+            raise troubles.transient
+        return False
+
+
+async def settings_at(repository: Repository, commit: str) -> RepositorySettings | None:
+    """Return the settings of one commit, or None if it has no such file. Raises `ConfigError`."""
+    tree = (await git.read_commit(repository, commit)).tree.sha
+    if await git.find_entry(repository, tree, MISNAMED_FILE):
+        raise misnamed()
+    entry = await git.find_entry(repository, tree, SETTINGS_FILE)
+    if entry is None or entry.mode not in git.FILE_MODES:
+        return None
+    return await asyncio.to_thread(parse_settings, await git.read_blob(repository, entry.sha))
+
+
+def _details_url(pull: Pull, conclusion: Conclusion) -> str | None:
+    """Without one, GitHub sends whoever must act to the App's home page."""
+    return f"{pull.html_url}/checks" if conclusion == "action_required" else None
 
 
 def untouched(pull: Pull) -> Check:
@@ -88,21 +150,3 @@ def queued(number: int) -> Check:
     """A pull request gets into a merge queue only once its required checks have passed."""
     summary = "The plan is on the pull request's own commit."
     return Check(PLAN_CHECK, "skipped", "Not planned again in the merge queue", summary, number)
-
-
-def untrusted(pull: Pull) -> Check:
-    summary = (
-        "Nothing was evaluated: this pull request comes from a fork, and rendering runs its "
-        "templates. Once you have read it, comment `/nodeopt recheck`. That needs write access."
-    )
-    return Check(PLAN_CHECK, "neutral", "Waiting for a maintainer", summary, pull.number)
-
-
-def _failed(name: str, troubles: Troubles) -> Plan:
-    if troubles.transient:
-        raise troubles.transient
-    return _unknown(name, *(f"The plan could not finish: {code(x)}" for x in troubles.messages))
-
-
-def _unknown(name: str, *reasons: str) -> Plan:
-    return Plan(name, "neutral", None, None, (), reasons)

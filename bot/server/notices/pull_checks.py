@@ -1,18 +1,16 @@
 """The checks that anyone's pull request gets."""
 
-import asyncio
 from dataclasses import dataclass
 
 from bot.config_file import ConfigError
-from bot.github import git
 from bot.github.app import Repository
 from bot.github.checks import Check, find_check_run, write_check_run
 from bot.github.pulls import Pull, changed_paths, read_pull
 from bot.model.edits import Annotation
 from bot.model.text import code
-from bot.server.notices.planner import PLAN_CHECK, Planner, untouched, untrusted
+from bot.server.notices.planner import PLAN_CHECK, Planner, settings_at, untouched
 from bot.sources.difference.sides import may_change_pools
-from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE, misnamed, parse_settings
+from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE
 
 SETTINGS_CHECK = "nodeopt / configuration"
 
@@ -44,7 +42,7 @@ class PullChecks:
         elif await find_check_run(self.repository, pull.head.sha, PLAN_CHECK):
             return None  # a late delivery must not bury the plan that a maintainer asked for
         else:
-            plan = untrusted(pull)
+            plan = await self.planner.unrendered(pull)
         await self._write(pull, plan, asked)
         return plan
 
@@ -54,14 +52,9 @@ class PullChecks:
             await write_check_run(self.repository, pull.head.sha, check)
 
     async def _settings(self, pull: Pull) -> Check | None:
-        tree = (await git.read_commit(self.repository, pull.head.sha)).tree.sha
-        if await git.find_entry(self.repository, tree, MISNAMED_FILE):
-            return _bad_settings(pull, misnamed())
-        entry = await git.find_entry(self.repository, tree, SETTINGS_FILE)
-        if entry is None or entry.mode not in git.FILE_MODES:
-            return None
         try:
-            await asyncio.to_thread(parse_settings, await git.read_blob(self.repository, entry.sha))
+            if await settings_at(self.repository, pull.head.sha) is None:
+                return None
         except ConfigError as error:
             return _bad_settings(pull, error)
         summary = f"nodeopt will use {code(SETTINGS_FILE)} once it is on the default branch."

@@ -1,12 +1,12 @@
 """How what we see on GitHub, and what people ask, change a pool's ledger. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from bot.github.lifecycle import PullRequest
-from bot.model.ledger import Hold, PoolLedger, Request, Tracked
+from bot.model.ledger import Hold, PoolLedger, Request, Tracked, bundle_branch
 from bot.model.offers import FollowUp
 
 # After a lost database, history has no baseline for a merge that is older.
@@ -41,8 +41,13 @@ def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> Poo
     return replace(pool, pulls=tuple(newest_first))
 
 
-def recalled(pool: PoolLedger, seen: Sequence[PullRequest]) -> list[PullRequest]:
-    """The ledger outranks a description, which anyone with write access can edit."""
+def recalled(
+    pool: PoolLedger, seen: Sequence[PullRequest], other_branch: str | None = None
+) -> list[PullRequest]:
+    """Add what the ledger knows, for the pull requests' own branch or for another of the pool.
+
+    The ledger outranks a description, which anyone with write access can edit.
+    """
     tracked = {(each.repository_id, each.number): each for each in pool.pulls}
 
     def with_memory(pull: PullRequest) -> PullRequest:
@@ -52,7 +57,7 @@ def recalled(pool: PoolLedger, seen: Sequence[PullRequest]) -> list[PullRequest]
             pull,
             described=known.described or pull.described,
             is_recorded=known.described is not None,
-            forgiven=known.forgiven,
+            forgiven=other_branch in known.forgiven_on if other_branch else known.forgiven,
             lapses=known.lapses,
             follow_up=known.follow_up,
         )
@@ -77,18 +82,37 @@ def pruned(pool: PoolLedger, now: datetime) -> PoolLedger | None:
     return replace(pool, pulls=pulls) if matters else None
 
 
-def granted(pool: PoolLedger, request: Request) -> PoolLedger:
+def granted(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, PoolLedger]:
+    """Return the branches that a request changes. A hold is the pool's, a tick one proposal's."""
+    assert request.branch
+    bundle = bundle_branch(request.branch)
+    branch = request.branch if request.verb in ("approve", "retry") else bundle
+    pool = pools.get(branch, PoolLedger())
     is_outdated = pool.decided_at is not None and request.at < pool.decided_at
     if request.verb in ("recheck", "rerun") or is_outdated:
-        return pool
+        return {}
     pool = replace(pool, decided_at=request.at)
+    others = {
+        name: other
+        for name, other in pools.items()
+        if name != branch and bundle_branch(name) == bundle
+    }
     match request.verb:
         case "ignore" | "snooze":
-            return replace(pool, hold=Hold(request.by, request.until), approved=False)
+            held = others | {branch: replace(pool, hold=Hold(request.by, request.until))}
+            return {name: replace(other, approved=False) for name, other in held.items()}
         case "unignore":
-            return replace(pool, hold=None)
+            return {branch: replace(pool, hold=None)}
         case "approve":
-            return replace(pool, approved=True)
+            return {branch: replace(pool, approved=True)}
         case _:
-            pulls = (replace(each, forgiven=each.state != "open") for each in pool.pulls)
-            return replace(pool, pulls=tuple(pulls), approved=True)
+            pulls = (replace(pull, forgiven=pull.state != "open") for pull in pool.pulls)
+            forgiven = {name: _forgiven_on(branch, other) for name, other in others.items()}
+            return forgiven | {branch: replace(pool, pulls=tuple(pulls), approved=True)}
+
+
+def _forgiven_on(branch: str, other: PoolLedger) -> PoolLedger:
+    for pull in other.pulls:
+        if pull.state != "open" and branch not in pull.forgiven_on:
+            other = amended(other, pull, forgiven_on=(*pull.forgiven_on, branch))
+    return other

@@ -173,4 +173,5 @@ class Reviewer:
         if run.failure:
             log.error("review failed", failure=run.failure)
         else:
-            log.info("reviewed", missing=run.missing, pools={x.pool: x.outcome for x in run.pools})
+            outcomes = {"/".join(filter(None, [x.pool, x.lever])): x.outcome for x in run.pools}
+            log.info("reviewed", missing=run.missing, pools=outcomes)

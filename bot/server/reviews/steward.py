@@ -1,6 +1,6 @@
 """One visit to a cluster's pull requests: see what became of them, and bring each up to date."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -13,7 +13,8 @@ from bot.github.lifecycle import Close, Leave, NoProposal, Occasion, PullRequest
 from bot.github.pulls import pulls_from
 from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.edits import Proposal
-from bot.model.ledger import PoolLedger, Request
+from bot.model.ledger import PoolLedger, Request, bundle_branch
+from bot.model.offers import Offer, lone_lever
 from bot.model.settings import PullRequestSettings
 from bot.model.text import code
 from bot.server.config import ClusterConfig
@@ -21,6 +22,8 @@ from bot.server.reviews import memory
 from bot.server.reviews.wishes import Wish, Wishes
 from renderers import replies
 from renderers.names import branch_prefix
+
+_BRANCH_IN_USE = "Its branch has the pool's other pull request, which must be merged or closed."
 
 
 class Steward:
@@ -44,7 +47,9 @@ class Steward:
         self.has_put_off = False  # a pull request that GitHub may yet accept
 
     async def observe(self, wishes: Wishes) -> None:
-        branches = {wish.branch for wish in wishes.pools if wish.monthly_saving}
+        # An answer on one branch of a pool bears on the others.
+        saving = {bundle_branch(wish.branch) for wish in wishes.pools if wish.monthly_saving}
+        branches = {wish.branch for wish in wishes.pools if bundle_branch(wish.branch) in saving}
         branches |= {name for name, pool in self._pools.items() if pool.has_open}
         for repository in self.writable.values():
             branches |= set(await git.branch_heads(repository, branch_prefix(self._name)))
@@ -62,25 +67,71 @@ class Steward:
         """What may close goes first, to make room under the limits."""
         named = {wish.branch for wish in wishes.pools}
         gone = [
-            Wish(branch.rpartition("/")[2], branch, None, wishes.otherwise)
+            self._of_gone_pool(branch, wishes.otherwise)
             for branch, pool in self._pools.items()
             if branch not in named and pool.has_open
         ]
-        everything = [self._permitted(wish) for wish in (*wishes.pools, *gone)]
-        results = {}
-        for wish in sorted(everything, key=lambda wish: isinstance(wish.wanted, Proposal)):
-            verbs = {each.verb for each in requests if each.branch in (None, wish.branch)}
-            since = self._pool(wish.branch).unsettled_since
-            occasion = Occasion(
-                self._now,
-                settings,
-                *self._counts(),
-                asked=bool(verbs & {"recheck", "rerun"}),
-                rerun="rerun" in verbs,
-                unsettled_since=since and min(since, self._now),  # the clock may have been ahead
-            )
-            results[wish.branch] = await self._tend_or_fail(wish, occasion, is_last_try)
-        return [_outcome(wish, results[wish.branch]) for wish in everything]
+        everything = {wish.branch: self._permitted(wish) for wish in (*wishes.pools, *gone)}
+        guests = {
+            bundle_branch(wish.branch): wish
+            for wish in everything.values()
+            if self._is_on_the_bundles_branch(wish, everything)
+        }
+        results: dict[str, Leave] = {}
+        for wish in sorted(everything.values(), key=lambda x: isinstance(x.wanted, Proposal)):
+            bundle = bundle_branch(wish.branch)
+            guest = guests.get(bundle)
+            branch = bundle if wish is guest else wish.branch
+            has_open = self._pool(branch).has_open
+            if guest and wish.branch == bundle and has_open:
+                if wish.monthly_saving:
+                    results[bundle] = Leave(Status.HELD, _BRANCH_IN_USE)
+            elif wish.is_listed or has_open:
+                occasion = self._occasion(wish, branch, settings, requests)
+                tended = _moved(wish, branch)
+                results[wish.branch] = await self._tend_or_fail(tended, occasion, is_last_try)
+            elif isinstance(wish.wanted, NoProposal) and wish.wanted.closes:
+                self._forget_approval(branch)
+        return [_outcome(wish, results[key]) for key, wish in everything.items() if key in results]
+
+    def _occasion(
+        self, wish: Wish, branch: str, settings: PullRequestSettings, requests: Sequence[Request]
+    ) -> Occasion:
+        verbs = {request.verb for request in requests if request.is_about(branch)}
+        since = self._pool(branch).unsettled_since
+        return Occasion(
+            self._now,
+            settings,
+            *self._counts(),
+            approved=branch != wish.branch and self._pool(wish.branch).approved,
+            asked=bool(verbs & {"recheck", "rerun"}),
+            rerun=any(x.verb == "rerun" and x.branch in (None, branch) for x in requests),
+            unsettled_since=since and min(since, self._now),  # the clock may have been ahead
+        )
+
+    def _open_offer(self, branch: str) -> Offer | None:
+        known = memory.recalled(self._pool(branch), self._seen.get(branch, []))
+        return next((pull.offer for pull in known if pull.ours and pull.state == "open"), None)
+
+    def _of_gone_pool(self, branch: str, wanted: NoProposal) -> Wish:
+        if offer := self._open_offer(branch):
+            lever = None if branch == bundle_branch(branch) else lone_lever(offer.levers)
+            return Wish(offer.pool, branch, None, wanted, lever)
+        return Wish(branch, branch, None, wanted)  # nothing else is left to name it by
+
+    def _is_on_the_bundles_branch(self, wish: Wish, everything: Mapping[str, Wish]) -> bool:
+        """Tell whether the wish takes over a pull request from when a pool had only one branch."""
+        bundle = bundle_branch(wish.branch)
+        if wish.lever is None or self._pool(wish.branch).has_open:
+            return False
+        offer = self._open_offer(bundle)
+        if offer is None or wish.lever not in offer.covers:
+            return False
+        rest = everything[bundle].wanted
+        is_all_that_is_left = isinstance(rest, NoProposal) and rest.closes
+        return None not in offer.covers or (
+            is_all_that_is_left and isinstance(wish.wanted, Proposal)
+        )
 
     async def _observe(self, branch: str) -> None:
         seen = [pull for each in self.writable.values() for pull in await pulls_from(each, branch)]
@@ -106,7 +157,7 @@ class Steward:
         return sum(pull.state == "open" for pull in pulls), new
 
     def _permitted(self, wish: Wish) -> Wish:
-        if hold := self._pool(wish.branch).hold_at(self._now):
+        if hold := self._pool(bundle_branch(wish.branch)).hold_at(self._now):
             wanted = NoProposal(Status.IGNORED, replies.hold(hold), True, tick=Tick.UNIGNORE)
             return replace(wish, wanted=wanted)
         target = self._repository_of(wish.wanted) if isinstance(wish.wanted, Proposal) else None
@@ -139,7 +190,9 @@ class Steward:
         holder = next((self.writable[x.repository_id] for x in known if x.state == "open"), None)
         target = (self._repository_of(proposal), proposal) if proposal else None
         actual, base = await pull_requests.look(branch, known, holder, target)
-        decision = decide(wanted, actual, replace(occasion, approved=pool.approved))
+        actual = replace(actual, related=self._related(branch))
+        approved = pool.approved or occasion.approved
+        decision = decide(wanted, actual, replace(occasion, approved=approved))
         if isinstance(decision, Leave):
             result = decision
         elif isinstance(decision, Close):
@@ -155,6 +208,15 @@ class Steward:
         await self._conclude(branch, result)
         return result
 
+    def _related(self, branch: str) -> tuple[PullRequest, ...]:
+        bundle = bundle_branch(branch)
+        return tuple(
+            pull
+            for other, seen in self._seen.items()
+            if other != branch and bundle_branch(other) == bundle
+            for pull in memory.recalled(self._pool(other), seen, branch)
+        )
+
     def _forget_approval(self, branch: str) -> None:
         if self._pool(branch).approved:
             self._pools[branch] = replace(self._pool(branch), approved=False)
@@ -164,12 +226,27 @@ class Steward:
             self._pools[branch] = replace(pool, unsettled_since=result.unsettled_since)
         if not (pull := result.pull):
             return
+        if _key(pull) in map(_key, self._related(branch)):
+            return  # it only gives the reason
+        others = [seen for seen in self._seen.get(branch, ()) if _key(seen) != _key(pull)]
+        self._seen[branch] = [pull, *others]  # as the pool's next proposal must see it
         self._notice(branch, [pull])
         if result.status is Status.OPEN:
             self._pools[branch] = memory.amended(self._pool(branch), pull, described=pull.described)
         if result.notice:
             repository = self.writable[pull.repository_id]
             await say_once(repository, pull.number, result.notice, result.reason)
+
+
+def _moved(wish: Wish, branch: str) -> Wish:
+    wanted = (
+        replace(wish.wanted, branch=branch) if isinstance(wish.wanted, Proposal) else wish.wanted
+    )
+    return replace(wish, branch=branch, wanted=wanted)
+
+
+def _key(pull: PullRequest) -> tuple[int, int]:
+    return pull.repository_id, pull.number
 
 
 def _outcome(wish: Wish, result: Leave) -> PoolOutcome:
@@ -183,4 +260,5 @@ def _outcome(wish: Wish, result: Leave) -> PoolOutcome:
         url=result.pull.url if result.pull else None,
         refusal=refusal if result.status is Status.REFUSED else None,
         tick=result.tick,
+        lever=wish.lever,
     )

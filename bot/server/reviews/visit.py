@@ -12,7 +12,7 @@ from bot.github.issues import find_issue, write_issue
 from bot.github.marks import digest
 from bot.model import wire
 from bot.model.board import Board, MergedChange, PoolOutcome
-from bot.model.ledger import Dashboard, Ledger, PoolLedger, Request
+from bot.model.ledger import Dashboard, Ledger, PoolLedger, Request, bundle_branch
 from bot.server.config import ClusterConfig
 from bot.server.reviews import memory, work
 from bot.server.reviews.sources import Sources
@@ -115,8 +115,7 @@ class Visit:
         """Each only once: a retry, granted again, could undo a close that came after it."""
         for request in sorted(requests, key=lambda each: each.at):
             if request.branch and request.id not in self._ledger.granted:
-                pool = self._pools.get(request.branch, PoolLedger())
-                self._pools[request.branch] = memory.granted(pool, request)
+                self._pools.update(memory.granted(self._pools, request))
                 granted = (*self._ledger.granted, request.id)[-_REQUESTS_REMEMBERED:]
                 self._ledger = replace(self._ledger, granted=granted)
 
@@ -124,9 +123,9 @@ class Visit:
         merged = [
             (branch, pull, (pull.described.offer, pull.follow_up))
             for branch, pull in self._ledger.pulls()
-            if pull.described and pull.follow_up and not pull.follow_up.is_over
+            if pull.described and pull.follow_up
         ]
-        if inputs and merged:
+        if inputs and any(not state.is_over for *_, (_, state) in merged):
             changes = [change for *_, change in merged]
             followed = await self._workers.run(work.follow_all, inputs, self._settings, changes)
             for (branch, pull, _), new in zip(merged, followed, strict=True):
@@ -189,13 +188,14 @@ class Visit:
     ) -> None:
         repository = self._steward.writable.get(request.repository_id)
         if repository and request.answer_in:
-            asked_of = [each for each in pools if request.branch in (None, each.branch)]
+            asked_of = [each for each in pools if request.is_about(each.branch)]
             if request.verb == "recheck":
                 written, currency = self._steward.written, found.wishes.currency
                 news = replies.news(asked_of, found.earlier, written, currency)
                 text = replies.rechecked(self._name, found.problems, news)
             else:
-                hold = self._pools.get(request.branch or "", PoolLedger()).hold_at(self._now)
+                pool = self._pools.get(bundle_branch(request.branch or ""), PoolLedger())
+                hold = pool.hold_at(self._now)
                 text = replies.held(hold, asked_of, found.problems)
             await say_once(repository, request.answer_in, f"{request.id}-{slug(self._name)}", text)
         elif found.troubles.transient:

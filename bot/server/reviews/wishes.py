@@ -1,6 +1,6 @@
-"""What a review wants for each pool, before anyone has looked at GitHub. No I/O."""
+"""What a review wants on each branch, before anyone has looked at GitHub. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -9,17 +9,19 @@ from bot.github.lifecycle import NoProposal
 from bot.github.marks import digest
 from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
+from bot.model.notes import Note
+from bot.model.offers import STANDING_ALONE, lone_lever
 from bot.model.record import Record
-from bot.model.review import PoolReview, Review
+from bot.model.review import Opportunity, PoolReview, Review
 from bot.model.samples import OLDEST_REPORT
 from bot.model.settings import Settings
 from bot.sources.proposals import NOT_DEPLOYED
 from bot.sources.refusals import Code
 from renderers.names import branch_of
-from renderers.pools import by_saving
+from renderers.pools import by_saving, opportunities_of
 
 HELD = NoProposal(Status.HELD, "Pull requests are held back for now.")
-GONE = NoProposal(Status.DECLINED, "The cluster no longer has the pool.", closes=True)
+GONE = NoProposal(Status.DECLINED, "The cluster no longer has the pool.", closes=True, code="gone")
 
 # These show that an open pull request is wrong now. The rest may be our own blindness.
 _CONCLUSIVE = {
@@ -37,49 +39,93 @@ class Wish(Record):
     branch: str
     monthly_saving: Decimal | None
     wanted: Proposal | NoProposal
+    lever: str | None = None  # that stands alone. None is the pool's bundle
+    is_listed: bool = True  # or it matters only to a pull request that is open already
 
 
 class Wishes(Record):
-    pools: tuple[Wish, ...] = ()  # the largest saving first
+    pools: tuple[Wish, ...] = ()  # the largest saving first, and a pool's bundle before the rest
     otherwise: NoProposal = HELD  # for a pool that is not among them
     currency: str | None = None
 
 
 def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | None) -> Wishes:
-    """`outcomes` is None while pull requests are held back."""
-    results = {each.pool: each.result for each in outcomes or ()}
+    """Return a wish for each branch of each pool. With no `outcomes`, all are held back."""
+    results = {(outcome.pool, outcome.branch): outcome.result for outcome in outcomes or ()}
     # `reports.stale_after_hours` may let in a report that the review finds too old to go by.
     is_old = review.now - (review.reported_at or review.now) > OLDEST_REPORT
     can_tell = outcomes is not None and not is_old
-
-    def wanted(pool: PoolReview) -> Proposal | NoProposal:
-        if settings.ignores(review.cluster, pool.name):
-            return NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
-        if pool.recommendation is None:
-            reason = pool.declined or "Nothing is recommended."
-            return NoProposal(Status.DECLINED, reason, can_tell and _is_known(pool))
-        result = results.get(pool.name, HELD)
-        if isinstance(result, Refusal) and result.code == NOT_DEPLOYED:
-            return NoProposal(Status.MERGED, result.message, closes=True)
-        if isinstance(result, Refusal):
-            return NoProposal(
-                Status.REFUSED, result.message, result.code in _CONCLUSIVE, result.code
-            )
-        if isinstance(result, Proposal):
-            fitted = (pool.fit.fitted_monthly if pool.fit else None) or Decimal(0)
-            offer = replace(result.offer, settings=digest(settings), fitted_monthly=fitted)
-            return replace(result, offer=offer)
-        return result
-
     wishes: dict[str, Wish] = {}
     for pool in by_saving(review.pools):
-        branch = branch_of(review.cluster, pool.kind, pool.name)
-        saving = pool.recommendation.monthly_saving if pool.recommendation else None
-        # Two generations of a node group run side by side while one replaces the other.
-        wishes.setdefault(branch, Wish(pool.name, branch, saving, wanted(pool)))
+        for wish in _of_pool(review, pool, settings, results, can_tell):
+            # Two generations of a node group run side by side while one replaces the other.
+            wishes.setdefault(wish.branch, wish)
     return Wishes(tuple(wishes.values()), GONE if can_tell else HELD, review.currency)
 
 
-def _is_known(pool: PoolReview) -> bool:
-    """With no price, or no fit, a recommendation has not lapsed: we cannot tell."""
-    return not pool.node_count or (pool.fit is not None and pool.fit.today_monthly is not None)
+def _of_pool(
+    review: Review,
+    pool: PoolReview,
+    settings: Settings,
+    results: Mapping[tuple[str, str], Proposal | Refusal],
+    can_tell: bool,
+) -> Iterator[Wish]:
+    proposals = {lone_lever(advice.levers): advice for advice in pool.proposals}
+    held_back = [item for item in opportunities_of(review, pool) if item.status != "proposed"]
+    for lever in (None, *STANDING_ALONE):
+        branch, advice = (
+            branch_of(review.cluster, pool.kind, pool.name, lever),
+            proposals.get(lever),
+        )
+        wanted: Proposal | NoProposal
+        if settings.ignores(review.cluster, pool.name):
+            wanted = NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
+        elif advice:
+            wanted = _carried_out(results.get((pool.name, branch)), pool, settings)
+        elif can_tell:
+            wanted = _lapsed(pool, lever, held_back)
+        else:
+            wanted = NoProposal(Status.DECLINED, pool.declined or HELD.reason)
+        is_listed = advice is not None or not (lever or proposals)
+        saving = advice.monthly_saving if advice else None
+        yield Wish(pool.name, branch, saving, wanted, lever, is_listed)
+
+
+def _carried_out(
+    result: Proposal | Refusal | None, pool: PoolReview, settings: Settings
+) -> Proposal | NoProposal:
+    if result is None:
+        return HELD
+    if isinstance(result, Proposal):
+        fitted = (pool.fit.fitted_monthly if pool.fit else None) or Decimal(0)
+        offer = replace(result.offer, settings=digest(settings), fitted_monthly=fitted)
+        return replace(result, offer=offer)
+    if result.code == NOT_DEPLOYED:
+        return NoProposal(Status.MERGED, result.message, closes=True)
+    closes = result.code in _CONCLUSIVE
+    return NoProposal(Status.REFUSED, result.message, closes, result.code, code=result.code)
+
+
+def _lapsed(pool: PoolReview, lever: str | None, held_back: Sequence[Opportunity]) -> NoProposal:
+    """Say why a branch has no proposal. What could not be judged has not lapsed."""
+    own = [item for item in held_back if lone_lever([item.lever]) == lever]
+    # A reason with subjects is about those levers, and the others about the whole pool.
+    reasons = [x for x in pool.reasons if not x.subjects or lone_lever(x.subjects) == lever]
+    notes = [*reasons, *(note for item in own for note in item.notes)]
+    if lever is None and pool.declined:
+        reason = reasons[0].text if reasons else pool.declined
+    else:
+        texts = [*(note.text for note in reasons), *(item.detail for item in own)]
+        reason = texts[0] if texts else "The review no longer recommends this change."
+    unsafe = {
+        item.lever: f"The change is no longer safe. {item.detail}"
+        for item in held_back
+        if item.status == "blocked" and any(map(_is_unsafe, item.notes))
+    }
+    closes = not any(note.level == "unjudged" for note in notes)
+    code = notes[0].code if notes else "lapsed"
+    return NoProposal(Status.DECLINED, reason, closes, code=code, unsafe=unsafe)
+
+
+def _is_unsafe(note: Note) -> bool:
+    return note.level in ("unsafe", "failure")

@@ -113,8 +113,7 @@ def plan(
 def follow_all(
     inputs: Inputs, settings: Settings, merged: Sequence[tuple[Offer, FollowUp]]
 ) -> list[FollowUp]:
-    cluster = inputs.cluster(settings)
-    return [follow(offer, so_far, cluster) for offer, so_far in merged]
+    return follow(merged, inputs.cluster(settings))
 
 
 def explain_node(inputs: Inputs, node: str) -> Explanation:

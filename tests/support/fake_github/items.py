@@ -29,6 +29,7 @@ class CheckRun:
     status: str = "queued"
     conclusion: str | None = None
     external_id: str | None = None
+    details_url: str | None = None
     title: str | None = None
     summary: str | None = None
     annotations: list[dict] = field(default_factory=list)

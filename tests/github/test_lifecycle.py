@@ -1,0 +1,133 @@
+"""`decide`, case by case."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from msgspec.structs import replace
+
+from bot.github.checks import CheckRun
+from bot.github.lifecycle import (
+    Actual,
+    Branch,
+    Close,
+    Leave,
+    NoProposal,
+    Occasion,
+    PullRequest,
+    decide,
+)
+from bot.github.marks import EditId, described
+from bot.model.board import Status
+from bot.model.changes import POLICY, Change
+from bot.model.edits import Proposal
+from bot.model.keys import CAPACITY_TYPE
+from bot.model.offers import FollowUp, Offer
+from tests.renderers.pages import EDIT
+from tests.support.objects import NOW, SIZE
+
+CONSOLIDATE = Change(POLICY, "WhenEmpty", "WhenEmptyOrUnderutilized")
+TO_SPOT = Change(CAPACITY_TYPE, ("on-demand",), ("on-demand", "spot"))
+
+
+def sizes(*added):
+    return Change(SIZE, ("4xlarge",), ("4xlarge", *added))
+
+
+def types(*listed):
+    return Change("instance_types", ("m5.4xlarge",), listed)
+
+
+def proposal(levers, *changes, saving=1000, **fields):
+    parts = tuple(f"{lever}:NodePool/web" for lever in levers.split())
+    offer = Offer("web", "nodepool", changes, Decimal(saving), "USD", parts=parts, **fields)
+    return Proposal(EDIT, offer, "nodeopt/prod/nodepool/web", "", "", "", "", "")
+
+
+def bundle(*added, **fields):
+    return proposal("sizes consolidation", sizes(*added or ["large"]), CONSOLIDATE, **fields)
+
+
+def pull(of, state="open", stage=None, **fields):
+    closed_at = None if state == "open" else NOW - timedelta(days=1)
+    found = PullRequest(
+        1, 7, "url", "", state, True, "main", "head", NOW, closed_at, of and described(of, 1)
+    )
+    return replace(found, follow_up=stage and FollowUp(NOW, stage), **fields)
+
+
+def actual(*own, related=(), edited=False):
+    branch = Branch("head", None if edited else EditId.of(EDIT), CheckRun(1, None, None))
+    return Actual(1, branch if own else None, own, related=tuple(related))
+
+
+def lapse(closes, **unsafe):
+    return NoProposal(Status.DECLINED, "Why.", closes, unsafe=unsafe)
+
+
+BUNDLE, SPOT = bundle(), proposal("spot", TO_SPOT)
+MIXED = proposal("consolidation sizes spot", sizes("large"), CONSOLIDATE, TO_SPOT)
+MIXED_GROUP = proposal(
+    "sizes spot", types("m5.large", "m6i.large"), Change("capacity_type", "ON_DEMAND", "SPOT")
+)
+GROUP = proposal("sizes", types("m5.large"), Change("max_size", "4", "32"), saving=2000)
+RISKY = bundle(note_keys=("rain", "rain:a"))
+MERGED = pull(BUNDLE, "merged", "live")
+NO_TO_MIXED = pull(MIXED, "declined")
+
+CASES = {
+    "new": (BUNDLE, actual(), "open"),
+    "no news": (BUNDLE, actual(pull(BUNDLE)), "pull-request"),
+    "a new code": (RISKY, actual(pull(BUNDLE)), "rewrite"),
+    "a new subject": (RISKY, actual(pull(bundle(note_keys=("rain",)))), "rewrite"),
+    "a risk that goes": (BUNDLE, actual(pull(RISKY)), "pull-request"),
+    "a size that comes": (bundle("large", "medium"), actual(pull(BUNDLE)), "pull-request"),
+    "a size that goes": (BUNDLE, actual(pull(bundle("large", "medium"))), "rewrite"),
+    "taken over": (RISKY, actual(pull(BUNDLE), edited=True), "edited"),
+    "too small": (bundle(saving=1), actual(), "too-small"),
+    "lapsed": (lapse(True), actual(pull(BUNDLE)), "close: Why."),
+    "unjudged": (lapse(False), actual(pull(BUNDLE)), "held"),
+    "unjudged and unsafe": (lapse(False, sizes="Data."), actual(pull(BUNDLE)), "close: Data."),
+    "another lever is unsafe": (lapse(False, spot="Queue."), actual(pull(BUNDLE)), "held"),
+    "unsafe but taken over": (lapse(True, sizes="D"), actual(pull(BUNDLE), edited=True), "edited"),
+    "returns": (BUNDLE, actual(pull(BUNDLE, "withdrawn")), "reopen"),
+    "Spot was withdrawn there": (BUNDLE, actual(pull(SPOT, "withdrawn")), "open"),
+    "beside the bundle": (SPOT, actual(related=[pull(BUNDLE)]), "open"),
+    "an old one has it": (SPOT, actual(related=[pull(MIXED)]), "held"),
+    "a wiped one may have it": (SPOT, actual(related=[pull(None)]), "held"),
+    "the other is under way": (SPOT, actual(related=[MERGED]), "held"),
+    "nor is it rewritten": (SPOT, actual(pull(None), related=[MERGED]), "held"),
+    "nor made by hand": (
+        NoProposal(Status.REFUSED, "Drifted."),
+        actual(pull(SPOT), related=[MERGED]),
+        "held",
+    ),
+    "but it is closed": (lapse(True), actual(pull(SPOT), related=[MERGED]), "close: Why."),
+    "the other is measured": (SPOT, actual(related=[pull(BUNDLE, "merged", "measured")]), "open"),
+    "no to the bundle": (SPOT, actual(related=[pull(BUNDLE, "declined")]), "open"),
+    "no to Spot": (BUNDLE, actual(pull(SPOT, "declined")), "open"),
+    "no to a wiped Spot": (BUNDLE, actual(related=[pull(None, "declined")]), "open"),
+    "no to both, for Spot": (SPOT, actual(related=[NO_TO_MIXED]), "closed"),
+    "both were reverted": (SPOT, actual(related=[pull(MIXED, "merged", "reverted")]), "closed"),
+    "asked again": (SPOT, actual(related=[replace(NO_TO_MIXED, forgiven=True)]), "open"),
+    "only lacks Spot": (bundle(saving=2000), actual(NO_TO_MIXED), "closed"),
+    "sizes between": (bundle("xlarge", "large", saving=2000), actual(NO_TO_MIXED), "closed"),
+    "and below": (bundle("large", "medium", saving=2000), actual(NO_TO_MIXED), "closed"),
+    "adds max_size": (GROUP, actual(pull(MIXED_GROUP, "declined")), "closed"),
+    "a larger size": (bundle("large", "8xlarge"), actual(NO_TO_MIXED), "closed"),
+    "and saves more": (bundle("large", "8xlarge", saving=1500), actual(NO_TO_MIXED), "open"),
+    "leaves a field out": (proposal("consolidation", CONSOLIDATE), actual(NO_TO_MIXED), "open"),
+}
+
+
+def in_words(decision):
+    if isinstance(decision, Leave):
+        return decision.status
+    if isinstance(decision, Close):
+        return f"close: {decision.why.reason}"
+    return "reopen" if decision.reopen else "open" if decision.introduce else "rewrite"
+
+
+@pytest.mark.parametrize(("wanted", "found", "expected"), CASES.values(), ids=CASES)
+def test_decide(wanted, found, expected):
+    assert in_words(decide(wanted, found, Occasion(NOW))) == expected
