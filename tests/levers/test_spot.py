@@ -4,8 +4,19 @@ import pytest
 
 from bot.levers import STANDING_ALONE
 from bot.model import keys, offers
-from tests.levers.clusters import APPS, BIG, QUEUE, SPOT
-from tests.support.objects import FAMILY, SIZE, karpenter, node, node_pool, pod, replicas
+from tests.levers.clusters import APPS, BIG, PIN, QUEUE, SPOT
+from tests.support.objects import (
+    FAMILY,
+    SIZE,
+    expression,
+    karpenter,
+    node,
+    node_affinity,
+    node_pool,
+    pod,
+    replicas,
+    workload,
+)
 from tests.support.reviews import (
     RATES,
     bill,
@@ -82,3 +93,12 @@ def test_spot_is_a_proposal_of_its_own_and_the_saving_is_joint():
 
 def test_each_lever_that_stands_alone_has_a_branch_of_its_own():
     assert {lever.name for lever in STANDING_ALONE} <= set(offers.STANDING_ALONE)
+
+
+def test_spot_takes_more_families_where_a_daemon_set_rules_out_smaller_sizes():
+    big_only = node_affinity([expression(SIZE, "In", "4xlarge", "2xlarge")])
+    cluster = [node_pool(requirements=PIN), BIG, APPS, QUEUE]
+    cluster.append(workload("DaemonSet", "agent", affinity=big_only))
+    spot = pool_review(cluster, bill=WITH_SPOT).proposals[-1]
+    assert spot.levers == ("spot",)
+    assert {change.field: change.after for change in spot.changes}[SIZE] == ("4xlarge", "2xlarge")
