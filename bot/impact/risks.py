@@ -74,7 +74,7 @@ def _other_pools(forecasts: Forecasts) -> Iterator[Note]:
         if change > 0 and name not in system.patched
     )
     if growing:
-        text = f"Some of its pods should move to {names(growing)}, whose cost the figure counts."
+        text = f"It shares pods with {names(growing)}, which should then cost more. The figure counts that."
         yield Note("cost", "notice", "other-pools", text, growing)
 
 
@@ -151,8 +151,9 @@ def _more_nodes(forecasts: Forecasts) -> Iterator[Note]:
         fee = money(saving / added / HOURS_A_MONTH, cluster.currency, places=4)
         further = "further " if cluster.settings.node_fee_hourly else ""
         text = (
-            f"The pool grows by {added:.3g} nodes. A {further}fee of {fee} for each node-hour, "
-            "such as a licence, would cancel the saving; `node_fee_hourly` counts one."
+            f"The node count is {added:.3g} higher than without the change. A {further}fee of "
+            f"{fee} for each node-hour, such as a licence, would cancel the saving; "
+            "`node_fee_hourly` counts one."
         )
         yield Note("cost", "notice", "more-nodes", text)
 

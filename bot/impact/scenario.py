@@ -142,8 +142,8 @@ class Scenario:
     def pool_after(self, name: str) -> KarpenterPool | None:
         """Return the patched pool, with today's nodes."""
         if name not in self._pools:
-            if name in self.deltas:
-                self._pools[name] = self._pool(self.deltas[name].after, self.after)
+            if delta := self.deltas.get(name):
+                self._pools[name] = self._pool(delta.after, self.after, delta.drift.nodes)
             else:
                 same = self.pool_before(name)
                 self._pools[name] = same and same.beside_pools_of(self.after)
@@ -170,11 +170,13 @@ class Scenario:
         blockers = self.moment.blockers_on(nodes)
         return [blocker for blocker in blockers if blocker.reason not in PLACEMENT_REASONS]
 
-    def _pool(self, pool: NodePool | None, cluster: Cluster) -> KarpenterPool | None:
+    def _pool(
+        self, pool: NodePool | None, cluster: Cluster, drifted: Sequence[str] = ()
+    ) -> KarpenterPool | None:
         if pool is None:
             return None
         nodes = self.nodes_of(pool.name)
-        return KarpenterPool(pool, cluster, self.hosts(nodes), self.holders_of(nodes))
+        return KarpenterPool(pool, cluster, self.hosts(nodes), self.holders_of(nodes), drifted)
 
     def _deltas(self) -> Iterator[PoolDelta]:
         today = self.today.report

@@ -59,6 +59,7 @@ class Launcher:
         self._library = library_for(scheduler, report, catalogue)
         self._blueprints = self._library.blueprints(template, scheduler)  # by site
         self._question: _Question | None = None
+        self._suited: dict[Rules, bool] = {}
         self._serves_plain: dict[tuple[Resources, Rules], bool] = {}
 
     def offerings(self, requirements: Selector | None = None) -> list[Offering]:
@@ -103,6 +104,18 @@ class Launcher:
                 left = self._scheduler.place(pods, [self.launch(offering, site)])
             question.answers[likeness] = not left
         return question.answers[likeness]
+
+    def may_suit(self, pods: Sequence[Pod]) -> bool:
+        """Whether some new node's labels and taints suit each pod. Only its "no" is sure."""
+        return all(map(self._suits_some, self._question_about(pods).node_rules))
+
+    def _suits_some(self, rules: Rules) -> bool:
+        if rules not in self._suited:
+            nodes = (
+                site[offering].node for offering in self.offerings() for site in self._blueprints
+            )
+            self._suited[rules] = any(suits(rules, node) for node in nodes)
+        return self._suited[rules]
 
     def site_for(self, pods: Sequence[Pod], needed: Resources, offering: Offering) -> int | None:
         sites = range(len(self.sites))

@@ -1,7 +1,7 @@
 """A pool as it runs today: its nodes, which of them must stay, and what they cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
@@ -219,9 +219,12 @@ class Pool:
             return None
         with scheduler.trial():
             scheduler.unbind(pod, host)
-            if not self.launcher.can_serve(pod, host):
+            if not any(launcher.can_serve(pod, host) for launcher in self._launchers_for(host)):
                 return "No new node of this pool could take it."
         return None
+
+    def _launchers_for(self, host: Host) -> Iterable[Launcher]:
+        return [self.launcher]
 
 
 class KarpenterPool(Pool):
@@ -233,12 +236,21 @@ class KarpenterPool(Pool):
         cluster: Cluster,
         hosts: Sequence[Host],
         blockers: Sequence[Blocker],
+        drifted: Collection[str] = (),
     ) -> None:
+        """`drifted` names the nodes that a change to the pool is about to replace."""
         super().__init__(node_pool.name, cluster, hosts, blockers)
+        self._drifted = set(drifted)
         self.node_pool = node_pool
         self.spec = node_pool.spec
         self.auto_mode = node_pool.spec.auto_mode
         self.launcher = cluster.launchers[node_pool.name]
+
+    def _launchers_for(self, host: Host) -> Iterable[Launcher]:
+        """Any NodePool may launch the replacement of a drifted node."""
+        if host.node.name in self._drifted:
+            return self.cluster.launchers.values()
+        return super()._launchers_for(host)
 
     def beside_pools_of(self, cluster: Cluster) -> Self:
         """Return the same pool, in a cluster whose other pools are patched."""

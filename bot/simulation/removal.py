@@ -26,7 +26,6 @@ from bot.model.resources import Resources
 from bot.model.text import code
 from bot.pricing.prices import Basis
 from bot.scheduling.launcher import Launcher, Offering
-from bot.scheduling.node_rules import tolerates
 from bot.scheduling.scheduler import Host
 from bot.scheduling.templates import allows_given
 from bot.simulation.cluster import Cluster
@@ -102,8 +101,7 @@ class Market:
 
     def takes(self, pods: Sequence[Pod], leaving: Sequence[Host] = ()) -> bool:
         """Return whether one node within the limits would hold the pods, at any price or none."""
-        taints = (taint for taint in self.spec.taints if taint.effect != "PreferNoSchedule")
-        if not all(tolerates(pod.rules.tolerations, taint) for taint in taints for pod in pods):
+        if not self.pool.launcher.may_suit(pods):
             return False
         needed, within = Resources.total(pod.requests for pod in pods), self._within_limits(leaving)
         fitting = filter(within, _at_least(needed, self._stock.largest_first))

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.simulation import week
 from bot.simulation.forecast import forecast
-from tests.review.plan.plans import NODES, ROLLS, WEB, change, edit, plan, requiring
+from tests.review.plan.plans import NODES, ROLLS, TAINT, WEB, change, edit, plan, requiring
 from tests.support.objects import FAMILY, SIZE, node, node_class, node_pool, replicas
 from tests.support.reviews import bill, earlier, pool_review
 
@@ -27,6 +27,12 @@ def test_drift_onto_the_same_types_costs_nothing():
 def test_drift_onto_spot_saves_by_the_bill():
     found = plan(requiring({keys.CAPACITY_TYPE: ["spot"]}), bill=bill(spot={"m6i.xlarge": "0.1"}))
     assert monthly(found) == -3 * 73
+
+
+def test_pods_that_a_taint_sends_to_another_pool_are_priced_there():
+    large = node_pool("large", {SIZE: ["4xlarge"]})
+    found = plan(edit(template=TAINT), [node_pool(), large, node_class(), NODES, WEB])
+    assert monthly(found) == 584 - 3 * 146
 
 
 def test_a_renamed_pool_is_priced_under_its_new_settings():

@@ -102,7 +102,9 @@ MANY_SMALL = bill({"m6i.2xlarge": "0.384", "m6i.xlarge": "0.25", "m6i.large": "0
 def test_more_nodes_come_with_the_fee_at_which_the_saving_vanishes():
     advice = group(FOUR, bill=MANY_SMALL).recommendation
     assert types_of(advice.forecast) == {"m6i.large": 14}
-    assert any("grows by 10 nodes. A fee of $0.0192" in risk for risk in advice.risks)
+    assert any(
+        "10 higher than without the change. A fee of $0.0192" in risk for risk in advice.risks
+    )
 
 
 def test_a_fee_for_each_node_can_cancel_the_saving():

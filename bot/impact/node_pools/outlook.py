@@ -30,7 +30,7 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
     before, after = _before(scenario, system), _after(scenario, system)
     _check_known(scenario, system, before, after)
     focus = _focus(scenario, system)
-    drifted = {node for delta in _deltas(scenario, system) for node in delta.drift.nodes}
+    drifted = _drifted(scenario, system)
     changed = scenario.moment.forecast(after, drifted, focus)
     if changed.stuck:
         raise Unknown("no type with a rate on the bill could replace some of its nodes")
@@ -61,15 +61,19 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
 
 
 def sampling_error(scenario: Scenario, system: Sequence[str]) -> Decimal:
-    before = _before(scenario, system)
-    return scenario.moment.forecast(before, (), _focus(scenario, system)).sampling_error
+    """Return the larger side's, since a change can bring a pool's neighbours into play."""
+    focus, moment = _focus(scenario, system), scenario.moment
+    unaided = moment.forecast(_before(scenario, system), (), focus)
+    changed = moment.forecast(_after(scenario, system), _drifted(scenario, system), focus)
+    return max(unaided.sampling_error, changed.sampling_error)
 
 
 def _anyway(
     scenario: Scenario, before: Sequence[KarpenterPool], drifted: set[str], focus: Sequence[str]
 ) -> list[Forecast]:
     """Forecast what needs no change: pods that move to node groups, and nodes that expire."""
-    forecasts = [scenario.moment.forecast(before, (), focus, borrows=True)]
+    has_others = sum(len(pool.hosts) for pool in before) < len(scenario.today.hosts)
+    forecasts = [scenario.moment.forecast(before, (), focus, borrows=has_others)]
     mortal = {
         host.node.name
         for pool in before
@@ -94,6 +98,10 @@ def _of_pools(forecast: Forecast, pools: Sequence[KarpenterPool]) -> dict[str, S
 
 def _deltas(scenario: Scenario, system: Sequence[str]) -> list[PoolDelta]:
     return [scenario.deltas[name] for name in system if name in scenario.deltas]
+
+
+def _drifted(scenario: Scenario, system: Sequence[str]) -> set[str]:
+    return {node for delta in _deltas(scenario, system) for node in delta.drift.nodes}
 
 
 def _focus(scenario: Scenario, system: Sequence[str]) -> list[str]:
