@@ -74,7 +74,7 @@ def _other_pools(forecasts: Forecasts) -> Iterator[Note]:
         if change > 0 and name not in system.patched
     )
     if growing:
-        text = f"It shares pods with {names(growing)}, which should then cost more. The figure counts that."
+        text = f"It shares pods with {names(growing)}, whose higher cost the figure counts."
         yield Note("cost", "notice", "other-pools", text, growing)
 
 
