@@ -21,6 +21,7 @@ from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL, Patch, Target
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.scheduling.scheduler import Host
+from bot.scheduling.templates import node_class_of
 from bot.simulation.blockers.placement import PLACEMENT_REASONS
 from bot.simulation.cluster import Cluster
 from bot.simulation.pool import KarpenterPool, NodeGroup
@@ -143,7 +144,10 @@ class Scenario:
         """Return the patched pool, with today's nodes."""
         if name not in self._pools:
             if delta := self.deltas.get(name):
-                self._pools[name] = self._pool(delta.after, self.after, delta.drift.nodes)
+                self._pools[name] = after = self._pool(delta.after, self.after, delta.drift.nodes)
+                before = self.pool_before(name)
+                if before and after and not before.kept and _only_widens(delta, before, after):
+                    after.kept = []  # which spares a look at each of its pods
             else:
                 same = self.pool_before(name)
                 self._pools[name] = same and same.beside_pools_of(self.after)
@@ -197,3 +201,14 @@ class Scenario:
             fields = differing(live.spec, after.spec) if live and after else []
             undeployed = next((p.before for p in own if isinstance(p.before, NodePool)), None)
             yield PoolDelta(name, cause, live, after, nodes, drift, fields, undeployed)
+
+
+def _only_widens(delta: PoolDelta, before: KarpenterPool, after: KarpenterPool) -> bool:
+    """Tell whether the pool can still launch every node that it could."""
+    settings = {"requirements", "consolidation_policy", "consolidate_after"}
+    old, new = (node_class_of(pool.node_pool, pool.cluster.report) for pool in (before, after))
+    return (
+        settings.issuperset(delta.fields)
+        and (old, before.launcher.sites) == (new, after.launcher.sites)
+        and set(before.allowed) <= set(after.allowed)
+    )

@@ -49,12 +49,17 @@ class Moment:
         drifted: Collection[str],
         focus: Sequence[str],
         borrows: bool = False,
+        expires: bool = False,
     ) -> Forecast:
         """Make each forecast once, since the changes that a search compares share most of them."""
         specs = [(pool.name, pool.spec, pool.cluster.report.node_classes) for pool in pools]
-        key = msgspec.json.encode([specs, sorted(drifted), focus, borrows])
+        key = msgspec.json.encode([specs, sorted(drifted), focus, borrows, expires])
         if key not in self._forecasts:
-            self._forecasts[key] = forecast(pools, drifted, focus=focus, borrows=borrows)
+            if expires and not (soon := self.forecast(pools, drifted, focus, borrows)).is_held_back:
+                return soon
+            self._forecasts[key] = forecast(
+                pools, drifted, focus=focus, borrows=borrows, expires=expires
+            )
         return self._forecasts[key]
 
 

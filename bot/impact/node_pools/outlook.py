@@ -31,10 +31,10 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
     _check_known(scenario, system, before, after)
     focus = _focus(scenario, system)
     drifted = _drifted(scenario, system)
-    changed = scenario.moment.forecast(after, drifted, focus)
+    changed = scenario.moment.forecast(after, drifted, focus, expires=on_expiry)
     if changed.stuck:
         raise Unknown("no type with a rate on the bill could replace some of its nodes")
-    unaided = scenario.moment.forecast(before, (), focus)
+    unaided = scenario.moment.forecast(before, (), focus, expires=on_expiry)
     gone_anyway = set(unaided.removed)
     if on_expiry:
         changed, unaided = changed.on_expiry or changed, unaided.on_expiry or unaided

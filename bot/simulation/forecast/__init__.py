@@ -34,6 +34,7 @@ class Forecast(Record):
     on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
     sampled_nodes: int | None = None  # when only so many were replayed, and the result scaled
     stuck: bool = False  # whether a drifted node that nothing holds found no replacement
+    is_held_back: bool = False  # by a setting, so that expiry could take it further
     sure_monthly: Decimal = Decimal(0)  # the part whose sampling cannot show in a difference
 
     @property
@@ -51,6 +52,7 @@ class _Case(NamedTuple):
     drifted: Collection[str]
     focus: Collection[str]
     borrows: bool
+    expires: bool
     grown: Sequence[Growth] = ()  # by the samples before this one
 
 
@@ -65,6 +67,7 @@ class _End(NamedTuple):
     growth: Growth
     stuck: bool
     is_sure: bool
+    is_held_back: bool = False
 
 
 def forecast(
@@ -73,11 +76,13 @@ def forecast(
     *,
     focus: Collection[str] = (),
     borrows: bool = False,
+    expires: bool = True,
 ) -> Forecast:
     """Return where pools of one cluster end together, with the `drifted` nodes replaced first.
 
     `focus` names the edited pools, which get the steps when there are too few for all. With
-    `borrows`, their pods may take spare room on nodes outside `pools`.
+    `borrows`, their pods may take spare room on nodes outside `pools`. Without `expires`, it leaves
+    out `on_expiry`, which is often the most work.
     """
     priced = pools[0].cluster.bill is not None and all(pool.priced for pool in pools)
     pools = comparable(sorted(pools, key=lambda pool: pool.name), priced)
@@ -90,7 +95,7 @@ def forecast(
     with scheduler.trial():
         admit_pending(pools)
         hosts = {pool: _without_empty(policies[pool.name], held) for pool in pools}
-        case = _Case(hosts, policies, held, set(drifted), focus, borrows)
+        case = _Case(hosts, policies, held, set(drifted), focus, borrows, expires)
         for sample in samples_of(hosts, focus):
             runs = _replays(sample, case._replace(grown=[end.growth for end in soon]))
             soon.append(_median([run[0] for run in runs]))
@@ -134,8 +139,9 @@ def _replay(fleet: Fleet, case: _Case) -> tuple[_End, _End]:
         stuck = not fleet.drift(case.drifted)
         consolidation.settle()
         soon, moves = _end(fleet, case.focus, stuck), fleet.moves
+        soon = soon._replace(is_held_back=bool(consolidation.held_back))
         # Where no setting was in the way, an expired node comes back no cheaper.
-        for name in sorted(consolidation.held_back):
+        for name in sorted(consolidation.held_back) if case.expires else ():
             pool = case.policies[name].pool
             for host in expiring(pool, pool.spec, fleet.hosts_of(name)):
                 if fleet.steps_left > 0 and host in fleet.hosts and fleet.expire(host):
@@ -192,6 +198,7 @@ def _joined(pools: Sequence[KarpenterPool], ends: Sequence[_End]) -> Forecast:
         evicted=tuple(pod for host in removed for pod in host.movable()),
         sampled_nodes=None if is_whole else sum(len(end.sample.stands_for) for end in ends),
         stuck=any(end.stuck for end in ends),
+        is_held_back=any(end.is_held_back for end in ends),
         sure_monthly=sum((end.monthly for end in ends if end.is_sure and not is_whole), Decimal(0)),
     )
 

@@ -306,7 +306,9 @@ def _eviction_cost(pod: Pod) -> float:
 def _surely_homeless(pods: list[Pod], hosts: list[Host]) -> Resources | None:
     """The requests of the pods for which no node has room, whatever the others do."""
     rooms = sorted((host.free for host in hosts), key=lambda free: -free.cpu_millis)
-    homeless = [pod.requests for pod in pods if all(r.shortage(pod.requests) for r in rooms)]
+    sizes = {pod.requests for pod in pods}
+    too_large = {size for size in sizes if all(room.shortage(size) for room in rooms)}
+    homeless = [pod.requests for pod in pods if pod.requests in too_large]
     return Resources.total(homeless) if homeless else None
 
 
