@@ -22,9 +22,10 @@ def github(tmp_path):
 
 @pytest.fixture
 def infra(github):
-    """Only the `general` pool has its source here."""
+    """Only the `general` pool has its source here, and it gets one pull request."""
     manifests = {path: text for path, text in infra_files().items() if path.endswith("pools.yaml")}
-    return github.create_repository(REPOSITORY, manifests)
+    settings = {".github/nodeopt.yml": "allowed_changes: [sizes, families, consolidation]"}
+    return github.create_repository(REPOSITORY, manifests | settings)
 
 
 @pytest.fixture
@@ -37,8 +38,15 @@ def server(tmp_path, github):
     return Server(tmp_path, config, github=github)
 
 
+def only(pool):
+    """Its workloads claim no ready pods, or the server would take it for part of a dump."""
+    report = shop_with_only(pool)
+    workloads = tuple(replace(workload, ready_pods=0) for workload in report.workloads)
+    return replace(report, workloads=workloads)
+
+
 def general_report():
-    return shop_with_only("general")
+    return only("general")
 
 
 def push_inputs(server, *hours_ago, report=None):
@@ -94,10 +102,8 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         assert outcome["url"] == pull.url
         assert pull.changed_files == ["clusters/shop/karpenter/pools.yaml"]
         assert [line[0] + line[1:].strip() for line in pull.changed_lines] == [
-            '-values: ["on-demand"]',
-            '+values: ["on-demand", "spot"]',
             '-values: ["4xlarge"]  # sized for the autumn sale',
-            '+values: ["4xlarge", "xlarge", "large"]  # sized for the autumn sale',
+            '+values: ["4xlarge", "2xlarge", "xlarge", "large"]  # sized for the autumn sale',
             "-consolidationPolicy: WhenEmpty",
             "-consolidateAfter: 24h",
             "+consolidationPolicy: WhenEmptyOrUnderutilized",
@@ -258,14 +264,16 @@ def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(
     assert not group.draft
 
 
-def test_a_group_that_terraform_would_destroy_first_is_only_a_draft(server, github):
+def test_a_group_that_terraform_would_destroy_first_gets_no_pull_request(server, github):
     text = infra_files()["terraform/shop/main.tf"]
     fixed_name = text.replace(
         "    web-ondemand = {\n", "    web-ondemand = {\n      use_name_prefix = false\n"
     )
     infra = github.create_repository(REPOSITORY, {"main.tf": fixed_name})
     with server:
-        push_inputs(server, 25, 0.5, report=shop_with_only("web-ondemand"))
-        server.until(lambda: infra.pull_requests)
+        push_inputs(server, 25, 0.5, report=only("web-ondemand"))
+        status = server.status_when("shop", lambda s: s["pools"] and not s["missing"])
 
-    assert [pull.draft for pull in infra.pull_requests] == [True]
+    [group] = status["pools"]
+    assert (group["outcome"], infra.pull_requests) == ("declined", [])
+    assert "not safe" in group["message"]

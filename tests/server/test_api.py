@@ -151,8 +151,8 @@ def test_the_push_commands_lead_to_a_review_even_without_an_app(server, tmp_path
     assert (report.returncode, bill.returncode) == (0, 0), report.stderr + bill.stderr
     assert "Stored the report of commands" in report.stderr
     status = server.status_when("commands", lambda s: any(x["monthly_saving"] for x in s["pools"]))
-    [general] = [pool for pool in status["pools"] if pool["pool"] == "general"]
-    assert general["outcome"] == "held"
+    general = [(x["lever"], x["outcome"]) for x in status["pools"] if x["pool"] == "general"]
+    assert general == [(None, "held"), ("spot", "held")]
     assert "No GitHub App is configured" in status["missing"][0]["message"]
 
 
