@@ -117,7 +117,7 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         assert recheck(server, github, pull).reactions == ["eyes"]
         assert infra.pull_requests == [pull]
         assert pull.title != first_title
-        assert len(pull.commits) == len(review_checks(pull)) == 1
+        assert (len(pull.commits), len(review_checks(pull))) == (1, 2)  # the edit is the same
 
         head, body = pull.head_sha, pull.body
         recheck(server, github, pull)
@@ -244,6 +244,7 @@ def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github
 def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(server, github):
     program("helm")
     infra = github.create_repository(REPOSITORY, infra_files())
+    infra.push({".github/nodeopt.yml": "pull_requests: {max_open: 5, max_new_per_day: 5}"})
     with server:
         push_inputs(server, 25, 0.5, report=shop_report())
         wait_until_general(server, "pull-request")
@@ -259,6 +260,8 @@ def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(
     assert [line[0] + line[1:].strip() for line in group.changed_lines] == [
         """-instance_types = ["m5.2xlarge"] # the storefront's web tier""",
         """+instance_types = ["m5.large"] # the storefront's web tier""",
+        "-max_size       = 12",
+        "+max_size       = 48",
     ]
     assert "[!WARNING]\n> This replaces all 4 nodes" in group.body.split("\n\n")[1]
     assert not group.draft
