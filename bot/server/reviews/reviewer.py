@@ -14,6 +14,7 @@ from bot.model.ledger import Ledger, Request
 from bot.server.config import Config
 from bot.server.counters import JOB_FAILURES
 from bot.server.reviews import work
+from bot.server.reviews.other_clusters import OtherClusters
 from bot.server.reviews.sources import SourceReader, Sources
 from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current
 from bot.server.reviews.stored import (
@@ -99,11 +100,16 @@ class Reviewer:
         if inputs:
             with troubles.noted():
                 checkouts = None if missing else sources.checkouts
-                review, wishes, gaps = await self.workers.run(
+                review, unchecked, gaps = await self.workers.run(
                     work.study, inputs, sources.declared, checkouts
                 )
                 missing = [*missing, *gaps]
                 await self.store.save_review(name, review)
+                if self.reader:
+                    others = OtherClusters(name, self.config, self.reader, sources, troubles, now)
+                    wishes = await others.spared_by(unchecked)
+                else:
+                    wishes = unchecked
         pools = last.pools if last else ()
         if not troubles.may_pass:
             with troubles.noted():

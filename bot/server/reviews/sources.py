@@ -1,18 +1,21 @@
 """A cluster's repositories, each read at one commit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.github.app import GitHubApp, Repository
 from bot.github.checkouts import fetch_checkouts
-from bot.model.edits import Checkout
+from bot.model.edits import Checkout, RepositoryName
 from bot.server.config import ClusterConfig
 from bot.server.reviews import work
 from bot.server.reviews.troubles import Troubles
 from bot.server.workers import Workers
 from bot.sources.proposals import Declared
 from bot.store.store import Store
+
+# Checkouts by the repository's id, its name in a cluster, and the revisions that were asked for.
+Fetched = dict[tuple[int, RepositoryName, frozenset[str]], list[Checkout]]
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Sources:
     # None unless all were read: with one missing, a pool's true owner could be missed.
     checkouts: Sequence[Checkout] | None = None
     declared: Declared = field(default_factory=Declared)
+    fetched: Fetched = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,18 +50,27 @@ class SourceReader:
                     sources.home = repository
         if report and sources.home and len(sources.repositories) == len(cluster.repositories):
             with troubles.noted():
-                checkouts = await self.checkouts(sources.repositories, report)
+                deployed = await self.workers.run(work.find_deployed, report)
+                checkouts = await self.checkouts(sources.repositories, deployed, sources.fetched)
                 sources.declared = await self.workers.run(
                     work.read_declared, name, report, checkouts
                 )
                 sources.checkouts = checkouts
         return sources
 
-    async def checkouts(self, repositories: Sequence[Repository], report: bytes) -> list[Checkout]:
-        deployed = await self.workers.run(work.find_deployed, report)
+    async def checkouts(
+        self,
+        repositories: Sequence[Repository],
+        deployed: Mapping[RepositoryName, set[str]],
+        fetched: Fetched,
+    ) -> list[Checkout]:
+        """Return the branches that a cluster deploys. GitHub is asked for what `fetched` lacks."""
         checkouts = []
         for repository in repositories:
             name = next((each for each in repository.names if each in deployed), repository.name)
-            revisions = deployed.get(name, ())
-            checkouts += await fetch_checkouts(repository, revisions, self.cache, name=name)
+            revisions = frozenset(deployed.get(name, ()))
+            key = (repository.id, name, revisions)
+            if key not in fetched:
+                fetched[key] = await fetch_checkouts(repository, revisions, self.cache, name=name)
+            checkouts += fetched[key]
         return checkouts

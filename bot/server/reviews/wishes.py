@@ -100,10 +100,14 @@ def _carried_out(
         fitted = (pool.fit.fitted_monthly if pool.fit else None) or Decimal(0)
         offer = replace(result.offer, settings=digest(settings), fitted_monthly=fitted)
         return replace(result, offer=offer)
-    if result.code == NOT_DEPLOYED:
-        return NoProposal(Status.MERGED, result.message, closes=True)
-    closes = result.code in _CONCLUSIVE
-    return NoProposal(Status.REFUSED, result.message, closes, result.code, code=result.code)
+    return refused(result)
+
+
+def refused(refusal: Refusal) -> NoProposal:
+    if refusal.code == NOT_DEPLOYED:
+        return NoProposal(Status.MERGED, refusal.message, closes=True)
+    closes = refusal.code in _CONCLUSIVE
+    return NoProposal(Status.REFUSED, refusal.message, closes, refusal.code, code=refusal.code)
 
 
 def _lapsed(pool: PoolReview, lever: str | None, held_back: Sequence[Opportunity]) -> NoProposal:

@@ -1,6 +1,6 @@
 """The parts of a job that run in a worker. Documents arrive as they are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -11,8 +11,8 @@ from bot.follow_up import follow
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.board import Board
-from bot.model.edits import Changeset, Checkout, RepositoryName
-from bot.model.history import History
+from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName
+from bot.model.history import History, as_of
 from bot.model.holds import Explanation
 from bot.model.offers import FollowUp, Offer
 from bot.model.plan import Plan
@@ -31,6 +31,7 @@ from bot.simulation.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
 from bot.sources.difference.sides import difference_made_by
 from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import Declared, declared_in, propose
+from bot.sources.reach import Scope, scope_of
 from renderers import dashboard
 
 
@@ -51,6 +52,15 @@ class Proposed(Record):
     checkouts: Sequence[Checkout]  # all the cluster's
     base: Checkout
     changeset: Changeset
+
+
+class Outline(Record):
+    """What another cluster's report says of where its pools come from."""
+
+    branches: tuple[str, ...]  # of the proposals that could reach those pools
+    report: ClusterReport  # without its workloads, which are most of its size
+    deployed: Mapping[RepositoryName, set[str]]
+    gap: str | None
 
 
 def find_samples(history: bytes) -> list[datetime]:
@@ -95,6 +105,32 @@ def find_deployer_gap(inputs: Inputs) -> str | None:
     report = _report(inputs.reports[-1])
     kinds = [kind for kind in gaps_in(report, _history(inputs.history)) if kind in DEPLOYER_KINDS]
     return describe_gaps(kinds, report) if kinds else None
+
+
+def find_scopes(proposals: Mapping[str, Proposal]) -> dict[str, Scope]:
+    return {branch: scope_of(x.edit, x.offer.kind) for branch, x in proposals.items()}
+
+
+def outline(
+    name: str, body: bytes, history: bytes | None, scopes: Mapping[str, Scope], now: datetime
+) -> Outline | None:
+    """Outline another cluster's report, or return None if it has no pool within `scopes`."""
+    report = _named(body, name)
+    branches = tuple(branch for branch, scope in scopes.items() if scope.meets(report))
+    if not branches:
+        return None
+    needed = {kind for kind, is_read in DEPLOYER_KINDS.items() if is_read(report)}
+    if any(node.node_pool for node in report.nodes):
+        needed.add("NodePool")
+    gaps = []
+    if absent := needed.difference(report.kinds):
+        past = as_of(_history(history), now) if history else History()
+        gaps = [kind for kind in gaps_in(report, past) if kind in absent]
+    gap = describe_gaps(gaps, report) if gaps else None
+    small = replace(
+        report, pods=(), containers=(), restarts=(), workloads=(), events=(), claims=(), volumes=()
+    )
+    return Outline(branches, small, deployed_revisions(report), gap)
 
 
 def plan(

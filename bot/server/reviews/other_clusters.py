@@ -1,0 +1,145 @@
+"""Keep a cluster's proposals out of the other clusters that its repositories serve."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import structlog
+from msgspec.structs import replace
+
+from bot.github.app import Repository
+from bot.github.lifecycle import NoProposal
+from bot.model.board import Status
+from bot.model.edits import Checkout, Edit, Proposal, Refusal
+from bot.model.text import code, names
+from bot.server.config import Config
+from bot.server.reviews import work
+from bot.server.reviews.sources import SourceReader, Sources
+from bot.server.reviews.troubles import Troubles
+from bot.server.reviews.wishes import Wishes, refused
+from bot.sources.reach import Scope, reach_of
+from bot.sources.refusals import Code
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass
+class OtherClusters:
+    """Serves one review, and reads each repository and each other report once."""
+
+    name: str  # of the cluster under review
+    config: Config
+    reader: SourceReader
+    sources: Sources  # that cluster's
+    troubles: Troubles  # that review's
+    now: datetime
+    _opened: dict[str, Repository] = field(default_factory=dict)
+
+    async def spared_by(self, wishes: Wishes) -> Wishes:
+        """Refuse each proposal that changes another cluster, and hold each that may."""
+        proposals = {x.branch: x.wanted for x in wishes.pools if isinstance(x.wanted, Proposal)}
+        bound = await self._bound_to(proposals)
+        if not bound:
+            return wishes
+        own_names = self.config.clusters[self.name].repositories
+        self._opened.update(zip(own_names, self.sources.repositories, strict=True))
+        scopes = await self.reader.workers.run(work.find_scopes, proposals)
+        refusals: dict[str, NoProposal] = {}
+        holds: dict[str, NoProposal] = {}
+        for other, branches in bound.items():
+            edits = {x: proposals[x].edit for x in branches if x not in refusals}
+            for branch, stop in (await self._stops(other, edits, scopes)).items():
+                (refusals if stop.closes else holds).setdefault(branch, stop)
+        stops = holds | refusals
+        pools = (replace(wish, wanted=stops.get(wish.branch, wish.wanted)) for wish in wishes.pools)
+        return replace(wishes, pools=tuple(pools))
+
+    async def _bound_to(self, proposals: Mapping[str, Proposal]) -> dict[str, list[str]]:
+        """Map each other cluster to the branches of the proposals that edit its repositories."""
+        bound: dict[str, list[str]] = {}
+        for branch, proposal in proposals.items():
+            repository = self._repository_of(proposal.edit)
+            known_as = [repository.full_name, *await self.reader.store.names_of(repository.id)]
+            for other in self.config.clusters_deployed_from(known_as):
+                if other != self.name:
+                    bound.setdefault(other, []).append(branch)
+        return bound
+
+    async def _stops(
+        self, other: str, edits: Mapping[str, Edit], scopes: Mapping[str, Scope]
+    ) -> dict[str, NoProposal]:
+        """Say, by branch, which edits one cluster stops. Its own faults fail no other review."""
+        faults = Troubles()
+        with faults.noted():
+            seen = await self._outline(other, {x: scopes[x] for x in edits}) if edits else None
+            if seen is None:
+                return {}
+            edits = {branch: edits[branch] for branch in seen.branches}
+            if seen.gap:
+                return dict.fromkeys(edits, _held(other, seen.gap))
+            repositories = [await self._open(x) for x in self.config.clusters[other].repositories]
+            checkouts = await self.reader.checkouts(
+                repositories, seen.deployed, self.sources.fetched
+            )
+            stops = {}
+            for branch, edit in edits.items():
+                if stop := await self._stop(other, seen, edit, scopes[branch], checkouts):
+                    stops[branch] = stop
+            return stops
+        if faults.transient:  # an outage is worth another try, whoever it concerns
+            with self.troubles.noted():
+                raise faults.transient
+        log.warning("other cluster not read", other=other, cause=faults.messages[0])
+        return dict.fromkeys(edits, _held(other, code(faults.messages[0])))
+
+    async def _outline(self, other: str, scopes: Mapping[str, Scope]) -> work.Outline | None:
+        store = self.reader.store
+        times = await store.report_times(other, self.now)
+        if not times:
+            return None
+        report, history = await store.report(other, times[-1]), await store.history(other)
+        return await self.reader.workers.run(
+            work.outline, other, report or b"", history, scopes, self.now
+        )
+
+    async def _stop(
+        self,
+        other: str,
+        seen: work.Outline,
+        edit: Edit,
+        scope: Scope,
+        checkouts: Sequence[Checkout],
+    ) -> NoProposal | None:
+        target = self._repository_of(edit)
+        opened = [repository for repository in self._opened.values() if repository.id == target.id]
+        known_as = {name for repository in opened for name in repository.names}
+        on_branch = (x for x in checkouts if x.branch == edit.checkout.branch)
+        theirs = next((x for x in on_branch if x.repository in known_as), None)
+        if theirs is None:
+            return None  # it deploys nothing from that branch
+        # The branch may have moved since the edit was made.
+        base = replace(edit.checkout, repository=theirs.repository)
+        checkouts = [base if checkout is theirs else checkout for checkout in checkouts]
+        reach = await self.reader.workers.run(reach_of, edit, scope, base, checkouts, seen.report)
+        if reach.pools:
+            message = (
+                f"Editing {names(change.path for change in edit.files)} would also change "
+                f"{names(reach.pools)} in the cluster {code(other)}. Override the pool in a "
+                f"layer that only {code(self.name)} reads, such as its own overlay, values file "
+                "or folder."
+            )
+            return refused(Refusal(Code.SHARED.value, message))
+        return _held(other, reach.unknown[0]) if reach.unknown else None
+
+    async def _open(self, full_name: str) -> Repository:
+        if full_name not in self._opened:
+            self._opened[full_name] = await self.reader.github.repository(full_name)
+        return self._opened[full_name]
+
+    def _repository_of(self, edit: Edit) -> Repository:
+        return next(x for x in self.sources.repositories if edit.checkout.repository in x.names)
+
+
+def _held(other: str, cause: str) -> NoProposal:
+    reason = f"nodeopt cannot tell whether the edit would also change the cluster {code(other)}."
+    return NoProposal(Status.HELD, f"{reason} {cause}")

@@ -1,0 +1,110 @@
+"""What one cluster's proposal does to the pools of another, by that cluster's own report."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from bot.model.difference import Difference
+from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
+from bot.model.encoding import decode_leniently
+from bot.model.karpenter import NodePool
+from bot.model.record import Record
+from bot.model.report import ClusterReport
+from bot.model.review import PoolKind
+from bot.sources.deployers.marks import deployers_of, without_copied_marks
+from bot.sources.difference.objects import is_same
+from bot.sources.difference.sides import difference_made_by
+from bot.sources.documents import dig, is_kind, objects_in
+from bot.sources.files import MANIFEST_SUFFIXES
+from bot.sources.pools import deployed_revisions
+from renderers.yaml_splice import YamlError
+
+_PLAIN_NAME = re.compile(r"[a-z0-9.-]+")
+
+
+class Scope(Record):
+    """The pools that an edit could change, in any cluster."""
+
+    kind: PoolKind
+    names: frozenset[str] | None = None  # None where a template or a patch may give any name
+
+    def covers(self, name: str) -> bool:
+        # A deployer can add a prefix or a suffix.
+        return self.names is None or any(own in name for own in self.names)
+
+    def meets(self, report: ClusterReport) -> bool:
+        if self.kind == "nodegroup":
+            return any(node.node_group for node in report.nodes)
+        # Nodes name their pools even in a report that lacks NodePools.
+        of_nodes = {node.node_pool for node in report.nodes if node.node_pool}
+        return any(map(self.covers, of_nodes.union(pool.name for pool in report.node_pools)))
+
+
+class Reach(Record):
+    pools: tuple[str, ...] = ()  # that the edit changes
+    unknown: tuple[str, ...] = ()  # Markdown: why it may change others
+
+
+def scope_of(edit: Edit, kind: PoolKind) -> Scope:
+    names: set[str] = set()
+    for change in edit.files:
+        if not (defined := _pools_edited_in(change)):
+            return Scope(kind)
+        names |= defined
+    return Scope(kind, frozenset(names))
+
+
+def _pools_edited_in(change: FileChange) -> set[str] | None:
+    """Name the NodePools that change, or return None unless each is written out whole."""
+    if not change.path.endswith(MANIFEST_SUFFIXES):
+        return None
+    try:
+        before, after = (objects_in(decode_leniently(x)) for x in (change.before, change.after))
+    except YamlError:
+        return None
+    names = set()
+    for edited in (found for place, found in after.items() if found != before.get(place)):
+        name = str(dig(edited, "metadata", "name") or "")
+        is_whole = dig(edited, "spec", "template", "spec", "nodeClassRef")
+        if not (is_kind(edited, "karpenter.sh", "NodePool") and is_whole):
+            return None
+        if not _PLAIN_NAME.fullmatch(name):
+            return None
+        names.add(name)
+    return names
+
+
+def reach_of(
+    edit: Edit, scope: Scope, base: Checkout, checkouts: Sequence[Checkout], report: ClusterReport
+) -> Reach:
+    """Find the reported pools that the edit changes. `base` is its branch, among `checkouts`."""
+    changeset = Changeset(
+        {change.path: Version(change.before) for change in edit.files},
+        {change.path: Version(change.after) for change in edit.files},
+    )
+
+    def difference_to(pools: Sequence[NodePool]) -> Difference:
+        # Only these: a guess at the source of another object would claim all that source's pools.
+        nodes = report.nodes if scope.kind == "nodegroup" else ()
+        narrowed = replace(report, node_pools=tuple(pools), node_classes=(), nodes=nodes)
+        return difference_made_by(changeset, base, checkouts, narrowed)
+
+    if scope.kind == "nodegroup":
+        running = {node.node_group for node in report.nodes}
+        return Reach(tuple(x.name for x in difference_to(()).groups if x.name in running))
+
+    pools = [pool for pool in report.node_pools if scope.covers(pool.name)]
+    traced = {pool.name: pool for pool in pools if deployers_of(without_copied_marks(pool), report)}
+    guessed = {pool.name: pool for pool in pools if pool.name not in traced}
+    changed: list[str] = []
+    unknown: tuple[str, ...] = ()
+    if traced and base.repository in deployed_revisions(report):
+        difference = difference_to([*traced.values()])
+        changed += (change.name for change in difference.pools if change.name in traced)
+        unknown = difference.unknown
+    if guessed:
+        # With no deployer to follow, only equal values show that a pool comes from the file.
+        changes = difference_to([*guessed.values()]).pools
+        changed += (x.name for x in changes if is_same(x.before, guessed.get(x.name)))
+    return Reach(tuple(changed), unknown)
