@@ -58,7 +58,7 @@ def drift_of(
     """Return what drifts. `of_class` is from `class_drift`, and `patches` made `after`."""
     if live is None:
         return Drift()
-    if after is None:
+    if after is None or is_recreated(patches):
         return Drift(tuple(nodes))
     changed, may_have_changed = _hashed_changes(live, after, patches)
     sure, maybe = of_class.sure, of_class.maybe
@@ -87,6 +87,11 @@ def drift_of(
     doubt = maybe if maybe and len(drifted) < len(nodes) else None
     settings = about([*(entry.key for entry, _ in unmet), *of_class.fields])
     return Drift(tuple(drifted), tuple(causes), doubt, settings)
+
+
+def is_recreated(patches: Sequence[Patch]) -> bool:
+    """Tell whether the deployer deletes the pool and creates it again, to apply its patches."""
+    return any(patch.rollout == "replace" for patch in patches)
 
 
 def _hashed_changes(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bot import kinds
 from bot.impact.doubts import doubts_in
-from bot.impact.drift import Drift, class_drift, drift_of
+from bot.impact.drift import Drift, class_drift, drift_of, is_recreated
 from bot.impact.group_template import launcher_after
 from bot.kinds import node_group
 from bot.kinds.node_pool import differing, spelt
@@ -39,6 +39,12 @@ class PoolDelta(Record):
     drift: Drift
     fields: list[str]  # of its spec, those that differ from today's
     undeployed: NodePool | None = None  # as its source had it, where the cluster lacks it
+    recreated: bool = False  # its deployer deletes it and creates it again
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether all its nodes are drained at once, whatever the budgets and opt-outs say."""
+        return self.after is None or self.recreated
 
     @property
     def at_stake(self) -> Sequence[str]:
@@ -200,7 +206,8 @@ class Scenario:
             drift = drift_of(live, after, nodes, self.today, of_class, own)
             fields = differing(live.spec, after.spec) if live and after else []
             undeployed = next((p.before for p in own if isinstance(p.before, NodePool)), None)
-            yield PoolDelta(name, cause, live, after, nodes, drift, fields, undeployed)
+            recreated = bool(live and after) and is_recreated(own)
+            yield PoolDelta(name, cause, live, after, nodes, drift, fields, undeployed, recreated)
 
 
 def _only_widens(delta: PoolDelta, before: KarpenterPool, after: KarpenterPool) -> bool:

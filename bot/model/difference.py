@@ -29,6 +29,7 @@ class PoolChange(Record):
     after: NodePool | None  # None for one that is removed, or too faulty to read
     faults: tuple[Fault, ...] = ()
     lines: tuple[Lines, ...] = ()  # the changed lines that bear on it
+    recreated: str = ""  # Markdown: why its deployer deletes it and creates it again, and the cure
 
 
 class ClassChange(Record):

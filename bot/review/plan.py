@@ -73,7 +73,12 @@ def _patches_in(change: _AnyChange, report: ClusterReport) -> Iterable[Patch]:
         if pool := report.node_pool(change.name):
             after = change.after and replace(pool, spec=change.after.spec)
             before = replace(pool, spec=change.before.spec) if change.before else pool
-            return node_pool.KIND.compare(change.name, before, after)
+            patches = list(node_pool.KIND.compare(change.name, before, after))
+            if not change.recreated:
+                return patches
+            # Even a new comment can make the deployer delete it.
+            patches = patches or [Patch(_target_of(change), (), pool, pool)]
+            return [replace(patch, rollout="replace") for patch in patches]
     elif live := next((found for found in report.node_classes if found.name == change.name), None):
         return node_class.KIND.compare(change.name, change.before or live, change.after)
     return [Patch(_target_of(change), (), change.before, change.after)]
@@ -119,9 +124,19 @@ def _outline(change: _AnyChange) -> PoolPlan:
         node_count=0,
         nodes_replaced=None,
         monthly_change=None,
-        effects=tuple(_rejection(fault, kind) for fault in change.faults),
+        effects=(*(_rejection(fault, kind) for fault in change.faults), *_of_deployer(change)),
         lines=change.lines,
     )
+
+
+def _of_deployer(change: _AnyChange) -> Iterator[Effect]:
+    """Say why the deployer does something other than update the pool, and the cure."""
+    if not isinstance(change, PoolChange):
+        return
+    if change.recreated and (change.after or change.faults):
+        then = "may fail to create it again" if change.faults else "creates it again"
+        detail = f"The deployer deletes the pool, and {then}. {change.recreated}"
+        yield Effect("replacement", "warning", "deployer-deletes", detail)
 
 
 def _rejection(fault: Fault, kind: str) -> Effect:
@@ -154,6 +169,7 @@ def _planned(
         and not (note.code == "missing-class" and faulty_classes.issuperset(note.subjects))
     ]
     if isinstance(change, PoolChange):
+        effects += _of_deployer(change)
         effects += map(_as_effect, _against_git(change, cluster, nodes))
     elif is_class and not impacts:
         detail = "Its NodePools, if any use it, are judged under their own names."
@@ -184,14 +200,14 @@ def _against_git(change: PoolChange, cluster: Cluster, nodes: Sequence[str]) -> 
     if not (live and change.after):
         return
     patched = node_pool.KIND.patched(live, list(_patches_in(change, cluster.report)))
-    if not node_pool.differing(live.spec, patched.spec):
+    if not node_pool.differing(live.spec, patched.spec) and not change.recreated:
         text = "The cluster's pool has these settings already."
         yield Note("replacement", "notice", "already-live", text)
     written = _as_applied(change.after, patched)
     if not (fields := node_pool.differing(patched.spec, written.spec)):
         return
     if_reset, as_planned = (drift_of(live, pool, nodes, cluster) for pool in (written, patched))
-    further = set(if_reset.nodes) - set(as_planned.nodes)
+    further = set() if change.recreated else set(if_reset.nodes) - set(as_planned.nodes)
     settings = about(map(node_pool.spelt, fields))
     text = f"Apart from this change, the cluster differs from Git in {names(settings)}."
     if further:

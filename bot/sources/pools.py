@@ -26,6 +26,7 @@ from bot.sources.deployers.marks import (
 )
 from bot.sources.deployers.remotes import named_revision
 from bot.sources.deployments import Deployer, Deployment
+from bot.sources.difference.outputs import Outputs
 from bot.sources.directories import Directory
 from bot.sources.experiment import Proved, edit_unit
 from bot.sources.fields import faults_in
@@ -39,6 +40,7 @@ from bot.sources.owners.generated import check_handwritten
 from bot.sources.owners.nearest import nearest
 from bot.sources.owners.other_tools import terraform_readers
 from bot.sources.owners.readers import check_alone, other_readers
+from bot.sources.recreation import applier_of, check_updated_in_place
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.units import Unit, file_changes
 from bot.sources.unreadable import check_no_encrypted_twin, check_none_oversized, unread_definitions
@@ -180,6 +182,9 @@ def _edit_deployment(live: NodePool, changes: Sequence[Change], catalogue: Catal
         proved = _edit_manifest(manifest, changes, others)
     else:
         proved = edit_unit(unit, live, changes, others)
+    if proved.files:
+        applier, pools = applier_of(owner, live.marks), Outputs()[owner,].objects
+        check_updated_in_place(applier, pools, live.name, live.marks, unit.place)
     for change in proved.files:
         check_handwritten(unit.files, Place(change.path))
         if not candidates.is_named:

@@ -11,10 +11,12 @@ class Code(StrEnum):
     DRIFTED = "drifted-source"
     GENERATED = "generated-source"
     INVALID = "invalid-change"
+    NOT_DEPLOYED = "not-deployed"
     NOT_FOUND = "source-not-found"
     OTHER_BRANCH = "other-branch"
     OTHER_REPOSITORY = "other-repository"
     PINNED = "pinned-revision"
+    RECREATES = "recreates-pool"
     SHARED = "shared-source"
     UNREADABLE = "unreadable-source"
     UNSUPPORTED = "unsupported-source"
@@ -43,3 +45,12 @@ class Refused(Exception):
 
 def unsupported(cause: str, place: Place | None = None) -> Refused:
     return Refused(Code.UNSUPPORTED, f"nodeopt cannot edit the pool: {cause}.", place)
+
+
+def recreates(pool: str, cause: str, place: Place) -> Refused:
+    harm = f"The edit would delete {pool} and create it again, which drains all its nodes at once."
+    return Refused(Code.RECREATES, f"{harm} {cause}", place)
+
+
+def not_deployed(cause: str, place: Place) -> Refused:
+    return Refused(Code.NOT_DEPLOYED, f"A merge would deploy nothing. {cause}", place)

@@ -37,11 +37,13 @@ def replacement_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
     if live is None:
         yield _not_live(delta)
         return
-    if after is None:
-        detail = f"{share}: the pool is deleted{_renamed(delta, scenario)}."
+    if after is None or delta.recreated:
+        then = " and created again" if delta.recreated else _renamed(delta, scenario)
+        detail = f"{share}: the pool is deleted{then}."
         if drift.nodes:
             detail += " Karpenter drains all its nodes at once, whatever the budgets say."
-        yield Note("replacement", "unsafe" if drift.nodes else "notice", "pool-deleted", detail)
+        name = "pool-recreated" if delta.recreated else "pool-deleted"
+        yield Note("replacement", "unsafe" if drift.nodes else "notice", name, detail)
     elif drift.nodes:
         yield Note(
             "replacement", "unsafe", "drift", f"{share}: {listed(drift.causes, 3)}.", drift.settings
@@ -110,7 +112,7 @@ def _stalls(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
     """Name the pods that hold the replacement up, and those that are deleted all the same."""
     stalled, forced, periods = [], [], set()
     for blocker in scenario.holders_of(delta.at_stake):
-        if delta.after is None and blocker.reason not in OVERRIDDEN_BY_GRACE:
+        if delta.is_deleted and blocker.reason not in OVERRIDDEN_BY_GRACE:
             continue
         grace = grace_on(blocker.node, delta, scenario.today)
         if grace and blocker.reason in OVERRIDDEN_BY_GRACE:

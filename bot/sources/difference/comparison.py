@@ -26,11 +26,13 @@ from bot.sources.difference.outputs import (
     speaks_of_pools,
 )
 from bot.sources.difference.pruning import doubt_about_removal
+from bot.sources.difference.rollouts import with_recreated
 from bot.sources.difference.spans import located
 from bot.sources.documents import Object, is_kind, objects_in
 from bot.sources.files import KUSTOMIZATIONS
 from bot.sources.helm import Release
 from bot.sources.mapping import CURE
+from bot.sources.recreation import annotations_by_pool, applier_of
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError
 
@@ -116,7 +118,22 @@ class Comparison:
                     and (doubt := doubt_about_removal(pair, old))
                 ):
                     total += Difference(unknown=(f"The change removes {name} from Git. {doubt}",))
-        return self._located(found, compared) + total
+        recreated = dict(cause for pair in compared for cause in self._recreated(pair, found))
+        return self._located(with_recreated(found, recreated, sides.report), compared) + total
+
+    def _recreated(self, pair: Pair, found: Difference) -> Iterator[tuple[str, str]]:
+        """Yield each pool that deploying the change deletes and creates again, with the cause."""
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        rejected = {change.name for change in found.pools if change.faults}
+        for name, annotations in annotations_by_pool(new.objects).items():
+            if not (live := self._sides.report.node_pool(name)):
+                continue
+            applier = applier_of(pair.after[0], live.marks)
+            cause = applier.recreation(annotations)
+            if name in rejected:
+                cause = cause or applier.recreation_if_rejected(annotations)
+            if cause and (old.objects != new.objects or _upgrades(pair)):
+                yield name, cause
 
     def _located(self, found: Difference, pairs: Sequence[Pair]) -> Difference:
         lines: dict[Name, list[Lines]] = {}
@@ -268,6 +285,18 @@ def _has_release(pair: Pair) -> bool:
     return any(isinstance(each.unit, Release) for each in pair.before + pair.after)
 
 
+def _upgrades(pair: Pair) -> bool:
+    """Tell whether anything that a release renders changes, a pool or not."""
+    try:
+        old, new = (
+            [part.remembered.render({}) for part in side if isinstance(part.unit, Release)]
+            for side in (pair.before, pair.after)
+        )
+    except Refused:
+        return True
+    return old != new
+
+
 def _is_flux(pair: Pair) -> bool:
     return any("HelmRelease" in str(each.body.get("kind")) for each in pair.first.definitions()[:1])
 
@@ -285,7 +314,8 @@ def _changes(found: Difference) -> list[PoolChange | ClassChange]:
 
 
 def _gist(found: Difference) -> object:
-    return [(each.name, each.before, each.after) for each in _changes(found)], bool(found.unknown)
+    changes = [(change.name, change.before, change.after) for change in _changes(found)]
+    return changes, [bool(pool.recreated) for pool in found.pools], bool(found.unknown)
 
 
 def _syntax_error(text: str) -> YamlError | None:

@@ -2,9 +2,11 @@
 
 import re
 
+from bot.sources.documents import dig, objects_in
 from bot.sources.terraform.evaluation import Scope
 from bot.sources.terraform.runs import CHECKOUT
-from bot.sources.terraform.values import Kind, Value, as_text, from_sketch, unknown
+from bot.sources.terraform.values import UNKNOWN_MARK, Kind, Value, as_text, from_sketch, unknown
+from renderers.yaml_splice import YamlError
 
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
 
@@ -24,7 +26,24 @@ def documents(scope: Scope, settings: Value, name: str) -> Value:
         for document in _SEPARATOR.split(as_text(text.plain))
         if document.strip()
     ]
-    return Value(found if name == "documents" else {str(i): v for i, v in enumerate(found)})
+    if name == "documents":
+        return Value(found)
+    return Value({_self_link(text) or str(index): text for index, text in enumerate(found)})
+
+
+def _self_link(document: Value) -> str | None:
+    """Return the object's API path, which is its key among `manifests`."""
+    try:
+        found = next(iter(objects_in(as_text(document.data)).values()), None)
+    except YamlError:
+        return None
+    name, namespace = (dig(found, "metadata", key) for key in ("name", "namespace"))
+    if not name or UNKNOWN_MARK.search(f"{name}{namespace}"):
+        return None
+    version, kind = str(dig(found, "apiVersion")), str(dig(found, "kind")).lower()
+    within = f"/namespaces/{namespace}" if namespace else ""
+    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    return f"/{'api' if version == 'v1' else 'apis'}/{version}{within}/{plural}/{name}"
 
 
 def rendered(scope: Scope, settings: Value) -> Value:

@@ -75,6 +75,7 @@ class Module:
         self._providers = [block for block in blocks if block.word[0] == "provider"]
         self._moves = [move for block in blocks if (move := _move_in(block))]
         self._children: dict[tuple[Node, str], Module] = {}
+        self._whole_keys: dict[tuple[Node, str], str] = {}  # by block and label
         self._references = Memo(lambda label: self._referenced(tuple(label.split("."))))
         self._variables = Memo(self._variable)
         self._locals = locals_in([b for b in blocks if b.word == ("locals",)], lambda: self._scope)
@@ -86,7 +87,7 @@ class Module:
         is_variable = ("variable", "cluster_name") in self._blocks
         return (self._variables if is_variable else self._locals)("cluster_name")
 
-    def resources(self, prefix: str = "") -> Iterator[Resource]:
+    def resources(self, prefix: str = "", keyed_prefix: str = "") -> Iterator[Resource]:
         self._run.moves += [
             (old and prefix + old, new and prefix + new) for old, new in self._moves
         ]
@@ -96,11 +97,16 @@ class Module:
             name = ".".join(labels if kind == "resource" else block.word)
             for key, scope in self._instances(block).items():
                 address = f"{prefix}{name}[{key}]" if key else prefix + name
+                whole_key = self._whole_keys.get((block, key), key)
+                keyed = keyed_prefix + (f"{name}[{whole_key}]" if key else name)
                 if kind != "module":
-                    settings = _without_count(scope.settings(block))
-                    yield Resource(address, name.rpartition(".")[0], settings, block.place)
+                    settings, type_name = (
+                        _without_count(scope.settings(block)),
+                        name.rpartition(".")[0],
+                    )
+                    yield Resource(address, type_name, settings, block.place, keyed_address=keyed)
                 elif (folder := self._source(block)) is not None and self._run.opens(folder):
-                    yield from self._child(block, key, scope).resources(f"{address}.")
+                    yield from self._child(block, key, scope).resources(f"{address}.", f"{keyed}.")
                 else:
                     settings = _without_count(scope.settings(block))
                     source = str(settings.get("source").data)
@@ -209,10 +215,12 @@ class Module:
 
     def _instances(self, block: Node) -> dict[str, Scope]:
         if each := block.attribute("for_each"):
-            return {
-                _label(key, i): self._scope.naming({"each": Value({"key": key, "value": item})})
-                for i, (key, item) in enumerate(instances_of(self._repeats(each)))
-            }
+            scopes = {}
+            for index, (key, item) in enumerate(instances_of(self._repeats(each))):
+                label = _label(key, index)
+                self._whole_keys[block, label] = as_text(key.data).strip()
+                scopes[label] = self._scope.naming({"each": Value({"key": key, "value": item})})
+            return scopes
         if count := block.attribute("count"):
             number = self._repeats(count)
             known = isinstance(number.data, int) and number.data <= _MOST_INSTANCES
@@ -315,7 +323,7 @@ def _is_uniform(collection: Value) -> bool:
 
 
 def _label(key: Value, index: int) -> str:
-    """A whole document can be a key, and must keep its address when it is edited."""
+    """A whole document can be a key, which is too long for an address that people read."""
     text = as_text(key.data)
     return str(index) if "\n" in text else text
 

@@ -15,9 +15,10 @@ from bot.sources.documents import Object, dig, is_kind, objects_in
 from bot.sources.files import Files
 from bot.sources.manifests import Manifest
 from bot.sources.proof import differences, is_pool, prove, read_pool
-from bot.sources.refusals import Code, Refused
+from bot.sources.refusals import Code, Refused, recreates
 from bot.sources.terraform import functions, partial
 from bot.sources.terraform.owners import Candidate, Owner
+from bot.sources.terraform.recreation import forced_new
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite, in_template, rewrites, written
 from bot.sources.terraform.roots import Plan
@@ -64,6 +65,8 @@ def edit(owner: Owner, name: str, changes: Sequence[Change]) -> Edit:
     trials = Trials(owner)
     for change in changes:
         change_pool(trials, name, change, _objects, sites_in(_body(trials.resource)))
+    if trials.edited and (cause := forced_new(owner.resource)):
+        raise recreates("the pool", cause, owner.resource.place)
     return trials.edit()
 
 

@@ -1,7 +1,6 @@
 """NodePools in a chart that `helm_release` installs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from bot.sources.files import Files
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Fixed, Written
 from bot.sources.proof import is_pool, read_pool
+from bot.sources.recreation import Applier, check_updated_in_place
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform import pools
 from bot.sources.terraform.owners import Candidate, Owner
@@ -29,6 +29,7 @@ from bot.sources.terraform.values import UNKNOWN_MARK, Kind, Site, Unknown, Valu
 from bot.sources.units import Edited, Unit
 
 RESOURCE = "helm_release"
+HELM = Applier(is_helm=True)
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def candidates(
 def edit(owner: Owner, live: NodePool, changes: Sequence[Change]) -> Edit:
     """What Terraform passes beats the chart and is edited first. The rest is Helm's to find."""
     trials, left = Trials(owner), []
+    objects = release_of(owner.plan, owner.resource).render({})
+    check_updated_in_place(HELM, objects, live.name, live.marks, owner.resource.place)
     live = _as_rendered(owner.plan, owner.resource, live, changes)
     for change in changes:
         if _change_in_terraform(trials, owner.plan, live.name, change):
@@ -91,10 +94,13 @@ def _change_in_terraform(trials: Trials, plan: Plan, name: str, change: Change) 
         return False  # a chart from elsewhere
     inputs = (trials.resource.settings.get(key) for key in ("values", "set", "set_list"))
     sites = [site for site in sites_in(*inputs) if not _is_plain_file(site)]
-    with suppress(Refused):
+    try:
         pools.change_pool(trials, name, change, render, sites)
-        return True
-    return False
+    except Refused as refused:
+        if refused.code is Code.RECREATES:
+            raise
+        return False
+    return True
 
 
 def _fault(

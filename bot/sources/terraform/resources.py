@@ -22,6 +22,12 @@ class Resource:
     # For an entry in a module's map of groups: the call, and the entry's address in the state.
     parent: "Resource | None" = None
     stored_at: str | None = None
+    keyed_address: str | None = None  # with the whole of each key that `address` abbreviates
+
+    @property
+    def state_address(self) -> str:
+        """What Terraform knows it by. Under another one, it is destroyed and created."""
+        return self.keyed_address or self.address
 
 
 def computed(address: str, attribute: str, settings: Callable[[str], Value]) -> Value:

@@ -8,11 +8,13 @@ from itertools import islice, tee
 from bot.model.edits import Edit
 from bot.model.text import code, count
 from bot.sources.owners.generated import check_handwritten
-from bot.sources.refusals import Code, Place, Refused
+from bot.sources.refusals import Code, Place, Refused, recreates
 from bot.sources.terraform.owners import Owner
 from bot.sources.terraform.readers import Reader, readers_of, words_of_readers
+from bot.sources.terraform.recreation import destroys, rekeyed
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.rewrites import Rewrite
+from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.runs import OTHER_WORKSPACE
 from bot.sources.terraform.values import Kind
 from bot.sources.units import Edited, file_changes
@@ -38,6 +40,9 @@ class Trials:
             edited = {**self.edited, site.node.source.path: text}
             plan = self._owner.plan.root.plan(edited)
             resource = plan.resources.get(self.resource.address)
+            if self._rekeys(plan, is_wanted):
+                obstacle = recreates("the pool", rekeyed(self.resource), self.resource.place)
+                continue
             if resource is None or not is_wanted(resource):
                 continue
             if found := self._obstacle(edited, site.node.place):
@@ -75,6 +80,14 @@ class Trials:
         )
         account = rendered or (proof if files else "It already has these values.")
         return Edit(self.files.checkout, files, verified, f"{self._owner.how} {account} {limits}")
+
+    def _rekeys(self, plan: Plan, is_wanted: Callable[[Resource], bool]) -> bool:
+        """Tell whether the edit works, but leaves the pool under another `for_each` key."""
+        own = self.resource
+        kin = [other for other in plan.resources.values() if other.type == own.type]
+        if not destroys(own) or any(other.state_address == own.state_address for other in kin):
+            return False
+        return any(map(is_wanted, kin))
 
     def _readers(self, edited: Edited) -> Iterator[Reader]:
         """A copy of a `tee` replays the readers found so far, and then finds more."""

@@ -85,7 +85,7 @@ def test_an_object_gains_a_requirement(edit):
 
 def test_documents_in_a_folder_are_edited_in_their_file(edit):
     data = 'data "kubectl_path_documents" "all" {\n  pattern = "${path.module}/pools/*.yaml"\n}\n'
-    each = "  for_each = toset(data.kubectl_path_documents.all.documents)\n"
+    each = "  for_each = data.kubectl_path_documents.all.manifests\n"
     other = POOL.replace("general", "other") + "---\n"
     files = {"main.tf": data + kubectl("each.value", each), "pools/a.yaml": other + POOL}
     assert edited(edit(files)) == {"pools/a.yaml": other + WIDENED}

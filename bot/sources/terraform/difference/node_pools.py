@@ -12,10 +12,13 @@ from bot.model.report import ClusterReport
 from bot.model.text import names
 from bot.sources.difference import objects
 from bot.sources.difference.lines import changed_lines
+from bot.sources.difference.rollouts import with_recreated
 from bot.sources.documents import Object, objects_in
 from bot.sources.helm import Chart
+from bot.sources.recreation import annotations_by_pool
 from bot.sources.refusals import Refused
 from bot.sources.terraform import partial, pools, releases
+from bot.sources.terraform.recreation import destroys, forced_new, is_kept, rekeyed
 from bot.sources.terraform.resources import Resource
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.values import UNKNOWN_MARK
@@ -68,6 +71,7 @@ def changes_between(
 ) -> Difference:
     known = {resource.address for _, resource in deployers_in([*before, *after])}
     old, new = list(deployers_in(before, known)), list(deployers_in(after, known))
+    recreated = dict(_recreated(old, new, paths))
     old, new = _touched(old, new, paths), _touched(new, old, paths)
     renders = [[rendered(*each) for each in side] for side in (old, new)]
     pairs = zip((*old, *new), (*renders[0], *renders[1]), strict=True)
@@ -107,8 +111,52 @@ def changes_between(
     changes = (
         each for each in map(filled, found.pools) if each.faults or each.before != each.after
     )
-    found = replace(found, pools=tuple(changes))
+    found = with_recreated(replace(found, pools=tuple(changes)), recreated, report)
     return found + Difference(unknown=tuple(doubts))
+
+
+def _recreated(
+    old: list[Deployer], new: list[Deployer], paths: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield each pool that the apply deletes and creates again, with the cause."""
+    earlier, later = (
+        {
+            name: (plan, resource, annotations)
+            for plan, resource in _unsettled(ours, theirs, paths)
+            for name, annotations in annotations_by_pool(rendered(plan, resource) or ()).items()
+        }
+        for ours, theirs in ((old, new), (new, old))
+    )
+    for name in sorted(earlier.keys() & later.keys()):
+        (before, was, had), (after, now, annotations) = earlier[name], later[name]
+        is_release = was.type == releases.RESOURCE
+        is_spared = not destroys(was) or (
+            is_release and had.get("helm.sh/resource-policy") == "keep"
+        )
+        # A root in another folder may have another state.
+        is_same_state = before.root.folder == after.root.folder
+        cause = None
+        if is_same_state and not is_spared and not is_kept(was, before, now, after):
+            cause = rekeyed(was)
+        elif now.type == releases.RESOURCE:
+            cause = releases.HELM.recreation(annotations)
+        elif pools.text_of(was) != pools.text_of(now):
+            cause = forced_new(now)
+        if cause:
+            yield name, cause
+
+
+def _unsettled(
+    ours: list[Deployer], theirs: list[Deployer], paths: Collection[str]
+) -> list[Deployer]:
+    """Keep those that the other side lacks at their address, or has with other inputs."""
+    others = {resource.state_address: resource.settings.plain for _, resource in theirs}
+    return [
+        (plan, resource)
+        for plan, resource in ours
+        if others.get(resource.state_address) != resource.settings.plain
+        or not chart_paths(plan, resource).isdisjoint(paths)
+    ]
 
 
 def _helm_failure(deployers: Sequence[Deployer]) -> list[str]:
