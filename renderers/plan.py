@@ -176,5 +176,5 @@ def _cost(plans: Sequence[Plan]) -> str | None:
     if not total:
         return None
     codes = {effect.code for plan in plans for pool in plan.pools for effect in pool.effects}
-    doubt = pools.FOREIGN_BILL_CAVEAT if FOREIGN_BILL in codes else ""
+    doubt = " (probably not the cluster's bill)" if FOREIGN_BILL in codes else ""
     return f"{amount} a month {'more' if total > 0 else 'less'}{doubt}"

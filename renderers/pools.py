@@ -16,7 +16,6 @@ KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
 CHANGE_HEADER = ("Field", "Now", "After")
 NODE_HEADER = ("Set", "Instance type", "Purchase", "Nodes", "A month")
 NODE_NUMBERS = (3, 4)
-FOREIGN_BILL_CAVEAT = " (probably not the cluster's bill)"  # after a figure in a title
 
 PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
 

@@ -27,7 +27,6 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
     subject = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))} in {slug(review.cluster)}"
     saving = money(advice.monthly_saving, review.currency, places=0)
     changes = (f"- {bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
-    doubt = pools.FOREIGN_BILL_CAVEAT if review.bill_warning else ""
     unverified = "" if edit.verified else "; edit not verified"
     how = pools.with_lever(lever)
     return Proposal(
@@ -44,11 +43,11 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
             pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
         ),
         branch=branch_of(review.cluster, pool.kind, pool.name, lever),
-        title=f"Save {saving} a month on {subject}{how}{doubt}",
+        title=f"Save {saving} a month on {subject}{how}",
         body=_description(review, pool, advice, edit),
         commit_message="\n".join([f"Let {subject} run on cheaper nodes{how}", "", *changes]),
         draft=advice.draft,
-        check_title=f"Saves {saving} a month{doubt}{unverified}",
+        check_title=f"Saves {saving} a month{unverified}",
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),
     )
@@ -71,7 +70,6 @@ def _warnings(review: Review, pool: PoolReview, advice: Recommendation, edit: Ed
         advice.effect if _replaces_nodes(pool) else None,
         _DRAFT if advice.draft else None,
         None if edit.verified else _UNVERIFIED,
-        pools.bill_warning(review),
     ]
     return list(filter(None, warnings))
 
@@ -111,7 +109,6 @@ def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edi
     ]
     opening = [
         _DRAFT if advice.draft else None,
-        pools.bill_warning(review),
         *_overview(review, pool, advice),
     ]
     return fitted([Part(opening), *(Part([each], most=_MOST_ROWS) for each in sections)], level=3)

@@ -1,7 +1,7 @@
 """What being evicted costs the pods of the nodes that go."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from bot.model import keys
 from bot.model.notes import Level, Note, about, workloads_of
@@ -62,16 +62,29 @@ def data_notes(pods: Sequence[Pod], cluster: Cluster, level: Level, cure: str) -
         yield Note("disruption", "unjudged", "host-data-unknown", text, users)
 
 
-def idle_volume_notes(nodes: Iterable[str], cluster: Cluster) -> Iterator[Note]:
-    """Fail the loss of nodes with a bound local volume that no pod mounts at the moment."""
-    claims_by_host, hosts = _idle_local_claims(cluster), cluster.scheduler.hosts
-    hostnames = (hosts[name].node.labels.get(keys.HOSTNAME, name) for name in nodes)
-    if claims := about(claim for name in hostnames for claim in claims_by_host.get(name, ())):
+def node_data_notes(nodes: Collection[str], cluster: Cluster, level: Level) -> Iterator[Note]:
+    """Name the data on the nodes that no movable pod mounts: a daemon's, or nobody's."""
+    goes = "will go" if level == "failure" else "could go"
+    claims_by_node = _idle_local_claims(cluster)
+    if claims := about(claim for name in nodes for claim in claims_by_node.get(name, ())):
         text = (
-            f"The local volumes of the claims {names(claims)} will go with their nodes. No pod "
-            "mounts them now. Move the data, or delete the claims, first."
+            f"The local volumes of the claims {names(claims)} {goes} with their nodes. Move the "
+            "data, or delete the claims, first."
         )
-        yield Note("disruption", "failure", "local-volume", text, claims)
+        yield Note("disruption", level, "local-volume", text, claims)
+    # Most such folders hold only an agent's own state, so they stop nothing.
+    pods = (pod for name in nodes for pod in cluster.scheduler.hosts[name].pods.values())
+    daemons = workloads_of(
+        pod
+        for pod in pods
+        if pod.host_data and pod.daemon and pod.namespace != "kube-system" and host_data(pod)
+    )
+    if daemons and level == "failure":
+        text = (
+            f"The DaemonSets {names(daemons)} write to a `hostPath`, which goes with each node. "
+            "Check that they keep nothing there that you need."
+        )
+        yield Note("disruption", "warning", "daemon-data", text, daemons)
 
 
 def _may_hold_data(pod: Pod) -> bool:
@@ -80,22 +93,16 @@ def _may_hold_data(pod: Pod) -> bool:
 
 @once_per_cluster
 def _idle_local_claims(cluster: Cluster) -> dict[str, list[str]]:
-    """Return the claims by the hostname that their volume is on."""
+    """Return the claims that no movable pod mounts, by the node that their volume is on."""
     report = cluster.report
-    local = {volume.name: volume for volume in report.volumes if volume.local}
-    if not local or "Pod" not in report.kinds:
+    nodes = {volume.name: cluster.scheduler.volumes.node_of(volume) for volume in report.volumes}
+    if not any(nodes.values()) or "Pod" not in report.kinds:
         return {}
-    mounted = {
-        (pod.namespace, claim)
-        for pod in report.pods
-        for claim in (*pod.claims, *pod.ephemeral_claims)
-    }
+    mounted = {(pod.namespace, claim) for pod in report.pods if pod.movable for claim in pod.claims}
+    mounted |= {(pod.namespace, claim) for pod in report.pods for claim in pod.ephemeral_claims}
     claims = defaultdict(list)
     for claim in report.claims:
-        volume = local.get(claim.volume or "")
-        if volume is None or (claim.namespace, claim.name) in mounted:
-            continue
-        for entry in (entry for term in volume.node_affinity or () for entry in term.labels):
-            if (entry.key, entry.operator) == (keys.HOSTNAME, "In") and len(entry.values) == 1:
-                claims[entry.values[0]].append(f"{claim.namespace}/{claim.name}")
+        node = nodes.get(claim.volume or "")
+        if node and (claim.namespace, claim.name) not in mounted:
+            claims[node].append(f"{claim.namespace}/{claim.name}")
     return dict(claims)

@@ -6,12 +6,14 @@ A person's plan gets each as a warning. nodeopt itself proposes nothing that bre
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from functools import cache
 
 from bot.impact.outlook import Outlook, Side
 from bot.model import keys
-from bot.model.notes import Level, Note, about, workloads_of
-from bot.model.pods import Pod
+from bot.model.notes import Level, Note, workloads_of
+from bot.model.pods import Pod, Rules
 from bot.model.quantity import MIB
+from bot.model.resources import Resources
 from bot.model.samples import size_of
 from bot.model.text import code, count, names
 from bot.simulation.forecast.expiry import life_left
@@ -26,15 +28,30 @@ _EXPIRES_SOON = timedelta(days=2)
 
 
 def _one_node(outlook: Outlook) -> Iterator[Note]:
-    pools, after = outlook.without.pools.values(), outlook.after.offerings
-    before = sum(len(pool.hosts) for pool in pools)
-    if before < 2 or len(after) != 1 or after == outlook.without.offerings:
+    pools, after = outlook.without.pools.values(), outlook.after
+    if after.offerings == outlook.without.offerings:
         return
-    replicas = Counter(pod.workload_key for pod in outlook.pods if pod.controller and not pod.job)
-    if replicated := about(workload for workload, number in replicas.items() if number > 1):
+
+    @cache
+    def ends_on_one(rules: Rules) -> bool:
+        """Only the nodes of the pools that suit a workload count for it."""
+        probe = [Pod("", "", Resources(), rules=rules.node_only())]
+        suited = [name for name, pool in after.pools.items() if pool.launcher.may_suit(probe)]
+        before = [pool for pool in pools if pool.name in suited]
+        today = sum(len(pool.hosts) for pool in before)
+        unaided = sum(len(outlook.without.nodes[pool.name]) for pool in before)
+        # A pool that the change leaves alone may be about to end on one node by itself.
+        is_patched = any(pool.allowed != after.pools[pool.name].allowed for pool in before)
+        is_one = sum(len(after.nodes[name]) for name in suited) == 1
+        return is_one and today > 1 and (unaided > 1 or is_patched)
+
+    lasting = [pod for pod in outlook.pods if pod.controller and not pod.job]
+    replicas = Counter(pod.workload_key for pod in lasting)
+    exposed = (pod for pod in lasting if replicas[pod.workload_key] > 1 and ends_on_one(pod.rules))
+    if replicated := workloads_of(exposed):
         text = (
-            f"{before} nodes would become one, so one failure would take every replica of "
-            f"{names(replicated)}. First give those a `topologySpreadConstraints` over "
+            f"One node would be left for {names(replicated)}, so one failure would take every "
+            f"replica. First give those a `topologySpreadConstraints` over "
             f"{code(keys.HOSTNAME)} with `minDomains: 2`, which keeps a second node."
         )
         # A pool that starts from nothing each day owes its several nodes to chance, not to design.

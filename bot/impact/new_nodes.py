@@ -31,6 +31,7 @@ class Route(NamedTuple):
     before: Pool
     after: Pool
     pods: Sequence[Pod]
+    system: Sequence[str] = ()  # the pools that share pods with these
 
     @property
     def stays(self) -> bool:
@@ -130,10 +131,10 @@ def _few_spot_types(route: Route) -> Iterator[Note]:
         yield Note("disruption", "unsafe", "few-spot-types", text, about(types))
 
 
-def _unfit_for_spot(route: Route) -> Iterator[Note]:
+def unfit_for_spot_notes(route: Route) -> Iterator[Note]:
     if not route.adds_spot:
         return
-    unfit = unfit_for_spot(route.before)
+    unfit = unfit_for_spot(route.before, route.system)
     # A pool's own route covers the workloads that only its history knows, too.
     known = workloads_of(route.before.pods) if route.stays else unfit
     others = set(known).difference(workloads_of(route.pods))
@@ -220,7 +221,7 @@ def _runs_on(pool: Pool, rules: Rules, offerings: Iterable[Offering]) -> bool:
 _GUARDS: tuple[Callable[[Route], Iterator[Note]], ...] = (
     _spot_without_handling,
     _few_spot_types,
-    _unfit_for_spot,
+    unfit_for_spot_notes,
     _new_architecture,
     _lost_daemons,
 )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from bot.impact.cost import SystemCost
 from bot.impact.evictions import data_notes, eviction_notes
 from bot.impact.hours import Hour, over_the_week
-from bot.impact.new_nodes import Route, route_notes, routes_of
+from bot.impact.new_nodes import Route, route_notes, routes_of, unfit_for_spot_notes
 from bot.impact.node_pools import rollout
 from bot.impact.node_pools.disruption import disruption_of
 from bot.impact.node_pools.exposure import ANNOTATE, Exposure
@@ -106,7 +106,7 @@ class _PoolAtHour:
         yield from eviction_notes(evicted, scenario.today)
         if exposure:
             yield from exposure.sheltered_jobs()
-            yield from exposure.idle_volume_notes()
+            yield from exposure.node_data_notes(self._consolidated())
 
     def pod_notes(self) -> Iterator[Note]:
         """Yield what depends on the pods of the hour."""
@@ -122,7 +122,19 @@ class _PoolAtHour:
         yield from route_notes(routes_of(diverted, scenario))
         if self._before and self._after:
             pods = self.hour.pods_to_judge(self._name)
-            yield from route_notes([Route(self._before, self._after, pods)])
+            own = Route(self._before, self._after, pods, self._system.names)
+            yield from route_notes([own])
+            for route in self._routes_from_neighbours(self._after) if own.adds_spot else ():
+                yield from unfit_for_spot_notes(route)
+
+    def _routes_from_neighbours(self, after: KarpenterPool) -> Iterator[Route]:
+        """Other pools' pods can land on this pool's nodes too, whichever pool is tried first."""
+        supply = self.hour.placement.after
+        for name in self._system.names:
+            if name != self._name and (neighbour := self._scenario.pool_before(name)):
+                one_each = {pod.workload_key: pod for pod in self.hour.pods_to_judge(name)}
+                pods = [pod for pod in one_each.values() if supply.serves(self._name, pod)]
+                yield Route(neighbour, after, pods, self._system.names)
 
     def _doubts(self, heirs: Iterable[str]) -> Iterator[Note]:
         delta = self._delta

@@ -9,7 +9,7 @@ from bot.impact.cost import SystemCost
 from bot.impact.guards import memory_limits
 from bot.impact.outlook import Outlook
 from bot.model.notes import Note, about, workloads_of
-from bot.model.text import code, count, money, names
+from bot.model.text import code, count, listed, money, names
 from bot.pricing.prices import HOURS_A_MONTH, Basis
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in
@@ -67,15 +67,17 @@ def _spot_gate(forecasts: Forecasts) -> Iterator[Note]:
 
 
 def _other_pools(forecasts: Forecasts) -> Iterator[Note]:
-    _, system, shown = forecasts
-    growing = about(
-        name
-        for name, change in shown.changes().items()
-        if change > 0 and name not in system.patched
-    )
-    if growing:
-        text = f"It shares pods with {names(growing)}, whose higher cost the figure counts."
-        yield Note("cost", "notice", "other-pools", text, growing)
+    """Say what becomes of the pools that share its pods, so that the figures add up."""
+    cluster, system, shown = forecasts
+    moves = [
+        f"{code(name)} costs {money(abs(change), cluster.currency, 0)} "
+        f"{'more' if change > 0 else 'less'}"
+        for name, change in sorted(shown.changes().items())
+        if name not in system.patched and abs(change) >= 1
+    ]
+    if moves:
+        text = f"The figure counts the pools that share its pods, where {listed(moves)} a month."
+        yield Note("cost", "notice", "other-pools", text)
 
 
 def _one_size(forecasts: Forecasts) -> Iterator[Note]:

@@ -10,6 +10,7 @@ from bot.levers.choice import Choice, choose
 from bot.levers.trials import Judged
 from bot.model.notes import Note
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target, patches_of
+from bot.model.plan import FOREIGN_BILL
 from bot.model.record import Record
 from bot.model.review import Fit, PartReview, Recommendation
 from bot.model.text import money
@@ -41,6 +42,8 @@ def advise(pool: Pool, week: Week, cluster_name: str) -> Advice:
     choice = Choice(target, reasons=(reason,)) if reason else choose(target, week)
     if not reason and (hold := why_held_back(pool, week)):
         choice = choice.held_back(hold)
+    if not reason and (warning := week.cluster.bill_warning):
+        choice = choice.held_back(Note("cost", "unjudged", FOREIGN_BILL, warning))
     if pool.settings.ignores(cluster_name, pool.name):
         choice = choice.held_back(IGNORED)
     packing = packing_for(pool, choice.joint.levers if choice.joint else ())

@@ -11,7 +11,8 @@ from bot.simulation.once import once_per_cluster
 
 
 def local_claims(pod: Pod, cluster: Cluster) -> list[str]:
-    return [mount.claim for mount in cluster.scheduler.volumes.mounts(pod) if mount.local]
+    mounts = cluster.scheduler.volumes.mounts(pod)
+    return [mount.claim for mount in mounts if mount.local or mount.node]
 
 
 def host_data(pod: Pod) -> list[str]:

@@ -1,11 +1,13 @@
 """Whether a pool's pods can take a Spot interruption, which no opt-out or budget can refuse."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.labels import Selector
-from bot.model.pods import Pod
+from bot.model.nodes import Node
+from bot.model.pods import Owner, Pod
 from bot.model.text import code, names
 from bot.simulation.blockers.karpenter import opted_out
 from bot.simulation.cluster import Cluster
@@ -25,11 +27,13 @@ def holds_back(pool: Pool) -> str | None:
     return next((f"{code(name)} {why}." for name, why in unfit_for_spot(pool).items()), None)
 
 
-def unfit_for_spot(pool: Pool) -> dict[str, str]:
-    """Return each workload that must not land on Spot, and why. One that is pinned cannot."""
+def unfit_for_spot(pool: Pool, system: Collection[str] = ()) -> dict[str, str]:
+    """Return each workload that must not land on Spot, and why. One that is pinned cannot.
+
+    `system` names the pools that share pods with this one.
+    """
     cluster, unfit = pool.cluster, dict[str, str]()
     at_stake, budgets = list(_pods_at_stake(pool)), _budgets_at_zero(cluster)
-    here = Counter(pod.workload_key for pod in at_stake)
     for pod in at_stake:
         workload = pod.workload_key
         if workload in unfit or is_pinned(pod):
@@ -38,8 +42,8 @@ def unfit_for_spot(pool: Pool) -> dict[str, str]:
             unfit[workload] = why
         elif budget := budgets.get(pod.key):
             unfit[workload] = f"is held by PodDisruptionBudget {code(budget)}, now at zero"
-        elif workload == _CORE_DNS and here[workload] >= replicas_in(cluster)[workload]:
-            unfit[workload] = "is the cluster's DNS, and all its replicas run here"
+        elif workload == _CORE_DNS and _leaves_no_dns({pool.name, *system}, cluster):
+            unfit[workload] = "is the cluster's DNS, and all its replicas could be on Spot"
     earlier = dict.fromkeys(
         cluster.history.opted_out_on(pool.name), "opted out of disruption this week"
     )
@@ -47,8 +51,40 @@ def unfit_for_spot(pool: Pool) -> dict[str, str]:
     if isinstance(pool, KarpenterPool) and not pool.spec.evicts_to_consolidate:
         why = "would lose its work, and the pool shelters it from eviction"
         earlier = dict.fromkeys(cluster.history.jobs_on(pool.name), why) | earlier
+    for pod, why in _fragile_templates(cluster):
+        if pool.launcher.serves_anywhere(pod):
+            earlier.setdefault(pod.workload_key, why)
     pinned = {pod.workload_key for pod in at_stake if is_pinned(pod)}
     return unfit | {name: earlier[name] for name in sorted(earlier.keys() - unfit.keys() - pinned)}
+
+
+def _leaves_no_dns(pools: Collection[str], cluster: Cluster) -> bool:
+    nodes = _dns_nodes(cluster)
+    return all(node.pool in pools or node.capacity_type == "spot" for node in nodes)
+
+
+@once_per_cluster
+def _dns_nodes(cluster: Cluster) -> list[Node]:
+    hosts = cluster.scheduler.hosts
+    running = (pod for pod in cluster.report.pods if pod.namespace == "kube-system" and pod.movable)
+    dns = (pod for pod in running if pod.workload_key == _CORE_DNS)
+    return [hosts[pod.node].node for pod in dns if pod.node in hosts]
+
+
+@once_per_cluster
+def _fragile_templates(cluster: Cluster) -> list[tuple[Pod, str]]:
+    """Return the next pod of each workload that runs none now and is unfit, such as a CronJob's."""
+    found = []
+    for workload in cluster.report.workloads:
+        if workload.pod_template is None or not (workload.schedule or workload.replicas == 0):
+            continue
+        owner, template = Owner(workload.kind, workload.name), workload.pod_template.pod
+        pod = replace(template, controller=owner, workload=owner, claims=(), ephemeral_claims=())
+        if replicas_in(cluster)[pod.workload_key] or is_pinned(pod):
+            continue
+        if why := _fragility(pod, cluster):
+            found.append((replace(pod, rules=pod.rules.node_only()), why))
+    return found
 
 
 def _pods_at_stake(pool: Pool) -> Iterator[Pod]:

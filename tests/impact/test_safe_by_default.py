@@ -14,16 +14,19 @@ from tests.review.plan.plans import NODES, ROLLS, WEB, claim, week_of, with_host
 from tests.support.objects import (
     FAMILY,
     SIZE,
+    ZONES,
     bound_volume,
     container,
     expression,
     karpenter,
+    mounts,
     node,
     node_class,
     node_pool,
     pod,
     replicas,
     report,
+    resource,
     workload,
 )
 from tests.support.reviews import earlier
@@ -260,3 +263,59 @@ def test_an_earlier_hour_is_built_only_if_it_could_show_more(monkeypatch):
     assert built == []
     impact_of(patches(node_pool(), node_pool(**ROLLS)), week)
     assert len(built) == 2
+
+
+@pytest.mark.parametrize(("where", "level"), [("a", "failure"), (ZONES[0], None)])
+def test_a_csi_volume_that_one_node_reaches_is_local(where, level):
+    volume = bound_volume("data", expression("topology.example.com/place", "In", where))
+    found = notes(node_pool(), node_pool(**ROLLS), volume, pod("db-0", volumes=mounts("data")))
+    assert found.get("local-volume", [None])[0] == level
+
+
+@pytest.mark.parametrize("users", [[], [pod("db-0", owner="DaemonSet", volumes=mounts("data"))]])
+@pytest.mark.parametrize(
+    ("before", "after", "level"),
+    [
+        (node_pool(policy="WhenEmpty"), node_pool(), "failure"),
+        (node_pool(after="1h"), node_pool(), "unsafe"),
+        (node_pool(), node_pool(after="1h"), None),
+    ],
+)
+def test_consolidation_spares_a_local_volume_of_no_pod_or_of_a_daemon(users, before, after, level):
+    volume = bound_volume("data", expression(keys.HOSTNAME, "In", "a"), local=True)
+    assert notes(before, after, volume, users).get("local-volume", [None])[0] == level
+
+
+@pytest.mark.parametrize(("namespace", "is_named"), [("default", True), ("kube-system", False)])
+def test_a_daemons_host_path_is_a_warning(namespace, is_named):
+    daemon = pod("minio-0", owner="DaemonSet", namespace=namespace, **with_host_data())
+    assert ("daemon-data" in notes(node_pool(), node_pool(**ROLLS), daemon)) == is_named
+
+
+@pytest.mark.parametrize(("selector", "is_unsafe"), [({}, True), ({keys.NODE_POOL: "own"}, False)])
+def test_spot_is_judged_on_the_pods_of_a_neighbouring_pool(selector, is_unsafe):
+    neighbour = [node_pool("own"), node("d", pool="own")]
+    database = pod("db-0", "d", owner="StatefulSet", nodeSelector=selector)
+    before, after = (node_pool(requirements=MANY | more, weight=50) for more in ({}, SPOT))
+    assert ("spot-unsafe" in notes(before, after, QUEUE, neighbour, database)) == is_unsafe
+
+
+@pytest.mark.parametrize(("seconds", "is_unsafe"), [(3600, True), (60, False)])
+def test_spot_is_judged_on_a_cron_job_that_is_not_running(seconds, is_unsafe):
+    template = {"spec": {"terminationGracePeriodSeconds": seconds, "containers": [container()]}}
+    spec = {"schedule": "0 2 1 * *", "jobTemplate": {"spec": {"template": template}}}
+    cron = resource("batch/v1", "CronJob", "billing", metadata={"namespace": "default"}, spec=spec)
+    before, after = (node_pool(requirements=MANY | more) for more in ({}, SPOT))
+    assert ("spot-unsafe" in notes(before, after, QUEUE, cron)) == is_unsafe
+
+
+def test_a_node_that_the_replicas_cannot_use_is_no_second_node():
+    taints = [{"key": "tools", "effect": "NoSchedule"}]
+    tools = [
+        node_pool("tools", template={"taints": taints}, policy="WhenEmpty"),
+        node("d", pool="tools", taints=taints),
+        pod("tool-0", "d", tolerations=[{"operator": "Exists"}]),
+    ]
+    idle = (NODES, replicas("web", "abc"))
+    found = notes(node_pool(policy="WhenEmpty"), node_pool(), tools, nodes=idle)
+    assert found["one-node"] == ("unsafe", "default/web")

@@ -16,10 +16,8 @@ from renderers import plan as plan_views
 from renderers import review as review_views
 from renderers.dashboard.analysis import data
 from renderers.holds import explanation_blocks
-from renderers.pull_request import proposal
 from tests.follow_up.timeline import Timeline
 from tests.levers.clusters import APPS
-from tests.renderers.pages import EDIT
 from tests.review.plan.plans import change, plan
 from tests.support.objects import SIZE, node, node_class, node_pool, report
 from tests.support.reviews import RATES, bill, cluster_of, earlier, review, usage
@@ -91,7 +89,9 @@ def test_a_volume_of_the_cluster_shows_that_the_bill_is_its_own():
 def test_every_page_with_a_figure_says_it(billed, is_foreign):
     account = naming(billed)
     found = review(OVERSIZED, bill=account)
-    offered = proposal(found, found.pools[0], found.pools[0].recommendation, EDIT)
+    assert {item.status for item in found.opportunities} == {
+        "blocked" if is_foreign else "proposed"
+    }
     explained = explain("a", cluster_of(OVERSIZED, bill=account))
     larger = change(node_class(), node_class(kubelet={"systemReserved": {"cpu": "2"}}))
     planned = plan(larger, bill=account)
@@ -100,10 +100,6 @@ def test_every_page_with_a_figure_says_it(billed, is_foreign):
         review_views.as_markdown(found),
         review_views.as_json(found),
         document.as_markdown(data(found)),
-        offered.title,
-        offered.body,
-        offered.check_title,
-        offered.check_summary,
         document.as_json(explained),
         document.as_text(explanation_blocks(explained)),
         document.as_json(planned),

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from copy import copy
 
-from bot.impact.evictions import eviction_notes, idle_volume_notes
+from bot.impact.evictions import eviction_notes, node_data_notes
 from bot.impact.new_nodes import Route, bundle_note
 from bot.impact.node_groups.outcome import GroupOutcome
 from bot.impact.pool_checks.instance_types import mixed_shapes
@@ -249,7 +249,7 @@ def room(outcome: GroupOutcome) -> Iterator[Note]:
 
 def _evictions(outcome: GroupOutcome) -> Iterator[Note]:
     if outcome.loses_nodes:
-        yield from idle_volume_notes(outcome.today.node_names, outcome.cluster)
+        yield from node_data_notes(outcome.today.node_names, outcome.cluster, "failure")
         yield from eviction_notes(outcome.today.pods, outcome.cluster)
     elif pods := list(filter(outcome.taints_evict, outcome.today.pods)):
         detail = (

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
 
-from bot.impact.evictions import MOVE_THE_DATA, data_notes, holds_data, idle_volume_notes
+from bot.impact.evictions import MOVE_THE_DATA, data_notes, holds_data, node_data_notes
 from bot.impact.node_pools.replacement import grace_of, grace_on
 from bot.impact.pool_checks.budget_hours import budget_blocks_consolidation
 from bot.impact.scenario import PoolDelta, Scenario
@@ -55,8 +55,13 @@ class Exposure:
         for (level, cure), alike in sorted(fates.items(), key=lambda item: item[0]):
             yield from data_notes(alike, self._cluster, level, cure)
 
-    def idle_volume_notes(self) -> Iterator[Note]:
-        return idle_volume_notes(self._forced, self._cluster)
+    def node_data_notes(self, drained: Collection[str]) -> Iterator[Note]:
+        """Do the same for data that stays with its node, whichever pods run there."""
+        lost = {*self._forced, *self._unsheltered, *drained}
+        yield from node_data_notes(lost, self._cluster, "failure")
+        if self._consolidates_more or self._expires_sooner():
+            at_risk = self._before.node_names - self._opted_out - lost
+            yield from node_data_notes(at_risk, self._cluster, "unsafe")
 
     def sheltered_jobs(self) -> Iterator[Note]:
         """Object to evicting work from a pool whose policy may have been chosen for its sake."""
