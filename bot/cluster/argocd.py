@@ -88,8 +88,10 @@ class ApplicationObject(Object):
 
     def record(self) -> ArgoApplication:
         spec, owner = self.spec, self.metadata.controller
-        sources = spec.sources or ((spec.source,) if spec.source else ())
         automated, dry_source = spec.sync_policy.automated, spec.source_hydrator.dry_source
+        sources = spec.sources or ((spec.source,) if spec.source else ())
+        if dry_source:  # what it syncs is generated from this
+            sources = (dry_source,)
         return ArgoApplication(
             namespace=self.metadata.namespace,
             name=self.metadata.name,

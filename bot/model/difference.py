@@ -30,6 +30,7 @@ class PoolChange(Record):
     faults: tuple[Fault, ...] = ()
     lines: tuple[Lines, ...] = ()  # the changed lines that bear on it
     recreated: str = ""  # Markdown: why its deployer deletes it and creates it again, and the cure
+    held_back: str = ""  # Markdown: why a merge does not deploy all of it, and the cure
 
 
 class ClassChange(Record):

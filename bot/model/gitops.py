@@ -62,7 +62,7 @@ class ArgoApplication(Stored):
     auto_sync: bool = False
     application_set: str | None = None
     marks: DeployMarks = field(default_factory=DeployMarks)
-    dry_source: ArgoSource | None = None  # of a `sourceHydrator`, which has no `sources`
+    dry_source: ArgoSource | None = None  # of a `sourceHydrator`, and then its only source
     sync_options: tuple[str, ...] | None = None  # such as Replace=true. None in format 1
 
     def instance_names(self) -> set[str]:

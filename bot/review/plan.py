@@ -137,6 +137,9 @@ def _of_deployer(change: _AnyChange) -> Iterator[Effect]:
         then = "may fail to create it again" if change.faults else "creates it again"
         detail = f"The deployer deletes the pool, and {then}. {change.recreated}"
         yield Effect("replacement", "warning", "deployer-deletes", detail)
+    if change.held_back:
+        detail = f"The merge alone does not deploy all that is shown here. {change.held_back}"
+        yield Effect("replacement", "warning", "would-not-deploy", detail)
 
 
 def _rejection(fault: Fault, kind: str) -> Effect:

@@ -11,7 +11,7 @@ class Code(StrEnum):
     DRIFTED = "drifted-source"
     GENERATED = "generated-source"
     INVALID = "invalid-change"
-    NOT_DEPLOYED = "not-deployed"
+    NOT_DEPLOYED = "would-not-deploy"
     NOT_FOUND = "source-not-found"
     OTHER_BRANCH = "other-branch"
     OTHER_REPOSITORY = "other-repository"

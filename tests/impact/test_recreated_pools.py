@@ -36,3 +36,9 @@ def test_local_data_fails_the_plan():
 def test_a_rejected_pool_may_not_come_back():
     found = plan(recreated(change(node_pool(), None, (Fault("spec", "Invalid."),))))
     assert "may fail to create it again" in said(found, "deployer-deletes")
+
+
+def test_a_change_that_is_not_deployed_is_no_success():
+    held_back = Difference(pools=(replace(LIMITED.pools[0], held_back="Raise `version`."),))
+    assert (plan(LIMITED).conclusion, plan(held_back).conclusion) == ("success", "neutral")
+    assert "Raise `version`." in said(plan(held_back), "would-not-deploy")

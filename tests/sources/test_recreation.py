@@ -112,7 +112,7 @@ def test_an_update_in_place_is_edited_and_planned_as_one(tmp_path, plan, case): 
 @pytest.mark.parametrize("case", [helm({HELM_HOOK: "post-install"}), argo({ARGO_HOOK: "Skip"})])
 def test_a_hook_that_never_runs_again_is_not_edited(tmp_path, case):
     files, _, live = case
-    assert "hook" in refused(attempt(folder(tmp_path, files), live), "not-deployed")
+    assert "hook" in refused(attempt(folder(tmp_path, files), live), "would-not-deploy")
 
 
 def test_an_upgrade_deletes_the_other_pool_that_is_a_hook(tmp_path, plan):  # noqa: F811

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from bot.cluster.dump import report_of
 from bot.model.errors import InputError
 from bot.model.gitops import FluxKustomization, FluxRelease, FluxRepository, FluxSource
@@ -23,6 +25,10 @@ from bot.sources.units import Unit
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")
 _CONFIG_MAP = re.compile(r"""kind["']?: *["']?ConfigMap\b""")
 _DATA = re.compile(r"""\bdata["']?:""")
+_CHART_HELD = (
+    "Flux builds the chart and its `valuesFiles` again only when the chart's version changes. "
+    "Raise `version` in `Chart.yaml` with the change, or set `reconcileStrategy: Revision`."
+)
 
 
 def live_repository(report: ClusterReport, source: FluxSource) -> FluxRepository | None:
@@ -69,10 +75,16 @@ class Flux:
     def _release(self, deployer: FluxRelease, definition: Definition) -> Deployment:
         files, chart = definition.files, self._chart(deployer, definition)
         value_files: tuple[str, ...] = ()
-        if isinstance(chart, Chart) and (deployer.values_files or not deployer.inline):
+        is_held = isinstance(chart, Chart) and _strategy(deployer, definition) != "Revision"
+        # Only the HelmRelease's own values deploy then, so they are the place for an edit.
+        takes_values = is_held and bool(definition.body) and "values" not in deployer.inline
+        is_set_here = bool(deployer.inline) or takes_values
+        if isinstance(chart, Chart) and (deployer.values_files or not is_set_here):
             files = chart.files
             value_files = tuple(_inside(files, path) for path in deployer.values_files)
         layers = [Values(Written(files, path)) for path in value_files]
+        if takes_values:
+            deployer = replace(deployer, inline=(*deployer.inline, "values"))
         target = deployer.target_namespace
         release = Release(
             files,
@@ -81,6 +93,8 @@ class Flux:
             deployer.release_name or "-".join(filter(None, (target, deployer.name))),
             target or deployer.namespace or "default",
             (*layers, *_inline(deployer, definition, files)),
+            value_files,
+            _CHART_HELD if is_held else "",
         )
         unit: Unit = release
         if "NodePool" in str(dig(definition.body, "spec", "postRenderers")):
@@ -113,6 +127,12 @@ class Flux:
         if not found:
             return reader.files, None
         return locate(found.url, found.revision, reader, self.repositories)
+
+
+def _strategy(deployer: FluxRelease, definition: Definition) -> object:
+    """Return the `reconcileStrategy`, which only Git has for a report in format 1."""
+    written = dig(definition.body, "spec", "chart", "spec", "reconcileStrategy")
+    return deployer.reconcile_strategy or written
 
 
 def _copied_from(deployer: FluxKustomization, files: Files) -> FluxSource | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from bot.model.edits import RepositoryName
 from bot.model.text import code
 from bot.sources.deployments import Definition
@@ -47,9 +49,14 @@ def locate(
     return nearest, Refused(Code.OTHER_BRANCH, cause)
 
 
+def _on_main_host(name: RepositoryName | None) -> RepositoryName | None:
+    """GitHub serves SSH on port 443 under another host name."""
+    return replace(name, host="github.com") if name and name.host == "ssh.github.com" else name
+
+
 def _may_be(url: str, files: Files, reader: Definition) -> bool:
     """A live deployer must name the very repository. In Git, a host can be an alias."""
-    theirs, ours = RepositoryName.from_url(url), files.checkout.repository
+    theirs, ours = map(_on_main_host, (RepositoryName.from_url(url), files.checkout.repository))
     if theirs and ours and not PLACEHOLDER.search(url):
         is_alias = bool(reader.body) and "." not in theirs.host
         return theirs == ours or (is_alias and str(theirs) == str(ours))

@@ -26,9 +26,9 @@ from bot.sources.difference.outputs import (
     speaks_of_pools,
 )
 from bot.sources.difference.pruning import doubt_about_removal
-from bot.sources.difference.rollouts import with_recreated
+from bot.sources.difference.rollouts import chart_held_back, with_held_back, with_recreated
 from bot.sources.difference.spans import located
-from bot.sources.documents import Object, is_kind, objects_in
+from bot.sources.documents import Object, dig, is_kind, objects_in
 from bot.sources.files import KUSTOMIZATIONS
 from bot.sources.helm import Release
 from bot.sources.mapping import CURE
@@ -119,7 +119,22 @@ class Comparison:
                 ):
                     total += Difference(unknown=(f"The change removes {name} from Git. {doubt}",))
         recreated = dict(cause for pair in compared for cause in self._recreated(pair, found))
-        return self._located(with_recreated(found, recreated, sides.report), compared) + total
+        held_back = dict(cause for pair in compared for cause in self._held_back(pair))
+        found = with_held_back(with_recreated(found, recreated, sides.report), held_back)
+        return self._located(found, compared) + total
+
+    def _held_back(self, pair: Pair) -> Iterator[tuple[str, str]]:
+        """Yield each pool whose change a merge would not deploy, with the cause."""
+        if not (pair.before and pair.after):
+            return
+        old, new, of_chart = pair.before[0].unit, pair.after[0].unit, None
+        if isinstance(old, Release) and isinstance(new, Release) and not _respecifies_chart(pair):
+            of_chart = chart_held_back(old, new, self._sides.reach(pair))
+        for name, annotations in annotations_by_pool(self._outputs[pair.after].objects).items():
+            live = self._sides.report.node_pool(name)
+            of_hook = live and applier_of(pair.after[0], live.marks).omission(annotations)
+            if cause := of_chart or of_hook:
+                yield name, cause
 
     def _recreated(self, pair: Pair, found: Difference) -> Iterator[tuple[str, str]]:
         """Yield each pool that deploying the change deletes and creates again, with the cause."""
@@ -283,6 +298,15 @@ class Comparison:
 
 def _has_release(pair: Pair) -> bool:
     return any(isinstance(each.unit, Release) for each in pair.before + pair.after)
+
+
+def _respecifies_chart(pair: Pair) -> bool:
+    """Tell whether a HelmRelease asks for its chart in another way, so that Flux builds it anew."""
+    old, new = (
+        [dig(definition.body, "spec", "chart") for definition in side[0].definitions()[:1]]
+        for side in (pair.before, pair.after)
+    )
+    return old != new
 
 
 def _upgrades(pair: Pair) -> bool:

@@ -17,7 +17,8 @@ from bot.sources.helm import Chart, Release
 
 # The parts of a deployer's `spec` that can change what it deploys.
 _INPUTS = (
-    *("source", "sources", "sourceRef", "path", "patches", "components", "postBuild"),
+    *("source", "sources", "sourceHydrator", "sourceRef", "path", "patches", "components"),
+    "postBuild",
     *("namePrefix", "nameSuffix", "chart", "chartRef", "values", "valuesFrom", "postRenderers"),
 )
 

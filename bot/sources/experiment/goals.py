@@ -78,6 +78,13 @@ class Splice:
 
 
 @runtime_checkable
+class HoldsBack(Protocol):
+    """A unit whose deployer overlooks a change to some of its files."""
+
+    def holds_back(self, path: str) -> str | None: ...
+
+
+@runtime_checkable
 class Overridable(Protocol):
     """A unit that knows where a new key could go."""
 

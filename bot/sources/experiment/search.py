@@ -9,10 +9,10 @@ from bot.model.record import Record
 from bot.model.text import code, listed
 from bot.sources.documents import Object
 from bot.sources.experiment.attempts import attempts
-from bot.sources.experiment.goals import Alternatives, Goal
+from bot.sources.experiment.goals import Alternatives, Goal, HoldsBack
 from bot.sources.experiment.subjects import subject_of, unrendered_charts
 from bot.sources.experiment.trials import Baseline
-from bot.sources.refusals import Code, Place, Refused
+from bot.sources.refusals import Code, Place, Refused, not_deployed
 from bot.sources.units import Unit, file_changes, text_of
 from bot.sources.unreadable import check_layers_readable
 from renderers import yaml_splice as yaml
@@ -77,9 +77,10 @@ class _Search:
         self.objects = self._own.objects
         self._tried: dict[tuple[str, str], bool] = {}  # whether each text had the wanted effect
         self._shared: list[tuple[str, Place]] = []
+        self._held_back: list[Refused] = []
 
     def reach(self, goal: Goal, at: yaml.KeyPath) -> None:
-        self._tried, self._shared = {}, []
+        self._tried, self._shared, self._held_back = {}, [], []
         for alternatives in attempts(self._unit, goal, self.edited):
             if self._keep_one(alternatives, goal, at):
                 return
@@ -92,6 +93,8 @@ class _Search:
                 "No layer of this pool's own could override it."
             )
             raise Refused(Code.SHARED, cause, place)
+        if self._held_back:
+            raise self._held_back[0]
         cause = (
             f"No edit to {self._unit.description} changes {code(goal.field)} as wanted and nothing "
             "else. The value may be computed, or held in a form that cannot say this."
@@ -129,10 +132,14 @@ class _Search:
                 objects = self._rendered(edited)
                 self._tried[path, after] = goal.is_met_by(yaml.value_at(objects, at))
                 if self._tried[path, after]:
-                    if not (reason := self._objection(edited, objects, at)):
+                    place, unit = Place(path, _first_changed_line(text, after)), self._unit
+                    if reason := self._objection(edited, objects, at):
+                        self._shared.append((reason, place))
+                    elif isinstance(unit, HoldsBack) and (cause := unit.holds_back(path)):
+                        self._held_back.append(not_deployed(cause, place))
+                    else:
                         self.edited, self.objects = edited, objects
                         return True
-                    self._shared.append((reason, Place(path, _first_changed_line(text, after))))
             if not self._tried.get((path, after)):
                 break
         return False

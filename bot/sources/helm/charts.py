@@ -53,6 +53,10 @@ class Chart:
     files: Files
     folder: str
 
+    @property
+    def version(self) -> object:
+        return dig(_loaded(self.files.read(posixpath.join(self.folder, "Chart.yaml"))), "version")
+
     def paths(self) -> list[str]:
         """Values before templates, and a chart before its dependencies."""
         copied = self._parts.copied

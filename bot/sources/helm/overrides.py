@@ -32,7 +32,7 @@ def overrides(
         if _takes_values(home, edited)
     ]
     for at, value in guesses(goal, values, templates):
-        whole = _up_to_a_list(at)
+        whole = up_to_a_list(at)
         splices = []
         for home in homes:
             held = home.read(edited)
@@ -64,7 +64,7 @@ def _takes_values(home: Written, edited: Edited) -> bool:
         return False
 
 
-def _up_to_a_list(at: yaml.KeyPath) -> yaml.KeyPath:
+def up_to_a_list(at: yaml.KeyPath) -> yaml.KeyPath:
     return next((at[:cut] for cut, step in enumerate(at) if isinstance(step, int)), at)
 
 

@@ -30,6 +30,9 @@ class Release:
     name: str
     namespace: str = "default"
     layers: Sequence[Layer] = ()  # the weakest first, without the chart's own `values.yaml`
+    # Flux's `valuesFiles`, which are among the layers. They take the place of `values.yaml`.
+    packaged: tuple[str, ...] = ()
+    chart_held: str = ""  # why a change to the chart alone is not deployed, and the cure
 
     @property
     def description(self) -> str:
@@ -44,10 +47,20 @@ class Release:
         given = [path for layer in reversed(layers) for path in layer.source.paths()]
         return [*dict.fromkeys([*given, *(self._own_chart.paths() if self._own_chart else ())])]
 
+    def holds_back(self, path: str) -> str | None:
+        """Say why a change to this file alone would not be deployed."""
+        if not (self.chart_held and isinstance(self.chart, Chart)):
+            return None
+        is_passed = any(path in layer.source.paths() for layer in self.layers)
+        is_inside = path in self.packaged or (path in self.chart.paths() and not is_passed)
+        return self.chart_held if is_inside else None
+
     def render(self, edited: Edited) -> Sequence[Object]:
         """A chart or a dependency from elsewhere gives one object, which holds its values."""
         chart = self.chart.tree(edited if self._own_chart else {})
         tree = {f"chart/{name}": content for name, content in chart.items()}
+        if self.packaged:
+            tree.pop("chart/values.yaml", None)
         flags = [f"--namespace={self.namespace or 'default'}", f"--api-versions={_API_VERSIONS}"]
         for index, layer in enumerate(self.layers):
             if isinstance(layer, Values):
@@ -62,13 +75,16 @@ class Release:
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         layers = [layer for layer in self.layers if isinstance(layer, Values)]
-        defaults, templates = None, []
-        if chart := self._own_chart:
+        defaults = None
+        if (chart := self._own_chart) and not self.packaged:
             defaults = Written(self.files, posixpath.join(chart.folder, "values.yaml"))
-        if isinstance(self.chart, Chart):
-            tree = self.chart.tree(edited if chart else {})
-            templates = [decode_leniently(tree[name]) for name in tree if "templates/" in name]
-        return overrides(goal, edited, layers, defaults, templates)
+        return overrides(goal, edited, layers, defaults, self.templates(edited))
+
+    def templates(self, edited: Edited) -> list[str]:
+        if not isinstance(self.chart, Chart):
+            return []
+        tree = self.chart.tree(edited if self._own_chart else {})
+        return [decode_leniently(tree[name]) for name in tree if "templates/" in name]
 
     @property
     def _own_chart(self) -> Chart | None:

@@ -1,6 +1,6 @@
 """NodePools that Terraform applies as manifests."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -76,6 +76,7 @@ def change_pool(
     change: Change,
     render: Callable[[Resource], Sequence[Object]],
     sites: Sequence[Site],
+    additions: Iterable[Rewrite] = (),
 ) -> None:
     resource = trials.resource
     before = render(resource)
@@ -100,7 +101,8 @@ def change_pool(
         for text in _rerendered(trials.files, site, name, spec, change)
         for rewrite in in_template(site, text)
     )
-    trials.make(change.field, chain(_in_values(sites, pool, spec, change), in_texts), is_wanted)
+    in_values = _in_values(sites, pool, spec, change)
+    trials.make(change.field, chain(in_values, in_texts, additions), is_wanted)
 
 
 def _suits_its_version(pool: Object) -> bool:

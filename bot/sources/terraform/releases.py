@@ -1,7 +1,7 @@
 """NodePools in a chart that `helm_release` installs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from bot.model.encoding import decode_leniently
 from bot.model.karpenter import NodePool
 from bot.model.text import code
 from bot.sources.documents import Object
-from bot.sources.experiment import edit_unit, matches
+from bot.sources.experiment import Proved, edit_unit, matches
 from bot.sources.files import Files
 from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.inputs import Fixed, Written
@@ -20,9 +20,11 @@ from bot.sources.proof import is_pool, read_pool
 from bot.sources.recreation import Applier, check_updated_in_place
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.terraform import pools
+from bot.sources.terraform.overrides import new_keys
 from bot.sources.terraform.owners import Candidate, Owner
 from bot.sources.terraform.partial import known_part
 from bot.sources.terraform.resources import Resource
+from bot.sources.terraform.rewrites import Rewrite
 from bot.sources.terraform.roots import Plan
 from bot.sources.terraform.trials import Trials
 from bot.sources.terraform.values import UNKNOWN_MARK, Kind, Site, Unknown, Value, as_text, sites_in
@@ -31,8 +33,13 @@ from bot.sources.units import Edited, Unit
 RESOURCE = "helm_release"
 HELM = Applier(is_helm=True)
 
+_CHART_HELD = (
+    "Terraform plans no change to a `helm_release` when only its chart's files change. Raise "
+    "`version` in `Chart.yaml` with the change, or pass the value in the release's `values`."
+)
 
-@dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True)
 class _Neighbour:
     """Another release of a chart. It is evaluated only if an edit touches that chart."""
 
@@ -68,25 +75,55 @@ def candidates(
 
 def edit(owner: Owner, live: NodePool, changes: Sequence[Change]) -> Edit:
     """What Terraform passes beats the chart and is edited first. The rest is Helm's to find."""
-    trials, left = Trials(owner), []
+    trials = Trials(owner)
     objects = release_of(owner.plan, owner.resource).render({})
     check_updated_in_place(HELM, objects, live.name, live.marks, owner.resource.place)
     live = _as_rendered(owner.plan, owner.resource, live, changes)
+    live, left = _passed(trials, owner.plan, live, changes, adds_keys=False)
+    if not left:
+        return trials.edit()
+    neighbours = [*_neighbours(owner)]
+    try:
+        proved = edit_unit(release_of(owner.plan, trials.resource), live, left, neighbours)
+        return _adopted(trials, proved)
+    except Refused as refused:
+        if refused.code not in (Code.NOT_DEPLOYED, Code.SHARED):
+            raise
+    live, left = _passed(trials, owner.plan, live, left, adds_keys=True)
+    if not left:
+        return trials.edit()
+    # Only the chart can hold the rest. It deploys if anything that Terraform passes changes too.
+    release = release_of(owner.plan, trials.resource)
+    proved = edit_unit(dataclasses.replace(release, chart_held=""), live, left, neighbours)
+    is_held = not trials.edited and all(release.holds_back(file.path) for file in proved.files)
+    made = _adopted(trials, proved)
+    if not is_held:
+        return made
+    return replace(made, message=f"This edit alone deploys nothing. {_CHART_HELD} {made.message}")
+
+
+def _passed(
+    trials: Trials, plan: Plan, live: NodePool, changes: Sequence[Change], adds_keys: bool
+) -> tuple[NodePool, list[Change]]:
+    """Make what changes Terraform can pass. Return the pool with them, and the other changes."""
+    left = []
     for change in changes:
-        if _change_in_terraform(trials, owner.plan, live.name, change):
+        if _change_in_terraform(trials, plan, live.name, change, adds_keys):
             live = replace(live, spec=apply_changes(live.spec, [change]))
         else:
             left.append(change)
-    if not left:
-        return trials.edit()
-    release = release_of(owner.plan, trials.resource)
-    proved = edit_unit(release, live, left, [*_neighbours(owner)])
+    return live, left
+
+
+def _adopted(trials: Trials, proved: Proved) -> Edit:
     for changed in proved.files:
         trials.adopt(changed.path, decode_leniently(changed.after))
     return trials.edit(proved.message, proved.verified)
 
 
-def _change_in_terraform(trials: Trials, plan: Plan, name: str, change: Change) -> bool:
+def _change_in_terraform(
+    trials: Trials, plan: Plan, name: str, change: Change, adds_keys: bool
+) -> bool:
     def render(resource: Resource) -> Sequence[Object]:
         return release_of(plan, resource).render({})
 
@@ -94,8 +131,11 @@ def _change_in_terraform(trials: Trials, plan: Plan, name: str, change: Change) 
         return False  # a chart from elsewhere
     inputs = (trials.resource.settings.get(key) for key in ("values", "set", "set_list"))
     sites = [site for site in sites_in(*inputs) if not _is_plain_file(site)]
+    additions: Iterable[Rewrite] = ()
+    if adds_keys:
+        additions = new_keys(release_of(plan, trials.resource), trials.resource, name, change)
     try:
-        pools.change_pool(trials, name, change, render, sites)
+        pools.change_pool(trials, name, change, render, () if adds_keys else sites, additions)
     except Refused as refused:
         if refused.code is Code.RECREATES:
             raise
@@ -150,7 +190,8 @@ def release_of(plan: Plan, resource: Resource) -> Release:
         layers.append(Parameters(Fixed([_parameter(entry, key) for entry in entries])))
     name, namespace = (get(key).data for key in ("name", "namespace"))
     namespace = namespace if isinstance(namespace, str) else "default"
-    return Release(files, resource.place, chart_of(plan, resource), _text(name), namespace, layers)
+    chart = chart_of(plan, resource)
+    return Release(files, resource.place, chart, _text(name), namespace, layers, (), _CHART_HELD)
 
 
 def chart_of(plan: Plan, resource: Resource) -> Chart | ExternalChart:

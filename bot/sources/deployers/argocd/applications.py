@@ -1,8 +1,10 @@
 """The units that an Application deploys. The rules are those of Argo CD's repo server."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
 from bot.model.text import code
@@ -20,6 +22,7 @@ from bot.sources.units import Unit
 from renderers.yaml_splice import KeyPath
 
 _SKIP_DIRECTIVE = "+argocd:skip-file-rendering"
+_VARIABLE = re.compile(r"\$(?:(ARGOCD_\w+)|\{(ARGOCD_\w+)\})")
 
 
 def deployments_of(
@@ -28,7 +31,9 @@ def deployments_of(
     has_several = bool(dig(definition.body, "spec", "sources"))
     for index, source in enumerate(application.sources):
         if source.path or source.chart:  # one with only a `ref` deploys nothing
-            at = ("spec", "sources", index) if has_several else ("spec", "source")
+            at: KeyPath = ("spec", "sources", index) if has_several else ("spec", "source")
+            if application.dry_source:
+                at = ("spec", "sourceHydrator", "drySource")
             try:
                 yield from _Source(source, at, application, definition, repositories).deployments()
             except Refused as refused:
@@ -70,7 +75,6 @@ class _Source:
     repositories: Sequence[Files]
 
     def deployments(self) -> Iterator[Deployment]:
-        """Argo CD picks its tool from the source's settings, or else from the folder's files."""
         if self.source.chart:
             yield from self._releases(None)
             return
@@ -86,10 +90,10 @@ class _Source:
         if why := self._obstacle(home):
             read = frozenset(files.under(folder))
             unit: Unit = Opaque(files, self._place(home), self.definition.description, read, why)
-        elif self.source.helm is not None or files.first_in(folder, "Chart.yaml"):
+        elif self._tool(home) == "helm":
             yield from self._releases(home)
             return
-        elif self.source.kustomize or files.first_in(folder, *KUSTOMIZATIONS):
+        elif self._tool(home) == "kustomize":
             is_set = self.source.kustomize
             settings = self.definition.part_for(files, *self.at, "kustomize") if is_set else None
             unit = Overlay(files, self._place(home), folder, settings)
@@ -97,6 +101,45 @@ class _Source:
             read = self._manifests(files, folder)
             unit = Directory(files, self._place(home), folder, read, self.definition.description)
         yield Deployment(unit, folder, definition=self.definition, stopped=home.stopped)
+
+    def _tool(self, home: _Located) -> Literal["helm", "kustomize", "directory"]:
+        """Pick by the source's settings, or else by the folder's files, where Kustomize wins."""
+        if self.source.helm is not None:
+            return "helm"
+        if self.source.kustomize:
+            return "kustomize"
+        if self.source.directory not in (None, ArgoDirectory()):
+            return "directory"
+        if home.files.first_in(home.path, *KUSTOMIZATIONS):
+            return "kustomize"
+        return "helm" if home.files.first_in(home.path, "Chart.yaml") else "directory"
+
+    def _substituted(self, name: str) -> str:
+        """Fill the variables of Argo CD's build environment into a value file's name."""
+        if not _VARIABLE.search(name):
+            return name
+        application = self.application
+        is_outside = application.namespace not in ("", "argocd")
+        instances = [f"{application.namespace}_{application.name}"] * is_outside
+        known = {
+            "ARGOCD_APP_NAMESPACE": application.destination_namespace,
+            "ARGOCD_APP_PROJECT_NAME": dig(self.definition.body, "spec", "project"),
+            "ARGOCD_APP_SOURCE_PATH": self.source.path,
+            "ARGOCD_APP_SOURCE_TARGET_REVISION": self.source.revision,
+            # Argo CD's own namespace is unknown, so the files show whether it prefixes this one.
+            "ARGOCD_APP_NAME": next(filter(self._is_in_a_path, instances), application.name),
+        }
+
+        def value_of(variable: re.Match[str]) -> str:
+            if not isinstance(value := known.get(variable[1] or variable[2]), str):
+                cause = f"Only Argo CD knows which value file {code(name)} is."
+                raise Refused(Code.UNREADABLE, cause)
+            return value
+
+        return _VARIABLE.sub(value_of, name)
+
+    def _is_in_a_path(self, word: str) -> bool:
+        return any(word in path for files in self.repositories for path in files.paths)
 
     def _obstacle(self, home: _Located) -> Refused | None:
         if self.source.plugin:
@@ -110,7 +153,8 @@ class _Source:
 
     def _releases(self, chart: _Located | None) -> Iterator[Deployment]:
         helm = self.source.helm or ArgoHelm()
-        values = [found for name in helm.value_files for found in self._values(name, chart, helm)]
+        names = map(self._substituted, helm.value_files)
+        values = [found for name in names for found in self._values(name, chart, helm)]
         parts = [*([chart] if chart else []), *values]
         inline = [_Located(self.definition.files, "", None)] if helm.inline else []
         # The edit goes to the checkout of the strongest file that a merge would reach.

@@ -12,7 +12,7 @@ from bot.model.report import ClusterReport
 from bot.model.text import names
 from bot.sources.difference import objects
 from bot.sources.difference.lines import changed_lines
-from bot.sources.difference.rollouts import with_recreated
+from bot.sources.difference.rollouts import chart_held_back, with_held_back, with_recreated
 from bot.sources.documents import Object, objects_in
 from bot.sources.helm import Chart
 from bot.sources.recreation import annotations_by_pool
@@ -112,6 +112,7 @@ def changes_between(
         each for each in map(filled, found.pools) if each.faults or each.before != each.after
     )
     found = with_recreated(replace(found, pools=tuple(changes)), recreated, report)
+    found = with_held_back(found, dict(_held_back(old, new, paths)))
     return found + Difference(unknown=tuple(doubts))
 
 
@@ -144,6 +145,25 @@ def _recreated(
             cause = forced_new(now)
         if cause:
             yield name, cause
+
+
+def _held_back(
+    old: list[Deployer], new: list[Deployer], paths: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield each pool of a release whose change the apply would not deploy, with the cause."""
+    earlier = {resource.state_address: (plan, resource) for plan, resource in old}
+    for plan, resource in new:
+        if resource.type != releases.RESOURCE or resource.state_address not in earlier:
+            continue
+        before, was = earlier[resource.state_address]
+        of_chart = None
+        # With any other setting, Terraform upgrades the release to the chart as it is.
+        if was.settings.plain == resource.settings.plain:
+            sides = releases.release_of(before, was), releases.release_of(plan, resource)
+            of_chart = chart_held_back(*sides, paths)
+        for name, annotations in annotations_by_pool(rendered(plan, resource) or ()).items():
+            if cause := of_chart or releases.HELM.omission(annotations):
+                yield name, cause
 
 
 def _unsettled(
