@@ -74,6 +74,7 @@ class Edit(Record):
     files: tuple[FileChange, ...]  # none when the source already says so
     verified: bool
     message: str  # how the owner was found, and what was and was not proved
+    held_back: str = ""  # why a merge of it alone deploys nothing, and the cure
 
 
 class Refusal(Record):

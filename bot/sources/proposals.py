@@ -14,6 +14,7 @@ from bot.model.settings import RepositorySettings
 from bot.sources.files import Files
 from bot.sources.mapping import settings_in
 from bot.sources.pools import edit_pool
+from bot.sources.refusals import Code
 from bot.sources.terraform import group_definitions
 from renderers.names import branch_of
 from renderers.pools import by_saving
@@ -45,6 +46,9 @@ def propose(
         result: Proposal | Refusal
         if isinstance(edit, Refusal):
             result = edit
+        elif edit.held_back:
+            cause = f"A merge would deploy nothing. {edit.held_back}"
+            result = Refusal(Code.NOT_DEPLOYED.value, cause)
         elif edit.files:
             result = proposal(review, pool, advice, edit)
         else:

@@ -42,3 +42,11 @@ def test_a_change_that_is_not_deployed_is_no_success():
     held_back = Difference(pools=(replace(LIMITED.pools[0], held_back="Raise `version`."),))
     assert (plan(LIMITED).conclusion, plan(held_back).conclusion) == ("success", "neutral")
     assert "Raise `version`." in said(plan(held_back), "would-not-deploy")
+
+
+def test_a_budget_of_zero_does_not_save_the_data():
+    frozen = node_pool(budgets=[{"nodes": "0"}])
+    volume = bound_volume("disk", expression(keys.HOSTNAME, "In", "a"), local=True)
+    cluster = [frozen, *SHOP[1:], volume, pod("db-0", volumes=mounts("disk"))]
+    found = plan(recreated(change(frozen, frozen)), cluster)
+    assert subjects(found, "local-volume", "failure") == {"default/db"}

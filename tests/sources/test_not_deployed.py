@@ -1,9 +1,13 @@
 """An edit goes where a merge deploys it, or is refused. A person's plan says when it is not."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from bot.cluster.dump import report_of
+from bot.model.changes import change_to
+from bot.sources.proposals import propose
 from tests.sources.cases import application, attempt, edited, folder, refused
 from tests.sources.terraform.test_terraform_pools import RELEASE, heredoc, release
 from tests.sources.test_difference import POOL, WIDENED, live_pool, plan, programs  # noqa: F401
@@ -128,3 +132,13 @@ def test_a_hydrator_is_edited_in_its_dry_source(edit, url):
     }
     files = {"prod/pool.yaml": POOL, "hydrated/pool.yaml": POOL}
     assert edited(edit(files, [live_pool(), hydrated])) == {"prod/pool.yaml": WIDENED}
+
+
+def test_no_pull_request_is_proposed_for_an_edit_that_deploys_nothing(tmp_path):
+    report = report_of(BY_TERRAFORM, "test")
+    change = change_to(report.node_pools[0].spec, "consolidateAfter", "5m")
+    advice = SimpleNamespace(changes=[change], levers=("consolidation",), monthly_saving=1)
+    pool = SimpleNamespace(name="general", kind="nodepool", proposals=[advice], recommendation=None)
+    checkout = folder(tmp_path, LITERAL | {"main.tf": release("")})
+    (outcome,) = propose(SimpleNamespace(cluster="prod", pools=[pool]), report, [checkout])
+    assert outcome.result.code == "would-not-deploy"

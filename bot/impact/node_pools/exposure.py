@@ -105,7 +105,7 @@ class Exposure:
     def _forced_nodes(self) -> set[str]:
         """Return the nodes that surely go, unless a pod holds them."""
         before, after, now = self._before, self._after, self._cluster.now
-        if after is None:
+        if after is None or self._delta.recreated:
             return before.node_names
         replaced = set(self._delta.drift.nodes)
         if before.node_pool.api_version == "v1beta1" and self._expires_sooner():
