@@ -1,3 +1,4 @@
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,6 +41,7 @@ def review(
     from bot.cli.inputs import read_inputs
     from bot.sources.checkout import open_checkout
 
+    gc.set_threshold(50_000)  # a review makes millions of objects, and next to no cycles
     checkout = open_checkout(repo) if repo else None
     inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus)
     show(*inputs.review(checkout), output, everything)
