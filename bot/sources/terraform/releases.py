@@ -99,7 +99,8 @@ def edit(owner: Owner, live: NodePool, changes: Sequence[Change]) -> Edit:
     made = _adopted(trials, proved)
     if not is_held:
         return made
-    return replace(made, message=f"This edit alone deploys nothing. {_CHART_HELD} {made.message}")
+    message = f"This edit alone deploys nothing. {_CHART_HELD} {made.message}"
+    return replace(made, message=message, held_back=_CHART_HELD)
 
 
 def _passed(
