@@ -6,9 +6,19 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from bot.sources.terraform import functions
+from bot.sources.terraform.conversions import (
+    Unsure,
+    are_equal,
+    as_number,
+    as_whole,
+    from_number,
+    unified,
+)
 from bot.sources.terraform.runs import OTHER_WORKSPACE, Run
 from bot.sources.terraform.syntax import Node
 from bot.sources.terraform.templates import Part, parts_of
@@ -34,8 +44,6 @@ from bot.sources.terraform.values import (
 _CAPACITIES = re.compile(r'\[?\s*(?:"(?:spot|on[-_]demand)"[\s,]*)+\]?', re.IGNORECASE)
 _READS_A_FILE = re.compile(r"file(base64|md5|(base64)?sha\d+)|read_tfvars_file")
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "DOUBLE_EQ": operator.eq,
-    "NEQ": operator.ne,
     "LT": operator.lt,
     "GT": operator.gt,
     "LEQ": operator.le,
@@ -147,19 +155,26 @@ class Scope:
         name = as_text(key.data)
         items: dict[str, Value] = table.data
         if not isinstance(items, dict):
+            if table.is_set:
+                raise Invalid
             items = {as_text(index.data): item for index, item in items_of(table)}
+            try:
+                name = str(as_whole(key)) if re.search("[0-9]", name) else name
+            except Unsure:
+                return unknown(table, key)
         if name not in items:
             raise Missing(table, name)
         return items[name]
 
     def _splat(self, node: Node) -> Value:
         whole, *steps = map(self._evaluate, node.children)
-        if not isinstance(whole.data, list):
+        # An empty list still has a type, which may lack the steps.
+        if not isinstance(whole.data, list) or (steps and whole.is_typed and not whole.data):
             return unknown(whole, *steps)
         items = whole.data
         for step in steps:
             items = [self._item(item, step) for item in items]
-        return Value(items)
+        return Value(items, is_typed=whole.is_typed or whole.is_set)
 
     def _conditional(self, node: Node) -> Value:
         condition, *branches = node.children
@@ -167,16 +182,27 @@ class Scope:
         if test.is_unknown:
             return self._opaque(node)
         switches = [site for site in test.sites if isinstance(site.current, bool)]
-        chosen = self._evaluate(branches[not as_bool(test)])
+        taken, other = branches if as_bool(test) else reversed(branches)
+        chosen, passed = self._evaluate(taken), self.value(other)
+        self.run.spend(sum(map(_weight, passed.walk())), other)
+        try:
+            chosen, _ = unified([chosen, Value("") if _is_text(other) else passed])
+        except Unsure:
+            return unknown(test, chosen, passed)
         if all(_CAPACITIES.fullmatch(branch.text) for branch in branches):
             return from_plain(chosen.plain, tuple(switches))  # a policy: only its switch may change
         return chosen.before(switches)
 
     def _unary(self, node: Node) -> Value:
         value = self._evaluate(node.children[0])
-        if node.word == "!" and not value.is_unknown:
+        if value.is_unknown:
+            return unknown(value)
+        if node.word == "!":
             return Value(not as_bool(value), value.sites)
-        return Value(-value.data) if isinstance(value.data, int | float) else unknown(value)
+        try:
+            return Value(_calculated("ASTERISK", Fraction(-1), as_number(value)))
+        except Unsure:
+            return unknown(value)
 
     def _binary(self, node: Node) -> Value:
         if node.word in ("DOUBLE_AMP", "DOUBLE_PIPE"):
@@ -184,22 +210,25 @@ class Scope:
         left, right = map(self._evaluate, node.children)
         self._note_workspaces(left, right)
         self._note_workspaces(right, left)
-        if node.word in ("DOUBLE_EQ", "NEQ"):
-            can = is_known(left, right) or (
-                None in (left.data, right.data) and not (left.is_unknown or right.is_unknown)
-            )
-        else:
-            numbers = (
-                isinstance(v.data, int | float) and abs(v.data) < 2**63 for v in (left, right)
-            )
-            can = all(numbers) and (right.data != 0 or node.word not in ("SLASH", "PERCENT"))
-        if not can:
+        is_equality = node.word in ("DOUBLE_EQ", "NEQ")
+        is_null_test = is_equality and None in (left.data, right.data)
+        if left.is_unknown or right.is_unknown or not (is_null_test or is_known(left, right)):
             return unknown(left, right)
-        return Value(_OPERATORS[node.word](left.plain, right.plain), left.sites).before(right.sites)
+        try:
+            if is_equality:
+                result = are_equal(left, right) == (node.word == "DOUBLE_EQ")
+            else:
+                result = _calculated(node.word, as_number(left), as_number(right))
+        except Unsure:
+            return unknown(left, right)
+        return Value(result, left.sites).before(right.sites)
 
     def _logical(self, node: Node, decisive: bool) -> Value:
         sides = [self.value(child) for child in node.children]
-        if any(not side.is_unknown and as_bool(side) == decisive for side in sides):
+        if any(side.data is None for side in sides):
+            return unknown(*sides)  # releases differ on whether the other side can decide
+        truths = [as_bool(side) for side in sides if not side.is_unknown]
+        if decisive in truths:
             return Value(decisive, sites_in(*sides))
         return Value(not decisive, sites_in(*sides)) if is_known(*sides) else unknown(*sides)
 
@@ -213,6 +242,10 @@ class Scope:
         collection = self._evaluate(node.children[0])
         results, tests = node.children[1 : 1 + width], node.children[1 + width :]
         rows, deciding = [], [Value(collection.data if collection.is_unknown else None)]
+        if tests and collection.data in ([], {}):  # the condition is checked all the same
+            trial = self.naming(dict.fromkeys(names, unknown()))._evaluate(tests[0])
+            if not trial.is_unknown:
+                as_bool(trial)
         for scope in self._each(names, collection):
             test = scope._evaluate(tests[0]) if tests else Value(True)
             if test.is_unknown or as_bool(test):
@@ -225,6 +258,8 @@ class Scope:
         groups: dict[str, list[Value]] = {}
         for key, item in rows:
             groups.setdefault(as_text(key.data), []).append(item)
+        if not grouped and len(groups) < len(rows):
+            raise Invalid
         return Value({key: Value(items) if grouped else items[-1] for key, items in groups.items()})
 
     def _call(self, node: Node) -> Value:
@@ -274,7 +309,7 @@ class Scope:
 
     def _template(self, node: Node) -> Value:
         parts = parts_of(node)
-        if node.kind == "string" and [part.kind for part in parts] == ["value"]:
+        if node.kind == "string" and not _is_text(node):
             return self._evaluate(parts[0].expression or node)
         pieces = list(self._pieces(parts, node))
         text = "".join(as_text(piece.plain) for piece in pieces)
@@ -308,6 +343,33 @@ class Scope:
             self.run.workspaces.update(name for name in names if isinstance(name, str))
 
 
+def _is_text(node: Node) -> bool:
+    """Whether it gives a string, known or not. `"${x}"` gives whatever `x` is."""
+    if node.kind == "string":
+        return [part.kind for part in parts_of(node)] != ["value"]
+    return node.kind == "heredoc"
+
+
+def _constant(_: Scope, node: Node) -> Value:
+    if isinstance(node.word, float) and Decimal(repr(node.word)) != Decimal(node.text):
+        return unknown(Value(node.text))  # more digits than a float holds
+    return literal(node.word, node)
+
+
+def _calculated(symbol: str, left: Fraction, right: Fraction) -> Any:
+    if symbol in ("SLASH", "PERCENT") and not right:
+        raise Unsure
+    is_signed = left < 0 or right < 0
+    if symbol == "PERCENT" and is_signed:
+        raise Unsure  # Terraform rounds toward zero, and Python down
+    result = _OPERATORS[symbol](left, right)
+    if isinstance(result, bool):
+        return result
+    if not result and is_signed and symbol in ("ASTERISK", "SLASH"):
+        raise Unsure  # Terraform has a negative zero
+    return from_number(result)
+
+
 def _operands(node: Node) -> Iterator[Node]:
     if node.kind in ("string", "heredoc"):
         with suppress(Invalid):
@@ -337,7 +399,7 @@ _EVALUATORS: dict[str, Callable[[Scope, Node], Value]] = {
     "binary": Scope._binary,
     "call": Scope._call,
     "conditional": Scope._conditional,
-    "constant": lambda _, node: literal(node.word, node),
+    "constant": _constant,
     "for_object": Scope._for,
     "for_tuple": Scope._for,
     "heredoc": Scope._template,

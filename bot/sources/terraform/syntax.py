@@ -85,6 +85,8 @@ class _Reader:
             raise Refused(Code.UNREADABLE, cause, Place(self.source.path))
         # The grammar lets these escapes run to the next brace, past the end of their string.
         text = text.replace("$${", "___").replace("%%{", "___")
+        # It also lacks the `~` of an interpolation.
+        text = text.replace("${~", "${ ").replace("~}", " }")
         try:
             return self._node(parses_to_tree(text))
         except (LarkError, RecursionError, ValueError) as error:
@@ -152,14 +154,29 @@ class _Reader:
             case "get_attr_expr_term" | "index_expr_term":
                 return "index", [self._node(parts[0]), self._step(parts[1])], None
             case "attr_splat_expr_term" | "full_splat_expr_term":
-                steps = map(self._step, _subtrees(parts[1]))
-                return "splat", [self._node(parts[0]), *steps], None
+                return self._splat(*parts)
             case "for_tuple_expr" | "for_object_expr":
                 *names, collection = map(self._node, _subtrees(parts[0]))
                 word = ([name.word for name in names], "..." in tokens)
                 return kind.removesuffix("_expr"), [collection, *map(self._node, parts[1:])], word
             case _:  # a tuple, an object, a conditional or a unary operation
                 return kind, [*map(self._node, parts)], tokens[0] if tokens else None
+
+    def _splat(self, source: Any, splat: Any) -> tuple[str, list[Node], Any]:
+        whole, trees = self._node(source), _subtrees(splat)
+        steps = [*map(self._step, trees)]
+        if whole.kind == "splat" and "(" not in source.children:
+            return "nested_splat", [whole, *steps], None  # which is not evaluated
+        kinds = [tree.data for tree in trees]
+        if splat.data != "attr_splat" or "braces_index" not in kinds:
+            return "splat", [whole, *steps], None
+        # In `a.*.b[0]` the index applies to the result, though the grammar puts it in the splat.
+        first = kinds.index("braces_index")
+        kind, children = "splat", [whole, *steps[:first]]
+        for step in steps[first:]:
+            inner = Node(kind, self.source, whole.start, children[-1].end, tuple(children))
+            kind, children = "index", [inner, step]
+        return kind, children, None
 
     def _step(self, tree: Any) -> Node:
         if tree.data == "braces_index":
@@ -176,7 +193,9 @@ def _subtrees(tree: Any) -> list[Any]:
 
 def _key_of(key: Node, preceding: str) -> str | None:
     """None for a key that has to be evaluated."""
-    if key.kind in ("name", "constant") and preceding != "(":
+    is_word = key.kind == "name" or (key.kind == "constant" and key.text in _WORDS)
+    is_whole = key.kind == "constant" and key.text == str(key.word) and key.text.isdigit()
+    if (is_word or is_whole) and preceding != "(":
         return key.text
     is_plain = key.kind == "string" and not set(key.text) & set("$%\\")
     return key.text[1:-1] if is_plain else None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from enum import Enum, auto
 from hashlib import blake2s
 from typing import Any
@@ -66,6 +67,8 @@ class Value:
     data: Any  # a scalar, a list or dict of values, `Unknown`, or a function from name to value
     sites: tuple[Site, ...] = ()  # the best to edit first
     is_set: bool = False
+    # It may be a list or a map, whose items share a type, and not a tuple or an object.
+    is_typed: bool = field(default=False, compare=False)
 
     @property
     def is_unknown(self) -> bool:
@@ -155,15 +158,18 @@ def as_text(data: Any) -> str:
         return data.sketch
     if isinstance(data, bool):
         return str(data).lower()
-    if isinstance(data, str | int | float):
-        return str(int(data) if isinstance(data, float) and data.is_integer() else data)
+    if isinstance(data, float):
+        return format(Decimal(repr(data)).normalize(), "f")
+    if isinstance(data, str | int):
+        return str(data)
     raise Invalid
 
 
 def as_bool(value: Value) -> bool:
-    if value.data not in (True, False, "true", "false"):
+    text = as_text(value.data) if isinstance(value.data, bool | str) else None
+    if text not in ("true", "false", "1", "0"):
         raise Invalid
-    return value.data in (True, "true")
+    return text in ("true", "1")
 
 
 def as_set(value: Value) -> Value:

@@ -56,3 +56,24 @@ def test_unknown_text_that_doubles_at_each_step_is_given_up(plan):
 
 def test_a_large_value_costs_steps_in_each_instance_that_keeps_it(plan):
     assert plan("local.big\ncount = 20", "big = range(1000)").run.steps > 20 * 1000
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("1 == true", False),
+        ('alltrue(["false"])', False),
+        ("sort([10, 9])", ["10", "9"]),
+        ('dirname("a")', "."),
+        ('"2" + 1', 3),
+        ('true ? 1 : "a"', "1"),
+        ('true ? 1 : "a${var.unset}"', "1"),
+        ('true ? "a" : var.unset', "a"),
+        ('true ? "a" : [][0]', "a"),
+        ("[{a = [1, 2]}, {a = [3]}].*.a[0]", [1, 2]),
+        ('" a ${~ "b" ~} c"', " abc"),
+        ('yamldecode("{mode: 0644, size: 3}").size', 3),
+    ],
+)
+def test_types_are_converted_as_terraform_does(plan, expression, expected):
+    assert repr(value_in(plan(expression)).plain) == repr(expected)
