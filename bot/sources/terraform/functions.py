@@ -117,6 +117,10 @@ def _first(options: list[Value], empty: Any) -> Value:
     raise Invalid
 
 
+def _coalesce(*options: Value) -> Value:
+    return _first(unified([*options]), "")
+
+
 def _coalescelist(*options: Value) -> Value:
     for option in options:
         if not option.is_unknown:
@@ -154,7 +158,23 @@ def _one(value: Value) -> Value:
     return item
 
 
+def _keys(table: Value) -> Value:
+    return Value([Value(key) for key in sorted(as_map(table))], is_typed=table.is_typed)
+
+
+def _values(table: Value) -> Value:
+    return Value([table.data[key] for key in sorted(as_map(table))], is_typed=table.is_typed)
+
+
+def _to_list(value: Value) -> Value:
+    if value.data is None:
+        return value
+    return Value(unified(as_list(value)), value.sites, is_typed=True)
+
+
 def _to_map(value: Value) -> Value:
+    if value.data is None:
+        return value
     entries = as_map(value)
     return replace(
         value, data=dict(zip(entries, unified([*entries.values()]), strict=True)), is_typed=True
@@ -320,39 +340,41 @@ def _substr(text: str, start: int, size: int) -> str:
     return text[start:] if size < 0 else text[start:][:size]
 
 
-def _or_null(convert: Callable[[Value], Any]) -> Callable[[Value], Any]:
-    return lambda value: None if value.data is None else convert(value)
+def _to_bool(value: Value) -> Value:
+    return value if value.data is None else Value(as_bool(value), value.sites)
+
+
+def _to_number(value: Value) -> int | float | None:
+    return None if value.data is None else from_number(as_number(value))
+
+
+def _to_text(value: Value) -> str | None:
+    return None if value.data is None else _text(value)
 
 
 _TAKE_UNKNOWNS = ("jsonencode", "yamlencode", "yamldecode")
 _REPEAT_LAST_PARAMETER = ("format", "max", "min", "range")
 _TAKE_NULL = ("coalesce", "coalescelist", "merge", "tolist", "tomap")
 _ON_VALUES: dict[str, Callable[..., Value]] = {
-    "coalesce": lambda *options: _first(unified([*options]), ""),
+    "coalesce": _coalesce,
     "coalescelist": _coalescelist,
     "concat": _concat,
     "element": _element,
     "flatten": lambda items: Value([*_flattened(items)], sites_in(items)),
     "jsondecode": _json_decoded,
     "jsonencode": _encoded,
-    "keys": lambda table: Value(
-        [Value(key) for key in sorted(as_map(table))], is_typed=table.is_typed
-    ),
+    "keys": _keys,
     "length": _length,
     "lookup": _lookup,
     "merge": _merge,
     "nonsensitive": _same,
     "one": _one,
     "sensitive": _same,
-    "tobool": lambda value: Value(_or_null(as_bool)(value), value.sites),
-    "tolist": lambda items: (
-        items if items.data is None else Value(unified(as_list(items)), items.sites, is_typed=True)
-    ),
-    "tomap": lambda table: table if table.data is None else _to_map(table),
+    "tobool": _to_bool,
+    "tolist": _to_list,
+    "tomap": _to_map,
     "toset": as_set,
-    "values": lambda table: Value(
-        [table.data[key] for key in sorted(as_map(table))], is_typed=table.is_typed
-    ),
+    "values": _values,
     "yamldecode": _decoded,
     "yamlencode": _yaml_encoded,
     "zipmap": _zipmap,
@@ -382,8 +404,8 @@ _ON_DATA: dict[str, list[Callable[..., Any]]] = {
     "split": [lambda separator, text: text.split(separator), _text, _text],
     "startswith": [str.startswith, _text, _text],
     "substr": [_substr, _ascii, as_whole, as_whole],
-    "tonumber": [_or_null(lambda value: from_number(as_number(value))), _same],
-    "tostring": [_or_null(_text), _same],
+    "tonumber": [_to_number, _same],
+    "tostring": [_to_text, _same],
     "trimprefix": [str.removeprefix, _text, _text],
     "trimspace": [str.strip, _text],
     "trimsuffix": [str.removesuffix, _text, _text],
