@@ -182,7 +182,7 @@ def test_the_cluster_adds_up_its_pools_less_those_that_stay_off_spot():
     assert (total.to_spot.node_hours, total.to_spot.monthly_saving) == (168, Decimal("87.60"))
     assert (total.baseline.vcpus, total.baseline.uncovered_monthly_cost) == (8, 292)
     text = text_of(balance_section(total, "USD", pools))
-    assert "`held` stays off Spot. Pod `default/lone` has no controller" in text
+    assert "`held` stays off Spot. `default/lone` has no controller" in text
 
 
 def test_a_report_with_no_date_and_no_nodes_has_an_empty_balance():

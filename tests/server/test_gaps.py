@@ -120,9 +120,19 @@ def test_a_gap_stands_until_the_next_report_which_is_reviewed_at_once(bot, pull)
     assert bot.standing.is_due
 
 
-def test_the_bill_of_another_account_opens_nothing(bot):
+def store_the_bill_of_another_account(bot):
     yesterday = replace(usage("m6i.large", "0.096"), day=bot.now.date() - timedelta(days=1))
     stranger = InstanceSpend(yesterday.day, "i-0000000000000dead", Decimal(999), Decimal(1))
     bot.store_bill(bill(spend=(stranger,), extra=[yesterday]))
-    assert bot.review()["web"].outcome == "held"
+
+
+def test_the_bill_of_another_account_opens_nothing(bot):
+    store_the_bill_of_another_account(bot)
+    assert "not the cluster's bill" in bot.review()["web"].message
     assert (bot.pulls("web"), bot.last_run.missing) == ([], ("own-bill",))
+
+
+def test_the_bill_of_another_account_closes_nothing(bot, pull):
+    store_the_bill_of_another_account(bot)
+    bot.review()
+    assert (pull.state, bot.last_run.missing) == ("open", ("own-bill",))
