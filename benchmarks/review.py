@@ -106,9 +106,7 @@ def at_scale(pods: int) -> list[Figure]:
             subprocess.check_output([sys.executable, "-c", PARSE, folder / "cluster.json"])
         )
     return [
-        Figure(
-            f"{pods:,} pods / json.loads", whole.seconds / parse, 20, f"{whole} / {parse:.2f} s"
-        ),
+        Figure(f"{pods:,} pods / json.loads", whole.seconds / parse, 8, f"{whole} / {parse:.2f} s"),
         whole.over(tenth, f"{pods:,} pods / a tenth", 13),
         Figure("largest process, GiB", whole.largest_gib, 2),
         Figure("all processes, GiB", whole.total_gib, 4),

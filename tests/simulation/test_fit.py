@@ -3,8 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from bot.model import keys
 from bot.levers.instance_types import candidates
+from bot.model import keys
 from bot.simulation.fit import best_fit, fit_of
 from tests.support.objects import (
     FAMILY,

@@ -7,9 +7,9 @@ from functools import cache
 
 import pytest
 
+from bot.levers.instance_types import candidates
 from bot.model import keys
 from bot.model.resources import Resources
-from bot.levers.instance_types import candidates
 from bot.simulation.fit import best as best_module
 from bot.simulation.fit import best_fit, cost_of, model, shapes
 from bot.simulation.fit.bound import lower_bound

@@ -1,9 +1,9 @@
 from msgspec.structs import replace
 
+from bot.levers.instance_types import candidates
 from bot.model import keys
 from bot.model.history import History
 from bot.model.settings import Settings
-from bot.levers.instance_types import candidates
 from bot.simulation.blockers import blockers_in
 from bot.simulation.cluster import Cluster
 from bot.simulation.fit import best_fit

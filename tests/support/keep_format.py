@@ -37,7 +37,7 @@ from tests.support.store_objects import store_objects
 
 
 def live_a_few_days(bot):
-    """Pull requests that are open, merged and live, declined, retried and snoozed, and a request."""
+    """Leave pull requests open, merged and live, declined, retried and snoozed, and a request."""
     bot.configure(pull_requests={"max_open": 8, "max_new_per_day": 8})
     bot.allow_spot()
     bot.next_day()
