@@ -204,15 +204,23 @@ def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tupl
     """A file for each environment, over any that all of them share."""
     paths = layout.variable_files(folder)
     common = tuple(path for path in paths if _is_common(path, paths))
-    variants = [
-        (*(each for each in common if _lies_under(each, own[0], paths)), *own)
-        for own in _layered(layout, [path for path in paths if path not in (*common, *mapped)])
-    ]
+    variants = []
+    for own in _layered(layout, [path for path in paths if path not in (*common, *mapped)]):
+        under = (each for each in common if _lies_under(each, own[0], paths))
+        variants.append(tuple(dict.fromkeys((*under, *_inherited(mapped, own[0]), *own))))
     if mapped:
         variants.append(mapped)
     if not variants or layout.automatic_files(folder):
         variants.append(common)
     return list(dict.fromkeys(variants))
+
+
+def _inherited(mapped: tuple[str, ...], path: str) -> Iterator[str]:
+    """The files under a mapped cluster's last one lie under its neighbours' too."""
+    for each in mapped[:-1]:
+        is_near = posixpath.commonpath([each, mapped[-1]]) in folders_above(path)
+        if is_near and not environments_in(posixpath.basename(each)):
+            yield each
 
 
 def _is_common(path: str, paths: list[str]) -> bool:

@@ -163,6 +163,23 @@ def test_twins_are_ambiguous_until_a_mapping_chooses(attempt):
     assert list(edited(attempt(files))) == ["b/main.tf"]
 
 
+@pytest.mark.parametrize(("neighbour", "is_shared"), [("east/blog", True), ("west/blog", False)])
+def test_a_mapped_file_under_the_clusters_own_serves_its_neighbours(attempt, neighbour, is_shared):
+    layers = "[east/account.tfvars, east/shop/site.tfvars]"
+    result = attempt(
+        {
+            ".github/nodeopt.yml": f"sources: [{{cluster: prod, path: ., var_files: {layers}}}]",
+            "main.tf": group("var.types", cluster="var.name")
+            + variable("types")
+            + variable("name"),
+            "east/account.tfvars": f"types = {OLD}\n",
+            "east/shop/site.tfvars": 'name = "prod"\n',
+            f"{neighbour}/site.tfvars": 'name = "blog"\n',
+        }
+    )
+    assert list(edited(result)) == ["east/shop/site.tfvars" if is_shared else "east/account.tfvars"]
+
+
 def test_a_root_named_for_the_cluster_is_not_passed_over_for_having_drifted(attempt):
     files = {"blog/main.tf": group(cluster="var.a"), "prod/main.tf": group(NEW, cluster="var.a")}
     assert "prod/main.tf" in refused(attempt(files, SPOT), "drifted-source")
