@@ -117,6 +117,12 @@ def test_a_value_file_may_be_named_after_the_application(edit, variable, present
     assert edited(edit(files, live)) == {path: WIDER}
 
 
+def test_a_reference_that_no_source_defines_is_the_repositorys_root(edit):
+    helm = {"valueFiles": ["$values/fleet/prod.yaml"], "ignoreMissingValueFiles": True}
+    live = [live_pool(), application(path="chart", helm=helm)]
+    assert edited(edit(CHART | {"fleet/prod.yaml": SIZES}, live)) == {"fleet/prod.yaml": WIDER}
+
+
 def test_a_value_file_that_only_argo_cd_can_name_is_refused(edit):
     helm = {"valueFiles": ["$ARGOCD_APP_REVISION.yaml"], "ignoreMissingValueFiles": True}
     live = [live_pool(), application(path="chart", helm=helm)]

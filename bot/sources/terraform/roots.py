@@ -203,7 +203,7 @@ def _with_defaults(plans: list[Plan]) -> list[Plan]:
 def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tuple[str, ...]]:
     """A file for each environment, over any that all of them share."""
     paths = layout.variable_files(folder)
-    common = tuple(path for path in paths if _is_common(path, paths))
+    common = tuple(p for p in paths if _is_common(p, paths) or _is_parent(layout, p, paths))
     variants = []
     for own in _layered(layout, [path for path in paths if path not in (*common, *mapped)]):
         under = (each for each in common if _lies_under(each, own[0], paths))
@@ -229,13 +229,28 @@ def _is_common(path: str, paths: list[str]) -> bool:
     return bool(_COMMON.fullmatch(_environment(path))) and not is_alone
 
 
+def _is_parent(layout: Layout, path: str, paths: list[str]) -> bool:
+    """A file completes those in the folders below it, if none of them sets its variables."""
+    names, others = layout.assigned_in(path), _around(path, paths)
+    return (
+        bool(names)
+        and any(folder_of(each) != folder_of(path) for each in others)
+        and all(names.isdisjoint(layout.assigned_in(each)) for each in others)
+    )
+
+
+def _around(path: str, paths: list[str]) -> list[str]:
+    """The other files in its folder, and below it."""
+    return [each for each in paths if each != path and folder_of(path) in folders_above(each)]
+
+
 def _has_peer(path: str, paths: list[str]) -> bool:
     return any(folder_of(each) == folder_of(path) and each != path for each in paths)
 
 
 def _lies_under(common: str, path: str, paths: list[str]) -> bool:
     """`stage/common.tfvars` is not for `prod/eks.tfvars`, if `stage` has a file of its own."""
-    return folder_of(common) in folders_above(path) or not _has_peer(common, paths)
+    return folder_of(common) in folders_above(path) or not _around(common, paths)
 
 
 def _layered(layout: Layout, paths: list[str]) -> Iterator[tuple[str, ...]]:

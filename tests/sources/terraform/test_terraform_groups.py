@@ -180,6 +180,19 @@ def test_a_mapped_file_under_the_clusters_own_serves_its_neighbours(attempt, nei
     assert list(edited(result)) == ["east/shop/site.tfvars" if is_shared else "east/account.tfvars"]
 
 
+def test_an_accounts_variable_file_completes_those_in_its_own_folders_only(attempt):
+    files = {
+        "main.tf": group("var.types", cluster="var.name") + variable("types") + variable("name"),
+        "east/account.tfvars": f"types = {OLD}\n",
+        "east/shop/site.tfvars": 'name = "prod"\n',
+        "west/account.tfvars": 'types = ["c6i.large"]\n',
+        "west/blog/site.tfvars": 'name = "blog"\n',
+    }
+    assert list(edited(attempt(files))) == ["east/account.tfvars"]
+    files["east/news/site.tfvars"] = 'name = "news"\n'
+    assert list(edited(attempt(files))) == ["east/shop/site.tfvars"]
+
+
 def test_a_root_named_for_the_cluster_is_not_passed_over_for_having_drifted(attempt):
     files = {"blog/main.tf": group(cluster="var.a"), "prod/main.tf": group(NEW, cluster="var.a")}
     assert "prod/main.tf" in refused(attempt(files, SPOT), "drifted-source")

@@ -208,6 +208,8 @@ class _Source:
             found = self._locate(referred[0], rest)
         elif "://" in name:
             raise Refused(Code.UNREADABLE, f"The value file {code(name)} is not in a repository.")
+        elif chart and len(self.application.sources) == 1 and re.fullmatch(r"\$\w+", reference):
+            found = self._locate(self.source, rest)  # Argo CD expands it as an unset variable
         elif chart:
             path = clean(name) if name.startswith("/") else posixpath.join(chart.path, name)
             found = self._locate(self.source, path)
