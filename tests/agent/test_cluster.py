@@ -92,7 +92,9 @@ class Watcher:
         return eventually(look, self.file.read_text)
 
     def departed(self):
-        return [each.name for report in self.reports for each in report.departed]
+        # A push that a signal cuts short is sent again, and the server stores it once.
+        stored = {wire.encode(report): report for report in self.reports}
+        return [each.name for report in stored.values() for each in report.departed]
 
 
 @contextmanager
