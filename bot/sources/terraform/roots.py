@@ -204,9 +204,12 @@ def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tupl
     """A file for each environment, over any that all of them share."""
     paths = layout.variable_files(folder)
     common = tuple(p for p in paths if _is_common(p, paths) or _is_parent(layout, p, paths))
+    # `stage/common.tfvars` is not for `prod/eks.tfvars`, if `stage` has a file of its own.
+    for_all = {each for each in common if not _around(each, paths)}
     variants = []
     for own in _layered(layout, [path for path in paths if path not in (*common, *mapped)]):
-        under = (each for each in common if _lies_under(each, own[0], paths))
+        above = set(folders_above(own[0]))
+        under = (each for each in common if each in for_all or folder_of(each) in above)
         variants.append(tuple(dict.fromkeys((*under, *_inherited(mapped, own[0]), *own))))
     if mapped:
         variants.append(mapped)
@@ -241,16 +244,12 @@ def _is_parent(layout: Layout, path: str, paths: list[str]) -> bool:
 
 def _around(path: str, paths: list[str]) -> list[str]:
     """The other files in its folder, and below it."""
-    return [each for each in paths if each != path and folder_of(path) in folders_above(each)]
+    prefix = posixpath.join(folder_of(path), "")
+    return [each for each in paths if each != path and each.startswith(prefix)]
 
 
 def _has_peer(path: str, paths: list[str]) -> bool:
     return any(folder_of(each) == folder_of(path) and each != path for each in paths)
-
-
-def _lies_under(common: str, path: str, paths: list[str]) -> bool:
-    """`stage/common.tfvars` is not for `prod/eks.tfvars`, if `stage` has a file of its own."""
-    return folder_of(common) in folders_above(path) or not _around(common, paths)
 
 
 def _layered(layout: Layout, paths: list[str]) -> Iterator[tuple[str, ...]]:
