@@ -14,7 +14,7 @@ from bot.model.settings import RepositorySettings
 from bot.sources.files import Files
 from bot.sources.mapping import settings_in
 from bot.sources.pools import edit_pool
-from bot.sources.refusals import Code
+from bot.sources.refusals import not_deployed
 from bot.sources.terraform import group_definitions
 from renderers.names import branch_of
 from renderers.pools import by_saving
@@ -47,8 +47,8 @@ def propose(
         if isinstance(edit, Refusal):
             result = edit
         elif edit.held_back:
-            cause = f"A merge would deploy nothing. {edit.held_back}"
-            result = Refusal(Code.NOT_DEPLOYED.value, cause)
+            refused = not_deployed(edit.held_back)
+            result = Refusal(refused.code.value, str(refused))
         elif edit.files:
             result = proposal(review, pool, advice, edit)
         else:

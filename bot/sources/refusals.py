@@ -11,7 +11,7 @@ class Code(StrEnum):
     DRIFTED = "drifted-source"
     GENERATED = "generated-source"
     INVALID = "invalid-change"
-    NOT_DEPLOYED = "would-not-deploy"
+    WOULD_NOT_DEPLOY = "would-not-deploy"
     NOT_FOUND = "source-not-found"
     OTHER_BRANCH = "other-branch"
     OTHER_REPOSITORY = "other-repository"
@@ -52,5 +52,5 @@ def recreates(pool: str, cause: str, place: Place) -> Refused:
     return Refused(Code.RECREATES, f"{harm} {cause}", place)
 
 
-def not_deployed(cause: str, place: Place) -> Refused:
-    return Refused(Code.NOT_DEPLOYED, f"A merge would deploy nothing. {cause}", place)
+def not_deployed(cause: str, place: Place | None = None) -> Refused:
+    return Refused(Code.WOULD_NOT_DEPLOY, f"A merge would deploy nothing. {cause}", place)

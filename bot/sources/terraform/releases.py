@@ -87,7 +87,7 @@ def edit(owner: Owner, live: NodePool, changes: Sequence[Change]) -> Edit:
         proved = edit_unit(release_of(owner.plan, trials.resource), live, left, neighbours)
         return _adopted(trials, proved)
     except Refused as refused:
-        if refused.code not in (Code.NOT_DEPLOYED, Code.SHARED):
+        if refused.code not in (Code.WOULD_NOT_DEPLOY, Code.SHARED):
             raise
     live, left = _passed(trials, owner.plan, live, left, adds_keys=True)
     if not left:
