@@ -55,7 +55,7 @@ def plan(
     """
     from bot.cli.inputs import read_inputs
     from bot.sources.checkout import open_checkout
-    from bot.sources.difference import difference_from
+    from bot.sources.diff import difference_from
 
     if bool(pools) == bool(base) or (pools and repo):
         raise InputError("Name the change: either --repo DIR --base REF, or --pools FILE.")
@@ -76,8 +76,8 @@ def plan(
 def plan_checkout(
     inputs: "Inputs", checkout: "Checkout", base: str, stale_after: timedelta
 ) -> "Plan":
-    from bot.sources.difference.revisions import as_seen_from, export_base, working_changes
-    from bot.sources.difference.sides import difference_made_by
+    from bot.sources.diff.revisions import as_seen_from, export_base, working_changes
+    from bot.sources.diff.sides import difference_made_by
     from bot.sources.pools import deployed_revisions
     from bot.sources.proposals import declared_in
 

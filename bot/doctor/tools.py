@@ -3,8 +3,8 @@
 import shutil
 
 from bot.doctor.notes import Notes
+from bot.sources.formats.sandbox import programs
 from bot.sources.refusals import Place, Refused
-from bot.sources.sandbox import programs
 
 _VERSION_ARGUMENTS = {"helm": ("version", "--short"), "kustomize": ("version",)}
 

@@ -23,7 +23,7 @@ from bot.github.errors import GitHubError
 from bot.github.marks import digest
 from bot.model.edits import Checkout, RepositoryName, blob_id
 from bot.model.record import Record
-from bot.sources.difference.sides import may_be_rendered
+from bot.sources.diff.sides import may_be_rendered
 
 
 class Limits(Record):

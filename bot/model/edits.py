@@ -32,6 +32,13 @@ class RepositoryName(Record):
         return f"{self.owner}/{self.name}"
 
 
+class ChartAccess(Record):
+    """Where charts may be pulled from. Only the server's or the command line's settings say."""
+
+    hosts: tuple[str, ...]
+    cache: Path
+
+
 class Checkout(Record):
     """One branch of a repository, as files on disk."""
 
@@ -41,6 +48,7 @@ class Checkout(Record):
     default_branch: str
     branches: frozenset[str]  # a revision that is none of these is a tag or a commit
     commit: str | None = None
+    charts: ChartAccess | None = None  # for those that its deployers take from elsewhere
 
 
 class FileChange(Record):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from bot.model.text import code
 from bot.sources.documents import Object, objects_in
 from bot.sources.files import Files
+from bot.sources.formats.units import Edited, text_of
 from bot.sources.manifests import Manifest, manifests_of
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.units import Edited, text_of
 from bot.sources.unreadable import check_readable
 from renderers.yaml_splice import YamlError
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from bot.model.gitops import ArgoApplication
-from bot.sources.deployments import Deployment
+from bot.sources.deployers.deployed import DeployedSource
 from bot.sources.directories import Directory
 from bot.sources.patterns import PLACEHOLDER, words
 
@@ -38,7 +38,7 @@ def is_named_for(path: str, cluster: str | None) -> bool:
     return bool(cluster and re.search(pattern, path))
 
 
-def likeness(deployment: Deployment, cluster: str | None) -> set[str]:
+def likeness(deployment: DeployedSource, cluster: str | None) -> set[str]:
     """The signs that it is this cluster's. One set beats another only by holding all of it."""
     if not cluster:
         return set()
@@ -52,7 +52,7 @@ def likeness(deployment: Deployment, cluster: str | None) -> set[str]:
     return signs
 
 
-def likeliest(deployments: Sequence[Deployment], cluster: str | None) -> list[Deployment]:
+def likeliest(deployments: Sequence[DeployedSource], cluster: str | None) -> list[DeployedSource]:
     """Those that no other beats."""
     signs = {each: likeness(each, cluster) for each in deployments}
     return [e for e in deployments if not any(signs[e] < other for other in signs.values())]
@@ -62,7 +62,7 @@ def shared_words(text: str, cluster: str | None) -> set[str]:
     return _meaning(text) & _meaning(cluster or "")
 
 
-def is_elsewhere(deployment: Deployment, cluster: str | None) -> bool:
+def is_elsewhere(deployment: DeployedSource, cluster: str | None) -> bool:
     """Whether it names another cluster, or only other environments."""
     if not cluster or "its name" in likeness(deployment, cluster):
         return False
@@ -73,13 +73,13 @@ def is_elsewhere(deployment: Deployment, cluster: str | None) -> bool:
     return bool(named) and not (named <= _meaning(cluster) or _meaning(cluster) <= named)
 
 
-def is_copy(deployment: Deployment, cluster: str | None) -> bool:
+def is_copy(deployment: DeployedSource, cluster: str | None) -> bool:
     """Examples and old copies repeat both a pool's name and its values."""
     lies_aside = deployment.is_guess and is_aside((deployment.folder, *deployment.value_files))
     return lies_aside and "its name" not in likeness(deployment, cluster)
 
 
-def is_foreign(deployment: Deployment, cluster: str | None) -> bool:
+def is_foreign(deployment: DeployedSource, cluster: str | None) -> bool:
     return is_elsewhere(deployment, cluster) or is_copy(deployment, cluster)
 
 
@@ -87,7 +87,7 @@ def is_aside(paths: Sequence[str]) -> bool:
     return any(_COPIES.fullmatch(part) for path in paths for part in path.lower().split("/"))
 
 
-def _labels(deployment: Deployment) -> Iterator[str]:
+def _labels(deployment: DeployedSource) -> Iterator[str]:
     yield from _destinations(deployment)
     for each in deployment.lineage():
         yield from (each.folder, *each.value_files, each.environment or "")
@@ -97,7 +97,7 @@ def _labels(deployment: Deployment) -> Iterator[str]:
             yield each.unit.name
 
 
-def _destinations(deployment: Deployment) -> Iterator[str]:
+def _destinations(deployment: DeployedSource) -> Iterator[str]:
     for definition in deployment.definitions():
         if definition.cluster:
             yield definition.cluster

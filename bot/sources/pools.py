@@ -14,8 +14,7 @@ from bot.model.gitops import ArgoApplication, DeployMarks
 from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
-from bot.sources import terraform
-from bot.sources.deployers.catalogue import Catalogue
+from bot.sources.deployers.deployed import DeployedSource, Deployer
 from bot.sources.deployers.flux import live_repository
 from bot.sources.deployers.marks import (
     claimant,
@@ -24,25 +23,26 @@ from bot.sources.deployers.marks import (
     is_managed_by,
     without_copied_marks,
 )
+from bot.sources.deployers.recreation import applier_of, check_updated_in_place
 from bot.sources.deployers.remotes import named_revision
-from bot.sources.deployments import Deployer, Deployment
-from bot.sources.difference.outputs import Outputs
+from bot.sources.diff.outputs import Outputs
 from bot.sources.directories import Directory
-from bot.sources.experiment import Proved, edit_unit
+from bot.sources.edit import Proved, edit_unit
+from bot.sources.edit.generated import check_handwritten
 from bot.sources.fields import faults_in
 from bot.sources.files import TERRAFORM_SUFFIXES, Files, clean
+from bot.sources.formats import terraform
+from bot.sources.formats.units import Unit, file_changes
+from bot.sources.index.candidates import candidates_for
+from bot.sources.index.choice import ambiguous, choose, is_equal, place_of
+from bot.sources.index.nearest import nearest
+from bot.sources.index.other_tools import terraform_readers
+from bot.sources.index.readers import check_alone, other_readers
+from bot.sources.index.source_index import SourceIndex
 from bot.sources.manifests import Manifest
 from bot.sources.mapping import mapping_for
 from bot.sources.names import is_foreign, likeness, shared_words
-from bot.sources.owners.candidates import candidates_for
-from bot.sources.owners.choice import ambiguous, choose, is_equal, place_of
-from bot.sources.owners.generated import check_handwritten
-from bot.sources.owners.nearest import nearest
-from bot.sources.owners.other_tools import terraform_readers
-from bot.sources.owners.readers import check_alone, other_readers
-from bot.sources.recreation import applier_of, check_updated_in_place
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.units import Unit, file_changes
 from bot.sources.unreadable import check_no_encrypted_twin, check_none_oversized, unread_definitions
 
 _MAY_FOLLOW_A_GAP = (Code.NOT_FOUND, Code.DRIFTED, Code.SHARED, Code.UNSUPPORTED, Code.UNREADABLE)
@@ -114,21 +114,21 @@ def _edit_node_pool(
         raise Refused(Code.INVALID, f"The change would break the pool: {fault}.")
     if not repositories:
         raise Refused(Code.NOT_FOUND, "There is no repository to look in.")
-    catalogue = Catalogue(report, [live], repositories)
+    index = SourceIndex(report, [live], repositories)
     if not _may_be_terraform(report, live, repositories):
-        return _edit_deployment(live, changes, catalogue)
+        return _edit_deployment(live, changes, index)
     is_marked = is_managed_by(live.marks, "terraform")
     try:
         edit = terraform.edit_node_pool(report, live, changes, repositories)
     except Refused as refused:
         if is_marked or refused.code not in (Code.DRIFTED, Code.NOT_FOUND):
             raise
-        return _edit_instead_of(refused, live, changes, catalogue)
+        return _edit_instead_of(refused, live, changes, index)
     if edit and not is_marked:
-        _check_no_rival(edit, live, changes, catalogue)
+        _check_no_rival(edit, live, changes, index)
     if is_marked and not edit:
         raise Refused(Code.NOT_FOUND, "Terraform manages the pool, but none here defines it.")
-    return edit or _edit_deployment(live, changes, catalogue)
+    return edit or _edit_deployment(live, changes, index)
 
 
 def _may_be_terraform(report: ClusterReport, live: NodePool, repositories: Sequence[Files]) -> bool:
@@ -142,14 +142,14 @@ def _may_be_terraform(report: ClusterReport, live: NodePool, repositories: Seque
 
 
 def _edit_instead_of(
-    refusal: Refused, live: NodePool, changes: Sequence[Change], catalogue: Catalogue
+    refusal: Refused, live: NodePool, changes: Sequence[Change], index: SourceIndex
 ) -> Edit:
     """Terraform has a pool of this name that is not the live one. It may be ours, and drifted."""
     try:
-        edit = _edit_deployment(live, changes, catalogue)
+        edit = _edit_deployment(live, changes, index)
     except Refused as second:
         raise (refusal if second.code in (Code.NOT_FOUND, Code.DRIFTED) else second) from None
-    cluster = catalogue.report.cluster
+    cluster = index.report.cluster
     ours = shared_words(" ".join(change.path for change in edit.files), cluster)
     if refusal.place and shared_words(refusal.place.path, cluster) - ours:
         raise refusal
@@ -157,12 +157,12 @@ def _edit_instead_of(
 
 
 def _check_no_rival(
-    edit: Edit, live: NodePool, changes: Sequence[Change], catalogue: Catalogue
+    edit: Edit, live: NodePool, changes: Sequence[Change], index: SourceIndex
 ) -> None:
     """With no mark, a manifest that equals the pool has as good a claim as Terraform."""
-    cluster, paths = catalogue.report.cluster, {change.path for change in edit.files}
+    cluster, paths = index.report.cluster, {change.path for change in edit.files}
     ours = shared_words(" ".join(paths), cluster)
-    candidates = candidates_for(live, catalogue)
+    candidates = candidates_for(live, index)
     for each in candidates.deployments if paths else ():
         is_weaker = is_foreign(each, cluster) or likeness(each, cluster) < ours
         if is_weaker or not each.reads.isdisjoint(paths):
@@ -172,12 +172,12 @@ def _check_no_rival(
             raise ambiguous(f"Both {code(min(paths))} and {place} fit the live pool.", place)
 
 
-def _edit_deployment(live: NodePool, changes: Sequence[Change], catalogue: Catalogue) -> Edit:
-    candidates = candidates_for(live, catalogue)
-    owner = choose(candidates, live, changes, catalogue.report.cluster)
+def _edit_deployment(live: NodePool, changes: Sequence[Change], index: SourceIndex) -> Edit:
+    candidates = candidates_for(live, index)
+    owner = choose(candidates, live, changes, index.report.cluster)
     if owner.stopped:
         raise owner.stopped
-    unit, others = owner.unit, other_readers(owner, catalogue)
+    unit, others = owner.unit, other_readers(owner, index)
     if isinstance(unit, Directory) and (manifest := unit.manifest_of(live.name)):
         proved = _edit_manifest(manifest, changes, others)
     else:
@@ -211,7 +211,7 @@ def _edit_manifest(manifest: Manifest, changes: Sequence[Change], others: Sequen
     return Proved(files, True, proof if files else "It already has these values.")
 
 
-def _origin(owner: Deployment, live: NodePool) -> str:
+def _origin(owner: DeployedSource, live: NodePool) -> str:
     unit = owner.unit
     source = place_of(owner, live) if isinstance(unit, Directory) else unit.description
     if owner.definition:

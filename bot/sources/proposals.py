@@ -12,10 +12,10 @@ from bot.model.report import ClusterReport
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.settings import RepositorySettings
 from bot.sources.files import Files
+from bot.sources.formats.terraform import group_definitions
 from bot.sources.mapping import settings_in
 from bot.sources.pools import edit_pool
 from bot.sources.refusals import not_deployed
-from bot.sources.terraform import group_definitions
 from renderers.names import branch_of
 from renderers.pools import by_saving
 from renderers.pull_request import proposal

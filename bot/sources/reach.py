@@ -13,8 +13,8 @@ from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import PoolKind
 from bot.sources.deployers.marks import deployers_of, without_copied_marks
-from bot.sources.difference.objects import is_same
-from bot.sources.difference.sides import difference_made_by
+from bot.sources.diff.objects import is_same
+from bot.sources.diff.sides import difference_made_by
 from bot.sources.documents import dig, is_kind, objects_in
 from bot.sources.files import MANIFEST_SUFFIXES
 from bot.sources.pools import deployed_revisions

@@ -7,11 +7,11 @@ from random import Random
 
 import yaml
 
+from bot.sources.formats.terraform.rewrites import written
+from bot.sources.formats.terraform.syntax import Source, parse_file
+from bot.sources.formats.terraform.templates import parts_of
+from bot.sources.formats.terraform.values import Kind, Site
 from bot.sources.refusals import Refused
-from bot.sources.terraform.rewrites import written
-from bot.sources.terraform.syntax import Source, parse_file
-from bot.sources.terraform.templates import parts_of
-from bot.sources.terraform.values import Kind, Site
 from renderers import yaml_splice
 from tests.fuzz import mutate
 from tests.fuzz.harness import Target, refused

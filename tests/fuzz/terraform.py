@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from bot.model.changes import Change
 from bot.sources.files import Files
+from bot.sources.formats.terraform import edit_node_group, functions, group_definitions, groups
+from bot.sources.formats.terraform.layout import Layout
+from bot.sources.formats.terraform.roots import Root
 from bot.sources.refusals import Refused
-from bot.sources.terraform import edit_node_group, functions, group_definitions, groups
-from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.roots import Root
 from tests.fuzz import mutate
 from tests.fuzz.harness import Target, refused
 from tests.fuzz.mutate import words

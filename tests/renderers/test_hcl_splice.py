@@ -5,9 +5,9 @@ import subprocess
 import hcl2
 import pytest
 
-from bot.sources.terraform.rewrites import written
-from bot.sources.terraform.syntax import Source, parse_file
-from bot.sources.terraform.values import Kind, Site
+from bot.sources.formats.terraform.rewrites import written
+from bot.sources.formats.terraform.syntax import Source, parse_file
+from bot.sources.formats.terraform.values import Kind, Site
 from renderers import hcl_splice
 from tests.support.outside import program
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bot.cluster.dump import report_of
 from bot.model.difference import Difference, Lines
-from bot.sources.difference import difference_of
+from bot.sources.diff import difference_of
 from tests.sources import cases
 from tests.sources.cases import (
     TRACKING_ID,

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from bot.cluster.dump import report_of
 from bot.model.changes import apply_changes, change_to
-from bot.sources.difference import difference_of
+from bot.sources.diff import difference_of
 from bot.sources.proof import differences
 from tests.sources.cases import folder
 from tests.sources.test_difference import programs  # noqa: F401

@@ -7,7 +7,7 @@ import pytest
 from bot.cluster.dump import report_of
 from bot.model.difference import Difference, Lines
 from bot.model.errors import InputError
-from bot.sources.difference import difference_from
+from bot.sources.diff import difference_from
 from tests.sources.cases import live_pool
 from tests.sources.test_difference import BROKEN, CLASS, GPU, POOL, WEB, WIDENED, actions
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bot.sources import sandbox
-from bot.sources.deployers import catalogue
+from bot.sources.formats import sandbox
+from bot.sources.index import source_index
 from tests.sources.cases import (
     POOL,
     application,
@@ -120,6 +120,6 @@ def test_copies_of_an_application_set_that_read_the_same_files_are_rendered_once
 
 
 def test_too_many_deployments_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(catalogue, "_MOST_DEPLOYMENTS", 1)
+    monkeypatch.setattr(source_index, "_MOST_DEPLOYMENTS", 1)
     files = {"prod/pool.yaml": POOL, "a.json": application(), "b.json": application("b", path="b")}
     assert "more than 1" in refused(attempt(folder(tmp_path, files)), "unreadable-source")

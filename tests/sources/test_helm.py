@@ -1,8 +1,8 @@
 import pytest
 
-from bot.sources.experiment import matches
-from bot.sources.helm import ExternalChart, Parameters, Release, Values
-from bot.sources.inputs import Fixed, Rendered, Written
+from bot.sources.edit import matches
+from bot.sources.formats.helm import ExternalChart, Parameters, Release, Values
+from bot.sources.formats.inputs import Fixed, Rendered, Written
 from bot.sources.proof import read_pool
 from tests.sources import units
 from tests.sources.cases import DISRUPTION, POOL, SIZE, WIDENED, live_pool

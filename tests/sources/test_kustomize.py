@@ -1,4 +1,4 @@
-from bot.sources.inputs import Written
+from bot.sources.formats.inputs import Written
 from tests.sources import units
 from tests.sources.cases import POOL, SIZE, WIDEN, WIDENED
 from tests.sources.units import SOONER, overlay, proved, refusal, texts

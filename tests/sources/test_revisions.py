@@ -1,6 +1,6 @@
 from bot.model.edits import RepositoryName
 from bot.sources.checkout import open_checkout
-from bot.sources.difference.revisions import as_seen_from, export_base
+from bot.sources.diff.revisions import as_seen_from, export_base
 from tests.support.repositories import git, make_repository
 
 UPSTREAM = "https://github.com/upstream/infra"

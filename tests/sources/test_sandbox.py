@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.sources.sandbox import programs, run
+from bot.sources.formats.sandbox import programs, run
 from tests.sources import units
 from tests.sources.cases import POOL
 from tests.sources.units import CHART, HERE, chart, overlay, refusal, release

@@ -10,7 +10,7 @@ from bot.cluster.dump import report_of
 from bot.model.changes import Change
 from bot.model.edits import Edit
 from bot.sources import files as source_files
-from bot.sources.difference import difference_of
+from bot.sources.diff import difference_of
 from bot.sources.pools import edit_pool
 from renderers import edit as views
 from renderers.annotations import annotations

@@ -2,7 +2,7 @@ import os
 from pathlib import PurePath
 
 from bot.model.edits import Version
-from bot.sources.difference.sides import write_files
+from bot.sources.diff.sides import write_files
 from tests.support import repositories
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from bot.model.changes import change_to
-from bot.sources.experiment import edit_unit
+from bot.sources.edit import edit_unit
 from bot.sources.files import Files
-from bot.sources.helm import Chart, Release, Values
-from bot.sources.inputs import Written
-from bot.sources.kustomize import Overlay
+from bot.sources.formats.helm import Chart, Release, Values
+from bot.sources.formats.inputs import Written
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.proof import is_pool, read_pool
 from bot.sources.refusals import Place, Refused
 from tests.sources.cases import POOL, WIDEN, folder

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from bot.sources.diff.terraform import difference_of
 from bot.sources.files import Files
-from bot.sources.terraform import difference_of
 from tests.sources.cases import folder
 
 LIVE = "workers-2025031409265358970000001c"

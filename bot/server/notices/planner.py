@@ -19,7 +19,7 @@ from bot.model.text import code
 from bot.server.reviews import work
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.troubles import Troubles
-from bot.sources.difference.sides import may_be_rendered
+from bot.sources.diff.sides import may_be_rendered
 from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE, misnamed, parse_settings
 from renderers import plan as views
 

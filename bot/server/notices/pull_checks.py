@@ -9,7 +9,7 @@ from bot.github.pulls import Pull, changed_paths, read_pull
 from bot.model.edits import Annotation
 from bot.model.text import code
 from bot.server.notices.planner import PLAN_CHECK, Planner, settings_at, untouched
-from bot.sources.difference.sides import may_change_pools
+from bot.sources.diff.sides import may_change_pools
 from bot.sources.mapping import MISNAMED_FILE, SETTINGS_FILE
 
 SETTINGS_CHECK = "nodeopt / configuration"

@@ -1,1 +1,1 @@
-"""What Argo CD, Flux and helmfile deploy, and guesses at the rest. Start at `catalogue`."""
+"""What Argo CD, Flux and helmfile deploy, and guesses at the rest. Start at `index`."""

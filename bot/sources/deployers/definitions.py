@@ -8,12 +8,12 @@ from functools import partial
 from bot.cluster.dump import report_of
 from bot.model.errors import InputError
 from bot.sources.deployers import argocd
-from bot.sources.deployments import Computed, Definition, Deployer, Deployment
+from bot.sources.deployers.deployed import Computed, Definition, DeployedSource, Deployer
 from bot.sources.documents import Object, dig, is_kind, objects_in
 from bot.sources.files import Files
-from bot.sources.inputs import Input, Rendered, Written
+from bot.sources.formats.inputs import Input, Rendered, Written
+from bot.sources.formats.units import Edited
 from bot.sources.refusals import Place, Refused
-from bot.sources.units import Edited
 from renderers.yaml_splice import KeyPath, YamlError, line_of, value_at
 
 INSTALLERS = ("Application", "ApplicationSet", "Kustomization")
@@ -26,7 +26,7 @@ class Definitions:
         self._cluster = cluster
         self._written: dict[tuple[Files, str], list[Definition]] = {}
 
-    def rendered_by(self, parent: Deployment, holders: Sequence[str]) -> list[Definition]:
+    def rendered_by(self, parent: DeployedSource, holders: Sequence[str]) -> list[Definition]:
         files, found = parent.unit.files, []
         is_understood = True
         for body in parent.remembered.render({}):

@@ -12,15 +12,15 @@ from bot.model.errors import InputError
 from bot.model.gitops import FluxKustomization, FluxRelease, FluxRepository, FluxSource
 from bot.model.report import ClusterReport
 from bot.model.text import code
+from bot.sources.deployers.deployed import Computed, Definition, DeployedSource, Opaque, failed
 from bot.sources.deployers.remotes import locate
-from bot.sources.deployments import Computed, Definition, Deployment, Opaque, failed
 from bot.sources.documents import dig, is_called, items
 from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
-from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
-from bot.sources.inputs import Input, Rendered, Written, documents_in
-from bot.sources.kustomize import Overlay
+from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.formats.inputs import Input, Rendered, Written, documents_in
+from bot.sources.formats.kustomize import Overlay
+from bot.sources.formats.units import Unit
 from bot.sources.refusals import Code, Refused, unsupported
-from bot.sources.units import Unit
 
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")
 _CONFIG_MAP = re.compile(r"""kind["']?: *["']?ConfigMap\b""")
@@ -45,7 +45,7 @@ class Flux:
 
     def deployment_of(
         self, deployer: FluxKustomization | FluxRelease, definition: Definition
-    ) -> Deployment:
+    ) -> DeployedSource:
         try:
             if isinstance(deployer, FluxKustomization):
                 return self._overlay(deployer, definition)
@@ -53,7 +53,7 @@ class Flux:
         except Refused as refused:
             return failed(definition, refused)
 
-    def _overlay(self, deployer: FluxKustomization, definition: Definition) -> Deployment:
+    def _overlay(self, deployer: FluxKustomization, definition: Definition) -> DeployedSource:
         source = _copied_from(deployer, definition.files) or deployer.source
         files, stopped = self._checkout(source, definition)
         folder, spec = _inside(files, deployer.path), definition.body.get("spec")
@@ -70,9 +70,9 @@ class Flux:
         if source.kind != "GitRepository":
             why = unsupported(f"Flux reads it from a source of the kind {code(source.kind)}")
             unit = Opaque(files, definition.place, definition.description, unit.reads(), why)
-        return Deployment(unit, folder, definition=definition, stopped=stopped)
+        return DeployedSource(unit, folder, definition=definition, stopped=stopped)
 
-    def _release(self, deployer: FluxRelease, definition: Definition) -> Deployment:
+    def _release(self, deployer: FluxRelease, definition: Definition) -> DeployedSource:
         files, chart = definition.files, self._chart(deployer, definition)
         value_files: tuple[str, ...] = ()
         is_held = isinstance(chart, Chart) and _strategy(deployer, definition) != "Revision"
@@ -101,7 +101,7 @@ class Flux:
             why = unsupported("a post-renderer patches NodePools", definition.place)
             unit = Opaque(files, definition.place, definition.description, release.reads(), why)
         folder = chart.folder if isinstance(chart, Chart) else ""
-        return Deployment(unit, folder, value_files, definition)
+        return DeployedSource(unit, folder, value_files, definition)
 
     def _chart(self, deployer: FluxRelease, definition: Definition) -> Chart | ExternalChart:
         if deployer.source.kind == "GitRepository":

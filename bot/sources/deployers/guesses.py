@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from bot.model.settings import SourceMapping
-from bot.sources.deployments import Deployment
+from bot.sources.deployers.deployed import DeployedSource
 from bot.sources.directories import Directory
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folder_of
-from bot.sources.helm import Chart, Release, Values
-from bot.sources.inputs import Written
-from bot.sources.kustomize import Overlay
+from bot.sources.formats.helm import Chart, Release, Values
+from bot.sources.formats.inputs import Written
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.names import environments_in
 from bot.sources.patterns import COMMENT, PATH_WORD, words
 from bot.sources.refusals import Place
@@ -29,7 +29,7 @@ class Guesses:
         self._files = files
         self._releases = releases
 
-    def overlays(self, paths: Iterable[str]) -> Iterator[Deployment]:
+    def overlays(self, paths: Iterable[str]) -> Iterator[DeployedSource]:
         """Those that build these files and are not just a part of another."""
         seen: set[str] = set()
         waiting = [found for path in paths for found in self.importers(path)]
@@ -42,7 +42,7 @@ class Guesses:
             own, above = environments_in(path), self.importers(path)
             if all(own - environments_in(importer) for importer in above):
                 folder = folder_of(path)
-                yield Deployment(Overlay(self._files, Place(path), folder), folder)
+                yield DeployedSource(Overlay(self._files, Place(path), folder), folder)
 
     def importers(self, path: str) -> list[str]:
         """The kustomizations that name a file or, if it is one of them, its folder."""
@@ -54,7 +54,9 @@ class Guesses:
         found = self.importers(path)
         return [*map(folder_of, found)] == [folder_of(path)] and not self.importers(found[0])
 
-    def releases(self, templates: Iterable[str], known: Sequence[Deployment]) -> list[Deployment]:
+    def releases(
+        self, templates: Iterable[str], known: Sequence[DeployedSource]
+    ) -> list[DeployedSource]:
         """Each chart with each value file that no known deployment gives it."""
         charts: dict[str, list[str]] = {}
         for path in templates:
@@ -74,24 +76,24 @@ class Guesses:
             found += [self._release_of(folder, s, name) for s in stacks for name in self._releases]
         return found
 
-    def manifest(self, path: str) -> Deployment:
+    def manifest(self, path: str) -> DeployedSource:
         unit = Directory(self._files, Place(path), path, frozenset({path}))
-        return Deployment(unit, folder_of(path))
+        return DeployedSource(unit, folder_of(path))
 
-    def mapped(self, entry: SourceMapping) -> Deployment:
+    def mapped(self, entry: SourceMapping) -> DeployedSource:
         files, folder = self._files, clean(entry.path)
         if files.first_in(folder, "Chart.yaml"):
             return self._release_of(folder, tuple(map(clean, entry.value_files)), self._releases[0])
         if kustomization := files.first_in(folder, *KUSTOMIZATIONS):
-            return Deployment(Overlay(files, Place(kustomization), folder), folder)
+            return DeployedSource(Overlay(files, Place(kustomization), folder), folder)
         paths = frozenset(
             p for p in files.under(folder) or [folder] if p.endswith(MANIFEST_SUFFIXES)
         )
-        return Deployment(Directory(files, Place(folder), folder, paths), folder)
+        return DeployedSource(Directory(files, Place(folder), folder, paths), folder)
 
     def _release_of(
         self, folder: str, value_files: tuple[str, ...], name: ReleaseName
-    ) -> Deployment:
+    ) -> DeployedSource:
         release = Release(
             self._files,
             Place(value_files[-1] if value_files else posixpath.join(folder, "Chart.yaml")),
@@ -100,7 +102,7 @@ class Guesses:
             name[1] or "default",
             tuple(Values(Written(self._files, path)) for path in value_files),
         )
-        return Deployment(release, folder, value_files)
+        return DeployedSource(release, folder, value_files)
 
     def _with_parents(self, folder: str) -> list[str]:
         """A chart, and those that depend on it."""

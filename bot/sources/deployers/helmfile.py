@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from bot.sources.deployers.deployed import Computed, DeployedSource
 from bot.sources.deployers.go_templates import UNKNOWN, decided, filled
-from bot.sources.deployments import Computed, Deployment
 from bot.sources.documents import Object, dig, items, merged
 from bot.sources.files import Files, clean, folder_of
-from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
-from bot.sources.inputs import Written
+from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.formats.inputs import Written
+from bot.sources.formats.units import Edited, text_of
 from bot.sources.refusals import Code, Place, Refused
-from bot.sources.units import Edited, text_of
 from renderers.yaml_splice import YamlError, load, value_at
 
 _NAME = re.compile(r"helmfile(\.d/[^/]*|[^/]*)\.ya?ml(\.gotmpl)?$")
@@ -31,7 +31,7 @@ _LEFT_OUT = (
 )
 
 
-def releases_in(files: Files) -> Iterator[Deployment]:
+def releases_in(files: Files) -> Iterator[DeployedSource]:
     for path in files.under(""):
         if "helmfile" in path and _NAME.search(path):
             try:
@@ -41,12 +41,12 @@ def releases_in(files: Files) -> Iterator[Deployment]:
             yield from found
 
 
-def releases_of(files: Files, path: str) -> list[Deployment]:
+def releases_of(files: Files, path: str) -> list[DeployedSource]:
     names = _Environment(files, path, "default").declared({}) or ["default"]
     return [each for name in names for each in _Environment(files, path, name).releases()]
 
 
-def statements_left_out(release: Deployment, path: str) -> list[str]:
+def statements_left_out(release: DeployedSource, path: str) -> list[str]:
     """The lines of one of its templates that could not be evaluated, such as a `range`."""
     environment = _Environment(
         release.unit.files, release.unit.place.path, str(release.environment)
@@ -74,7 +74,7 @@ class _Environment:
     def evaluated(self, path: str) -> str:
         return decided(self.files.read(path), self._variables(self._values({})))
 
-    def releases(self) -> Iterator[Deployment]:
+    def releases(self) -> Iterator[DeployedSource]:
         text = self.files.read(self.path)
         for index, release in enumerate(self._releases({})):
             name, folder = str(release.get("name")), self._beside(release.get("chart"))
@@ -96,7 +96,7 @@ class _Environment:
             left_out = {key: release[key] for key in _LEFT_OUT if release.get(key)}
             if secrets := items(release.get("secrets")):
                 left_out["secrets"] = [self._beside(entry, release) for entry in secrets]
-            yield Deployment(
+            yield DeployedSource(
                 unit, folder if is_local else "", paths, environment=self.name, left_out=left_out
             )
 

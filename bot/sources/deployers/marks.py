@@ -14,7 +14,7 @@ from bot.model.gitops import (
 )
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
-from bot.sources.deployments import Deployer
+from bot.sources.deployers.deployed import Deployer
 from bot.sources.files import clean
 from bot.sources.names import OWN_CLUSTER
 from bot.sources.patterns import may_equal

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bot.model.edits import RepositoryName
 from bot.model.text import code
-from bot.sources.deployments import Definition
+from bot.sources.deployers.deployed import Definition
 from bot.sources.files import Files
 from bot.sources.patterns import PLACEHOLDER, may_equal
 from bot.sources.refusals import Code, Refused

@@ -8,12 +8,12 @@ import subprocess
 from decimal import Decimal
 
 from bot.sources.files import Files
-from bot.sources.terraform import functions
-from bot.sources.terraform.evaluation import Scope
-from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.runs import Run
-from bot.sources.terraform.syntax import Source, parse_file
-from bot.sources.terraform.values import is_known, unknown
+from bot.sources.formats.terraform import functions
+from bot.sources.formats.terraform.evaluation import Scope
+from bot.sources.formats.terraform.layout import Layout
+from bot.sources.formats.terraform.runs import Run
+from bot.sources.formats.terraform.syntax import Source, parse_file
+from bot.sources.formats.terraform.values import is_known, unknown
 from tests.sources.cases import folder
 from tests.support.outside import program
 

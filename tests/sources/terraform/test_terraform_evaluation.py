@@ -1,9 +1,9 @@
 import pytest
 
 from bot.sources.files import Files
-from bot.sources.terraform.layout import Layout
-from bot.sources.terraform.roots import Root
-from bot.sources.terraform.values import Kind
+from bot.sources.formats.terraform.layout import Layout
+from bot.sources.formats.terraform.roots import Root
+from bot.sources.formats.terraform.values import Kind
 from tests.sources.cases import folder
 
 

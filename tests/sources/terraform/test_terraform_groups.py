@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from bot.model.changes import Change
 from bot.model.node_groups import GroupDefinition
 from bot.sources.files import Files
+from bot.sources.formats.terraform import group_definitions, runs
 from bot.sources.pools import edit_pool
-from bot.sources.terraform import group_definitions, runs
 from tests.sources.cases import edited, folder, refused
 from tests.support.objects import group_node, report
 

@@ -8,17 +8,17 @@ from typing import Literal
 
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
 from bot.model.text import code
+from bot.sources.deployers.deployed import Definition, DeployedSource, Opaque, failed
 from bot.sources.deployers.remotes import locate
-from bot.sources.deployments import Definition, Deployment, Opaque, failed
 from bot.sources.directories import Directory
 from bot.sources.documents import dig, items
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folders_above
-from bot.sources.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
-from bot.sources.inputs import Fixed, Written
-from bot.sources.kustomize import Overlay
+from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.formats.inputs import Fixed, Written
+from bot.sources.formats.kustomize import Overlay
+from bot.sources.formats.units import Unit
 from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
 from bot.sources.refusals import Code, Place, Refused, unsupported
-from bot.sources.units import Unit
 from renderers.yaml_splice import KeyPath
 
 _SKIP_DIRECTIVE = "+argocd:skip-file-rendering"
@@ -27,7 +27,7 @@ _VARIABLE = re.compile(r"\$(?:(ARGOCD_\w+)|\{(ARGOCD_\w+)\})")
 
 def deployments_of(
     application: ArgoApplication, definition: Definition, repositories: Sequence[Files]
-) -> Iterator[Deployment]:
+) -> Iterator[DeployedSource]:
     has_several = bool(dig(definition.body, "spec", "sources"))
     for index, source in enumerate(application.sources):
         if source.path or source.chart:  # one with only a `ref` deploys nothing
@@ -40,7 +40,7 @@ def deployments_of(
                 yield failed(definition, refused)
 
 
-def named_by_failed(deployment: Deployment, paths: Iterable[str]) -> frozenset[str]:
+def named_by_failed(deployment: DeployedSource, paths: Iterable[str]) -> frozenset[str]:
     """Those that an Application may read, if it failed before its files were known."""
     unit, deployer = deployment.unit, deployment.definition and deployment.definition.deployer
     if not isinstance(deployer, ArgoApplication) or not isinstance(unit, Opaque) or unit.read:
@@ -74,7 +74,7 @@ class _Source:
     definition: Definition
     repositories: Sequence[Files]
 
-    def deployments(self) -> Iterator[Deployment]:
+    def deployments(self) -> Iterator[DeployedSource]:
         if self.source.chart:
             yield from self._releases(None)
             return
@@ -100,7 +100,7 @@ class _Source:
         else:
             read = self._manifests(files, folder)
             unit = Directory(files, self._place(home), folder, read, self.definition.description)
-        yield Deployment(unit, folder, definition=self.definition, stopped=home.stopped)
+        yield DeployedSource(unit, folder, definition=self.definition, stopped=home.stopped)
 
     def _tool(self, home: _Located) -> Literal["helm", "kustomize", "directory"]:
         """Pick by the source's settings, or else by the folder's files, where Kustomize wins."""
@@ -151,7 +151,7 @@ class _Source:
                 return Refused(Code.UNSUPPORTED, cause)
         return None
 
-    def _releases(self, chart: _Located | None) -> Iterator[Deployment]:
+    def _releases(self, chart: _Located | None) -> Iterator[DeployedSource]:
         helm = self.source.helm or ArgoHelm()
         names = map(self._substituted, helm.value_files)
         values = [found for name in names for found in self._values(name, chart, helm)]
@@ -177,7 +177,9 @@ class _Source:
             if chart and is_readable
             else ExternalChart(
                 self.source.chart or self.source.path,
-                f"{self.source.repo_url} {self.source.revision}",
+                self.source.revision,
+                self.source.repo_url,
+                files.checkout.charts if self.source.chart else None,
             ),
             helm.release_name or self.application.name,
             self.application.destination_namespace or "default",
@@ -185,12 +187,12 @@ class _Source:
         )
         paths = tuple(each.path for each in values)
         folder = chart.path if chart else ""
-        yield Deployment(release, folder, paths, self.definition, stopped=home.stopped)
+        yield DeployedSource(release, folder, paths, self.definition, stopped=home.stopped)
         for each in parts:
             if each.files is not files:
                 read = frozenset(each.files.under(each.path) or [each.path])
                 unit = Opaque(each.files, release.place, release.description, read)
-                yield Deployment(unit, definition=self.definition, stopped=each.stopped)
+                yield DeployedSource(unit, definition=self.definition, stopped=each.stopped)
 
     def _inline(self, helm: ArgoHelm, files: Files) -> Iterator[Layer]:
         if "fileParameters" in helm.inline:

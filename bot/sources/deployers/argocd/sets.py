@@ -17,9 +17,9 @@ from bot.sources.deployers.argocd.applications import value_file_path
 from bot.sources.deployers.go_templates import filled_in, normalized
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import Files, clean, folder_of
-from bot.sources.inputs import Written
+from bot.sources.formats.inputs import Written
+from bot.sources.formats.units import Edited
 from bot.sources.patterns import PLACEHOLDER, path_matches
-from bot.sources.units import Edited
 
 _MOST_APPLICATIONS = 2000
 _CLUSTER_NAME = re.compile(r"\{\{\s*\.?(name|nameNormalized)\s*\}\}")

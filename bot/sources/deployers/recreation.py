@@ -1,0 +1,125 @@
+"""The marks with which Helm, Argo CD and Flux delete a pool to change it, or never update it.
+
+The rules are those of Helm's pkg/action/hooks.go, of pkg/sync in Argo CD's gitops-engine, and of
+`shouldForceApply` in fluxcd/pkg/ssa.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from bot.model.gitops import ARGO_TRACKING_ID, ArgoApplication, DeployMarks, FluxKustomization
+from bot.model.text import code
+from bot.sources.deployers.deployed import DeployedSource
+from bot.sources.documents import Object, dig, is_kind, items
+from bot.sources.formats.helm import Release
+from bot.sources.refusals import Place, not_deployed, recreates
+
+_HELM_HOOK = "helm.sh/hook"
+_ARGO_HOOK = "argocd.argoproj.io/hook"
+_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+_FLUX_FORCE = "kustomize.toolkit.fluxcd.io/force"
+_UPGRADE_HOOKS = {"pre-upgrade", "post-upgrade"}
+# Argo CD cannot tell an install from an upgrade, and runs both kinds at every sync.
+_SYNC_HOOKS = {"PreSync", "Sync", "PostSync", "pre-install", "post-install", *_UPGRADE_HOOKS}
+_DELETING = {"BeforeHookCreation", "HookSucceeded", "before-hook-creation", "hook-succeeded"}
+
+Annotations = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Applier:
+    """The tool that applies a source's objects. The default is one that only patches them."""
+
+    is_helm: bool = False
+    is_argo: bool = False
+    sync_options: frozenset[str] = frozenset()  # the Application's
+    is_flux: bool = False  # a Kustomization
+    forces: bool = False
+
+    def recreation(self, annotations: Annotations) -> str | None:
+        """Say why each deployment of the source deletes this object, and the cure."""
+        key, hooks = self._hooks(annotations)
+        policies = _listed(annotations, f"{_HELM_HOOK}-delete-policy")
+        if self.is_argo:
+            policies |= _listed(annotations, f"{_ARGO_HOOK}-delete-policy")
+        runs = hooks & (_SYNC_HOOKS if self.is_argo else _UPGRADE_HOOKS)
+        if runs and (not policies or policies & _DELETING):
+            cause = f"Its {code(key)} annotation makes it a hook, which"
+            if self.is_argo:
+                return (
+                    f"{cause} Argo CD deletes at every sync. First remove the annotation, and "
+                    "order the pool with a sync wave."
+                )
+            return (
+                f"{cause} Helm deletes at every upgrade. First remove the annotation, and give "
+                "the live pool Helm's ownership marks so that the release adopts it."
+            )
+        own = _listed(annotations, _SYNC_OPTIONS)
+        # Argo CD reads `Force=true` only on the object. Either option alone updates it.
+        if self.is_argo and "Force=true" in own and "Replace=true" in own | self.sync_options:
+            return (
+                "Argo CD syncs it with `Replace=true` and `Force=true`. First remove `Force=true`."
+            )
+        return None
+
+    def recreation_if_rejected(self, annotations: Annotations) -> str | None:
+        """Say why the object is deleted if the API server rejects the update."""
+        is_marked = str(annotations.get(_FLUX_FORCE)).lower() == "enabled"
+        if self.is_flux and (self.forces or is_marked):
+            return "Flux's `force` deletes an object whose update is rejected."
+        return None
+
+    def omission(self, annotations: Annotations) -> str | None:
+        """Say why a change to this object alone is not applied, and the cure."""
+        key, hooks = self._hooks(annotations)
+        if not hooks or self.recreation(annotations):
+            return None
+        return (
+            f"The pool's {code(key)} annotation makes it a hook that "
+            f"{'Argo CD' if self.is_argo else 'Helm'} does not update. Make it an ordinary object."
+        )
+
+    def _hooks(self, annotations: Annotations) -> tuple[str, set[str]]:
+        key = _ARGO_HOOK if self.is_argo and _ARGO_HOOK in annotations else _HELM_HOOK
+        return key, _listed(annotations, key) if self.is_argo or self.is_helm else set()
+
+
+def applier_of(deployment: DeployedSource, marks: DeployMarks) -> Applier:
+    """Return the deployment's tool. With no deployer in sight, the live pool's marks tell."""
+    definition = deployment.definition
+    deployer, spec = (
+        (definition.deployer, definition.body.get("spec")) if definition else (None, {})
+    )
+    if isinstance(deployer, ArgoApplication):
+        written = map(str, items(dig(spec, "syncPolicy", "syncOptions")))
+        options = written if deployer.sync_options is None else deployer.sync_options
+        return Applier(is_argo=True, sync_options=frozenset(options))
+    if isinstance(deployer, FluxKustomization):
+        return Applier(is_flux=True, forces=bool(deployer.force or dig(spec, "force") is True))
+    is_argo = ARGO_TRACKING_ID in marks.annotations or "argocd-controller" in marks.managers
+    if is_argo and deployment.is_guess:
+        return Applier(is_argo=True)
+    return Applier(is_helm=isinstance(deployment.unit, Release))
+
+
+def annotations_by_pool(objects: Iterable[Object]) -> dict[str, Annotations]:
+    pools = (found for found in objects if is_kind(found, "karpenter.sh", "NodePool"))
+    written = {str(dig(p, "metadata", "name")): dig(p, "metadata", "annotations") for p in pools}
+    return {name: own if isinstance(own, dict) else {} for name, own in written.items()}
+
+
+def check_updated_in_place(
+    applier: Applier, objects: Iterable[Object], name: str, marks: DeployMarks, place: Place
+) -> None:
+    """Refuse an edit that deletes this pool or another of its source, or that is never applied."""
+    pools = annotations_by_pool(objects)
+    own = {**marks.annotations, **pools.pop(name, {})}
+    for pool, annotations in {name: own, **pools}.items():
+        if cause := applier.recreation(annotations):
+            raise recreates(f"the NodePool {code(pool)}", cause, place)
+    if cause := applier.omission(own):
+        raise not_deployed(cause, place)
+
+
+def _listed(annotations: Annotations, key: str) -> set[str]:
+    return {word.strip() for word in str(annotations.get(key) or "").split(",")} - {""}

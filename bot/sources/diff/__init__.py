@@ -1,0 +1,11 @@
+"""What a change does to one cluster's pools: render before and after, and compare.
+
+`revisions` and `sides` put both sides on disk, and `repositories` runs the steps: rule files out
+(`relevance`), pair the sources (`matching`), find the cluster's own (`claims`), compare what they
+render (`comparison`), and find each object's lines (`lines`, `spans`).
+"""
+
+from bot.sources.diff.manifest import difference_from
+from bot.sources.diff.repositories import difference_of
+
+__all__ = ["difference_from", "difference_of"]

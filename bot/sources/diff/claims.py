@@ -1,0 +1,249 @@
+"""Which sources are this cluster's."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from bot.model.karpenter import NodePool
+from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, has_inline
+from bot.sources.deployers.marks import deployers_of, is_managed_by, may_be
+from bot.sources.diff.matching import Pair, Sides
+from bot.sources.diff.objects import Name, Subject, by_name, is_same, record_of
+from bot.sources.diff.outputs import Outputs, has_pool_values, may_hold_pools
+from bot.sources.diff.same_cluster import closeness_of, is_installed_in_place, origin_of, path_of
+from bot.sources.directories import Directory
+from bot.sources.files import folders_above
+from bot.sources.formats.helm import Release
+from bot.sources.index.candidates import Candidates, candidates_for, of_live, would_be_live
+from bot.sources.index.choice import choose
+from bot.sources.index.other_tools import terraform_readers
+from bot.sources.names import OWN_CLUSTER, is_foreign, likeliest, likeness
+from bot.sources.refusals import Code, Refused
+
+
+@dataclass
+class Claims:
+    ours: dict[Pair, set[Name]] = field(default_factory=dict)  # with the live objects of each
+    ties: dict[Name, list[Pair]] = field(default_factory=dict)  # one of these is the owner
+    unsure: list[Pair] = field(default_factory=list)  # new, and for no cluster that is known
+    homeless: list[Name] = field(default_factory=list)  # live, and rendered by nothing here
+    forked: dict[Name, Refused] = field(default_factory=dict)  # changed here, read from elsewhere
+
+
+class Claimer:
+    def __init__(self, sides: Sides, outputs: Outputs, live: dict[Name, Subject]) -> None:
+        self._sides, self._outputs, self._live = sides, outputs, live
+        self._index, self._report = sides.base.index, sides.report
+        self._cluster = sides.report.cluster
+        self._claims = Claims()
+
+    def claims(self, is_stray: bool) -> Claims:
+        """Nothing is rendered unless the change touches a source that may hold a pool.
+
+        `is_stray` says that it changes a pool's text, whether or not a source reads that.
+        """
+        sides, claims = self._sides, self._claims
+        candidates = {name: candidates_for(one, self._index) for name, one in self._live.items()}
+        named = {sides.pair_of(each) for one in candidates.values() for each in one.deployments}
+        installers = [pair for pair in self._installers() if sides.is_touched(pair)]
+        others = [
+            pair
+            for pair in (*sides.pairs, *(self._only_live() if is_stray else ()))
+            if (sides.is_touched(pair) and may_hold_pools(pair.before + pair.after))
+        ]
+        if not (is_stray or others or installers or any(map(sides.is_touched, named))):
+            return claims
+        for name, found in candidates.items():
+            self._claim(name, found)
+        for pair in installers:
+            if self._outputs[pair.before].failures:
+                claims.ours.setdefault(pair, set())
+        tied = {pair for pairs in claims.ties.values() for pair in pairs}
+        for pair in sorted(others, key=lambda pair: pair.first.is_guess):
+            if pair not in claims.ours and pair not in tied:
+                self._judge(pair)
+        claims.forked.update(self._forked(others))
+        return claims
+
+    def _forked(self, touched: Sequence[Pair]) -> Iterator[tuple[Name, Refused]]:
+        """A fork, or a repository that was renamed, has another URL than the one deployed."""
+        outputs, cluster = self._outputs, self._cluster
+        for owner, owned in self._claims.ours.items():
+            for why in outputs[owner.before].failures:
+                for pair in touched if why.code is Code.OTHER_REPOSITORY else ():
+                    if is_foreign(pair.first, cluster):
+                        continue
+                    old, new = (by_name(outputs[s].objects) for s in (pair.before, pair.after))
+                    names = sorted(owned.intersection(old, self._claims.homeless))
+                    yield from ((name, why) for name in names if old[name] != new.get(name))
+
+    def _claim(self, name: Name, candidates: Candidates) -> None:
+        owners = self._owners(name, candidates)
+        if len(owners) == 1:
+            self._claims.ours.setdefault(owners[0], set()).add(name)
+        elif owners:
+            self._claims.ties[name] = owners
+        is_rendered = any(name in self._outputs[pair.before].names for pair in owners)
+        if not is_rendered and not is_managed_by(self._live[name].marks, "terraform"):
+            self._claims.homeless.append(name)
+
+    def _owners(self, name: Name, candidates: Candidates) -> list[Pair]:
+        """An edit needs the one source that equals the pool. A plan does with a drifted one."""
+        subject, pair_of, cluster = self._live[name], self._sides.pair_of, self._cluster
+        found = list(candidates.deployments)
+        if not candidates.is_ours:
+            found = [each for each in found if not is_foreign(each, cluster)]
+            found = [each for each in found if not self._is_terraforms(each, name)]
+        pairs = list(dict.fromkeys(map(pair_of, found)))
+        if candidates.is_named and len(pairs) < 2:
+            return pairs
+        if isinstance(subject, NodePool):
+            with suppress(Refused):
+                if (chosen := choose(candidates, subject, (), cluster)) in found:
+                    return [pair_of(chosen)]
+        holders = [pair for pair in pairs if name in self._outputs[pair.before].names]
+        if known := [pair for pair in holders if pair in self._claims.ours]:
+            return known[:1]
+        hidden = [
+            pair for pair in pairs if pair not in holders and self._may_hide(pair, candidates)
+        ]
+        best = likeliest([pair.first for pair in (*holders, *hidden)], cluster)
+        holders, hidden = ([p for p in some if p.first in best] for some in (holders, hidden))
+        equal = [pair for pair in holders if self._equals(pair, name)]
+        return self._nearest(equal or holders or hidden)
+
+    def _may_hide(self, pair: Pair, candidates: Candidates) -> bool:
+        output = self._outputs[pair.before]
+        if candidates.is_named:
+            return bool(output.failures or output.charts)
+        is_suspect = may_hold_pools(pair.before) or not pair.first.reads
+        return has_pool_values(output.charts) or (bool(output.failures) and is_suspect)
+
+    def _equals(self, pair: Pair, name: Name) -> bool:
+        found = by_name(self._outputs[pair.before].objects).get(name)
+        return is_same(record_of(found), self._live[name])
+
+    def _is_terraforms(self, deployment: DeployedSource, name: Name | None = None) -> bool:
+        """A guess knows nothing of the values that Terraform gives."""
+        if not deployment.is_guess:
+            return False
+        if name and is_managed_by(self._live[name].marks, "terraform"):
+            return True
+        return any(terraform_readers(deployment)) and not (
+            name and self._equals(self._sides.pair_of(deployment), name)
+        )
+
+    def _nearest(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """A class lies beside the pools that use it."""
+        closeness = {pair: closeness_of(pair, [*self._claims.ours]) for pair in pairs}
+        return [pair for pair in pairs if closeness[pair] == max(closeness.values())]
+
+    def _only_live(self) -> Iterator[Pair]:
+        written = [d.deployer for p in self._sides.pairs for d in p.first.definitions()[:1]]
+        for deployer in self._deployers():
+            if not any(may_be(each, deployer) for each in written):
+                pair = self._sides.live(deployer, None)
+                yield from [pair] if pair.before and pair.after else []
+
+    def _installers(self) -> Iterator[Pair]:
+        """What installs the pools' live deployers, and may hold the values inside them."""
+        marked = (deployers_of(each.marks, self._report) for each in self._live.values())
+        inline = (each for deployers in marked for each in deployers if has_inline(each))
+        parents = {id(p): p for each in inline for p in deployers_of(each.marks, self._report)}
+        for parent in parents.values():
+            for each in of_live(parent, self._index):
+                if isinstance(each.unit, Release):
+                    yield self._sides.pair_of(each)
+
+    def _deployers(self) -> list[Deployer]:
+        """The live ones, without those that a hub runs for other clusters."""
+        report, here = self._report, (*OWN_CLUSTER, self._cluster)
+        local = (each for each in report.applications if each.destination_cluster in here)
+        return [*local, *report.flux_kustomizations, *report.flux_releases]
+
+    def _judge(self, pair: Pair) -> None:
+        """A source that owns no live object may be about to."""
+        first, claims = pair.first, self._claims
+        if pair.before and first.definition and self._is_settled_live(pair, first.definition):
+            return
+        if self._is_echo(pair) or self._is_out_of_reach(pair):
+            return
+        if self._is_beside_ours(pair):
+            claims.ours[pair] = set()
+        elif (
+            is_foreign(first, self._cluster)
+            or self._is_terraforms(first)
+            or self._is_left_out(pair)
+        ):
+            return
+        elif (before := self._outputs[pair.before]).objects or has_pool_values(before.charts):
+            return  # were it this cluster's, its pools would be live
+        elif before.failures and not set(claims.homeless).difference(*claims.ours.values()):
+            return
+        elif self._is_heir(pair, claims.ours) or "its name" in likeness(first, self._cluster):
+            claims.ours[pair] = set()
+        elif not self._is_anothers(pair):
+            claims.unsure.append(pair)
+
+    def _is_settled_live(self, pair: Pair, definition: Definition) -> bool:
+        """Claims it if it defines a live deployer. Several clusters can have one of this name."""
+        sides, ours = self._sides, self._claims.ours
+        deployer = next((e for e in self._deployers() if may_be(definition.deployer, e)), None)
+        if not deployer:
+            return would_be_live(definition, self._report.kinds)
+        rivals = [*dict.fromkeys(map(sides.pair_of, of_live(deployer, self._index)))]
+        own = sides.live(deployer, pair) if definition.body else pair
+        if own in rivals[:1] and not any(each in ours for each in rivals):
+            ours[own] = set()
+        return True
+
+    def _is_echo(self, pair: Pair) -> bool:
+        """A guess at files that one of the cluster's deployers is known to read, or to leave."""
+        first = pair.first
+        known = [e for p in self._claims.ours for e in p.before + p.after if not e.is_guess]
+        return first.is_guess and any(
+            first.reads <= each.reads or first.folder == each.folder for each in known
+        )
+
+    def _is_out_of_reach(self, pair: Pair) -> bool:
+        """Files that leave a deployer which stays, for a place that nothing is known to read."""
+        staying = [each for each in self._claims.ours if each.after and not each.first.is_guess]
+        return pair.first.is_guess and self._is_heir(pair, staying)
+
+    def _is_beside_ours(self, pair: Pair) -> bool:
+        """Made by what makes one of the cluster's sources, and for the same destination."""
+        ours, origin = self._claims.ours, origin_of(pair.first)
+        beside = [each.first for each in ours if origin and origin_of(each.first) == origin]
+        if pair.first.environment or is_installed_in_place(pair.first):
+            return bool(beside)
+        # One folder can also hold a file for each cluster.
+        signs, had = likeness(pair.first, self._cluster), self._outputs[pair.before].names
+        is_twin = any(had & names for names in ours.values())
+        is_alike = any(signs >= likeness(each, self._cluster) for each in beside)
+        return is_alike and not is_twin and not is_foreign(pair.first, self._cluster)
+
+    def _is_left_out(self, pair: Pair) -> bool:
+        """A loose file in a folder whose deployer does not take it."""
+        first = pair.first
+        if not first.is_guess or not isinstance(first.unit, Directory):
+            return False
+        return bool(first.unit.files.first_in(first.folder, "kustomization.yaml")) or any(
+            each.first.definition and each.first.folder in folders_above(first.unit.name)
+            for each in self._claims.ours
+        )
+
+    def _is_heir(self, pair: Pair, givers: Iterable[Pair]) -> bool:
+        """It takes over what one of them gives up."""
+        outputs = self._outputs
+        given = {name for e in givers for name in outputs[e.before].names - outputs[e.after].names}
+        return bool(given and given & outputs[pair.after].names)
+
+    def _is_anothers(self, pair: Pair) -> bool:
+        """It repeats the cluster's pools, or lies nearer to another cluster's."""
+        ours = self._claims.ours
+        if any(self._outputs[pair.after].names & names for names in ours.values()):
+            return True
+        places = {path_of(each.first) for each in ours}
+        rest = (each for each in self._sides.pairs if each.before and each is not pair)
+        theirs = [e for e in rest if path_of(e.first) not in places and may_hold_pools(e.before)]
+        return closeness_of(pair, theirs) > closeness_of(pair, [*ours])

@@ -1,0 +1,365 @@
+"""From the cluster's sources, rendered on both sides, to what differs and what is unknown."""
+
+from collections.abc import Iterator, Sequence
+
+from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
+from bot.model.text import code, listed
+from bot.sources.deployers.helmfile import releases_of
+from bot.sources.deployers.recreation import annotations_by_pool, applier_of
+from bot.sources.diff.claims import Claims
+from bot.sources.diff.deploy_time_values import Blanks, left_out, may_have_blanks
+from bot.sources.diff.lines import causes, changed_lines
+from bot.sources.diff.matching import Pair, Sides
+from bot.sources.diff.objects import (
+    Name,
+    against_live,
+    by_name,
+    change_of,
+    changes_between,
+    record_of,
+)
+from bot.sources.diff.outputs import (
+    DEPLOYERS,
+    Outputs,
+    has_pool_values,
+    is_bystander,
+    speaks_of_pools,
+)
+from bot.sources.diff.pruning import doubt_about_removal
+from bot.sources.diff.rollouts import chart_held_back, with_held_back, with_recreated
+from bot.sources.diff.same_cluster import destination_of
+from bot.sources.diff.spans import located
+from bot.sources.documents import Object, dig, is_kind, objects_in
+from bot.sources.files import KUSTOMIZATIONS
+from bot.sources.formats.helm import Release
+from bot.sources.mapping import CURE
+from bot.sources.refusals import Code, Place, Refused
+from renderers.yaml_splice import YamlError
+
+_STOPS = (Code.PINNED, Code.OTHER_BRANCH, Code.OTHER_REPOSITORY)
+
+
+class Comparison:
+    def __init__(self, sides: Sides, outputs: Outputs) -> None:
+        self._sides, self._outputs = sides, outputs
+
+    def of(self, claims: Claims) -> Difference:
+        ours, unknown = dict(claims.ours), []
+        for name, pairs in claims.ties.items():
+            first, *rest = (_gist(self._together({pair: {name}})) for pair in pairs)
+            if all(each == first for each in rest):
+                ours[pairs[0]] = ours.get(pairs[0], set()) | {name}
+            else:
+                places = listed([str(pair.first.unit.place) for pair in pairs], 3)
+                unknown.append(
+                    f"Any of {places} may define {name}, and the change does not do the same to "
+                    f"all of them. {CURE}"
+                )
+        for pair in claims.unsure:
+            if self._together({pair: set()}):
+                unknown.append(
+                    f"The change gives pools to {pair.description}, and nothing shows whether "
+                    "this cluster deploys that."
+                )
+        unknown += (
+            f"The change to {name} was not evaluated. {why} In a fork, give `--base` a branch of "
+            "the remote with that URL."
+            for name, why in claims.forked.items()
+        )
+        total = self._together(ours)
+        # Two sources can hold one broken file.
+        pools = {each.name: each for each in total.pools}.values()
+        classes = {each.name: each for each in total.classes}.values()
+        said = tuple(dict.fromkeys((*total.unknown, *unknown, *self._rerouted(ours))))
+        return Difference(tuple(pools), tuple(classes), unknown=said)
+
+    def _rerouted(self, ours: dict[Pair, set[Name]]) -> Iterator[str]:
+        """A deployer with another destination renders the same, and may leave this cluster."""
+        for giver in (pair for pair in ours if pair.first.definition and not pair.after):
+            for heir in (pair for pair in ours if pair.first.definition and not pair.before):
+                moved = self._outputs[giver.before].names & self._outputs[heir.after].names
+                if moved and destination_of(giver.first) != destination_of(heir.first):
+                    yield (
+                        f"The change sends {min(moved)} to another destination, by "
+                        f"{heir.description}. The plan assumes that this is the same cluster."
+                    )
+
+    def _together(self, ours: dict[Pair, set[Name]]) -> Difference:
+        """All sources at once, so that an object that moves between two has not changed."""
+        sides, total = self._sides, Difference()
+        before: list[Object] = []
+        after: list[Object] = []
+        compared = []
+        for pair in filter(sides.is_touched, ours):
+            if (trouble := self._trouble(pair, ours[pair])) is not None:
+                total += trouble
+                continue
+            compared.append(pair)
+            before += self._outputs[pair.before].objects
+            after += self._outputs[pair.after].objects
+            total += Difference(unknown=tuple(self._from_elsewhere(pair, ours[pair])))
+            total += Difference(unknown=tuple(left_out(pair, sides.reach(pair))))
+        rest = [o for p in ours if not sides.is_touched(p) for o in self._outputs[p.before].objects]
+        blanks = Blanks(
+            before,
+            [one for p in compared if may_have_blanks(p) for one in self._outputs[p.after].objects],
+        )
+        found = changes_between(
+            rest + blanks.without(before), rest + blanks.filled(after), sides.report, ()
+        )
+        found = blanks.excused(found)
+        changes = _changes(found)
+        for pair in compared:
+            for name, old in by_name(self._outputs[pair.before].objects).items():
+                is_gone = any(each.name == name.name and not each.after for each in changes)
+                if (
+                    is_gone
+                    and name not in by_name(rest + after)
+                    and (doubt := doubt_about_removal(pair, old))
+                ):
+                    total += Difference(unknown=(f"The change removes {name} from Git. {doubt}",))
+        recreated = dict(cause for pair in compared for cause in self._recreated(pair, found))
+        held_back = dict(cause for pair in compared for cause in self._held_back(pair))
+        found = with_held_back(with_recreated(found, recreated, sides.report), held_back)
+        return self._located(found, compared) + total
+
+    def _held_back(self, pair: Pair) -> Iterator[tuple[str, str]]:
+        """Yield each pool whose change a merge would not deploy, with the cause."""
+        if not (pair.before and pair.after):
+            return
+        old, new, of_chart = pair.before[0].unit, pair.after[0].unit, None
+        if isinstance(old, Release) and isinstance(new, Release) and not _respecifies_chart(pair):
+            of_chart = chart_held_back(old, new, self._sides.reach(pair))
+        for name, annotations in annotations_by_pool(self._outputs[pair.after].objects).items():
+            live = self._sides.report.node_pool(name)
+            of_hook = live and applier_of(pair.after[0], live.marks).omission(annotations)
+            if cause := of_chart or of_hook:
+                yield name, cause
+
+    def _recreated(self, pair: Pair, found: Difference) -> Iterator[tuple[str, str]]:
+        """Yield each pool that deploying the change deletes and creates again, with the cause."""
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        rejected = {change.name for change in found.pools if change.faults}
+        for name, annotations in annotations_by_pool(new.objects).items():
+            if not (live := self._sides.report.node_pool(name)):
+                continue
+            applier = applier_of(pair.after[0], live.marks)
+            cause = applier.recreation(annotations)
+            if name in rejected:
+                cause = cause or applier.recreation_if_rejected(annotations)
+            if cause and (old.objects != new.objects or _upgrades(pair)):
+                yield name, cause
+
+    def _located(self, found: Difference, pairs: Sequence[Pair]) -> Difference:
+        lines: dict[Name, list[Lines]] = {}
+        for pair in pairs if found else ():
+            changed = self._lines(pair)
+            proven = self._causes(pair, changed)
+            for name in self._outputs[pair.before].names | self._outputs[pair.after].names:
+                lines.setdefault(name, []).extend(proven.get(name, changed))
+        return located(found, lines, self._sides.head.files.read)
+
+    def _lines(self, pair: Pair) -> list[Lines]:
+        sides = self._sides
+        paths = sides.reach(pair)
+        if not _has_release(pair):
+            paths = {path for path in paths if self._bears(path) or self._names(path, pair)}
+        if pair.is_redefined and pair.after:
+            above = pair.after[0].installers()[:1]
+            paths |= {each.place.path for each in pair.after[0].definitions()[:1]} & sides.paths
+            paths |= {path for each in above for path in each.value_files} & sides.paths
+        return changed_lines(sides.base.files, sides.head.files, paths)
+
+    def _names(self, path: str, pair: Pair) -> bool:
+        """Whether the file may define or patch the source's own deployer."""
+        text = self._sides.head.files.read(path)
+        return any(each.deployer.name in text for each in pair.first.definitions()[:1])
+
+    def _causes(self, pair: Pair, changed: Sequence[Lines]) -> dict[Name, list[Lines]]:
+        """Values cannot be traced by their text. A deployer's own settings cannot be undone."""
+        head = self._sides.head.files
+        if len(pair.after) != 1 or pair.is_redefined or pair.has_other_files:
+            return {}
+        (only,) = pair.after
+        if not isinstance(only.unit, Release) or only.unit.files is not head:
+            return {}
+        return causes(changed, self._sides.base.files, only.remembered)
+
+    def _trouble(self, pair: Pair, owned: set[Name]) -> Difference | None:
+        """What can be said when the two sides cannot be compared."""
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        if why := self._why_stopped(pair) if pair.after else self._why_lost(pair):
+            return _unknown(f"After the change, {pair.description} cannot be read.", why)
+        if pair.is_repinned:
+            cause = f"The change moves a revision that {pair.description} depends on."
+            return Difference(unknown=(f"{cause} nodeopt has not rendered the new one.",))
+        if not old.failures and not new.failures:
+            return None
+        fails_alike = [*map(str, old.failures)] == [*map(str, new.failures)]
+        if fails_alike and owned and owned <= old.names:
+            return None  # another source of the same Application
+        if fails_alike and self._is_beside_the_point(pair):
+            return Difference()
+        if not old.failures:
+            faults = self._broken_files(pair)
+            return faults or _unknown(
+                f"After the change, {pair.description} cannot be rendered.", new.failures[0]
+            )
+        is_repair = all(each.code is Code.UNREADABLE for each in old.failures) and not new.failures
+        if is_repair and owned <= new.names:
+            return self._located(against_live(new.objects, self._sides.report), [pair])
+        cause = f"The change reaches {pair.description}, which cannot be rendered."
+        return _unknown(cause, (new.failures or old.failures)[0])
+
+    def _why_stopped(self, pair: Pair) -> Refused | None:
+        """It still renders, but with settings that its tool would never get as far as using."""
+        old, new, after = self._sides.base.files, self._sides.head.files, pair.after[0]
+        if after.environment and "missingFileHandler" not in new.read(after.unit.place.path):
+            for path in after.value_files:
+                if path in old.paths and path not in new.paths:
+                    return Refused(Code.UNREADABLE, "A file of values is missing.", Place(path))
+        if not (pair.before and pair.is_redefined):
+            return None
+        earlier, later = (
+            [why for above in side[0].installers() for why in self._outputs[above,].failures]
+            for side in (pair.before, pair.after)
+        )
+        return later[0] if later and not earlier else None
+
+    def _why_lost(self, pair: Pair) -> Refused | None:
+        """A deployer is also missing from the head when what defines it is broken."""
+        sides = self._sides
+        head = sides.head.files
+        for each in pair.first.lineage():
+            path = each.unit.place.path if each.environment else ""
+            path = each.definition.place.path if each.definition else path
+            if path in sides.paths and path in head.paths and head.is_manifest(path):
+                name = each.definition.deployer.name if each.definition else ""
+                is_read = (head, path) in sides.head.index.definitions.understood
+                if error := _syntax_error(head.read(path)) if name else None:
+                    return Refused(Code.UNREADABLE, f"{code(path)} is at fault: {error}.")
+                if name and not is_read and name in head.read(path):
+                    return Refused(Code.UNREADABLE, f"{code(path)} has a form that is not known.")
+            if each.environment and path in head.paths:
+                try:
+                    releases_of(head, path)
+                except Refused as refused:
+                    return refused
+            if (
+                each is not pair.first
+                and (new := self._outputs[sides.pair_of(each).after]).failures
+            ):
+                return new.failures[0]
+        return None
+
+    def _is_beside_the_point(self, pair: Pair) -> bool:
+        """Whether only other things' manifests change, in a folder that also holds pools."""
+        if pair.is_redefined or _has_release(pair):
+            return False
+        return not any(map(self._bears, self._sides.reach(pair)))
+
+    def _bears(self, path: str) -> bool:
+        """Whether the change to a file of a folder or an overlay could alter a pool."""
+        old, new = self._sides.base.files, self._sides.head.files
+        if not new.is_manifest(path):
+            return True
+        return _bearing(path, old.read(path)) != _bearing(path, new.read(path))
+
+    def _broken_files(self, pair: Pair) -> Difference:
+        """No tool could apply such a file, so the objects that it held are invalid."""
+        base, head, total = self._sides.base.files, self._sides.head.files, Difference()
+        rendered = by_name(self._outputs[pair.before].objects)
+        for path in sorted(self._sides.reach(pair)):
+            if not head.is_manifest(path) or _syntax_error(base.read(path)):
+                continue
+            if (error := _syntax_error(head.read(path))) and "YAML" in str(error):
+                at = Lines(path, *[min(error.line, len(head.read(path).splitlines()))] * 2)
+                fault = Fault("", f"{code(path)} cannot be read: {error}.", at)
+                lines = changed_lines(base, head, [path])
+                for name in sorted(by_name(objects_in(base.read(path)).values()).keys() & rendered):
+                    total += change_of(name, record_of(rendered[name]), None, [fault], lines)
+        return total
+
+    def _from_elsewhere(self, pair: Pair, owned: set[Name]) -> Iterator[str]:
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        changed = [c for c in old.charts + new.charts if (c in old.charts) != (c in new.charts)]
+        hidden = sorted(owned - old.names)
+        if old.charts and hidden and pair.is_redefined and not changed and _is_flux(pair):
+            changed = old.charts  # Flux keeps a chart's version in the deployer
+        if changed and (hidden or has_pool_values(changed)):
+            what = listed(map(str, hidden), 3) if hidden else "pools"
+            how = "gives it another version or other values" if pair.after else "removes it"
+            yield (
+                f"The chart {code(changed[0].get('chart'))} of {pair.description} may make {what}, "
+                f"and the change {how if pair.before else 'adds it'}. It comes from elsewhere, "
+                "so nodeopt cannot render it."
+            )
+
+
+def _has_release(pair: Pair) -> bool:
+    return any(isinstance(each.unit, Release) for each in pair.before + pair.after)
+
+
+def _respecifies_chart(pair: Pair) -> bool:
+    """Tell whether a HelmRelease asks for its chart in another way, so that Flux builds it anew."""
+    old, new = (
+        [dig(definition.body, "spec", "chart") for definition in side[0].definitions()[:1]]
+        for side in (pair.before, pair.after)
+    )
+    return old != new
+
+
+def _upgrades(pair: Pair) -> bool:
+    """Tell whether anything that a release renders changes, a pool or not."""
+    try:
+        old, new = (
+            [part.remembered.render({}) for part in side if isinstance(part.unit, Release)]
+            for side in (pair.before, pair.after)
+        )
+    except Refused:
+        return True
+    return old != new
+
+
+def _is_flux(pair: Pair) -> bool:
+    return any("HelmRelease" in str(each.body.get("kind")) for each in pair.first.definitions()[:1])
+
+
+def _unknown(what: str, why: Refused) -> Difference:
+    cause = str(why).replace("nodeopt cannot edit the pool: ", "The cause: ")
+    if why.code is Code.PINNED:
+        cause = "It is pinned to a tag or a commit, and nodeopt reads only branches."
+    where = f" See {why.place}." if why.place and why.code not in _STOPS else ""
+    return Difference(unknown=(f"{what} {cause}{where}",))
+
+
+def _changes(found: Difference) -> list[PoolChange | ClassChange]:
+    return [*found.pools, *found.classes]
+
+
+def _gist(found: Difference) -> object:
+    changes = [(change.name, change.before, change.after) for change in _changes(found)]
+    return changes, [bool(pool.recreated) for pool in found.pools], bool(found.unknown)
+
+
+def _syntax_error(text: str) -> YamlError | None:
+    try:
+        objects_in(text)
+    except YamlError as error:
+        return error
+    return None
+
+
+def _bearing(path: str, text: str) -> object:
+    """The parts of a file that could change a pool."""
+    if _syntax_error(text) or speaks_of_pools(text) or (text and not objects_in(text)):
+        return text
+    found = objects_in(text).values()
+    if path.endswith(KUSTOMIZATIONS):
+        return [{key: value for key, value in one.items() if key != "images"} for one in found]
+    return [one for one in found if not is_bystander(one) and not _is_deployer(one)]
+
+
+def _is_deployer(found: Object) -> bool:
+    is_flux = is_kind(found, "kustomize.toolkit.fluxcd.io", "Kustomization")
+    return is_flux or found.get("kind") in DEPLOYERS

@@ -1,0 +1,116 @@
+"""Values that are filled in only when a source is deployed. They must never fail a plan."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from bot.model.difference import ClassChange, Difference, PoolChange
+from bot.model.text import code, names
+from bot.sources.deployers.go_templates import UNKNOWN
+from bot.sources.deployers.helmfile import statements_left_out
+from bot.sources.diff.matching import Pair
+from bot.sources.diff.objects import CLASS, POOL, Name, by_name, name_of
+from bot.sources.documents import Object, dig
+from bot.sources.fields import REQUIREMENTS
+from bot.sources.refusals import Refused
+from renderers.yaml_splice import KeyPath, value_at, walk
+
+_Change = TypeVar("_Change", PoolChange, ClassChange)
+
+
+def may_have_blanks(pair: Pair) -> bool:
+    """From helmfile's environment, Flux's `postBuild`, or a pipeline's `envsubst`."""
+    definitions = (source[0].definition for source in (pair.before, pair.after) if source)
+    return any(not each or dig(each.body, "spec", "postBuild") for each in definitions)
+
+
+def left_out(pair: Pair, changed: Collection[str]) -> Iterator[str]:
+    releases = [each for each in pair.before + pair.after if each.environment]
+    if pair.before and pair.after:
+        old, new = pair.before[0].left_out, pair.after[0].left_out
+        keys = {key for key in old | new if old.get(key) != new.get(key)}
+        if unseen := keys.union(path for path in new.get("secrets", ()) if path in changed):
+            yield f"Only helmfile can evaluate the change to {names(unseen)} of {pair.description}."
+    for release in releases:
+        for path in sorted({*changed} & {*release.value_files}):
+            with suppress(Refused):
+                if path.endswith(".gotmpl") and (left := statements_left_out(release, path)):
+                    yield f"{code(path)} changes, and only helmfile can evaluate {code(left[0])}."
+
+
+class Blanks:
+    """Those that a change adds or alters. The planner takes the others from the live object."""
+
+    def __init__(self, before: Sequence[Object], after: Sequence[Object]) -> None:
+        self._old, new = by_name(before), by_name(after)
+        self._paths = {name: _new_blanks(one, self._old.get(name)) for name, one in new.items()}
+        self._nameless = {
+            name
+            for name in self._old.keys() | new.keys()
+            if _is_blank(name.name) and self._old.get(name) != new.get(name)
+        }
+
+    def without(self, objects: Sequence[Object]) -> list[Object]:
+        return [each for each in objects if name_of(each) not in self._nameless]
+
+    def filled(self, objects: Sequence[Object]) -> list[Object]:
+        """A pool's blank allows anything, or stays as it was. A class is only compared."""
+        found = deepcopy(self.without(objects))
+        for name, pool in by_name(found).items():
+            for path in self._paths.get(name, ()) if name.kind == POOL else ():
+                _fill(pool, path, value_at(self._old.get(name), path))
+        return found
+
+    def excused(self, found: Difference) -> Difference:
+        def excuse(change: _Change, kind: str) -> _Change:
+            blanks = [*map(_dotted, self._paths.get(Name(kind, change.name), ()))]
+            kept = (f for f in change.faults if not f.field or not _is_on(f.field, blanks))
+            return replace(change, faults=tuple(kept))
+
+        unknown = [
+            f"In {name}, {names(map(_dotted, paths), 3)} is filled in only when it is deployed, "
+            "so it was not evaluated."
+            for name, paths in self._paths.items()
+            if paths and name not in self._nameless
+        ]
+        unknown += (
+            f"The change reaches {name}, whose name is filled in only when it is deployed."
+            for name in sorted(self._nameless)
+        )
+        pools = tuple(excuse(each, POOL) for each in found.pools)
+        classes = tuple(excuse(each, CLASS) for each in found.classes)
+        return Difference(pools, classes, unknown=(*found.unknown, *unknown))
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and (UNKNOWN in value or "${" in value)
+
+
+def _new_blanks(new: Object, old: Object | None) -> list[KeyPath]:
+    """A script in `userData` has variables of its own."""
+    known = [value for _, value in walk(dig(old, "spec")) if _is_blank(value)]
+    return [
+        path
+        for path, value in walk(new.get("spec"), ("spec",))
+        if _is_blank(value) and value not in known and "userData" not in path
+    ]
+
+
+def _fill(pool: Object, path: KeyPath, old: object) -> None:
+    depth = len(REQUIREMENTS) + 1
+    if path[: depth - 1] == REQUIREMENTS and path[depth : depth + 1] == ("values",):
+        entry = value_at(pool, path[:depth])
+        entry |= {"operator": "Exists", "values": None, "minValues": None}
+    elif isinstance(holder := value_at(pool, path[:-1]), dict | list):
+        holder[path[-1]] = old  # type: ignore[index]  # the path was found in it
+
+
+def _dotted(path: KeyPath) -> str:
+    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).removeprefix(".")
+
+
+def _is_on(field: str, blanks: Sequence[str]) -> bool:
+    return any(blank.startswith(field) or field.startswith(blank) for blank in blanks)

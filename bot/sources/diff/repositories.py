@@ -1,0 +1,122 @@
+"""The difference that a change to one of a cluster's repositories makes."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from bot.model.difference import Difference
+from bot.model.edits import Checkout
+from bot.model.karpenter import NodePool
+from bot.model.report import ClusterReport
+from bot.model.text import code
+from bot.sources.deployers.marks import without_copied_marks
+from bot.sources.deployers.remotes import default_branches
+from bot.sources.diff import terraform
+from bot.sources.diff.claims import Claimer, Claims
+from bot.sources.diff.comparison import Comparison
+from bot.sources.diff.matching import Side, Sides
+from bot.sources.diff.objects import KINDS, Name, Subject, live_objects
+from bot.sources.diff.outputs import Outputs
+from bot.sources.diff.relevance import may_matter
+from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files, too_large
+from bot.sources.formats.terraform.layout import is_code
+from bot.sources.index.source_index import SourceIndex
+from bot.sources.names import is_aside
+from bot.sources.refusals import Refused
+from bot.sources.unreadable import oversized_sources, reading_fault, unread_definitions
+
+_SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
+
+
+def difference_of(
+    report: ClusterReport, base: Sequence[Checkout], head: Sequence[Checkout], paths: Iterable[str]
+) -> Difference:
+    """Both hold all of the cluster's repositories. One differs, in the files of `paths`."""
+    changed = frozenset(path for path in paths if not path.endswith(PROSE_SUFFIXES))
+    if not changed:
+        return Difference()
+    opened = {checkout: Files(checkout) for checkout in {*base, *head}}
+    before, after = ([opened[checkout] for checkout in side] for side in (base, head))
+    oversized = sorted({path for files in opened.values() for path in oversized_sources(files)})
+    if unread := changed.intersection(oversized):
+        return Difference(unknown=(str(too_large(min(unread))),))
+    theirs = terraform.difference_of(report, before, after, sorted(changed))
+    try:
+        ours = _rendered(report, before, after, changed)
+    except Refused as refused:
+        ours = Difference(unknown=(f"The repositories cannot be read. {refused}",))
+    (old,), (new,) = {*before} - {*after}, {*after} - {*before}
+    if oversized and any(is_code(path) or may_matter(path, old, new, report) for path in changed):
+        ours += Difference(unknown=(str(too_large(oversized[0])),))
+    ours += Difference(unknown=_unread(new, changed, (*theirs.unknown, *ours.unknown)))
+    pools, classes = ({each.name for each in some} for some in (theirs.pools, theirs.classes))
+    return theirs + replace(
+        ours,
+        pools=tuple(each for each in ours.pools if each.name not in pools),
+        classes=tuple(each for each in ours.classes if each.name not in classes),
+    )
+
+
+def _unread(head: Files, changed: frozenset[str], unknown: Sequence[str]) -> tuple[str, ...]:
+    """Name the changed definitions that cannot be read, and any that may be behind an unknown."""
+    if not unknown and not any(reading_fault(head, path) for path in changed):
+        return ()
+    said = " ".join(unknown)
+    return tuple(
+        str(fault)
+        for path, fault in unread_definitions(head).items()
+        if (unknown or path in changed) and code(path) not in said
+    )
+
+
+def _rendered(
+    report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
+) -> Difference:
+    (old,), (new,) = {*before} - {*after}, {*after} - {*before}
+    unread = {path for side in (old, new) for path in _unlisted(paths, side)}
+    if not unread and not any(may_matter(path, old, new, report) for path in paths):
+        return Difference()
+    live = _deployed(report)
+    targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
+    paths = paths.union(targets, *(side.under(to) for side in (old, new) for to in targets))
+    base = Side(SourceIndex(report, [*live.values()], before, KINDS), old)
+    head = Side(SourceIndex(report, [*live.values()], after, KINDS), new)
+    sides, outputs = Sides(base, head, paths), Outputs()
+    declaring = {path for side in (old, new) for kind in KINDS for path in side.declaring(kind)}
+    declaring |= unread
+    claims = Claimer(sides, outputs, live).claims(is_stray=bool(paths & declaring))
+    strays = _strays(sides, claims, paths & declaring) if claims.homeless else ()
+    unknown = tuple(
+        f"{code(path)} may make {claims.homeless[0]}, and nodeopt cannot render it."
+        for path in strays
+    )
+    return Comparison(sides, outputs).of(claims) + Difference(unknown=unknown)
+
+
+def _unlisted(paths: frozenset[str], files: Files) -> set[str]:
+    """Submodules, and the libraries of Jsonnet that makes pools. No source lists either."""
+    found = {*_SUBMODULE.findall(files.read(".gitmodules"))} & paths
+    if jsonnet := {path for path in paths if path.endswith("sonnet")}:
+        makers = (path for kind in KINDS for path in files.declaring(kind))
+        found |= jsonnet if any(path.endswith("sonnet") for path in makers) else set()
+    return found
+
+
+def _deployed(report: ClusterReport) -> dict[Name, Subject]:
+    """Pools come first, since a class is often known only by the pools beside it."""
+    return {
+        name: replace(one, marks=without_copied_marks(one)) if isinstance(one, NodePool) else one
+        for name, one in live_objects(report).items()
+        if not (isinstance(one, NodePool) and one.built_in)
+    }
+
+
+def _strays(sides: Sides, claims: Claims, paths: frozenset[str]) -> Iterator[str]:
+    """Scripts and templates that define pools, and that nothing known reads."""
+    if sides.base.files not in default_branches(sides.base.index.repositories):
+        return
+    read = {p for side in (sides.base, sides.head) for e in side.index.deployments for p in e.reads}
+    for path in sorted(paths.difference(read, *map(sides.reach, claims.ours))):
+        if not path.endswith((*TERRAFORM_SUFFIXES, ".hcl")) and not is_aside([path]):
+            yield path

@@ -1,0 +1,49 @@
+"""How closely two sources are related, which says whether they serve one cluster."""
+
+from collections.abc import Sequence
+
+from bot.model.gitops import ArgoApplication
+from bot.sources.deployers.deployed import DeployedSource
+from bot.sources.diff.matching import Pair
+from bot.sources.directories import Directory
+from bot.sources.documents import dig
+from bot.sources.files import folder_of, folders_above
+from bot.sources.names import OWN_CLUSTER
+
+
+def origin_of(deployment: DeployedSource) -> object:
+    unit, definition = deployment.unit, deployment.definition
+    if deployment.environment:
+        return unit.place.path, deployment.environment
+    if not definition:
+        return ("folder", deployment.folder) if isinstance(unit, Directory) else None
+    parents = [(each.folder, each.value_files) for each in deployment.installers()]
+    clusters = [each.cluster for each in deployment.definitions()]
+    if is_installed_in_place(deployment):
+        return parents, clusters
+    return parents, clusters, destination_of(deployment), folder_of(definition.place.path)
+
+
+def is_installed_in_place(deployment: DeployedSource) -> bool:
+    """Whether it deploys to the very cluster that its parent installs it in."""
+    definition = deployment.definition
+    return bool(definition and definition.parent and not destination_of(deployment))
+
+
+def destination_of(deployment: DeployedSource) -> object:
+    """None for the cluster that the deployer is in."""
+    if not (definition := deployment.definition):
+        return None
+    deployer = definition.deployer
+    if not isinstance(deployer, ArgoApplication):
+        return dig(definition.body, "spec", "kubeConfig")
+    return None if deployer.destination_cluster in OWN_CLUSTER else deployer.destination_cluster
+
+
+def path_of(deployment: DeployedSource) -> str:
+    return deployment.value_files[-1] if deployment.value_files else deployment.unit.place.path
+
+
+def closeness_of(pair: Pair, others: Sequence[Pair]) -> int:
+    folders = {*folders_above(path_of(pair.first))}
+    return max((len(folders & {*folders_above(path_of(each.first))}) for each in others), default=0)

@@ -1,0 +1,89 @@
+"""Which of a repository's roots are applied to a cluster."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from bot.model.report import ClusterReport
+from bot.sources.diff.objects import live_objects, name_of
+from bot.sources.diff.terraform import node_pools
+from bot.sources.diff.terraform.arguments import Group
+from bot.sources.formats.terraform import groups
+from bot.sources.formats.terraform.layout import Layout
+from bot.sources.formats.terraform.owners import may_be_ours, switched_on
+from bot.sources.formats.terraform.roots import Plan, is_mapped, plans_of
+from bot.sources.mapping import mapping_for, settings_in
+from bot.sources.names import shared_words
+
+
+class State:
+    """A root with its variables and workspace, as it bears on one cluster."""
+
+    def __init__(self, plan: Plan, report: ClusterReport) -> None:
+        self.plan, self._report, root = plan, report, plan.root
+        self.key = (root.folder, root.var_files, root.workspace, root.terragrunt)
+        self.words = shared_words(root.label, report.cluster)
+        entries = (e for e in settings_in(root.layout.files).sources if e.cluster == report.cluster)
+        self._is_mapped = any(is_mapped(plan, entry) for entry in entries)
+        is_named = any(name.data == report.cluster for name in plan.clusters if report.cluster)
+        self.is_sure = is_named or self._is_mapped
+        self.is_possible = self.is_sure or may_be_ours(plan, plan.clusters, report.cluster)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """One root may hold several clusters."""
+        own = [
+            Group(each, self.plan)
+            for each in self.plan.resources.values()
+            if each.type in groups.TYPES and each.settings.get("create").data is not False
+        ]
+        cluster = self._report.cluster
+        if not (cluster and any(name.data == cluster for name in self.plan.clusters)):
+            return own
+        names = (each.resource.settings.get("cluster_name").data for each in own)
+        pairs = zip(own, names, strict=True)
+        return [each for each, name in pairs if name == cluster or not isinstance(name, str)]
+
+    @cached_property
+    def running(self) -> set[object]:
+        """The live groups, pools and classes that it may define."""
+        deployed = (node_pools.rendered(*each) for each in node_pools.deployers_in([self.plan]))
+        named = {name_of(each) for found in deployed for each in found or ()}
+        return {name for _, name in self._live_groups} | (named & live_objects(self._report).keys())
+
+    @cached_property
+    def has_drifted(self) -> bool:
+        return any(groups.fault_of(g.resource, self._report, n, {}) for g, n in self._live_groups)
+
+    @cached_property
+    def _live_groups(self) -> list[tuple[Group, str]]:
+        live = groups.live_names(self._report)
+        every = ((group, name) for group in self.groups for name in live)
+        return [pair for pair in every if groups.is_named(pair[0].resource, pair[1]) is not False]
+
+    def rivals(self, states: Sequence["State"]) -> list["State"]:
+        others = (each for each in states if each is not self and each.is_possible)
+        return [each for each in others if each.running & self.running]
+
+    def is_ours(self, states: Sequence["State"]) -> bool:
+        """Sure, or it defines something that runs and no other root has a better claim."""
+        if self.is_sure or not self.is_possible:
+            return self.is_sure
+        return bool(self.running) and not any(
+            each.is_sure
+            or each.words > self.words
+            or (self.has_drifted and not each.has_drifted and not self.words > each.words)
+            for each in self.rivals(states)
+        )
+
+
+def states_in(layout: Layout, report: ClusterReport) -> list[State]:
+    entries = [e for e in settings_in(layout.files).sources if e.cluster == report.cluster]
+    mapping = mapping_for(layout.files, report.cluster, "") or next(iter(entries), None)
+    states = []
+    for plan in plans_of(layout, report.cluster, mapping):
+        state = State(plan, report)
+        if plan.run.has_switched_off and state.is_possible and not state.running:
+            other = State(switched_on(plan), report)
+            state = other if other.running else state
+        states.append(state)
+    return states

@@ -1,0 +1,1 @@
+"""Manifests, Helm, Kustomize and Terraform. Each renders objects, and lists edits to try."""

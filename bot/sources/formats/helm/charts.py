@@ -1,0 +1,156 @@
+"""A chart, and the files that Helm needs to render it."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from bot.model.edits import ChartAccess
+from bot.model.text import code
+from bot.sources.documents import dig, items
+from bot.sources.edit.shapes import UNRENDERED
+from bot.sources.files import Files
+from bot.sources.formats.helm.guards import check_schemas, unpacked
+from bot.sources.formats.sandbox import as_files, files_under
+from bot.sources.formats.units import Edited
+from bot.sources.refusals import Code, Place, Refused
+from bot.sources.unreadable import wrongly_saved
+from renderers import yaml_splice as yaml
+
+_MOST_CHARTS = 100
+_TEMPLATE = re.compile(r"(.*/)?templates/.*\.(ya?ml|tpl|json)")
+_ALWAYS_READ = re.compile(
+    r"(templates|charts)/.*|(Chart|values|requirements)\.yaml|values\.schema\.json|\.helmignore"
+)
+
+
+@dataclass(frozen=True)
+class ExternalChart:
+    """One from a chart repository, an OCI registry, or a Git repository with no checkout."""
+
+    name: str
+    version: str = ""
+    repository: str = ""  # as its deployer spells it
+    access: ChartAccess | None = None  # None where it cannot be pulled
+
+    def tree(self, edited: Edited) -> dict[str, bytes]:
+        return as_files(_stand_in("external", self.name, f"{self.repository} {self.version}"))
+
+
+@dataclass
+class _Parts:
+    """By their names within the chart."""
+
+    copied: dict[str, str] = field(default_factory=dict)  # to a path of the checkout
+    made: dict[str, str] = field(default_factory=dict)  # to a text
+    charts: int = 0
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A folder with a `Chart.yaml`. In a checkout other than the release's, it is never edited."""
+
+    files: Files
+    folder: str
+
+    @property
+    def version(self) -> object:
+        return dig(_loaded(self.files.read(posixpath.join(self.folder, "Chart.yaml"))), "version")
+
+    def paths(self) -> list[str]:
+        """Values before templates, and a chart before its dependencies."""
+        copied = self._parts.copied
+        names = sorted(copied, key=lambda name: (not name.endswith("values.yaml"), len(name)))
+        return [copied[name] for name in names]
+
+    def tree(self, edited: Edited) -> dict[str, bytes]:
+        place = Place(posixpath.join(self.folder, "Chart.yaml"))
+        if "Chart.yaml" not in self._parts.copied:
+            raise Refused(Code.NOT_FOUND, f"There is no chart in {code(self.folder)}.", place)
+        saved = {}
+        for name, path in self._parts.copied.items():
+            # Helm finds no `{{` in wide text, and may print it without an error.
+            if _TEMPLATE.fullmatch(name) and (encoding := self.files.encoding(path)).is_wide:
+                raise wrongly_saved(
+                    path, f"is {encoding.name}, which Helm cannot use as a template"
+                )
+            saved[name] = self.files.content(path, edited.get(path))
+        tree = unpacked(saved | as_files(self._parts.made), place)
+        check_schemas(tree, place)
+        return tree
+
+    @cached_property
+    def _parts(self) -> _Parts:
+        parts = _Parts()
+        self._gather(self.folder, "", parts)
+        return parts
+
+    def _gather(self, folder: str, prefix: str, parts: _Parts) -> None:
+        parts.charts += 1
+        own = self._needed(files_under(self.files, folder))
+        parts.copied |= {prefix + name: path for name, path in own.items()}
+        for listing in {"Chart.yaml", "requirements.yaml"} & own.keys():
+            declared = _loaded(self.files.read(own[listing]))
+            absent = [entry for entry in _dependencies(declared) if not _is_vendored(entry, own)]
+            remote = []
+            for entry in absent:
+                inner, source = f"{prefix}charts/{entry['name']}/", str(entry.get("repository"))
+                if not source.startswith("file://"):
+                    remote.append(entry)
+                    version = f"{source} {entry.get('version')}"
+                    stand_in = _stand_in(entry["name"], entry["name"], version)
+                    parts.made |= {inner + name: text for name, text in stand_in.items()}
+                elif parts.charts < _MOST_CHARTS:
+                    self._gather(posixpath.join(folder, source[len("file://") :]), inner, parts)
+            if remote:
+                entries = [
+                    e | {"version": "*"} if e in remote else e for e in _dependencies(declared)
+                ]
+                parts.made[prefix + listing] = json.dumps(declared | {"dependencies": entries})
+
+    def _needed(self, found: Mapping[str, str]) -> dict[str, str]:
+        """Other files, such as another cluster's values, are reached only through `.Files`."""
+        read = {name: path for name, path in found.items() if _ALWAYS_READ.fullmatch(name)}
+        uses_files = any(re.search(r"\bFiles\b", self.files.read(path)) for path in read.values())
+        return dict(found) if uses_files else read
+
+
+def _stand_in(name: str, title: str, version: str) -> dict[str, str]:
+    """A chart that prints the values that it gets, so that a change to them shows."""
+    return {
+        "Chart.yaml": json.dumps(
+            {
+                "apiVersion": "v2",
+                "name": name,
+                "version": "0.0.0",
+                "description": title,
+                "appVersion": version,
+            }
+        ),
+        "templates/values.yaml": (
+            f"apiVersion: v1\nkind: {UNRENDERED}\n"
+            "chart: {{ toJson .Chart.Description }}\nvalues: {{ toJson .Values }}\n"
+            "version: {{ toJson .Chart.AppVersion }}\n"
+        ),
+    }
+
+
+def _loaded(text: str) -> Any:
+    try:
+        return yaml.value_at(yaml.load(text), (0,))
+    except yaml.YamlError:
+        return None  # Helm will say what is wrong
+
+
+def _dependencies(declared: Any) -> Iterator[dict[str, Any]]:
+    for entry in items(dig(declared, "dependencies")):
+        if isinstance(dig(entry, "name"), str):
+            yield entry
+
+
+def _is_vendored(dependency: Mapping[str, Any], own: Mapping[str, str]) -> bool:
+    name = re.escape(dependency["name"])
+    return any(re.fullmatch(rf"charts/{name}(/Chart\.yaml|-v?\d.*\.tgz)", path) for path in own)

@@ -1,0 +1,66 @@
+"""The layers of a release's values."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bot.sources.documents import dig
+from bot.sources.formats.inputs import Input, Written
+from bot.sources.formats.units import Edited
+from bot.sources.refusals import Code, Refused
+from renderers import yaml_splice as yaml
+
+
+@dataclass(frozen=True)
+class Values:
+    """Like `--values`. The input is a mapping, or a string of YAML that holds one."""
+
+    source: Input
+
+    def data(self, edited: Edited) -> Any:
+        held = self.source.read(edited)
+        held = yaml.value_at(held, (0,)) if isinstance(held, str) else held
+        return {} if held is None else held
+
+    def content(self, edited: Edited) -> bytes:
+        """As it is written where possible, since Helm accepts more than `data` does."""
+        source = self.source
+        if isinstance(source, Written) and source.at == (0,) and source.exists:
+            path = source.paths()[0]
+            return source.files.content(path, edited.get(path))
+        held = source.read(edited)
+        text = held if isinstance(held, str) else json.dumps(held or {}, ensure_ascii=False)
+        return text.encode(errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Like `--set`, so they beat every `Values`. The input is a list of `{name, value}`.
+
+    `forceString: true` or `type: string` in an entry makes it a `--set-string`.
+    """
+
+    source: Input
+    as_strings: bool = False
+
+    def arguments(self, edited: Edited) -> Iterator[str]:
+        entries = self.source.read(edited) or []
+        if not isinstance(entries, list | tuple) or not all(dig(e, "name") for e in entries):
+            raise Refused(Code.UNREADABLE, "A release's parameters are not names with values.")
+        for entry in entries:
+            is_string = self.as_strings or entry.get("forceString") or entry.get("type") == "string"
+            flag = "--set-string" if is_string else "--set"
+            yield f"{flag}={entry['name']}={_escaped(entry.get('value', ''))}"
+
+
+Layer = Values | Parameters
+
+
+def _escaped(value: object) -> str:
+    """As Argo CD's `cleanSetParameters`: a comma separates only inside a list's braces."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    return (
+        text if text.startswith("{") and text.endswith("}") else re.sub(r"(?<!\\),", r"\\,", text)
+    )

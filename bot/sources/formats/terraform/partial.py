@@ -1,0 +1,83 @@
+"""A NodePool of which some parts are known only to Terraform, such as its zones or a label."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from bot.model.changes import Change
+from bot.model.karpenter import NodePoolSpec
+from bot.sources.documents import Object, dig, is_kind
+from bot.sources.formats.terraform.values import UNKNOWN_MARK
+
+# The fields of a pool's spec, by the key under which a manifest sets them.
+_FIELDS = {
+    "labels": "labels",
+    "annotations": "annotations_digest",
+    "taints": "taints",
+    "startupTaints": "startup_taints",
+    "expireAfter": "expire_after",
+    "terminationGracePeriod": "termination_grace_period",
+    "budgets": "budgets",
+    "limits": "limits",
+    "weight": "weight",
+    "name": "node_class",
+}
+_ASIDE = "unknown parts"  # outside `spec`, where a proof still sees whether they change
+
+
+def known_part(found: Object) -> Object:
+    """Any other unknown stays in place, and so never equals the live pool."""
+    if not is_kind(found, "karpenter.sh", "NodePool"):
+        return found
+    aside: dict[str, Any] = {}
+
+    def known(data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        kept: dict[str, Any] = {}
+        for key, item in data.items():
+            if key in _FIELDS and _is_unknown(item):
+                aside[key] = item
+                kept |= {key: "unknown"} if key == "name" else {}
+            elif key == "requirements" and isinstance(item, list):
+                unknown = [e for e in item if _is_unknown(dig(e, "values"))]
+                aside.update({str(e.get("key")): e for e in unknown})
+                kept[key] = [entry for entry in item if entry not in unknown]
+            else:
+                kept[key] = known(item)
+        return kept
+
+    spec = known(found.get("spec"))
+    return found | {"spec": spec, _ASIDE: aside}
+
+
+def as_far_as_known(live: NodePoolSpec, found: Object, spec: NodePoolSpec) -> NodePoolSpec:
+    """The live spec, less what the source leaves unknown."""
+    aside = found.get(_ASIDE, {})
+    own = {field: getattr(spec, field) for key, field in _FIELDS.items() if key in aside}
+    requirements = tuple(
+        each for each in live.requirements if each.key not in aside or each in spec.requirements
+    )
+    return replace(live, requirements=requirements, **own)
+
+
+def unknown_parts(found: Object) -> dict[str, Any]:
+    """Of what `known_part` returns, which this takes them out of."""
+    parts: dict[str, Any] = found.pop(_ASIDE, {})
+    return parts
+
+
+def filled(spec: NodePoolSpec, live: NodePoolSpec, parts: dict[str, Any]) -> NodePoolSpec:
+    """The source's spec, with the live value of each unknown part."""
+    own = {field: getattr(live, field) for key, field in _FIELDS.items() if key in parts}
+    more = (r for r in live.requirements if r.key in parts and r not in spec.requirements)
+    return replace(spec, requirements=(*spec.requirements, *more), **own)
+
+
+def hides(found: Object, changes: Sequence[Change]) -> bool:
+    return any(change.field in found.get(_ASIDE, {}) for change in changes)
+
+
+def _is_unknown(data: object) -> bool:
+    return bool(UNKNOWN_MARK.search(str(data)))

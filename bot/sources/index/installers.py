@@ -1,0 +1,70 @@
+"""What installs the owner's deployer may make more from the same values."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from bot.sources.deployers.definitions import KINDS
+from bot.sources.deployers.deployed import DeployedSource, Opaque
+from bot.sources.directories import Directory
+from bot.sources.documents import Object, dig, items
+from bot.sources.files import Files
+from bot.sources.formats.units import Edited, Unit
+from bot.sources.index.source_index import SourceIndex
+from bot.sources.refusals import Place, Refused
+
+
+def installers_of(owner: DeployedSource, index: SourceIndex) -> Iterator[Unit]:
+    files = owner.unit.files
+    readable = (each for each in (*owner.lineage(), *index.deployments) if each.reads)
+    followed = {each.definition.deployer.name for each in readable if each.definition}
+    for above in owner.installers():
+        if above.unit.files is files:
+            # An app of apps may take in the pool's manifest too, and apply it to its own cluster.
+            read = above.reads.intersection(files.declaring("NodePool"))
+            read = read.difference(each.place.path for each in owner.definitions())
+            yield Opaque(files, above.unit.place, above.unit.description, read)
+            if not isinstance(above.unit, Directory):
+                description = f"the rest of {above.unit.description}"
+                yield _Rest(files, above.unit.place, description, above, owner, followed)
+
+
+@dataclass(frozen=True)
+class _Rest:
+    """An installer's objects, less the deployers that are judged by what they deploy."""
+
+    files: Files
+    place: Place
+    description: str
+    installer: DeployedSource
+    owner: DeployedSource
+    followed: Collection[str]
+
+    def reads(self) -> frozenset[str]:
+        return self.installer.reads
+
+    def render(self, edited: Edited) -> Sequence[Object]:
+        try:
+            objects = self.installer.remembered.render(edited)
+        except Refused:
+            return []  # the deployer was then read as it is written, and is edited in place
+        deployers = [each for each in objects if self._is_followed(each)]
+        bodies = (*deployers, *(each.body for each in self.owner.definitions()))
+        inputs = [("ConfigMap", name) for body in bodies for name in _config_maps_of(body)]
+        return [
+            each
+            for each in objects
+            if not self._is_followed(each) and (each.get("kind"), _name_of(each)) not in inputs
+        ]
+
+    def _is_followed(self, found: Object) -> bool:
+        kind = found.get("kind")
+        return kind == "ApplicationSet" or (kind in KINDS and _name_of(found) in self.followed)
+
+
+def _config_maps_of(deployer: Object) -> Iterator[object]:
+    for at in (("valuesFrom",), ("postBuild", "substituteFrom")):
+        yield from (dig(each, "name") for each in items(dig(deployer, "spec", *at)))
+
+
+def _name_of(found: Object) -> str:
+    return str(dig(found, "metadata", "name"))

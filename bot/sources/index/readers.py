@@ -1,0 +1,189 @@
+"""Who else reads the owner's files. A live cluster cannot tell; only the repository can."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from bot.model.gitops import FluxKustomization, FluxRelease
+from bot.model.text import code
+from bot.sources.deployers.argocd import named_by_failed
+from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque
+from bot.sources.deployers.flux import live_repository
+from bot.sources.deployers.marks import may_be
+from bot.sources.files import (
+    HCL_SUFFIXES,
+    KUSTOMIZATIONS,
+    MANIFEST_SUFFIXES,
+    Files,
+    clean,
+    folder_of,
+    folders_above,
+)
+from bot.sources.formats.units import Unit
+from bot.sources.index.installers import installers_of
+from bot.sources.index.other_tools import inflating_readers, read_under, terraform_readers
+from bot.sources.index.source_index import SourceIndex
+from bot.sources.mapping import settings_in
+from bot.sources.names import environments_in, is_copy, is_named_for
+from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
+from bot.sources.refusals import Code, Place, Refused
+
+_CONFIGURATION = (*MANIFEST_SUFFIXES, *HCL_SUFFIXES, "tpl", ".gotmpl", "sonnet", ".j2")
+_RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
+_PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
+_PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
+
+
+def other_readers(owner: DeployedSource, index: SourceIndex) -> list[Unit]:
+    """Every unit but the owner that reads one of its files, and would deploy a merge."""
+    files, cluster = owner.unit.files, index.report.cluster
+    known = [*index.deployments, *_only_live(owner, index)]
+    entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
+    known += [index.guesses[files].mapped(e) for e in entries if not e.environment]
+    here = (each for each in known if each.unit.files is files and not each.stopped)
+    reached = [as_reader(each, owner.reads) for each in here]
+    others = [each for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)]
+    units = [each.unit for each in _without_echo(others, owner, cluster)]
+    units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
+    units += installers_of(owner, index)
+    units += (*_links(owner), *_mentions(owner, index))
+    return [*units, *terraform_readers(owner), *inflating_readers(owner)]
+
+
+def check_alone(place: Place, others: Sequence[Unit]) -> None:
+    if readers := [unit for unit in others if place.path in unit.reads()]:
+        named = " and ".join(f"{unit.description} at {unit.place}" for unit in readers[:2])
+        more = f", and {len(readers) - 2} more" if len(readers) > 2 else ""
+        cause = f"The file is also read by {named}{more}, so an edit may reach other clusters."
+        raise Refused(Code.SHARED, cause, place)
+
+
+def as_reader(deployment: DeployedSource, paths: Iterable[str]) -> DeployedSource:
+    """An Application that cannot be rendered still reads what it names."""
+    unit = deployment.unit
+    if isinstance(unit, Opaque) and (read := named_by_failed(deployment, paths)):
+        return replace(deployment, unit=replace(unit, read=read))
+    return deployment
+
+
+def _meets(deployment: DeployedSource, owner: DeployedSource) -> bool:
+    return not deployment.reads.isdisjoint(owner.reads)
+
+
+def _is_other(deployment: DeployedSource, owner: DeployedSource, cluster: str | None) -> bool:
+    if deployment is owner or is_copy(deployment, cluster):
+        return False
+    if deployment.is_guess and owner.is_guess and deployment.reads <= owner.reads:
+        # One manifest of a mapped folder is no second reader. A chart's defaults can be one.
+        return deployment.folder != owner.folder or deployment.value_files != owner.value_files
+    for above in owner.lineage():
+        if deployment is above or _is_same(deployment.definition, above.definition):
+            return False  # what installs the owner changes with its inline values
+    return not _is_beside(deployment, owner)
+
+
+def _without_echo(
+    others: Sequence[DeployedSource], owner: DeployedSource, cluster: str | None
+) -> Sequence[DeployedSource]:
+    """A guess made from a live Application's last value file is that Application.
+
+    Unless other value files may lie on top of it: then the guess stands for their clusters.
+    """
+    last = owner.value_files[-1:]
+    guesses = [each for each in others if each.is_guess and each.folder == owner.folder]
+    echoes = [each for each in guesses if each.value_files[-1:] == last or not each.value_files]
+    if owner.is_guess:
+        return others
+    if len(echoes) < len(guesses):
+        is_ours = any(is_named_for(path, cluster) or _is_our_stage(path, cluster) for path in last)
+        echoes = [each for each in echoes if is_ours and each.value_files]
+    return [each for each in others if each not in echoes]
+
+
+def _is_our_stage(path: str, cluster: str | None) -> bool:
+    return bool(environments_in(path) & environments_in(cluster or ""))
+
+
+def _is_same(one: Definition | None, other: Definition | None) -> bool:
+    if not one or not other:
+        return False
+    is_same_cluster = bool(one.cluster) and (one.place, one.cluster) == (other.place, other.cluster)
+    return one is (other.of or other) or is_same_cluster
+
+
+def _is_beside(deployment: DeployedSource, owner: DeployedSource) -> bool:
+    """A guess that installs the same deployers as a known unit is that unit."""
+    return deployment.is_guess and any(
+        deployment.reads == above.reads for above in owner.lineage() if not above.is_guess
+    )
+
+
+def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSource]:
+    known = [each.definition.deployer for each in index.deployments if each.definition]
+    known += [definition.deployer for definition in owner.definitions()]
+    report = index.report
+    # Of any other source, nothing shows that it is this repository.
+    ours = [getattr(each.deployer, "source", None) for each in owner.definitions()]
+    flux: list[FluxKustomization | FluxRelease] = [
+        *report.flux_kustomizations,
+        *report.flux_releases,
+    ]
+    flux = [each for each in flux if each.source in ours or live_repository(report, each.source)]
+    deployers: list[Deployer] = [*report.applications, *flux]
+    for deployer in deployers:
+        if not any(may_be(each, deployer) for each in known):
+            yield from index.unseen(deployer)
+
+
+def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Unit]:
+    """An ApplicationSet's clusters that Git does not list share all but files in their names."""
+    definitions = deployment.definitions()
+    if source := next((each for each in definitions if each.fans_out), None):
+        own = (cluster, *(each.cluster for each in definitions))
+        read = frozenset(p for p in deployment.reads if not any(is_named_for(p, n) for n in own))
+        description = f"every cluster's copy of {source.description}"
+        yield Opaque(deployment.unit.files, source.place, description, read)
+
+
+def _links(owner: DeployedSource) -> Iterator[Unit]:
+    files = owner.unit.files
+    for link, target in sorted(files.links.items()):
+        if read := frozenset(p for p in owner.reads if target in (p, *folders_above(p))):
+            yield Opaque(files, Place(link), "a symbolic link", read)
+
+
+def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Unit]:
+    """Templates, patches and values that we could not follow, and that name one of its folders."""
+    files = owner.unit.files
+    argo = files.declaring("Application") | files.declaring("ApplicationSet")
+    followed = {each.unit.place.path for each in index.deployments if each.environment}
+    folders = {folder_of(files.chart_of(path) or path) for path in owner.reads} - {""}
+    for folder in sorted(folders):
+        texts = dict(files.containing(folder, _CONFIGURATION)) | argo
+        read = read_under(owner, folder)
+        read = frozenset(path for path in read if not is_named_for(path, index.report.cluster))
+        for path, text in sorted(texts.items()):
+            is_followed = path in followed or (files, path) in index.definitions.understood
+            if is_followed or path in owner.reads or _is_bystander(path, files):
+                continue
+            above = list(folders_above(folder)) if path in argo and "recurse" in text else []
+            if line := _line_naming(text, [folder, *above]):
+                description = f"a template or its values, which names {code(folder)},"
+                yield Opaque(files, Place(path, line), description, read)
+
+
+def _is_bystander(path: str, files: Files) -> bool:
+    is_kustomization = posixpath.basename(path) in KUSTOMIZATIONS
+    return path.startswith(".") or (is_kustomization and "/spec/source" not in files.read(path))
+
+
+def _line_naming(text: str, folders: Sequence[str]) -> int | None:
+    settings = _PATCH_SETTING if "/spec/source" in text else _PATH_SETTING
+    for number, line in enumerate(text.split("\n"), start=1):
+        for setting in settings.findall(COMMENT.sub("", line)):
+            # A path that is all placeholders gets its value elsewhere, and is found there.
+            is_telling = PLACEHOLDER.sub("", setting).strip("/")
+            if is_telling and any(may_equal(clean(setting), folder) for folder in folders):
+                return number
+    return None
