@@ -1,26 +1,29 @@
 """A chart, and the files that Helm needs to render it."""
 
-import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from bot.model.edits import ChartAccess
 from bot.model.text import code
-from bot.sources.documents import dig, items
-from bot.sources.edit.shapes import UNRENDERED
+from bot.sources.documents import dig
 from bot.sources.files import Files
+from bot.sources.formats.helm.addresses import NotPulled
+from bot.sources.formats.helm.dependencies import RemoteDependencies, dependencies_in
 from bot.sources.formats.helm.guards import check_schemas, unpacked
-from bot.sources.formats.sandbox import as_files, files_under
+from bot.sources.formats.helm.pulls import pull
+from bot.sources.formats.helm.stand_ins import stand_in
+from bot.sources.formats.sandbox import files_under
 from bot.sources.formats.units import Edited
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.unreadable import wrongly_saved
 from renderers import yaml_splice as yaml
 
 _MOST_CHARTS = 100
+_LOCKS = {"Chart.yaml": "Chart.lock", "requirements.yaml": "requirements.lock"}
 _TEMPLATE = re.compile(r"(.*/)?templates/.*\.(ya?ml|tpl|json)")
 _ALWAYS_READ = re.compile(
     r"(templates|charts)/.*|(Chart|values|requirements)\.yaml|values\.schema\.json|\.helmignore"
@@ -35,9 +38,17 @@ class ExternalChart:
     version: str = ""
     repository: str = ""  # as its deployer spells it
     access: ChartAccess | None = None  # None where it cannot be pulled
+    obstacle: str = ""  # why its render would not be what is deployed, and the cure
 
     def tree(self, edited: Edited) -> dict[str, bytes]:
-        return as_files(_stand_in("external", self.name, f"{self.repository} {self.version}"))
+        """Return the real chart if it can be pulled, or else a stand-in. Neither is edited."""
+        why = self.obstacle
+        if not why:
+            try:
+                return dict(pull(self.repository, self.name, self.version, self.access))
+            except NotPulled as error:
+                why = str(error)
+        return stand_in(self.name, f"{self.repository} {self.version}", why)
 
 
 @dataclass
@@ -45,7 +56,7 @@ class _Parts:
     """By their names within the chart."""
 
     copied: dict[str, str] = field(default_factory=dict)  # to a path of the checkout
-    made: dict[str, str] = field(default_factory=dict)  # to a text
+    remote: list[tuple[str, RemoteDependencies]] = field(default_factory=list)  # by folder
     charts: int = 0
 
 
@@ -78,8 +89,11 @@ class Chart:
                     path, f"is {encoding.name}, which Helm cannot use as a template"
                 )
             saved[name] = self.files.content(path, edited.get(path))
-        tree = unpacked(saved | as_files(self._parts.made), place)
+        tree = unpacked(saved, place)
         check_schemas(tree, place)
+        for prefix, dependencies in self._parts.remote:
+            made = dependencies.tree(self.files.checkout.charts)
+            tree |= {prefix + name: content for name, content in made.items()}
         return tree
 
     @cached_property
@@ -90,26 +104,25 @@ class Chart:
 
     def _gather(self, folder: str, prefix: str, parts: _Parts) -> None:
         parts.charts += 1
-        own = self._needed(files_under(self.files, folder))
+        found = files_under(self.files, folder)
+        own = self._needed(found)
         parts.copied |= {prefix + name: path for name, path in own.items()}
-        for listing in {"Chart.yaml", "requirements.yaml"} & own.keys():
+        for listing in sorted(_LOCKS.keys() & own.keys()):
             declared = _loaded(self.files.read(own[listing]))
-            absent = [entry for entry in _dependencies(declared) if not _is_vendored(entry, own)]
+            absent = [entry for entry in dependencies_in(declared) if not _is_vendored(entry, own)]
             remote = []
             for entry in absent:
                 inner, source = f"{prefix}charts/{entry['name']}/", str(entry.get("repository"))
                 if not source.startswith("file://"):
                     remote.append(entry)
-                    version = f"{source} {entry.get('version')}"
-                    stand_in = _stand_in(entry["name"], entry["name"], version)
-                    parts.made |= {inner + name: text for name, text in stand_in.items()}
                 elif parts.charts < _MOST_CHARTS:
                     self._gather(posixpath.join(folder, source[len("file://") :]), inner, parts)
             if remote:
-                entries = [
-                    e | {"version": "*"} if e in remote else e for e in _dependencies(declared)
-                ]
-                parts.made[prefix + listing] = json.dumps(declared | {"dependencies": entries})
+                lock = None
+                if lock_path := found.get(_LOCKS[listing]):
+                    parts.copied[prefix + _LOCKS[listing]] = lock_path
+                    lock = _loaded(self.files.read(lock_path))
+                parts.remote.append((prefix, RemoteDependencies(listing, declared, remote, lock)))
 
     def _needed(self, found: Mapping[str, str]) -> dict[str, str]:
         """Other files, such as another cluster's values, are reached only through `.Files`."""
@@ -118,37 +131,11 @@ class Chart:
         return dict(found) if uses_files else read
 
 
-def _stand_in(name: str, title: str, version: str) -> dict[str, str]:
-    """A chart that prints the values that it gets, so that a change to them shows."""
-    return {
-        "Chart.yaml": json.dumps(
-            {
-                "apiVersion": "v2",
-                "name": name,
-                "version": "0.0.0",
-                "description": title,
-                "appVersion": version,
-            }
-        ),
-        "templates/values.yaml": (
-            f"apiVersion: v1\nkind: {UNRENDERED}\n"
-            "chart: {{ toJson .Chart.Description }}\nvalues: {{ toJson .Values }}\n"
-            "version: {{ toJson .Chart.AppVersion }}\n"
-        ),
-    }
-
-
 def _loaded(text: str) -> Any:
     try:
         return yaml.value_at(yaml.load(text), (0,))
     except yaml.YamlError:
         return None  # Helm will say what is wrong
-
-
-def _dependencies(declared: Any) -> Iterator[dict[str, Any]]:
-    for entry in items(dig(declared, "dependencies")):
-        if isinstance(dig(entry, "name"), str):
-            yield entry
 
 
 def _is_vendored(dependency: Mapping[str, Any], own: Mapping[str, str]) -> bool:

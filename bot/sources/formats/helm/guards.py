@@ -37,6 +37,18 @@ def unpacked(tree: Mapping[str, bytes], place: Place) -> dict[str, bytes]:
     return files
 
 
+def checked_chart(archive: bytes) -> dict[str, bytes]:
+    """Return the files of a packed chart, once they have passed every guard."""
+    name, place = "charts/pulled.tgz", Place("Chart.yaml")
+    found = unpacked({name: archive}, place)
+    tree = {path.removeprefix(f"{name}.d/"): content for path, content in found.items()}
+    if "Chart.yaml" not in tree:
+        raise Refused(Code.UNREADABLE, "The archive has no `Chart.yaml`.", place)
+    tree.pop(".helmignore", None)  # Helm applies it to a folder, but not to an archive
+    check_schemas(tree, place)
+    return tree
+
+
 def check_schemas(tree: Mapping[str, bytes], place: Place) -> None:
     """Helm fetches whatever a values schema refers to."""
     for name, content in tree.items():
