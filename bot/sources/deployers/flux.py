@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -14,9 +15,10 @@ from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources.deployers.deployed import Computed, Definition, DeployedSource, Opaque, failed
 from bot.sources.deployers.remotes import locate
-from bot.sources.documents import dig, is_called, items
-from bot.sources.files import MANIFEST_SUFFIXES, Files, clean, folders_above
+from bot.sources.documents import Object, dig, is_called, items
+from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folders_above
 from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
+from bot.sources.formats.helm.addresses import IN_GIT
 from bot.sources.formats.inputs import Input, Rendered, Written, documents_in
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.units import Unit
@@ -29,6 +31,16 @@ _CHART_HELD = (
     "Flux builds the chart and its `valuesFiles` again only when the chart's version changes. "
     "Raise `version` in `Chart.yaml` with the change, or set `reconcileStrategy: Revision`."
 )
+_OWN_VALUES = (
+    "Its `valuesFiles` are inside the chart, and nodeopt does not apply those. "
+    "Move their values to the HelmRelease."
+)
+_CHART_SOURCES = ("HelmRepository", "OCIRepository", "HelmChart")
+_SOURCE_SETTINGS = ("url", "ref", "chart", "version", "sourceRef", "valuesFiles")
+
+# A checkout's chart sources by kind and name, each with its file. Every HelmRelease asks.
+_ChartSources = dict[tuple[str, str], list[tuple[str, Object]]]
+_chart_sources: WeakKeyDictionary[Files, _ChartSources] = WeakKeyDictionary()
 
 
 def live_repository(report: ClusterReport, source: FluxSource) -> FluxRepository | None:
@@ -73,6 +85,7 @@ class Flux:
         return DeployedSource(unit, folder, definition=definition, stopped=stopped)
 
     def _release(self, deployer: FluxRelease, definition: Definition) -> DeployedSource:
+        deployer = self._with_helm_chart(deployer, definition)
         files, chart = definition.files, self._chart(deployer, definition)
         value_files: tuple[str, ...] = ()
         is_held = isinstance(chart, Chart) and _strategy(deployer, definition) != "Revision"
@@ -108,12 +121,64 @@ class Flux:
             try:
                 files, stopped = self._checkout(deployer.source, definition)
             except Refused:
-                return ExternalChart(deployer.chart)
+                return ExternalChart(deployer.chart, obstacle=IN_GIT)
             if not stopped:
                 return Chart(files, _inside(files, deployer.chart))
             if not deployer.inline:
                 raise stopped
-        return ExternalChart(deployer.chart or deployer.source.name)
+            return ExternalChart(deployer.chart, obstacle=IN_GIT)
+        return self._external(deployer, definition)
+
+    def _external(self, deployer: FluxRelease, definition: Definition) -> ExternalChart:
+        spec = self._source_spec(deployer.source, definition)
+        name, repository = deployer.chart, str(dig(spec, "url") or "")
+        if deployer.source.kind == "OCIRepository":
+            repository, _, name = repository.rstrip("/").rpartition("/")
+            # In Flux's order of precedence.
+            pins = (dig(spec, "ref", key) for key in ("digest", "semver", "tag"))
+            version = next(filter(None, pins), "latest" if spec else "")
+        else:
+            written = dig(definition.body, "spec", "chart", "spec", "version")
+            version = deployer.chart_version or written or ""
+        return ExternalChart(
+            name or deployer.source.name,
+            str(version),
+            repository,
+            definition.files.checkout.charts,
+            _OWN_VALUES if deployer.values_files else "",
+        )
+
+    def _with_helm_chart(self, deployer: FluxRelease, definition: Definition) -> FluxRelease:
+        """Fill in what the HelmChart of a `chartRef` says, as if the release said it."""
+        if deployer.source.kind != "HelmChart":
+            return deployer
+        if not (spec := self._source_spec(deployer.source, definition)):
+            return deployer
+        kind, name = (str(dig(spec, "sourceRef", key)) for key in ("kind", "name"))
+        return replace(
+            deployer,
+            source=FluxSource(kind, deployer.source.namespace, name),
+            chart=str(spec.get("chart") or ""),
+            chart_version=str(spec.get("version") or "*"),
+            values_files=tuple(map(str, items(spec.get("valuesFiles")))),
+            reconcile_strategy=str(spec.get("reconcileStrategy") or "ChartVersion"),
+        )
+
+    def _source_spec(self, source: FluxSource, reader: Definition) -> Object | None:
+        """Find a chart's source in Git, since a report has none. Equally near ones must agree."""
+        if source.kind not in _CHART_SOURCES:
+            return None
+        try:
+            found = _in_namespace(_installed_beside(source, reader), source)
+        except Refused:
+            return None  # as it is written, it may have another version than a patch gives it
+        for files in (reader.files, *self.repositories):
+            if not found:
+                declared = _chart_sources_in(files).get((source.kind, source.name), [])
+                found = _closest(_in_namespace(declared, source), reader)
+        specs = [document["spec"] for _, document in found]
+        settings = [[spec.get(key) for key in _SOURCE_SETTINGS] for spec in specs]
+        return specs[0] if specs and settings.count(settings[0]) == len(specs) else None
 
     def _checkout(self, source: FluxSource, reader: Definition) -> tuple[Files, Refused | None]:
         """With no GitRepository to be seen, it is the one that Flux was bootstrapped from."""
@@ -214,6 +279,47 @@ def _repository_in_git(source: FluxSource, reader: Definition) -> FluxRepository
     return next((repository for _, repository in _nearest(found, reader)), None)
 
 
+def _installed_beside(source: FluxSource, reader: Definition) -> list[tuple[str, Object]]:
+    """Return the source as the release's own Kustomization installs it, patches and all."""
+    if not (parent := reader.parent):
+        return []
+    declared = _chart_sources_in(parent.unit.files).get((source.kind, source.name), [])
+    written = [(path, document) for path, document in declared if path in parent.reads]
+    # A repository can have hundreds of overlays, too many to render for nothing.
+    if len(written) < 2 and "${" not in str(written) and not _may_patch(parent, source):
+        return written
+    rendered = parent.remembered.render({})
+    named = (found for found in rendered if is_called(found, source.kind, source.name))
+    return [(reader.place.path, found) for found in named if isinstance(found.get("spec"), dict)]
+
+
+def _may_patch(installer: DeployedSource, source: FluxSource) -> bool:
+    files = installer.unit.files
+    texts = [files.read(path) for path in installer.reads if path.endswith(KUSTOMIZATIONS)]
+    if installer.definition:
+        texts.append(str(dig(installer.definition.body, "spec", "patches")))
+    return any(source.kind in text or ("target" in text and source.name in text) for text in texts)
+
+
+def _chart_sources_in(files: Files) -> _ChartSources:
+    if files not in _chart_sources:
+        found: _ChartSources = {}
+        texts = files.containing("source.toolkit.fluxcd.io", MANIFEST_SUFFIXES)
+        paths = [path for path, text in texts if "\nkind: CustomResourceDefinition" not in text]
+        for path, _, document in documents_in(files, paths, {}):
+            kind, name = dig(document, "kind"), str(dig(document, "metadata", "name"))
+            if kind in _CHART_SOURCES and isinstance(document.get("spec"), dict):
+                found.setdefault((kind, name), []).append((path, document))
+        _chart_sources[files] = found
+    return _chart_sources[files]
+
+
+def _in_namespace(found: list[tuple[str, Object]], source: FluxSource) -> list[tuple[str, Object]]:
+    """Prefer the source's namespace. A kustomization may set another than the file has."""
+    wanted = (None, source.namespace)
+    return [entry for entry in found if dig(entry[1], "metadata", "namespace") in wanted] or found
+
+
 def revision_in_git(source: FluxSource, reader: Definition) -> list[object]:
     """The URL and the `ref` of a source of any kind, as Git has them."""
     texts = reader.files.containing("source.toolkit.fluxcd.io", MANIFEST_SUFFIXES)
@@ -228,6 +334,11 @@ def revision_in_git(source: FluxSource, reader: Definition) -> list[object]:
 
 def _nearest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str, Any]]:
     """Each cluster may have an object of this name. Its own is the one closest in the tree."""
+    closest = _closest(found, reader)
+    return closest if len(closest) == 1 else []
+
+
+def _closest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str, Any]]:
     above = reader.parent.lineage() if reader.parent else ()
     anchors = [reader.place.path, *(each.unit.place.path for each in above)]
 
@@ -235,8 +346,7 @@ def _nearest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str
         return max(len({*folders_above(path)} & {*folders_above(a)}) for a in anchors)
 
     best = max((closeness(path) for path, _ in found), default=0)
-    closest = [each for each in found if closeness(each[0]) == best]
-    return closest if len(closest) == 1 else []
+    return [(path, value) for path, value in found if closeness(path) == best]
 
 
 def _inside(files: Files, path: str) -> str:

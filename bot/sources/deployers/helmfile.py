@@ -5,6 +5,7 @@ import posixpath
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ _STATEMENT = re.compile(r"^[ \t]*\{\{[^{}]*\}\}[ \t]*\r?$", re.MULTILINE)
 _ESCAPED = re.compile(r"\{\{\s*`(.*?)`\s*\}\}")
 _ACTION = re.compile(r"\{\{[^{}]*\}\}")
 _RELEASE_FIELD = re.compile(r"\{\{\s*\.Release\.(Name|Namespace)\s*\}\}")
+_OCI_CHART = re.compile(r"(?P<folder>oci://.+)/(?P<name>[^/:@]+)(?:[:@](?P<pin>[^/]+))?")
 # A release's settings that change what helmfile installs, and that no render here applies.
 _LEFT_OUT = (
     *("condition", "installedTemplate", "valuesTemplate", "setTemplate", "dependencies"),
@@ -75,18 +77,17 @@ class _Environment:
         return decided(self.files.read(path), self._variables(self._values({})))
 
     def releases(self) -> Iterator[DeployedSource]:
-        text = self.files.read(self.path)
+        text, repositories = self.files.read(self.path), self._repositories()
         for index, release in enumerate(self._releases({})):
             name, folder = str(release.get("name")), self._beside(release.get("chart"))
             if release.get("installed") is False:
                 continue
             is_local = self.files.first_in(folder, "Chart.yaml")
             layers = tuple(self._layers(index, release))
-            external = ExternalChart(str(release.get("chart")), str(release.get("version") or ""))
             unit = Release(
                 self.files,
                 Place.at(self.path, text, max(text.find(f"name: {name}"), 0)),
-                Chart(self.files, folder) if is_local else external,
+                Chart(self.files, folder) if is_local else self._external(release, repositories),
                 name,
                 str(release.get("namespace") or "default"),
                 layers,
@@ -99,6 +100,30 @@ class _Environment:
             yield DeployedSource(
                 unit, folder if is_local else "", paths, environment=self.name, left_out=left_out
             )
+
+    def _external(self, release: Object, repositories: dict[str, str]) -> ExternalChart:
+        """Read `REPOSITORY/NAME`, or an `oci://` URL that may end in a tag or a digest."""
+        name, version = str(release.get("chart")), str(release.get("version") or "")
+        alias, _, inner = name.partition("/")
+        repository = ""
+        if found := _OCI_CHART.fullmatch(name):
+            repository, name, version = found["folder"], found["name"], found["pin"] or version
+        elif alias in repositories:
+            repository, name = repositories[alias], inner
+        return ExternalChart(name, version, repository, self.files.checkout.charts)
+
+    def _repositories(self) -> dict[str, str]:
+        """Return each chart repository's URL by its name, from this file or its bases."""
+        variables, states = self._variables(self._values({})), []
+        with suppress(Refused):  # the releases are still worth having
+            for part in self._parts(self.path, {}, "repositories:", "bases:"):
+                state = _parsed(part, variables, self.path)
+                for base in items(dig(state, "bases")):
+                    texts = self._parts(self._beside(base), {}, "repositories:")
+                    states += [_parsed(text, variables, base) for text in texts]
+                states.append(state)
+        entries = (entry for state in states for entry in items(dig(state, "repositories")))
+        return {str(dig(entry, "name")): str(dig(entry, "url")) for entry in entries}
 
     def _layers(self, index: int, release: Object) -> Iterator[Layer]:
         for position, entry in enumerate(items(release.get("values"))):
