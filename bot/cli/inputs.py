@@ -1,5 +1,6 @@
 """The inputs that `review` and the commands like it share."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -11,10 +12,11 @@ from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
 from bot.config_file import read_file
 from bot.cores import spread
+from bot.model import chart_hosts
 from bot.model.bill import BillSummary
 from bot.model.bounds import is_time
 from bot.model.difference import Difference
-from bot.model.edits import Checkout, Outcome
+from bot.model.edits import ChartAccess, Checkout, Outcome
 from bot.model.errors import InputError
 from bot.model.history import History
 from bot.model.node_groups import GroupDefinition
@@ -24,7 +26,7 @@ from bot.model.report import ClusterReport
 from bot.model.review import Review
 from bot.model.samples import samples
 from bot.model.settings import RepositorySettings, Settings
-from bot.model.text import names
+from bot.model.text import names, quoted
 from bot.review.plan import plan_for
 from bot.review.run import review_cluster
 from bot.simulation.cluster import Cluster
@@ -90,6 +92,26 @@ def read_inputs(
         settings=settings,
         now=moment or sampled[-1].taken_at or datetime.now(UTC),
     )
+
+
+def with_chart_hosts(checkout: Checkout, hosts: Sequence[str] | None) -> Checkout:
+    """Let the checkout's charts be pulled from the hosts of `--chart-host`."""
+    if not hosts:
+        return checkout
+    for host in hosts:
+        if not chart_hosts.is_valid(host):
+            raise InputError(f"--chart-host {quoted(host)} must be {chart_hosts.DESCRIPTION}.")
+    return replace(checkout, charts=ChartAccess(tuple(hosts), _user_cache() / "nodeopt/charts"))
+
+
+def _user_cache() -> Path:
+    named = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    try:
+        return named if named.is_absolute() else Path.home() / ".cache"
+    except RuntimeError as error:
+        raise InputError(
+            "There is no home folder to cache charts in. Set XDG_CACHE_HOME."
+        ) from error
 
 
 def _reports(

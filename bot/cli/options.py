@@ -53,6 +53,14 @@ PrometheusOption = Annotated[
         "--prometheus-url", metavar="URL", help="With --context: ask it for volume usage."
     ),
 ]
+ChartHostOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--chart-host",
+        metavar="HOST",
+        help="Pull pinned Helm charts from this host, or from *.DOMAIN. Repeatable.",
+    ),
+]
 
 SourcesArgument = Annotated[
     list[str],

@@ -7,6 +7,7 @@ import typer
 
 from bot.cli.options import (
     BillOption,
+    ChartHostOption,
     ConfigOption,
     ContextOption,
     Format,
@@ -39,6 +40,7 @@ def plan(
     cluster: OptionalClusterOption = None,
     context: ContextOption = None,
     bill: BillOption = None,
+    chart_hosts: ChartHostOption = None,
     name: NameOption = None,
     config: ConfigOption = None,
     now: Annotated[
@@ -53,13 +55,13 @@ def plan(
 
     Exits 1 if the plan fails, or if its safety could not be judged.
     """
-    from bot.cli.inputs import read_inputs
+    from bot.cli.inputs import read_inputs, with_chart_hosts
     from bot.sources.checkout import open_checkout
     from bot.sources.diff import difference_from
 
     if bool(pools) == bool(base) or (pools and repo):
         raise InputError("Name the change: either --repo DIR --base REF, or --pools FILE.")
-    checkout = open_checkout(repo or Path()) if base else None
+    checkout = with_chart_hosts(open_checkout(repo or Path()), chart_hosts) if base else None
     moment = now or datetime.now(UTC).isoformat()
     inputs = read_inputs(cluster or (), bill or (), name, config, moment, context)
     stale_after = timedelta(hours=stale_after_hours)

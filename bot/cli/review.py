@@ -7,6 +7,7 @@ import typer
 
 from bot.cli.options import (
     BillOption,
+    ChartHostOption,
     ConfigOption,
     ContextOption,
     Format,
@@ -31,6 +32,7 @@ def review(
         Path | None,
         typer.Option(metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."),
     ] = None,
+    chart_hosts: ChartHostOption = None,
     name: NameOption = None,
     config: ConfigOption = None,
     now: NowOption = None,
@@ -38,11 +40,11 @@ def review(
     everything: Annotated[bool, typer.Option("--all", help="Show every section and row.")] = False,
 ) -> None:
     """Review a cluster's pools, and say what a change would save."""
-    from bot.cli.inputs import read_inputs
+    from bot.cli.inputs import read_inputs, with_chart_hosts
     from bot.sources.checkout import open_checkout
 
     gc.set_threshold(50_000)  # a review makes millions of objects, and next to no cycles
-    checkout = open_checkout(repo) if repo else None
+    checkout = with_chart_hosts(open_checkout(repo), chart_hosts) if repo else None
     inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus)
     show(*inputs.review(checkout), output, everything)
 

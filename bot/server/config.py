@@ -10,7 +10,7 @@ from msgspec import Meta, field
 
 from bot.config_file import Mistake, read_file, suggest
 from bot.github.app import Repository
-from bot.model import plain_http
+from bot.model import chart_hosts, plain_http
 from bot.model.errors import InputError
 from bot.model.record import Section
 from bot.model.settings import STALE_AFTER_HOURS
@@ -45,6 +45,7 @@ HttpUrl = Annotated[
         description="a URL such as https://github.example.com/api/v3",
     ),
 ]
+ChartHost = Annotated[str, Meta(pattern=chart_hosts.PATTERN, description=chart_hosts.DESCRIPTION)]
 TimeOfDay = Annotated[
     str,
     Meta(pattern=r"\A([01][0-9]|2[0-3]):[0-5][0-9]\Z", description="a time in UTC, such as 03:17"),
@@ -115,6 +116,7 @@ class Config(Section):
     clusters: dict[Name, ClusterConfig] = field(default_factory=dict)
     bills: dict[Name, BillConfig] = field(default_factory=dict)
     github: GitHubConfig | None = None
+    chart_hosts: tuple[ChartHost, ...] = ()  # never a repository's to set
     reviews: ReviewsConfig = ReviewsConfig()
     reports: ReportsConfig = ReportsConfig()
     limits: LimitsConfig = LimitsConfig()

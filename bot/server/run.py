@@ -22,6 +22,7 @@ import structlog
 
 from bot.github.app import GitHubApp
 from bot.logs import configure_logs
+from bot.model.edits import ChartAccess
 from bot.model.errors import InputError
 from bot.server.config import Config, read_config
 from bot.server.http.gate import Gate
@@ -82,7 +83,10 @@ async def _started(
         workers = stack.enter_context(closing(Workers(config.reviews.workers, review_limit)))
         decoders = stack.enter_context(closing(Workers(_DECODERS, _DECODE_LIMIT)))
         cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nodeopt-")))
-        reader = SourceReader(github, store, workers, cache) if github else None
+        charts = ChartAccess(config.chart_hosts, cache / "charts")
+        reader = (
+            SourceReader(github, store, workers, cache / "checkouts", charts) if github else None
+        )
         reviewer = Reviewer(config, store, workers, reader)
         jobs = Jobs(reviewer, Listener(reviewer, github) if github else None)
         await stack.enter_async_context(jobs.running(jobs_url))

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from bot.github.app import GitHubApp, Repository
 from bot.github.checkouts import fetch_checkouts
-from bot.model.edits import Checkout, RepositoryName
+from bot.model.edits import ChartAccess, Checkout, RepositoryName
 from bot.server.config import ClusterConfig
 from bot.server.reviews import work
 from bot.server.reviews.troubles import Troubles
@@ -34,6 +36,7 @@ class SourceReader:
     store: Store
     workers: Workers
     cache: Path  # of checkouts
+    charts: ChartAccess | None = None
 
     async def read(
         self, name: str, cluster: ClusterConfig, report: bytes | None, troubles: Troubles
@@ -71,6 +74,7 @@ class SourceReader:
             revisions = frozenset(deployed.get(name, ()))
             key = (repository.id, name, revisions)
             if key not in fetched:
-                fetched[key] = await fetch_checkouts(repository, revisions, self.cache, name=name)
+                branches = await fetch_checkouts(repository, revisions, self.cache, name=name)
+                fetched[key] = [replace(branch, charts=self.charts) for branch in branches]
             checkouts += fetched[key]
         return checkouts
