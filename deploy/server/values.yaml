@@ -63,7 +63,7 @@ resources:
   limits:
     memory: 4Gi
 
-# The size of /tmp, where repositories are unpacked.
+# The size of /tmp, where repositories are unpacked and charts are cached.
 scratchSize: 10Gi
 
 # As in a Pod. For a private CA, mount its bundle and name it in SSL_CERT_FILE.
