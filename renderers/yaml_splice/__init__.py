@@ -1,16 +1,11 @@
 """Change one value of a YAML or JSON text, and leave every other byte as it is."""
 
-from renderers.yaml_splice.nested import put, value_at, walk
-from renderers.yaml_splice.nodes import KeyPath, YamlError, load
-from renderers.yaml_splice.splice import (
-    SharedValueError,
-    append_item,
-    line_of,
-    remove_key,
-    set_value,
-    with_value,
-)
-from renderers.yaml_splice.writer import Data
+from renderers.yaml_splice.checks import SharedValueError
+from renderers.yaml_splice.data import Data, with_value
+from renderers.yaml_splice.nested import drop, duplicate, put, value_at, walk
+from renderers.yaml_splice.nodes import documents, line_of, load
+from renderers.yaml_splice.splice import append_item, remove_key, set_value
+from renderers.yaml_splice.tree import KeyPath, YamlError
 
 __all__ = [
     "Data",
@@ -18,6 +13,9 @@ __all__ = [
     "SharedValueError",
     "YamlError",
     "append_item",
+    "documents",
+    "drop",
+    "duplicate",
     "line_of",
     "load",
     "put",

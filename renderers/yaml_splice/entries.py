@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from renderers.yaml_splice import lines
-from renderers.yaml_splice.nodes import Node
+from renderers.yaml_splice.tree import Node
 
+_BEFORE_DASH = re.compile(r"(?:\s|#.*)*+")
 _FLOW_TAIL = re.compile(r"(?P<comma>[ \t]*,)?(?P<remark>[ \t]*(?:#[^\r\n]*)?(?=\r?\n))?")
 
 
@@ -52,7 +53,17 @@ def arrange(text: str, node: Node, wanted: Sequence[int | str], gap: str) -> str
     written.append(notes.get(None, ""))
     if (after_remark or notes.get(None)) and text[end : lines.line_end(text, end)].strip():
         written.append(own_line)  # a comment must not swallow the closing bracket
-    return text[:start] + "".join(written) + text[end:]
+    entries = "".join(written)
+    return text[:start] + (entries if start else entries.lstrip("\r\n")) + text[end:]
+
+
+def block_span(text: str, node: Node, index: int) -> tuple[int, int]:
+    """Return where a block's entry lies, from its key or dash to the end of its own comments."""
+    start = node.keys[index].start if node.keys else node.body
+    if index and not node.keys:
+        between = _BEFORE_DASH.match(text, node.children[index - 1].end)
+        start = between.end() if between else start
+    return start, block_end(text, node.children[index].end, lines.column(text, node.body))
 
 
 def _split(text: str, node: Node) -> tuple[int, list[_Entry], int]:
@@ -64,7 +75,7 @@ def _split(text: str, node: Node) -> tuple[int, list[_Entry], int]:
         if node.flow and (tail := _FLOW_TAIL.match(text, last.end)):
             comma, remark, offset = tail["comma"] or "", tail["remark"] or "", tail.end()
         else:
-            offset = _block_end(text, last.end, lines.column(text, node.body))
+            offset = block_end(text, last.end, lines.column(text, node.body))
             comma, remark = "", text[last.end : offset]
         entry = _Entry(text[first.start : last.end], notes, before[len(notes) :], comma, remark)
         entries.append(entry)
@@ -79,8 +90,8 @@ def _block_start(text: str, node: Node) -> int:
     return start - len(lines.newline(text, start - 1))
 
 
-def _block_end(text: str, offset: int, column: int) -> int:
-    """Past the line, and past the comments below that are indented as part of the entry."""
+def block_end(text: str, offset: int, column: int) -> int:
+    """Go past the line, and past the comments below that are indented as part of the entry."""
     end = lines.line_end(text, offset)
     deeper = re.compile(rf"(?:\r?\n {{{column + 1},}}#[^\r\n]*)*").match(text, end)
     return deeper.end() if deeper else end

@@ -26,3 +26,10 @@ def newline(text: str, offset: int) -> str:
     """How this line ends or, if it is the last, the one before it."""
     end = text.find("\n", offset)
     return "\r\n" if text.endswith("\r", 0, end if end >= 0 else text.rfind("\n")) else "\n"
+
+
+def ended(text: str) -> str:
+    """Return the text with a line break after its last line, if it has a line."""
+    if text.endswith("\n") or not text.lstrip("\ufeff"):
+        return text
+    return text + newline(text, len(text))

@@ -19,7 +19,7 @@ _WORDS: dict[str, object] = {
 _OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,19}|0x[0-9a-f]+|0o[0-7]+|0b[01]+)", re.IGNORECASE)
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_BARE = re.compile(r"[A-Za-z0-9/][A-Za-z0-9._/-]*")
+_BARE = re.compile(r"[A-Za-z0-9/][A-Za-z0-9._/%-]*")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}")
 
 
@@ -27,7 +27,9 @@ def read_plain(text: str) -> object:
     """The value of a scalar that has no quotes."""
     if not text or text in _WORDS:
         return _WORDS.get(text)
-    digits = text if text.startswith("_") else text.replace("_", "")
+    if text[0] not in "0123456789+-.":  # most are words
+        return text
+    digits = text.replace("_", "")
     if _OCTAL.fullmatch(digits):
         return int(digits, 8)
     if _INTEGER.fullmatch(digits):

@@ -2,15 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from functools import cached_property
 
 from renderers.yaml_splice import lines
+from renderers.yaml_splice.data import Data, Scalar
 from renderers.yaml_splice.entries import dash
-from renderers.yaml_splice.nodes import Node
 from renderers.yaml_splice.scalars import needs_quotes, quoted
-
-Scalar: TypeAlias = str | int | float | None
-Data: TypeAlias = Scalar | Sequence["Data"] | Mapping[str, "Data"]
+from renderers.yaml_splice.tree import Node
 
 
 class Writer:
@@ -18,18 +16,20 @@ class Writer:
 
     def __init__(self, text: str, document: Node, at: int) -> None:
         self._text = text
-        self._nodes = list(document.walk())
+        self._document = document
         self._newline = lines.newline(text, at)
         strings = [
             node for node in document.keys or document.children if isinstance(node.data, str)
         ]
-        self._json = document.flow and all(node.quote == '"' for node in strings)
+        # An empty `{}` is JSON too, unless a comment or a `---` shows that it is not.
+        could_be_json = bool(document.children) or text.strip() in ("{}", "[]")
+        self._json = document.flow and could_be_json and all(node.quote == '"' for node in strings)
 
     def gap(self) -> str:
         """What follows a comma on one line."""
         gaps = (
             self._text[node.children[0].end : (node.keys or node.children)[1].start]
-            for node in self._nodes
+            for node in self._collections
             if node.flow and len(node.children) > 1
         )
         return next((gap[1:] for gap in gaps if gap in (",", ", ")), " ")
@@ -37,7 +37,7 @@ class Writer:
     def value(self, data: Data, like: Node | None, margin: str, flow: bool) -> str:
         if isinstance(data, Scalar):
             return self._scalar(data, like)
-        like = self._model(data, like)
+        like = self._model(data, like, flow)
         if self._is_flow(data, like, flow):
             return self._flow(data, like, margin)
         if isinstance(data, Mapping):
@@ -54,10 +54,14 @@ class Writer:
     def after_colon(
         self, key: str, data: Data, siblings: Node | None, margin: str, flow: bool
     ) -> str:
-        like = self._model(data, _sibling(key, data, siblings))
-        if isinstance(data, str) and "\n" in data and not flow:
+        like = _sibling(key, data, siblings)
+        if like and like.flow and not flow and not _is_flat_list(data):
+            like = None  # in a block, only a list of scalars follows a flow example
+        like = self._model(data, like, flow)
+        if isinstance(data, str) and not flow and self._is_literal(data):
             margin += " " * self._step("map", None)
-            return " |-" + "".join(self._newline + margin + line for line in data.split("\n"))
+            rows = (margin + row if row else "" for row in data.removesuffix("\n").split("\n"))
+            return self._newline.join([" |" if data.endswith("\n") else " |-", *rows])
         if isinstance(data, Scalar) or self._is_flow(data, like, flow):
             space = self.gap() if self._json and "\n" not in self._text.strip() else " "
             return space + self.value(data, like, margin, flow)
@@ -69,12 +73,14 @@ class Writer:
             return json.dumps(value)
         quote = '"' if self._json else like.quote if like else ""
         if not quote and needs_quotes(value):
-            quote = next((node.quote for node in self._nodes if node.quote), '"')
+            quote = self._usual_quote
         return quoted(value, quote)
 
     def _flow(
         self, data: Sequence[Data] | Mapping[str, Data], like: Node | None, margin: str
     ) -> str:
+        if not data:
+            return "{}" if isinstance(data, Mapping) else "[]"
         padding, closing, gap, inner = "", "", self.gap(), margin
         if like and like.flow:
             first = (like.keys or like.children)[0].start
@@ -101,28 +107,56 @@ class Writer:
         for key in sorted(data, key=order.index) if data.keys() <= set(order) else data:
             yield self.entry(key, data[key], like, margin, flow)
 
-    def _model(self, data: Data, like: Node | None) -> Node | None:
-        """`like` if it can be imitated, or else the document's last collection of that kind."""
+    def _model(self, data: Data, like: Node | None, flow: bool) -> Node | None:
+        """Return `like` if it can be imitated, or else the last collection of that kind."""
         if isinstance(data, Scalar):
             return like
-        models = (like, *reversed(self._nodes))
-        return next((m for m in models if m and m.kind == _kind(data) and m.children), None)
+        kind = _kind(data)
+        if like and like.kind == kind and like.children:
+            return like
+        may_flow = flow or self._json or _is_flat_list(data)
+        models = (node for node in reversed(self._collections) if node.kind == kind)
+        return next((node for node in models if may_flow or not node.flow), None)
 
     def _is_flow(self, data: Data, like: Node | None, inside_flow: bool) -> bool:
-        return inside_flow or not data or bool(like and like.flow)
+        return inside_flow or self._json or not data or bool(like and like.flow)
+
+    def _is_literal(self, data: str) -> bool:
+        """Say whether a `|` block would hold exactly this string."""
+        if data.endswith("\n") and not self._text.endswith("\n"):
+            return False
+        is_plain = data.replace("\n", "").isprintable() and not data.endswith("\n\n")
+        return "\n" in data and is_plain and not data[0].isspace()
 
     def _step(self, kind: str, like: Node | None) -> int:
-        """How far a block is indented from its key."""
-        steps = [
-            (
-                child is like,
-                lines.column(self._text, child.body) - lines.column(self._text, key.start),
-            )
-            for node in self._nodes
-            for key, child in zip(node.keys, node.children, strict=False)
-            if child.kind == kind and not child.flow
-        ]
-        return max(steps, key=lambda step: step[0])[1] if steps else 2
+        """Return how far a block is indented from its key: as `like` is, or else the first."""
+        blocks = self._blocks[kind]
+        if not blocks:
+            return 2
+        key, block = blocks.get(id(like)) or next(iter(blocks.values()))
+        return lines.column(self._text, block.body) - lines.column(self._text, key.start)
+
+    @cached_property
+    def _collections(self) -> list[Node]:
+        return [node for node in self._document.walk() if node.children]
+
+    @cached_property
+    def _blocks(self) -> dict[str, dict[int, tuple[Node, Node]]]:
+        """Each block under a key, with that key, by its kind and its identity."""
+        blocks: dict[str, dict[int, tuple[Node, Node]]] = {"map": {}, "list": {}}
+        for node in self._collections:
+            for key, child in zip(node.keys, node.children, strict=False):
+                if child.is_block:
+                    blocks[child.kind][id(child)] = key, child
+        return blocks
+
+    @cached_property
+    def _usual_quote(self) -> str:
+        return next((node.quote for node in self._document.walk() if node.quote), '"')
+
+
+def _is_flat_list(data: Data) -> bool:
+    return isinstance(data, Sequence) and all(isinstance(item, Scalar) for item in data)
 
 
 def _kind(data: Data) -> str:

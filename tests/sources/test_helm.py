@@ -132,8 +132,8 @@ def test_a_literal_that_two_pools_share_is_refused_at_its_line(repository):
 def test_a_shared_list_is_copied_whole_into_this_clusters_file(repository):
     files = repository(chart(TO_YAML, REQUIREMENTS) | {"prod.yaml": "zones: [a]\n"})
     unit, staging = release(files, "prod.yaml"), release(files, name="staging")
-    entry = f"{{key: {SIZE}, operator: In, values: [4xlarge, 2xlarge]}}"
-    assert texts(unit, others=[staging]) == {"prod.yaml": f"zones: [a]\nrequirements: [{entry}]\n"}
+    entry = f"  - key: {SIZE}\n    operator: In\n    values: [4xlarge, 2xlarge]\n"
+    assert texts(unit, others=[staging]) == {"prod.yaml": f"zones: [a]\nrequirements:\n{entry}"}
     assert "`pool`" in str(refusal("shared-source", proved, staging, others=[unit]))
 
 
