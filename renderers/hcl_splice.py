@@ -1,6 +1,6 @@
 """Change one value of an HCL text, and leave every other byte as it is.
 
-The caller parses; spans are in characters.
+The caller parses; spans are in characters. Only a drop or a copy moves its neighbours, into line.
 """
 
 import json
@@ -9,10 +9,24 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-Data = str | bool | int | Sequence["Data"] | Mapping[str, "Data"]
+from renderers.hcl_columns import with_lines
+
+Data = str | bool | int | float | Sequence["Data"] | Mapping[str, "Data"] | None
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w-]*")
 _REST_OF_LINE = re.compile(r"[ \t]*(?P<comma>,?)[ \t]*(?:(?:#|//)[^\r\n]*)?\r?\n")
+_REMARKS = r"(?:[ \t]|/\*.*?\*/)*+"
+_OWN_REST = re.compile(rf"{_REMARKS}(?P<comma>,?){_REMARKS}(?:(?:#|//)[^\r\n]*)?(?:\r?\n|\Z)")
+_NEXT_SIGN = re.compile(r"(?:\s|/\*(?s:.*?)\*/|(?:#|//).*)*+(?P<sign>.?)")
+_BLANK_LINE = re.compile(r"[ \t]*\r?\n")
+_BLOCK = re.compile(r'[\w-]+(?:[ \t]+(?:[\w-]+|"[^"]*"))*[ \t]*\{')
+_LAST_SIGN = re.compile(r"([,\[{(])[ \t]*(?:(?:#|//).*)?\s*\Z")
+
+
+class Raw(str):
+    """HCL that is written as it is, such as a reference."""
+
+    __slots__ = ()
 
 
 class Span(NamedTuple):
@@ -26,13 +40,17 @@ class Entry(NamedTuple):
 
 
 def written(data: Data) -> str:
+    if isinstance(data, Raw):
+        return str(data)
     if isinstance(data, str):
         return json.dumps(data, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
+    if data == {}:
+        return "{}"
     if isinstance(data, Mapping):
         return f"{{ {', '.join(f'{_key(k)} = {written(v)}' for k, v in data.items())} }}"
     if isinstance(data, Sequence):
         return f"[{', '.join(map(written, data))}]"
-    return json.dumps(data)
+    return json.dumps(data, allow_nan=False)
 
 
 def set_value(text: str, span: Span, data: Data) -> str:
@@ -89,6 +107,110 @@ def add_entry(
     if at > len(text):
         return text + newline + line
     return _spliced(text, Span(at, at), line + newline)
+
+
+def drop_span(text: str, span: Span) -> str:
+    """Remove an entry, an item or a block, with its lines, its comma and its trailing comment."""
+    span = _trimmed(text, span)
+    rest = _rest_of_own_line(text, span)
+    if not rest:
+        return _drop_inline(text, span)
+    start = span.start - len(_margin(text, span.start))
+    above, below = text[:start], text[rest.end() :]
+    sign, at = _next_sign(below)
+    if sign == "," and not rest["comma"]:  # its comma starts the next line
+        below = below[:at] + below[at + 1 :].lstrip(" ")
+    # Of the blank lines around it, only one that still parts two things stays.
+    last_line = _last_line(above)
+    is_parted = _BLANK_LINE.fullmatch(last_line)
+    if (blank := _BLANK_LINE.match(below)) and (is_parted or _opens(last_line)):
+        below = below[blank.end() :]
+    elif is_parted and _closes(below):
+        above = above.removesuffix(last_line)
+    return with_lines(above, text[start : rest.end()], "", below)
+
+
+def duplicate_span(text: str, span: Span, renamed: Span | None = None, name: str = "") -> str:
+    """Copy an entry, an item or a block to right after itself. The copy has `name` at `renamed`."""
+    span = _trimmed(text, span)
+    copy = _cut(text, span)
+    if renamed:
+        label = written(name) if text[renamed.start] == '"' else _key(name)
+        copy = text[span.start : renamed.start] + label + text[renamed.end : span.end]
+    rest = _rest_of_own_line(text, span)
+    if not rest:
+        return _spliced(text, Span(span.end, span.end), f", {copy}")
+    margin, newline = _margin(text, span.start), "\r\n" if "\r\n" in text else "\n"
+    above, below = text[: span.start - len(margin)], text[rest.end() :]
+    own, new = margin + _cut(text, span), margin + copy + rest[0]
+    in_tuple = _next_sign(below)[0] in ("]", ",")
+    comma = "," if not rest["comma"] and (in_tuple or _last_sign(_last_line(above)) == ",") else ""
+    ending = "" if rest[0].endswith("\n") else newline
+    text = with_lines(above, own + rest[0], own + comma + rest[0] + ending, below)
+    # The columns below may have moved, but not the number of lines.
+    *head, tail = text.split("\n", (above + own).count("\n") + 1)
+    upper = "\n".join(head) + "\n"
+    if _stands_apart(above, copy, below):
+        upper += newline
+    return with_lines(upper, "", new, tail)
+
+
+def _trimmed(text: str, span: Span) -> Span:
+    """Return the span without the line break that ends a heredoc."""
+    return Span(span.start, span.start + len(_cut(text, span).rstrip()))
+
+
+def _rest_of_own_line(text: str, span: Span) -> re.Match[str] | None:
+    """Match what follows a span, unless it shares a line with other code."""
+    return None if _margin(text, span.start).strip() else _OWN_REST.match(text, span.end)
+
+
+def _drop_inline(text: str, span: Span) -> str:
+    head, tail = text[: span.start], text[span.end :]
+    sign, at = _next_sign(tail)
+    if sign == ",":
+        tail = tail[at + 1 :] if "\n" not in tail[:at] else tail[:at] + tail[at + 1 :]
+        if _OWN_REST.match(tail):
+            return head.rstrip(" \t") + tail
+        return head + tail.lstrip(" \t")
+    head = head.rstrip(" \t")
+    if head.endswith(","):
+        return head[:-1] + tail
+    return head + tail.lstrip(" \t")
+
+
+def _stands_apart(above: str, own: str, below: str) -> bool:
+    """Say whether a blank line should part a copy from its original, as it does their siblings."""
+    while (last_line := _last_line(above)).lstrip().startswith(("#", "//")):
+        above = above.removesuffix(last_line)
+    gaps = [] if _opens(last_line) else [not last_line.strip()]
+    gaps += [] if _closes(below) else [bool(_BLANK_LINE.match(below))]
+    if not gaps:
+        return bool(_BLOCK.match(own))
+    return any(gaps) if "\n" in own else all(gaps)
+
+
+def _last_line(text: str) -> str:
+    return text[text.rfind("\n", 0, -1) + 1 :]
+
+
+def _last_sign(line: str) -> str:
+    match = _LAST_SIGN.search(line)
+    return match[1] if match else ""
+
+
+def _next_sign(text: str) -> tuple[str, int]:
+    """Return the first character that is neither space nor comment, and its place."""
+    match = _NEXT_SIGN.match(text)
+    return (match["sign"], match.start("sign")) if match else ("", 0)
+
+
+def _opens(line: str) -> bool:
+    return not line or _last_sign(line) in ("[", "{", "(")
+
+
+def _closes(below: str) -> bool:
+    return below.lstrip()[:1] in ("", "]", "}", ")")
 
 
 def _set_lines(
