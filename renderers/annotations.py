@@ -28,7 +28,8 @@ def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[
     runs = [
         (file.path, *run)
         for file in edit.files
-        for run in changed_runs(decode_leniently(file.before), decode_leniently(file.after))
+        if file.after is not None  # a deleted file has no line to put a note on
+        for run in changed_runs(decode_leniently(file.before or b""), decode_leniently(file.after))
     ]
     named = [[change for change in changes if _shows(change, words)] for *_, words in runs]
     # A chart or module may spell a change its own way, as `useSpot: true`.
@@ -55,6 +56,8 @@ def changed_runs(old: str, new: str) -> Iterator[tuple[int, int, set[str]]]:
     """The first and last line after the edit, and the words that those lines gain."""
     # git ends a line at LF and nowhere else.
     before, after = (text.removesuffix("\n").split("\n") for text in (old, new))
+    if not old and new:
+        before = []  # or its one empty line would match a blank one
     for tag, i, j, start, end in SequenceMatcher(None, before, after).get_opcodes():
         if tag != "equal":
             first = min(start + 1, len(after))  # a deletion is noted on the line that follows it

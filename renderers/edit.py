@@ -15,6 +15,7 @@ from bot.model.text import code
 from renderers import markdown, terminal
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
+_NO_FILE, _NO_BLOB = "/dev/null", "0" * 40
 _UNSHOWN = "\N{REPLACEMENT CHARACTER}"
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # of a binary patch's lines, from 1
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends a line at LF and nowhere else
@@ -23,7 +24,7 @@ _STEERING = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u20
 
 def diff(edit: Edit) -> str:
     """For `git apply`. Line ends are the file's own."""
-    return "".join(map(_patch, edit.files))
+    return "".join(_patch(change, _needs_headers(edit)) for change in edit.files)
 
 
 def as_text(result: Edit | Refusal) -> str:
@@ -55,43 +56,69 @@ def as_json(result: Edit | Refusal) -> str:
 
 def shown_diff(edit: Edit) -> str:
     """The diff, less anything that would steer a terminal or reorder what the reader sees."""
-    return _harmless("".join(line for change in edit.files for line in _diff_lines(change)))
+    patches = (_text_patch(change, _needs_headers(edit)) for change in edit.files)
+    return _harmless("".join(patches))
 
 
 def _harmless(text: str) -> str:
     return STRAY_BYTE.sub(_UNSHOWN, _STEERING.sub(_UNSHOWN, text))
 
 
-def _patch(change: FileChange) -> str:
+def _needs_headers(edit: Edit) -> bool:
+    """Say whether a file comes or goes. Only git's own header can say that of an empty one.
+
+    Then every file needs one, or git reads its names as part of the header before.
+    """
+    return any(None in (change.before, change.after) for change in edit.files)
+
+
+def _patch(change: FileChange, with_header: bool) -> str:
     """Lines that are not UTF-8 become a comment, above a binary patch that has the exact bytes."""
     lines = list(_diff_lines(change))
-    if not Encoding.of(change.before).is_wide and not any(map(STRAY_BYTE.search, lines)):
-        return "".join(lines)
+    if not _encoding(change).is_wide and not any(map(STRAY_BYTE.search, lines)):
+        return _text_patch(change, with_header)
     return "".join(f"# {_harmless(line)}" for line in lines) + _binary_patch(change)
 
 
-def _binary_patch(change: FileChange) -> str:
+def _text_patch(change: FileChange, with_header: bool) -> str:
+    return (_git_header(change) if with_header else "") + "".join(_diff_lines(change))
+
+
+def _git_header(change: FileChange) -> str:
     old, new = (_header(f"{side}/{change.path}").rstrip("\t") for side in "ab")
-    lines = [
-        f"diff --git {old} {new}",
-        f"index {blob_id(change.before)}..{blob_id(change.after)}",
-        "GIT binary patch",
-        f"literal {len(change.after)}",
-    ]
-    packed = zlib.compress(change.after)
+    header = f"diff --git {old} {new}\n"
+    if change.before is None:
+        return header + "new file mode 100644\n"
+    return header + "deleted file mode 100644\n" if change.after is None else header
+
+
+def _binary_patch(change: FileChange) -> str:
+    old, new = (
+        _NO_BLOB if side is None else blob_id(side) for side in (change.before, change.after)
+    )
+    content = change.after or b""
+    lines = [f"index {old}..{new}", "GIT binary patch", f"literal {len(content)}"]
+    packed = zlib.compress(content)
     for start in range(0, len(packed), len(_LENGTHS)):
         piece = packed[start : start + len(_LENGTHS)]
         lines.append(_LENGTHS[len(piece) - 1] + base64.b85encode(piece, pad=True).decode())
-    return "\n".join(lines) + "\n\n"
+    return _git_header(change) + "\n".join(lines) + "\n\n"
+
+
+def _encoding(change: FileChange) -> Encoding:
+    return Encoding.of(change.before or change.after or b"")
 
 
 def _diff_lines(change: FileChange) -> Iterator[str]:
-    encoding = Encoding.of(change.before)
+    encoding = _encoding(change)
     if not encoding.is_wide:
         encoding = Encoding("utf-8")  # to git, a byte-order mark is part of the first line
-    before, after = (_LINE.findall(encoding.decode(side)) for side in (change.before, change.after))
-    names = _header(f"a/{change.path}"), _header(f"b/{change.path}")
-    for line in difflib.unified_diff(before, after, *names):
+    before, after = (
+        _LINE.findall(encoding.decode(side or b"")) for side in (change.before, change.after)
+    )
+    old = _NO_FILE if change.before is None else _header(f"a/{change.path}")
+    new = _NO_FILE if change.after is None else _header(f"b/{change.path}")
+    for line in difflib.unified_diff(before, after, old, new):
         yield line if line.endswith("\n") else line + _NO_NEWLINE
 
 

@@ -13,6 +13,7 @@ from bot.model.record import Record
 
 _OUR_BRANCH = re.compile(r"nodeopt(/[\w-]+(\.[\w-]+)*)+", re.ASCII)
 _WORKFLOWS = ".github/workflows/"
+_NEW_FILE_MODE = "100644"
 _SWAP_REF = """
 mutation($repository: ID!, $ref: GitRefname!, $before: GitObjectID!, $after: GitObjectID!) {
   updateRefs(input: {
@@ -27,7 +28,9 @@ class Base(Record):
     """The newest commit of the branch that a pull request is for."""
 
     commit: git.Commit
-    modes: Mapping[str, str]  # of each edited file that is still as it was reviewed
+    modes: Mapping[
+        str, str
+    ]  # of each edited file that is still as it was reviewed, or still absent
 
 
 def check_in_bounds(repository: Repository, proposal: Proposal) -> None:
@@ -55,10 +58,26 @@ async def read_base(repository: Repository, proposal: Proposal) -> Base:
     commit = await git.read_commit(repository, head)
     modes = {}
     for file in proposal.edit.files:
+        if file.before is None:
+            if await _is_free(repository, commit.tree.sha, file.path):
+                modes[file.path] = _NEW_FILE_MODE
+            continue
         entry = await git.find_entry(repository, commit.tree.sha, file.path)
         if entry and entry.mode in git.FILE_MODES and entry.sha == blob_id(file.before):
             modes[file.path] = entry.mode
     return Base(commit, modes)
+
+
+async def _is_free(repository: Repository, tree: str, path: str) -> bool:
+    """Say whether a new file would replace nothing: no file, and no link or submodule above it."""
+    for name in path.split("/"):
+        entry = await git.find_entry(repository, tree, name)
+        if entry is None:
+            return True
+        if entry.type != "tree":
+            return False
+        tree = entry.sha
+    return False
 
 
 async def push(
@@ -88,10 +107,12 @@ async def push(
 async def _write_tree(repository: Repository, files: Iterable[FileChange], base: Base) -> str:
     entries = []
     for file in files:
-        content = {"content": base64.b64encode(file.after).decode(), "encoding": "base64"}
-        blob = await repository.api.post(git.Object, "/git/blobs", content)
+        sha = None  # which deletes the file
+        if file.after is not None:
+            content = {"content": base64.b64encode(file.after).decode(), "encoding": "base64"}
+            sha = (await repository.api.post(git.Object, "/git/blobs", content)).sha
         mode = base.modes[file.path]
-        entries.append({"path": file.path, "mode": mode, "type": "blob", "sha": blob.sha})
+        entries.append({"path": file.path, "mode": mode, "type": "blob", "sha": sha})
     tree = {"base_tree": base.commit.tree.sha, "tree": entries}
     return (await repository.api.post(git.Object, "/git/trees", tree)).sha
 

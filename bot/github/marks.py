@@ -42,8 +42,11 @@ class EditId(Record):
         return cls(digest(edit.checkout.branch, files), digest(edit.checkout.branch, lines))
 
 
-def _gained(old: bytes, new: bytes) -> list[bytes]:
-    return sorted((Counter(new.splitlines()) - Counter(old.splitlines())).elements())
+def _gained(old: bytes | None, new: bytes | None) -> list[bytes] | None:
+    """Return the lines that `new` adds, or None if it is absent: deleting is not emptying."""
+    if new is None:
+        return None
+    return sorted((Counter(new.splitlines()) - Counter((old or b"").splitlines())).elements())
 
 
 def described(proposal: Proposal, repository_id: int) -> Described:

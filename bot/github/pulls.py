@@ -110,6 +110,7 @@ async def merges_into(repository: Repository, number: int, edit: Edit) -> bool:
     tree = (await git.read_commit(repository, pull.merge_commit_sha)).tree.sha
     for file in edit.files:
         entry = await git.find_entry(repository, tree, file.path)
-        if entry is None or entry.sha != blob_id(file.after):
+        wanted = None if file.after is None else blob_id(file.after)
+        if (entry.sha if entry else None) != wanted:
             return False
     return True

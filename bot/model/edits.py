@@ -53,9 +53,9 @@ class Checkout(Record):
 
 class FileChange(Record):
     path: str  # from the repository's root, with forward slashes
-    # The whole file, line ends and byte-order mark as they are.
-    before: bytes
-    after: bytes
+    # The whole file, line ends and byte-order mark as they are. None where it is absent.
+    before: bytes | None
+    after: bytes | None
 
 
 def blob_id(content: bytes) -> str:

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from bot.model.edits import Checkout, Edit, RepositoryName
+from bot.model.edits import Checkout, Edit, FileChange, RepositoryName
 from bot.model.errors import InputError
 
 _ORIGIN = "refs/remotes/origin/"
@@ -33,14 +33,39 @@ def open_checkout(path: Path) -> Checkout:
 
 
 def write_edit(edit: Edit) -> None:
-    for change in edit.files:
-        path = edit.checkout.root / change.path
-        try:
-            if path.read_bytes() != change.before:
-                raise InputError(f"{path} changed while the edit was being made. Try again.")
-            path.write_bytes(change.after)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    """Write, create and delete the edit's files, once each is found to be as it was read."""
+    root = edit.checkout.root
+    for step in (_check_unchanged, _write):
+        for change in edit.files:
+            try:
+                step(root, change)
+            except OSError as error:
+                raise InputError(f"Cannot write {root / change.path}: {error.strerror}.") from error
+
+
+def _check_unchanged(root: Path, change: FileChange) -> None:
+    path, names = root / change.path, change.path.split("/")
+    if "\0" in change.path or not {"", ".", "..", ".git"}.isdisjoint(map(str.lower, names)):
+        raise InputError(f"Cannot write {path}: it is not among the checkout's own files.")
+    for depth in range(1, len(names) + 1):
+        if (link := root.joinpath(*names[:depth])).is_symlink():
+            raise InputError(f"Cannot write {path}: {link} is a symbolic link.")
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        content = None
+    if content != change.before:
+        raise InputError(f"{path} changed while the edit was being made. Try again.")
+
+
+def _write(root: Path, change: FileChange) -> None:
+    path = root / change.path
+    if change.after is None:
+        path.unlink()
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb" if change.before is None else "wb") as file:
+        file.write(change.after)
 
 
 def tracked_paths(root: Path) -> list[str]:

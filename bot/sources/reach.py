@@ -1,7 +1,8 @@
 """What one cluster's proposal does to the pools of another, by that cluster's own report."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -56,15 +57,27 @@ def scope_of(edit: Edit, kind: PoolKind) -> Scope:
 
 
 def _pools_edited_in(change: FileChange) -> set[str] | None:
-    """Name the NodePools that change, or return None unless each is written out whole."""
+    """Name the NodePools that change or go. Return None if any cluster's pools may change.
+
+    That is so unless each is written out whole, and when one is new: no cluster has its name yet.
+    """
     if not change.path.endswith(MANIFEST_SUFFIXES):
         return None
     try:
-        before, after = (objects_in(decode_leniently(x)) for x in (change.before, change.after))
+        before, after = (
+            list(objects_in(decode_leniently(side or b"")).values())
+            for side in (change.before, change.after)
+        )
     except YamlError:
         return None
+    old = _pool_names(found for found in before if found not in after)
+    new = _pool_names(found for found in after if found not in before)
+    return old if old and new is not None and new <= old else None
+
+
+def _pool_names(objects: Iterable[Any]) -> set[str] | None:
     names = set()
-    for edited in (found for place, found in after.items() if found != before.get(place)):
+    for edited in objects:
         name = str(dig(edited, "metadata", "name") or "")
         is_whole = dig(edited, "spec", "template", "spec", "nodeClassRef")
         if not (is_kind(edited, "karpenter.sh", "NodePool") and is_whole):
@@ -75,13 +88,17 @@ def _pools_edited_in(change: FileChange) -> set[str] | None:
     return names
 
 
+def _version(content: bytes | None) -> Version | None:
+    return None if content is None else Version(content)
+
+
 def reach_of(
     edit: Edit, scope: Scope, base: Checkout, checkouts: Sequence[Checkout], report: ClusterReport
 ) -> Reach:
-    """Find the reported pools that the edit changes. `base` is its branch, among `checkouts`."""
+    """Find the cluster's pools that the edit changes or adds. `base` is its branch's checkout."""
     changeset = Changeset(
-        {change.path: Version(change.before) for change in edit.files},
-        {change.path: Version(change.after) for change in edit.files},
+        {change.path: _version(change.before) for change in edit.files},
+        {change.path: _version(change.after) for change in edit.files},
     )
 
     def difference_to(pools: Sequence[NodePool]) -> Difference:
@@ -101,7 +118,9 @@ def reach_of(
     unknown: tuple[str, ...] = ()
     if traced and base.repository in deployed_revisions(report):
         difference = difference_to([*traced.values()])
-        changed += (change.name for change in difference.pools if change.name in traced)
+        changed += (
+            change.name for change in difference.pools if change.name in traced or not change.before
+        )
         unknown = difference.unknown
     if guessed:
         # With no deployer to follow, only equal values show that a pool comes from the file.

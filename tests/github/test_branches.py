@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from bot.github import branches
+from bot.github import branches, pulls
 from bot.github.errors import GitHubError
+from bot.github.marks import EditId
 from bot.model.edits import Checkout, Edit, FileChange, Proposal, RepositoryName
 from bot.model.offers import Offer
 from tests.support.fake_github import Executable, Symlink
@@ -91,3 +92,41 @@ async def test_an_edit_of_another_repository_is_refused(github, repository):
     other = github.create_repository("acme/other", {POOLS: "sizes: [large]"})
     with pytest.raises(GitHubError, match="an edit of acme/other to acme/infra"):
         await push(repository, propose(other))
+
+
+async def test_a_commit_creates_one_file_and_deletes_another(infra, repository):
+    files = [FileChange("k8s/new/a.yaml", None, b"a"), FileChange(POOLS, infra.read(POOLS), None)]
+    proposal = propose(infra, files=files)
+
+    await push(repository, proposal)
+
+    pull = infra.open_pull_request(BRANCH)
+    assert infra.read("k8s/new/a.yaml", BRANCH) == b"a"
+    assert infra.mode("k8s/new/a.yaml", BRANCH) == "100644"
+    assert await pulls.merges_into(repository, pull.number, proposal.edit)
+    also_gone = propose(infra, files=[FileChange("k8s/new/a.yaml", b"a", None)])
+    assert not await pulls.merges_into(repository, pull.number, also_gone.edit)
+
+
+@pytest.mark.parametrize(
+    "now", [{"new/a": ""}, {"new/a/b": "x"}, {"new": "x"}, {"new": Symlink("k8s")}, {POOLS: "x"}]
+)
+async def test_a_taken_place_or_a_change_to_a_deleted_file_is_noticed(infra, repository, now):
+    files = [FileChange("new/a", None, b"a"), FileChange(POOLS, infra.read(POOLS), None)]
+    infra.push(now)
+    base = await branches.read_base(repository, propose(infra, files=files))
+    assert list(base.modes) == ["new/a" if POOLS in now else POOLS]
+
+
+def id_of(before, after):
+    checkout = Checkout(Path(), None, "main", "main", frozenset())
+    return EditId.of(Edit(checkout, (FileChange("a", before, after),), True, ""))
+
+
+def test_an_edit_has_the_id_that_open_pull_requests_hold():
+    assert id_of(b"x\n", b"y\n") == EditId("981e03c0ec8beb07340e", "3d812f0d18d6be974fc2")
+
+
+def test_an_absent_file_is_not_an_empty_one():
+    assert id_of(b"x", None).lines != id_of(b"x", b"").lines
+    assert id_of(None, b"x").lines != id_of(b"", b"x").lines

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from bot.model.changes import Change
 from bot.model.edits import Checkout, Edit, FileChange, Refusal
+from renderers.annotations import annotations
 from renderers.edit import as_json, as_markdown, as_text, diff
 from tests.support.repositories import git, make_repository
 
@@ -70,3 +72,25 @@ def test_a_refusal_has_the_same_json_fields_as_an_edit():
         [],
         False,
     )
+
+
+@pytest.mark.parametrize("path", ["new/pool.yaml", "my pools/größe.yaml"])
+@pytest.mark.parametrize("content", [b"a\n", b"a\r\nb", b"", b"caf\xe9\n", "a\n".encode("utf-16")])
+def test_git_applies_a_diff_that_creates_a_file_and_one_that_deletes_it(tmp_path, path, content):
+    make_repository(tmp_path, {"other.yaml": "a\n"})
+    created = FileChange(path, None, content), FileChange("other.yaml", b"a\n", b"b\n")
+    git(tmp_path, "apply", stdin=diff(Edit(CHECKOUT, created, True, "")).encode())
+    assert (tmp_path / path).read_bytes() == content
+
+    deleted = FileChange("other.yaml", b"b\n", b"c\n"), FileChange(path, content, None)
+    git(tmp_path, "apply", stdin=diff(Edit(CHECKOUT, deleted, True, "")).encode())
+    assert not (tmp_path / path).exists()
+    assert (tmp_path / "other.yaml").read_text() == "c\n"
+
+
+def test_a_new_file_has_one_note_and_a_deleted_file_none():
+    files = FileChange("new.yaml", None, b"a\n\nb\n"), FileChange("old.yaml", b"a\n", None)
+    [note] = annotations(
+        Edit(CHECKOUT, files, True, ""), "nodepool", [Change("size", None, ("a",))]
+    )
+    assert (note.path, note.first_line, note.last_line) == ("new.yaml", 1, 3)

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.model.edits import RepositoryName
+from bot.model.edits import Edit, FileChange, RepositoryName
 from bot.model.errors import InputError
 from bot.sources.checkout import open_checkout, write_edit
 from tests.sources.cases import POOL, attempt, refused
@@ -53,3 +53,39 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="changed"):
         write_edit(edit)
     assert (tmp_path / "prod/pool.yaml").read_text() == "newer"
+
+
+def write(root, *changes):
+    write_edit(Edit(open_checkout(root), changes, True, ""))
+
+
+def test_an_edit_creates_a_file_with_its_folders_and_deletes_another(tmp_path):
+    make_repository(tmp_path, FILES)
+    gone = FileChange("prod/pool.yaml", POOL.encode(), None)
+    write(tmp_path, FileChange("a/b/new.yaml", None, b"new"), gone)
+    assert (tmp_path / "a/b/new.yaml").read_text() == "new"
+    assert not (tmp_path / gone.path).exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("prod/pool.yaml", "changed"),
+        ("prod/pool.yaml/new.yaml", "Not a directory"),
+        ("linked/new.yaml", "symbolic link"),
+        ("dangling.yaml", "symbolic link"),
+        ("../outside/new.yaml", "own files"),
+        (".git/new", "own files"),
+    ],
+)
+def test_nothing_is_written_if_a_new_files_place_is_taken_or_elsewhere(tmp_path, path, reason):
+    root, outside = tmp_path / "repository", tmp_path / "outside"
+    for folder in (root, outside):
+        folder.mkdir()
+    make_repository(root, FILES)
+    (root / "linked").symlink_to(outside)
+    (root / "dangling.yaml").symlink_to(outside / "new.yaml")
+    with pytest.raises(InputError, match=reason):
+        write(root, FileChange("first.yaml", None, b""), FileChange(path, None, b"new"))
+    assert not (root / "first.yaml").exists()
+    assert not list(outside.iterdir())
