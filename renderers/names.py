@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from bot.model.ledger import lever_branch
+from bot.model.ledger import lasting_branch, lever_branch
 from bot.model.nodes import pool_identity
 from bot.model.review import PoolKind
 
@@ -30,4 +30,5 @@ def branch_of(cluster: str, kind: PoolKind, pool: str, lever: str | None = None)
 
     It is the same on every day, so it is also the key to all that we remember of a proposal.
     """
-    return lever_branch(f"{branch_prefix(cluster)}{kind}/{slug(pool_identity(pool))}", lever)
+    bundle = f"{branch_prefix(cluster)}{kind}/{slug(pool_identity(pool))}"
+    return lever_branch(lasting_branch(bundle), lever)

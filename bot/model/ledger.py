@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 from msgspec import field
 
+from bot.model.nodes import pool_identity
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Stored
 
@@ -23,9 +24,17 @@ def lever_branch(bundle: str, lever: str | None) -> str:
     return f"{folder}-{lever}/{pool}" if lever else bundle
 
 
+def lasting_branch(branch: str) -> str:
+    """Return the branch's name for every generation of its pool: with no generated suffix."""
+    folder, slash, pool = branch.rpartition("/")
+    while pool != pool_identity(pool):  # a generated name may itself be used as a prefix
+        pool = pool_identity(pool)
+    return folder + slash + pool
+
+
 def bundle_branch(branch: str) -> str:
     """Return the branch of the pool's bundle, given any branch of the pool."""
-    return re.sub(r"/(nodepool|nodegroup)-[^/]+(/[^/]+)$", r"/\1\2", branch)
+    return re.sub(r"/(nodepool|nodegroup)-[^/]+(/[^/]+)$", r"/\1\2", lasting_branch(branch))
 
 
 class Described(Stored):

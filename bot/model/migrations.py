@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.changes import DISRUPTION_FIELDS, Change, values_of
-from bot.model.ledger import Described, Ledger, Tracked, lever_branch
+from bot.model.ledger import Described, Ledger, PoolLedger, Tracked, lasting_branch, lever_branch
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.report import ClusterReport
@@ -30,14 +30,23 @@ def _ledger_from_version_1(data: msgspec.Raw) -> Ledger:
         branch: replace(pool, pulls=tuple(_pull_from_version_1(x, branch) for x in pool.pulls))
         for branch, pool in ledger.pools.items()
     }
+    # Its branches kept a group's random suffix. Pull requests stay under the branch that they are
+    # from, and what people asked for moves to the lasting one. The latest request wins.
+    asked = [(pool.decided_at, branch) for branch, pool in pools.items() if pool.decided_at]
+    for _, branch in sorted(asked):
+        pool, lasting = ledger.pools[branch], lasting_branch(branch)
+        pools[branch] = PoolLedger(pools[branch].pulls)
+        pools[lasting] = replace(pool, pulls=pools.get(lasting, PoolLedger()).pulls)
     return replace(ledger, pools=pools)
 
 
 def _pull_from_version_1(pull: Tracked, branch: str) -> Tracked:
+    lasting = lasting_branch(branch)
+    others = tuple(name for name in (lasting, lever_branch(lasting, "spot")) if name != branch)
     return replace(
         pull,
         described=pull.described and with_parts(pull.described),
-        forgiven_on=(lever_branch(branch, "spot"),) if pull.forgiven else (),
+        forgiven_on=others if pull.forgiven else (),
     )
 
 

@@ -14,8 +14,9 @@ _CAPACITY_TYPES: dict[str, CapacityType] = {"spot": "spot", "reserved": "reserve
 
 
 def pool_identity(name: str) -> str:
-    """Less the suffix that Terraform generates, which changes whenever a group is replaced."""
-    return re.sub(r"-?\d{18}[0-9a-f]{8}$", "", name) or name
+    """Return the name without Terraform's suffix, which changes whenever a group is replaced."""
+    # A timestamp and a counter, or random digits: the provider's own parser takes any 26.
+    return re.sub(r"-?[0-9a-f]{26}$", "", name) or name
 
 
 class Taint(Stored):

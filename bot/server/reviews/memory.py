@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from bot.github.lifecycle import PullRequest
-from bot.model.ledger import Hold, PoolLedger, Request, Tracked, bundle_branch
+from bot.model.ledger import Hold, PoolLedger, Request, Tracked, bundle_branch, lasting_branch
 from bot.model.offers import FollowUp
 
 # After a lost database, history has no baseline for a merge that is older.
@@ -86,7 +86,7 @@ def granted(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, Pool
     """Return the branches that a request changes. A hold is the pool's, a tick one proposal's."""
     assert request.branch
     bundle = bundle_branch(request.branch)
-    branch = request.branch if request.verb in ("approve", "retry") else bundle
+    branch = lasting_branch(request.branch) if request.verb in ("approve", "retry") else bundle
     pool = pools.get(branch, PoolLedger())
     is_outdated = pool.decided_at is not None and request.at < pool.decided_at
     if request.verb in ("recheck", "rerun") or is_outdated:

@@ -13,7 +13,7 @@ from bot.github.lifecycle import Close, Leave, NoProposal, Occasion, PullRequest
 from bot.github.pulls import pulls_from
 from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.edits import Proposal
-from bot.model.ledger import PoolLedger, Request, bundle_branch
+from bot.model.ledger import PoolLedger, Request, bundle_branch, lasting_branch
 from bot.model.offers import Offer, lone_lever
 from bot.model.settings import PullRequestSettings
 from bot.model.text import code
@@ -50,6 +50,7 @@ class Steward:
         # An answer on one branch of a pool bears on the others.
         saving = {bundle_branch(wish.branch) for wish in wishes.pools if wish.monthly_saving}
         branches = {wish.branch for wish in wishes.pools if bundle_branch(wish.branch) in saving}
+        branches |= {name for name in self._pools if bundle_branch(name) in saving}
         branches |= {name for name, pool in self._pools.items() if pool.has_open}
         for repository in self.writable.values():
             branches |= set(await git.branch_heads(repository, branch_prefix(self._name)))
@@ -65,7 +66,7 @@ class Steward:
         is_last_try: bool,
     ) -> list[PoolOutcome]:
         """What may close goes first, to make room under the limits."""
-        named = {wish.branch for wish in wishes.pools}
+        named = {self._in_use(wish.branch) for wish in wishes.pools}
         gone = [
             self._of_gone_pool(branch, wishes.otherwise)
             for branch, pool in self._pools.items()
@@ -81,7 +82,7 @@ class Steward:
         for wish in sorted(everything.values(), key=lambda x: isinstance(x.wanted, Proposal)):
             bundle = bundle_branch(wish.branch)
             guest = guests.get(bundle)
-            branch = bundle if wish is guest else wish.branch
+            branch = self._in_use(bundle if wish is guest else wish.branch)
             has_open = self._pool(branch).has_open
             if guest and wish.branch == bundle and has_open:
                 if wish.monthly_saving:
@@ -109,6 +110,14 @@ class Steward:
             unsettled_since=since and min(since, self._now),  # the clock may have been ahead
         )
 
+    def _in_use(self, branch: str) -> str:
+        """Return the branch, or its namesake with a generated suffix while that has the open one.
+
+        GitHub cannot move a pull request to another branch.
+        """
+        namesakes = (name for name in self._pools if lasting_branch(name) == branch)
+        return next((name for name in (branch, *namesakes) if self._pool(name).has_open), branch)
+
     def _open_offer(self, branch: str) -> Offer | None:
         known = memory.recalled(self._pool(branch), self._seen.get(branch, []))
         return next((pull.offer for pull in known if pull.ours and pull.state == "open"), None)
@@ -124,7 +133,7 @@ class Steward:
         bundle = bundle_branch(wish.branch)
         if wish.lever is None or self._pool(wish.branch).has_open:
             return False
-        offer = self._open_offer(bundle)
+        offer = self._open_offer(self._in_use(bundle))
         if offer is None or wish.lever not in offer.covers:
             return False
         rest = everything[bundle].wanted
