@@ -23,6 +23,10 @@ class Resource:
     parent: "Resource | None" = None
     stored_at: str | None = None
     keyed_address: str | None = None  # with the whole of each key that `address` abbreviates
+    # For a group of the community module: the major versions that its call may get, oldest first,
+    # and the call's inputs that the newest of them lacks.
+    majors: tuple[int, ...] = ()
+    rejected_inputs: tuple[str, ...] = ()
 
     @property
     def state_address(self) -> str:
