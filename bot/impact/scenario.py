@@ -114,6 +114,8 @@ class Scenario:
                 objects.groups.get(target.name),
                 replacing=node_group.arguments_with("replace", own),
                 rolling=node_group.arguments_with("rolling", own),
+                in_place=node_group.arguments_with("in-place", own),
+                follows_latest_image=any(patch.path == node_group.LATEST_IMAGE for patch in own),
             )
             for target, own in self.patches.items()
             if target.kind == NODE_GROUP

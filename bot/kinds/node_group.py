@@ -11,6 +11,9 @@ from bot.model.difference import GroupChange
 from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, GroupDefinition
 from bot.model.patches import NODE_GROUP, Patch, Rollout, Target
 
+# The path of a patch that changes nothing, and stands for an AMI that AWS may have released.
+LATEST_IMAGE = ("latest_image",)
+
 
 def _find(objects: Objects, target: Target) -> GroupDefinition | None:
     return objects.groups.get(target.name)
@@ -66,9 +69,10 @@ def patches_in(change: GroupChange) -> list[Patch]:
             else:
                 patches[name,] = Patch(target, (name,), old, new, rollout)
     if not patches and change.after:  # any apply sets the size, whatever the autoscaler made of it
-        return [
-            Patch(target, (DESIRED_SIZE,), change.after.desired_size, change.after.desired_size)
-        ]
+        size = change.after.desired_size
+        patches[DESIRED_SIZE,] = Patch(target, (DESIRED_SIZE,), size, size)
+    if change.follows_latest_image:
+        patches[LATEST_IMAGE] = Patch(target, LATEST_IMAGE, True, True)
     return list(patches.values())
 
 

@@ -51,6 +51,7 @@ class GroupChange(Record):
     in_place: dict[str, tuple[str, str]] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
     lines: tuple[Lines, ...] = ()
+    follows_latest_image: bool = False  # so any apply may roll its nodes
 
 
 class Difference(Record):

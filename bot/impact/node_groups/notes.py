@@ -18,6 +18,7 @@ from bot.simulation.blockers.eviction import disruption_budget
 ARRIVAL = "On apply, when Terraform replaces the group."
 WAY_BACK = "Revert the merge and apply. That replaces the group, and all its nodes, again."
 
+_USE_LATEST = "`use_latest_ami_release_version`"
 _DESTROYS_FIRST = (
     "Without `create_before_destroy` and a generated name, Terraform removes the old group "
     "before the new one exists, and all its pods are down until then."
@@ -26,7 +27,7 @@ _DESTROYS_FIRST = (
 
 def notes_of(outcome: GroupOutcome) -> Iterator[Note]:
     rules = (_replacement, _order, _stalls, _start, _bounds, _evictions, _shapes, _bundled)
-    for rule in (*rules, _unreadable):
+    for rule in (*rules, _images, _unreadable):
         yield from rule(outcome)
 
 
@@ -69,24 +70,26 @@ def _safe_steps(name: str) -> dict[str, str]:
 def _replacement(outcome: GroupOutcome) -> Iterator[Note]:
     change, size = outcome.change, outcome.count
     share = f"{size:,} of {count(size, 'node')} will be"
-    level: Level = "warning" if size else "notice"
     if change.before is None:
         nodes = "" if outcome.start is None else f" with {count(outcome.start, 'node')}"
         yield Note("replacement", "notice", "group-created", f"The group is created{nodes}.")
+    elif not size:
+        name = "group-deleted" if change.after is None else "scaled-to-zero"
+        yield Note("replacement", "notice", name, "The group is scaled to zero, so no node goes.")
     elif change.after is None:
         detail = f"{share} removed at once with the group, and PDBs will not stop it."
-        yield Note("replacement", level, "group-deleted", detail)
+        yield Note("replacement", "warning", "group-deleted", detail)
     elif change.replacing:
         detail = (
             f"{share} replaced. Terraform replaces all {count(size, 'node')} at once, and PDBs "
             f"will not stop it: a change of {_fields(change.replacing)} takes a new group."
         )
-        yield Note("replacement", level, "group-replaced", detail, about(change.replacing))
+        yield Note("replacement", "warning", "group-replaced", detail, about(change.replacing))
     elif change.rolling:
         detail = (
             f"{share} replaced in a rolling update{_pace(outcome)}, for {_fields(change.rolling)}."
         )
-        yield Note("replacement", level, "rolling-update", detail, about(change.rolling))
+        yield Note("replacement", "warning", "rolling-update", detail, about(change.rolling))
     else:
         detail = f"0 of {count(size, 'node')} will be replaced."
         yield Note("replacement", "notice", "in-place", detail)
@@ -130,6 +133,19 @@ def _order(outcome: GroupOutcome) -> Iterator[Note]:
             "old one still has that name. Change the name too, or have it generated."
         )
         yield Note("validity", "failure", "name-collision", detail)
+
+
+def _images(outcome: GroupOutcome) -> Iterator[Note]:
+    change = outcome.change
+    if change.follows_latest_image and outcome.count and not outcome.loses_nodes:
+        detail = (
+            "If AWS has released an AMI since the last apply, this one also rolls every node: "
+            f"{_USE_LATEST} is on, as it is by default from version 21 of the EKS module."
+        )
+        yield Note("replacement", "notice", "latest-image", detail)
+    if change.follows_latest_image and change.in_place.get("release_version", ("", ""))[1]:
+        detail = f"The module ignores `ami_release_version` until {_USE_LATEST} is `false`."
+        yield Note("validity", "warning", "ignored-release", detail)
 
 
 def _unreadable(outcome: GroupOutcome) -> Iterator[Note]:

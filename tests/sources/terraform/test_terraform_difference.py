@@ -192,7 +192,7 @@ def test_groups_with_one_prefix_are_told_apart_by_their_nodes(compare):
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        (MODULE, MODULE.replace("20.31.0", "21.0.0"), "was not read"),
+        (MODULE, MODULE.replace("20.31.0", "20.37.2"), "was not read"),
         (RESOURCE, RESOURCE.replace("private_", "public_"), "replaces the group's 3 nodes"),
         (RESOURCE, RESOURCE.replace('["m6i.xlarge"]', "data.a.b.types"), "`instance_types`"),
         (RESOURCE, having(RESOURCE, "for_each = data.a.b.teams"), "cannot be evaluated"),

@@ -13,6 +13,7 @@ from bot.sources.diff.lines import changed_lines
 from bot.sources.diff.outputs import speaks_of_pools
 from bot.sources.diff.terraform import node_groups, node_pools
 from bot.sources.diff.terraform.calls import calls_in, doubts_between
+from bot.sources.diff.terraform.live_groups import may_be
 from bot.sources.diff.terraform.pairs import is_forgotten
 from bot.sources.diff.terraform.states import State, states_in
 from bot.sources.files import Files, folder_of, folders_above
@@ -128,12 +129,19 @@ class _Repository:
             others = (self._between([each], [later.get(each.key, each)]) for each in rivals)
             if all(_repeats(found, each) and _repeats(each, found) for each in others):
                 return found
-        elif old.running or old.groups or not new.is_possible:
+        elif old.running or not new.is_possible or self._runs_elsewhere(old, before):
             return Difference()  # what it defines does not run here
         elif not (found := self._between([old], [new])):
             return found
         cause = f"The change reaches pools in {new.plan.root}, which may be this cluster's."
         return Difference(unknown=(f"{cause} {CURE}", *found.unknown)) if found else found
+
+    def _runs_elsewhere(self, state: State, states: Sequence[State]) -> bool:
+        """Tell whether it has groups, and no live group that lacks a root may be one of them."""
+        claimed = (other.running for other in states if other.is_possible)
+        unclaimed = set(groups.live_names(self._report)).difference(*claimed)
+        pairs = ((group, name) for group in state.groups for name in unclaimed)
+        return bool(state.groups) and not any(may_be(*pair, self._report) for pair in pairs)
 
     def _between(self, old: Sequence[State], new: Sequence[State]) -> Difference:
         before, after = ([state.plan for state in side] for side in (old, new))

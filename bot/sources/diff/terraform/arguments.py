@@ -1,6 +1,6 @@
 """A node group's arguments under one set of names, and what Terraform does when one changes.
 
-After the AWS provider's internal/service/eks/node_group.go, and terraform-aws-eks 17, 20 and 21.
+After the AWS provider's internal/service/eks/node_group.go, and terraform-aws-eks 17 to 21.
 """
 
 import re
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, NAME, GroupDefinition
 from bot.model.nodes import Taint
 from bot.sources.formats.terraform import groups
+from bot.sources.formats.terraform.eks_module import METADATA, USE_LATEST, defaults_of
 from bot.sources.formats.terraform.remote import OLD_GROUPS
 from bot.sources.formats.terraform.resources import Resource, computed
 from bot.sources.formats.terraform.roots import Plan
@@ -73,7 +74,10 @@ _IN_PLACE = re.compile(
     r"(min|max|desired)_size|labels|taints|update_config|node_repair_config|force_update_version"
     r"|\w*tags(_all)?|\w*iam_role_\w+|security_group_\w+|(create_)?schedules?|disk_size"
 )
-_MODULE_DEFAULTS = {
+# With `ami_id`, modules/eks-managed-node-group/main.tf passes none of these to the group.
+_OF_EKS_IMAGES = ("ami_type", "version", "release_version", USE_LATEST)
+_USER_DATA = re.compile(r".*user_data.*|cloudinit_\w+")
+_PRESUMED_DEFAULTS = {
     **groups.SIZES,
     CAPACITY_TYPE: "ON_DEMAND",
     "update_config": {"max_unavailable_percentage": 33},
@@ -84,8 +88,10 @@ _SWITCHED_ON = re.compile(
 
 
 class Group:
-    def __init__(self, resource: Resource, plan: Plan) -> None:
+    def __init__(self, resource: Resource, plan: Plan, major: int | None = None) -> None:
+        """Read it under that version of the community module, or the newest that it may get."""
         self.resource, self.plan = resource, plan
+        self.major = major or max(resource.majors, default=None)
         self.address = resource.stored_at or resource.address
         self.is_module = resource.type != groups.RESOURCE
         self._is_old = OLD_GROUPS in self.address
@@ -118,8 +124,28 @@ class Group:
         switches = (get(f"{word}_launch_template").data for word in ("use_custom", "create"))
         return self.is_module and False not in switches
 
+    @property
+    def has_own_image(self) -> bool:
+        """Whether the module is surely given an `ami_id`."""
+        return self.is_module and not self._is_old and isinstance(self.get("ami_id").data, str)
+
+    @property
+    def follows_latest_image(self) -> bool:
+        return self.get(USE_LATEST).data in (True, "true") and not self.get("ami_id").data
+
     def action(self, argument: str) -> Action | None:
-        """None for an argument that nodeopt does not know."""
+        """Say what Terraform does when the argument gets this group's value. None if unknown."""
+        if self.has_own_image and argument in _OF_EKS_IMAGES:
+            given = (key for key, value in self.arguments.items() if value.data is not False)
+            picks_template = argument == "ami_type" and any(map(_USER_DATA.fullmatch, given))
+            return "rolling" if picks_template and self.owns_template else "in_place"
+        if argument == "ami_id" and self.get("ami_type").data and not self.get(argument).data:
+            return "replacing"  # from the type `CUSTOM`
+        if argument == "release_version" and self.follows_latest_image:
+            return "in_place"  # the module drops it
+        is_unpinned = self.get("release_version").data is None
+        if argument == USE_LATEST and is_unpinned and self.get(argument).data in (False, "false"):
+            return "in_place"  # the group keeps the release that it has
         if argument == "disk_size" and self.is_module and self.owns_template:
             return "rolling" if self._is_old else "in_place"  # the module drops it
         if _REPLACING.fullmatch(argument):
@@ -191,7 +217,10 @@ class Group:
             own.pop("version", None)  # the module's own
             yield from _set_in(_only(self.resource.settings, _INHERITED))
         if not self._is_old:
-            yield from ((key, from_plain(data)) for key, data in _MODULE_DEFAULTS.items())
+            defaults = defaults_of(self.major, not parent) if self.major else _PRESUMED_DEFAULTS
+            yield from ((key, from_plain(data)) for key, data in defaults.items())
+            if self.major and self.major >= 21:
+                own = self._typed(own, from_plain(defaults[METADATA]))
             own = {
                 k: v for k, v in own.items() if not (v.data is True and _SWITCHED_ON.fullmatch(k))
             }
@@ -206,6 +235,15 @@ class Group:
         elif parent:
             yield from _set_in(_only(parent.settings, ("subnets",)))
         yield from own.items()
+
+    def _typed(self, own: dict[str, Value], metadata: Value) -> dict[str, Value]:
+        """Apply the types of version 21, which fill in an object and drop what they lack."""
+        own = dict(own)
+        if self.resource.settings.get("kubernetes_version").data is None:
+            own.pop("version", None)  # it was spelt `cluster_version`
+        if isinstance(own.get(METADATA, NULL).data, dict):
+            own[METADATA] = merged(metadata, Value(dict(_set_in(own[METADATA]))))
+        return own
 
     def _from_template(self, found: dict[str, Value]) -> dict[str, Value]:
         """The settings of an `aws_launch_template`, if the group follows its versions."""

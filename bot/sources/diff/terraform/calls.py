@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bot.model.text import code
 from bot.sources.diff.terraform.states import State
+from bot.sources.formats.terraform.remote import is_community
 from bot.sources.formats.terraform.resources import Resource
 
 _MAKES_NODES = re.compile(r"node[-_]?(group|pool)|instance_types")
@@ -40,8 +41,10 @@ def doubts_between(before: Mapping[str, Call], after: Mapping[str, Call]) -> Ite
     for address in sorted({*before, *after}):
         was, now = before.get(address), after.get(address)
         if was and now and was.version != now.version:
+            is_known = is_community(now.version.partition(" ")[0])
+            subject = "Apart from its defaults for node groups, that" if is_known else "That"
             yield (
-                f"{code(address)} goes from {code(was.version)} to {code(now.version)}. That "
+                f"{code(address)} goes from {code(was.version)} to {code(now.version)}. {subject} "
                 "module was not read, and its own changes may replace nodes."
             )
         elif was != now and any(each and each.inputs is not None for each in (was, now)):

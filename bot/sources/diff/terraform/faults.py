@@ -19,7 +19,7 @@ _LAST_WITH_AL2 = 32  # Kubernetes 1.32
 
 
 def faults_of(group: Group, is_created: bool) -> list[Fault]:
-    rules = (_words, _images, _templates, _pace)
+    rules = (_inputs, _words, _images, _templates, _pace)
     return [*_sizes(group, is_created), *(fault for rule in rules for fault in rule(group))]
 
 
@@ -37,6 +37,11 @@ def _sizes(group: Group, is_created: bool) -> Iterator[Fault]:
             yield Fault(DESIRED_SIZE, f"`desired_size` ({desired}) is below `min_size` ({least}).")
         if most is not None and desired > most:
             yield Fault(DESIRED_SIZE, f"`desired_size` ({desired}) is above `max_size` ({most}).")
+
+
+def _inputs(group: Group) -> Iterator[Fault]:
+    for name in group.resource.rejected_inputs:
+        yield Fault(name, f"Version {group.major} of the EKS module has no input {code(name)}.")
 
 
 def _words(group: Group) -> Iterator[Fault]:

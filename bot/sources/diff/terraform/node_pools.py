@@ -1,7 +1,7 @@
 """The NodePools and EC2NodeClasses that differ between two evaluations of a root."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import deepcopy
 
 from msgspec.structs import replace
@@ -9,15 +9,22 @@ from msgspec.structs import replace
 from bot.model.difference import Difference, Lines, PoolChange
 from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
-from bot.model.text import names
-from bot.sources.deployers.recreation import annotations_by_pool
+from bot.model.text import listed, names
+from bot.sources.deployers.recreation import Annotations, annotations_by_pool
 from bot.sources.diff import objects
 from bot.sources.diff.lines import changed_lines
 from bot.sources.diff.rollouts import chart_held_back, with_held_back, with_recreated
-from bot.sources.documents import Object, objects_in
+from bot.sources.diff.terraform.node_classes import with_recreated_classes
+from bot.sources.documents import Object, dig, objects_in
 from bot.sources.formats.helm import Chart
 from bot.sources.formats.terraform import partial, pools, releases
-from bot.sources.formats.terraform.recreation import destroys, forced_new, is_kept, rekeyed
+from bot.sources.formats.terraform.recreation import (
+    destroys,
+    forced_new,
+    is_kept,
+    rekeyed,
+    triggered,
+)
 from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan
 from bot.sources.formats.terraform.values import UNKNOWN_MARK
@@ -71,7 +78,8 @@ def changes_between(
 ) -> Difference:
     known = {resource.address for _, resource in deployers_in([*before, *after])}
     old, new = list(deployers_in(before, known)), list(deployers_in(after, known))
-    recreated = dict(_recreated(old, new, paths))
+    triggers, may_be_triggered = _triggers(old, new)
+    recreated = triggers | dict(_recreated(old, new, paths))
     old, new = _touched(old, new, paths), _touched(new, old, paths)
     renders = [[rendered(*each) for each in side] for side in (old, new)]
     pairs = zip((*old, *new), (*renders[0], *renders[1]), strict=True)
@@ -111,40 +119,82 @@ def changes_between(
     changes = (
         each for each in map(filled, found.pools) if each.faults or each.before != each.after
     )
-    found = with_recreated(replace(found, pools=tuple(changes)), recreated, report)
+    of_pools, of_classes = (
+        {name.name: cause for name, cause in recreated.items() if name.kind == kind}
+        for kind in objects.KINDS
+    )
+    found = with_recreated(replace(found, pools=tuple(changes)), of_pools, report)
+    found = with_recreated_classes(found, of_classes, report, lines)
     found = with_held_back(found, dict(_held_back(old, new, paths)))
-    return found + Difference(unknown=tuple(doubts))
+    return found + Difference(unknown=(*doubts, *may_be_triggered))
 
 
 def _recreated(
     old: list[Deployer], new: list[Deployer], paths: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """Yield each pool that the apply deletes and creates again, with the cause."""
+) -> Iterator[tuple[objects.Name, str]]:
+    """Yield each pool or class that the apply deletes and creates again, with the cause."""
     earlier, later = (
         {
             name: (plan, resource, annotations)
             for plan, resource in _unsettled(ours, theirs, paths)
-            for name, annotations in annotations_by_pool(rendered(plan, resource) or ()).items()
+            for name, annotations in _annotations(rendered(plan, resource) or ()).items()
         }
         for ours, theirs in ((old, new), (new, old))
     )
     for name in sorted(earlier.keys() & later.keys()):
         (before, was, had), (after, now, annotations) = earlier[name], later[name]
-        is_release = was.type == releases.RESOURCE
-        is_spared = not destroys(was) or (
-            is_release and had.get("helm.sh/resource-policy") == "keep"
-        )
         # A root in another folder may have another state.
         is_same_state = before.root.folder == after.root.folder
         cause = None
-        if is_same_state and not is_spared and not is_kept(was, before, now, after):
-            cause = rekeyed(was)
+        if is_same_state and _deletes(was, had) and not is_kept(was, before, now, after):
+            cause = rekeyed(was, "pool" if name.kind == objects.POOL else "class")
         elif now.type == releases.RESOURCE:
             cause = releases.HELM.recreation(annotations)
         elif pools.text_of(was) != pools.text_of(now):
             cause = forced_new(now)
         if cause:
             yield name, cause
+
+
+def _triggers(
+    old: list[Deployer], new: list[Deployer]
+) -> tuple[dict[objects.Name, str], list[str]]:
+    """Return the objects that `replace_triggered_by` deletes, with the cause, and the doubts."""
+    causes: dict[objects.Name, str] = {}
+    doubts = []
+    for after, now in new:
+        earlier = (
+            (plan, was)
+            for plan, was in old
+            if plan.root.folder == after.root.folder and is_kept(was, plan, now, after)
+        )
+        for before, was in earlier:
+            if not (destroys(was) and (trigger := triggered(now, before, after))):
+                continue
+            found = rendered(before, was)
+            deleted = [
+                name for name, own in _annotations(found or ()).items() if _deletes(was, own)
+            ]
+            if found is None:
+                doubts.append(f"{trigger.cause} Its NodePools or classes cannot be rendered.")
+            elif trigger.is_sure:
+                causes |= dict.fromkeys(deleted, trigger.cause)
+            elif deleted:
+                doubts.append(f"The apply may delete {listed(map(str, deleted))}. {trigger.cause}")
+    return causes, doubts
+
+
+def _deletes(resource: Resource, annotations: Annotations) -> bool:
+    """Tell whether destroying the resource deletes an object with these annotations."""
+    is_kept_by_helm = annotations.get("helm.sh/resource-policy") == "keep"
+    return destroys(resource) and not (resource.type == releases.RESOURCE and is_kept_by_helm)
+
+
+def _annotations(found: Iterable[Object]) -> dict[objects.Name, Annotations]:
+    written = {
+        name: dig(one, "metadata", "annotations") for name, one in objects.by_name(found).items()
+    }
+    return {name: own if isinstance(own, dict) else {} for name, own in written.items()}
 
 
 def _held_back(

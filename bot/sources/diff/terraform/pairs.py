@@ -1,12 +1,10 @@
-"""Which group after a change is which group before it, and which is which live one."""
+"""Which group after a change is which group before it."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 
 from bot.model.node_groups import NAME
-from bot.model.report import ClusterReport
 from bot.sources.diff.terraform.arguments import Group
-from bot.sources.formats.terraform import groups
 
 # Terraform moves `x` to `x[0]` by itself, and the module's one resource goes with the module.
 _IMPLIED = re.compile(r"\.aws_eks_node_group\.this(\[0\])?$")
@@ -44,42 +42,6 @@ def pairs_of(before: Sequence[Group], after: Sequence[Group]) -> Iterator[Pair]:
             yield one, other, True
     yield from ((one, None, False) for one in old)
     yield from ((None, other, False) for other in new)
-
-
-def live_name(group: Group, peers: Sequence[Group], report: ClusterReport) -> str | None:
-    """The written one, for a group with no nodes. None if it could be any of several."""
-    live = groups.live_names(report)
-    named = {
-        each: [name for name in live if groups.is_named(each.resource, name)] for each in peers
-    }
-    own = named.pop(group)
-    if twins := [each for each, names in named.items() if set(names) & set(own)]:
-        # Blue and green share a prefix, so only their nodes can tell them apart.
-        fitting = [name for name in own if _fits(group, name, report)]
-        taken = [name for name in own if any(_fits(each, name, report) for each in twins)]
-        if not fitting and taken == own:
-            return group.resource.address
-        return fitting[0] if len(fitting) == 1 and fitting[0] not in taken else None
-    if own:
-        return own[-1]  # the newest, while a replacement is under way
-    free = (name for name in live if not any(name in names for names in named.values()))
-    if possible := [name for name in free if groups.is_named(group.resource, name) is None]:
-        return possible[0] if len(possible) == 1 else None
-    return group.definition.name or group.resource.address
-
-
-def new_name(group: Group, report: ClusterReport) -> str:
-    """A generated name is never a live group's."""
-    name, is_generated = group.definition.name, group.definition.generated_name
-    is_taken = is_generated and any(node.node_group == name for node in report.nodes)
-    return group.resource.address if is_taken or not name else name
-
-
-def _fits(group: Group, name: str, report: ClusterReport) -> bool:
-    written = {key: value for key, value in (group.definition.labels or {}).items() if value}
-    nodes = (node for node in report.nodes if node.node_group == name)
-    is_labelled = all(written.items() <= node.labels.items() for node in nodes)
-    return is_labelled and not groups.fault_of(group.resource, report, name, {})
 
 
 def is_forgotten(group: Group, moves: Sequence[tuple[str, str]]) -> bool:
