@@ -13,7 +13,8 @@ from bot.cli.demo import EXAMPLE, ORIGIN
 from bot.cluster.dump import read_reports
 from bot.model.changes import change_to
 from bot.model.edits import Checkout, Edit, RepositoryName
-from bot.sources.pools import edit_pool
+from bot.sources.edit import Editor
+from bot.sources.proposals import request_for
 from tests.support.repositories import write_files
 from tests.support.shop import infra_files
 
@@ -65,7 +66,8 @@ def edit_in(root, report):
     change = change_to(
         report.node_pool(POOL).spec, "karpenter.k8s.aws/instance-family", ("m7g", "c7g")
     )
-    edit = edit_pool(report, POOL, [change], [checkout])
+    request = request_for("nodepool", POOL, [change])
+    edit = Editor(report, [checkout], [request.target]).edit(request)
     assert isinstance(edit, Edit), edit
     assert edit.verified
 

@@ -78,9 +78,9 @@ def plan(
 def plan_checkout(
     inputs: "Inputs", checkout: "Checkout", base: str, stale_after: timedelta
 ) -> "Plan":
+    from bot.sources.deployers.revisions import deployed_revisions
     from bot.sources.diff.revisions import as_seen_from, export_base, working_changes
     from bot.sources.diff.sides import difference_made_by
-    from bot.sources.pools import deployed_revisions
     from bot.sources.proposals import declared_in
 
     checkout = as_seen_from(checkout, base)

@@ -109,14 +109,19 @@ class Settings(Section):
 
 
 class SourceMapping(Section):
-    """Where a cluster's pools come from, when the live objects do not settle it."""
+    """Where a cluster's objects come from, when their marks do not settle it."""
 
     cluster: Annotated[str, Meta(description="The cluster's name.")]
     path: Annotated[
         str, Meta(description="A folder of manifests, a chart, an overlay or a Terraform root.")
     ]
     pools: Annotated[
-        tuple[str, ...], Meta(description="The pools that the entry is for; all by default.")
+        tuple[str, ...],
+        Meta(description="The pools that the entry is for; all, if it names nothing."),
+    ] = ()
+    objects: Annotated[
+        tuple[str, ...],
+        Meta(description="Other objects that the entry is for, each as KIND/NAMESPACE/NAME."),
     ] = ()
     value_files: Annotated[
         tuple[str, ...], Meta(description="Helm's, from the repository's root, the weakest first.")

@@ -1,11 +1,11 @@
-"""Find the text that owns a pool, edit it, and prove the edit. Start at `pools.edit_pool`.
+"""Find the text that owns a live object, edit it, and prove the edit.
 
-1. `deployers/` lists what the repositories deploy, as `deployments`. Each holds a unit that can
-   be rendered: one of `directories`, `helm/` or `kustomize/`.
-2. `owners/` picks the deployment that equals the live pool, and finds who else reads its files.
-3. `manifests` splices a plain file, and `experiment/` tries edits to a chart or an overlay.
-   Either result must pass a proof.
+- `formats/` renders manifests, Helm, Kustomize and Terraform, and lists text edits to try.
+- `subjects/` knows each kind of object: how to tell it in a source, and what it may become.
+- `deployers/` reads Argo CD, Flux, helmfile and Terraform into `DeployedSource`s.
+- `index/` lists those once for a commit, and says who owns an object and who else reads a file.
+- `edit/` tries edits until one is proved, and `diff/` reads other people's changes.
 
-`terraform/` takes the same steps with an evaluator of its own. Any step may raise `Refused`.
-`proposals` makes pull requests of the edits, and `difference/` reads other people's changes.
+`proposals` makes pull requests of edits, and `reach` checks them against other clusters' reports.
+Any step may raise `Refused`.
 """

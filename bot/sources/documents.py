@@ -7,6 +7,9 @@ from renderers.yaml_splice import KeyPath, load
 
 Object = dict[str, Any]
 
+# The kind of the object that stands in for a chart from elsewhere. It has `chart` and `values`.
+UNRENDERED = "UnrenderedChart"
+
 
 def objects_in(text: str) -> dict[KeyPath, Object]:
     """Each object by its place in the text, with those of a `kind: List` taken out of it."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from bot.model.edits import Checkout
 from bot.model.encoding import Encoding, decode_leniently
 from bot.model.errors import InputError
+from bot.model.patches import Target
 from bot.model.quantity import MIB
 from bot.model.text import code
 from bot.sources.checkout import tracked_paths
@@ -41,7 +42,8 @@ _GROUPS = {
     "GitRepository": "source.toolkit.fluxcd.io",
 }
 # Loose enough for YAML, JSON, HCL and templates of them.
-_KIND = re.compile(rf"""kind\\?["']?\s*[:=]\s*\\?["']?({"|".join(_GROUPS)})\b""")
+_KIND = r"""kind\\?["']?\s*[:=]\s*\\?["']?{}\b"""
+_NAME = re.compile(r"""\bname["']?: *["']?([a-z0-9][\w.-]*)""")
 
 
 class Files:
@@ -55,6 +57,7 @@ class Files:
         self.oversized: set[str] = set()
         self._contents: dict[str, bytes] = {}
         self._resolved: dict[str, str | None] = {}
+        self._declarations: dict[str, dict[str, str]] = {}
         self._room = _KEPT_BYTES
         self._real_folders = {"": True}
         listed = tracked_paths(self._root) if (self._root / ".git").exists() else self._walk()
@@ -117,7 +120,27 @@ class Files:
 
     def declaring(self, kind: str) -> dict[str, str]:
         """The text of each file that seems to define such an object, in any language."""
+        if kind not in self._declarations:
+            declares = re.compile(_KIND.format(kind))
+            # Other projects have a NodePool or an Application too.
+            group = re.compile(
+                rf"{re.escape(_GROUPS[kind])}\\?/(v[0-9]|\{{|\$)" if kind in _GROUPS else ""
+            )
+            texts = self.containing(kind)
+            self._declarations[kind] = {
+                p: t for p, t in texts if declares.search(t) and group.search(t)
+            }
         return self._declarations[kind]
+
+    def about(self, target: Target) -> list[str]:
+        """List the files that may define this object. A cluster has few that have no namespace."""
+        return [
+            path
+            for path, text in self.declaring(target.kind).items()
+            if not target.namespace
+            or not self.is_manifest(path)
+            or any(name in target.name for name in _NAME.findall(text))
+        ]
 
     def first_in(self, folder: str, *names: str) -> str | None:
         paths = (posixpath.join(folder, name) for name in names)
@@ -161,18 +184,6 @@ class Files:
     @cached_property
     def _searched(self) -> list[str]:
         return [path for path in self._sorted if not path.endswith(PROSE_SUFFIXES)]
-
-    @cached_property
-    def _declarations(self) -> dict[str, dict[str, str]]:
-        found: dict[str, dict[str, str]] = {kind: {} for kind in _GROUPS}
-        texts = dict(self.containing("karpenter."))
-        for domain in ("argoproj.io", "fluxcd.io"):
-            texts.update(self.containing(domain))
-        for path, text in sorted(texts.items()):
-            for kind in set(_KIND.findall(text)):
-                if re.search(rf"{re.escape(_GROUPS[kind])}\\?/(v[0-9]|\{{|\$)", text):
-                    found[kind][path] = text
-        return found
 
     def _is_text(self, path: str) -> bool:
         """Tell a damaged source, or wide text, from a binary file. All of them hold zeros."""
@@ -229,7 +240,7 @@ class Files:
 
 def too_large(path: str) -> Refused:
     cause = (
-        f"{code(path)} may bear on the pool, and is over the limit of {LARGEST_BYTES // MIB} MiB "
+        f"{code(path)} may bear on the change, and is over the limit of {LARGEST_BYTES // MIB} MiB "
         "for one file. Split it, or take it out of the repository."
     )
     return Refused(Code.UNREADABLE, cause, Place(path))

@@ -9,6 +9,7 @@ from itertools import islice
 from bot.sources.refusals import Code, Refused
 
 PLACEHOLDER = re.compile(r"\{\{[^{}]*\}\}|\$\{[^{}]*\}")
+UNKNOWN = "__unknown_"  # starts a value that a Go template could not evaluate
 COMMENT = re.compile(r"(?:^|\s)#.*", re.MULTILINE)
 PATH_WORD = re.compile(r"""[^\s"',\[\]{}=]+""")  # in YAML that is not parsed
 
@@ -18,6 +19,8 @@ _MOST_ALTERNATIVES = 256
 
 def may_equal(template: str, text: str) -> bool:
     """Whether some values of the placeholders give this text."""
+    if "{" not in template:
+        return template == text
     return fnmatchcase(text, "*".join(map(glob.escape, PLACEHOLDER.split(template))))
 
 

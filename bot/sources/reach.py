@@ -13,12 +13,13 @@ from bot.model.karpenter import NodePool
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import PoolKind
-from bot.sources.deployers.marks import deployers_of, without_copied_marks
+from bot.sources.deployers.marks import deployers_of
+from bot.sources.deployers.revisions import deployed_revisions
 from bot.sources.diff.objects import is_same
 from bot.sources.diff.sides import difference_made_by
 from bot.sources.documents import dig, is_kind, objects_in
 from bot.sources.files import MANIFEST_SUFFIXES
-from bot.sources.pools import deployed_revisions
+from bot.sources.subjects.node_pools import LivePool
 from renderers.yaml_splice import YamlError
 
 _PLAIN_NAME = re.compile(r"[a-z0-9.-]+")
@@ -112,7 +113,9 @@ def reach_of(
         return Reach(tuple(x.name for x in difference_to(()).groups if x.name in running))
 
     pools = [pool for pool in report.node_pools if scope.covers(pool.name)]
-    traced = {pool.name: pool for pool in pools if deployers_of(without_copied_marks(pool), report)}
+    traced = {
+        pool.name: pool for pool in pools if deployers_of(LivePool(report, pool).marks, report)
+    }
     guessed = {pool.name: pool for pool in pools if pool.name not in traced}
     changed: list[str] = []
     unknown: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.record import Record
 from bot.model.text import code
 
@@ -35,7 +36,7 @@ class Place(Record):
 
 
 class Refused(Exception):
-    """Ends the search. `edit_pool` adds the nearest place and the change to make by hand."""
+    """Ends the search. The editor adds the nearest place and the change to make by hand."""
 
     def __init__(self, reason: Code, cause: str, place: Place | None = None) -> None:
         super().__init__(cause)
@@ -44,12 +45,27 @@ class Refused(Exception):
 
 
 def unsupported(cause: str, place: Place | None = None) -> Refused:
-    return Refused(Code.UNSUPPORTED, f"nodeopt cannot edit the pool: {cause}.", place)
+    return Refused(Code.UNSUPPORTED, f"nodeopt cannot render its source: {cause}.", place)
 
 
-def recreates(pool: str, cause: str, place: Place) -> Refused:
-    harm = f"The edit would delete {pool} and create it again, which drains all its nodes at once."
-    return Refused(Code.RECREATES, f"{harm} {cause}", place)
+def only_terraform_knows(place: Place) -> Refused:
+    cause = (
+        "It depends on something that is not in the repository, or that only Terraform can "
+        "evaluate."
+    )
+    return Refused(Code.UNREADABLE, cause, place)
+
+
+def recreates(target: Target, cause: str, place: Place) -> Refused:
+    harm = f"The edit would delete {described(target)} and create it again"
+    if target.kind == NODE_POOL:
+        harm += ", which drains all its nodes at once"
+    return Refused(Code.RECREATES, f"{harm}. {cause}", place)
+
+
+def described(target: Target) -> str:
+    kind = "node group" if target.kind == NODE_GROUP else target.kind
+    return f"the {kind} {code('/'.join(filter(None, (target.namespace, target.name))))}"
 
 
 def not_deployed(cause: str, place: Place | None = None) -> Refused:

@@ -20,7 +20,7 @@ from bot.model.report import (
     ScalingMetric,
     UpdateStrategy,
 )
-from bot.sources.pools import deployed_revisions
+from bot.sources.deployers.revisions import deployed_revisions
 from tests.support.objects import (
     container,
     node,

@@ -6,15 +6,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bot.model.changes import Change
+from bot.model.edits import Refusal
 from bot.sources.files import Files
-from bot.sources.formats.terraform import edit_node_group, functions, group_definitions, groups
+from bot.sources.formats.terraform import functions, groups
 from bot.sources.formats.terraform.layout import Layout
 from bot.sources.formats.terraform.roots import Root
-from bot.sources.refusals import Refused
+from bot.sources.proposals import declared_in
 from tests.fuzz import mutate
 from tests.fuzz.harness import Target, refused
 from tests.fuzz.mutate import words
-from tests.sources.cases import folder
+from tests.sources.cases import edit_pool, folder
 from tests.support.objects import group_node, report
 
 _REPORT = replace(report(group_node()), cluster="prod")
@@ -106,11 +107,10 @@ def _check(contents):
         files = Files(folder(Path(root), contents))
         if failure := Root(Layout(files, groups.WORDS), "").plan({}).failure:
             return refused(failure)
-        group_definitions(_REPORT, [files])
-        try:
-            edit = edit_node_group(_REPORT, "workers", _WANTED, [files])
-        except Refused as refusal:
-            refused(refusal)
+        declared_in(_REPORT, [files.checkout])
+        edit = edit_pool(_REPORT, "workers", _WANTED, [files.checkout])
+        if isinstance(edit, Refusal):
+            refused(edit.message)
         else:
             assert all(b"m6a.large" in changed.after for changed in edit.files)
     return True

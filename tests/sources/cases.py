@@ -8,7 +8,8 @@ from ruamel.yaml import YAML
 from bot.cluster.dump import report_of
 from bot.model.changes import change_to
 from bot.model.edits import Checkout, Edit, Refusal, RepositoryName
-from bot.sources.pools import edit_pool
+from bot.sources.edit import Editor
+from bot.sources.proposals import request_for
 from tests.support.repositories import ORIGIN, write_files
 
 SIZE = "karpenter.k8s.aws/instance-size"
@@ -70,6 +71,11 @@ def folder(root, files, branch="main", origin=ORIGIN):
     return Checkout(
         write_files(root, texts), repository, branch, "main", frozenset({"main", "next"})
     )
+
+
+def edit_pool(report, name, changes, checkouts):
+    request = request_for("nodepool" if report.node_pool(name) else "nodegroup", name, changes)
+    return Editor(report, checkouts, [request.target]).edit(request)
 
 
 def attempt(checkouts, live=None, wanted=WIDEN, cluster="orchard-prod"):

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from bot.cluster.dump import report_of
-from bot.model.changes import apply_changes, change_to
+from bot.model.changes import apply_changes, change_to, comparable
 from bot.sources.diff import difference_of
-from bot.sources.proof import differences
 from tests.sources.cases import folder
 from tests.sources.test_difference import programs  # noqa: F401
 from tests.support.repositories import git
@@ -47,6 +46,6 @@ def test_the_difference_of_an_edit_is_its_change(number, tmp_path):
     wanted |= case["change"].get("disruption", {})
     after = apply_changes(live.spec, [change_to(live.spec, *each) for each in wanted.items()])
     assert (pool.name, pool.faults) == (live.name, ())
-    assert not differences(pool.before.spec, live.spec)
-    assert not differences(pool.after.spec, after)
+    assert comparable(pool.before.spec) == comparable(live.spec)
+    assert comparable(pool.after.spec) == comparable(after)
     assert sorted({lines.path for lines in pool.lines}) == case["expect"]["files"]

@@ -5,20 +5,25 @@ from bot.model.errors import InputError
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import Requirement
 from bot.model.report import Autoscaler
-from bot.sources.fields import faults_in, parse_assignments
+from bot.sources.subjects.assignments import parse_changes
+from bot.sources.subjects.pool_rules import faults_in
 
 CPU = "karpenter.k8s.aws/instance-cpu"
 
 
 def test_a_requirement_is_a_list_and_a_disruption_setting_is_not():
-    parsed = parse_assignments([f"{CPU}=16, 8", "team=a", "consolidateAfter=1h30m"])
-    assert parsed == {CPU: ("16", "8"), "team": ("a",), "consolidateAfter": "1h30m"}
+    parsed = parse_changes("NodePool", [f"{CPU}=16, 8", "team=a", "consolidateAfter=1h30m"], [])
+    assert {change.short: change.value for change in parsed} == {
+        CPU: ["16", "8"],
+        "team": ["a"],
+        "consolidateAfter": "1h30m",
+    }
 
 
 @pytest.mark.parametrize(
     ("setting", "cure"),
     [
-        ("consolidateAfter", "FIELD=V1,V2"),
+        ("consolidateAfter", "FIELD=VALUE"),
         ("consolidateAfter=1d", "such as 1h30m"),
         ("consolidateAfter=1.5h", "such as 1h30m"),
         ("consolidationPolicy=Always", "takes WhenEmpty"),
@@ -36,7 +41,7 @@ def test_a_requirement_is_a_list_and_a_disruption_setting_is_not():
 )
 def test_a_bad_setting_is_bad_input(setting, cure):
     with pytest.raises(InputError, match=cure):
-        parse_assignments(["team=a", setting])
+        parse_changes("NodePool", ["team=a", setting], [])
 
 
 @pytest.mark.parametrize(

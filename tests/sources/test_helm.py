@@ -1,11 +1,19 @@
 import pytest
 
-from bot.sources.edit import matches
 from bot.sources.formats.helm import ExternalChart, Parameters, Release, Values
 from bot.sources.formats.inputs import Fixed, Rendered, Written
-from bot.sources.proof import read_pool
 from tests.sources import units
-from tests.sources.cases import DISRUPTION, POOL, SIZE, WIDENED, live_pool
+from tests.sources.cases import (
+    DISRUPTION,
+    POOL,
+    SIZE,
+    WIDENED,
+    application,
+    attempt,
+    folder,
+    live_pool,
+    refused,
+)
 from tests.sources.units import (
     CHART,
     HERE,
@@ -18,6 +26,7 @@ from tests.sources.units import (
     release,
     texts,
 )
+from tests.support.repositories import ORIGIN
 
 repository = units.repository
 
@@ -46,7 +55,7 @@ def test_a_literal_in_a_template_is_edited_and_a_dead_value_is_not(repository, n
 def test_a_template_gets_the_fields_that_it_lacks(repository):
     template = POOL.replace("standard", "{{ .Release.Name }}").replace(DISRUPTION, "")
     entry = "        - key: karpenter.sh/capacity-type\n          operator: In\n"
-    added = "  disruption:\n    consolidateAfter: 0s\n    consolidationPolicy: WhenEmpty\n"
+    added = "  disruption:\n    consolidationPolicy: WhenEmpty\n    consolidateAfter: 0s\n"
     wanted = SPOT | {"consolidationPolicy": "WhenEmpty"}
     assert texts(release(repository(chart(template))), wanted) == {
         TEMPLATE: f"{template}{entry}          values: [spot]\n{added}"
@@ -153,9 +162,7 @@ def test_an_empty_file_of_values_takes_an_override(repository):
 def test_a_reader_that_overrides_the_line_is_no_obstacle(repository):
     files = repository(chart(DELAY, "delay: 1h"))
     staging = release(files, Values(Fixed({"delay": "1h"})), name="staging")
-    assert (
-        "unchanged: the Helm release `staging`" in proved(release(files), SOONER, [staging]).message
-    )
+    assert texts(release(files), SOONER, [staging]) == {"chart/values.yaml": "delay: 5m"}
 
 
 def test_a_reader_that_cannot_be_rendered_counts_as_changed(repository):
@@ -204,15 +211,16 @@ def test_what_a_chart_makes_at_random_is_ignored(repository):
 
 def test_a_release_that_differs_from_the_live_pool_is_refused(repository):
     unit, live = release(repository(chart())), live_pool(POOL.replace("1h", "2h"))
-    assert "consolidate after" in str(refusal("drifted-source", proved, unit, live=live))
-    assert not matches(unit, read_pool(live, HERE))
+    assert "`spec.disruption.consolidateAfter`" in str(
+        refusal("drifted-source", proved, unit, live=live)
+    )
 
 
 def test_a_change_that_is_merged_but_not_deployed_needs_no_edit(repository):
     assert texts(release(repository(chart(WIDENED))), live=live_pool()) == {}
 
 
-def test_a_local_dependency_is_rendered_and_a_remote_one_is_named(repository):
+def test_a_local_dependency_is_rendered_and_a_remote_one_is_named(tmp_path):
     dependencies = (
         "dependencies:\n- {name: pool, version: 1.0.0, repository: 'file://../library'}\n"
         "- {name: karpenter, version: 1.2.3, repository: 'oci://127.0.0.1/charts'}\n"
@@ -223,7 +231,7 @@ def test_a_local_dependency_is_rendered_and_a_remote_one_is_named(repository):
         "library/Chart.yaml": CHART,
         "library/templates/pool.yaml": SIZES,
     }
-    result = proved(release(repository(files)))
+    result = attempt(folder(tmp_path, files), [live_pool(), application(path="chart")])
     assert [change.after for change in result.files] == [b"pool:\n  sizes: [4xlarge, 2xlarge]\n"]
     assert result.verified
     assert "same values as before: `karpenter`" in result.message
@@ -235,17 +243,23 @@ def external(repository, values):
     return Release(files, HERE, ExternalChart("pools"), "pool", layers=layers)
 
 
-def test_an_external_chart_is_matched_by_shape_and_unverified(repository):
+def test_an_external_chart_is_matched_by_shape_and_unverified(tmp_path):
     entry = f"{{requirements: [{{key: {SIZE}, operator: In, values: [4xlarge]}}]}}"
     values = f"pools:\n  batch: {entry}\n  general: {entry}\n"
-    unit = external(repository, values)
-    result = proved(unit, live=live_pool())
+    helm = {"valueFiles": ["$git/prod.yaml"]}
+    deployer = application(path="", chart="pools", repoURL="https://charts.example.com", helm=helm)
+    deployer["spec"]["sources"] = [
+        deployer["spec"].pop("source"),
+        {"repoURL": ORIGIN, "ref": "git"},
+    ]
+    checkout, live = folder(tmp_path, {"prod.yaml": values}), [live_pool(), deployer]
+    result = attempt(checkout, live)
     assert result.files[0].after.decode() == values.replace(
         f"general: {entry}", f"general: {entry.replace('4xlarge', '4xlarge, 2xlarge')}"
     )
     assert not result.verified
-    assert result.message.startswith("Unverified")
-    refusal("unsupported-source", proved, unit, SOONER, live=live_pool())
+    assert "Unverified: the chart `pools`" in result.message
+    assert "no place in its values" in refused(attempt(checkout, live, SOONER), "source-not-found")
 
 
 def test_an_external_chart_with_its_own_words_is_refused(repository):

@@ -43,7 +43,9 @@ def test_an_inline_json_patch_is_edited_and_extended_under_a_name_prefix(reposit
         f"{ON_BASE}namePrefix: prod-\n{TARGET}"
         f"      - op: replace\n        path: {ENTRY}/values\n        value: [4xlarge]\n"
     )
-    added = "      - op: add\n        path: /spec/disruption/consolidateAfter\n        value: 5m\n"
+    added = (
+        "      - op: replace\n        path: /spec/disruption/consolidateAfter\n        value: 5m\n"
+    )
     assert in_prod(repository(BASE | {PROD: text}), WIDEN | SOONER, name="prod-general") == {
         PROD: text.replace("4xlarge", "4xlarge, 2xlarge") + added
     }

@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-from bot.sources.proof import prove, read_pool
-from bot.sources.refusals import Place, Refused
 from tests.sources.cases import (
     DISRUPTION,
     POOL,
@@ -93,7 +91,7 @@ def test_a_change_that_is_merged_but_not_yet_deployed_needs_no_edit(edit):
 
 def test_a_manifest_that_differs_from_the_live_pool_is_refused(edit):
     message = refused(edit(POOL.replace("1h", "2h"), live=POOL), "drifted-source")
-    assert "(consolidate after)" in message
+    assert "`spec.disruption.consolidateAfter`" in message
     assert "`prod/pool.yaml:4`" in message
     assert f"By hand, set `{SIZE}` to `4xlarge, 2xlarge`." in message
 
@@ -129,21 +127,3 @@ def test_an_anchor_that_another_field_reads_is_refused(edit):
 )
 def test_a_manifest_that_cannot_be_read_is_refused(edit, content):
     assert "`prod/pool.yaml:" in refused(edit(content, live=POOL), "unreadable-source")
-
-
-@pytest.mark.parametrize(
-    "after",
-    [
-        [live_pool(POOL), {"kind": "Other"}],
-        [live_pool(WIDENED.replace("1h", "2h")), {"kind": "Other"}],
-        [live_pool(WIDENED, marks={}), {"kind": "Other"}],
-        [live_pool(WIDENED), {"kind": "Moved"}],
-        [{"kind": "Other"}],
-    ],
-    ids=["too little", "too much", "metadata moved", "neighbour moved", "pool gone"],
-)
-def test_the_proof_rejects_anything_but_the_wanted_change(after):
-    place, before = Place("pool.yaml"), [live_pool(POOL), {"kind": "Other"}]
-    wanted = read_pool(live_pool(WIDENED), place).spec
-    with pytest.raises(Refused, match="not exactly the wanted change"):
-        prove(before, after, "general", wanted, place)

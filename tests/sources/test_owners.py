@@ -6,7 +6,7 @@ import pytest
 
 from bot.cluster.dump import report_of
 from bot.model.edits import RepositoryName
-from bot.sources.pools import deployed_revisions
+from bot.sources.deployers.revisions import deployed_revisions
 from tests.sources.cases import (
     POOL,
     application,

@@ -11,7 +11,6 @@ from bot.model.changes import Change
 from bot.model.edits import Edit
 from bot.sources import files as source_files
 from bot.sources.diff import difference_of
-from bot.sources.pools import edit_pool
 from renderers import edit as views
 from renderers.annotations import annotations
 from tests.sources.cases import (
@@ -20,6 +19,7 @@ from tests.sources.cases import (
     WIDENED,
     application,
     attempt,
+    edit_pool,
     folder,
     live_pool,
     refused,

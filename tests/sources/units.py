@@ -5,14 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from bot.cluster.dump import report_of
 from bot.model.changes import change_to
-from bot.sources.edit import edit_unit
+from bot.sources.documents import is_called
+from bot.sources.edit.proof import Baseline
+from bot.sources.edit.search import Search
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release, Values
 from bot.sources.formats.inputs import Written
 from bot.sources.formats.kustomize import Overlay
-from bot.sources.proof import is_pool, read_pool
 from bot.sources.refusals import Place, Refused
+from bot.sources.subjects.locate import locate
+from bot.sources.subjects.node_pools import LivePool, field_change
 from tests.sources.cases import POOL, WIDEN, folder
 from tests.support.outside import program
 
@@ -42,15 +46,28 @@ def overlay(files, path, **more):
     return Overlay(files, HERE, path, **more)
 
 
+def subject_of(pool):
+    report = report_of([pool], "test")
+    return LivePool(report, report.node_pools[0])
+
+
 def proved(unit, wanted=WIDEN, others=(), name="general", live=None):
     """The live pool is what the unit renders, unless it is given."""
-    live = read_pool(live or next(one for one in unit.render({}) if is_pool(one, name)), HERE)
-    changes = [change_to(live.spec, *setting) for setting in wanted.items()]
-    return edit_unit(unit, live, changes, others)
+    own = Baseline(unit)
+    subject = subject_of(live or next(x for x in own.objects if is_called(x, "NodePool", name)))
+    spec = subject.report.node_pools[0].spec
+    changes = [field_change(change_to(spec, *setting)) for setting in wanted.items()]
+    match = locate(subject, unit, own.objects, changes, is_named=True)
+    found = own.objects[match.position]
+    search = Search(subject.target, own, [Baseline(x) for x in others if x is not unit], [])
+    search.change(
+        match.position, match.changes if match.is_by_shape else subject.as_written(found, changes)
+    )
+    return search
 
 
 def texts(*args, **more):
-    return {change.path: change.after.decode() for change in proved(*args, **more).files}
+    return proved(*args, **more).edited
 
 
 def refusal(code, action, *args, **more):

@@ -28,8 +28,8 @@ from bot.server.reviews.status import Missing
 from bot.server.reviews.wishes import Wishes, wishes_of
 from bot.simulation.cluster import Cluster
 from bot.simulation.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
+from bot.sources.deployers.revisions import deployed_revisions
 from bot.sources.diff.sides import difference_made_by
-from bot.sources.pools import deployed_revisions
 from bot.sources.proposals import Declared, declared_in, propose
 from bot.sources.reach import Scope, scope_of
 from renderers import dashboard

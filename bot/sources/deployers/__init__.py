@@ -1,1 +1,1 @@
-"""What Argo CD, Flux and helmfile deploy, and guesses at the rest. Start at `index`."""
+"""What Argo CD, Flux, helmfile and Terraform deploy, and guesses at the rest."""

@@ -80,7 +80,8 @@ class Definitions:
                     made = argocd.stamps_of(whole.read(edited), files, cluster, edited)
                 return value_at([stamp.application for stamp in made], (index, *at))
 
-            return Computed(read, sources)
+            room = [replace(x, at=(*x.at, "spec", "template", *at)) for x in whole.homes()]
+            return Computed(read, sources, room)
 
         self.understood.update((files, stamp.file) for stamp in stamps if stamp.file)
         return [
@@ -99,8 +100,12 @@ class Definitions:
 
 
 def holders_in(files: Files) -> list[str]:
-    """The files that seem to define a deployer."""
+    """List the files that seem to define a deployer."""
     return sorted({path for kind in KINDS for path in files.declaring(kind)})
+
+
+def holders_among(files: Files, paths: Iterable[str]) -> list[str]:
+    return sorted(path for path in paths if any(path in files.declaring(kind) for kind in KINDS))
 
 
 def _within(files: Files, path: str, document: KeyPath, at: KeyPath) -> Input:

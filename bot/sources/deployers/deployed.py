@@ -10,6 +10,8 @@ from bot.model.text import code
 from bot.sources.documents import Object
 from bot.sources.files import Files
 from bot.sources.formats.inputs import Fixed, Input, Remembered, Written
+from bot.sources.formats.terraform.roots import Plan
+from bot.sources.formats.terraform.values import Value
 from bot.sources.formats.units import Edited, Unit
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import KeyPath
@@ -38,8 +40,12 @@ class Definition:
     of: "Definition | None" = None  # for a live deployer: its definition in the index
 
     @property
+    def title(self) -> str:
+        return f"{_KINDS[type(self.deployer)]} {code(self.deployer.name)}"
+
+    @property
     def description(self) -> str:
-        return f"the {_KINDS[type(self.deployer)]} {code(self.deployer.name)}"
+        return f"the {self.title}"
 
     def part(self, *at: str | int) -> Input:
         if not self.input_at:
@@ -62,6 +68,8 @@ class DeployedSource:
     environment: str | None = None  # helmfile's
     stopped: Refused | None = None  # why a merge would not reach it
     left_out: Object = field(default_factory=dict)  # helmfile's settings that are not applied
+    root: Plan | None = None  # Terraform's
+    clusters: Sequence[Value] = ()  # the names that Terraform gives the cluster
 
     @cached_property
     def reads(self) -> frozenset[str]:
@@ -77,7 +85,7 @@ class DeployedSource:
     @property
     def is_guess(self) -> bool:
         """Nothing in Git or in the cluster says that it is deployed."""
-        return self.definition is None and self.environment is None
+        return self.definition is None and self.environment is None and self.root is None
 
     def lineage(self) -> Iterator["DeployedSource"]:
         """Itself, the deployment that installs its deployer, and so on."""
@@ -93,14 +101,21 @@ class DeployedSource:
 
 
 @dataclass(frozen=True)
-class Opaque:
+class Opaque(Unit):
     """A unit that cannot be rendered, so any edit to a file that it reads may change it."""
 
     files: Files
     place: Place
-    description: str
+    title: str
     read: frozenset[str] = frozenset()
     why: Refused | None = None
+
+    @property
+    def description(self) -> str:
+        return self.title
+
+    def paths(self) -> Sequence[str]:
+        return sorted(self.read)
 
     def reads(self) -> frozenset[str]:
         return self.read
@@ -112,10 +127,11 @@ class Opaque:
 
 @dataclass(frozen=True, eq=False)
 class Computed:
-    """An input that a template makes. Its values can be edited, but it has no room for new keys."""
+    """An input that a template makes. Its values can be edited where they come from."""
 
     compute: Callable[[Edited], Any]
     sources: Sequence[str]
+    room: Sequence[Written] = ()  # for new keys
 
     def read(self, edited: Edited) -> Any:
         return self.compute(edited)
@@ -124,7 +140,7 @@ class Computed:
         return self.sources
 
     def homes(self) -> Sequence[Written]:
-        return ()
+        return self.room
 
 
 def failed(definition: Definition, why: Refused) -> DeployedSource:

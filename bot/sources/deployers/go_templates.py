@@ -10,8 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from bot.sources.documents import dig
-
-UNKNOWN = "__unknown_"  # starts a value that could not be evaluated
+from bot.sources.patterns import UNKNOWN
 
 _ACTION = re.compile(r"\{\{-?\s*([^{}]*?)\s*-?\}\}")
 _MOST_CONDITIONS = 500

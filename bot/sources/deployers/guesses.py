@@ -3,31 +3,37 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from bot.model.settings import SourceMapping
 from bot.sources.deployers.deployed import DeployedSource
-from bot.sources.directories import Directory
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folder_of
 from bot.sources.formats.helm import Chart, Release, Values
 from bot.sources.formats.inputs import Written
 from bot.sources.formats.kustomize import Overlay
+from bot.sources.formats.manifests import Directory
 from bot.sources.names import environments_in
 from bot.sources.patterns import COMMENT, PATH_WORD, words
 from bot.sources.refusals import Place
 
 _TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?:""", re.MULTILINE)
 _VALUES_KEY = re.compile(r"\.Values\.(\w+)")
+_DEPENDENCY = re.compile(r"""^[ -]+(?:name|alias): *["']?([\w-]+)""", re.MULTILINE)
 _COMMON = {"common", "shared", "base", "global", "default", "defaults", "all"}
 _NOT_VALUES = ("templates/", "charts/", "crds/", "ci/", "tests/")
 
 ReleaseName = tuple[str | None, str | None]  # its name and namespace, where they are known
+NAMELESS: ReleaseName = (None, None)
 
 
 class Guesses:
-    def __init__(self, files: Files, releases: Sequence[ReleaseName]) -> None:
+    """Each guess is made once, so that two searches which meet it know it for the same."""
+
+    def __init__(self, files: Files) -> None:
         self._files = files
-        self._releases = releases
+        self.manifest = cache(self._manifest)
+        self._overlay = cache(self._new_overlay)
+        self._release_of = cache(self._new_release)
 
     def overlays(self, paths: Iterable[str]) -> Iterator[DeployedSource]:
         """Those that build these files and are not just a part of another."""
@@ -41,8 +47,7 @@ class Guesses:
             # Staging may import production's overlay, which is still deployed by itself.
             own, above = environments_in(path), self.importers(path)
             if all(own - environments_in(importer) for importer in above):
-                folder = folder_of(path)
-                yield DeployedSource(Overlay(self._files, Place(path), folder), folder)
+                yield self._overlay(path)
 
     def importers(self, path: str) -> list[str]:
         """The kustomizations that name a file or, if it is one of them, its folder."""
@@ -55,7 +60,10 @@ class Guesses:
         return [*map(folder_of, found)] == [folder_of(path)] and not self.importers(found[0])
 
     def releases(
-        self, templates: Iterable[str], known: Sequence[DeployedSource]
+        self,
+        templates: Iterable[str],
+        known: Sequence[DeployedSource],
+        name: ReleaseName = NAMELESS,
     ) -> list[DeployedSource]:
         """Each chart with each value file that no known deployment gives it."""
         charts: dict[str, list[str]] = {}
@@ -63,7 +71,9 @@ class Guesses:
             if chart := self._files.chart_of(path):
                 for folder in self._with_parents(folder_of(chart)):
                     charts.setdefault(folder, []).append(path)
-        found = []
+        found: list[DeployedSource] = []
+        if not charts:
+            return found
         read = {path for each in known if isinstance(each.unit, Release) for path in each.reads}
         named = {path for each in known for path in each.value_files}
         for folder, paths in charts.items():
@@ -73,25 +83,28 @@ class Guesses:
             is_part = len(self._with_parents(folder)) > 1 and "/charts/" in f"/{folder}"
             if not is_part and not any(each.folder == folder for each in known):
                 stacks.append(tuple(filter(_is_common, values)))
-            found += [self._release_of(folder, s, name) for s in stacks for name in self._releases]
+            found += [self._release_of(folder, stack, name) for stack in stacks]
         return found
 
-    def manifest(self, path: str) -> DeployedSource:
+    def _manifest(self, path: str) -> DeployedSource:
         unit = Directory(self._files, Place(path), path, frozenset({path}))
         return DeployedSource(unit, folder_of(path))
 
-    def mapped(self, entry: SourceMapping) -> DeployedSource:
+    def mapped(self, entry: SourceMapping, name: ReleaseName = NAMELESS) -> DeployedSource:
         files, folder = self._files, clean(entry.path)
         if files.first_in(folder, "Chart.yaml"):
-            return self._release_of(folder, tuple(map(clean, entry.value_files)), self._releases[0])
+            return self._new_release(folder, tuple(map(clean, entry.value_files)), name)
         if kustomization := files.first_in(folder, *KUSTOMIZATIONS):
-            return DeployedSource(Overlay(files, Place(kustomization), folder), folder)
+            return self._new_overlay(kustomization)
         paths = frozenset(
             p for p in files.under(folder) or [folder] if p.endswith(MANIFEST_SUFFIXES)
         )
         return DeployedSource(Directory(files, Place(folder), folder, paths), folder)
 
-    def _release_of(
+    def _new_overlay(self, path: str) -> DeployedSource:
+        return DeployedSource(Overlay(self._files, Place(path), folder_of(path)), folder_of(path))
+
+    def _new_release(
         self, folder: str, value_files: tuple[str, ...], name: ReleaseName
     ) -> DeployedSource:
         release = Release(
@@ -127,6 +140,7 @@ class Guesses:
         used = {key for path in templates for key in _VALUES_KEY.findall(files.read(path))}
         known = {key for path in own for key in _VALUES_KEY.findall(files.read(path))}
         known |= set(_TOP_KEY.findall(files.read(f"{prefix}values.yaml")))
+        known |= set(_DEPENDENCY.findall(files.read(f"{prefix}Chart.yaml")))
         found = []
         for path, keys in self._mappings.items():
             if path.startswith(prefix):

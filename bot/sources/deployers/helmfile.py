@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.sources.deployers.deployed import Computed, DeployedSource
-from bot.sources.deployers.go_templates import UNKNOWN, decided, filled
+from bot.sources.deployers.go_templates import decided, filled
 from bot.sources.documents import Object, dig, items, merged
 from bot.sources.files import Files, clean, folder_of
 from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.formats.inputs import Written
 from bot.sources.formats.units import Edited, text_of
+from bot.sources.patterns import UNKNOWN
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError, load, value_at
 

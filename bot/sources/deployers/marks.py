@@ -1,7 +1,5 @@
 """What the marks on a live object say of the tool that deploys it."""
 
-import re
-
 from bot.model.gitops import (
     ARGO_INSTANCE_LABELS,
     ARGO_TRACKING_ID,
@@ -12,7 +10,6 @@ from bot.model.gitops import (
     FluxKustomization,
     FluxRelease,
 )
-from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
 from bot.sources.deployers.deployed import Deployer
 from bot.sources.files import clean
@@ -20,18 +17,6 @@ from bot.sources.names import OWN_CLUSTER
 from bot.sources.patterns import may_equal
 
 RELEASE_NAME = "meta.helm.sh/release-name"
-
-
-def without_copied_marks(pool: NodePool) -> DeployMarks:
-    """A tracking id that names another object was copied here, and proves nothing."""
-    marks = pool.marks
-    own_id = rf"[^:]+:karpenter\.sh/NodePool:[^/]*/{re.escape(pool.name)}"
-    annotations = {
-        key: value
-        for key, value in marks.annotations.items()
-        if key != ARGO_TRACKING_ID or re.fullmatch(own_id, value)
-    }
-    return DeployMarks(annotations, marks.labels, marks.managers)
 
 
 def deployers_of(marks: DeployMarks, report: ClusterReport) -> list[Deployer]:
@@ -60,9 +45,8 @@ def claimant(marks: DeployMarks) -> str | None:
     return flux or (_instance(marks) if is_argo else None)
 
 
-def release_of(pool: NodePool | NodeClass) -> tuple[str | None, str | None]:
+def release_of(marks: DeployMarks) -> tuple[str | None, str | None]:
     """The name and namespace that a chart was probably rendered with."""
-    marks = pool.marks
     tracked = marks.annotations.get(ARGO_TRACKING_ID, "").rpartition(":")[2].partition("/")[0]
     name = marks.annotations.get(RELEASE_NAME) or (_instance(marks) or "").rpartition("_")[2]
     return name or None, marks.annotations.get("meta.helm.sh/release-namespace") or tracked or None

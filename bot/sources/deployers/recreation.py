@@ -4,15 +4,18 @@ The rules are those of Helm's pkg/action/hooks.go, of pkg/sync in Argo CD's gito
 `shouldForceApply` in fluxcd/pkg/ssa.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.model.gitops import ARGO_TRACKING_ID, ArgoApplication, DeployMarks, FluxKustomization
+from bot.model.patches import NODE_POOL, Target
 from bot.model.text import code
 from bot.sources.deployers.deployed import DeployedSource
 from bot.sources.documents import Object, dig, is_kind, items
 from bot.sources.formats.helm import Release
+from bot.sources.formats.terraform.applied import AppliedRelease
 from bot.sources.refusals import Place, not_deployed, recreates
+from bot.sources.subjects import Subject
 
 _HELM_HOOK = "helm.sh/hook"
 _ARGO_HOOK = "argocd.argoproj.io/hook"
@@ -48,11 +51,11 @@ class Applier:
             if self.is_argo:
                 return (
                     f"{cause} Argo CD deletes at every sync. First remove the annotation, and "
-                    "order the pool with a sync wave."
+                    "order it with a sync wave."
                 )
             return (
                 f"{cause} Helm deletes at every upgrade. First remove the annotation, and give "
-                "the live pool Helm's ownership marks so that the release adopts it."
+                "the live object Helm's ownership marks so that the release adopts it."
             )
         own = _listed(annotations, _SYNC_OPTIONS)
         # Argo CD reads `Force=true` only on the object. Either option alone updates it.
@@ -75,13 +78,16 @@ class Applier:
         if not hooks or self.recreation(annotations):
             return None
         return (
-            f"The pool's {code(key)} annotation makes it a hook that "
+            f"Its {code(key)} annotation makes it a hook that "
             f"{'Argo CD' if self.is_argo else 'Helm'} does not update. Make it an ordinary object."
         )
 
     def _hooks(self, annotations: Annotations) -> tuple[str, set[str]]:
         key = _ARGO_HOOK if self.is_argo and _ARGO_HOOK in annotations else _HELM_HOOK
         return key, _listed(annotations, key) if self.is_argo or self.is_helm else set()
+
+
+HELM = Applier(is_helm=True)
 
 
 def applier_of(deployment: DeployedSource, marks: DeployMarks) -> Applier:
@@ -99,7 +105,7 @@ def applier_of(deployment: DeployedSource, marks: DeployMarks) -> Applier:
     is_argo = ARGO_TRACKING_ID in marks.annotations or "argocd-controller" in marks.managers
     if is_argo and deployment.is_guess:
         return Applier(is_argo=True)
-    return Applier(is_helm=isinstance(deployment.unit, Release))
+    return Applier(is_helm=isinstance(deployment.unit, Release | AppliedRelease))
 
 
 def annotations_by_pool(objects: Iterable[Object]) -> dict[str, Annotations]:
@@ -109,14 +115,16 @@ def annotations_by_pool(objects: Iterable[Object]) -> dict[str, Annotations]:
 
 
 def check_updated_in_place(
-    applier: Applier, objects: Iterable[Object], name: str, marks: DeployMarks, place: Place
+    applier: Applier, objects: Sequence[Object], subject: Subject, place: Place
 ) -> None:
-    """Refuse an edit that deletes this pool or another of its source, or that is never applied."""
-    pools = annotations_by_pool(objects)
-    own = {**marks.annotations, **pools.pop(name, {})}
-    for pool, annotations in {name: own, **pools}.items():
+    """Refuse an edit that deletes its object or a pool of its source, or that is never applied."""
+    written = (dig(found, "metadata", "annotations") for found in objects if subject.is_it(found))
+    own = {**subject.marks.annotations, **next((x for x in written if isinstance(x, dict)), {})}
+    pools = {Target(NODE_POOL, name): x for name, x in annotations_by_pool(objects).items()}
+    pools.pop(subject.target, None)
+    for target, annotations in {subject.target: own, **pools}.items():
         if cause := applier.recreation(annotations):
-            raise recreates(f"the NodePool {code(pool)}", cause, place)
+            raise recreates(target, cause, place)
     if cause := applier.omission(own):
         raise not_deployed(cause, place)
 

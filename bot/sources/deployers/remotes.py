@@ -27,7 +27,7 @@ def locate(
     url: str, revision: str, reader: Definition, repositories: Sequence[Files]
 ) -> tuple[Files, Refused | None]:
     """The nearest checkout and, if a merge to it would not be deployed, why not."""
-    subject = f"The pool depends on {reader.description}, which"
+    subject = f"It depends on {reader.description}, which"
     clones = [files for files in repositories if _may_be(url, files, reader)]
     if not clones:
         cause = f"{subject} reads {code(url)}. That is the origin of no checkout here."

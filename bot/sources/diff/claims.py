@@ -4,21 +4,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from bot.model.karpenter import NodePool
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, has_inline
 from bot.sources.deployers.marks import deployers_of, is_managed_by, may_be
 from bot.sources.diff.matching import Pair, Sides
-from bot.sources.diff.objects import Name, Subject, by_name, is_same, record_of
+from bot.sources.diff.objects import Name, by_name
 from bot.sources.diff.outputs import Outputs, has_pool_values, may_hold_pools
 from bot.sources.diff.same_cluster import closeness_of, is_installed_in_place, origin_of, path_of
-from bot.sources.directories import Directory
 from bot.sources.files import folders_above
 from bot.sources.formats.helm import Release
-from bot.sources.index.candidates import Candidates, candidates_for, of_live, would_be_live
-from bot.sources.index.choice import choose
+from bot.sources.formats.manifests import Directory
+from bot.sources.index.candidates import Candidates, of_live, would_be_live
+from bot.sources.index.likeness import ITS_NAME, is_foreign, likeliest, likeness
 from bot.sources.index.other_tools import terraform_readers
-from bot.sources.names import OWN_CLUSTER, is_foreign, likeliest, likeness
+from bot.sources.index.ownership import Ownership
+from bot.sources.names import OWN_CLUSTER
 from bot.sources.refusals import Code, Refused
+from bot.sources.subjects import Subject
 
 
 @dataclass
@@ -43,8 +44,13 @@ class Claimer:
         `is_stray` says that it changes a pool's text, whether or not a source reads that.
         """
         sides, claims = self._sides, self._claims
-        candidates = {name: candidates_for(one, self._index) for name, one in self._live.items()}
-        named = {sides.pair_of(each) for one in candidates.values() for each in one.deployments}
+        owners = {
+            name: Ownership(subject, self._index, with_terraform=False)
+            for name, subject in self._live.items()
+        }
+        named = {
+            sides.pair_of(x) for found in owners.values() for x in found.candidates.deployments
+        }
         installers = [pair for pair in self._installers() if sides.is_touched(pair)]
         others = [
             pair
@@ -53,7 +59,7 @@ class Claimer:
         ]
         if not (is_stray or others or installers or any(map(sides.is_touched, named))):
             return claims
-        for name, found in candidates.items():
+        for name, found in owners.items():
             self._claim(name, found)
         for pair in installers:
             if self._outputs[pair.before].failures:
@@ -77,8 +83,8 @@ class Claimer:
                     names = sorted(owned.intersection(old, self._claims.homeless))
                     yield from ((name, why) for name in names if old[name] != new.get(name))
 
-    def _claim(self, name: Name, candidates: Candidates) -> None:
-        owners = self._owners(name, candidates)
+    def _claim(self, name: Name, ownership: Ownership) -> None:
+        owners = self._owners(name, ownership)
         if len(owners) == 1:
             self._claims.ours.setdefault(owners[0], set()).add(name)
         elif owners:
@@ -87,20 +93,20 @@ class Claimer:
         if not is_rendered and not is_managed_by(self._live[name].marks, "terraform"):
             self._claims.homeless.append(name)
 
-    def _owners(self, name: Name, candidates: Candidates) -> list[Pair]:
-        """An edit needs the one source that equals the pool. A plan does with a drifted one."""
-        subject, pair_of, cluster = self._live[name], self._sides.pair_of, self._cluster
-        found = list(candidates.deployments)
-        if not candidates.is_ours:
-            found = [each for each in found if not is_foreign(each, cluster)]
-            found = [each for each in found if not self._is_terraforms(each, name)]
+    def _owners(self, name: Name, ownership: Ownership) -> list[Pair]:
+        """An edit needs the one source that equals the object. A plan does with a drifted one."""
+        candidates, pair_of, cluster = ownership.candidates, self._sides.pair_of, self._cluster
+        found = [
+            each
+            for each in ownership.possible
+            if candidates.is_ours or not self._is_terraforms(each, ownership)
+        ]
         pairs = list(dict.fromkeys(map(pair_of, found)))
         if candidates.is_named and len(pairs) < 2:
             return pairs
-        if isinstance(subject, NodePool):
-            with suppress(Refused):
-                if (chosen := choose(candidates, subject, (), cluster)) in found:
-                    return [pair_of(chosen)]
+        with suppress(Refused):
+            if ownership.owner in found:
+                return [pair_of(ownership.owner)]
         holders = [pair for pair in pairs if name in self._outputs[pair.before].names]
         if known := [pair for pair in holders if pair in self._claims.ours]:
             return known[:1]
@@ -109,8 +115,8 @@ class Claimer:
         ]
         best = likeliest([pair.first for pair in (*holders, *hidden)], cluster)
         holders, hidden = ([p for p in some if p.first in best] for some in (holders, hidden))
-        equal = [pair for pair in holders if self._equals(pair, name)]
-        return self._nearest(equal or holders or hidden)
+        equal = [pair_of(x) for x in found if pair_of(x) in holders and not ownership.fault_of(x)]
+        return self._nearest(list(dict.fromkeys(equal)) or holders or hidden)
 
     def _may_hide(self, pair: Pair, candidates: Candidates) -> bool:
         output = self._outputs[pair.before]
@@ -119,19 +125,16 @@ class Claimer:
         is_suspect = may_hold_pools(pair.before) or not pair.first.reads
         return has_pool_values(output.charts) or (bool(output.failures) and is_suspect)
 
-    def _equals(self, pair: Pair, name: Name) -> bool:
-        found = by_name(self._outputs[pair.before].objects).get(name)
-        return is_same(record_of(found), self._live[name])
-
-    def _is_terraforms(self, deployment: DeployedSource, name: Name | None = None) -> bool:
+    def _is_terraforms(
+        self, deployment: DeployedSource, ownership: Ownership | None = None
+    ) -> bool:
         """A guess knows nothing of the values that Terraform gives."""
         if not deployment.is_guess:
             return False
-        if name and is_managed_by(self._live[name].marks, "terraform"):
+        if ownership and is_managed_by(ownership.subject.marks, "terraform"):
             return True
-        return any(terraform_readers(deployment)) and not (
-            name and self._equals(self._sides.pair_of(deployment), name)
-        )
+        is_read = any(terraform_readers(deployment))
+        return is_read and not (ownership and not ownership.fault_of(deployment))
 
     def _nearest(self, pairs: Sequence[Pair]) -> list[Pair]:
         """A class lies beside the pools that use it."""
@@ -180,7 +183,7 @@ class Claimer:
             return  # were it this cluster's, its pools would be live
         elif before.failures and not set(claims.homeless).difference(*claims.ours.values()):
             return
-        elif self._is_heir(pair, claims.ours) or "its name" in likeness(first, self._cluster):
+        elif self._is_heir(pair, claims.ours) or ITS_NAME in likeness(first, self._cluster):
             claims.ours[pair] = set()
         elif not self._is_anothers(pair):
             claims.unsure.append(pair)

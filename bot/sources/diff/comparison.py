@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.text import code, listed
 from bot.sources.deployers.helmfile import releases_of
+from bot.sources.deployers.pruning import why_kept
 from bot.sources.deployers.recreation import annotations_by_pool, applier_of
 from bot.sources.diff.claims import Claims
 from bot.sources.diff.deploy_time_values import Blanks, left_out, may_have_blanks
 from bot.sources.diff.lines import causes, changed_lines
 from bot.sources.diff.matching import Pair, Sides
+from bot.sources.diff.node_classes import with_recreated_classes
 from bot.sources.diff.objects import (
+    CLASS,
     Name,
     against_live,
     by_name,
@@ -25,7 +28,6 @@ from bot.sources.diff.outputs import (
     is_bystander,
     speaks_of_pools,
 )
-from bot.sources.diff.pruning import doubt_about_removal
 from bot.sources.diff.rollouts import chart_held_back, with_held_back, with_recreated
 from bot.sources.diff.same_cluster import destination_of
 from bot.sources.diff.spans import located
@@ -36,6 +38,7 @@ from bot.sources.mapping import CURE
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError
 
+_ASSUMED = "The plan assumes that it is deleted."
 _STOPS = (Code.PINNED, Code.OTHER_BRANCH, Code.OTHER_REPOSITORY)
 
 
@@ -115,13 +118,26 @@ class Comparison:
                 if (
                     is_gone
                     and name not in by_name(rest + after)
-                    and (doubt := doubt_about_removal(pair, old))
+                    and (doubt := why_kept(old, pair.after[0] if pair.after else None))
                 ):
-                    total += Difference(unknown=(f"The change removes {name} from Git. {doubt}",))
+                    cause = f"The change removes {name} from Git. {doubt} {_ASSUMED}"
+                    total += Difference(unknown=(cause,))
         recreated = dict(cause for pair in compared for cause in self._recreated(pair, found))
         held_back = dict(cause for pair in compared for cause in self._held_back(pair))
         found = with_held_back(with_recreated(found, recreated, sides.report), held_back)
+        classes = dict(cause for pair in compared for cause in self._recreated_classes(pair))
+        found = with_recreated_classes(found, classes, sides.report, ())
         return self._located(found, compared) + total
+
+    def _recreated_classes(self, pair: Pair) -> Iterator[tuple[str, str]]:
+        old, new = self._outputs[pair.before], self._outputs[pair.after]
+        written = by_name(new.objects)
+        for live in self._sides.report.node_classes if pair.after else ():
+            annotations = dig(written.get(Name(CLASS, live.name)), "metadata", "annotations")
+            applier = applier_of(pair.after[0], live.marks)
+            cause = isinstance(annotations, dict) and applier.recreation(annotations)
+            if cause and (old.objects != new.objects or _upgrades(pair)):
+                yield live.name, cause
 
     def _held_back(self, pair: Pair) -> Iterator[tuple[str, str]]:
         """Yield each pool whose change a merge would not deploy, with the cause."""
@@ -326,7 +342,7 @@ def _is_flux(pair: Pair) -> bool:
 
 
 def _unknown(what: str, why: Refused) -> Difference:
-    cause = str(why).replace("nodeopt cannot edit the pool: ", "The cause: ")
+    cause = str(why)
     if why.code is Code.PINNED:
         cause = "It is pinned to a tag or a commit, and nodeopt reads only branches."
     where = f" See {why.place}." if why.place and why.code not in _STOPS else ""

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from bot.model.difference import ClassChange, Difference, PoolChange
 from bot.model.text import code, names
-from bot.sources.deployers.go_templates import UNKNOWN
 from bot.sources.deployers.helmfile import statements_left_out
 from bot.sources.diff.matching import Pair
 from bot.sources.diff.objects import CLASS, POOL, Name, by_name, name_of
 from bot.sources.documents import Object, dig
 from bot.sources.fields import REQUIREMENTS
+from bot.sources.patterns import UNKNOWN
 from bot.sources.refusals import Refused
 from renderers.yaml_splice import KeyPath, value_at, walk
 

@@ -9,10 +9,10 @@ from bot.model.settings import SourceMapping
 from bot.sources.deployers.argocd import named_by_failed
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque
 from bot.sources.deployers.flux import revision_in_git
-from bot.sources.directories import Directory
 from bot.sources.documents import dig
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release
+from bot.sources.formats.manifests import Directory
 from bot.sources.index.source_index import SourceIndex
 
 # The parts of a deployer's `spec` that can change what it deploys.
@@ -33,7 +33,7 @@ class Side:
     @cached_property
     def sources(self) -> list[Source]:
         found: dict[object, list[DeployedSource]] = {}
-        for each in self.index.deployments:
+        for each in self.index.of_pools:
             found.setdefault(each.definition or each, []).append(each)
         return list(map(tuple, found.values()))
 

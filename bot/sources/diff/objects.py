@@ -7,13 +7,13 @@ from bot.cluster.dump import report_of
 from bot.cluster.schema import without_nulls
 from bot.cluster.validity import doubts_of, faults_of
 from bot.kinds.node_pool import differing
+from bot.model.changes import comparable
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.errors import InputError
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources.documents import Object, dig
-from bot.sources.proof import differences
 
 POOL, CLASS = "NodePool", "EC2NodeClass"
 KINDS = (POOL, CLASS)
@@ -111,7 +111,7 @@ def against_live(objects: Iterable[Object], report: ClusterReport) -> Difference
 
 def is_same(one: Subject | None, other: Subject | None) -> bool:
     if isinstance(one, NodePool) and isinstance(other, NodePool):
-        return not differences(one.spec, other.spec)
+        return comparable(one.spec) == comparable(other.spec)
     if isinstance(one, NodeClass) and isinstance(other, NodeClass):
         return bool(one.digests) and one.digests == other.digests
     return False

@@ -9,10 +9,9 @@ from dataclasses import dataclass, field, replace
 from bot.sources.deployers.deployed import DeployedSource, Opaque
 from bot.sources.diff.matching import Source
 from bot.sources.diff.objects import Name, by_name, name_of
-from bot.sources.directories import Directory
-from bot.sources.documents import Object
-from bot.sources.edit.shapes import UNRENDERED
+from bot.sources.documents import UNRENDERED, Object
 from bot.sources.formats.helm import Release
+from bot.sources.formats.manifests import Directory
 from bot.sources.refusals import Refused
 
 # Not Karpenter's labels alone, which any workload may select by.

@@ -7,16 +7,14 @@ from msgspec.structs import replace
 
 from bot.model.difference import Difference
 from bot.model.edits import Checkout
-from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import code
-from bot.sources.deployers.marks import without_copied_marks
 from bot.sources.deployers.remotes import default_branches
 from bot.sources.diff import terraform
 from bot.sources.diff.claims import Claimer, Claims
 from bot.sources.diff.comparison import Comparison
 from bot.sources.diff.matching import Side, Sides
-from bot.sources.diff.objects import KINDS, Name, Subject, live_objects
+from bot.sources.diff.objects import CLASS, KINDS, POOL, Name
 from bot.sources.diff.outputs import Outputs
 from bot.sources.diff.relevance import may_matter
 from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files, too_large
@@ -24,6 +22,9 @@ from bot.sources.formats.terraform.layout import is_code
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.names import is_aside
 from bot.sources.refusals import Refused
+from bot.sources.subjects import Subject
+from bot.sources.subjects.node_classes import LiveClass
+from bot.sources.subjects.node_pools import LivePool
 from bot.sources.unreadable import oversized_sources, reading_fault, unread_definitions
 
 _SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
@@ -80,8 +81,8 @@ def _rendered(
     live = _deployed(report)
     targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
     paths = paths.union(targets, *(side.under(to) for side in (old, new) for to in targets))
-    base = Side(SourceIndex(report, [*live.values()], before, KINDS), old)
-    head = Side(SourceIndex(report, [*live.values()], after, KINDS), new)
+    base = Side(SourceIndex(report, before, [*live.values()]), old)
+    head = Side(SourceIndex(report, after, [*live.values()]), new)
     sides, outputs = Sides(base, head, paths), Outputs()
     declaring = {path for side in (old, new) for kind in KINDS for path in side.declaring(kind)}
     declaring |= unread
@@ -105,18 +106,16 @@ def _unlisted(paths: frozenset[str], files: Files) -> set[str]:
 
 def _deployed(report: ClusterReport) -> dict[Name, Subject]:
     """Pools come first, since a class is often known only by the pools beside it."""
-    return {
-        name: replace(one, marks=without_copied_marks(one)) if isinstance(one, NodePool) else one
-        for name, one in live_objects(report).items()
-        if not (isinstance(one, NodePool) and one.built_in)
-    }
+    pools = (pool for pool in report.node_pools if not pool.built_in)
+    live: dict[Name, Subject] = {Name(POOL, pool.name): LivePool(report, pool) for pool in pools}
+    return live | {Name(CLASS, x.name): LiveClass(report, x) for x in report.node_classes}
 
 
 def _strays(sides: Sides, claims: Claims, paths: frozenset[str]) -> Iterator[str]:
     """Scripts and templates that define pools, and that nothing known reads."""
     if sides.base.files not in default_branches(sides.base.index.repositories):
         return
-    read = {p for side in (sides.base, sides.head) for e in side.index.deployments for p in e.reads}
+    read = {p for side in (sides.base, sides.head) for e in side.index.of_pools for p in e.reads}
     for path in sorted(paths.difference(read, *map(sides.reach, claims.ours))):
         if not path.endswith((*TERRAFORM_SUFFIXES, ".hcl")) and not is_aside([path]):
             yield path

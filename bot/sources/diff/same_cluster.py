@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from bot.model.gitops import ArgoApplication
 from bot.sources.deployers.deployed import DeployedSource
 from bot.sources.diff.matching import Pair
-from bot.sources.directories import Directory
 from bot.sources.documents import dig
 from bot.sources.files import folder_of, folders_above
+from bot.sources.formats.manifests import Directory
 from bot.sources.names import OWN_CLUSTER
 
 

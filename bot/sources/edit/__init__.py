@@ -1,5 +1,5 @@
-"""Find the line that sets a pool's field by trying edits, and keep the one that is proved."""
+"""Edit an object where it is defined, or say why not. Start at `editor`."""
 
-from bot.sources.edit.search import Proved, edit_unit, matches
+from bot.sources.edit.editor import Editor
 
-__all__ = ["Proved", "edit_unit", "matches"]
+__all__ = ["Editor"]

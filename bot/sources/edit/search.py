@@ -1,162 +1,191 @@
-"""Try edits until one has exactly the wanted effect."""
+"""The one loop: try an edit, render, and keep it if its only effect is the wanted one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from bot.model.changes import Change
-from bot.model.edits import FileChange
-from bot.model.karpenter import NodePool
-from bot.model.record import Record
-from bot.model.text import code, listed
+from bot.model.patches import Target
+from bot.model.requests import FieldChange
+from bot.model.text import code
 from bot.sources.documents import Object
-from bot.sources.edit.attempts import attempts
-from bot.sources.edit.goals import Alternatives, Goal, HoldsBack
-from bot.sources.edit.subjects import subject_of, unrendered_charts
-from bot.sources.edit.trials import Baseline
-from bot.sources.formats.units import Unit, file_changes, text_of
-from bot.sources.refusals import Code, Place, Refused, not_deployed
-from bot.sources.unreadable import check_layers_readable
+from bot.sources.edit.generated import check_handwritten
+from bot.sources.edit.proof import Baseline, in_one_spelling
+from bot.sources.fields import holds
+from bot.sources.formats.attempts import attempts
+from bot.sources.formats.goals import Alternatives, Attempt, Goal
+from bot.sources.formats.terraform.applied import Applied
+from bot.sources.formats.units import Edited, text_of
+from bot.sources.refusals import Code, Place, Refused, not_deployed, recreates
 from renderers import yaml_splice as yaml
 
 _MOST_TRIALS = 60  # for one field
 
-
-class Proved(Record):
-    files: tuple[FileChange, ...]  # none when the source already says so
-    verified: bool
-    message: str  # what was rendered, and what could not be
-
-
-def matches(unit: Unit, live: NodePool, changes: Sequence[Change] = ()) -> bool:
-    """Whether the unit gives the live pool, with or without the changes.
-
-    An external chart's values match by shape. Raises `Refused` if the unit cannot be rendered.
-    """
-    objects = list(unit.render({}))
-    try:
-        subject_of(unit, objects, live, changes)
-    except Refused as refused:
-        if refused.code in (Code.NOT_FOUND, Code.DRIFTED):
-            return False
-        raise
-    return True
+# What an attempt should render, and what it does. They are equal unless it has a second effect.
+_Verdict = tuple[Sequence[Object], Sequence[Object]]
+# From the objects that an attempt renders. None if it lacks the wanted effect.
+Judge = Callable[[Sequence[Object]], _Verdict | None]
 
 
-def edit_unit(
-    unit: Unit, live: NodePool, changes: Sequence[Change], others: Sequence[Unit]
-) -> Proved:
-    """Raises `Refused`. Any `Unit` will do; a release or an overlay can also be given new keys.
-
-    `others` are all the other units of the checkout. Only those that read an edited file are
-    rendered, and one of those that cannot be rendered counts as changed. The caller checks that
-    the edited files are handwritten and on a branch that is deployed.
-    """
-    check_layers_readable(unit.files, unit.reads())
-    search = _Search(unit, others)
-    subject = subject_of(unit, search.objects, live, changes)
-    verified = subject.api_version is not None
-    for at, field, value in subject.settings(changes, search.objects, unit.place):
-        goal = Goal(live.name, field, value, yaml.value_at(search.objects, at))
-        if not verified and (not goal.rendered or (goal.is_new and not goal.is_requirement)):
-            cause = f"The chart is from elsewhere, and no value is known to set {code(field)}."
-            raise Refused(Code.UNSUPPORTED, cause, unit.place)
-        search.reach(goal, at)
-    return Proved(file_changes(unit.files, search.edited), verified, search.account(verified))
+class _Step(NamedTuple):
+    edited: Edited
+    objects: Sequence[Object]
 
 
-class _Search:
+@dataclass
+class _Trials:
+    """What the attempts for one goal have shown."""
+
+    judge: Judge
+    what: str  # the goal, for a sentence
+    worked: dict[tuple[str, str], bool] = field(default_factory=dict)  # by path and new text
+    obstacles: list[Refused] = field(default_factory=list)
+    held: _Step | None = None  # the first that is right, but that would not be deployed alone
+
+    @property
+    def is_spent(self) -> bool:
+        return len(self.worked) >= _MOST_TRIALS
+
+    def shared(self, reason: str, place: Place) -> Refused:
+        cause = (
+            f"The line that sets {self.what} is shared: {reason.rstrip('.')}. "
+            "No layer of this object's own could override it."
+        )
+        return Refused(Code.SHARED, cause, place)
+
+
+class Search:
     """Holds the edits that are proved so far, and what the unit renders with them."""
 
-    def __init__(self, unit: Unit, others: Sequence[Unit]) -> None:
-        self._unit, self._own = unit, Baseline(unit)
-        self._others = [
-            Baseline(other)
-            for other in others
-            if other is not unit and other.files.checkout == unit.files.checkout
-        ]
-        self.edited: dict[str, str] = {}
-        self.objects = self._own.objects
-        self._tried: dict[tuple[str, str], bool] = {}  # whether each text had the wanted effect
-        self._shared: list[tuple[str, Place]] = []
-        self._held_back: list[Refused] = []
+    def __init__(
+        self, target: Target, own: Baseline, others: Sequence[Baseline], applied: Sequence[Applied]
+    ) -> None:
+        """`applied` is the Terraform that deploys the unit, or that installs its deployer."""
+        self._target, self._own, self._others, self._applied = target, own, others, applied
+        self.unit = own.unit
+        self.edited: Edited = {}
+        self.objects: Sequence[Object] = own.objects
+        self.takes_held_back = False
 
-    def reach(self, goal: Goal, at: yaml.KeyPath) -> None:
-        self._tried, self._shared, self._held_back = {}, [], []
-        for alternatives in attempts(self._unit, goal, self.edited):
-            if self._keep_one(alternatives, goal, at):
-                return
-            if len(self._tried) >= _MOST_TRIALS:
-                break
-        if self._shared:
-            reason, place = self._shared[0]
-            cause = (
-                f"The line that sets {code(goal.field)} is shared: {reason}. "
-                "No layer of this pool's own could override it."
-            )
-            raise Refused(Code.SHARED, cause, place)
-        if self._held_back:
-            raise self._held_back[0]
-        cause = (
-            f"No edit to {self._unit.description} changes {code(goal.field)} as wanted and nothing "
-            "else. The value may be computed, or held in a form that cannot say this."
-        )
-        raise Refused(Code.UNSUPPORTED, cause, self._unit.place)
+    def change(self, position: int, changes: Sequence[FieldChange]) -> None:
+        """Make the changes to one of the objects. Raises `Refused`.
 
-    def account(self, verified: bool) -> str:
-        name, charts = self._unit.description, listed(unrendered_charts(self.objects))
-        if verified:
-            said = [f"Rendered, {name} gives the live pool."]
-            said += [f"Not rendered, but given the same values as before: {charts}."] * bool(charts)
-        else:
-            said = [
-                f"Unverified: the chart {charts} is from elsewhere and was not rendered. "
-                f"The values of {name} were matched to the live pool by their shape."
-            ]
-        if not self.edited:
-            return " ".join([*said, "It already has these values."])
-        said.append("After the edit, the only difference is this change.")
-        if readers := [o.unit.description for o in self._others if o.reads & self.edited.keys()]:
-            said.append(f"Reading the same files, and unchanged: {listed(readers)}.")
-        return " ".join(said)
+        A chart may show one field only once another is gone, or set two at once. So they are
+        tried in turn, for as long as any succeeds.
+        """
+        pending = list(changes)
+        while pending := [x for x in pending if not holds(self.objects[position], x)]:
+            self._change_one(position, pending)
 
-    def _keep_one(self, alternatives: Alternatives, goal: Goal, at: yaml.KeyPath) -> bool:
-        for attempt in alternatives:
-            path, text = attempt.path, text_of(self._unit.files, attempt.path, self.edited)
+    def _change_one(self, position: int, pending: Sequence[FieldChange]) -> None:
+        refusals = []
+        for change in pending:
+            goal = Goal(self._target.name, self.objects[position], change)
+            judge = self._judge_of(position, change, pending)
             try:
-                after = attempt.applied_to(text)
-            except yaml.YamlError as error:
-                if isinstance(error, yaml.SharedValueError):
-                    self._shared.append((str(error), Place(path, error.line)))
+                return self.reach(attempts(self.unit, goal, self.edited), judge, code(change.short))
+            except Refused as refused:
+                refusals.append(refused)
+        raise min(refusals, key=lambda refused: refused.code is Code.UNSUPPORTED)
+
+    def reach(self, ideas: Iterable[Alternatives], judge: Judge, what: str) -> None:
+        """Keep the first attempt that is proved. Raises `Refused` with the gravest obstacle."""
+        trials = _Trials(judge, what)
+        for alternatives in ideas:
+            if self._keep_one(alternatives, trials):
+                return
+            if trials.is_spent:
+                break
+        if trials.held and self.takes_held_back:
+            self.edited, self.objects = trials.held
+            return
+        cause = (
+            f"No edit to {self.unit.description} gives {what} as wanted and changes nothing else. "
+            "The value may be computed, or held in a form that cannot say this."
+        )
+        order = (Code.RECREATES, Code.GENERATED, Code.SHARED, Code.WOULD_NOT_DEPLOY)
+        trials.obstacles.sort(key=lambda x: order.index(x.code) if x.code in order else len(order))
+        raise next(iter(trials.obstacles), Refused(Code.UNSUPPORTED, cause, self.unit.place))
+
+    def _judge_of(
+        self, position: int, change: FieldChange, pending: Sequence[FieldChange]
+    ) -> Judge:
+        before = list(self.objects)
+
+        def judge(objects: Sequence[Object]) -> tuple[list[Object], list[Object]] | None:
+            if position >= len(objects) or not holds(objects[position], change):
+                return None
+            done = [other for other in pending if holds(objects[position], other)]
+            wanted, found = list(before), list(objects)
+            wanted[position], found[position] = in_one_spelling(
+                before[position], found[position], done
+            )
+            return wanted, found
+
+        return judge
+
+    def _keep_one(self, alternatives: Alternatives, trials: _Trials) -> bool:
+        has_worked = False
+        for attempt in alternatives:
+            if trials.is_spent:
+                break
+            if (text := self._rewritten(attempt, trials)) is None:
                 continue
-            if (path, after) not in self._tried and path in self._own.reads:
-                edited = self.edited | {path: after}
-                objects = self._rendered(edited)
-                self._tried[path, after] = goal.is_met_by(yaml.value_at(objects, at))
-                if self._tried[path, after]:
-                    place, unit = Place(path, _first_changed_line(text, after)), self._unit
-                    if reason := self._objection(edited, objects, at):
-                        self._shared.append((reason, place))
-                    elif isinstance(unit, HoldsBack) and (cause := unit.holds_back(path)):
-                        self._held_back.append(not_deployed(cause, place))
-                    else:
-                        self.edited, self.objects = edited, objects
-                        return True
-            if not self._tried.get((path, after)):
+            if (attempt.path, text) not in trials.worked and self._try(attempt, text, trials):
+                return True
+            has_worked = has_worked or trials.worked[attempt.path, text]
+            if not has_worked:
                 break
         return False
 
-    def _rendered(self, edited: dict[str, str]) -> list[Object]:
+    def _rewritten(self, attempt: Attempt, trials: _Trials) -> str | None:
+        if attempt.needs_obstacle and not trials.obstacles:
+            return None
         try:
-            return list(self._unit.render(edited))
-        except Refused:
-            return []
+            return attempt.rewrite(text_of(self.unit.files, attempt.path, self.edited))
+        except yaml.SharedValueError as error:
+            trials.obstacles.append(trials.shared(str(error), Place(attempt.path, error.line)))
+        except yaml.YamlError:
+            pass
+        return None
 
-    def _objection(
-        self, edited: dict[str, str], objects: list[Object], at: yaml.KeyPath
-    ) -> str | None:
-        expected = yaml.with_value(self.objects, at, yaml.value_at(objects, at))
-        if not self._own.agrees(expected, objects):
-            return f"an edit would change more of {self._unit.description} than this field"
-        return next(filter(None, (other.objection(edited) for other in self._others)), None)
+    def _try(self, attempt: Attempt, text: str, trials: _Trials) -> bool:
+        path, files = attempt.path, self.unit.files
+        edited = {**self.edited, **attempt.also, path: text}
+        try:
+            objects = self.unit.render(edited)
+            verdict = trials.judge(objects)
+        except Refused:
+            verdict = None
+        trials.worked[path, text] = verdict is not None
+        if verdict is None:
+            return False
+        place = Place(path, _first_changed_line(text_of(files, path, self.edited), text))
+        try:
+            self._check_not_recreated(edited)
+            if reason := self._other_effect(edited, verdict):
+                raise trials.shared(reason, place)
+            for written in (place, *map(Place, attempt.also)):
+                check_handwritten(files, written)
+        except Refused as refused:
+            trials.obstacles.append(refused)
+            return False
+        if cause := self.unit.holds_back(path):
+            trials.obstacles.append(not_deployed(cause, place))
+            trials.held = trials.held or _Step(edited, objects)
+            return False
+        self.edited, self.objects = edited, objects
+        return True
+
+    def _check_not_recreated(self, edited: Edited) -> None:
+        for applied in self._applied:
+            if cause := applied.recreation(edited):
+                raise recreates(self._target, cause, applied.place)
+
+    def _other_effect(self, edited: Edited, verdict: _Verdict) -> str | None:
+        if not self._own.agrees(*verdict):
+            return f"an edit would change more of {self.unit.description}"
+        readers: list[Applied | Baseline] = [*self._applied, *self._others]
+        return next(filter(None, (reader.objection(edited) for reader in readers)), None)
 
 
 def _first_changed_line(before: str, after: str) -> int:

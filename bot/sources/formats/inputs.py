@@ -8,15 +8,19 @@ Fixed({"region": "eu-west-1"})                                     # cannot be e
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
+from bot.model.requests import FieldChange
 from bot.sources.documents import Object, dig, is_called
 from bot.sources.files import MANIFEST_SUFFIXES, Files
-from bot.sources.formats.units import Edited, Unit, text_of
+from bot.sources.formats.goals import Alternatives, Goal
+from bot.sources.formats.units import Edited, Unit, text_of, version_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.unreadable import check_readable
 from renderers import yaml_splice as yaml
+
+_VERSIONS_KEPT = 8
 
 
 class Input(Protocol):
@@ -53,6 +57,7 @@ class Written:
     files: Files
     path: str
     at: yaml.KeyPath = (0,)
+    is_optional: bool = False  # its deployer passes over a missing file, so an edit may create it
 
     @property
     def exists(self) -> bool:
@@ -60,7 +65,7 @@ class Written:
 
     def read(self, edited: Edited) -> Any:
         path = self.paths()[0]
-        if not self.exists:
+        if not (self.exists or self.is_optional):
             raise Refused(Code.UNREADABLE, "A file of values is missing.", Place(self.path))
         check_readable(self.files, path)
         try:
@@ -76,23 +81,31 @@ class Written:
         return (self,)
 
 
-class Remembered:
-    """A unit that many others take their values from. Each version of it is rendered once."""
+class Remembered(Unit):
+    """A unit that is asked for the same render many times."""
 
     def __init__(self, unit: Unit) -> None:
-        self.files, self.place, self.description = unit.files, unit.place, unit.description
-        self._unit = unit
-        self._paths = cache(lambda: strongest_first(unit))
-        self._render = cache(lambda version: unit.render(dict(version)))
+        self.files, self.place, self.original = unit.files, unit.place, unit
+        self._paths = cache(unit.paths)
+        self._unedited = cache(lambda: unit.render({}))
+        self._render = lru_cache(_VERSIONS_KEPT)(lambda version: unit.render(dict(version)))
+
+    @property
+    def description(self) -> str:
+        return self.original.description
 
     def paths(self) -> Sequence[str]:
         return self._paths()
 
-    def reads(self) -> frozenset[str]:
-        return self._unit.reads()
+    def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
+        return self.original.overrides(goal, edited)
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        return self._render(frozenset(item for item in edited.items() if item[0] in self.paths()))
+        version = version_of(self, edited)
+        return self._render(version) if version else self._unedited()
+
+    def holds_back(self, path: str) -> str | None:
+        return self.original.holds_back(path)
 
 
 @dataclass(frozen=True)
@@ -106,19 +119,19 @@ class Rendered:
     namespace: str | None = None  # needed only to tell two of one name apart
 
     def read(self, edited: Edited) -> Any:
-        found = [
-            one
-            for one in self.unit.render(edited)
-            if is_called(one, self.kind, self.name)
-            and self.namespace in (None, dig(one, "metadata", "namespace"))
-        ]
-        if len(found) != 1:
-            cause = f"The object that holds the values is not once in {self.unit.description}."
-            raise Refused(Code.UNREADABLE, cause, self.unit.place)
-        return yaml.value_at(found[0], self.at)
+        return yaml.value_at(self._object(edited), self.at)
 
     def paths(self) -> Sequence[str]:
-        return strongest_first(self.unit)
+        return self.unit.paths()
+
+    def overrides(self, at: yaml.KeyPath, value: Any, edited: Edited) -> Iterator[Alternatives]:
+        """Yield the other unit's own ways to set a value within this part, such as a patch."""
+        found = self._object(edited)
+        held = yaml.value_at(found, self.at)
+        if isinstance(held, str):  # YAML in a string, which is followed as if it were written out
+            found = yaml.with_value(found, self.at, yaml.value_at(held, (0,)))
+        change = FieldChange(tuple(map(str, (*self.at, *at))), value)
+        return self.unit.overrides(Goal(self.name, found, change), edited)
 
     def homes(self) -> Sequence[Written]:
         return [
@@ -127,10 +140,17 @@ class Rendered:
             if is_called(document, self.kind, self.name)
         ]
 
-
-def strongest_first(unit: Unit) -> Sequence[str]:
-    """What a unit reads, in its own order of precedence if it has one."""
-    return unit.paths() if hasattr(unit, "paths") else sorted(unit.reads())
+    def _object(self, edited: Edited) -> Object:
+        found = [
+            rendered
+            for rendered in self.unit.render(edited)
+            if is_called(rendered, self.kind, self.name)
+            and self.namespace in (None, dig(rendered, "metadata", "namespace"))
+        ]
+        if len(found) != 1:
+            cause = f"The object that holds the values is not once in {self.unit.description}."
+            raise Refused(Code.UNREADABLE, cause, self.unit.place)
+        return found[0]
 
 
 def documents_in(

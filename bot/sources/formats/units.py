@@ -1,11 +1,12 @@
 """What every format has in common: something that is deployed whole, and can be rendered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from bot.model.edits import FileChange
 from bot.sources.documents import Object
 from bot.sources.files import Files
+from bot.sources.formats.goals import Alternatives, Goal
 from bot.sources.refusals import Place
 from bot.sources.unreadable import check_readable
 
@@ -14,34 +15,54 @@ Edited = Mapping[str, str]
 
 
 class Unit(Protocol):
-    """A folder of manifests, a release or an overlay, for one cluster."""
+    """A folder of manifests, a release, an overlay or a Terraform resource, for one cluster."""
 
-    @property
-    def files(self) -> Files: ...
-
-    @property
-    def place(self) -> Place:
-        """Where the unit is declared."""
+    files: Files  # the checkout that may be edited
+    place: Place  # where the unit is declared
 
     @property
     def description(self) -> str:
         """For a sentence: "the Helm release `pools`"."""
 
-    def reads(self) -> frozenset[str]:
-        """Every path whose text can change what it renders."""
+    def paths(self) -> Sequence[str]:
+        """Return every file whose text can change what it renders, the strongest first."""
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        """Raises `Refused` when it cannot be rendered."""
+        """Return its objects. Raises `Refused` when it cannot be rendered."""
+
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.paths())
+
+    def place_at(self, position: int) -> Place:
+        """Return where one of the rendered objects is written, as nearly as that is known."""
+        return self.place
+
+    def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
+        """Yield the edits that only this format knows of, such as a new key or a patch."""
+        return iter(())
+
+    def holds_back(self, path: str) -> str | None:
+        """Say why a change to this file alone would not be deployed, and the cure."""
+        return None
 
 
 def text_of(files: Files, path: str, edited: Edited) -> str:
     return edited[path] if path in edited else files.read(path)
 
 
-def file_changes(files: Files, edited: Edited) -> tuple[FileChange, ...]:
-    for path in edited:
-        check_readable(files, path)
-    return tuple(
-        FileChange(path, files.content(path), files.content(path, text))
-        for path, text in sorted(edited.items())
+def version_of(unit: Unit, edited: Edited) -> frozenset[tuple[str, str]]:
+    """Return the part of an edit that can bear on the unit: its own files, and new ones."""
+    known, own = unit.files.paths, unit.paths()
+    return frozenset(
+        (path, text) for path, text in edited.items() if path in own or path not in known
     )
+
+
+def file_changes(files: Files, edited: Edited) -> tuple[FileChange, ...]:
+    """Return the edit in each file's own encoding. A file with no text left is deleted."""
+    changes = []
+    for path, text in sorted(edited.items()):
+        check_readable(files, path)
+        before = files.content(path) if path in files.paths else None
+        changes.append(FileChange(path, before, files.content(path, text) if text else None))
+    return tuple(changes)

@@ -1,5 +1,5 @@
-"""Which deployment owns a live pool, and whether its files may be edited.
+"""What a commit deploys, whose source each part of it is, and who else reads a file.
 
-`candidates` narrows by marks and the mapping, and `choice` by equality and then by name.
-`readers` (with `installers` and `other_tools`) and `generated` can still rule the edit out.
+`source_index` lists it, once. `candidates` narrows by marks and the mapping, and `ownership` by
+equality and then by `likeness` of names. `readers` finds all else that an edit could reach.
 """

@@ -1,34 +1,35 @@
-"""The deployments that may own a live pool, by the best evidence that there is."""
+"""The sources that may own a live object, by the best evidence that there is."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bot.model.gitops import ArgoApplication
-from bot.model.karpenter import NodeClass, NodePool
+from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL
 from bot.model.settings import SourceMapping
 from bot.model.text import code
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque, has_inline
 from bot.sources.deployers.marks import (
     claimant,
-    deployers_of,
     installed_release,
     is_from_helm,
     is_managed_by,
     may_be,
     points_to,
 )
-from bot.sources.deployers.remotes import default_branches
-from bot.sources.directories import Directory
-from bot.sources.files import MANIFEST_SUFFIXES, TERRAFORM_SUFFIXES, clean, folder_of
-from bot.sources.formats.helm import Release
+from bot.sources.files import MANIFEST_SUFFIXES, TERRAFORM_SUFFIXES, Files, clean, folder_of
+from bot.sources.formats.helm import Chart, Release
+from bot.sources.formats.manifests import Directory
+from bot.sources.formats.terraform.roots import is_mapped
+from bot.sources.index.likeness import is_elsewhere, likeness
+from bot.sources.index.other_tools import terraform_readers
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.mapping import SETTINGS_FILE, mapping_for
-from bot.sources.names import OWN_CLUSTER, is_elsewhere, likeness
+from bot.sources.names import OWN_CLUSTER
 from bot.sources.refusals import Code, Place, Refused
+from bot.sources.subjects import Subject
 
 _POOL_SETTING = re.compile(r"karpenter\.sh/capacity-type|\.aws/instance-|consolidat|(?i:nodepool)")
-_KINDS = ("NodePool", "EC2NodeClass")
 _CONTROLLERS = ("argocd", "kustomize-controller", "helm-controller")
 _OPEN_NAME = re.compile(r"NodePool(?:.*\n){1,4}?.*name.*[${]")
 
@@ -37,43 +38,39 @@ _OPEN_NAME = re.compile(r"NodePool(?:.*\n){1,4}?.*name.*[${]")
 class Candidates:
     deployments: Sequence[DeployedSource]
     evidence: str  # a sentence
-    is_named: bool = True  # by the pool's marks or the repository's mapping
+    is_named: bool = True  # by the object's marks or the repository's mapping
     is_ours: bool = False  # surely this cluster's, whatever their names suggest
 
 
-def candidates_for(pool: NodePool | NodeClass, index: SourceIndex) -> Candidates:
-    if live := deployers_of(pool.marks, index.report):
+def candidates_for(subject: Subject, index: SourceIndex, with_terraform: bool = True) -> Candidates:
+    entries = ((f, mapping_for(f, index.report.cluster, subject.target)) for f in index.homes)
+    mapped = next(((files, entry) for files, entry in entries if entry), None)
+    if live := index.live_deployers(subject.marks):
         found = [each for deployer in live for each in of_live(deployer, index)]
-        return Candidates(_as_mapped(found, pool, index) or found, "", is_ours=True)
-    candidates = _in_git(pool, index) or _by_values(pool, index)
-    for files in default_branches(index.repositories):
-        if entry := mapping_for(files, index.report.cluster, pool.name):
-            known = [each for each in index.deployments if each.unit.files is files]
-            found = (
-                [each for each in candidates.deployments if each in known and _fits(each, entry)]
-                or [each for each in known if _fits(each, entry)]
-                or [index.guesses[files].mapped(entry)]
-            )
-            return Candidates(found, f"{code(SETTINGS_FILE)} maps the cluster to it.", is_ours=True)
-    return candidates
+        fitting = [each for each in found if mapped and fits(each, mapped[1])]
+        return Candidates(fitting or found, "", is_ours=True)
+    candidates = _in_git(subject, index) or _by_values(subject, index, with_terraform)
+    return _as_mapped(candidates, subject, index, *mapped) if mapped else candidates
 
 
-def of_live(deployer: Deployer, index: SourceIndex) -> Iterator[DeployedSource]:
+def of_live(deployer: Deployer, index: SourceIndex) -> list[DeployedSource]:
     """The live object says what is deployed, and Git adds the values that are inside it."""
-    written = [
-        each
-        for each in index.deployments
-        if each.definition and each.definition.body and may_be(each.definition.deployer, deployer)
-    ]
-    if parents := deployers_of(deployer.marks, index.report):
+    if deployer in index.as_live:
+        return index.as_live[deployer]
+    written = [each for each in index.written_as(deployer) if each.definitions()[0].body]
+    if parents := index.live_deployers(deployer.marks):
         written = [each for each in written if _is_under(each, parents)] or written
     cluster = index.report.cluster
     written.sort(key=lambda each: (is_elsewhere(each, cluster), -len(likeness(each, cluster))))
     definitions = list(dict.fromkeys(each.definitions()[0] for each in written))
     if not has_inline(deployer):
         definitions = definitions[:1]  # they all give the same unit, and the rest share it
-    for definition in definitions or [index.only_live(deployer)]:
-        yield from index.deployments_of(replace(definition, deployer=deployer, of=definition))
+    index.as_live[deployer] = [
+        each
+        for definition in definitions or [index.only_live(deployer)]
+        for each in index.deployments_of(replace(definition, deployer=deployer, of=definition))
+    ]
+    return index.as_live[deployer]
 
 
 def _is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
@@ -81,21 +78,27 @@ def _is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
     return any(may_be(each.deployer, parent) for each in above for parent in parents)
 
 
-def _in_git(pool: NodePool | NodeClass, index: SourceIndex) -> Candidates | None:
+def _in_git(subject: Subject, index: SourceIndex) -> Candidates | None:
     """As when the Application lives in a hub cluster."""
-    report = index.report
+    if subject.target.kind == NODE_GROUP:
+        return None
     found = [
         each
-        for each in index.deployments
+        for each in index.declared
         if each.definition
-        and points_to(pool.marks, each.definition.deployer)
-        and not would_be_live(each.definition, report.kinds)
+        and points_to(subject.marks, each.definition.deployer)
+        and not would_be_live(each.definition, index.report.kinds)
     ]
-    # A name that is all placeholders answers to anything, so it must also hold a pool.
-    found = [e for e in found if "{{" not in e.definitions()[0].deployer.name or _may_hold_pools(e)]
-    if not found:
+    # A name that is all placeholders answers to anything, so it must also hold such an object.
+    open_names = [each for each in found if not _has_telling_name(each)]
+    unlikely = set(open_names).difference(_may_hold(subject, open_names))
+    if not (found := [each for each in found if each not in unlikely]):
         return None
     return Candidates(found, "That is not in the cluster's report, so it was read from Git.")
+
+
+def _has_telling_name(deployment: DeployedSource) -> bool:
+    return "{{" not in deployment.definitions()[0].deployer.name
 
 
 def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
@@ -104,26 +107,40 @@ def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
     return is_local and "Application" in kinds
 
 
-def _by_values(pool: NodePool | NodeClass, index: SourceIndex) -> Candidates:
-    marks = pool.marks
-    found = list(filter(_may_hold_pools, index.deployments))
-    evidence = "The live pool names no source, so its values and the cluster's name chose."
+def _by_values(subject: Subject, index: SourceIndex, with_terraform: bool) -> Candidates:
+    marks, applied = subject.marks, list[DeployedSource]()
+    if with_terraform and not claimant(marks):
+        applied = [x for files in index.homes for x in index.terraform[files].sources_of(subject)]
+    if subject.target.kind == NODE_GROUP or (with_terraform and is_managed_by(marks, "terraform")):
+        return Candidates(applied, "", is_named=False)
+    around = [each for each in index.around(subject) if not each.root]
+    found = _may_hold(subject, around)
+    evidence = "The live object names no source, so its values and the cluster's name chose."
     if name := claimant(marks):
         found = [each for each in found if each.is_guess]
         evidence = (
-            f"The pool's deployer, {code(name)}, is in neither the report nor Git, so the pool's "
-            "values and the cluster's name chose, on the default branch."
+            f"Its deployer, {code(name)}, is in neither the report nor Git, so its values and the "
+            "cluster's name chose, on the default branch."
         )
     elif release := installed_release(marks):
-        found = [each for each in found if _is_release(each, release)]
-        evidence = f"The live pool names only its Helm release, {code(release)}."
+        found = [x for x in around if _is_release(x, release) and (x in found or not x.is_guess)]
+        evidence = f"The live object names only its Helm release, {code(release)}."
     elif is_managed_by(marks, "kubectl") and not is_managed_by(marks, *_CONTROLLERS):
         found = [each for each in found if not each.definition]
     if is_from_helm(marks):
         found = [each for each in found if _may_label_as_helm(each)]
-    elif not claimant(marks):
-        found += _programs(pool, index)
-    return Candidates(found, evidence, is_named=False)
+    elif not claimant(marks) and subject.target.kind == NODE_POOL:
+        found += _programs(subject, index)
+    if applied:
+        read = {path for each in applied for path in each.reads}
+        found = [each for each in found if not _is_terraforms(each, read)]
+    return Candidates([*applied, *found], evidence, is_named=False)
+
+
+def _is_terraforms(deployment: DeployedSource, read: set[str]) -> bool:
+    """A guess at files that Terraform applies knows nothing of the values that it gives."""
+    is_read = not read.isdisjoint((*deployment.reads, deployment.unit.place.path))
+    return deployment.is_guess and (is_read or any(terraform_readers(deployment)))
 
 
 def _may_label_as_helm(deployment: DeployedSource) -> bool:
@@ -137,23 +154,51 @@ def _is_release(deployment: DeployedSource, name: str) -> bool:
     return isinstance(unit, Release) and unit.name == name and not is_argo
 
 
-def _may_hold_pools(deployment: DeployedSource) -> bool:
-    unit, files = deployment.unit, deployment.unit.files
-    if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in _KINDS):
+def _may_hold(subject: Subject, deployments: Sequence[DeployedSource]) -> list[DeployedSource]:
+    """Keep those whose text could give this object."""
+    target, repositories = subject.target, {each.unit.files for each in deployments}
+    kinds = () if target.namespace else (NODE_POOL, NODE_CLASS)
+    about = {
+        f: {*f.about(target), *(p for k in kinds for p in f.declaring(k))} for f in repositories
+    }
+
+    def may_hold(deployment: DeployedSource) -> bool:
+        unit, is_about = (
+            deployment.unit,
+            not deployment.reads.isdisjoint(about[deployment.unit.files]),
+        )
+        if not isinstance(unit, Release):
+            return is_about
+        if not target.namespace:
+            return is_about or any(
+                _POOL_SETTING.search(unit.files.read(p)) for p in deployment.reads
+            )
+        return (is_about or not deployment.is_guess) and _may_be_its_chart(unit, subject)
+
+    return list(filter(may_hold, deployments))
+
+
+def _may_be_its_chart(release: Release, subject: Subject) -> bool:
+    """Most charts put their name on what they make."""
+    label = subject.marks.labels.get("helm.sh/chart")
+    if not label or not isinstance(chart := release.chart, Chart):
         return True
-    texts = map(files.read, deployment.reads) if isinstance(unit, Release) else ()
-    return any(map(_POOL_SETTING.search, texts))
+    listings = (
+        path for path in chart.paths() if path.endswith(("Chart.yaml", "requirements.yaml"))
+    )
+    name = re.sub(r"-v?\d+\.\d.*", "", label)
+    return any(name in chart.files.read(path) for path in listings)
 
 
-def _programs(pool: NodePool | NodeClass, index: SourceIndex) -> Iterator[DeployedSource]:
-    """Scripts and templates that may make this pool. Terraform has been asked already."""
-    for files in default_branches(index.repositories):
+def _programs(pool: Subject, index: SourceIndex) -> Iterator[DeployedSource]:
+    """Scripts and templates that may make this pool."""
+    for files in index.homes:
         for path, text in files.declaring("NodePool").items():
             is_yaml = path.endswith(MANIFEST_SUFFIXES)
             is_open = _OPEN_NAME.search(text)
             if files.chart_of(path) or path.endswith(TERRAFORM_SUFFIXES):
                 continue
-            if is_yaml and any(path in e.reads and not e.is_guess for e in index.deployments):
+            if is_yaml and any(path in e.reads and not e.is_guess for e in index.declared):
                 continue
             if is_open or (pool.name in text and not is_yaml):
                 place = Place.at(path, text, text.find("NodePool"))
@@ -163,16 +208,22 @@ def _programs(pool: NodePool | NodeClass, index: SourceIndex) -> Iterator[Deploy
 
 
 def _as_mapped(
-    found: Sequence[DeployedSource], pool: NodePool | NodeClass, index: SourceIndex
-) -> list[DeployedSource]:
-    cluster = index.report.cluster
-    entries = (mapping_for(f, cluster, pool.name) for f in default_branches(index.repositories))
-    entry = next(filter(None, entries), None)
-    return [each for each in found if entry and _fits(each, entry)]
+    candidates: Candidates, subject: Subject, index: SourceIndex, files: Files, entry: SourceMapping
+) -> Candidates:
+    found = [x for x in candidates.deployments if x.unit.files is files and fits(x, entry)]
+    is_terraform = any(p.endswith((".tf", ".hcl")) for p in files.under(clean(entry.path)))
+    if not (found or is_terraform or subject.target.kind == NODE_GROUP):
+        found = [x for x in index.around(subject) if x.unit.files is files and fits(x, entry)]
+        found = found or [index.guesses[files].mapped(entry, index.release_of(subject))]
+    return Candidates(found, f"{code(SETTINGS_FILE)} maps the cluster to it.", is_ours=True)
 
 
-def _fits(deployment: DeployedSource, entry: SourceMapping) -> bool:
+def fits(deployment: DeployedSource, entry: SourceMapping) -> bool:
     """The path may also be that of whatever installs the unit's deployer."""
+    if any(each.root and is_mapped(each.root, entry) for each in deployment.lineage()):
+        return True
+    if deployment.root:
+        return False
     path, unit = clean(entry.path), deployment.unit
     if entry.environment:
         is_there = path in (deployment.folder, unit.place.path, folder_of(unit.place.path))

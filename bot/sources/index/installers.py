@@ -5,42 +5,44 @@ from dataclasses import dataclass
 
 from bot.sources.deployers.definitions import KINDS
 from bot.sources.deployers.deployed import DeployedSource, Opaque
-from bot.sources.directories import Directory
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import Files
+from bot.sources.formats.manifests import Directory
 from bot.sources.formats.units import Edited, Unit
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.refusals import Place, Refused
 
 
-def installers_of(owner: DeployedSource, index: SourceIndex) -> Iterator[Unit]:
+def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Iterator[Unit]:
     files = owner.unit.files
-    readable = (each for each in (*owner.lineage(), *index.deployments) if each.reads)
+    readable = (each for each in (*owner.lineage(), *index.declared) if each.reads)
     followed = {each.definition.deployer.name for each in readable if each.definition}
     for above in owner.installers():
         if above.unit.files is files:
-            # An app of apps may take in the pool's manifest too, and apply it to its own cluster.
-            read = above.reads.intersection(files.declaring("NodePool"))
+            # An app of apps may take in the object's manifest too, and apply it to its own cluster.
+            read = above.reads.intersection(files.declaring(kind))
             read = read.difference(each.place.path for each in owner.definitions())
             yield Opaque(files, above.unit.place, above.unit.description, read)
             if not isinstance(above.unit, Directory):
-                description = f"the rest of {above.unit.description}"
-                yield _Rest(files, above.unit.place, description, above, owner, followed)
+                yield _Rest(files, above.unit.place, above, owner, followed)
 
 
 @dataclass(frozen=True)
-class _Rest:
+class _Rest(Unit):
     """An installer's objects, less the deployers that are judged by what they deploy."""
 
     files: Files
     place: Place
-    description: str
     installer: DeployedSource
     owner: DeployedSource
     followed: Collection[str]
 
-    def reads(self) -> frozenset[str]:
-        return self.installer.reads
+    @property
+    def description(self) -> str:
+        return f"the rest of {self.installer.unit.description}"
+
+    def paths(self) -> Sequence[str]:
+        return sorted(self.installer.reads)
 
     def render(self, edited: Edited) -> Sequence[Object]:
         try:

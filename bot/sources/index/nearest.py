@@ -3,26 +3,34 @@
 import re
 
 from bot.model.gitops import ArgoApplication
+from bot.model.node_groups import INSTANCE_TYPES
 from bot.model.nodes import pool_identity
-from bot.model.report import ClusterReport
-from bot.sources.deployers.marks import deployers_of
-from bot.sources.files import HCL_SUFFIXES, Files, clean, folders_above
+from bot.model.patches import NODE_GROUP
+from bot.sources.files import HCL_SUFFIXES, clean, folders_above
+from bot.sources.index.source_index import SourceIndex
 from bot.sources.refusals import Place
+from bot.sources.subjects import Subject
 
 
-def nearest(report: ClusterReport, name: str, repositories: list[Files]) -> Place | None:
-    """Of the files that make pools: one that the Application reads, then one with the name."""
-    pool = report.node_pool(name)
-    deployers = deployers_of(pool.marks, report) if pool else []
-    applications = [each for each in deployers if isinstance(each, ArgoApplication)]
+def nearest(subject: Subject, index: SourceIndex) -> Place | None:
+    """Of the files with such objects: one that the Application reads, then one with the name."""
+    deployers = index.live_deployers(subject.marks)
+    applications = [deployer for deployer in deployers if isinstance(deployer, ArgoApplication)]
     folders = {clean(s.path) for application in applications for s in application.sources if s.path}
-    naming = re.compile(rf"(?<![\w./-]){re.escape(pool_identity(name))}(?![\w./-])")
-    word = "NodePool" if pool else "instance_types"
+    kind = subject.owner.kind if subject.owner else subject.target.kind
+    name = subject.owner.name if subject.owner else pool_identity(subject.name)
+    naming = re.compile(rf"(?<![\w./-]){re.escape(name)}(?![\w./-])")
+    word = INSTANCE_TYPES if kind == NODE_GROUP else kind
     ranked = []
-    for files in repositories:
-        texts = files.declaring(word) if pool else dict(files.containing(word, HCL_SUFFIXES))
-        for path, text in texts.items():
-            named = naming.search(text)
-            place = Place.at(path, text, named.start() if named else text.find(word))
-            ranked.append((folders.isdisjoint(folders_above(path)), not named, path, place.line))
+    for files in index.repositories:
+        texts = (
+            files.containing(word, HCL_SUFFIXES)
+            if kind == NODE_GROUP
+            else files.declaring(kind).items()
+        )
+        for path, text in texts:
+            named, is_apart = naming.search(text), folders.isdisjoint(folders_above(path))
+            if named or not is_apart or not subject.target.namespace:
+                place = Place.at(path, text, named.start() if named else text.find(word))
+                ranked.append((is_apart, not named, path, place.line))
     return Place(*min(ranked)[2:]) if ranked else None

@@ -20,14 +20,20 @@ from bot.sources.files import (
     folder_of,
     folders_above,
 )
+from bot.sources.formats.helm import Release
+from bot.sources.formats.kustomize import Overlay
+from bot.sources.formats.terraform.applied import Applied, AppliedRelease, ChartUser
+from bot.sources.formats.terraform.layout import is_code
 from bot.sources.formats.units import Unit
 from bot.sources.index.installers import installers_of
+from bot.sources.index.likeness import is_copy
 from bot.sources.index.other_tools import inflating_readers, read_under, terraform_readers
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.mapping import settings_in
-from bot.sources.names import environments_in, is_copy, is_named_for
+from bot.sources.names import environments_in, is_aside, is_named_for, shared_words
 from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
-from bot.sources.refusals import Code, Place, Refused
+from bot.sources.refusals import Place
+from bot.sources.subjects import Subject
 
 _CONFIGURATION = (*MANIFEST_SUFFIXES, *HCL_SUFFIXES, "tpl", ".gotmpl", "sonnet", ".j2")
 _RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
@@ -35,28 +41,50 @@ _PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
 _PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
 
 
-def other_readers(owner: DeployedSource, index: SourceIndex) -> list[Unit]:
-    """Every unit but the owner that reads one of its files, and would deploy a merge."""
+def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -> list[Unit]:
+    """Return every unit but the owner that reads one of its files, and would deploy a merge."""
+    if isinstance(owner.unit, Applied):
+        return _beside_terraform(owner, owner.unit, subject, index)
     files, cluster = owner.unit.files, index.report.cluster
-    known = [*index.deployments, *_only_live(owner, index)]
+    guesses = index.guesses[files]
+    known = [*index.around(subject), *_only_live(owner, index)]
+    if isinstance(owner.unit, Release) and not any(
+        x.is_guess and x.folder == owner.folder for x in known
+    ):
+        # A chart that only wraps another shows no kind of object, and may have more value files.
+        charts = [
+            path for path in owner.reads if path == posixpath.join(owner.folder, "Chart.yaml")
+        ]
+        known += guesses.releases(charts, [x for x in known if x.unit.files is files and x.reads])
     entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
-    known += [index.guesses[files].mapped(e) for e in entries if not e.environment]
-    here = (each for each in known if each.unit.files is files and not each.stopped)
+    known += [guesses.mapped(entry) for entry in entries if not entry.environment]
+    here = (each for each in known if each.unit.files is files and not (each.stopped or each.root))
     reached = [as_reader(each, owner.reads) for each in here]
-    others = [each for each in reached if _is_other(each, owner, cluster) and _meets(each, owner)]
+    reached = [each for each in reached if not each.reads.isdisjoint(owner.reads)]
+    others = [each for each in reached if _is_other(each, owner, index)]
     units = [each.unit for each in _without_echo(others, owner, cluster)]
-    units += (crowd for each in reached if _meets(each, owner) for crowd in _crowd(each, cluster))
-    units += installers_of(owner, index)
+    units += (crowd for each in reached for crowd in _crowd(each, cluster))
+    units += installers_of(owner, subject.target.kind, index)
     units += (*_links(owner), *_mentions(owner, index))
     return [*units, *terraform_readers(owner), *inflating_readers(owner)]
 
 
-def check_alone(place: Place, others: Sequence[Unit]) -> None:
-    if readers := [unit for unit in others if place.path in unit.reads()]:
-        named = " and ".join(f"{unit.description} at {unit.place}" for unit in readers[:2])
-        more = f", and {len(readers) - 2} more" if len(readers) > 2 else ""
-        cause = f"The file is also read by {named}{more}, so an edit may reach other clusters."
-        raise Refused(Code.SHARED, cause, place)
+def _beside_terraform(
+    owner: DeployedSource, unit: Applied, subject: Subject, index: SourceIndex
+) -> list[Unit]:
+    """Terraform finds its own readers. A deployer or an overlay may take the same file elsewhere.
+
+    A chart or a manifest that is only guessed at is the one that Terraform applies.
+    """
+    paths = frozenset(path for path in owner.reads if not is_code(path))
+    units: list[Unit] = []
+    if isinstance(unit, AppliedRelease):
+        units += (ChartUser(other) for other in index.terraform[unit.files].neighbours(unit))
+    for each in index.around(subject) if paths else ():
+        is_overlay = isinstance(each.unit, Overlay) and not is_copy(each, index.report.cluster)
+        if is_overlay or not (each.is_guess or each.root):
+            units.append(as_reader(each, paths).unit)
+    return units
 
 
 def as_reader(deployment: DeployedSource, paths: Iterable[str]) -> DeployedSource:
@@ -67,11 +95,8 @@ def as_reader(deployment: DeployedSource, paths: Iterable[str]) -> DeployedSourc
     return deployment
 
 
-def _meets(deployment: DeployedSource, owner: DeployedSource) -> bool:
-    return not deployment.reads.isdisjoint(owner.reads)
-
-
-def _is_other(deployment: DeployedSource, owner: DeployedSource, cluster: str | None) -> bool:
+def _is_other(deployment: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
+    cluster = index.report.cluster
     if deployment is owner or is_copy(deployment, cluster):
         return False
     if deployment.is_guess and owner.is_guess and deployment.reads <= owner.reads:
@@ -80,7 +105,32 @@ def _is_other(deployment: DeployedSource, owner: DeployedSource, cluster: str | 
     for above in owner.lineage():
         if deployment is above or _is_same(deployment.definition, above.definition):
             return False  # what installs the owner changes with its inline values
-    return not _is_beside(deployment, owner)
+    return not (_is_beside(deployment, owner) or _is_leftover(deployment, owner, index))
+
+
+def _is_leftover(deployment: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
+    """Tell whether it is an old copy of the owner's deployer, which a live parent has elsewhere.
+
+    Nothing may install it, and its names must suit this cluster no less than the owner's do. Else
+    it may be another cluster's, which is applied by hand.
+    """
+    twin, own, cluster = deployment.definition, owner.definition, index.report.cluster
+    if not (twin and own and own.of and may_be(twin.deployer, own.deployer)):
+        return False
+    parents = index.live_deployers(own.deployer.marks)
+    is_installed = any(
+        may_be(x.deployer, live) for x in owner.definitions()[1:2] for live in parents
+    )
+    places = " ".join([twin.place.path, *(above.folder for above in deployment.installers())])
+    is_for_us = shared_words(places, cluster) >= shared_words(own.place.path, cluster)
+    return (
+        is_installed
+        and all(above.is_guess for above in deployment.installers())
+        and not twin.fans_out
+        and is_for_us
+        and bool(shared_words(places, cluster) or is_aside([twin.place.path]))
+        and environments_in(places) <= environments_in(cluster or "")
+    )
 
 
 def _without_echo(
@@ -115,13 +165,14 @@ def _is_same(one: Definition | None, other: Definition | None) -> bool:
 def _is_beside(deployment: DeployedSource, owner: DeployedSource) -> bool:
     """A guess that installs the same deployers as a known unit is that unit."""
     return deployment.is_guess and any(
-        deployment.reads == above.reads for above in owner.lineage() if not above.is_guess
+        deployment.reads == above.reads & above.unit.files.paths
+        for above in owner.lineage()
+        if above is not owner or not above.is_guess
     )
 
 
 def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSource]:
-    known = [each.definition.deployer for each in index.deployments if each.definition]
-    known += [definition.deployer for definition in owner.definitions()]
+    own = [definition.deployer for definition in owner.definitions()]
     report = index.report
     # Of any other source, nothing shows that it is this repository.
     ours = [getattr(each.deployer, "source", None) for each in owner.definitions()]
@@ -132,7 +183,7 @@ def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSo
     flux = [each for each in flux if each.source in ours or live_repository(report, each.source)]
     deployers: list[Deployer] = [*report.applications, *flux]
     for deployer in deployers:
-        if not any(may_be(each, deployer) for each in known):
+        if not (index.written_as(deployer) or any(may_be(each, deployer) for each in own)):
             yield from index.unseen(deployer)
 
 
@@ -157,8 +208,9 @@ def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Unit]:
     """Templates, patches and values that we could not follow, and that name one of its folders."""
     files = owner.unit.files
     argo = files.declaring("Application") | files.declaring("ApplicationSet")
-    followed = {each.unit.place.path for each in index.deployments if each.environment}
-    folders = {folder_of(files.chart_of(path) or path) for path in owner.reads} - {""}
+    followed = {each.unit.place.path for each in index.declared if each.environment}
+    paths = (path for path in owner.reads if not is_code(path))
+    folders = {folder_of(files.chart_of(path) or path) for path in paths} - {""}
     for folder in sorted(folders):
         texts = dict(files.containing(folder, _CONFIGURATION)) | argo
         read = read_under(owner, folder)

@@ -6,23 +6,33 @@ A deployer's units can install more deployers. Only those units are rendered her
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 
 from bot.model.gitops import ArgoApplication
-from bot.model.karpenter import NodeClass, NodePool
+from bot.model.patches import NODE_CLASS, NODE_POOL, Target
 from bot.model.report import ClusterReport
 from bot.sources.deployers import argocd, helmfile
-from bot.sources.deployers.definitions import INSTALLERS, KINDS, Definitions, holders_in
+from bot.sources.deployers.definitions import (
+    INSTALLERS,
+    KINDS,
+    Definitions,
+    holders_among,
+    holders_in,
+)
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque, has_inline
 from bot.sources.deployers.flux import Flux
-from bot.sources.deployers.guesses import Guesses
-from bot.sources.deployers.marks import deployers_of, may_be, release_of
+from bot.sources.deployers.guesses import NAMELESS, Guesses, ReleaseName
+from bot.sources.deployers.marks import claimant, deployers_of, may_be, release_of
 from bot.sources.deployers.remotes import default_branches
-from bot.sources.directories import Directory
+from bot.sources.deployers.terraform import Terraform
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.inputs import Fixed
+from bot.sources.formats.manifests import Directory
+from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Code, Place, Refused
+from bot.sources.subjects import Subject
 
 _DEEPEST = 6
 _MOST_DEPLOYMENTS = 20_000
@@ -30,45 +40,69 @@ _ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
 
 
 class SourceIndex:
+    """Built once for a commit, and shared by every edit and plan that reads it."""
+
     def __init__(
-        self,
-        report: ClusterReport,
-        pools: Sequence[NodePool | NodeClass],
-        repositories: Sequence[Files],
-        kinds: Sequence[str] = ("NodePool",),
+        self, report: ClusterReport, repositories: Sequence[Files], subjects: Sequence[Subject]
     ) -> None:
-        """The marks of `pools` say where to start. Units are guessed for the files of `kinds`."""
-        self.report = report
-        self.repositories = repositories
-        unclaimed = [pool for pool in pools if not deployers_of(pool.marks, report)] or pools[:1]
-        releases = [*dict.fromkeys(map(release_of, unclaimed))] or [(None, None)]
-        self.guesses = {files: Guesses(files, releases) for files in repositories}
+        """The marks and names of `subjects` say where to start, and what is worth rendering."""
+        self.report, self.repositories = report, repositories
+        self.homes = default_branches(repositories)
+        self.guesses = {files: Guesses(files) for files in repositories}
+        self.terraform = {files: Terraform(files, report.cluster) for files in self.homes}
         self.definitions = Definitions(report.cluster)
-        self._pools = pools
-        self._kinds = kinds
+        self.live_deployers = cache(lambda marks: deployers_of(marks, report))
+        self.unseen = cache(self._unseen)
+        self.as_live: dict[Deployer, list[DeployedSource]] = {}  # as `of_live` has worked out
+        self._subjects = subjects
         self._flux = Flux(report, repositories)
         self._found: list[DeployedSource] = []
         self._copies: set[object] = set()
         self._reached: set[tuple[Files, str]] = set()
+        self._with_guesses = cache(self._guess)
 
     @cached_property
-    def deployments(self) -> list[DeployedSource]:
-        """Declared ones first, so that a guess is made only for what they leave unread."""
-        homes = default_branches(self.repositories)
+    def declared(self) -> list[DeployedSource]:
+        """What deployers deploy, and the charts and overlays that seem to install deployers."""
+        holders = {files: holders_in(files) for files in self.homes}
         written = [
-            d for files in homes for d in self.definitions.written_in(files, holders_in(files))
+            d for files in self.homes for d in self.definitions.written_in(files, holders[files])
         ]
         plain = [each for definition in written for each in self.deployments_of(definition)]
+        for files in self.homes:
+            self._walk(self.terraform[files].installers(holders[files]))
+        written += (each.definition for each in self._found if each.definition)
         self._walk(each for root in self._live_roots(written) for each in self.deployments_of(root))
         self._walk_unreached(_tops(plain, self.guesses))
-        for files in homes:
+        for files in self.homes:
+            guesses = self.guesses[files]
             self._walk(helmfile.releases_in(files))
-            self._walk(self.guesses[files].releases(holders_in(files), self._in(files)))
-            self._walk_guessed(self.guesses[files].overlays(holders_in(files)), plain)
+            self._walk(guesses.releases(holders[files], _in(files, self._found)))
+            self._walk(_unbuilt(guesses.overlays(holders[files]), [*self._found, *plain]))
         self._walk_unreached(plain)
-        for files in homes:
-            self._guess_pools(files)
         return self._found
+
+    def around(self, subject: Subject) -> list[DeployedSource]:
+        """Return what is declared, with a guess at each other unit that may hold this object."""
+        target = subject.target if subject.target.namespace else Target(subject.target.kind, "")
+        return self._with_guesses(target, self.release_of(subject))
+
+    @cached_property
+    def of_pools(self) -> list[DeployedSource]:
+        """What is declared, with the guesses for every pool and class, be it live or not."""
+        releases = dict.fromkeys(map(self.release_of, self._subjects)) or [NAMELESS]
+        kinds = (Target(kind, "") for kind in (NODE_POOL, NODE_CLASS))
+        lists = (self._with_guesses(kind, release) for kind in kinds for release in releases)
+        return [x for x in dict.fromkeys(chain.from_iterable(lists)) if not x.root]
+
+    def release_of(self, subject: Subject) -> ReleaseName:
+        """Return the name for a guessed release. It matters only if the guess may be the owner."""
+        return NAMELESS if self.live_deployers(subject.marks) else release_of(subject.marks)
+
+    def written_as(self, deployer: Deployer) -> list[DeployedSource]:
+        """Return what Git's definitions of a live deployer deploy."""
+        named = (*self._by_deployer.get(deployer.name, ()), *self._by_deployer.get("", ()))
+        return [each for each in named if may_be(each.definitions()[0].deployer, deployer)]
 
     def deployments_of(self, definition: Definition) -> list[DeployedSource]:
         deployer = definition.deployer
@@ -77,47 +111,59 @@ class SourceIndex:
         return [self._flux.deployment_of(deployer, definition)]
 
     def only_live(self, deployer: Deployer) -> Definition:
-        return Definition(deployer, default_branches(self.repositories)[0], Place(deployer.name))
+        return Definition(deployer, self.homes[0], Place(deployer.name))
 
-    def unseen(self, deployer: Deployer) -> Iterator[DeployedSource]:
+    def _unseen(self, deployer: Deployer) -> list[DeployedSource]:
         """What a live deployer deploys, when the settings inside it are not in Git."""
         definition = self.only_live(deployer)
         if not has_inline(deployer):
-            yield from self.deployments_of(definition)
-            return
-        for each in self.deployments_of(replace(definition, input_at=lambda _: Fixed(None))):
-            unit = Opaque(each.unit.files, each.unit.place, definition.description, each.reads)
-            yield replace(each, unit=unit)
+            return self.deployments_of(definition)
+        blind = self.deployments_of(replace(definition, input_at=lambda _: Fixed(None)))
+        return [
+            replace(x, unit=Opaque(x.unit.files, x.unit.place, definition.description, x.reads))
+            for x in blind
+        ]
+
+    @cached_property
+    def _by_deployer(self) -> dict[str, list[DeployedSource]]:
+        """A name with a placeholder could be any, and is kept under the empty one."""
+        found: dict[str, list[DeployedSource]] = {}
+        for each in self.declared:
+            if each.definition:
+                name = each.definition.deployer.name
+                found.setdefault("" if PLACEHOLDER.search(name) else name, []).append(each)
+        return found
 
     def _live_roots(self, written: Sequence[Definition]) -> Iterator[Definition]:
-        """The top of each pool's live chain. It is often applied by hand, and not in Git."""
+        """The top of each subject's live chain. It is often applied by hand, and not in Git."""
         roots: list[Deployer] = []
-        for pool in self._pools:
-            chain = deployers_of(pool.marks, self.report)[:1]
-            while chain and (above := deployers_of(chain[-1].marks, self.report)):
-                if above[0] in chain:
+        for subject in self._subjects:
+            line = self.live_deployers(subject.marks)[:1]
+            while line and (above := self.live_deployers(line[-1].marks)):
+                if above[0] in line:
                     break
-                chain.append(above[0])
-            if chain[1:] and chain[-1] not in roots:
-                roots.append(chain[-1])
+                line.append(above[0])
+            if line[1:] and line[-1] not in roots:
+                roots.append(line[-1])
         for root in roots:
             if not any(may_be(each.deployer, root) for each in written):
                 yield self.only_live(root)
 
-    def _guess_pools(self, files: Files) -> None:
-        guesses = self.guesses[files]
-        paths = sorted({path for kind in self._kinds for path in files.declaring(kind)})
-        self._walk(guesses.releases(paths, self._in(files)))
-        self._walk_guessed(guesses.overlays(paths), ())
-        loose = (p for p in paths if files.is_manifest(p) and (files, p) not in self._reached)
-        self._walk([guesses.manifest(path) for path in loose])
-
-    def _walk_guessed(
-        self, overlays: Iterable[DeployedSource], plain: Sequence[DeployedSource]
-    ) -> None:
-        """Not those that a deployer builds, even one that is only defined inside the overlay."""
-        built = {(e.unit.files, p) for e in (*self._found, *plain) for p in e.reads}
-        self._walk([e for e in overlays if (e.unit.files, e.unit.place.path) not in built])
+    def _guess(self, target: Target, release: ReleaseName) -> list[DeployedSource]:
+        """Guess only for the files that nothing declared reads."""
+        found = list(self.declared)
+        for files in self.homes:
+            guesses, paths = self.guesses[files], files.about(target)
+            known = [each for each in _in(files, found) if release == NAMELESS or not each.is_guess]
+            charts = guesses.releases(paths, known, release)
+            renamed = {(each.folder, each.value_files) for each in charts}
+            found = [x for x in found if not x.is_guess or (x.folder, x.value_files) not in renamed]
+            found += charts
+            found += _unbuilt(guesses.overlays(paths), found)
+            read = {path for each in _in(files, found) for path in each.reads}
+            loose = (p for p in paths if p not in read and (files, p) not in self._reached)
+            found += (guesses.manifest(path) for path in loose if files.is_manifest(path))
+        return found
 
     def _walk_unreached(self, deployments: Iterable[DeployedSource]) -> None:
         by_file: dict[tuple[Files, str], list[DeployedSource]] = {}
@@ -173,7 +219,7 @@ class SourceIndex:
         files = parent.unit.files
         if not _may_install(parent):
             return []
-        holders = [path for path in holders_in(files) if path in parent.reads]
+        holders = holders_among(files, parent.reads)
         if holders and not isinstance(parent.unit, Directory) and self._may_matter(parent):
             try:
                 return self.definitions.rendered_by(parent, holders)
@@ -189,12 +235,27 @@ class SourceIndex:
         if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in INSTALLERS):
             return True
         texts = [files.read(path) for path in deployment.reads]
-        return any(_ABOUT_POOLS.search(text) or "GitRepository" in text for text in texts) or any(
-            pool.name in text for pool in self._pools for text in texts
+        return any(word in text for word in self._words for text in texts) or any(
+            map(_ABOUT_POOLS.search, texts)
         )
 
-    def _in(self, files: Files) -> list[DeployedSource]:
-        return [each for each in self._found if each.unit.files is files and each.reads]
+    @cached_property
+    def _words(self) -> set[str]:
+        named = ((each.name, claimant(each.marks)) for each in self._subjects)
+        return {"GitRepository", *filter(None, chain.from_iterable(named))}
+
+
+def _in(files: Files, deployments: Iterable[DeployedSource]) -> list[DeployedSource]:
+    return [each for each in deployments if each.unit.files is files and each.reads]
+
+
+def _unbuilt(
+    overlays: Iterable[DeployedSource], known: Iterable[DeployedSource]
+) -> list[DeployedSource]:
+    """Leave out those that a deployer builds, even one that is only defined inside the overlay."""
+    guessed = list(overlays)
+    built = {(x.unit.files, path) for x in known for path in x.reads} if guessed else set()
+    return [each for each in guessed if (each.unit.files, each.unit.place.path) not in built]
 
 
 def _tops(
@@ -226,7 +287,7 @@ def _may_install(deployment: DeployedSource) -> bool:
         return False
     own = {*unit.chart.paths(), *deployment.value_files}
     inline = str(deployment.definition.body.get("spec"))
-    return not own.isdisjoint(holders_in(unit.files)) or any(kind in inline for kind in KINDS)
+    return bool(holders_among(unit.files, own)) or any(kind in inline for kind in KINDS)
 
 
 def _home(deployment: DeployedSource) -> tuple[Files, str]:

@@ -206,4 +206,4 @@ def test_a_choice_of_capacity_is_changed_only_by_its_switch(tmp_path, choice):
 def test_a_v1beta1_pool_is_not_given_a_policy_that_only_v1_has(edit):
     files = {"main.tf": MANIFEST.replace("sh/v1", "sh/v1beta1")}
     result = edit(files, wanted={"consolidationPolicy": "WhenEmptyOrUnderutilized"})
-    assert refused(result, "unsupported-source")
+    assert "Move it to v1" in refused(result, "invalid-change")

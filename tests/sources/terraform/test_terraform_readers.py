@@ -5,8 +5,7 @@ import json
 import pytest
 
 from bot.model.changes import Change
-from bot.sources.pools import edit_pool
-from tests.sources.cases import application, edited, folder, refused
+from tests.sources.cases import application, edit_pool, edited, folder, refused
 from tests.sources.terraform.test_terraform_groups import (
     NEW,
     OLD,

@@ -6,17 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec.structs import replace
+
 from bot.model.gitops import ArgoApplication, ArgoDirectory, ArgoHelm, ArgoSource
 from bot.model.text import code
 from bot.sources.deployers.deployed import Definition, DeployedSource, Opaque, failed
 from bot.sources.deployers.remotes import locate
-from bot.sources.directories import Directory
 from bot.sources.documents import dig, items
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folders_above
 from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.formats.inputs import Fixed, Written
 from bot.sources.formats.kustomize import Overlay
+from bot.sources.formats.manifests import Directory
 from bot.sources.formats.units import Unit
+from bot.sources.names import is_named_for
 from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
 from bot.sources.refusals import Code, Place, Refused, unsupported
 from renderers.yaml_splice import KeyPath
@@ -64,6 +67,7 @@ class _Located:
     files: Files
     path: str
     stopped: Refused | None
+    is_lacking: bool = False  # a value file that Argo CD is told to pass over
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,12 @@ class _Source:
     definition: Definition
     repositories: Sequence[Files]
 
+    @property
+    def _is_published(self) -> bool:
+        return bool(self.source.chart) or self.source.repo_url.startswith("oci://")
+
     def deployments(self) -> Iterator[DeployedSource]:
-        if self.source.chart:
+        if self._is_published:
             yield from self._releases(None)
             return
         try:
@@ -154,11 +162,14 @@ class _Source:
     def _releases(self, chart: _Located | None) -> Iterator[DeployedSource]:
         helm = self.source.helm or ArgoHelm()
         names = map(self._substituted, helm.value_files)
-        values = [found for name in names for found in self._values(name, chart, helm)]
+        named = [found for name in names for found in self._values(name, chart, helm)]
+        values = [found for found in named if not found.is_lacking]
+        if self._is_published and not (named or {"values", "valuesObject"} & {*helm.inline}):
+            helm = self._with_room(helm)
         parts = [*([chart] if chart else []), *values]
         inline = [_Located(self.definition.files, "", None)] if helm.inline else []
         # The edit goes to the checkout of the strongest file that a merge would reach.
-        choices = [*values[::-1], *inline, *parts[:1]]
+        choices = [*values[::-1], *inline, *parts[:1], *named[::-1]]
         if not choices:
             raise unsupported(f"its chart, {code(self.source.chart)}, has no values here")
         home = next((each for each in choices if not each.stopped), choices[0])
@@ -166,8 +177,10 @@ class _Source:
         if not home.stopped and (stale := next((v.stopped for v in values if v.stopped), None)):
             home = _Located(files, home.path, stale)
         layers: list[Layer] = []
-        for each in values:
-            written = Written(each.files, each.path)
+        for each in named:
+            if each.is_lacking and (each.stopped or each.files is not files):
+                continue
+            written = Written(each.files, each.path, is_optional=each.is_lacking)
             layers.append(Values(written if each.files is files else Fixed(written.read({}))))
         is_readable = chart and (not chart.stopped or home.stopped)
         release = Release(
@@ -179,7 +192,7 @@ class _Source:
                 self.source.chart or self.source.path,
                 self.source.revision,
                 self.source.repo_url,
-                files.checkout.charts if self.source.chart else None,
+                files.checkout.charts if self._is_published else None,
             ),
             helm.release_name or self.application.name,
             self.application.destination_namespace or "default",
@@ -193,6 +206,13 @@ class _Source:
                 read = frozenset(each.files.under(each.path) or [each.path])
                 unit = Opaque(each.files, release.place, release.description, read)
                 yield DeployedSource(unit, definition=self.definition, stopped=each.stopped)
+
+    def _with_room(self, helm: ArgoHelm) -> ArgoHelm:
+        """Give a release that has no values the place where a person would write the first."""
+        written = dig(self.definition.body, "spec") and self.definition.input_at
+        if not written or self.definition.part(*self.at, "helm", "values").read({}):
+            return helm
+        return replace(helm, inline=(*helm.inline, "valuesObject"))
 
     def _inline(self, helm: ArgoHelm, files: Files) -> Iterator[Layer]:
         if "fileParameters" in helm.inline:
@@ -220,11 +240,22 @@ class _Source:
         files, paths = found.files, [found.path]
         if "*" in name:
             paths = [path for path in files.under("") if path_matches(found.path, path)]
-        elif found.path not in files.paths and (
-            helm.ignore_missing_value_files or PLACEHOLDER.search(name)
-        ):
+        elif found.path not in files.paths and PLACEHOLDER.search(name):
             paths = []
+        elif found.path not in files.paths and helm.ignore_missing_value_files:
+            lacking = _Located(files, found.path, found.stopped, is_lacking=True)
+            return [lacking] if self._may_create(lacking) else []
         return [_Located(files, path, found.stopped) for path in paths]
+
+    def _may_create(self, lacking: _Located) -> bool:
+        """Clusters that Git does not list may name the file too, unless it has this one's name."""
+        above = self.definition.parent.definitions() if self.definition.parent else []
+        sets = [definition for definition in (self.definition, *above) if definition.fans_out]
+        return (
+            lacking.path.endswith(MANIFEST_SUFFIXES)
+            and not lacking.files.under(lacking.path)
+            and all(is_named_for(lacking.path, definition.cluster) for definition in sets)
+        )
 
     def _locate(self, source: ArgoSource, path: str) -> _Located:
         files, stopped = locate(
@@ -255,7 +286,11 @@ class _Source:
                 and not (rules.exclude and glob_matches(rules.exclude, inside))
             )
 
-        taken = (to for path, to in targets.items() if is_taken(path.removeprefix(prefix)))
+        taken = [to for path, to in targets.items() if is_taken(path.removeprefix(prefix))]
+        if self.definition.fans_out:  # its folder may be a guess, and no such source has templates
+            taken = [
+                path for path in taken if files.is_manifest(path) or "{{" not in files.read(path)
+            ]
         return frozenset(path for path in taken if _SKIP_DIRECTIVE not in files.read(path))
 
 

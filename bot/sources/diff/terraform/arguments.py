@@ -16,7 +16,7 @@ from bot.model.nodes import Taint
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.eks_module import METADATA, USE_LATEST, defaults_of
 from bot.sources.formats.terraform.remote import OLD_GROUPS
-from bot.sources.formats.terraform.resources import Resource, computed
+from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan
 from bot.sources.formats.terraform.values import (
     NULL,
@@ -250,19 +250,10 @@ class Group:
         own_id, name, version = (
             found.get(f"{TEMPLATE}_{key}", NULL).plain for key in ("id", "name", "version")
         )
-        for each in self.plan.resources.values():
-            if each.type != f"aws_{TEMPLATE}":
-                continue
-            local, get = each.address[each.address.rindex(each.type) :], each.settings.get
-            ids = [computed(local, key, get).plain for key in ("id", "name", "latest_version")]
-            if own_id == ids[0] or (name and name in (ids[1], get("name").plain)):
-                is_latest = version in ("$Latest", ids[2])
-                is_pinned = str(version).isdecimal()
-                if is_latest or (get("update_default_version").data and not is_pinned):
-                    rest = _set_in(each.settings)
-                    skipped = re.compile("dynamic|lifecycle|tags|name(_prefix)?")
-                    return {f"{TEMPLATE}.{k}": v for k, v in rest if not skipped.fullmatch(k)}
-        return {}
+        template = groups.followed_template(self.plan, self.resource, own_id, name, version)
+        skipped = re.compile("dynamic|lifecycle|tags|name(_prefix)?")
+        settings = _set_in(template.settings) if template else ()
+        return {f"{TEMPLATE}.{key}": value for key, value in settings if not skipped.fullmatch(key)}
 
 
 def first_of(value: Value) -> Value:

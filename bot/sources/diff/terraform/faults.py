@@ -8,8 +8,8 @@ from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, N
 from bot.model.text import code, names
 from bot.scheduling.catalogue import shipped
 from bot.sources.diff.terraform.arguments import EFFECTS, TEMPLATE, Group, first_of, number_in
-from bot.sources.fields import GROUP_CAPACITY_TYPES
 from bot.sources.formats.terraform.values import instances_of
+from bot.sources.subjects.pool_rules import GROUP_CAPACITY_TYPES
 
 _AMI_TYPE = re.compile(r"CUSTOM|[A-Z0-9_]+_(?P<arch>x86_64|ARM_64)(_[A-Z_]+)?")
 _RESERVED_LABELS = ("kubernetes.io/", "k8s.io/", "eks.amazonaws.com/")

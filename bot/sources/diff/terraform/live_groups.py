@@ -46,7 +46,7 @@ def match_of(group: Group, peers: Sequence[Group], report: ClusterReport) -> Mat
 def may_be(group: Group, live: str, report: ClusterReport) -> bool:
     """Tell whether a live group of another name has a part of this one's name, or its types."""
     name = (group.definition.name or "").rstrip("-")
-    return bool(name and name in live) or not groups.fault_of(group.resource, report, live, {})
+    return bool(name and name in live) or not groups.has_drifted(group.resource, report, live)
 
 
 def new_name(group: Group, report: ClusterReport) -> str:
@@ -80,7 +80,7 @@ def _fits(group: Group, name: str, report: ClusterReport) -> bool:
     written = {key: value for key, value in (group.definition.labels or {}).items() if value}
     nodes = (node for node in report.nodes if node.node_group == name)
     is_labelled = all(written.items() <= node.labels.items() for node in nodes)
-    return is_labelled and not groups.fault_of(group.resource, report, name, {})
+    return is_labelled and not groups.has_drifted(group.resource, report, name)
 
 
 def _recency(name: str, report: ClusterReport) -> tuple[float, str]:

@@ -258,7 +258,7 @@ class _Comparison:
         if was.data is None and may_be_chosen and action != "in_place" and not old.has_own_image:
             return "was left to EKS, which may have chosen the same"
         if key in (INSTANCE_TYPES, CAPACITY_TYPE):
-            faults = [groups.fault_of(x.resource, self._report, self._name, {}) for x in (old, new)]
+            faults = [groups.has_drifted(x.resource, self._report, self._name) for x in (old, new)]
             if faults[0] and not faults[1]:
                 return "now agrees with the running nodes, so the group may already have it"
         return None

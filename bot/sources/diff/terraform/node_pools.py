@@ -10,14 +10,14 @@ from bot.model.difference import Difference, Lines, PoolChange
 from bot.model.karpenter import NodePool
 from bot.model.report import ClusterReport
 from bot.model.text import listed, names
-from bot.sources.deployers.recreation import Annotations, annotations_by_pool
+from bot.sources.deployers.recreation import HELM, Annotations, annotations_by_pool
 from bot.sources.diff import objects
 from bot.sources.diff.lines import changed_lines
+from bot.sources.diff.node_classes import with_recreated_classes
 from bot.sources.diff.rollouts import chart_held_back, with_held_back, with_recreated
-from bot.sources.diff.terraform.node_classes import with_recreated_classes
 from bot.sources.documents import Object, dig, objects_in
 from bot.sources.formats.helm import Chart
-from bot.sources.formats.terraform import partial, pools, releases
+from bot.sources.formats.terraform import manifests, partial, releases
 from bot.sources.formats.terraform.recreation import (
     destroys,
     forced_new,
@@ -31,7 +31,7 @@ from bot.sources.formats.terraform.values import UNKNOWN_MARK
 from bot.sources.refusals import Refused
 from renderers.yaml_splice import YamlError
 
-TYPES = (*pools.BODIES, releases.RESOURCE)
+TYPES = (*manifests.BODIES, releases.RESOURCE)
 
 _SPEAKS_OF_POOLS = re.compile(r"node[-_]?(pool|class)", re.IGNORECASE)
 
@@ -56,7 +56,7 @@ def rendered(plan: Plan, resource: Resource) -> list[Object] | None:
     """Its pools and classes. None if there may be some that cannot be seen."""
     try:
         if resource.type != releases.RESOURCE:
-            found = list(objects_in(pools.text_of(resource)).values())
+            found = list(objects_in(manifests.text_of(resource)).values())
         elif chart_paths(plan, resource):
             found = list(releases.release_of(plan, resource).render({}))
             return [each for each in found if objects.name_of(each)]
@@ -149,8 +149,8 @@ def _recreated(
         if is_same_state and _deletes(was, had) and not is_kept(was, before, now, after):
             cause = rekeyed(was, "pool" if name.kind == objects.POOL else "class")
         elif now.type == releases.RESOURCE:
-            cause = releases.HELM.recreation(annotations)
-        elif pools.text_of(was) != pools.text_of(now):
+            cause = HELM.recreation(annotations)
+        elif manifests.text_of(was) != manifests.text_of(now):
             cause = forced_new(now)
         if cause:
             yield name, cause
@@ -212,7 +212,7 @@ def _held_back(
             sides = releases.release_of(before, was), releases.release_of(plan, resource)
             of_chart = chart_held_back(*sides, paths)
         for name, annotations in annotations_by_pool(rendered(plan, resource) or ()).items():
-            if cause := of_chart or releases.HELM.omission(annotations):
+            if cause := of_chart or HELM.omission(annotations):
                 yield name, cause
 
 
@@ -264,7 +264,7 @@ def _may_hold_pools(plan: Plan, resource: Resource) -> bool:
         return any("karpenter" in text and _SPEAKS_OF_POOLS.search(text) for text in texts)
     if resource.type == releases.RESOURCE:
         return bool(_SPEAKS_OF_POOLS.search(f"{resource.address} {resource.settings.plain}"))
-    text = pools.text_of(resource)
+    text = manifests.text_of(resource)
     if "kind" in text:
         return any(kind.lower() in text.lower() for kind in objects.KINDS)
     return bool(_SPEAKS_OF_POOLS.search(resource.address) or "karpenter" in resource.address)

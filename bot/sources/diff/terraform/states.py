@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from bot.model.patches import NODE_GROUP, Target
 from bot.model.report import ClusterReport
+from bot.sources.deployers.terraform import may_be_ours, names_cluster, switched_on
 from bot.sources.diff.objects import live_objects, name_of
 from bot.sources.diff.terraform import node_pools
 from bot.sources.diff.terraform.arguments import Group
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.layout import Layout
-from bot.sources.formats.terraform.owners import may_be_ours, switched_on
 from bot.sources.formats.terraform.roots import Plan, is_mapped, plans_of
 from bot.sources.mapping import mapping_for, settings_in
 from bot.sources.names import shared_words
@@ -24,7 +25,7 @@ class State:
         self.words = shared_words(root.label, report.cluster)
         entries = (e for e in settings_in(root.layout.files).sources if e.cluster == report.cluster)
         self._is_mapped = any(is_mapped(plan, entry) for entry in entries)
-        is_named = any(name.data == report.cluster for name in plan.clusters if report.cluster)
+        is_named = names_cluster(plan.clusters, report.cluster)
         self.is_sure = is_named or self._is_mapped
         self.is_possible = self.is_sure or may_be_ours(plan, plan.clusters, report.cluster)
 
@@ -37,7 +38,7 @@ class State:
             if each.type in groups.TYPES and each.settings.get("create").data is not False
         ]
         cluster = self._report.cluster
-        if not (cluster and any(name.data == cluster for name in self.plan.clusters)):
+        if not names_cluster(self.plan.clusters, cluster):
             return own
         names = (each.resource.settings.get("cluster_name").data for each in own)
         pairs = zip(own, names, strict=True)
@@ -52,7 +53,7 @@ class State:
 
     @cached_property
     def has_drifted(self) -> bool:
-        return any(groups.fault_of(g.resource, self._report, n, {}) for g, n in self._live_groups)
+        return any(groups.has_drifted(g.resource, self._report, n) for g, n in self._live_groups)
 
     @cached_property
     def _live_groups(self) -> list[tuple[Group, str]]:
@@ -78,7 +79,9 @@ class State:
 
 def states_in(layout: Layout, report: ClusterReport) -> list[State]:
     entries = [e for e in settings_in(layout.files).sources if e.cluster == report.cluster]
-    mapping = mapping_for(layout.files, report.cluster, "") or next(iter(entries), None)
+    mapping = mapping_for(layout.files, report.cluster, Target(NODE_GROUP, "")) or next(
+        iter(entries), None
+    )
     states = []
     for plan in plans_of(layout, report.cluster, mapping):
         state = State(plan, report)

@@ -2,29 +2,48 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
 
-from bot.model.encoding import decode_leniently
 from bot.model.text import code
-from bot.sources.documents import Object
-from bot.sources.edit.goals import Alternatives, Goal
+from bot.sources.documents import Object, merged
 from bot.sources.files import Files
 from bot.sources.formats import sandbox
+from bot.sources.formats.goals import Alternatives, Attempt, Goal
 from bot.sources.formats.helm.charts import Chart, ExternalChart
+from bot.sources.formats.helm.guesses import Setting, guesses
 from bot.sources.formats.helm.layers import Layer, Parameters, Values
-from bot.sources.formats.helm.overrides import overrides
-from bot.sources.formats.inputs import Written
-from bot.sources.formats.units import Edited
-from bot.sources.refusals import Place
+from bot.sources.formats.helm.overrides import as_override, in_layers, taking_values
+from bot.sources.formats.helm.subcharts import defaults_of, templates_of
+from bot.sources.formats.inputs import Input, Rendered, Written
+from bot.sources.formats.units import Edited, Unit
+from bot.sources.refusals import Place, Refused
 from bot.sources.unreadable import naming_encodings
+from renderers.yaml_splice import value_at
 
-# What a cluster with a NodePool serves, for charts that ask `.Capabilities`.
-_API_VERSIONS = "karpenter.sh/v1,karpenter.sh/v1/NodePool"
+_MOST_WAYS = 12  # to set one key through what installs the release's deployer
+# What an ordinary cluster with Karpenter serves, for charts that ask `.Capabilities`.
+_SERVED = {
+    "apps/v1": ("Deployment", "StatefulSet", "DaemonSet"),
+    "autoscaling/v2": ("HorizontalPodAutoscaler",),
+    "batch/v1": ("CronJob",),
+    "cert-manager.io/v1": ("Certificate", "Issuer"),
+    "karpenter.sh/v1": ("NodePool",),
+    "monitoring.coreos.com/v1": ("ServiceMonitor", "PodMonitor", "PrometheusRule"),
+    "networking.k8s.io/v1": ("Ingress",),
+    "policy/v1": ("PodDisruptionBudget",),
+}
+_API_VERSIONS = ",".join(
+    [*_SERVED, *(f"{version}/{kind}" for version, kinds in _SERVED.items() for kind in kinds)]
+)
+_DOES_NOT_RENDER = "It was pulled, but does not render with the values that Git has."
 
 
 @dataclass(frozen=True)
-class Release:
-    files: Files  # the checkout that may be edited
+class Release(Unit):
+    files: Files
     place: Place
     chart: Chart | ExternalChart
     name: str
@@ -38,17 +57,12 @@ class Release:
     def description(self) -> str:
         return f"the Helm release {code(self.name)}"
 
-    def reads(self) -> frozenset[str]:
-        return frozenset(self.paths())
-
     def paths(self) -> Sequence[str]:
-        """The strongest first."""
         layers = sorted(self.layers, key=lambda layer: isinstance(layer, Parameters))
         given = [path for layer in reversed(layers) for path in layer.source.paths()]
         return [*dict.fromkeys([*given, *(self._own_chart.paths() if self._own_chart else ())])]
 
     def holds_back(self, path: str) -> str | None:
-        """Say why a change to this file alone would not be deployed."""
         if not (self.chart_held and isinstance(self.chart, Chart)):
             return None
         is_passed = any(path in layer.source.paths() for layer in self.layers)
@@ -56,11 +70,18 @@ class Release:
         return self.chart_held if is_inside else None
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        """A chart or a dependency from elsewhere gives one object, which holds its values."""
-        chart = self.chart.tree(edited if self._own_chart else {})
-        tree = {f"chart/{name}": content for name, content in chart.items()}
-        if self.packaged:
-            tree.pop("chart/values.yaml", None)
+        """A chart or a dependency that is not pulled gives one object, which holds its values."""
+        try:
+            return self._render(edited)
+        except Refused:
+            chart = self.chart
+            if not (isinstance(chart, ExternalChart) and chart.access and not chart.obstacle):
+                raise
+        # A value that it requires may come from a Secret.
+        return replace(self, chart=replace(chart, obstacle=_DOES_NOT_RENDER))._render(edited)
+
+    def _render(self, edited: Edited) -> Sequence[Object]:
+        tree = {f"chart/{name}": content for name, content in self._tree(edited).items()}
         flags = [f"--namespace={self.namespace or 'default'}", f"--api-versions={_API_VERSIONS}"]
         for index, layer in enumerate(self.layers):
             if isinstance(layer, Values):
@@ -74,17 +95,50 @@ class Release:
         return sandbox.objects_of(sandbox.documents_of(output), self.place)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
-        layers = [layer for layer in self.layers if isinstance(layer, Values)]
-        defaults = None
-        if (chart := self._own_chart) and not self.packaged:
-            defaults = Written(self.files, posixpath.join(chart.folder, "values.yaml"))
-        return overrides(goal, edited, layers, defaults, self.templates(edited))
+        """Yield, for each key that may set the field, the layers that could hold it."""
+        inputs = [layer.source for layer in reversed(self.layers) if isinstance(layer, Values)]
+        homes = list(taking_values([home for given in inputs for home in given.homes()], edited))
+        defaults = list(taking_values(self._defaults, edited))
+        values = self.values(edited)
+        for at, value in self.settings(goal, edited):
+            own = in_layers(at, value, values, homes, edited)
+            ways = _through_installers(inputs, as_override(at, value, values), edited)
+            if not own:
+                yield from ([attempt] for attempt in ways)
+            is_set = any(value_at(home.read(edited), at) is not None for home in homes)
+            in_chart = () if is_set else in_layers(at, value, values, defaults, edited)
+            yield chain(own, ways, in_chart)
 
-    def templates(self, edited: Edited) -> list[str]:
-        if not isinstance(self.chart, Chart):
+    def settings(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
+        """Yield the keys that may set the field, each with its new value."""
+        if goal.is_stand_in:
+            return self._given(goal, edited)
+        return guesses(goal, self.values(edited), templates_of(self._tree(edited)))
+
+    def values(self, edited: Edited) -> Any:
+        """Return the chart's defaults under every layer that can be read."""
+        values = defaults_of(self._tree(edited))
+        for layer in self.layers:
+            with suppress(Refused):
+                values = merged(values, layer.data(edited)) if isinstance(layer, Values) else values
+        return values
+
+    def _given(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
+        scopes = [template.scope for template in templates_of(self._tree(edited))]
+        for scope in dict.fromkeys(scopes):
+            yield (*scope, *goal.at[1:]), goal.value
+
+    def _tree(self, edited: Edited) -> dict[str, bytes]:
+        tree = dict(self.chart.tree(edited if self._own_chart else {}))
+        if self.packaged:
+            tree.pop("values.yaml", None)
+        return tree
+
+    @property
+    def _defaults(self) -> list[Written]:
+        if not self._own_chart or self.packaged:
             return []
-        tree = self.chart.tree(edited if self._own_chart else {})
-        return [decode_leniently(tree[name]) for name in tree if "templates/" in name]
+        return [Written(self.files, posixpath.join(self._own_chart.folder, "values.yaml"))]
 
     @property
     def _own_chart(self) -> Chart | None:
@@ -92,3 +146,12 @@ class Release:
         if isinstance(chart, Chart) and chart.files.checkout == self.files.checkout:
             return chart
         return None
+
+
+def _through_installers(
+    inputs: Sequence[Input], setting: Setting, edited: Edited
+) -> Iterator[Attempt]:
+    """Yield the key set by what renders the release's deployer: an overlay, a chart, Terraform."""
+    for given in inputs:
+        if isinstance(given, Rendered):
+            yield from islice(chain.from_iterable(given.overrides(*setting, edited)), _MOST_WAYS)

@@ -2,7 +2,7 @@
 
 import json
 
-from bot.sources.edit.shapes import UNRENDERED
+from bot.sources.documents import UNRENDERED
 from bot.sources.formats.sandbox import as_files
 
 _TEMPLATE = (

@@ -3,35 +3,37 @@
 import json
 import posixpath
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from bot.model.text import code
-from bot.sources.documents import Object, dig
-from bot.sources.edit.goals import Alternatives, Goal
+from bot.sources.documents import Object, dig, items
 from bot.sources.files import KUSTOMIZATIONS, Files, clean, folder_of
 from bot.sources.formats import sandbox
+from bot.sources.formats.goals import Alternatives, Attempt, Goal
 from bot.sources.formats.inputs import Input, Written
 from bot.sources.formats.kustomize import overrides
 from bot.sources.formats.kustomize.references import References
 from bot.sources.formats.kustomize.variables import substituted
-from bot.sources.formats.units import Edited
+from bot.sources.formats.units import Edited, Unit, text_of, version_of
 from bot.sources.refusals import Place, Refused
 from bot.sources.unreadable import naming_encodings
+from renderers import yaml_splice as yaml
 
-_SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "namespace")
+_SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "namespace", "replicas")
 
 
 @dataclass(frozen=True)
-class Overlay:
+class Overlay(Unit):
     """A folder with no kustomization gets one that lists the manifests under it, as in Flux."""
 
     files: Files
     place: Place
     folder: str
     # A Flux Kustomization's `spec` or an Application's `kustomize`. Read from it: `patches`,
-    # `components`, `namePrefix`, `nameSuffix`, and `targetNamespace` or `namespace`.
+    # `components`, `replicas`, `namePrefix`, `nameSuffix`, and `targetNamespace` or `namespace`.
     settings: Input | None = None
     # Flux's `postBuild`: mappings, the weakest first. With none, nothing is substituted.
     variables: Sequence[Input] = ()
@@ -42,11 +44,7 @@ class Overlay:
     def description(self) -> str:
         return f"the Kustomize overlay {code(self.folder or '.')}"
 
-    def reads(self) -> frozenset[str]:
-        return frozenset(self.paths())
-
     def paths(self) -> Sequence[str]:
-        """The strongest first."""
         return self._paths
 
     def render(self, edited: Edited) -> Sequence[Object]:
@@ -59,19 +57,45 @@ class Overlay:
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         for source in reversed(self.variables):
             yield from overrides.new_variables(goal, self._build(edited), source.homes())
-        yield from overrides.in_patches(goal, self.files, self.paths(), edited)
-        homes = [Written(self.files, path) for path in self._kustomizations_of_pools()]
+        yield from overrides.in_patches(
+            goal, self.files, [*{*edited} - self.files.paths, *self.paths()], edited
+        )
+        homes = [Written(self.files, path) for path in self._kustomizations_of(goal)]
         homes += self.settings.homes() if self.settings else ()
         yield from overrides.new_patches(goal, self.files, self.paths(), homes, edited)
 
-    def _kustomizations_of_pools(self) -> Iterator[str]:
+    def with_resource(self, found: Object, edited: Edited) -> Iterator[Attempt]:
+        """Yield a new file for the object, listed in the overlay's own kustomization."""
+        own = self.files.first_in(clean(self.folder), *KUSTOMIZATIONS)
+        name = f"{found['metadata']['name']}.yaml"
+        path = posixpath.join(clean(self.folder), name)
+        if own and path not in self.files.paths:
+            listed = [*items(Written(self.files, own, (0, "resources")).read(edited)), name]
+            with suppress(yaml.YamlError):
+                also = {own: yaml.put(text_of(self.files, own, edited), (0, "resources"), listed)}
+                yield Attempt(path, lambda text: yaml.put(text, (0,), found), also=also)
+
+    def without_resource(self, path: str, edited: Edited) -> Edited:
+        """Return the kustomizations that list a file, less that line."""
+        unlisted = {}
+        for own in (read for read in self.paths() if posixpath.basename(read) in KUSTOMIZATIONS):
+            listed = items(Written(self.files, own, (0, "resources")).read(edited))
+            for position, name in enumerate(listed):
+                if clean(posixpath.join(folder_of(own), str(name))) == path:
+                    with suppress(yaml.YamlError):
+                        text = text_of(self.files, own, edited)
+                        unlisted[own] = yaml.drop(text, (0, "resources", position))
+        return unlisted
+
+    def _kustomizations_of(self, goal: Goal) -> Iterator[str]:
         """Its own, then those inside it: a cluster's folder often has one for each component."""
         if own := self.files.first_in(clean(self.folder), *KUSTOMIZATIONS):
             yield own
         for path in sorted({*self.files.under(clean(self.folder))} & {*self.paths()} - {own}):
             if posixpath.basename(path) in KUSTOMIZATIONS:
                 part = Overlay(self.files, self.place, folder_of(path))
-                if not part.reads().isdisjoint(self.files.declaring("NodePool")):
+                texts = self.files.declaring(goal.kind)
+                if any(goal.name in texts.get(read, "") for read in part.paths()):
                     yield path
 
     @cached_property
@@ -98,7 +122,7 @@ class Overlay:
 
     def _build(self, edited: Edited) -> str:
         """The same files always give the same text, so each version is built once."""
-        version = frozenset(item for item in edited.items() if item[0] in self._paths)
+        version = version_of(self, edited)
         if version not in self._builds:
             self._builds[version] = self._run(edited)
         return self._builds[version]

@@ -1,104 +1,134 @@
 """Set a field in an overlay that does not set it yet."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from bot.sources.documents import dig
-from bot.sources.edit.goals import Alternatives, Goal, Splice
-from bot.sources.edit.holders import rewritten
-from bot.sources.fields import DISRUPTION, REQUIREMENTS
+from bot.model.requests import FieldChange
+from bot.sources.documents import dig, items
+from bot.sources.fields import NAMING_KEYS, write_of
 from bot.sources.files import Files
+from bot.sources.formats.goals import Alternatives, Attempt, Goal, splice
 from bot.sources.formats.inputs import Written, documents_in
 from bot.sources.formats.kustomize.variables import VARIABLE
+from bot.sources.formats.matching_values import respelled
 from bot.sources.formats.units import Edited, text_of
 from renderers import yaml_splice as yaml
 
-_ABOUT_POOLS = re.compile("NodePool|/spec/(template/spec/requirements|disruption|limits)")
+Operation = dict[str, Any]
 
 
 def new_variables(goal: Goal, built: str, homes: Sequence[Written]) -> Iterator[Alternatives]:
-    """For each `${name:=default}` whose default is the field's value."""
+    """Set each `${name:=default}` whose default is the field's value."""
     defaults = {found["name"]: found["default"] for found in VARIABLE.finditer(built)}
     for name, default in defaults.items():
-        for value in rewritten(goal, default):
+        for value in respelled(goal, default):
             if isinstance(value, str):
-                yield [Splice(home.paths()[0], (*home.at, name), value) for home in homes]
+                yield [splice(home.paths()[0], (*home.at, name), value) for home in homes]
 
 
 def in_patches(
     goal: Goal, files: Files, paths: Sequence[str], edited: Edited
 ) -> Iterator[Alternatives]:
-    """In the pool's own manifest, or in a patch of either kind that is there already."""
-    block = REQUIREMENTS if goal.is_requirement else DISRUPTION
-    splices = []
-    for path, at, found in _parts(files, paths, edited):
-        if _is_pool(goal, found):
-            has_block = yaml.value_at(found, block) is not None
-            if not goal.is_requirement:
-                splices.append((not has_block, Splice(path, (*at, *block, goal.field), goal.value)))
-            elif goal.is_new or not has_block:  # a patch replaces a NodePool's lists whole
-                own = [*yaml.value_at(found, block), goal.entry] if has_block else goal.block
-                splices.append((not has_block, Splice(path, (*at, *block), own)))
-        elif _is_operations(found):
-            splices.append((True, Splice(path, at, [*found, _operations(goal)[-1]])))
-    yield from ([splice] for _, splice in sorted(splices, key=lambda ranked: ranked[0]))
+    """Write in the object's own manifest, or in a patch of either kind that is there already."""
+    ranked: list[tuple[bool, Attempt]] = []
+    for path, at, found in _parts(goal, files, paths, edited):
+        if goal.is_document(found):
+            lacks_block = yaml.value_at(found, goal.at[: len(goal.at) - (not goal.added)]) is None
+            ranked += ((lacks_block, attempt) for attempt in _merges(goal, path, at, found))
+        elif _are_operations_near(goal, found):
+            new = [operation for operation in _operations(goal) if operation not in found]
+            ranked.append((True, Attempt(path, partial(_appended, at, new))))
+    yield from ([attempt] for _, attempt in sorted(ranked, key=lambda entry: entry[0]))
 
 
 def new_patches(
     goal: Goal, files: Files, paths: Sequence[str], homes: Sequence[Written], edited: Edited
 ) -> Iterator[Alternatives]:
-    """A patch's target has the name from before any prefix or suffix."""
-    pools = (found for _, _, found in _parts(files, paths, edited) if _is_pool(goal, found))
+    """Add a patch. Its target has the name from before any prefix or suffix."""
+    documents = (found for _, _, found in _parts(goal, files, paths, edited))
+    names = [found["metadata"]["name"] for found in documents if goal.is_document(found)]
     text = "\n".join(
-        f"{'  ' if index else '- '}{key}: {value if key != 'value' else json.dumps(value)}"
+        f"{'  ' if index else '- '}{key}: {value if key == 'op' else _spelt(key, value)}"
         for operation in _operations(goal)
         for index, (key, value) in enumerate(operation.items())
     )
-    for name in dict.fromkeys(found["metadata"]["name"] for found in pools):
-        patch = {"target": {"kind": "NodePool", "name": name}, "patch": text}
+    for name in sorted(set(names), key=len, reverse=True):
+        patch = {"target": {"kind": goal.kind, "name": name}, "patch": text}
         for home in homes:
             patches = dig(home.read(edited), "patches") or []
-            yield [Splice(home.paths()[0], (*home.at, "patches"), [*patches, patch])]
+            yield [splice(home.paths()[0], (*home.at, "patches"), [*patches, patch])]
+
+
+def _merges(goal: Goal, path: str, at: yaml.KeyPath, document: Any) -> Iterator[Attempt]:
+    """Yield the field alone, then its whole list: a patch replaces most lists whole."""
+    key, value = write_of(document, goal.change)
+    if goal.value is not None:
+        yield splice(path, (*at, *key), value)
+    elif value is None:
+        yield splice(path, (*at, *key), None)
+    elif goal.change.path[-1] == goal.at[-1]:  # the patch does not name the item yet
+        yield splice(path, (*at, *key), value)
+    positions = [depth for depth, step in enumerate(goal.at) if isinstance(step, int)]
+    if depth := len(goal.at) if goal.added else max(positions, default=0):
+        whole = FieldChange(goal.change.path[:depth], goal.block(depth))
+        key, value = write_of(document, whole)
+        yield splice(path, (*at, *key), value)
 
 
 def _parts(
-    files: Files, paths: Sequence[str], edited: Edited
+    goal: Goal, files: Files, paths: Sequence[str], edited: Edited
 ) -> Iterator[tuple[str, yaml.KeyPath, Any]]:
-    """Each document, and each patch that is written inside one."""
-    about_pools = (path for path in paths if _ABOUT_POOLS.search(text_of(files, path, edited)))
-    for path, index, document in documents_in(files, about_pools, edited):
+    """Yield each document, and each patch that is written inside one."""
+    words = (goal.kind, _pointer(goal.at[:2]))
+    about = [p for p in paths if any(word in text_of(files, p, edited) for word in words)]
+    for path, index, document in documents_in(files, about, edited):
         for at, found in yaml.walk(document):
             if not at or at[-2:] == ("patch", 0) or at[0] == "patchesStrategicMerge":
                 yield path, (index, *at), found
 
 
-def _is_pool(goal: Goal, found: Any) -> bool:
-    name = dig(found, "metadata", "name")
-    return dig(found, "kind") == "NodePool" and isinstance(name, str) and name in goal.pool
+def _are_operations_near(goal: Goal, found: Any) -> bool:
+    paths = [str(dig(step, "path")) for step in items(found) if dig(step, "op")]
+    start = _pointer(goal.at[:1] if goal.kind == "NodePool" else goal.at[:2])
+    return any(path.startswith(start) for path in paths)
 
 
-def _is_operations(found: Any) -> bool:
-    steps = found if isinstance(found, list) else ()
-    fields = ("/spec/template/spec/requirements", "/spec/disruption", "/spec/limits")
-    return any(dig(step, "op") and str(dig(step, "path")).startswith(fields) for step in steps)
+def _appended(at: yaml.KeyPath, operations: Sequence[Operation], text: str) -> str:
+    for operation in operations:
+        text = yaml.put(text, at, [*yaml.value_at(yaml.load(text), at), operation])
+    return text
 
 
-def _operations(goal: Goal) -> list[dict[str, Any]]:
-    """The test fails the build if the base is ever reordered."""
-    if not goal.is_requirement:
-        if goal.block.keys() == {goal.field}:
-            return [_operation("add", DISRUPTION, goal.block)]
-        return [_operation("add", (*DISRUPTION, goal.field), goal.value)]
-    if goal.is_new:
-        return [_operation("add", (*REQUIREMENTS, "-"), goal.entry)]
-    entry = (*REQUIREMENTS, next(i for i, one in enumerate(goal.block) if goal.is_entry(one)))
-    return [
-        _operation("test", (*entry, "key"), goal.field),
-        _operation("replace", (*entry, "values"), goal.value),
-    ]
+def _operations(goal: Goal) -> list[Operation]:
+    """Return a JSON patch. Its tests fail the build if the base is ever reordered."""
+    at = goal.at
+    tests = []
+    for depth, step in enumerate(at):
+        if isinstance(step, int):
+            key = NAMING_KEYS.get(str(at[depth - 1]))
+            name = (*at[: depth + 1], key) if key else at[: depth + 1]
+            tests.append(_operation("test", name, yaml.value_at(goal.found, name)))
+    if goal.value is None:
+        return [*tests, {"op": "remove", "path": _pointer(at)}]
+    if goal.added and goal.old:
+        return [*tests, _operation("add", (*at, "-"), goal.added)]
+    if goal.old is not None:
+        return [*tests, _operation("replace", at, goal.value)]
+    missing = (d for d in range(1, len(at) + 1) if yaml.value_at(goal.found, at[:d]) is None)
+    depth = next(missing)
+    return [*tests, _operation("add", at[:depth], goal.block(depth))]
 
 
-def _operation(verb: str, at: yaml.KeyPath, value: object) -> dict[str, Any]:
-    return {"op": verb, "path": "".join(f"/{step}" for step in at), "value": value}
+def _operation(verb: str, at: yaml.KeyPath, value: object) -> Operation:
+    return {"op": verb, "path": _pointer(at), "value": value}
+
+
+def _pointer(at: yaml.KeyPath) -> str:
+    return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in at)
+
+
+def _spelt(key: str, value: Any) -> str:
+    is_plain = key == "path" and not set(value) & set(": #\n")
+    return str(value) if is_plain else json.dumps(value)

@@ -85,7 +85,7 @@ class References:
             self._refuse(Code.UNSUPPORTED, f"has a remote reference, {code(reference)}", place)
         elif real is None or path.startswith(("/", "../")) or real != self._files.resolve(path):
             self._refuse(Code.UNREADABLE, f"leads outside the repository: {code(reference)}", place)
-        elif real in self._files.paths:
+        elif real in self._files.paths or real in self._edited:
             self.copied.setdefault(path, real)
             self._check_whole(real)
             self.leaves_a_folder |= folder not in folders_above(path)

@@ -1,31 +1,30 @@
 """Managed node groups: `aws_eks_node_group`, and the community module's."""
 
 import re
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.model import keys
-from bot.model.changes import Change
-from bot.model.edits import Edit
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, GroupDefinition
 from bot.model.nodes import pool_identity
+from bot.model.patches import NODE_GROUP
 from bot.model.report import ClusterReport
-from bot.model.text import code, names
-from bot.sources.fields import GROUP_CAPACITY_TYPES
-from bot.sources.formats.terraform.owners import Candidate, Owner, Search
-from bot.sources.formats.terraform.resources import GROUP_MODULE, PRESUMED_GROUP, Resource
-from bot.sources.formats.terraform.rewrites import rewrites
+from bot.sources.documents import Object
+from bot.sources.formats.terraform.remote import OLD_GROUPS
+from bot.sources.formats.terraform.resources import (
+    GROUP_MODULE,
+    PRESUMED_GROUP,
+    Resource,
+    computed,
+)
 from bot.sources.formats.terraform.roots import Plan
-from bot.sources.formats.terraform.trials import Trials
 from bot.sources.formats.terraform.values import (
     Unknown,
     Value,
     from_plain,
     is_known,
-    sites_in,
+    sketched,
     unknown,
 )
-from bot.sources.refusals import Code, Refused
 
 WORDS = ("node_group", "terraform-aws-modules/eks/aws", "terraform-aws-eks")
 
@@ -35,34 +34,61 @@ SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}  # the module's defaul
 
 _SCALING = "scaling_config"
 _DEFAULTS = {INSTANCE_TYPES: ["t3.medium"], CAPACITY_TYPE: "ON_DEMAND"}
-_UNVERIFIED = (
-    "The module is from elsewhere and was not read, so the edit is unverified: its inputs have "
-    "the group's name and values."
-)
-_FORMS = {
-    INSTANCE_TYPES: re.compile(r"[a-z0-9-]+\.[a-z0-9-]+( [a-z0-9-]+\.[a-z0-9-]+){0,19}"),
-    CAPACITY_TYPE: re.compile("|".join(GROUP_CAPACITY_TYPES)),
-    "desired_size": re.compile("[0-9]{1,5}"),
-    "max_size": re.compile("[1-9][0-9]{0,4}"),
-}
+_NAMES = ("name", "node_group_name", "node_group_name_prefix")
 
 
 def live_names(report: ClusterReport) -> list[str]:
     return sorted({node.node_group for node in report.nodes if node.node_group})
 
 
-def owner_of(search: Search, report: ClusterReport, name: str, wanted: dict[str, Any]) -> Owner:
-    def find(plan: Plan) -> Iterator[Candidate]:
-        for group in plan.resources.values():
-            if group.type in TYPES and (named := is_named(group, name)) is not False:
-                cluster = group.settings.get("cluster_name")
-                fault = fault_of(group, report, name, wanted) if named else _unknown("name", group)
-                yield Candidate(plan, group, [cluster], fault, is_named=bool(named))
+def as_object(group: Resource, plan: Plan) -> Object:
+    """Return the group in the shape of a manifest, so that an edit to it is proved like any."""
+    fields = (*_DEFAULTS, *SIZES)
+    rest = {key: value for key, value in group.settings.plain.items() if key not in _NAMES}
+    template = template_of(group, plan)
+    launched = template.settings.plain | {"instance_type": None} if template else None
+    return {
+        "kind": NODE_GROUP,
+        "metadata": {
+            "name": str(sketched(naming_of(group)[0])).removesuffix("-"),
+            "naming": [sketched(group.settings.get(key).plain) for key in _NAMES],
+        },
+        "spec": {field: sketched(value_in(plan, group, field).plain) for field in fields},
+        "ignored": sorted(ignored_by(group)),
+        "settings": sketched([_without(rest, fields), launched]),
+    }
 
-    if owner := search.owner(name, find, doubt_defaults=True):
-        return owner
-    cause = f"No Terraform in the repositories defines the node group {code(name)}."
-    raise next(iter(search.failures), Refused(Code.NOT_FOUND, cause))
+
+def value_in(plan: Plan, group: Resource, field: str) -> Value:
+    """Return a field with its default. A launch template may name the one instance type."""
+    template = template_of(group, plan) if field == INSTANCE_TYPES else None
+    if template and (launched := template.settings.get("instance_type")).data is not None:
+        return Value([launched])
+    return _field(group, field)
+
+
+def template_of(group: Resource, plan: Plan) -> Resource | None:
+    """Return the `aws_launch_template` whose new versions the group is moved to."""
+    block = block_of(group.settings, "launch_template")
+    own_id, name, version = (block.get(key).plain for key in ("id", "name", "version"))
+    return followed_template(plan, group, own_id, name, version)
+
+
+def followed_template(
+    plan: Plan, group: Resource, own_id: Any, name: Any, version: Any
+) -> Resource | None:
+    templates = [other for other in plan.resources.values() if other.type == "aws_launch_template"]
+    # Each call of one module has a template at the same local address.
+    module = group.address.rpartition(f"{group.type}.")[0]
+    for template in sorted(templates, key=lambda other: not other.address.startswith(module)):
+        local = template.address[template.address.rindex(template.type) :]
+        get = template.settings.get
+        ids = [computed(local, key, get).plain for key in ("id", "name", "latest_version")]
+        if own_id == ids[0] or (name and name in (ids[1], get("name").plain)):
+            is_default = get("update_default_version").data and not str(version).isdecimal()
+            if version in ("$Latest", ids[2]) or is_default:
+                return template
+    return None
 
 
 def definition_of(group: Resource) -> GroupDefinition:
@@ -80,54 +106,6 @@ def definition_of(group: Resource) -> GroupDefinition:
         or lifecycle.get("create_before_destroy").data is True,
         generated_name=naming_of(group)[1] is True,
     )
-
-
-def wanted_by(changes: Sequence[Change]) -> dict[str, Any]:
-    wanted: dict[str, Any] = {}
-    for change in changes:
-        words = [change.after] if isinstance(change.after, str) else [*change.after]
-        form, text = _FORMS.get(change.field), " ".join(words)
-        if not (form and form.fullmatch(text)) or len(set(words)) < len(words):
-            cause = f"A node group's {code(change.field)} cannot be set to {code(text)}."
-            raise Refused(Code.INVALID, cause)
-        single = int(text) if change.field in SIZES else text
-        wanted[change.field] = words if change.field == INSTANCE_TYPES else single
-    return wanted
-
-
-def edit(owner: Owner, wanted: dict[str, Any]) -> Edit:
-    trials = Trials(owner)
-    for field, value in wanted.items():
-        if _field(trials.resource, field).plain != value:
-            _change(trials, field, value)
-    least, most, desired = (_field(trials.resource, field).data for field in SIZES)
-    sizes = [size for size in (least, desired, most) if isinstance(size, int)]
-    if wanted.keys() & SIZES and sizes != sorted(sizes):
-        cause = "The desired size would not lie between the group's minimum and its maximum."
-        raise Refused(Code.INVALID, cause, owner.resource.place)
-    if owner.resource.type == PRESUMED_GROUP:
-        return trials.edit(_UNVERIFIED, verified=False)
-    return trials.edit()
-
-
-def _change(trials: Trials, field: str, value: Any) -> None:
-    group = trials.resource
-    now, rest = _field(group, field), _without(group.settings.plain, field)
-    if not is_known(now):
-        raise _unknown(field, group)
-    if field in _DEFAULTS and _ignores(group, field):
-        cause = f"The group ignores changes to {code(field)}, so an edit would do nothing."
-        raise Refused(Code.UNSUPPORTED, cause, group.place)
-
-    def is_wanted(edited: Resource) -> bool:
-        if _field(edited, field).plain != value:
-            return False
-        if _without(edited.settings.plain, field) != rest:
-            cause = f"The group's {code(field)} also sets its name, labels or other settings."
-            raise Refused(Code.SHARED, cause, group.place)
-        return True
-
-    trials.make(field, rewrites(sites_in(now), now.plain, value), is_wanted)
 
 
 def _field(group: Resource, field: str) -> Value:
@@ -162,10 +140,6 @@ def _has_launch_template(group: Resource) -> bool:
     return any(group.settings.get(name).data for name in own)
 
 
-def _ignores(group: Resource, field: str) -> bool:
-    return not {"all", field}.isdisjoint(ignored_by(group))
-
-
 def ignored_by(group: Resource) -> set[str]:
     """Its `ignore_changes`, each as a path such as `scaling_config.desired_size`."""
     blocks = (site.node for site in block_of(group.settings, "lifecycle").sites)
@@ -174,10 +148,10 @@ def ignored_by(group: Resource) -> set[str]:
     return {re.sub(r'\[0\]|\.0\b|["\]]', "", text).replace("[", ".") for text in items}
 
 
-def _without(settings: dict[str, Any], field: str) -> dict[str, Any]:
-    rest = {key: value for key, value in settings.items() if key != field}
+def _without(settings: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
+    rest = {key: value for key, value in settings.items() if key not in fields}
     if isinstance(blocks := rest.get(_SCALING), list):
-        rest[_SCALING] = [_without(b, field) if isinstance(b, dict) else b for b in blocks]
+        rest[_SCALING] = [_without(b, fields) if isinstance(b, dict) else b for b in blocks]
     return rest
 
 
@@ -200,48 +174,30 @@ def is_named(group: Resource, live: str) -> bool | None:
     name, generated = naming_of(group)
     spellings = [live]  # also when the name is generated now: the group may be older than that
     if generated is not False and (stem := pool_identity(live)) != live:
-        keeps_dash = group.type == RESOURCE and live.startswith(f"{stem}-")
-        spellings.append(stem + "-" * keeps_dash)
+        # The module adds a dash to a name, but not to the `name_prefix` of its version 17.
+        prefix = f"{stem}-" if live.startswith(f"{stem}-") else stem
+        spellings += [prefix] if group.type == RESOURCE else [stem]
+        spellings += [prefix] if OLD_GROUPS in (group.stored_at or "") else []
     if isinstance(name, Unknown):
         return None if any(map(name.may_be, spellings)) else False
     return name in spellings
 
 
-def fault_of(
-    group: Resource, report: ClusterReport, name: str, wanted: dict[str, Any]
-) -> Refused | None:
-    """A value that is already as wanted counts: it may be merged and not yet applied."""
+def running_values(report: ClusterReport, name: str) -> dict[str, set[str]]:
+    """Return what a group's nodes show of its fields. Its list of types may be longer."""
     nodes = [node for node in report.nodes if node.node_group == name]
-    running = {
-        INSTANCE_TYPES: {node.instance_type for node in nodes},
-        CAPACITY_TYPE: {node.labels.get(keys.GROUP_CAPACITY_TYPE) for node in nodes},
+    capacities = (node.labels.get(keys.GROUP_CAPACITY_TYPE) for node in nodes)
+    return {
+        INSTANCE_TYPES: {node.instance_type for node in nodes if node.instance_type},
+        CAPACITY_TYPE: set(filter(None, capacities)),
     }
-    for field, seen in running.items():
-        value, seen = _field(group, field), seen - {None}
-        if not is_known(value):
-            if field in wanted:
-                return _unknown(field, group)
-            continue
-        allowed = value.plain if field == INSTANCE_TYPES else [value.plain]
-        if value.plain != wanted.get(field) and any(each not in allowed for each in seen):
-            cause = (
-                f"The group's nodes are {names(seen)}, but Terraform says {names(allowed)}. "
-                "Bring them into line first."
-            )
-            return Refused(Code.DRIFTED, cause, group.place)
-    return None
 
 
-def _unknown(field: str, group: Resource) -> Refused:
-    if (
-        field == INSTANCE_TYPES
-        and not group.settings.get(field).data
-        and _has_launch_template(group)
-    ):
-        cause = "The group's instance type is left to its launch template, which is not edited."
-        return Refused(Code.UNSUPPORTED, cause, group.place)
-    cause = (
-        f"The {code(field)} of {code(group.address)} depends on something that is not in the "
-        "repository, or that only Terraform can evaluate."
-    )
-    return Refused(Code.UNREADABLE, cause, group.place)
+def has_drifted(group: Resource, report: ClusterReport, name: str) -> bool:
+    """Tell whether the nodes of the group with this name could not come from this resource."""
+    for field, seen in running_values(report, name).items():
+        if is_known(value := _field(group, field)):
+            allowed = value.plain if field == INSTANCE_TYPES else [value.plain]
+            if any(running not in allowed for running in seen):
+                return True
+    return False

@@ -5,7 +5,7 @@ evaluated again, watching it: modules that lead to it are opened, and providers 
 """
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -13,7 +13,6 @@ from typing import Any
 
 from bot.sources.files import KUSTOMIZATIONS, Files, folders_above
 from bot.sources.formats.terraform.layout import is_code, may_name
-from bot.sources.formats.terraform.owners import Owner
 from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan, bystanders_of
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
@@ -28,19 +27,22 @@ _TEXTS = ("data.template_file", "data.kubectl_file_documents", "data.kubectl_pat
 class Reader:
     plan: Plan
     path: str
-    subject: str | None = None  # the address that is meant to change, in the owner's own root
+    is_own: bool = False  # the root of what is being edited
 
-    def moved_by(self, edited: Edited) -> str | None:
-        """The address of something, other than the subject, that the edit changes."""
+    def moved_by(self, edited: Edited, spared: Collection[str]) -> str | None:
+        """Return the address of something that the edit changes, other than the spared ones."""
         old, new = self._before, self._settings(self.plan.root.plan(edited))
-        moved = (address for address in old | new if old.get(address) != new.get(address))
-        return next(moved, self.passed_to)
+        for key, (address, _) in (new | old).items():
+            if key not in spared and old.get(key, ())[1:] != new.get(key, ())[1:]:
+                return address
+        return next((x.address for x in self.passed_to if x.state_address not in spared), None)
 
     @cached_property
-    def passed_to(self) -> str | None:
-        """A resource that is given the file's path, or its chart's or overlay's, to read itself."""
+    def passed_to(self) -> list[Resource]:
+        """The resources that are given the file's path, or its chart's or overlay's, to read."""
         if is_code(self.path):
-            return None
+            return []
+        found = []
         run, marks = self.plan.run, ("Chart.yaml", *KUSTOMIZATIONS)
         homes = [f for f in folders_above(self.path) if run.layout.files.first_in(f, *marks)]
         for resource in self._others(self.plan):
@@ -50,19 +52,18 @@ class Reader:
             texts = (each.data for each in resource.settings.walk() if isinstance(each.data, str))
             paths = (text for text in texts if text.rstrip("/").endswith(endings))
             if any(run.locate(path) in targets for path in paths):
-                return resource.address
-        return None
+                found.append(resource)
+        return found
 
     @cached_property
-    def _before(self) -> dict[str, Any]:
+    def _before(self) -> dict[str, tuple[str, Any]]:
         return self._settings(self.plan)
 
-    def _settings(self, plan: Plan) -> dict[str, Any]:
-        return {each.address: each.settings.plain for each in self._others(plan)}
+    def _settings(self, plan: Plan) -> dict[str, tuple[str, Any]]:
+        return {x.state_address: (x.address, x.settings.plain) for x in self._others(plan)}
 
     def _others(self, plan: Plan) -> Iterator[Resource]:
-        resources = plan.resources.values()
-        return (e for e in resources if e.type not in _TEXTS and e.address != self.subject)
+        return (resource for resource in plan.resources.values() if resource.type not in _TEXTS)
 
 
 def words_of_readers(files: Files, path: str, text: str) -> tuple[str, ...]:
@@ -76,12 +77,14 @@ def words_of_readers(files: Files, path: str, text: str) -> tuple[str, ...]:
     return tuple(sorted({f"var.{name}" for name, _ in old ^ new}))
 
 
-def readers_of(owner: Owner, path: str, words: tuple[str, ...]) -> Iterator[Reader]:
-    """The owner's own root first. One by one, since the first that moves rules an edit out."""
-    own = _watching(owner.plan, path)
-    yield Reader(next(own), path, owner.resource.address)
-    peers = (plan for plan in owner.plans if plan is not owner.plan)
-    plans = chain(peers, bystanders_of(owner.plan.root.layout, path, words))
+def readers_of(
+    owner: Plan, peers: Sequence[Plan], path: str, words: tuple[str, ...]
+) -> Iterator[Reader]:
+    """Yield the owner first. One by one, since the first that moves rules an edit out."""
+    own = _watching(owner, path)
+    yield Reader(next(own), path, is_own=True)
+    rest = (plan for plan in peers if plan is not owner)
+    plans = chain(rest, bystanders_of(owner.root.layout, path, words))
     others = (each for plan in plans if _may_lead_to(plan, path) for each in _watching(plan, path))
     yield from filter(_is_reader, (Reader(plan, path) for plan in chain(own, others)))
 

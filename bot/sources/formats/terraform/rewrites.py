@@ -1,7 +1,7 @@
 """The edits that might turn one value into another. Only a trial shows which one does."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -20,19 +20,17 @@ class Rewrite(NamedTuple):
     text: str  # of the site's whole file
 
 
-def rewrites(sites: Sequence[Site], before: Any, after: Any) -> Iterator[Rewrite]:
-    """A reference is cut last, when every other site has failed."""
-    for site in sorted(sites, key=lambda site: site.kind is Kind.REFERENCE):
-        for data in _respelled(site, before, after):
-            yield from written(site, data)
+def without_key(site: Site, key: str) -> Iterator[Rewrite]:
+    for entry in site.node.entries:
+        if entry.word == key:
+            yield Rewrite(site, hcl.drop_span(site.node.source.text, _span(entry)))
 
 
 def written(site: Site, data: Any) -> Iterator[Rewrite]:
     node, text = site.node, site.node.source.text
     if site.kind is Kind.DOCUMENT:
-        if isinstance(data, str | list) and all(isinstance(item, str) for item in data):
-            with suppress(yaml.YamlError):
-                yield Rewrite(site, yaml.set_value(text, site.keys, data))
+        with suppress(yaml.YamlError):
+            yield Rewrite(site, yaml.put(text, site.keys, data))
     elif site.kind is Kind.GAP:
         if not node.attribute(key := str(site.keys[0])):
             yield Rewrite(site, _with_key(node, key, data))
@@ -67,8 +65,8 @@ def in_template(site: Site, rendered: str) -> Iterator[Rewrite]:
                 yield Rewrite(site, text[: node.start] + body + text[node.end :])
 
 
-def _respelled(site: Site, before: Any, after: Any) -> Iterator[Any]:
-    """The new value, in the shape in which the site holds the old one."""
+def reshaped(site: Site, before: Any, after: Any) -> Iterator[Any]:
+    """Yield the new value, in the shape in which the site holds the old one."""
     current = site.current
     if current is None or current == []:
         yield after
@@ -120,6 +118,8 @@ def _is_computed(site: Site, data: list[Any]) -> bool:
         for item, child in zip(site.current, site.node.children, strict=True)
         if isinstance(item, str) and child.text != hcl.written(item)
     ]
+    if data and isinstance(data[-1], hcl.Raw):
+        return False
     return bool(computed) and (computed == site.current or any(c not in data for c in computed))
 
 

@@ -144,6 +144,15 @@ def from_sketch(text: str, sites: tuple[Site, ...]) -> Value:
     return Value(Unknown(text) if UNKNOWN_MARK.search(text) else text, sites)
 
 
+def sketched(data: Any) -> Any:
+    """Return a plain value with the text of its mark in place of each unknown."""
+    if isinstance(data, dict):
+        return {key: sketched(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [sketched(item) for item in data]
+    return data.sketch if isinstance(data, Unknown) else data
+
+
 def sites_in(*values: Value) -> tuple[Site, ...]:
     return _once(site for value in values for part in value.walk() for site in part.sites)
 

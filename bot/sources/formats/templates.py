@@ -6,23 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from bot.sources.edit.goals import Goal
-from bot.sources.edit.holders import holders
+from bot.sources.formats.goals import Goal
+from bot.sources.formats.matching_values import matching_values
 from renderers import yaml_splice as yaml
 
 _ACTION = re.compile(r"\{\{(?:(?!\{\{).)*?\}\}", re.DOTALL)
 _ELSE = re.compile(r"\{\{-?\s*else\b")
 _MASK = re.compile(r"(?:#(?=masked))?masked(\d+)action")
 _LINE_OF_MASKS = re.compile(r"(?m)^([ \t]*)(?=(?:masked\d+action[ \t]*)+(?:#.*)?\r?$)")
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    path: str
-    text: str
-
-    def applied_to(self, text: str) -> str:
-        return self.text
 
 
 @dataclass(frozen=True)
@@ -42,63 +33,73 @@ class _Block:
         return any(_ELSE.match(self.actions[int(n)]) for n in _MASK.findall(around))
 
     def with_value(self, at: yaml.KeyPath, value: Any) -> Iterator[str]:
+        """Yield the whole text with the value set, or removed if it is None."""
         try:
-            whole = self.before + yaml.put(self.text, at, value) + self.after
+            block = yaml.drop(self.text, at) if value is None else yaml.put(self.text, at, value)
         except yaml.YamlError:
             return
-        yield _MASK.sub(lambda mask: self.actions[int(mask[1])], whole)
+        yield _MASK.sub(lambda mask: self.actions[int(mask[1])], self.before + block + self.after)
 
 
 def literals(goal: Goal, text: str) -> Iterator[str]:
-    """The text with one literal changed. Those after the pool's name come first."""
-    keys = ("requirements", "values") if goal.is_requirement else (goal.field, "disruption")
+    """Yield the text with one literal changed. Those after the object's name come first."""
+    keys = [step for step in goal.at if isinstance(step, str)][-2:]
     for key in keys:
         for block in _blocks(goal, text, key):
-            if key in ("values", goal.field) and block.is_a_branch:
+            if key == keys[-1] and block.is_a_branch:
                 continue
-            for at, value in holders(goal, block.data):
+            for at, value in matching_values(goal, block.data):
                 yield from block.with_value(at, value)
 
 
 def values(goal: Goal, text: str) -> Iterator[str]:
-    """A value file with actions or a repeated key in it, one top-level key at a time."""
+    """Edit a value file with actions or a repeated key in it, one top-level key at a time."""
     if not re.search("(?m)^kind:", text):
         for key in dict.fromkeys(re.findall(r"(?m)^([\w.-]+):", text)):
             for block in _blocks(goal, text, key):
-                for at, value in holders(goal, block.data):
+                for at, value in matching_values(goal, block.data):
                     yield from block.with_value(at, value)
 
 
 def additions(goal: Goal, text: str) -> Iterator[str]:
-    """The text with a field that it lacks."""
-    if not goal.is_new:
+    """Yield the text with a field that it lacks, under the nearest key that is rendered."""
+    if goal.value is None or not (goal.added or goal.old is None):
         return
-    if goal.is_requirement:
-        for block in _blocks(goal, text, "requirements"):
-            if isinstance(entries := block.data[0]["requirements"], list):
-                yield from block.with_value((0, "requirements"), [*entries, goal.entry])
-    elif goal.rendered:
-        for block in _blocks(goal, text, "disruption"):
-            yield from block.with_value((0, "disruption", goal.field), goal.value)
-    else:
-        for block in _blocks(goal, text, "spec"):
-            if yaml.value_at(block.data, (0, "spec", "template")):
-                yield from block.with_value((0, "spec", "disruption"), goal.block)
+    rendered = (
+        depth
+        for depth, step in enumerate(goal.at)
+        if isinstance(step, str) and yaml.value_at(goal.found, goal.at[: depth + 1])
+    )
+    depth = max(rendered, default=0)
+    for block in _blocks(goal, text, str(goal.at[depth])):
+        at = (0, *goal.at[depth:])
+        held = yaml.value_at(block.data, at[:2])
+        if goal.added and goal.old:
+            yield from block.with_value(at, [*held, goal.added]) if isinstance(held, list) else ()
+        elif isinstance(held, dict | list) and _is_like(held, goal, depth):
+            yield from block.with_value(at, goal.value)
 
 
 def defaults(goal: Goal, text: str) -> Iterator[str]:
-    """The text with a literal inside an action changed: `default "1h"`, `list "a" "b"`."""
-    if goal.is_new:
+    """Yield the text with a literal inside an action changed: `default "1h"`, `list "a" "b"`."""
+    if goal.old is None or goal.value is None or goal.added:
         return
     old, new = map(_as_arguments, (goal.old, goal.value))
     for action in _ACTION.finditer(text):
-        for found in re.finditer(re.escape(old), action[0]):
+        for found in re.finditer(rf"(?<![\w.]){re.escape(old)}(?![\w.])", action[0]):
             start = action.start() + found.start()
             yield text[:start] + new + text[start + len(old) :]
 
 
+def _is_like(held: Any, goal: Goal, depth: int) -> bool:
+    """Tell one `spec` from another by their keys."""
+    rendered = yaml.value_at(goal.found, goal.at[: depth + 1])
+    return isinstance(held, list) or any(key in rendered for key in held)
+
+
 def _as_arguments(value: Any) -> str:
-    return " ".join(map(json.dumps, value if isinstance(value, list) else [value]))
+    words = value if isinstance(value, list) else [value]
+    return " ".join(json.dumps(word, default=str) for word in words)
 
 
 def _blocks(goal: Goal, text: str, key: str) -> list[_Block]:
@@ -116,4 +117,4 @@ def _blocks(goal: Goal, text: str, key: str) -> list[_Block]:
             continue
         before, after = masked[: found.start()], masked[found.end() :]
         blocks.append(_Block(before, found[0], after, actions, data))
-    return sorted(blocks, key=lambda block: goal.pool not in block.before.rpartition("\n---")[2])
+    return sorted(blocks, key=lambda block: goal.name not in block.before.rpartition("\n---")[2])

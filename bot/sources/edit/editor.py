@@ -1,0 +1,252 @@
+"""The steps of an edit, which are the same for every object and every format.
+
+Follow the live object's marks to the sources that may own it, take the one that equals it, find
+what else reads its files, then edit and prove.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from bot.model.edits import Checkout, Edit, Refusal
+from bot.model.gitops import Deployers
+from bot.model.patches import NODE_POOL, Target
+from bot.model.report import ClusterReport
+from bot.model.requests import EditRequest
+from bot.model.text import code
+from bot.sources.deployers.deployed import DeployedSource
+from bot.sources.deployers.later_patches import check_not_patched_later
+from bot.sources.deployers.pruning import why_kept
+from bot.sources.deployers.recreation import applier_of, check_updated_in_place
+from bot.sources.documents import Object, dig
+from bot.sources.edit import whole_objects
+from bot.sources.edit.account import account_of
+from bot.sources.edit.proof import Baseline
+from bot.sources.edit.search import Search
+from bot.sources.fields import with_changes
+from bot.sources.files import Files
+from bot.sources.formats.manifests import Directory
+from bot.sources.formats.terraform.applied import Applied
+from bot.sources.formats.units import file_changes
+from bot.sources.index.nearest import nearest
+from bot.sources.index.ownership import Ownership
+from bot.sources.index.readers import other_readers
+from bot.sources.index.source_index import SourceIndex
+from bot.sources.refusals import Code, Refused, described
+from bot.sources.subjects import Subject, subjects_in
+from bot.sources.subjects.locate import Match
+from bot.sources.unreadable import (
+    check_layers_readable,
+    check_no_encrypted_twin,
+    check_none_oversized,
+    unread_definitions,
+)
+
+_MAY_FOLLOW_A_GAP = (Code.NOT_FOUND, Code.DRIFTED, Code.SHARED, Code.UNSUPPORTED, Code.UNREADABLE)
+
+
+class Editor:
+    """Edits one cluster's objects in its repositories, each at one commit. It never writes."""
+
+    def __init__(
+        self, report: ClusterReport, checkouts: Sequence[Checkout], targets: Iterable[Target]
+    ) -> None:
+        """`targets` are all that will be asked about. A checkout may be a plain folder."""
+        self._report = _with_all_deployers(report)
+        self.repositories = [Files(checkout) for checkout in checkouts]
+        self._subjects = subjects_in(self._report)
+        wanted = [self._subjects[target] for target in targets if target in self._subjects]
+        self._index = SourceIndex(self._report, self.repositories, wanted)
+        self._others: dict[tuple[DeployedSource, Target | str], list[Baseline]] = {}
+
+    def edit(self, request: EditRequest) -> Edit | Refusal:
+        try:
+            return self._edit(request)
+        except Refused as first:
+            refused = self._with_unread_file(first)
+            subject = self._subjects.get(request.like or request.target)
+            place = refused.place or (subject and nearest(subject, self._index))
+            where = f" The nearest definition is at {place}." if place else ""
+            return Refusal(refused.code.value, f"{refused}{where} {_by_hand(request)}".rstrip())
+
+    def ownership_of(self, request: EditRequest) -> Ownership:
+        """Return the search for the source of the request's live object. Raises `Refused`."""
+        check_none_oversized(self.repositories)
+        if not (subject := self._subjects.get(request.like or request.target)):
+            missing = described(request.like or request.target)
+            raise Refused(Code.NOT_FOUND, f"The report does not have {missing}.")
+        if not self.repositories:
+            raise Refused(Code.NOT_FOUND, "There is no repository to look in.")
+        _check_editable(subject, request)
+        return Ownership(subject, self._index, () if request.like else request.changes)
+
+    def _edit(self, request: EditRequest) -> Edit:
+        if request.like and request.target in self._subjects:
+            raise Refused(Code.INVALID, f"The cluster already has {described(request.target)}.")
+        ownership = self.ownership_of(request)
+        owner, subject = ownership.owner, ownership.subject
+        match = ownership.match_in(owner)
+        assert isinstance(match, Match)
+        if owner.stopped:
+            raise owner.stopped
+        check_not_patched_later(owner, request.changes)
+        unit = ownership.unit_of(owner)
+        check_layers_readable(unit.files, unit.reads())
+        applied = [
+            x.unit
+            for x in owner.lineage()
+            if isinstance(x.unit, Applied) and x.unit.files is unit.files
+        ]
+        others = self._others_of(owner, subject)
+        search = Search(request.target, Baseline(unit), others, applied)
+        search.takes_held_back = isinstance(owner.unit, Applied)
+        _carry_out(request, subject, match, search, owner)
+        self._check_deployed(search, ownership)
+        causes = [unit.holds_back(path) for path in search.edited]
+        held_back = (causes[0] or "") if causes and all(causes) else ""
+        if request.deletes:
+            held_back = held_back or why_kept(unit.render({})[match.position], owner) or ""
+        verified = not match.is_by_shape and not any(x.is_presumed for x in applied)
+        message = account_of(ownership, match, search, others)
+        if held_back:
+            message = f"This edit alone deploys nothing. {held_back} {message}"
+        files = file_changes(unit.files, search.edited)
+        return Edit(unit.files.checkout, files, verified, message, held_back)
+
+    def _check_deployed(self, search: Search, ownership: Ownership) -> None:
+        owner, subject = ownership.owner, ownership.subject
+        if not search.edited:
+            return
+        whole = owner.unit
+        objects = [*search.objects]
+        if isinstance(whole, Directory):
+            objects += self._pools_beside(whole, subject)
+        check_updated_in_place(applier_of(owner, subject.marks), objects, subject, whole.place)
+        for path in search.edited:
+            if not ownership.candidates.is_named and owner.is_guess:
+                check_no_encrypted_twin(whole.files, path)
+            for above in owner.lineage():
+                if above.stopped and path in above.reads:
+                    raise above.stopped
+
+    def _pools_beside(self, folder: Directory, subject: Subject) -> list[Object]:
+        """Only a hook or a sync option can make a deployment delete another pool."""
+        marked = (
+            folder.about(NODE_POOL, "hook").manifests | folder.about(NODE_POOL, "Force=").manifests
+        )
+        objects = Directory(folder.files, folder.place, folder.name, marked).render({})
+        return [found for found in objects if not subject.is_it(found)]
+
+    def _others_of(self, owner: DeployedSource, subject: Subject) -> list[Baseline]:
+        """The pools of one source share its other readers, and what those render."""
+        target = subject.target
+        key = (owner, target if target.namespace else target.kind)
+        if key not in self._others:
+            readers = other_readers(owner, subject, self._index)
+            self._others[key] = [Baseline(x) for x in readers if x.files is owner.unit.files]
+        return self._others[key]
+
+    @cached_property
+    def _unread(self) -> dict[str, Refused]:
+        return {
+            p: why for files in self.repositories for p, why in unread_definitions(files).items()
+        }
+
+    def _with_unread_file(self, refused: Refused) -> Refused:
+        """Lead with a definition that could not be read, since the search went on without it."""
+        if refused.code not in _MAY_FOLLOW_A_GAP or not self._unread:
+            return refused
+        if refused.code is Code.UNREADABLE and any(code(p) in str(refused) for p in self._unread):
+            return refused
+        fault = self._unread[min(self._unread)]
+        return Refused(Code.UNREADABLE, f"{fault} Without that file: {refused}", fault.place)
+
+
+def _check_editable(subject: Subject, request: EditRequest) -> None:
+    if subject.owner:
+        cause = (
+            f"A controller makes {subject} from the {subject.owner.kind} "
+            f"{code(subject.owner.name)}, and would undo an edit. Change that owner instead."
+        )
+        raise Refused(Code.GENERATED, cause)
+    if "eks" in subject.marks.managers and not subject.marks.annotations:
+        cause = f"EKS manages {subject} as an add-on. Change the add-on's configuration values."
+        raise Refused(Code.GENERATED, cause)
+    if fault := next(subject.faults(request.changes), None):
+        raise Refused(Code.INVALID, f"The change would break {described(request.target)}: {fault}.")
+
+
+def _carry_out(
+    request: EditRequest, subject: Subject, match: Match, search: Search, owner: DeployedSource
+) -> None:
+    position, changes = match.position, match.changes
+    if match.is_by_shape:
+        if request.like or request.deletes:
+            cause = "The chart is from elsewhere, so only values that it has can be changed."
+            raise Refused(Code.UNSUPPORTED, cause, match.place)
+        search.change(position, changes)
+        return
+    before = search.objects[position]
+    if isinstance(owner.unit, Directory) and _is_helms_output(before, subject):
+        cause = "The file's labels show that Helm wrote it. Change the chart or its values."
+        raise Refused(Code.GENERATED, cause, match.place)
+    if request.deletes:
+        whole_objects.delete(search, position)
+        return
+    if request.like:
+        position, changes = (
+            whole_objects.copy(search, position, request.target.name),
+            request.changes,
+        )
+        before = search.objects[position]
+    try:
+        needed = subject.as_written(before, changes)
+        if fault := next(subject.faults_after(before, with_changes(before, needed)), None):
+            broken = described(request.target)
+            raise Refused(Code.INVALID, f"The change would break {broken}: {fault}.")
+    except Refused as refused:
+        raise Refused(refused.code, str(refused), match.place) from refused
+    search.change(position, needed)
+
+
+def _is_helms_output(found: Object, subject: Subject) -> bool:
+    """People keep a workload's labels when they move it out of a chart, but seldom a pool's."""
+    managed_by = dig(found, "metadata", "labels", "app.kubernetes.io/managed-by")
+    return managed_by == "Helm" and (
+        not subject.target.namespace or bool(dig(found, "metadata", "labels", "helm.sh/chart"))
+    )
+
+
+def _with_all_deployers(report: ClusterReport) -> ClusterReport:
+    more = report.other_deployers or Deployers()
+    return replace(
+        report,
+        applications=report.applications + more.applications,
+        flux_kustomizations=report.flux_kustomizations + more.flux_kustomizations,
+        flux_releases=report.flux_releases + more.flux_releases,
+        flux_repositories=report.flux_repositories + more.flux_repositories,
+        other_deployers=Deployers(),
+    )
+
+
+def _by_hand(request: EditRequest) -> str:
+    steps = (
+        [f"copy {described(request.like)} as {code(request.target.name)}"] if request.like else []
+    )
+    steps += ["delete it"] if request.deletes else []
+    for change in request.changes:
+        value = change.value
+        words = (
+            ", ".join(value)
+            if isinstance(value, list) and all(isinstance(x, str) for x in value)
+            else value
+        )
+        spelt = code(words if isinstance(words, str) else json.dumps(words))
+        steps.append(
+            f"remove {code(change.short)}"
+            if value is None
+            else f"set {code(change.short)} to {spelt}"
+        )
+    return f"By hand, {' and '.join(steps)}." if steps else ""

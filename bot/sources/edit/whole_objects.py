@@ -1,0 +1,58 @@
+"""Create an object as a copy of its sibling, or delete one, and prove that no other changes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bot.model.text import code
+from bot.sources.documents import Object, dig, is_called
+from bot.sources.edit.search import Search
+from bot.sources.formats import whole_objects
+
+
+def copy(search: Search, position: int, new_name: str) -> int:
+    """Return the copy's position among the objects. Raises `Refused`."""
+    before, sibling = list(search.objects), search.objects[position]
+    kind, name = sibling["kind"], sibling["metadata"]["name"]
+
+    def positions(objects: Sequence[Object]) -> list[int]:
+        return [at for at, found in enumerate(objects) if is_called(found, kind, new_name)]
+
+    def judge(objects: Sequence[Object]) -> tuple[list[Object], list[Object]] | None:
+        for at in positions(objects):
+            if _is_alike(
+                sibling | {"metadata": None}, objects[at] | {"metadata": None}, name, new_name
+            ):
+                return before, [*objects[:at], *objects[at + 1 :]]
+        return None
+
+    if not positions(before):
+        ideas = whole_objects.copies(search.unit, sibling, new_name, search.edited)
+        search.reach(ideas, judge, f"a copy of {code(name)}")
+    return positions(search.objects)[0]
+
+
+def delete(search: Search, position: int) -> None:
+    """Raises `Refused`."""
+    gone, rest = search.objects[position], list(search.objects)
+    del rest[position]
+    kind, name = gone["kind"], gone["metadata"]["name"]
+
+    def judge(objects: Sequence[Object]) -> tuple[list[Object], Sequence[Object]] | None:
+        namespace = dig(gone, "metadata", "namespace")
+        twins = (found for found in objects if is_called(found, kind, name))
+        stays = any(dig(found, "metadata", "namespace") == namespace for found in twins)
+        return None if stays else (rest, objects)
+
+    search.reach(whole_objects.removals(search.unit, gone, search.edited), judge, code(name))
+
+
+def _is_alike(sibling: Any, copied: Any, name: str, new_name: str) -> bool:
+    """A source may put the name in a label or a taint. It must not move the class with it."""
+    if isinstance(sibling, dict) and isinstance(copied, dict) and sibling.keys() == copied.keys():
+        return sibling.get("nodeClassRef") == copied.get("nodeClassRef") and all(
+            _is_alike(sibling[key], copied[key], name, new_name) for key in sibling
+        )
+    if isinstance(sibling, list) and isinstance(copied, list) and len(sibling) == len(copied):
+        return all(_is_alike(*pair, name, new_name) for pair in zip(sibling, copied, strict=True))
+    is_renamed = isinstance(sibling, str) and sibling.replace(name, new_name) == copied
+    return bool(sibling == copied or is_renamed)
