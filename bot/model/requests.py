@@ -1,10 +1,19 @@
 """What an edit is asked to do, in the terms of the object's manifest."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from bot.model.patches import Path, Target
 from bot.model.record import Record
+
+# The key that names an item of each list. Only these lists can be addressed before they exist.
+NAMING_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
+    **dict.fromkeys(("requirements", "tolerations", "taints", "startupTaints"), "key"),
+    "topologySpreadConstraints": "topologyKey",
+    "blockDeviceMappings": "deviceName",
+}
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 
@@ -21,7 +30,10 @@ class FieldChange(Record):
     @property
     def field(self) -> str:
         """The path as the command line spells it."""
-        steps = (f".{step}" if _WORD.fullmatch(step) else f"[{step}]" for step in self.path)
+        steps = (
+            f".{step}" if _WORD.fullmatch(step) and holder not in NAMING_KEYS else f"[{step}]"
+            for holder, step in pairwise(("", *self.path))
+        )
         return "".join(steps).removeprefix(".")
 
     @property

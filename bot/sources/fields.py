@@ -6,20 +6,13 @@ from typing import Any
 from bot.model.changes import by_value
 from bot.model.patches import Path
 from bot.model.quantity import parse_quantity
-from bot.model.requests import FieldChange
+from bot.model.requests import NAMING_KEYS, FieldChange
 from bot.sources.documents import Object, dig
 from renderers.yaml_splice import KeyPath
 
 REQUIREMENTS = ("spec", "template", "spec", "requirements")
 DISRUPTION = ("spec", "disruption")
 
-# The key that names an item of each list. Only these lists can be addressed before they exist.
-NAMING_KEYS = {
-    **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
-    **dict.fromkeys(("requirements", "tolerations", "taints", "startupTaints"), "key"),
-    "topologySpreadConstraints": "topologyKey",
-    "blockDeviceMappings": "deviceName",
-}
 FLAG_LISTS = ("args", "command")  # an item is named by its flag, and its value follows `=`
 
 _TIMERS = ("consolidateAfter", "expireAfter", "terminationGracePeriod")

@@ -8,8 +8,10 @@ from itertools import islice
 
 from bot.sources.refusals import Code, Refused
 
-PLACEHOLDER = re.compile(r"\{\{[^{}]*\}\}|\$\{[^{}]*\}")
-UNKNOWN = "__unknown_"  # starts a value that a Go template could not evaluate
+# A value that is known only when a source is deployed, as each tool leaves it in a text.
+UNKNOWN = "__unknown_"  # starts one that a Go template could not evaluate
+UNKNOWN_MARK = re.compile(r"unknown-[0-9a-f]{16}")  # Terraform's
+PLACEHOLDER = re.compile(rf"\{{\{{[^{{}}]*\}}\}}|\$\{{[^{{}}]*\}}|{UNKNOWN_MARK.pattern}")
 COMMENT = re.compile(r"(?:^|\s)#.*", re.MULTILINE)
 PATH_WORD = re.compile(r"""[^\s"',\[\]{}=]+""")  # in YAML that is not parsed
 
@@ -19,7 +21,7 @@ _MOST_ALTERNATIVES = 256
 
 def may_equal(template: str, text: str) -> bool:
     """Whether some values of the placeholders give this text."""
-    if "{" not in template:
+    if not PLACEHOLDER.search(template):
         return template == text
     return fnmatchcase(text, "*".join(map(glob.escape, PLACEHOLDER.split(template))))
 

@@ -1,7 +1,6 @@
 """What a person's change to a repository does to one cluster's pools."""
 
 import json
-import os
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from tests.sources.cases import (
     folder,
 )
 from tests.sources.units import CHART
-from tests.support.outside import program as installed
 from tests.support.repositories import ORIGIN
 
 NOTHING = Difference()
@@ -52,12 +50,6 @@ POOLS = {
 }
 VALUES = "pools:\n  general:\n    sizes: [4xlarge]\n"
 WIDER = VALUES.replace("4xlarge", "4xlarge, 2xlarge")
-
-
-@pytest.fixture
-def programs(monkeypatch):
-    for name in ("helm", "kustomize"):
-        monkeypatch.setenv("PATH", str(Path(installed(name)).parent), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from bot.cluster.dump import report_of
 from bot.model.changes import apply_changes, change_to, comparable
 from bot.sources.diff import difference_of
 from tests.sources.cases import folder
-from tests.sources.test_difference import programs  # noqa: F401
 from tests.support.repositories import git
 
 LAYOUTS = Path(__file__).parents[3] / "shared" / "layouts"

@@ -10,7 +10,7 @@ from bot.model.changes import change_to
 from bot.sources.proposals import propose
 from tests.sources.cases import application, attempt, edited, folder, refused
 from tests.sources.terraform.test_terraform_pools import RELEASE, heredoc, release
-from tests.sources.test_difference import POOL, WIDENED, live_pool, plan, programs  # noqa: F401
+from tests.sources.test_difference import POOL, WIDENED, live_pool, plan  # noqa: F401
 from tests.support.repositories import ORIGIN
 
 pytestmark = pytest.mark.usefixtures("programs")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.sources.cases import application, attempt, edited, folder, refused
 from tests.sources.terraform.test_terraform_pools import heredoc, kubectl
-from tests.sources.test_difference import GPU, POOL, live_pool, plan, programs  # noqa: F401
+from tests.sources.test_difference import GPU, POOL, live_pool, plan  # noqa: F401
 from tests.sources.units import CHART
 
 pytestmark = pytest.mark.usefixtures("programs")

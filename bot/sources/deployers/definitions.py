@@ -9,9 +9,9 @@ from bot.cluster.dump import report_of
 from bot.model.errors import InputError
 from bot.sources.deployers import argocd
 from bot.sources.deployers.deployed import Computed, Definition, DeployedSource, Deployer
-from bot.sources.documents import Object, dig, is_kind, objects_in
+from bot.sources.documents import Object, dig, is_called, is_kind, objects_in
 from bot.sources.files import Files
-from bot.sources.formats.inputs import Input, Rendered, Written
+from bot.sources.formats.inputs import Input, Rendered, Written, documents_in
 from bot.sources.formats.units import Edited
 from bot.sources.refusals import Place, Refused
 from renderers.yaml_splice import KeyPath, YamlError, line_of, value_at
@@ -33,7 +33,9 @@ class Definitions:
             if (kind := body.get("kind")) in KINDS:
                 name, namespace = (dig(body, "metadata", key) for key in ("name", "namespace"))
                 input_at = partial(Rendered, parent.remembered, kind, name, namespace=namespace)
-                place = _place_of(files, [p for p in holders if p in files.declaring(kind)], name)
+                place = _place_of(
+                    files, [p for p in holders if p in files.declaring(kind)], kind, name
+                )
                 try:
                     found += self._definitions(body, files, place or parent.unit.place, input_at)
                 except (InputError, Refused):
@@ -119,7 +121,15 @@ def _deployers(body: Object, place: Place) -> list[Deployer]:
     return [*report.applications, *report.flux_kustomizations, *report.flux_releases]
 
 
-def _place_of(files: Files, paths: Sequence[str], name: object) -> Place | None:
+def _place_of(files: Files, paths: Sequence[str], kind: str, name: str) -> Place | None:
+    """Find the fullest document of this name, which patches build on, or else the name alone."""
+    named = [path for path in paths if str(name) in files.read(path)]
+    documents = documents_in(files, filter(files.is_manifest, named), {})
+    written = [
+        (path, index, found) for path, index, found in documents if is_called(found, kind, name)
+    ]
+    for path, index, _ in sorted(written, key=lambda entry: -len(dig(entry[2], "spec") or ())):
+        return Place(path, line_of(files.read(path), (index, "spec")))
     naming = re.compile(rf"""name["']?: *["']?{re.escape(str(name))}(?![\w.-])""")
     for path in paths:
         if found := naming.search(text := files.read(path)):

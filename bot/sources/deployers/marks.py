@@ -35,7 +35,7 @@ def points_to(marks: DeployMarks, deployer: Deployer) -> bool:
     if not instance or not isinstance(deployer, ArgoApplication):
         return False
     bare = instance if deployer.namespace else instance.rpartition("_")[2]
-    return deployer.answers_to(bare) or ("{{" in deployer.name and may_equal(deployer.name, bare))
+    return deployer.answers_to(bare) or may_equal(deployer.name, bare)
 
 
 def claimant(marks: DeployMarks) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from bot.model.patches import NODE_GROUP
 from bot.model.settings import SourceMapping
 from bot.model.text import code
+from bot.sources.deployers.definitions import KINDS
 from bot.sources.deployers.deployed import DeployedSource, Opaque
 from bot.sources.deployers.marks import RELEASE_NAME, is_managed_by
 from bot.sources.documents import dig
@@ -17,9 +18,10 @@ from bot.sources.formats.terraform.layout import Layout
 from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan, plans_of
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
-from bot.sources.formats.terraform.values import UNKNOWN_MARK, Unknown, Value
+from bot.sources.formats.terraform.values import Unknown, Value
 from bot.sources.mapping import mapping_for
-from bot.sources.names import environments_in
+from bot.sources.names import environments_in, meaning_of
+from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Place, only_terraform_knows
 from bot.sources.subjects import Subject
 
@@ -97,7 +99,10 @@ def may_be_ours(plan: Plan, names: Sequence[Value], cluster: str | None) -> bool
     """Judge a root that does not give the cluster's name."""
     ours, theirs = map(environments_in, (cluster or "", plan.root.label))
     is_elsewhere = ours and theirs and ours.isdisjoint(theirs)
-    return not is_elsewhere and any(_may_name(name, cluster) for name in names)
+    # Where each environment's account has a `shop`, people call one of them `shop-prod`.
+    qualified = [meaning_of(name.data) | ours for name in names if isinstance(name.data, str)]
+    is_qualified = bool(ours) and ours == theirs and meaning_of(cluster or "") in qualified
+    return is_qualified or (not is_elsewhere and any(_may_name(name, cluster) for name in names))
 
 
 def switched_on(plan: Plan) -> Plan:
@@ -158,8 +163,7 @@ def _deployed(
 
 
 def _is_deployer(resource: Resource) -> bool:
-    versions = (str(found.get("apiVersion")) for found in manifests.objects_of(resource))
-    return any("argoproj.io/" in version or "fluxcd.io/" in version for version in versions)
+    return any(found.get("kind") in KINDS for found in manifests.objects_of(resource))
 
 
 def _place(plan: Plan) -> Place:

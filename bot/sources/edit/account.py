@@ -36,7 +36,7 @@ def _origin(ownership: Ownership, match: Match) -> Iterator[str]:
         yield f"Terraform defines {subject} as {source}, at {match.place}."
         if ITS_CLUSTER in likeness(owner, subject.report.cluster):
             yield "The cluster's name picks that root."
-        elif ownership.candidates.is_ours:
+        elif ownership.candidates.is_mapped:
             yield ownership.candidates.evidence
         else:
             yield (

@@ -22,6 +22,7 @@ def attempts(unit: Unit, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
     texts = editable_texts(unit, edited)
     vendored = {path: texts.pop(path) for path in list(texts) if _is_vendored(path, unit)}
     yield from _in_place(goal, texts)
+    yield from _rewrites(templates.branches, goal, texts)
     yield from unit.overrides(goal, edited)
     yield from _in_place(goal, vendored)
     yield from _rewrites(templates.additions, goal, texts | vendored)

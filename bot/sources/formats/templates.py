@@ -91,6 +91,16 @@ def defaults(goal: Goal, text: str) -> Iterator[str]:
             yield text[:start] + new + text[start + len(old) :]
 
 
+def branches(goal: Goal, text: str) -> Iterator[str]:
+    """Yield a helmfile's template with the value changed in one environment's branch."""
+    if ".Environment" not in text or not isinstance(goal.old, str | int) or goal.value is None:
+        return
+    value = re.compile(rf"(?<![\w.]){re.escape(str(goal.old))}(?![\w.])")
+    for line in re.finditer(rf"(?im)^.*{re.escape(str(goal.at[-1])[:5])}.*:.*$", text):
+        for found in value.finditer(text, line.start(), line.end()):
+            yield text[: found.start()] + str(goal.value) + text[found.end() :]
+
+
 def _is_like(held: Any, goal: Goal, depth: int) -> bool:
     """Tell one `spec` from another by their keys."""
     rendered = yaml.value_at(goal.found, goal.at[: depth + 1])

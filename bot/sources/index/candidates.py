@@ -26,6 +26,7 @@ from bot.sources.index.other_tools import terraform_readers
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.mapping import SETTINGS_FILE, mapping_for
 from bot.sources.names import OWN_CLUSTER
+from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.subjects import Subject
 
@@ -40,6 +41,7 @@ class Candidates:
     evidence: str  # a sentence
     is_named: bool = True  # by the object's marks or the repository's mapping
     is_ours: bool = False  # surely this cluster's, whatever their names suggest
+    is_mapped: bool = False
 
 
 def candidates_for(subject: Subject, index: SourceIndex, with_terraform: bool = True) -> Candidates:
@@ -48,7 +50,7 @@ def candidates_for(subject: Subject, index: SourceIndex, with_terraform: bool = 
     if live := index.live_deployers(subject.marks):
         found = [each for deployer in live for each in of_live(deployer, index)]
         fitting = [each for each in found if mapped and fits(each, mapped[1])]
-        return Candidates(fitting or found, "", is_ours=True)
+        return Candidates(fitting or found, "", is_ours=True, is_mapped=bool(fitting))
     candidates = _in_git(subject, index) or _by_values(subject, index, with_terraform)
     return _as_mapped(candidates, subject, index, *mapped) if mapped else candidates
 
@@ -98,7 +100,7 @@ def _in_git(subject: Subject, index: SourceIndex) -> Candidates | None:
 
 
 def _has_telling_name(deployment: DeployedSource) -> bool:
-    return "{{" not in deployment.definitions()[0].deployer.name
+    return not PLACEHOLDER.search(deployment.definitions()[0].deployer.name)
 
 
 def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
@@ -215,7 +217,8 @@ def _as_mapped(
     if not (found or is_terraform or subject.target.kind == NODE_GROUP):
         found = [x for x in index.around(subject) if x.unit.files is files and fits(x, entry)]
         found = found or [index.guesses[files].mapped(entry, index.release_of(subject))]
-    return Candidates(found, f"{code(SETTINGS_FILE)} maps the cluster to it.", is_ours=True)
+    evidence = f"{code(SETTINGS_FILE)} maps the cluster to it."
+    return Candidates(found, evidence, is_ours=True, is_mapped=True)
 
 
 def fits(deployment: DeployedSource, entry: SourceMapping) -> bool:

@@ -55,8 +55,9 @@ class Ownership:
             fault = self.fault_of(rival)
             if fault and fault.code is not Code.NOT_FOUND and not _is_sibling(rival, chosen):
                 self._check_rival(chosen, rival, fault)
-        if chosen.root and (cause := why_shared(chosen.root, self.candidates.is_ours)):
-            raise Refused(Code.SHARED, f"{cause} {CURE}", chosen.unit.place)
+        for source in chosen.lineage():
+            if source.root and (cause := why_shared(source.root, self.candidates.is_mapped)):
+                raise Refused(Code.SHARED, f"{cause} {CURE}", source.unit.place)
         return chosen
 
     def unit_of(self, deployment: DeployedSource) -> Unit:
@@ -178,11 +179,9 @@ class Ownership:
         left_out = [each for each in self.candidates.deployments if each not in self.possible]
         if not left_out:
             return Refused(Code.NOT_FOUND, f"{cause}. {CURE}")
-        cause += (
-            "; examples, and sources named for other clusters, such as "
-            f"{left_out[0].unit.description}, were left out"
-        )
-        return Refused(Code.NOT_FOUND, f"{cause}. {self._cure(left_out[:1])}")
+        named = likeliest(left_out, self._cluster)[0].unit.description
+        cause += f"; examples, and sources named for other clusters, such as {named}, were left out"
+        return Refused(Code.NOT_FOUND, f"{cause}. {CURE}")
 
 
 def _has_own_values(deployment: DeployedSource) -> bool:

@@ -183,15 +183,21 @@ class SourceIndex:
                 raise Refused(Code.UNREADABLE, cause)
             self._found.append(deployment)
             self._reached.update((deployment.unit.files, path) for path in deployment.reads)
-            above = deployment.definitions()
-            if len(above) < _DEEPEST:
-                # A root usually installs itself too.
-                known = {
-                    (type(d.deployer), d.deployer.name, d.place.path) for d in (*above, *beside)
-                }
-                for child in self._installed_by(deployment):
-                    if (type(child.deployer), child.deployer.name, child.place.path) not in known:
-                        self._walk(self.deployments_of(child), beside)
+            for child in self._children_of(deployment, beside):
+                self._walk(self.deployments_of(child), beside)
+
+    def _children_of(
+        self, deployment: DeployedSource, beside: Sequence[Definition]
+    ) -> list[Definition]:
+        """A root usually installs itself too. If it patches itself, that copy is what runs."""
+        above = deployment.definitions()
+        children = self._installed_by(deployment) if len(above) < _DEEPEST else []
+        for child in children if len(above) == 1 and above[0].body else ():
+            is_itself = _identity(child) == _identity(above[0])
+            if is_itself and child.body.get("spec") != above[0].body.get("spec"):
+                return [child]
+        known = {_identity(definition) for definition in (*above, *beside)}
+        return [child for child in children if _identity(child) not in known]
 
     def _is_new(self, deployment: DeployedSource) -> bool:
         """Copies for clusters that Git does not list multiply at each level, and most are alike.
@@ -243,6 +249,10 @@ class SourceIndex:
     def _words(self) -> set[str]:
         named = ((each.name, claimant(each.marks)) for each in self._subjects)
         return {"GitRepository", *filter(None, chain.from_iterable(named))}
+
+
+def _identity(definition: Definition) -> object:
+    return type(definition.deployer), definition.deployer.name, definition.place.path
 
 
 def _in(files: Files, deployments: Iterable[DeployedSource]) -> list[DeployedSource]:

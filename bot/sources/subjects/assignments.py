@@ -1,5 +1,6 @@
 """Read `--set FIELD=VALUE` and `--unset FIELD`, so that a misspelt field is never written."""
 
+import json
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -19,6 +20,8 @@ from renderers import yaml_splice as yaml
 
 _STEP = re.compile(r"(?:^|(?<=.)\.)([\w-]+)|\[([^\]]+)\]")
 _ASSIGNMENT = re.compile(r"((?:\[[^\]]*\]|[^=])*)=(.*)", re.DOTALL)
+_CONTAINERS = ("containers", "initContainers")
+_FRAME = ("spec", "template", "jobTemplate", "metadata", *_CONTAINERS)
 
 # The fields that may be set. A dict is a map, in which `*` is any key or any item of a list, and
 # `...` takes any YAML. Immutable fields are left out. Karpenter's own rules judge its objects.
@@ -27,17 +30,26 @@ _TEXTS = {"*": _TEXT}
 _METADATA = {"labels": _TEXTS, "annotations": _TEXTS}
 _CONTAINER = {
     "resources": {"requests": {"*": _QUANTITY}, "limits": {"*": _QUANTITY}},
-    "env": {"*": {"value": _TEXT}},
+    "env": {"*": {"name": _TEXT, "value": _TEXT}},
     "args": _TEXTS,
     "command": _TEXTS,
     "image": _TEXT,
+}
+_TOLERATION = dict.fromkeys(("key", "operator", "value", "effect"), _TEXT) | {
+    "tolerationSeconds": _COUNT
+}
+_SPREAD = {
+    **dict.fromkeys(("topologyKey", "whenUnsatisfiable"), _TEXT),
+    **dict.fromkeys(("nodeAffinityPolicy", "nodeTaintsPolicy"), _TEXT),
+    **dict.fromkeys(("maxSkew", "minDomains"), _COUNT),
+    **dict.fromkeys(("labelSelector", "matchLabelKeys"), ...),
 }
 _POD = {
     "containers": {"*": _CONTAINER},
     "initContainers": {"*": _CONTAINER},
     "nodeSelector": _TEXTS,
-    "tolerations": {"*": dict.fromkeys(("operator", "value", "effect"), _TEXT)},
-    "topologySpreadConstraints": {"*": {"maxSkew": _COUNT, "whenUnsatisfiable": _TEXT}},
+    "tolerations": {"*": _TOLERATION},
+    "topologySpreadConstraints": {"*": _SPREAD},
     "affinity": dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), ...),
     "priorityClassName": _TEXT,
     "terminationGracePeriodSeconds": _COUNT,
@@ -101,20 +113,27 @@ def _parse_set(kind: str, setting: str) -> FieldChange:
         spell = node_pools.field_change if kind == NODE_POOL else node_groups.field_change
         return spell(Change(field, None, value))
     path = _path_of(field)
-    return FieldChange(path, _typed(_form_of(kind, path), text))
+    _check_not_a_frame(path)
+    form = _form_of(_forms(kind), path)
+    return FieldChange(path, _scalar(form, text) if isinstance(form, str) else _block(form, text))
 
 
 def _parse_unset(kind: str, field: str) -> FieldChange:
     if kind == NODE_GROUP:
         raise ValueError("a node group's arguments can only be set")
     path = _path_of(field)
-    if (
-        not isinstance(_form_of(kind, path), str)
-        and len(path) < 3
-        and kind not in (NODE_POOL, NODE_CLASS)
-    ):
-        raise ValueError("name a field within it")
+    _check_not_a_frame(path)
+    _form_of(_forms(kind), path)
     return FieldChange(path, None)
+
+
+def _check_not_a_frame(path: Path) -> None:
+    if path[-1] in _FRAME or path[-2] in _CONTAINERS:
+        raise ValueError("name a field within it")
+
+
+def _forms(kind: str) -> dict[str, Any]:
+    return {"metadata": _METADATA, "spec": _SPECS[kind]}
 
 
 def _path_of(field: str) -> Path:
@@ -124,8 +143,7 @@ def _path_of(field: str) -> Path:
     return tuple(step[1] or step[2] for step in steps)
 
 
-def _form_of(kind: str, path: Path) -> Any:
-    form: Any = {"metadata": _METADATA, "spec": _SPECS[kind]}
+def _form_of(form: Any, path: Path) -> Any:
     for step in path:
         if form is ...:
             break
@@ -138,25 +156,40 @@ def _form_of(kind: str, path: Path) -> Any:
     return form
 
 
-def _typed(form: Any, text: str) -> Any:
-    if form == _TEXT:
-        return text
+def _scalar(form: str, text: str) -> Any:
     if form == _WORDS:
         return [word.strip() for word in text.strip("[]").split(",")]
-    if form == _QUANTITY:
-        if parse_quantity(text) < 0:
-            raise ValueError("a quantity cannot be negative")
-        return text
-    if form in (_COUNT, _SHARE):
-        if is_count(text):
-            return int(text)
-        if form == _SHARE and re.fullmatch("(100|[1-9]?[0-9])%", text):
-            return text
+    if form == _QUANTITY and parse_quantity(text) < 0:
+        raise ValueError("a quantity cannot be negative")
+    if form in (_COUNT, _SHARE) and is_count(text):
+        return int(text)
+    if form == _COUNT or (form == _SHARE and not re.fullmatch("(100|[1-9]?[0-9])%", text)):
         raise ValueError(f"it takes a whole number{' or a percentage' if form == _SHARE else ''}")
+    return text
+
+
+def _block(form: Any, text: str) -> Any:
     try:
         value = yaml.value_at(yaml.load(text), (0,))
     except yaml.YamlError as error:
         raise ValueError(f"the value cannot be read: {error}") from error
-    if value is None or (form is not ... and not isinstance(value, dict | list)):
-        raise ValueError("it takes a list or a map, in YAML or JSON")
-    return value
+    if value is None:
+        raise ValueError("it has no value. To remove the field, use --unset")
+    return _checked(form, value)
+
+
+def _checked(form: Any, value: Any) -> Any:
+    """Return a value that was written in YAML, with each of its fields known and of its type."""
+    if form is ... or (form == _WORDS and isinstance(value, list)):
+        return value
+    if isinstance(form, str) == isinstance(value, dict | list):
+        raise ValueError(
+            "it takes a single value"
+            if isinstance(form, str)
+            else "it takes a list or a map, in YAML or JSON"
+        )
+    if isinstance(value, list):
+        return [_checked(_form_of(form, ("*",)), item) for item in value]
+    if isinstance(value, dict):
+        return {key: _checked(_form_of(form, (key,)), inner) for key, inner in value.items()}
+    return _scalar(form, value if isinstance(value, str) else json.dumps(value))

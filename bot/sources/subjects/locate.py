@@ -6,8 +6,8 @@ from typing import NamedTuple
 from bot.model.text import code, names
 from bot.sources.documents import UNRENDERED, Object, dig
 from bot.sources.fields import value_of
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
 from bot.sources.formats.units import Unit
+from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Code, Place, Refused, only_terraform_knows
 from bot.sources.subjects.subject import Changes, Subject, is_unknown
 

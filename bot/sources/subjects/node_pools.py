@@ -25,7 +25,7 @@ from bot.model.text import code
 from bot.sources.documents import Object, dig, items
 from bot.sources.fields import DISRUPTION, REQUIREMENTS, holds, value_of
 from bot.sources.formats.terraform import partial
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
+from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Code, Refused
 from bot.sources.subjects.pool_rules import faults_in
 from bot.sources.subjects.subject import (

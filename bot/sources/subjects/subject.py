@@ -15,7 +15,6 @@ from bot.model.requests import FieldChange
 from bot.model.text import code
 from bot.sources.documents import Object, dig
 from bot.sources.fields import holds
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
 from bot.sources.patterns import PLACEHOLDER, UNKNOWN
 from bot.sources.refusals import Code, Refused, described
 from renderers.yaml_splice import KeyPath
@@ -106,7 +105,7 @@ def parsed(found: Object) -> ClusterReport:
 def is_unknown(value: object) -> bool:
     """Tell whether it holds something that is filled in only when the source is deployed."""
     text = str(value)
-    return UNKNOWN in text or bool(UNKNOWN_MARK.search(text) or PLACEHOLDER.search(text))
+    return UNKNOWN in text or bool(PLACEHOLDER.search(text))
 
 
 def meet(one: Path, other: Path) -> bool:

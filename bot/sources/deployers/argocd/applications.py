@@ -194,7 +194,7 @@ class _Source:
                 self.source.repo_url,
                 files.checkout.charts if self._is_published else None,
             ),
-            helm.release_name or self.application.name,
+            PLACEHOLDER.sub("unknown", helm.release_name or self.application.name),
             self.application.destination_namespace or "default",
             (*layers, *self._inline(helm, files)),
         )

@@ -20,8 +20,8 @@ from bot.sources.files import Files, folder_of, folders_above
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.layout import Layout
 from bot.sources.formats.terraform.roots import Plan, Root
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
 from bot.sources.mapping import CURE
+from bot.sources.patterns import UNKNOWN_MARK
 
 _SIGNS = (*groups.WORDS, "node-group", "arpenter", "NodePool", "NodeClass")
 _SHAPES_NODES = re.compile(

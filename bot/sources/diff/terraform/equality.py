@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from bot.sources.formats.terraform.values import UNKNOWN_MARK, Unknown, Value
+from bot.sources.formats.terraform.values import Unknown, Value
+from bot.sources.patterns import UNKNOWN_MARK
 
 _UNORDERED = ("subnet_ids", "taints", "vpc_security_group_ids")
 

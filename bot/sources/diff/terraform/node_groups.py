@@ -27,7 +27,8 @@ from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.eks_module import AL2023
 from bot.sources.formats.terraform.recreation import triggered
 from bot.sources.formats.terraform.resources import PRESUMED_GROUP
-from bot.sources.formats.terraform.values import UNKNOWN_MARK, Value, sites_in
+from bot.sources.formats.terraform.values import Value, sites_in
+from bot.sources.patterns import UNKNOWN_MARK
 
 # Optional and computed: taken out, they keep their value. These are what EKS then chose.
 _COMPUTED: dict[str, Any] = {

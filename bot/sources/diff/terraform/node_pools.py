@@ -27,7 +27,7 @@ from bot.sources.formats.terraform.recreation import (
 )
 from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
+from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Refused
 from renderers.yaml_splice import YamlError
 

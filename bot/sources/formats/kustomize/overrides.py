@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from bot.model.requests import FieldChange
+from bot.model.requests import NAMING_KEYS, FieldChange
 from bot.sources.documents import dig, items
-from bot.sources.fields import NAMING_KEYS, write_of
+from bot.sources.fields import write_of
 from bot.sources.files import Files
 from bot.sources.formats.goals import Alternatives, Attempt, Goal, splice
 from bot.sources.formats.inputs import Written, documents_in

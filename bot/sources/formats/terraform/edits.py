@@ -15,7 +15,8 @@ from bot.sources.formats.terraform.rewrites import (
     without_key,
     written,
 )
-from bot.sources.formats.terraform.values import UNKNOWN_MARK, Kind, Site, sketched
+from bot.sources.formats.terraform.values import Kind, Site, sketched
+from bot.sources.patterns import UNKNOWN_MARK
 from renderers import yaml_splice as yaml
 from renderers.hcl_splice import Raw
 from renderers.hcl_splice import written as spelt

@@ -6,13 +6,13 @@ from bot.sources.documents import dig, objects_in
 from bot.sources.formats.terraform.evaluation import Scope
 from bot.sources.formats.terraform.runs import CHECKOUT
 from bot.sources.formats.terraform.values import (
-    UNKNOWN_MARK,
     Kind,
     Value,
     as_text,
     from_sketch,
     unknown,
 )
+from bot.sources.patterns import UNKNOWN_MARK
 from renderers.yaml_splice import YamlError
 
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)

@@ -13,16 +13,18 @@ from bot.sources.formats.terraform.runs import CHECKOUT, Run
 from bot.sources.formats.terraform.syntax import Node, parse_file
 from bot.sources.formats.terraform.values import (
     NULL,
-    UNKNOWN_MARK,
     Kind,
     Lazy,
     Site,
+    Unknown,
     Value,
     as_set,
     as_text,
+    from_sketch,
     instances_of,
     unknown,
 )
+from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Code, Place, Refused
 
 _DEEPEST = 12
@@ -253,8 +255,8 @@ class Module:
                 case ("module", _), "cluster_name" | "cluster_id":
                     is_eks = is_community(str(argument("source").data))
                     return argument("cluster_name", "name") if is_eks else unknown()
-                case (_, "aws_eks_cluster"), "id":
-                    return argument("name")
+                case (_, "aws_eks_cluster"), "id" | "arn":
+                    return argument("name") if name == "id" else _cluster_arn(argument("name"))
                 case ("data", "kubectl_path_documents" | "kubectl_file_documents"), _:
                     return documents(scope, scope.settings(block), name)
                 case ("data", "template_file"), "rendered":
@@ -302,6 +304,13 @@ class Module:
             child = Module(self._run, self._source(block) or "", inputs, self._depth + 1)
             self._children[block, key] = child
         return self._children[block, key]
+
+
+def _cluster_arn(name: Value) -> Value:
+    """Argo CD on EKS names its destinations so, and charts check the form."""
+    region_and_account = as_text(unknown(Value("account")).data)
+    known = name if isinstance(name.data, str | Unknown) else unknown(name)
+    return from_sketch(f"arn:aws:eks:{region_and_account}:cluster/{as_text(known.data)}", ())
 
 
 def _move_in(block: Node) -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bot.model.changes import Change
 from bot.model.karpenter import NodePoolSpec
 from bot.sources.documents import Object, dig, is_kind
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
+from bot.sources.patterns import UNKNOWN_MARK
 
 # The fields of a pool's spec, by the key under which a manifest sets them.
 _FIELDS = {

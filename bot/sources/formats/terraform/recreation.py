@@ -8,7 +8,7 @@ from bot.model.text import code
 from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan
 from bot.sources.formats.terraform.syntax import Node
-from bot.sources.formats.terraform.values import UNKNOWN_MARK
+from bot.sources.patterns import UNKNOWN_MARK
 
 _MODULES = re.compile(r"(module\.[\w-]+(\[.*?\])?\.)*", re.DOTALL)
 _REFERENCE = re.compile(

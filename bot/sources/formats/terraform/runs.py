@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 from bot.sources.files import too_large
 from bot.sources.formats.terraform.layout import Layout, is_code
 from bot.sources.formats.terraform.syntax import Node, Source
-from bot.sources.formats.terraform.values import UNKNOWN_MARK, Unknown, Value, unknown
+from bot.sources.formats.terraform.values import Unknown, Value, unknown
 from bot.sources.formats.units import Edited, text_of
+from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Code, Refused
 from bot.sources.unreadable import encoding_fault, line_end_fault
 

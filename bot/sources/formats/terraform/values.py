@@ -1,6 +1,5 @@
 """Terraform's values, each with the sites in the source that could change it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -9,9 +8,8 @@ from hashlib import blake2s
 from typing import Any
 
 from bot.sources.formats.terraform.syntax import Node
+from bot.sources.patterns import UNKNOWN_MARK
 from renderers.yaml_splice import KeyPath
-
-UNKNOWN_MARK = re.compile(r"unknown-[0-9a-f]{16}")
 
 
 class Kind(Enum):
