@@ -43,6 +43,7 @@ _GROUPS = {
 }
 # Loose enough for YAML, JSON, HCL and templates of them.
 _KIND = r"""kind\\?["']?\s*[:=]\s*\\?["']?{}\b"""
+_SCHEMA = "openAPIV3Schema"
 _NAME = re.compile(r"""\bname["']?: *["']?([a-z0-9][\w.-]*)""")
 
 
@@ -102,34 +103,23 @@ class Files:
                 tail = window[-64:]
         return False
 
-    def containing(
-        self, word: str, suffixes: tuple[str, ...] = ("",), without: str = ""
-    ) -> Iterator[tuple[str, str]]:
+    def containing(self, word: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, str]]:
         """The path and text of each file that holds a word, prose and binary files aside."""
-        needle, unwanted = os.fsencode(word), os.fsencode(without)
+        needle = os.fsencode(word)
         for path in self._searched:
             if path.endswith(suffixes):
                 content = self._bytes(path)
                 if b"\0" not in content:
-                    if needle in content and not (without and unwanted in content):
+                    if needle in content:
                         yield path, self.read(path)
-                elif self._is_text(path):
-                    text = self.read(path)
-                    if word in text and not (without and without in text):
-                        yield path, text
+                elif self._is_text(path) and word in (text := self.read(path)):
+                    yield path, text
 
     def declaring(self, kind: str) -> dict[str, str]:
         """The text of each file that seems to define such an object, in any language."""
         if kind not in self._declarations:
-            declares = re.compile(_KIND.format(kind))
-            # Other projects have a NodePool or an Application too.
-            group = re.compile(
-                rf"{re.escape(_GROUPS[kind])}\\?/(v[0-9]|\{{|\$)" if kind in _GROUPS else ""
-            )
-            texts = self.containing(kind)
-            self._declarations[kind] = {
-                p: t for p, t in texts if declares.search(t) and group.search(t)
-            }
+            found = self.containing(kind)
+            self._declarations[kind] = {path: text for path, text in found if _declares(text, kind)}
         return self._declarations[kind]
 
     def about(self, target: Target) -> list[str]:
@@ -236,6 +226,14 @@ class Files:
                 yield file
         except OSError as error:
             raise InputError(f"Cannot read {location}: {error.strerror}.") from error
+
+
+def _declares(text: str, kind: str) -> bool:
+    """A CRD names its kind, and defines no such object. Other projects have a NodePool too."""
+    if _SCHEMA in text:
+        text = "".join(document for document in text.split("\n---") if _SCHEMA not in document)
+    group = rf"{re.escape(_GROUPS[kind])}\\?/(v[0-9]|\{{|\$)" if kind in _GROUPS else ""
+    return bool(re.search(_KIND.format(kind), text) and re.search(group, text))
 
 
 def too_large(path: str) -> Refused:

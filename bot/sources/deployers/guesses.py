@@ -17,6 +17,7 @@ from bot.sources.patterns import COMMENT, PATH_WORD, words
 from bot.sources.refusals import Place
 
 _TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?:""", re.MULTILINE)
+_IS_OBJECT = re.compile(r"""^(?:\{\s*)?["']?apiVersion["']?:""", re.MULTILINE)
 _VALUES_KEY = re.compile(r"\.Values\.(\w+)")
 _DEPENDENCY = re.compile(r"""^[ -]+(?:name|alias): *["']?([\w-]+)""", re.MULTILINE)
 _COMMON = {"common", "shared", "base", "global", "default", "defaults", "all"}
@@ -157,8 +158,9 @@ class Guesses:
     def _mappings(self) -> dict[str, set[str]]:
         """The top-level keys of each YAML file that is not a Kubernetes object."""
         found = {}
-        for path, text in self._files.containing("", (".yaml", ".yml"), without="apiVersion:"):
-            if not path.startswith(".github/") and not path.endswith(KUSTOMIZATIONS):
+        for path, text in self._files.containing("", (".yaml", ".yml")):
+            is_other = path.startswith(".github/") or path.endswith(KUSTOMIZATIONS)
+            if not (is_other or _IS_OBJECT.search(text)):
                 found[path] = set(_TOP_KEY.findall(text))
         return found
 

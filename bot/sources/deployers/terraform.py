@@ -1,5 +1,6 @@
 """The Terraform resources that may deploy a live object, or install a deployer."""
 
+import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from bot.sources.documents import dig
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.formats.terraform import groups, manifests, releases
 from bot.sources.formats.terraform.applied import Applied, AppliedGroup, AppliedRelease
-from bot.sources.formats.terraform.layout import Layout
+from bot.sources.formats.terraform.layout import Layout, is_code
 from bot.sources.formats.terraform.resources import Resource
 from bot.sources.formats.terraform.roots import Plan, plans_of
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
@@ -69,7 +70,8 @@ class Terraform:
     def installers(self, holders: Sequence[str]) -> Iterator[DeployedSource]:
         """Yield the resources that write out a deployer. One in a YAML file is read from there."""
         own = {path for path in holders if not path.endswith(MANIFEST_SUFFIXES)}
-        plans = self._plans_of(tuple(manifests.BODIES), None) if own else []
+        templates = sorted(posixpath.basename(path) for path in own if not is_code(path))
+        plans = self._plans_of(("argoproj.io/", "fluxcd.io/", *templates), None) if own else []
         for plan in plans:
             for resource in plan.resources.values() if own & plan.run.reads else ():
                 if resource.type in manifests.BODIES and _is_deployer(resource):

@@ -46,7 +46,9 @@ class Baseline:
             return None
         who = f"{self.unit.description} ({self.unit.place})"
         try:
-            is_same = self.agrees(self.objects, self.unit.render(edited))
+            is_same = not self.unit.may_change_with(edited) or self.agrees(
+                self.objects, self.unit.render(edited)
+            )
         except Refused:
             return f"{who} reads it too, and cannot be rendered"
         return None if is_same else f"an edit would also change {who}"

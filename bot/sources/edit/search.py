@@ -45,6 +45,9 @@ class _Trials:
     def is_spent(self) -> bool:
         return len(self.worked) >= _MOST_TRIALS
 
+    def has_worked(self) -> bool:
+        return any(self.worked.values())
+
     def shared(self, reason: str, place: Place) -> Refused:
         cause = (
             f"The line that sets {self.what} is shared: {reason.rstrip('.')}. "
@@ -80,16 +83,20 @@ class Search:
         refusals = []
         for change in pending:
             goal = Goal(self._target.name, self.objects[position], change)
-            judge = self._judge_of(position, change, pending)
+            trials = _Trials(self._judge_of(position, change, pending), code(change.short))
             try:
-                return self.reach(attempts(self.unit, goal, self.edited), judge, code(change.short))
+                return self._reach(
+                    attempts(self.unit, goal, self.edited, trials.has_worked), trials
+                )
             except Refused as refused:
                 refusals.append(refused)
         raise min(refusals, key=lambda refused: refused.code is Code.UNSUPPORTED)
 
     def reach(self, ideas: Iterable[Alternatives], judge: Judge, what: str) -> None:
         """Keep the first attempt that is proved. Raises `Refused` with the gravest obstacle."""
-        trials = _Trials(judge, what)
+        self._reach(ideas, _Trials(judge, what))
+
+    def _reach(self, ideas: Iterable[Alternatives], trials: _Trials) -> None:
         for alternatives in ideas:
             if self._keep_one(alternatives, trials):
                 return
@@ -99,8 +106,8 @@ class Search:
             self.edited, self.objects = trials.held
             return
         cause = (
-            f"No edit to {self.unit.description} gives {what} as wanted and changes nothing else. "
-            "The value may be computed, or held in a form that cannot say this."
+            f"No edit to {self.unit.description} gives {trials.what} as wanted and changes nothing "
+            "else. The value may be computed, or held in a form that cannot say this."
         )
         order = (Code.RECREATES, Code.GENERATED, Code.SHARED, Code.WOULD_NOT_DEPLOY)
         trials.obstacles.sort(key=lambda x: order.index(x.code) if x.code in order else len(order))

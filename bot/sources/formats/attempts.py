@@ -14,14 +14,20 @@ from renderers import yaml_splice as yaml
 _SUBCHART = re.compile(r"(.*)/charts/[^/]+/")
 
 
-def attempts(unit: Unit, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
-    """Yield changes to a value where it stands, then overrides, then additions to templates."""
+def attempts(
+    unit: Unit, goal: Goal, edited: Edited, is_found: Callable[[], bool]
+) -> Iterator[Alternatives]:
+    """Yield changes to a value where it stands, then overrides, then additions to templates.
+
+    `is_found` says that some attempt has worked, though it was ruled out.
+    """
     if isinstance(unit, Directory):
         yield from unit.overrides(goal, edited)
         return
     texts = editable_texts(unit, edited)
     vendored = {path: texts.pop(path) for path in list(texts) if _is_vendored(path, unit)}
-    yield from _in_place(goal, texts)
+    for path, text in texts.items():
+        yield from () if is_found() else _in_place(goal, {path: text})
     yield from _rewrites(templates.branches, goal, texts)
     yield from unit.overrides(goal, edited)
     yield from _in_place(goal, vendored)

@@ -13,6 +13,7 @@ from renderers.yaml_splice.scalars import read_plain
 
 _NUMBER = re.compile(r"0|[1-9][0-9]*")
 _WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_MOST_UNLIKE = 4
 _STEM = 5  # letters, so that `replicas` meets `replicaCount`
 
 
@@ -22,9 +23,13 @@ def matching_values(goal: Goal, data: Any) -> list[tuple[KeyPath, Any]]:
         (at, new)
         for at, held in walk(data)
         for new in respelled(goal, held)
-        if at and _may_hold(goal, data, at, held)
+        if at and _may_hold(goal, data, at)
     ]
-    return sorted(found, key=lambda match: rank(goal, data, match[0]))
+    found.sort(key=lambda match: rank(goal, data, match[0]))
+    # A long file has `2` or `false` in hundreds of places, under keys that are nothing like ours.
+    unlike = [match for match in found if not _nearness(goal, data, match[0])]
+    dropped = {at for at, _ in unlike[_MOST_UNLIKE:]}
+    return [(at, new) for at, new in found if at not in dropped]
 
 
 def respelled(goal: Goal, held: Any) -> Iterator[Any]:
@@ -65,7 +70,7 @@ def is_about(goal: Goal, step: str | int, value: Any) -> bool:
 
 def _nearness(goal: Goal, data: Any, at: KeyPath) -> int:
     """Count the words of the field that the end of the path has too."""
-    near = f"{at[-2:]} {dig(value_at(data, at[:-1]), 'key')}".lower()
+    near = f"{at[-3:]} {dig(value_at(data, at[:-1]), 'key')}".lower()
     steps = [step.rpartition("/")[2] for step in goal.change.path[-2:]]
     words = _WORD.findall(" ".join([goal.assignment.name] if goal.assignment else steps))
     return sum(word.lower()[:_STEM] in near for word in words)
@@ -81,15 +86,13 @@ def _is_own(goal: Goal, name: str) -> bool:
     return any(f"-{words}-" in f"-{own}-" for own in goal.names)
 
 
-def _may_hold(goal: Goal, data: Any, at: KeyPath, held: Any) -> bool:
+def _may_hold(goal: Goal, data: Any, at: KeyPath) -> bool:
     parent = value_at(data, at[:-1])
     if isinstance(parent, list):  # an item is edited with its list, unless the field is an item
         return isinstance(goal.at[-1], int)
     if at[-1] == "values" and dig(parent, "operator") and "/" in str(dig(parent, "key")):
         return parent["key"] in goal.names  # another requirement's values are not this one's
-    # A chart's values have hundreds of these.
-    is_commonplace = isinstance(held, bool) or held in (0, 1)
-    return not is_commonplace or _nearness(goal, data, at) > 0
+    return True
 
 
 def _is_scalar(value: object) -> bool:

@@ -33,6 +33,10 @@ class Unit(Protocol):
     def reads(self) -> frozenset[str]:
         return frozenset(self.paths())
 
+    def may_change_with(self, edited: Edited) -> bool:
+        """Tell, without rendering it, whether the edit reaches anything that it is given."""
+        return not self.reads().isdisjoint(edited)
+
     def place_at(self, position: int) -> Place:
         """Return where one of the rendered objects is written, as nearly as that is known."""
         return self.place

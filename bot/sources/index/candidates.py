@@ -8,6 +8,7 @@ from bot.model.gitops import ArgoApplication
 from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL
 from bot.model.settings import SourceMapping
 from bot.model.text import code
+from bot.sources.deployers.argocd.applications import value_file_path
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque, has_inline
 from bot.sources.deployers.marks import (
     claimant,
@@ -61,7 +62,7 @@ def of_live(deployer: Deployer, index: SourceIndex) -> list[DeployedSource]:
         return index.as_live[deployer]
     written = [each for each in index.written_as(deployer) if each.definitions()[0].body]
     if parents := index.live_deployers(deployer.marks):
-        written = [each for each in written if _is_under(each, parents)] or written
+        written = [each for each in written if is_under(each, parents)] or written
     cluster = index.report.cluster
     written.sort(key=lambda each: (is_elsewhere(each, cluster), -len(likeness(each, cluster))))
     definitions = list(dict.fromkeys(each.definitions()[0] for each in written))
@@ -75,9 +76,21 @@ def of_live(deployer: Deployer, index: SourceIndex) -> list[DeployedSource]:
     return index.as_live[deployer]
 
 
-def _is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
-    above = deployment.definitions()[1:2]
-    return any(may_be(each.deployer, parent) for each in above for parent in parents)
+def is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
+    """A parent whose own values are not in Git is known by its chart and its last value file."""
+    above = deployment.installers()[:1]
+    if above and above[0].is_guess and above[0].value_files:
+        sources = (
+            x for parent in parents if isinstance(parent, ArgoApplication) for x in parent.sources
+        )
+        given = [
+            (clean(source.path), value_file_path(source.helm.value_files[-1], source.path))
+            for source in sources
+            if source.helm and source.helm.value_files
+        ]
+        return (above[0].folder, above[0].value_files[-1]) in given
+    written = deployment.definitions()[1:2]
+    return any(may_be(each.deployer, parent) for each in written for parent in parents)
 
 
 def _in_git(subject: Subject, index: SourceIndex) -> Candidates | None:

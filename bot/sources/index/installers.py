@@ -18,13 +18,25 @@ def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Itera
     readable = (each for each in (*owner.lineage(), *index.declared) if each.reads)
     followed = {each.definition.deployer.name for each in readable if each.definition}
     for above in owner.installers():
-        if above.unit.files is files:
+        is_itself = above.unit.place == owner.unit.place and above.folder == owner.folder
+        if above.unit.files is not files or is_itself:
+            continue
+        if isinstance(above.unit, Directory) or not _renders(above):
             # An app of apps may take in the object's manifest too, and apply it to its own cluster.
             read = above.reads.intersection(files.declaring(kind))
             read = read.difference(each.place.path for each in owner.definitions())
             yield Opaque(files, above.unit.place, above.unit.description, read)
-            if not isinstance(above.unit, Directory):
-                yield _Rest(files, above.unit.place, above, owner, followed)
+        else:
+            yield _Rest(files, above.unit.place, above, owner, followed)
+
+
+def _renders(deployment: DeployedSource) -> bool:
+    """If it does not, its deployers were read as they are written, and are edited in place."""
+    try:
+        deployment.remembered.render({})
+    except Refused:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -45,10 +57,7 @@ class _Rest(Unit):
         return sorted(self.installer.reads)
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        try:
-            objects = self.installer.remembered.render(edited)
-        except Refused:
-            return []  # the deployer was then read as it is written, and is edited in place
+        objects = self.installer.remembered.render(edited)
         deployers = [each for each in objects if self._is_followed(each)]
         bodies = (*deployers, *(each.body for each in self.owner.definitions()))
         inputs = [("ConfigMap", name) for body in bodies for name in _config_maps_of(body)]

@@ -57,7 +57,8 @@ class Ownership:
                 self._check_rival(chosen, rival, fault)
         for source in chosen.lineage():
             if source.root and (cause := why_shared(source.root, self.candidates.is_mapped)):
-                raise Refused(Code.SHARED, f"{cause} {CURE}", source.unit.place)
+                cure = CURE if source.root.run.uses_workspace else self._cure([source])
+                raise Refused(Code.SHARED, f"{cause} {cure}", source.unit.place)
         return chosen
 
     def unit_of(self, deployment: DeployedSource) -> Unit:
@@ -127,7 +128,8 @@ class Ownership:
         """Give, for each choice, the entry that picks it and no other candidate."""
         entries = []
         for choice in choices:
-            others = [x for x in self.possible if x is not choice and not _is_sibling(x, choice)]
+            rivals = (other for other in self.possible if choice not in other.lineage())
+            others = [other for other in rivals if not _is_sibling(other, choice)]
             telling = (e for e in self._entries(choice) if not any(fits(x, e) for x in others))
             entries += [code(spelt(entry)) for entry in list(telling)[:1]]
         if not entries:

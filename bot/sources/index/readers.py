@@ -25,6 +25,7 @@ from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform.applied import Applied, AppliedRelease, ChartUser
 from bot.sources.formats.terraform.layout import is_code
 from bot.sources.formats.units import Unit
+from bot.sources.index.candidates import is_under
 from bot.sources.index.installers import installers_of
 from bot.sources.index.likeness import is_copy
 from bot.sources.index.other_tools import inflating_readers, read_under, terraform_readers
@@ -105,6 +106,8 @@ def _is_other(deployment: DeployedSource, owner: DeployedSource, index: SourceIn
     for above in owner.lineage():
         if deployment is above or _is_same(deployment.definition, above.definition):
             return False  # what installs the owner changes with its inline values
+    if (live := deployment.definition) and not live.body and is_under(owner, [live.deployer]):
+        return False  # the owner's installer, whose own values are not in Git
     return not (_is_beside(deployment, owner) or _is_leftover(deployment, owner, index))
 
 
@@ -117,10 +120,7 @@ def _is_leftover(deployment: DeployedSource, owner: DeployedSource, index: Sourc
     twin, own, cluster = deployment.definition, owner.definition, index.report.cluster
     if not (twin and own and own.of and may_be(twin.deployer, own.deployer)):
         return False
-    parents = index.live_deployers(own.deployer.marks)
-    is_installed = any(
-        may_be(x.deployer, live) for x in owner.definitions()[1:2] for live in parents
-    )
+    is_installed = is_under(owner, index.live_deployers(own.deployer.marks))
     places = " ".join([twin.place.path, *(above.folder for above in deployment.installers())])
     is_for_us = shared_words(places, cluster) >= shared_words(own.place.path, cluster)
     return (
@@ -200,6 +200,10 @@ def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Unit]:
 def _links(owner: DeployedSource) -> Iterator[Unit]:
     files = owner.unit.files
     for link, target in sorted(files.links.items()):
+        if folder_of(link).endswith("/ci") and files.first_in(
+            folder_of(folder_of(link)), "Chart.yaml"
+        ):
+            continue  # chart-testing lints with it, and deploys nothing
         if read := frozenset(p for p in owner.reads if target in (p, *folders_above(p))):
             yield Opaque(files, Place(link), "a symbolic link", read)
 

@@ -189,15 +189,27 @@ class SourceIndex:
     def _children_of(
         self, deployment: DeployedSource, beside: Sequence[Definition]
     ) -> list[Definition]:
-        """A root usually installs itself too. If it patches itself, that copy is what runs."""
+        """A root usually installs itself too. Where the two differ, that copy is what runs."""
         above = deployment.definitions()
         children = self._installed_by(deployment) if len(above) < _DEEPEST else []
-        for child in children if len(above) == 1 and above[0].body else ():
-            is_itself = _identity(child) == _identity(above[0])
-            if is_itself and child.body.get("spec") != above[0].body.get("spec"):
+        for child in children if not deployment.installers() else ():
+            if self._is_itself(child, deployment):
                 return [child]
         known = {_identity(definition) for definition in (*above, *beside)}
         return [child for child in children if _identity(child) not in known]
+
+    def _is_itself(self, child: Definition, root: DeployedSource) -> bool:
+        """Tell whether a root's child is the root again, with settings that it lacks."""
+        own = root.definition
+        if own and own.body:
+            is_same = _identity(child) == _identity(own)
+            return is_same and child.body.get("spec") != own.body.get("spec")
+        if own and not may_be(child.deployer, own.deployer):
+            return False
+        inputs = (root.folder, root.value_files)
+        return not root.root and any(
+            (x.folder, x.value_files) == inputs and x.reads for x in self.deployments_of(child)
+        )
 
     def _is_new(self, deployment: DeployedSource) -> bool:
         """Copies for clusters that Git does not list multiply at each level, and most are alike.

@@ -25,6 +25,8 @@ from renderers import yaml_splice as yaml
 _MOST_CHARTS = 100
 _LOCKS = {"Chart.yaml": "Chart.lock", "requirements.yaml": "requirements.lock"}
 _TEMPLATE = re.compile(r"(.*/)?templates/.*\.(ya?ml|tpl|json)")
+_USES_FILES = re.compile(r"\bFiles\b.*")
+_VALUES = re.compile(r"(values[^/]*|ci/[^/]*)\.ya?ml")  # chart-testing keeps its own in ci/
 _ALWAYS_READ = re.compile(
     r"(templates|charts)/.*|(Chart|values|requirements)\.yaml|values\.schema\.json|\.helmignore"
 )
@@ -127,8 +129,10 @@ class Chart:
     def _needed(self, found: Mapping[str, str]) -> dict[str, str]:
         """Other files, such as another cluster's values, are reached only through `.Files`."""
         read = {name: path for name, path in found.items() if _ALWAYS_READ.fullmatch(name)}
-        uses_files = any(re.search(r"\bFiles\b", self.files.read(path)) for path in read.values())
-        return dict(found) if uses_files else read
+        uses = [use for path in read.values() for use in _USES_FILES.findall(self.files.read(path))]
+        may_read_values = any(re.search(r'values|"\*', use) for use in uses)
+        others = {n: p for n, p in found.items() if may_read_values or not _VALUES.fullmatch(n)}
+        return read | others if uses else read
 
 
 def _loaded(text: str) -> Any:

@@ -62,6 +62,14 @@ class Release(Unit):
         given = [path for layer in reversed(layers) for path in layer.source.paths()]
         return [*dict.fromkeys([*given, *(self._own_chart.paths() if self._own_chart else ())])]
 
+    def may_change_with(self, edited: Edited) -> bool:
+        """An app of apps gives each of its releases a small part of the files that all read."""
+        if self.reads().isdisjoint(edited):
+            return False
+        if self._own_chart and not edited.keys().isdisjoint(self._own_chart.paths()):
+            return True
+        return self._arguments({}) != self._arguments(edited)
+
     def holds_back(self, path: str) -> str | None:
         if not (self.chart_held and isinstance(self.chart, Chart)):
             return None
@@ -82,13 +90,9 @@ class Release(Unit):
 
     def _render(self, edited: Edited) -> Sequence[Object]:
         tree = {f"chart/{name}": content for name, content in self._tree(edited).items()}
-        flags = [f"--namespace={self.namespace or 'default'}", f"--api-versions={_API_VERSIONS}"]
-        for index, layer in enumerate(self.layers):
-            if isinstance(layer, Values):
-                tree[f"{index}.yaml"] = layer.content(edited)
-                flags.append(f"--values={index}.yaml")
-            else:
-                flags += layer.arguments(edited)
+        values, flags = self._arguments(edited)
+        tree |= values
+        flags += (f"--namespace={self.namespace or 'default'}", f"--api-versions={_API_VERSIONS}")
         arguments = ["template", *flags, "--", self.name, "./chart"]
         with naming_encodings(self.files, self.paths()):
             output = sandbox.run("helm", arguments, tree, self.place)
@@ -112,7 +116,7 @@ class Release(Unit):
     def settings(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
         """Yield the keys that may set the field, each with its new value."""
         if goal.is_stand_in:
-            return self._given(goal, edited)
+            return self._in_each_scope(goal, edited)
         return guesses(goal, self.values(edited), templates_of(self._tree(edited)))
 
     def values(self, edited: Edited) -> Any:
@@ -123,7 +127,18 @@ class Release(Unit):
                 values = merged(values, layer.data(edited)) if isinstance(layer, Values) else values
         return values
 
-    def _given(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
+    def _arguments(self, edited: Edited) -> tuple[dict[str, bytes], list[str]]:
+        """Return the layers as files and flags."""
+        files, flags = {}, []
+        for index, layer in enumerate(self.layers):
+            if isinstance(layer, Values):
+                files[f"{index}.yaml"] = layer.content(edited)
+                flags.append(f"--values={index}.yaml")
+            else:
+                flags += layer.arguments(edited)
+        return files, flags
+
+    def _in_each_scope(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
         scopes = [template.scope for template in templates_of(self._tree(edited))]
         for scope in dict.fromkeys(scopes):
             yield (*scope, *goal.at[1:]), goal.value

@@ -37,7 +37,7 @@ def in_patches(
         if goal.is_document(found):
             lacks_block = yaml.value_at(found, goal.at[: len(goal.at) - (not goal.added)]) is None
             ranked += ((lacks_block, attempt) for attempt in _merges(goal, path, at, found))
-        elif _are_operations_near(goal, found):
+        elif _are_operations_near(goal, found, is_inline=len(at) > 1):
             new = [operation for operation in _operations(goal) if operation not in found]
             ranked.append((True, Attempt(path, partial(_appended, at, new))))
     yield from ([attempt] for _, attempt in sorted(ranked, key=lambda entry: entry[0]))
@@ -89,10 +89,11 @@ def _parts(
                 yield path, (index, *at), found
 
 
-def _are_operations_near(goal: Goal, found: Any) -> bool:
+def _are_operations_near(goal: Goal, found: Any, is_inline: bool) -> bool:
+    """A workload's patch in a file of its own has a subject, such as its `env`, and keeps to it."""
     paths = [str(dig(step, "path")) for step in items(found) if dig(step, "op")]
-    start = _pointer(goal.at[:1] if goal.kind == "NodePool" else goal.at[:2])
-    return any(path.startswith(start) for path in paths)
+    shared = 1 if goal.kind == "NodePool" else 2 if is_inline else max(len(goal.at) - 2, 2)
+    return any(path.startswith(_pointer(goal.at[:shared])) for path in paths)
 
 
 def _appended(at: yaml.KeyPath, operations: Sequence[Operation], text: str) -> str:
