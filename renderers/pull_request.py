@@ -46,7 +46,7 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         title=f"Save {saving} a month on {subject}{how}",
         body=_description(review, pool, advice, edit),
         commit_message="\n".join([f"Let {subject} run on cheaper nodes{how}", "", *changes]),
-        draft=advice.draft,
+        draft=advice.draft or not edit.verified,
         check_title=f"Saves {saving} a month{unverified}",
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),

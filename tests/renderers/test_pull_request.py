@@ -118,6 +118,7 @@ def test_a_replacement_is_the_first_warning_and_the_check_has_no_alert():
 
 def test_an_unverified_edit_of_a_node_pool_opens_with_a_warning():
     assert in_shop(verified=False).body.startswith("> [!WARNING]\n> **This edit is not verified")
+    assert (in_shop(verified=False).draft, in_shop().draft) == (True, False)
 
 
 def test_thousands_of_kept_nodes_push_nothing_out():
