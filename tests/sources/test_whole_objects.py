@@ -128,7 +128,12 @@ def test_a_file_goes_with_its_last_object_and_with_its_line_in_the_kustomization
 
 
 def test_a_deletion_that_nothing_prunes_says_so(tmp_path):
-    result = edit(tmp_path, {"prod/a.yaml": POOL}, [live(POOL), deployer()], deletes=True)
+    result = edit(
+        tmp_path,
+        {"prod/a.yaml": POOL, "prod/b.yaml": OTHER},
+        [live(POOL), deployer()],
+        deletes=True,
+    )
     assert "until it is pruned" in result.held_back
 
 

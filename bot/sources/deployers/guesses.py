@@ -87,6 +87,12 @@ class Guesses:
             found += [self._release_of(folder, stack, name) for stack in stacks]
         return found
 
+    def variants_of(self, path: str) -> list[str]:
+        """List the value files that stand where this one does, but for other environments."""
+        own, place = environments_in(path), _place_of(path)
+        others = (other for other in self._mappings if own and _place_of(other) == place)
+        return [other for other in others if environments_in(other) != own]
+
     def _manifest(self, path: str) -> DeployedSource:
         unit = Directory(self._files, Place(path), path, frozenset({path}))
         return DeployedSource(unit, folder_of(path))
@@ -147,9 +153,10 @@ class Guesses:
             if path.startswith(prefix):
                 inside = path.removeprefix(prefix)
                 fits = inside != "values.yaml" and not inside.startswith(_NOT_VALUES)
-                fits = fits and bool(keys & known)
+                fits = fits and bool(keys & known or (not keys and "values" in inside))
             else:
-                fits = bool(keys & used) and 2 * len(keys & known) > len(keys)
+                is_named = posixpath.basename(folder) in re.split(r"[/.]", path)
+                fits = (is_named or bool(keys & used)) and 2 * len(keys & known) > len(keys)
                 fits = fits and not files.chart_of(path)
             found += [path] if fits else []
         return found
@@ -180,6 +187,11 @@ def _stacks(values: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """Each file that is not common, on top of the common ones."""
     common = tuple(filter(_is_common, values))
     return ((*common, path) for path in values if path not in common)
+
+
+def _place_of(path: str) -> list[str]:
+    """Return the words of a path, with a star for each environment's."""
+    return ["*" if environments_in(word) else word for word in re.split(r"[/._-]", path)]
 
 
 def _is_common(path: str) -> bool:

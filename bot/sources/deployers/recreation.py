@@ -21,6 +21,10 @@ _HELM_HOOK = "helm.sh/hook"
 _ARGO_HOOK = "argocd.argoproj.io/hook"
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 _FLUX_FORCE = "kustomize.toolkit.fluxcd.io/force"
+_FLUX_SKIPS = {
+    "kustomize.toolkit.fluxcd.io/ssa": ("ifnotpresent", "ignore"),
+    "kustomize.toolkit.fluxcd.io/reconcile": ("disabled",),
+}
 _UPGRADE_HOOKS = {"pre-upgrade", "post-upgrade"}
 # Argo CD cannot tell an install from an upgrade, and runs both kinds at every sync.
 _SYNC_HOOKS = {"PreSync", "Sync", "PostSync", "pre-install", "post-install", *_UPGRADE_HOOKS}
@@ -74,6 +78,11 @@ class Applier:
 
     def omission(self, annotations: Annotations) -> str | None:
         """Say why a change to this object alone is not applied, and the cure."""
+        for mark, values in _FLUX_SKIPS.items():
+            if self.is_flux and str(annotations.get(mark)).lower() in values:
+                return (
+                    f"Its {code(mark)} annotation keeps Flux from updating it. First remove that."
+                )
         key, hooks = self._hooks(annotations)
         if not hooks or self.recreation(annotations):
             return None

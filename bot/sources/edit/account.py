@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from bot.model.text import code, listed
+from bot.sources.deployers.omissions import suspended
 from bot.sources.edit.proof import Baseline
 from bot.sources.edit.search import Search
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.terraform.applied import Applied
 from bot.sources.index.likeness import ITS_CLUSTER, likeness
@@ -16,6 +18,7 @@ def account_of(
     ownership: Ownership, match: Match, search: Search, others: Sequence[Baseline]
 ) -> str:
     sentences = [*_origin(ownership, match), *_proof(ownership, match, search)]
+    sentences += suspended(ownership.owner)
     if readers := [x.unit.description for x in others if x.reads & search.edited.keys()]:
         sentences.append(
             f"Reading the same files, and unchanged: {listed(dict.fromkeys(readers))}."
@@ -74,10 +77,13 @@ def _proof(ownership: Ownership, match: Match, search: Search) -> Iterator[str]:
         )
     else:
         yield "Before the edit, that source agrees with the cluster."
+        if isinstance(search.unit, Overlay) and (left := search.unit.left_out()):
+            yield f"Left out of the build, since they only add objects: {listed(map(code, left))}."
         if charts:
             names = listed(code(chart.get("chart")) for chart in charts)
             yield f"Not rendered, but given the same values as before: {names}."
     if search.edited:
-        yield "After the edit, the only difference is this change."
+        what = "among its values " if match.is_by_shape else ""
+        yield f"After the edit, the only difference {what}is this change."
     else:
         yield "It already has these values."

@@ -17,7 +17,7 @@ from bot.model.report import ClusterReport
 from bot.model.requests import EditRequest
 from bot.model.text import code
 from bot.sources.deployers.deployed import DeployedSource
-from bot.sources.deployers.later_patches import check_not_patched_later
+from bot.sources.deployers.omissions import check_reaches
 from bot.sources.deployers.pruning import why_kept
 from bot.sources.deployers.recreation import applier_of, check_updated_in_place
 from bot.sources.documents import Object, dig
@@ -34,7 +34,7 @@ from bot.sources.index.nearest import nearest
 from bot.sources.index.ownership import Ownership
 from bot.sources.index.readers import other_readers
 from bot.sources.index.source_index import SourceIndex
-from bot.sources.refusals import Code, Refused, described
+from bot.sources.refusals import Code, Refused, described, not_deployed
 from bot.sources.subjects import Subject, subjects_in
 from bot.sources.subjects.locate import Match
 from bot.sources.unreadable import (
@@ -69,7 +69,8 @@ class Editor:
             subject = self._subjects.get(request.like or request.target)
             place = refused.place or (subject and nearest(subject, self._index))
             where = f" The nearest definition is at {place}." if place else ""
-            return Refusal(refused.code.value, f"{refused}{where} {_by_hand(request)}".rstrip())
+            advice = "" if refused.code is Code.INVALID else _by_hand(request)
+            return Refusal(refused.code.value, f"{refused}{where} {advice}".rstrip())
 
     def ownership_of(self, request: EditRequest) -> Ownership:
         """Return the search for the source of the request's live object. Raises `Refused`."""
@@ -91,7 +92,7 @@ class Editor:
         assert isinstance(match, Match)
         if owner.stopped:
             raise owner.stopped
-        check_not_patched_later(owner, request.changes)
+        check_reaches(owner, subject.target, request.changes)
         unit = ownership.unit_of(owner)
         check_layers_readable(unit.files, unit.reads())
         applied = [
@@ -174,6 +175,8 @@ def _check_editable(subject: Subject, request: EditRequest) -> None:
     if "eks" in subject.marks.managers and not subject.marks.annotations:
         cause = f"EKS manages {subject} as an add-on. Change the add-on's configuration values."
         raise Refused(Code.GENERATED, cause)
+    if request.deletes and (need := subject.why_needed()):
+        raise Refused(Code.INVALID, f"The cluster needs {subject}: {need}.")
     if fault := next(subject.faults(request.changes), None):
         raise Refused(Code.INVALID, f"The change would break {described(request.target)}: {fault}.")
 
@@ -194,10 +197,11 @@ def _carry_out(
         raise Refused(Code.GENERATED, cause, match.place)
     if request.deletes:
         whole_objects.delete(search, position)
+        _check_folder_stays(owner, search)
         return
     if request.like:
         position, changes = (
-            whole_objects.copy(search, position, request.target.name),
+            whole_objects.copy(search, position, request),
             request.changes,
         )
         before = search.objects[position]
@@ -209,6 +213,14 @@ def _carry_out(
     except Refused as refused:
         raise Refused(refused.code, str(refused), match.place) from refused
     search.change(position, needed)
+
+
+def _check_folder_stays(owner: DeployedSource, search: Search) -> None:
+    """Git keeps no empty folder, and a deployer fails on a path that is missing."""
+    left = (path for path in owner.unit.files.under(owner.folder) if search.edited.get(path) != "")
+    if owner.definition and owner.folder and not any(left):
+        cause = f"It is all that {owner.definition.description} deploys. Delete that instead."
+        raise not_deployed(cause, owner.unit.place)
 
 
 def _is_helms_output(found: Object, subject: Subject) -> bool:

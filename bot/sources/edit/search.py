@@ -168,7 +168,7 @@ class Search:
             return False
         place = Place(path, _first_changed_line(text_of(files, path, self.edited), text))
         try:
-            self._check_not_recreated(edited)
+            self._check_applied(edited)
             if reason := self._other_effect(edited, verdict):
                 raise trials.shared(reason, place)
             for written in (place, *map(Place, attempt.also)):
@@ -183,8 +183,10 @@ class Search:
         self.edited, self.objects = edited, objects
         return True
 
-    def _check_not_recreated(self, edited: Edited) -> None:
+    def _check_applied(self, edited: Edited) -> None:
         for applied in self._applied:
+            if cause := applied.omission(edited):
+                raise not_deployed(cause, applied.place)
             if cause := applied.recreation(edited):
                 raise recreates(self._target, cause, applied.place)
 

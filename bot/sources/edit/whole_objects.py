@@ -3,31 +3,39 @@
 from collections.abc import Sequence
 from typing import Any
 
+from bot.model.requests import EditRequest
 from bot.model.text import code
 from bot.sources.documents import Object, dig, is_called
 from bot.sources.edit.search import Search
+from bot.sources.fields import with_changes
 from bot.sources.formats import whole_objects
+from bot.sources.refusals import Code, Refused
 
 
-def copy(search: Search, position: int, new_name: str) -> int:
+def copy(search: Search, position: int, request: EditRequest) -> int:
     """Return the copy's position among the objects. Raises `Refused`."""
     before, sibling = list(search.objects), search.objects[position]
     kind, name = sibling["kind"], sibling["metadata"]["name"]
+    new_name = request.target.name
+
+    def is_copy(of: Object, found: Object) -> bool:
+        return _is_alike(of | {"metadata": None}, found | {"metadata": None}, name, new_name)
 
     def positions(objects: Sequence[Object]) -> list[int]:
         return [at for at, found in enumerate(objects) if is_called(found, kind, new_name)]
 
     def judge(objects: Sequence[Object]) -> tuple[list[Object], list[Object]] | None:
         for at in positions(objects):
-            if _is_alike(
-                sibling | {"metadata": None}, objects[at] | {"metadata": None}, name, new_name
-            ):
+            if is_copy(sibling, objects[at]):
                 return before, [*objects[:at], *objects[at + 1 :]]
         return None
 
     if not positions(before):
         ideas = whole_objects.copies(search.unit, sibling, new_name, search.edited)
         search.reach(ideas, judge, f"a copy of {code(name)}")
+    elif not is_copy(with_changes(sibling, request.changes), before[positions(before)[0]]):
+        cause = f"The source already has another {code(new_name)}, which is not live yet."
+        raise Refused(Code.INVALID, cause, search.unit.place_at(positions(before)[0]))
     return positions(search.objects)[0]
 
 

@@ -25,14 +25,16 @@ def attempts(
         yield from unit.overrides(goal, edited)
         return
     texts = editable_texts(unit, edited)
-    vendored = {path: texts.pop(path) for path in list(texts) if _is_vendored(path, unit)}
+    # People override these rather than edit them.
+    weak = [path for path in texts if unit.is_general(path) or _is_vendored(path, unit)]
+    defaults = {path: texts.pop(path) for path in weak}
     for path, text in texts.items():
         yield from () if is_found() else _in_place(goal, {path: text})
     yield from _rewrites(templates.branches, goal, texts)
     yield from unit.overrides(goal, edited)
-    yield from _in_place(goal, vendored)
-    yield from _rewrites(templates.additions, goal, texts | vendored)
-    yield from _rewrites(templates.defaults, goal, texts | vendored)
+    yield from _in_place(goal, defaults)
+    yield from _rewrites(templates.additions, goal, texts | defaults)
+    yield from _rewrites(templates.defaults, goal, texts | defaults)
 
 
 def editable_texts(unit: Unit, edited: Edited) -> dict[str, str]:
@@ -74,6 +76,5 @@ def _rewrites(
 
 
 def _is_vendored(path: str, unit: Unit) -> bool:
-    """Tell whether it is in a subchart, which people override rather than edit."""
     found = _SUBCHART.match(path)
     return bool(found and unit.files.first_in(found[1], "Chart.yaml"))

@@ -104,6 +104,9 @@ class Remembered(Unit):
         version = version_of(self, edited)
         return self._render(version) if version else self._unedited()
 
+    def is_general(self, path: str) -> bool:
+        return self.original.is_general(path)
+
     def holds_back(self, path: str) -> str | None:
         return self.original.holds_back(path)
 

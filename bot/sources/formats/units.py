@@ -45,6 +45,10 @@ class Unit(Protocol):
         """Yield the edits that only this format knows of, such as a new key or a patch."""
         return iter(())
 
+    def is_general(self, path: str) -> bool:
+        """Tell whether a file looks meant for every cluster, though no other is seen to read it."""
+        return False
+
     def holds_back(self, path: str) -> str | None:
         """Say why a change to this file alone would not be deployed, and the cure."""
         return None

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from bot.sources.documents import Object, dig, is_called, objects_in
 from bot.sources.formats.attempts import editable_texts
 from bot.sources.formats.goals import Alternatives, Attempt, replacement
+from bot.sources.formats.helm import Release
 from bot.sources.formats.inputs import Remembered
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform import entries
@@ -16,6 +18,7 @@ from bot.sources.formats.terraform.syntax import Source
 from bot.sources.formats.units import Edited, Unit, text_of
 from renderers import yaml_splice as yaml
 
+_SHORT_NAMES = {"PodDisruptionBudget": ("pdb",), "HorizontalPodAutoscaler": ("hpa", "autoscaling")}
 _SEPARATOR = re.compile(r"(?m)^(?=---[ \t]*\r?$)")
 
 
@@ -37,6 +40,8 @@ def copies(unit: Unit, found: Object, new_name: str, edited: Edited) -> Iterator
 def removals(unit: Unit, found: Object, edited: Edited) -> Iterator[Alternatives]:
     kind, name = found["kind"], found["metadata"]["name"]
     inner = unit.original if isinstance(unit, Remembered) else unit
+    if isinstance(inner, Release):
+        yield from inner.placed(_switches(inner.values(edited), kind, name), edited)
     for path, text in editable_texts(unit, edited).items():
         for at in _places(text, kind, name):
             if len(at) == 1 and len(objects_in(text)) == 1:
@@ -53,6 +58,16 @@ def removals(unit: Unit, found: Object, edited: Edited) -> Iterator[Alternatives
         yield from (
             [replacement(source.path, x)] for x in entries.removals(source, name, unit.place)
         )
+    if isinstance(inner, Overlay):
+        yield inner.deleting(found, edited)
+
+
+def _switches(values: Any, kind: str, name: str) -> Iterator[tuple[yaml.KeyPath, bool]]:
+    """Yield each `enabled: true` that is named like the object or its kind, switched off."""
+    words = {name, kind.lower(), *_SHORT_NAMES.get(kind, ())}
+    for at, value in yaml.walk(values):
+        if value is True and at[-1] in ("enabled", "create") and str(at[-2:][0]).lower() in words:
+            yield at, False
 
 
 def _repeated(text: str, kind: str, name: str, new_name: str) -> Iterator[str]:

@@ -13,7 +13,9 @@ from bot.sources.files import (
     folder_of,
     folders_above,
 )
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.units import Unit
+from bot.sources.names import environments_in
 from bot.sources.patterns import COMMENT, PLACEHOLDER, path_matches
 from bot.sources.refusals import Place
 
@@ -22,6 +24,9 @@ _OWN_FOLDER = re.compile(r"^\$\{(path\.\w+|get_terragrunt_dir\(\))\}/")
 _REPOSITORY_ROOT = "${get_repo_root()}"
 _CHART_HOME = re.compile(r"""chartHome["']?: *["']?([\w./-]+)""")
 _NAME = re.compile(r"""(?<![\w./-])(?:name|namespace|releaseName)["']?: *["']?([\w./-]+)""")
+_REVISION = re.compile(r"[?&](?:ref|version)=([^&\s\"']+)")
+_COMMAND = re.compile(r"\b(?:helm +(?:upgrade|install)|kubectl +apply)\b(?:.*\\\r?\n)*.*")
+_SCRIPTS = (".yaml", ".yml", ".sh", "Makefile", "Jenkinsfile")
 _WORD = re.compile(r"[\w./-]+")
 
 
@@ -47,6 +52,34 @@ def inflating_readers(owner: DeployedSource) -> Iterator[Unit]:
         if named and path not in owner.reads:
             read = frozenset().union(*(read_under(owner, each) for each in named))
             yield Opaque(files, Place(path), "a kustomization with `helmCharts`", read)
+
+
+def remote_readers(owner: DeployedSource) -> Iterator[Unit]:
+    """Kustomizations that take a folder of this branch by the repository's URL."""
+    files, checkout = owner.unit.files, owner.unit.files.checkout
+    url = re.compile(rf"(?i:{re.escape(str(checkout.repository))})(?:\.git)?/+([\w./-]+)(\S*)")
+    for path, text in files.containing("", KUSTOMIZATIONS):
+        for found in url.finditer(COMMENT.sub("", text)):
+            revision = _REVISION.search(found[2])
+            if not revision or revision[1] in (checkout.branch, "HEAD"):
+                read = Overlay(files, Place(path), clean(found[1])).reads()
+                yield Opaque(
+                    files, Place.at(path, text, text.find(found[0])), "a remote base", read
+                )
+
+
+def pipeline_readers(owner: DeployedSource, cluster: str | None) -> Iterator[Unit]:
+    """Commands that install the owner's folder, and that name only other environments."""
+    files, ours = owner.unit.files, environments_in(cluster or "")
+    if not (ours and owner.folder) or owner.is_guess:
+        return
+    naming = re.compile(rf"(?<![\w-]){re.escape(owner.folder)}(?![\w.-])")
+    for path, text in files.containing(owner.folder, _SCRIPTS):
+        for command in _COMMAND.finditer(text):
+            theirs = environments_in(command[0]) - {"test"}
+            if theirs and not theirs & ours and naming.search(command[0]):
+                read = owner.reads.intersection(files.under(owner.folder)) - {*owner.value_files}
+                yield Opaque(files, Place.at(path, text, command.start()), "a pipeline", read)
 
 
 def read_under(owner: DeployedSource, target: str) -> frozenset[str]:

@@ -10,6 +10,7 @@ from bot.model.settings import SourceMapping
 from bot.model.text import code
 from bot.sources.deployers.deployed import DeployedSource, has_inline
 from bot.sources.deployers.terraform import why_shared
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
 from bot.sources.formats.units import Unit
@@ -51,6 +52,9 @@ class Ownership:
         if not equal:
             raise self._why_none()
         chosen = self._best(equal)
+        for twin in (x for x in equal if x is not chosen and _is_sibling(x, chosen)):
+            places = f"{self.place_of(chosen)} and {self.place_of(twin)}"
+            raise Refused(Code.AMBIGUOUS, f"It is deployed twice, from {places}.", twin.unit.place)
         for rival in self.possible:
             fault = self.fault_of(rival)
             if fault and fault.code is not Code.NOT_FOUND and not _is_sibling(rival, chosen):
@@ -66,18 +70,16 @@ class Ownership:
         unit = deployment.unit
         if isinstance(unit, Directory):
             return unit.about(self.subject.target.kind, self.subject.name)
+        if isinstance(unit, Overlay) and unit.lenient:
+            return unit.lenient
         return deployment.remembered
 
     def match_in(self, deployment: DeployedSource) -> Match | Refused:
         if deployment not in self._matches:
-            unit = self.unit_of(deployment)
-            is_named = self.candidates.is_named or not deployment.is_guess
             try:
-                found = locate(self.subject, unit, unit.render({}), self._changes, is_named)
+                self._matches[deployment] = self._locate(deployment)
             except Refused as refused:
                 self._matches[deployment] = refused
-            else:
-                self._matches[deployment] = found
         return self._matches[deployment]
 
     def fault_of(self, deployment: DeployedSource) -> Refused | None:
@@ -87,6 +89,16 @@ class Ownership:
 
     def place_of(self, deployment: DeployedSource) -> Place:
         return self.match_in(deployment).place or deployment.unit.place
+
+    def _locate(self, deployment: DeployedSource) -> Match:
+        unit = self.unit_of(deployment)
+        is_named = self.candidates.is_named or not deployment.is_guess
+        try:
+            return locate(self.subject, unit, unit.render({}), self._changes, is_named)
+        except Refused as refused:
+            if refused.code is Code.NOT_FOUND and isinstance(unit, Overlay) and unit.left_out():
+                deployment.unit.render({})  # it may be in what was left out, which this names
+            raise
 
     def _best(self, equal: Sequence[DeployedSource]) -> DeployedSource:
         best = likeliest(equal, self._cluster)

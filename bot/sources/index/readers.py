@@ -20,7 +20,7 @@ from bot.sources.files import (
     folder_of,
     folders_above,
 )
-from bot.sources.formats.helm import Release
+from bot.sources.formats.helm import ExternalChart, Release
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform.applied import Applied, AppliedRelease, ChartUser
 from bot.sources.formats.terraform.layout import is_code
@@ -28,7 +28,13 @@ from bot.sources.formats.units import Unit
 from bot.sources.index.candidates import is_under
 from bot.sources.index.installers import installers_of
 from bot.sources.index.likeness import is_copy
-from bot.sources.index.other_tools import inflating_readers, read_under, terraform_readers
+from bot.sources.index.other_tools import (
+    inflating_readers,
+    pipeline_readers,
+    read_under,
+    remote_readers,
+    terraform_readers,
+)
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.mapping import settings_in
 from bot.sources.names import environments_in, is_aside, is_named_for, shared_words
@@ -66,8 +72,21 @@ def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -
     units = [each.unit for each in _without_echo(others, owner, cluster)]
     units += (crowd for each in reached for crowd in _crowd(each, cluster))
     units += installers_of(owner, subject.target.kind, index)
-    units += (*_links(owner), *_mentions(owner, index))
-    return [*units, *terraform_readers(owner), *inflating_readers(owner)]
+    units += (*_links(owner), *_mentions(owner, index), *_variants(owner, known, index))
+    units += (*terraform_readers(owner), *inflating_readers(owner), *remote_readers(owner))
+    return [*units, *pipeline_readers(owner, cluster)]
+
+
+def _variants(
+    owner: DeployedSource, known: Sequence[DeployedSource], index: SourceIndex
+) -> Iterator[Unit]:
+    """Another environment's values lie on the same common files, whoever deploys them."""
+    unit, (*common, last) = owner.unit, owner.value_files or ("",)
+    if common and isinstance(unit, Release) and isinstance(unit.chart, ExternalChart):
+        given = {path for each in known for path in each.value_files}
+        for path in index.guesses[unit.files].variants_of(last):
+            if path not in given:
+                yield Opaque(unit.files, Place(path), "another environment", frozenset(common))
 
 
 def _beside_terraform(
@@ -226,7 +245,11 @@ def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Unit]:
             above = list(folders_above(folder)) if path in argo and "recurse" in text else []
             if line := _line_naming(text, [folder, *above]):
                 description = f"a template or its values, which names {code(folder)},"
-                yield Opaque(files, Place(path, line), description, read)
+                is_plain = path not in argo and not PLACEHOLDER.search(text)
+                unnamed = (
+                    x for x in owner.value_files if is_plain and posixpath.basename(x) not in text
+                )
+                yield Opaque(files, Place(path, line), description, read.difference(unnamed))
 
 
 def _is_bystander(path: str, files: Files) -> bool:

@@ -26,10 +26,12 @@ _FRAME = ("spec", "template", "jobTemplate", "metadata", *_CONTAINERS)
 # The fields that may be set. A dict is a map, in which `*` is any key or any item of a list, and
 # `...` takes any YAML. Immutable fields are left out. Karpenter's own rules judge its objects.
 _TEXT, _WORDS, _COUNT, _SHARE, _QUANTITY = "text", "words", "count", "share", "quantity"
+_BYTES = "bytes"
+_AMOUNTS = {"memory": _BYTES, "ephemeral-storage": _BYTES, "*": _QUANTITY}
 _TEXTS = {"*": _TEXT}
 _METADATA = {"labels": _TEXTS, "annotations": _TEXTS}
 _CONTAINER = {
-    "resources": {"requests": {"*": _QUANTITY}, "limits": {"*": _QUANTITY}},
+    "resources": {"requests": _AMOUNTS, "limits": _AMOUNTS},
     "env": {"*": {"name": _TEXT, "value": _TEXT}},
     "args": _TEXTS,
     "command": _TEXTS,
@@ -76,7 +78,7 @@ _SPECS: dict[str, Any] = {
             "spec": {"requirements": {"*": {"values": _WORDS, "minValues": _COUNT}}, "*": ...},
         },
         "disruption": {"budgets": {"*": {"nodes": _TEXT, "*": ...}}, "*": ...},
-        "limits": {"*": _QUANTITY},
+        "limits": _AMOUNTS,
         "*": ...,
     },
     NODE_CLASS: {"tags": _TEXTS, "userData": _TEXT, "*": ...},
@@ -161,6 +163,8 @@ def _scalar(form: str, text: str) -> Any:
         return [word.strip() for word in text.strip("[]").split(",")]
     if form == _QUANTITY and parse_quantity(text) < 0:
         raise ValueError("a quantity cannot be negative")
+    if form == _BYTES and (parse_quantity(text) < 0 or text.endswith("m")):
+        raise ValueError("write a size such as 512Mi. A small `m` means thousandths of a byte")
     if form in (_COUNT, _SHARE) and is_count(text):
         return int(text)
     if form == _COUNT or (form == _SHARE and not re.fullmatch("(100|[1-9]?[0-9])%", text)):

@@ -1,6 +1,7 @@
 """PodDisruptionBudgets and HorizontalPodAutoscalers: a few numbers directly under `spec`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from bot.model.gitops import DeployMarks
 from bot.model.patches import Path, Target
@@ -8,13 +9,15 @@ from bot.model.report import ClusterReport, DisruptionBudget, HorizontalAutoscal
 from bot.model.requests import FieldChange
 from bot.sources.documents import Object, dig
 from bot.sources.fields import with_changes
-from bot.sources.subjects.subject import Changes, Shape, Subject, is_unknown, maps_in, moved_to
+from bot.sources.subjects.shapes import Neighbour, Shape, maps_in, moved_to, own_places
+from bot.sources.subjects.subject import Changes, Subject, is_unknown
+from renderers.yaml_splice import KeyPath, value_at
 
 BUDGET = "PodDisruptionBudget"
 SCALER = "HorizontalPodAutoscaler"
 
 
-def subjects_in(report: ClusterReport) -> Iterator[Subject]:
+def subjects_in(report: ClusterReport) -> Iterator["_Numbers"]:
     yield from (LiveBudget(report, budget) for budget in report.disruption_budgets)
     yield from (LiveScaler(report, scaler) for scaler in report.horizontal_autoscalers)
 
@@ -32,17 +35,24 @@ class _Numbers(Subject):
 
     def in_values(self, chart: Object, changes: Changes) -> list[list[FieldChange]]:
         """Take each map that has some of the numbers under their own names, and all as live."""
-        places: list[list[FieldChange]] = []
-        for at, scope in maps_in(chart["values"]):
-            wanted = {change.path[-1]: change.value for change in changes}
-            said = {key: scope[key] for key in self.numbers if scope.get(key) not in (None, "")}
-            agrees = all(
-                str(x) in (str(self.numbers[k]), str(wanted.get(k))) for k, x in said.items()
-            )
-            if said and agrees and scope.get("enabled") is not False:
-                shape: Shape = {("spec", key): (*at, key) for key in self.numbers}
-                places += filter(None, [moved_to(shape, changes)])
-        return places
+        done = {change.path[-1]: change.value for change in changes}
+        agreeing = [at for at, _ in maps_in(chart["values"]) if self._agrees_at(chart, done, at)]
+        neighbours = [
+            Neighbour([other.name], partial(other._agrees_at, chart, {}))
+            for other in subjects_in(self.report)
+            if other.release == self.release and other.target != self.target
+        ]
+        shapes: list[Shape] = [
+            {("spec", key): (*at, key) for key in self.numbers}
+            for at in own_places(agreeing, [self.name], neighbours)
+        ]
+        return list(filter(None, (moved_to(shape, changes) for shape in shapes)))
+
+    def _agrees_at(self, chart: Object, done: Object, at: KeyPath) -> bool:
+        """A value that is already as wanted is no evidence, either way."""
+        said = {key: value_at(chart, (*at, key)) for key in self.numbers}
+        rest = [key for key, value in said.items() if value not in (None, "", done.get(key))]
+        return bool(rest) and all(str(said[key]) == str(self.numbers[key]) for key in rest)
 
     def _after(self, changes: Changes) -> Object:
         return dig(with_changes({"spec": self.numbers}, changes), "spec") or {}

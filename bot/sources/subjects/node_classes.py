@@ -7,17 +7,12 @@ from bot.model.karpenter import NodeClass
 from bot.model.patches import NODE_CLASS, Path, Target
 from bot.model.report import ClusterReport
 from bot.model.requests import FieldChange
+from bot.model.text import names
 from bot.sources.documents import Object
 from bot.sources.refusals import Refused
 from bot.sources.subjects.node_pools import new_faults
-from bot.sources.subjects.subject import (
-    Changes,
-    Subject,
-    is_unknown,
-    maps_in,
-    moved_to,
-    parsed,
-)
+from bot.sources.subjects.shapes import maps_in, moved_to
+from bot.sources.subjects.subject import Changes, Subject, is_unknown, parsed
 
 
 def subjects_in(report: ClusterReport) -> Iterator[Subject]:
@@ -41,24 +36,29 @@ class LiveClass(Subject):
             if written.get(name) != self._digests.get(name):
                 yield "spec", name
 
+    def why_needed(self) -> str | None:
+        specs = {pool.name: pool.spec for pool in self.report.node_pools}
+        users = [name for name, x in specs.items() if x.node_class == self.name and not x.auto_mode]
+        return f"{names(users)} could launch no node without it" if users else None
+
     def faults_after(self, before: Object, after: Object) -> Iterator[str]:
         return new_faults(before, after, self.report)
 
     def in_values(self, chart: Object, changes: Changes) -> list[list[FieldChange]]:
         """Take each map whose changing fields are spelt as in the manifest, and equal the live."""
-        names = {change.path[1] for change in changes if change.path[1:]}
+        fields = {change.path[1] for change in changes if change.path[1:]}
         places: list[list[FieldChange]] = []
         for at, scope in maps_in(chart["values"]):
-            if names and names <= scope.keys() and self._has(scope, names):
+            if fields and fields <= scope.keys() and self._has(scope, fields):
                 places += filter(None, [moved_to({("spec",): at}, changes)])
         return places
 
-    def _has(self, scope: Object, names: set[str]) -> bool:
+    def _has(self, scope: Object, fields: set[str]) -> bool:
         try:
-            written = self._digests_of({name: scope[name] for name in names}, {})
+            written = self._digests_of({name: scope[name] for name in fields}, {})
         except Refused:
             return False
-        return all(written.get(name) == self._digests.get(name) for name in names)
+        return all(written.get(name) == self._digests.get(name) for name in fields)
 
     def _digests_of(self, spec: Object, found: Object) -> dict[str, str]:
         version = found.get("apiVersion", f"{self.group}/v1")

@@ -23,20 +23,13 @@ from bot.model.report import ClusterReport
 from bot.model.requests import FieldChange
 from bot.model.text import code
 from bot.sources.documents import Object, dig, items
-from bot.sources.fields import DISRUPTION, REQUIREMENTS, holds, value_of
+from bot.sources.fields import DISRUPTION, REQUIREMENTS, holds, value_of, with_changes
 from bot.sources.formats.terraform import partial
 from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Code, Refused
 from bot.sources.subjects.pool_rules import faults_in
-from bot.sources.subjects.subject import (
-    Changes,
-    Facts,
-    Shape,
-    Subject,
-    maps_in,
-    moved_to,
-    parsed,
-)
+from bot.sources.subjects.shapes import Shape, maps_in, moved_to
+from bot.sources.subjects.subject import Changes, Facts, Subject, parsed
 from renderers.yaml_splice import KeyPath, value_at
 
 _POLICY, _DELAY = (*DISRUPTION, POLICY), (*DISRUPTION, CONSOLIDATE_AFTER)
@@ -91,7 +84,12 @@ class LivePool(Subject):
         return (path for path in ours | theirs if ours.get(path) != theirs.get(path))
 
     def faults(self, changes: Changes) -> Iterator[str]:
-        return faults_in(list(_short_changes(changes)), self._spec, self.report.karpenter)
+        yield from faults_in(list(_short_changes(changes)), self._spec, self.report.karpenter)
+        report = self.report
+        classes = report.auto_mode_classes if self._spec.auto_mode else report.node_classes
+        wanted = value_of(with_changes({}, changes), _PATHS["node_class"])
+        if wanted and classes and all(node_class.name != wanted for node_class in classes):
+            yield f"the cluster has no class {code(wanted)}"
 
     def faults_after(self, before: Object, after: Object) -> Iterator[str]:
         return new_faults(before, after, self.report)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.cluster.dump import report_of
@@ -17,12 +17,9 @@ from bot.sources.documents import Object, dig
 from bot.sources.fields import holds
 from bot.sources.patterns import PLACEHOLDER, UNKNOWN
 from bot.sources.refusals import Code, Refused, described
-from renderers.yaml_splice import KeyPath
 
 Facts = dict[Path, Any]  # values by their fields, each in one spelling
 Changes = Sequence[FieldChange]
-# Where a chart's values hold blocks of the manifest, by each block's path in the manifest.
-Shape = Mapping[Path, KeyPath]
 
 
 class Subject(ABC):
@@ -71,6 +68,10 @@ class Subject(ABC):
         """Yield what is wrong with the changes, whatever the source is."""
         return iter(())
 
+    def why_needed(self) -> str | None:
+        """Say what would break if it were deleted."""
+        return None
+
     def faults_after(self, before: Object, after: Object) -> Iterator[str]:
         """Yield why the API server would reject the edited object."""
         return iter(())
@@ -82,6 +83,14 @@ class Subject(ABC):
     def in_values(self, chart: Object, changes: Changes) -> list[list[FieldChange]]:
         """Return the changes to an unrendered chart's values, for each place that may be this."""
         return []
+
+    @property
+    def release(self) -> object:
+        """What is equal for the objects of one release."""
+        annotations, labels = self.marks.annotations, self.marks.labels
+        tracked = annotations.get(ARGO_TRACKING_ID, "").partition(":")[0]
+        name = annotations.get("meta.helm.sh/release-name") or tracked
+        return self.target.namespace, name or labels.get("app.kubernetes.io/instance")
 
     def _without_copied_marks(self, marks: DeployMarks) -> DeployMarks:
         """A tracking id that names another object was copied here, and proves nothing."""
@@ -111,25 +120,3 @@ def is_unknown(value: object) -> bool:
 def meet(one: Path, other: Path) -> bool:
     """Tell whether one field is, or holds, the other."""
     return all(mine == theirs for mine, theirs in zip(one, other, strict=False))
-
-
-def moved_to(shape: Shape, changes: Changes) -> list[FieldChange] | None:
-    """Return the changes at their places among the values, or None if one has no place."""
-    moved = []
-    for change in changes:
-        blocks = [block for block in shape if change.path[: len(block)] == block]
-        if not blocks:
-            return None
-        block = max(blocks, key=len)
-        path = (*map(str, shape[block]), *change.path[len(block) :])
-        moved.append(FieldChange(path, change.value))
-    return moved
-
-
-def maps_in(values: Any, at: KeyPath = ("values",)) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
-    """Yield each map among a chart's values, with its path in the chart's stand-in."""
-    if isinstance(values, dict):
-        yield at, values
-    if isinstance(values, dict | list):
-        for step, inner in values.items() if isinstance(values, dict) else enumerate(values):
-            yield from maps_in(inner, (*at, step))

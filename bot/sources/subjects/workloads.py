@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from bot.model.containers import PodTemplate
@@ -12,18 +13,11 @@ from bot.model.requests import FieldChange
 from bot.model.resources import amount_of
 from bot.model.text import code
 from bot.sources.documents import Object, dig, items
-from bot.sources.fields import holds, value_of
+from bot.sources.fields import holds, value_of, with_changes
 from bot.sources.subjects import autoscalers
-from bot.sources.subjects.subject import (
-    Changes,
-    Facts,
-    Subject,
-    is_unknown,
-    maps_in,
-    meet,
-    moved_to,
-)
-from renderers.yaml_splice import KeyPath
+from bot.sources.subjects.shapes import Neighbour, maps_in, moved_to, own_places
+from bot.sources.subjects.subject import Changes, Facts, Subject, is_unknown, meet
+from renderers.yaml_splice import KeyPath, value_at
 
 GROUPS = {"Deployment": "apps", "StatefulSet": "apps", "DaemonSet": "apps", "CronJob": "batch"}
 
@@ -32,7 +26,7 @@ _REPLICAS = ("spec", "replicas")
 _APPLIERS = ("argocd", "kustomize-controller", "helm", "terraform", "kubectl", "before-first-apply")
 
 
-def subjects_in(report: ClusterReport) -> Iterator[Subject]:
+def subjects_in(report: ClusterReport) -> Iterator["LiveWorkload"]:
     for workload in report.workloads:
         if workload.kind in GROUPS and workload.pod_template:
             yield LiveWorkload(report, workload, workload.pod_template)
@@ -76,13 +70,9 @@ class LiveWorkload(Subject):
             inside = change.path[len(self._pod) :]
             if inside[:1] in (("containers",), ("initContainers",)) and inside[1] not in names:
                 yield f"it has no container {code(inside[1])}"
+        yield from _over_limits(self._facts(), changes)
 
     def faults_after(self, before: Object, after: Object) -> Iterator[str]:
-        facts = self._written(after)
-        for path, limit in facts.items():
-            request = facts.get((*path[:-2], "requests", path[-1])) if path[-2] == "limits" else 0
-            if isinstance(request, int) and isinstance(limit, int) and request > limit:
-                yield f"{code(path[-4])} would request more {code(path[-1])} than its limit"
         old, new = (
             dig(found, "spec", "template", "metadata", "labels") for found in (before, after)
         )
@@ -93,65 +83,65 @@ class LiveWorkload(Subject):
             was, now = (items(value_of(found, (*self._pod, key))) for found in (before, after))
             if len(now) > len(was):
                 yield "that container is not in its source, so something else adds it"
+            variables = (variable for container in now for variable in items(dig(container, "env")))
+            for variable in variables:
+                if dig(variable, "value") and dig(variable, "valueFrom"):
+                    yield f"{code(variable.get('name'))} takes its value from elsewhere"
 
     def in_values(self, chart: Object, changes: Changes) -> list[list[FieldChange]]:
         if known := autoscalers.in_known_chart(self.report, self.target, chart, changes):
             return [known]
         places: list[list[FieldChange]] = [[]]
         for change in changes:
-            options = [
-                x for shape in self._blocks(chart, change) for x in moved_to(shape, [change]) or ()
-            ]
+            block = self._block_of(change)
+            shapes = ({block: at} for at in self._places_of(chart, block, change))
+            options = [moved for shape in shapes for moved in moved_to(shape, [change]) or ()]
             places = [[*place, option] for place in places for option in options][:2]
         return places if changes else []
 
-    def _blocks(self, chart: Object, change: FieldChange) -> Iterator[dict[Path, KeyPath]]:
-        """Yield each value that is named like the field's block, and agrees with the live one."""
-        path, inside = change.path, change.path[len(self._pod) :]
-        is_resources = inside[2:3] == ("resources",)
-        block = path[: len(self._pod) + (3 if is_resources else 1)] if inside else path
-        for at, scope in maps_in(chart["values"]):
-            for key, value in scope.items():
-                shape = {block: (*at, key)}
-                if path == _REPLICAS and key in ("replicas", "replicaCount"):
-                    yield from [shape] if value in (self._replicas, change.value) else []
-                elif (
-                    key.lower().endswith(block[-1].lower()) and path[: len(self._pod)] == self._pod
-                ):
-                    is_done = holds(
-                        {"": value}, FieldChange(("", *path[len(block) :]), change.value)
-                    )
-                    if self._agrees(block, value, path if is_done else None):
-                        # If a neighbour agrees too, it may be the neighbour's.
-                        yield from [shape] * (2 if self._has_twin(block, value, at) else 1)
+    def _block_of(self, change: FieldChange) -> Path:
+        """Return the block that charts take whole: `resources`, `nodeSelector` or the like."""
+        inside = change.path[len(self._pod) :]
+        return change.path[: len(self._pod) + (3 if inside[2:3] == ("resources",) else 1)]
 
-    def _agrees(self, block: Path, value: Any, excused: Path | None) -> bool:
-        said, live = _facts_of(block, value), self._facts()
-        return bool(said) and all(live.get(p) == x or p == excused for p, x in said.items())
-
-    def _has_twin(self, block: Path, value: Any, at: KeyPath) -> bool:
-        """Tell whether another container of the release has these resources too."""
-        if block[-1] != "resources":
-            return False
-        same_release = (
-            other
+    def _places_of(self, chart: Object, block: Path, change: FieldChange) -> list[KeyPath]:
+        """Return the values that are named like the block, and that agree with the live one."""
+        keys = ("replicas", "replicacount") if block == _REPLICAS else (block[-1].lower(),)
+        inside = FieldChange(("block", *change.path[len(block) :]), change.value)
+        agreeing = [
+            (*at, key)
+            for at, scope in maps_in(chart["values"])
+            for key, value in scope.items()
+            if key.lower().endswith(keys)
+            and self._agrees(block, value, change.path if holds({"block": value}, inside) else None)
+        ]
+        neighbours = [
+            Neighbour(other._names(own), partial(other._agrees_at, chart, own))
             for other in subjects_in(self.report)
-            if isinstance(other, LiveWorkload) and other._release == self._release
-        )
-        return any(
-            other._agrees(own, value, None)
-            for other in same_release
-            for own in {path[:-2] for path in other._facts() if path[-3] == "resources"}
+            if other.release == self.release
+            for own in other._blocks_like(block)
             if (other.target, own) != (self.target, block)
-        )
+        ]
+        return own_places(agreeing, self._names(block), neighbours)
 
-    @property
-    def _release(self) -> object:
-        annotations = self.marks.annotations
-        tracked = annotations.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
-        instance = self.marks.labels.get("app.kubernetes.io/instance")
-        release = annotations.get("meta.helm.sh/release-name") or tracked or instance
-        return self.target.namespace, release
+    def _blocks_like(self, block: Path) -> set[Path]:
+        if block[-1] == "resources":
+            return {(*path[:-1], "resources") for path in self._facts() if path[-1] == "image"}
+        return {block if block == _REPLICAS else (*self._pod, block[-1])}
+
+    def _names(self, block: Path) -> list[str]:
+        return [self.name, block[-2]] if block[-1] == "resources" else [self.name]
+
+    def _agrees_at(self, chart: Object, block: Path, at: KeyPath) -> bool:
+        return self._agrees(block, value_at(chart, at), None)
+
+    def _agrees(self, block: Path, value: Any, done: Path | None) -> bool:
+        """A value that is already as wanted is no evidence, either way."""
+        if block == _REPLICAS:
+            return bool(value == self._replicas)
+        said, live = _facts_of(block, value), self._facts()
+        rest = [path for path in said if path != done]
+        return bool(rest) and all(live.get(path) == said[path] for path in rest)
 
     def _is_written_by_a_controller(self) -> bool:
         managers = (manager.lower() for manager in self.marks.managers)
@@ -185,6 +175,19 @@ class LiveWorkload(Subject):
                 facts[(*at, "image")] = image if is_unknown(image) else _image_name(image)
                 facts |= _facts_of((*at, "resources"), dig(container, "resources"))
         return facts
+
+
+def _over_limits(live: Facts, changes: Changes) -> Iterator[str]:
+    facts = dict(live)
+    for change in (change for change in changes if "resources" in change.path):
+        block = change.path[: change.path.index("resources") + 1]
+        facts = {path: value for path, value in facts.items() if not meet(path, change.path)}
+        written = with_changes({}, [FieldChange(change.path[len(block) - 1 :], change.value)])
+        facts |= _facts_of(block, written.get("resources"))
+    for path, limit in facts.items():
+        request = facts.get((*path[:-2], "requests", path[-1]), 0)
+        if path[-2] == "limits" and request > limit:
+            yield f"{code(path[-4])} would request more {code(path[-1])} than its limit"
 
 
 def _facts_of(block: Path, value: Any) -> Facts:

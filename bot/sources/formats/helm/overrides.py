@@ -41,9 +41,14 @@ def taking_values(homes: Sequence[Written], edited: Edited) -> Iterator[Written]
     """Keep the homes that can be read. A new `values` string could hide an Application's others."""
     for home in homes:
         try:
-            is_made = home.at == (0,) or home.at[-2:] in (
-                ("spec", "values"),
-                ("helm", "valuesObject"),
+            is_made = (
+                home.at[-1:] == ("valuesInline",)
+                or home.at == (0,)
+                or home.at[-2:]
+                in (
+                    ("spec", "values"),
+                    ("helm", "valuesObject"),
+                )
             )
             if home.read(edited) or is_made:
                 yield home

@@ -1,7 +1,7 @@
 """Render a release with `helm template`."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -19,6 +19,7 @@ from bot.sources.formats.helm.overrides import as_override, in_layers, taking_va
 from bot.sources.formats.helm.subcharts import defaults_of, templates_of
 from bot.sources.formats.inputs import Input, Rendered, Written
 from bot.sources.formats.units import Edited, Unit
+from bot.sources.names import environments_in
 from bot.sources.refusals import Place, Refused
 from bot.sources.unreadable import naming_encodings
 from renderers.yaml_splice import value_at
@@ -100,11 +101,14 @@ class Release(Unit):
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         """Yield, for each key that may set the field, the layers that could hold it."""
+        return self.placed(self.settings(goal, edited), edited)
+
+    def placed(self, settings: Iterable[Setting], edited: Edited) -> Iterator[Alternatives]:
         inputs = [layer.source for layer in reversed(self.layers) if isinstance(layer, Values)]
         homes = list(taking_values([home for given in inputs for home in given.homes()], edited))
         defaults = list(taking_values(self._defaults, edited))
         values = self.values(edited)
-        for at, value in self.settings(goal, edited):
+        for at, value in settings:
             own = in_layers(at, value, values, homes, edited)
             ways = _through_installers(inputs, as_override(at, value, values), edited)
             if not own:
@@ -112,6 +116,13 @@ class Release(Unit):
             is_set = any(value_at(home.read(edited), at) is not None for home in homes)
             in_chart = () if is_set else in_layers(at, value, values, defaults, edited)
             yield chain(own, ways, in_chart)
+
+    def is_general(self, path: str) -> bool:
+        """Beside a value file that is named for an environment, the others serve every one."""
+        inputs = [*self._defaults, *(layer.source for layer in self.layers)]
+        files = [x.path for x in inputs if isinstance(x, Written) and x.at == (0,) and x.exists]
+        own = environments_in(path)
+        return path in files and any(environments_in(other) > own for other in files)
 
     def settings(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
         """Yield the keys that may set the field, each with its new value."""

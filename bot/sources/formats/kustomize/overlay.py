@@ -4,7 +4,7 @@ import json
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,10 @@ from bot.model.text import code
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import KUSTOMIZATIONS, Files, clean, folder_of
 from bot.sources.formats import sandbox
-from bot.sources.formats.goals import Alternatives, Attempt, Goal
+from bot.sources.formats.goals import Alternatives, Attempt, Goal, splice
 from bot.sources.formats.inputs import Input, Written
 from bot.sources.formats.kustomize import overrides
+from bot.sources.formats.kustomize.inflation import manifests_of
 from bot.sources.formats.kustomize.references import References
 from bot.sources.formats.kustomize.variables import substituted
 from bot.sources.formats.units import Edited, Unit, text_of, version_of
@@ -38,6 +39,7 @@ class Overlay(Unit):
     # Flux's `postBuild`: mappings, the weakest first. With none, nothing is substituted.
     variables: Sequence[Input] = ()
     has_all_variables: bool = True  # not when some come from a Secret, or from outside Git
+    is_lenient: bool = False  # see `lenient`
     _builds: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
@@ -47,6 +49,17 @@ class Overlay(Unit):
     def paths(self) -> Sequence[str]:
         return self._paths
 
+    @cached_property
+    def lenient(self) -> "Overlay | None":
+        """The overlay with its charts rendered, and less what only adds objects that cannot be had.
+
+        That is enough to prove an edit to one of its other objects. None if it builds as it is.
+        """
+        return replace(self, is_lenient=True) if self._found.faults else None
+
+    def left_out(self) -> list[str]:
+        return sorted(self._found.left_out)
+
     def render(self, edited: Edited) -> Sequence[Object]:
         documents = sandbox.documents_of(self._build(edited))
         given = [source.read(edited) for source in self.variables]
@@ -55,6 +68,10 @@ class Overlay(Unit):
         return sandbox.objects_of(documents, self.place)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
+        for release in self._found.releases.values():
+            yield from release.overrides(goal, edited)
+        if goal.is_stand_in:
+            return
         for source in reversed(self.variables):
             yield from overrides.new_variables(goal, self._build(edited), source.homes())
         yield from overrides.in_patches(
@@ -74,6 +91,19 @@ class Overlay(Unit):
             with suppress(yaml.YamlError):
                 also = {own: yaml.put(text_of(self.files, own, edited), (0, "resources"), listed)}
                 yield Attempt(path, lambda text: yaml.put(text, (0,), found), also=also)
+
+    def deleting(self, found: Object, edited: Edited) -> Iterator[Attempt]:
+        """Yield a patch that deletes the object, for one that comes from a shared base."""
+        if own := self.files.first_in(clean(self.folder), *KUSTOMIZATIONS):
+            target = {"kind": found["kind"], "name": found["metadata"]["name"]}
+            lines = (
+                "$patch: delete",
+                f"kind: {found['kind']}",
+                f"metadata: {{name: {target['name']}}}",
+            )
+            patches = items(Written(self.files, own, (0, "patches")).read(edited))
+            patch = {"target": target, "patch": "\n".join(lines)}
+            yield splice(own, (0, "patches"), [*patches, patch])
 
     def without_resource(self, path: str, edited: Edited) -> Edited:
         """Return the kustomizations that list a file, less that line."""
@@ -101,12 +131,16 @@ class Overlay(Unit):
     @cached_property
     def _paths(self) -> list[str]:
         inputs = [*reversed(self.variables), *filter(None, [self.settings])]
-        try:
-            settings = self._settings({})
-        except Refused:
-            settings = {}
-        built = self._references(settings, {}).copied.values()
+        built = list(self._found.copied.values())
+        built += (path for release in self._found.releases.values() for path in release.paths())
         return [*dict.fromkeys([*(path for one in inputs for path in one.paths()), *built])]
+
+    @cached_property
+    def _found(self) -> References:
+        try:
+            return self._references(self._settings({}), {})
+        except Refused:
+            return self._references({}, {})
 
     def _settings(self, edited: Edited) -> dict[str, Any]:
         given = self.settings.read(edited) if self.settings else None
@@ -115,7 +149,7 @@ class Overlay(Unit):
         return {key: value for key, value in settings.items() if value}
 
     def _references(self, settings: dict[str, Any], edited: Edited) -> References:
-        references = References(self.files, edited, self.place)
+        references = References(self.files, edited, self.place, self.is_lenient)
         references.add_settings(settings, clean(self.folder), self.place)
         references.add_root(clean(self.folder))
         return references
@@ -135,7 +169,8 @@ class Overlay(Unit):
         saved = {
             path: self.files.content(real, edited.get(real)) for path, real in found.copied.items()
         }
-        saved |= sandbox.as_files(found.made)
+        charts = {path: manifests_of(release, edited) for path, release in found.releases.items()}
+        saved |= sandbox.as_files(found.made | charts)
         tree = {f"repository/{path}": content for path, content in saved.items()}
         root = posixpath.join("repository", clean(self.folder))
         if settings:

@@ -57,6 +57,16 @@ def new_patches(
     for name in sorted(set(names), key=len, reverse=True):
         patch = {"target": {"kind": goal.kind, "name": name}, "patch": text}
         for home in homes:
+            if goal.at == ("spec", "replicas") and goal.value is not None:
+                counts = [
+                    *items(dig(home.read(edited), "replicas")),
+                    {"name": name, "count": goal.value},
+                ]
+                yield (
+                    [splice(home.paths()[0], (*home.at, "replicas"), counts)]
+                    if home.at == (0,)
+                    else []
+                )
             patches = dig(home.read(edited), "patches") or []
             yield [splice(home.paths()[0], (*home.at, "patches"), [*patches, patch])]
 
@@ -92,7 +102,7 @@ def _parts(
 def _are_operations_near(goal: Goal, found: Any, is_inline: bool) -> bool:
     """A workload's patch in a file of its own has a subject, such as its `env`, and keeps to it."""
     paths = [str(dig(step, "path")) for step in items(found) if dig(step, "op")]
-    shared = 1 if goal.kind == "NodePool" else 2 if is_inline else max(len(goal.at) - 2, 2)
+    shared = 1 if goal.kind == "NodePool" or is_inline else max(len(goal.at) - 2, 2)
     return any(path.startswith(_pointer(goal.at[:shared])) for path in paths)
 
 

@@ -3,10 +3,11 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from bot.model.text import code
+from bot.sources.documents import dig, items
 from bot.sources.files import (
     KUSTOMIZATIONS,
     SOURCE_SUFFIXES,
@@ -15,6 +16,8 @@ from bot.sources.files import (
     folder_of,
     folders_above,
 )
+from bot.sources.formats.helm import Release
+from bot.sources.formats.kustomize.inflation import releases_in
 from bot.sources.formats.sandbox import files_under
 from bot.sources.formats.units import Edited, text_of
 from bot.sources.patterns import COMMENT, PATH_WORD
@@ -41,7 +44,13 @@ _HOLDERS = (
 class References:
     """A fault does not end the search: what a unit reads matters even if it cannot be built."""
 
-    def __init__(self, files: Files, edited: Edited, place: Place) -> None:
+    def __init__(
+        self, files: Files, edited: Edited, place: Place, is_lenient: bool = False
+    ) -> None:
+        """If `is_lenient`, what cannot be built and can only add objects is left out."""
+        self.left_out: list[str] = []
+        self.releases: dict[str, Release] = {}  # by the file that is to hold what each renders
+        self._is_lenient = is_lenient
         self.copied: dict[str, str] = {}  # each path as Kustomize will spell it, to the real one
         self.made: dict[str, str] = {}
         self.faults: list[Refused] = []
@@ -115,9 +124,41 @@ class References:
                 self.faults.append(fault)
             documents = list(self._documents(text, Place(real)))
             for settings in documents:
+                charts = enumerate(releases_in(self._files, real, settings))
+                own = {f"nodeopt-chart-{index}.yaml": release for index, release in charts}
+                self.releases |= {posixpath.join(folder, file): x for file, x in own.items()}
+                if self._is_lenient and isinstance(settings, dict):
+                    kept = self._buildable(settings, folder)
+                    resources = [*items(kept.get("resources")), *own]
+                    self.made[posixpath.join(folder, name)] = json.dumps(
+                        kept | {"resources": resources}
+                    )
+                    settings = kept
                 self.add_settings(settings, folder, Place(real))
             if not documents:
                 self._add_named(text, folder, Place(real))
+
+    def _buildable(self, settings: dict[str, Any], folder: str) -> dict[str, Any]:
+        """Drop remote resources, generator plugins, and Secrets whose files are not in Git."""
+
+        def lacks_files(generator: object) -> bool:
+            named = [*items(dig(generator, "envs")), *items(dig(generator, "files"))]
+            paths = (posixpath.join(folder, str(name).split("=", 1)[-1]) for name in named)
+            return any(self._files.resolve(path) not in self._files.paths for path in paths)
+
+        tests: dict[str, Callable[[Any], object]] = {
+            "resources": lambda entry: _REMOTE.search(str(entry)),
+            "generators": lambda entry: True,
+            "secretGenerator": lacks_files,
+        }
+        kept = {key: value for key, value in settings.items() if not key.startswith("helm")}
+        for key in tests.keys() & kept.keys():
+            dropped = list(filter(tests[key], items(kept[key])))
+            self.left_out += (str(dig(entry, "name") or entry) for entry in dropped)
+            kept[key] = [entry for entry in items(kept[key]) if entry not in dropped]
+        if "helmChartInflationGenerator" in settings:
+            kept["helmCharts"] = settings["helmChartInflationGenerator"]  # which is refused
+        return kept
 
     def _add_named(self, text: str, folder: str, place: Place) -> None:
         """A kustomization that cannot be parsed still reads the files and folders that it names."""

@@ -88,6 +88,16 @@ class Applied(Unit):
                 return trigger.cause
         return None
 
+    def omission(self, edited: Edited) -> str | None:
+        """Say why Terraform would plan nothing for what the edit changes, and the cure."""
+        ignored, old = groups.ignored_by(self.resource), self.resource.settings.plain
+        for now in self._own(self.plan_with(edited)) if ignored else ():
+            changed = {key for key, value in now.settings.plain.items() if value != old.get(key)}
+            is_itself = now.state_address == self.resource.state_address
+            if is_itself and changed and ignored & {"all", *changed}:
+                return f"{code(now.address)} has it in `ignore_changes`. First remove that entry."
+        return None
+
     def objection(self, edited: Edited) -> str | None:
         """Say what else the edit changes, in this root or another."""
         spared = self._spared(self.plan_with(edited))
@@ -154,6 +164,9 @@ class AppliedRelease(Applied):
 
     def sites(self, plan: Plan, resource: Resource) -> Sequence[Site]:
         return sites_in(*map(resource.settings.get, ("values", "set", "set_list")))
+
+    def is_general(self, path: str) -> bool:
+        return self.release.is_general(path)
 
     def holds_back(self, path: str) -> str | None:
         return self.release.holds_back(path)

@@ -1,0 +1,68 @@
+"""Tell which of an unrendered chart's values describe an object, by their shape and their keys."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from bot.model.patches import Path
+from bot.model.requests import FieldChange
+from renderers.yaml_splice import KeyPath
+
+# Where a chart's values hold blocks of the manifest, by each block's path in the manifest.
+Shape = Mapping[Path, KeyPath]
+
+
+class Neighbour(NamedTuple):
+    """Another object or container of the same release."""
+
+    names: Sequence[str]
+    agrees_with: Callable[[KeyPath], bool]
+
+
+def moved_to(shape: Shape, changes: Sequence[FieldChange]) -> list[FieldChange] | None:
+    """Return the changes at their places among the values, or None if one has no place."""
+    moved = []
+    for change in changes:
+        blocks = [block for block in shape if change.path[: len(block)] == block]
+        if not blocks:
+            return None
+        block = max(blocks, key=len)
+        path = (*map(str, shape[block]), *change.path[len(block) :])
+        moved.append(FieldChange(path, change.value))
+    return moved
+
+
+def maps_in(values: Any, at: KeyPath = ("values",)) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    """Yield each map among a chart's values that is not switched off, with its path."""
+    if isinstance(values, dict):
+        if values.get("enabled") is False:
+            return
+        yield at, values
+    if isinstance(values, dict | list):
+        for step, inner in values.items() if isinstance(values, dict) else enumerate(values):
+            yield from maps_in(inner, (*at, step))
+
+
+def own_places(
+    places: Iterable[KeyPath], names: Sequence[str], neighbours: Sequence[Neighbour]
+) -> list[KeyPath]:
+    """Of the places that agree with an object, keep those whose keys best fit its names.
+
+    One that is named for a neighbour is dropped. One that fits a neighbour just as well is given
+    twice, since it is no less ambiguous than two places are.
+    """
+    scores = {at: _naming(at, names) for at in places}
+    kept = [at for at in scores if all(_naming(at, x.names) <= scores[at] for x in neighbours)]
+    best = [at for at in kept if scores[at] == max(scores[other] for other in kept)]
+    shared = (
+        at
+        for at in best
+        if any(_naming(at, x.names) == scores[at] and x.agrees_with(at) for x in neighbours)
+    )
+    return [*best, *shared]
+
+
+def _naming(at: KeyPath, names: Sequence[str]) -> int:
+    """Count the letters of the keys that are in a name, as `repoServer` is in `x-repo-server`."""
+    keys = (re.sub("(?<=[a-z])(?=[A-Z])|_", "-", str(step)).lower() for step in at)
+    return sum(len(key) for key in keys if any(f"-{key}-" in f"-{name}-" for name in names))
