@@ -11,6 +11,7 @@ from bot.cli.options import (
     NameOption,
     NowOption,
     OptionalClusterOption,
+    PricesOption,
 )
 
 
@@ -21,6 +22,7 @@ def explain(
     cluster: OptionalClusterOption = None,
     context: ContextOption = None,
     bill: BillOption = None,
+    prices: PricesOption = None,
     name: NameOption = None,
     config: ConfigOption = None,
     now: NowOption = None,
@@ -32,9 +34,8 @@ def explain(
     from renderers import document
     from renderers.holds import explanation_blocks
 
-    found = logic.explain(
-        node, read_inputs(cluster or (), bill or (), name, config, now, context).cluster()
-    )
+    inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prices=prices)
+    found = logic.explain(node, inputs.cluster())
     if output is Format.JSON:
         print(document.as_json(found))
     else:

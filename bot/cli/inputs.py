@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bot.billing.price_file import built_in_prices, read_price_file
 from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
 from bot.config_file import read_file
@@ -21,6 +22,7 @@ from bot.model.errors import InputError
 from bot.model.history import History
 from bot.model.node_groups import GroupDefinition
 from bot.model.plan import Plan
+from bot.model.price_list import PriceList
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
@@ -39,13 +41,15 @@ class Inputs(Record):
     bill: BillSummary | None
     settings: Settings | None  # from --config, which comes before a repository's
     now: datetime
+    price_list: PriceList | None = None
 
     @property
     def report(self) -> ClusterReport:
         return self.reports[-1]
 
     def cluster(self) -> Cluster:
-        return Cluster(self.report, self.history, self.bill, self.settings or Settings(), self.now)
+        settings = self.settings or Settings()
+        return Cluster(self.report, self.history, self.bill, settings, self.now, self.price_list)
 
     def review(self, checkout: Checkout | None = None) -> tuple[Review, Sequence[Outcome]]:
         if checkout is None:
@@ -64,7 +68,15 @@ class Inputs(Record):
 
     def _review(self, settings: Settings, groups: Mapping[str, GroupDefinition]) -> Review:
         return review_cluster(
-            self.name, self.reports, self.history, self.bill, settings, self.now, groups, spread
+            self.name,
+            self.reports,
+            self.history,
+            self.bill,
+            settings,
+            self.now,
+            groups,
+            spread,
+            self.price_list,
         )
 
 
@@ -76,6 +88,7 @@ def read_inputs(
     now: str | None = None,
     context: str | None = None,
     prometheus: str | None = None,
+    prices: str | None = None,
 ) -> Inputs:
     moment = _parse_time(now) if now else None
     settings = read_file(config, RepositorySettings) if config else None
@@ -91,7 +104,14 @@ def read_inputs(
         bill=read_bill(bills) if bills else None,
         settings=settings,
         now=moment or sampled[-1].taken_at or datetime.now(UTC),
+        price_list=_price_list(prices),
     )
+
+
+def _price_list(source: str | None) -> PriceList | None:
+    if source is None:
+        return built_in_prices()
+    return None if source == "none" else read_price_file(Path(source))
 
 
 def with_chart_hosts(checkout: Checkout, hosts: Sequence[str] | None) -> Checkout:

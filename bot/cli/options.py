@@ -33,6 +33,14 @@ BillOption = Annotated[
     list[str] | None,
     typer.Option("--bill", metavar="SOURCE", help="A bill, as for `bill show`. Repeatable."),
 ]
+PricesOption = Annotated[
+    str | None,
+    typer.Option(
+        "--prices",
+        metavar="FILE|none",
+        help="List prices, for what the bill lacks. Default: a built-in table of us-east-1.",
+    ),
+]
 ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Settings, as in .github/nodeopt.yml."),

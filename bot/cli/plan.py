@@ -14,6 +14,7 @@ from bot.cli.options import (
     FormatOption,
     NameOption,
     OptionalClusterOption,
+    PricesOption,
 )
 from bot.model.errors import InputError
 from bot.model.settings import STALE_AFTER_HOURS
@@ -40,6 +41,7 @@ def plan(
     cluster: OptionalClusterOption = None,
     context: ContextOption = None,
     bill: BillOption = None,
+    prices: PricesOption = None,
     chart_hosts: ChartHostOption = None,
     name: NameOption = None,
     config: ConfigOption = None,
@@ -63,7 +65,7 @@ def plan(
         raise InputError("Name the change: either --repo DIR --base REF, or --pools FILE.")
     checkout = with_chart_hosts(open_checkout(repo or Path()), chart_hosts) if base else None
     moment = now or datetime.now(UTC).isoformat()
-    inputs = read_inputs(cluster or (), bill or (), name, config, moment, context)
+    inputs = read_inputs(cluster or (), bill or (), name, config, moment, context, prices=prices)
     stale_after = timedelta(hours=stale_after_hours)
     if checkout and base:
         result = plan_checkout(inputs, checkout, base, stale_after)

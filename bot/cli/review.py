@@ -15,6 +15,7 @@ from bot.cli.options import (
     NameOption,
     NowOption,
     OptionalClusterOption,
+    PricesOption,
     PrometheusOption,
 )
 
@@ -28,6 +29,7 @@ def review(
     context: ContextOption = None,
     prometheus: PrometheusOption = None,
     bill: BillOption = None,
+    prices: PricesOption = None,
     repo: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."),
@@ -45,7 +47,7 @@ def review(
 
     gc.set_threshold(50_000)  # a review makes millions of objects, and next to no cycles
     checkout = with_chart_hosts(open_checkout(repo), chart_hosts) if repo else None
-    inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus)
+    inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus, prices)
     show(*inputs.review(checkout), output, everything)
 
 

@@ -147,7 +147,7 @@ class SystemCost:
         self.outlooks = [self._outlook_at(moment) for moment, _ in self.moments]
         if self.kind == NODE_GROUP:
             return
-        if self._cost.week.cluster.bill is None:
+        if not self._cost.week.cluster.has_prices:
             raise Unknown("there is no bill")
         noise = sampling_error(self._cost.at(self.moments[-1].moment), self.names)
         if 0 < self._saving() < noise:

@@ -168,7 +168,10 @@ def _prices(forecasts: Forecasts) -> Iterator[Note]:
         for node in set(nodes)
         if (rate := shown.after.pools[name].rate(node)) and rate.basis is not Basis.BILLED
     }
-    if guessed:
+    if cluster.bill is None:
+        text = f"Priced from {cluster.priced_from}. Discounts and commitments are not counted."
+        yield Note("cost", "notice", "list-prices", text)
+    elif guessed:
         text = f"The bill has no hours of {names(guessed)}, so the rate is an estimate."
         yield Note("cost", "notice", "estimated-rates", text, about(guessed))
     last = cluster.bill.last_day() if cluster.bill else None

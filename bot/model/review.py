@@ -163,3 +163,4 @@ class Review(Record):
     bill_warning: str | None = None  # set when the bill is probably not this cluster's
     opportunities: tuple[Opportunity, ...] = ()  # the largest first
     savings: Savings = Savings()
+    priced_from: str | None = None  # what the totals rest on, to follow "Priced from"

@@ -1,13 +1,16 @@
-"""Hourly rates, from the bill and from nothing else."""
+"""Hourly rates: the bill's, else list prices scaled by the bill, else an estimate by the core."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property
 from itertools import chain
+from statistics import median
 
 from bot.model.bill import BillSummary, InstanceUsage, tells_rate
 from bot.model.nodes import CapacityType
+from bot.model.price_list import PriceList
 from bot.model.record import Record
 from bot.scheduling.catalogue import Catalogue, InstanceType
 
@@ -21,9 +24,12 @@ class Basis(Enum):
     """Where a rate comes from, the most trusted first."""
 
     BILLED = "instance rates on your bill"
+    SCALED = "list prices, scaled by what your bill pays against the list"
+    LISTED = "list prices"
     FAMILY = "other sizes of the same family on your bill"
     SOLVED = "per-core and per-GiB rates solved from sibling families on your bill"
     WEIGHED = f"a sibling family on your bill, weighing a vCPU as {GIB_PER_VCPU} GiB"
+    TYPICAL_SPOT = "On-Demand list prices, less the median Spot discount"
 
     @property
     def doubt(self) -> int:
@@ -63,6 +69,7 @@ class Prices:
         region: str | None,
         platform: str,
         zone_group: str | None = None,
+        price_list: PriceList | None = None,
     ) -> None:
         months = bill.months if bill else ()
         billed = (month.local_usage if zone_group else month.usage for month in months)
@@ -76,6 +83,15 @@ class Prices:
             for (name, spot), usage in sorted(rows.items())
             if name in catalogue
         }
+        self._listed: dict[tuple[str, bool], Decimal] = {}
+        if price_list and platform == "linux":  # the lists hold no licences
+            for price in price_list.prices:
+                for is_spot, hourly in ((False, price.on_demand), (True, price.spot)):
+                    if hourly:
+                        self._listed[price.instance_type, is_spot] = hourly
+        # Only the bill can carry a list into another currency, or into a Local Zone.
+        is_same_currency = not (bill and price_list) or bill.currency == price_list.currency
+        self._list_stands_alone = is_same_currency and not zone_group
         self._rates: dict[tuple[str, bool], Rate | None] = {}
         fees = bill.auto_mode_rates() if bill else {}
         self._fees = {
@@ -96,14 +112,63 @@ class Prices:
     def rate(self, instance: InstanceType, capacity_type: CapacityType) -> Rate | None:
         key = (instance.name, capacity_type == "spot")
         if key not in self._rates:
-            billed = self._billed.get(key)
-            others = [each for (_, spot), each in self._billed.items() if spot == key[1]]
-            self._rates[key] = (
-                Rate(billed.cost / billed.hours, Basis.BILLED)
-                if billed
-                else _estimate(instance, others)
-            )
+            self._rates[key] = self._best_rate(instance, key[1])
         return self._rates[key]
+
+    def _best_rate(self, instance: InstanceType, is_spot: bool) -> Rate | None:
+        if billed := self._billed.get((instance.name, is_spot)):
+            return Rate(billed.cost / billed.hours, Basis.BILLED)
+        listed = self._listed.get((instance.name, is_spot))
+        if listed and (rate := self._from_list(listed, instance, is_spot)):
+            return rate
+        if rate := _estimate(instance, self._billed_as(is_spot)):
+            return rate
+        return self._typical_spot(instance) if is_spot else None
+
+    def _billed_as(self, is_spot: bool) -> list[_Billed]:
+        return [billed for (_, spot), billed in self._billed.items() if spot == is_spot]
+
+    def _from_list(self, listed: Decimal, instance: InstanceType, is_spot: bool) -> Rate | None:
+        """Return what this account would pay for a list price."""
+        # Regions and private agreements move a family's On-Demand prices together.
+        scale = None if is_spot else self._scales.get((instance.family, False))
+        scale = scale or self._scales.get((None, is_spot))
+        if scale is None and is_spot and (on_demand := self._scales.get((None, False))):
+            # A dearer region is dearer for Spot too, but a discount need not cover Spot.
+            scale = max(on_demand, Decimal(1)) if self._list_stands_alone else on_demand
+        if scale:
+            return Rate(round(listed * scale, 8), Basis.SCALED)
+        return Rate(listed, Basis.LISTED) if self._list_stands_alone else None
+
+    @cached_property
+    def _scales(self) -> dict[tuple[str | None, bool], Decimal]:
+        """What the bill pays against the list, for each family and (None) for all, Spot apart."""
+        paid: dict[tuple[str | None, bool], Decimal] = defaultdict(Decimal)
+        asked: dict[tuple[str | None, bool], Decimal] = defaultdict(Decimal)
+        for (name, is_spot), billed in self._billed.items():
+            if listed := self._listed.get((name, is_spot)):
+                for family in (billed.instance.family, None):
+                    paid[family, is_spot] += billed.cost
+                    asked[family, is_spot] += billed.hours * listed
+        return {key: paid[key] / asked[key] for key in paid}
+
+    def _typical_spot(self, instance: InstanceType) -> Rate | None:
+        """Return a Spot rate for a type that is newer than the list's Spot prices."""
+        on_demand = self._listed.get((instance.name, False))
+        if not (on_demand and self._spot_share) or instance.accelerated or instance.on_demand_only:
+            return None
+        rate = self._from_list(on_demand * self._spot_share, instance, is_spot=True)
+        return Rate(rate.hourly, Basis.TYPICAL_SPOT) if rate else None
+
+    @cached_property
+    def _spot_share(self) -> Decimal | None:
+        """The median of Spot over On-Demand in the list."""
+        shares = [
+            hourly / self._listed[name, False]
+            for (name, is_spot), hourly in self._listed.items()
+            if is_spot and (name, False) in self._listed
+        ]
+        return round(median(shares), 2) if shares else None
 
 
 def _recently(instance: InstanceType, usage: list[InstanceUsage]) -> _Billed:

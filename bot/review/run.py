@@ -12,6 +12,7 @@ from bot.model.bill import BillSummary
 from bot.model.history import History
 from bot.model.holds import SoftHolder
 from bot.model.node_groups import GroupDefinition
+from bot.model.price_list import PriceList
 from bot.model.report import ClusterReport
 from bot.model.resources import in_units
 from bot.model.review import Finding, NodeReview, PoolReview, Review, Savings
@@ -55,10 +56,11 @@ def review_cluster(
     now: datetime,
     definitions: Mapping[str, GroupDefinition] | None = None,
     spread: Spread | None = None,
+    price_list: PriceList | None = None,
 ) -> Review:
     """`reports` are the history's samples, oldest first. `spread` may share work among cores."""
     report = reports[-1]
-    cluster = Cluster(report, history, bill, settings, now)
+    cluster = Cluster(report, history, bill, settings, now, price_list)
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
@@ -103,7 +105,8 @@ def review_cluster(
         storage_classes=storage_classes_in(cluster),
         bill_warning=cluster.bill_warning,
         opportunities=tuple(opportunities),
-        savings=savings if bill else Savings(),
+        savings=savings if cluster.has_prices else Savings(),
+        priced_from=cluster.priced_from,
     )
 
 
@@ -170,8 +173,10 @@ def _settings_of(pool: Pool) -> dict[str, str]:
 
 def _notes(cluster: Cluster) -> Iterator[str]:
     report = cluster.report
-    if cluster.bill is None:
+    if not cluster.has_prices:
         yield "There is no bill, so nothing has a price and no change is recommended."
+    elif cluster.bill is None:
+        yield f"Priced from {cluster.priced_from}. Discounts and commitments are not counted."
     missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
     if missing and "NodePool" in report.kinds:
         yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

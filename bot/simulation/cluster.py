@@ -15,8 +15,10 @@ from bot.model.history import REVIEW_WINDOW, History
 from bot.model.holds import AutoscalerName
 from bot.model.nodes import Node
 from bot.model.pods import Pod
+from bot.model.price_list import PriceList
 from bot.model.report import ClusterReport, DisruptionBudget
 from bot.model.settings import Settings
+from bot.model.text import names
 from bot.pricing.commitments import Commitments
 from bot.pricing.cpu_credits import CpuCredits
 from bot.pricing.foreign_bill import foreign_bill_warning
@@ -42,6 +44,7 @@ class Cluster:
         bill: BillSummary | None,
         settings: Settings,
         now: datetime,
+        price_list: PriceList | None = None,
     ) -> None:
         self.unpatched: Cluster | None = None
         self.report = report
@@ -49,7 +52,10 @@ class Cluster:
         self.bill = bill
         self.settings = settings
         self.now = now
-        self.currency = bill.currency if bill else None
+        self.price_list = price_list
+        priced_by = bill or price_list
+        self.has_prices = priced_by is not None
+        self.currency = priced_by.currency if priced_by else None
         self.catalogue = catalogue_for(report.nodes)
         self.scheduler = Scheduler(report)
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
@@ -99,6 +105,20 @@ class Cluster:
     def bill_warning(self) -> str | None:
         return foreign_bill_warning(self.bill, self.report, self.history)
 
+    @cached_property
+    def priced_from(self) -> str | None:
+        """What the totals rest on, to follow "Priced from". None when nothing has a price."""
+        listed = self.price_list
+        if listed is None:
+            return "your bill" if self.bill else None
+        title = listed.title
+        regions = {node.region for node in self.report.nodes if node.region}
+        if elsewhere := [region for region in regions if not listed.is_for(region)]:
+            title += f", as a fallback for {names(elsewhere)}"
+        if self.bill is None:
+            return f"{title}, with no bill"
+        return f"your bill and, for types that it lacks, {title}, scaled to it"
+
     def autoscaler_of(self, node: Node) -> AutoscalerName | None:
         """Name what removes the node, or return None if nothing does."""
         if node.node_pool:
@@ -127,7 +147,7 @@ class Cluster:
         if node:
             key = (node.region, node.labels.get(keys.OS, "linux"), local_zone_group(node.zone))
         if key not in self._prices:
-            self._prices[key] = Prices(self.bill, self.catalogue, *key)
+            self._prices[key] = Prices(self.bill, self.catalogue, *key, self.price_list)
         return self._prices[key]
 
     @cached_property

@@ -98,8 +98,9 @@ class Pool:
         return self._mixed_rates[offering]
 
     def has_billed_family(self, offering: Offering) -> bool:
+        """Tell whether the rate is of the type or its family, on the bill or in the list."""
         rate = self.rate(offering)
-        return rate is not None and rate.basis in (Basis.BILLED, Basis.FAMILY)
+        return rate is not None and rate.basis.doubt <= Basis.FAMILY.doubt
 
     def comparable(self, offerings: Iterable[Offering]) -> list[Offering]:
         """Return the offerings that `cost` can weigh against today's nodes, cheapest first."""

@@ -167,7 +167,7 @@ class Week:
                 node_pools=now.report.node_pools,
                 node_classes=now.report.node_classes,
             )
-            cluster = Cluster(report, now.history, now.bill, now.settings, taken_at)
+            cluster = Cluster(report, now.history, now.bill, now.settings, taken_at, now.price_list)
             self._moments[taken_at] = Moment(cluster)
         return self._moments[taken_at]
 

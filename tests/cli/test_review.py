@@ -21,7 +21,7 @@ def test_the_text_leads_with_the_money_and_fits_a_terminal(short):
 def test_without_a_bill_there_is_a_review_that_says_so():
     with DUMP.open("rb") as dump:
         text = nodeopt("review", "--cluster", "-", "--format", "markdown", stdin=dump).stdout
-    assert "There is no bill" in text
+    assert "built-in list prices of 2026-07-20 for us-east-1" in text
     assert "$" not in text
 
 

@@ -29,7 +29,7 @@ def group_outlook(scenario: Scenario, name: str) -> Outlook:
 
 
 def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> None:
-    if outcome.cluster.bill is None:
+    if not outcome.cluster.has_prices:
         raise Unknown("there is no bill")
     if unpriced := [offering for offering in offerings if not outcome.today.rate(offering)]:
         wanted = names(f"{x.instance.name} {x.capacity_type}" for x in unpriced)

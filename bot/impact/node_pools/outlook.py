@@ -146,7 +146,7 @@ def _check_known(
         raise Unknown("the report lacks its pods")
     if unsized := [pool.name for pool in before if not pool.sized]:
         raise Unknown(f"the types of some nodes of {names(unsized)} are not known")
-    if scenario.today.bill is None:
+    if not scenario.today.has_prices:
         return
     if unpriced := [pool.name for pool in before if not pool.priced]:
         raise Unknown(f"the bill gives no rate for some nodes of {names(unpriced)}")

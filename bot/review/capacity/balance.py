@@ -163,7 +163,7 @@ def _baseline(
 
 
 def _why_unpriced(cluster: Cluster, usage: Iterable[_Usage]) -> str | None:
-    if cluster.bill is None:
+    if not cluster.has_prices:
         return "There is no bill."
     unpriced = [each.instance_type for each in usage if each.on_demand_rate is None]
     return f"The bill has no On-Demand rate for {names(unpriced)}." if unpriced else None

@@ -39,7 +39,7 @@ def fit_of(pool: Pool, packing: Packing) -> Fit:
 
 def _priced_from(pool: Pool, placements: Sequence[Placement]) -> str:
     offerings = {*map(pool.offering_of, pool.hosts), *(each.offering for each in placements)}
-    if pool.cluster.bill is None:
+    if not pool.cluster.has_prices:
         return "There is no bill, so nothing has a price."
     if not pool.priced:
         missing = names(

@@ -84,7 +84,7 @@ def forecast(
     `borrows`, their pods may take spare room on nodes outside `pools`. Without `expires`, it leaves
     out `on_expiry`, which is often the most work.
     """
-    priced = pools[0].cluster.bill is not None and all(pool.priced for pool in pools)
+    priced = pools[0].cluster.has_prices and all(pool.priced for pool in pools)
     pools = comparable(sorted(pools, key=lambda pool: pool.name), priced)
     focus = {pool.name for pool in pools if pool.name in focus} or {pool.name for pool in pools}
     policies = {pool.name: Policy(pool) for pool in pools}
