@@ -24,6 +24,7 @@ from bot.model.record import Record
 from bot.model.resources import Resources, amount_of
 
 _DEFAULTS = NodePoolSpec()
+_AUTO_MODE_EXPIRY = "336h"
 
 
 class _NodeClassRef(Schema):
@@ -93,6 +94,8 @@ class NodePoolObject(Object):
         default_policy = (
             "WhenUnderutilized" if version == "v1beta1" else _DEFAULTS.consolidation_policy
         )
+        is_auto_mode = claim.node_class_ref.group == keys.AUTO_MODE_DOMAIN
+        default_expiry = _AUTO_MODE_EXPIRY if is_auto_mode else _DEFAULTS.expire_after
         spec = NodePoolSpec(
             requirements=requirements(claim.requirements),
             labels=template.metadata.labels or {},
@@ -102,9 +105,7 @@ class NodePoolObject(Object):
             node_class=claim.node_class_ref.name,
             node_class_group=claim.node_class_ref.group,
             kubelet=claim.kubelet.kubelet() if claim.kubelet else None,
-            expire_after=_timer(
-                claim.expire_after or disruption.expire_after or _DEFAULTS.expire_after
-            ),
+            expire_after=_timer(claim.expire_after or disruption.expire_after or default_expiry),
             termination_grace_period=claim.termination_grace_period,
             consolidation_policy=disruption.consolidation_policy or default_policy,
             consolidate_after=_timer(disruption.consolidate_after),

@@ -11,8 +11,9 @@ from bot.impact.new_nodes import Route, route_notes, routes_of, unfit_for_spot_n
 from bot.impact.node_pools import rollout
 from bot.impact.node_pools.disruption import disruption_of
 from bot.impact.node_pools.exposure import ANNOTATE, Exposure
+from bot.impact.node_pools.losses import loss_notes
 from bot.impact.node_pools.replacement import replacement_of
-from bot.impact.node_pools.validity import missing_class, unjudged, unseen_subnets, validity_of
+from bot.impact.node_pools.validity import stoppages_after, unjudged, unseen_subnets, validity_of
 from bot.impact.placement.limits import limit_notes
 from bot.impact.placement.preference import diverted_by, move_notes, preference_notes
 from bot.impact.scenario import Scenario
@@ -27,14 +28,13 @@ _SUPERSEDES = {"no-room-to-launch": "limit-nearly-reached"}
 
 
 def cannot_be_judged(name: str, now: Scenario) -> PoolImpact | None:
-    """Return the little that is known of a pool whose nodes, settings or class are missing."""
+    """Return the little that is known of a pool that the report lacks, or that is stopped."""
     delta = now.deltas[name]
     impact = PoolImpact(Target(NODE_POOL, name), delta.cause, len(delta.nodes), ())
     if not {"Node", "NodePool"} <= set(now.report.kinds):
         return impact
-    # Karpenter disrupts no node of a pool whose types it cannot list.
-    missing = tuple(missing_class(delta, now))
-    return replace(impact, notes=missing) if missing else None
+    stopped = tuple(stoppages_after(delta, now))
+    return replace(impact, notes=stopped) if stopped else None
 
 
 def node_pool_impact(name: str, system: SystemCost, hours: Sequence[Hour]) -> PoolImpact:
@@ -115,6 +115,7 @@ class _PoolAtHour:
         diverted = diverted_by(delta, self._system.names, placement, scenario)
         yield from placement.notes(self._name)
         yield from move_notes(moved)
+        yield from loss_notes(delta, scenario, moved)
         yield from preference_notes(diverted)
         yield from self._doubts(moved)
         yield from self._data_notes()

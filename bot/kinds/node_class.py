@@ -11,6 +11,15 @@ from bot.model.patches import NODE_CLASS, Patch, Target
 
 # Only the cluster knows these, so no source changes them.
 _LIVE_ONLY = ("name", "zones", "marks", "conditions", "amis", "subnets", "capacity_reservations")
+# The fields behind each condition (controllers/nodeclass). Any field may change the others.
+_RESOLVED_FROM = {
+    "AMIsReady": {"amiSelectorTerms"},
+    "SubnetsReady": {"subnetSelectorTerms"},
+    "SecurityGroupsReady": {"securityGroupSelectorTerms"},
+    "InstanceProfileReady": {"role", "instanceProfile"},
+    "CapacityReservationsReady": {"capacityReservationSelectorTerms"},
+    "PlacementGroupReady": {"placementGroupSelector"},
+}
 
 
 def _find(objects: Objects, target: Target) -> NodeClass | None:
@@ -34,8 +43,24 @@ def _values(node_class: NodeClass) -> Values:
 def _with_values(node_class: NodeClass, values: Values) -> NodeClass:
     fields: dict[str, Any] = {path[0]: value for path, value in values.items() if len(path) == 1}
     after = replace(node_class, digests=under("digests", values), **fields)
-    has_new_subnets = "subnetSelectorTerms" in node_class.drifts(after)[1]
-    return replace(after, zones={}) if has_new_subnets else after
+    surely, perhaps = node_class.drifts(after)
+    return _without_outdated_status(after, {*surely, *perhaps})
+
+
+def _without_outdated_status(node_class: NodeClass, changed: set[str]) -> NodeClass:
+    """Return the class without what Karpenter had resolved from the changed fields."""
+    if "subnetSelectorTerms" in changed:
+        node_class = replace(node_class, zones={}, subnets=())
+    if "amiSelectorTerms" in changed:
+        node_class = replace(node_class, amis=())
+    if not (changed and node_class.conditions):
+        return node_class
+    standing = tuple(
+        condition
+        for condition in node_class.conditions
+        if changed.isdisjoint(_RESOLVED_FROM.get(condition.type, changed))
+    )
+    return replace(node_class, conditions=standing)
 
 
 def _as_change(patch: Patch) -> Change:

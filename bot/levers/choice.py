@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bot.impact.cost import LEAST_SAVING
 from bot.levers import BUNDLED, STANDING_ALONE
-from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted
+from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
 from bot.levers.search import Picks, Search
 from bot.levers.trials import NOTHING, Judged, Priced
 from bot.model.notes import Level, Note, about
@@ -48,6 +48,8 @@ class Choice(Record):
 
 
 def choose(target: Target, week: Week) -> Choice:
+    if stopped := why_stopped(target, week):
+        return Choice(target, reasons=stopped)
     search, currency = Search(target, week), week.cluster.currency
     free = search.under(unrestricted(search.settings))
     proposals, joint = _proposals(search)

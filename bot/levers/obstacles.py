@@ -9,9 +9,12 @@ from bot.levers import BUNDLED, LEVERS
 from bot.levers.lever import Lever
 from bot.levers.search import Found, Picks, Search
 from bot.model.notes import Note, about
+from bot.model.patches import NODE_POOL, Target
 from bot.model.review import OpportunityStatus
 from bot.model.settings import CHANGE_KINDS, Settings
 from bot.model.text import names
+from bot.simulation.karpenter.readiness import stoppages
+from bot.simulation.week import Week
 
 # The codes of the notes that a setting alone clears.
 _SETTINGS = ("allowed-changes", "excluded-families", "headroom", "ignored", "small-saving")
@@ -35,6 +38,17 @@ def status_of(notes: Sequence[Note]) -> OpportunityStatus:
 
 def unrestricted(settings: Settings) -> Settings:
     return replace(settings, allowed_changes=CHANGE_KINDS, exclude_families=())
+
+
+def why_stopped(target: Target, week: Week) -> tuple[Note, ...]:
+    """Say why the pool can launch no node, so that no lever saves anything on it."""
+    pool = week.cluster.report.node_pool(target.name) if target.kind == NODE_POOL else None
+    opening = "The pool can launch no node, so no change would save anything until it can."
+    # As `unjudged`, an outage of an hour closes no pull request.
+    return tuple(
+        replace(note, level="unjudged", text=f"{opening} {note.text}")
+        for note in (stoppages(pool, week.cluster) if pool else ())
+    )
 
 
 def obstacles(search: Search, free: Search, joint: Picks) -> Iterator[Obstacle]:

@@ -15,6 +15,7 @@ from bot.simulation.fit import Packing
 from bot.simulation.group_sizing import scales
 from bot.simulation.karpenter.budgets import Reason, most_at_once
 from bot.simulation.karpenter.limits import NEAR_PERCENT, near_limit
+from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.karpenter.timers import pod_churn
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.removal import SPOT_GATE
@@ -74,7 +75,7 @@ def _why_fixed(pool: KarpenterPool) -> Note | None:
 
 def why_held_back(pool: Pool, week: Week) -> Note | None:
     """Say what must change before the pool gets any proposal. Its levers are still priced."""
-    if not isinstance(pool, KarpenterPool):
+    if not isinstance(pool, KarpenterPool) or stoppages(pool.node_pool, pool.cluster):
         return None
     if resource := near_limit(pool) or _near_limit_earlier(pool, week):
         text = (

@@ -31,6 +31,7 @@ from bot.scheduling.templates import allows_given
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.limits import within_limits
 from bot.simulation.karpenter.min_values import distinct, is_best_effort
+from bot.simulation.karpenter.readiness import ami_architectures, stoppages
 from bot.simulation.pool import KarpenterPool
 
 SPOT_GATE = "SpotToSpotConsolidation"
@@ -142,7 +143,7 @@ class Market:
         pool, requirements = self.pool, self.spec.requirements
         stocks = _STOCKS.setdefault(pool.launcher, {})
         if (key := (requirements, pool.priced)) not in stocks:
-            allowed = pool.launcher.offerings(requirements)
+            allowed = _bootable(pool, pool.launcher.offerings(requirements))
             offerings = pool.comparable(allowed)
             stocks[key] = _Stock(
                 offerings,
@@ -314,6 +315,16 @@ class Provisioner:
     def _dynamic(self) -> Iterator[Market]:
         """A static pool launches for its `replicas`, never for a pod."""
         return (market for market in self.markets.values() if market.spec.replicas is None)
+
+
+def _bootable(pool: KarpenterPool, offerings: list[Offering]) -> list[Offering]:
+    """Return those that the pool's class has an AMI for, and none if the pool is stopped."""
+    if stoppages(pool.node_pool, pool.cluster):
+        return []
+    booted = ami_architectures(pool.node_pool, pool.cluster.report)
+    return [
+        offering for offering in offerings if booted is None or offering.instance.arch in booted
+    ]
 
 
 def comparable(pools: Iterable[KarpenterPool], priced: bool) -> list[KarpenterPool]:

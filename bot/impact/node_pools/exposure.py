@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from bot.impact.evictions import MOVE_THE_DATA, data_notes, holds_data, node_data_notes
-from bot.impact.node_pools.replacement import grace_of, grace_on
+from bot.impact.node_pools.replacement import grace_on
 from bot.impact.pool_checks.budget_hours import budget_blocks_consolidation
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model import keys
@@ -16,6 +16,7 @@ from bot.model.pods import Pod
 from bot.model.text import code, names
 from bot.scheduling.scheduler import Host
 from bot.simulation.karpenter.budgets import most_at_once
+from bot.simulation.karpenter.readiness import grace_of
 from bot.simulation.pool import KarpenterPool
 
 ANNOTATE = f"Annotate those pods {code(f'{keys.DO_NOT_DISRUPT}: true')} first."

@@ -8,20 +8,15 @@ from bot.impact.pool_checks.budget_hours import slots_in_words
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model import keys
 from bot.model.holds import Blocker
-from bot.model.karpenter import NodePool, NodePoolSpec
+from bot.model.karpenter import NodePool
 from bot.model.notes import Note, about
 from bot.model.text import count, listed, names
 from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import most_at_once, timetable
+from bot.simulation.karpenter.readiness import grace_of
 
 _MOST_STALLS = 3
-_AUTO_MODE_GRACE = "24h"  # which EKS gives the NodeClaims of a pool that sets none
-
-
-def grace_of(spec: NodePoolSpec) -> str | None:
-    """Return the `terminationGracePeriod` of the pool's next node."""
-    return spec.termination_grace_period or (_AUTO_MODE_GRACE if spec.auto_mode else None)
 
 
 def grace_on(node: str, delta: PoolDelta, cluster: Cluster) -> str | None:

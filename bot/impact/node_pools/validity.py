@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
+from msgspec.structs import replace
+
 from bot.impact.doubts import (
     ZONE_KEYS,
     doubts_in,
@@ -19,12 +21,21 @@ from bot.model.labels import Requirement, Selector, selector_of
 from bot.model.notes import Level, Note, about
 from bot.model.text import code, count, listed, names
 from bot.scheduling.templates import node_class_of
+from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.min_values import is_best_effort
+from bot.simulation.karpenter.readiness import (
+    LIFETIME_LIMIT,
+    MISSING_CLASS,
+    ami_architectures,
+    class_of,
+    stoppages,
+)
 
 
 def validity_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
     if delta.after is None:
         return
+    yield from _class_doubts(delta, delta.after, scenario)
     yield from _max_pods(delta, delta.after, scenario)
     if delta.live and not {"requirements", "labels", "node_class"} & set(delta.fields):
         return
@@ -75,21 +86,69 @@ def class_in_use(name: str, scenario: Scenario) -> Note | None:
     return Note("validity", "failure", "class-in-use", detail, users)
 
 
-def missing_class(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
-    """Fail a new reference to a class that does not exist."""
-    if (pool := delta.after) is None:
+def stoppages_after(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
+    """Fail a pool that could launch no node once the change is live."""
+    if delta.after is None:
         return
-    name, known = pool.spec.node_class, [found.name for found in scenario.report.node_classes]
+    today = _stoppages_today(delta, scenario)
+    for note in stoppages(delta.after, scenario.after):
+        text = note.text
+        if note.code != LIFETIME_LIMIT:  # which is never applied
+            text += " The pool can launch no node, so it replaces none and new pods stay Pending."
+        if note.code == MISSING_CLASS:
+            if _may_have_its_class(delta, delta.after):
+                continue
+            known = [found.name for found in scenario.report.node_classes]
+            text += _suggestion(delta.after.spec.node_class, known)
+        if note in today:
+            text += " That is so today too, and this change does not mend it."
+        yield replace(note, text=text)
+
+
+def _stoppages_today(delta: PoolDelta, scenario: Scenario) -> list[Note]:
+    return stoppages(delta.live, scenario.today) if delta.live else []
+
+
+def _may_have_its_class(delta: PoolDelta, pool: NodePool) -> bool:
+    """Tell whether a class that the report lacks may be deployed together with the pool."""
     earlier = delta.live or delta.undeployed
-    is_old = earlier is not None and earlier.spec.node_class == name
-    if is_old or name in known or pool.spec.auto_mode:
-        return
-    if "EC2NodeClass" in scenario.report.kinds:
+    if earlier and earlier.spec.node_class == pool.spec.node_class:
+        return delta.live is None
+    return pool.spec.auto_mode  # no source is read for a NodeClass
+
+
+def _class_doubts(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
+    """Warn of what may stop a pool that `stoppages_after` lets pass."""
+    name, node_class = pool.spec.node_class, class_of(pool, scenario.report)
+    if pool.spec.auto_mode and stoppages(pool, scenario.after):
         detail = (
-            f"`nodeClassRef` names {code(name)}, and neither the cluster nor this change has such "
-            f"an EC2NodeClass, so the pool can launch no node.{_suggestion(name, known)}"
+            f"The cluster has no NodeClass {code(name)}. Without it, the pool launches no node."
         )
-        yield Note("validity", "failure", "missing-class", detail, (name,))
+        yield Note("validity", "warning", MISSING_CLASS, detail, (name,))
+    keeps_its_class = delta.live is not None and delta.live.spec.node_class == name
+    for note in _stoppages_today(delta, scenario) if keeps_its_class else ():
+        if note.code in ("class-not-ready", "pool-not-ready"):
+            detail = f"{note.text} This change may mend that, which only Karpenter can confirm."
+            yield Note("validity", "warning", "may-recover", detail, note.subjects)
+    added = _architectures(delta.name, scenario.after) - _architectures(delta.name, scenario.before)
+    booted = ami_architectures(pool, scenario.report)
+    if booted is not None and (lacking := added - booted):
+        detail = (
+            f"The node class {code(name)} has no AMI for {names(lacking)}, so no such node can "
+            "launch, and the forecast counts on none."
+        )
+        yield Note("validity", "unsafe", "no-ami", detail, about(lacking))
+    elif booted is None and added and delta.live and node_class and not node_class.ami_alias:
+        detail = (
+            f"Only AWS knows whether the node class {code(name)} has an AMI for {names(added)}."
+        )
+        if not pool.spec.auto_mode and "amiSelectorTerms" in node_class.digests:
+            yield Note("validity", "unsafe", "unknown-ami", detail, about(added))
+
+
+def _architectures(pool: str, cluster: Cluster) -> set[str]:
+    launcher = cluster.launchers.get(pool)
+    return {offering.instance.arch for offering in launcher.offerings()} if launcher else set()
 
 
 def _max_pods(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:

@@ -29,7 +29,7 @@ def why_no_pool(pod: Pod, blamed: str, supply: Supply, scenario: Scenario) -> st
 
 def _refusal(pod: Pod, name: str, supply: Supply) -> str:
     launcher, scheduler = supply.launchers[name], supply.cluster.scheduler
-    if not launcher.offerings():
+    if name in supply.stopped or not launcher.offerings():
         return f"{code(name)} can launch no node"
     if not supply.admits(name, replace(bare_pod(Rules()), requests=Resources(pods=1))):
         return f"in {code(name)}, DaemonSets take every pod slot of a node"

@@ -1,6 +1,6 @@
 """Which pools could launch a node for a pod, on one side of a change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -15,12 +15,16 @@ from bot.model.resources import Resources
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import taint_rejection
 from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.refusals import bare_pod, fixed_rejection
 
 
 class Supply:
-    def __init__(self, cluster: Cluster, groups: Mapping[str, Launcher]) -> None:
+    def __init__(
+        self, cluster: Cluster, groups: Mapping[str, Launcher], stopped: Collection[str] = ()
+    ) -> None:
         self.cluster = cluster
+        self.stopped = stopped  # the NodePools that can launch nothing
         self._groups = groups
         self._verdicts: dict[object, bool] = {}
 
@@ -68,7 +72,7 @@ class Supply:
     def _may_admit(self, name: str, rules: Rules) -> bool:
         """Try one sample node, which spares most pools the search of every type and zone."""
         launcher = self.launchers[name]
-        if not (offerings := launcher.offerings()):
+        if name in self.stopped or not (offerings := launcher.offerings()):
             return False
         with self.cluster.scheduler.trial():
             node = launcher.launch(offerings[0], 0).node
@@ -129,4 +133,5 @@ def supply_after(scenario: Scenario) -> Supply:
         launchers.pop(change.name, None)
         if launcher := launcher_after(change, cluster):
             launchers[change.name] = launcher
-    return Supply(cluster, launchers)
+    stopped = {pool.name for pool in cluster.report.node_pools if stoppages(pool, cluster)}
+    return Supply(cluster, launchers, stopped)

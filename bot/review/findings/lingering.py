@@ -13,6 +13,7 @@ from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
 from bot.simulation.census import Nodes, age, census, home, nodes_and_cost, only
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import most_at_once
+from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import KarpenterPool, Pool
 
@@ -32,6 +33,20 @@ _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", 
 _DEVICE = re.compile(r"gpu|^nvidia\.com/|^habana\.ai/|^aws\.amazon\.com/neuron")
 
 _Job = tuple[str, str]  # namespace and name
+
+
+def cannot_launch(pool: Pool) -> Iterator[Finding]:
+    cluster = pool.cluster
+    if not isinstance(pool, KarpenterPool) or not (stops := stoppages(pool.node_pool, cluster)):
+        return
+    sentences = ["The pool can launch no node.", *(note.text for note in stops)]
+    if waiting := [pod for pod in census(cluster).pending if pool.launcher.may_suit([pod])]:
+        longest = in_words(max(age(pod.created_at, cluster) for pod in waiting))
+        sentences.append(
+            f"{count(len(waiting), 'pod')} that it could serve waited up to {longest}, still "
+            f"Pending: {names(pod.key for pod in waiting)}."
+        )
+    yield Finding("cannot-launch", "reliability", None, None, " ".join(sentences))
 
 
 def drifted_nodes(pool: Pool) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (
 )
 
 RULES: tuple[Callable[[Pool], Iterable[Finding]], ...] = (
+    lingering.cannot_launch,
     *ANY_NODE_RULES,
     floors.node_floors,
     daemon_sets.daemon_set_overhead,
