@@ -5,19 +5,32 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from bot.model.duration import in_words
+from bot.model.duration import NEVER, parse_timer
 from bot.model.errors import InputError
-from bot.model.holds import NEW_NODE, Blocker, Explanation, Move, Obstacle, Replacement
+from bot.model.holds import NEW_NODE, Explanation, Move, Obstacle, Replacement
 from bot.model.pods import Pod
 from bot.model.text import code, count, listed, money, names
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import quotes_by_node
 from bot.review.holds.obstacles import obstacles_of
+from bot.review.states import states_of
+from bot.review.states.controller import DOWN
+from bot.review.states.karpenter import stopped_pool
+from bot.review.states.leaving import departure_of
+from bot.review.states.outlook import doubts_of, free_to_go, other_ways_out
+from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import blockers_of, placement
+from bot.simulation.blockers.cluster_autoscaler import expendable_pods
+from bot.simulation.census import age, shows_pods
 from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.lifecycle import is_going, is_initialized
+from bot.simulation.karpenter.readiness import stoppages
+from bot.simulation.karpenter.timers import SPARES_WAITING_NODES_SINCE, last_pod_events
 from bot.simulation.pool import KarpenterPool, Pool, pools_of
 from bot.simulation.removal import Market, Provisioner, Purchase, Removal, comparable, remove
+
+_RULE_NAMES = {Rule.POD_ANTI_AFFINITY: "anti-affinity", Rule.TAINT: "missing toleration"}
 
 
 def explain(name: str, cluster: Cluster) -> Explanation:
@@ -26,12 +39,30 @@ def explain(name: str, cluster: Cluster) -> Explanation:
     blockers = tuple(blockers_of(host, cluster))
     pools = pools_of(cluster, blockers)
     freeing = Freeing(cluster, pools)
-    obstacles = obstacles_of(host, freeing.pool_of.get(node.name), cluster)
-    attempt = _attempt(host, freeing, pools)
-    obstacles += attempt.obstacles
-    sentences = [*_holds(host, blockers, obstacles), attempt.sentence]
-    if len(sentences) == 1 and attempt.possible:
-        sentences.append(_nothing(host, cluster))
+    quotes = quotes_by_node(cluster).get(node.name, ())
+    with cluster.scheduler.trial():
+        if cluster.autoscaler_of(node) == "cluster-autoscaler":  # whose simulation leaves them out
+            for pod in expendable_pods(cluster):
+                cluster.scheduler.unbind(pod, cluster.scheduler.hosts[pod.node or ""])
+        attempt = _attempt(host, freeing, pools)
+    if departure := departure_of(host, cluster):  # no policy, budget or price matters any more
+        down = [found for found in states_of(host, cluster) if found.code == DOWN]
+        obstacles, blockers = [departure[0], *down], tuple(departure[1])
+        sentences = [obstacle.detail for obstacle in obstacles]
+    else:
+        pool = freeing.pool_of.get(node.name)
+        obstacles = states_of(host, cluster) + obstacles_of(host, pool, cluster) + attempt.obstacles
+        held = [f"It is held by {names(found.subject for found in blockers)}."] if blockers else []
+        sentences = [*held, *(obstacle.detail for obstacle in obstacles), attempt.sentence]
+        if blockers or obstacles or not attempt.possible:
+            sentences += other_ways_out(host, pool)
+        elif obstacles := doubts_of(host, pool, quotes, cluster):
+            sentences.append(
+                "Nothing that nodeopt can see holds it, but it cannot tell if it will go."
+            )
+            sentences += [doubt.detail for doubt in obstacles]
+        else:
+            sentences.append(free_to_go(host, pool, cluster))
     if cluster.bill_warning:
         sentences.append(cluster.bill_warning)
     return Explanation(
@@ -48,7 +79,7 @@ def explain(name: str, cluster: Cluster) -> Explanation:
         obstacles=tuple(obstacles),
         moves=attempt.moves,
         replacement=attempt.replacement,
-        karpenter_says=quotes_by_node(cluster).get(node.name, ()),
+        karpenter_says=quotes,
     )
 
 
@@ -63,26 +94,120 @@ class _Attempt(NamedTuple):
 def _attempt(host: Host, freeing: Freeing, pools: Sequence[Pool]) -> _Attempt:
     """Remove the node as its autoscaler would, were nothing in the way."""
     cluster, market = freeing.cluster, _provisioner(host, pools)
-    pods, others = host.movable(), freeing.destinations(host)
+    if not shows_pods(cluster):
+        sentence = "The report has no pods, so nodeopt cannot tell whether any holds it."
+        return _Attempt(False, sentence, (), None, [])
+    pods, every = host.movable(), freeing.destinations(host)
+    shunned = _shunned(every, pools, cluster) if host.node.node_pool else {}
+    others = [other for other in every if other not in shunned]
     seen_as = partial(market.as_seen, cluster=cluster) if market else None
     with cluster.scheduler.trial():
         without_preferences = remove(cluster, [host], list(others), market).possible
+    with cluster.scheduler.trial():
+        with_shunned = remove(cluster, [host], every, market, seen_as)
     with cluster.scheduler.trial():
         removal = remove(cluster, [host], others, market, seen_as)
         purchase = _purchase(removal, host, market)
         replacement = _replacement(purchase) if purchase else None
         moves = tuple(_move(pod, removal, host, cluster, replacement is not None) for pod in pods)
-    obstacles = [removal.obstacle] if removal.obstacle else []
+        no_purchase = _why_no_purchase(removal, purchase, host, market) if market else None
+    obstacles = list(filter(None, [removal.obstacle, no_purchase]))
     if without_preferences and not removal.possible:
         detail = "Karpenter treats its pods' preferred affinity or spread as required."
         obstacles.append(Obstacle("preferences", detail))
+    if with_shunned.possible and not removal.possible:
+        needed = (shunned[other] for other in with_shunned.moved.values() if other in shunned)
+        detail = f"Karpenter does not count on the room of {listed(sorted(set(needed)), 3)}."
+        obstacles.append(Obstacle("room-not-counted", detail, lasting=False))
     if any(map(cluster.scheduler.unreadable, pods)):
         sentence = "nodeopt cannot tell where some of its pods may run."
         return _Attempt(False, sentence, moves, replacement, obstacles)
-    sentence = _room(removal, replacement, cluster, market is not None)
+    sentence = _room(removal, replacement, cluster, market is not None, no_purchase is not None)
+    if removal.stranded and host.node.node_pool and market is None:
+        sentence += " nodeopt cannot tell whether Karpenter could launch a cheaper node for them."
     if purchase and purchase.pool.name != host.node.node_pool:
         sentence += f" Karpenter would launch it from the NodePool {code(purchase.pool.name)}."
     return _Attempt(removal.possible, sentence, moves, replacement, obstacles)
+
+
+def _shunned(hosts: Sequence[Host], pools: Sequence[Pool], cluster: Cluster) -> dict[Host, str]:
+    """Return the nodes onto which consolidation plans no pod, each named with the reason."""
+    shunned = {}
+    for pool in pools if cluster.karpenter_version >= SPARES_WAITING_NODES_SINCE else ():
+        if not isinstance(pool, KarpenterPool):
+            continue
+        wait = parse_timer(pool.spec.consolidate_after)
+        for host, at in last_pod_events(pool).items():
+            if wait != NEVER and host.node.name in cluster.node_claims and age(at, cluster) < wait:
+                shunned[host] = f"{code(host.node.name)} (its `consolidateAfter` still runs)"
+    for host in hosts:
+        if not is_initialized(host.node, cluster):
+            shunned[host] = f"{code(host.node.name)} (not initialised)"
+        elif is_going(host.node, cluster):
+            shunned[host] = f"{code(host.node.name)} (being removed)"
+    return shunned
+
+
+def _why_no_purchase(
+    removal: Removal, cheapest: Purchase | None, host: Host, provisioner: Provisioner
+) -> Obstacle | None:
+    """Say what, other than price, keeps Karpenter from replacing the node. Call it drained."""
+    if not removal.stranded:
+        return None
+    if host.node.capacity_type == "reserved":
+        detail = "It fills a capacity reservation, so to Karpenter no other node is cheaper."
+        return Obstacle("reservation", detail)
+    if removal.purchase:
+        return None
+    own = provisioner.markets[provisioner.pool_of(host).name]
+    market = provisioner.market_for(removal.stranded, [host]) or own
+    pool = market.pool
+    if stops := stoppages(pool.node_pool, pool.cluster):
+        if any(stopped_pool(host, pool.cluster)):  # which says it already
+            return None
+        why = " ".join(note.text for note in stops)
+        return Obstacle("no-launch", f"Its NodePool can launch no replacement. {why}")
+    if cheapest is None:
+        return _several_nodes(removal.stranded, host, provisioner)
+    if pool.cost_of([cheapest.offering]) >= provisioner.price(host):
+        return None
+    if not market.within_limits([host])(cheapest.offering):
+        detail = f"The `limits` of the NodePool {code(pool.name)} leave no room for a replacement."
+        return Obstacle("limits", detail)
+    detail = "A cheaper type would hold its pods, but Karpenter must take Spot or meet `minValues`."
+    return Obstacle("launch-rules", detail)
+
+
+def _several_nodes(pods: Sequence[Pod], leaving: Host, provisioner: Provisioner) -> Obstacle | None:
+    """Say what splits the pods, if new nodes would hold them and no single one does."""
+    scheduler = provisioner.pool_of(leaving).cluster.scheduler
+    launched: list[Host] = []
+    causes: dict[str, None] = {}
+
+    def launch(pod: Pod) -> Host | None:
+        market = provisioner.market_for([pod], [leaving])
+        if launched and (rejection := scheduler.rejection(pod, launched[0])):
+            causes[_split_in_words(pod, rejection)] = None
+        new = market.pool.launcher.launch_for(pod) if market else None
+        launched.extend([new] if new else [])
+        return new
+
+    with scheduler.trial():
+        left = scheduler.place(pods, [], launch)
+    if left or len(launched) < 2:
+        return None
+    detail = (
+        f"Removing it takes {len(launched):,} new nodes, because of {listed(causes, 3)}. "
+        "Consolidation launches at most one new node, so Karpenter will not act."
+    )
+    return Obstacle("several-new-nodes", detail)
+
+
+def _split_in_words(pod: Pod, rejection: Rejection) -> str:
+    if rejection.rule is Rule.RESOURCES:
+        return f"its pods' need for more {code(rejection.subject)} than one node has"
+    rule = _RULE_NAMES.get(rejection.rule, rejection.rule.replace("-", " "))
+    return f"the {rule} of {code(pod.workload_key)} ({code(rejection.subject)})"
 
 
 def _provisioner(host: Host, pools: Sequence[Pool]) -> Provisioner | None:
@@ -139,14 +264,12 @@ def _move(pod: Pod, removal: Removal, own: Host, cluster: Cluster, replaced: boo
     return Move(pod.key, NEW_NODE if replaced else None, why)
 
 
-def _holds(host: Host, blockers: Sequence[Blocker], obstacles: Sequence[Obstacle]) -> list[str]:
-    leaving = ["It is already being deleted."] if host.node.deleted_at else []
-    blocked = [f"It is held by {names(each.subject for each in blockers)}."] if blockers else []
-    return [*leaving, *blocked, *(each.detail for each in obstacles)]
-
-
 def _room(
-    removal: Removal, replacement: Replacement | None, cluster: Cluster, launches: bool
+    removal: Removal,
+    replacement: Replacement | None,
+    cluster: Cluster,
+    launches: bool,
+    is_ruled_out: bool,
 ) -> str:
     if not removal.stranded:
         return "Its pods all fit on other nodes." if removal.moved else "It has no pod to move."
@@ -157,16 +280,11 @@ def _room(
         f" at {money(replacement.monthly, cluster.currency)} a month" if replacement.monthly else ""
     )
     new = f"{code(replacement.instance_type)}{price}"
+    if is_ruled_out:
+        return f"{left}. The cheapest node that holds them is {new}."
     if removal.purchase:
         return f"{left}, and a cheaper {new} would hold them."
     return f"{left}. The cheapest node that holds them is {new}, which saves nothing."
-
-
-def _nothing(host: Host, cluster: Cluster) -> str:
-    if cluster.autoscaler_of(host.node) == "karpenter":
-        return "Nothing that nodeopt can see holds it, so Karpenter should consolidate it soon."
-    wait = in_words(cluster.cluster_autoscaler.unneeded_time)
-    return f"It should go after {wait}. If it stays, its group is probably at its minimum size."
 
 
 def _percent(part: int, whole: int) -> int:

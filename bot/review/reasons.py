@@ -11,6 +11,7 @@ from bot.model.resources import Resources
 from bot.model.samples import OLDEST_REPORT
 from bot.model.text import code, count, money, names
 from bot.review.best_case import packing_for
+from bot.review.states.karpenter import used_up
 from bot.simulation.fit import Packing
 from bot.simulation.group_sizing import scales
 from bot.simulation.karpenter.budgets import Reason, most_at_once
@@ -86,6 +87,9 @@ def why_held_back(pool: Pool, week: Week) -> Note | None:
     if not (_may_go(pool, "Empty") or _may_go(pool, "Underutilized")):
         text = "Its disruption budgets never let a node go. Open them for some hours first."
         return _reason("no-budget", text)
+    for obstacle in used_up(pool.node_pool, "Underutilized", pool.cluster):
+        if obstacle.lasting:
+            return _reason(obstacle.code, obstacle.detail, "unjudged")
     return None
 
 

@@ -104,7 +104,7 @@ class Market:
         """Return whether one node within the limits would hold the pods, at any price or none."""
         if not self.pool.launcher.may_suit(pods):
             return False
-        needed, within = Resources.total(pod.requests for pod in pods), self._within_limits(leaving)
+        needed, within = Resources.total(pod.requests for pod in pods), self.within_limits(leaving)
         fitting = filter(within, _at_least(needed, self._stock.largest_first))
         if all(self.pool.launcher.site_for(pods, needed, offering) is None for offering in fitting):
             return False
@@ -157,13 +157,13 @@ class Market:
         end = None if below is None else bisect_left(self._stock.prices, below)
         return _at_least(needed, islice(self._stock.offerings, end))
 
-    def _within_limits(self, leaving: Sequence[Host]) -> _Filter:
+    def within_limits(self, leaving: Sequence[Host]) -> _Filter:
         own = [host for host in leaving if host in self.running] if self.spec.limits else []
         return within_limits(self.spec.limits, self.running, own)
 
     def _launchable(self, pods: Sequence[Pod], leaving: Sequence[Host]) -> _Filter:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
-        within = self._within_limits(leaving)
+        within = self.within_limits(leaving)
         if not (self._stock.sells_spot and all(map(_may_run_on_spot, pods))):
             return lambda offering: not _is_spot(offering) and within(offering)
         needed = Resources.total(pod.requests for pod in pods)

@@ -6,7 +6,6 @@ from datetime import timedelta
 from functools import cached_property
 
 from bot.impact.evictions import MOVE_THE_DATA, data_notes, holds_data, node_data_notes
-from bot.impact.node_pools.replacement import grace_on
 from bot.impact.pool_checks.budget_hours import budget_blocks_consolidation
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model import keys
@@ -16,6 +15,7 @@ from bot.model.pods import Pod
 from bot.model.text import code, names
 from bot.scheduling.scheduler import Host
 from bot.simulation.karpenter.budgets import most_at_once
+from bot.simulation.karpenter.lifecycle import grace_on
 from bot.simulation.karpenter.readiness import grace_of
 from bot.simulation.pool import KarpenterPool
 
@@ -84,11 +84,11 @@ class Exposure:
     def _fate(self, pod: Pod, consolidated: Collection[str]) -> tuple[Level, str] | None:
         """Return how sure the pod's data is to go, and the cure. None if it is as safe as today."""
         node = pod.node or ""
-        if node in self._forced and grace_on(node, self._delta, self._cluster):
+        if node in self._forced and grace_on(node, self._before.spec, self._cluster):
             return "failure", _OVERRIDDEN
         if self._overrides_opt_outs_later() and _is_annotated(pod):
             return "unsafe", _OVERRIDDEN
-        if node in self._drifting and grace_on(node, self._delta, self._cluster):
+        if node in self._drifting and grace_on(node, self._before.spec, self._cluster):
             return "unsafe", _OVERRIDDEN
         if _is_annotated(pod):
             return None

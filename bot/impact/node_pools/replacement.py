@@ -12,18 +12,10 @@ from bot.model.karpenter import NodePool
 from bot.model.notes import Note, about
 from bot.model.text import count, listed, names
 from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
-from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import most_at_once, timetable
-from bot.simulation.karpenter.readiness import grace_of
+from bot.simulation.karpenter.lifecycle import grace_on, has_lasted, in_budgets
 
 _MOST_STALLS = 3
-
-
-def grace_on(node: str, delta: PoolDelta, cluster: Cluster) -> str | None:
-    """Return the `terminationGracePeriod` that a node was launched with, which it keeps."""
-    if claim := cluster.node_claims.get(node):
-        return claim.termination_grace_period
-    return grace_of(delta.live.spec) if delta.live else None
 
 
 def replacement_of(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
@@ -81,10 +73,17 @@ def _pace(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Note:
             "stay as they are until they expire or the budgets change."
         )
         return Note("replacement", "warning", "drift-blocked", detail)
-    if len(unready := _unready(delta, scenario)) >= most:
+    own = (node for node in scenario.today.report.nodes if node.node_pool == delta.name)
+    stuck = [
+        node.name
+        for node in in_budgets(own, scenario.today)[1]
+        if not node.ready or has_lasted(node, scenario.today)
+    ]
+    if len(stuck) >= most:
         detail = (
-            f"Nodes that are not ready ({names(unready, 3)}) use up the budgets, which allow "
-            f"{count(most, 'node')} at best. Drift takes none until they recover or are removed."
+            f"Nodes that are not ready, or stuck in a drain ({names(stuck, 3)}), use up the "
+            f"budgets, which allow {count(most, 'node')} at best. Drift takes none until they "
+            "recover or are removed."
         )
         return Note("replacement", "warning", "budget-used-up", detail)
     allowed = slots_in_words(timetable(budgets, "Drifted", size, now))
@@ -94,22 +93,13 @@ def _pace(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Note:
     return Note("replacement", "warning" if most == size > 1 else "notice", "pace", detail)
 
 
-def _unready(delta: PoolDelta, scenario: Scenario) -> list[str]:
-    """Return the unready nodes that count against the budgets: not those still starting."""
-    claims = scenario.today.node_claims
-    states = {name: claims[name].conditions for name in delta.nodes if name in claims}
-    starting = {name for name, met in states.items() if met and "Initialized" not in met}
-    nodes = (scenario.today.scheduler.hosts[name].node for name in delta.nodes)
-    return [node.name for node in nodes if not (node.ready or node.name in starting)]
-
-
 def _stalls(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
     """Name the pods that hold the replacement up, and those that are deleted all the same."""
     stalled, forced, periods = [], [], set()
     for blocker in scenario.holders_of(delta.at_stake):
         if delta.is_deleted and blocker.reason not in OVERRIDDEN_BY_GRACE:
             continue
-        grace = grace_on(blocker.node, delta, scenario.today)
+        grace = grace_on(blocker.node, delta.live.spec if delta.live else None, scenario.today)
         if grace and blocker.reason in OVERRIDDEN_BY_GRACE:
             forced.append(blocker)
             periods.add(grace)

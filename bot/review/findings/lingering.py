@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from bot.model.duration import in_words
+from bot.model.holds import Obstacle
 from bot.model.pods import Pod
 from bot.model.review import Finding, FindingImpact
 from bot.model.text import code, count, names
+from bot.review.states.karpenter import uninitialized
+from bot.review.states.leaving import departure_of
 from bot.simulation.blockers.karpenter import OVERRIDDEN_BY_GRACE
 from bot.simulation.census import Nodes, age, census, home, nodes_and_cost, only
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import most_at_once
+from bot.simulation.karpenter.lifecycle import has_lasted
 from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import KarpenterPool, Pool
@@ -47,6 +51,26 @@ def cannot_launch(pool: Pool) -> Iterator[Finding]:
             f"Pending: {names(pod.key for pod in waiting)}."
         )
     yield Finding("cannot-launch", "reliability", None, None, " ".join(sentences))
+
+
+def stuck_nodes(pool: Pool) -> Iterator[Finding]:
+    """Yield one finding for the nodes that never started, and one for those that never left."""
+    cluster = pool.cluster
+    stuck: dict[str, dict[str, Obstacle]] = defaultdict(dict)
+    for host in cluster.hosts if isinstance(pool, KarpenterPool) else ():
+        if host.node.node_pool != pool.name:
+            continue
+        departure = departure_of(host, cluster)
+        obstacle = departure[0] if departure else next(uninitialized(host, cluster), None)
+        if obstacle and obstacle.lasting and (not departure or has_lasted(host.node, cluster)):
+            stuck["stuck-draining" if departure else "never-initialized"][host.node.name] = obstacle
+    for name, obstacles in stuck.items():
+        nodes = sorted(obstacles)
+        detail = (
+            f"Karpenter cannot remove {nodes_and_cost(nodes, cluster)}: {names(nodes, 3)}. "
+            f"Take {code(nodes[0])}. {obstacles[nodes[0]].detail}"
+        )
+        yield Finding(name, "saving", None, only(nodes), detail)
 
 
 def drifted_nodes(pool: Pool) -> Iterator[Finding]:

@@ -28,6 +28,7 @@ RULES: tuple[Callable[[Pool], Iterable[Finding]], ...] = (
     daemon_sets.daemon_set_opted_out,
     scale_down.just_above_threshold,
     scale_down.at_minimum_size,
+    lingering.stuck_nodes,
     lingering.drifted_nodes,
     pod_settings.karpenter_on_own_nodes,
 )

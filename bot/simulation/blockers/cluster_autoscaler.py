@@ -126,7 +126,7 @@ def local_storage(pod: Pod, cluster: Cluster) -> Verdict | None:
 
 def stranded(pod: Pod, cluster: Cluster) -> Verdict | None:
     """Expendable pods take no room in the autoscaler's simulation."""
-    if not (verdict := nowhere_else(pod, cluster)) or not (expendable := _expendable(cluster)):
+    if not (verdict := nowhere_else(pod, cluster)) or not (expendable := expendable_pods(cluster)):
         return verdict
     scheduler = cluster.scheduler
     with scheduler.trial():
@@ -136,7 +136,7 @@ def stranded(pod: Pod, cluster: Cluster) -> Verdict | None:
 
 
 @once_per_cluster
-def _expendable(cluster: Cluster) -> list[Pod]:
+def expendable_pods(cluster: Cluster) -> list[Pod]:
     return [pod for host in cluster.hosts for pod in host.movable() if _is_expendable(pod, cluster)]
 
 

@@ -19,7 +19,7 @@ from bot.simulation.cluster import Cluster
 # The reasons that stop a drain only until the node's `terminationGracePeriod` runs out.
 OVERRIDDEN_BY_GRACE = ("do-not-disrupt", "pdb-at-zero", "several-pdbs")
 
-_DISRUPTED = Taint("karpenter.sh/disrupted", "NoSchedule")
+DISRUPTED = Taint("karpenter.sh/disrupted", "NoSchedule")
 
 
 def opted_out(pod: Pod, cluster: Cluster) -> Verdict | None:
@@ -42,9 +42,13 @@ def opted_out(pod: Pod, cluster: Cluster) -> Verdict | None:
     )
 
 
+def _is_drained(pod: Pod) -> bool:
+    return not (pod.controlled_by("Node") or tolerates(pod.rules.tolerations, DISRUPTED))
+
+
 def protected_by_budget(pod: Pod, cluster: Cluster) -> Verdict | None:
     budgets = cluster.budgets_of(pod)
-    if not budgets or pod.controlled_by("Node") or tolerates(pod.rules.tolerations, _DISRUPTED):
+    if not budgets or not _is_drained(pod):
         return None
     if len(budgets) == 1 and budgets[0].always_evicts_unhealthy and pod.ready is False:
         return None
@@ -80,5 +84,15 @@ _RULES: tuple[BlockerRule, ...] = (opted_out, protected_by_budget, claims_device
 
 def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
     for rule in () if pod.terminating else _RULES:
+        if verdict := rule(pod, cluster):
+            yield verdict
+
+
+def drain_verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
+    """Yield what holds up a drain that has begun. It evicts a pod that has nowhere to go."""
+    if pod.terminating or not _is_drained(pod):
+        return
+    # The Eviction API asks no budget about a pod that has not started.
+    for rule in (opted_out,) if pod.phase == "Pending" else (opted_out, protected_by_budget):
         if verdict := rule(pod, cluster):
             yield verdict

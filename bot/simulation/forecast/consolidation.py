@@ -13,14 +13,13 @@ from bot.scheduling.scheduler import Host
 from bot.simulation.forecast.expiry import share_of_life_left
 from bot.simulation.forecast.fleet import Fleet
 from bot.simulation.karpenter.budgets import Reason, most_at_once
-from bot.simulation.karpenter.timers import pod_churn
+from bot.simulation.karpenter.timers import SPARES_WAITING_NODES_SINCE, pod_churn
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import Removal
 
 _MOST_MERGED = 100
 _STEPS_TO_RANK = 10  # one node
 _SORTS_BY_PRICE_SINCE = (1, 14)
-_SPARES_WAITING_NODES_SINCE = (1, 14)
 _LEAST_BALANCED_SCORE = 0.5
 _MOVE_TIME = timedelta(minutes=1)  # the search, its 15 seconds of validation, a launch and a drain
 
@@ -87,7 +86,7 @@ class Consolidation:
 
     def _spared_nodes(self) -> set[Host]:
         fleet = self._fleet
-        if fleet.cluster.karpenter_version < _SPARES_WAITING_NODES_SINCE:
+        if fleet.cluster.karpenter_version < SPARES_WAITING_NODES_SINCE:
             return set()
         restless = (name for name, policy in self._policies.items() if policy.always_waits)
         return {*self._waiting, *(host for name in restless for host in fleet.hosts_of(name))}

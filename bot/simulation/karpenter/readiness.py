@@ -17,6 +17,7 @@ from bot.simulation.cluster import Cluster
 MISSING_CLASS = "missing-class"
 LIFETIME_LIMIT = "lifetime-limit"
 
+_NO_AMI = "no-ami"
 _AUTO_MODE_GRACE = "24h"  # which EKS gives the NodeClaims of a pool that sets none
 _AUTO_MODE_LIFETIME = timedelta(days=21)
 _KUBELET_MINOR = re.compile(r"v?1\.([0-9]{1,4})")
@@ -36,6 +37,11 @@ def stoppages(pool: NodePool, cluster: Cluster) -> list[Note]:
             *_no_ami(pool, node_class, cluster),
         ]
     return [*of_class, *_unready_pool(pool, cluster, bool(of_class)), *_lives_too_long(pool)]
+
+
+def is_unready(pool: NodePool, cluster: Cluster) -> bool:
+    """Tell whether Karpenter knows that the pool is stopped, and so leaves it out of its plans."""
+    return any(note.code not in (_NO_AMI, LIFETIME_LIMIT) for note in stoppages(pool, cluster))
 
 
 def class_of(pool: NodePool, report: ClusterReport) -> NodeClass | None:
@@ -133,7 +139,7 @@ def _no_ami(pool: NodePool, node_class: NodeClass, cluster: Cluster) -> Iterator
     for entry in pool.spec.requirements if node_class.ami_family != "Custom" else ():
         if entry.key == keys.OS and not entry.allows(system):
             text = f"{named} has AMIs for {code(system)} only, and the pool needs {code(entry)}."
-            yield _stop("no-ami", text, keys.OS)
+            yield _stop(_NO_AMI, text, keys.OS)
             return
     booted = ami_architectures(pool, cluster.report)
     if booted is None:
@@ -146,7 +152,7 @@ def _no_ami(pool: NodePool, node_class: NodeClass, cluster: Cluster) -> Iterator
             f"{named} has an AMI only for {names(booted)}{ids}, and the pool allows only "
             f"{names(wanted)}. Select an AMI for that in `amiSelectorTerms`."
         )
-        yield _stop("no-ami", text, *wanted)
+        yield _stop(_NO_AMI, text, *wanted)
 
 
 def _unready_pool(pool: NodePool, cluster: Cluster, blames_class: bool) -> Iterator[Note]:

@@ -12,6 +12,9 @@ from bot.model.record import Record
 from bot.scheduling.scheduler import Host
 from bot.simulation.pool import Pool
 
+# From this version, consolidation plans no pod onto a node whose clock still runs.
+SPARES_WAITING_NODES_SINCE = (1, 14)
+
 _MINUTE = timedelta(minutes=1)
 _FILLING = timedelta(minutes=10)  # a new node's first pods are no sign of churn
 _SHORT_RUN = timedelta(minutes=5)
