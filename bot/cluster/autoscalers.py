@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
+from msgspec.structs import replace
+
 from bot.cluster.schema import Metadata, Present, Schema
 from bot.model.holds import AutoscalerName
 from bot.model.labels import Labels
@@ -97,19 +99,24 @@ class Launcher(Schema):
 def find_autoscaler(
     deployment: Metadata, labels: Labels, containers: Sequence[Launcher]
 ) -> tuple[AutoscalerName, Autoscaler] | None:
-    def autoscaler(container: Launcher, settings: dict[str, str | None]) -> Autoscaler:
+    def autoscaler(
+        container: Launcher, settings: dict[str, str | None], has_flags: bool
+    ) -> Autoscaler:
         labelled = _VERSION.match(labels.get("app.kubernetes.io/version", ""))
         version = container.version or (labelled[1] if labelled else None)
-        return Autoscaler(deployment.namespace, deployment.name, version, settings)
+        found = Autoscaler(deployment.namespace, deployment.name, version, settings, container.name)
+        if not has_flags:
+            return found
+        return replace(found, settings_in="args" if container.args else "command")
 
     for container in containers:
         if _is_karpenter(container, labels, alone=len(containers) == 1):
-            settings = container.variables(_KARPENTER_FLAGS) | container.flags(_KARPENTER_FLAGS)
-            return "karpenter", autoscaler(container, settings)
+            flags = container.flags(_KARPENTER_FLAGS)
+            settings = container.variables(_KARPENTER_FLAGS) | flags
+            return "karpenter", autoscaler(container, settings, "feature-gates" in flags)
         if _is_cluster_autoscaler(container):
-            return "cluster-autoscaler", autoscaler(
-                container, container.flags(_CLUSTER_AUTOSCALER_FLAGS)
-            )
+            flags = container.flags(_CLUSTER_AUTOSCALER_FLAGS)
+            return "cluster-autoscaler", autoscaler(container, flags, has_flags=True)
     return None
 
 

@@ -1,12 +1,12 @@
 """A pod's effective requests (component-helpers, resource/helpers.go, `PodRequests`)."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import field
 from msgspec.structs import replace
 
 from bot.cluster.schema import Schema, Time
-from bot.model.containers import Container, ContainerRole
+from bot.model.containers import Container, ContainerRole, pod_total
 from bot.model.quantity import Quantity, to_millis
 from bot.model.resources import Resources, amount_of
 
@@ -106,10 +106,7 @@ class PodResources(Schema):
         return [*self.containers, *(each for each in self.init_containers if each.sidecar)]
 
     def container_records(self) -> tuple[Container, ...]:
-        first = (
-            init.record("sidecar" if init.sidecar else "init") for init in self.init_containers
-        )
-        return (*first, *(container.record("main") for container in self.containers))
+        return tuple(container.record(role) for role, container in self._in_order())
 
     def requests(
         self, statuses: Iterable[ContainerStatus] = (), resize_infeasible: bool = False
@@ -141,18 +138,13 @@ class PodResources(Schema):
                 sizes.append(container.requested())
             return _largest(*map(_millis, sizes))
 
-        return self._total(held)
+        return pod_total((role, held(container)) for role, container in self._in_order())
 
-    def _total(self, requested: Callable[[ContainerSpec], _Millis]) -> _Millis:
-        sidecars: _Millis = {}
-        starting: _Millis = {}
+    def _in_order(self) -> Iterator[tuple[ContainerRole, ContainerSpec]]:
         for container in self.init_containers:
-            with_sidecars = _sum(sidecars, requested(container))
-            starting = _largest(starting, with_sidecars)
-            if container.sidecar:
-                sidecars = with_sidecars
-        running = _sum(sidecars, *map(requested, self.containers))
-        return _largest(running, starting)
+            yield "sidecar" if container.sidecar else "init", container
+        for container in self.containers:
+            yield "main", container
 
 
 def amounts(quantities: Mapping[str, Quantity]) -> dict[str, int]:

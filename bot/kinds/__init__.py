@@ -4,17 +4,24 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from bot.kinds import node_class, node_group, node_pool
+from msgspec.structs import replace
+
+from bot.kinds import autoscaler, budget, node_class, node_group, node_pool, scaler, workload
 from bot.kinds.kind import Kind, Objects
 from bot.model.changes import Change
 from bot.model.patches import Patch, Target
 
 __all__ = ["KINDS", "Objects", "apply", "as_change", "by_target"]
 
+# In the order of application: a budget counts the pods that its workloads' patches leave.
 KINDS: tuple[Kind[Any], ...] = (
     node_pool.KIND,
     node_class.KIND,
     node_group.KIND,
+    autoscaler.KIND,
+    *workload.KINDS,
+    scaler.KIND,
+    budget.KIND,
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
 
@@ -27,10 +34,16 @@ def by_target(patches: Iterable[Patch]) -> dict[Target, list[Patch]]:
 
 
 def apply(objects: Objects, patches: Iterable[Patch]) -> Objects:
-    for target, own in by_target(patches).items():
-        objects = _BY_NAME[target.kind].apply(objects, target, own)
+    grouped = by_target(patches)
+    for kind in KINDS:
+        if own := {target: some for target, some in grouped.items() if target.kind == kind.name}:
+            objects = kind.apply(objects, own)
     return objects
 
 
-def as_change(patch: Patch) -> Change:
-    return _BY_NAME[patch.target.kind].as_change(patch)
+def as_change(patch: Patch, pool: Target) -> Change:
+    """Return a patch of a proposal for `pool` as a reader sees it."""
+    change = _BY_NAME[patch.target.kind].as_change(patch)
+    if change.target or patch.target == pool:
+        return change
+    return replace(change, target=str(patch.target))

@@ -1,5 +1,6 @@
 """EC2NodeClasses. A path is a field of the record, or the digest of one field of the spec."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -22,14 +23,12 @@ _RESOLVED_FROM = {
 }
 
 
-def _find(objects: Objects, target: Target) -> NodeClass | None:
-    return next((found for found in objects.report.node_classes if found.name == target.name), None)
+def _live(objects: Objects) -> dict[Target, NodeClass]:
+    return {Target(NODE_CLASS, found.name): found for found in objects.report.node_classes}
 
 
-def _put(objects: Objects, target: Target, node_class: NodeClass | None) -> Objects:
-    classes = {other.name: other for other in objects.report.node_classes}
-    kept = filter(None, (classes | {target.name: node_class}).values())
-    return replace(objects, report=replace(objects.report, node_classes=tuple(kept)))
+def _put(objects: Objects, classes: Mapping[Target, NodeClass]) -> Objects:
+    return replace(objects, report=replace(objects.report, node_classes=tuple(classes.values())))
 
 
 def _values(node_class: NodeClass) -> Values:
@@ -67,4 +66,4 @@ def _as_change(patch: Patch) -> Change:
     return Change(patch.path[-1], str(patch.before), str(patch.after))
 
 
-KIND = Kind(NODE_CLASS, _find, _put, _values, _with_values, _as_change)
+KIND = Kind(NODE_CLASS, _live, _put, _values, _with_values, _as_change)

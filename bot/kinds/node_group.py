@@ -1,6 +1,6 @@
 """Managed node groups. A path is one of Terraform's arguments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -15,13 +15,12 @@ from bot.model.patches import NODE_GROUP, Patch, Rollout, Target
 LATEST_IMAGE = ("latest_image",)
 
 
-def _find(objects: Objects, target: Target) -> GroupDefinition | None:
-    return objects.groups.get(target.name)
+def _live(objects: Objects) -> dict[Target, GroupDefinition]:
+    return {Target(NODE_GROUP, name): group for name, group in objects.groups.items()}
 
 
-def _put(objects: Objects, target: Target, group: GroupDefinition | None) -> Objects:
-    others = {name: other for name, other in objects.groups.items() if name != target.name}
-    return replace(objects, groups=others | {target.name: group} if group else others)
+def _put(objects: Objects, groups: Mapping[Target, GroupDefinition]) -> Objects:
+    return replace(objects, groups={target.name: group for target, group in groups.items()})
 
 
 def _values(group: GroupDefinition) -> Values:
@@ -42,7 +41,7 @@ def _written(value: Any) -> Value:
     return value if isinstance(value, tuple) else str(value)
 
 
-KIND = Kind(NODE_GROUP, _find, _put, _values, _with_values, _as_change)
+KIND = Kind(NODE_GROUP, _live, _put, _values, _with_values, _as_change)
 
 
 def patches_between(name: str, before: GroupDefinition, after: GroupDefinition) -> Iterator[Patch]:

@@ -1,7 +1,7 @@
 """NodePools. A path is a field of the spec, or one entry of a list or map in it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -31,14 +31,12 @@ _MAPS = ("labels", "limits")
 _TAINTS = ("taints", "startup_taints")
 
 
-def _find(objects: Objects, target: Target) -> NodePool | None:
-    return objects.report.node_pool(target.name)
+def _live(objects: Objects) -> dict[Target, NodePool]:
+    return {Target(NODE_POOL, pool.name): pool for pool in objects.report.node_pools}
 
 
-def _put(objects: Objects, target: Target, pool: NodePool | None) -> Objects:
-    pools = {other.name: other for other in objects.report.node_pools} | {target.name: pool}
-    report = replace(objects.report, node_pools=tuple(filter(None, pools.values())))
-    return replace(objects, report=report)
+def _put(objects: Objects, pools: Mapping[Target, NodePool]) -> Objects:
+    return replace(objects, report=replace(objects.report, node_pools=tuple(pools.values())))
 
 
 def _values(pool: NodePool) -> Values:
@@ -86,7 +84,7 @@ def _as_change(patch: Patch) -> Change:
     return Change(new.key, old, new.values)
 
 
-KIND = Kind(NODE_POOL, _find, _put, _values, _with_values, _as_change, _meaning)
+KIND = Kind(NODE_POOL, _live, _put, _values, _with_values, _as_change, _meaning)
 
 
 def differing(one: NodePoolSpec, other: NodePoolSpec) -> list[str]:

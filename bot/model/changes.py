@@ -1,4 +1,4 @@
-"""A change to one field of a pool."""
+"""A change to one field, as a reader sees it and as `nodeopt edit` takes it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,11 +19,16 @@ Value = str | tuple[str, ...]
 
 
 class Change(Record):
-    """`field` is a disruption setting, or a requirement's key with its `In` values in order."""
+    """One field's old and new value. An empty `after` removes the field.
+
+    A NodePool's field is a disruption setting, or a requirement's key with its `In` values in
+    order. A node group's is an argument. Any other object's is a path in its manifest.
+    """
 
     field: str
     before: Value | None
     after: Value
+    target: str = ""  # KIND/NAMESPACE/NAME, unless it is the pool that the change is proposed for
 
 
 def values_of(value: Value | None) -> tuple[str, ...]:

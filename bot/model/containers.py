@@ -1,5 +1,6 @@
 """Containers as a workload's template writes them, and as they run."""
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -18,6 +19,21 @@ class Container(Stored, gc=False):  # as with Pod: in no cycle, and there are ma
     # By resource, CPU in millicores. What is not written is absent, and a written 0 is kept.
     requests: dict[str, int] = field(default_factory=dict)
     limits: dict[str, int] = field(default_factory=dict)
+
+
+def pod_total(containers: Iterable[tuple[ContainerRole, Mapping[str, int]]]) -> dict[str, int]:
+    """Return what a pod needs of each resource, given its containers' amounts in their order.
+
+    That is the most at any step of its start (component-helpers, resource/helpers.go).
+    """
+    running: dict[str, int] = {}
+    most: dict[str, int] = {}
+    for role, amounts in containers:
+        step = running | {name: running.get(name, 0) + own for name, own in amounts.items()}
+        most |= {name: max(amount, most.get(name, 0)) for name, amount in step.items()}
+        if role != "init":
+            running = step
+    return most
 
 
 class PodTemplate(Stored):

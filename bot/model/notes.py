@@ -11,13 +11,14 @@ Level = Literal[
     "failure",  # fails a plan
     "unjudged",  # safety could not be judged, so a plan needs a person's action
     "unsafe",  # a warning to a person, and nodeopt itself proposes no such change
+    "manual",  # nodeopt prices the change, and leaves it to a person
     "warning",
     "unknown",  # something other than safety could not be worked out
     "notice",
     "step",  # for whoever merges
 ]
 
-_STOPPING = ("failure", "unjudged", "unsafe")
+_STOPPING = ("failure", "unjudged", "unsafe", "manual")
 
 
 class Note(Record):

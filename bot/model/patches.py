@@ -8,6 +8,10 @@ from bot.model.record import Record
 NODE_POOL = "NodePool"
 NODE_CLASS = "EC2NodeClass"
 NODE_GROUP = "NodeGroup"
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
+BUDGET = "PodDisruptionBudget"
+SCALER = "HorizontalPodAutoscaler"
+AUTOSCALER = "Autoscaler"  # the settings of Karpenter or the Cluster Autoscaler
 
 Path = tuple[str, ...]
 # How the deployer carries a patch out. Karpenter's objects always change in place.
@@ -23,6 +27,15 @@ class Target(Record, order=True):
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        kind, *namespace, name = text.split("/")
+        return cls(kind, name, "".join(namespace))
+
+    @property
+    def makes_nodes(self) -> bool:
+        return self.kind in (NODE_POOL, NODE_CLASS, NODE_GROUP)
 
 
 class Patch(Record):
@@ -46,10 +59,11 @@ class Part(Record):
     pool: Target
     patches: tuple[Patch, ...]
     needs: tuple[str, ...] = ()  # the ids of the parts that it builds on
+    subject: Target | None = None  # of a lever that has a part for each workload
 
     @property
     def id(self) -> str:
-        return f"{self.lever}:{self.pool}"
+        return f"{self.lever}:{self.subject or self.pool}"
 
 
 def patches_of(parts: Iterable[Part]) -> tuple[Patch, ...]:

@@ -65,3 +65,13 @@ def spelt_cpu(millis: int) -> str:
 
 def spelt_bytes(size_bytes: int) -> str:
     return f"{round(size_bytes / GIB, 1):g}Gi" if size_bytes >= GIB else f"{size_bytes / MIB:.0f}Mi"
+
+
+def spelt_exactly(resource: str, amount: int) -> str:
+    """Return an amount as a manifest would spell it, with nothing rounded."""
+    if resource == "cpu":
+        return spelt_cpu(amount)
+    for suffix, unit in (("Gi", GIB), ("Mi", MIB), ("G", 10**9), ("M", 10**6), ("Ki", 1024)):
+        if amount and amount % unit == 0:
+            return f"{amount // unit}{suffix}"
+    return str(amount)

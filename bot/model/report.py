@@ -1,7 +1,7 @@
 """One cluster at one moment: all that the review may know of it."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import field
 
@@ -18,6 +18,7 @@ from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.labels import Selector
 from bot.model.nodes import Node
 from bot.model.pods import NodeTerm, Owner, Pod
+from bot.model.quantity import scaled_count
 from bot.model.record import Stored
 from bot.model.resources import Resources
 
@@ -120,6 +121,15 @@ class DisruptionBudget(Stored):
     owner: Owner | None = None
     marks: DeployMarks | None = None  # None in format 1
 
+    def evictions_among(self, healthy_pods: int) -> int:
+        """Return how many of so many pods it lets go. Its controller rounds percentages up."""
+        if self.max_unavailable is not None:
+            allowed = scaled_count(self.max_unavailable, healthy_pods)
+            return healthy_pods if allowed is None else allowed
+        if self.min_available is not None:
+            return max(healthy_pods - (scaled_count(self.min_available, healthy_pods) or 0), 0)
+        return 0  # with neither field the controller expects no pods, and allows none to go
+
 
 class Claim(Stored):
     namespace: str
@@ -183,6 +193,8 @@ class Autoscaler(Stored):
     version: str | None = None
     # By flag name, such as `feature-gates`. None is a value that comes from a Secret or ConfigMap.
     settings: dict[str, str | None] = field(default_factory=dict)
+    container: str = ""  # empty in format 1
+    settings_in: Literal["env", "args", "command"] = "env"  # where a new setting would go
 
 
 class VpcCni(Stored):

@@ -47,6 +47,11 @@ class FieldChange(Record):
         return FieldChange(path, None).field
 
 
+def pod_template_path(kind: str) -> Path:
+    """Return where a workload of this kind has its pods' template."""
+    return ("spec", *(("jobTemplate", "spec") if kind == "CronJob" else ()), "template")
+
+
 class EditRequest(Record):
     target: Target
     changes: tuple[FieldChange, ...] = ()

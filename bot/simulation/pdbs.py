@@ -1,7 +1,4 @@
-"""PodDisruptionBudgets that allow no eviction even when every pod is healthy.
-
-The arithmetic is that of Kubernetes's disruption controller, which rounds percentages up.
-"""
+"""PodDisruptionBudgets that allow no eviction even when every pod is healthy."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +8,7 @@ from typing import NamedTuple
 
 from bot.model.labels import Selector, matches
 from bot.model.pods import Owner, Pod
-from bot.model.quantity import is_count, scaled_count
+from bot.model.quantity import is_count
 from bot.model.report import ClusterReport, DisruptionBudget, HorizontalAutoscaler
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
@@ -32,7 +29,7 @@ def never_allows(budget: DisruptionBudget, cluster: Cluster) -> bool:
     covered = covered_by(budget, cluster)
     if budget.disruptions_allowed > 0 and not any(each.scaler for each in covered):
         return False
-    return bool(covered) and _allows_none(budget, sum(each.fewest for each in covered))
+    return bool(covered) and not budget.evictions_among(sum(own.fewest for own in covered))
 
 
 def covered_by(budget: DisruptionBudget, cluster: Cluster) -> list[Covered]:
@@ -46,16 +43,7 @@ def replicas_needed(budget: DisruptionBudget, today: int) -> int | None:
     written = budget.min_available or ""
     start = max(today, int(written) if is_count(written) else 0) + 1
     tried = range(start, start + _SEARCHED_REPLICAS)
-    return next((replicas for replicas in tried if not _allows_none(budget, replicas)), None)
-
-
-def _allows_none(budget: DisruptionBudget, replicas: int) -> bool:
-    if budget.max_unavailable is not None:
-        return scaled_count(budget.max_unavailable, replicas) == 0
-    if budget.min_available is not None:
-        needed = scaled_count(budget.min_available, replicas)
-        return needed is not None and needed >= replicas
-    return True  # with neither field the controller expects no pods, and allows none to go
+    return next((replicas for replicas in tried if budget.evictions_among(replicas)), None)
 
 
 _WorkloadKey = tuple[str, Owner | None]
