@@ -9,6 +9,7 @@ from functools import cached_property
 from bot.impact.node_groups.outlook import group_outlook, may_change_size
 from bot.impact.node_pools.outlook import may_change_cost, sampling_error, system_outlook
 from bot.impact.outlook import Outlook, Unknown
+from bot.impact.pod_changes import pools_reached, with_pods_patched
 from bot.impact.scenario import Scenario
 from bot.model.patches import NODE_GROUP, NODE_POOL, Patch, Target
 from bot.pricing.commitments import Family, Removed
@@ -26,20 +27,30 @@ class Cost:
     """What a change costs, in each system of pools that it reaches."""
 
     def __init__(self, patches: Sequence[Patch], week: Week) -> None:
-        self.week = week
-        self._patches = patches
+        self._patches = [patch for patch in patches if patch.target.makes_nodes]
+        self.of_pods = tuple(patch for patch in patches if not patch.target.makes_nodes)
+        self.week = with_pods_patched(week, self.of_pods)
+        self._reached = pools_reached(week.cluster, self.week.cluster)
         self._scenarios: dict[Moment, Scenario] = {}
-        self.scenario = now = self.at(week.newest)
-        shared = pools_sharing_pods(now.deltas, now.before, now.after) if now.deltas else []
+        self.scenario = now = self.at(self.week.newest)
+        node_pools = [*now.deltas, *_names_of(NODE_POOL, self._reached)]
+        groups = [*(group.name for group in now.groups), *_names_of(NODE_GROUP, self._reached)]
+        shared = pools_sharing_pods(node_pools, now.before, now.after) if node_pools else []
         self.systems = [
             *(SystemCost(self, NODE_POOL, names) for names in shared),
-            *(SystemCost(self, NODE_GROUP, (group.name,)) for group in now.groups),
+            *(SystemCost(self, NODE_GROUP, (name,)) for name in dict.fromkeys(groups)),
         ]
 
     def at(self, moment: Moment) -> Scenario:
         if moment not in self._scenarios:
-            self._scenarios[moment] = Scenario(moment, self.week.groups, self._patches)
+            scenario = Scenario(moment, self.week.groups, self._patches, self._reached)
+            self._scenarios[moment] = scenario
         return self._scenarios[moment]
+
+    @property
+    def pools(self) -> frozenset[Target]:
+        """The pools whose nodes may change."""
+        return frozenset(Target(x.kind, name) for x in self.systems for name in x.names)
 
     @cached_property
     def freed(self) -> Removed:
@@ -71,8 +82,11 @@ class SystemCost:
 
     def __init__(self, cost: Cost, kind: str, names: Sequence[str]) -> None:
         self._cost, self.kind, self.names = cost, kind, names
-        deltas = cost.scenario.deltas
-        self.patched = [name for name in names if kind == NODE_GROUP or name in deltas]
+        now = cost.scenario
+        edited = now.deltas if kind == NODE_POOL else [group.name for group in now.groups]
+        self.edited = [name for name in names if name in edited]
+        self.reached = [x for x in names if x not in edited and now.is_reached(kind, x)]
+        self.patched = [*self.edited, *self.reached]
         self.speaker = self.patched[0]  # whose notes cover the system as a whole
         self.moments = cost.week.weighted(names)
         self.outlooks: list[Outlook] = []  # one for each of `moments`
@@ -136,6 +150,8 @@ class SystemCost:
         )
 
     def _may_change_cost(self) -> bool:
+        if any(self._cost.scenario.is_reached(self.kind, name) for name in self.names):
+            return True
         if self.kind == NODE_GROUP:
             groups = self._cost.scenario.groups
             return any(may_change_size(group) for group in groups if group.name in self.names)
@@ -166,12 +182,11 @@ class SystemCost:
     def _may_wait_for_expiry(self) -> bool:
         """Tell whether to count on expiry: not where a budget forbids consolidation."""
         scenario = self._cost.at(self.moments[-1].moment)
-        return all(
-            delta.after
-            and not delta.drift.nodes
-            and most_at_once(delta.after.spec.budgets, "Underutilized", 1, scenario.today.now)
-            for delta in map(scenario.deltas.__getitem__, self.patched)
-        )
+        if any(scenario.deltas[name].drift.nodes for name in self.edited):
+            return False
+        pools = map(scenario.report.node_pool, self.patched)
+        now = scenario.today.now
+        return all(pool and most_at_once(pool.spec.budgets, "Underutilized", 1, now) for pool in pools)
 
     def _weighted(self) -> list[tuple[Decimal, Outlook]]:
         """Return each outlook with its share of the week. With one report, the bill stands in."""
@@ -186,6 +201,10 @@ class SystemCost:
 
     def _has_nodes(self, name: str) -> bool:
         return any(moment.nodes.get(name) for moment, _ in self.moments)
+
+
+def _names_of(kind: str, pools: Iterable[Target]) -> list[str]:
+    return [pool.name for pool in pools if pool.kind == kind]
 
 
 def added_up(amounts: Iterable[Mapping[Family, Decimal]]) -> dict[Family, Decimal]:

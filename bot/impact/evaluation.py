@@ -14,6 +14,8 @@ from bot.impact.node_group_impact import node_group_impact
 from bot.impact.node_pool_impact import cannot_be_judged, node_pool_impact, with_forecast
 from bot.impact.node_pools.validity import class_in_use
 from bot.impact.outlook import Outlook
+from bot.impact.pod_changes import pod_change_notes
+from bot.impact.reached_pool_impact import reached_pool_impact
 from bot.impact.risks import RISKS, Forecasts
 from bot.impact.scenario import Scenario
 from bot.model.impact import Impact, PoolImpact
@@ -36,12 +38,14 @@ def impact_of(patches: Sequence[Patch], week: Week) -> Impact:
     orphaning = {impact.cause for impact in pools}
     for system in cost.systems:
         for name in system.patched:
-            if system.kind == NODE_GROUP or now.deltas[name].cause not in orphaning:
+            delta = now.deltas.get(name) if system.kind == NODE_POOL else None
+            if delta is None or delta.cause not in orphaning:
                 pools.append(_of_pool(name, system, cost, hours.of(system)))
     emptying = pools_that_empty_the_cluster(now)
     pools = [_with(pool, [NO_NODE_LEFT]) if pool.pool.name in emptying else pool for pool in pools]
     doubts = over_the_week([(hours.now, blind_spots(now, hours.now.placement))])
-    return Impact(tuple(pools), tuple(doubts), cost.stranded, cost.freed)
+    of_pods = tuple(pod_change_notes(cost.of_pods, week.cluster))
+    return Impact(tuple(pools), tuple(doubts), cost.stranded, cost.freed, of_pods)
 
 
 def commitment_note(stranded: Decimal, currency: str | None) -> Note:
@@ -68,7 +72,9 @@ def _of_classes_in_use(now: Scenario) -> Iterator[PoolImpact]:
 
 
 def _of_pool(name: str, system: SystemCost, cost: Cost, hours: Sequence[Hour]) -> PoolImpact:
-    if system.kind == NODE_GROUP:
+    if name in system.reached:
+        impact = reached_pool_impact(name, system, hours[0], cost.of_pods[0].target)
+    elif system.kind == NODE_GROUP:
         impact = node_group_impact(name, system, hours)
     elif dead_end := cannot_be_judged(name, cost.scenario):
         return dead_end
@@ -78,7 +84,7 @@ def _of_pool(name: str, system: SystemCost, cost: Cost, hours: Sequence[Hour]) -
         return _with(impact, _unknown_cost(name, why, cost))
     if name == system.speaker:
         impact = _with(impact, over_the_week((hour, _guarded(system, hour)) for hour in hours))
-    if system.kind == NODE_POOL:
+    if system.kind == NODE_POOL and name in system.edited:
         impact = with_forecast(impact, system, cost.scenario)
     if system.unknown:
         return _with(impact, _unknown_cost(name, system.unknown, cost))
@@ -119,7 +125,7 @@ def _cost_notes(name: str, change: Decimal, system: SystemCost, cost: Cost) -> I
         yield Note("cost", "warning", FOREIGN_BILL, cluster.bill_warning)
     yield Note("cost", "notice", "cost", _cost_in_words(change, shown, cluster.currency))
     pool = now.pool_after(name) if system.kind == NODE_POOL else None
-    if pool and change < 0 and not now.deltas[name].at_stake:
+    if pool and change < 0 and not (name in now.deltas and now.deltas[name].at_stake):
         yield from expires_soon(pool)
     if shown and change and name == system.speaker:
         forecasts = Forecasts(cluster, system, shown)

@@ -68,9 +68,12 @@ def _runs_empty(pool: Pool) -> bool:
 
 def memory_limits(outlook: Outlook) -> tuple[float, float]:
     """Return the pods' memory limits as a share of allocatable, without the change and with it."""
-    limits = sum(pod.memory_limit_bytes or pod.requests.memory_bytes for pod in outlook.pods)
-    without, after = (side.allocatable("memory_bytes") for side in (outlook.without, outlook.after))
-    return limits / max(without, 1), limits / max(after, 1)
+
+    def share(side: Side) -> float:
+        limits = sum(pod.memory_limit_bytes or pod.requests.memory_bytes for pod in side.pods)
+        return limits / max(side.allocatable("memory_bytes"), 1)
+
+    return share(outlook.without), share(outlook.after)
 
 
 def _memory_overcommit(outlook: Outlook) -> Iterator[Note]:
@@ -117,7 +120,7 @@ def _headroom(outlook: Outlook) -> Iterator[Note]:
     if not (percent and outlook.pods and outlook.after.offerings):
         return
     for resource in ("cpu_millis", "memory_bytes"):
-        without, after = (_fullness(outlook, s, resource) for s in (outlook.without, outlook.after))
+        without, after = (_fullness(side, resource) for side in (outlook.without, outlook.after))
         if after > max(1 - percent / 100, without):
             text = (
                 f"The nodes would be {after:.0%} requested, and `headroom_percent` asks that "
@@ -127,10 +130,10 @@ def _headroom(outlook: Outlook) -> Iterator[Note]:
             return
 
 
-def _fullness(outlook: Outlook, side: Side, resource: str) -> float:
+def _fullness(side: Side, resource: str) -> float:
     """Return the share that is requested, with today's DaemonSet and static pods on each node."""
-    hosts = [host for pool in outlook.without.pools.values() for host in pool.hosts]
-    moving: int = sum(getattr(pod.requests, resource) for pod in outlook.pods)
+    hosts = [host for pool in side.pools.values() for host in pool.hosts]
+    moving: int = sum(getattr(pod.requests, resource) for pod in side.pods)
     requested: int = sum(getattr(host.requested, resource) for host in hosts)
     fixed = (requested - moving) * len(side.offerings) / len(hosts)
     return (moving + fixed) / max(side.allocatable(resource), 1)

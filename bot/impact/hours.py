@@ -118,7 +118,7 @@ def _may_strand(now: Scenario, system: SystemCost) -> bool:
     """Tell whether the pools could have less room for some pod than they have today."""
     if system.kind == NODE_GROUP:
         return any(may_lose_room(group) for group in now.groups if group.name in system.names)
-    return bool(now.classes) or not all(_only_widens(now.deltas[name]) for name in system.patched)
+    return bool(now.classes) or not all(_only_widens(now.deltas[name]) for name in system.edited)
 
 
 def _only_widens(delta: PoolDelta) -> bool:

@@ -21,6 +21,10 @@ class Side(Record):
     def offerings(self) -> list[Offering]:
         return [offering for nodes in self.nodes.values() for offering in nodes]
 
+    @property
+    def pods(self) -> list[Pod]:
+        return [pod for pool in self.pools.values() for pod in pool.pods]
+
     def spend(self, name: str) -> Decimal:
         return self.pools[name].spend_on(self.nodes[name]) if name in self.pools else Decimal(0)
 
@@ -41,7 +45,8 @@ class Outlook(Record):
 
     @property
     def pods(self) -> list[Pod]:
-        return [pod for pool in self.without.pools.values() for pod in pool.pods]
+        """As the change leaves them."""
+        return self.after.pods
 
     @property
     def monthly_change(self) -> Decimal:

@@ -49,7 +49,7 @@ def _spot_gate(forecasts: Forecasts) -> Iterator[Note]:
     on_spot = any(
         node.capacity_type == "spot"
         for name, pool in shown.after.pools.items()
-        if name in system.patched and pool.kind == "nodepool" and not pool.auto_mode
+        if name in system.edited and pool.kind == "nodepool" and not pool.auto_mode
         for node in shown.after.nodes[name]
     )
     if on_spot and not cluster.karpenter_gate(SPOT_GATE):

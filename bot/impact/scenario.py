@@ -1,6 +1,6 @@
 """One moment of a cluster before and after a change, with all its patches applied together."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -98,9 +98,17 @@ def may_lose_room(change: GroupChange) -> bool:
 
 class Scenario:
     def __init__(
-        self, moment: Moment, definitions: Mapping[str, GroupDefinition], patches: Sequence[Patch]
+        self,
+        moment: Moment,
+        definitions: Mapping[str, GroupDefinition],
+        patches: Sequence[Patch],
+        reached: Collection[Target] = (),
     ) -> None:
-        self.moment = moment
+        """Take the patches to pools and classes. The others are in `moment` already.
+
+        `reached` names the pools whose pods, budgets or autoscaler those others change.
+        """
+        self.moment, self.definitions, self.reached = moment, definitions, reached
         self.today = moment.cluster
         self.patches = kinds.by_target(patches)
         objects = kinds.apply(kinds.Objects(self.today.report, definitions), patches)
@@ -124,6 +132,15 @@ class Scenario:
         if moment not in _BASELINES:
             _BASELINES[moment] = _Baseline(self.today)
         self._baseline = _BASELINES[moment]
+
+    @cached_property
+    def unaided(self) -> "Scenario":
+        """The scenario whose `before` has none of the change: not even its pods or budgets."""
+        unpatched = self.moment.unpatched
+        return Scenario(unpatched, self.definitions, ()) if unpatched else self
+
+    def is_reached(self, kind: str, name: str) -> bool:
+        return Target(kind, name) in self.reached
 
     @property
     def before(self) -> Cluster:

@@ -42,10 +42,11 @@ class Impact(Record):
     stranded_monthly: Decimal  # commitments left unused, which each `monthly_change` counts
     # The On-Demand usage that goes in a month, by region and family.
     freed: Mapping[tuple[str, str], Decimal]
+    of_pods: tuple[Note, ...] = ()  # about the patches to workloads, budgets and autoscalers
 
     @property
     def notes(self) -> list[Note]:
-        return [*(note for pool in self.pools for note in pool.notes), *self.doubts]
+        return [*self.of_pods, *(note for pool in self.pools for note in pool.notes), *self.doubts]
 
     @property
     def monthly_saving(self) -> Decimal | None:

@@ -46,8 +46,6 @@ class Cluster:
         now: datetime,
         price_list: PriceList | None = None,
     ) -> None:
-        self.unpatched: Cluster | None = None
-        self.report = report
         self.history = history
         self.bill = bill
         self.settings = settings
@@ -57,6 +55,12 @@ class Cluster:
         self.has_prices = priced_by is not None
         self.currency = priced_by.currency if priced_by else None
         self.catalogue = catalogue_for(report.nodes)
+        self._prices: dict[tuple[str | None, str, str | None], Prices] = {}
+        self._index(report)
+
+    def _index(self, report: ClusterReport) -> None:
+        self.unpatched: Cluster | None = None
+        self.report = report
         self.scheduler = Scheduler(report)
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
         self._survey = NodeSurvey(report, self.catalogue)
@@ -67,7 +71,12 @@ class Cluster:
         self.node_claims = {claim.node: claim for claim in report.node_claims if claim.node}
         self._budgets = PdbIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
-        self._prices: dict[tuple[str | None, str, str | None], Prices] = {}
+
+    def with_pods_of(self, report: ClusterReport) -> "Cluster":
+        """Return the same nodes at the same prices, with other pods, budgets or autoscalers."""
+        other = copy(self)
+        other._index(report)
+        return other
 
     def with_pools_of(self, report: ClusterReport) -> "Cluster":
         """Return the same nodes and pods, on the same scheduler, under other pools and classes."""

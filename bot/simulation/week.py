@@ -1,7 +1,8 @@
 """A cluster at the sampled moments of its week, and how much of the week each stands for."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from copy import copy
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -22,12 +23,18 @@ from bot.simulation.missing_kinds import gaps_in
 from bot.simulation.pool import KarpenterPool
 
 
+_MOST_PATCHED_WEEKS = 3  # that are kept, since each has its own copy of every pod's place
+
+Patcher = Callable[[ClusterReport], ClusterReport]
+
+
 class Moment:
     """The nodes and pods of one report, under today's pools and classes."""
 
     def __init__(self, cluster: Cluster, blockers: Sequence[Blocker] | None = None) -> None:
         """Take all the cluster's `blockers`, where they are known already."""
         self.cluster = cluster
+        self.unpatched: Moment | None = None  # where a change has given it other pods
         self.nodes = _nodes_by_pool(cluster.report)
         self._blockers: dict[str, list[Blocker]] = {}
         if blockers is not None:
@@ -35,6 +42,11 @@ class Moment:
             for blocker in blockers:
                 self._blockers[blocker.node].append(blocker)
         self._forecasts: dict[bytes, Forecast] = {}
+
+    def patched(self, patch: Patcher) -> "Moment":
+        other = Moment(self.cluster.with_pods_of(patch(self.cluster.report)))
+        other.unpatched = self
+        return other
 
     def blockers_on(self, nodes: Collection[str]) -> list[Blocker]:
         for name in nodes:
@@ -92,6 +104,19 @@ class Week:
         self._moments: dict[datetime, Moment] = {}
         self._nodes = {at: _nodes_by_pool(report) for at, report in self._earlier.items()}
         self._workloads: dict[datetime | None, dict[str | None, set[str]]] = {}
+        self._origin: tuple[Callable[[datetime], Moment], Patcher] | None = None
+        self._patched: dict[Hashable, Week] = {}
+
+    def patched(self, key: Hashable, patch: Patcher) -> "Week":
+        """Return the week with each report patched. Equal keys stand for equal patches."""
+        if not (other := self._patched.pop(key, None)):
+            other = copy(self)
+            other.newest = self.newest.patched(patch)
+            other.cluster, other._origin = other.newest.cluster, (self._at, patch)
+            other._moments, other._patched = {}, {}
+        recent = [*self._patched.items(), (key, other)]
+        self._patched = dict(recent[-_MOST_PATCHED_WEEKS:])
+        return other
 
     def earlier(self, pools: Collection[str]) -> list[Moment]:
         """Return the earlier moments at which any of the pools had nodes."""
@@ -161,6 +186,9 @@ class Week:
         now = self.cluster
         if taken_at == now.report.taken_at:
             return self.newest
+        if taken_at not in self._moments and self._origin:
+            unpatched_at, patch = self._origin
+            self._moments[taken_at] = unpatched_at(taken_at).patched(patch)
         if taken_at not in self._moments:
             report = replace(
                 self._earlier[taken_at],

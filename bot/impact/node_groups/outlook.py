@@ -17,8 +17,10 @@ def may_change_size(change: GroupChange) -> bool:
 
 
 def group_outlook(scenario: Scenario, name: str) -> Outlook:
+    if all(group.name != name for group in scenario.groups):
+        return _reached_outlook(scenario, name)
     outcome = GroupOutcome(scenario, name)
-    group, size = outcome.today, outcome.settled
+    group, size = scenario.unaided.group(name, outcome.change.before), outcome.settled
     if size is None or not group.sized or (size and not outcome.offerings):
         raise Unknown("the number or the type of its nodes is not known")
     old = left_alone(group) if group.hosts else []
@@ -26,6 +28,15 @@ def group_outlook(scenario: Scenario, name: str) -> Outlook:
     if new != old:
         _check_known(outcome, {*old, *new}, size)
     return Outlook(Side({name: group}, {name: old}), Side({name: outcome.after}, {name: new}))
+
+
+def _reached_outlook(scenario: Scenario, name: str) -> Outlook:
+    """Return the outlook of a group whose pods or autoscaler change, and not its definition."""
+    definition = scenario.definitions.get(name)
+    before, after = (side.group(name, definition) for side in (scenario.unaided, scenario))
+    if not (before.sized and before.priced):
+        raise Unknown("some of its nodes have no price")
+    return Outlook(*(Side({name: x}, {name: left_alone(x)}) for x in (before, after)))
 
 
 def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bot.impact.outlook import Outlook, Side, Unknown
 from bot.impact.scenario import PoolDelta, Scenario
+from bot.model.patches import NODE_POOL
 from bot.model.text import code, names
 from bot.scheduling.launcher import Offering
 from bot.simulation.forecast import Forecast
@@ -27,26 +28,26 @@ def may_change_cost(scenario: Scenario, system: Sequence[str]) -> bool:
 
 def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -> Outlook:
     """Forecast both sides: once consolidation has settled, or once today's nodes have expired."""
-    before, after = _before(scenario, system), _after(scenario, system)
+    before, after = _before(scenario.unaided, system), _after(scenario, system)
     _check_known(scenario, system, before, after)
     focus = _focus(scenario, system)
     drifted = _drifted(scenario, system)
     changed = scenario.moment.forecast(after, drifted, focus, expires=on_expiry)
     if changed.stuck:
         raise Unknown("no type with a rate on the bill could replace some of its nodes")
-    unaided = scenario.moment.forecast(before, (), focus, expires=on_expiry)
+    unaided = scenario.unaided.moment.forecast(before, (), focus, expires=on_expiry)
     gone_anyway = set(unaided.removed)
     if on_expiry:
         changed, unaided = changed.on_expiry or changed, unaided.on_expiry or unaided
     is_cheaper = changed.monthly < unaided.monthly
     if is_cheaper:
         # What would come about by itself makes a saving smaller, and never makes it a cost.
-        anyway = min(unaided, *_anyway(scenario, before, drifted, focus), key=_monthly)
+        anyway = min(unaided, *_anyway(scenario.unaided, before, drifted, focus), key=_monthly)
         unaided = max(changed, anyway, key=_monthly)
     nodes = {
         name: _resized(some, scenario.deltas.get(name)) for name, some in changed.nodes.items()
     }
-    patched = {node for delta in _deltas(scenario, system) for node in delta.nodes}
+    patched = {node for name in focus for node in scenario.nodes_of(name)}
     not_ours = drifted | (gone_anyway - patched)
     drained = [node for node in changed.removed if node not in not_ours]
     if on_expiry or not is_cheaper:
@@ -62,9 +63,9 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
 
 def sampling_error(scenario: Scenario, system: Sequence[str]) -> Decimal:
     """Return the larger side's, since a change can bring a pool's neighbours into play."""
-    focus, moment = _focus(scenario, system), scenario.moment
-    unaided = moment.forecast(_before(scenario, system), (), focus)
-    changed = moment.forecast(_after(scenario, system), _drifted(scenario, system), focus)
+    focus = _focus(scenario, system)
+    unaided = scenario.unaided.moment.forecast(_before(scenario.unaided, system), (), focus)
+    changed = scenario.moment.forecast(_after(scenario, system), _drifted(scenario, system), focus)
     return max(unaided.sampling_error, changed.sampling_error)
 
 
@@ -105,7 +106,7 @@ def _drifted(scenario: Scenario, system: Sequence[str]) -> set[str]:
 
 
 def _focus(scenario: Scenario, system: Sequence[str]) -> list[str]:
-    return [delta.name for delta in _deltas(scenario, system)]
+    return [x for x in system if x in scenario.deltas or scenario.is_reached(NODE_POOL, x)]
 
 
 def _before(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:

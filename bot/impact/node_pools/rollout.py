@@ -58,8 +58,11 @@ def effect(delta: PoolDelta, pool: KarpenterPool, outlook: Outlook) -> str:
     drifts = (
         f"{count(len(delta.at_stake), 'node')} may drift." if delta.at_stake else "No node drifts."
     )
-    end = f"The pool should end with {count(len(outlook.after.nodes[pool.name]), 'node')}."
-    return f"{drifts} {drains(pool, outlook)} {end}"
+    return f"{drifts} {drains(pool, outlook)} {end(pool.name, outlook)}"
+
+
+def end(pool: str, outlook: Outlook) -> str:
+    return f"The pool should end with {count(len(outlook.after.nodes[pool]), 'node')}."
 
 
 def way_back(delta: PoolDelta) -> str:
