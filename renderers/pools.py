@@ -7,7 +7,6 @@ from decimal import Decimal
 from bot.model.changes import Change, Value, values_of
 from bot.model.duration import in_words
 from bot.model.impact import NodeCount
-from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.review import Fit, Opportunity, PoolReview, Recommendation, Review
 from bot.model.text import code, count, money
 from renderers.document import Block, Bullets, Section, Table
@@ -46,8 +45,8 @@ def headline(review: Review) -> str:
 
 def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
     """By its target, since a NodePool and a node group can have one name."""
-    target = str(Target(NODE_POOL if pool.kind == "nodepool" else NODE_GROUP, pool.name))
-    return [item for item in review.opportunities if target in item.targets]
+    own = (item for item in review.opportunities if item.pool == pool.name)
+    return [item for item in own if str(pool.target) in item.targets]
 
 
 def held_back_section(review: Review) -> Section:

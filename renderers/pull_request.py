@@ -41,6 +41,7 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
             parts=tuple(part.id for part in advice.parts),
             note_keys=_note_keys(advice, edit),
             pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
+            other_pools=advice.other_pools,
         ),
         branch=branch_of(review.cluster, pool.kind, pool.name, lever),
         title=f"Save {saving} a month on {subject}{how}",

@@ -186,7 +186,9 @@ class SystemCost:
             return False
         pools = map(scenario.report.node_pool, self.patched)
         now = scenario.today.now
-        return all(pool and most_at_once(pool.spec.budgets, "Underutilized", 1, now) for pool in pools)
+        return all(
+            pool and most_at_once(pool.spec.budgets, "Underutilized", 1, now) for pool in pools
+        )
 
     def _weighted(self) -> list[tuple[Decimal, Outlook]]:
         """Return each outlook with its share of the week. With one report, the bill stands in."""

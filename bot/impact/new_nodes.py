@@ -18,7 +18,7 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import Pool
 from bot.simulation.removal import SPOT_CHOICES
-from bot.simulation.spot_fit import is_pinned, unfit_for_spot
+from bot.simulation.spot_fit import is_pinned, spot_allowance, spot_requests, unfit_for_spot
 
 _FEWEST_GROUP_SPOT_TYPES = 2
 _MOST_REASONS = 5
@@ -152,6 +152,17 @@ def unfit_for_spot_notes(route: Route) -> Iterator[Note]:
     yield Note("disruption", "unsafe", "spot-unsafe", text, about(reasons))
 
 
+def _spot_share(route: Route) -> Iterator[Note]:
+    pool = route.before
+    is_capped = pool.settings.max_spot_percent < 100
+    if is_capped and route.adds_spot and spot_requests(route.pods).total() > spot_allowance(pool):
+        text = (
+            f"More than the {pool.settings.max_spot_percent}% of `max_spot_percent` could go to "
+            f"Spot from {code(pool.name)}. Pin more workloads to On-Demand, or raise the setting."
+        )
+        yield Note("disruption", "unsafe", "spot-share", text, ("max_spot_percent",))
+
+
 def _new_architecture(route: Route) -> Iterator[Note]:
     if not (added := route.added_architectures):
         return
@@ -222,6 +233,7 @@ _GUARDS: tuple[Callable[[Route], Iterator[Note]], ...] = (
     _spot_without_handling,
     _few_spot_types,
     unfit_for_spot_notes,
+    _spot_share,
     _new_architecture,
     _lost_daemons,
 )

@@ -21,7 +21,7 @@ def with_pods_patched(week: Week, patches: tuple[Patch, ...]) -> Week:
     def patch(report: ClusterReport) -> ClusterReport:
         return kinds.apply(kinds.Objects(report, {}), patches).report
 
-    return week.patched(repr(patches), patch) if patches else week
+    return week.patched(patches, patch) if patches else week
 
 
 def pools_reached(before: Cluster, after: Cluster) -> list[Target]:

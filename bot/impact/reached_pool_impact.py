@@ -70,5 +70,7 @@ def _removal_notes(before: Pool, pool: Pool, going: Sequence[Host]) -> Iterator[
     was, now = before.cluster.report, cluster.report
     is_bolder = (was.karpenter, was.cluster_autoscaler) != (now.karpenter, now.cluster_autoscaler)
     exposed = (pool.node_names if is_bolder else before.staying) - pool.staying - gone
-    yield from data_notes([pod for pod in pool.pods if pod.node in exposed], cluster, "unsafe", cure)
+    yield from data_notes(
+        [pod for pod in pool.pods if pod.node in exposed], cluster, "unsafe", cure
+    )
     yield from node_data_notes(exposed, cluster, "unsafe")

@@ -133,7 +133,7 @@ class Scenario:
             _BASELINES[moment] = _Baseline(self.today)
         self._baseline = _BASELINES[moment]
 
-    @cached_property
+    @property
     def unaided(self) -> "Scenario":
         """The scenario whose `before` has none of the change: not even its pods or budgets."""
         unpatched = self.moment.unpatched

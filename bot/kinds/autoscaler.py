@@ -51,7 +51,9 @@ def _as_change(patch: Patch) -> Change:
     container, holder, flag = patch.path
     setting = (flag.upper().replace("-", "_"), "value") if holder == "env" else (f"--{flag}",)
     path = (*pod_template_path("Deployment"), "spec", "containers", container, holder, *setting)
-    return manifest_change(replace(patch.target, kind="Deployment"), path, patch.before, patch.after)
+    return manifest_change(
+        replace(patch.target, kind="Deployment"), path, patch.before, patch.after
+    )
 
 
 KIND = Kind(AUTOSCALER, _live, _put, _values, _with_values, _as_change)

@@ -77,6 +77,8 @@ def _as_change(patch: Patch) -> Change:
     """Return a patch to a disruption setting, or to a requirement's `In` values, as a change."""
     before: Any = patch.before
     after: Any = patch.after
+    if not patch.path:
+        return Change("metadata.name", before and before.name, after.name if after else ())
     if patch.path[0] != "requirements":
         return Change(spelt(patch.path[0]), before, after)
     old = next((entry.values for entry in before or () if entry.operator == "In"), None)

@@ -41,7 +41,7 @@ def _with_values(scaler: HorizontalAutoscaler, values: Mapping[Any, Any]) -> Hor
         scaler,
         min_replicas=values["minReplicas",],
         max_replicas=values["maxReplicas",],
-        metrics=tuple(metrics.values()) or scaler.metrics and (),
+        metrics=tuple(metrics.values()) or (scaler.metrics and ()),
     )
 
 

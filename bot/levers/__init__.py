@@ -1,6 +1,6 @@
 """The ways to save money. A new one is a module here, and a line in `LEVERS`."""
 
-from bot.levers import consolidation, families, sizes, spot
+from bot.levers import consolidation, families, scale_down, sizes, spot, spot_to_spot
 from bot.levers.lever import Lever
 
 # Each builds on those before it.
@@ -8,6 +8,8 @@ LEVERS: tuple[Lever, ...] = (
     sizes.LEVER,
     families.LEVER,
     consolidation.LEVER,
+    spot_to_spot.LEVER,
+    scale_down.LEVER,
     spot.LEVER,
 )
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bot.impact.cost import LEAST_SAVING
 from bot.levers import BUNDLED, STANDING_ALONE
+from bot.levers.lever import Scope
 from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
 from bot.levers.search import Picks, Search
 from bot.levers.trials import NOTHING, Judged, Priced
@@ -47,10 +48,11 @@ class Choice(Record):
         )
 
 
-def choose(target: Target, week: Week) -> Choice:
+def choose(scope: Scope, week: Week) -> Choice:
+    target = scope.pool
     if stopped := why_stopped(target, week):
         return Choice(target, reasons=stopped)
-    search, currency = Search(target, week), week.cluster.currency
+    search, currency = Search(scope, week), week.cluster.currency
     free = search.under(unrestricted(search.settings))
     proposals, joint = _proposals(search)
     in_the_way = list(obstacles(search, free, joint))
@@ -81,10 +83,29 @@ def _proposals(search: Search) -> tuple[list[Picks], Picks]:
     proposals = [joint] if joint else []
     for lever in STANDING_ALONE:
         alone = search.best([lever]).safe
-        if alone and (together := search.best([lever], joint).safe):
+        if not (alone or joint or lever.is_never_bundled) and search.boldest([lever]):
+            alone = search.best([*BUNDLED, lever]).safe  # they may save only together
+        if not alone:
+            continue
+        if len(alone[-1].drafts) > 1:
+            alone = search.fewest(alone)
+        if together := _beside(joint, alone, search):
             proposals.append(alone)
             joint = together
     return proposals, joint
+
+
+def _beside(joint: Picks, alone: Picks, search: Search) -> Picks:
+    """Return the proposals so far with one more, unless that is unsafe or adds no saving."""
+    if not joint:
+        return alone
+    [pick] = alone
+    if not any(draft.subject for draft in pick.drafts):
+        return search.best([pick.lever], joint).safe
+    together = (*joint, pick)
+    return (
+        together if search.saves_more(together, joint) and not search.objections(together) else ()
+    )
 
 
 def _proposed_entries(picks: Picks, search: Search) -> Iterator[Entry]:

@@ -1,19 +1,41 @@
 """A lever proposes patches of one sort, and never prices or judges them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from bot.kinds import node_pool
 from bot.model.changes import Change, apply_changes
-from bot.model.patches import Patch
+from bot.model.notes import Note
+from bot.model.patches import Patch, Target
+from bot.model.record import Record
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 
 Alternatives = Iterator[Sequence[Patch]]
 
 
-def _nothing(pool: Pool) -> Alternatives:
+class Draft(Record):
+    """A part as its lever proposes it."""
+
+    patches: tuple[Patch, ...]
+    subject: Target | None = None  # of a lever that has a part for each workload
+    obstacles: tuple[Note, ...] = ()  # those that `impact_of` cannot see
+
+
+Drafts = tuple[Draft, ...]
+
+
+class Scope(Record):
+    """What is proposed under one pool's name."""
+
+    pool: Target
+    siblings: tuple[Target, ...] = ()  # node groups that change with it, one in each zone
+    workloads: frozenset[Target] = frozenset()  # on it, and on the pools that share its pods
+    leads: frozenset[str] = frozenset()  # the levers whose one change reaches the whole cluster
+
+
+def _nothing(*_: object) -> Iterator[Any]:
     return iter(())
 
 
@@ -26,18 +48,61 @@ class Lever(NamedTuple):
     name: str
     for_node_pool: Callable[[KarpenterPool], Alternatives] = _nothing
     for_node_group: Callable[[NodeGroup], Alternatives] = _nothing
+    # Yields a part for each of the workloads that it would change, the weightiest first.
+    for_workloads: Callable[[Pool, frozenset[Target]], Iterable[Draft]] = _nothing
+    # If set, the change is the same for every pool that passes, so only the first is asked.
+    cluster_wide: Callable[[Pool], bool] | None = None
+    obstacles: Callable[[Pool, Sequence[Patch]], Iterable[Note]] = _nothing
     stands_alone: bool = False  # in a pull request of its own, since it has risks of its own
+    is_never_bundled: bool = False  # not even with a change that it needs in order to save
 
-    def propose(self, pool: Pool) -> list[tuple[Patch, ...]]:
-        """List the alternatives that the pool's settings allow, each once."""
+    def propose(self, scope: Scope, pools: Sequence[Pool]) -> list[Drafts]:
+        """List the alternatives that the settings allow, each once. `pools` are the scope's."""
+        pool = pools[0]
         if not pool.settings.allows(self.name):
             return []
-        alternatives = _nothing(pool)
+        alternatives: list[Drafts] = [
+            (Draft(tuple(patches), obstacles=tuple(self.obstacles(pool, patches))),)
+            for patches in self._for_pools(scope, pools)
+            if patches
+        ]
+        alternatives += self._for_workloads(scope, pool)
+        return list(dict.fromkeys(filter(None, alternatives)))
+
+    def _for_pools(self, scope: Scope, pools: Sequence[Pool]) -> Alternatives:
+        pool = pools[0]
+        if self.cluster_wide and self.name not in scope.leads:
+            return
         if isinstance(pool, KarpenterPool):
-            alternatives = self.for_node_pool(pool)
-        elif isinstance(pool, NodeGroup) and pool.settings.allows("node-group-replacement"):
-            alternatives = self.for_node_group(pool)
-        return list(dict.fromkeys(tuple(patches) for patches in alternatives if patches))
+            yield from self.for_node_pool(pool)
+        elif isinstance(pool, NodeGroup) and self.cluster_wide:
+            yield from self.for_node_group(pool)
+        elif pool.settings.allows("node-group-replacement"):
+            groups = (group for group in pools if isinstance(group, NodeGroup))
+            yield from _in_common([list(self.for_node_group(group)) for group in groups])
+
+    def _for_workloads(self, scope: Scope, pool: Pool) -> list[Drafts]:
+        """Return the parts of the workloads that have opted in: all, then those with no obstacle."""
+        labels = pool.cluster.report.namespaces
+        opted_in = frozenset(
+            workload
+            for workload in scope.workloads
+            if pool.settings.opts_in(workload.namespace, labels.get(workload.namespace, {}))
+        )
+        drafts = tuple(self.for_workloads(pool, opted_in)) if opted_in else ()
+        return [drafts, tuple(draft for draft in drafts if not draft.obstacles)]
+
+
+def _in_common(siblings: Sequence[Sequence[Sequence[Patch]]]) -> Alternatives:
+    """Yield the alternatives that every sibling has. Their sizes may differ, and nothing else."""
+
+    def purchase(patches: Sequence[Patch]) -> object:
+        return tuple((x.path, x.after) for x in patches if x.rollout == "replace")
+
+    by_purchase = [{purchase(own): own for own in reversed(group) if own} for group in siblings]
+    for key in dict.fromkeys(map(purchase, siblings[0])):
+        if all(key in group for group in by_purchase):
+            yield [patch for group in by_purchase for patch in group[key]]
 
 
 def edited(pool: KarpenterPool, changes: Iterable[Change]) -> KarpenterPool:
@@ -50,5 +115,8 @@ def edited(pool: KarpenterPool, changes: Iterable[Change]) -> KarpenterPool:
 
 
 def patches_for(pool: KarpenterPool, changes: Iterable[Change]) -> list[Patch]:
+    """Return the changes as patches. There are none for a pool that EKS owns."""
+    if pool.node_pool.built_in:
+        return []
     after = replace(pool.node_pool, spec=apply_changes(pool.spec, changes))
     return list(node_pool.KIND.compare(pool.name, pool.node_pool, after))

@@ -11,13 +11,21 @@ from bot.levers.search import Found, Picks, Search
 from bot.model.notes import Note, about
 from bot.model.patches import NODE_POOL, Target
 from bot.model.review import OpportunityStatus
-from bot.model.settings import CHANGE_KINDS, Settings
-from bot.model.text import names
+from bot.model.settings import CHANGE_KINDS, OPT_IN_LABEL, Settings
+from bot.model.text import code, names
 from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.week import Week
 
 # The codes of the notes that a setting alone clears.
-_SETTINGS = ("allowed-changes", "excluded-families", "headroom", "ignored", "small-saving")
+_SETTINGS = (
+    "allowed-changes",
+    "excluded-families",
+    "headroom",
+    "ignored",
+    "not-opted-in",
+    "small-saving",
+    "spot-share",
+)
 
 _NEXT_IN_LINE = Note(
     "cost", "notice", "next-in-line", "It waits until the pool's present proposal is live."
@@ -33,11 +41,16 @@ def status_of(notes: Sequence[Note]) -> OpportunityStatus:
     """Return the status of a change that has these notes in its way."""
     if not notes:
         return "proposed"
-    return "opt-in" if all(note.code in _SETTINGS for note in notes) else "blocked"
+    beyond_settings = {note.level for note in notes if note.code not in _SETTINGS}
+    if not beyond_settings:
+        return "opt-in"
+    return "manual" if beyond_settings == {"manual"} else "blocked"
 
 
 def unrestricted(settings: Settings) -> Settings:
-    return replace(settings, allowed_changes=CHANGE_KINDS, exclude_families=())
+    return replace(
+        settings, allowed_changes=CHANGE_KINDS, exclude_families=(), opt_in_namespaces=("*",)
+    )
 
 
 def why_stopped(target: Target, week: Week) -> tuple[Note, ...]:
@@ -65,6 +78,8 @@ def obstacles(search: Search, free: Search, joint: Picks) -> Iterator[Obstacle]:
         found = free.best([lever])
         if found.safe and lever not in proposed and search.offers(found.safe):
             yield from _left_out(lever, found.safe, search, joint)
+        elif joint and lever.stands_alone and lever not in proposed and not any(found):
+            yield from _saves_only_later(lever, search, joint)
         yield from _of(found, search, free)
     yield from (obstacle for obstacle in _of(bundle, search, free) if len(obstacle.picks) > 1)
 
@@ -82,6 +97,11 @@ def _left_out(lever: Lever, alone: Picks, search: Search, joint: Picks) -> Itera
         yield Obstacle(alone, (*search.objections(beside.blocked), _NEXT_IN_LINE))
     elif beside.safe or search.saves_more(alone, joint):
         yield Obstacle(alone, (_NEXT_IN_LINE,))
+
+
+def _saves_only_later(lever: Lever, search: Search, joint: Picks) -> Iterator[Obstacle]:
+    if beside := search.best([lever], joint).safe:
+        yield Obstacle(beside, (_NEXT_IN_LINE,))
 
 
 def _settings_against(picks: Picks, settings: Settings, free: Search) -> Iterator[Note]:
@@ -102,3 +122,12 @@ def _settings_against(picks: Picks, settings: Settings, free: Search) -> Iterato
     if is_in_the_way(exclude_families=settings.exclude_families):
         text = "`exclude_families` keeps out the types that it needs."
         yield Note("cost", "notice", "excluded-families", text)
+    if is_in_the_way(opt_in_namespaces=settings.opt_in_namespaces):
+        subjects = (draft.subject for pick in picks for draft in pick.drafts)
+        namespaces = {subject.namespace for subject in subjects if subject}
+        left_out = about(name for name in namespaces if not free.cluster.opts_in(name))
+        text = (
+            f"Label the namespaces {names(left_out)} with {code(f'{OPT_IN_LABEL}=true')}, or list "
+            "them in `opt_in_namespaces`."
+        )
+        yield Note("cost", "notice", "not-opted-in", text, left_out)

@@ -1,5 +1,7 @@
 """The search for one pool's best safe parts: by cost first, and then by all of `impact_of`."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from decimal import Decimal
@@ -9,11 +11,11 @@ from bot import kinds
 from bot.impact.cost import LEAST_SAVING
 from bot.impact.evaluation import impact_of
 from bot.impact.scenario import Scenario
-from bot.levers.lever import Lever
+from bot.levers.lever import Draft, Drafts, Lever, Scope
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in, price
 from bot.model.impact import Impact
 from bot.model.notes import Note
-from bot.model.patches import NODE_GROUP, Part, Patch, Target, patches_of
+from bot.model.patches import NODE_GROUP, Part, Patch, Path, Target, patches_of
 from bot.model.settings import Settings
 from bot.simulation.pool import Pool
 from bot.simulation.week import Week
@@ -22,6 +24,7 @@ from bot.simulation.week import Week
 _MOST_STEPS = 24
 _FEWEST_STEPS = 2
 _STEPS_TIMES_PODS = 24_000
+_NEARLY_ALL = Decimal("0.98")  # of a saving; the rest is not worth one more workload's restart
 
 
 class Pick(NamedTuple):
@@ -29,7 +32,7 @@ class Pick(NamedTuple):
 
     lever: Lever
     place: int  # among the alternatives
-    patches: tuple[Patch, ...]
+    drafts: Drafts
 
 
 Picks = tuple[Pick, ...]
@@ -43,14 +46,14 @@ class Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, target: Target, week: Week) -> None:
-        self.target, self.settings = target, week.cluster.settings
-        self._week, self._busiest = week, week.busiest(target.name)
-        self._pools: dict[tuple[Patch, ...], Pool] = {}
+    def __init__(self, scope: Scope, week: Week) -> None:
+        self.scope, self.target, self.settings = scope, scope.pool, week.cluster.settings
+        self._week, self.cluster = week, week.cluster
+        self._pools: dict[tuple[Patch, ...], list[Pool]] = {}
         self._prices: dict[tuple[Patch, ...], Priced] = {(): NOTHING}
         self._impacts: dict[tuple[Patch, ...], Impact] = {}
         self._alternatives: dict[tuple[Lever, Picks], list[Pick]] = {}
-        pods = len(self._pool(()).pods) or 1
+        pods = sum(len(pool.pods) for pool in self._pools_after(())) or 1
         self._steps = min(max(_STEPS_TIMES_PODS // pods, _FEWEST_STEPS), _MOST_STEPS)
 
     def under(self, settings: Settings) -> Self:
@@ -94,14 +97,38 @@ class Search:
 
     def alone(self, pick: Pick) -> Picks:
         """Return the same pick against today, without those that it was made beside."""
+        if any(draft.subject for draft in pick.drafts):
+            return (pick,)  # a workload's part builds on no other
         return self._picked([(pick.lever, pick.place)])
+
+    def fewest(self, picks: Picks) -> Picks:
+        """Leave out the workloads whose parts free no node. The last pick has those parts."""
+        *before, pick = picks
+        enough = self.price(picks).saving * _NEARLY_ALL
+
+        def only(drafts: Sequence[Draft]) -> Picks:
+            return (*before, pick._replace(drafts=tuple(drafts)))
+
+        def suffice(drafts: Sequence[Draft]) -> bool:
+            return self.price(only(drafts)).saving >= enough
+
+        # The weightiest come first, so the first few go most of the way.
+        drafts = pick.drafts
+        kept = list(
+            drafts[: bisect_left(range(len(drafts)), True, key=lambda n: suffice(drafts[:n]))]
+        )
+        for spare in kept[-2::-1][: self._steps]:
+            if suffice(rest := [draft for draft in kept if draft is not spare]):
+                kept = rest
+        return picks if self.objections(only(kept)) else only(kept)
 
     def offers(self, picks: Picks) -> bool:
         """Tell whether the levers would make these very picks under this search's settings."""
-        return all(
-            any(other.patches == pick.patches for other in self._picks_of(pick.lever, picks[:at]))
-            for at, pick in enumerate(picks)
-        )
+        for at, pick in enumerate(picks):
+            offered = self._picks_of(pick.lever, picks[:at])
+            if not any(set(pick.drafts) <= set(other.drafts) for other in offered):
+                return False
+        return True
 
     def price(self, picks: Picks) -> Priced:
         patches = patches_of(self._parts(picks))
@@ -123,7 +150,8 @@ class Search:
         return Judged(self._parts(picks), priced, self._impacts[priced.patches])
 
     def objections(self, picks: Picks) -> tuple[Note, ...]:
-        return objections_in(self.judge(picks).impact)
+        known = (note for pick in picks for draft in pick.drafts for note in draft.obstacles)
+        return tuple(dict.fromkeys([*known, *objections_in(self.judge(picks).impact)]))
 
     def _starts(self, levers: Sequence[Lever], after: Picks) -> list[Picks]:
         """Return the candidates to price first.
@@ -179,34 +207,43 @@ class Search:
 
     def _picks_of(self, lever: Lever, after: Picks) -> list[Pick]:
         if (lever, after) not in self._alternatives:
-            proposed = lever.propose(self._pool(after).under(self.settings))
+            pools = [pool.under(self.settings) for pool in self._pools_after(after)]
             self._alternatives[lever, after] = [
-                Pick(lever, place, patches) for place, patches in enumerate(proposed)
+                Pick(lever, place, drafts)
+                for place, drafts in enumerate(lever.propose(self.scope, pools))
             ]
         return self._alternatives[lever, after]
 
     def _parts(self, picks: Picks) -> tuple[Part, ...]:
         """A part needs each earlier one that changes the same value."""
         parts: list[Part] = []
+        changed_by: dict[tuple[Target, Path], list[str]] = defaultdict(list)
         for pick in picks:
-            values = {(patch.target, patch.path) for patch in pick.patches}
-            needs = tuple(
-                part.id
-                for part in parts
-                if any((patch.target, patch.path) in values for patch in part.patches)
-            )
-            parts.append(Part(pick.lever.name, self.target, pick.patches, needs))
+            for draft in pick.drafts:
+                values = [(patch.target, patch.path) for patch in draft.patches]
+                needs = tuple(dict.fromkeys(id for value in values for id in changed_by[value]))
+                parts.append(
+                    Part(pick.lever.name, self.target, draft.patches, needs, draft.subject)
+                )
+                for value in values:
+                    changed_by[value].append(parts[-1].id)
         return tuple(parts)
 
-    def _pool(self, picks: Picks) -> Pool:
-        """Return the pool at its busiest, as the picks leave it."""
-        patches, name = patches_of(self._parts(picks)), self.target.name
+    def _pools_after(self, picks: Picks) -> list[Pool]:
+        """Return the scope's pools at their busiest, as the picks leave their settings."""
+        every = patches_of(self._parts(picks))
+        patches = tuple(patch for patch in every if patch.target.makes_nodes)
         if patches not in self._pools:
-            scenario = Scenario(self._busiest, self._week.groups, patches)
-            pool: Pool | None = scenario.pool_after(name)
-            if self.target.kind == NODE_GROUP:
-                objects = kinds.apply(kinds.Objects(scenario.report, self._week.groups), patches)
-                pool = scenario.group(name, objects.groups.get(name))
-            assert pool
-            self._pools[patches] = pool
+            targets = (self.target, *self.scope.siblings)
+            self._pools[patches] = [self._pool(target, patches) for target in targets]
         return self._pools[patches]
+
+    def _pool(self, target: Target, patches: Sequence[Patch]) -> Pool:
+        week, name = self._week, target.name
+        scenario = Scenario(week.busiest(name), week.groups, patches)
+        if target.kind == NODE_GROUP:
+            objects = kinds.apply(kinds.Objects(scenario.report, week.groups), patches)
+            return scenario.group(name, objects.groups.get(name))
+        pool = scenario.pool_after(name)
+        assert pool
+        return pool

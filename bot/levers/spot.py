@@ -3,19 +3,27 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
+from msgspec.structs import replace
+
 from bot.impact.new_nodes import spot_types
 from bot.levers.group_types import listed_types, listing, shapes_of
 from bot.levers.instance_types import candidates, changes_to_allow
 from bot.levers.lever import Alternatives, Lever, edited, patches_for
+from bot.levers.pins import pins, pools_that_feed
 from bot.levers.sizes import FEWEST_VCPUS
 from bot.model import keys
-from bot.model.changes import Change, change_to
-from bot.pricing.prices import extras_of
+from bot.model.changes import Change, apply_changes, change_to
+from bot.model.karpenter import NodePool
+from bot.model.notes import Note, about
+from bot.model.patches import NODE_POOL, WORKLOADS, Patch, Target
+from bot.model.text import code, names
+from bot.pricing.prices import Basis, extras_of
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.removal import SPOT_CHOICES
 from bot.simulation.shape import GIB_PER_VCPU_OF
+from bot.simulation.spot_fit import spot_allowance, spot_requests, unfit_for_spot
 
 _GROUP_TYPES = 4
 
@@ -23,8 +31,7 @@ _GROUP_TYPES = 4
 def for_node_pool(pool: KarpenterPool) -> Alternatives:
     """Add Spot, and as few further types as make enough. On-Demand stays, as the fallback."""
     entries = {entry for entry in pool.spec.requirements if entry.key == keys.CAPACITY_TYPE}
-    is_billed = all(pool.has_billed_family(Offering(own, "spot")) for own in pool.instances)
-    if len(entries) != 1 or not is_billed:
+    if len(entries) != 1 or not all(_has_spot_rate(pool, own) for own in pool.instances):
         return
     [entry] = entries
     if entry.operator != "In" or "spot" in entry.values:
@@ -32,8 +39,62 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     spot = change_to(pool.spec, keys.CAPACITY_TYPE, (*entry.values, "spot"))
     # Where no widening is enough, Spot alone is priced, and its note asks for more types.
     widenings = [] if _has_enough_types(pool, [spot]) else list(_widenings(pool, spot))
+    staying = _pins(pool)
     for changes in widenings or [[spot]]:
-        yield patches_for(pool, changes)
+        if pool.node_pool.built_in:
+            yield [_preferred_copy(pool, changes), *staying]
+        else:
+            yield [*patches_for(pool, changes), *staying]
+
+
+def _has_spot_rate(pool: Pool, instance: InstanceType) -> bool:
+    """A rate for each core, taken from other families, is too rough to move a pool on."""
+    rate = pool.rate(Offering(instance, "spot"))
+    return rate is not None and rate.basis not in (Basis.SOLVED, Basis.WEIGHED)
+
+
+def _pins(pool: KarpenterPool) -> list[Patch]:
+    """Keep on On-Demand what cannot take an interruption, and what `max_spot_percent` asks for."""
+    feeders = pools_that_feed(pool)
+    system, staying = [feeder.name for feeder in feeders], set[str]()
+    for feeder in feeders:
+        unfit = set(unfit_for_spot(feeder, system))
+        if feeder is not pool:
+            one_each = {pod.workload_key: pod for pod in feeder.pods if pod.workload_key in unfit}
+            unfit = {name for name, pod in one_each.items() if pool.launcher.may_suit([pod])}
+        staying |= unfit
+    patches = list(pins(staying, keys.CAPACITY_TYPE, "on-demand", pool.cluster))
+    free = spot_requests(pod for pod in pool.pods if pod.workload_key not in staying)
+    excess = sum(free.values()) - spot_allowance(pool)
+    stateful = {pod.workload_key for pod in pool.pods if pod.claims}
+    # The stateful gain most by staying, and the largest take the fewest edits.
+    for name in sorted(free, key=lambda name: (name not in stateful, -free[name], name)):
+        if excess > 0 and (
+            pin := list(pins([name], keys.CAPACITY_TYPE, "on-demand", pool.cluster))
+        ):
+            patches, excess = patches + pin, excess - free[name]
+    return patches
+
+
+def _preferred_copy(pool: KarpenterPool, changes: Sequence[Change]) -> Patch:
+    """Return a new NodePool that Karpenter tries before the built-in one, which cannot change."""
+    spec = replace(apply_changes(pool.spec, changes), weight=pool.spec.weight + 10)
+    new = NodePool(f"{pool.name}-spot", spec, pool.node_pool.api_version)
+    return Patch(Target(NODE_POOL, new.name), (), None, new)
+
+
+def _has_no_source(pool: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
+    for new in (patch.after for patch in patches if isinstance(patch.after, NodePool)):
+        text = (
+            f"EKS owns {code(pool.name)}, so no file defines it. Deploy a copy of it named "
+            f"{code(new.name)}, with `weight: {new.spec.weight}` and `spot` among its capacity "
+            f"types. {code(f'kubectl get nodepool {pool.name} -o yaml')} shows what to copy."
+        )
+        pinned = about(x.target for x in patches if x.target.kind in WORKLOADS)
+        if pinned:
+            selector = code(f"{keys.CAPACITY_TYPE}: on-demand")
+            text += f" First give {names(pinned)} the node selector {selector}."
+        yield Note("cost", "manual", "built-in", text, (pool.name,))
 
 
 def _has_enough_types(pool: KarpenterPool, changes: Sequence[Change]) -> bool:
@@ -89,7 +150,7 @@ def for_node_group(group: NodeGroup) -> Alternatives:
         kept = [offering for offering in alike if offering.instance.family in own]
         others = [offering for offering in alike if offering not in kept]
         chosen = kept + others[: max(_GROUP_TYPES - len(kept), 0)]
-        if any(map(group.has_billed_family, chosen)):
+        if any(_has_spot_rate(group, offering.instance) for offering in chosen):
             yield listing(group, chosen)
 
 
@@ -107,4 +168,11 @@ def _siblings(pool: Pool, types: Sequence[InstanceType], categories: Collection[
     }
 
 
-LEVER = Lever("spot", for_node_pool, for_node_group, stands_alone=True)
+LEVER = Lever(
+    "spot",
+    for_node_pool,
+    for_node_group,
+    obstacles=_has_no_source,
+    stands_alone=True,
+    is_never_bundled=True,
+)

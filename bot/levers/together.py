@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bot import kinds
 from bot.impact.cost import LEAST_SAVING, added_up
 from bot.impact.evaluation import commitment_note, impact_of
 from bot.levers.choice import Choice, Entry, all_stranded
 from bot.levers.obstacles import status_of
-from bot.levers.tally import Tally, systems_of
+from bot.levers.tally import Tally
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in
 from bot.model.notes import Note, about
 from bot.model.patches import Target
@@ -33,15 +34,14 @@ class Reconciled(NamedTuple):
 
 def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
     """Settle the pools one by one. The largest saving has first call on what they share."""
-    systems = systems_of([choice.pool for choice in choices if choice.entries], week)
-    proposed, possible = Tally(systems, week), Tally(systems, week)
+    proposed, possible = Tally(week), Tally(week)
     settled = {choice.pool: choice for choice in choices}
     for choice in sorted(choices, key=lambda x: (-x.joint.saving if x.joint else 0, x.pool)):
         if choice.joint:
             settled[choice.pool] = _settle(choice, choice.joint, proposed, week)
     for choice in sorted(choices, key=lambda choice: (-choice.possible.saving, choice.pool)):
         possible.add(choice.pool, choice.possible)
-    levers: dict[str, Tally] = defaultdict(lambda: Tally(systems, week))
+    levers: dict[str, Tally] = defaultdict(lambda: Tally(week))
     entries = [(choice.pool, entry) for choice in settled.values() for entry in choice.entries]
     opportunities = [
         _opportunity(pool, entry, levers[entry.lever].add(pool, entry.alone))
@@ -54,7 +54,7 @@ def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
 
 def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Target, Entry]]:
     """Put what is proposed first, then what a setting would unlock, each by its saving."""
-    statuses = ("proposed", "opt-in", "blocked")
+    statuses = ("proposed", "opt-in", "manual", "blocked")
 
     def order(pair: tuple[Target, Entry]) -> tuple[int, Decimal, Target]:
         pool, entry = pair
@@ -64,11 +64,12 @@ def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Tar
 
 
 def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
+    changes = (kinds.as_change(patch, pool) for patch in entry.alone.patches)
     sentences = [entry.remark, *(note.text for note in entry.obstacles)]
     return Opportunity(
         lever=entry.lever,
         pool=pool.name,
-        targets=about([pool, *(patch.target for patch in entry.alone.patches)]),
+        targets=about([pool, *(change.target or pool for change in changes)]),
         monthly_saving=saving,
         status=status_of(entry.obstacles),
         detail=" ".join(filter(None, sentences)),
@@ -99,10 +100,10 @@ def _settle(choice: Choice, joint: Judged, proposed: Tally, week: Week) -> Choic
 
 def _clash(pool: Target, change: Priced, proposed: Tally, week: Week) -> Note | None:
     """Say why the change must wait for those of the pools that it shares pods with."""
-    if not (neighbours := about(other.name for other in proposed.neighbours(pool))):
+    if not (neighbours := about(other.name for other in proposed.neighbours(pool, change))):
         return None
     together = proposed.joint(pool, change)
-    adds_up = together.gross - proposed.gross_so_far(pool) >= change.gross * _ADDS_UP
+    adds_up = together.gross - proposed.gross_so_far(pool, change) >= change.gross * _ADDS_UP
     if adds_up and not objections_in(impact_of(together.patches, week)):
         return None
     text = (

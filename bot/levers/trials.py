@@ -6,7 +6,7 @@ from decimal import Decimal
 from bot.impact.cost import Cost
 from bot.model.impact import Impact
 from bot.model.notes import Note
-from bot.model.patches import Part, Patch
+from bot.model.patches import Part, Patch, Target
 from bot.model.record import Record
 from bot.pricing.commitments import Removed
 from bot.simulation.week import Week
@@ -21,6 +21,7 @@ class Priced(Record):
     freed: Removed
     on_expiry: bool = False
     is_known: bool = True
+    pools: frozenset[Target] = frozenset()  # whose nodes may change
 
     @property
     def gross(self) -> Decimal:
@@ -34,7 +35,9 @@ def price(patches: Sequence[Patch], week: Week) -> Priced:
     cost = Cost(patches, week)
     saving = Decimal(0) - sum(cost.monthly_changes().values())
     is_known = not any(system.unknown for system in cost.systems)
-    return Priced(tuple(patches), saving, cost.stranded, cost.freed, cost.on_expiry, is_known)
+    return Priced(
+        tuple(patches), saving, cost.stranded, cost.freed, cost.on_expiry, is_known, cost.pools
+    )
 
 
 class Judged(Record):
@@ -48,7 +51,7 @@ class Judged(Record):
 
     @property
     def levers(self) -> tuple[str, ...]:
-        return tuple(part.lever for part in self.parts)
+        return tuple(dict.fromkeys(part.lever for part in self.parts))
 
 
 def objections_in(impact: Impact) -> tuple[Note, ...]:

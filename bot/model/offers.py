@@ -12,7 +12,7 @@ from bot.model.record import Stored
 from bot.model.review import PoolKind
 
 # The levers with a pull request of their own. Each names a branch, so the ledger depends on this.
-STANDING_ALONE = ("spot",)
+STANDING_ALONE = ("spot-to-spot", "scale-down", "spot")
 
 
 def lone_lever(levers: Iterable[str]) -> str | None:
@@ -34,10 +34,11 @@ class Offer(Stored):
     parts: tuple[str, ...] = ()  # their ids
     note_keys: tuple[str, ...] = ()  # each note's `code`, then `code:subject` for each risk's
     pool_saving: Decimal | None = None  # of all the pool's proposals together, if it has several
+    other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
 
     @property
     def levers(self) -> tuple[str, ...]:
-        return tuple(part.partition(":")[0] for part in self.parts)
+        return tuple(dict.fromkeys(part.partition(":")[0] for part in self.parts))
 
     @property
     def covers(self) -> set[str | None]:

@@ -51,6 +51,9 @@ class Patch(Record):
     after: object
     rollout: Rollout = "in-place"
 
+    def __hash__(self) -> int:
+        return hash((self.target, self.path))  # a whole object holds maps
+
 
 class Part(Record):
     """Patches that stand or fall together. People accept and decline parts."""

@@ -10,6 +10,7 @@ from bot.model.holds import Blocker, Fix, HeldNode, SoftHolder, UnsafeEviction
 from bot.model.impact import NodeCount
 from bot.model.nodes import CapacityType
 from bot.model.notes import Note
+from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.record import Record
 from bot.model.volumes import StorageClassReview, VolumeReview
 
@@ -17,6 +18,10 @@ PoolKind = Literal["nodepool", "nodegroup"]
 FindingImpact = Literal["saving", "reliability", "notice"]
 # It gets a pull request; a setting is in its way; something must change first; a person must do it.
 OpportunityStatus = Literal["proposed", "opt-in", "blocked", "manual"]
+
+
+def pool_target(kind: PoolKind, name: str) -> Target:
+    return Target(NODE_POOL if kind == "nodepool" else NODE_GROUP, name)
 
 
 class NodeReview(Record):
@@ -69,6 +74,7 @@ class PartReview(Record):
     id: str
     lever: str
     needs: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
 
 
 class Recommendation(Record):
@@ -88,11 +94,12 @@ class Recommendation(Record):
     stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
     draft: bool = False  # not safe to merge as it stands
     parts: tuple[PartReview, ...] = ()
+    other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     notes: tuple[Note, ...] = ()
 
     @property
     def levers(self) -> tuple[str, ...]:
-        return tuple(part.lever for part in self.parts)
+        return tuple(dict.fromkeys(part.lever for part in self.parts))
 
 
 class Opportunity(Record):
@@ -128,6 +135,10 @@ class PoolReview(Record):
     declined: str | None = None  # why there is no recommendation: the text of the first reason
     proposals: tuple[Recommendation, ...] = ()  # one for each pull request, priced against today
     reasons: tuple[Note, ...] = ()
+
+    @property
+    def target(self) -> Target:
+        return pool_target(self.kind, self.name)
 
 
 class Need(Record):

@@ -7,12 +7,22 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
+from bot.model.labels import Labels
 from bot.model.nodes import pool_identity
 from bot.model.record import Section
 
-ChangeKind = Literal["sizes", "families", "spot", "consolidation", "node-group-replacement"]
+ChangeKind = Literal[
+    "sizes",
+    "families",
+    "spot",
+    "consolidation",
+    "spot-to-spot",
+    "scale-down",
+    "node-group-replacement",
+]
 CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
+OPT_IN_LABEL = "nodeopt/recommendations"  # of a namespace
 STALE_AFTER_HOURS = 6  # of a report, unless the server or the command is told otherwise
 
 
@@ -31,6 +41,9 @@ PoolPattern = Annotated[
 FamilyPattern = Annotated[
     str,
     _text(r"[a-z*][a-z0-9*-]{0,29}", "a family in lower case and with no size, such as m5 or c6*"),
+]
+NamespacePattern = Annotated[
+    str, _text(r"[a-z0-9*-]{1,63}", "a namespace, where * stands for any text")
 ]
 Label = Annotated[
     str,
@@ -69,6 +82,23 @@ class Settings(Section):
     allow_larger_nodes: Annotated[
         bool, Meta(description="Let the fit use more vCPUs than today's largest node has.")
     ] = False
+    max_spot_percent: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=100,
+            description="The most of a NodePool's requested CPU that may go to Spot. A change "
+            "that adds Spot pins further workloads to On-Demand, to stay within it.",
+        ),
+    ] = 100
+    opt_in_namespaces: Annotated[
+        tuple[NamespacePattern, ...],
+        Meta(
+            max_length=200,
+            description="Namespaces whose workloads get recommendations, besides those that are "
+            f"labelled {OPT_IN_LABEL}=true.",
+        ),
+    ] = ()
     headroom_percent: Annotated[
         int,
         Meta(
@@ -98,6 +128,11 @@ class Settings(Section):
     def allows(self, kind: str) -> bool:
         """A kind of change that `allowed_changes` has no name for is allowed."""
         return kind in self.allowed_changes or kind not in CHANGE_KINDS
+
+    def opts_in(self, namespace: str, labels: Labels) -> bool:
+        """Tell whether a namespace asks for recommendations about its workloads."""
+        is_listed = any(fnmatchcase(namespace, pattern) for pattern in self.opt_in_namespaces)
+        return is_listed or labels.get(OPT_IN_LABEL) == "true"
 
     @property
     def least_proposed(self) -> Decimal:

@@ -68,9 +68,6 @@ def why_no_change(pool: Pool, week: Week) -> Note | None:
 def _why_fixed(pool: KarpenterPool) -> Note | None:
     if pool.spec.replicas is not None:
         return _reason("static", "It is a static pool, which Karpenter never consolidates.")
-    if pool.node_pool.built_in:
-        text = "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
-        return _reason("built-in", text)
     return None
 
 
@@ -108,6 +105,9 @@ def _may_go(pool: KarpenterPool, reason: Reason) -> bool:
 
 def why_none_found(pool: Pool, packing: Packing, week: Week) -> Note:
     """Say why no lever saves anything: there is nothing to save, or no edit gets there."""
+    if isinstance(pool, KarpenterPool) and pool.node_pool.built_in:
+        text = "It is built into EKS Auto Mode, and cannot be changed. A NodePool of your own can."
+        return _reason("built-in", text)
     if pool.settings.node_fee_hourly:  # see what the fee rules out
         packing = packing_for(pool.under(replace(pool.settings, node_fee_hourly=0)), ())
     fitted = [placement.offering for placement in packing.placements]

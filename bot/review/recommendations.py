@@ -1,19 +1,23 @@
 """A pool's fit and its choice among the levers, as the review shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from msgspec import field
 
 from bot import kinds
 from bot.levers.choice import Choice, choose
+from bot.levers.lever import Scope
+from bot.levers.scopes import scopes_of, target_of
 from bot.levers.trials import Judged
-from bot.model.notes import Note
-from bot.model.patches import NODE_GROUP, NODE_POOL, Target, patches_of
+from bot.model.changes import Change
+from bot.model.impact import PoolImpact
+from bot.model.notes import Note, about
+from bot.model.patches import Part, Target, patches_of
 from bot.model.plan import FOREIGN_BILL
 from bot.model.record import Record
 from bot.model.review import Fit, PartReview, Recommendation
-from bot.model.text import money
+from bot.model.text import code, money
 from bot.pricing.prices import cents
 from bot.review.best_case import best_case, packing_for
 from bot.review.reasons import IGNORED, why_held_back, why_no_change, why_no_fit, why_none_found
@@ -22,7 +26,8 @@ from bot.simulation.pool import Pool, pools_of
 from bot.simulation.week import Week
 
 # The figures and the effect say these already.
-_SAID_ABOVE = ("cost", "no-drift", "consolidation", "group-replaced")
+_RESTARTS = "restarts-pods"
+_SAID_ABOVE = ("cost", "no-drift", "consolidation", "group-replaced", _RESTARTS)
 
 
 class Advice(Record):
@@ -33,13 +38,26 @@ class Advice(Record):
     best_cases: dict[tuple[str, ...], Decimal] = field(default_factory=dict)  # by the levers
 
 
-def advise(pool: Pool, week: Week, cluster_name: str) -> Advice:
-    target = Target(NODE_POOL if pool.kind == "nodepool" else NODE_GROUP, pool.name)
+def scopes_in(pools: Sequence[Pool], week: Week, cluster_name: str) -> dict[Target, Scope]:
+    """Return the scopes of the pools that may get a proposal."""
+    return scopes_of(
+        [
+            pool
+            for pool in pools
+            if not (why_no_fit(pool) or why_no_change(pool, week))
+            and not pool.settings.ignores(cluster_name, pool.name)
+        ]
+    )
+
+
+def advise(pool: Pool, scopes: Mapping[Target, Scope], week: Week, cluster_name: str) -> Advice:
+    target = target_of(pool)
+    scope = scopes.get(target, Scope(target))
     pool = pool if pool.hosts else _at_its_busiest(pool, week)
     if reason := why_no_fit(pool):
         return Advice(Choice(target, reasons=(reason,)))
-    reason = why_no_change(pool, week)
-    choice = Choice(target, reasons=(reason,)) if reason else choose(target, week)
+    reason = why_no_change(pool, week) or _with_siblings(target, scope)
+    choice = Choice(target, reasons=(reason,)) if reason else choose(scope, week)
     if not reason and (hold := why_held_back(pool, week)):
         choice = choice.held_back(hold)
     if not reason and (warning := week.cluster.bill_warning):
@@ -52,6 +70,13 @@ def advise(pool: Pool, week: Week, cluster_name: str) -> Advice:
     judged = filter(None, [*choice.proposals, choice.joint])
     best_cases = {change.levers: best_case(pool, packing, change.levers) for change in judged}
     return Advice(choice, fit_of(pool, packing), best_cases)
+
+
+def _with_siblings(target: Target, scope: Scope) -> Note | None:
+    if target == scope.pool:
+        return None
+    text = f"It changes together with {code(scope.pool.name)}, its sibling in another zone."
+    return Note("cost", "notice", "with-siblings", text)
 
 
 def _at_its_busiest(pool: Pool, week: Week) -> Pool:
@@ -82,23 +107,42 @@ def recommendations(
 
 
 def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -> Recommendation:
-    [pool] = judged.impact.pools
-    notes = [note for note in (*judged.impact.notes, *more) if note.code not in _SAID_ABOVE]
+    target, pools = advice.choice.pool, _changing(judged.impact.pools, advice.choice.pool)
+    said = (*judged.impact.of_pods, *(note for pool in pools for note in pool.notes))
+    notes = [
+        x for x in dict.fromkeys([*said, *judged.impact.doubts, *more]) if x.code not in _SAID_ABOVE
+    ]
     gravest_first = sorted(notes, key=lambda note: note.level in ("notice", "unknown"))
+    restarts = [note.text for note in judged.impact.of_pods if note.code == _RESTARTS]
+    effects = [
+        pool.effect if len(pools) == 1 else f"{code(pool.pool.name)}: {pool.effect}"
+        for pool in pools
+    ]
+
+    def changes(parts: Sequence[Part]) -> tuple[Change, ...]:
+        return tuple(kinds.as_change(patch, target) for patch in patches_of(parts))
+
     return Recommendation(
         monthly_saving=judged.saving,
         best_case_monthly_saving=cents(max(advice.best_cases[judged.levers], judged.priced.gross)),
-        arrives=pool.arrives,
-        effect=pool.effect,
-        changes=tuple(map(kinds.as_change, patches_of(judged.parts))),
-        forecast=pool.forecast,
-        nodes_replaced=(pool.nodes_replaced or 0) + pool.nodes_drained,
-        pods_moved=pool.pods_evicted,
+        arrives=pools[0].arrives,
+        effect=" ".join([*restarts, *effects]),
+        changes=changes(judged.parts),
+        forecast=tuple(nodes for pool in pools for nodes in pool.forecast),
+        nodes_replaced=sum((pool.nodes_replaced or 0) + pool.nodes_drained for pool in pools),
+        pods_moved=sum(pool.pods_evicted for pool in pools),
         risks=tuple(note.text for note in gravest_first if note.level != "step"),
         steps=tuple(note.text for note in notes if note.level == "step"),
-        way_back=pool.way_back,
+        way_back=pools[0].way_back,
         stranded_monthly=judged.impact.stranded_monthly,
         draft=any(note.code == "terraform-unread" for note in notes),
-        parts=tuple(PartReview(part.id, part.lever, part.needs) for part in judged.parts),
+        parts=tuple(PartReview(x.id, x.lever, x.needs, changes([x])) for x in judged.parts),
+        other_pools=about(pool.pool for pool in pools if pool.pool != target),
         notes=tuple(gravest_first),
     )
+
+
+def _changing(pools: Sequence[PoolImpact], own: Target) -> list[PoolImpact]:
+    """Return the pools that a reader must hear of, with the proposal's own first."""
+    changing = [x for x in pools if x.pool == x.cause or x.monthly_change or x.nodes_drained]
+    return sorted(changing or pools, key=lambda pool: pool.pool != own)

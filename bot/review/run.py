@@ -25,7 +25,7 @@ from bot.review.findings import sprawl, workloads
 from bot.review.holds.fixes import fixes_for
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
-from bot.review.recommendations import Advice, advise, recommendations
+from bot.review.recommendations import Advice, advise, recommendations, scopes_in
 from bot.review.volumes.claims import storage_classes_in, volumes_in
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import blockers_in
@@ -65,11 +65,12 @@ def review_cluster(
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
     week = Week(cluster, reports, definitions, blockers)
+    scopes = scopes_in(pools, week, name)
 
     def study(index: int) -> _Study:
         pool = pools[index]
         soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
-        return _Study(_pool_review(pool, soft), soft, advise(pool, week, name))
+        return _Study(_pool_review(pool, soft), soft, advise(pool, scopes, week, name))
 
     if spread and len(report.pods) >= _WORTH_SPREADING:
         studies = spread(study, range(len(pools)))

@@ -31,8 +31,6 @@ from bot.scheduling.templates import NodeSurvey, karpenter_templates, node_class
 from bot.simulation.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.simulation.pdb_index import PdbIndex
 
-OPT_IN_LABEL = "nodeopt/recommendations"
-
 _SIZING = attrgetter("ami_family", "kubelet", "disk_bytes", "uses_instance_store")
 
 
@@ -181,8 +179,7 @@ class Cluster:
         return self._budgets.selecting(pod)
 
     def opts_in(self, namespace: str) -> bool:
-        """Tell whether the namespace asks for recommendations about its workloads."""
-        return self.report.namespaces.get(namespace, {}).get(OPT_IN_LABEL) == "true"
+        return self.settings.opts_in(namespace, self.report.namespaces.get(namespace, {}))
 
     @property
     def shows_every_node_pool(self) -> bool:

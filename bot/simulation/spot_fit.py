@@ -1,6 +1,7 @@
 """Whether a pool's pods can take a Spot interruption, which no opt-out or budget can refuse."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -54,8 +55,28 @@ def unfit_for_spot(pool: Pool, system: Collection[str] = ()) -> dict[str, str]:
     for pod, why in _fragile_templates(cluster):
         if pool.launcher.serves_anywhere(pod):
             earlier.setdefault(pod.workload_key, why)
-    pinned = {pod.workload_key for pod in at_stake if is_pinned(pod)}
+    pinned = {pod.workload_key for pod in at_stake if is_pinned(pod)} | _pinned_templates(cluster)
     return unfit | {name: earlier[name] for name in sorted(earlier.keys() - unfit.keys() - pinned)}
+
+
+def spot_requests(pods: Iterable[Pod]) -> Counter[str]:
+    """Return the millicores that may go to Spot, by workload."""
+    requests: Counter[str] = Counter()
+    for pod in pods:
+        if not is_pinned(pod):
+            requests[pod.workload_key] += pod.requests.cpu_millis
+    return requests
+
+
+def spot_allowance(pool: Pool) -> int:
+    """Return the millicores of its pods that `max_spot_percent` lets go to Spot."""
+    return sum(pod.requests.cpu_millis for pod in pool.pods) * pool.settings.max_spot_percent // 100
+
+
+@once_per_cluster
+def _pinned_templates(cluster: Cluster) -> set[str]:
+    templates = (workload.pod_template for workload in cluster.report.workloads)
+    return {found.pod.workload_key for found in templates if found and is_pinned(found.pod)}
 
 
 def _leaves_no_dns(pools: Collection[str], cluster: Cluster) -> bool:

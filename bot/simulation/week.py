@@ -22,7 +22,6 @@ from bot.simulation.forecast import Forecast, forecast
 from bot.simulation.missing_kinds import gaps_in
 from bot.simulation.pool import KarpenterPool
 
-
 _MOST_PATCHED_WEEKS = 3  # that are kept, since each has its own copy of every pod's place
 
 Patcher = Callable[[ClusterReport], ClusterReport]

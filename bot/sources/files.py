@@ -6,12 +6,12 @@ import posixpath
 import re
 import stat
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from bot.model.edits import Checkout
+from bot.model.edits import Checkout, FileChange
 from bot.model.encoding import Encoding, decode_leniently
 from bot.model.errors import InputError
 from bot.model.patches import Target
@@ -50,7 +50,8 @@ _NAME = re.compile(r"""\bname["']?: *["']?([a-z0-9][\w.-]*)""")
 class Files:
     """Paths are from the root, with forward slashes. The root itself is the empty path."""
 
-    def __init__(self, checkout: Checkout) -> None:
+    def __init__(self, checkout: Checkout, edits: Iterable[FileChange] = ()) -> None:
+        """Read the checkout as if the `edits` were written."""
         self.checkout = checkout
         self._root = checkout.root.resolve()
         self.paths: set[str] = set()
@@ -65,6 +66,9 @@ class Files:
         for path in listed:
             if self._is_real(folder_of(path)):
                 self._add(path)
+        for edit in edits:
+            self._contents[edit.path] = edit.after or b""
+            self.paths = self.paths | {edit.path} if edit.after else self.paths - {edit.path}
 
     def resolve(self, path: str) -> str | None:
         """The path with links and `..` followed, or None if it leads outside."""

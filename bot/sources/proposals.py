@@ -1,5 +1,6 @@
 """What the repositories give a review, and the pull requests that carry the review out."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -13,8 +14,8 @@ from bot.model.offers import lone_lever
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.record import Record
 from bot.model.report import ClusterReport
-from bot.model.requests import EditRequest
-from bot.model.review import PoolKind, PoolReview, Recommendation, Review
+from bot.model.requests import EditRequest, FieldChange
+from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.settings import RepositorySettings
 from bot.sources.edit import Editor
 from bot.sources.formats.terraform import groups
@@ -22,6 +23,7 @@ from bot.sources.formats.terraform.applied import AppliedGroup
 from bot.sources.mapping import settings_in
 from bot.sources.refusals import Refused, not_deployed
 from bot.sources.subjects import node_groups, node_pools
+from bot.sources.subjects.assignments import parse_changes
 from renderers.names import branch_of
 from renderers.pools import by_saving
 from renderers.pull_request import proposal
@@ -49,10 +51,21 @@ def declared_in(report: ClusterReport, checkouts: Sequence[Checkout]) -> Declare
     return Declared(settings, definitions)
 
 
-def request_for(kind: PoolKind, name: str, changes: Sequence[Change]) -> EditRequest:
-    if kind == "nodegroup":
-        return EditRequest(Target(NODE_GROUP, name), tuple(map(node_groups.field_change, changes)))
-    return EditRequest(Target(NODE_POOL, name), tuple(map(node_pools.field_change, changes)))
+def requests_for(pool: Target, changes: Sequence[Change]) -> list[EditRequest]:
+    """Return a request for each object that a pool's proposal changes."""
+    by_target: dict[Target, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_target[Target.parse(change.target) if change.target else pool].append(change)
+    return [EditRequest(target, _in_manifest(target, own)) for target, own in by_target.items()]
+
+
+def _in_manifest(target: Target, changes: Sequence[Change]) -> tuple[FieldChange, ...]:
+    if target.kind == NODE_GROUP:
+        return tuple(map(node_groups.field_change, changes))
+    if target.kind == NODE_POOL:
+        return tuple(map(node_pools.field_change, changes))
+    settings = [f"{change.field}={change.after}" for change in changes if change.after]
+    return parse_changes(target.kind, settings, [x.field for x in changes if not x.after])
 
 
 def propose(
@@ -60,11 +73,11 @@ def propose(
 ) -> tuple[Outcome, ...]:
     """Return one outcome for each proposal, the pool with the largest saving first."""
     pools = [pool for pool in by_saving(review.pools) if pool.proposals]
-    targets = [request_for(pool.kind, pool.name, ()).target for pool in pools]
-    editor = Editor(report, checkouts, targets)
+    proposed = (requests_for(x.target, advice.changes) for x in pools for advice in x.proposals)
+    editor = Editor(report, checkouts, {x.target: None for some in proposed for x in some})
 
     def outcome(pool: PoolReview, advice: Recommendation) -> Outcome:
-        edit = editor.edit(request_for(pool.kind, pool.name, advice.changes))
+        edit = editor.edit_all(requests_for(pool.target, advice.changes))
         result: Proposal | Refusal
         if isinstance(edit, Refusal):
             result = edit

@@ -10,8 +10,8 @@ from bot.model import keys
 from bot.model.bill import StorageUsage, VolumeSpend
 from bot.model.quantity import GIB
 from bot.model.report import VolumeUsage
+from bot.model.settings import OPT_IN_LABEL
 from bot.review.volumes.claims import storage_classes_in, volumes_in
-from bot.simulation.cluster import OPT_IN_LABEL
 from renderers.document import as_markdown
 from renderers.volumes import volumes_section
 from tests.support.objects import (

@@ -36,7 +36,8 @@ def _reached_outlook(scenario: Scenario, name: str) -> Outlook:
     before, after = (side.group(name, definition) for side in (scenario.unaided, scenario))
     if not (before.sized and before.priced):
         raise Unknown("some of its nodes have no price")
-    return Outlook(*(Side({name: x}, {name: left_alone(x)}) for x in (before, after)))
+    without, changed = (Side({name: x}, {name: left_alone(x)}) for x in (before, after))
+    return Outlook(without, changed)
 
 
 def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> None:

@@ -15,11 +15,12 @@ from bot.model.history import GROWTH_WINDOW, REVIEW_WINDOW
 from bot.model.pods import Owner, Pod
 from bot.model.quantity import GIB
 from bot.model.report import Claim, StorageClass, VolumeUsage
+from bot.model.settings import OPT_IN_LABEL
 from bot.model.text import code, money
 from bot.model.volumes import Resize, StorageClassReview, VolumeReview
 from bot.pricing.prices import cents
 from bot.review.volumes.steps import Mounter, Move, steps_for
-from bot.simulation.cluster import OPT_IN_LABEL, Cluster
+from bot.simulation.cluster import Cluster
 from bot.simulation.missing_kinds import why_absent
 
 _EBS_DRIVERS = (keys.EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's

@@ -23,6 +23,7 @@ from bot.sources.deployers.recreation import applier_of, check_updated_in_place
 from bot.sources.documents import Object, dig
 from bot.sources.edit import whole_objects
 from bot.sources.edit.account import account_of
+from bot.sources.edit.joint import joined, shares_files
 from bot.sources.edit.proof import Baseline
 from bot.sources.edit.search import Search
 from bot.sources.fields import with_changes
@@ -51,11 +52,21 @@ class Editor:
     """Edits one cluster's objects in its repositories, each at one commit. It never writes."""
 
     def __init__(
-        self, report: ClusterReport, checkouts: Sequence[Checkout], targets: Iterable[Target]
+        self,
+        report: ClusterReport,
+        checkouts: Sequence[Checkout],
+        targets: Iterable[Target],
+        earlier: Edit | None = None,
     ) -> None:
-        """`targets` are all that will be asked about. A checkout may be a plain folder."""
+        """`targets` are all that will be asked about. A checkout may be a plain folder.
+
+        It is read as the `earlier` edit leaves it.
+        """
         self._report = _with_all_deployers(report)
-        self.repositories = [Files(checkout) for checkout in checkouts]
+        self.repositories = [
+            Files(checkout, earlier.files if earlier and earlier.checkout == checkout else ())
+            for checkout in checkouts
+        ]
         self._subjects = subjects_in(self._report)
         wanted = [self._subjects[target] for target in targets if target in self._subjects]
         self._index = SourceIndex(self._report, self.repositories, wanted)
@@ -71,6 +82,20 @@ class Editor:
             where = f" The nearest definition is at {place}." if place else ""
             advice = "" if refused.code is Code.INVALID else _by_hand(request)
             return Refusal(refused.code.value, f"{refused}{where} {advice}".rstrip())
+
+    def edit_all(self, requests: Sequence[EditRequest]) -> Edit | Refusal:
+        """Make one edit of several objects, or refuse them all."""
+        joint = self.edit(requests[0])
+        for request in requests[1:]:
+            if isinstance(joint, Refusal):
+                break
+            edit = self.edit(request)
+            if isinstance(edit, Edit) and shares_files(joint, edit):
+                checkouts = [files.checkout for files in self.repositories]
+                targets = [request.like or request.target]
+                edit = Editor(self._report, checkouts, targets, joint).edit(request)
+            joint = joined(joint, edit, request.target)
+        return joint
 
     def ownership_of(self, request: EditRequest) -> Ownership:
         """Return the search for the source of the request's live object. Raises `Refused`."""

@@ -8,12 +8,11 @@ from typing import Any
 
 from bot.model.changes import DISRUPTION_FIELDS, Change
 from bot.model.errors import InputError
-from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL, Path
+from bot.model.patches import BUDGET, NODE_CLASS, NODE_GROUP, NODE_POOL, SCALER, Path
 from bot.model.quantity import is_count, parse_quantity
 from bot.model.requests import FieldChange
 from bot.model.text import code, names
 from bot.sources.subjects import node_groups, node_pools
-from bot.sources.subjects.budgets import BUDGET, SCALER
 from bot.sources.subjects.pool_rules import faults_in_setting
 from bot.sources.subjects.subject import meet
 from renderers import yaml_splice as yaml

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from bot.model.gitops import DeployMarks
-from bot.model.patches import Path, Target
+from bot.model.patches import BUDGET, SCALER, Path, Target
 from bot.model.report import ClusterReport, DisruptionBudget, HorizontalAutoscaler
 from bot.model.requests import FieldChange
 from bot.sources.documents import Object, dig
@@ -12,9 +12,6 @@ from bot.sources.fields import with_changes
 from bot.sources.subjects.shapes import Neighbour, Shape, maps_in, moved_to, own_places
 from bot.sources.subjects.subject import Changes, Subject, is_unknown
 from renderers.yaml_splice import KeyPath, value_at
-
-BUDGET = "PodDisruptionBudget"
-SCALER = "HorizontalPodAutoscaler"
 
 
 def subjects_in(report: ClusterReport) -> Iterator["_Numbers"]:

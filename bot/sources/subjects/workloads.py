@@ -9,7 +9,7 @@ from bot.model.containers import PodTemplate
 from bot.model.gitops import DeployMarks
 from bot.model.patches import Path, Target
 from bot.model.report import ClusterReport, Workload
-from bot.model.requests import FieldChange
+from bot.model.requests import FieldChange, pod_template_path
 from bot.model.resources import amount_of
 from bot.model.text import code
 from bot.sources.documents import Object, dig, items
@@ -32,10 +32,6 @@ def subjects_in(report: ClusterReport) -> Iterator["LiveWorkload"]:
             yield LiveWorkload(report, workload, workload.pod_template)
 
 
-def pod_spec_of(kind: str) -> Path:
-    return ("spec", *(("jobTemplate", "spec") if kind == "CronJob" else ()), "template", "spec")
-
-
 class LiveWorkload(Subject):
     """Replicas and image tags are never compared, since autoscalers and updaters change them."""
 
@@ -44,7 +40,7 @@ class LiveWorkload(Subject):
         target = Target(workload.kind, workload.name, workload.namespace)
         super().__init__(report, target, workload.marks or DeployMarks(), workload.owner)
         self._replicas, self._template = workload.replicas, template
-        self._pod = pod_spec_of(workload.kind)
+        self._pod = (*pod_template_path(workload.kind), "spec")
 
     def differing(self, found: Object, changes: Changes, is_named: bool) -> Iterator[Path]:
         """What only the live object has, a webhook may have added. Else it tells sources apart."""

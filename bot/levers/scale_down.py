@@ -1,0 +1,28 @@
+"""Let the Cluster Autoscaler remove nodes that are more than half requested."""
+
+from bot.kinds.autoscaler import setting_to
+from bot.levers.lever import Alternatives, Lever
+from bot.simulation.group_sizing import scales
+from bot.simulation.pool import NodeGroup, Pool
+
+_THRESHOLD = "scale-down-utilization-threshold"
+# Much higher, and a node that a deployment has just filled is removed again.
+_THRESHOLDS = ("0.7", "0.6")
+
+
+def is_autoscaled(pool: Pool) -> bool:
+    return isinstance(pool, NodeGroup) and scales(pool)
+
+
+def for_node_group(group: NodeGroup) -> Alternatives:
+    found, today = group.cluster.report.cluster_autoscaler, group.cluster.cluster_autoscaler
+    if not (found and today.scales_down) or found.settings.get(_THRESHOLD, "") is None:
+        return
+    for threshold in _THRESHOLDS:
+        if float(threshold) > today.threshold:
+            yield list(setting_to(found, _THRESHOLD, threshold))
+
+
+LEVER = Lever(
+    "scale-down", for_node_group=for_node_group, cluster_wide=is_autoscaled, stands_alone=True
+)
