@@ -40,6 +40,14 @@ class Choice(Record):
         entries = self.entries_against(reason, [entry.lever for entry in self.entries])
         return replace(self, proposals=(), joint=None, entries=entries, reasons=(reason,))
 
+    def waiting(self, reason: Note) -> "Choice":
+        """Return the choice with no proposal, for a reason that concerns only those it had."""
+        entries = tuple(
+            entry if entry.obstacles else replace(entry, obstacles=(reason,))
+            for entry in self.entries
+        )
+        return replace(self.held_back(reason), entries=entries)
+
     def entries_against(self, note: Note, levers: Collection[str]) -> tuple[Entry, ...]:
         """Return the entries, with one more note in the way of those levers."""
         return tuple(
@@ -103,9 +111,8 @@ def _beside(joint: Picks, alone: Picks, search: Search) -> Picks:
     if not any(draft.subject for draft in pick.drafts):
         return search.best([pick.lever], joint).safe
     together = (*joint, pick)
-    return (
-        together if search.saves_more(together, joint) and not search.objections(together) else ()
-    )
+    is_better = search.saves_more(together, joint) and not search.objections(together)
+    return together if is_better else ()
 
 
 def _proposed_entries(picks: Picks, search: Search) -> Iterator[Entry]:

@@ -82,7 +82,7 @@ class Lever(NamedTuple):
             yield from _in_common([list(self.for_node_group(group)) for group in groups])
 
     def _for_workloads(self, scope: Scope, pool: Pool) -> list[Drafts]:
-        """Return the parts of the workloads that have opted in: all, then those with no obstacle."""
+        """Return the parts of the workloads that have opted in: all, then the unhindered."""
         labels = pool.cluster.report.namespaces
         opted_in = frozenset(
             workload

@@ -10,8 +10,8 @@ _THRESHOLD = "scale-down-utilization-threshold"
 _THRESHOLDS = ("0.7", "0.6")
 
 
-def is_autoscaled(pool: Pool) -> bool:
-    return isinstance(pool, NodeGroup) and scales(pool)
+def may_shrink(pool: Pool) -> bool:
+    return isinstance(pool, NodeGroup) and scales(pool) and len(pool.hosts) > pool.min_size
 
 
 def for_node_group(group: NodeGroup) -> Alternatives:
@@ -24,5 +24,5 @@ def for_node_group(group: NodeGroup) -> Alternatives:
 
 
 LEVER = Lever(
-    "scale-down", for_node_group=for_node_group, cluster_wide=is_autoscaled, stands_alone=True
+    "scale-down", for_node_group=for_node_group, cluster_wide=may_shrink, stands_alone=True
 )

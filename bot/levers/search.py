@@ -114,9 +114,8 @@ class Search:
 
         # The weightiest come first, so the first few go most of the way.
         drafts = pick.drafts
-        kept = list(
-            drafts[: bisect_left(range(len(drafts)), True, key=lambda n: suffice(drafts[:n]))]
-        )
+        needed = bisect_left(range(len(drafts)), True, key=lambda some: suffice(drafts[:some]))
+        kept = list(drafts[:needed])
         for spare in kept[-2::-1][: self._steps]:
             if suffice(rest := [draft for draft in kept if draft is not spare]):
                 kept = rest

@@ -13,6 +13,7 @@ from bot.levers.pins import pins, pools_that_feed
 from bot.levers.sizes import FEWEST_VCPUS
 from bot.model import keys
 from bot.model.changes import Change, apply_changes, change_to
+from bot.model.duration import parse_timer
 from bot.model.karpenter import NodePool
 from bot.model.notes import Note, about
 from bot.model.patches import NODE_POOL, WORKLOADS, Patch, Target
@@ -26,6 +27,7 @@ from bot.simulation.shape import GIB_PER_VCPU_OF
 from bot.simulation.spot_fit import spot_allowance, spot_requests, unfit_for_spot
 
 _GROUP_TYPES = 4
+_AUTO_MODE_LIFE = "336h"  # its default, which is within the limit for a pool of your own
 
 
 def for_node_pool(pool: KarpenterPool) -> Alternatives:
@@ -69,9 +71,9 @@ def _pins(pool: KarpenterPool) -> list[Patch]:
     stateful = {pod.workload_key for pod in pool.pods if pod.claims}
     # The stateful gain most by staying, and the largest take the fewest edits.
     for name in sorted(free, key=lambda name: (name not in stateful, -free[name], name)):
-        if excess > 0 and (
-            pin := list(pins([name], keys.CAPACITY_TYPE, "on-demand", pool.cluster))
-        ):
+        if excess <= 0:
+            break
+        if pin := list(pins([name], keys.CAPACITY_TYPE, "on-demand", pool.cluster)):
             patches, excess = patches + pin, excess - free[name]
     return patches
 
@@ -79,6 +81,7 @@ def _pins(pool: KarpenterPool) -> list[Patch]:
 def _preferred_copy(pool: KarpenterPool, changes: Sequence[Change]) -> Patch:
     """Return a new NodePool that Karpenter tries before the built-in one, which cannot change."""
     spec = replace(apply_changes(pool.spec, changes), weight=pool.spec.weight + 10)
+    spec = replace(spec, expire_after=min(spec.expire_after, _AUTO_MODE_LIFE, key=parse_timer))
     new = NodePool(f"{pool.name}-spot", spec, pool.node_pool.api_version)
     return Patch(Target(NODE_POOL, new.name), (), None, new)
 
@@ -87,8 +90,9 @@ def _has_no_source(pool: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
     for new in (patch.after for patch in patches if isinstance(patch.after, NodePool)):
         text = (
             f"EKS owns {code(pool.name)}, so no file defines it. Deploy a copy of it named "
-            f"{code(new.name)}, with `weight: {new.spec.weight}` and `spot` among its capacity "
-            f"types. {code(f'kubectl get nodepool {pool.name} -o yaml')} shows what to copy."
+            f"{code(new.name)}, with `weight: {new.spec.weight}`, "
+            f"`expireAfter: {new.spec.expire_after}` and `spot` among its capacity types. "
+            f"{code(f'kubectl get nodepool {pool.name} -o yaml')} shows what to copy."
         )
         pinned = about(x.target for x in patches if x.target.kind in WORKLOADS)
         if pinned:

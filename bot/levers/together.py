@@ -80,7 +80,7 @@ def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
 def _settle(choice: Choice, joint: Judged, proposed: Tally, week: Week) -> Choice:
     """Return the choice as the larger ones leave it, and count what gets a pull request."""
     if reason := _clash(choice.pool, joint.priced, proposed, week):
-        return choice.held_back(reason)
+        return choice.waiting(reason)
     if freed := proposed.freed:
         choice = _net_of(choice, joint, freed, week)
     least = week.cluster.settings.least_proposed

@@ -81,14 +81,15 @@ def in_order(found):
 MAKERS = {node_pool.KIND: any_pool, node_class.KIND: any_class, node_group.KIND: any_group}
 
 
-@pytest.mark.parametrize("kind", kinds.KINDS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", MAKERS, ids=lambda kind: kind.name)
 def test_applying_the_comparison_gives_the_other_object(kind):
     random, target = Random(13), Target(kind.name, "x")
     for _ in range(300):
         before, after = (None if random.random() < 0.1 else MAKERS[kind](random) for _ in "ab")
-        patched = kinds.apply(kind.put(NOTHING, target, before), kind.compare("x", before, after))
-        assert in_order(kind.find(patched, target)) == in_order(after)
-        assert after is None or not list(kind.compare("x", after, kind.find(patched, target)))
+        objects = kind.put(NOTHING, {target: before} if before else {})
+        found = kind.live(kinds.apply(objects, kind.compare("x", before, after))).get(target)
+        assert in_order(found) == in_order(after)
+        assert after is None or not list(kind.compare("x", after, found))
 
 
 def test_a_patch_keeps_what_only_the_live_object_has():
