@@ -70,7 +70,9 @@ def any_group(random):
 
 
 def in_order(found):
-    """The order of a NodePool's lists means nothing."""
+    """The order of a NodePool's lists means nothing, and no source sets a class's status."""
+    if isinstance(found, NodeClass):
+        return replace(found, amis=None, subnets=None)
     if not isinstance(found, NodePool):
         return found
     lists = ("requirements", "taints", "startup_taints")
