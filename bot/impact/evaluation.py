@@ -16,7 +16,7 @@ from bot.impact.node_pools.validity import class_in_use
 from bot.impact.outlook import Outlook
 from bot.impact.pod_changes import pod_change_notes
 from bot.impact.reached_pool_impact import reached_pool_impact
-from bot.impact.risks import RISKS, Forecasts
+from bot.impact.risks import RISKS, Forecasts, changed_disks
 from bot.impact.scenario import Scenario
 from bot.model.impact import Impact, PoolImpact
 from bot.model.notes import Note
@@ -127,6 +127,8 @@ def _cost_notes(name: str, change: Decimal, system: SystemCost, cost: Cost) -> I
     pool = now.pool_after(name) if system.kind == NODE_POOL else None
     if pool and change < 0 and not (name in now.deltas and now.deltas[name].at_stake):
         yield from expires_soon(pool)
+    if shown and name == system.speaker:
+        yield from changed_disks(shown)
     if shown and change and name == system.speaker:
         forecasts = Forecasts(cluster, system, shown)
         for risk in RISKS:

@@ -180,6 +180,24 @@ def _prices(forecasts: Forecasts) -> Iterator[Note]:
         yield Note("cost", "notice", "old-bill", text)
 
 
+def changed_disks(shown: Outlook) -> Iterator[Note]:
+    """Say what a change of disks does to a node's cost, or that it is left out."""
+    for name, after in shown.after.pools.items():
+        before = shown.without.pools.get(name)
+        if before is None or before.disks == after.disks:
+            continue
+        old, new, currency = before.disks_monthly, after.disks_monthly, after.cluster.currency
+        if old is None or new is None:
+            text = f"The disks of {code(name)} change, but are left out: the bill has no EBS rate."
+            yield Note("cost", "notice", "disks-left-out", text, (name,))
+        elif old != new:
+            text = (
+                f"The disks of each node of {code(name)} cost {money(new, currency)} a month, "
+                f"against {money(old, currency)} today."
+            )
+            yield Note("cost", "notice", "disk-cost", text, (name,))
+
+
 def _load(forecasts: Forecasts) -> Iterator[Note]:
     cluster, system, _ = forecasts
     if len(system.outlooks) > 1:

@@ -4,6 +4,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+from msgspec import field
+
 from bot.model.record import Stored
 
 PriceSource = Literal["aws", "file", "built-in"]
@@ -15,6 +17,8 @@ class ListPrice(Stored):
     instance_type: str
     on_demand: Decimal | None = None
     spot: Decimal | None = None  # the mean over the region's zones
+    # By zone id, since the names of zones differ between accounts.
+    spot_by_zone: dict[str, Decimal] = field(default_factory=dict)
 
 
 class PriceList(Stored):
@@ -23,6 +27,7 @@ class PriceList(Stored):
     region: str | None = None  # None for a file, which is taken to be of the cluster's region
     as_of: date | None = None
     currency: str = "USD"
+    storage: dict[str, Decimal] = field(default_factory=dict)  # a GiB-month, by EBS volume type
 
     def is_for(self, region: str | None) -> bool:
         """Tell whether these are the region's own prices, rather than a fallback."""

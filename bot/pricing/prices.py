@@ -18,6 +18,7 @@ HOURS_A_MONTH = 730
 GIB_PER_VCPU = 9  # what a vCPU is taken to cost when the bill cannot tell
 
 _RECENT_DAYS = 7
+_AUTO_MODE_SHARE = Decimal("0.12")  # of the On-Demand price, where no bill shows the fee
 
 
 class Basis(Enum):
@@ -27,9 +28,9 @@ class Basis(Enum):
     SCALED = "list prices, scaled by what your bill pays against the list"
     LISTED = "list prices"
     FAMILY = "other sizes of the same family on your bill"
+    TYPICAL_SPOT = "On-Demand list prices, less the median Spot discount"
     SOLVED = "per-core and per-GiB rates solved from sibling families on your bill"
     WEIGHED = f"a sibling family on your bill, weighing a vCPU as {GIB_PER_VCPU} GiB"
-    TYPICAL_SPOT = "On-Demand list prices, less the median Spot discount"
 
     @property
     def doubt(self) -> int:
@@ -70,6 +71,7 @@ class Prices:
         platform: str,
         zone_group: str | None = None,
         price_list: PriceList | None = None,
+        zone_id: str | None = None,
     ) -> None:
         months = bill.months if bill else ()
         billed = (month.local_usage if zone_group else month.usage for month in months)
@@ -84,14 +86,19 @@ class Prices:
             if name in catalogue
         }
         self._listed: dict[tuple[str, bool], Decimal] = {}
+        self._in_zone: dict[tuple[str, bool], Decimal] = {}
         if price_list and platform == "linux":  # the lists hold no licences
             for price in price_list.prices:
                 for is_spot, hourly in ((False, price.on_demand), (True, price.spot)):
                     if hourly:
                         self._listed[price.instance_type, is_spot] = hourly
+                if zone_id and zone_id in price.spot_by_zone:
+                    self._in_zone[price.instance_type, True] = price.spot_by_zone[zone_id]
         # Only the bill can carry a list into another currency, or into a Local Zone.
         is_same_currency = not (bill and price_list) or bill.currency == price_list.currency
         self._list_stands_alone = is_same_currency and not zone_group
+        is_own_list = self._list_stands_alone and price_list and price_list.is_for(region)
+        self._own_source = price_list.source if price_list and is_own_list else None
         self._rates: dict[tuple[str, bool], Rate | None] = {}
         fees = bill.auto_mode_rates() if bill else {}
         self._fees = {
@@ -101,13 +108,14 @@ class Prices:
         }
 
     def auto_mode_fee(self, instance: InstanceType) -> Decimal | None:
-        """An hour of it. For a type that has not paid it, the same share of the On-Demand rate."""
+        """Return an hour of it. A type that has not paid it pays the same share of On-Demand."""
         if instance in self._fees:
             return self._fees[instance]
         paid = ((fee, self.rate(each, "on-demand")) for each, fee in self._fees.items())
         shares = [fee / rate.hourly for fee, rate in paid if rate]
         own = self.rate(instance, "on-demand")
-        return round(own.hourly * max(shares), 6) if own and shares else None
+        share = max(shares, default=_AUTO_MODE_SHARE if self._listed else None)
+        return round(own.hourly * share, 6) if own and share else None
 
     def rate(self, instance: InstanceType, capacity_type: CapacityType) -> Rate | None:
         key = (instance.name, capacity_type == "spot")
@@ -115,15 +123,35 @@ class Prices:
             self._rates[key] = self._best_rate(instance, key[1])
         return self._rates[key]
 
+    def asked(self, instance: InstanceType, capacity_type: CapacityType) -> Decimal | None:
+        """Return the hourly price that Karpenter compares: AWS's, before any discount.
+
+        The account's rate stands in where the list is another region's, or its Spot prices are old.
+        """
+        rate, is_spot = self.rate(instance, capacity_type), capacity_type == "spot"
+        if rate is None:
+            return None
+        if self._own_source is None or (is_spot and self._own_source == "built-in"):
+            return rate.hourly
+        return self._list_price(instance, is_spot) or rate.hourly / self._scales.get(
+            (None, is_spot), 1
+        )
+
+    def _list_price(self, instance: InstanceType, is_spot: bool) -> Decimal | None:
+        key = (instance.name, is_spot)
+        return self._in_zone.get(key) or self._listed.get(key)
+
     def _best_rate(self, instance: InstanceType, is_spot: bool) -> Rate | None:
         if billed := self._billed.get((instance.name, is_spot)):
             return Rate(billed.cost / billed.hours, Basis.BILLED)
-        listed = self._listed.get((instance.name, is_spot))
+        listed = self._list_price(instance, is_spot)
         if listed and (rate := self._from_list(listed, instance, is_spot)):
             return rate
-        if rate := _estimate(instance, self._billed_as(is_spot)):
-            return rate
-        return self._typical_spot(instance) if is_spot else None
+        estimate = _estimate(instance, self._billed_as(is_spot))
+        if not is_spot or (estimate and estimate.basis is Basis.FAMILY):
+            return estimate
+        # Spot rates of different families move apart, so a sibling's tells the least.
+        return self._typical_spot(instance) or estimate
 
     def _billed_as(self, is_spot: bool) -> list[_Billed]:
         return [billed for (_, spot), billed in self._billed.items() if spot == is_spot]

@@ -157,7 +157,7 @@ def _out_of_reach(pool: KarpenterPool, week: Week) -> str:
     if runs_spot and not cluster.karpenter_gate(SPOT_GATE):
         return f"Karpenter replaces no Spot node with a cheaper one unless {code(SPOT_GATE)} is on"
     moment = week.newest if cluster is week.cluster else week.busiest(pool.name)
-    if moment.forecast([pool], (), [pool.name]).monthly < pool.cost(pool.hosts):
+    if moment.forecast([pool], (), [pool.name]).monthly < pool.spend_today():
         return (
             "today's settings already let Karpenter go as far as it can. `nodeopt explain` says "
             "what it waits for"

@@ -6,6 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from bot.model import keys
 from bot.model.bill import BillSummary, local_zone_group
 from bot.model.history import REVIEW_WINDOW, History
 from bot.model.holds import AutoscalerName
+from bot.model.karpenter import NodePool
 from bot.model.nodes import Node
 from bot.model.pods import Pod
 from bot.model.price_list import PriceList
@@ -21,8 +23,9 @@ from bot.model.settings import Settings
 from bot.model.text import names
 from bot.pricing.commitments import Commitments
 from bot.pricing.cpu_credits import CpuCredits
+from bot.pricing.disks import Disk, DiskPrices, disks_of_class, disks_seen_on
 from bot.pricing.foreign_bill import foreign_bill_warning
-from bot.pricing.prices import HOURS_A_MONTH, Prices
+from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import suits
@@ -32,6 +35,15 @@ from bot.simulation.cluster_autoscaler import ClusterAutoscaler, version_of
 from bot.simulation.pdb_index import PdbIndex
 
 _SIZING = attrgetter("ami_family", "kubelet", "disk_bytes", "uses_instance_store")
+
+
+class _Place(NamedTuple):
+    """What a node's rates depend on, besides its type and purchase option."""
+
+    region: str | None = None
+    platform: str = "linux"
+    zone_group: str | None = None
+    zone_id: str | None = None
 
 
 class Cluster:
@@ -53,7 +65,8 @@ class Cluster:
         self.has_prices = priced_by is not None
         self.currency = priced_by.currency if priced_by else None
         self.catalogue = catalogue_for(report.nodes)
-        self._prices: dict[tuple[str | None, str, str | None], Prices] = {}
+        self._prices: dict[_Place, Prices] = {}
+        self._has_zonal_prices = bool(price_list and any(x.spot_by_zone for x in price_list.prices))
         self._index(report)
 
     def _index(self, report: ClusterReport) -> None:
@@ -91,6 +104,7 @@ class Cluster:
         other = copy(self)
         other.unpatched = self.unpatched or self
         other.cpu_credits = self.cpu_credits
+        other.disk_prices = self.disk_prices
         other.report = replace(
             today, node_pools=report.node_pools, node_classes=report.node_classes
         )
@@ -115,6 +129,12 @@ class Cluster:
     @cached_property
     def priced_from(self) -> str | None:
         """What the totals rest on, to follow "Priced from". None when nothing has a price."""
+        rates = self._origin_of_rates()
+        if rates and not self.disk_prices:
+            return f"{rates}, without disks: the bill has no EBS rate"
+        return rates
+
+    def _origin_of_rates(self) -> str | None:
         listed = self.price_list
         if listed is None:
             return "your bill" if self.bill else None
@@ -150,12 +170,32 @@ class Cluster:
 
     def prices_for(self, node: Node | None) -> Prices:
         """Return the rates in the node's region or Local Zone, for its operating system."""
-        key: tuple[str | None, str, str | None] = (None, "linux", None)
+        place = _Place()
         if node:
-            key = (node.region, node.labels.get(keys.OS, "linux"), local_zone_group(node.zone))
-        if key not in self._prices:
-            self._prices[key] = Prices(self.bill, self.catalogue, *key, self.price_list)
-        return self._prices[key]
+            zone_id = node.labels.get(keys.ZONE_ID) if self._has_zonal_prices else None
+            platform = node.labels.get(keys.OS, "linux")
+            place = _Place(node.region, platform, local_zone_group(node.zone), zone_id)
+        if place not in self._prices:
+            self._prices[place] = Prices(
+                self.bill, self.catalogue, *place[:3], self.price_list, place.zone_id
+            )
+        return self._prices[place]
+
+    @cached_property
+    def disk_prices(self) -> DiskPrices:
+        return DiskPrices(self.bill, self.price_list, self.report.region)
+
+    def disks_of(self, node_pool: NodePool | None, node: Node | None) -> tuple[Disk, ...]:
+        """Return a node's disks: those of its pool's class, else what its kubelet reports."""
+        if node_pool:
+            node_class = node_class_of(node_pool, self.report)
+            if disks := disks_of_class(node_class, node_pool.spec.auto_mode):
+                return disks
+        return disks_seen_on(node, self.instance_of(node)) if node else ()
+
+    def rate_of(self, node: Node) -> Rate | None:
+        instance = self.instance_of(node)
+        return self.prices_for(node).rate(instance, node.capacity_type) if instance else None
 
     @cached_property
     def commitments(self) -> Commitments:
@@ -167,13 +207,18 @@ class Cluster:
         return CpuCredits(self.bill, self.catalogue, days)
 
     def monthly(self, node: Node) -> Decimal | None:
-        """Return a month of the node's hours and CPU credits."""
-        instance = self.instance_of(node)
-        rate = self.prices_for(node).rate(instance, node.capacity_type) if instance else None
+        """Return a month of the node's hours, disks, fees and CPU credits."""
+        instance, rate = self.instance_of(node), self.rate_of(node)
         if instance is None or rate is None:
             return None
         paid = self.cpu_credits.paid_by({node.instance_id or "": instance})
-        return rate.monthly + self.cpu_credits.hourly(instance, node.region, paid) * HOURS_A_MONTH
+        hourly = rate.hourly + self.cpu_credits.hourly(instance, node.region, paid)
+        hourly += Decimal(str(self.settings.node_fee_hourly))
+        node_pool = self.report.node_pool(node.node_pool) if node.node_pool else None
+        if node_pool and node_pool.spec.auto_mode:
+            hourly += self.prices_for(node).auto_mode_fee(instance) or 0
+        disks = self.disk_prices.total(self.disks_of(node_pool, node))
+        return hourly * HOURS_A_MONTH + (disks or 0)
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         return self._budgets.selecting(pod)

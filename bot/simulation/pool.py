@@ -15,7 +15,8 @@ from bot.model.pods import Pod
 from bot.model.review import KeptNode, PoolKind
 from bot.model.settings import Settings
 from bot.model.text import listed
-from bot.pricing.prices import HOURS_A_MONTH, Basis, Rate, cents, weight
+from bot.pricing.disks import Disk
+from bot.pricing.prices import HOURS_A_MONTH, Basis, Prices, Rate, cents, weight
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Host
@@ -43,10 +44,11 @@ class Pool:
         self.blockers = [blocker for blocker in blockers if blocker.node in self.node_names]
         self._nodes = [host.node for host in self.hosts] or cluster.report.nodes[:1]
         self._prices = cluster.prices_for(self._nodes[0] if self._nodes else None)
-        self._is_mixed = any(cluster.prices_for(node) is not self._prices for node in self._nodes)
+        self._places = Counter(map(cluster.prices_for, self._nodes))
+        self._is_mixed = len(self._places) > 1
         self._mixed_rates: dict[Offering, Rate | None] = {}
         self.sized = all(cluster.instance_of(host.node) for host in self.hosts)
-        self.priced = all(cluster.monthly(host.node) is not None for host in self.hosts)
+        self.priced = all(cluster.rate_of(host.node) for host in self.hosts)
 
     def under(self, settings: Settings) -> Self:
         """Return the same pool, to see what other settings would make of it."""
@@ -97,6 +99,28 @@ class Pool:
             self._mixed_rates[offering] = self._mean_rate(offering)
         return self._mixed_rates[offering]
 
+    def asked_for(self, offering: Offering) -> Decimal:
+        """Return a month at the price that Karpenter compares, which knows of no discount."""
+        if not self.priced:
+            return weight(offering.instance)
+        places = self._places_of(offering) if self._is_mixed else {self._prices: 1}
+        asked = (
+            (prices.asked(offering.instance, offering.capacity_type), nodes)
+            for prices, nodes in places.items()
+        )
+        hourly = _mean([(price, nodes) for price, nodes in asked if price])
+        return round(hourly * HOURS_A_MONTH, 6) if hourly else weight(offering.instance)
+
+    @cached_property
+    def disks(self) -> tuple[Disk, ...]:
+        """The disks of each node."""
+        return self.cluster.disks_of(None, self.hosts[0].node if self.hosts else None)
+
+    @cached_property
+    def disks_monthly(self) -> Decimal | None:
+        """What one node's disks cost. Where that is unknown, they are left out of its cost."""
+        return self.cluster.disk_prices.total(self.disks)
+
     def has_billed_family(self, offering: Offering) -> bool:
         """Tell whether the rate is of the type or its family, on the bill or in the list."""
         rate = self.rate(offering)
@@ -127,7 +151,7 @@ class Pool:
         return self.spend_on(map(self.offering_of, self.hosts))
 
     def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
-        """Return their cost and the fees on each node, which no autoscaler sees."""
+        """Return their cost with each node's disks and fees, which no autoscaler sees."""
         return sum(
             (self._cost(offering) + self._fees(offering) for offering in offerings), Decimal(0)
         )
@@ -166,7 +190,7 @@ class Pool:
         hourly = Decimal(str(self.settings.node_fee_hourly))
         if self.auto_mode:
             hourly += self._prices.auto_mode_fee(offering.instance) or 0
-        return (hourly + self._credits(offering)) * HOURS_A_MONTH
+        return (hourly + self._credits(offering)) * HOURS_A_MONTH + (self.disks_monthly or 0)
 
     def _credits(self, offering: Offering) -> Decimal:
         if not (self.priced and self._nodes and offering.instance.burstable):
@@ -190,18 +214,28 @@ class Pool:
         )
 
     def _mean_rate(self, offering: Offering) -> Rate | None:
-        """Return the rate where the pool's nodes are, of a pool that reaches into a Local Zone."""
-        kind = (offering.instance.name, offering.capacity_type)
-        alike = [node for node in self._nodes if (node.instance_type, node.capacity_type) == kind]
+        """Return the mean rate over the zones of the pool's nodes, where their prices differ."""
         found = (
-            self.cluster.prices_for(node).rate(offering.instance, offering.capacity_type)
-            for node in alike or self._nodes
+            (prices.rate(offering.instance, offering.capacity_type), nodes)
+            for prices, nodes in self._places_of(offering).items()
         )
-        rates = [rate for rate in found if rate]
-        if not rates:
+        rates = [(rate, nodes) for rate, nodes in found if rate]
+        hourly = _mean([(rate.hourly, nodes) for rate, nodes in rates])
+        if hourly is None:
             return None
-        basis = max((rate.basis for rate in rates), key=lambda basis: basis.doubt)
-        return Rate(Decimal(sum(rate.hourly for rate in rates)) / len(rates), basis)
+        return Rate(hourly, max((rate.basis for rate, _ in rates), key=lambda basis: basis.doubt))
+
+    def _places_of(self, offering: Offering) -> Mapping[Prices, int]:
+        """Count the nodes of that type under each set of prices, or all nodes if it has none."""
+        kind = (offering.instance.name, offering.capacity_type)
+        return self._places_by_kind.get(kind, self._places)
+
+    @cached_property
+    def _places_by_kind(self) -> Mapping[tuple[str | None, str], Counter[Prices]]:
+        places: dict[tuple[str | None, str], Counter[Prices]] = defaultdict(Counter)
+        for node in self._nodes:
+            places[node.instance_type, node.capacity_type][self.cluster.prices_for(node)] += 1
+        return places
 
     def _held_otherwise(self, blocked: set[str | None]) -> Iterator[KeptNode]:
         for host in self.hosts:
@@ -228,6 +262,13 @@ class Pool:
         return [self.launcher]
 
 
+def _mean(prices: Sequence[tuple[Decimal, int]]) -> Decimal | None:
+    """Return the mean of prices, each weighed by its number of nodes."""
+    if not prices:
+        return None
+    return sum((price * nodes for price, nodes in prices), Decimal(0)) / sum(n for _, n in prices)
+
+
 class KarpenterPool(Pool):
     kind = "nodepool"
 
@@ -246,6 +287,10 @@ class KarpenterPool(Pool):
         self.spec = node_pool.spec
         self.auto_mode = node_pool.spec.auto_mode
         self.launcher = cluster.launchers[node_pool.name]
+
+    @cached_property
+    def disks(self) -> tuple[Disk, ...]:
+        return self.cluster.disks_of(self.node_pool, self.hosts[0].node if self.hosts else None)
 
     def _launchers_for(self, host: Host) -> Iterable[Launcher]:
         """Any NodePool may launch the replacement of a drifted node."""

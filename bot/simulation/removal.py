@@ -36,6 +36,7 @@ from bot.simulation.pool import KarpenterPool
 
 SPOT_GATE = "SpotToSpotConsolidation"
 SPOT_CHOICES = 15  # cheaper types that one Spot node needs before Karpenter will replace it
+_SPOT_SHORTLIST = 5  # the types that price-capacity-optimized is taken to choose among
 
 _Filter = Callable[[Offering], bool]
 
@@ -126,7 +127,7 @@ class Market:
         `prices` are those of the leaving nodes, for when they are not all of this pool.
         """
         allowed = self._launchable(pods, leaving)
-        prices = prices or [self.pool.cost([host]) for host in leaving]
+        prices = prices or [self.pool.asked_for(self.pool.offering_of(host)) for host in leaving]
         ceiling = self._ceiling(leaving, prices, pods, allowed)
         cheaper = self.holding(pods, ceiling, allowed)
         if (first := next(cheaper, None)) is None:
@@ -144,10 +145,11 @@ class Market:
         stocks = _STOCKS.setdefault(pool.launcher, {})
         if (key := (requirements, pool.priced)) not in stocks:
             allowed = _bootable(pool, pool.launcher.offerings(requirements))
-            offerings = pool.comparable(allowed)
+            asked = {offering: pool.asked_for(offering) for offering in pool.comparable(allowed)}
+            offerings = sorted(asked, key=asked.__getitem__)
             stocks[key] = _Stock(
                 offerings,
-                [pool.cost_of([offering]) for offering in offerings],
+                [asked[offering] for offering in offerings],
                 sorted(allowed, key=lambda o: (-o.instance.vcpus, -o.instance.memory_mib)),
                 any(map(_is_spot, offerings)),
             )
@@ -200,14 +202,16 @@ class Market:
     def _likely(
         self, cheapest: Purchase, pods: Sequence[Pod], below: Decimal | None, allowed: _Filter
     ) -> Purchase:
-        """EC2 picks a Spot type by spare capacity as well as price.
+        """Return the type that EC2 is likely to launch: it weighs spare capacity as well as price.
 
-        So of the types as large as the cheapest, take one that is on the bill, else the median.
+        Of the five cheapest Spot types with the cheapest's vCPUs, that is the first that the bill
+        shows EC2 giving this account, else the middle one.
         """
         if not _is_spot(cheapest.offering):
             return cheapest
         vcpus, peers = cheapest.offering.instance.vcpus, []
-        for peer in self.holding(pods, below, lambda o: o.instance.vcpus == vcpus and allowed(o)):
+        alike = self.holding(pods, below, lambda o: o.instance.vcpus == vcpus and allowed(o))
+        for peer in islice(alike, _SPOT_SHORTLIST):
             rate = self.pool.rate(peer.offering)
             if rate and rate.basis is Basis.BILLED:
                 return peer
@@ -265,7 +269,8 @@ class Provisioner:
 
     def price(self, host: Host) -> Decimal:
         if host not in self._prices:
-            self._prices[host] = self._owners[host].cost([host])
+            pool = self._owners[host]
+            self._prices[host] = pool.asked_for(pool.offering_of(host))
         return self._prices[host]
 
     def launch(self, purchase: Purchase) -> Host:

@@ -18,10 +18,16 @@ def test_the_text_leads_with_the_money_and_fits_a_terminal(short):
     assert CANARY not in short
 
 
-def test_without_a_bill_there_is_a_review_that_says_so():
+def test_without_a_bill_the_figures_rest_on_list_prices_and_say_so():
     with DUMP.open("rb") as dump:
         text = nodeopt("review", "--cluster", "-", "--format", "markdown", stdin=dump).stdout
-    assert "built-in list prices of 2026-07-20 for us-east-1" in text
+    assert "built-in list prices of 2026-07-20 for us-east-1, with no bill" in text
+    assert "$" in text
+
+
+def test_without_a_bill_or_list_prices_there_is_a_review_that_says_so():
+    text = nodeopt("review", "--cluster", DUMP, "--prices", "none", "--format", "markdown").stdout
+    assert "There is no bill" in text
     assert "$" not in text
 
 

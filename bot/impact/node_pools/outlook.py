@@ -154,6 +154,15 @@ def _check_known(
     for pool in after:
         if pool.name in scenario.deltas and (old := scenario.pool_before(pool.name)):
             _check_new_types(old, pool)
+            _check_disks(old, pool)
+
+
+def _check_disks(before: KarpenterPool, after: KarpenterPool) -> None:
+    """Refuse to count disks on one side only, which would show their whole cost as a change."""
+    unpriced = [pool for pool in (before, after) if pool.disks_monthly is None]
+    if len(unpriced) == 1:
+        types = names(disk.volume_type for disk in unpriced[0].disks)
+        raise Unknown(f"the bill gives no rate for its disks ({types})")
 
 
 def _check_new_types(before: KarpenterPool, after: KarpenterPool) -> None:

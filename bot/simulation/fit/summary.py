@@ -49,6 +49,14 @@ def _priced_from(pool: Pool, placements: Sequence[Placement]) -> str:
         )
         region = pool.hosts[0].node.region
         where = f"in {names([region])}" if region else "(the nodes have no region label)"
+        if pool.cluster.bill is None:
+            return f"There is no bill, and no list price for {missing} {where}."
         return f"The bill has no rate for {missing} {where}, nor for a sibling family."
     bases = (rate.basis for rate in map(pool.rate, offerings) if rate)
-    return f"Priced from {max(bases, key=lambda basis: basis.doubt).value}."
+    weakest = max(bases, key=lambda basis: basis.doubt)
+    if pool.cluster.bill is None:
+        return f"Priced from {pool.cluster.priced_from}."
+    disks = (
+        " Disks are left out: the bill has no rate for them." if pool.disks_monthly is None else ""
+    )
+    return f"Priced from {weakest.value}.{disks}"

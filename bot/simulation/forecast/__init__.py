@@ -28,7 +28,7 @@ _SAMPLING_ERROR = Decimal("0.05")
 
 class Forecast(Record):
     nodes: Mapping[str, tuple[Offering, ...]]  # by NodePool
-    monthly: Decimal
+    monthly: Decimal  # at the account's rates, with disks and fees
     removed: tuple[str, ...]  # of today's nodes
     evicted: tuple[Pod, ...]
     on_expiry: "Forecast | None" = None  # once the nodes that are left have expired, if cheaper
@@ -205,4 +205,4 @@ def _joined(pools: Sequence[KarpenterPool], ends: Sequence[_End]) -> Forecast:
 
 def _cost(pool: KarpenterPool, offerings: Sequence[Offering]) -> Decimal:
     counts = Counter(offerings).items()
-    return sum((pool.cost_of([offering]) * count for offering, count in counts), Decimal(0))
+    return sum((pool.spend_on([offering]) * count for offering, count in counts), Decimal(0))

@@ -148,7 +148,7 @@ class Consolidation:
     def _is_worth_it(self, leaving: Sequence[Host], plan: Removal) -> bool:
         """Each `Balanced` pool weighs the share of its cost saved against the share disrupted."""
         fleet, purchase = self._fleet, plan.purchase
-        bought = purchase.pool.cost_of([purchase.offering]) if purchase else Decimal(0)
+        bought = purchase.pool.asked_for(purchase.offering) if purchase else Decimal(0)
         for name, own in self._by_pool(leaving).items():
             if self._policies[name].pool.spec.consolidation_policy != "Balanced":
                 continue
