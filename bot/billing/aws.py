@@ -40,10 +40,10 @@ _NO_CREDENTIALS = (
 )
 
 
-def client(service: str) -> Client:
+def client(service: str, region: str | None = None) -> Client:
     session = boto3.Session()
-    # Any region will do: S3 redirects to the bucket's, and Cost Explorer has one endpoint.
-    region = session.region_name or "us-east-1"
+    # By default any will do: S3 redirects to the bucket's, and Cost Explorer has only one.
+    region = region or session.region_name or "us-east-1"
     return session.client(service, region, config=Config(retries={"mode": "standard"}))
 
 

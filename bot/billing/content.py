@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
@@ -20,6 +20,7 @@ from bot.model.quantity import MIB
 from bot.model.record import Record
 
 Kind = Literal["csv", "parquet", "zip", "summary", "empty"]
+Header = tuple[tuple[str, ...], str, int]
 
 _HIVE = "\x01"  # Athena's CREATE TABLE AS writes this separator, and no quotes
 _SEPARATORS = (",", ";", "\t", "|", _HIVE)
@@ -65,7 +66,7 @@ def identify(path: Path) -> BillFile:
             raise InputError(f"{path} is a gzipped {kind.title()} file. Unpack it first.")
         if kind != "csv":
             return BillFile(path, kind, gzipped)
-        header, separator, title_lines = _find_header(path, text)
+        header, separator, title_lines = _bill_header(path, text)
         _check_to_the_end(file, path)
         return BillFile(path, kind, gzipped, header, separator, encoding, title_lines)
 
@@ -165,7 +166,7 @@ def _kind(path: Path, start: bytes, text: str) -> Kind:
     raise InputError(f"{path} is JSON, but not a bill summary. {GIVE_A_BILL}")
 
 
-def _find_header(path: Path, text: str) -> tuple[tuple[str, ...], str, int]:
+def find_header(text: str, is_header: Callable[[Sequence[str]], bool]) -> Header | None:
     """Return the column names, their separator and the number of lines above them.
 
     DuckDB's sniffer takes a padded title for the header, and one short row for a single column.
@@ -173,10 +174,21 @@ def _find_header(path: Path, text: str) -> tuple[tuple[str, ...], str, int]:
     for number, line in enumerate(itertools.islice(io.StringIO(text, newline=""), _TITLE_LINES)):
         for separator in _SEPARATORS:
             names = _fields(line, separator)
-            if sum(bool(_BILL_COLUMN.fullmatch(column_key(name))) for name in names) > 1:
-                if not line.endswith(_LINE_ENDS):
-                    raise _cut_short(path)
+            if is_header(names):
                 return names, separator, number
+    return None
+
+
+def _is_bill_header(names: Sequence[str]) -> bool:
+    return sum(bool(_BILL_COLUMN.fullmatch(column_key(name))) for name in names) > 1
+
+
+def _bill_header(path: Path, text: str) -> Header:
+    if found := find_header(text, _is_bill_header):
+        lines = itertools.islice(io.StringIO(text, newline=""), found[2], None)
+        if not next(lines).endswith(_LINE_ENDS):
+            raise _cut_short(path)
+        return found
     raise InputError(
         f"{path} has no row with the column names of a bill, such as lineItem/UsageType or "
         f"ChargeCategory. {GIVE_A_BILL}"

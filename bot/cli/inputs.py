@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from bot.billing.price_file import built_in_prices, read_price_file
+from bot.billing.list_prices import prices_for
 from bot.billing.read import read_bill
 from bot.cluster.dump import read_reports
 from bot.config_file import read_file
@@ -97,21 +97,16 @@ def read_inputs(
     by_time = {report.taken_at: report for report in reports}
     sampled = [by_time[at] for at in samples(history)] or reports[-1:]
     name = name or sampled[-1].cluster
+    bill = read_bill(bills) if bills else None
     return Inputs(
         name=name or "cluster",
         reports=[replace(report, cluster=name) for report in sampled],
         history=history,
-        bill=read_bill(bills) if bills else None,
+        bill=bill,
         settings=settings,
         now=moment or sampled[-1].taken_at or datetime.now(UTC),
-        price_list=_price_list(prices),
+        price_list=prices_for(prices, bill, sampled[-1].region),
     )
-
-
-def _price_list(source: str | None) -> PriceList | None:
-    if source is None:
-        return built_in_prices()
-    return None if source == "none" else read_price_file(Path(source))
 
 
 def with_chart_hosts(checkout: Checkout, hosts: Sequence[str] | None) -> Checkout:

@@ -37,7 +37,7 @@ PricesOption = Annotated[
     str | None,
     typer.Option(
         "--prices",
-        metavar="FILE|none",
+        metavar="FILE|aws|none",
         help="List prices, for what the bill lacks. Default: a built-in table of us-east-1.",
     ),
 ]

@@ -34,15 +34,23 @@ def push_bill(
     server: ServerOption,
     token_file: TokenFileOption = None,
     months: MonthsOption = None,
+    prices: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE|aws[:REGION,...]",
+            help="Send list prices too. Default: the server's built-in table of us-east-1.",
+        ),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace the months even if days or instances are lost.")
     ] = False,
 ) -> None:
     """Send a bill's summary to the server. It may restate stored days, but not drop them."""
+    from bot.billing.list_prices import with_prices
     from bot.billing.read import read_bill
 
     token = _token_for(server, token_file)
-    _send(server, token, [read_bill(sources, months=months)], force=force)
+    _send(server, token, [with_prices(read_bill(sources, months=months), prices)], force=force)
 
 
 def read_token(file: Path | None) -> str:

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import ClassVar, Literal
 
+from bot.model.price_list import PriceList
 from bot.model.record import Record, Stored
 
 Purchase = Literal["on_demand", "reserved", "savings_plan", "spot"]
@@ -171,6 +172,7 @@ class BillMonth(Stored):
     cpu_credits: tuple[CreditSpend, ...] = ()
     # The part of `usage` in Local Zones, with its rates. Its region is the zone's group.
     local_usage: tuple[InstanceUsage, ...] = ()
+    price_lists: tuple[PriceList, ...] = ()  # those that were pushed with the month
 
 
 class BillSummary(Stored):
@@ -185,6 +187,15 @@ class BillSummary(Stored):
 
     def spend(self) -> Iterator[InstanceSpend]:
         return (row for month in self.months for row in month.spend)
+
+    def price_list(self, region: str | None) -> PriceList | None:
+        """Return the region's newest list prices, of those that came with the bill."""
+        months = sorted(self.months, key=lambda month: month.month, reverse=True)
+        lists = (found for month in months for found in month.price_lists)
+        return next((found for found in lists if found.is_for(region)), None)
+
+    def has_usage_in(self, region: str | None) -> bool:
+        return any(row.region == region for row in self.usage())
 
     def last_day(self) -> date | None:
         return max((row.day for row in self.usage()), default=None)

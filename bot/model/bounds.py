@@ -15,6 +15,7 @@ from bot.model.bill import BillSummary
 from bot.model.duration import parse_timer
 from bot.model.errors import InputError
 from bot.model.nodes import StatusCondition
+from bot.model.price_list import is_hourly_price
 from bot.model.report import ClusterReport
 from bot.model.text import quoted
 
@@ -45,6 +46,13 @@ def refuse_odd_bill(bill: BillSummary, source: str) -> None:
                 f"{source} has {quoted(str(value))} as `{name}`, which no bill has. "
                 "Make it again with `nodeopt bill push`."
             )
+    for price_list in (found for month in bill.months for found in month.price_lists):
+        for amount in price_list.amounts():
+            if not is_hourly_price(amount):
+                raise InputError(
+                    f"{source} has {quoted(str(amount))} as a list price, which cannot be right. "
+                    "Make it again with `nodeopt bill push`."
+                )
 
 
 def _report_faults(report: ClusterReport) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What AWS asks for Linux instances in shared tenancy, before any discount."""
 
+from collections.abc import Iterator
 from datetime import date
 from decimal import Decimal
 from typing import Literal
@@ -7,8 +8,15 @@ from typing import Literal
 from msgspec import field
 
 from bot.model.record import Stored
+from bot.model.text import code
 
 PriceSource = Literal["aws", "file", "built-in"]
+
+_LEAST_HOURLY, _MOST_HOURLY = Decimal("1e-5"), Decimal(10_000)
+
+
+def is_hourly_price(amount: Decimal) -> bool:
+    return amount.is_finite() and _LEAST_HOURLY <= amount < _MOST_HOURLY
 
 
 class ListPrice(Stored):
@@ -33,9 +41,15 @@ class PriceList(Stored):
         """Tell whether these are the region's own prices, rather than a fallback."""
         return self.region in (None, region)
 
+    def amounts(self) -> Iterator[Decimal]:
+        yield from self.storage.values()
+        for price in self.prices:
+            yield from (x for x in (price.on_demand, price.spot) if x is not None)
+            yield from price.spot_by_zone.values()
+
     @property
     def title(self) -> str:
         if self.source == "file":
             return "the list prices in your file"
         origin = "built-in" if self.source == "built-in" else "AWS's"
-        return f"{origin} list prices of {self.as_of} for {self.region}"
+        return f"{origin} list prices of {self.as_of} for {code(self.region or '')}"

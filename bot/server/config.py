@@ -58,6 +58,8 @@ class ClusterConfig(Section):
     repositories: tuple[FullName, ...] = ()  # the first is the cluster's home
     # A pull request shows the cluster's costs and the names of its workloads.
     allow_public_repositories: bool = False
+    # Without a bill, a saving knows of no discount or commitment, and is never checked.
+    allow_list_prices: bool = False
     # For clusters that share a name in different accounts or regions.
     eks_name: Name | None = None
 

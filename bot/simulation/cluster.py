@@ -144,6 +144,8 @@ class Cluster:
             title += f", as a fallback for {names(elsewhere)}"
         if self.bill is None:
             return f"{title}, with no bill"
+        if not self.bill.has_usage_in(self.report.region):
+            return f"{title}, since your bill has no instance hours in the cluster's region"
         return f"your bill and, for types that it lacks, {title}, scaled to it"
 
     def autoscaler_of(self, node: Node) -> AutoscalerName | None:

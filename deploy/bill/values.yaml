@@ -19,6 +19,10 @@ sources: []
 # How many of the newest months to read.
 months: 2
 
+# List prices to send with the bill: aws for all its regions, or aws:REGION,REGION.
+# It needs iam/prices.json too. Default: the server's built-in table of us-east-1.
+prices: ""
+
 # In UTC. An hour before the server's daily review.
 schedule: "17 2 * * *"
 timeoutSeconds: 3000

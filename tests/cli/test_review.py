@@ -21,7 +21,7 @@ def test_the_text_leads_with_the_money_and_fits_a_terminal(short):
 def test_without_a_bill_the_figures_rest_on_list_prices_and_say_so():
     with DUMP.open("rb") as dump:
         text = nodeopt("review", "--cluster", "-", "--format", "markdown", stdin=dump).stdout
-    assert "built-in list prices of 2026-07-20 for us-east-1, with no bill" in text
+    assert "built-in list prices of 2026-07-20 for `us-east-1`, with no bill" in text
     assert "$" in text
 
 

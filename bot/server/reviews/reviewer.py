@@ -71,7 +71,10 @@ class Reviewer:
         if not reports:
             raise InputError("The stored history names no stored report. Push a new one.")
         months = await self.store.newest_bill_months(bill, _BILL_MONTHS, now) if bill else []
-        return work.Inputs(name, list(reports.values()), max(reports), history, months, now)
+        allowed = self.config.clusters[name].allow_list_prices
+        return work.Inputs(
+            name, list(reports.values()), max(reports), history, months, now, allowed
+        )
 
     async def review(self, name: str, *, keeps_crashing: bool = False) -> None:
         """Raises only a failure that is worth another try. One that `keeps_crashing` says so."""

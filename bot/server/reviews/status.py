@@ -88,9 +88,12 @@ def _missing_setup(config: Config, name: str, held: Holdings) -> Iterator[Missin
     if not cluster.repositories:
         yield Missing("repository", f"No repository is bound. Set clusters.{name}.repositories.")
     if cluster.bill is None:
-        yield Missing(
-            "bill", f"No bill is bound, so nothing has a price. Set clusters.{name}.bill."
-        )
+        if not cluster.allow_list_prices:
+            yield Missing(
+                "bill",
+                f"No bill is bound, so the figures rest on list prices. Set clusters.{name}.bill, "
+                f"or clusters.{name}.allow_list_prices.",
+            )
     elif held.last_bill_month is None:
         yield Missing("bill", f"The bill {cluster.bill} has not arrived. Run `nodeopt bill push`.")
 

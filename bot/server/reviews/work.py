@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
+from bot.billing.list_prices import prices_for
 from bot.follow_up import follow
 from bot.model import wire
 from bot.model.bill import BillSummary
@@ -34,6 +35,11 @@ from bot.sources.proposals import Declared, declared_in, propose
 from bot.sources.reach import Scope, scope_of
 from renderers import dashboard
 
+_NOT_IN_REGION = (
+    "The bill has no instance hours in the cluster's region, so the figures rest on list prices. "
+    "Push the bill of that region, or set the cluster's `allow_list_prices`."
+)
+
 
 class Inputs(Record):
     name: str
@@ -42,10 +48,13 @@ class Inputs(Record):
     history: bytes
     bill_months: Sequence[bytes]
     now: datetime
+    allows_list_prices: bool = False
 
     def cluster(self, settings: Settings, newest: ClusterReport | None = None) -> Cluster:
         report = newest or _named(self.reports[-1], self.name)
-        return Cluster(report, _history(self.history), _bill(self.bill_months), settings, self.now)
+        bill = _bill(self.bill_months)
+        price_list = prices_for(None, bill, report.region)
+        return Cluster(report, _history(self.history), bill, settings, self.now, price_list)
 
 
 class Proposed(Record):
@@ -88,14 +97,26 @@ def study(
     """
     reports = [_named(each, inputs.name) for each in inputs.reports]
     history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
+    region = reports[-1].region
     review = review_cluster(
-        inputs.name, reports, history, bill, settings, inputs.now, declared.groups
+        inputs.name,
+        reports,
+        history,
+        bill,
+        settings,
+        inputs.now,
+        declared.groups,
+        price_list=prices_for(None, bill, region),
     )
     gaps = []
     if kinds := list(gaps_in(reports[-1], history)):
         gaps.append(Missing("kinds", describe_gaps(kinds, reports[-1])))
     if review.bill_warning:
         gaps.append(Missing("own-bill", review.bill_warning))
+    elif (
+        bill and reports[-1].nodes and not (bill.has_usage_in(region) or inputs.allows_list_prices)
+    ):
+        gaps.append(Missing("own-bill", _NOT_IN_REGION))
     outcomes = None if checkouts is None or gaps else propose(review, reports[-1], checkouts)
     return msgspec.json.encode(review), wishes_of(review, settings, outcomes), tuple(gaps)
 

@@ -39,6 +39,9 @@ spec:
                 - {{ print "--server=" .Values.server | quote }}
                 - --token-file=/etc/nodeopt/token
                 - --months={{ int .Values.months }}
+                {{- with .Values.prices }}
+                - {{ print "--prices=" . | quote }}
+                {{- end }}
                 {{- range .Values.sources }}
                 - {{ quote . }}
                 {{- end }}
