@@ -31,8 +31,8 @@ def advise(monkeypatch):
     review_cluster = work.review_cluster
 
     def advise(alter):
-        def altered(*arguments):
-            review = review_cluster(*arguments)
+        def altered(*arguments, **options):
+            review = review_cluster(*arguments, **options)
             pools = [replace(x, proposals=tuple(map(alter, x.proposals))) for x in review.pools]
             return replace(review, pools=tuple(pools))
 

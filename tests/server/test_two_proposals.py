@@ -129,8 +129,8 @@ def test_an_old_one_that_a_person_took_over_gets_no_duplicate(bot, ledger):
 def test_an_old_one_carries_on_where_spot_is_all_of_it_or_all_that_is_left(
     bot, monkeypatch, kind, has_bundle, ledger
 ):
-    def only_spot(*arguments):
-        review = review_cluster(*arguments)
+    def only_spot(*arguments, **options):
+        review = review_cluster(*arguments, **options)
         [pool] = review.pools
         return replace(review, pools=(replace(pool, proposals=pool.proposals[1:]),))
 
