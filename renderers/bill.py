@@ -94,6 +94,8 @@ def _month(bill: BillSummary, month: BillMonth) -> dict[str, object]:
         "auto_mode_fees": month.auto_mode_fees,
         "cpu_credits": month.cpu_credits,
         "local_usage": month.local_usage,
+        "idle_reservations": month.idle_reservations,
+        "brief_instances": month.brief_instances,
     }
 
 

@@ -12,8 +12,8 @@ from bot.model.bill import Fact, MissingColumn
 from bot.model.record import Record
 
 Cover = Literal["on_demand", "reserved", "savings_plan"]  # Spot is never covered
-# A fee pays for a commitment.
-Kind = Literal["instance", "volume", "auto_mode", "cpu_credits", "fee", "discount"]
+# A fee pays for a commitment. Idle hours are those of a capacity reservation.
+Kind = Literal["instance", "volume", "auto_mode", "cpu_credits", "idle", "fee", "discount"]
 
 
 class RowSql(Record):
@@ -84,16 +84,19 @@ class Charge(Record, array_like=True, gc=False):
 
 
 class ResourceCharge(Record, array_like=True, gc=False):
-    """An instance's day of hours or of CPU credits, or a volume's month."""
+    """An instance's day of hours or of CPU credits, a reservation's day, or a volume's month."""
 
     month: date
     day: date
     days: int
     kind: Kind
-    resource_id: str  # blank only for CPU credits
+    resource_id: str  # blank only for CPU credits and idle hours
     usage_type: str
     cover: Cover
     region: str
+    zone: str  # of idle hours
+    cluster: str
+    pool: str
     quantity: Decimal
     amortized_cost: Decimal
 

@@ -58,6 +58,10 @@ def is_cpu_credits(usage_type: Sql) -> Sql:
     return _names(usage_type, "CPUCredits", ":")
 
 
+def is_idle_reservation(usage_type: Sql) -> Sql:
+    return _names(usage_type, "UnusedBox", ":")
+
+
 def _names(usage_type: Sql, meter: str, mark: str) -> Sql:
     """Whether it is `[prefix-]meter[mark type]`. A pattern would take a tenth of a bill's read."""
     whole = f"contains('-' || {usage_type} || '{mark}', '-{meter}{mark}')"

@@ -16,10 +16,12 @@ from bot.billing.unused import covering, unused_by_day
 from bot.model.bill import (
     AutoModeFee,
     BillMonth,
+    BriefInstances,
     CoveredSpend,
     CreditSpend,
     Fact,
     Granularity,
+    IdleReservation,
     InstanceSpend,
     InstanceUsage,
     PoolSpend,
@@ -80,6 +82,8 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
         auto_mode_fees=_sum(AutoModeFee, _auto_mode_fees(rows["auto_mode"])),
         cpu_credits=_sum(CreditSpend, _cpu_credits(resources)),
         local_usage=_sum(InstanceUsage, _local_usage(instances)),
+        idle_reservations=_sum(IdleReservation, _idle_reservations(resources)),
+        brief_instances=_sum(BriefInstances, _brief_instances(resources)),
     )
 
 
@@ -105,6 +109,26 @@ def _cpu_credits(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
         if row.kind == "cpu_credits" and row.amortized_cost:
             labels = (row.region, row.usage_type.partition(":")[2], row.resource_id)
             yield from _by_day(row, labels, (row.amortized_cost,))
+
+
+def _idle_reservations(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
+    for row in resources:
+        if row.kind == "idle":
+            labels = (row.region, row.zone, ec2.instance_type(row.usage_type), row.resource_id)
+            yield from _by_day(row, labels, (row.quantity, row.amortized_cost))
+
+
+def _brief_instances(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
+    by_instance: dict[str, list[ResourceCharge]] = defaultdict(list)
+    for row in resources:
+        if row.kind == "instance":
+            by_instance[row.resource_id].append(row)
+    for rows in by_instance.values():
+        hours = sum((row.quantity for row in rows), _ZERO)
+        # A monthly row does not tell the day.
+        tags = [(row.day, row.cluster, row.pool) for row in rows if row.pool and row.days == 1]
+        if tags and 0 < hours < 1:
+            yield max(tags), (Decimal(1), hours, sum((row.amortized_cost for row in rows), _ZERO))
 
 
 def _spend(resources: Iterable[ResourceCharge]) -> Iterator[Part]:

@@ -16,6 +16,7 @@ _USAGE_KIND = f"""CASE
         WHEN {ec2.is_instance_hours("meter")} THEN 'instance'
         WHEN {ec2.is_volume_storage("meter")} THEN 'volume'
         WHEN {ec2.is_cpu_credits("meter")} THEN 'cpu_credits'
+        WHEN {ec2.is_idle_reservation("meter")} THEN 'idle'
     END
     WHEN product = '{ec2.EKS_PRODUCT_CODE}'
         AND regexp_full_match(meter, '{ec2.AUTO_MODE_FEE}') THEN 'auto_mode'
@@ -91,11 +92,11 @@ def _parsed(row: RowSql) -> Sql:
             SELECT billed, kind, kind = 'instance' AS instance, meter AS usage_type,
                 coalesce(cover, fee, 'on_demand') AS bought,
                 {row.start} AS started,
-                if(instance OR kind IN ('fee', 'discount'), {row.end}, NULL) AS ended,
+                if(instance OR kind IN ('fee', 'discount', 'idle'), {row.end}, NULL) AS ended,
                 {row.interval} AS span,
                 coalesce(
                     {row.region},
-                    if(regexp_matches(meter, '^((Box|Spot|EBS:Volume)Usage|CPUCredits)'),
+                    if(regexp_matches(meter, '^((Box|Spot|EBS:Volume)Usage|CPUCredits|UnusedBox)'),
                         '{ec2.UNPREFIXED_REGION}', NULL),
                     if(instance, {row.without_region}, '')
                 ) AS region,
@@ -108,8 +109,9 @@ def _parsed(row: RowSql) -> Sql:
                 if(kind = 'fee' OR kind = 'discount', NULL, {row.quantity}) AS quantity,
                 unblended_cost,
                 if(instance, {row.is_net}, false) AS is_net,
-                -- Only a Local Zone has so long a name.
-                if(strlen({row.zone}) > strlen('ap-southeast-1a'), {row.zone}, NULL) AS zone,
+                -- A reservation's zone, or a Local Zone: only that has so long a name.
+                if(kind = 'idle' OR strlen({row.zone}) > strlen('ap-southeast-1a'),
+                    {row.zone}, NULL) AS zone,
                 hash({row.account}) AS account,
                 CASE
                     WHEN kind = 'fee' THEN {row.unused_cost}
@@ -148,7 +150,8 @@ _BY_RESOURCE = """
         min(hash(item, started, quantity, others)) AS least_identity
     FROM parsed
     GROUP BY billed, day, final_day, label_hash, item,
-        hash(kind, region, commitment_id, offering, if(kind = 'fee', started, NULL))
+        hash(kind, region, commitment_id, offering, if(kind = 'fee', started, NULL)),
+        hash(if(kind = 'idle', zone, NULL))
 """
 _BY_HOUR = """
     SELECT billed, started AS hour, usage_type, region, sum(amortized_cost) AS amortized_cost
@@ -156,8 +159,7 @@ _BY_HOUR = """
     GROUP BY ALL
 """
 
-# Each selects the fields of its record, in order.
-_CHARGES = f"""
+_WITH_POOLS = f"""
     WITH tagged AS (
         SELECT label_hash, first(labels) AS labels FROM sums WHERE kind = 'instance' GROUP BY ALL
     ), pools AS (
@@ -165,6 +167,9 @@ _CHARGES = f"""
             {tags.value("labels", tags.POOL)} AS pool
         FROM tagged
     )
+"""
+# Each selects the fields of its record, in order.
+_CHARGES = f"""{_WITH_POOLS}
     SELECT month, day, days, kind, coalesce(usage_type, ''), bought, region,
         coalesce(operation, ''), coalesce(description, ''),
         coalesce(commitment_id, ''), coalesce(offering, ''),
@@ -184,12 +189,14 @@ _CHARGES = f"""
     WHERE kind IS NOT NULL
     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, fee_start
 """
-_RESOURCES = """
+_RESOURCES = f"""{_WITH_POOLS}
     SELECT month, if(kind = 'volume', month, day), days, kind,
         coalesce(split_part(resource_id, '/', -1), ''),  -- bare, or the end of an ARN
-        usage_type, bought, region, sum(quantity), sum(amortized_cost)
-    FROM sums
-    WHERE kind IN ('instance', 'volume') AND resource_id IS NOT NULL OR kind = 'cpu_credits'
+        usage_type, bought, region, coalesce(if(kind = 'idle', zone, NULL), ''),
+        coalesce(cluster, ''), coalesce(pool, ''), sum(quantity), sum(amortized_cost)
+    FROM sums LEFT JOIN pools USING (label_hash)
+    WHERE kind IN ('instance', 'volume') AND resource_id IS NOT NULL
+        OR kind IN ('cpu_credits', 'idle')
     GROUP BY ALL
 """
 _HOURS = """

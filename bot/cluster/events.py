@@ -1,4 +1,4 @@
-"""Karpenter's interruption and disruption events. Every other event is dropped."""
+"""Karpenter's launch, interruption and disruption events. Every other event is dropped."""
 
 from datetime import datetime
 
@@ -13,6 +13,7 @@ _REASONS = {
     "InstanceStopping",
     "InstanceTerminating",
     "InstanceUnhealthy",
+    "Launched",
     "NoCompatibleInstanceTypes",
     "SpotInterrupted",
     "SpotRebalanceRecommendation",

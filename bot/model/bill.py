@@ -116,6 +116,29 @@ class CreditSpend(Stored):
     cost: Decimal
 
 
+class IdleReservation(Stored):
+    """One day of the hours that a capacity reservation held for no instance."""
+
+    day: date
+    region: str
+    zone: str  # blank where the bill does not tell. Likewise the id.
+    instance_type: str
+    reservation_id: str
+    hours: Decimal
+    cost: Decimal
+
+
+class BriefInstances(Stored):
+    """One day of a tagged pool's instances that ran under an hour in all. It needs resource ids."""
+
+    day: date
+    cluster: str
+    pool: str
+    instances: Decimal
+    hours: Decimal
+    cost: Decimal
+
+
 class StorageUsage(Stored):
     """A month of one EBS volume type, without IOPS, throughput or snapshots."""
 
@@ -173,6 +196,8 @@ class BillMonth(Stored):
     # The part of `usage` in Local Zones, with its rates. Its region is the zone's group.
     local_usage: tuple[InstanceUsage, ...] = ()
     price_lists: tuple[PriceList, ...] = ()  # those that were pushed with the month
+    idle_reservations: tuple[IdleReservation, ...] = ()
+    brief_instances: tuple[BriefInstances, ...] = ()
 
 
 class BillSummary(Stored):

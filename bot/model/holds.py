@@ -31,8 +31,9 @@ class Fix(Record):
     pods: tuple[str, ...]
     nodes: tuple[str, ...]
     holds_monthly: Decimal | None  # what those nodes cost
-    frees_monthly: Decimal | None  # what this fix alone would save
+    frees_monthly: Decimal | None  # what it saves beside the other fixes, so that these add up
     caveat: str | None  # why that is less
+    frees_alone_monthly: Decimal | None = None  # if no other fix is made
 
 
 class Quote(Record):

@@ -172,7 +172,7 @@ class VolumeUsage(Stored):
 
 
 class Event(Stored):
-    """One of Karpenter's disruption or interruption events."""
+    """One of Karpenter's launch, disruption or interruption events."""
 
     reason: str
     kind: str

@@ -42,6 +42,7 @@ class Finding(Record):
     field: str | None  # the setting to look at
     node: str | None
     detail: str
+    monthly: Decimal | None = None  # what its cause costs, where that is priced
 
 
 class FittedNode(Record):

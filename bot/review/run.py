@@ -22,6 +22,7 @@ from bot.review.capacity.balance import balance_in, balance_of
 from bot.review.capacity.node_history import nodes_of
 from bot.review.findings import settings as setup
 from bot.review.findings import sprawl, workloads
+from bot.review.findings.churn import why_not_sized
 from bot.review.holds.fixes import fixes_for
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
@@ -70,7 +71,10 @@ def review_cluster(
     def study(index: int) -> _Study:
         pool = pools[index]
         soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
-        return _Study(_pool_review(pool, soft), soft, advise(pool, scopes, week, name))
+        review, advice = _pool_review(pool, soft), advise(pool, scopes, week, name)
+        if advice.choice.entries and (reason := why_not_sized(pool, review.findings)):
+            advice = replace(advice, choice=advice.choice.held_back(reason))
+        return _Study(review, soft, advice)
 
     if spread and len(report.pods) >= _WORTH_SPREADING:
         studies = spread(study, range(len(pools)))
@@ -98,7 +102,7 @@ def review_cluster(
         held_nodes=tuple(held_nodes(blockers, freeing)),
         soft_holders=tuple(study.soft for study in studies if study.soft),
         unsafe_evictions=tuple(unsafe_evictions(cluster, blockers)),
-        findings=tuple(finding for rule in workloads.RULES for finding in rule(cluster)),
+        findings=workloads.cluster_findings(blockers, freeing),
         pools=reviews,
         interruptions=interruptions_in(cluster),
         balance=balance_in(cluster, [review.balance for review in reviews]),

@@ -61,7 +61,7 @@ def parts(review: Review) -> list[Part]:
 
 def _blockers(review: Review) -> Section:
     top, rest = review.fixes[:_OPEN_BLOCKERS], review.fixes[_OPEN_BLOCKERS:]
-    key = "*Holds* is what the held nodes cost a month; *frees* is what this cure alone would save."
+    key = "*Holds* is what the held nodes cost a month; *frees* is what each cure adds in turn."
     return Section(
         "What blocks consolidation",
         [

@@ -7,7 +7,7 @@ import pytest
 
 from bot.model import wire
 from bot.model.errors import InputError
-from tests.support.bills import on_demand, reserved, savings_plan, spot, volume
+from tests.support.bills import idle_reservation, on_demand, reserved, savings_plan, spot, volume
 
 
 def figures(bill):
@@ -265,3 +265,29 @@ def test_a_row_that_cannot_be_read_right_is_refused(read, row, message):
 def test_a_second_currency_is_refused_even_on_another_service(read):
     with pytest.raises(InputError, match=r"mixes currencies: 'CNY' in .* and 'USD' in"):
         read(on_demand(), on_demand(product="AmazonS3", currency="CNY"))
+
+
+def test_idle_hours_of_a_reservation_are_kept_by_zone_and_are_no_instances(read):
+    zone = "lineItem/AvailabilityZone"
+    rows = [idle_reservation(hour=hour, **{zone: "us-east-1a"}) for hour in (0, 1)]
+    rows += [idle_reservation(resource="", **{zone: f"us-east-1{letter}"}) for letter in "bc"]
+    bill = read(on_demand(**{zone: "us-east-1a"}), *rows)
+    assert [
+        (row.zone, row.instance_type, row.reservation_id, row.hours)
+        for row in bill.months[0].idle_reservations
+    ] == [
+        ("us-east-1a", "m5.large", "cr-0a", 2),
+        ("us-east-1b", "m5.large", "", 1),
+        ("us-east-1c", "m5.large", "", 1),
+    ]
+    assert [total.hours for total in bill.totals()] == [1]
+
+
+def test_a_pools_instances_that_ran_under_an_hour_are_counted(read):
+    runs = [("i-1", 0, "jobs"), ("i-2", 0, "jobs"), ("i-2", 1, "jobs"), ("i-3", 0, "")]
+    runs += [("i-4", hour, "jobs") for hour in range(3)]
+    rows = [
+        on_demand(resource=name, hour=hour, pool=pool, quantity="0.4") for name, hour, pool in runs
+    ]
+    [brief] = read(*rows).months[0].brief_instances
+    assert (brief.pool, brief.instances, brief.hours) == ("jobs", 2, Decimal("1.2"))

@@ -148,6 +148,12 @@ def cpu_credits(family="t3", **fields):
     return on_demand(usage_type=f"CPUCredits:{family}", **defaults | fields)
 
 
+def idle_reservation(instance_type="m5.large", **fields):
+    arn = "arn:aws:ec2:us-east-1:111122223333:capacity-reservation/cr-0a"
+    defaults = {"usage_type": f"UnusedBox:{instance_type}", "resource": arn}
+    return on_demand(instance_type, **defaults | fields)
+
+
 def discount(instance_type="m5.large", **fields):
     defaults = {"line_type": "EdpDiscount", "description": "Enterprise Discount Program Discount"}
     amounts = {"quantity": "0", "cost": "-0.024", "resource": ""}

@@ -1,13 +1,20 @@
 """What DaemonSets cost a pool: room on every node, and sometimes the nodes themselves."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from bot.model import keys
+from bot.model.history import LONG_PENDING
+from bot.model.pods import Pod
 from bot.model.resources import Resources
 from bot.model.review import Finding
-from bot.model.text import code, count, names
+from bot.model.text import code, count, listed, money, names
+from bot.pricing.prices import cents
+from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
 from bot.simulation.census import (
+    age,
     census,
     daemon_requests,
     node_names,
@@ -15,11 +22,21 @@ from bot.simulation.census import (
     only,
     types_field,
 )
+from bot.simulation.cluster import Cluster
 from bot.simulation.pool import Pool
 
 # The share of a node from which they are worth a finding. Slots are cheaper than CPU and memory.
 _HEAVY = {"cpu": 0.25, "memory": 0.25, "pods": 0.5}
 _WORDS = {"cpu": "CPU", "memory": "memory", "pods": "pod slots"}
+
+_PREEMPT = (
+    "Set `priorityClassName: system-node-critical`, so that it evicts other pods, for which the "
+    "autoscaler does add nodes."
+)
+_SHRINK = (
+    "It would not fit even beside the other DaemonSets alone: request less, or use larger nodes."
+)
+_FREE_PORT = "Move it, or the pod that has the port, to another port."
 
 
 def daemon_set_overhead(pool: Pool) -> Iterator[Finding]:
@@ -61,6 +78,66 @@ def daemon_set_opted_out(pool: Pool) -> Iterator[Finding]:
             "nothing else runs there. Remove the annotation from the pod template."
         )
         yield Finding("daemonset-opted-out", "saving", keys.DO_NOT_DISRUPT, only(held), detail)
+
+
+def pending_daemon_sets(cluster: Cluster) -> Iterator[Finding]:
+    """Yield one finding for each cure, however many DaemonSets and nodes need it."""
+    waiting: dict[str, list[tuple[Pod, Host, Rejection]]] = defaultdict(list)
+    for pod in cluster.report.pods:
+        if pod.node or pod.terminating or not pod.controlled_by("DaemonSet"):
+            continue
+        host = _host_meant_for(pod, cluster)
+        if not (host and host.usable) or age(pod.created_at, cluster) <= LONG_PENDING:
+            continue
+        rejection = cluster.scheduler.rejection(pod, host)
+        if rejection and rejection.rule in (Rule.RESOURCES, Rule.HOST_PORT):
+            waiting[_cure(pod, host, rejection, cluster)].append((pod, host, rejection))
+    for cure, found in waiting.items():
+        nodes = {host.node.name for _, host, _ in found}
+        lacks = listed(sorted({_lack(rejection) for _, _, rejection in found}), 3)
+        monthly = _cost_of_room(found, cluster) if cure == _PREEMPT else None
+        detail = (
+            f"DaemonSet {names(pod.workload_key for pod, _, _ in found)} is Pending on "
+            f"{count(len(nodes), 'node')}, for lack of {lacks}: {names(nodes, 3)}. No autoscaler "
+            f"adds or replaces a node for a DaemonSet's pod. {cure}"
+        )
+        if monthly:
+            detail += f" That room costs about {money(monthly, cluster.currency)} a month."
+        field = "priorityClassName" if cure == _PREEMPT else None
+        yield Finding("daemonset-pending", "reliability", field, only(nodes), detail, monthly)
+
+
+def _host_meant_for(pod: Pod, cluster: Cluster) -> Host | None:
+    """Return the node that its affinity names (controller/daemon/util/daemonset_util.go)."""
+    fields = (entry for term in pod.rules.node_affinity or () for entry in term.fields)
+    name = next(
+        (entry.values[0] for entry in fields if entry.operator == "In" and entry.values), ""
+    )
+    return cluster.scheduler.hosts.get(name)
+
+
+def _cure(pod: Pod, host: Host, rejection: Rejection, cluster: Cluster) -> str:
+    if rejection.rule is Rule.HOST_PORT:
+        return _FREE_PORT
+    room = host.node.allocatable - daemon_requests(cluster)[host.node.name]
+    return _SHRINK if room.shortage(pod.requests) else _PREEMPT
+
+
+def _lack(rejection: Rejection) -> str:
+    if rejection.rule is Rule.HOST_PORT:
+        return f"host port {code(rejection.subject)}"
+    return _WORDS.get(rejection.subject) or code(rejection.subject)
+
+
+def _cost_of_room(found: Sequence[tuple[Pod, Host, Rejection]], cluster: Cluster) -> Decimal | None:
+    """Return each node's price, times the share of its scarce resource that the pod asks for."""
+    total = Decimal(0)
+    for pod, host, rejection in found:
+        if (price := cluster.monthly(host.node)) is None:
+            return None
+        scarce = rejection.subject
+        total += price * _amount(pod.requests, scarce) / _amount(host.node.allocatable, scarce)
+    return cents(total)
 
 
 def _amount(resources: Resources, name: str) -> int:

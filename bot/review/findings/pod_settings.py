@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bot.model import keys
-from bot.model.pods import Owner, Pod
-from bot.model.quantity import MIB, spelt_bytes, spelt_cpu
+from bot.model.pods import Pod
 from bot.model.report import DisruptionBudget
-from bot.model.resources import Resources
 from bot.model.review import Finding
-from bot.model.text import code, count, listed, names
+from bot.model.text import code, count, names
 from bot.simulation.census import Home, Nodes, home, home_of, nodes_and_cost, only
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
@@ -18,8 +16,6 @@ from bot.simulation.pdbs import covered_by, never_allows, replicas_needed
 from bot.simulation.pool import KarpenterPool, Pool
 
 _PDBS_IN_FULL = 5
-_FAR_ABOVE = 2  # times the target
-_WORTH_TRIMMING = Resources(cpu_millis=100, memory_bytes=256 * MIB)  # for each pod
 
 
 class _Hold(NamedTuple):
@@ -32,13 +28,15 @@ def pdb_never_allows(nodes: Nodes) -> Iterator[Finding]:
     holds = sorted(_holds(cluster).get(home(nodes), ()), key=lambda hold: -len(hold.nodes))
     for budget, held in holds[:_PDBS_IN_FULL]:
         field = "minAvailable" if budget.max_unavailable is None else "maxUnavailable"
-        detail = _why_never(budget, held, cluster)
+        # The prices of several would invite a sum, which is not what their fixes free together.
+        extent = nodes_and_cost(held, cluster) if len(holds) == 1 else count(len(held), "node")
+        detail = _why_never(budget, extent, cluster)
         yield Finding("pdb-never-allows", "saving", field, only(held), detail)
     if rest := holds[_PDBS_IN_FULL:]:
         held = sorted({node for hold in rest for node in hold.nodes})
         detail = (
             f"{count(len(rest), 'more PodDisruptionBudget')} can never allow an eviction from "
-            f"{nodes_and_cost(held, cluster)}: {names(_key(hold.budget) for hold in rest)}. "
+            f"{count(len(held), 'node')}: {names(_key(hold.budget) for hold in rest)}. "
             f"Add replicas, or set {code('maxUnavailable: 1')}."
         )
         yield Finding("pdb-never-allows", "saving", None, only(held), detail)
@@ -53,30 +51,6 @@ def missing_requests(nodes: Nodes) -> Iterator[Finding]:
             "requests, or give the namespace a LimitRange with defaults."
         )
         yield Finding("missing-requests", "reliability", "resources.requests", None, detail)
-
-
-def far_above_vpa_target(nodes: Nodes) -> Iterator[Finding]:
-    targets = _targets(nodes.cluster)
-    alike: dict[tuple[str, Owner | None, Resources], int] = defaultdict(int)
-    for pod in nodes.pods if targets else ():
-        if (pod.namespace, pod.workload) in targets:
-            alike[pod.namespace, pod.workload, pod.requests] += 1
-    found = []
-    for (namespace, workload, requests), pods in alike.items():
-        target = targets[namespace, workload]
-        if workload and (excess := _excess(requests, target)) != Resources():
-            total = Resources(excess.cpu_millis * pods, excess.memory_bytes * pods)
-            ours, theirs = (_spelt(each, excess) for each in (requests, target))
-            found.append((total, f"{code(f'{namespace}/{workload.name}')} ({ours} for {theirs})"))
-    if found:
-        found.sort(key=lambda each: (-each[0].cpu_millis, -each[0].memory_bytes))
-        freed = Resources.total(total for total, _ in found)
-        detail = (
-            f"Requests are at least {_FAR_ABOVE} times the VPA target in "
-            f"{listed((words for _, words in found), 3)}. Lowering them to the targets frees "
-            f"{_spelt(freed, freed)}."
-        )
-        yield Finding("above-vpa-target", "saving", "resources.requests", None, detail)
 
 
 def karpenter_on_own_nodes(pool: Pool) -> Iterator[Finding]:
@@ -110,7 +84,7 @@ def _holds(cluster: Cluster) -> dict[Home, list[_Hold]]:
     return holds
 
 
-def _why_never(budget: DisruptionBudget, held: list[str], cluster: Cluster) -> str:
+def _why_never(budget: DisruptionBudget, extent: str, cluster: Cluster) -> str:
     covered = covered_by(budget, cluster)
     replicas = sum(each.fewest for each in covered)
     scalers = [each.scaler.name for each in covered if each.scaler]
@@ -126,7 +100,7 @@ def _why_never(budget: DisruptionBudget, held: list[str], cluster: Cluster) -> s
         cure = f"Set {cure}"
     return (
         f"PodDisruptionBudget {code(_key(budget))} ({_setting(budget)}) never allows an eviction "
-        f"of {workloads} at {scale}. That holds {nodes_and_cost(held, cluster)}. {cure}."
+        f"of {workloads} at {scale}. That holds {extent}. {cure}."
     )
 
 
@@ -141,36 +115,6 @@ def _setting(budget: DisruptionBudget) -> str:
 
 def _key(budget: DisruptionBudget) -> str:
     return f"{budget.namespace}/{budget.name}"
-
-
-@once_per_cluster
-def _targets(cluster: Cluster) -> dict[tuple[str, Owner | None], Resources]:
-    return {
-        (each.namespace, each.workload): each.target
-        for each in cluster.report.vertical_autoscalers
-        if cluster.opts_in(each.namespace) and each.target != Resources()
-    }
-
-
-def _excess(requests: Resources, target: Resources) -> Resources:
-    def over(request: int, wanted: int, least: int) -> int:
-        # A VPA that controls one resource has no target for the other.
-        far = wanted > 0 and request >= max(wanted * _FAR_ABOVE, wanted + least)
-        return request - wanted if far else 0
-
-    return Resources(
-        over(requests.cpu_millis, target.cpu_millis, _WORTH_TRIMMING.cpu_millis),
-        over(requests.memory_bytes, target.memory_bytes, _WORTH_TRIMMING.memory_bytes),
-    )
-
-
-def _spelt(amount: Resources, excess: Resources) -> str:
-    """Only the resources that are in excess."""
-    parts = {
-        f"{spelt_cpu(amount.cpu_millis)} CPU": excess.cpu_millis,
-        spelt_bytes(amount.memory_bytes): excess.memory_bytes,
-    }
-    return " and ".join(words for words, shown in parts.items() if shown)
 
 
 @once_per_cluster

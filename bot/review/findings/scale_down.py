@@ -43,21 +43,40 @@ def just_above_threshold(pool: Pool) -> Iterator[Finding]:
 
 
 def at_minimum_size(pool: Pool) -> Iterator[Finding]:
-    """The cluster does not show a group's minimum, only the nodes that should have gone."""
-    if not _scales_down(pool) or not _has_settled(pool.cluster):
+    """Yield why a node that should have gone is still there."""
+    if not (isinstance(pool, NodeGroup) and _scales_down(pool) and _has_settled(pool.cluster)):
         return
     underused = list(filter(pool.cluster.cluster_autoscaler.is_underused, pool.hosts))
     if host := _removable(pool, underused, _roomiest_in(pool.cluster)):
-        used, _ = pool.cluster.cluster_autoscaler.utilization(host)
-        detail = (
-            f"The group seems to be at its minimum size of {len(pool.hosts)}. That is inferred, as "
-            f"the cluster does not show it: {code(host.node.name)} stays although it is {used:.0%} "
-            f"requested, nothing blocks it and its pods fit elsewhere. Lower {code('min_size')}, "
-            "or check that the Cluster Autoscaler discovers the group."
-        )
-        yield Finding("group-at-minimum", "saving", "min_size", host.node.name, detail)
+        yield _why_it_stays(host, pool)
     else:
         yield from _held_by_blockers(pool, set(node_names(underused)))
+
+
+def _why_it_stays(host: Host, group: NodeGroup) -> Finding:
+    name, written = host.node.name, group.definition.min_size
+    used, _ = group.cluster.cluster_autoscaler.utilization(host)
+    stays = (
+        f"{code(name)} stays although it is {used:.0%} requested, nothing blocks it and its pods "
+        "fit elsewhere"
+    )
+    if written is None:
+        detail = (
+            f"The group seems to be at its minimum size of {len(group.hosts)}. That is inferred, "
+            f"as the cluster does not show it: {stays}. Lower `min_size`, or check that the "
+            "Cluster Autoscaler discovers the group."
+        )
+    elif written >= len(group.hosts):
+        detail = f"The group's `min_size` is {written}, so {stays}. Lower `min_size`."
+    else:
+        detail = (
+            f"{stays}. The group has {len(group.hosts)} nodes and its `min_size` is written as "
+            f"{written}, so nodeopt does not know why. Check that the Cluster Autoscaler discovers "
+            "the group, that the Terraform was applied, and that no tag of the Auto Scaling group "
+            "overrides the threshold."
+        )
+        return Finding("group-not-shrinking", "saving", None, name, detail)
+    return Finding("group-at-minimum", "saving", "min_size", name, detail)
 
 
 def _held_by_blockers(pool: Pool, underused: set[str]) -> Iterator[Finding]:

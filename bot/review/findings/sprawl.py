@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable
 
 from bot.model.review import Finding
-from bot.review.findings import daemon_sets, exhausted, floors, lingering, pod_settings, scale_down
+from bot.review.findings import (
+    daemon_sets,
+    exhausted,
+    floors,
+    lingering,
+    pod_settings,
+    requests,
+    scale_down,
+)
 from bot.simulation.census import Nodes
 from bot.simulation.pool import Pool
 
@@ -17,7 +25,8 @@ ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (
     lingering.partly_scheduled_jobs,
     pod_settings.pdb_never_allows,
     pod_settings.missing_requests,
-    pod_settings.far_above_vpa_target,
+    requests.far_above_vpa_target,
+    requests.request_under_hpa,
 )
 
 RULES: tuple[Callable[[Pool], Iterable[Finding]], ...] = (

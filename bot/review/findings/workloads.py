@@ -1,12 +1,17 @@
 """The findings that belong to no one pool."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from bot.model import keys
+from bot.model.holds import Blocker
 from bot.model.review import Finding
 from bot.model.text import count, names
+from bot.review.findings.daemon_sets import pending_daemon_sets
 from bot.review.findings.pending import unservable_pods
+from bot.review.findings.placeholders import placeholder_pods
+from bot.review.findings.reservations import idle_reservations
 from bot.review.findings.sprawl import ANY_NODE_RULES
+from bot.review.holds.freeing import Freeing
 from bot.simulation.census import Unpooled
 from bot.simulation.cluster import Cluster
 
@@ -31,6 +36,13 @@ def provisioners(cluster: Cluster) -> Iterator[Finding]:
 
 RULES: tuple[Callable[[Cluster], Iterable[Finding]], ...] = (
     unservable_pods,
+    pending_daemon_sets,
+    idle_reservations,
     outside_pools,
     provisioners,
 )
+
+
+def cluster_findings(blockers: Sequence[Blocker], freeing: Freeing) -> tuple[Finding, ...]:
+    found = (finding for rule in RULES for finding in rule(freeing.cluster))
+    return (*found, *placeholder_pods(blockers, freeing))

@@ -1,69 +1,67 @@
-"""Blockers grouped by their fix, each fix with the money that it alone would free."""
+"""What each fix would free. Fixes compete for the same room, so they are priced in turn."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from bot.model.holds import Blocker, Fix
-from bot.model.keys import SAFE_TO_EVICT
 from bot.model.pods import Pod
 from bot.model.text import count, money, names
 from bot.pricing.commitments import Family
 from bot.pricing.prices import cents
-from bot.review.holds.freeing import STEPS, Freeing, Steps
-from bot.review.holds.obstacles import obstacles_of
-from bot.simulation.blockers.cluster_autoscaler import WAIVED_REASONS
+from bot.review.holds.causes import Cause, causes_of
+from bot.review.holds.freeing import STEPS, Freed, Freeing, Progress, Steps
+from bot.scheduling.scheduler import Host
 from bot.simulation.blockers.placement import relieved
 from bot.simulation.cluster import Cluster
 
-_WAIVE = f'If it can stand an eviction, annotate it `{SAFE_TO_EVICT}: "true"`.'
 
-_Key = tuple[str, str]  # subject and reason
+class _Alone(NamedTuple):
+    """A fix, priced as if no other were made."""
+
+    fix: Fix
+    tried: Sequence[Host]
+    once_fixed: Callable[[Pod], Pod]
 
 
 def fixes_for(blockers: Sequence[Blocker], freeing: Freeing) -> tuple[Fix, ...]:
-    groups: dict[_Key, list[Blocker]] = defaultdict(list)
-    holders: dict[str, set[_Key]] = defaultdict(set)
-    for blocker in blockers:
-        key = (blocker.subject, "waived" if blocker.reason in WAIVED_REASONS else blocker.reason)
-        groups[key].append(blocker)
-        holders[blocker.node].add(key)
-    fixes, steps = [], Steps(STEPS)
-    for key in sorted(groups, key=lambda key: (-len(groups[key]), key)):
-        nodes = sorted({blocker.node for blocker in groups[key]})
-        others = {node: holders[node] - {key} for node in nodes}
-        fixes.append(_fix(groups[key], others, freeing, steps))
-    return tuple(
-        sorted(fixes, key=lambda fix: (-(fix.frees_monthly or 0), -(fix.holds_monthly or 0)))
-    )
+    """Return a fix for each cause, the one that frees most first."""
+    causes = causes_of(blockers, freeing.cluster)
+    holders: dict[str, list[Cause]] = defaultdict(list)
+    for cause in causes:
+        for node in cause.nodes:
+            holders[node].append(cause)
+    steps = Steps(STEPS)
+    alone = [_alone(cause, holders, freeing, steps) for cause in causes]
+    alone.sort(key=lambda priced: _most_first(priced.fix))
+    return tuple(sorted(_in_turn(alone, freeing), key=_most_first))
 
 
-def _fix(
-    group: Sequence[Blocker], others: dict[str, set[_Key]], freeing: Freeing, steps: Steps
-) -> Fix:
-    cluster, first = freeing.cluster, group[0]
-    hosts = [cluster.scheduler.hosts[node] for node in others]
-    pods = {blocker.pod for blocker in group if blocker.pod}
+def _most_first(fix: Fix) -> tuple[Decimal | int, ...]:
+    figures = (fix.frees_monthly, fix.frees_alone_monthly, fix.holds_monthly)
+    return tuple(-(figure or 0) for figure in figures)
+
+
+def _alone(cause: Cause, holders: dict[str, list[Cause]], freeing: Freeing, steps: Steps) -> _Alone:
+    cluster, pods = freeing.cluster, cause.pods
+    hosts = [cluster.scheduler.hosts[node] for node in cause.nodes]
 
     def once_fixed(pod: Pod) -> Pod:
-        return relieved(pod, first.reason) if pod.key in pods else pod
+        return relieved(pod, cause.reason) if pod.key in pods else pod
 
-    settings = {
-        host: [
-            each
-            for each in obstacles_of(host, freeing.pool_of.get(host.node.name), cluster)
-            if each.lasting
-        ]
-        for host in hosts
-        if not others[host.node.name]
-    }
+    own = [host for host in hosts if len(holders[host.node.name]) == 1]
+    settings = {host: freeing.lasting_obstacles(host) for host in own}
     clear = [host for host, obstacles in settings.items() if not obstacles]
     holds = freeing.monthly(hosts)
     frees: Decimal | None = None if holds is None else Decimal(0)
-    caveats = []
-    if shared := [node for node, keys in others.items() if keys]:
-        subjects = names((subject for node in shared for subject, _ in others[node]), most=3)
-        caveats.append(f"{count(len(shared), 'node')} would still be held by {subjects}.")
+    caveats, tried = [], []
+    if shared := len(hosts) - len(own):
+        others = (other for node in cause.nodes for other in holders[node] if other is not cause)
+        subjects = names((other.subject for other in others), most=3)
+        caveats.append(f"{count(shared, 'node')} would still be held by {subjects}.")
     caveats += [obstacles[0].detail for obstacles in settings.values() if obstacles][:1]
     if clear and "Pod" not in cluster.report.kinds:
         frees = None
@@ -75,34 +73,68 @@ def _fix(
         tried = freeing.affordable(clear, steps, once_fixed)
         freed = freeing.free(tried, once_fixed)
         frees = freed.monthly
-        if frees and (stranded := _stranded(freed.nodes, frees, cluster)):
+        if frees and (stranded := _stranded([freed], cluster)):
             frees -= stranded
             caveats.append(f"Commitments already pay for {money(stranded, cluster.currency)} more.")
         if needed := len(tried) - len(freed.nodes):
             caveats.append(f"{count(needed, 'node')} would still be needed.")
         if untried := len(clear) - len(tried):
             caveats.append(f"It may free more: the search left out {count(untried, 'node')}.")
-    by_reason = {blocker.reason: blocker.detail for blocker in reversed(group)}
-    return Fix(
-        reason=first.reason,
-        subject=first.subject,
-        detail=" ".join(by_reason.values()),
-        fix=first.fix if len(by_reason) == 1 else _WAIVE,
+    fix = Fix(
+        reason=cause.reason,
+        subject=cause.subject,
+        detail=cause.detail,
+        fix=cause.fix,
         pods=tuple(sorted(pods)),
-        nodes=tuple(others),
+        nodes=tuple(cause.nodes),
         holds_monthly=holds,
         frees_monthly=frees,
         caveat=" ".join(caveats) or None,
+        frees_alone_monthly=frees,
     )
+    return _Alone(fix, tried, once_fixed)
 
 
-def _stranded(gone: Sequence[str], frees: Decimal, cluster: Cluster) -> Decimal:
-    """The part of `frees` that commitments would keep on the bill."""
-    nodes = [cluster.scheduler.hosts[name].node for name in gone]
-    costs = [cluster.monthly(node) or Decimal(0) for node in nodes]
+def _in_turn(alone: Sequence[_Alone], freeing: Freeing) -> list[Fix]:
+    """Make the fixes in order, and give each what it adds, but no more than it frees alone."""
+    if sum(bool(priced.fix.frees_monthly) for priced in alone) < 2:
+        return [priced.fix for priced in alone]
+    cluster, progress = freeing.cluster, Progress()
+    fixes, made, claimed = [], list[Freed](), Decimal(0)
+    with cluster.scheduler.trial():
+        for fix, tried, once_fixed in alone:
+            if not fix.frees_monthly:
+                fixes.append(fix)
+                continue
+            made.append(freeing.free(tried, once_fixed, progress))
+            gross = sum(freed.monthly or 0 for freed in made)
+            adds = min(gross - _stranded(made, cluster) - claimed, made[-1].monthly or Decimal(0))
+            adds = max(min(adds, fix.frees_monthly), Decimal(0))
+            claimed += adds
+            fixes.append(_lowered(fix, adds, cluster))
+    return fixes
+
+
+def _lowered(fix: Fix, frees: Decimal, cluster: Cluster) -> Fix:
+    if frees == fix.frees_monthly:
+        return fix
+    overlap = (
+        f"Alone it would free {money(fix.frees_monthly, cluster.currency)}, but the fixes above "
+        "count on the same saving."
+    )
+    return replace(fix, frees_monthly=frees, caveat=" ".join(filter(None, [overlap, fix.caveat])))
+
+
+def _stranded(made: Sequence[Freed], cluster: Cluster) -> Decimal:
+    """Return the part of what they free that commitments would keep on the bill."""
+    if not cluster.commitments:
+        return Decimal(0)
     removed: dict[Family, Decimal] = defaultdict(Decimal)
-    for node, cost in zip(nodes, costs, strict=True):
-        if node.capacity_type != "spot":
-            family = (node.instance_type or "").partition(".")[0]
-            removed[node.region or "", family] += frees * cost / sum(costs)
+    for freed in made:
+        nodes = [cluster.scheduler.hosts[name].node for name in freed.nodes]
+        costs = [cluster.monthly(node) or Decimal(0) for node in nodes]
+        for node, cost in zip(nodes, costs, strict=True):
+            if freed.monthly and node.capacity_type != "spot":
+                family = (node.instance_type or "").partition(".")[0]
+                removed[node.region or "", family] += freed.monthly * cost / sum(costs)
     return cents(cluster.commitments.stranded(removed))

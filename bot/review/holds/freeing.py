@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain, filterfalse
 
+from bot.model.holds import Obstacle
 from bot.model.pods import Pod
 from bot.model.record import Record
 from bot.pricing.prices import cents
+from bot.review.holds.obstacles import obstacles_of
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
@@ -30,6 +33,14 @@ class Freed(Record):
     monthly: Decimal | None
 
 
+@dataclass
+class Progress:
+    """The nodes that a run of removals has taken away, and those that it has launched."""
+
+    gone: set[Host] = field(default_factory=set)
+    added: list[Host] = field(default_factory=list)
+
+
 class Freeing:
     def __init__(self, cluster: Cluster, pools: Sequence[Pool]) -> None:
         self.cluster = cluster
@@ -46,6 +57,10 @@ class Freeing:
         if pool.name not in self._markets:
             self._markets[pool.name] = Market(pool, pool.spec)
         return self._markets[pool.name]
+
+    def lasting_obstacles(self, host: Host) -> list[Obstacle]:
+        found = obstacles_of(host, self.pool_of.get(host.node.name), self.cluster)
+        return [obstacle for obstacle in found if obstacle.lasting]
 
     def destinations(
         self, host: Host, seen_as: Callable[[Pod], Pod] = lambda pod: pod
@@ -71,27 +86,45 @@ class Freeing:
             paid.append(host)
         return paid
 
-    def free(self, hosts: Sequence[Host], seen_as: Callable[[Pod], Pod]) -> Freed:
-        """One after another, the emptiest first, so that no room is counted twice."""
-        cluster, gone, added = self.cluster, set[Host](), list[Host]()
-        with cluster.scheduler.trial():
-            for host in sorted(hosts, key=lambda each: each.requested.cpu_millis):
-                if self._at_its_minimum(host, gone):
+    def free(
+        self, hosts: Sequence[Host], seen_as: Callable[[Pod], Pod], after: Progress | None = None
+    ) -> Freed:
+        """Remove the nodes one after another, the emptiest first, so that no room counts twice.
+
+        With `after`, it goes on from there and keeps its moves, for the caller's trial to undo.
+        """
+        cluster, progress = self.cluster, after or Progress()
+        gone, added = list[Host](), list[Host]()
+        with cluster.scheduler.trial() as whole:
+            whole.kept = after is not None
+            for host in sorted(hosts, key=lambda host: host.requested.cpu_millis):
+                if self._must_stay(host, progress.gone):
                     continue
-                others = [each for each in self.destinations(host, seen_as) if each not in gone]
+                others = list(
+                    filterfalse(progress.gone.__contains__, self.destinations(host, seen_as))
+                )
                 market = self.market_for(host)
                 with cluster.scheduler.trial() as trial:
-                    removal = remove(cluster, [host], others + added, market, seen_as)
+                    removal = remove(cluster, [host], others + progress.added, market, seen_as)
                     if removal.possible:
                         trial.kept = True
-                        gone.add(host)
-                        added += complete(removal, market)
-        before, after = self.monthly(gone), self.monthly(added)
-        known = before is not None and after is not None and self.monthly(hosts) is not None
+                        launched = complete(removal, market)
+                        gone.append(host)
+                        added += launched
+                        progress.gone.add(host)
+                        progress.added += launched
+        before, later = self.monthly(gone), self.monthly(added)
+        known = before is not None and later is not None and self.monthly(hosts) is not None
         return Freed(
-            tuple(sorted(h.node.name for h in gone)),
-            (before or 0) - (after or Decimal(0)) if known else None,
+            tuple(sorted(host.node.name for host in gone)),
+            (before or 0) - (later or Decimal(0)) if known else None,
         )
+
+    def _must_stay(self, host: Host, gone: set[Host]) -> bool:
+        """Tell whether earlier removals have filled the node, or left its group at its minimum."""
+        scaled = self.cluster.autoscaler_of(host.node) == "cluster-autoscaler"
+        filled = scaled and not self.cluster.cluster_autoscaler.is_underused(host)
+        return filled or self._at_its_minimum(host, gone)
 
     def _at_its_minimum(self, host: Host, gone: set[Host]) -> bool:
         """Only a minimum that Terraform states: a fix is priced as if the group may shrink."""

@@ -4,12 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from bot.model import keys
 from bot.model.history import COMPLAINTS
 from bot.model.holds import Blocker, HeldNode, Quote, SoftHolder, UnsafeEviction
 from bot.model.pods import Pod
 from bot.model.text import count, names
 from bot.review.holds.freeing import STEPS, Freeing, Steps
+from bot.review.holds.shared_volumes import SharedVolumes, shared_volumes
 from bot.simulation.cluster import Cluster
 from bot.simulation.evictions import harm_of_evicting
 from bot.simulation.pool import KarpenterPool
@@ -92,7 +95,9 @@ def soft_holder(pool: KarpenterPool, freeing: Freeing) -> SoftHolder | None:
 
 
 def unsafe_evictions(cluster: Cluster, blockers: Sequence[Blocker]) -> Iterator[UnsafeEviction]:
-    protected = {blocker.pod for blocker in blockers}
+    """Yield each such pod. One stands for all whose only files are in volumes that they share."""
+    protected, shared = {blocker.pod for blocker in blockers}, shared_volumes(cluster)
+    sharing: dict[frozenset[SharedVolumes], list[UnsafeEviction]] = defaultdict(list)
     for host in cluster.hosts:
         autoscaler = cluster.autoscaler_of(host.node)
         for pod in host.movable() if autoscaler else ():
@@ -100,7 +105,14 @@ def unsafe_evictions(cluster: Cluster, blockers: Sequence[Blocker]) -> Iterator[
                 continue
             harm = harm_of_evicting(pod, cluster) if autoscaler == "karpenter" else None
             if harm := harm or _misplaced_trust(pod, autoscaler == "karpenter"):
-                yield UnsafeEviction(host.node.name, pod.key, *harm)
+                found = UnsafeEviction(host.node.name, pod.key, *harm)
+                if found.reason == "local-files" and shared.keys() >= set(pod.local_volumes):
+                    sharing[frozenset(shared[name] for name in pod.local_volumes)].append(found)
+                else:
+                    yield found
+    for first, *others in sharing.values():
+        more = f" The same goes for {count(len(others), 'other pod')}." if others else ""
+        yield replace(first, detail=first.detail + more)
 
 
 def _misplaced_trust(pod: Pod, on_karpenter: bool) -> tuple[str, str] | None:

@@ -110,10 +110,14 @@ def not_safe_to_evict(pod: Pod, cluster: Cluster) -> Verdict | None:
     return Verdict("not-safe-to-evict", detail, "Remove the annotation, if it can stand a restart.")
 
 
-def local_storage(pod: Pod, cluster: Cluster) -> Verdict | None:
+def blocking_volumes(pod: Pod) -> set[str]:
     # Upstream does not trim the names.
     exempt = pod.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "").split(",")
-    if not (volumes := [name for name in pod.local_volumes if name not in exempt]):
+    return set(pod.local_volumes).difference(exempt)
+
+
+def local_storage(pod: Pod, cluster: Cluster) -> Verdict | None:
+    if not (volumes := blocking_volumes(pod)):
         return None
     annotation = f"{keys.SAFE_TO_EVICT_VOLUMES}: {','.join(pod.local_volumes)}"
     return Verdict(
@@ -137,10 +141,10 @@ def stranded(pod: Pod, cluster: Cluster) -> Verdict | None:
 
 @once_per_cluster
 def expendable_pods(cluster: Cluster) -> list[Pod]:
-    return [pod for host in cluster.hosts for pod in host.movable() if _is_expendable(pod, cluster)]
+    return [pod for host in cluster.hosts for pod in host.movable() if is_expendable(pod, cluster)]
 
 
-def _is_expendable(pod: Pod, cluster: Cluster) -> bool:
+def is_expendable(pod: Pod, cluster: Cluster) -> bool:
     return pod.priority < cluster.cluster_autoscaler.number("expendable-pods-priority-cutoff", -10)
 
 
@@ -176,7 +180,7 @@ def verdicts(pod: Pod, cluster: Cluster) -> Iterator[Verdict]:
 def _is_overlooked(pod: Pod, cluster: Cluster) -> bool:
     grace = timedelta(seconds=pod.grace_seconds + 30)
     long_gone = pod.deleted_at is not None and cluster.now - pod.deleted_at > grace
-    return pod.static or long_gone or _is_expendable(pod, cluster)
+    return pod.static or long_gone or is_expendable(pod, cluster)
 
 
 def _is_daemon(pod: Pod) -> bool:
