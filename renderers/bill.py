@@ -91,6 +91,7 @@ def _month(bill: BillSummary, month: BillMonth) -> dict[str, object]:
             }
             for row in bill.unused_in(month)
         ],
+        "extended_support": month.extended_support,
         "auto_mode_fees": month.auto_mode_fees,
         "cpu_credits": month.cpu_credits,
         "local_usage": month.local_usage,
@@ -130,6 +131,8 @@ def _sums(bill: BillSummary, totals: Sequence[InstanceTotal]) -> Iterator[str]:
     yield f"EBS storage: {money(bill.ebs_storage_cost(), bill.currency)}"
     if fees := [fee.cost for month in bill.months for fee in month.auto_mode_fees]:
         yield f"EKS Auto Mode fee: {money(sum(fees, Decimal(0)), bill.currency)}"
+    if support := [fee.cost for month in bill.months for fee in month.extended_support]:
+        yield f"EKS extended support: {money(sum(support, Decimal(0)), bill.currency)}"
     if credits := [row.cost for month in bill.months for row in month.cpu_credits]:
         yield f"CPU credits: {money(sum(credits, Decimal(0)), bill.currency)}"
 

@@ -13,7 +13,9 @@ from bot.model.record import Record
 
 Cover = Literal["on_demand", "reserved", "savings_plan"]  # Spot is never covered
 # A fee pays for a commitment. Idle hours are those of a capacity reservation.
-Kind = Literal["instance", "volume", "auto_mode", "cpu_credits", "idle", "fee", "discount"]
+Kind = Literal[
+    "instance", "volume", "auto_mode", "support", "cpu_credits", "idle", "fee", "discount"
+]
 
 
 class RowSql(Record):

@@ -25,7 +25,7 @@ _REGION = re.compile(ec2.REGION)
 _SERVICES = (
     "Amazon Elastic Compute Cloud - Compute",
     "EC2 - Other",  # EBS
-    "Amazon Elastic Container Service for Kubernetes",  # the Auto Mode fee
+    "Amazon Elastic Container Service for Kubernetes",  # EKS's fees
     "Amazon Elastic Kubernetes Service",
 )
 _PLAN_USAGE, _PLAN_KIND = "SavingsPlanCoveredUsage", "SAVINGS_PLANS_TYPE"
@@ -196,7 +196,7 @@ def _first_day(today: date, months: int) -> date:
 def _row(usage: _Usage, region: str, record_type: str) -> dict[str, str]:
     """The columns left out are what Cost Explorer cannot tell. The summary lists them."""
     amortized_cost = f"{usage.metrics[_AMORTIZED].amount:f}"
-    is_fee = re.fullmatch(ec2.AUTO_MODE_FEE, usage.usage_type)
+    is_fee = re.fullmatch(f"{ec2.AUTO_MODE_FEE}|{ec2.EXTENDED_SUPPORT}", usage.usage_type)
     return {
         cur.LINE_ITEM_TYPE: record_type,
         cur.PRODUCT_CODE: ec2.EKS_PRODUCT_CODE if is_fee else ec2.PRODUCT_CODE,

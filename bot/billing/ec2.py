@@ -12,6 +12,7 @@ EKS_PRODUCT_CODE = "AmazonEKS"
 # Patterns for both Python and DuckDB.
 REGION = r"[a-z]+(-[a-z]+)+-[0-9]+"
 AUTO_MODE_FEE = r"(?:[A-Z0-9]+-)*EKS-Auto:(.+)-management-hours"
+EXTENDED_SUPPORT = r"(?:[A-Z0-9]+-)*AmazonEKS-Hours:extendedSupport"
 
 # The one region whose usage types have no prefix. Other prefixes do not tell their region.
 UNPREFIXED_REGION = "us-east-1"

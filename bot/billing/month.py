@@ -27,6 +27,7 @@ from bot.model.bill import (
     PoolSpend,
     Purchase,
     StorageUsage,
+    SupportFee,
     UncoveredSpend,
     UnusedCommitment,
     VolumeSpend,
@@ -78,6 +79,7 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
         covered=_sum(CoveredSpend, _covered(instances, fees)),
         unused_commitments=_unused(fees, instances, granularity),
         storage=_sum(StorageUsage, _storage(rows["volume"])),
+        extended_support=_sum(SupportFee, _support_fees(rows["support"])),
         volumes=_sum(VolumeSpend, _volumes(resources)),
         auto_mode_fees=_sum(AutoModeFee, _auto_mode_fees(rows["auto_mode"])),
         cpu_credits=_sum(CreditSpend, _cpu_credits(resources)),
@@ -207,6 +209,11 @@ def _volumes(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
 def _auto_mode_fees(fees: Iterable[Charge]) -> Iterator[Part]:
     for row in fees:
         yield (row.region, ec2.auto_mode_type(row.usage_type)), (row.quantity, row.amortized_cost)
+
+
+def _support_fees(fees: Iterable[Charge]) -> Iterator[Part]:
+    for row in fees:
+        yield (row.day, row.region, row.cluster), (row.quantity, row.amortized_cost)
 
 
 def _purchase(row: Charge) -> Purchase:

@@ -18,8 +18,10 @@ _USAGE_KIND = f"""CASE
         WHEN {ec2.is_cpu_credits("meter")} THEN 'cpu_credits'
         WHEN {ec2.is_idle_reservation("meter")} THEN 'idle'
     END
-    WHEN product = '{ec2.EKS_PRODUCT_CODE}'
-        AND regexp_full_match(meter, '{ec2.AUTO_MODE_FEE}') THEN 'auto_mode'
+    WHEN product = '{ec2.EKS_PRODUCT_CODE}' THEN CASE
+        WHEN regexp_full_match(meter, '{ec2.AUTO_MODE_FEE}') THEN 'auto_mode'
+        WHEN regexp_full_match(meter, '{ec2.EXTENDED_SUPPORT}') THEN 'support'
+    END
 END"""
 
 
@@ -173,7 +175,8 @@ _CHARGES = f"""{_WITH_POOLS}
     SELECT month, day, days, kind, coalesce(usage_type, ''), bought, region,
         coalesce(operation, ''), coalesce(description, ''),
         coalesce(commitment_id, ''), coalesce(offering, ''),
-        coalesce(cluster, ''), coalesce(pool, ''),
+        coalesce(if(kind = 'support', split_part(resource_id, '/', -1), cluster), ''),
+        coalesce(pool, ''),
         coalesce(zone, ''),
         max(hour(last_start)), coalesce(bool_or(is_net), false),
         coalesce(sum(quantity), 0), coalesce(sum(unblended_cost), 0),

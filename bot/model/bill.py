@@ -169,6 +169,16 @@ class AutoModeFee(Stored):
     cost: Decimal
 
 
+class SupportFee(Stored):
+    """One day of what a cluster pays for extended support."""
+
+    day: date
+    region: str
+    cluster: str  # blank on a bill without resource ids
+    hours: Decimal
+    cost: Decimal
+
+
 class MissingColumn(Stored, order=True):
     """A column that the bill was read without, and what only that column could have told."""
 
@@ -195,6 +205,7 @@ class BillMonth(Stored):
     cpu_credits: tuple[CreditSpend, ...] = ()
     # The part of `usage` in Local Zones, with its rates. Its region is the zone's group.
     local_usage: tuple[InstanceUsage, ...] = ()
+    extended_support: tuple[SupportFee, ...] = ()
     price_lists: tuple[PriceList, ...] = ()  # those that were pushed with the month
     idle_reservations: tuple[IdleReservation, ...] = ()
     brief_instances: tuple[BriefInstances, ...] = ()

@@ -169,7 +169,7 @@ def _why_no_purchase(
         return Obstacle("no-launch", f"Its NodePool can launch no replacement. {why}")
     if cheapest is None:
         return _several_nodes(removal.stranded, host, provisioner)
-    if pool.cost_of([cheapest.offering]) >= provisioner.price(host):
+    if pool.asked_for(cheapest.offering) >= provisioner.price(host):
         return None
     if not market.within_limits([host])(cheapest.offering):
         detail = f"The `limits` of the NodePool {code(pool.name)} leave no room for a replacement."

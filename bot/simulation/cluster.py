@@ -24,6 +24,7 @@ from bot.model.text import names
 from bot.pricing.commitments import Commitments
 from bot.pricing.cpu_credits import CpuCredits
 from bot.pricing.disks import Disk, DiskPrices, disks_of_class, disks_seen_on
+from bot.pricing.extended_support import ExtendedSupport, extended_support
 from bot.pricing.foreign_bill import foreign_bill_warning
 from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate
 from bot.scheduling.catalogue import InstanceType, catalogue_for
@@ -186,6 +187,11 @@ class Cluster:
     @cached_property
     def disk_prices(self) -> DiskPrices:
         return DiskPrices(self.bill, self.price_list, self.report.region)
+
+    @property
+    def extended_support(self) -> ExtendedSupport:
+        report = self.report
+        return extended_support(self.bill, self.price_list, report.region, report.cluster)
 
     def disks_of(self, node_pool: NodePool | None, node: Node | None) -> tuple[Disk, ...]:
         """Return a node's disks: those of its pool's class, else what its kubelet reports."""

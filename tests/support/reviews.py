@@ -6,8 +6,9 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from bot.model.bill import BillMonth, BillSummary, InstanceUsage
+from bot.model.bill import BillMonth, BillSummary, InstanceUsage, StorageUsage
 from bot.model.history import History
+from bot.model.price_list import ListPrice, PriceList
 from bot.model.settings import Settings
 from bot.review.run import review_cluster
 from bot.simulation.blockers import blockers_in
@@ -43,14 +44,37 @@ def bill(rates=RATES, spot=None, *, extra=(), **month):
 BILL = bill()
 
 
+def listed(rates=RATES, spot=None, source="file", **fields):
+    """Return a price list."""
+    spot = {name: Decimal(rate) for name, rate in (spot or {}).items()}
+    prices = (ListPrice(name, Decimal(rate), spot.get(name)) for name, rate in rates.items())
+    return PriceList(source, tuple(prices), **fields)
+
+
+def storage(region="us-east-1", **rates):
+    """Return a month's EBS rows, from the price of a GiB by volume type."""
+    one = Decimal(1)
+    return tuple(
+        StorageUsage(region, volume_type, one, Decimal(rate), one, Decimal(rate))
+        for volume_type, rate in rates.items()
+    )
+
+
 def earlier(hours, *objects):
     return replace(report(*objects), taken_at=NOW - timedelta(hours=hours))
 
 
-def review(*objects, bill=BILL, now=NOW, earlier=(), definitions=None, **settings):
+def review(*objects, bill=BILL, now=NOW, earlier=(), definitions=None, prices=None, **settings):
     reports = [*earlier, report(*objects)]
     return review_cluster(
-        "prod", reports, History.of(reports), bill, Settings(**settings), now, definitions
+        "prod",
+        reports,
+        History.of(reports),
+        bill,
+        Settings(**settings),
+        now,
+        definitions,
+        price_list=prices,
     )
 
 
@@ -67,10 +91,10 @@ def changes_of(pool):
     return {change.field: change.after for change in pool.recommendation.changes}
 
 
-def cluster_of(*objects, bill=BILL, now=NOW, earlier=(), **settings):
+def cluster_of(*objects, bill=BILL, now=NOW, earlier=(), prices=None, **settings):
     """What the parts of a review work on. `earlier` holds older reports, for the history."""
     newest = report(*objects)
-    return Cluster(newest, History.of([*earlier, newest]), bill, Settings(**settings), now)
+    return Cluster(newest, History.of([*earlier, newest]), bill, Settings(**settings), now, prices)
 
 
 def pool_of(*objects, name="general", **options):

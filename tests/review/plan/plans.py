@@ -85,7 +85,7 @@ def requiring(lists=None, *extra):
     return edit("general", lists, extra=extra)
 
 
-def week_of(*objects, bill=BILL, now=NOW, without=(), earlier=(), **settings):
+def week_of(*objects, bill=BILL, now=NOW, without=(), earlier=(), prices=None, **settings):
     """The newest cluster, and all the week's reports."""
 
     def whole(found):
@@ -93,7 +93,8 @@ def week_of(*objects, bill=BILL, now=NOW, without=(), earlier=(), **settings):
 
     found = report(*(o for o in flat(objects or SHOP) if o["kind"] not in without))
     reports = [*map(whole, earlier), replace(whole(found), taken_at=NOW)]
-    return Cluster(reports[-1], History.of(reports), bill, Settings(**settings), now), reports
+    history = History.of(reports)
+    return Cluster(reports[-1], history, bill, Settings(**settings), now, prices), reports
 
 
 def plan(difference, *objects, **options):
