@@ -105,6 +105,7 @@ def explanation_blocks(found: Explanation) -> list[Block]:
         Section("Blockers", [Bullets(blockers)]),
         Section("Pods", [Table(("Pod", "Would go to", "Today's other nodes"), moves)]),
         Section("Karpenter says", [_quotes(found.karpenter_says)]),
+        f"Priced from {found.priced_from}." if price and found.priced_from else None,
     ]
 
 

@@ -75,12 +75,13 @@ def blocks(plan: Plan) -> list[Block]:
         "neutral": "needs a look",
         "success": "passes",
     }[plan.conclusion]
-    when = plan.reported_at
+    when, has_cost = plan.reported_at, any(pool.monthly_change for pool in plan.pools)
     return [
         f"The plan for {code(plan.cluster)} {verdict}. {title([plan])}.",
         *(_pool(pool) for pool in sorted(plan.pools, key=lambda pool: _gravity(pool.effects))),
         Section("Not evaluated", [Bullets(plan.unknown)]),
         f"Judged against the report of {when:%Y-%m-%d %H:%M} UTC." if when else None,
+        f"Priced from {plan.priced_from}." if plan.priced_from and has_cost else None,
     ]
 
 

@@ -112,3 +112,4 @@ class Explanation(Record):
     moves: tuple[Move, ...]
     replacement: Replacement | None  # the cheapest one node for the pods that fit nowhere else
     karpenter_says: tuple[Quote, ...]
+    priced_from: str | None = None  # what `monthly` rests on, to follow "Priced from"

@@ -47,3 +47,4 @@ class Plan(Record):
     currency: str | None
     pools: tuple[PoolPlan, ...]
     unknown: tuple[str, ...]  # Markdown: what could not be evaluated, and why
+    priced_from: str | None = None  # what the costs rest on, to follow "Priced from"

@@ -1,1 +1,1 @@
-"""What nodes cost: the bill's rates, CPU credits and commitments."""
+"""What nodes cost: the bill's rates, list prices, disks, fees and commitments."""

@@ -71,6 +71,7 @@ def explain(name: str, cluster: Cluster) -> Explanation:
         autoscaler=cluster.autoscaler_of(node),
         instance_type=node.instance_type,
         currency=cluster.currency,
+        priced_from=cluster.priced_from,
         monthly=freeing.monthly([host]),
         cpu_requested_percent=_percent(requested.cpu_millis, node.allocatable.cpu_millis),
         memory_requested_percent=_percent(requested.memory_bytes, node.allocatable.memory_bytes),

@@ -99,7 +99,15 @@ def _plan(
     unknown = tuple(dict.fromkeys(note.text for note in doubts))
     if cluster is None:
         return Plan(name, conclusion, None, None, tuple(pools), unknown)
-    return Plan(name, conclusion, cluster.report.taken_at, cluster.currency, tuple(pools), unknown)
+    return Plan(
+        name,
+        conclusion,
+        cluster.report.taken_at,
+        cluster.currency,
+        tuple(pools),
+        unknown,
+        cluster.priced_from,
+    )
 
 
 def _outline(change: _AnyChange) -> PoolPlan:

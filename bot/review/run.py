@@ -182,6 +182,8 @@ def _notes(cluster: Cluster) -> Iterator[str]:
         yield "There is no bill, so nothing has a price and no change is recommended."
     elif cluster.bill is None:
         yield f"Priced from {cluster.priced_from}. Discounts and commitments are not counted."
+    elif cluster.price_list:
+        yield f"Priced from {cluster.priced_from}."
     missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
     if missing and "NodePool" in report.kinds:
         yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

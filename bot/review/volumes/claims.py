@@ -18,6 +18,7 @@ from bot.model.report import Claim, StorageClass, VolumeUsage
 from bot.model.settings import OPT_IN_LABEL
 from bot.model.text import code, money
 from bot.model.volumes import Resize, StorageClassReview, VolumeReview
+from bot.pricing.disks import Disk
 from bot.pricing.prices import cents
 from bot.review.volumes.steps import Mounter, Move, steps_for
 from bot.simulation.cluster import Cluster
@@ -72,7 +73,6 @@ class _Storage:
         self._claims = {(claim.namespace, claim.name): claim for claim in report.claims}
         self._workloads = {(w.namespace, Owner(w.kind, w.name)): w for w in report.workloads}
         self._pods: dict[tuple[str, Owner], list[Pod]] = defaultdict(list)
-        self._prices = bill.storage_prices() if bill else {}
         months = sorted(bill.months, key=lambda month: month.month) if bill else ()
         self._billed = {v.volume_id: v for m in months for v in m.volumes if v.cost > 0}
         self._usage: dict[tuple[str, str], list[VolumeUsage]] = defaultdict(list)
@@ -159,7 +159,7 @@ class _Storage:
             return "Its data, growth and headroom need all of it."
         saving, currency = self._saving(claim, volume_type, new_gib), self._cluster.currency
         if saving is None:
-            if self._cluster.bill is None:
+            if not self._cluster.has_prices:
                 return "There is no bill to price a resize."
             return f"The bill has no {code(volume_type)} storage in this region to price a resize."
         if saving < _LEAST_SAVING:
@@ -191,7 +191,7 @@ class _Storage:
 
     def _saving(self, claim: Claim, volume_type: str, new_gib: int) -> Decimal | None:
         """The volume's own lines come first: it may have been changed to another type."""
-        old_price = new_price = self._prices.get((self._region or "", volume_type))
+        old_price = new_price = self._cluster.disk_prices.monthly(Disk(volume_type, 1))
         volume = self._volumes.get(claim.volume or "")
         if volume and (own := self._billed.get(volume.handle or "")) and own.gib_months:
             old_price = own.cost / own.gib_months
