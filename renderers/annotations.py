@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, values_of
 from bot.model.edits import Annotation, Edit
 from bot.model.encoding import decode_leniently
+from bot.model.patches import NODE_GROUP
 from bot.model.review import PoolKind
 from bot.model.text import listed
 from renderers.names import bare
@@ -36,14 +37,14 @@ def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[
     unnamed = [change for change in changes if not any(change in some for some in named)]
 
     def note(path: str, first: int, last: int, some: Sequence[Change]) -> Annotation:
-        fields = listed(bare(change.field.rpartition("/")[2]) for change in some)
+        fields = listed(dict.fromkeys(bare(change.name) for change in some))
         return Annotation(
             path,
             first,
             last,
-            "warning" if kind == "nodegroup" else "notice",
+            "warning" if any(_is_a_groups(change, kind) for change in some) else "notice",
             f"Changes {fields}"[:_LONGEST_TITLE],
-            "\n".join(_meaning(change, kind) for change in some),
+            "\n".join(dict.fromkeys(_meaning(change, kind) for change in some[:_MOST_VALUES])),
         )
 
     return tuple(
@@ -72,9 +73,19 @@ def _shows(change: Change, words: set[str]) -> bool:
     return any(value.lower() in words for value in _added(change))
 
 
+def _is_a_groups(change: Change, kind: PoolKind) -> bool:
+    return change.target.startswith(f"{NODE_GROUP}/") if change.target else kind == "nodegroup"
+
+
 def _meaning(change: Change, kind: PoolKind) -> str:
     field, after = bare(change.field), _said(values_of(change.after))
     was = f" It was {_said(values_of(change.before))}." if change.before else ""
+    if change.target and not _is_a_groups(change, kind):
+        return (
+            f"Sets {bare(change.name)} to {after}.{was}"
+            if after
+            else f"Removes {bare(change.name)}."
+        )
     if kind == "nodegroup":
         return f"Sets {field} to {after}.{was} Terraform replaces the group, and all its nodes."
     if change.field == POLICY:

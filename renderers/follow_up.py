@@ -47,9 +47,11 @@ def comments(offer: Offer, follow_up: FollowUp) -> list[tuple[str, str]]:
 
 
 def _overdue(offer: Offer, follow_up: FollowUp) -> str:
-    wanted = listed(_wanted(each) for each in offer.changes if each.field != DESIRED_SIZE)
-    if offer.kind == "nodepool":
-        missing = f"the NodePool {code(offer.pool)} does not have {wanted}"
+    changes = offer.telling_changes
+    wanted = listed(_wanted(change) for change in changes if change.field != DESIRED_SIZE)
+    if offer.kind == "nodepool" or changes[0].target:
+        subject = "the cluster" if changes[0].target else f"the NodePool {code(offer.pool)}"
+        missing = f"{subject} does not have {wanted}"
         checks = [
             "Check that Argo CD, Flux or your pipeline has applied the merge, and is not paused, "
             "failing or pinned to an older revision.",
@@ -73,7 +75,10 @@ def _overdue(offer: Offer, follow_up: FollowUp) -> str:
 
 
 def _wanted(change: Change) -> str:
-    return code(f"{change.field}: {', '.join(values_of(change.after))}")
+    values = ", ".join(values_of(change.after)) or "null"
+    if change.target:
+        return f"{code(f'{change.name}: {values}')} in {code(change.target)}"
+    return code(f"{change.field}: {values}")
 
 
 def _warning(offer: Offer, follow_up: FollowUp) -> str:

@@ -59,3 +59,9 @@ def within_limit(blocks: Iterable[str]) -> str:
         else:
             shortened = True
     return join([*kept, _LEFT_OUT if shortened else None])
+
+
+def words_in(page: str) -> int:
+    """Count the words that a reader sees before unfolding anything."""
+    shown = re.sub(r"</summary>.*?</details>|<details>|<summary>|<!--.*?-->", " ", page, flags=re.S)
+    return sum(any(map(str.isalnum, word)) for word in shown.split())

@@ -18,7 +18,7 @@ def slug(name: str) -> str:
 
 def bare(value: str) -> str:
     """A field or its value, as plain text."""
-    return re.sub(r"[^A-Za-z0-9_./-]", "?", value[:100])
+    return re.sub(r"[^A-Za-z0-9_./=, -]", "?", value[:100])
 
 
 def branch_prefix(cluster: str) -> str:

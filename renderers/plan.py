@@ -9,7 +9,7 @@ from bot.model.edits import Annotation
 from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Level, Plan, PoolPlan
 from bot.model.text import code, count, money, visible
 from renderers import pools
-from renderers.document import Block, Bullets, Section, Table
+from renderers.document import Block, Bullets, Section
 from renderers.page import Part, fitted
 
 NO_POOL = "No pool changes"
@@ -127,7 +127,7 @@ def _pool(pool: PoolPlan) -> Section:
     return Section(
         f"{_ACTIONS[pool.action]} {_KINDS[pool.kind]} {code(pool.name)}",
         [
-            Table(pools.CHANGE_HEADER, pools.change_rows(pool.changes)),
+            pools.change_table(pool.changes),
             Bullets([line(effect) for effect in _ordered(pool.effects)]),
         ],
     )

@@ -12,14 +12,20 @@ from bot.model.text import code, count, money
 from renderers.document import Block, Bullets, Section, Table
 
 KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
-CHANGE_HEADER = ("Field", "Now", "After")
 NODE_HEADER = ("Set", "Instance type", "Purchase", "Nodes", "A month")
 NODE_NUMBERS = (3, 4)
 
 PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
 
-_LEVERS = {"spot": "Spot", "sizes": "other sizes", "families": "other families"}
-_HELD_BACK = {"blocked": "Blocked", "opt-in": "Opt-in", "manual": "By hand"}
+_LEVERS = {
+    "spot": "Spot",
+    "sizes": "other sizes",
+    "families": "other families",
+    "larger-nodes": "larger nodes",
+    "spot-to-spot": "Spot-to-Spot consolidation",
+    "scale-down": "a higher scale-down threshold",
+}
+_STATUSES = {"proposed": "Proposed", "opt-in": "Opt-in", "manual": "By hand", "blocked": "Blocked"}
 
 
 def saving_of(pool: PoolReview) -> Decimal:
@@ -36,11 +42,19 @@ def with_lever(lever: str | None) -> str:
 
 
 def headline(review: Review) -> str:
-    changes = sum(len(pool.proposals) for pool in review.pools)
-    if not changes:
-        return f"No change to recommend in {code(review.cluster)}."
-    total = money(review.savings.proposed_monthly, review.currency, places=0)
-    return f"{count(changes, 'change')} would save {total} a month in {code(review.cluster)}."
+    """Give the two joint figures: what is proposed, and what is possible."""
+    changes, cluster = sum(len(pool.proposals) for pool in review.pools), code(review.cluster)
+    proposed, possible = review.savings.proposed_monthly, review.savings.possible_monthly
+    opening = f"No change to recommend in {cluster}."
+    if changes:
+        total = money(proposed, review.currency, places=0)
+        opening = f"{count(changes, 'change')} would save {total} a month in {cluster}."
+    if not possible:
+        return opening
+    if possible - (proposed or 0) < 1:
+        return f"{opening} That is all that nodeopt finds possible."
+    total = money(possible, review.currency, places=0)
+    return f"{opening} With nothing in the way, {total} a month is possible."
 
 
 def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
@@ -49,22 +63,35 @@ def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
     return [item for item in own if str(pool.target) in item.targets]
 
 
-def held_back_section(review: Review) -> Section:
-    """List the savings that get no pull request, each with what is in its way."""
-    currency, savings = review.currency, review.savings
-    items = [
-        f"**{_HELD_BACK[item.status]}:** {money(item.monthly_saving, currency, 0)} a month on "
-        f"{code(item.pool)}{with_lever(item.lever)}. {item.detail}"
+def levers_section(review: Review) -> Section:
+    """List every lever's saving, and what is in the way of those that get no pull request."""
+
+    def saving(item: Opportunity) -> str:
+        return money(item.monthly_saving, review.currency, 0)
+
+    rows = [
+        [
+            code(item.lever),
+            code(item.pool) if item.pool else "-",
+            saving(item),
+            _STATUSES[item.status],
+        ]
+        for item in review.opportunities
+    ]
+    obstacles = [
+        f"**{_STATUSES[item.status]}:** {subject_of(item)}, {saving(item)} a month. {item.detail}"
         for item in review.opportunities
         if item.status != "proposed"
     ]
-    total = None
-    if items and (savings.possible_monthly or 0) > (savings.proposed_monthly or 0):
-        total = (
-            f"With nothing in the way, all changes together would save "
-            f"{money(savings.possible_monthly, currency, 0)} a month. The figures below overlap."
-        )
-    return Section("Savings that are held back", [total, Bullets(items)])
+    overlap = None
+    if len({item.lever for item in review.opportunities}) > 1:
+        overlap = "Each figure is one lever's alone, so those of different levers overlap."
+    table = Table(("Lever", "Pool", "A month", "Status"), rows, right=(2,))
+    return Section("Levers", [table, overlap, Bullets(obstacles)])
+
+
+def subject_of(item: Opportunity) -> str:
+    return f"{code(item.lever)} on {code(item.pool)}" if item.pool else code(item.lever)
 
 
 def bill_warning(review: Review) -> str | None:
@@ -139,8 +166,18 @@ def notes(review: Review) -> list[str]:
     ]
 
 
-def change_rows(changes: Iterable[Change]) -> list[list[str]]:
-    return [[code(each.field), _value(each.before), _value(each.after)] for each in changes]
+def change_table(changes: Sequence[Change]) -> Table:
+    """Name each change's object, where some are not the pool itself."""
+    header = ("Field", "Now", "After")
+    rows = [[code(x.field), _value(x.before), _value(x.after or None)] for x in changes]
+    if not any(change.target for change in changes):
+        return Table(header, rows)
+    objects = (code(change.target) if change.target else "The pool" for change in changes)
+    return Table(("Object", *header), [[own, *row] for own, row in zip(objects, rows, strict=True)])
+
+
+def effect_of(advice: Recommendation) -> str:
+    return f"{advice.restarts} {advice.effect}".strip()
 
 
 def node_rows(

@@ -1,34 +1,55 @@
 """A recommendation as a pull request: branch, title, commit, description and check run."""
 
-from bot.model.changes import Value, values_of
+from collections.abc import Iterator, Sequence
+
+from bot.model.changes import Change, values_of
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
+from bot.model.notes import Note
 from bot.model.offers import Offer, lone_lever
-from bot.model.review import PoolReview, Recommendation, Review
-from bot.model.text import code, money
+from bot.model.review import PartReview, PoolReview, Recommendation, Review
+from bot.model.text import code, count, listed, money
 from renderers import evidence, footer, markdown, pools
 from renderers.annotations import annotations
-from renderers.document import Block, Bullets, Folded, Section, Table
+from renderers.document import Block, Bullets, Folded, Section, Table, as_markdown
 from renderers.names import bare, branch_of, slug
 from renderers.page import Part, fitted
 
+MOST_WORDS = 250  # before anything is unfolded
+
 _MOST_ROWS = 60
+_MOST_PARTS = 4  # before the table is folded
+_MOST_VALUES = 4
+_WORDS_OF_FOLDS = 40  # their summaries, and the heading of the risks
 _DRAFT = "**This is a draft.** Do not merge it as it stands: follow the steps."
 _UNVERIFIED = (
-    "**This edit is not verified.** nodeopt could not prove that it changes the pool as below, "
-    "and nothing else. Check that before you merge; the evidence below says why."
+    "**This edit is not verified.** Check that it makes these changes and no other; the evidence "
+    "says why nodeopt could not."
 )
 _FOOTER = f"Closing this means no: it comes back only if the change differs. {footer.COMMANDS}"
+# The notices that are particular to a change. Most others come with any saving.
+_TELLING = ("spot-interruptions", "no-fallback", "lost-files", "list-prices", "other-proposal")
+# By lever, what it does, where that is not to one pool.
+_DEEDS = {
+    "spot-to-spot": "let Karpenter shrink Spot nodes",
+    "scale-down": "let the Cluster Autoscaler remove fuller nodes",
+}
 
 
 def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> Proposal:
     """Describe one of a pool's proposals. No text holds the time, so a quiet day changes none."""
     lever = lone_lever(advice.levers)
-    subject = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))} in {slug(review.cluster)}"
     saving = money(advice.monthly_saving, review.currency, places=0)
-    changes = (f"- {bare(change.field)}: {_bare(change.after)}" for change in advice.changes)
+    if deed := _DEEDS.get(lever or ""):
+        title = f"Save {saving} a month in {slug(review.cluster)}: {deed}"
+        subject = f"{deed[0].upper()}{deed[1:]} in {slug(review.cluster)}"
+    else:
+        others = f" and {len(advice.other_pools)} more" if advice.other_pools else ""
+        name = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))}{others}"
+        where, how = f"{name} in {slug(review.cluster)}", pools.with_lever(lever)
+        title = f"Save {saving} a month on {where}{how}"
+        subject = f"Let {where} run on cheaper nodes{how}"
     unverified = "" if edit.verified else "; edit not verified"
-    how = pools.with_lever(lever)
     return Proposal(
         edit=edit,
         offer=Offer(
@@ -44,14 +65,20 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
             other_pools=advice.other_pools,
         ),
         branch=branch_of(review.cluster, pool.kind, pool.name, lever),
-        title=f"Save {saving} a month on {subject}{how}",
+        title=title,
         body=_description(review, pool, advice, edit),
-        commit_message="\n".join([f"Let {subject} run on cheaper nodes{how}", "", *changes]),
+        commit_message="\n".join([subject, "", *map(_commit_line, advice.changes)]),
         draft=advice.draft or not edit.verified,
         check_title=f"Saves {saving} a month{unverified}",
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),
     )
+
+
+def _commit_line(change: Change) -> str:
+    target = f"{bare(change.target)} " if change.target else ""
+    values = ", ".join(map(bare, values_of(change.after))) or "removed"
+    return f"- {target}{bare(change.name)}: {values}"
 
 
 def _note_keys(advice: Recommendation, edit: Edit) -> tuple[str, ...]:
@@ -66,39 +93,93 @@ def _note_keys(advice: Recommendation, edit: Edit) -> tuple[str, ...]:
     return (*sorted(codes), *sorted(subjects))
 
 
-def _warnings(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> list[str]:
+def _description(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
+    """Show what decides the merge, within `MOST_WORDS`, and fold the rest."""
     warnings = [
-        advice.effect if _replaces_nodes(pool) else None,
+        advice.restarts,
+        advice.effect if advice.replaces_group else None,
         _DRAFT if advice.draft else None,
         None if edit.verified else _UNVERIFIED,
     ]
-    return list(filter(None, warnings))
-
-
-def _replaces_nodes(pool: PoolReview) -> bool:
-    """An edit to a NodePool only widens, and one to a group replaces it."""
-    return pool.kind == "nodegroup"
-
-
-def _description(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
-    decision: list[Block] = [
-        markdown.warning(_warnings(review, pool, advice, edit)),
-        *_overview(review, pool, advice, with_effect=not _replaces_nodes(pool)),
-        Section("Risks", [Bullets(advice.risks)]),
-        Section("Steps", [Bullets(advice.steps, markdown.UNTICKED)]),
-        Section("The way back", [advice.way_back]),
+    opening: list[Block] = [
+        markdown.warning(warnings),
+        _saving(review, pool, advice),
+        None if advice.replaces_group else f"**Running pods:** {advice.effect}",
+        _parts(advice, review.currency),
     ]
+    risks = [note for note in advice.notes if note.level != "step"]
+    room = MOST_WORDS - _WORDS_OF_FOLDS - markdown.words_in(as_markdown([*opening, _FOOTER]))
+    shown = list(_within(room, [note for note in risks if _is_telling(note)]))
+    rest = [note for note in risks if note not in shown]
+    more = count(sum(map(_is_telling, rest)), "more risk")
     folds = [
-        Folded("Today's and the fitted nodes", evidence.nodes(review, pool, advice)),
-        Folded("The saving, the best case and the prices", evidence.savings(review, pool, advice)),
-        Folded("What was verified, and on what data", evidence.checks(review, advice, edit)),
+        Folded(
+            f"{more}, and caveats" if any(map(_is_telling, rest)) else "Caveats",
+            [Bullets([note.text for note in rest])],
+        ),
+        Folded(
+            "Steps, and the way back", [Bullets(advice.steps, markdown.UNTICKED), advice.way_back]
+        ),
+        Folded("Every field that changes", [pools.change_table(advice.changes)]),
+        Folded("The nodes", evidence.nodes(review, pool, advice)),
+        Folded("The saving and the prices", evidence.savings(review, pool, advice)),
+        Folded("What was verified", evidence.checks(review, advice, edit)),
     ]
-    parts = [
-        Part(decision, weight=8),
-        Part(["### Evidence"]),
-        *(Part([fold], most=_MOST_ROWS) for fold in folds),
-    ]
+    decision = [*opening, Section("Risks", [Bullets([note.text for note in shown])])]
+    parts = [Part(decision, weight=8), *(Part([fold], most=_MOST_ROWS) for fold in folds)]
     return fitted([*parts, Part(["---", _FOOTER])], level=3)
+
+
+def _is_telling(note: Note) -> bool:
+    return note.level == "warning" or note.code in _TELLING
+
+
+def _within(words: int, notes: Sequence[Note]) -> Iterator[Note]:
+    for note in notes:
+        words -= markdown.words_in(note.text)
+        if words < 0:
+            return
+        yield note
+
+
+def _saving(review: Review, pool: PoolReview, advice: Recommendation) -> str:
+    saving = money(advice.monthly_saving, review.currency, places=0)
+    others = f" and {count(len(advice.other_pools), 'other pool')}" if advice.other_pools else ""
+    where = f"{pools.KINDS[pool.kind]} {code(pool.name)}{others} in cluster {code(review.cluster)}"
+    return f"**Saves about {saving} a month** on {where}. {advice.arrives}"
+
+
+def _parts(advice: Recommendation, currency: str | None) -> Block:
+    """Each row's saving is what it adds to those above, so that the rows add up."""
+
+    def row(part: PartReview) -> list[str]:
+        saving = "with the others"
+        if part.monthly_saving is not None and part.monthly_saving >= 1:
+            saving = money(part.monthly_saving, currency, 0)
+        return [code(part.name), _gist(part), saving]
+
+    table = Table(("Part", "Change", "Saves"), list(map(row, advice.parts)), right=(2,))
+    if len(advice.parts) > _MOST_PARTS:
+        return Folded(f"Its {len(advice.parts):,} parts", [table])
+    return table
+
+
+def _gist(part: PartReview) -> str:
+    """Say what changes in the part's first object, and how many others change with it."""
+    first = part.changes[0].target
+    phrases = [_phrase(change) for change in part.changes if change.target == first]
+    others = {change.target for change in part.changes} - {first}
+    more = [f"edits to {count(len(others), 'more object')}"] if others else []
+    return listed([*phrases[:_MOST_VALUES], *more])
+
+
+def _phrase(change: Change) -> str:
+    name, before, after = code(change.name), values_of(change.before), values_of(change.after)
+    if not after:
+        return f"{name} goes"
+    if before and set(before) < set(after):
+        return f"{name} gains {listed((code(x) for x in after if x not in before), _MOST_VALUES)}"
+    return f"{name} becomes {listed(map(code, after), _MOST_VALUES)}"
 
 
 def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
@@ -108,25 +189,10 @@ def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edi
         Section("Nodes", evidence.nodes(review, pool, advice)),
         Section("Verification", evidence.checks(review, advice, edit)),
     ]
-    opening = [
+    opening: list[Block] = [
         _DRAFT if advice.draft else None,
-        *_overview(review, pool, advice),
+        _saving(review, pool, advice),
+        f"**Running pods:** {pools.effect_of(advice)}",
+        pools.change_table(advice.changes),
     ]
-    return fitted([Part(opening), *(Part([each], most=_MOST_ROWS) for each in sections)], level=3)
-
-
-def _overview(
-    review: Review, pool: PoolReview, advice: Recommendation, with_effect: bool = True
-) -> list[Block]:
-    saving = money(advice.monthly_saving, review.currency, places=0)
-    where = f"{pools.KINDS[pool.kind]} {code(pool.name)} in cluster {code(review.cluster)}"
-    return [
-        f"**Saves about {saving} a month** on {where}.",
-        f"**When:** {advice.arrives}",
-        f"**Running nodes:** {advice.effect}" if with_effect else None,
-        Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
-    ]
-
-
-def _bare(value: Value) -> str:
-    return ", ".join(map(bare, values_of(value)))
+    return fitted([Part(opening), *(Part([one], most=_MOST_ROWS) for one in sections)], level=3)

@@ -10,7 +10,7 @@ from bot.model.offers import lone_lever
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money
 from renderers import capacity, document, findings, holds, markdown, pools, terminal, volumes
-from renderers.document import Block, Bullets, Section, Table
+from renderers.document import Block, Bullets, Section
 from renderers.edit import diff, shown_diff
 
 _SHORT_ROWS = 5
@@ -60,6 +60,7 @@ def _summary(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
         pools.cost_table(pools.by_saving(review.pools), review.currency),
         f"{pools.size(review)}. {pools.data_ages(review)}",
         Bullets(pools.notes(review)),
+        pools.levers_section(review),
     ]
 
 
@@ -68,6 +69,10 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
         return f"Next: read the change to {code(outcomes[0].pool)} below."
     if best := next((pool for pool in pools.by_saving(review.pools) if pool.recommendation), None):
         return f"Next: change {code(best.name)} as below."
+    for status, verb in (("opt-in", "opt in to"), ("manual", "carry out"), ("blocked", "unblock")):
+        if item := next((item for item in review.opportunities if item.status == status), None):
+            amount = money(item.monthly_saving, review.currency, 0)
+            return f"Next: {verb} {pools.subject_of(item)}, for {amount} a month."
     if review.fixes and (frees := review.fixes[0].frees_monthly):
         amount = money(frees, review.currency, 0)
         return f"Next: unblock {code(review.fixes[0].subject)}, which frees {amount} a month."
@@ -92,8 +97,8 @@ def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) ->
     return Section(
         f"Save {saving} a month on {code(pool.name)}{how} (best case {best})",
         [
-            f"{advice.arrives} {advice.effect}",
-            Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)),
+            f"{advice.arrives} {pools.effect_of(advice)}",
+            pools.change_table(advice.changes),
             *pools.fit_blocks(pool, advice, review.currency),
             Section("Risks", [Bullets(advice.risks)]),
             Section("Steps", [Bullets(advice.steps)]),
@@ -110,7 +115,6 @@ def _highlights(review: Review) -> list[Block]:
         if pool.declined and pool.name not in held_back
     ]
     return [
-        pools.held_back_section(review),
         Section("No recommendation", [Bullets(declined)]),
         holds.fixes_section(review),
         holds.soft_holders_section(review),

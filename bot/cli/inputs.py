@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from bot.model import chart_hosts
 from bot.model.bill import BillSummary
 from bot.model.bounds import is_time
 from bot.model.difference import Difference
-from bot.model.edits import ChartAccess, Checkout, Outcome
+from bot.model.edits import ChartAccess, Checkout, Outcome, WorkloadSources
 from bot.model.errors import InputError
 from bot.model.history import History
 from bot.model.node_groups import GroupDefinition
@@ -53,12 +54,12 @@ class Inputs(Record):
 
     def review(self, checkout: Checkout | None = None) -> tuple[Review, Sequence[Outcome]]:
         if checkout is None:
-            return self._review(self.settings or Settings(), {}), ()
+            return self._review(self.settings or Settings(), {}, {}), ()
         from bot.sources.proposals import declared_in, propose
 
         declared = declared_in(self.report, [checkout])
-        review = self._review(self.settings or declared.settings, declared.groups)
-        return review, propose(review, self.report, [checkout])
+        review = partial(self._review, self.settings or declared.settings, declared.groups)
+        return propose(review({}), self.report, [checkout], review)
 
     def plan(
         self, difference: Difference, stale_after: timedelta, declared: Settings | None = None
@@ -66,7 +67,9 @@ class Inputs(Record):
         cluster = replace(self, settings=self.settings or declared).cluster()
         return plan_for(self.name, difference, cluster, stale_after, self.reports)
 
-    def _review(self, settings: Settings, groups: Mapping[str, GroupDefinition]) -> Review:
+    def _review(
+        self, settings: Settings, groups: Mapping[str, GroupDefinition], sources: WorkloadSources
+    ) -> Review:
         return review_cluster(
             self.name,
             self.reports,
@@ -77,6 +80,7 @@ class Inputs(Record):
             groups,
             spread,
             self.price_list,
+            sources,
         )
 
 

@@ -1,6 +1,5 @@
 """Follows a merged change to the live pool, and on to the bill."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -11,7 +10,7 @@ from bot.follow_up.health import watched
 from bot.follow_up.live import sighted
 from bot.follow_up.saving import conclusion
 from bot.model.duration import in_words
-from bot.model.offers import Diary, FollowUp, Measurement, Offer, joint_saving
+from bot.model.offers import Diary, FollowUp, Measurement, Offer, joint_saving, on_shared_pools
 from bot.simulation.cluster import Cluster
 
 __all__ = ["follow"]
@@ -25,11 +24,8 @@ def follow(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) -> list[
 
     Those that are over are needed too, since a fall in a pool's cost is credited only once.
     """
-    by_pool = defaultdict(list)
-    for index, (offer, _) in enumerate(changes):
-        by_pool[offer.pool_key].append(index)
     followed: dict[int, FollowUp] = {}
-    for indices in by_pool.values():
+    for indices in on_shared_pools([offer for offer, _ in changes]):
         states = _of_one_pool([changes[index] for index in indices], cluster)
         followed.update(zip(indices, states, strict=True))
     return [followed[index] for index in range(len(changes))]
@@ -44,7 +40,7 @@ def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) ->
     credited = [state.measurement.after.first_day for state in states if state.measurement]
     pending = [index for index, state in enumerate(states) if not state.is_over]
     for index in pending:
-        offer, state = offers[index], states[index]
+        offer, state = _over_all_pools(offers[index], offers), states[index]
         state = replace(state, baseline_from=max(credited, default=None))
         if index in live:
             together = live if index == live[0] else [index]
@@ -64,6 +60,12 @@ def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) ->
     # A new measurement moves the baseline of a change that is still to come.
     is_credited = sum(state.measurement is not None for state in states) > len(credited)
     return _of_one_pool(list(zip(offers, states, strict=True)), cluster) if is_credited else states
+
+
+def _over_all_pools(offer: Offer, offers: Sequence[Offer]) -> Offer:
+    """Return the offer as it is measured: on every pool that the others reach too."""
+    pools = {pool for other in offers for pool in other.pools} - {offer.pools[0]}
+    return replace(offer, other_pools=tuple(map(str, sorted(pools))))
 
 
 def _joined(state: FollowUp, live: Sequence[tuple[Offer, FollowUp]]) -> FollowUp:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from bot.follow_up.diary import changed_at, longest_gap
-from bot.follow_up.members import lives_of
+from bot.follow_up.members import lives_of, name_test
 from bot.model.duration import HOUR
 from bot.model.history import Load
 from bot.model.offers import FollowUp, Health, Offer, Rise
@@ -72,4 +72,5 @@ def _interruptions(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> int
     if found.count is None or 2 * sum(load.lacks_events for load in loads) > len(loads):
         spot = (life for life in lives_of(offer, cluster) if life.capacity_type == "spot")
         return None if any(life.started_at <= end for life in spot) else 0
-    return sum(node.pool == offer.pool and start <= node.at <= end for node in found.nodes)
+    is_ours = name_test(offer, cluster)
+    return sum(is_ours(node.pool) and start <= node.at <= end for node in found.nodes)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from bot import kinds
 from bot.follow_up.members import lives_of, nodes_of
 from bot.model import keys
 from bot.model.changes import (
@@ -24,11 +25,13 @@ from bot.model.karpenter import NodePoolSpec
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, group_capacity_type
 from bot.model.nodes import Node
 from bot.model.offers import FollowUp, Offer
+from bot.model.patches import Target
 from bot.model.record import Record
-from bot.model.text import code
+from bot.model.text import code, names
 from bot.simulation.cluster import Cluster
 
 _OVERDUE = timedelta(days=3)  # a weekend
+_TELLING_KEYS = {"spot": keys.CAPACITY_TYPE, "arm64": keys.ARCH}  # by lever
 _LONGEST_RENEWAL = timedelta(days=31)
 
 
@@ -42,7 +45,9 @@ def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
     at = cluster.report.taken_at
     if at is None or at < max(state.merged_at, state.live_at or state.merged_at):
         return state
-    sight = _node_pool(offer, cluster) if offer.kind == "nodepool" else _group(offer, cluster)
+    offer = replace(offer, changes=offer.telling_changes)
+    look = _node_pool if offer.kind == "nodepool" else _group
+    sight = _objects(offer, cluster) if offer.changes[0].target else look(offer, cluster)
     if sight.verdict == "shown":
         live_at = state.live_at or min(sight.since or at, at)
         state = replace(state, stage="live", live_at=live_at, altered=sight.altered)
@@ -57,7 +62,21 @@ def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
     return replace(state, stage="overdue") if at - state.merged_at >= _OVERDUE else state
 
 
+def _objects(offer: Offer, cluster: Cluster) -> _Sight:
+    """Look at workloads, budgets or an autoscaler, of which some may have gone since."""
+    objects = kinds.Objects(cluster.report, {})
+    values = list(kinds.live_values(objects, offer.changes).items())
+    if not values:
+        is_read = all(Target.parse(x.target).kind in cluster.report.kinds for x in offer.changes)
+        return _Sight("deleted" if is_read else "unknown")
+    if all(value == change.before for change, value in values):
+        return _Sight("absent")
+    return _Sight("shown", altered=any(value != (x.after or None) for x, value in values))
+
+
 def _why_deleted(offer: Offer) -> str:
+    if offer.changes[0].target:
+        return f"The cluster no longer has {names(change.target for change in offer.changes)}."
     if offer.kind == "nodepool":
         return f"The NodePool {code(offer.pool)} was deleted or renamed."
     return (
@@ -72,8 +91,8 @@ def _node_pool(offer: Offer, cluster: Cluster) -> _Sight:
         return _Sight("deleted" if "NodePool" in cluster.report.kinds else "unknown")
     values = [(change, _value_in(pool.spec, change)) for change in offer.changes]
     # The sizes that come with Spot may be live through the pool's other change.
-    is_spot = offer.covers == {"spot"}
-    telling = [pair for pair in values if not is_spot or pair[0].field == keys.CAPACITY_TYPE]
+    key = None if None in offer.covers else _TELLING_KEYS.get(offer.levers[0])
+    telling = [pair for pair in values if key in (None, pair[0].field)]
     if not any(_moved(change, value) for change, value in telling):
         return _Sight("absent")
     return _Sight("shown", altered=not all(_same(change, value) for change, value in values))
@@ -127,7 +146,7 @@ def _is_new(node: Node, offer: Offer) -> bool | None:
     if any(value not in values_of(change.after) for change, value in told):
         return False
     # Its type is on both lists. Any edit replaces the group, which a generated name shows.
-    return True if told and node.node_group != offer.pool else None
+    return True if told and node.node_group not in (pool.name for pool in offer.pools) else None
 
 
 def _told_by(node: Node, offer: Offer) -> list[tuple[Change, str]]:
@@ -148,7 +167,7 @@ def _with_renewal(
 ) -> FollowUp:
     """A wider requirement drifts no node, so its saving may wait for the old ones to expire."""
     pool = cluster.report.node_pool(offer.pool) if offer.kind == "nodepool" else None
-    widens = any(change.field not in DISRUPTION_FIELDS for change in offer.changes)
+    widens = any(not x.target and x.field not in DISRUPTION_FIELDS for x in offer.changes)
     if pool is None or not widens or "Node" not in cluster.report.kinds:
         return state
     births = (node.created_at for node in nodes_of(offer, cluster))

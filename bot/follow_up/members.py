@@ -1,4 +1,4 @@
-"""Which nodes are an offer's pool's, before the change and after it."""
+"""Which nodes are those of an offer's pools, before the change and after it."""
 
 from collections.abc import Callable
 from functools import cache
@@ -6,29 +6,31 @@ from functools import cache
 from bot.model.history import NodeLife
 from bot.model.nodes import Node, pool_identity
 from bot.model.offers import Offer
+from bot.model.patches import NODE_GROUP, NODE_POOL
 from bot.simulation.cluster import Cluster
 
 
 def name_test(offer: Offer, cluster: Cluster) -> Callable[[str | None], bool]:
     """For the history and the bill, which know a pool by its name alone."""
-    if offer.kind == "nodepool":
-        return lambda name: name == offer.pool
-    identity = pool_identity(offer.pool)
-    node_pools = {pool.name for pool in cluster.report.node_pools} - {offer.pool}
+    own_pools = {pool.name for pool in offer.pools if pool.kind == NODE_POOL}
+    groups = {pool_identity(pool.name) for pool in offer.pools if pool.kind == NODE_GROUP}
+    node_pools = {pool.name for pool in cluster.report.node_pools} - {x.name for x in offer.pools}
 
     @cache
     def is_ours(name: str | None) -> bool:
-        return name is not None and name not in node_pools and pool_identity(name) == identity
+        if name is None or name in node_pools:
+            return False
+        return name in own_pools or pool_identity(name) in groups
 
     return is_ours
 
 
 def nodes_of(offer: Offer, cluster: Cluster) -> list[Node]:
-    is_ours = name_test(offer, cluster)
+    is_ours, kinds = name_test(offer, cluster), {pool.kind for pool in offer.pools}
     return [
         node
         for node in cluster.report.nodes
-        if is_ours(node.node_pool if offer.kind == "nodepool" else node.node_group)
+        if is_ours(node.pool) and (NODE_POOL if node.node_pool else NODE_GROUP) in kinds
     ]
 
 

@@ -44,7 +44,7 @@ def impact_of(patches: Sequence[Patch], week: Week) -> Impact:
     emptying = pools_that_empty_the_cluster(now)
     pools = [_with(pool, [NO_NODE_LEFT]) if pool.pool.name in emptying else pool for pool in pools]
     doubts = over_the_week([(hours.now, blind_spots(now, hours.now.placement))])
-    of_pods = tuple(pod_change_notes(cost.of_pods, week.cluster))
+    of_pods = tuple(pod_change_notes(patches, week.cluster))
     return Impact(tuple(pools), tuple(doubts), cost.stranded, cost.freed, of_pods)
 
 

@@ -51,7 +51,14 @@ def pools_reached(before: Cluster, after: Cluster) -> list[Target]:
 def pod_change_notes(patches: Sequence[Patch], cluster: Cluster) -> Iterator[Note]:
     """Say what the rollout itself does, before any node goes."""
     targets = list(kinds.by_target(patches))
-    yield from _restarts({target for target in targets if target.kind in WORKLOADS}, cluster)
+    workloads = {target for target in targets if target.kind in WORKLOADS}
+    yield from _restarts(workloads, cluster)
+    if workloads and any(target.makes_nodes for target in targets):
+        step = (
+            "Deploy the workloads before the pool, if they are synced apart. Until they have their "
+            "new template, nothing keeps their pods off the new nodes."
+        )
+        yield Note("disruption", "step", "pins-first", step)
     for target in targets:
         if target.kind == AUTOSCALER:
             text = (
@@ -62,7 +69,8 @@ def pod_change_notes(patches: Sequence[Patch], cluster: Cluster) -> Iterator[Not
 
 
 def _restarts(workloads: set[Target], cluster: Cluster) -> Iterator[Note]:
-    namespaces = {target.namespace for target in workloads}
+    if not (namespaces := {target.namespace for target in workloads}):
+        return
     in_reach = (pod for pod in cluster.report.pods if pod.namespace in namespaces)
     # A CronJob's running pods are left to finish.
     pods = [pod for pod in in_reach if owner_of(pod) in workloads and not pod.job]

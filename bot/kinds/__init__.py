@@ -1,17 +1,17 @@
 """The kinds of object that can be patched. A new one is a module here, and a line in `KINDS`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from bot.kinds import autoscaler, budget, node_class, node_group, node_pool, scaler, workload
 from bot.kinds.kind import Kind, Objects
-from bot.model.changes import Change
+from bot.model.changes import Change, Value
 from bot.model.patches import Patch, Target
 
-__all__ = ["KINDS", "Objects", "apply", "as_change", "by_target"]
+__all__ = ["KINDS", "Objects", "apply", "as_change", "by_target", "live_values"]
 
 # In the order of application: a budget counts the pods that its workloads' patches leave.
 KINDS: tuple[Kind[Any], ...] = (
@@ -47,3 +47,17 @@ def as_change(patch: Patch, pool: Target) -> Change:
     if change.target or patch.target == pool:
         return change
     return replace(change, target=str(patch.target))
+
+
+def live_values(objects: Objects, changes: Sequence[Change]) -> dict[Change, Value | None]:
+    """Return what the field of each change is now. One whose object has gone is left out."""
+    targets = {change.target: Target.parse(change.target) for change in changes}
+    places = {(target.namespace, target.name) for target in targets.values()}
+    now: dict[str, dict[str, Value | None]] = defaultdict(dict)
+    for kind in KINDS:
+        for target, found in kind.live(objects).items():
+            if not target.makes_nodes and (target.namespace, target.name) in places:
+                for path, value in kind.values(found).items():
+                    same = kind.as_change(Patch(target, path, value, value))
+                    now[same.target][same.field] = same.before
+    return {x: now[x.target].get(x.field) for x in changes if x.target in now}

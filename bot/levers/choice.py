@@ -74,8 +74,8 @@ def choose(scope: Scope, week: Week) -> Choice:
         possible += map(free.price, [boldest, free.boldest(STANDING_ALONE, boldest)])
     return Choice(
         pool=target,
-        proposals=tuple(map(search.judge, proposals)),
-        joint=search.judge(joint) if joint else None,
+        proposals=tuple(map(search.itemised, proposals)),
+        joint=search.itemised(joint) if joint else None,
         entries=tuple(entries),
         possible=max(possible, key=lambda priced: priced.saving),
         reasons=() if proposals else tuple(_reasons(in_the_way, free, currency)),

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import field
 from msgspec.structs import replace
 
 from bot.kinds import node_pool
 from bot.model.changes import Change, apply_changes
-from bot.model.notes import Note
+from bot.model.edits import WorkloadSources
+from bot.model.notes import Level, Note
 from bot.model.patches import Patch, Target
 from bot.model.record import Record
+from bot.model.text import code
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 
 Alternatives = Iterator[Sequence[Patch]]
@@ -33,6 +36,7 @@ class Scope(Record):
     siblings: tuple[Target, ...] = ()  # node groups that change with it, one in each zone
     workloads: frozenset[Target] = frozenset()  # on it, and on the pools that share its pods
     leads: frozenset[str] = frozenset()  # the levers whose one change reaches the whole cluster
+    sources: WorkloadSources = field(default_factory=dict)
 
 
 def _nothing(*_: object) -> Iterator[Any]:
@@ -61,11 +65,11 @@ class Lever(NamedTuple):
         pool = pools[0]
         if not pool.settings.allows(self.name):
             return []
-        alternatives: list[Drafts] = [
-            (Draft(tuple(patches), obstacles=tuple(self.obstacles(pool, patches))),)
-            for patches in self._for_pools(scope, pools)
-            if patches
-        ]
+        drafts = (
+            Draft(tuple(patches), obstacles=tuple(self.obstacles(pool, patches)))
+            for patches in filter(None, self._for_pools(scope, pools))
+        )
+        alternatives: list[Drafts] = [(_as_written(draft, scope),) for draft in drafts]
         alternatives += self._for_workloads(scope, pool)
         return list(dict.fromkeys(filter(None, alternatives)))
 
@@ -89,8 +93,21 @@ class Lever(NamedTuple):
             for workload in scope.workloads
             if pool.settings.opts_in(workload.namespace, labels.get(workload.namespace, {}))
         )
-        drafts = tuple(self.for_workloads(pool, opted_in)) if opted_in else ()
+        proposed = self.for_workloads(pool, opted_in) if opted_in else ()
+        drafts = tuple(_as_written(draft, scope) for draft in proposed)
         return [drafts, tuple(draft for draft in drafts if not draft.obstacles)]
+
+
+def _as_written(draft: Draft, scope: Scope) -> Draft:
+    """Add the refusals of its sources. A pool's change without its guard would be unsafe."""
+    level: Level = "manual" if draft.subject else "unsafe"
+    targets = dict.fromkeys(patch.target for patch in draft.patches)
+    refusals = (
+        Note("validity", level, "not-editable", f"{code(target)}: {source.refusal}", (str(target),))
+        for target in targets
+        if (source := scope.sources.get(target)) and source.refusal
+    )
+    return replace(draft, obstacles=(*draft.obstacles, *refusals))
 
 
 def _in_common(siblings: Sequence[Sequence[Sequence[Patch]]]) -> Alternatives:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 from bot.kinds.workload import owner_of
 from bot.levers import LEVERS
 from bot.levers.lever import Scope
+from bot.model.edits import WorkloadSources
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.review import pool_target
 from bot.simulation.pool import NodeGroup, Pool
@@ -19,7 +20,7 @@ def target_of(pool: Pool) -> Target:
     return pool_target(pool.kind, pool.name)
 
 
-def scopes_of(pools: Sequence[Pool]) -> dict[Target, Scope]:
+def scopes_of(pools: Sequence[Pool], sources: WorkloadSources) -> dict[Target, Scope]:
     """Return the scope of each of the pools, which are all that may get a proposal.
 
     A node group's siblings have its scope.
@@ -42,7 +43,7 @@ def scopes_of(pools: Sequence[Pool]) -> dict[Target, Scope]:
         taken |= own
 
     def scope(first: Target, *others: Target) -> Scope:
-        return Scope(first, others, frozenset(workloads[first]), frozenset(leads[first]))
+        return Scope(first, others, frozenset(workloads[first]), frozenset(leads[first]), sources)
 
     scopes = {target: scope(target) for target in map(target_of, pools)}
     return scopes | {target: scope(*together) for together in siblings for target in together}

@@ -7,6 +7,8 @@ from copy import copy
 from decimal import Decimal
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from bot import kinds
 from bot.impact.cost import LEAST_SAVING
 from bot.impact.evaluation import impact_of
@@ -130,7 +132,10 @@ class Search:
         return True
 
     def price(self, picks: Picks) -> Priced:
-        patches = patches_of(self._parts(picks))
+        return self._price(self._parts(picks))
+
+    def _price(self, parts: Sequence[Part]) -> Priced:
+        patches = patches_of(parts)
         if patches not in self._prices:
             self._prices[patches] = price(patches, self._week)
         return self._prices[patches]
@@ -147,6 +152,14 @@ class Search:
         if priced.patches not in self._impacts:
             self._impacts[priced.patches] = impact_of(priced.patches, self._week)
         return Judged(self._parts(picks), priced, self._impacts[priced.patches])
+
+    def itemised(self, picks: Picks) -> Judged:
+        """Judge the picks, and price each of their parts if there are steps enough."""
+        judged = self.judge(picks)
+        if len(judged.parts) > self._steps:
+            return judged
+        beginnings = (judged.parts[:end] for end in range(1, len(judged.parts)))
+        return replace(judged, so_far=tuple(self._price(some).saving for some in beginnings))
 
     def objections(self, picks: Picks) -> tuple[Note, ...]:
         known = (note for pick in picks for draft in pick.drafts for note in draft.obstacles)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import accumulate, pairwise
 
 from bot.impact.cost import Cost
 from bot.model.impact import Impact
@@ -44,6 +45,16 @@ class Judged(Record):
     parts: tuple[Part, ...]
     priced: Priced
     impact: Impact
+    so_far: tuple[Decimal, ...] = ()  # the saving of each part with those before it, but the last
+
+    def savings_by_part(self) -> list[Decimal | None]:
+        """Return what each part adds to those before it, if that is known."""
+        if len(self.so_far) + 1 < len(self.parts):
+            return [None] * len(self.parts)
+        totals = [Decimal(0), *(min(max(x, Decimal(0)), self.saving) for x in self.so_far)]
+        return [
+            after - before for before, after in pairwise(accumulate([*totals, self.saving], max))
+        ]
 
     @property
     def saving(self) -> Decimal:

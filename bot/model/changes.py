@@ -1,5 +1,6 @@
 """A change to one field, as a reader sees it and as `nodeopt edit` takes it."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from bot.model.record import Record
 POLICY = "consolidationPolicy"
 CONSOLIDATE_AFTER = "consolidateAfter"
 DISRUPTION_FIELDS = (POLICY, CONSOLIDATE_AFTER)
+_STEP = re.compile(r"\[([^\]]+)\]|([^.\[]+)")
 _TIMERS = ("consolidate_after", "expire_after", "termination_grace_period")
 
 Value = str | tuple[str, ...]
@@ -29,6 +31,16 @@ class Change(Record):
     before: Value | None
     after: Value
     target: str = ""  # KIND/NAMESPACE/NAME, unless it is the pool that the change is proposed for
+
+    @property
+    def name(self) -> str:
+        """The field's last words, as people say it: `instance-size`, `main requests.cpu`."""
+        steps = [one or other for one, other in _STEP.findall(self.field)]
+        if steps[0] not in ("spec", "metadata"):
+            return self.field.rpartition("/")[2]
+        if "resources" in steps:
+            return f"{steps[-4]} {steps[-2]}.{steps[-1]}"
+        return steps[-2] if steps[-1] == "value" else steps[-1].rpartition("/")[2]
 
 
 def values_of(value: Value | None) -> tuple[str, ...]:

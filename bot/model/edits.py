@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from bot.model.offers import Offer
+from bot.model.patches import Target
 from bot.model.record import Record
 
 _REPOSITORY_URL = re.compile(
@@ -88,6 +89,15 @@ class Edit(Record):
 class Refusal(Record):
     code: str
     message: str  # the cause, the nearest file and line, and the change to make by hand
+
+
+class WorkloadSource(Record):
+    """What trying an edit has shown of a workload, a budget or an HPA."""
+
+    refusal: str = ""  # Markdown: why it cannot be edited, and the change to make by hand
+
+
+WorkloadSources = Mapping[Target, WorkloadSource]
 
 
 class Annotation(Record):

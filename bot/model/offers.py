@@ -1,15 +1,15 @@
 """What a pull request promised, and what came of it after the merge."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
 from bot.model.changes import Change
 from bot.model.nodes import CapacityType, pool_identity
+from bot.model.patches import Target
 from bot.model.record import Stored
-from bot.model.review import PoolKind
+from bot.model.review import PoolKind, pool_target
 
 # The levers with a pull request of their own. Each names a branch, so the ledger depends on this.
 STANDING_ALONE = ("spot-to-spot", "scale-down", "spot")
@@ -46,17 +46,32 @@ class Offer(Stored):
         return {lone_lever([lever]) for lever in self.levers} or {None}
 
     @property
-    def pool_key(self) -> tuple[PoolKind, str]:
-        return self.kind, pool_identity(self.pool)
+    def pools(self) -> tuple[Target, ...]:
+        return (pool_target(self.kind, self.pool), *map(Target.parse, self.other_pools))
+
+    @property
+    def telling_changes(self) -> tuple[Change, ...]:
+        """Those that show it to be live: the pool's own, if it has any."""
+        return tuple(change for change in self.changes if not change.target) or self.changes
+
+
+def on_shared_pools(offers: Sequence[Offer]) -> list[list[int]]:
+    """Group the offers' positions, so that no two groups change the cost of one pool."""
+    groups: list[tuple[set[tuple[str, str]], list[int]]] = []
+    for position, offer in enumerate(offers):
+        pools, members = {(x.kind, pool_identity(x.name)) for x in offer.pools}, [position]
+        for group in [group for group in groups if group[0] & pools]:
+            groups.remove(group)
+            pools, members = pools | group[0], members + group[1]
+        groups.append((pools, sorted(members)))
+    return [members for _, members in groups]
 
 
 def joint_saving(offers: Iterable[Offer]) -> Decimal:
     """Add up the savings, counting once what the offers for one pool have in common."""
-    by_pool = defaultdict(list)
-    for offer in offers:
-        by_pool[offer.pool_key].append(offer)
-    total = Decimal(0)
-    for own in by_pool.values():
+    offers, total = list(offers), Decimal(0)
+    for positions in on_shared_pools(offers):
+        own = [offers[position] for position in positions]
         savings = [offer.monthly_saving for offer in own]
         most = max((offer.pool_saving for offer in own if offer.pool_saving), default=sum(savings))
         total += min(sum(savings), max(most, *savings))

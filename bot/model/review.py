@@ -76,6 +76,13 @@ class PartReview(Record):
     lever: str
     needs: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
+    monthly_saving: Decimal | None = None  # beyond the parts before it. None if it was not priced
+
+    @property
+    def name(self) -> str:
+        """What a person calls it in its pull request: its workload, or else its lever."""
+        subject = Target.parse(self.id.partition(":")[2])
+        return self.lever if subject.makes_nodes else f"{subject.namespace}/{subject.name}"
 
 
 class Recommendation(Record):
@@ -95,6 +102,8 @@ class Recommendation(Record):
     stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
     draft: bool = False  # not safe to merge as it stands
     parts: tuple[PartReview, ...] = ()
+    restarts: str = ""  # what the merge itself does to pods, before any node goes
+    replaces_group: bool = False
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     notes: tuple[Note, ...] = ()
 

@@ -11,13 +11,14 @@ from bot.levers.lever import Scope
 from bot.levers.scopes import scopes_of, target_of
 from bot.levers.trials import Judged
 from bot.model.changes import Change
+from bot.model.edits import WorkloadSources
 from bot.model.impact import PoolImpact
 from bot.model.notes import Note, about
-from bot.model.patches import Part, Target, patches_of
+from bot.model.patches import NODE_GROUP, Part, Target, patches_of
 from bot.model.plan import FOREIGN_BILL
 from bot.model.record import Record
 from bot.model.review import Fit, PartReview, Recommendation
-from bot.model.text import code, money
+from bot.model.text import code, count, money
 from bot.pricing.prices import cents
 from bot.review.best_case import best_case, packing_for
 from bot.review.reasons import IGNORED, why_held_back, why_no_change, why_no_fit, why_none_found
@@ -26,6 +27,7 @@ from bot.simulation.pool import Pool, pools_of
 from bot.simulation.week import Week
 
 # The figures and the effect say these already.
+_FIRST_STEPS = ("second-replica", "pins-first", "merge")
 _RESTARTS = "restarts-pods"
 _SAID_ABOVE = ("cost", "no-drift", "consolidation", "group-replaced", _RESTARTS)
 
@@ -38,7 +40,9 @@ class Advice(Record):
     best_cases: dict[tuple[str, ...], Decimal] = field(default_factory=dict)  # by the levers
 
 
-def scopes_in(pools: Sequence[Pool], week: Week, cluster_name: str) -> dict[Target, Scope]:
+def scopes_in(
+    pools: Sequence[Pool], week: Week, cluster_name: str, sources: WorkloadSources
+) -> dict[Target, Scope]:
     """Return the scopes of the pools that may get a proposal."""
     return scopes_of(
         [
@@ -46,7 +50,8 @@ def scopes_in(pools: Sequence[Pool], week: Week, cluster_name: str) -> dict[Targ
             for pool in pools
             if not (why_no_fit(pool) or why_no_change(pool, week))
             and not pool.settings.ignores(cluster_name, pool.name)
-        ]
+        ],
+        sources,
     )
 
 
@@ -114,10 +119,6 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
     ]
     gravest_first = sorted(notes, key=lambda note: note.level in ("notice", "unknown"))
     restarts = [note.text for note in judged.impact.of_pods if note.code == _RESTARTS]
-    effects = [
-        pool.effect if len(pools) == 1 else f"{code(pool.pool.name)}: {pool.effect}"
-        for pool in pools
-    ]
 
     def changes(parts: Sequence[Part]) -> tuple[Change, ...]:
         return tuple(kinds.as_change(patch, target) for patch in patches_of(parts))
@@ -126,19 +127,44 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
         monthly_saving=judged.saving,
         best_case_monthly_saving=cents(max(advice.best_cases[judged.levers], judged.priced.gross)),
         arrives=pools[0].arrives,
-        effect=" ".join([*restarts, *effects]),
+        effect=_effect(pools),
         changes=changes(judged.parts),
         forecast=tuple(nodes for pool in pools for nodes in pool.forecast),
         nodes_replaced=sum((pool.nodes_replaced or 0) + pool.nodes_drained for pool in pools),
         pods_moved=sum(pool.pods_evicted for pool in pools),
         risks=tuple(note.text for note in gravest_first if note.level != "step"),
-        steps=tuple(note.text for note in notes if note.level == "step"),
+        steps=tuple(note.text for note in sorted(notes, key=_step_order) if note.level == "step"),
         way_back=pools[0].way_back,
         stranded_monthly=judged.impact.stranded_monthly,
         draft=any(note.code == "terraform-unread" for note in notes),
-        parts=tuple(PartReview(x.id, x.lever, x.needs, changes([x])) for x in judged.parts),
+        parts=tuple(
+            PartReview(part.id, part.lever, part.needs, changes([part]), saving)
+            for part, saving in zip(judged.parts, judged.savings_by_part(), strict=True)
+        ),
+        restarts=" ".join(restarts),
+        replaces_group=any(pool.pool.kind == NODE_GROUP and pool.nodes_replaced for pool in pools),
         other_pools=about(pool.pool for pool in pools if pool.pool != target),
         notes=tuple(gravest_first),
+    )
+
+
+def _step_order(note: Note) -> int:
+    return _FIRST_STEPS.index(note.code) if note.code in _FIRST_STEPS else len(_FIRST_STEPS)
+
+
+def _effect(pools: Sequence[PoolImpact]) -> str:
+    if len(pools) == 1:
+        return pools[0].effect
+    nodes, pods = (sum(getattr(x, name) for x in pools) for name in ("node_count", "pods_evicted"))
+    left = sum(alike.count for pool in pools for alike in pool.forecast)
+    if replaced := sum(pool.nodes_replaced or 0 for pool in pools):
+        fate = f"This replaces {count(replaced, 'node')} at once, and PDBs will not stop it"
+    else:
+        drained = sum(pool.nodes_drained for pool in pools)
+        fate = f"The autoscaler should drain {count(drained, 'node')} of {nodes:,}"
+    return (
+        f"{fate}. That evicts {count(pods, 'pod')}, and leaves the {len(pools):,} pools with "
+        f"{count(left, 'node')}."
     )
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from bot.levers.choice import Choice
 from bot.levers.together import reconcile
 from bot.model.bill import BillSummary
+from bot.model.edits import WorkloadSources
 from bot.model.history import History
 from bot.model.holds import SoftHolder
 from bot.model.node_groups import GroupDefinition
@@ -58,6 +59,7 @@ def review_cluster(
     definitions: Mapping[str, GroupDefinition] | None = None,
     spread: Spread | None = None,
     price_list: PriceList | None = None,
+    sources: WorkloadSources | None = None,
 ) -> Review:
     """`reports` are the history's samples, oldest first. `spread` may share work among cores."""
     report = reports[-1]
@@ -66,7 +68,7 @@ def review_cluster(
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
     week = Week(cluster, reports, definitions, blockers)
-    scopes = scopes_in(pools, week, name)
+    scopes = scopes_in(pools, week, name, sources or {})
 
     def study(index: int) -> _Study:
         pool = pools[index]

@@ -1,13 +1,13 @@
 """What the repositories give a review, and the pull requests that carry the review out."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import field
 
 from bot.model.changes import Change
-from bot.model.edits import Checkout, Outcome, Proposal, Refusal
+from bot.model.edits import Checkout, Edit, Outcome, Refusal, WorkloadSource, WorkloadSources
 from bot.model.errors import InputError
 from bot.model.node_groups import GroupDefinition
 from bot.model.offers import lone_lever
@@ -29,6 +29,8 @@ from renderers.pools import by_saving
 from renderers.pull_request import proposal
 
 NOT_DEPLOYED = "not-deployed"
+
+_MOST_RETRIES = 2
 
 
 class Declared(Record):
@@ -69,28 +71,65 @@ def _in_manifest(target: Target, changes: Sequence[Change]) -> tuple[FieldChange
 
 
 def propose(
-    review: Review, report: ClusterReport, checkouts: Sequence[Checkout]
-) -> tuple[Outcome, ...]:
-    """Return one outcome for each proposal, the pool with the largest saving first."""
-    pools = [pool for pool in by_saving(review.pools) if pool.proposals]
-    proposed = (requests_for(x.target, advice.changes) for x in pools for advice in x.proposals)
-    editor = Editor(report, checkouts, {x.target: None for some in proposed for x in some})
+    review: Review,
+    report: ClusterReport,
+    checkouts: Sequence[Checkout],
+    review_again: Callable[[WorkloadSources], Review],
+) -> tuple[Review, tuple[Outcome, ...]]:
+    """Return one outcome for each proposal, the pool with the largest saving first.
 
-    def outcome(pool: PoolReview, advice: Recommendation) -> Outcome:
-        edit = editor.edit_all(requests_for(pool.target, advice.changes))
-        result: Proposal | Refusal
-        if isinstance(edit, Refusal):
-            result = edit
-        elif edit.held_back:
-            refused = not_deployed(edit.held_back)
-            result = Refusal(refused.code.value, str(refused))
-        elif edit.files:
-            result = proposal(review, pool, advice, edit)
+    Where a workload turns out not to be editable, the review is made again without its edit.
+    """
+    known: dict[Target, WorkloadSource] = {}
+    editor = _editor_for(review, report, checkouts)
+    for _ in range(_MOST_RETRIES):
+        if not (learnt := dict(_refused_workloads(review, editor))):
+            break
+        known |= learnt
+        review = review_again(known)
+        editor = _editor_for(review, report, checkouts)
+    return review, tuple(_outcome(review, *pair, editor) for pair in _proposals(review))
+
+
+def _proposals(review: Review) -> list[tuple[PoolReview, Recommendation]]:
+    return [(pool, advice) for pool in by_saving(review.pools) for advice in pool.proposals]
+
+
+def _editor_for(review: Review, report: ClusterReport, checkouts: Sequence[Checkout]) -> Editor:
+    requests = (requests_for(pool.target, advice.changes) for pool, advice in _proposals(review))
+    return Editor(report, checkouts, {request.target: None for own in requests for request in own})
+
+
+def _refused_workloads(review: Review, editor: Editor) -> Iterator[tuple[Target, WorkloadSource]]:
+    """Yield those that cannot be edited, or not in one pull request with their pool."""
+    for pool, advice in _proposals(review):
+        first, *others = requests = requests_for(pool.target, advice.changes)
+        if any(part.name != part.lever for part in advice.parts):
+            results = {request.target: editor.edit(request) for request in requests}
+        elif isinstance(editor.edit(first), Edit):
+            results = {request.target: editor.edit_all([first, request]) for request in others}
         else:
-            result = Refusal(
-                NOT_DEPLOYED, "The repository has the change; the cluster has not yet."
-            )
-        branch = branch_of(review.cluster, pool.kind, pool.name, lone_lever(advice.levers))
-        return Outcome(pool.name, branch, advice.levers, advice.monthly_saving, result)
+            continue
+        for target, result in results.items():
+            if not target.makes_nodes and isinstance(refusal := _as_deployed(result), Refusal):
+                if refusal.code != NOT_DEPLOYED:
+                    yield target, WorkloadSource(refusal.message)
 
-    return tuple(outcome(pool, advice) for pool in pools for advice in pool.proposals)
+
+def _as_deployed(edit: Edit | Refusal) -> Edit | Refusal:
+    """Refuse an edit whose merge would change nothing in the cluster."""
+    if isinstance(edit, Refusal):
+        return edit
+    if edit.held_back:
+        refused = not_deployed(edit.held_back)
+        return Refusal(refused.code.value, str(refused))
+    if not edit.files:
+        return Refusal(NOT_DEPLOYED, "The repository has the change; the cluster has not yet.")
+    return edit
+
+
+def _outcome(review: Review, pool: PoolReview, advice: Recommendation, editor: Editor) -> Outcome:
+    edit = _as_deployed(editor.edit_all(requests_for(pool.target, advice.changes)))
+    result = edit if isinstance(edit, Refusal) else proposal(review, pool, advice, edit)
+    branch = branch_of(review.cluster, pool.kind, pool.name, lone_lever(advice.levers))
+    return Outcome(pool.name, branch, advice.levers, advice.monthly_saving, result)

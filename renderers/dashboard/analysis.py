@@ -8,7 +8,7 @@ from bot.model.capacity import Interruptions
 from bot.model.review import PoolReview, Review
 from bot.model.text import code, count, money
 from renderers import capacity, charts, findings, holds, pools, volumes
-from renderers.document import Block, Bullets, Folded, Section, Series, Table
+from renderers.document import Block, Bullets, Folded, Section, Series
 from renderers.names import slug
 from renderers.page import Part
 
@@ -49,7 +49,7 @@ def parts(review: Review) -> list[Part]:
     overview = [_cost_chart(review), pools.cost_table(ranked, review.currency), key]
     details = Series([_pool(pool, review.currency) for pool in ranked])
     return [
-        Part([pools.held_back_section(review)], weight=2),
+        Part([pools.levers_section(review)], weight=2),
         Part([_blockers(review)], weight=2),
         Part([_findings(review)], weight=3),
         Part([Section("Pools", overview)]),
@@ -103,7 +103,7 @@ def _pool(pool: PoolReview, currency: str | None) -> Folded:
     cost = f", {money(_cost(pool), currency, 0)} a month" if _cost(pool) else ""
     change: Sequence[Block] = ()
     if advice := pool.recommendation:
-        change = [Table(pools.CHANGE_HEADER, pools.change_rows(advice.changes)), advice.effect]
+        change = [pools.change_table(advice.changes), pools.effect_of(advice)]
     return Folded(
         f"<code>{slug(pool.name)}</code>: {count(pool.node_count, 'node')}{cost}",
         [

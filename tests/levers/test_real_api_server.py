@@ -33,7 +33,7 @@ PINS = {
 
 def edited(root, files, found, live):
     """Each edited NodePool, as a manifest or as the example's chart renders it."""
-    for outcome in propose(found, live, [open_checkout(make_repository(root, files))]):
+    for outcome in propose(found, live, [open_checkout(make_repository(root, files))], None)[1]:
         for file in outcome.result.edit.files if isinstance(outcome.result, Proposal) else ():
             if file.path.endswith(".values.yaml"):
                 helm = [program("helm"), "template", root / "charts/node-pool", "--values=-"]

@@ -146,5 +146,6 @@ def test_no_pull_request_is_proposed_for_an_edit_that_deploys_nothing(tmp_path):
     advice = SimpleNamespace(changes=[change], levers=("consolidation",), monthly_saving=1)
     pool = SimpleNamespace(name="general", kind="nodepool", proposals=[advice], recommendation=None)
     checkout = folder(tmp_path, LITERAL | {"main.tf": release("")})
-    (outcome,) = propose(SimpleNamespace(cluster="prod", pools=[pool]), report, [checkout])
+    review = SimpleNamespace(cluster="prod", pools=[pool])
+    _, (outcome,) = propose(review, report, [checkout], None)
     assert outcome.result.code == "would-not-deploy"

@@ -12,7 +12,7 @@ from bot.follow_up import follow
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.board import Board
-from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName
+from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, WorkloadSources
 from bot.model.history import History, as_of
 from bot.model.holds import Explanation
 from bot.model.offers import FollowUp, Offer
@@ -98,16 +98,13 @@ def study(
     reports = [_named(each, inputs.name) for each in inputs.reports]
     history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
     region = reports[-1].region
-    review = review_cluster(
-        inputs.name,
-        reports,
-        history,
-        bill,
-        settings,
-        inputs.now,
-        declared.groups,
-        price_list=prices_for(None, bill, region),
-    )
+    prices = prices_for(None, bill, region)
+
+    def review_with(sources: WorkloadSources) -> Review:
+        known = (inputs.name, reports, history, bill, settings, inputs.now, declared.groups)
+        return review_cluster(*known, price_list=prices, sources=sources)
+
+    review = review_with({})
     gaps = []
     if kinds := list(gaps_in(reports[-1], history)):
         gaps.append(Missing("kinds", describe_gaps(kinds, reports[-1])))
@@ -117,7 +114,9 @@ def study(
         bill and reports[-1].nodes and not (bill.has_usage_in(region) or inputs.allows_list_prices)
     ):
         gaps.append(Missing("own-bill", _NOT_IN_REGION))
-    outcomes = None if checkouts is None or gaps else propose(review, reports[-1], checkouts)
+    outcomes = None
+    if checkouts is not None and not gaps:
+        review, outcomes = propose(review, reports[-1], checkouts, review_with)
     return msgspec.json.encode(review), wishes_of(review, settings, outcomes), tuple(gaps)
 
 

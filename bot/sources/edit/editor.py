@@ -71,8 +71,14 @@ class Editor:
         wanted = [self._subjects[target] for target in targets if target in self._subjects]
         self._index = SourceIndex(self._report, self.repositories, wanted)
         self._others: dict[tuple[DeployedSource, Target | str], list[Baseline]] = {}
+        self._results: dict[str, Edit | Refusal] = {}
 
     def edit(self, request: EditRequest) -> Edit | Refusal:
+        if (key := repr(request)) not in self._results:
+            self._results[key] = self._edit_or_refuse(request)
+        return self._results[key]
+
+    def _edit_or_refuse(self, request: EditRequest) -> Edit | Refusal:
         try:
             return self._edit(request)
         except Refused as first:

@@ -15,16 +15,15 @@ def shares_files(one: Edit, other: Edit) -> bool:
 
 def joined(earlier: Edit, edit: Edit | Refusal, target: Target) -> Edit | Refusal:
     """Add the edit of one more target. Where they share a file, it was made on the earlier one."""
-    opening = f"The change needs an edit to {described(target)} too."
     if isinstance(edit, Refusal):
-        return replace(edit, message=f"{opening} {edit.message}")
+        return edit
     if not edit.files:
         return earlier
     if earlier.files and edit.checkout != earlier.checkout:
         where = f"{edit.checkout.repository}@{edit.checkout.branch}"
         message = (
-            f"{opening} That is deployed from {code(where)}, so one pull request cannot hold "
-            "both. Make that edit first."
+            f"The change needs an edit to {described(target)} too, which is deployed from "
+            f"{code(where)}. One pull request cannot hold both, so make that edit first."
         )
         return Refusal(Code.OTHER_REPOSITORY.value, message)
     files = {change.path: change for change in earlier.files}
