@@ -146,7 +146,7 @@ def _is_new(node: Node, offer: Offer) -> bool | None:
     if any(value not in values_of(change.after) for change, value in told):
         return False
     # Its type is on both lists. Any edit replaces the group, which a generated name shows.
-    return True if told and node.node_group not in (pool.name for pool in offer.pools) else None
+    return True if told and node.node_group not in {pool.name for pool in offer.pools} else None
 
 
 def _told_by(node: Node, offer: Offer) -> list[tuple[Change, str]]:

@@ -13,6 +13,5 @@ LEVERS: tuple[Lever, ...] = (
     spot.LEVER,
 )
 
-# These share a pull request, since they often save only together.
 BUNDLED = tuple(lever for lever in LEVERS if not lever.stands_alone)
 STANDING_ALONE = tuple(lever for lever in LEVERS if lever.stands_alone)

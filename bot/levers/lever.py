@@ -10,6 +10,7 @@ from bot.kinds import node_pool
 from bot.model.changes import Change, apply_changes
 from bot.model.edits import WorkloadSources
 from bot.model.notes import Level, Note
+from bot.model.offers import BUNDLED_LEVERS
 from bot.model.patches import Patch, Target
 from bot.model.record import Record
 from bot.model.text import code
@@ -57,8 +58,12 @@ class Lever(NamedTuple):
     # If set, the change is the same for every pool that passes, so only the first is asked.
     cluster_wide: Callable[[Pool], bool] | None = None
     obstacles: Callable[[Pool, Sequence[Patch]], Iterable[Note]] = _nothing
-    stands_alone: bool = False  # in a pull request of its own, since it has risks of its own
     is_never_bundled: bool = False  # not even with a change that it needs in order to save
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it has a pull request of its own, since it has risks of its own."""
+        return self.name not in BUNDLED_LEVERS
 
     def propose(self, scope: Scope, pools: Sequence[Pool]) -> list[Drafts]:
         """List the alternatives that the settings allow, each once. `pools` are the scope's."""

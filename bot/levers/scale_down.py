@@ -23,6 +23,4 @@ def for_node_group(group: NodeGroup) -> Alternatives:
             yield list(setting_to(found, _THRESHOLD, threshold))
 
 
-LEVER = Lever(
-    "scale-down", for_node_group=for_node_group, cluster_wide=may_shrink, stands_alone=True
-)
+LEVER = Lever("scale-down", for_node_group=for_node_group, cluster_wide=may_shrink)

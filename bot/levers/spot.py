@@ -177,6 +177,5 @@ LEVER = Lever(
     for_node_pool,
     for_node_group,
     obstacles=_has_no_source,
-    stands_alone=True,
     is_never_bundled=True,
 )

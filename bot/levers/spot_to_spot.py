@@ -30,4 +30,4 @@ def _with_gate_open(gates: str) -> str:
     return ",".join(kept if opened in kept else [*kept, opened])
 
 
-LEVER = Lever("spot-to-spot", for_node_pool, cluster_wide=runs_spot, stands_alone=True)
+LEVER = Lever("spot-to-spot", for_node_pool, cluster_wide=runs_spot)

@@ -35,7 +35,7 @@ class Change(Record):
     @property
     def name(self) -> str:
         """The field's last words, as people say it: `instance-size`, `main requests.cpu`."""
-        steps = [one or other for one, other in _STEP.findall(self.field)]
+        steps: list[str] = [one or other for one, other in _STEP.findall(self.field)]
         if steps[0] not in ("spec", "metadata"):
             return self.field.rpartition("/")[2]
         if "resources" in steps:

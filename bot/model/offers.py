@@ -11,13 +11,14 @@ from bot.model.patches import Target
 from bot.model.record import Stored
 from bot.model.review import PoolKind, pool_target
 
-# The levers with a pull request of their own. Each names a branch, so the ledger depends on this.
-STANDING_ALONE = ("spot-to-spot", "scale-down", "spot")
+# These levers share a pull request, since they often save only together. Any other names a branch
+# of its own, so the ledger depends on this.
+BUNDLED_LEVERS = ("sizes", "larger-nodes", "families", "consolidation")
 
 
 def lone_lever(levers: Iterable[str]) -> str | None:
     """Return the lever that a proposal is for, or None for the bundle of all the others."""
-    return next((lever for lever in levers if lever in STANDING_ALONE), None)
+    return next((lever for lever in levers if lever not in BUNDLED_LEVERS), None)
 
 
 class Offer(Stored):

@@ -30,8 +30,9 @@ class Target(Record, order=True):
 
     @classmethod
     def parse(cls, text: str) -> "Target":
-        kind, *namespace, name = text.split("/")
-        return cls(kind, name, "".join(namespace))
+        kind, _, place = text.partition("/")
+        namespace, _, name = place.partition("/")
+        return cls(kind, name, namespace) if name else cls(kind, place)
 
     @property
     def makes_nodes(self) -> bool:
@@ -67,6 +68,11 @@ class Part(Record):
     @property
     def id(self) -> str:
         return f"{self.lever}:{self.subject or self.pool}"
+
+    @property
+    def name(self) -> str:
+        """What a person calls it in its pull request: its workload, or else its lever."""
+        return f"{self.subject.namespace}/{self.subject.name}" if self.subject else self.lever
 
 
 def patches_of(parts: Iterable[Part]) -> tuple[Patch, ...]:

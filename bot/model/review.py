@@ -77,12 +77,7 @@ class PartReview(Record):
     needs: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     monthly_saving: Decimal | None = None  # beyond the parts before it. None if it was not priced
-
-    @property
-    def name(self) -> str:
-        """What a person calls it in its pull request: its workload, or else its lever."""
-        subject = Target.parse(self.id.partition(":")[2])
-        return self.lever if subject.makes_nodes else f"{subject.namespace}/{subject.name}"
+    name: str = ""  # in its pull request: its workload, or else its lever
 
 
 class Recommendation(Record):

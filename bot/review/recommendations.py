@@ -138,7 +138,7 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
         stranded_monthly=judged.impact.stranded_monthly,
         draft=any(note.code == "terraform-unread" for note in notes),
         parts=tuple(
-            PartReview(part.id, part.lever, part.needs, changes([part]), saving)
+            PartReview(part.id, part.lever, part.needs, changes([part]), saving, part.name)
             for part, saving in zip(judged.parts, judged.savings_by_part(), strict=True)
         ),
         restarts=" ".join(restarts),

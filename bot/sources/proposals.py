@@ -111,9 +111,9 @@ def _refused_workloads(review: Review, editor: Editor) -> Iterator[tuple[Target,
         else:
             continue
         for target, result in results.items():
-            if not target.makes_nodes and isinstance(refusal := _as_deployed(result), Refusal):
-                if refusal.code != NOT_DEPLOYED:
-                    yield target, WorkloadSource(refusal.message)
+            found = _as_deployed(result)
+            if isinstance(found, Refusal) and found.code != NOT_DEPLOYED and not target.makes_nodes:
+                yield target, WorkloadSource(found.message)
 
 
 def _as_deployed(edit: Edit | Refusal) -> Edit | Refusal:

@@ -1,8 +1,16 @@
+from collections import Counter
+
 import pytest
 from msgspec.structs import replace
 
+from bot.follow_up import follow
+from bot.follow_up.members import nodes_of
 from bot.model.changes import CONSOLIDATE_AFTER, Change
+from bot.model.history import History
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
+from bot.model.offers import FollowUp, on_shared_pools
+from bot.model.settings import Settings
+from bot.simulation.cluster import Cluster
 from tests.follow_up.timeline import (
     CONSOLIDATE,
     EVER,
@@ -14,6 +22,8 @@ from tests.follow_up.timeline import (
     at,
     halved,
 )
+from tests.support.objects import karpenter, node, node_pool, pdb, workload
+from tests.support.reviews import cluster_of
 
 NEVER = (EVER, EVER)
 OLD, NEW, THIRD = (f"workers-2026092{n}101010000000000001" for n in (1, 4, 8))
@@ -134,3 +144,48 @@ def test_a_group_is_taken_for_deleted_only_after_a_week_without_nodes():
     timeline = group(Run(4, end=1, group=OLD))
     assert timeline.until(8).stage == "waiting"
     assert "no nodes for a week" in timeline.until(10).why_unmeasured
+
+
+def seen(changes, *objects):
+    """Follow an offer for other objects than its pool, in one report."""
+    cluster = cluster_of(node_pool(), node(), *objects)
+    offer = replace(OFFER, changes=changes, parts=("spot-to-spot:NodePool/general",))
+    [state] = follow([(offer, FollowUp(cluster.now))], cluster)
+    return state.stage, state.altered
+
+
+GATE = Change(
+    "spec.template.spec.containers[main].env[FEATURE_GATES].value",
+    "SpotToSpotConsolidation=false",
+    "SpotToSpotConsolidation=true",
+    "Deployment/karpenter/karpenter",
+)
+BUDGET = (
+    Change("spec.minAvailable", "2", (), "PodDisruptionBudget/default/web"),
+    Change("spec.maxUnavailable", None, "1", "PodDisruptionBudget/default/web"),
+)
+
+
+@pytest.mark.parametrize(
+    ("changes", "live", "expected"),
+    [
+        ((GATE,), karpenter(FEATURE_GATES=GATE.before), ("waiting", False)),
+        ((GATE,), karpenter(FEATURE_GATES=GATE.after), ("live", False)),
+        ((GATE,), workload("Deployment", "other"), ("measured", False)),
+        (BUDGET, pdb("web", minAvailable=2), ("waiting", False)),
+        (BUDGET, pdb("web", maxUnavailable=1), ("live", False)),
+        (BUDGET, pdb("web", maxUnavailable="25%"), ("live", True)),
+    ],
+)
+def test_a_change_to_another_object_is_live_once_that_object_shows_it(changes, live, expected):
+    assert seen(changes, live) == expected
+
+
+def test_a_change_to_several_pools_is_measured_on_all_of_them():
+    groups = [Run(2, group=name) for name in ("a", "b", "c")]
+    offer = replace(OFFER, pool="a", kind="nodegroup", other_pools=("NodeGroup/b",))
+    timeline = Timeline(groups, offer)
+    cluster = Cluster(timeline.report(0), History(), None, Settings(), at(0))
+    assert Counter(found.node_group for found in nodes_of(offer, cluster)) == {"a": 2, "b": 2}
+    others = [replace(offer, pool=name, other_pools=()) for name in "cb"]
+    assert on_shared_pools([*others, offer]) == [[0], [1, 2]]

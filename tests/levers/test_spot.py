@@ -2,8 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from bot.levers import STANDING_ALONE
-from bot.model import keys, offers
+from bot.model import keys
 from tests.levers.clusters import APPS, BIG, PIN, QUEUE, SPOT
 from tests.support.objects import (
     FAMILY,
@@ -89,10 +88,6 @@ def test_spot_is_a_proposal_of_its_own_and_the_saving_is_joint():
     assert [advice.levers for advice in pool.proposals] == [("consolidation",), ("spot",)]
     assert pool.recommendation.monthly_saving == 1752 - Decimal("54.75")  # one xlarge on Spot
     assert found.savings.proposed_monthly == pool.recommendation.monthly_saving
-
-
-def test_each_lever_that_stands_alone_has_a_branch_of_its_own():
-    assert {lever.name for lever in STANDING_ALONE} <= set(offers.STANDING_ALONE)
 
 
 def test_spot_takes_more_families_where_a_daemon_set_rules_out_smaller_sizes():

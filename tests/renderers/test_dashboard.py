@@ -14,7 +14,7 @@ HEADINGS = [
     "Tick a box to act",
     "Changes to make by hand",
     "Merged changes",
-    "Savings that are held back",
+    "Levers",
     "What blocks consolidation",
     "Findings",
     "Pools",
@@ -97,7 +97,7 @@ def test_two_proposals_of_a_pool_are_counted_once_between_open_and_waiting():
 
 def test_every_view_shows_a_blocked_saving_with_its_cure_and_the_joint_total():
     for page in (dashboard.body(board(), shop()), as_markdown(shop()), as_text(shop())):
-        assert "$75 a month on `search` with Spot. Pin `db` first." in page
+        assert "`spot` on `search`, $75 a month. Pin `db` first." in page
     assert f"would save ${round(shop().savings.proposed_monthly):,} a month" in as_text(shop())
 
 

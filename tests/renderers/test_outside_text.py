@@ -41,7 +41,7 @@ PAYLOADS = [
 SENTENCES = {
     *("arrives", "effect", "risks", "steps", "way_back", "declined", "detail", "fix", "caveat"),
     *("why", "what", "notes", "priced_from", "held_back", "why_no_rate", "why_no_saving"),
-    *("why_no_cost", "text"),
+    *("why_no_cost", "text", "restarts"),
 }
 OWN_WORDS = {"kind", "impact", "code", "capacity_type", "status", "part", "lever", "level"}
 

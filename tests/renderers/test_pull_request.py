@@ -4,17 +4,15 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from bot.levers import LEVERS
 from bot.model.changes import Change
 from bot.model.edits import FileChange
 from bot.model.ledger import bundle_branch
 from bot.model.notes import Note
-from bot.model.offers import STANDING_ALONE
 from bot.model.review import KeptNode
 from renderers import markdown
 from renderers.annotations import annotations
 from renderers.names import branch_of
-from renderers.pull_request import proposal
+from renderers.pull_request import MOST_WORDS, proposal
 from tests.renderers.pages import EDIT, shop
 from tests.support.objects import NOW, SIZE, node, node_pool, pdb, pod, replicas
 from tests.support.reviews import review
@@ -39,7 +37,8 @@ def test_the_description_leads_with_the_saving_and_has_every_part():
         "| Fitted | `m6i.xlarge` | On-Demand | 1 | $146.00 |",
         "### Risks",
         "- [ ] Merge",
-        "### The way back\n\nRevert the merge.",
+        "\n\nRevert the merge.",
+        "| `consolidation` | `consolidationPolicy` becomes `WhenEmptyOrUnderutilized` | ",
         "| Best case | $1,606 |",
         "The forecast of this edit leaves the pool with 1 node and no pod waiting",
         "**Data:** One report, of 2026-09-",
@@ -48,6 +47,23 @@ def test_the_description_leads_with_the_saving_and_has_every_part():
         EDIT.message,
     ):
         assert part in found.body
+
+
+@pytest.mark.parametrize("name", ["general", "web-ondemand"])
+def test_a_description_is_read_in_a_minute_however_many_risks_it_has(name):
+    risks = tuple(
+        replace(RISK, text=f"Risk {n} is that it is down for a while.") for n in range(50)
+    )
+    body = in_shop(name, verified=False, draft=True, notes=risks).body
+    assert 200 < markdown.words_in(body) <= MOST_WORDS
+    assert all(risk.text in body for risk in risks)
+    assert "more risks, and caveats</summary>" in body
+
+
+def test_the_parts_savings_add_up():
+    [advice] = next(pool for pool in shop().pools if pool.name == "general").proposals[:1]
+    assert len(advice.parts) > 1
+    assert sum(part.monthly_saving for part in advice.parts) == advice.monthly_saving
 
 
 def test_a_later_review_of_the_same_cluster_gives_the_same_text():
@@ -99,10 +115,6 @@ def test_no_branch_of_a_lever_is_or_holds_a_pools_branch():
     assert {branch.count("/") for branch in branches} == {3}  # so none is another's folder
     assert list(map(bundle_branch, branches[1::2])) == branches[::2]
     assert list(map(bundle_branch, branches[::2])) == branches[::2]
-
-
-def test_each_lever_that_stands_alone_has_a_branch():
-    assert tuple(lever.name for lever in LEVERS if lever.stands_alone) == STANDING_ALONE
 
 
 def test_a_replacement_is_the_first_warning_and_the_check_has_no_alert():

@@ -7,6 +7,7 @@ import pytest
 
 from bot.cluster.dump import report_of
 from bot.model.changes import change_to
+from bot.model.patches import Target
 from bot.sources.proposals import propose
 from tests.sources.cases import application, attempt, edited, folder, refused
 from tests.sources.terraform.test_terraform_pools import RELEASE, heredoc, release
@@ -143,8 +144,9 @@ def test_a_hydrator_is_edited_in_its_dry_source(edit, url):
 def test_no_pull_request_is_proposed_for_an_edit_that_deploys_nothing(tmp_path):
     report = report_of(BY_TERRAFORM, "test")
     change = change_to(report.node_pools[0].spec, "consolidateAfter", "5m")
-    advice = SimpleNamespace(changes=[change], levers=("consolidation",), monthly_saving=1)
+    advice = SimpleNamespace(changes=[change], levers=(), parts=(), monthly_saving=1)
     pool = SimpleNamespace(name="general", kind="nodepool", proposals=[advice], recommendation=None)
+    pool.target = Target("NodePool", "general")
     checkout = folder(tmp_path, LITERAL | {"main.tf": release("")})
     review = SimpleNamespace(cluster="prod", pools=[pool])
     _, (outcome,) = propose(review, report, [checkout], None)

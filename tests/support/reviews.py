@@ -64,7 +64,16 @@ def earlier(hours, *objects):
     return replace(report(*objects), taken_at=NOW - timedelta(hours=hours))
 
 
-def review(*objects, bill=BILL, now=NOW, earlier=(), definitions=None, prices=None, **settings):
+def review(
+    *objects,
+    bill=BILL,
+    now=NOW,
+    earlier=(),
+    definitions=None,
+    prices=None,
+    sources=None,
+    **settings,
+):
     reports = [*earlier, report(*objects)]
     return review_cluster(
         "prod",
@@ -75,6 +84,7 @@ def review(*objects, bill=BILL, now=NOW, earlier=(), definitions=None, prices=No
         now,
         definitions,
         price_list=prices,
+        sources=sources,
     )
 
 

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from bot.github.lifecycle import NoProposal
 from bot.github.marks import digest
+from bot.levers import STANDING_ALONE
 from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.notes import Note
-from bot.model.offers import STANDING_ALONE, lone_lever
+from bot.model.offers import lone_lever
 from bot.model.record import Record
 from bot.model.review import Opportunity, PoolReview, Review
 from bot.model.samples import OLDEST_REPORT
@@ -72,7 +73,7 @@ def _of_pool(
 ) -> Iterator[Wish]:
     proposals = {lone_lever(advice.levers): advice for advice in pool.proposals}
     held_back = [item for item in opportunities_of(review, pool) if item.status != "proposed"]
-    for lever in (None, *STANDING_ALONE):
+    for lever in (None, *(alone.name for alone in STANDING_ALONE)):
         branch, advice = (
             branch_of(review.cluster, pool.kind, pool.name, lever),
             proposals.get(lever),
