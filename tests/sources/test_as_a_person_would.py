@@ -1,12 +1,16 @@
 """Layouts that need no refusal, and the edit and the words that a careful engineer would use."""
 
+import json
 from textwrap import indent
 
 import pytest
 
+from renderers.yaml_splice import load
+from tests.sources.cases import refused
 from tests.sources.objects import (
     BASKET,
     BUDGET,
+    CHART,
     RESOURCES,
     SCALER,
     SMALLER,
@@ -16,12 +20,17 @@ from tests.sources.objects import (
     texts,
 )
 from tests.sources.repositories import (
+    BY_FLUX,
+    BY_HELM,
+    GIT,
+    OVERLAY,
     OVERLAYS,
     PROD,
     VALUES,
     chart,
     edit_in_flux_release,
     elsewhere,
+    flux,
     paths,
 )
 
@@ -40,8 +49,9 @@ def test_a_tool_that_names_the_chart_does_not_read_productions_values(tmp_path):
         "  - https://example.com/crds.yaml\n",
         "secretGenerator:\n  - name: keys\n    envs: [.env]\n",
         "generators:\n  - secrets.yaml\n",
+        "configMapGenerator:\n  - name: schema\n    files: ['https://example.com/a.sql']\n",
     ],
-    ids=["remote", "ignored-env", "ksops"],
+    ids=["remote", "ignored-env", "ksops", "remote-config-map"],
 )
 def test_an_unrelated_part_of_an_overlay_does_not_stop_the_edit(tmp_path, more):
     files = {
@@ -123,3 +133,58 @@ def test_an_invalid_change_is_not_recommended_by_hand(tmp_path):
         tmp_path, {"prod/a.yaml": SCALER}, [live(SCALER), deployer()], ["spec.minReplicas=20"]
     )
     assert "By hand, set" not in result.message
+
+
+@pytest.mark.parametrize(("namespace", "is_ours"), [(None, True), ("other-argocd", False)])
+def test_an_application_with_no_namespace_in_git_is_the_live_one(tmp_path, namespace, is_ours):
+    metadata = {"name": "basket"} | ({"namespace": namespace} if namespace else {})
+    files = {"apps/basket.json": deployer() | {"metadata": metadata}, "prod/a.yaml": BASKET}
+    result = edit(tmp_path, files, [live(), deployer()], SMALLER)
+    assert paths(result) == ["prod/a.yaml"] if is_ours else refused(result, "shared-source")
+
+
+def test_values_that_repeat_a_key_still_show_where_a_new_one_goes(tmp_path):
+    def application(values):
+        return deployer(path="chart", helm={"values": values})
+
+    repeated = json.dumps("tier: common\ntier: web\n")
+    template = json.dumps(application("VALUES")).replace(
+        '"VALUES"', f"{{{{ print {repeated} (toYaml .Values.own) | quote }}}}"
+    )
+    budget = BUDGET.replace("minAvailable: 2", "{{- toYaml .Values.budget | nindent 2 }}")
+    files = chart(budget, "budget: {}\n") | {
+        "apps/Chart.yaml": CHART,
+        "apps/templates/basket.yaml": template,
+        "apps/values.yaml": "own:\n  budget:\n    minAvailable: 2\n",
+    }
+    objects = [live(BUDGET), application("a: 1")]
+    result = edit(tmp_path, files, objects, ["spec.maxUnavailable=1"], ["spec.minAvailable"])
+    assert load(texts(result)["apps/values.yaml"]) == [{"own": {"budget": {"maxUnavailable": 1}}}]
+
+
+def test_a_patch_of_defaults_for_flux_deploys_nothing_by_itself(tmp_path):
+    source = {"kind": "HelmRepository", "name": "charts"}
+    release = {
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": {"name": "basket", "namespace": "shop", "labels": BY_FLUX},
+        "spec": {
+            "chart": {"spec": {"chart": "basket", "sourceRef": source}},
+            "values": load(RESOURCES)[0],
+        },
+    }
+    defaults = flux() | {"metadata": {"name": "defaults"}}
+    del defaults["spec"]["path"]
+    root = (
+        "resources: [apps.yaml]\n"
+        "patches: [{path: ../../defaults.yaml, target: {kind: Kustomization}}]\n"
+    )
+    files = {"defaults.yaml": defaults, "base/release.yaml": release}
+    files["base/kustomization.yaml"] = "resources: [release.yaml]\n"
+    for stage in ("prod", "staging"):
+        files[f"{stage}/kustomization.yaml"] = OVERLAY
+        files[f"clusters/{stage}/kustomization.yaml"] = root
+        files[f"clusters/{stage}/apps.yaml"] = flux(path=f"./{stage}")
+    labels = {"helm.toolkit.fluxcd.io/name": "basket", "helm.toolkit.fluxcd.io/namespace": "shop"}
+    objects = [live(labels=labels, **BY_HELM), release, flux(), GIT]
+    assert paths(edit(tmp_path, files, objects, SMALLER)) == ["prod/kustomization.yaml"]

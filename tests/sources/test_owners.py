@@ -6,7 +6,9 @@ import pytest
 
 from bot.cluster.dump import report_of
 from bot.model.edits import RepositoryName
+from bot.sources.deployers.helmfile import releases_in
 from bot.sources.deployers.revisions import deployed_revisions
+from bot.sources.files import Files
 from tests.sources.cases import (
     POOL,
     application,
@@ -204,3 +206,30 @@ def test_a_set_reads_each_clusters_values_from_a_git_file(tmp_path, live):
     }
     wanted = {"karpenter.k8s.aws/instance-size": ("2xlarge",)}
     assert changed(tmp_path, files, live, wanted=wanted) == ["fleet/a.yaml"]
+
+
+HELMFILE = (
+    "helmDefaults: {wait: true}\nreleases:\n  - {name: pool, chart: ../chart, values: [%s]}\n"
+)
+
+
+def test_a_helmfile_is_known_by_its_keys_whatever_its_name(tmp_path):
+    files = CHART | {
+        "clusters/prod.yaml": HELMFILE % "../envs/a.yaml",
+        "clusters/staging.yaml": HELMFILE % "../envs/b.yaml",
+        "envs/a.yaml": SIZES,
+        "envs/b.yaml": SIZES,
+    }
+    assert changed(tmp_path, files, RELEASED) == ["envs/a.yaml"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"changes.yaml": "releases:\n  - {name: pool, chart: ./chart}\n"},
+        {"helmfile.yaml": "bases: [parts/a.yaml]\n", "parts/a.yaml": HELMFILE % "{}"},
+    ],
+    ids=["another tool's releases", "a part of a helmfile"],
+)
+def test_other_files_with_releases_are_no_helmfiles(tmp_path, files):
+    assert not list(releases_in(Files(folder(tmp_path, CHART | files))))

@@ -16,11 +16,13 @@ from bot.sources.files import Files, clean, folder_of
 from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.formats.inputs import Written
 from bot.sources.formats.units import Edited, text_of
-from bot.sources.patterns import UNKNOWN
+from bot.sources.patterns import COMMENT, PATH_WORD, UNKNOWN
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import YamlError, load, value_at
 
 _NAME = re.compile(r"helmfile(\.d/[^/]*|[^/]*)\.ya?ml(\.gotmpl)?$")
+_RELEASES = re.compile(r"^releases:", re.MULTILINE)
+_OWN_KEY = re.compile(r"^(helmDefaults|repositories|environments|bases):", re.MULTILINE)
 _SEPARATOR = re.compile(r"^---\s*$", re.MULTILINE)
 _STATEMENT = re.compile(r"^[ \t]*\{\{[^{}]*\}\}[ \t]*\r?$", re.MULTILINE)
 _ESCAPED = re.compile(r"\{\{\s*`(.*?)`\s*\}\}")
@@ -35,13 +37,31 @@ _LEFT_OUT = (
 
 
 def releases_in(files: Files) -> Iterator[DeployedSource]:
-    for path in files.under(""):
-        if "helmfile" in path and _NAME.search(path):
-            try:
-                found = releases_of(files, path)
-            except Refused:
-                continue  # it still counts as a reader of any chart that it names
-            yield from found
+    for path in _helmfiles_in(files):
+        try:
+            found = releases_of(files, path)
+        except Refused:
+            continue  # it still counts as a reader of any chart that it names
+        yield from found
+
+
+def _helmfiles_in(files: Files) -> list[str]:
+    """List those with the usual name, and those that `helmfile -f` may be given.
+
+    A file that a helmfile names is a part of that one, and lacks its environments.
+    """
+    usual = [path for path in files.under("") if "helmfile" in path and _NAME.search(path)]
+    others = {
+        path: text
+        for path, text in files.containing("releases:", (".yaml", ".yml", ".gotmpl"))
+        if _RELEASES.search(text) and _OWN_KEY.search(text) and not files.chart_of(path)
+    }
+    parts = {
+        clean(posixpath.join(folder_of(path), word))
+        for path in (*usual, *others)
+        for word in PATH_WORD.findall(COMMENT.sub("", files.read(path)))
+    }
+    return sorted({*usual, *(others.keys() - parts)})
 
 
 def releases_of(files: Files, path: str) -> list[DeployedSource]:

@@ -6,6 +6,7 @@ Rendered(overlay, "HelmRelease", "pool", ("spec", "values"))       # a part of a
 Fixed({"region": "eu-west-1"})                                     # cannot be edited
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -21,6 +22,7 @@ from bot.sources.unreadable import check_readable
 from renderers import yaml_splice as yaml
 
 _VERSIONS_KEPT = 8
+_TOP_KEY = re.compile(r"""^(?=[\w"'])""", re.MULTILINE)
 
 
 class Input(Protocol):
@@ -132,7 +134,7 @@ class Rendered:
         found = self._object(edited)
         held = yaml.value_at(found, self.at)
         if isinstance(held, str):  # YAML in a string, which is followed as if it were written out
-            found = yaml.with_value(found, self.at, yaml.value_at(held, (0,)))
+            found = yaml.with_value(found, self.at, values_in(held))
         change = FieldChange(tuple(map(str, (*self.at, *at))), value)
         return self.unit.overrides(Goal(self.name, found, change), edited)
 
@@ -154,6 +156,18 @@ class Rendered:
             cause = f"The object that holds the values is not once in {self.unit.description}."
             raise Refused(Code.UNREADABLE, cause, self.unit.place)
         return found[0]
+
+
+def values_in(text: str) -> Any:
+    """Read Helm's values from a string. Of a repeated top-level key, Helm takes the last.
+
+    A template repeats one when it prints the common values and then an Application's own.
+    """
+    if (whole := yaml.value_at(text, (0,))) is not None:
+        return whole
+    entries = (yaml.value_at(entry, (0,)) for entry in _TOP_KEY.split(text))
+    maps = [entry for entry in entries if isinstance(entry, dict)]
+    return {key: value for entry in maps for key, value in entry.items()} or None
 
 
 def documents_in(

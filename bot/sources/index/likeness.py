@@ -76,6 +76,8 @@ def _labels(deployment: DeployedSource) -> Iterator[str]:
             yield each.root.root.label
         elif each.definition:
             yield from (each.definition.place.path, each.definition.deployer.name)
+        elif each.environment:
+            yield each.unit.place.path  # a helmfile may be named for its cluster
         elif isinstance(each.unit, Directory):
             yield each.unit.name
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain
 
-from bot.model.gitops import ArgoApplication
+from bot.model.gitops import ArgoApplication, FluxKustomization
 from bot.model.patches import NODE_CLASS, NODE_POOL, Target
 from bot.model.report import ClusterReport
 from bot.sources.deployers import argocd, helmfile
@@ -26,9 +26,11 @@ from bot.sources.deployers.guesses import NAMELESS, Guesses, ReleaseName
 from bot.sources.deployers.marks import claimant, deployers_of, may_be, release_of
 from bot.sources.deployers.remotes import default_branches
 from bot.sources.deployers.terraform import Terraform
+from bot.sources.documents import dig
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.inputs import Fixed
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Code, Place, Refused
@@ -66,7 +68,10 @@ class SourceIndex:
         """What deployers deploy, and the charts and overlays that seem to install deployers."""
         holders = {files: holders_in(files) for files in self.homes}
         written = [
-            d for files in self.homes for d in self.definitions.written_in(files, holders[files])
+            definition
+            for files in self.homes
+            for definition in self.definitions.written_in(files, holders[files])
+            if not self._is_only_defaults(definition)
         ]
         plain = [each for definition in written for each in self.deployments_of(definition)]
         for files in self.homes:
@@ -112,6 +117,14 @@ class SourceIndex:
 
     def only_live(self, deployer: Deployer) -> Definition:
         return Definition(deployer, self.homes[0], Place(deployer.name))
+
+    def _is_only_defaults(self, definition: Definition) -> bool:
+        """A patch for Flux's Kustomizations has no path, and would seem to deploy the whole root."""
+        return (
+            isinstance(definition.deployer, FluxKustomization)
+            and not dig(definition.body, "spec", "path")
+            and self.guesses[definition.files].is_patch(definition.place.path)
+        )
 
     def _unseen(self, deployer: Deployer) -> list[DeployedSource]:
         """What a live deployer deploys, when the settings inside it are not in Git."""
@@ -292,12 +305,21 @@ def _tops(
     }
     for each in plain:
         files, path = _home(each)
-        installs_itself = path in each.reads and each.unit.files is files and not each.value_files
         if not _may_install(each) and guesses[files].is_built_only_in_place(path):
             continue  # it reads its own file for its inline values
-        is_built = guesses[files].importers(path) and not installs_itself
+        is_built = guesses[files].importers(path) and not _installs_itself(each)
         if (files, path) not in installed and not is_built:
             yield each
+
+
+def _installs_itself(deployment: DeployedSource) -> bool:
+    """An overlay also reads its deployer's file for the patches and variables that are there."""
+    unit, (files, path) = deployment.unit, _home(deployment)
+    if path not in deployment.reads or unit.files is not files or deployment.value_files:
+        return False
+    if isinstance(unit, Overlay):
+        return path in replace(unit, settings=None, variables=()).reads()
+    return True
 
 
 def _may_install(deployment: DeployedSource) -> bool:

@@ -360,6 +360,17 @@ def test_a_module_from_elsewhere_is_edited_by_shape_and_gains_no_key(attempt, in
     assert refused(attempt(text, SPOT), "unreadable-source")
 
 
+def test_a_module_from_elsewhere_gains_the_capacity_type_that_a_sibling_has(attempt):
+    text = (
+        'module "m" {\n source = "acme/nodes/aws"\n node_groups = {\n'
+        f"  workers = {{\n   instance_types = {OLD}\n  }}\n"
+        '  batch = { capacity_type = "SPOT" }\n }\n}\n'
+    )
+    result = attempt(text, SPOT)
+    assert result.files[0].after.decode().partition("batch")[0].count('"SPOT"') == 1
+    assert not result.verified
+
+
 def test_a_type_in_a_launch_template_from_elsewhere_is_refused(attempt):
     text = group("null", more='  launch_template {\n id = "lt-1"\n }\n')
     assert refused(attempt(text), "unreadable-source")

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.sources.documents import dig
-from bot.sources.formats.inputs import Input, Written
+from bot.sources.formats.inputs import Input, Written, values_in
 from bot.sources.formats.units import Edited
 from bot.sources.refusals import Code, Refused
-from renderers import yaml_splice as yaml
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Values:
 
     def data(self, edited: Edited) -> Any:
         held = self.source.read(edited)
-        held = yaml.value_at(held, (0,)) if isinstance(held, str) else held
+        held = values_in(held) if isinstance(held, str) else held
         return {} if held is None else held
 
     def content(self, edited: Edited) -> bytes:

@@ -139,16 +139,16 @@ class References:
                 self._add_named(text, folder, Place(real))
 
     def _buildable(self, settings: dict[str, Any], folder: str) -> dict[str, Any]:
-        """Drop remote resources, generator plugins, and Secrets whose files are not in Git."""
+        """Drop what is remote, generator plugins, and Secrets whose files are not in Git."""
 
         def lacks_files(generator: object) -> bool:
-            named = [*items(dig(generator, "envs")), *items(dig(generator, "files"))]
-            paths = (posixpath.join(folder, str(name).split("=", 1)[-1]) for name in named)
+            paths = (posixpath.join(folder, name) for name in _inputs_of(generator))
             return any(self._files.resolve(path) not in self._files.paths for path in paths)
 
         tests: dict[str, Callable[[Any], object]] = {
             "resources": lambda entry: _REMOTE.search(str(entry)),
             "generators": lambda entry: True,
+            "configMapGenerator": lambda entry: any(map(_REMOTE.search, _inputs_of(entry))),
             "secretGenerator": lacks_files,
         }
         kept = {key: value for key, value in settings.items() if not key.startswith("helm")}
@@ -209,6 +209,11 @@ def _entries(settings: Any, key: str) -> list[Any]:
         for one in (value[::-1] if isinstance(value, list) else [value])
         if one
     ]
+
+
+def _inputs_of(generator: object) -> list[str]:
+    named = [*items(dig(generator, "envs")), *items(dig(generator, "files"))]
+    return [str(name).split("=", 1)[-1] for name in named]
 
 
 def _is_inline(entry: str) -> bool:

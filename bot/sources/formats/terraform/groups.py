@@ -64,7 +64,20 @@ def value_in(plan: Plan, group: Resource, field: str) -> Value:
     template = template_of(group, plan) if field == INSTANCE_TYPES else None
     if template and (launched := template.settings.get("instance_type")).data is not None:
         return Value([launched])
+    if field == CAPACITY_TYPE and _is_beside_spot(group, plan):
+        return _default(group.settings, field)
     return _field(group, field)
+
+
+def _is_beside_spot(group: Resource, plan: Plan) -> bool:
+    """Tell whether a sibling shows that an unknown module takes the key that this group lacks."""
+    if group.type != PRESUMED_GROUP or not group.parent or group.settings.is_unknown:
+        return False
+    return CAPACITY_TYPE not in group.settings.data and any(
+        other.settings.get(CAPACITY_TYPE).data == "SPOT"
+        for other in plan.resources.values()
+        if other.parent and other.parent.address == group.parent.address
+    )
 
 
 def template_of(group: Resource, plan: Plan) -> Resource | None:
@@ -124,9 +137,13 @@ def _field(group: Resource, field: str) -> Value:
         or (field == INSTANCE_TYPES and _has_launch_template(group))
     ):
         return unknown()
+    return _default(holder, field)
+
+
+def _default(holder: Value, field: str) -> Value:
     found = from_plain(SIZES.get(field) or _DEFAULTS[field])
     is_absent = field not in holder.data
-    return found.before(holder.gaps(field, found) if is_absent else value.sites)
+    return found.before(holder.gaps(field, found) if is_absent else holder.get(field).sites)
 
 
 def block_of(settings: Value, name: str) -> Value:
