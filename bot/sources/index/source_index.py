@@ -119,7 +119,7 @@ class SourceIndex:
         return Definition(deployer, self.homes[0], Place(deployer.name))
 
     def _is_only_defaults(self, definition: Definition) -> bool:
-        """A patch for Flux's Kustomizations has no path, and would seem to deploy the whole root."""
+        """A patch for Flux's Kustomizations may have no path, and so seem to deploy the root."""
         return (
             isinstance(definition.deployer, FluxKustomization)
             and not dig(definition.body, "spec", "path")
