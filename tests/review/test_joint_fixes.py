@@ -142,3 +142,12 @@ def test_fixes_never_claim_more_than_the_nodes_that_the_requests_leave_over(karp
         assert found[0].frees_monthly == max(fix.frees_alone_monthly for fix in found), seed
         overlapping += sum(fix.frees_alone_monthly for fix in found) > most
     assert overlapping >= 5
+
+
+@pytest.mark.parametrize(("opted_out", "frees"), [("a", 146), ("stuck", 0)])
+def test_a_fix_frees_no_node_that_its_state_would_still_keep(opted_out, frees):
+    stuck = node(
+        "stuck", labels={"karpenter.sh/registered": "true", "karpenter.sh/initialized": None}
+    )
+    held = pod(on=opted_out, annotations=OPT_OUT)
+    assert prices(node_pool(), node("a"), node("b"), stuck, held) == {"default/web": frees}

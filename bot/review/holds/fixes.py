@@ -73,7 +73,7 @@ def _alone(cause: Cause, holders: dict[str, list[Cause]], freeing: Freeing, step
         tried = freeing.affordable(clear, steps, once_fixed)
         freed = freeing.free(tried, once_fixed)
         frees = freed.monthly
-        if frees and (stranded := _stranded([freed], cluster)):
+        if frees and (stranded := _stranded(freed, {}, cluster)):
             frees -= stranded
             caveats.append(f"Commitments already pay for {money(stranded, cluster.currency)} more.")
         if needed := len(tried) - len(freed.nodes):
@@ -100,16 +100,18 @@ def _in_turn(alone: Sequence[_Alone], freeing: Freeing) -> list[Fix]:
     if sum(bool(priced.fix.frees_monthly) for priced in alone) < 2:
         return [priced.fix for priced in alone]
     cluster, progress = freeing.cluster, Progress()
-    fixes, made, claimed = [], list[Freed](), Decimal(0)
+    fixes, gross, claimed = [], Decimal(0), Decimal(0)
+    removed: dict[Family, Decimal] = {}
     with cluster.scheduler.trial():
         for fix, tried, once_fixed in alone:
             if not fix.frees_monthly:
                 fixes.append(fix)
                 continue
-            made.append(freeing.free(tried, once_fixed, progress))
-            gross = sum(freed.monthly or 0 for freed in made)
-            adds = min(gross - _stranded(made, cluster) - claimed, made[-1].monthly or Decimal(0))
-            adds = max(min(adds, fix.frees_monthly), Decimal(0))
+            freed = freeing.free(tried, once_fixed, progress)
+            own = freed.monthly or Decimal(0)
+            gross += own
+            unclaimed = gross - _stranded(freed, removed, cluster) - claimed
+            adds = max(min(unclaimed, own, fix.frees_monthly), Decimal(0))
             claimed += adds
             fixes.append(_lowered(fix, adds, cluster))
     return fixes
@@ -125,16 +127,12 @@ def _lowered(fix: Fix, frees: Decimal, cluster: Cluster) -> Fix:
     return replace(fix, frees_monthly=frees, caveat=" ".join(filter(None, [overlap, fix.caveat])))
 
 
-def _stranded(made: Sequence[Freed], cluster: Cluster) -> Decimal:
-    """Return the part of what they free that commitments would keep on the bill."""
-    if not cluster.commitments:
-        return Decimal(0)
-    removed: dict[Family, Decimal] = defaultdict(Decimal)
-    for freed in made:
-        nodes = [cluster.scheduler.hosts[name].node for name in freed.nodes]
-        costs = [cluster.monthly(node) or Decimal(0) for node in nodes]
-        for node, cost in zip(nodes, costs, strict=True):
-            if freed.monthly and node.capacity_type != "spot":
-                family = (node.instance_type or "").partition(".")[0]
-                removed[node.region or "", family] += freed.monthly * cost / sum(costs)
+def _stranded(freed: Freed, removed: dict[Family, Decimal], cluster: Cluster) -> Decimal:
+    """Add what is freed to `removed`, and return the part of that which commitments would keep."""
+    nodes = [cluster.scheduler.hosts[name].node for name in freed.nodes]
+    costs = [cluster.monthly(node) or Decimal(0) for node in nodes]
+    for node, cost in zip(nodes, costs, strict=True):
+        if freed.monthly and node.capacity_type != "spot":
+            family = (node.region or "", (node.instance_type or "").partition(".")[0])
+            removed[family] = removed.get(family, 0) + freed.monthly * cost / sum(costs)
     return cents(cluster.commitments.stranded(removed))

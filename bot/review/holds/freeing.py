@@ -11,6 +11,7 @@ from bot.model.pods import Pod
 from bot.model.record import Record
 from bot.pricing.prices import cents
 from bot.review.holds.obstacles import obstacles_of
+from bot.review.states import states_of
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
@@ -59,7 +60,8 @@ class Freeing:
         return self._markets[pool.name]
 
     def lasting_obstacles(self, host: Host) -> list[Obstacle]:
-        found = obstacles_of(host, self.pool_of.get(host.node.name), self.cluster)
+        pool = self.pool_of.get(host.node.name)
+        found = states_of(host, self.cluster) + obstacles_of(host, pool, self.cluster)
         return [obstacle for obstacle in found if obstacle.lasting]
 
     def destinations(
