@@ -1,15 +1,22 @@
 """How many nodes of one type a managed node group needs."""
 
 import heapq
-from collections.abc import Container
+from collections import Counter, deque
+from collections.abc import Container, Iterable
+from copy import copy
 
 from bot.model.pods import Pod
 from bot.model.resources import Resources
 from bot.scheduling.launcher import Offering
-from bot.scheduling.scheduler import Host
+from bot.scheduling.scheduler import Host, Scheduler
+from bot.simulation.cluster import Cluster
 from bot.simulation.fit import Placement, placement_of
 from bot.simulation.pool import NodeGroup
 from bot.simulation.removal import remove
+
+# The autoscaler plans again and again. This bounds the work: each plan looks at the whole group.
+_ROUNDS = 4
+_TAINTINGS = 30  # for one plan; a large group has several drains between two
 
 
 def packed(group: NodeGroup, offering: Offering) -> list[Placement] | None:
@@ -27,45 +34,160 @@ def packed(group: NodeGroup, offering: Offering) -> list[Placement] | None:
 
 
 def needed(group: NodeGroup, offering: Offering, without: Container[str] = ()) -> int | None:
-    """After a replacement: the scheduler deals pods to the emptiest node, and the autoscaler adds
-    a node for each that finds no room. That is looser than a packing. `without` holds pods' keys.
+    """Return how many new nodes the group settles on once its own are replaced.
+
+    The scheduler deals pods to the emptiest node, and the autoscaler adds nodes for those that find
+    no room. That is looser than a packing. `without` holds the keys of pods to leave out. None when
+    some pod fits no such node.
     """
     scheduler = group.cluster.scheduler
     with scheduler.trial():
         drained = [pod for host in group.hosts for pod in scheduler.drain(host)]
-        pods = [pod for pod in drained if pod.key not in without]
         new = Growing(group, offering, group.min_size)
-        emptiest = [(_fullness(host), index) for index, host in enumerate(new.hosts)]
-        waiting = []
-        for pod in pods:
-            if not scheduler.first_host(pod, (new.hosts[index] for _, index in emptiest)):
-                waiting.append(pod)
-                continue
-            passed = []
-            while not scheduler.fits(pod, host := new.hosts[index := emptiest[0][1]]):
-                passed.append(heapq.heappop(emptiest))
-            scheduler.bind(pod, host)
-            heapq.heapreplace(emptiest, (_fullness(host), index))
-            for entry in passed:
-                heapq.heappush(emptiest, entry)
-        return None if scheduler.place(waiting, list(new.hosts), new.launch_for) else len(new.hosts)
+        waiting = _deal(scheduler, (pod for pod in drained if pod.key not in without), new.hosts)
+        for _ in range(_ROUNDS):
+            if not waiting or not new.scale_up(waiting):
+                break
+            waiting = _deal(scheduler, waiting, new.hosts)
+        if scheduler.place(waiting, list(new.hosts), new.launch_for):
+            return None
+        return len(_scaled_down(group, new.hosts))
 
 
 def left_alone(group: NodeGroup) -> list[Offering]:
-    """The Cluster Autoscaler removes underused nodes whose pods fit on the rest, to the minimum."""
-    cluster, hosts = group.cluster, list(group.hosts)
-    autoscaler = cluster.cluster_autoscaler
-    blocked = {each.node for each in group.blockers} | group.staying
+    """Return the nodes that remain once the Cluster Autoscaler has removed those it can."""
+    with group.cluster.scheduler.trial():
+        return list(map(group.offering_of, _scaled_down(group, list(group.hosts))))
+
+
+def _scaled_down(group: NodeGroup, hosts: list[Host]) -> list[Host]:
+    """Return the nodes that the autoscaler keeps, if there is one. Call it in a trial."""
+    if not (group.hosts and scales(group) and group.cluster.cluster_autoscaler.scales_down):
+        return hosts
+    for _ in range(_ROUNDS):
+        left = _without_unneeded(group, hosts)
+        if len(left) == len(hosts):
+            break
+        hosts = left
+    return hosts
+
+
+def _without_unneeded(group: NodeGroup, hosts: list[Host]) -> list[Host]:
+    """Drain the unneeded nodes one by one, down to the minimum, and return the rest."""
+    if len(hosts) <= group.min_size:
+        return hosts
+    cluster, gone = group.cluster, set[Host]()
+    is_underused = cluster.cluster_autoscaler.is_underused
+    usable = deque(host for host in hosts if host.usable)
+    unneeded = _unneeded(group, hosts)
+    at_once = 1 + len(unneeded) // _TAINTINGS
+    while unneeded:
+        chosen = _within_budgets(cluster, unneeded, at_once)
+        tainted, batch = set(chosen), chosen[:at_once]
+        for host in batch:
+            if len(hosts) - len(gone) <= group.min_size:
+                return [host for host in hosts if host not in gone]
+            if is_underused(host) and _drain(cluster, host, usable, tainted):
+                gone.add(host)
+        # Evicted pods may have taken some over the threshold.
+        unneeded = [host for host in unneeded if host not in batch and is_underused(host)]
+    return [host for host in hosts if host not in gone]
+
+
+def _within_budgets(cluster: Cluster, unneeded: list[Host], least: int) -> list[Host]:
+    """Return the nodes that one plan marks: each uses up its pods' PDBs (scaledown/pdb/basic.go).
+
+    The first `least` are always among them, as a budget recovers between two drains.
+    """
+    used, chosen = Counter[tuple[str, str]](), list[Host]()
+    for host in unneeded:
+        budgets = [budget for pod in host.movable() for budget in cluster.budgets_of(pod)]
+        has_room = all(used[b.namespace, b.name] < b.disruptions_allowed for b in budgets)
+        if has_room or len(chosen) < least:
+            chosen.append(host)
+            used.update((budget.namespace, budget.name) for budget in budgets)
+    return chosen
+
+
+def _drain(cluster: Cluster, host: Host, usable: deque[Host], tainted: set[Host]) -> bool:
+    """Move the node's pods as kube-scheduler would and take it out of `usable`, if all find room.
+
+    Unneeded nodes are tainted `PreferNoSchedule` (core/scaledown/actuation/softtaint.go), so a pod
+    goes to one only when no other node takes it.
+    """
+    scheduler = cluster.scheduler
+    others = deque(other for other in usable if other is not host)
+    with scheduler.trial() as trial:
+        pods = scheduler.drain(host)
+        avoided = tainted - _seem_busy(cluster, pods, others)
+        waiting = _deal(scheduler, pods, [other for other in others if other not in avoided])
+        if waiting and _deal(scheduler, waiting, list(others)):
+            return False
+        trial.kept = True
+    usable.clear()
+    usable.extend(others)
+    return True
+
+
+def _seem_busy(cluster: Cluster, pods: list[Pod], hosts: deque[Host]) -> set[Host]:
+    """Return the nodes that lose their taint while the pods are drained, and rotate `hosts`.
+
+    The autoscaler imagines those pods on the other nodes in turn, tainted or not, before it judges
+    utilization (core/podlistprocessor/currently_drained_nodes.go).
+    """
+    scheduler, given = cluster.scheduler, set[Host]()
+    with scheduler.trial():
+        for pod in pods:
+            if host := scheduler.first_host(pod, hosts):
+                scheduler.bind(pod, host)
+                given.add(host)
+                hosts.rotate(-1 - hosts.index(host))
+        return {host for host in given if not cluster.cluster_autoscaler.is_underused(host)}
+
+
+def _unneeded(group: NodeGroup, hosts: list[Host]) -> list[Host]:
+    """Return the nodes that could all go together (core/scaledown/planner/planner.go).
+
+    Utilization is judged before any pod moves, so a planned move takes no node over the threshold.
+    """
+    cluster = group.cluster
+    blocked = {blocker.node for blocker in group.blockers} | group.staying
+    # These pods block whichever node they are on, a new one too.
+    pinning = {blocker.pod for blocker in group.blockers if group.pins_its_node(blocker)}
+    unblocked = (h for h in hosts if h.node.name not in blocked and pinning.isdisjoint(h.pods))
+    underused = filter(cluster.cluster_autoscaler.is_underused, unblocked)
+    # Empty nodes come first, and the rest in no order (processors/scaledowncandidates).
+    candidates = sorted(underused, key=lambda host: bool(host.movable()))
+    # Fullest first: a pod that is planned onto a later candidate has to be placed again.
+    destinations = sorted((host for host in hosts if host.usable), key=_fullness)[::-1]
+    unneeded = []
     with cluster.scheduler.trial():
-        for host in sorted(group.hosts, key=_fullness) if scales(group) else ():
-            if len(hosts) <= group.min_size or not autoscaler.scales_down:
-                break
-            if host.node.name not in blocked and autoscaler.is_underused(host):
-                others = [each for each in hosts if each is not host]
-                with cluster.scheduler.trial() as trial:
-                    if remove(cluster, [host], [each for each in others if each.usable]).possible:
-                        trial.kept, hosts = True, others
-    return list(map(group.offering_of, hosts))
+        for host in candidates:
+            others = [other for other in destinations if other is not host]
+            with cluster.scheduler.trial() as trial:
+                if remove(cluster, [host], others).possible:
+                    trial.kept, destinations = True, others
+                    unneeded.append(host)
+    return unneeded
+
+
+def _deal(scheduler: Scheduler, pods: Iterable[Pod], hosts: list[Host]) -> list[Pod]:
+    """Bind each pod to the emptiest node that takes it, and return those that none takes."""
+    emptiest = [(_fullness(host), index) for index, host in enumerate(hosts)]
+    heapq.heapify(emptiest)
+    waiting = []
+    for pod in pods:
+        if not scheduler.first_host(pod, (hosts[index] for _, index in emptiest)):
+            waiting.append(pod)
+            continue
+        passed = []
+        while not scheduler.fits(pod, host := hosts[index := emptiest[0][1]]):
+            passed.append(heapq.heappop(emptiest))
+        scheduler.bind(pod, host)
+        heapq.heapreplace(emptiest, (_fullness(host), index))
+        for entry in passed:
+            heapq.heappush(emptiest, entry)
+    return waiting
 
 
 def scales(group: NodeGroup) -> bool:
@@ -77,10 +199,25 @@ class Growing:
 
     def __init__(self, group: NodeGroup, offering: Offering, start: int) -> None:
         self._launcher, self._offering = group.launcher, offering
+        self._scheduler = group.cluster.scheduler
         self._in_site = [0] * len(group.launcher.sites)
         self.hosts: list[Host] = []
         for index in range(start):
             self._launch(index % len(self._in_site))
+
+    def scale_up(self, pods: list[Pod]) -> bool:
+        """Add the empty nodes that a packing of the pods needs, and return whether there are any.
+
+        The autoscaler packs only to count (estimator/binpacking_estimator.go). It binds no pod.
+        """
+        estimate = copy(self)
+        estimate.hosts, estimate._in_site = [], list(self._in_site)
+        with self._scheduler.trial():
+            self._scheduler.place(pods, list(self.hosts), estimate.launch_for)
+        for site, wanted in enumerate(estimate._in_site):
+            while self._in_site[site] < wanted:
+                self._launch(site)
+        return bool(estimate.hosts)
 
     def launch_for(self, pod: Pod) -> Host | None:
         for site in sorted(range(len(self._in_site)), key=self._in_site.__getitem__):
