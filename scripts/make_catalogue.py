@@ -1,20 +1,25 @@
-"""Write the instance catalogue from `ec2:DescribeInstanceTypes`.
+"""Write the catalogue and its zones, from EC2's DescribeInstanceTypes and its offerings.
 
-python scripts/make_catalogue.py --moto              moto's copy of AWS's answer
+python scripts/make_catalogue.py --moto              moto's copy of AWS's answers
 python scripts/make_catalogue.py us-east-1 eu-west-1  AWS itself, with your credentials
+
+Branch interfaces and Windows addresses stay as they are, unless --vpc-limits names Karpenter's
+pkg/providers/instancetype/zz_generated.vpclimits.go.
 """
 
 import argparse
 import csv
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
 import boto3
 from msgspec.structs import asdict, fields
 
-from bot.scheduling import catalogue
+from bot.scheduling import availability, catalogue
 from bot.scheduling.catalogue import InstanceType
 
 Described = dict[str, Any]
@@ -45,7 +50,42 @@ def describe_with_moto(**filters: Any) -> list[Described]:
         return list(describe("us-east-1", **filters))
 
 
-def instance_type(described: Described) -> InstanceType | None:
+def offerings(region: str) -> Iterator[Described]:
+    client = boto3.client("ec2", region_name=region)
+    pages = client.get_paginator("describe_instance_type_offerings")
+    for page in pages.paginate(LocationType="availability-zone-id"):
+        yield from page["InstanceTypeOfferings"]
+
+
+def offerings_in_moto() -> Mapping[str, Iterable[Described]]:
+    from moto.ec2.models.instance_types import INSTANCE_TYPE_OFFERINGS
+
+    return dict(INSTANCE_TYPE_OFFERINGS["availability-zone-id"])
+
+
+def vpc_limits(source: str) -> dict[str, Described]:
+    """Return the fields that come from Karpenter's table, which lacks the newest types."""
+    entry = (
+        r'"([\w.-]+)": \{[^{}]*IPv4PerInterface: +(\d+),'
+        r"\s+IsTrunkingCompatible: +(\w+),\s+BranchInterface: +(\d+)"
+    )
+    return {
+        name: {
+            "branch_interfaces": int(branches) if trunks == "true" else 0,
+            "windows_addresses": int(addresses) - 1,
+        }
+        for name, addresses, trunks, branches in re.findall(entry, source)
+    }
+
+
+def shipped_vpc_limits() -> dict[str, Described]:
+    return {
+        name: {field: getattr(known, field) for field in ("branch_interfaces", "windows_addresses")}
+        for name, known in catalogue.shipped().items()
+    }
+
+
+def instance_type(described: Described, limits: Mapping[str, Described]) -> InstanceType | None:
     """Values are those of Karpenter's labels (providers/instancetype/types.go). No Macs."""
     processor, network, ebs = (described[f"{part}Info"] for part in ("Processor", "Network", "Ebs"))
     architectures = [
@@ -77,6 +117,12 @@ def instance_type(described: Described) -> InstanceType | None:
         if store.get("NvmeSupport", "unsupported") != "unsupported"
         else 0,
         accelerated=any(block in described for block in ACCELERATOR_BLOCKS),
+        neuron_cores=sum(
+            device["Count"] * device["CoreInfo"]["Count"]
+            for device in described.get("NeuronInfo", {}).get("NeuronDevices", ())
+        ),
+        efa_interfaces=network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0),
+        **limits.get(described["InstanceType"], {}),
         **gpu(described),
         **accelerator(described),
     )
@@ -109,13 +155,28 @@ def label(words: str) -> str:
     return words.lower().replace(" ", "-")
 
 
-def write(described: Iterable[Described], file: TextIO) -> None:
-    types = {each.name: each for each in map(instance_type, described) if each}
+def write(described: Iterable[Described], limits: Mapping[str, Described], file: TextIO) -> None:
+    found = (instance_type(entry, limits) for entry in described)
+    types = {instance.name: instance for instance in found if instance}
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(field.name for field in fields(InstanceType))
     for name in sorted(types):
         values = asdict(types[name]).values()
         writer.writerow(1 if value is True else value or "" for value in values)
+
+
+def write_zones(by_region: Mapping[str, Iterable[Described]], file: TextIO) -> None:
+    """Write a column for each region, such as `us-east-1 use1`. A cell of `14` is az1 and az4."""
+    cells: dict[str, dict[str, str]] = defaultdict(lambda: defaultdict(str))
+    for region, offered in by_region.items():
+        for offering in sorted(offered, key=lambda entry: entry["Location"]):
+            if zone := re.fullmatch(r"([a-z0-9]+)-az(\d)", offering["Location"]):  # no Local Zone
+                cells[offering["InstanceType"]][f"{region} {zone[1]}"] += zone[2]
+    columns = sorted({column for row in cells.values() for column in row})
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(["name", *columns])
+    for name in sorted(cells):
+        writer.writerow([name, *(cells[name][column] for column in columns)])
 
 
 def main() -> None:
@@ -125,11 +186,20 @@ def main() -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--moto", action="store_true")
     source.add_argument("regions", nargs="*", default=[])
+    parser.add_argument("--vpc-limits", type=Path, metavar="FILE")
     args = parser.parse_args()
+    if args.vpc_limits:
+        limits = vpc_limits(args.vpc_limits.read_text(encoding="utf-8"))
+    else:
+        limits = shipped_vpc_limits()
     from_aws = (each for region in args.regions for each in describe(region))
     described = describe_with_moto() if args.moto else list(from_aws)
-    with Path(catalogue.__file__).with_name(catalogue.FILE).open("w", encoding="utf-8") as file:
-        write(described, file)
+    offered = offerings_in_moto() if args.moto else {r: list(offerings(r)) for r in args.regions}
+    folder = Path(catalogue.__file__).parent
+    with (folder / catalogue.FILE).open("w", encoding="utf-8") as file:
+        write(described, limits, file)
+    with (folder / availability.FILE).open("w", encoding="utf-8") as file:
+        write_zones(offered, file)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,13 @@ from bot.model.text import clipped
 
 _AMI_FAMILIES = {"al2": "AL2", "al2023": "AL2023", "bottlerocket": "Bottlerocket"}
 # The device that holds the kubelet's files. A custom AMI is taken to use its last one.
-_POD_DEVICES = {"AL2": "/dev/xvda", "AL2023": "/dev/xvda", "Bottlerocket": "/dev/xvdb"}
+_POD_DEVICES = {
+    "AL2": "/dev/xvda",
+    "AL2023": "/dev/xvda",
+    "Bottlerocket": "/dev/xvdb",
+    "Ubuntu": "/dev/sda1",
+    "Windows": "/dev/sda1",
+}
 _METADATA_OPTIONS = {
     "httpEndpoint": "enabled",
     "httpProtocolIPv6": "disabled",
@@ -121,11 +127,11 @@ class _NodeClassSpec(Schema):
         return next((each for each in versions if each not in ("", "latest")), None)
 
     def disk_bytes(self) -> int | None:
+        """Return the size of the volume that pods write to (instancetype/types.go)."""
         devices = self.block_device_mappings
-        name = _POD_DEVICES.get(self.family)
-        candidates = [device for device in devices if device.root_volume] or [
-            device for device in devices if name in (None, device.device_name)
-        ]
+        name = _POD_DEVICES.get("Windows" if self.family.startswith("Windows") else self.family)
+        roots = [device for device in devices if device.root_volume and device.ebs.volume_size]
+        candidates = roots or [device for device in devices if name in (None, device.device_name)]
         size = candidates[-1].ebs.volume_size if candidates else None
         return to_units(size) if size else None
 

@@ -27,7 +27,8 @@ def doubts_in(pool: NodePool, report: ClusterReport, cluster: Cluster) -> Iterat
             if _rules_out_every_known_zone(entry, pool, report):
                 yield entry
         elif entry.key == keys.OS:  # the image decides, and a custom one could be either
-            if entry.allows("windows") and not (entry.allows("linux") or _is_linux(pool, report)):
+            is_windows_only = entry.allows("windows") and not entry.allows("linux")
+            if is_windows_only and not _has_known_system(pool, report):
                 yield entry
         elif _is_doubtful(entry, pool, cluster):
             yield entry
@@ -94,9 +95,9 @@ def _rules_out_every_known_zone(entry: Requirement, pool: NodePool, report: Clus
     return unseen and not any(map(entry.allows, known))
 
 
-def _is_linux(pool: NodePool, report: ClusterReport) -> bool:
+def _has_known_system(pool: NodePool, report: ClusterReport) -> bool:
     found = node_class_of(pool, report)
-    return bool(found.digests) and found.ami_family in ("AL2", "AL2023", "Bottlerocket")
+    return bool(found.digests) and found.ami_family != "Custom"
 
 
 def _is_doubtful(entry: Requirement, pool: NodePool, cluster: Cluster) -> bool:

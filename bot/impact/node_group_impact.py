@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.impact.cost import SystemCost
 from bot.impact.hours import Hour, over_the_week
+from bot.impact.launches import launch_notes, unmet_need_notes
 from bot.impact.new_nodes import Route, route_notes, routes_of
 from bot.impact.node_groups import notes as group_notes
 from bot.impact.node_groups.guards import GROUP_GUARDS, lost_data
@@ -57,6 +58,9 @@ def _pod_notes(outcome: GroupOutcome, hour: Hour) -> Iterator[Note]:
     yield from move_notes(moved)
     yield from route_notes(routes_of(moved, hour.scenario))
     yield from lost_data(outcome, pods)
+    yield from unmet_need_notes(pods if outcome.loses_nodes else (), placement)
+    if change.after:
+        yield from launch_notes(outcome.today, outcome.after, pods)
     if change.before and change.after:
         yield from route_notes([Route(outcome.today, outcome.after, pods)])
         for guard in GROUP_GUARDS:

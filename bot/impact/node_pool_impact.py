@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from bot.impact.cost import SystemCost
 from bot.impact.evictions import data_notes, eviction_notes
 from bot.impact.hours import Hour, over_the_week
+from bot.impact.launches import launch_notes, unmet_need_notes
 from bot.impact.new_nodes import Route, route_notes, routes_of, unfit_for_spot_notes
 from bot.impact.node_pools import rollout
 from bot.impact.node_pools.disruption import disruption_of
@@ -121,9 +122,12 @@ class _PoolAtHour:
         yield from self._data_notes()
         yield from route_notes(routes_of(moved, scenario))
         yield from route_notes(routes_of(diverted, scenario))
+        judged, drifted = self.hour.pods_to_judge(self._name), set(delta.drift.nodes)
+        yield from unmet_need_notes((pod for pod in judged if pod.node in drifted), placement)
+        if self._after:
+            yield from launch_notes(self._before, self._after, judged)
         if self._before and self._after:
-            pods = self.hour.pods_to_judge(self._name)
-            own = Route(self._before, self._after, pods, self._system.names)
+            own = Route(self._before, self._after, judged, self._system.names)
             yield from route_notes([own])
             for route in self._routes_from_neighbours(self._after) if own.adds_spot else ():
                 yield from unfit_for_spot_notes(route)

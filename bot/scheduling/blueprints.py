@@ -13,7 +13,7 @@ from bot.model.resources import Resources
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.daemons import Daemons, daemon_templates
 from bot.scheduling.scheduler import Scheduler
-from bot.scheduling.templates import NodeTemplate, Offering, allows_given
+from bot.scheduling.templates import NodeTemplate, Obstacle, Offering, allows_given
 
 _CAPACITY_TYPES: tuple[CapacityType, ...] = ("on-demand", "spot")
 
@@ -23,6 +23,14 @@ class Blueprint(NamedTuple):
     daemons: list[Pod]
     room: Resources
     repels: bool  # whether one of its daemons has an anti-affinity
+    launches: bool  # if not, it offers nothing
+
+
+class Choice(NamedTuple):
+    """What some requirements allow."""
+
+    offerings: list[Offering]
+    ruled_out: dict[InstanceType, Obstacle]
 
 
 class Blueprints(dict[Offering, Blueprint]):
@@ -35,17 +43,18 @@ class Blueprints(dict[Offering, Blueprint]):
 
     def __missing__(self, offering: Offering) -> Blueprint:
         template = self._template
+        launches = template.launches(offering.instance, self._site)
         node = Node(
             name="",
             labels=template.labels(offering, self._site) | {keys.HOSTNAME: ""},
-            allocatable=template.allocatable(offering.instance),
+            allocatable=template.sizes.allocatable(offering.instance) if launches else Resources(),
             taints=template.taints,
             attach_limits=template.sizes.attach_limits(offering.instance),
         )
         daemons = self._daemons.on(node)
         room = node.allocatable - Resources.total(pod.requests for pod in daemons)
         repels = any(pod.rules.anti_affinity for pod in daemons)
-        blueprint = self[offering] = Blueprint(node, daemons, room, repels)
+        blueprint = self[offering] = Blueprint(node, daemons, room, repels, launches)
         return blueprint
 
 
@@ -59,7 +68,7 @@ class Library:
         self._daemons: dict[tuple[str, ...], Daemons] = {}
         self._blueprints: WeakValueDictionary[Hashable, Blueprints] = WeakValueDictionary()
         self._type_labels: dict[Hashable, list[tuple[InstanceType, Labels]]] = {}
-        self._offerings: dict[Hashable, list[Offering]] = {}
+        self._choices: dict[Hashable, Choice] = {}
 
     def blueprints(self, template: NodeTemplate, scheduler: Scheduler) -> list[Blueprints]:
         """Return those of each of the template's sites."""
@@ -73,10 +82,10 @@ class Library:
             found.append(self._blueprints.setdefault(key, Blueprints(template, site, daemons)))
         return found
 
-    def offerings(self, template: NodeTemplate, requirements: Selector) -> list[Offering]:
+    def choice(self, template: NodeTemplate, requirements: Selector) -> Choice:
         if not template.sites:
-            return []
-        site = template.sites[0]  # no type depends on the site, and each of them is allowed
+            return Choice([], {})
+        site = template.sites[0]  # the requirements allow each of them
         labelling = (template.labelling, *site.items())
         if labelling not in self._type_labels:
             self._type_labels[labelling] = [
@@ -84,10 +93,15 @@ class Library:
                 for instance in self.catalogue.values()
             ]
         requirements += template.implied
-        if (labelling, requirements) not in self._offerings:
-            allowed = _allowed_by(requirements, self._type_labels[labelling])
-            self._offerings[labelling, requirements] = list(allowed)
-        return self._offerings[labelling, requirements]
+        key = (labelling, requirements, template.sizes, template.zones)
+        if key not in self._choices:
+            choice = self._choices[key] = Choice([], {})
+            for offering in _allowed_by(requirements, self._type_labels[labelling]):
+                if obstacle := template.obstacle(offering.instance):
+                    choice.ruled_out[offering.instance] = obstacle
+                else:
+                    choice.offerings.append(offering)
+        return self._choices[key]
 
 
 _LIBRARIES: WeakKeyDictionary[Scheduler, Library] = WeakKeyDictionary()

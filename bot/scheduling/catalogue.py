@@ -48,6 +48,10 @@ class InstanceType(Record, cache_hash=True):
     accelerator_name: str = ""
     accelerator_manufacturer: str = ""
     accelerator_count: int = 0
+    neuron_cores: int = 0
+    efa_interfaces: int = 0
+    branch_interfaces: int = 0  # for pods with security groups of their own
+    windows_addresses: int = 0  # for pods, on the one interface that Windows uses
 
     @property
     def family(self) -> str:
@@ -83,9 +87,10 @@ class InstanceType(Record, cache_hash=True):
         """Any other type behaves differently enough that a person must ask for it."""
         return not (self.burstable or self.flex or self.accelerated or self.metal)
 
-    def pod_slots(self, reserved_interfaces: int = 0) -> int:
+    def pod_slots(self, reserved_interfaces: int = 0, per_address: int = 1) -> int:
+        """Return the pods that its interfaces can serve, and two on the host's network."""
         usable = max(self.interfaces - reserved_interfaces, 0)
-        return usable * (self.addresses_per_interface - 1) + 2 if usable else 0
+        return usable * (self.addresses_per_interface - 1) * per_address + 2 if usable else 0
 
     @cache  # noqa: B019 (a catalogue's types last as long as the process)
     def labels(self, domain: str = keys.KARPENTER_DOMAIN) -> Labels:

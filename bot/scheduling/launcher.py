@@ -10,11 +10,12 @@ from bot.model.labels import Labels, Selector, matches
 from bot.model.pods import Pod, Rules
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
+from bot.scheduling.addresses import AddressShortage
 from bot.scheduling.blueprints import Blueprint, library_for
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
-from bot.scheduling.templates import NodeTemplate, Offering
+from bot.scheduling.templates import NodeTemplate, Obstacle, Offering
 from bot.scheduling.volumes import volume_rejection
 
 __all__ = ["Launcher", "Offering"]
@@ -63,23 +64,46 @@ class Launcher:
         self._serves_plain: dict[tuple[Resources, Rules], bool] = {}
 
     def offerings(self, requirements: Selector | None = None) -> list[Offering]:
-        """What the pool may buy: under its own requirements, or under these in their place."""
+        """Return what gives a working node, under the pool's requirements or under these."""
         requirements = self._template.requirements if requirements is None else requirements
-        return self._library.offerings(self._template, requirements)
+        return self._library.choice(self._template, requirements).offerings
+
+    def ruled_out(self) -> dict[InstanceType, Obstacle]:
+        """Return the types that the pool's requirements allow and `offerings` leaves out."""
+        return self._library.choice(self._template, self._template.requirements).ruled_out
+
+    def architectures(self) -> set[str]:
+        """Return those that the pool would launch, if it had an AMI for each."""
+        unbooted = (known for known, why in self.ruled_out().items() if why == Obstacle.NO_IMAGE)
+        return {known.arch for known in (*unbooted, *(o.instance for o in self.offerings()))}
+
+    def sale_is_unknown(self, instance: InstanceType) -> bool:
+        """Tell whether nothing shows either way that the pool's zones sell the type."""
+        template = self._template
+        return all(template.availability.is_unknown(instance, zone) for zone in template.zones)
 
     @property
     def sites(self) -> list[Labels]:
         return self._template.sites
 
     def allocatable(self, instance: InstanceType) -> Resources:
-        return self._template.allocatable(instance)
+        """Return what pods can count on, which may be less than a node advertises."""
+        return self._template.sizes.allocatable(instance)
+
+    @property
+    def knows_addresses(self) -> bool:
+        """Whether the report shows the VPC CNI's settings. If not, no shortage is known."""
+        return self._template.sizes.knows_addresses
+
+    def address_shortage(self, instance: InstanceType) -> AddressShortage | None:
+        return self._template.sizes.address_shortage(instance)
 
     def zone(self, site: int) -> str | None:
         return self.sites[site].get(keys.ZONE)
 
     def launch(self, offering: Offering, site: int) -> Host:
         """Add a node to the scheduler, its DaemonSets running. `site` is an index of `sites`."""
-        node, daemons, _, _ = self._blueprints[site][offering]
+        node, daemons, *_ = self._blueprints[site][offering]
         name = f"(new node {len(self._scheduler.hosts)})"  # no real node can be named so
         named = replace(node, name=name, labels=node.labels | {keys.HOSTNAME: name})
         return self._scheduler.add(named, daemons)
@@ -88,8 +112,8 @@ class Launcher:
         self, pods: Sequence[Pod], needed: Resources, offering: Offering, site: int
     ) -> bool:
         """Whether the pods, none of them bound now, fit on one new node. `needed` is their sum."""
-        node, _, room, repels = blueprint = self._blueprints[site][offering]
-        if room.shortage(needed):
+        node, _, room, repels, launches = blueprint = self._blueprints[site][offering]
+        if not launches or room.shortage(needed):
             return False
         question = self._question_about(pods)
         if not all(suits(rules, node) for rules in question.node_rules):
@@ -152,7 +176,8 @@ class Launcher:
             every = (site[offering] for offering in self._largest_first for site in sites)
             known = self._serves_plain[key] = any(
                 not (repels or room.shortage(pod.requests)) and suits(pod.rules, node)
-                for node, _, room, repels in every
+                for node, _, room, repels, launches in every
+                if launches
             )
         return known
 

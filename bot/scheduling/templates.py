@@ -4,7 +4,8 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
+from enum import StrEnum
 from functools import cached_property
 from operator import attrgetter
 
@@ -12,19 +13,35 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.karpenter import NodeClass, NodePool
-from bot.model.labels import Labels, Requirement, Selector, selector_of, with_aliases
+from bot.model.labels import Labels, Requirement, Selector, matches, selector_of, with_aliases
 from bot.model.node_groups import group_capacity_type
 from bot.model.nodes import CapacityType, Node, Taint
-from bot.model.quantity import is_count
+from bot.model.quantity import GIB
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
+from bot.scheduling.addresses import Addresses, addresses_in
+from bot.scheduling.availability import Availability
 from bot.scheduling.catalogue import Catalogue, InstanceType
+from bot.scheduling.kubelet import Sizing, is_windows, karpenter_sizing
 from bot.scheduling.node_rules import lasting_taints
 from bot.scheduling.sizes import NodeSizes, smallest_of_each_type
 
 _WELL_KNOWN_DOMAINS = ("kubernetes.io", "k8s.aws", "karpenter.sh", keys.AUTO_MODE_DOMAIN)
 _MOST_SITES = 64
+_WINDOWS_BUILD = "node.kubernetes.io/windows-build"
+# Karpenter's pkg/apis/v1/labels.go.
+_WINDOWS_BUILDS = {
+    "Windows2019": "10.0.17763",
+    "Windows2022": "10.0.20348",
+    "Windows2025": "10.0.26100",
+}
+_FAMILY_BY_OS_IMAGE = (
+    ("Bottlerocket", "Bottlerocket"),
+    ("Amazon Linux 2023", "AL2023"),
+    ("Amazon Linux 2", "AL2"),
+)
+_AUTO_MODE_DISK_BYTES = 80 * GIB
 _SETUP = attrgetter("node_class_group", "node_class", "kubelet")
 _PER_NODE_LABELS = (
     keys.HOSTNAME,
@@ -41,6 +58,17 @@ class Offering(Record):
     capacity_type: CapacityType
 
 
+class Obstacle(StrEnum):
+    """Why a type that the requirements allow would give no working node."""
+
+    NOT_SOLD = "not-sold"
+    NOT_IN_EVERY_ZONE = "not-in-every-zone"  # of a node group
+    NOT_IN_AUTO_MODE = "not-in-auto-mode"
+    NO_IMAGE = "no-image"
+    NO_ROOM = "no-room"
+    NO_ADDRESSES = "no-addresses"
+
+
 class NodeTemplate(ABC):
     nodes: list[Node]  # today's
     requirements: Selector
@@ -48,6 +76,7 @@ class NodeTemplate(ABC):
     taints: tuple[Taint, ...]
     sites: list[Labels]  # the labels that are picked at launch besides the type, such as the zone
     sizes: NodeSizes
+    availability: Availability
 
     @abstractmethod
     def labels(self, offering: Offering, site: Labels) -> dict[str, str]: ...
@@ -57,8 +86,53 @@ class NodeTemplate(ABC):
         """Equal for templates whose `labels` agree."""
         return object()
 
-    def allocatable(self, instance: InstanceType) -> Resources:
-        return self.sizes.allocatable(instance)
+    @cached_property
+    def zones(self) -> tuple[str | None, ...]:
+        return tuple(dict.fromkeys(site.get(keys.ZONE) for site in self.sites))
+
+    def obstacle(self, instance: InstanceType) -> Obstacle | None:
+        """Return what keeps the type from giving a working node in any zone, if anything does."""
+        if not any(self.availability.may_sell(instance, zone) for zone in self.zones):
+            return Obstacle.NOT_SOLD
+        if not _has_image(instance, self.sizes.node_class):
+            return Obstacle.NO_IMAGE
+        size = self.sizes.allocatable(instance)
+        # Karpenter's utils/resources/resources.go: nothing fits a type with any amount below zero.
+        if min(size.amounts().values()) < 0:
+            return Obstacle.NO_ROOM
+        return None if size.pods else Obstacle.NO_ADDRESSES
+
+    def launches(self, instance: InstanceType, site: Labels) -> bool:
+        is_sold = self.availability.may_sell(instance, site.get(keys.ZONE))
+        return is_sold and self.obstacle(instance) is None
+
+
+def _has_image(instance: InstanceType, node_class: NodeClass) -> bool:
+    """Follow Karpenter's instancetype/compatibility and amifamily/ami.go (MapToInstanceTypes)."""
+    if node_class.ami_family == "AL2023" and instance.family == "a1":
+        return False
+    if is_windows(node_class) and instance.arch != "amd64":
+        return False
+    if node_class.ami_alias or not node_class.amis:  # an alias has an image for each architecture
+        return True
+    labels = instance.labels()
+    return any(
+        matches(tuple(filter(_is_of_the_type, ami.requirements)), labels) for ami in node_class.amis
+    )
+
+
+def _is_of_the_type(entry: Requirement) -> bool:
+    return entry.key == keys.ARCH or "/instance-" in entry.key
+
+
+def _family_of(nodes: Sequence[Node]) -> str:
+    """Return the AMI family that the nodes show."""
+    if any(node.labels.get(keys.OS) == "windows" for node in nodes):
+        return "Windows"
+    for prefix, family in _FAMILY_BY_OS_IMAGE:
+        if any((node.os_image or "").startswith(prefix) for node in nodes):
+            return family
+    return "Custom"
 
 
 class GroupTemplate(NodeTemplate):
@@ -80,7 +154,10 @@ class GroupTemplate(NodeTemplate):
             {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
         )
         anywhere = smallest_of_each_type(report.nodes, catalogue)
-        self.sizes = NodeSizes(catalogue, NodeClass(""), self.nodes, anywhere)
+        node_class = NodeClass("", _family_of(self.nodes))
+        sizing = Sizing("node-group", addresses_in(report))
+        self.sizes = NodeSizes(catalogue, node_class, self.nodes, anywhere, sizing)
+        self.availability = Availability(report)
         self._shared = {
             key: value
             for key, value in first.labels.items()
@@ -96,11 +173,18 @@ class GroupTemplate(NodeTemplate):
         }
         return with_aliases({**self._shared, **own, **site})
 
-    def allocatable(self, instance: InstanceType) -> Resources:
-        size = super().allocatable(instance)
-        if any(node.instance_type == instance.name for node in self.nodes):
-            return size
-        return replace(size, pods=min(size.pods, 110 if instance.vcpus < 30 else 250))  # EKS's cap
+    def obstacle(self, instance: InstanceType) -> Obstacle | None:
+        """Ask for every zone too, since an Auto Scaling group launches in each of them."""
+        if found := super().obstacle(instance):
+            return found
+        if self.sizes.is_measured(instance) or self.availability.may_sell_in_all(
+            instance, self.zones
+        ):
+            return None
+        return Obstacle.NOT_IN_EVERY_ZONE
+
+    def launches(self, instance: InstanceType, site: Labels) -> bool:
+        return self.obstacle(instance) is None
 
 
 def _one_in_each_zone(report: ClusterReport) -> list[Node]:
@@ -117,6 +201,7 @@ class _Setup(Record):
     node_class: NodeClass
     zones: dict[str, str]  # the id of each
     sizes: NodeSizes
+    availability: Availability
 
 
 class NodeSurvey:
@@ -127,10 +212,11 @@ class NodeSurvey:
         self.by_pool: dict[str | None, list[Node]] = defaultdict(list)
         for node in report.nodes:
             self.by_pool[node.node_pool].append(node)
+        self._report = report
         self._nodes = report.nodes
         self._catalogue = catalogue
         self._zones: dict[frozenset[str], dict[str, str]] = {}
-        self._sizes: dict[tuple[frozenset[str], int], list[tuple[NodeClass, NodeSizes]]] = {}
+        self._sizes: dict[tuple[frozenset[str], Sizing], list[tuple[NodeClass, NodeSizes]]] = {}
 
     def zones(self, pools: frozenset[str]) -> dict[str, str]:
         """Return the id of each zone that the pools run in, or that the cluster does if none."""
@@ -139,16 +225,24 @@ class NodeSurvey:
             self._zones[pools] = {n.zone: n.labels.get(keys.ZONE_ID, "") for n in nodes if n.zone}
         return self._zones[pools]
 
-    def sizes(self, node_class: NodeClass, pools: frozenset[str], interfaces: int) -> NodeSizes:
+    def sizes(self, node_class: NodeClass, pools: frozenset[str], sizing: Sizing) -> NodeSizes:
         """Return the sizes of the class's next nodes, measured on the nodes of `pools`."""
-        known = self._sizes.setdefault((pools, interfaces), [])
+        known = self._sizes.setdefault((pools, sizing), [])
         for its_class, sizes in known:
             if its_class == node_class:
                 return sizes
         alike = self._nodes_of(pools)
-        sizes = NodeSizes(self._catalogue, node_class, alike, self._smallest, interfaces)
+        sizes = NodeSizes(self._catalogue, node_class, alike, self._smallest, sizing)
         known.append((node_class, sizes))
         return sizes
+
+    @cached_property
+    def availability(self) -> Availability:
+        return Availability(self._report)
+
+    @cached_property
+    def addresses(self) -> Addresses | None:
+        return addresses_in(self._report)
 
     @cached_property
     def _smallest(self) -> dict[str, Node]:
@@ -196,6 +290,7 @@ class KarpenterTemplate(NodeTemplate):
         self.taints = pool.spec.taints
         self.sites = self._sites()
         self.sizes = setup.sizes
+        self.availability = setup.availability
 
     def labels(self, offering: Offering, site: Labels) -> dict[str, str]:
         own = offering.instance.labels(self._pool.spec.label_domain)
@@ -206,6 +301,13 @@ class KarpenterTemplate(NodeTemplate):
     @cached_property
     def labelling(self) -> Hashable:
         return self._pool.spec.label_domain, frozenset(self._common_labels.items())
+
+    def obstacle(self, instance: InstanceType) -> Obstacle | None:
+        # The EKS guide, automode-learn-instances.
+        is_tiny = instance.vcpus < 2 or instance.size in ("nano", "micro", "small")
+        if self._pool.spec.auto_mode and is_tiny:
+            return Obstacle.NOT_IN_AUTO_MODE
+        return super().obstacle(instance)
 
     def _sites(self) -> list[Labels]:
         custom = [
@@ -221,11 +323,8 @@ class KarpenterTemplate(NodeTemplate):
     @cached_property
     def _common_labels(self) -> dict[str, str]:
         spec = self._pool.spec
-        windows = self._setup.node_class.ami_family.startswith("Windows")
-        systems = (node.labels.get(keys.OS) for node in self.nodes)
-        labels = {
+        labels = self._image_labels() | {
             keys.NODE_POOL: self._pool.name,
-            keys.OS: next(filter(None, systems), "windows" if windows else "linux"),
             keys.REGION: self._region,
             keys.COMPUTE_TYPE: "auto" if spec.auto_mode else "",
             f"{spec.label_domain}/{'' if spec.auto_mode else 'ec2'}nodeclass": spec.node_class,
@@ -234,6 +333,19 @@ class KarpenterTemplate(NodeTemplate):
             "karpenter.sh/registered": "true",
         }
         return {key: value for key, value in labels.items() if value} | spec.labels
+
+    def _image_labels(self) -> dict[str, str]:
+        """Return the labels that the image decides. Of a custom one, only today's nodes tell."""
+        node_class = self._setup.node_class
+        if build := _WINDOWS_BUILDS.get(node_class.ami_family):
+            return {keys.OS: "windows", _WINDOWS_BUILD: build}
+        if node_class.ami_alias or not self.nodes:
+            return {keys.OS: "windows" if is_windows(node_class) else "linux"}
+        labels = self.nodes[0].labels
+        return {
+            keys.OS: labels.get(keys.OS, "linux"),
+            _WINDOWS_BUILD: labels.get(_WINDOWS_BUILD, ""),
+        }
 
     def _custom_values(self) -> dict[str, list[str]]:
         """For each key of the user's own that the pool requires, the values worth trying."""
@@ -264,11 +376,13 @@ def _setup_of(
     pools: list[NodePool], report: ClusterReport, survey: NodeSurvey, outdated: Collection[str]
 ) -> _Setup:
     node_class = node_class_of(pools[0], report)
-    reserved = (report.karpenter and report.karpenter.settings.get("reserved-enis")) or ""
-    interfaces = int(reserved) if is_count(reserved) else 0
+    if pools[0].spec.auto_mode:  # it has a CNI and a Karpenter of its own
+        sizing = Sizing("auto-mode")
+    else:
+        sizing = karpenter_sizing(report.karpenter, survey.addresses)
     current = frozenset(pool.name for pool in pools if pool.name not in outdated)
-    sizes = survey.sizes(node_class, current, interfaces)
-    return _Setup(node_class, node_class.zones or _zones_in_use(pools, survey), sizes)
+    zones = node_class.zones or _zones_in_use(pools, survey)
+    return _Setup(node_class, zones, survey.sizes(node_class, current, sizing), survey.availability)
 
 
 def zones_for(pool: NodePool, report: ClusterReport) -> dict[str, str]:
@@ -293,11 +407,13 @@ def _is_zone_of(zone: str, region: str | None) -> bool:
 
 
 def node_class_of(pool: NodePool, report: ClusterReport) -> NodeClass:
+    """Return the pool's class, or the defaults if the report lacks it."""
     spec = pool.spec
-    named = (each for each in report.node_classes if each.name == spec.node_class)
-    # EKS Auto Mode has node classes of another kind, and runs Bottlerocket.
-    auto_mode = NodeClass(spec.node_class, "Bottlerocket")
-    found = auto_mode if spec.auto_mode else next(named, NodeClass(spec.node_class))
+    classes, default = report.node_classes, NodeClass(spec.node_class)
+    if spec.auto_mode:
+        classes = report.auto_mode_classes
+        default = NodeClass(spec.node_class, "Bottlerocket", disk_bytes=_AUTO_MODE_DISK_BYTES)
+    found = next((named for named in classes if named.name == spec.node_class), default)
     return replace(found, kubelet=spec.kubelet) if spec.kubelet else found
 
 

@@ -9,9 +9,9 @@ from bot.model import keys
 from bot.model.karpenter import Kubelet, NodeClass
 from bot.model.quantity import GIB, MIB
 from bot.scheduling.catalogue import FILE, catalogue_for, shipped
+from bot.scheduling.kubelet import Sizing, by_formula
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Scheduler
-from bot.scheduling.sizes import by_formula
 from bot.scheduling.templates import karpenter_templates
 from scripts import make_catalogue
 from tests.support.objects import (
@@ -44,7 +44,8 @@ def launched(instance_type, *objects):
 def test_the_script_writes_the_rows_that_we_ship():
     wanted = ["c7g.medium", "g5.2xlarge", "inf2.xlarge", "m6id.large", "mac2.metal", "t3.nano"]
     written = io.StringIO()
-    make_catalogue.write(make_catalogue.describe_with_moto(InstanceTypes=wanted), written)
+    limits = make_catalogue.shipped_vpc_limits()
+    make_catalogue.write(make_catalogue.describe_with_moto(InstanceTypes=wanted), limits, written)
     lines = files("bot.scheduling").joinpath(FILE).read_text().splitlines()
     assert written.getvalue().splitlines() == [
         line for line in lines if line.split(",")[0] in ["name", *wanted]
@@ -100,8 +101,10 @@ def test_a_type_newer_than_the_catalogue_is_learnt_from_its_node():
     ],
 )
 def test_the_formula_gives_karpenters_published_sizes(name, millis, mib, pods):
-    size = by_formula(shipped()[name], NodeClass("default"))
-    assert size.amounts() == {
+    size = by_formula(shipped()[name], NodeClass("default"), Sizing())
+    amounts = size.amounts()
+    amounts.pop("vpc.amazonaws.com/pod-eni", None)
+    assert amounts == {
         "cpu": millis,
         "memory": mib * MIB,
         "pods": pods,
@@ -110,7 +113,9 @@ def test_the_formula_gives_karpenters_published_sizes(name, millis, mib, pods):
 
 
 def m5_large(family="AL2023", **kubelet):
-    return by_formula(shipped()["m5.large"], NodeClass("default", family, Kubelet(**kubelet)))
+    return by_formula(
+        shipped()["m5.large"], NodeClass("default", family, Kubelet(**kubelet)), Sizing()
+    )
 
 
 def test_max_pods_changes_the_reservation_on_bottlerocket_only():
@@ -131,15 +136,15 @@ def test_kube_reserved_replaces_and_system_reserved_adds():
         system_reserved={"cpu": "50m"},
         eviction_hard={"nodefs.available": "20%"},
     )
-    assert (size.cpu_millis, size.memory_bytes, size.other) == (
-        1750,
-        6903 * MIB,
-        (("ephemeral-storage", 15 * GIB),),
-    )
+    assert (size.cpu_millis, size.memory_bytes) == (1750, 6903 * MIB)
+    assert size.amounts()["ephemeral-storage"] == 15 * GIB
 
 
 def test_a_reserved_interface_costs_its_addresses():
-    assert by_formula(shipped()["m5.large"], NodeClass("default"), reserved_interfaces=1).pods == 20
+    assert (
+        by_formula(shipped()["m5.large"], NodeClass("default"), Sizing(reserved_interfaces=1)).pods
+        == 20
+    )
 
 
 def test_a_type_that_runs_has_its_smallest_measured_size():

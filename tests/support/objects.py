@@ -64,15 +64,16 @@ def node(
         keys.NODE_POOL: pool,
         keys.CAPACITY_TYPE: pool and capacity_type,
     }
+    memory_mib = instance.memory_mib * 88 // 100
     capacity = {
         "cpu": str(instance.vcpus),
-        "memory": f"{instance.memory_mib * 96 // 100}Mi",
+        "memory": f"{memory_mib + 11 * instance.pod_slots() + 355}Mi",  # as the EKS AMI reserves
         "ephemeral-storage": "20Gi",
         "pods": str(instance.pod_slots()),
     }
     offered = capacity | {
         "cpu": f"{instance.vcpus * 1000 - 100}m",
-        "memory": f"{instance.memory_mib * 88 // 100}Mi",
+        "memory": f"{memory_mib}Mi",
         "ephemeral-storage": "17Gi",
     }
     metadata = {

@@ -148,13 +148,13 @@ def _class_doubts(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Itera
 
 def _architectures(pool: str, cluster: Cluster) -> set[str]:
     launcher = cluster.launchers.get(pool)
-    return {offering.instance.arch for offering in launcher.offerings()} if launcher else set()
+    return launcher.architectures() if launcher else set()
 
 
 def _max_pods(delta: PoolDelta, pool: NodePool, scenario: Scenario) -> Iterator[Note]:
     most = node_class_of(pool, scenario.report).kubelet.max_pods
     today = node_class_of(delta.live or pool, scenario.today.report).kubelet.max_pods
-    if not most or most <= (today or 0):
+    if not most or most <= (today or 0) or scenario.after.launchers[pool.name].knows_addresses:
         return
     types = {offering.instance for offering in scenario.after.launchers[pool.name].offerings()}
     if short := [instance for instance in types if (today or 1) <= instance.pod_slots() < most]:

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterable
 from copy import copy
 
-from bot.impact.pool_checks import budget_hours, capacity_type, disruption, instance_types
+from bot.impact.pool_checks import (
+    addresses,
+    budget_hours,
+    capacity_type,
+    disruption,
+    instance_types,
+)
 from bot.levers.group_types import listed_types
 from bot.model.review import Finding
 from bot.review.findings.churn import consolidation_churn
@@ -52,6 +58,7 @@ RULES: tuple[_Rule, ...] = (
     _on_node_pools(disruption.limit_nearly_reached),
     consolidation_churn,
     _mixed_shapes,
+    addresses.few_addresses,
     _on_node_pools(budget_hours.budget_gap),
     _on_node_pools(budget_hours.budget_schedule),
     _on_node_pools(capacity_type.interruption_handling_off),

@@ -144,9 +144,8 @@ def _no_ami(pool: NodePool, node_class: NodeClass, cluster: Cluster) -> Iterator
     booted = ami_architectures(pool, cluster.report)
     if booted is None:
         return
-    offerings = cluster.launchers[pool.name].offerings()
-    if offerings and not any(offering.instance.arch in booted for offering in offerings):
-        wanted = {offering.instance.arch for offering in offerings}
+    wanted = cluster.launchers[pool.name].architectures()
+    if wanted and wanted.isdisjoint(booted):
         ids = f" ({names((ami.id for ami in node_class.amis), 3)})" if node_class.amis else ""
         text = (
             f"{named} has an AMI only for {names(booted)}{ids}, and the pool allows only "
