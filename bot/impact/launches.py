@@ -14,7 +14,7 @@ from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.kubelet import BRANCH_INTERFACE
 from bot.scheduling.launcher import Offering
 from bot.scheduling.templates import Obstacle, is_well_known
-from bot.simulation.pool import Pool
+from bot.simulation.pool import KarpenterPool, Pool
 
 _OBSTACLES = {
     Obstacle.NOT_SOLD: "by nodeopt's list of offerings, none of its zones sells {}",
@@ -71,8 +71,13 @@ def _unknown_sale(pool: Pool, added: Iterable[InstanceType]) -> Iterator[Note]:
 
 
 def _few_addresses(before: Pool | None, after: Pool, pods: Sequence[Pod]) -> Iterator[Note]:
-    """Name the types that advertise more pods than they have addresses for, and did not before."""
+    """Name the types that advertise more pods than they have addresses for, if that is new.
+
+    It is new too when consolidation starts, which fills nodes to their last slot.
+    """
     known = {offering.instance for offering in before.allowed} if before else set()
+    if _packs(after) and not _packs(before):
+        known = set()
     short = {}
     for offering in after.allowed:
         instance = offering.instance
@@ -95,6 +100,10 @@ def _few_addresses(before: Pool | None, after: Pool, pods: Sequence[Pod]) -> Ite
         f"{shortage.addresses}. {shortage.cure}"
     )
     yield Note("stranded", "unsafe" if crowded else "warning", "few-addresses", text, types)
+
+
+def _packs(pool: Pool | None) -> bool:
+    return isinstance(pool, KarpenterPool) and pool.spec.evicts_to_consolidate
 
 
 class _Crowd:

@@ -10,6 +10,7 @@ from tests.support.new_nodes import CUSTOM_NETWORKING, PREFIXES, in_paris, vpc_c
 from tests.support.objects import (
     FAMILY,
     SIZE,
+    cluster_autoscaler,
     container,
     group_node,
     karpenter,
@@ -19,7 +20,7 @@ from tests.support.objects import (
     pod,
     replicas,
 )
-from tests.support.reviews import review
+from tests.support.reviews import bill, review, usage
 
 BUILD = "node.kubernetes.io/windows-build"
 PINNED = node_pool(requirements={SIZE: ["xlarge"]})
@@ -28,7 +29,12 @@ WIDENED = change(PINNED, node_pool(requirements={SIZE: ["xlarge", "large"]}))
 
 def listing(*types):
     before, after = (GroupDefinition(names, min_size=1) for names in (("m6i.xlarge",), types))
-    return Difference(groups=(GroupChange("workers", before, after, ("instance_types",)),))
+    replacing = {"instance_types": ("m6i.xlarge", ", ".join(types))}
+    return Difference(groups=(GroupChange("workers", before, after, replacing),))
+
+
+def is_doubted(found, subject):
+    return any(subject in doubt for doubt in found.unknown)
 
 
 def tiny_pods(number):
@@ -70,6 +76,24 @@ def test_a_review_finds_nodes_with_too_few_addresses(settings, is_found):
     assert ("few-addresses" in {finding.code for finding in pool.findings}) == is_found
 
 
+@pytest.mark.parametrize(("settings", "is_said"), [([CUSTOM_NETWORKING], True), ([], False)])
+def test_consolidation_would_fill_nodes_past_their_addresses(settings, is_said):
+    before = node_pool(policy="WhenEmpty")
+    found = plan(change(before, node_pool()), before, node_class(), node(), vpc_cni(*settings))
+    assert ("few-addresses" in codes(found)) == is_said
+
+
+def test_a_group_is_offered_the_sold_types_of_a_better_shape():
+    nodes = [in_paris(group_node, "m6a.xlarge", "a"), in_paris(group_node, "m6i.xlarge", "b")]
+    pods = replicas("web", "ab", cpu="3", memory="1Gi")
+    rates = {"m6a": "0.2", "m6i": "0.2", "c6a": "0.1", "c6i": "0.15"}
+    rows = [usage(f"{family}.xlarge", rate, region="eu-west-3") for family, rate in rates.items()]
+    [pool] = review(nodes, pods, cluster_autoscaler(), bill=bill({}, extra=rows)).pools
+    listed = {name for change in pool.recommendation.changes for name in change.after}
+    assert "c6i.xlarge" in listed
+    assert "c6a.xlarge" not in listed
+
+
 def test_one_unsold_type_fails_a_groups_list():
     cluster = [in_paris(group_node), pod()]
     found = plan(listing("c6i.2xlarge", "c6a.2xlarge"), cluster)
@@ -78,7 +102,7 @@ def test_one_unsold_type_fails_a_groups_list():
 
 
 def test_a_node_pool_is_told_of_unsold_types_when_it_gains_no_other():
-    cluster = [node_pool(), in_paris(node), pod()]
+    cluster = [node_pool(), node_class(["eu-west-3a"]), in_paris(node), pod()]
     assert "not-sold" in codes(plan(requiring({FAMILY: ["m6i", "c6a"]}), cluster))
     assert "not-sold" not in codes(plan(requiring({FAMILY: ["m6i", "c6a", "c6i"]}), cluster))
 
@@ -105,7 +129,7 @@ def gpu_pool(family="g5", **fields):
     [
         (gpu_pool(**ROLLS), 4, (True, "neutral")),
         (gpu_pool(**ROLLS), 1, (False, "neutral")),
-        (gpu_pool("m6i"), 4, (True, "action_required")),
+        (gpu_pool("m6i"), 4, (False, "action_required")),
     ],
 )
 def test_karpenter_cannot_replace_a_node_for_time_sliced_gpus(after, gpus, expected):
@@ -113,13 +137,14 @@ def test_karpenter_cannot_replace_a_node_for_time_sliced_gpus(after, gpus, expec
     user = pod(containers=[container(requests={"nvidia.com/gpu": str(gpus)})])
     found = plan(change(gpu_pool(), after), gpu_pool(), node_class(), sliced, user)
     assert ("uncounted-device" in codes(found), found.conclusion) == expected
+    assert is_doubted(found, "nvidia.com/gpu") == (found.conclusion == "action_required")
 
 
 @pytest.mark.parametrize(
     ("labels", "expected"),
     [
         ({"agent/ready": "true"}, (True, "neutral")),
-        ({"topology.k8s.aws/network-node-layer-1": "nn-1"}, (True, "action_required")),
+        ({"topology.k8s.aws/network-node-layer-1": "nn-1"}, (False, "action_required")),
         ({keys.ARCH: "amd64"}, (False, "neutral")),
     ],
 )
@@ -127,13 +152,14 @@ def test_a_selector_that_no_new_node_is_known_to_meet_is_named(labels, expected)
     cluster = [node_pool(), node_class(), node(labels=labels), pod(nodeSelector=labels)]
     found = plan(edit(**ROLLS), cluster)
     assert ("unknown-label" in codes(found), found.conclusion) == expected
+    assert is_doubted(found, *labels) == (found.conclusion == "action_required")
 
 
 @pytest.mark.parametrize(("name", "is_doubt"), [("m6a.xlarge", True), ("m6i.2xlarge", False)])
 def test_a_hardware_label_is_in_doubt_on_another_family(name, is_doubt):
     labels = {"feature.node.kubernetes.io/cpu-cpuid.AVX512F": "true"}
     found = plan(listing(name), group_node(labels=labels), pod(nodeSelector=labels))
-    assert ("unknown-label" in codes(found)) == is_doubt
+    assert is_doubted(found, *labels) == is_doubt
 
 
 @pytest.mark.parametrize(("alias", "conclusion"), [("2019@v2", "neutral"), ("2022@v1", "failure")])

@@ -113,8 +113,8 @@ def test_the_script_reads_karpenters_limits():
         # Without ids: two zones of eu-west-3 sell inf2.
         ("inf2.xlarge", [in_paris(group_node, zones="abc")], "not-in-every-zone"),
         ("inf2.xlarge", [in_paris(group_node, zones="ab")], None),
-        ("a1.large", [POOL, aliased("al2023")], "no-image"),
-        ("a1.large", [POOL, aliased("al2")], None),
+        ("a1.large", [POOL, aliased("al2023"), node("a", "a1.large", pool="old")], "no-image"),
+        ("a1.large", [POOL, aliased("al2"), node("a", "a1.large", pool="old")], None),
         ("m7g.large", [POOL, aliased("windows2022")], "no-image"),
         ("m7g.large", [POOL, with_amd64_ami()], "no-image"),
         ("m6i.large", [POOL, with_amd64_ami()], None),
@@ -127,7 +127,8 @@ def test_the_script_reads_karpenters_limits():
     ],
 )
 def test_what_rules_a_type_out(name, objects, obstacle):
-    assert template_of(*objects).obstacle(shipped()[name]) == obstacle
+    instance = catalogue_for(report(*objects).nodes)[name]
+    assert template_of(*objects).obstacle(instance) == obstacle
 
 
 def test_a_pool_launches_a_type_only_in_the_zones_that_sell_it():
@@ -138,8 +139,8 @@ def test_a_pool_launches_a_type_only_in_the_zones_that_sell_it():
     holds = [launcher.could_hold(pods, pods[0].requests, offering, site) for site in (0, 1)]
     assert holds == [True, False]
     assert offering in launcher.offerings()
-    assert launcher.ruled_out()[shipped()["a1.large"]] == "no-image"
-    assert Offering(shipped()["a1.large"], "on-demand") not in launcher.offerings()
+    assert set(launcher.ruled_out().values()) == {"not-sold"}
+    assert launcher.ruled_out().keys().isdisjoint(sold.instance for sold in launcher.offerings())
 
 
 def test_a_type_newer_than_the_offerings_is_unknown_unless_it_runs():
