@@ -88,7 +88,9 @@ def test_a_group_is_offered_the_sold_types_of_a_better_shape():
     pods = replicas("web", "ab", cpu="3", memory="1Gi")
     rates = {"m6a": "0.2", "m6i": "0.2", "c6a": "0.1", "c6i": "0.15"}
     rows = [usage(f"{family}.xlarge", rate, region="eu-west-3") for family, rate in rates.items()]
-    [pool] = review(nodes, pods, cluster_autoscaler(), bill=bill({}, extra=rows)).pools
+    system = group_node("c", group="system", zone="eu-west-3c", labels={keys.REGION: "eu-west-3"})
+    found = review(nodes, system, pods, cluster_autoscaler(), bill=bill({}, extra=rows))
+    [pool] = (pool for pool in found.pools if pool.name == "workers")
     listed = {name for change in pool.recommendation.changes for name in change.after}
     assert "c6i.xlarge" in listed
     assert "c6a.xlarge" not in listed
