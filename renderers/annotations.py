@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, values_of
 from bot.model.edits import Annotation, Edit
 from bot.model.encoding import decode_leniently
+from bot.model.labels import requirement_named
 from bot.model.patches import NODE_GROUP
 from bot.model.review import PoolKind
 from bot.model.text import listed
@@ -17,6 +18,7 @@ _LONGEST_TITLE = 255
 _MOST_VALUES = 20
 
 _WORD = re.compile(r"[\w.-]+")
+_LIMITS = {"NotIn": "not", "Gt": "above", "Gte": "at least", "Lt": "below", "Lte": "at most"}
 _POLICIES = {
     "WhenEmpty": "Karpenter removes only empty nodes.",
     "WhenEmptyOrUnderutilized": (
@@ -92,6 +94,10 @@ def _meaning(change: Change, kind: PoolKind) -> str:
         return _POLICIES.get(after, f"Karpenter consolidates by the policy {after}.") + was
     if change.field == CONSOLIDATE_AFTER:
         return f"Karpenter may consolidate a node once its pods have not changed for {after}.{was}"
+    entry = requirement_named(change.field)
+    if limit := _LIMITS.get(entry.operator):
+        values = _said(values_of(change.after), "or")
+        return f"Karpenter launches only nodes whose {bare(entry.key)} is {limit} {values}.{was}"
     if change.before and set(values_of(change.before)) < set(values_of(change.after)):
         return (
             f"Karpenter may also launch nodes whose {field} is {_said(_added(change), 'or')}. "

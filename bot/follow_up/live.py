@@ -22,6 +22,7 @@ from bot.model.changes import (
 from bot.model.duration import DAY, NEVER, parse_timer
 from bot.model.history import REVIEW_WINDOW
 from bot.model.karpenter import NodePoolSpec
+from bot.model.labels import requirement_named
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, group_capacity_type
 from bot.model.nodes import Node
 from bot.model.offers import FollowUp, Offer
@@ -104,6 +105,8 @@ def _value_in(spec: NodePoolSpec, change: Change) -> Value | None:
 
 def _moved(change: Change, value: Value | None) -> bool:
     if isinstance(value, tuple) and isinstance(change.before, tuple):
+        if requirement_named(change.field).operator == "NotIn":
+            return set(value) != set(change.before)
         return bool(set(value) - set(change.before))
     if change.field == CONSOLIDATE_AFTER:
         return _timer(value) < _timer(change.before)

@@ -13,6 +13,7 @@ from bot.github.marks import EditId, described
 from bot.model.board import Status, Tick
 from bot.model.changes import Change, values_of
 from bot.model.edits import Proposal
+from bot.model.labels import requirement_named
 from bot.model.ledger import Described, PullState
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Record
@@ -262,6 +263,7 @@ def _adds_types(change: Change) -> bool:
     before, after = change.before, change.after
     return (
         "/instance-" in change.field
+        and requirement_named(change.field).operator == "In"
         and isinstance(before, tuple)
         and isinstance(after, tuple)
         and set(before) < set(after)

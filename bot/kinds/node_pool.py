@@ -43,7 +43,7 @@ def _values(pool: NodePool) -> Values:
     values: Values = {}
     for name, value in asdict(pool.spec).items():
         if name == "requirements":
-            values |= {(name, key): entries for key, entries in _by_key(value).items()}
+            values |= {(name, key): entries for key, entries in _by_name(value).items()}
         elif name in _MAPS:
             values |= {(name, key): entry for key, entry in value.items()}
         elif name in _TAINTS:
@@ -74,16 +74,14 @@ def _meaning(path: Path, value: Any) -> object:
 
 
 def _as_change(patch: Patch) -> Change:
-    """Return a patch to a disruption setting, or to a requirement's `In` values, as a change."""
+    """Return a patch to a disruption setting, or to a requirement's values, as a change."""
     before: Any = patch.before
     after: Any = patch.after
     if not patch.path:
         return Change("metadata.name", before and before.name, after.name if after else ())
     if patch.path[0] != "requirements":
         return Change(spelt(patch.path[0]), before, after)
-    old = next((entry.values for entry in before or () if entry.operator == "In"), None)
-    new = next(entry for entry in after if entry.operator == "In")
-    return Change(new.key, old, new.values)
+    return Change(after[0].name, before[0].values if before else None, after[0].values)
 
 
 KIND = Kind(NODE_POOL, _live, _put, _values, _with_values, _as_change, _meaning)
@@ -122,6 +120,13 @@ def _by_key(requirements: Selector) -> dict[str, Selector]:
     entries: dict[str, Selector] = defaultdict(tuple)
     for entry in requirements:
         entries[keys.ALIASES.get(entry.key, entry.key)] += (entry,)
+    return dict(entries)
+
+
+def _by_name(requirements: Selector) -> dict[str, Selector]:
+    entries: dict[str, Selector] = defaultdict(tuple)
+    for entry in requirements:
+        entries[_in_order(entry).name] += (entry,)
     return dict(entries)
 
 

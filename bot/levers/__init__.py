@@ -1,11 +1,12 @@
 """The ways to save money. A new one is a module here, and a line in `LEVERS`."""
 
-from bot.levers import consolidation, families, scale_down, sizes, spot, spot_to_spot
+from bot.levers import consolidation, families, larger_nodes, scale_down, sizes, spot, spot_to_spot
 from bot.levers.lever import Lever
 
 # Each builds on those before it.
 LEVERS: tuple[Lever, ...] = (
     sizes.LEVER,
+    larger_nodes.LEVER,
     families.LEVER,
     consolidation.LEVER,
     spot_to_spot.LEVER,

@@ -3,8 +3,10 @@
 The Cluster Autoscaler plans with the first type alone, so a list always has one shape.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 
 from msgspec.structs import replace
 
@@ -19,6 +21,10 @@ from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.simulation.group_sizing import holds_the_largest, needed, scales
 from bot.simulation.pool import NodeGroup
+from bot.simulation.shape import Load
+
+# Of the cost at the peak. A group that shrinks may win that back at quiet hours.
+_DEAREST_AT_PEAK = Decimal("1.1")
 
 
 def listed_types(group: NodeGroup) -> list[InstanceType]:
@@ -28,7 +34,7 @@ def listed_types(group: NodeGroup) -> list[InstanceType]:
 
 
 def offerings_of(
-    group: NodeGroup, families: Collection[str], purchase: CapacityType
+    group: NodeGroup, families: Collection[str], purchase: CapacityType, larger: bool = False
 ) -> list[Offering]:
     """Return what the group may buy of those families, cheapest first."""
     listed = listed_types(group)
@@ -37,21 +43,37 @@ def offerings_of(
         for instance in group.cluster.catalogue.values()
         if instance.family in families
         and (instance in listed or not group.settings.excludes(instance.family))
-        and may_buy(group, instance)
+        and may_buy(group, instance, larger or instance in listed)
     )
     return group.comparable(Offering(instance, purchase) for instance in instances)
 
 
 def shapes_of(
-    group: NodeGroup, families: Collection[str], purchase: CapacityType | None = None
+    group: NodeGroup,
+    families: Collection[str],
+    purchase: CapacityType | None = None,
+    larger: bool = False,
 ) -> list[list[Offering]]:
     """Group the types that hold the week's largest pod by their shape, cheapest first."""
     shapes: dict[tuple[int, int, str], list[Offering]] = defaultdict(list)
-    for offering in offerings_of(group, families, purchase or group.hosts[0].node.capacity_type):
+    for offering in offerings_of(
+        group, families, purchase or group.hosts[0].node.capacity_type, larger
+    ):
         if holds_the_largest(group, offering):
             instance = offering.instance
             shapes[instance.vcpus, instance.memory_mib, instance.arch].append(offering)
     return list(shapes.values())
+
+
+def may_save(group: NodeGroup, alike: Sequence[Offering], load: Load) -> bool:
+    """Tell whether a list would cost less than today's nodes, if its nodes were packed full."""
+    bought = alike[-1] if alike[0].capacity_type == "spot" else alike[0]  # as it is priced
+    nodes = load.nodes_of(bought.instance)
+    if nodes == math.inf:
+        return False
+    least = group.spend_on([bought]) * max(math.ceil(nodes), group.min_size)
+    shrinks = group.min_size < len(group.hosts)
+    return least < group.spend_today() * (_DEAREST_AT_PEAK if shrinks else 1)
 
 
 def listings(group: NodeGroup, shapes: Sequence[Sequence[Offering]]) -> Alternatives:

@@ -22,6 +22,7 @@ _SETTINGS = (
     "excluded-families",
     "headroom",
     "ignored",
+    "larger-nodes",
     "not-opted-in",
     "small-saving",
     "spot-share",
@@ -49,7 +50,11 @@ def status_of(notes: Sequence[Note]) -> OpportunityStatus:
 
 def unrestricted(settings: Settings) -> Settings:
     return replace(
-        settings, allowed_changes=CHANGE_KINDS, exclude_families=(), opt_in_namespaces=("*",)
+        settings,
+        allowed_changes=CHANGE_KINDS,
+        exclude_families=(),
+        allow_larger_nodes=True,
+        opt_in_namespaces=("*",),
     )
 
 
@@ -122,6 +127,9 @@ def _settings_against(picks: Picks, settings: Settings, free: Search) -> Iterato
     if is_in_the_way(exclude_families=settings.exclude_families):
         text = "`exclude_families` keeps out the types that it needs."
         yield Note("cost", "notice", "excluded-families", text)
+    if is_in_the_way(allow_larger_nodes=settings.allow_larger_nodes):
+        text = "Set `allow_larger_nodes: true`. A larger node takes more pods with it when it goes."
+        yield Note("cost", "notice", "larger-nodes", text, ("allow_larger_nodes",))
     if is_in_the_way(opt_in_namespaces=settings.opt_in_namespaces):
         subjects = (draft.subject for pick in picks for draft in pick.drafts)
         namespaces = {subject.namespace for subject in subjects if subject}

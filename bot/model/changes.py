@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from bot.model.duration import parse_timer
 from bot.model.karpenter import NodePoolSpec
-from bot.model.labels import Requirement
+from bot.model.labels import requirement_named
 from bot.model.record import Record
 
 POLICY = "consolidationPolicy"
@@ -23,7 +23,7 @@ Value = str | tuple[str, ...]
 class Change(Record):
     """One field's old and new value. An empty `after` removes the field.
 
-    A NodePool's field is a disruption setting, or a requirement's key with its `In` values in
+    A NodePool's field is a disruption setting, or a requirement's name with its values in
     order. A node group's is an argument. Any other object's is a path in its manifest.
     """
 
@@ -49,7 +49,7 @@ def values_of(value: Value | None) -> tuple[str, ...]:
 
 def change_to(spec: NodePoolSpec, field: str, value: Value) -> Change:
     settings = {POLICY: spec.consolidation_policy, CONSOLIDATE_AFTER: spec.consolidate_after}
-    lists = (entry.values for entry in spec.requirements if _lists_values(entry, field))
+    lists = (entry.values for entry in spec.requirements if entry.name == field)
     return Change(field, settings.get(field) or next(lists, None), value)
 
 
@@ -85,16 +85,12 @@ def policy_in_v1(policy: str) -> str:
     return "WhenEmptyOrUnderutilized" if policy == "WhenUnderutilized" else policy
 
 
-def _lists_values(entry: Requirement, key: str) -> bool:
-    return entry.key == key and entry.operator == "In"
-
-
-def _with_values(spec: NodePoolSpec, key: str, values: tuple[str, ...]) -> NodePoolSpec:
-    """Give the values to every `In` entry of the key, since such entries intersect."""
-    if not any(_lists_values(entry, key) for entry in spec.requirements):
-        return replace(spec, requirements=(*spec.requirements, Requirement(key, "In", values)))
+def _with_values(spec: NodePoolSpec, name: str, values: tuple[str, ...]) -> NodePoolSpec:
+    """Give the values to every entry of that name, since such entries intersect."""
+    if not any(entry.name == name for entry in spec.requirements):
+        return replace(spec, requirements=(*spec.requirements, requirement_named(name, values)))
     requirements = tuple(
-        replace(entry, values=values) if _lists_values(entry, key) else entry
+        replace(entry, values=values) if entry.name == name else entry
         for entry in spec.requirements
     )
     return replace(spec, requirements=requirements)

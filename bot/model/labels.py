@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 from bot.model import keys
 from bot.model.record import Stored
@@ -20,6 +20,10 @@ class Requirement(Stored):
     operator: Operator
     values: tuple[str, ...] = ()
     min_values: int | None = None
+
+    @property
+    def name(self) -> str:
+        return requirement_name(self.key, self.operator)
 
     def allows(self, value: str | None) -> bool:
         """Whether the label may have this value; None is a missing label."""
@@ -42,6 +46,19 @@ class Requirement(Stored):
         if self.operator == "In" and len(self.values) == 1:
             return f"{self.key}={self.values[0]}"
         return f"{self.key} {self.operator} {', '.join(self.values)}".rstrip()
+
+
+def requirement_name(key: str, operator: str) -> str:
+    """Return what an edit calls a requirement: the key of an `In` list, or else `KEY:OPERATOR`."""
+    return key if operator == "In" else f"{key}:{operator}"
+
+
+def requirement_named(name: str, values: tuple[str, ...] = ()) -> Requirement:
+    key, _, written = name.rpartition(":")
+    for known in get_args(Operator):
+        if key and known == written != "In":
+            return Requirement(key, known, values)
+    return Requirement(name, "In", values)
 
 
 # Requirements that must all hold. An empty selector matches everything.

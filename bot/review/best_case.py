@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from decimal import Decimal
 
+from bot.levers.families import new_families
 from bot.levers.group_types import listed_types, offerings_of
-from bot.levers.instance_types import candidates, new_families
+from bot.levers.instance_types import candidates
 from bot.model import keys
 from bot.pricing.prices import cents
 from bot.scheduling.launcher import Offering
@@ -18,7 +19,8 @@ def packing_for(pool: Pool, levers: Collection[str]) -> Packing:
     """Pack the pods afresh, bought as today's nodes are. New families count once proposed."""
     if isinstance(pool, KarpenterPool):
         families = new_families(pool) if "families" in levers else ()
-        return best_fit(pool, candidates(pool, families, pool.settings.allows("sizes")))
+        more_sizes, larger = pool.settings.allows("sizes"), pool.settings.allow_larger_nodes
+        return best_fit(pool, candidates(pool, families, more_sizes, larger))
     assert isinstance(pool, NodeGroup)
     return _group_packing(pool)
 
@@ -36,9 +38,10 @@ def _group_packing(group: NodeGroup) -> Packing:
     listed = [*listed_types(group), *group.instances]
     families = {instance.family for instance in listed} | new_families(group)
     sizes, may_resize = {instance.size for instance in listed}, group.settings.allows("sizes")
+    purchase, larger = group.hosts[0].node.capacity_type, group.settings.allow_larger_nodes
     offerings = [
         offering
-        for offering in offerings_of(group, families, group.hosts[0].node.capacity_type)
+        for offering in offerings_of(group, families, purchase, larger)
         if may_resize or offering.instance.size in sizes
     ]
     today = [placement_of(group, host) for host in group.hosts]

@@ -1,14 +1,45 @@
 """How a pool's pods fill its nodes, and the instance category that would suit them."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from bot.model.quantity import GIB
 from bot.model.resources import Resources
 from bot.scheduling.catalogue import InstanceType
+from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 from bot.simulation.pool import KarpenterPool, Pool
 
 GIB_PER_VCPU_OF = {"m": 4, "c": 2, "r": 8}  # a tie goes to the first
+
+
+class Load(NamedTuple):
+    """What a pool's nodes must hold. It compares types in fractions of a node, with no forecast."""
+
+    pool: Pool
+    pods: Resources
+    daemons: Resources  # on each node
+
+    @classmethod
+    def on(cls, pool: Pool) -> Self:
+        each_node = (Resources.total(pod.requests for pod in host.daemons()) for host in pool.hosts)
+        daemons = min(each_node, key=lambda requests: requests.cpu_millis, default=Resources())
+        return cls(pool, Resources.total(pod.requests for pod in pool.pods), daemons)
+
+    def nodes_of(self, instance: InstanceType) -> float:
+        room = self.pool.launcher.allocatable(instance) - self.daemons
+        if min(room.cpu_millis, room.memory_bytes, room.pods) <= 0:
+            return math.inf
+        return max(
+            self.pods.cpu_millis / room.cpu_millis,
+            self.pods.memory_bytes / room.memory_bytes,
+            self.pods.pods / room.pods,
+        )
+
+    def cost_on(self, offering: Offering) -> float:
+        """Return a month of those nodes, with their disks and fees."""
+        return self.nodes_of(offering.instance) * float(self.pool.spend_on([offering]))
 
 
 def better_category(pool: Pool) -> str | None:

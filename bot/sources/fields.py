@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from bot.model.changes import by_value
+from bot.model.labels import requirement_name, requirement_named
 from bot.model.patches import Path
 from bot.model.quantity import parse_quantity
 from bot.model.requests import NAMING_KEYS, FieldChange
@@ -95,8 +96,8 @@ def position_of(step: str, entries: list[Any], holder: str) -> int | None:
 def _name_of(entry: object, holder: str) -> object:
     if isinstance(entry, str):
         return entry.partition("=")[0]
-    if holder == "requirements" and dig(entry, "operator") != "In":
-        return None
+    if holder == "requirements":
+        return requirement_name(dig(entry, "key"), dig(entry, "operator"))
     return dig(entry, NAMING_KEYS.get(holder, "name")) or dig(entry, "resource", "name")
 
 
@@ -106,7 +107,8 @@ def _new_item(holder: str, path: Path, value: Any) -> Any:
         return f"{name}={value}"
     named = {NAMING_KEYS.get(holder, "name"): name}
     if holder == "requirements":
-        named["operator"] = "In"
+        entry = requirement_named(name)
+        named = {"key": entry.key, "operator": entry.operator}
     return _with(named, path[1:], value, "") if path[1:] else named | value
 
 

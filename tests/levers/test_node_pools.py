@@ -7,12 +7,10 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from bot.levers.instance_types import changes_to_allow
 from bot.model import keys
 from bot.model.bill import InstanceSpend, PoolSpend
 from bot.model.changes import apply_changes
 from bot.model.labels import matches
-from bot.scheduling.catalogue import shipped
 from tests.levers.clusters import APPS, BIG, CATEGORY, GENERATION, PIN, QUEUE
 from tests.review.shop_review import review_of_shop, shop_review
 from tests.support.objects import (
@@ -252,12 +250,9 @@ def test_the_better_shape_joins_the_pools_own_family():
     }
 
 
-def test_a_new_category_brings_in_one_family_only():
+def test_the_better_shape_joins_the_pools_own_category():
     lists = ARM | {FAMILY: None, CATEGORY: ["m"], GENERATION: ["7"]}
-    assert changes_of(hungry(node_pool(requirements=lists))) == {
-        CATEGORY: ("m", "c"),
-        FAMILY: ("c7g", "m7g", "m7gd"),
-    }
+    assert changes_of(hungry(node_pool(requirements=lists))) == {CATEGORY: ("m", "c")}
 
 
 def test_ci_jobs_keep_a_when_empty_pool_off_consolidation_and_spot():
@@ -390,11 +385,3 @@ def test_a_size_that_would_let_arm64_in_comes_with_a_list_of_families():
     lists = {keys.ARCH: None, FAMILY: None, CATEGORY: ["m"], GENERATION: ["6"], SIZE: ["24xlarge"]}
     added = let_in([node_pool(requirements=lists), node("a", "m6i.24xlarge"), APPS[0]])
     assert {instance.arch for instance in added} == {"amd64"}  # m6g stops at 16xlarge
-
-
-def test_a_family_that_would_let_larger_types_in_waits_for_the_setting():
-    lists = {FAMILY: ["m6i"], "karpenter.k8s.aws/instance-memory": ["16384", "32768"]}
-    cluster = [node_pool(requirements=lists), node("a"), pod(cpu="3500m", memory="3Gi")]
-    pool = pool_of(cluster)
-    assert not changes_to_allow(pool, [shipped()["c6i.xlarge"]])  # c6i.4xlarge has 32 GiB
-    assert changes_to_allow(pool_of(cluster, allow_larger_nodes=True), [shipped()["c6i.xlarge"]])

@@ -31,7 +31,7 @@ THREE = [node(name, "m6i.4xlarge", zone=zone) for name, zone in zip("abc", ZONES
 
 def fit(*objects, **options):
     pool = pool_of(*objects, **options)
-    return fit_of(pool, best_fit(pool, candidates(pool)))
+    return fit_of(pool, best_fit(pool, candidates(pool, larger=pool.settings.allow_larger_nodes)))
 
 
 def test_the_set_is_one_type_and_one_other_node_for_the_remainder():

@@ -11,6 +11,7 @@ from bot.model import keys
 from bot.model.changes import CONSOLIDATE_AFTER
 from bot.model.duration import NEVER, in_words, parse_timer
 from bot.model.karpenter import NodePool
+from bot.model.labels import requirement_named
 from bot.model.notes import Level, Note, Topic, about
 from bot.model.review import Finding
 from bot.model.text import code, count, names
@@ -113,7 +114,7 @@ def _bundled(before: KarpenterPool, after: KarpenterPool) -> Iterator[Note]:
     """Name the changes that come with Spot or another architecture, and that it does not need."""
     route = Route(before, after, before.pods)
     paths = [patch.path for patch in KIND.compare(before.name, before.node_pool, after.node_pool)]
-    requirements = {path[1] for path in paths if path[0] == "requirements"}
+    requirements = {requirement_named(path[1]).key for path in paths if path[0] == "requirements"}
     others = {spelt(path[0]) for path in paths if path[0] != "requirements"}
     if route.adds_spot:
         if not _needs_more_types_for_spot(before, after):

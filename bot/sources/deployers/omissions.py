@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from bot.model.gitops import FluxKustomization, FluxRelease
+from bot.model.labels import requirement_named
 from bot.model.patches import Target
 from bot.model.requests import NAMING_KEYS, FieldChange
 from bot.model.text import code
@@ -80,6 +81,7 @@ def _names(text: str, change: FieldChange) -> bool:
     """Tell whether a patch or a path may be about the field. It is judged by its words alone."""
     steps = pairwise(("", *change.path))
     keys = [step for holder, step in steps if holder not in NAMING_KEYS or holder == "requirements"]
+    keys = [requirement_named(key).key for key in keys]
     for side, other in _OTHER_SIDE.items():
         if side in keys and side not in text and other in text:
             return False

@@ -18,6 +18,7 @@ from bot.model.changes import (
 )
 from bot.model.duration import parse_timer
 from bot.model.karpenter import NodePool, NodePoolSpec
+from bot.model.labels import requirement_name
 from bot.model.patches import NODE_POOL, Path, Target
 from bot.model.report import ClusterReport
 from bot.model.requests import FieldChange
@@ -58,7 +59,7 @@ def subjects_in(report: ClusterReport) -> Iterator[Subject]:
 
 
 def field_change(change: Change) -> FieldChange:
-    """Spell a change to a disruption setting, or to a requirement's `In` values."""
+    """Spell a change to a disruption setting, or to a requirement's values."""
     if isinstance(change.after, str):
         return FieldChange((*DISRUPTION, change.field), change.after)
     return FieldChange((*REQUIREMENTS, change.field, "values"), list(change.after))
@@ -172,7 +173,8 @@ def _facts(spec: NodePoolSpec) -> Facts:
 def _by_key(entries: Iterable[tuple[Any, Any, list[Any]]]) -> Facts:
     facts: Facts = {}
     for key, operator, values in entries:
-        facts.setdefault((*REQUIREMENTS, str(key)), []).append((operator, values))
+        name = requirement_name(str(key), operator)
+        facts.setdefault((*REQUIREMENTS, name), []).append((operator, values))
     return facts
 
 
@@ -200,11 +202,12 @@ def _in_its_version(found: Object, changes: Changes) -> list[FieldChange]:
 
 
 def _for_each_entry(found: Object, change: FieldChange) -> list[FieldChange]:
-    """Give the values to every `In` entry of the key, since such entries intersect."""
+    """Give the values to every entry of that name, since such entries intersect."""
     if change.path[:-2] != REQUIREMENTS:
         return [change]
-    entries = enumerate(items(value_of(found, REQUIREMENTS)))
-    own = [n for n, x in entries if (dig(x, "key"), dig(x, "operator")) == (change.path[-2], "In")]
+    entries = items(value_of(found, REQUIREMENTS))
+    names = (requirement_name(dig(entry, "key"), dig(entry, "operator")) for entry in entries)
+    own = [n for n, name in enumerate(names) if name == change.path[-2]]
     others = (FieldChange((*REQUIREMENTS, str(n), change.path[-1]), change.value) for n in own[1:])
     return [change, *others]
 

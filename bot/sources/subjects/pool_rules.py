@@ -23,6 +23,7 @@ from bot.model.changes import (
 )
 from bot.model.duration import parse_timer
 from bot.model.karpenter import NodePoolSpec
+from bot.model.labels import requirement_named
 from bot.model.node_groups import CAPACITY_TYPE
 from bot.model.report import Autoscaler
 from bot.model.text import code
@@ -44,7 +45,7 @@ def faults_in(
     for change in changes:
         yield from faults_in_setting(change.field, change.after)
         if isinstance(change.after, tuple):
-            yield from _faults_for_pool(change, change.after, spec)
+            yield from _faults_for_pool(change, spec)
         elif release_of(karpenter).version < (since := LATER_POLICIES.get(change.after, (0, 0))):
             yield f"the {change.after} policy needs Karpenter {dotted(since)} or later"
 
@@ -59,7 +60,7 @@ def faults_in_setting(field: str, value: Value) -> Iterator[str]:
         yield f"{code(field)} takes {', '.join(_CHOICES[field])}"
     if field == CONSOLIDATE_AFTER and not (_passes(TIMER, *values) and _is_in_range(values)):
         yield f"{code(field)} takes {TIMER_FORM}"
-    if not _passes(_KEY, field):
+    if not _passes(_KEY, requirement_named(field).key):
         yield f"{code(field)} is not a key that a NodePool's requirements may have"
     if not values or not all(values) or not _passes(LABEL_VALUE, *values):
         yield f"a value is {VALUE_FORM}"
@@ -77,8 +78,8 @@ def _is_in_range(timers: Sequence[str]) -> bool:
     return True
 
 
-def _faults_for_pool(change: Change, values: tuple[str, ...], spec: NodePoolSpec) -> Iterator[str]:
-    key = change.field
+def _faults_for_pool(change: Change, spec: NodePoolSpec) -> Iterator[str]:
+    key = requirement_named(change.field).key
     domain = key.rpartition("/")[0]
     if not any(entry.key == key for entry in spec.requirements):
         if not domain:  # far more likely a misspelt setting than a new label
@@ -86,7 +87,10 @@ def _faults_for_pool(change: Change, values: tuple[str, ...], spec: NodePoolSpec
         if domain in (keys.KARPENTER_DOMAIN, keys.AUTO_MODE_DOMAIN) and domain != spec.label_domain:
             yield f"this pool's instance labels are under {code(spec.label_domain)}"
     entries = [entry for entry in apply_changes(spec, [change]).requirements if entry.key == key]
-    allowed = [value for value in values if all(entry.allows(value) for entry in entries)]
+    lists = [entry.values for entry in entries if entry.operator == "In"]
+    if not lists:
+        return
+    allowed = [value for value in lists[0] if all(entry.allows(value) for entry in entries)]
     least = max(entry.min_values or 1 for entry in entries)
     if len(allowed) < least:
         yield f"the pool allows {len(allowed)} of these values for {code(key)}, and needs {least}"
