@@ -127,3 +127,19 @@ def test_an_anchor_that_another_field_reads_is_refused(edit):
 )
 def test_a_manifest_that_cannot_be_read_is_refused(edit, content):
     assert "`prod/pool.yaml:" in refused(edit(content, live=POOL), "unreadable-source")
+
+
+def test_a_bound_is_edited_or_added_by_its_key_and_operator(edit):
+    cpu = "karpenter.k8s.aws/instance-cpu"
+
+    def with_bounds(**bounds):
+        entries = (
+            f'        - key: {cpu}\n          operator: {operator}\n          values: ["{value}"]\n'
+            for operator, value in bounds.items()
+        )
+        return POOL.replace(DISRUPTION, "".join(entries) + DISRUPTION)
+
+    assert text_of(edit(with_bounds(Lt=33, Gt=7), {f"{cpu}:Gt": ("1",)})) == with_bounds(
+        Lt=33, Gt=1
+    )
+    assert text_of(edit(with_bounds(Gt=7), {f"{cpu}:Lt": ("65",)})) == with_bounds(Gt=7, Lt=65)
