@@ -43,50 +43,46 @@ def new_families(pool: Pool) -> set[str]:
     families = {instance.family for instance in new}
     if isinstance(pool, NodeGroup) and pool.hosts[0].node.capacity_type == "spot":
         # It keeps as many types in the new shape: c5 and c5a, for m5 and m5a.
-        lines = {f"{own.generation}{own.traits}" for own in listed_types(pool)}
-        families |= {f"{instance.category}{line}" for instance in new for line in lines}
+        lines = set(map(_line, listed_types(pool)))
+        families |= {instance.category + line for instance in new for line in lines}
     return families
 
 
-def _cheaper(pool: Pool) -> list[InstanceType]:
+def _cheaper(pool: Pool) -> set[InstanceType]:
     """Return the types of one family for each category that runs, and of one better shape."""
-    if not (pool.settings.allows("families") and pool.instances):
-        return []
+    if not (pool.settings.allows("families") and pool.hosts and pool.sized):
+        return set()
     own, others = _on_offer(pool)
-    if not others:
-        return []
     chosen: list[Offering] = []
-    running = {
-        (node.instance.category, node.capacity_type) for node in map(pool.offering_of, pool.hosts)
-    }
-    for kind in sorted(running):
-        today = min((_per_vcpu(pool, x) for x in own if _kind(x) == kind), default=0)
-        most = today * _WORTH_A_FAMILY.get(kind[1], 0)
-        chosen += _best_family(
-            pool, (x for x in others if _kind(x) == kind and _per_vcpu(pool, x) < most)
-        )
-    categories, purchases = ({kind[part] for kind in running} for part in (0, 1))
-    reshaped = [
-        x for x in others if x.instance.category not in categories and x.capacity_type in purchases
-    ]
-    chosen += _better_shape(
-        pool, [x for x in own + chosen if x.capacity_type in purchases], reshaped
-    )
+    for kind in sorted({_kind(pool.offering_of(host)) for host in pool.hosts}):
+        chosen += _same_shape(pool, _of_kind(own, kind), _of_kind(others, kind))
+    chosen += _better_shape(pool, own + chosen, others)
     families = {offering.instance.family for offering in chosen}
-    return list(dict.fromkeys(x.instance for x in others if x.instance.family in families))
+    return {other.instance for other in others if other.instance.family in families}
+
+
+def _same_shape(pool: Pool, own: Sequence[Offering], others: Sequence[Offering]) -> list[Offering]:
+    """Return the family whose vCPUs cost clearly less, if one does. All are of one `_kind`."""
+    if not (own and others):
+        return []
+    today = min(_per_vcpu(pool, offering) for offering in own)
+    most = today * _WORTH_A_FAMILY[own[0].capacity_type]
+    return _best_family(pool, (other for other in others if _per_vcpu(pool, other) < most))
 
 
 def _better_shape(
     pool: Pool, own: Sequence[Offering], others: Sequence[Offering]
 ) -> list[Offering]:
     """Return the family of another category that holds the pods for clearly less, if one does."""
+    categories = {instance.category for instance in pool.instances}
+    others = [other for other in others if other.instance.category not in categories]
     if not (own and others) or gib_per_vcpu(pool) is None:
         return []
     load = Load.on(pool)
     cheapest = min(others, key=load.cost_on)
     if load.cost_on(cheapest) >= min(map(load.cost_on, own)) * _WORTH_A_SHAPE:
         return []
-    return _best_family(pool, (x for x in others if _kind(x) == _kind(cheapest)))
+    return _best_family(pool, _of_kind(others, _kind(cheapest)))
 
 
 def _best_family(pool: Pool, offerings: Iterable[Offering]) -> list[Offering]:
@@ -110,6 +106,7 @@ def _best_family(pool: Pool, offerings: Iterable[Offering]) -> list[Offering]:
 
 def _on_offer(pool: Pool) -> tuple[list[Offering], list[Offering]]:
     """Return what the pool may buy today, and what could stand in for it at the same sizes."""
+    purchases = {host.node.capacity_type for host in pool.hosts} & _WORTH_A_FAMILY.keys()
     if isinstance(pool, KarpenterPool):
         allowed = {offering.instance for offering in pool.allowed}
         found = within_reach(pool, set(_stand_ins(pool, allowed)), more_sizes=False)
@@ -117,24 +114,23 @@ def _on_offer(pool: Pool) -> tuple[list[Offering], list[Offering]]:
         assert isinstance(pool, NodeGroup)
         allowed = set(listed_types(pool))
         families = {*_stand_ins(pool, allowed), *(own.family for own in allowed)}
-        purchase, sizes = pool.hosts[0].node.capacity_type, {own.vcpus for own in allowed}
-        found = [
-            x
-            for x in offerings_of(pool, families, purchase, larger=True)
-            if x.instance.vcpus in sizes
-        ]
-    # An estimate by the core tells what another shape costs, but not another processor.
-    lines = {(own.generation, own.traits) for own in pool.instances}
-    others = [
-        offering
-        for offering in found
-        if offering.instance not in allowed
-        and (
-            pool.has_billed_family(offering)
-            or (offering.instance.generation, offering.instance.traits) in lines
-        )
-    ]
-    return [offering for offering in found if offering.instance in allowed], others
+        sizes = {own.vcpus for own in allowed}
+        found = offerings_of(pool, families, pool.hosts[0].node.capacity_type, larger=True)
+        found = [offering for offering in found if offering.instance.vcpus in sizes]
+    oldest = min(map(generation_of, pool.instances))
+    lines = set(map(_line, pool.instances))
+    own, others = [], []
+    for offering in found:
+        instance = offering.instance
+        if offering.capacity_type not in purchases:
+            continue
+        if instance in allowed:
+            if generation_of(instance) >= oldest:  # an m1's vCPU is cheap, and no measure
+                own.append(offering)
+        # An estimate by the core tells what another shape costs, but not another processor.
+        elif pool.has_billed_family(offering) or _line(instance) in lines:
+            others.append(offering)
+    return own, others
 
 
 def _stand_ins(pool: Pool, allowed: set[InstanceType]) -> Iterator[str]:
@@ -188,6 +184,15 @@ def _has_as_much(new: InstanceType, peers: Sequence[InstanceType]) -> bool:
 
 def _kind(offering: Offering) -> tuple[str, str]:
     return offering.instance.category, offering.capacity_type
+
+
+def _of_kind(offerings: Iterable[Offering], kind: tuple[str, str]) -> list[Offering]:
+    return [offering for offering in offerings if _kind(offering) == kind]
+
+
+def _line(instance: InstanceType) -> str:
+    """Return what follows the category: `6a` of m6a."""
+    return instance.generation + instance.traits
 
 
 def _per_vcpu(pool: Pool, offering: Offering) -> Decimal:

@@ -69,7 +69,7 @@ def may_save(group: NodeGroup, alike: Sequence[Offering], load: Load) -> bool:
     """Tell whether a list would cost less than today's nodes, if its nodes were packed full."""
     bought = alike[-1] if alike[0].capacity_type == "spot" else alike[0]  # as it is priced
     nodes = load.nodes_of(bought.instance)
-    if nodes == math.inf:
+    if nodes == math.inf or not group.sized:
         return False
     least = group.spend_on([bought]) * max(math.ceil(nodes), group.min_size)
     shrinks = group.min_size < len(group.hosts)

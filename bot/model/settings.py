@@ -80,7 +80,8 @@ class Settings(Section):
     ] = False
     # One big node carries one set of DaemonSets, and takes more pods with it when it goes.
     allow_larger_nodes: Annotated[
-        bool, Meta(description="Let the fit use more vCPUs than today's largest node has.")
+        bool,
+        Meta(description="Let edits and the fit use more vCPUs than today's largest node has."),
     ] = False
     max_spot_percent: Annotated[
         int,

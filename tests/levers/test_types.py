@@ -15,6 +15,7 @@ from tests.support.reviews import bill, changes_of, opportunities_in, pool_of, r
 
 LISTED = {"bill": None, "prices": built_in_prices()}
 FEE = {"node_fee_hourly": 0.05}
+SAFE = {"create_before_destroy": True, "generated_name": True}
 PREFIX = "karpenter.k8s.aws/instance-"
 
 
@@ -34,7 +35,7 @@ def cluster(written, running, gib_per_vcpu=4, nodes=2, vcpus=1):
 
 
 def boldest(lever, objects, **options):
-    """Return the lever's first edit, written as `cluster` takes it, having checked that it widens."""
+    """Return the lever's first edit in short, having checked that it only widens."""
     pool = pool_of(objects, **LISTED | options)
     patches = next(filter(None, lever.for_node_pool(pool)), ())
     changes = [as_change(patch, patch.target) for patch in patches]
@@ -176,7 +177,7 @@ def zonal_groups(kind, each_zone=1, **requests):
 
 
 def test_zonal_groups_move_to_a_cheaper_family_together_and_keep_their_max_size():
-    written = GroupDefinition(instance_types=("m5.2xlarge",), max_size=5)
+    written = GroupDefinition(instance_types=("m5.2xlarge",), max_size=5, desired_size=1, **SAFE)
     definitions = {f"w-{zone[-1]}": written for zone in ZONES}
     objects = zonal_groups("m5.2xlarge", cpu="6", memory="24Gi")
     found = review(objects, definitions=definitions, **LISTED)
@@ -198,7 +199,10 @@ def test_a_group_is_offered_only_the_sizes_that_could_cost_less(cpu, offered):
 def test_a_group_of_small_nodes_moves_to_larger_ones_when_asked():
     nodes = [group_node(f"n{n}", "m6i.large") for n in range(12)]
     pods = [pod(f"app{n}-0", f"n{n}", cpu="1200m", memory="4Gi") for n in range(12)]
-    options = {"definitions": {"workers": GroupDefinition(min_size=1)}, **FEE}
+    options = {
+        "definitions": {"workers": GroupDefinition(min_size=1, desired_size=1, **SAFE)},
+        **FEE,
+    }
     found = review(BESIDE_A_GROUP, nodes, pods, **options)
     assert ("larger-nodes", "opt-in") in opportunities_in(found)
     found = review(BESIDE_A_GROUP, nodes, pods, allow_larger_nodes=True, **options)
