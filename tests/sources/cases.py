@@ -8,8 +8,9 @@ from ruamel.yaml import YAML
 from bot.cluster.dump import report_of
 from bot.model.changes import change_to
 from bot.model.edits import Checkout, Edit, Refusal, RepositoryName
+from bot.model.review import pool_target
 from bot.sources.edit import Editor
-from bot.sources.proposals import request_for
+from bot.sources.proposals import requests_for
 from tests.support.repositories import ORIGIN, write_files
 
 SIZE = "karpenter.k8s.aws/instance-size"
@@ -74,7 +75,8 @@ def folder(root, files, branch="main", origin=ORIGIN):
 
 
 def edit_pool(report, name, changes, checkouts):
-    request = request_for("nodepool" if report.node_pool(name) else "nodegroup", name, changes)
+    target = pool_target("nodepool" if report.node_pool(name) else "nodegroup", name)
+    [request] = requests_for(target, changes)
     return Editor(report, checkouts, [request.target]).edit(request)
 
 
