@@ -42,6 +42,8 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     # Where no widening is enough, Spot alone is priced, and its note asks for more types.
     widenings = [] if _has_enough_types(pool, [spot]) else list(_widenings(pool, spot))
     staying = _pins(pool)
+    if staying is None:  # any saving would come from the further types, and none from Spot
+        return
     for changes in widenings or [[spot]]:
         if pool.node_pool.built_in:
             yield [_preferred_copy(pool, changes), *staying]
@@ -55,8 +57,11 @@ def _has_spot_rate(pool: Pool, instance: InstanceType) -> bool:
     return rate is not None and rate.basis not in (Basis.SOLVED, Basis.WEIGHED)
 
 
-def _pins(pool: KarpenterPool) -> list[Patch]:
-    """Keep on On-Demand what cannot take an interruption, and what `max_spot_percent` asks for."""
+def _pins(pool: KarpenterPool) -> list[Patch] | None:
+    """Keep on On-Demand what cannot take an interruption, and what `max_spot_percent` asks for.
+
+    Return None if that leaves no workload to move.
+    """
     feeders = pools_that_feed(pool)
     system, staying = [feeder.name for feeder in feeders], set[str]()
     for feeder in feeders:
@@ -74,8 +79,8 @@ def _pins(pool: KarpenterPool) -> list[Patch]:
         if excess <= 0:
             break
         if pin := list(pins([name], keys.CAPACITY_TYPE, "on-demand", pool.cluster)):
-            patches, excess = patches + pin, excess - free[name]
-    return patches
+            patches, excess = patches + pin, excess - free.pop(name)
+    return patches if free or not patches else None
 
 
 def _preferred_copy(pool: KarpenterPool, changes: Sequence[Change]) -> Patch:

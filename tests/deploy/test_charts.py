@@ -111,6 +111,7 @@ def test_values_reach_the_commands():
     agent = parsed("agent-kubelets")
     assert (agent["name"], agent["kubelet_stats"], agent["interval"]) == ("shop", True, 3600)
     assert list(parsed("bill-irsa")["sources"]) == VARIANTS["bill-irsa"][1]["sources"]
+    assert (parsed("bill-irsa")["prices"], parsed("bill")["prices"]) == ("aws", None)
     assert parsed("server")["port"] == container_of("server")["ports"][0]["containerPort"]
 
 

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from bot.billing.price_file import built_in_prices
 from bot.model import keys
 from bot.model.edits import Proposal
 from bot.sources.checkout import open_checkout
@@ -50,6 +51,12 @@ def test_a_lone_stateful_replica_is_pinned_in_the_same_part_and_stays_on_demand(
     assert {x.capacity_type: x.count for x in advice.forecast} == {"spot": 2, "on-demand": 1}
     assert {"restart-downtime", "pins-first"} <= {note.code for note in advice.notes}
     assert "default/db" in advice.restarts
+
+
+def test_spot_is_not_offered_where_every_workload_would_be_pinned():
+    calls = stateful("calls", "ab", terminationGracePeriodSeconds=3600)
+    found = review(POOL, QUEUE, node("a"), node("b"), calls, bill=None, prices=built_in_prices())
+    assert "spot" not in {opportunity.lever for opportunity in found.opportunities}
 
 
 def test_replicas_that_can_take_an_interruption_get_no_pin():

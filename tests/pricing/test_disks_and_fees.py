@@ -78,7 +78,7 @@ def test_a_node_costs_its_instance_its_disks_and_its_fees(of, monthly):
     assert pool.spend_today() == pool.cluster.monthly(pool.hosts[0].node) == monthly
 
 
-@pytest.mark.parametrize(("size", "gib"), [(None, 80)])
+@pytest.mark.parametrize(("size", "gib"), [(None, 80), ("196Gi", 196)])
 def test_auto_mode_at_list_prices_has_its_fee_and_its_classs_disk(size, gib):
     spec = {"ephemeralStorage": {"size": size}} if size else {}
     of_class = resource("eks.amazonaws.com/v1", "NodeClass", "default", spec=spec)

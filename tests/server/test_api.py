@@ -170,6 +170,11 @@ def test_the_push_command_drops_stored_days_only_when_forced(server, tmp_path):
     assert push_days([1], "--force").returncode == 0
     assert push_days([1]).returncode == 0
 
+    prices = tmp_path / "prices.csv"
+    assert "prices.csv cannot be read" in refusal(push_days([1], "--prices", prices))
+    prices.write_text("instance_type,on_demand_usd_hour\nm5.large,0.096\n")
+    assert push_days([1], "--prices", prices).returncode == 0
+
 
 @pytest.mark.parametrize(
     ("url", "token", "message"),

@@ -83,6 +83,7 @@ VARIANTS = {
         _POD
         | {
             "sources": ["s3://bills/cur/main", "cost-explorer:us-east-1,eu-west-1"],
+            "prices": "aws",
             "serviceAccount": {
                 "annotations": {"eks.amazonaws.com/role-arn": "arn:aws:iam::123456789012:role/bill"}
             },
