@@ -1,3 +1,5 @@
+"""Claims, volumes and StorageClasses, as a report keeps them."""
+
 from msgspec import field
 
 from bot.cluster.requests import Quantities, ResourceRequirements
@@ -5,7 +7,7 @@ from bot.cluster.schema import NodeSelector, Object, Present, Schema
 from bot.model import keys
 from bot.model.labels import Requirement
 from bot.model.pods import NodeTerm
-from bot.model.quantity import to_units
+from bot.model.quantity import is_count, to_units
 from bot.model.report import Claim, StorageClass, Volume
 
 _IN_TREE_EBS = "kubernetes.io/aws-ebs"
@@ -72,6 +74,8 @@ class _VolumeSpec(Schema):
     host_path: Present | None = None
     node_affinity: _VolumeAffinity = _VolumeAffinity()
     persistent_volume_reclaim_policy: str = "Retain"
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str | None = None
 
 
 class VolumeObject(Object):
@@ -92,7 +96,21 @@ class VolumeObject(Object):
             size_bytes=to_units(spec.capacity.get("storage", 0)),
             reclaim_policy=spec.persistent_volume_reclaim_policy,
             claim_namespace=spec.claim_ref.namespace if self.status.phase == "Bound" else None,
+            released=self.status.phase == "Released",
+            storage_class=spec.storage_class_name or None,
+            attributes_class=spec.volume_attributes_class_name or None,
+            volume_type=self._modified("volumeType").lower() or None,
+            iops=self._modified_number("iops"),
+            throughput_mibps=self._modified_number("throughput"),
         )
+
+    def _modified(self, setting: str) -> str:
+        """The driver annotates a volume once it has changed it (docs/modify-volume.md)."""
+        return self.metadata.annotations.get(f"{keys.EBS_DRIVER}/{setting}", "")
+
+    def _modified_number(self, setting: str) -> int | None:
+        text = self._modified(setting)
+        return int(text) if is_count(text) else None
 
     def _node_affinity(self) -> tuple[NodeTerm, ...] | None:
         """Old volumes name their zones in a label, which the scheduler honours too."""
@@ -143,5 +161,5 @@ class StorageClassObject(Object):
             volume_type=self.parameters.type or default_type,
             expandable=self.allow_volume_expansion,
             reclaim_policy=self.reclaim_policy,
-            allowed_topologies=tuple(each.term() for each in self.allowed_topologies) or None,
+            allowed_topologies=tuple(zones.term() for zones in self.allowed_topologies) or None,
         )

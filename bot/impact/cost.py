@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from typing import TypeVar
 
+from bot.impact.charges import Charges, NodeCounts, is_charge
 from bot.impact.node_groups.outlook import group_outlook, may_change_size
 from bot.impact.node_pools.outlook import may_change_cost, sampling_error, system_outlook
 from bot.impact.outlook import Outlook, Unknown
 from bot.impact.pod_changes import pools_reached, with_pods_patched
 from bot.impact.scenario import Scenario
 from bot.model.patches import NODE_GROUP, NODE_POOL, Patch, Target
-from bot.pricing.commitments import Family, Removed
+from bot.pricing.commitments import Removed
 from bot.pricing.prices import cents
 from bot.simulation.karpenter.budgets import most_at_once
 from bot.simulation.spend import share_spent
@@ -22,11 +24,18 @@ from bot.simulation.week import Moment, Week
 # Below this, a month's saving is within the noise of any forecast.
 LEAST_SAVING = Decimal(1)
 
+Key = TypeVar("Key")
+
 
 class Cost:
-    """What a change costs, in each system of pools that it reaches."""
+    """What a change costs, in each system of pools that it reaches and apart from nodes."""
 
-    def __init__(self, patches: Sequence[Patch], week: Week) -> None:
+    def __init__(
+        self, patches: Sequence[Patch], week: Week, beside: NodeCounts | None = None
+    ) -> None:
+        """`beside` has the nodes that other changes leave, which are all that have disks."""
+        charged = [patch for patch in patches if is_charge(patch)]
+        patches = [patch for patch in patches if not is_charge(patch)]
         self._patches = [patch for patch in patches if patch.target.makes_nodes]
         self.of_pods = tuple(patch for patch in patches if not patch.target.makes_nodes)
         self.week = with_pods_patched(week, self.of_pods)
@@ -40,6 +49,8 @@ class Cost:
             *(SystemCost(self, NODE_POOL, names) for names in shared),
             *(SystemCost(self, NODE_GROUP, (name,)) for name in dict.fromkeys(groups)),
         ]
+        self.node_counts = added_up(system.node_counts for system in self.systems)
+        self.charges = Charges(charged, week, {**(beside or {}), **self.node_counts})
 
     def at(self, moment: Moment) -> Scenario:
         if moment not in self._scenarios:
@@ -50,7 +61,8 @@ class Cost:
     @property
     def pools(self) -> frozenset[Target]:
         """The pools whose nodes may change."""
-        return frozenset(Target(x.kind, name) for x in self.systems for name in x.names)
+        forecast = (Target(x.kind, name) for x in self.systems for name in x.names)
+        return frozenset([*forecast, *self.charges.pools])
 
     @cached_property
     def freed(self) -> Removed:
@@ -149,6 +161,16 @@ class SystemCost:
             for weight, outlook in self._weighted()
         )
 
+    @property
+    def node_counts(self) -> NodeCounts:
+        """The nodes that each pool reaches with the change, where it has a forecast."""
+        if self.unknown:
+            return {}
+        return added_up(
+            {Target(self.kind, x): share * len(outlook.after.nodes.get(x, ())) for x in self.names}
+            for (_, share), outlook in zip(self.moments, self.outlooks, strict=False)
+        )
+
     def _may_change_cost(self) -> bool:
         if any(self._cost.scenario.is_reached(self.kind, name) for name in self.names):
             return True
@@ -209,9 +231,9 @@ def _names_of(kind: str, pools: Iterable[Target]) -> list[str]:
     return [pool.name for pool in pools if pool.kind == kind]
 
 
-def added_up(amounts: Iterable[Mapping[Family, Decimal]]) -> dict[Family, Decimal]:
-    total: dict[Family, Decimal] = defaultdict(Decimal)
+def added_up(amounts: Iterable[Mapping[Key, Decimal]]) -> dict[Key, Decimal]:
+    total: dict[Key, Decimal] = defaultdict(Decimal)
     for some in amounts:
-        for family, amount in some.items():
-            total[family] += amount
+        for key, amount in some.items():
+            total[key] += amount
     return dict(total)

@@ -45,7 +45,8 @@ def impact_of(patches: Sequence[Patch], week: Week) -> Impact:
     pools = [_with(pool, [NO_NODE_LEFT]) if pool.pool.name in emptying else pool for pool in pools]
     doubts = over_the_week([(hours.now, blind_spots(now, hours.now.placement))])
     of_pods = tuple(pod_change_notes(patches, week.cluster))
-    return Impact(tuple(pools), tuple(doubts), cost.stranded, cost.freed, of_pods)
+    charges = None if cost.charges.unknown else cost.charges.monthly_change
+    return Impact(tuple(pools), tuple(doubts), cost.stranded, cost.freed, of_pods, charges)
 
 
 def commitment_note(stranded: Decimal, currency: str | None) -> Note:

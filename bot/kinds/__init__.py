@@ -6,7 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bot.kinds import autoscaler, budget, node_class, node_group, node_pool, scaler, workload
+from bot.kinds import (
+    autoscaler,
+    budget,
+    node_class,
+    node_group,
+    node_pool,
+    scaler,
+    version,
+    volume,
+    workload,
+)
 from bot.kinds.kind import Kind, Objects
 from bot.model.changes import Change, Value
 from bot.model.patches import Patch, Target
@@ -22,6 +32,8 @@ KINDS: tuple[Kind[Any], ...] = (
     *workload.KINDS,
     scaler.KIND,
     budget.KIND,
+    volume.KIND,
+    version.KIND,
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
 

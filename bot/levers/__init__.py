@@ -1,6 +1,18 @@
 """The ways to save money. A new one is a module here, and a line in `LEVERS`."""
 
-from bot.levers import consolidation, families, larger_nodes, scale_down, sizes, spot, spot_to_spot
+from bot.levers import (
+    consolidation,
+    disks,
+    extended_support,
+    families,
+    gp3,
+    larger_nodes,
+    released_volumes,
+    scale_down,
+    sizes,
+    spot,
+    spot_to_spot,
+)
 from bot.levers.lever import Lever
 
 # Each builds on those before it.
@@ -12,7 +24,12 @@ LEVERS: tuple[Lever, ...] = (
     spot_to_spot.LEVER,
     scale_down.LEVER,
     spot.LEVER,
+    disks.LEVER,
+    gp3.LEVER,
+    released_volumes.LEVER,
+    extended_support.LEVER,
 )
 
 BUNDLED = tuple(lever for lever in LEVERS if not lever.stands_alone)
-STANDING_ALONE = tuple(lever for lever in LEVERS if lever.stands_alone)
+STANDING_ALONE = tuple(lever for lever in LEVERS if lever.stands_alone and not lever.for_cluster)
+BY_HAND = tuple(lever for lever in LEVERS if lever.for_cluster)

@@ -1,6 +1,6 @@
 """A lever proposes patches of one sort, and never prices or judges them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import field
@@ -15,6 +15,7 @@ from bot.model.patches import Patch, Target
 from bot.model.record import Record
 from bot.model.text import code
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
+from bot.simulation.week import Week
 
 Alternatives = Iterator[Sequence[Patch]]
 
@@ -59,6 +60,8 @@ class Lever(NamedTuple):
     cluster_wide: Callable[[Pool], bool] | None = None
     obstacles: Callable[[Pool, Sequence[Patch]], Iterable[Note]] = _nothing
     is_never_bundled: bool = False  # not even with a change that it needs in order to save
+    # If set, its drafts are for a person to carry out, and no pool's search sees them.
+    for_cluster: Callable[[Week], Iterable[Draft]] | None = None
 
     @property
     def stands_alone(self) -> bool:
@@ -101,6 +104,12 @@ class Lever(NamedTuple):
         proposed = self.for_workloads(pool, opted_in) if opted_in else ()
         drafts = tuple(_as_written(draft, scope) for draft in proposed)
         return [drafts, tuple(draft for draft in drafts if not draft.obstacles)]
+
+
+def by_hand(patches: Iterable[Patch], steps: Mapping[str, str]) -> Draft:
+    """Return a draft that no edit can make safely. `steps` has each sentence by its code."""
+    notes = (Note("cost", "manual", step, text) for step, text in steps.items())
+    return Draft(tuple(patches), obstacles=tuple(notes))
 
 
 def _as_written(draft: Draft, scope: Scope) -> Draft:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import NamedTuple
 
+from bot.impact.charges import NodeCounts
 from bot.impact.cost import added_up
 from bot.levers.trials import Priced, price
 from bot.model.patches import Target
@@ -30,6 +31,10 @@ class Tally:
     @property
     def freed(self) -> Removed:
         return added_up(knot.joint.freed for knot in self._knots)
+
+    @property
+    def node_counts(self) -> NodeCounts:
+        return added_up(knot.joint.node_counts for knot in self._knots)
 
     def neighbours(self, pool: Target, change: Priced) -> list[Target]:
         """List the other pools whose changes reach the same nodes."""

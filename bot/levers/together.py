@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from bot import kinds
 from bot.impact.cost import LEAST_SAVING, added_up
 from bot.impact.evaluation import commitment_note, impact_of
+from bot.levers.by_hand import ByHand
 from bot.levers.choice import Choice, Entry, all_stranded
 from bot.levers.obstacles import status_of
 from bot.levers.tally import Tally
@@ -47,8 +48,10 @@ def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
         _opportunity(pool, entry, levers[entry.lever].add(pool, entry.alone))
         for pool, entry in _in_order_of_call(entries)
     ]
+    by_hand = ByHand(week)
+    opportunities += by_hand.opportunities
     opportunities.sort(key=lambda opportunity: -(opportunity.monthly_saving or 0))
-    most = max(tally.total for tally in (proposed, possible, *levers.values()))
+    most = by_hand.most_beside([proposed, possible, *levers.values()])
     return Reconciled(list(settled.values()), opportunities, Savings(proposed.total, most))
 
 

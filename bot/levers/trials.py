@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate, pairwise
 
+from msgspec import field
+
+from bot.impact.charges import NodeCounts
 from bot.impact.cost import Cost
 from bot.model.impact import Impact
 from bot.model.notes import Note
@@ -23,6 +26,8 @@ class Priced(Record):
     on_expiry: bool = False
     is_known: bool = True
     pools: frozenset[Target] = frozenset()  # whose nodes may change
+    node_counts: NodeCounts = field(default_factory=dict)  # that those pools reach
+    unpriced: tuple[Target, ...] = ()  # whose charges the saving leaves out
 
     @property
     def gross(self) -> Decimal:
@@ -32,12 +37,20 @@ class Priced(Record):
 NOTHING = Priced((), Decimal(0), Decimal(0), {})
 
 
-def price(patches: Sequence[Patch], week: Week) -> Priced:
-    cost = Cost(patches, week)
-    saving = Decimal(0) - sum(cost.monthly_changes().values())
+def price(patches: Sequence[Patch], week: Week, beside: NodeCounts | None = None) -> Priced:
+    cost = Cost(patches, week, beside)
+    saving = Decimal(0) - sum(cost.monthly_changes().values()) - cost.charges.monthly_change
     is_known = not any(system.unknown for system in cost.systems)
     return Priced(
-        tuple(patches), saving, cost.stranded, cost.freed, cost.on_expiry, is_known, cost.pools
+        tuple(patches),
+        saving,
+        cost.stranded,
+        cost.freed,
+        cost.on_expiry,
+        is_known,
+        cost.pools,
+        cost.node_counts,
+        tuple(cost.charges.unknown),
     )
 
 

@@ -43,6 +43,8 @@ class Impact(Record):
     # The On-Demand usage that goes in a month, by region and family.
     freed: Mapping[tuple[str, str], Decimal]
     of_pods: tuple[Note, ...] = ()  # about the patches to workloads, budgets and autoscalers
+    # What volumes, disks and the version cost more in a month. None when unknown.
+    charges_change: Decimal | None = Decimal(0)
 
     @property
     def notes(self) -> list[Note]:
@@ -50,5 +52,6 @@ class Impact(Record):
 
     @property
     def monthly_saving(self) -> Decimal | None:
-        changes = [pool.monthly_change for pool in self.pools if pool.monthly_change is not None]
-        return -sum(changes, Decimal(0)) if len(changes) == len(self.pools) else None
+        changes = [self.charges_change, *(pool.monthly_change for pool in self.pools)]
+        known = [change for change in changes if change is not None]
+        return -sum(known, Decimal(0)) if len(known) == len(changes) else None

@@ -30,6 +30,7 @@ MIRROR_POD = "kubernetes.io/config.mirror"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 EBS_DRIVER = "ebs.csi.aws.com"
+EBS_DRIVERS = (EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's
 
 # Other spellings that nodes carry, and that Karpenter reads as the standard key.
 ALIASES = {

@@ -7,11 +7,14 @@ from bot.model.record import Record
 
 NODE_POOL = "NodePool"
 NODE_CLASS = "EC2NodeClass"
+AUTO_MODE_CLASS = "NodeClass"
 NODE_GROUP = "NodeGroup"
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
 BUDGET = "PodDisruptionBudget"
 SCALER = "HorizontalPodAutoscaler"
 AUTOSCALER = "Autoscaler"  # the settings of Karpenter or the Cluster Autoscaler
+VOLUME = "PersistentVolume"
+VERSION = "Version"  # of Kubernetes
 
 Path = tuple[str, ...]
 # How the deployer carries a patch out. Karpenter's objects always change in place.

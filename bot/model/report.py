@@ -1,5 +1,6 @@
 """One cluster at one moment: all that the review may know of it."""
 
+import re
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -21,6 +22,8 @@ from bot.model.pods import NodeTerm, Owner, Pod
 from bot.model.quantity import scaled_count
 from bot.model.record import Stored
 from bot.model.resources import Resources
+
+_KUBELET_MINOR = re.compile(r"v?1\.([0-9]{1,4})")
 
 
 class ClaimRetention(Stored):
@@ -151,6 +154,13 @@ class Volume(Stored):
     size_bytes: int = 0
     reclaim_policy: str = "Delete"
     claim_namespace: str | None = None  # while it is bound
+    released: bool = False  # its claim was deleted
+    storage_class: str | None = None
+    attributes_class: str | None = None  # which may have changed its type
+    # As the EBS driver's volume modifier has set them.
+    volume_type: str | None = None
+    iops: int | None = None
+    throughput_mibps: int | None = None
 
 
 class StorageClass(Stored):
@@ -262,6 +272,13 @@ class ClusterReport(Stored):
     @property
     def region(self) -> str | None:
         return next(filter(None, (node.region for node in self.nodes)), None)
+
+    @property
+    def kubernetes_minor(self) -> int | None:
+        """The newest kubelet's minor version. The control plane is no older."""
+        texts = {node.kubelet_version or "" for node in self.nodes}
+        versions = map(_KUBELET_MINOR.match, texts)
+        return max((int(version[1]) for version in versions if version), default=None)
 
     def failed_to_list(self, kind: str) -> bool:
         return kind in self.unread and kind not in self.not_installed

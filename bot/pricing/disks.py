@@ -26,6 +26,8 @@ _GIB = {
 _IOPS = {"gp3": Decimal("0.005"), "io1": Decimal("0.065"), "io2": Decimal("0.065")}
 _GP3_MIBPS = Decimal("0.04")
 GP3_FREE_IOPS, GP3_FREE_MIBPS = 3000, 125
+_GP2_IOPS_A_GIB, _GP2_MOST_IOPS = 3, 16_000
+_GP2_SLOW_GIB, _GP2_MOST_MIBPS = 170, 250  # a larger volume reaches that throughput
 
 # What a mapping without a type is taken for: the cheaper, so that no saving rests on the guess.
 _ASSUMED_TYPE = "gp3"
@@ -70,9 +72,9 @@ class DiskPrices:
     def __bool__(self) -> bool:
         return bool(self._by_gib)
 
-    def monthly(self, disk: Disk) -> Decimal | None:
+    def monthly(self, disk: Disk, own_rate: Decimal | None = None) -> Decimal | None:
         """Return a month of the volume, with its IOPS and throughput. None without a rate."""
-        by_gib = self._by_gib.get(disk.volume_type)
+        by_gib = own_rate or self._by_gib.get(disk.volume_type)
         if by_gib is None:
             return None
         speed = _speed_at_list(disk)
@@ -96,6 +98,28 @@ def _speed_at_list(disk: Disk) -> Decimal:
     return iops * _IOPS.get(disk.volume_type, 0) + mibps * _GP3_MIBPS
 
 
+def speed_of(disk: Disk) -> tuple[int, int]:
+    """Return the most IOPS and MiB/s of a gp2 or gp3 volume. A small gp2 bursts to about gp3's."""
+    if disk.volume_type != "gp2":
+        return disk.iops or GP3_FREE_IOPS, disk.throughput_mibps or GP3_FREE_MIBPS
+    iops = min(max(disk.gib * _GP2_IOPS_A_GIB, GP3_FREE_IOPS), _GP2_MOST_IOPS)
+    return iops, _GP2_MOST_MIBPS if disk.gib > _GP2_SLOW_GIB else GP3_FREE_MIBPS
+
+
+def as_gp3(disk: Disk) -> Disk:
+    """Return a gp2 volume as an equally fast gp3 if that is cheaper, and any other as it is."""
+    if disk.volume_type != "gp2":
+        return disk
+    iops, mibps = speed_of(disk)
+    gp3 = Disk(
+        "gp3",
+        disk.gib,
+        iops if iops > GP3_FREE_IOPS else None,
+        mibps if mibps > GP3_FREE_MIBPS else None,
+    )
+    return gp3 if _speed_at_list(gp3) < disk.gib * (_GIB["gp2"] - _GIB["gp3"]) else disk
+
+
 def disks_of_class(node_class: NodeClass, auto_mode: bool) -> tuple[Disk, ...] | None:
     """Return each node's disks, or None where only its AMI or its nodes could tell."""
     family = "Windows" if node_class.ami_family.startswith("Windows") else node_class.ami_family
@@ -108,7 +132,7 @@ def disks_of_class(node_class: NodeClass, auto_mode: bool) -> tuple[Disk, ...] |
     disks = {name: Disk(_ASSUMED_TYPE, gib) for name, gib in sizes.items()}
     for device in devices or ():
         # Without a size, a volume is as large as its snapshot.
-        gib = _whole_gib(device.size_bytes) if device.size_bytes else sizes.get(device.name)
+        gib = whole_gib(device.size_bytes) if device.size_bytes else sizes.get(device.name)
         if gib:
             volume_type = device.volume_type or _ASSUMED_TYPE
             disks[device.name] = Disk(volume_type, gib, device.iops, device.throughput_mibps)
@@ -119,8 +143,8 @@ def disks_seen_on(node: Node, instance: InstanceType | None) -> tuple[Disk, ...]
     """Return the disk that a node's kubelet reports. On an instance store, that is not EBS."""
     size_bytes = node.capacity.amounts().get(EPHEMERAL_STORAGE, 0)
     is_ebs = size_bytes and instance and not instance.local_nvme_gb
-    return (Disk(_ASSUMED_TYPE, _whole_gib(size_bytes) if is_ebs else _LINUX_GIB),)
+    return (Disk(_ASSUMED_TYPE, whole_gib(size_bytes) if is_ebs else _LINUX_GIB),)
 
 
-def _whole_gib(size_bytes: int) -> int:
+def whole_gib(size_bytes: int) -> int:
     return math.ceil(size_bytes / GIB)

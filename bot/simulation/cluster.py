@@ -27,6 +27,7 @@ from bot.pricing.disks import Disk, DiskPrices, disks_of_class, disks_seen_on
 from bot.pricing.extended_support import ExtendedSupport, extended_support
 from bot.pricing.foreign_bill import foreign_bill_warning
 from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate
+from bot.pricing.volumes import Volumes
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import suits
@@ -190,8 +191,11 @@ class Cluster:
 
     @property
     def extended_support(self) -> ExtendedSupport:
-        report = self.report
-        return extended_support(self.bill, self.price_list, report.region, report.cluster)
+        return extended_support(self.bill, self.price_list, self.report, self.now.date())
+
+    @cached_property
+    def volumes(self) -> Volumes:
+        return Volumes(self.report, self.bill, self.disk_prices)
 
     def disks_of(self, node_pool: NodePool | None, node: Node | None) -> tuple[Disk, ...]:
         """Return a node's disks: those of its pool's class, else what its kubelet reports."""

@@ -106,6 +106,11 @@ class Week:
         self._origin: tuple[Callable[[datetime], Moment], Patcher] | None = None
         self._patched: dict[Hashable, Week] = {}
 
+    @property
+    def reports(self) -> list[ClusterReport]:
+        """The samples as they were reported, the newest last."""
+        return [*self._earlier.values(), self.cluster.report]
+
     def patched(self, key: Hashable, patch: Patcher) -> "Week":
         """Return the week with each report patched. Equal keys stand for equal patches."""
         if not (other := self._patched.pop(key, None)):

@@ -2,18 +2,20 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+from msgspec.structs import replace
 
 from bot.billing.read import read_bill
 from bot.model.bill import SupportFee
 from bot.pricing.disks import Disk, DiskPrices
-from bot.pricing.extended_support import ExtendedSupport, extended_support
+from bot.pricing.extended_support import extended_support
 from bot.scheduling.catalogue import shipped
 from tests.review.plan.plans import NODES, WEB, change, codes, plan
 from tests.support.bills import on_demand, write_bill
-from tests.support.objects import group_node, node, node_class, node_pool, resource
+from tests.support.objects import NOW, group_node, node, node_class, node_pool, report, resource
 from tests.support.reviews import bill, cluster_of, listed, pool_of, storage, usage
 
 LIST = listed()
+PROD = replace(report(node()), cluster="prod")
 GP2_AT_HALF = bill(storage=storage(gp2="0.05"))
 GP3 = bill(storage=storage(gp3="0.08"))
 AUTO_MODE = {"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"}}
@@ -134,8 +136,8 @@ def test_extended_support_costs_what_the_bill_shows_else_its_list_price(
     tmp_path, rows, prices, monthly, is_billed
 ):
     read = read_bill([str(write_bill(tmp_path / "b.csv", [on_demand(), *rows]))])
-    found = extended_support(read, prices, "us-east-1", "prod")
-    assert found == ExtendedSupport(monthly, is_billed)
+    found = extended_support(read, prices, PROD, NOW.date())
+    assert (found.monthly, found.is_billed) == (monthly, is_billed)
 
 
 @pytest.mark.parametrize(("last_fee", "is_billed"), [(5, True), (4, False)])
@@ -143,4 +145,4 @@ def test_extended_support_that_has_ended_is_not_billed(last_fee, is_billed):
     fee = SupportFee(date(2026, 9, last_fee), "us-east-1", "prod", Decimal(24), Decimal(12))
     week = [usage("m6i.large", "0.1", day=day) for day in range(1, 8)]
     of = bill(extra=week, extended_support=(fee,))
-    assert extended_support(of, None, "us-east-1", "prod").is_billed is is_billed
+    assert extended_support(of, None, PROD, NOW.date()).is_billed is is_billed

@@ -14,17 +14,17 @@ from bot.model import keys
 from bot.model.history import GROWTH_WINDOW, REVIEW_WINDOW
 from bot.model.pods import Owner, Pod
 from bot.model.quantity import GIB
-from bot.model.report import Claim, StorageClass, VolumeUsage
+from bot.model.report import Claim, VolumeUsage
 from bot.model.settings import OPT_IN_LABEL
 from bot.model.text import code, money
 from bot.model.volumes import Resize, StorageClassReview, VolumeReview
-from bot.pricing.disks import Disk
+from bot.pricing.disks import Disk, whole_gib
 from bot.pricing.prices import cents
+from bot.pricing.volumes import type_made_by
 from bot.review.volumes.steps import Mounter, Move, steps_for
 from bot.simulation.cluster import Cluster
 from bot.simulation.missing_kinds import why_absent
 
-_EBS_DRIVERS = (keys.EBS_DRIVER, "ebs.csi.eks.amazonaws.com")  # the second is EKS Auto Mode's
 _DEFAULT_TYPE = "gp3"
 _SMALLEST_GIB = {"io1": 4, "io2": 4, "st1": 125, "sc1": 125}
 _HEADROOM = Fraction(13, 10)
@@ -50,7 +50,7 @@ def storage_classes_in(cluster: Cluster) -> tuple[StorageClassReview, ...]:
         StorageClassReview(
             name=each.name,
             provisioner=each.provisioner,
-            volume_type=_volume_type(each),
+            volume_type=type_made_by(each),
             expandable=each.expandable,
             reclaim_policy=each.reclaim_policy,
             claims=len(sizes[each.name]),
@@ -65,7 +65,7 @@ class _Storage:
     """A cluster's claims, with what the report and the bill tell of each."""
 
     def __init__(self, cluster: Cluster) -> None:
-        report, bill = cluster.report, cluster.bill
+        report = cluster.report
         self._cluster, self._report = cluster, report
         self._region = report.region
         self._classes = {each.name: each for each in report.storage_classes}
@@ -73,8 +73,6 @@ class _Storage:
         self._claims = {(claim.namespace, claim.name): claim for claim in report.claims}
         self._workloads = {(w.namespace, Owner(w.kind, w.name)): w for w in report.workloads}
         self._pods: dict[tuple[str, Owner], list[Pod]] = defaultdict(list)
-        months = sorted(bill.months, key=lambda month: month.month) if bill else ()
-        self._billed = {v.volume_id: v for m in months for v in m.volumes if v.cost > 0}
         self._usage: dict[tuple[str, str], list[VolumeUsage]] = defaultdict(list)
         for sample in cluster.history.volumes:
             self._usage[sample.namespace, sample.claim].append(sample)
@@ -115,7 +113,7 @@ class _Storage:
             return f"StorageClass {name} does not exist."
         if found.provisioner.startswith("kubernetes.io/"):
             return f"StorageClass {name} uses the in-tree provisioner {code(found.provisioner)}."
-        if found.provisioner not in _EBS_DRIVERS:
+        if found.provisioner not in keys.EBS_DRIVERS:
             return f"StorageClass {name} makes no EBS volumes, so the bill cannot price a resize."
         if not found.expandable:
             return f"StorageClass {name} does not allow expansion, so a smaller claim is stuck."
@@ -149,7 +147,7 @@ class _Storage:
         return None
 
     def _resize(self, claim: Claim, usage: Sequence[VolumeUsage]) -> Resize | str:
-        volume_type = _volume_type(self._classes[claim.storage_class or ""]) or _DEFAULT_TYPE
+        volume_type = type_made_by(self._classes[claim.storage_class or ""]) or _DEFAULT_TYPE
         growth, smallest = _growth_bytes(usage), _SMALLEST_GIB.get(volume_type, 1)
         needed = (max(sample.used_bytes for sample in usage) + growth) * _HEADROOM
         new_gib = max(math.ceil(needed / GIB), smallest)
@@ -190,20 +188,12 @@ class _Storage:
         )
 
     def _saving(self, claim: Claim, volume_type: str, new_gib: int) -> Decimal | None:
-        """The volume's own lines come first: it may have been changed to another type."""
-        old_price = new_price = self._cluster.disk_prices.monthly(Disk(volume_type, 1))
-        volume = self._volumes.get(claim.volume or "")
-        if volume and (own := self._billed.get(volume.handle or "")) and own.gib_months:
-            old_price = own.cost / own.gib_months
-            new_price = old_price if own.volume_type == volume_type else new_price
-        if old_price is None or new_price is None:
-            return None
-        return math.ceil(claim.size_bytes / GIB) * old_price - new_gib * new_price
-
-
-def _volume_type(storage_class: StorageClass) -> str | None:
-    default = _DEFAULT_TYPE if storage_class.provisioner in _EBS_DRIVERS else None
-    return storage_class.volume_type.lower() if storage_class.volume_type else default
+        volumes = self._cluster.volumes
+        volume = volumes.by_name.get(claim.volume or "")
+        disk = volumes.disk_of(volume) if volume else None
+        today = Disk(disk.volume_type if disk else volume_type, whole_gib(claim.size_bytes))
+        old, new = (volumes.monthly_as(volume, x) for x in (today, Disk(volume_type, new_gib)))
+        return None if old is None or new is None else old - new
 
 
 def _growth_bytes(usage: Sequence[VolumeUsage]) -> int:

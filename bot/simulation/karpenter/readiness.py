@@ -1,6 +1,5 @@
 """What stops a NodePool from launching any node: its own state, or its class's."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
@@ -20,7 +19,6 @@ LIFETIME_LIMIT = "lifetime-limit"
 _NO_AMI = "no-ami"
 _AUTO_MODE_GRACE = "24h"  # which EKS gives the NodeClaims of a pool that sets none
 _AUTO_MODE_LIFETIME = timedelta(days=21)
-_KUBELET_MINOR = re.compile(r"v?1\.([0-9]{1,4})")
 _LAST_WITH_AL2 = 32
 _FIRST_WITH_WINDOWS_2025 = 35
 
@@ -105,8 +103,7 @@ def _refused_alias(node_class: NodeClass, report: ClusterReport) -> Iterator[Not
     family = alias.partition("@")[0]
     if family not in ("al2", "windows2025"):
         return
-    versions = (_KUBELET_MINOR.match(node.kubelet_version or "") for node in report.nodes)
-    minor = max((int(version[1]) for version in versions if version), default=None)
+    minor = report.kubernetes_minor
     if minor is None:
         return
     if family == "al2" and minor > _LAST_WITH_AL2:
