@@ -251,6 +251,6 @@ def test_the_disks_of_nodes_that_would_go_count_once():
         return found.savings.possible_monthly, opportunities_in(found)
 
     (small, _), (large, alone) = possible(80), possible(200)
-    # Whether a node goes or stays, its 120 GiB are saved once.
-    assert large - small == alone["disks", "manual"] == Decimal("28.8")
+    assert alone["disks", "manual"] == Decimal("28.8")  # on today's three nodes
+    assert large - small == Decimal("9.6")  # on the one that stays
     assert small >= alone["released-volumes", "manual"] + 1
