@@ -162,7 +162,7 @@ def test_values_that_repeat_a_key_still_show_where_a_new_one_goes(tmp_path):
     assert load(texts(result)["apps/values.yaml"]) == [{"own": {"budget": {"maxUnavailable": 1}}}]
 
 
-def test_a_patch_of_defaults_for_flux_deploys_nothing_by_itself(tmp_path):
+def test_a_flux_kustomization_with_settings_that_an_overlay_installs_counts_once(tmp_path):
     source = {"kind": "HelmRepository", "name": "charts"}
     release = {
         "apiVersion": "helm.toolkit.fluxcd.io/v2",
@@ -173,17 +173,11 @@ def test_a_patch_of_defaults_for_flux_deploys_nothing_by_itself(tmp_path):
             "values": load(RESOURCES)[0],
         },
     }
-    defaults = flux() | {"metadata": {"name": "defaults"}}
-    del defaults["spec"]["path"]
-    root = (
-        "resources: [apps.yaml]\n"
-        "patches: [{path: ../../defaults.yaml, target: {kind: Kustomization}}]\n"
-    )
-    files = {"defaults.yaml": defaults, "base/release.yaml": release}
+    files = {"base/release.yaml": release}
     files["base/kustomization.yaml"] = "resources: [release.yaml]\n"
     for stage in ("prod", "staging"):
         files[f"{stage}/kustomization.yaml"] = OVERLAY
-        files[f"clusters/{stage}/kustomization.yaml"] = root
+        files[f"clusters/{stage}/kustomization.yaml"] = "resources: [apps.yaml]\n"
         files[f"clusters/{stage}/apps.yaml"] = flux(path=f"./{stage}")
     labels = {"helm.toolkit.fluxcd.io/name": "basket", "helm.toolkit.fluxcd.io/namespace": "shop"}
     objects = [live(labels=labels, **BY_HELM), release, flux(), GIT]

@@ -7,7 +7,6 @@ from functools import cache, cached_property
 
 from bot.model.settings import SourceMapping
 from bot.sources.deployers.deployed import DeployedSource
-from bot.sources.documents import dig, items
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folder_of
 from bot.sources.formats.helm import Chart, Release, Values
 from bot.sources.formats.inputs import Written
@@ -16,7 +15,6 @@ from bot.sources.formats.manifests import Directory
 from bot.sources.names import environments_in
 from bot.sources.patterns import COMMENT, PATH_WORD, words
 from bot.sources.refusals import Place
-from renderers.yaml_splice import value_at
 
 _TOP_KEY = re.compile(r"""^["']?([A-Za-z_][\w-]*)["']?:""", re.MULTILINE)
 _IS_OBJECT = re.compile(r"""^(?:\{\s*)?["']?apiVersion["']?:""", re.MULTILINE)
@@ -35,7 +33,6 @@ class Guesses:
     def __init__(self, files: Files) -> None:
         self._files = files
         self.manifest = cache(self._manifest)
-        self._patches_of = cache(self._read_patches)
         self._overlay = cache(self._new_overlay)
         self._release_of = cache(self._new_release)
 
@@ -57,17 +54,6 @@ class Guesses:
         """The kustomizations that name a file or, if it is one of them, its folder."""
         target = folder_of(path) if posixpath.basename(path) in KUSTOMIZATIONS else path
         return sorted(self._kustomized.get(target, set()) - {path})
-
-    def is_patch(self, path: str) -> bool:
-        """Tell whether kustomizations name a file, and each only as a patch."""
-        importers = self.importers(path)
-        return bool(importers) and all(path in self._patches_of(one) for one in importers)
-
-    def _read_patches(self, kustomization: str) -> set[str]:
-        settings = value_at(self._files.read(kustomization), (0,))
-        named = [dig(patch, "path") for patch in items(dig(settings, "patches"))]
-        named += items(dig(settings, "patchesStrategicMerge"))
-        return {clean(posixpath.join(folder_of(kustomization), str(name))) for name in named}
 
     def is_built_only_in_place(self, path: str) -> bool:
         """By the kustomization beside it, which is no other's base."""

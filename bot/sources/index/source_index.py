@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import chain
 
-from bot.model.gitops import ArgoApplication, FluxKustomization
+from bot.model.gitops import ArgoApplication
 from bot.model.patches import NODE_CLASS, NODE_POOL, Target
 from bot.model.report import ClusterReport
 from bot.sources.deployers import argocd, helmfile
@@ -26,7 +26,6 @@ from bot.sources.deployers.guesses import NAMELESS, Guesses, ReleaseName
 from bot.sources.deployers.marks import claimant, deployers_of, may_be, release_of
 from bot.sources.deployers.remotes import default_branches
 from bot.sources.deployers.terraform import Terraform
-from bot.sources.documents import dig
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.inputs import Fixed
@@ -68,10 +67,7 @@ class SourceIndex:
         """What deployers deploy, and the charts and overlays that seem to install deployers."""
         holders = {files: holders_in(files) for files in self.homes}
         written = [
-            definition
-            for files in self.homes
-            for definition in self.definitions.written_in(files, holders[files])
-            if not self._is_only_defaults(definition)
+            d for files in self.homes for d in self.definitions.written_in(files, holders[files])
         ]
         plain = [each for definition in written for each in self.deployments_of(definition)]
         for files in self.homes:
@@ -117,14 +113,6 @@ class SourceIndex:
 
     def only_live(self, deployer: Deployer) -> Definition:
         return Definition(deployer, self.homes[0], Place(deployer.name))
-
-    def _is_only_defaults(self, definition: Definition) -> bool:
-        """A patch for Flux's Kustomizations may have no path, and so seem to deploy the root."""
-        return (
-            isinstance(definition.deployer, FluxKustomization)
-            and not dig(definition.body, "spec", "path")
-            and self.guesses[definition.files].is_patch(definition.place.path)
-        )
 
     def _unseen(self, deployer: Deployer) -> list[DeployedSource]:
         """What a live deployer deploys, when the settings inside it are not in Git."""
