@@ -20,17 +20,12 @@ from tests.sources.objects import (
     texts,
 )
 from tests.sources.repositories import (
-    BY_FLUX,
-    BY_HELM,
-    GIT,
-    OVERLAY,
     OVERLAYS,
     PROD,
     VALUES,
     chart,
     edit_in_flux_release,
     elsewhere,
-    flux,
     paths,
 )
 
@@ -160,25 +155,3 @@ def test_values_that_repeat_a_key_still_show_where_a_new_one_goes(tmp_path):
     objects = [live(BUDGET), application("a: 1")]
     result = edit(tmp_path, files, objects, ["spec.maxUnavailable=1"], ["spec.minAvailable"])
     assert load(texts(result)["apps/values.yaml"]) == [{"own": {"budget": {"maxUnavailable": 1}}}]
-
-
-def test_a_flux_kustomization_with_settings_that_an_overlay_installs_counts_once(tmp_path):
-    source = {"kind": "HelmRepository", "name": "charts"}
-    release = {
-        "apiVersion": "helm.toolkit.fluxcd.io/v2",
-        "kind": "HelmRelease",
-        "metadata": {"name": "basket", "namespace": "shop", "labels": BY_FLUX},
-        "spec": {
-            "chart": {"spec": {"chart": "basket", "sourceRef": source}},
-            "values": load(RESOURCES)[0],
-        },
-    }
-    files = {"base/release.yaml": release}
-    files["base/kustomization.yaml"] = "resources: [release.yaml]\n"
-    for stage in ("prod", "staging"):
-        files[f"{stage}/kustomization.yaml"] = OVERLAY
-        files[f"clusters/{stage}/kustomization.yaml"] = "resources: [apps.yaml]\n"
-        files[f"clusters/{stage}/apps.yaml"] = flux(path=f"./{stage}")
-    labels = {"helm.toolkit.fluxcd.io/name": "basket", "helm.toolkit.fluxcd.io/namespace": "shop"}
-    objects = [live(labels=labels, **BY_HELM), release, flux(), GIT]
-    assert paths(edit(tmp_path, files, objects, SMALLER)) == ["prod/kustomization.yaml"]

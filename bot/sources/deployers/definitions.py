@@ -115,9 +115,10 @@ def _within(files: Files, path: str, document: KeyPath, at: KeyPath) -> Input:
 
 
 def _deployers(body: Object, place: Place) -> list[Deployer]:
-    """A namespace that Git leaves out is given when it is applied, and may be any."""
-    if not dig(body, "metadata", "namespace") and isinstance(body.get("metadata"), dict):
-        body = body | {"metadata": body["metadata"] | {"namespace": ""}}
+    """An Application with no namespace in Git gets one when it is applied, which may be any."""
+    metadata = body.get("metadata")
+    if body.get("kind") == "Application" and isinstance(metadata, dict):
+        body = body | {"metadata": metadata | {"namespace": metadata.get("namespace") or ""}}
     report = report_of([body], place.path)
     if any(not application.sources for application in report.applications):
         raise InputError(f"{place.path} is a patch.")

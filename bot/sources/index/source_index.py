@@ -29,7 +29,6 @@ from bot.sources.deployers.terraform import Terraform
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.inputs import Fixed
-from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Code, Place, Refused
@@ -293,21 +292,12 @@ def _tops(
     }
     for each in plain:
         files, path = _home(each)
+        installs_itself = path in each.reads and each.unit.files is files and not each.value_files
         if not _may_install(each) and guesses[files].is_built_only_in_place(path):
             continue  # it reads its own file for its inline values
-        is_built = guesses[files].importers(path) and not _installs_itself(each)
+        is_built = guesses[files].importers(path) and not installs_itself
         if (files, path) not in installed and not is_built:
             yield each
-
-
-def _installs_itself(deployment: DeployedSource) -> bool:
-    """An overlay also reads its deployer's file for the patches and variables that are there."""
-    unit, (files, path) = deployment.unit, _home(deployment)
-    if path not in deployment.reads or unit.files is not files or deployment.value_files:
-        return False
-    if isinstance(unit, Overlay):
-        return path in replace(unit, settings=None, variables=()).reads()
-    return True
 
 
 def _may_install(deployment: DeployedSource) -> bool:
