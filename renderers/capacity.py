@@ -141,7 +141,7 @@ def _to_spot(balance: Balance, currency: str | None) -> str:
     text += f", and save {_monthly(move.monthly_saving, currency)} a month"
     if move.uncovered_monthly_saving not in (None, move.monthly_saving):
         uncovered = _monthly(move.uncovered_monthly_saving, currency)
-        text += f" at most: {uncovered} of it on hours that no commitment covers"
+        text += f" at most: {uncovered} after the commitments that it would strand"
     rate = balance.interruptions_per_node_day
     return f"{text}." + (
         "" if rate is None else f" Interruptions for each node-day: {_rate(rate)}."

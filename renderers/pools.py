@@ -58,9 +58,7 @@ def headline(review: Review) -> str:
 
 
 def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
-    """By its target, since a NodePool and a node group can have one name."""
-    own = (item for item in review.opportunities if item.pool == pool.name)
-    return [item for item in own if str(pool.target) in item.targets]
+    return [item for item in review.opportunities if item.is_listed_under(pool.target)]
 
 
 def levers_section(review: Review) -> Section:

@@ -73,8 +73,8 @@ class SpotMove(Record):
     """The On-Demand hours that could run on Spot."""
 
     node_hours: float
-    monthly_saving: Decimal | None  # at On-Demand rates, as if nothing were covered
-    uncovered_monthly_saving: Decimal | None  # of the hours that no commitment covers
+    monthly_saving: Decimal | None  # the `spot` lever's, as if nothing were covered
+    uncovered_monthly_saving: Decimal | None  # net of the commitments that it would strand
     why_no_saving: str | None
 
 

@@ -118,6 +118,10 @@ class Opportunity(Record):
     detail: str  # what is in its way
     notes: tuple[Note, ...] = ()
 
+    def is_listed_under(self, pool: Target) -> bool:
+        """Tell by its targets too, since a NodePool and a node group can have one name."""
+        return self.pool == pool.name and str(pool) in self.targets
+
 
 class Savings(Record):
     """Joint figures, with nothing counted twice. None without prices."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,14 +17,15 @@ from bot.model.node_groups import GroupDefinition
 from bot.model.price_list import PriceList
 from bot.model.report import ClusterReport
 from bot.model.resources import in_units
-from bot.model.review import Finding, NodeReview, PoolReview, Review, Savings
+from bot.model.review import Finding, NodeReview, Opportunity, PoolReview, Review, Savings
 from bot.model.settings import Settings
 from bot.model.text import names
-from bot.review.capacity.balance import balance_in, balance_of
+from bot.review.capacity.balance import balance_in, balance_of, with_spot_lever
 from bot.review.capacity.node_history import nodes_of
 from bot.review.findings import settings as setup
 from bot.review.findings import sprawl, workloads
 from bot.review.findings.churn import why_not_sized
+from bot.review.findings.levers import priced_by_levers
 from bot.review.holds.fixes import fixes_for
 from bot.review.holds.freeing import Freeing
 from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
@@ -84,7 +86,7 @@ def review_cluster(
         studies = list(map(study, range(len(pools))))
     choices, opportunities, savings = reconcile([study.advice.choice for study in studies], week)
     reviews = tuple(
-        _with_choice(study, choice, cluster.currency)
+        _with_choice(study, choice, opportunities, cluster.currency)
         for study, choice in zip(studies, choices, strict=True)
     )
     times = [load.at for load in history.week()]
@@ -117,10 +119,18 @@ def review_cluster(
     )
 
 
-def _with_choice(study: _Study, choice: Choice, currency: str | None) -> PoolReview:
+def _with_choice(
+    study: _Study, choice: Choice, opportunities: Sequence[Opportunity], currency: str | None
+) -> PoolReview:
     joint, proposals = recommendations(choice, study.advice, currency)
+    spot = [x for x in opportunities if x.lever == "spot" and x.is_listed_under(choice.pool)]
+    gross = max((x.alone.gross for x in choice.entries if x.lever == "spot"), default=Decimal(0))
     return replace(
         study.review,
+        findings=tuple(
+            priced_by_levers(study.review.findings, choice.pool, opportunities, currency)
+        ),
+        balance=with_spot_lever(study.review.balance, spot, gross),
         fit=study.advice.fit,
         recommendation=joint,
         declined=choice.reasons[0].text if choice.reasons else None,

@@ -127,3 +127,9 @@ def test_a_search_out_of_steps_still_finds_a_lever_that_is_safe_alone(monkeypatc
     monkeypatch.setattr(search, "_MOST_STEPS", 1)
     agent = workload("DaemonSet", "agent", nodeSelector={SIZE: "4xlarge"})
     assert pool_review(IDLE, BIG, APPS, agent).recommendation.levers == ("consolidation",)
+
+
+def test_a_finding_has_the_figure_of_the_lever_that_cures_it():
+    found = review(PINNED, ONE_NODE)
+    [finding] = (finding for finding in found.pools[0].findings if finding.code == "size-pinned")
+    assert finding.monthly == opportunities_in(found)["sizes", "proposed"]

@@ -10,11 +10,10 @@ from bot.model.bill import UnusedCommitment
 from bot.review.capacity.balance import balance_in, balance_of
 from bot.review.capacity.node_history import nodes_of
 from bot.simulation.interruptions import interruptions_in, interruptions_of
-from bot.simulation.pool import pools_of
 from renderers.capacity import balance_section, interruptions_section, nodes_section
 from renderers.document import as_text
 from tests.support.objects import NOW, event, group_node, karpenter, node, node_pool, pod, report
-from tests.support.reviews import bill, cluster_of, pool_of, usage
+from tests.support.reviews import bill, cluster_of, pool_of, review, usage
 
 OLD = timedelta(days=30)
 SPOT_BILL = bill(spot={"m6i.xlarge": "0.08"})
@@ -122,12 +121,16 @@ def test_a_node_group_has_no_events_to_count():
     assert interruptions_of(pool_of(group_node(spot=True), WATCHING, name="workers")).count is None
 
 
+FULL = pod(cpu="3500m", memory="13Gi")
+
+
 def balance(*objects, bill=SPOT_BILL, **options):
-    return balance_of(pool_of(node_pool(), node(age=OLD), pod(), *objects, bill=bill, **options))
+    found = review(node_pool(), node(age=OLD), FULL, *objects, bill=bill, **options)
+    return found.pools[0].balance
 
 
 def test_a_week_of_on_demand_hours_could_move_or_be_committed():
-    found = balance(spot("b"))
+    found = balance(spot("b"), pod("api-0", "b", cpu="3500m", memory="13Gi"))
     assert (found.to_spot.node_hours, found.to_spot.monthly_saving) == (168, Decimal("87.60"))
     assert (found.baseline.uncovered_vcpus, found.baseline.uncovered_monthly_cost) == (4, 146)
     text = text_of(balance_section(found, "USD"))
@@ -147,23 +150,23 @@ def test_a_replaced_node_keeps_the_baseline_up():
     assert (found.window_hours, found.baseline.vcpus, found.notes) == (48, 8, ())
 
 
-def test_covered_hours_are_neither_committed_again_nor_counted_on_to_save():
+def test_covered_hours_are_not_committed_again():
     covered = usage("m6i.xlarge", "0.2", "savings_plan", hours=72)
     unused = (UnusedCommitment("compute_plan", "", "", Decimal(40)),)
     rates = {"m6i.xlarge": "0.2"}, {"m6i.xlarge": "0.08"}
     found = balance(bill=bill(*rates, extra=[covered], unused_commitments=unused))
     assert (found.coverage, found.baseline.uncovered_vcpus) == (0.75, 1)
-    assert found.to_spot.uncovered_monthly_saving == Decimal("21.90")
     text = text_of(balance_section(found, "USD"))
     assert "strands them" in text
     assert "$40.00 of unused commitment" in text
 
 
-def test_only_a_spot_rate_of_the_same_family_prices_the_move():
-    assert balance(bill=bill(spot={"m6i.large": "0.04"})).to_spot.monthly_saving == Decimal("87.60")
+def test_the_saving_is_the_spot_levers():
+    found = review(node_pool(), node(age=OLD), FULL, bill=SPOT_BILL)
+    [entry] = found.opportunities
+    assert (entry.lever, entry.monthly_saving) == ("spot", found.balance.to_spot.monthly_saving)
     move = balance(bill=bill(spot={"c6i.large": "0.04"})).to_spot
-    assert move.monthly_saving is None
-    assert move.why_no_saving == "The bill has no Spot rate for `m6i.xlarge`."
+    assert (move.node_hours, move.monthly_saving) == (168, None)
 
 
 def test_no_bill_or_an_unknown_type_gives_hours_but_no_money():
@@ -174,11 +177,16 @@ def test_no_bill_or_an_unknown_type_gives_hours_but_no_money():
 
 
 def test_the_cluster_adds_up_its_pools_less_those_that_stay_off_spot():
-    held = [node_pool("held"), node("b", pool="held", age=OLD), pod("lone", "b", owner=None)]
-    empty = node_pool("empty")
-    cluster = cluster_of(node_pool(), node(age=OLD), pod(), held, empty, bill=SPOT_BILL)
-    pools = [balance_of(pool) for pool in pools_of(cluster, ())]
-    total = balance_in(cluster, pools)
+    taints = [{"key": "held", "effect": "NoSchedule"}]
+    own = {"nodeSelector": {keys.NODE_POOL: "held"}, "tolerations": [{"operator": "Exists"}]}
+    held = [
+        node_pool("held", template={"taints": taints}),
+        node("b", pool="held", age=OLD, taints=taints),
+        pod("lone", "b", owner=None, cpu="3500m", **own),
+    ]
+    empty = node_pool("empty", template={"taints": taints})
+    found = review(node_pool(), node(age=OLD), FULL, held, empty, bill=SPOT_BILL)
+    total, pools = found.balance, [pool.balance for pool in found.pools]
     assert (total.to_spot.node_hours, total.to_spot.monthly_saving) == (168, Decimal("87.60"))
     assert (total.baseline.vcpus, total.baseline.uncovered_monthly_cost) == (8, 292)
     text = text_of(balance_section(total, "USD", pools))

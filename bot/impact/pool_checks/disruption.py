@@ -6,20 +6,16 @@ from datetime import timedelta
 from bot.model import keys
 from bot.model.changes import CONSOLIDATE_AFTER, POLICY
 from bot.model.duration import NEVER, in_words, parse_timer
-from bot.model.history import COMPLAINTS
 from bot.model.quantity import GIB
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.model.review import Finding
-from bot.model.text import code, count, names
+from bot.model.text import code, names
 from bot.simulation.karpenter.limits import near_limit
-from bot.simulation.karpenter.timers import Churn, observed_at, pod_churn
+from bot.simulation.karpenter.timers import Churn, pod_churn
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.shape import requested_shares
 
 _SLOW = timedelta(hours=1)
-_HASTY = timedelta(minutes=10)
-_SHORT_LIFE = timedelta(hours=1)
-_FEWEST_CHURNED = 5
 _WELL_PACKED = 0.8  # above it, a big pool's spare room is scraps that hold no pod
 
 
@@ -80,25 +76,6 @@ def timer_never_runs_out(pool: KarpenterPool) -> Iterator[Finding]:
         yield Finding("timer-never-runs-out", "saving", CONSOLIDATE_AFTER, None, detail)
 
 
-def consolidation_churn(pool: KarpenterPool) -> Iterator[Finding]:
-    if not pool.spec.evicts_to_consolidate or parse_timer(pool.spec.consolidate_after) >= _HASTY:
-        return
-    churned = _short_lived_nodes(pool)
-    if churned < max(_FEWEST_CHURNED, len(pool.hosts) / 5):
-        return
-    cure = (
-        "Move to the `v1` API, where `consolidateAfter` can delay this"
-        if pool.node_pool.api_version == "v1beta1"
-        else f"Raise `consolidateAfter` from {code(pool.spec.consolidate_after)} to `15m` or more"
-    )
-    detail = (
-        f"In the last 24 hours, {count(churned, 'node')} went within an hour of being launched, "
-        f"in a pool of {len(pool.hosts):,}. Each consolidation restarts pods, and pays for two "
-        f"nodes while they move. {cure}."
-    )
-    yield Finding("consolidation-churn", "reliability", CONSOLIDATE_AFTER, None, detail)
-
-
 def limit_nearly_reached(pool: KarpenterPool) -> Iterator[Finding]:
     if resource := near_limit(pool):
         used, limit = pool.node_pool.usage.amounts()[resource], pool.spec.limits[resource]
@@ -125,25 +102,6 @@ def _has_capacity_unused(pool: KarpenterPool) -> bool:
 def _churn_within(pool: KarpenterPool, wait: timedelta) -> Churn | None:
     churn = pod_churn(pool)
     return churn if churn and churn.interval <= wait else None
-
-
-def _short_lived_nodes(pool: KarpenterPool) -> int:
-    """Count the nodes consolidated within an hour of their launch, in the last day."""
-    history, since = pool.cluster.history, observed_at(pool) - timedelta(days=1)
-    lives = [
-        life
-        for life in history.nodes
-        if life.pool == pool.name
-        and life.gone_at
-        and since <= life.gone_at < life.started_at + _SHORT_LIFE
-    ]
-    went_otherwise = {
-        event.node
-        for event in (history.events if lives else ())
-        if event.reason not in (*COMPLAINTS, "SpotRebalanceRecommendation")
-        and "underutilized" not in event.message.lower()
-    }
-    return sum(life.name not in went_otherwise for life in lives)
 
 
 def _amount(resource: str, amount: int) -> str:

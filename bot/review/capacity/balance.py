@@ -7,13 +7,16 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import get_args
 
+from msgspec.structs import replace
+
 from bot.model.capacity import Balance, Baseline, CapacityShare, SpotMove
 from bot.model.duration import DAY, HOUR
 from bot.model.history import NodeLife
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
+from bot.model.review import Opportunity
 from bot.model.text import money, names
-from bot.pricing.prices import HOURS_A_MONTH, Basis, cents
+from bot.pricing.prices import HOURS_A_MONTH, cents
 from bot.review.capacity.coverage import coverage_of
 from bot.scheduling.launcher import Offering
 from bot.simulation.cluster import Cluster
@@ -32,17 +35,18 @@ class _Usage(Record):
     hours: Decimal
     vcpu_hours: Decimal
     on_demand_rate: Decimal | None
-    spot_rate: Decimal | None
     covered: Decimal | None  # a share
 
 
 def balance_of(pool: Pool) -> Balance:
+    """Return the pool's hours. `with_spot_lever` then gives them the saving."""
     window = window_of(pool.cluster)
     start, lives = window.known_since, window.lives_of(pool)
     on_demand = [life for life in lives if life.capacity_type == "on-demand"]
     usage = list(_usage(pool, on_demand, start))
     hours, held_back = _hours(window.end - start), holds_back(pool)
     coverage = _mean((each.covered, each.vcpu_hours) for each in usage)
+    why_no_saving = _why_unpriced(pool.cluster, usage) or "The `spot` lever finds no saving here."
     return Balance(
         pool=pool.name,
         window_hours=_figure(hours),
@@ -50,14 +54,22 @@ def balance_of(pool: Pool) -> Balance:
         coverage=None if coverage is None else _figure(coverage, 4),
         held_back=held_back,
         interruptions_per_node_day=interruptions_of(pool).per_node_day,
-        to_spot=(
-            SpotMove(0.0, None, None, "The pool stays off Spot.")
-            if held_back
-            else _to_spot(pool.cluster, usage, hours)
-        ),
+        to_spot=SpotMove(_figure(sum(own.hours for own in usage)), None, None, why_no_saving),
         baseline=_baseline(pool.cluster, _fewest_vcpus(on_demand, window), usage, coverage),
         notes=tuple(_notes(pool.cluster, coverage)),
     )
+
+
+def with_spot_lever(balance: Balance, entries: Sequence[Opportunity], gross: Decimal) -> Balance:
+    """Take the Spot saving from the pool's entries of that lever. `gross` is before commitments."""
+    is_unsafe = any(note.code == "spot-unsafe" for entry in entries for note in entry.notes)
+    if balance.held_back and (is_unsafe or not entries):
+        return replace(balance, to_spot=SpotMove(0.0, None, None, "The pool stays off Spot."))
+    if not entries:
+        return balance
+    net = sum((entry.monthly_saving or Decimal(0) for entry in entries), Decimal(0))
+    move = SpotMove(balance.to_spot.node_hours, cents(max(gross, net)), net, None)
+    return replace(balance, held_back=None, to_spot=move)  # its pins keep the rest on On-Demand
 
 
 def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
@@ -78,7 +90,7 @@ def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
     uncovered = [each.uncovered_vcpus for each in baselines if each.uncovered_vcpus is not None]
     notes = list(_notes(cluster, coverage))
     if saving is not None and (left := [b.pool for b in moving if b.to_spot.why_no_saving]):
-        notes.append(f"The Spot saving leaves out {names(left)}, for want of a rate.")
+        notes.append(f"The Spot saving leaves out {names(left)}, where none was found.")
     if cost is not None and (left := [b.pool for b in steady if b.baseline.why_no_cost]):
         notes.append(f"The baseline's cost leaves out {names(left)}, for want of a rate.")
     return Balance(
@@ -114,37 +126,14 @@ def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_
     for (name, vcpus), span in sorted(spans.items()):
         instance = cluster.catalogue.get(name)
         on_demand = pool.rate(Offering(instance, "on-demand")) if instance else None
-        spot = pool.rate(Offering(instance, "spot")) if instance else None
         if span:
             yield _Usage(
                 instance_type=name,
                 hours=_hours(span),
                 vcpu_hours=_hours(span) * vcpus,
                 on_demand_rate=on_demand.hourly if on_demand else None,
-                # Spot rates of different families move apart, so a sibling's tells too little.
-                spot_rate=spot.hourly if spot and spot.basis.doubt <= Basis.FAMILY.doubt else None,
                 covered=coverage_of(cluster).share(region, name.partition(".")[0]),
             )
-
-
-def _to_spot(cluster: Cluster, usage: Sequence[_Usage], window_hours: Decimal) -> SpotMove:
-    node_hours = _figure(sum(each.hours for each in usage))
-    savings = [
-        (each.hours * HOURS_A_MONTH / window_hours * (each.on_demand_rate - each.spot_rate), each)
-        for each in usage
-        if each.on_demand_rate is not None and each.spot_rate is not None
-    ]
-    if len(savings) < len(usage):
-        no_spot = names(each.instance_type for each in usage if each.spot_rate is None)
-        why = _why_unpriced(cluster, usage) or f"The bill has no Spot rate for {no_spot}."
-        return SpotMove(node_hours, None, None, why)
-    uncovered = [saved * (1 - each.covered) for saved, each in savings if each.covered is not None]
-    return SpotMove(
-        node_hours,
-        _total([saved for saved, _ in savings]),
-        _total(uncovered) if len(uncovered) == len(usage) else None,
-        None,
-    )
 
 
 def _baseline(
