@@ -44,6 +44,7 @@ def offerings_of(
         if instance.family in families
         and (instance in listed or not group.settings.excludes(instance.family))
         and may_buy(group, instance, larger or instance in listed)
+        and group.launcher.can_run(instance)
     )
     return group.comparable(Offering(instance, purchase) for instance in instances)
 

@@ -72,6 +72,10 @@ class Launcher:
         """Return the types that the pool's requirements allow and `offerings` leaves out."""
         return self._library.choice(self._template, self._template.requirements).ruled_out
 
+    def can_run(self, instance: InstanceType) -> bool:
+        """Tell whether the type would give a working node, if the pool allowed it."""
+        return self._template.obstacle(instance) is None
+
     def architectures(self) -> set[str]:
         """Return those that the pool would launch, if it had an AMI for each."""
         unbooted = (known for known, why in self.ruled_out().items() if why == Obstacle.NO_IMAGE)
