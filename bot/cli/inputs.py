@@ -21,6 +21,7 @@ from bot.model.difference import Difference
 from bot.model.edits import ChartAccess, Checkout, Outcome, WorkloadSources
 from bot.model.errors import InputError
 from bot.model.history import History
+from bot.model.images import RegistryAccess, RegistryAnswers
 from bot.model.node_groups import GroupDefinition
 from bot.model.plan import Plan
 from bot.model.price_list import PriceList
@@ -43,6 +44,7 @@ class Inputs(Record):
     settings: Settings | None  # from --config, which comes before a repository's
     now: datetime
     price_list: PriceList | None = None
+    registry_answers: RegistryAnswers | None = None
 
     @property
     def report(self) -> ClusterReport:
@@ -50,7 +52,8 @@ class Inputs(Record):
 
     def cluster(self) -> Cluster:
         settings = self.settings or Settings()
-        return Cluster(self.report, self.history, self.bill, settings, self.now, self.price_list)
+        prices, answers = self.price_list, self.registry_answers
+        return Cluster(self.report, self.history, self.bill, settings, self.now, prices, answers)
 
     def review(self, checkout: Checkout | None = None) -> tuple[Review, Sequence[Outcome]]:
         if checkout is None:
@@ -81,6 +84,7 @@ class Inputs(Record):
             spread,
             self.price_list,
             sources,
+            self.registry_answers,
         )
 
 
@@ -117,10 +121,25 @@ def with_chart_hosts(checkout: Checkout, hosts: Sequence[str] | None) -> Checkou
     """Let the checkout's charts be pulled from the hosts of `--chart-host`."""
     if not hosts:
         return checkout
+    access = ChartAccess(_hosts("--chart-host", hosts), _user_cache() / "nodeopt/charts")
+    return replace(checkout, charts=access)
+
+
+def with_image_hosts(inputs: Inputs, hosts: Sequence[str] | None) -> Inputs:
+    """Ask the registries of `--image-host` what the cluster's images are built for."""
+    if not hosts:
+        return inputs
+    from bot.sources.registries import ask_registries
+
+    access = RegistryAccess(_hosts("--image-host", hosts), _user_cache() / "nodeopt/images")
+    return replace(inputs, registry_answers=ask_registries(inputs.reports, access))
+
+
+def _hosts(option: str, hosts: Sequence[str]) -> tuple[str, ...]:
     for host in hosts:
         if not chart_hosts.is_valid(host):
-            raise InputError(f"--chart-host {quoted(host)} must be {chart_hosts.DESCRIPTION}.")
-    return replace(checkout, charts=ChartAccess(tuple(hosts), _user_cache() / "nodeopt/charts"))
+            raise InputError(f"{option} {quoted(host)} must be {chart_hosts.DESCRIPTION}.")
+    return tuple(hosts)
 
 
 def _user_cache() -> Path:
@@ -128,9 +147,7 @@ def _user_cache() -> Path:
     try:
         return named if named.is_absolute() else Path.home() / ".cache"
     except RuntimeError as error:
-        raise InputError(
-            "There is no home folder to cache charts in. Set XDG_CACHE_HOME."
-        ) from error
+        raise InputError("There is no home folder for the cache. Set XDG_CACHE_HOME.") from error
 
 
 def _reports(

@@ -69,6 +69,14 @@ ChartHostOption = Annotated[
         help="Pull pinned Helm charts from this host, or from *.DOMAIN. Repeatable.",
     ),
 ]
+ImageHostOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--image-host",
+        metavar="HOST",
+        help="Ask this registry, or *.DOMAIN, whether images are built for arm64. Repeatable.",
+    ),
+]
 
 SourcesArgument = Annotated[
     list[str],

@@ -12,6 +12,7 @@ from bot.cli.options import (
     ContextOption,
     Format,
     FormatOption,
+    ImageHostOption,
     NameOption,
     OptionalClusterOption,
     PricesOption,
@@ -43,6 +44,7 @@ def plan(
     bill: BillOption = None,
     prices: PricesOption = None,
     chart_hosts: ChartHostOption = None,
+    image_hosts: ImageHostOption = None,
     name: NameOption = None,
     config: ConfigOption = None,
     now: Annotated[
@@ -57,7 +59,7 @@ def plan(
 
     Exits 1 if the plan fails, or if its safety could not be judged.
     """
-    from bot.cli.inputs import read_inputs, with_chart_hosts
+    from bot.cli.inputs import read_inputs, with_chart_hosts, with_image_hosts
     from bot.sources.checkout import open_checkout
     from bot.sources.diff import difference_from
 
@@ -66,6 +68,7 @@ def plan(
     checkout = with_chart_hosts(open_checkout(repo or Path()), chart_hosts) if base else None
     moment = now or datetime.now(UTC).isoformat()
     inputs = read_inputs(cluster or (), bill or (), name, config, moment, context, prices=prices)
+    inputs = with_image_hosts(inputs, image_hosts)
     stale_after = timedelta(hours=stale_after_hours)
     if checkout and base:
         result = plan_checkout(inputs, checkout, base, stale_after)

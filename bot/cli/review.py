@@ -12,6 +12,7 @@ from bot.cli.options import (
     ContextOption,
     Format,
     FormatOption,
+    ImageHostOption,
     NameOption,
     NowOption,
     OptionalClusterOption,
@@ -35,6 +36,7 @@ def review(
         typer.Option(metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."),
     ] = None,
     chart_hosts: ChartHostOption = None,
+    image_hosts: ImageHostOption = None,
     name: NameOption = None,
     config: ConfigOption = None,
     now: NowOption = None,
@@ -42,13 +44,13 @@ def review(
     everything: Annotated[bool, typer.Option("--all", help="Show every section and row.")] = False,
 ) -> None:
     """Review a cluster's pools, and say what a change would save."""
-    from bot.cli.inputs import read_inputs, with_chart_hosts
+    from bot.cli.inputs import read_inputs, with_chart_hosts, with_image_hosts
     from bot.sources.checkout import open_checkout
 
     gc.set_threshold(50_000)  # a review makes millions of objects, and next to no cycles
     checkout = with_chart_hosts(open_checkout(repo), chart_hosts) if repo else None
     inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prometheus, prices)
-    show(*inputs.review(checkout), output, everything)
+    show(*with_image_hosts(inputs, image_hosts).review(checkout), output, everything)
 
 
 def show(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bot.impact.architectures import architecture_notes, arrivals, everyone
 from bot.impact.scenario import Scenario
 from bot.model import keys
 from bot.model.notes import Note, about, workloads_of
@@ -163,20 +164,12 @@ def _spot_share(route: Route) -> Iterator[Note]:
         yield Note("disruption", "unsafe", "spot-share", text, ("max_spot_percent",))
 
 
-def _new_architecture(route: Route) -> Iterator[Note]:
-    if not (added := route.added_architectures):
-        return
-    if free := workloads_of(pod for pod in route.pods if not _picks_architecture(pod)):
-        text = (
-            f"{names(free)} may land on {names(added)} nodes, since nothing ties them to an "
-            "architecture. An image that is not built for it will crash."
-        )
-        yield Note("disruption", "unsafe", "new-architecture", text, free)
-
-
-def _picks_architecture(pod: Pod) -> bool:
-    asked = pod.rules.node_requirements()
-    return any(keys.ALIASES.get(entry.key, entry.key) == keys.ARCH for entry in asked)
+def new_architecture_notes(route: Route) -> Iterator[Note]:
+    cluster, pods = route.after.cluster, route.pods
+    for architecture in sorted(route.added_architectures):
+        if cluster.newest is None:  # an earlier hour adds only the workloads that have gone
+            pods = [*pods, *(pod for pod in everyone(cluster) if route.stays or pod.daemon)]
+        yield from architecture_notes(arrivals(route.after, architecture, pods, cluster), cluster)
 
 
 def _lost_daemons(route: Route) -> Iterator[Note]:
@@ -234,6 +227,6 @@ _GUARDS: tuple[Callable[[Route], Iterator[Note]], ...] = (
     _few_spot_types,
     unfit_for_spot_notes,
     _spot_share,
-    _new_architecture,
+    new_architecture_notes,
     _lost_daemons,
 )

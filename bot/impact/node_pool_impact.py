@@ -8,7 +8,13 @@ from bot.impact.cost import SystemCost
 from bot.impact.evictions import data_notes, eviction_notes
 from bot.impact.hours import Hour, over_the_week
 from bot.impact.launches import launch_notes, unmet_need_notes
-from bot.impact.new_nodes import Route, route_notes, routes_of, unfit_for_spot_notes
+from bot.impact.new_nodes import (
+    Route,
+    new_architecture_notes,
+    route_notes,
+    routes_of,
+    unfit_for_spot_notes,
+)
 from bot.impact.node_pools import rollout
 from bot.impact.node_pools.disruption import disruption_of
 from bot.impact.node_pools.exposure import ANNOTATE, Exposure
@@ -131,6 +137,9 @@ class _PoolAtHour:
             yield from route_notes([own])
             for route in self._routes_from_neighbours(self._after) if own.adds_spot else ():
                 yield from unfit_for_spot_notes(route)
+            if own.added_architectures and not self.hour.is_now:  # today's route has them all
+                for route in self._routes_from_neighbours(self._after):
+                    yield from new_architecture_notes(route)
 
     def _routes_from_neighbours(self, after: KarpenterPool) -> Iterator[Route]:
         """Other pools' pods can land on this pool's nodes too, whichever pool is tried first."""

@@ -1,6 +1,7 @@
 """The ways to save money. A new one is a module here, and a line in `LEVERS`."""
 
 from bot.levers import (
+    arm64,
     consolidation,
     disks,
     extended_support,
@@ -24,6 +25,7 @@ LEVERS: tuple[Lever, ...] = (
     spot_to_spot.LEVER,
     scale_down.LEVER,
     spot.LEVER,
+    arm64.LEVER,
     disks.LEVER,
     gp3.LEVER,
     released_volumes.LEVER,

@@ -3,21 +3,16 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
-from msgspec.structs import replace
-
 from bot.impact.new_nodes import spot_types
+from bot.levers.built_in import preferred_copy, steps_to_copy
 from bot.levers.group_types import listed_types, listing, shapes_of
 from bot.levers.instance_types import candidates, changes_to_allow
 from bot.levers.lever import Alternatives, Lever, edited, patches_for
 from bot.levers.pins import pins, pools_that_feed
 from bot.levers.sizes import FEWEST_VCPUS
 from bot.model import keys
-from bot.model.changes import Change, apply_changes, change_to
-from bot.model.duration import parse_timer
-from bot.model.karpenter import NodePool
-from bot.model.notes import Note, about
-from bot.model.patches import NODE_POOL, WORKLOADS, Patch, Target
-from bot.model.text import code, names
+from bot.model.changes import Change, change_to
+from bot.model.patches import Patch
 from bot.pricing.prices import Basis, extras_of
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
@@ -27,7 +22,6 @@ from bot.simulation.shape import GIB_PER_VCPU_OF
 from bot.simulation.spot_fit import spot_allowance, spot_requests, unfit_for_spot
 
 _GROUP_TYPES = 4
-_AUTO_MODE_LIFE = "336h"  # its default, which is within the limit for a pool of your own
 
 
 def for_node_pool(pool: KarpenterPool) -> Alternatives:
@@ -46,7 +40,7 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
         return
     for changes in widenings or [[spot]]:
         if pool.node_pool.built_in:
-            yield [_preferred_copy(pool, changes), *staying]
+            yield [preferred_copy(pool, changes, "spot"), *staying]
         else:
             yield [*patches_for(pool, changes), *staying]
 
@@ -81,29 +75,6 @@ def _pins(pool: KarpenterPool) -> list[Patch] | None:
         if pin := list(pins([name], keys.CAPACITY_TYPE, "on-demand", pool.cluster)):
             patches, excess = patches + pin, excess - free.pop(name)
     return patches if free or not patches else None
-
-
-def _preferred_copy(pool: KarpenterPool, changes: Sequence[Change]) -> Patch:
-    """Return a new NodePool that Karpenter tries before the built-in one, which cannot change."""
-    spec = replace(apply_changes(pool.spec, changes), weight=pool.spec.weight + 10)
-    spec = replace(spec, expire_after=min(spec.expire_after, _AUTO_MODE_LIFE, key=parse_timer))
-    new = NodePool(f"{pool.name}-spot", spec, pool.node_pool.api_version)
-    return Patch(Target(NODE_POOL, new.name), (), None, new)
-
-
-def _has_no_source(pool: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
-    for new in (patch.after for patch in patches if isinstance(patch.after, NodePool)):
-        text = (
-            f"EKS owns {code(pool.name)}, so no file defines it. Deploy a copy of it named "
-            f"{code(new.name)}, with `weight: {new.spec.weight}`, "
-            f"`expireAfter: {new.spec.expire_after}` and `spot` among its capacity types. "
-            f"{code(f'kubectl get nodepool {pool.name} -o yaml')} shows what to copy."
-        )
-        pinned = about(x.target for x in patches if x.target.kind in WORKLOADS)
-        if pinned:
-            selector = code(f"{keys.CAPACITY_TYPE}: on-demand")
-            text += f" First give {names(pinned)} the node selector {selector}."
-        yield Note("cost", "manual", "built-in", text, (pool.name,))
 
 
 def _has_enough_types(pool: KarpenterPool, changes: Sequence[Change]) -> bool:
@@ -181,6 +152,6 @@ LEVER = Lever(
     "spot",
     for_node_pool,
     for_node_group,
-    obstacles=_has_no_source,
+    obstacles=steps_to_copy,
     is_never_bundled=True,
 )

@@ -1,4 +1,4 @@
-"""The hosts that charts may be pulled from, as the server or the command line lists them."""
+"""The hosts that charts and images may be read from, as the server or the command line lists."""
 
 import re
 from collections.abc import Iterable

@@ -15,6 +15,7 @@ ChangeKind = Literal[
     "sizes",
     "families",
     "spot",
+    "arm64",
     "consolidation",
     "spot-to-spot",
     "scale-down",

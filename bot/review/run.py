@@ -13,6 +13,7 @@ from bot.model.bill import BillSummary
 from bot.model.edits import WorkloadSources
 from bot.model.history import History
 from bot.model.holds import SoftHolder
+from bot.model.images import RegistryAnswers
 from bot.model.node_groups import GroupDefinition
 from bot.model.price_list import PriceList
 from bot.model.report import ClusterReport
@@ -62,10 +63,11 @@ def review_cluster(
     spread: Spread | None = None,
     price_list: PriceList | None = None,
     sources: WorkloadSources | None = None,
+    registry_answers: RegistryAnswers | None = None,
 ) -> Review:
     """`reports` are the history's samples, oldest first. `spread` may share work among cores."""
     report = reports[-1]
-    cluster = Cluster(report, history, bill, settings, now, price_list)
+    cluster = Cluster(report, history, bill, settings, now, price_list, registry_answers)
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)

@@ -119,6 +119,7 @@ class Config(Section):
     bills: dict[Name, BillConfig] = field(default_factory=dict)
     github: GitHubConfig | None = None
     chart_hosts: tuple[ChartHost, ...] = ()  # never a repository's to set
+    image_hosts: tuple[ChartHost, ...] = ()  # nor these
     reviews: ReviewsConfig = ReviewsConfig()
     reports: ReportsConfig = ReportsConfig()
     limits: LimitsConfig = LimitsConfig()

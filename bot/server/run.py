@@ -24,6 +24,7 @@ from bot.github.app import GitHubApp
 from bot.logs import configure_logs
 from bot.model.edits import ChartAccess
 from bot.model.errors import InputError
+from bot.model.images import RegistryAccess
 from bot.server.config import Config, read_config
 from bot.server.http.gate import Gate
 from bot.server.http.routes import Parts, application, listening
@@ -87,7 +88,8 @@ async def _started(
         reader = (
             SourceReader(github, store, workers, cache / "checkouts", charts) if github else None
         )
-        reviewer = Reviewer(config, store, workers, reader)
+        registries = RegistryAccess(config.image_hosts, cache / "images")
+        reviewer = Reviewer(config, store, workers, reader, registries=registries)
         jobs = Jobs(reviewer, Listener(reviewer, github) if github else None)
         await stack.enter_async_context(jobs.running(jobs_url))
         yield Parts(reviewer, jobs, decoders, Gate(config), github, secrets)

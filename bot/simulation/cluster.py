@@ -14,6 +14,7 @@ from bot.model import keys
 from bot.model.bill import BillSummary, local_zone_group
 from bot.model.history import REVIEW_WINDOW, History
 from bot.model.holds import AutoscalerName
+from bot.model.images import RegistryAnswers
 from bot.model.karpenter import NodePool
 from bot.model.nodes import Node
 from bot.model.pods import Pod
@@ -57,7 +58,10 @@ class Cluster:
         settings: Settings,
         now: datetime,
         price_list: PriceList | None = None,
+        registry_answers: RegistryAnswers | None = None,
     ) -> None:
+        self.registry_answers = registry_answers or {}
+        self.newest: Cluster | None = None  # where this is an earlier report's
         self.history = history
         self.bill = bill
         self.settings = settings

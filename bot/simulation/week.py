@@ -200,6 +200,7 @@ class Week:
                 node_classes=now.report.node_classes,
             )
             cluster = Cluster(report, now.history, now.bill, now.settings, taken_at, now.price_list)
+            cluster.newest, cluster.registry_answers = now, now.registry_answers
             self._moments[taken_at] = Moment(cluster)
         return self._moments[taken_at]
 

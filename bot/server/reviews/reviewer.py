@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bot.model.board import PoolOutcome
 from bot.model.errors import InputError
+from bot.model.images import RegistryAccess
 from bot.model.ledger import Ledger, Request
 from bot.server.config import Config
 from bot.server.counters import JOB_FAILURES
@@ -49,6 +50,7 @@ class Reviewer:
     workers: Workers
     reader: SourceReader | None  # None without a GitHub App
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    registries: RegistryAccess | None = None
 
     async def standing(self, name: str) -> Standing:
         now = self.clock()
@@ -73,7 +75,14 @@ class Reviewer:
         months = await self.store.newest_bill_months(bill, _BILL_MONTHS, now) if bill else []
         allowed = self.config.clusters[name].allow_list_prices
         return work.Inputs(
-            name, list(reports.values()), max(reports), history, months, now, allowed
+            name,
+            list(reports.values()),
+            max(reports),
+            history,
+            months,
+            now,
+            allowed,
+            self.registries,
         )
 
     async def review(self, name: str, *, keeps_crashing: bool = False) -> None:

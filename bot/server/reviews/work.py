@@ -15,6 +15,7 @@ from bot.model.board import Board
 from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, WorkloadSources
 from bot.model.history import History, as_of
 from bot.model.holds import Explanation
+from bot.model.images import RegistryAccess, RegistryAnswers
 from bot.model.offers import FollowUp, Offer
 from bot.model.plan import Plan
 from bot.model.record import Record
@@ -33,6 +34,7 @@ from bot.sources.deployers.revisions import deployed_revisions
 from bot.sources.diff.sides import difference_made_by
 from bot.sources.proposals import Declared, declared_in, propose
 from bot.sources.reach import Scope, scope_of
+from bot.sources.registries import ask_registries
 from renderers import dashboard
 
 _NOT_IN_REGION = (
@@ -49,12 +51,20 @@ class Inputs(Record):
     bill_months: Sequence[bytes]
     now: datetime
     allows_list_prices: bool = False
+    registries: RegistryAccess | None = None
 
-    def cluster(self, settings: Settings, newest: ClusterReport | None = None) -> Cluster:
+    def cluster(
+        self,
+        settings: Settings,
+        newest: ClusterReport | None = None,
+        answers: RegistryAnswers | None = None,
+    ) -> Cluster:
         report = newest or _named(self.reports[-1], self.name)
         bill = _bill(self.bill_months)
         price_list = prices_for(None, bill, report.region)
-        return Cluster(report, _history(self.history), bill, settings, self.now, price_list)
+        return Cluster(
+            report, _history(self.history), bill, settings, self.now, price_list, answers
+        )
 
 
 class Proposed(Record):
@@ -98,11 +108,11 @@ def study(
     reports = [_named(each, inputs.name) for each in inputs.reports]
     history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
     region = reports[-1].region
-    prices = prices_for(None, bill, region)
+    prices, answers = prices_for(None, bill, region), ask_registries(reports, inputs.registries)
 
     def review_with(sources: WorkloadSources) -> Review:
         known = (inputs.name, reports, history, bill, settings, inputs.now, declared.groups)
-        return review_cluster(*known, price_list=prices, sources=sources)
+        return review_cluster(*known, price_list=prices, sources=sources, registry_answers=answers)
 
     review = review_with({})
     gaps = []
@@ -162,7 +172,8 @@ def plan(
     if not difference:
         return None
     earlier = [_named(each, inputs.name) for each in inputs.reports[:-1]]
-    cluster = inputs.cluster(settings, report)
+    answers = ask_registries([*earlier, report], inputs.registries)
+    cluster = inputs.cluster(settings, report, answers)
     return plan_for(inputs.name, difference, cluster, stale_after, earlier)
 
 

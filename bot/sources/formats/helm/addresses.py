@@ -25,6 +25,17 @@ class NotPulled(Exception):
     """Its text is Markdown: the reason, and the cure."""
 
 
+class Unlisted(NotPulled):
+    """The settings do not allow a call to the host."""
+
+    def __init__(self, lead: str, host: str) -> None:
+        super().__init__(
+            f"{lead} {code(host)}, which is not a listed chart host. "
+            "Add it to the server's `chart_hosts`, or give it to `--chart-host`."
+        )
+        self.host = host
+
+
 @dataclass(frozen=True)
 class ChartAddress:
     repository: URL  # http, https or oci, without credentials
@@ -74,10 +85,7 @@ def check_allowed(url: URL, hosts: Sequence[str], lead: str = "It comes from") -
     if plain_http.is_exposed(url.scheme, url.raw_host):
         raise NotPulled(f"{lead} {host} over plain HTTP. Use `https://`.")
     if not chart_hosts.is_listed(url.raw_host, url.port or 0, usual_port, hosts):
-        raise NotPulled(
-            f"{lead} {host}, which is not a listed chart host. "
-            "Add it to the server's `chart_hosts`, or give it to `--chart-host`."
-        )
+        raise Unlisted(lead, host_of(url))
 
 
 def _repository_url(repository: str) -> URL:

@@ -21,7 +21,11 @@ _MOST_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
-class Unreachable(NotPulled):
+class Unavailable(NotPulled):
+    """The host may answer another time."""
+
+
+class Unreachable(Unavailable):
     """No connection could be made, or it broke."""
 
 
@@ -33,7 +37,7 @@ class Denied(NotPulled):
             f"{code(host_of(url))} answered {status}. Check the chart's name and version. "
             "nodeopt sends no credentials, so a private chart must be vendored."
         )
-        self.challenge = challenge
+        self.host, self.status, self.challenge = host_of(url), status, challenge
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Downloader:
                 if response.status in (401, 403, 404):
                     raise Denied(url, response.status, response.headers.get("WWW-Authenticate", ""))
                 if response.status != 200:
-                    raise NotPulled(f"{host} answered {response.status}. Try again later.")
+                    raise Unavailable(f"{host} answered {response.status}. Try again later.")
                 return await _body(response, most_bytes)
         except aiohttp.ClientConnectorCertificateError as error:
             cure = "For a private CA, name its bundle in `SSL_CERT_FILE`."
