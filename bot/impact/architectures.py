@@ -72,8 +72,8 @@ def arrivals(pool: Pool, architecture: str, pods: Iterable[Pod], cluster: Cluste
 
 def architecture_notes(found: Arrivals, cluster: Cluster) -> Iterator[Note]:
     architecture = code(found.architecture)
-    if unread := about(filter(cluster.report.failed_to_list, _CONTROLLERS)):
-        text = f"Nothing shows that each {names(unread)} runs on {architecture}: none was listed."
+    if unread := about(kind for kind in _CONTROLLERS if cluster.report.failed_to_list(kind)):
+        text = f"{names(unread)} could not be listed, so some may not run on {architecture} nodes."
         yield Note("disruption", "unjudged", "unlisted-workloads", text, unread)
     if found.doubts:
         yield _objection(found)

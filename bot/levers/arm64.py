@@ -24,6 +24,7 @@ from bot.simulation.karpenter.readiness import ami_architectures, class_of
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 
 ARM, X86 = "arm64", "amd64"
+LARGE_CLUSTER_PODS = 5000
 _MOST_PINS = 5
 _A1 = InstanceType("a1.large", 2, 4096, ARM)
 _FAMILY_LABELS = ("category", "family", "generation")
@@ -39,7 +40,10 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     if not any(map(pool.has_billed_family, added)) or not _is_asked_for(added, pool):
         return
     today = pool.cluster.newest or pool.cluster
-    staying = _pins(arrivals(after, ARM, everyone(today), today), pool)
+    found = arrivals(after, ARM, everyone(today), today)
+    staying = _pins(found, pool)
+    if found.doubts and not staying and _is_costly_to_combine(pool):
+        return
     if pool.node_pool.built_in:
         yield [preferred_copy(pool, changes, ARM), *staying]
     else:
@@ -54,6 +58,15 @@ def _is_all_x86(pool: Pool) -> bool:
         and not any(own.accelerated for own in pool.instances)
         and all(host.node.labels.get(keys.OS, "linux") == "linux" for host in pool.hosts)
     )
+
+
+def _is_costly_to_combine(pool: KarpenterPool) -> bool:
+    """Tell whether another lever has changed a pool of a large cluster.
+
+    There, a change that is blocked anyway is priced only once, against today.
+    """
+    report = (pool.cluster.unpatched or pool.cluster).report
+    return len(report.pods) >= LARGE_CLUSTER_PODS and report.node_pool(pool.name) != pool.node_pool
 
 
 def _changes(pool: KarpenterPool) -> list[Change]:
@@ -150,7 +163,8 @@ def for_node_group(group: NodeGroup) -> Alternatives:
     """List the cheapest sibling of the first type. A Spot group lists all of that shape."""
     if not _is_all_x86(group):
         return
-    purchase = group.hosts[0].node.capacity_type
+    is_spot = group.definition.capacity_type == "SPOT"
+    purchase = "spot" if is_spot else group.hosts[0].node.capacity_type
     siblings = (Offering(new, purchase) for new in _siblings(group, listed_types(group)[:1]))
     offerings = group.comparable(
         offering
