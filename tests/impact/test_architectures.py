@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from bot.model import keys
 from bot.model.images import Image, Platforms
 from bot.review.plan import plan_for
-from tests.review.plan.plans import STALE_AFTER, TAINT, effects, requiring, week_of
+from tests.review.plan.plans import STALE_AFTER, TAINT, codes, effects, requiring, said, week_of
 from tests.support.images import containers, deployed, digest, running
 from tests.support.objects import (
     FAMILY,
@@ -38,13 +38,16 @@ EITHER = node_affinity([expression(keys.ARCH, "In", "amd64", "arm64")])
 GPU = [container(image="train:1", requests={"nvidia.com/gpu": "1"})]
 
 
-def notes(*objects, answers=None, report=None, **options):
+def planned(*objects, answers=None, report=None, **options):
     cluster, reports = week_of(CLUSTER, *objects, **options)
     if report:
         cluster = cluster.with_pods_of(replace(cluster.report, **report))
     cluster.registry_answers = answers or {}
-    found = plan_for("prod", BOTH, cluster, STALE_AFTER, reports)
-    return {effect.code: effect for effect in effects(found)}
+    return plan_for("prod", BOTH, cluster, STALE_AFTER, reports)
+
+
+def notes(*objects, **options):
+    return {effect.code: effect for effect in effects(planned(*objects, **options))}
 
 
 def in_the_way(*objects, **options):
@@ -130,21 +133,23 @@ def test_a_daemonsets_earlier_image_does_not_count():
 
 
 @pytest.mark.parametrize(
-    ("answer", "level"),
+    ("answer", "warns", "is_judged"),
     [
-        (Platforms(("amd64", "arm64")), None),
-        (Platforms(("amd64",)), "warning"),
-        (Platforms(unknown="It answered 401."), "warning"),
-        (Platforms(unknown="It answered 429.", is_outage=True), "unjudged"),
+        (Platforms(("amd64", "arm64")), False, True),
+        (Platforms(("amd64",)), True, True),
+        (Platforms(unknown="It answered 401."), True, True),
+        (Platforms(unknown="It answered 429.", is_outage=True), False, False),
     ],
 )
-def test_a_registry_vouches_only_for_what_it_lists(answer, level):
+def test_a_registry_vouches_only_for_what_it_lists(answer, warns, is_judged):
     answers = {Image("api:1", digest("api:1")): answer}
-    note = notes(running("api-0", "a", "api:1"), answers=answers).get("new-architecture")
-    assert (note and note.level) == level
-    assert not note or all(text in note.detail for text in ("`api:1`", answer.unknown or ""))
+    found = planned(running("api-0", "a", "api:1"), answers=answers)
+    assert ("new-architecture" in codes(found)) == warns
+    assert (found.conclusion != "action_required") == is_judged
+    if warns:
+        assert all(x in said(found, "new-architecture") for x in ("`api:1`", answer.unknown or ""))
 
 
 def test_what_the_report_does_not_show_is_no_evidence():
     assert in_the_way(report={"containers": None}) == {"web"}
-    assert "unlisted-workloads" in notes(report={"unread": {"CronJob": "Forbidden."}})
+    assert planned(report={"unread": {"CronJob": "Forbidden."}}).conclusion == "action_required"

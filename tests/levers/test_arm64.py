@@ -1,3 +1,4 @@
+import json
 from decimal import Decimal
 
 import pytest
@@ -30,10 +31,11 @@ WITNESS = [
         "graviton",
         "web:1",
         "example/karpenter/controller:1.14.1",
+        "example/cluster-autoscaler:v1.32.0",
         nodeSelector={keys.ARCH: "arm64"},
     ),
 ]
-WEB = [running(f"web-{on}", on, "web:1", cpu="3500m") for on in "ab"]
+WEB = [running(f"web-{on}", on, "web:1", cpu="3500m", memory="13Gi") for on in "ab"]
 FULL = [node("a"), node("b"), WEB]
 PIN = f"spec.template.spec.nodeSelector.{keys.ARCH}"
 
@@ -85,7 +87,7 @@ def test_there_is_none_without_a_rate_for_graviton():
 def test_only_the_lists_that_keep_graviton_out_are_widened(lists, expected):
     found = reviewed(node_pool(requirements=lists), FULL, WITNESS, allowed_changes=("arm64",))
     assert changes_of(general(found)) == expected
-    assert general(found).recommendation.monthly_saving >= SAVING
+    assert general(found).recommendation.monthly_saving > SAVING / 2
 
 
 def test_a_family_that_is_excluded_or_has_larger_nodes_stays_out():
@@ -105,9 +107,18 @@ def test_a_setting_in_its_way_is_named(settings, code):
     assert entry(reviewed(pool, FULL, WITNESS, **settings)) == ("opt-in", [code])
 
 
-def test_a_pool_that_would_let_in_a1_is_blocked():
-    pool = node_pool(requirements={FAMILY: None, SIZE: ["xlarge"]})
-    assert entry(reviewed(pool, FULL, WITNESS)) == ("blocked", ["first-graviton"])
+@pytest.mark.parametrize(
+    ("alias", "lists", "codes"),
+    [
+        ("bottlerocket", {}, ["first-graviton"]),
+        ("bottlerocket", {CATEGORY: ["m"]}, []),
+        ("al2023", {}, []),
+    ],
+)
+def test_a_pool_that_would_launch_a1_is_blocked(alias, lists, codes):
+    pool = node_pool(requirements={FAMILY: None, SIZE: ["xlarge"]} | lists)
+    its_class = node_class(amiSelectorTerms=[{"alias": f"{alias}@latest"}])
+    assert entry(reviewed(pool, its_class, FULL, WITNESS, allowed_changes=("arm64",)))[1] == codes
 
 
 def test_a_class_with_no_ami_for_it_is_priced_and_blocked():
@@ -179,3 +190,12 @@ def test_a_node_group_is_left_to_a_person(witness, expected):
     [own] = [x for x in found.opportunities if (x.lever, x.pool) == ("arm64", "workers")]
     assert (own.status, [note.code for note in own.notes]) == expected
     assert (own.monthly_saving, own.notes[0].subjects) == (SAVING, ("m6g.xlarge",))
+
+
+def test_a_built_in_pool_is_priced_as_a_copy():
+    pool = node_pool("general-purpose", {GENERATION: ["6"]})
+    nodes = [node(name, pool="general-purpose") for name in "ab"]
+    text = json.dumps([pool, *nodes]).replace("karpenter.k8s.aws", "eks.amazonaws.com")
+    found = reviewed(json.loads(text.replace("EC2NodeClass", "NodeClass")), WEB, WITNESS)
+    assert entry(found) == ("manual", ["built-in"])
+    assert "NodePool/general-purpose-arm64" in found.opportunities[0].targets

@@ -4,13 +4,20 @@ import tarfile
 
 import pytest
 from botocore.stub import Stubber
+from msgspec.structs import replace
 
+from bot.model import wire
+from bot.model.history import History
 from bot.model.images import Image, Platforms, RegistryAccess
+from bot.model.settings import RepositorySettings
+from bot.server.reviews import work
 from bot.sources import registries
+from bot.sources.proposals import Declared
 from bot.sources.registries import ask_registries
 from tests.support.chart_hosts import running_registry, serving
+from tests.support.command import in_process, refusal
 from tests.support.images import containers, deployed, digest, running
-from tests.support.objects import node, pod, report
+from tests.support.objects import NOW, node, node_pool, pod, report
 from tests.support.outside import program
 
 BOTH = Platforms(("amd64", "arm64"))
@@ -196,3 +203,42 @@ def test_private_ecr_is_asked_through_its_api(ask, monkeypatch, host, error, exp
         assert ECR in ask(image, host.name).unknown
         answer = ask(image, ECR)
     assert (answer.architectures, answer.is_outage) == expected
+
+
+def cluster_running(registry, tag):
+    name, digests = registry
+    image = f"{name}/app:1"
+    web = running("web-0", "a", image, ids={image: digests[tag]}, cpu="3500m", memory="13Gi")
+    return [node_pool(), node(), web]
+
+
+def status_in(review):
+    [own] = [x for x in json.loads(review)["opportunities"] if x["lever"] == "arm64"]
+    return own["status"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_listed", "status"),
+    [("both", True, "proposed"), ("both", False, "blocked"), ("amd64", True, "blocked")],
+)
+def test_the_command_line_and_the_server_ask_the_hosts_that_they_list(
+    registry, tmp_path, monkeypatch, tag, is_listed, status
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    objects, hosts = cluster_running(registry, tag), registry[:1] if is_listed else ()
+    (dump := tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": objects}))
+    options = [f"--image-host={name}" for name in hosts]
+    assert (
+        status_in(in_process("review", "--cluster", dump, "--format=json", *options).stdout)
+        == status
+    )
+
+    found = replace(report(objects), taken_at=NOW)
+    stored = [wire.encode(found)], NOW, wire.encode(History.of([found]))
+    inputs = work.Inputs("prod", *stored, [], NOW, True, RegistryAccess(hosts, tmp_path / "server"))
+    assert status_in(work.study(inputs, Declared(RepositorySettings(), {}), None)[0]) == status
+
+
+def test_a_bad_host_is_refused_with_an_example(tmp_path):
+    (dump := tmp_path / "cluster.json").write_text(json.dumps(node()))
+    assert "public.ecr.aws" in refusal(in_process("review", "--cluster", dump, "--image-host", "*"))

@@ -9,7 +9,7 @@ def digest(name):
     return f"sha256:{hashlib.sha256(name.encode()).hexdigest()}"
 
 
-def running(name, on, *images, init=(), ready=True, ids=None, cpu="100m", **fields):
+def running(name, on, *images, init=(), ready=True, ids=None, cpu="100m", memory="128Mi", **fields):
     """A pod with a container for each image. `ids` gives an image another digest than its own."""
 
     def statuses(of):
@@ -23,7 +23,7 @@ def running(name, on, *images, init=(), ready=True, ids=None, cpu="100m", **fiel
         ]
 
     first, *others = containers(*images)
-    first["resources"]["requests"] = {"cpu": cpu, "memory": "1Gi"}
+    first["resources"]["requests"] = {"cpu": cpu, "memory": memory}
     status = {"containerStatuses": statuses(images), "initContainerStatuses": statuses(init)}
     spec = {"containers": [first, *others], "initContainers": containers(*init)}
     return pod(name, on, status=status, **spec, **fields)
