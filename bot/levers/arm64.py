@@ -1,17 +1,17 @@
 """Graviton beside x86. The evidence that images run on it is `bot.impact.architectures`."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from bot import kinds
 from bot.impact.architectures import Arrivals, arrivals, everyone
 from bot.levers.built_in import preferred_copy, steps_to_copy
 from bot.levers.group_types import listed_types, listing
-from bot.levers.instance_types import changes_to_allow
+from bot.levers.instance_types import changes_to_allow, generation_of
 from bot.levers.lever import Alternatives, Lever, edited, patches_for
 from bot.levers.pins import pins
 from bot.model import keys
 from bot.model.changes import Change, change_to
-from bot.model.labels import with_aliases
+from bot.model.labels import requirement_name, with_aliases
 from bot.model.node_groups import INSTANCE_TYPES
 from bot.model.notes import Note
 from bot.model.patches import NODE_CLASS, Patch, Target
@@ -26,18 +26,20 @@ from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 ARM, X86 = "arm64", "amd64"
 LARGE_CLUSTER_PODS = 5000
 _MOST_PINS = 5
-_A1 = InstanceType("a1.large", 2, 4096, ARM)
-_FAMILY_LABELS = ("category", "family", "generation")
+_A1 = InstanceType("a1.large", 2, 4096, ARM)  # cheap, far slower, and not in the catalogue
+_OF_A_FAMILY = ("/instance-category", "/instance-family", "/instance-generation", "/instance-type")
 _AMI_TERMS = "amiSelectorTerms"
 
 
 def for_node_pool(pool: KarpenterPool) -> Alternatives:
     """Yield one alternative at most, since each costs a forecast."""
-    if not _is_all_x86(pool) or not (changes := _changes(pool)):
+    if not _is_all_x86(pool):
         return
+    ami = list(_lacking_ami(pool))
+    pool = _with_class_patched(pool, ami)
+    changes = _changes(pool)
     after = edited(pool, changes)
-    added = [offering for offering in after.allowed if offering.instance.arch == ARM]
-    if not any(map(pool.has_billed_family, added)) or not _is_asked_for(added, pool):
+    if not any(pool.has_billed_family(x) for x in after.allowed if x.instance.arch == ARM):
         return
     today = pool.cluster.newest or pool.cluster
     found = arrivals(after, ARM, everyone(today), today)
@@ -47,13 +49,13 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     if pool.node_pool.built_in:
         yield [preferred_copy(pool, changes, ARM), *staying]
     else:
-        yield [*patches_for(pool, changes), *_lacking_ami(pool), *staying]
+        yield [*patches_for(pool, changes), *ami, *staying]
 
 
 def _is_all_x86(pool: Pool) -> bool:
     """Tell whether it is a pool of ordinary Linux nodes that cannot launch Graviton yet."""
     return (
-        bool(pool.instances)
+        bool(pool.instances and pool.allowed)
         and all(offering.instance.arch == X86 for offering in pool.allowed)
         and not any(own.accelerated for own in pool.instances)
         and all(host.node.labels.get(keys.OS, "linux") == "linux" for host in pool.hosts)
@@ -77,32 +79,58 @@ def _changes(pool: KarpenterPool) -> list[Change]:
         value = wanted.get(keys.ALIASES.get(entry.key, entry.key))
         if value and entry.operator == "In" and value not in entry.values:
             changes.append(change_to(pool.spec, entry.key, (*entry.values, value)))
-    opened = edited(pool, changes)
-    families = _sibling_families(opened, [offering.instance for offering in pool.allowed])
+    opened = edited(pool, changes).under(pool.settings)
+    siblings = _listed_siblings(opened, [offering.instance for offering in pool.allowed])
     # As if it ran them, so that neither their architecture nor their family counts as unasked.
-    opened.instances = [*pool.instances, *(types[0] for types in families)]
-    kept = [new for types in families if changes_to_allow(opened, types) for new in types]
-    return [*changes, *changes_to_allow(opened, kept)]
+    opened.instances = [*pool.instances, *siblings]
+    changes += changes_to_allow(opened, siblings)
+    return [*changes, *_keeping_out_the_unasked(pool, edited(pool, changes))]
 
 
-def _sibling_families(
-    opened: KarpenterPool, allowed: Sequence[InstanceType]
-) -> list[list[InstanceType]]:
-    """Return by family the siblings that only a list of families or types keeps out."""
-    by_name = (keys.INSTANCE_TYPE, f"{opened.spec.label_domain}/instance-family")
+def _listed_siblings(opened: KarpenterPool, allowed: Sequence[InstanceType]) -> list[InstanceType]:
+    """Return the siblings that a list of families or types keeps out, if there is one."""
+    entries, prefix = opened.spec.requirements, f"{opened.spec.label_domain}/instance-"
+    by_name = (keys.INSTANCE_TYPE, f"{prefix}family")
     others = tuple(
         entry
-        for entry in opened.spec.requirements
+        for entry in entries
         if entry.operator != "In" or keys.ALIASES.get(entry.key, entry.key) not in by_name
     )
-    if others == opened.spec.requirements:
+    if others == entries:
         return []
-    possible = {offering.instance for offering in opened.launcher.offerings(others)}
-    families = defaultdict(list)
-    for sibling in _siblings(opened, allowed):
-        if sibling in possible:
-            families[sibling.family].append(sibling)
-    return list(families.values())
+    siblings = _siblings(opened, allowed)
+    of_any_generation = tuple(entry for entry in others if entry.key != f"{prefix}generation")
+    for requirements in (others, of_any_generation):
+        possible = {offering.instance for offering in opened.launcher.offerings(requirements)}
+        if found := [sibling for sibling in siblings if sibling in possible]:
+            return found
+    return []
+
+
+def _keeping_out_the_unasked(pool: KarpenterPool, after: KarpenterPool) -> Iterator[Change]:
+    """Rule out the larger types and unwanted families that come with the architecture alone."""
+    prefix = f"{pool.spec.label_domain}/instance-"
+    added = {offering.instance for offering in after.allowed if offering.instance.arch == ARM}
+    most_vcpus = max(offering.instance.vcpus for offering in pool.allowed)
+    if any(new.vcpus > most_vcpus for new in added):
+        yield change_to(pool.spec, requirement_name(f"{prefix}cpu", "Lt"), (str(most_vcpus + 1),))
+    unwanted = {new.family for new in added if pool.settings.excludes(new.family)}
+    if _may_launch_a1(after):
+        unwanted.add(_A1.family)
+    if unwanted:
+        name = requirement_name(f"{prefix}family", "NotIn")
+        written = (value for x in after.spec.requirements if x.name == name for value in x.values)
+        yield change_to(pool.spec, name, (*written, *sorted(unwanted)))
+
+
+def _may_launch_a1(pool: KarpenterPool) -> bool:
+    """Karpenter skips it only with AL2023 (providers/instancetype/compatibility)."""
+    node_class = class_of(pool.node_pool, pool.cluster.report)
+    if pool.auto_mode or node_class is None or node_class.ami_family == "AL2023":
+        return False
+    labels = with_aliases(_A1.labels())
+    deciding = (x for x in pool.spec.requirements if x.key.endswith(_OF_A_FAMILY))
+    return all(entry.allows(labels.get(entry.key)) for entry in deciding)
 
 
 def _siblings(pool: Pool, types: Sequence[InstanceType]) -> list[InstanceType]:
@@ -111,31 +139,17 @@ def _siblings(pool: Pool, types: Sequence[InstanceType]) -> list[InstanceType]:
     def kind(instance: InstanceType) -> tuple[str, int, str]:
         return instance.category, instance.vcpus, extras_of(instance)[0].removesuffix("-flex")
 
-    newest_first = sorted(types, key=_generation, reverse=True)
-    oldest = {kind(own): _generation(own) for own in newest_first if not own.accelerated}
+    newest_first = sorted(types, key=generation_of, reverse=True)
+    oldest = {kind(own): generation_of(own) for own in newest_first if not own.accelerated}
     siblings = (
         new
         for new in pool.cluster.catalogue.values()
         if new.arch == ARM
         and not (new.metal or pool.settings.excludes(new.family))
         and kind(new) in oldest
-        and _generation(new) >= oldest[kind(new)]
+        and generation_of(new) >= oldest[kind(new)]
     )
     return sorted(siblings, key=lambda new: (new.vcpus, new.name))
-
-
-def _generation(instance: InstanceType) -> int:
-    return int(instance.generation or 0)
-
-
-def _is_asked_for(added: Sequence[Offering], pool: KarpenterPool) -> bool:
-    """Tell whether the settings admit every new type. An open list lets in what it will."""
-    most_vcpus = max(offering.instance.vcpus for offering in pool.allowed)
-    return not any(
-        pool.settings.excludes(new.family)
-        or (new.vcpus > most_vcpus and not pool.settings.allow_larger_nodes)
-        for new in (offering.instance for offering in added)
-    )
 
 
 def _pins(found: Arrivals, pool: KarpenterPool) -> list[Patch]:
@@ -157,6 +171,14 @@ def _lacking_ami(pool: KarpenterPool) -> Iterator[Patch]:
     if node_class and booted is not None and ARM not in booted:
         terms = node_class.digests.get(_AMI_TERMS)
         yield Patch(Target(NODE_CLASS, node_class.name), ("digests", _AMI_TERMS), terms, ARM)
+
+
+def _with_class_patched(pool: KarpenterPool, patches: Sequence[Patch]) -> KarpenterPool:
+    if not patches:
+        return pool
+    report = kinds.apply(kinds.Objects(pool.cluster.report, {}), patches).report
+    cluster = pool.cluster.with_pools_of(report)
+    return KarpenterPool(pool.node_pool, cluster, pool.hosts, pool.blockers).under(pool.settings)
 
 
 def for_node_group(group: NodeGroup) -> Alternatives:
@@ -194,27 +216,6 @@ def _left_to_a_person(pool: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
             "old group, and remove it."
         )
         yield Note("cost", "manual", "new-ami-type", text, types)
-    if isinstance(pool, KarpenterPool):
-        yield from _first_graviton(pool)
-
-
-def _first_graviton(pool: KarpenterPool) -> Iterator[Note]:
-    """Object to a1, which is cheap, slow and not in the catalogue.
-
-    Karpenter skips it only with AL2023 (providers/instancetype/compatibility).
-    """
-    node_class = class_of(pool.node_pool, pool.cluster.report)
-    if pool.auto_mode or node_class is None or node_class.ami_family == "AL2023":
-        return
-    labels = with_aliases(_A1.labels())
-    by_family = (f"{keys.KARPENTER_DOMAIN}/instance-{key}" for key in _FAMILY_LABELS)
-    deciding = {keys.INSTANCE_TYPE, *by_family}
-    if all(x.allows(labels[x.key]) for x in pool.spec.requirements if x.key in deciding):
-        text = (
-            "It would also let in `a1`, which is far slower than later Graviton. Require an "
-            "`instance-generation` greater than 2 first."
-        )
-        yield Note("validity", "unsafe", "first-graviton", text, (_A1.family,))
 
 
 LEVER = Lever(

@@ -5,6 +5,7 @@ import pytest
 
 from bot.levers import arm64
 from bot.model import keys
+from bot.model.labels import requirement_name
 from bot.simulation import week
 from tests.levers.clusters import BESIDE_A_GROUP, CATEGORY, GENERATION, QUEUE
 from tests.review.plan.plans import TAINT
@@ -21,6 +22,7 @@ from tests.support.objects import (
 from tests.support.reviews import RATES, bill, changes_of, opportunities_in, review
 
 MAKER = "karpenter.k8s.aws/instance-cpu-manufacturer"
+RULED_OUT = requirement_name(FAMILY, "NotIn")
 BOTH = {keys.ARCH: ("amd64", "arm64")}
 WITH_GRAVITON = RATES | {"m6g.xlarge": "0.15"}
 SAVING = Decimal("73.00")
@@ -90,35 +92,33 @@ def test_only_the_lists_that_keep_graviton_out_are_widened(lists, expected):
     assert general(found).recommendation.monthly_saving > SAVING / 2
 
 
-def test_a_family_that_is_excluded_or_has_larger_nodes_stays_out():
-    found = reviewed(node_pool(), FULL, WITNESS, exclude_families=("m7g",))
-    assert changes_of(general(found))[FAMILY] == ("m6i", "m6g")
-
-
 @pytest.mark.parametrize(
-    ("settings", "code"),
+    ("lists", "alias", "excluded", "expected"),
     [
-        ({"allowed_changes": ()}, "allowed-changes"),
-        ({"exclude_families": ("m6g",)}, "excluded-families"),
+        ({}, "al2023", ("m7g", "m8g", "m9g"), {FAMILY: ("m6i", "m6g")}),
+        ({FAMILY: None, CATEGORY: ["m"]}, "al2023", ("m7g",), {RULED_OUT: ("m7g",)}),
+        ({FAMILY: None}, "bottlerocket", (), {RULED_OUT: ("a1",)}),
+        ({FAMILY: None, CATEGORY: ["m"]}, "bottlerocket", (), {}),
+        ({FAMILY: None}, "al2023", (), {}),
     ],
 )
-def test_a_setting_in_its_way_is_named(settings, code):
-    pool = node_pool(requirements={FAMILY: None, CATEGORY: ["m"]})
-    assert entry(reviewed(pool, FULL, WITNESS, **settings)) == ("opt-in", [code])
-
-
-@pytest.mark.parametrize(
-    ("alias", "lists", "codes"),
-    [
-        ("bottlerocket", {}, ["first-graviton"]),
-        ("bottlerocket", {CATEGORY: ["m"]}, []),
-        ("al2023", {}, []),
-    ],
-)
-def test_a_pool_that_would_launch_a1_is_blocked(alias, lists, codes):
-    pool = node_pool(requirements={FAMILY: None, SIZE: ["xlarge"]} | lists)
+def test_unwanted_families_stay_out(lists, alias, excluded, expected):
+    pool = node_pool(requirements=lists | {SIZE: ["xlarge"]})
     its_class = node_class(amiSelectorTerms=[{"alias": f"{alias}@latest"}])
-    assert entry(reviewed(pool, its_class, FULL, WITNESS, allowed_changes=("arm64",)))[1] == codes
+    settings = {"allowed_changes": ("arm64",), "exclude_families": excluded}
+    found = reviewed(pool, its_class, FULL, WITNESS, **settings)
+    assert changes_of(general(found)) == BOTH | expected
+
+
+def test_no_larger_node_comes_with_it():
+    changes = changes_of(general(reviewed(node_pool(), FULL, WITNESS, allowed_changes=("arm64",))))
+    assert "m8g" in changes[FAMILY]
+    assert changes[requirement_name("karpenter.k8s.aws/instance-cpu", "Lt")] == ("129",)
+
+
+def test_a_setting_in_its_way_is_named():
+    found = reviewed(node_pool(), FULL, WITNESS, allowed_changes=())
+    assert entry(found) == ("opt-in", ["allowed-changes"])
 
 
 def test_a_class_with_no_ami_for_it_is_priced_and_blocked():
