@@ -108,7 +108,9 @@ def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) ->
 
 
 def _highlights(review: Review) -> list[Block]:
-    held_back = {item.pool for item in review.opportunities if item.status != "proposed"}
+    # A row about its disks does not say why a pool gets no proposal.
+    rows = (item for item in review.opportunities if item.lever != "disks")
+    held_back = {item.pool for item in rows if item.status != "proposed"}
     declined = [
         f"{code(pool.name)}: {pool.declined}"
         for pool in pools.by_saving(review.pools)

@@ -63,7 +63,7 @@ def _disks_of(
 
 
 def _may_shrink(disk: Disk, nodes: Collection[Node], cluster: Cluster) -> bool:
-    """Tell whether it is large for no reason that shows. Windows and GPU images are one."""
+    """Tell whether it is large for no reason that shows. Windows and GPU images are large."""
     if disk.gib <= _LARGE_GIB or disk.volume_type not in ("gp2", "gp3"):
         return False
     instances = filter(None, map(cluster.instance_of, nodes))
@@ -113,7 +113,7 @@ def _steps(
     owner: Target, today: Sequence[Disk], after: Sequence[Disk], nodes: Collection[Node]
 ) -> dict[str, str]:
     changed = [(old, new) for old, new in zip(today, after, strict=True) if old != new]
-    changes = listed(f"from {_in_words(old)} to {_in_words(new)}" for old, new in changed)
+    changes = listed(_in_words(old, new) for old, new in changed)
     sentences = {
         "set-disks": f"Change {_SETTINGS[owner.kind]} of {code(owner)} {changes}.",
         "replaces-nodes": (
@@ -136,13 +136,17 @@ def _steps(
                 f"{old_iops:,} and {old_mibps} today. On gp3, more than {GP3_FREE_IOPS:,} and "
                 f"{GP3_FREE_MIBPS} costs extra."
             )
+    sentences["todays-nodes"] = "The figure is for the nodes as they run, and falls if some go."
     return sentences
 
 
-def _in_words(disk: Disk) -> str:
-    speeds = {"IOPS": disk.iops, "MiB/s": disk.throughput_mibps}
+def _in_words(old: Disk, new: Disk) -> str:
+    if old.volume_type == new.volume_type:  # which may be only assumed
+        return f"from {old.gib:,} to {new.gib:,} GiB"
+    speeds = {"IOPS": new.iops, "MiB/s": new.throughput_mibps}
     speed = listed(f"{amount:,} {unit}" for unit, amount in speeds.items() if amount)
-    return f"{disk.gib:,} GiB {code(disk.volume_type)}{f' with {speed}' if speed else ''}"
+    change = f"from {old.gib:,} GiB of {old.volume_type} to {new.gib:,} GiB of {new.volume_type}"
+    return f"{change} with {speed}" if speed else change
 
 
 LEVER = Lever("disks", for_cluster=_for_cluster)
