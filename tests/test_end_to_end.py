@@ -89,6 +89,8 @@ def recheck(server, github, pull):
 def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
     server, github, infra
 ):
+    # Without the families that list prices bring in, which would follow the built-in table.
+    infra.push({".github/nodeopt.yml": "allowed_changes: [sizes, consolidation]\n"})
     with server:
         push_inputs(server, 0.5)
         wait_until_general(server, "held")
