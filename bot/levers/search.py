@@ -26,6 +26,7 @@ from bot.simulation.week import Week
 _MOST_STEPS = 24
 _FEWEST_STEPS = 2
 _STEPS_TIMES_PODS = 24_000
+_A_FAIR_SHARE = Decimal("0.05")  # of a joint saving
 _NEARLY_ALL = Decimal("0.98")  # of a saving; the rest is not worth one more workload's restart
 
 
@@ -187,11 +188,19 @@ class Search:
         """Leave out each lever that adds no saving, from the last to the first."""
         for spare in reversed(picks[len(after) :]):
             own = picks[len(after) :]
+            if len(own) > 2 and self._is_plainly_worth_it(spare, picks):
+                continue
             others = [(pick.lever, pick.place) for pick in own if pick.lever != spare.lever]
             fewer = self._picked(others, after)
             if self._rank(fewer) >= self._rank(picks):
                 picks = fewer
         return picks
+
+    def _is_plainly_worth_it(self, pick: Pick, picks: Picks) -> bool:
+        """In a large pool, spare a forecast: a pick's saving alone is needed in any case."""
+        if self._steps == _MOST_STEPS:
+            return False
+        return self.price(self.alone(pick)).saving >= self.price(picks).saving * _A_FAIR_SHARE > 0
 
     def _milder(self, picks: Picks, after: Picks) -> Iterator[Picks]:
         """Yield the picks with each lever in turn left out, or at its next alternative."""

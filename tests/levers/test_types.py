@@ -4,7 +4,7 @@ import pytest
 
 from bot.billing.price_file import built_in_prices
 from bot.kinds import as_change
-from bot.levers import families, larger_nodes, sizes
+from bot.levers import families, larger_nodes, search, sizes
 from bot.model import keys
 from bot.model.changes import apply_changes
 from bot.model.labels import matches
@@ -208,3 +208,21 @@ def test_a_group_of_small_nodes_moves_to_larger_ones_when_asked():
     found = review(BESIDE_A_GROUP, nodes, pods, allow_larger_nodes=True, **options)
     pool = next(pool for pool in found.pools if pool.name == "workers")
     assert changes_of(pool)["instance_types"] in [("m6i.xlarge",), ("m6i.2xlarge",)]
+
+
+def test_a_large_pool_gets_the_same_three_levers_from_fewer_forecasts(monkeypatch):
+    pool = node_pool(
+        requirements={FAMILY: ["m5"], PREFIX + "size": ["4xlarge"]}, policy="WhenEmpty"
+    )
+    _, *running = cluster("size In 4xlarge", "m5.4xlarge", nodes=3)
+    prices, found = [], []
+    price = search.price
+    monkeypatch.setattr(search, "price", lambda *args: prices.append(args) or price(*args))
+    for steps_times_pods in (24_000, 30):
+        monkeypatch.setattr(search, "_STEPS_TIMES_PODS", steps_times_pods)
+        prices.clear()
+        [proposal] = review(pool, running, **LISTED).pools[0].proposals
+        found.append((proposal.levers, len(prices)))
+    (small, more), (large, fewer) = found
+    assert small == large == ("sizes", "families", "consolidation")
+    assert fewer < more
