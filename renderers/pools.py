@@ -24,6 +24,8 @@ _LEVERS = {
     "larger-nodes": "larger nodes",
     "spot-to-spot": "Spot-to-Spot consolidation",
     "scale-down": "a higher scale-down threshold",
+    "pdb": "PDBs that allow an eviction",
+    "safe-to-evict": "volumes marked safe to evict",
 }
 _STATUSES = {"proposed": "Proposed", "opt-in": "Opt-in", "manual": "By hand", "blocked": "Blocked"}
 

@@ -19,6 +19,8 @@ ChangeKind = Literal[
     "consolidation",
     "spot-to-spot",
     "scale-down",
+    "pdb",
+    "safe-to-evict",
     "node-group-replacement",
 ]
 CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)

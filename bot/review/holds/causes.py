@@ -8,9 +8,9 @@ from bot.model import keys
 from bot.model.holds import Blocker
 from bot.model.pods import Pod
 from bot.model.text import code, count, names
-from bot.review.holds.shared_volumes import SharedVolumes, shared_volumes
 from bot.simulation.blockers.cluster_autoscaler import WAIVED_REASONS, blocking_volumes
 from bot.simulation.cluster import Cluster
+from bot.simulation.shared_volumes import SharedVolumes, shared_volumes
 
 _WAIVE = f'If it can stand an eviction, annotate it `{keys.SAFE_TO_EVICT}: "true"`.'
 _LOCAL_STORAGE = "--skip-nodes-with-local-storage"

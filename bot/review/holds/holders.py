@@ -12,11 +12,11 @@ from bot.model.holds import Blocker, HeldNode, Quote, SoftHolder, UnsafeEviction
 from bot.model.pods import Pod
 from bot.model.text import count, names
 from bot.review.holds.freeing import STEPS, Freeing, Steps
-from bot.review.holds.shared_volumes import SharedVolumes, shared_volumes
 from bot.simulation.cluster import Cluster
 from bot.simulation.evictions import harm_of_evicting
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import as_karpenter_sees, has_preferences
+from bot.simulation.shared_volumes import SharedVolumes, shared_volumes
 
 _RECENT = timedelta(hours=24)
 _MOST_QUOTES = 5
