@@ -22,6 +22,7 @@ from bot.model.pods import NodeTerm, Owner, Pod
 from bot.model.quantity import scaled_count
 from bot.model.record import Stored
 from bot.model.resources import Resources
+from bot.model.usage import ContainerUsage
 
 _KUBELET_MINOR = re.compile(r"v?1\.([0-9]{1,4})")
 
@@ -268,6 +269,7 @@ class ClusterReport(Stored):
     agent_version: str | None = None
     departed: tuple[Node, ...] = ()  # since the last report; `deleted_at` is when each went
     volume_usage: tuple[VolumeUsage, ...] = ()
+    container_usage: tuple[ContainerUsage, ...] = ()
 
     @property
     def region(self) -> str | None:

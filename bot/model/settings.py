@@ -21,6 +21,7 @@ ChangeKind = Literal[
     "scale-down",
     "pdb",
     "safe-to-evict",
+    "requests",
     "node-group-replacement",
 ]
 CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
