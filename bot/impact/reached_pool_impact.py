@@ -13,7 +13,7 @@ from bot.model.duration import in_words
 from bot.model.impact import PoolImpact
 from bot.model.notes import Note
 from bot.model.patches import Target
-from bot.model.text import code, count
+from bot.model.text import code, count, names
 from bot.scheduling.scheduler import Host
 from bot.simulation.pool import KarpenterPool, Pool
 
@@ -36,6 +36,9 @@ def reached_pool_impact(name: str, system: SystemCost, now: Hour, cause: Target)
         drained = max(len(shown.without.nodes[name]) - len(shown.after.nodes[name]), 0)
         going = [host for host in pool.hosts if drained and not pool.stays(host)]
         arrives, effect = _scale_down(pool, drained, shown)
+    if going:
+        among = "" if drained == len(going) else "some of "
+        effect += f" Today, {among}these would go: {names(host.node.name for host in going)}."
     pods = sum(len(host.movable()) for host in going)
     return PoolImpact(
         pool=target,

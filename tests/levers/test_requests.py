@@ -1,0 +1,200 @@
+"""Requests come down toward use, where that is safe and frees a node."""
+
+import pytest
+from msgspec.structs import replace
+
+from bot.model.history import History
+from bot.model.pods import Owner
+from bot.model.quantity import MIB, spelt_exactly
+from bot.model.settings import OPT_IN_LABEL, Settings
+from bot.model.usage import ContainerUsage
+from bot.review.run import review_cluster
+from bot.simulation.cluster import Cluster
+from bot.simulation.right_sizing import sizings
+from bot.simulation.usage import LEAST_HOURS, usage_of
+from tests.support.objects import (
+    NOW,
+    SIZE,
+    container,
+    namespace,
+    node,
+    node_pool,
+    replicas,
+    report,
+    resource,
+    workload,
+)
+from tests.support.reviews import BILL, opportunities_in, review
+
+LARGE = {"cpu": "3", "memory": "6Gi"}
+USED = {"cpu": "1", "memory": "2000Mi"}
+LOWERED = {"cpu": "1150m", "memory": "2304Mi"}
+WEB = Owner("StatefulSet", "web")
+OPTED_IN = namespace("default", **{OPT_IN_LABEL: "true"})
+NODES = [node_pool(requirements={SIZE: ["xlarge"]}), *map(node, "abcd")]
+KILLED = {
+    "containerStatuses": [{"name": "main", "lastState": {"terminated": {"reason": "OOMKilled"}}}]
+}
+
+
+def app(name="web", nodes="abcd", requests=LARGE, limits=None, *, live=None, spec=None, **of_pods):
+    containers = [container(requests=requests, limits=limits)]
+    found = workload("StatefulSet", name, count=len(nodes), containers=containers)
+    found["spec"] |= spec or {}
+    return [
+        found,
+        replicas(name, nodes, owner="StatefulSet", containers=live or containers, **of_pods),
+    ]
+
+
+def vpa(name="web", target=USED, mode="Off", **bounds):
+    spec = {
+        "targetRef": {"kind": "StatefulSet", "name": name},
+        "updatePolicy": {"updateMode": mode},
+    }
+    advice = {"containerRecommendations": [{"containerName": "main", "target": target, **bounds}]}
+    status = {"recommendation": advice}
+    return resource(
+        "autoscaling.k8s.io/v1", "VerticalPodAutoscaler", name, spec=spec, status=status
+    )
+
+
+def hpa(name, target="Utilization", of=None):
+    source = {"name": name, "container": of, "target": {"type": target}}
+    metric = (
+        {"type": "ContainerResource", "containerResource": source}
+        if of
+        else {"type": "Resource", "resource": source}
+    )
+    spec = {
+        "scaleTargetRef": {"kind": "StatefulSet", "name": "web"},
+        "maxReplicas": 9,
+        "metrics": [metric],
+    }
+    return resource("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec=spec)
+
+
+def limit_range(scope="Container", **entry):
+    return resource("v1", "LimitRange", "bounds", spec={"limits": [{"type": scope, **entry}]})
+
+
+def measured(hours=LEAST_HOURS, cpu=500, mib=1000, name="main", **fields):
+    return ContainerUsage("default", WEB, name, hours, cpu, 2 * cpu, mib * MIB, **fields)
+
+
+def cluster_with(*objects, usage=()):
+    newest = replace(report(NODES, *objects), container_usage=tuple(usage))
+    return Cluster(newest, History.of([newest]), BILL, Settings(), NOW)
+
+
+def lowered(*objects, usage=()):
+    found = sizings(cluster_with(*objects, usage=usage)).values()
+    excesses = (excess for sizing in found for excess in sizing.lowered)
+    return {x.resource: spelt_exactly(x.resource, x.lowered) for x in excesses}
+
+
+def only(name):
+    return {name: LOWERED[name]}
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        pytest.param([app(), vpa()], LOWERED, id="a margin above the target"),
+        pytest.param([app()], {}, id="no usage"),
+        pytest.param([app(), vpa(target={"cpu": "1"})], only("cpu"), id="one resource"),
+        pytest.param([app(), vpa(target={"cpu": "2200m"})], {}, id="a small fall"),
+        pytest.param(
+            [app(), vpa(upperBound={"cpu": "9", "memory": "3Gi"})],
+            {"memory": "3Gi"},
+            id="upper bound",
+        ),
+        pytest.param([app(), vpa(mode="Initial")], {}, id="managed"),
+        pytest.param([app(status=KILLED), vpa()], only("cpu"), id="OOM kill"),
+        pytest.param([app(limits=LARGE), vpa()], {}, id="Guaranteed"),
+        pytest.param([app(), vpa(), limit_range(default=LARGE)], {}, id="Guaranteed by default"),
+        pytest.param([app(limits={"memory": "6Gi"}), vpa()], LOWERED, id="Burstable"),
+        pytest.param(
+            [app(requests={"cpu": "3"}, limits={"memory": "6Gi"}), vpa()],
+            only("cpu"),
+            id="not written",
+        ),
+        pytest.param(
+            [app(live=[container(requests=LARGE | {"cpu": "2"})]), vpa()],
+            only("memory"),
+            id="a webhook",
+        ),
+        pytest.param([app(), vpa(), hpa("cpu")], only("memory"), id="HPA"),
+        pytest.param([app(), vpa(), hpa("memory", of="main")], only("cpu"), id="HPA on it"),
+        pytest.param([app(), vpa(), hpa("cpu", of="proxy")], LOWERED, id="HPA on another"),
+        pytest.param([app(), vpa(), hpa("cpu", "AverageValue")], LOWERED, id="HPA on a value"),
+        pytest.param(
+            [app(), vpa(), limit_range(min={"cpu": "2"})], LOWERED | {"cpu": "2"}, id="min"
+        ),
+        pytest.param(
+            [app(limits={"cpu": "4"}), vpa(), limit_range(maxLimitRequestRatio={"cpu": "2"})],
+            LOWERED | {"cpu": "2"},
+            id="ratio",
+        ),
+        pytest.param(
+            [app(), vpa(), limit_range("Pod", min={"cpu": "2"})], only("memory"), id="pod's min"
+        ),
+        pytest.param(
+            [app(), vpa(), limit_range("Pod", min={"cpu": "1"})], LOWERED, id="pod's low min"
+        ),
+    ],
+)
+def test_how_far_a_request_comes_down(objects, expected):
+    assert lowered(objects) == expected
+
+
+@pytest.mark.parametrize(
+    ("usage", "scalers", "expected"),
+    [
+        (measured(), [], {"cpu": "575m", "memory": "1152Mi"}),
+        (measured(), [vpa()], {"cpu": "575m", "memory": "1152Mi"}),
+        (measured(oom_killed=True), [], {"cpu": "575m"}),
+        (measured(LEAST_HOURS - 1), [], {}),
+        (measured(LEAST_HOURS - 1), [vpa()], LOWERED),
+        (measured(1, mib=6000), [vpa()], only("cpu")),
+    ],
+)
+def test_a_week_in_prometheus_comes_before_a_vpa_and_a_peak_always_counts(usage, scalers, expected):
+    assert lowered(app(), scalers, usage=[usage]) == expected
+
+
+def test_too_little_history_is_unknown_with_the_reason():
+    usage = usage_of(cluster_with(app(), usage=[measured(30)]))
+    assert "30 hours" in usage.demand(("default", WEB), "main")
+
+
+def test_only_the_workloads_that_free_nodes_are_proposed_and_the_nodes_are_named():
+    small = [app("small", "a", {"cpu": "200m", "memory": "64Mi"}), vpa("small", {"cpu": "50m"})]
+    [advice] = review(NODES, OPTED_IN, app(), vpa(), small).pools[0].proposals
+    assert {(change.target, change.name, change.after) for change in advice.changes} == {
+        ("StatefulSet/default/web", "main requests.cpu", "1150m"),
+        ("StatefulSet/default/web", "main requests.memory", "2304Mi"),
+    }
+    assert advice.monthly_saving == 2 * 146
+    assert sum(f"`{name}`" in advice.effect for name in "abcd") == 2
+
+
+@pytest.mark.parametrize(
+    ("objects", "status"),
+    [
+        ([app()], "opt-in"),
+        ([OPTED_IN, app(spec={"updateStrategy": {"type": "OnDelete"}})], "manual"),
+    ],
+)
+def test_the_saving_is_shown_where_it_is_not_proposed(objects, status):
+    assert opportunities_in(review(NODES, objects, vpa()))["requests", status] == 2 * 146
+
+
+def review_of(newest):
+    return review_cluster("prod", [newest], History.of([newest]), BILL, Settings(), NOW)
+
+
+@pytest.mark.parametrize("kind", ["HorizontalPodAutoscaler", "LimitRange"])
+def test_a_kind_that_could_not_be_listed_blocks_it(kind):
+    newest = replace(report(NODES, OPTED_IN, app(), vpa()), unread={kind: "no permission"})
+    assert ("requests", "blocked") in opportunities_in(review_of(newest))
