@@ -51,11 +51,14 @@ def arrivals(pool: Pool, architecture: str, pods: Iterable[Pod], cluster: Cluste
         probe = [Pod("", "", devices, rules=rules)]
         return any(pool.launcher.site_for(probe, devices, x) is not None for x in offerings)
 
-    landing = {
-        (pod.namespace, pod.workload or Owner("Pod", pod.name)): pod
-        for pod in pods
-        if not _asks_for(architecture, pod) and may_land(pod.rules.node_only(), _devices(pod))
-    }
+    at_risk: dict[object, bool] = {}  # most pods have the same rules as some other
+    landing = {}
+    for pod in pods:
+        if (key := (pod.rules, pod.requests.other, pod.daemon)) not in at_risk:
+            is_new = not _asks_for(architecture, pod)
+            at_risk[key] = is_new and may_land(pod.rules.node_only(), _devices(pod))
+        if at_risk[key]:
+            landing[pod.namespace, pod.workload or Owner("Pod", pod.name)] = pod
     judged: set[Image] = set()
     doubts: dict[str, dict[Image, Platforms]] = defaultdict(dict)
     for workload, pod in landing.items():

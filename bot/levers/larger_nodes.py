@@ -66,4 +66,4 @@ def _sizes_that_pay(load: Load, own: Iterable[Offering], larger: Iterable[Offeri
     return sizes
 
 
-LEVER = Lever("larger-nodes", for_node_pool, for_node_group)
+LEVER = Lever("larger-nodes", for_node_pool, for_node_group, opt_in="allow_larger_nodes")

@@ -13,11 +13,15 @@ from bot.model.notes import Level, Note
 from bot.model.offers import BUNDLED_LEVERS
 from bot.model.patches import Patch, Target
 from bot.model.record import Record
+from bot.model.settings import Settings
 from bot.model.text import code
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.week import Week
 
 Alternatives = Iterator[Sequence[Patch]]
+
+# The settings that unlock levers, each with the value that does.
+OPT_INS: dict[str, object] = {"allow_larger_nodes": True, "opt_in_namespaces": ("*",)}
 
 
 class Draft(Record):
@@ -59,6 +63,7 @@ class Lever(NamedTuple):
     # If set, the change is the same for every pool that passes, so only the first is asked.
     cluster_wide: Callable[[Pool], bool] | None = None
     obstacles: Callable[[Pool, Sequence[Patch]], Iterable[Note]] = _nothing
+    opt_in: str | None = None  # a setting that unlocks it, and that no other lever reads
     is_never_bundled: bool = False  # not even with a change that it needs in order to save
     # If set, its drafts are for a person to carry out, and no pool's search sees them.
     for_cluster: Callable[[Week], Iterable[Draft]] | None = None
@@ -67,6 +72,12 @@ class Lever(NamedTuple):
     def stands_alone(self) -> bool:
         """Whether it has a pull request of its own, since it has risks of its own."""
         return self.name not in BUNDLED_LEVERS
+
+    def settings_in(self, settings: Settings, otherwise: Settings) -> Settings:
+        """Return the settings, with other levers' opt-ins as they are `otherwise`."""
+        own = (self.opt_in, None if self.for_workloads is _nothing else "opt_in_namespaces")
+        others = (name for name in OPT_INS if name not in own)
+        return replace(settings, **{name: getattr(otherwise, name) for name in others})
 
     def propose(self, scope: Scope, pools: Sequence[Pool]) -> list[Drafts]:
         """List the alternatives that the settings allow, each once. `pools` are the scope's."""

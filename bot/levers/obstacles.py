@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bot.levers import BUNDLED, LEVERS
-from bot.levers.lever import Lever
+from bot.levers.lever import OPT_INS, Lever
 from bot.levers.search import Found, Picks, Search
 from bot.model.notes import Note, about
 from bot.model.patches import NODE_POOL, Target
@@ -49,13 +49,7 @@ def status_of(notes: Sequence[Note]) -> OpportunityStatus:
 
 
 def unrestricted(settings: Settings) -> Settings:
-    return replace(
-        settings,
-        allowed_changes=CHANGE_KINDS,
-        exclude_families=(),
-        allow_larger_nodes=True,
-        opt_in_namespaces=("*",),
-    )
+    return replace(settings, allowed_changes=CHANGE_KINDS, exclude_families=(), **OPT_INS)
 
 
 def why_stopped(target: Target, week: Week) -> tuple[Note, ...]:

@@ -55,7 +55,7 @@ class Search:
         self._pools: dict[tuple[Patch, ...], list[Pool]] = {}
         self._prices: dict[tuple[Patch, ...], Priced] = {(): NOTHING}
         self._impacts: dict[tuple[Patch, ...], Impact] = {}
-        self._alternatives: dict[tuple[Lever, Picks], list[Pick]] = {}
+        self._alternatives: dict[tuple[Lever, Picks, Settings], list[Pick]] = {}
         pods = sum(len(pool.pods) for pool in self._pools_after(())) or 1
         self._steps = min(max(_STEPS_TIMES_PODS // pods, _FEWEST_STEPS), _MOST_STEPS)
 
@@ -64,7 +64,7 @@ class Search:
         if settings == self.settings:
             return self
         other = copy(self)
-        other.settings, other._alternatives = settings, {}
+        other.settings = settings
         return other
 
     def best(self, levers: Sequence[Lever], after: Picks = ()) -> Found:
@@ -227,13 +227,14 @@ class Search:
         return picks
 
     def _picks_of(self, lever: Lever, after: Picks) -> list[Pick]:
-        if (lever, after) not in self._alternatives:
-            pools = [pool.under(self.settings) for pool in self._pools_after(after)]
-            self._alternatives[lever, after] = [
+        settings = lever.settings_in(self.settings, self.cluster.settings)
+        if (key := (lever, after, settings)) not in self._alternatives:
+            pools = [pool.under(settings) for pool in self._pools_after(after)]
+            self._alternatives[key] = [
                 Pick(lever, place, drafts)
                 for place, drafts in enumerate(lever.propose(self.scope, pools))
             ]
-        return self._alternatives[lever, after]
+        return self._alternatives[key]
 
     def _parts(self, picks: Picks) -> tuple[Part, ...]:
         """A part needs each earlier one that changes the same value."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from bot.model import keys
-from bot.model.labels import Labels, Selector, matches
+from bot.model.labels import Labels, Requirement, Selector
 from bot.model.nodes import CapacityType, Node
 from bot.model.pods import Pod
 from bot.model.report import ClusterReport
@@ -58,6 +58,31 @@ class Blueprints(dict[Offering, Blueprint]):
         return blueprint
 
 
+class _Types:
+    """The catalogue with one template's labels. Each requirement is tried on it once."""
+
+    def __init__(self, labelled: list[tuple[InstanceType, Labels]]) -> None:
+        self._labelled = labelled
+        self._meeting: dict[Requirement, set[int]] = {}
+
+    def allowed_by(self, requirements: Selector) -> Iterator[Offering]:
+        on_type = (entry for entry in requirements if entry.key != keys.CAPACITY_TYPE)
+        purchases = [
+            x for x in _CAPACITY_TYPES if allows_given(requirements, {keys.CAPACITY_TYPE: x})
+        ]
+        positions = set(range(len(self._labelled))).intersection(*map(self._that_meet, on_type))
+        for position in sorted(positions):
+            instance, _ = self._labelled[position]
+            sold = (x for x in purchases if x != "spot" or not instance.on_demand_only)
+            yield from (Offering(instance, capacity_type) for capacity_type in sold)
+
+    def _that_meet(self, entry: Requirement) -> set[int]:
+        if entry not in self._meeting:
+            values = (labels.get(entry.key) for _, labels in self._labelled)
+            self._meeting[entry] = {at for at, value in enumerate(values) if entry.allows(value)}
+        return self._meeting[entry]
+
+
 class Library:
     """Shared by the launchers of one scheduler. It must not refer to it, or neither is freed."""
 
@@ -67,7 +92,7 @@ class Library:
         self._daemon_templates = daemon_templates(report.workloads)
         self._daemons: dict[tuple[str, ...], Daemons] = {}
         self._blueprints: WeakValueDictionary[Hashable, Blueprints] = WeakValueDictionary()
-        self._type_labels: dict[Hashable, list[tuple[InstanceType, Labels]]] = {}
+        self._type_labels: dict[Hashable, _Types] = {}
         self._choices: dict[Hashable, Choice] = {}
 
     def blueprints(self, template: NodeTemplate, scheduler: Scheduler) -> list[Blueprints]:
@@ -88,15 +113,14 @@ class Library:
         site = template.sites[0]  # the requirements allow each of them
         labelling = (template.labelling, *site.items())
         if labelling not in self._type_labels:
-            self._type_labels[labelling] = [
-                (instance, template.labels(Offering(instance, "on-demand"), site))
-                for instance in self.catalogue.values()
-            ]
+            offerings = (Offering(instance, "on-demand") for instance in self.catalogue.values())
+            labelled = [(x.instance, template.labels(x, site)) for x in offerings]
+            self._type_labels[labelling] = _Types(labelled)
         requirements += template.implied
         key = (labelling, requirements, template.sizes, template.zones)
         if key not in self._choices:
             choice = self._choices[key] = Choice([], {})
-            for offering in _allowed_by(requirements, self._type_labels[labelling]):
+            for offering in self._type_labels[labelling].allowed_by(requirements):
                 if obstacle := template.obstacle(offering.instance):
                     choice.ruled_out[offering.instance] = obstacle
                 else:
@@ -115,14 +139,3 @@ def library_for(scheduler: Scheduler, report: ClusterReport, catalogue: Catalogu
     library = Library(report, catalogue)
     _LIBRARIES.setdefault(scheduler, library)
     return library
-
-
-def _allowed_by(
-    requirements: Selector, type_labels: list[tuple[InstanceType, Labels]]
-) -> Iterator[Offering]:
-    on_type = tuple(entry for entry in requirements if entry.key != keys.CAPACITY_TYPE)
-    purchases = [c for c in _CAPACITY_TYPES if allows_given(requirements, {keys.CAPACITY_TYPE: c})]
-    for instance, labels in type_labels:
-        if matches(on_type, labels):
-            sold = (c for c in purchases if c != "spot" or not instance.on_demand_only)
-            yield from (Offering(instance, capacity_type) for capacity_type in sold)

@@ -25,6 +25,7 @@ class Host:
     pods: dict[str, Pod] = field(default_factory=dict)
     ports: Counts[HostPort] = field(default_factory=Counts)
     attached: Counts[tuple[str, str]] = field(default_factory=Counts)  # driver and handle
+    sorted_movable: list[Pod] | None = None  # until its pods change
 
     @property
     def requested(self) -> Resources:
@@ -36,7 +37,9 @@ class Host:
         return self.node.ready and not self.node.cordoned and self.node.deleted_at is None
 
     def movable(self) -> list[Pod]:
-        return [pod for _, pod in sorted(self.pods.items()) if pod.movable]
+        if self.sorted_movable is None:
+            self.sorted_movable = [pod for _, pod in sorted(self.pods.items()) if pod.movable]
+        return self.sorted_movable.copy()
 
     def daemons(self) -> list[Pod]:
         return sorted((pod for pod in self.pods.values() if pod.daemon), key=lambda pod: pod.key)
@@ -229,7 +232,7 @@ class Scheduler:
         self._topology.drop_last_node()
 
     def _count(self, pod: Pod, host: Host, by: int) -> None:
-        self.version = next(self._versions)
+        self.version, host.sorted_movable = next(self._versions), None
         if by > 0:
             host.pods[pod.key] = pod
             host.free -= pod.requests

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from bot.model.holds import Blocker
 from bot.model.impact import NodeCount
@@ -23,6 +23,21 @@ from bot.scheduling.scheduler import Host
 from bot.scheduling.templates import GroupTemplate
 from bot.simulation.blockers.placement import PLACEMENT_REASONS
 from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
+
+
+class _Nodes(NamedTuple):
+    """What is known of a pool's nodes whatever its settings. Its patched copies share it."""
+
+    places: Counter[Prices]
+    sized: bool
+    priced: bool
+    costs: dict[Offering, Decimal]
+
+
+@once_per_cluster
+def _nodes_known(cluster: Cluster) -> dict[tuple[Host, ...], _Nodes]:
+    return {}
 
 
 class Pool:
@@ -44,11 +59,17 @@ class Pool:
         self.blockers = [blocker for blocker in blockers if blocker.node in self.node_names]
         self._nodes = [host.node for host in self.hosts] or cluster.report.nodes[:1]
         self._prices = cluster.prices_for(self._nodes[0] if self._nodes else None)
-        self._places = Counter(map(cluster.prices_for, self._nodes))
+        known, key = _nodes_known(cluster), tuple(self.hosts)
+        if key not in known:
+            known[key] = _Nodes(
+                places=Counter(map(cluster.prices_for, self._nodes)),
+                sized=all(cluster.instance_of(host.node) for host in self.hosts),
+                priced=all(cluster.rate_of(host.node) for host in self.hosts),
+                costs={},
+            )
+        self._places, self.sized, self.priced, self._costs = known[key]
         self._is_mixed = len(self._places) > 1
         self._mixed_rates: dict[Offering, Rate | None] = {}
-        self.sized = all(cluster.instance_of(host.node) for host in self.hosts)
-        self.priced = all(cluster.rate_of(host.node) for host in self.hosts)
 
     def under(self, settings: Settings) -> Self:
         """Return the same pool, to see what other settings would make of it."""
@@ -152,9 +173,8 @@ class Pool:
 
     def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
         """Return their cost with each node's disks and fees, which no autoscaler sees."""
-        return sum(
-            (self._cost(offering) + self._fees(offering) for offering in offerings), Decimal(0)
-        )
+        counts = Counter(offerings).items()
+        return sum(((self._cost(x) + self._fees(x)) * nodes for x, nodes in counts), Decimal(0))
 
     def credits_kept(self, before: Sequence[Offering], after: Sequence[Offering]) -> Decimal:
         """Return the CPU credits that only seem saved: fewer burstable nodes do the same work."""
@@ -180,9 +200,12 @@ class Pool:
         )
 
     def _cost(self, offering: Offering) -> Decimal:
-        rate = self.rate(offering) if self.priced else None
-        # Rounded, so that rates derived from one another tie exactly.
-        return round(rate.monthly, 6) if rate else weight(offering.instance)
+        if (cost := self._costs.get(offering)) is None:
+            rate = self.rate(offering) if self.priced else None
+            # Rounded, so that rates derived from one another tie exactly.
+            cost = round(rate.monthly, 6) if rate else weight(offering.instance)
+            self._costs[offering] = cost
+        return cost
 
     def _fees(self, offering: Offering) -> Decimal:
         if not self.priced:

@@ -9,6 +9,7 @@ from bot.model.duration import DAY, HOUR
 from bot.model.history import REVIEW_WINDOW
 from bot.model.nodes import pool_identity
 from bot.pricing.prices import HOURS_A_MONTH
+from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import Pool
@@ -19,13 +20,21 @@ def share_spent(pool: Pool) -> Decimal:
 
     Covered hours count in full. What a commitment strands is netted out once, for all pools.
     """
-    share = _by_tag(pool)
-    return min(_by_instance(pool) if share is None else share, Decimal(1))
+    shares, key = _shares(pool.cluster), tuple(pool.hosts)
+    if key not in shares:
+        share = _by_tag(pool)
+        shares[key] = min(_by_instance(pool) if share is None else share, Decimal(1))
+    return shares[key]
 
 
 def may_be_of(cluster: Cluster, row: PoolSpend) -> bool:
     """Tell whether a row may be the cluster's. One with no cluster's tag could be any's."""
     return row.cluster in ("", cluster.report.cluster)
+
+
+@once_per_cluster
+def _shares(cluster: Cluster) -> dict[tuple[Host, ...], Decimal]:
+    return {}
 
 
 @once_per_cluster

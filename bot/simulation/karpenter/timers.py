@@ -10,6 +10,8 @@ from statistics import median_low
 from bot.model.pods import Pod
 from bot.model.record import Record
 from bot.scheduling.scheduler import Host
+from bot.simulation.cluster import Cluster
+from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import Pool
 
 # From this version, consolidation plans no pod onto a node whose clock still runs.
@@ -31,12 +33,14 @@ class Churn(Record):
 
 def pod_churn(pool: Pool) -> Churn | None:
     """Jobs that keep arriving on every node. A rollout touches every node too, but only once."""
+    if not _has_jobs(pool.cluster):
+        return None
     now, events = observed_at(pool), last_pod_events(pool)
     settled = [at for host, at in events.items() if not _still_filling(host, at)]
     if not settled or len(events) < len(pool.hosts):
         return None
     quiet_since = min(settled)
-    scheduled = _scheduled_runs(pool)
+    scheduled = _scheduled_runs(pool.cluster)
     runs = _running_jobs(pool, scheduled, quiet_since) or _finished_jobs(scheduled, settled)
     if not runs:
         return None
@@ -73,10 +77,17 @@ def _still_filling(host: Host, last_event: datetime) -> bool:
     return created is not None and timedelta(0) <= last_event - created < _FILLING
 
 
-def _scheduled_runs(pool: Pool) -> _Runs:
+@once_per_cluster
+def _has_jobs(cluster: Cluster) -> bool:
+    has_run = bool(_scheduled_runs(cluster))
+    return has_run or any(pod.controlled_by("Job") for pod in cluster.report.pods)
+
+
+@once_per_cluster
+def _scheduled_runs(cluster: Cluster) -> _Runs:
     """Return when each CronJob ran, from the last few Jobs that it leaves behind."""
     runs: _Runs = defaultdict(set)
-    for job in pool.cluster.report.workloads:
+    for job in cluster.report.workloads:
         if job.kind != "Job" or not job.owner or job.owner.kind != "CronJob":
             continue
         if match := _SCHEDULED_JOB.fullmatch(job.name):
