@@ -45,6 +45,9 @@ def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) ->
         if index in live:
             together = live if index == live[0] else [index]
             state = _joined(state, [(offers[other], states[other]) for other in together])
+            # Its figure includes theirs, so it must allow for the requests that they lowered.
+            joint = (change for other in together for change in offers[other].changes)
+            offer = replace(offer, changes=tuple(dict.fromkeys(joint)))
         state = watched(offer, recorded(offer, state, cluster), cluster)
         states[index] = state if index in live[1:] else _concluded(offer, state, cluster)
     if live and states[live[0]].is_over:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bot.follow_up import billed
 from bot.follow_up.diary import Pairs, baseline, pairs_from, starts
+from bot.follow_up.requests import at_old_requests
 from bot.model.bill import BillSummary
 from bot.model.history import day_of
 from bot.model.offers import Diary, FollowUp, Measurement, Offer, Period, PoolDay
@@ -67,7 +68,7 @@ def _compared(
         return f"The bill is now in {code(bill.currency)}, and the prediction was not."
     by_day = {each.day: each for each in diary.days}
     before, after = ([by_day[day] for day in sorted(side)] for side in zip(*pairs, strict=True))
-    if (load := _load_ratio(before, after, cluster)) is None:
+    if (load := _load_ratio(before, at_old_requests(after, offer, cluster), cluster)) is None:
         return _NO_LOAD
     old, new = (billed.valued(diary, side, bill, cluster) for side in (before, after))
     families = {*old.on_demand, *new.on_demand}

@@ -1,0 +1,41 @@
+"""The part of a fall in requests that a change made itself, which is no fall in load."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from bot import kinds
+from bot.follow_up.members import nodes_of
+from bot.kinds.workload import owner_of
+from bot.model.offers import Offer, PoolDay
+from bot.model.resources import Resources, amount_of
+from bot.simulation.cluster import Cluster
+
+
+def at_old_requests(days: Sequence[PoolDay], offer: Offer, cluster: Cluster) -> list[PoolDay]:
+    """Return the days as if no request had been lowered, by the share in the newest report."""
+    nodes = {node.name for node in nodes_of(offer, cluster)}
+    pods = [pod for pod in cluster.report.pods if pod.node in nodes]
+    replicas = Counter(str(owner_of(pod)) for pod in pods)
+    changes = [change for change in offer.changes if ".resources.requests." in change.field]
+    fall: Counter[str] = Counter()
+    for change, live in kinds.live_values(kinds.Objects(cluster.report, {}), changes).items():
+        resource, spelt = change.field.rpartition(".")[2], (change.before, change.after, live)
+        amounts = [amount_of(resource, text) for text in spelt if isinstance(text, str)]
+        if len(amounts) == len(spelt):
+            before, offered, now = amounts
+            fall[resource] += replicas[change.target] * max(before - max(offered, now), 0)
+    requested = Resources.total(pod.requests for pod in pods).amounts()
+
+    def restored(resource: str, amount: int) -> int:
+        return amount + amount * fall[resource] // max(requested[resource], 1)
+
+    return [
+        replace(
+            day,
+            cpu_millis=restored("cpu", day.cpu_millis),
+            memory_bytes=restored("memory", day.memory_bytes),
+        )
+        for day in days
+    ]
