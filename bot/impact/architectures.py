@@ -51,13 +51,17 @@ def arrivals(pool: Pool, architecture: str, pods: Iterable[Pod], cluster: Cluste
         probe = [Pod("", "", devices, rules=rules)]
         return any(pool.launcher.site_for(probe, devices, x) is not None for x in offerings)
 
+    def is_another_pools(pod: Pod) -> bool:
+        host = cluster.scheduler.hosts.get(pod.node or "") if pod.static else None
+        return host is not None and host.node.pool != pool.name
+
     at_risk: dict[object, bool] = {}  # most pods have the same rules as some other
     landing = {}
     for pod in pods:
         if (key := (pod.rules, pod.requests.other, pod.daemon)) not in at_risk:
             is_new = not _asks_for(architecture, pod)
             at_risk[key] = is_new and may_land(pod.rules.node_only(), _devices(pod))
-        if at_risk[key]:
+        if at_risk[key] and not is_another_pools(pod):
             landing[pod.namespace, pod.workload or Owner("Pod", pod.name)] = pod
     judged: set[Image] = set()
     doubts: dict[str, dict[Image, Platforms]] = defaultdict(dict)

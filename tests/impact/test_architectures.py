@@ -101,7 +101,9 @@ def test_an_image_that_is_ready_on_arm64_needs_no_warning():
         ([deployed("DaemonSet", "logs", "logs:1")], {"logs"}),
         ([deployed("DaemonSet", "logs", "proxy:1")], set()),
         ([running("logs-a", "a", "logs:1", owner="DaemonSet")], {"logs"}),
+        ([running("audit-a", "a", "audit:1", owner="Node")], {"*"}),
         # On other pools.
+        ([group_node("g"), running("audit-g", "g", "audit:1", owner="Node")], set()),
         ([group_node("g"), running("dns-0", "g", "dns:1")], {"dns"}),
         (
             [
