@@ -169,8 +169,8 @@ def _gist(part: PartReview) -> str:
     first = part.changes[0].target
     phrases = [_phrase(change) for change in part.changes if change.target == first]
     others = {change.target for change in part.changes} - {first}
-    more = [f"edits to {count(len(others), 'more object')}"] if others else []
-    return listed([*phrases[:_MOST_VALUES], *more])
+    more = [f"{count(len(others), 'more object changes', 'more objects change')}"] if others else []
+    return "; ".join([*phrases[:_MOST_VALUES], *more])
 
 
 def _phrase(change: Change) -> str:

@@ -1,7 +1,7 @@
 """NodePools. A path is a field of the spec, or one entry of a list or map in it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -85,6 +85,28 @@ def _as_change(patch: Patch) -> Change:
 
 
 KIND = Kind(NODE_POOL, _live, _put, _values, _with_values, _as_change, _meaning)
+
+
+def joined(earlier: Iterable[Patch], patches: Iterable[Patch]) -> Iterator[Patch]:
+    """Yield the patches. One that widens a list keeps what an earlier one has added to it."""
+    lists: dict[object, Any] = {
+        (patch.target, patch.path): patch.after
+        for patch in earlier
+        if patch.path[:1] == ("requirements",)
+    }
+    for patch in patches:
+        added = (x for x in lists.get((patch.target, patch.path)) or () if x.operator == "In")
+        if not (values := [value for entry in added for value in entry.values]):
+            yield patch
+            continue
+        after: Any = patch.after
+        entries = (
+            replace(x, values=tuple(dict.fromkeys([*values, *x.values])))
+            if x.operator == "In"
+            else x
+            for x in after
+        )
+        yield replace(patch, after=tuple(entries))
 
 
 def differing(one: NodePoolSpec, other: NodePoolSpec) -> list[str]:

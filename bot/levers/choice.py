@@ -9,7 +9,7 @@ from bot.impact.cost import LEAST_SAVING
 from bot.levers import BUNDLED, STANDING_ALONE
 from bot.levers.lever import Scope
 from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
-from bot.levers.search import Picks, Search
+from bot.levers.search import Picks, Search, on_top_of
 from bot.levers.trials import NOTHING, Judged, Priced
 from bot.model.notes import Level, Note, about
 from bot.model.patches import Target
@@ -109,8 +109,11 @@ def _beside(joint: Picks, alone: Picks, search: Search) -> Picks:
         return alone
     [pick] = alone
     if not any(draft.subject for draft in pick.drafts):
-        return search.best([pick.lever], joint).safe
-    together = (*joint, pick)
+        # After the others it may need less, and then save less than its own pull request does.
+        afresh = search.best([pick.lever], joint).safe
+        if not (afresh and search.saves_more(alone, afresh)):
+            return afresh
+    together = (*joint, on_top_of(joint, pick))
     is_better = search.saves_more(together, joint) and not search.objections(together)
     return together if is_better else ()
 

@@ -13,6 +13,7 @@ from bot import kinds
 from bot.impact.cost import LEAST_SAVING
 from bot.impact.evaluation import impact_of
 from bot.impact.scenario import Scenario
+from bot.kinds import node_pool
 from bot.levers.lever import Draft, Drafts, Lever, Scope
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in, price
 from bot.model.impact import Impact
@@ -39,6 +40,13 @@ class Pick(NamedTuple):
 
 
 Picks = tuple[Pick, ...]
+
+
+def on_top_of(earlier: Picks, pick: Pick) -> Pick:
+    """Return a pick that was made against today, with what the earlier ones add to its lists."""
+    made = [patch for other in earlier for draft in other.drafts for patch in draft.patches]
+    drafts = (replace(x, patches=tuple(node_pool.joined(made, x.patches))) for x in pick.drafts)
+    return pick._replace(drafts=tuple(drafts))
 
 
 class Found(NamedTuple):

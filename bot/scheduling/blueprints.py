@@ -113,8 +113,10 @@ class Library:
         site = template.sites[0]  # the requirements allow each of them
         labelling = (template.labelling, *site.items())
         if labelling not in self._type_labels:
-            offerings = (Offering(instance, "on-demand") for instance in self.catalogue.values())
-            labelled = [(x.instance, template.labels(x, site)) for x in offerings]
+            labelled: list[tuple[InstanceType, Labels]] = [
+                (instance, template.labels(Offering(instance, "on-demand"), site))
+                for instance in self.catalogue.values()
+            ]
             self._type_labels[labelling] = _Types(labelled)
         requirements += template.implied
         key = (labelling, requirements, template.sizes, template.zones)

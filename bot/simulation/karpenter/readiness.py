@@ -34,7 +34,8 @@ def stoppages(pool: NodePool, cluster: Cluster) -> list[Note]:
             *_unready_class(node_class, cluster),
             *_no_ami(pool, node_class, cluster),
         ]
-    return [*of_class, *_unready_pool(pool, cluster, bool(of_class)), *_lives_too_long(pool)]
+    too_long = () if pool.built_in else _lives_too_long(pool)  # EKS answers for its own
+    return [*of_class, *_unready_pool(pool, cluster, bool(of_class)), *too_long]
 
 
 def is_unready(pool: NodePool, cluster: Cluster) -> bool:
