@@ -5,7 +5,8 @@ import re
 
 from bot.model.ledger import lasting_branch, lever_branch
 from bot.model.nodes import pool_identity
-from bot.model.review import PoolKind
+from bot.model.offers import lone_lever
+from bot.model.review import PoolKind, PoolReview, Recommendation
 
 
 def slug(name: str) -> str:
@@ -25,10 +26,18 @@ def branch_prefix(cluster: str) -> str:
     return f"nodeopt/{slug(cluster)}/"
 
 
-def branch_of(cluster: str, kind: PoolKind, pool: str, lever: str | None = None) -> str:
+def branch_for(cluster: str, pool: PoolReview, advice: Recommendation) -> str:
+    if share := advice.share:
+        return branch_of(cluster, pool.kind, pool.name, share.lever, share.team.id)
+    return branch_of(cluster, pool.kind, pool.name, lone_lever(advice.levers))
+
+
+def branch_of(
+    cluster: str, kind: PoolKind, pool: str, lever: str | None = None, team: str = ""
+) -> str:
     """Name the branch of a pool's bundle, or of a lever that stands alone.
 
     It is the same on every day, so it is also the key to all that we remember of a proposal.
     """
     bundle = f"{branch_prefix(cluster)}{kind}/{slug(pool_identity(pool))}"
-    return lever_branch(lasting_branch(bundle), lever)
+    return lever_branch(lasting_branch(bundle), lever, team)

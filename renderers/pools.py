@@ -8,7 +8,8 @@ from bot.model.changes import Change, Value, values_of
 from bot.model.duration import in_words
 from bot.model.impact import NodeCount
 from bot.model.review import Fit, Opportunity, PoolReview, Recommendation, Review
-from bot.model.text import code, count, money
+from bot.model.teams import Share
+from bot.model.text import code, count, listed, money
 from renderers.document import Block, Bullets, Section, Table
 
 KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
@@ -41,6 +42,27 @@ def by_saving(pools: Iterable[PoolReview]) -> list[PoolReview]:
 def with_lever(lever: str | None) -> str:
     """Return what follows a pool's name, to tell a lever that stands alone from the bundle."""
     return f" with {_LEVERS.get(lever, lever)}" if lever else ""
+
+
+def for_team(share: Share | None) -> str:
+    """Return what follows a lever's name, to tell one team's pull request from the others."""
+    return f" for {share.team.in_words}" if share and (share.others or share.team.id) else ""
+
+
+def with_the_others(advice: Recommendation, currency: str | None) -> str | None:
+    """Say what a team's share frees alone, and what once the other teams have merged."""
+    share = advice.share
+    if share is None or not (share.others or share.joint_saving > advice.monthly_saving):
+        return None
+    others = "changes that are merged and not yet deployed"
+    if share.others:
+        others = f"the changes for {listed((team.in_words for team in share.others), 3)}"
+    alone = count(advice.nodes_replaced, "node") if advice.nodes_replaced else "no node"
+    return (
+        f"Alone, it frees {alone}. **Together with {others}**, it frees "
+        f"{count(share.joint_nodes, 'node')} and saves about "
+        f"{money(share.joint_saving, currency, 0)} a month in all."
+    )
 
 
 def headline(review: Review) -> str:

@@ -12,7 +12,7 @@ from bot.model.text import code, count, listed, money
 from renderers import evidence, footer, markdown, pools
 from renderers.annotations import annotations
 from renderers.document import Block, Bullets, Folded, Section, Table, as_markdown
-from renderers.names import bare, branch_of, slug
+from renderers.names import bare, branch_for, slug
 from renderers.page import Part, fitted
 
 MOST_WORDS = 250  # before anything is unfolded
@@ -49,6 +49,12 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         where, how = f"{name} in {slug(review.cluster)}", pools.with_lever(lever)
         title = f"Save {saving} a month on {where}{how}"
         subject = f"Let {where} run on cheaper nodes{how}"
+    check_title = f"Saves {saving} a month"
+    if (share := advice.share) and _saves_only_together(advice):
+        check_title = "Saves only with other teams' changes"
+        title = f"{subject} (for {share.team.short_name}; saves only with other teams)"
+    elif share and (share.others or share.team.id):
+        title += f" (for {share.team.short_name})"
     unverified = "" if edit.verified else "; edit not verified"
     return Proposal(
         edit=edit,
@@ -63,16 +69,21 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
             note_keys=_note_keys(advice, edit),
             pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
             other_pools=advice.other_pools,
+            share=advice.share,
         ),
-        branch=branch_of(review.cluster, pool.kind, pool.name, lever),
+        branch=branch_for(review.cluster, pool, advice),
         title=title,
         body=_description(review, pool, advice, edit),
         commit_message="\n".join([subject, "", *map(_commit_line, advice.changes)]),
         draft=advice.draft or not edit.verified,
-        check_title=f"Saves {saving} a month{unverified}",
+        check_title=check_title + unverified,
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),
     )
+
+
+def _saves_only_together(advice: Recommendation) -> bool:
+    return advice.share is not None and advice.monthly_saving < 1 <= advice.share.joint_saving
 
 
 def _commit_line(change: Change) -> str:
@@ -88,6 +99,8 @@ def _note_keys(advice: Recommendation, edit: Edit) -> tuple[str, ...]:
         codes.add("evicts-pods")
     if not edit.verified:
         codes.add("unverified")
+    if advice.share:
+        codes.update(f"with:{team.id}" for team in advice.share.others)
     risks = (note for note in advice.notes if note.level != "step")
     subjects = {f"{note.code}:{subject}" for note in risks for subject in note.subjects}
     return (*sorted(codes), *sorted(subjects))
@@ -146,7 +159,10 @@ def _saving(review: Review, pool: PoolReview, advice: Recommendation) -> str:
     saving = money(advice.monthly_saving, review.currency, places=0)
     others = f" and {count(len(advice.other_pools), 'other pool')}" if advice.other_pools else ""
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)}{others} in cluster {code(review.cluster)}"
-    return f"**Saves about {saving} a month** on {where}. {advice.arrives}"
+    alone = f"**Saves about {saving} a month** on {where}. {advice.arrives}"
+    if _saves_only_together(advice):
+        alone = f"**Saves nothing by itself** on {where}."
+    return " ".join(filter(None, [alone, pools.with_the_others(advice, review.currency)]))
 
 
 def _parts(advice: Recommendation, currency: str | None) -> Block:

@@ -81,23 +81,24 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
 
 def _recommendations(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
     """Those that no pull request describes."""
-    proposed = {(x.pool, x.levers) for x in outcomes if isinstance(x.result, Proposal)}
+    proposed = {(x.pool, x.levers, x.share) for x in outcomes if isinstance(x.result, Proposal)}
     return [
         _recommendation(review, pool, advice)
         for pool in pools.by_saving(review.pools)
         for advice in pool.proposals
-        if (pool.name, advice.levers) not in proposed
+        if (pool.name, advice.levers, advice.share) not in proposed
     ]
 
 
 def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) -> Section:
     saving = money(advice.monthly_saving, review.currency, places=0)
     best = money(advice.best_case_monthly_saving, review.currency, places=0)
-    how = pools.with_lever(lone_lever(advice.levers))
+    how = pools.with_lever(lone_lever(advice.levers)) + pools.for_team(advice.share)
     return Section(
         f"Save {saving} a month on {code(pool.name)}{how} (best case {best})",
         [
             f"{advice.arrives} {pools.effect_of(advice)}",
+            pools.with_the_others(advice, review.currency),
             pools.change_table(advice.changes),
             *pools.fit_blocks(pool, advice, review.currency),
             Section("Risks", [Bullets(advice.risks)]),
@@ -168,6 +169,7 @@ def _outcome_section(outcome: Outcome) -> Section:
     result = outcome.result
     if isinstance(result, Refusal):
         subject = code(outcome.pool) + pools.with_lever(lone_lever(outcome.levers))
+        subject += pools.for_team(outcome.share)
         return Section(f"No pull request for {subject} ({result.code})", [result.message])
     return Section(
         f"Pull request: {result.title}",
@@ -189,7 +191,7 @@ def _outcome_text(outcome: Outcome) -> list[str]:
 
 def _outcome_json(outcome: Outcome) -> dict[str, Any]:
     result = outcome.result
-    subject = {"pool": outcome.pool, "levers": outcome.levers}
+    subject = {"pool": outcome.pool, "levers": outcome.levers, "share": outcome.share}
     if isinstance(result, Refusal):
         return {**subject, "refused": result.code, "message": result.message}
     return {

@@ -59,7 +59,8 @@ def demo(
         if isinstance(proposal := outcome.result, Proposal):
             _commit(root, proposal)
             diff = ["git", "-C", str(root), "diff", f"main..{proposal.branch}"]
-            name = ".".join(filter(None, [outcome.pool, lone_lever(outcome.levers)]))
+            team = proposal.offer.team.id
+            name = ".".join(filter(None, [outcome.pool, lone_lever(outcome.levers), team]))
             lines += [
                 f"  {shlex.join(diff)}",
                 _page(root, name, proposal.title, proposal.body),
@@ -114,6 +115,7 @@ def _board(review: "Review", outcomes: Sequence["Outcome"]) -> "Board":
             outcome.monthly_saving,
             refusal=refusal,
             lever=lone_lever(outcome.levers),
+            share=outcome.share,
         )
 
     return Board(review.cluster, (), tuple(map(row, outcomes)), ())

@@ -20,7 +20,7 @@ def is_alike(offer: Offer, declined: Offer) -> bool:
     A bundle differs if it leaves out a field that may have been the objection, or has other values
     and saves half as much again. Other values alone are not enough, since the best sizes drift.
     """
-    if not offer.covers <= declined.covers:
+    if not (offer.covers <= declined.covers and offer.meets(declined)):
         return False
     if None not in offer.covers:
         return True  # a no to Spot is not about the types that came with it

@@ -29,6 +29,7 @@ _WOBBLE_LASTS = timedelta(days=7)
 # A little under three days, so that the hour of a daily review does not matter.
 _RETURN_LASTS = timedelta(hours=71)
 _WAITS = "Another change to the pool was merged. This one waits until that is measured."
+_DEPLOYS = "Another team's part was merged. This one is priced again once that is deployed."
 
 
 class NoProposal(Record):
@@ -97,7 +98,7 @@ class Occasion(Record):
 
     now: datetime
     settings: PullRequestSettings = PullRequestSettings()
-    open_count: int = 0  # of the cluster's pull requests
+    open_count: int = 0  # of the cluster's proposals that have a pull request open
     new_count: int = 0  # in the last day
     approved: bool = False
     asked: bool = False  # for a fresh look, so any new word is written
@@ -150,12 +151,16 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
         return _without_proposal(wanted, actual)
     if waits := _behind_another(wanted.offer, actual):
         return waits
+    pointless = _left_alone(wanted.offer, actual, occasion)
+    if pull and pointless:
+        return _withdraw(pull, actual, pointless)
     if pull:
         return _with_open(wanted, pull, actual, occasion)
     return (
         _earlier_answer(wanted.offer, actual)
+        or (pointless and Leave(pointless.status, pointless.reason, tick=pointless.tick))
         or _obstacle(actual)
-        or _limit(wanted.offer, occasion)
+        or _limit(wanted.offer, actual, occasion)
         or _unsteady(actual, occasion)
         or Writes(
             reopen=_to_reopen(wanted, actual, occasion.now),
@@ -168,8 +173,9 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
     )
 
 
-def _saving_moved(now: Decimal, before: Decimal) -> bool:
-    return abs(now - before) > max(before * _MATERIAL_SHARE, Decimal(1))
+def _saving_moved(new: Offer, old: Offer) -> bool:
+    figures = ((new.monthly_saving, old.monthly_saving), (new.stake, old.stake))
+    return any(abs(now - then) > max(then * _MATERIAL_SHARE, Decimal(1)) for now, then in figures)
 
 
 def _is_ignored(wanted: Proposal | NoProposal) -> bool:
@@ -181,6 +187,9 @@ def _without_proposal(wanted: NoProposal, actual: Actual) -> Leave | Close:
         for lever in pull.offer.levers if pull.offer else ():
             if reason := wanted.unsafe.get(lever):
                 return _withdraw(pull, actual, replace(wanted, reason=reason, code="unsafe"))
+        # Its source differs from the cluster for now, so the review may have left that team out.
+        if not _is_ignored(wanted) and _deploying(_of_other_teams(pull.offer, actual)):
+            return Leave(Status.HELD, _DEPLOYS, pull)
         if wanted.closes:
             return _withdraw(pull, actual, wanted)
         if _under_way(actual.related):  # which is why the source differs from the cluster
@@ -206,7 +215,7 @@ def _with_open(
     old, new = pull.described, described(proposal, pull.repository_id)
     least = Decimal(str(occasion.settings.min_monthly_saving))
     # Half, so that a saving near the minimum does not close and reopen it by turns.
-    if proposal.offer.monthly_saving < least / 2 and not occasion.approved:
+    if proposal.offer.stake < least / 2 and not occasion.approved:
         reason = _too_small(proposal.offer, least)
         return _withdraw(pull, actual, NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE))
     if actual.repository_id != pull.repository_id or (old and old.target != new.target):
@@ -250,7 +259,7 @@ def _is_wobble(new: Described, old: Described) -> bool:
         and grounds(new) == grounds(old)
         and _values_in(old.offer) <= _values_in(new.offer)  # one that has gone may be unsafe now
         and set(new.offer.note_keys) <= set(old.offer.note_keys)
-        and not _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
+        and not _saving_moved(new.offer, old.offer)
     )
 
 
@@ -274,7 +283,7 @@ def _is_news(new: Described, old: Described, asked: bool) -> bool:
     return (
         (new.lines, new.draft, new.offer.changes, new.offer.note_keys)
         != (old.lines, old.draft, old.offer.changes, old.offer.note_keys)
-        or _saving_moved(new.offer.monthly_saving, old.offer.monthly_saving)
+        or _saving_moved(new.offer, old.offer)
         or (asked and new.text != old.text)
     )
 
@@ -300,14 +309,51 @@ def _under_way(pulls: Iterable[PullRequest]) -> PullRequest | None:
     return next((p for p in _answers(pulls) if p.follow_up and p.follow_up.is_pending), None)
 
 
+def _of_other_teams(offer: Offer | None, actual: Actual) -> list[PullRequest]:
+    """List the pull requests for the other shares of the offer's proposal, newest first."""
+    if not (offer and offer.share):
+        return []
+    return [
+        pull
+        for pull in _answers(actual.related)
+        if pull.offer and pull.offer.share and pull.offer.share.lever == offer.share.lever
+        if not offer.meets(pull.offer)
+    ]
+
+
+def _deploying(pulls: Iterable[PullRequest]) -> bool:
+    """Tell whether one is merged and not yet live. After three days it is overdue instead."""
+    return any(pull.follow_up and pull.follow_up.stage == "waiting" for pull in pulls)
+
+
+def _left_alone(offer: Offer, actual: Actual, occasion: Occasion) -> NoProposal | None:
+    """Give up a share that is not worth a merge alone, once every other team has said no."""
+    least = Decimal(str(occasion.settings.min_monthly_saving))
+    if not (offer.share and offer.share.others) or offer.monthly_saving >= least:
+        return None
+    answers = [(x.offer.team, x.state) for x in _of_other_teams(offer, actual) if x.offer]
+    latest = dict(reversed(answers))
+    if occasion.approved or any(latest.get(team) != "declined" for team in offer.share.others):
+        return None
+    reason = f"The other teams closed their parts. Without them: {_too_small(offer, least)}"
+    return NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE, code="left-alone")
+
+
 def _behind_another(offer: Offer, actual: Actual) -> Leave | None:
-    """Wait for the pool's other pull request, if it is under way or has this change too."""
-    own = actual.open
-    if _under_way(actual.related):
+    """Wait for the pool's other pull request, if it is under way or has this change too.
+
+    Other teams' shares are measured together with this one, so it never waits for their bill.
+    """
+    own, other_teams = actual.open, _of_other_teams(offer, actual)
+    if _deploying(other_teams):
+        return Leave(Status.HELD, _DEPLOYS, own)
+    if _under_way(pull for pull in actual.related if pull not in other_teams):
         return Leave(Status.HELD, _WAITS, own, None if own else Tick.RETRY)
     for pull in () if own else actual.related:
         # Only the bundle's branch has ever held both, so a wiped description there may too.
-        has_it = offer.covers <= pull.offer.covers if pull.offer else None not in offer.covers
+        has_it = None not in offer.covers and not offer.share
+        if pull.offer:
+            has_it = offer.covers <= pull.offer.covers and offer.meets(pull.offer)
         if pull.ours and pull.state == "open" and has_it:
             return Leave(Status.HELD, f"The pool's pull request {pull.url} has this change too.")
     return None
@@ -322,7 +368,8 @@ def _merged(pull: PullRequest, tick: Tick | None = None) -> Leave:
 def _earlier_answer(offer: Offer, actual: Actual) -> Leave | None:
     if pull := _under_way(actual.pull_requests):
         return _merged(pull, Tick.RETRY)
-    related = [pull for pull in actual.related if pull.offer or None not in offer.covers]
+    may_be_in_wiped = None not in offer.covers and not offer.share
+    related = [pull for pull in actual.related if pull.offer or may_be_in_wiped]
     for pull in _answers([*actual.pull_requests, *related]):
         old = pull.offer
         is_answer = old is None or is_alike(offer, old)  # a wiped one could have said anything
@@ -336,17 +383,19 @@ def _earlier_answer(offer: Offer, actual: Actual) -> Leave | None:
     return None
 
 
-def _limit(offer: Offer, occasion: Occasion) -> Leave | None:
+def _limit(offer: Offer, actual: Actual, occasion: Occasion) -> Leave | None:
     settings = occasion.settings
     least = Decimal(str(settings.min_monthly_saving))
     if occasion.approved:
         return None
-    if offer.monthly_saving < least:
+    if offer.stake < least:
         return Leave(Status.TOO_SMALL, _too_small(offer, least), tick=Tick.APPROVE)
     if settings.require_approval:
         return Leave(Status.UNAPPROVED, "`require_approval` is set.", tick=Tick.APPROVE)
+    # A proposal's shares take one place, or those that save only together could wait for ever.
+    has_a_place = any(pull.state == "open" for pull in _of_other_teams(offer, actual))
     for name, most, used, when in (
-        ("max_open", settings.max_open, occasion.open_count, "open"),
+        ("max_open", settings.max_open, 0 if has_a_place else occasion.open_count, "open"),
         ("max_new_per_day", settings.max_new_per_day, occasion.new_count, "new in a day"),
     ):
         if used >= most:

@@ -80,7 +80,7 @@ def read_marker(body: str) -> Described | None:
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
     offer = found.offer
-    figures = (offer.monthly_saving, offer.fitted_monthly, offer.pool_saving)
+    figures = (offer.monthly_saving, offer.fitted_monthly, offer.pool_saving, offer.stake)
     is_sound = all(is_figure(figure) for figure in figures if figure is not None)
     return with_parts(found) if is_sound else None
 

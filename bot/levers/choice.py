@@ -10,6 +10,7 @@ from bot.levers import BUNDLED, STANDING_ALONE
 from bot.levers.lever import Scope
 from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
 from bot.levers.search import Picks, Search, on_top_of
+from bot.levers.shares import with_shares
 from bot.levers.trials import NOTHING, Judged, Priced
 from bot.model.notes import Level, Note, about
 from bot.model.patches import Target
@@ -74,7 +75,7 @@ def choose(scope: Scope, week: Week) -> Choice:
         possible += map(free.price, [boldest, free.boldest(STANDING_ALONE, boldest)])
     return Choice(
         pool=target,
-        proposals=tuple(map(search.itemised, proposals)),
+        proposals=tuple(with_shares(search.itemised(x), scope.sources, week) for x in proposals),
         joint=search.itemised(joint) if joint else None,
         entries=tuple(entries),
         possible=max(possible, key=lambda priced: priced.saving),

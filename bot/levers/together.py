@@ -138,6 +138,8 @@ def _net_of(choice: Choice, joint: Judged, freed: Removed, week: Week) -> Choice
 
 
 def _after_others(judged: Judged, freed: Removed, week: Week) -> Judged:
+    shares = {team: own and _after_others(own, freed, week) for team, own in judged.shares.items()}
+    judged = replace(judged, shares=shares)
     commitments, impact, currency = week.cluster.commitments, judged.impact, week.cluster.currency
     both = commitments.stranded(added_up([freed, impact.freed]))
     stranded = cents(both) - cents(commitments.stranded(freed))

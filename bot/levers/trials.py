@@ -12,6 +12,7 @@ from bot.model.impact import Impact
 from bot.model.notes import Note
 from bot.model.patches import Part, Patch, Target
 from bot.model.record import Record
+from bot.model.teams import Team
 from bot.pricing.commitments import Removed
 from bot.simulation.week import Week
 
@@ -59,6 +60,8 @@ class Judged(Record):
     priced: Priced
     impact: Impact
     so_far: tuple[Decimal, ...] = ()  # the saving of each part with those before it, but the last
+    # Each team's parts, judged alone. None for a team that must wait for the others.
+    shares: "dict[Team, Judged | None]" = field(default_factory=dict)
 
     def savings_by_part(self) -> list[Decimal | None]:
         """Return what each part adds to those before it, if that is known."""

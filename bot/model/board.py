@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Record
+from bot.model.teams import Share
 
 
 class Status(StrEnum):
@@ -40,6 +41,7 @@ class PoolOutcome(Record):
     refusal: str | None = None  # its code
     tick: Tick | None = None  # the box that the dashboard offers
     lever: str | None = None  # that stands alone. None is the pool's bundle
+    share: Share | None = None
 
 
 class MergedChange(Record):

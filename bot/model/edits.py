@@ -10,6 +10,7 @@ from typing import Literal
 from bot.model.offers import Offer
 from bot.model.patches import Target
 from bot.model.record import Record
+from bot.model.teams import Share, Team
 
 _REPOSITORY_URL = re.compile(
     r"(?:[a-z+]+://)?(?:[^/]*@)?(?P<host>[^/:@]+)(?::\d+(?=/))?[/:]"
@@ -95,6 +96,8 @@ class WorkloadSource(Record):
     """What trying an edit has shown of a workload, a budget or an HPA."""
 
     refusal: str = ""  # Markdown: why it cannot be edited, and the change to make by hand
+    team: Team = Team()
+    is_merged: bool = False  # the source has the edit, and the cluster has not yet
 
 
 WorkloadSources = Mapping[Target, WorkloadSource]
@@ -134,3 +137,4 @@ class Outcome(Record):
     levers: tuple[str, ...]
     monthly_saving: Decimal
     result: Proposal | Refusal
+    share: Share | None = None

@@ -15,13 +15,20 @@ from bot.model.record import Stored
 PullState = Literal["open", "declined", "withdrawn", "merged"]
 
 
-def lever_branch(bundle: str, lever: str | None) -> str:
+def lever_branch(bundle: str, lever: str | None, team: str = "") -> str:
     """Return the branch of a lever that stands alone, given that of the pool's bundle.
 
     It is `nodeopt/CLUSTER/KIND-LEVER/POOL`: a folder of its own, which no pool's name can reach.
+    A team's is `nodeopt/CLUSTER/KIND-LEVER--TEAM/POOL`.
     """
     folder, _, pool = bundle.rpartition("/")
-    return f"{folder}-{lever}/{pool}" if lever else bundle
+    name = f"{lever}--{team}" if team else lever
+    return f"{folder}-{name}/{pool}" if lever else bundle
+
+
+def without_team(branch: str) -> str:
+    """Return the lever's own branch, given that of any team."""
+    return re.sub(r"(/(?:nodepool|nodegroup)-[^/]+?)--[^/]+(/[^/]+)$", r"\1\2", branch)
 
 
 def lasting_branch(branch: str) -> str:

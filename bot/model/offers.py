@@ -10,6 +10,7 @@ from bot.model.nodes import CapacityType, pool_identity
 from bot.model.patches import Target
 from bot.model.record import Stored
 from bot.model.review import PoolKind, pool_target
+from bot.model.teams import Share, Team, counted_once
 
 # These levers share a pull request, since they often save only together. Any other names a branch
 # of its own, so the ledger depends on this.
@@ -36,6 +37,20 @@ class Offer(Stored):
     note_keys: tuple[str, ...] = ()  # each note's `code`, then `code:subject` for each risk's
     pool_saving: Decimal | None = None  # of all the pool's proposals together, if it has several
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
+    share: Share | None = None
+
+    @property
+    def team(self) -> Team:
+        return self.share.team if self.share else Team()
+
+    @property
+    def stake(self) -> Decimal:
+        """The saving that it is needed for, which may take other teams' merges too."""
+        return self.share.joint_saving if self.share else self.monthly_saving
+
+    def meets(self, other: "Offer") -> bool:
+        """Tell whether both are put to one team, or share a part that has changed hands."""
+        return self.team == other.team or not set(self.parts).isdisjoint(other.parts)
 
     @property
     def levers(self) -> tuple[str, ...]:
@@ -73,7 +88,7 @@ def joint_saving(offers: Iterable[Offer]) -> Decimal:
     offers, total = list(offers), Decimal(0)
     for positions in on_shared_pools(offers):
         own = [offers[position] for position in positions]
-        savings = [offer.monthly_saving for offer in own]
+        savings = counted_once((offer.monthly_saving, offer.share) for offer in own)
         most = max((offer.pool_saving for offer in own if offer.pool_saving), default=sum(savings))
         total += min(sum(savings), max(most, *savings))
     return total

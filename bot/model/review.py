@@ -12,6 +12,7 @@ from bot.model.nodes import CapacityType
 from bot.model.notes import Note
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.record import Record
+from bot.model.teams import Share
 from bot.model.volumes import StorageClassReview, VolumeReview
 
 PoolKind = Literal["nodepool", "nodegroup"]
@@ -101,6 +102,7 @@ class Recommendation(Record):
     replaces_group: bool = False
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     notes: tuple[Note, ...] = ()
+    share: Share | None = None  # of a proposal to change workloads. The figures above are its own
 
     @property
     def levers(self) -> tuple[str, ...]:

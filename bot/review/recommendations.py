@@ -1,9 +1,10 @@
 """A pool's fit and its choice among the levers, as the review shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from bot import kinds
 from bot.levers.choice import Choice, choose
@@ -18,6 +19,7 @@ from bot.model.patches import NODE_GROUP, Part, Target, patches_of
 from bot.model.plan import FOREIGN_BILL
 from bot.model.record import Record
 from bot.model.review import Fit, PartReview, Recommendation
+from bot.model.teams import Share
 from bot.model.text import code, count, money
 from bot.pricing.prices import cents
 from bot.review.best_case import best_case, packing_for
@@ -102,13 +104,48 @@ def recommendations(
         return None, ()
     joint = _recommendation(choice.joint, advice)
     if len(choice.proposals) == 1:
-        return joint, (joint,)
+        return joint, tuple(_by_team(choice.proposals[0], joint, advice, currency))
     text = (
         "The pool has another proposal, and their savings may overlap. Together they save "
         f"{money(joint.monthly_saving, currency, 0)} a month."
     )
     overlap = Note("cost", "notice", "other-proposal", text)
-    return joint, tuple(_recommendation(alone, advice, [overlap]) for alone in choice.proposals)
+    proposals: list[Recommendation] = []
+    for alone in choice.proposals:
+        whole = _recommendation(alone, advice, [overlap])
+        proposals += _by_team(alone, whole, advice, currency)
+    return joint, tuple(proposals)
+
+
+def _by_team(
+    judged: Judged, whole: Recommendation, advice: Advice, currency: str | None
+) -> Iterator[Recommendation]:
+    """Yield each team's share, with the risks that come only once all have merged too."""
+    if not judged.shares:
+        yield whole
+    lever = next((part.lever for part in judged.parts if part.subject), "")
+    for team, own in judged.shares.items():
+        if own is None:
+            continue
+        others = tuple(other for other in sorted(judged.shares) if other != team)
+        share = Share(team, lever, others, whole.monthly_saving, whole.nodes_replaced)
+        if own.parts == judged.parts:
+            yield replace(whole, share=share)
+            continue
+        said = {note.code for note in (*judged.impact.of_pods, *own.impact.notes)}
+        more = [_once_all_merge(note, judged) for note in whole.notes if note.code not in said]
+        if own.saving < 0:
+            text = f"Merged alone, it costs {money(-own.saving, currency, 0)} a month more."
+            more.append(Note("cost", "warning", "costs-alone", text))
+        as_whole = replace(advice, best_cases={own.levers: whole.best_case_monthly_saving})
+        alone = _recommendation(own, as_whole, more)
+        yield replace(alone, monthly_saving=max(own.saving, Decimal(0)), share=share)
+
+
+def _once_all_merge(note: Note, whole: Judged) -> Note:
+    if note.level == "step" or note not in whole.impact.notes:
+        return note
+    return replace(note, text=f"Once all teams have merged: {note.text}")
 
 
 def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -> Recommendation:

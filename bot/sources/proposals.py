@@ -10,13 +10,14 @@ from bot.model.changes import Change
 from bot.model.edits import Checkout, Edit, Outcome, Refusal, WorkloadSource, WorkloadSources
 from bot.model.errors import InputError
 from bot.model.node_groups import GroupDefinition
-from bot.model.offers import lone_lever
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.requests import EditRequest, FieldChange
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.settings import RepositorySettings
+from bot.model.teams import Team
+from bot.sources.code_owners import CodeOwners
 from bot.sources.edit import Editor
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.applied import AppliedGroup
@@ -24,7 +25,7 @@ from bot.sources.mapping import settings_in
 from bot.sources.refusals import Refused, not_deployed
 from bot.sources.subjects import node_groups, node_pools
 from bot.sources.subjects.assignments import parse_changes
-from renderers.names import branch_of
+from renderers.names import branch_for
 from renderers.pools import by_saving
 from renderers.pull_request import proposal
 
@@ -78,16 +79,23 @@ def propose(
 ) -> tuple[Review, tuple[Outcome, ...]]:
     """Return one outcome for each proposal, the pool with the largest saving first.
 
-    Where a workload turns out not to be editable, the review is made again without its edit.
+    The review is made again with what the edits show: whose each workload is, and which cannot be
+    edited.
     """
     known: dict[Target, WorkloadSource] = {}
-    editor = _editor_for(review, report, checkouts)
-    for _ in range(_MOST_RETRIES):
-        if not (learnt := dict(_refused_workloads(review, editor))):
+    targets = _targets_in(review)
+    editor = Editor(report, checkouts, targets)
+    owners = [CodeOwners.of(files) for files in editor.repositories]
+    for retries_left in range(_MOST_RETRIES, -1, -1):
+        # A refusal brings in other workloads, so the last round learns only their teams.
+        found = dict(_teams(review, editor, owners))
+        found |= _refused_workloads(review, editor) if retries_left else {}
+        if all(known.get(target, WorkloadSource()) == found[target] for target in found):
             break
-        known |= learnt
+        known |= found
         review = review_again(known)
-        editor = _editor_for(review, report, checkouts)
+        if not (wanted := _targets_in(review)).keys() <= targets.keys():
+            editor, targets = Editor(report, checkouts, wanted), wanted
     return review, tuple(_outcome(review, *pair, editor) for pair in _proposals(review))
 
 
@@ -95,9 +103,29 @@ def _proposals(review: Review) -> list[tuple[PoolReview, Recommendation]]:
     return [(pool, advice) for pool in by_saving(review.pools) for advice in pool.proposals]
 
 
-def _editor_for(review: Review, report: ClusterReport, checkouts: Sequence[Checkout]) -> Editor:
+def _targets_in(review: Review) -> dict[Target, None]:
     requests = (requests_for(pool.target, advice.changes) for pool, advice in _proposals(review))
-    return Editor(report, checkouts, {request.target: None for own in requests for request in own})
+    return {request.target: None for own in requests for request in own}
+
+
+def _teams(
+    review: Review, editor: Editor, owners: Sequence[CodeOwners]
+) -> Iterator[tuple[Target, WorkloadSource]]:
+    """Yield who reviews each edit of the proposals that change workloads."""
+    checkouts = [files.checkout for files in editor.repositories]
+    for pool, advice in _proposals(review):
+        if not (advice.share or any(part.name != part.lever for part in advice.parts)):
+            continue
+        for request in requests_for(pool.target, advice.changes):
+            if isinstance(edit := editor.edit(request), Refusal):
+                continue
+            place = edit.checkout
+            team = Team(
+                "" if place.repository == checkouts[0].repository else str(place.repository),
+                "" if place.branch == place.default_branch else place.branch,
+                owners[checkouts.index(place)].owners_of(file.path for file in edit.files),
+            )
+            yield request.target, WorkloadSource(team=team, is_merged=not edit.files)
 
 
 def _refused_workloads(review: Review, editor: Editor) -> Iterator[tuple[Target, WorkloadSource]]:
@@ -131,5 +159,5 @@ def _as_deployed(edit: Edit | Refusal) -> Edit | Refusal:
 def _outcome(review: Review, pool: PoolReview, advice: Recommendation, editor: Editor) -> Outcome:
     edit = _as_deployed(editor.edit_all(requests_for(pool.target, advice.changes)))
     result = edit if isinstance(edit, Refusal) else proposal(review, pool, advice, edit)
-    branch = branch_of(review.cluster, pool.kind, pool.name, lone_lever(advice.levers))
-    return Outcome(pool.name, branch, advice.levers, advice.monthly_saving, result)
+    branch = branch_for(review.cluster, pool, advice)
+    return Outcome(pool.name, branch, advice.levers, advice.monthly_saving, result, advice.share)

@@ -9,8 +9,8 @@ from bot.model.review import PoolReview, Review
 from bot.model.text import code, count, money, visible
 from renderers import markdown, ticks
 from renderers.document import Bullets, Folded, Section, Table
-from renderers.names import branch_of
-from renderers.pools import with_lever
+from renderers.names import branch_for, branch_of
+from renderers.pools import for_team, with_lever
 
 _STATUSES = {
     Status.OPEN: "Open",
@@ -49,9 +49,9 @@ def _rows_off_the_board(cluster: str, pool: PoolReview) -> Iterator[PoolOutcome]
         return
     # A review that an earlier release stored has no proposals.
     for advice in pool.proposals or [pool.recommendation]:
-        lever = lone_lever(advice.levers)
-        branch = branch_of(cluster, pool.kind, pool.name, lever)
-        yield PoolOutcome(pool.name, branch, Status.HELD, "", advice.monthly_saving, lever=lever)
+        branch, saving = branch_for(cluster, pool, advice), advice.monthly_saving
+        lever, share = lone_lever(advice.levers), advice.share
+        yield PoolOutcome(pool.name, branch, Status.HELD, "", saving, lever=lever, share=share)
 
 
 def table(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
@@ -60,7 +60,7 @@ def table(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
     cells = [
         [
             _subject(row),
-            "-" if row.monthly_saving is None else money(row.monthly_saving, currency, 0),
+            _saving(row, currency),
             row.url or "-",
             _status(row),
         ]
@@ -69,6 +69,15 @@ def table(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
     header = ("Pool", "Saves a month", "Pull request", "Status")
     nothing = "No change to recommend." if rows and not shown else None
     return Section("Recommendations", [Table(header, cells, right=(1,)), nothing])
+
+
+def _saving(row: PoolOutcome, currency: str | None) -> str:
+    if row.monthly_saving is None:
+        return "-"
+    alone = money(row.monthly_saving, currency, 0)
+    if row.share and row.share.others:
+        return f"{alone}; {money(row.share.joint_saving, currency, 0)} with the other teams"
+    return alone
 
 
 def _status(row: PoolOutcome) -> str:
@@ -112,7 +121,7 @@ def declined(rows: Sequence[PoolOutcome]) -> Folded:
 
 
 def _subject(row: PoolOutcome) -> str:
-    return code(row.pool) + with_lever(row.lever)
+    return code(row.pool) + with_lever(row.lever) + for_team(row.share)
 
 
 def _named(row: PoolOutcome, currency: str | None) -> str:

@@ -1,14 +1,16 @@
 """Savings from the open pull request to the bill."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from bot.model.board import MergedChange, PoolOutcome, Status
 from bot.model.offers import joint_saving, lone_lever
 from bot.model.review import Review
+from bot.model.teams import Share, counted_once
 from bot.model.text import code, count, money
 from renderers.document import Block, Bullets, Section, Table
-from renderers.pools import saving_of, with_lever
+from renderers.pools import for_team, saving_of, with_lever
 
 _UNLIMITED = Decimal("Infinity")
 _OPEN = (Status.OPEN, Status.EDITED)
@@ -30,12 +32,15 @@ class _Allowance:
         pools = review.pools if review else ()
         self._of_pool = {pool.name: saving_of(pool) for pool in pools if len(pool.proposals) > 1}
         self._of_cluster = (review and review.savings.proposed_monthly) or _UNLIMITED
+        self._counted: dict[str, list[tuple[Decimal, Share | None]]] = defaultdict(list)
 
     def share(self, rows: Sequence[PoolOutcome]) -> list[Decimal]:
         amounts = []
         for row in rows:
             left = self._of_pool.get(row.pool, _UNLIMITED)
-            amount = min(row.monthly_saving or Decimal(0), left, self._of_cluster)
+            share = None if row.monthly_saving is None else row.share
+            self._counted[row.pool].append((row.monthly_saving or Decimal(0), share))
+            amount = min(counted_once(self._counted[row.pool])[-1], left, self._of_cluster)
             self._of_pool[row.pool] = left - amount
             self._of_cluster -= amount
             amounts.append(amount)
@@ -55,7 +60,8 @@ def totals(
         return [row for row in rows if row.outcome in statuses]
 
     share = _Allowance(review).share
-    opened = share([*of(*_OPEN), *(row for row in of(*_STUCK) if row.url)])
+    open_rows = [*of(*_OPEN), *(row for row in of(*_STUCK) if row.url)]
+    opened = share(open_rows)
     waiting = share([*of(*_WAITING), *(row for row in of(*_STUCK) if not row.url)])
     kept = [m for m in merged if m.offer.currency == currency and m.follow_up.stage != "reverted"]
     billed = [each for each in kept if each.follow_up.billed_monthly_saving is not None]
@@ -64,6 +70,8 @@ def totals(
     pulls = count(len(opened), "open pull request")
     if any(opened):
         headline = f"**{total(opened)} a month** to save in {pulls}."
+    elif opened and all(row.share and row.monthly_saving is not None for row in open_rows):
+        headline = f"The saving in {pulls} needs other teams' changes too."
     elif opened:
         headline = f"The saving in {pulls} is unknown for now."
     else:
@@ -103,7 +111,7 @@ def _row(change: MergedChange) -> list[str]:
     lever = None if None in offer.covers else lone_lever(offer.levers)
     predicted = offer.monthly_saving if billed is None else follow_up.predicted(offer)
     return [
-        code(offer.pool) + with_lever(lever),
+        code(offer.pool) + with_lever(lever) + for_team(offer.share),
         f"{follow_up.merged_at:%Y-%m-%d}",
         change.url,
         money(predicted, offer.currency, 0),

@@ -13,7 +13,7 @@ from bot.github.lifecycle import Close, Leave, NoProposal, Occasion, PullRequest
 from bot.github.pulls import pulls_from
 from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.edits import Proposal
-from bot.model.ledger import PoolLedger, Request, bundle_branch, lasting_branch
+from bot.model.ledger import PoolLedger, Request, bundle_branch, lasting_branch, without_team
 from bot.model.offers import Offer, lone_lever
 from bot.model.settings import PullRequestSettings
 from bot.model.text import code
@@ -48,7 +48,7 @@ class Steward:
 
     async def observe(self, wishes: Wishes) -> None:
         # An answer on one branch of a pool bears on the others.
-        saving = {bundle_branch(wish.branch) for wish in wishes.pools if wish.monthly_saving}
+        saving = {bundle_branch(x.branch) for x in wishes.pools if x.monthly_saving or x.share}
         branches = {wish.branch for wish in wishes.pools if bundle_branch(wish.branch) in saving}
         branches |= {name for name in self._pools if bundle_branch(name) in saving}
         branches |= {name for name, pool in self._pools.items() if pool.has_open}
@@ -68,7 +68,7 @@ class Steward:
         """What may close goes first, to make room under the limits."""
         named = {self._in_use(wish.branch) for wish in wishes.pools}
         gone = [
-            self._of_gone_pool(branch, wishes.otherwise)
+            self._unnamed(branch, wishes)
             for branch, pool in self._pools.items()
             if branch not in named and pool.has_open
         ]
@@ -122,10 +122,13 @@ class Steward:
         known = memory.recalled(self._pool(branch), self._seen.get(branch, []))
         return next((pull.offer for pull in known if pull.ours and pull.state == "open"), None)
 
-    def _of_gone_pool(self, branch: str, wanted: NoProposal) -> Wish:
+    def _unnamed(self, branch: str, wishes: Wishes) -> Wish:
+        """Return the wish for an open pull request whose pool, or whose team's share, is gone."""
+        of_lever = (wish.lapsed for wish in wishes.pools if wish.branch == without_team(branch))
+        wanted = next(of_lever, wishes.otherwise)
         if offer := self._open_offer(branch):
             lever = None if branch == bundle_branch(branch) else lone_lever(offer.levers)
-            return Wish(offer.pool, branch, None, wanted, lever)
+            return Wish(offer.pool, branch, None, wanted, lever, share=offer.share)
         return Wish(branch, branch, None, wanted)  # nothing else is left to name it by
 
     def _is_on_the_bundles_branch(self, wish: Wish, everything: Mapping[str, Wish]) -> bool:
@@ -156,14 +159,14 @@ class Steward:
 
     def _counts(self) -> tuple[int, int]:
         pulls = [
-            pull
-            for pool in self._pools.values()
+            (without_team(branch), pull)
+            for branch, pool in self._pools.items()
             for pull in pool.pulls
             if pull.repository_id in self.writable
         ]
         # A little under a day, so that yesterday's daily review does not count against today's.
-        new = sum(self._now - pull.opened_at < timedelta(hours=23) for pull in pulls)
-        return sum(pull.state == "open" for pull in pulls), new
+        new = sum(self._now - pull.opened_at < timedelta(hours=23) for _, pull in pulls)
+        return len({proposal for proposal, pull in pulls if pull.state == "open"}), new
 
     def _permitted(self, wish: Wish) -> Wish:
         if hold := self._pool(bundle_branch(wish.branch)).hold_at(self._now):
@@ -270,4 +273,5 @@ def _outcome(wish: Wish, result: Leave) -> PoolOutcome:
         refusal=refusal if result.status is Status.REFUSED else None,
         tick=result.tick,
         lever=wish.lever,
+        share=wish.share,
     )

@@ -10,15 +10,17 @@ from bot.github.marks import digest
 from bot.levers import STANDING_ALONE
 from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
+from bot.model.ledger import without_team
 from bot.model.notes import Note
 from bot.model.offers import lone_lever
 from bot.model.record import Record
 from bot.model.review import Opportunity, PoolReview, Review
 from bot.model.samples import OLDEST_REPORT
 from bot.model.settings import Settings
+from bot.model.teams import Share
 from bot.sources.proposals import NOT_DEPLOYED
 from bot.sources.refusals import Code
-from renderers.names import branch_of
+from renderers.names import branch_for, branch_of
 from renderers.pools import by_saving, opportunities_of
 
 HELD = NoProposal(Status.HELD, "Pull requests are held back for now.")
@@ -42,6 +44,8 @@ class Wish(Record):
     wanted: Proposal | NoProposal
     lever: str | None = None  # that stands alone. None is the pool's bundle
     is_listed: bool = True  # or it matters only to a pull request that is open already
+    share: Share | None = None
+    lapsed: NoProposal = HELD  # for a team that has no share of this lever today
 
 
 class Wishes(Record):
@@ -71,25 +75,24 @@ def _of_pool(
     results: Mapping[tuple[str, str], Proposal | Refusal],
     can_tell: bool,
 ) -> Iterator[Wish]:
-    proposals = {lone_lever(advice.levers): advice for advice in pool.proposals}
+    proposals = {branch_for(review.cluster, pool, advice): advice for advice in pool.proposals}
     held_back = [item for item in opportunities_of(review, pool) if item.status != "proposed"]
     for lever in (None, *(alone.name for alone in STANDING_ALONE)):
-        branch, advice = (
-            branch_of(review.cluster, pool.kind, pool.name, lever),
-            proposals.get(lever),
-        )
-        wanted: Proposal | NoProposal
-        if settings.ignores(review.cluster, pool.name):
-            wanted = NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
-        elif advice:
-            wanted = _carried_out(results.get((pool.name, branch)), pool, settings)
+        own = branch_of(review.cluster, pool.kind, pool.name, lever)
+        if is_ignored := settings.ignores(review.cluster, pool.name):
+            lapsed = NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
         elif can_tell:
-            wanted = _lapsed(pool, lever, held_back)
+            lapsed = _lapsed(pool, lever, held_back)
         else:
-            wanted = NoProposal(Status.DECLINED, pool.declined or HELD.reason)
-        is_listed = advice is not None or not (lever or proposals)
-        saving = advice.monthly_saving if advice else None
-        yield Wish(pool.name, branch, saving, wanted, lever, is_listed)
+            lapsed = NoProposal(Status.DECLINED, pool.declined or HELD.reason)
+        if own not in proposals:
+            yield Wish(pool.name, own, None, lapsed, lever, not (lever or proposals), None, lapsed)
+        for branch, advice in proposals.items():
+            if without_team(branch) != own:
+                continue
+            result, saving = results.get((pool.name, branch)), advice.monthly_saving
+            wanted = lapsed if is_ignored else _carried_out(result, pool, settings)
+            yield Wish(pool.name, branch, saving, wanted, lever, True, advice.share, lapsed)
 
 
 def _carried_out(
