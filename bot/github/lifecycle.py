@@ -214,8 +214,10 @@ def _with_open(
 ) -> Decision:
     old, new = pull.described, described(proposal, pull.repository_id)
     least = Decimal(str(occasion.settings.min_monthly_saving))
+    # For a week, some reports are from before another team's merge, and understate the saving.
+    is_wanted = occasion.approved or _under_way(_of_other_teams(proposal.offer, actual))
     # Half, so that a saving near the minimum does not close and reopen it by turns.
-    if proposal.offer.stake < least / 2 and not occasion.approved:
+    if proposal.offer.stake < least / 2 and not is_wanted:
         reason = _too_small(proposal.offer, least)
         return _withdraw(pull, actual, NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE))
     if actual.repository_id != pull.repository_id or (old and old.target != new.target):

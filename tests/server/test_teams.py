@@ -92,9 +92,13 @@ def test_after_one_merge_the_other_keeps_its_branch_and_has_the_whole_saving(bot
     cart, shop = together.pull("cart"), together.pull("shop")
     cart.merge()
     bot.next_day()
+    bot.next_day()
     assert (shop.state, "$" in shop.title) == ("open", False)
     together.deploy()
-    bot.next_day()
+    bot.configure(**SETTINGS, pull_requests={"min_monthly_saving": 146})
+    bot.next_day()  # the older reports still have the old requests
+    assert shop.state == "open"
+    bot.next_day(8)
     assert (shop.state, shop.title[:17]) == ("open", "Save $146 a month")
     assert len(bot.infra.pull_requests) == 2
 
