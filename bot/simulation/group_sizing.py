@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from copy import copy
 
 from bot.model.pods import Pod
@@ -17,6 +17,8 @@ from bot.simulation.removal import remove
 # The autoscaler plans again and again. This bounds the work: each plan looks at the whole group.
 _ROUNDS = 4
 _TAINTINGS = 30  # for one plan; a large group has several drains between two
+
+_Nodes = Mapping[Host, NodeGroup]
 
 
 def packed(group: NodeGroup, offering: Offering) -> list[Placement] | None:
@@ -51,47 +53,60 @@ def needed(group: NodeGroup, offering: Offering, without: Container[str] = ()) -
             waiting = _deal(scheduler, waiting, new.hosts)
         if scheduler.place(waiting, list(new.hosts), new.launch_for):
             return None
-        return len(_scaled_down(group, new.hosts))
+        return len(_scaled_down(dict.fromkeys(new.hosts, group)))
 
 
 def left_alone(group: NodeGroup) -> list[Offering]:
     """Return the nodes that remain once the Cluster Autoscaler has removed those it can."""
-    with group.cluster.scheduler.trial():
-        return list(map(group.offering_of, _scaled_down(group, list(group.hosts))))
+    return left_together([group])[group.name]
 
 
-def _scaled_down(group: NodeGroup, hosts: list[Host]) -> list[Host]:
+def left_together(groups: Sequence[NodeGroup]) -> dict[str, list[Offering]]:
+    """Do the same for several groups of one cluster, whose pods may move among them."""
+    with groups[0].cluster.scheduler.trial():
+        left = _scaled_down({host: group for group in groups for host in group.hosts})
+    return {
+        group.name: [group.offering_of(host) for host in group.hosts if host in left]
+        for group in groups
+    }
+
+
+def _scaled_down(nodes: _Nodes) -> _Nodes:
     """Return the nodes that the autoscaler keeps, if there is one. Call it in a trial."""
-    if not (group.hosts and scales(group) and group.cluster.cluster_autoscaler.scales_down):
-        return hosts
     for _ in range(_ROUNDS):
-        left = _without_unneeded(group, hosts)
-        if len(left) == len(hosts):
+        if not (gone := _removed(nodes)):
             break
-        hosts = left
-    return hosts
+        nodes = {host: group for host, group in nodes.items() if host not in gone}
+    return nodes
 
 
-def _without_unneeded(group: NodeGroup, hosts: list[Host]) -> list[Host]:
-    """Drain the unneeded nodes one by one, down to the minimum, and return the rest."""
-    if len(hosts) <= group.min_size:
-        return hosts
-    cluster, gone = group.cluster, set[Host]()
+def _removed(nodes: _Nodes) -> set[Host]:
+    """Drain the unneeded nodes one by one, down to each group's minimum, and return them."""
+    spare = {
+        group: size - group.min_size
+        for group, size in Counter(nodes.values()).items()
+        if group.hosts and scales(group) and group.cluster.cluster_autoscaler.scales_down
+        if size > group.min_size
+    }
+    if not spare:
+        return set()
+    cluster, gone = next(iter(spare)).cluster, set[Host]()
     is_underused = cluster.cluster_autoscaler.is_underused
-    usable = deque(host for host in hosts if host.usable)
-    unneeded = _unneeded(group, hosts)
+    usable = deque(host for host in nodes if host.usable)
+    unneeded = _unneeded(nodes, spare.keys())
     at_once = 1 + len(unneeded) // _TAINTINGS
     while unneeded:
         chosen = _within_budgets(cluster, unneeded, at_once)
         tainted, batch = set(chosen), chosen[:at_once]
         for host in batch:
-            if len(hosts) - len(gone) <= group.min_size:
-                return [host for host in hosts if host not in gone]
-            if is_underused(host) and _drain(cluster, host, usable, tainted):
+            group = nodes[host]
+            if spare[group] and is_underused(host) and _drain(cluster, host, usable, tainted):
                 gone.add(host)
+                spare[group] -= 1
         # Evicted pods may have taken some over the threshold.
-        unneeded = [host for host in unneeded if host not in batch and is_underused(host)]
-    return [host for host in hosts if host not in gone]
+        waiting = (host for host in unneeded if host not in batch and spare[nodes[host]])
+        unneeded = list(filter(is_underused, waiting))
+    return gone
 
 
 def _within_budgets(cluster: Cluster, unneeded: list[Host], least: int) -> list[Host]:
@@ -145,21 +160,26 @@ def _seem_busy(cluster: Cluster, pods: list[Pod], hosts: deque[Host]) -> set[Hos
         return {host for host in given if not cluster.cluster_autoscaler.is_underused(host)}
 
 
-def _unneeded(group: NodeGroup, hosts: list[Host]) -> list[Host]:
+def _unneeded(nodes: _Nodes, shrinking: Collection[NodeGroup]) -> list[Host]:
     """Return the nodes that could all go together (core/scaledown/planner/planner.go).
 
     Utilization is judged before any pod moves, so a planned move takes no node over the threshold.
     """
-    cluster = group.cluster
-    blocked = {blocker.node for blocker in group.blockers} | group.staying
+    cluster = next(iter(shrinking)).cluster
+    blockers = [(group, blocker) for group in shrinking for blocker in group.blockers]
+    blocked = {blocker.node for _, blocker in blockers}.union(*(x.staying for x in shrinking))
     # These pods block whichever node they are on, a new one too.
-    pinning = {blocker.pod for blocker in group.blockers if group.pins_its_node(blocker)}
-    unblocked = (h for h in hosts if h.node.name not in blocked and pinning.isdisjoint(h.pods))
+    pinning = {blocker.pod for group, blocker in blockers if group.pins_its_node(blocker)}
+    unblocked = (
+        host
+        for host, group in nodes.items()
+        if group in shrinking and host.node.name not in blocked and pinning.isdisjoint(host.pods)
+    )
     underused = filter(cluster.cluster_autoscaler.is_underused, unblocked)
     # Empty nodes come first, and the rest in no order (processors/scaledowncandidates).
     candidates = sorted(underused, key=lambda host: bool(host.movable()))
     # Fullest first: a pod that is planned onto a later candidate has to be placed again.
-    destinations = sorted((host for host in hosts if host.usable), key=_fullness)[::-1]
+    destinations = sorted((host for host in nodes if host.usable), key=_fullness)[::-1]
     unneeded = []
     with cluster.scheduler.trial():
         for host in candidates:

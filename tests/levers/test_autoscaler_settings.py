@@ -95,3 +95,12 @@ def test_a_threshold_that_would_remove_a_node_with_data_is_blocked():
     found = workers(flag, containers=[mounted], volumes=[volume])
     [item] = (item for item in found.opportunities if item.lever == "scale-down")
     assert (item.status, "host-data" in {note.code for note in item.notes}) == ("blocked", True)
+
+
+def test_pods_may_move_to_a_sibling_group():
+    nodes = [group_node(name, "m6i.2xlarge", group=name) for name in "abc"]
+    pods = [pod(f"app{n}-0", "abc"[n % 3], cpu="1200m") for n in range(12)]
+    definitions = dict.fromkeys("abc", GroupDefinition(min_size=0, max_size=5))
+    options = {"definitions": definitions, "allowed_changes": ("scale-down",)}
+    [advice] = proposals_of(review(nodes, pods, cluster_autoscaler(), **options), "scale-down")
+    assert advice.monthly_saving == 292

@@ -1,12 +1,18 @@
 """The nodes that a managed node group settles on, without a change and with it."""
 
+from weakref import WeakKeyDictionary
+
 from bot.impact.node_groups.outcome import GroupOutcome
 from bot.impact.outlook import Outlook, Side, Unknown
 from bot.impact.scenario import Scenario, may_lose_room
 from bot.model.difference import GroupChange
+from bot.model.patches import NODE_GROUP
 from bot.model.text import count, names
 from bot.scheduling.launcher import Offering
-from bot.simulation.group_sizing import left_alone
+from bot.simulation.group_sizing import left_alone, left_together
+from bot.simulation.week import Moment
+
+_SETTLED: WeakKeyDictionary[Moment, dict[tuple[str, ...], dict[str, Side]]] = WeakKeyDictionary()
 
 
 def may_change_size(change: GroupChange) -> bool:
@@ -32,12 +38,24 @@ def group_outlook(scenario: Scenario, name: str) -> Outlook:
 
 def _reached_outlook(scenario: Scenario, name: str) -> Outlook:
     """Return the outlook of a group whose pods or autoscaler change, and not its definition."""
-    definition = scenario.definitions.get(name)
-    before, after = (side.group(name, definition) for side in (scenario.unaided, scenario))
-    if not (before.sized and before.priced):
+    edited = {group.name for group in scenario.groups}
+    groups = (pool.name for pool in scenario.reached if pool.kind == NODE_GROUP)
+    together = tuple(other for other in groups if other not in edited)
+    before, after = (_settled(side, together).get(name) for side in (scenario.unaided, scenario))
+    if not (before and after):
         raise Unknown("some of its nodes have no price")
-    without, changed = (Side({name: x}, {name: left_alone(x)}) for x in (before, after))
-    return Outlook(without, changed)
+    return Outlook(before, after)
+
+
+def _settled(scenario: Scenario, names: tuple[str, ...]) -> dict[str, Side]:
+    """Return where each group ends. Their pods move among them, so they are worked out at once."""
+    known = _SETTLED.setdefault(scenario.moment, {})
+    if names not in known:
+        every = (scenario.group(name, scenario.definitions.get(name)) for name in names)
+        groups = [group for group in every if group.sized and group.priced]
+        left = left_together(groups) if groups else {}
+        known[names] = {x.name: Side({x.name: x}, {x.name: left[x.name]}) for x in groups}
+    return known[names]
 
 
 def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> None:
