@@ -1,6 +1,7 @@
 """The rows and phrases that the terminal and Markdown views of a pool share."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
@@ -18,6 +19,7 @@ NODE_NUMBERS = (3, 4)
 
 PURCHASES = {"on-demand": "On-Demand", "spot": "Spot", "reserved": "Reservation"}
 
+_BRIEF_CHARACTERS = 140
 _LEVERS = {
     "spot": "Spot",
     "sizes": "other sizes",
@@ -85,7 +87,7 @@ def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
     return [item for item in review.opportunities if item.is_listed_under(pool.target)]
 
 
-def levers_section(review: Review) -> Section:
+def levers_section(review: Review, is_brief: bool = False) -> Section:
     """List every lever's saving, and what is in the way of those that get no pull request."""
 
     def saving(item: Opportunity) -> str:
@@ -101,7 +103,8 @@ def levers_section(review: Review) -> Section:
         for item in review.opportunities
     ]
     obstacles = [
-        f"**{_STATUSES[item.status]}:** {subject_of(item)}, {saving(item)} a month. {item.detail}"
+        f"**{_STATUSES[item.status]}:** {subject_of(item)}, {saving(item)} a month. "
+        + (_opening_of(item.detail) if is_brief else item.detail)
         for item in review.opportunities
         if item.status != "proposed"
     ]
@@ -110,6 +113,13 @@ def levers_section(review: Review) -> Section:
         overlap = "Each figure is one lever's alone, so those of different levers overlap."
     table = Table(("Lever", "Pool", "A month", "Status"), rows, right=(2,))
     return Section("Levers", [table, overlap, Bullets(obstacles)])
+
+
+def _opening_of(text: str) -> str:
+    """Return as many sentences as make a few lines, and never cut a code span."""
+    ends = (found.end() for found in re.finditer(r"(`+).*?\1|\.(?= |$)", text) if not found[1])
+    end = next((end for end in ends if end >= _BRIEF_CHARACTERS), len(text))
+    return text if end == len(text) else f"{text[:end]} `--all` has the rest."
 
 
 def subject_of(item: Opportunity) -> str:

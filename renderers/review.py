@@ -27,7 +27,9 @@ def as_text(review: Review, outcomes: Sequence[Outcome] = (), everything: bool =
     rest = _details(review) if everything else [_what_else(review)]
     return markdown.join(
         [
-            document.as_text(_summary(review, outcomes), cut(_SHORT_POOLS)),
+            document.as_text(
+                _summary(review, outcomes, is_brief=not everything), cut(_SHORT_POOLS)
+            ),
             document.as_text(advice[: cut(_SHORT_RECOMMENDATIONS)]),
             document.as_text([*_highlights(review), *rest], cut(_SHORT_ROWS)),
             *(block for outcome in outcomes for block in _outcome_text(outcome)),
@@ -53,14 +55,14 @@ def as_json(review: Review, outcomes: Sequence[Outcome] = ()) -> str:
     )
 
 
-def _summary(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
+def _summary(review: Review, outcomes: Sequence[Outcome], is_brief: bool = False) -> list[Block]:
     return [
         f"{pools.headline(review)} {_next_action(review, outcomes)}",
         pools.bill_warning(review),
         pools.cost_table(pools.by_saving(review.pools), review.currency),
         f"{pools.size(review)}. {pools.data_ages(review)}",
         Bullets(pools.notes(review)),
-        pools.levers_section(review),
+        pools.levers_section(review, is_brief),
     ]
 
 

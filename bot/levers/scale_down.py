@@ -6,8 +6,8 @@ from bot.simulation.group_sizing import scales
 from bot.simulation.pool import NodeGroup, Pool
 
 _THRESHOLD = "scale-down-utilization-threshold"
-# Much higher, and a node that a deployment has just filled is removed again.
-_THRESHOLDS = ("0.7", "0.6")
+# The lowest that saves as much is chosen. Higher still, and nodes are drained as soon as added.
+_THRESHOLDS = ("0.8", "0.7", "0.6")
 
 
 def may_shrink(pool: Pool) -> bool:

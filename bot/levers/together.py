@@ -24,6 +24,9 @@ from bot.pricing.prices import cents
 from bot.simulation.week import Week
 
 _ADDS_UP = Decimal("0.9")  # of a pool's own saving, which it must still add beside its neighbours'
+_COUNTED_ELSEWHERE = (
+    "It adds nothing to this lever's larger entries, which share its pods or its bill."
+)
 _COMMITMENT_CODES = ("stranded-commitments", "freed-commitments")
 
 
@@ -68,7 +71,9 @@ def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Tar
 
 def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
     changes = (kinds.as_change(patch, pool) for patch in entry.alone.patches)
-    sentences = [entry.remark, *(note.text for note in entry.obstacles)]
+    is_counted_elsewhere = saving < LEAST_SAVING <= entry.alone.saving
+    remark = _COUNTED_ELSEWHERE if is_counted_elsewhere else entry.remark
+    sentences = [remark, *(note.text for note in entry.obstacles)]
     return Opportunity(
         lever=entry.lever,
         pool=pool.name,

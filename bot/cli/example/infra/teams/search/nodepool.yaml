@@ -9,9 +9,10 @@ spec:
       taints:
         - {key: dedicated, value: search, effect: NoSchedule}
       requirements:
-        - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
+        - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
-        - {key: karpenter.k8s.aws/instance-family, operator: In, values: [m6i]}
+        - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
+        - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: ["5"]}
   limits:
     cpu: "100"
   disruption:
