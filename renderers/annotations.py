@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, values_of
+from bot.model.changes import CONSOLIDATE_AFTER, EXISTS, POLICY, Change, copies_in, values_of
 from bot.model.edits import Annotation, Edit
 from bot.model.encoding import decode_leniently
 from bot.model.labels import requirement_named
@@ -38,7 +38,15 @@ def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[
     # A chart or module may spell a change its own way, as `useSpot: true`.
     unnamed = [change for change in changes if not any(change in some for some in named)]
 
+    new = copies_in(changes)
+
     def note(path: str, first: int, last: int, some: Sequence[Change]) -> Annotation:
+        if any(change.target in new for change in some):
+            title = f"Adds {listed(map(bare, new))}"[:_LONGEST_TITLE]
+            return Annotation(path, first, last, "notice", title, "The merge replaces no node.")
+        if gone := [bare(change.target) for change in some if change.field == EXISTS]:
+            title = f"Removes {listed(gone)}"[:_LONGEST_TITLE]
+            return Annotation(path, first, last, "warning", title, "Its nodes go at once.")
         fields = listed(dict.fromkeys(bare(change.name) for change in some))
         return Annotation(
             path,

@@ -6,12 +6,13 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from bot.model.changes import Change, values_of
+from bot.model.changes import Change, copies_in, values_of
 from bot.model.duration import in_words
 from bot.model.history import LONG_PENDING
 from bot.model.node_groups import DESIRED_SIZE
 from bot.model.offers import FollowUp, Health, Measurement, Offer, Period, Rise, SpendSource
-from bot.model.text import code, count, listed, money
+from bot.model.patches import Target
+from bot.model.text import code, count, listed, money, names
 from renderers.markdown import bullets, folded, join, table
 
 _COUNTED_ELSEWHERE = (
@@ -49,7 +50,15 @@ def comments(offer: Offer, follow_up: FollowUp) -> list[tuple[str, str]]:
 def _overdue(offer: Offer, follow_up: FollowUp) -> str:
     changes = offer.telling_changes
     wanted = listed(_wanted(change) for change in changes if change.field != DESIRED_SIZE)
-    if offer.kind == "nodepool" or changes[0].target:
+    copies = copies_in(changes)
+    if offer.is_removal or (copies and offer.kind == "nodegroup"):
+        old = copies.values() or [Target.parse(change.target).name for change in changes]
+        missing = f"nodes of {names(old)} still run"
+        checks = ["Check that `terraform apply` has run since the merge."]
+        if copies:
+            checks.append("Drain the old nodes, and merge the pull request that removes them.")
+    elif offer.kind == "nodepool" or changes[0].target:
+        wanted = names(copies) or wanted
         subject = "the cluster" if changes[0].target else f"the NodePool {code(offer.pool)}"
         missing = f"{subject} does not have {wanted}"
         checks = [

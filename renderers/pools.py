@@ -29,6 +29,7 @@ _LEVERS = {
     "scale-down": "a higher scale-down threshold",
     "pdb": "PDBs that allow an eviction",
     "safe-to-evict": "volumes marked safe to evict",
+    "removal": "the old group removed",
 }
 _STATUSES = {"proposed": "Proposed", "opt-in": "Opt-in", "manual": "By hand", "blocked": "Blocked"}
 

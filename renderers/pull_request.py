@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from bot.model.changes import Change, values_of
+from bot.model.changes import COPY_OF, EXISTS, Change, copies_in, values_of
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
 from bot.model.notes import Note
-from bot.model.offers import Offer, lone_lever
+from bot.model.offers import REMOVAL, Offer, lone_lever
+from bot.model.patches import Target
 from bot.model.review import PartReview, PoolReview, Recommendation, Review
-from bot.model.text import code, count, listed, money
+from bot.model.text import code, count, listed, money, names
 from renderers import evidence, footer, markdown, pools
 from renderers.annotations import annotations
 from renderers.document import Block, Bullets, Folded, Section, Table, as_markdown
@@ -40,7 +41,11 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
     """Describe one of a pool's proposals. No text holds the time, so a quiet day changes none."""
     lever = lone_lever(advice.levers)
     saving = money(advice.monthly_saving, review.currency, places=0)
-    if deed := _DEEDS.get(lever or ""):
+    if lever == REMOVAL:
+        first, *rest = (slug(pool_identity(name)) for name in _removed(advice))
+        others = f" and {len(rest)} more" if rest else ""
+        title = subject = f"Remove the drained node group {first}{others} in {slug(review.cluster)}"
+    elif deed := _DEEDS.get(lever or ""):
         title = f"Save {saving} a month in {slug(review.cluster)}: {deed}"
         subject = f"{deed[0].upper()}{deed[1:]} in {slug(review.cluster)}"
     else:
@@ -49,6 +54,8 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         where, how = f"{name} in {slug(review.cluster)}", pools.with_lever(lever)
         title = f"Save {saving} a month on {where}{how}"
         subject = f"Let {where} run on cheaper nodes{how}"
+        if pool.kind == "nodegroup" and copies_in(advice.changes):
+            title += " (step 1 of 2)"
     check_title = f"Saves {saving} a month"
     if (share := advice.share) and _saves_only_together(advice):
         check_title = "Saves only with other teams' changes"
@@ -74,7 +81,7 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         branch=branch_for(review.cluster, pool, advice),
         title=title,
         body=_description(review, pool, advice, edit),
-        commit_message="\n".join([subject, "", *map(_commit_line, advice.changes)]),
+        commit_message="\n".join([subject, "", *map(_commit_line, _outline(advice.changes))]),
         draft=advice.draft or not edit.verified,
         check_title=check_title + unverified,
         check_summary=_check_summary(review, pool, advice, edit),
@@ -86,7 +93,19 @@ def _saves_only_together(advice: Recommendation) -> bool:
     return advice.share is not None and advice.monthly_saving < 1 <= advice.share.joint_saving
 
 
+def _removed(advice: Recommendation) -> list[str]:
+    return [Target.parse(x.target).name for x in advice.changes if x.field == EXISTS]
+
+
+def _outline(changes: Sequence[Change]) -> list[Change]:
+    """Leave out the fields of a new manifest, which the diff shows better."""
+    new = copies_in(changes)
+    return [x for x in changes if not (x.target in new and x.field.startswith("spec."))]
+
+
 def _commit_line(change: Change) -> str:
+    if change.field == EXISTS:
+        return f"- {bare(change.target)}: removed"
     target = f"{bare(change.target)} " if change.target else ""
     values = ", ".join(map(bare, values_of(change.after))) or "removed"
     return f"- {target}{bare(change.name)}: {values}"
@@ -157,6 +176,11 @@ def _within(words: int, notes: Sequence[Note]) -> Iterator[Note]:
 
 def _saving(review: Review, pool: PoolReview, advice: Recommendation) -> str:
     saving = money(advice.monthly_saving, review.currency, places=0)
+    if removed := _removed(advice):
+        return (
+            f"**Finishes the move** from {names(removed)} in cluster {code(review.cluster)}. What "
+            f"is left there costs {saving} a month. The first pull request's saving includes that."
+        )
     others = f" and {count(len(advice.other_pools), 'other pool')}" if advice.other_pools else ""
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)}{others} in cluster {code(review.cluster)}"
     alone = f"**Saves about {saving} a month** on {where}. {advice.arrives}"
@@ -183,7 +207,7 @@ def _parts(advice: Recommendation, currency: str | None) -> Block:
 def _gist(part: PartReview) -> str:
     """Say what changes in the part's first object, and how many others change with it."""
     first = part.changes[0].target
-    phrases = [_phrase(change) for change in part.changes if change.target == first]
+    phrases = [_phrase(change) for change in _outline(part.changes) if change.target == first]
     others = {change.target for change in part.changes} - {first}
     more = [f"{count(len(others), 'more object changes', 'more objects change')}"] if others else []
     return "; ".join([*phrases[:_MOST_VALUES], *more])
@@ -191,6 +215,10 @@ def _gist(part: PartReview) -> str:
 
 def _phrase(change: Change) -> str:
     name, before, after = code(change.name), values_of(change.before), values_of(change.after)
+    if change.field == COPY_OF:
+        return f"{code(change.target)} is added beside {code(change.after)}"
+    if change.field == EXISTS:
+        return f"{code(change.target)} goes"
     if not after:
         return f"{name} goes"
     if before and set(before) < set(after):

@@ -3,6 +3,7 @@
 A person may have altered the values before merging, so any move from the old ones counts.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -17,6 +18,7 @@ from bot.model.changes import (
     Change,
     Value,
     change_to,
+    copies_in,
     values_of,
 )
 from bot.model.duration import DAY, NEVER, parse_timer
@@ -24,7 +26,7 @@ from bot.model.history import REVIEW_WINDOW
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import requirement_named
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, group_capacity_type
-from bot.model.nodes import Node
+from bot.model.nodes import Node, pool_identity
 from bot.model.offers import FollowUp, Offer
 from bot.model.patches import Target
 from bot.model.record import Record
@@ -37,7 +39,7 @@ _LONGEST_RENEWAL = timedelta(days=31)
 
 
 class _Sight(Record):
-    verdict: Literal["shown", "absent", "deleted", "unknown"]
+    verdict: Literal["shown", "under-way", "absent", "deleted", "unknown"]
     since: datetime | None = None  # where the pool tells
     altered: bool = False
 
@@ -47,8 +49,9 @@ def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
     if at is None or at < max(state.merged_at, state.live_at or state.merged_at):
         return state
     offer = replace(offer, changes=offer.telling_changes)
-    look = _node_pool if offer.kind == "nodepool" else _group
-    sight = _objects(offer, cluster) if offer.changes[0].target else look(offer, cluster)
+    sight = _sight(offer, cluster)
+    if sight.verdict == "shown" and offer.is_removal:  # the move's first pull request is measured
+        return replace(state, stage="measured", live_at=at, counted_elsewhere=True)
     if sight.verdict == "shown":
         live_at = state.live_at or min(sight.since or at, at)
         state = replace(state, stage="live", live_at=live_at, altered=sight.altered)
@@ -58,9 +61,35 @@ def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
         return state
     if sight.verdict == "deleted":
         return replace(state, stage="measured", why_unmeasured=_why_deleted(offer))
-    if state.live_at:
+    if state.live_at and sight.verdict == "absent":
         return replace(state, stage="reverted")
+    if state.live_at:  # the old group had only scaled to zero, and has nodes again
+        state = replace(state, stage="waiting", live_at=None)
     return replace(state, stage="overdue") if at - state.merged_at >= _OVERDUE else state
+
+
+def _sight(offer: Offer, cluster: Cluster) -> _Sight:
+    copies = {Target.parse(new).name: old for new, old in copies_in(offer.changes).items()}
+    if offer.is_removal:
+        return _move([Target.parse(x.target).name for x in offer.changes], [offer.pool], cluster)
+    if copies and offer.kind == "nodegroup":
+        return _move(copies.values(), copies.keys(), cluster)
+    if copies:
+        is_there = all(map(cluster.report.node_pool, copies))
+        missing = _Sight("absent" if "NodePool" in cluster.report.kinds else "unknown")
+        return _Sight("shown") if is_there else missing
+    if offer.changes[0].target:
+        return _objects(offer, cluster)
+    return _node_pool(offer, cluster) if offer.kind == "nodepool" else _group(offer, cluster)
+
+
+def _move(old: Iterable[str], new: Iterable[str], cluster: Cluster) -> _Sight:
+    """Look at a move between node groups, which saves nothing until the old nodes have gone."""
+    running = {pool_identity(node.node_group) for node in cluster.report.nodes if node.node_group}
+    has_old, has_new = (not running.isdisjoint(map(pool_identity, some)) for some in (old, new))
+    if has_old:
+        return _Sight("under-way" if has_new else "absent")
+    return _Sight("shown" if has_new else "unknown")
 
 
 def _objects(offer: Offer, cluster: Cluster) -> _Sight:

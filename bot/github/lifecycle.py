@@ -213,7 +213,7 @@ def _with_open(
     proposal: Proposal, pull: PullRequest, actual: Actual, occasion: Occasion
 ) -> Decision:
     old, new = pull.described, described(proposal, pull.repository_id)
-    least = Decimal(str(occasion.settings.min_monthly_saving))
+    least = _least_saving(proposal.offer, occasion.settings)
     # For a week, some reports are from before another team's merge, and understate the saving.
     is_wanted = occasion.approved or _under_way(_of_other_teams(proposal.offer, actual))
     # Half, so that a saving near the minimum does not close and reopen it by turns.
@@ -385,9 +385,14 @@ def _earlier_answer(offer: Offer, actual: Actual) -> Leave | None:
     return None
 
 
+def _least_saving(offer: Offer, settings: PullRequestSettings) -> Decimal:
+    """Return the saving that a pull request needs. A move is finished whatever is left to save."""
+    return Decimal(0 if offer.is_removal else str(settings.min_monthly_saving))
+
+
 def _limit(offer: Offer, actual: Actual, occasion: Occasion) -> Leave | None:
     settings = occasion.settings
-    least = Decimal(str(settings.min_monthly_saving))
+    least = _least_saving(offer, settings)
     if occasion.approved:
         return None
     if offer.stake < least:

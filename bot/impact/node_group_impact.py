@@ -38,9 +38,9 @@ def node_group_impact(name: str, system: SystemCost, hours: Sequence[Hour]) -> P
         nodes_drained=_drained(outcome, system, now),
         pods_evicted=len(outcome.today.pods) if outcome.loses_nodes else 0,
         forecast=outcome.today.counted(nodes),
-        arrives=group_notes.ARRIVAL,
+        arrives=group_notes.arrival(outcome),
         effect=group_notes.effect(outcome, len(nodes)),
-        way_back=group_notes.WAY_BACK,
+        way_back=group_notes.way_back(outcome),
     )
 
 

@@ -21,7 +21,7 @@ from bot.kinds.kind import Kind, Objects
 from bot.model.changes import Change, Value
 from bot.model.patches import Patch, Target
 
-__all__ = ["KINDS", "Objects", "apply", "as_change", "by_target", "live_values"]
+__all__ = ["KINDS", "Objects", "apply", "as_change", "as_changes", "by_target", "live_values"]
 
 # In the order of application: a budget counts the pods that its workloads' patches leave.
 KINDS: tuple[Kind[Any], ...] = (
@@ -59,6 +59,15 @@ def as_change(patch: Patch, pool: Target) -> Change:
     if change.target or patch.target == pool:
         return change
     return replace(change, target=str(patch.target))
+
+
+def as_changes(patches: Iterable[Patch], pool: Target) -> tuple[Change, ...]:
+    """Return the patches of a proposal for `pool`, which may create or delete whole objects."""
+    changes: list[Change] = []
+    for target, own in by_target(patches).items():
+        whole = _BY_NAME[target.kind].as_whole(own)
+        changes += whole or [as_change(patch, pool) for patch in own]
+    return tuple(changes)
 
 
 def live_values(objects: Objects, changes: Sequence[Change]) -> dict[Change, Value | None]:

@@ -36,6 +36,8 @@ class Kind(Generic[T]):
     with_values: Callable[[T, Values], T]
     as_change: Callable[[Patch], Change]  # as a source's editor takes it, and a reader sees it
     meaning: Callable[[Path, object], object] = _as_it_is  # equal for two spellings of a value
+    # One object's patches as changes, where they create or delete an object. Else None.
+    as_whole: Callable[[Sequence[Patch]], list[Change] | None] = lambda patches: None
 
     def compare(
         self, name: str, before: T | None, after: T | None, namespace: str = ""

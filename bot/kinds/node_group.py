@@ -6,9 +6,16 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from bot.kinds.kind import Kind, Objects, Values
-from bot.model.changes import Change, Value
+from bot.model.changes import COPY_OF, EXISTS, Change, Value
 from bot.model.difference import GroupChange
-from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, GroupDefinition
+from bot.model.node_groups import (
+    CAPACITY_TYPE,
+    DESIRED_SIZE,
+    INSTANCE_TYPES,
+    SUCCESSOR,
+    GroupDefinition,
+    successor_name,
+)
 from bot.model.patches import NODE_GROUP, Patch, Rollout, Target
 
 # The path of a patch that changes nothing, and stands for an AMI that AWS may have released.
@@ -41,7 +48,25 @@ def _written(value: Any) -> Value:
     return value if isinstance(value, tuple) else str(value)
 
 
-KIND = Kind(NODE_GROUP, _live, _put, _values, _with_values, _as_change)
+def _as_whole(patches: Sequence[Patch]) -> list[Change] | None:
+    """Spell a deletion, or a move: its first pull request makes the changes to a copy."""
+    old = patches[0].target
+    if any(not patch.path and patch.after is None for patch in patches):
+        return [Change(EXISTS, "yes", (), str(old))]
+    move = next((patch for patch in patches if patch.path == (SUCCESSOR,)), None)
+    if move is None:
+        return None
+    new = str(Target(NODE_GROUP, str(move.after)))
+    changes = (replace(_as_change(patch), target=new) for patch in patches if patch is not move)
+    return [Change(COPY_OF, None, old.name, new), *changes]
+
+
+KIND = Kind(NODE_GROUP, _live, _put, _values, _with_values, _as_change, as_whole=_as_whole)
+
+
+def move_of(group: Target) -> Patch:
+    """Return the patch by which a new group takes this one's other patches, and its place."""
+    return Patch(group, (SUCCESSOR,), None, successor_name(group.name), "replace")
 
 
 def patches_between(name: str, before: GroupDefinition, after: GroupDefinition) -> Iterator[Patch]:

@@ -1,14 +1,23 @@
 """NodePools. A path is a field of the spec, or one entry of a list or map in it."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from bot.kinds.kind import Kind, Objects, Values, under
 from bot.model import keys
-from bot.model.changes import CONSOLIDATE_AFTER, POLICY, Change, Value, by_value, policy_in_v1
+from bot.model.changes import (
+    CONSOLIDATE_AFTER,
+    COPY_OF,
+    POLICY,
+    Change,
+    Value,
+    by_value,
+    policy_in_v1,
+)
 from bot.model.karpenter import NodePool, NodePoolSpec
 from bot.model.labels import Requirement, Selector
 from bot.model.patches import NODE_POOL, Patch, Path, Target
@@ -77,14 +86,84 @@ def _as_change(patch: Patch) -> Change:
     """Return a patch to a disruption setting, or to a requirement's values, as a change."""
     before: Any = patch.before
     after: Any = patch.after
-    if not patch.path:
-        return Change("metadata.name", before and before.name, after.name if after else ())
     if patch.path[0] != "requirements":
         return Change(spelt(patch.path[0]), before, after)
     return Change(after[0].name, before[0].values if before else None, after[0].values)
 
 
-KIND = Kind(NODE_POOL, _live, _put, _values, _with_values, _as_change, _meaning)
+def _as_whole(patches: Sequence[Patch]) -> list[Change] | None:
+    """Spell a new pool as a copy of another, with each field in which the two differ."""
+    target, new, like = str(patches[0].target), patches[0].after, patches[0].like
+    if not isinstance(new, NodePool):
+        return None
+    copied = _written(like.spec) if isinstance(like, NodePool) else {}
+    changes = [Change(COPY_OF, None, like.name, target)] if isinstance(like, NodePool) else []
+    wanted = _written(new.spec)
+    for field in wanted | copied:
+        if wanted.get(field) != copied.get(field):
+            value = json.dumps(wanted[field]) if field in wanted else ()
+            changes.append(Change(field, None, value, target))
+    if isinstance(like, NodePool) and like.spec.annotations_digest:
+        changes.append(Change("spec.template.metadata.annotations", None, (), target))
+    return changes
+
+
+KIND = Kind(NODE_POOL, _live, _put, _values, _with_values, _as_change, _meaning, _as_whole)
+
+
+def manifest_of(pool: NodePool) -> dict[str, Any]:
+    """Return the v1 manifest of a new pool."""
+    manifest = {"apiVersion": "karpenter.sh/v1", "kind": NODE_POOL, "metadata": {"name": pool.name}}
+    for field, value in _written(pool.spec).items():
+        *way, last = field.split(".")
+        holder: Any = manifest
+        for step in way:
+            holder = holder.setdefault(step, {})
+        holder[last] = value
+    return manifest
+
+
+def _written(spec: NodePoolSpec) -> dict[str, object]:
+    """Return the fields that are set, as a v1 manifest has them. A report has no annotations."""
+    class_kind = "NodeClass" if spec.auto_mode else "EC2NodeClass"
+    requirements = [
+        _set(key=x.key, operator=x.operator, values=list(x.values), minValues=x.min_values)
+        for x in spec.requirements
+    ]
+    taints, startup_taints = (
+        [_set(key=taint.key, value=taint.value, effect=taint.effect) for taint in some]
+        for some in (spec.taints, spec.startup_taints)
+    )
+    budgets = [
+        _set(nodes=x.nodes, reasons=list(x.reasons), schedule=x.schedule, duration=x.duration)
+        for x in spec.budgets
+    ]
+    blocks = {
+        "spec.template.metadata": _set(labels=spec.labels),
+        "spec.template.spec": _set(
+            nodeClassRef=_set(group=spec.node_class_group, kind=class_kind, name=spec.node_class),
+            requirements=requirements,
+            taints=taints,
+            startupTaints=startup_taints,
+            expireAfter=spec.expire_after,
+            terminationGracePeriod=spec.termination_grace_period,
+        ),
+        "spec.disruption": _set(
+            consolidationPolicy=policy_in_v1(spec.consolidation_policy),
+            consolidateAfter=spec.consolidate_after,
+            budgets=budgets,
+        ),
+        "spec": _set(
+            limits={name: in_units(name, amount) for name, amount in spec.limits.items()},
+            weight=spec.weight or None,
+            replicas=spec.replicas,
+        ),
+    }
+    return {f"{at}.{name}": value for at, block in blocks.items() for name, value in block.items()}
+
+
+def _set(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
 def joined(earlier: Iterable[Patch], patches: Iterable[Patch]) -> Iterator[Patch]:

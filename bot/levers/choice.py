@@ -6,6 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from bot.impact.cost import LEAST_SAVING
+from bot.impact.node_groups.guards import NOT_IN_PLACE
 from bot.levers import BUNDLED, STANDING_ALONE
 from bot.levers.lever import Scope
 from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
@@ -13,7 +14,7 @@ from bot.levers.search import Picks, Search, on_top_of
 from bot.levers.shares import with_shares
 from bot.levers.trials import NOTHING, Judged, Priced
 from bot.model.notes import Level, Note, about
-from bot.model.patches import Target
+from bot.model.patches import NODE_GROUP, Target
 from bot.model.record import Record
 from bot.model.text import money, names
 from bot.simulation.week import Week
@@ -62,6 +63,8 @@ def choose(scope: Scope, week: Week) -> Choice:
     if stopped := why_stopped(target, week):
         return Choice(target, reasons=stopped)
     search, currency = Search(scope, week), week.cluster.currency
+    if target.kind == NODE_GROUP and _needs_new_groups(search):
+        search = Search(replace(scope, moves=True), week)
     free = search.under(unrestricted(search.settings))
     proposals, joint = _proposals(search)
     in_the_way = list(obstacles(search, free, joint))
@@ -81,6 +84,14 @@ def choose(scope: Scope, week: Week) -> Choice:
         possible=max(possible, key=lambda priced: priced.saving),
         reasons=() if proposals else tuple(_reasons(in_the_way, free, currency)),
     )
+
+
+def _needs_new_groups(search: Search) -> bool:
+    """Tell whether a replacement in place is unsafe. That holds for all of them, so judge one."""
+    free = search.under(unrestricted(search.settings))
+    own = (free.boldest([lever]) for lever in (*BUNDLED, *STANDING_ALONE) if not lever.cluster_wide)
+    picks = next((x for x in own if any(p.rollout == "replace" for p in free.price(x).patches)), ())
+    return bool(picks) and any(note.code in NOT_IN_PLACE for note in free.objections(picks))
 
 
 def _proposals(search: Search) -> tuple[list[Picks], Picks]:

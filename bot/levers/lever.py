@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.kinds import node_pool
+from bot.kinds import node_group, node_pool
 from bot.model.changes import Change, apply_changes
 from bot.model.edits import WorkloadSources
 from bot.model.notes import Level, Note
@@ -43,6 +43,7 @@ class Scope(Record):
     workloads: frozenset[Target] = frozenset()  # on it, and on the pools that share its pods
     leads: frozenset[str] = frozenset()  # the levers whose one change reaches the whole cluster
     sources: WorkloadSources = field(default_factory=dict)
+    moves: bool = False  # its groups cannot be replaced in place, so new ones take over
 
 
 def _nothing(*_: object) -> Iterator[Any]:
@@ -97,12 +98,17 @@ class Lever(NamedTuple):
         if self.cluster_wide and self.name not in scope.leads:
             return
         if isinstance(pool, KarpenterPool):
-            yield from self.for_node_pool(pool)
+            for patches in self.for_node_pool(pool):
+                created = (patch.target.name for patch in patches if not patch.path)
+                if not any(map(pool.cluster.report.node_pool, created)):  # or it has been done
+                    yield patches
         elif isinstance(pool, NodeGroup) and self.cluster_wide:
             yield from self.for_node_group(pool)
         elif pool.settings.allows("node-group-replacement"):
             groups = (group for group in pools if isinstance(group, NodeGroup))
-            yield from _in_common([list(self.for_node_group(group)) for group in groups])
+            moving = (scope.pool, *scope.siblings) if scope.moves else ()
+            for patches in _in_common([list(self.for_node_group(group)) for group in groups]):
+                yield [*patches, *map(node_group.move_of, moving)]
 
     def _for_workloads(self, scope: Scope, pool: Pool) -> list[Drafts]:
         """Return the parts of the workloads that have opted in: all, then the unhindered."""

@@ -16,6 +16,7 @@ from bot.levers.obstacles import status_of
 from bot.levers.tally import Tally
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in
 from bot.model.notes import Note, about
+from bot.model.offers import REMOVAL
 from bot.model.patches import Target
 from bot.model.review import Opportunity, Savings
 from bot.model.text import code, money, names
@@ -70,7 +71,7 @@ def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Tar
 
 
 def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
-    changes = (kinds.as_change(patch, pool) for patch in entry.alone.patches)
+    changes = kinds.as_changes(entry.alone.patches, pool)
     is_counted_elsewhere = saving < LEAST_SAVING <= entry.alone.saving
     remark = _COUNTED_ELSEWHERE if is_counted_elsewhere else entry.remark
     sentences = [remark, *(note.text for note in entry.obstacles)]
@@ -87,6 +88,9 @@ def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
 
 def _settle(choice: Choice, joint: Judged, proposed: Tally, week: Week) -> Choice:
     """Return the choice as the larger ones leave it, and count what gets a pull request."""
+    if REMOVAL in joint.levers:  # it ends a move, however little the old nodes still cost
+        proposed.add(choice.pool, joint.priced)
+        return choice
     if reason := _clash(choice.pool, joint.priced, proposed, week):
         return choice.waiting(reason)
     if freed := proposed.freed:

@@ -14,6 +14,9 @@ from bot.model.record import Record
 POLICY = "consolidationPolicy"
 CONSOLIDATE_AFTER = "consolidateAfter"
 DISRUPTION_FIELDS = (POLICY, CONSOLIDATE_AFTER)
+# These two fields stand for a whole object.
+COPY_OF = "copy of"  # it is new: a copy of the object named in `after`, with its other changes
+EXISTS = "exists"  # with an empty `after`, it is deleted
 _STEP = re.compile(r"\[([^\]]+)\]|([^.\[]+)")
 _TIMERS = ("consolidate_after", "expire_after", "termination_grace_period")
 
@@ -24,7 +27,8 @@ class Change(Record):
     """One field's old and new value. An empty `after` removes the field.
 
     A NodePool's field is a disruption setting, or a requirement's name with its values in
-    order. A node group's is an argument. Any other object's is a path in its manifest.
+    order. A node group's is an argument. Any other object's is a path in its manifest, and so is a
+    new NodePool's, whose values are JSON.
     """
 
     field: str
@@ -45,6 +49,11 @@ class Change(Record):
 
 def values_of(value: Value | None) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value or ()
+
+
+def copies_in(changes: Iterable[Change]) -> dict[str, str]:
+    """Map the target of each new object to the name of the one that it is a copy of."""
+    return {change.target: str(change.after) for change in changes if change.field == COPY_OF}
 
 
 def change_to(spec: NodePoolSpec, field: str, value: Value) -> Change:

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
-from bot.model.changes import Change
+from bot.model.changes import Change, copies_in
 from bot.model.nodes import CapacityType, pool_identity
 from bot.model.patches import Target
 from bot.model.record import Stored
@@ -15,6 +15,8 @@ from bot.model.teams import Share, Team, counted_once
 # These levers share a pull request, since they often save only together. Any other names a branch
 # of its own, so the ledger depends on this.
 BUNDLED_LEVERS = ("sizes", "larger-nodes", "families", "consolidation")
+# The second pull request of a move to a new node group. The first has claimed its saving.
+REMOVAL = "removal"
 
 
 def lone_lever(levers: Iterable[str]) -> str | None:
@@ -63,7 +65,12 @@ class Offer(Stored):
 
     @property
     def pools(self) -> tuple[Target, ...]:
-        return (pool_target(self.kind, self.pool), *map(Target.parse, self.other_pools))
+        others = dict.fromkeys([*self.other_pools, *copies_in(self.changes)])
+        return (pool_target(self.kind, self.pool), *map(Target.parse, others))
+
+    @property
+    def is_removal(self) -> bool:
+        return REMOVAL in self.levers
 
     @property
     def telling_changes(self) -> tuple[Change, ...]:
@@ -88,6 +95,7 @@ def joint_saving(offers: Iterable[Offer]) -> Decimal:
     offers, total = list(offers), Decimal(0)
     for positions in on_shared_pools(offers):
         own = [offers[position] for position in positions]
+        own = [offer for offer in own if not offer.is_removal] or own
         savings = counted_once((offer.monthly_saving, offer.share) for offer in own)
         most = max((offer.pool_saving for offer in own if offer.pool_saving), default=sum(savings))
         total += min(sum(savings), max(most, *savings))

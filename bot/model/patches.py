@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from bot.model.record import Record
 
 NODE_POOL = "NodePool"
@@ -54,6 +56,7 @@ class Patch(Record):
     before: object
     after: object
     rollout: Rollout = "in-place"
+    like: object = None  # of a new object: the live one whose source is copied for it
 
     def __hash__(self) -> int:
         return hash((self.target, self.path))  # a whole object holds maps
@@ -84,7 +87,5 @@ def patches_of(parts: Iterable[Part]) -> tuple[Patch, ...]:
     for part in parts:
         for patch in part.patches:
             first = joined.get((patch.target, patch.path), patch)
-            joined[patch.target, patch.path] = Patch(
-                patch.target, patch.path, first.before, patch.after, patch.rollout
-            )
+            joined[patch.target, patch.path] = replace(patch, before=first.before)
     return tuple(patch for patch in joined.values() if patch.before != patch.after)

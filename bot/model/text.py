@@ -27,7 +27,12 @@ def longest_backtick_run(text: str) -> int:
 
 def code(text: object) -> str:
     """A code span, in which text cannot mention, link or close anything."""
-    line = clipped(visible(str(text))) or " "
+    return whole_code(clipped(visible(str(text))))
+
+
+def whole_code(text: str) -> str:
+    """Return a code span that is never cut short, for text that people paste."""
+    line = visible(text) or " "
     run = longest_backtick_run(line)
     ticks, pad = "`" * (run + 1), " " if run else ""
     return f"{ticks}{pad}{line}{pad}{ticks}"

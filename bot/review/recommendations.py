@@ -7,8 +7,10 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot import kinds
+from bot.impact.node_groups.notes import ADDS_GROUP
 from bot.levers.choice import Choice, choose
 from bot.levers.lever import Scope
+from bot.levers.removal import removal_for, why_moving
 from bot.levers.scopes import scopes_of, target_of
 from bot.levers.trials import Judged
 from bot.model.changes import Change
@@ -29,9 +31,9 @@ from bot.simulation.pool import Pool, pools_of
 from bot.simulation.week import Week
 
 # The figures and the effect say these already.
-_FIRST_STEPS = ("second-replica", "pins-first", "merge")
+_FIRST_STEPS = ("second-replica", "pins-first", "merge", "add-group", "drain-group")
 _RESTARTS = "restarts-pods"
-_SAID_ABOVE = ("cost", "no-drift", "consolidation", "group-replaced", _RESTARTS)
+_SAID_ABOVE = ("cost", "no-drift", "consolidation", "group-replaced", "group-deleted", _RESTARTS)
 
 
 class Advice(Record):
@@ -46,15 +48,15 @@ def scopes_in(
     pools: Sequence[Pool], week: Week, cluster_name: str, sources: WorkloadSources
 ) -> dict[Target, Scope]:
     """Return the scopes of the pools that may get a proposal."""
-    return scopes_of(
-        [
-            pool
-            for pool in pools
-            if not (why_no_fit(pool) or why_no_change(pool, week))
-            and not pool.settings.ignores(cluster_name, pool.name)
-        ],
-        sources,
-    )
+    open_to_change = [
+        pool
+        for pool in pools
+        if not (why_no_fit(pool) or why_no_change(pool, week))
+        and not pool.settings.ignores(cluster_name, pool.name)
+    ]
+    moving = [pool for pool in open_to_change if why_moving(target_of(pool), week)]
+    settled = [pool for pool in open_to_change if pool not in moving]
+    return scopes_of(moving, sources) | scopes_of(settled, sources)
 
 
 def advise(pool: Pool, scopes: Mapping[Target, Scope], week: Week, cluster_name: str) -> Advice:
@@ -64,12 +66,18 @@ def advise(pool: Pool, scopes: Mapping[Target, Scope], week: Week, cluster_name:
     if reason := why_no_fit(pool):
         return Advice(Choice(target, reasons=(reason,)))
     reason = why_no_change(pool, week) or _with_siblings(target, scope)
-    choice = Choice(target, reasons=(reason,)) if reason else choose(scope, week)
+    if reason:
+        choice = Choice(target, reasons=(reason,))
+    elif moving := why_moving(target, week):
+        choice = removal_for(scope, week) or Choice(target, reasons=(moving,))
+    else:
+        choice = choose(scope, week)
     if not reason and (hold := why_held_back(pool, week)):
         choice = choice.held_back(hold)
     if not reason and (warning := week.cluster.bill_warning):
         choice = choice.held_back(Note("cost", "unjudged", FOREIGN_BILL, warning))
-    if pool.settings.ignores(cluster_name, pool.name):
+    superseded = (old for old, new in week.successors.items() if new == pool.name)
+    if any(pool.settings.ignores(cluster_name, name) for name in (pool.name, *superseded)):
         choice = choice.held_back(IGNORED)
     packing = packing_for(pool, choice.joint.levers if choice.joint else ())
     if not (choice.proposals or choice.reasons):
@@ -158,7 +166,7 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
     restarts = [note.text for note in judged.impact.of_pods if note.code == _RESTARTS]
 
     def changes(parts: Sequence[Part]) -> tuple[Change, ...]:
-        return tuple(kinds.as_change(patch, target) for patch in patches_of(parts))
+        return kinds.as_changes(patches_of(parts), target)
 
     return Recommendation(
         monthly_saving=judged.saving,
@@ -190,10 +198,12 @@ def _step_order(note: Note) -> int:
 
 
 def _effect(pools: Sequence[PoolImpact]) -> str:
-    if len(pools) == 1:
+    if len(pools) == 1 or any(note.code == ADDS_GROUP for note in pools[0].notes):
         return pools[0].effect
     nodes, pods = (sum(getattr(x, name) for x in pools) for name in ("node_count", "pods_evicted"))
     left = sum(alike.count for pool in pools for alike in pool.forecast)
+    if any(note.code == "group-deleted" for note in pools[0].notes):
+        return f"This removes {count(nodes, 'node')} at once, which evicts {count(pods, 'pod')}."
     if replaced := sum(pool.nodes_replaced or 0 for pool in pools):
         fate = f"This replaces {count(replaced, 'node')} at once, and PDBs will not stop it"
     else:

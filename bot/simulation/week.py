@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from bot.model.changes import comparable
 from bot.model.holds import Blocker
-from bot.model.node_groups import GroupDefinition, group_capacity_type
+from bot.model.node_groups import GroupDefinition, group_capacity_type, successors_among
 from bot.model.nodes import Node
 from bot.model.report import ClusterReport
 from bot.model.samples import size_of
@@ -93,6 +93,11 @@ class Week:
         self.cluster = newest
         self.newest = Moment(newest, blockers)
         self.groups = self._groups(definitions or {})
+        self.successors = successors_among(self.groups)
+        # The earlier pods of these groups are their successors' to hold, which no old report shows.
+        self._handed_over = {
+            old for old, new in self.successors.items() if new in self.newest.nodes
+        }
         self._earlier = {
             report.taken_at: report
             for report in reports
@@ -163,7 +168,8 @@ class Week:
         return self.weighted([pool])[-1].moment
 
     def _times_with_nodes(self, pools: Collection[str]) -> list[datetime]:
-        return [at for at, nodes in self._nodes.items() if not nodes.keys().isdisjoint(pools)]
+        own = set(pools) - self._handed_over
+        return [at for at, nodes in self._nodes.items() if not own.isdisjoint(nodes)]
 
     def _workloads_on(self, pool: str, report: ClusterReport) -> set[str]:
         if report.taken_at not in self._workloads:
@@ -172,7 +178,7 @@ class Week:
 
     def _shows_todays_settings(self, pools: Collection[str], at: datetime) -> bool:
         """Tell whether a report was taken after the pools' last edits."""
-        if (report := self._earlier.get(at)) is None:
+        if (report := self._earlier.get(at)) is None or self._handed_over.intersection(pools):
             return False
         for name in pools:
             nodes = self._nodes[at].get(name, [])

@@ -1,15 +1,17 @@
 """What the repositories give a review, and the pull requests that carry the review out."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import field
 
-from bot.model.changes import Change
+from bot.model.changes import COPY_OF, EXISTS, Change, copies_in
 from bot.model.edits import Checkout, Edit, Outcome, Refusal, WorkloadSource, WorkloadSources
 from bot.model.errors import InputError
-from bot.model.node_groups import GroupDefinition
+from bot.model.node_groups import GroupDefinition, successors_among
+from bot.model.nodes import pool_identity
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.record import Record
 from bot.model.report import ClusterReport
@@ -51,7 +53,21 @@ def declared_in(report: ClusterReport, checkouts: Sequence[Checkout]) -> Declare
             unit = editor.ownership_of(EditRequest(target)).owner.unit
             if isinstance(unit, AppliedGroup):
                 definitions[target.name] = groups.definition_of(unit.resource)
+                definitions |= _empty_partners(target.name, unit, groups.live_names(report))
     return Declared(settings, definitions)
+
+
+def _empty_partners(
+    name: str, unit: AppliedGroup, live: Sequence[str]
+) -> dict[str, GroupDefinition]:
+    """Return the group's successor and the one that it supersedes, where they have no nodes."""
+    running, partners = set(map(pool_identity, live)), {}
+    for resource in unit.plan.resources.values():
+        if resource.type in groups.TYPES:
+            other = groups.name_of(resource)
+            if other not in running and successors_among([name, other]):
+                partners[other] = groups.definition_of(resource)
+    return partners
 
 
 def requests_for(pool: Target, changes: Sequence[Change]) -> list[EditRequest]:
@@ -59,7 +75,25 @@ def requests_for(pool: Target, changes: Sequence[Change]) -> list[EditRequest]:
     by_target: dict[Target, list[Change]] = defaultdict(list)
     for change in changes:
         by_target[Target.parse(change.target) if change.target else pool].append(change)
-    return [EditRequest(target, _in_manifest(target, own)) for target, own in by_target.items()]
+    return [_request(target, own) for target, own in by_target.items()]
+
+
+def _request(target: Target, changes: Sequence[Change]) -> EditRequest:
+    if any(change.field == EXISTS for change in changes):
+        return EditRequest(target, deletes=True)
+    sibling = copies_in(changes).get(str(target))
+    if sibling is None:
+        return EditRequest(target, _in_manifest(target, changes))
+    rest = [change for change in changes if change.field != COPY_OF]
+    fields = (
+        tuple(map(_from_json, rest)) if target.kind == NODE_POOL else _in_manifest(target, rest)
+    )
+    return EditRequest(target, fields, like=Target(target.kind, sibling))
+
+
+def _from_json(change: Change) -> FieldChange:
+    value = json.loads(change.after) if isinstance(change.after, str) else None
+    return FieldChange(tuple(change.field.split(".")), value)
 
 
 def _in_manifest(target: Target, changes: Sequence[Change]) -> tuple[FieldChange, ...]:
@@ -105,7 +139,7 @@ def _proposals(review: Review) -> list[tuple[PoolReview, Recommendation]]:
 
 def _targets_in(review: Review) -> dict[Target, None]:
     requests = (requests_for(pool.target, advice.changes) for pool, advice in _proposals(review))
-    return {request.target: None for own in requests for request in own}
+    return {request.like or request.target: None for own in requests for request in own}
 
 
 def _teams(

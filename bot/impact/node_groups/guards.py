@@ -16,6 +16,8 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.pool import NodeGroup
 
 TWO_STEPS = "Add a second group instead, drain this one, and then remove it."
+# The notes against a replacement in place that those two steps clear.
+NOT_IN_PLACE = ("stateful-at-once", "only-pool", "destroy-before-create", "name-collision")
 
 
 def lost_data(outcome: GroupOutcome, pods: Sequence[Pod]) -> Iterator[Note]:
@@ -44,7 +46,7 @@ def _is_replaced(outcome: GroupOutcome) -> bool:
 
 def _stateful_at_once(outcome: GroupOutcome) -> Iterator[Note]:
     stateful = workloads_of(pod for pod in outcome.today.pods if pod.controlled_by("StatefulSet"))
-    if _is_replaced(outcome) and stateful:
+    if _is_replaced(outcome) and stateful and not outcome.successor:
         text = (
             f"The group runs the StatefulSets {names(stateful)}, and replacing it takes all their "
             f"pods at once, which can break a quorum. {TWO_STEPS}"
@@ -53,7 +55,7 @@ def _stateful_at_once(outcome: GroupOutcome) -> Iterator[Note]:
 
 
 def _only_pool(outcome: GroupOutcome) -> Iterator[Note]:
-    if _is_replaced(outcome) and outcome.count == len(outcome.cluster.hosts):
+    if _is_replaced(outcome) and not outcome.successor and outcome.replaces_every_node:
         text = (
             "These are the cluster's only nodes, so nothing else could run its pods, or its DNS, "
             f"if the new group fails. {TWO_STEPS}"
@@ -66,7 +68,7 @@ def _held_pods(outcome: GroupOutcome) -> Iterator[Note]:
     if not _is_replaced(outcome):
         return
     held = {kept.pod for kept in group.kept}
-    fragile = workloads_of(pod for pod in group.pods if pod.key in held or _opts_out(pod))
+    fragile = workloads_of(pod for pod in group.pods if pod.key in held or opts_out(pod))
     if fragile or group.kept:
         which = names(fragile) or names(kept.node for kept in group.kept)
         text = (
@@ -76,7 +78,7 @@ def _held_pods(outcome: GroupOutcome) -> Iterator[Note]:
         yield Note("disruption", "unsafe", "held-pods", text, fragile)
 
 
-def _opts_out(pod: Pod) -> bool:
+def opts_out(pod: Pod) -> bool:
     """Tell whether the pod must not be evicted, whichever autoscaler the group has."""
     marks = pod.annotations
     is_marked = marks.get(keys.SAFE_TO_EVICT) == "false" or marks.get(keys.DO_NOT_DISRUPT) == "true"
@@ -84,11 +86,13 @@ def _opts_out(pod: Pod) -> bool:
 
 
 def _selected_by_name(outcome: GroupOutcome) -> Iterator[Note]:
-    if not _is_replaced(outcome) or pool_identity(outcome.change.name) == outcome.change.name:
+    name = outcome.change.name
+    if not _is_replaced(outcome) or (pool_identity(name) == name and not outcome.successor):
         return
     selecting = workloads_of(
         pod
-        for pod in outcome.today.pods
+        for host in outcome.today.hosts
+        for pod in host.pods.values()
         for entry in pod.rules.node_requirements()
         if (entry.key, entry.operator) == (keys.NODE_GROUP, "In")
     )

@@ -12,11 +12,10 @@ from bot.model import keys
 from bot.model.node_groups import ADDRESS, DESIRED_SIZE, INSTANCE_TYPES, MAX_SIZE, NAME
 from bot.model.notes import Level, Note, about, workloads_of
 from bot.model.quantity import scaled_count
-from bot.model.text import code, count, listed, names
+from bot.model.text import code, count, listed, money, names
 from bot.simulation.blockers.eviction import disruption_budget
 
-ARRIVAL = "On apply, when Terraform replaces the group."
-WAY_BACK = "Revert the merge and apply. That replaces the group, and all its nodes, again."
+ADDS_GROUP = "group-added"
 
 _USE_LATEST = "`use_latest_ami_release_version`"
 _DESTROYS_FIRST = (
@@ -31,7 +30,31 @@ def notes_of(outcome: GroupOutcome) -> Iterator[Note]:
         yield from rule(outcome)
 
 
+def arrival(outcome: GroupOutcome) -> str:
+    if outcome.successor:
+        return "Only once the old nodes are drained, and a second pull request has removed them."
+    return (
+        f"On apply, when Terraform {'replaces' if outcome.change.after else 'removes'} the group."
+    )
+
+
+def way_back(outcome: GroupOutcome) -> str:
+    if outcome.successor:
+        return (
+            "Before the drain, revert the merge and apply. After it, first uncordon the old nodes "
+            "and drain the new ones."
+        )
+    if outcome.change.after is None:
+        return "Revert the merge and apply. That creates the group again, with new nodes."
+    return "Revert the merge and apply. That replaces the group, and all its nodes, again."
+
+
 def effect(outcome: GroupOutcome, new_nodes: int) -> str:
+    if outcome.successor:
+        return (
+            "The merge only adds nodes, so it costs more until you have drained the old ones. "
+            "nodeopt then opens a second pull request, which removes them."
+        )
     if not outcome.change.replacing:
         return next(_replacement(outcome)).text
     return (
@@ -42,13 +65,23 @@ def effect(outcome: GroupOutcome, new_nodes: int) -> str:
 
 
 def steps(outcome: GroupOutcome) -> Iterator[Note]:
+    if outcome.change.after is None:
+        text = (
+            f"Just before you apply, drain {code(outcome.change.name)} once more, since pods may "
+            f"have come back: {_kubectl('drain', outcome.change.name)}."
+        )
+        yield Note("replacement", "step", "drain-group", text)
+        return
     if not outcome.written.is_read:
         text = (
             f"Make `desired_size` at least {outcome.start}, so that the new group holds every pod, "
             "and raise `max_size` so that it can grow as large as today's."
         )
         yield Note("replacement", "step", "set-sizes", text)
-    if outcome.written.replaces_safely:
+    if outcome.successor:
+        for name, text in _steps_of_a_move(outcome):
+            yield Note("replacement", "step", name, text)
+    elif outcome.written.replaces_safely:
         text = "See that `terraform plan` creates the new group before it destroys the old one."
         yield Note("replacement", "step", "plan", f"{text} Then apply.")
     else:
@@ -56,11 +89,33 @@ def steps(outcome: GroupOutcome) -> Iterator[Note]:
             yield Note("replacement", "step", name, text)
 
 
+def _kubectl(verb: str, group: str) -> str:
+    flags = " --ignore-daemonsets --delete-emptydir-data" if verb == "drain" else ""
+    return code(f"kubectl {verb} -l {shlex.quote(f'{keys.NODE_GROUP}={group}')}{flags}")
+
+
+def _steps_of_a_move(outcome: GroupOutcome) -> Iterator[tuple[str, str]]:
+    """A step that names no group is said once for all zonal siblings."""
+    old, least = outcome.change.name, outcome.today.definition.min_size
+    yield (
+        "add-group",
+        "See that `terraform plan` only adds. Apply, and wait until the new nodes are Ready.",
+    )
+    drain = f"Drain {code(old)}: {_kubectl('drain', old)}. That obeys PDBs, so it may wait."
+    if outcome.scales:
+        kept = f"its `min_size` of {least}" if least is not None else "its `min_size`"
+        drain += (
+            f" The autoscaler removes the empty nodes only down to {kept}. If it adds a node to "
+            "this group meanwhile, drain again."
+        )
+    yield "drain-group", drain
+    yield "remove-group", "Merge the pull request that nodeopt opens once the drain has finished."
+
+
 def _safe_steps(name: str) -> dict[str, str]:
-    drain = f"kubectl drain -l {shlex.quote(f'{keys.NODE_GROUP}={name}')} --ignore-daemonsets"
     return {
         "add-group": "Add a second group with these values, and apply.",
-        "drain-group": f"Drain the old one: {code(drain)}.",
+        "drain-group": f"Drain the old one: {_kubectl('drain', name)}.",
         "remove-group": (
             "Once the drain has finished, and no pod keeps data there, remove the old group."
         ),
@@ -73,6 +128,8 @@ def _replacement(outcome: GroupOutcome) -> Iterator[Note]:
     if change.before is None:
         nodes = "" if outcome.start is None else f" with {count(outcome.start, 'node')}"
         yield Note("replacement", "notice", "group-created", f"The group is created{nodes}.")
+    elif outcome.successor:
+        yield _addition(outcome, outcome.successor)
     elif not size:
         name = "group-deleted" if change.after is None else "scaled-to-zero"
         yield Note("replacement", "notice", name, "The group is scaled to zero, so no node goes.")
@@ -95,6 +152,15 @@ def _replacement(outcome: GroupOutcome) -> Iterator[Note]:
         yield Note("replacement", "notice", "in-place", detail)
 
 
+def _addition(outcome: GroupOutcome, successor: str) -> Note:
+    text = f"{code(successor)} is added beside {code(outcome.change.name)}"
+    if outcome.start and outcome.offerings and all(map(outcome.today.rate, outcome.offerings)):
+        one = max(outcome.after.spend_on([offering]) for offering in outcome.offerings)
+        amount = money(one * outcome.start, outcome.cluster.currency, 0)
+        text += f" with {count(outcome.start, 'node')}: up to {amount} a month while both run"
+    return Note("replacement", "warning", ADDS_GROUP, f"{text}.", (successor,))
+
+
 def _fields(arguments: Mapping[str, object]) -> str:
     return listed(map(code, arguments))
 
@@ -114,8 +180,11 @@ def _order(outcome: GroupOutcome) -> Iterator[Note]:
     steps = "The safe way: " + " ".join(_safe_steps(change.name).values())
     keeps_name = not written.generated_name and NAME not in change.replacing
     if not written.is_read:
-        detail = f"nodeopt has not read its Terraform. {_DESTROYS_FIRST}"
+        risk = "Its sizes are not known." if outcome.successor else _DESTROYS_FIRST
+        detail = f"nodeopt has not read its Terraform. {risk}"
         yield Note("disruption", "warning", "terraform-unread", detail)
+    elif outcome.successor:
+        return
     elif ADDRESS in change.replacing:
         old, new = map(code, change.replacing[ADDRESS])
         clash = " The new one fails if its name is still taken." if keeps_name else ""
@@ -176,7 +245,9 @@ def _stalls(outcome: GroupOutcome) -> Iterator[Note]:
     held = " ".join(details[:5])
     if len(details) > 5:
         held += f" There are {len(details) - 5} more."
-    if change.replacing or change.after is None:
+    if outcome.successor:
+        name, end = "drain-stalls", "The drain of the old group would never finish."
+    elif change.replacing or change.after is None:
         name, end = "pdb-overridden", "EKS ends their nodes anyway, after a few minutes."
     elif outcome.written.forces_update:
         name, end = "pdb-overridden", "With `force_update_version`, EKS ends their nodes anyway."
@@ -198,7 +269,7 @@ def _start(outcome: GroupOutcome) -> Iterator[Note]:
     if need > start:
         until = " until the autoscaler adds nodes" if outcome.scales else ""
         short = f" Today's pods need {need}, so some have no room in it{until}."
-    if outcome.is_new and (short or start < size):
+    if outcome.is_new and (short or (start < size and not outcome.successor)):
         detail = f"{resets}: the new group starts with {start}.{short}"
         if short:
             also = " and `max_size`" if need > (outcome.written.max_size or need) else ""

@@ -29,6 +29,7 @@ class GroupOutcome:
         self.offerings = launcher.offerings() if launcher else []
         self.is_new = change.before is None or bool(change.replacing)
         self.loses_nodes = loses_nodes(change)
+        self.successor = self.written.successor  # the new group, where the old one is drained first
         self.scales = groups_scale(cluster)
         # They may take its pods.
         self.pools_change = any(delta.after for delta in scenario.deltas.values())
@@ -105,11 +106,17 @@ class GroupOutcome:
     @property
     def is_wiped(self) -> bool:
         """Whether the apply leaves it with no node, for a while or for good."""
-        if not self.written.is_read:
+        if self.successor or not self.written.is_read:
             return False
         replacing = self.change.replacing
         destroys_first = ADDRESS in replacing or not self.written.create_before_destroy
         return self.start == 0 or (bool(replacing) and destroys_first)
+
+    @property
+    def replaces_every_node(self) -> bool:
+        """Whether the cluster has only this group and others that the same apply replaces."""
+        replaced = {group.name for group in self._scenario.groups if group.replacing}
+        return all(host.node.node_group in replaced for host in self.cluster.hosts)
 
     @property
     def keeps_shape(self) -> bool:

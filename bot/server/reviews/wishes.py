@@ -12,7 +12,7 @@ from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.ledger import without_team
 from bot.model.notes import Note
-from bot.model.offers import lone_lever
+from bot.model.offers import REMOVAL, lone_lever
 from bot.model.record import Record
 from bot.model.review import Opportunity, PoolReview, Review
 from bot.model.samples import OLDEST_REPORT
@@ -77,7 +77,8 @@ def _of_pool(
 ) -> Iterator[Wish]:
     proposals = {branch_for(review.cluster, pool, advice): advice for advice in pool.proposals}
     held_back = [item for item in opportunities_of(review, pool) if item.status != "proposed"]
-    for lever in (None, *(alone.name for alone in STANDING_ALONE)):
+    removal = [REMOVAL] if pool.kind == "nodegroup" else []
+    for lever in (None, *(alone.name for alone in STANDING_ALONE), *removal):
         own = branch_of(review.cluster, pool.kind, pool.name, lever)
         if is_ignored := settings.ignores(review.cluster, pool.name):
             lapsed = NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)

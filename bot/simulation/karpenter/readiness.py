@@ -164,7 +164,7 @@ def _unready_pool(pool: NodePool, cluster: Cluster, blames_class: bool) -> Itera
 
 def _lives_too_long(pool: NodePool) -> Iterator[Note]:
     spec = pool.spec
-    if not spec.auto_mode:
+    if not spec.auto_mode or pool.built_in:  # EKS does not reject its own
         return
     grace, life = grace_of(spec) or _AUTO_MODE_GRACE, parse_timer(spec.expire_after)
     try:

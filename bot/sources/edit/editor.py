@@ -38,6 +38,7 @@ from bot.sources.index.source_index import SourceIndex
 from bot.sources.refusals import Code, Refused, described, not_deployed
 from bot.sources.subjects import Subject, subjects_in
 from bot.sources.subjects.locate import Match
+from bot.sources.subjects.node_groups import superseded_among
 from bot.sources.unreadable import (
     check_layers_readable,
     check_no_encrypted_twin,
@@ -67,7 +68,8 @@ class Editor:
             Files(checkout, earlier.files if earlier and earlier.checkout == checkout else ())
             for checkout in checkouts
         ]
-        self._subjects = subjects_in(self._report)
+        targets = list(targets)
+        self._subjects = subjects_in(self._report) | superseded_among(targets, self._report)
         wanted = [self._subjects[target] for target in targets if target in self._subjects]
         self._index = SourceIndex(self._report, self.repositories, wanted)
         self._others: dict[tuple[DeployedSource, Target | str], list[Baseline]] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from bot.model.patches import NODE_GROUP
 from bot.model.requests import EditRequest
 from bot.model.text import code
 from bot.sources.documents import Object, dig, is_called
@@ -19,6 +20,8 @@ def copy(search: Search, position: int, request: EditRequest) -> int:
     new_name = request.target.name
 
     def is_copy(of: Object, found: Object) -> bool:
+        if kind == NODE_GROUP and _selected_by(of) != _selected_by(found):
+            return False
         return _is_alike(of | {"metadata": None}, found | {"metadata": None}, name, new_name)
 
     def positions(objects: Sequence[Object]) -> list[int]:
@@ -52,6 +55,11 @@ def delete(search: Search, position: int) -> None:
         return None if stays else (rest, objects)
 
     search.reach(whole_objects.removals(search.unit, gone, search.edited), judge, code(name))
+
+
+def _selected_by(group: Object) -> list[Any]:
+    """Return a group's labels and taints. With others, its copy could not take over its pods."""
+    return [dig(group["settings"][0], key) for key in ("labels", "taint", "taints")]
 
 
 def _is_alike(sibling: Any, copied: Any, name: str, new_name: str) -> bool:

@@ -109,8 +109,8 @@ def _renamed(before: str, after: str, name: str, new_name: str) -> Iterator[str]
     mentions = list(
         re.compile(rf"(?<![\w-]){re.escape(name)}(?!\w|-\w)").finditer(after, start, end)
     )
-    yield from (after[: x.start()] + new_name + after[x.end() :] for x in mentions)
     yield after
+    yield from (after[: x.start()] + new_name + after[x.end() :] for x in mentions)
 
 
 def _differ(one: str, other: str) -> bool:

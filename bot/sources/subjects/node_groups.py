@@ -1,11 +1,17 @@
 """Managed node groups, which the cluster knows only by their nodes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from bot.model.changes import Change, values_of
 from bot.model.gitops import DeployMarks
-from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, INSTANCE_TYPES, MAX_SIZE
+from bot.model.node_groups import (
+    CAPACITY_TYPE,
+    DESIRED_SIZE,
+    INSTANCE_TYPES,
+    MAX_SIZE,
+    successor_name,
+)
 from bot.model.nodes import pool_identity
 from bot.model.patches import NODE_GROUP, Path, Target
 from bot.model.report import ClusterReport
@@ -28,6 +34,16 @@ _FORMS = {
 
 def subjects_in(report: ClusterReport) -> Iterator[Subject]:
     return (LiveGroup(report, name) for name in groups.live_names(report))
+
+
+def superseded_among(targets: Iterable[Target], report: ClusterReport) -> dict[Target, Subject]:
+    """Return the groups whose successors run, which show them to exist even with no nodes."""
+    running = set(map(pool_identity, groups.live_names(report)))
+    return {
+        target: LiveGroup(report, target.name)
+        for target in targets
+        if target.kind == NODE_GROUP and successor_name(target.name) in running
+    }
 
 
 def field_change(change: Change) -> FieldChange:

@@ -50,7 +50,7 @@ def as_object(group: Resource, plan: Plan) -> Object:
     return {
         "kind": NODE_GROUP,
         "metadata": {
-            "name": str(sketched(naming_of(group)[0])).removesuffix("-"),
+            "name": name_of(group),
             "naming": [sketched(group.settings.get(key).plain) for key in _NAMES],
         },
         "spec": {field: sketched(value_in(plan, group, field).plain) for field in fields},
@@ -170,6 +170,11 @@ def _without(settings: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any
     if isinstance(blocks := rest.get(_SCALING), list):
         rest[_SCALING] = [_without(b, fields) if isinstance(b, dict) else b for b in blocks]
     return rest
+
+
+def name_of(group: Resource) -> str:
+    """Return its name less any generated suffix, with a mark for each part that is unknown."""
+    return str(sketched(naming_of(group)[0])).removesuffix("-")
 
 
 def naming_of(group: Resource) -> tuple[Any, bool | None]:

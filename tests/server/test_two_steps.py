@@ -1,0 +1,98 @@
+"""A move to a new node group, through both of its pull requests."""
+
+import subprocess
+
+import pytest
+
+from bot.model.node_groups import successor_name
+from tests.levers.test_moves import SCALER, nodes, web
+from tests.support.bot import running_bot
+from tests.support.outside import program
+
+SUFFIX = "-2025031409265358970000001c"
+NEW = successor_name("workers")
+TERRAFORM = {
+    "resource": """resource "aws_eks_node_group" "workers" {
+  cluster_name           = "prod"
+  node_group_name_prefix = "workers-"
+  node_role_arn          = "arn:aws:iam::111122223333:role/node"
+  subnet_ids             = ["subnet-0a"]
+  instance_types         = ["m6i.2xlarge"]
+  scaling_config {
+    min_size     = 3
+    desired_size = 3
+    max_size     = 6
+  }
+}
+""",
+    "module": """module "eks" {
+  source       = "terraform-aws-modules/eks/aws"
+  version      = "20.31.0"
+  cluster_name = "prod"
+  eks_managed_node_groups = {
+    workers = {
+      instance_types = ["m6i.2xlarge"]
+      min_size       = 3
+      desired_size   = 3
+      max_size       = 6
+    }
+  }
+}
+""",
+}
+
+
+@pytest.fixture
+def bot(tmp_path):
+    with running_bot(tmp_path, ()) as running:
+        yield running
+
+
+def merged(bot, pull):
+    pull.merge()
+    text = bot.infra.read("main.tf")
+    tofu = [program("tofu"), "fmt", "-"]
+    assert subprocess.check_output(tofu, input=text, text=True) == text
+    return text
+
+
+def stages(bot):
+    return {pull.number: pull.follow_up.stage for _, pull in bot.ledger.pulls() if pull.follow_up}
+
+
+@pytest.mark.parametrize(("form", "old_nodes_left"), [("resource", "abc"), ("module", "")])
+def test_the_new_group_is_added_and_the_old_one_is_removed_once_drained(bot, form, old_nodes_left):
+    def day(*objects):
+        bot.others = [SCALER, *objects]
+        bot.next_day()
+        return [pull for pull in bot.infra.pull_requests if pull.state == "open"]
+
+    old = nodes(group=f"workers{SUFFIX}")
+    new = nodes("xyz", "m6i.large", group=f"{NEW}{SUFFIX}")
+    drained = nodes(old_nodes_left, group=f"workers{SUFFIX}", cordoned=True)
+    bot.infra.push({"main.tf": TERRAFORM[form]})
+
+    [first] = day(old, web(owner="StatefulSet"))
+    print(first.title, first.body, first.diff)
+    assert first.title.startswith("Save $657 a month")
+    assert "costs more until" in first.body.partition("<details>")[0]
+    assert ("kubectl drain" in first.body, "`min_size` of 3" in first.body) == (True, True)
+    text = merged(bot, first)
+    assert (text.count("m6i.2xlarge"), text.count("m6i.large"), NEW in text) == (1, 1, True)
+
+    assert day(old, web(owner="StatefulSet")) == []
+    assert day(old, new, web("abz", owner="StatefulSet")) == []
+    assert stages(bot) == {first.number: "overdue"} or stages(bot) == {first.number: "waiting"}
+
+    [second] = day(drained, new, web("xyz", owner="StatefulSet"))
+    print(second.title, second.body, second.diff)
+    assert second.title == "Remove the drained node group workers in prod"
+    text = merged(bot, second)
+    assert (text.count("m6i.2xlarge"), text.count("m6i.large")) == (0, 1)
+
+    assert day(drained, new, web("xyz", owner="StatefulSet")) == []
+    assert day(new, web("xyz", owner="StatefulSet")) == []
+    assert stages(bot) == {first.number: "live", second.number: "measured"}
+    assert "counted with" in second.comments[-1].body
+    print([x.body for x in first.comments], bot.dashboard.body)
+    assert bot.last_run.failure is None
