@@ -1,6 +1,7 @@
 """What a recommendation rests on: folded in its description, and open in its check run."""
 
 from bot.model.edits import Edit
+from bot.model.offers import REMOVAL
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, money
 from renderers import pools
@@ -8,6 +9,8 @@ from renderers.document import Block, Bullets, Table
 
 
 def nodes(review: Review, pool: PoolReview, advice: Recommendation) -> list[Block]:
+    if REMOVAL in advice.levers:  # the pool's fit is of the group that stays
+        return []
     assert pool.fit is not None
     kept = [[code(k.node), code(k.pod) if k.pod else "", k.why] for k in pool.fit.kept]
     rows = pools.node_rows(pool, advice, review.currency)
@@ -20,6 +23,8 @@ def nodes(review: Review, pool: PoolReview, advice: Recommendation) -> list[Bloc
 
 
 def savings(review: Review, pool: PoolReview, advice: Recommendation) -> list[Block]:
+    if REMOVAL in advice.levers:
+        return []
     fit = pool.fit
     assert fit is not None
     cost = ("Today's cost", fit.today_monthly, "The nodes that run now")
@@ -70,6 +75,8 @@ def checks(review: Review, advice: Recommendation, edit: Edit) -> list[Block]:
 
 
 def _placement(advice: Recommendation) -> str:
+    if REMOVAL in advice.levers:
+        return "**Every pod has a place** on the other groups, as of the last report."
     nodes = count(sum(alike.count for alike in advice.forecast), "node")
     return (
         f"**Every pod has a place.** The forecast of this edit leaves the pool with {nodes} and no "

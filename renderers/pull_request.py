@@ -177,10 +177,9 @@ def _within(words: int, notes: Sequence[Note]) -> Iterator[Note]:
 def _saving(review: Review, pool: PoolReview, advice: Recommendation) -> str:
     saving = money(advice.monthly_saving, review.currency, places=0)
     if removed := _removed(advice):
-        return (
-            f"**Finishes the move** from {names(removed)} in cluster {code(review.cluster)}. What "
-            f"is left there costs {saving} a month. The first pull request's saving includes that."
-        )
+        move = f"**Finishes the move** from {names(removed)} in cluster {code(review.cluster)}."
+        left = f"What is left there costs {saving} a month, until this is applied."
+        return f"{move} {left}" if advice.monthly_saving else move
     others = f" and {count(len(advice.other_pools), 'other pool')}" if advice.other_pools else ""
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)}{others} in cluster {code(review.cluster)}"
     alone = f"**Saves about {saving} a month** on {where}. {advice.arrives}"
@@ -207,7 +206,9 @@ def _parts(advice: Recommendation, currency: str | None) -> Block:
 def _gist(part: PartReview) -> str:
     """Say what changes in the part's first object, and how many others change with it."""
     first = part.changes[0].target
-    phrases = [_phrase(change) for change in _outline(part.changes) if change.target == first]
+    # The part that it builds on has said what is added.
+    own = [x for x in _outline(part.changes) if not (part.needs and x.field == COPY_OF)]
+    phrases = [_phrase(change) for change in own if change.target == first]
     others = {change.target for change in part.changes} - {first}
     more = [f"{count(len(others), 'more object changes', 'more objects change')}"] if others else []
     return "; ".join([*phrases[:_MOST_VALUES], *more])

@@ -165,6 +165,8 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
     gravest_first = sorted(notes, key=lambda note: note.level in ("notice", "unknown"))
     restarts = [note.text for note in judged.impact.of_pods if note.code == _RESTARTS]
 
+    created = [patch.target for patch in judged.priced.patches if patch.like]
+
     def changes(parts: Sequence[Part]) -> tuple[Change, ...]:
         return kinds.as_changes(patches_of(parts), target)
 
@@ -188,7 +190,7 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
         ),
         restarts=" ".join(restarts),
         replaces_group=any(pool.pool.kind == NODE_GROUP and pool.nodes_replaced for pool in pools),
-        other_pools=about(pool.pool for pool in pools if pool.pool != target),
+        other_pools=about(pool.pool for pool in pools if pool.pool not in (target, *created)),
         notes=tuple(gravest_first),
     )
 

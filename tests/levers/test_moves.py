@@ -1,11 +1,14 @@
 """A group that cannot be replaced in place gets a successor, and is removed once it is drained."""
 
+from datetime import timedelta
+
 import pytest
 
 from bot.model import keys
 from bot.model.changes import COPY_OF, copies_in
 from bot.model.edits import Proposal, Refusal
 from bot.model.node_groups import GroupDefinition, successor_name, successors_among
+from bot.review.plan import plan_for
 from bot.sources.checkout import open_checkout
 from bot.sources.proposals import declared_in, propose
 from tests.levers.clusters import BESIDE_A_GROUP
@@ -14,6 +17,8 @@ from tests.support.objects import (
     apart,
     bound_volume,
     cluster_autoscaler,
+    container,
+    expression,
     group_node,
     mounts,
     pdb,
@@ -23,14 +28,17 @@ from tests.support.objects import (
     term,
 )
 from tests.support.repositories import make_repository
-from tests.support.reviews import codes_of, earlier, obstacles_of, review
-from tests.support.terraform import MODULE, having
+from tests.support.reviews import cluster_of, codes_of, earlier, obstacles_of, review
+from tests.support.terraform import MODULE, difference, having
 
 NEW = successor_name("workers")
 SIZE = {"cpu": "1", "memory": "4Gi"}
 SIZES = {"min_size": 3, "desired_size": 3, "max_size": 6}
 SAFE = {"create_before_destroy": True, "generated_name": True}
 SCALER = cluster_autoscaler()
+LOCAL = bound_volume("data", expression(keys.HOSTNAME, "In", "a"), local=True)
+WRITER = container(volumeMounts=[{"name": "data", "mountPath": "/data"}])
+ON_THE_HOST = {"name": "data", "hostPath": {"path": "/var/lib/db"}}
 
 
 def nodes(names="abc", instance_type="m6i.2xlarge", cordoned=False, **fields):
@@ -69,6 +77,12 @@ def test_a_new_group_is_proposed_where_one_in_place_is_unsafe(cluster, written, 
     assert (advice.monthly_saving, advice.draft) == (3 * (292 - 73), False)
 
 
+@pytest.mark.parametrize("budgets", [[], [pdb("web", 1)]])
+def test_a_statefulset_with_no_pdb_gets_a_warning(budgets):
+    [advice] = proposals(nodes(), SCALER, web(owner="StatefulSet"), budgets)
+    assert ("stateful-unguarded" in codes_of(advice.notes)) == (not budgets)
+
+
 def test_siblings_that_are_the_whole_cluster_each_get_a_successor():
     groups = [f"workers-{zone}" for zone in ZONES]
     zonal = [
@@ -89,7 +103,7 @@ def test_siblings_that_are_the_whole_cluster_each_get_a_successor():
             pod("agent-0", owner="DaemonSet", nodeSelector={keys.NODE_GROUP: "workers"}),
             "selected-by-name",
         ),
-        ([bound_volume("data", local=True), pod("db-0", volumes=mounts("data"))], "local-volume"),
+        (pod("db-0", containers=[WRITER], volumes=[ON_THE_HOST]), "host-data"),
         (pdb("web"), "drain-stalls"),
     ],
 )
@@ -98,6 +112,10 @@ def test_what_a_drain_cannot_move_still_blocks(holder, code):
     assert not proposals(cluster)
     in_the_way = obstacles_of(cluster, name="workers")
     assert (code in in_the_way, "only-pool" in in_the_way) == (True, False)
+
+
+def test_a_pod_on_a_local_volume_gets_no_move():
+    assert not proposals(nodes(), SCALER, web(), LOCAL, pod("db-0", volumes=mounts("data")))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +147,7 @@ def spare(**fields):
         ([MOVED, CORDONED, spare(owner="StatefulSet")], False),
         ([MOVED, CORDONED, spare(), pdb("api", 1)], False),
         ([MOVED, CORDONED, pod("lone-0", cpu="100m")], False),
-        ([MOVED, CORDONED, bound_volume("data", local=True)], False),
+        ([MOVED, CORDONED, LOCAL], False),
         ([SCALER, SUCCESSOR, CORDONED, web()], False),
         ([SCALER, SUCCESSOR], False),
         (
@@ -185,6 +203,20 @@ def edits(root, text, *objects):
 
 
 LARGE = MODULE.replace("m6i.xlarge", "m6i.2xlarge").replace("min_size       = 1", "min_size = 3")
+
+
+def test_our_own_plan_check_passes_both_pull_requests(tmp_path):
+    today, text = [nodes(), SCALER, web()], LARGE
+    drained = [SCALER, CORDONED, nodes("xyz", "m6i.large", group=NEW), web("xyz")]
+    week, changes = [earlier(30, today)], []
+    for step, objects in (("add", today), ("remove", drained)):
+        [proposal] = edits(tmp_path / step, text, objects)
+        before, text = text, proposal.edit.files[0].after.decode()
+        found = difference(tmp_path / f"{step}-plan", report(objects), before, text)
+        plan = plan_for("prod", found, cluster_of(objects, earlier=week), timedelta(days=1), week)
+        assert plan.conclusion in ("success", "neutral")
+        changes += [(pool.action, pool.monthly_change) for pool in plan.pools]
+    assert changes == [("create", 3 * 73), ("delete", -3 * 292)]
 
 
 def test_the_new_group_keeps_a_label_that_is_the_old_ones_name(tmp_path):

@@ -1,5 +1,6 @@
-"""Every NodePool that nodeopt edits must pass Karpenter's own CRD."""
+"""A real API server, with Karpenter's CRDs, must accept every object that nodeopt writes."""
 
+import json
 import subprocess
 
 import pytest
@@ -9,10 +10,13 @@ from bot.model import keys
 from bot.model.edits import Proposal
 from bot.sources.checkout import open_checkout
 from bot.sources.proposals import propose
+from tests.levers import test_autoscaler_settings as autoscalers
+from tests.levers import test_built_in as built_in
+from tests.levers import test_pins as pins
 from tests.levers.clusters import APPS, BIG, QUEUE
 from tests.review.shop_review import shop_review
 from tests.support.control_plane import running_control_plane
-from tests.support.objects import FAMILY, SIZE, node_pool, report
+from tests.support.objects import FAMILY, SIZE, cluster_autoscaler, karpenter, node_pool, report
 from tests.support.outside import program
 from tests.support.repositories import make_repository
 from tests.support.reviews import bill, review
@@ -42,7 +46,36 @@ def edited(root, files, found, live):
                 yield file.after.decode()
 
 
-def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
+def deployable(found):
+    """Give a workload what the API server asks for and a report leaves out."""
+    found = json.loads(json.dumps(found))
+    template = found["spec"]["template"]
+    found["spec"]["selector"] = {"matchLabels": template["metadata"]["labels"]}
+    for container in template["spec"]["containers"]:
+        container.setdefault("image", "example/app:1")
+    return found
+
+
+def beyond_edited_pools(root):
+    """Yield the objects of a pin, of both autoscalers' settings, and of a new NodePool."""
+    database, *pods = pins.stateful("db", "c")
+    gate = karpenter(FEATURE_GATES="SpotToSpotConsolidation=false")
+    scaler, database, gate = map(deployable, (cluster_autoscaler(), database, gate))
+    pool = pins.POOL | {"spec": pins.POOL["spec"] | {"disruption": {"consolidateAfter": "1m"}}}
+    pinned, spot = [pool, pins.WEB[1:], database, pods], [autoscalers.oversized("a"), gate]
+    cases = [
+        ([pool, database], review(pinned, bill=pins.WITH_SPOT), pinned),
+        ([gate], review(spot, bill=autoscalers.SPOT_RATES), spot),
+        ([scaler], autoscalers.workers(), [scaler]),
+    ]
+    for index, (sources, found, cluster) in enumerate(cases):
+        files = {f"k8s/{x['metadata']['name']}.yaml": yaml.safe_dump(x) for x in sources}
+        yield from edited(root / str(index), files, found, report(cluster))
+    yield built_in.to_paste()
+    yield built_in.proposal_in(root / "built-in").edit.files[0].after.decode()
+
+
+def test_a_real_api_server_accepts_every_edited_or_new_object(tmp_path):
     manifests = list(edited(tmp_path / "shop", infra_files(), shop_review(), shop_report()))
     for name, pin in PINS.items():
         pool = node_pool(
@@ -56,11 +89,17 @@ def test_a_real_api_server_accepts_every_edited_node_pool(tmp_path):
     assert len(manifests) > 2 + len(PINS)
     assert sum("- spot" in manifest for manifest in manifests[2:]) >= 2
     [*_, with_delay] = (manifest for manifest in manifests if ": 1h" in manifest)
+    others = list(beyond_edited_pools(tmp_path))
+    for edit in ("nodeSelector", "Consolidation=true", "utilization-threshold", "purpose-spot"):
+        assert any(edit in manifest for manifest in others), edit
 
     with running_control_plane() as plane:
         plane.install_karpenter()
         for manifest in manifests:
             assert "nodepool" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
+        plane.kubectl("create", "namespace", "karpenter")
+        for manifest in others:
+            assert "dry run" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
         with pytest.raises(AssertionError, match="consolidateAfter"):
             plane.kubectl(
                 "apply", "--dry-run=server", "-f-", stdin=with_delay.replace(": 1h", ": 1d")

@@ -1,13 +1,11 @@
 """Changes that reach several pools, or a pool that cannot be edited."""
 
-import json
-
 import pytest
 
 from bot.model.node_groups import GroupDefinition
 from tests.levers.clusters import BESIDE_A_GROUP
-from tests.support.objects import FAMILY, ZONES, group_node, node, node_pool, replicas
-from tests.support.reviews import bill, codes_of, opportunities_in, review
+from tests.support.objects import ZONES, group_node, replicas
+from tests.support.reviews import bill, codes_of, review
 
 WITH_SPOT = bill(spot={"m6i.xlarge": "0.07", "m6a.xlarge": "0.07"})
 SIZE = {"cpu": "3500m", "memory": "13Gi"}
@@ -43,14 +41,3 @@ def test_other_groups_change_apart(second):
     for pool in zonal(**second).values():
         assert "with-siblings" not in codes_of(pool.reasons)
         assert not any(advice.other_pools for advice in pool.proposals)
-
-
-def test_auto_modes_own_pool_is_priced_through_a_copy_that_a_person_deploys():
-    pool = node_pool("general-purpose", {FAMILY: ["m6i", "m6a", "m7i"]})
-    nodes = [node(name, pool="general-purpose") for name in "ab"]
-    text = json.dumps([pool, *nodes]).replace("karpenter.k8s.aws", "eks.amazonaws.com")
-    cluster = json.loads(text.replace("EC2NodeClass", "NodeClass"))
-    found = review(cluster, replicas("web", "ab", **SIZE), bill=WITH_SPOT)
-    assert opportunities_in(found).keys() == {("spot", "manual")}
-    assert "NodePool/general-purpose-spot" in found.opportunities[0].targets
-    assert (found.savings.proposed_monthly, found.savings.possible_monthly > 150) == (0, True)

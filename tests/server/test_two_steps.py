@@ -7,6 +7,7 @@ import pytest
 from bot.model.node_groups import successor_name
 from tests.levers.test_moves import SCALER, nodes, web
 from tests.support.bot import running_bot
+from tests.support.objects import flat, replicas
 from tests.support.outside import program
 
 SUFFIX = "-2025031409265358970000001c"
@@ -50,7 +51,7 @@ def bot(tmp_path):
 
 def merged(bot, pull):
     pull.merge()
-    text = bot.infra.read("main.tf")
+    text = bot.infra.read("main.tf").decode()
     tofu = [program("tofu"), "fmt", "-"]
     assert subprocess.check_output(tofu, input=text, text=True) == text
     return text
@@ -63,18 +64,20 @@ def stages(bot):
 @pytest.mark.parametrize(("form", "old_nodes_left"), [("resource", "abc"), ("module", "")])
 def test_the_new_group_is_added_and_the_old_one_is_removed_once_drained(bot, form, old_nodes_left):
     def day(*objects):
-        bot.others = [SCALER, *objects]
+        on = [found["metadata"]["name"] for found in flat(objects) if found["kind"] == "Node"]
+        bot.others = [*lasting, *objects, replicas("proxy", on, owner="DaemonSet", cpu="10m")]
         bot.next_day()
+        assert (bot.last_run.gaps, bot.last_run.failure) == ((), None)
         return [pull for pull in bot.infra.pull_requests if pull.state == "open"]
 
+    lasting = [SCALER, *bot.others]
     old = nodes(group=f"workers{SUFFIX}")
     new = nodes("xyz", "m6i.large", group=f"{NEW}{SUFFIX}")
     drained = nodes(old_nodes_left, group=f"workers{SUFFIX}", cordoned=True)
     bot.infra.push({"main.tf": TERRAFORM[form]})
 
-    [first] = day(old, web(owner="StatefulSet"))
-    print(first.title, first.body, first.diff)
-    assert first.title.startswith("Save $657 a month")
+    first, with_spot = day(old, web(owner="StatefulSet"))
+    assert first.title.endswith("node group workers in prod (step 1 of 2)")
     assert "costs more until" in first.body.partition("<details>")[0]
     assert ("kubectl drain" in first.body, "`min_size` of 3" in first.body) == (True, True)
     text = merged(bot, first)
@@ -82,10 +85,9 @@ def test_the_new_group_is_added_and_the_old_one_is_removed_once_drained(bot, for
 
     assert day(old, web(owner="StatefulSet")) == []
     assert day(old, new, web("abz", owner="StatefulSet")) == []
-    assert stages(bot) == {first.number: "overdue"} or stages(bot) == {first.number: "waiting"}
+    assert (stages(bot), with_spot.state) == ({first.number: "waiting"}, "closed")
 
     [second] = day(drained, new, web("xyz", owner="StatefulSet"))
-    print(second.title, second.body, second.diff)
     assert second.title == "Remove the drained node group workers in prod"
     text = merged(bot, second)
     assert (text.count("m6i.2xlarge"), text.count("m6i.large")) == (0, 1)
@@ -94,5 +96,3 @@ def test_the_new_group_is_added_and_the_old_one_is_removed_once_drained(bot, for
     assert day(new, web("xyz", owner="StatefulSet")) == []
     assert stages(bot) == {first.number: "live", second.number: "measured"}
     assert "counted with" in second.comments[-1].body
-    print([x.body for x in first.comments], bot.dashboard.body)
-    assert bot.last_run.failure is None

@@ -54,6 +54,18 @@ def _stateful_at_once(outcome: GroupOutcome) -> Iterator[Note]:
         yield Note("disruption", "unsafe", "stateful-at-once", text, stateful)
 
 
+def _stateful_unguarded(outcome: GroupOutcome) -> Iterator[Note]:
+    """Warn of StatefulSets whose next replica a drain would take before the last is back."""
+    stateful = (pod for pod in outcome.today.pods if pod.controlled_by("StatefulSet"))
+    unguarded = workloads_of(pod for pod in stateful if not outcome.cluster.budgets_of(pod))
+    if outcome.successor and unguarded:
+        text = (
+            f"No PDB paces the drain of {names(unguarded)}. Add one, or drain one node at a time "
+            "and wait until their pods are Ready."
+        )
+        yield Note("disruption", "warning", "stateful-unguarded", text, unguarded)
+
+
 def _only_pool(outcome: GroupOutcome) -> Iterator[Note]:
     if _is_replaced(outcome) and not outcome.successor and outcome.replaces_every_node:
         text = (
@@ -162,6 +174,7 @@ def _fit(sizes: Sequence[Resources], rooms: Sequence[Resources]) -> bool:
 
 GROUP_GUARDS: tuple[Callable[[GroupOutcome], Iterator[Note]], ...] = (
     _stateful_at_once,
+    _stateful_unguarded,
     _only_pool,
     _held_pods,
     _selected_by_name,

@@ -70,6 +70,8 @@ def steps(outcome: GroupOutcome) -> Iterator[Note]:
             f"Just before you apply, drain {code(outcome.change.name)} once more, since pods may "
             f"have come back: {_kubectl('drain', outcome.change.name)}."
         )
+        if not outcome.count:
+            text = f"Just before you apply, see that {code(outcome.change.name)} still has no node."
         yield Note("replacement", "step", "drain-group", text)
         return
     if not outcome.written.is_read:

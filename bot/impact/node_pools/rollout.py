@@ -51,6 +51,8 @@ def drains(pool: KarpenterPool, outlook: Outlook) -> str:
     if outlook.evicted:
         evicts = f"{count(len(outlook.evicted), 'pod')}, some perhaps more than once"
     drained = f"{count(own, 'node')} of {len(pool.hosts):,}, at most {at_once} at a time{others}"
+    if not pool.hosts:
+        drained = f"{count(len(outlook.drained), 'node')} of other pools"
     return f"Karpenter should drain {drained}, which evicts {evicts}."
 
 
@@ -66,6 +68,8 @@ def end(pool: str, outlook: Outlook) -> str:
 
 
 def way_back(delta: PoolDelta) -> str:
+    if delta.live is None:
+        return "Revert the merge. Once the pool is deleted, Karpenter drains all its nodes at once."
     if "requirements" in delta.fields:
         return "Revert the merge. Nodes of the added kinds then drift, and Karpenter replaces them."
     return f"Revert the merge. {'The nodes drift again' if delta.at_stake else 'No node drifts'}."

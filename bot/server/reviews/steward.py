@@ -13,8 +13,16 @@ from bot.github.lifecycle import Close, Leave, NoProposal, Occasion, PullRequest
 from bot.github.pulls import pulls_from
 from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.edits import Proposal
-from bot.model.ledger import PoolLedger, Request, bundle_branch, lasting_branch, without_team
-from bot.model.offers import Offer, lone_lever
+from bot.model.ledger import (
+    PoolLedger,
+    Request,
+    bundle_branch,
+    lasting_branch,
+    lever_branch,
+    without_team,
+)
+from bot.model.node_groups import successor_name
+from bot.model.offers import REMOVAL, Offer, lone_lever
 from bot.model.settings import PullRequestSettings
 from bot.model.text import code
 from bot.server.config import ClusterConfig
@@ -50,7 +58,7 @@ class Steward:
         # An answer on one branch of a pool bears on the others.
         saving = {bundle_branch(x.branch) for x in wishes.pools if x.monthly_saving or x.share}
         branches = {wish.branch for wish in wishes.pools if bundle_branch(wish.branch) in saving}
-        branches |= {name for name in self._pools if bundle_branch(name) in saving}
+        branches |= {name for name in self._pools if saving & _bundles_concerned(name)}
         branches |= {name for name, pool in self._pools.items() if pool.has_open}
         for repository in self.writable.values():
             branches |= set(await git.branch_heads(repository, branch_prefix(self._name)))
@@ -222,10 +230,12 @@ class Steward:
 
     def _related(self, branch: str) -> tuple[PullRequest, ...]:
         bundle = bundle_branch(branch)
+        if branch == lever_branch(bundle, REMOVAL):  # it ends the change that the others wait for
+            return ()
         return tuple(
             pull
             for other, seen in self._seen.items()
-            if other != branch and bundle_branch(other) == bundle
+            if other != branch and bundle in _bundles_concerned(other)
             for pull in memory.recalled(self._pool(other), seen, branch)
         )
 
@@ -248,6 +258,13 @@ class Steward:
         if result.notice:
             repository = self.writable[pull.repository_id]
             await say_once(repository, pull.number, result.notice, result.reason)
+
+
+def _bundles_concerned(branch: str) -> set[str]:
+    """Return the bundle of the branch's pool, and that of a group that may take over from it."""
+    bundle = bundle_branch(branch)
+    folder, _, pool = bundle.rpartition("/")
+    return {bundle, f"{folder}/{successor_name(pool)}"}
 
 
 def _moved(wish: Wish, branch: str) -> Wish:
