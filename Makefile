@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 PYTEST_ARGS ?=
 PROGRAMS := kubernetes-helm=4.2.0 kustomize=5.8.1 opentofu=1.11.5 kubernetes-server=1.34.3 \
-	kubernetes-client=1.34.3 etcd=3.4.16 postgresql=18 crane=0.21.6 python=3.11
+	kubernetes-client=1.34.3 etcd=3.4.16 postgresql=18 crane=0.21.6 prometheus=2.34.0 python=3.11
 # Most installed modules are never imported, so each is compiled on first use, and then cached.
 # The locks name every package, which leaves pip nothing to resolve.
 PIP := .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from bot.agent.api import Api, Failing, NotServed, Unreachable, Unreadable, connect
+from bot.agent.containers import ContainerMeter
 from bot.agent.journal import Journal
 from bot.agent.volumes import VolumeMeter
 from bot.cluster.inventory import Inventory
@@ -22,9 +23,11 @@ def collect_once(context: str, prometheus_url: str | None = None) -> ClusterRepo
     """The cluster of a kubeconfig's context, now."""
 
     async def once() -> ClusterReport:
-        meter = VolumeMeter(prometheus_url)
+        volumes, containers = VolumeMeter(prometheus_url), ContainerMeter(prometheus_url)
         async with connect(context) as api:
-            return await collect(api, meter, Journal())
+            report = await collect(api, volumes, Journal())
+        await containers.refresh(report)
+        return containers.added_to(report)
 
     return asyncio.run(once())
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from bot.agent.api import Api
 from bot.agent.backlog import Backlog
 from bot.agent.collect import collect
+from bot.agent.containers import ContainerMeter
 from bot.agent.journal import WATCHED, Journal
 from bot.agent.volumes import VolumeMeter
 from bot.agent.watch import watch
@@ -29,17 +30,27 @@ log = structlog.get_logger(__name__)
 
 
 class Agent:
-    def __init__(self, api: Api, meter: VolumeMeter, name: str | None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        meter: VolumeMeter,
+        name: str | None,
+        containers: ContainerMeter | None = None,
+    ) -> None:
         self._api = api
         self._meter = meter
+        self._containers = containers or ContainerMeter()
         self._name = name
         self._journal = Journal()
         self._backlog = Backlog()
         self._has_pushed = False
 
-    async def report(self) -> ClusterReport:
+    async def report(self, *, is_last: bool = False) -> ClusterReport:
+        """Take a report. The last has no time for containers' usage, and repeats what is known."""
         report = await collect(self._api, self._meter, self._journal)
-        return replace(report, cluster=self._name or report.cluster)
+        if not is_last:
+            await self._containers.refresh(report)
+        return replace(self._containers.added_to(report), cluster=self._name or report.cluster)
 
     async def run(self, send: Send, interval_seconds: float) -> None:
         """Until SIGTERM or SIGINT."""
@@ -58,7 +69,7 @@ class Agent:
         # The journal is in memory, and this node may be the one that is being interrupted.
         with suppress(TimeoutError):
             async with asyncio.timeout(_FAREWELL_SECONDS):
-                await self._queue_report()
+                await self._queue_report(is_last=True)
                 await self._deliver(send)
         log.info("stopped", reports_lost=len(self._backlog))
 
@@ -72,9 +83,9 @@ class Agent:
             wait = due - time.monotonic() if due > began else interval_seconds
             await asyncio.sleep(min(wait, _RETRY_SECONDS))
 
-    async def _queue_report(self) -> bool:
+    async def _queue_report(self, *, is_last: bool = False) -> bool:
         try:
-            report = await self.report()
+            report = await self.report(is_last=is_last)
         except InputError as error:
             log.warning("no report", reason=str(error))
             return False

@@ -24,7 +24,9 @@ def agent(
     prometheus_url: Annotated[
         str | None,
         typer.Option(
-            metavar="URL", envvar="NODEOPT_PROMETHEUS_URL", help="Read volume usage from here."
+            metavar="URL",
+            envvar="NODEOPT_PROMETHEUS_URL",
+            help="Read containers' and volumes' usage from here.",
         ),
     ] = None,
     kubelet_stats: Annotated[
@@ -53,6 +55,7 @@ def agent(
     from aiohttp import ClientSession
 
     from bot.agent.api import connect
+    from bot.agent.containers import ContainerMeter
     from bot.agent.run import Agent
     from bot.agent.volumes import VolumeMeter
     from bot.logs import configure_logs
@@ -66,7 +69,7 @@ def agent(
     async def run() -> None:
         meter = VolumeMeter(prometheus_url, kubelets=kubelet_stats)
         async with connect(context) as api:
-            reporter = Agent(api, meter, name)
+            reporter = Agent(api, meter, name, ContainerMeter(prometheus_url))
             if output:
                 save_report(await reporter.report(), output)
             elif once:

@@ -58,7 +58,9 @@ ContextOption = Annotated[
 PrometheusOption = Annotated[
     str | None,
     typer.Option(
-        "--prometheus-url", metavar="URL", help="With --context: ask it for volume usage."
+        "--prometheus-url",
+        metavar="URL",
+        help="With --context: ask it for containers' and volumes' usage.",
     ),
 ]
 ChartHostOption = Annotated[

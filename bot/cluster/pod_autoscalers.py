@@ -125,10 +125,11 @@ class _ContainerRecommendation(Schema):
     target: Quantities = field(default_factory=dict)
     lower_bound: Quantities = field(default_factory=dict)
     upper_bound: Quantities = field(default_factory=dict)
+    uncapped_target: Quantities = field(default_factory=dict)
 
     def container_target(self) -> ContainerTarget:
-        sizes = map(Resources.parse, (self.target, self.lower_bound, self.upper_bound))
-        return ContainerTarget(self.container_name, *sizes)
+        sizes = (self.target, self.lower_bound, self.upper_bound, self.uncapped_target)
+        return ContainerTarget(self.container_name, *map(Resources.parse, sizes))
 
 
 class _Recommendation(Schema):

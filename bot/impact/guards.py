@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import cache
 
+from bot.impact.lowered_requests import memory_below_use
 from bot.impact.outlook import Outlook, Side
 from bot.model import keys
 from bot.model.notes import Level, Note, workloads_of
@@ -18,6 +19,7 @@ from bot.model.samples import size_of
 from bot.model.text import code, count, names
 from bot.simulation.forecast.expiry import life_left
 from bot.simulation.pool import KarpenterPool, Pool
+from bot.simulation.usage import usage_of
 
 _MOST_MEMORY_LIMITS = 2  # times the allocatable memory
 _UNSIZED_SHARE = 4  # one pod in four
@@ -80,6 +82,8 @@ def _memory_overcommit(outlook: Outlook) -> Iterator[Note]:
     before, after = memory_limits(outlook)
     if after <= max(before, _MOST_MEMORY_LIMITS) or not outlook.after.offerings:
         return
+    if _peaks_fit(outlook):
+        return
     greedy = workloads_of(
         pod
         for pod in outlook.pods
@@ -87,18 +91,41 @@ def _memory_overcommit(outlook: Outlook) -> Iterator[Note]:
     )
     text = (
         f"Memory limits would go from {before:.0%} to {after:.0%} of allocatable, so a node could "
-        f"run out. Bring the requests and limits of {names(greedy)} closer together first."
+        f"run out. Bring the requests and limits of {names(greedy)} closer together first, "
+        "or let Prometheus or a VPA show that their peaks fit."
     )
     yield Note("disruption", "unsafe", "memory-overcommit", text, greedy)
+
+
+def _peaks(outlook: Outlook) -> list[tuple[Pod, int | None]]:
+    """List each pod with the most memory that it has used, where that is known."""
+    pool = next(iter(outlook.without.pools.values()), None)
+    usage = usage_of(pool.cluster) if pool else None
+    return [(pod, usage.peak_memory_bytes(pod) if usage else None) for pod in outlook.pods]
+
+
+def _peaks_fit(outlook: Outlook) -> bool:
+    """Tell whether all pods could peak at once. One that is unmeasured counts by its limit."""
+    peaks = _peaks(outlook)
+    if all(peak is None for _, peak in peaks):
+        return False
+    beyond_requests = 0
+    for pod, peak in peaks:
+        most = (pod.memory_limit_bytes or 0) // _MOST_MEMORY_LIMITS if peak is None else peak
+        # What one pod leaves unused may be on another node than the pod that wants it.
+        beyond_requests += max(most - pod.requests.memory_bytes, 0)
+    share = beyond_requests / max(outlook.after.allocatable("memory_bytes"), 1)
+    return _fullness(outlook.after, "memory_bytes") + share <= 1
 
 
 def _unsized_pods(outlook: Outlook) -> Iterator[Note]:
     """Object to a saving that rests on requests which are not worth believing."""
     pods = outlook.pods
     before, after = (side.allocatable("memory_bytes") for side in (outlook.without, outlook.after))
-    doubtful = [p for p in pods if not p.sized or _likely_bytes(p) > p.requests.memory_bytes]
+    likely = [(pod, _likely_bytes(pod, peak)) for pod, peak in _peaks(outlook)]
+    doubtful = [pod for pod, size in likely if not pod.sized or size > pod.requests.memory_bytes]
     are_many = _UNSIZED_SHARE * sum(not pod.sized for pod in pods) >= len(pods)
-    if doubtful and 0 < after < before and (are_many or sum(map(_likely_bytes, pods)) > after):
+    if doubtful and 0 < after < before and (are_many or sum(size for _, size in likely) > after):
         text = (
             f"The nodes shrink only because {count(len(doubtful), 'pod')} of {len(pods)} request "
             f"little or nothing: {names(workloads_of(doubtful))}. Fuller nodes could run out of "
@@ -107,8 +134,10 @@ def _unsized_pods(outlook: Outlook) -> Iterator[Note]:
         yield Note("disruption", "unsafe", "unsized-pods", text, workloads_of(doubtful))
 
 
-def _likely_bytes(pod: Pod) -> int:
+def _likely_bytes(pod: Pod, peak: int | None) -> int:
     requested, limit = pod.requests.memory_bytes, pod.memory_limit_bytes
+    if peak is not None:
+        return max(requested, peak)
     if limit and requested * _TINY <= limit:
         return limit
     return _ASSUMED_BYTES if requested * _TINY <= _ASSUMED_BYTES and not limit else requested
@@ -142,6 +171,7 @@ def _fullness(side: Side, resource: str) -> float:
 OUTLOOK_GUARDS: tuple[Callable[[Outlook], Iterator[Note]], ...] = (
     _one_node,
     _memory_overcommit,
+    memory_below_use,
     _unsized_pods,
     _headroom,
 )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bot.impact.cost import SystemCost
 from bot.impact.guards import memory_limits
+from bot.impact.lowered_requests import basis_of_requests
 from bot.impact.outlook import Outlook
 from bot.model.notes import Note, about, workloads_of
 from bot.model.text import code, count, listed, money, names
@@ -129,6 +130,10 @@ def _less_room(forecasts: Forecasts) -> Iterator[Note]:
         yield Note("disruption", "notice", "no-requests", text, workloads_of(unsized))
 
 
+def _lower_requests(forecasts: Forecasts) -> Iterator[Note]:
+    return basis_of_requests(forecasts.shown)
+
+
 def _memory_limits(forecasts: Forecasts) -> Iterator[Note]:
     shown = forecasts.shown
     before, after = memory_limits(shown)
@@ -231,6 +236,7 @@ RISKS: tuple[Callable[[Forecasts], Iterator[Note]], ...] = (
     _one_size,
     _shared_cpu,
     _less_room,
+    _lower_requests,
     _memory_limits,
     _more_nodes,
     _prices,

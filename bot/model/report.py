@@ -96,6 +96,7 @@ class ContainerTarget(Stored):
     target: Resources
     lower_bound: Resources = Resources()
     upper_bound: Resources = Resources()
+    uncapped_target: Resources = Resources()  # before its policy's `maxAllowed`
 
 
 class ContainerPolicy(Stored):

@@ -50,6 +50,7 @@ class Usage:
 
     def __init__(self, report: ClusterReport) -> None:
         self._why_unread = report.unread.get(CONTAINER_USAGE)
+        self.has_prometheus = bool(report.container_usage or self._why_unread)
         self._measured = {
             (usage.namespace, usage.workload, usage.container): usage
             for usage in report.container_usage
@@ -78,9 +79,12 @@ class Usage:
     def was_oom_killed(self, workload: WorkloadKey, container: str) -> bool:
         return (*workload, container) in self._killed
 
+    def measured(self, workload: WorkloadKey, container: str) -> ContainerUsage | None:
+        return self._measured.get((*workload, container))
+
     def demand(self, workload: WorkloadKey, container: str) -> Demand | str:
         """Return what a container needs, or why that is unknown."""
-        measured = self._measured.get((*workload, container))
+        measured = self.measured(workload, container)
         if measured and measured.hours >= LEAST_HOURS:
             used = {"cpu": measured.cpu_millis, "memory": measured.peak_memory_bytes}
             requests = {name: request_for(name, amount) for name, amount in used.items()}
@@ -121,7 +125,8 @@ def _recommended_requests(
     seen = {"cpu": measured.cpu_millis, "memory": measured.peak_memory_bytes} if measured else {}
     for resource in _STEPS:
         if wanted := target.target.amounts()[resource]:
-            covered = _with_margin(max(wanted, seen.get(resource, 0)))
+            uncapped = target.uncapped_target.amounts()[resource]
+            covered = _with_margin(max(wanted, uncapped, seen.get(resource, 0)))
             yield (
                 resource,
                 rounded_up(resource, max(covered, target.upper_bound.amounts()[resource])),

@@ -3,15 +3,20 @@
 import pytest
 from msgspec.structs import replace
 
+from bot.impact.evaluation import impact_of
+from bot.kinds.workload import setting
 from bot.model.history import History
 from bot.model.pods import Owner
 from bot.model.quantity import MIB, spelt_exactly
 from bot.model.settings import OPT_IN_LABEL, Settings
 from bot.model.usage import ContainerUsage
+from bot.review.findings.requests import usage_unknown
 from bot.review.run import review_cluster
 from bot.simulation.cluster import Cluster
+from bot.simulation.pool import pools_of
 from bot.simulation.right_sizing import sizings
-from bot.simulation.usage import LEAST_HOURS, usage_of
+from bot.simulation.usage import LEAST_HOURS
+from bot.simulation.week import Week
 from tests.support.objects import (
     NOW,
     SIZE,
@@ -109,6 +114,7 @@ def only(name):
             {"memory": "3Gi"},
             id="upper bound",
         ),
+        pytest.param([app(), vpa(uncappedTarget={"memory": "6Gi"})], only("cpu"), id="capped"),
         pytest.param([app(), vpa(mode="Initial")], {}, id="managed"),
         pytest.param([app(status=KILLED), vpa()], only("cpu"), id="OOM kill"),
         pytest.param([app(limits=LARGE), vpa()], {}, id="Guaranteed"),
@@ -163,9 +169,10 @@ def test_a_week_in_prometheus_comes_before_a_vpa_and_a_peak_always_counts(usage,
     assert lowered(app(), scalers, usage=[usage]) == expected
 
 
-def test_too_little_history_is_unknown_with_the_reason():
-    usage = usage_of(cluster_with(app(), usage=[measured(30)]))
-    assert "30 hours" in usage.demand(("default", WEB), "main")
+@pytest.mark.parametrize(("hours", "is_unknown"), [(30, True), (LEAST_HOURS, False)])
+def test_too_little_history_is_unknown_with_the_reason(hours, is_unknown):
+    [pool] = pools_of(cluster_with(OPTED_IN, app(), usage=[measured(hours)]), [])
+    assert ["30 hours" in finding.detail for finding in usage_unknown(pool)] == [True] * is_unknown
 
 
 def test_only_the_workloads_that_free_nodes_are_proposed_and_the_nodes_are_named():
@@ -198,3 +205,38 @@ def review_of(newest):
 def test_a_kind_that_could_not_be_listed_blocks_it(kind):
     newest = replace(report(NODES, OPTED_IN, app(), vpa()), unread={kind: "no permission"})
     assert ("requests", "blocked") in opportunities_in(review_of(newest))
+
+
+def notes_of_lowering(memory_mib, *objects, usage=()):
+    """Return the codes of the notes on a person's change to 1 CPU and so much memory."""
+    cluster = cluster_with(*objects, usage=usage)
+    path = ("containers", "main", "resources", "requests")
+    values = {(*path, "cpu"): 1000, (*path, "memory"): memory_mib * MIB}
+    patches = list(setting(cluster.workloads["default", WEB.kind, WEB.name], values))
+    return {note.code for note in impact_of(patches, Week(cluster)).notes}
+
+
+@pytest.mark.parametrize(
+    ("usage", "objects", "fires"),
+    [
+        ([], [], True),
+        ([measured()], [], False),
+        ([], [vpa()], False),
+        ([measured(30)], [], True),
+        ([measured(mib=14_000)], [], True),
+        ([measured(oom_killed=True)], [], True),
+    ],
+)
+def test_high_memory_limits_pass_where_usage_shows_that_the_peak_fits(usage, objects, fires):
+    codes = notes_of_lowering(1536, app(limits={"memory": "16Gi"}), objects, usage=usage)
+    assert ("memory-overcommit" in codes, "unsized-pods" in codes) == (fires, fires)
+
+
+@pytest.mark.parametrize(
+    ("usage", "fires"),
+    [(measured(mib=1025), True), (measured(oom_killed=True), True), (measured(mib=1024), False)],
+)
+def test_a_persons_memory_request_is_held_against_the_peak(usage, fires):
+    codes = notes_of_lowering(1024, app(), usage=[usage])
+    assert ("memory-below-use" in codes) == fires
+    assert {"usage-basis", "no-request-rules"} <= codes

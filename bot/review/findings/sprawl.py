@@ -27,6 +27,7 @@ ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (
     pod_settings.missing_requests,
     requests.far_above_vpa_target,
     requests.request_under_hpa,
+    requests.usage_unknown,
 )
 
 RULES: tuple[Callable[[Pool], Iterable[Finding]], ...] = (

@@ -30,6 +30,7 @@ from tests.support.objects import (
     pod,
     replicas,
     resource,
+    workload,
 )
 from tests.support.reviews import bill, cluster_of, pool_of, usage
 
@@ -157,7 +158,10 @@ def test_a_pending_daemon_set_is_one_finding(pods, expected):
 
 def metric(name, kind="Resource", **target):
     target = target or {"type": "Utilization", "averageUtilization": 40}
-    return {"type": kind, kind[0].lower() + kind[1:]: {"name": name, "target": target}}
+    return {
+        "type": kind,
+        kind[0].lower() + kind[1:]: {"name": name, "container": "main", "target": target},
+    }
 
 
 @pytest.mark.parametrize(
@@ -168,16 +172,21 @@ def metric(name, kind="Resource", **target):
         ({}, ["request-under-hpa"]),
         ({"metrics": [metric("memory")]}, ["above-vpa-target"]),
         ({"metrics": [metric("cpu", type="AverageValue", averageValue="1")]}, ["above-vpa-target"]),
-        ({"metrics": [metric("cpu")], "maxReplicas": 2}, ["above-vpa-target"]),
+        ({"metrics": [metric("cpu")], "maxReplicas": 2}, ["request-under-hpa"]),
     ],
 )
 def test_a_lower_request_frees_nothing_of_what_an_hpa_scales_on(spec, codes):
     target = {"kind": "StatefulSet", "name": "web"}
-    advice = {"recommendation": {"containerRecommendations": [{"target": {"cpu": "250m"}}]}}
+    advice = {
+        "recommendation": {
+            "containerRecommendations": [{"containerName": "main", "target": {"cpu": "215m"}}]
+        }
+    }
     scaling = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 30} | spec
     pool = pool_of(
         node_pool(),
         node(),
+        workload("StatefulSet", "web", containers=[container(requests={"cpu": "1"})]),
         replicas("web", "aa", cpu="1", owner="StatefulSet"),
         namespace("default", **{"nodeopt/recommendations": "true"}),
         resource("autoscaling/v2", "HorizontalPodAutoscaler", "scaler", spec=scaling),
@@ -185,10 +194,12 @@ def test_a_lower_request_frees_nothing_of_what_an_hpa_scales_on(spec, codes):
             "autoscaling.k8s.io/v1",
             "VerticalPodAutoscaler",
             "web",
-            spec={"targetRef": target},
+            spec={"targetRef": target, "updatePolicy": {"updateMode": "Off"}},
             status=advice,
         ),
     )
     findings = [*requests.far_above_vpa_target(pool), *requests.request_under_hpa(pool)]
     assert [finding.code for finding in findings] == codes
-    assert ("up to 8 pods" in findings[0].detail) == (codes == ["request-under-hpa"])
+    assert ("up to 8 pods" in findings[0].detail) == (
+        codes == ["request-under-hpa"] and "maxReplicas" not in spec
+    )

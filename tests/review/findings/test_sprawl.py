@@ -302,18 +302,26 @@ def test_a_pod_without_requests(owner, fires):
 
 @pytest.mark.parametrize(
     ("opt_in", "target", "fires"),
-    [("true", "250m", True), ("true", "600m", False), ("false", "250m", False)],
+    [("true", "215m", True), ("true", "750m", False), ("false", "250m", False)],
 )
 def test_requests_far_above_the_vpa_target_in_a_namespace_that_opted_in(opt_in, target, fires):
     scaler = resource(
         "autoscaling.k8s.io/v1",
         "VerticalPodAutoscaler",
         "web",
-        spec={"targetRef": {"kind": "StatefulSet", "name": "web"}},
-        status={"recommendation": {"containerRecommendations": [{"target": {"cpu": target}}]}},
+        spec={
+            "targetRef": {"kind": "StatefulSet", "name": "web"},
+            "updatePolicy": {"updateMode": "Off"},
+        },
+        status={
+            "recommendation": {
+                "containerRecommendations": [{"containerName": "main", "target": {"cpu": target}}]
+            }
+        },
     )
     labelled = namespace("default", **{"nodeopt/recommendations": opt_in})
     pods = replicas("web", "aa", cpu="1", owner="StatefulSet")
+    pods.append(workload("StatefulSet", "web", containers=[container(requests={"cpu": "1"})]))
     findings = found("above-vpa-target", node_pool(), node(), pods, scaler, labelled)
     assert [each.detail.endswith("frees 1500m CPU.") for each in findings] == [True] * fires
 
