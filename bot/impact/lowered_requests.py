@@ -58,6 +58,16 @@ def basis_of_requests(outlook: Outlook) -> Iterator[Note]:
         if absent := about(kind for kind in kinds if kind not in report.kinds):
             text = f"The report has no {names(absent)} objects. Any may forbid a lower request."
             yield Note("validity", "notice", "no-request-rules", text, absent)
+    if bursting := about(item.name for item in lowered if _bursts_past(item)):
+        text = f"CPU peaks above the new request in {names(bursting)}, so a busy node slows those."
+        yield Note("disruption", "notice", "cpu-bursts", text, bursting)
+
+
+def _bursts_past(item: _Lowered) -> bool:
+    measured = usage_of(item.today).measured(item.workload, item.container)
+    return (
+        item.resource == "cpu" and measured is not None and item.request < measured.peak_cpu_millis
+    )
 
 
 def _is_short_of_memory(item: _Lowered) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from bot.kinds import workload
+from bot.kinds.kind import Values
 from bot.levers.lever import Draft, Lever
 from bot.levers.pins import is_editable
 from bot.model.notes import Note
@@ -39,7 +40,7 @@ def _lower_requests(pool: Pool, targets: frozenset[Target]) -> list[Draft]:
 
 
 def _draft(sizing: Sizing, unseen: tuple[Note, ...]) -> Draft:
-    values = {
+    values: Values = {
         workload.amount_path(excess.container, "requests", excess.resource): excess.lowered
         for excess in sizing.lowered
     }

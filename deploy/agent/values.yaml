@@ -17,7 +17,7 @@ clusterName: ""
 
 intervalSeconds: 3600
 
-# Volume usage comes from Prometheus, or else from the kubelets. With neither, there is none.
+# Containers' usage comes from Prometheus. So does volumes' usage, or else from the kubelets.
 prometheus:
   url: ""
   # For a URL with a password: a Secret with the key `url`.

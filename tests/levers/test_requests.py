@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from bot.impact.evaluation import impact_of
 from bot.kinds.workload import setting
 from bot.model.history import History
+from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Owner
 from bot.model.quantity import MIB, spelt_exactly
 from bot.model.settings import OPT_IN_LABEL, Settings
@@ -17,10 +18,12 @@ from bot.simulation.pool import pools_of
 from bot.simulation.right_sizing import sizings
 from bot.simulation.usage import LEAST_HOURS
 from bot.simulation.week import Week
+from tests.levers.clusters import BESIDE_A_GROUP
 from tests.support.objects import (
     NOW,
     SIZE,
     container,
+    group_node,
     namespace,
     node,
     node_pool,
@@ -240,3 +243,15 @@ def test_a_persons_memory_request_is_held_against_the_peak(usage, fires):
     codes = notes_of_lowering(1024, app(), usage=[usage])
     assert ("memory-below-use" in codes) == fires
     assert {"usage-basis", "no-request-rules"} <= codes
+
+
+@pytest.mark.parametrize(("cpu", "fires"), [(501, True), (500, False)])
+def test_a_cpu_peak_above_the_new_request_is_named(cpu, fires):
+    assert ("cpu-bursts" in notes_of_lowering(2048, app(), usage=[measured(cpu=cpu)])) == fires
+
+
+def test_a_node_group_shrinks_with_its_pods():
+    group = [BESIDE_A_GROUP, *map(group_node, "abcd")]
+    definitions = {"workers": GroupDefinition(("m6i.xlarge",), min_size=1, max_size=4)}
+    found = review(group, OPTED_IN, app(), vpa(), definitions=definitions)
+    assert opportunities_in(found)["requests", "proposed"] == 2 * 146
