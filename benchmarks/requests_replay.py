@@ -2,7 +2,7 @@
 
     python -m benchmarks.requests_replay FOLDER
 
-FOLDER has CSV files of `ts,value`, such as pkg/prediction/dsp/test_data of gocrane/crane. Each series
+FOLDER has CSV files of `ts,value`, such as pkg/prediction/dsp/test_data of gocrane/crane. A series
 of two weeks or more stands once for CPU and once for memory. All but its last week goes into a real
 Prometheus, from which the agent reads it. It fails if a figure is above that of docs/levers.md.
 """
@@ -85,10 +85,10 @@ def main(folder):
             overshoots.append(max(week) / request)
         mean, worst = statistics.fmean(percents), max(percents)
         print(
-            f"{resource}: exceeded {mean:.3f}% of the time, and {worst:.3f}% in the worst series; at "
-            f"least once in {sum(map(bool, percents))} of {len(traces)} series; highest use "
-            f"{max(overshoots):.2f} times the request; median request {statistics.median(sizes):.2f} "
-            "times the mean use"
+            f"{resource}: exceeded {mean:.3f}% of the time, and {worst:.3f}% in the worst series; "
+            f"at least once in {sum(map(bool, percents))} of {len(traces)} series; highest use "
+            f"{max(overshoots):.2f} times the request; median request "
+            f"{statistics.median(sizes):.2f} times the mean use"
         )
         most_mean, most_worst = MOST_PERCENT[resource]
         holds = holds and mean <= most_mean and worst <= most_worst
