@@ -27,7 +27,7 @@ def test_fields_from_a_later_release_are_passed_over():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (gzip.compress(envelope())[:-9], "truncated or damaged gzip"),
+        (gzip.compress(envelope(), mtime=0)[:-9], "truncated or damaged gzip"),
         (envelope(format="nodeopt.bill"), "is a 'nodeopt.bill', not a 'nodeopt.report'"),
         (envelope(version=99), "Upgrade nodeopt"),
         (envelope(data={"nodes": 1}), r"\$\.nodes"),
