@@ -77,6 +77,7 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
             pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
             other_pools=advice.other_pools,
             share=advice.share,
+            freed=advice.freed,
         ),
         branch=branch_for(review.cluster, pool, advice),
         title=title,

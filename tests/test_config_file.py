@@ -34,7 +34,9 @@ GOOD = [
     "pull_requests: {max_open: 0, labels: ['area: cost'], reviewers: ['@ann', org/team.a]}",
     "sources: [{cluster: a, path: b, pools: &p [x], workspace: null}, {cluster: c, path: d, "
     "pools: *p}]",
-    re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1],
+    "rollout: {stages: [[dev-*], [a, b]], soak_days: 0}",
+    "overrides: [{clusters: [a], rollout: {soak_days: 9}, allowed_changes: }]",
+    *re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL),
 ]
 BAD = [
     ("- general", 1, "the file must be a mapping"),
@@ -57,9 +59,19 @@ BAD = [
     (f"pull_requests: {{reviewers: [{'a, ' * 16}]}}", 1, "at most 15"),
     ("sources:\n- cluster: a", 2, "has no path"),
     ("sources:\n-", 2, "has no cluster"),
+    ("overrides:\n- cluster: [a]", 2, "Did you mean clusters?"),
+    ("overrides:\n- pools: [a]\n  headroom_percent: 91", 3, "from 0 to 90"),
+    ("overrides:\n- max_open: 1", 2, "indented under pull_requests"),
+    ("overrides:\n- overrides: []", 2, "is not a setting"),
+    ("rollout: {stages: [dev]}", 1, "rollout.stages[0] must be a list"),
 ]
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 NOT_READ = [
+    ("overrides:\n- clusters:\n  allow_flex: true", 2, "clusters is empty"),
+    ("overrides:\n- clusters: [a]", 2, "sets nothing"),
+    ("overrides:\n- pools: [a]\n  dashboard: false", 3, "for a whole cluster"),
+    ("overrides:\n- rollout:\n    stages: [[a]]", 3, "for all clusters"),
+    ("rollout:\n  stages:\n  - [a]\n  - []", 4, "names no cluster"),
     ("dashboard: true\n\ndashboard: false", 3, '"dashboard". Merge it with the one on line 1'),
     ("pull_requests:\n\tdraft: true", 2, "a tab. Use spaces"),
     ("ignore_pools:\n- *-test", 2, "starts with * in quotes"),

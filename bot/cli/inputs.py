@@ -17,6 +17,7 @@ from bot.cores import spread
 from bot.model import chart_hosts
 from bot.model.bill import BillSummary
 from bot.model.bounds import is_time
+from bot.model.commitments import Freed
 from bot.model.difference import Difference
 from bot.model.edits import ChartAccess, Checkout, Outcome, WorkloadSources
 from bot.model.errors import InputError
@@ -45,13 +46,14 @@ class Inputs(Record):
     now: datetime
     price_list: PriceList | None = None
     registry_answers: RegistryAnswers | None = None
+    freed_elsewhere: Freed = ()
 
     @property
     def report(self) -> ClusterReport:
         return self.reports[-1]
 
     def cluster(self) -> Cluster:
-        settings = self.settings or Settings()
+        settings = (self.settings or Settings()).for_cluster(self.name)
         prices, answers = self.price_list, self.registry_answers
         return Cluster(self.report, self.history, self.bill, settings, self.now, prices, answers)
 
@@ -85,6 +87,7 @@ class Inputs(Record):
             self.price_list,
             sources,
             self.registry_answers,
+            self.freed_elsewhere,
         )
 
 

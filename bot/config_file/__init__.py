@@ -68,6 +68,8 @@ def parse(content: bytes, file: str, kind: type[Root], *checks: Callable[[Root],
         data.pop("$schema", None)
     try:
         config = msgspec.convert(_checked(data, kind, ()), kind)
+        for place, problem in config.mistakes():
+            raise Mistake(place, problem)
         for check in checks:
             check(config)
     except Mistake as mistake:

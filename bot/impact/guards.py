@@ -145,7 +145,7 @@ def _likely_bytes(pod: Pod, peak: int | None) -> int:
 
 def _headroom(outlook: Outlook) -> Iterator[Note]:
     """Object to less room than `headroom_percent`, unless the pools would be as full anyway."""
-    percent = next((x.cluster.settings.headroom_percent for x in outlook.without.pools.values()), 0)
+    percent = max((x.settings.headroom_percent for x in outlook.without.pools.values()), default=0)
     if not (percent and outlook.pods and outlook.after.offerings):
         return
     for resource in ("cpu_millis", "memory_bytes"):

@@ -1,6 +1,5 @@
 """The savings that a person carries out: each is a row with steps, and never a pull request."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 
 from bot.impact.cost import LEAST_SAVING
@@ -27,9 +26,8 @@ class ByHand:
                     self._patches += draft.patches
                     self.opportunities.append(_opportunity(lever.name, draft, priced))
 
-    def most_beside(self, tallies: Iterable[Tally]) -> Decimal:
-        """Return the joint saving with the best of the tallies, whose lost nodes have no disks."""
-        best = max(tallies, key=lambda tally: tally.total)
+    def most_beside(self, best: Tally) -> Decimal:
+        """Return the joint saving with the tally's changes, whose lost nodes have no disks."""
         beside = price(self._patches, self._week, best.node_counts).saving
         alone = sum(filter(None, (row.monthly_saving for row in self.opportunities)), Decimal(0))
         return max(best.total + beside, alone)

@@ -36,6 +36,7 @@ class Choice(Record):
     entries: tuple[Entry, ...] = ()
     possible: Priced = NOTHING  # with nothing in the way
     reasons: tuple[Note, ...] = ()  # why there is no proposal, where a lever tells
+    uncommitted: Priced = NOTHING  # the most, if no commitment were owed either
 
     def held_back(self, reason: Note) -> "Choice":
         """Return the choice with no proposal, for a reason that is in every lever's way."""
@@ -83,6 +84,7 @@ def choose(scope: Scope, week: Week) -> Choice:
         entries=tuple(entries),
         possible=max(possible, key=lambda priced: priced.saving),
         reasons=() if proposals else tuple(_reasons(in_the_way, free, currency)),
+        uncommitted=free.most_before_commitments(),
     )
 
 

@@ -127,7 +127,8 @@ def _settings_against(picks: Picks, settings: Settings, free: Search) -> Iterato
     if is_in_the_way(opt_in_namespaces=settings.opt_in_namespaces):
         subjects = (draft.subject for pick in picks for draft in pick.drafts)
         namespaces = {subject.namespace for subject in subjects if subject}
-        left_out = about(name for name in namespaces if not free.cluster.opts_in(name))
+        labels = free.cluster.report.namespaces
+        left_out = about(x for x in namespaces if not settings.opts_in(x, labels.get(x, {})))
         text = (
             f"Label the namespaces {names(left_out)} with {code(f'{OPT_IN_LABEL}=true')}, or list "
             "them in `opt_in_namespaces`."

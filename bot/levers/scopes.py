@@ -31,7 +31,8 @@ def scopes_of(pools: Sequence[Pool], sources: WorkloadSources) -> dict[Target, S
     leads: dict[Target, set[str]] = defaultdict(set)
     for lever in LEVERS:
         concerned = filter(lever.cluster_wide, running) if lever.cluster_wide else iter(())
-        if pool := next(concerned, None):
+        # The change reaches them all, so one whose settings forbid it has the say.
+        if pool := min(concerned, key=lambda x: x.settings.allows(lever.name), default=None):
             target = target_of(pool)
             leads[first_of[target] if target.kind == NODE_GROUP else target].add(lever.name)
     workloads: dict[Target, set[Target]] = defaultdict(set)
@@ -52,7 +53,12 @@ def scopes_of(pools: Sequence[Pool], sources: WorkloadSources) -> dict[Target, S
 def _systems(pools: Sequence[Pool]) -> list[list[Target]]:
     names = {pool.name for pool in pools if pool.kind == "nodepool"}
     systems = pools_sharing_pods(names, pools[0].cluster, pools[0].cluster) if names else []
-    return [[Target(NODE_POOL, name) for name in system if name in names] for system in systems]
+    # No pool's workloads are changed under the settings of another.
+    alike: dict[Hashable, list[Target]] = defaultdict(list)
+    for index, system in enumerate(systems):
+        for name in filter(names.__contains__, system):
+            alike[index, pools[0].cluster.settings.for_pool(name)].append(Target(NODE_POOL, name))
+    return list(alike.values())
 
 
 def _zonal_siblings(pools: Sequence[Pool]) -> list[list[Target]]:
@@ -74,7 +80,7 @@ def _zones(group: NodeGroup) -> set[str | None]:
 
 
 def _likeness(group: NodeGroup) -> Hashable:
-    """Return its types, its purchase option, its taints, and the labels that its owner gave it."""
+    """Return its types, its purchase option, its taints, its owner's labels, and its settings."""
     node = group.hosts[0].node
     of_platform = ("kubernetes.io", "k8s.io", "amazonaws.com", "k8s.aws", "aws.com", "eksctl.io")
     labels = {
@@ -83,4 +89,5 @@ def _likeness(group: NodeGroup) -> Hashable:
         if not key.partition("/")[0].endswith(of_platform)
     }
     types = group.definition.instance_types or tuple(own.name for own in group.instances)
-    return types, node.capacity_type, frozenset(node.taints), frozenset(labels.items())
+    marks = frozenset(node.taints), frozenset(labels.items())
+    return types, node.capacity_type, marks, group.settings

@@ -58,7 +58,8 @@ class Found(NamedTuple):
 
 class Search:
     def __init__(self, scope: Scope, week: Week) -> None:
-        self.scope, self.target, self.settings = scope, scope.pool, week.cluster.settings
+        self.scope, self.target = scope, scope.pool
+        self.settings = self._configured = week.cluster.settings.for_pool(scope.pool.name)
         self._week, self.cluster = week, week.cluster
         self._pools: dict[tuple[Patch, ...], list[Pool]] = {}
         self._prices: dict[tuple[Patch, ...], Priced] = {(): NOTHING}
@@ -235,7 +236,7 @@ class Search:
         return picks
 
     def _picks_of(self, lever: Lever, after: Picks) -> list[Pick]:
-        settings = lever.settings_in(self.settings, self.cluster.settings)
+        settings = lever.settings_in(self.settings, self._configured)
         if (key := (lever, after, settings)) not in self._alternatives:
             pools = [pool.under(settings) for pool in self._pools_after(after)]
             self._alternatives[key] = [

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from bot.impact.charges import NodeCounts
 from bot.impact.cost import added_up
 from bot.levers.trials import Priced, price
+from bot.model.commitments import GrossSaving
 from bot.model.patches import Target
-from bot.pricing.commitments import Removed
+from bot.pricing.commitments import Removed, as_freed
 from bot.pricing.prices import cents
 from bot.simulation.week import Week
 
@@ -23,14 +24,20 @@ class _Knot(NamedTuple):
 class Tally:
     """The joint saving of one change for each of some pools, with nothing counted twice."""
 
-    def __init__(self, week: Week) -> None:
-        self._week = week
+    def __init__(self, week: Week, *, is_net: bool = True) -> None:
+        """Unless it `is_net`, it counts as if no commitment were owed."""
+        self._week, self._is_net = week, is_net
         self._knots: list[_Knot] = []
         self.total = Decimal(0)
 
     @property
     def freed(self) -> Removed:
         return added_up(knot.joint.freed for knot in self._knots)
+
+    @property
+    def gross(self) -> GrossSaving:
+        monthly = sum((knot.joint.gross for knot in self._knots), Decimal(0))
+        return GrossSaving(monthly, as_freed(self.freed))
 
     @property
     def node_counts(self) -> NodeCounts:
@@ -52,7 +59,7 @@ class Tally:
 
     def add(self, pool: Target, change: Priced) -> Decimal:
         """Count the change in the place of the pool's earlier one, and return what that adds."""
-        if change.saving <= 0:
+        if (change.saving if self._is_net else change.gross) <= 0:
             return Decimal(0)
         met = self._met(pool, change)
         knots = [*(knot for knot in self._knots if knot not in met), self._tied(pool, change)]
@@ -76,5 +83,5 @@ class Tally:
 
     def _net(self, changes: Collection[Priced]) -> Decimal:
         freed = added_up(change.freed for change in changes)
-        stranded = cents(self._week.cluster.commitments.stranded(freed))
+        stranded = cents(self._week.cluster.commitments.stranded(freed)) if self._is_net else 0
         return sum((change.gross for change in changes), Decimal(0)) - stranded

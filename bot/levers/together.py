@@ -15,6 +15,7 @@ from bot.levers.choice import Choice, Entry, all_stranded
 from bot.levers.obstacles import status_of
 from bot.levers.tally import Tally
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in
+from bot.model.commitments import GrossSaving, GrossSavings
 from bot.model.notes import Note, about
 from bot.model.offers import REMOVAL
 from bot.model.patches import Target
@@ -35,6 +36,7 @@ class Reconciled(NamedTuple):
     choices: list[Choice]  # in the order given. All their proposals can be merged
     opportunities: list[Opportunity]  # the largest first
     savings: Savings
+    gross: GrossSavings
 
 
 def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
@@ -55,8 +57,25 @@ def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
     by_hand = ByHand(week)
     opportunities += by_hand.opportunities
     opportunities.sort(key=lambda opportunity: -(opportunity.monthly_saving or 0))
-    most = by_hand.most_beside([proposed, possible, *levers.values()])
-    return Reconciled(list(settled.values()), opportunities, Savings(proposed.total, most))
+    best = max([proposed, possible, *levers.values()], key=lambda tally: tally.total)
+    savings = Savings(proposed.total, most := by_hand.most_beside(best))
+    uncommitted = max(best.gross, _uncommitted(choices, week), key=lambda gross: gross.monthly)
+    with_by_hand = (
+        replace(gross, monthly=gross.monthly + most - best.total)
+        for gross in (best.gross, uncommitted)
+    )
+    gross = GrossSavings(proposed.gross, *with_by_hand)
+    return Reconciled(list(settled.values()), opportunities, savings, gross)
+
+
+def _uncommitted(choices: Sequence[Choice], week: Week) -> GrossSaving:
+    """Return what the pools could save if no commitment were owed, where one is in the way."""
+    tally = Tally(week, is_net=False)
+    for choice in sorted(choices, key=lambda choice: (-choice.uncommitted.gross, choice.pool)):
+        if week.cluster.commitments:
+            is_held = choice.uncommitted.stranded >= LEAST_SAVING
+            tally.add(choice.pool, choice.uncommitted if is_held else choice.possible)
+    return tally.gross
 
 
 def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Target, Entry]]:
@@ -95,7 +114,7 @@ def _settle(choice: Choice, joint: Judged, proposed: Tally, week: Week) -> Choic
         return choice.waiting(reason)
     if freed := proposed.freed:
         choice = _net_of(choice, joint, freed, week)
-    least = week.cluster.settings.least_proposed
+    least = week.cluster.settings.for_pool(choice.pool.name).least_proposed
     small = [proposal for proposal in choice.proposals if proposal.saving < least]
     if choice.joint and not small:
         proposed.add(choice.pool, choice.joint.priced)

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Literal
 
 from bot.model.changes import Change, copies_in
+from bot.model.commitments import Freed
 from bot.model.nodes import CapacityType, pool_identity
 from bot.model.patches import Target
 from bot.model.record import Stored
@@ -40,6 +41,7 @@ class Offer(Stored):
     pool_saving: Decimal | None = None  # of all the pool's proposals together, if it has several
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     share: Share | None = None
+    freed: Freed = ()
 
     @property
     def team(self) -> Team:

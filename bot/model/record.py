@@ -1,5 +1,6 @@
 """The bases of every record."""
 
+from collections.abc import Iterable
 from typing import dataclass_transform
 
 from msgspec import Struct, field
@@ -21,3 +22,7 @@ class Stored(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     """A mapping in a configuration file."""
+
+    def mistakes(self) -> Iterable[tuple[tuple[str | int, ...], str]]:
+        """Yield the place and the problem of what is wrong, though each value has its type."""
+        return ()

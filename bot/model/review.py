@@ -6,6 +6,7 @@ from typing import Literal
 
 from bot.model.capacity import Balance, Interruptions, WindowNode
 from bot.model.changes import Change
+from bot.model.commitments import Freed, GrossSavings, HeldBack
 from bot.model.holds import Blocker, Fix, HeldNode, SoftHolder, UnsafeEviction
 from bot.model.impact import NodeCount
 from bot.model.nodes import CapacityType
@@ -103,6 +104,7 @@ class Recommendation(Record):
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     notes: tuple[Note, ...] = ()
     share: Share | None = None  # of a proposal to change workloads. The figures above are its own
+    freed: Freed = ()
 
     @property
     def levers(self) -> tuple[str, ...]:
@@ -186,3 +188,6 @@ class Review(Record):
     opportunities: tuple[Opportunity, ...] = ()  # the largest first
     savings: Savings = Savings()
     priced_from: str | None = None  # what the totals rest on, to follow "Priced from"
+    node_monthly: Decimal | None = None  # what today's nodes cost. None if one has no price
+    gross_savings: GrossSavings = GrossSavings()
+    held_back: HeldBack | None = None  # by commitments

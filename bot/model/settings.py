@@ -1,11 +1,12 @@
 """Each setting is declared here once, with its default, its bounds and the schema's help."""
 
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, get_args
 
-from msgspec import Meta
-from msgspec.structs import force_setattr
+from msgspec import UNSET, Meta, defstruct
+from msgspec.structs import asdict, fields, force_setattr, replace
 
 from bot.model.labels import Labels
 from bot.model.nodes import pool_identity
@@ -41,6 +42,9 @@ PoolPattern = Annotated[
         r"(?:[A-Za-z0-9_.*-]{1,100}/)?[A-Za-z0-9_.*-]{1,253}",
         "POOL or CLUSTER/POOL, where * stands for any text",
     ),
+]
+NamePattern = Annotated[
+    str, _text(r"[A-Za-z0-9_.*-]{1,253}", "a name, where * stands for any text")
 ]
 FamilyPattern = Annotated[
     str,
@@ -121,6 +125,14 @@ class Settings(Section):
             description="Licences and agents that are charged by the node, in the bill's currency.",
         ),
     ] = 0
+
+    def for_cluster(self, cluster: str) -> Self:
+        """Return the settings that hold in the cluster. Only a repository's have overrides."""
+        return self
+
+    def for_pool(self, pool: str | None) -> Self:
+        """Return those that hold for a pool, from those that `for_cluster` returned."""
+        return self
 
     def ignores(self, cluster: str, pool: str) -> bool:
         entries = (entry.rpartition("/") for entry in self.ignore_pools)
@@ -204,8 +216,28 @@ class PlanSettings(Section):
     )
 
 
-class RepositorySettings(Settings):
-    """`.github/nodeopt.yml`."""
+class RolloutSettings(Section):
+    stages: Annotated[
+        tuple[tuple[NamePattern, ...], ...],
+        Meta(
+            max_length=20,
+            description="The clusters of each stage, the earliest first. The rest come last.",
+        ),
+    ] = ()
+    soak_days: Annotated[
+        int,
+        Meta(ge=0, le=90, description="How long a change is live and healthy before it goes on."),
+    ] = 3
+
+    def stage_of(self, cluster: str) -> int:
+        """Return the first stage that names the cluster, from 1. The rest come after them all."""
+        stages = enumerate(self.stages, start=1)
+        named = (number for number, patterns in stages if _matches(patterns, cluster))
+        return next(named, len(self.stages) + 1)
+
+
+class _Overridable(Settings):
+    """Every setting but `overrides` itself."""
 
     dashboard: Annotated[bool, Meta(description="Keep a dashboard issue for each cluster.")] = True
     pull_requests: Annotated[
@@ -218,7 +250,120 @@ class RepositorySettings(Settings):
         tuple[SourceMapping, ...],
         Meta(description="Where a cluster's pools come from, when two sources fit."),
     ] = ()
+    rollout: Annotated[
+        RolloutSettings, Meta(description="The order in which clusters get a kind of change.")
+    ] = RolloutSettings()
 
     @property
     def least_proposed(self) -> Decimal:
         return Decimal(str(self.pull_requests.min_monthly_saving))
+
+
+class _Selector(Section):
+    clusters: Annotated[
+        tuple[NamePattern, ...], Meta(max_length=500, description="The clusters that it is for.")
+    ] = ("*",)
+    pools: Annotated[
+        tuple[NamePattern, ...], Meta(max_length=200, description="The pools that it is for.")
+    ] = ("*",)
+
+
+def _partial(kind: type[Section], name: str, base: type[Section] = Section) -> Any:
+    """Derive a section with the same keys and no defaults, so that each key is declared once."""
+    keys = []
+    for key in fields(kind):
+        declared = key.type
+        if isinstance(key.default, Section):
+            inner = type(key.default)
+            declared = Annotated[
+                _partial(inner, f"{inner.__name__}Override"), get_args(declared)[1]
+            ]
+        keys.append((key.name, declared, UNSET))
+    # Pickle finds a class by its name, when settings go to a worker process.
+    globals()[name] = defstruct(name, keys, bases=(base,), module=__name__)
+    return globals()[name]
+
+
+if TYPE_CHECKING:
+    Override = _Selector
+else:
+    Override = _partial(_Overridable, "Override", _Selector)
+
+_NOT_FOR_A_POOL = ("dashboard", "plan", "sources", "rollout")
+
+
+class RepositorySettings(_Overridable):
+    """`.github/nodeopt.yml`."""
+
+    overrides: Annotated[
+        tuple[Override, ...],
+        Meta(max_length=500, description="Settings for some clusters or pools. Later entries win."),
+    ] = ()
+
+    def for_cluster(self, cluster: str) -> Self:
+        own = [entry for entry in self.overrides if _matches(entry.clusters, cluster)]
+        for_every_pool = [entry for entry in own if "*" in entry.pools]
+        # `for_pool` needs them all, since a cluster's entry wins over an earlier one for a pool.
+        left = () if own == for_every_pool else tuple(replace(x, clusters=("*",)) for x in own)
+        return replace(_overridden(self, for_every_pool), overrides=left)
+
+    def for_pool(self, pool: str | None) -> Self:
+        if not (pool and self.overrides):
+            return self
+        own = (
+            entry
+            for entry in self.overrides
+            if "*" in entry.clusters and _matches(entry.pools, pool, pool_identity(pool))
+        )
+        return replace(_overridden(self, own), overrides=())
+
+    def mistakes(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        for index, stage in enumerate(self.rollout.stages):
+            if not stage:
+                yield ("rollout", "stages", index), "names no cluster. Name one, or remove it."
+        for index, entry in enumerate(self.overrides):
+            place, given = ("overrides", index), _given(entry)
+            for key in ("clusters", "pools"):
+                if not getattr(entry, key):
+                    yield (*place, key), "is empty. Name some, or leave it out to mean all."
+            if not given:
+                yield place, "sets nothing. Put its settings beside `clusters` and `pools`."
+            for key in _NOT_FOR_A_POOL:
+                if key in given and "*" not in entry.pools:
+                    yield (
+                        (*place, key),
+                        "is for a whole cluster. Move it to an entry with no pools.",
+                    )
+            if "rollout" in given and "stages" in _given(given["rollout"]):
+                yield (
+                    (*place, "rollout", "stages"),
+                    "is for all clusters. Move it to the top level.",
+                )
+
+
+_Section = TypeVar("_Section", bound=Section)
+
+
+def _overridden(settings: _Section, entries: Iterable[Section]) -> _Section:
+    """Apply the entries in turn. A list replaces a list, and a section is merged key by key."""
+    for entry in entries:
+        values = {
+            key: _overridden(getattr(settings, key), [value])
+            if isinstance(value, Section)
+            else value
+            for key, value in _given(entry).items()
+        }
+        settings = type(settings)(**(asdict(settings) | values))
+    return settings
+
+
+def _given(entry: Section) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in asdict(entry).items()
+        if value is not UNSET and key not in _Selector.__struct_fields__
+    }
+
+
+def _matches(patterns: Iterable[str], *names: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)

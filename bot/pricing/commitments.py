@@ -11,8 +11,9 @@ from decimal import Decimal
 from itertools import pairwise
 
 from bot.model.bill import PARTIAL_DAYS, BillMonth, BillSummary, InstanceUsage, UnusedCommitment
+from bot.model.commitments import Freed, FreedUsage, HeldBack
 from bot.model.history import REVIEW_WINDOW
-from bot.pricing.prices import HOURS_A_MONTH
+from bot.pricing.prices import HOURS_A_MONTH, cents
 
 Family = tuple[str, str]  # a region, and a family in it
 Slot = tuple[date, int]  # a day, and an hour of it
@@ -28,9 +29,26 @@ _DIP = Decimal(
 )  # what an idle hour is taken to leave unused, where only the day's sum is told
 
 
+def as_freed(removed: Removed) -> Freed:
+    amounts = ((family, cents(amount)) for family, amount in sorted(removed.items()))
+    return tuple(FreedUsage(*family, amount) for family, amount in amounts if amount)
+
+
+def as_removed(freed: Freed) -> Removed:
+    removed: dict[Family, Decimal] = defaultdict(Decimal)
+    for usage in freed:
+        removed[usage.region, usage.family] += usage.monthly
+    return dict(removed)
+
+
 class Commitments:
-    def __init__(self, bill: BillSummary | None, complete: Collection[date] = ()) -> None:
-        """`complete` names the bill's complete days, where it is a part of a longer bill."""
+    def __init__(
+        self, bill: BillSummary | None, complete: Collection[date] = (), freed_elsewhere: Freed = ()
+    ) -> None:
+        """`complete` names the bill's complete days, where it is a part of a longer bill.
+
+        `freed_elsewhere` is what other clusters' changes free, and the bill does not show yet.
+        """
         months = bill.months if bill else ()
         complete = set(complete or (bill.complete_days() if bill else ()))
         days = _telling_days(months, complete)
@@ -59,13 +77,44 @@ class Commitments:
                 elif unused.day is None and month is months[-1] and month.usage:
                     billed_days = len({row.day for row in month.usage})
                     self._note_unused(unused, days, unused.cost / billed_days)
+        self._elsewhere = as_removed(freed_elsewhere)
+        self._stranded_elsewhere = self._stranded(self._elsewhere)
 
     def __bool__(self) -> bool:
         return bool(self._own or self._shared)
 
     def stranded(self, removed: Removed) -> Decimal:
-        """The part of `removed` that would not leave the bill."""
-        if not self:
+        """Return the part of `removed` that would not leave the bill, after other clusters."""
+        both = dict(self._elsewhere)
+        for family, amount in removed.items():
+            both[family] = both.get(family, _ZERO) + amount
+        return max(self._stranded(both) - self._stranded_elsewhere, _ZERO)
+
+    def held_back(self, monthly: Decimal, proposed: Freed, uncommitted: Freed) -> HeldBack | None:
+        """Say what to renew, where commitments keep a saving of `monthly` from being made."""
+        if not self or monthly < 1:
+            return None
+        renewals = (self._still_used(freed) for freed in (proposed, uncommitted))
+        after_proposals, after_all = map(cents, renewals)
+        covered = sum(self._covered_on(day) for day, _ in self._hours) / Decimal(len(self._hours))
+        after_proposals = min(after_proposals, cents(covered))
+        return HeldBack(
+            monthly, (), cents(covered), after_proposals, min(after_all, after_proposals)
+        )
+
+    def _covered_on(self, day: date) -> Decimal:
+        scopes = (*self._own.values(), *self._shared.values())
+        return sum((costs.get(day, _ZERO) for costs in scopes), _ZERO)
+
+    def _still_used(self, freed: Freed) -> Decimal:
+        """Return the covered usage of the hour that has the least, once `freed` has gone."""
+        removed = as_removed((*as_freed(self._elsewhere), *freed))
+        hourly = {family: amount / HOURS_A_MONTH for family, amount in removed.items()}
+        used = (self._covered_on(at[0]) - self._stranded_in(at, hourly) for at in self._hours)
+        return max(min(used), _ZERO)
+
+    def _stranded(self, removed: Removed) -> Decimal:
+        if not (self and removed):
             return _ZERO
         hourly = {family: amount / HOURS_A_MONTH for family, amount in removed.items()}
         total = sum((self._stranded_in(slot, hourly) for slot in self._hours), _ZERO)

@@ -23,6 +23,7 @@ from bot.model.record import Record
 from bot.model.review import Fit, PartReview, Recommendation
 from bot.model.teams import Share
 from bot.model.text import code, count, money
+from bot.pricing.commitments import as_freed
 from bot.pricing.prices import cents
 from bot.review.best_case import best_case, packing_for
 from bot.review.reasons import IGNORED, why_held_back, why_no_change, why_no_fit, why_none_found
@@ -192,6 +193,7 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
         replaces_group=any(pool.pool.kind == NODE_GROUP and pool.nodes_replaced for pool in pools),
         other_pools=about(pool.pool for pool in pools if pool.pool not in (target, *created)),
         notes=tuple(gravest_first),
+        freed=as_freed(judged.impact.freed),
     )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from bot.levers.choice import Choice
 from bot.levers.together import reconcile
 from bot.model.bill import BillSummary
+from bot.model.commitments import Freed
 from bot.model.edits import WorkloadSources
 from bot.model.history import History
 from bot.model.holds import SoftHolder
@@ -20,7 +21,7 @@ from bot.model.report import ClusterReport
 from bot.model.resources import in_units
 from bot.model.review import Finding, NodeReview, Opportunity, PoolReview, Review, Savings
 from bot.model.settings import Settings
-from bot.model.text import names
+from bot.model.text import money, names
 from bot.review.capacity.balance import balance_in, balance_of, with_spot_lever
 from bot.review.capacity.node_history import nodes_of
 from bot.review.findings import settings as setup
@@ -64,10 +65,17 @@ def review_cluster(
     price_list: PriceList | None = None,
     sources: WorkloadSources | None = None,
     registry_answers: RegistryAnswers | None = None,
+    freed_elsewhere: Freed = (),
 ) -> Review:
-    """`reports` are the history's samples, oldest first. `spread` may share work among cores."""
-    report = reports[-1]
-    cluster = Cluster(report, history, bill, settings, now, price_list, registry_answers)
+    """Review a cluster from `reports`, which are the history's samples, oldest first.
+
+    `spread` may share work among cores. `freed_elsewhere` is the usage that other changes on the
+    bill have first call on: see `bot.fleet.allowance`.
+    """
+    report, settings = reports[-1], settings.for_cluster(name)
+    cluster = Cluster(
+        report, history, bill, settings, now, price_list, registry_answers, freed_elsewhere
+    )
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
     freeing = Freeing(cluster, pools)
@@ -86,7 +94,8 @@ def review_cluster(
         studies = spread(study, range(len(pools)))
     else:
         studies = list(map(study, range(len(pools))))
-    choices, opportunities, savings = reconcile([study.advice.choice for study in studies], week)
+    choices, opportunities, savings, gross = reconcile([x.advice.choice for x in studies], week)
+    held_monthly = gross.uncommitted.monthly - (savings.possible_monthly or 0)
     reviews = tuple(
         _with_choice(study, choice, opportunities, cluster.currency)
         for study, choice in zip(studies, choices, strict=True)
@@ -118,6 +127,11 @@ def review_cluster(
         opportunities=tuple(opportunities),
         savings=savings if cluster.has_prices else Savings(),
         priced_from=cluster.priced_from,
+        node_monthly=cluster.node_monthly,
+        gross_savings=gross,
+        held_back=cluster.commitments.held_back(
+            held_monthly, gross.proposed.freed, gross.uncommitted.freed
+        ),
     )
 
 
@@ -198,6 +212,12 @@ def _notes(cluster: Cluster) -> Iterator[str]:
         yield f"Priced from {cluster.priced_from}. Discounts and commitments are not counted."
     elif cluster.price_list:
         yield f"Priced from {cluster.priced_from}."
+    if cluster.commitments and (freed := sum(x.monthly for x in cluster.freed_elsewhere)) > 0:
+        yield (
+            f"Other changes on this bill free {money(Decimal(freed), cluster.currency, 0)} a month "
+            "of On-Demand usage, and have first call on what commitments leave uncovered. The "
+            "savings here are net of that."
+        )
     missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
     if missing and "NodePool" in report.kinds:
         yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

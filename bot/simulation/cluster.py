@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.bill import BillSummary, local_zone_group
+from bot.model.commitments import Freed
 from bot.model.history import REVIEW_WINDOW, History
 from bot.model.holds import AutoscalerName
 from bot.model.images import RegistryAnswers
@@ -27,7 +28,7 @@ from bot.pricing.cpu_credits import CpuCredits
 from bot.pricing.disks import Disk, DiskPrices, disks_of_class, disks_seen_on
 from bot.pricing.extended_support import ExtendedSupport, extended_support
 from bot.pricing.foreign_bill import foreign_bill_warning
-from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate
+from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate, cents
 from bot.pricing.volumes import Volumes
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
@@ -59,7 +60,10 @@ class Cluster:
         now: datetime,
         price_list: PriceList | None = None,
         registry_answers: RegistryAnswers | None = None,
+        freed_elsewhere: Freed = (),
     ) -> None:
+        """Take the cluster's own `settings`, as `Settings.for_cluster` returns them."""
+        self.freed_elsewhere = freed_elsewhere
         self.registry_answers = registry_answers or {}
         self.newest: Cluster | None = None  # where this is an earlier report's
         self.history = history
@@ -215,7 +219,7 @@ class Cluster:
 
     @cached_property
     def commitments(self) -> Commitments:
-        return Commitments(self.bill)
+        return Commitments(self.bill, freed_elsewhere=self.freed_elsewhere)
 
     @cached_property
     def cpu_credits(self) -> CpuCredits:
@@ -229,12 +233,21 @@ class Cluster:
             return None
         paid = self.cpu_credits.paid_by({node.instance_id or "": instance})
         hourly = rate.hourly + self.cpu_credits.hourly(instance, node.region, paid)
-        hourly += Decimal(str(self.settings.node_fee_hourly))
+        hourly += Decimal(str(self.settings.for_pool(node.pool).node_fee_hourly))
         node_pool = self.report.node_pool(node.node_pool) if node.node_pool else None
         if node_pool and node_pool.spec.auto_mode:
             hourly += self.prices_for(node).auto_mode_fee(instance) or 0
         disks = self.disk_prices.total(self.disks_of(node_pool, node))
         return hourly * HOURS_A_MONTH + (disks or 0)
+
+    @property
+    def node_monthly(self) -> Decimal | None:
+        """What all the instances cost, unless one has no price."""
+        nodes = (node for node in self.report.nodes if node.instance_type and not node.deleted_at)
+        costs = list(map(self.monthly, nodes))
+        if None in costs or not self.has_prices:
+            return None
+        return cents(sum(filter(None, costs), Decimal(0)))
 
     def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         return self._budgets.selecting(pod)

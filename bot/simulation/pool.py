@@ -52,7 +52,7 @@ class Pool:
     ) -> None:
         self.name = name
         self.cluster = cluster
-        self.settings = cluster.settings
+        self.settings = cluster.settings.for_pool(name)
         self.hosts = [host for host in hosts if host.node.deleted_at is None]
         self.node_names = {host.node.name for host in self.hosts}
         self.pods = [pod for host in self.hosts for pod in host.movable()]

@@ -42,7 +42,8 @@ def settings_in(files: Files) -> RepositorySettings:
 
 def mapping_for(files: Files, cluster: str | None, target: Target) -> SourceMapping | None:
     """An entry that names the object comes first. One that names nothing is for every pool."""
-    entries = [entry for entry in settings_in(files).sources if entry.cluster == cluster]
+    sources = settings_in(files).for_cluster(cluster or "").sources
+    entries = [entry for entry in sources if entry.cluster == cluster]
     names = set() if target.namespace else {target.name, pool_identity(target.name)}
     for entry in entries:
         if str(target) in entry.objects or names.intersection(entry.pools):

@@ -72,19 +72,23 @@ def review(
     definitions=None,
     prices=None,
     sources=None,
+    name="prod",
+    configured=None,
+    freed_elsewhere=(),
     **settings,
 ):
     reports = [*earlier, report(*objects)]
     return review_cluster(
-        "prod",
+        name,
         reports,
         History.of(reports),
         bill,
-        Settings(**settings),
+        configured or Settings(**settings),
         now,
         definitions,
         price_list=prices,
         sources=sources,
+        freed_elsewhere=freed_elsewhere,
     )
 
 

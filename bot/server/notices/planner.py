@@ -119,7 +119,7 @@ class Planner:
             home = await self.reviewer.reader.github.repository(home_name)
             head = await git.branch_head(home, home.default_branch)
             settings = await settings_at(home, head) if head else None
-            return settings is not None and settings.plan.advisory
+            return settings is not None and settings.for_cluster(name).plan.advisory
         if troubles.transient:
             raise troubles.transient
         return False

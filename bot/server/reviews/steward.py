@@ -23,7 +23,7 @@ from bot.model.ledger import (
 )
 from bot.model.node_groups import successor_name
 from bot.model.offers import REMOVAL, Offer, lone_lever
-from bot.model.settings import PullRequestSettings
+from bot.model.settings import PullRequestSettings, RepositorySettings
 from bot.model.text import code
 from bot.server.config import ClusterConfig
 from bot.server.reviews import memory
@@ -68,7 +68,7 @@ class Steward:
     async def tend(
         self,
         wishes: Wishes,
-        settings: PullRequestSettings,
+        settings: RepositorySettings,
         requests: Sequence[Request],
         *,
         is_last_try: bool,
@@ -96,7 +96,8 @@ class Steward:
                 if wish.monthly_saving:
                     results[bundle] = Leave(Status.HELD, _BRANCH_IN_USE)
             elif wish.is_listed or has_open:
-                occasion = self._occasion(wish, branch, settings, requests)
+                own = settings.for_pool(wish.pool).pull_requests
+                occasion = self._occasion(wish, branch, own, requests)
                 tended = _moved(wish, branch)
                 results[wish.branch] = await self._tend_or_fail(tended, occasion, is_last_try)
             elif isinstance(wish.wanted, NoProposal) and wish.wanted.closes:

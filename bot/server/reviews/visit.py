@@ -95,7 +95,7 @@ class Visit:
         with found.troubles.noted():
             await self._follow(found.inputs)
         await self._save()
-        settings, is_last_try = self._settings.pull_requests, found.troubles.is_lasting
+        settings, is_last_try = self._settings, found.troubles.is_lasting
         pools = await self._steward.tend(found.wishes, settings, requests, is_last_try=is_last_try)
         found.troubles.has_put_off = self._steward.has_put_off
         return pools

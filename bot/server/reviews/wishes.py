@@ -62,7 +62,7 @@ def wishes_of(review: Review, settings: Settings, outcomes: Sequence[Outcome] | 
     can_tell = outcomes is not None and not is_old
     wishes: dict[str, Wish] = {}
     for pool in by_saving(review.pools):
-        for wish in _of_pool(review, pool, settings, results, can_tell):
+        for wish in _of_pool(review, pool, settings.for_pool(pool.name), results, can_tell):
             # Two generations of a node group run side by side while one replaces the other.
             wishes.setdefault(wish.branch, wish)
     return Wishes(tuple(wishes.values()), GONE if can_tell else HELD, review.currency)

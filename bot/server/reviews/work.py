@@ -95,7 +95,8 @@ def find_deployed(report: bytes) -> dict[RepositoryName, set[str]]:
 
 
 def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> Declared:
-    return declared_in(_named(report, name), checkouts)
+    declared = declared_in(_named(report, name), checkouts)
+    return replace(declared, settings=declared.settings.for_cluster(name))
 
 
 def study(
