@@ -219,6 +219,27 @@ def test_our_own_plan_check_passes_both_pull_requests(tmp_path):
     assert changes == [("create", 3 * 73), ("delete", -3 * 292)]
 
 
+@pytest.mark.parametrize("is_drained", [True, False])
+def test_siblings_are_removed_together_once_all_are_drained(tmp_path, is_drained):
+    old = ["workers-a", "workers-b"]
+    new = list(map(successor_name, old))
+    types = dict.fromkeys(old, "m6i.2xlarge") | dict.fromkeys(new, "m6i.xlarge")
+    entries = "".join(f'    {name} = {{ instance_types = ["{types[name]}"] }}\n' for name in types)
+    cluster = [
+        [
+            group_node(name, group=group, zone=zone)
+            for name, group, zone in zip("xy", new, ZONES, strict=False)
+        ],
+        group_node("a", "m6i.2xlarge", group=old[0]),  # its sibling has no node left
+        [SCALER, web("xy" if is_drained else "ay")],
+    ]
+    found = edits(tmp_path, MODULE.replace("    # others\n", entries), cluster)
+    left = [result.edit.files[0].after.decode() for result in found]
+    assert [[name for name in old + new if f"{name} =" in text] for text in left] == [
+        new
+    ] * is_drained
+
+
 def test_the_new_group_keeps_a_label_that_is_the_old_ones_name(tmp_path):
     text = having(LARGE, 'labels = { role = "workers" }')
     [result] = edits(tmp_path, text, nodes(labels={"role": "workers"}), SCALER, web())

@@ -101,7 +101,8 @@ def _steps_of_a_move(outcome: GroupOutcome) -> Iterator[tuple[str, str]]:
     old, least = outcome.change.name, outcome.today.definition.min_size
     yield (
         "add-group",
-        "See that `terraform plan` only adds. Apply, and wait until the new nodes are Ready.",
+        "See that `terraform plan` only adds, and apply. Once the new nodes are Ready, cordon all "
+        "the old ones, so that each pod moves only once.",
     )
     drain = f"Drain {code(old)}: {_kubectl('drain', old)}. That obeys PDBs, so it may wait."
     if outcome.scales:
