@@ -1,12 +1,14 @@
-"""The CPU time of planning a change to one pool, over that of reviewing its cluster.
+"""The CPU time of planning a change to one pool or workload, over that of reviewing its cluster.
 
 Run it from the repository's root: python -m benchmarks.plan [PODS]
-It fails if a plan takes as long as the review.
+It fails if a pool's plan takes as long as the review, or a workload's a fifth of that.
 """
 
+import dataclasses
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -18,17 +20,23 @@ from msgspec.structs import replace
 from benchmarks import synthetic
 from benchmarks.review import PODS_IN_A_POOL
 from bot.cli.inputs import Inputs, read_inputs
+from bot.kinds.workload import target_of
 from bot.model import keys
 from bot.model.changes import Change, apply_changes
-from bot.model.difference import Difference, PoolChange
+from bot.model.containers import Container, PodTemplate
+from bot.model.difference import Difference, PoolChange, WorkloadChange
 from bot.model.karpenter import NodePool
 from bot.model.nodes import Taint
 from bot.model.plan import Plan
+from bot.model.pods import Owner
+from bot.model.report import ClusterReport, Workload
 from bot.model.settings import Settings
 from bot.review.plan import plan_for
 from bot.review.run import review_cluster
+from renderers.plan import title
 
 PODS = 15_000
+WORKLOAD_TARGET = 0.2
 T = TypeVar("T")
 
 
@@ -42,6 +50,48 @@ def changes_to(pool: NodePool) -> dict[str, Difference]:
     return {
         name: Difference(pools=(PoolChange(pool.name, pool, replace(pool, spec=spec)),))
         for name, spec in specs.items()
+    }
+
+
+def with_deployments(report: ClusterReport) -> ClusterReport:
+    """Give the synthetic pods their Deployments."""
+    pods = [
+        replace(pod, workload=Owner("Deployment", pod.workload.name))
+        if pod.workload and not pod.daemon
+        else pod
+        for pod in report.pods
+    ]
+    replicas = Counter(pod.workload_key for pod in pods)
+    workloads = []
+    for key, pod in {pod.workload_key: pod for pod in pods if not pod.daemon}.items():
+        requests = {"cpu": pod.requests.cpu_millis, "memory": pod.requests.memory_bytes}
+        template = PodTemplate(replace(pod, node=None), (Container("app", requests=requests),))
+        name = key.partition("/")[2]
+        workloads.append(
+            Workload("Deployment", pod.namespace, name, replicas[key], pod_template=template)
+        )
+    return replace(report, pods=tuple(pods), workloads=(*report.workloads, *workloads))
+
+
+def changes_to_workload(old: Workload) -> dict[str, Difference]:
+    assert old.pod_template
+    assert old.replicas
+    [container] = old.pod_template.containers
+
+    def sized(times: float) -> Workload:
+        assert old.pod_template
+        requests = {name: int(amount * times) for name, amount in container.requests.items()}
+        containers = (replace(container, requests=requests),)
+        return replace(old, pod_template=replace(old.pod_template, containers=containers))
+
+    versions = {
+        "thrice the replicas": replace(old, replicas=old.replicas * 3),
+        "twice the requests": sized(2),
+        "half the requests": sized(0.5),
+    }
+    return {
+        name: Difference(workloads=(WorkloadChange(target_of(old), old, new),))
+        for name, new in versions.items()
     }
 
 
@@ -60,23 +110,26 @@ def main(pods: int = PODS) -> int:
         synthetic.write(folder, pods, max(pods // PODS_IN_A_POOL, 1))
         now = synthetic.NOW.isoformat()
         inputs = read_inputs([folder / "cluster.json"], [str(folder / "cur.csv")], now=now)
+    inputs = dataclasses.replace(inputs, reports=[with_deployments(inputs.report)])
     pool = inputs.report.node_pool("work-0")
     assert pool
+    largest = max(inputs.report.workloads, key=lambda workload: workload.replicas or 0)
+    changes = changes_to_workload(largest) | changes_to(pool)
     # The plans come first, so that no cache which the review fills can help them.
-    plans = {
-        name: timed(partial(plan, inputs, change)) for name, change in changes_to(pool).items()
-    }
+    plans = {name: timed(partial(plan, inputs, change)) for name, change in changes.items()}
     given = (inputs.name, inputs.reports, inputs.history, inputs.bill, Settings(), inputs.now)
     _, baseline = timed(partial(review_cluster, *given))
-    print(f"The review of {pods:,} pods takes {baseline:.2f} s of CPU. The target is under 1.")
+    print(f"The review of {pods:,} pods takes {baseline:.2f} s of CPU.")
+    missed = False
     for name, (found, seconds) in plans.items():
-        [only] = found.pools
+        target = WORKLOAD_TARGET if found.workloads else 1
+        is_slow = seconds >= baseline * target
+        missed |= is_slow
+        verdict = "MISSED" if is_slow else "met"
         print(
-            f"{name:18}{seconds / baseline:5.2f}  {'MISSED  ' * (seconds >= baseline)}"
-            f"{seconds:.2f} s, {found.conclusion}, {only.nodes_replaced} of {only.node_count} "
-            f"nodes replaced, cost {only.monthly_change}"
+            f"{name:20}{seconds / baseline:5.2f} of {target} {verdict}, {seconds:.2f} s: {title([found])}"
         )
-    return int(any(seconds >= baseline for _, seconds in plans.values()))
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -6,17 +6,24 @@ from decimal import Decimal
 
 from bot.model.difference import Lines
 from bot.model.edits import Annotation
-from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Level, Plan, PoolPlan
+from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Level, Plan, PoolPlan, WorkloadPlan
 from bot.model.text import code, count, money, visible
 from renderers import pools
 from renderers.document import Block, Bullets, Section
 from renderers.page import Part, fitted
 
 NO_POOL = "No pool changes"
-NO_POOL_SUMMARY = "Each NodePool, EC2NodeClass and node group renders as it did before."
+NO_POOL_SUMMARY = (
+    "Each NodePool, EC2NodeClass and node group renders as it did before, and so does all that "
+    "decides where pods run."
+)
 
 _KINDS = pools.KINDS | {"nodeclass": "EC2NodeClass"}
-_ACTIONS = {"create": "New", "change": "Changed", "delete": "Deleted"}
+_ACTIONS = {"create": "New", "change": "Changed", "delete": "Deleted", "reach": "Affected"}
+_WHOLE = {
+    "create": "It is not in the cluster yet.",
+    "delete": "The plan assumes that its deployer deletes it.",
+}
 _TOPICS = {
     "validity": "Validity",
     "stranded": "Stranded pods",
@@ -42,7 +49,8 @@ def conclusion(plans: Iterable[Plan]) -> Conclusion:
 def title(plans: Sequence[Plan]) -> str:
     """Plain text, so it holds no name from outside."""
     changed = [pool for plan in plans for pool in plan.pools]
-    failures = [e for pool in changed for e in pool.effects if e.level == "failure"]
+    effects = [effect for plan in plans for part in _parts(plan) for effect in part.effects]
+    failures = [effect for effect in effects if effect.level == "failure"]
     failed = {effect.topic for effect in failures}
     losses = {
         _LOSSES.get(effect.code, "pods would have no place")
@@ -51,23 +59,27 @@ def title(plans: Sequence[Plan]) -> str:
     }
     if _LOSSES["no-node-left"] in losses:
         losses.discard("pods would have no place")  # that goes without saying
-    warnings = sum(e.level == "warning" for pool in changed for e in pool.effects)
+    warnings = sum(effect.level == "warning" for effect in effects)
+    has_workloads = any(plan.workloads for plan in plans)
+    edited = [pool for pool in changed if pool.action != "reach"]
     parts = [
         "validity" in failed and "a pool is invalid",
         *sorted(losses),
-        "validity" not in failed and _replaced(changed),
+        "validity" not in failed and _replaced(edited),
         "validity" not in failed and _drained(changed),
-        not failed and _cost(plans),
+        not failed and ", ".join(filter(None, (has_workloads and _added(changed), _cost(plans)))),
         warnings > 0 and count(warnings, "warning"),
-        any(plan.unknown for plan in plans) and f"not {'fully ' if changed else ''}evaluated",
+        any(plan.unknown for plan in plans)
+        and f"not {'fully ' if changed or has_workloads else ''}evaluated",
     ]
-    text = "; ".join(part for part in parts if part) or "no running node is affected"
+    nothing = "no more nodes are needed" if has_workloads else "no running node is affected"
+    text = "; ".join(part for part in parts if part) or nothing
     where = f" ({len(plans)} clusters)" if len(plans) > 1 else ""
     return text[0].upper() + text[1:] + where
 
 
 def blocks(plan: Plan) -> list[Block]:
-    if not (plan.pools or plan.unknown):
+    if not (_parts(plan) or plan.unknown):
         return [f"No pool of {code(plan.cluster)} changes. {NO_POOL_SUMMARY}"]
     verdict = {
         "failure": "fails",
@@ -78,7 +90,7 @@ def blocks(plan: Plan) -> list[Block]:
     when, has_cost = plan.reported_at, any(pool.monthly_change for pool in plan.pools)
     return [
         f"The plan for {code(plan.cluster)} {verdict}. {title([plan])}.",
-        *(_pool(pool) for pool in sorted(plan.pools, key=lambda pool: _gravity(pool.effects))),
+        *map(_section, sorted(_parts(plan), key=lambda part: _gravity(part.effects))),
         Section("Not evaluated", [Bullets(plan.unknown)]),
         f"Judged against the report of {when:%Y-%m-%d %H:%M} UTC." if when else None,
         f"Priced from {plan.priced_from}." if plan.priced_from and has_cost else None,
@@ -95,10 +107,10 @@ def annotations(plans: Sequence[Plan]) -> tuple[Annotation, ...]:
     """One for each place, however many pools and clusters read it."""
     notes: defaultdict[Lines, list[tuple[Effect, str]]] = defaultdict(list)
     for plan in plans:
-        for pool in plan.pools:
-            subject = visible(f"{_KINDS[pool.kind]} {pool.name} in {plan.cluster}")
-            for effect in _ordered(pool.effects):
-                for lines in [effect.lines] if effect.lines else pool.lines:
+        for part in _parts(plan):
+            subject = visible(f"{_KINDS.get(part.kind, part.kind)} {part.name} in {plan.cluster}")
+            for effect in _ordered(part.effects):
+                for lines in [effect.lines] if effect.lines else part.lines:
                     notes[lines].append((effect, subject))
     return tuple(_annotation(lines, said) for lines, said in notes.items())
 
@@ -106,12 +118,13 @@ def annotations(plans: Sequence[Plan]) -> tuple[Annotation, ...]:
 def _annotation(lines: Lines, said: Sequence[tuple[Effect, str]]) -> Annotation:
     subjects = list(dict.fromkeys(subject for _, subject in said))
     several = len(subjects) > 1
+    are_pools = all(subject.startswith(tuple(_KINDS.values())) for subject in subjects)
     return Annotation(
         lines.path,
         lines.first,
         lines.last,
         _LEVELS[_gravity(effect for effect, _ in said)],
-        count(len(subjects), "pool") if several else subjects[0],
+        count(len(subjects), "pool" if are_pools else "object") if several else subjects[0],
         "\n".join(
             (f"{subject}: " if several else "") + effect.detail.replace("`", "")
             for effect, subject in said
@@ -119,16 +132,21 @@ def _annotation(lines: Lines, said: Sequence[tuple[Effect, str]]) -> Annotation:
     )
 
 
-def _pool(pool: PoolPlan) -> Section:
+def _parts(plan: Plan) -> list[PoolPlan | WorkloadPlan]:
+    return [*plan.workloads, *plan.pools]
+
+
+def _section(part: PoolPlan | WorkloadPlan) -> Section:
     def line(effect: Effect) -> str:
         level = "" if effect.level == "notice" else f" ({effect.level})"
         return f"**{_TOPICS[effect.topic]}{level}:** {effect.detail}"
 
     return Section(
-        f"{_ACTIONS[pool.action]} {_KINDS[pool.kind]} {code(pool.name)}",
+        f"{_ACTIONS[part.action]} {_KINDS.get(part.kind, part.kind)} {code(part.name)}",
         [
-            pools.change_table(pool.changes),
-            Bullets([line(effect) for effect in _ordered(pool.effects)]),
+            _WHOLE.get(part.action) if isinstance(part, WorkloadPlan) else None,
+            pools.change_table(part.changes),
+            Bullets([line(effect) for effect in _ordered(part.effects)]),
         ],
     )
 
@@ -156,6 +174,11 @@ def _replaced(changed: Sequence[PoolPlan]) -> str | None:
         return "nodes will be removed"
     is_sure = changed and all(pool.nodes_replaced == 0 for pool in changed)
     return "no node will be replaced" if is_sure and not _drained(changed) else None
+
+
+def _added(changed: Sequence[PoolPlan]) -> str | None:
+    added = sum(pool.node_change for pool in changed)
+    return count(added, "more node") if added > 0 else None
 
 
 def _drained(changed: Sequence[PoolPlan]) -> str | None:

@@ -67,10 +67,14 @@ class Inputs(Record):
         return propose(review({}), self.report, [checkout], review)
 
     def plan(
-        self, difference: Difference, stale_after: timedelta, declared: Settings | None = None
+        self,
+        difference: Difference,
+        stale_after: timedelta,
+        declared: Settings | None = None,
+        groups: Mapping[str, GroupDefinition] | None = None,
     ) -> Plan:
         cluster = replace(self, settings=self.settings or declared).cluster()
-        return plan_for(self.name, difference, cluster, stale_after, self.reports)
+        return plan_for(self.name, difference, cluster, stale_after, self.reports, groups)
 
     def _review(
         self, settings: Settings, groups: Mapping[str, GroupDefinition], sources: WorkloadSources

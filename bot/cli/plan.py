@@ -55,7 +55,7 @@ def plan(
     ] = STALE_AFTER_HOURS,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Say what a change to pools would do to the running cluster.
+    """Say what a change to pools or workloads would do to the running cluster.
 
     Exits 1 if the plan fails, or if its safety could not be judged.
     """
@@ -94,7 +94,8 @@ def plan_checkout(
     with tempfile.TemporaryDirectory(prefix="nodeopt-") as scratch:
         branch = export_base(checkout, base, deployed or (), Path(scratch, "base"))
         difference = difference_made_by(changeset, branch, [branch], report)
-        return inputs.plan(difference, stale_after, declared_in(report, [branch]).settings)
+        declared = declared_in(report, [branch])
+        return inputs.plan(difference, stale_after, declared.settings, declared.groups)
 
 
 def written(result: "Plan", output: Format) -> str:

@@ -11,7 +11,7 @@ from bot.model.labels import Labels
 from bot.model.report import Autoscaler
 
 # Each may also be an environment variable: `feature-gates` is FEATURE_GATES.
-_KARPENTER_FLAGS = (
+KARPENTER_FLAGS = (
     "cluster-name",
     "feature-gates",
     "ignore-dra-requests",
@@ -21,7 +21,7 @@ _KARPENTER_FLAGS = (
     "reserved-enis",
     "vm-memory-overhead-percent",
 )
-_CLUSTER_AUTOSCALER_FLAGS = (
+CLUSTER_AUTOSCALER_FLAGS = (
     "balance-similar-node-groups",
     "blocking-system-pod-distruption-timeout",  # misspelt upstream
     "enforce-node-group-min-size",
@@ -111,11 +111,11 @@ def find_autoscaler(
 
     for container in containers:
         if _is_karpenter(container, labels, alone=len(containers) == 1):
-            flags = container.flags(_KARPENTER_FLAGS)
-            settings = container.variables(_KARPENTER_FLAGS) | flags
+            flags = container.flags(KARPENTER_FLAGS)
+            settings = container.variables(KARPENTER_FLAGS) | flags
             return "karpenter", autoscaler(container, settings, "feature-gates" in flags)
         if _is_cluster_autoscaler(container):
-            flags = container.flags(_CLUSTER_AUTOSCALER_FLAGS)
+            flags = container.flags(CLUSTER_AUTOSCALER_FLAGS)
             return "cluster-autoscaler", autoscaler(container, flags, has_flags=True)
     return None
 

@@ -36,10 +36,10 @@ class Cost:
         """`beside` has the nodes that other changes leave, which are all that have disks."""
         charged = [patch for patch in patches if is_charge(patch)]
         patches = [patch for patch in patches if not is_charge(patch)]
-        self._patches = [patch for patch in patches if patch.target.makes_nodes]
+        self.of_pools = tuple(patch for patch in patches if patch.target.makes_nodes)
         self.of_pods = tuple(patch for patch in patches if not patch.target.makes_nodes)
-        self.week = with_pods_patched(week, self.of_pods)
-        self._reached = pools_reached(week.cluster, self.week.cluster)
+        self.week = with_pods_patched(week, self.of_pods, self.of_pools)
+        self._reached = pools_reached(self.week.newest)
         self._scenarios: dict[Moment, Scenario] = {}
         self.scenario = now = self.at(self.week.newest)
         node_pools = [*now.deltas, *_names_of(NODE_POOL, self._reached)]
@@ -54,7 +54,7 @@ class Cost:
 
     def at(self, moment: Moment) -> Scenario:
         if moment not in self._scenarios:
-            scenario = Scenario(moment, self.week.groups, self._patches, self._reached)
+            scenario = Scenario(moment, self.week.groups, self.of_pools, self._reached)
             self._scenarios[moment] = scenario
         return self._scenarios[moment]
 
@@ -187,9 +187,13 @@ class SystemCost:
             return
         if not self._cost.week.cluster.has_prices:
             raise Unknown("there is no bill")
+        if all(outlook.is_as_launched for outlook in self.outlooks):
+            return
         noise = sampling_error(self._cost.at(self.moments[-1].moment), self.names)
         if 0 < self._saving() < noise:
             raise Unknown("the saving is within the error of a forecast from a sample of its nodes")
+        if not self.edited and 0 < -self._saving() < noise:
+            raise Unknown("it is within the error of a forecast from a sample of its nodes")
         if abs(self._saving()) < LEAST_SAVING and self._may_wait_for_expiry():
             soon, self.on_expiry = self.outlooks, True
             self.outlooks = [self._outlook_at(moment) for moment, _ in self.moments]

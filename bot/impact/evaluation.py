@@ -18,6 +18,7 @@ from bot.impact.pod_changes import pod_change_notes
 from bot.impact.reached_pool_impact import reached_pool_impact
 from bot.impact.risks import RISKS, Forecasts, changed_disks
 from bot.impact.scenario import Scenario
+from bot.impact.workload_guards import no_place_notes, workload_notes
 from bot.model.impact import Impact, PoolImpact
 from bot.model.notes import Note
 from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL, Patch, Target
@@ -35,16 +36,18 @@ def impact_of(patches: Sequence[Patch], week: Week) -> Impact:
     cost = Cost(patches, week)
     hours, now = Hours(cost), cost.scenario
     pools = list(_of_classes_in_use(now))
+    of_workloads = list(_of_workloads(cost, hours))
+    stop = _why_it_stops(of_workloads)
     orphaning = {impact.cause for impact in pools}
     for system in cost.systems:
         for name in system.patched:
             delta = now.deltas.get(name) if system.kind == NODE_POOL else None
             if delta is None or delta.cause not in orphaning:
-                pools.append(_of_pool(name, system, cost, hours.of(system)))
+                pools.append(_of_pool(name, system, cost, hours.of(system), stop))
     emptying = pools_that_empty_the_cluster(now)
     pools = [_with(pool, [NO_NODE_LEFT]) if pool.pool.name in emptying else pool for pool in pools]
     doubts = over_the_week([(hours.now, blind_spots(now, hours.now.placement))])
-    of_pods = tuple(pod_change_notes(patches, week.cluster))
+    of_pods = (*pod_change_notes(patches, week.cluster), *of_workloads)
     charges = None if cost.charges.unknown else cost.charges.monthly_change
     return Impact(tuple(pools), tuple(doubts), cost.stranded, cost.freed, of_pods, charges)
 
@@ -63,6 +66,13 @@ def commitment_note(stranded: Decimal, currency: str | None) -> Note:
     return Note("cost", "notice", "freed-commitments", text)
 
 
+def _of_workloads(cost: Cost, hours: Hours) -> Iterator[Note]:
+    if cost.of_pods:
+        judged = dict.fromkeys([hours.now, *(x for own in cost.systems for x in hours.of(own))])
+        yield from over_the_week((hour, no_place_notes(hour)) for hour in judged)
+        yield from workload_notes(cost, hours.now)
+
+
 def _of_classes_in_use(now: Scenario) -> Iterator[PoolImpact]:
     """Yield a failure for each deleted class that a pool still names."""
     for name in now.classes:
@@ -72,8 +82,14 @@ def _of_classes_in_use(now: Scenario) -> Iterator[PoolImpact]:
             yield PoolImpact(target, target, nodes, (note,))
 
 
-def _of_pool(name: str, system: SystemCost, cost: Cost, hours: Sequence[Hour]) -> PoolImpact:
-    if name in system.reached:
+def _of_pool(
+    name: str, system: SystemCost, cost: Cost, hours: Sequence[Hour], stop: str | None
+) -> PoolImpact:
+    """`stop` says why the change's own pods keep every pool from its forecast."""
+    if name in system.reached and stop:
+        nodes = len(cost.scenario.unaided.moment.nodes.get(name, ()))
+        impact = PoolImpact(Target(system.kind, name), cost.of_pods[0].target, nodes, (), 0)
+    elif name in system.reached:
         impact = reached_pool_impact(name, system, hours[0], cost.of_pods[0].target)
     elif system.kind == NODE_GROUP:
         impact = node_group_impact(name, system, hours)
@@ -81,8 +97,11 @@ def _of_pool(name: str, system: SystemCost, cost: Cost, hours: Sequence[Hour]) -
         return dead_end
     else:
         impact = node_pool_impact(name, system, hours)
-    if why := _why_it_stops(impact.notes):
+    if why := stop or _why_it_stops(impact.notes):
         return _with(impact, _unknown_cost(name, why, cost))
+    if system.shown and name == system.speaker:
+        added = len(system.shown.after.offerings) - len(system.shown.without.offerings)
+        impact = replace(impact, node_change=added)
     if name == system.speaker:
         impact = _with(impact, over_the_week((hour, _guarded(system, hour)) for hour in hours))
     if system.kind == NODE_POOL and name in system.edited:
@@ -141,6 +160,14 @@ def _cost_notes(name: str, change: Decimal, system: SystemCost, cost: Cost) -> I
 def _cost_in_words(change: Decimal, shown: Outlook | None, currency: str | None) -> str:
     if shown is None:
         return "Nothing changes that decides its cost."
+    if shown.is_as_launched:
+        added = len(shown.after.offerings) - len(shown.without.offerings)
+        if not change:
+            return "The pods fit on the nodes that run."
+        return (
+            f"Karpenter launches {count(added, 'more node')} for the pods, at "
+            f"{money(change, currency)} a month. It may consolidate some of that later."
+        )
     if not change:
         return "The forecast is the same with the change."
     return (

@@ -42,6 +42,7 @@ class Outlook(Record):
     after: Side
     drained: Sequence[str] = ()  # of that moment's nodes, those that go to save money
     evicted: Sequence[Pod] = ()  # from those nodes
+    is_as_launched: bool = False  # the nodes as they stand, with no consolidation on either side
 
     @property
     def pods(self) -> list[Pod]:

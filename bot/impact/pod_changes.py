@@ -2,48 +2,84 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from bot import kinds
-from bot.kinds.workload import owner_of
+from bot.impact.rescheduling import RolledOut, rolled_out
+from bot.kinds.pods import owner_of, pods_by_owner
+from bot.kinds.scaler import workload_of
+from bot.kinds.workload import REPLICAS
 from bot.model.nodes import Node
 from bot.model.notes import Note, about
-from bot.model.patches import AUTOSCALER, NODE_GROUP, NODE_POOL, WORKLOADS, Patch, Target
+from bot.model.patches import AUTOSCALER, NODE_GROUP, NODE_POOL, SCALER, WORKLOADS, Patch, Target
 from bot.model.pods import Pod
-from bot.model.report import ClusterReport
 from bot.model.text import code, count, names
 from bot.simulation.cluster import Cluster
 from bot.simulation.evictions import host_data, single_replicas
 from bot.simulation.pdbs import covered_by
-from bot.simulation.week import Week
+from bot.simulation.week import Moment, Week
+
+T = TypeVar("T")
 
 
-def with_pods_patched(week: Week, patches: tuple[Patch, ...]) -> Week:
-    def patch(report: ClusterReport) -> ClusterReport:
-        return kinds.apply(kinds.Objects(report, {}), patches).report
+def with_pods_patched(
+    week: Week, patches: tuple[Patch, ...], of_pools: tuple[Patch, ...] = ()
+) -> Week:
+    """Return the week once the patches are rolled out. `of_pools` decide what can be launched."""
+    if not patches:
+        return week
+    groups = week.groups
+    # The levers try many patches to pools beside one set of pins, which move no pod.
+    alone = week.patched(patches, lambda moment: rolled_out(moment, patches, (), groups))
+    may_launch = any(x.target.kind == SCALER or x.path == REPLICAS for x in patches)
+    assert isinstance(alone.newest, RolledOut)
+    if not (of_pools and (may_launch or alone.newest.is_rescheduled)):
+        return alone
+    return week.patched(
+        (patches, of_pools), lambda moment: rolled_out(moment, patches, of_pools, groups)
+    )
 
-    return week.patched(patches, patch) if patches else week
+
+def pods_reached(moment: RolledOut) -> tuple[list[Pod], list[Pod]]:
+    """Return the pods that change, or whose budget or HPA does: as they were, and as they are."""
+    sides = (moment.unpatched.cluster, moment.cluster)
+    reports = [side.report for side in sides]
+    budgets = _differing(*(report.disruption_budgets for report in reports))
+    scalers = _differing(*(report.horizontal_autoscalers for report in reports))
+    scaled = set(map(workload_of, scalers))
+    found = []
+    for side, changed in zip(sides, moment.changed, strict=True):
+        pods = [*changed]
+        pods += (pod for x in budgets for covered in covered_by(x, side) for pod in covered.pods)
+        for own in pods_by_owner(side.report, scaled).values() if scaled else ():
+            pods += own
+        found.append(pods)
+    return found[0], found[1]
 
 
-def pools_reached(before: Cluster, after: Cluster) -> list[Target]:
-    """List the pools whose pods, budgets or autoscaler differ between two sides of a change."""
-    if before is after:
+def _differing(old: Sequence[T], new: Sequence[T]) -> list[T]:
+    same = set(map(id, old)) & set(map(id, new))
+    return [record for record in (*old, *new) if id(record) not in same]
+
+
+def pools_reached(moment: Moment) -> list[Target]:
+    """List the pools whose pods, budgets or autoscaler a change makes differ."""
+    if not isinstance(moment, RolledOut):
         return []
-    old, new = before.report, after.report
-    unchanged = set(map(id, old.pods)) & set(map(id, new.pods))
-    pods = [pod for pod in (*old.pods, *new.pods) if id(pod) not in unchanged]
-    budgets = set(map(id, old.disruption_budgets)) & set(map(id, new.disruption_budgets))
-    for side in (before, after):
-        changed = (x for x in side.report.disruption_budgets if id(x) not in budgets)
-        pods += (pod for x in changed for covered in covered_by(x, side) for pod in covered.pods)
-    hosting = {pod.node for pod in pods}
+    after = moment.cluster
+    old, new = moment.unpatched.cluster.report, after.report
+    hosting = {pod.node for pods in pods_reached(moment) for pod in pods}
 
     def is_reached(node: Node) -> bool:
         if node.node_pool:
             return node.name in hosting or old.karpenter != new.karpenter
         return node.name in hosting or old.cluster_autoscaler != new.cluster_autoscaler
 
+    def is_known(node: Node) -> bool:
+        return node.node_pool in after.launchers or node.name in moment.launched
+
     nodes = [node for node in new.nodes if node.deleted_at is None and is_reached(node)]
-    pools = {Target(NODE_POOL, x.node_pool) for x in nodes if x.node_pool in after.launchers}
+    pools = {Target(NODE_POOL, x.node_pool) for x in nodes if x.node_pool and is_known(x)}
     groups = {Target(NODE_GROUP, x.node_group) for x in nodes if x.node_group and not x.node_pool}
     return sorted(pools | groups)
 
@@ -51,7 +87,8 @@ def pools_reached(before: Cluster, after: Cluster) -> list[Target]:
 def pod_change_notes(patches: Sequence[Patch], cluster: Cluster) -> Iterator[Note]:
     """Say what the rollout itself does, before any node goes."""
     targets = list(kinds.by_target(patches))
-    workloads = {target for target in targets if target.kind in WORKLOADS}
+    templates = (patch for patch in patches if patch.path not in ((), REPLICAS))
+    workloads = {patch.target for patch in templates if patch.target.kind in WORKLOADS}
     yield from _restarts(workloads, cluster)
     if workloads and any(target.makes_nodes for target in targets):
         step = (

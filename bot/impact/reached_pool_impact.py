@@ -23,8 +23,8 @@ _KEEP_OFF_GROUPS = f"Annotate those pods {code(f'{keys.SAFE_TO_EVICT}: false')} 
 
 def reached_pool_impact(name: str, system: SystemCost, now: Hour, cause: Target) -> PoolImpact:
     target, shown = Target(system.kind, name), system.shown
-    nodes = len(now.scenario.moment.nodes.get(name, ()))
-    if shown is None:
+    nodes = len(now.scenario.unaided.moment.nodes.get(name, ()))
+    if shown is None or shown.is_as_launched:
         return PoolImpact(target, cause, nodes, (), nodes_replaced=0)
     before, pool = shown.without.pools[name], shown.after.pools[name]
     if isinstance(pool, KarpenterPool):

@@ -221,7 +221,7 @@ class Scenario:
             of_class = class_drift(
                 self.patches.get(Target(NODE_CLASS, uses), []), today, self.report
             )
-            nodes = self.nodes_of(name)
+            nodes = [node for node in self.nodes_of(name) if node not in self.moment.launched]
             drift = drift_of(live, after, nodes, self.today, of_class, own)
             fields = differing(live.spec, after.spec) if live and after else []
             undeployed = next((p.before for p in own if isinstance(p.before, NodePool)), None)

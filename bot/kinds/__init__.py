@@ -21,7 +21,7 @@ from bot.kinds.kind import Kind, Objects
 from bot.model.changes import Change, Value
 from bot.model.patches import Patch, Target
 
-__all__ = ["KINDS", "Objects", "apply", "as_change", "as_changes", "by_target", "live_values"]
+__all__ = ["KINDS", "Objects", "apply", "as_change", "as_changes", "by_target", "live_values", "named"]
 
 # In the order of application: a budget counts the pods that its workloads' patches leave.
 KINDS: tuple[Kind[Any], ...] = (
@@ -36,6 +36,10 @@ KINDS: tuple[Kind[Any], ...] = (
     version.KIND,
 )
 _BY_NAME = {kind.name: kind for kind in KINDS}
+
+
+def named(kind: str) -> Kind[Any]:
+    return _BY_NAME[kind]
 
 
 def by_target(patches: Iterable[Patch]) -> dict[Target, list[Patch]]:

@@ -1,17 +1,18 @@
 """PodDisruptionBudgets. A path is a field of the spec."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from bot.kinds.kind import Kind, Objects, Values, manifest_change
+from bot.kinds.pods import owner_of
 from bot.model.changes import Change
 from bot.model.labels import matches
 from bot.model.patches import BUDGET, Patch, Target
 from bot.model.pods import Pod
-from bot.model.report import DisruptionBudget
+from bot.model.report import ClusterReport, DisruptionBudget
 
 _FIELDS = {
     "minAvailable": "min_available",
@@ -29,6 +30,34 @@ def patches_between(before: DisruptionBudget, after: DisruptionBudget) -> Iterat
     return KIND.compare(before.name, before, after, before.namespace)
 
 
+def with_pods(report: ClusterReport, pods: Mapping[Target, Sequence[Pod]]) -> ClusterReport:
+    """Return the report with these workloads' pods, and with budgets that count them."""
+    namespaces = {target.namespace for target in pods}
+    new = {pod.key: pod for own in pods.values() for pod in own}
+    waiting, old, kept = dict(new), [], []
+    for pod in report.pods:
+        if pod.namespace in namespaces and owner_of(pod) in pods:
+            old.append(pod)
+            kept += [waiting.pop(pod.key)] if pod.key in waiting else []
+        else:
+            kept.append(pod)
+    kept += waiting.values()
+    budgets = tuple(
+        _with_status(budget, kept)
+        if budget.namespace in namespaces
+        and len(_covered(budget, old)) != len(_covered(budget, new.values()))
+        else budget
+        for budget in report.disruption_budgets
+    )
+    return replace(report, pods=tuple(kept), disruption_budgets=budgets)
+
+
+def _covered(budget: DisruptionBudget, pods: Iterable[Pod]) -> list[Pod]:
+    selector = budget.selector
+    near = (pod for pod in pods if pod.namespace == budget.namespace and not pod.terminating)
+    return [] if selector is None else [pod for pod in near if matches(selector, pod.labels)]
+
+
 def _live(objects: Objects) -> dict[Target, DisruptionBudget]:
     return {target_of(budget): budget for budget in objects.report.disruption_budgets}
 
@@ -36,8 +65,7 @@ def _live(objects: Objects) -> dict[Target, DisruptionBudget]:
 def _put(objects: Objects, budgets: Mapping[Target, DisruptionBudget]) -> Objects:
     live, pods = _live(objects), defaultdict(list)
     for pod in objects.report.pods:
-        if not pod.terminating:
-            pods[pod.namespace].append(pod)
+        pods[pod.namespace].append(pod)
     counted = tuple(
         budget if budget is live.get(target) else _with_status(budget, pods[budget.namespace])
         for target, budget in budgets.items()
@@ -47,8 +75,7 @@ def _put(objects: Objects, budgets: Mapping[Target, DisruptionBudget]) -> Object
 
 def _with_status(budget: DisruptionBudget, pods: Sequence[Pod]) -> DisruptionBudget:
     """Return the budget with the evictions that its controller would then allow."""
-    selector = budget.selector
-    covered = [] if selector is None else [pod for pod in pods if matches(selector, pod.labels)]
+    covered = _covered(budget, pods)
     unhealthy = sum(pod.ready is False for pod in covered)
     allowed = max(budget.evictions_among(len(covered)) - unhealthy, 0)
     return replace(budget, expected_pods=len(covered), disruptions_allowed=allowed)

@@ -1,4 +1,4 @@
-"""Deployments, StatefulSets, DaemonSets and CronJobs. A path is a field of the pods' template.
+"""Deployments, StatefulSets, DaemonSets and CronJobs. A path is `replicas`, or in the template.
 
 A patch reaches the running pods too, as the rollout would leave them. What a webhook or a
 LimitRange has added to a pod stays.
@@ -10,26 +10,46 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from bot.kinds.budget import with_pods
 from bot.kinds.kind import Kind, Objects, Values, manifest_change, under
+from bot.kinds.pods import owner_of, pods_by_owner, restarted, rolled_out
 from bot.model.changes import Change
 from bot.model.containers import Container, PodTemplate, pod_total
 from bot.model.labels import selector_of
 from bot.model.patches import WORKLOADS, Patch, Path, Target
-from bot.model.pods import Pod, Rules
+from bot.model.pods import (
+    HostPort,
+    NodeTerm,
+    PodTerm,
+    Preferences,
+    Rules,
+    Spread,
+    Toleration,
+)
 from bot.model.quantity import spelt_exactly
 from bot.model.report import Workload
 from bot.model.requests import pod_template_path
 from bot.model.resources import Resources
 
+__all__ = ["KINDS", "REPLICAS", "amount_path", "owner_of", "setting", "target_of"]
+
+REPLICAS = ("replicas",)
+
+_VOLUMES = ("volumes",)  # those on the node
+_HOLDERS = ("containers", "initContainers")
+_RULE_FIELDS = {
+    "node_affinity": ("affinity", "nodeAffinity"),
+    "affinity": ("affinity", "podAffinity"),
+    "anti_affinity": ("affinity", "podAntiAffinity"),
+    "preferences": ("affinity", "preferred"),
+    "spreads": ("topologySpreadConstraints",),
+    "host_ports": ("hostPorts",),
+}
 _SIDES = ("requests", "limits")
 
 
 def target_of(workload: Workload) -> Target:
     return Target(workload.kind, workload.name, workload.namespace)
-
-
-def owner_of(pod: Pod) -> Target | None:
-    return Target(pod.workload.kind, pod.workload.name, pod.namespace) if pod.workload else None
 
 
 def setting(workload: Workload, values: Values) -> Iterator[Patch]:
@@ -42,8 +62,11 @@ def setting(workload: Workload, values: Values) -> Iterator[Patch]:
 
 def amount_path(container: Container, side: str, resource: str) -> Path:
     """Return the path of one of a container's `requests` or `limits`."""
-    holder = "containers" if container.role == "main" else "initContainers"
-    return (holder, container.name, "resources", side, resource)
+    return (*_path_of(container), "resources", side, resource)
+
+
+def _path_of(container: Container) -> Path:
+    return ("containers" if container.role == "main" else "initContainers", container.name)
 
 
 def _live(kind: str, objects: Objects) -> dict[Target, Workload]:
@@ -53,74 +76,51 @@ def _live(kind: str, objects: Objects) -> dict[Target, Workload]:
 
 def _put(kind: str, objects: Objects, workloads: Mapping[Target, Workload]) -> Objects:
     report, live = objects.report, _live(kind, objects)
-    templates = {
-        target: (old, new)
-        for target, workload in workloads.items()
-        if target in live and workload is not live[target]
-        if (old := live[target].pod_template) and (new := workload.pod_template)
+    changed = [
+        target for target in {**live, **workloads} if workloads.get(target) is not live.get(target)
+    ]
+    pods = {
+        target: rolled_out(own, live.get(target), workloads[target], report.nodes)
+        if target in workloads
+        else []
+        for target, own in pods_by_owner(report, changed).items()
     }
-    namespaces = {target.namespace for target in templates}
-    pods = []
-    for pod in report.pods:
-        owner = owner_of(pod) if pod.namespace in namespaces else None
-        old, new = templates.get(owner, (None, None)) if owner else (None, None)
-        pods.append(_restarted(pod, old.pod, new.pod) if old and new else pod)
     others = (workload for workload in report.workloads if workload.kind != kind)
-    report = replace(report, workloads=(*others, *workloads.values()), pods=tuple(pods))
-    return replace(objects, report=report)
-
-
-def _restarted(pod: Pod, old: Pod, new: Pod) -> Pod:
-    """Return a pod with the difference between its old template and its new one."""
-    before, after = asdict(old.rules), asdict(new.rules)
-    rules = {name: rule for name, rule in after.items() if rule != before[name]}
-    if "node_selector" in rules:
-        added = set(pod.rules.node_selector) - set(old.rules.node_selector)
-        rules["node_selector"] = (*new.rules.node_selector, *sorted(added, key=str))
-    limit = pod.memory_limit_bytes
-    if new.memory_limit_bytes != old.memory_limit_bytes:
-        injected = limit - old.memory_limit_bytes if limit and old.memory_limit_bytes else 0
-        limit = new.memory_limit_bytes and new.memory_limit_bytes + injected
-    return replace(
-        pod,
-        requests=(pod.requests + new.requests - old.requests).at_least(Resources()),
-        memory_limit_bytes=limit,
-        rules=replace(pod.rules, **rules),
-        labels=_merged(pod.labels, old.labels, new.labels),
-        annotations=_merged(pod.annotations, old.annotations, new.annotations),
-    )
-
-
-def _merged(live: dict[str, str], old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-    if old == new:
-        return live
-    return {key: value for key, value in live.items() if key not in old} | new
+    report = replace(report, workloads=(*others, *workloads.values()))
+    return replace(objects, report=with_pods(report, pods))
 
 
 def _values(workload: Workload) -> Values:
     if (template := workload.pod_template) is None:
-        return {}
+        return {REPLICAS: workload.replicas}
     pod = template.pod
     values: Values = {("rules", name): rule for name, rule in asdict(pod.rules).items()}
     del values["rules", "node_selector"]
     values |= {("nodeSelector", entry.key): entry.values[0] for entry in pod.rules.node_selector}
     values |= {("labels", key): value for key, value in pod.labels.items()}
     values |= {("annotations", key): value for key, value in pod.annotations.items()}
+    values |= {("resources", "requests", name): n for name, n in template.requests.items()}
+    values |= {REPLICAS: workload.replicas, _VOLUMES: (pod.local_volumes, pod.host_data)}
     for container in template.containers:
+        values[_path_of(container)] = container.role
         for side in _SIDES:
             for resource, amount in getattr(container, side).items():
                 values[amount_path(container, side, resource)] = amount
     return values
 
 
-def _with_values(workload: Workload, values: Values) -> Workload:
+def _with_values(workload: Workload, values: Mapping[Path, Any]) -> Workload:
+    workload = replace(workload, replicas=values[REPLICAS])
     if (template := workload.pod_template) is None:
         return workload
     maps: dict[str, Any] = {
-        name: under(name, values) for name in ("rules", "nodeSelector", "labels", "annotations")
+        name: under(name, dict(values))
+        for name in ("rules", "nodeSelector", "labels", "annotations")
     }
-    containers = tuple(_sized(container, values) for container in template.containers)
-    after = replace(template, containers=containers)
+    containers = tuple(_sized(container, values) for container in _containers(template, values))
+    of_pod = {path[-1]: n for path, n in values.items() if path[0] == "resources" and n is not None}
+    after = replace(template, containers=containers, requests=of_pod)
+    local_volumes, host_data = values[_VOLUMES]
     pod = replace(
         template.pod,
         requests=template.pod.requests + _requests(after) - _requests(template),
@@ -128,9 +128,22 @@ def _with_values(workload: Workload, values: Values) -> Workload:
         rules=Rules(node_selector=selector_of(maps["nodeSelector"]), **maps["rules"]),
         labels=maps["labels"],
         annotations=maps["annotations"],
+        local_volumes=local_volumes,
+        host_data=host_data,
     )
-    on_new_nodes = workload.template and _restarted(workload.template, template.pod, pod)
+    on_new_nodes = workload.template and restarted(workload.template, template.pod, pod)
     return replace(workload, pod_template=replace(after, pod=pod), template=on_new_nodes)
+
+
+def _containers(template: PodTemplate, values: Mapping[Path, Any]) -> list[Container]:
+    """A container's own path has its role. Init containers and sidecars come first."""
+    known = {_path_of(container): container for container in template.containers}
+    containers = (
+        replace(known.get(path) or Container(path[1]), role=role)
+        for path, role in values.items()
+        if path[0] in _HOLDERS and len(path) == 2 and role
+    )
+    return sorted(containers, key=lambda container: container.role == "main")
 
 
 def _sized(container: Container, values: Mapping[Path, Any]) -> Container:
@@ -160,14 +173,43 @@ def _memory_limit(template: PodTemplate) -> int | None:
 def _as_change(patch: Patch) -> Change:
     before: Any = patch.before
     after: Any = patch.after
-    if "resources" in patch.path:
+    if patch.path == REPLICAS:
+        return manifest_change(patch.target, ("spec", *REPLICAS), before, after)
+    inside = patch.path
+    if inside[0] == "rules":
+        inside = _RULE_FIELDS.get(inside[1], inside[1:])
+        before, after = (_spelt(rule) or None for rule in (before, after))
+    elif inside == _VOLUMES:
+        before, after = (", ".join(own[0]) or None if own else None for own in (before, after))
+    elif inside[-3:-2] == ("resources",):
         before, after = (
             None if amount is None else spelt_exactly(patch.path[-1], amount)
             for amount in (before, after)
         )
     section = "metadata" if patch.path[0] in ("labels", "annotations") else "spec"
-    path = (*pod_template_path(patch.target.kind), section, *patch.path)
+    path = (*pod_template_path(patch.target.kind), section, *inside)
     return manifest_change(patch.target, path, before, after)
+
+
+def _spelt(rule: object) -> str:
+    """Return a placement rule in a few words, for a table."""
+    match rule:
+        case tuple():
+            return "; ".join(filter(None, map(_spelt, rule)))
+        case Preferences():
+            return _spelt((rule.node_affinity, rule.affinity, rule.anti_affinity, rule.spreads))
+        case Toleration():
+            taint = "=".join(filter(None, (rule.key or "*", rule.value)))
+            return ":".join(filter(None, (taint, rule.effect)))
+        case NodeTerm():
+            return ", ".join(map(str, rule.labels + rule.fields))
+        case PodTerm():
+            return f"{_spelt(rule.pods.labels)} by {rule.topology_key}"
+        case Spread():
+            return f"{_spelt(rule.pods.labels)} by {rule.topology_key}, maxSkew {rule.max_skew}"
+        case HostPort():
+            return f"{rule.port}/{rule.protocol}"
+    return "" if rule is None else str(rule)
 
 
 KINDS = tuple(

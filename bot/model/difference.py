@@ -1,10 +1,14 @@
-"""What a change to a repository does to one cluster's pools, as rendered before and after."""
+"""What a change to a repository does to one cluster's objects, as rendered before and after."""
 
 from msgspec import field
 
 from bot.model.karpenter import NodeClass, NodePool
 from bot.model.node_groups import GroupDefinition
+from bot.model.patches import Target
 from bot.model.record import Record
+from bot.model.report import Autoscaler, DisruptionBudget, HorizontalAutoscaler, Workload
+
+WorkloadRecord = Workload | DisruptionBudget | HorizontalAutoscaler | Autoscaler
 
 
 class Lines(Record):
@@ -54,14 +58,25 @@ class GroupChange(Record):
     follows_latest_image: bool = False  # so any apply may roll its nodes
 
 
+class WorkloadChange(Record):
+    """Of a workload, a budget, an HPA or an autoscaler's settings."""
+
+    target: Target
+    before: WorkloadRecord | None
+    after: WorkloadRecord | None
+    lines: tuple[Lines, ...] = ()
+
+
 class Difference(Record):
     pools: tuple[PoolChange, ...] = ()
     classes: tuple[ClassChange, ...] = ()
     groups: tuple[GroupChange, ...] = ()
     unknown: tuple[str, ...] = ()  # Markdown: what may have changed, and could not be rendered
+    workloads: tuple[WorkloadChange, ...] = ()
+    unread: tuple[str, ...] = ()  # the same as `unknown`, where no pool is at stake
 
     def __bool__(self) -> bool:
-        return bool(self.pools or self.classes or self.groups or self.unknown)
+        return self != Difference()
 
     def __add__(self, other: "Difference") -> "Difference":
         return Difference(
@@ -69,4 +84,6 @@ class Difference(Record):
             self.classes + other.classes,
             self.groups + other.groups,
             self.unknown + other.unknown,
+            self.workloads + other.workloads,
+            self.unread + other.unread,
         )

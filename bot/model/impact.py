@@ -28,6 +28,7 @@ class PoolImpact(Record):
     nodes_replaced: int | None = None  # by drift or by the deployer. None when unknown
     nodes_drained: int = 0  # besides those, by the autoscaler, to save money
     pods_evicted: int = 0
+    node_change: int = 0  # in the forecast, for it and the pools that share its pods
     monthly_change: Decimal | None = None  # above zero is dearer. None when unknown
     forecast: tuple[NodeCount, ...] = ()  # the nodes that the autoscaler should reach
     # Each of these is Markdown.

@@ -10,6 +10,7 @@ from bot.model.notes import Topic
 from bot.model.record import Record
 
 Level = Literal["failure", "warning", "notice"]
+Action = Literal["create", "change", "delete"]
 Conclusion = Literal["failure", "action_required", "neutral", "success"]
 
 FOREIGN_BILL = "foreign-bill"  # the code of the warning that a cost rests on another's bill
@@ -29,7 +30,7 @@ class Effect(Record):
 class PoolPlan(Record):
     name: str
     kind: Literal["nodepool", "nodegroup", "nodeclass"]
-    action: Literal["create", "change", "delete"]
+    action: Action | Literal["reach"]  # the last when only its pods or its autoscaler change
     changes: tuple[Change, ...]
     node_count: int
     nodes_replaced: int | None  # None when unknown
@@ -38,6 +39,18 @@ class PoolPlan(Record):
     lines: tuple[Lines, ...] = ()
     nodes_drained: int = 0  # besides those that are replaced, to save money
     pods_evicted: int = 0
+    node_change: int = 0  # how many more nodes are forecast, with the pools that share its pods
+
+
+class WorkloadPlan(Record):
+    """A workload, a budget, an HPA or an autoscaler's settings. Its cost is under the pools."""
+
+    name: str  # with its namespace
+    kind: str
+    action: Action
+    changes: tuple[Change, ...]
+    effects: tuple[Effect, ...]
+    lines: tuple[Lines, ...] = ()
 
 
 class Plan(Record):
@@ -48,3 +61,4 @@ class Plan(Record):
     pools: tuple[PoolPlan, ...]
     unknown: tuple[str, ...]  # Markdown: what could not be evaluated, and why
     priced_from: str | None = None  # what the costs rest on, to follow "Priced from"
+    workloads: tuple[WorkloadPlan, ...] = ()

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import ClassVar, Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from bot.model.containers import ContainerRestarts, LimitRange, LiveContainer, PodTemplate
 from bot.model.gitops import (
@@ -282,6 +283,18 @@ class ClusterReport(Stored):
         texts = {node.kubelet_version or "" for node in self.nodes}
         versions = map(_KUBELET_MINOR.match, texts)
         return max((int(version[1]) for version in versions if version), default=None)
+
+    def with_all_deployers(self) -> "ClusterReport":
+        """Return the report with the workloads' deployers among those of the pools."""
+        more = self.other_deployers or Deployers()
+        return replace(
+            self,
+            applications=self.applications + more.applications,
+            flux_kustomizations=self.flux_kustomizations + more.flux_kustomizations,
+            flux_releases=self.flux_releases + more.flux_releases,
+            flux_repositories=self.flux_repositories + more.flux_repositories,
+            other_deployers=Deployers(),
+        )
 
     def failed_to_list(self, kind: str) -> bool:
         return kind in self.unread and kind not in self.not_installed

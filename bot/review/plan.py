@@ -1,6 +1,6 @@
 """The plan of a change to a repository: its patches' impact, beside the lines that make them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
@@ -9,17 +9,27 @@ from msgspec.structs import replace
 
 from bot.impact.drift import drift_of
 from bot.impact.evaluation import impact_of
-from bot.kinds import node_class, node_group, node_pool
+from bot.kinds import as_change, node_class, node_group, node_pool
 from bot.model.changes import Change
-from bot.model.difference import ClassChange, Difference, Fault, GroupChange, PoolChange
+from bot.model.difference import (
+    ClassChange,
+    Difference,
+    Fault,
+    GroupChange,
+    Lines,
+    PoolChange,
+    WorkloadChange,
+)
 from bot.model.duration import in_words
 from bot.model.impact import PoolImpact
 from bot.model.karpenter import NodePool
+from bot.model.node_groups import GroupDefinition
 from bot.model.notes import Level, Note, about
 from bot.model.patches import NODE_CLASS, NODE_GROUP, NODE_POOL, Patch, Target
-from bot.model.plan import Conclusion, Effect, Plan, PoolPlan
+from bot.model.plan import Conclusion, Effect, Plan, PoolPlan, WorkloadPlan
 from bot.model.report import ClusterReport
 from bot.model.text import code, count, names
+from bot.review.workload_plan import WorkloadPatches
 from bot.simulation.cluster import Cluster
 from bot.simulation.week import Week
 
@@ -33,18 +43,26 @@ def plan_for(
     cluster: Cluster | None,
     stale_after: timedelta,
     reports: Sequence[ClusterReport] = (),
+    groups: Mapping[str, GroupDefinition] | None = None,
 ) -> Plan:
-    """Judge a change on a cluster. `reports` are the history's samples, oldest first."""
+    """Judge a change on a cluster. `reports` are the history's samples, oldest first.
+
+    `groups` are the base branch's definitions, for the groups that only their pods reach.
+    """
     changes: list[_AnyChange] = [*difference.pools, *difference.classes, *difference.groups]
     doubts = [Note("validity", "unjudged", "unrendered", text) for text in difference.unknown]
+    doubts += [Note("validity", "unknown", "unrendered", text) for text in difference.unread]
     if cluster is None:
         text = f"There is no report of {code(name)}, so only the schema was checked."
         doubts.append(Note("validity", "unjudged", "no-report", text))
-        return _plan(name, list(map(_outline, changes)), doubts, None)
+        return _plan(name, list(map(_outline, changes)), [], doubts, None)
     # An object with faults is never applied, so it stays as it is.
     sound = [change for change in changes if not change.faults]
     patches = [patch for change in sound for patch in _patches_in(change, cluster.report)]
-    written = {group.name: group.before for group in difference.groups if group.before}
+    of_pods = WorkloadPatches(difference.workloads, cluster.report)
+    patches += (patch for own in of_pods.by_target.values() for patch in own)
+    written = dict(groups or {}) if difference.workloads else {}
+    written |= {group.name: group.before for group in difference.groups if group.before}
     new = {group.name for group in difference.groups if group.before is None}
     week = Week(cluster, reports, written)
     week.groups = {name: group for name, group in week.groups.items() if name not in new}
@@ -54,10 +72,60 @@ def plan_for(
     for change in changes:
         own = [pool for pool in impact.pools if pool.cause == _target_of(change)]
         pools.append(_planned(change, own, faulty, cluster))
+    lines = tuple(dict.fromkeys(run for change in difference.workloads for run in change.lines))
+    pools += (_reached(pool, lines) for pool in impact.pools if not pool.cause.makes_nodes)
+    assumed = [note for target in of_pods.by_target for note in of_pods.notes(target)]
+    workloads = _workload_plans(difference.workloads, of_pods, [*impact.of_pods, *assumed])
     disrupts = any(pool.nodes_replaced != 0 or pool.nodes_drained for pool in impact.pools)
     doubts += _staleness(cluster, stale_after, "unjudged" if disrupts else "unknown")
-    doubts += [note for note in impact.notes if note.level in _DOUBTS]
-    return _plan(name, pools, doubts, cluster)
+    doubts += [note for note in (*impact.notes, *assumed) if note.level in _DOUBTS]
+    return _plan(name, pools, workloads, doubts, cluster)
+
+
+def _reached(impact: PoolImpact, lines: tuple[Lines, ...]) -> PoolPlan:
+    return PoolPlan(
+        name=impact.pool.name,
+        kind="nodepool" if impact.pool.kind == NODE_POOL else "nodegroup",
+        action="reach",
+        changes=(),
+        node_count=impact.node_count,
+        nodes_replaced=impact.nodes_replaced,
+        monthly_change=impact.monthly_change,
+        effects=tuple(map(_as_effect, filter(_is_effect, impact.notes))),
+        lines=lines,
+        nodes_drained=impact.nodes_drained,
+        pods_evicted=impact.pods_evicted,
+        node_change=impact.node_change,
+    )
+
+
+def _workload_plans(
+    changes: Sequence[WorkloadChange], patches: WorkloadPatches, notes: Sequence[Note]
+) -> list[WorkloadPlan]:
+    """Show each note under the first object that it names, or else under the first of all."""
+    effects: dict[Target, list[Effect]] = {change.target: [] for change in changes}
+    for note in filter(_is_effect, notes):
+        named = (x for x in changes if f"{x.target.namespace}/{x.target.name}" in note.subjects)
+        effects[next(named, changes[0]).target].append(_as_effect(note))
+    plans = []
+    for change in changes:
+        target, own = change.target, patches.by_target[change.target]
+        is_new = any(not patch.path and patch.after for patch in own)
+        plans.append(
+            WorkloadPlan(
+                name=f"{target.namespace}/{target.name}",
+                kind=target.kind,
+                action="create" if is_new else "change" if change.after else "delete",
+                changes=tuple(replace(as_change(x, target), target="") for x in own if x.path),
+                effects=tuple(effects[target]),
+                lines=change.lines,
+            )
+        )
+    return plans
+
+
+def _is_effect(note: Note) -> bool:
+    return note.level not in (*_DOUBTS, "step")
 
 
 def _target_of(change: _AnyChange) -> Target:
@@ -85,9 +153,14 @@ def _patches_in(change: _AnyChange, report: ClusterReport) -> Iterable[Patch]:
 
 
 def _plan(
-    name: str, pools: Sequence[PoolPlan], doubts: Sequence[Note], cluster: Cluster | None
+    name: str,
+    pools: Sequence[PoolPlan],
+    workloads: Sequence[WorkloadPlan],
+    doubts: Sequence[Note],
+    cluster: Cluster | None,
 ) -> Plan:
     levels = {effect.level for pool in pools for effect in pool.effects}
+    levels |= {effect.level for workload in workloads for effect in workload.effects}
     is_unsure = any(None in (pool.nodes_replaced, pool.monthly_change) for pool in pools)
     conclusion: Conclusion = "success"
     if "failure" in levels:
@@ -107,6 +180,7 @@ def _plan(
         tuple(pools),
         unknown,
         cluster.priced_from,
+        tuple(workloads),
     )
 
 
@@ -176,7 +250,7 @@ def _planned(
         )
         for impact in impacts
         for note in impact.notes
-        if note.level not in (*_DOUBTS, "step")
+        if _is_effect(note)
         and not (note.code == "missing-class" and faulty_classes.issuperset(note.subjects))
     ]
     if isinstance(change, PoolChange):
@@ -195,6 +269,7 @@ def _planned(
         pods_evicted=sum(impact.pods_evicted for impact in impacts),
         monthly_change=sum(monthly, Decimal(0)) if len(monthly) == len(impacts) else None,
         effects=tuple(effects),
+        node_change=sum(impact.node_change for impact in impacts),
     )
 
 

@@ -46,11 +46,11 @@ def needed(group: NodeGroup, offering: Offering, without: Container[str] = ()) -
     with scheduler.trial():
         drained = [pod for host in group.hosts for pod in scheduler.drain(host)]
         new = Growing(group, offering, group.min_size)
-        waiting = _deal(scheduler, (pod for pod in drained if pod.key not in without), new.hosts)
+        waiting = deal(scheduler, (pod for pod in drained if pod.key not in without), new.hosts)
         for _ in range(_ROUNDS):
             if not waiting or not new.scale_up(waiting):
                 break
-            waiting = _deal(scheduler, waiting, new.hosts)
+            waiting = deal(scheduler, waiting, new.hosts)
         if scheduler.place(waiting, list(new.hosts), new.launch_for):
             return None
         return len(_scaled_down(dict.fromkeys(new.hosts, group)))
@@ -135,8 +135,8 @@ def _drain(cluster: Cluster, host: Host, usable: deque[Host], tainted: set[Host]
     with scheduler.trial() as trial:
         pods = scheduler.drain(host)
         avoided = tainted - _seem_busy(cluster, pods, others)
-        waiting = _deal(scheduler, pods, [other for other in others if other not in avoided])
-        if waiting and _deal(scheduler, waiting, list(others)):
+        waiting = deal(scheduler, pods, [other for other in others if other not in avoided])
+        if waiting and deal(scheduler, waiting, list(others)):
             return False
         trial.kept = True
     usable.clear()
@@ -191,7 +191,7 @@ def _unneeded(nodes: _Nodes, shrinking: Collection[NodeGroup]) -> list[Host]:
     return unneeded
 
 
-def _deal(scheduler: Scheduler, pods: Iterable[Pod], hosts: list[Host]) -> list[Pod]:
+def deal(scheduler: Scheduler, pods: Iterable[Pod], hosts: list[Host]) -> list[Pod]:
     """Bind each pod to the emptiest node that takes it, and return those that none takes."""
     emptiest = [(_fullness(host), index) for index, host in enumerate(hosts)]
     heapq.heapify(emptiest)
@@ -217,8 +217,10 @@ def scales(group: NodeGroup) -> bool:
 class Growing:
     """An Auto Scaling group keeps its zones level."""
 
-    def __init__(self, group: NodeGroup, offering: Offering, start: int) -> None:
-        self._launcher, self._offering = group.launcher, offering
+    def __init__(
+        self, group: NodeGroup, offering: Offering, start: int, most: int | None = None
+    ) -> None:
+        self._launcher, self._offering, self._most = group.launcher, offering, most
         self._scheduler = group.cluster.scheduler
         self._in_site = [0] * len(group.launcher.sites)
         self.hosts: list[Host] = []
@@ -240,6 +242,8 @@ class Growing:
         return bool(estimate.hosts)
 
     def launch_for(self, pod: Pod) -> Host | None:
+        if self._most is not None and len(self.hosts) >= self._most:
+            return None
         for site in sorted(range(len(self._in_site)), key=self._in_site.__getitem__):
             if self._launcher.could_hold([pod], pod.requests, self._offering, site):
                 return self._launch(site)

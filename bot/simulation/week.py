@@ -24,7 +24,7 @@ from bot.simulation.pool import KarpenterPool
 
 _MOST_PATCHED_WEEKS = 3  # that are kept, since each has its own copy of every pod's place
 
-Patcher = Callable[[ClusterReport], ClusterReport]
+Patcher = Callable[["Moment"], "Moment"]
 
 
 class Moment:
@@ -34,6 +34,7 @@ class Moment:
         """Take all the cluster's `blockers`, where they are known already."""
         self.cluster = cluster
         self.unpatched: Moment | None = None  # where a change has given it other pods
+        self.launched: frozenset[str] = frozenset()  # the nodes that those pods brought
         self.nodes = _nodes_by_pool(cluster.report)
         self._blockers: dict[str, list[Blocker]] = {}
         if blockers is not None:
@@ -41,11 +42,6 @@ class Moment:
             for blocker in blockers:
                 self._blockers[blocker.node].append(blocker)
         self._forecasts: dict[bytes, Forecast] = {}
-
-    def patched(self, patch: Patcher) -> "Moment":
-        other = Moment(self.cluster.with_pods_of(patch(self.cluster.report)))
-        other.unpatched = self
-        return other
 
     def blockers_on(self, nodes: Collection[str]) -> list[Blocker]:
         for name in nodes:
@@ -63,6 +59,8 @@ class Moment:
         expires: bool = False,
     ) -> Forecast:
         """Make each forecast once, since the changes that a search compares share most of them."""
+        if not pools:
+            return Forecast({}, Decimal(0), (), ())
         specs = [(pool.name, pool.spec, pool.cluster.report.node_classes) for pool in pools]
         key = msgspec.json.encode([specs, sorted(drifted), focus, borrows, expires])
         if key not in self._forecasts:
@@ -120,7 +118,7 @@ class Week:
         """Return the week with each report patched. Equal keys stand for equal patches."""
         if not (other := self._patched.pop(key, None)):
             other = copy(self)
-            other.newest = self.newest.patched(patch)
+            other.newest = patch(self.newest)
             other.cluster, other._origin = other.newest.cluster, (self._at, patch)
             other._moments, other._patched = {}, {}
         recent = [*self._patched.items(), (key, other)]
@@ -198,7 +196,7 @@ class Week:
             return self.newest
         if taken_at not in self._moments and self._origin:
             unpatched_at, patch = self._origin
-            self._moments[taken_at] = unpatched_at(taken_at).patched(patch)
+            self._moments[taken_at] = patch(unpatched_at(taken_at))
         if taken_at not in self._moments:
             report = replace(
                 self._earlier[taken_at],

@@ -1,4 +1,4 @@
-"""What one cluster's proposal does to the pools of another, by that cluster's own report."""
+"""What one cluster's proposal does to another's objects, by that cluster's own report."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,10 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from bot.model.changes import Change
 from bot.model.difference import Difference
 from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
 from bot.model.encoding import decode_leniently
 from bot.model.karpenter import NodePool
+from bot.model.patches import Target
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import PoolKind
@@ -26,16 +28,19 @@ _PLAIN_NAME = re.compile(r"[a-z0-9.-]+")
 
 
 class Scope(Record):
-    """The pools that an edit could change, in any cluster."""
+    """The objects that an edit could change, in any cluster."""
 
     kind: PoolKind
     names: frozenset[str] | None = None  # None where a template or a patch may give any name
+    workload_kinds: frozenset[str] = frozenset()  # that it edits, budgets and HPAs included
 
     def covers(self, name: str) -> bool:
         # A deployer can add a prefix or a suffix.
         return self.names is None or any(own in name for own in self.names)
 
     def meets(self, report: ClusterReport) -> bool:
+        if self.workload_kinds:
+            return True  # a release gives one template's objects other names in each cluster
         if self.kind == "nodegroup":
             return any(node.node_group for node in report.nodes)
         # Nodes name their pools even in a report that lacks NodePools.
@@ -46,9 +51,13 @@ class Scope(Record):
 class Reach(Record):
     pools: tuple[str, ...] = ()  # that the edit changes
     unknown: tuple[str, ...] = ()  # Markdown: why it may change others
+    workloads: tuple[str, ...] = ()  # and the budgets and HPAs, as KIND/NAMESPACE/NAME
 
 
-def scope_of(edit: Edit, kind: PoolKind) -> Scope:
+def scope_of(edit: Edit, kind: PoolKind, changes: Sequence[Change] = ()) -> Scope:
+    targets = (Target.parse(change.target) for change in changes if change.target)
+    if workload_kinds := frozenset(target.kind for target in targets if target.namespace):
+        return Scope(kind, None, workload_kinds)
     names: set[str] = set()
     for change in edit.files:
         if not (defined := _pools_edited_in(change)):
@@ -96,17 +105,31 @@ def _version(content: bytes | None) -> Version | None:
 def reach_of(
     edit: Edit, scope: Scope, base: Checkout, checkouts: Sequence[Checkout], report: ClusterReport
 ) -> Reach:
-    """Find the cluster's pools that the edit changes or adds. `base` is its branch's checkout."""
+    """Find the cluster's objects that the edit changes or adds. `base` is its branch's checkout."""
     changeset = Changeset(
         {change.path: _version(change.before) for change in edit.files},
         {change.path: _version(change.after) for change in edit.files},
     )
+    reach = _pools_reached(changeset, scope, base, checkouts, report)
+    if not scope.workload_kinds:
+        return reach
+    difference = difference_made_by(changeset, base, checkouts, report, only="workloads")
+    workloads = tuple(str(change.target) for change in difference.workloads)
+    return Reach(reach.pools, (*reach.unknown, *difference.unread), workloads)
 
+
+def _pools_reached(
+    changeset: Changeset,
+    scope: Scope,
+    base: Checkout,
+    checkouts: Sequence[Checkout],
+    report: ClusterReport,
+) -> Reach:
     def difference_to(pools: Sequence[NodePool]) -> Difference:
         # Only these: a guess at the source of another object would claim all that source's pools.
         nodes = report.nodes if scope.kind == "nodegroup" else ()
         narrowed = replace(report, node_pools=tuple(pools), node_classes=(), nodes=nodes)
-        return difference_made_by(changeset, base, checkouts, narrowed)
+        return difference_made_by(changeset, base, checkouts, narrowed, only="pools")
 
     if scope.kind == "nodegroup":
         running = {node.node_group for node in report.nodes}

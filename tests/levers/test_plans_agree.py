@@ -31,12 +31,15 @@ def compared(inputs, root):
         plan = plan_checkout(inputs, open_checkout(root), "main", timedelta(hours=6))
         git(root, "restore", ".")
         assert plan.conclusion in ("success", "neutral"), (root, plan)
-        [planned] = plan.pools
-        assert_same(proposals[outcome.pool, outcome.levers], planned, (root.name, outcome.branch))
+        assert_same(proposals[outcome.pool, outcome.levers], plan, (root.name, outcome.branch))
     return review
 
 
-def assert_same(advice, planned, where):
+def assert_same(advice, plan, where):
+    [planned] = plan.pools
+    targets = {change.target for change in advice.changes if change.target.count("/") == 2}
+    assert {f"{x.kind}/{x.name}" for x in plan.workloads} == targets, where
+    effects = [effect for part in (planned, *plan.workloads) for effect in part.effects]
     if "shared-commitments" in codes_of(advice.notes):
         assert 0 < advice.monthly_saving < -planned.monthly_change, where
     else:
@@ -44,7 +47,7 @@ def assert_same(advice, planned, where):
     assert advice.nodes_replaced == planned.nodes_replaced + planned.nodes_drained, where
     assert advice.pods_moved == planned.pods_evicted, where
     ours = {(note.code, note.subjects) for note in advice.notes if note.level == "warning"}
-    theirs = {(x.code, x.subjects) for x in planned.effects if x.level == "warning"}
+    theirs = {(x.code, x.subjects) for x in effects if x.level == "warning"}
     assert ours == {warning for warning in theirs if warning[0] not in ONLY_IN_A_PLAN}, where
 
 

@@ -1,9 +1,12 @@
 """The plan check, from a webhook to a check run."""
 
+import json
+
 import pytest
 
 from bot.github import changes
 from bot.github.errors import GitHubError
+from tests.support import objects
 from tests.support.bot import POOLS, REPOSITORY, SETTINGS, manifests
 from tests.support.outside import program
 
@@ -34,6 +37,38 @@ def test_stranded_pods_fail_the_check_on_the_changed_line(bot):
     assert "taints" in TAINTED.splitlines()[note["start_line"] - 1]
     assert "default/web" in note["message"]
     assert pull.comments == []
+
+
+def deployment(replicas=2, image="api:1", **spec):
+    containers = [objects.container(requests={"cpu": "14", "memory": "1Gi"}, image=image)]
+    found = objects.workload("Deployment", "api", count=replicas, containers=containers, **spec)
+    return json.dumps(found, indent=2)
+
+
+def test_a_deployment_that_no_pool_can_serve_fails_the_check_on_its_file(bot):
+    [run] = plans(opened(bot, {"apps/api.yaml": deployment(nodeSelector={"gpu": "a100"})}))
+    [note] = run.annotations
+    assert (run.conclusion, run.title) == ("failure", "Pods would have no place")
+    assert (note["path"], note["annotation_level"]) == ("apps/api.yaml", "failure")
+    assert "2 pods of default/api" in note["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "conclusion", "title"),
+    [
+        (deployment(5), "success", "3 more nodes, $"),
+        (deployment(image="api:2"), "skipped", "No pool changes"),
+    ],
+)
+def test_a_running_deployment_is_priced_unless_only_its_image_changes(bot, text, conclusion, title):
+    bot.infra.push({"apps/api.yaml": deployment()})
+    pods = objects.replicas("api", ["web-0", "web-1"], cpu="14", owner="Deployment")
+    bot.others += [json.loads(deployment()), pods]
+    bot.wait(minutes=5)
+    bot.report()
+    pull = opened(bot, {"apps/api.yaml": text})
+    [run] = plans(pull)
+    assert (run.conclusion, run.title[: len(title)], pull.comments) == (conclusion, title, [])
 
 
 def test_a_harmless_change_passes_once_however_often_it_is_delivered(bot):

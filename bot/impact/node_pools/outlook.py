@@ -6,13 +6,18 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from bot.impact.outlook import Outlook, Side, Unknown
+from bot.impact.rescheduling import RolledOut
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model.patches import NODE_POOL
+from bot.model.samples import size_of
 from bot.model.text import code, names
 from bot.scheduling.launcher import Offering
 from bot.simulation.forecast import Forecast
 from bot.simulation.forecast.expiry import expiring
+from bot.simulation.forecast.sample import is_sampled
 from bot.simulation.pool import KarpenterPool
+
+_LEAST_SAMPLED_GROWTH = 0.25  # a smaller one is blurred by the choice of a sample's nodes
 
 
 def may_change_cost(scenario: Scenario, system: Sequence[str]) -> bool:
@@ -28,6 +33,9 @@ def may_change_cost(scenario: Scenario, system: Sequence[str]) -> bool:
 
 def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -> Outlook:
     """Forecast both sides: once consolidation has settled, or once today's nodes have expired."""
+    growth = _growth(scenario, system)
+    if growth and growth < _LEAST_SAMPLED_GROWTH and is_sampled(_standing(scenario, system)):
+        return _as_launched(scenario, system)
     before, after = _before(scenario.unaided, system), _after(scenario, system)
     _check_known(scenario, system, before, after)
     focus = _focus(scenario, system)
@@ -40,6 +48,8 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
     if on_expiry:
         changed, unaided = changed.on_expiry or changed, unaided.on_expiry or unaided
     is_cheaper = changed.monthly < unaided.monthly
+    if is_cheaper and growth:  # by the luck of the replay
+        return _as_launched(scenario, system)
     if is_cheaper:
         # What would come about by itself makes a saving smaller, and never makes it a cost.
         anyway = min(unaided, *_anyway(scenario.unaided, before, drifted, focus), key=_monthly)
@@ -48,7 +58,7 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
         name: _resized(some, scenario.deltas.get(name)) for name, some in changed.nodes.items()
     }
     patched = {node for name in focus for node in scenario.nodes_of(name)}
-    not_ours = drifted | (gone_anyway - patched)
+    not_ours = drifted | (gone_anyway - patched) | scenario.moment.launched
     drained = [node for node in changed.removed if node not in not_ours]
     if on_expiry or not is_cheaper:
         drained = []
@@ -59,6 +69,39 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
         drained,
         [pod for pod in changed.evicted if pod.node in going],
     )
+
+
+def _growth(scenario: Scenario, system: Sequence[str]) -> float:
+    """Return the share by which the pools' requests rise. It is 0 unless the change only adds."""
+    moment = scenario.moment
+    if not isinstance(moment, RolledOut) or _deltas(scenario, system) or not moment.only_adds:
+        return 0
+    before, after = (
+        sum(size_of(host.requested) for name in system for host in side.hosts(side.nodes_of(name)))
+        for side in (scenario.unaided, scenario)
+    )
+    return max(after / before - 1, 0) if before else 0
+
+
+def _standing(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:
+    """Return the pools without their blockers, which only a replay needs."""
+    cluster = scenario.before
+    return [
+        KarpenterPool(pool, cluster, scenario.hosts(scenario.nodes_of(pool.name)), ())
+        for pool in cluster.report.node_pools
+        if pool.name in system
+    ]
+
+
+def _as_launched(scenario: Scenario, system: Sequence[str]) -> Outlook:
+    """Return the nodes that stand, without and with those that the change's pods bring."""
+    before, after = _standing(scenario.unaided, system), _standing(scenario, system)
+    _check_known(scenario, system, before, after)
+    without, changed = (
+        Side({x.name: x for x in pools}, {x.name: [*map(x.offering_of, x.hosts)] for x in pools})
+        for pools in (before, after)
+    )
+    return Outlook(without, changed, is_as_launched=True)
 
 
 def sampling_error(scenario: Scenario, system: Sequence[str]) -> Decimal:
@@ -141,7 +184,7 @@ def _check_known(
     for delta in _deltas(scenario, system):
         if delta.after and delta.after.spec.replicas and not delta.nodes:
             raise Unknown("it has no node yet to show which types it will launch")
-    if not before:
+    if not before and (not scenario.moment.launched or any(map(scenario.unaided.nodes_of, system))):
         raise Unknown("the report lacks the NodePool that its nodes have today")
     if "Pod" not in scenario.report.kinds:
         raise Unknown("the report lacks its pods")
@@ -149,7 +192,7 @@ def _check_known(
         raise Unknown(f"the types of some nodes of {names(unsized)} are not known")
     if not scenario.today.has_prices:
         return
-    if unpriced := [pool.name for pool in before if not pool.priced]:
+    if unpriced := [pool.name for pool in (*before, *after) if not pool.priced]:
         raise Unknown(f"the bill gives no rate for some nodes of {names(unpriced)}")
     for pool in after:
         if pool.name in scenario.deltas and (old := scenario.pool_before(pool.name)):

@@ -14,6 +14,8 @@ from bot.model.text import code, names
 from bot.scheduling.node_rules import selector_rejection, taint_rejection
 from bot.simulation.refusals import bare_pod, refusal_of, why_and_cure
 
+_MOST_POOLS = 3
+
 
 def why_no_pool(pod: Pod, blamed: str, supply: Supply, scenario: Scenario) -> str:
     if full := list(supply.pools_for(pod)):
@@ -25,6 +27,19 @@ def why_no_pool(pod: Pod, blamed: str, supply: Supply, scenario: Scenario) -> st
     return f"{code(blamed)} is gone" + (
         f", and {_refusal(pod, nearest, supply)}" if nearest else ""
     )
+
+
+def why_none_serves(pod: Pod, own: str | None, supply: Supply) -> str:
+    """Say why no pool launches a node for a pending pod. `own` is the pool that it left."""
+    if full := list(supply.pools_for(pod)):
+        return f"the `limits` or `max_size` of {names(full)} leave too little room"
+    if not supply.launchers:
+        return "no node that suits it has room, and no autoscaler adds one"
+    probe = Pod("", "", Resources(), rules=pod.rules.node_only())
+    suited = [name for name in supply.launchers if supply.admits(name, probe)]
+    nearest = sorted(suited or supply.launchers, key=lambda name: name != own)
+    others = "; and so on" if nearest[_MOST_POOLS:] else ""
+    return "; ".join(_refusal(pod, name, supply) for name in nearest[:_MOST_POOLS]) + others
 
 
 def _refusal(pod: Pod, name: str, supply: Supply) -> str:

@@ -96,10 +96,10 @@ class Planner:
                 if not bases:
                     return None
                 stale_after = timedelta(hours=reviewer.config.reports.stale_after_hours)
-                settings = sources.declared.settings
+                declared = sources.declared
                 change = work.Proposed(sources.checkouts, bases[0], changeset)
-                plan = await reviewer.workers.run(work.plan, inputs, settings, change, stale_after)
-                return (plan, settings.plan.advisory) if plan else None
+                plan = await reviewer.workers.run(work.plan, inputs, declared, change, stale_after)
+                return (plan, declared.settings.plan.advisory) if plan else None
         return await self._failed(name, troubles)
 
     async def _failed(self, name: str, troubles: Troubles) -> tuple[Plan, bool]:

@@ -121,10 +121,10 @@ class OtherClusters:
         base = replace(edit.checkout, repository=theirs.repository)
         checkouts = [base if checkout is theirs else checkout for checkout in checkouts]
         reach = await self.reader.workers.run(reach_of, edit, scope, base, checkouts, seen.report)
-        if reach.pools:
+        if reached := (*reach.pools, *reach.workloads):
             message = (
                 f"Editing {names(change.path for change in edit.files)} would also change "
-                f"{names(reach.pools)} in the cluster {code(other)}. Override the pool in a "
+                f"{names(reached)} in the cluster {code(other)}. Override it in a "
                 f"layer that only {code(self.name)} reads, such as its own overlay, values file "
                 "or folder."
             )

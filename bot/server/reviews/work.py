@@ -74,10 +74,10 @@ class Proposed(Record):
 
 
 class Outline(Record):
-    """What another cluster's report says of where its pools come from."""
+    """What another cluster's report says of where its objects come from."""
 
     branches: tuple[str, ...]  # of the proposals that could reach those pools
-    report: ClusterReport  # without its workloads, which are most of its size
+    report: ClusterReport  # without its pods, which are most of its size
     deployed: Mapping[RepositoryName, set[str]]
     gap: str | None
 
@@ -139,13 +139,15 @@ def find_deployer_gap(inputs: Inputs) -> str | None:
 
 
 def find_scopes(proposals: Mapping[str, Proposal]) -> dict[str, Scope]:
-    return {branch: scope_of(x.edit, x.offer.kind) for branch, x in proposals.items()}
+    return {
+        branch: scope_of(x.edit, x.offer.kind, x.offer.changes) for branch, x in proposals.items()
+    }
 
 
 def outline(
     name: str, body: bytes, history: bytes | None, scopes: Mapping[str, Scope], now: datetime
 ) -> Outline | None:
-    """Outline another cluster's report, or return None if it has no pool within `scopes`."""
+    """Outline another cluster's report, or return None if it has nothing within `scopes`."""
     report = _named(body, name)
     branches = tuple(branch for branch, scope in scopes.items() if scope.meets(report))
     if not branches:
@@ -153,29 +155,31 @@ def outline(
     needed = {kind for kind, is_read in DEPLOYER_KINDS.items() if is_read(report)}
     if any(node.node_pool for node in report.nodes):
         needed.add("NodePool")
+    of_workloads = {kind for branch in branches for kind in scopes[branch].workload_kinds}
+    needed |= set(filter(report.failed_to_list, of_workloads))
     gaps = []
     if absent := needed.difference(report.kinds):
         past = as_of(_history(history), now) if history else History()
         gaps = [kind for kind in gaps_in(report, past) if kind in absent]
     gap = describe_gaps(gaps, report) if gaps else None
-    small = replace(
-        report, pods=(), containers=(), restarts=(), workloads=(), events=(), claims=(), volumes=()
-    )
+    small = replace(report, pods=(), containers=(), restarts=(), events=(), claims=(), volumes=())
+    deployed = (found for found in report.workloads if of_workloads and found.pod_template)
+    small = replace(small, workloads=tuple(deployed))
     return Outline(branches, small, deployed_revisions(report), gap)
 
 
 def plan(
-    inputs: Inputs, settings: Settings, change: Proposed, stale_after: timedelta
+    inputs: Inputs, declared: Declared, change: Proposed, stale_after: timedelta
 ) -> Plan | None:
-    """None if the change leaves the cluster's pools as they are."""
+    """None if the change leaves the cluster's pools and its pods' places as they are."""
     report = _named(inputs.reports[-1], inputs.name)
     difference = difference_made_by(change.changeset, change.base, change.checkouts, report)
     if not difference:
         return None
     earlier = [_named(each, inputs.name) for each in inputs.reports[:-1]]
     answers = ask_registries([*earlier, report], inputs.registries)
-    cluster = inputs.cluster(settings, report, answers)
-    return plan_for(inputs.name, difference, cluster, stale_after, earlier)
+    cluster = inputs.cluster(declared.settings, report, answers)
+    return plan_for(inputs.name, difference, cluster, stale_after, earlier, declared.groups)
 
 
 def follow_all(

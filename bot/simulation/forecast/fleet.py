@@ -11,7 +11,7 @@ from bot.model.pods import Pod, Rules, Toleration
 from bot.model.resources import Resources
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
-from bot.simulation.forecast.sample import Sample
+from bot.simulation.forecast.sample import Sample, samples_of
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import (
@@ -19,6 +19,7 @@ from bot.simulation.removal import (
     Provisioner,
     Purchase,
     Removal,
+    comparable,
     has_preferences,
     largest_first,
     remove,
@@ -136,7 +137,7 @@ class Fleet:
                 planned: list[Purchase] | None = [twin]
             else:
                 stranded = remove(self.cluster, [host], others, seen_as=self._as_seen).stranded
-                bought = self._provision(stranded, self.provisioner.after([host], []))
+                bought = self.provision(stranded, self.provisioner.after([host], []))
                 planned = None if bought is None else list(bought.values())
         if planned is None:
             return False
@@ -178,7 +179,7 @@ class Fleet:
         for host in landed:
             self._pods.pop(host, None)
             self._eviction_costs.pop(host, None)
-        extra = self._provision(pending, self.provisioner.after(leaving, planned))
+        extra = self.provision(pending, self.provisioner.after(leaving, planned))
         self.touched = [*landed, *planned, *(extra or ())]
         return None if extra is None else [*planned, *extra]
 
@@ -193,7 +194,7 @@ class Fleet:
                 return True
         return False
 
-    def _provision(
+    def provision(
         self, pending: list[Pod], provisioner: Provisioner
     ) -> dict[Host, Purchase] | None:
         """Launch nodes for the pods and bind them. Return None if one is left over."""
@@ -259,6 +260,27 @@ class Fleet:
             self.hosts.insert(self.chance.randint(0, len(self.hosts)), host)
             self.launched_by.add(self.pool_of(host).name)
         self.provisioner = self.provisioner.after(leaving, launched)
+
+
+def launch_for(pending: Sequence[Pod], pools: Sequence[KarpenterPool]) -> list[Host]:
+    """Launch what Karpenter would for the pods, and bind those that it serves. Call it in a trial.
+
+    Types with no price come last: they leave the cost unknown, but a pod has its place.
+    """
+    cluster, launched = pools[0].cluster, list[Host]()
+    hosts = cluster.scheduler.hosts
+    for priced in dict.fromkeys([cluster.has_prices and all(x.priced for x in pools), False]):
+        markets = [
+            Market(pool, pool.spec).with_running(
+                [*pool.hosts, *(host for host in launched if host.node.pool == pool.name)]
+            )
+            for pool in comparable(pools, priced)
+        ]
+        fleet, known = Fleet(markets, samples_of({pools[0]: ()}, ())[0], (), {}, 0), len(hosts)
+        left = [pod for pod in pending if not any(pod.key in host.pods for host in launched)]
+        fleet.provision(left, fleet.provisioner)
+        launched += list(hosts.values())[known:]
+    return launched
 
 
 def admit_pending(pools: Sequence[KarpenterPool]) -> None:

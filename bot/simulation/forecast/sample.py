@@ -93,6 +93,12 @@ def samples_of(nodes: _Nodes, focus: Collection[str]) -> list[Sample]:
     return [_sample(edited | near, steps), _sample(far, steps // 4)]
 
 
+def is_sampled(pools: Sequence[KarpenterPool]) -> bool:
+    """Tell whether the pools have too many pods for all their nodes to be replayed."""
+    steps = _STEPS // max(_pools_in_use(pools[0].cluster), 1)
+    return _share({pool: pool.hosts for pool in pools}, steps) < 1
+
+
 def _sample(nodes: _Nodes, steps: int, share: float | None = None) -> Sample:
     share = share or _share(nodes, steps)
     chosen = {pool: _chosen(pool, hosts, share) for pool, hosts in nodes.items() if hosts}

@@ -29,11 +29,12 @@ Source = tuple[DeployedSource, ...]  # all that one deployer deploys, or one gue
 class Side:
     index: SourceIndex
     files: Files  # the checkout that changes
+    of_workloads: bool = False
 
     @cached_property
     def sources(self) -> list[Source]:
         found: dict[object, list[DeployedSource]] = {}
-        for each in self.index.of_pools:
+        for each in self.index.of_workloads if self.of_workloads else self.index.of_pools:
             found.setdefault(each.definition or each, []).append(each)
         return list(map(tuple, found.values()))
 

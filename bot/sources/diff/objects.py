@@ -11,12 +11,16 @@ from bot.model.changes import comparable
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.errors import InputError
 from bot.model.karpenter import NodeClass, NodePool
+from bot.model.patches import BUDGET, SCALER
 from bot.model.report import ClusterReport
 from bot.model.text import code
-from bot.sources.documents import Object, dig
+from bot.sources.documents import Object, dig, is_kind
+from bot.sources.subjects.budgets import LiveBudget, LiveScaler
+from bot.sources.subjects.workloads import GROUPS
 
 POOL, CLASS = "NodePool", "EC2NodeClass"
 KINDS = (POOL, CLASS)
+_GROUPS = GROUPS | {BUDGET: LiveBudget.group, SCALER: LiveScaler.group}
 
 Subject = NodePool | NodeClass
 
@@ -35,6 +39,13 @@ def name_of(found: Object) -> Name | None:
     if not kind or "karpenter" not in str(found.get("apiVersion") or "karpenter").lower():
         return None
     return Name(kind, str(dig(found, "metadata", "name") or ""))
+
+
+def workload_name_of(found: Object) -> Name | None:
+    """The same for workloads, budgets and HPAs. Operators have kinds of these names too."""
+    kind, name = str(found.get("kind")), dig(found, "metadata", "name")
+    is_known = kind in _GROUPS and is_kind(found, _GROUPS[kind], kind)
+    return Name(kind, name) if is_known and isinstance(name, str) else None
 
 
 def by_name(objects: Iterable[Object]) -> dict[Name, Object]:

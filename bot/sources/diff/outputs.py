@@ -1,17 +1,18 @@
-"""What a source renders to, as far as pools go."""
+"""What a source renders to, as far as pools go, or as far as workloads do."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bot.sources.deployers.deployed import DeployedSource, Opaque
 from bot.sources.diff.matching import Source
-from bot.sources.diff.objects import Name, by_name, name_of
+from bot.sources.diff.objects import Name, name_of, workload_name_of
 from bot.sources.documents import UNRENDERED, Object
-from bot.sources.formats.helm import Release
+from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.manifests import Directory
+from bot.sources.index.source_index import WORKLOAD_KINDS
 from bot.sources.refusals import Refused
 
 # Not Karpenter's labels alone, which any workload may select by.
@@ -20,7 +21,9 @@ _POOL = re.compile(
     r"|nodeClassRef|consolidat(ionPolicy|eAfter)|(ami|subnet)SelectorTerms"
     r"""|\brequirements["']?:[\s\S]{0,400}karpenter\."""
 )
+_WORKLOAD = re.compile(rf"kind\W{{1,6}}({'|'.join(WORKLOAD_KINDS)})\b")
 DEPLOYERS = ("Application", "ApplicationSet", "HelmRelease")
+_BORROWS = re.compile(r"^(dependencies|helmCharts):", re.MULTILINE)
 _SETTINGS = (
     *("ConfigMap", "Secret", "Kustomization", "Component", "PatchTransformer", *DEPLOYERS),
     *("GitRepository", "OCIRepository", "HelmRepository", "HelmChart", "ArtifactGenerator"),
@@ -29,19 +32,18 @@ _SETTINGS = (
 
 @dataclass
 class Output:
-    objects: list[Object] = field(default_factory=list)  # NodePools and EC2NodeClasses
+    objects: list[Object] = field(default_factory=list)  # of the kinds that are asked for
     charts: list[Object] = field(default_factory=list)  # from elsewhere, each with its values
     failures: list[Refused] = field(default_factory=list)
-
-    @property
-    def names(self) -> set[Name]:
-        return set(by_name(self.objects))
+    names: set[Name] = field(default_factory=set)
 
 
 class Outputs:
     """Each source is rendered once."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_workloads: bool = False) -> None:
+        self._name_of = workload_name_of if of_workloads else name_of
+        self._may_define = _speaks_of_workloads if of_workloads else speaks_of_pools
         self._known: dict[Source, Output] = {}
 
     def __getitem__(self, source: Source) -> Output:
@@ -49,11 +51,12 @@ class Outputs:
             self._known[source] = output = Output()
             for each in source:
                 try:
-                    found = _render(each, source)
+                    found = _render(each, source, self._may_define)
                 except Refused as refused:
                     output.failures.append(refused)
                     continue
-                output.objects += filter(name_of, found)
+                output.objects += filter(self._name_of, found)
+                output.names.update(filter(None, map(self._name_of, found)))
                 output.charts += (one for one in found if one.get("kind") == UNRENDERED)
         return self._known[source]
 
@@ -87,13 +90,32 @@ def may_hold_pools(source: Source) -> bool:
     return False
 
 
+def may_hold_workloads(source: Source) -> bool:
+    """By its text alone. A chart from elsewhere, or a packed one, may hold anything."""
+    for part in source:
+        unit, texts = part.unit, list(map(part.unit.files.read, part.reads))
+        if isinstance(unit, Release):
+            if not isinstance(unit.chart, Chart) or any(x.endswith(".tgz") for x in part.reads):
+                return True
+            texts += map(unit.chart.files.read, unit.chart.paths())
+        if any(_speaks_of_workloads(text) or _BORROWS.search(text) for text in texts):
+            return True
+    return False
+
+
+def _speaks_of_workloads(text: str) -> bool:
+    return bool(_WORKLOAD.search(text))
+
+
 def _values_of(release: Release) -> Iterator[str]:
     for layer in release.layers:
         with suppress(Refused):
             yield str(layer.source.read({}))
 
 
-def _render(deployment: DeployedSource, source: Source) -> Sequence[Object]:
+def _render(
+    deployment: DeployedSource, source: Source, may_define: Callable[[str], bool]
+) -> Sequence[Object]:
     unit = deployment.unit
     if deployment.stopped:
         raise deployment.stopped
@@ -102,6 +124,6 @@ def _render(deployment: DeployedSource, source: Source) -> Sequence[Object]:
         if any(unit.description == release.description for release in releases):
             return []  # the part of a release that is in another checkout
     if isinstance(unit, Directory):
-        kept = (path for path in unit.manifests if speaks_of_pools(unit.files.read(path)))
+        kept = (path for path in unit.manifests if may_define(unit.files.read(path)))
         return replace(unit, manifests=frozenset(kept)).render({})
     return deployment.remembered.render({})

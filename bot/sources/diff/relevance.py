@@ -28,6 +28,12 @@ def may_matter(path: str, old: Files, new: Files, report: ClusterReport) -> bool
     )
 
 
+def with_link_targets(paths: frozenset[str], old: Files, new: Files) -> frozenset[str]:
+    """Add what each changed link points to."""
+    targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
+    return paths.union(targets, *(side.under(to) for side in (old, new) for to in targets))
+
+
 def _only_bystanders(text: str) -> bool:
     try:
         found = objects_in(text).values()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -16,7 +17,8 @@ from bot.sources.diff.comparison import Comparison
 from bot.sources.diff.matching import Side, Sides
 from bot.sources.diff.objects import CLASS, KINDS, POOL, Name
 from bot.sources.diff.outputs import Outputs
-from bot.sources.diff.relevance import may_matter
+from bot.sources.diff.relevance import may_matter, with_link_targets
+from bot.sources.diff.workloads import workloads_changed
 from bot.sources.files import PROSE_SUFFIXES, TERRAFORM_SUFFIXES, Files, too_large
 from bot.sources.formats.terraform.layout import is_code
 from bot.sources.index.source_index import SourceIndex
@@ -27,11 +29,17 @@ from bot.sources.subjects.node_classes import LiveClass
 from bot.sources.subjects.node_pools import LivePool
 from bot.sources.unreadable import oversized_sources, reading_fault, unread_definitions
 
+Only = Literal["pools", "workloads"] | None
+
 _SUBMODULE = re.compile(r"^\s*path\s*=\s*(\S+)", re.MULTILINE)
 
 
 def difference_of(
-    report: ClusterReport, base: Sequence[Checkout], head: Sequence[Checkout], paths: Iterable[str]
+    report: ClusterReport,
+    base: Sequence[Checkout],
+    head: Sequence[Checkout],
+    paths: Iterable[str],
+    only: Only = None,
 ) -> Difference:
     """Both hold all of the cluster's repositories. One differs, in the files of `paths`."""
     changed = frozenset(path for path in paths if not path.endswith(PROSE_SUFFIXES))
@@ -39,7 +47,18 @@ def difference_of(
         return Difference()
     opened = {checkout: Files(checkout) for checkout in {*base, *head}}
     before, after = ([opened[checkout] for checkout in side] for side in (base, head))
-    oversized = sorted({path for files in opened.values() for path in oversized_sources(files)})
+    total = Difference()
+    if only != "workloads":
+        total += _pools_changed(report, before, after, changed)
+    if only != "pools":
+        total += workloads_changed(report, before, after, changed)
+    return total
+
+
+def _pools_changed(
+    report: ClusterReport, before: Sequence[Files], after: Sequence[Files], changed: frozenset[str]
+) -> Difference:
+    oversized = sorted({path for files in {*before, *after} for path in oversized_sources(files)})
     if unread := changed.intersection(oversized):
         return Difference(unknown=(str(too_large(min(unread))),))
     theirs = terraform.difference_of(report, before, after, sorted(changed))
@@ -79,8 +98,7 @@ def _rendered(
     if not unread and not any(may_matter(path, old, new, report) for path in paths):
         return Difference()
     live = _deployed(report)
-    targets = [side.links[path] for side in (old, new) for path in paths & side.links.keys()]
-    paths = paths.union(targets, *(side.under(to) for side in (old, new) for to in targets))
+    paths = with_link_targets(paths, old, new)
     base = Side(SourceIndex(report, before, [*live.values()]), old)
     head = Side(SourceIndex(report, after, [*live.values()]), new)
     sides, outputs = Sides(base, head, paths), Outputs()

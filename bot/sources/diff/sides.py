@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from bot.model.difference import Difference
 from bot.model.edits import Changeset, Checkout, Version
 from bot.model.report import ClusterReport
-from bot.sources.diff import difference_of
+from bot.sources.diff.repositories import Only, difference_of
 
 _UNREAD_SUFFIXES = (
     *(".md", ".mdx", ".rst", ".adoc", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".svg"),
@@ -34,7 +34,11 @@ def may_change_pools(paths: Iterable[str]) -> bool:
 
 
 def difference_made_by(
-    changeset: Changeset, base: Checkout, checkouts: Sequence[Checkout], report: ClusterReport
+    changeset: Changeset,
+    base: Checkout,
+    checkouts: Sequence[Checkout],
+    report: ClusterReport,
+    only: Only = None,
 ) -> Difference:
     """`base` is the one among the cluster's `checkouts` that the change will join."""
     # Beside the base, since the sides share its files by hard links.
@@ -47,7 +51,7 @@ def difference_made_by(
             return [replace(each, root=root) if each == base else each for each in checkouts]
 
         before, after = with_side("before", changeset.before), with_side("after", changeset.after)
-        return difference_of(report, before, after, list(changeset.after))
+        return difference_of(report, before, after, list(changeset.after), only)
 
 
 def write_files(root: Path, files: Mapping[str, Version | None]) -> None:

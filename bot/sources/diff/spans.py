@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.sources.diff.objects import CLASS, KINDS, POOL, Name, name_of
 from bot.sources.diff.outputs import is_bystander
-from bot.sources.documents import dig, objects_in
+from bot.sources.documents import dig, is_called, objects_in
 from renderers.yaml_splice import KeyPath, YamlError
 from renderers.yaml_splice.nodes import Node, line_at, parse
 
@@ -45,6 +46,20 @@ def located(
         pools=tuple(place(each, POOL) for each in found.pools),
         classes=tuple(place(each, CLASS) for each in found.classes),
     )
+
+
+def lines_about(name: Name, runs: Sequence[Lines], text_of: Callable[[str], str]) -> list[Lines]:
+    """Narrow the runs to those inside a workload's own manifests, if any are."""
+    own = []
+    for run in runs:
+        text = text_of(run.path)
+        with suppress(YamlError):  # a template
+            for at, found in objects_in(text).items():
+                if is_called(found, *name):
+                    node, _ = _descend(text, at)
+                    span = _lines(text, node.start, node.end)
+                    own.append(Lines(run.path, max(run.first, span[0]), min(run.last, span[-1])))
+    return [run for run in own if run.first <= run.last] or list(runs)
 
 
 def _about(name: Name, run: Lines, text: str, names: Collection[str]) -> Iterator[Lines]:

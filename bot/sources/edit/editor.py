@@ -8,10 +8,7 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from bot.model.edits import Checkout, Edit, Refusal
-from bot.model.gitops import Deployers
 from bot.model.patches import NODE_POOL, Target
 from bot.model.report import ClusterReport
 from bot.model.requests import EditRequest
@@ -63,7 +60,7 @@ class Editor:
 
         It is read as the `earlier` edit leaves it.
         """
-        self._report = _with_all_deployers(report)
+        self._report = report.with_all_deployers()
         self.repositories = [
             Files(checkout, earlier.files if earlier and earlier.checkout == checkout else ())
             for checkout in checkouts
@@ -261,18 +258,6 @@ def _is_helms_output(found: Object, subject: Subject) -> bool:
     managed_by = dig(found, "metadata", "labels", "app.kubernetes.io/managed-by")
     return managed_by == "Helm" and (
         not subject.target.namespace or bool(dig(found, "metadata", "labels", "helm.sh/chart"))
-    )
-
-
-def _with_all_deployers(report: ClusterReport) -> ClusterReport:
-    more = report.other_deployers or Deployers()
-    return replace(
-        report,
-        applications=report.applications + more.applications,
-        flux_kustomizations=report.flux_kustomizations + more.flux_kustomizations,
-        flux_releases=report.flux_releases + more.flux_releases,
-        flux_repositories=report.flux_repositories + more.flux_repositories,
-        other_deployers=Deployers(),
     )
 
 

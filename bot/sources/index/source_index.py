@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from itertools import chain
 
 from bot.model.gitops import ArgoApplication
-from bot.model.patches import NODE_CLASS, NODE_POOL, Target
+from bot.model.patches import BUDGET, NODE_CLASS, NODE_POOL, SCALER, WORKLOADS, Target
 from bot.model.report import ClusterReport
 from bot.sources.deployers import argocd, helmfile
 from bot.sources.deployers.definitions import (
@@ -33,6 +33,8 @@ from bot.sources.formats.manifests import Directory
 from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.subjects import Subject
+
+WORKLOAD_KINDS = (*WORKLOADS, BUDGET, SCALER)
 
 _DEEPEST = 6
 _MOST_DEPLOYMENTS = 20_000
@@ -91,8 +93,17 @@ class SourceIndex:
     def of_pools(self) -> list[DeployedSource]:
         """What is declared, with the guesses for every pool and class, be it live or not."""
         releases = dict.fromkeys(map(self.release_of, self._subjects)) or [NAMELESS]
-        kinds = (Target(kind, "") for kind in (NODE_POOL, NODE_CLASS))
-        lists = (self._with_guesses(kind, release) for kind in kinds for release in releases)
+        return self._of_kinds((NODE_POOL, NODE_CLASS), list(releases))
+
+    @cached_property
+    def of_workloads(self) -> list[DeployedSource]:
+        """The same for workloads, budgets and HPAs. No guessed release has a name."""
+        return self._of_kinds(WORKLOAD_KINDS, [NAMELESS])
+
+    def _of_kinds(
+        self, kinds: Sequence[str], releases: Sequence[ReleaseName]
+    ) -> list[DeployedSource]:
+        lists = (self._with_guesses(Target(kind, ""), name) for kind in kinds for name in releases)
         return [x for x in dict.fromkeys(chain.from_iterable(lists)) if not x.root]
 
     def release_of(self, subject: Subject) -> ReleaseName:

@@ -4,11 +4,14 @@ They follow `templates/deployment.yaml` of charts/karpenter in aws/karpenter-pro
 of charts/cluster-autoscaler in kubernetes/autoscaler.
 """
 
+from msgspec.structs import replace
+
+from bot.cluster.autoscalers import CLUSTER_AUTOSCALER_FLAGS, KARPENTER_FLAGS
 from bot.model.patches import Path, Target
 from bot.model.report import Autoscaler, ClusterReport
 from bot.model.requests import FieldChange
 from bot.model.text import code
-from bot.sources.documents import Object
+from bot.sources.documents import Object, dig
 from bot.sources.fields import FLAG_LISTS, value_of
 from bot.sources.refusals import Code, Refused
 from bot.sources.subjects.subject import Changes
@@ -46,6 +49,35 @@ def in_known_chart(
             _check_agrees(value_of(chart["values"], path), path, running, wanted)
             moved.append(FieldChange(("values", *path), wanted))
     return moved
+
+
+def given_by(chart: Object | None, report: ClusterReport) -> Autoscaler | None:
+    """Return the live autoscaler with what its chart's values set, if this is such a chart."""
+    name, values = str(dig(chart, "chart")).rpartition("/")[2], dig(chart, "values")
+    if name == "cluster-autoscaler" and (live := report.cluster_autoscaler):
+        given = _spelt(dig(values, "extraArgs"))
+        return replace(live, settings={x: given[x] for x in CLUSTER_AUTOSCALER_FLAGS if x in given})
+    if name != "karpenter" or not (live := report.karpenter):
+        return None
+    given, written = (
+        _spelt(dig(values, "settings")),
+        _spelt(dig(values, "settings", "featureGates")),
+    )
+    flags = {key: x.lower().replace("_", "-") for x, key in _KARPENTER_SETTINGS.items()}
+    settings: dict[str, str | None] = {flags[key]: given[key] for key in flags if key in given}
+    gates = _gates(live.settings.get("feature-gates"))
+    gates |= {gate[:1].upper() + gate[1:]: value for gate, value in written.items()}
+    settings["feature-gates"] = ",".join(f"{gate}={value}" for gate, value in gates.items())
+    return replace(live, settings={x: settings[x] for x in KARPENTER_FLAGS if x in settings})
+
+
+def _spelt(values: object) -> dict[str, str]:
+    entries = values.items() if isinstance(values, dict) else ()
+    return {
+        str(key): str(value).lower() if isinstance(value, bool) else str(value)
+        for key, value in entries
+        if value is not None
+    }
 
 
 # A key of the values, what the live Deployment shows of it, and its new value.

@@ -103,7 +103,7 @@ def plan(difference, *objects, **options):
 
 
 def effects(found):
-    return [effect for pool in found.pools for effect in pool.effects]
+    return [effect for part in (*found.pools, *found.workloads) for effect in part.effects]
 
 
 def codes(found, level=None):
