@@ -126,9 +126,8 @@ def main(pods: int = PODS) -> int:
         is_slow = seconds >= baseline * target
         missed |= is_slow
         verdict = "MISSED" if is_slow else "met"
-        print(
-            f"{name:20}{seconds / baseline:5.2f} of {target} {verdict}, {seconds:.2f} s: {title([found])}"
-        )
+        share = f"{seconds / baseline:5.2f} of {target} {verdict}"
+        print(f"{name:20}{share}, {seconds:.2f} s: {title([found])}")
     return int(missed)
 
 

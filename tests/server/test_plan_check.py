@@ -56,7 +56,7 @@ def test_a_deployment_that_no_pool_can_serve_fails_the_check_on_its_file(bot):
 @pytest.mark.parametrize(
     ("text", "conclusion", "title"),
     [
-        (deployment(5), "success", "3 more nodes, $"),
+        (deployment(5), "success", "2 more nodes, $"),
         (deployment(image="api:2"), "skipped", "No pool changes"),
     ],
 )

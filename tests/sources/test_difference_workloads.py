@@ -1,6 +1,7 @@
 """The workloads, budgets, HPAs and autoscaler settings that a change alters for one cluster."""
 
 import pytest
+from msgspec.structs import replace
 
 from bot.model.changes import Change
 from bot.model.edits import Edit, FileChange
@@ -57,7 +58,8 @@ def live(marks=None):
 def differ(tmp_path, files, changed, *running):
     after = {path: text for path, text in (files | changed).items() if text is not None}
     base, head = folder(tmp_path / "base", files), folder(tmp_path / "head", after)
-    return difference_of(report_of(list(running), "prod"), [base], [head], changed)
+    report = replace(report_of(list(running), "test"), cluster="prod")
+    return difference_of(report, [base], [head], changed)
 
 
 def names(found):
