@@ -4,7 +4,6 @@ Run it from the repository's root: python -m benchmarks.plan [PODS]
 It fails if a pool's plan takes as long as the review, or a workload's a fifth of that.
 """
 
-import dataclasses
 import sys
 import tempfile
 import time
@@ -110,7 +109,7 @@ def main(pods: int = PODS) -> int:
         synthetic.write(folder, pods, max(pods // PODS_IN_A_POOL, 1))
         now = synthetic.NOW.isoformat()
         inputs = read_inputs([folder / "cluster.json"], [str(folder / "cur.csv")], now=now)
-    inputs = dataclasses.replace(inputs, reports=[with_deployments(inputs.report)])
+    inputs = replace(inputs, reports=[with_deployments(inputs.report)])
     pool = inputs.report.node_pool("work-0")
     assert pool
     largest = max(inputs.report.workloads, key=lambda workload: workload.replicas or 0)

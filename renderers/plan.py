@@ -61,13 +61,14 @@ def title(plans: Sequence[Plan]) -> str:
         losses.discard("pods would have no place")  # that goes without saying
     warnings = sum(effect.level == "warning" for effect in effects)
     has_workloads = any(plan.workloads for plan in plans)
+    added = _added(changed) if has_workloads and not _drained(changed) else None
     edited = [pool for pool in changed if pool.action != "reach"]
     parts = [
         "validity" in failed and "a pool is invalid",
         *sorted(losses),
         "validity" not in failed and _replaced(edited),
         "validity" not in failed and _drained(changed),
-        not failed and ", ".join(filter(None, (has_workloads and _added(changed), _cost(plans)))),
+        not failed and ", ".join(filter(None, (added, _cost(plans)))),
         warnings > 0 and count(warnings, "warning"),
         any(plan.unknown for plan in plans)
         and f"not {'fully ' if changed or has_workloads else ''}evaluated",

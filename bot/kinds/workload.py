@@ -52,7 +52,7 @@ def target_of(workload: Workload) -> Target:
     return Target(workload.kind, workload.name, workload.namespace)
 
 
-def setting(workload: Workload, values: Values) -> Iterator[Patch]:
+def setting(workload: Workload, values: Mapping[Path, object]) -> Iterator[Patch]:
     """Yield the patches that give these paths their values."""
     live = _values(workload)
     for path, value in values.items():

@@ -1,16 +1,24 @@
 """Each proposal's figures are those of the plan of its own diff, and that plan passes."""
 
+import json
 from collections import Counter
 from datetime import timedelta
+
+import pytest
+import yaml
 
 from bot.cli.inputs import Inputs
 from bot.cli.plan import plan_checkout
 from bot.model.edits import Proposal
 from bot.model.history import History
 from bot.sources.checkout import open_checkout, write_edit
+from tests.levers import test_pins
 from tests.levers.random_estates import Estate
+from tests.levers.test_requests import NODES, OPTED_IN, USED, app, vpa
+from tests.review.plan.plans import week_of
+from tests.support.objects import flat, node_class, pdb
 from tests.support.repositories import git, make_repository
-from tests.support.reviews import codes_of
+from tests.support.reviews import BILL, codes_of
 from tests.support.shop import infra_files, shop_bill, shop_report
 
 SEEDS = range(5, 19)
@@ -54,7 +62,7 @@ def assert_same(advice, plan, where):
 def assert_adds_up(review):
     savings, by_lever = review.savings, Counter()
     for opportunity in review.opportunities:
-        by_lever[opportunity.lever] += opportunity.monthly_saving
+        by_lever[opportunity.lever] += opportunity.monthly_saving or 0
     spend = sum(pool.fit.today_monthly or 0 for pool in review.pools if pool.fit)
     assert max([savings.proposed_monthly, *by_lever.values()]) <= savings.possible_monthly <= spend
     for pool in review.pools:
@@ -80,6 +88,30 @@ def test_proposals_for_random_clusters_agree_with_their_plans(tmp_path):
     assert all(seen[kind] >= 3 for kind in kinds), seen
     assert seen["stranded-commitments"], seen
     assert seen["shared-commitments"], seen
+
+
+CASES = {
+    "spot": ([test_pins.WEB, test_pins.stateful("db", "c")], test_pins.WITH_SPOT),
+    "requests": ([NODES, OPTED_IN, app(), vpa()], BILL),
+    "pdb": ([NODES, OPTED_IN, app(requests=USED), pdb("web", maxUnavailable=0)], BILL),
+}
+
+
+@pytest.mark.parametrize("lever", CASES)
+def test_proposals_that_edit_workloads_agree_with_their_plans(tmp_path, lever):
+    running, bill = CASES[lever]
+    files = {
+        f"prod/{found['kind']}-{found['metadata']['name']}.yaml": yaml.safe_dump(
+            json.loads(json.dumps({key: found[key] for key in found if key != "status"}))
+        )
+        for found in flat(running)
+        if found["kind"] in ("NodePool", "StatefulSet", "PodDisruptionBudget")
+    }
+    cluster, reports = week_of(running, node_class(), bill=bill)
+    inputs = Inputs("prod", reports, cluster.history, bill, None, cluster.now)
+    review = compared(inputs, make_repository(tmp_path, files))
+    [advice] = [x for pool in review.pools for x in pool.proposals if lever in x.levers]
+    assert any("/default/" in change.target for change in advice.changes)
 
 
 def test_the_demos_pull_requests_agree_with_their_plans(tmp_path):

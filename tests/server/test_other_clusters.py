@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from bot.model import wire
+from bot.model.changes import Change
 from bot.model.edits import Edit, FileChange
 from bot.model.report import ClusterReport
 from bot.server.reviews import work
@@ -242,3 +243,14 @@ def test_a_node_group_is_reached_only_in_the_cluster_that_terraform_names(tmp_pa
     scope = reach.scope_of(edit, "nodegroup")
     assert scope.meets(prod)
     assert reach.reach_of(edit, scope, base, [base], prod).pools == changed
+
+
+@pytest.mark.parametrize(("target", "kept"), [("Deployment/default/api", ["api"]), ("", [])])
+def test_an_outline_keeps_the_workloads_only_for_an_edit_to_one(tmp_path, target, kept):
+    edit = Edit(
+        cases.folder(tmp_path, {}), (FileChange("values.yaml", b"a: 1", b"a: 2"),), True, ""
+    )
+    scope = reach.scope_of(edit, "nodepool", [Change("field", "1", "2", target)])
+    body = wire.encode(objects.report(objects.node_pool(), objects.workload("Deployment", "api")))
+    outline = work.outline("staging", body, None, {"branch": scope}, objects.NOW)
+    assert [workload.name for workload in outline.report.workloads] == kept

@@ -227,7 +227,8 @@ def test_an_overlay_that_cannot_be_built_is_doubted_only_for_its_pools(plan):
     listing = "resources: [pool.yaml, web.yaml, 'https://example.org/base']\n"
     files = {"prod/pool.yaml": POOL, "prod/web.yaml": WEB, "prod/kustomization.yaml": listing}
     assert "remote reference" in doubt(plan(files, {"prod/pool.yaml": WIDENED}))
-    assert plan(files, {"prod/web.yaml": WEB.replace("1}", "2}")}) == NOTHING
+    scaled = plan(files, {"prod/web.yaml": WEB.replace("1}", "2}")})
+    assert (scaled.unknown, len(scaled.unread)) == ((), 1)
 
 
 def test_what_is_not_deployed_is_no_change(plan, tmp_path):

@@ -1,6 +1,7 @@
 """The workloads, budgets, HPAs and autoscaler settings that a change alters for one cluster."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -241,11 +242,10 @@ def _records(found: Object | None) -> dict[str, WorkloadRecord]:
     """Return an object's record by its kind. An autoscaler's Deployment has two."""
     if found is None:
         return {}
-    report = parsed(without_nulls(found))
-    kinds = (report.workloads, report.disruption_budgets, report.horizontal_autoscalers)
-    records: dict[str, WorkloadRecord] = {}
-    for own in filter(None, kinds):
-        records[found["kind"]] = own[0]
+    report = parsed(cast(Object, without_nulls(found)))
+    own: list[WorkloadRecord] = [*report.workloads, *report.disruption_budgets]
+    own += report.horizontal_autoscalers
+    records: dict[str, WorkloadRecord] = {found["kind"]: own[0]} if own else {}
     if autoscaler := report.karpenter or report.cluster_autoscaler:
         records[AUTOSCALER] = autoscaler
     return records
