@@ -192,7 +192,7 @@ class SystemCost:
         noise = sampling_error(self._cost.at(self.moments[-1].moment), self.names)
         if 0 < self._saving() < noise:
             raise Unknown("the saving is within the error of a forecast from a sample of its nodes")
-        if not self.edited and 0 < -self._saving() < noise:
+        if not self.edited and abs(self._saving()) < noise:
             raise Unknown("it is within the error of a forecast from a sample of its nodes")
         if abs(self._saving()) < LEAST_SAVING and self._may_wait_for_expiry():
             soon, self.on_expiry = self.outlooks, True

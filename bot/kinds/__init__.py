@@ -21,7 +21,16 @@ from bot.kinds.kind import Kind, Objects
 from bot.model.changes import Change, Value
 from bot.model.patches import Patch, Target
 
-__all__ = ["KINDS", "Objects", "apply", "as_change", "as_changes", "by_target", "live_values", "named"]
+__all__ = [
+    "KINDS",
+    "Objects",
+    "apply",
+    "as_change",
+    "as_changes",
+    "by_target",
+    "live_values",
+    "named",
+]
 
 # In the order of application: a budget counts the pods that its workloads' patches leave.
 KINDS: tuple[Kind[Any], ...] = (

@@ -12,9 +12,9 @@ from bot.cli.plan import plan_checkout
 from bot.model.edits import Proposal
 from bot.model.history import History
 from bot.sources.checkout import open_checkout, write_edit
-from tests.levers import test_pins
+from tests.levers import test_blockers, test_pins
 from tests.levers.random_estates import Estate
-from tests.levers.test_requests import NODES, OPTED_IN, USED, app, vpa
+from tests.levers.test_requests import NODES, OPTED_IN, app, vpa
 from tests.review.plan.plans import week_of
 from tests.support.objects import flat, node_class, pdb
 from tests.support.repositories import git, make_repository
@@ -93,7 +93,10 @@ def test_proposals_for_random_clusters_agree_with_their_plans(tmp_path):
 CASES = {
     "spot": ([test_pins.WEB, test_pins.stateful("db", "c")], test_pins.WITH_SPOT),
     "requests": ([NODES, OPTED_IN, app(), vpa()], BILL),
-    "pdb": ([NODES, OPTED_IN, app(requests=USED), pdb("web", maxUnavailable=0)], BILL),
+    "pdb": (
+        [NODES, OPTED_IN, test_blockers.app("web", "abcd"), pdb("web", maxUnavailable=0)],
+        BILL,
+    ),
 }
 
 
