@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from bot.model.changes import Change, Value, values_of
+from bot.model.commitments import HeldBack
 from bot.model.duration import in_words
 from bot.model.impact import NodeCount
 from bot.model.review import Fit, Opportunity, PoolReview, Recommendation, Review
@@ -127,6 +128,34 @@ def subject_of(item: Opportunity) -> str:
     return f"{code(item.lever)} on {code(item.pool)}" if item.pool else code(item.lever)
 
 
+def next_step(opportunities: Sequence[Opportunity], currency: str | None) -> str | None:
+    """Say what a person could do about the savings that get no pull request."""
+    for status, verb in (("opt-in", "opt in to"), ("manual", "carry out"), ("blocked", "unblock")):
+        if item := next((item for item in opportunities if item.status == status), None):
+            amount = money(item.monthly_saving, currency, 0)
+            return f"{verb} {subject_of(item)}, for {amount} a month"
+    return None
+
+
+def held_back(held: HeldBack | None, currency: str | None) -> str | None:
+    """Say what commitments keep from being saved, until when, and what to renew."""
+    if held is None:
+        return None
+    until = "The bill does not say when they end."
+    if held.ends:
+        until = f"They end on {listed((day.isoformat() for day in held.ends), 3)}."
+    covered, renew, least = (
+        money(amount, currency)
+        for amount in (held.covered_hourly, held.renew_hourly, held.renew_hourly_after_all)
+    )
+    return (
+        f"Savings Plans and Reserved Instances hold back about {money(held.monthly, currency, 0)} "
+        f"a month more. {until} They cover {covered} an hour at On-Demand prices. Once the "
+        f"proposed changes are merged, renew at most {renew} of that, or {least} to leave room "
+        "for all that is held back."
+    )
+
+
 def bill_warning(review: Review) -> str | None:
     return f"**Check the bill.** {review.bill_warning}" if review.bill_warning else None
 
@@ -195,6 +224,7 @@ def fit_blocks(
 def notes(review: Review) -> list[str]:
     return [
         *review.notes,
+        *filter(None, [held_back(review.held_back, review.currency)]),
         *(f"{need.part} needs {need.kind} objects. {need.why}" for need in review.needs),
     ]
 

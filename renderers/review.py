@@ -71,10 +71,8 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
         return f"Next: read the change to {code(outcomes[0].pool)} below."
     if best := next((pool for pool in pools.by_saving(review.pools) if pool.recommendation), None):
         return f"Next: change {code(best.name)} as below."
-    for status, verb in (("opt-in", "opt in to"), ("manual", "carry out"), ("blocked", "unblock")):
-        if item := next((item for item in review.opportunities if item.status == status), None):
-            amount = money(item.monthly_saving, review.currency, 0)
-            return f"Next: {verb} {pools.subject_of(item)}, for {amount} a month."
+    if step := pools.next_step(review.opportunities, review.currency):
+        return f"Next: {step}."
     if review.fixes and (frees := review.fixes[0].frees_monthly):
         amount = money(frees, review.currency, 0)
         return f"Next: unblock {code(review.fixes[0].subject)}, which frees {amount} a month."

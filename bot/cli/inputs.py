@@ -1,7 +1,7 @@
 """The inputs that `review` and the commands like it share."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -105,14 +105,26 @@ def read_inputs(
     prometheus: str | None = None,
     prices: str | None = None,
 ) -> Inputs:
-    moment = _parse_time(now) if now else None
+    moment = parse_time(now) if now else None
     settings = read_file(config, RepositorySettings) if config else None
-    reports = _reports(clusters, context, prometheus)
+    reports = reports_from(clusters, context, prometheus)
+    bill = read_bill(bills) if bills else None
+    return inputs_of(reports, name, bill, settings, moment, partial(prices_for, prices, bill))
+
+
+def inputs_of(
+    reports: Sequence[ClusterReport],
+    name: str | None,
+    bill: BillSummary | None,
+    settings: Settings | None,
+    moment: datetime | None,
+    prices_in: Callable[[str | None], PriceList | None],
+) -> Inputs:
+    """Sample one cluster's reports. `prices_in` returns a region's list prices."""
     history = History.of(reports)
     by_time = {report.taken_at: report for report in reports}
     sampled = [by_time[at] for at in samples(history)] or reports[-1:]
     name = name or sampled[-1].cluster
-    bill = read_bill(bills) if bills else None
     return Inputs(
         name=name or "cluster",
         reports=[replace(report, cluster=name) for report in sampled],
@@ -120,7 +132,7 @@ def read_inputs(
         bill=bill,
         settings=settings,
         now=moment or sampled[-1].taken_at or datetime.now(UTC),
-        price_list=prices_for(prices, bill, sampled[-1].region),
+        price_list=prices_in(sampled[-1].region),
     )
 
 
@@ -157,7 +169,7 @@ def _user_cache() -> Path:
         raise InputError("There is no home folder for the cache. Set XDG_CACHE_HOME.") from error
 
 
-def _reports(
+def reports_from(
     paths: Sequence[Path], context: str | None, prometheus: str | None
 ) -> list[ClusterReport]:
     if not paths and not context:
@@ -174,7 +186,7 @@ def _reports(
     return reports
 
 
-def _parse_time(text: str) -> datetime:
+def parse_time(text: str) -> datetime:
     with suppress(ValueError):
         if is_time(moment := datetime.fromisoformat(text)):
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -12,6 +12,7 @@ from bot.cli import (
     doctor,
     edit,
     explain,
+    fleet,
     plan,
     push,
     report,
@@ -34,6 +35,7 @@ reports = typer.Typer(
 
 app.command()(demo.demo)
 app.command()(review.review)
+app.command()(fleet.fleet)
 app.command()(explain.explain)
 app.command()(plan.plan)
 app.command()(edit.edit)

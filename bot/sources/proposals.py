@@ -117,7 +117,7 @@ def propose(
     edited.
     """
     known: dict[Target, WorkloadSource] = {}
-    targets = _targets_in(review)
+    targets = targets_in(review)
     editor = Editor(report, checkouts, targets)
     owners = [CodeOwners.of(files) for files in editor.repositories]
     for retries_left in range(_MOST_RETRIES, -1, -1):
@@ -128,17 +128,17 @@ def propose(
             break
         known |= found
         review = review_again(known)
-        if not (wanted := _targets_in(review)).keys() <= targets.keys():
+        if not (wanted := targets_in(review)).keys() <= targets.keys():
             editor, targets = Editor(report, checkouts, wanted), wanted
-    return review, tuple(_outcome(review, *pair, editor) for pair in _proposals(review))
+    return review, tuple(_outcome(review, *pair, editor) for pair in proposals_in(review))
 
 
-def _proposals(review: Review) -> list[tuple[PoolReview, Recommendation]]:
+def proposals_in(review: Review) -> list[tuple[PoolReview, Recommendation]]:
     return [(pool, advice) for pool in by_saving(review.pools) for advice in pool.proposals]
 
 
-def _targets_in(review: Review) -> dict[Target, None]:
-    requests = (requests_for(pool.target, advice.changes) for pool, advice in _proposals(review))
+def targets_in(review: Review) -> dict[Target, None]:
+    requests = (requests_for(pool.target, advice.changes) for pool, advice in proposals_in(review))
     return {request.like or request.target: None for own in requests for request in own}
 
 
@@ -147,7 +147,7 @@ def _teams(
 ) -> Iterator[tuple[Target, WorkloadSource]]:
     """Yield who reviews each edit of the proposals that change workloads."""
     checkouts = [files.checkout for files in editor.repositories]
-    for pool, advice in _proposals(review):
+    for pool, advice in proposals_in(review):
         if not (advice.share or any(part.name != part.lever for part in advice.parts)):
             continue
         for request in requests_for(pool.target, advice.changes):
@@ -164,7 +164,7 @@ def _teams(
 
 def _refused_workloads(review: Review, editor: Editor) -> Iterator[tuple[Target, WorkloadSource]]:
     """Yield those that cannot be edited, or not in one pull request with their pool."""
-    for pool, advice in _proposals(review):
+    for pool, advice in proposals_in(review):
         first, *others = requests = requests_for(pool.target, advice.changes)
         if any(part.name != part.lever for part in advice.parts):
             results = {request.target: editor.edit(request) for request in requests}

@@ -7,6 +7,7 @@ what else reads its files, then edit and prove.
 import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from bot.model.edits import Checkout, Edit, Refusal
 from bot.model.patches import NODE_POOL, Target
@@ -27,7 +28,7 @@ from bot.sources.fields import with_changes
 from bot.sources.files import Files
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.terraform.applied import Applied
-from bot.sources.formats.units import file_changes
+from bot.sources.formats.units import Unit, file_changes
 from bot.sources.index.nearest import nearest
 from bot.sources.index.ownership import Ownership
 from bot.sources.index.readers import other_readers
@@ -44,6 +45,16 @@ from bot.sources.unreadable import (
 )
 
 _MAY_FOLLOW_A_GAP = (Code.NOT_FOUND, Code.DRIFTED, Code.SHARED, Code.UNSUPPORTED, Code.UNREADABLE)
+
+
+class Started(NamedTuple):
+    """A request whose source is found, before any text has changed."""
+
+    request: EditRequest
+    ownership: Ownership
+    match: Match
+    search: Search
+    others: Sequence[Baseline]  # that read the source's files
 
 
 class Editor:
@@ -79,7 +90,7 @@ class Editor:
 
     def _edit_or_refuse(self, request: EditRequest) -> Edit | Refusal:
         try:
-            return self._edit(request)
+            return self.finish(self.start(request))
         except Refused as first:
             refused = self._with_unread_file(first)
             subject = self._subjects.get(request.like or request.target)
@@ -113,7 +124,8 @@ class Editor:
         _check_editable(subject, request)
         return Ownership(subject, self._index, () if request.like else request.changes)
 
-    def _edit(self, request: EditRequest) -> Edit:
+    def start(self, request: EditRequest) -> Started:
+        """Find what the request is to edit, and who else reads it. Raises `Refused`."""
         if request.like and request.target in self._subjects:
             raise Refused(Code.INVALID, f"The cluster already has {described(request.target)}.")
         ownership = self.ownership_of(request)
@@ -125,14 +137,17 @@ class Editor:
         check_reaches(owner, subject.target, request.changes)
         unit = ownership.unit_of(owner)
         check_layers_readable(unit.files, unit.reads())
-        applied = [
-            x.unit
-            for x in owner.lineage()
-            if isinstance(x.unit, Applied) and x.unit.files is unit.files
-        ]
+        applied = _terraform_of(owner, unit)
         others = self._others_of(owner, subject)
         search = Search(request.target, Baseline(unit), others, applied)
         search.takes_held_back = isinstance(owner.unit, Applied)
+        return Started(request, ownership, match, search, others)
+
+    def finish(self, started: Started) -> Edit:
+        """Make the changes that its search does not have yet. Raises `Refused`."""
+        request, ownership, match, search, others = started
+        owner, subject, unit = ownership.owner, ownership.subject, search.unit
+        applied = _terraform_of(owner, unit)
         _carry_out(request, subject, match, search, owner)
         self._check_deployed(search, ownership)
         causes = [unit.holds_back(path) for path in search.edited]
@@ -193,6 +208,12 @@ class Editor:
             return refused
         fault = self._unread[min(self._unread)]
         return Refused(Code.UNREADABLE, f"{fault} Without that file: {refused}", fault.place)
+
+
+def _terraform_of(owner: DeployedSource, unit: Unit) -> list[Applied]:
+    """Return the Terraform that deploys the unit, or that installs its deployer."""
+    units = (above.unit for above in owner.lineage())
+    return [x for x in units if isinstance(x, Applied) and x.files is unit.files]
 
 
 def _check_editable(subject: Subject, request: EditRequest) -> None:

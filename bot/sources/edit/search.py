@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from bot.model.patches import Target
 from bot.model.requests import FieldChange
@@ -24,6 +24,11 @@ _MOST_TRIALS = 60  # for one field
 _Verdict = tuple[Sequence[Object], Sequence[Object]]
 # From the objects that an attempt renders. None if it lacks the wanted effect.
 Judge = Callable[[Sequence[Object]], _Verdict | None]
+
+
+class Reader(Protocol):
+    def objection(self, edited: Edited) -> str | None:
+        """Say why what it renders rules the edit out."""
 
 
 class _Step(NamedTuple):
@@ -60,7 +65,7 @@ class Search:
     """Holds the edits that are proved so far, and what the unit renders with them."""
 
     def __init__(
-        self, target: Target, own: Baseline, others: Sequence[Baseline], applied: Sequence[Applied]
+        self, target: Target, own: Baseline, others: Sequence[Reader], applied: Sequence[Applied]
     ) -> None:
         """`applied` is the Terraform that deploys the unit, or that installs its deployer."""
         self._target, self._own, self._others, self._applied = target, own, others, applied
@@ -68,6 +73,11 @@ class Search:
         self.edited: Edited = {}
         self.objects: Sequence[Object] = own.objects
         self.takes_held_back = False
+
+    def resume(self, edited: Edited, others: Sequence[Reader]) -> None:
+        """Go on from edits that were proved for other clusters too. Raises `Refused`."""
+        self.edited, self._others = edited, others
+        self.objects = self.unit.render(edited) if edited else self._own.objects
 
     def change(self, position: int, changes: Sequence[FieldChange]) -> None:
         """Make the changes to one of the objects. Raises `Refused`.
@@ -193,7 +203,7 @@ class Search:
     def _other_effect(self, edited: Edited, verdict: _Verdict) -> str | None:
         if not self._own.agrees(*verdict):
             return f"an edit would change more of {self.unit.description}"
-        readers: list[Applied | Baseline] = [*self._applied, *self._others]
+        readers: list[Reader] = [*self._applied, *self._others]
         return next(filter(None, (reader.objection(edited) for reader in readers)), None)
 
 

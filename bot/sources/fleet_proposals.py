@@ -1,0 +1,123 @@
+"""The pull requests of several clusters, joined where they can share a line."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from bot.fleet.view import Rollout
+from bot.model.edits import Checkout, Edit, Outcome, Proposal, Refusal
+from bot.model.errors import InputError
+from bot.model.fleet import FleetPullRequest
+from bot.model.offers import lone_lever
+from bot.model.report import ClusterReport
+from bot.model.review import PoolKind, PoolReview, Recommendation, Review
+from bot.model.text import code, names
+from bot.sources.edit import Editor
+from bot.sources.edit.shared import Ask, shared_edits
+from bot.sources.proposals import proposals_in, requests_for, targets_in
+from bot.sources.reach import Reach, reach_of, scope_of
+from bot.sources.refusals import Code
+from renderers.fleet import joint_title
+
+
+class Proposed(NamedTuple):
+    """A cluster's newest report, and what `propose` returned for it."""
+
+    report: ClusterReport
+    review: Review
+    outcomes: Sequence[Outcome]
+
+
+class _Change(NamedTuple):
+    pool: PoolReview
+    advice: Recommendation
+    outcome: Outcome
+    waits_for: tuple[str, ...]
+
+
+def propose_for_fleet(
+    fleet: Sequence[Proposed], checkouts: Sequence[Checkout], rollout: Rollout
+) -> list[FleetPullRequest]:
+    """Return the pull requests by stage, the largest saving first. None spans two stages."""
+    reports = {cluster.review.cluster: cluster.report for cluster in fleet}
+    editors = {x.review.cluster: Editor(x.report, checkouts, targets_in(x.review)) for x in fleet}
+    currency = next(filter(None, (cluster.review.currency for cluster in fleet)), None)
+    pulls = []
+    for changes in _alike(fleet, rollout):
+        for clusters, result in _edits(changes, editors):
+            own = [changes[name] for name in clusters]
+            pool, saving = own[0].pool, sum((x.advice.monthly_saving for x in own), Decimal(0))
+            levers = tuple(dict.fromkeys(lever for x in own for lever in x.advice.levers))
+            title = joint_title(clusters, pool, levers, saving, currency)
+            if len(own) == 1 and isinstance(own[0].outcome.result, Proposal):
+                title = own[0].outcome.result.title
+            others = {name: report for name, report in reports.items() if name not in clusters}
+            spared = _sparing(others, result, pool.kind, checkouts)
+            waits = tuple(sorted({name for change in own for name in change.waits_for}))
+            pulls.append(
+                FleetPullRequest(clusters, pool.name, levers, saving, title, spared, waits)
+            )
+    return sorted(
+        pulls,
+        key=lambda x: (rollout.stage_of(x.clusters[0]) or 0, bool(x.waits_for), -x.monthly_saving),
+    )
+
+
+def _alike(fleet: Sequence[Proposed], rollout: Rollout) -> list[dict[str, _Change]]:
+    """Group the proposals that may go out together: of one sort, one pool and one turn."""
+    groups: dict[Hashable, dict[str, _Change]] = defaultdict(dict)
+    for _, review, outcomes in sorted(fleet, key=lambda cluster: cluster.review.cluster):
+        name, stage = review.cluster, rollout.stage_of(review.cluster)
+        for (pool, advice), outcome in zip(proposals_in(review), outcomes, strict=True):
+            waits = rollout.waits_for(name, advice)
+            turn = (stage, bool(waits)) if stage else waits
+            sort = advice.share.lever if advice.share else lone_lever(advice.levers)
+            key = (turn, pool.target, sort, advice.share and advice.share.team)
+            groups[key][name] = _Change(pool, advice, outcome, waits)
+    return list(groups.values())
+
+
+def _edits(
+    changes: Mapping[str, _Change], editors: Mapping[str, Editor]
+) -> Iterator[tuple[tuple[str, ...], Edit | Refusal]]:
+    """Yield the shared edits, and then the own edit of each cluster that has none."""
+    asks = {
+        name: Ask(editors[name], requests_for(change.pool.target, change.advice.changes))
+        for name, change in changes.items()
+    }
+    shared = shared_edits(asks)
+    yield from shared.items()
+    for name, change in changes.items():
+        if not any(name in clusters for clusters in shared):
+            result = change.outcome.result
+            yield (name,), result.edit if isinstance(result, Proposal) else result
+
+
+def _sparing(
+    others: Mapping[str, ClusterReport],
+    edit: Edit | Refusal,
+    kind: PoolKind,
+    checkouts: Sequence[Checkout],
+) -> Edit | Refusal:
+    """Refuse an edit that another cluster's report shows to reach it, though Git does not."""
+    if isinstance(edit, Refusal):
+        return edit
+    scope, files = scope_of(edit, kind), names(change.path for change in edit.files)
+    for name, report in others.items():
+        if not scope.meets(report):
+            continue
+        try:
+            reach = reach_of(edit, scope, edit.checkout, checkouts, report)
+        except InputError as error:
+            reach = Reach(unknown=(code(error),))
+        if reach.pools:
+            message = (
+                f"Editing {files} would also change {names(reach.pools)} in the cluster "
+                f"{code(name)}. Give each cluster a layer of its own, such as a values file."
+            )
+            return Refusal(Code.SHARED.value, message)
+        if reach.unknown:
+            message = f"Editing {files} may also change the cluster {code(name)}."
+            return Refusal(Code.SHARED.value, f"{message} {reach.unknown[0]}")
+    return edit

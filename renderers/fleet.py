@@ -1,0 +1,258 @@
+"""A fleet for the terminal, as Markdown, JSON and CSV, and as a GitHub issue."""
+
+import csv
+import io
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from bot.model.edits import Edit, Refusal
+from bot.model.fleet import Fleet, FleetCluster, FleetPullRequest, Progress
+from bot.model.nodes import pool_identity
+from bot.model.offers import lone_lever
+from bot.model.review import PoolReview, Savings
+from bot.model.text import code, count, money, names, visible, whole_code
+from renderers import charts, document, markdown, pools, terminal
+from renderers.document import Block, Bullets, Folded, Section, Table
+from renderers.edit import diff, shown_diff
+from renderers.names import slug
+from renderers.page import Part, fitted
+
+_MOST_ROWS = 50
+_MOST_ROWS_IN_ISSUE = 500
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_CSV_HEADER = (
+    *("cluster", "stage", "currency", "node_monthly", "possible_monthly", "possible_percent"),
+    *("proposed_monthly", "proposed_percent", "waits_for", "next_action", "error"),
+)
+
+
+def as_text(fleet: Fleet, everything: bool = False) -> str:
+    blocks = [*_summary(fleet), _clusters(fleet), *_remarks(fleet)]
+    pages = [document.as_text(blocks, None if everything else _MOST_ROWS)]
+    for pull in fleet.pull_requests:
+        pages.append(document.as_text([Section(_heading(pull), _account(pull, fleet))]))
+        if isinstance(pull.result, Edit):
+            pages.append(terminal.verbatim(shown_diff(pull.result)).rstrip("\n"))
+    return markdown.join(pages)
+
+
+def as_markdown(fleet: Fleet, everything: bool = False) -> str:
+    blocks = [*_summary(fleet), _clusters(fleet), *_remarks(fleet)]
+    for pull in fleet.pull_requests:
+        edit = pull.result
+        patch = markdown.fence(shown_diff(edit), "diff") if isinstance(edit, Edit) else None
+        blocks.append(Section(_heading(pull), [*_account(pull, fleet), patch]))
+    page = document.as_markdown(blocks, None if everything else _MOST_ROWS)
+    return markdown.join(["# Fleet", page])
+
+
+def as_issue(fleet: Fleet) -> str:
+    """Return the body of the issue for a repository's clusters, within GitHub's limit."""
+    return fitted(
+        [
+            Part([*_summary(fleet), _chart(fleet)], weight=4),
+            Part([Section("Clusters", [_clusters(fleet)])], weight=8, most=_MOST_ROWS_IN_ISSUE),
+            Part([Section("By month", [_months(fleet)])]),
+            Part([Folded("Notes", _remarks(fleet))]),
+        ]
+    )
+
+
+def as_json(fleet: Fleet) -> str:
+    whole = msgspec.to_builtins(msgspec.structs.replace(fleet, pull_requests=()))
+    whole |= _percents(fleet.savings, fleet.node_monthly)
+    for fields, cluster in zip(whole["clusters"], fleet.clusters, strict=True):
+        fields |= _percents(cluster.savings, cluster.node_monthly)
+        fields["next_action"] = _next_action(cluster, fleet)
+    return document.as_json(whole | {"pull_requests": list(map(_pull_json, fleet.pull_requests))})
+
+
+def as_csv(fleet: Fleet) -> str:
+    """Return a row for each cluster, and no total, so that columns can be summed."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(_CSV_HEADER)
+    for cluster in fleet.clusters:
+        spend, savings = cluster.node_monthly, cluster.savings
+        amounts = (savings.possible_monthly, savings.proposed_monthly)
+        action = _next_action(cluster, fleet).replace("`", "")
+        writer.writerow(
+            [
+                _as_text(cluster.name),
+                cluster.stage,
+                _as_text(fleet.currency or ""),
+                spend,
+                *(figure for amount in amounts for figure in (amount, _percent(amount, spend))),
+                *map(_as_text, (" ".join(cluster.waits_for), action, cluster.error or "")),
+            ]
+        )
+    return output.getvalue().removesuffix("\n")
+
+
+def joint_title(
+    clusters: Sequence[str],
+    pool: PoolReview,
+    levers: Sequence[str],
+    saving: Decimal,
+    currency: str | None,
+) -> str:
+    """Return the title of one pool's pull request for several clusters."""
+    where = " and ".join(map(slug, clusters)) if len(clusters) < 3 else f"{len(clusters)} clusters"
+    name = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))}"
+    how = pools.with_lever(lone_lever(levers))
+    return f"Save {money(saving, currency, 0)} a month on {name} in {where}{how}"
+
+
+def _as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking the cell for a formula."""
+    line = visible(cell)
+    return f"'{line}" if line.lstrip().startswith(_FORMULA_STARTS) else line
+
+
+def _summary(fleet: Fleet) -> list[Block]:
+    reviewed = [cluster for cluster in fleet.clusters if not cluster.error]
+    spend, currency = fleet.node_monthly, fleet.currency
+    opening = f"The nodes of {count(len(reviewed), 'cluster')} have no price."
+    if spend is not None:
+        priced = count(sum(cluster.node_monthly is not None for cluster in reviewed), "cluster")
+        opening = f"The nodes of {priced} cost {money(spend, currency, 0)} a month."
+    if failed := [cluster.name for cluster in fleet.clusters if cluster.error]:
+        opening += f" The figures leave out {names(failed)}, which could not be reviewed."
+    rows = [
+        [name, money(amount, currency, 0), _share(amount, spend)]
+        for name, amount in _savings(fleet.savings, fleet.progress).items()
+    ]
+    return [
+        opening,
+        Table(("Savings", "A month", "Of node spend"), rows, right=(1, 2)),
+        pools.held_back(fleet.held_back, currency),
+    ]
+
+
+def _savings(savings: Savings, progress: Progress | None) -> dict[str, Decimal | None]:
+    if progress is None:
+        return {"Possible": savings.possible_monthly, "Proposed": savings.proposed_monthly}
+    return {
+        "Possible": savings.possible_monthly,
+        "Open": progress.open_monthly,
+        "Merged": progress.merged_monthly,
+        "Realised": progress.realised_monthly,
+    }
+
+
+def _clusters(fleet: Fleet) -> Table:
+    has_stages = any(cluster.stage for cluster in fleet.clusters)
+    lead = ["Cluster", "Stage"] if has_stages else ["Cluster"]
+    figures = ["Nodes", *_savings(fleet.savings, fleet.progress)]
+    rows = []
+    for cluster in fleet.clusters:
+        name = f"[{code(cluster.name)}]({cluster.url})" if cluster.url else code(cluster.name)
+        savings = _savings(cluster.savings, fleet.progress and (cluster.progress or Progress()))
+        rows.append(
+            [
+                *[name, str(cluster.stage)][: len(lead)],
+                *_figures(cluster.node_monthly, savings, fleet.currency),
+                _next_action(cluster, fleet),
+            ]
+        )
+    return Table([*lead, *figures, "Next"], rows, right=range(1, len(lead) + len(figures)))
+
+
+def _months(fleet: Fleet) -> Table:
+    rows = []
+    for month in reversed(fleet.months):
+        savings = _savings(Savings(None, month.possible_monthly), month.progress)
+        rows.append(
+            [f"{month.month:%Y-%m}", *_figures(month.node_monthly, savings, fleet.currency)]
+        )
+    return Table(["Month", "Nodes", *_savings(Savings(), Progress())], rows, right=range(1, 6))
+
+
+def _figures(
+    spend: Decimal | None, savings: dict[str, Decimal | None], currency: str | None
+) -> list[str]:
+    def with_share(amount: Decimal | None) -> str:
+        figure = money(amount, currency, 0)
+        return f"{figure} ({_share(amount, spend)})" if amount and spend else figure
+
+    return [money(spend, currency, 0), *map(with_share, savings.values())]
+
+
+def _chart(fleet: Fleet) -> str | None:
+    savings = _savings(fleet.savings, fleet.progress)
+    bars = [(name, max(round(amount or 0), 0)) for name, amount in savings.items()]
+    if not any(amount for _, amount in bars):
+        return None
+    return charts.bars(f"Savings a month in {fleet.currency}", bars)
+
+
+def _remarks(fleet: Fleet) -> list[Block]:
+    errors = [f"{code(x.name)}: {whole_code(x.error)}" for x in fleet.clusters if x.error]
+    notes = [f"{code(x.name)}: {note}" for x in fleet.clusters for note in x.notes]
+    return [Section("Not reviewed", [Bullets(errors)]), Bullets([*fleet.notes, *notes])]
+
+
+def _next_action(cluster: FleetCluster, fleet: Fleet) -> str:
+    if cluster.next_action:
+        return cluster.next_action
+    if cluster.error:
+        return "Correct its input"
+    pulls = [pull for pull in fleet.pull_requests if cluster.name in pull.clusters]
+    ready = sum(isinstance(pull.result, Edit) and not pull.waits_for for pull in pulls)
+    if ready:
+        return f"Merge {count(ready, 'pull request')}"
+    if cluster.ready:
+        return f"Make {count(cluster.ready, 'change')}" + (" by hand" if pulls else "")
+    if cluster.waits_for:
+        return f"Wait for {names(cluster.waits_for, 2)}"
+    worthwhile = [item for item in cluster.opportunities if (item.monthly_saving or 0) >= 1]
+    step = pools.next_step(worthwhile, fleet.currency)
+    return f"{step[0].upper()}{step[1:]}" if step else "Nothing to do"
+
+
+def _heading(pull: FleetPullRequest) -> str:
+    if isinstance(pull.result, Refusal):
+        return f"No pull request ({pull.result.code}): {pull.title}"
+    return f"Pull request: {pull.title}"
+
+
+def _account(pull: FleetPullRequest, fleet: Fleet) -> list[Block]:
+    most = len(fleet.clusters)
+    waits = f" It waits for {names(pull.waits_for, most)}." if pull.waits_for else ""
+    is_plain = isinstance(pull.result, Edit) and pull.result.verified
+    return [
+        f"{names(pull.levers)} in {names(pull.clusters, most)}.{waits}",
+        None if is_plain else pull.result.message,
+    ]
+
+
+def _pull_json(pull: FleetPullRequest) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(pull)
+    result = fields.pop("result")
+    edit = result if isinstance(result, Edit) else None
+    return fields | {
+        "refused": None if edit else result.code,
+        "message": result.message,
+        "verified": bool(edit and edit.verified),
+        "files": [change.path for change in edit.files] if edit else [],
+        "diff": diff(edit) if edit else "",
+    }
+
+
+def _percents(savings: Savings, spend: Decimal | None) -> dict[str, Decimal | None]:
+    return {
+        "possible_percent": _percent(savings.possible_monthly, spend),
+        "proposed_percent": _percent(savings.proposed_monthly, spend),
+    }
+
+
+def _percent(amount: Decimal | None, spend: Decimal | None) -> Decimal | None:
+    return round(100 * amount / spend, 1) if spend and amount is not None else None
+
+
+def _share(amount: Decimal | None, spend: Decimal | None) -> str:
+    percent = _percent(amount, spend)
+    return "unknown" if percent is None else f"{percent:.0f}%"
