@@ -53,7 +53,7 @@ def fleet(
 ) -> None:
     """Review the clusters of one bill, and add up what they would save.
 
-    Exits 2 if a cluster's input is bad, after it has printed the others.
+    Exits 1 if a cluster had to be left out, after it has printed the others.
     """
     from bot.cli.fleet_review import FleetReview, origins_of
     from bot.cli.inputs import with_chart_hosts
@@ -75,4 +75,4 @@ def fleet(
         view = views.as_text if output is FleetFormat.TEXT else views.as_markdown
         print(view(result, everything))
     if any(cluster.error for cluster in result.clusters):
-        raise typer.Exit(2)
+        raise typer.Exit(1)

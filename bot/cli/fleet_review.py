@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -96,8 +95,9 @@ class FleetReview:
     ) -> Fleet:
         clusters = self._read(origins, prometheus)
         proposed = self._review([with_image_hosts(inputs, image_hosts) for inputs in clusters])
-        reviews = [cluster.review for cluster in proposed]
-        now = max((review.now for review in reviews), default=datetime.now(UTC))
+        if not (reviews := [cluster.review for cluster in proposed]):
+            raise InputError("No cluster could be reviewed. Correct the inputs named above.")
+        now = max(review.now for review in reviews)
         rollout = Rollout(list(map(member_of, reviews)), self._settings, now)
         fleet = fleet_of(reviews, self._errors, self._bill, self._settings, rollout)
         if self._checkout is None:

@@ -37,7 +37,7 @@ def shared_edits(asks: Mapping[str, Ask]) -> dict[tuple[str, ...], Edit]:
         if isinstance(result, Edit):
             return {sets[0]: result}
         sets = [tuple(name for name in asks if name != result)]
-    edits = {}
+    edits: dict[tuple[str, ...], Edit] = {}
     for clusters in sets:
         edits |= shared_edits({name: asks[name] for name in clusters})
     return edits
