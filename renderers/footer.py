@@ -4,3 +4,7 @@
 COMMANDS = (
     "Comment `/nodeopt` followed by `recheck`, `explain NODE`, `ignore`, `snooze 30d` or `help`."
 )
+OF_A_PULL_REQUEST = (
+    "Closing this declines its parts. Comment `/nodeopt` followed by `skip PART`, `unskip PART`, "
+    "`recheck`, `explain NODE`, `ignore`, `snooze 30d` or `help`."
+)

@@ -27,7 +27,7 @@ _UNVERIFIED = (
     "**This edit is not verified.** Check that it makes these changes and no other; the evidence "
     "says why nodeopt could not."
 )
-_FOOTER = f"Closing this means no: it comes back only if the change differs. {footer.COMMANDS}"
+_FOOTER = footer.OF_A_PULL_REQUEST
 # The notices that are particular to a change. Most others come with any saving.
 _TELLING = ("spot-interruptions", "no-fallback", "lost-files", "list-prices", "other-proposal")
 # By lever, what it does, where that is not to one pool.

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+from bot.model.answers import lasting_part
 from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.holds import Explanation
-from bot.model.ledger import Hold
+from bot.model.ledger import Hold, Ledger, Request
+from bot.model.patches import part_name
 from bot.model.text import code, money, names
 from renderers import document, markdown
 from renderers.holds import explanation_blocks
@@ -15,6 +17,8 @@ _MOST_ROWS = 30
 _COMMANDS = (
     ("recheck", "Reviews the cluster again, or plans your own pull request again"),
     ("explain NODE", "Says why that node is still there"),
+    ("skip PART", "Rebuilds this pull request without that part, and without what needs it"),
+    ("unskip PART", "Lets a part that was skipped or closed be proposed again"),
     ("ignore", "Closes this pool's pull requests, and opens no other for the pool"),
     ("snooze 30d", "The same, for some days or weeks, up to a year"),
     ("help", "Shows this table"),
@@ -42,6 +46,41 @@ def which_pool(verb: str, pool: str | None, found: int) -> str:
             f"Several pools are named {code(pool)}. Comment on the pull request or the dashboard."
         )
     return f"The last review has no pool named {code(pool)}."
+
+
+def which_part(verb: str, name: str | None, parts: Sequence[str]) -> str:
+    """Answer a `skip` or an `unskip` that names none of `parts`, which are ids."""
+    if not parts and verb == "skip":
+        return "This pull request has no part to skip. To decline it, close it."
+    if not parts:
+        return "No part of this pool is skipped or declined."
+    wrong = f"There is no part {code(name)} to {verb}." if name else "Name one part."
+    known = [code(own) for own in dict.fromkeys(map(part_name, parts))]
+    return _with_list(f"{wrong} Comment `/nodeopt {verb}` followed by one of these:", known)
+
+
+def on_our_pull_request(verb: str) -> str:
+    return f"Comment `/nodeopt {verb} PART` on nodeopt's pull request for that part."
+
+
+def skipped(
+    request: Request, ledger: Ledger, pools: Sequence[PoolOutcome], changes: Sequence[str]
+) -> str:
+    """Answer a `skip` or an `unskip`, with what the review then did."""
+    part, name = lasting_part(request.parts[0]), part_name(request.parts[0])
+    if (part in ledger.answers().skipped) != (request.verb == "skip"):
+        return f"Nothing changed: a later request for {code(name)} stands."
+    said = f"The part {code(name)} may be proposed again."
+    if request.verb == "skip":
+        undo = code(f"/nodeopt unskip {name}")
+        said = f"Skipping {code(name)}, and what needs it. To undo that, comment {undo}."
+    stuck = (Status.EDITED, Status.HELD, Status.FAILED, Status.REFUSED)
+    unbuilt = [
+        f"This pull request was not rebuilt. {row.message}"
+        for row in pools
+        if row.branch == request.branch and row.outcome in stuck
+    ]
+    return _with_list(said, [*unbuilt, *changes])
 
 
 def hold(held: Hold) -> str:

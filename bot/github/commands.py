@@ -14,13 +14,14 @@ LONGEST_SNOOZE_DAYS = 365
 _USUAL_SNOOZE_DAYS = 30
 _LINE = re.compile(rf"{PREFIX}(?: (.*))?", re.IGNORECASE)
 _NAME = r"[A-Za-z0-9][\w.-]{0,252}"
+_PART = rf"{_NAME}(?:/{_NAME})?"  # a lever, or a workload with its namespace
 _SPAN = re.compile(r"(?<!\S)([0-9]{1,4}) ?(d|w|days?|weeks?)(?!\S)", re.IGNORECASE)
 _NO_CHARACTER = re.compile("&#[0-9]{20,};?")  # `HTMLParser` fails on thousands of digits
 
 
 class Command(Record):
-    verb: Literal["recheck", "explain", "ignore", "snooze", "help", "unknown"]
-    subject: str | None = None  # a node, or a pool
+    verb: Literal["recheck", "explain", "ignore", "snooze", "skip", "unskip", "help", "unknown"]
+    subject: str | None = None  # a node, a pool or a part
     days: int = 0
 
 
@@ -41,6 +42,10 @@ def _parsed(words: str) -> Command:
     if verb == "snooze" and (span := _SPAN.search(rest)):
         days = int(span[1]) * (7 if span[2].lower().startswith("w") else 1)
         rest = (rest[: span.start()] + rest[span.end() :]).strip()
+    if verb in ("skip", "unskip"):
+        # With no name or a mangled one, the answer lists the parts.
+        part = rest if re.fullmatch(_PART, rest, re.ASCII) else None
+        return Command("skip" if verb == "skip" else "unskip", part)
     if rest and not re.fullmatch(_NAME, rest, re.ASCII):
         return Command("unknown")
     match verb, rest or None:

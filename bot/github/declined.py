@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 
 from bot.model import keys
+from bot.model.answers import lasting_part, with_successor
 from bot.model.changes import values_of
 from bot.model.node_groups import CAPACITY_TYPE, DESIRED_SIZE, MAX_SIZE
 from bot.model.offers import Offer
@@ -17,11 +18,16 @@ _SMALL_SIZES = {"nano": 1, "micro": 2, "small": 3, "medium": 4, "large": 5, "xla
 def is_alike(offer: Offer, declined: Offer) -> bool:
     """Tell whether a no to `declined` is a no to `offer` too.
 
-    A bundle differs if it leaves out a field that may have been the objection, or has other values
-    and saves half as much again. Other values alone are not enough, since the best sizes drift.
+    A no is to the parts that were offered, and no new part brings one of those back. A bundle of
+    the same parts differs if it leaves out a field that may have been the objection, or has other
+    values and saves half as much again. Other values alone are not enough: the best sizes drift.
     """
     if not (offer.covers <= declined.covers and offer.meets(declined)):
         return False
+    refused = {own for part in declined.parts for own in with_successor(part)}
+    are_refused = [lasting_part(part) in refused for part in offer.parts]
+    if refused and not all(are_refused):
+        return any(are_refused)  # the next review offers the new parts by themselves
     if None not in offer.covers:
         return True  # a no to Spot is not about the types that came with it
     new, old = _bundle_in(offer), _bundle_in(declined)

@@ -11,8 +11,10 @@ from bot.levers import BUNDLED, STANDING_ALONE
 from bot.levers.lever import Scope
 from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
 from bot.levers.search import Picks, Search, on_top_of
-from bot.levers.shares import with_shares
+from bot.levers.shares import by_pull_request, with_shares
 from bot.levers.trials import NOTHING, Judged, Priced
+from bot.levers.withheld import is_answer, withheld
+from bot.model.answers import Answers
 from bot.model.notes import Level, Note, about
 from bot.model.patches import NODE_GROUP, Target
 from bot.model.record import Record
@@ -59,7 +61,7 @@ class Choice(Record):
         )
 
 
-def choose(scope: Scope, week: Week) -> Choice:
+def choose(scope: Scope, week: Week, answers: Answers | None = None) -> Choice:
     target = scope.pool
     if stopped := why_stopped(target, week):
         return Choice(target, reasons=stopped)
@@ -68,6 +70,10 @@ def choose(scope: Scope, week: Week) -> Choice:
         search = Search(replace(scope, moves=True), week)
     free = search.under(unrestricted(search.settings))
     proposals, joint = _proposals(search)
+    groups = (own for x in proposals for own in by_pull_request(search.judge(x), scope.sources))
+    if answers and (held := withheld(answers, groups)):
+        search = search.without(held)
+        proposals, joint = _proposals(search)
     in_the_way = list(obstacles(search, free, joint))
     entries = [entry for picks in proposals for entry in _proposed_entries(picks, search)]
     for obstacle in in_the_way:
@@ -172,7 +178,9 @@ def _reasons(in_the_way: Sequence[Obstacle], free: Search, currency: str | None)
         said.add(codes)
         status, amount = status_of(notes), money(free.price(picks).saving, currency)
         opening = f"A change would save {amount} a month, but it is not safe."
-        if status == "opt-in":
+        if is_answer(notes):
+            opening = f"A change would save {amount} a month."
+        elif status == "opt-in":
             opening = f"The settings rule out a saving of up to {amount} a month."
         text = " ".join([opening, *(note.text for note in notes)])
         level: Level = "unjudged" if all(note.level == "unjudged" for note in notes) else "notice"

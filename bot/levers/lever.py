@@ -1,17 +1,18 @@
 """A lever proposes patches of one sort, and never prices or judges them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import field
 from msgspec.structs import replace
 
 from bot.kinds import node_group, node_pool
+from bot.model.answers import lasting_part
 from bot.model.changes import Change, apply_changes
 from bot.model.edits import WorkloadSources
 from bot.model.notes import Level, Note
 from bot.model.offers import BUNDLED_LEVERS
-from bot.model.patches import Patch, Target
+from bot.model.patches import Patch, Target, part_id
 from bot.model.record import Record
 from bot.model.settings import Settings
 from bot.model.text import code
@@ -80,7 +81,13 @@ class Lever(NamedTuple):
         others = (name for name in OPT_INS if name not in own)
         return replace(settings, **{name: getattr(otherwise, name) for name in others})
 
-    def propose(self, scope: Scope, pools: Sequence[Pool]) -> list[Drafts]:
+    def part_of(self, draft: Draft, scope: Scope) -> str:
+        """Return the id under which people's answers to the draft are kept."""
+        return lasting_part(part_id(self.name, draft.subject or scope.pool))
+
+    def propose(
+        self, scope: Scope, pools: Sequence[Pool], withheld: Container[str] = ()
+    ) -> list[Drafts]:
         """List the alternatives that the settings allow, each once. `pools` are the scope's."""
         pool = pools[0]
         if not pool.settings.allows(self.name):
@@ -91,7 +98,11 @@ class Lever(NamedTuple):
         )
         alternatives: list[Drafts] = [(_as_written(draft, scope),) for draft in drafts]
         alternatives += self._for_workloads(scope, pool)
-        return list(dict.fromkeys(filter(None, alternatives)))
+        wanted = (
+            tuple(draft for draft in own if self.part_of(draft, scope) not in withheld)
+            for own in alternatives
+        )
+        return list(dict.fromkeys(filter(None, wanted)))
 
     def _for_pools(self, scope: Scope, pools: Sequence[Pool]) -> Alternatives:
         pool = pools[0]

@@ -1,6 +1,6 @@
 """The changes that would save a pool more than its proposals do, and what is in their way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bot.levers import BUNDLED, LEVERS
 from bot.levers.lever import OPT_INS, Lever
 from bot.levers.search import Found, Picks, Search
+from bot.levers.withheld import DECLINED, SKIPPED
 from bot.model.notes import Note, about
 from bot.model.patches import NODE_POOL, Target
 from bot.model.review import OpportunityStatus
@@ -16,8 +17,10 @@ from bot.model.text import code, names
 from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.week import Week
 
-# The codes of the notes that a setting alone clears.
+# The codes of the notes that a setting or a comment alone clears.
 _SETTINGS = (
+    DECLINED,
+    SKIPPED,
     "allowed-changes",
     "excluded-families",
     "headroom",
@@ -85,8 +88,14 @@ def obstacles(search: Search, free: Search, joint: Picks) -> Iterator[Obstacle]:
 
 def _of(found: Found, search: Search, free: Search) -> Iterator[Obstacle]:
     for picks in filter(None, found):
-        if notes := (*free.objections(picks), *_settings_against(picks, search.settings, free)):
+        against = _settings_against(picks, search.settings, free)
+        if notes := (*free.objections(picks), *against, *_answers_against(picks, search)):
             yield Obstacle(picks, notes)
+
+
+def _answers_against(picks: Picks, search: Search) -> Iterable[Note]:
+    parts = (pick.lever.part_of(draft, search.scope) for pick in picks for draft in pick.drafts)
+    return dict.fromkeys(search.withheld[part] for part in parts if part in search.withheld)
 
 
 def _left_out(lever: Lever, alone: Picks, search: Search, joint: Picks) -> Iterator[Obstacle]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from decimal import Decimal
 from typing import NamedTuple, Self
@@ -60,6 +60,7 @@ class Search:
     def __init__(self, scope: Scope, week: Week) -> None:
         self.scope, self.target = scope, scope.pool
         self.settings = self._configured = week.cluster.settings.for_pool(scope.pool.name)
+        self.withheld: Mapping[str, Note] = {}  # why, by `lasting_part`
         self._week, self.cluster = week, week.cluster
         self._pools: dict[tuple[Patch, ...], list[Pool]] = {}
         self._prices: dict[tuple[Patch, ...], Priced] = {(): NOTHING}
@@ -74,6 +75,12 @@ class Search:
             return self
         other = copy(self)
         other.settings = settings
+        return other
+
+    def without(self, withheld: Mapping[str, Note]) -> Self:
+        """Return the search with those parts left out. It shares prices and verdicts."""
+        other = copy(self)
+        other.withheld, other._alternatives = withheld, {}
         return other
 
     def best(self, levers: Sequence[Lever], after: Picks = ()) -> Found:
@@ -241,7 +248,7 @@ class Search:
             pools = [pool.under(settings) for pool in self._pools_after(after)]
             self._alternatives[key] = [
                 Pick(lever, place, drafts)
-                for place, drafts in enumerate(lever.propose(self.scope, pools))
+                for place, drafts in enumerate(lever.propose(self.scope, pools, self.withheld))
             ]
         return self._alternatives[key]
 

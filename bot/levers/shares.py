@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bot.impact.evaluation import impact_of
 from bot.levers.trials import Judged, objections_in, price
 from bot.model.edits import WorkloadSources
-from bot.model.patches import Part, patches_of
+from bot.model.patches import Part, Target, patches_of
 from bot.model.teams import Team, joint_team
 from bot.simulation.week import Week
 
@@ -36,6 +36,17 @@ def with_shares(whole: Judged, sources: WorkloadSources, week: Week) -> Judged:
         if not objections_in(impact):
             shares[team] = Judged(tuple(parts), price(patches, week), impact)
     return replace(whole, shares=shares) if any(shares.values()) else whole
+
+
+def by_pull_request(whole: Judged, sources: WorkloadSources) -> list[list[Part]]:
+    """Group the parts as they would be put to teams. One whose team is not known yet is alone."""
+    groups: dict[Team | Target, list[Part]] = defaultdict(list)
+    for part in whole.parts:
+        if part.subject and not any(patch.target in sources for patch in part.patches):
+            groups[part.subject].append(part)
+        else:
+            groups[_team_of(part, whole, sources)].append(part)
+    return list(groups.values())
 
 
 def _is_merged(part: Part, sources: WorkloadSources) -> bool:

@@ -3,16 +3,31 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from decimal import Decimal
 from typing import ClassVar, Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
+from bot.model.answers import Answers, lasting_part, with_successor
 from bot.model.nodes import pool_identity
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Stored
 
 # We withdraw a pull request. A person declines one.
 PullState = Literal["open", "declined", "withdrawn", "merged"]
+Verb = Literal[
+    "recheck",
+    "rerun",
+    "ignore",
+    "snooze",
+    "approve",
+    "retry",
+    "unignore",
+    "skip",
+    "unskip",
+    "reprice",
+]
 
 
 def lever_branch(bundle: str, lever: str | None, team: str = "") -> str:
@@ -78,6 +93,14 @@ class Hold(Stored):
     until: datetime | None = None  # None is for good
 
 
+class Skip(Stored):
+    """The latest `skip` or `unskip` of a part."""
+
+    by: str
+    at: datetime  # by GitHub's clock
+    is_lifted: bool = False
+
+
 class PoolLedger(Stored):
     """One branch of a pool. The bundle's has the hold, which is on all of them."""
 
@@ -111,6 +134,38 @@ class Ledger(Stored):
     pools: dict[str, PoolLedger] = field(default_factory=dict)  # by branch
     dashboard: Dashboard | None = None
     granted: tuple[str, ...] = ()  # the ids of the latest requests
+    skips: dict[str, Skip] = field(default_factory=dict)  # by `lasting_part`
+
+    def with_skips_of(self, request: "Request") -> "Ledger":
+        """Return the ledger with a `skip` or an `unskip` recorded, unless a later one stands."""
+        skips = dict(self.skips)
+        for part in map(lasting_part, request.parts):
+            if part not in skips or skips[part].at <= request.at:
+                skips[part] = Skip(request.by, request.at, is_lifted=request.verb == "unskip")
+        return replace(self, skips=skips)
+
+    def answers(self) -> Answers:
+        """Return the parts that people have skipped or closed, and not asked for since."""
+        in_order = sorted(self.skips.items(), key=lambda item: item[1].at)
+        latest = {own: skip for part, skip in in_order for own in with_successor(part)}
+        lifted = {part: skip.at for part, skip in latest.items() if skip.is_lifted}
+        last_offered = {
+            own: pull
+            for _, pull in sorted(
+                self.pulls(), key=lambda pair: (pair[1].opened_at, pair[1].number)
+            )
+            if pull.described and pull.state != "withdrawn"
+            for part in pull.described.offer.parts
+            for own in with_successor(part)
+        }
+        declined = {
+            part: pull.url
+            for part, pull in last_offered.items()
+            if pull.state == "declined" and not pull.forgiven
+            if part not in lifted or lifted[part] < (pull.closed_at or pull.opened_at)
+        }
+        skipped = {part: skip.by for part, skip in latest.items() if not skip.is_lifted}
+        return Answers(skipped, declined)
 
     def pulls(self) -> Iterator[tuple[str, Tracked]]:
         return ((branch, pull) for branch, pool in self.pools.items() for pull in pool.pulls)
@@ -120,6 +175,10 @@ class Ledger(Stored):
         return next(
             (b for b, pull in self.pulls() if (pull.repository_id, pull.number) == key), None
         )
+
+    def tracked(self, repository_id: int, number: int) -> Tracked | None:
+        key = (repository_id, number)
+        return next((x for _, x in self.pulls() if (x.repository_id, x.number) == key), None)
 
     def has_dashboard(self, repository_id: int, number: int) -> bool:
         shown = self.dashboard
@@ -135,16 +194,19 @@ class Ledger(Stored):
 
 
 class Request(Stored):
-    """A command, a tick or a button from someone with write access, kept until it is answered."""
+    """A command, a tick, a button or a push by someone with write access, until it is answered."""
 
     id: str
-    verb: Literal["recheck", "rerun", "ignore", "snooze", "approve", "retry", "unignore"]
+    verb: Verb
     by: str
     at: datetime
     repository_id: int
     branch: str | None = None  # None is every pool. A hold or a recheck is for its whole pool
     until: datetime | None = None
     answer_in: int | None = None  # an issue or a pull request
+    parts: tuple[str, ...] = ()  # the ids to skip or unskip
+    pull: int | None = None  # to reprice, since a person has changed its branch
+    monthly_saving: Decimal | None = None  # of that pull request's diff
 
     def is_about(self, branch: str) -> bool:
         """Tell whether it is for the pool that the branch belongs to."""

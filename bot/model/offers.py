@@ -5,6 +5,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
+from msgspec.structs import replace
+
 from bot.model.changes import Change, copies_in
 from bot.model.commitments import Freed
 from bot.model.nodes import CapacityType, pool_identity
@@ -51,6 +53,16 @@ class Offer(Stored):
     def stake(self) -> Decimal:
         """The saving that it is needed for, which may take other teams' merges too."""
         return self.share.joint_saving if self.share else self.monthly_saving
+
+    def repriced(self, monthly_saving: Decimal) -> "Offer":
+        """Return the offer with another saving, and the joint figures moved by as much."""
+        moved, share = monthly_saving - self.monthly_saving, self.share
+        return replace(
+            self,
+            monthly_saving=monthly_saving,
+            pool_saving=self.pool_saving and self.pool_saving + moved,
+            share=share and replace(share, joint_saving=share.joint_saving + moved),
+        )
 
     def meets(self, other: "Offer") -> bool:
         """Tell whether both are put to one team, or share a part that has changed hands."""

@@ -73,12 +73,27 @@ class Part(Record):
 
     @property
     def id(self) -> str:
-        return f"{self.lever}:{self.subject or self.pool}"
+        return part_id(self.lever, self.subject or self.pool)
 
     @property
     def name(self) -> str:
-        """What a person calls it in its pull request: its workload, or else its lever."""
-        return f"{self.subject.namespace}/{self.subject.name}" if self.subject else self.lever
+        return part_name(self.id)
+
+
+def part_id(lever: str, target: Target) -> str:
+    return f"{lever}:{target}"
+
+
+def split_part(part: str) -> tuple[str, Target]:
+    """Return the lever of a part's id, and its workload or pool."""
+    lever, _, target = part.partition(":")
+    return lever, Target.parse(target)
+
+
+def part_name(part: str) -> str:
+    """Return what a person calls a part in its pull request: its workload, or else its lever."""
+    lever, target = split_part(part)
+    return f"{target.namespace}/{target.name}" if target.namespace else lever
 
 
 def patches_of(parts: Iterable[Part]) -> tuple[Patch, ...]:

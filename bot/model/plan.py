@@ -62,3 +62,11 @@ class Plan(Record):
     unknown: tuple[str, ...]  # Markdown: what could not be evaluated, and why
     priced_from: str | None = None  # what the costs rest on, to follow "Priced from"
     workloads: tuple[WorkloadPlan, ...] = ()
+
+    @property
+    def monthly_saving(self) -> Decimal | None:
+        """None unless the cost of every pool is known."""
+        known = [pool.monthly_change for pool in self.pools if pool.monthly_change is not None]
+        if len(known) < len(self.pools) or (self.unknown and not known):
+            return None
+        return Decimal(0) - sum(known)

@@ -13,6 +13,7 @@ from bot.levers.lever import Scope
 from bot.levers.removal import removal_for, why_moving
 from bot.levers.scopes import scopes_of, target_of
 from bot.levers.trials import Judged
+from bot.model.answers import Answers
 from bot.model.changes import Change
 from bot.model.edits import WorkloadSources
 from bot.model.impact import PoolImpact
@@ -60,7 +61,13 @@ def scopes_in(
     return scopes_of(moving, sources) | scopes_of(settled, sources)
 
 
-def advise(pool: Pool, scopes: Mapping[Target, Scope], week: Week, cluster_name: str) -> Advice:
+def advise(
+    pool: Pool,
+    scopes: Mapping[Target, Scope],
+    week: Week,
+    cluster_name: str,
+    answers: Answers | None = None,
+) -> Advice:
     target = target_of(pool)
     scope = scopes.get(target, Scope(target))
     pool = pool if pool.hosts else _at_its_busiest(pool, week)
@@ -72,7 +79,7 @@ def advise(pool: Pool, scopes: Mapping[Target, Scope], week: Week, cluster_name:
     elif moving := why_moving(target, week):
         choice = removal_for(scope, week) or Choice(target, reasons=(moving,))
     else:
-        choice = choose(scope, week)
+        choice = choose(scope, week, answers)
     if not reason and (hold := why_held_back(pool, week)):
         choice = choice.held_back(hold)
     if not reason and (warning := week.cluster.bill_warning):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bot.levers.choice import Choice
 from bot.levers.together import reconcile
+from bot.model.answers import Answers
 from bot.model.bill import BillSummary
 from bot.model.commitments import Freed
 from bot.model.edits import WorkloadSources
@@ -66,11 +67,12 @@ def review_cluster(
     sources: WorkloadSources | None = None,
     registry_answers: RegistryAnswers | None = None,
     freed_elsewhere: Freed = (),
+    answers: Answers | None = None,
 ) -> Review:
     """Review a cluster from `reports`, which are the history's samples, oldest first.
 
     `spread` may share work among cores. `freed_elsewhere` is the usage that other changes on the
-    bill have first call on: see `bot.fleet.allowance`.
+    bill have first call on: see `bot.fleet.allowance`. `answers` are the parts that people refuse.
     """
     report, settings = reports[-1], settings.for_cluster(name)
     cluster = Cluster(
@@ -85,7 +87,7 @@ def review_cluster(
     def study(index: int) -> _Study:
         pool = pools[index]
         soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
-        review, advice = _pool_review(pool, soft), advise(pool, scopes, week, name)
+        review, advice = _pool_review(pool, soft), advise(pool, scopes, week, name, answers)
         if advice.choice.entries and (reason := why_not_sized(pool, review.findings)):
             advice = replace(advice, choice=advice.choice.held_back(reason))
         return _Study(review, soft, advice)

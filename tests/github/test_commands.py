@@ -55,6 +55,11 @@ def test_a_mention_a_quote_or_code_does_not(comment):
         ("snooze 2w", Command("snooze", None, 14)),
         ("snooze 10 days web", Command("snooze", "web", 10)),
         ("snooze web 7d", Command("snooze", "web", 7)),
+        ("skip sizes", Command("skip", "sizes")),
+        ("Unskip `shop/cart`", Command("unskip", "shop/cart")),
+        ("skip", Command("skip")),
+        ("skip sizes families", Command("skip")),
+        ("skip @a/b", Command("skip")),
     ],
 )
 def test_arguments_are_read_as_people_type_them(words, command):

@@ -38,8 +38,8 @@ def types(*listed):
     return Change("instance_types", ("m5.4xlarge",), listed)
 
 
-def proposal(levers, *changes, saving=1000, **fields):
-    parts = tuple(f"{lever}:NodePool/web" for lever in levers.split())
+def proposal(levers, *changes, saving=1000, on="NodePool/web", **fields):
+    parts = tuple(f"{lever}:{on}" for lever in levers.split())
     offer = Offer("web", "nodepool", changes, Decimal(saving), "USD", parts=parts, **fields)
     return Proposal(EDIT, offer, "nodeopt/prod/nodepool/web", "", "", "", "", "")
 
@@ -116,6 +116,26 @@ CASES = {
     "adds max_size": (GROUP, actual(pull(MIXED_GROUP, "declined")), "closed"),
     "a larger size": (bundle("large", "8xlarge"), actual(NO_TO_MIXED), "closed"),
     "and saves more": (bundle("large", "8xlarge", saving=1500), actual(NO_TO_MIXED), "open"),
+    "other parts of the same field": (
+        proposal("families", types("m6a.4xlarge")),
+        actual(pull(proposal("sizes", types("m5.large")), "declined")),
+        "open",
+    ),
+    "a new part brings no declined one back": (
+        bundle(saving=5000),
+        actual(pull(proposal("sizes", sizes("large")), "declined")),
+        "closed",
+    ),
+    "another workload": (
+        proposal("requests", CONSOLIDATE, on="Deployment/shop/cart"),
+        actual(pull(proposal("requests", CONSOLIDATE, on="Deployment/shop/api"), "declined")),
+        "open",
+    ),
+    "the group's next generation": (
+        proposal("sizes", types("m5.large"), on=f"NodeGroup/web-{'1' * 26}"),
+        actual(pull(proposal("sizes", types("m5.large"), on="NodeGroup/web"), "declined")),
+        "closed",
+    ),
     "leaves a field out": (proposal("consolidation", CONSOLIDATE), actual(NO_TO_MIXED), "open"),
 }
 

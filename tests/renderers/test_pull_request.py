@@ -42,7 +42,8 @@ def test_the_description_leads_with_the_saving_and_has_every_part():
         "| Best case | $1,606 |",
         "The forecast of this edit leaves the pool with 1 node and no pod waiting",
         "**Data:** One report, of 2026-09-",
-        "Closing this means no",
+        "Closing this declines its parts",
+        "`skip PART`",
         "`snooze 30d`",
         EDIT.message,
     ):

@@ -75,6 +75,7 @@ def review(
     name="prod",
     configured=None,
     freed_elsewhere=(),
+    answers=None,
     **settings,
 ):
     reports = [*earlier, report(*objects)]
@@ -89,6 +90,7 @@ def review(
         price_list=prices,
         sources=sources,
         freed_elsewhere=freed_elsewhere,
+        answers=answers,
     )
 
 

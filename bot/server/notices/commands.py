@@ -3,12 +3,13 @@
 What needs a review is stored as a request, which that review answers.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from bot.github.app import Repository
 from bot.github.checks import pull_of_checks
@@ -16,9 +17,12 @@ from bot.github.comments import Reaction, react, say_once
 from bot.github.errors import GitHubError
 from bot.github.notices import Commanded, Rerun, Ticked
 from bot.github.pulls import read_pull
+from bot.model.answers import Answers, lasting_part
 from bot.model.errors import InputError
 from bot.model.ledger import Ledger, Request, bundle_branch
 from bot.model.nodes import pool_identity
+from bot.model.offers import Offer
+from bot.model.patches import part_id, part_name, split_part
 from bot.server.notices.pull_checks import PullChecks
 from bot.server.reviews import work
 from bot.server.reviews.reviewer import Reviewer
@@ -58,6 +62,16 @@ class Commands:
                 return [
                     await self._ask(name, self._request(said, branch)) for name, branch in targets
                 ]
+            case "skip" | "unskip" if said.is_pull and about:
+                name, branch = about[0]
+                offer, answers = await self._offer(name, said.issue), self.ledgers[name].answers()
+                known = parts_to_name(command.verb, offer, answers) if offer else []
+                if parts := named(command.subject, known):
+                    request = replace(self._request(said, branch), parts=parts)
+                    return [await self._ask(name, request)]
+                text = replies.which_part(command.verb, command.subject, known)
+            case "skip" | "unskip":
+                text = replies.on_our_pull_request(command.verb)
             case _:
                 pools = await self._pools(command.subject, targets)
                 if len(pools) == 1:
@@ -125,6 +139,15 @@ class Commands:
         branch = pull.head.ref
         return [(name, branch) for name in self.ledgers if branch.startswith(branch_prefix(name))]
 
+    async def _offer(self, name: str, number: int) -> Offer | None:
+        """Return what one of our pull requests offers. The ledger outranks its description."""
+        known = self.ledgers[name].tracked(self.repository.id, number)
+        described = known and known.described
+        if described is None:
+            pull = await read_pull(self.repository, number)
+            described = pull.seen_in(self.repository).described
+        return described.offer if described else None
+
     async def _pools(self, pool: str | None, targets: list[_Target]) -> list[_Target]:
         if pool is None:
             return [(name, branch) for name, branch in targets if branch]
@@ -151,7 +174,7 @@ class Commands:
 
     def _request(self, said: Commanded, branch: str | None) -> Request:
         command = said.command
-        assert command.verb in ("recheck", "ignore", "snooze")
+        assert command.verb in ("recheck", "ignore", "snooze", "skip", "unskip")
         return Request(
             id=f"comment-{said.comment}",
             verb=command.verb,
@@ -167,3 +190,20 @@ class Commands:
         body = msgspec.json.encode(request)
         await self.reviewer.store.add_request(name, request.id, body, self.reviewer.clock())
         return name
+
+
+def parts_to_name(verb: str, offer: Offer, answers: Answers) -> list[str]:
+    """List the ids of the parts that `skip` or `unskip` can mean on the offer's pull request."""
+    if verb == "skip":
+        return [] if offer.is_removal else list(offer.parts)
+
+    def is_within_reach(part: str) -> bool:
+        lever, target = split_part(part)
+        is_workload = bool(target.namespace)  # which may be proposed under another pool's name now
+        return is_workload or part == lasting_part(part_id(lever, offer.pools[0]))
+
+    return list(filter(is_within_reach, {**answers.skipped, **answers.declined}))
+
+
+def named(name: str | None, parts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(part for part in parts if name and part_name(part).lower() == name.lower())

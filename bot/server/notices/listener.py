@@ -1,6 +1,7 @@
 """What a notice from GitHub leads to. Each way is safe to repeat."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
@@ -23,6 +24,7 @@ from bot.model.ledger import Ledger
 from bot.server.notices.commands import Commands
 from bot.server.notices.planner import Planner, queued
 from bot.server.notices.pull_checks import PullChecks
+from bot.server.notices.repricing import reprice
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.stored import read_ledger
 from bot.sources.mapping import SETTINGS_FILE
@@ -56,7 +58,9 @@ class Listener:
         if isinstance(notice, Queued):
             await write_check_run(repository, notice.commit, queued(notice.number))
             return []
-        checks = PullChecks(repository, Planner(self.reviewer, repository, list(ledgers)))
+        on_planned = partial(reprice, self.reviewer, repository, ledgers)
+        planner = Planner(self.reviewer, repository, list(ledgers), on_planned)
+        checks = PullChecks(repository, planner)
         if isinstance(notice, PullChanged):
             return await self._pull_changed(notice, repository, ledgers, checks)
         if not await may_write(repository, notice.author):

@@ -1,7 +1,7 @@
 """The plan check: what a pull request would do to each cluster that it reaches."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -33,6 +33,7 @@ class Planner:
     reviewer: Reviewer
     repository: Repository
     clusters: Sequence[str]  # that are bound to the repository
+    on_planned: Callable[[Pull, Sequence[Plan]], Awaitable[None]]  # for the clusters it reaches
 
     async def check(self, pull: Pull) -> Check:
         """Raises only a failure that is worth another try. Any other is part of the answer."""
@@ -44,9 +45,10 @@ class Planner:
         else:
             found = [await self._plan(name, pull, changeset) for name in self.clusters]
             answers = [answer for answer in found if answer]
+        plans = [plan for plan, _ in answers]
+        await self.on_planned(pull, plans)
         if not answers:
             return untouched(pull)
-        plans = [plan for plan, _ in answers]
         conclusion = views.conclusion(
             replace(plan, conclusion="neutral")
             if is_advisory and plan.conclusion in _STOPS_A_MERGE

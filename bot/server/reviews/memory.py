@@ -85,11 +85,13 @@ def pruned(pool: PoolLedger, now: datetime) -> PoolLedger | None:
 def granted(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, PoolLedger]:
     """Return the branches that a request changes. A hold is the pool's, a tick one proposal's."""
     assert request.branch
+    if request.verb == "reprice":
+        return _repriced(pools, request)
     bundle = bundle_branch(request.branch)
     branch = lasting_branch(request.branch) if request.verb in ("approve", "retry") else bundle
     pool = pools.get(branch, PoolLedger())
     is_outdated = pool.decided_at is not None and request.at < pool.decided_at
-    if request.verb in ("recheck", "rerun") or is_outdated:
+    if request.verb in ("recheck", "rerun", "skip", "unskip") or is_outdated:
         return {}
     pool = replace(pool, decided_at=request.at)
     others = {
@@ -109,6 +111,17 @@ def granted(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, Pool
             pulls = (replace(pull, forgiven=pull.state != "open") for pull in pool.pulls)
             forgiven = {name: _forgiven_on(branch, other) for name, other in others.items()}
             return forgiven | {branch: replace(pool, pulls=tuple(pulls), approved=True)}
+
+
+def _repriced(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, PoolLedger]:
+    assert request.monthly_saving is not None
+    for branch, pool in pools.items():
+        for pull in pool.pulls:
+            is_meant = (pull.repository_id, pull.number) == (request.repository_id, request.pull)
+            if is_meant and pull.described:
+                offer = pull.described.offer.repriced(request.monthly_saving)
+                return {branch: amended(pool, pull, described=replace(pull.described, offer=offer))}
+    return {}
 
 
 def _forgiven_on(branch: str, other: PoolLedger) -> PoolLedger:

@@ -21,6 +21,7 @@ from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_c
 from bot.server.reviews.stored import (
     decode_run,
     mend_history,
+    read_answers,
     read_history,
     read_ledger,
     read_requests,
@@ -112,6 +113,7 @@ class Reviewer:
         if inputs:
             with troubles.noted():
                 checkouts = None if missing else sources.checkouts
+                inputs = replace(inputs, answers=await read_answers(self.store, name, requests))
                 review, unchecked, gaps = await self.workers.run(
                     work.study, inputs, sources.declared, checkouts
                 )

@@ -114,7 +114,7 @@ class Steward:
             settings,
             *self._counts(),
             approved=branch != wish.branch and self._pool(wish.branch).approved,
-            asked=bool(verbs & {"recheck", "rerun"}),
+            asked=bool(verbs & {"recheck", "rerun", "skip", "unskip"}),
             rerun=any(x.verb == "rerun" and x.branch in (None, branch) for x in requests),
             unsettled_since=since and min(since, self._now),  # the clock may have been ahead
         )
@@ -281,6 +281,8 @@ def _key(pull: PullRequest) -> tuple[int, int]:
 
 def _outcome(wish: Wish, result: Leave) -> PoolOutcome:
     refusal = wish.wanted.refusal if isinstance(wish.wanted, NoProposal) else None
+    if result.status is Status.EDITED and result.pull and (offer := result.pull.offer):
+        wish = replace(wish, monthly_saving=offer.monthly_saving, share=offer.share)  # of its diff
     return PoolOutcome(
         pool=wish.pool,
         branch=wish.branch,

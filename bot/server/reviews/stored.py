@@ -1,11 +1,13 @@
 """The server's own records, from the bytes that the store keeps."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
 import structlog
 
 from bot.model import wire
+from bot.model.answers import Answers
 from bot.model.clock import is_ahead
 from bot.model.errors import InputError
 from bot.model.history import History, as_of, extended, lacking
@@ -75,6 +77,18 @@ def _with_report(report: bytes, now: datetime, stored: bytes | None) -> bytes:
 async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:
     version, body = await store.ledger(name)
     return version, wire.decode(body, Ledger, "The stored ledger") if body else Ledger()
+
+
+async def read_answers(store: Store, name: str, requests: Sequence[Request]) -> Answers:
+    """Return what people have said no to, with the requests that the review is about to grant."""
+    try:
+        _, ledger = await read_ledger(store, name)
+    except InputError:
+        return Answers()  # the visit reports it, and touches no pull request
+    for request in requests:
+        if request.id not in ledger.granted:
+            ledger = ledger.with_skips_of(request)
+    return ledger.answers()
 
 
 async def read_requests(store: Store, name: str) -> list[Request]:

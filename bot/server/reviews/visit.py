@@ -117,7 +117,7 @@ class Visit:
             if request.branch and request.id not in self._ledger.granted:
                 self._pools.update(memory.granted(self._pools, request))
                 granted = (*self._ledger.granted, request.id)[-_REQUESTS_REMEMBERED:]
-                self._ledger = replace(self._ledger, granted=granted)
+                self._ledger = replace(self._ledger.with_skips_of(request), granted=granted)
 
     async def _follow(self, inputs: work.Inputs | None) -> None:
         merged = [
@@ -189,10 +189,12 @@ class Visit:
         repository = self._steward.writable.get(request.repository_id)
         if repository and request.answer_in:
             asked_of = [each for each in pools if request.is_about(each.branch)]
+            written, currency = self._steward.written, found.wishes.currency
+            news = replies.news(asked_of, found.earlier, written, currency)
             if request.verb == "recheck":
-                written, currency = self._steward.written, found.wishes.currency
-                news = replies.news(asked_of, found.earlier, written, currency)
                 text = replies.rechecked(self._name, found.problems, news)
+            elif request.parts:
+                text = replies.skipped(request, self._ledger, asked_of, [*found.problems, *news])
             else:
                 pool = self._pools.get(bundle_branch(request.branch or ""), PoolLedger())
                 hold = pool.hold_at(self._now)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bot.github.lifecycle import NoProposal
 from bot.github.marks import digest
 from bot.levers import STANDING_ALONE
+from bot.levers.withheld import SKIPPED
 from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.ledger import without_team
@@ -133,6 +134,8 @@ def _lapsed(pool: PoolReview, lever: str | None, held_back: Sequence[Opportunity
     }
     closes = not any(note.level == "unjudged" for note in notes)
     code = notes[0].code if notes else "lapsed"
+    if closes and (skip := next((note for note in notes if note.code == SKIPPED), None)):
+        return NoProposal(Status.IGNORED, skip.text, closes, code=SKIPPED, unsafe=unsafe)
     return NoProposal(Status.DECLINED, reason, closes, code=code, unsafe=unsafe)
 
 

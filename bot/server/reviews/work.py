@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from bot.billing.list_prices import prices_for
 from bot.follow_up import follow
 from bot.model import wire
+from bot.model.answers import Answers
 from bot.model.bill import BillSummary
 from bot.model.board import Board
 from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, WorkloadSources
@@ -52,6 +53,7 @@ class Inputs(Record):
     now: datetime
     allows_list_prices: bool = False
     registries: RegistryAccess | None = None
+    answers: Answers | None = None  # of people
 
     def cluster(
         self,
@@ -113,7 +115,13 @@ def study(
 
     def review_with(sources: WorkloadSources) -> Review:
         known = (inputs.name, reports, history, bill, settings, inputs.now, declared.groups)
-        return review_cluster(*known, price_list=prices, sources=sources, registry_answers=answers)
+        return review_cluster(
+            *known,
+            price_list=prices,
+            sources=sources,
+            registry_answers=answers,
+            answers=inputs.answers,
+        )
 
     review = review_with({})
     gaps = []
