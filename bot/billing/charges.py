@@ -54,6 +54,7 @@ class RowSql(Record):
 
     layout: tuple[str, ...]  # the columns that tell rows apart, alike in all chunks of an export
     missing_columns: tuple[MissingColumn, ...]
+    commitment_end: Sql = "NULL::TIMESTAMP"  # of a fee, where the format tells it
 
 
 class Charge(Record, array_like=True, gc=False):
@@ -83,6 +84,7 @@ class Charge(Record, array_like=True, gc=False):
     rated_cost: Decimal
     longest_seconds: int
     least_identity: int  # the smallest hash of the rows' identities
+    commitment_end: date | None = None  # of a fee
 
 
 class ResourceCharge(Record, array_like=True, gc=False):

@@ -52,6 +52,7 @@ _HELPFUL: dict[str, Fact] = {
     UNUSED_RECURRING: "unused_commitments",
     UNUSED_UPFRONT: "unused_commitments",
 }
+_COMMITMENT_ENDS = ("savingsPlan/EndTime", "reservation/EndTime")
 _DISTINGUISHING = (ACCOUNT, ZONE, "reservation/ReservationARN", SAVINGS_PLAN_ARN)
 
 
@@ -111,6 +112,7 @@ def row_sql(table: Table) -> RowSql:
         tags=_tags(table),
         without_region=table.refuse_without(REGION, "instance hours"),
         missing_columns=missing_columns(table, _HELPFUL),
+        commitment_end=spelling.aws_time(f"coalesce({', '.join(map(text, _COMMITMENT_ENDS))})"),
     )
 
 

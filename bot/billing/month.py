@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from bot.billing import ec2
 from bot.billing.charges import Charge, Charges, HourCharge, Kind, ResourceCharge
 from bot.billing.discounts import Discounts
-from bot.billing.unused import covering, unused_by_day
+from bot.billing.unused import commitment_of, covering, unused_by_day
 from bot.model.bill import (
     AutoModeFee,
     BillMonth,
@@ -67,6 +67,7 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
         "unused_commitments": any(not row.cost_known for row in fees),
     }
     missing = {column for charges in files for column in charges.missing_columns}
+    ends = (row.commitment_end for row in fees if commitment_of(row))
     return BillMonth(
         month,
         usage=usage,
@@ -78,6 +79,7 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
         uncovered=_uncovered(usage, hours if granularity == "hourly" else []),
         covered=_sum(CoveredSpend, _covered(instances, fees)),
         unused_commitments=_unused(fees, instances, granularity),
+        commitment_ends=tuple(sorted({day for day in ends if day})),
         storage=_sum(StorageUsage, _storage(rows["volume"])),
         extended_support=_sum(SupportFee, _support_fees(rows["support"])),
         volumes=_sum(VolumeSpend, _volumes(resources)),

@@ -105,6 +105,7 @@ def _parsed(row: RowSql) -> Sql:
                 {row.resource_id} AS resource_id,
                 if(bought = 'savings_plan', {row.commitment_id}, NULL) AS commitment_id,
                 if(bought = 'savings_plan', {row.offering}, NULL) AS offering,
+                if(kind = 'fee', ({row.commitment_end})::DATE, NULL) AS commitment_end,
                 if(instance, {row.operation}, NULL) AS operation,
                 if(instance, {row.description}, NULL) AS description,
                 {row.tags} AS labels,
@@ -137,7 +138,7 @@ _BY_RESOURCE = """
     SELECT billed, started::DATE AS day, (ended - INTERVAL 1 SECOND)::DATE AS final_day, label_hash,
         first(COLUMNS([
             'kind', 'usage_type', 'bought', 'region', 'resource_id', 'commitment_id', 'offering',
-            'operation', 'description', 'labels', 'zone'
+            'operation', 'description', 'labels', 'zone', 'commitment_end'
         ])),
         max(started) AS last_start,
         bool_or(is_net) AS is_net,
@@ -153,7 +154,7 @@ _BY_RESOURCE = """
     FROM parsed
     GROUP BY billed, day, final_day, label_hash, item,
         hash(kind, region, commitment_id, offering, if(kind = 'fee', started, NULL)),
-        hash(if(kind = 'idle', zone, NULL))
+        hash(if(kind = 'idle', zone, NULL), commitment_end)
 """
 _BY_HOUR = """
     SELECT billed, started AS hour, usage_type, region, sum(amortized_cost) AS amortized_cost
@@ -186,11 +187,11 @@ _CHARGES = f"""{_WITH_POOLS}
             try_cast(split_part(span, '/', 1) AS TIMESTAMP),
             try_cast(split_part(span, '/', 2) AS TIMESTAMP)
         ), NULL))), 0),
-        min(least_identity)
+        min(least_identity), commitment_end
     FROM (SELECT *, if(kind = 'fee', last_start, NULL) AS fee_start FROM sums)
         LEFT JOIN pools USING (label_hash)
     WHERE kind IS NOT NULL
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, fee_start
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, fee_start, commitment_end
 """
 _RESOURCES = f"""{_WITH_POOLS}
     SELECT month, if(kind = 'volume', month, day), days, kind,

@@ -209,6 +209,7 @@ class BillMonth(Stored):
     price_lists: tuple[PriceList, ...] = ()  # those that were pushed with the month
     idle_reservations: tuple[IdleReservation, ...] = ()
     brief_instances: tuple[BriefInstances, ...] = ()
+    commitment_ends: tuple[date, ...] = ()  # of those with a fee in the month, where it is told
 
 
 class BillSummary(Stored):

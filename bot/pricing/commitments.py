@@ -77,6 +77,8 @@ class Commitments:
                 elif unused.day is None and month is months[-1] and month.usage:
                     billed_days = len({row.day for row in month.usage})
                     self._note_unused(unused, days, unused.cost / billed_days)
+        ends = {end for month in months[-1:] for end in month.commitment_ends}
+        self._ends = tuple(sorted(end for end in ends if days and end >= days[-1]))
         self._elsewhere = as_removed(freed_elsewhere)
         self._stranded_elsewhere = self._stranded(self._elsewhere)
 
@@ -99,7 +101,7 @@ class Commitments:
         covered = sum(self._covered_on(day) for day, _ in self._hours) / Decimal(len(self._hours))
         after_proposals = min(after_proposals, cents(covered))
         return HeldBack(
-            monthly, (), cents(covered), after_proposals, min(after_all, after_proposals)
+            monthly, self._ends, cents(covered), after_proposals, min(after_all, after_proposals)
         )
 
     def _covered_on(self, day: date) -> Decimal:

@@ -1,5 +1,7 @@
 """Unused commitments in an open month."""
 
+from datetime import date
+
 import pytest
 
 from tests.support.bills import as_focus, plan_fee, reservation_fee, reserved, savings_plan
@@ -23,6 +25,16 @@ def test_a_plan_is_judged_on_complete_days_only(read, convert, billed, total):
     rest_of_today = plan_fee(day=days(billed)[-1], hour=1, used="0")
     to_come = [plan_fee(day=day, used="0") for day in days(30)[billed:]]
     assert unused(read, convert, [*past, rest_of_today, *to_come]) == total
+
+
+def test_the_bill_keeps_the_days_on_which_commitments_end(read):
+    fees = [
+        plan_fee() | {"savingsPlan/EndTime": "2027-03-01T11:59:59.000Z"},
+        plan_fee(hour=1) | {"savingsPlan/EndTime": "soon"},
+        reservation_fee() | {"reservation/EndTime": "2026-11-30T00:00:00Z"},
+    ]
+    ends = read(savings_plan(), *fees).months[0].commitment_ends
+    assert ends == (date(2026, 11, 30), date(2027, 3, 1))
 
 
 def test_each_hour_keeps_its_own_amount(read):

@@ -1,3 +1,4 @@
+from datetime import date
 from decimal import Decimal
 
 import pytest
@@ -56,6 +57,8 @@ def test_it_says_what_commitments_hold_back_and_what_to_renew(alone):
 
 
 def test_a_fully_covered_cluster_shows_the_saving_that_it_cannot_have():
-    held = review(full(), QUEUE, bill=committed(2)).held_back
+    ended, running = date(2026, 9, 2), date(2027, 3, 1)
+    held = review(full(), QUEUE, bill=committed(2, commitment_ends=(ended, running))).held_back
+    assert held.ends == (running,)
     assert (held.monthly, held.renew_hourly_after_all) == (WHOLE, 0)
     assert held.renew_hourly == held.covered_hourly
