@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +21,9 @@ RotateOption = Annotated[bool, typer.Option("--rotate", help="Replace the token 
 
 @app.command()
 def cluster(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The EKS cluster's name.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="Each cluster's name in EKS.")
+    ],
     bill: Annotated[
         str | None, typer.Option(metavar="NAME", help="The bill that prices it.")
     ] = None,
@@ -34,12 +36,17 @@ def cluster(
         ),
     ] = None,
     token_file: NewTokenFileOption = None,
+    token_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each token to NAME.token in this folder."),
+    ] = None,
     rotate: RotateOption = False,
     config: ServerConfigOption = SERVER_CONFIG,
 ) -> None:
-    """Make a cluster's token. It pushes reports and reads the review."""
+    """Make a token for each cluster. It pushes that cluster's reports and reads its review."""
     options = {"bill": bill, "repositories": repositories}
-    _issue("cluster", name, {k: v for k, v in options.items() if v}, token_file, rotate, config)
+    given = {key: value for key, value in options.items() if value}
+    _issue("cluster", names, given, token_file, token_dir, rotate, config)
 
 
 @app.command()
@@ -50,34 +57,40 @@ def bill(
     config: ServerConfigOption = SERVER_CONFIG,
 ) -> None:
     """Make the token that pushes a bill."""
-    _issue("bill", name, {}, token_file, rotate, config)
+    _issue("bill", [name], {}, token_file, None, rotate, config)
 
 
 def _issue(
     kind: str,
-    name: str,
+    names: Sequence[str],
     options: Mapping[str, str | list[str]],
     file: Path | None,
+    folder: Path | None,
     rotate: bool,
     config: Path,
 ) -> None:
-    from bot.install.issue import NewToken
+    from bot.install.issue import NewTokens
 
-    token = NewToken(kind, name, options, file)
+    tokens = NewTokens(kind, names, options, file, folder)
     is_new = not os.path.lexists(config)
     if os.access(config.parent if is_new else config, os.W_OK):
-        token.record(config, rotate=rotate)
-        effect = "The old one works until then." if rotate else ""
+        tokens.record(config, rotate=rotate)
+        hashes, old = "Its hash is", "The old one works"
+        if len(names) > 1:
+            hashes, old = "Their hashes are", "The old ones work"
+        effect = f"{old} until then." if rotate else ""
         place = f"a new {config}" if is_new else config
-        news = f"Its hash is in {place}, which the server reads when it starts. {effect}".strip()
+        news = f"{hashes} in {place}, which the server reads when it starts. {effect}".strip()
     else:
         why = f"{config} cannot be made" if is_new else f"{config} is read-only"
         news = (
             f"{why}, so add this to the server's configuration yourself. In the Helm chart's "
-            f"values it goes under `config`.\n\n{token.snippet()}"
+            f"values it goes under `config`.\n\n{tokens.snippet()}"
         )
-    if file:
+    if folder:
+        print(f"Each token is in {folder / 'NAME.token'}.", file=sys.stderr)
+    elif file:
         print(f"The token is in {file}.", file=sys.stderr)
     else:
-        print(token.text, flush=True)
+        print(tokens.texts[names[0]], flush=True)
     print(news, file=sys.stderr)

@@ -1,8 +1,9 @@
-"""Make a token, and record its hash. Its file is drafted first, in case the disk is full."""
+"""Make tokens, and record their hashes. Their files are drafted first, in case the disk is full."""
 
 import os
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bot.config_file.secret import secret_in_file
@@ -14,45 +15,74 @@ from bot.server.config import BillConfig, ClusterConfig, Config, read_config
 from bot.server.tokens import new_token, token_hash
 from renderers.yaml_splice import Data
 
-_ANOTHER = "Give another with --token-file."
 
+class NewTokens:
+    """A token for each name. If one is refused, none is made."""
 
-class NewToken:
-    def __init__(self, kind: str, name: str, options: Mapping[str, Data], file: Path | None):
-        self.text = new_token(kind)
-        self._kind, self._name, self._file = kind, name, file
-        values = {"token_sha256": token_hash(self.text), **options}
-        self._settings: Settings = {(f"{kind}s", name, key): x for key, x in values.items()}
-        self._bill = options.get("bill")
-        config_edit.check_values(self._settings)
+    def __init__(
+        self,
+        kind: str,
+        names: Sequence[str],
+        options: Mapping[str, Data],
+        file: Path | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        _check_destination(names, file, folder)
+        self.texts = {name: new_token(kind) for name in names}
+        self._kind, self._folder, self._bill = kind, folder, options.get("bill")
+        self._another = f"Give another with {'--token-dir' if folder else '--token-file'}."
+        self._entries: dict[str, dict[str, Data]] = {
+            name: {"token_sha256": token_hash(text), **options} for name, text in self.texts.items()
+        }
+        config_edit.check_values(self._settings(rotate=False))  # so no name is a path
+        self._files = dict.fromkeys(names, file) if file else {}
+        if folder:
+            self._files = {name: folder / f"{name}.token" for name in names}
 
     def record(self, config_file: Path, *, rotate: bool) -> None:
         with config_edit.locked(config_file):
             config = read_config(config_file) if config_file.exists() else Config()
-            replaced = self._replaced_hash(config, rotate)
-            self._check_file(replaced)
-            file = self._file and self._file.resolve()
-            with (
-                writing(file or config_file, _ANOTHER),
-                draft_of(file, f"{self.text}\n".encode()) if file else nullcontext() as draft,
-            ):
-                config_edit.save(config_file, self._settings)
-                if file and draft:
-                    draft.replace(file)
+            for name in self.texts:
+                self._check_file(name, self._replaced_hash(name, config, rotate))
+            with self._written():
+                config_edit.save(config_file, self._settings(rotate=rotate))
 
     def snippet(self) -> str:
-        """For a configuration that is kept elsewhere."""
-        self._check_file(None)
-        if file := self._file:
-            with writing(file, _ANOTHER), draft_of(file, f"{self.text}\n".encode()) as draft:
-                draft.replace(file)
-        return config_edit.spliced("", self._settings)
+        """Write the tokens, and return the lines for a configuration that is kept elsewhere."""
+        for name in self.texts:
+            self._check_file(name, None)
+        with self._written():
+            return config_edit.spliced("", {(f"{self._kind}s",): dict(self._entries)})
 
-    def _replaced_hash(self, config: Config, rotate: bool) -> str | None:
+    def _settings(self, *, rotate: bool) -> Settings:
+        """A new entry is one splice, since each reads the whole file. An old one keeps its rest."""
+        section, entries = f"{self._kind}s", self._entries.items()
+        if not rotate:
+            return {(section, name): entry for name, entry in entries}
+        return {(section, name, key): x for name, entry in entries for key, x in entry.items()}
+
+    @contextmanager
+    def _written(self) -> Iterator[None]:
+        """Draft every token's file, and put them in place once the block has succeeded."""
+        if self._folder:
+            with writing(self._folder, self._another):
+                self._folder.mkdir(mode=0o700, exist_ok=True)
+        with ExitStack() as stack:
+            drafts = {}
+            for name, file in self._files.items():
+                path, content = file.resolve(), f"{self.texts[name]}\n".encode()
+                with writing(path, self._another):
+                    drafts[path] = stack.enter_context(draft_of(path, content))
+            yield
+            for path, draft in drafts.items():
+                with writing(path, self._another):
+                    draft.replace(path)
+
+    def _replaced_hash(self, name: str, config: Config, rotate: bool) -> str | None:
         holders: Mapping[str, ClusterConfig | BillConfig] = (
             config.clusters if self._kind == "cluster" else config.bills
         )
-        holder, who = holders.get(self._name), f"{self._kind} {self._name}"
+        holder, who = holders.get(name), f"{self._kind} {name}"
         if holder and not rotate:
             raise InputError(f"The {who} has a token. To replace it, add --rotate.")
         if rotate and not holder:
@@ -63,9 +93,9 @@ class NewToken:
             )
         return holder.token_sha256 if holder else None
 
-    def _check_file(self, replaced: str | None) -> None:
+    def _check_file(self, name: str, replaced: str | None) -> None:
         """Only the token that is being rotated may be overwritten."""
-        file = self._file
+        file = self._files.get(name)
         if file is None or not os.path.lexists(file):
             return
         held = ""
@@ -73,4 +103,15 @@ class NewToken:
             with suppress(InputError):  # then it holds something else
                 held = secret_in_file(file, "the token")
         if token_hash(held) != replaced:
-            raise InputError(f"{file} exists, and is not overwritten. {_ANOTHER}")
+            raise InputError(f"{file} exists, and is not overwritten. {self._another}")
+
+
+def _check_destination(names: Sequence[str], file: Path | None, folder: Path | None) -> None:
+    if file and folder:
+        raise InputError("Give either --token-file or --token-dir.")
+    if len(names) > 1 and not folder:
+        raise InputError("Several clusters need a file each. Give --token-dir DIR.")
+    # On macOS, names that differ only in case would share a file.
+    [(name, times)] = Counter(name.lower() for name in names).most_common(1)
+    if times > 1:
+        raise InputError(f"The cluster {name} is named twice. Name each once.")

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bot.install.issue import NewToken
+from bot.install.issue import NewTokens
 from bot.server.config import read_config
 from tests.support.command import refusal
 from tests.support.install import mode
@@ -75,12 +75,35 @@ def test_rotation_replaces_the_hash_and_the_tokens_own_file_and_nothing_else(run
         ("cluster new --repository https://x/y", "must be a repository as OWNER/NAME"),
         ("cluster new --token-file server.yml", "server.yml exists, and is not overwritten."),
         ("cluster shop --rotate --token-file server.yml", "exists, and is not overwritten."),
+        ("cluster a b", "Give --token-dir DIR."),
+        ("cluster a b --token-file t", "Give --token-dir DIR."),
+        ("cluster a --token-file t --token-dir d", "Give either"),
+        ("cluster a b A --token-dir d", "The cluster a is named twice."),
+        ("cluster a shop --token-dir d", "The cluster shop has a token."),
+        ("cluster a ../b --token-dir d", "must be a name of letters"),
+        ("cluster a b --token-dir server.yml", "Give another with --token-dir."),
         ("bill main --token-file absent/token", "No such file or directory. Give another"),
     ],
 )
 def test_a_refusal_changes_nothing(run, here, file, words, message):
     assert message in refusal(run("token", *words.split()))
     assert (list(here.iterdir()), file.read_text()) == ([file], KEPT)
+
+
+def test_several_clusters_are_added_and_rotated_at_once(run, here, file):
+    names, folder, seen = ["a", "b", "007"], here / "tokens", set()
+    for option in ("--repository=a/b", "--rotate"):
+        result = run("token", "cluster", *names, "--token-dir=tokens", option)
+
+        clusters = read_config(file).clusters
+        for name in names:
+            token = folder / f"{name}.token"
+            assert clusters[name].token_sha256 == sha256(token.read_text())
+            assert (clusters[name].repositories, mode(token)) == (("a/b",), 0o600)
+            seen.add(token.read_text())
+        assert (result.stdout, mode(folder), len(list(folder.iterdir()))) == ("", 0o700, 3)
+    assert len(seen) == 6
+    assert set(KEPT.splitlines()) < set(file.read_text().splitlines())
 
 
 def test_the_first_token_makes_the_configuration(run, here):
@@ -119,6 +142,6 @@ def test_a_linked_configuration_stays_a_link(run, here, file):
 def test_commands_side_by_side_lose_no_hash(file):
     file.write_text("")
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda x: NewToken("bill", x, {}, None).record(file, rotate=False), "abcd"))
+        list(pool.map(lambda x: NewTokens("bill", [x], {}).record(file, rotate=False), "abcd"))
 
     assert sorted(read_config(file).bills) == list("abcd")
