@@ -26,7 +26,7 @@ def is_alike(offer: Offer, declined: Offer) -> bool:
         return False
     refused = {own for part in declined.parts for own in with_successor(part)}
     are_refused = [lasting_part(part) in refused for part in offer.parts]
-    if refused and not all(are_refused):
+    if refused and not (declined.is_indivisible or all(are_refused)):
         return any(are_refused)  # the next review offers the new parts by themselves
     if None not in offer.covers:
         return True  # a no to Spot is not about the types that came with it

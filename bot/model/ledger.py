@@ -155,6 +155,7 @@ class Ledger(Stored):
                 self.pulls(), key=lambda pair: (pair[1].opened_at, pair[1].number)
             )
             if pull.described and pull.state != "withdrawn"
+            if not pull.described.offer.is_indivisible
             for part in pull.described.offer.parts
             for own in with_successor(part)
         }

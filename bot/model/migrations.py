@@ -62,7 +62,7 @@ def with_parts(described: Described) -> Described:
     levers = {lever for change in offer.changes for lever in _levers_of(change, adds_spot)}
     pool = Target(NODE_POOL if offer.kind == "nodepool" else NODE_GROUP, offer.pool)
     parts = tuple(f"{lever}:{pool}" for lever in sorted(levers))
-    return replace(described, offer=replace(offer, parts=parts))
+    return replace(described, offer=replace(offer, parts=parts, is_indivisible=bool(parts)))
 
 
 def _levers_of(change: Change, adds_spot: bool) -> Iterator[str]:

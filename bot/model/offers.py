@@ -44,6 +44,7 @@ class Offer(Stored):
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     share: Share | None = None
     freed: Freed = ()
+    is_indivisible: bool = False  # format 1 showed no parts, so a no to it was not to some only
 
     @property
     def team(self) -> Team:

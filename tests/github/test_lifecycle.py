@@ -121,6 +121,11 @@ CASES = {
         actual(pull(proposal("sizes", types("m5.large")), "declined")),
         "open",
     ),
+    "but format 1 showed no parts": (
+        proposal("families", types("m6a.4xlarge")),
+        actual(pull(proposal("sizes", types("m5.large"), is_indivisible=True), "declined")),
+        "closed",
+    ),
     "a new part brings no declined one back": (
         bundle(saving=5000),
         actual(pull(proposal("sizes", sizes("large")), "declined")),

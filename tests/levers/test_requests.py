@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from bot.impact.evaluation import impact_of
 from bot.kinds.workload import setting
+from bot.model.answers import Answers
 from bot.model.history import History
 from bot.model.node_groups import GroupDefinition
 from bot.model.pods import Owner
@@ -198,6 +199,14 @@ def test_only_the_workloads_that_free_nodes_are_proposed_and_the_nodes_are_named
 )
 def test_the_saving_is_shown_where_it_is_not_proposed(objects, status):
     assert opportunities_in(review(NODES, objects, vpa()))["requests", status] == 2 * 146
+
+
+def test_a_skipped_workload_keeps_its_requests_and_is_shown_as_held_back():
+    answers = Answers({"requests:StatefulSet/default/web": "alice"})
+    found = review(NODES, OPTED_IN, app(), vpa(), answers=answers)
+    [held] = [item for item in found.opportunities if item.lever == "requests"]
+    assert (found.pools[0].proposals, held.monthly_saving) == ((), 2 * 146)
+    assert [(note.code, note.subjects) for note in held.notes] == [("skipped", ("default/web",))]
 
 
 def review_of(newest):
