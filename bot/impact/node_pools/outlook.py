@@ -17,8 +17,6 @@ from bot.simulation.forecast.expiry import expiring
 from bot.simulation.forecast.sample import is_sampled
 from bot.simulation.pool import KarpenterPool
 
-_LEAST_SAMPLED_GROWTH = 0.25  # a smaller one is blurred by the choice of a sample's nodes
-
 
 def may_change_cost(scenario: Scenario, system: Sequence[str]) -> bool:
     deltas = _deltas(scenario, system)
@@ -33,8 +31,8 @@ def may_change_cost(scenario: Scenario, system: Sequence[str]) -> bool:
 
 def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -> Outlook:
     """Forecast both sides: once consolidation has settled, or once today's nodes have expired."""
-    growth = _growth(scenario, system)
-    if growth and growth < _LEAST_SAMPLED_GROWTH and is_sampled(_standing(scenario, system)):
+    grows = _only_grows(scenario, system)
+    if grows and is_sampled(_standing(scenario, system)):  # a sample's error would hide it
         return _as_launched(scenario, system)
     before, after = _before(scenario.unaided, system), _after(scenario, system)
     _check_known(scenario, system, before, after)
@@ -48,7 +46,7 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
     if on_expiry:
         changed, unaided = changed.on_expiry or changed, unaided.on_expiry or unaided
     is_cheaper = changed.monthly < unaided.monthly
-    if is_cheaper and growth:  # by the luck of the replay
+    if is_cheaper and grows:  # by the luck of the replay
         return _as_launched(scenario, system)
     if is_cheaper:
         # What would come about by itself makes a saving smaller, and never makes it a cost.
@@ -71,16 +69,16 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
     )
 
 
-def _growth(scenario: Scenario, system: Sequence[str]) -> float:
-    """Return the share by which the pools' requests rise. It is 0 unless the change only adds."""
+def _only_grows(scenario: Scenario, system: Sequence[str]) -> bool:
+    """Tell whether the change adds to what the pools' pods request, and does nothing else."""
     moment = scenario.moment
     if not isinstance(moment, RolledOut) or _deltas(scenario, system) or not moment.only_adds:
-        return 0
+        return False
     before, after = (
         sum(size_of(host.requested) for name in system for host in side.hosts(side.nodes_of(name)))
         for side in (scenario.unaided, scenario)
     )
-    return max(after / before - 1, 0) if before else 0
+    return after > before > 0
 
 
 def _standing(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:
