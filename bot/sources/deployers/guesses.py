@@ -35,6 +35,7 @@ class Guesses:
         self.manifest = cache(self._manifest)
         self._overlay = cache(self._new_overlay)
         self._release_of = cache(self._new_release)
+        self._value_files = cache(self._find_value_files)
 
     def overlays(self, paths: Iterable[str]) -> Iterator[DeployedSource]:
         """Those that build these files and are not just a part of another."""
@@ -77,12 +78,13 @@ class Guesses:
             return found
         read = {path for each in known if isinstance(each.unit, Release) for path in each.reads}
         named = {path for each in known for path in each.value_files}
+        deployed = {source.folder for source in known}
         for folder, paths in charts.items():
-            values = self._value_files(folder, paths)
-            given = named | read.difference(self._files.under(folder))
+            values, own = self._value_files(folder, tuple(paths)), self._files.under(folder)
+            given = {x for x in values if x in named or (x in read and x not in own)}
             stacks = [stack for stack in _stacks(values) if stack[-1] not in given]
             is_part = len(self._with_parents(folder)) > 1 and "/charts/" in f"/{folder}"
-            if not is_part and not any(each.folder == folder for each in known):
+            if not is_part and folder not in deployed:
                 stacks.append(tuple(filter(_is_common, values)))
             found += [self._release_of(folder, stack, name) for stack in stacks]
         return found
@@ -140,7 +142,7 @@ class Guesses:
                 found.setdefault(folder, []).append(folder_of(above))
         return found
 
-    def _value_files(self, folder: str, templates: Collection[str]) -> list[str]:
+    def _find_value_files(self, folder: str, templates: Collection[str]) -> list[str]:
         """Those in the chart, and those elsewhere that speak mostly its language."""
         files, prefix = self._files, f"{folder}/" if folder else ""
         own = files.under(folder)
@@ -149,7 +151,8 @@ class Guesses:
         known |= set(_TOP_KEY.findall(files.read(f"{prefix}values.yaml")))
         known |= set(_DEPENDENCY.findall(files.read(f"{prefix}Chart.yaml")))
         found = []
-        for path, keys in self._mappings.items():
+        for path in sorted(self._outside_charts.union(x for x in own if x in self._mappings)):
+            keys = self._mappings[path]
             if path.startswith(prefix):
                 inside = path.removeprefix(prefix)
                 fits = inside != "values.yaml" and not inside.startswith(_NOT_VALUES)
@@ -157,9 +160,12 @@ class Guesses:
             else:
                 is_named = posixpath.basename(folder) in re.split(r"[/.]", path)
                 fits = (is_named or bool(keys & used)) and 2 * len(keys & known) > len(keys)
-                fits = fits and not files.chart_of(path)
             found += [path] if fits else []
         return found
+
+    @cached_property
+    def _outside_charts(self) -> set[str]:
+        return {path for path in self._mappings if not self._files.chart_of(path)}
 
     @cached_property
     def _mappings(self) -> dict[str, set[str]]:
