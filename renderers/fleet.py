@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -191,7 +192,11 @@ def _chart(fleet: Fleet) -> str | None:
 
 def _remarks(fleet: Fleet) -> list[Block]:
     errors = [f"{code(x.name)}: {whole_code(x.error)}" for x in fleet.clusters if x.error]
-    notes = [f"{code(x.name)}: {note}" for x in fleet.clusters for note in x.notes]
+    clusters_by_note: dict[str, list[str]] = defaultdict(list)
+    for cluster in fleet.clusters:
+        for note in cluster.notes:
+            clusters_by_note[note].append(cluster.name)
+    notes = [f"{names(clusters)}: {note}" for note, clusters in clusters_by_note.items()]
     return [Section("Not reviewed", [Bullets(errors)]), Bullets([*fleet.notes, *notes])]
 
 
@@ -209,8 +214,9 @@ def _next_action(cluster: FleetCluster, fleet: Fleet) -> str:
     if cluster.waits_for:
         return f"Wait for {names(cluster.waits_for, 2)}"
     worthwhile = [item for item in cluster.opportunities if (item.monthly_saving or 0) >= 1]
-    step = pools.next_step(worthwhile, fleet.currency)
-    return f"{step[0].upper()}{step[1:]}" if step else "Nothing to do"
+    if step := pools.next_step(worthwhile, fleet.currency):
+        return f"{step[0].upper()}{step[1:]}"
+    return "Wait for commitments to end" if cluster.is_held_back else "Nothing to do"
 
 
 def _heading(pull: FleetPullRequest) -> str:

@@ -54,6 +54,7 @@ def fleet_of(
                 ready=waits.count(()),
                 waits_for=tuple(sorted({other for others in waits for other in others})),
                 notes=tuple(note for note in notes if note not in common),
+                is_held_back=review.held_back is not None,
             )
         )
     spends = [review.node_monthly for review in reviews if review.node_monthly is not None]

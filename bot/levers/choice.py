@@ -90,7 +90,7 @@ def choose(scope: Scope, week: Week, answers: Answers | None = None) -> Choice:
         entries=tuple(entries),
         possible=max(possible, key=lambda priced: priced.saving),
         reasons=() if proposals else tuple(_reasons(in_the_way, free, currency)),
-        uncommitted=free.most_before_commitments(),
+        uncommitted=_uncommitted(free),
     )
 
 
@@ -100,6 +100,15 @@ def _needs_new_groups(search: Search) -> bool:
     own = (free.boldest([lever]) for lever in (*BUNDLED, *STANDING_ALONE) if not lever.cluster_wide)
     picks = next((x for x in own if any(p.rollout == "replace" for p in free.price(x).patches)), ())
     return bool(picks) and any(note.code in NOT_IN_PLACE for note in free.objections(picks))
+
+
+def _uncommitted(free: Search) -> Priced:
+    """Return the most that could be saved with no commitment. One cuts the search short."""
+    most = free.most_before_commitments()
+    if most.stranded < LEAST_SAVING:
+        return most
+    boldest = free.price(free.boldest(STANDING_ALONE, free.boldest(BUNDLED)))
+    return max(most, boldest, key=lambda priced: priced.gross)
 
 
 def _proposals(search: Search) -> tuple[list[Picks], Picks]:

@@ -62,6 +62,7 @@ class FleetCluster(Record):
     progress: Progress | None = None
     next_action: str = ""  # Markdown, where the fields above cannot tell it
     url: str | None = None  # of its dashboard
+    is_held_back: bool = False  # by commitments
 
 
 class FleetMonth(Record):

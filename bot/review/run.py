@@ -22,7 +22,7 @@ from bot.model.report import ClusterReport
 from bot.model.resources import in_units
 from bot.model.review import Finding, NodeReview, Opportunity, PoolReview, Review, Savings
 from bot.model.settings import Settings
-from bot.model.text import money, names
+from bot.model.text import names
 from bot.review.capacity.balance import balance_in, balance_of, with_spot_lever
 from bot.review.capacity.node_history import nodes_of
 from bot.review.findings import settings as setup
@@ -214,11 +214,10 @@ def _notes(cluster: Cluster) -> Iterator[str]:
         yield f"Priced from {cluster.priced_from}. Discounts and commitments are not counted."
     elif cluster.price_list:
         yield f"Priced from {cluster.priced_from}."
-    if cluster.commitments and (freed := sum(x.monthly for x in cluster.freed_elsewhere)) > 0:
+    if cluster.commitments and cluster.freed_elsewhere:
         yield (
-            f"Other changes on this bill free {money(Decimal(freed), cluster.currency, 0)} a month "
-            "of On-Demand usage, and have first call on what commitments leave uncovered. The "
-            "savings here are net of that."
+            "Other changes on this bill have first call on the usage that commitments leave "
+            "uncovered. The savings here are net of that."
         )
     missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
     if missing and "NodePool" in report.kinds:
