@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from bot.model.board import PoolOutcome, Status
 from bot.model.edits import Edit, Refusal
 from bot.model.fleet import Fleet, FleetCluster, FleetPullRequest, Progress
 from bot.model.nodes import pool_identity
@@ -27,6 +28,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _CSV_HEADER = (
     *("cluster", "stage", "currency", "node_monthly", "possible_monthly", "possible_percent"),
     *("proposed_monthly", "proposed_percent", "waits_for", "next_action", "error"),
+)
+
+
+_NEXT_STEPS = (
+    ((Status.OPEN, Status.EDITED), "Merge {}"),
+    ((Status.UNAPPROVED,), "Approve {}"),
+    ((Status.FAILED, Status.HELD), "See what holds {}"),
+    ((Status.STAGED,), "Wait for earlier clusters"),
+    ((Status.QUEUED,), "Wait in the queue"),
+    ((Status.REFUSED,), "Make {} by hand"),
+    ((Status.MERGED,), "Wait for the saving"),
 )
 
 
@@ -60,6 +72,18 @@ def as_issue(fleet: Fleet) -> str:
             Part([Folded("Notes", _remarks(fleet))]),
         ]
     )
+
+
+def next_step(outcomes: Sequence[PoolOutcome], has_problems: bool, has_revert: bool) -> str:
+    """Say what a cluster of the App needs next, going by its dashboard."""
+    if has_revert:
+        return "Decide on a revert"
+    if has_problems:
+        return "See the problem on its dashboard"
+    for statuses, words in _NEXT_STEPS:
+        if number := sum(row.outcome in statuses for row in outcomes):
+            return words.format(count(number, "change"))
+    return "Nothing to merge"
 
 
 def as_json(fleet: Fleet) -> str:

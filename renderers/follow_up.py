@@ -1,4 +1,4 @@
-"""The comments on a merged pull request."""
+"""The comments on a merged pull request, and its revert."""
 
 from collections.abc import Iterator
 from datetime import UTC, timedelta
@@ -8,17 +8,36 @@ from msgspec.structs import replace
 
 from bot.model.changes import Change, copies_in, values_of
 from bot.model.duration import in_words
+from bot.model.edits import Edit, Proposal
 from bot.model.history import LONG_PENDING
 from bot.model.node_groups import DESIRED_SIZE
 from bot.model.offers import FollowUp, Health, Measurement, Offer, Period, Rise, SpendSource
 from bot.model.patches import Target
+from bot.model.plan import Plan
 from bot.model.text import code, count, listed, money, names
+from renderers import plan as plans
+from renderers.document import Bullets, Section
 from renderers.markdown import bullets, folded, join, table
+from renderers.names import slug
+from renderers.page import Part, fitted
+
+REVERT_BY_HAND = (
+    "nodeopt could not open a revert, since these lines have changed again or are no longer "
+    "deployed. Revert it by hand. This kind of change goes to no later cluster unless its box is "
+    "ticked."
+)
 
 _COUNTED_ELSEWHERE = (
     "The bill cannot tell two changes to one pool apart, so the figure of the one that was merged "
     "first covers both."
 )
+
+_SIGNALS = {
+    "pending_pods": "pending pods",
+    "interruptions": "Spot interruptions",
+    "restarts": "restarts",
+    "oom_kills": "OOM kills",
+}
 
 _SOURCES: dict[SpendSource, str] = {
     "instance_ids": "Costs are what the bill charged for the pool's instances, found by their ids.",
@@ -30,7 +49,8 @@ _SOURCES: dict[SpendSource, str] = {
     "commitments": (
         "Costs are the pool's node hours at the bill's On-Demand and Spot rates, since it is "
         "chance which nodes a Savings Plan or reservation covers. As in the prediction, the saving "
-        "is net of stranded commitments, estimated from the uncovered usage before the merge."
+        "is net of stranded commitments, shared with the bill's other changes and checked against "
+        "what the bill shows unused."
     ),
 }
 
@@ -45,6 +65,36 @@ def comments(offer: Offer, follow_up: FollowUp) -> list[tuple[str, str]]:
     if follow_up.stage == "measured":
         due.append(("saving", _result(offer, follow_up)))
     return due
+
+
+def revert(
+    cluster: str,
+    url: str,
+    offer: Offer,
+    follow_up: FollowUp,
+    edit: Edit,
+    plan: Plan | None,
+    branch: str,
+) -> Proposal:
+    """Describe the draft that undoes the pull request at `url`."""
+    title = f"Revert the change to {slug(offer.pool)} in {slug(cluster)}"
+    opening = (
+        f"This undoes {url}, since more {_what_rose(follow_up)} followed it. The timing fits, but "
+        "the change may not be the cause."
+    )
+    choice = (
+        "Mark it ready and merge it to go back. Close it to keep the change, and to let its "
+        "rollout go on."
+    )
+    rises = Bullets([_rise(offer, rise) for rise in follow_up.rises])
+    effects = plans.blocks(plan) if plan else ["It changes nothing that the cluster deploys."]
+    body = fitted([Part([opening, rises, choice]), Part([Section("Plan", effects)])])
+    undoing = Offer(offer.pool, offer.kind, (), -offer.monthly_saving, offer.currency)
+    return Proposal(edit, undoing, branch, title, body, title, "", "", draft=True)
+
+
+def reverting(url: str) -> str:
+    return f"The revert is a draft: {url}. Until it is closed, later clusters wait for this change."
 
 
 def _overdue(offer: Offer, follow_up: FollowUp) -> str:
@@ -90,12 +140,14 @@ def _wanted(change: Change) -> str:
     return code(f"{change.field}: {values}")
 
 
+def _what_rose(follow_up: FollowUp) -> str:
+    return listed(_SIGNALS[rise.what] for rise in follow_up.rises)
+
+
 def _warning(offer: Offer, follow_up: FollowUp) -> str:
-    words = {"pending_pods": "pending pods", "interruptions": "Spot interruptions"}
-    rose = listed(words[rise.what] for rise in follow_up.rises)
     return join(
         [
-            f"### More {rose} since this change went live",
+            f"### More {_what_rose(follow_up)} since this change went live",
             bullets(_rise(offer, rise) for rise in follow_up.rises),
             "The timing fits, but the change may not be the cause.",
             f"**The way back:** {offer.way_back or 'Revert the merge.'}",
@@ -109,6 +161,17 @@ def _rise(offer: Offer, rise: Rise) -> str:
         return (
             f"The pool {code(offer.pool)} had {_interrupted(after)}, against "
             f"{_interrupted(before)} before the merge."
+        )
+    if rise.what == "restarts":
+        return (
+            f"For an hour or more, {count(after.restarts or 0, 'container')} on "
+            f"{code(offer.pool)} kept restarting, against {_or_none(before.restarts)} before the "
+            "merge."
+        )
+    if rise.what == "oom_kills":
+        return (
+            f"In one day, {count(after.oom_kills or 0, 'container')} on {code(offer.pool)} ran "
+            f"out of memory, against {_or_none(before.oom_kills)} before the merge."
         )
     return (
         f"For an hour or more, the cluster had {count(after.pending_pods or 0, 'pod')} pending "
@@ -168,10 +231,11 @@ def _load(offer: Offer, found: Measurement) -> str:
     resource = "CPU" if found.load_resource == "cpu" else "memory"
     if abs(change) <= Decimal("0.005"):
         return f"The load on {code(offer.pool)} stayed the same, going by its {resource} requests."
+    how = "grown once its nodes were full" if change > 0 else "fallen in proportion"
     return (
         f"The load on {code(offer.pool)} {'rose' if change > 0 else 'fell'} by {abs(change):.0%}, "
         f"going by its {resource} requests. The figure above allows for that: it supposes that the "
-        "old pool's cost would have changed in proportion."
+        f"old pool's cost would have {how}."
     )
 
 

@@ -26,6 +26,11 @@ def branch_prefix(cluster: str) -> str:
     return f"nodeopt/{slug(cluster)}/"
 
 
+def revert_branch(cluster: str, number: int) -> str:
+    """Name the branch that reverts a pull request. No slug has a dot, so it is no cluster's."""
+    return f"nodeopt/revert.{slug(cluster)}/{number}"
+
+
 def branch_for(cluster: str, pool: PoolReview, advice: Recommendation) -> str:
     if share := advice.share:
         return branch_of(cluster, pool.kind, pool.name, share.lever, share.team.id)

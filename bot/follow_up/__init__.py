@@ -19,25 +19,35 @@ __all__ = ["follow"]
 _GIVE_UP = timedelta(weeks=6)
 
 
-def follow(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) -> list[FollowUp]:
+def follow(
+    changes: Sequence[tuple[Offer, FollowUp]],
+    cluster: Cluster,
+    elsewhere: Sequence[Measurement] = (),
+) -> list[FollowUp]:
     """Bring a cluster's merged changes up to date. Pure and idempotent, so call it at any interval.
 
     Those that are over are needed too, since a fall in a pool's cost is credited only once.
+    `elsewhere` has the measurements of the bill's other clusters.
     """
-    followed: dict[int, FollowUp] = {}
+    followed = {index: state for index, (_, state) in enumerate(changes)}
     for indices in on_shared_pools([offer for offer, _ in changes]):
-        states = _of_one_pool([changes[index] for index in indices], cluster)
+        others = (state.measurement for index, state in followed.items() if index not in indices)
+        on_bill = [*elsewhere, *filter(None, others)]
+        states = _of_one_pool([changes[index] for index in indices], cluster, on_bill)
         followed.update(zip(indices, states, strict=True))
     return [followed[index] for index in range(len(changes))]
 
 
-def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) -> list[FollowUp]:
+def _of_one_pool(
+    changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster, elsewhere: Sequence[Measurement]
+) -> list[FollowUp]:
     """Of changes that are live together, the first measures them all: it has the clean baseline."""
     offers = [offer for offer, _ in changes]
     states = [x if x.is_over else sighted(offer, x, cluster) for offer, x in changes]
     live = [index for index, state in enumerate(states) if state.stage == "live"]
     live.sort(key=lambda index: changed_at(states[index]))
     credited = [state.measurement.after.first_day for state in states if state.measurement]
+    on_bill = [*elsewhere, *(state.measurement for state in states if state.measurement)]
     pending = [index for index, state in enumerate(states) if not state.is_over]
     for index in pending:
         offer, state = _over_all_pools(offers[index], offers), states[index]
@@ -49,7 +59,7 @@ def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) ->
             joint = (change for other in together for change in offers[other].changes)
             offer = replace(offer, changes=tuple(dict.fromkeys(joint)))
         state = watched(offer, recorded(offer, state, cluster), cluster)
-        states[index] = state if index in live[1:] else _concluded(offer, state, cluster)
+        states[index] = state if index in live[1:] else _concluded(offer, state, cluster, on_bill)
     if live and states[live[0]].is_over:
         first = states[live[0]]
         for index in live[1:]:
@@ -62,7 +72,9 @@ def _of_one_pool(changes: Sequence[tuple[Offer, FollowUp]], cluster: Cluster) ->
     states = [replace(state, diary=Diary()) if state.is_over else state for state in states]
     # A new measurement moves the baseline of a change that is still to come.
     is_credited = sum(state.measurement is not None for state in states) > len(credited)
-    return _of_one_pool(list(zip(offers, states, strict=True)), cluster) if is_credited else states
+    if is_credited:
+        return _of_one_pool(list(zip(offers, states, strict=True)), cluster, elsewhere)
+    return states
 
 
 def _over_all_pools(offer: Offer, offers: Sequence[Offer]) -> Offer:
@@ -85,11 +97,13 @@ def _joined(state: FollowUp, live: Sequence[tuple[Offer, FollowUp]]) -> FollowUp
     )
 
 
-def _concluded(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
+def _concluded(
+    offer: Offer, state: FollowUp, cluster: Cluster, on_bill: Sequence[Measurement]
+) -> FollowUp:
     out_of_time = cluster.now - (state.joined_at or state.live_at or state.merged_at) >= _GIVE_UP
     found: Measurement | str | None = None
     if state.live_at:
-        found = conclusion(offer, state, cluster, out_of_time=out_of_time)
+        found = conclusion(offer, state, cluster, on_bill, out_of_time=out_of_time)
     elif out_of_time:
         found = f"No report showed the change in the {in_words(_GIVE_UP)} after the merge."
     if isinstance(found, Measurement):

@@ -1,8 +1,8 @@
-"""Whether pending pods or interruptions rose once the change was live."""
+"""Whether pending pods, restarts, OOM kills or interruptions rose once the change was live."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in
 
 # There is one warning, so it must not be spent on chance.
-_PENDING_FACTOR, _PENDING_MARGIN = 1.5, 2
+_PEAK_FACTOR, _PEAK_MARGIN = 1.5, 2
 _INTERRUPTION_FACTOR, _INTERRUPTION_MARGIN = 2, 3
 
 
@@ -34,32 +34,45 @@ def watched(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
 
 
 def _rises(before: Health, after: Health) -> Iterator[Rise]:
-    if (
-        before.pending_pods is not None
-        and (after.pending_pods or 0) >= before.pending_pods * _PENDING_FACTOR + _PENDING_MARGIN
-    ):
+    if _is_higher(after.pending_pods, before.pending_pods):
         yield Rise("pending_pods", before, after)
+    if _is_higher(after.restarts, before.restarts):
+        yield Rise("restarts", before, after)
+    if _is_higher(after.oom_kills, before.oom_kills):
+        yield Rise("oom_kills", before, after)
     if before.interruptions is not None and before.hours:
         usual = before.interruptions * after.hours / before.hours
         if (after.interruptions or 0) >= usual * _INTERRUPTION_FACTOR + _INTERRUPTION_MARGIN:
             yield Rise("interruptions", before, after)
 
 
+def _is_higher(peak: int | None, usual: int | None) -> bool:
+    return usual is not None and (peak or 0) >= usual * _PEAK_FACTOR + _PEAK_MARGIN
+
+
 def _health(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> Health:
     longest = longest_gap(cluster.history.loads)
     covered = sum((min(b.at - a.at, longest) for a, b in pairwise(loads)), timedelta())
+    is_ours = name_test(offer, cluster)
+
+    def on_pools(counts: Mapping[str, int] | None) -> int | None:
+        return None if counts is None else sum(n for pool, n in counts.items() if is_ours(pool))
+
+    kills = (on_pools(load.oom_killed) for load in loads)
     return Health(
         reports=len(loads),
         hours=round(covered / HOUR, 2),
-        pending_pods=_sustained(loads),
+        pending_pods=_sustained({load.at: load.pending for load in loads}),
         interruptions=_interruptions(offer, loads, cluster),
+        restarts=_sustained({load.at: on_pools(load.restarted) for load in loads}),
+        oom_kills=max((number for number in kills if number is not None), default=None),
     )
 
 
-def _sustained(loads: Sequence[Load]) -> int | None:
-    """The most pods that were pending in every report of an hour."""
-    times = [load.at for load in loads if load.pending is not None]
-    counts = [load.pending for load in loads if load.pending is not None]
+def _sustained(reported: Mapping[datetime, int | None]) -> int | None:
+    """Return the highest count that every report of an hour reached."""
+    times = [at for at, number in reported.items() if number is not None]
+    counts = [number for number in reported.values() if number is not None]
     ends = (bisect_left(times, at + HOUR) for at in times)
     runs = (counts[start : end + 1] for start, end in enumerate(ends) if end < len(times))
     return max(map(min, runs), default=None)

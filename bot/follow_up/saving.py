@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from bot.follow_up import billed
+from bot.follow_up.commitments import stranded_by
 from bot.follow_up.diary import Pairs, baseline, pairs_from, starts
 from bot.follow_up.requests import at_old_requests
 from bot.model.bill import BillSummary
@@ -14,10 +15,13 @@ from bot.model.history import day_of
 from bot.model.offers import Diary, FollowUp, Measurement, Offer, Period, PoolDay
 from bot.model.quantity import MIB
 from bot.model.text import code, names
+from bot.pricing.commitments import as_freed
 from bot.pricing.prices import HOURS_A_MONTH, cents
 from bot.simulation.cluster import Cluster
 
 _ZERO = Decimal(0)
+# The share of a node that pods can request, after the system and DaemonSets have had theirs.
+_FULL = Decimal("0.85")
 
 _NO_BASELINE = "The reports cover no whole day of the week before the merge."
 _NO_REPORTS = "The reports cover no whole day to compare, once the pool had settled."
@@ -30,9 +34,17 @@ _NO_LOAD = (
 
 
 def conclusion(
-    offer: Offer, state: FollowUp, cluster: Cluster, *, out_of_time: bool
+    offer: Offer,
+    state: FollowUp,
+    cluster: Cluster,
+    on_bill: Sequence[Measurement],
+    *,
+    out_of_time: bool,
 ) -> Measurement | str | None:
-    """The measurement, or why there will be none, or None while waiting may help."""
+    """Return the measurement, or why there will be none, or None while waiting may help.
+
+    `on_bill` has the measurements that were made before on the same bill.
+    """
     days, bill = [each.day for each in state.diary.days], cluster.bill
     if not baseline(state, days):
         # Late reports can fill it until the pool has settled.
@@ -51,7 +63,7 @@ def conclusion(
             return None
         if not pairs:
             why = _NOT_BILLED if reported else why
-        elif isinstance(found := _compared(offer, state.diary, pairs, bill, cluster), str):
+        elif isinstance(found := _compared(offer, state.diary, pairs, bill, cluster, on_bill), str):
             why = found
         else:
             measured = replace(found, old_nodes_ran=state.keeps_old_nodes or start < last_start)
@@ -62,7 +74,12 @@ def conclusion(
 
 
 def _compared(
-    offer: Offer, diary: Diary, pairs: Pairs, bill: BillSummary, cluster: Cluster
+    offer: Offer,
+    diary: Diary,
+    pairs: Pairs,
+    bill: BillSummary,
+    cluster: Cluster,
+    on_bill: Sequence[Measurement],
 ) -> Measurement | str:
     if offer.currency not in (None, bill.currency):
         return f"The bill is now in {code(bill.currency)}, and the prediction was not."
@@ -83,7 +100,7 @@ def _compared(
         monthly, fees = cents((cost + value.fees) * to_month), cents(value.fees * to_month)
         return Period(days[0].day, days[-1].day, monthly, fees)
 
-    ratio, resource = load
+    ratio, growth, resource = load
     was = period(before, old)
     found = Measurement(
         source=spend.source if spend else "commitments" if committed else "rates",
@@ -92,32 +109,37 @@ def _compared(
         after=period(after, new),
         load_ratio=round(ratio, 4),
         load_resource=resource,
-        old_pool_monthly=cents(was.monthly * ratio),
+        old_pool_monthly=cents(was.monthly * growth),
     )
     if not committed:
         return found
     commitments = billed.commitments_on(bill, [each.day for each in before])
     ran = {key: old.on_demand.get(key, _ZERO) * to_month for key in families}
-    stranded = commitments.stranded(
-        {key: ran[key] - new.on_demand.get(key, _ZERO) * to_month for key in families}
-    )
+    removed = {key: ran[key] - new.on_demand.get(key, _ZERO) * to_month for key in families}
+    found = replace(found, freed=as_freed(removed))
+    stranded = stranded_by(found, pairs, on_bill, bill)
     # With less load, the old pool would have stranded some too.
-    anyway = commitments.stranded({key: cost * (1 - ratio) for key, cost in ran.items()})
-    return replace(found, raw_stranded=cents(stranded), stranded=cents(stranded - anyway))
+    anyway = commitments.stranded({key: cost * (1 - growth) for key, cost in ran.items()})
+    return replace(
+        found, raw_stranded=cents(stranded), stranded=cents(max(stranded - anyway, _ZERO))
+    )
 
 
 def _load_ratio(
     before: Sequence[PoolDay], after: Sequence[PoolDay], cluster: Cluster
-) -> tuple[Decimal, Literal["cpu", "memory"]] | None:
-    """How many more of the old nodes the new requests would need, filled as they were."""
+) -> tuple[Decimal, Decimal, Literal["cpu", "memory"]] | None:
+    """Return the factors by which the requests changed, and by which the old pool would have.
+
+    Growth first fills the room that the old nodes had to spare.
+    """
     ran = [
-        (instance, node.hours)
+        (instance, node.hours / 24)
         for day in before
         for node in day.nodes
         if (instance := cluster.catalogue.get(node.instance_type))
     ]
-    cpu = sum((instance.vcpus * 1000 * hours for instance, hours in ran), _ZERO)
-    memory = sum((instance.memory_mib * MIB * hours for instance, hours in ran), _ZERO)
+    cpu = sum((instance.vcpus * 1000 * nodes for instance, nodes in ran), _ZERO)
+    memory = sum((instance.memory_mib * MIB * nodes for instance, nodes in ran), _ZERO)
     if not (cpu and memory):
         return None
 
@@ -127,4 +149,6 @@ def _load_ratio(
     old, new = shares(before), shares(after)
     if not max(old):
         return None
-    return max(new) / max(old), "cpu" if new[0] >= new[1] else "memory"
+    ratio = max(new) / max(old)
+    growth = min(ratio, max(max(new) / _FULL, Decimal(1)))
+    return ratio, growth, "cpu" if new[0] >= new[1] else "memory"

@@ -18,7 +18,7 @@ from bot.model.ledger import Described, PullState
 from bot.model.offers import FollowUp, Offer
 from bot.model.record import Record
 from bot.model.settings import PullRequestSettings
-from bot.model.text import code, count, money
+from bot.model.text import code, count, money, names
 
 REVIEW_CHECK = "nodeopt / review"
 
@@ -93,13 +93,23 @@ class Actual(Record):
         return bool(self.branch and self.branch.edit is None and self.branch.head not in merged)
 
 
+class Turn(Record):
+    """What the fleet's other clusters mean for a proposal."""
+
+    waits_for: tuple[str, ...] = ()  # the clusters that must have this kind of change first
+    stopped_by: tuple[str, ...] = ()  # those of them in which it went badly
+    soak_days: int = 0
+    is_overpriced: bool = False  # another cluster has since taken some of its allowance
+
+
 class Occasion(Record):
     """What else bears on the decision."""
 
     now: datetime
     settings: PullRequestSettings = PullRequestSettings()
-    open_count: int = 0  # of the cluster's proposals that have a pull request open
+    open_count: int = 0  # of the repository's proposals that have a pull request open
     new_count: int = 0  # in the last day
+    turn: Turn = Turn()
     approved: bool = False
     asked: bool = False  # for a fresh look, so any new word is written
     rerun: bool = False  # GitHub waits for a new check run
@@ -152,6 +162,7 @@ def decide(wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion) ->
     if waits := _behind_another(wanted.offer, actual):
         return waits
     pointless = _left_alone(wanted.offer, actual, occasion)
+    pointless = pointless or _stopped(occasion)
     if pull and pointless:
         return _withdraw(pull, actual, pointless)
     if pull:
@@ -341,6 +352,16 @@ def _left_alone(offer: Offer, actual: Actual, occasion: Occasion) -> NoProposal 
     return NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE, code="left-alone")
 
 
+def _stopped(occasion: Occasion) -> NoProposal | None:
+    if occasion.approved or not occasion.turn.stopped_by:
+        return None
+    reason = (
+        f"The rollout is stopped: in {names(occasion.turn.stopped_by)}, this kind of change was "
+        "followed by trouble, or was reverted."
+    )
+    return NoProposal(Status.STAGED, reason, tick=Tick.APPROVE, code="stopped")
+
+
 def _behind_another(offer: Offer, actual: Actual) -> Leave | None:
     """Wait for the pool's other pull request, if it is under way or has this change too.
 
@@ -399,6 +420,13 @@ def _limit(offer: Offer, actual: Actual, occasion: Occasion) -> Leave | None:
         return Leave(Status.TOO_SMALL, _too_small(offer, least), tick=Tick.APPROVE)
     if settings.require_approval:
         return Leave(Status.UNAPPROVED, "`require_approval` is set.", tick=Tick.APPROVE)
+    if (turn := occasion.turn).waits_for:
+        soak = f" for {count(turn.soak_days, 'day')}" if turn.soak_days else ""
+        reason = f"This kind of change must first be live in {names(turn.waits_for)}{soak}."
+        return Leave(Status.STAGED, reason, tick=Tick.APPROVE)
+    if turn.is_overpriced:
+        reason = "Another cluster has first call on the bill's commitments, so it is priced again."
+        return Leave(Status.QUEUED, reason)
     # A proposal's shares take one place, or those that save only together could wait for ever.
     has_a_place = any(pull.state == "open" for pull in _of_other_teams(offer, actual))
     for name, most, used, when in (
@@ -406,7 +434,7 @@ def _limit(offer: Offer, actual: Actual, occasion: Occasion) -> Leave | None:
         ("max_new_per_day", settings.max_new_per_day, occasion.new_count, "new in a day"),
     ):
         if used >= most:
-            reason = f"{code(name)} allows {count(most, 'pull request')} {when}."
+            reason = f"{code(name)} allows {count(most, 'pull request')} {when} in the repository."
             return Leave(Status.QUEUED, reason, tick=Tick.APPROVE)
     return None
 

@@ -13,6 +13,7 @@ class Status(StrEnum):
     EDITED = "edited"  # open, and a person has taken the branch over
     UNAPPROVED = "awaiting-approval"
     QUEUED = "queued"  # behind a limit on pull requests
+    STAGED = "awaiting-rollout"  # behind other clusters
     TOO_SMALL = "too-small"
     REFUSED = "refused"  # the source cannot be edited safely: a change to make by hand
     CLOSED = "closed"

@@ -4,7 +4,7 @@ Adding a report is idempotent and commutative: one sent twice, late or out of or
 history.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.clock import is_ahead
+from bot.model.containers import ContainerRestarts
 from bot.model.nodes import CapacityType, Node, Taint
 from bot.model.pods import Pod
 from bot.model.record import Stored
@@ -48,6 +49,9 @@ class Load(Stored):
     opted_out: dict[str, tuple[str, ...]] = field(default_factory=dict)
     pending: int | None = None  # pods long without a node, and so of no pool
     lacks_events: bool = False
+    # Containers by pool. None where the report cannot tell.
+    restarted: dict[str, int] | None = None  # in the hour before
+    oom_killed: dict[str, int] | None = None  # in the day before
 
 
 class NodeLife(Stored):
@@ -233,6 +237,8 @@ def _of_report(report: ClusterReport, at: datetime) -> History:
         _load(at, members if whole else {}),
         pending=_pending(report, at),
         lacks_events="Event" not in report.kinds,
+        restarted=_ended(report, at - timedelta(hours=1), lambda x: x.count > 0),
+        oom_killed=_ended(report, at - timedelta(days=1), lambda x: x.oom_killed),
     )
     listings = len(report.kinds) + report.empty_lists
     kinds = tuple(KindSeen(kind, at, listings) for kind in report.kinds)
@@ -244,6 +250,17 @@ def _pending(report: ClusterReport, at: datetime) -> int | None:
         return None
     waiting = (pod for pod in report.pods if pod.node is None and pod.movable)
     return sum(at - (pod.created_at or at) > LONG_PENDING for pod in waiting)
+
+
+def _ended(
+    report: ClusterReport, since: datetime, counts: Callable[[ContainerRestarts], bool]
+) -> dict[str, int] | None:
+    """Count, by pool, the containers whose last run ended after `since`."""
+    if report.restarts is None or not {"Node", "Pod"} <= set(report.kinds):
+        return None
+    pools = {node.name: node.pool for node in report.nodes}
+    ended = (x for x in report.restarts if x.ended_at and x.ended_at > since and counts(x))
+    return dict(Counter(filter(None, (pools.get(container.node or "") for container in ended))))
 
 
 def _load(at: datetime, members: dict[str, list[Pod]]) -> Load:

@@ -149,10 +149,12 @@ class Health(Stored):
     hours: float  # that they cover
     pending_pods: int | None = None  # the most for an hour on end, in the whole cluster
     interruptions: int | None = None  # of the pool's nodes
+    restarts: int | None = None  # the most containers on them that kept restarting for an hour
+    oom_kills: int | None = None  # the most that were killed for their memory in one day
 
 
 class Rise(Stored):
-    what: Literal["pending_pods", "interruptions"]
+    what: Literal["pending_pods", "interruptions", "restarts", "oom_kills"]
     before: Health
     after: Health
 
@@ -180,6 +182,7 @@ class Measurement(Stored):
     raw_stranded: Decimal = Decimal(0)
     stranded: Decimal = Decimal(0)
     old_nodes_ran: bool = False  # so a saving that comes with new nodes may be incomplete
+    freed: Freed = ()  # the usage that really went, where a commitment could have covered it
 
     @property
     def raw_saving(self) -> Decimal:
@@ -210,6 +213,8 @@ class FollowUp(Stored):
     diary: Diary = Diary()  # emptied at the end
     health_before: Health | None = None
     rises: tuple[Rise, ...] = ()  # as first seen
+    # What became of the revert that a rise calls for. None until it has been tried.
+    revert: Literal["open", "declined", "merged", "by-hand"] | None = None
     # Where the pool has another change, one fall in its cost must be counted only once.
     joined_at: datetime | None = None  # when a later change went live, which this figure includes
     joint_prediction: Decimal | None = None  # of the changes that this figure includes
@@ -224,6 +229,11 @@ class FollowUp(Stored):
     def is_pending(self) -> bool:
         """Whether another change to the pool would get in its way."""
         return self.stage in ("waiting", "live")
+
+    @property
+    def is_healthy(self) -> bool:
+        """Whether it may go on to other clusters. Closing its revert clears it of a rise."""
+        return self.stage != "reverted" and (not self.rises or self.revert == "declined")
 
     @property
     def is_over(self) -> bool:

@@ -128,6 +128,9 @@ class Config(Section):
     def clusters_billed_by(self, bill: str) -> list[str]:
         return [name for name, cluster in self.clusters.items() if cluster.bill == bill]
 
+    def clusters_on(self, bill: str | None) -> list[str]:
+        return [name for name, cluster in self.clusters.items() if bill and cluster.bill == bill]
+
     def clusters_deployed_from(self, names: Iterable[str]) -> list[str]:
         """`names` are all of one repository."""
         wanted = set(map(str.lower, names))

@@ -28,12 +28,14 @@ from bot.store.tables import (
     repositories,
     requests,
     reviews,
+    summaries,
 )
 
 T = TypeVar("T")
 
 _LEAST_ROOM_BYTES = MIB
-_BILL_LOCK = int.from_bytes(b"bill")
+_BILL_LOCK = int.from_bytes(b"bill") << 32
+_SUMMARIES_LOCK = int.from_bytes(b"summ") << 32
 # Misdated reports are dropped only this close to their time, in case it is now that is wrong.
 _COMING_DUE = timedelta(hours=6)
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
@@ -68,6 +70,11 @@ def _is_full_disk(error: BaseException | None) -> bool:
 def _horizon(now: datetime | None) -> datetime:
     """The latest time that a working clock can have written."""
     return now + CLOCK_SKEW if now else _END_OF_TIME
+
+
+def _summaries(connection: sa.Connection, clusters: Collection[str]) -> dict[str, bytes]:
+    rows = connection.execute(sa.select(summaries).where(summaries.c.cluster.in_(clusters)))
+    return {row.cluster: row.body for row in rows}
 
 
 class Holdings(Record):
@@ -198,7 +205,7 @@ class Store:
             return {row.month: row.body for row in connection.execute(read)}
 
         def swap(connection: sa.Connection) -> bool:
-            self._lock_bill(connection, bill)
+            self._lock(connection, _BILL_LOCK | zlib.crc32(bill.encode()))
             if check and stored(connection) != checked:
                 return False
             connection.execute(self._upserting(bill_months, rows))
@@ -254,6 +261,27 @@ class Store:
     async def last_review(self, cluster: str) -> bytes | None:
         return await self._bytes(sa.select(reviews.c.review).where(reviews.c.cluster == cluster))
 
+    async def summaries(self, clusters: Collection[str]) -> dict[str, bytes]:
+        return await self._transact(lambda connection: _summaries(connection, clusters))
+
+    async def save_summary(self, cluster: str, body: bytes) -> None:
+        await self._upsert(summaries, [{"cluster": cluster, "body": body}])
+
+    async def swap_summary(
+        self, cluster: str, body: bytes, seen: Mapping[str, bytes | None]
+    ) -> bool:
+        """Save the summary only if the other clusters' are still as `seen`, and say whether."""
+
+        def swap(connection: sa.Connection) -> bool:
+            self._lock(connection, _SUMMARIES_LOCK)
+            stored = _summaries(connection, list(seen))
+            if any(stored.get(name) != old for name, old in seen.items()):
+                return False
+            connection.execute(self._upserting(summaries, [{"cluster": cluster, "body": body}]))
+            return True
+
+        return await self._transact(swap)
+
     async def note_replica(self, id: str) -> None:
         await self._upsert(replicas, [{"id": id, "seen_epoch_seconds": self._clock()}])
 
@@ -306,12 +334,11 @@ class Store:
         finally:
             await self._run(reports.delete().where(reports.c.cluster == ""))
 
-    def _lock_bill(self, connection: sa.Connection, bill: str) -> None:
-        """Until the transaction ends. A row's lock would not do: a new month has no row yet."""
+    def _lock(self, connection: sa.Connection, key: int) -> None:
+        """Lock until the transaction ends. A row's lock would not do: the row may be new."""
         if self._is_sqlite:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
-            key = _BILL_LOCK << 32 | zlib.crc32(bill.encode())
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
 
     async def _latest(

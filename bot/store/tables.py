@@ -52,6 +52,13 @@ reviews = sa.Table(
     sa.Column("review", sa.LargeBinary),  # JSON: the last Review that was made
 )
 
+summaries = sa.Table(
+    "summaries",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),  # JSON: a Summary, which others read
+)
+
 histories = sa.Table(
     "histories",
     metadata,

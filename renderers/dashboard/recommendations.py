@@ -17,6 +17,7 @@ _STATUSES = {
     Status.EDITED: "Open, taken over",
     Status.UNAPPROVED: "Awaiting approval",
     Status.QUEUED: "Queued",
+    Status.STAGED: "In a later stage",
     Status.TOO_SMALL: "Too small",
     Status.REFUSED: "To make by hand",
     Status.CLOSED: "Closed",

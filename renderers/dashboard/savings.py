@@ -14,7 +14,7 @@ from renderers.pools import for_team, saving_of, with_lever
 
 _UNLIMITED = Decimal("Infinity")
 _OPEN = (Status.OPEN, Status.EDITED)
-_WAITING = (Status.UNAPPROVED, Status.QUEUED)
+_WAITING = (Status.UNAPPROVED, Status.QUEUED, Status.STAGED)
 _STUCK = (Status.HELD, Status.FAILED)  # with a pull request open, or before one
 _STAGES = {
     "waiting": "Waiting to be deployed",

@@ -32,6 +32,22 @@ def test_pending_pods_that_are_usual_or_brief_are_no_rise(pending):
     assert rises(pending=pending) == []
 
 
+@pytest.mark.parametrize(
+    ("restarts", "expected"),
+    [
+        (lambda day: [(5, False)] * 2 * (day > 1), ["restarts"]),
+        (lambda day: [(300, True)] * 2 * (day == 2), ["oom_kills"]),
+        (lambda day: [(5, False)] * 9 * (day == 1), []),  # once, as the nodes were replaced
+        (lambda day: [(5, True)] * 9, []),  # as before
+        (lambda day: [(5, True)] * (day > 1), []),  # one container may be chance
+        (lambda day: [(2000, True)] * 9 * (day > 1), []),  # long ago
+        (lambda day: [(5, True)] * 9 if day > 1 else None, []),  # an older agent did not tell
+    ],
+)
+def test_restarts_and_oom_kills_rise_when_well_above_the_week_before(restarts, expected):
+    assert rises(restarts=restarts) == expected
+
+
 def test_a_change_that_is_not_live_is_not_blamed():
     assert rises(live=(EVER, EVER), pending=lambda day: 9 * (day > 1)) == []
 

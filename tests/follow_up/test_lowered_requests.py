@@ -1,6 +1,7 @@
 """Requests that a change lowered are its saving, and no fall in load."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pytest
 from msgspec.structs import replace
@@ -37,7 +38,7 @@ class Lowering(Timeline):
     ("after", "cpu", "saving"),
     [
         (Run(4, start=1, instance_type="m6i.large"), "1", 292),
-        (Run(8, start=1, instance_type="m6i.large"), "1", 584),  # and twice the pods
+        (Run(8, start=1, instance_type="m6i.large"), "1", Decimal("103.06")),  # and twice the pods
         (Run(4, start=1, cpu=1.5), "1500m", 0),  # altered, so that no node went
     ],
 )

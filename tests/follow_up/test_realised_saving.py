@@ -32,11 +32,13 @@ def test_a_flat_load_gives_the_true_saving_from_the_best_source(bill, source):
 @pytest.mark.parametrize(
     ("after", "raw", "adjusted"),
     [
-        (Run(4, start=1, cpu=2), 0, 584),  # doubled
+        (Run(4, start=1, cpu=2), 0, 0),  # doubled, for which the old nodes had room
+        (Run(4, start=1, cpu=3.4), 0, 0),  # just
+        (Run(8, start=1, cpu=3.4, instance_type="m6i.large"), 0, 584),  # twice what they hold
         (Run(2, start=1), 292, 0),  # halved, and packed no better
         (Run(5, start=1, cpu=0.8), -146, -146),
         (Run(2, start=1, cpu=2, memory=4), 292, 292),  # more memory, of which there was plenty
-        (Run(4, start=1, memory=8), 0, 584),  # so much more that it would fill the nodes first
+        (Run(4, start=1, memory=27.2), 0, 584),  # so much more that it would fill the nodes first
     ],
 )
 def test_the_saving_allows_for_the_load(after, raw, adjusted):
@@ -112,7 +114,7 @@ def test_the_fee_on_each_node_counts_as_in_the_prediction():
         (3, Run(2, start=1, cpu=2), 146),
         (4, Run(2, start=1, cpu=2), 0),
         (4, Run(4, start=1, spot=True), -146),
-        (4, Run(4, start=1, cpu=2), 584),  # the old pool would have outgrown the plan
+        (4, Run(4, start=1, cpu=6.8), 584),  # the old pool would have outgrown the plan
         (4, Run(1, start=1, cpu=2), 0),  # and here it would have left it unused too
     ],
 )

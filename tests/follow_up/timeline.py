@@ -22,9 +22,10 @@ from bot.model.bill import (
     UncoveredSpend,
 )
 from bot.model.changes import POLICY, Change, apply_changes
+from bot.model.containers import ContainerRestarts
 from bot.model.history import History, merged
 from bot.model.offers import FollowUp, Offer
-from bot.model.pods import Pod
+from bot.model.pods import Owner, Pod
 from bot.model.quantity import GIB
 from bot.model.report import ClusterReport, Event
 from bot.model.resources import Resources
@@ -100,6 +101,8 @@ class Timeline:
     kinds: object = lambda day: KINDS
     pending: object = lambda day: 0
     interruptions: tuple = ()  # days
+    restarts: object = lambda day: None  # minutes since each last ended, and if for its memory
+    elsewhere: tuple = ()  # other clusters' measurements
     lag: float | None = 0  # None for no bill
     ids: bool = True
     tag: str | None = None  # the cluster's, on a bill with pool tags
@@ -127,9 +130,9 @@ class Timeline:
 
     def review(self, day):
         cluster = Cluster(self.newest, self.history, self.bill(day), self.settings, at(day))
-        [state] = follow([(self.offer, self.state)], cluster)
+        [state] = follow([(self.offer, self.state)], cluster, self.elsewhere)
         self.state = msgspec.json.decode(msgspec.json.encode(state), type=FollowUp)
-        assert follow([(self.offer, self.state)], cluster) == [state]
+        assert follow([(self.offer, self.state)], cluster, self.elsewhere) == [state]
         self.stages.setdefault(state.stage, day)
 
     def nodes(self):
@@ -159,6 +162,7 @@ class Timeline:
             nodes=tuple(node for node, _ in running if "Node" in kinds),
             pods=tuple(pods) if "Pod" in kinds else (),
             node_pools=(replace(pool, spec=spec),) if has_pool else (),
+            restarts=self._restarts(day, running),
             departed=tuple(
                 replace(node, deleted_at=at(run.end))
                 for node, run in self.nodes()
@@ -169,6 +173,15 @@ class Timeline:
                 for x in self.interruptions
                 if since < x <= day
             ),
+        )
+
+    def _restarts(self, day, running):
+        if (ended := self.restarts(day)) is None:
+            return None
+        where = ("shop", Owner("Deployment", "web"), "web-0", "main", running[0][0].name, 1)
+        return tuple(
+            ContainerRestarts(*where, is_oom, at(day) - timedelta(minutes=minutes))
+            for minutes, is_oom in ended
         )
 
     def bill(self, today):

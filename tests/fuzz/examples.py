@@ -110,7 +110,7 @@ def review_and_draw(report=REPORT, bill=BILL):
     history = add_history(_YESTERDAY, wire.encode(History.of([report])))
     inputs = work.Inputs("prod", [wire.encode(report)], o.NOW, history, [wire.encode(bill)], o.NOW)
     work.find_reports_to_keep(history)
-    review, wishes, _ = work.study(inputs, Declared(), None)
+    review, _, wishes, _ = work.study(inputs, Declared(), None)
     pools = (
         PoolOutcome(w.pool, w.branch, Status.QUEUED, "", w.monthly_saving) for w in wishes.pools
     )

@@ -15,6 +15,7 @@ from bot.github.lifecycle import (
     NoProposal,
     Occasion,
     PullRequest,
+    Turn,
     decide,
 )
 from bot.github.marks import EditId, described
@@ -156,3 +157,23 @@ def in_words(decision):
 @pytest.mark.parametrize(("wanted", "found", "expected"), CASES.values(), ids=CASES)
 def test_decide(wanted, found, expected):
     assert in_words(decide(wanted, found, Occasion(NOW))) == expected
+
+
+@pytest.mark.parametrize(
+    ("turn", "is_open", "approved", "expected"),
+    [
+        (Turn(("dev",)), False, False, Status.STAGED),
+        (Turn(("dev",)), False, True, "writes"),
+        (Turn(("dev",)), True, False, "writes"),
+        (Turn(("dev",), ("dev",)), False, False, Status.STAGED),
+        (Turn(("dev",), ("dev",)), True, False, "closes"),
+        (Turn(("dev",), ("dev",)), True, True, "writes"),
+        (Turn(is_overpriced=True), False, False, Status.QUEUED),
+        (Turn(), False, False, "writes"),
+    ],
+)
+def test_a_later_stage_waits_for_its_turn_or_a_tick(turn, is_open, approved, expected):
+    found = actual(*[pull(bundle(saving=500))] * is_open)
+    decision = decide(bundle(), found, Occasion(NOW, turn=turn, approved=approved))
+    done = "closes" if isinstance(decision, Close) else "writes"
+    assert (decision.status if isinstance(decision, Leave) else done) == expected

@@ -7,7 +7,7 @@ from bot.model.changes import Change
 from bot.model.offers import FollowUp
 from bot.model.settings import Settings
 from renderers.follow_up import comments
-from tests.follow_up.timeline import EVER, OFFER, Run, Timeline, at, halved
+from tests.follow_up.timeline import EVER, OFFER, Run, Timeline, at
 
 
 def said(until=12, offer=OFFER, **fields):
@@ -58,7 +58,7 @@ def test_the_heading_says_how_it_came_out(nodes, heading):
 
 
 def test_both_figures_are_shown_when_the_load_changed():
-    text = said(runs=halved(load=2))["saving"]
+    text = said(runs=[Run(4, end=1, cpu=3.4), Run(4, start=1, cpu=6.8)])["saving"]
     assert "rose by 100%" in text
     assert "| Before, 2026-09-17 to 2026-09-23 | $584.00 | $1,168.00 |" in text
     assert "| **Saving** | $0.00 | $584.00 |" in text

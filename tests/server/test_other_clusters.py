@@ -34,6 +34,7 @@ CHART = {
 def two_clusters(bot):
     bot.bind("staging", REPOSITORY)
     bot.infra.push({POOLS: None})
+    bot.configure(rollout={"stages": [["*"]]})
 
 
 def report(bot, cluster, folder=None, pool=WEB, **source):

@@ -143,6 +143,7 @@ def test_a_pool_that_moves_to_another_repository_takes_its_pull_request_along(bo
 def test_two_clusters_in_one_repository_leave_each_other_alone(bot, pull):
     bot.infra.push({"jobs.yaml": manifests("jobs")})
     bot.bind("prod-2", REPOSITORY)
+    bot.configure(rollout={"stages": [["*"]]})
     bot.cluster, bot.cpu = "prod-2", {"jobs": "1"}
     bot.live[0]["metadata"]["name"] = "jobs"
     bot.report()
@@ -151,4 +152,4 @@ def test_two_clusters_in_one_repository_leave_each_other_alone(bot, pull):
     bot.cluster = "prod"
     bot.review()
     assert [each.state for each in bot.infra.pull_requests] == ["open", "closed"]
-    assert ["`jobs`" in each.body for each in bot.infra.issues] == [False, True]
+    assert ["`jobs`" in each.body for each in bot.infra.issues[:2]] == [False, True]

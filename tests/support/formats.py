@@ -9,6 +9,7 @@ from bot.model.history import History
 from bot.model.ledger import Ledger, Request
 from bot.model.report import ClusterReport
 from bot.server.reviews.status import Run
+from bot.server.reviews.summaries import Summary
 from tests.support.outside import ROOT
 
 FORMATS = ROOT / "tests/data/formats"
@@ -68,6 +69,10 @@ async def contents(store):
             "asked": await store.review_asked_times(),
             "run": msgspec.json.decode(await store.last_run(CLUSTER), type=Run),
             "review": msgspec.json.decode(await store.last_review(CLUSTER)),
+            "summaries": {
+                name: msgspec.json.decode(body, type=Summary)
+                for name, body in (await store.summaries([CLUSTER])).items()
+            },
             "repository": await store.names_of(pulls[0].repository_id),
             "replicas": len(await store.replicas()),
         }

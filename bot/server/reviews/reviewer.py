@@ -8,34 +8,38 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from bot.github.app import Repository
 from bot.model.board import PoolOutcome
 from bot.model.errors import InputError
 from bot.model.images import RegistryAccess
 from bot.model.ledger import Ledger, Request
 from bot.server.config import Config
 from bot.server.counters import JOB_FAILURES
-from bot.server.reviews import work
+from bot.server.reviews import fleet_issue, work
 from bot.server.reviews.other_clusters import OtherClusters
+from bot.server.reviews.peers import Peers
+from bot.server.reviews.reverts import Reverts
 from bot.server.reviews.sources import SourceReader, Sources
 from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current
 from bot.server.reviews.stored import (
     decode_run,
     mend_history,
     read_answers,
+    read_bill_months,
     read_history,
     read_ledger,
     read_requests,
 )
+from bot.server.reviews.summaries import with_figures, with_outcomes
 from bot.server.reviews.troubles import Troubles
 from bot.server.reviews.visit import Findings, Visit
 from bot.server.reviews.wishes import Wishes
 from bot.server.workers import WorkerError, Workers
 from bot.store.store import Store
 
-# Thirty days can touch three months.
-_BILL_MONTHS = 3
 # Of a job's tries, only the last comes this long after the one before.
 _LASTING = timedelta(minutes=1)
+_FLEET_WRITES = 3  # in one review
 _BRINGS_THE_SERVER_DOWN = (
     "The server stopped each time that it began this review, perhaps out of memory. "
     "Give it more, or lower reviews.workers."
@@ -73,7 +77,7 @@ class Reviewer:
         reports = {at: body for at in times if (body := await self.store.report(name, at))}
         if not reports:
             raise InputError("The stored history names no stored report. Push a new one.")
-        months = await self.store.newest_bill_months(bill, _BILL_MONTHS, now) if bill else []
+        months = await read_bill_months(self.store, bill, now)
         allowed = self.config.clusters[name].allow_list_prices
         return work.Inputs(
             name,
@@ -110,11 +114,16 @@ class Reviewer:
         if self.reader:
             newest = inputs.reports[-1] if inputs else None
             sources = await self.reader.read(name, cluster, newest, troubles)
+        peers = Peers(name, self.config, self.store, now)
+        await peers.read(sources.repositories, sources.home)
+        figures = None
         if inputs:
             with troubles.noted():
                 checkouts = None if missing else sources.checkouts
                 inputs = replace(inputs, answers=await read_answers(self.store, name, requests))
-                review, unchecked, gaps = await self.workers.run(
+                rollout = sources.declared.settings.rollout if sources.settings_id else None
+                inputs = replace(inputs, freed_elsewhere=peers.price_by(rollout))
+                review, figures, unchecked, gaps = await self.workers.run(
                     work.study, inputs, sources.declared, checkouts
                 )
                 missing = [*missing, *gaps]
@@ -127,8 +136,17 @@ class Reviewer:
         pools = last.pools if last else ()
         if not troubles.may_pass:
             with troubles.noted():
-                found = Findings(inputs, wishes, missing, troubles, pools)
-                pools = tuple(await self._visit(name, sources, found, requests, now))
+                await peers.publish(with_figures(peers.own, figures, sources.settings_id, missing))
+                reverts = None if missing else self._reverts(inputs, sources)
+                found = Findings(inputs, wishes, missing, troubles, pools, reverts)
+                pools = tuple(await self._visit(name, sources, peers, found, requests, now))
+            with troubles.noted():
+                is_whole = peers.own.settings_id and not (missing or troubles.may_pass)
+                await peers.publish(
+                    with_outcomes(peers.own, wishes, pools) if is_whole else peers.own
+                )
+                await peers.wake(self.clock())
+                await self._show_fleet(name, peers, sources.home, troubles)
         codes = tuple(each.code for each in missing)
         failure, took = " ".join(troubles.messages) or None, self.clock() - now
         run = Run(
@@ -147,6 +165,29 @@ class Reviewer:
         if failure:  # the job counts only what is raised
             JOB_FAILURES.labels("review").inc()
 
+    def _reverts(self, inputs: work.Inputs | None, sources: Sources) -> Reverts | None:
+        if inputs is None or sources.checkouts is None:
+            return None
+        stale_after = timedelta(hours=self.config.reports.stale_after_hours)
+        return Reverts(inputs, sources.checkouts, sources.declared, stale_after, self.workers)
+
+    async def _show_fleet(
+        self, name: str, peers: Peers, home: Repository | None, troubles: Troubles
+    ) -> None:
+        """Refresh the fleet issue's figures once a day, and its news at once."""
+        if home is None or troubles.messages:
+            return
+        last = fleet_issue.last_written(peers.shown_in(home), home)
+        # Again if news came meanwhile, since this write may have undone the one that told it.
+        for _ in range(_FLEET_WRITES):
+            shown, now = peers.shown_in(home), self.clock()
+            if name not in shown or len(shown) < 2 or fleet_issue.is_fresh(last, shown, now):
+                return
+            payers = await peers.payers_of(shown)
+            summary = await fleet_issue.write(home, name, shown, payers, self.workers, now)
+            await peers.publish(summary)
+            last = summary.fleet_issue
+
     def _missing_from(self, inputs: work.Inputs, standing: Standing) -> list[Missing]:
         """A push stores its report before its history, so the newest may not be among `inputs`."""
         held = replace(standing.stored, last_report_at=inputs.reported_at)
@@ -156,13 +197,14 @@ class Reviewer:
         self,
         name: str,
         sources: Sources,
+        peers: Peers,
         found: Findings,
         requests: Sequence[Request],
         now: datetime,
     ) -> Sequence[PoolOutcome]:
         def visit(ledger: tuple[int, Ledger]) -> Visit:
             cluster = self.config.clusters[name]
-            return Visit(name, cluster, self.store, self.workers, sources, ledger, now)
+            return Visit(name, cluster, self.store, self.workers, sources, peers, ledger, now)
 
         try:
             ledger = await read_ledger(self.store, name)

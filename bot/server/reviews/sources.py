@@ -27,6 +27,7 @@ class Sources:
     # None unless all were read: with one missing, a pool's true owner could be missed.
     checkouts: Sequence[Checkout] | None = None
     declared: Declared = field(default_factory=Declared)
+    settings_id: str = ""  # blank without `checkouts`
     fetched: Fetched = field(default_factory=dict)
 
 
@@ -58,6 +59,7 @@ class SourceReader:
                 sources.declared = await self.workers.run(
                     work.read_declared, name, report, checkouts
                 )
+                sources.settings_id = await self.workers.run(work.identify_settings, checkouts[0])
                 sources.checkouts = checkouts
         return sources
 

@@ -11,7 +11,7 @@ from bot.server.config import Config, ReportsConfig
 from bot.store.store import Holdings
 
 # Longer than a day, so that a push just before the daily review does not bring a second one.
-_CURRENT_FOR = timedelta(hours=25)
+CURRENT_FOR = timedelta(hours=25)
 
 MissingCode = Literal[
     "app", "repository", "bill", "report", "history", "fresh-report", "kinds", "own-bill"
@@ -42,7 +42,7 @@ class Run(Record):
     reported_at: datetime | None = None  # of the newest report that it read
 
     def is_overdue(self, now: datetime) -> bool:
-        return now - self.at >= _CURRENT_FOR
+        return now - self.at >= CURRENT_FOR
 
     def lacked_more_than(self, missing: list[Missing]) -> bool:
         return not set(self.missing) <= {each.code for each in missing}

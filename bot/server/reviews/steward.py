@@ -1,7 +1,7 @@
 """One visit to a cluster's pull requests: see what became of them, and bring each up to date."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -9,7 +9,17 @@ from bot.github import git, pull_requests
 from bot.github.app import Repository
 from bot.github.comments import say_once
 from bot.github.errors import GitHubError
-from bot.github.lifecycle import Close, Leave, NoProposal, Occasion, PullRequest, decide
+from bot.github.lifecycle import (
+    Actual,
+    Close,
+    Decision,
+    Leave,
+    NoProposal,
+    Occasion,
+    PullRequest,
+    Writes,
+    decide,
+)
 from bot.github.pulls import pulls_from
 from bot.model.board import PoolOutcome, Status, Tick
 from bot.model.edits import Proposal
@@ -27,6 +37,7 @@ from bot.model.settings import PullRequestSettings, RepositorySettings
 from bot.model.text import code
 from bot.server.config import ClusterConfig
 from bot.server.reviews import memory
+from bot.server.reviews.peers import Peers
 from bot.server.reviews.wishes import Wish, Wishes
 from renderers import replies
 from renderers.names import branch_prefix
@@ -41,6 +52,7 @@ class Steward:
         cluster: ClusterConfig,
         repositories: Sequence[Repository],
         pools: dict[str, PoolLedger],
+        peers: Peers,
         now: datetime,
     ) -> None:
         """`pools` is the ledger's, and is kept up to date."""
@@ -48,6 +60,7 @@ class Steward:
         self._cluster = cluster
         self._all = repositories
         self._pools = pools
+        self._peers = peers
         self._now = now
         self._seen: dict[str, list[PullRequest]] = {}
         self.writable = {each.id: each for each in repositories if not cluster.why_not_write(each)}
@@ -112,7 +125,6 @@ class Steward:
         return Occasion(
             self._now,
             settings,
-            *self._counts(),
             approved=branch != wish.branch and self._pool(wish.branch).approved,
             asked=bool(verbs & {"recheck", "rerun", "skip", "unskip"}),
             rerun=any(x.verb == "rerun" and x.branch in (None, branch) for x in requests),
@@ -166,17 +178,6 @@ class Steward:
     def _pool(self, branch: str) -> PoolLedger:
         return self._pools.get(branch, PoolLedger())
 
-    def _counts(self) -> tuple[int, int]:
-        pulls = [
-            (without_team(branch), pull)
-            for branch, pool in self._pools.items()
-            for pull in pool.pulls
-            if pull.repository_id in self.writable
-        ]
-        # A little under a day, so that yesterday's daily review does not count against today's.
-        new = sum(self._now - pull.opened_at < timedelta(hours=23) for _, pull in pulls)
-        return len({proposal for proposal, pull in pulls if pull.state == "open"}), new
-
     def _permitted(self, wish: Wish) -> Wish:
         if hold := self._pool(bundle_branch(wish.branch)).hold_at(self._now):
             wanted = NoProposal(Status.IGNORED, replies.hold(hold), True, tick=Tick.UNIGNORE)
@@ -213,7 +214,7 @@ class Steward:
         actual, base = await pull_requests.look(branch, known, holder, target)
         actual = replace(actual, related=self._related(branch))
         approved = pool.approved or occasion.approved
-        decision = decide(wanted, actual, replace(occasion, approved=approved))
+        decision = await self._decide(wanted, actual, replace(occasion, approved=approved))
         if isinstance(decision, Leave):
             result = decision
         elif isinstance(decision, Close):
@@ -228,6 +229,23 @@ class Steward:
             self.written.add(branch)
         await self._conclude(branch, result)
         return result
+
+    async def _decide(
+        self, wanted: Proposal | NoProposal, actual: Actual, occasion: Occasion
+    ) -> Decision:
+        """Decide again if another cluster's review takes a place or a turn at the same moment."""
+        if isinstance(wanted, NoProposal):
+            return decide(wanted, actual, occasion)
+        repository_id = self._repository_of(wanted).id
+        self._peers.note_ledger(self._pools)
+        while True:
+            opened, new = self._peers.counts_in(repository_id)
+            turn = self._peers.turn_of(wanted.offer)
+            occasion = replace(occasion, open_count=opened, new_count=new, turn=turn)
+            decision = decide(wanted, actual, occasion)
+            opens = isinstance(decision, Writes) and actual.open is None
+            if not opens or await self._peers.reserve(repository_id, wanted.branch, wanted.offer):
+                return decision
 
     def _related(self, branch: str) -> tuple[PullRequest, ...]:
         bundle = bundle_branch(branch)

@@ -17,6 +17,9 @@ from bot.server.reviews.status import Run
 from bot.server.workers import Workers
 from bot.store.store import Store
 
+# Thirty days can touch three months.
+_BILL_MONTHS = 3
+
 log = structlog.get_logger(__name__)
 
 
@@ -72,6 +75,10 @@ def _lacking(stored: bytes, reported: list[datetime], now: datetime) -> list[dat
 def _with_report(report: bytes, now: datetime, stored: bytes | None) -> bytes:
     new = History.of([wire.decode(report, ClusterReport, "The stored report")])
     return wire.encode(extended(decode_history(stored), new, now))
+
+
+async def read_bill_months(store: Store, bill: str | None, now: datetime) -> list[bytes]:
+    return await store.newest_bill_months(bill, _BILL_MONTHS, now) if bill else []
 
 
 async def read_ledger(store: Store, name: str) -> tuple[int, Ledger]:

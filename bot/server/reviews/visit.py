@@ -15,6 +15,8 @@ from bot.model.board import Board, MergedChange, PoolOutcome
 from bot.model.ledger import Dashboard, Ledger, PoolLedger, Request, bundle_branch
 from bot.server.config import ClusterConfig
 from bot.server.reviews import memory, work
+from bot.server.reviews.peers import Peers
+from bot.server.reviews.reverts import Reverts
 from bot.server.reviews.sources import Sources
 from bot.server.reviews.status import Missing
 from bot.server.reviews.steward import Steward
@@ -22,7 +24,7 @@ from bot.server.reviews.troubles import Troubles
 from bot.server.reviews.wishes import Wishes
 from bot.server.workers import Workers
 from bot.store.store import Store
-from renderers import dashboard, follow_up, replies
+from renderers import dashboard, fleet, follow_up, replies
 from renderers.names import slug
 from renderers.ticks import ticked
 
@@ -38,6 +40,7 @@ class Findings:
     missing: Sequence[Missing]
     troubles: Troubles  # to which the visit adds its own
     earlier: Sequence[PoolOutcome]
+    reverts: Reverts | None = None  # None while no pull request may open
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -53,12 +56,14 @@ class Visit:
         store: Store,
         workers: Workers,
         sources: Sources,
+        peers: Peers,
         ledger: tuple[int, Ledger],
         now: datetime,
     ) -> None:
         self._name = name
         self._store = store
         self._workers = workers
+        self._peers = peers
         self._home = sources.home
         self._settings = sources.declared.settings
         self._knows_settings = sources.checkouts is not None  # or they are only the defaults
@@ -66,7 +71,7 @@ class Visit:
         self._version, self._saved = ledger
         self._ledger = replace(self._saved, pools=dict(self._saved.pools))
         self._pools = self._ledger.pools
-        self._steward = Steward(name, cluster, sources.repositories, self._pools, now)
+        self._steward = Steward(name, cluster, sources.repositories, self._pools, peers, now)
 
     async def run(self, found: Findings, requests: Sequence[Request]) -> Sequence[PoolOutcome]:
         """A part that fails leaves the others, so that the dashboard and the answers can tell."""
@@ -78,6 +83,7 @@ class Visit:
                 return pools
             with troubles.noted():
                 await self._say_what_followed()
+            await self._tend_reverts(found)
             with troubles.noted():
                 await self.show(found, pools, is_asked=bool(requests))
         finally:
@@ -106,6 +112,7 @@ class Visit:
                 self._pools[branch] = kept
             else:
                 del self._pools[branch]
+        self._peers.note_ledger(self._pools)
         if self._ledger != self._saved:
             await self._store.save_ledger(self._name, self._version, wire.encode(self._ledger))
             self._version += 1
@@ -125,13 +132,19 @@ class Visit:
             for branch, pull in self._ledger.pulls()
             if pull.described and pull.follow_up
         ]
-        if inputs and any(not state.is_over for *_, (_, state) in merged):
-            changes = [change for *_, change in merged]
-            followed = await self._workers.run(work.follow_all, inputs, self._settings, changes)
+        changes = [change for *_, change in merged]
+        while inputs and not all(state.is_over for _, state in changes):
+            pools, elsewhere = dict(self._pools), self._peers.measurements()
+            followed = await self._workers.run(
+                work.follow_all, inputs, self._settings, changes, elsewhere
+            )
             for (branch, pull, _), new in zip(merged, followed, strict=True):
                 # A measurement is final, and it needs the fee for each node.
                 if self._knows_settings or new.stage != "measured":
-                    self._pools[branch] = memory.amended(self._pools[branch], pull, follow_up=new)
+                    pools[branch] = memory.amended(pools[branch], pull, follow_up=new)
+            if await self._peers.credit(pools):
+                self._pools.update(pools)
+                return
 
     async def _say_what_followed(self) -> None:
         for branch, pull in self._ledger.pulls():
@@ -143,9 +156,18 @@ class Visit:
                 said = tuple(sorted({*pull.said, *due}))
                 self._pools[branch] = memory.amended(self._pools[branch], pull, said=said)
 
+    async def _tend_reverts(self, found: Findings) -> None:
+        for branch, pull in self._ledger.pulls():
+            repository = self._steward.writable.get(pull.repository_id)
+            if found.reverts and repository and pull.described and pull.follow_up:
+                with found.troubles.noted():
+                    state = await found.reverts.tend(repository, pull, pull.follow_up)
+                    self._pools[branch] = memory.amended(self._pools[branch], pull, follow_up=state)
+
     async def show(self, found: Findings, pools: Sequence[PoolOutcome], is_asked: bool) -> None:
         home = self._home
         if not (home and home.has_issues and self._settings.dashboard):
+            self._peers.own = replace(self._peers.own, url=None)
             return
         if home.id not in self._steward.writable:
             return
@@ -165,6 +187,12 @@ class Visit:
         )
         board = Board(self._name, found.problems, tuple(pools), tuple(merged))
         await self._write_dashboard(home, board, news, is_asked)
+        has_revert = any(change.follow_up.revert == "open" for change in merged)
+        self._peers.own = replace(
+            self._peers.own,
+            url=self._ledger.dashboard.url if self._ledger.dashboard else None,
+            next_action=fleet.next_step(pools, bool(found.problems), has_revert),
+        )
 
     async def _write_dashboard(
         self, home: Repository, board: Board, news: str, is_asked: bool

@@ -9,15 +9,17 @@ from msgspec.structs import replace
 
 from bot.billing.list_prices import prices_for
 from bot.follow_up import follow
+from bot.github.marks import digest
 from bot.model import wire
 from bot.model.answers import Answers
 from bot.model.bill import BillSummary
 from bot.model.board import Board
+from bot.model.commitments import Freed
 from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, WorkloadSources
 from bot.model.history import History, as_of
 from bot.model.holds import Explanation
 from bot.model.images import RegistryAccess, RegistryAnswers
-from bot.model.offers import FollowUp, Offer
+from bot.model.offers import FollowUp, Measurement, Offer
 from bot.model.plan import Plan
 from bot.model.record import Record
 from bot.model.report import ClusterReport
@@ -28,11 +30,13 @@ from bot.review.explain import explain
 from bot.review.plan import plan_for
 from bot.review.run import review_cluster
 from bot.server.reviews.status import Missing
+from bot.server.reviews.summaries import Figures, figures_of
 from bot.server.reviews.wishes import Wishes, wishes_of
 from bot.simulation.cluster import Cluster
 from bot.simulation.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
 from bot.sources.deployers.revisions import deployed_revisions
 from bot.sources.diff.sides import difference_made_by
+from bot.sources.mapping import SETTINGS_FILE
 from bot.sources.proposals import Declared, declared_in, propose
 from bot.sources.reach import Scope, scope_of
 from bot.sources.registries import ask_registries
@@ -54,6 +58,7 @@ class Inputs(Record):
     allows_list_prices: bool = False
     registries: RegistryAccess | None = None
     answers: Answers | None = None  # of people
+    freed_elsewhere: Freed = ()
 
     def cluster(
         self,
@@ -62,7 +67,7 @@ class Inputs(Record):
         answers: RegistryAnswers | None = None,
     ) -> Cluster:
         report = newest or _named(self.reports[-1], self.name)
-        bill = _bill(self.bill_months)
+        bill = decode_bill(self.bill_months)
         price_list = prices_for(None, bill, report.region)
         return Cluster(
             report, _history(self.history), bill, settings, self.now, price_list, answers
@@ -101,15 +106,25 @@ def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> De
     return replace(declared, settings=declared.settings.for_cluster(name))
 
 
+def identify_settings(home: Checkout) -> str:
+    """Return a digest of the settings file, which all the repository's clusters share."""
+    file = home.root / SETTINGS_FILE
+    return digest(file.read_bytes() if file.is_file() and not file.is_symlink() else None)
+
+
 def study(
     inputs: Inputs, declared: Declared, checkouts: Sequence[Checkout] | None
-) -> tuple[bytes, Wishes, tuple[Missing, ...]]:
-    """Return the review as JSON, the pull requests that it wants, and the gaps in its input.
+) -> tuple[bytes, Figures, Wishes, tuple[Missing, ...]]:
+    """Return the review as JSON, its figures, the pull requests it wants, and its input's gaps.
 
     With a gap, or without `checkouts`, every pull request is to stay as it is.
     """
     reports = [_named(each, inputs.name) for each in inputs.reports]
-    history, bill, settings = _history(inputs.history), _bill(inputs.bill_months), declared.settings
+    history, bill, settings = (
+        _history(inputs.history),
+        decode_bill(inputs.bill_months),
+        declared.settings,
+    )
     region = reports[-1].region
     prices, answers = prices_for(None, bill, region), ask_registries(reports, inputs.registries)
 
@@ -121,6 +136,7 @@ def study(
             sources=sources,
             registry_answers=answers,
             answers=inputs.answers,
+            freed_elsewhere=inputs.freed_elsewhere,
         )
 
     review = review_with({})
@@ -136,7 +152,8 @@ def study(
     outcomes = None
     if checkouts is not None and not gaps:
         review, outcomes = propose(review, reports[-1], checkouts, review_with)
-    return msgspec.json.encode(review), wishes_of(review, settings, outcomes), tuple(gaps)
+    wishes = wishes_of(review, settings, outcomes)
+    return msgspec.json.encode(review), figures_of(review), wishes, tuple(gaps)
 
 
 def find_deployer_gap(inputs: Inputs) -> str | None:
@@ -191,9 +208,12 @@ def plan(
 
 
 def follow_all(
-    inputs: Inputs, settings: Settings, merged: Sequence[tuple[Offer, FollowUp]]
+    inputs: Inputs,
+    settings: Settings,
+    merged: Sequence[tuple[Offer, FollowUp]],
+    elsewhere: Sequence[Measurement],
 ) -> list[FollowUp]:
-    return follow(merged, inputs.cluster(settings))
+    return follow(merged, inputs.cluster(settings), elsewhere)
 
 
 def explain_node(inputs: Inputs, node: str) -> Explanation:
@@ -220,7 +240,7 @@ def _history(body: bytes) -> History:
     return wire.decode(body, History, "The stored history")
 
 
-def _bill(bodies: Sequence[bytes]) -> BillSummary | None:
+def decode_bill(bodies: Sequence[bytes]) -> BillSummary | None:
     bills = [wire.decode(body, BillSummary, "The stored bill") for body in bodies]
     if not bills:
         return None

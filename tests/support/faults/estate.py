@@ -21,11 +21,12 @@ from bot.server.http.intake import add_history, check_report
 from bot.store.database import open_database, postgres_url
 from bot.store.store import Store
 from tests.support import objects
-from tests.support.bot import POOLS, idle_pool, manifests
+from tests.support.bot import POOLS, SETTINGS, idle_pool, manifests
 from tests.support.reviews import RATES, usage
 from tests.support.server import eventually, holder, taken
 
 _CLUSTERS_IN_A_REPOSITORY = 4
+_ALL_AT_ONCE = "{rollout: {stages: [['*']]}, pull_requests: {max_new_per_day: 100}}"
 _SECONDS_BETWEEN_PUSHES = 0.3
 
 
@@ -79,7 +80,8 @@ class Estate:
         repositories = max(size // _CLUSTERS_IN_A_REPOSITORY, 2)
         for start in range(repositories):
             group = names[start::repositories]
-            repository = github.create_repository(f"org-{start}/infra", {POOLS: manifests(*group)})
+            files = {POOLS: manifests(*group), SETTINGS: _ALL_AT_ONCE}
+            repository = github.create_repository(f"org-{start}/infra", files)
             repository.open_issue()
             self.clusters += [Cluster(name, repository, small_cluster(name)) for name in group]
 

@@ -1,0 +1,171 @@
+"""The clusters that share a bill or a repository with the one under review."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from bot.github.app import Repository
+from bot.github.lifecycle import Turn
+from bot.model.commitments import Freed
+from bot.model.ledger import PoolLedger, without_team
+from bot.model.offers import Measurement, Offer
+from bot.model.settings import RolloutSettings
+from bot.server.config import Config
+from bot.server.reviews import turns
+from bot.server.reviews.fleet_issue import Payer
+from bot.server.reviews.stored import read_bill_months
+from bot.server.reviews.summaries import Place, Summary, counts_in, with_ledger
+from bot.store.store import Store
+
+_INSTANT = timedelta(microseconds=1)
+
+log = structlog.get_logger(__name__)
+
+
+class Peers:
+    """Serves one review. It reads their summaries, and never their reports or ledgers."""
+
+    def __init__(self, name: str, config: Config, store: Store, now: datetime) -> None:
+        self._name, self._config, self._store, self._now = name, config, store, now
+        self._on_bill = config.clusters_on(config.clusters[name].bill) or [name]
+        self._at_home = [name]  # those with the same home repository, and so the same settings
+        self._seen: dict[str, bytes | None] = dict.fromkeys(self._on_bill)
+        self._others: dict[str, Summary] = {}
+        self._unreviewed: list[str] = []
+        self._priced_after: Freed | None = None
+        self._failed: set[str] = set()  # the levers that had gone badly before this review
+        self._has_joined = False
+        self.own = Summary(now)
+
+    async def read(self, repositories: Sequence[Repository], home: Repository | None) -> None:
+        for repository in repositories:
+            known_as = [repository.full_name, *await self._store.names_of(repository.id)]
+            bound = self._config.clusters_deployed_from(known_as)
+            self._seen.update(dict.fromkeys(bound))
+            if repository is home:
+                homes = {x: self._config.clusters[x].repositories[0].lower() for x in bound}
+                self._at_home = [x for x in bound if homes[x] in map(str.lower, known_as)]
+        self._seen.pop(self._name, None)
+        if body := (await self._store.summaries([self._name])).get(self._name):
+            self.own, self._has_joined = self._decoded(self._name, body), True
+        self._failed = turns.failed_levers(self.own)
+        await self._refresh()
+
+    def price_by(self, rollout: RolloutSettings | None) -> Freed:
+        """Return the usage with first call on the allowance. No `rollout` keeps the last one."""
+        self.own = replace(self.own, rollout=rollout or self.own.rollout)
+        self._priced_after = self._freed_elsewhere()
+        return self._priced_after
+
+    def note_ledger(self, pools: Mapping[str, PoolLedger]) -> None:
+        self.own = with_ledger(self.own, pools, self._now)
+
+    def counts_in(self, repository_id: int) -> tuple[int, int]:
+        return counts_in(repository_id, [self.own, *self._others.values()], self._now)
+
+    def turn_of(self, offer: Offer) -> Turn:
+        if offer.is_removal:  # it ends a move that has begun
+            return Turn()
+        turn = self._stages().turn_of(self._name, offer.levers)
+        return replace(turn, is_overpriced=bool(offer.freed) and self._is_overpriced())
+
+    def measurements(self) -> list[Measurement]:
+        """Return those of the bill's other clusters."""
+        others = (self._others[name] for name in self._on_bill if name in self._others)
+        return [found for summary in others for found in summary.measurements]
+
+    async def reserve(self, repository_id: int, branch: str, offer: Offer) -> bool:
+        """Take a place for a new pull request, as `commit` does."""
+        places = (*self.own.places, Place(repository_id, without_team(branch), self._now))
+        opened = tuple(sorted({*self.own.opened, *offer.levers}))
+        return await self.commit(replace(self.own, places=places, opened=opened))
+
+    async def credit(self, pools: Mapping[str, PoolLedger]) -> bool:
+        """Claim the savings that `pools` has newly measured, as `commit` does."""
+        summary = with_ledger(self.own, pools, self._now)
+        return summary.measurements == self.own.measurements or await self.commit(summary)
+
+    async def commit(self, summary: Summary) -> bool:
+        """Publish a decision. False if another review got in first, so it must be made again."""
+        if await self._store.swap_summary(self._name, msgspec.json.encode(summary), self._seen):
+            self.own = summary
+            return True
+        await self._refresh()
+        return False
+
+    async def publish(self, summary: Summary) -> None:
+        self.own = summary
+        while not self._has_joined:  # behind all that have, even since this review began
+            last = max([self._now, *(other.joined_at for other in self._others.values())])
+            self._has_joined = await self.commit(replace(self.own, joined_at=last + _INSTANT))
+        await self._store.save_summary(self._name, msgspec.json.encode(self.own))
+        await self._refresh()
+
+    async def wake(self, now: datetime) -> None:
+        """Ask for a review of each cluster whose turn has come, or whose rollout must stop."""
+        stages, failed = self._stages(), turns.failed_levers(self.own) - self._failed
+        due = {self._name} if self.own.proposed and self._is_overpriced() else set()
+        for name, summary in self._summaries(self._at_home).items():
+            is_stopped = name != self._name and not failed.isdisjoint(summary.opened)
+            if is_stopped or stages.is_released(name):
+                due.add(name)
+        for name in sorted(due):
+            await self._store.ask_for_review(name, max(now, self._now + _INSTANT))
+
+    def shown_in(self, home: Repository) -> dict[str, Summary]:
+        """Return the summaries of the clusters whose figures may be in the repository's issue."""
+        allowed = (x for x in self._at_home if not self._config.clusters[x].why_not_write(home))
+        return {name: summary for name, summary in self._summaries(allowed).items() if summary.url}
+
+    async def payers_of(self, names: Iterable[str]) -> list[Payer]:
+        payers = []
+        for bill in {self._config.clusters[name].bill for name in names}:
+            clusters = [x for x, cluster in self._config.clusters.items() if cluster.bill == bill]
+            stored = await self._store.summaries(clusters)
+            summaries = {name: self._decoded(name, body) for name, body in stored.items()}
+            months = await read_bill_months(self._store, bill, self._now)
+            payers.append(Payer(months, summaries))
+        return payers
+
+    def _is_overpriced(self) -> bool:
+        """Tell whether others have taken more of the allowance since the review was priced."""
+        if self._priced_after is None or not (self.own.figures and self.own.settings_id):
+            return False
+        taken = _total(self._freed_elsewhere()) - _total(self._priced_after)
+        return bool(self.own.figures.gross.proposed.freed) and taken >= 1
+
+    def _freed_elsewhere(self) -> Freed:
+        return turns.freed_elsewhere(self._name, self._summaries(self._on_bill), self._now)
+
+    def _stages(self) -> turns.Stages:
+        return turns.Stages(self._summaries(self._at_home), self._unreviewed, self._now)
+
+    def _summaries(self, names: Iterable[str]) -> dict[str, Summary]:
+        known = self._others | {self._name: self.own}
+        return {name: known[name] for name in names if name in known}
+
+    async def _refresh(self) -> None:
+        stored = await self._store.summaries(list(self._seen)) if self._seen else {}
+        for name, body in stored.items():
+            if body != self._seen[name]:
+                self._seen[name], self._others[name] = body, self._decoded(name, body)
+        # Any review leaves a summary, even one that fails, so these are not waited for long.
+        absent = [name for name in self._at_home if name != self._name and name not in stored]
+        reported = await self._store.newest_report_times(self._now) if absent else {}
+        since = self._now - timedelta(hours=self._config.reports.stale_after_hours)
+        self._unreviewed = [name for name in absent if reported.get(name, since) > since]
+
+    def _decoded(self, name: str, body: bytes) -> Summary:
+        try:
+            return msgspec.json.decode(body, type=Summary)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            log.error("stored summary skipped", of=name, cause=str(error))
+            return Summary(self._now)  # until that cluster's next review replaces it
+
+
+def _total(freed: Freed) -> Decimal:
+    return sum((usage.monthly for usage in freed), Decimal(0))

@@ -1,0 +1,225 @@
+"""What a cluster's review tells the other clusters' reviews, in a few kilobytes. No I/O."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from bot.fleet.allowance import member_of
+from bot.model.bill import PARTIAL_DAYS
+from bot.model.board import PoolOutcome, Status
+from bot.model.commitments import Freed, GrossSaving, GrossSavings
+from bot.model.edits import Proposal
+from bot.model.fleet import FleetMonth, Member, MergedChange, Progress
+from bot.model.history import REVIEW_WINDOW
+from bot.model.ledger import Dashboard, PoolLedger, Tracked, without_team
+from bot.model.offers import FollowUp, Measurement, Offer, joint_saving
+from bot.model.record import Stored
+from bot.model.review import Review
+from bot.model.settings import RolloutSettings
+from bot.pricing.commitments import as_freed, as_removed
+from bot.server.reviews.status import Missing
+from bot.server.reviews.wishes import Wishes
+
+# A little under a day, so that yesterday's daily review does not count against today's.
+_NEW_FOR = timedelta(hours=23)
+# A cluster that cannot be reviewed for this long loses its turn and its share of the allowance.
+_PROPOSALS_LAST = timedelta(days=2)
+_MEASUREMENTS_MATTER = timedelta(weeks=14)
+_GETS_NO_PULL_REQUEST = (Status.TOO_SMALL, Status.CLOSED, Status.IGNORED)
+
+
+class Place(Stored):
+    """A pull request that counts toward its repository's limits."""
+
+    repository_id: int
+    proposal: str  # its branch, without the team: a proposal's shares take one place
+    opened_at: datetime
+    is_open: bool = True
+
+
+class Figures(Stored):
+    """What the others need of the cluster's last review."""
+
+    at: datetime
+    reported_at: datetime
+    currency: str | None = None
+    billed_until: date | None = None
+    node_monthly: Decimal | None = None
+    gross: GrossSavings = GrossSavings()
+    levers: tuple[str, ...] = ()  # of its proposals
+
+
+class Summary(Stored):
+    joined_at: datetime  # which fixes its turn at the allowance, as no figure that moves could
+    rollout: RolloutSettings = RolloutSettings()
+    settings_id: str = ""  # a digest of the settings file. Blank if the last review failed
+    figures: Figures | None = None
+    proposed: tuple[str, ...] = ()  # the levers that have, or are to get, a pull request
+    proposed_at: datetime | None = None
+    opened: tuple[str, ...] = ()
+    merged: tuple[MergedChange, ...] = ()
+    places: tuple[Place, ...] = ()
+    measurements: tuple[Measurement, ...] = ()  # those that commitments bear on
+    waiting: tuple[tuple[str, ...], ...] = ()  # the levers of each proposal in a later stage
+    # For the fleet issue, which has only the clusters that have a dashboard.
+    url: str | None = None
+    progress: Progress = Progress()
+    next_action: str = ""
+    fleet_issue: Dashboard | None = None  # as this cluster's review last wrote it
+    fleet_months: tuple[FleetMonth, ...] = ()
+
+    def member(self, name: str, now: datetime) -> Member:
+        figures = self.figures
+        is_proposing = self.proposed_at and now - self.proposed_at < _PROPOSALS_LAST
+        is_current = figures and now - figures.at < _PROPOSALS_LAST
+        # A change soaks only for as long as reports have shown it to be healthy.
+        unwatched = max(now - figures.reported_at, timedelta()) if figures else timedelta()
+        merged = (replace(x, live_at=x.live_at and x.live_at + unwatched) for x in self.merged)
+        return Member(
+            name,
+            figures.node_monthly if figures else None,
+            _unmerged(figures.gross, self.merged) if figures and is_current else GrossSavings(),
+            self.proposed if is_proposing else self.opened,
+            self.opened,
+            tuple(merged),
+        )
+
+
+def figures_of(review: Review) -> Figures:
+    member = member_of(review)
+    return Figures(
+        review.now,
+        review.reported_at or review.now,
+        review.currency,
+        review.billed_until,
+        member.node_monthly,
+        member.gross,
+        member.proposed,
+    )
+
+
+def with_figures(
+    summary: Summary, figures: Figures | None, settings_id: str, missing: Sequence[Missing]
+) -> Summary:
+    """Return the summary with a new review, which has yet to tend its pull requests.
+
+    A cluster that lacks only a day of reports keeps its turn. One that lacks more soon loses it.
+    """
+    summary = replace(summary, waiting=())
+    if figures is None:
+        return replace(summary, settings_id="")
+    if any(item.code != "history" for item in missing) or not settings_id:
+        gross = replace(figures.gross, proposed=GrossSaving())
+        if summary.figures and summary.member("", figures.at).proposed:
+            gross = summary.figures.gross  # as its pull requests were last described
+        return replace(summary, figures=replace(figures, gross=gross), settings_id="")
+    known = summary.figures.levers if summary.figures and summary.settings_id else ()
+    new = (lever for lever in figures.levers if lever not in known or lever in summary.proposed)
+    return replace(
+        summary,
+        figures=figures,
+        settings_id=settings_id,
+        proposed=tuple(new),
+        proposed_at=figures.at,
+    )
+
+
+def with_ledger(summary: Summary, pools: Mapping[str, PoolLedger], now: datetime) -> Summary:
+    """Return the summary with the cluster's pull requests as they stand."""
+    pulls = [(branch, pull) for branch, pool in pools.items() for pull in pool.pulls]
+    places = (
+        Place(pull.repository_id, without_team(branch), pull.opened_at, pull.state == "open")
+        for branch, pull in pulls
+        if pull.state == "open" or now - pull.opened_at < _NEW_FOR
+    )
+    in_order = sorted((pull for _, pull in pulls), key=lambda x: x.closed_at or x.opened_at)
+    opened = (x.described.offer for x in in_order if x.described and x.state == "open")
+    measured = (pull.follow_up.measurement for pull in in_order if pull.follow_up)
+    since = (now - _MEASUREMENTS_MATTER).date()
+    return replace(
+        summary,
+        opened=_levers(opened),
+        merged=tuple(_merged(in_order, summary.figures.billed_until if summary.figures else None)),
+        places=tuple(places),
+        progress=_progress(in_order, summary.figures.currency if summary.figures else None),
+        measurements=tuple(x for x in measured if x and x.freed and x.after.last_day >= since),
+    )
+
+
+def with_outcomes(summary: Summary, wishes: Wishes, outcomes: Sequence[PoolOutcome]) -> Summary:
+    """Return the summary with only those proposals that are to get a pull request."""
+    offers = {x.branch: x.wanted.offer for x in wishes.pools if isinstance(x.wanted, Proposal)}
+    rows = [(offers[row.branch], row.outcome) for row in outcomes if row.branch in offers]
+    coming = (offer for offer, status in rows if status not in _GETS_NO_PULL_REQUEST)
+    waiting = {offer.levers for offer, status in rows if status is Status.STAGED}
+    return replace(summary, proposed=_levers(coming), waiting=tuple(sorted(waiting)))
+
+
+def counts_in(repository_id: int, summaries: Iterable[Summary], now: datetime) -> tuple[int, int]:
+    """Count a repository's proposals that are open, and its pull requests of the last day."""
+    places = [
+        x for summary in summaries for x in summary.places if x.repository_id == repository_id
+    ]
+    new = sum(now - place.opened_at < _NEW_FOR for place in places)
+    return len({place.proposal for place in places if place.is_open}), new
+
+
+def _progress(pulls: Iterable[Tracked], currency: str | None) -> Progress:
+    """Add up the open savings, the merged ones that are yet to be measured, and the realised."""
+    opened, merged, realised = [], [], []
+    for pull in pulls:
+        if pull.described is None or pull.described.offer.currency != currency:
+            continue
+        if pull.state == "open":
+            opened.append(pull.described.offer)
+        elif pull.follow_up and not pull.follow_up.is_over:
+            merged.append(pull.described.offer)
+        elif pull.follow_up and pull.follow_up.billed_monthly_saving is not None:
+            realised.append(pull.follow_up.billed_monthly_saving)
+    total = sum(realised, Decimal(0)) if realised else None
+    return Progress(joint_saving(opened), joint_saving(merged), total)
+
+
+def _levers(offers: Iterable[Offer]) -> tuple[str, ...]:
+    return tuple(sorted({lever for offer in offers for lever in offer.levers}))
+
+
+def _merged(pulls: Iterable[Tracked], billed_until: date | None) -> Iterator[MergedChange]:
+    for pull in pulls:
+        if pull.state != "merged" or pull.described is None:
+            continue
+        offer, state = pull.described.offer, pull.follow_up
+        if state is None:  # it was merged long before the database was lost
+            yield MergedChange(offer.levers, pull.closed_at)
+        elif state.live_at or not state.is_over:  # one that never went live proves nothing
+            share = _unbilled_share(state, billed_until)
+            freed = as_freed({key: x * share for key, x in as_removed(offer.freed).items()})
+            yield MergedChange(offer.levers, state.live_at, state.is_healthy, freed)
+
+
+def _unbilled_share(state: FollowUp, billed_until: date | None) -> Decimal:
+    """Return the share of the bill's last complete week that does not show the change yet."""
+    if state.is_over:
+        return Decimal(0)
+    if state.live_at is None or billed_until is None or state.keeps_old_nodes:
+        return Decimal(1)
+    arrived = max(state.live_at, state.renewed_at or state.live_at).date()
+    shown = Decimal((billed_until - arrived).days - PARTIAL_DAYS) / REVIEW_WINDOW.days
+    return 1 - min(max(shown, Decimal(0)), Decimal(1))
+
+
+def _unmerged(gross: GrossSavings, merged: Iterable[MergedChange]) -> GrossSavings:
+    """Leave out what is merged and not yet deployed, which a review still proposes."""
+    undeployed: Freed = tuple(x for change in merged if not change.live_at for x in change.freed)
+    counted = as_removed(undeployed)
+
+    def rest(saving: GrossSaving) -> GrossSaving:
+        removed = dict(as_removed(saving.freed))
+        for family, amount in removed.items():
+            if amount > 0:
+                removed[family] = max(amount - counted.get(family, 0), Decimal(0))
+        return replace(saving, freed=as_freed(removed))
+
+    return replace(gross, proposed=rest(gross.proposed)) if undeployed else gross
