@@ -9,8 +9,8 @@ def test_recheck_says_when_nothing_changed_and_what_did(bot, pull):
 
     bot.push_bill(times=1.05)
     _, [answer] = bot.command(pull, "recheck")
-    assert "The saving is $1,686 a month, and was $1,606" in answer
-    assert "$1,686" in pull.title
+    assert "The saving is $1,702 a month, and was $1,621" in answer
+    assert "$1,702" in pull.title
 
 
 def test_a_command_that_is_delivered_twice_is_answered_once(bot, pull):

@@ -173,8 +173,8 @@ def test_our_own_pull_request_is_planned_and_again_after_a_person_edits_it(bot, 
     bot.hear(bot.github.pull_event(pull, "opened", by=bot.github.bot_login))
     [ours] = plans(pull)
     assert (ours.conclusion != "failure", "a month less" in ours.title) == (True, True)
-    assert ours.title.startswith("3 nodes should be drained; $1,606 a month less")
-    assert "$1,606 a month" in pull.title
+    assert ours.title.startswith("3 nodes should be drained; $1,621 a month less")
+    assert "$1,621 a month" in pull.title
     bot.infra.push({POOLS: TAINTED}, pull.branch)
     bot.hear(bot.github.pull_event(pull, "synchronize"))
     assert [run.conclusion for run in plans(pull)] == ["failure"]

@@ -66,6 +66,7 @@ def test_a_pool_with_no_nodes_types_or_prices_is_silent(name, objects):
 def test_every_code_has_an_entry_in_the_manual():
     modules = ("addresses", "budget_hours", "capacity_type", "disruption", "instance_types")
     source = "".join((ROOT / f"bot/impact/pool_checks/{name}.py").read_text() for name in modules)
-    codes = {"oversized-spot-node", *re.findall(r'Finding\("([a-z-]+)"', source)}
+    codes = {"oversized-spot-node", "consolidation-churn"}
+    codes |= {*re.findall(r'Finding\("([a-z-]+)"', source)}
     manual = (ROOT / "docs/findings-settings.md").read_text()
     assert set(re.findall(r"^### `([a-z-]+)`", manual, re.MULTILINE)) == codes
