@@ -4,6 +4,8 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bot.impact.charges import NodeCounts
 from bot.impact.cost import added_up
 from bot.levers.trials import Priced, price
@@ -79,7 +81,12 @@ class Tally:
         if len(changes) == 1:
             return _Knot(changes, change)
         patches = dict.fromkeys(patch for own in changes.values() for patch in own.patches)
-        return _Knot(changes, price(list(patches), self._week))
+        joint = price(list(patches), self._week)
+        # Where chance favours a rough forecast, the whole must not exceed its parts.
+        excess = joint.gross - sum(own.gross for own in changes.values())
+        if self._week.cluster.is_rough and excess > 0:
+            joint = replace(joint, saving=joint.saving - excess)
+        return _Knot(changes, joint)
 
     def _net(self, changes: Collection[Priced]) -> Decimal:
         freed = added_up(change.freed for change in changes)

@@ -41,14 +41,15 @@ class Reconciled(NamedTuple):
 
 def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
     """Settle the pools one by one. The largest saving has first call on what they share."""
-    proposed, possible = Tally(week), Tally(week)
+    rough = week.roughly()
+    proposed, possible = Tally(week), Tally(rough)
     settled = {choice.pool: choice for choice in choices}
     for choice in sorted(choices, key=lambda x: (-x.joint.saving if x.joint else 0, x.pool)):
         if choice.joint:
             settled[choice.pool] = _settle(choice, choice.joint, proposed, week)
     for choice in sorted(choices, key=lambda choice: (-choice.possible.saving, choice.pool)):
         possible.add(choice.pool, choice.possible)
-    levers: dict[str, Tally] = defaultdict(lambda: Tally(week))
+    levers: dict[str, Tally] = defaultdict(lambda: Tally(rough))
     entries = [(choice.pool, entry) for choice in settled.values() for entry in choice.entries]
     opportunities = [
         _opportunity(pool, entry, levers[entry.lever].add(pool, entry.alone))
@@ -59,7 +60,7 @@ def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
     opportunities.sort(key=lambda opportunity: -(opportunity.monthly_saving or 0))
     best = max([proposed, possible, *levers.values()], key=lambda tally: tally.total)
     savings = Savings(proposed.total, most := by_hand.most_beside(best))
-    uncommitted = max(best.gross, _uncommitted(choices, week), key=lambda gross: gross.monthly)
+    uncommitted = max(best.gross, _uncommitted(choices, rough), key=lambda gross: gross.monthly)
     with_by_hand = (
         replace(gross, monthly=gross.monthly + most - best.total)
         for gross in (best.gross, uncommitted)

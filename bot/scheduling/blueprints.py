@@ -24,6 +24,17 @@ class Blueprint(NamedTuple):
     room: Resources
     repels: bool  # whether one of its daemons has an anti-affinity
     launches: bool  # if not, it offers nothing
+    likenesses: dict[frozenset[str], str]
+
+    def likeness(self, labels: frozenset[str]) -> str:
+        """Return all but its room that matters to pods whose rules read only these labels."""
+        if labels not in self.likenesses:
+            node = self.node
+            read = [node.labels.get(key) for key in sorted(labels)]
+            # The daemons of one that repels may bring topology keys of their own.
+            daemons = id(self) if self.repels else [pod.key for pod in self.daemons]
+            self.likenesses[labels] = repr((read, node.taints, daemons, node.attach_limits))
+        return self.likenesses[labels]
 
 
 class Choice(NamedTuple):
@@ -54,7 +65,7 @@ class Blueprints(dict[Offering, Blueprint]):
         daemons = self._daemons.on(node)
         room = node.allocatable - Resources.total(pod.requests for pod in daemons)
         repels = any(pod.rules.anti_affinity for pod in daemons)
-        blueprint = self[offering] = Blueprint(node, daemons, room, repels, launches)
+        blueprint = self[offering] = Blueprint(node, daemons, room, repels, launches, {})
         return blueprint
 
 

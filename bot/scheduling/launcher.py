@@ -1,6 +1,6 @@
 """The nodes that a pool could launch."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from bot.model.pods import Pod, Rules
 from bot.model.report import ClusterReport
 from bot.model.resources import Resources
 from bot.scheduling.addresses import AddressShortage
-from bot.scheduling.blueprints import Blueprint, library_for
+from bot.scheduling.blueprints import library_for
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
@@ -32,19 +32,12 @@ class _Question:
         self.mounts = (
             [] if self.is_plain else [m for p in pods for m in scheduler.volumes.mounts(p)]
         )
-        self.topology_keys = () if self.is_plain else scheduler.topology_keys(pods)
-        self.answers: dict[Hashable, bool] = {}
-
-    def likeness(self, blueprint: Blueprint) -> Hashable:
-        """Return all that the answer depends on, for a node that suits the pods and has room."""
-        node = blueprint.node
-        if blueprint.repels:  # its daemons may bring topology keys of their own
-            return id(blueprint)
-        return (
-            tuple(map(node.labels.get, self.topology_keys)),
-            tuple(pod.key for pod in blueprint.daemons),
-            tuple(node.attach_limits.items()) if self.mounts else (),
-        )
+        terms = (term for mount in self.mounts for term in mount.node_affinity or ())
+        read = {entry.key for term in terms for entry in term.labels}
+        read |= {entry.key for rules in self.node_rules for entry in rules.node_requirements()}
+        read |= {keys.ALIASES.get(key, key) for key in read}
+        self.labels = frozenset(read.union(() if self.is_plain else scheduler.topology_keys(pods)))
+        self.answers: dict[str, bool] = {}  # by the node's likeness
 
 
 class Launcher:
@@ -116,22 +109,35 @@ class Launcher:
         self, pods: Sequence[Pod], needed: Resources, offering: Offering, site: int
     ) -> bool:
         """Whether the pods, none of them bound now, fit on one new node. `needed` is their sum."""
-        node, _, room, repels, launches = blueprint = self._blueprints[site][offering]
-        if not launches or room.shortage(needed):
+        return self._site_among((site,), pods, needed, offering) is not None
+
+    def _site_among(
+        self, sites: Iterable[int], pods: Sequence[Pod], needed: Resources, offering: Offering
+    ) -> int | None:
+        question = None
+        for site in sites:
+            blueprint = self._blueprints[site][offering]
+            if not blueprint.launches or blueprint.room.shortage(needed):
+                continue
+            question = question or self._question_about(pods)
+            likeness = blueprint.likeness(question.labels)
+            if likeness not in question.answers:
+                question.answers[likeness] = self._answer(question, offering, site)
+            if question.answers[likeness]:
+                return site
+        return None
+
+    def _answer(self, question: _Question, offering: Offering, site: int) -> bool:
+        """Tell whether the pods would run on a new node that has room for them."""
+        blueprint = self._blueprints[site][offering]
+        if not all(suits(rules, blueprint.node) for rules in question.node_rules):
             return False
-        question = self._question_about(pods)
-        if not all(suits(rules, node) for rules in question.node_rules):
-            return False
-        if question.is_plain and not repels:
+        if question.is_plain and not blueprint.repels:
             return True
-        if volume_rejection(question.mounts, node):
+        if volume_rejection(question.mounts, blueprint.node):
             return False
-        likeness = question.likeness(blueprint)
-        if likeness not in question.answers:
-            with self._scheduler.trial():
-                left = self._scheduler.place(pods, [self.launch(offering, site)])
-            question.answers[likeness] = not left
-        return question.answers[likeness]
+        with self._scheduler.trial():
+            return not self._scheduler.place(question.pods, [self.launch(offering, site)])
 
     def may_suit(self, pods: Sequence[Pod]) -> bool:
         """Whether some new node's labels and taints suit each pod. Only its "no" is sure."""
@@ -146,8 +152,7 @@ class Launcher:
         return self._suited[rules]
 
     def site_for(self, pods: Sequence[Pod], needed: Resources, offering: Offering) -> int | None:
-        sites = range(len(self.sites))
-        return next((site for site in sites if self.could_hold(pods, needed, offering, site)), None)
+        return self._site_among(range(len(self._blueprints)), pods, needed, offering)
 
     def can_serve(self, pod: Pod, leaving: Host | None = None) -> bool:
         """Whether some node that the pool may launch would take the pod, which is not bound.
@@ -180,7 +185,7 @@ class Launcher:
             every = (site[offering] for offering in self._largest_first for site in sites)
             known = self._serves_plain[key] = any(
                 not (repels or room.shortage(pod.requests)) and suits(pod.rules, node)
-                for node, _, room, repels, launches in every
+                for node, _, room, repels, launches, _ in every
                 if launches
             )
         return known

@@ -77,6 +77,7 @@ class Cluster:
         self.catalogue = catalogue_for(report.nodes)
         self._prices: dict[_Place, Prices] = {}
         self._has_zonal_prices = bool(price_list and any(x.spot_by_zone for x in price_list.prices))
+        self.is_rough = False
         self._index(report)
 
     def _index(self, report: ClusterReport) -> None:
@@ -92,6 +93,12 @@ class Cluster:
         self.node_claims = {claim.node: claim for claim in report.node_claims if claim.node}
         self._budgets = PdbIndex(report.disruption_budgets)
         self._destinations: dict[object, list[Host]] = {}
+
+    def roughly(self) -> "Cluster":
+        """Return the same cluster, for forecasts that are replayed only once."""
+        other = copy(self)
+        other.unpatched, other.is_rough = self.unpatched or self, True
+        return other
 
     def with_pods_of(self, report: ClusterReport) -> "Cluster":
         """Return the same nodes at the same prices, with other pods, budgets or autoscalers."""

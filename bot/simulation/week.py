@@ -43,6 +43,11 @@ class Moment:
                 self._blockers[blocker.node].append(blocker)
         self._forecasts: dict[bytes, Forecast] = {}
 
+    def roughly(self) -> "Moment":
+        other = copy(self)
+        other.cluster, other._forecasts = self.cluster.roughly(), {}
+        return other
+
     def blockers_on(self, nodes: Collection[str]) -> list[Blocker]:
         for name in nodes:
             if name not in self._blockers:
@@ -124,6 +129,10 @@ class Week:
         recent = [*self._patched.items(), (key, other)]
         self._patched = dict(recent[-_MOST_PATCHED_WEEKS:])
         return other
+
+    def roughly(self) -> "Week":
+        """Return the week with quicker forecasts, for figures that no pull request promises."""
+        return self.patched(Moment.roughly, Moment.roughly)
 
     def earlier(self, pools: Collection[str]) -> list[Moment]:
         """Return the earlier moments at which any of the pools had nodes."""

@@ -104,7 +104,8 @@ def _sample(nodes: _Nodes, steps: int, share: float | None = None) -> Sample:
     chosen = {pool: _chosen(pool, hosts, share) for pool, hosts in nodes.items() if hosts}
     stands_for = {host: run for runs in chosen.values() for host, run in runs.items()}
     free = [run for pool, runs in chosen.items() for h, run in runs.items() if not pool.stays(h)]
-    needed = _effort(nodes) ** 2
+    needed, is_rough = _effort(nodes) ** 2, next(iter(nodes)).cluster.is_rough
+    affordable = (count for count in _REPLAYS if count * needed <= steps)
     return Sample(
         of=nodes,
         share=share,
@@ -112,7 +113,7 @@ def _sample(nodes: _Nodes, steps: int, share: float | None = None) -> Sample:
         stands_for=stands_for,
         pods_today={host: len(host.movable()) for host in stands_for},
         scale=sum(map(len, free)) / len(free) if free else 1,
-        replays=max((count for count in _REPLAYS if count * needed <= steps), default=1),
+        replays=1 if is_rough else max(affordable, default=1),
         steps=max(steps, _FEWEST_STEPS),
     )
 

@@ -1,5 +1,6 @@
 """A NodePool's `limits`, which cap the summed capacity of its nodes."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 from bot.model.quantity import MIB
@@ -43,12 +44,10 @@ def within_limits(
         return lambda _: False
     left = {name: n - used.get(name, 0) + freed.get(name, 0) for name, n in limits.items()}
 
-    def within(offering: Offering) -> bool:
-        size = offering.instance
-        adds = {"cpu": size.vcpus * 1000, "memory": size.memory_mib * MIB, "nodes": 1}
-        return all(adds.get(name, 0) <= amount for name, amount in left.items())
-
-    return within
+    cpu, memory = (left.get(name, math.inf) for name in ("cpu", "memory"))
+    if left.get("nodes", 1) < 1:
+        return lambda _: False
+    return lambda x: x.instance.vcpus * 1000 <= cpu and x.instance.memory_mib * MIB <= memory
 
 
 def usage_of(hosts: Sequence[Host]) -> dict[str, int]:
