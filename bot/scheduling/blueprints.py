@@ -1,6 +1,7 @@
 """What launchers of alike templates work out once: allowed types, DaemonSets and new nodes."""
 
 from collections.abc import Hashable, Iterator
+from copy import copy
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -152,3 +153,10 @@ def library_for(scheduler: Scheduler, report: ClusterReport, catalogue: Catalogu
     library = Library(report, catalogue)
     _LIBRARIES.setdefault(scheduler, library)
     return library
+
+
+def lend_library(lender: Scheduler, scheduler: Scheduler, report: ClusterReport) -> None:
+    """Let a scheduler use the blueprints of another, which has the same nodes and DaemonSets."""
+    if known := _LIBRARIES.get(lender):
+        _LIBRARIES[scheduler] = library = copy(known)
+        library.workloads = report.workloads

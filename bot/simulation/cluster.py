@@ -30,6 +30,7 @@ from bot.pricing.extended_support import ExtendedSupport, extended_support
 from bot.pricing.foreign_bill import foreign_bill_warning
 from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate, cents
 from bot.pricing.volumes import Volumes
+from bot.scheduling.blueprints import lend_library
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.node_rules import suits
@@ -48,6 +49,11 @@ class _Place(NamedTuple):
     platform: str = "linux"
     zone_group: str | None = None
     zone_id: str | None = None
+
+
+def _shapes_new_nodes(report: ClusterReport) -> object:
+    daemon_sets = [workload for workload in report.workloads if workload.kind == "DaemonSet"]
+    return report.nodes, report.karpenter, report.vpc_cni, daemon_sets
 
 
 class Cluster:
@@ -80,12 +86,15 @@ class Cluster:
         self.is_rough = False
         self._index(report)
 
-    def _index(self, report: ClusterReport) -> None:
+    def _index(self, report: ClusterReport, alike: "Cluster | None" = None) -> None:
+        """Take what is known of new nodes from `alike`, whose next nodes are the same."""
         self.unpatched: Cluster | None = None
         self.report = report
         self.scheduler = Scheduler(report)
         self.hosts = list(self.scheduler.hosts.values())  # without those that a trial adds
-        self._survey = NodeSurvey(report, self.catalogue)
+        self._survey: NodeSurvey = alike._survey if alike else NodeSurvey(report, self.catalogue)
+        if alike:
+            lend_library(alike.scheduler, self.scheduler, report)
         self.launchers = self._launchers([pool.name for pool in report.node_pools])
         self.karpenter_version = version_of(report.karpenter)
         self.cluster_autoscaler = ClusterAutoscaler(report.cluster_autoscaler)
@@ -103,7 +112,8 @@ class Cluster:
     def with_pods_of(self, report: ClusterReport) -> "Cluster":
         """Return the same nodes at the same prices, with other pods, budgets or autoscalers."""
         other = copy(self)
-        other._index(report)
+        is_alike = _shapes_new_nodes(report) == _shapes_new_nodes(self.report)
+        other._index(report, self if is_alike else None)
         return other
 
     def with_pools_of(self, report: ClusterReport) -> "Cluster":
