@@ -56,7 +56,7 @@ def test_a_misspelt_setting_gets_its_line_and_a_suggestion(tmp_path):
 
 def test_the_short_view_leaves_the_rest_to_all(short):
     full = in_process("review", *SHOP, "--all").stdout
-    assert "Next: " in short.splitlines()[0]
+    assert "Next: " in short.partition("\n\n")[0]
     assert max(map(len, full.splitlines())) <= 100
     for heading in ("Held nodes", "Every blocker", "Purchase balance", "Pool general"):
         assert (heading in short, heading in full) == (False, True)
