@@ -127,3 +127,15 @@ async def test_a_replica_whose_last_beat_is_in_the_future_is_silent(store, engin
         )
 
     assert await store.forget_silent_replicas(600) == ["ahead"]
+
+
+async def test_of_summaries_swapped_at_once_only_one_is_saved(store):
+    names = ("a", "b", "c", "d")
+    swaps = (
+        store.swap_summary(name, b"mine", {other: None for other in names if other != name})
+        for name in names
+    )
+
+    assert sorted(await asyncio.gather(*swaps)) == [False, False, False, True]
+    [winner] = await store.summaries(names)
+    assert await store.swap_summary("e", b"later", {winner: b"mine"})
