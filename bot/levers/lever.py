@@ -12,7 +12,7 @@ from bot.model.changes import Change, apply_changes
 from bot.model.edits import WorkloadSources
 from bot.model.notes import Level, Note
 from bot.model.offers import BUNDLED_LEVERS
-from bot.model.patches import Patch, Target, part_id
+from bot.model.patches import AUTOSCALER, Patch, Target, part_id
 from bot.model.record import Record
 from bot.model.settings import Settings
 from bot.model.text import code
@@ -138,6 +138,17 @@ def by_hand(patches: Iterable[Patch], steps: Mapping[str, str]) -> Draft:
     """Return a draft that no edit can make safely. `steps` has each sentence by its code."""
     notes = (Note("cost", "manual", step, text) for step, text in steps.items())
     return Draft(tuple(patches), obstacles=tuple(notes))
+
+
+def unnamed_container(_: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
+    """Object to an autoscaler's setting whose place is not known, as in a report of format 1."""
+    for patch in patches:
+        if patch.target.kind == AUTOSCALER and not patch.path[0]:
+            text = (
+                f"The report is too old a format to show where {code(patch.target.name)} has its "
+                "settings. Upgrade the agent, or write the report again."
+            )
+            yield Note("validity", "unjudged", "unnamed-container", text, (patch.target.name,))
 
 
 def _as_written(draft: Draft, scope: Scope) -> Draft:

@@ -1,7 +1,7 @@
 """Let the Cluster Autoscaler remove nodes that are more than half requested."""
 
 from bot.kinds.autoscaler import setting_to
-from bot.levers.lever import Alternatives, Lever
+from bot.levers.lever import Alternatives, Lever, unnamed_container
 from bot.simulation.group_sizing import scales
 from bot.simulation.pool import NodeGroup, Pool
 
@@ -23,4 +23,9 @@ def for_node_group(group: NodeGroup) -> Alternatives:
             yield list(setting_to(found, _THRESHOLD, threshold))
 
 
-LEVER = Lever("scale-down", for_node_group=for_node_group, cluster_wide=may_shrink)
+LEVER = Lever(
+    "scale-down",
+    for_node_group=for_node_group,
+    cluster_wide=may_shrink,
+    obstacles=unnamed_container,
+)

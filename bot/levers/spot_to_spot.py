@@ -1,7 +1,7 @@
 """Let Karpenter replace a Spot node with a cheaper one."""
 
 from bot.kinds.autoscaler import setting_to
-from bot.levers.lever import Alternatives, Lever
+from bot.levers.lever import Alternatives, Lever, unnamed_container
 from bot.simulation.pool import KarpenterPool, Pool
 from bot.simulation.removal import SPOT_GATE
 
@@ -30,4 +30,4 @@ def _with_gate_open(gates: str) -> str:
     return ",".join(kept if opened in kept else [*kept, opened])
 
 
-LEVER = Lever("spot-to-spot", for_node_pool, cluster_wide=runs_spot)
+LEVER = Lever("spot-to-spot", for_node_pool, cluster_wide=runs_spot, obstacles=unnamed_container)

@@ -16,7 +16,7 @@ from tests.support.objects import (
     replicas,
     term,
 )
-from tests.support.reviews import bill, opportunities_in, review
+from tests.support.reviews import bill, codes_of, opportunities_in, review
 
 FAMILIES = ["m5", "m5a", "m6i", "m6a", "m7i", "m7a", "r6i", "r6a"]
 SPOT_RATES = bill(spot={f"{family}.4xlarge": "0.32" for family in FAMILIES})
@@ -57,12 +57,17 @@ def test_a_gate_that_is_open_or_unseen_is_left_alone(controller):
     assert not any(item.lever == "spot-to-spot" for item in found.opportunities)
 
 
-def workers(*flags, least=1, **pod_spec):
+def with_container_named(name, deployment):
+    deployment["spec"]["template"]["spec"]["containers"][0]["name"] = name
+    return deployment
+
+
+def workers(*flags, least=1, container_name="main", **pod_spec):
     """Three nodes that are 60% requested, whose pods fit on two."""
     nodes = [group_node(name, "m6i.2xlarge") for name in "abc"]
     pods = [pod(f"app{n}-0", "abc"[n % 3], cpu="1200m", **pod_spec) for n in range(12)]
     definition = GroupDefinition(min_size=least, max_size=5, instance_types=("m6i.2xlarge",))
-    cluster = [nodes, pods, cluster_autoscaler(*flags)]
+    cluster = [nodes, pods, with_container_named(container_name, cluster_autoscaler(*flags))]
     return review(cluster, definitions={"workers": definition}, allowed_changes=("scale-down",))
 
 
@@ -104,3 +109,14 @@ def test_pods_may_move_to_a_sibling_group():
     options = {"definitions": definitions, "allowed_changes": ("scale-down",)}
     [advice] = proposals_of(review(nodes, pods, cluster_autoscaler(), **options), "scale-down")
     assert advice.monthly_saving == 292
+
+
+@pytest.mark.parametrize("lever", ["spot-to-spot", "scale-down"])
+def test_a_setting_is_blocked_while_its_container_has_no_name_as_in_format_1(lever):
+    if lever == "scale-down":
+        found = workers(container_name="")
+    else:
+        found = review(oversized("a"), with_container_named("", karpenter()), bill=SPOT_RATES)
+    [item] = (item for item in found.opportunities if item.lever == lever)
+    assert (item.status, codes_of(item.notes)) == ("blocked", ["unnamed-container"])
+    assert not proposals_of(found, lever)
