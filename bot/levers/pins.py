@@ -64,11 +64,19 @@ def is_editable(found: Workload) -> bool:
     return is_deployed and not (is_add_on or is_stalled)
 
 
+def rolls_out(found: Workload) -> bool:
+    """Tell whether an edit replaces its running pods. With `OnDelete`, it reaches only new ones."""
+    strategy = found.update_strategy
+    return is_editable(found) and not (strategy and strategy.type == "OnDelete")
+
+
 @once_per_cluster
 def _workloads(cluster: Cluster) -> dict[str, list[Workload]]:
+    """Leave out DaemonSets, which must run on the new nodes even if a namesake must not."""
     by_name = defaultdict(list)
     for found in cluster.report.workloads:
-        by_name[f"{found.namespace}/{found.name}"].append(found)
+        if found.kind != "DaemonSet":
+            by_name[f"{found.namespace}/{found.name}"].append(found)
     return dict(by_name)
 
 
@@ -76,5 +84,6 @@ def _workloads(cluster: Cluster) -> dict[str, list[Workload]]:
 def _pods(cluster: Cluster) -> dict[str, list[Pod]]:
     by_workload = defaultdict(list)
     for pod in cluster.report.pods:
-        by_workload[pod.workload_key].append(pod)
+        if not pod.daemon:
+            by_workload[pod.workload_key].append(pod)
     return dict(by_workload)

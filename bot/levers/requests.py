@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bot.kinds import workload
 from bot.kinds.kind import Values
 from bot.levers.lever import Draft, Lever
-from bot.levers.pins import is_editable
+from bot.levers.pins import rolls_out
 from bot.model.notes import Note
 from bot.model.patches import WORKLOADS, Target
 from bot.model.pods import Owner
@@ -50,8 +50,7 @@ def _draft(sizing: Sizing, unseen: tuple[Note, ...]) -> Draft:
 
 
 def _left_to_a_person(found: Workload) -> Iterator[Note]:
-    waits = found.update_strategy is not None and found.update_strategy.type == "OnDelete"
-    if waits or not is_editable(found):
+    if not rolls_out(found):
         target = workload.target_of(found)
         text = (
             f"Lower the requests of {code(target)} by hand: an operator or EKS owns it, or a new "

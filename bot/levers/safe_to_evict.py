@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.kinds.workload import owner_of, setting
 from bot.levers.lever import Draft, Lever
-from bot.levers.pins import is_editable
+from bot.levers.pins import rolls_out
 from bot.model import keys
 from bot.model.notes import Note
 from bot.model.patches import Target
@@ -62,10 +62,11 @@ def _draft(owner: Target, pods: Sequence[Pod], cluster: Cluster) -> Draft | None
     patches = setting(workload, {("annotations", keys.SAFE_TO_EVICT_VOLUMES): value})
     obstacles = list(_doubts(volumes, cluster))
     is_set_later = any(x.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "") != written for x in pods)
-    if is_set_later or not is_editable(workload):
+    if is_set_later or not rolls_out(workload):
         text = (
             f"An edit to {code(owner)} would not reach its pods. Add {names(volumes)} to "
-            f"{code(keys.SAFE_TO_EVICT_VOLUMES)} in the operator, add-on or webhook that sets them."
+            f"{code(keys.SAFE_TO_EVICT_VOLUMES)} in the template, operator, add-on or webhook that "
+            "sets them, and restart them."
         )
         obstacles.append(Note("validity", "manual", "not-editable", text, (str(owner),)))
     return Draft(tuple(patches), owner, tuple(obstacles))

@@ -146,3 +146,15 @@ def test_a_mesh_s_volume_is_annotated_on_the_workloads_that_free_nodes():
     assert keys.SAFE_TO_EVICT_VOLUMES in change.field
     assert (change.after, advice.monthly_saving) == ("mesh-certs", 146)
     assert advice.restarts
+
+
+@pytest.mark.parametrize(
+    ("strategy", "codes"), [("RollingUpdate", []), ("OnDelete", ["not-editable"])]
+)
+def test_an_annotation_that_no_rollout_brings_to_the_pods_is_left_to_a_person(strategy, codes):
+    objects = flat(meshed(kind="StatefulSet"))
+    for found in objects:
+        if found["kind"] == "StatefulSet":
+            found["spec"]["updateStrategy"] = {"type": strategy}
+    drafts = drafts_of(safe_to_evict, objects, name="workers")
+    assert [codes_of(draft.obstacles) for draft in drafts] == [codes] * 3

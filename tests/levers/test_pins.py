@@ -63,6 +63,14 @@ def test_replicas_that_can_take_an_interruption_get_no_pin():
     assert pinned(review(WEB, node("d"), stateful("db", "cd"), bill=WITH_SPOT)) == []
 
 
+def test_a_daemonset_of_the_same_name_gets_no_pin_and_prevents_none():
+    daemons = [pod(f"logs-{on}", on, owner="DaemonSet", cpu="0", memory="0") for on in "abcg"]
+    slow = stateful("logs", "c", terminationGracePeriodSeconds=600)
+    other = group_node("g", taints=[{"key": "x", "effect": "NoSchedule"}])
+    found = review(WEB, other, workload("DaemonSet", "logs"), daemons, slow, bill=WITH_SPOT)
+    assert pinned(found) == ["StatefulSet/default/logs"]
+
+
 def owned_by_an_operator():
     found, *pods = stateful("db", "c")
     owner = {"kind": "Postgres", "name": "db", "controller": True}
