@@ -14,8 +14,10 @@ from bot.model.notes import Level, Note
 from bot.model.offers import BUNDLED_LEVERS
 from bot.model.patches import AUTOSCALER, Patch, Target, part_id
 from bot.model.record import Record
+from bot.model.report import ClusterReport
 from bot.model.settings import Settings
 from bot.model.text import code
+from bot.simulation.missing_kinds import why_absent
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.week import Week
 
@@ -138,6 +140,13 @@ def by_hand(patches: Iterable[Patch], steps: Mapping[str, str]) -> Draft:
     """Return a draft that no edit can make safely. `steps` has each sentence by its code."""
     notes = (Note("cost", "manual", step, text) for step, text in steps.items())
     return Draft(tuple(patches), obstacles=tuple(notes))
+
+
+def unseen_kinds(report: ClusterReport, kinds: Iterable[str], effect: str) -> Iterator[Note]:
+    """Object while any of the kinds cannot be listed. `effect` says what one of them could do."""
+    for kind in filter(report.failed_to_list, kinds):
+        text = f"A {kind} could {effect}. {why_absent(report, kind)}"
+        yield Note("validity", "unjudged", "unseen-kind", text, (kind,))
 
 
 def unnamed_container(_: Pool, patches: Sequence[Patch]) -> Iterator[Note]:

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from bot.kinds.budget import patches_between, target_of
 from bot.kinds.workload import owner_of
-from bot.levers.lever import Draft, Lever
+from bot.levers.lever import Draft, Lever, unseen_kinds
 from bot.model.notes import Note, workloads_of
-from bot.model.patches import Target
+from bot.model.patches import SCALER, Target
 from bot.model.pods import Pod
 from bot.model.report import DisruptionBudget
 from bot.model.text import code, money, names
@@ -47,6 +47,7 @@ def _drafts(cluster: Cluster) -> list[tuple[Target, Draft]]:
 def _obstacles(
     budget: DisruptionBudget, covered: Sequence[Covered], cluster: Cluster
 ) -> Iterator[Note]:
+    yield from unseen_kinds(cluster.report, [SCALER], "scale its pods down to one replica")
     named = code(f"{budget.namespace}/{budget.name}")
     if budget.owner or any(_is_operated(own.pods[0], cluster) for own in covered):
         text = (

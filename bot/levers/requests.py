@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 from bot.kinds import workload
 from bot.kinds.kind import Values
-from bot.levers.lever import Draft, Lever
+from bot.levers.lever import Draft, Lever, unseen_kinds
 from bot.levers.pins import rolls_out
 from bot.model.notes import Note
 from bot.model.patches import WORKLOADS, Target
 from bot.model.pods import Owner
-from bot.model.report import ClusterReport, Workload
+from bot.model.report import Workload
 from bot.model.resources import Resources
 from bot.model.text import code
-from bot.simulation.missing_kinds import why_absent
 from bot.simulation.pool import Pool
 from bot.simulation.right_sizing import Sizing, sizings
 
@@ -35,7 +34,7 @@ def _lower_requests(pool: Pool, targets: frozenset[Target]) -> list[Draft]:
         shares = (excess.fall / max(requested[excess.resource], 1) for excess in sizing.lowered)
         return replicas[workload.target_of(sizing.workload)] * sum(shares)
 
-    unseen = tuple(_unseen_kinds(cluster.report))
+    unseen = tuple(unseen_kinds(cluster.report, _MUST_BE_SEEN, "forbid a lower request"))
     return [_draft(sizing, unseen) for sizing in sorted(found, key=weight, reverse=True)]
 
 
@@ -57,12 +56,6 @@ def _left_to_a_person(found: Workload) -> Iterator[Note]:
             "template would not reach all its pods."
         )
         yield Note("validity", "manual", "no-rollout", text, (str(target),))
-
-
-def _unseen_kinds(report: ClusterReport) -> Iterator[Note]:
-    for kind in filter(report.failed_to_list, _MUST_BE_SEEN):
-        text = f"A {kind} could forbid a lower request. {why_absent(report, kind)}"
-        yield Note("validity", "unjudged", "unseen-kind", text, (kind,))
 
 
 LEVER = Lever("requests", for_workloads=_lower_requests)

@@ -1,13 +1,18 @@
 """The levers that let an autoscaler past a budget or a volume."""
 
 import pytest
+from msgspec.structs import replace
 
 from bot.levers import pdb as pdb_lever
 from bot.levers import safe_to_evict
 from bot.model import keys
+from bot.model.history import History
 from bot.model.node_groups import GroupDefinition
-from bot.model.patches import Target
+from bot.model.patches import SCALER, Target
+from bot.model.settings import Settings
+from bot.review.run import review_cluster
 from tests.support.objects import (
+    NOW,
     SIZE,
     cluster_autoscaler,
     container,
@@ -18,9 +23,10 @@ from tests.support.objects import (
     owned_by,
     pdb,
     replicas,
+    report,
     workload,
 )
-from tests.support.reviews import codes_of, opportunities_in, pool_of, review
+from tests.support.reviews import BILL, codes_of, opportunities_in, pool_of, review
 
 NODES = [node_pool("general", {SIZE: ["xlarge"]}), [node(name) for name in "abcd"]]
 SOCKET = {"name": "mesh-certs", "emptyDir": {}}
@@ -87,6 +93,15 @@ def test_a_budget_that_holds_nodes_is_proposed_once_its_namespace_opts_in():
     changes = {change.field: change.after for change in advice.changes}
     assert changes == {"spec.minAvailable": (), "spec.maxUnavailable": "1"}
     assert (advice.monthly_saving, advice.restarts) == (292, "")
+
+
+def test_a_budget_stays_while_an_unseen_hpa_could_leave_it_one_replica():
+    seen = report(NODES, app("web", "abcd"), pdb("web", minAvailable=4))
+    reports = [replace(seen, unread={SCALER: "forbidden"})]
+    settings = Settings(allowed_changes=("pdb",), opt_in_namespaces=("default",))
+    found = review_cluster("prod", reports, History.of(reports), BILL, settings, NOW)
+    [item] = (item for item in found.opportunities if item.lever == "pdb")
+    assert (item.status, codes_of(item.notes)) == ("blocked", ["unseen-kind"])
 
 
 def test_one_replica_is_left_to_a_person_with_the_cost_of_a_second():
