@@ -5,21 +5,27 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from bot import kinds
+from bot.impact.evictions import data_notes, node_data_notes
 from bot.impact.rescheduling import RolledOut, rolled_out
+from bot.kinds import autoscaler
 from bot.kinds.pods import owner_of, pods_by_owner
 from bot.kinds.scaler import workload_of
 from bot.kinds.workload import REPLICAS
+from bot.model import keys
 from bot.model.nodes import Node
 from bot.model.notes import Note, about
 from bot.model.patches import AUTOSCALER, NODE_GROUP, NODE_POOL, SCALER, WORKLOADS, Patch, Target
 from bot.model.pods import Pod
 from bot.model.text import code, count, names
+from bot.simulation.blockers import blockers_of
 from bot.simulation.cluster import Cluster
 from bot.simulation.evictions import host_data, single_replicas
 from bot.simulation.pdbs import covered_by
 from bot.simulation.week import Moment, Week
 
 T = TypeVar("T")
+
+KEEP_OFF_GROUPS = f"Annotate those pods {code(f'{keys.SAFE_TO_EVICT}: false')} first."
 
 
 def with_pods_patched(
@@ -103,6 +109,23 @@ def pod_change_notes(patches: Sequence[Patch], cluster: Cluster) -> Iterator[Not
                 "its pools."
             )
             yield Note("disruption", "notice", "restarts-autoscaler", text, (target.name,))
+    scaler = cluster.report.cluster_autoscaler
+    if scaler and autoscaler.target_of(scaler) in targets:
+        yield from _data_outside_pools(cluster)
+
+
+def _data_outside_pools(cluster: Cluster) -> Iterator[Note]:
+    """Name the data on self-managed nodes, which the Cluster Autoscaler's settings reach too."""
+    exposed = [
+        host
+        for host in cluster.hosts
+        if not host.node.pool
+        and cluster.autoscaler_of(host.node) == "cluster-autoscaler"
+        and not any(blockers_of(host, cluster))
+    ]
+    pods = [pod for host in exposed for pod in host.movable()]
+    yield from data_notes(pods, cluster, "unsafe", KEEP_OFF_GROUPS)
+    yield from node_data_notes([host.node.name for host in exposed], cluster, "unsafe")
 
 
 def _restarts(workloads: set[Target], cluster: Cluster) -> Iterator[Note]:

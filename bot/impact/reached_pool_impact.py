@@ -8,17 +8,16 @@ from bot.impact.hours import Hour
 from bot.impact.node_pools import rollout
 from bot.impact.node_pools.exposure import ANNOTATE
 from bot.impact.outlook import Outlook
-from bot.model import keys
+from bot.impact.pod_changes import KEEP_OFF_GROUPS
 from bot.model.duration import in_words
 from bot.model.impact import PoolImpact
 from bot.model.notes import Note
 from bot.model.patches import Target
-from bot.model.text import code, count, names
+from bot.model.text import count, names
 from bot.scheduling.scheduler import Host
 from bot.simulation.pool import KarpenterPool, Pool
 
 _WAY_BACK = "Revert the merge. The autoscaler adds nodes again as pods need them."
-_KEEP_OFF_GROUPS = f"Annotate those pods {code(f'{keys.SAFE_TO_EVICT}: false')} first."
 
 
 def reached_pool_impact(name: str, system: SystemCost, now: Hour, cause: Target) -> PoolImpact:
@@ -65,7 +64,7 @@ def _scale_down(group: Pool, drained: int, shown: Outlook) -> tuple[str, str]:
 def _removal_notes(before: Pool, pool: Pool, going: Sequence[Host]) -> Iterator[Note]:
     """Yield what the pods lose on the nodes that go, and on those that nothing holds any more."""
     cluster, gone = pool.cluster, {host.node.name for host in going}
-    cure = ANNOTATE if isinstance(pool, KarpenterPool) else _KEEP_OFF_GROUPS
+    cure = ANNOTATE if isinstance(pool, KarpenterPool) else KEEP_OFF_GROUPS
     evicted = [pod for host in going for pod in host.movable()]
     yield from eviction_notes(evicted, cluster)
     yield from data_notes(evicted, cluster, "failure", cure)

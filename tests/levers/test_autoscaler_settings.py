@@ -62,12 +62,13 @@ def with_container_named(name, deployment):
     return deployment
 
 
-def workers(*flags, least=1, container_name="main", **pod_spec):
+def workers(*flags, least=1, container_name="main", beside=(), **pod_spec):
     """Three nodes that are 60% requested, whose pods fit on two."""
     nodes = [group_node(name, "m6i.2xlarge") for name in "abc"]
     pods = [pod(f"app{n}-0", "abc"[n % 3], cpu="1200m", **pod_spec) for n in range(12)]
     definition = GroupDefinition(min_size=least, max_size=5, instance_types=("m6i.2xlarge",))
     cluster = [nodes, pods, with_container_named(container_name, cluster_autoscaler(*flags))]
+    cluster += beside
     return review(cluster, definitions={"workers": definition}, allowed_changes=("scale-down",))
 
 
@@ -92,12 +93,23 @@ def test_no_threshold_is_proposed_that_would_free_no_node(found):
     assert not any(item.lever == "scale-down" for item in found().opportunities)
 
 
+MOUNTS = [{"name": "data", "mountPath": "/data"}]
+WITH_DATA = {
+    "containers": [container(requests={"cpu": "1200m", "memory": "1Gi"}, volumeMounts=MOUNTS)],
+    "volumes": [{"name": "data", "hostPath": {"path": "/var/lib/db"}}],
+}
+
+
+@pytest.mark.parametrize(("skips", "codes"), [("false", ["host-data"]), ("true", [])])
+def test_a_threshold_is_blocked_by_unguarded_data_on_a_self_managed_node(skips, codes):
+    database = [node("own", "m6i.large", pool=None), pod("db-0", "own", **WITH_DATA)]
+    found = workers(f"--skip-nodes-with-local-storage={skips}", beside=database)
+    [item] = (item for item in found.opportunities if item.lever == "scale-down")
+    assert codes_of(item.notes) == codes
+
+
 def test_a_threshold_that_would_remove_a_node_with_data_is_blocked():
-    mounted = container(requests={"cpu": "1200m", "memory": "1Gi"})
-    mounted["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
-    volume = {"name": "data", "hostPath": {"path": "/var/lib/db"}}
-    flag = "--skip-nodes-with-local-storage=false"
-    found = workers(flag, containers=[mounted], volumes=[volume])
+    found = workers("--skip-nodes-with-local-storage=false", **WITH_DATA)
     [item] = (item for item in found.opportunities if item.lever == "scale-down")
     assert (item.status, "host-data" in {note.code for note in item.notes}) == ("blocked", True)
 
