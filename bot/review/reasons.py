@@ -133,13 +133,13 @@ def _nothing_cheaper(pool: Pool) -> str:
     if isinstance(pool, NodeGroup):
         return (
             f"No cheaper type holds its pods on {count(pool.min_size, 'node')} or more, which is "
-            "taken as its minimum. Lower requests or a lower `min_size` would change that."
+            "taken as its minimum. Less load or a lower `min_size` would change that."
         )
     if not pool.staying:
-        return "No cheaper set holds its pods. Lower requests would change that."
+        return "No cheaper set holds its pods at the size and number that they have."
     return (
         f"No cheaper set holds its pods, with {count(len(pool.staying), 'node')} held in place. "
-        "Lower requests or fewer blockers would change that."
+        "Less load or fewer blockers would change that."
     )
 
 
