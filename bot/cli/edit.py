@@ -42,7 +42,7 @@ def edit(
     write: Annotated[bool, typer.Option("--write", help="Change the files too.")] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Find the file that defines an object, and show a proved edit to it."""
+    """Show a proved edit to the file that defines an object."""
     from msgspec.structs import replace
 
     from bot.cli.inputs import with_chart_hosts

@@ -42,9 +42,9 @@ from bot.sources.reach import Scope, scope_of
 from bot.sources.registries import ask_registries
 from renderers import dashboard
 
-_NOT_IN_REGION = (
-    "The bill has no instance hours in the cluster's region, so the figures rest on list prices. "
-    "Push the bill of that region, or set the cluster's `allow_list_prices`."
+_NOT_ON_THE_BILL = (
+    "The bill has no hours of the cluster's instance types in its region, so the figures rest on "
+    "list prices. Push the cluster's own bill, or set its `allow_list_prices`."
 )
 
 
@@ -145,15 +145,19 @@ def study(
         gaps.append(Missing("kinds", describe_gaps(kinds, reports[-1])))
     if review.bill_warning:
         gaps.append(Missing("own-bill", review.bill_warning))
-    elif (
-        bill and reports[-1].nodes and not (bill.has_usage_in(region) or inputs.allows_list_prices)
-    ):
-        gaps.append(Missing("own-bill", _NOT_IN_REGION))
+    elif bill and not inputs.allows_list_prices and _prices_no_node(bill, reports[-1]):
+        gaps.append(Missing("own-bill", _NOT_ON_THE_BILL))
     outcomes = None
     if checkouts is not None and not gaps:
         review, outcomes = propose(review, reports[-1], checkouts, review_with)
     wishes = wishes_of(review, settings, outcomes)
     return msgspec.json.encode(review), figures_of(review), wishes, tuple(gaps)
+
+
+def _prices_no_node(bill: BillSummary, report: ClusterReport) -> bool:
+    """Return whether the cluster has nodes, and the bill has hours of none of their types."""
+    billed = {row.instance_type for row in bill.usage() if row.region == report.region}
+    return bool(report.nodes) and billed.isdisjoint(node.instance_type for node in report.nodes)
 
 
 def find_deployer_gap(inputs: Inputs) -> str | None:
