@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from benchmarks import synthetic
 from benchmarks.review import PODS_IN_A_POOL
-from bot.cli.inputs import Inputs, read_inputs
+from bot.cli.inputs import CommandInputs, read_inputs
 from bot.kinds.workload import target_of
 from bot.model import keys
 from bot.model.changes import Change, apply_changes
@@ -99,7 +99,7 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), time.process_time() - started
 
 
-def plan(inputs: Inputs, difference: Difference) -> Plan:
+def plan(inputs: CommandInputs, difference: Difference) -> Plan:
     return plan_for(inputs.name, difference, inputs.cluster(), timedelta.max, inputs.reports)
 
 

@@ -1,7 +1,7 @@
 """What a recommendation rests on: folded in its description, and open in its check run."""
 
 from bot.model.edits import Edit
-from bot.model.offers import REMOVAL
+from bot.model.predictions import REMOVAL
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, money
 from renderers import pools

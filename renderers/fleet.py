@@ -13,14 +13,14 @@ from bot.model.board import PoolOutcome, Status
 from bot.model.edits import Edit, Refusal
 from bot.model.fleet import Fleet, FleetCluster, FleetPullRequest, Progress
 from bot.model.nodes import pool_identity
-from bot.model.offers import lone_lever
+from bot.model.predictions import lone_lever
 from bot.model.review import PoolReview, Savings
 from bot.model.text import code, count, money, names, visible, whole_code
 from renderers import charts, document, markdown, pools, terminal
 from renderers.document import Block, Bullets, Folded, Section, Table
 from renderers.edit import diff, shown_diff
 from renderers.names import slug
-from renderers.page import Part, fitted
+from renderers.page import PagePart, fitted
 
 _MOST_ROWS = 50
 _MOST_ROWS_IN_ISSUE = 500
@@ -66,10 +66,10 @@ def as_issue(fleet: Fleet) -> str:
     """Return the body of the issue for a repository's clusters, within GitHub's limit."""
     return fitted(
         [
-            Part([*_summary(fleet), _chart(fleet)], weight=4),
-            Part([Section("Clusters", [_clusters(fleet)])], weight=8, most=_MOST_ROWS_IN_ISSUE),
-            Part([Section("By month", [_months(fleet)])]),
-            Part([Folded("Notes", _remarks(fleet))]),
+            PagePart([*_summary(fleet), _chart(fleet)], weight=4),
+            PagePart([Section("Clusters", [_clusters(fleet)])], weight=8, most=_MOST_ROWS_IN_ISSUE),
+            PagePart([Section("By month", [_months(fleet)])]),
+            PagePart([Folded("Notes", _remarks(fleet))]),
         ]
     )
 

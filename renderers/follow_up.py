@@ -11,15 +11,23 @@ from bot.model.duration import in_words
 from bot.model.edits import Edit, Proposal
 from bot.model.history import LONG_PENDING
 from bot.model.node_groups import DESIRED_SIZE
-from bot.model.offers import FollowUp, Health, Measurement, Offer, Period, Rise, SpendSource
 from bot.model.patches import Target
 from bot.model.plan import Plan
+from bot.model.predictions import (
+    FollowUp,
+    Health,
+    Measurement,
+    Period,
+    Prediction,
+    Rise,
+    SpendSource,
+)
 from bot.model.text import code, count, listed, money, names
 from renderers import plan as plans
 from renderers.document import Bullets, Section
 from renderers.markdown import bullets, folded, join, table
 from renderers.names import slug
-from renderers.page import Part, fitted
+from renderers.page import PagePart, fitted
 
 REVERT_BY_HAND = (
     "nodeopt could not open a revert, since these lines have changed again or are no longer "
@@ -55,29 +63,29 @@ _SOURCES: dict[SpendSource, str] = {
 }
 
 
-def comments(offer: Offer, follow_up: FollowUp) -> list[tuple[str, str]]:
+def comments(prediction: Prediction, follow_up: FollowUp) -> list[tuple[str, str]]:
     """Each under a stable key. One that events have overtaken is no longer due."""
     due = []
     if follow_up.stage == "overdue":
-        due.append(("overdue", _overdue(offer, follow_up)))
+        due.append(("overdue", _overdue(prediction, follow_up)))
     if follow_up.rises and follow_up.stage != "reverted":
-        due.append(("warning", _warning(offer, follow_up)))
+        due.append(("warning", _warning(prediction, follow_up)))
     if follow_up.stage == "measured":
-        due.append(("saving", _result(offer, follow_up)))
+        due.append(("saving", _result(prediction, follow_up)))
     return due
 
 
 def revert(
     cluster: str,
     url: str,
-    offer: Offer,
+    prediction: Prediction,
     follow_up: FollowUp,
     edit: Edit,
     plan: Plan | None,
     branch: str,
 ) -> Proposal:
     """Describe the draft that undoes the pull request at `url`."""
-    title = f"Revert the change to {slug(offer.pool)} in {slug(cluster)}"
+    title = f"Revert the change to {slug(prediction.pool)} in {slug(cluster)}"
     opening = (
         f"This undoes {url}, since more {_what_rose(follow_up)} followed it. The timing fits, but "
         "the change may not be the cause."
@@ -86,10 +94,12 @@ def revert(
         "Mark it ready and merge it to go back. Close it to keep the change, and to let its "
         "rollout go on."
     )
-    rises = Bullets([_rise(offer, rise) for rise in follow_up.rises])
+    rises = Bullets([_rise(prediction, rise) for rise in follow_up.rises])
     effects = plans.blocks(plan) if plan else ["It changes nothing that the cluster deploys."]
-    body = fitted([Part([opening, rises, choice]), Part([Section("Plan", effects)])])
-    undoing = Offer(offer.pool, offer.kind, (), -offer.monthly_saving, offer.currency)
+    body = fitted([PagePart([opening, rises, choice]), PagePart([Section("Plan", effects)])])
+    undoing = Prediction(
+        prediction.pool, prediction.kind, (), -prediction.monthly_saving, prediction.currency
+    )
     return Proposal(edit, undoing, branch, title, body, title, "", "", draft=True)
 
 
@@ -97,19 +107,19 @@ def reverting(url: str) -> str:
     return f"The revert is a draft: {url}. Until it is closed, later clusters wait for this change."
 
 
-def _overdue(offer: Offer, follow_up: FollowUp) -> str:
-    changes = offer.telling_changes
+def _overdue(prediction: Prediction, follow_up: FollowUp) -> str:
+    changes = prediction.telling_changes
     wanted = listed(_wanted(change) for change in changes if change.field != DESIRED_SIZE)
     copies = copies_in(changes)
-    if offer.is_removal or (copies and offer.kind == "nodegroup"):
+    if prediction.is_removal or (copies and prediction.kind == "nodegroup"):
         old = copies.values() or [Target.parse(change.target).name for change in changes]
         missing = f"nodes of {names(old)} still run"
         checks = ["Check that `terraform apply` has run since the merge."]
         if copies:
             checks.append("Drain the old nodes, and merge the pull request that removes them.")
-    elif offer.kind == "nodepool" or changes[0].target:
+    elif prediction.kind == "nodepool" or changes[0].target:
         wanted = names(copies) or wanted
-        subject = "the cluster" if changes[0].target else f"the NodePool {code(offer.pool)}"
+        subject = "the cluster" if changes[0].target else f"the NodePool {code(prediction.pool)}"
         missing = f"{subject} does not have {wanted}"
         checks = [
             "Check that Argo CD, Flux or your pipeline has applied the merge, and is not paused, "
@@ -117,7 +127,7 @@ def _overdue(offer: Offer, follow_up: FollowUp) -> str:
             "Check that no other values file, patch or controller sets the field back.",
         ]
     else:
-        missing = f"no node of the group {code(offer.pool)} has {wanted}"
+        missing = f"no node of the group {code(prediction.pool)} has {wanted}"
         checks = [
             "Check that `terraform apply` has run since the merge, in this cluster's workspace.",
             "Check the group's health in EKS: a new group fails without capacity or quota.",
@@ -126,7 +136,8 @@ def _overdue(offer: Offer, follow_up: FollowUp) -> str:
         [
             "### This change is not live yet",
             f"It was merged on {follow_up.merged_at.astimezone(UTC):%Y-%m-%d}, but {missing}. The "
-            f"predicted {money(offer.monthly_saving, offer.currency)} a month waits on that.",
+            f"predicted {money(prediction.monthly_saving, prediction.currency)} a month waits on "
+            "that.",
             bullets(checks),
             "nodeopt keeps watching for six weeks from the merge.",
         ]
@@ -144,34 +155,34 @@ def _what_rose(follow_up: FollowUp) -> str:
     return listed(_SIGNALS[rise.what] for rise in follow_up.rises)
 
 
-def _warning(offer: Offer, follow_up: FollowUp) -> str:
+def _warning(prediction: Prediction, follow_up: FollowUp) -> str:
     return join(
         [
             f"### More {_what_rose(follow_up)} since this change went live",
-            bullets(_rise(offer, rise) for rise in follow_up.rises),
+            bullets(_rise(prediction, rise) for rise in follow_up.rises),
             "The timing fits, but the change may not be the cause.",
-            f"**The way back:** {offer.way_back or 'Revert the merge.'}",
+            f"**The way back:** {prediction.way_back or 'Revert the merge.'}",
         ]
     )
 
 
-def _rise(offer: Offer, rise: Rise) -> str:
+def _rise(prediction: Prediction, rise: Rise) -> str:
     before, after = rise.before, rise.after
     if rise.what == "interruptions":
         return (
-            f"The pool {code(offer.pool)} had {_interrupted(after)}, against "
+            f"The pool {code(prediction.pool)} had {_interrupted(after)}, against "
             f"{_interrupted(before)} before the merge."
         )
     if rise.what == "restarts":
         return (
             f"For an hour or more, {count(after.restarts or 0, 'container')} on "
-            f"{code(offer.pool)} kept restarting, against {_or_none(before.restarts)} before the "
-            "merge."
+            f"{code(prediction.pool)} kept restarting, against {_or_none(before.restarts)} "
+            "before the merge."
         )
     if rise.what == "oom_kills":
         return (
-            f"In one day, {count(after.oom_kills or 0, 'container')} on {code(offer.pool)} ran "
-            f"out of memory, against {_or_none(before.oom_kills)} before the merge."
+            f"In one day, {count(after.oom_kills or 0, 'container')} on {code(prediction.pool)} "
+            f"ran out of memory, against {_or_none(before.oom_kills)} before the merge."
         )
     return (
         f"For an hour or more, the cluster had {count(after.pending_pods or 0, 'pod')} pending "
@@ -190,11 +201,11 @@ def _or_none(number: int | None) -> str:
     return f"at most {number:,}" if number else "none"
 
 
-def _result(offer: Offer, follow_up: FollowUp) -> str:
+def _result(prediction: Prediction, follow_up: FollowUp) -> str:
     if follow_up.counted_elsewhere:
         return join(["### The saving is counted with the pool's other change", _COUNTED_ELSEWHERE])
-    offer = replace(offer, monthly_saving=follow_up.predicted(offer))
-    predicted, found = money(offer.monthly_saving, offer.currency), follow_up.measurement
+    prediction = replace(prediction, monthly_saving=follow_up.predicted(prediction))
+    predicted, found = money(prediction.monthly_saving, prediction.currency), follow_up.measurement
     if found is None:
         return join(
             [
@@ -205,43 +216,45 @@ def _result(offer: Offer, follow_up: FollowUp) -> str:
         )
     return join(
         [
-            f"### {_verdict(offer, found)}",
-            _load(offer, found),
-            _figures(offer, found),
+            f"### {_verdict(prediction, found)}",
+            _load(prediction, found),
+            _figures(prediction, found),
             bullets(_caveats(follow_up, found)),
-            f"**The way back:** {offer.way_back}" if found.saving < 0 and offer.way_back else None,
-            folded("How this was measured", bullets(_method(offer, found))),
+            f"**The way back:** {prediction.way_back}"
+            if found.saving < 0 and prediction.way_back
+            else None,
+            folded("How this was measured", bullets(_method(prediction, found))),
         ]
     )
 
 
-def _verdict(offer: Offer, found: Measurement) -> str:
-    amount = money(abs(found.saving), offer.currency)
-    predicted = money(offer.monthly_saving, offer.currency)
+def _verdict(prediction: Prediction, found: Measurement) -> str:
+    amount = money(abs(found.saving), prediction.currency)
+    predicted = money(prediction.monthly_saving, prediction.currency)
     if found.saving < 0:
         return f"No saving: it costs {amount} a month more, against a predicted {predicted} less"
     if not found.saving:
         return f"No saving, against a predicted {predicted} a month"
-    outcome = "fell short" if found.falls_short_of(offer.monthly_saving) else "arrived"
+    outcome = "fell short" if found.falls_short_of(prediction.monthly_saving) else "arrived"
     return f"The saving {outcome}: {amount} a month, against a predicted {predicted}"
 
 
-def _load(offer: Offer, found: Measurement) -> str:
-    change = found.load_ratio - 1
+def _load(prediction: Prediction, found: Measurement) -> str:
+    pool, change = code(prediction.pool), found.load_ratio - 1
     resource = "CPU" if found.load_resource == "cpu" else "memory"
     if abs(change) <= Decimal("0.005"):
-        return f"The load on {code(offer.pool)} stayed the same, going by its {resource} requests."
+        return f"The load on {pool} stayed the same, going by its {resource} requests."
     how = "grown once its nodes were full" if change > 0 else "fallen in proportion"
     return (
-        f"The load on {code(offer.pool)} {'rose' if change > 0 else 'fell'} by {abs(change):.0%}, "
+        f"The load on {pool} {'rose' if change > 0 else 'fell'} by {abs(change):.0%}, "
         f"going by its {resource} requests. The figure above allows for that: it supposes that the "
         f"old pool's cost would have {how}."
     )
 
 
-def _figures(offer: Offer, found: Measurement) -> str:
+def _figures(prediction: Prediction, found: Measurement) -> str:
     def row(label: str, *amounts: Decimal) -> list[str]:
-        return [label, *(money(amount, offer.currency) for amount in amounts)]
+        return [label, *(money(amount, prediction.currency) for amount in amounts)]
 
     rows = [
         row(f"Before, {_span(found.before)}", found.before.monthly, found.old_pool_monthly),
@@ -268,14 +281,16 @@ def _caveats(follow_up: FollowUp, found: Measurement) -> Iterator[str]:
         yield f"Only {count(found.days, 'whole day')} on each side could be compared, not a week."
 
 
-def _method(offer: Offer, found: Measurement) -> Iterator[str]:
+def _method(prediction: Prediction, found: Measurement) -> Iterator[str]:
     yield (
         f"It compares {count(found.days, 'whole day')} before the merge with the same days of the "
         "week once the pool had settled, scaled to a month of 730 hours."
     )
     yield _SOURCES[found.source]
     if found.before.monthly_fees or found.after.monthly_fees:
-        before, after = (money(x.monthly_fees, offer.currency) for x in (found.before, found.after))
+        before, after = (
+            money(x.monthly_fees, prediction.currency) for x in (found.before, found.after)
+        )
         yield f"They include the fees on each node: {before} a month before, and {after} after."
     yield (
         "Volumes and traffic are not counted. Whatever else changed the pool's cost in that time, "

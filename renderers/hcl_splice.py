@@ -34,7 +34,7 @@ class Span(NamedTuple):
     end: int
 
 
-class Entry(NamedTuple):
+class HclEntry(NamedTuple):
     key: Span
     value: Span
 
@@ -79,7 +79,12 @@ def set_items(text: str, span: Span, items: Sequence[Span], wanted: Sequence[int
 
 
 def add_entry(
-    text: str, braces: Span | None, entries: Sequence[Entry], key: str, data: Data, beside: int = -1
+    text: str,
+    braces: Span | None,
+    entries: Sequence[HclEntry],
+    key: str,
+    data: Data,
+    beside: int = -1,
 ) -> str:
     """Add to the paragraph of the entry `beside`. Without braces, the container is the file."""
     name, value, newline = _key(key), written(data), "\r\n" if "\r\n" in text else "\n"
@@ -233,7 +238,7 @@ def _set_lines(
     return _spliced(text, Span(starts[0], starts[-1]), "".join(lines + comments))
 
 
-def _add_line(text: str, block: Span | None, first: Entry, entry: str, newline: str) -> str:
+def _add_line(text: str, block: Span | None, first: HclEntry, entry: str, newline: str) -> str:
     """A block or a file takes no commas, so a block on one line has to unfold."""
     if not block or "\n" in text[block.start : first.key.start]:
         return _add_last(text, block, entry, newline)
@@ -256,7 +261,7 @@ def _add_last(text: str, braces: Span | None, entry: str, newline: str) -> str:
     return _spliced(text, Span(at, at), f"{margin}  {entry}{newline}")
 
 
-def _end_of_paragraph(text: str, entries: Sequence[Entry], index: int) -> Entry:
+def _end_of_paragraph(text: str, entries: Sequence[HclEntry], index: int) -> HclEntry:
     last = entries[index]
     for entry in entries[index + 1 :]:
         if text.count("\n", last.key.start, entry.value.end) > 1:

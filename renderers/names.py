@@ -5,7 +5,7 @@ import re
 
 from bot.model.ledger import lasting_branch, lever_branch
 from bot.model.nodes import pool_identity
-from bot.model.offers import lone_lever
+from bot.model.predictions import lone_lever
 from bot.model.review import PoolKind, PoolReview, Recommendation
 
 

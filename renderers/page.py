@@ -8,13 +8,13 @@ from renderers import markdown
 from renderers.document import Block, as_markdown
 
 
-class Part(Record):
+class PagePart(Record):
     blocks: Sequence[Block]
     weight: int = 1  # its claim on the room, when there is too little
     most: int = 100  # rows in a table or list, however much room there is
 
 
-def fitted(parts: Sequence[Part], level: int = 2) -> str:
+def fitted(parts: Sequence[PagePart], level: int = 2) -> str:
     """The parts that need least go first, and leave what they do not use to the others."""
     texts = [as_markdown(part.blocks, part.most, level) for part in parts]
     room, weights = markdown.ROOM, sum(part.weight for part in parts)
@@ -26,7 +26,7 @@ def fitted(parts: Sequence[Part], level: int = 2) -> str:
     return markdown.within_limit(filter(None, texts))
 
 
-def _cut(part: Part, share: int, level: int) -> str:
+def _cut(part: PagePart, share: int, level: int) -> str:
     def written(most: int) -> str:
         return as_markdown(part.blocks, most, level)
 

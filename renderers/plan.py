@@ -10,7 +10,7 @@ from bot.model.plan import FOREIGN_BILL, Conclusion, Effect, Level, Plan, PoolPl
 from bot.model.text import code, count, money, visible
 from renderers import pools
 from renderers.document import Block, Bullets, Section
-from renderers.page import Part, fitted
+from renderers.page import PagePart, fitted
 
 NO_POOL = "No pool changes"
 NO_POOL_SUMMARY = (
@@ -100,8 +100,8 @@ def blocks(plan: Plan) -> list[Block]:
 
 def summary(plans: Sequence[Plan], *, is_waived: bool = False) -> str:
     gravest_first = sorted(plans, key=lambda plan: _CONCLUSIONS.index(plan.conclusion))
-    parts = [Part([Section(f"Cluster {code(x.cluster)}", blocks(x))]) for x in gravest_first]
-    return fitted([Part([ADVISORY if is_waived else None]), *parts])
+    parts = [PagePart([Section(f"Cluster {code(x.cluster)}", blocks(x))]) for x in gravest_first]
+    return fitted([PagePart([ADVISORY if is_waived else None]), *parts])
 
 
 def annotations(plans: Sequence[Plan]) -> tuple[Annotation, ...]:

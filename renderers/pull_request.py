@@ -6,15 +6,15 @@ from bot.model.changes import COPY_OF, EXISTS, Change, copies_in, values_of
 from bot.model.edits import Edit, Proposal
 from bot.model.nodes import pool_identity
 from bot.model.notes import Note
-from bot.model.offers import REMOVAL, Offer, lone_lever
 from bot.model.patches import Target
+from bot.model.predictions import REMOVAL, Prediction, lone_lever
 from bot.model.review import PartReview, PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money, names
 from renderers import evidence, footer, markdown, pools
 from renderers.annotations import annotations
 from renderers.document import Block, Bullets, Folded, Section, Table, as_markdown
 from renderers.names import bare, branch_for, slug
-from renderers.page import Part, fitted
+from renderers.page import PagePart, fitted
 
 MOST_WORDS = 250  # before anything is unfolded
 
@@ -65,7 +65,7 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
     unverified = "" if edit.verified else "; edit not verified"
     return Proposal(
         edit=edit,
-        offer=Offer(
+        prediction=Prediction(
             pool.name,
             pool.kind,
             advice.changes,
@@ -159,8 +159,8 @@ def _description(review: Review, pool: PoolReview, advice: Recommendation, edit:
         Folded("What was verified", evidence.checks(review, advice, edit)),
     ]
     decision = [*opening, Section("Risks", [Bullets([note.text for note in shown])])]
-    parts = [Part(decision, weight=8), *(Part([fold], most=_MOST_ROWS) for fold in folds)]
-    return fitted([*parts, Part(["---", _FOOTER])], level=3)
+    parts = [PagePart(decision, weight=8), *(PagePart([fold], most=_MOST_ROWS) for fold in folds)]
+    return fitted([*parts, PagePart(["---", _FOOTER])], level=3)
 
 
 def _is_telling(note: Note) -> bool:
@@ -241,4 +241,6 @@ def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edi
         f"**Running pods:** {pools.effect_of(advice)}",
         pools.change_table(advice.changes),
     ]
-    return fitted([Part(opening), *(Part([one], most=_MOST_ROWS) for one in sections)], level=3)
+    return fitted(
+        [PagePart(opening), *(PagePart([one], most=_MOST_ROWS) for one in sections)], level=3
+    )

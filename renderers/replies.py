@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from bot.model.answers import lasting_part
+from bot.model.blockers import Explanation
 from bot.model.board import PoolOutcome, Status, Tick
-from bot.model.holds import Explanation
-from bot.model.ledger import Hold, Ledger, Request
+from bot.model.ledger import Ledger, Request, Snooze
 from bot.model.patches import part_name
 from bot.model.text import code, money, names
 from renderers import document, markdown
-from renderers.holds import explanation_blocks
+from renderers.blockers import explanation_blocks
 from renderers.pools import with_lever
 
 _MOST_ROWS = 30
@@ -83,7 +83,7 @@ def skipped(
     return _with_list(said, [*unbuilt, *changes])
 
 
-def hold(held: Hold) -> str:
+def hold(held: Snooze) -> str:
     if held.until:
         return f"The pool is snoozed until {held.until:%Y-%m-%d}, as {code(held.by)} asked."
     return f"The pool is ignored, as {code(held.by)} asked."
@@ -120,7 +120,7 @@ def explanation(cluster: str, found: Explanation, reported_at: datetime | None) 
     return markdown.within_limit(document.as_markdown([each], _MOST_ROWS, 3) for each in blocks)
 
 
-def held(held: Hold | None, pools: Sequence[PoolOutcome], problems: Sequence[str]) -> str:
+def held(held: Snooze | None, pools: Sequence[PoolOutcome], problems: Sequence[str]) -> str:
     """The answer to `ignore` and `snooze`."""
     if held is None:
         return "Nothing changed: a later request for the pool stands, or the snooze is over."

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from bot.model.edits import Outcome, Proposal, Refusal
-from bot.model.offers import lone_lever
+from bot.model.predictions import lone_lever
 from bot.model.review import PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money
-from renderers import capacity, document, findings, holds, markdown, pools, terminal, volumes
+from renderers import blockers, capacity, document, findings, markdown, pools, terminal, volumes
 from renderers.document import Block, Bullets, Section
 from renderers.edit import diff, shown_diff
 
@@ -119,8 +119,8 @@ def _highlights(review: Review) -> list[Block]:
     ]
     return [
         Section("No recommendation", [Bullets(declined)]),
-        holds.fixes_section(review),
-        holds.soft_holders_section(review),
+        blockers.fixes_section(review),
+        blockers.soft_holders_section(review),
         Section("Findings", [Bullets([findings.line(*pair) for pair in findings.ranked(review)])]),
     ]
 
@@ -128,9 +128,9 @@ def _highlights(review: Review) -> list[Block]:
 def _details(review: Review) -> list[Block]:
     currency = review.currency
     return [
-        holds.unsafe_section(review),
-        holds.held_nodes_section(review),
-        holds.blockers_section(review),
+        blockers.unsafe_section(review),
+        blockers.held_nodes_section(review),
+        blockers.blockers_section(review),
         capacity.balance_section(review.balance, currency, [pool.balance for pool in review.pools]),
         capacity.interruptions_section(review.interruptions),
         volumes.volumes_section(review.volumes, review.storage_classes, currency),

@@ -11,7 +11,7 @@ from kubernetes_asyncio.client import Configuration
 
 from bot.agent.credentials import load_credentials
 from bot.agent.transport import CONNECTION_ERRORS, Transport
-from bot.cluster.kinds import Kind
+from bot.cluster.kinds import ApiResource
 from bot.cluster.schema import Schema
 from bot.model.errors import InputError
 
@@ -27,23 +27,23 @@ _FIELD_SELECTORS = {
 }
 
 
-class Unreachable(InputError):
+class ClusterUnreachable(InputError):
     """The API server gives no answer, or does not know us."""
 
 
-class Unreadable(Exception):
+class KindUnreadable(Exception):
     """One kind cannot be read. The message is the reason that a report gives."""
 
 
-class NotServed(Unreadable):
+class NotServed(KindUnreadable):
     """404."""
 
 
-class Forbidden(Unreadable):
+class Forbidden(KindUnreadable):
     """403."""
 
 
-class Failing(Unreadable):
+class Failing(KindUnreadable):
     """The same request may succeed later."""
 
 
@@ -61,7 +61,7 @@ class Page(Schema):
     items: list[msgspec.Raw] | None
 
 
-class Change(Schema):
+class WatchEvent(Schema):
     type: str  # ADDED, MODIFIED, DELETED, BOOKMARK or ERROR
     object: msgspec.Raw
 
@@ -79,7 +79,7 @@ class _Discovery(Schema):
     resources: tuple[_Resource, ...] | None = None
 
 
-class Api:
+class KubernetesApi:
     def __init__(self, context: str | None, configuration: Configuration) -> None:
         self._context = context
         self._configuration = configuration
@@ -87,14 +87,14 @@ class Api:
         self._served: dict[str, str] = {}  # by kind, the version that last answered
         self.host = str(configuration.host)
 
-    async def pages(self, kind: Kind) -> AsyncIterator[Page]:
+    async def pages(self, kind: ApiResource) -> AsyncIterator[Page]:
         page = await self._first_page(kind)
         yield page
         while page.metadata.next_page:
             page = await self._page(kind, self._served[kind.name], page.metadata.next_page)
             yield page
 
-    async def changes(self, kind: Kind, since: str) -> AsyncIterator[tuple[Change, str]]:
+    async def changes(self, kind: ApiResource, since: str) -> AsyncIterator[tuple[WatchEvent, str]]:
         """Each change after a listing, and the version to resume from. Ends after some minutes."""
         query = {
             "watch": "true",
@@ -104,7 +104,7 @@ class Api:
         }
         async with self._get(kind, self._served[kind.name], query, _WATCH_TIMEOUT) as response:
             async for line in response.content:
-                change = msgspec.json.decode(line, type=Change)
+                change = msgspec.json.decode(line, type=WatchEvent)
                 changed = msgspec.json.decode(change.object, type=_Changed)
                 if change.type == "ERROR":
                     raise self._failure(kind, changed.code)
@@ -121,7 +121,7 @@ class Api:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _first_page(self, kind: Kind) -> Page:
+    async def _first_page(self, kind: ApiResource) -> Page:
         for version in kind.versions:
             try:
                 page = await self._page(kind, version)
@@ -136,7 +136,7 @@ class Api:
             return page
         raise self._failure(kind, HTTPStatus.NOT_FOUND)
 
-    async def _lacks(self, kind: Kind, version: str) -> bool:
+    async def _lacks(self, kind: ApiResource, version: str) -> bool:
         """Ask discovery, which every user may read, whether this version of a kind is absent."""
         with self._reaching():
             url = f"{self.host}/apis/{kind.group}/{version}"
@@ -146,14 +146,18 @@ class Api:
                 served = msgspec.json.decode(await response.read(), type=_Discovery).resources
         return served is not None and kind.plural not in (resource.name for resource in served)
 
-    async def _page(self, kind: Kind, version: str, token: str = "") -> Page:
+    async def _page(self, kind: ApiResource, version: str, token: str = "") -> Page:
         query = {"limit": str(PAGE_SIZE), "continue": token}
         async with self._get(kind, version, query, _LIST_TIMEOUT) as response:
             return msgspec.json.decode(await response.read(), type=Page)
 
     @asynccontextmanager
     async def _get(
-        self, kind: Kind, version: str, query: Mapping[str, str], limit: aiohttp.ClientTimeout
+        self,
+        kind: ApiResource,
+        version: str,
+        query: Mapping[str, str],
+        limit: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         root = f"apis/{kind.group}" if kind.group else "api"
         url = f"{self.host}/{root}/{version}/{kind.plural}"
@@ -187,19 +191,19 @@ class Api:
                 cause = f"HTTP {error.status}"
             else:
                 cause = str(error) or "timed out"
-            raise Unreachable(
+            raise ClusterUnreachable(
                 f"Cannot reach the API server at {self.host}{route} ({cause}). "
                 "Check the address, and the VPN if the endpoint is private."
             ) from error
         except msgspec.DecodeError as error:
-            raise Unreachable(
+            raise ClusterUnreachable(
                 f"{self.host} does not answer as an API server does. Check the address."
             ) from error
 
-    def _failure(self, kind: Kind, status: int) -> Exception:
+    def _failure(self, kind: ApiResource, status: int) -> Exception:
         match status:
             case HTTPStatus.UNAUTHORIZED:
-                return Unreachable(
+                return ClusterUnreachable(
                     f"The API server at {self.host} does not accept these credentials. "
                     "Log in again, or check the cluster's access entries."
                 )
@@ -213,11 +217,11 @@ class Api:
 
 
 @asynccontextmanager
-async def connect(context: str | None) -> AsyncIterator[Api]:
+async def connect(context: str | None) -> AsyncIterator[KubernetesApi]:
     """With no context, as the pod's ServiceAccount."""
     configuration = await load_credentials(context)
     try:
-        api = Api(context, configuration)
+        api = KubernetesApi(context, configuration)
     except OSError as error:
         raise InputError(
             f"Cannot load the certificates for {configuration.host} ({error}). "

@@ -7,12 +7,19 @@ from importlib.metadata import version
 from msgspec.structs import replace
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from bot.agent.api import Api, Failing, NotServed, Unreachable, Unreadable, connect
+from bot.agent.api import (
+    ClusterUnreachable,
+    Failing,
+    KindUnreadable,
+    KubernetesApi,
+    NotServed,
+    connect,
+)
 from bot.agent.containers import ContainerMeter
 from bot.agent.journal import Journal
 from bot.agent.volumes import VolumeMeter
 from bot.cluster.inventory import Inventory
-from bot.cluster.kinds import KINDS, Kind
+from bot.cluster.kinds import KINDS, ApiResource
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport
 
@@ -32,7 +39,7 @@ def collect_once(context: str, prometheus_url: str | None = None) -> ClusterRepo
     return asyncio.run(once())
 
 
-async def collect(api: Api, meter: VolumeMeter, journal: Journal) -> ClusterReport:
+async def collect(api: KubernetesApi, meter: VolumeMeter, journal: Journal) -> ClusterReport:
     taken_at = datetime.now(UTC)
     inventory = await _read_kinds(api)
     journal.add_events_to(inventory)
@@ -40,7 +47,7 @@ async def collect(api: Api, meter: VolumeMeter, journal: Journal) -> ClusterRepo
     return journal.close(await meter.measure(api, report, taken_at), taken_at)
 
 
-async def _read_kinds(api: Api) -> Inventory:
+async def _read_kinds(api: KubernetesApi) -> Inventory:
     inventory = Inventory()
     patiently = AsyncRetrying(
         retry=retry_if_exception_type(Failing),
@@ -51,9 +58,9 @@ async def _read_kinds(api: Api) -> Inventory:
     for kind in KINDS:
         try:
             inventory.merge(await patiently(_read, api, kind))
-        except Unreadable as error:
+        except KindUnreadable as error:
             if isinstance(error, Failing) and kind.essential:
-                raise Unreachable(f"Cannot read {api.host}: {error}. Try again.") from error
+                raise ClusterUnreachable(f"Cannot read {api.host}: {error}. Try again.") from error
             absent = kind.custom and isinstance(error, NotServed)
             inventory.lacks(kind, str(error), not_installed=absent)
     if not inventory.kinds:
@@ -64,7 +71,7 @@ async def _read_kinds(api: Api) -> Inventory:
     return inventory
 
 
-async def _read(api: Api, kind: Kind) -> Inventory:
+async def _read(api: KubernetesApi, kind: ApiResource) -> Inventory:
     """All of a kind or none of it: a part would pass for the whole."""
     inventory = Inventory()
     inventory.kinds.add(kind.name)  # known, even when there are none
@@ -73,5 +80,5 @@ async def _read(api: Api, kind: Kind) -> Inventory:
             for item in page.items or ():
                 inventory.add(kind, item, "the cluster")
         except InputError as error:
-            raise Unreadable(str(error).removeprefix("the cluster: ").rstrip(".")) from error
+            raise KindUnreadable(str(error).removeprefix("the cluster: ").rstrip(".")) from error
     return inventory

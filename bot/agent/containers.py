@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bot.agent import prometheus
-from bot.agent.api import Unreadable
+from bot.agent.api import KindUnreadable
 from bot.agent.usage_queries import STEP_MINUTES, PodNames, pages, pod_names, queries_for
 from bot.model.duration import DAY
 from bot.model.history import day_of
@@ -63,7 +63,7 @@ class ContainerMeter:
                     for day in days:
                         if unread := [names for names in page if not self._is_final(names, day)]:
                             await self._read(unread, day, now)
-        except Unreadable as error:
+        except KindUnreadable as error:
             self._failure = str(error)
         except TimeoutError:
             self._failure = f"Prometheus did not answer every query within {MOST_SECONDS} s"

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from bot.cluster.inventory import Inventory
-from bot.cluster.kinds import KINDS, Kind
+from bot.cluster.kinds import KINDS, ApiResource
 from bot.model import keys
 from bot.model.karpenter import NodeClaim
 from bot.model.nodes import Node
@@ -40,7 +40,7 @@ class Journal:
         # Kept past a report, since an event is listed for an hour after its node has gone.
         self._places: dict[tuple[str, str], _Place] = {}
 
-    def saw(self, kind: Kind, json: bytes, now: datetime, *, deleted: bool = False) -> str:
+    def saw(self, kind: ApiResource, json: bytes, now: datetime, *, deleted: bool = False) -> str:
         """Note an object, and give its name."""
         inventory = Inventory()
         inventory.add(kind, json, "the cluster")
@@ -53,7 +53,7 @@ class Journal:
             _remember(self._events, name, json, MOST_EVENTS)
         return name
 
-    def listed(self, kind: Kind, names: Collection[str], now: datetime) -> None:
+    def listed(self, kind: ApiResource, names: Collection[str], now: datetime) -> None:
         """A node that a new listing lacks went while no watch was open."""
         if kind is NODE:
             for name in sorted(self._nodes.keys() - names):

@@ -12,7 +12,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from bot.agent.api import Api, Unreadable
+from bot.agent.api import KindUnreadable, KubernetesApi
 from bot.agent.journal import NODE
 from bot.cluster.schema import Metadata, Schema
 from bot.model.report import VolumeUsage
@@ -70,7 +70,7 @@ class _Summary(Schema):
 
 
 async def present_usage(
-    api: Api, nodes: Collection[str], now: datetime
+    api: KubernetesApi, nodes: Collection[str], now: datetime
 ) -> tuple[list[VolumeUsage], str | None]:
     """What the kubelets of these nodes tell, and why some did not."""
     urls = await _summary_urls(api, nodes)
@@ -80,7 +80,7 @@ async def present_usage(
     async def ask(session: aiohttp.ClientSession, node: str) -> None:
         try:
             summary = await _summary(session, urls.get(node), await api.authorization())
-        except Unreadable as error:
+        except KindUnreadable as error:
             failures[node] = str(error)
             return
         for volume in (volume for pod in summary.pods or () for volume in pod.volume or ()):
@@ -99,7 +99,7 @@ async def present_usage(
     return usage, f"{len(failures)} of {len(nodes)} kubelets gave no stats ({node}: {reason})"
 
 
-async def _summary_urls(api: Api, names: Collection[str]) -> dict[str, URL | None]:
+async def _summary_urls(api: KubernetesApi, names: Collection[str]) -> dict[str, URL | None]:
     urls: dict[str, URL | None] = {}
     async for page in api.pages(NODE):
         nodes = (msgspec.json.decode(item, type=_Node) for item in page.items or ())
@@ -111,17 +111,17 @@ async def _summary(
     session: aiohttp.ClientSession, url: URL | None, headers: Mapping[str, str]
 ) -> _Summary:
     if url is None:
-        raise Unreadable("it has no address")
+        raise KindUnreadable("it has no address")
     try:
         async with session.get(url, headers=headers, allow_redirects=False) as response:
             if response.status == HTTPStatus.FORBIDDEN:
-                raise Unreadable("no permission to get nodes/stats")
+                raise KindUnreadable("no permission to get nodes/stats")
             if response.status != HTTPStatus.OK:
-                raise Unreadable(f"HTTP {response.status}")
+                raise KindUnreadable(f"HTTP {response.status}")
             return msgspec.json.decode(await response.read(), type=_Summary)
     except aiohttp.ClientConnectorCertificateError as error:
-        raise Unreadable("the cluster did not sign its certificate") from error
+        raise KindUnreadable("the cluster did not sign its certificate") from error
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise Unreadable(f"cannot reach port {url.port}") from error
+        raise KindUnreadable(f"cannot reach port {url.port}") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Unreadable("its answer is not a stats summary") from error
+        raise KindUnreadable("its answer is not a stats summary") from error

@@ -9,7 +9,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from bot.agent.api import Unreadable
+from bot.agent.api import KindUnreadable
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 from bot.model.record import Record
@@ -89,7 +89,9 @@ async def container_values(
             form = {"query": query, "time": str(int(at.timestamp()))}
             answer = await _ask(session, _endpoint(url, "query"), form)
             if answer.warnings:  # as when one of its stores is away, which may hold the peak
-                raise Unreadable(f"Prometheus at {url.origin()} warns that its answer is partial")
+                raise KindUnreadable(
+                    f"Prometheus at {url.origin()} warns that its answer is partial"
+                )
             found.append(
                 {
                     (
@@ -116,14 +118,14 @@ async def _ask(
     try:
         async with session.request("POST" if form else "GET", url, data=form) as response:
             if not response.ok:
-                raise Unreadable(f"{prometheus} answered HTTP {response.status}")
+                raise KindUnreadable(f"{prometheus} answered HTTP {response.status}")
             body = bytearray()
             async for chunk in response.content.iter_any():
                 body += chunk
                 if len(body) > _MOST_ANSWER_BYTES:
-                    raise Unreadable(f"{prometheus} gave over {_MOST_ANSWER_BYTES // MIB} MiB")
+                    raise KindUnreadable(f"{prometheus} gave over {_MOST_ANSWER_BYTES // MIB} MiB")
             return msgspec.json.decode(body, type=_Answer, strict=False)
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise Unreadable(f"cannot reach {prometheus} ({type(error).__name__})") from error
+        raise KindUnreadable(f"cannot reach {prometheus} ({type(error).__name__})") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Unreadable(f"{url.origin()} does not answer as Prometheus does") from error
+        raise KindUnreadable(f"{url.origin()} does not answer as Prometheus does") from error

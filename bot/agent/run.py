@@ -10,7 +10,7 @@ from typing import NoReturn
 import structlog
 from msgspec.structs import replace
 
-from bot.agent.api import Api
+from bot.agent.api import KubernetesApi
 from bot.agent.backlog import Backlog
 from bot.agent.collect import collect
 from bot.agent.containers import ContainerMeter
@@ -32,7 +32,7 @@ log = structlog.get_logger(__name__)
 class Agent:
     def __init__(
         self,
-        api: Api,
+        api: KubernetesApi,
         meter: VolumeMeter,
         name: str | None,
         containers: ContainerMeter | None = None,

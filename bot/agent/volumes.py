@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from yarl import URL
 
 from bot.agent import kubelet, prometheus
-from bot.agent.api import Api, Unreadable
+from bot.agent.api import KindUnreadable, KubernetesApi
 from bot.model.errors import InputError
 from bot.model.report import ClusterReport, VolumeUsage
 
@@ -20,14 +20,16 @@ class VolumeMeter:
         self._kubelets = kubelets
         self._days = _HISTORY_DAYS  # until Prometheus has answered once
 
-    async def measure(self, api: Api, report: ClusterReport, now: datetime) -> ClusterReport:
+    async def measure(
+        self, api: KubernetesApi, report: ClusterReport, now: datetime
+    ) -> ClusterReport:
         """The report with its volume usage, and the reason for any that is missing."""
         usage: list[VolumeUsage] = []
         reasons = [] if self._prometheus or self._kubelets else [_NO_SOURCE]
         if self._prometheus:
             try:
                 usage = await self._peaks(self._prometheus, report, now)
-            except Unreadable as error:
+            except KindUnreadable as error:
                 reasons.append(str(error))
         if self._kubelets and not usage:
             usage, reason = await _present(api, report, now)
@@ -44,16 +46,16 @@ class VolumeMeter:
             return []
         peaks = await prometheus.daily_peaks(url, now, self._days)
         if not (ours := [each for each in peaks if (each.namespace, each.claim) in claims]):
-            raise Unreadable("Prometheus has no volume stats for any claim of this cluster")
+            raise KindUnreadable("Prometheus has no volume stats for any claim of this cluster")
         self._days = 1
         return ours
 
 
 async def _present(
-    api: Api, report: ClusterReport, now: datetime
+    api: KubernetesApi, report: ClusterReport, now: datetime
 ) -> tuple[list[VolumeUsage], str | None]:
     mounting = {pod.node for pod in report.pods if pod.node and pod.claims}
     try:
         return await kubelet.present_usage(api, mounting, now)
-    except (Unreadable, InputError) as error:
+    except (KindUnreadable, InputError) as error:
         return [], str(error)

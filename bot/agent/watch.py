@@ -7,9 +7,9 @@ from typing import NoReturn
 import msgspec
 import structlog
 
-from bot.agent.api import Api, Change, Expired, NotServed, Unreadable
+from bot.agent.api import Expired, KindUnreadable, KubernetesApi, NotServed, WatchEvent
 from bot.agent.journal import NODE, Journal
-from bot.cluster.kinds import Kind
+from bot.cluster.kinds import ApiResource
 from bot.model.errors import InputError
 
 _SHORTEST_PAUSE_SECONDS = 0.5
@@ -18,7 +18,7 @@ _LONGEST_PAUSE_SECONDS = 30
 log = structlog.get_logger(__name__)
 
 
-async def watch(api: Api, kind: Kind, journal: Journal) -> NoReturn:
+async def watch(api: KubernetesApi, kind: ApiResource, journal: Journal) -> NoReturn:
     version, pause, trouble = None, _SHORTEST_PAUSE_SECONDS, None
     while True:
         try:
@@ -31,7 +31,7 @@ async def watch(api: Api, kind: Kind, journal: Journal) -> NoReturn:
         except Expired:
             log.info("watch expired", kind=kind.name)
             version, pause = None, _SHORTEST_PAUSE_SECONDS
-        except (Unreadable, InputError) as error:
+        except (KindUnreadable, InputError) as error:
             if str(error) != trouble:
                 log.warning("cannot watch", kind=kind.name, reason=str(error))
             if isinstance(error, NotServed):
@@ -40,7 +40,7 @@ async def watch(api: Api, kind: Kind, journal: Journal) -> NoReturn:
         await asyncio.sleep(pause)
 
 
-async def _list(api: Api, kind: Kind, journal: Journal) -> str:
+async def _list(api: KubernetesApi, kind: ApiResource, journal: Journal) -> str:
     names: set[str | None] = set()
     async for page in api.pages(kind):
         names.update(_note(journal, kind, item) for item in page.items or ())
@@ -48,7 +48,7 @@ async def _list(api: Api, kind: Kind, journal: Journal) -> str:
     return page.metadata.resource_version
 
 
-def _apply(journal: Journal, kind: Kind, change: Change) -> None:
+def _apply(journal: Journal, kind: ApiResource, change: WatchEvent) -> None:
     if change.type == "DELETED":
         name = _note(journal, kind, change.object, deleted=True)
         if kind is NODE:
@@ -57,7 +57,9 @@ def _apply(journal: Journal, kind: Kind, change: Change) -> None:
         _note(journal, kind, change.object)
 
 
-def _note(journal: Journal, kind: Kind, item: msgspec.Raw, *, deleted: bool = False) -> str | None:
+def _note(
+    journal: Journal, kind: ApiResource, item: msgspec.Raw, *, deleted: bool = False
+) -> str | None:
     try:
         return journal.saw(kind, bytes(item), datetime.now(UTC), deleted=deleted)
     except InputError as error:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from bot.billing import ec2
 from bot.billing.spelling import Sql
-from bot.billing.table import Table
+from bot.billing.table import BillTable
 from bot.model.bill import Fact, MissingColumn
 from bot.model.record import Record
 
@@ -142,11 +142,11 @@ class Charges(Record):
         return hash(tuple(row.least_identity for row in self.rows))
 
 
-def missing_columns(table: Table, helpful: dict[str, Fact]) -> tuple[MissingColumn, ...]:
+def missing_columns(table: BillTable, helpful: dict[str, Fact]) -> tuple[MissingColumn, ...]:
     return tuple(MissingColumn(name, fact) for name, fact in helpful.items() if not table.has(name))
 
 
-def region(table: Table, columns: Sequence[str], zone: str) -> Sql:
+def region(table: BillTable, columns: Sequence[str], zone: str) -> Sql:
     told = f"coalesce({', '.join(map(table.text, columns))})"
     of_zone = f"nullif(regexp_extract({table.text(zone)}, '^{ec2.REGION}'), '')"
     # In a coalesce, DuckDB would match the pattern in every row.

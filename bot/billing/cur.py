@@ -1,12 +1,13 @@
 """The Cost and Usage Report's columns and line item types, mapped onto charges.
 
-Columns are named as in the legacy CSV. `Table` finds their Parquet, Athena and CUR 2.0 spellings.
+Columns are named as in the legacy CSV. `BillTable` finds their spellings in
+Parquet, Athena and CUR 2.0.
 """
 
 from bot.billing import spelling, tags
 from bot.billing.charges import RowSql, missing_columns, region
 from bot.billing.spelling import Sql
-from bot.billing.table import Table
+from bot.billing.table import BillTable
 from bot.model.bill import Fact
 
 LINE_ITEM_TYPE = "lineItem/LineItemType"
@@ -56,7 +57,7 @@ _COMMITMENT_ENDS = ("savingsPlan/EndTime", "reservation/EndTime")
 _DISTINGUISHING = (ACCOUNT, ZONE, "reservation/ReservationARN", SAVINGS_PLAN_ARN)
 
 
-def row_sql(table: Table) -> RowSql:
+def row_sql(table: BillTable) -> RowSql:
     table.require(LINE_ITEM_TYPE, PRODUCT_CODE, USAGE_TYPE, START, QUANTITY, UNBLENDED_COST)
     text, number = table.text, table.number
     period = table.time("bill/BillingPeriodStartDate", starts_month=True)
@@ -116,25 +117,25 @@ def row_sql(table: Table) -> RowSql:
     )
 
 
-def _net(table: Table, column: str) -> Sql:
+def _net(table: BillTable, column: str) -> Sql:
     """The cost after discounts. Only a month with one has net columns, where 0 can mean blank."""
     net = column.replace("/", "/Net")
     return f"coalesce(nullif({table.number(net)}, 0), {table.number(column)})"
 
 
-def _tags(table: Table) -> Sql:
+def _tags(table: BillTable) -> Sql:
     maps = [name for name in ("resource_tags", "tags") if table.has(name)]  # of CUR 2.0
     return table.raw(maps[0]) if maps else tags.from_columns(table)
 
 
-def _layout(table: Table) -> tuple[str, ...]:
+def _layout(table: BillTable) -> tuple[str, ...]:
     names = [RESOURCE_ID, OPERATION, DESCRIPTION, *_DISTINGUISHING]
     if table.has(RESOURCE_ID):
         return tuple(filter(table.has, names))
     return (*filter(table.has, [*names, "tags"]), *sorted(table.texts("resourceTags")))
 
 
-def _identity(table: Table) -> Sql:
+def _identity(table: BillTable) -> Sql:
     # Not identity/LineItemId, which changes from one delivery to the next.
     parts = [table.text(name) for name in _DISTINGUISHING]
     if not table.has(RESOURCE_ID):

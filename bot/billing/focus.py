@@ -3,7 +3,7 @@
 from bot.billing import ec2
 from bot.billing.charges import RowSql, missing_columns, region
 from bot.billing.spelling import Sql
-from bot.billing.table import Table
+from bot.billing.table import BillTable
 from bot.model.bill import Fact
 
 CATEGORY = "ChargeCategory"
@@ -30,7 +30,7 @@ _HELPFUL: dict[str, Fact] = {
 }
 
 
-def row_sql(table: Table) -> RowSql:
+def row_sql(table: BillTable) -> RowSql:
     _check_essentials(table)
     text, label, number = table.text, table.label, table.number
     # A file may hold other clouds, in other currencies.
@@ -90,7 +90,7 @@ def row_sql(table: Table) -> RowSql:
     )
 
 
-def _check_essentials(table: Table) -> None:
+def _check_essentials(table: BillTable) -> None:
     table.require(CATEGORY, START, QUANTITY, BILLED_COST)
     # Without one of each, the file would read as having no commitment, or no EC2.
     for name, *others in (
@@ -102,7 +102,7 @@ def _check_essentials(table: Table) -> None:
             table.require(name)
 
 
-def _commitment(table: Table) -> Sql:
+def _commitment(table: BillTable) -> Sql:
     told = f"coalesce({table.label(COMMITMENT_TYPE)}, {table.label(COMMITMENT_ID)})"
     return f"""CASE
         WHEN {told} IS NULL THEN NULL
@@ -111,7 +111,7 @@ def _commitment(table: Table) -> Sql:
     END"""
 
 
-def _product_code(table: Table) -> Sql:
+def _product_code(table: BillTable) -> Sql:
     return f"""coalesce({table.label("x_ServiceCode")}, CASE {table.label("ServiceName")}
         WHEN 'Amazon Elastic Compute Cloud' THEN '{ec2.PRODUCT_CODE}'
         WHEN 'Amazon Elastic Container Service for Kubernetes' THEN '{ec2.EKS_PRODUCT_CODE}'
@@ -119,7 +119,7 @@ def _product_code(table: Table) -> Sql:
     END)"""
 
 
-def _usage_type(table: Table, ec2_usage: Sql) -> Sql:
+def _usage_type(table: BillTable, ec2_usage: Sql) -> Sql:
     """From 1.0's column or 1.2's. Tools that convert a bill keep neither, or put prose there."""
     meter, description = table.label("SkuMeter"), table.label(DESCRIPTION)
 

@@ -21,7 +21,7 @@ _MANIFEST = re.compile(r"(?:\A|[-/])Manifest\.json\Z")
 _PASSED_OVER = re.compile(r"(?:\A|/)(?:\.(?!\.?/)|cost_and_usage_data_status)")
 
 
-class Entry(Record, order=True):
+class ListedFile(Record, order=True):
     key: str  # separated by slashes, and only ever text: no path is built from a key of AWS's
     size_bytes: int
     modified: datetime
@@ -29,23 +29,23 @@ class Entry(Record, order=True):
 
 
 class Folder(Protocol):
-    def entries(self) -> Sequence[Entry]:
+    def entries(self) -> Sequence[ListedFile]:
         """The data files and manifests that it holds now, at any depth."""
 
     def name(self, key: str) -> str:
         """What to call a key in a message."""
 
-    def fetch(self, entry: Entry) -> AbstractContextManager[Path]:
+    def fetch(self, entry: ListedFile) -> AbstractContextManager[Path]:
         """The entry as a local file."""
 
 
-class Directory:
+class LocalFolder:
     def __init__(self, path: Path) -> None:
         self._given = path
         # Keys are absolute, since the names of the folders above can tell the month.
         self._root = path.resolve()
 
-    def entries(self) -> Sequence[Entry]:
+    def entries(self) -> Sequence[ListedFile]:
         try:
             return list(self._walk(self._root))
         except OSError as error:
@@ -54,17 +54,17 @@ class Directory:
     def name(self, key: str) -> str:
         return os.path.normpath(self._given / os.path.relpath(key or ".", self._root))
 
-    def fetch(self, entry: Entry) -> AbstractContextManager[Path]:
+    def fetch(self, entry: ListedFile) -> AbstractContextManager[Path]:
         return nullcontext(Path(entry.key))
 
-    def _walk(self, folder: Path) -> Iterator[Entry]:
+    def _walk(self, folder: Path) -> Iterator[ListedFile]:
         for path in folder.iterdir():
             if path.is_dir() and not _PASSED_OVER.match(path.name):
                 yield from self._walk(path)
             elif belongs_to_bill(path.name):
                 status = path.stat()
                 modified = datetime.fromtimestamp(status.st_mtime, UTC)
-                yield Entry(path.as_posix(), status.st_size, modified)
+                yield ListedFile(path.as_posix(), status.st_size, modified)
 
 
 def is_manifest(key: str) -> bool:

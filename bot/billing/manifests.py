@@ -13,12 +13,12 @@ from datetime import datetime, timedelta
 import msgspec
 
 from bot.billing.cures import DOWNLOAD_AGAIN
-from bot.billing.folders import Entry, is_manifest
+from bot.billing.folders import ListedFile, is_manifest
 from bot.model.encoding import decode_text
 from bot.model.errors import InputError
 from bot.model.record import Record
 
-Lister = Callable[[Entry], Sequence[str]]  # the keys in a manifest
+Lister = Callable[[ListedFile], Sequence[str]]  # the keys in a manifest
 Namer = Callable[[str], str]  # a key, as a message should call it
 
 _RUN_TIME = r"(\d{4})-?(\d\d)-?(\d\d)T(\d\d)\D?(\d\d)\D?(\d\d)"
@@ -47,7 +47,7 @@ _CHUNK_NUMBER = re.compile(r"-\d+\.[^/]*\Z")
 _DELIVERIES_APART = timedelta(minutes=30)
 
 
-class Place(Record):
+class ExportKey(Record):
     """What a key tells of its file, whatever the layout."""
 
     export: str
@@ -56,12 +56,12 @@ class Place(Record):
     file: str
 
 
-class Delivery(Record):
+class ExportDelivery(Record):
     """Files to read together. Unequal to its former self as soon as any of them is rewritten."""
 
     month: str
-    chunks: tuple[Entry, ...]
-    manifests: tuple[Entry, ...]
+    chunks: tuple[ListedFile, ...]
+    manifests: tuple[ListedFile, ...]
 
 
 class _DataFile(Record, rename="camel"):
@@ -86,13 +86,13 @@ def parse_manifest(content: bytes, name: str) -> list[str]:
 
 
 def current_deliveries(
-    entries: Iterable[Entry],
+    entries: Iterable[ListedFile],
     listed_in: Lister,
     name: Namer,
     months: int | None = None,
-) -> list[Delivery]:
+) -> list[ExportDelivery]:
     """One delivery for each of the newest `months` months (default: all), and any loose files."""
-    groups: dict[tuple[str, str], dict[Entry, Place]] = defaultdict(dict)
+    groups: dict[tuple[str, str], dict[ListedFile, ExportKey]] = defaultdict(dict)
     for entry in sorted(entries):
         place = place_of(entry.key)
         groups[place.month, place.export][entry] = place
@@ -106,10 +106,10 @@ def current_deliveries(
     ]
 
 
-def place_of(key: str) -> Place:
+def place_of(key: str) -> ExportKey:
     told = next(match for layout in _LAYOUTS if (match := layout.fullmatch(key))).groupdict()
     month = f"{told['year']}-{told['month']:0>2}" if "year" in told else ""
-    return Place(told["export"], month, told.get("run") or "", told["file"])
+    return ExportKey(told["export"], month, told.get("run") or "", told["file"])
 
 
 def _refuse_rival_exports(groups: Iterable[tuple[str, str]], name: Namer) -> None:
@@ -123,10 +123,10 @@ def _refuse_rival_exports(groups: Iterable[tuple[str, str]], name: Namer) -> Non
 
 
 def _candidates(
-    files: Mapping[Entry, Place], month: str, name: Namer
-) -> list[Mapping[Entry, Place]]:
+    files: Mapping[ListedFile, ExportKey], month: str, name: Namer
+) -> list[Mapping[ListedFile, ExportKey]]:
     """A month's files, narrowed to its newest run where no manifest says which that is."""
-    runs: dict[str, dict[Entry, Place]] = defaultdict(dict)
+    runs: dict[str, dict[ListedFile, ExportKey]] = defaultdict(dict)
     for entry, place in files.items():
         runs[place.run][entry] = place
     # A run's manifest is written last, so a run without one may be unfinished.
@@ -138,7 +138,7 @@ def _candidates(
     return [runs[_newest(finished or runs, name)]]
 
 
-def _newest(runs: Mapping[str, Iterable[Entry]], name: Namer) -> str:
+def _newest(runs: Mapping[str, Iterable[ListedFile]], name: Namer) -> str:
     stamps = {run: stamp.groups() for run in runs if (stamp := re.match(_RUN_TIME, run))}
     if len(stamps) == len(runs):
         return max(stamps, key=stamps.__getitem__)
@@ -155,7 +155,9 @@ def _newest(runs: Mapping[str, Iterable[Entry]], name: Namer) -> str:
     return run
 
 
-def _delivery(month: str, files: Mapping[Entry, Place], listed_in: Lister, name: Namer) -> Delivery:
+def _delivery(
+    month: str, files: Mapping[ListedFile, ExportKey], listed_in: Lister, name: Namer
+) -> ExportDelivery:
     manifests = tuple(entry for entry in files if is_manifest(entry.key))
     data = {(at.run, at.file): entry for entry, at in files.items() if entry not in manifests}
     listed = {
@@ -172,10 +174,12 @@ def _delivery(month: str, files: Mapping[Entry, Place], listed_in: Lister, name:
         and not (manifests and month)
         and _CHUNK_NUMBER.sub("", place.file) not in reports
     }
-    return Delivery(month, tuple(sorted(listed | others)), manifests)
+    return ExportDelivery(month, tuple(sorted(listed | others)), manifests)
 
 
-def _find(key: str, data: Mapping[tuple[str, str], Entry], manifest: Place, name: str) -> Entry:
+def _find(
+    key: str, data: Mapping[tuple[str, str], ListedFile], manifest: ExportKey, name: str
+) -> ListedFile:
     """A listed key starts at the bucket, and a copy anywhere, so only its end is compared."""
     wanted = place_of(key)
     chunk = data.get((wanted.run, wanted.file))

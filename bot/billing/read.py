@@ -11,9 +11,9 @@ import duckdb
 from bot.billing.charges import Charges
 from bot.billing.content import BillFile, identify
 from bot.billing.cures import GIVE_A_BILL, unreadable
-from bot.billing.folders import Directory, Entry, Folder, is_manifest, scratch_file
+from bot.billing.folders import Folder, ListedFile, LocalFolder, is_manifest, scratch_file
 from bot.billing.formats import read_charges
-from bot.billing.manifests import Delivery, current_deliveries, parse_manifest
+from bot.billing.manifests import ExportDelivery, current_deliveries, parse_manifest
 from bot.billing.progress import Progress, on_terminal
 from bot.billing.summary import combine, summarize
 from bot.billing.table import connect
@@ -82,7 +82,7 @@ class _Reader:
             raise InputError(f"{source} is not a local path or an s3:// address. Download it.")
         # Not Path, which takes "" for "." and raises where access is denied.
         if os.path.isdir(source):  # noqa: PTH112
-            return self._folder(Directory(Path(source)), source)
+            return self._folder(LocalFolder(Path(source)), source)
         if not os.path.isfile(source):  # noqa: PTH113
             raise InputError(f"{source} is not a file or a folder. Check the path and its access.")
         if is_manifest(source):
@@ -102,7 +102,7 @@ class _Reader:
 
     def _folder(self, folder: Folder, name: str, months: int | None = None, zips: int = 0) -> Parts:
         """AWS may deliver during the read. So list again after it, and reread what changed."""
-        read: dict[Delivery, Parts] = {}
+        read: dict[ExportDelivery, Parts] = {}
         entries = self._list(folder, name)
         for _ in range(_ATTEMPTS):
             fault, deliveries = None, []
@@ -123,13 +123,13 @@ class _Reader:
             return {file: part for delivery in deliveries for file, part in read[delivery].items()}
         raise InputError(f"{name} kept changing while it was read. Try again in a few minutes.")
 
-    def _list(self, folder: Folder, name: str) -> set[Entry]:
+    def _list(self, folder: Folder, name: str) -> set[ListedFile]:
         self._progress(f"Listing {name}")
         if entries := set(folder.entries()):
             return entries
         raise InputError(f"{name} holds no .csv, .csv.gz, .zip or .parquet file. {GIVE_A_BILL}")
 
-    def _delivery(self, delivery: Delivery, folder: Folder, zips: int) -> Parts:
+    def _delivery(self, delivery: ExportDelivery, folder: Folder, zips: int) -> Parts:
         parts: Parts = {}
         for number, chunk in enumerate(delivery.chunks, 1):
             self._progress(
@@ -153,7 +153,7 @@ class _Reader:
             return self._folder(archive, name, zips=zips + 1)
 
 
-def _listed_in(manifest: Entry, folder: Folder) -> list[str]:
+def _listed_in(manifest: ListedFile, folder: Folder) -> list[str]:
     name = folder.name(manifest.key)
     if manifest.size_bytes > _MAX_MANIFEST_BYTES:
         raise InputError(f"{name} is too large for a manifest. Give the export as AWS wrote it.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.billing import aws
-from bot.billing.folders import Entry, belongs_to_bill, scratch_file
+from bot.billing.folders import ListedFile, belongs_to_bill, scratch_file
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 
@@ -35,7 +35,7 @@ class Prefix:
         with aws.explained(source, {}):
             self._client = aws.client("s3")
 
-    def entries(self) -> Sequence[Entry]:
+    def entries(self) -> Sequence[ListedFile]:
         # With the slash, so that cur does not take in cur-old.
         folder = self._key and self._key.removesuffix("/") + "/"
         with aws.explained(self._source, _LISTING):
@@ -55,7 +55,7 @@ class Prefix:
         return f"s3://{self._bucket}/{key}"
 
     @contextmanager
-    def fetch(self, entry: Entry) -> Iterator[Path]:
+    def fetch(self, entry: ListedFile) -> Iterator[Path]:
         name = self.name(entry.key)
         with scratch_file(name, entry.size_bytes) as path:
             with aws.explained(name, _DOWNLOADING):
@@ -68,6 +68,6 @@ class Prefix:
             yield path
 
 
-def _entries(page: Any) -> Iterator[Entry]:
+def _entries(page: Any) -> Iterator[ListedFile]:
     for item in page.get("Contents", ()):
-        yield Entry(item["Key"], item["Size"], item["LastModified"], item["ETag"])
+        yield ListedFile(item["Key"], item["Size"], item["LastModified"], item["ETag"])

@@ -7,7 +7,7 @@ import msgspec
 from bot.billing import ec2, tags
 from bot.billing.charges import AccountDay, Charge, Charges, HourCharge, ResourceCharge, RowSql
 from bot.billing.spelling import Sql
-from bot.billing.table import Table
+from bot.billing.table import BillTable
 
 Sum = TypeVar("Sum", Charge, ResourceCharge, HourCharge, AccountDay)
 
@@ -25,7 +25,7 @@ _USAGE_KIND = f"""CASE
 END"""
 
 
-def sum_charges(table: Table, row: RowSql) -> Charges:
+def sum_charges(table: BillTable, row: RowSql) -> Charges:
     table.query(f"CREATE OR REPLACE TEMP TABLE sums AS {_scan(table, row)}")
     seen = table.query("SELECT DISTINCT month, currency FROM sums")
     return Charges(
@@ -40,14 +40,14 @@ def sum_charges(table: Table, row: RowSql) -> Charges:
     )
 
 
-def _fetch(table: Table, record: type[Sum], select: Sql) -> tuple[Sum, ...]:
+def _fetch(table: BillTable, record: type[Sum], select: Sql) -> tuple[Sum, ...]:
     """In a fixed order. By way of JSON, since DuckDB is slow to make dates and decimals."""
     rows = table.query(f"SELECT to_json([UNPACK(COLUMNS(*)::VARCHAR)]) FROM ({select})")
     decode = msgspec.json.Decoder(record, strict=False).decode
     return tuple(map(decode, sorted(row for (row,) in rows)))
 
 
-def _scan(table: Table, row: RowSql) -> Sql:
+def _scan(table: BillTable, row: RowSql) -> Sql:
     """The one pass over the file. It streams into three sums, each with only the work it needs.
 
     The rows of other services are not parsed, but still tell their month and currency.
@@ -67,7 +67,7 @@ def _scan(table: Table, row: RowSql) -> Sql:
     """
 
 
-def _sorted(table: Table, row: RowSql) -> Sql:
+def _sorted(table: BillTable, row: RowSql) -> Sql:
     """Every row, with its kind. That is NULL for a row that does not count."""
     return f"""
         WITH typed AS (

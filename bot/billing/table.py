@@ -41,7 +41,7 @@ class _UntidyError(InputError):
     """DuckDB cannot split a CSV file into rows."""
 
 
-class Table:
+class BillTable:
     def __init__(self, file: BillFile, database: duckdb.DuckDBPyConnection, path: Path) -> None:
         self.path = path  # the name for messages, since the file may be a tidied copy
         self._csv = file.kind == "csv"
@@ -233,20 +233,20 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 def read_table(
-    file: BillFile, database: duckdb.DuckDBPyConnection, read: Callable[[Table], Result]
+    file: BillFile, database: duckdb.DuckDBPyConnection, read: Callable[[BillTable], Result]
 ) -> Result:
     """What `read` makes of the file. One from AWS takes one pass; one from Excel takes more."""
     if not file.needs_tidying:
         try:
-            return _in_any_spelling(Table(file, database, file.path), read)
+            return _in_any_spelling(BillTable(file, database, file.path), read)
         except _UntidyError:
             pass  # tidying mends it, or names the line
     with tempfile.TemporaryDirectory() as folder:
         copy = tidy(file, Path(folder, "bill.csv"))
-        return _in_any_spelling(Table(copy, database, file.path), read)
+        return _in_any_spelling(BillTable(copy, database, file.path), read)
 
 
-def _in_any_spelling(table: Table, read: Callable[[Table], Result]) -> Result:
+def _in_any_spelling(table: BillTable, read: Callable[[BillTable], Result]) -> Result:
     try:
         return read(table)
     except _MisspeltError:

@@ -4,13 +4,13 @@ import re
 
 from bot.billing.content import column_key
 from bot.billing.spelling import Sql
-from bot.billing.table import Table
+from bot.billing.table import BillTable
 
 CLUSTER = ("aws:eks:cluster-name", "eks:eks-cluster-name", "eks:cluster-name")
 POOL = ("karpenter.sh/nodepool", "eks:nodegroup-name")
 
 
-def from_columns(table: Table) -> Sql:
+def from_columns(table: BillTable) -> Sql:
     """The legacy report's tags, which have a column each."""
     columns = {key.removeprefix("user"): sql for key, sql in table.texts("resourceTags").items()}
     fields = (f"'{tag}': {columns.get(column_key(tag), 'NULL')}" for tag in CLUSTER + POOL)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.billing.cures import DOWNLOAD_AGAIN
-from bot.billing.folders import Entry, belongs_to_bill, scratch_file
+from bot.billing.folders import ListedFile, belongs_to_bill, scratch_file
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 
@@ -40,14 +40,16 @@ class Zip:
             raise InputError(f"{name} holds two files of one name. {_UNPACK_IT}")
         _check_members(members, name, packed_bytes)
 
-    def entries(self) -> Sequence[Entry]:
-        return [Entry(key, member.file_size, _NO_TIME) for key, member in self._members.items()]
+    def entries(self) -> Sequence[ListedFile]:
+        return [
+            ListedFile(key, member.file_size, _NO_TIME) for key, member in self._members.items()
+        ]
 
     def name(self, key: str) -> str:
         return f"{self._name}/{key}"
 
     @contextmanager
-    def fetch(self, entry: Entry) -> Iterator[Path]:
+    def fetch(self, entry: ListedFile) -> Iterator[Path]:
         with scratch_file(self.name(entry.key), entry.size_bytes) as path:
             with (
                 _explained(self._name),

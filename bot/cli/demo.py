@@ -20,7 +20,7 @@ from bot.model.errors import InputError
 from bot.model.settings import STALE_AFTER_HOURS
 
 if TYPE_CHECKING:
-    from bot.cli.inputs import Inputs
+    from bot.cli.inputs import CommandInputs
     from bot.model.board import Board
     from bot.model.edits import Outcome, Proposal
     from bot.model.review import Review
@@ -42,7 +42,7 @@ def demo(
     """Try nodeopt on an example cluster. Its pull requests are branches of a scratch repository."""
     from bot.cli.inputs import read_inputs
     from bot.model.edits import Proposal
-    from bot.model.offers import lone_lever
+    from bot.model.predictions import lone_lever
     from bot.sources.checkout import open_checkout
     from renderers import dashboard
 
@@ -59,7 +59,7 @@ def demo(
         if isinstance(proposal := outcome.result, Proposal):
             _commit(root, proposal)
             diff = ["git", "-C", str(root), "diff", f"main..{proposal.branch}"]
-            team = proposal.offer.team.id
+            team = proposal.prediction.team.id
             name = ".".join(filter(None, [outcome.pool, lone_lever(outcome.levers), team]))
             lines += [
                 f"  {shlex.join(diff)}",
@@ -75,7 +75,7 @@ def demo(
     print(*lines, sep="\n", file=sys.stderr)
 
 
-def _plan_a_mistake(root: Path, inputs: "Inputs") -> list[str]:
+def _plan_a_mistake(root: Path, inputs: "CommandInputs") -> list[str]:
     """A person tidies away a label that pods select. The schema has nothing against that."""
     from bot.sources.checkout import open_checkout
     from renderers import plan as views
@@ -100,7 +100,7 @@ def _board(review: "Review", outcomes: Sequence["Outcome"]) -> "Board":
     """As the App would have it on its first day. There is no GitHub to link to."""
     from bot.model.board import Board, PoolOutcome, Status
     from bot.model.edits import Refusal
-    from bot.model.offers import lone_lever
+    from bot.model.predictions import lone_lever
     from bot.model.text import code
 
     def row(outcome: "Outcome") -> PoolOutcome:

@@ -32,7 +32,7 @@ def explain(
     from bot.cli.inputs import read_inputs
     from bot.review import explain as logic
     from renderers import document
-    from renderers.holds import explanation_blocks
+    from renderers.blockers import explanation_blocks
 
     inputs = read_inputs(cluster or (), bill or (), name, config, now, context, prices=prices)
     found = logic.explain(node, inputs.cluster())

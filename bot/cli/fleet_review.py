@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from bot.billing.list_prices import prices_for
 from bot.billing.read import read_bill
-from bot.cli.inputs import Inputs, inputs_of, parse_time, reports_from, with_image_hosts
+from bot.cli.inputs import CommandInputs, inputs_of, parse_time, reports_from, with_image_hosts
 from bot.config_file import read_file
 from bot.fleet.allowance import freed_before, in_order_of_call, member_of
 from bot.fleet.view import Rollout, fleet_of
@@ -23,7 +23,7 @@ from bot.model.fleet import Fleet, Member
 from bot.model.settings import RepositorySettings
 from bot.model.text import count, visible
 from bot.sources.files import Files
-from bot.sources.fleet_proposals import Proposed, propose_for_fleet
+from bot.sources.fleet_proposals import ClusterProposals, propose_for_fleet
 from bot.sources.mapping import settings_in
 
 _SUFFIXES = re.compile(r"(?:\.(?:jsonl?|ya?ml|txt))?(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -106,7 +106,7 @@ class FleetReview:
         pulls = propose_for_fleet(proposed, [self._checkout], rollout)
         return replace(fleet, pull_requests=tuple(pulls))
 
-    def _read(self, origins: Sequence[Origin], prometheus: str | None) -> list[Inputs]:
+    def _read(self, origins: Sequence[Origin], prometheus: str | None) -> list[CommandInputs]:
         clusters, seen = [], dict[str, str]()
         for number, (name, paths, context) in enumerate(origins, start=1):
             _say(f"Reading {name} ({number} of {len(origins)})")
@@ -120,7 +120,7 @@ class FleetReview:
                 clusters.append(inputs_of(reports, name, *shared))
         return clusters
 
-    def _review(self, clusters: Sequence[Inputs]) -> list[Proposed]:
+    def _review(self, clusters: Sequence[CommandInputs]) -> list[ClusterProposals]:
         by_name, rollout = {inputs.name: inputs for inputs in clusters}, self._settings.rollout
         members = []
         for name, inputs in by_name.items():
@@ -133,7 +133,7 @@ class FleetReview:
                 freed = freed_before(member.name, settled, rollout)
                 inputs = replace(by_name[member.name], freed_elsewhere=freed)
                 review, outcomes = inputs.review(self._checkout)
-                proposed.append(Proposed(inputs.report, review, outcomes))
+                proposed.append(ClusterProposals(inputs.report, review, outcomes))
                 settled.append(member_of(review))
         return proposed
 

@@ -37,7 +37,7 @@ from bot.review.run import review_cluster
 from bot.simulation.cluster import Cluster
 
 
-class Inputs(Record):
+class CommandInputs(Record):
     name: str
     reports: Sequence[ClusterReport]  # the samples, oldest first
     history: History
@@ -104,7 +104,7 @@ def read_inputs(
     context: str | None = None,
     prometheus: str | None = None,
     prices: str | None = None,
-) -> Inputs:
+) -> CommandInputs:
     moment = parse_time(now) if now else None
     settings = read_file(config, RepositorySettings) if config else None
     reports = reports_from(clusters, context, prometheus)
@@ -119,13 +119,13 @@ def inputs_of(
     settings: Settings | None,
     moment: datetime | None,
     prices_in: Callable[[str | None], PriceList | None],
-) -> Inputs:
+) -> CommandInputs:
     """Sample one cluster's reports. `prices_in` returns a region's list prices."""
     history = History.of(reports)
     by_time = {report.taken_at: report for report in reports}
     sampled = [by_time[at] for at in samples(history)] or reports[-1:]
     name = name or sampled[-1].cluster
-    return Inputs(
+    return CommandInputs(
         name=name or "cluster",
         reports=[replace(report, cluster=name) for report in sampled],
         history=history,
@@ -144,7 +144,7 @@ def with_chart_hosts(checkout: Checkout, hosts: Sequence[str] | None) -> Checkou
     return replace(checkout, charts=access)
 
 
-def with_image_hosts(inputs: Inputs, hosts: Sequence[str] | None) -> Inputs:
+def with_image_hosts(inputs: CommandInputs, hosts: Sequence[str] | None) -> CommandInputs:
     """Ask the registries of `--image-host` what the cluster's images are built for."""
     if not hosts:
         return inputs

@@ -21,7 +21,7 @@ from bot.model.errors import InputError
 from bot.model.settings import STALE_AFTER_HOURS
 
 if TYPE_CHECKING:
-    from bot.cli.inputs import Inputs
+    from bot.cli.inputs import CommandInputs
     from bot.model.edits import Checkout
     from bot.model.plan import Plan
 
@@ -81,7 +81,7 @@ def plan(
 
 
 def plan_checkout(
-    inputs: "Inputs", checkout: "Checkout", base: str, stale_after: timedelta
+    inputs: "CommandInputs", checkout: "Checkout", base: str, stale_after: timedelta
 ) -> "Plan":
     from bot.sources.deployers.revisions import deployed_revisions
     from bot.sources.diff.revisions import as_seen_from, export_base, working_changes

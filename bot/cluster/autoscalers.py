@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from bot.cluster.schema import Metadata, Present, Schema
-from bot.model.holds import AutoscalerName
+from bot.model.blockers import AutoscalerName
 from bot.model.labels import Labels
 from bot.model.report import Autoscaler
 
@@ -52,7 +52,7 @@ class _Variable(Schema):
     value_from: Present | None = None
 
 
-class Launcher(Schema):
+class ContainerCommand(Schema):
     """How a container is started."""
 
     name: str = ""
@@ -97,10 +97,10 @@ class Launcher(Schema):
 
 
 def find_autoscaler(
-    deployment: Metadata, labels: Labels, containers: Sequence[Launcher]
+    deployment: Metadata, labels: Labels, containers: Sequence[ContainerCommand]
 ) -> tuple[AutoscalerName, Autoscaler] | None:
     def autoscaler(
-        container: Launcher, settings: dict[str, str | None], has_flags: bool
+        container: ContainerCommand, settings: dict[str, str | None], has_flags: bool
     ) -> Autoscaler:
         labelled = _VERSION.match(labels.get("app.kubernetes.io/version", ""))
         version = container.version or (labelled[1] if labelled else None)
@@ -120,12 +120,12 @@ def find_autoscaler(
     return None
 
 
-def is_termination_handler(container: Launcher) -> bool:
+def is_termination_handler(container: ContainerCommand) -> bool:
     """Tell whether it runs AWS's Node Termination Handler, from any registry."""
     return "aws-node-termination-handler" in container.repository.rpartition("/")[2]
 
 
-def _is_karpenter(container: Launcher, labels: Labels, alone: bool) -> bool:
+def _is_karpenter(container: ContainerCommand, labels: Labels, alone: bool) -> bool:
     """The chart lets people rename the label, and mirrors rename the image."""
     variables = {variable.name for variable in container.env}
     labelled = labels.get("app.kubernetes.io/name") == "karpenter"
@@ -138,6 +138,6 @@ def _is_karpenter(container: Launcher, labels: Labels, alone: bool) -> bool:
     )
 
 
-def _is_cluster_autoscaler(container: Launcher) -> bool:
+def _is_cluster_autoscaler(container: ContainerCommand) -> bool:
     programs = (container.repository, *container.command[:1])
     return any(program.rpartition("/")[2].startswith("cluster-autoscaler") for program in programs)

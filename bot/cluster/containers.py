@@ -22,7 +22,7 @@ from bot.model.pods import Owner, Pod
 from bot.model.quantity import to_millis
 
 
-class Started(Struct, frozen=True, gc=False):
+class StartedContainer(Struct, frozen=True, gc=False):
     """A container of a pod, with what its status tells of its image."""
 
     container: Container
@@ -34,17 +34,19 @@ class SeenPod(Struct, frozen=True, gc=False):
     """A pod, with what the report keeps of its containers elsewhere."""
 
     pod: Pod
-    containers: tuple[Started, ...]  # one tuple for all the pods that have them alike
+    containers: tuple[StartedContainer, ...]  # one tuple for all the pods that have them alike
     restarted: tuple[ContainerStatus, ...]
 
 
-def started(spec: PodResources, statuses: tuple[ContainerStatus, ...]) -> tuple[Started, ...]:
+def started(
+    spec: PodResources, statuses: tuple[ContainerStatus, ...]
+) -> tuple[StartedContainer, ...]:
     containers = PodResources(containers=spec.containers, init_containers=spec.init_containers)
     return _started(msgspec.json.encode((containers, statuses)))
 
 
 @lru_cache(maxsize=4096)
-def _started(encoded: bytes) -> tuple[Started, ...]:
+def _started(encoded: bytes) -> tuple[StartedContainer, ...]:
     """Cached apart from the rest of a pod, since each pod of a StatefulSet has its own labels."""
     spec, statuses = msgspec.json.decode(
         encoded, type=tuple[PodResources, tuple[ContainerStatus, ...]]
@@ -54,12 +56,12 @@ def _started(encoded: bytes) -> tuple[Started, ...]:
     for container in spec.container_records():
         status = by_name.get(container.name, ContainerStatus())
         digest = status.image_id.rpartition("@")[2].rpartition("://")[2]  # Docker adds a scheme
-        found.append(Started(container, digest, status.ready))
+        found.append(StartedContainer(container, digest, status.ready))
     return tuple(found)
 
 
 def live_containers(
-    pods: Sequence[Pod], containers: Sequence[tuple[Started, ...]], nodes: Iterable[Node]
+    pods: Sequence[Pod], containers: Sequence[tuple[StartedContainer, ...]], nodes: Iterable[Node]
 ) -> tuple[LiveContainer, ...]:
     """Return each workload's containers, once for all the pods that have them alike.
 
@@ -88,7 +90,7 @@ class _Tally(Struct, gc=False):
     pulled: set[str] = field(default_factory=set)
     ready: dict[str, set[str]] = field(default_factory=dict)  # by architecture
 
-    def add(self, seen: Started, architecture: str | None, pods: int) -> None:
+    def add(self, seen: StartedContainer, architecture: str | None, pods: int) -> None:
         self.pods += pods
         if seen.digest:
             self.pulled.add(seen.digest)

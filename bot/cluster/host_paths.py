@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 
-from bot.cluster.requests import Mount
+from bot.cluster.requests import VolumeMount
 from bot.cluster.schema import Schema
 
 _NOT_DIRECTORIES = ("Socket", "CharDevice", "BlockDevice", "File", "FileOrCreate")
@@ -39,7 +39,7 @@ class HostPath(Schema):
     path: str = ""
     type: str = ""
 
-    def may_hold_data(self, mounts: Iterable[Mount]) -> bool:
+    def may_hold_data(self, mounts: Iterable[VolumeMount]) -> bool:
         """Tell whether one of its mounts can write to a directory that is not the system's."""
         if self.type in _NOT_DIRECTORIES:
             return False

@@ -12,14 +12,15 @@ from msgspec.structs import replace
 from bot.cluster.containers import SeenPod, live_containers, restarts_of
 from bot.cluster.dating import dump_time
 from bot.cluster.gitops import with_relevant_deployers
-from bot.cluster.karpenter import Provisioner
-from bot.cluster.kinds import Kind
+from bot.cluster.karpenter import LegacyProvisioner
+from bot.cluster.kinds import ApiResource
 from bot.cluster.node_classes import AutoModeClass
 from bot.cluster.nodes import AttachLimits, Namespace, NodeObject
 from bot.cluster.pods import FINISHED
 from bot.cluster.schema import Object, decode_as
 from bot.cluster.workloads import Controller, WorkloadObject, with_workload
 from bot.model import keys
+from bot.model.blockers import AutoscalerName
 from bot.model.bounds import is_time
 from bot.model.containers import ContainerRestarts, LimitRange
 from bot.model.errors import InputError
@@ -30,7 +31,6 @@ from bot.model.gitops import (
     FluxRelease,
     FluxRepository,
 )
-from bot.model.holds import AutoscalerName
 from bot.model.karpenter import NodeClaim, NodeClass, NodePool
 from bot.model.nodes import Node
 from bot.model.report import (
@@ -61,7 +61,7 @@ class Inventory:
         self._heartbeats: dict[str, datetime] = {}  # by node
         self._records: dict[_Key, tuple[int, object]] = {}
 
-    def add(self, kind: Kind, json: msgspec.Raw | bytes, source: str) -> None:
+    def add(self, kind: ApiResource, json: msgspec.Raw | bytes, source: str) -> None:
         try:
             self._add(kind, _decode(json, kind))
         except (msgspec.ValidationError, ValueError, RecursionError) as error:
@@ -70,7 +70,7 @@ class Inventory:
                 f"{clipped(str(error))}."
             ) from error
 
-    def lacks(self, kind: Kind, reason: str, *, not_installed: bool = False) -> None:
+    def lacks(self, kind: ApiResource, reason: str, *, not_installed: bool = False) -> None:
         self.unread[kind.name] = reason
         if not_installed:
             self.not_installed.add(kind.name)
@@ -136,7 +136,7 @@ class Inventory:
             node_classes=all_of(NodeClass),
             auto_mode_classes=tuple(found.node_class for found in all_of(AutoModeClass)),
             node_claims=all_of(NodeClaim),
-            provisioners=tuple(each.name for each in all_of(Provisioner)),
+            provisioners=tuple(each.name for each in all_of(LegacyProvisioner)),
             events=_located(all_of(Event), all_of(Node), all_of(NodeClaim)),
             karpenter=karpenter,
             cluster_autoscaler=_autoscaler("cluster-autoscaler", controllers.values()),
@@ -150,7 +150,7 @@ class Inventory:
         )
         return with_relevant_deployers(report) if relevant_only else report
 
-    def _add(self, kind: Kind, item: Object) -> None:
+    def _add(self, kind: ApiResource, item: Object) -> None:
         metadata = item.metadata
         if not metadata.name:
             raise ValueError("it has no name")
@@ -169,7 +169,7 @@ class Inventory:
             self._records[key] = (version, record)
 
 
-def _decode(json: msgspec.Raw | bytes, kind: Kind) -> Object:
+def _decode(json: msgspec.Raw | bytes, kind: ApiResource) -> Object:
     item = decode_as(json, kind.schema)
     # The items of a typed list do not say their kind.
     return replace(item, kind=kind.name) if isinstance(item, WorkloadObject) else item

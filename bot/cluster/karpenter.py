@@ -174,12 +174,12 @@ def _explains(condition: Condition) -> bool:
     return condition.status != "True" or condition.reason not in ("", condition.type)
 
 
-class Provisioner(Record):
+class LegacyProvisioner(Record):
     name: str
 
 
 class ProvisionerObject(Object):
     """The NodePool's forerunner: recognised, never edited."""
 
-    def record(self) -> Provisioner:
-        return Provisioner(self.metadata.name)
+    def record(self) -> LegacyProvisioner:
+        return LegacyProvisioner(self.metadata.name)

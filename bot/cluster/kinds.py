@@ -21,7 +21,7 @@ from bot.cluster.storage import ClaimObject, StorageClassObject, VolumeObject
 from bot.cluster.workloads import DisruptionBudgetObject, WorkloadObject
 
 
-class Kind(NamedTuple):
+class ApiResource(NamedTuple):
     name: str
     group: str
     schema: type[Object]
@@ -64,34 +64,38 @@ _FLUX = ("v1", "v1beta2")
 _CLUSTER_WIDE = False
 
 KINDS = (
-    Kind("Node", "", NodeObject, _CLUSTER_WIDE),
-    Kind("Pod", "", PodObject),
-    Kind("Namespace", "", NamespaceObject, _CLUSTER_WIDE),
-    Kind("PersistentVolumeClaim", "", ClaimObject),
-    Kind("PersistentVolume", "", VolumeObject, _CLUSTER_WIDE),
-    Kind("ReplicationController", "", WorkloadObject),
-    Kind("LimitRange", "", LimitRangeObject),
-    Kind("Event", "", EventObject),
-    Kind("Deployment", "apps", WorkloadObject),
-    Kind("ReplicaSet", "apps", WorkloadObject),
-    Kind("StatefulSet", "apps", WorkloadObject),
-    Kind("DaemonSet", "apps", WorkloadObject),
-    Kind("Job", "batch", WorkloadObject),
-    Kind("CronJob", "batch", WorkloadObject),
-    Kind("PodDisruptionBudget", "policy", DisruptionBudgetObject),
-    Kind("HorizontalPodAutoscaler", "autoscaling", HorizontalAutoscalerObject, versions=("v2",)),
-    Kind("VerticalPodAutoscaler", "autoscaling.k8s.io", VerticalAutoscalerObject),
-    Kind("StorageClass", "storage.k8s.io", StorageClassObject, _CLUSTER_WIDE),
-    Kind("CSINode", "storage.k8s.io", CSINodeObject, _CLUSTER_WIDE),
-    Kind("NodePool", "karpenter.sh", NodePoolObject, _CLUSTER_WIDE, _KARPENTER),
-    Kind("NodeClaim", "karpenter.sh", NodeClaimObject, _CLUSTER_WIDE, _KARPENTER),
-    Kind("Provisioner", "karpenter.sh", ProvisionerObject, _CLUSTER_WIDE, ("v1alpha5",)),
-    Kind("EC2NodeClass", "karpenter.k8s.aws", NodeClassObject, _CLUSTER_WIDE, _KARPENTER),
-    Kind("NodeClass", "eks.amazonaws.com", AutoModeClassObject, _CLUSTER_WIDE),
-    Kind("Application", "argoproj.io", ApplicationObject, versions=("v1alpha1",)),
-    Kind("Kustomization", "kustomize.toolkit.fluxcd.io", KustomizationObject, versions=_FLUX),
-    Kind("GitRepository", "source.toolkit.fluxcd.io", GitRepositoryObject, versions=_FLUX),
-    Kind(
+    ApiResource("Node", "", NodeObject, _CLUSTER_WIDE),
+    ApiResource("Pod", "", PodObject),
+    ApiResource("Namespace", "", NamespaceObject, _CLUSTER_WIDE),
+    ApiResource("PersistentVolumeClaim", "", ClaimObject),
+    ApiResource("PersistentVolume", "", VolumeObject, _CLUSTER_WIDE),
+    ApiResource("ReplicationController", "", WorkloadObject),
+    ApiResource("LimitRange", "", LimitRangeObject),
+    ApiResource("Event", "", EventObject),
+    ApiResource("Deployment", "apps", WorkloadObject),
+    ApiResource("ReplicaSet", "apps", WorkloadObject),
+    ApiResource("StatefulSet", "apps", WorkloadObject),
+    ApiResource("DaemonSet", "apps", WorkloadObject),
+    ApiResource("Job", "batch", WorkloadObject),
+    ApiResource("CronJob", "batch", WorkloadObject),
+    ApiResource("PodDisruptionBudget", "policy", DisruptionBudgetObject),
+    ApiResource(
+        "HorizontalPodAutoscaler", "autoscaling", HorizontalAutoscalerObject, versions=("v2",)
+    ),
+    ApiResource("VerticalPodAutoscaler", "autoscaling.k8s.io", VerticalAutoscalerObject),
+    ApiResource("StorageClass", "storage.k8s.io", StorageClassObject, _CLUSTER_WIDE),
+    ApiResource("CSINode", "storage.k8s.io", CSINodeObject, _CLUSTER_WIDE),
+    ApiResource("NodePool", "karpenter.sh", NodePoolObject, _CLUSTER_WIDE, _KARPENTER),
+    ApiResource("NodeClaim", "karpenter.sh", NodeClaimObject, _CLUSTER_WIDE, _KARPENTER),
+    ApiResource("Provisioner", "karpenter.sh", ProvisionerObject, _CLUSTER_WIDE, ("v1alpha5",)),
+    ApiResource("EC2NodeClass", "karpenter.k8s.aws", NodeClassObject, _CLUSTER_WIDE, _KARPENTER),
+    ApiResource("NodeClass", "eks.amazonaws.com", AutoModeClassObject, _CLUSTER_WIDE),
+    ApiResource("Application", "argoproj.io", ApplicationObject, versions=("v1alpha1",)),
+    ApiResource(
+        "Kustomization", "kustomize.toolkit.fluxcd.io", KustomizationObject, versions=_FLUX
+    ),
+    ApiResource("GitRepository", "source.toolkit.fluxcd.io", GitRepositoryObject, versions=_FLUX),
+    ApiResource(
         "HelmRelease",
         "helm.toolkit.fluxcd.io",
         HelmReleaseObject,
@@ -102,7 +106,7 @@ _BY_NAME = {kind.name: kind for kind in KINDS}
 _BY_LETTERS = {kind.name.lower(): kind for kind in KINDS}
 
 
-def kind_of(name: str, api_version: str) -> Kind | None:
+def kind_of(name: str, api_version: str) -> ApiResource | None:
     """Other projects have a NodePool or an Application too, so the group must agree."""
     kind = _BY_NAME.get(name)
     group = api_version.rpartition("/")[0]
@@ -111,7 +115,7 @@ def kind_of(name: str, api_version: str) -> Kind | None:
     return None
 
 
-def misspelt(name: str) -> Kind | None:
+def misspelt(name: str) -> ApiResource | None:
     """The kind that `name` would be, but for case, spaces or punctuation."""
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).lower()
     return None if name in _BY_NAME else _BY_LETTERS.get(letters)

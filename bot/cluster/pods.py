@@ -8,9 +8,9 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot.cluster.affinity import Affinity, SpreadConstraint
-from bot.cluster.containers import SeenPod, Started, started
+from bot.cluster.containers import SeenPod, StartedContainer, started
 from bot.cluster.host_paths import HostPath
-from bot.cluster.requests import ContainerSpec, ContainerStatus, Mount, PodResources
+from bot.cluster.requests import ContainerSpec, ContainerStatus, PodResources, VolumeMount
 from bot.cluster.schema import Condition, Metadata, Object, Present, Schema, Time, only
 from bot.model import keys
 from bot.model.labels import selector_of
@@ -114,7 +114,7 @@ class PodSpec(PodResources):
                 names.append(volume.name)
         return tuple(names)
 
-    def _mounts_of(self, volume: _Volume) -> Iterator[Mount]:
+    def _mounts_of(self, volume: _Volume) -> Iterator[VolumeMount]:
         for container in self.containers + self.init_containers:
             yield from (mount for mount in container.volume_mounts if mount.name == volume.name)
 
@@ -177,7 +177,7 @@ class _Shared(NamedTuple):
     requests: Resources
     rules: Rules
     memory_limit_bytes: int | None
-    containers: tuple[Started, ...]
+    containers: tuple[StartedContainer, ...]
 
 
 class PodObject(Object):

@@ -27,7 +27,7 @@ class ContainerPort(Schema):
     host_ip: str = field(default="", name="hostIP")
 
 
-class Mount(Schema):
+class VolumeMount(Schema):
     name: str = ""
     read_only: bool = False
     sub_path: str = ""
@@ -39,7 +39,7 @@ class ContainerSpec(Schema):
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
-    volume_mounts: tuple[Mount, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
     @property
     def sidecar(self) -> bool:

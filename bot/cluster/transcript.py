@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bot.cluster.kinds import KINDS, Kind
+from bot.cluster.kinds import KINDS, ApiResource
 from bot.model.errors import InputError
 from bot.model.text import clipped, visible
 
@@ -25,7 +25,7 @@ class Listing(NamedTuple):
     """What one `kubectl get` printed, or the text after the last of them."""
 
     text: str
-    kind: Kind | None = None
+    kind: ApiResource | None = None
     failure: str | None = None  # the reason that a report gives
     not_installed: bool = False
 
@@ -48,7 +48,7 @@ def _without_warnings(output: str) -> str:
     return output[start.start() : end + 2] if start and end > start.start() else output
 
 
-def _failed(kind: Kind, output: str, source: str) -> Listing:
+def _failed(kind: ApiResource, output: str, source: str) -> Listing:
     """Drop the pages that came before the error. The reason never quotes it: it names the user."""
     # kubectl also says that there is no such resource when it could not ask which there are.
     undiscovered = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bot.cluster.autoscalers import Launcher
+from bot.cluster.autoscalers import ContainerCommand
 from bot.cluster.schema import Metadata
 from bot.model.report import VpcCni
 
@@ -22,7 +22,7 @@ _VARIABLES = (
 )
 
 
-def find_vpc_cni(daemon_set: Metadata, containers: Iterable[Launcher]) -> VpcCni | None:
+def find_vpc_cni(daemon_set: Metadata, containers: Iterable[ContainerCommand]) -> VpcCni | None:
     for container in containers:
         # Mirrors rename the image, and the chart lets people rename the DaemonSet.
         if container.name == "aws-node" or container.repository.endswith("amazon-k8s-cni"):

@@ -6,14 +6,14 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from bot.cluster.autoscalers import Launcher, find_autoscaler, is_termination_handler
+from bot.cluster.autoscalers import ContainerCommand, find_autoscaler, is_termination_handler
 from bot.cluster.gitops import deploy_marks
 from bot.cluster.pods import PodObject, PodSpec
 from bot.cluster.requests import ResourceRequirements, amounts
 from bot.cluster.schema import LabelSelector, Metadata, Object, OwnerReference, Schema, decode_as
 from bot.cluster.vpc_cni import find_vpc_cni
+from bot.model.blockers import AutoscalerName
 from bot.model.containers import PodTemplate
-from bot.model.holds import AutoscalerName
 from bot.model.labels import Requirement
 from bot.model.pods import NodeTerm, Pod
 from bot.model.record import Record
@@ -49,7 +49,7 @@ class Controller(Record):
 
 class _TemplateSpec(Schema):
     node_name: str | None = None
-    containers: tuple[Launcher, ...] = ()
+    containers: tuple[ContainerCommand, ...] = ()
 
 
 class _Template(Schema):

@@ -17,9 +17,9 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from bot.config_file.document import Unreadable, load, shown
 from bot.model.errors import InputError
-from bot.model.record import Section
+from bot.model.record import ConfigSection
 
-Root = TypeVar("Root", bound=Section)
+Root = TypeVar("Root", bound=ConfigSection)
 Place = tuple[str | int, ...]
 
 MOST_BYTES = 256 * 1024
@@ -112,7 +112,7 @@ def _checked_list(value: object, declared: Any, place: Place) -> list[object]:
     return [_checked(item, kind, (*place, index)) for index, item in enumerate(value)]
 
 
-def _checked_section(value: object, kind: type[Section], place: Place) -> dict[str, object]:
+def _checked_section(value: object, kind: type[ConfigSection], place: Place) -> dict[str, object]:
     fields, checked = _fields(kind), {}
     if not isinstance(value, dict):
         raise Mistake(
@@ -140,7 +140,7 @@ def _bare(kind: Any) -> Any:
 
 def _fields(kind: Any) -> dict[str, msgspec.structs.FieldInfo]:
     """Empty, unless it is a section."""
-    is_section = isinstance(kind, type) and issubclass(kind, Section)
+    is_section = isinstance(kind, type) and issubclass(kind, ConfigSection)
     return {field.name: field for field in msgspec.structs.fields(kind)} if is_section else {}
 
 
@@ -167,7 +167,7 @@ def _wanted(value: object, kind: Any) -> str:
     return f"must be {wanted}."
 
 
-def _cure_for_key(key: str, kind: type[Section]) -> str:
+def _cure_for_key(key: str, kind: type[ConfigSection]) -> str:
     fields = _fields(kind)
     for name, field in fields.items():
         for inner in _fields(_bare(field.type)):

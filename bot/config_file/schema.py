@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from bot.model.record import Section
+from bot.model.record import ConfigSection
 
 
-def schema_of(kind: type[Section], title: str) -> dict[str, Any]:
+def schema_of(kind: type[ConfigSection], title: str) -> dict[str, Any]:
     [root], sections = msgspec.json.schema_components([kind], ref_template="{name}")
     schema = _as_read(root, sections)
     schema["properties"]["$schema"] = {"description": "For editors. nodeopt does not read it."}

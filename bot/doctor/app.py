@@ -5,7 +5,7 @@ from pathlib import Path
 
 import aiohttp
 
-from bot.doctor.notes import Check, Notes
+from bot.doctor.notes import Checker, Notes
 from bot.doctor.repositories import check_repositories
 from bot.doctor.webhook import check_webhook
 from bot.github.app import GitHubApp
@@ -56,7 +56,7 @@ async def _sign_in(
     return (github, app) if github and app else None
 
 
-def _judge_clock(check: Check, theirs: datetime | None, ours: datetime) -> None:
+def _judge_clock(check: Checker, theirs: datetime | None, ours: datetime) -> None:
     if theirs is None:
         check.note("skipped", "GitHub did not tell its time.")
     elif abs(ours - theirs) < _MOST_SKEW:

@@ -11,7 +11,7 @@ from bot.store.store import StoreUnavailable
 
 
 @dataclass(frozen=True)
-class Check:
+class Checker:
     name: str
     subject: str | None
     found: list[Diagnosis]
@@ -34,8 +34,8 @@ class Notes:
         self.found: list[Diagnosis] = []
 
     @contextmanager
-    def check(self, name: str, subject: str | None = None) -> Iterator[Check]:
-        check = Check(name, subject, self.found)
+    def check(self, name: str, subject: str | None = None) -> Iterator[Checker]:
+        check = Checker(name, subject, self.found)
         try:
             yield check
         except GitHubError as error:
@@ -51,4 +51,4 @@ class Notes:
             check.fail(f"The check met an unexpected {type(error).__name__}. Please report it.")
 
     def skip(self, name: str, subject: str | None, reason: str) -> None:
-        Check(name, subject, self.found).note("skipped", reason)
+        Checker(name, subject, self.found).note("skipped", reason)

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from bot.doctor.notes import Check, Notes
+from bot.doctor.notes import Checker, Notes
 from bot.github.app import GitHubApp, Repository
 from bot.github.checkouts import fetch_checkouts
 from bot.github.errors import GitHubError
@@ -47,7 +47,7 @@ async def check_repositories(notes: Notes, config: Config, github: GitHubApp, ap
 
 
 async def _check_teams(
-    check: Check, github: GitHubApp, repository: Repository, teams: list[str]
+    check: Checker, github: GitHubApp, repository: Repository, teams: list[str]
 ) -> None:
     installation = await read_installation_on(github, repository.full_name)
     if TEAMS_PERMISSION in installation.permissions:
@@ -69,7 +69,9 @@ async def _open(github: GitHubApp, app: App, name: str) -> Repository:
         raise GitHubError(f"{error} Check the name, or add it at {app.install_url}") from None
 
 
-def _judge(check: Check, name: str, repository: Repository, clusters: list[ClusterConfig]) -> None:
+def _judge(
+    check: Checker, name: str, repository: Repository, clusters: list[ClusterConfig]
+) -> None:
     if reason := next(filter(None, (each.why_not_write(repository) for each in clusters)), None):
         cure = " Unarchive it, or remove it from the configuration." if repository.archived else ""
         check.fail(reason + cure)

@@ -43,7 +43,7 @@ async def _check_inputs(
     notes: Notes, config: Config, store: Store, name: str, now: datetime
 ) -> None:
     with notes.check("cluster", name) as check:
-        held = await store.holdings(name, config.clusters[name].bill, now)
+        held = await store.stored_inputs(name, config.clusters[name].bill, now)
         lacks = [each for each in find_missing(config, name, held, now) if each.code != "app"]
         if held.last_report_at and all(each.code != "fresh-report" for each in lacks):
             check.ok(f"Its newest report is {in_words(now - held.last_report_at)} old.")
@@ -71,7 +71,7 @@ async def _check_review(notes: Notes, store: Store, name: str, now: datetime) ->
 async def _check_bill(notes: Notes, config: Config, store: Store, name: str, now: datetime) -> None:
     with notes.check("bill", name) as check:
         pushed_at = (await store.bill_push_times(now)).get(name)
-        month = (await store.holdings("", name, now)).last_bill_month
+        month = (await store.stored_inputs("", name, now)).last_bill_month
         if not config.clusters_billed_by(name):
             check.warn("It prices no cluster. Set it as a cluster's `bill`, or remove it.")
         elif month is None:

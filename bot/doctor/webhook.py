@@ -5,9 +5,9 @@ from http import HTTPStatus
 
 from yarl import URL
 
-from bot.doctor.notes import Check, Notes
+from bot.doctor.notes import Checker, Notes
 from bot.github.app import GitHubApp
-from bot.github.deliveries import Attempt, attempts_since, never_arrived
+from bot.github.deliveries import DeliveryAttempt, attempts_since, never_arrived
 from bot.github.registration import Webhook, read_webhook
 from bot.github.webhooks import WEBHOOK_PATH
 from bot.model.text import count
@@ -28,7 +28,7 @@ async def check_webhook(notes: Notes, github: GitHubApp, now: datetime) -> None:
         _judge_deliveries(check, await attempts_since(github, now - _RECENT))
 
 
-def _judge_settings(check: Check, webhook: Webhook) -> None:
+def _judge_settings(check: Checker, webhook: Webhook) -> None:
     url = URL(webhook.url)
     shown = url.with_user(None).with_query(None) if url.absolute else "not set"
     if not url.path.endswith(WEBHOOK_PATH):
@@ -47,7 +47,7 @@ def _judge_settings(check: Check, webhook: Webhook) -> None:
         check.ok(f"It goes to {shown}.")
 
 
-def _judge_deliveries(check: Check, newest_first: list[Attempt]) -> None:
+def _judge_deliveries(check: Checker, newest_first: list[DeliveryAttempt]) -> None:
     if not newest_first:
         check.note("skipped", "GitHub sent none in the last day. Comment on an issue to cause one.")
         return

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from bot.model.fleet import Member, MergedChange
+from bot.model.fleet import Member, RolledOutChange
 from bot.model.settings import RolloutSettings
 
 
@@ -56,7 +56,7 @@ def _cheapest_first(member: Member) -> tuple[bool, Decimal, str]:
     return member.node_monthly is None, member.node_monthly or Decimal(0), member.name
 
 
-def _merged(member: Member, lever: str) -> list[MergedChange]:
+def _merged(member: Member, lever: str) -> list[RolledOutChange]:
     return [change for change in member.merged if lever in change.levers]
 
 
@@ -65,5 +65,5 @@ def _has_failed(member: Member, lever: str) -> bool:
     return not all(change.is_healthy for change in _merged(member, lever)[-1:])
 
 
-def _has_soaked(change: MergedChange, soaked_by: datetime) -> bool:
+def _has_soaked(change: RolledOutChange, soaked_by: datetime) -> bool:
     return change.is_healthy and change.live_at is not None and change.live_at <= soaked_by

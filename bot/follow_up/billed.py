@@ -7,11 +7,11 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from bot.follow_up.diary import digest, digests_in
+from bot.follow_up.daily_usage import digest, digests_in
 from bot.follow_up.members import name_test
 from bot.model.bill import PARTIAL_DAYS, BillSummary, InstanceSpend, PoolSpend, local_zone_group
 from bot.model.duration import DAY
-from bot.model.offers import Diary, Offer, PoolDay, SpendSource
+from bot.model.predictions import DailyUsage, PoolDay, Prediction, SpendSource
 from bot.model.record import Record
 from bot.pricing.commitments import Commitments, Family
 from bot.pricing.cpu_credits import CpuCredits
@@ -51,10 +51,18 @@ def covers(bill: BillSummary, days: Iterable[date]) -> set[date]:
 
 
 def attributed(
-    offer: Offer, diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
+    prediction: Prediction,
+    daily_usage: DailyUsage,
+    days: Sequence[PoolDay],
+    bill: BillSummary,
+    cluster: Cluster,
 ) -> Spend | None:
     """One source for all the days, and only one that accounts for the nodes on each of them."""
-    dates, ours, is_ours = {x.day for x in days}, digests_in(diary), name_test(offer, cluster)
+    dates, ours, is_ours = (
+        {x.day for x in days},
+        digests_in(daily_usage),
+        name_test(prediction, cluster),
+    )
     months = [month for month in bill.months if month.granularity != "monthly"]
     spend = (row for month in months for row in month.spend if row.day in dates)
     by_id = [row for row in spend if digest(row.instance_id) in ours]
@@ -70,16 +78,18 @@ def attributed(
     return Spend("pool_tag", _costs(by_tag)) if tag_tells else None
 
 
-def valued(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Valued:
-    dates, ours = {day.day for day in days}, digests_in(diary)
+def valued(
+    daily_usage: DailyUsage, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
+) -> Valued:
+    dates, ours = {day.day for day in days}, digests_in(daily_usage)
     lives = (life for life in cluster.history.nodes if digest(life.instance_id or "") in ours)
     groups = Counter(local_zone_group(life.zone) for life in lives)
     zone_group = max(groups, key=groups.__getitem__, default=None)
     then, ever = (
-        Prices(part, cluster.catalogue, diary.region, diary.platform, zone_group)
+        Prices(part, cluster.catalogue, daily_usage.region, daily_usage.platform, zone_group)
         for part in (_only(bill, dates), bill)
     )
-    total, fees, unpriced = _ZERO, _credits(diary, days, bill, cluster), set()
+    total, fees, unpriced = _ZERO, _credits(daily_usage, days, bill, cluster), set()
     on_demand: dict[Family, Decimal] = defaultdict(Decimal)
     for node in (node for day in days for node in day.nodes):
         fees += node.hours * Decimal(str(cluster.settings.node_fee_hourly))
@@ -90,22 +100,24 @@ def valued(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cl
             unpriced.add(node.instance_type or "unknown")
             continue
         total += node.hours * rate.hourly
-        fees += node.hours * (ever.auto_mode_fee(instance) or 0) * diary.auto_mode
+        fees += node.hours * (ever.auto_mode_fee(instance) or 0) * daily_usage.auto_mode
         if node.capacity_type != "spot":
-            on_demand[diary.region or "", instance.family] += node.hours * rate.hourly
+            on_demand[daily_usage.region or "", instance.family] += node.hours * rate.hourly
     return Valued(total, fees, dict(on_demand), unpriced)
 
 
-def _credits(diary: Diary, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster) -> Decimal:
+def _credits(
+    daily_usage: DailyUsage, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
+) -> Decimal:
     """Return the pool's CPU credits: by its instances' ids, or else at their families' rates."""
-    dates, ours = {day.day for day in days}, digests_in(diary)
+    dates, ours = {day.day for day in days}, digests_in(daily_usage)
     bought = [row for month in bill.months for row in month.cpu_credits if row.day in dates]
     if all(row.instance_id for row in bought):
         return sum((row.cost for row in bought if digest(row.instance_id) in ours), _ZERO)
     credits, total = CpuCredits(bill, cluster.catalogue, dates), _ZERO
     for node in (node for day in days for node in day.nodes):
         if instance := cluster.catalogue.get(node.instance_type):
-            total += node.hours * credits.hourly(instance, diary.region, None)
+            total += node.hours * credits.hourly(instance, daily_usage.region, None)
     return total
 
 

@@ -9,10 +9,10 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from bot.follow_up import billed
-from bot.follow_up.diary import Pairs
+from bot.follow_up.daily_usage import Pairs
 from bot.model.bill import BillSummary
 from bot.model.duration import DAY
-from bot.model.offers import Measurement
+from bot.model.predictions import Measurement
 from bot.pricing.commitments import Family, as_removed
 from bot.pricing.prices import HOURS_A_MONTH
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from bot.follow_up.diary import changed_at, longest_gap
+from bot.follow_up.daily_usage import changed_at, longest_gap
 from bot.follow_up.members import lives_of, name_test
 from bot.model.duration import HOUR
 from bot.model.history import Load
-from bot.model.offers import FollowUp, Health, Offer, Rise
+from bot.model.predictions import FollowUp, Health, Prediction, Rise
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in
 
@@ -20,16 +20,16 @@ _PEAK_FACTOR, _PEAK_MARGIN = 1.5, 2
 _INTERRUPTION_FACTOR, _INTERRUPTION_MARGIN = 2, 3
 
 
-def watched(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
+def watched(prediction: Prediction, state: FollowUp, cluster: Cluster) -> FollowUp:
     week, before = cluster.history.week(), state.health_before
     earlier = [load for load in week if load.at < changed_at(state)]
     # Reports can arrive late. Otherwise the first call sees the most.
     if len(earlier) > (before.reports if before else 0):
-        before = _health(offer, earlier, cluster)
+        before = _health(prediction, earlier, cluster)
     later = [load for load in week if state.live_at and load.at >= state.live_at]
     rises = state.rises
     if before and later and not rises:
-        rises = tuple(_rises(before, _health(offer, later, cluster)))
+        rises = tuple(_rises(before, _health(prediction, later, cluster)))
     return replace(state, health_before=before, rises=rises)
 
 
@@ -50,10 +50,10 @@ def _is_higher(peak: int | None, usual: int | None) -> bool:
     return usual is not None and (peak or 0) >= usual * _PEAK_FACTOR + _PEAK_MARGIN
 
 
-def _health(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> Health:
+def _health(prediction: Prediction, loads: Sequence[Load], cluster: Cluster) -> Health:
     longest = longest_gap(cluster.history.loads)
     covered = sum((min(b.at - a.at, longest) for a, b in pairwise(loads)), timedelta())
-    is_ours = name_test(offer, cluster)
+    is_ours = name_test(prediction, cluster)
 
     def on_pools(counts: Mapping[str, int] | None) -> int | None:
         return None if counts is None else sum(n for pool, n in counts.items() if is_ours(pool))
@@ -63,7 +63,7 @@ def _health(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> Health:
         reports=len(loads),
         hours=round(covered / HOUR, 2),
         pending_pods=_sustained({load.at: load.pending for load in loads}),
-        interruptions=_interruptions(offer, loads, cluster),
+        interruptions=_interruptions(prediction, loads, cluster),
         restarts=_sustained({load.at: on_pools(load.restarted) for load in loads}),
         oom_kills=max((number for number in kills if number is not None), default=None),
     )
@@ -78,12 +78,12 @@ def _sustained(reported: Mapping[datetime, int | None]) -> int | None:
     return max(map(min, runs), default=None)
 
 
-def _interruptions(offer: Offer, loads: Sequence[Load], cluster: Cluster) -> int | None:
-    if offer.kind == "nodegroup":  # only Karpenter reports them
+def _interruptions(prediction: Prediction, loads: Sequence[Load], cluster: Cluster) -> int | None:
+    if prediction.kind == "nodegroup":  # only Karpenter reports them
         return None
     found, start, end = interruptions_in(cluster), loads[0].at, loads[-1].at
     if found.count is None or 2 * sum(load.lacks_events for load in loads) > len(loads):
-        spot = (life for life in lives_of(offer, cluster) if life.capacity_type == "spot")
+        spot = (life for life in lives_of(prediction, cluster) if life.capacity_type == "spot")
         return None if any(life.started_at <= end for life in spot) else 0
-    is_ours = name_test(offer, cluster)
+    is_ours = name_test(prediction, cluster)
     return sum(is_ours(node.pool) and start <= node.at <= end for node in found.nodes)

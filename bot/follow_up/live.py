@@ -27,8 +27,8 @@ from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import requirement_named
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES, group_capacity_type
 from bot.model.nodes import Node, pool_identity
-from bot.model.offers import FollowUp, Offer
 from bot.model.patches import Target
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.record import Record
 from bot.model.text import code, names
 from bot.simulation.cluster import Cluster
@@ -44,23 +44,25 @@ class _Sight(Record):
     altered: bool = False
 
 
-def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
+def sighted(prediction: Prediction, state: FollowUp, cluster: Cluster) -> FollowUp:
     at = cluster.report.taken_at
     if at is None or at < max(state.merged_at, state.live_at or state.merged_at):
         return state
-    offer = replace(offer, changes=offer.telling_changes)
-    sight = _sight(offer, cluster)
-    if sight.verdict == "shown" and offer.is_removal:  # the move's first pull request is measured
+    prediction = replace(prediction, changes=prediction.telling_changes)
+    sight = _sight(prediction, cluster)
+    if (
+        sight.verdict == "shown" and prediction.is_removal
+    ):  # the move's first pull request is measured
         return replace(state, stage="measured", live_at=at, counted_elsewhere=True)
     if sight.verdict == "shown":
         live_at = state.live_at or min(sight.since or at, at)
         state = replace(state, stage="live", live_at=live_at, altered=sight.altered)
-        return _with_renewal(offer, state, cluster, live_at, at)
+        return _with_renewal(prediction, state, cluster, live_at, at)
     # An old report can show that something happened, but not that it still has not.
     if sight.verdict == "unknown" or cluster.now - at > DAY:
         return state
     if sight.verdict == "deleted":
-        return replace(state, stage="measured", why_unmeasured=_why_deleted(offer))
+        return replace(state, stage="measured", why_unmeasured=_why_deleted(prediction))
     if state.live_at and sight.verdict == "absent":
         return replace(state, stage="reverted")
     if state.live_at:  # the old group had only scaled to zero, and has nodes again
@@ -68,19 +70,25 @@ def sighted(offer: Offer, state: FollowUp, cluster: Cluster) -> FollowUp:
     return replace(state, stage="overdue") if at - state.merged_at >= _OVERDUE else state
 
 
-def _sight(offer: Offer, cluster: Cluster) -> _Sight:
-    copies = {Target.parse(new).name: old for new, old in copies_in(offer.changes).items()}
-    if offer.is_removal:
-        return _move([Target.parse(x.target).name for x in offer.changes], [offer.pool], cluster)
-    if copies and offer.kind == "nodegroup":
+def _sight(prediction: Prediction, cluster: Cluster) -> _Sight:
+    copies = {Target.parse(new).name: old for new, old in copies_in(prediction.changes).items()}
+    if prediction.is_removal:
+        return _move(
+            [Target.parse(x.target).name for x in prediction.changes], [prediction.pool], cluster
+        )
+    if copies and prediction.kind == "nodegroup":
         return _move(copies.values(), copies.keys(), cluster)
     if copies:
         is_there = all(map(cluster.report.node_pool, copies))
         missing = _Sight("absent" if "NodePool" in cluster.report.kinds else "unknown")
         return _Sight("shown") if is_there else missing
-    if offer.changes[0].target:
-        return _objects(offer, cluster)
-    return _node_pool(offer, cluster) if offer.kind == "nodepool" else _group(offer, cluster)
+    if prediction.changes[0].target:
+        return _objects(prediction, cluster)
+    return (
+        _node_pool(prediction, cluster)
+        if prediction.kind == "nodepool"
+        else _group(prediction, cluster)
+    )
 
 
 def _move(old: Iterable[str], new: Iterable[str], cluster: Cluster) -> _Sight:
@@ -92,36 +100,38 @@ def _move(old: Iterable[str], new: Iterable[str], cluster: Cluster) -> _Sight:
     return _Sight("shown" if has_new else "unknown")
 
 
-def _objects(offer: Offer, cluster: Cluster) -> _Sight:
+def _objects(prediction: Prediction, cluster: Cluster) -> _Sight:
     """Look at workloads, budgets or an autoscaler, of which some may have gone since."""
     objects = kinds.Objects(cluster.report, {})
-    values = list(kinds.live_values(objects, offer.changes).items())
+    values = list(kinds.live_values(objects, prediction.changes).items())
     if not values:
-        is_read = all(Target.parse(x.target).kind in cluster.report.kinds for x in offer.changes)
+        is_read = all(
+            Target.parse(x.target).kind in cluster.report.kinds for x in prediction.changes
+        )
         return _Sight("deleted" if is_read else "unknown")
     if all(value == change.before for change, value in values):
         return _Sight("absent")
     return _Sight("shown", altered=any(value != (x.after or None) for x, value in values))
 
 
-def _why_deleted(offer: Offer) -> str:
-    if offer.changes[0].target:
-        return f"The cluster no longer has {names(change.target for change in offer.changes)}."
-    if offer.kind == "nodepool":
-        return f"The NodePool {code(offer.pool)} was deleted or renamed."
+def _why_deleted(prediction: Prediction) -> str:
+    if prediction.changes[0].target:
+        return f"The cluster no longer has {names(change.target for change in prediction.changes)}."
+    if prediction.kind == "nodepool":
+        return f"The NodePool {code(prediction.pool)} was deleted or renamed."
     return (
-        f"The node group {code(offer.pool)} had no nodes for a week: it was deleted, renamed or "
-        "scaled to zero."
+        f"The node group {code(prediction.pool)} had no nodes for a week: it was deleted, "
+        "renamed or scaled to zero."
     )
 
 
-def _node_pool(offer: Offer, cluster: Cluster) -> _Sight:
-    pool = cluster.report.node_pool(offer.pool)
+def _node_pool(prediction: Prediction, cluster: Cluster) -> _Sight:
+    pool = cluster.report.node_pool(prediction.pool)
     if pool is None:
         return _Sight("deleted" if "NodePool" in cluster.report.kinds else "unknown")
-    values = [(change, _value_in(pool.spec, change)) for change in offer.changes]
+    values = [(change, _value_in(pool.spec, change)) for change in prediction.changes]
     # The sizes that come with Spot may be live through the pool's other change.
-    key = None if None in offer.covers else _TELLING_KEYS.get(offer.levers[0])
+    key = None if None in prediction.covers else _TELLING_KEYS.get(prediction.levers[0])
     telling = [pair for pair in values if key in (None, pair[0].field)]
     if not any(_moved(change, value) for change, value in telling):
         return _Sight("absent")
@@ -155,14 +165,14 @@ def _timer(value: Value | None) -> timedelta:
         return NEVER
 
 
-def _group(offer: Offer, cluster: Cluster) -> _Sight:
+def _group(prediction: Prediction, cluster: Cluster) -> _Sight:
     """The cluster holds no spec of a group, so its nodes must tell."""
-    nodes = nodes_of(offer, cluster)
+    nodes = nodes_of(prediction, cluster)
     if not nodes:
-        return _Sight("deleted" if _long_empty(offer, cluster) else "unknown")
-    verdicts = [(node, _is_new(node, offer)) for node in nodes]
+        return _Sight("deleted" if _long_empty(prediction, cluster) else "unknown")
+    verdicts = [(node, _is_new(node, prediction)) for node in nodes]
     if new := [node for node, is_new in verdicts if is_new]:
-        told = (pair for node in new for pair in _told_by(node, offer))
+        told = (pair for node in new for pair in _told_by(node, prediction))
         return _Sight(
             "shown",
             since=min(filter(None, (node.created_at for node in new)), default=None),
@@ -171,43 +181,45 @@ def _group(offer: Offer, cluster: Cluster) -> _Sight:
     return _Sight("unknown" if any(is_new is None for _, is_new in verdicts) else "absent")
 
 
-def _is_new(node: Node, offer: Offer) -> bool | None:
-    told = _told_by(node, offer)
+def _is_new(node: Node, prediction: Prediction) -> bool | None:
+    told = _told_by(node, prediction)
     if any(value not in values_of(change.before) for change, value in told):
         return True
     if any(value not in values_of(change.after) for change, value in told):
         return False
     # Its type is on both lists. Any edit replaces the group, which a generated name shows.
-    return True if told and node.node_group not in {pool.name for pool in offer.pools} else None
+    return (
+        True if told and node.node_group not in {pool.name for pool in prediction.pools} else None
+    )
 
 
-def _told_by(node: Node, offer: Offer) -> list[tuple[Change, str]]:
+def _told_by(node: Node, prediction: Prediction) -> list[tuple[Change, str]]:
     purchase = group_capacity_type(node.capacity_type)
     values = {INSTANCE_TYPES: node.instance_type, CAPACITY_TYPE: purchase}
-    return [(change, value) for change in offer.changes if (value := values.get(change.field))]
+    return [(change, value) for change in prediction.changes if (value := values.get(change.field))]
 
 
-def _long_empty(offer: Offer, cluster: Cluster) -> bool:
+def _long_empty(prediction: Prediction, cluster: Cluster) -> bool:
     """A group that is being replaced, or that scales to zero at night, is empty for a while."""
     days = {load.at.date() for load in cluster.history.loads if load.pools}
     watched = "Node" in cluster.report.kinds and len(days) >= REVIEW_WINDOW.days
-    return watched and not lives_of(offer, cluster)
+    return watched and not lives_of(prediction, cluster)
 
 
 def _with_renewal(
-    offer: Offer, state: FollowUp, cluster: Cluster, live_at: datetime, at: datetime
+    prediction: Prediction, state: FollowUp, cluster: Cluster, live_at: datetime, at: datetime
 ) -> FollowUp:
     """A wider requirement drifts no node, so its saving may wait for the old ones to expire."""
-    pool = cluster.report.node_pool(offer.pool) if offer.kind == "nodepool" else None
-    widens = any(not x.target and x.field not in DISRUPTION_FIELDS for x in offer.changes)
+    pool = cluster.report.node_pool(prediction.pool) if prediction.kind == "nodepool" else None
+    widens = any(not x.target and x.field not in DISRUPTION_FIELDS for x in prediction.changes)
     if pool is None or not widens or "Node" not in cluster.report.kinds:
         return state
-    births = (node.created_at for node in nodes_of(offer, cluster))
+    births = (node.created_at for node in nodes_of(prediction, cluster))
     if youngest := max((born for born in births if born and born < live_at), default=None):
         lifetime = _timer(pool.spec.expire_after)
         if max(lifetime, at - youngest) > live_at - youngest + _LONGEST_RENEWAL:
             return replace(state, renewed_at=None, keeps_old_nodes=True)
         return replace(state, renewed_at=max(youngest + lifetime, at), keeps_old_nodes=False)
-    ends = (life.seen_at for life in lives_of(offer, cluster) if life.started_at < live_at)
+    ends = (life.seen_at for life in lives_of(prediction, cluster) if life.started_at < live_at)
     renewed_at = max(ends, default=min(state.renewed_at or at, at))
     return replace(state, renewed_at=renewed_at, keeps_old_nodes=False)

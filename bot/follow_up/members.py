@@ -5,16 +5,18 @@ from functools import cache
 
 from bot.model.history import NodeLife
 from bot.model.nodes import Node, pool_identity
-from bot.model.offers import Offer
 from bot.model.patches import NODE_GROUP, NODE_POOL
+from bot.model.predictions import Prediction
 from bot.simulation.cluster import Cluster
 
 
-def name_test(offer: Offer, cluster: Cluster) -> Callable[[str | None], bool]:
+def name_test(prediction: Prediction, cluster: Cluster) -> Callable[[str | None], bool]:
     """For the history and the bill, which know a pool by its name alone."""
-    own_pools = {pool.name for pool in offer.pools if pool.kind == NODE_POOL}
-    groups = {pool_identity(pool.name) for pool in offer.pools if pool.kind == NODE_GROUP}
-    node_pools = {pool.name for pool in cluster.report.node_pools} - {x.name for x in offer.pools}
+    own_pools = {pool.name for pool in prediction.pools if pool.kind == NODE_POOL}
+    groups = {pool_identity(pool.name) for pool in prediction.pools if pool.kind == NODE_GROUP}
+    node_pools = {pool.name for pool in cluster.report.node_pools} - {
+        x.name for x in prediction.pools
+    }
 
     @cache
     def is_ours(name: str | None) -> bool:
@@ -25,8 +27,8 @@ def name_test(offer: Offer, cluster: Cluster) -> Callable[[str | None], bool]:
     return is_ours
 
 
-def nodes_of(offer: Offer, cluster: Cluster) -> list[Node]:
-    is_ours, kinds = name_test(offer, cluster), {pool.kind for pool in offer.pools}
+def nodes_of(prediction: Prediction, cluster: Cluster) -> list[Node]:
+    is_ours, kinds = name_test(prediction, cluster), {pool.kind for pool in prediction.pools}
     return [
         node
         for node in cluster.report.nodes
@@ -34,6 +36,6 @@ def nodes_of(offer: Offer, cluster: Cluster) -> list[Node]:
     ]
 
 
-def lives_of(offer: Offer, cluster: Cluster) -> list[NodeLife]:
-    is_ours = name_test(offer, cluster)
+def lives_of(prediction: Prediction, cluster: Cluster) -> list[NodeLife]:
+    is_ours = name_test(prediction, cluster)
     return [life for life in cluster.history.nodes if is_ours(life.pool)]

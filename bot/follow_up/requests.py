@@ -8,17 +8,19 @@ from msgspec.structs import replace
 from bot import kinds
 from bot.follow_up.members import nodes_of
 from bot.kinds.workload import owner_of
-from bot.model.offers import Offer, PoolDay
+from bot.model.predictions import PoolDay, Prediction
 from bot.model.resources import Resources, amount_of
 from bot.simulation.cluster import Cluster
 
 
-def at_old_requests(days: Sequence[PoolDay], offer: Offer, cluster: Cluster) -> list[PoolDay]:
+def at_old_requests(
+    days: Sequence[PoolDay], prediction: Prediction, cluster: Cluster
+) -> list[PoolDay]:
     """Return the days as if no request had been lowered, by the share in the newest report."""
-    nodes = {node.name for node in nodes_of(offer, cluster)}
+    nodes = {node.name for node in nodes_of(prediction, cluster)}
     pods = [pod for pod in cluster.report.pods if pod.node in nodes]
     replicas = Counter(str(owner_of(pod)) for pod in pods)
-    changes = [change for change in offer.changes if ".resources.requests." in change.field]
+    changes = [change for change in prediction.changes if ".resources.requests." in change.field]
     fall: Counter[str] = Counter()
     for change, live in kinds.live_values(kinds.Objects(cluster.report, {}), changes).items():
         resource, spelt = change.field.rpartition(".")[2], (change.before, change.after, live)

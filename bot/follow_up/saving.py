@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from bot.follow_up import billed
 from bot.follow_up.commitments import stranded_by
-from bot.follow_up.diary import Pairs, baseline, pairs_from, starts
+from bot.follow_up.daily_usage import Pairs, baseline, pairs_from, starts
 from bot.follow_up.requests import at_old_requests
 from bot.model.bill import BillSummary
 from bot.model.history import day_of
-from bot.model.offers import Diary, FollowUp, Measurement, Offer, Period, PoolDay
+from bot.model.predictions import DailyUsage, FollowUp, Measurement, Period, PoolDay, Prediction
 from bot.model.quantity import MIB
 from bot.model.text import code, names
 from bot.pricing.commitments import as_freed
@@ -34,7 +34,7 @@ _NO_LOAD = (
 
 
 def conclusion(
-    offer: Offer,
+    prediction: Prediction,
     state: FollowUp,
     cluster: Cluster,
     on_bill: Sequence[Measurement],
@@ -45,7 +45,7 @@ def conclusion(
 
     `on_bill` has the measurements that were made before on the same bill.
     """
-    days, bill = [each.day for each in state.diary.days], cluster.bill
+    days, bill = [each.day for each in state.daily_usage.days], cluster.bill
     if not baseline(state, days):
         # Late reports can fill it until the pool has settled.
         settled = any(day_of(load.at).date() >= starts(state)[0] for load in cluster.history.loads)
@@ -63,34 +63,40 @@ def conclusion(
             return None
         if not pairs:
             why = _NOT_BILLED if reported else why
-        elif isinstance(found := _compared(offer, state.diary, pairs, bill, cluster, on_bill), str):
+        elif isinstance(
+            found := _compared(prediction, state.daily_usage, pairs, bill, cluster, on_bill), str
+        ):
             why = found
         else:
             measured = replace(found, old_nodes_ran=state.keeps_old_nodes or start < last_start)
             # A shortfall is not the last word while old nodes are still to be replaced.
-            if not measured.falls_short_of(state.predicted(offer)):
+            if not measured.falls_short_of(state.predicted(prediction)):
                 break
     return measured or (why if out_of_time or why == _NO_LOAD else None)
 
 
 def _compared(
-    offer: Offer,
-    diary: Diary,
+    prediction: Prediction,
+    daily_usage: DailyUsage,
     pairs: Pairs,
     bill: BillSummary,
     cluster: Cluster,
     on_bill: Sequence[Measurement],
 ) -> Measurement | str:
-    if offer.currency not in (None, bill.currency):
+    if prediction.currency not in (None, bill.currency):
         return f"The bill is now in {code(bill.currency)}, and the prediction was not."
-    by_day = {each.day: each for each in diary.days}
+    by_day = {each.day: each for each in daily_usage.days}
     before, after = ([by_day[day] for day in sorted(side)] for side in zip(*pairs, strict=True))
-    if (load := _load_ratio(before, at_old_requests(after, offer, cluster), cluster)) is None:
+    if (load := _load_ratio(before, at_old_requests(after, prediction, cluster), cluster)) is None:
         return _NO_LOAD
-    old, new = (billed.valued(diary, side, bill, cluster) for side in (before, after))
+    old, new = (billed.valued(daily_usage, side, bill, cluster) for side in (before, after))
     families = {*old.on_demand, *new.on_demand}
     committed = billed.is_committed(bill, {day for pair in pairs for day in pair}, families)
-    spend = None if committed else billed.attributed(offer, diary, before + after, bill, cluster)
+    spend = (
+        None
+        if committed
+        else billed.attributed(prediction, daily_usage, before + after, bill, cluster)
+    )
     if spend is None and (unpriced := old.unpriced | new.unpriced):
         return f"The bill has no rate for the pool's nodes of type {names(unpriced)}."
     to_month = Decimal(HOURS_A_MONTH) / (24 * len(pairs))

@@ -66,7 +66,7 @@ def graphql_url(api_url: str) -> str:
     return api_url.rstrip("/").removesuffix("/v3") + "/graphql"
 
 
-class Api:
+class GitHubApi:
     """Paths are URI templates below `prefix`, filled from the keyword arguments."""
 
     def __init__(

@@ -11,7 +11,7 @@ import jwt
 from gidgethub.apps import get_jwt
 from jwt.algorithms import RSAAlgorithm
 
-from bot.github.api import Api
+from bot.github.api import GitHubApi
 from bot.github.errors import GitHubError
 from bot.github.throttle import Throttle
 from bot.model.edits import RepositoryName
@@ -35,7 +35,7 @@ class AppCredentials(Record):
 
 
 class Repository(Record):
-    api: Api  # below `/repos/owner/name`, with a token for this repository alone
+    api: GitHubApi  # below `/repos/owner/name`, with a token for this repository alone
     bot_login: str
     id: int
     node_id: str
@@ -83,7 +83,7 @@ class GitHubApp:
         self._session = session
         self._api_url = credentials.api_url
         # For the App's own endpoints: it reaches no repository's contents.
-        self.api = Api(session, credentials.api_url, _AppToken(credentials), Throttle())
+        self.api = GitHubApi(session, credentials.api_url, _AppToken(credentials), Throttle())
         self._slug: str | None = None
         self._tokens: dict[tuple[int, int | str], _RepositoryToken] = {}
         self.replicas = 1  # of the server, which share each installation's limits
@@ -156,9 +156,9 @@ class GitHubApp:
         self._tokens[key] = token
         return token, found
 
-    def _below(self, installation: int, full_name: str, token: "_RepositoryToken") -> Api:
+    def _below(self, installation: int, full_name: str, token: "_RepositoryToken") -> GitHubApi:
         throttle = self._throttles[installation]
-        return Api(self._session, self._api_url, token, throttle, f"/repos/{full_name}")
+        return GitHubApi(self._session, self._api_url, token, throttle, f"/repos/{full_name}")
 
 
 class _AppToken:
@@ -183,7 +183,7 @@ class _AppToken:
 
 
 class _RepositoryToken:
-    def __init__(self, app: Api, installation_id: int, repository: int | str) -> None:
+    def __init__(self, app: GitHubApi, installation_id: int, repository: int | str) -> None:
         self.repository = repository  # its id, or its name until we know the id
         self._app = app
         self._path = f"/app/installations/{installation_id}/access_tokens"

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Iterable, Mapping
 from bot.github import git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
-from bot.github.marks import sealed_message
+from bot.github.markers import sealed_message
 from bot.model.edits import FileChange, Proposal, blob_id
 from bot.model.record import Record
 
@@ -110,11 +110,11 @@ async def _write_tree(repository: Repository, files: Iterable[FileChange], base:
         sha = None  # which deletes the file
         if file.after is not None:
             content = {"content": base64.b64encode(file.after).decode(), "encoding": "base64"}
-            sha = (await repository.api.post(git.Object, "/git/blobs", content)).sha
+            sha = (await repository.api.post(git.GitObject, "/git/blobs", content)).sha
         mode = base.modes[file.path]
         entries.append({"path": file.path, "mode": mode, "type": "blob", "sha": sha})
     tree = {"base_tree": base.commit.tree.sha, "tree": entries}
-    return (await repository.api.post(git.Object, "/git/trees", tree)).sha
+    return (await repository.api.post(git.GitObject, "/git/trees", tree)).sha
 
 
 async def _write_commit(
@@ -122,7 +122,7 @@ async def _write_commit(
 ) -> str:
     # With no author or committer given, GitHub signs the commit.
     commit = {"message": sealed_message(proposal, tree, parents), "tree": tree, "parents": parents}
-    return (await repository.api.post(git.Object, "/git/commits", commit)).sha
+    return (await repository.api.post(git.GitObject, "/git/commits", commit)).sha
 
 
 class _Ref(Record):

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from bot.github import git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
-from bot.github.pulls import Pull
 from bot.model.edits import Changeset, Version
 from bot.model.quantity import MIB
 from bot.model.record import Record
+from bot.pull_requests.pulls import Pull
 
 MOST_FILES = 300  # each costs up to two of the hour's 5,000 requests
 MOST_BYTES = 128 * MIB
 
 
 class _Comparison(Record):
-    merge_base_commit: git.Object
+    merge_base_commit: git.GitObject
 
 
 async def read_changeset(

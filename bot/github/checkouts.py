@@ -20,7 +20,7 @@ from typing import IO
 from bot.github import attributes, git
 from bot.github.app import Repository
 from bot.github.errors import GitHubError
-from bot.github.marks import digest
+from bot.github.markers import digest
 from bot.model.edits import Checkout, RepositoryName, blob_id
 from bot.model.record import Record
 from bot.sources.diff.sides import may_be_rendered

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from bot.github.app import Repository
-from bot.github.marks import digest
+from bot.github.markers import digest
 from bot.model.edits import Annotation
 from bot.model.record import Record
 
@@ -19,7 +19,7 @@ _MESSAGE_BYTES = 64_000
 _SUMMARY_BYTES = 65_535
 
 
-class Check(Record):
+class DesiredCheck(Record):
     """A check run as it should be."""
 
     name: str
@@ -40,7 +40,7 @@ class CheckRun(Record):
     external_id: str | None
     app: _App | None
 
-    def shows(self, check: Check) -> bool:
+    def shows(self, check: DesiredCheck) -> bool:
         return self.external_id == _external_id(check)
 
 
@@ -63,7 +63,7 @@ async def pull_of_checks(repository: Repository, commit: str) -> int | None:
     return next(filter(None, pulls), None)
 
 
-async def write_check_run(repository: Repository, commit: str, check: Check) -> None:
+async def write_check_run(repository: Repository, commit: str, check: DesiredCheck) -> None:
     """Always a new run, as an update appends annotations. GitHub shows the newest of a name."""
     annotations = sorted(check.annotations, key=lambda each: _GRAVEST_FIRST.index(each.level))
     run = {
@@ -96,7 +96,7 @@ async def _our_runs(repository: Repository, commit: str, **query: str) -> list[C
     return sorted(runs, key=lambda run: run.id, reverse=True)
 
 
-def _external_id(check: Check) -> str:
+def _external_id(check: DesiredCheck) -> str:
     return f"{check.pull}:{digest(check)}"
 
 

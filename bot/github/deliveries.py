@@ -13,7 +13,7 @@ MAX_PAGES = 20
 _DELIVERIES = "/app/hook/deliveries"
 
 
-class Attempt(Record):
+class DeliveryAttempt(Record):
     id: int
     guid: str
     delivered_at: datetime
@@ -32,25 +32,25 @@ async def redeliver_failed(app: GitHubApp, since: datetime) -> int:
     return sum([await _redeliver(app, attempts[0]) for attempts in lost])
 
 
-def never_arrived(newest_first: list[Attempt]) -> list[list[Attempt]]:
+def never_arrived(newest_first: list[DeliveryAttempt]) -> list[list[DeliveryAttempt]]:
     """The attempts at each such delivery, oldest first."""
-    by_guid: defaultdict[str, list[Attempt]] = defaultdict(list)
+    by_guid: defaultdict[str, list[DeliveryAttempt]] = defaultdict(list)
     for attempt in reversed(newest_first):
         by_guid[attempt.guid].append(attempt)
     return [attempts for attempts in by_guid.values() if not any(x.arrived for x in attempts)]
 
 
-def _deserves_another(attempts: list[Attempt]) -> bool:
+def _deserves_another(attempts: list[DeliveryAttempt]) -> bool:
     # Without the first attempt in sight we could not count them, and would never give up.
     return any(not each.redelivery for each in attempts) and len(attempts) < MAX_ATTEMPTS
 
 
-async def attempts_since(app: GitHubApp, since: datetime) -> list[Attempt]:
+async def attempts_since(app: GitHubApp, since: datetime) -> list[DeliveryAttempt]:
     """Newest first. GitHub's own `status=failure` filter would miss time-outs."""
     since = since.replace(microsecond=0)  # GitHub's times are whole seconds
-    attempts: list[Attempt] = []
+    attempts: list[DeliveryAttempt] = []
     pages = 0
-    async for page in app.api.pages(list[Attempt], f"{_DELIVERIES}?per_page=100"):
+    async for page in app.api.pages(list[DeliveryAttempt], f"{_DELIVERIES}?per_page=100"):
         recent = [each for each in page if each.delivered_at >= since]
         attempts += recent
         pages += 1
@@ -59,7 +59,7 @@ async def attempts_since(app: GitHubApp, since: datetime) -> list[Attempt]:
     return attempts
 
 
-async def _redeliver(app: GitHubApp, attempt: Attempt) -> bool:
+async def _redeliver(app: GitHubApp, attempt: DeliveryAttempt) -> bool:
     try:
         await app.api.post(Record, _DELIVERIES + "/{id}/attempts", None, id=attempt.id)
     except GitHubError as error:

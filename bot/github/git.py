@@ -16,15 +16,15 @@ FILE_MODES = ("100644", EXECUTABLE_MODE)
 SYMLINK_MODE = "120000"
 
 
-class Object(Record):
+class GitObject(Record):
     sha: str
 
 
 class Commit(Record):
     sha: str
     message: str
-    tree: Object
-    parents: tuple[Object, ...]
+    tree: GitObject
+    parents: tuple[GitObject, ...]
 
 
 class TreeEntry(Record):
@@ -42,7 +42,7 @@ class _Tree(Record):
 
 class _Ref(Record):
     ref: str
-    object: Object
+    object: GitObject
 
 
 class _Blob(Record):

@@ -4,7 +4,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from bot.github.api import Api
+from bot.github.api import GitHubApi
 from bot.github.app import GitHubApp
 from bot.github.manifest import read_manifest
 from bot.github.throttle import Throttle
@@ -90,7 +90,7 @@ class _Anonymous:
 
 async def redeem(session: aiohttp.ClientSession, api_url: str, code: str) -> NewApp:
     """A code works once, within an hour."""
-    api = Api(session, api_url, _Anonymous(), Throttle())
+    api = GitHubApi(session, api_url, _Anonymous(), Throttle())
     return await api.post(NewApp, "/app-manifests/{code}/conversions", None, code=code)
 
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 WEBHOOK_PATH = "/webhooks/github"
 
 
-class Event(Record):
+class Delivery(Record):
     name: str
     delivery_id: str  # a redelivery has the same one
     action: str | None
@@ -25,13 +25,13 @@ class _Envelope(Record):
     action: str | None = None
 
 
-def verified_event(headers: Mapping[str, str], body: bytes, secret: str) -> Event:
+def verified_delivery(headers: Mapping[str, str], body: bytes, secret: str) -> Delivery:
     headers = {name.lower(): value for name, value in headers.items()}
     _check_signature(headers.get("x-hub-signature-256", ""), body, secret)
     name, delivery_id = headers.get("x-github-event"), headers.get("x-github-delivery")
     if not name or not delivery_id:
         raise WebhookError("The X-GitHub-Event or X-GitHub-Delivery header is missing.")
-    return Event(name, delivery_id, decoded(_Envelope, body).action, body)
+    return Delivery(name, delivery_id, decoded(_Envelope, body).action, body)
 
 
 def _check_signature(signature: str, body: bytes, secret: str) -> None:

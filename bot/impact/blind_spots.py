@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.impact.placement.stranded import Placement
+from bot.impact.placement.stranded import DisplacedPods
 from bot.impact.scenario import Scenario
 from bot.model.notes import Level, Note, workloads_of
 from bot.model.text import listed, names
@@ -12,7 +12,7 @@ from bot.simulation.missing_kinds import why_absent
 _ALWAYS_THERE = ("Node", "Pod", "NodePool")
 
 
-def blind_spots(scenario: Scenario, placement: Placement) -> Iterator[Note]:
+def blind_spots(scenario: Scenario, placement: DisplacedPods) -> Iterator[Note]:
     report = scenario.today.report
     for kind, matter in _needed(scenario):
         if kind not in report.kinds:

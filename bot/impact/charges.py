@@ -36,7 +36,7 @@ def is_charge(patch: Patch) -> bool:
     return patch.target.kind in (VOLUME, VERSION) or patch.path == DISKS
 
 
-class Charges:
+class ChargeChanges:
     def __init__(self, patches: Sequence[Patch], week: Week, node_counts: NodeCounts) -> None:
         """A pool that `node_counts` lacks keeps the nodes that it has."""
         self._week, self._node_counts = week, node_counts

@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import TypeVar
 
-from bot.impact.charges import Charges, NodeCounts, is_charge
+from bot.impact.charges import ChargeChanges, NodeCounts, is_charge
 from bot.impact.node_groups.outlook import group_outlook, may_change_size
 from bot.impact.node_pools.outlook import may_change_cost, sampling_error, system_outlook
-from bot.impact.outlook import Outlook, Unknown
+from bot.impact.outlook import CostUnknown, Outlook
 from bot.impact.pod_changes import pools_reached, with_pods_patched
 from bot.impact.scenario import Scenario
 from bot.model.patches import NODE_GROUP, NODE_POOL, Patch, Target
@@ -50,7 +50,7 @@ class Cost:
             *(SystemCost(self, NODE_GROUP, (name,)) for name in dict.fromkeys(groups)),
         ]
         self.node_counts = added_up(system.node_counts for system in self.systems)
-        self.charges = Charges(charged, week, {**(beside or {}), **self.node_counts})
+        self.charges = ChargeChanges(charged, week, {**(beside or {}), **self.node_counts})
 
     def at(self, moment: Moment) -> Scenario:
         if moment not in self._scenarios:
@@ -106,7 +106,7 @@ class SystemCost:
         self.unknown: str | None = None
         try:
             self._forecast()
-        except Unknown as unknown:
+        except CostUnknown as unknown:
             self.unknown = str(unknown)
 
     @cached_property
@@ -125,7 +125,7 @@ class SystemCost:
     def _today(self) -> Outlook | None:
         newest = self._cost.week.newest
         if self.outlooks and any(newest.nodes.get(name) for name in self.names):
-            with suppress(Unknown):
+            with suppress(CostUnknown):
                 return self._outlook_at(newest)
         return None
 
@@ -186,14 +186,16 @@ class SystemCost:
         if self.kind == NODE_GROUP:
             return
         if not self._cost.week.cluster.has_prices:
-            raise Unknown("there is no bill")
+            raise CostUnknown("there is no bill")
         if all(outlook.is_as_launched for outlook in self.outlooks):
             return
         noise = sampling_error(self._cost.at(self.moments[-1].moment), self.names)
         if 0 < self._saving() < noise:
-            raise Unknown("the saving is within the error of a forecast from a sample of its nodes")
+            raise CostUnknown(
+                "the saving is within the error of a forecast from a sample of its nodes"
+            )
         if not self.edited and abs(self._saving()) < noise:
-            raise Unknown("it is within the error of a forecast from a sample of its nodes")
+            raise CostUnknown("it is within the error of a forecast from a sample of its nodes")
         if abs(self._saving()) < LEAST_SAVING and self._may_wait_for_expiry():
             soon, self.on_expiry = self.outlooks, True
             self.outlooks = [self._outlook_at(moment) for moment, _ in self.moments]

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cache
 
 from bot.impact.lowered_requests import memory_below_use
-from bot.impact.outlook import Outlook, Side
+from bot.impact.outlook import Outlook, PoolsAndNodes
 from bot.model import keys
 from bot.model.notes import Level, Note, workloads_of
 from bot.model.pods import Pod, Rules
@@ -71,7 +71,7 @@ def _runs_empty(pool: Pool) -> bool:
 def memory_limits(outlook: Outlook) -> tuple[float, float]:
     """Return the pods' memory limits as a share of allocatable, without the change and with it."""
 
-    def share(side: Side) -> float:
+    def share(side: PoolsAndNodes) -> float:
         limits = sum(pod.memory_limit_bytes or pod.requests.memory_bytes for pod in side.pods)
         return limits / max(side.allocatable("memory_bytes"), 1)
 
@@ -159,7 +159,7 @@ def _headroom(outlook: Outlook) -> Iterator[Note]:
             return
 
 
-def _fullness(side: Side, resource: str) -> float:
+def _fullness(side: PoolsAndNodes, resource: str) -> float:
     """Return the share that is requested, with today's DaemonSet and static pods on each node."""
     hosts = [host for pool in side.pools.values() for host in pool.hosts]
     moving: int = sum(getattr(pod.requests, resource) for pod in side.pods)

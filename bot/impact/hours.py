@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from bot.impact.cost import Cost, SystemCost
-from bot.impact.placement.stranded import Placement
+from bot.impact.placement.stranded import DisplacedPods
 from bot.impact.scenario import PoolDelta, Scenario, may_lose_room
 from bot.model.labels import Requirement
 from bot.model.notes import Note, about
@@ -29,8 +29,8 @@ class Hour:
         self.is_now = scenario.moment is week.newest
 
     @cached_property
-    def placement(self) -> Placement:
-        return Placement(self.scenario, self.is_outdated)
+    def placement(self) -> DisplacedPods:
+        return DisplacedPods(self.scenario, self.is_outdated)
 
     def pods_to_judge(self, pool: str) -> list[Pod]:
         """Return the pool's pods. Of an earlier hour, those that none of today's can speak for."""

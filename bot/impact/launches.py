@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from bot.impact.placement.stranded import Placement
+from bot.impact.placement.stranded import DisplacedPods
 from bot.model.notes import Level, Note, about, workloads_of
 from bot.model.pods import Pod
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
@@ -13,16 +13,16 @@ from bot.model.text import code, count, names
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.kubelet import BRANCH_INTERFACE
 from bot.scheduling.launcher import Offering
-from bot.scheduling.templates import Obstacle, is_well_known
+from bot.scheduling.templates import TypeFault, is_well_known
 from bot.simulation.pool import KarpenterPool, Pool
 
 _OBSTACLES = {
-    Obstacle.NOT_SOLD: "by nodeopt's list of offerings, none of its zones sells {}",
-    Obstacle.NOT_IN_EVERY_ZONE: "by nodeopt's list of offerings, not all of its zones sell {}",
-    Obstacle.NOT_IN_AUTO_MODE: "EKS Auto Mode launches nothing as small as {}",
-    Obstacle.NO_IMAGE: "it has no AMI that runs on {}",
-    Obstacle.NO_ROOM: "the kubelet would reserve more than there is on {}",
-    Obstacle.NO_ADDRESSES: "no pod would get a slot and an address on {}",
+    TypeFault.NOT_SOLD: "by nodeopt's list of offerings, none of its zones sells {}",
+    TypeFault.NOT_IN_EVERY_ZONE: "by nodeopt's list of offerings, not all of its zones sell {}",
+    TypeFault.NOT_IN_AUTO_MODE: "EKS Auto Mode launches nothing as small as {}",
+    TypeFault.NO_IMAGE: "it has no AMI that runs on {}",
+    TypeFault.NO_ROOM: "the kubelet would reserve more than there is on {}",
+    TypeFault.NO_ADDRESSES: "no pod would get a slot and an address on {}",
 }
 # Agents such as Node Feature Discovery set these from the hardware.
 _HARDWARE_LABELS = ("nvidia.com/", "feature.node.kubernetes.io/", "k8s.amazonaws.com/accelerator")
@@ -54,7 +54,7 @@ def _ruled_out(before: Pool | None, after: Pool, gains_types: bool) -> Iterator[
         text = f"{code(after.name)} cannot use {count(len(lost), 'type')} that it allows: "
         text += f"{_OBSTACLES[obstacle].format(names(lost, 3))}."
         if is_group:  # EKS tries each type that is listed, in each zone
-            level = "unsafe" if obstacle == Obstacle.NOT_IN_EVERY_ZONE else "failure"
+            level = "unsafe" if obstacle == TypeFault.NOT_IN_EVERY_ZONE else "failure"
             text += " One such type can fail the whole group, so list others."
         yield Note("validity", level, obstacle.value, text, about(lost))
 
@@ -140,7 +140,7 @@ def _hardware_labels(families: set[str], pods: Iterable[Pod]) -> Iterator[Note]:
         yield Note("stranded", "unjudged", "unknown-label", text, workloads)
 
 
-def unmet_need_notes(pods: Iterable[Pod], placement: Placement) -> Iterator[Note]:
+def unmet_need_notes(pods: Iterable[Pod], placement: DisplacedPods) -> Iterator[Note]:
     """Name the labels and devices that `placement` set aside, of pods whose nodes go."""
     found: dict[tuple[str, Level, str], list[Pod]] = defaultdict(list)
     hosts, after = placement.after.cluster.scheduler.hosts, placement.after

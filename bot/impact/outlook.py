@@ -11,7 +11,7 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.pool import Pool
 
 
-class Side(Record):
+class PoolsAndNodes(Record):
     """Pools, and the nodes that each should reach."""
 
     pools: Mapping[str, Pool]
@@ -38,8 +38,8 @@ class Side(Record):
 
 
 class Outlook(Record):
-    without: Side
-    after: Side
+    without: PoolsAndNodes
+    after: PoolsAndNodes
     drained: Sequence[str] = ()  # of that moment's nodes, those that go to save money
     evicted: Sequence[Pod] = ()  # from those nodes
     is_as_launched: bool = False  # the nodes as they stand, with no consolidation on either side
@@ -77,5 +77,5 @@ class Outlook(Record):
         return dict(freed)
 
 
-class Unknown(Exception):
+class CostUnknown(Exception):
     """Why a cost cannot be worked out. It completes "The cost is unknown: ..."."""

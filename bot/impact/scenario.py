@@ -12,8 +12,8 @@ from bot.impact.drift import Drift, class_drift, drift_of, is_recreated
 from bot.impact.group_template import launcher_after
 from bot.kinds import node_group
 from bot.kinds.node_pool import differing, spelt
+from bot.model.blockers import Blocker
 from bot.model.difference import GroupChange
-from bot.model.holds import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition
 from bot.model.notes import about

@@ -14,7 +14,7 @@ from bot.impact.rescheduling import RolledOut, rolled_out
 from bot.kinds import scaler
 from bot.kinds.pods import MOST_NEW_PODS
 from bot.model import keys
-from bot.model.holds import Blocker
+from bot.model.blockers import Blocker
 from bot.model.labels import matches
 from bot.model.notes import Level, Note, about, workloads_of
 from bot.model.patches import Patch

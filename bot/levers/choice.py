@@ -9,8 +9,8 @@ from bot.impact.cost import LEAST_SAVING
 from bot.impact.node_groups.guards import NOT_IN_PLACE
 from bot.levers import BUNDLED, STANDING_ALONE
 from bot.levers.lever import Scope
-from bot.levers.obstacles import Obstacle, obstacles, status_of, unrestricted, why_stopped
-from bot.levers.search import Picks, Search, on_top_of
+from bot.levers.obstacles import BlockedPicks, obstacles, status_of, unrestricted, why_stopped
+from bot.levers.search import LeverSearch, Picks, on_top_of
 from bot.levers.shares import by_pull_request, with_shares
 from bot.levers.trials import NOTHING, Judged, Priced
 from bot.levers.withheld import is_answer, withheld
@@ -22,7 +22,7 @@ from bot.model.text import money, names
 from bot.simulation.week import Week
 
 
-class Entry(Record):
+class LeverOutcome(Record):
     """How far one lever would go on a pool. A later entry of that lever goes further."""
 
     lever: str
@@ -35,7 +35,7 @@ class Choice(Record):
     pool: Target
     proposals: tuple[Judged, ...] = ()  # one for each pull request, each priced against today
     joint: Judged | None = None  # all of them together
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[LeverOutcome, ...] = ()
     possible: Priced = NOTHING  # with nothing in the way
     reasons: tuple[Note, ...] = ()  # why there is no proposal, where a lever tells
     uncommitted: Priced = NOTHING  # the most, if no commitment were owed either
@@ -53,7 +53,7 @@ class Choice(Record):
         )
         return replace(self.held_back(reason), entries=entries)
 
-    def entries_against(self, note: Note, levers: Collection[str]) -> tuple[Entry, ...]:
+    def entries_against(self, note: Note, levers: Collection[str]) -> tuple[LeverOutcome, ...]:
         """Return the entries, with one more note in the way of those levers."""
         return tuple(
             replace(entry, obstacles=(*entry.obstacles, note)) if entry.lever in levers else entry
@@ -65,9 +65,9 @@ def choose(scope: Scope, week: Week, answers: Answers | None = None) -> Choice:
     target = scope.pool
     if stopped := why_stopped(target, week):
         return Choice(target, reasons=stopped)
-    search, currency = Search(scope, week), week.cluster.currency
+    search, currency = LeverSearch(scope, week), week.cluster.currency
     if target.kind == NODE_GROUP and _needs_new_groups(search):
-        search = Search(replace(scope, moves=True), week)
+        search = LeverSearch(replace(scope, moves=True), week)
     free = search.under(unrestricted(search.settings))
     proposals, joint = _proposals(search)
     groups = (own for x in proposals for own in by_pull_request(search.judge(x), scope.sources))
@@ -94,7 +94,7 @@ def choose(scope: Scope, week: Week, answers: Answers | None = None) -> Choice:
     )
 
 
-def _needs_new_groups(search: Search) -> bool:
+def _needs_new_groups(search: LeverSearch) -> bool:
     """Tell whether a replacement in place is unsafe. That holds for all of them, so judge one."""
     free = search.under(unrestricted(search.settings))
     own = (free.boldest([lever]) for lever in (*BUNDLED, *STANDING_ALONE) if not lever.cluster_wide)
@@ -102,7 +102,7 @@ def _needs_new_groups(search: Search) -> bool:
     return bool(picks) and any(note.code in NOT_IN_PLACE for note in free.objections(picks))
 
 
-def _uncommitted(free: Search) -> Priced:
+def _uncommitted(free: LeverSearch) -> Priced:
     """Return the most that could be saved with no commitment. One cuts the search short."""
     most = free.most_before_commitments()
     if most.stranded < LEAST_SAVING:
@@ -111,7 +111,7 @@ def _uncommitted(free: Search) -> Priced:
     return max(most, boldest, key=lambda priced: priced.gross)
 
 
-def _proposals(search: Search) -> tuple[list[Picks], Picks]:
+def _proposals(search: LeverSearch) -> tuple[list[Picks], Picks]:
     """Return the picks of each pull request, and all of them together.
 
     A lever that stands alone must be safe whether or not the pool's other proposals are merged.
@@ -132,7 +132,7 @@ def _proposals(search: Search) -> tuple[list[Picks], Picks]:
     return proposals, joint
 
 
-def _beside(joint: Picks, alone: Picks, search: Search) -> Picks:
+def _beside(joint: Picks, alone: Picks, search: LeverSearch) -> Picks:
     """Return the proposals so far with one more, unless that is unsafe or adds no saving."""
     if not joint:
         return alone
@@ -147,23 +147,29 @@ def _beside(joint: Picks, alone: Picks, search: Search) -> Picks:
     return together if is_better else ()
 
 
-def _proposed_entries(picks: Picks, search: Search) -> Iterator[Entry]:
+def _proposed_entries(picks: Picks, search: LeverSearch) -> Iterator[LeverOutcome]:
     for pick in picks:
         alone = search.price(search.alone(pick))
         remark = "It saves only beside the pool's other parts."
-        yield Entry(pick.lever.name, alone, (), remark if alone.saving < LEAST_SAVING else "")
+        yield LeverOutcome(
+            pick.lever.name, alone, (), remark if alone.saving < LEAST_SAVING else ""
+        )
 
 
 def _held_entries(
-    obstacle: Obstacle, entries: Sequence[Entry], free: Search, currency: str | None
-) -> list[Entry]:
+    obstacle: BlockedPicks, entries: Sequence[LeverOutcome], free: LeverSearch, currency: str | None
+) -> list[LeverOutcome]:
     """Return the entries that the obstacle adds to those that the pool has already."""
     picks, notes = obstacle
     priced, levers = free.price(picks), [pick.lever.name for pick in picks]
     own = [entry for entry in entries if entry.lever in levers]
     if len(picks) == 1:
         reached = max((entry.alone.saving for entry in own), default=0)
-        return [Entry(levers[0], priced, notes)] if priced.saving >= reached + LEAST_SAVING else []
+        return (
+            [LeverOutcome(levers[0], priced, notes)]
+            if priced.saving >= reached + LEAST_SAVING
+            else []
+        )
     said = {note.code for entry in own for note in entry.obstacles}
     if said.issuperset(note.code for note in notes):
         return []
@@ -171,13 +177,15 @@ def _held_entries(
     alone = {pick.lever.name: free.price(free.alone(pick)) for pick in picks}
     listed = [entry.alone for entry in own]
     further = [lever for lever in levers if alone[lever] not in listed] or levers
-    return [Entry(lever, alone[lever], notes, remark) for lever in further]
+    return [LeverOutcome(lever, alone[lever], notes, remark) for lever in further]
 
 
-def _reasons(in_the_way: Sequence[Obstacle], free: Search, currency: str | None) -> Iterator[Note]:
+def _reasons(
+    in_the_way: Sequence[BlockedPicks], free: LeverSearch, currency: str | None
+) -> Iterator[Note]:
     """Yield each cause once: first what a setting would unlock, then the largest saving."""
 
-    def order(obstacle: Obstacle) -> tuple[bool, Decimal]:
+    def order(obstacle: BlockedPicks) -> tuple[bool, Decimal]:
         return status_of(obstacle.notes) != "opt-in", -free.price(obstacle.picks).saving
 
     said = set()

@@ -11,7 +11,7 @@ from bot.pricing.prices import extras_of
 from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
-from bot.simulation.shape import GIB_PER_VCPU_OF, Load, gib_per_vcpu
+from bot.simulation.shape import GIB_PER_VCPU_OF, PoolDemand, gib_per_vcpu
 
 # Of the price of what the pool allows. Spot prices move by more than a few percent in a week.
 _WORTH_A_FAMILY = {"on-demand": Decimal("0.97"), "spot": Decimal("0.9")}
@@ -30,7 +30,7 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
 
 
 def for_node_group(group: NodeGroup) -> Alternatives:
-    listed, load = listed_types(group), Load.on(group)
+    listed, load = listed_types(group), PoolDemand.on(group)
     sizes = {own.vcpus for own in listed}
     every = shapes_of(group, {own.family for own in listed} | new_families(group), larger=True)
     shapes = (alike for alike in every if alike[0].instance.vcpus in sizes)
@@ -78,7 +78,7 @@ def _better_shape(
     others = [other for other in others if other.instance.category not in categories]
     if not (own and others) or gib_per_vcpu(pool) is None:
         return []
-    load = Load.on(pool)
+    load = PoolDemand.on(pool)
     cheapest = min(others, key=load.cost_on)
     if load.cost_on(cheapest) >= min(map(load.cost_on, own)) * _WORTH_A_SHAPE:
         return []

@@ -21,7 +21,7 @@ from bot.scheduling.catalogue import InstanceType
 from bot.scheduling.launcher import Offering
 from bot.simulation.group_sizing import holds_the_largest, needed, scales
 from bot.simulation.pool import NodeGroup
-from bot.simulation.shape import Load
+from bot.simulation.shape import PoolDemand
 
 # Of the cost at the peak. A group that shrinks may win that back at quiet hours.
 _DEAREST_AT_PEAK = Decimal("1.1")
@@ -66,7 +66,7 @@ def shapes_of(
     return list(shapes.values())
 
 
-def may_save(group: NodeGroup, alike: Sequence[Offering], load: Load) -> bool:
+def may_save(group: NodeGroup, alike: Sequence[Offering], load: PoolDemand) -> bool:
     """Tell whether a list would cost less than today's nodes, if its nodes were packed full."""
     bought = alike[-1] if alike[0].capacity_type == "spot" else alike[0]  # as it is priced
     nodes = load.nodes_of(bought.instance)

@@ -7,7 +7,7 @@ from bot.levers.instance_types import candidates, changes_to_allow
 from bot.levers.lever import Alternatives, Lever, patches_for
 from bot.scheduling.launcher import Offering
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
-from bot.simulation.shape import Load
+from bot.simulation.shape import PoolDemand
 
 _MOST_TIMES_LARGER = 8  # than today's largest node
 _FEWEST_NODES = 2  # that the pods fill
@@ -20,7 +20,7 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     today = max((offering.instance.vcpus for offering in pool.allowed), default=0)
     if not _is_asked(pool) or today >= _most_vcpus(pool):
         return
-    load = Load.on(pool)
+    load = PoolDemand.on(pool)
     found = candidates(pool, larger=True)
     larger = [offering for offering in found if offering.instance.vcpus > today]
     for most in reversed(_sizes_that_pay(load, set(pool.allowed).intersection(found), larger)):
@@ -34,7 +34,7 @@ def for_node_group(group: NodeGroup) -> Alternatives:
     is_shrunk = all(today < running.vcpus for running in group.instances)  # by `sizes`
     if not _is_asked(group) or is_shrunk:
         return
-    load = Load.on(group)
+    load = PoolDemand.on(group)
     shapes = shapes_of(group, {instance.family for instance in listed}, larger=True)
     own = (offering for alike in shapes for offering in alike if offering.instance in listed)
     larger = [x for x in shapes if x[0].instance.vcpus > today and may_save(group, x, load)]
@@ -50,7 +50,9 @@ def _most_vcpus(pool: Pool) -> int:
     return max((instance.vcpus for instance in pool.instances), default=0) * _MOST_TIMES_LARGER
 
 
-def _sizes_that_pay(load: Load, own: Iterable[Offering], larger: Iterable[Offering]) -> list[int]:
+def _sizes_that_pay(
+    load: PoolDemand, own: Iterable[Offering], larger: Iterable[Offering]
+) -> list[int]:
     """Return the vCPUs of each size that holds the pods for less than all smaller sizes do."""
     today = best = min(map(load.cost_on, own), default=0)
     most, sizes = _most_vcpus(load.pool), []

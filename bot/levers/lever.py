@@ -11,8 +11,8 @@ from bot.model.answers import lasting_part
 from bot.model.changes import Change, apply_changes
 from bot.model.edits import WorkloadSources
 from bot.model.notes import Level, Note
-from bot.model.offers import BUNDLED_LEVERS
 from bot.model.patches import AUTOSCALER, Patch, Target, part_id
+from bot.model.predictions import BUNDLED_LEVERS
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.settings import Settings

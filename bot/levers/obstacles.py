@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bot.levers import BUNDLED, LEVERS
 from bot.levers.lever import OPT_INS, Lever
-from bot.levers.search import Found, Picks, Search
+from bot.levers.search import Found, LeverSearch, Picks
 from bot.levers.withheld import DECLINED, SKIPPED
 from bot.model.notes import Note, about
 from bot.model.patches import NODE_POOL, Target
@@ -36,7 +36,7 @@ _NEXT_IN_LINE = Note(
 )
 
 
-class Obstacle(NamedTuple):
+class BlockedPicks(NamedTuple):
     picks: Picks
     notes: tuple[Note, ...]
 
@@ -66,7 +66,7 @@ def why_stopped(target: Target, week: Week) -> tuple[Note, ...]:
     )
 
 
-def obstacles(search: Search, free: Search, joint: Picks) -> Iterator[Obstacle]:
+def obstacles(search: LeverSearch, free: LeverSearch, joint: Picks) -> Iterator[BlockedPicks]:
     """Yield those of each lever alone, which name its own cure, and then those of the bundle.
 
     `free` is the search under unrestricted settings, and `joint` is all that is proposed.
@@ -86,33 +86,35 @@ def obstacles(search: Search, free: Search, joint: Picks) -> Iterator[Obstacle]:
     yield from (obstacle for obstacle in _of(bundle, search, free) if len(obstacle.picks) > 1)
 
 
-def _of(found: Found, search: Search, free: Search) -> Iterator[Obstacle]:
+def _of(found: Found, search: LeverSearch, free: LeverSearch) -> Iterator[BlockedPicks]:
     for picks in filter(None, found):
         against = _settings_against(picks, search.settings, free)
         if notes := (*free.objections(picks), *against, *_answers_against(picks, search)):
-            yield Obstacle(picks, notes)
+            yield BlockedPicks(picks, notes)
 
 
-def _answers_against(picks: Picks, search: Search) -> Iterable[Note]:
+def _answers_against(picks: Picks, search: LeverSearch) -> Iterable[Note]:
     parts = (pick.lever.part_of(draft, search.scope) for pick in picks for draft in pick.drafts)
     return dict.fromkeys(search.withheld[part] for part in parts if part in search.withheld)
 
 
-def _left_out(lever: Lever, alone: Picks, search: Search, joint: Picks) -> Iterator[Obstacle]:
+def _left_out(
+    lever: Lever, alone: Picks, search: LeverSearch, joint: Picks
+) -> Iterator[BlockedPicks]:
     """Say why a lever that is safe alone is not proposed, unless it would add nothing."""
     beside = search.best([lever], joint)
     if beside.blocked:
-        yield Obstacle(alone, (*search.objections(beside.blocked), _NEXT_IN_LINE))
+        yield BlockedPicks(alone, (*search.objections(beside.blocked), _NEXT_IN_LINE))
     elif beside.safe or search.saves_more(alone, joint):
-        yield Obstacle(alone, (_NEXT_IN_LINE,))
+        yield BlockedPicks(alone, (_NEXT_IN_LINE,))
 
 
-def _saves_only_later(lever: Lever, search: Search, joint: Picks) -> Iterator[Obstacle]:
+def _saves_only_later(lever: Lever, search: LeverSearch, joint: Picks) -> Iterator[BlockedPicks]:
     if beside := search.best([lever], joint).safe:
-        yield Obstacle(beside, (_NEXT_IN_LINE,))
+        yield BlockedPicks(beside, (_NEXT_IN_LINE,))
 
 
-def _settings_against(picks: Picks, settings: Settings, free: Search) -> Iterator[Note]:
+def _settings_against(picks: Picks, settings: Settings, free: LeverSearch) -> Iterator[Note]:
     """Name each restriction that would, by itself, keep the levers from these picks."""
 
     def is_in_the_way(**restriction: object) -> bool:

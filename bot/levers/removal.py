@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Sequence
 
 from bot.impact.evaluation import impact_of
 from bot.impact.node_groups.guards import opts_out
-from bot.levers.choice import Choice, Entry
+from bot.levers.choice import Choice, LeverOutcome
 from bot.levers.lever import Scope
 from bot.levers.trials import Judged, objections_in, price
 from bot.model.notes import Note, about, workloads_of
-from bot.model.offers import REMOVAL
 from bot.model.patches import NODE_GROUP, Part, Patch, Target
 from bot.model.pods import Pod
+from bot.model.predictions import REMOVAL
 from bot.model.text import code, names
 from bot.scheduling.scheduler import Host
 from bot.simulation.week import Week
@@ -42,9 +42,11 @@ def removal_for(scope: Scope, week: Week) -> Choice | None:
     if objections := objections_in(impact):
         text = " ".join([f"{names(old)} cannot be removed yet.", *(x.text for x in objections)])
         reason = Note("cost", "notice", "blocked", text, about([REMOVAL]))
-        return Choice(scope.pool, entries=(Entry(REMOVAL, priced, objections),), reasons=(reason,))
+        return Choice(
+            scope.pool, entries=(LeverOutcome(REMOVAL, priced, objections),), reasons=(reason,)
+        )
     judged = Judged((Part(REMOVAL, scope.pool, patches),), priced, impact)
-    return Choice(scope.pool, (judged,), judged, (Entry(REMOVAL, priced),), priced)
+    return Choice(scope.pool, (judged,), judged, (LeverOutcome(REMOVAL, priced),), priced)
 
 
 def _waits(old: str, week: Week) -> Iterator[str]:

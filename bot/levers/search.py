@@ -56,7 +56,7 @@ class Found(NamedTuple):
     blocked: Picks = ()  # the best of those that save more, and are not safe
 
 
-class Search:
+class LeverSearch:
     def __init__(self, scope: Scope, week: Week) -> None:
         self.scope, self.target = scope, scope.pool
         self.settings = self._configured = week.cluster.settings.for_pool(scope.pool.name)

@@ -8,7 +8,7 @@ from bot.levers.instance_types import candidates, changes_to_allow
 from bot.levers.lever import Alternatives, Lever, patches_for
 from bot.scheduling.catalogue import InstanceType
 from bot.simulation.pool import KarpenterPool, NodeGroup
-from bot.simulation.shape import Load
+from bot.simulation.shape import PoolDemand
 
 FEWEST_VCPUS = 2  # on a smaller node, DaemonSets take most of the room
 _FEW_NODES = 50  # among more, one node that is partly empty is under 2% of the cost
@@ -36,7 +36,7 @@ def _may_shrink(pool: KarpenterPool, new: Collection[InstanceType]) -> bool:
 
 def for_node_group(group: NodeGroup) -> Alternatives:
     """List each other size that may save: as it is, or in a family that `families` then lists."""
-    listed, load = listed_types(group), Load.on(group)
+    listed, load = listed_types(group), PoolDemand.on(group)
     own, sizes = {instance.family for instance in listed}, {instance.vcpus for instance in listed}
     shapes = shapes_of(group, own)
     hopeful = {

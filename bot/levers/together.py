@@ -11,14 +11,14 @@ from bot import kinds
 from bot.impact.cost import LEAST_SAVING, added_up
 from bot.impact.evaluation import commitment_note, impact_of
 from bot.levers.by_hand import ByHand
-from bot.levers.choice import Choice, Entry, all_stranded
+from bot.levers.choice import Choice, LeverOutcome, all_stranded
 from bot.levers.obstacles import status_of
 from bot.levers.tally import Tally
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in
 from bot.model.commitments import GrossSaving, GrossSavings
 from bot.model.notes import Note, about
-from bot.model.offers import REMOVAL
 from bot.model.patches import Target
+from bot.model.predictions import REMOVAL
 from bot.model.review import Opportunity, Savings
 from bot.model.text import code, money, names
 from bot.pricing.commitments import Removed
@@ -79,18 +79,20 @@ def _uncommitted(choices: Sequence[Choice], week: Week) -> GrossSaving:
     return tally.gross
 
 
-def _in_order_of_call(entries: Sequence[tuple[Target, Entry]]) -> list[tuple[Target, Entry]]:
+def _in_order_of_call(
+    entries: Sequence[tuple[Target, LeverOutcome]],
+) -> list[tuple[Target, LeverOutcome]]:
     """Put what is proposed first, then what a setting would unlock, each by its saving."""
     statuses = ("proposed", "opt-in", "manual", "blocked")
 
-    def order(pair: tuple[Target, Entry]) -> tuple[int, Decimal, Target]:
+    def order(pair: tuple[Target, LeverOutcome]) -> tuple[int, Decimal, Target]:
         pool, entry = pair
         return statuses.index(status_of(entry.obstacles)), -entry.alone.saving, pool
 
     return sorted(entries, key=order)
 
 
-def _opportunity(pool: Target, entry: Entry, saving: Decimal) -> Opportunity:
+def _opportunity(pool: Target, entry: LeverOutcome, saving: Decimal) -> Opportunity:
     changes = kinds.as_changes(entry.alone.patches, pool)
     is_counted_elsewhere = saving < LEAST_SAVING <= entry.alone.saving
     remark = _COUNTED_ELSEWHERE if is_counted_elsewhere else entry.remark

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from enum import StrEnum
 
-from bot.model.offers import FollowUp, Offer
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.record import Record
 from bot.model.teams import Share
 
@@ -47,7 +47,7 @@ class PoolOutcome(Record):
 
 class MergedChange(Record):
     url: str
-    offer: Offer
+    prediction: Prediction
     follow_up: FollowUp
 
 

@@ -78,7 +78,7 @@ class SpotMove(Record):
     why_no_saving: str | None
 
 
-class Baseline(Record):
+class OnDemandBaseline(Record):
     """The On-Demand capacity that ran in every hour."""
 
     vcpus: float
@@ -95,5 +95,5 @@ class Balance(Record):
     held_back: str | None  # why the pool stays off Spot; None when Spot fits, and for the cluster
     interruptions_per_node_day: float | None
     to_spot: SpotMove
-    baseline: Baseline
+    baseline: OnDemandBaseline
     notes: tuple[str, ...]

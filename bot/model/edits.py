@@ -7,8 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
-from bot.model.offers import Offer
 from bot.model.patches import Target
+from bot.model.predictions import Prediction
 from bot.model.record import Record
 from bot.model.teams import Share, Team
 
@@ -118,7 +118,7 @@ class Proposal(Record):
     """A pull request as it should be."""
 
     edit: Edit
-    offer: Offer
+    prediction: Prediction
     branch: str  # under `nodeopt/`; the same for a proposal on every day
     title: str
     body: str

@@ -9,7 +9,7 @@ from bot.model.record import Record, Stored
 from bot.model.review import Opportunity, Savings
 
 
-class MergedChange(Stored):
+class RolledOutChange(Stored):
     """A change that one cluster has merged."""
 
     levers: tuple[str, ...]
@@ -26,7 +26,7 @@ class Member(Stored):
     gross: GrossSavings = GrossSavings()
     proposed: tuple[str, ...] = ()  # the levers that have, or are to get, a pull request
     opened: tuple[str, ...] = ()  # those of them whose pull request is open
-    merged: tuple[MergedChange, ...] = ()  # the oldest first
+    merged: tuple[RolledOutChange, ...] = ()  # the oldest first
 
 
 class FleetPullRequest(Record):

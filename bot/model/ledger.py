@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bot.model.answers import Answers, lasting_part, with_successor
 from bot.model.nodes import pool_identity
-from bot.model.offers import FollowUp, Offer
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.record import Stored
 
 # We withdraw a pull request. A person declines one.
@@ -59,10 +59,10 @@ def bundle_branch(branch: str) -> str:
     return re.sub(r"/(nodepool|nodegroup)-[^/]+(/[^/]+)$", r"/\1\2", lasting_branch(branch))
 
 
-class Described(Stored):
+class PublishedState(Stored):
     """What we last wrote in a description."""
 
-    offer: Offer
+    prediction: Prediction = field(name="offer")
     target: str  # the repository and the base branch
     files: tuple[str, ...]
     lines: str  # a digest of the lines added and removed
@@ -80,15 +80,15 @@ class Tracked(Stored):
     state: PullState
     opened_at: datetime
     closed_at: datetime | None = None
-    described: Described | None = None  # None until a run has finished with it
-    forgiven: bool = False  # someone has asked for it again since it closed
+    described: PublishedState | None = None  # None until a run has finished with it
+    retry_requested: bool = field(default=False, name="forgiven")  # since it closed
     follow_up: FollowUp | None = None
     said: tuple[str, ...] = ()  # the keys of the follow-up's comments
-    lapses: int = 0  # how often we have closed it unasked
+    times_autoclosed: int = field(default=0, name="lapses")
     forgiven_on: tuple[str, ...] = ()  # the pool's other branches, for which it no longer answers
 
 
-class Hold(Stored):
+class Snooze(Stored):
     by: str
     until: datetime | None = None  # None is for good
 
@@ -105,7 +105,7 @@ class PoolLedger(Stored):
     """One branch of a pool. The bundle's has the hold, which is on all of them."""
 
     pulls: tuple[Tracked, ...] = ()  # newest first
-    hold: Hold | None = None
+    hold: Snooze | None = None
     approved: bool = False  # until its pull request closes
     decided_at: datetime | None = None  # by GitHub's clock, since webhooks come in any order
     unsettled_since: datetime | None = None  # of a difference that must last before we act on it
@@ -114,7 +114,7 @@ class PoolLedger(Stored):
     def has_open(self) -> bool:
         return any(pull.state == "open" for pull in self.pulls)
 
-    def hold_at(self, now: datetime) -> Hold | None:
+    def hold_at(self, now: datetime) -> Snooze | None:
         hold = self.hold
         return hold if hold and (hold.until is None or now < hold.until) else None
 
@@ -149,20 +149,20 @@ class Ledger(Stored):
         in_order = sorted(self.skips.items(), key=lambda item: item[1].at)
         latest = {own: skip for part, skip in in_order for own in with_successor(part)}
         lifted = {part: skip.at for part, skip in latest.items() if skip.is_lifted}
-        last_offered = {
+        last_predicted = {
             own: pull
             for _, pull in sorted(
                 self.pulls(), key=lambda pair: (pair[1].opened_at, pair[1].number)
             )
             if pull.described and pull.state != "withdrawn"
-            if not pull.described.offer.is_indivisible
-            for part in pull.described.offer.parts
+            if not pull.described.prediction.is_indivisible
+            for part in pull.described.prediction.parts
             for own in with_successor(part)
         }
         declined = {
             part: pull.url
-            for part, pull in last_offered.items()
-            if pull.state == "declined" and not pull.forgiven
+            for part, pull in last_predicted.items()
+            if pull.state == "declined" and not pull.retry_requested
             if part not in lifted or lifted[part] < (pull.closed_at or pull.opened_at)
         }
         skipped = {part: skip.by for part, skip in latest.items() if not skip.is_lifted}

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.changes import DISRUPTION_FIELDS, Change, values_of
-from bot.model.ledger import Described, Ledger, PoolLedger, Tracked, lasting_branch, lever_branch
+from bot.model.ledger import (
+    Ledger,
+    PoolLedger,
+    PublishedState,
+    Tracked,
+    lasting_branch,
+    lever_branch,
+)
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
 from bot.model.patches import NODE_GROUP, NODE_POOL, Target
 from bot.model.report import ClusterReport
@@ -46,23 +53,27 @@ def _pull_from_version_1(pull: Tracked, branch: str) -> Tracked:
     return replace(
         pull,
         described=pull.described and with_parts(pull.described),
-        forgiven_on=others if pull.forgiven else (),
+        forgiven_on=others if pull.retry_requested else (),
     )
 
 
-def with_parts(described: Described) -> Described:
+def with_parts(described: PublishedState) -> PublishedState:
     """Give the offer of a version 1 ledger or marker the parts that its changes amount to.
 
     Its `gist` was a digest of sentences, so it has no note keys: an open one is rewritten once.
     """
-    offer = described.offer
-    if offer.parts:
+    prediction = described.prediction
+    if prediction.parts:
         return described
-    adds_spot = any(change.field in (keys.CAPACITY_TYPE, CAPACITY_TYPE) for change in offer.changes)
-    levers = {lever for change in offer.changes for lever in _levers_of(change, adds_spot)}
-    pool = Target(NODE_POOL if offer.kind == "nodepool" else NODE_GROUP, offer.pool)
+    adds_spot = any(
+        change.field in (keys.CAPACITY_TYPE, CAPACITY_TYPE) for change in prediction.changes
+    )
+    levers = {lever for change in prediction.changes for lever in _levers_of(change, adds_spot)}
+    pool = Target(NODE_POOL if prediction.kind == "nodepool" else NODE_GROUP, prediction.pool)
     parts = tuple(f"{lever}:{pool}" for lever in sorted(levers))
-    return replace(described, offer=replace(offer, parts=parts, is_indivisible=bool(parts)))
+    return replace(
+        described, prediction=replace(prediction, parts=parts, is_indivisible=bool(parts))
+    )
 
 
 def _levers_of(change: Change, adds_spot: bool) -> Iterator[str]:

@@ -20,7 +20,7 @@ class Stored(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Section(Struct, frozen=True, forbid_unknown_fields=True):
+class ConfigSection(Struct, frozen=True, forbid_unknown_fields=True):
     """A mapping in a configuration file."""
 
     def mistakes(self) -> Iterable[tuple[tuple[str | int, ...], str]]:

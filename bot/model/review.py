@@ -4,10 +4,10 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
+from bot.model.blockers import Blocker, Fix, HeldNode, SoftBlocker, UnsafeEviction
 from bot.model.capacity import Balance, Interruptions, WindowNode
 from bot.model.changes import Change
 from bot.model.commitments import Freed, GrossSavings, HeldBack
-from bot.model.holds import Blocker, Fix, HeldNode, SoftHolder, UnsafeEviction
 from bot.model.impact import NodeCount
 from bot.model.nodes import CapacityType
 from bot.model.notes import Note
@@ -176,7 +176,7 @@ class Review(Record):
     blockers: tuple[Blocker, ...]  # hard ones only
     fixes: tuple[Fix, ...]
     held_nodes: tuple[HeldNode, ...]
-    soft_holders: tuple[SoftHolder, ...]
+    soft_holders: tuple[SoftBlocker, ...]
     unsafe_evictions: tuple[UnsafeEviction, ...]
     findings: tuple[Finding, ...]  # those of no one pool
     pools: tuple[PoolReview, ...]

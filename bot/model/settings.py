@@ -10,7 +10,7 @@ from msgspec.structs import asdict, fields, force_setattr, replace
 
 from bot.model.labels import Labels
 from bot.model.nodes import pool_identity
-from bot.model.record import Section
+from bot.model.record import ConfigSection
 
 ChangeKind = Literal[
     "sizes",
@@ -66,7 +66,7 @@ Reviewer = Annotated[
 ]
 
 
-class Settings(Section):
+class Settings(ConfigSection):
     """What a user may tune in the review."""
 
     ignore_pools: Annotated[
@@ -160,7 +160,7 @@ class Settings(Section):
         return any(fnmatchcase(family, pattern) for pattern in self.exclude_families)
 
 
-class SourceMapping(Section):
+class SourceMapping(ConfigSection):
     """Where a cluster's objects come from, when their marks do not settle it."""
 
     cluster: Annotated[str, Meta(description="The cluster's name.")]
@@ -183,7 +183,7 @@ class SourceMapping(Section):
     environment: Annotated[str | None, Meta(description="helmfile's environment.")] = None
 
 
-class PullRequestSettings(Section):
+class PullRequestSettings(ConfigSection):
     max_open: Annotated[
         int, Meta(ge=0, le=100, description="The most that are open at once. 0 opens none.")
     ] = 5
@@ -210,13 +210,13 @@ class PullRequestSettings(Section):
         force_setattr(self, "reviewers", tuple(each.removeprefix("@") for each in self.reviewers))
 
 
-class PlanSettings(Section):
+class PlanSettings(ConfigSection):
     advisory: Annotated[bool, Meta(description="Make the check neutral where it would fail.")] = (
         False
     )
 
 
-class RolloutSettings(Section):
+class RolloutSettings(ConfigSection):
     stages: Annotated[
         tuple[tuple[NamePattern, ...], ...],
         Meta(
@@ -259,7 +259,7 @@ class _Overridable(Settings):
         return Decimal(str(self.pull_requests.min_monthly_saving))
 
 
-class _Selector(Section):
+class _Selector(ConfigSection):
     clusters: Annotated[
         tuple[NamePattern, ...], Meta(max_length=500, description="The clusters that it is for.")
     ] = ("*",)
@@ -268,12 +268,14 @@ class _Selector(Section):
     ] = ("*",)
 
 
-def _partial(kind: type[Section], name: str, base: type[Section] = Section) -> Any:
+def _partial(
+    kind: type[ConfigSection], name: str, base: type[ConfigSection] = ConfigSection
+) -> Any:
     """Derive a section with the same keys and no defaults, so that each key is declared once."""
     keys = []
     for key in fields(kind):
         declared = key.type
-        if isinstance(key.default, Section):
+        if isinstance(key.default, ConfigSection):
             inner = type(key.default)
             declared = Annotated[
                 _partial(inner, f"{inner.__name__}Override"), get_args(declared)[1]
@@ -341,15 +343,15 @@ class RepositorySettings(_Overridable):
                 )
 
 
-_Section = TypeVar("_Section", bound=Section)
+_Section = TypeVar("_Section", bound=ConfigSection)
 
 
-def _overridden(settings: _Section, entries: Iterable[Section]) -> _Section:
+def _overridden(settings: _Section, entries: Iterable[ConfigSection]) -> _Section:
     """Apply the entries in turn. A list replaces a list, and a section is merged key by key."""
     for entry in entries:
         values = {
             key: _overridden(getattr(settings, key), [value])
-            if isinstance(value, Section)
+            if isinstance(value, ConfigSection)
             else value
             for key, value in _given(entry).items()
         }
@@ -357,7 +359,7 @@ def _overridden(settings: _Section, entries: Iterable[Section]) -> _Section:
     return settings
 
 
-def _given(entry: Section) -> dict[str, Any]:
+def _given(entry: ConfigSection) -> dict[str, Any]:
     return {
         key: value
         for key, value in asdict(entry).items()

@@ -9,7 +9,7 @@ from bot.model.report import ClusterReport, StorageClass, Volume
 from bot.pricing.disks import Disk, DiskPrices, whole_gib
 
 
-class Volumes:
+class VolumePrices:
     """A cluster's EBS volumes, with what the report and the bill tell of each."""
 
     def __init__(self, report: ClusterReport, bill: BillSummary | None, prices: DiskPrices) -> None:

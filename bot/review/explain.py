@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from bot.model.blockers import NEW_NODE, Explanation, Move, Obstacle, Replacement
 from bot.model.duration import NEVER, parse_timer
 from bot.model.errors import InputError
-from bot.model.holds import NEW_NODE, Explanation, Move, Obstacle, Replacement
 from bot.model.pods import Pod
 from bot.model.text import code, count, listed, money, names
-from bot.review.holds.freeing import Freeing
-from bot.review.holds.holders import quotes_by_node
-from bot.review.holds.obstacles import obstacles_of
+from bot.review.blockers.fix_savings import FixSavings
+from bot.review.blockers.obstacles import obstacles_of
+from bot.review.blockers.soft_blockers import quotes_by_node
 from bot.review.states import states_of
 from bot.review.states.controller import DOWN
 from bot.review.states.karpenter import stopped_pool
@@ -22,11 +22,11 @@ from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import blockers_of, placement
 from bot.simulation.blockers.cluster_autoscaler import expendable_pods
-from bot.simulation.census import age, shows_pods
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.lifecycle import is_going, is_initialized
 from bot.simulation.karpenter.readiness import stoppages
 from bot.simulation.karpenter.timers import SPARES_WAITING_NODES_SINCE, last_pod_events
+from bot.simulation.pod_categories import age, shows_pods
 from bot.simulation.pool import KarpenterPool, Pool, pools_of
 from bot.simulation.removal import Market, Provisioner, Purchase, Removal, comparable, remove
 
@@ -38,7 +38,7 @@ def explain(name: str, cluster: Cluster) -> Explanation:
     node, requested = host.node, host.requested
     blockers = tuple(blockers_of(host, cluster))
     pools = pools_of(cluster, blockers)
-    freeing = Freeing(cluster, pools)
+    freeing = FixSavings(cluster, pools)
     quotes = quotes_by_node(cluster).get(node.name, ())
     with cluster.scheduler.trial():
         if cluster.autoscaler_of(node) == "cluster-autoscaler":  # whose simulation leaves them out
@@ -92,7 +92,7 @@ class _Attempt(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def _attempt(host: Host, freeing: Freeing, pools: Sequence[Pool]) -> _Attempt:
+def _attempt(host: Host, freeing: FixSavings, pools: Sequence[Pool]) -> _Attempt:
     """Remove the node as its autoscaler would, were nothing in the way."""
     cluster, market = freeing.cluster, _provisioner(host, pools)
     if not shows_pods(cluster):

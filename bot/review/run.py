@@ -11,10 +11,10 @@ from bot.levers.choice import Choice
 from bot.levers.together import reconcile
 from bot.model.answers import Answers
 from bot.model.bill import BillSummary
+from bot.model.blockers import SoftBlocker
 from bot.model.commitments import Freed
 from bot.model.edits import WorkloadSources
 from bot.model.history import History
-from bot.model.holds import SoftHolder
 from bot.model.images import RegistryAnswers
 from bot.model.node_groups import GroupDefinition
 from bot.model.price_list import PriceList
@@ -23,15 +23,15 @@ from bot.model.resources import in_units
 from bot.model.review import Finding, NodeReview, Opportunity, PoolReview, Review, Savings
 from bot.model.settings import Settings
 from bot.model.text import names
+from bot.review.blockers.fix_savings import FixSavings
+from bot.review.blockers.fixes import fixes_for
+from bot.review.blockers.soft_blockers import held_nodes, soft_holder, unsafe_evictions
 from bot.review.capacity.balance import balance_in, balance_of, with_spot_lever
 from bot.review.capacity.node_history import nodes_of
 from bot.review.findings import settings as setup
 from bot.review.findings import sprawl, workloads
 from bot.review.findings.churn import why_not_sized
 from bot.review.findings.levers import priced_by_levers
-from bot.review.holds.fixes import fixes_for
-from bot.review.holds.freeing import Freeing
-from bot.review.holds.holders import held_nodes, soft_holder, unsafe_evictions
 from bot.review.recommendations import Advice, advise, recommendations, scopes_in
 from bot.review.volumes.claims import storage_classes_in, volumes_in
 from bot.scheduling.scheduler import Host
@@ -47,7 +47,7 @@ _WORTH_SPREADING = 5000  # pods
 
 class _Study(NamedTuple):
     review: PoolReview
-    soft: SoftHolder | None
+    soft: SoftBlocker | None
     advice: Advice
 
 
@@ -80,7 +80,7 @@ def review_cluster(
     )
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
-    freeing = Freeing(cluster, pools)
+    freeing = FixSavings(cluster, pools)
     week = Week(cluster, reports, definitions, blockers)
     scopes = scopes_in(pools, week, name, sources or {})
 
@@ -172,7 +172,7 @@ def _node_review(host: Host) -> NodeReview:
     )
 
 
-def _pool_review(pool: Pool, soft: SoftHolder | None) -> PoolReview:
+def _pool_review(pool: Pool, soft: SoftBlocker | None) -> PoolReview:
     findings = [finding for rule in (*setup.RULES, *sprawl.RULES) for finding in rule(pool)]
     if soft:
         findings.append(Finding("soft-holder", "saving", None, None, soft.detail))

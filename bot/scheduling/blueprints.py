@@ -14,7 +14,7 @@ from bot.model.resources import Resources
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.daemons import Daemons, daemon_templates
 from bot.scheduling.scheduler import Scheduler
-from bot.scheduling.templates import NodeTemplate, Obstacle, Offering, allows_given
+from bot.scheduling.templates import NodeTemplate, Offering, TypeFault, allows_given
 
 _CAPACITY_TYPES: tuple[CapacityType, ...] = ("on-demand", "spot")
 
@@ -38,11 +38,11 @@ class Blueprint(NamedTuple):
         return self.likenesses[labels]
 
 
-class Choice(NamedTuple):
+class AllowedOfferings(NamedTuple):
     """What some requirements allow."""
 
     offerings: list[Offering]
-    ruled_out: dict[InstanceType, Obstacle]
+    ruled_out: dict[InstanceType, TypeFault]
 
 
 class Blueprints(dict[Offering, Blueprint]):
@@ -105,7 +105,7 @@ class Library:
         self._daemons: dict[tuple[str, ...], Daemons] = {}
         self._blueprints: WeakValueDictionary[Hashable, Blueprints] = WeakValueDictionary()
         self._type_labels: dict[Hashable, _Types] = {}
-        self._choices: dict[Hashable, Choice] = {}
+        self._choices: dict[Hashable, AllowedOfferings] = {}
 
     def blueprints(self, template: NodeTemplate, scheduler: Scheduler) -> list[Blueprints]:
         """Return those of each of the template's sites."""
@@ -119,9 +119,9 @@ class Library:
             found.append(self._blueprints.setdefault(key, Blueprints(template, site, daemons)))
         return found
 
-    def choice(self, template: NodeTemplate, requirements: Selector) -> Choice:
+    def choice(self, template: NodeTemplate, requirements: Selector) -> AllowedOfferings:
         if not template.sites:
-            return Choice([], {})
+            return AllowedOfferings([], {})
         site = template.sites[0]  # the requirements allow each of them
         labelling = (template.labelling, *site.items())
         if labelling not in self._type_labels:
@@ -133,7 +133,7 @@ class Library:
         requirements += template.implied
         key = (labelling, requirements, template.sizes, template.zones)
         if key not in self._choices:
-            choice = self._choices[key] = Choice([], {})
+            choice = self._choices[key] = AllowedOfferings([], {})
             for offering in self._type_labels[labelling].allowed_by(requirements):
                 if obstacle := template.obstacle(offering.instance):
                     choice.ruled_out[offering.instance] = obstacle

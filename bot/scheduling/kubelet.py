@@ -31,7 +31,7 @@ _DEVICES = {
 }
 
 
-class Sizing(Record):
+class NodeSizing(Record):
     """What decides the size of a new node, besides its type and its class."""
 
     launched_by: Literal["karpenter", "auto-mode", "node-group"] = "karpenter"
@@ -42,7 +42,7 @@ class Sizing(Record):
     overlays: bool = False  # NodeOverlays may tell Karpenter of further devices
 
 
-def karpenter_sizing(karpenter: Autoscaler | None, addresses: Addresses | None) -> Sizing:
+def karpenter_sizing(karpenter: Autoscaler | None, addresses: Addresses | None) -> NodeSizing:
     settings = karpenter.settings if karpenter else {}
     reserved = settings.get("reserved-enis") or ""
     try:
@@ -50,7 +50,7 @@ def karpenter_sizing(karpenter: Autoscaler | None, addresses: Addresses | None) 
     except ValueError:
         overhead = 0
     gates = (settings.get("feature-gates") or "").lower().replace(" ", "").split(",")
-    return Sizing(
+    return NodeSizing(
         addresses=addresses,
         reserved_interfaces=int(reserved) if is_count(reserved) else 0,
         # A lower setting gives the kubelet no more memory.
@@ -60,7 +60,7 @@ def karpenter_sizing(karpenter: Autoscaler | None, addresses: Addresses | None) 
 
 
 def by_formula(
-    instance: InstanceType, node_class: NodeClass, sizing: Sizing, memory_capacity: int = 0
+    instance: InstanceType, node_class: NodeClass, sizing: NodeSizing, memory_capacity: int = 0
 ) -> Resources:
     """Return what a node advertises. An amount is below zero if more is reserved than there is."""
     capacity = {
@@ -84,7 +84,7 @@ def by_formula(
     return Resources.of(left | {"pods": slots} | devices_of(instance, node_class))
 
 
-def max_pods(instance: InstanceType, node_class: NodeClass, sizing: Sizing) -> int:
+def max_pods(instance: InstanceType, node_class: NodeClass, sizing: NodeSizing) -> int:
     kubelet = node_class.kubelet
     if kubelet.max_pods is not None:
         slots = kubelet.max_pods
@@ -126,7 +126,7 @@ def is_windows(node_class: NodeClass) -> bool:
     return node_class.ami_family.startswith("Windows")
 
 
-def estimated_memory(instance: InstanceType, sizing: Sizing) -> int:
+def estimated_memory(instance: InstanceType, sizing: NodeSizing) -> int:
     """Return the memory that the kernel would report."""
     mib = instance.memory_mib - (_GRAVITON_RESERVED_MIB if instance.arch == "arm64" else 0)
     return (mib - math.ceil(mib * sizing.vm_overhead)) * MIB

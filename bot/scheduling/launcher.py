@@ -15,7 +15,7 @@ from bot.scheduling.blueprints import library_for
 from bot.scheduling.catalogue import Catalogue, InstanceType
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host, Scheduler
-from bot.scheduling.templates import NodeTemplate, Obstacle, Offering
+from bot.scheduling.templates import NodeTemplate, Offering, TypeFault
 from bot.scheduling.volumes import volume_rejection
 
 __all__ = ["Launcher", "Offering"]
@@ -61,7 +61,7 @@ class Launcher:
         requirements = self._template.requirements if requirements is None else requirements
         return self._library.choice(self._template, requirements).offerings
 
-    def ruled_out(self) -> dict[InstanceType, Obstacle]:
+    def ruled_out(self) -> dict[InstanceType, TypeFault]:
         """Return the types that the pool's requirements allow and `offerings` leaves out."""
         return self._library.choice(self._template, self._template.requirements).ruled_out
 
@@ -71,7 +71,7 @@ class Launcher:
 
     def architectures(self) -> set[str]:
         """Return those that the pool would launch, if it had an AMI for each."""
-        unbooted = (known for known, why in self.ruled_out().items() if why == Obstacle.NO_IMAGE)
+        unbooted = (known for known, why in self.ruled_out().items() if why == TypeFault.NO_IMAGE)
         return {known.arch for known in (*unbooted, *(o.instance for o in self.offerings()))}
 
     def sale_is_unknown(self, instance: InstanceType) -> bool:

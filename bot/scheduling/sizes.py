@@ -12,7 +12,7 @@ from bot.model.quantity import MIB
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.scheduling.addresses import AddressShortage
 from bot.scheduling.catalogue import Catalogue, InstanceType
-from bot.scheduling.kubelet import Sizing, by_formula, devices_of, is_windows, max_pods
+from bot.scheduling.kubelet import NodeSizing, by_formula, devices_of, is_windows, max_pods
 
 # A node may reserve this much more than the formula gives, and still have no setting of its own.
 _ROUNDING = {"cpu": 30, "memory": 16 * MIB}
@@ -27,7 +27,7 @@ class NodeSizes:
         node_class: NodeClass,
         alike: Sequence[Node],
         anywhere: Mapping[str, Node],
-        sizing: Sizing,
+        sizing: NodeSizing,
     ) -> None:
         """`alike` are the nodes whose kubelet is set up as `node_class` says.
 
@@ -192,7 +192,7 @@ class NodeSizes:
                     ceilings.append((resource, measured[resource]))
         return ceilings
 
-    def _with_seen_prefixes(self, sizing: Sizing) -> Sizing:
+    def _with_seen_prefixes(self, sizing: NodeSizing) -> NodeSizing:
         """Return the sizing, with the pod slots of prefix delegation if a group's nodes have them.
 
         EKS works those out when it creates a group, so an older group may lack them.

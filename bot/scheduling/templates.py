@@ -23,7 +23,7 @@ from bot.model.resources import Resources
 from bot.scheduling.addresses import Addresses, addresses_in
 from bot.scheduling.availability import Availability
 from bot.scheduling.catalogue import Catalogue, InstanceType
-from bot.scheduling.kubelet import Sizing, is_windows, karpenter_sizing
+from bot.scheduling.kubelet import NodeSizing, is_windows, karpenter_sizing
 from bot.scheduling.node_rules import lasting_taints
 from bot.scheduling.sizes import NodeSizes, smallest_of_each_type
 
@@ -58,7 +58,7 @@ class Offering(Record):
     capacity_type: CapacityType
 
 
-class Obstacle(StrEnum):
+class TypeFault(StrEnum):
     """Why a type that the requirements allow would give no working node."""
 
     NOT_SOLD = "not-sold"
@@ -90,17 +90,17 @@ class NodeTemplate(ABC):
     def zones(self) -> tuple[str | None, ...]:
         return tuple(dict.fromkeys(site.get(keys.ZONE) for site in self.sites))
 
-    def obstacle(self, instance: InstanceType) -> Obstacle | None:
+    def obstacle(self, instance: InstanceType) -> TypeFault | None:
         """Return what keeps the type from giving a working node in any zone, if anything does."""
         if not any(self.availability.may_sell(instance, zone) for zone in self.zones):
-            return Obstacle.NOT_SOLD
+            return TypeFault.NOT_SOLD
         if not _has_image(instance, self.sizes.node_class):
-            return Obstacle.NO_IMAGE
+            return TypeFault.NO_IMAGE
         size = self.sizes.allocatable(instance)
         # Karpenter's utils/resources/resources.go: nothing fits a type with any amount below zero.
         if min(size.amounts().values()) < 0:
-            return Obstacle.NO_ROOM
-        return None if size.pods else Obstacle.NO_ADDRESSES
+            return TypeFault.NO_ROOM
+        return None if size.pods else TypeFault.NO_ADDRESSES
 
     def launches(self, instance: InstanceType, site: Labels) -> bool:
         is_sold = self.availability.may_sell(instance, site.get(keys.ZONE))
@@ -155,7 +155,7 @@ class GroupTemplate(NodeTemplate):
         )
         anywhere = smallest_of_each_type(report.nodes, catalogue)
         node_class = NodeClass("", _family_of(self.nodes))
-        sizing = Sizing("node-group", addresses_in(report))
+        sizing = NodeSizing("node-group", addresses_in(report))
         self.sizes = NodeSizes(catalogue, node_class, self.nodes, anywhere, sizing)
         self.availability = Availability(report)
         self._shared = {
@@ -173,7 +173,7 @@ class GroupTemplate(NodeTemplate):
         }
         return with_aliases({**self._shared, **own, **site})
 
-    def obstacle(self, instance: InstanceType) -> Obstacle | None:
+    def obstacle(self, instance: InstanceType) -> TypeFault | None:
         """Ask for every zone too, since an Auto Scaling group launches in each of them."""
         if found := super().obstacle(instance):
             return found
@@ -181,7 +181,7 @@ class GroupTemplate(NodeTemplate):
             instance, self.zones
         ):
             return None
-        return Obstacle.NOT_IN_EVERY_ZONE
+        return TypeFault.NOT_IN_EVERY_ZONE
 
     def launches(self, instance: InstanceType, site: Labels) -> bool:
         return self.obstacle(instance) is None
@@ -216,7 +216,7 @@ class NodeSurvey:
         self._nodes = report.nodes
         self._catalogue = catalogue
         self._zones: dict[frozenset[str], dict[str, str]] = {}
-        self._sizes: dict[tuple[frozenset[str], Sizing], list[tuple[NodeClass, NodeSizes]]] = {}
+        self._sizes: dict[tuple[frozenset[str], NodeSizing], list[tuple[NodeClass, NodeSizes]]] = {}
 
     def zones(self, pools: frozenset[str]) -> dict[str, str]:
         """Return the id of each zone that the pools run in, or that the cluster does if none."""
@@ -225,7 +225,7 @@ class NodeSurvey:
             self._zones[pools] = {n.zone: n.labels.get(keys.ZONE_ID, "") for n in nodes if n.zone}
         return self._zones[pools]
 
-    def sizes(self, node_class: NodeClass, pools: frozenset[str], sizing: Sizing) -> NodeSizes:
+    def sizes(self, node_class: NodeClass, pools: frozenset[str], sizing: NodeSizing) -> NodeSizes:
         """Return the sizes of the class's next nodes, measured on the nodes of `pools`."""
         known = self._sizes.setdefault((pools, sizing), [])
         for its_class, sizes in known:
@@ -302,11 +302,11 @@ class KarpenterTemplate(NodeTemplate):
     def labelling(self) -> Hashable:
         return self._pool.spec.label_domain, frozenset(self._common_labels.items())
 
-    def obstacle(self, instance: InstanceType) -> Obstacle | None:
+    def obstacle(self, instance: InstanceType) -> TypeFault | None:
         # The EKS guide, automode-learn-instances.
         is_tiny = instance.vcpus < 2 or instance.size in ("nano", "micro", "small")
         if self._pool.spec.auto_mode and is_tiny:
-            return Obstacle.NOT_IN_AUTO_MODE
+            return TypeFault.NOT_IN_AUTO_MODE
         return super().obstacle(instance)
 
     def _sites(self) -> list[Labels]:
@@ -377,7 +377,7 @@ def _setup_of(
 ) -> _Setup:
     node_class = node_class_of(pools[0], report)
     if pools[0].spec.auto_mode:  # it has a CNI and a Karpenter of its own
-        sizing = Sizing("auto-mode")
+        sizing = NodeSizing("auto-mode")
     else:
         sizing = karpenter_sizing(report.karpenter, survey.addresses)
     current = frozenset(pool.name for pool in pools if pool.name not in outdated)

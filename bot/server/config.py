@@ -12,7 +12,7 @@ from bot.config_file import Mistake, read_file, suggest
 from bot.github.app import Repository
 from bot.model import chart_hosts, plain_http
 from bot.model.errors import InputError
-from bot.model.record import Section
+from bot.model.record import ConfigSection
 from bot.model.settings import STALE_AFTER_HOURS
 from bot.model.text import code
 
@@ -52,7 +52,7 @@ TimeOfDay = Annotated[
 ]
 
 
-class ClusterConfig(Section):
+class ClusterConfig(ConfigSection):
     token_sha256: TokenHash
     bill: Name | None = None
     repositories: tuple[FullName, ...] = ()  # the first is the cluster's home
@@ -74,18 +74,18 @@ class ClusterConfig(Section):
         )
 
 
-class BillConfig(Section):
+class BillConfig(ConfigSection):
     token_sha256: TokenHash
 
 
-class GitHubConfig(Section):
+class GitHubConfig(ConfigSection):
     app_id: Annotated[int, Meta(gt=0)]
     private_key_file: str | None = None
     webhook_secret_file: str | None = None
     api_url: HttpUrl = "https://api.github.com"
 
 
-class ReviewsConfig(Section):
+class ReviewsConfig(ConfigSection):
     daily_at: TimeOfDay = "03:17"
     # A report and a bill that arrive together lead to one review.
     after_push_seconds: Annotated[int, Meta(ge=0, le=3600)] = 10
@@ -93,20 +93,20 @@ class ReviewsConfig(Section):
     workers: Annotated[int, Meta(ge=1, le=64)] = 2
 
 
-class JobsConfig(Section):
+class JobsConfig(ConfigSection):
     # The first wait. Each is three times the one before.
     retry_seconds: Annotated[int, Meta(ge=1, le=600)] = 10
     catch_up_seconds: Annotated[int, Meta(ge=1, le=3600)] = 600
     takeover_seconds: Annotated[int, Meta(ge=2, le=3600)] = 60
 
 
-class ReportsConfig(Section):
+class ReportsConfig(ConfigSection):
     # No more than a week is kept.
     min_history_hours: Annotated[int, Meta(ge=0, le=144)] = 24
     stale_after_hours: Annotated[int, Meta(ge=1, le=8760)] = STALE_AFTER_HOURS
 
 
-class LimitsConfig(Section):
+class LimitsConfig(ConfigSection):
     """For each token, on each replica."""
 
     requests_per_minute: Annotated[int, Meta(ge=1, le=1_000_000)] = 60
@@ -114,7 +114,7 @@ class LimitsConfig(Section):
     burst: Annotated[int, Meta(ge=1, le=1_000_000)] = 200
 
 
-class Config(Section):
+class Config(ConfigSection):
     clusters: dict[Name, ClusterConfig] = field(default_factory=dict)
     bills: dict[Name, BillConfig] = field(default_factory=dict)
     github: GitHubConfig | None = None

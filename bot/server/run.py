@@ -26,10 +26,10 @@ from bot.model.edits import ChartAccess
 from bot.model.errors import InputError
 from bot.model.images import RegistryAccess
 from bot.server.config import Config, read_config
+from bot.server.events.handler import EventHandler
 from bot.server.http.gate import Gate
 from bot.server.http.routes import Parts, application, listening
 from bot.server.jobs import Jobs
-from bot.server.notices.listener import Listener
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.sources import SourceReader
 from bot.server.secrets import Secrets, database_url, read_secrets
@@ -90,7 +90,7 @@ async def _started(
         )
         registries = RegistryAccess(config.image_hosts, cache / "images")
         reviewer = Reviewer(config, store, workers, reader, registries=registries)
-        jobs = Jobs(reviewer, Listener(reviewer, github) if github else None)
+        jobs = Jobs(reviewer, EventHandler(reviewer, github) if github else None)
         await stack.enter_async_context(jobs.running(jobs_url))
         yield Parts(reviewer, jobs, decoders, Gate(config), github, secrets)
 
@@ -112,5 +112,5 @@ async def _serve(starting: AbstractAsyncContextManager[Parts], host: str, port: 
 
 async def _log_what_is_missing(reviewer: Reviewer) -> None:
     for name in reviewer.config.clusters:
-        for missing in (await reviewer.standing(name)).missing:
+        for missing in (await reviewer.review_status(name)).missing:
             log.warning("missing", cluster=name, code=missing.code, message=missing.message)

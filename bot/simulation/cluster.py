@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.bill import BillSummary, local_zone_group
+from bot.model.blockers import AutoscalerName
 from bot.model.commitments import Freed
 from bot.model.history import REVIEW_WINDOW, History
-from bot.model.holds import AutoscalerName
 from bot.model.images import RegistryAnswers
 from bot.model.karpenter import NodePool
 from bot.model.nodes import Node
@@ -29,7 +29,7 @@ from bot.pricing.disks import Disk, DiskPrices, disks_of_class, disks_seen_on
 from bot.pricing.extended_support import ExtendedSupport, extended_support
 from bot.pricing.foreign_bill import foreign_bill_warning
 from bot.pricing.prices import HOURS_A_MONTH, Prices, Rate, cents
-from bot.pricing.volumes import Volumes
+from bot.pricing.volumes import VolumePrices
 from bot.scheduling.blueprints import lend_library
 from bot.scheduling.catalogue import InstanceType, catalogue_for
 from bot.scheduling.launcher import Launcher
@@ -219,8 +219,8 @@ class Cluster:
         return extended_support(self.bill, self.price_list, self.report, self.now.date())
 
     @cached_property
-    def volumes(self) -> Volumes:
-        return Volumes(self.report, self.bill, self.disk_prices)
+    def volumes(self) -> VolumePrices:
+        return VolumePrices(self.report, self.bill, self.disk_prices)
 
     def disks_of(self, node_pool: NodePool | None, node: Node | None) -> tuple[Disk, ...]:
         """Return a node's disks: those of its pool's class, else what its kubelet reports."""

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from bot.model.holds import Blocker
+from bot.model.blockers import Blocker
 from bot.model.impact import NodeCount
 from bot.model.karpenter import NodePool
 from bot.model.node_groups import GroupDefinition

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from bot.model import keys
-from bot.model.holds import Obstacle
+from bot.model.blockers import Obstacle
 from bot.model.karpenter import NodePoolSpec
 from bot.model.labels import Selector
 from bot.model.pods import NodeTerm, Pod, Preferences

@@ -14,7 +14,7 @@ from bot.simulation.pool import KarpenterPool, Pool
 GIB_PER_VCPU_OF = {"m": 4, "c": 2, "r": 8}  # a tie goes to the first
 
 
-class Load(NamedTuple):
+class PoolDemand(NamedTuple):
     """What a pool's nodes must hold. It compares types in fractions of a node, with no forecast."""
 
     pool: Pool

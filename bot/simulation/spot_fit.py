@@ -21,7 +21,7 @@ _LONGEST_SHUTDOWN_SECONDS = 120  # EC2's notice
 _CORE_DNS = "kube-system/coredns"
 
 
-def holds_back(pool: Pool) -> str | None:
+def why_not_spot(pool: Pool) -> str | None:
     """Return a sentence that names what keeps the pool off Spot, or None when Spot fits."""
     if pool.hosts and "Pod" not in pool.cluster.report.kinds:
         return "The report has no pods, so nothing shows that they can take an interruption."

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from bot.model.blockers import Blocker
 from bot.model.changes import comparable
-from bot.model.holds import Blocker
 from bot.model.node_groups import GroupDefinition, group_capacity_type, successors_among
 from bot.model.nodes import Node
 from bot.model.report import ClusterReport

@@ -9,7 +9,7 @@ from bot.fleet.view import Rollout
 from bot.model.edits import Checkout, Edit, Outcome, Proposal, Refusal
 from bot.model.errors import InputError
 from bot.model.fleet import FleetPullRequest
-from bot.model.offers import lone_lever
+from bot.model.predictions import lone_lever
 from bot.model.report import ClusterReport
 from bot.model.review import PoolKind, PoolReview, Recommendation, Review
 from bot.model.text import code, names
@@ -21,7 +21,7 @@ from bot.sources.refusals import Code
 from renderers.fleet import joint_title
 
 
-class Proposed(NamedTuple):
+class ClusterProposals(NamedTuple):
     """A cluster's newest report, and what `propose` returned for it."""
 
     report: ClusterReport
@@ -37,7 +37,7 @@ class _Change(NamedTuple):
 
 
 def propose_for_fleet(
-    fleet: Sequence[Proposed], checkouts: Sequence[Checkout], rollout: Rollout
+    fleet: Sequence[ClusterProposals], checkouts: Sequence[Checkout], rollout: Rollout
 ) -> list[FleetPullRequest]:
     """Return the pull requests by stage, the largest saving first. None spans two stages."""
     reports = {cluster.review.cluster: cluster.report for cluster in fleet}
@@ -64,7 +64,7 @@ def propose_for_fleet(
     )
 
 
-def _alike(fleet: Sequence[Proposed], rollout: Rollout) -> list[dict[str, _Change]]:
+def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str, _Change]]:
     """Group the proposals that may go out together: of one sort, one pool and one turn."""
     groups: dict[Hashable, dict[str, _Change]] = defaultdict(dict)
     for _, review, outcomes in sorted(fleet, key=lambda cluster: cluster.review.cluster):

@@ -27,7 +27,7 @@ from renderers.yaml_splice import YamlError
 _PLAIN_NAME = re.compile(r"[a-z0-9.-]+")
 
 
-class Scope(Record):
+class EditScope(Record):
     """The objects that an edit could change, in any cluster."""
 
     kind: PoolKind
@@ -54,16 +54,16 @@ class Reach(Record):
     workloads: tuple[str, ...] = ()  # and the budgets and HPAs, as KIND/NAMESPACE/NAME
 
 
-def scope_of(edit: Edit, kind: PoolKind, changes: Sequence[Change] = ()) -> Scope:
+def scope_of(edit: Edit, kind: PoolKind, changes: Sequence[Change] = ()) -> EditScope:
     targets = (Target.parse(change.target) for change in changes if change.target)
     if workload_kinds := frozenset(target.kind for target in targets if target.namespace):
-        return Scope(kind, None, workload_kinds)
+        return EditScope(kind, None, workload_kinds)
     names: set[str] = set()
     for change in edit.files:
         if not (defined := _pools_edited_in(change)):
-            return Scope(kind)
+            return EditScope(kind)
         names |= defined
-    return Scope(kind, frozenset(names))
+    return EditScope(kind, frozenset(names))
 
 
 def _pools_edited_in(change: FileChange) -> set[str] | None:
@@ -103,7 +103,11 @@ def _version(content: bytes | None) -> Version | None:
 
 
 def reach_of(
-    edit: Edit, scope: Scope, base: Checkout, checkouts: Sequence[Checkout], report: ClusterReport
+    edit: Edit,
+    scope: EditScope,
+    base: Checkout,
+    checkouts: Sequence[Checkout],
+    report: ClusterReport,
 ) -> Reach:
     """Find the cluster's objects that the edit changes or adds. `base` is its branch's checkout."""
     changeset = Changeset(
@@ -120,7 +124,7 @@ def reach_of(
 
 def _pools_reached(
     changeset: Changeset,
-    scope: Scope,
+    scope: EditScope,
     base: Checkout,
     checkouts: Sequence[Checkout],
     report: ClusterReport,

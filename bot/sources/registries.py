@@ -122,7 +122,7 @@ class _Lookups:
     async def _fetched(self, image: Image, origin: URL, path: str) -> Platforms:
         if ecr := _ECR.fullmatch(str(origin.host)):
             return await asyncio.to_thread(_from_ecr, image, path, account=ecr[1], region=ecr[2])
-        repository = oci.Repository(self._downloader, origin, path, _MEDIA_TYPES)
+        repository = oci.OciRepository(self._downloader, origin, path, _MEDIA_TYPES)
         manifest = json.loads(await repository.manifest(image.digest or image.tag))
         config = str(dig(manifest, "config", "digest"))
         if oci.DIGEST.fullmatch(config):

@@ -230,7 +230,7 @@ class Store:
         )
         return [row.body for row in reversed(rows)]
 
-    async def holdings(
+    async def stored_inputs(
         self, cluster: str, bill: str | None, now: datetime | None = None
     ) -> Holdings:
         [(last_month,)] = await self._run(

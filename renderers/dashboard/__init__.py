@@ -9,7 +9,7 @@ from renderers import footer, markdown
 from renderers.dashboard import analysis, recommendations, savings
 from renderers.document import Bullets, as_markdown
 from renderers.names import slug
-from renderers.page import Part, fitted
+from renderers.page import PagePart, fitted
 
 _MOST_PROBLEMS = 5
 _MOST_NOTES = 10
@@ -22,24 +22,27 @@ def title(cluster: str) -> str:
 
 def body(board: Board, review: Review | None) -> str:
     """Its times are dates, so that it changes with the hour only if the cluster does."""
-    currencies = [review.currency if review else None, *(m.offer.currency for m in board.merged)]
+    currencies = [
+        review.currency if review else None,
+        *(m.prediction.currency for m in board.merged),
+    ]
     currency = next(filter(None, currencies), None)
     rows = recommendations.rows_of(board, review)
     return fitted(
         [
-            Part([_problems(board)], weight=4),
-            Part(savings.totals(rows, board.merged, review, currency)),
-            Part(
+            PagePart([_problems(board)], weight=4),
+            PagePart(savings.totals(rows, board.merged, review, currency)),
+            PagePart(
                 analysis.data(review) if review else ["There is no review to show yet."],
                 most=_MOST_NOTES,
             ),
-            Part([recommendations.table(rows, currency)], 3, _MOST_RECOMMENDATIONS),
-            Part([recommendations.boxes(rows, currency)], 4, _MOST_RECOMMENDATIONS),
-            Part([recommendations.by_hand(rows, currency)], 2),
-            Part([recommendations.declined(rows)]),
-            Part([savings.merged_section(board.merged)]),
+            PagePart([recommendations.table(rows, currency)], 3, _MOST_RECOMMENDATIONS),
+            PagePart([recommendations.boxes(rows, currency)], 4, _MOST_RECOMMENDATIONS),
+            PagePart([recommendations.by_hand(rows, currency)], 2),
+            PagePart([recommendations.declined(rows)]),
+            PagePart([savings.merged_section(board.merged)]),
             *(analysis.parts(review) if review else ()),
-            Part(["---", _footer(board.cluster)]),
+            PagePart(["---", _footer(board.cluster)]),
         ]
     )
 

@@ -7,10 +7,10 @@ from decimal import Decimal
 from bot.model.capacity import Interruptions
 from bot.model.review import PoolReview, Review
 from bot.model.text import code, count, money
-from renderers import capacity, charts, findings, holds, pools, volumes
+from renderers import blockers, capacity, charts, findings, pools, volumes
 from renderers.document import Block, Bullets, Folded, Section, Series
 from renderers.names import slug
-from renderers.page import Part
+from renderers.page import PagePart
 
 _OPEN_BLOCKERS = 5
 _SLICES = 6
@@ -41,7 +41,7 @@ def _age(what: str, day: date | None, review: Review) -> str | None:
     return f"**The {what} is {count(days, 'day')} old.**" if days > _FRESH_DAYS[what] else None
 
 
-def parts(review: Review) -> list[Part]:
+def parts(review: Review) -> list[PagePart]:
     ranked = sorted(
         review.pools, key=lambda pool: (-pools.saving_of(pool), -_cost(pool), pool.name)
     )
@@ -49,13 +49,13 @@ def parts(review: Review) -> list[Part]:
     overview = [_cost_chart(review), pools.cost_table(ranked, review.currency), key]
     details = Series([_pool(pool, review.currency) for pool in ranked])
     return [
-        Part([pools.levers_section(review)], weight=2),
-        Part([_blockers(review)], weight=2),
-        Part([_findings(review)], weight=3),
-        Part([Section("Pools", overview)]),
-        Part([details], weight=3),
-        Part([_capacity(review)], weight=2),
-        Part([_volumes(review)], weight=2),
+        PagePart([pools.levers_section(review)], weight=2),
+        PagePart([_blockers(review)], weight=2),
+        PagePart([_findings(review)], weight=3),
+        PagePart([Section("Pools", overview)]),
+        PagePart([details], weight=3),
+        PagePart([_capacity(review)], weight=2),
+        PagePart([_volumes(review)], weight=2),
     ]
 
 
@@ -66,10 +66,10 @@ def _blockers(review: Review) -> Section:
         "What blocks consolidation",
         [
             key if top else None,
-            holds.fixes_table(top, review.currency),
-            Folded(count(len(rest), "more blocker"), [holds.fixes_table(rest, review.currency)]),
-            _fold(holds.soft_holders_section(review)),
-            _fold(holds.unsafe_section(review)),
+            blockers.fixes_table(top, review.currency),
+            Folded(count(len(rest), "more blocker"), [blockers.fixes_table(rest, review.currency)]),
+            _fold(blockers.soft_holders_section(review)),
+            _fold(blockers.unsafe_section(review)),
         ],
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.model.board import Board, PoolOutcome, Status, Tick
 from bot.model.ledger import bundle_branch
-from bot.model.offers import lone_lever
+from bot.model.predictions import lone_lever
 from bot.model.review import PoolReview, Review
 from bot.model.text import code, count, money, visible
 from renderers import markdown, ticks

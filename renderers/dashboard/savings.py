@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from bot.model.board import MergedChange, PoolOutcome, Status
-from bot.model.offers import joint_saving, lone_lever
+from bot.model.predictions import joint_saving, lone_lever
 from bot.model.review import Review
 from bot.model.teams import Share, counted_once
 from bot.model.text import code, count, money
@@ -63,10 +63,14 @@ def totals(
     open_rows = [*of(*_OPEN), *(row for row in of(*_STUCK) if row.url)]
     opened = share(open_rows)
     waiting = share([*of(*_WAITING), *(row for row in of(*_STUCK) if not row.url)])
-    kept = [m for m in merged if m.offer.currency == currency and m.follow_up.stage != "reverted"]
+    kept = [
+        m for m in merged if m.prediction.currency == currency and m.follow_up.stage != "reverted"
+    ]
     billed = [each for each in kept if each.follow_up.billed_monthly_saving is not None]
-    predicted = [change.follow_up.predicted(change.offer) for change in billed]
-    coming = joint_saving(change.offer for change in kept if change.follow_up.stage != "measured")
+    predicted = [change.follow_up.predicted(change.prediction) for change in billed]
+    coming = joint_saving(
+        change.prediction for change in kept if change.follow_up.stage != "measured"
+    )
     pulls = count(len(opened), "open pull request")
     if any(opened):
         headline = f"**{total(opened)} a month** to save in {pulls}."
@@ -98,7 +102,7 @@ def merged_section(merged: Sequence[MergedChange]) -> Section:
 
 
 def _row(change: MergedChange) -> list[str]:
-    offer, follow_up = change.offer, change.follow_up
+    prediction, follow_up = change.prediction, change.follow_up
     billed = follow_up.billed_monthly_saving
     unmeasured = follow_up.stage == "measured" and billed is None
     why = follow_up.why_unmeasured
@@ -108,13 +112,13 @@ def _row(change: MergedChange) -> list[str]:
     stage = _STAGES[follow_up.stage]
     if billed is not None and follow_up.joined_at:
         stage += ", with the pool's other change"
-    lever = None if None in offer.covers else lone_lever(offer.levers)
-    predicted = offer.monthly_saving if billed is None else follow_up.predicted(offer)
+    lever = None if None in prediction.covers else lone_lever(prediction.levers)
+    predicted = prediction.monthly_saving if billed is None else follow_up.predicted(prediction)
     return [
-        code(offer.pool) + with_lever(lever) + for_team(offer.share),
+        code(prediction.pool) + with_lever(lever) + for_team(prediction.share),
         f"{follow_up.merged_at:%Y-%m-%d}",
         change.url,
-        money(predicted, offer.currency, 0),
-        "-" if billed is None else money(billed, offer.currency, 0),
+        money(predicted, prediction.currency, 0),
+        "-" if billed is None else money(billed, prediction.currency, 0),
         excuse if unmeasured else stage,
     ]

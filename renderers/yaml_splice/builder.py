@@ -13,7 +13,7 @@ import yaml
 
 from bot.model.encoding import STRAY_BYTE
 from renderers.yaml_splice.scalars import read_plain
-from renderers.yaml_splice.tree import Node, YamlError, line_at
+from renderers.yaml_splice.tree import YamlError, YamlNode, line_at
 
 MAX_DEPTH = 100
 MAX_VALUES = 500_000  # in one text, with its aliases expanded
@@ -25,7 +25,7 @@ _SURROGATE_PAIR = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w")
 
 
 class Built(NamedTuple):
-    root: Node | None  # None for a text of nothing but comments
+    root: YamlNode | None  # None for a text of nothing but comments
     values: int  # with its aliases expanded
 
 
@@ -55,7 +55,7 @@ class _Builder:
         if self._is_masked:
             readable = _SURROGATE_PAIR.sub(r"\\ufffd\\ufffd", readable)
         self._next: Any = yaml.CSafeLoader(readable).get_event
-        self._anchors: dict[str, tuple[Node, int]] = {}  # with the number of values in each
+        self._anchors: dict[str, tuple[YamlNode, int]] = {}  # with the number of values in each
         self._values = 0
 
     def document(self) -> Built:
@@ -68,7 +68,7 @@ class _Builder:
             raise self._error(_INVALID, event.start_mark.index)
         return Built(root, self._values)
 
-    def _node(self, event: Any, level: int) -> Node:
+    def _node(self, event: Any, level: int) -> YamlNode:
         start = body = event.start_mark.index
         if level > MAX_DEPTH:
             raise self._error(f"it nests deeper than {MAX_DEPTH} levels", start)
@@ -86,7 +86,7 @@ class _Builder:
             self._anchors[event.anchor] = node, self._values - values_before
         return node
 
-    def _alias(self, event: Any, level: int) -> Node:
+    def _alias(self, event: Any, level: int) -> YamlNode:
         start, end = event.start_mark.index, event.end_mark.index
         if event.anchor not in self._anchors:
             raise self._error("an alias has no finished anchor before it", start)
@@ -94,25 +94,27 @@ class _Builder:
         self._values += values
         if self._values > MAX_VALUES or level + target.depth > MAX_DEPTH:
             raise self._error(TOO_MANY_VALUES, start)
-        return Node("alias", target.data, start, start, end, depth=target.depth)
+        return YamlNode("alias", target.data, start, start, end, depth=target.depth)
 
-    def _scalar(self, event: Any, start: int, body: int) -> Node:
+    def _scalar(self, event: Any, start: int, body: int) -> YamlNode:
         end, style, data = event.end_mark.index, event.style, event.value
         if not style:
             if event.tag != "tag:yaml.org,2002:str":
                 data = read_plain(data)
-            return Node("scalar", data, start, min(body, end), end)
+            return YamlNode("scalar", data, start, min(body, end), end)
         if style in "|>":  # its mark takes in the blank lines that follow
-            return Node("scalar", data, start, body, start + len(self._text[start:end].rstrip()))
+            return YamlNode(
+                "scalar", data, start, body, start + len(self._text[start:end].rstrip())
+            )
         if self._is_masked:
             data = json.loads(self._text[body:end])
-        return Node("scalar", data, start, body, end, style)
+        return YamlNode("scalar", data, start, body, end, style)
 
-    def _collection(self, event: Any, start: int, body: int, level: int) -> Node:
+    def _collection(self, event: Any, start: int, body: int, level: int) -> YamlNode:
         nodes = []
         while not isinstance(inner := self._next(), yaml.CollectionEndEvent):
             nodes.append(self._node(inner, level + 1))
-        keys: tuple[Node, ...] = ()
+        keys: tuple[YamlNode, ...] = ()
         is_map, flow = isinstance(event, yaml.MappingStartEvent), bool(event.flow_style)
         if is_map:
             keys = tuple(map(self._key, nodes[::2]))
@@ -120,25 +122,25 @@ class _Builder:
         data = self._mapping(keys, nodes) if is_map else [item.data for item in nodes]
         end = inner.end_mark.index if flow else nodes[-1].end  # type: ignore[union-attr]
         depth = 1 + max([node.depth for node in nodes], default=0)
-        return Node(
+        return YamlNode(
             "map" if is_map else "list", data, start, body, end, "", flow, keys, tuple(nodes), depth
         )
 
-    def _key(self, node: Node) -> Node:
+    def _key(self, node: YamlNode) -> YamlNode:
         if isinstance(node.data, str):
             return node
         if isinstance(node.data, dict | list):
             raise self._error("it has a key that is not text", node.start)
         return replace(node, data=self._text[node.body : node.end])
 
-    def _after_colon(self, key: Node, value: Node) -> Node:
+    def _after_colon(self, key: YamlNode, value: YamlNode) -> YamlNode:
         """Place a value that is left out, which may be marked at whatever comes next."""
         if value.start < value.end:
             return value
         offset = max(key.end, self._text.find(":", key.end, value.end) + 1)
         return replace(value, start=offset, body=offset, end=offset)
 
-    def _mapping(self, keys: tuple[Node, ...], values: list[Node]) -> dict[str, Any]:
+    def _mapping(self, keys: tuple[YamlNode, ...], values: list[YamlNode]) -> dict[str, Any]:
         """Join the entries. Parsers disagree on a repeated key, and on a merge after its key."""
         own = {key.data: value.data for key, value in zip(keys, values, strict=True)}
         if len(own) == len(keys) and "<<" not in own:
@@ -152,7 +154,7 @@ class _Builder:
             (merged if is_merge(key) else own).update(entries)
         return merged | own
 
-    def _merged(self, value: Node) -> dict[str, Any]:
+    def _merged(self, value: YamlNode) -> dict[str, Any]:
         maps = value.data if isinstance(value.data, list) else [value.data]
         if not all(isinstance(entries, dict) for entries in maps):
             raise self._error("it merges something that is not a map", value.start)
@@ -162,5 +164,5 @@ class _Builder:
         return YamlError(reason, line_at(self._text, offset))
 
 
-def is_merge(key: Node) -> bool:
+def is_merge(key: YamlNode) -> bool:
     return key.data == "<<" and not key.quote

@@ -6,7 +6,7 @@ from typing import Any
 from renderers.yaml_splice import lines
 from renderers.yaml_splice.data import same
 from renderers.yaml_splice.nodes import load, parse, split
-from renderers.yaml_splice.tree import KeyPath, Node, YamlError, line_at
+from renderers.yaml_splice.tree import KeyPath, YamlError, YamlNode, line_at
 
 Splice = Callable[[str, KeyPath], str]
 
@@ -40,7 +40,7 @@ def in_document(text: str, path: KeyPath, splice: Splice) -> str:
     return after
 
 
-def written_trail(text: str, path: KeyPath) -> list[Node]:
+def written_trail(text: str, path: KeyPath) -> list[YamlNode]:
     """Return the list of documents, then the node at each step that is written out."""
     trail = [parse(text)]
     for step in path:
@@ -50,7 +50,7 @@ def written_trail(text: str, path: KeyPath) -> list[Node]:
     return trail
 
 
-def own_trail(text: str, path: KeyPath) -> list[Node]:
+def own_trail(text: str, path: KeyPath) -> list[YamlNode]:
     """Return `written_trail`, unless an alias or a merge key is on the way."""
     trail = written_trail(text, path)
     node, missing = trail[-1], path[len(trail) - 1 :]
@@ -66,14 +66,14 @@ def reads_as(text: str, wanted: list[Any]) -> bool:
         return False
 
 
-def checked(before: str, after: str, trail: Sequence[Node], wanted: list[Any]) -> str:
+def checked(before: str, after: str, trail: Sequence[YamlNode], wanted: list[Any]) -> str:
     """Return `after` if its documents are the wanted ones, or else raise the likely reason."""
     if reads_as(after, wanted):
         return after
     raise refusal(before, trail)
 
 
-def refusal(text: str, trail: Sequence[Node]) -> YamlError:
+def refusal(text: str, trail: Sequence[YamlNode]) -> YamlError:
     involved = (*trail, *trail[-1].walk())
     anchored = [node for node in involved if "&" in text[node.start : node.body]]
     if anchored:

@@ -14,7 +14,7 @@ from renderers.yaml_splice.checks import (
 from renderers.yaml_splice.data import ABSENT, find, with_value
 from renderers.yaml_splice.entries import arrange, block_span
 from renderers.yaml_splice.nodes import line_of, load, preamble, split
-from renderers.yaml_splice.tree import KeyPath, Node, YamlError, line_at
+from renderers.yaml_splice.tree import KeyPath, YamlError, YamlNode, line_at
 from renderers.yaml_splice.writer import Writer
 
 # With the space after it or, at the end of a line, the space before it.
@@ -69,7 +69,7 @@ def _copy_entry(text: str, path: KeyPath, key: str | None) -> str:
     return checked(text, after, trail, wanted)
 
 
-def _without_anchors(text: str, node: Node, start: int, end: int) -> str:
+def _without_anchors(text: str, node: YamlNode, start: int, end: int) -> str:
     """Cut out a span, less the node's anchors. Aliases in the copy then name the original's."""
     inner = (part for value in node.walk() for part in (value, *value.keys))
     kept = []
@@ -84,7 +84,7 @@ def _without_anchors(text: str, node: Node, start: int, end: int) -> str:
     return "".join(kept) + text[start:end]
 
 
-def _lead(text: str, parent: Node, previous: int) -> str:
+def _lead(text: str, parent: YamlNode, previous: int) -> str:
     """Return what goes before a block's new entry, with a blank line if its neighbours have one."""
     newline = lines.newline(text, parent.body)
     lead = newline + " " * lines.column(text, parent.body)

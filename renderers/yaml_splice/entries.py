@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from renderers.yaml_splice import lines
-from renderers.yaml_splice.tree import Node
+from renderers.yaml_splice.tree import YamlNode
 
 _BEFORE_DASH = re.compile(r"(?:\s|#.*)*+")
 _FLOW_TAIL = re.compile(r"(?P<comma>[ \t]*,)?(?P<remark>[ \t]*(?:#[^\r\n]*)?(?=\r?\n))?")
@@ -20,7 +20,7 @@ class _Entry:
     remark: str = ""  # the rest of its line
 
 
-def arrange(text: str, node: Node, wanted: Sequence[int | str], gap: str) -> str:
+def arrange(text: str, node: YamlNode, wanted: Sequence[int | str], gap: str) -> str:
     """Give a collection these entries: an index keeps an old one, a string is a new one's text.
 
     `gap` follows a comma where the collection has no example of its own.
@@ -57,7 +57,7 @@ def arrange(text: str, node: Node, wanted: Sequence[int | str], gap: str) -> str
     return text[:start] + (entries if start else entries.lstrip("\r\n")) + text[end:]
 
 
-def block_span(text: str, node: Node, index: int) -> tuple[int, int]:
+def block_span(text: str, node: YamlNode, index: int) -> tuple[int, int]:
     """Return where a block's entry lies, from its key or dash to the end of its own comments."""
     start = node.keys[index].start if node.keys else node.body
     if index and not node.keys:
@@ -66,7 +66,7 @@ def block_span(text: str, node: Node, index: int) -> tuple[int, int]:
     return start, block_end(text, node.children[index].end, lines.column(text, node.body))
 
 
-def _split(text: str, node: Node) -> tuple[int, list[_Entry], int]:
+def _split(text: str, node: YamlNode) -> tuple[int, list[_Entry], int]:
     start = offset = node.body + 1 if node.flow else _block_start(text, node)
     entries = []
     for first, last in zip(node.keys or node.children, node.children, strict=True):
@@ -82,7 +82,7 @@ def _split(text: str, node: Node) -> tuple[int, list[_Entry], int]:
     return start, entries, offset
 
 
-def _block_start(text: str, node: Node) -> int:
+def _block_start(text: str, node: YamlNode) -> int:
     """At the line break before the first entry, unless that shares its line with a dash."""
     start = lines.line_start(text, node.body)
     if start < 2 or text[start : node.body].strip():
@@ -97,7 +97,7 @@ def block_end(text: str, offset: int, column: int) -> int:
     return deeper.end() if deeper else end
 
 
-def _own_line(text: str, node: Node, old: Sequence[_Entry]) -> str:
+def _own_line(text: str, node: YamlNode, old: Sequence[_Entry]) -> str:
     """The lead of an entry that starts a line."""
     newline = lines.newline(text, node.body)
     if node.flow:
@@ -107,7 +107,7 @@ def _own_line(text: str, node: Node, old: Sequence[_Entry]) -> str:
     return margin + dash(text, node) if node.kind == "list" else margin
 
 
-def dash(text: str, block_list: Node) -> str:
+def dash(text: str, block_list: YamlNode) -> str:
     """The dash of a block list with the spaces that follow it."""
     first = text[block_list.body : block_list.children[0].start]
     return first if re.fullmatch("- +", first) else "- "

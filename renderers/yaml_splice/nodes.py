@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from renderers.yaml_splice.builder import MAX_VALUES, TOO_MANY_VALUES
 from renderers.yaml_splice.cache import DocumentCache
-from renderers.yaml_splice.tree import KeyPath, Node, YamlError, line_at
+from renderers.yaml_splice.tree import KeyPath, YamlError, YamlNode, line_at
 
 __all__ = [
     "MAX_CHARACTERS",
     "Document",
-    "Node",
+    "YamlNode",
     "documents",
     "line_at",
     "line_of",
@@ -35,7 +35,7 @@ _COMMENTS = re.compile(r"(?:[ \t\r\n]|#.*)*+")
 class Document(NamedTuple):
     start: int  # in the whole text
     text: str  # from its `---` to the next; the first also has the comments above it
-    root: Node  # placed in the document's own text
+    root: YamlNode  # placed in the document's own text
 
     @property
     def end(self) -> int:
@@ -53,10 +53,10 @@ def documents(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=8)
-def parse(text: str) -> Node:
+def parse(text: str) -> YamlNode:
     """Return the list of a text's documents, placed in the whole text."""
     roots = tuple(document.root.moved(document.start) for document in split(text))
-    return Node("list", load(text), 0, 0, len(text), children=roots)
+    return YamlNode("list", load(text), 0, 0, len(text), children=roots)
 
 
 def line_of(text: str, path: KeyPath) -> int:

@@ -14,7 +14,7 @@ from renderers.yaml_splice.data import ABSENT, find, with_value
 from renderers.yaml_splice.entries import arrange, block_span
 from renderers.yaml_splice.nodes import load, preamble, split
 from renderers.yaml_splice.rewrite import rewrite
-from renderers.yaml_splice.tree import KeyPath, Node, YamlError, line_at
+from renderers.yaml_splice.tree import KeyPath, YamlError, YamlNode, line_at
 
 
 def remove(text: str, path: KeyPath) -> str:
@@ -58,11 +58,11 @@ def _remove_entry(text: str, path: KeyPath) -> str:
     return checked(text, after, [*trail, parent.children[index]], wanted)
 
 
-def _is_left_empty(node: Node) -> bool:
+def _is_left_empty(node: YamlNode) -> bool:
     return node.is_block and len(node.children) == 1
 
 
-def _is_merged(node: Node, step: str | int) -> bool:
+def _is_merged(node: YamlNode, step: str | int) -> bool:
     """Say whether a merge key gives this key a value, even one that the map overrides."""
     merges = (node.children[index].data for index, key in enumerate(node.keys) if is_merge(key))
     return any(
@@ -72,7 +72,7 @@ def _is_merged(node: Node, step: str | int) -> bool:
     )
 
 
-def _without_lines(text: str, parent: Node, index: int) -> str:
+def _without_lines(text: str, parent: YamlNode, index: int) -> str:
     start, end = block_span(text, parent, index)
     line_start, next_line = lines.line_start(text, start), text.find("\n", end) + 1 or len(text)
     if not text[line_start:start].strip():

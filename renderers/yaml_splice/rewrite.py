@@ -10,7 +10,7 @@ from renderers.yaml_splice.checks import checked, refusal, written_trail
 from renderers.yaml_splice.data import ABSENT, Scalar, find, same, with_value
 from renderers.yaml_splice.entries import arrange, block_end, dash
 from renderers.yaml_splice.nodes import load
-from renderers.yaml_splice.tree import KeyPath, Node, YamlError, line_at
+from renderers.yaml_splice.tree import KeyPath, YamlError, YamlNode, line_at
 from renderers.yaml_splice.writer import Writer
 
 _ANCHOR = re.compile(r"&[\w-]+")
@@ -45,11 +45,11 @@ def rewrite(text: str, path: KeyPath, data: Any) -> str:
 class Rewriter:
     """Each method takes a text that is still the original up to the end of its node."""
 
-    def __init__(self, text: str, root: Node, at: int) -> None:
+    def __init__(self, text: str, root: YamlNode, at: int) -> None:
         self._root = root
         self._writer = Writer(text, root, at)
 
-    def nearer(self, text: str, parent: Node, node: Node, data: Any) -> str:
+    def nearer(self, text: str, parent: YamlNode, node: YamlNode, data: Any) -> str:
         """Make the changes toward `data` that need no second reading of the text."""
         if same(node.data, data):
             return text
@@ -67,7 +67,7 @@ class Rewriter:
                 text = self.nearer(text, node, child, value)
         return text
 
-    def arranged(self, text: str, node: Node, data: dict[str, Any]) -> str:
+    def arranged(self, text: str, node: YamlNode, data: dict[str, Any]) -> str:
         """Give a map the keys of `data`. Those that it has keep their values."""
         own = {key.data for key in node.keys if not is_merge(key)}
         merged = {key: value for key, value in node.data.items() if key not in own}
@@ -88,7 +88,9 @@ class Rewriter:
         ]
         return self._with_entries(text, node, [*kept, *new])
 
-    def with_items(self, text: str, node: Node, items: list[Any], may_adapt: bool = False) -> str:
+    def with_items(
+        self, text: str, node: YamlNode, items: list[Any], may_adapt: bool = False
+    ) -> str:
         """Give a list these items. With `may_adapt`, an old item stands in for a similar one."""
         wanted: list[int | str] = []
         like = next(iter(node.children), None)
@@ -102,7 +104,7 @@ class Rewriter:
                 like = node.children[index]
         return self._with_entries(text, node, wanted)
 
-    def replaced(self, text: str, parent: Node, node: Node, data: Any) -> str:
+    def replaced(self, text: str, parent: YamlNode, node: YamlNode, data: Any) -> str:
         """Write `data` in a node's place. Its anchor stays, and so does its line's comment."""
         properties = text[node.start : node.body]
         is_lines = isinstance(data, str) and "\n" in data and not node.quote
@@ -131,7 +133,9 @@ class Rewriter:
             end = block_end(text, end, lines.column(text, parent.body))
         return _spliced(text, node.start, end, space + new, parent.flow)
 
-    def _replaced_value(self, text: str, parent: Node, index: int, data: Any, anchor: str) -> str:
+    def _replaced_value(
+        self, text: str, parent: YamlNode, index: int, data: Any, anchor: str
+    ) -> str:
         key, node = parent.keys[index], parent.children[index]
         column = lines.column(text, key.start)
         margin = lines.indent(text, key.start) if parent.flow else " " * column
@@ -157,14 +161,14 @@ class Rewriter:
         end = lines.line_end(text, node.end) if node.is_block else node.end
         return head + new + text[end:]
 
-    def _can_hold(self, parent: Node, node: Node, data: Any) -> bool:
+    def _can_hold(self, parent: YamlNode, node: YamlNode, data: Any) -> bool:
         """Say whether `data` goes between the node's brackets or among its entries."""
         if node.kind == "scalar" or type(node.data) is not type(data):
             return False
         # An empty `{}` or `[]` is filled in the style of its neighbours.
         return bool(node.children) or parent.flow
 
-    def _with_entries(self, text: str, node: Node, wanted: Sequence[int | str]) -> str:
+    def _with_entries(self, text: str, node: YamlNode, wanted: Sequence[int | str]) -> str:
         if wanted == list(range(len(node.children))):
             return text
         return arrange(text, node, wanted, self._writer.gap() if node.flow else " ")
@@ -193,7 +197,7 @@ def _is_similar(old: Any, new: Any) -> bool:
     return same(old[first], new.get(first, ABSENT))
 
 
-def _with_keys_of(item: Any, node: Node) -> Node | None:
+def _with_keys_of(item: Any, node: YamlNode) -> YamlNode | None:
     """Return the list's last item that has all the keys of a map, or else its last map."""
     if not isinstance(item, dict):
         return None
@@ -202,7 +206,7 @@ def _with_keys_of(item: Any, node: Node) -> Node | None:
     return next(iter(alike or maps), None)
 
 
-def _item_margin(text: str, node: Node, like: Node | None) -> str:
+def _item_margin(text: str, node: YamlNode, like: YamlNode | None) -> str:
     if node.flow:
         return lines.indent(text, like.start if like else node.body)
     return " " * (lines.column(text, node.body) + len(dash(text, node)))

@@ -17,7 +17,7 @@ class YamlError(Exception):
 
 
 @dataclass(slots=True)  # shared, so never changed; a frozen one takes far longer to make
-class Node:
+class YamlNode:
     kind: Literal["scalar", "list", "map", "alias"]
     data: Any = field(repr=False)
     start: int  # at its anchor or tag, if it has one
@@ -25,8 +25,8 @@ class Node:
     end: int
     quote: str = ""
     flow: bool = False
-    keys: tuple["Node", ...] = ()
-    children: tuple["Node", ...] = ()
+    keys: tuple["YamlNode", ...] = ()
+    children: tuple["YamlNode", ...] = ()
     depth: int = 1
 
     @property
@@ -39,11 +39,11 @@ class Node:
             return next((index for index, key in enumerate(self.keys) if key.data == step), None)
         return step if isinstance(step, int) and 0 <= step < len(self.children) else None
 
-    def child(self, step: str | int) -> "Node | None":
+    def child(self, step: str | int) -> "YamlNode | None":
         index = self.position(step)
         return None if index is None else self.children[index]
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["YamlNode"]:
         """Yield this node and the values below it, in the order of the text."""
         pending = [self]
         while pending:
@@ -52,7 +52,7 @@ class Node:
             if node.children:
                 pending += node.children[::-1]
 
-    def moved(self, by: int) -> "Node":
+    def moved(self, by: int) -> "YamlNode":
         """Return the node as it lies `by` characters further on."""
         if not by:
             return self
@@ -61,7 +61,9 @@ class Node:
             keys = tuple([key.moved(by) for key in keys])
             children = tuple([child.moved(by) for child in children])
         place = self.start + by, self.body + by, self.end + by
-        return Node(self.kind, self.data, *place, self.quote, self.flow, keys, children, self.depth)
+        return YamlNode(
+            self.kind, self.data, *place, self.quote, self.flow, keys, children, self.depth
+        )
 
 
 def line_at(text: str, offset: int) -> int:

@@ -8,13 +8,13 @@ from renderers.yaml_splice import lines
 from renderers.yaml_splice.data import Data, Scalar
 from renderers.yaml_splice.entries import dash
 from renderers.yaml_splice.scalars import needs_quotes, quoted
-from renderers.yaml_splice.tree import Node
+from renderers.yaml_splice.tree import YamlNode
 
 
 class Writer:
     """`like` is the node to imitate. `margin` is the indentation of the line being written."""
 
-    def __init__(self, text: str, document: Node, at: int) -> None:
+    def __init__(self, text: str, document: YamlNode, at: int) -> None:
         self._text = text
         self._document = document
         self._newline = lines.newline(text, at)
@@ -34,7 +34,7 @@ class Writer:
         )
         return next((gap[1:] for gap in gaps if gap in (",", ", ")), " ")
 
-    def value(self, data: Data, like: Node | None, margin: str, flow: bool) -> str:
+    def value(self, data: Data, like: YamlNode | None, margin: str, flow: bool) -> str:
         if isinstance(data, Scalar):
             return self._scalar(data, like)
         like = self._model(data, like, flow)
@@ -47,12 +47,14 @@ class Writer:
         items = (lead + self.value(item, last, inner, flow=False) for item in data)
         return f"{self._newline}{margin}".join(items)
 
-    def entry(self, key: str, data: Data, siblings: Node | None, margin: str, flow: bool) -> str:
+    def entry(
+        self, key: str, data: Data, siblings: YamlNode | None, margin: str, flow: bool
+    ) -> str:
         name = self._scalar(key, siblings.keys[-1] if siblings and siblings.keys else None)
         return f"{name}:{self.after_colon(key, data, siblings, margin, flow)}"
 
     def after_colon(
-        self, key: str, data: Data, siblings: Node | None, margin: str, flow: bool
+        self, key: str, data: Data, siblings: YamlNode | None, margin: str, flow: bool
     ) -> str:
         like = _sibling(key, data, siblings)
         if like and like.flow and not flow and not _is_flat_list(data):
@@ -68,7 +70,7 @@ class Writer:
         margin += " " * self._step(_kind(data), like)
         return self._newline + margin + self.value(data, like, margin, flow)
 
-    def _scalar(self, value: Scalar, like: Node | None) -> str:
+    def _scalar(self, value: Scalar, like: YamlNode | None) -> str:
         if not isinstance(value, str):
             return json.dumps(value)
         quote = '"' if self._json else like.quote if like else ""
@@ -77,7 +79,7 @@ class Writer:
         return quoted(value, quote)
 
     def _flow(
-        self, data: Sequence[Data] | Mapping[str, Data], like: Node | None, margin: str
+        self, data: Sequence[Data] | Mapping[str, Data], like: YamlNode | None, margin: str
     ) -> str:
         if not data:
             return "{}" if isinstance(data, Mapping) else "[]"
@@ -100,14 +102,14 @@ class Writer:
         return brackets[0] + padding + f",{gap}".join(parts) + closing + brackets[1]
 
     def _entries(
-        self, data: Mapping[str, Data], like: Node | None, margin: str, flow: bool
+        self, data: Mapping[str, Data], like: YamlNode | None, margin: str, flow: bool
     ) -> Iterator[str]:
         """In the order of the model's keys, when it has them all."""
         order = [key.data for key in like.keys] if like else []
         for key in sorted(data, key=order.index) if data.keys() <= set(order) else data:
             yield self.entry(key, data[key], like, margin, flow)
 
-    def _model(self, data: Data, like: Node | None, flow: bool) -> Node | None:
+    def _model(self, data: Data, like: YamlNode | None, flow: bool) -> YamlNode | None:
         """Return `like` if it can be imitated, or else the last collection of that kind."""
         if isinstance(data, Scalar):
             return like
@@ -118,7 +120,7 @@ class Writer:
         models = (node for node in reversed(self._collections) if node.kind == kind)
         return next((node for node in models if may_flow or not node.flow), None)
 
-    def _is_flow(self, data: Data, like: Node | None, inside_flow: bool) -> bool:
+    def _is_flow(self, data: Data, like: YamlNode | None, inside_flow: bool) -> bool:
         return inside_flow or self._json or not data or bool(like and like.flow)
 
     def _is_literal(self, data: str) -> bool:
@@ -128,7 +130,7 @@ class Writer:
         is_plain = data.replace("\n", "").isprintable() and not data.endswith("\n\n")
         return "\n" in data and is_plain and not data[0].isspace()
 
-    def _step(self, kind: str, like: Node | None) -> int:
+    def _step(self, kind: str, like: YamlNode | None) -> int:
         """Return how far a block is indented from its key: as `like` is, or else the first."""
         blocks = self._blocks[kind]
         if not blocks:
@@ -137,13 +139,13 @@ class Writer:
         return lines.column(self._text, block.body) - lines.column(self._text, key.start)
 
     @cached_property
-    def _collections(self) -> list[Node]:
+    def _collections(self) -> list[YamlNode]:
         return [node for node in self._document.walk() if node.children]
 
     @cached_property
-    def _blocks(self) -> dict[str, dict[int, tuple[Node, Node]]]:
+    def _blocks(self) -> dict[str, dict[int, tuple[YamlNode, YamlNode]]]:
         """Each block under a key, with that key, by its kind and its identity."""
-        blocks: dict[str, dict[int, tuple[Node, Node]]] = {"map": {}, "list": {}}
+        blocks: dict[str, dict[int, tuple[YamlNode, YamlNode]]] = {"map": {}, "list": {}}
         for node in self._collections:
             for key, child in zip(node.keys, node.children, strict=False):
                 if child.is_block:
@@ -163,7 +165,7 @@ def _kind(data: Data) -> str:
     return "scalar" if isinstance(data, Scalar) else "map" if isinstance(data, Mapping) else "list"
 
 
-def _sibling(key: str, data: Data, siblings: Node | None) -> Node | None:
+def _sibling(key: str, data: Data, siblings: YamlNode | None) -> YamlNode | None:
     """The value under the same key, or else the last one of the same kind."""
     if not siblings:
         return None

@@ -93,7 +93,7 @@ def stubs(monkeypatch):
         ec2.assert_no_pending_responses()
 
 
-def offer(name, price, attribute="instanceType"):
+def prediction(name, price, attribute="instanceType"):
     terms = {"OnDemand": {"sku": {"priceDimensions": {"rate": {"pricePerUnit": {"USD": price}}}}}}
     return json.dumps({"product": {"attributes": {attribute: name}}, "terms": terms})
 
@@ -111,15 +111,18 @@ def spot(zone, zone_id, price, hours_ago=1):
 def answer_everything(pricing, ec2):
     pricing.add_response(
         "get_products",
-        {"PriceList": [offer("m5.large", "0.1070"), offer("c5.large", "0.0000")], "NextToken": "2"},
+        {
+            "PriceList": [prediction("m5.large", "0.1070"), prediction("c5.large", "0.0000")],
+            "NextToken": "2",
+        },
     )
-    pricing.add_response("get_products", {"PriceList": [offer("r5.large", "0.141")]})
-    pricing.add_response("get_products", {"PriceList": [offer("m5.metal", "5.136")]})
+    pricing.add_response("get_products", {"PriceList": [prediction("r5.large", "0.141")]})
+    pricing.add_response("get_products", {"PriceList": [prediction("m5.metal", "5.136")]})
     where = {"regionCode": "eu-west-1", "productFamily": "Storage"}
     filters = [{"Type": "TERM_MATCH", "Field": key, "Value": value} for key, value in where.items()]
     pricing.add_response(
         "get_products",
-        {"PriceList": [offer("gp3", "0.088", "volumeApiName")]},
+        {"PriceList": [prediction("gp3", "0.088", "volumeApiName")]},
         {"ServiceCode": "AmazonEC2", "Filters": filters},
     )
     history = [

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.fleet.allowance import freed_before, member_of, settle
-from bot.model.fleet import MergedChange
+from bot.model.fleet import RolledOutChange
 from bot.model.settings import RolloutSettings
 from tests.levers.clusters import QUEUE
 from tests.pricing.test_commitments import RATE, committed, full
@@ -43,7 +43,7 @@ def test_an_earlier_stage_has_first_call(alone):
 
 def test_merged_changes_come_before_any_proposal(alone):
     first, second = twins(alone)
-    merged = MergedChange(("spot",), freed=second.gross.proposed.freed)
+    merged = RolledOutChange(("spot",), freed=second.gross.proposed.freed)
     fleet = [first, replace(second, merged=(merged,))]
     assert freed_before("a", fleet, RolloutSettings()) == merged.freed
     assert settle(fleet, BILL, RolloutSettings()).total.proposed_monthly == REST

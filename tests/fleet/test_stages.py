@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from bot.fleet.stages import waits_for
-from bot.model.fleet import Member, MergedChange
+from bot.model.fleet import Member, RolledOutChange
 from bot.model.settings import RolloutSettings
 from tests.support.objects import NOW
 
@@ -13,7 +13,7 @@ SPOT = ("spot",)
 
 
 def live(days, is_healthy=True):
-    return MergedChange(SPOT, NOW - timedelta(days=days), is_healthy)
+    return RolledOutChange(SPOT, NOW - timedelta(days=days), is_healthy)
 
 
 def wanting(name, monthly=None, **fields):
@@ -25,7 +25,7 @@ def wanting(name, monthly=None, **fields):
     [
         ({"proposed": SPOT}, True),
         ({"proposed": ("sizes",)}, False),
-        ({"merged": (MergedChange(SPOT),)}, True),
+        ({"merged": (RolledOutChange(SPOT),)}, True),
         ({"merged": (live(2),)}, True),
         ({"merged": (live(3),)}, False),
         ({"merged": (live(3),), "proposed": SPOT}, False),

@@ -8,7 +8,7 @@ from bot.follow_up.members import nodes_of
 from bot.model.changes import CONSOLIDATE_AFTER, Change
 from bot.model.history import History
 from bot.model.node_groups import CAPACITY_TYPE, INSTANCE_TYPES
-from bot.model.offers import FollowUp, on_shared_pools
+from bot.model.predictions import FollowUp, on_shared_pools
 from bot.model.settings import Settings
 from bot.simulation.cluster import Cluster
 from tests.follow_up.timeline import (
@@ -100,13 +100,15 @@ WAIT = Change(CONSOLIDATE_AFTER, "1m", "30s")
     ],
 )
 def test_values_that_a_person_altered_count_if_they_moved(offered, deployed, stage, altered):
-    state = Timeline(offer=replace(OFFER, changes=tuple(offered)), deployed=(deployed,)).until(1)
+    state = Timeline(prediction=replace(OFFER, changes=tuple(offered)), deployed=(deployed,)).until(
+        1
+    )
     assert (state.stage, state.altered) == (stage, altered)
 
 
 def group(*runs, change=SMALLER, **fields):
-    offer = replace(OFFER, pool=OLD, kind="nodegroup", changes=(change,))
-    return Timeline([Run(1), *runs], offer=offer, **fields)
+    prediction = replace(OFFER, pool=OLD, kind="nodegroup", changes=(change,))
+    return Timeline([Run(1), *runs], prediction=prediction, **fields)
 
 
 @pytest.mark.parametrize("bill", [{}, {"ids": False, "tag": "prod"}])
@@ -149,8 +151,8 @@ def test_a_group_is_taken_for_deleted_only_after_a_week_without_nodes():
 def seen(changes, *objects):
     """Follow an offer for other objects than its pool, in one report."""
     cluster = cluster_of(node_pool(), node(), *objects)
-    offer = replace(OFFER, changes=changes, parts=("spot-to-spot:NodePool/general",))
-    [state] = follow([(offer, FollowUp(cluster.now))], cluster)
+    prediction = replace(OFFER, changes=changes, parts=("spot-to-spot:NodePool/general",))
+    [state] = follow([(prediction, FollowUp(cluster.now))], cluster)
     return state.stage, state.altered
 
 
@@ -183,9 +185,9 @@ def test_a_change_to_another_object_is_live_once_that_object_shows_it(changes, l
 
 def test_a_change_to_several_pools_is_measured_on_all_of_them():
     groups = [Run(2, group=name) for name in ("a", "b", "c")]
-    offer = replace(OFFER, pool="a", kind="nodegroup", other_pools=("NodeGroup/b",))
-    timeline = Timeline(groups, offer)
+    prediction = replace(OFFER, pool="a", kind="nodegroup", other_pools=("NodeGroup/b",))
+    timeline = Timeline(groups, prediction)
     cluster = Cluster(timeline.report(0), History(), None, Settings(), at(0))
-    assert Counter(found.node_group for found in nodes_of(offer, cluster)) == {"a": 2, "b": 2}
-    others = [replace(offer, pool=name, other_pools=()) for name in "cb"]
-    assert on_shared_pools([*others, offer]) == [[0], [1, 2]]
+    assert Counter(found.node_group for found in nodes_of(prediction, cluster)) == {"a": 2, "b": 2}
+    others = [replace(prediction, pool=name, other_pools=()) for name in "cb"]
+    assert on_shared_pools([*others, prediction]) == [[0], [1, 2]]

@@ -7,13 +7,13 @@ import pytest
 from bot.follow_up import follow
 from bot.model.changes import COPY_OF, EXISTS, Change
 from bot.model.node_groups import successor_name
-from bot.model.offers import FollowUp, Offer, joint_saving
+from bot.model.predictions import FollowUp, Prediction, joint_saving
 from bot.simulation.cluster import Cluster
 from renderers.follow_up import comments
 from tests.follow_up.timeline import EVER, Run, Timeline, at
 
 NEW = successor_name("workers")
-ADDITION = Offer(
+ADDITION = Prediction(
     "workers",
     "nodegroup",
     (Change(COPY_OF, None, "workers", f"NodeGroup/{NEW}"),),
@@ -21,7 +21,7 @@ ADDITION = Offer(
     "USD",
     parts=("sizes:NodeGroup/workers",),
 )
-REMOVAL = Offer(
+REMOVAL = Prediction(
     NEW,
     "nodegroup",
     (Change(EXISTS, "yes", (), "NodeGroup/workers"),),

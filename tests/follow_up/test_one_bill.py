@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bot.follow_up.commitments import stranded_by
 from bot.model.bill import BillMonth, BillSummary, CoveredSpend, UncoveredSpend, UnusedCommitment
 from bot.model.commitments import FreedUsage
-from bot.model.offers import Measurement, Period
+from bot.model.predictions import Measurement, Period
 from tests.follow_up.timeline import Timeline, at
 from tests.support.reviews import usage
 

@@ -26,7 +26,7 @@ def test_a_flat_load_gives_the_true_saving_from_the_best_source(bill, source):
     assert (state.billed_monthly_saving, found.raw_saving, found.source) == (292, 292, source)
     assert (found.days, found.before.monthly, found.after.monthly) == (7, 584, 292)
     assert timeline.stages == {"live": 0.5, "measured": 11.5}
-    assert not state.diary.days
+    assert not state.daily_usage.days
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_what_a_savings_plan_still_charges_is_not_saved(covered_nodes, after, sa
 
 
 def widened(runs, **fields):
-    return Timeline(runs, offer=replace(OFFER, changes=(WIDEN,)), **fields)
+    return Timeline(runs, prediction=replace(OFFER, changes=(WIDEN,)), **fields)
 
 
 def test_a_saving_that_comes_as_nodes_expire_is_waited_for():
@@ -201,5 +201,5 @@ def test_what_cannot_be_measured_ends_with_a_reason_and_no_figure(fields, reason
 def test_a_thousand_nodes_are_kept_in_a_few_kilobytes():
     runs = [Run(125, day, day + 1) for day in range(-7, 1)]
     state = Timeline(runs, lag=None).until(0.5)
-    assert len(state.diary.days) == 7
+    assert len(state.daily_usage.days) == 7
     assert len(msgspec.json.encode(state)) < 10_000

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from bot.follow_up import follow
 from bot.model.changes import Change, apply_changes
 from bot.model.keys import CAPACITY_TYPE
-from bot.model.offers import FollowUp
+from bot.model.predictions import FollowUp
 from bot.simulation.cluster import Cluster
 from renderers.follow_up import comments
 from tests.follow_up.timeline import OFFER, Run, Timeline, at

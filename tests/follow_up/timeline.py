@@ -24,8 +24,8 @@ from bot.model.bill import (
 from bot.model.changes import POLICY, Change, apply_changes
 from bot.model.containers import ContainerRestarts
 from bot.model.history import History, merged
-from bot.model.offers import FollowUp, Offer
 from bot.model.pods import Owner, Pod
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.quantity import GIB
 from bot.model.report import ClusterReport, Event
 from bot.model.resources import Resources
@@ -38,7 +38,7 @@ ZERO = datetime(2026, 9, 24, tzinfo=UTC)  # so that the days to compare span two
 MERGE, EVER = 0.4, 999
 CONSOLIDATE = Change(POLICY, "WhenEmpty", "WhenEmptyOrUnderutilized")
 WIDEN = Change(objects.SIZE, ("xlarge",), ("xlarge", "large"))
-OFFER = Offer("general", "nodepool", (CONSOLIDATE,), Decimal(292), "USD", "Revert the merge.")
+OFFER = Prediction("general", "nodepool", (CONSOLIDATE,), Decimal(292), "USD", "Revert the merge.")
 KINDS = ("Node", "Pod", "NodePool", "Event")
 
 
@@ -89,7 +89,7 @@ def _node_pool():
 @dataclass
 class Timeline:
     runs: list = field(default_factory=halved)
-    offer: Offer = OFFER
+    prediction: Prediction = OFFER
     live: tuple = (0.5, EVER)
     deployed: tuple | None = None  # the changes, where they are not the offer's
     expire_after: str = "720h"
@@ -130,9 +130,9 @@ class Timeline:
 
     def review(self, day):
         cluster = Cluster(self.newest, self.history, self.bill(day), self.settings, at(day))
-        [state] = follow([(self.offer, self.state)], cluster, self.elsewhere)
+        [state] = follow([(self.prediction, self.state)], cluster, self.elsewhere)
         self.state = msgspec.json.decode(msgspec.json.encode(state), type=FollowUp)
-        assert follow([(self.offer, self.state)], cluster, self.elsewhere) == [state]
+        assert follow([(self.prediction, self.state)], cluster, self.elsewhere) == [state]
         self.stages.setdefault(state.stage, day)
 
     def nodes(self):
@@ -151,8 +151,8 @@ class Timeline:
             for n in range(self.pending(day))
         ]
         spec = replace(pool.spec, expire_after=self.expire_after)
-        if self.offer.kind == "nodepool" and self.live[0] <= day < self.live[1]:
-            spec = apply_changes(spec, self.deployed or self.offer.changes)
+        if self.prediction.kind == "nodepool" and self.live[0] <= day < self.live[1]:
+            spec = apply_changes(spec, self.deployed or self.prediction.changes)
         has_pool = "NodePool" in kinds and day < self.deleted
         return ClusterReport(
             taken_at=at(day),

@@ -7,13 +7,13 @@ from decimal import Decimal
 import msgspec
 
 from bot.github.commands import LONGEST_SNOOZE_DAYS, find_command
-from bot.github.git import Commit, Object
-from bot.github.marks import marker, read_marker, sealed_edit, sealed_message
+from bot.github.git import Commit, GitObject
+from bot.github.markers import marker, read_marker, sealed_edit, sealed_message
 from bot.model.board import Board, MergedChange, Tick
 from bot.model.changes import Change
 from bot.model.edits import Checkout, Edit, Proposal
-from bot.model.ledger import Described
-from bot.model.offers import FollowUp, Offer
+from bot.model.ledger import PublishedState
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.text import longest_backtick_run
 from renderers import dashboard, ticks
 from tests.fuzz import mutate
@@ -27,7 +27,7 @@ _MARKUP = (
     *words("> - 1. ``` ~~~ ` * _ [ ]( ![ ) & &# &#x ; < <! <!-- --> <![ <? </ <a <code> </code>"),
     *("<pre>", "</blockquote>", "<script>", "<a b='", "[a]: ", "\n\n", "    ", "/nodeopt "),
 )
-_OFFER = Offer(
+_OFFER = Prediction(
     "general",
     "nodepool",
     (Change("consolidateAfter", "1h", "1m"), Change("size", None, ("large",))),
@@ -38,7 +38,9 @@ _OFFER = Offer(
     note_keys=("one-replica", "one-replica:default/web"),
     fitted_monthly=Decimal(300),
 )
-_DESCRIBED = msgspec.to_builtins(Described(_OFFER, "1:main", ("pools.yaml",), "a1", "b2", "c3"))
+_DESCRIBED = msgspec.to_builtins(
+    PublishedState(_OFFER, "1:main", ("pools.yaml",), "a1", "b2", "c3")
+)
 _EDIT = Edit(Checkout(".", None, "main", "main", frozenset()), (), True, "")
 _SEALED = sealed_message(Proposal(_EDIT, _OFFER, "", "", "", "Save 12\n\nWhy.", "", ""), "t", [])
 _BOXES = "\n".join("- [ ] " + ticks.item(tick, "nodeopt/prod/web-1", "Web") for tick in Tick)
@@ -71,7 +73,9 @@ def _check_description(body):
         return False
     assert read_marker(marker(found)) == found
     for follow_up in (FollowUp(NOW), FollowUp(NOW, "measured", NOW, Decimal(100))):
-        dashboard.body(Board("prod", (), (), (MergedChange("url", found.offer, follow_up),)), None)
+        dashboard.body(
+            Board("prod", (), (), (MergedChange("url", found.prediction, follow_up),)), None
+        )
     return True
 
 
@@ -81,7 +85,7 @@ def _message(rng):
 
 
 def _check_message(message):
-    is_ours = sealed_edit(Commit("c", message, Object("t"), ())) is not None
+    is_ours = sealed_edit(Commit("c", message, GitObject("t"), ())) is not None
     assert not is_ours or message.split() == _SEALED.split()
     return is_ours
 

@@ -11,7 +11,7 @@ from bot.model.board import Board, PoolOutcome, Status
 from bot.model.history import History
 from bot.model.report import VolumeUsage
 from bot.server.http.intake import add_history
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
 from bot.sources.proposals import Declared
 from tests.support import objects as o
 from tests.support import reviews
@@ -108,12 +108,15 @@ _YESTERDAY = wire.encode(History.of([replace(REPORT, taken_at=o.NOW - timedelta(
 def review_and_draw(report=REPORT, bill=BILL):
     """As the server's job does, from the stored forms, for a cluster with a day of history."""
     history = add_history(_YESTERDAY, wire.encode(History.of([report])))
-    inputs = work.Inputs("prod", [wire.encode(report)], o.NOW, history, [wire.encode(bill)], o.NOW)
-    work.find_reports_to_keep(history)
-    review, _, wishes, _ = work.study(inputs, Declared(), None)
-    pools = (
-        PoolOutcome(w.pool, w.branch, Status.QUEUED, "", w.monthly_saving) for w in wishes.pools
+    inputs = worker_tasks.StoredInputs(
+        "prod", [wire.encode(report)], o.NOW, history, [wire.encode(bill)], o.NOW
     )
-    page = work.draw_dashboard(Board("prod", (), tuple(pools), ()), review)
+    worker_tasks.find_reports_to_keep(history)
+    review, _, desired_state, _ = worker_tasks.study(inputs, Declared(), None)
+    pools = (
+        PoolOutcome(w.pool, w.branch, Status.QUEUED, "", w.monthly_saving)
+        for w in desired_state.pools
+    )
+    page = worker_tasks.draw_dashboard(Board("prod", (), tuple(pools), ()), review)
     assert "There is no review to show yet" not in page
     assert len(page.encode().decode()) <= 65_536

@@ -10,7 +10,7 @@ import yaml
 from bot.sources.formats.terraform.rewrites import written
 from bot.sources.formats.terraform.syntax import Source, parse_file
 from bot.sources.formats.terraform.templates import parts_of
-from bot.sources.formats.terraform.values import Kind, Site
+from bot.sources.formats.terraform.values import Site, ValueKind
 from bot.sources.refusals import Refused
 from renderers import yaml_splice
 from tests.fuzz import mutate
@@ -137,9 +137,9 @@ def _check_hcl(case):
     *above, last = (0, *path)
     parent = functools.reduce(operator.getitem, above, root := [wanted])
     if node.kind in ("body", "block", "object"):
-        site, parent[last]["new"] = Site(Kind.GAP, node, None, ("new",)), value
+        site, parent[last]["new"] = Site(ValueKind.GAP, node, None, ("new",)), value
     else:
-        site, parent[last] = Site(Kind.LITERAL, node, parent[last]), value
+        site, parent[last] = Site(ValueKind.LITERAL, node, parent[last]), value
     rewrites = list(written(site, value))
     for _, after in rewrites:
         assert _same([_shape(parse_file(Source("main.tf", after)))], root), after

@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from bot.github import branches, pulls
+from bot.github import branches
 from bot.github.errors import GitHubError
-from bot.github.marks import EditId
+from bot.github.markers import EditId
 from bot.model.edits import Checkout, Edit, FileChange, Proposal, RepositoryName
-from bot.model.offers import Offer
+from bot.model.predictions import Prediction
+from bot.pull_requests import pulls
 from tests.support.fake_github import Executable, Symlink
 
 POOLS = "k8s/pools.yaml"
@@ -24,8 +25,8 @@ def propose(infra, *paths, base="main", files=None, **fields):
         ]
     name = RepositoryName.from_url(infra.html_url)
     edit = Edit(Checkout(Path(), name, base, "main", frozenset({base})), tuple(files), True, "")
-    offer = Offer("general", "nodepool", (), Decimal(10), "USD")
-    return replace(Proposal(edit, offer, BRANCH, "", "", "Allow xlarge", "", ""), **fields)
+    prediction = Prediction("general", "nodepool", (), Decimal(10), "USD")
+    return replace(Proposal(edit, prediction, BRANCH, "", "", "Allow xlarge", "", ""), **fields)
 
 
 async def push(repository, proposal, expected=None):

@@ -1,13 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
-from bot.github.checks import Check, find_check_run, pull_of_checks, write_check_run
+from bot.github.checks import DesiredCheck, find_check_run, pull_of_checks, write_check_run
 from bot.github.errors import GitHubError
 from bot.model.edits import Annotation
 from tests.support.fake_github.items import CheckRun
 
 NOTE = Annotation("k8s/pools.yaml", 2, 3, "notice", "Sizes", "Allows more")
-CHECK = Check("review", "success", "Fine", "Because", pull=12, annotations=(NOTE,))
+CHECK = DesiredCheck("review", "success", "Fine", "Because", pull=12, annotations=(NOTE,))
 
 
 @pytest.fixture

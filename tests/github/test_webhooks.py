@@ -5,16 +5,16 @@ import pytest
 
 from bot.github.commands import Command
 from bot.github.errors import WebhookError
-from bot.github.notices import (
+from bot.github.events import (
     Commanded,
     PullChanged,
     Pushed,
     RepositoryChanged,
     Rerun,
     Where,
-    notices_in,
+    events_in,
 )
-from bot.github.webhooks import verified_event
+from bot.github.webhooks import verified_delivery
 from tests.support.fake_github.webhooks import Delivery
 from tests.support.outside import public_data
 
@@ -39,13 +39,13 @@ def comment(action="created", kind="User", body="/nodeopt recheck"):
 def received(payload, event="issue_comment", *, secret=SECRET, headers=None):
     delivery = Delivery.signed(event, payload, secret)
     sent = {name: value for name, value in (delivery.headers | (headers or {})).items() if value}
-    return verified_event(sent, delivery.body, SECRET)
+    return verified_delivery(sent, delivery.body, SECRET)
 
 
 def test_a_signed_comment_gives_its_command():
     event = received(comment(), headers={"X-GitHub-Delivery": "abc"})
     assert event.delivery_id == "abc"
-    assert notices_in(event) == [
+    assert events_in(event) == [
         Commanded(Where(9, "acme/infra"), "alice", AT, 3, False, 5, Command("recheck"))
     ]
 
@@ -61,7 +61,7 @@ def test_a_signed_comment_gives_its_command():
     ],
 )
 def test_anything_but_a_persons_new_command_is_ignored(event, payload):
-    assert notices_in(received(payload, event)) == []
+    assert events_in(received(payload, event)) == []
 
 
 SHA1 = "sha1=" + hmac.new(SECRET.encode(), b"{}", "sha1").hexdigest()
@@ -84,20 +84,20 @@ SHA1 = "sha1=" + hmac.new(SECRET.encode(), b"{}", "sha1").hexdigest()
 )
 def test_a_bad_delivery_is_refused_in_one_sentence(body, options, status, words):
     with pytest.raises(WebhookError, match=words) as caught:
-        notices_in(received(body, **options))
+        events_in(received(body, **options))
     assert caught.value.status == status
 
 
 def test_an_empty_secret_accepts_nothing():
     delivery = Delivery.signed("ping", {}, "")
     with pytest.raises(WebhookError, match="No webhook secret"):
-        verified_event(delivery.headers, delivery.body, "")
+        verified_delivery(delivery.headers, delivery.body, "")
 
 
 def test_githubs_own_examples_are_all_readable():
     examples = public_data("github/webhooks").glob("*.json")
     events = [received(path.read_bytes(), path.name.split(".")[0]) for path in examples]
-    assert {type(notice) for event in events for notice in notices_in(event)} == {
+    assert {type(notice) for event in events for notice in events_in(event)} == {
         PullChanged,
         Pushed,
         RepositoryChanged,
@@ -108,4 +108,4 @@ def test_githubs_own_examples_are_all_readable():
 def test_a_repository_id_that_the_database_cannot_hold_is_refused():
     payload = comment() | {"repository": {"id": 2**63, "full_name": "acme/infra"}}
     with pytest.raises(WebhookError, match=r"repository\.id"):
-        notices_in(received(payload))
+        events_in(received(payload))

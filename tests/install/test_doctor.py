@@ -8,7 +8,7 @@ from email.utils import format_datetime
 import msgspec
 import pytest
 
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 from bot.store.database import STORE_FILE, open_database, postgres_url, sqlite_url
 from bot.store.store import Store
 from tests.support.command import refusal
@@ -56,7 +56,7 @@ class Installation:
             for taken_at in (at, at - timedelta(hours=span)):
                 await store.add_report("shop", taken_at, b"", at)
             await store.replace_bill_months("main", {at.date().replace(day=1): b""}, at)
-            await store.save_run("shop", msgspec.json.encode(Run(at, (), failure=failure)))
+            await store.save_run("shop", msgspec.json.encode(LastReview(at, (), failure=failure)))
 
         with open_database(url or sqlite_url(self.database)) as engine:
             asyncio.run(fill(Store(engine)))

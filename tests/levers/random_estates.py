@@ -7,7 +7,7 @@ from random import Random
 import yaml
 from msgspec.structs import replace
 
-from bot.cli.inputs import Inputs
+from bot.cli.inputs import CommandInputs
 from bot.model import keys
 from bot.model.bill import CoveredSpend, UncoveredSpend
 from bot.model.history import History
@@ -67,7 +67,9 @@ class Estate(Random):
             self._add_group()
         reports = [self._report(hours) for hours in self.choice([(0,), (0,), (30, 12, 0)])]
         settings = Settings(ignore_pools=("system",))  # the repository lacks it
-        self.inputs = Inputs("prod", reports, History.of(reports), self._bill(), settings, NOW)
+        self.inputs = CommandInputs(
+            "prod", reports, History.of(reports), self._bill(), settings, NOW
+        )
 
     def _add_node_pool(self, name, selector):
         size = self.choice(["2xlarge", "4xlarge"])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bot.follow_up import follow
 from bot.kinds.node_pool import differing
 from bot.model import keys
-from bot.model.offers import FollowUp
+from bot.model.predictions import FollowUp
 from bot.sources.checkout import open_checkout
 from bot.sources.proposals import propose
 from tests.levers.clusters import BUILT_IN, OWN_POOL
@@ -51,7 +51,7 @@ def test_beside_a_pool_of_the_users_own_a_pull_request_creates_that_same_pool(tm
     assert (old, proposal.edit.verified) == (OWN_POOL, True)
     assert new["spec"] == json.loads(to_paste())["spec"]
 
-    merged = [(proposal.offer, FollowUp(NOW))]
+    merged = [(proposal.prediction, FollowUp(NOW))]
     for deployed, stage in (([], "waiting"), ([new], "live")):
         cluster = cluster_of(CLUSTER, OWN_POOL, deployed)
         cluster.report = replace(cluster.report, taken_at=NOW)

@@ -244,7 +244,7 @@ def test_the_new_group_keeps_a_label_that_is_the_old_ones_name(tmp_path):
     text = having(LARGE, 'labels = { role = "workers" }')
     [result] = edits(tmp_path, text, nodes(labels={"role": "workers"}), SCALER, web())
     assert isinstance(result, Proposal)
-    assert result.offer.changes[0].field == COPY_OF
+    assert result.prediction.changes[0].field == COPY_OF
     assert result.edit.files[0].after.count(b'role = "workers"') == 2
 
 

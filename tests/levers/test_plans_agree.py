@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from bot.cli.inputs import Inputs
+from bot.cli.inputs import CommandInputs
 from bot.cli.plan import plan_checkout
 from bot.model.edits import Proposal
 from bot.model.history import History
@@ -111,7 +111,7 @@ def test_proposals_that_edit_workloads_agree_with_their_plans(tmp_path, lever):
         if found["kind"] in ("NodePool", "StatefulSet", "PodDisruptionBudget")
     }
     cluster, reports = week_of(running, node_class(), bill=bill)
-    inputs = Inputs("prod", reports, cluster.history, bill, None, cluster.now)
+    inputs = CommandInputs("prod", reports, cluster.history, bill, None, cluster.now)
     review = compared(inputs, make_repository(tmp_path, files))
     [advice] = [x for pool in review.pools for x in pool.proposals if lever in x.levers]
     assert any("/default/" in change.target for change in advice.changes)
@@ -119,7 +119,7 @@ def test_proposals_that_edit_workloads_agree_with_their_plans(tmp_path, lever):
 
 def test_the_demos_pull_requests_agree_with_their_plans(tmp_path):
     report = shop_report()
-    inputs = Inputs(
+    inputs = CommandInputs(
         report.cluster, [report], History.of([report]), shop_bill(), None, report.taken_at
     )
     review = compared(inputs, make_repository(tmp_path, infra_files()))

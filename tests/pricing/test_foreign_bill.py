@@ -14,8 +14,8 @@ from bot.review.explain import explain
 from renderers import document
 from renderers import plan as plan_views
 from renderers import review as review_views
+from renderers.blockers import explanation_blocks
 from renderers.dashboard.analysis import data
-from renderers.holds import explanation_blocks
 from tests.follow_up.timeline import Timeline
 from tests.levers.clusters import APPS
 from tests.review.plan.plans import change, plan

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bot.billing.read import read_bill
-from bot.impact.outlook import Outlook, Side
+from bot.impact.outlook import Outlook, PoolsAndNodes
 from bot.model.bill import CreditSpend
 from bot.review.explain import explain
 from bot.scheduling.launcher import Offering
@@ -46,7 +46,7 @@ def test_credits_are_saved_only_by_leaving_burstable_types(read, instance_type, 
     pool = pool_of(node_pool(), [node(name, "t3.xlarge") for name in "ab"], bill=bill)
     after = [Offering(pool.cluster.catalogue[instance_type], "on-demand")]
     today = list(map(pool.offering_of, pool.hosts))
-    sides = (Side({pool.name: pool}, {pool.name: nodes}) for nodes in (today, after))
+    sides = (PoolsAndNodes({pool.name: pool}, {pool.name: nodes}) for nodes in (today, after))
     assert Outlook(*sides).monthly_change == -saving
 
 

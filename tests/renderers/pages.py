@@ -13,7 +13,7 @@ from bot.cli.inputs import read_inputs
 from bot.model.board import Board, MergedChange, PoolOutcome, Status, Tick
 from bot.model.capacity import InterruptedNode, InterruptionDay
 from bot.model.edits import Checkout, Edit
-from bot.model.offers import FollowUp, Offer
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.review import Opportunity
 from bot.model.volumes import Resize, Step, VolumeReview
 from renderers.names import branch_of
@@ -51,8 +51,10 @@ def row(pool, status=Status.OPEN, saving=100, message="", **fields):
 
 
 def merged(pool="general", stage="measured", predicted=100, billed=None):
-    offer = Offer(pool, "nodepool", (), Decimal(predicted), "USD")
-    return MergedChange(f"{PULL}1", offer, FollowUp(NOW, stage, NOW, billed and Decimal(billed)))
+    prediction = Prediction(pool, "nodepool", (), Decimal(predicted), "USD")
+    return MergedChange(
+        f"{PULL}1", prediction, FollowUp(NOW, stage, NOW, billed and Decimal(billed))
+    )
 
 
 def board(*rows, problems=(), merged=(), cluster="shop"):

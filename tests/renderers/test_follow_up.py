@@ -4,14 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from bot.model.changes import Change
-from bot.model.offers import FollowUp
+from bot.model.predictions import FollowUp
 from bot.model.settings import Settings
 from renderers.follow_up import comments
 from tests.follow_up.timeline import EVER, OFFER, Run, Timeline, at
 
 
-def said(until=12, offer=OFFER, **fields):
-    return dict(comments(offer, Timeline(**fields).until(until)))
+def said(until=12, prediction=OFFER, **fields):
+    return dict(comments(prediction, Timeline(**fields).until(until)))
 
 
 @pytest.mark.parametrize("stage", ["waiting", "live", "reverted"])
@@ -28,8 +28,8 @@ def test_an_overdue_change_says_what_is_missing_and_what_to_check():
 
 def test_an_overdue_group_points_to_terraform():
     changes = (Change("capacity_type", "ON_DEMAND", "SPOT"), Change("desired_size", "1", "3"))
-    offer = replace(OFFER, kind="nodegroup", changes=changes)
-    [(_, text)] = comments(offer, FollowUp(at(0), "overdue"))
+    prediction = replace(OFFER, kind="nodegroup", changes=changes)
+    [(_, text)] = comments(prediction, FollowUp(at(0), "overdue"))
     assert "has `capacity_type: SPOT`. " in text
     assert "terraform apply" in text
 
@@ -87,10 +87,10 @@ def test_an_unmeasured_saving_has_a_reason_and_is_not_zero():
 
 def test_outside_text_stays_in_code_spans_within_a_line():
     name = "a\n/close @all"
-    offer = replace(OFFER, pool=name, changes=(Change(name, None, (name,)),))
+    prediction = replace(OFFER, pool=name, changes=(Change(name, None, (name,)),))
     texts = [
-        *said(offer=offer, interruptions=(1, 1.1, 1.2)).values(),
-        *said(4, offer, live=(EVER, EVER)).values(),
+        *said(prediction=prediction, interruptions=(1, 1.1, 1.2)).values(),
+        *said(4, prediction, live=(EVER, EVER)).values(),
     ]
     assert len(texts) == 3
     for line in "\n".join(texts).splitlines():

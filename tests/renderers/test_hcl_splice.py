@@ -7,7 +7,7 @@ import pytest
 
 from bot.sources.formats.terraform.rewrites import written
 from bot.sources.formats.terraform.syntax import Source, parse_file
-from bot.sources.formats.terraform.values import Kind, Site
+from bot.sources.formats.terraform.values import Site, ValueKind
 from renderers import hcl_splice
 from tests.support.outside import program
 
@@ -46,13 +46,13 @@ def test_a_splice_parses_to_the_wanted_value_and_changes_nothing_outside_its_spa
     text = generated(rng, old)
     node = group_in(text).attribute("types")
 
-    ((_, after),) = written(Site(Kind.LITERAL, node, old), new)
+    ((_, after),) = written(Site(ValueKind.LITERAL, node, old), new)
     assert parsed(after) == parsed(text) | {"types": new}
     assert after.startswith(text[: node.start])
     assert after.endswith(text[node.end :])
 
     key = rng.choice(["a", "capacity_type"])
-    ((_, after),) = written(Site(Kind.GAP, group_in(text), None, (key,)), "SPOT")
+    ((_, after),) = written(Site(ValueKind.GAP, group_in(text), None, (key,)), "SPOT")
     assert parsed(after) == parsed(text) | {key: "SPOT"}
     added = len(after) - len(text)
     assert any(after[:at] + after[at + added :] == text for at in range(len(text)))
@@ -69,7 +69,7 @@ def test_added_lines_are_as_the_formatter_would_write_them(tmp_path):
     ]
     for index, body in enumerate(bodies):
         for key in ("a", "instance_types"):
-            site = Site(Kind.GAP, group_in(f"group = {{\n{body}}}\n"), None, (key,))
+            site = Site(ValueKind.GAP, group_in(f"group = {{\n{body}}}\n"), None, (key,))
             ((_, after),) = written(site, ["x", "y"])
             (tmp_path / f"{key}{index}.tfvars").write_text(after)
     command = [program("tofu"), "fmt", "-check", "-diff"]
@@ -83,14 +83,14 @@ def test_a_string_cannot_open_an_interpolation():
 
 def test_a_block_on_one_line_unfolds_to_take_a_second_key():
     outer = parse_file(Source("a.tf", "a {\n  b { size = 1 } # why\n}\n")).blocks("a")[0]
-    ((_, after),) = written(Site(Kind.GAP, outer.blocks("b")[0], None, ("c",)), 2)
+    ((_, after),) = written(Site(ValueKind.GAP, outer.blocks("b")[0], None, ("c",)), 2)
     assert after == "a {\n  b {\n    size = 1\n\n    c = 2\n  } # why\n}\n"
 
 
 @pytest.mark.parametrize("line", ["/* why */ size = 1", "size = 1 /* why */"])
 def test_a_key_gets_its_own_line_below_one_with_a_block_comment(line):
     block = parse_file(Source("a.tf", f"a {{\n  {line}\n}}\n")).blocks("a")[0]
-    ((_, after),) = written(Site(Kind.GAP, block, None, ("c",)), 2)
+    ((_, after),) = written(Site(ValueKind.GAP, block, None, ("c",)), 2)
     assert after == f"a {{\n  {line}\n  c = 2\n}}\n"
 
 

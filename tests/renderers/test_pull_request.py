@@ -158,7 +158,9 @@ RISK = Note("disruption", "warning", "one-replica", "It is down for a while.", (
     ],
 )
 def test_news_is_told_by_codes_and_subjects(now, is_news):
-    assert (in_shop(**now).offer.note_keys != in_shop(notes=(RISK,)).offer.note_keys) == is_news
+    assert (
+        in_shop(**now).prediction.note_keys != in_shop(notes=(RISK,)).prediction.note_keys
+    ) == is_news
 
 
 def notes(before, after, *changes, kind="nodepool"):

@@ -1,8 +1,8 @@
 import pytest
 
 from bot.model import keys
+from bot.model.blockers import NEW_NODE, Move, Replacement
 from bot.model.errors import InputError
-from bot.model.holds import NEW_NODE, Move, Replacement
 from bot.review.explain import explain
 from tests.support.objects import (
     SIZE,

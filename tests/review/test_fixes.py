@@ -8,7 +8,7 @@ import pytest
 from bot.model import keys
 from bot.model.bill import CoveredSpend
 from bot.model.node_groups import GroupDefinition
-from bot.review.holds import fixes as fixes_module
+from bot.review.blockers import fixes as fixes_module
 from tests.support.objects import (
     apart,
     bound_volume,

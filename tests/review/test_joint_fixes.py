@@ -8,9 +8,9 @@ import pytest
 
 from bot.model import keys
 from bot.model.bill import CoveredSpend, UncoveredSpend
-from bot.review.holds.fixes import fixes_for
-from bot.review.holds.freeing import Freeing
-from bot.review.holds.holders import unsafe_evictions
+from bot.review.blockers.fix_savings import FixSavings
+from bot.review.blockers.fixes import fixes_for
+from bot.review.blockers.soft_blockers import unsafe_evictions
 from bot.simulation.blockers import blockers_in
 from bot.simulation.pool import pools_of
 from tests.support.objects import (
@@ -33,7 +33,7 @@ ONE_TYPE = {keys.INSTANCE_TYPE: ["m6i.xlarge"]}
 def fixes(*objects, **options):
     cluster = cluster_of(*objects, **options)
     blockers, before = blockers_in(cluster), cluster.scheduler.version
-    found = fixes_for(blockers, Freeing(cluster, pools_of(cluster, blockers)))
+    found = fixes_for(blockers, FixSavings(cluster, pools_of(cluster, blockers)))
     assert cluster.scheduler.version == before
     return found
 

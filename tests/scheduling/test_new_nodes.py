@@ -9,7 +9,7 @@ from bot.model import keys
 from bot.model.karpenter import Kubelet, NodeClass
 from bot.model.quantity import GIB, MIB
 from bot.scheduling.catalogue import FILE, catalogue_for, shipped
-from bot.scheduling.kubelet import Sizing, by_formula
+from bot.scheduling.kubelet import NodeSizing, by_formula
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Scheduler
 from bot.scheduling.templates import karpenter_templates
@@ -101,7 +101,7 @@ def test_a_type_newer_than_the_catalogue_is_learnt_from_its_node():
     ],
 )
 def test_the_formula_gives_karpenters_published_sizes(name, millis, mib, pods):
-    size = by_formula(shipped()[name], NodeClass("default"), Sizing())
+    size = by_formula(shipped()[name], NodeClass("default"), NodeSizing())
     amounts = size.amounts()
     amounts.pop("vpc.amazonaws.com/pod-eni", None)
     assert amounts == {
@@ -114,7 +114,7 @@ def test_the_formula_gives_karpenters_published_sizes(name, millis, mib, pods):
 
 def m5_large(family="AL2023", **kubelet):
     return by_formula(
-        shipped()["m5.large"], NodeClass("default", family, Kubelet(**kubelet)), Sizing()
+        shipped()["m5.large"], NodeClass("default", family, Kubelet(**kubelet)), NodeSizing()
     )
 
 
@@ -142,7 +142,9 @@ def test_kube_reserved_replaces_and_system_reserved_adds():
 
 def test_a_reserved_interface_costs_its_addresses():
     assert (
-        by_formula(shipped()["m5.large"], NodeClass("default"), Sizing(reserved_interfaces=1)).pods
+        by_formula(
+            shipped()["m5.large"], NodeClass("default"), NodeSizing(reserved_interfaces=1)
+        ).pods
         == 20
     )
 

@@ -12,7 +12,7 @@ from bot.model.history import History, merged
 from bot.model.samples import worth_keeping
 from bot.server.config import Config
 from bot.server.reviews.reviewer import Reviewer
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 from bot.server.reviews.stored import decode_history, decode_run, mend_history, read_history
 from bot.store.database import open_database, sqlite_url
 from bot.store.store import Store
@@ -79,7 +79,7 @@ async def test_reports_from_the_future_hide_nothing_and_cost_nothing(site, wrong
 async def test_a_real_silence_leaves_the_week_before_it_unreviewed_and_then_pruned(site):
     await site.report(AHEAD)
     assert await site.history() == history_of([AHEAD])
-    assert (await site.store.holdings("shop", None, AHEAD)).first_report_at == AHEAD
+    assert (await site.store.stored_inputs("shop", None, AHEAD)).first_report_at == AHEAD
 
     await site.report(*(AHEAD + days * DAY for days in range(1, 8)))
     await site.prune()
@@ -90,7 +90,7 @@ async def test_a_misdated_report_is_gone_when_its_time_comes(site):
     await site.report(AHEAD, NOW + HOUR, AHEAD - HOUR)
     site.now = AHEAD + HOUR
 
-    assert (await site.store.holdings("shop", None, site.now)).last_report_at == AHEAD - HOUR
+    assert (await site.store.stored_inputs("shop", None, site.now)).last_report_at == AHEAD - HOUR
     assert await site.history() == history_of([AHEAD - HOUR])
 
 
@@ -114,9 +114,9 @@ async def test_a_history_that_an_earlier_release_gave_to_the_future_is_rebuilt(s
 
 
 def test_a_review_from_the_future_counts_as_none():
-    body = msgspec.json.encode(Run(AHEAD, ()))
+    body = msgspec.json.encode(LastReview(AHEAD, ()))
 
-    assert (decode_run(body, NOW), decode_run(body, AHEAD)) == (None, Run(AHEAD, ()))
+    assert (decode_run(body, NOW), decode_run(body, AHEAD)) == (None, LastReview(AHEAD, ()))
 
 
 def test_once_the_clock_is_right_a_review_is_due_and_reads_the_real_reports(bot):
@@ -125,7 +125,7 @@ def test_once_the_clock_is_right_a_review_is_due_and_reads_the_real_reports(bot)
     asyncio.run(bot.reviewer.prune())
     bot.now = real + 7 * HOUR
 
-    assert asyncio.run(bot.reviewer.standing("prod")).is_due
+    assert asyncio.run(bot.reviewer.review_status("prod")).is_due
     bot.review()
     assert bot.last_run.missing == ("fresh-report",)
     assert asyncio.run(bot.reviewer.inputs("prod")).reported_at == real

@@ -16,8 +16,8 @@ def test_recheck_says_when_nothing_changed_and_what_did(bot, pull):
 def test_a_command_that_is_delivered_twice_is_answered_once(bot, pull):
     for words in ("recheck", "help"):
         delivery = bot.github.delivery(pull.comment(f"/nodeopt {words}"))
-        bot.hear(delivery)
-        bot.hear(delivery)
+        bot.handle(delivery)
+        bot.handle(delivery)
     assert [each.author for each in pull.comments] == ["alice", bot.github.bot_login] * 2
 
 
@@ -82,7 +82,7 @@ def test_of_two_commands_that_arrive_out_of_order_the_later_stands(bot, pull):
     first = bot.github.delivery(pull.comment("/nodeopt ignore"))
     bot.wait(minutes=1)
     bot.command(pull, "snooze 1d")
-    bot.hear(first)
+    bot.handle(first)
     assert bot.next_day(days=2)["web"].outcome == "pull-request"
 
 
@@ -99,8 +99,8 @@ def test_the_button_and_re_run_each_write_a_new_check_run(bot, pull, how):
     [run] = reviews()
     assert [each["identifier"] for each in run.actions] == ["recheck"]
     assert {each["path"] for each in run.annotations} == {"pools.yaml"}
-    assert not bot.hear(press("rita"))
-    assert bot.hear(press("alice"))
+    assert not bot.handle(press("rita"))
+    assert bot.handle(press("alice"))
     assert (len(reviews()), pull.comments) == (2, [])
 
 

@@ -60,7 +60,7 @@ def test_a_plan_without_applications_does_not_call_the_pools_untouched(bot):
     bot.next_day()
     bot.infra.push({POOLS: manifests("renamed")}, "topic")
     pull = bot.infra.open_pull_request("topic", base="production")
-    bot.hear(bot.github.pull_event(pull, "opened"))
+    bot.handle(bot.github.pull_event(pull, "opened"))
     [run] = pull.check_runs
     assert run.conclusion == "action_required"
     assert "`Application`" in run.summary
@@ -114,10 +114,13 @@ def test_a_kind_that_no_decision_reads_holds_nothing(bot):
 def test_a_gap_stands_until_the_next_report_which_is_reviewed_at_once(bot, pull):
     bot.others = []
     bot.next_day()
-    assert ([lack.code for lack in bot.standing.missing], bot.standing.is_due) == (["kinds"], False)
+    assert ([lack.code for lack in bot.review_status.missing], bot.review_status.is_due) == (
+        ["kinds"],
+        False,
+    )
     bot.wait(hours=1)
     bot.report()
-    assert bot.standing.is_due
+    assert bot.review_status.is_due
 
 
 def store_the_bill_of_another_account(bot):

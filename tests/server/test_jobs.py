@@ -14,7 +14,7 @@ from bot.model import wire
 from bot.model.report import ClusterReport
 from bot.server.http.intake import check_report
 from bot.server.reviews.reviewer import Reviewer
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 from bot.store.database import open_database
 from bot.store.store import Store
 from tests.support.bot import POOLS, REPOSITORY, manifests
@@ -72,9 +72,9 @@ async def spoil(store, url):
         on_jobs(url, f"UPDATE {{jobs}} SET {change} WHERE queue_partition_key = '{name}'")
     now = datetime.now(UTC)
     for name, run in {
-        "lost": Run(now, ()),
-        "unfinished": Run(now, (), is_unfinished=True),
-        "failed": Run(now, (), failure="The App is not installed."),
+        "lost": LastReview(now, ()),
+        "unfinished": LastReview(now, (), is_unfinished=True),
+        "failed": LastReview(now, (), failure="The App is not installed."),
     }.items():
         await store.save_run(name, msgspec.json.encode(run))
     await store.ask_for_review("lost", datetime.now(UTC))
@@ -91,7 +91,7 @@ async def stop_spoil_and_start(store, url):
     reviewer, restarted_at = Reviewer(config, store, Inline(), None), datetime.now(UTC)
 
     async def runs():
-        return {name: (await reviewer.standing(name)).last_run for name in config.clusters}
+        return {name: (await reviewer.review_status(name)).last_run for name in config.clusters}
 
     async def all_are_reviewed():
         found = (await runs()).values()

@@ -38,7 +38,7 @@ def test_damaged_rows_show_on_the_dashboard_and_stop_no_other_cluster(bot, pull,
     assert "The stored history is not a valid" in dashboard.body
     assert "The stored ledger is not a valid" in dashboard.body
     assert writes == ["issues/update"]
-    assert asyncio.run(bot.store.holdings("lab", None)).reports == 8
+    assert asyncio.run(bot.store.stored_inputs("lab", None)).reports == 8
     assert "In `lab`" in answer
 
 

@@ -32,7 +32,7 @@ async def until(holds):
 
 
 async def reports_of(routes, name):
-    return (await routes.store.holdings(name, None)).reports
+    return (await routes.store.stored_inputs(name, None)).reports
 
 
 def test_an_allowance_refills_at_its_rate_and_no_further_than_its_burst():

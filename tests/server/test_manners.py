@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bot.github.errors import GitHubError
 from bot.model.notes import Note
 from bot.server.config import ReportsConfig
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
 from tests.support.bot import POOLS, SETTINGS, manifests, running_bot
 
 BRANCH = "nodeopt/prod/nodepool/web"
@@ -28,7 +28,7 @@ def three(tmp_path):
 @pytest.fixture
 def advise(monkeypatch):
     """Alters each proposal from now on."""
-    review_cluster = work.review_cluster
+    review_cluster = worker_tasks.review_cluster
 
     def advise(alter):
         def altered(*arguments, **options):
@@ -36,7 +36,7 @@ def advise(monkeypatch):
             pools = [replace(x, proposals=tuple(map(alter, x.proposals))) for x in review.pools]
             return replace(review, pools=tuple(pools))
 
-        monkeypatch.setattr(work, "review_cluster", altered)
+        monkeypatch.setattr(worker_tasks, "review_cluster", altered)
 
     return advise
 
@@ -164,7 +164,7 @@ def test_two_pools_in_one_file_both_merge_with_no_push_between(three):
     api, web = three.pulls("api")[0], three.pulls("web")[0]
     head = web.head_sha
     api.merge()
-    three.hear(three.github.pull_event(api, "closed"))
+    three.handle(three.github.pull_event(api, "closed"))
     assert web.head_sha == head
     web.merge()
     assert three.infra.read(POOLS).count(b"WhenEmptyOrUnderutilized") == 2
@@ -172,7 +172,7 @@ def test_two_pools_in_one_file_both_merge_with_no_push_between(three):
 
 def test_a_conflict_is_rebuilt_as_soon_as_the_push_is_heard(bot, pull):
     commit = bot.infra.push({POOLS: manifests("web").replace("WhenEmpty", "WhenEmpty # ours")})
-    assert bot.hear(bot.github.push_event(bot.infra, commit))
+    assert bot.handle(bot.github.push_event(bot.infra, commit))
     pull.merge()
     assert b"WhenEmptyOrUnderutilized # ours" in bot.infra.read(POOLS)
 
@@ -198,7 +198,7 @@ def test_a_file_that_changes_during_the_review_is_not_reverted(bot):
 
 
 def test_a_push_to_other_files_brings_no_review(bot, pull):
-    assert not bot.hear(bot.github.push_event(bot.infra, bot.infra.push({"README.md": "News"})))
+    assert not bot.handle(bot.github.push_event(bot.infra, bot.infra.push({"README.md": "News"})))
 
 
 # People's work and answers
@@ -277,10 +277,10 @@ def test_the_retry_box_reopens_it_and_a_second_close_holds(bot, pull):
     pull.close()
     bot.review()
     delivery = bot.github.tick(bot.dashboard, "nodepool/web ")
-    bot.hear(delivery)
+    bot.handle(delivery)
     assert (pull.state, "[x]" in bot.dashboard.body) == ("open", False)
     pull.close()
-    bot.hear(delivery)
+    bot.handle(delivery)
     assert [each.state for each in bot.pulls("web")] == ["closed"]
 
 
@@ -513,7 +513,7 @@ def test_a_team_that_cannot_be_asked_is_named_on_the_pull_request(bot):
 
 
 def test_a_pool_that_the_settings_ignore_loses_its_pull_request(bot, pull):
-    assert bot.hear(bot.github.push_event(bot.infra, bot.configure(ignore_pools=["web"])))
+    assert bot.handle(bot.github.push_event(bot.infra, bot.configure(ignore_pools=["web"])))
     assert pull.state == "closed"
 
 
@@ -599,7 +599,7 @@ def test_one_pool_that_keeps_failing_does_not_starve_the_others(three):
 def test_a_follow_up_that_breaks_holds_up_no_other_pool(three, monkeypatch):
     three.review()
     three.pulls("api")[0].merge()
-    monkeypatch.setattr(work, "follow", None)
+    monkeypatch.setattr(worker_tasks, "follow", None)
     three.full.add("web")
     three.next_day()
     assert (three.pulls("web")[0].state, "unexpected" in three.dashboard.body) == ("closed", True)

@@ -15,7 +15,7 @@ from bot.model import wire
 from bot.model.bill import BillMonth, BillSummary
 from bot.model.errors import InputError
 from bot.model.ledger import Ledger, PoolLedger
-from bot.model.offers import FollowUp
+from bot.model.predictions import FollowUp
 from bot.model.report import ClusterReport
 from bot.server import secrets
 from bot.server.config import BillConfig, ClusterConfig, Config
@@ -31,7 +31,7 @@ BILL = wire.encode(BillSummary("USD", (BillMonth(date(2025, 1, 1)),)))
 
 def scrape_a_new_replica(bot):
     async def serve_and_scrape():
-        async with serving(bot.reviewer, bot.listener.github) as routes:
+        async with serving(bot.reviewer, bot.handler.github) as routes:
             return await routes.scrape()
 
     return asyncio.run(serve_and_scrape())
@@ -75,7 +75,7 @@ def test_a_new_replica_has_the_figures_of_the_database(bot, pull):
     assert found["last_bill_push_timestamp_seconds", "main"] == bot.now.timestamp() - 1
     assert found["open_pull_requests", "prod"] == 1
     assert found["open_monthly_savings", "prod", "USD"] == float(pool.monthly_saving) > 0
-    [(installation, remaining)] = bot.listener.github.quota().items()
+    [(installation, remaining)] = bot.handler.github.quota().items()
     assert found["github_remaining_requests", str(installation)] == remaining
 
     bot.configure(node_fee_hourly="much")

@@ -11,7 +11,7 @@ from bot.model import wire
 from bot.model.changes import Change
 from bot.model.edits import Edit, FileChange
 from bot.model.report import ClusterReport
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
 from bot.sources import reach
 from tests.sources import cases
 from tests.support import objects
@@ -220,7 +220,7 @@ def test_the_other_report_is_decoded_once_and_only_for_a_proposal(bot, monkeypat
             decoded.append(document.cluster)
         return document
 
-    monkeypatch.setattr(work.wire, "decode", counting)
+    monkeypatch.setattr(worker_tasks.wire, "decode", counting)
     assert len(bot.review()) == 2
     assert decoded.count("prod") == 1
 
@@ -253,5 +253,5 @@ def test_an_outline_keeps_the_workloads_only_for_an_edit_to_one(tmp_path, target
     )
     scope = reach.scope_of(edit, "nodepool", [Change("field", "1", "2", target)])
     body = wire.encode(objects.report(objects.node_pool(), objects.workload("Deployment", "api")))
-    outline = work.outline("staging", body, None, {"branch": scope}, objects.NOW)
+    outline = worker_tasks.outline("staging", body, None, {"branch": scope}, objects.NOW)
     assert [workload.name for workload in outline.report.workloads] == kept

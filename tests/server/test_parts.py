@@ -6,25 +6,27 @@ from decimal import Decimal
 import pytest
 
 from bot.model.answers import Answers
-from bot.model.ledger import Described, Ledger, PoolLedger, Request, Tracked
+from bot.model.ledger import Ledger, PoolLedger, PublishedState, Request, Tracked
 from bot.model.node_groups import successor_name
-from bot.model.offers import Offer
 from bot.model.plan import Plan, PoolPlan
-from bot.server.notices.commands import named, parts_to_name
-from bot.server.notices.repricing import saving_in
+from bot.model.predictions import Prediction
+from bot.server.events.commands import named, parts_to_name
+from bot.server.events.repricing import saving_in
 from tests.support.bot import POOLS, manifests
 from tests.support.objects import NOW
 
 SIZES, CART = "sizes:NodePool/web", "requests:Deployment/shop/cart"
 
 
-def offer(*parts):
-    return Offer("web", "nodepool", (), Decimal(100), "USD", parts=parts)
+def prediction(*parts):
+    return Prediction("web", "nodepool", (), Decimal(100), "USD", parts=parts)
 
 
 def pull(state, hour, **fields):
     at = NOW + timedelta(hours=hour)
-    return Tracked(1, hour, "url", state, at, at, Described(offer(SIZES), "", (), "", ""), **fields)
+    return Tracked(
+        1, hour, "url", state, at, at, PublishedState(prediction(SIZES), "", (), "", ""), **fields
+    )
 
 
 def after(pulls, commands, part=SIZES):
@@ -44,7 +46,7 @@ def after(pulls, commands, part=SIZES):
         ([pull("declined", 1)], [], Answers({}, {SIZES: "url"})),
         ([pull("declined", 1)], [("unskip", 0)], Answers({}, {SIZES: "url"})),
         ([pull("declined", 1)], [("unskip", 2)], Answers()),
-        ([pull("declined", 1, forgiven=True)], [], Answers()),
+        ([pull("declined", 1, retry_requested=True)], [], Answers()),
         ([pull("open", 2), pull("declined", 1)], [], Answers()),
         ([pull("withdrawn", 1)], [], Answers()),
     ],
@@ -73,7 +75,7 @@ def test_a_skip_outlasts_the_group_s_replacement():
 )
 def test_a_name_means_parts_of_this_pool(verb, name, offered, meant):
     answers = Answers({SIZES: "alice", "families:NodePool/batch": "alice"}, {CART: "url"})
-    assert named(name, parts_to_name(verb, offer(*offered), answers)) == meant
+    assert named(name, parts_to_name(verb, prediction(*offered), answers)) == meant
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ def test_after_a_person_s_edit_the_prediction_is_that_of_their_diff(bot):
     bot.infra.push(
         {POOLS: manifests("web").replace("WhenEmpty", "WhenEmptyOrUnderutilized")}, pull.branch
     )
-    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    bot.handle(bot.github.pull_event(pull, "synchronize"))
     theirs = 2 * 584  # two of the three nodes go
     row = bot.next_day()["web"]
     assert (row.outcome, row.monthly_saving) == ("edited", theirs)
@@ -140,4 +142,4 @@ def test_after_a_person_s_edit_the_prediction_is_that_of_their_diff(bot):
     pull.merge()
     bot.review()
     [(_, merged)] = bot.ledger.pulls()
-    assert merged.follow_up.predicted(merged.described.offer) == theirs
+    assert merged.follow_up.predicted(merged.described.prediction) == theirs

@@ -24,7 +24,7 @@ def plans(pull):
 def opened(bot, files, **options):
     bot.infra.push(files, "topic")
     pull = bot.infra.open_pull_request("topic", **options)
-    assert not bot.hear(bot.github.pull_event(pull, "opened"))
+    assert not bot.handle(bot.github.pull_event(pull, "opened"))
     return pull
 
 
@@ -73,7 +73,7 @@ def test_a_running_deployment_is_priced_unless_only_its_image_changes(bot, text,
 
 def test_a_harmless_change_passes_once_however_often_it_is_delivered(bot):
     pull = opened(bot, {POOLS: PATIENT})
-    bot.hear(bot.github.pull_event(pull, "opened"))
+    bot.handle(bot.github.pull_event(pull, "opened"))
     assert [(run.conclusion, run.title) for run in plans(pull)] == [
         ("success", "No node will be replaced")
     ]
@@ -107,7 +107,7 @@ def test_what_could_not_be_judged_needs_action_unless_the_check_is_advisory(
 
     bot.configure(plan={"advisory": True})
     pull.head_sha = bot.infra.push({"README.md": "News"}, "topic")
-    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    bot.handle(bot.github.pull_event(pull, "synchronize"))
     [run] = plans(pull)
     assert (run.conclusion, "`plan.advisory` is set" in run.summary) == ("neutral", True)
 
@@ -142,7 +142,7 @@ def test_what_others_have_merged_since_is_not_blamed_on_the_change(bot):
 def test_only_the_default_branch_can_make_the_check_advisory(bot):
     pull = opened(bot, {POOLS: INVALID, SETTINGS: "plan: {advisory: true}"})
     bot.configure(plan={"advisory": True})
-    bot.hear(bot.github.press(plans(pull)[0]))
+    bot.handle(bot.github.press(plans(pull)[0]))
     assert [run.conclusion for run in plans(pull)] == ["failure", "neutral"]
     assert plans(pull)[1].title.startswith("A pool is invalid")
 
@@ -154,29 +154,29 @@ def test_a_fork_is_rendered_only_when_a_writer_asks_and_only_that_commit(bot):
     assert bot.github.count("repos/download-tarball-archive") == 0
 
     _, [answer] = bot.command(pull, "recheck")
-    bot.hear(bot.github.pull_event(pull, "opened"))
+    bot.handle(bot.github.pull_event(pull, "opened"))
     assert [run.conclusion for run in plans(pull)] == ["action_required", "failure"]
     assert "Pods would have no place" in answer
     assert bot.infra.pull_requests == [pull]  # it was no request for a review
 
     on_the_old_commit = bot.github.press(plans(pull)[-1])
     pull.head_sha = bot.infra.push({POOLS: PATIENT}, "topic")
-    bot.hear(bot.github.pull_event(pull, "synchronize", by="rita"))
-    bot.hear(on_the_old_commit)
+    bot.handle(bot.github.pull_event(pull, "synchronize", by="rita"))
+    bot.handle(on_the_old_commit)
     [waiting] = plans(pull)
     assert waiting.title == "Waiting for a maintainer"
-    bot.hear(bot.github.press(waiting))
+    bot.handle(bot.github.press(waiting))
     assert plans(pull)[-1].title != waiting.title
 
 
 def test_our_own_pull_request_is_planned_and_again_after_a_person_edits_it(bot, pull):
-    bot.hear(bot.github.pull_event(pull, "opened", by=bot.github.bot_login))
+    bot.handle(bot.github.pull_event(pull, "opened", by=bot.github.bot_login))
     [ours] = plans(pull)
     assert (ours.conclusion != "failure", "a month less" in ours.title) == (True, True)
     assert ours.title.startswith("3 nodes should be drained; $1,621 a month less")
     assert "$1,621 a month" in pull.title
     bot.infra.push({POOLS: TAINTED}, pull.branch)
-    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    bot.handle(bot.github.pull_event(pull, "synchronize"))
     assert [run.conclusion for run in plans(pull)] == ["failure"]
 
 
@@ -187,7 +187,7 @@ def test_a_passing_failure_is_tried_again_and_any_other_is_said(bot, monkeypatch
     [pull] = bot.infra.pull_requests
     assert plans(pull) == []
     monkeypatch.setattr(changes, "MOST_FILES", 0)
-    bot.hear(bot.github.pull_event(pull, "opened"))
+    bot.handle(bot.github.pull_event(pull, "opened"))
     [run] = plans(pull)
     assert (run.conclusion, "more than 0 files" in run.summary) == ("action_required", True)
 
@@ -195,7 +195,7 @@ def test_a_passing_failure_is_tried_again_and_any_other_is_said(bot, monkeypatch
 def test_a_merge_queue_is_not_left_waiting(bot):
     branch = "gh-readonly-queue/main/pr-7-0123abcd"
     commit = bot.infra.push({POOLS: PATIENT}, branch)
-    assert not bot.hear(bot.github.push_event(bot.infra, commit, branch))
+    assert not bot.handle(bot.github.push_event(bot.infra, commit, branch))
     assert [(run.head_sha, run.conclusion) for run in bot.infra.check_runs] == [(commit, "skipped")]
 
 
@@ -231,6 +231,6 @@ def test_a_shared_value_file_is_planned_for_both_clusters(bot):
     bot.infra.push(
         {"common.yaml": "# For all\nafter: 1m\n", "jobs.yaml": "pool: jobs\nafter: 5m\n"}, "topic"
     )
-    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    bot.handle(bot.github.pull_event(pull, "synchronize"))
     [run] = plans(pull)
     assert ("`jobs`" in run.summary, "`prod`" in run.summary) == (True, False)

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from bot.server.jobs.heartbeat import Heartbeat
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 from bot.store.database import open_database
 from bot.store.store import Store, StoreUnavailable
 from tests.support.faults import Scale, trial
@@ -100,7 +100,7 @@ def do_one_of_each_wrong(evidence):
     )
     ahead = evidence.daily_at + timedelta(days=30)
     too_early = msgspec.json.encode(
-        Run(evidence.daily_at - timedelta(seconds=1), (), reported_at=ahead)
+        LastReview(evidence.daily_at - timedelta(seconds=1), (), reported_at=ahead)
     )
     estate.partial_bills.append(200)
     twice.pulls[0].comment("<!-- nodeopt said=closed-0 -->", by=bot)

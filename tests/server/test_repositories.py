@@ -22,7 +22,7 @@ def test_the_dashboard_is_one_issue_that_links_the_pull_request(bot, pull):
 def test_news_reaches_the_dashboard_on_the_same_day(bot, pull):
     before = bot.dashboard.body
     pull.close()
-    bot.hear(bot.github.pull_event(pull, "closed"))
+    bot.handle(bot.github.pull_event(pull, "closed"))
     assert ("- [ ]" in before, "- [ ]" in bot.dashboard.body) == (False, True)
 
 
@@ -40,7 +40,7 @@ def test_a_tick_in_someone_elses_issue_does_nothing(bot, pull):
     pull.close()
     bot.review()
     copy = bot.infra.open_issue("A copy", bot.dashboard.body)
-    assert not bot.hear(bot.github.tick(copy, "nodepool/web "))
+    assert not bot.handle(bot.github.tick(copy, "nodepool/web "))
 
 
 @pytest.mark.parametrize("how", ["issues", "setting"])
@@ -66,18 +66,18 @@ def test_a_pull_request_that_changes_the_settings_gets_a_check(bot):
     bot.infra.push({SETTINGS: BAD}, "topic")
     pull = bot.infra.open_pull_request("topic")
     for _ in range(2):
-        bot.hear(bot.github.pull_event(pull, "opened"))
+        bot.handle(bot.github.pull_event(pull, "opened"))
     [run] = checks()
     assert (run.conclusion, run.annotations[0]["start_line"]) == ("failure", 2)
 
     bot.infra.push({SETTINGS: BAD.replace("opne", "open")}, "topic")
-    bot.hear(bot.github.pull_event(pull, "synchronize"))
+    bot.handle(bot.github.pull_event(pull, "synchronize"))
     assert [run.conclusion for run in checks()] == ["success"]
 
 
 def test_a_renamed_repository_keeps_its_pull_request_and_hears_commands(bot, pull):
     bot.infra.rename("acme/platform")
-    assert bot.hear(bot.github.repository_event(bot.infra, "renamed"))
+    assert bot.handle(bot.github.repository_event(bot.infra, "renamed"))
     assert bot.last_run.failure is None
     bot.command(pull, "ignore")
     assert ([x.state for x in bot.infra.pull_requests], len(bot.infra.issues)) == (["closed"], 1)
@@ -101,7 +101,7 @@ def test_an_app_that_is_installed_again_carries_on(bot, pull):
     assert "not installed" in bot.last_run.failure
 
     bot.infra.installed = True
-    assert bot.hear(bot.github.installation_event(bot.infra, "added"))
+    assert bot.handle(bot.github.installation_event(bot.infra, "added"))
     assert (bot.last_run.failure, bot.infra.pull_requests) == (None, [pull])
 
 

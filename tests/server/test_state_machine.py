@@ -120,7 +120,7 @@ class Machine:
 
     def deliver(self):
         if self.deliveries:
-            self.bot.hear(self.chance.choice(self.deliveries[-4:]))
+            self.bot.handle(self.chance.choice(self.deliveries[-4:]))
 
     def fail(self):
         after_effect = self.chance.random() < 0.7

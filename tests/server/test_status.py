@@ -4,7 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from bot.server.config import ClusterConfig, Config, GitHubConfig
-from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current, is_owed
+from bot.server.reviews.status import (
+    LastReview,
+    MissingInput,
+    ReviewStatus,
+    find_missing,
+    is_current,
+    is_owed,
+)
 from bot.store.store import Holdings
 
 NOW = datetime(2026, 12, 25, 12, tzinfo=UTC)
@@ -51,37 +58,37 @@ def test_waiting_does_not_turn_one_report_into_a_days_history():
     ("run", "missing_now", "current"),
     [
         (None, [], False),
-        (Run(NOW - 24 * HOUR, ()), [], True),
-        (Run(NOW - 26 * HOUR, ()), [], False),
-        (Run(NOW, (), failure="GitHub is down."), [], False),
-        (Run(NOW, ("app", "bill")), ["app", "bill"], True),
-        (Run(NOW, ("app", "bill")), ["app"], False),
-        (Run(NOW, ()), ["fresh-report"], True),
+        (LastReview(NOW - 24 * HOUR, ()), [], True),
+        (LastReview(NOW - 26 * HOUR, ()), [], False),
+        (LastReview(NOW, (), failure="GitHub is down."), [], False),
+        (LastReview(NOW, ("app", "bill")), ["app", "bill"], True),
+        (LastReview(NOW, ("app", "bill")), ["app"], False),
+        (LastReview(NOW, ()), ["fresh-report"], True),
     ],
 )
 def test_a_review_is_current_until_it_ages_or_gets_what_it_lacked(run, missing_now, current):
-    assert is_current(run, [Missing(code, "") for code in missing_now], NOW) is current
+    assert is_current(run, [MissingInput(code, "") for code in missing_now], NOW) is current
 
 
 @pytest.mark.parametrize(
     ("run", "asked_at", "owed"),
     [
         (None, None, True),
-        (Run(NOW - 8 * HOUR, ()), NOW - 9 * HOUR, False),
-        (Run(NOW - 9 * HOUR, ()), None, True),  # before today's 03:17
-        (Run(NOW - HOUR, ()), NOW - MINUTE, True),
-        (Run(NOW - HOUR, ("bill",)), None, True),
-        (Run(NOW - HOUR, (), failure="The App is not installed."), None, False),
-        (Run(NOW - HOUR, (), is_unfinished=True), None, True),
-        (Run(NOW - MINUTE, (), is_unfinished=True), None, False),
+        (LastReview(NOW - 8 * HOUR, ()), NOW - 9 * HOUR, False),
+        (LastReview(NOW - 9 * HOUR, ()), None, True),  # before today's 03:17
+        (LastReview(NOW - HOUR, ()), NOW - MINUTE, True),
+        (LastReview(NOW - HOUR, ("bill",)), None, True),
+        (LastReview(NOW - HOUR, (), failure="The App is not installed."), None, False),
+        (LastReview(NOW - HOUR, (), is_unfinished=True), None, True),
+        (LastReview(NOW - MINUTE, (), is_unfinished=True), None, False),
     ],
 )
 def test_a_review_is_owed_if_it_was_lost_or_cut_short(run, asked_at, owed):
-    assert is_owed(CONFIG, Standing(HELD, [], run, is_due=False), asked_at, NOW) is owed
+    assert is_owed(CONFIG, ReviewStatus(HELD, [], run, is_due=False), asked_at, NOW) is owed
 
 
 def test_no_review_is_owed_before_its_hour_or_without_a_report():
-    yesterdays = Standing(HELD, [], Run(NOW - 32 * HOUR, ()), is_due=False)
+    yesterdays = ReviewStatus(HELD, [], LastReview(NOW - 32 * HOUR, ()), is_due=False)
 
     assert not is_owed(CONFIG, yesterdays, None, NOW - 9 * HOUR)
     assert not is_owed(CONFIG, replace(yesterdays, stored=Holdings(0, None, None, None)), NOW, NOW)

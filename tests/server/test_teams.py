@@ -3,7 +3,7 @@
 import pytest
 from ruamel.yaml import YAML
 
-from bot.model.offers import joint_saving
+from bot.model.predictions import joint_saving
 from tests.support.bot import REPOSITORY
 from tests.support.objects import SIZE, node, node_pool, pdb
 from tests.support.services import chart_files, service, values
@@ -81,7 +81,7 @@ def test_parts_that_save_only_together_say_so_and_count_once(bot, together):
         assert "$" not in pull.title
         assert f"Alone, it frees no node. **Together with the changes for {other}**" in pull.body
     assert "**$146 a month** to save in 2 open pull requests" in bot.dashboard.body
-    offers = [tracked.described.offer for _, tracked in bot.ledger.pulls()]
+    offers = [tracked.described.prediction for _, tracked in bot.ledger.pulls()]
     assert (joint_saving(offers), joint_saving(offers[:1])) == (146, 0)
     with bot.watching() as writes:
         bot.next_day()

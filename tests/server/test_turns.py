@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from bot.model.board import PoolOutcome, Status
 from bot.model.commitments import FreedUsage, GrossSaving, GrossSavings
-from bot.model.fleet import FleetMonth, MergedChange, Progress
-from bot.model.ledger import Dashboard, Described, PoolLedger, Tracked
-from bot.model.offers import FollowUp, Health, Rise
+from bot.model.fleet import FleetMonth, Progress, RolledOutChange
+from bot.model.ledger import Dashboard, PoolLedger, PublishedState, Tracked
+from bot.model.predictions import FollowUp, Health, Rise
 from bot.model.settings import RolloutSettings
+from bot.pull_requests.desired import DesiredPullRequest, DesiredState
 from bot.server.reviews.fleet_issue import fleet_of
-from bot.server.reviews.status import Missing
+from bot.server.reviews.status import MissingInput
 from bot.server.reviews.summaries import (
     Figures,
     Summary,
@@ -24,7 +25,6 @@ from bot.server.reviews.summaries import (
     with_outcomes,
 )
 from bot.server.reviews.turns import Stages, freed_elsewhere
-from bot.server.reviews.wishes import Wish, Wishes
 from tests.github.test_lifecycle import proposal
 from tests.support.objects import NOW
 
@@ -52,7 +52,7 @@ def cluster(cost=100, frees=0, age=0, joined=9, **fields):
 
 
 def tracked(state="merged", repository=1, age=20, **follow_up):
-    described = Described(proposal("spot", freed=freed(70)).offer, "", (), "", "")
+    described = PublishedState(proposal("spot", freed=freed(70)).prediction, "", (), "", "")
     followed = FollowUp(ago(age), **follow_up) if state == "merged" else None
     return Tracked(repository, 1, "", state, ago(age), None, described, follow_up=followed)
 
@@ -95,7 +95,7 @@ def test_a_clusters_own_merge_counts_once_it_is_no_longer_proposed(pull, taken):
 
 
 def lacking(code):
-    return with_figures(Summary(NOW), figures(), "settings", [Missing(code, "")])
+    return with_figures(Summary(NOW), figures(), "settings", [MissingInput(code, "")])
 
 
 @pytest.mark.parametrize("rollout", [STAGED, RolloutSettings()], ids=["stages", "none"])
@@ -131,7 +131,7 @@ def test_a_later_cluster_waits_only_for_one_that_is_to_prove_the_change(rollout,
 
 
 def test_a_lone_cluster_is_never_held_back():
-    failed = cluster(merged=(MergedChange(SPOT, NOW, False),))
+    failed = cluster(merged=(RolledOutChange(SPOT, NOW, False),))
     assert Stages({"prod": failed}, [], NOW).turn_of("prod", SPOT).waits_for == ()
 
 
@@ -140,8 +140,8 @@ def test_a_lone_cluster_is_never_held_back():
     [(Status.OPEN, SPOT), (Status.QUEUED, SPOT), (Status.TOO_SMALL, ()), (Status.CLOSED, ())],
 )
 def test_only_a_proposal_that_is_to_get_a_pull_request_is_waited_for(status, proposed):
-    wishes = Wishes((Wish("web", "branch", None, proposal("spot")),))
-    summary = with_outcomes(cluster(), wishes, [PoolOutcome("web", "branch", status, "")])
+    desired_state = DesiredState((DesiredPullRequest("web", "branch", None, proposal("spot")),))
+    summary = with_outcomes(cluster(), desired_state, [PoolOutcome("web", "branch", status, "")])
     assert summary.proposed == with_figures(summary, figures(), "settings", []).proposed == proposed
 
 

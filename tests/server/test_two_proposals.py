@@ -6,10 +6,10 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from bot.github import marks
+from bot.github import markers
 from bot.review.run import review_cluster
 from bot.server.http.gauges import Gauges
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
 from tests.support import objects
 from tests.support.bot import POOLS
 from tests.support.formats import FORMATS
@@ -96,7 +96,7 @@ def released(bot, kind, ledger):
     bot.infra.id, head = kept["repository_id"], bot.infra.branches["main"]
     tree = git.write_files(head, {POOLS: kept["file"]})
     text = kept["message"].partition("\nNodeopt-Seal")[0]  # the seal covers this repository's base
-    message = f"{text}\nNodeopt-Seal: {marks._seal(text, tree, [head])}\n"
+    message = f"{text}\nNodeopt-Seal: {markers._seal(text, tree, [head])}\n"
     bot.infra.move(BRANCH, git.write_commit(tree, [head], message, bot.github.bot_login))
     texts = {"title": kept["title"], "body": kept["body"]}
     if ledger:
@@ -136,7 +136,7 @@ def test_an_old_one_carries_on_where_spot_is_all_of_it_or_all_that_is_left(
 
     old = released(bot, kind, ledger)
     if not has_bundle:
-        monkeypatch.setattr(work, "review_cluster", only_spot)
+        monkeypatch.setattr(worker_tasks, "review_cluster", only_spot)
     for _ in range(2):
         outcomes = bot.next_day()
         assert (bot.infra.pull_requests, old.state, old.comments) == ([old], "open", [])

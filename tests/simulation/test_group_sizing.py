@@ -7,7 +7,7 @@ import pytest
 
 from bot.model import keys
 from bot.model.node_groups import GroupDefinition
-from bot.review.holds.obstacles import obstacles_of
+from bot.review.blockers.obstacles import obstacles_of
 from bot.scheduling.launcher import Offering
 from bot.simulation.group_sizing import left_alone, needed
 from tests.support.objects import (

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.model import keys
-from bot.simulation.spot_fit import holds_back
+from bot.simulation.spot_fit import why_not_spot
 from tests.support.objects import bound_volume, mounts, node, node_pool, pdb, pod, replicas
 from tests.support.reviews import pool_of
 
@@ -9,7 +9,7 @@ SCRATCH = [{"name": "scratch", "emptyDir": {}}]
 
 
 def held_by(*objects):
-    return holds_back(pool_of(node_pool(), node(), *objects))
+    return why_not_spot(pool_of(node_pool(), node(), *objects))
 
 
 @pytest.mark.parametrize(

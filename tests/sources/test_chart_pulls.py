@@ -66,7 +66,7 @@ def new_host():
 @pytest.fixture
 def host(new_host, packed):
     host = new_host()
-    host.offer(packed)
+    host.prediction(packed)
     return host
 
 
@@ -143,7 +143,7 @@ def test_each_spelling_of_a_registry_is_pulled(registry, allowing, repository, n
 def test_https_needs_a_trusted_certificate(new_host, packed, allowing, tmp_path, monkeypatch):
     write_certificate(tmp_path)
     host = new_host(tmp_path)
-    host.offer(packed, "/stable")
+    host.prediction(packed, "/stable")
     assert "is not trusted" in why_not(f"{host.url}/stable", allowing(host.name))
     assert "is not trusted" in why_not(f"oci://{host.name}", allowing(host.name))
     as_a_new_process()
@@ -319,7 +319,7 @@ def test_a_pull_is_limited_in_size_and_time(host, allowing, monkeypatch):
 def test_a_failed_pull_is_tried_again_only_after_a_pause(host, packed, allowing):
     host.routes["/index.yaml"], access = (503, {}), allowing(host.name)
     first = why_not(host.url, access)
-    host.offer(packed)
+    host.prediction(packed)
     assert (why_not(host.url, access), len(host.requests)) == (first, 1)
     for failure in pulls._failures.values():
         failure.stands_until -= pulls.RETRY_SECONDS

@@ -10,7 +10,7 @@ from bot.model import wire
 from bot.model.history import History
 from bot.model.images import Image, Platforms, RegistryAccess
 from bot.model.settings import RepositorySettings
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
 from bot.sources import registries
 from bot.sources.proposals import Declared
 from bot.sources.registries import ask_registries
@@ -235,8 +235,12 @@ def test_the_command_line_and_the_server_ask_the_hosts_that_they_list(
 
     found = replace(report(objects), taken_at=NOW)
     stored = [wire.encode(found)], NOW, wire.encode(History.of([found]))
-    inputs = work.Inputs("prod", *stored, [], NOW, True, RegistryAccess(hosts, tmp_path / "server"))
-    assert status_in(work.study(inputs, Declared(RepositorySettings(), {}), None)[0]) == status
+    inputs = worker_tasks.StoredInputs(
+        "prod", *stored, [], NOW, True, RegistryAccess(hosts, tmp_path / "server")
+    )
+    assert (
+        status_in(worker_tasks.study(inputs, Declared(RepositorySettings(), {}), None)[0]) == status
+    )
 
 
 def test_a_bad_host_is_refused_with_an_example(tmp_path):

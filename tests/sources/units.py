@@ -9,7 +9,7 @@ from bot.cluster.dump import report_of
 from bot.model.changes import change_to
 from bot.sources.documents import is_called
 from bot.sources.edit.proof import Baseline
-from bot.sources.edit.search import Search
+from bot.sources.edit.search import EditSearch
 from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, Release, Values
 from bot.sources.formats.inputs import Written
@@ -59,7 +59,7 @@ def proved(unit, wanted=WIDEN, others=(), name="general", live=None):
     changes = [field_change(change_to(spec, *setting)) for setting in wanted.items()]
     match = locate(subject, unit, own.objects, changes, is_named=True)
     found = own.objects[match.position]
-    search = Search(subject.target, own, [Baseline(x) for x in others if x is not unit], [])
+    search = EditSearch(subject.target, own, [Baseline(x) for x in others if x is not unit], [])
     search.change(
         match.position, match.changes if match.is_by_shape else subject.as_written(found, changes)
     )

@@ -25,7 +25,7 @@ from tests.support.formats import (
     REPORTS,
     contents,
     differences,
-    spelled_notice,
+    spelled_event,
     spelled_out,
 )
 from tests.support.jobs import (
@@ -110,9 +110,9 @@ async def test_a_database_opens_whole_and_its_jobs_finish(number, kind, tmp_path
         reviewer = Reviewer(hasty_config([CLUSTER], bill=BILL), store, Inline(), None)
         async with running_jobs(reviewer, jobs_url, ears):
             await until(are_all_finished)
-        run = (await reviewer.standing(CLUSTER)).last_run
+        run = (await reviewer.cluster_status(CLUSTER)).last_run
 
-    heard = {delivery: spelled_notice(notice) for delivery, notice in ears.heard.items()}
+    heard = {delivery: spelled_event(event) for delivery, event in ears.heard.items()}
     assert changes(number, "notices", heard) == []
     assert (run.at > began, run.failure) == (True, None)
     ended = set(on_jobs(jobs_url, "SELECT name, status FROM {jobs}"))

@@ -9,7 +9,7 @@ OCTOBER, NOVEMBER, DECEMBER = (date(2026, month, 1) for month in (10, 11, 12))
 
 
 async def test_an_empty_store_holds_nothing(store):
-    assert await store.holdings("shop", "main") == Holdings(0, None, None, None)
+    assert await store.stored_inputs("shop", "main") == Holdings(0, None, None, None)
     assert await store.report("shop", NOON) is None
     assert await store.last_run("shop") is None
 
@@ -18,7 +18,7 @@ async def test_a_report_sent_many_times_at_once_is_stored_once(store):
     sent = [store.add_report("shop", NOON, b"report", NOON) for _ in range(4)]
 
     assert sorted(await asyncio.gather(*sent)) == [False, False, False, True]
-    assert (await store.holdings("shop", None)).reports == 1
+    assert (await store.stored_inputs("shop", None)).reports == 1
 
 
 async def test_a_late_report_does_not_become_the_newest(store):
@@ -27,7 +27,7 @@ async def test_a_late_report_does_not_become_the_newest(store):
     await store.add_report("shop", (NOON - HOUR).astimezone(tokyo), b"older", NOON + HOUR)
 
     assert await store.report("shop", NOON) == b"newer"
-    assert await store.holdings("shop", None) == Holdings(2, NOON - HOUR, NOON, None)
+    assert await store.stored_inputs("shop", None) == Holdings(2, NOON - HOUR, NOON, None)
 
 
 async def test_repeating_a_report_does_not_undo_its_correction(store):
@@ -41,8 +41,8 @@ async def test_clusters_and_bills_are_kept_apart(store):
     await store.add_report("shop", NOON, b"report", NOON)
     await store.replace_bill_months("main", {DECEMBER: b"bill"}, NOON)
 
-    assert await store.holdings("lab", "other") == Holdings(0, None, None, None)
-    assert await store.holdings("lab", "main") == Holdings(0, None, None, DECEMBER)
+    assert await store.stored_inputs("lab", "other") == Holdings(0, None, None, None)
+    assert await store.stored_inputs("lab", "main") == Holdings(0, None, None, DECEMBER)
     assert await store.newest_bill_months("other", 3) == []
 
 
@@ -58,8 +58,8 @@ async def test_pruning_spares_the_chosen_reports_and_any_that_came_since(store):
         await store.add_report(cluster, NOON - days * DAY, b"report", NOON)
 
     assert await store.prune_reports("shop", {NOON - 3 * DAY, NOON - DAY}) == 2
-    assert await store.holdings("shop", None) == Holdings(3, NOON - 3 * DAY, NOON, None)
-    assert (await store.holdings("lab", None)).reports == 1
+    assert await store.stored_inputs("shop", None) == Holdings(3, NOON - 3 * DAY, NOON, None)
+    assert (await store.stored_inputs("lab", None)).reports == 1
 
 
 async def test_writers_of_one_history_lose_none_of_each_others_changes(store):
@@ -111,7 +111,7 @@ async def test_what_a_clock_dated_in_the_future_is_left_out(store):
         await store.add_report("shop", at, b"report", at)
         await store.replace_bill_months("main", {at.date().replace(day=1): str(at).encode()}, at)
 
-    assert await store.holdings("shop", "main", NOON) == Holdings(1, NOON, NOON, DECEMBER)
+    assert await store.stored_inputs("shop", "main", NOON) == Holdings(1, NOON, NOON, DECEMBER)
     assert await store.newest_report_times(NOON) == {"shop": NOON}
     assert await store.bill_push_times(NOON) == {"main": NOON}
     assert await store.newest_bill_months("main", 3, NOON) == [str(NOON).encode()]

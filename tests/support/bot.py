@@ -12,16 +12,17 @@ import msgspec
 from msgspec.structs import replace
 from ruamel.yaml import YAML
 
-from bot.github import pulls, throttle
+from bot.github import throttle
 from bot.github.app import AppCredentials, GitHubApp
-from bot.github.notices import Notice, notices_in
-from bot.github.webhooks import verified_event
+from bot.github.events import GitHubEvent, events_in
+from bot.github.webhooks import verified_delivery
 from bot.model import wire
 from bot.model.keys import NODE_POOL
 from bot.model.ledger import Ledger
+from bot.pull_requests import pulls
 from bot.server.config import Config
+from bot.server.events.handler import EventHandler
 from bot.server.http.intake import add_history, check_bill, check_report
-from bot.server.notices.listener import Listener
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.sources import SourceReader
 from bot.store.database import open_database, sqlite_url
@@ -105,7 +106,7 @@ class Bot:
         reader = SourceReader(app, store, _Inline(), folder / "checkouts")
         config = msgspec.convert(config, Config)
         self.reviewer = Reviewer(config, store, _Inline(), reader, lambda: self.now)
-        self.listener = Listener(self.reviewer, app)
+        self.handler = EventHandler(self.reviewer, app)
         self.push_bill()
         self.report()
 
@@ -180,21 +181,21 @@ class Bot:
         return self.review()
 
     @property
-    def standing(self):
-        return self._run(self.reviewer.standing(self.cluster))
+    def review_status(self):
+        return self._run(self.reviewer.review_status(self.cluster))
 
     @property
     def last_run(self):
-        return self.standing.last_run
+        return self.review_status.last_run
 
-    def hear(self, delivery):
+    def handle(self, delivery):
         """Whether it led to a review."""
         self.wait(seconds=1)
-        event = verified_event(delivery.headers, delivery.body, self.github.webhook_secret)
+        event = verified_delivery(delivery.headers, delivery.body, self.github.webhook_secret)
         clusters = []
-        for notice in notices_in(event):
-            stored = msgspec.json.decode(msgspec.json.encode(notice), type=Notice)
-            clusters += self._run(self.listener.hear(event.delivery_id, stored))
+        for notice in events_in(event):
+            stored = msgspec.json.decode(msgspec.json.encode(notice), type=GitHubEvent)
+            clusters += self._run(self.handler.handle(event.delivery_id, stored))
         if clusters:
             self.review()
         return bool(clusters)
@@ -202,12 +203,12 @@ class Bot:
     def command(self, where, words, by="alice"):
         """The comment, and the text of each answer."""
         comment, earlier = where.comment(f"/nodeopt {words}", by), len(where.comments)
-        self.hear(self.github.delivery(comment))
+        self.handle(self.github.delivery(comment))
         return comment, [each.body for each in where.comments[earlier:]]
 
     def tick(self, pool, by="alice", lever=None):
         branch = branch_of("prod", "nodepool", pool, lever).removeprefix("nodeopt/prod")
-        return self.hear(self.github.tick(self.dashboard, f"{branch} ", by))
+        return self.handle(self.github.tick(self.dashboard, f"{branch} ", by))
 
     @property
     def dashboard(self):

@@ -47,7 +47,7 @@ class Host(ThreadingHTTPServer):
     def handle_error(self, request, address):
         """A client may hang up, or offer TLS to a plain port."""
 
-    def offer(self, folder, under=""):
+    def prediction(self, folder, under=""):
         self.routes |= {f"{under}/{file.name}": file.read_bytes() for file in folder.iterdir()}
 
 

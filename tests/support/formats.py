@@ -2,13 +2,13 @@
 
 import msgspec
 
-from bot.github.notices import Notice
+from bot.github.events import GitHubEvent
 from bot.model import wire
 from bot.model.bill import BillSummary
 from bot.model.history import History
 from bot.model.ledger import Ledger, Request
 from bot.model.report import ClusterReport
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 from bot.server.reviews.summaries import Summary
 from tests.support.outside import ROOT
 
@@ -31,8 +31,8 @@ def spelled_out(value):
     return msgspec.to_builtins(value)
 
 
-def spelled_notice(notice: Notice):
-    return {"kind": notice.__struct_config__.tag, **spelled_out(notice)}
+def spelled_event(event: GitHubEvent):
+    return {"kind": event.__struct_config__.tag, **spelled_out(event)}
 
 
 def differences(then, now, path=""):
@@ -57,7 +57,7 @@ async def contents(store):
     reports = [await store.report(CLUSTER, load.at) for load in history.loads]
     return spelled_out(
         {
-            "holdings": await store.holdings(CLUSTER, BILL),
+            "holdings": await store.stored_inputs(CLUSTER, BILL),
             "reports": decoded(reports, ClusterReport),
             "history": history,
             "bill": decoded(await store.newest_bill_months(BILL, 3), BillSummary),
@@ -67,7 +67,7 @@ async def contents(store):
                 msgspec.json.decode(x, type=Request) for x in await store.requests(CLUSTER)
             ],
             "asked": await store.review_asked_times(),
-            "run": msgspec.json.decode(await store.last_run(CLUSTER), type=Run),
+            "run": msgspec.json.decode(await store.last_run(CLUSTER), type=LastReview),
             "review": msgspec.json.decode(await store.last_review(CLUSTER)),
             "summaries": {
                 name: msgspec.json.decode(body, type=Summary)

@@ -34,10 +34,10 @@ class Ears:
     async def clusters_of(self, repository):
         return ["any"]
 
-    async def hear(self, delivery, notice):
+    async def handle(self, delivery, event):
         if self._is_stuck:
             await asyncio.Event().wait()
-        self.heard[delivery] = notice
+        self.heard[delivery] = event
         return []
 
 
@@ -59,9 +59,9 @@ def hasty_config(clusters, **settings):
 
 
 @asynccontextmanager
-async def running_jobs(reviewer, url, listener=None):
+async def running_jobs(reviewer, url, handler=None):
     try:
-        jobs = Jobs(reviewer, listener)
+        jobs = Jobs(reviewer, handler)
         async with jobs.running(url):
             yield jobs
     finally:

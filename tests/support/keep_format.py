@@ -17,7 +17,7 @@ import msgspec
 from dbos import DBOS
 
 from bot.cluster.dump import read_reports
-from bot.github import notices
+from bot.github import events
 from bot.github.commands import Command
 from bot.model import wire
 from bot.model.board import Tick
@@ -28,7 +28,7 @@ from bot.store.database import new_engine, open_database, postgres_url, sqlite_u
 from bot.store.store import Store
 from bot.store.tables import metadata
 from tests.support.bot import REPOSITORY, running_bot
-from tests.support.formats import CLUSTER, FORMATS, REPORTS, contents, spelled_notice, spelled_out
+from tests.support.formats import CLUSTER, FORMATS, REPORTS, contents, spelled_event, spelled_out
 from tests.support.jobs import Ears, Stuck, hasty_config, running_jobs, until
 from tests.support.outside import program
 from tests.support.server import running_postgres
@@ -54,16 +54,16 @@ def live_a_few_days(bot):
     asyncio.run(bot.store.add_request(CLUSTER, request.id, msgspec.json.encode(request), bot.now))
 
 
-def one_notice_of_each_kind(bot):
-    where, commit = notices.Where(bot.infra.id, REPOSITORY), bot.infra.branches["main"]
+def one_event_of_each_kind(bot):
+    where, commit = events.Where(bot.infra.id, REPOSITORY), bot.infra.branches["main"]
     return [
-        notices.Commanded(where, "alice", bot.now, 1, True, 7, Command("snooze", "web", 10)),
-        notices.Ticked(where, "alice", bot.now, 5, ((Tick.RETRY, "nodeopt/prod/nodepool/batch"),)),
-        notices.Rerun(where, "alice", commit),
-        notices.PullChanged(where, "alice", 1, True),
-        notices.Pushed(where, ("pools.yaml",)),
-        notices.Queued(where, 1, commit),
-        notices.RepositoryChanged(where),
+        events.Commanded(where, "alice", bot.now, 1, True, 7, Command("snooze", "web", 10)),
+        events.Ticked(where, "alice", bot.now, 5, ((Tick.RETRY, "nodeopt/prod/nodepool/batch"),)),
+        events.Rerun(where, "alice", commit),
+        events.PullChanged(where, "alice", 1, True),
+        events.Pushed(where, ("pools.yaml",)),
+        events.Queued(where, 1, commit),
+        events.RepositoryChanged(where),
     ]
 
 
@@ -82,8 +82,8 @@ async def die_among_jobs(store, url, heard, now):
             await jobs.review_if_due(CLUSTER)
             await count(1, status="PENDING")
             await asyncio.to_thread(DBOS.trigger_schedule, "daily")
-            for index, notice in enumerate(heard):
-                await jobs.hear(f"guid-{index}", [notice])
+            for index, event in enumerate(heard):
+                await jobs.handle(f"guid-{index}", [event])
             await count(len(heard) + 1, status="PENDING")
             await count(2, status="ENQUEUED")
             [replica] = await store.replicas()
@@ -114,7 +114,7 @@ def make(folder):
     pools = ("api", "batch", "ci", "web")
     with running_bot(folder, pools) as bot, running_postgres() as postgres:
         live_a_few_days(bot)
-        heard, now = one_notice_of_each_kind(bot), bot.now + timedelta(hours=26)
+        heard, now = one_event_of_each_kind(bot), bot.now + timedelta(hours=26)
         database = postgres.new_database()
         url = postgres_url(database, "The URL")
         with open_database(url) as engine:
@@ -128,7 +128,7 @@ def make(folder):
         "report": spelled_out(shop_report()),
         "bill": spelled_out(shop_bill()),
         "store": stored,
-        "notices": {f"guid-{index}": spelled_notice(each) for index, each in enumerate(heard)},
+        "notices": {f"guid-{index}": spelled_event(each) for index, each in enumerate(heard)},
     }
     plain = {
         "nodeopt.db": sqlite_file(folder / "nodeopt.db"),

@@ -39,9 +39,9 @@ class NotedJobs:
     async def review_if_due(self, cluster):
         pass
 
-    async def hear(self, delivery, notices):
-        self.heard += notices
-        return bool(notices)
+    async def handle(self, delivery, events):
+        self.heard += events
+        return bool(events)
 
 
 class Upload:

@@ -46,8 +46,8 @@ def eventually(look, explain=str):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as handler:
+        return handler.getsockname()[1]
 
 
 def token_of(name):

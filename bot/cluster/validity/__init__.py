@@ -6,8 +6,8 @@ from typing import Any
 
 from bot.cluster.validity import node_class, node_pool, transitions
 from bot.cluster.validity.labels import DOMAIN, LABEL_KEY, LABEL_VALUE
-from bot.cluster.validity.release import NEWEST, V1, V1BETA1, Release, dotted, release_of
-from bot.cluster.validity.rules import Place, Problem, anything, fields, map_of, string, text
+from bot.cluster.validity.release import NEWEST, V1, V1BETA1, KarpenterRelease, dotted, release_of
+from bot.cluster.validity.rules import FieldPlace, Violation, anything, fields, map_of, string, text
 from bot.cluster.validity.transitions import CLASS_REFERENCE, value_at
 from bot.model import keys
 from bot.model.difference import Fault
@@ -58,21 +58,23 @@ def doubts_of(found: Document, karpenter: Autoscaler | None) -> list[str]:
 
 def _problems(
     found: Document, before: Document | None, karpenter: Autoscaler | None
-) -> Iterator[Problem]:
+) -> Iterator[Violation]:
     kind, api_version = str(found.get("kind")), found.get("apiVersion")
     if kind not in _KINDS:
-        yield Problem("kind", f"Write {' or '.join(map(code, _KINDS))}, with those capitals.")
+        yield Violation("kind", f"Write {' or '.join(map(code, _KINDS))}, with those capitals.")
         return
     group, spec, transition = _KINDS[kind]
     is_auto_mode = value_at(found, f"{CLASS_REFERENCE}.group") == keys.AUTO_MODE_DOMAIN
-    running = Release() if is_auto_mode else release_of(karpenter)  # AWS does not say which it runs
+    running = (
+        KarpenterRelease() if is_auto_mode else release_of(karpenter)
+    )  # AWS does not say which it runs
     if api_version == f"{group}/v1":
-        at = Place("", running._replace(version=max(running.version, V1)))
+        at = FieldPlace("", running._replace(version=max(running.version, V1)))
     elif api_version == f"{group}/v1beta1" and not (running.is_known and running.version > V1):
-        at = Place("", Release(V1BETA1, is_known=True))
+        at = FieldPlace("", KarpenterRelease(V1BETA1, is_known=True))
     else:
         served = code(f"{group}/v1")
-        yield Problem(
+        yield Violation(
             "apiVersion", f"The cluster does not serve {code(api_version)}. Use {served}."
         )
         return

@@ -5,8 +5,8 @@ from typing import Any
 
 from bot.cluster.validity.rules import (
     FLAG,
-    Place,
-    Problem,
+    FieldPlace,
+    Violation,
     choice,
     fields,
     list_of,
@@ -40,7 +40,7 @@ _HIGH, _LOW = "imageGCHighThresholdPercent", "imageGCLowThresholdPercent"
 _SOFT, _GRACE = "evictionSoft", "evictionSoftGracePeriod"
 
 
-def _soft_evictions_have_periods(kubelet: dict[str, Any], at: Place) -> Iterator[Problem]:
+def _soft_evictions_have_periods(kubelet: dict[str, Any], at: FieldPlace) -> Iterator[Violation]:
     for one, other in ((_SOFT, _GRACE), (_GRACE, _SOFT)):
         for signal in sorted(present(kubelet.get(one)).keys() - present(kubelet.get(other)).keys()):
             yield at.child(one).child(signal).problem(f"Set {code(signal)} in {code(other)} too.")

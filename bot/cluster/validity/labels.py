@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bot.cluster.validity.release import Version
-from bot.cluster.validity.rules import Place, Problem, all_of, meant, must, text, too_new
+from bot.cluster.validity.rules import FieldPlace, Violation, all_of, meant, must, text, too_new
 from bot.model import keys
 from bot.model.text import code
 
@@ -45,7 +45,7 @@ _OPEN_DOMAINS = ("node.kubernetes.io", "node-restriction.kubernetes.io", "kops.k
 _WELL_KNOWN = {keys.ARCH, keys.OS, keys.ZONE, keys.REGION, *keys.ALIASES}
 
 
-def unreserved(key: str, at: Place) -> Iterator[Problem]:
+def unreserved(key: str, at: FieldPlace) -> Iterator[Violation]:
     """Karpenter goes by how a domain ends, with or without a dot before that."""
     domain, _, name = key.partition("/")
     if key == keys.HOSTNAME or (domain.endswith("karpenter.sh") and key != keys.CAPACITY_TYPE):
@@ -70,7 +70,7 @@ def _is_of_kubernetes(key: str, domain: str) -> bool:
     return domain.endswith(("kubernetes.io", "k8s.io")) and not is_open
 
 
-def _unknown_label(key: str, name: str, at: Place) -> Problem:
+def _unknown_label(key: str, name: str, at: FieldPlace) -> Violation:
     # Without the prefix that most share, or any two of them would look alike.
     short = {label.removeprefix("instance-"): label for label in _AWS_LABELS}
     close = meant(name.removeprefix("instance-"), short)

@@ -10,8 +10,8 @@ from bot.cluster.validity.rules import (
     FILLED,
     FLAG,
     INT64,
-    Place,
-    Problem,
+    FieldPlace,
+    Violation,
     added_in,
     all_of,
     at_most,
@@ -81,7 +81,9 @@ _DEVICES = list_of(
 )
 
 
-def _interfaces_fit_together(interfaces: list[dict[str, Any]], at: Place) -> Iterator[Problem]:
+def _interfaces_fit_together(
+    interfaces: list[dict[str, Any]], at: FieldPlace
+) -> Iterator[Violation]:
     slots = [(each["networkCardIndex"], each["deviceIndex"]) for each in interfaces]
     types = [each["interfaceType"] for each in interfaces]
     efa_cards = [card for (card, _), kind in zip(slots, types, strict=True) if kind == "efa-only"]
@@ -123,7 +125,7 @@ _METADATA_OPTIONS = fields(
 )
 
 
-def _tag_key(key: str, at: Place) -> Iterator[Problem]:
+def _tag_key(key: str, at: FieldPlace) -> Iterator[Violation]:
     is_beta = at.release.version < V1
     own = (*_OWN_TAGS[1:], "karpenter.sh/managed-by") if is_beta else _OWN_TAGS
     if not key:
@@ -132,7 +134,7 @@ def _tag_key(key: str, at: Place) -> Iterator[Problem]:
         yield at.problem(f"Karpenter sets the tag {code(key)} itself. Remove it.")
 
 
-def _family_suits_the_alias(spec: dict[str, Any], at: Place) -> Iterator[Problem]:
+def _family_suits_the_alias(spec: dict[str, Any], at: FieldPlace) -> Iterator[Violation]:
     family, at = spec.get("amiFamily"), at.child("amiFamily")
     aliases = [term["alias"] for term in spec["amiSelectorTerms"] if term.get("alias")]
     if not aliases and not family:
@@ -145,7 +147,7 @@ def _family_suits_the_alias(spec: dict[str, Any], at: Place) -> Iterator[Problem
         yield at.problem(f"This is not the family of the alias {code(aliases[0])}. Remove it.")
 
 
-def _kubelet(value: object, at: Place) -> Iterator[Problem]:
+def _kubelet(value: object, at: FieldPlace) -> Iterator[Violation]:
     """After 1.14, upstream's schema takes any of the kubelet's settings, and expressions."""
     for problem in KUBELET(value, at):
         yield problem._replace(is_sure=problem.is_sure and at.release.version <= NEWEST)

@@ -10,8 +10,8 @@ from bot.cluster.validity.release import V1
 from bot.cluster.validity.rules import (
     FILLED,
     INT64,
-    Place,
-    Problem,
+    FieldPlace,
+    Violation,
     added_in,
     all_of,
     anything,
@@ -63,7 +63,7 @@ _HOMES = {
 }
 
 
-def _values_suit_the_operator(entry: dict[str, Any], at: Place) -> Iterator[Problem]:
+def _values_suit_the_operator(entry: dict[str, Any], at: FieldPlace) -> Iterator[Violation]:
     operator, values, at = entry["operator"], entry.get("values", []), at.child("values")
     if operator == "In" and not values:
         yield at.problem("`In` needs at least one value.")
@@ -175,13 +175,13 @@ _BUDGET = fields(
 _BUDGETS = list_of(_BUDGET, at_most(50))
 
 
-def _policy(value: object, at: Place) -> Iterator[Problem]:
+def _policy(value: object, at: FieldPlace) -> Iterator[Violation]:
     renamed = refused(f"In v1, this policy is named {code(UNDERUTILIZED)}.")
     current = choice("WhenEmpty", UNDERUTILIZED, **LATER_POLICIES)
     yield from (renamed if value == UNDERUTILIZED_IN_V1BETA1 else current)(value, at)
 
 
-def _timer_suits_the_policy(disruption: dict[str, Any], at: Place) -> Iterator[Problem]:
+def _timer_suits_the_policy(disruption: dict[str, Any], at: FieldPlace) -> Iterator[Violation]:
     timer, at = disruption.get("consolidateAfter"), at.child("consolidateAfter")
     if disruption.get("consolidationPolicy") == "WhenEmpty":
         if timer is None:
@@ -209,12 +209,12 @@ _DISRUPTION = by_release(
 )
 
 
-def _limit(value: object, at: Place) -> Iterator[Problem]:
+def _limit(value: object, at: FieldPlace) -> Iterator[Violation]:
     if type(value) is not int or abs(value) > INT64:
         yield from text(QUANTITY, "a quantity such as 1000 or 500Gi")(value, at)
 
 
-def _static_pool_has_only_a_node_limit(spec: dict[str, Any], at: Place) -> Iterator[Problem]:
+def _static_pool_has_only_a_node_limit(spec: dict[str, Any], at: FieldPlace) -> Iterator[Violation]:
     if "replicas" in spec and "weight" in spec:
         yield at.child("weight").problem("A pool with `replicas` has no weight. Remove it.")
     if "replicas" in spec and present(spec.get("limits")).keys() - {"nodes"}:

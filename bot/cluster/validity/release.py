@@ -12,7 +12,7 @@ V1: Version = (1, 0)
 NEWEST: Version = (1, 14)  # the last whose CRDs these rules were compared with
 
 
-class Release(NamedTuple):
+class KarpenterRelease(NamedTuple):
     version: Version = NEWEST
     is_known: bool = False
 
@@ -24,10 +24,14 @@ class Release(NamedTuple):
         return "v1beta1" if self.version < V1 else f"Karpenter {dotted(self.version)}"
 
 
-def release_of(karpenter: Autoscaler | None) -> Release:
+def release_of(karpenter: Autoscaler | None) -> KarpenterRelease:
     pattern = r"v?([0-9]{1,4})\.([0-9]{1,4})"
     found = re.match(pattern, karpenter.version or "") if karpenter else None
-    return Release((int(found[1]), int(found[2])), is_known=True) if found else Release()
+    return (
+        KarpenterRelease((int(found[1]), int(found[2])), is_known=True)
+        if found
+        else KarpenterRelease()
+    )
 
 
 def dotted(version: Version) -> str:

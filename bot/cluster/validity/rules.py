@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from bot.cluster.validity.release import V1, Release, Version, dotted
+from bot.cluster.validity.release import V1, KarpenterRelease, Version, dotted
 from bot.model.record import Record
 from bot.model.text import code
 
@@ -13,41 +13,41 @@ INT32, INT64 = 2**31 - 1, 2**63 - 1
 _LONGEST_NAME = 100  # beyond which nothing is a misspelling
 
 
-class Problem(NamedTuple):
+class Violation(NamedTuple):
     field: str
     message: str
     is_sure: bool = True  # or a Karpenter that we do not know may accept it
     is_malformed: bool = False  # so that no rule may look inside
 
 
-class Place(NamedTuple):
+class FieldPlace(NamedTuple):
     path: str
-    release: Release
+    release: KarpenterRelease
 
-    def child(self, name: str) -> "Place":
-        return Place(f"{self.path}.{name}" if self.path else name, self.release)
+    def child(self, name: str) -> "FieldPlace":
+        return FieldPlace(f"{self.path}.{name}" if self.path else name, self.release)
 
-    def item(self, index: int) -> "Place":
-        return Place(f"{self.path}[{index}]", self.release)
+    def item(self, index: int) -> "FieldPlace":
+        return FieldPlace(f"{self.path}[{index}]", self.release)
 
-    def problem(self, message: str, *, is_sure: bool = True) -> Problem:
-        return Problem(self.path, message, is_sure)
+    def problem(self, message: str, *, is_sure: bool = True) -> Violation:
+        return Violation(self.path, message, is_sure)
 
-    def malformed(self, message: str) -> Problem:
-        return Problem(self.path, message, is_malformed=True)
-
-
-Rule = Callable[[Any, Place], Iterable[Problem]]
+    def malformed(self, message: str) -> Violation:
+        return Violation(self.path, message, is_malformed=True)
 
 
-def anything(_value: object, _at: Place) -> Iterable[Problem]:
+Rule = Callable[[Any, FieldPlace], Iterable[Violation]]
+
+
+def anything(_value: object, _at: FieldPlace) -> Iterable[Violation]:
     return ()
 
 
 def all_of(*rules: Rule) -> Rule:
     """Each rule may count on the types and required fields that those before it asked for."""
 
-    def check(value: object, at: Place) -> Iterator[Problem]:
+    def check(value: object, at: FieldPlace) -> Iterator[Violation]:
         for rule in rules:
             problems = list(rule(value, at))
             yield from problems
@@ -58,7 +58,7 @@ def all_of(*rules: Rule) -> Rule:
 
 
 def must(holds: Callable[[Any], object], cure: str, field: str | None = None) -> Rule:
-    def check(value: object, at: Place) -> Iterator[Problem]:
+    def check(value: object, at: FieldPlace) -> Iterator[Violation]:
         if not holds(value):
             yield (at.child(field) if field else at).problem(cure)
 
@@ -77,7 +77,7 @@ class _Added(Record):
     version: Version
     rule: Rule
 
-    def __call__(self, value: object, at: Place) -> Iterable[Problem]:
+    def __call__(self, value: object, at: FieldPlace) -> Iterable[Violation]:
         if at.release.version < self.version:
             return [too_new("This field", self.version, at)]
         return () if value is None else self.rule(value, at)
@@ -88,7 +88,7 @@ def added_in(version: Version, rule: Rule) -> Rule:
     return _Added(version, rule)
 
 
-def too_new(what: str, version: Version, at: Place) -> Problem:
+def too_new(what: str, version: Version, at: FieldPlace) -> Violation:
     return at.problem(
         f"{what} needs Karpenter {dotted(version)} or later, and {at.release} does not have it. "
         "Upgrade Karpenter and its CRDs first."
@@ -111,7 +111,7 @@ _MAPPING = _of_type(dict, "This must be a mapping. Check its indentation.")
 _LIST = _of_type(list, "This must be a list, with a dash before each item.")
 
 
-def string(value: object, at: Place) -> Iterator[Problem]:
+def string(value: object, at: FieldPlace) -> Iterator[Violation]:
     if isinstance(value, int | float):
         yield at.malformed("This must be a string. Put it in quotes.")
     elif not isinstance(value, str):
@@ -122,7 +122,7 @@ FILLED = all_of(string, must(bool, "This may not be empty. Give it a value."))
 
 
 def text(pattern: str, form: str) -> Rule:
-    def check(value: str, at: Place) -> Iterator[Problem]:
+    def check(value: str, at: FieldPlace) -> Iterator[Violation]:
         if not re.fullmatch(pattern, value, re.ASCII):
             yield at.problem(f"{code(value) if value else 'Nothing'} is not {form}.")
 
@@ -130,7 +130,7 @@ def text(pattern: str, form: str) -> Rule:
 
 
 def number(least: int = -INT32 - 1, most: int = INT32) -> Rule:
-    def check(value: object, at: Place) -> Iterator[Problem]:
+    def check(value: object, at: FieldPlace) -> Iterator[Violation]:
         if not isinstance(value, int) or isinstance(value, bool):
             yield at.malformed("This must be a whole number, without quotes.")
         elif not least <= value <= most:
@@ -141,7 +141,7 @@ def number(least: int = -INT32 - 1, most: int = INT32) -> Rule:
 
 
 def choice(*always: str, **later: Version) -> Rule:
-    def check(value: str, at: Place) -> Iterator[Problem]:
+    def check(value: str, at: FieldPlace) -> Iterator[Violation]:
         offered = [*always, *(name for name, since in later.items() if since <= at.release.version)]
         if value in offered:
             return
@@ -161,7 +161,7 @@ def at_most(most: int) -> Rule:
 
 
 def list_of(item: Rule, *rules: Rule) -> Rule:
-    def check(values: list[object], at: Place) -> Iterator[Problem]:
+    def check(values: list[object], at: FieldPlace) -> Iterator[Violation]:
         for index, value in enumerate(values):
             yield from item(value, at.item(index))
 
@@ -169,7 +169,7 @@ def list_of(item: Rule, *rules: Rule) -> Rule:
 
 
 def map_of(key: Rule, value: Rule, *rules: Rule) -> Rule:
-    def check(entries: dict[str, object], at: Place) -> Iterator[Problem]:
+    def check(entries: dict[str, object], at: FieldPlace) -> Iterator[Violation]:
         for name, entry in entries.items():
             if entry is not None:
                 yield from key(name, at.child(name))
@@ -186,7 +186,7 @@ def fields(
 ) -> Rule:
     """`homes` says where a field belongs that people put here by mistake."""
 
-    def check(entries: dict[str, object], at: Place) -> Iterator[Problem]:
+    def check(entries: dict[str, object], at: FieldPlace) -> Iterator[Violation]:
         for name, value in entries.items():
             if name not in known:
                 yield _unknown(name, known, (homes or {}).get(name), at.child(name))
@@ -208,7 +208,7 @@ def present(entries: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (entries or {}).items() if value is not None}
 
 
-def _unknown(name: str, known: Iterable[str], home: str | None, at: Place) -> Problem:
+def _unknown(name: str, known: Iterable[str], home: str | None, at: FieldPlace) -> Violation:
     start = f"There is no field {code(name)} here."
     if home and at.release.version >= V1:
         return at.problem(f"{start} It belongs in {home}.")

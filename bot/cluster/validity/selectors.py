@@ -6,9 +6,9 @@ from typing import Any
 from bot.cluster.validity.release import V1
 from bot.cluster.validity.rules import (
     FILLED,
-    Place,
-    Problem,
+    FieldPlace,
     Rule,
+    Violation,
     added_in,
     all_of,
     at_most,
@@ -56,7 +56,7 @@ def _alone_somewhere(name: str, *others: str) -> Rule:
     )
 
 
-def _alias(alias: str, at: Place) -> Iterator[Problem]:
+def _alias(alias: str, at: FieldPlace) -> Iterator[Violation]:
     family, _, version = alias.partition("@")
     if not version or "\n" in version or len(alias) > 30:
         yield at.problem("An alias is `family@version` in 30 characters, such as `al2023@latest`.")

@@ -3,7 +3,7 @@
 from weakref import WeakKeyDictionary
 
 from bot.impact.node_groups.outcome import GroupOutcome
-from bot.impact.outlook import Outlook, Side, Unknown
+from bot.impact.outlook import CostUnknown, Outlook, PoolsAndNodes
 from bot.impact.scenario import Scenario, may_lose_room
 from bot.model.difference import GroupChange
 from bot.model.patches import NODE_GROUP
@@ -12,7 +12,9 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.group_sizing import left_alone, left_together
 from bot.simulation.week import Moment
 
-_SETTLED: WeakKeyDictionary[Moment, dict[tuple[str, ...], dict[str, Side]]] = WeakKeyDictionary()
+_SETTLED: WeakKeyDictionary[Moment, dict[tuple[str, ...], dict[str, PoolsAndNodes]]] = (
+    WeakKeyDictionary()
+)
 
 
 def may_change_size(change: GroupChange) -> bool:
@@ -28,12 +30,14 @@ def group_outlook(scenario: Scenario, name: str) -> Outlook:
     outcome = GroupOutcome(scenario, name)
     group, size = scenario.unaided.group(name, outcome.change.before), outcome.settled
     if size is None or not group.sized or (size and not outcome.offerings):
-        raise Unknown("the number or the type of its nodes is not known")
+        raise CostUnknown("the number or the type of its nodes is not known")
     old = left_alone(group) if group.hosts else []
     new = _launched(outcome, old, size)
     if new != old:
         _check_known(outcome, {*old, *new}, size)
-    return Outlook(Side({name: group}, {name: old}), Side({name: outcome.after}, {name: new}))
+    return Outlook(
+        PoolsAndNodes({name: group}, {name: old}), PoolsAndNodes({name: outcome.after}, {name: new})
+    )
 
 
 def _reached_outlook(scenario: Scenario, name: str) -> Outlook:
@@ -43,29 +47,29 @@ def _reached_outlook(scenario: Scenario, name: str) -> Outlook:
     together = tuple(other for other in groups if other not in edited)
     before, after = (_settled(side, together).get(name) for side in (scenario.unaided, scenario))
     if not (before and after):
-        raise Unknown("some of its nodes have no price")
+        raise CostUnknown("some of its nodes have no price")
     return Outlook(before, after)
 
 
-def _settled(scenario: Scenario, names: tuple[str, ...]) -> dict[str, Side]:
+def _settled(scenario: Scenario, names: tuple[str, ...]) -> dict[str, PoolsAndNodes]:
     """Return where each group ends. Their pods move among them, so they are worked out at once."""
     known = _SETTLED.setdefault(scenario.moment, {})
     if names not in known:
         every = (scenario.group(name, scenario.definitions.get(name)) for name in names)
         groups = [group for group in every if group.sized and group.priced]
         left = left_together(groups) if groups else {}
-        known[names] = {x.name: Side({x.name: x}, {x.name: left[x.name]}) for x in groups}
+        known[names] = {x.name: PoolsAndNodes({x.name: x}, {x.name: left[x.name]}) for x in groups}
     return known[names]
 
 
 def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> None:
     if not outcome.cluster.has_prices:
-        raise Unknown("there is no bill")
+        raise CostUnknown("there is no bill")
     if unpriced := [offering for offering in offerings if not outcome.today.rate(offering)]:
         wanted = names(f"{x.instance.name} {x.capacity_type}" for x in unpriced)
-        raise Unknown(f"the bill gives no rate for {wanted}")
+        raise CostUnknown(f"the bill gives no rate for {wanted}")
     if (outcome.leaving or size < (outcome.need or 0)) and (left := outcome.overflow(size)):
-        raise Unknown(f"{count(len(left), 'pod')} would need a place in another pool")
+        raise CostUnknown(f"{count(len(left), 'pod')} would need a place in another pool")
 
 
 def _launched(outcome: GroupOutcome, old: list[Offering], size: int) -> list[Offering]:

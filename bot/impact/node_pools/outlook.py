@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from bot.impact.outlook import Outlook, Side, Unknown
+from bot.impact.outlook import CostUnknown, Outlook, PoolsAndNodes
 from bot.impact.rescheduling import RolledOut
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model.patches import NODE_POOL
@@ -40,7 +40,7 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
     drifted = _drifted(scenario, system)
     changed = scenario.moment.forecast(after, drifted, focus, expires=on_expiry)
     if changed.stuck:
-        raise Unknown("no type with a rate on the bill could replace some of its nodes")
+        raise CostUnknown("no type with a rate on the bill could replace some of its nodes")
     unaided = scenario.unaided.moment.forecast(before, (), focus, expires=on_expiry)
     gone_anyway = set(unaided.removed)
     if on_expiry:
@@ -62,8 +62,8 @@ def system_outlook(scenario: Scenario, system: Sequence[str], on_expiry: bool) -
         drained = []
     going = set(drained)
     return Outlook(
-        Side({pool.name: pool for pool in before}, _of_pools(unaided, before)),
-        Side({pool.name: pool for pool in after}, nodes),
+        PoolsAndNodes({pool.name: pool for pool in before}, _of_pools(unaided, before)),
+        PoolsAndNodes({pool.name: pool for pool in after}, nodes),
         drained,
         [pod for pod in changed.evicted if pod.node in going],
     )
@@ -96,7 +96,9 @@ def _as_launched(scenario: Scenario, system: Sequence[str]) -> Outlook:
     before, after = _standing(scenario.unaided, system), _standing(scenario, system)
     _check_known(scenario, system, before, after)
     without, changed = (
-        Side({x.name: x for x in pools}, {x.name: [*map(x.offering_of, x.hosts)] for x in pools})
+        PoolsAndNodes(
+            {x.name: x for x in pools}, {x.name: [*map(x.offering_of, x.hosts)] for x in pools}
+        )
         for pools in (before, after)
     )
     return Outlook(without, changed, is_as_launched=True)
@@ -181,17 +183,17 @@ def _check_known(
 ) -> None:
     for delta in _deltas(scenario, system):
         if delta.after and delta.after.spec.replicas and not delta.nodes:
-            raise Unknown("it has no node yet to show which types it will launch")
+            raise CostUnknown("it has no node yet to show which types it will launch")
     if not before and (not scenario.moment.launched or any(map(scenario.unaided.nodes_of, system))):
-        raise Unknown("the report lacks the NodePool that its nodes have today")
+        raise CostUnknown("the report lacks the NodePool that its nodes have today")
     if "Pod" not in scenario.report.kinds:
-        raise Unknown("the report lacks its pods")
+        raise CostUnknown("the report lacks its pods")
     if unsized := [pool.name for pool in before if not pool.sized]:
-        raise Unknown(f"the types of some nodes of {names(unsized)} are not known")
+        raise CostUnknown(f"the types of some nodes of {names(unsized)} are not known")
     if not scenario.today.has_prices:
         return
     if unpriced := [pool.name for pool in (*before, *after) if not pool.priced]:
-        raise Unknown(f"the bill gives no rate for some nodes of {names(unpriced)}")
+        raise CostUnknown(f"the bill gives no rate for some nodes of {names(unpriced)}")
     for pool in after:
         if pool.name in scenario.deltas and (old := scenario.pool_before(pool.name)):
             _check_new_types(old, pool)
@@ -203,14 +205,14 @@ def _check_disks(before: KarpenterPool, after: KarpenterPool) -> None:
     unpriced = [pool for pool in (before, after) if pool.disks_monthly is None]
     if len(unpriced) == 1:
         types = names(disk.volume_type for disk in unpriced[0].disks)
-        raise Unknown(f"the bill gives no rate for its disks ({types})")
+        raise CostUnknown(f"the bill gives no rate for its disks ({types})")
 
 
 def _check_new_types(before: KarpenterPool, after: KarpenterPool) -> None:
     allowed = after.launcher.offerings(after.spec.requirements)
     if not allowed:
-        raise Unknown(f"nodeopt knows no type that {code(after.name)} could launch")
+        raise CostUnknown(f"nodeopt knows no type that {code(after.name)} could launch")
     added = set(allowed) - set(before.launcher.offerings())
     if added and not any(map(after.rate, added)):
         families = names((f"{new.capacity_type} {new.instance.family}" for new in added), 3)
-        raise Unknown(f"the bill gives no rate for {families}")
+        raise CostUnknown(f"the bill gives no rate for {families}")

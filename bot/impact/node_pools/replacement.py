@@ -7,7 +7,7 @@ from bot.impact.drift import drifted_already
 from bot.impact.pool_checks.budget_hours import slots_in_words
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model import keys
-from bot.model.holds import Blocker
+from bot.model.blockers import Blocker
 from bot.model.karpenter import NodePool
 from bot.model.notes import Note, about
 from bot.model.text import count, listed, names

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bot.impact.placement.stranded import Placement
+from bot.impact.placement.stranded import DisplacedPods
 from bot.impact.placement.supply import Supply
 from bot.impact.scenario import PoolDelta, Scenario
 from bot.model.notes import Note, workloads_of
@@ -17,7 +17,7 @@ _DECIDE_THE_ORDER = frozenset({"weight", "requirements", "labels", "taints", "li
 
 
 def diverted_by(
-    delta: PoolDelta, system: Sequence[str], placement: Placement, scenario: Scenario
+    delta: PoolDelta, system: Sequence[str], placement: DisplacedPods, scenario: Scenario
 ) -> dict[str, list[Pod]]:
     """Return one pod of each workload, by the pool that Karpenter will now try first for it.
 

@@ -13,7 +13,7 @@ from bot.impact.scenario import Scenario, may_turn_pods_away
 from bot.model.notes import Level, Note, workloads_of
 from bot.model.pods import Pod
 from bot.model.text import count, names
-from bot.simulation.census import census
+from bot.simulation.pod_categories import categories
 
 # What may come of a pod with no pool: the level, and the words for those pods.
 _FATES: dict[str, tuple[Level, str]] = {
@@ -27,7 +27,7 @@ _HELD = " Drift waits for them to have a place, but expiry and interruptions do 
 _MOST_RULES = 5
 
 
-class Placement:
+class DisplacedPods:
     """Where each displaced pod goes. `blamed` is the changed pool or group that served it."""
 
     def __init__(self, scenario: Scenario, is_gone: Callable[[Pod], bool] | None = None) -> None:
@@ -94,7 +94,7 @@ class Placement:
         scheduler = cluster.scheduler
         going = self._scenario.hosts(sorted(self._going))
         waiting: list[tuple[Pod, str]] = []
-        for pod in [*(p for host in going for p in host.movable()), *census(cluster).pending]:
+        for pod in [*(p for host in going for p in host.movable()), *categories(cluster).pending]:
             if self._is_gone(pod):
                 continue
             if scheduler.unreadable(pod):

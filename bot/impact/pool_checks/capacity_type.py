@@ -10,13 +10,13 @@ from bot.model.review import Finding
 from bot.model.text import code, count, names
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.removal import SPOT_CHOICES
-from bot.simulation.spot_fit import holds_back
+from bot.simulation.spot_fit import why_not_spot
 
 
 def on_demand_only(pool: KarpenterPool) -> Iterator[Finding]:
     if pool.node_pool.built_in or _allows(pool, "spot") or not _allows(pool, "on-demand"):
         return
-    if not pool.pods or holds_back(pool):
+    if not pool.pods or why_not_spot(pool):
         return
     detail = (
         f"The pool allows no Spot, though its {count(len(pool.pods), 'pod')} can take an "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bot.model.review import Finding
 from bot.model.text import code, count, listed, names
-from bot.simulation.census import types_field
+from bot.simulation.pod_categories import types_field
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.shape import GIB_PER_VCPU_OF, allowed_types, better_category, gib_per_vcpu
 

@@ -9,7 +9,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from bot.model.capacity import Balance, Baseline, CapacityShare, SpotMove
+from bot.model.capacity import Balance, CapacityShare, OnDemandBaseline, SpotMove
 from bot.model.duration import DAY, HOUR
 from bot.model.history import NodeLife
 from bot.model.nodes import CapacityType
@@ -22,7 +22,7 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in, interruptions_of
 from bot.simulation.pool import Pool
-from bot.simulation.spot_fit import holds_back
+from bot.simulation.spot_fit import why_not_spot
 from bot.simulation.window import Window, window_of
 
 _SECOND = timedelta(seconds=1)
@@ -44,7 +44,7 @@ def balance_of(pool: Pool) -> Balance:
     start, lives = window.known_since, window.lives_of(pool)
     on_demand = [life for life in lives if life.capacity_type == "on-demand"]
     usage = list(_usage(pool, on_demand, start))
-    hours, held_back = _hours(window.end - start), holds_back(pool)
+    hours, held_back = _hours(window.end - start), why_not_spot(pool)
     coverage = _mean((each.covered, each.vcpu_hours) for each in usage)
     why_no_saving = _why_unpriced(pool.cluster, usage) or "The `spot` lever finds no saving here."
     return Balance(
@@ -106,7 +106,7 @@ def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
             _total([move.uncovered_monthly_saving for move in moves]),
             moves[0].why_no_saving if saving is None else None,
         ),
-        baseline=Baseline(
+        baseline=OnDemandBaseline(
             _figure(sum(each.vcpus for each in baselines)),
             _figure(sum(uncovered)) if uncovered or not baselines else None,
             cost,
@@ -138,17 +138,19 @@ def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_
 
 def _baseline(
     cluster: Cluster, vcpus: Decimal, usage: Sequence[_Usage], coverage: Decimal | None
-) -> Baseline:
+) -> OnDemandBaseline:
     if not vcpus:
-        return Baseline(0.0, 0.0, cents(Decimal(0)), None)
+        return OnDemandBaseline(0.0, 0.0, cents(Decimal(0)), None)
     why = _why_unpriced(cluster, usage)
     if coverage is None:
         why = why or "The bill's last week has no On-Demand hours in this region to tell coverage."
-        return Baseline(_figure(vcpus), None, None, why)
+        return OnDemandBaseline(_figure(vcpus), None, None, why)
     uncovered = vcpus * (1 - coverage)
     cost = sum(each.hours * each.on_demand_rate for each in usage if each.on_demand_rate)
     monthly = uncovered * HOURS_A_MONTH * cost / sum(each.vcpu_hours for each in usage)
-    return Baseline(_figure(vcpus), _figure(uncovered), None if why else cents(monthly), why)
+    return OnDemandBaseline(
+        _figure(vcpus), _figure(uncovered), None if why else cents(monthly), why
+    )
 
 
 def _why_unpriced(cluster: Cluster, usage: Iterable[_Usage]) -> str | None:

@@ -13,16 +13,16 @@ from bot.model.text import code, count, listed, money, names
 from bot.pricing.prices import cents
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import (
+from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import (
     age,
-    census,
+    categories,
     daemon_requests,
     node_names,
     nodes_and_cost,
     only,
     types_field,
 )
-from bot.simulation.cluster import Cluster
 from bot.simulation.pool import Pool
 
 # The share of a node from which they are worth a finding. Slots are cheaper than CPU and memory.
@@ -50,7 +50,7 @@ def daemon_set_overhead(pool: Pool) -> Iterator[Finding]:
         hosts = [host for host in pool.hosts if share(host, resource) >= heavy]
         if len(hosts) < 2:  # one node cannot become fewer
             continue
-        daemons = census(pool.cluster).daemons[hosts[0].node.name]
+        daemons = categories(pool.cluster).daemons[hosts[0].node.name]
         largest = sorted(daemons, key=lambda pod: -_amount(pod.requests, resource))[:3]
         least = min(share(host, resource) for host in hosts)
         detail = (
@@ -64,7 +64,7 @@ def daemon_set_overhead(pool: Pool) -> Iterator[Finding]:
 
 def daemon_set_opted_out(pool: Pool) -> Iterator[Finding]:
     opted_out = {each.pod for each in pool.blockers if each.reason == "do-not-disrupt"}
-    daemons = census(pool.cluster).daemons
+    daemons = categories(pool.cluster).daemons
     pods = [
         pod
         for node in (node_names(pool.hosts) if opted_out else ())

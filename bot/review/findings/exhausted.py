@@ -8,7 +8,7 @@ from bot.model.resources import EPHEMERAL_STORAGE, Resources
 from bot.model.review import Finding
 from bot.model.text import code, count, names
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import Nodes, node_names, only, shows_pods, types_field
+from bot.simulation.pod_categories import Nodes, node_names, only, shows_pods, types_field
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.shape import requested_shares
 

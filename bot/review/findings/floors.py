@@ -9,7 +9,7 @@ from bot.model.labels import matches
 from bot.model.pods import Pod, PodTerm, Rules, Spread
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.simulation.census import nodes_needed
+from bot.simulation.pod_categories import nodes_needed
 from bot.simulation.pool import KarpenterPool, Pool
 
 

@@ -14,8 +14,8 @@ from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import lasting_taints, selector_rejection, taint_rejection
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import age, census
 from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import age, categories
 from bot.simulation.refusals import fixed_rejection, refusal_of, too_large, why_and_cure
 
 # Bounds on the search. A pod that they cut short is not reported.
@@ -64,7 +64,7 @@ def _cure_for_groups(rejection: Rejection, cluster: Cluster) -> str:
 def _long_pending(cluster: Cluster) -> list[list[Pod]]:
     """Alike pods together, the most numerous first."""
     alike: dict[object, list[Pod]] = defaultdict(list)
-    for pod in census(cluster).pending:
+    for pod in categories(cluster).pending:
         if age(pod.created_at, cluster) > LONG_PENDING and not cluster.scheduler.unreadable(pod):
             alike[pod.workload_key, pod.rules, pod.requests, pod.claims].append(pod)
     return sorted(alike.values(), key=len, reverse=True)[:_WORKLOADS]
@@ -110,7 +110,7 @@ class _Search:
             attach_limits=node.attach_limits,
         )
         with self._scheduler.trial():
-            copy = self._scheduler.add(fresh, census(self._cluster).daemons[node.name])
+            copy = self._scheduler.add(fresh, categories(self._cluster).daemons[node.name])
             rejection = self._scheduler.rejection(pod, copy)
         return too_large(pod) if rejection and rejection.rule is Rule.RESOURCES else rejection
 

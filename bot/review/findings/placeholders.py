@@ -5,17 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from bot.model.holds import Blocker
+from bot.model.blockers import Blocker
 from bot.model.pods import Owner, Pod
 from bot.model.quantity import spelt_bytes, spelt_cpu
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import count, money, names
-from bot.review.holds.freeing import STEPS, Freed, Freeing, Steps
+from bot.review.blockers.fix_savings import STEPS, FixSavings, Freed, Steps
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers.cluster_autoscaler import is_expendable
-from bot.simulation.census import nodes_and_cost, only
 from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import nodes_and_cost, only
 
 _NAME = re.compile(
     r"over-?provision|place-?holder|balloon|head-?room|ballast"
@@ -27,7 +27,7 @@ _SHELL = re.compile(r"(.*/)?(busybox|alpine)([:@][^/]*)?")
 _MOST_NODES_SIMULATED = 200
 
 
-def placeholder_pods(blockers: Sequence[Blocker], freeing: Freeing) -> Iterator[Finding]:
+def placeholder_pods(blockers: Sequence[Blocker], freeing: FixSavings) -> Iterator[Finding]:
     """Yield one finding for all of them, priced by the nodes that would go without them."""
     cluster = freeing.cluster
     placed = _placeholders(cluster)
@@ -63,7 +63,7 @@ def placeholder_pods(blockers: Sequence[Blocker], freeing: Freeing) -> Iterator[
     yield Finding("placeholder-pods", "saving", "replicas", only(without.nodes), detail, monthly)
 
 
-def _free(hosts: Sequence[Host], freeing: Freeing) -> Freed:
+def _free(hosts: Sequence[Host], freeing: FixSavings) -> Freed:
     clear = [host for host in hosts if not freeing.lasting_obstacles(host)]
     return freeing.free(clear, lambda pod: pod)
 

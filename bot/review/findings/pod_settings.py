@@ -9,10 +9,10 @@ from bot.model.pods import Pod
 from bot.model.report import DisruptionBudget
 from bot.model.review import Finding
 from bot.model.text import code, count, names
-from bot.simulation.census import Home, Nodes, home, home_of, nodes_and_cost, only
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pdbs import covered_by, never_allows, replicas_needed
+from bot.simulation.pod_categories import Home, Nodes, home, home_of, nodes_and_cost, only
 from bot.simulation.pool import KarpenterPool, Pool
 
 _PDBS_IN_FULL = 5

@@ -7,7 +7,7 @@ from bot.model.quantity import spelt_bytes, spelt_cpu
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import code, listed, names
-from bot.simulation.census import Nodes
+from bot.simulation.pod_categories import Nodes
 from bot.simulation.right_sizing import Excess, Sizing, sizings
 from bot.simulation.usage import WorkloadKey, usage_of
 

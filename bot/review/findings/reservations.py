@@ -15,8 +15,8 @@ from bot.model.review import Finding, FindingImpact
 from bot.model.text import code, count, listed, money
 from bot.pricing.prices import HOURS_A_MONTH, cents
 from bot.scheduling.templates import node_class_of
-from bot.simulation.census import nodes_and_cost, only
 from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import nodes_and_cost, only
 
 _SELECTOR = "capacityReservationSelectorTerms"
 _GATE = "ReservedCapacity"

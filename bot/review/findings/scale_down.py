@@ -7,9 +7,9 @@ from datetime import timedelta
 from bot.model.review import Finding
 from bot.model.text import code, count, names
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import age, node_names, nodes_needed, only, shows_pods
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
+from bot.simulation.pod_categories import age, node_names, nodes_needed, only, shows_pods
 from bot.simulation.pool import NodeGroup, Pool
 
 _THRESHOLD = "scale-down-utilization-threshold"

@@ -7,12 +7,12 @@ from bot.review.findings import (
     daemon_sets,
     exhausted,
     floors,
-    lingering,
     pod_settings,
     requests,
     scale_down,
+    stuck,
 )
-from bot.simulation.census import Nodes
+from bot.simulation.pod_categories import Nodes
 from bot.simulation.pool import Pool
 
 # These also apply to the nodes of no pool.
@@ -21,8 +21,8 @@ ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (
     exhausted.out_of_ephemeral_storage,
     exhausted.out_of_attachments,
     exhausted.disk_pressure,
-    lingering.stuck_terminating,
-    lingering.partly_scheduled_jobs,
+    stuck.stuck_terminating,
+    stuck.partly_scheduled_jobs,
     pod_settings.pdb_never_allows,
     pod_settings.missing_requests,
     requests.far_above_vpa_target,
@@ -31,14 +31,14 @@ ANY_NODE_RULES: tuple[Callable[[Nodes], Iterable[Finding]], ...] = (
 )
 
 RULES: tuple[Callable[[Pool], Iterable[Finding]], ...] = (
-    lingering.cannot_launch,
+    stuck.cannot_launch,
     *ANY_NODE_RULES,
     floors.node_floors,
     daemon_sets.daemon_set_overhead,
     daemon_sets.daemon_set_opted_out,
     scale_down.just_above_threshold,
     scale_down.at_minimum_size,
-    lingering.stuck_nodes,
-    lingering.drifted_nodes,
+    stuck.stuck_nodes,
+    stuck.drifted_nodes,
     pod_settings.karpenter_on_own_nodes,
 )

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from bot.model import keys
-from bot.model.holds import Blocker
+from bot.model.blockers import Blocker
 from bot.model.review import Finding
 from bot.model.text import count, names
+from bot.review.blockers.fix_savings import FixSavings
 from bot.review.findings.daemon_sets import pending_daemon_sets
 from bot.review.findings.pending import unservable_pods
 from bot.review.findings.placeholders import placeholder_pods
 from bot.review.findings.reservations import idle_reservations
 from bot.review.findings.sprawl import ANY_NODE_RULES
-from bot.review.holds.freeing import Freeing
-from bot.simulation.census import Unpooled
 from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import Unpooled
 
 
 def outside_pools(cluster: Cluster) -> Iterator[Finding]:
@@ -43,6 +43,6 @@ RULES: tuple[Callable[[Cluster], Iterable[Finding]], ...] = (
 )
 
 
-def cluster_findings(blockers: Sequence[Blocker], freeing: Freeing) -> tuple[Finding, ...]:
+def cluster_findings(blockers: Sequence[Blocker], freeing: FixSavings) -> tuple[Finding, ...]:
     found = (finding for rule in RULES for finding in rule(freeing.cluster))
     return (*found, *placeholder_pods(blockers, freeing))

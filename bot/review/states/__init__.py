@@ -1,6 +1,6 @@
 """The states of a node, a pool or an autoscaler that keep the node, whatever its settings."""
 
-from bot.model.holds import Obstacle
+from bot.model.blockers import Obstacle
 from bot.review.states import cluster_autoscaler, karpenter
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster

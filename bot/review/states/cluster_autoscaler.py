@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from bot.model.blockers import Obstacle
 from bot.model.duration import in_words
-from bot.model.holds import Obstacle
 from bot.model.nodes import Node
 from bot.model.text import code, count
 from bot.review.states.controller import not_running
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import age
 from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import age
 
 BEING_DELETED = "ToBeDeletedByClusterAutoscaler"
 UNNEEDED = "DeletionCandidateOfClusterAutoscaler"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.model.holds import Obstacle
+from bot.model.blockers import Obstacle
 from bot.model.report import Autoscaler
 from bot.model.text import code
 from bot.simulation.cluster import Cluster

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from bot.model import keys
+from bot.model.blockers import Obstacle
 from bot.model.duration import in_words
-from bot.model.holds import Obstacle
 from bot.model.karpenter import NodePool
 from bot.model.nodes import Node
 from bot.model.text import code, count, listed, names
 from bot.review.states.controller import not_running
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import age
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.budgets import Reason, most_at_once, week_of
 from bot.simulation.karpenter.lifecycle import (
@@ -25,6 +24,7 @@ from bot.simulation.karpenter.lifecycle import (
     is_initialized,
 )
 from bot.simulation.karpenter.readiness import has_no_types, is_unready, stoppages
+from bot.simulation.pod_categories import age
 
 _NOMINATION = timedelta(minutes=5)  # its event is repeated every two minutes
 # By prefix. Karpenter waits for these to go, as for a startup taint (scheduling/taints.go).

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from bot.model.blockers import Blocker, Obstacle
 from bot.model.duration import in_words, parse_duration
-from bot.model.holds import Blocker, Obstacle
 from bot.model.nodes import Node
 from bot.model.text import code, names
 from bot.review.states.cluster_autoscaler import BEING_DELETED, tainted_at
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers.eviction import disruption_budget
 from bot.simulation.blockers.karpenter import drain_verdicts
-from bot.simulation.census import age
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.lifecycle import (
     PATIENCE,
@@ -21,6 +20,7 @@ from bot.simulation.karpenter.lifecycle import (
     is_going,
     is_initialized,
 )
+from bot.simulation.pod_categories import age
 
 _UNKNOWN = "nodeopt cannot tell what it waits for."
 

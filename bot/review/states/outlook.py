@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+from bot.model.blockers import Obstacle, Quote
 from bot.model.duration import NEVER, in_words, parse_timer
-from bot.model.holds import Obstacle, Quote
 from bot.model.text import code, names
 from bot.review.states.cluster_autoscaler import UNNEEDED, tainted_at
 from bot.scheduling.scheduler import Host
-from bot.simulation.census import age
 from bot.simulation.cluster import Cluster
 from bot.simulation.forecast.expiry import life_left
+from bot.simulation.pod_categories import age
 from bot.simulation.pool import KarpenterPool, Pool
 
 _RECENT = timedelta(minutes=30)  # Karpenter repeats a complaint at least every 15 minutes

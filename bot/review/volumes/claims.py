@@ -21,7 +21,7 @@ from bot.model.volumes import Resize, StorageClassReview, VolumeReview
 from bot.pricing.disks import Disk, whole_gib
 from bot.pricing.prices import cents
 from bot.pricing.volumes import type_made_by
-from bot.review.volumes.steps import Mounter, Move, steps_for
+from bot.review.volumes.steps import Mounter, VolumeMove, steps_for
 from bot.simulation.cluster import Cluster
 from bot.simulation.missing_kinds import why_absent
 
@@ -167,7 +167,7 @@ class _Storage:
         volume = self._volumes.get(claim.volume or "")
         policy = (volume or self._classes[claim.storage_class or ""]).reclaim_policy
         volume_id = volume.handle if volume else None
-        move = Move(claim, new_gib, mounters, policy, volume_id, self._region)
+        move = VolumeMove(claim, new_gib, mounters, policy, volume_id, self._region)
         return Resize(new_gib, growth, cents(saving), steps_for(move))
 
     def _mounter(self, claim: Claim, owner: Owner) -> Mounter:

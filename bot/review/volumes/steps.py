@@ -34,7 +34,7 @@ class Mounter(Record):
         return self.owner.kind == "StatefulSet" and not keeps_them
 
 
-class Move(Record):
+class VolumeMove(Record):
     claim: Claim
     new_gib: int
     mounters: Sequence[Mounter]
@@ -69,7 +69,7 @@ class Move(Record):
         return shlex.join(["kubectl", "-n", self.claim.namespace, *words])
 
 
-def steps_for(move: Move) -> tuple[Step, ...]:
+def steps_for(move: VolumeMove) -> tuple[Step, ...]:
     create = Step(f"Create a claim of {move.new_gib} GiB.", (_create(move, move.new_claim),))
     if templated := _claim_template(move):
         switch = _take_over_the_name(move, *templated)
@@ -87,7 +87,7 @@ def steps_for(move: Move) -> tuple[Step, ...]:
     )
 
 
-def _claim_template(move: Move) -> tuple[Mounter, str] | None:
+def _claim_template(move: VolumeMove) -> tuple[Mounter, str] | None:
     """A StatefulSet names a claim `<template>-<set>-<ordinal>`."""
     for mounter in move.mounters:
         named = re.fullmatch(rf"(.+)-{re.escape(mounter.owner.name)}-\d+", move.claim.name)
@@ -96,7 +96,7 @@ def _claim_template(move: Move) -> tuple[Mounter, str] | None:
     return None
 
 
-def _retain_volumes(move: Move) -> Step:
+def _retain_volumes(move: VolumeMove) -> Step:
     """A later step, or a sync that prunes, deletes the old claim before the data is checked."""
     others = move.volumes_at_risk()
     also = ", and the StatefulSet's other volumes in case their claims go" if others else ""
@@ -104,7 +104,7 @@ def _retain_volumes(move: Move) -> Step:
     return Step(f"Keep the old volume as a way back{also}.", (_set_policy(volumes, "Retain"),))
 
 
-def _release_other_volumes(move: Move) -> Iterator[Step]:
+def _release_other_volumes(move: VolumeMove) -> Iterator[Step]:
     volumes = [volume for volume, policy in move.volumes_at_risk().items() if policy == "Delete"]
     if volumes:
         check = shlex.join(["kubectl", "get", "pv", *volumes, "-o", "jsonpath={..phase}"])
@@ -116,7 +116,7 @@ def _release_other_volumes(move: Move) -> Iterator[Step]:
         )
 
 
-def _stop(move: Move, mounter: Mounter) -> Step:
+def _stop(move: VolumeMove, mounter: Mounter) -> Step:
     pause = "after pausing any GitOps sync or operator that would start it"
     if not mounter.may_delete_claims:
         return Step(f"Stop {code(mounter.owner)}, {pause}.", _scale(move, mounter, 0))
@@ -132,7 +132,7 @@ def _stop(move: Move, mounter: Mounter) -> Step:
     )
 
 
-def _start(move: Move, mounter: Mounter) -> Step:
+def _start(move: VolumeMove, mounter: Mounter) -> Step:
     if mounter.may_delete_claims:
         return Step(
             f"Apply the source of {code(mounter.owner)} again, and check its data. Set "
@@ -143,19 +143,19 @@ def _start(move: Move, mounter: Mounter) -> Step:
     return Step(what, _scale(move, mounter, mounter.replicas))
 
 
-def _scale(move: Move, mounter: Mounter, replicas: int | None) -> tuple[str, ...]:
+def _scale(move: VolumeMove, mounter: Mounter, replicas: int | None) -> tuple[str, ...]:
     owner = mounter.owner
     if owner.kind not in _SCALABLE or replicas is None:
         return ()
     return (move.kubectl("scale", f"{owner.kind.lower()}/{owner.name}", f"--replicas={replicas}"),)
 
 
-def _orphan(move: Move, mounter: Mounter) -> str:
+def _orphan(move: VolumeMove, mounter: Mounter) -> str:
     """Orphaning frees the claims too, so `whenDeleted: Delete` does not take them."""
     return move.kubectl("delete", "statefulset", mounter.owner.name, "--cascade=orphan")
 
 
-def _copy(move: Move) -> Step:
+def _copy(move: VolumeMove) -> Step:
     pod, claims = move.named("copy"), {"old": move.claim.name, "new": move.new_claim}
     container = {
         "name": "copy",
@@ -179,7 +179,7 @@ def _copy(move: Move) -> Step:
     )
 
 
-def _point_at_the_new_claim(move: Move) -> Iterator[Step]:
+def _point_at_the_new_claim(move: VolumeMove) -> Iterator[Step]:
     for mounter in move.mounters:
         apply = "Do not apply it yet." if mounter.may_delete_claims else "Apply it."
         yield Step(
@@ -189,7 +189,7 @@ def _point_at_the_new_claim(move: Move) -> Iterator[Step]:
         )
 
 
-def _take_over_the_name(move: Move, mounter: Mounter, template: str) -> Iterator[Step]:
+def _take_over_the_name(move: VolumeMove, mounter: Mounter, template: str) -> Iterator[Step]:
     find = move.kubectl("get", "pvc", move.new_claim, "-o", "jsonpath={.spec.volumeName}")
     reserve = {"namespace": move.claim.namespace, "name": move.claim.name}
     claim_ref = {"spec": {"claimRef": reserve | {"uid": None, "resourceVersion": None}}}
@@ -219,7 +219,7 @@ def _take_over_the_name(move: Move, mounter: Mounter, template: str) -> Iterator
         )
 
 
-def _delete_old(move: Move, *, claim_is_gone: bool) -> Step:
+def _delete_old(move: VolumeMove, *, claim_is_gone: bool) -> Step:
     volume = move.claim.volume or ""
     delete_claim = move.kubectl("delete", "pvc", move.claim.name, "--ignore-not-found")
     claim = () if claim_is_gone else (delete_claim,)
@@ -246,7 +246,7 @@ def _set_policy(quoted_volumes: str, policy: str) -> str:
     return f"kubectl patch pv {quoted_volumes} -p {shlex.quote(patch)}"
 
 
-def _create(move: Move, name: str) -> str:
+def _create(move: VolumeMove, name: str) -> str:
     spec = {
         "storageClassName": move.claim.storage_class,
         "accessModes": move.claim.access_modes or ("ReadWriteOnce",),
@@ -255,6 +255,6 @@ def _create(move: Move, name: str) -> str:
     return _created(move, "PersistentVolumeClaim", name, spec)
 
 
-def _created(move: Move, kind: str, name: str, spec: Mapping[str, object]) -> str:
+def _created(move: VolumeMove, kind: str, name: str, spec: Mapping[str, object]) -> str:
     manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
     return f"echo {shlex.quote(json.dumps(manifest))} | {move.kubectl('create', '-f', '-')}"

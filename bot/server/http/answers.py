@@ -24,7 +24,7 @@ class Message(Record):
     message: str
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     def __init__(self, status: HTTPStatus, message: str, retry_after_seconds: int = 0) -> None:
         super().__init__(message)
         self.status = status
@@ -33,7 +33,9 @@ class Refused(Exception):
             self.headers["WWW-Authenticate"] = "Bearer"
 
     @classmethod
-    def for_now(cls, why: str, status: HTTPStatus = HTTPStatus.SERVICE_UNAVAILABLE) -> "Refused":
+    def for_now(
+        cls, why: str, status: HTTPStatus = HTTPStatus.SERVICE_UNAVAILABLE
+    ) -> "RequestRefused":
         return cls(status, f"{why} Try again in {_MOMENT_SECONDS} s.", _MOMENT_SECONDS)
 
 
@@ -64,7 +66,7 @@ async def count_answers(request: web.Request, handler: Handler) -> web.StreamRes
 async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Refused as refusal:
+    except RequestRefused as refusal:
         return _refuse(request, refusal.status, str(refusal), refusal.headers)
     except TooLarge as error:
         return _refuse(request, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, str(error))

@@ -12,13 +12,13 @@ from bot.model.board import PoolOutcome
 from bot.model.quantity import MIB
 from bot.model.record import Record
 from bot.server.config import Config
-from bot.server.http.answers import Refused, json_response, say
+from bot.server.http.answers import RequestRefused, json_response, say
 from bot.server.http.bodies import Bodies
 from bot.server.http.gate import Gate
 from bot.server.http.intake import add_history, check_bill, check_report, find_losses
 from bot.server.jobs import Jobs
 from bot.server.reviews.reviewer import Reviewer
-from bot.server.reviews.status import Missing
+from bot.server.reviews.status import MissingInput
 from bot.server.workers import Workers
 from bot.store.store import Holdings, Store
 
@@ -30,7 +30,7 @@ log = structlog.get_logger(__name__)
 class ClusterStatus(Record):
     cluster: str
     stored: Holdings
-    missing: list[Missing]
+    missing: list[MissingInput]
     attempted_at: datetime | None
     failure: str | None
     pools: tuple[PoolOutcome, ...]
@@ -38,7 +38,7 @@ class ClusterStatus(Record):
 
 
 @dataclass(frozen=True)
-class Api:
+class PushApi:
     reviewer: Reviewer
     jobs: Jobs
     decoders: Workers
@@ -71,7 +71,7 @@ class Api:
         with self.gate.push(request, "bill") as name:
             force = request.query.get("force", "false")
             if force not in ("true", "false"):
-                raise Refused(HTTPStatus.BAD_REQUEST, "`force` must be true or false.")
+                raise RequestRefused(HTTPStatus.BAD_REQUEST, "`force` must be true or false.")
             async with self.bodies.read(request) as body:
                 return await self._store_bill(name, body, is_forced=force == "true")
 
@@ -79,7 +79,7 @@ class Api:
         now = self.reviewer.clock()
         report = await self.decoders.run(check_report, body, now)
         if report.cluster not in (None, self.config.clusters[name].eks_name or name):
-            raise Refused(
+            raise RequestRefused(
                 HTTPStatus.FORBIDDEN,
                 f"The report is of the cluster {str(report.cluster)[:100]}, and the token is for "
                 f"{name}. Use that cluster's token, or set clusters.{name}.eks_name.",
@@ -102,7 +102,7 @@ class Api:
 
         async def refuse_losses(stored: dict[date, bytes]) -> None:
             if stored and (lost := await self.decoders.run(find_losses, stored, months)):
-                raise Refused(
+                raise RequestRefused(
                     HTTPStatus.CONFLICT,
                     f"{' '.join(lost[:_MOST_MONTHS_NAMED])} Nothing was stored. Push all of a "
                     "month's files at once, from its newest export. To replace what is stored "
@@ -120,14 +120,14 @@ class Api:
     async def show_review(self, request: web.Request) -> web.Response:
         name = self.gate.admit(request, "cluster")
         if name != request.match_info["cluster"]:
-            raise Refused(HTTPStatus.FORBIDDEN, f"This token reads only the cluster {name}.")
-        standing = await self.reviewer.standing(name)
-        run = standing.last_run
+            raise RequestRefused(HTTPStatus.FORBIDDEN, f"This token reads only the cluster {name}.")
+        review_status = await self.reviewer.review_status(name)
+        run = review_status.last_run
         return json_response(
             ClusterStatus(
                 cluster=name,
-                stored=standing.stored,
-                missing=standing.missing,
+                stored=review_status.stored,
+                missing=review_status.missing,
                 attempted_at=run.at if run else None,
                 failure=run.failure if run else None,
                 pools=run.pools if run else (),

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
-from bot.server.http.answers import Refused
+from bot.server.http.answers import RequestRefused
 
 # A body this small is read even when large ones have taken all the room.
 _SMALL_BYTES = MIB // 4
@@ -37,7 +37,7 @@ class Bodies:
                 self._held += len(chunk)
                 self._check_size(size)
                 if size > _SMALL_BYTES and self._held > self.room_bytes:
-                    raise Refused.for_now("The server is taking in other large bodies.")
+                    raise RequestRefused.for_now("The server is taking in other large bodies.")
                 body.write(chunk)
             yield body.getvalue()
         finally:
@@ -46,7 +46,7 @@ class Bodies:
 
     def _check_size(self, size: int) -> None:
         if size > self.most_bytes:
-            raise Refused(
+            raise RequestRefused(
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
                 f"The body is over the limit of {self.most_bytes // MIB} MiB.",
             )
@@ -57,7 +57,7 @@ async def _next_chunk(request: web.Request, deadline: float) -> bytes:
         async with asyncio.timeout_at(deadline), asyncio.timeout(_SILENCE_SECONDS):
             return await request.content.readany()
     except TimeoutError:
-        raise Refused(
+        raise RequestRefused(
             HTTPStatus.REQUEST_TIMEOUT, "The body came too slowly. Send it again."
         ) from None
     except (web.RequestPayloadError, ConnectionError) as error:

@@ -12,7 +12,7 @@ import structlog
 from aiohttp import web
 
 from bot.server.config import Config, LimitsConfig
-from bot.server.http.answers import Refused
+from bot.server.http.answers import RequestRefused
 from bot.server.tokens import token_hash
 
 Kind = Literal["cluster", "bill"]
@@ -24,7 +24,7 @@ def presented_digest(request: web.Request, whose: str) -> str:
     """Hashes are compared, so the time taken tells nothing of a token."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
-        raise Refused(
+        raise RequestRefused(
             HTTPStatus.UNAUTHORIZED,
             f"There is no token. Send {whose} as `Authorization: Bearer TOKEN`.",
         )
@@ -70,14 +70,14 @@ class Gate:
         """The name of the cluster or the bill that the request's token belongs to."""
         digest = presented_digest(request, f"the {kind}'s")
         if (name := self._names[kind].get(digest)) is None:
-            raise Refused(
+            raise RequestRefused(
                 HTTPStatus.UNAUTHORIZED,
                 f"This is not a {kind}'s token. Its SHA-256 must be a token_sha256 under "
                 f"`{kind}s` in the server's configuration.",
             )
         structlog.contextvars.bind_contextvars(**{kind: name})
         if seconds := self._allowances[digest].take():
-            raise Refused(
+            raise RequestRefused(
                 HTTPStatus.TOO_MANY_REQUESTS,
                 f"This token is over its {self._limits.requests_per_minute} requests a minute "
                 f"(limits.requests_per_minute). Try again in {seconds} s.",
@@ -90,9 +90,9 @@ class Gate:
         """As `admit`, and one at a time for each token, so that none takes every worker."""
         name = self.admit(request, kind)
         if self.is_closed:
-            raise Refused.for_now("The server is stopping.")
+            raise RequestRefused.for_now("The server is stopping.")
         if (kind, name) in self._pushing:
-            raise Refused.for_now(
+            raise RequestRefused.for_now(
                 "Another push with this token is under way.", HTTPStatus.TOO_MANY_REQUESTS
             )
         self._pushing.add((kind, name))

@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from bot.model import wire
 from bot.model.errors import InputError
 from bot.model.ledger import Ledger
-from bot.model.offers import Offer, joint_saving
+from bot.model.predictions import Prediction, joint_saving
 from bot.model.record import Record
 from bot.server.config import Config
 from bot.server.reviews.stored import decode_run
@@ -92,13 +92,13 @@ def _of_ledger(cluster: str, body: bytes) -> Iterator[_Sample]:
     except InputError:  # the cluster's review says so
         return
     yield _Sample("open_pull_requests", {"cluster": cluster}, sum(x.state == "open" for x in pulls))
-    opened, realised = defaultdict[str, list[Offer]](list), defaultdict[str, Decimal](Decimal)
+    opened, realised = defaultdict[str, list[Prediction]](list), defaultdict[str, Decimal](Decimal)
     for pull in pulls:
-        if pull.described and (currency := pull.described.offer.currency):
-            opened[currency] += [pull.described.offer] if pull.state == "open" else []
+        if pull.described and (currency := pull.described.prediction.currency):
+            opened[currency] += [pull.described.prediction] if pull.state == "open" else []
             if pull.follow_up and pull.follow_up.billed_monthly_saving is not None:
                 realised[currency] += pull.follow_up.billed_monthly_saving
-    offered = {currency: joint_saving(offers) for currency, offers in opened.items()}
+    offered = {currency: joint_saving(predictions) for currency, predictions in opened.items()}
     for name, totals in (("open_monthly_savings", offered), ("realised_monthly_savings", realised)):
         for currency, total in totals.items():
             yield _Sample(name, {"cluster": cluster, "currency": currency}, float(total))

@@ -13,7 +13,7 @@ from bot.store.store import DiskFull, Store
 _DEADLINE_SECONDS = 2
 
 
-class Health:
+class HealthChecks:
     def __init__(self, store: Store, jobs: Jobs, gate: Gate) -> None:
         async def find_obstacle() -> str:
             try:

@@ -12,7 +12,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from bot.github.app import GitHubApp
 from bot.server.counters import JOB_FAILURES, REQUEST_SECONDS, REQUESTS
-from bot.server.http.answers import Refused
+from bot.server.http.answers import RequestRefused
 from bot.server.http.gate import presented_digest
 from bot.server.http.gauges import Gauges
 from bot.server.http.probe import Probe
@@ -40,12 +40,12 @@ class Metrics:
 
     async def show(self, request: web.Request) -> web.Response:
         if self._token_sha256 is None:
-            raise Refused(
+            raise RequestRefused(
                 HTTPStatus.UNAUTHORIZED,
                 "The metrics need a token, and the server has none. Set NODEOPT_METRICS_TOKEN.",
             )
         if presented_digest(request, "the metrics token") != self._token_sha256:
-            raise Refused(HTTPStatus.UNAUTHORIZED, "This is not NODEOPT_METRICS_TOKEN.")
+            raise RequestRefused(HTTPStatus.UNAUTHORIZED, "This is not NODEOPT_METRICS_TOKEN.")
         stored = await self._gauges.answer()
         scrape = _Scrape([*self._of_this_process(stored is not None), *(stored or ())])
         body = await asyncio.to_thread(generate_latest, scrape)

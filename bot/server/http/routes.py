@@ -11,10 +11,10 @@ from bot.github.app import GitHubApp
 from bot.model.errors import InputError
 from bot.server.http import openapi
 from bot.server.http.answers import answer_errors, count_answers
-from bot.server.http.api import Api
+from bot.server.http.api import PushApi
 from bot.server.http.gate import Gate
 from bot.server.http.gauges import Gauges
-from bot.server.http.health import Health
+from bot.server.http.health import HealthChecks
 from bot.server.http.metrics import Metrics
 from bot.server.http.webhooks import Webhooks
 from bot.server.jobs import Jobs
@@ -43,9 +43,9 @@ def application(parts: Parts) -> web.Application:
     app = web.Application(middlewares=[count_answers, answer_errors])
     app.add_routes(
         [
-            *Api(parts.reviewer, parts.jobs, parts.decoders, parts.gate).routes(),
+            *PushApi(parts.reviewer, parts.jobs, parts.decoders, parts.gate).routes(),
             *Webhooks(parts.jobs, secrets.webhook).routes(),
-            *Health(store, parts.jobs, parts.gate).routes(),
+            *HealthChecks(store, parts.jobs, parts.gate).routes(),
             *Metrics(gauges, parts.github, secrets.metrics_token_sha256).routes(),
             *openapi.routes(),
         ]

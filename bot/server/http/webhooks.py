@@ -8,10 +8,10 @@ from http import HTTPStatus
 from aiohttp import web
 
 from bot.github.errors import WebhookError
-from bot.github.notices import Notice, notices_in
-from bot.github.webhooks import WEBHOOK_PATH, verified_event
+from bot.github.events import GitHubEvent, events_in
+from bot.github.webhooks import WEBHOOK_PATH, verified_delivery
 from bot.model.quantity import MIB
-from bot.server.http.answers import Refused, say
+from bot.server.http.answers import RequestRefused, say
 from bot.server.http.bodies import Bodies
 from bot.server.jobs import Jobs
 
@@ -30,22 +30,22 @@ class Webhooks:
 
     async def take_delivery(self, request: web.Request) -> web.Response:
         if self.secret is None:
-            raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "No GitHub App is configured.")
+            raise RequestRefused(HTTPStatus.SERVICE_UNAVAILABLE, "No GitHub App is configured.")
         if "X-Hub-Signature-256" not in request.headers:
-            raise Refused(
+            raise RequestRefused(
                 HTTPStatus.UNAUTHORIZED,
                 "The delivery has no signature. Give the App a webhook secret in its settings.",
             )
         async with self.bodies.read(request) as body:
-            delivery, notices = await asyncio.to_thread(_open, request.headers, body, self.secret)
-        if await self.jobs.hear(delivery, notices):
+            delivery, events = await asyncio.to_thread(_open, request.headers, body, self.secret)
+        if await self.jobs.handle(delivery, events):
             return say("Queued.", HTTPStatus.ACCEPTED)
         return say("Nothing to do.")
 
 
-def _open(headers: Mapping[str, str], body: bytes, secret: str) -> tuple[str, list[Notice]]:
+def _open(headers: Mapping[str, str], body: bytes, secret: str) -> tuple[str, list[GitHubEvent]]:
     try:
-        event = verified_event(headers, body, secret)
-        return event.delivery_id, notices_in(event)
+        delivery = verified_delivery(headers, body, secret)
+        return delivery.delivery_id, events_in(delivery)
     except WebhookError as error:
-        raise Refused(HTTPStatus(error.status), str(error)) from error
+        raise RequestRefused(HTTPStatus(error.status), str(error)) from error

@@ -11,16 +11,16 @@ import sqlalchemy as sa
 import structlog
 
 from bot.github.deliveries import redeliver_failed
-from bot.github.notices import Notice
+from bot.github.events import GitHubEvent
 from bot.model.clock import is_ahead
 from bot.server.counters import JOB_FAILURES
+from bot.server.events.handler import EventHandler
 from bot.server.jobs import workflows
 from bot.server.jobs.engine import Engine, cancel_unknown_jobs, take_over
 from bot.server.jobs.heartbeat import Heartbeat
-from bot.server.notices.listener import Listener
+from bot.server.reviews.errors import ReviewErrors
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.status import is_owed
-from bot.server.reviews.troubles import Troubles
 from bot.store.database import explained, start_attempts
 from bot.store.store import DiskFull, StoreUnavailable, reaching_the_database
 
@@ -38,12 +38,12 @@ log = structlog.get_logger(__name__)
 class Jobs:
     """The engine is global, so a process has one of these."""
 
-    def __init__(self, reviewer: Reviewer, listener: Listener | None) -> None:
+    def __init__(self, reviewer: Reviewer, handler: EventHandler | None) -> None:
         self._config = reviewer.config
         self._reviewer = reviewer
-        self._listener = listener
+        self._handler = handler
         self._engine = Engine()
-        self._workflows = workflows.Workflows(self._engine, reviewer, listener)
+        self._workflows = workflows.Workflows(self._engine, reviewer, handler)
         self._chores: list[asyncio.Task[None]] = []
         self._has_taken_stock = False
         self._redelivered_at: datetime | None = None
@@ -81,16 +81,16 @@ class Jobs:
     async def review_if_due(self, cluster: str) -> None:
         wait = self._config.reviews.after_push_seconds
         async with self._enqueuing():
-            if (await self._reviewer.standing(cluster)).is_due:
+            if (await self._reviewer.review_status(cluster)).is_due:
                 await self._workflows.ask_for_review(cluster, wait)
 
-    async def hear(self, delivery: str, notices: Sequence[Notice]) -> bool:
+    async def handle(self, delivery: str, events: Sequence[GitHubEvent]) -> bool:
         """Whether any is about a bound repository."""
-        listener = self._listener
+        handler = self._handler
         async with self._enqueuing():
-            bound = [x for x in notices if listener and await listener.clusters_of(x.repository)]
-            for notice in bound:
-                await self._workflows.queue_notice(delivery, notice)
+            bound = [x for x in events if handler and await handler.clusters_of(x.repository)]
+            for event in bound:
+                await self._workflows.queue_event(delivery, event)
         return bool(bound)
 
     @asynccontextmanager
@@ -120,10 +120,10 @@ class Jobs:
     def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
         async def for_ever() -> None:
             while True:
-                troubles = Troubles()
-                with troubles.noted(), reaching_the_database():
+                errors = ReviewErrors()
+                with errors.noted(), reaching_the_database():
                     await chore()
-                for cause in troubles.messages:
+                for cause in errors.messages:
                     log.warning("chore failed", chore=chore.__name__.lstrip("_"), cause=cause)
                 await asyncio.sleep(seconds)
 
@@ -132,8 +132,8 @@ class Jobs:
     async def _take_over(self) -> None:
         replicas = await take_over(self._reviewer.store)
         await cancel_unknown_jobs(workflows.NAMES)
-        if self._listener:
-            self._listener.github.replicas = max(replicas, 1)
+        if self._handler:
+            self._handler.github.replicas = max(replicas, 1)
 
     async def _catch_up(self) -> None:
         """In this order: a delivery has few attempts, and none should be spent in an outage."""
@@ -148,23 +148,23 @@ class Jobs:
         asked = await reviewer.store.review_asked_times()
         in_hand = await self._workflows.clusters_in_hand(or_delayed=not is_start)
         for name in (each for each in self._config.clusters if each not in in_hand):
-            standing = await reviewer.standing(name)
-            is_lost = is_owed(self._config, standing, asked.get(name), reviewer.clock())
-            if is_lost or (is_start and standing.is_due):
+            review_status = await reviewer.review_status(name)
+            is_lost = is_owed(self._config, review_status, asked.get(name), reviewer.clock())
+            if is_lost or (is_start and review_status.is_due):
                 log.info("review made up for", cluster=name)
                 await self._workflows.ask_for_review(name)
         self._has_taken_stock = True
 
     async def _redeliver(self) -> None:
         """GitHub never sends a delivery again by itself, and we may have been down for days."""
-        if self._listener:
+        if self._handler:
             last, now = self._redelivered_at, self._reviewer.clock()
             rounds = _ROUNDS_IN_SIGHT * timedelta(seconds=self._config.jobs.catch_up_seconds)
             since = now - _REDELIVERABLE
             if last and not is_ahead(last, now):
                 since = last - max(rounds, _LEAST_IN_SIGHT)
             with JOB_FAILURES.labels("redeliver").count_exceptions():
-                await redeliver_failed(self._listener.github, since)
+                await redeliver_failed(self._handler.github, since)
             self._redelivered_at = now
 
 

@@ -14,18 +14,18 @@ from typing import Any
 import msgspec
 from dbos import DBOS, Debouncer, SetEnqueueOptions, SetWorkflowID
 
-from bot.github.notices import Commanded, Notice, PullChanged
+from bot.github.events import Commanded, GitHubEvent, PullChanged
 from bot.model.clock import CLOCK_SKEW
 from bot.server.counters import JOB_FAILURES
+from bot.server.events.handler import EventHandler
 from bot.server.jobs.engine import Engine, find_jobs, forget_finished_jobs, starts_of_this_job
-from bot.server.notices.listener import Listener
+from bot.server.reviews.errors import is_transient
 from bot.server.reviews.reviewer import Reviewer
-from bot.server.reviews.troubles import is_transient
 from bot.store.store import reaching_the_database
 
 NAMES = ("review", "daily", "notice")
 
-_REVIEWS, _NOTICES = "reviews", "notices"
+_REVIEWS, _EVENTS = "reviews", "notices"
 _POLL_SECONDS = 0.25
 # A job that waits for GitHub, or to be tried again, needs no worker.
 _WAITING_REVIEWS = 8
@@ -39,13 +39,13 @@ _PRUNE_OVERDUE_SECONDS = 48 * 3600
 
 
 class Workflows:
-    def __init__(self, engine: Engine, reviewer: Reviewer, listener: Listener | None) -> None:
+    def __init__(self, engine: Engine, reviewer: Reviewer, handler: EventHandler | None) -> None:
         self._config = reviewer.config
         self._engine = engine
         self._reviewer = reviewer
         self._pruned_at = time.monotonic()
         self._define_reviews(reviewer)
-        self._define_notices(listener)
+        self._define_events(handler)
 
     def _define_reviews(self, reviewer: Reviewer) -> None:
         @DBOS.step(name="review_cluster", **self._retries(_TRIES))
@@ -75,20 +75,20 @@ class Workflows:
 
         self._review, self._daily = review, daily
 
-    def _define_notices(self, listener: Listener | None) -> None:
+    def _define_events(self, handler: EventHandler | None) -> None:
         @DBOS.step(name="hear", **self._retries(_PATIENT_TRIES))
-        async def hear(delivery: str, fields: dict[str, Any]) -> None:
-            if listener:
+        async def handle(delivery: str, fields: dict[str, Any]) -> None:
+            if handler:
                 with JOB_FAILURES.labels("notice").count_exceptions():
-                    clusters = await listener.hear(delivery, msgspec.convert(fields, Notice))
+                    clusters = await handler.handle(delivery, msgspec.convert(fields, GitHubEvent))
                     await self._ask_from_a_step(clusters)
 
         @DBOS.workflow(name="notice", max_recovery_attempts=_MOST_STARTS - 1)
-        async def notice(delivery: str, fields: dict[str, Any]) -> None:
+        async def event(delivery: str, fields: dict[str, Any]) -> None:
             self._engine.stop_this_job_too()
-            await hear(delivery, fields)
+            await handle(delivery, fields)
 
-        self._notice = notice
+        self._event = event
 
     def _retries(self, tries: int) -> dict[str, Any]:
         return {
@@ -102,7 +102,7 @@ class Workflows:
     async def register(self) -> None:
         for queue, at_once in (
             (_REVIEWS, self._config.reviews.workers + _WAITING_REVIEWS),
-            (_NOTICES, 16),
+            (_EVENTS, 16),
         ):
             await DBOS.register_queue_async(
                 queue,
@@ -157,13 +157,13 @@ class Workflows:
             await forget_finished_jobs()
         self._pruned_at = time.monotonic()
 
-    async def queue_notice(self, delivery: str, notice: Notice) -> None:
+    async def queue_event(self, delivery: str, event: GitHubEvent) -> None:
         """Once, however often it comes."""
-        id = f"delivery-{delivery}-{notice.repository.id}"
-        turn = SetEnqueueOptions(queue_partition_key=_thread_of(notice) or id)
+        id = f"delivery-{delivery}-{event.repository.id}"
+        turn = SetEnqueueOptions(queue_partition_key=_thread_of(event) or id)
         with reaching_the_database(), SetWorkflowID(id), turn:
-            fields = msgspec.to_builtins(notice)
-            await DBOS.enqueue_workflow_async(_NOTICES, self._notice, delivery, fields)
+            fields = msgspec.to_builtins(event)
+            await DBOS.enqueue_workflow_async(_EVENTS, self._event, delivery, fields)
 
     async def _ask_from_a_step(self, clusters: Iterable[str]) -> None:
         """The engine queues nothing within a step, and only a step is tried again."""
@@ -171,9 +171,9 @@ class Workflows:
             await asyncio.create_task(self.ask_for_review(cluster), context=contextvars.Context())
 
 
-def _thread_of(notice: Notice) -> str | None:
+def _thread_of(event: GitHubEvent) -> str | None:
     """Notices of one pull request take turns, so that an older plan cannot bury a newer one."""
-    match notice:
+    match event:
         case Commanded(issue=number) | PullChanged(number=number):
-            return f"{notice.repository.id}#{number}"
+            return f"{event.repository.id}#{number}"
     return None

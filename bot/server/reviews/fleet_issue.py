@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from bot.fleet.allowance import settle
 from bot.github.app import Repository
 from bot.github.issues import find_issue, write_issue
-from bot.github.marks import digest
+from bot.github.markers import digest
 from bot.model.bill import BillSummary
 from bot.model.fleet import Fleet, FleetCluster, FleetMonth, Progress
 from bot.model.ledger import Dashboard
 from bot.model.record import Record
 from bot.model.review import Savings
 from bot.model.settings import RolloutSettings
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
 from bot.server.reviews.summaries import Summary
 from bot.server.reviews.turns import in_turn
 from bot.server.workers import Workers
@@ -73,7 +73,7 @@ async def write(
 def _draw(
     name: str, shown: Mapping[str, Summary], payers: Sequence[Payer], now: datetime
 ) -> tuple[str, FleetMonth]:
-    bills = [(work.decode_bill(payer.months), payer.clusters) for payer in payers]
+    bills = [(worker_tasks.decode_bill(payer.months), payer.clusters) for payer in payers]
     fleet = fleet_of(name, shown, bills, now)
     return views.as_issue(fleet), fleet.months[-1]
 

@@ -8,16 +8,16 @@ import structlog
 from msgspec.structs import replace
 
 from bot.github.app import Repository
-from bot.github.lifecycle import NoProposal
 from bot.model.board import Status
 from bot.model.edits import Checkout, Edit, Proposal, Refusal
 from bot.model.text import code, names
+from bot.pull_requests.desired import DesiredState, refused
+from bot.pull_requests.lifecycle import NoProposal
 from bot.server.config import Config
-from bot.server.reviews import work
+from bot.server.reviews import worker_tasks
+from bot.server.reviews.errors import ReviewErrors
 from bot.server.reviews.sources import SourceReader, Sources
-from bot.server.reviews.troubles import Troubles
-from bot.server.reviews.wishes import Wishes, refused
-from bot.sources.reach import Scope, reach_of
+from bot.sources.reach import EditScope, reach_of
 from bot.sources.refusals import Code
 
 log = structlog.get_logger(__name__)
@@ -31,19 +31,21 @@ class OtherClusters:
     config: Config
     reader: SourceReader
     sources: Sources  # that cluster's
-    troubles: Troubles  # that review's
+    errors: ReviewErrors  # that review's
     now: datetime
     _opened: dict[str, Repository] = field(default_factory=dict)
 
-    async def spared_by(self, wishes: Wishes) -> Wishes:
+    async def spared_by(self, desired_state: DesiredState) -> DesiredState:
         """Refuse each proposal that changes another cluster, and hold each that may."""
-        proposals = {x.branch: x.wanted for x in wishes.pools if isinstance(x.wanted, Proposal)}
+        proposals = {
+            x.branch: x.wanted for x in desired_state.pools if isinstance(x.wanted, Proposal)
+        }
         bound = await self._bound_to(proposals)
         if not bound:
-            return wishes
+            return desired_state
         own_names = self.config.clusters[self.name].repositories
         self._opened.update(zip(own_names, self.sources.repositories, strict=True))
-        scopes = await self.reader.workers.run(work.find_scopes, proposals)
+        scopes = await self.reader.workers.run(worker_tasks.find_scopes, proposals)
         refusals: dict[str, NoProposal] = {}
         holds: dict[str, NoProposal] = {}
         for other, branches in bound.items():
@@ -51,8 +53,11 @@ class OtherClusters:
             for branch, stop in (await self._stops(other, edits, scopes)).items():
                 (refusals if stop.closes else holds).setdefault(branch, stop)
         stops = holds | refusals
-        pools = (replace(wish, wanted=stops.get(wish.branch, wish.wanted)) for wish in wishes.pools)
-        return replace(wishes, pools=tuple(pools))
+        pools = (
+            replace(desired, wanted=stops.get(desired.branch, desired.wanted))
+            for desired in desired_state.pools
+        )
+        return replace(desired_state, pools=tuple(pools))
 
     async def _bound_to(self, proposals: Mapping[str, Proposal]) -> dict[str, list[str]]:
         """Map each other cluster to the branches of the proposals that edit its repositories."""
@@ -66,10 +71,10 @@ class OtherClusters:
         return bound
 
     async def _stops(
-        self, other: str, edits: Mapping[str, Edit], scopes: Mapping[str, Scope]
+        self, other: str, edits: Mapping[str, Edit], scopes: Mapping[str, EditScope]
     ) -> dict[str, NoProposal]:
         """Say, by branch, which edits one cluster stops. Its own faults fail no other review."""
-        faults = Troubles()
+        faults = ReviewErrors()
         with faults.noted():
             seen = await self._outline(other, {x: scopes[x] for x in edits}) if edits else None
             if seen is None:
@@ -87,27 +92,29 @@ class OtherClusters:
                     stops[branch] = stop
             return stops
         if faults.transient:  # an outage is worth another try, whoever it concerns
-            with self.troubles.noted():
+            with self.errors.noted():
                 raise faults.transient
         log.warning("other cluster not read", other=other, cause=faults.messages[0])
         return dict.fromkeys(edits, _held(other, code(faults.messages[0])))
 
-    async def _outline(self, other: str, scopes: Mapping[str, Scope]) -> work.Outline | None:
+    async def _outline(
+        self, other: str, scopes: Mapping[str, EditScope]
+    ) -> worker_tasks.Outline | None:
         store = self.reader.store
         times = await store.report_times(other, self.now)
         if not times:
             return None
         report, history = await store.report(other, times[-1]), await store.history(other)
         return await self.reader.workers.run(
-            work.outline, other, report or b"", history, scopes, self.now
+            worker_tasks.outline, other, report or b"", history, scopes, self.now
         )
 
     async def _stop(
         self,
         other: str,
-        seen: work.Outline,
+        seen: worker_tasks.Outline,
         edit: Edit,
-        scope: Scope,
+        scope: EditScope,
         checkouts: Sequence[Checkout],
     ) -> NoProposal | None:
         target = self._repository_of(edit)

@@ -9,16 +9,16 @@ import structlog
 from msgspec.structs import replace
 
 from bot.github.app import Repository
-from bot.github.lifecycle import Turn
 from bot.model.commitments import Freed
 from bot.model.ledger import PoolLedger, without_team
-from bot.model.offers import Measurement, Offer
+from bot.model.predictions import Measurement, Prediction
 from bot.model.settings import RolloutSettings
+from bot.pull_requests.lifecycle import Turn
 from bot.server.config import Config
 from bot.server.reviews import turns
 from bot.server.reviews.fleet_issue import Payer
 from bot.server.reviews.stored import read_bill_months
-from bot.server.reviews.summaries import Place, Summary, counts_in, with_ledger
+from bot.server.reviews.summaries import CountedPullRequest, Summary, counts_in, with_ledger
 from bot.store.store import Store
 
 _INSTANT = timedelta(microseconds=1)
@@ -67,21 +67,24 @@ class Peers:
     def counts_in(self, repository_id: int) -> tuple[int, int]:
         return counts_in(repository_id, [self.own, *self._others.values()], self._now)
 
-    def turn_of(self, offer: Offer) -> Turn:
-        if offer.is_removal:  # it ends a move that has begun
+    def turn_of(self, prediction: Prediction) -> Turn:
+        if prediction.is_removal:  # it ends a move that has begun
             return Turn()
-        turn = self._stages().turn_of(self._name, offer.levers)
-        return replace(turn, is_overpriced=bool(offer.freed) and self._is_overpriced())
+        turn = self._stages().turn_of(self._name, prediction.levers)
+        return replace(turn, is_overpriced=bool(prediction.freed) and self._is_overpriced())
 
     def measurements(self) -> list[Measurement]:
         """Return those of the bill's other clusters."""
         others = (self._others[name] for name in self._on_bill if name in self._others)
         return [found for summary in others for found in summary.measurements]
 
-    async def reserve(self, repository_id: int, branch: str, offer: Offer) -> bool:
+    async def reserve(self, repository_id: int, branch: str, prediction: Prediction) -> bool:
         """Take a place for a new pull request, as `commit` does."""
-        places = (*self.own.places, Place(repository_id, without_team(branch), self._now))
-        opened = tuple(sorted({*self.own.opened, *offer.levers}))
+        places = (
+            *self.own.places,
+            CountedPullRequest(repository_id, without_team(branch), self._now),
+        )
+        opened = tuple(sorted({*self.own.opened, *prediction.levers}))
         return await self.commit(replace(self.own, places=places, opened=opened))
 
     async def credit(self, pools: Mapping[str, PoolLedger]) -> bool:

@@ -7,17 +7,17 @@ from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
-from bot.github import pull_requests
 from bot.github.app import Repository
 from bot.github.changes import read_changeset
 from bot.github.comments import say_once
-from bot.github.lifecycle import Close, NoProposal, PullRequest, Writes
-from bot.github.pulls import pulls_from, read_pull
 from bot.model.board import Status
 from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
 from bot.model.ledger import Tracked
-from bot.model.offers import FollowUp
-from bot.server.reviews import work
+from bot.model.predictions import FollowUp
+from bot.pull_requests import apply
+from bot.pull_requests.lifecycle import Close, NoProposal, PullRequest, Writes
+from bot.pull_requests.pulls import pulls_from, read_pull
+from bot.server.reviews import worker_tasks
 from bot.server.workers import Workers
 from bot.sources.diff.sides import may_be_rendered
 from bot.sources.proposals import Declared
@@ -30,13 +30,13 @@ _GONE = NoProposal(Status.MERGED, "The cluster no longer has the change.", close
 
 @dataclass(frozen=True)
 class Reverts:
-    inputs: work.Inputs
+    inputs: worker_tasks.StoredInputs
     checkouts: Sequence[Checkout]
     declared: Declared
     stale_after: timedelta
     workers: Workers
 
-    async def tend(self, repository: Repository, merged: Tracked, state: FollowUp) -> FollowUp:
+    async def reconcile(self, repository: Repository, merged: Tracked, state: FollowUp) -> FollowUp:
         """Open the revert once, and then note what people make of it."""
         is_due = state.revert is None and state.rises and state.stage == "live"
         if not (is_due or state.revert == "open"):
@@ -46,7 +46,7 @@ class Reverts:
         if pull is None:
             return await self._open(repository, merged, state, branch) if is_due else state
         if pull.state == "open" and state.stage == "reverted":
-            await pull_requests.close(repository, Close(pull, _GONE))
+            await apply.close(repository, Close(pull, _GONE))
             return replace(state, revert="by-hand")
         return await self._noted(repository, merged, state, pull)
 
@@ -62,17 +62,19 @@ class Reverts:
         if not (base and files):
             await say_once(repository, merged.number, "revert", follow_up.REVERT_BY_HAND)
             return replace(state, revert="by-hand")
-        change = work.Proposed(self.checkouts, base, _changeset_of(files))
+        change = worker_tasks.PullRequestSides(self.checkouts, base, _changeset_of(files))
         plan = await self.workers.run(
-            work.plan, self.inputs, self.declared, change, self.stale_after
+            worker_tasks.plan, self.inputs, self.declared, change, self.stale_after
         )
-        offer, edit = merged.described.offer, Edit(base, files, False, "")
-        proposal = follow_up.revert(self.inputs.name, merged.url, offer, state, edit, plan, branch)
-        actual, head = await pull_requests.look(branch, [], None, (repository, proposal))
-        if head is None or actual.source_moved or actual.holds_a_persons_work:
+        prediction, edit = merged.described.prediction, Edit(base, files, False, "")
+        proposal = follow_up.revert(
+            self.inputs.name, merged.url, prediction, state, edit, plan, branch
+        )
+        observed, head = await apply.look(branch, [], None, (repository, proposal))
+        if head is None or observed.source_moved or observed.holds_a_persons_work:
             return state  # the next review tries again
-        settings = self.declared.settings.for_pool(offer.pool).pull_requests
-        opened = await pull_requests.write(repository, proposal, head, actual, _OPEN_IT, settings)
+        settings = self.declared.settings.for_pool(prediction.pool).pull_requests
+        opened = await apply.write(repository, proposal, head, observed, _OPEN_IT, settings)
         return await self._noted(repository, merged, state, opened.pull) if opened.pull else state
 
     async def _noted(

@@ -13,14 +13,23 @@ from bot.model.board import PoolOutcome
 from bot.model.errors import InputError
 from bot.model.images import RegistryAccess
 from bot.model.ledger import Ledger, Request
+from bot.pull_requests.desired import DesiredState
 from bot.server.config import Config
 from bot.server.counters import JOB_FAILURES
-from bot.server.reviews import fleet_issue, work
+from bot.server.reviews import fleet_issue, worker_tasks
+from bot.server.reviews.errors import ReviewErrors
+from bot.server.reviews.github_sync import GitHubSync, ReviewResult
 from bot.server.reviews.other_clusters import OtherClusters
 from bot.server.reviews.peers import Peers
 from bot.server.reviews.reverts import Reverts
 from bot.server.reviews.sources import SourceReader, Sources
-from bot.server.reviews.status import Missing, Run, Standing, find_missing, is_current
+from bot.server.reviews.status import (
+    LastReview,
+    MissingInput,
+    ReviewStatus,
+    find_missing,
+    is_current,
+)
 from bot.server.reviews.stored import (
     decode_run,
     mend_history,
@@ -31,9 +40,6 @@ from bot.server.reviews.stored import (
     read_requests,
 )
 from bot.server.reviews.summaries import with_figures, with_outcomes
-from bot.server.reviews.troubles import Troubles
-from bot.server.reviews.visit import Findings, Visit
-from bot.server.reviews.wishes import Wishes
 from bot.server.workers import WorkerError, Workers
 from bot.store.store import Store
 
@@ -57,29 +63,29 @@ class Reviewer:
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     registries: RegistryAccess | None = None
 
-    async def standing(self, name: str) -> Standing:
+    async def review_status(self, name: str) -> ReviewStatus:
         now = self.clock()
-        stored = await self.store.holdings(name, self.config.clusters[name].bill, now)
+        stored = await self.store.stored_inputs(name, self.config.clusters[name].bill, now)
         missing = find_missing(self.config, name, stored, now)
         run = decode_run(await self.store.last_run(name), now)
         if run and run.reported_at == stored.last_report_at:
             missing += run.gaps
         is_due = stored.reports > 0 and not is_current(run, missing, now)
-        return Standing(stored, missing, run, is_due)
+        return ReviewStatus(stored, missing, run, is_due)
 
-    async def inputs(self, name: str) -> work.Inputs | None:
+    async def inputs(self, name: str) -> worker_tasks.StoredInputs | None:
         """None before the first report."""
         now, bill = self.clock(), self.config.clusters[name].bill
         if (history := await read_history(self.store, self.workers, name, now)) is None:
             return None
-        times = await self.workers.run(work.find_samples, history)
+        times = await self.workers.run(worker_tasks.find_samples, history)
         # A late report can make a sample of one that is already pruned.
         reports = {at: body for at in times if (body := await self.store.report(name, at))}
         if not reports:
             raise InputError("The stored history names no stored report. Push a new one.")
         months = await read_bill_months(self.store, bill, now)
         allowed = self.config.clusters[name].allow_list_prices
-        return work.Inputs(
+        return worker_tasks.StoredInputs(
             name,
             list(reports.values()),
             max(reports),
@@ -99,83 +105,88 @@ class Reviewer:
     async def _review(self, name: str, keeps_crashing: bool) -> None:
         cluster, now = self.config.clusters[name], self.clock()
         # These come first, so that whatever arrives meanwhile gets another review.
-        standing, requests = await self.standing(name), await read_requests(self.store, name)
-        last = standing.last_run
-        troubles = Troubles(is_lasting=bool(last and last.failure and now - last.at >= _LASTING))
-        inputs, sources, wishes = None, Sources(), Wishes()
-        gaps: tuple[Missing, ...] = ()
-        with troubles.noted():
+        review_status, requests = (
+            await self.review_status(name),
+            await read_requests(self.store, name),
+        )
+        last = review_status.last_run
+        errors = ReviewErrors(is_lasting=bool(last and last.failure and now - last.at >= _LASTING))
+        inputs, sources, desired_state = None, Sources(), DesiredState()
+        gaps: tuple[MissingInput, ...] = ()
+        with errors.noted():
             if keeps_crashing:
                 raise WorkerError(_BRINGS_THE_SERVER_DOWN)
             inputs = await self.inputs(name)
-        if inputs is None and not (requests or troubles.messages):
+        if inputs is None and not (requests or errors.messages):
             return
-        missing = self._missing_from(inputs, standing) if inputs else standing.missing
+        missing = self._missing_from(inputs, review_status) if inputs else review_status.missing
         if self.reader:
             newest = inputs.reports[-1] if inputs else None
-            sources = await self.reader.read(name, cluster, newest, troubles)
+            sources = await self.reader.read(name, cluster, newest, errors)
         peers = Peers(name, self.config, self.store, now)
         await peers.read(sources.repositories, sources.home)
         figures = None
         if inputs:
-            with troubles.noted():
+            with errors.noted():
                 checkouts = None if missing else sources.checkouts
                 inputs = replace(inputs, answers=await read_answers(self.store, name, requests))
                 rollout = sources.declared.settings.rollout if sources.settings_id else None
                 inputs = replace(inputs, freed_elsewhere=peers.price_by(rollout))
                 review, figures, unchecked, gaps = await self.workers.run(
-                    work.study, inputs, sources.declared, checkouts
+                    worker_tasks.study, inputs, sources.declared, checkouts
                 )
                 missing = [*missing, *gaps]
                 await self.store.save_review(name, review)
                 if self.reader:
-                    others = OtherClusters(name, self.config, self.reader, sources, troubles, now)
-                    wishes = await others.spared_by(unchecked)
+                    others = OtherClusters(name, self.config, self.reader, sources, errors, now)
+                    desired_state = await others.spared_by(unchecked)
                 else:
-                    wishes = unchecked
+                    desired_state = unchecked
         pools = last.pools if last else ()
-        if not troubles.may_pass:
-            with troubles.noted():
+        if not errors.may_pass:
+            with errors.noted():
                 await peers.publish(with_figures(peers.own, figures, sources.settings_id, missing))
                 reverts = None if missing else self._reverts(inputs, sources)
-                found = Findings(inputs, wishes, missing, troubles, pools, reverts)
-                pools = tuple(await self._visit(name, sources, peers, found, requests, now))
-            with troubles.noted():
-                is_whole = peers.own.settings_id and not (missing or troubles.may_pass)
+                found = ReviewResult(inputs, desired_state, missing, errors, pools, reverts)
+                pools = tuple(await self._sync(name, sources, peers, found, requests, now))
+            with errors.noted():
+                is_whole = peers.own.settings_id and not (missing or errors.may_pass)
                 await peers.publish(
-                    with_outcomes(peers.own, wishes, pools) if is_whole else peers.own
+                    with_outcomes(peers.own, desired_state, pools) if is_whole else peers.own
                 )
                 await peers.wake(self.clock())
-                await self._show_fleet(name, peers, sources.home, troubles)
+                await self._show_fleet(name, peers, sources.home, errors)
         codes = tuple(each.code for each in missing)
-        failure, took = " ".join(troubles.messages) or None, self.clock() - now
-        run = Run(
+        failure, took = " ".join(errors.messages) or None, self.clock() - now
+        run = LastReview(
             now,
             codes,
             pools,
             failure,
             took.total_seconds(),
-            troubles.leave_work_undone,
+            errors.leave_work_undone,
             gaps,
             inputs.reported_at if inputs else None,
         )
         await self._save(name, run)
-        if troubles.transient:
-            raise troubles.transient
+        if errors.transient:
+            raise errors.transient
         if failure:  # the job counts only what is raised
             JOB_FAILURES.labels("review").inc()
 
-    def _reverts(self, inputs: work.Inputs | None, sources: Sources) -> Reverts | None:
+    def _reverts(
+        self, inputs: worker_tasks.StoredInputs | None, sources: Sources
+    ) -> Reverts | None:
         if inputs is None or sources.checkouts is None:
             return None
         stale_after = timedelta(hours=self.config.reports.stale_after_hours)
         return Reverts(inputs, sources.checkouts, sources.declared, stale_after, self.workers)
 
     async def _show_fleet(
-        self, name: str, peers: Peers, home: Repository | None, troubles: Troubles
+        self, name: str, peers: Peers, home: Repository | None, errors: ReviewErrors
     ) -> None:
         """Refresh the fleet issue's figures once a day, and its news at once."""
-        if home is None or troubles.messages:
+        if home is None or errors.messages:
             return
         last = fleet_issue.last_written(peers.shown_in(home), home)
         # Again if news came meanwhile, since this write may have undone the one that told it.
@@ -188,49 +199,51 @@ class Reviewer:
             await peers.publish(summary)
             last = summary.fleet_issue
 
-    def _missing_from(self, inputs: work.Inputs, standing: Standing) -> list[Missing]:
+    def _missing_from(
+        self, inputs: worker_tasks.StoredInputs, review_status: ReviewStatus
+    ) -> list[MissingInput]:
         """A push stores its report before its history, so the newest may not be among `inputs`."""
-        held = replace(standing.stored, last_report_at=inputs.reported_at)
+        held = replace(review_status.stored, last_report_at=inputs.reported_at)
         return find_missing(self.config, inputs.name, held, inputs.now)
 
-    async def _visit(
+    async def _sync(
         self,
         name: str,
         sources: Sources,
         peers: Peers,
-        found: Findings,
+        found: ReviewResult,
         requests: Sequence[Request],
         now: datetime,
     ) -> Sequence[PoolOutcome]:
-        def visit(ledger: tuple[int, Ledger]) -> Visit:
+        def sync(ledger: tuple[int, Ledger]) -> GitHubSync:
             cluster = self.config.clusters[name]
-            return Visit(name, cluster, self.store, self.workers, sources, peers, ledger, now)
+            return GitHubSync(name, cluster, self.store, self.workers, sources, peers, ledger, now)
 
         try:
             ledger = await read_ledger(self.store, name)
         except InputError as error:
             # It holds what people have refused, so no pull request is touched without it.
-            found.troubles.messages.append(str(error))
-            await visit((0, Ledger())).show(found, found.earlier, is_asked=False)
+            found.errors.messages.append(str(error))
+            await sync((0, Ledger())).show(found, found.earlier, is_asked=False)
             return found.earlier
-        return await visit(ledger).run(found, requests)
+        return await sync(ledger).run(found, requests)
 
     async def prune(self) -> None:
         """A cluster that fails keeps its reports, and its review tells why."""
         for name in self.config.clusters:
-            troubles, now = Troubles(), self.clock()
-            with troubles.noted():
+            errors, now = ReviewErrors(), self.clock()
+            with errors.noted():
                 if history := await mend_history(self.store, self.workers, name, now):
-                    keep = await self.workers.run(work.find_reports_to_keep, history)
+                    keep = await self.workers.run(worker_tasks.find_reports_to_keep, history)
                     count = await self.store.prune_reports(name, keep, now)
                     log.info("reports pruned", cluster=name, count=count)
-            if troubles.transient:
-                raise troubles.transient
-            if troubles.messages:
-                log.error("pruning failed", cluster=name, failure=troubles.messages[0])
+            if errors.transient:
+                raise errors.transient
+            if errors.messages:
+                log.error("pruning failed", cluster=name, failure=errors.messages[0])
                 JOB_FAILURES.labels("prune").inc()
 
-    async def _save(self, name: str, run: Run) -> None:
+    async def _save(self, name: str, run: LastReview) -> None:
         await self.store.save_run(name, msgspec.json.encode(run))
         if run.failure:
             log.error("review failed", failure=run.failure)

@@ -10,8 +10,8 @@ from bot.github.app import GitHubApp, Repository
 from bot.github.checkouts import fetch_checkouts
 from bot.model.edits import ChartAccess, Checkout, RepositoryName
 from bot.server.config import ClusterConfig
-from bot.server.reviews import work
-from bot.server.reviews.troubles import Troubles
+from bot.server.reviews import worker_tasks
+from bot.server.reviews.errors import ReviewErrors
 from bot.server.workers import Workers
 from bot.sources.proposals import Declared
 from bot.store.store import Store
@@ -40,12 +40,12 @@ class SourceReader:
     charts: ChartAccess | None = None
 
     async def read(
-        self, name: str, cluster: ClusterConfig, report: bytes | None, troubles: Troubles
+        self, name: str, cluster: ClusterConfig, report: bytes | None, errors: ReviewErrors
     ) -> Sources:
         """As much as can be read. What cannot stops the pull requests, but not the review."""
         sources = Sources()
         for full_name in cluster.repositories:
-            with troubles.noted():
+            with errors.noted():
                 repository = await self.github.repository(full_name)
                 # Deliveries use a repository's newest name, and the configuration may not.
                 await self.store.remember_repository(full_name, repository.id)
@@ -53,13 +53,15 @@ class SourceReader:
                 if full_name == cluster.repositories[0]:
                     sources.home = repository
         if report and sources.home and len(sources.repositories) == len(cluster.repositories):
-            with troubles.noted():
-                deployed = await self.workers.run(work.find_deployed, report)
+            with errors.noted():
+                deployed = await self.workers.run(worker_tasks.find_deployed, report)
                 checkouts = await self.checkouts(sources.repositories, deployed, sources.fetched)
                 sources.declared = await self.workers.run(
-                    work.read_declared, name, report, checkouts
+                    worker_tasks.read_declared, name, report, checkouts
                 )
-                sources.settings_id = await self.workers.run(work.identify_settings, checkouts[0])
+                sources.settings_id = await self.workers.run(
+                    worker_tasks.identify_settings, checkouts[0]
+                )
                 sources.checkouts = checkouts
         return sources
 

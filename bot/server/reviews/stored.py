@@ -13,7 +13,7 @@ from bot.model.errors import InputError
 from bot.model.history import History, as_of, extended, lacking
 from bot.model.ledger import Ledger, Request
 from bot.model.report import ClusterReport
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 from bot.server.workers import Workers
 from bot.store.store import Store
 
@@ -23,10 +23,10 @@ _BILL_MONTHS = 3
 log = structlog.get_logger(__name__)
 
 
-def decode_run(body: bytes | None, now: datetime | None = None) -> Run | None:
+def decode_run(body: bytes | None, now: datetime | None = None) -> LastReview | None:
     """None for one that is damaged or dated after `now` too, which the next review replaces."""
     try:
-        run = msgspec.json.decode(body or b"", type=Run)
+        run = msgspec.json.decode(body or b"", type=LastReview)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     return None if now and is_ahead(run.at, now) else run

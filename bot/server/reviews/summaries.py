@@ -11,16 +11,16 @@ from bot.model.bill import PARTIAL_DAYS
 from bot.model.board import PoolOutcome, Status
 from bot.model.commitments import Freed, GrossSaving, GrossSavings
 from bot.model.edits import Proposal
-from bot.model.fleet import FleetMonth, Member, MergedChange, Progress
+from bot.model.fleet import FleetMonth, Member, Progress, RolledOutChange
 from bot.model.history import REVIEW_WINDOW
 from bot.model.ledger import Dashboard, PoolLedger, Tracked, without_team
-from bot.model.offers import FollowUp, Measurement, Offer, joint_saving
+from bot.model.predictions import FollowUp, Measurement, Prediction, joint_saving
 from bot.model.record import Stored
 from bot.model.review import Review
 from bot.model.settings import RolloutSettings
 from bot.pricing.commitments import as_freed, as_removed
-from bot.server.reviews.status import Missing
-from bot.server.reviews.wishes import Wishes
+from bot.pull_requests.desired import DesiredState
+from bot.server.reviews.status import MissingInput
 
 # A little under a day, so that yesterday's daily review does not count against today's.
 _NEW_FOR = timedelta(hours=23)
@@ -30,7 +30,7 @@ _MEASUREMENTS_MATTER = timedelta(weeks=14)
 _GETS_NO_PULL_REQUEST = (Status.TOO_SMALL, Status.CLOSED, Status.IGNORED)
 
 
-class Place(Stored):
+class CountedPullRequest(Stored):
     """A pull request that counts toward its repository's limits."""
 
     repository_id: int
@@ -59,8 +59,8 @@ class Summary(Stored):
     proposed: tuple[str, ...] = ()  # the levers that have, or are to get, a pull request
     proposed_at: datetime | None = None
     opened: tuple[str, ...] = ()
-    merged: tuple[MergedChange, ...] = ()
-    places: tuple[Place, ...] = ()
+    merged: tuple[RolledOutChange, ...] = ()
+    places: tuple[CountedPullRequest, ...] = ()
     measurements: tuple[Measurement, ...] = ()  # those that commitments bear on
     waiting: tuple[tuple[str, ...], ...] = ()  # the levers of each proposal in a later stage
     # For the fleet issue, which has only the clusters that have a dashboard.
@@ -101,7 +101,7 @@ def figures_of(review: Review) -> Figures:
 
 
 def with_figures(
-    summary: Summary, figures: Figures | None, settings_id: str, missing: Sequence[Missing]
+    summary: Summary, figures: Figures | None, settings_id: str, missing: Sequence[MissingInput]
 ) -> Summary:
     """Return the summary with a new review, which has yet to tend its pull requests.
 
@@ -130,12 +130,14 @@ def with_ledger(summary: Summary, pools: Mapping[str, PoolLedger], now: datetime
     """Return the summary with the cluster's pull requests as they stand."""
     pulls = [(branch, pull) for branch, pool in pools.items() for pull in pool.pulls]
     places = (
-        Place(pull.repository_id, without_team(branch), pull.opened_at, pull.state == "open")
+        CountedPullRequest(
+            pull.repository_id, without_team(branch), pull.opened_at, pull.state == "open"
+        )
         for branch, pull in pulls
         if pull.state == "open" or now - pull.opened_at < _NEW_FOR
     )
     in_order = sorted((pull for _, pull in pulls), key=lambda x: x.closed_at or x.opened_at)
-    opened = (x.described.offer for x in in_order if x.described and x.state == "open")
+    opened = (x.described.prediction for x in in_order if x.described and x.state == "open")
     measured = (pull.follow_up.measurement for pull in in_order if pull.follow_up)
     since = (now - _MEASUREMENTS_MATTER).date()
     return replace(
@@ -148,12 +150,16 @@ def with_ledger(summary: Summary, pools: Mapping[str, PoolLedger], now: datetime
     )
 
 
-def with_outcomes(summary: Summary, wishes: Wishes, outcomes: Sequence[PoolOutcome]) -> Summary:
+def with_outcomes(
+    summary: Summary, desired_state: DesiredState, outcomes: Sequence[PoolOutcome]
+) -> Summary:
     """Return the summary with only those proposals that are to get a pull request."""
-    offers = {x.branch: x.wanted.offer for x in wishes.pools if isinstance(x.wanted, Proposal)}
-    rows = [(offers[row.branch], row.outcome) for row in outcomes if row.branch in offers]
-    coming = (offer for offer, status in rows if status not in _GETS_NO_PULL_REQUEST)
-    waiting = {offer.levers for offer, status in rows if status is Status.STAGED}
+    predictions = {
+        x.branch: x.wanted.prediction for x in desired_state.pools if isinstance(x.wanted, Proposal)
+    }
+    rows = [(predictions[row.branch], row.outcome) for row in outcomes if row.branch in predictions]
+    coming = (prediction for prediction, status in rows if status not in _GETS_NO_PULL_REQUEST)
+    waiting = {prediction.levers for prediction, status in rows if status is Status.STAGED}
     return replace(summary, proposed=_levers(coming), waiting=tuple(sorted(waiting)))
 
 
@@ -170,33 +176,33 @@ def _progress(pulls: Iterable[Tracked], currency: str | None) -> Progress:
     """Add up the open savings, the merged ones that are yet to be measured, and the realised."""
     opened, merged, realised = [], [], []
     for pull in pulls:
-        if pull.described is None or pull.described.offer.currency != currency:
+        if pull.described is None or pull.described.prediction.currency != currency:
             continue
         if pull.state == "open":
-            opened.append(pull.described.offer)
+            opened.append(pull.described.prediction)
         elif pull.follow_up and not pull.follow_up.is_over:
-            merged.append(pull.described.offer)
+            merged.append(pull.described.prediction)
         elif pull.follow_up and pull.follow_up.billed_monthly_saving is not None:
             realised.append(pull.follow_up.billed_monthly_saving)
     total = sum(realised, Decimal(0)) if realised else None
     return Progress(joint_saving(opened), joint_saving(merged), total)
 
 
-def _levers(offers: Iterable[Offer]) -> tuple[str, ...]:
-    return tuple(sorted({lever for offer in offers for lever in offer.levers}))
+def _levers(predictions: Iterable[Prediction]) -> tuple[str, ...]:
+    return tuple(sorted({lever for prediction in predictions for lever in prediction.levers}))
 
 
-def _merged(pulls: Iterable[Tracked], billed_until: date | None) -> Iterator[MergedChange]:
+def _merged(pulls: Iterable[Tracked], billed_until: date | None) -> Iterator[RolledOutChange]:
     for pull in pulls:
         if pull.state != "merged" or pull.described is None:
             continue
-        offer, state = pull.described.offer, pull.follow_up
+        prediction, state = pull.described.prediction, pull.follow_up
         if state is None:  # it was merged long before the database was lost
-            yield MergedChange(offer.levers, pull.closed_at)
+            yield RolledOutChange(prediction.levers, pull.closed_at)
         elif state.live_at or not state.is_over:  # one that never went live proves nothing
             share = _unbilled_share(state, billed_until)
-            freed = as_freed({key: x * share for key, x in as_removed(offer.freed).items()})
-            yield MergedChange(offer.levers, state.live_at, state.is_healthy, freed)
+            freed = as_freed({key: x * share for key, x in as_removed(prediction.freed).items()})
+            yield RolledOutChange(prediction.levers, state.live_at, state.is_healthy, freed)
 
 
 def _unbilled_share(state: FollowUp, billed_until: date | None) -> Decimal:
@@ -210,7 +216,7 @@ def _unbilled_share(state: FollowUp, billed_until: date | None) -> Decimal:
     return 1 - min(max(shown, Decimal(0)), Decimal(1))
 
 
-def _unmerged(gross: GrossSavings, merged: Iterable[MergedChange]) -> GrossSavings:
+def _unmerged(gross: GrossSavings, merged: Iterable[RolledOutChange]) -> GrossSavings:
     """Leave out what is merged and not yet deployed, which a review still proposes."""
     undeployed: Freed = tuple(x for change in merged if not change.live_at for x in change.freed)
     counted = as_removed(undeployed)

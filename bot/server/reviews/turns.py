@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from bot.fleet.allowance import freed_before
 from bot.fleet.stages import waits_for
-from bot.github.lifecycle import Turn
 from bot.model.commitments import Freed, GrossSavings
 from bot.model.fleet import Member
 from bot.model.settings import RolloutSettings
+from bot.pull_requests.lifecycle import Turn
 from bot.server.reviews.status import CURRENT_FOR
 from bot.server.reviews.summaries import Summary
 

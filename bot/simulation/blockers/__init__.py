@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bot.model import keys
-from bot.model.holds import AutoscalerName, Blocker
+from bot.model.blockers import AutoscalerName, Blocker
 from bot.model.text import code
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import cluster_autoscaler, karpenter

@@ -45,7 +45,7 @@ _MOST_SHAPES = 4 * MOST_MERGED
 _LIFTED_BY_OTHER_PODS = (Rule.POD_AFFINITY, Rule.TOPOLOGY_SPREAD)
 
 
-class Kind(NamedTuple):
+class NodeKind(NamedTuple):
     host: Host  # a node that stays, or a sample of a new one
     offering: Offering
     sites: list[int]  # where such a node may be launched; none for a node that stays
@@ -63,8 +63,10 @@ class Model:
         self._start, self._pool, self._guided = start, start.pool, bool(guide)
         self._scheduler = start.pool.cluster.scheduler
         self._open = start.open
-        self._kinds = [Kind(host, start.pool.offering_of(host), []) for host in self._open]
-        self._kinds += [Kind(host, each, [site]) for (each, site), host in start.samples.items()]
+        self._kinds = [NodeKind(host, start.pool.offering_of(host), []) for host in self._open]
+        self._kinds += [
+            NodeKind(host, each, [site]) for (each, site), host in start.samples.items()
+        ]
         self._suits: dict[Hashable, bytes] = {}
         self._mounted = Counter(
             mount.handle
@@ -188,7 +190,7 @@ class Model:
 
     def _merging_sites(self, problem: Problem) -> Iterator[int]:
         """One kind for all the sites of an offering that no pod tells apart."""
-        alike: dict[Hashable, Kind] = {}
+        alike: dict[Hashable, NodeKind] = {}
         for index, kind in enumerate(self._kinds):
             key = kind.offering, problem.room[index].tobytes(), problem.most[index].tobytes()
             if kind.sites and alike.setdefault(key, kind) is not kind:

@@ -8,7 +8,7 @@ from bot.model.pods import Pod
 from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 from bot.simulation.fit.drained import Drained, spot_share
-from bot.simulation.fit.model import Kind, Model
+from bot.simulation.fit.model import Model, NodeKind
 from bot.simulation.fit.packing import Placement, placement_of
 from bot.simulation.fit.problem import Nodes
 
@@ -76,7 +76,7 @@ class _Fleet:
                 return self._launcher.launch(offering, site)
         return None
 
-    def _host(self, kind: Kind) -> Host:
+    def _host(self, kind: NodeKind) -> Host:
         if not kind.sites:
             return kind.host
         site = min(kind.sites, key=lambda each: self._zones[self._launcher.zone(each)])

@@ -17,7 +17,7 @@ from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 from bot.simulation.forecast.consolidation import Consolidation, Policy
 from bot.simulation.forecast.expiry import expiring
-from bot.simulation.forecast.fleet import Fleet, admit_pending, room_outside
+from bot.simulation.forecast.fleet import SampleNodes, admit_pending, room_outside
 from bot.simulation.forecast.sample import Growth, Sample, samples_of
 from bot.simulation.karpenter.limits import usage_of
 from bot.simulation.pool import KarpenterPool
@@ -122,17 +122,17 @@ def _replays(sample: Sample, case: _Case) -> list[tuple[_End, _End]]:
     """Replay the sample as often as the steps allow, or a smaller one if they run out."""
     markets = sample.markets(case.hosts, case.grown)
     borrowed = room_outside(list(case.hosts), sample, case.focus) if case.borrows else {}
-    first = Fleet(markets, sample, case.held, borrowed, seed=0)
+    first = SampleNodes(markets, sample, case.held, borrowed, seed=0)
     runs = [_replay(first, case)]
     if first.steps_left <= 0 and (smaller := sample.halved()):
         return _replays(smaller, case)
     if first.moves and not first.is_short_of_steps:  # with no move, chance had no say
         for seed in range(1, sample.replays):
-            runs.append(_replay(Fleet(markets, sample, case.held, borrowed, seed), case))
+            runs.append(_replay(SampleNodes(markets, sample, case.held, borrowed, seed), case))
     return runs
 
 
-def _replay(fleet: Fleet, case: _Case) -> tuple[_End, _End]:
+def _replay(fleet: SampleNodes, case: _Case) -> tuple[_End, _End]:
     """Return the end after consolidation, and after expiry too."""
     consolidation = Consolidation(fleet, case.policies)
     with fleet.cluster.scheduler.trial():
@@ -149,7 +149,7 @@ def _replay(fleet: Fleet, case: _Case) -> tuple[_End, _End]:
         return soon, soon if fleet.moves == moves else _end(fleet, case.focus, stuck)
 
 
-def _end(fleet: Fleet, focus: Collection[str], stuck: bool) -> _End:
+def _end(fleet: SampleNodes, focus: Collection[str], stuck: bool) -> _End:
     sample, monthly = fleet.sample, Decimal(0)
     left: list[Host] = []
     launched, growth = {}, {}

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from bot.model.duration import NEVER, parse_timer
 from bot.scheduling.scheduler import Host
 from bot.simulation.forecast.expiry import share_of_life_left
-from bot.simulation.forecast.fleet import Fleet
+from bot.simulation.forecast.fleet import SampleNodes
 from bot.simulation.karpenter.budgets import Reason, most_at_once
 from bot.simulation.karpenter.timers import SPARES_WAITING_NODES_SINCE, pod_churn
 from bot.simulation.pool import KarpenterPool
@@ -48,7 +48,7 @@ class Policy:
 
 
 class Consolidation:
-    def __init__(self, fleet: Fleet, policies: Mapping[str, Policy]) -> None:
+    def __init__(self, fleet: SampleNodes, policies: Mapping[str, Policy]) -> None:
         self.held_back: set[str] = set()  # pools where a setting, not room or price, stopped a move
         self._fleet = fleet
         self._policies = policies

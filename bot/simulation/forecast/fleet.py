@@ -31,7 +31,7 @@ _STEPS_TO_MOVE = 10  # a pod, besides one for each node that it is tried on
 _NO_POD = Pod("", "(none)", Resources(), rules=Rules(tolerations=(Toleration(operator="Exists"),)))
 
 
-class Fleet:
+class SampleNodes:
     """The nodes of a sample. Change it inside a trial."""
 
     def __init__(
@@ -276,7 +276,10 @@ def launch_for(pending: Sequence[Pod], pools: Sequence[KarpenterPool]) -> list[H
             )
             for pool in comparable(pools, priced)
         ]
-        fleet, known = Fleet(markets, samples_of({pools[0]: ()}, ())[0], (), {}, 0), len(hosts)
+        fleet, known = (
+            SampleNodes(markets, samples_of({pools[0]: ()}, ())[0], (), {}, 0),
+            len(hosts),
+        )
         left = [pod for pod in pending if not any(pod.key in host.pods for host in launched)]
         fleet.provision(left, fleet.provisioner)
         launched += list(hosts.values())[known:]

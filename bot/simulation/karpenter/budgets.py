@@ -21,7 +21,7 @@ WEEK = timedelta(days=7)
 _Span = tuple[datetime, datetime]
 
 
-class Window(Record):
+class BudgetWindow(Record):
     start: datetime
     end: datetime
     nodes: int | None  # at once; None when no budget applies
@@ -36,7 +36,9 @@ class Slot(Record):
     nodes: int | None
 
 
-def week_of(budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime) -> list[Window]:
+def week_of(
+    budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime
+) -> list[BudgetWindow]:
     """The seven days from this midnight, UTC, cut wherever the allowance changes."""
     start = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     active = [
@@ -46,12 +48,12 @@ def week_of(budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime
         for span in _active_spans(budget, start)
     ]
     edges = sorted({start, start + WEEK, *(edge for span, _ in active for edge in span)})
-    windows: list[Window] = []
+    windows: list[BudgetWindow] = []
     for begin, end in pairwise(edges):
         allowed = min((n for (since, until), n in active if since <= begin < until), default=None)
         if windows and windows[-1].nodes == allowed:
             begin = windows.pop().start
-        windows.append(Window(begin, end, allowed))
+        windows.append(BudgetWindow(begin, end, allowed))
     return windows
 
 
@@ -68,7 +70,7 @@ def timetable(budgets: Sequence[Budget], reason: Reason, nodes: int, now: dateti
         return [Slot((0,), time(), WEEK, windows[0].nodes)]
     if windows[0].nodes == windows[-1].nodes:
         first, *middle, last = windows
-        windows = [*middle, Window(last.start, first.end + WEEK, last.nodes)]
+        windows = [*middle, BudgetWindow(last.start, first.end + WEEK, last.nodes)]
     days = defaultdict(list)
     for each in windows:
         days[each.start.time(), each.end - each.start, each.nodes].append(each.start.weekday())

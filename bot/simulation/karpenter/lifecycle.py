@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from bot.model.karpenter import NodePoolSpec
 from bot.model.nodes import Node
 from bot.simulation.blockers.karpenter import DISRUPTED
-from bot.simulation.census import age
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.readiness import grace_of
+from bot.simulation.pod_categories import age
 
 UNREGISTERED = "karpenter.sh/unregistered"
 PATIENCE = timedelta(minutes=15)  # a node starts, or drains, in less

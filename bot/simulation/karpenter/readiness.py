@@ -10,8 +10,8 @@ from bot.model.nodes import StatusCondition
 from bot.model.notes import Note, about
 from bot.model.report import ClusterReport
 from bot.model.text import code, listed, names
-from bot.simulation.census import age
 from bot.simulation.cluster import Cluster
+from bot.simulation.pod_categories import age
 
 MISSING_CLASS = "missing-class"
 LIFETIME_LIMIT = "lifetime-limit"

@@ -10,9 +10,9 @@ from bot.model.text import code
 from bot.sources.documents import Object
 from bot.sources.files import Files
 from bot.sources.formats.inputs import Fixed, Input, Remembered, Written
-from bot.sources.formats.terraform.roots import Plan
+from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.formats.terraform.values import Value
-from bot.sources.formats.units import Edited, Unit
+from bot.sources.formats.units import Edited, Renderable
 from bot.sources.refusals import Code, Place, Refused
 from renderers.yaml_splice import KeyPath
 
@@ -61,14 +61,14 @@ class Definition:
 
 @dataclass(frozen=True, eq=False)
 class DeployedSource:
-    unit: Unit
+    unit: Renderable
     folder: str = ""
     value_files: tuple[str, ...] = ()
     definition: Definition | None = None
     environment: str | None = None  # helmfile's
     stopped: Refused | None = None  # why a merge would not reach it
     left_out: Object = field(default_factory=dict)  # helmfile's settings that are not applied
-    root: Plan | None = None  # Terraform's
+    root: EvaluatedRoot | None = None  # Terraform's
     clusters: Sequence[Value] = ()  # the names that Terraform gives the cluster
 
     @cached_property
@@ -79,7 +79,7 @@ class DeployedSource:
             return frozenset(self.unit.files.under(self.folder)) | frozenset(self.value_files)
 
     @cached_property
-    def remembered(self) -> Unit:
+    def remembered(self) -> Renderable:
         return Remembered(self.unit)
 
     @property
@@ -101,7 +101,7 @@ class DeployedSource:
 
 
 @dataclass(frozen=True)
-class Opaque(Unit):
+class Opaque(Renderable):
     """A unit that cannot be rendered, so any edit to a file that it reads may change it."""
 
     files: Files

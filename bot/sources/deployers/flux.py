@@ -21,7 +21,7 @@ from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Re
 from bot.sources.formats.helm.addresses import IN_GIT
 from bot.sources.formats.inputs import Input, Rendered, Written, documents_in
 from bot.sources.formats.kustomize import Overlay
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.refusals import Code, Refused, unsupported
 
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")
@@ -78,7 +78,9 @@ class Flux:
             variables.append(definition.part_for(files, "spec", "postBuild", "substitute"))
         settings = definition.part_for(files, "spec") if is_set else None
         has_all = len(variables) > len(references)
-        unit: Unit = Overlay(files, definition.place, folder, settings, tuple(variables), has_all)
+        unit: Renderable = Overlay(
+            files, definition.place, folder, settings, tuple(variables), has_all
+        )
         if source.kind != "GitRepository":
             why = unsupported(f"Flux reads it from a source of the kind {code(source.kind)}")
             unit = Opaque(files, definition.place, definition.description, unit.reads(), why)
@@ -109,7 +111,7 @@ class Flux:
             value_files,
             _CHART_HELD if is_held else "",
         )
-        unit: Unit = release
+        unit: Renderable = release
         if "NodePool" in str(dig(definition.body, "spec", "postRenderers")):
             why = unsupported("a post-renderer patches NodePools", definition.place)
             unit = Opaque(files, definition.place, definition.description, release.reads(), why)

@@ -17,7 +17,7 @@ from bot.sources.formats.terraform import groups, manifests, releases
 from bot.sources.formats.terraform.applied import Applied, AppliedGroup, AppliedRelease
 from bot.sources.formats.terraform.layout import Layout, is_code
 from bot.sources.formats.terraform.resources import Resource
-from bot.sources.formats.terraform.roots import Plan, plans_of
+from bot.sources.formats.terraform.roots import EvaluatedRoot, plans_of
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
 from bot.sources.formats.terraform.values import Unknown, Value
 from bot.sources.mapping import mapping_for
@@ -38,7 +38,7 @@ class Terraform:
     def __init__(self, files: Files, cluster: str | None) -> None:
         self._files, self._cluster = files, cluster
         self._layouts: dict[tuple[str, ...], Layout] = {}
-        self._plans: dict[tuple[tuple[str, ...], SourceMapping | None], list[Plan]] = {}
+        self._plans: dict[tuple[tuple[str, ...], SourceMapping | None], list[EvaluatedRoot]] = {}
 
     def sources_of(self, subject: Subject) -> list[DeployedSource]:
         """Return the resources with the object's name, and the rivals that cannot be read."""
@@ -85,7 +85,9 @@ class Terraform:
                 if resource.type == releases.RESOURCE and resource is not owner.resource:
                     yield AppliedRelease(plan, resource, owner.peers)
 
-    def _plans_of(self, words: tuple[str, ...], mapping: SourceMapping | None) -> list[Plan]:
+    def _plans_of(
+        self, words: tuple[str, ...], mapping: SourceMapping | None
+    ) -> list[EvaluatedRoot]:
         if words not in self._layouts:
             self._layouts[words] = Layout(self._files, words)
         if (words, mapping) not in self._plans:
@@ -97,7 +99,7 @@ def names_cluster(names: Sequence[Value], cluster: str | None) -> bool:
     return cluster is not None and any(name.data == cluster for name in names)
 
 
-def may_be_ours(plan: Plan, names: Sequence[Value], cluster: str | None) -> bool:
+def may_be_ours(plan: EvaluatedRoot, names: Sequence[Value], cluster: str | None) -> bool:
     """Judge a root that does not give the cluster's name."""
     ours, theirs = map(environments_in, (cluster or "", plan.root.label))
     is_elsewhere = ours and theirs and ours.isdisjoint(theirs)
@@ -107,7 +109,7 @@ def may_be_ours(plan: Plan, names: Sequence[Value], cluster: str | None) -> bool
     return is_qualified or (not is_elsewhere and any(_may_name(name, cluster) for name in names))
 
 
-def switched_on(plan: Plan) -> Plan:
+def switched_on(plan: EvaluatedRoot) -> EvaluatedRoot:
     """The object exists, so a root with no variable file in Git gets its switch from outside."""
     root = plan.root
     if not plan.run.has_switched_off or root.var_files or root.layout.automatic_files(root.folder):
@@ -115,7 +117,7 @@ def switched_on(plan: Plan) -> Plan:
     return replace(root, doubts_defaults=True).plan({})
 
 
-def why_shared(plan: Plan, is_mapped: bool) -> str | None:
+def why_shared(plan: EvaluatedRoot, is_mapped: bool) -> str | None:
     """Say why a root is applied to more clusters than one."""
     if plan.run.uses_workspace and plan.root.workspace == OTHER_WORKSPACE:
         return f"Several workspaces may use {plan.root}, and this cluster's is unknown."
@@ -157,7 +159,7 @@ def _search_for(subject: Subject) -> tuple[tuple[str, ...], type[Applied], _IsNa
 
 
 def _deployed(
-    unit: Applied | Opaque, plan: Plan, resource: Resource | None = None
+    unit: Applied | Opaque, plan: EvaluatedRoot, resource: Resource | None = None
 ) -> DeployedSource:
     is_group = resource is not None and resource.type in groups.TYPES
     clusters = [resource.settings.get("cluster_name")] if resource and is_group else plan.clusters
@@ -168,7 +170,7 @@ def _is_deployer(resource: Resource) -> bool:
     return any(found.get("kind") in KINDS for found in manifests.objects_of(resource))
 
 
-def _place(plan: Plan) -> Place:
+def _place(plan: EvaluatedRoot) -> Place:
     return (plan.failure and plan.failure.place) or Place(plan.root.folder or ".")
 
 
@@ -178,7 +180,7 @@ def _may_name(name: Value, cluster: str | None) -> bool:
     return cluster is None or not isinstance(name.data, str)
 
 
-def _may_make(plan: Plan, subject: Subject) -> bool:
+def _may_make(plan: EvaluatedRoot, subject: Subject) -> bool:
     """Judge a root that cannot be evaluated by its text, and by the files that it names."""
     layout, folder, kind = plan.root.layout, plan.root.folder, subject.target.kind
     release = subject.marks.annotations.get(RELEASE_NAME)

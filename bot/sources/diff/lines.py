@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from bot.model.difference import Lines
 from bot.sources.diff.objects import Name, by_name
 from bot.sources.files import Files
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.refusals import Refused
 from renderers.annotations import changed_runs
 
@@ -22,7 +22,7 @@ def changed_lines(base: Files, head: Files, paths: Iterable[str]) -> list[Lines]
     ]
 
 
-def causes(runs: Sequence[Lines], base: Files, unit: Unit) -> dict[Name, list[Lines]]:
+def causes(runs: Sequence[Lines], base: Files, unit: Renderable) -> dict[Name, list[Lines]]:
     """For each object, the runs without which the head's `unit` would render it otherwise."""
     if not 1 < len(runs) <= _MOST_TRIED:
         return {}

@@ -34,4 +34,4 @@ def chart_held_back(before: Release, after: Release, paths: Iterable[str]) -> st
         return None
     if (old.folder, old.version) != (new.folder, new.version):
         return None
-    return next(filter(None, map(after.holds_back, sorted(paths))), None)
+    return next(filter(None, map(after.why_not_deployed, sorted(paths))), None)

@@ -12,7 +12,7 @@ from bot.sources.diff.objects import CLASS, KINDS, POOL, Name, name_of
 from bot.sources.diff.outputs import is_bystander
 from bot.sources.documents import dig, is_called, objects_in
 from renderers.yaml_splice import KeyPath, YamlError
-from renderers.yaml_splice.nodes import Node, line_at, parse
+from renderers.yaml_splice.nodes import YamlNode, line_at, parse
 
 _ANY = "*"
 _STEP = re.compile(r"\[(\d+)\]|\[([^\]]+)\]|([^.\[]+)")
@@ -91,7 +91,7 @@ def _spans(text: str, names: Collection[str]) -> Iterator[_Span]:
             yield from _entries(text, node, names)
 
 
-def _entries(text: str, node: Node, names: Collection[str]) -> Iterator[_Span]:
+def _entries(text: str, node: YamlNode, names: Collection[str]) -> Iterator[_Span]:
     """The outermost maps that have an object's name, as their key or in `name`."""
     for index, child in enumerate(node.children):
         key = node.keys[index] if node.keys else None
@@ -135,7 +135,7 @@ def _line_of(
     return next((some[0] for some in (naming, runs) if len(some) == 1), None)
 
 
-def _descend(text: str, path: KeyPath) -> tuple[Node, int]:
+def _descend(text: str, path: KeyPath) -> tuple[YamlNode, int]:
     """As far along the path as the text goes: the value there, and where its key starts."""
     node, start = parse(text), 0
     for step in path:

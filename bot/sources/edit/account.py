@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from bot.model.text import code, listed
 from bot.sources.deployers.omissions import suspended
 from bot.sources.edit.proof import Baseline
-from bot.sources.edit.search import Search
+from bot.sources.edit.search import EditSearch
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.terraform.applied import Applied
@@ -15,7 +15,7 @@ from bot.sources.subjects.locate import Match, unrendered
 
 
 def account_of(
-    ownership: Ownership, match: Match, search: Search, others: Sequence[Baseline]
+    ownership: Ownership, match: Match, search: EditSearch, others: Sequence[Baseline]
 ) -> str:
     sentences = [*_origin(ownership, match), *_proof(ownership, match, search)]
     sentences += suspended(ownership.owner)
@@ -61,7 +61,7 @@ def _origin(ownership: Ownership, match: Match) -> Iterator[str]:
     yield ownership.candidates.evidence
 
 
-def _proof(ownership: Ownership, match: Match, search: Search) -> Iterator[str]:
+def _proof(ownership: Ownership, match: Match, search: EditSearch) -> Iterator[str]:
     unit, charts = ownership.owner.unit, unrendered(search.objects)
     if match.is_by_shape:
         chart = search.objects[match.position]

@@ -23,12 +23,12 @@ from bot.sources.edit import whole_objects
 from bot.sources.edit.account import account_of
 from bot.sources.edit.joint import joined, shares_files
 from bot.sources.edit.proof import Baseline
-from bot.sources.edit.search import Search
+from bot.sources.edit.search import EditSearch
 from bot.sources.fields import with_changes
 from bot.sources.files import Files
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.terraform.applied import Applied
-from bot.sources.formats.units import Unit, file_changes
+from bot.sources.formats.units import Renderable, file_changes
 from bot.sources.index.nearest import nearest
 from bot.sources.index.ownership import Ownership
 from bot.sources.index.readers import other_readers
@@ -47,13 +47,13 @@ from bot.sources.unreadable import (
 _MAY_FOLLOW_A_GAP = (Code.NOT_FOUND, Code.DRIFTED, Code.SHARED, Code.UNSUPPORTED, Code.UNREADABLE)
 
 
-class Started(NamedTuple):
+class LocatedRequest(NamedTuple):
     """A request whose source is found, before any text has changed."""
 
     request: EditRequest
     ownership: Ownership
     match: Match
-    search: Search
+    search: EditSearch
     others: Sequence[Baseline]  # that read the source's files
 
 
@@ -124,7 +124,7 @@ class Editor:
         _check_editable(subject, request)
         return Ownership(subject, self._index, () if request.like else request.changes)
 
-    def start(self, request: EditRequest) -> Started:
+    def start(self, request: EditRequest) -> LocatedRequest:
         """Find what the request is to edit, and who else reads it. Raises `Refused`."""
         if request.like and request.target in self._subjects:
             raise Refused(Code.INVALID, f"The cluster already has {described(request.target)}.")
@@ -139,18 +139,18 @@ class Editor:
         check_layers_readable(unit.files, unit.reads())
         applied = _terraform_of(owner, unit)
         others = self._others_of(owner, subject)
-        search = Search(request.target, Baseline(unit), others, applied)
+        search = EditSearch(request.target, Baseline(unit), others, applied)
         search.takes_held_back = isinstance(owner.unit, Applied)
-        return Started(request, ownership, match, search, others)
+        return LocatedRequest(request, ownership, match, search, others)
 
-    def finish(self, started: Started) -> Edit:
+    def finish(self, started: LocatedRequest) -> Edit:
         """Make the changes that its search does not have yet. Raises `Refused`."""
         request, ownership, match, search, others = started
         owner, subject, unit = ownership.owner, ownership.subject, search.unit
         applied = _terraform_of(owner, unit)
         _carry_out(request, subject, match, search, owner)
         self._check_deployed(search, ownership)
-        causes = [unit.holds_back(path) for path in search.edited]
+        causes = [unit.why_not_deployed(path) for path in search.edited]
         held_back = (causes[0] or "") if causes and all(causes) else ""
         if request.deletes:
             held_back = held_back or why_kept(unit.render({})[match.position], owner) or ""
@@ -161,7 +161,7 @@ class Editor:
         files = file_changes(unit.files, search.edited)
         return Edit(unit.files.checkout, files, verified, message, held_back)
 
-    def _check_deployed(self, search: Search, ownership: Ownership) -> None:
+    def _check_deployed(self, search: EditSearch, ownership: Ownership) -> None:
         owner, subject = ownership.owner, ownership.subject
         if not search.edited:
             return
@@ -210,7 +210,7 @@ class Editor:
         return Refused(Code.UNREADABLE, f"{fault} Without that file: {refused}", fault.place)
 
 
-def _terraform_of(owner: DeployedSource, unit: Unit) -> list[Applied]:
+def _terraform_of(owner: DeployedSource, unit: Renderable) -> list[Applied]:
     """Return the Terraform that deploys the unit, or that installs its deployer."""
     units = (above.unit for above in owner.lineage())
     return [x for x in units if isinstance(x, Applied) and x.files is unit.files]
@@ -233,7 +233,7 @@ def _check_editable(subject: Subject, request: EditRequest) -> None:
 
 
 def _carry_out(
-    request: EditRequest, subject: Subject, match: Match, search: Search, owner: DeployedSource
+    request: EditRequest, subject: Subject, match: Match, search: EditSearch, owner: DeployedSource
 ) -> None:
     position, changes = match.position, match.changes
     if match.is_by_shape:
@@ -266,7 +266,7 @@ def _carry_out(
     search.change(position, needed)
 
 
-def _check_folder_stays(owner: DeployedSource, search: Search) -> None:
+def _check_folder_stays(owner: DeployedSource, search: EditSearch) -> None:
     """Git keeps no empty folder, and a deployer fails on a path that is missing."""
     left = (path for path in owner.unit.files.under(owner.folder) if search.edited.get(path) != "")
     if owner.definition and owner.folder and not any(left):

@@ -9,7 +9,7 @@ from bot.model.requests import FieldChange
 from bot.sources.documents import Object
 from bot.sources.fields import in_order_of, value_of, with_changes
 from bot.sources.formats.inputs import Remembered
-from bot.sources.formats.units import Edited, Unit
+from bot.sources.formats.units import Edited, Renderable
 from bot.sources.refusals import Refused
 from bot.sources.subjects.subject import Changes
 
@@ -20,7 +20,7 @@ _CHECKSUM = re.compile("checksum|hash", re.IGNORECASE)
 class Baseline:
     """What a unit renders without any edit."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Renderable) -> None:
         self.unit = unit
 
     @cached_property

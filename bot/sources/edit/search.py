@@ -61,7 +61,7 @@ class _Trials:
         return Refused(Code.SHARED, cause, place)
 
 
-class Search:
+class EditSearch:
     """Holds the edits that are proved so far, and what the unit renders with them."""
 
     def __init__(
@@ -186,7 +186,7 @@ class Search:
         except Refused as refused:
             trials.obstacles.append(refused)
             return False
-        if cause := self.unit.holds_back(path):
+        if cause := self.unit.why_not_deployed(path):
             trials.obstacles.append(not_deployed(cause, place))
             trials.held = trials.held or _Step(edited, objects)
             return False

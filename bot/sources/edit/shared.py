@@ -8,11 +8,11 @@ from typing import NamedTuple
 from bot.model.edits import Edit
 from bot.model.requests import EditRequest, FieldChange
 from bot.model.text import code, names
-from bot.sources.edit.editor import Editor, Started
+from bot.sources.edit.editor import Editor, LocatedRequest
 from bot.sources.edit.proof import Baseline, in_one_spelling
 from bot.sources.fields import holds
 from bot.sources.formats.terraform.applied import Applied
-from bot.sources.formats.units import Edited, Unit
+from bot.sources.formats.units import Edited, Renderable
 from bot.sources.refusals import Refused
 
 
@@ -46,7 +46,7 @@ def shared_edits(asks: Mapping[str, Ask]) -> dict[tuple[str, ...], Edit]:
 class _Source:
     """A unit of one of the clusters. It may change as that cluster asks, and in no other way."""
 
-    def __init__(self, cluster: str, unit: Unit) -> None:
+    def __init__(self, cluster: str, unit: Renderable) -> None:
         self.cluster, self.baseline = cluster, Baseline(unit)
         self.asked: dict[int, Sequence[FieldChange]] = {}  # by the position of the object
         self.required: list[tuple[int, FieldChange]] = []
@@ -71,7 +71,7 @@ class _Source:
 class _Site(NamedTuple):
     """One object of one cluster."""
 
-    started: Started
+    started: LocatedRequest
     source: _Source
 
     @property
@@ -93,7 +93,7 @@ class _Joint:
                 self._add(cluster, [asks[cluster].editor.start(x) for x in asks[cluster].requests])
         self._sources = list(dict.fromkeys(site.source for site in self._sites))
 
-    def _add(self, cluster: str, own: Sequence[Started]) -> None:
+    def _add(self, cluster: str, own: Sequence[LocatedRequest]) -> None:
         everything = (*own, *(site.started for site in self._sites[:1]))
         places = {started.search.unit.files.checkout for started in everything}
         if len(places) > 1 or not all(map(_can_share, own)):
@@ -167,7 +167,7 @@ class _Joint:
         )
         return Edit(edits[-1].checkout, edits[-1].files, all(x.verified for x in edits), message)
 
-    def _resumed(self, site: _Site) -> Started:
+    def _resumed(self, site: _Site) -> LocatedRequest:
         """Return the site's search with the edits so far, and the other clusters free to change."""
         peers = [source for source in self._sources if source is not site.source]
         unmatched = [_identity(source.baseline.unit) for source in peers]
@@ -181,12 +181,12 @@ class _Joint:
         return site.started._replace(others=outsiders)
 
 
-def _can_share(started: Started) -> bool:
+def _can_share(started: LocatedRequest) -> bool:
     """Only values are shared, and only where rendering shows what each cluster gets."""
     request, is_terraform = started.request, isinstance(started.ownership.owner.unit, Applied)
     return not (request.like or request.deletes or started.match.is_by_shape or is_terraform)
 
 
-def _identity(unit: Unit) -> object:
+def _identity(unit: Renderable) -> object:
     """Return what is the same for a unit, whichever cluster's index has found it."""
     return unit.place, unit.description, tuple(unit.paths())

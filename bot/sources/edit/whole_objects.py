@@ -7,13 +7,13 @@ from bot.model.patches import NODE_GROUP
 from bot.model.requests import EditRequest
 from bot.model.text import code
 from bot.sources.documents import Object, dig, is_called
-from bot.sources.edit.search import Search
+from bot.sources.edit.search import EditSearch
 from bot.sources.fields import with_changes
 from bot.sources.formats import whole_objects
 from bot.sources.refusals import Code, Refused
 
 
-def copy(search: Search, position: int, request: EditRequest) -> int:
+def copy(search: EditSearch, position: int, request: EditRequest) -> int:
     """Return the copy's position among the objects. Raises `Refused`."""
     before, sibling = list(search.objects), search.objects[position]
     kind, name = sibling["kind"], sibling["metadata"]["name"]
@@ -42,7 +42,7 @@ def copy(search: Search, position: int, request: EditRequest) -> int:
     return positions(search.objects)[0]
 
 
-def delete(search: Search, position: int) -> None:
+def delete(search: EditSearch, position: int) -> None:
     """Raises `Refused`."""
     gone, rest = search.objects[position], list(search.objects)
     del rest[position]

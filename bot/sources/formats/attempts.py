@@ -8,14 +8,14 @@ from bot.sources.formats import templates
 from bot.sources.formats.goals import Alternatives, Goal, replacement, splice
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.matching_values import matching_values
-from bot.sources.formats.units import Edited, Unit, text_of
+from bot.sources.formats.units import Edited, Renderable, text_of
 from renderers import yaml_splice as yaml
 
 _SUBCHART = re.compile(r"(.*)/charts/[^/]+/")
 
 
 def attempts(
-    unit: Unit, goal: Goal, edited: Edited, is_found: Callable[[], bool]
+    unit: Renderable, goal: Goal, edited: Edited, is_found: Callable[[], bool]
 ) -> Iterator[Alternatives]:
     """Yield changes to a value where it stands, then overrides, then additions to templates.
 
@@ -37,7 +37,7 @@ def attempts(
     yield from _rewrites(templates.defaults, goal, texts | defaults)
 
 
-def editable_texts(unit: Unit, edited: Edited) -> dict[str, str]:
+def editable_texts(unit: Renderable, edited: Edited) -> dict[str, str]:
     """Return the unit's YAML and templates, the strongest first. Terraform has its own edits."""
     paths = [*(path for path in edited if path not in unit.files.paths), *unit.paths()]
     texts = ((path, text_of(unit.files, path, edited)) for path in paths)
@@ -75,6 +75,6 @@ def _rewrites(
         yield from ([replacement(path, after)] for after in edit(goal, text))
 
 
-def _is_vendored(path: str, unit: Unit) -> bool:
+def _is_vendored(path: str, unit: Renderable) -> bool:
     found = _SUBCHART.match(path)
     return bool(found and unit.files.first_in(found[1], "Chart.yaml"))

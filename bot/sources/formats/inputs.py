@@ -16,7 +16,7 @@ from bot.model.requests import FieldChange
 from bot.sources.documents import Object, dig, is_called
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.formats.goals import Alternatives, Goal
-from bot.sources.formats.units import Edited, Unit, text_of, version_of
+from bot.sources.formats.units import Edited, Renderable, text_of, version_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.unreadable import check_readable
 from renderers import yaml_splice as yaml
@@ -83,10 +83,10 @@ class Written:
         return (self,)
 
 
-class Remembered(Unit):
+class Remembered(Renderable):
     """A unit that is asked for the same render many times."""
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Renderable) -> None:
         self.files, self.place, self.original = unit.files, unit.place, unit
         self._paths = cache(unit.paths)
         self._unedited = cache(lambda: unit.render({}))
@@ -109,15 +109,15 @@ class Remembered(Unit):
     def is_general(self, path: str) -> bool:
         return self.original.is_general(path)
 
-    def holds_back(self, path: str) -> str | None:
-        return self.original.holds_back(path)
+    def why_not_deployed(self, path: str) -> str | None:
+        return self.original.why_not_deployed(path)
 
 
 @dataclass(frozen=True)
 class Rendered:
     """A part of the one object of this kind and name that another unit renders."""
 
-    unit: Unit
+    unit: Renderable
     kind: str
     name: str
     at: yaml.KeyPath

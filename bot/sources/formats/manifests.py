@@ -7,14 +7,14 @@ from bot.model.text import code
 from bot.sources.documents import Object, objects_in
 from bot.sources.files import Files
 from bot.sources.formats.goals import Alternatives, Goal, splice
-from bot.sources.formats.units import Edited, Unit, text_of
+from bot.sources.formats.units import Edited, Renderable, text_of
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.unreadable import check_readable
 from renderers import yaml_splice as yaml
 
 
 @dataclass(frozen=True)
-class Directory(Unit):
+class Directory(Renderable):
     files: Files
     place: Place
     name: str  # a folder, or the one file

@@ -14,7 +14,7 @@ from bot.sources.unreadable import check_readable
 Edited = Mapping[str, str]
 
 
-class Unit(Protocol):
+class Renderable(Protocol):
     """A folder of manifests, a release, an overlay or a Terraform resource, for one cluster."""
 
     files: Files  # the checkout that may be edited
@@ -49,7 +49,7 @@ class Unit(Protocol):
         """Tell whether a file looks meant for every cluster, though no other is seen to read it."""
         return False
 
-    def holds_back(self, path: str) -> str | None:
+    def why_not_deployed(self, path: str) -> str | None:
         """Say why a change to this file alone would not be deployed, and the cure."""
         return None
 
@@ -58,7 +58,7 @@ def text_of(files: Files, path: str, edited: Edited) -> str:
     return edited[path] if path in edited else files.read(path)
 
 
-def version_of(unit: Unit, edited: Edited) -> frozenset[tuple[str, str]]:
+def version_of(unit: Renderable, edited: Edited) -> frozenset[tuple[str, str]]:
     """Return the part of an edit that can bear on the unit: its own files, and new ones."""
     known, own = unit.files.paths, unit.paths()
     return frozenset(

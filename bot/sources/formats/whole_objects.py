@@ -15,14 +15,16 @@ from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform import entries
 from bot.sources.formats.terraform.applied import Applied
 from bot.sources.formats.terraform.syntax import Source
-from bot.sources.formats.units import Edited, Unit, text_of
+from bot.sources.formats.units import Edited, Renderable, text_of
 from renderers import yaml_splice as yaml
 
 _SHORT_NAMES = {"PodDisruptionBudget": ("pdb",), "HorizontalPodAutoscaler": ("hpa", "autoscaling")}
 _SEPARATOR = re.compile(r"(?m)^(?=---[ \t]*\r?$)")
 
 
-def copies(unit: Unit, found: Object, new_name: str, edited: Edited) -> Iterator[Alternatives]:
+def copies(
+    unit: Renderable, found: Object, new_name: str, edited: Edited
+) -> Iterator[Alternatives]:
     """Yield the object's document, or its entry among values, repeated beside itself."""
     kind, name = found["kind"], found["metadata"]["name"]
     for path, text in editable_texts(unit, edited).items():
@@ -37,7 +39,7 @@ def copies(unit: Unit, found: Object, new_name: str, edited: Edited) -> Iterator
         yield inner.with_resource(yaml.with_value(found, ("metadata", "name"), new_name), edited)
 
 
-def removals(unit: Unit, found: Object, edited: Edited) -> Iterator[Alternatives]:
+def removals(unit: Renderable, found: Object, edited: Edited) -> Iterator[Alternatives]:
     kind, name = found["kind"], found["metadata"]["name"]
     inner = unit.original if isinstance(unit, Remembered) else unit
     if isinstance(inner, Release):
@@ -118,7 +120,7 @@ def _differ(one: str, other: str) -> bool:
     return one.replace(",", " ").split() != other.replace(",", " ").split()
 
 
-def _code_of(unit: Unit, edited: Edited) -> list[Source]:
+def _code_of(unit: Renderable, edited: Edited) -> list[Source]:
     paths = unit.paths() if isinstance(unit, Applied) else ()
     code = (path for path in paths if path.endswith((".tf", ".tfvars", ".hcl")))
     return [Source(path, text_of(unit.files, path, edited)) for path in code]

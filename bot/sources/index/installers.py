@@ -8,12 +8,12 @@ from bot.sources.deployers.deployed import DeployedSource, Opaque
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import Files
 from bot.sources.formats.manifests import Directory
-from bot.sources.formats.units import Edited, Unit
+from bot.sources.formats.units import Edited, Renderable
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.refusals import Place, Refused
 
 
-def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Iterator[Unit]:
+def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Iterator[Renderable]:
     files = owner.unit.files
     readable = (each for each in (*owner.lineage(), *index.declared) if each.reads)
     followed = {each.definition.deployer.name for each in readable if each.definition}
@@ -40,7 +40,7 @@ def _renders(deployment: DeployedSource) -> bool:
 
 
 @dataclass(frozen=True)
-class _Rest(Unit):
+class _Rest(Renderable):
     """An installer's objects, less the deployers that are judged by what they deploy."""
 
     files: Files

@@ -14,7 +14,7 @@ from bot.sources.files import (
     folders_above,
 )
 from bot.sources.formats.kustomize import Overlay
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.names import environments_in
 from bot.sources.patterns import COMMENT, PLACEHOLDER, path_matches
 from bot.sources.refusals import Place
@@ -30,7 +30,7 @@ _SCRIPTS = (".yaml", ".yml", ".sh", "Makefile", "Jenkinsfile")
 _WORD = re.compile(r"[\w./-]+")
 
 
-def terraform_readers(owner: DeployedSource) -> Iterator[Unit]:
+def terraform_readers(owner: DeployedSource) -> Iterator[Renderable]:
     """Terraform that names one of the owner's files, or a chart or an overlay among them."""
     files, targets = owner.unit.files, _targets(owner)
     for path, text in files.containing("", (*TERRAFORM_SUFFIXES, ".hcl")):
@@ -41,7 +41,7 @@ def terraform_readers(owner: DeployedSource) -> Iterator[Unit]:
                     yield Opaque(files, Place.at(path, text, found.start()), "Terraform", read)
 
 
-def inflating_readers(owner: DeployedSource) -> Iterator[Unit]:
+def inflating_readers(owner: DeployedSource) -> Iterator[Renderable]:
     """Kustomizations whose `helmCharts` take the owner's chart or one of its value files."""
     files, targets = owner.unit.files, _targets(owner)
     for path, text in files.containing("helmCharts", KUSTOMIZATIONS):
@@ -54,7 +54,7 @@ def inflating_readers(owner: DeployedSource) -> Iterator[Unit]:
             yield Opaque(files, Place(path), "a kustomization with `helmCharts`", read)
 
 
-def remote_readers(owner: DeployedSource) -> Iterator[Unit]:
+def remote_readers(owner: DeployedSource) -> Iterator[Renderable]:
     """Kustomizations that take a folder of this branch by the repository's URL."""
     files, checkout = owner.unit.files, owner.unit.files.checkout
     url = re.compile(rf"(?i:{re.escape(str(checkout.repository))})(?:\.git)?/+([\w./-]+)(\S*)")
@@ -68,7 +68,7 @@ def remote_readers(owner: DeployedSource) -> Iterator[Unit]:
                 )
 
 
-def pipeline_readers(owner: DeployedSource, cluster: str | None) -> Iterator[Unit]:
+def pipeline_readers(owner: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
     """Commands that install the owner's folder, and that name only other environments."""
     files, ours = owner.unit.files, environments_in(cluster or "")
     if not (ours and owner.folder) or owner.is_guess:

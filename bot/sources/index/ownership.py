@@ -13,7 +13,7 @@ from bot.sources.deployers.terraform import why_shared
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.index.candidates import Candidates, candidates_for, fits
 from bot.sources.index.likeness import is_foreign, likeliest, likeness
 from bot.sources.index.source_index import SourceIndex
@@ -65,7 +65,7 @@ class Ownership:
                 raise Refused(Code.SHARED, f"{cause} {cure}", source.unit.place)
         return chosen
 
-    def unit_of(self, deployment: DeployedSource) -> Unit:
+    def unit_of(self, deployment: DeployedSource) -> Renderable:
         """Return as much of the source as bears on the object."""
         unit = deployment.unit
         if isinstance(unit, Directory):

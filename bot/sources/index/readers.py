@@ -24,7 +24,7 @@ from bot.sources.formats.helm import ExternalChart, Release
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform.applied import Applied, AppliedRelease, ChartUser
 from bot.sources.formats.terraform.layout import is_code
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.index.candidates import is_under
 from bot.sources.index.installers import installers_of
 from bot.sources.index.likeness import is_copy
@@ -48,7 +48,7 @@ _PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
 _PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
 
 
-def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -> list[Unit]:
+def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -> list[Renderable]:
     """Return every unit but the owner that reads one of its files, and would deploy a merge."""
     if isinstance(owner.unit, Applied):
         return _beside_terraform(owner, owner.unit, subject, index)
@@ -79,7 +79,7 @@ def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -
 
 def _variants(
     owner: DeployedSource, known: Sequence[DeployedSource], index: SourceIndex
-) -> Iterator[Unit]:
+) -> Iterator[Renderable]:
     """Another environment's values lie on the same common files, whoever deploys them."""
     unit, (*common, last) = owner.unit, owner.value_files or ("",)
     if common and isinstance(unit, Release) and isinstance(unit.chart, ExternalChart):
@@ -91,13 +91,13 @@ def _variants(
 
 def _beside_terraform(
     owner: DeployedSource, unit: Applied, subject: Subject, index: SourceIndex
-) -> list[Unit]:
+) -> list[Renderable]:
     """Terraform finds its own readers. A deployer or an overlay may take the same file elsewhere.
 
     A chart or a manifest that is only guessed at is the one that Terraform applies.
     """
     paths = frozenset(path for path in owner.reads if not is_code(path))
-    units: list[Unit] = []
+    units: list[Renderable] = []
     if isinstance(unit, AppliedRelease):
         units += (ChartUser(other) for other in index.terraform[unit.files].neighbours(unit))
     for each in index.around(subject) if paths else ():
@@ -206,7 +206,7 @@ def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSo
             yield from index.unseen(deployer)
 
 
-def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Unit]:
+def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
     """An ApplicationSet's clusters that Git does not list share all but files in their names."""
     definitions = deployment.definitions()
     if source := next((each for each in definitions if each.fans_out), None):
@@ -216,7 +216,7 @@ def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Unit]:
         yield Opaque(deployment.unit.files, source.place, description, read)
 
 
-def _links(owner: DeployedSource) -> Iterator[Unit]:
+def _links(owner: DeployedSource) -> Iterator[Renderable]:
     files = owner.unit.files
     for link, target in sorted(files.links.items()):
         if folder_of(link).endswith("/ci") and files.first_in(
@@ -227,7 +227,7 @@ def _links(owner: DeployedSource) -> Iterator[Unit]:
             yield Opaque(files, Place(link), "a symbolic link", read)
 
 
-def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Unit]:
+def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Renderable]:
     """Templates, patches and values that we could not follow, and that name one of its folders."""
     files = owner.unit.files
     argo = files.declaring("Application") | files.declaring("ApplicationSet")

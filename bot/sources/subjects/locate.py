@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bot.model.text import code, names
 from bot.sources.documents import UNRENDERED, Object, dig
 from bot.sources.fields import value_of
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Code, Place, Refused, only_terraform_knows
 from bot.sources.subjects.subject import Changes, Subject, is_unknown
@@ -20,7 +20,7 @@ class Match(NamedTuple):
 
 
 def locate(
-    subject: Subject, unit: Unit, objects: Sequence[Object], changes: Changes, is_named: bool
+    subject: Subject, unit: Renderable, objects: Sequence[Object], changes: Changes, is_named: bool
 ) -> Match:
     """Return the one object that equals the live one. Raises `Refused`."""
     positions = [position for position, found in enumerate(objects) if subject.is_it(found)]
@@ -63,7 +63,9 @@ def _check_known(found: Object, changes: Changes) -> None:
             raise Refused(Code.UNREADABLE, cause)
 
 
-def _by_shape(subject: Subject, unit: Unit, objects: Sequence[Object], changes: Changes) -> Match:
+def _by_shape(
+    subject: Subject, unit: Renderable, objects: Sequence[Object], changes: Changes
+) -> Match:
     charts = unrendered(objects)
     matches = [
         Match(objects.index(chart), unit.place, moved, is_by_shape=True)

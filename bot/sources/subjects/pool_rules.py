@@ -11,8 +11,8 @@ from bot.cluster.validity.node_pool import (
     UNDERUTILIZED,
     UNDERUTILIZED_IN_V1BETA1,
 )
-from bot.cluster.validity.release import Release, dotted, release_of
-from bot.cluster.validity.rules import Place, Rule, all_of
+from bot.cluster.validity.release import KarpenterRelease, dotted, release_of
+from bot.cluster.validity.rules import FieldPlace, Rule, all_of
 from bot.model import keys
 from bot.model.changes import (
     CONSOLIDATE_AFTER,
@@ -51,7 +51,7 @@ def faults_in(
 
 
 def _passes(rule: Rule, *values: str) -> bool:
-    return not any(list(rule(value, Place("", Release()))) for value in values)
+    return not any(list(rule(value, FieldPlace("", KarpenterRelease()))) for value in values)
 
 
 def faults_in_setting(field: str, value: Value) -> Iterator[str]:

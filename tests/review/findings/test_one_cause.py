@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from bot.model import keys
 from bot.model.bill import IdleReservation
+from bot.review.blockers.fix_savings import FixSavings
 from bot.review.findings import requests
 from bot.review.findings.workloads import cluster_findings
-from bot.review.holds.freeing import Freeing
 from bot.simulation.blockers import blockers_in
 from bot.simulation.pool import pools_of
 from tests.support.objects import (
@@ -41,7 +41,7 @@ BUSY = pod(cpu="3500m")
 def found(code, *objects, **options):
     cluster = cluster_of(*objects, **options)
     blockers = blockers_in(cluster)
-    findings = cluster_findings(blockers, Freeing(cluster, pools_of(cluster, blockers)))
+    findings = cluster_findings(blockers, FixSavings(cluster, pools_of(cluster, blockers)))
     return [finding for finding in findings if finding.code == code]
 
 

@@ -9,9 +9,9 @@ from decimal import Decimal
 
 from bot.sources.files import Files
 from bot.sources.formats.terraform import functions
-from bot.sources.formats.terraform.evaluation import Scope
+from bot.sources.formats.terraform.evaluation import EvaluationScope
 from bot.sources.formats.terraform.layout import Layout
-from bot.sources.formats.terraform.runs import Run
+from bot.sources.formats.terraform.runs import TerraformRun
 from bot.sources.formats.terraform.syntax import Source, parse_file
 from bot.sources.formats.terraform.values import is_known, unknown
 from tests.sources.cases import folder
@@ -76,7 +76,7 @@ CALLS = re.split(
 
 def evaluated(run, expression):
     body = parse_file(Source("main.tf", f"v = {expression}\n"))
-    return Scope(run, lambda _: unknown()).value(body.attribute("v"))
+    return EvaluationScope(run, lambda _: unknown()).value(body.attribute("v"))
 
 
 def generated(seed, count, root):
@@ -100,14 +100,14 @@ def generated(seed, count, root):
     for index in range(count):
         form = forms[index % len(forms)]
         expression = "(" + re.sub("@([A-Z])", operand, form) + ")"
-        value = evaluated(Run(layout, {}), expression)
+        value = evaluated(TerraformRun(layout, {}), expression)
         yield form, expression, value
         if len(expression) > 100 or "<<" in form:
             continue
         # An unknown operand is taken to be valid, as a resource's attribute is, so none is made.
         if is_known(value):
             earlier[kinds.get(type(value.data), "0")].append(expression)
-        elif evaluated(Run(layout, {}), f"can({expression})").data is False:
+        elif evaluated(TerraformRun(layout, {}), f"can({expression})").data is False:
             earlier["0"].append(expression)
 
 

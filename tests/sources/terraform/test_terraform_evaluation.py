@@ -3,7 +3,7 @@ import pytest
 from bot.sources.files import Files
 from bot.sources.formats.terraform.layout import Layout
 from bot.sources.formats.terraform.roots import Root
-from bot.sources.formats.terraform.values import Kind
+from bot.sources.formats.terraform.values import ValueKind
 from tests.sources.cases import folder
 
 
@@ -47,7 +47,7 @@ def test_an_escape_that_is_no_character_is_refused(plan, escape):
 )
 def test_a_value_that_is_used_twice_at_each_step_keeps_each_site_once(plan, first, step):
     sites = value_in(plan(*doubled(first, step))).sites
-    assert [site.kind for site in sites] == [Kind.LITERAL, Kind.REFERENCE]
+    assert [site.kind for site in sites] == [ValueKind.LITERAL, ValueKind.REFERENCE]
 
 
 def test_unknown_text_that_doubles_at_each_step_is_given_up(plan):

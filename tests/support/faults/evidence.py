@@ -10,7 +10,7 @@ import psycopg
 
 from bot.model import wire
 from bot.model.history import History
-from bot.server.reviews.status import Run
+from bot.server.reviews.status import LastReview
 
 
 @dataclass
@@ -100,7 +100,7 @@ class Evidence:
 
     def _runs(self):
         rows = self.query("SELECT run FROM reviews WHERE run IS NOT NULL")
-        return [msgspec.json.decode(body, type=Run) for [body] in rows]
+        return [msgspec.json.decode(body, type=LastReview) for [body] in rows]
 
     def _reports_from_the_future(self):
         return len(self.query("SELECT 1 FROM reports WHERE taken_at > now() + interval '1 day'"))

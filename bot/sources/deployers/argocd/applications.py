@@ -18,7 +18,7 @@ from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Re
 from bot.sources.formats.inputs import Fixed, Written
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
-from bot.sources.formats.units import Unit
+from bot.sources.formats.units import Renderable
 from bot.sources.names import is_named_for
 from bot.sources.patterns import PLACEHOLDER, glob_matches, path_matches
 from bot.sources.refusals import Code, Place, Refused, unsupported
@@ -97,7 +97,9 @@ class _Source:
         files, folder = home.files, home.path
         if why := self._obstacle(home):
             read = frozenset(files.under(folder))
-            unit: Unit = Opaque(files, self._place(home), self.definition.description, read, why)
+            unit: Renderable = Opaque(
+                files, self._place(home), self.definition.description, read, why
+            )
         elif self._tool(home) == "helm":
             yield from self._releases(home)
             return

@@ -19,7 +19,7 @@ from bot.sources.diff.terraform.states import State, states_in
 from bot.sources.files import Files, folder_of, folders_above
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.layout import Layout
-from bot.sources.formats.terraform.roots import Plan, Root
+from bot.sources.formats.terraform.roots import EvaluatedRoot, Root
 from bot.sources.mapping import CURE
 from bot.sources.patterns import UNKNOWN_MARK
 
@@ -95,12 +95,12 @@ class _Repository:
         is_read = any(plan.may_read(path) for plan in plans for path in self._paths)
         return is_read or any(own & self._paths for own in charts) or any(map(self._hides, plans))
 
-    def _shows_signs(self, plan: Plan) -> bool:
+    def _shows_signs(self, plan: EvaluatedRoot) -> bool:
         root = plan.root
         is_mentioned = root.layout.mentions(root.folder, _SIGNS)
         return bool(root.terragrunt) or is_mentioned or self._hides(plan)
 
-    def _hides(self, plan: Plan) -> bool:
+    def _hides(self, plan: EvaluatedRoot) -> bool:
         """A root that fails has not got as far as its templates, manifests and charts."""
         return bool(plan.failure) and any(self._may_feed(plan.root, path) for path in self._paths)
 

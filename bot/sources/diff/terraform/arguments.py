@@ -17,7 +17,7 @@ from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.eks_module import METADATA, USE_LATEST, defaults_of
 from bot.sources.formats.terraform.remote import OLD_GROUPS
 from bot.sources.formats.terraform.resources import Resource
-from bot.sources.formats.terraform.roots import Plan
+from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.formats.terraform.values import (
     NULL,
     Invalid,
@@ -88,7 +88,7 @@ _SWITCHED_ON = re.compile(
 
 
 class Group:
-    def __init__(self, resource: Resource, plan: Plan, major: int | None = None) -> None:
+    def __init__(self, resource: Resource, plan: EvaluatedRoot, major: int | None = None) -> None:
         """Read it under that version of the community module, or the newest that it may get."""
         self.resource, self.plan = resource, plan
         self.major = major or max(resource.majors, default=None)

@@ -9,12 +9,12 @@ from bot.sources.diff.terraform.arguments import Group
 from bot.sources.formats.terraform import groups
 
 
-class Match(NamedTuple):
+class GroupMatch(NamedTuple):
     name: str  # the live group's, or else one that no live group has
     doubt: str | None = None  # Markdown: why its nodes are not known
 
 
-def match_of(group: Group, peers: Sequence[Group], report: ClusterReport) -> Match:
+def match_of(group: Group, peers: Sequence[Group], report: ClusterReport) -> GroupMatch:
     """Find the nodes of a group that exists. `peers` are its root's groups, itself included."""
     live, address = groups.live_names(report), group.resource.address
     named = {
@@ -23,7 +23,7 @@ def match_of(group: Group, peers: Sequence[Group], report: ClusterReport) -> Mat
     own = named.pop(group)
     twins = [peer for peer, theirs in named.items() if set(theirs) & set(own)]
     if own and not twins:
-        return Match(max(own, key=lambda name: _recency(name, report)))
+        return GroupMatch(max(own, key=lambda name: _recency(name, report)))
     if twins:  # blue and green share a prefix, so only their nodes can tell them apart
         rivals, possible = twins, own
     else:
@@ -32,15 +32,15 @@ def match_of(group: Group, peers: Sequence[Group], report: ClusterReport) -> Mat
         possible = [name for name in free if groups.is_named(group.resource, name) is None]
         if not possible:
             unclaimed = [name for name in free if may_be(group, name, report)]
-            return Match(group.definition.name or address, _doubt_of_zero(group, unclaimed))
+            return GroupMatch(group.definition.name or address, _doubt_of_zero(group, unclaimed))
     fitting = [name for name in possible if _fits(group, name, report)]
     taken = [name for name in possible if any(_fits(rival, name, report) for rival in rivals)]
     if not fitting and taken == possible:
-        return Match(address, _doubt_of_zero(group, ()))
+        return GroupMatch(address, _doubt_of_zero(group, ()))
     if len(fitting) == 1 and fitting[0] not in taken and (twins or possible == fitting):
-        return Match(fitting[0])
+        return GroupMatch(fitting[0])
     doubt = f"Its name does not show which live group it is: it may be {names(possible)}."
-    return Match(address, doubt)
+    return GroupMatch(address, doubt)
 
 
 def may_be(group: Group, live: str, report: ClusterReport) -> bool:

@@ -21,7 +21,7 @@ from bot.model.text import code, count, listed
 from bot.sources.diff.terraform.arguments import TEMPLATE, Action, Group
 from bot.sources.diff.terraform.equality import comparable, may_equal, shown
 from bot.sources.diff.terraform.faults import faults_of
-from bot.sources.diff.terraform.live_groups import Match, match_of, new_name
+from bot.sources.diff.terraform.live_groups import GroupMatch, match_of, new_name
 from bot.sources.diff.terraform.pairs import pairs_of
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.eks_module import AL2023
@@ -58,7 +58,7 @@ def changes_between(
     for old, new, has_moved in pairs_of(before, after):
         subject = old or new
         assert subject
-        match = match_of(old, before, report) if old else Match(new_name(subject, report))
+        match = match_of(old, before, report) if old else GroupMatch(new_name(subject, report))
         name, found = match.name, _under_every_version(match, old, new, has_moved, report, lines)
         is_hidden = any(_is_vague(each) for each in (after if old else before))
         if found and (_is_vague(subject) or (_is_vague(new) if old and new else is_hidden)):
@@ -74,7 +74,7 @@ def changes_between(
 
 
 def _under_every_version(
-    match: Match,
+    match: GroupMatch,
     old: Group | None,
     new: Group | None,
     has_moved: bool,

@@ -26,7 +26,7 @@ from bot.sources.formats.terraform.recreation import (
     triggered,
 )
 from bot.sources.formats.terraform.resources import Resource
-from bot.sources.formats.terraform.roots import Plan
+from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.patterns import UNKNOWN_MARK
 from bot.sources.refusals import Refused
 from renderers.yaml_splice import YamlError
@@ -35,10 +35,10 @@ TYPES = (*manifests.BODIES, releases.RESOURCE)
 
 _SPEAKS_OF_POOLS = re.compile(r"node[-_]?(pool|class)", re.IGNORECASE)
 
-Deployer = tuple[Plan, Resource]
+Deployer = tuple[EvaluatedRoot, Resource]
 
 
-def deployers_in(plans: Sequence[Plan], also: Collection[str] = ()) -> Iterator[Deployer]:
+def deployers_in(plans: Sequence[EvaluatedRoot], also: Collection[str] = ()) -> Iterator[Deployer]:
     for plan in plans:
         for resource in plan.resources.values():
             if resource.type in TYPES and (
@@ -47,12 +47,12 @@ def deployers_in(plans: Sequence[Plan], also: Collection[str] = ()) -> Iterator[
                 yield plan, resource
 
 
-def chart_paths(plan: Plan, resource: Resource) -> set[str]:
+def chart_paths(plan: EvaluatedRoot, resource: Resource) -> set[str]:
     chart = releases.chart_of(plan, resource) if resource.type == releases.RESOURCE else None
     return set(chart.paths()) if isinstance(chart, Chart) else set()
 
 
-def rendered(plan: Plan, resource: Resource) -> list[Object] | None:
+def rendered(plan: EvaluatedRoot, resource: Resource) -> list[Object] | None:
     """Its pools and classes. None if there may be some that cannot be seen."""
     try:
         if resource.type != releases.RESOURCE:
@@ -70,8 +70,8 @@ def rendered(plan: Plan, resource: Resource) -> list[Object] | None:
 
 
 def changes_between(
-    before: Sequence[Plan],
-    after: Sequence[Plan],
+    before: Sequence[EvaluatedRoot],
+    after: Sequence[EvaluatedRoot],
     paths: Collection[str],
     report: ClusterReport,
     lines: Sequence[Lines],
@@ -258,7 +258,7 @@ def _touched(
     ]
 
 
-def _may_hold_pools(plan: Plan, resource: Resource) -> bool:
+def _may_hold_pools(plan: EvaluatedRoot, resource: Resource) -> bool:
     if own := chart_paths(plan, resource):
         texts = map(plan.root.layout.files.read, own)
         return any("karpenter" in text and _SPEAKS_OF_POOLS.search(text) for text in texts)

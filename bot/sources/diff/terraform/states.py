@@ -11,7 +11,7 @@ from bot.sources.diff.terraform import node_pools
 from bot.sources.diff.terraform.arguments import Group
 from bot.sources.formats.terraform import groups
 from bot.sources.formats.terraform.layout import Layout
-from bot.sources.formats.terraform.roots import Plan, is_mapped, plans_of
+from bot.sources.formats.terraform.roots import EvaluatedRoot, is_mapped, plans_of
 from bot.sources.mapping import mapping_for, settings_in
 from bot.sources.names import shared_words
 
@@ -19,7 +19,7 @@ from bot.sources.names import shared_words
 class State:
     """A root with its variables and workspace, as it bears on one cluster."""
 
-    def __init__(self, plan: Plan, report: ClusterReport) -> None:
+    def __init__(self, plan: EvaluatedRoot, report: ClusterReport) -> None:
         self.plan, self._report, root = plan, report, plan.root
         self.key = (root.folder, root.var_files, root.workspace, root.terragrunt)
         self.words = shared_words(root.label, report.cluster)

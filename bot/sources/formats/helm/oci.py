@@ -24,7 +24,7 @@ def api_origin(url: URL) -> URL:
 
 
 @dataclass
-class Repository:
+class OciRepository:
     """One name in a registry. What is asked for by its digest is checked against it."""
 
     downloader: Downloader

@@ -12,7 +12,7 @@ from bot.model.text import code
 from bot.sources.documents import dig, items
 from bot.sources.formats.helm.addresses import ChartAddress, NotPulled
 from bot.sources.formats.helm.downloads import Denied, Downloader, downloading
-from bot.sources.formats.helm.oci import DIGEST, Repository, api_origin
+from bot.sources.formats.helm.oci import DIGEST, OciRepository, api_origin
 from bot.sources.formats.helm.repository_index import find_entry
 
 SECONDS = 60
@@ -60,7 +60,7 @@ async def _from_repository(downloader: Downloader, address: ChartAddress) -> byt
 async def _from_registry(downloader: Downloader, address: ChartAddress) -> bytes:
     url = address.web_url
     folder = url.path.strip("/")
-    repository = Repository(downloader, api_origin(url), f"{folder}/{address.name}".lstrip("/"))
+    repository = OciRepository(downloader, api_origin(url), f"{folder}/{address.name}".lstrip("/"))
     try:
         return await _chart(repository, address.version)
     except Denied:
@@ -70,7 +70,7 @@ async def _from_registry(downloader: Downloader, address: ChartAddress) -> bytes
         return await _chart(replace(repository, path=folder, token=""), address.version)
 
 
-async def _chart(repository: Repository, version: str) -> bytes:
+async def _chart(repository: OciRepository, version: str) -> bytes:
     manifest = await repository.manifest(version.replace("+", "_"))  # a tag cannot hold a plus
     for layer in items(dig(json.loads(manifest), "layers")):
         digest = str(dig(layer, "digest"))

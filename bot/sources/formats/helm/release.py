@@ -18,7 +18,7 @@ from bot.sources.formats.helm.layers import Layer, Parameters, Values
 from bot.sources.formats.helm.overrides import as_override, in_layers, taking_values
 from bot.sources.formats.helm.subcharts import defaults_of, templates_of
 from bot.sources.formats.inputs import Input, Rendered, Written
-from bot.sources.formats.units import Edited, Unit
+from bot.sources.formats.units import Edited, Renderable
 from bot.sources.names import environments_in
 from bot.sources.refusals import Place, Refused
 from bot.sources.unreadable import naming_encodings
@@ -43,7 +43,7 @@ _DOES_NOT_RENDER = "It was pulled, but does not render with the values that Git 
 
 
 @dataclass(frozen=True)
-class Release(Unit):
+class Release(Renderable):
     files: Files
     place: Place
     chart: Chart | ExternalChart
@@ -71,7 +71,7 @@ class Release(Unit):
             return True
         return self._arguments({}) != self._arguments(edited)
 
-    def holds_back(self, path: str) -> str | None:
+    def why_not_deployed(self, path: str) -> str | None:
         if not (self.chart_held and isinstance(self.chart, Chart)):
             return None
         is_passed = any(path in layer.source.paths() for layer in self.layers)

@@ -18,7 +18,7 @@ from bot.sources.formats.kustomize import overrides
 from bot.sources.formats.kustomize.inflation import manifests_of
 from bot.sources.formats.kustomize.references import References
 from bot.sources.formats.kustomize.variables import substituted
-from bot.sources.formats.units import Edited, Unit, text_of, version_of
+from bot.sources.formats.units import Edited, Renderable, text_of, version_of
 from bot.sources.refusals import Place, Refused
 from bot.sources.unreadable import naming_encodings
 from renderers import yaml_splice as yaml
@@ -27,7 +27,7 @@ _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "namespace", "
 
 
 @dataclass(frozen=True)
-class Overlay(Unit):
+class Overlay(Renderable):
     """A folder with no kustomization gets one that lists the manifests under it, as in Flux."""
 
     files: Files

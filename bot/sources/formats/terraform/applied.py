@@ -12,24 +12,26 @@ from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.helm.overrides import as_override
 from bot.sources.formats.terraform import edits, groups, manifests, releases
 from bot.sources.formats.terraform.layout import is_code
-from bot.sources.formats.terraform.readers import Reader, readers_of, words_of_readers
+from bot.sources.formats.terraform.readers import ReadingRoot, readers_of, words_of_readers
 from bot.sources.formats.terraform.recreation import destroys, forced_new, rekeyed, triggered
 from bot.sources.formats.terraform.resources import PRESUMED_GROUP, Resource
 from bot.sources.formats.terraform.rewrites import reshaped, written
-from bot.sources.formats.terraform.roots import Plan
+from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
-from bot.sources.formats.terraform.values import Kind, Site, sites_in
-from bot.sources.formats.units import Edited, Unit
+from bot.sources.formats.terraform.values import Site, ValueKind, sites_in
+from bot.sources.formats.units import Edited, Renderable
 
 _VERSIONS_KEPT = 4
 
 
-class Applied(Unit):
+class Applied(Renderable):
     """A resource that applies manifests. The other kinds of resource build on it."""
 
     is_presumed = False  # its module was not read, so nothing about it can be proved
 
-    def __init__(self, plan: Plan, resource: Resource, peers: Sequence[Plan]) -> None:
+    def __init__(
+        self, plan: EvaluatedRoot, resource: Resource, peers: Sequence[EvaluatedRoot]
+    ) -> None:
         """`peers` are all the evaluated roots of its repository."""
         self.plan, self.resource, self.peers = plan, resource, peers
         self.files, self.place = plan.root.layout.files, resource.place
@@ -58,13 +60,13 @@ class Applied(Unit):
         yield from edits.as_attempts(edits.at_sites(goal, sites))
         yield from edits.as_attempts(edits.new_fields(goal, sites))
 
-    def objects(self, plan: Plan, resource: Resource, edited: Edited) -> Sequence[Object]:
+    def objects(self, plan: EvaluatedRoot, resource: Resource, edited: Edited) -> Sequence[Object]:
         return manifests.objects_of(resource)
 
-    def sites(self, plan: Plan, resource: Resource) -> Sequence[Site]:
+    def sites(self, plan: EvaluatedRoot, resource: Resource) -> Sequence[Site]:
         return sites_in(manifests.body_of(resource))
 
-    def plan_with(self, edited: Edited) -> Plan:
+    def plan_with(self, edited: Edited) -> EvaluatedRoot:
         """Return the root, evaluated with the edit. Raises `Refused`."""
         version = frozenset(item for item in edited.items() if item[0] in self.plan.run.reads)
         plan = self._planned(version) if version else self.plan
@@ -126,24 +128,24 @@ class Applied(Unit):
             "apply."
         )
 
-    def _own(self, plan: Plan) -> list[Resource]:
+    def _own(self, plan: EvaluatedRoot) -> list[Resource]:
         """Return the resource as the edit leaves it, and any of its type that the edit adds."""
         others = {other.state_address for other in self.plan.resources.values()}
         others.remove(self.resource.state_address)
         kin = (other for other in plan.resources.values() if other.type == self.resource.type)
         return [other for other in kin if other.state_address not in others]
 
-    def _spared(self, plan: Plan) -> set[str]:
+    def _spared(self, plan: EvaluatedRoot) -> set[str]:
         """Return the state addresses that are meant to change."""
         return {own.state_address for own in (self.resource, *self._own(plan))}
 
-    def _holding(self, goal: Goal, edited: Edited) -> tuple[Plan, Resource]:
+    def _holding(self, goal: Goal, edited: Edited) -> tuple[EvaluatedRoot, Resource]:
         plan = self.plan_with(edited)
         own = self._own(plan)
         holders = (x for x in own if own[1:] and goal.found in self.objects(plan, x, edited))
         return plan, next(holders, own[0])
 
-    def _readers(self, edited: Edited) -> Iterator[Reader]:
+    def _readers(self, edited: Edited) -> Iterator[ReadingRoot]:
         for path, text in edited.items():
             yield from copy(self._readers_of(path, words_of_readers(self.files, path, text)))
 
@@ -159,17 +161,17 @@ class AppliedRelease(Applied):
         chart = releases.chart_of(self.plan, self.resource)
         return [*super().paths(), *(chart.paths() if isinstance(chart, Chart) else ())]
 
-    def objects(self, plan: Plan, resource: Resource, edited: Edited) -> Sequence[Object]:
+    def objects(self, plan: EvaluatedRoot, resource: Resource, edited: Edited) -> Sequence[Object]:
         return releases.release_of(plan, resource).render(edited)
 
-    def sites(self, plan: Plan, resource: Resource) -> Sequence[Site]:
+    def sites(self, plan: EvaluatedRoot, resource: Resource) -> Sequence[Site]:
         return sites_in(*map(resource.settings.get, ("values", "set", "set_list")))
 
     def is_general(self, path: str) -> bool:
         return self.release.is_general(path)
 
-    def holds_back(self, path: str) -> str | None:
-        return self.release.holds_back(path)
+    def why_not_deployed(self, path: str) -> str | None:
+        return self.release.why_not_deployed(path)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         """What Terraform passes beats the chart, and is edited first."""
@@ -188,7 +190,7 @@ class AppliedRelease(Applied):
         yield from release.overrides(goal, edited)
 
 
-class ChartUser(Unit):
+class ChartUser(Renderable):
     """Another `helm_release`, which is rendered only if an edit touches its chart."""
 
     def __init__(self, applied: AppliedRelease) -> None:
@@ -209,20 +211,22 @@ class ChartUser(Unit):
 class AppliedGroup(Applied):
     """A managed node group, as an object whose `spec` has the fields that can be edited."""
 
-    def __init__(self, plan: Plan, resource: Resource, peers: Sequence[Plan]) -> None:
+    def __init__(
+        self, plan: EvaluatedRoot, resource: Resource, peers: Sequence[EvaluatedRoot]
+    ) -> None:
         super().__init__(plan, resource, peers)
         self.is_presumed = resource.type == PRESUMED_GROUP
 
-    def objects(self, plan: Plan, resource: Resource, edited: Edited) -> Sequence[Object]:
+    def objects(self, plan: EvaluatedRoot, resource: Resource, edited: Edited) -> Sequence[Object]:
         return [groups.as_object(resource, plan)]
 
-    def sites(self, plan: Plan, resource: Resource) -> Sequence[Site]:
+    def sites(self, plan: EvaluatedRoot, resource: Resource) -> Sequence[Site]:
         return sites_in(resource.settings)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         plan, group = self._holding(goal, edited)
         sites = sites_in(groups.value_in(plan, group, goal.change.path[-1]))
-        for site in sorted(sites, key=lambda site: site.kind is Kind.REFERENCE):
+        for site in sorted(sites, key=lambda site: site.kind is ValueKind.REFERENCE):
             for data in reshaped(site, goal.old, goal.value):
                 yield from edits.as_attempts(written(site, data))
 
@@ -232,7 +236,7 @@ class AppliedGroup(Applied):
         is_kept = any(group.state_address == self.resource.state_address for group in own)
         return rekeyed(self.resource, "group") if own and not is_kept else None
 
-    def _spared(self, plan: Plan) -> set[str]:
+    def _spared(self, plan: EvaluatedRoot) -> set[str]:
         """Its launch template may change with it, unless another group is launched from that."""
         own = super()._spared(plan)
         kin = [other for other in plan.resources.values() if other.type == groups.RESOURCE]

@@ -15,7 +15,7 @@ from bot.sources.formats.terraform.rewrites import (
     without_key,
     written,
 )
-from bot.sources.formats.terraform.values import Kind, Site, sketched
+from bot.sources.formats.terraform.values import Site, ValueKind, sketched
 from bot.sources.patterns import UNKNOWN_MARK
 from renderers import yaml_splice as yaml
 from renderers.hcl_splice import Raw
@@ -25,15 +25,15 @@ from renderers.hcl_splice import written as spelt
 def as_attempts(rewrites: Iterable[Rewrite]) -> Iterator[Alternatives]:
     """A variable gives way to a literal only because it is shared."""
     for site, text in rewrites:
-        yield [replacement(site.node.source.path, text, site.kind is Kind.REFERENCE)]
+        yield [replacement(site.node.source.path, text, site.kind is ValueKind.REFERENCE)]
 
 
 def at_sites(goal: Goal, sites: Sequence[Site]) -> Iterator[Rewrite]:
     """Yield the value changed where it may come from, then in texts. A reference is cut last."""
     for site in sorted(
-        sites, key=lambda site: (site.kind is Kind.REFERENCE, site.kind is Kind.TEXT)
+        sites, key=lambda site: (site.kind is ValueKind.REFERENCE, site.kind is ValueKind.TEXT)
     ):
-        if site.kind is Kind.TEXT:
+        if site.kind is ValueKind.TEXT:
             yield from _in_text(goal, site)
         elif goal.value is None:
             yield from _removed(goal, site)
@@ -50,7 +50,7 @@ def new_fields(goal: Goal, sites: Sequence[Site]) -> Iterator[Rewrite]:
     )
     parent, key = yaml.value_at(goal.found, goal.at[:depth]), str(goal.at[depth])
     objects = [
-        site for site in sites if site.kind is Kind.LITERAL and isinstance(site.current, dict)
+        site for site in sites if site.kind is ValueKind.LITERAL and isinstance(site.current, dict)
     ]
     for site in objects:
         if site.node.kind == "block" and as_manifest(sketched(site.current)) == parent:
@@ -74,10 +74,10 @@ def new_value(
     if UNKNOWN_MARK.search(str(data)):
         return
     for site in sites:
-        if site.kind is Kind.TEXT:
+        if site.kind is ValueKind.TEXT:
             with suppress(yaml.YamlError):
                 yield from in_template(site, yaml.put(site.current, (0, *at), data))
-        elif site.kind is Kind.LITERAL and site.node.kind == "object":
+        elif site.kind is ValueKind.LITERAL and site.node.kind == "object":
             # The object may be the values themselves, or any map on the way to the key.
             for depth in _depths_of(site, at, sites):
                 inner = yaml.with_value(None, at[depth + 1 :], data)
@@ -107,12 +107,12 @@ def _in_value(goal: Goal, site: Site) -> Iterator[Rewrite]:
     shapes = [*reshaped(site, goal.old, goal.value), *respelled(goal, current)]
     if goal.added and isinstance(current, list) and all(_is_like(x, goal.added) for x in current):
         shapes.append([*site.current, goal.added])
-    if site.kind is Kind.GAP and isinstance(current, list | dict):
+    if site.kind is ValueKind.GAP and isinstance(current, list | dict):
         # A shared list is a default here, so this object gets a whole list of its own.
         matches = matching_values(goal, current)
         shapes += (yaml.with_value(current, at, value) for at, value in matches)
     for data in shapes:
-        if not (site.kind is Kind.GAP and UNKNOWN_MARK.search(str(data))):
+        if not (site.kind is ValueKind.GAP and UNKNOWN_MARK.search(str(data))):
             yield from written(site, data)
 
 
@@ -134,10 +134,14 @@ def _in_text(goal: Goal, site: Site) -> Iterator[Rewrite]:
 def _removed(goal: Goal, site: Site) -> Iterator[Rewrite]:
     """Null drops a chart's default, and is no value to a provider."""
     key = str(goal.at[-1])
-    if site.kind is Kind.LITERAL and dig(site.current, key) == goal.old and not goal.is_stand_in:
+    if (
+        site.kind is ValueKind.LITERAL
+        and dig(site.current, key) == goal.old
+        and not goal.is_stand_in
+    ):
         yield from without_key(site, key)
     if (
-        site.kind is Kind.LITERAL
+        site.kind is ValueKind.LITERAL
         and dig(site.current, as_argument(key))
         and site.node.kind == "block"
     ):
@@ -153,4 +157,4 @@ def _is_like(one: Any, other: Any) -> bool:
 
 
 def _gap(site: Site, key: str) -> Site:
-    return Site(Kind.GAP, site.node, None, (key,))
+    return Site(ValueKind.GAP, site.node, None, (key,))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bot.sources.formats.terraform.syntax import Node, Source, parse_file
+from bot.sources.formats.terraform.syntax import Source, SyntaxNode, parse_file
 from bot.sources.refusals import Place
 from renderers import hcl_splice as hcl
 
@@ -22,7 +22,9 @@ def removals(source: Source, name: str, block: Place) -> Iterator[str]:
         yield hcl.drop_span(source.text, hcl.Span(node.start, node.end))
 
 
-def _makers(node: Node, name: str, block: Place) -> Iterator[tuple[Node, hcl.Span | None]]:
+def _makers(
+    node: SyntaxNode, name: str, block: Place
+) -> Iterator[tuple[SyntaxNode, hcl.Span | None]]:
     """Yield each with the span of its key or last label. A whole block comes after its parts."""
     for child in node.children:
         yield from _makers(child, name, block)
@@ -37,6 +39,6 @@ def _makers(node: Node, name: str, block: Place) -> Iterator[tuple[Node, hcl.Spa
             yield child, hcl.Span(start - is_quoted, start + len(child.word[-1]) + is_quoted)
 
 
-def _is_named(node: Node, name: str) -> bool:
+def _is_named(node: SyntaxNode, name: str) -> bool:
     own = node.attribute("name") if node.kind == "object" else None
     return own is not None and own.text == hcl.written(name) and len(node.entries) > 1

@@ -19,15 +19,15 @@ from bot.sources.formats.terraform.conversions import (
     from_number,
     unified,
 )
-from bot.sources.formats.terraform.runs import OTHER_WORKSPACE, Run
-from bot.sources.formats.terraform.syntax import Node
-from bot.sources.formats.terraform.templates import Part, parts_of
+from bot.sources.formats.terraform.runs import OTHER_WORKSPACE, TerraformRun
+from bot.sources.formats.terraform.syntax import SyntaxNode
+from bot.sources.formats.terraform.templates import TemplatePart, parts_of
 from bot.sources.formats.terraform.values import (
     Invalid,
-    Kind,
     Site,
     Unknown,
     Value,
+    ValueKind,
     as_bool,
     as_set,
     as_text,
@@ -56,38 +56,38 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class Missing(Invalid):
+class MissingValue(Invalid):
     def __init__(self, table: Value, key: str) -> None:
         self.table, self.key = table, key
 
 
 @dataclass(frozen=True)
-class Scope:
-    run: Run
+class EvaluationScope:
+    run: TerraformRun
     resolve: Callable[[str], Value]
     names: Mapping[str, Value] = field(default_factory=dict)
     functions: Mapping[str, Callable[..., Value]] = field(default_factory=dict)
 
-    def naming(self, names: Mapping[str, Value]) -> "Scope":
+    def naming(self, names: Mapping[str, Value]) -> "EvaluationScope":
         return replace(self, names={**self.names, **names})
 
-    def value(self, node: Node) -> Value:
+    def value(self, node: SyntaxNode) -> Value:
         """Unknown where Terraform would fail: the failure may come from an input we lack."""
         try:
             return self._evaluate(node)
         except Invalid as error:
             # A workspace that a table lacks cannot exist. Any other failure may hide a reader.
-            is_moot = isinstance(error, Missing) and error.key == OTHER_WORKSPACE
+            is_moot = isinstance(error, MissingValue) and error.key == OTHER_WORKSPACE
             operands = _operands(node) if self.run.watched and not is_moot else ()
             return unknown(*map(self.value, operands))
 
-    def setting(self, entry: Node) -> Value:
+    def setting(self, entry: SyntaxNode) -> Value:
         value = self.value(entry.children[1])
         # Naming a large value is free, but each instance that keeps it is walked again.
         self.run.spend(sum(map(_weight, value.walk())), entry)
         return _referring(value, entry)
 
-    def settings(self, block: Node) -> Value:
+    def settings(self, block: SyntaxNode) -> Value:
         """A block as an object. A nested block is a list of objects."""
         entries = {entry.word: self.setting(entry) for entry in block.entries}
         for inner in block.children:
@@ -98,7 +98,7 @@ class Scope:
                     entries[name] = Value([*others, settings])
         return literal(entries, block)
 
-    def _made(self, block: Node) -> Iterator[tuple[str, Value]]:
+    def _made(self, block: SyntaxNode) -> Iterator[tuple[str, Value]]:
         """The blocks that a `dynamic` one makes. An unknown number of them is one unknown."""
         each, own = block.attribute("for_each"), block.attribute("iterator")
         if block.word[0] != "dynamic" or not each:
@@ -115,35 +115,35 @@ class Scope:
         if found is None or found not in self.run.layout.files.paths:
             return unknown(self.run.read_if_meant(path), variables or path)
         source = self.run.read(found)
-        node = Node("file", source, 0, len(source.text))
+        node = SyntaxNode("file", source, 0, len(source.text))
         if variables is None:
-            return Value(source.text, (Site(Kind.TEXT, node, source.text),))
-        return Scope(self.run, variables.get)._template(node)
+            return Value(source.text, (Site(ValueKind.TEXT, node, source.text),))
+        return EvaluationScope(self.run, variables.get)._template(node)
 
-    def _evaluate(self, node: Node) -> Value:
-        value = _EVALUATORS.get(node.kind, Scope._opaque)(self, node)
+    def _evaluate(self, node: SyntaxNode) -> Value:
+        value = _EVALUATORS.get(node.kind, EvaluationScope._opaque)(self, node)
         # Charged by size, so that values which double at each step end early.
         parts = [value] if node.kind in ("name", "index") else value.walk()
         self.run.spend(1 + sum(map(_weight, parts)), node)
         return value
 
-    def _opaque(self, node: Node) -> Value:
+    def _opaque(self, node: SyntaxNode) -> Value:
         return unknown(*map(self.value, node.children))
 
-    def _name(self, node: Node) -> Value:
+    def _name(self, node: SyntaxNode) -> Value:
         return self.names.get(node.word) or self.resolve(node.word)
 
-    def _tuple(self, node: Node) -> Value:
+    def _tuple(self, node: SyntaxNode) -> Value:
         return literal([self._evaluate(child) for child in node.children], node)
 
-    def _object(self, node: Node) -> Value:
+    def _object(self, node: SyntaxNode) -> Value:
         keys = [Value(e.word) if e.word else self._evaluate(e.children[0]) for e in node.children]
         items = [_referring(self._evaluate(e.children[1]), e) for e in node.children]
         if not is_known(*keys):
             return unknown(*keys, *items)
         return literal({as_text(k.data): v for k, v in zip(keys, items, strict=True)}, node)
 
-    def _index(self, node: Node) -> Value:
+    def _index(self, node: SyntaxNode) -> Value:
         return self._item(*map(self._evaluate, node.children))
 
     def _item(self, table: Value, key: Value) -> Value:
@@ -163,10 +163,10 @@ class Scope:
             except Unsure:
                 return unknown(table, key)
         if name not in items:
-            raise Missing(table, name)
+            raise MissingValue(table, name)
         return items[name]
 
-    def _splat(self, node: Node) -> Value:
+    def _splat(self, node: SyntaxNode) -> Value:
         whole, *steps = map(self._evaluate, node.children)
         # An empty list still has a type, which may lack the steps.
         if not isinstance(whole.data, list) or (steps and whole.is_typed and not whole.data):
@@ -176,7 +176,7 @@ class Scope:
             items = [self._item(item, step) for item in items]
         return Value(items, is_typed=whole.is_typed or whole.is_set)
 
-    def _conditional(self, node: Node) -> Value:
+    def _conditional(self, node: SyntaxNode) -> Value:
         condition, *branches = node.children
         test = self._evaluate(condition)
         if test.is_unknown:
@@ -193,7 +193,7 @@ class Scope:
             return from_plain(chosen.plain, tuple(switches))  # a policy: only its switch may change
         return chosen.before(switches)
 
-    def _unary(self, node: Node) -> Value:
+    def _unary(self, node: SyntaxNode) -> Value:
         value = self._evaluate(node.children[0])
         if value.is_unknown:
             return unknown(value)
@@ -204,7 +204,7 @@ class Scope:
         except Unsure:
             return unknown(value)
 
-    def _binary(self, node: Node) -> Value:
+    def _binary(self, node: SyntaxNode) -> Value:
         if node.word in ("DOUBLE_AMP", "DOUBLE_PIPE"):
             return self._logical(node, decisive=node.word == "DOUBLE_PIPE")
         left, right = map(self._evaluate, node.children)
@@ -223,7 +223,7 @@ class Scope:
             return unknown(left, right)
         return Value(result, left.sites).before(right.sites)
 
-    def _logical(self, node: Node, decisive: bool) -> Value:
+    def _logical(self, node: SyntaxNode, decisive: bool) -> Value:
         sides = [self.value(child) for child in node.children]
         if any(side.data is None for side in sides):
             return unknown(*sides)  # releases differ on whether the other side can decide
@@ -232,12 +232,12 @@ class Scope:
             return Value(decisive, sites_in(*sides))
         return Value(not decisive, sites_in(*sides)) if is_known(*sides) else unknown(*sides)
 
-    def _each(self, names: list[str], collection: Value) -> Iterator["Scope"]:
+    def _each(self, names: list[str], collection: Value) -> Iterator["EvaluationScope"]:
         """Over an unknown collection there is one turn, with unknown names."""
         for pair in [(collection, collection)] if collection.is_unknown else items_of(collection):
             yield self.naming(dict(zip(reversed(names), reversed(pair), strict=False)))
 
-    def _for(self, node: Node) -> Value:
+    def _for(self, node: SyntaxNode) -> Value:
         (names, grouped), width = node.word, 2 if node.kind == "for_object" else 1
         collection = self._evaluate(node.children[0])
         results, tests = node.children[1 : 1 + width], node.children[1 + width :]
@@ -262,7 +262,7 @@ class Scope:
             raise Invalid
         return Value({key: Value(items) if grouped else items[-1] for key, items in groups.items()})
 
-    def _call(self, node: Node) -> Value:
+    def _call(self, node: SyntaxNode) -> Value:
         name, spread = node.word
         if name in ("try", "can"):
             return self._try(node) if name == "try" else self._can(node)
@@ -287,27 +287,27 @@ class Scope:
             return self.functions[name](*arguments)
         return functions.call(name, arguments)
 
-    def _try(self, node: Node) -> Value:
-        absent: list[Missing] = []
+    def _try(self, node: SyntaxNode) -> Value:
+        absent: list[MissingValue] = []
         for index, option in enumerate(node.children):
             try:
                 value = self._evaluate(option)
             except Invalid as error:
-                absent += [error] if isinstance(error, Missing) else []
+                absent += [error] if isinstance(error, MissingValue) else []
                 continue
             if value.is_unknown:
                 return unknown(*map(self.value, node.children[index:]))
             return value.after(gap for each in absent for gap in each.table.gaps(each.key, value))
         raise Invalid
 
-    def _can(self, node: Node) -> Value:
+    def _can(self, node: SyntaxNode) -> Value:
         try:
             value = self._try(node)
         except Invalid:
             return Value(False)
         return value if value.is_unknown else Value(True)
 
-    def _template(self, node: Node) -> Value:
+    def _template(self, node: SyntaxNode) -> Value:
         parts = parts_of(node)
         if node.kind == "string" and not _is_text(node):
             return self._evaluate(parts[0].expression or node)
@@ -315,10 +315,10 @@ class Scope:
         text = "".join(as_text(piece.plain) for piece in pieces)
         if node.kind == "string" and all(part.kind == "text" for part in parts):
             return literal(text, node)
-        own = () if node.kind == "string" else (Site(Kind.TEXT, node, text),)
+        own = () if node.kind == "string" else (Site(ValueKind.TEXT, node, text),)
         return from_sketch(text, (*own, *sites_in(*pieces)))
 
-    def _pieces(self, parts: list[Part], node: Node) -> Iterator[Value]:
+    def _pieces(self, parts: list[TemplatePart], node: SyntaxNode) -> Iterator[Value]:
         for part in parts:
             self.run.spend(1 + len(part.text) // 64, node)
             if part.expression is None:
@@ -343,14 +343,14 @@ class Scope:
             self.run.workspaces.update(name for name in names if isinstance(name, str))
 
 
-def _is_text(node: Node) -> bool:
+def _is_text(node: SyntaxNode) -> bool:
     """Whether it gives a string, known or not. `"${x}"` gives whatever `x` is."""
     if node.kind == "string":
         return [part.kind for part in parts_of(node)] != ["value"]
     return node.kind == "heredoc"
 
 
-def _constant(_: Scope, node: Node) -> Value:
+def _constant(_: EvaluationScope, node: SyntaxNode) -> Value:
     if isinstance(node.word, float) and Decimal(repr(node.word)) != Decimal(node.text):
         return unknown(Value(node.text))  # more digits than a float holds
     return literal(node.word, node)
@@ -370,14 +370,14 @@ def _calculated(symbol: str, left: Fraction, right: Fraction) -> Any:
     return from_number(result)
 
 
-def _operands(node: Node) -> Iterator[Node]:
+def _operands(node: SyntaxNode) -> Iterator[SyntaxNode]:
     if node.kind in ("string", "heredoc"):
         with suppress(Invalid):
             yield from _expressions_in(parts_of(node))
     yield from (child.children[1] if child.kind == "entry" else child for child in node.children)
 
 
-def _expressions_in(parts: list[Part]) -> Iterator[Node]:
+def _expressions_in(parts: list[TemplatePart]) -> Iterator[SyntaxNode]:
     for part in parts:
         yield from filter(None, [part.expression])
         yield from _expressions_in(part.body + part.otherwise)
@@ -387,28 +387,28 @@ def _weight(value: Value) -> int:
     return 1 + (len(as_text(value.data)) // 64 if isinstance(value.data, str | Unknown) else 0)
 
 
-def _referring(value: Value, entry: Node) -> Value:
+def _referring(value: Value, entry: SyntaxNode) -> Value:
     node = entry.children[1]
     inner = node.children[0] if node.kind == "tuple" and len(node.children) == 1 else node
     if inner.kind == "index" and inner.text.startswith(("var.", "local.")):
-        return value.before([Site(Kind.REFERENCE, node, value.plain)])
+        return value.before([Site(ValueKind.REFERENCE, node, value.plain)])
     return value
 
 
-_EVALUATORS: dict[str, Callable[[Scope, Node], Value]] = {
-    "binary": Scope._binary,
-    "call": Scope._call,
-    "conditional": Scope._conditional,
+_EVALUATORS: dict[str, Callable[[EvaluationScope, SyntaxNode], Value]] = {
+    "binary": EvaluationScope._binary,
+    "call": EvaluationScope._call,
+    "conditional": EvaluationScope._conditional,
     "constant": _constant,
-    "for_object": Scope._for,
-    "for_tuple": Scope._for,
-    "heredoc": Scope._template,
-    "index": Scope._index,
-    "name": Scope._name,
-    "object": Scope._object,
-    "splat": Scope._splat,
+    "for_object": EvaluationScope._for,
+    "for_tuple": EvaluationScope._for,
+    "heredoc": EvaluationScope._template,
+    "index": EvaluationScope._index,
+    "name": EvaluationScope._name,
+    "object": EvaluationScope._object,
+    "splat": EvaluationScope._splat,
     "step": lambda _, node: Value(node.word),
-    "string": Scope._template,
-    "tuple": Scope._tuple,
-    "unary_op": Scope._unary,
+    "string": EvaluationScope._template,
+    "tuple": EvaluationScope._tuple,
+    "unary_op": EvaluationScope._unary,
 }

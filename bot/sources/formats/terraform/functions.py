@@ -22,9 +22,9 @@ from bot.sources.formats.terraform.conversions import (
 from bot.sources.formats.terraform.values import (
     NULL,
     Invalid,
-    Kind,
     Site,
     Value,
+    ValueKind,
     as_bool,
     as_set,
     as_text,
@@ -37,7 +37,7 @@ from bot.sources.formats.terraform.values import (
     unknown,
 )
 from renderers import yaml_splice as yaml
-from renderers.yaml_splice.nodes import Node, parse
+from renderers.yaml_splice.nodes import YamlNode, parse
 
 LONGEST_TEXT = 2**20
 _LONGEST_RANGE = 1024
@@ -233,10 +233,10 @@ def _decoded(text: Value) -> Value:
     source = as_text(text.data)
     (document,) = parse(source).children
     doubted = dict(_doubted_scalars(document, source))
-    whole = [s.node for s in text.sites if s.kind is Kind.TEXT and s.node.text == text.data]
+    whole = [s.node for s in text.sites if s.kind is ValueKind.TEXT and s.node.text == text.data]
 
     def convert(data: Any, keys: yaml.KeyPath) -> Value:
-        sites = (*(Site(Kind.DOCUMENT, node, data, keys) for node in whole), *text.sites)
+        sites = (*(Site(ValueKind.DOCUMENT, node, data, keys) for node in whole), *text.sites)
         if isinstance(data, dict):
             return Value({str(k): convert(item, (*keys, k)) for k, item in data.items()}, sites)
         if isinstance(data, list):
@@ -248,7 +248,7 @@ def _decoded(text: Value) -> Value:
     return convert(document.data, (0,))
 
 
-def _doubted_scalars(document: Node, source: str) -> Iterator[tuple[Any, str]]:
+def _doubted_scalars(document: YamlNode, source: str) -> Iterator[tuple[Any, str]]:
     """Each value that Terraform may read otherwise, with its text."""
     for node in document.walk():
         if any(not key.quote and _YAML_ODD_KEY.fullmatch(key.data) for key in node.keys):

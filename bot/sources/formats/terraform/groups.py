@@ -16,7 +16,7 @@ from bot.sources.formats.terraform.resources import (
     Resource,
     computed,
 )
-from bot.sources.formats.terraform.roots import Plan
+from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.formats.terraform.values import (
     Unknown,
     Value,
@@ -41,7 +41,7 @@ def live_names(report: ClusterReport) -> list[str]:
     return sorted({node.node_group for node in report.nodes if node.node_group})
 
 
-def as_object(group: Resource, plan: Plan) -> Object:
+def as_object(group: Resource, plan: EvaluatedRoot) -> Object:
     """Return the group in the shape of a manifest, so that an edit to it is proved like any."""
     fields = (*_DEFAULTS, *SIZES)
     rest = {key: value for key, value in group.settings.plain.items() if key not in _NAMES}
@@ -59,7 +59,7 @@ def as_object(group: Resource, plan: Plan) -> Object:
     }
 
 
-def value_in(plan: Plan, group: Resource, field: str) -> Value:
+def value_in(plan: EvaluatedRoot, group: Resource, field: str) -> Value:
     """Return a field with its default. A launch template may name the one instance type."""
     template = template_of(group, plan) if field == INSTANCE_TYPES else None
     if template and (launched := template.settings.get("instance_type")).data is not None:
@@ -69,7 +69,7 @@ def value_in(plan: Plan, group: Resource, field: str) -> Value:
     return _field(group, field)
 
 
-def _is_beside_spot(group: Resource, plan: Plan) -> bool:
+def _is_beside_spot(group: Resource, plan: EvaluatedRoot) -> bool:
     """Tell whether a sibling shows that an unknown module takes the key that this group lacks."""
     if group.type != PRESUMED_GROUP or not group.parent or group.settings.is_unknown:
         return False
@@ -80,7 +80,7 @@ def _is_beside_spot(group: Resource, plan: Plan) -> bool:
     )
 
 
-def template_of(group: Resource, plan: Plan) -> Resource | None:
+def template_of(group: Resource, plan: EvaluatedRoot) -> Resource | None:
     """Return the `aws_launch_template` whose new versions the group is moved to."""
     block = block_of(group.settings, "launch_template")
     own_id, name, version = (block.get(key).plain for key in ("id", "name", "version"))
@@ -88,7 +88,7 @@ def template_of(group: Resource, plan: Plan) -> Resource | None:
 
 
 def followed_template(
-    plan: Plan, group: Resource, own_id: Any, name: Any, version: Any
+    plan: EvaluatedRoot, group: Resource, own_id: Any, name: Any, version: Any
 ) -> Resource | None:
     templates = [other for other in plan.resources.values() if other.type == "aws_launch_template"]
     # Each call of one module has a template at the same local address.

@@ -3,11 +3,11 @@
 import re
 
 from bot.sources.documents import dig, objects_in
-from bot.sources.formats.terraform.evaluation import Scope
+from bot.sources.formats.terraform.evaluation import EvaluationScope
 from bot.sources.formats.terraform.runs import CHECKOUT
 from bot.sources.formats.terraform.values import (
-    Kind,
     Value,
+    ValueKind,
     as_text,
     from_sketch,
     unknown,
@@ -18,7 +18,7 @@ from renderers.yaml_splice import YamlError
 _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
 
 
-def documents(scope: Scope, settings: Value, name: str) -> Value:
+def documents(scope: EvaluationScope, settings: Value, name: str) -> Value:
     """An attribute of `kubectl_path_documents` or `kubectl_file_documents`."""
     pattern, texts = settings.get("pattern").data, [settings.get("content")]
     if isinstance(pattern, str):
@@ -53,10 +53,12 @@ def _self_link(document: Value) -> str | None:
     return f"/{'api' if version == 'v1' else 'apis'}/{version}{within}/{plural}/{name}"
 
 
-def rendered(scope: Scope, settings: Value) -> Value:
+def rendered(scope: EvaluationScope, settings: Value) -> Value:
     """What `template_file` makes of a template that `file` has read."""
     sites = settings.get("template").sites
-    files = [site.node for site in sites if site.kind is Kind.TEXT and site.node.kind == "file"]
+    files = [
+        site.node for site in sites if site.kind is ValueKind.TEXT and site.node.kind == "file"
+    ]
     if len(files) != 1:
         return unknown(settings)
     return scope.file(Value(f"{CHECKOUT}/{files[0].source.path}"), settings.get("vars"))

@@ -5,19 +5,19 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from bot.sources.formats.terraform.evaluation import Scope
+from bot.sources.formats.terraform.evaluation import EvaluationScope
 from bot.sources.formats.terraform.kubectl import documents, rendered
 from bot.sources.formats.terraform.remote import behind_output, called, is_community
 from bot.sources.formats.terraform.resources import Resource, computed
-from bot.sources.formats.terraform.runs import CHECKOUT, Run
-from bot.sources.formats.terraform.syntax import Node, parse_file
+from bot.sources.formats.terraform.runs import CHECKOUT, TerraformRun
+from bot.sources.formats.terraform.syntax import SyntaxNode, parse_file
 from bot.sources.formats.terraform.values import (
     NULL,
-    Kind,
     Lazy,
     Site,
     Unknown,
     Value,
+    ValueKind,
     as_set,
     as_text,
     from_sketch,
@@ -46,13 +46,13 @@ class Memo:
         return self._values[name]
 
 
-def locals_in(blocks: list[Node], scope: Callable[[], Scope]) -> Memo:
+def locals_in(blocks: list[SyntaxNode], scope: Callable[[], EvaluationScope]) -> Memo:
     nodes = {entry.word: entry.children[1] for block in blocks for entry in block.entries}
     return Memo(lambda name: scope().value(nodes[name]) if name in nodes else unknown())
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ModuleInputs:
     """What a module is given: a value by name, and where a missing one could be set."""
 
     value: Callable[[str], Value | None]
@@ -60,12 +60,14 @@ class Inputs:
     is_partial: bool = False  # a layer could not be read, so it may or may not set a name
 
     @classmethod
-    def of(cls, table: Value) -> "Inputs":
+    def of(cls, table: Value) -> "ModuleInputs":
         return cls(table.get if table.is_unknown else table.data.get, table.gaps, table.is_unknown)
 
 
 class Module:
-    def __init__(self, run: Run, folder: str, inputs: Inputs, depth: int = 0) -> None:
+    def __init__(
+        self, run: TerraformRun, folder: str, inputs: ModuleInputs, depth: int = 0
+    ) -> None:
         self._run, self._folder, self._inputs, self._depth = run, folder, inputs, depth
         paths = run.layout.folders.get(folder, [])
         if unread := next((p for p in paths if _UNREAD.fullmatch(posixpath.basename(p))), None):
@@ -76,12 +78,12 @@ class Module:
         self._blocks = {block.word: block for block in blocks}
         self._providers = [block for block in blocks if block.word[0] == "provider"]
         self._moves = [move for block in blocks if (move := _move_in(block))]
-        self._children: dict[tuple[Node, str], Module] = {}
-        self._whole_keys: dict[tuple[Node, str], str] = {}  # by block and label
+        self._children: dict[tuple[SyntaxNode, str], Module] = {}
+        self._whole_keys: dict[tuple[SyntaxNode, str], str] = {}  # by block and label
         self._references = Memo(lambda label: self._referenced(tuple(label.split("."))))
         self._variables = Memo(self._variable)
         self._locals = locals_in([b for b in blocks if b.word == ("locals",)], lambda: self._scope)
-        self._scope = Scope(run, self._resolve)
+        self._scope = EvaluationScope(run, self._resolve)
 
     @property
     def cluster_name(self) -> Value:
@@ -175,7 +177,7 @@ class Module:
         is_rejected = any(check and scope.value(check).data is False for check in checks)
         return unknown(value) if is_rejected else value
 
-    def _typed(self, value: Value, kind: Node | None) -> Value:
+    def _typed(self, value: Value, kind: SyntaxNode | None) -> Value:
         """Fill in optional attributes, and drop those that the type lacks."""
         if not (kind and kind.kind == "call" and kind.children):
             return value
@@ -203,7 +205,7 @@ class Module:
             return Value(entries, value.sites)
         return value
 
-    def _repeats(self, node: Node) -> Value:
+    def _repeats(self, node: SyntaxNode) -> Value:
         """A `count` or a `for_each`. What a default switches off, a `-var` may switch on."""
         value = self._scope.value(node)
         if node.kind != "conditional" or value.data not in (0, [], {}):
@@ -215,7 +217,7 @@ class Module:
         other = node.children[2 if test.data in (True, "true") else 1]
         return self._scope.value(other) if self._run.doubts_defaults else value
 
-    def _instances(self, block: Node) -> dict[str, Scope]:
+    def _instances(self, block: SyntaxNode) -> dict[str, EvaluationScope]:
         if each := block.attribute("for_each"):
             scopes = {}
             for index, (key, item) in enumerate(instances_of(self._repeats(each))):
@@ -243,7 +245,7 @@ class Module:
             return unknown()
         return Value([*found.values()] if block.attribute("count") else found)
 
-    def _exports(self, block: Node, key: str, scope: Scope) -> Value:
+    def _exports(self, block: SyntaxNode, key: str, scope: EvaluationScope) -> Value:
         def argument(*names: str) -> Value:
             node = next(filter(None, map(block.attribute, names)), None)
             return scope.value(node) if node else unknown()
@@ -277,7 +279,9 @@ class Module:
 
         return Value(Lazy(Memo(export), self._watched_outputs(block, key, scope)))
 
-    def _watched_outputs(self, block: Node, key: str, scope: Scope) -> tuple[str, ...]:
+    def _watched_outputs(
+        self, block: SyntaxNode, key: str, scope: EvaluationScope
+    ) -> tuple[str, ...]:
         folder = self._source(block) if self._run.watched and block.word[0] == "module" else None
         is_watched = folder is not None and self._run.watches(folder)
         return self._child(block, key, scope)._outputs if is_watched else ()
@@ -287,11 +291,11 @@ class Module:
         node = block.attribute("value") if block else None
         return self._scope.value(node) if node else unknown()
 
-    def _source(self, block: Node) -> str | None:
+    def _source(self, block: SyntaxNode) -> str | None:
         node = block.attribute("source")
         return self._run.layout.module_at(node.text.strip('"'), self._folder) if node else None
 
-    def _child(self, block: Node, key: str, scope: Scope) -> "Module":
+    def _child(self, block: SyntaxNode, key: str, scope: EvaluationScope) -> "Module":
         if self._depth > _DEEPEST:
             raise Refused(Code.UNREADABLE, "The modules nest too deeply.", block.place)
 
@@ -300,7 +304,9 @@ class Module:
             return scope.setting(entry) if entry else None
 
         if (block, key) not in self._children:
-            inputs = Inputs(given, lambda name, old: (Site(Kind.GAP, block, old.plain, (name,)),))
+            inputs = ModuleInputs(
+                given, lambda name, old: (Site(ValueKind.GAP, block, old.plain, (name,)),)
+            )
             child = Module(self._run, self._source(block) or "", inputs, self._depth + 1)
             self._children[block, key] = child
         return self._children[block, key]
@@ -313,7 +319,7 @@ def _cluster_arn(name: Value) -> Value:
     return from_sketch(f"arn:aws:eks:{region_and_account}:cluster/{as_text(known.data)}", ())
 
 
-def _move_in(block: Node) -> tuple[str, str] | None:
+def _move_in(block: SyntaxNode) -> tuple[str, str] | None:
     """From and to. What is imported comes from nowhere, and what is only forgotten goes there."""
     keeps = (each.attribute("destroy") for each in block.blocks("lifecycle"))
     is_forgotten = block.word == ("removed",) and any(k and k.word is False for k in keeps)

@@ -14,7 +14,7 @@ from typing import Any
 from bot.sources.files import KUSTOMIZATIONS, Files, folders_above
 from bot.sources.formats.terraform.layout import is_code, may_name
 from bot.sources.formats.terraform.resources import Resource
-from bot.sources.formats.terraform.roots import Plan, bystanders_of
+from bot.sources.formats.terraform.roots import EvaluatedRoot, bystanders_of
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
 from bot.sources.formats.terraform.syntax import Source, parse_file
 from bot.sources.formats.units import Edited
@@ -24,8 +24,8 @@ _TEXTS = ("data.template_file", "data.kubectl_file_documents", "data.kubectl_pat
 
 
 @dataclass(frozen=True)
-class Reader:
-    plan: Plan
+class ReadingRoot:
+    plan: EvaluatedRoot
     path: str
     is_own: bool = False  # the root of what is being edited
 
@@ -59,10 +59,10 @@ class Reader:
     def _before(self) -> dict[str, tuple[str, Any]]:
         return self._settings(self.plan)
 
-    def _settings(self, plan: Plan) -> dict[str, tuple[str, Any]]:
+    def _settings(self, plan: EvaluatedRoot) -> dict[str, tuple[str, Any]]:
         return {x.state_address: (x.address, x.settings.plain) for x in self._others(plan)}
 
-    def _others(self, plan: Plan) -> Iterator[Resource]:
+    def _others(self, plan: EvaluatedRoot) -> Iterator[Resource]:
         return (resource for resource in plan.resources.values() if resource.type not in _TEXTS)
 
 
@@ -78,18 +78,18 @@ def words_of_readers(files: Files, path: str, text: str) -> tuple[str, ...]:
 
 
 def readers_of(
-    owner: Plan, peers: Sequence[Plan], path: str, words: tuple[str, ...]
-) -> Iterator[Reader]:
+    owner: EvaluatedRoot, peers: Sequence[EvaluatedRoot], path: str, words: tuple[str, ...]
+) -> Iterator[ReadingRoot]:
     """Yield the owner first. One by one, since the first that moves rules an edit out."""
     own = _watching(owner, path)
-    yield Reader(next(own), path, is_own=True)
+    yield ReadingRoot(next(own), path, is_own=True)
     rest = (plan for plan in peers if plan is not owner)
     plans = chain(rest, bystanders_of(owner.root.layout, path, words))
     others = (each for plan in plans if _may_lead_to(plan, path) for each in _watching(plan, path))
-    yield from filter(_is_reader, (Reader(plan, path) for plan in chain(own, others)))
+    yield from filter(_is_reader, (ReadingRoot(plan, path) for plan in chain(own, others)))
 
 
-def _watching(plan: Plan, path: str) -> Iterator[Plan]:
+def _watching(plan: EvaluatedRoot, path: str) -> Iterator[EvaluatedRoot]:
     """What is now opened may tell more workspaces apart."""
     root = replace(plan.root, watched=path)
     yield (watching := root.plan({}))
@@ -98,7 +98,7 @@ def _watching(plan: Plan, path: str) -> Iterator[Plan]:
             yield replace(root, workspace=name).plan({})
 
 
-def _may_lead_to(plan: Plan, path: str) -> bool:
+def _may_lead_to(plan: EvaluatedRoot, path: str) -> bool:
     layout, run = plan.root.layout, plan.run
     if plan.may_read(path) or ".tfvars" in path:
         return plan.may_read(path)
@@ -107,5 +107,5 @@ def _may_lead_to(plan: Plan, path: str) -> bool:
     return layout.leads_to(folder, path) or any(may_name(text, path) for text in units)
 
 
-def _is_reader(reader: Reader) -> bool:
+def _is_reader(reader: ReadingRoot) -> bool:
     return bool(reader.plan.failure or reader.path in reader.plan.run.reads or reader.passed_to)

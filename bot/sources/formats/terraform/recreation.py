@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from bot.model.text import code
 from bot.sources.formats.terraform.resources import Resource
-from bot.sources.formats.terraform.roots import Plan
-from bot.sources.formats.terraform.syntax import Node
+from bot.sources.formats.terraform.roots import EvaluatedRoot
+from bot.sources.formats.terraform.syntax import SyntaxNode
 from bot.sources.patterns import UNKNOWN_MARK
 
 _MODULES = re.compile(r"(module\.[\w-]+(\[.*?\])?\.)*", re.DOTALL)
@@ -62,7 +62,7 @@ def destroys(resource: Resource) -> bool:
     return resource.settings.get("apply_only").data not in (True, "true")
 
 
-def is_kept(old: Resource, before: Plan, new: Resource, after: Plan) -> bool:
+def is_kept(old: Resource, before: EvaluatedRoot, new: Resource, after: EvaluatedRoot) -> bool:
     """Tell whether the state takes the two for one, or forgets the old without destroying it."""
     address = old.state_address
     for source, target in after.run.moves:
@@ -78,7 +78,7 @@ def is_kept(old: Resource, before: Plan, new: Resource, after: Plan) -> bool:
     return address.removesuffix("[0]") == new.state_address.removesuffix("[0]")
 
 
-def triggered(resource: Resource, before: Plan, after: Plan) -> Trigger | None:
+def triggered(resource: Resource, before: EvaluatedRoot, after: EvaluatedRoot) -> Trigger | None:
     """Say whether `replace_triggered_by` destroys a resource, given as it is in `after`.
 
     An update or a replacement of what it names does, and a creation does not (Terraform's
@@ -101,7 +101,7 @@ def triggered(resource: Resource, before: Plan, after: Plan) -> Trigger | None:
 class _Changes:
     """Follows references. A verdict is True for a sure change, False for a possible one."""
 
-    def __init__(self, before: Plan, after: Plan) -> None:
+    def __init__(self, before: EvaluatedRoot, after: EvaluatedRoot) -> None:
         self._before, self._after = before, after
         self._verdicts: dict[tuple[str, str | None], bool | None] = {}
 
@@ -169,5 +169,5 @@ class _Changes:
         return None if self._of_text(text, new) is None else False
 
 
-def _lifecycles(resource: Resource) -> Iterator[Node]:
+def _lifecycles(resource: Resource) -> Iterator[SyntaxNode]:
     return (block for site in resource.settings.sites for block in site.node.blocks("lifecycle"))

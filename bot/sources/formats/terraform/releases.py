@@ -6,8 +6,8 @@ from bot.sources.files import Files
 from bot.sources.formats.helm import Chart, ExternalChart, Layer, Parameters, Release, Values
 from bot.sources.formats.inputs import Fixed, Written
 from bot.sources.formats.terraform.resources import Resource
-from bot.sources.formats.terraform.roots import Plan
-from bot.sources.formats.terraform.values import Kind, Site, Unknown, Value, as_text
+from bot.sources.formats.terraform.roots import EvaluatedRoot
+from bot.sources.formats.terraform.values import Site, Unknown, Value, ValueKind, as_text
 from bot.sources.refusals import only_terraform_knows
 
 RESOURCE = "helm_release"
@@ -18,7 +18,7 @@ _CHART_HELD = (
 )
 
 
-def release_of(plan: Plan, resource: Resource) -> Release:
+def release_of(plan: EvaluatedRoot, resource: Resource) -> Release:
     get, files = resource.settings.get, plan.root.layout.files
     if get("values").is_unknown or get("dynamic").data or get("postrender").data:
         raise only_terraform_knows(resource.place)
@@ -33,7 +33,7 @@ def release_of(plan: Plan, resource: Resource) -> Release:
     return Release(files, resource.place, chart, _text(name), namespace, layers, (), _CHART_HELD)
 
 
-def chart_of(plan: Plan, resource: Resource) -> Chart | ExternalChart:
+def chart_of(plan: EvaluatedRoot, resource: Resource) -> Chart | ExternalChart:
     files = plan.root.layout.files
     chart, repository = (resource.settings.get(key).data for key in ("chart", "repository"))
     folder = plan.run.locate(f"{_text(repository)}/{_text(chart)}" if repository else _text(chart))
@@ -55,7 +55,9 @@ def _values(files: Files, text: Value, resource: Resource) -> Values:
 
 
 def is_plain_file(site: Site) -> bool:
-    return site.kind is Kind.TEXT and site.node.kind == "file" and site.node.text == site.current
+    return (
+        site.kind is ValueKind.TEXT and site.node.kind == "file" and site.node.text == site.current
+    )
 
 
 def _parameter(entry: Value, block: str) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from bot.sources.formats.terraform.syntax import Node
-from bot.sources.formats.terraform.values import Kind, Site
+from bot.sources.formats.terraform.syntax import SyntaxNode
+from bot.sources.formats.terraform.values import Site, ValueKind
 from renderers import hcl_splice as hcl
 from renderers import yaml_splice as yaml
 
@@ -28,16 +28,16 @@ def without_key(site: Site, key: str) -> Iterator[Rewrite]:
 
 def written(site: Site, data: Any) -> Iterator[Rewrite]:
     node, text = site.node, site.node.source.text
-    if site.kind is Kind.DOCUMENT:
+    if site.kind is ValueKind.DOCUMENT:
         with suppress(yaml.YamlError):
             yield Rewrite(site, yaml.put(text, site.keys, data))
-    elif site.kind is Kind.GAP:
+    elif site.kind is ValueKind.GAP:
         if not node.attribute(key := str(site.keys[0])):
             yield Rewrite(site, _with_key(node, key, data))
-    elif site.kind is Kind.LITERAL and node.kind == "tuple" and isinstance(data, list):
+    elif site.kind is ValueKind.LITERAL and node.kind == "tuple" and isinstance(data, list):
         if not _is_computed(site, data):
             yield Rewrite(site, _with_items(node, site.current, data))
-    elif site.kind is not Kind.TEXT:
+    elif site.kind is not ValueKind.TEXT:
         yield Rewrite(site, hcl.set_value(text, _span(node), data))
 
 
@@ -123,14 +123,15 @@ def _is_computed(site: Site, data: list[Any]) -> bool:
     return bool(computed) and (computed == site.current or any(c not in data for c in computed))
 
 
-def _with_items(node: Node, current: list[Any], data: list[Any]) -> str:
+def _with_items(node: SyntaxNode, current: list[Any], data: list[Any]) -> str:
     wanted = [current.index(item) if item in current else hcl.written(item) for item in data]
     return hcl.set_items(node.source.text, _span(node), [*map(_span, node.children)], wanted)
 
 
-def _with_key(node: Node, key: str, data: Any) -> str:
+def _with_key(node: SyntaxNode, key: str, data: Any) -> str:
     entries = [
-        hcl.Entry(_span(e.children[0]), hcl.Span(e.children[1].start, e.end)) for e in node.entries
+        hcl.HclEntry(_span(e.children[0]), hcl.Span(e.children[1].start, e.end))
+        for e in node.entries
     ]
     keys = [entry.word for entry in node.entries]
     beside = next((keys.index(name) for name in _NEIGHBOURS if name in keys), -1)
@@ -138,7 +139,7 @@ def _with_key(node: Node, key: str, data: Any) -> str:
     return hcl.add_entry(node.source.text, braces, entries, key, data, beside)
 
 
-def _span(node: Node) -> hcl.Span:
+def _span(node: SyntaxNode) -> hcl.Span:
     return hcl.Span(node.start, node.end)
 
 

@@ -10,9 +10,9 @@ from itertools import groupby
 from bot.model.settings import SourceMapping
 from bot.model.text import code, listed
 from bot.sources.files import clean, folder_of, folders_above
-from bot.sources.formats.terraform.evaluation import Scope
+from bot.sources.formats.terraform.evaluation import EvaluationScope
 from bot.sources.formats.terraform.layout import Layout
-from bot.sources.formats.terraform.modules import Inputs, Module
+from bot.sources.formats.terraform.modules import Module, ModuleInputs
 from bot.sources.formats.terraform.remote import called
 from bot.sources.formats.terraform.resources import (
     EKS_MODULE,
@@ -20,7 +20,7 @@ from bot.sources.formats.terraform.resources import (
     PRESUMED_GROUP,
     Resource,
 )
-from bot.sources.formats.terraform.runs import CHECKOUT, OTHER_WORKSPACE, Run
+from bot.sources.formats.terraform.runs import CHECKOUT, OTHER_WORKSPACE, TerraformRun
 from bot.sources.formats.terraform.syntax import parse_file
 from bot.sources.formats.terraform.terragrunt import Configuration
 from bot.sources.formats.terraform.values import (
@@ -70,8 +70,8 @@ class Root:
             given.append(f"the workspace {code(self.workspace)}")
         return f"the root {code(self.folder or '.')}{' with ' * bool(given)}{listed(given)}"
 
-    def plan(self, edited: Edited) -> "Plan":
-        run = Run(
+    def plan(self, edited: Edited) -> "EvaluatedRoot":
+        run = TerraformRun(
             self.layout,
             edited,
             self.workspace,
@@ -82,17 +82,19 @@ class Root:
         try:
             resources, cluster = self._evaluate(run)
         except Refused as refused:
-            return Plan(self, run, {}, unknown(), refused)
+            return EvaluatedRoot(self, run, {}, unknown(), refused)
         except (RecursionError, Invalid):
             cause = f"The expressions of {self} nest too deeply, or are not valid."
-            return Plan(self, run, {}, unknown(), Refused(Code.UNREADABLE, cause))
-        return Plan(self, run, {resource.address: resource for resource in resources}, cluster)
+            return EvaluatedRoot(self, run, {}, unknown(), Refused(Code.UNREADABLE, cause))
+        return EvaluatedRoot(
+            self, run, {resource.address: resource for resource in resources}, cluster
+        )
 
-    def _evaluate(self, run: Run) -> tuple[list[Resource], Value]:
+    def _evaluate(self, run: TerraformRun) -> tuple[list[Resource], Value]:
         paths = (*self.layout.automatic_files(self.folder), *self.var_files)
         layers = [_variables(run, path) for path in paths]
         if not self.terragrunt:
-            return _applied(Module(run, self.folder, Inputs.of(_stacked(layers))))
+            return _applied(Module(run, self.folder, ModuleInputs.of(_stacked(layers))))
         unit, place = Configuration(run, self.terragrunt), Place(self.terragrunt)
         resources, cluster = self._evaluate_unit(run, unit, layers, place)
         if self.watched:
@@ -100,7 +102,7 @@ class Root:
         return resources, cluster
 
     def _evaluate_unit(
-        self, run: Run, unit: Configuration, layers: list[Value], place: Place
+        self, run: TerraformRun, unit: Configuration, layers: list[Value], place: Place
     ) -> tuple[list[Resource], Value]:
         folder: str | None = self.folder
         if unit.source.data is not None:
@@ -118,7 +120,7 @@ class Root:
         if not (is_passed or run.opens(folder)):
             return [Resource("module", "module", unit.inputs, place)], unknown()
         inputs = _stacked([unit.inputs, *own, *layers])
-        return _applied(Module(run, folder, Inputs.of(inputs), depth=1))
+        return _applied(Module(run, folder, ModuleInputs.of(inputs), depth=1))
 
 
 def _stacked(layers: list[Value]) -> Value:
@@ -130,11 +132,11 @@ def _applied(module: Module) -> tuple[list[Resource], Value]:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvaluatedRoot:
     """What a root declares, as far as it can be evaluated."""
 
     root: Root
-    run: Run
+    run: TerraformRun
     resources: dict[str, Resource]
     cluster_variable: Value
     failure: Refused | None = None
@@ -154,7 +156,9 @@ class Plan:
         return path in self.run.reads
 
 
-def plans_of(layout: Layout, cluster: str | None, mapping: SourceMapping | None) -> list[Plan]:
+def plans_of(
+    layout: Layout, cluster: str | None, mapping: SourceMapping | None
+) -> list[EvaluatedRoot]:
     units = [Root(layout, folder_of(path), terragrunt=path) for path in layout.terragrunt_files]
     plans = [unit.plan({}) for unit in units]
     included = {path for plan in plans for path in plan.run.reads - {plan.root.terragrunt}}
@@ -167,7 +171,7 @@ def plans_of(layout: Layout, cluster: str | None, mapping: SourceMapping | None)
     return plans
 
 
-def bystanders_of(layout: Layout, path: str, words: tuple[str, ...]) -> Iterator[Plan]:
+def bystanders_of(layout: Layout, path: str, words: tuple[str, ...]) -> Iterator[EvaluatedRoot]:
     """The roots that define no pool, but may read the file and have one of the words."""
     whole = layout.whole
     folders = (f for f in whole.roots if f not in layout.relevant and whole.leads_to(f, path))
@@ -176,7 +180,7 @@ def bystanders_of(layout: Layout, path: str, words: tuple[str, ...]) -> Iterator
             yield from _plans_in(whole, folder, None, None)
 
 
-def is_mapped(plan: Plan, mapping: SourceMapping) -> bool:
+def is_mapped(plan: EvaluatedRoot, mapping: SourceMapping) -> bool:
     root = plan.root
     return (
         root.folder == clean(mapping.path)
@@ -187,7 +191,7 @@ def is_mapped(plan: Plan, mapping: SourceMapping) -> bool:
 
 def _plans_in(
     layout: Layout, folder: str, cluster: str | None, mapping: SourceMapping | None
-) -> Iterator[Plan]:
+) -> Iterator[EvaluatedRoot]:
     mapped = tuple(map(clean, mapping.var_files)) if mapping else ()
     for var_files in _variants(layout, folder, mapped):
         plan = Root(layout, folder, var_files).plan({})
@@ -202,7 +206,7 @@ def _plans_in(
             yield from _workspaces(plan, cluster, None)
 
 
-def _with_defaults(plans: list[Plan]) -> list[Plan]:
+def _with_defaults(plans: list[EvaluatedRoot]) -> list[EvaluatedRoot]:
     """Where the defaults name a cluster that no variable file does, they serve that cluster."""
     if not all(plan.root.var_files and not plan.run.uses_workspace for plan in plans):
         return plans
@@ -276,7 +280,9 @@ def _layered(layout: Layout, paths: list[str]) -> Iterator[tuple[str, ...]]:
             yield from ((path,) for path in files)
 
 
-def _workspaces(other: Plan, cluster: str | None, taken: str | None) -> Iterator[Plan]:
+def _workspaces(
+    other: EvaluatedRoot, cluster: str | None, taken: str | None
+) -> Iterator[EvaluatedRoot]:
     """Those that the source names, one that gives the cluster's name, and any other."""
     yield other
     named = sorted(other.run.workspaces - {OTHER_WORKSPACE, taken or ""})
@@ -300,7 +306,7 @@ def _environment(path: str) -> str:
     return name.removesuffix(".auto").strip(".-_") or posixpath.basename(folder_of(path))
 
 
-def _variables(run: Run, path: str) -> Value:
+def _variables(run: TerraformRun, path: str) -> Value:
     """A file that is absent or encrypted could set anything."""
     files = run.layout.files
     if files.links.get(path, path) not in files.paths:
@@ -310,7 +316,7 @@ def _variables(run: Run, path: str) -> Value:
         return unknown()
     if path.endswith(".json"):
         return _from_json(source.text)
-    return Scope(run, lambda _: unknown()).settings(parse_file(source))
+    return EvaluationScope(run, lambda _: unknown()).settings(parse_file(source))
 
 
 def _from_json(text: str) -> Value:
@@ -322,7 +328,7 @@ def _from_json(text: str) -> Value:
     return from_plain(data) if isinstance(data, dict) else unknown()
 
 
-def _passed(run: Run, paths: Sequence[Value]) -> Iterator[Value]:
+def _passed(run: TerraformRun, paths: Sequence[Value]) -> Iterator[Value]:
     for path in paths:
         if not isinstance(path.data, str):
             yield unknown()

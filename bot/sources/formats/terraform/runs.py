@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from bot.sources.files import too_large
 from bot.sources.formats.terraform.layout import Layout, is_code
-from bot.sources.formats.terraform.syntax import Node, Source
+from bot.sources.formats.terraform.syntax import Source, SyntaxNode
 from bot.sources.formats.terraform.values import Unknown, Value, unknown
 from bot.sources.formats.units import Edited, text_of
 from bot.sources.patterns import UNKNOWN_MARK
@@ -22,7 +22,7 @@ _START = re.compile(rf"^({CHECKOUT}/)?(.*\.\./)?(\./|/)*")
 
 
 @dataclass
-class Run:
+class TerraformRun:
     layout: Layout
     edited: Edited
     workspace: str = OTHER_WORKSPACE
@@ -33,7 +33,9 @@ class Run:
     module: str | None = None  # the folder that a Terragrunt unit applies
     source: str = ""  # of that module, as written
     unset: set[str] = field(default_factory=set)  # variables that come from outside
-    defaults: set[Node] = field(default_factory=set)  # of the root's variables, where in force
+    defaults: set[SyntaxNode] = field(
+        default_factory=set
+    )  # of the root's variables, where in force
     moves: list[tuple[str, str]] = field(default_factory=list)  # of addresses in the state
     doubts_defaults: bool = False
     has_switched_off: bool = False  # a default leaves a block with no instance
@@ -81,7 +83,7 @@ class Run:
         paths = (path for path in self.layout.files.paths if posixpath.dirname(path) == inside)
         return sorted(path for path in paths if fnmatchcase(posixpath.basename(path), name))
 
-    def spend(self, steps: int, node: Node) -> None:
+    def spend(self, steps: int, node: SyntaxNode) -> None:
         self.steps += steps
         if self.steps > _MOST_STEPS:
             raise Refused(Code.UNREADABLE, "The Terraform takes too long to evaluate.", node.place)

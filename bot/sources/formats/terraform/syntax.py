@@ -23,14 +23,14 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class SyntaxNode:
     """An expression, an `entry` (a key and its value), a `block`, or a file's `body`."""
 
     kind: str
     source: Source
     start: int
     end: int
-    children: tuple["Node", ...] = ()
+    children: tuple["SyntaxNode", ...] = ()
     word: Any = None  # a constant, a name, an operator, or a block's type and labels
 
     @property
@@ -42,22 +42,22 @@ class Node:
         return Place.at(self.source.path, self.source.text, self.start)
 
     @property
-    def entries(self) -> list["Node"]:
+    def entries(self) -> list["SyntaxNode"]:
         return [child for child in self.children if child.kind == "entry"]
 
     def attribute(self, name: str) -> "Node | None":
         return next((entry.children[1] for entry in self.entries if entry.word == name), None)
 
-    def blocks(self, kind: str) -> list["Node"]:
+    def blocks(self, kind: str) -> list["SyntaxNode"]:
         return [child for child in self.children if child.kind == "block" and child.word[0] == kind]
 
 
 @lru_cache(maxsize=1024)
-def parse_file(source: Source) -> Node:
+def parse_file(source: Source) -> SyntaxNode:
     return _Reader(source, 0).read(source.text)
 
 
-def parse_expression(source: Source, start: int, end: int) -> Node:
+def parse_expression(source: Source, start: int, end: int) -> SyntaxNode:
     opening = "x = ("
     body = _Reader(source, start - len(opening)).read(f"{opening}{source.text[start:end]})")
     return body.children[0].children[1]
@@ -72,7 +72,7 @@ class _Reader:
     source: Source
     offset: int
 
-    def read(self, text: str) -> Node:
+    def read(self, text: str) -> SyntaxNode:
         # Its grammar takes seconds to build, so only a repository with Terraform pays.
         from hcl2 import parses_to_tree
         from lark import LarkError
@@ -93,12 +93,14 @@ class _Reader:
             at = self.offset + max(getattr(error, "pos_in_stream", 0) or 0, 0)
             raise unreadable(Place.at(self.source.path, self.source.text, at)) from error
 
-    def _node(self, tree: Any) -> Node:
+    def _node(self, tree: Any) -> SyntaxNode:
         kind, parts = str(tree.data), _subtrees(tree)
         if kind in _WRAPPERS:
             return self._node(parts[0])
         if kind == "body":
-            return Node(kind, self.source, 0, len(self.source.text), tuple(map(self._node, parts)))
+            return SyntaxNode(
+                kind, self.source, 0, len(self.source.text), tuple(map(self._node, parts))
+            )
         start, end = tree.meta.start_pos + self.offset, tree.meta.end_pos + self.offset
         kind, children, word = self._meaning(tree, parts, self.source.text[start:end])
         # Only a comment may hold such a byte.
@@ -113,9 +115,9 @@ class _Reader:
             end = children[1].end
         elif kind in ("binary", "conditional"):  # the grammar adds the comment that follows
             end = children[-1].end
-        return Node(kind, self.source, start, end, tuple(children), word)
+        return SyntaxNode(kind, self.source, start, end, tuple(children), word)
 
-    def _meaning(self, tree: Any, parts: list[Any], text: str) -> tuple[str, list[Node], Any]:
+    def _meaning(self, tree: Any, parts: list[Any], text: str) -> tuple[str, list[SyntaxNode], Any]:
         match str(tree.data):
             case "int_lit":
                 return "constant", [], int(text)
@@ -138,7 +140,7 @@ class _Reader:
             case _:
                 return self._compound(tree, parts)
 
-    def _compound(self, tree: Any, parts: list[Any]) -> tuple[str, list[Node], Any]:
+    def _compound(self, tree: Any, parts: list[Any]) -> tuple[str, list[SyntaxNode], Any]:
         kind, tokens = str(tree.data), [str(t) for t in tree.children if isinstance(t, str)]
         match kind:
             case "binary_op":
@@ -162,7 +164,7 @@ class _Reader:
             case _:  # a tuple, an object, a conditional or a unary operation
                 return kind, [*map(self._node, parts)], tokens[0] if tokens else None
 
-    def _splat(self, source: Any, splat: Any) -> tuple[str, list[Node], Any]:
+    def _splat(self, source: Any, splat: Any) -> tuple[str, list[SyntaxNode], Any]:
         whole, trees = self._node(source), _subtrees(splat)
         steps = [*map(self._step, trees)]
         if whole.kind == "splat" and "(" not in source.children:
@@ -174,16 +176,18 @@ class _Reader:
         first = kinds.index("braces_index")
         kind, children = "splat", [whole, *steps[:first]]
         for step in steps[first:]:
-            inner = Node(kind, self.source, whole.start, children[-1].end, tuple(children))
+            inner = SyntaxNode(kind, self.source, whole.start, children[-1].end, tuple(children))
             kind, children = "index", [inner, step]
         return kind, children, None
 
-    def _step(self, tree: Any) -> Node:
+    def _step(self, tree: Any) -> SyntaxNode:
         if tree.data == "braces_index":
             return self._node(tree)
         start, end = tree.meta.start_pos + self.offset, tree.meta.end_pos + self.offset
         name = self.source.text[start + 1 : end].strip()
-        return Node("step", self.source, start, end, word=int(name) if name.isdigit() else name)
+        return SyntaxNode(
+            "step", self.source, start, end, word=int(name) if name.isdigit() else name
+        )
 
 
 def _subtrees(tree: Any) -> list[Any]:
@@ -191,7 +195,7 @@ def _subtrees(tree: Any) -> list[Any]:
     return [child for child in children if child.data not in _PUNCTUATION]
 
 
-def _key_of(key: Node, preceding: str) -> str | None:
+def _key_of(key: SyntaxNode, preceding: str) -> str | None:
     """None for a key that has to be evaluated."""
     is_word = key.kind == "name" or (key.kind == "constant" and key.text in _WORDS)
     is_whole = key.kind == "constant" and key.text == str(key.word) and key.text.isdigit()

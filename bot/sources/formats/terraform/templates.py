@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 
-from bot.sources.formats.terraform.syntax import Node, parse_expression, unreadable
+from bot.sources.formats.terraform.syntax import SyntaxNode, parse_expression, unreadable
 
 _OPENING = re.compile(r"\$\$\{|%%\{|[$%]\{")
 _DIRECTIVE = re.compile(
@@ -19,18 +19,18 @@ _SURROGATES = range(0xD800, 0xE000)
 
 
 @dataclass
-class Part:
+class TemplatePart:
     kind: str  # text, value, if or for; else, endif and endfor until the parts are nested
     text: str = ""
-    expression: Node | None = None
+    expression: SyntaxNode | None = None
     names: list[str] = field(default_factory=list)
-    body: list["Part"] = field(default_factory=list)
-    otherwise: list["Part"] = field(default_factory=list)
+    body: list["TemplatePart"] = field(default_factory=list)
+    otherwise: list["TemplatePart"] = field(default_factory=list)
     trims: tuple[bool, bool] = (False, False)
 
 
 @lru_cache(maxsize=8192)
-def parts_of(node: Node) -> list[Part]:
+def parts_of(node: SyntaxNode) -> list[TemplatePart]:
     start, end, text = node.start, node.end, node.source.text
     if node.kind == "string":
         start, end = start + 1, end - 1
@@ -43,12 +43,12 @@ def parts_of(node: Node) -> list[Part]:
     return _nested(parts, node)
 
 
-def _scan(node: Node, at: int, end: int) -> Iterator[Part]:
+def _scan(node: SyntaxNode, at: int, end: int) -> Iterator[TemplatePart]:
     text = node.source.text
     while found := _OPENING.search(text, at, end):
         yield from _text(node, text[at : found.start()])
         if len(found[0]) == 3:
-            yield Part("text", found[0][1:])
+            yield TemplatePart("text", found[0][1:])
             at = found.end()
         else:
             at = _closing(node, found.end(), end) + 1
@@ -56,15 +56,15 @@ def _scan(node: Node, at: int, end: int) -> Iterator[Part]:
     yield from _text(node, text[at:end])
 
 
-def _text(node: Node, text: str) -> Iterator[Part]:
+def _text(node: SyntaxNode, text: str) -> Iterator[TemplatePart]:
     """A part for each line, since `~` trims no further than that."""
     if node.kind == "string":
-        yield Part("text", _ESCAPE.sub(lambda found: _unescaped(node, found[1]), text))
+        yield TemplatePart("text", _ESCAPE.sub(lambda found: _unescaped(node, found[1]), text))
     else:
-        yield from (Part("text", line) for line in re.findall(r"[^\n]*\n|[^\n]+", text))
+        yield from (TemplatePart("text", line) for line in re.findall(r"[^\n]*\n|[^\n]+", text))
 
 
-def _unescaped(node: Node, escape: str) -> str:
+def _unescaped(node: SyntaxNode, escape: str) -> str:
     if len(escape) == 1:
         return _ESCAPED.get(escape, escape)
     point = int(escape[1:], 16)
@@ -73,7 +73,7 @@ def _unescaped(node: Node, escape: str) -> str:
     return chr(point)
 
 
-def _closing(node: Node, at: int, end: int) -> int:
+def _closing(node: SyntaxNode, at: int, end: int) -> int:
     text, opened = node.source.text, ["{"]
     while at < end:
         char = text[at]
@@ -92,21 +92,25 @@ def _closing(node: Node, at: int, end: int) -> int:
     raise unreadable(node.place)
 
 
-def _sequence(node: Node, start: int, end: int) -> Part:
+def _sequence(node: SyntaxNode, start: int, end: int) -> TemplatePart:
     text = node.source.text
     trims = (text[start + 2] == "~", text[end - 2] == "~")
     first, last = start + 2 + trims[0], end - 1 - trims[1]
     if text[start] == "$":
-        return Part("value", expression=parse_expression(node.source, first, last), trims=trims)
+        return TemplatePart(
+            "value", expression=parse_expression(node.source, first, last), trims=trims
+        )
     if not (found := _DIRECTIVE.match(text, first, last)):
         raise unreadable(node.place)
-    part = Part(found[1] or found[2], names=re.findall(r"[\w-]+", found[3] or ""), trims=trims)
+    part = TemplatePart(
+        found[1] or found[2], names=re.findall(r"[\w-]+", found[3] or ""), trims=trims
+    )
     if part.kind in ("if", "for"):
         part.expression = parse_expression(node.source, found.end(), last)
     return part
 
 
-def _trim(parts: list[Part]) -> None:
+def _trim(parts: list[TemplatePart]) -> None:
     for left, right in pairwise(parts):
         if right.trims[0]:
             left.text = left.text.rstrip()
@@ -114,7 +118,7 @@ def _trim(parts: list[Part]) -> None:
             right.text = right.text.lstrip()
 
 
-def _dedent(parts: list[Part]) -> None:
+def _dedent(parts: list[TemplatePart]) -> None:
     """As `flushHeredocTemplateParts` in hashicorp/hcl 2.23."""
     firsts = [
         part
@@ -127,8 +131,8 @@ def _dedent(parts: list[Part]) -> None:
         part.text = part.text[margin:]
 
 
-def _nested(parts: list[Part], node: Node) -> list[Part]:
-    top: list[Part] = []
+def _nested(parts: list[TemplatePart], node: SyntaxNode) -> list[TemplatePart]:
+    top: list[TemplatePart] = []
     opened = [top]
     for part in parts:
         if part.kind in ("else", "endif", "endfor"):

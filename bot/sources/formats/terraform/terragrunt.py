@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 
 from bot.sources.files import folder_of, folders_above
-from bot.sources.formats.terraform.evaluation import Scope
+from bot.sources.formats.terraform.evaluation import EvaluationScope
 from bot.sources.formats.terraform.layout import TERRAGRUNT
 from bot.sources.formats.terraform.modules import locals_in
-from bot.sources.formats.terraform.runs import CHECKOUT, Run
-from bot.sources.formats.terraform.syntax import Node, parse_file
+from bot.sources.formats.terraform.runs import CHECKOUT, TerraformRun
+from bot.sources.formats.terraform.syntax import SyntaxNode, parse_file
 from bot.sources.formats.terraform.values import NULL, Invalid, Value, merged, unknown
 from bot.sources.refusals import Code, Place, Refused
 
@@ -19,13 +19,13 @@ _DEEPEST = 6
 class Configuration:
     """One file, as read for the unit in `run.folder`."""
 
-    def __init__(self, run: Run, path: str, depth: int = 0) -> None:
+    def __init__(self, run: TerraformRun, path: str, depth: int = 0) -> None:
         if depth > _DEEPEST:
             raise Refused(Code.UNREADABLE, "Terragrunt's files nest too deeply.", Place(path))
         self._run, self._path, self._depth = run, path, depth
         self._body = parse_file(run.read(path))
         self._locals = locals_in(self._body.blocks("locals"), lambda: self._scope)
-        self._scope = Scope(run, self._resolve, functions=self._functions())
+        self._scope = EvaluationScope(run, self._resolve, functions=self._functions())
 
     @cached_property
     def source(self) -> Value:
@@ -66,8 +66,10 @@ class Configuration:
 
     @cached_property
     def _includes(self) -> dict[str, tuple["Configuration | None", object]]:
-        def included(block: Node) -> tuple[Configuration | None, object]:
-            settings = Scope(self._run, _nothing, functions=self._functions()).settings(block)
+        def included(block: SyntaxNode) -> tuple[Configuration | None, object]:
+            settings = EvaluationScope(self._run, _nothing, functions=self._functions()).settings(
+                block
+            )
             return self._open(settings.get("path")), settings.get("merge_strategy").data
 
         return {"".join(b.word[1:]): included(b) for b in self._body.blocks("include")}

@@ -7,12 +7,12 @@ from enum import Enum, auto
 from hashlib import blake2s
 from typing import Any
 
-from bot.sources.formats.terraform.syntax import Node
+from bot.sources.formats.terraform.syntax import SyntaxNode
 from bot.sources.patterns import UNKNOWN_MARK
 from renderers.yaml_splice import KeyPath
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     LITERAL = auto()  # the node is the value
     GAP = auto()  # the node lacks a key that would override the value
     REFERENCE = auto()  # the node names a variable or local, and could be a literal instead
@@ -22,8 +22,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    kind: Kind
-    node: Node
+    kind: ValueKind
+    node: SyntaxNode
     current: Any  # the plain value that it now stands for
     keys: KeyPath = ()
 
@@ -104,11 +104,12 @@ class Value:
         if not isinstance(self.data, dict):
             return ()
         return tuple(
-            Site(Kind.DOCUMENT, site.node, fallback.plain, (*site.keys, key))
-            if site.kind is Kind.DOCUMENT
-            else Site(Kind.GAP, site.node, fallback.plain, (key,))
+            Site(ValueKind.DOCUMENT, site.node, fallback.plain, (*site.keys, key))
+            if site.kind is ValueKind.DOCUMENT
+            else Site(ValueKind.GAP, site.node, fallback.plain, (key,))
             for site in self.sites
-            if site.kind in (Kind.LITERAL, Kind.DOCUMENT) and isinstance(site.current, dict)
+            if site.kind in (ValueKind.LITERAL, ValueKind.DOCUMENT)
+            and isinstance(site.current, dict)
         )
 
     def after(self, sites: Iterable[Site]) -> "Value":
@@ -121,8 +122,8 @@ class Value:
 NULL = Value(None)
 
 
-def literal(data: Any, node: Node) -> Value:
-    return Value(data, (Site(Kind.LITERAL, node, Value(data).plain),))
+def literal(data: Any, node: SyntaxNode) -> Value:
+    return Value(data, (Site(ValueKind.LITERAL, node, Value(data).plain),))
 
 
 def unknown(*inputs: Value) -> Value:

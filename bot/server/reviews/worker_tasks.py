@@ -1,0 +1,255 @@
+"""The parts of a job that run in a worker. Documents arrive as they are stored."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from bot.billing.list_prices import prices_for
+from bot.follow_up import follow
+from bot.github.markers import digest
+from bot.model import wire
+from bot.model.answers import Answers
+from bot.model.bill import BillSummary
+from bot.model.blockers import Explanation
+from bot.model.board import Board
+from bot.model.commitments import Freed
+from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, WorkloadSources
+from bot.model.history import History, as_of
+from bot.model.images import RegistryAccess, RegistryAnswers
+from bot.model.plan import Plan
+from bot.model.predictions import FollowUp, Measurement, Prediction
+from bot.model.record import Record
+from bot.model.report import ClusterReport
+from bot.model.review import Review
+from bot.model.samples import samples, worth_keeping
+from bot.model.settings import Settings
+from bot.pull_requests.desired import DesiredState, desired_state_of
+from bot.review.explain import explain
+from bot.review.plan import plan_for
+from bot.review.run import review_cluster
+from bot.server.reviews.status import MissingInput
+from bot.server.reviews.summaries import Figures, figures_of
+from bot.simulation.cluster import Cluster
+from bot.simulation.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
+from bot.sources.deployers.revisions import deployed_revisions
+from bot.sources.diff.sides import difference_made_by
+from bot.sources.mapping import SETTINGS_FILE
+from bot.sources.proposals import Declared, declared_in, propose
+from bot.sources.reach import EditScope, scope_of
+from bot.sources.registries import ask_registries
+from renderers import dashboard
+
+_NOT_ON_THE_BILL = (
+    "The bill has no hours of the cluster's instance types in its region, so the figures rest on "
+    "list prices. Push the cluster's own bill, or set its `allow_list_prices`."
+)
+
+
+class StoredInputs(Record):
+    name: str
+    reports: Sequence[bytes]  # the samples, oldest first
+    reported_at: datetime  # of the last
+    history: bytes
+    bill_months: Sequence[bytes]
+    now: datetime
+    allows_list_prices: bool = False
+    registries: RegistryAccess | None = None
+    answers: Answers | None = None  # of people
+    freed_elsewhere: Freed = ()
+
+    def cluster(
+        self,
+        settings: Settings,
+        newest: ClusterReport | None = None,
+        answers: RegistryAnswers | None = None,
+    ) -> Cluster:
+        report = newest or _named(self.reports[-1], self.name)
+        bill = decode_bill(self.bill_months)
+        price_list = prices_for(None, bill, report.region)
+        return Cluster(
+            report, _history(self.history), bill, settings, self.now, price_list, answers
+        )
+
+
+class PullRequestSides(Record):
+    checkouts: Sequence[Checkout]  # all the cluster's
+    base: Checkout
+    changeset: Changeset
+
+
+class Outline(Record):
+    """What another cluster's report says of where its objects come from."""
+
+    branches: tuple[str, ...]  # of the proposals that could reach those pools
+    report: ClusterReport  # without its pods, which are most of its size
+    deployed: Mapping[RepositoryName, set[str]]
+    gap: str | None
+
+
+def find_samples(history: bytes) -> list[datetime]:
+    return samples(_history(history))
+
+
+def find_reports_to_keep(history: bytes) -> set[datetime]:
+    return worth_keeping(_history(history))
+
+
+def find_deployed(report: bytes) -> dict[RepositoryName, set[str]]:
+    return deployed_revisions(_report(report))
+
+
+def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> Declared:
+    declared = declared_in(_named(report, name), checkouts)
+    return replace(declared, settings=declared.settings.for_cluster(name))
+
+
+def identify_settings(home: Checkout) -> str:
+    """Return a digest of the settings file, which all the repository's clusters share."""
+    file = home.root / SETTINGS_FILE
+    return digest(file.read_bytes() if file.is_file() and not file.is_symlink() else None)
+
+
+def study(
+    inputs: StoredInputs, declared: Declared, checkouts: Sequence[Checkout] | None
+) -> tuple[bytes, Figures, DesiredState, tuple[MissingInput, ...]]:
+    """Return the review as JSON, its figures, the pull requests it wants, and its input's gaps.
+
+    With a gap, or without `checkouts`, every pull request is to stay as it is.
+    """
+    reports = [_named(each, inputs.name) for each in inputs.reports]
+    history, bill, settings = (
+        _history(inputs.history),
+        decode_bill(inputs.bill_months),
+        declared.settings,
+    )
+    region = reports[-1].region
+    prices, answers = prices_for(None, bill, region), ask_registries(reports, inputs.registries)
+
+    def review_with(sources: WorkloadSources) -> Review:
+        known = (inputs.name, reports, history, bill, settings, inputs.now, declared.groups)
+        return review_cluster(
+            *known,
+            price_list=prices,
+            sources=sources,
+            registry_answers=answers,
+            answers=inputs.answers,
+            freed_elsewhere=inputs.freed_elsewhere,
+        )
+
+    review = review_with({})
+    gaps = []
+    if kinds := list(gaps_in(reports[-1], history)):
+        gaps.append(MissingInput("kinds", describe_gaps(kinds, reports[-1])))
+    if review.bill_warning:
+        gaps.append(MissingInput("own-bill", review.bill_warning))
+    elif bill and not inputs.allows_list_prices and _prices_no_node(bill, reports[-1]):
+        gaps.append(MissingInput("own-bill", _NOT_ON_THE_BILL))
+    outcomes = None
+    if checkouts is not None and not gaps:
+        review, outcomes = propose(review, reports[-1], checkouts, review_with)
+    desired_state = desired_state_of(review, settings, outcomes)
+    return msgspec.json.encode(review), figures_of(review), desired_state, tuple(gaps)
+
+
+def _prices_no_node(bill: BillSummary, report: ClusterReport) -> bool:
+    """Return whether the cluster has nodes, and the bill has hours of none of their types."""
+    billed = {row.instance_type for row in bill.usage() if row.region == report.region}
+    return bool(report.nodes) and billed.isdisjoint(node.instance_type for node in report.nodes)
+
+
+def find_deployer_gap(inputs: StoredInputs) -> str | None:
+    """Say why the newest report cannot tell where its pools are deployed from, if it cannot."""
+    report = _report(inputs.reports[-1])
+    kinds = [kind for kind in gaps_in(report, _history(inputs.history)) if kind in DEPLOYER_KINDS]
+    return describe_gaps(kinds, report) if kinds else None
+
+
+def find_scopes(proposals: Mapping[str, Proposal]) -> dict[str, EditScope]:
+    return {
+        branch: scope_of(x.edit, x.prediction.kind, x.prediction.changes)
+        for branch, x in proposals.items()
+    }
+
+
+def outline(
+    name: str, body: bytes, history: bytes | None, scopes: Mapping[str, EditScope], now: datetime
+) -> Outline | None:
+    """Outline another cluster's report, or return None if it has nothing within `scopes`."""
+    report = _named(body, name)
+    branches = tuple(branch for branch, scope in scopes.items() if scope.meets(report))
+    if not branches:
+        return None
+    needed = {kind for kind, is_read in DEPLOYER_KINDS.items() if is_read(report)}
+    if any(node.node_pool for node in report.nodes):
+        needed.add("NodePool")
+    of_workloads = {kind for branch in branches for kind in scopes[branch].workload_kinds}
+    needed |= set(filter(report.failed_to_list, of_workloads))
+    gaps = []
+    if absent := needed.difference(report.kinds):
+        past = as_of(_history(history), now) if history else History()
+        gaps = [kind for kind in gaps_in(report, past) if kind in absent]
+    gap = describe_gaps(gaps, report) if gaps else None
+    small = replace(report, pods=(), containers=(), restarts=(), events=(), claims=(), volumes=())
+    deployed = (found for found in report.workloads if of_workloads and found.pod_template)
+    small = replace(small, workloads=tuple(deployed))
+    return Outline(branches, small, deployed_revisions(report), gap)
+
+
+def plan(
+    inputs: StoredInputs, declared: Declared, change: PullRequestSides, stale_after: timedelta
+) -> Plan | None:
+    """None if the change leaves the cluster's pools and its pods' places as they are."""
+    report = _named(inputs.reports[-1], inputs.name)
+    difference = difference_made_by(change.changeset, change.base, change.checkouts, report)
+    if not difference:
+        return None
+    earlier = [_named(each, inputs.name) for each in inputs.reports[:-1]]
+    answers = ask_registries([*earlier, report], inputs.registries)
+    cluster = inputs.cluster(declared.settings, report, answers)
+    return plan_for(inputs.name, difference, cluster, stale_after, earlier, declared.groups)
+
+
+def follow_all(
+    inputs: StoredInputs,
+    settings: Settings,
+    merged: Sequence[tuple[Prediction, FollowUp]],
+    elsewhere: Sequence[Measurement],
+) -> list[FollowUp]:
+    return follow(merged, inputs.cluster(settings), elsewhere)
+
+
+def explain_node(inputs: StoredInputs, node: str) -> Explanation:
+    return explain(node, inputs.cluster(Settings()))
+
+
+def draw_dashboard(board: Board, review: bytes | None) -> str:
+    with suppress(msgspec.ValidationError):  # an earlier release's, until a review succeeds
+        return dashboard.body(board, msgspec.json.decode(review or b"null", type=Review | None))
+    return dashboard.body(board, None)
+
+
+def _report(body: bytes) -> ClusterReport:
+    return wire.decode(body, ClusterReport, "The stored report")
+
+
+def _named(body: bytes, name: str) -> ClusterReport:
+    """The cluster's name chooses among environments, and a report may not know it."""
+    report = _report(body)
+    return replace(report, cluster=report.cluster or name)
+
+
+def _history(body: bytes) -> History:
+    return wire.decode(body, History, "The stored history")
+
+
+def decode_bill(bodies: Sequence[bytes]) -> BillSummary | None:
+    bills = [wire.decode(body, BillSummary, "The stored bill") for body in bodies]
+    if not bills:
+        return None
+    # Months from before a change of currency cannot be added to those after it.
+    currency = bills[-1].currency
+    months = (month for bill in bills if bill.currency == currency for month in bill.months)
+    return BillSummary(currency, tuple(months))
