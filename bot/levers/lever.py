@@ -46,6 +46,7 @@ class Scope(Record):
     workloads: frozenset[Target] = frozenset()  # on it, and on the pools that share its pods
     leads: frozenset[str] = frozenset()  # the levers whose one change reaches the whole cluster
     sources: WorkloadSources = field(default_factory=dict)
+    ignored: frozenset[Target] = frozenset()  # the pools that `ignore_pools` names
     moves: bool = False  # its groups cannot be replaced in place, so new ones take over
 
 

@@ -17,9 +17,10 @@ from bot.kinds import node_pool
 from bot.levers.lever import Draft, Drafts, Lever, Scope
 from bot.levers.trials import NOTHING, Judged, Priced, objections_in, price
 from bot.model.impact import Impact
-from bot.model.notes import Note
+from bot.model.notes import Note, about
 from bot.model.patches import NODE_GROUP, Part, Patch, Path, Target, patches_of
 from bot.model.settings import Settings
+from bot.model.text import names
 from bot.simulation.pool import Pool
 from bot.simulation.week import Week
 
@@ -180,7 +181,15 @@ class LeverSearch:
 
     def objections(self, picks: Picks) -> tuple[Note, ...]:
         known = (note for pick in picks for draft in pick.drafts for note in draft.obstacles)
-        return tuple(dict.fromkeys([*known, *objections_in(self.judge(picks).impact)]))
+        impact = self.judge(picks).impact
+        return tuple(dict.fromkeys([*known, *objections_in(impact), *self._ignored_in(impact)]))
+
+    def _ignored_in(self, impact: Impact) -> Iterator[Note]:
+        """Object to a change that takes nodes from a pool which is to get no change."""
+        shrinking = {pool.pool for pool in impact.pools if pool.nodes_drained}
+        if ignored := about(pool.name for pool in shrinking & self.scope.ignored):
+            text = f"It would drain nodes of {names(ignored)}, which `ignore_pools` lists."
+            yield Note("disruption", "notice", "ignored", text, ignored)
 
     def _starts(self, levers: Sequence[Lever], after: Picks) -> list[Picks]:
         """Return the candidates to price first.

@@ -50,15 +50,18 @@ def scopes_in(
     pools: Sequence[Pool], week: Week, cluster_name: str, sources: WorkloadSources
 ) -> dict[Target, Scope]:
     """Return the scopes of the pools that may get a proposal."""
+    ignored = frozenset(
+        target_of(pool) for pool in pools if pool.settings.ignores(cluster_name, pool.name)
+    )
     open_to_change = [
         pool
         for pool in pools
-        if not (why_no_fit(pool) or why_no_change(pool, week))
-        and not pool.settings.ignores(cluster_name, pool.name)
+        if not (why_no_fit(pool) or why_no_change(pool, week) or target_of(pool) in ignored)
     ]
     moving = [pool for pool in open_to_change if why_moving(target_of(pool), week)]
     settled = [pool for pool in open_to_change if pool not in moving]
-    return scopes_of(moving, sources) | scopes_of(settled, sources)
+    scopes = scopes_of(moving, sources) | scopes_of(settled, sources)
+    return {target: replace(scope, ignored=ignored) for target, scope in scopes.items()}
 
 
 def advise(

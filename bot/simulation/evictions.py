@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bot.model import keys
-from bot.model.pods import Pod
+from bot.model.pods import Owner, Pod
 from bot.model.text import code, names
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
@@ -39,9 +39,19 @@ def harm_of_evicting(pod: Pod, cluster: Cluster) -> tuple[str, str] | None:
 
 
 def single_replicas(pods: Iterable[Pod], cluster: Cluster) -> list[str]:
-    replicas = replicas_in(cluster)
     lasting = (pod for pod in pods if pod.controller and not pod.job)
-    return [pod.workload_key for pod in lasting if replicas[pod.workload_key] == 1]
+    return [pod.workload_key for pod in lasting if replicas_of(pod, cluster) == 1]
+
+
+def replicas_of(pod: Pod, cluster: Cluster) -> int:
+    """Count the pods of its workload, without those of a namesake of another kind."""
+    return _replicas_by_kind(cluster)[pod.workload_key, pod.workload]
+
+
+@once_per_cluster
+def _replicas_by_kind(cluster: Cluster) -> Counter[tuple[str, Owner | None]]:
+    running = (pod for pod in cluster.report.pods if not pod.terminating)
+    return Counter((pod.workload_key, pod.workload) for pod in running)
 
 
 @once_per_cluster

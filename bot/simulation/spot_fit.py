@@ -12,7 +12,7 @@ from bot.model.pods import Owner, Pod
 from bot.model.text import code, names
 from bot.simulation.blockers.karpenter import opted_out
 from bot.simulation.cluster import Cluster
-from bot.simulation.evictions import kept_volumes, local_claims, replicas_in
+from bot.simulation.evictions import kept_volumes, local_claims, replicas_of
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pdbs import covered_by
 from bot.simulation.pool import KarpenterPool, Pool
@@ -101,7 +101,7 @@ def _fragile_templates(cluster: Cluster) -> list[tuple[Pod, str]]:
             continue
         owner, template = Owner(workload.kind, workload.name), workload.pod_template.pod
         pod = replace(template, controller=owner, workload=owner, claims=(), ephemeral_claims=())
-        if replicas_in(cluster)[pod.workload_key] or is_pinned(pod):
+        if replicas_of(pod, cluster) or is_pinned(pod):
             continue
         if why := _fragility(pod, cluster):
             found.append((replace(pod, rules=pod.rules.node_only()), why))
@@ -144,7 +144,7 @@ def _fragility(pod: Pod, cluster: Cluster) -> str | None:
     if volumes := [*claims, *kept_volumes(pod, pod.local_volumes)]:
         return f"keeps data on its node, in {names(volumes)}"
     is_stateful = pod.controlled_by("StatefulSet") or pod.claims
-    if is_stateful and not pod.job and replicas_in(cluster)[pod.workload_key] == 1:
+    if is_stateful and not pod.job and replicas_of(pod, cluster) == 1:
         return "is stateful, and has one replica"
     if pod.grace_seconds > _LONGEST_SHUTDOWN_SECONDS:
         return f"asks for {pod.grace_seconds:,} seconds to stop, and EC2 gives two minutes"

@@ -132,3 +132,10 @@ def test_a_setting_is_blocked_while_its_container_has_no_name_as_in_format_1(lev
     [item] = (item for item in found.opportunities if item.lever == lever)
     assert (item.status, codes_of(item.notes)) == ("blocked", ["unnamed-container"])
     assert not proposals_of(found, lever)
+
+
+@pytest.mark.parametrize(("ignored", "status"), [("prod/b", "opt-in"), ("test/b", "proposed")])
+def test_the_gate_waits_while_it_would_drain_an_ignored_pool(ignored, status):
+    cluster = [oversized("a"), oversized("b"), karpenter()]
+    found = review(cluster, bill=SPOT_RATES, ignore_pools=(ignored,))
+    assert [x.status for x in found.opportunities if x.lever == "spot-to-spot"] == [status]

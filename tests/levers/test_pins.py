@@ -71,6 +71,13 @@ def test_a_daemonset_of_the_same_name_gets_no_pin_and_prevents_none():
     assert pinned(found) == ["StatefulSet/default/logs"]
 
 
+def test_the_pods_of_a_namesake_are_no_replicas_of_a_lone_stateful_one():
+    lone = pod("web-9", "c", owner="StatefulSet", **SIZE)
+    others = [node("d"), node("e"), replicas("api", "de", **SIZE)]
+    found = review(WEB, others, stateful("web", "c")[0], lone, bill=WITH_SPOT)
+    assert pinned(found) == ["StatefulSet/default/web"]
+
+
 def owned_by_an_operator():
     found, *pods = stateful("db", "c")
     owner = {"kind": "Postgres", "name": "db", "controller": True}
