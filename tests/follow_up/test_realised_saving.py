@@ -183,7 +183,7 @@ def test_a_bill_that_stops_gives_the_days_that_it_has_in_the_end():
         ({"silent": 2}, "once the pool had settled"),
         ({"down": (0.3, 9)}, "week before the merge"),
         ({"runs": [Run(4, cpu=0, memory=0)]}, "no requests"),
-        ({"offer": replace(OFFER, currency="CNY")}, "now in `USD`"),
+        ({"prediction": replace(OFFER, currency="CNY")}, "now in `USD`"),
         (
             {"ids": False, "edit_bill": each_month(
                 lambda m: replace(m, usage=tuple(replace(x, region="eu-west-1") for x in m.usage))

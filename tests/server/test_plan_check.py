@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from bot.github import changes
 from bot.github.errors import GitHubError
+from bot.pull_requests import changed_files
 from tests.support import objects
 from tests.support.bot import POOLS, REPOSITORY, SETTINGS, manifests
 from tests.support.outside import program
@@ -100,7 +100,7 @@ def test_what_could_not_be_judged_needs_action_unless_the_check_is_advisory(
     if cause == "no-report":
         bot.bind("new", REPOSITORY)
     if cause == "failure":
-        monkeypatch.setattr(changes, "MOST_FILES", 0)
+        monkeypatch.setattr(changed_files, "MOST_FILES", 0)
     rolled = manifests("web").replace("    spec:", "    metadata: {labels: {a: b}}\n    spec:")
     pull = opened(bot, {POOLS: rolled}, from_fork=cause == "fork")
     assert plans(pull)[-1].conclusion == "action_required"
@@ -186,7 +186,7 @@ def test_a_passing_failure_is_tried_again_and_any_other_is_said(bot, monkeypatch
         opened(bot, {POOLS: TAINTED})
     [pull] = bot.infra.pull_requests
     assert plans(pull) == []
-    monkeypatch.setattr(changes, "MOST_FILES", 0)
+    monkeypatch.setattr(changed_files, "MOST_FILES", 0)
     bot.handle(bot.github.pull_event(pull, "opened"))
     [run] = plans(pull)
     assert (run.conclusion, "more than 0 files" in run.summary) == ("action_required", True)

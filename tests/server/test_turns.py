@@ -25,7 +25,7 @@ from bot.server.reviews.summaries import (
     with_outcomes,
 )
 from bot.server.reviews.turns import Stages, freed_elsewhere
-from tests.github.test_lifecycle import proposal
+from tests.pull_requests.test_lifecycle import proposal
 from tests.support.objects import NOW
 
 STAGED = RolloutSettings((("dev",), ("prod",)))

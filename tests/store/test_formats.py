@@ -110,7 +110,7 @@ async def test_a_database_opens_whole_and_its_jobs_finish(number, kind, tmp_path
         reviewer = Reviewer(hasty_config([CLUSTER], bill=BILL), store, Inline(), None)
         async with running_jobs(reviewer, jobs_url, ears):
             await until(are_all_finished)
-        run = (await reviewer.cluster_status(CLUSTER)).last_run
+        run = (await reviewer.review_status(CLUSTER)).last_run
 
     heard = {delivery: spelled_event(event) for delivery, event in ears.heard.items()}
     assert changes(number, "notices", heard) == []

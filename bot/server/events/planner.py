@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from bot.github import git
 from bot.github.app import Repository
-from bot.github.changes import read_changeset
 from bot.github.checks import DesiredCheck
 from bot.model.edits import Changeset
 from bot.model.plan import Conclusion, Plan
 from bot.model.settings import RepositorySettings
 from bot.model.text import code
+from bot.pull_requests.changed_files import read_changeset
 from bot.pull_requests.pulls import Pull
 from bot.server.reviews import worker_tasks
 from bot.server.reviews.errors import ReviewErrors

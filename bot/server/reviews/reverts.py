@@ -8,13 +8,13 @@ from difflib import SequenceMatcher
 from msgspec.structs import replace
 
 from bot.github.app import Repository
-from bot.github.changes import read_changeset
 from bot.github.comments import say_once
 from bot.model.board import Status
 from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
 from bot.model.ledger import Tracked
 from bot.model.predictions import FollowUp
 from bot.pull_requests import apply
+from bot.pull_requests.changed_files import read_changeset
 from bot.pull_requests.lifecycle import Close, NoProposal, PullRequest, Writes
 from bot.pull_requests.pulls import pulls_from, read_pull
 from bot.server.reviews import worker_tasks

@@ -45,7 +45,7 @@ class SyntaxNode:
     def entries(self) -> list["SyntaxNode"]:
         return [child for child in self.children if child.kind == "entry"]
 
-    def attribute(self, name: str) -> "Node | None":
+    def attribute(self, name: str) -> "SyntaxNode | None":
         return next((entry.children[1] for entry in self.entries if entry.word == name), None)
 
     def blocks(self, kind: str) -> list["SyntaxNode"]:
