@@ -157,6 +157,9 @@ class Bot:
         report = replace(report, taken_at=self.now, kinds=kinds, **self.stated)
         if "NodePool" in self.unread:
             report = replace(report, node_pools=())
+        self.store_report(report)
+
+    def store_report(self, report):
         checked = check_report(wire.encode(report), self.now)
 
         async def added(stored):
