@@ -193,15 +193,18 @@ class Bot:
 
     def handle(self, delivery):
         """Whether it led to a review."""
+        if clusters := self.clusters_woken_by(delivery):
+            self.review()
+        return bool(clusters)
+
+    def clusters_woken_by(self, delivery):
         self.wait(seconds=1)
         event = verified_delivery(delivery.headers, delivery.body, self.github.webhook_secret)
         clusters = []
         for notice in events_in(event):
             stored = msgspec.json.decode(msgspec.json.encode(notice), type=GitHubEvent)
             clusters += self._run(self.handler.handle(event.delivery_id, stored))
-        if clusters:
-            self.review()
-        return bool(clusters)
+        return clusters
 
     def command(self, where, words, by="alice"):
         """The comment, and the text of each answer."""
