@@ -26,6 +26,11 @@ def branch_prefix(cluster: str) -> str:
     return f"nodeopt/{slug(cluster)}/"
 
 
+def topic_of(branch: str) -> str:
+    """Return a proposal's branch without its cluster: the same for that proposal in any cluster."""
+    return branch.split("/", 2)[-1]
+
+
 def revert_branch(cluster: str, number: int) -> str:
     """Name the branch that reverts a pull request. No slug has a dot, so it is no cluster's."""
     return f"nodeopt/revert.{slug(cluster)}/{number}"

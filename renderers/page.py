@@ -14,10 +14,10 @@ class PagePart(Record):
     most: int = 100  # rows in a table or list, however much room there is
 
 
-def fitted(parts: Sequence[PagePart], level: int = 2) -> str:
+def fitted(parts: Sequence[PagePart], level: int = 2, room: int = markdown.ROOM) -> str:
     """The parts that need least go first, and leave what they do not use to the others."""
     texts = [as_markdown(part.blocks, part.most, level) for part in parts]
-    room, weights = markdown.ROOM, sum(part.weight for part in parts)
+    weights = sum(part.weight for part in parts)
     for index in sorted(range(len(parts)), key=lambda i: _size(texts[i]) / parts[i].weight):
         part = parts[index]
         if _size(texts[index]) > (share := room * part.weight // weights):

@@ -15,6 +15,7 @@ from bot.model.bounds import is_figure
 from bot.model.edits import Edit, Proposal
 from bot.model.ledger import PublishedState
 from bot.model.migrations import with_parts
+from bot.model.predictions import Prediction
 from bot.model.record import Record
 
 WITHDRAWN = " - autoclosed"  # ends the title of a pull request that we closed
@@ -59,6 +60,7 @@ def described(proposal: Proposal, repository_id: int) -> PublishedState:
         text=digest(proposal.title, proposal.body),
         basis=digest(edit.verified, [(file.path, file.before) for file in edit.files]),
         draft=proposal.draft,
+        others=dict(proposal.others),
     )
 
 
@@ -67,7 +69,11 @@ def marker(description: PublishedState) -> str:
     keys = description.prediction.note_keys
     lengths = accumulate(len(msgspec.json.encode(key)) for key in keys)
     kept = keys[: sum(length <= _NOTE_KEY_BYTES for length in lengths)]
-    short = replace(description, prediction=replace(description.prediction, note_keys=kept))
+    short = replace(
+        description,
+        prediction=replace(description.prediction, note_keys=kept),
+        others={name: replace(other, note_keys=()) for name, other in description.others.items()},
+    )
     return f"<!-- nodeopt offer={base64.b64encode(msgspec.json.encode(short)).decode()} -->"
 
 
@@ -79,15 +85,18 @@ def read_marker(body: str) -> PublishedState | None:
         found = msgspec.json.decode(base64.b64decode(match[1]), type=PublishedState)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    prediction = found.prediction
+    is_sound = all(map(_has_sound_figures, (found.prediction, *found.others.values())))
+    return with_parts(found) if is_sound else None
+
+
+def _has_sound_figures(prediction: Prediction) -> bool:
     figures = (
         prediction.monthly_saving,
         prediction.fitted_monthly,
         prediction.pool_saving,
         prediction.stake,
     )
-    is_sound = all(is_figure(figure) for figure in figures if figure is not None)
-    return with_parts(found) if is_sound else None
+    return all(is_figure(figure) for figure in figures if figure is not None)
 
 
 def sealed_message(proposal: Proposal, tree: str, parents: Sequence[str]) -> str:

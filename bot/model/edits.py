@@ -7,6 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
+from msgspec import field
+
 from bot.model.patches import Target
 from bot.model.predictions import Prediction
 from bot.model.record import Record
@@ -85,6 +87,7 @@ class Edit(Record):
     verified: bool
     message: str  # how the owner was found, and what was and was not proved
     held_back: str = ""  # why a merge of it alone deploys nothing, and the cure
+    has_other_readers: bool = False  # Git shows that more is deployed from the source's files
 
 
 class Refusal(Record):
@@ -127,6 +130,12 @@ class Proposal(Record):
     check_summary: str
     annotations: tuple[Annotation, ...] = ()
     draft: bool = False
+    others: Mapping[str, Prediction] = field(default_factory=dict)  # by cluster, if it is joint
+
+    @property
+    def stake(self) -> Decimal:
+        """The saving that the pull request is needed for, in all its clusters."""
+        return sum((other.stake for other in self.others.values()), self.prediction.stake)
 
 
 class Outcome(Record):

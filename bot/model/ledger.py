@@ -69,6 +69,7 @@ class PublishedState(Stored):
     text: str  # a digest of our words, so that a person's tick or edit is not news
     basis: str = ""  # a digest of the files before the edit, and of whether it was verified
     draft: bool = False  # by the recommendation, whatever a person has made of it since
+    others: dict[str, Prediction] = field(default_factory=dict)  # by cluster, if it is joint
 
 
 class Tracked(Stored):
@@ -86,6 +87,7 @@ class Tracked(Stored):
     said: tuple[str, ...] = ()  # the keys of the follow-up's comments
     times_autoclosed: int = field(default=0, name="lapses")
     forgiven_on: tuple[str, ...] = ()  # the pool's other branches, for which it no longer answers
+    leader: str = ""  # of a joint pull request, if that is another cluster
 
 
 class Snooze(Stored):

@@ -159,7 +159,7 @@ class Editor:
         if held_back:
             message = f"This edit alone deploys nothing. {held_back} {message}"
         files = file_changes(unit.files, search.edited)
-        return Edit(unit.files.checkout, files, verified, message, held_back)
+        return Edit(unit.files.checkout, files, verified, message, held_back, bool(others))
 
     def _check_deployed(self, search: EditSearch, ownership: Ownership) -> None:
         owner, subject = ownership.owner, ownership.subject

@@ -37,4 +37,5 @@ def joined(earlier: Edit, edit: Edit | Refusal, target: Target) -> Edit | Refusa
         if edit.message in earlier.message
         else f"{earlier.message}\n{edit.message}",
         earlier.held_back or edit.held_back,
+        earlier.has_other_readers or edit.has_other_readers,
     )
