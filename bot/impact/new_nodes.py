@@ -19,7 +19,13 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import Pool
 from bot.simulation.removal import SPOT_CHOICES
-from bot.simulation.spot_fit import is_pinned, spot_allowance, spot_requests, unfit_for_spot
+from bot.simulation.spot_fit import (
+    is_pinned,
+    spot_allowance,
+    spot_requests,
+    unfit_for_spot,
+    unfit_visitors,
+)
 
 _FEWEST_GROUP_SPOT_TYPES = 2
 _MOST_REASONS = 5
@@ -140,17 +146,22 @@ def unfit_for_spot_notes(route: Route) -> Iterator[Note]:
     known = workloads_of(route.before.pods) if route.stays else unfit
     others = set(known).difference(workloads_of(route.pods))
     reasons = {name: f"{code(name)} {why}." for name, why in unfit.items() if name not in others}
-    if not reasons:
-        return
+    if reasons and route.after.kind == "nodepool":
+        cure = f"Give those the node selector {code(f'{keys.CAPACITY_TYPE}: on-demand')} first."
+        yield _spot_unsafe(reasons, cure)
+    elif reasons:
+        yield _spot_unsafe(reasons, "Move those to an On-Demand pool first.")
+    elif route.stays and (visitors := unfit_visitors(route.before)):
+        reasons = {name: f"{code(name)} {why}." for name, why in sorted(visitors.items())}
+        yield _spot_unsafe(reasons, "First give those a node selector for the nodes they are on.")
+
+
+def _spot_unsafe(reasons: Mapping[str, str], cure: str) -> Note:
     sentences = list(reasons.values())[:_MOST_REASONS]
     if len(reasons) > _MOST_REASONS:
         sentences.append(f"{len(reasons) - _MOST_REASONS:,} more cannot take it either.")
-    if route.after.kind == "nodepool":
-        cure = f"Give those the node selector {code(f'{keys.CAPACITY_TYPE}: on-demand')} first."
-    else:
-        cure = "Move those to an On-Demand pool first."
     text = f"EC2 takes a Spot node back whatever the PDBs say. {' '.join(sentences)} {cure}"
-    yield Note("disruption", "unsafe", "spot-unsafe", text, about(reasons))
+    return Note("disruption", "unsafe", "spot-unsafe", text, about(reasons))
 
 
 def _spot_share(route: Route) -> Iterator[Note]:

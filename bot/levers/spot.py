@@ -19,7 +19,7 @@ from bot.scheduling.launcher import Offering
 from bot.simulation.pool import KarpenterPool, NodeGroup, Pool
 from bot.simulation.removal import SPOT_CHOICES
 from bot.simulation.shape import GIB_PER_VCPU_OF
-from bot.simulation.spot_fit import spot_allowance, spot_requests, unfit_for_spot
+from bot.simulation.spot_fit import spot_allowance, spot_requests, unfit_for_spot, unfit_visitors
 
 _GROUP_TYPES = 4
 
@@ -65,6 +65,8 @@ def _pins(pool: KarpenterPool) -> list[Patch] | None:
             unfit = {name for name, pod in one_each.items() if pool.launcher.may_suit([pod])}
         staying |= unfit
     patches = list(pins(staying, keys.CAPACITY_TYPE, "on-demand", pool.cluster))
+    visitors = unfit_visitors(pool).keys() - staying
+    patches += pins(visitors, keys.GROUP_CAPACITY_TYPE, "ON_DEMAND", pool.cluster)
     free = spot_requests(pod for pod in pool.pods if pod.workload_key not in staying)
     excess = sum(free.values()) - spot_allowance(pool)
     stateful = {pod.workload_key for pod in pool.pods if pod.claims}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from bot.model import keys
-from bot.model.labels import Selector
+from bot.model.labels import Requirement, Selector
 from bot.model.nodes import Node
 from bot.model.pods import Owner, Pod
 from bot.model.text import code, names
@@ -59,6 +59,20 @@ def unfit_for_spot(pool: Pool, system: Collection[str] = ()) -> dict[str, str]:
     return unfit | {name: earlier[name] for name in sorted(earlier.keys() - unfit.keys() - pinned)}
 
 
+def unfit_visitors(pool: Pool) -> dict[str, str]:
+    """Return each workload that runs on other On-Demand nodes, is unfit for Spot, and could come.
+
+    NodePools that share pods are left out: each is judged whole, as the pool itself is.
+    """
+    return {
+        pod.workload_key: f"{why}, and its next pod could land here"
+        for pod, node, why in _fragile_pods(pool.cluster)
+        if node.pool != pool.name
+        and not (node.node_pool and isinstance(pool, KarpenterPool))
+        and pool.launcher.serves_anywhere(pod)
+    }
+
+
 def spot_requests(pods: Iterable[Pod]) -> Counter[str]:
     """Return the millicores that may go to Spot, by workload."""
     requests: Counter[str] = Counter()
@@ -75,8 +89,10 @@ def spot_allowance(pool: Pool) -> int:
 
 @once_per_cluster
 def _pinned_templates(cluster: Cluster) -> set[str]:
-    templates = (workload.pod_template for workload in cluster.report.workloads)
-    return {found.pod.workload_key for found in templates if found and is_pinned(found.pod)}
+    """Return the names under which every workload, of whatever kind, is pinned."""
+    pods = [found.pod_template.pod for found in cluster.report.workloads if found.pod_template]
+    free = {pod.workload_key for pod in pods if not (pod.daemon or is_pinned(pod))}
+    return {pod.workload_key for pod in pods if is_pinned(pod)} - free
 
 
 def _leaves_no_dns(pools: Collection[str], cluster: Cluster) -> bool:
@@ -108,6 +124,24 @@ def _fragile_templates(cluster: Cluster) -> list[tuple[Pod, str]]:
     return found
 
 
+@once_per_cluster
+def _fragile_pods(cluster: Cluster) -> list[tuple[Pod, Node, str]]:
+    """Return a pod of each unfit workload on each On-Demand pool, if it could move elsewhere."""
+    found = {}
+    for host in cluster.hosts:
+        node = host.node
+        if node.capacity_type == "spot" or node.labels.get(keys.COMPUTE_TYPE) == "fargate":
+            continue
+        for pod in host.movable():
+            found[node.pool or "", pod.workload_key, pod.controller] = pod, node
+    return [
+        (replace(pod, rules=pod.rules.node_only(), claims=(), ephemeral_claims=()), node, why)
+        for pod, node in found.values()
+        if pod.controller and not (is_pinned(pod) or (pod.claims and local_claims(pod, cluster)))
+        if (why := _fragility(pod, cluster))
+    ]
+
+
 def _pods_at_stake(pool: Pool) -> Iterator[Pod]:
     for host in sorted(pool.hosts, key=lambda host: host.node.name):
         for _, pod in sorted(host.pods.items()):
@@ -119,13 +153,17 @@ def is_pinned(pod: Pod) -> bool:
     """Tell whether its node selector, or every term of its affinity, rules Spot out."""
 
     def rules_out_spot(entries: Selector) -> bool:
-        return any(
-            entry.key == keys.CAPACITY_TYPE and not entry.allows("spot") for entry in entries
-        )
+        return any(map(_rules_out_spot, entries))
 
     terms = pod.rules.node_affinity
     by_affinity = bool(terms) and all(rules_out_spot(term.labels) for term in terms or ())
     return by_affinity or rules_out_spot(pod.rules.node_selector)
+
+
+def _rules_out_spot(entry: Requirement) -> bool:
+    if entry.key == keys.GROUP_CAPACITY_TYPE:  # which Karpenter's nodes lack
+        return not (entry.allows("SPOT") or entry.allows(None))
+    return entry.key == keys.CAPACITY_TYPE and not entry.allows("spot")
 
 
 def _fragility(pod: Pod, cluster: Cluster) -> str | None:

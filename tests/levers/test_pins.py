@@ -163,3 +163,25 @@ def test_spot_is_blocked_when_its_pin_has_no_source(tmp_path):
     assert [(x.code, x.subjects) for x in opportunity.notes] == [
         ("not-editable", ("StatefulSet/default/db",))
     ]
+
+
+def test_a_lone_stateful_replica_on_a_managed_group_is_pinned_to_managed_groups():
+    found = review(WEB, group_node("m"), stateful("db", "m"), bill=WITH_SPOT)
+    [advice] = [own for own in found.pools[0].proposals if own.parts[0].lever == "spot"]
+    pins = {change.target: (change.field, change.after) for change in advice.changes}
+    selector = f"spec.template.spec.nodeSelector[{keys.GROUP_CAPACITY_TYPE}]"
+    assert pins["StatefulSet/default/db"] == (selector, "ON_DEMAND")
+
+
+@pytest.mark.parametrize(
+    ("db", "is_blocked"),
+    [
+        (
+            stateful("db", "m", template={"updateStrategy": {"rollingUpdate": {"partition": 1}}}),
+            True,
+        ),
+        (stateful("db", "m", nodeSelector={keys.GROUP_CAPACITY_TYPE: "ON_DEMAND"})[1:], False),
+    ],
+)
+def test_one_that_cannot_be_pinned_there_blocks_spot_unless_it_could_not_come(db, is_blocked):
+    assert ("spot-unsafe" in obstacles_of(WEB, group_node("m"), db, bill=WITH_SPOT)) is is_blocked
