@@ -1,8 +1,9 @@
 """The evidence that a new architecture needs: each image that could land on it must run there."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -42,26 +43,32 @@ class Arrivals(Record):
         return any(answer.is_outage for own in self.doubts.values() for answer in own.values())
 
 
-def arrivals(pool: Pool, architecture: str, pods: Iterable[Pod], cluster: Cluster) -> Arrivals:
-    """Judge those of the cluster's pods that the pool's nodes of that architecture would suit."""
+def arrivals(
+    pool: Pool, architecture: str, pods: Iterable[Sequence[Pod]], cluster: Cluster
+) -> Arrivals:
+    """Judge the pods that the pool's nodes of that architecture would suit.
+
+    They come in groups, as `by_needs` makes them.
+    """
     offerings = [offering for offering in pool.allowed if offering.instance.arch == architecture]
 
     @cache
     def may_land(rules: Rules, devices: Resources) -> bool:
         probe = [Pod("", "", devices, rules=rules)]
-        return any(pool.launcher.site_for(probe, devices, x) is not None for x in offerings)
+        return any(
+            pool.launcher.site_for(probe, devices, offering) is not None for offering in offerings
+        )
 
     def is_another_pools(pod: Pod) -> bool:
         host = cluster.scheduler.hosts.get(pod.node or "") if pod.static else None
         return host is not None and host.node.pool != pool.name
 
-    at_risk: dict[object, bool] = {}  # most pods have the same rules as some other
     landing = {}
-    for pod in pods:
-        if (key := (pod.rules, pod.requests.other, pod.daemon)) not in at_risk:
-            is_new = not _asks_for(architecture, pod)
-            at_risk[key] = is_new and may_land(pod.rules.node_only(), _devices(pod))
-        if at_risk[key] and not is_another_pools(pod):
+    for alike in pods:
+        first = alike[0]
+        if _asks_for(architecture, first) or not may_land(first.rules.node_only(), _devices(first)):
+            continue
+        for pod in filterfalse(is_another_pools, alike):
             landing[pod.namespace, pod.workload or Owner("Pod", pod.name)] = pod
     judged: set[Image] = set()
     doubts: dict[str, dict[Image, Platforms]] = defaultdict(dict)
@@ -75,6 +82,14 @@ def arrivals(pool: Pool, architecture: str, pods: Iterable[Pod], cluster: Cluste
                 doubts[pod.workload_key][image] = doubt
     daemons = {pod.workload_key for pod in landing.values() if pod.daemon} & doubts.keys()
     return Arrivals(architecture, frozenset(judged), dict(doubts), frozenset(daemons))
+
+
+def by_needs(pods: Iterable[Pod]) -> list[list[Pod]]:
+    """Group the pods that the same nodes suit. Most have the same rules as some other."""
+    groups = defaultdict(list)
+    for pod in pods:
+        groups[pod.rules.node_only(), pod.requests.other, pod.daemon].append(pod)
+    return list(groups.values())
 
 
 def architecture_notes(found: Arrivals, cluster: Cluster) -> Iterator[Note]:
@@ -131,7 +146,9 @@ def _asks_for(architecture: str, pod: Pod) -> bool:
         return False
 
     def demands_it(selector: Selector) -> bool:
-        of_arch = (x for x in selector if keys.ALIASES.get(x.key, x.key) == keys.ARCH)
+        of_arch = (
+            entry for entry in selector if keys.ALIASES.get(entry.key, entry.key) == keys.ARCH
+        )
         return any((entry.operator, entry.values) == ("In", (architecture,)) for entry in of_arch)
 
     terms = pod.rules.node_affinity
@@ -141,7 +158,9 @@ def _asks_for(architecture: str, pod: Pod) -> bool:
 
 def _devices(pod: Pod) -> Resources:
     """Return its GPUs and the like. Its size is left out, since that may change any day."""
-    return Resources(other=tuple(x for x in pod.requests.other if x[0] != EPHEMERAL_STORAGE))
+    return Resources(
+        other=tuple(request for request in pod.requests.other if request[0] != EPHEMERAL_STORAGE)
+    )
 
 
 @once_per_cluster
@@ -150,10 +169,12 @@ def _images(cluster: Cluster) -> Images:
 
 
 @once_per_cluster
-def everyone(cluster: Cluster) -> list[Pod]:
-    """Return a pod for each workload of any pool, or of none: running, pending or yet to come."""
+def everyone(cluster: Cluster) -> list[list[Pod]]:
+    """Return a pod of each workload, running, pending or yet to come, grouped `by_needs`."""
     report = cluster.report
-    on_fargate = {x.name for x in report.nodes if x.labels.get(keys.COMPUTE_TYPE) == "fargate"}
+    on_fargate = {
+        node.name for node in report.nodes if node.labels.get(keys.COMPUTE_TYPE) == "fargate"
+    }
     running = {(pod.namespace, pod.workload) for pod in report.pods}
     daemon_sets, pods = set(), []
     for workload in report.workloads:
@@ -171,4 +192,4 @@ def everyone(cluster: Cluster) -> list[Pod]:
         rules = replace(pod.rules, node_affinity=None) if pod.daemon else pod.rules
         if (key := (pod.namespace, pod.workload or pod.name, rules)) not in distinct:
             distinct[key] = replace(pod, rules=rules)
-    return [*pods, *distinct.values()]
+    return by_needs([*pods, *distinct.values()])

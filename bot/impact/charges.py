@@ -38,10 +38,12 @@ def is_charge(patch: Patch) -> bool:
 
 class ChargeChanges:
     def __init__(self, patches: Sequence[Patch], week: Week, node_counts: NodeCounts) -> None:
-        """A pool that `node_counts` lacks keeps the nodes that it has."""
+        """Price the patches. A pool that `node_counts` lacks keeps the nodes that it has."""
         self._week, self._node_counts = week, node_counts
         self.pools: set[Target] = set()  # whose disks change
-        changes = {x: self._change(x, own) for x, own in kinds.by_target(patches).items()}
+        changes = {
+            target: self._change(target, own) for target, own in kinds.by_target(patches).items()
+        }
         self.unknown = [target for target, change in changes.items() if change is None]
         self.monthly_change = cents(sum(filter(None, changes.values()), Decimal(0)))  # if known
 

@@ -33,7 +33,7 @@ class Cost:
     def __init__(
         self, patches: Sequence[Patch], week: Week, beside: NodeCounts | None = None
     ) -> None:
-        """`beside` has the nodes that other changes leave, which are all that have disks."""
+        """Price the patches. `beside` has the nodes that other changes leave, for their disks."""
         charged = [patch for patch in patches if is_charge(patch)]
         patches = [patch for patch in patches if not is_charge(patch)]
         self.of_pools = tuple(patch for patch in patches if patch.target.makes_nodes)
@@ -61,7 +61,7 @@ class Cost:
     @property
     def pools(self) -> frozenset[Target]:
         """The pools whose nodes may change."""
-        forecast = (Target(x.kind, name) for x in self.systems for name in x.names)
+        forecast = (Target(system.kind, name) for system in self.systems for name in system.names)
         return frozenset([*forecast, *self.charges.pools])
 
     @cached_property
@@ -97,7 +97,7 @@ class SystemCost:
         now = cost.scenario
         edited = now.deltas if kind == NODE_POOL else [group.name for group in now.groups]
         self.edited = [name for name in names if name in edited]
-        self.reached = [x for x in names if x not in edited and now.is_reached(kind, x)]
+        self.reached = [name for name in names if name not in edited and now.is_reached(kind, name)]
         self.patched = [*self.edited, *self.reached]
         self.speaker = self.patched[0]  # whose notes cover the system as a whole
         self.moments = cost.week.weighted(names)
@@ -167,7 +167,10 @@ class SystemCost:
         if self.unknown:
             return {}
         return added_up(
-            {Target(self.kind, x): share * len(outlook.after.nodes.get(x, ())) for x in self.names}
+            {
+                Target(self.kind, name): share * len(outlook.after.nodes.get(name, ()))
+                for name in self.names
+            }
             for (_, share), outlook in zip(self.moments, self.outlooks, strict=False)
         )
 

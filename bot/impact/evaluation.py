@@ -68,7 +68,9 @@ def commitment_note(stranded: Decimal, currency: str | None) -> Note:
 
 def _of_workloads(cost: Cost, hours: Hours) -> Iterator[Note]:
     if cost.of_pods:
-        judged = dict.fromkeys([hours.now, *(x for own in cost.systems for x in hours.of(own))])
+        judged = dict.fromkeys(
+            [hours.now, *(hour for own in cost.systems for hour in hours.of(own))]
+        )
         yield from over_the_week((hour, no_place_notes(hour)) for hour in judged)
         yield from workload_notes(cost, hours.now)
 
@@ -85,7 +87,7 @@ def _of_classes_in_use(now: Scenario) -> Iterator[PoolImpact]:
 def _of_pool(
     name: str, system: SystemCost, cost: Cost, hours: Sequence[Hour], stop: str | None
 ) -> PoolImpact:
-    """`stop` says why the change's own pods keep every pool from its forecast."""
+    """Return the impact on one pool. `stop` says why the change's pods prevent any forecast."""
     if name in system.reached and stop:
         nodes = len(cost.scenario.unaided.moment.nodes.get(name, ()))
         impact = PoolImpact(Target(system.kind, name), cost.of_pods[0].target, nodes, (), 0)

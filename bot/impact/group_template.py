@@ -99,5 +99,5 @@ class _Changed(GroupTemplate):
                 self._shared.pop(key, None)
             self._shared |= {k: value for k, value in after.labels.items() if value is not None}
         if change.replacing or not nodes:
-            suffix = "-(generated)" * after.generated_name
+            suffix = "-(generated)" if after.generated_name else ""
             self._shared[keys.NODE_GROUP] = (after.name or change.name) + suffix

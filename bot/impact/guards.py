@@ -36,7 +36,7 @@ def _one_node(outlook: Outlook) -> Iterator[Note]:
 
     @cache
     def ends_on_one(rules: Rules) -> bool:
-        """Only the nodes of the pools that suit a workload count for it."""
+        """Tell whether the pools that suit a workload go from several nodes to one."""
         probe = [Pod("", "", Resources(), rules=rules.node_only())]
         suited = [name for name, pool in after.pools.items() if pool.launcher.may_suit(probe)]
         before = [pool for pool in pools if pool.name in suited]
@@ -145,7 +145,9 @@ def _likely_bytes(pod: Pod, peak: int | None) -> int:
 
 def _headroom(outlook: Outlook) -> Iterator[Note]:
     """Object to less room than `headroom_percent`, unless the pools would be as full anyway."""
-    percent = max((x.settings.headroom_percent for x in outlook.without.pools.values()), default=0)
+    percent = max(
+        (pool.settings.headroom_percent for pool in outlook.without.pools.values()), default=0
+    )
     if not (percent and outlook.pods and outlook.after.offerings):
         return
     for resource in ("cpu_millis", "memory_bytes"):

@@ -89,8 +89,8 @@ def _few_addresses(before: Pool | None, after: Pool, pods: Sequence[Pod]) -> Ite
         short[offering] = shortage
     if not short:
         return
-    crowd = _Crowd(pods)
-    crowded = [new for new in short if crowd.most_on(after, new) > short[new].addresses]
+    addressed = _AddressedPods(pods)
+    crowded = [new for new in short if addressed.most_on(after, new) > short[new].addresses]
     worst = min(crowded or short, key=lambda new: (short[new].addresses, new.instance.name))
     types, shortage = about(new.instance.name for new in crowded or short), short[worst]
     who = "Today's pods" if crowded else "Smaller or more pods than today's"
@@ -106,7 +106,7 @@ def _packs(pool: Pool | None) -> bool:
     return isinstance(pool, KarpenterPool) and pool.spec.evicts_to_consolidate
 
 
-class _Crowd:
+class _AddressedPods:
     """The pods that take an address from the VPC CNI, smallest first."""
 
     def __init__(self, pods: Iterable[Pod]) -> None:

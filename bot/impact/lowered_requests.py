@@ -82,11 +82,16 @@ def _is_short_of_memory(item: _Lowered) -> bool:
 def _lowered(outlook: Outlook) -> Iterator[_Lowered]:
     if not (outlook.without.pools and outlook.after.pools):
         return
-    before, after = (next(iter(x.pools.values())).cluster for x in (outlook.without, outlook.after))
+    before, after = (
+        next(iter(side.pools.values())).cluster for side in (outlook.without, outlook.after)
+    )
     if before.workloads is after.workloads:
         return
     for namespace, owner in {(pod.namespace, pod.workload) for pod in outlook.pods if pod.workload}:
-        old, new = (x.workloads.get((namespace, owner.kind, owner.name)) for x in (before, after))
+        old, new = (
+            cluster.workloads.get((namespace, owner.kind, owner.name))
+            for cluster in (before, after)
+        )
         if old is new or not (old and new and old.pod_template and new.pod_template):
             continue
         written = {own.name: own.requests for own in old.pod_template.containers}

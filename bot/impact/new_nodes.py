@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bot.impact.architectures import architecture_notes, arrivals, everyone
+from bot.impact.architectures import architecture_notes, arrivals, by_needs, everyone
 from bot.impact.scenario import Scenario
 from bot.model import keys
 from bot.model.notes import Note, about, workloads_of
@@ -60,13 +60,17 @@ class Route(NamedTuple):
 def routes_of(moves: Mapping[str, Sequence[Pod]], scenario: Scenario) -> Iterator[Route]:
     """Yield a route for each pair of pools. `moves` gives pods by the pool that takes them."""
     pods_by_pair = defaultdict(list)
-    for heir, pods in moves.items():
+    for receiving_pool, pods in moves.items():
         for pod in pods:
             if own := scenario.today.scheduler.hosts[pod.node or ""].node.pool:
-                pods_by_pair[own, heir].append(pod)
-    for (own, heir), pods in pods_by_pair.items():
+                pods_by_pair[own, receiving_pool].append(pod)
+    for (own, receiving_pool), pods in pods_by_pair.items():
         before = scenario.pool_before(own) or scenario.group(own, None)
-        yield Route(before, scenario.pool_after(heir) or scenario.group_after(heir), pods)
+        yield Route(
+            before,
+            scenario.pool_after(receiving_pool) or scenario.group_after(receiving_pool),
+            pods,
+        )
 
 
 def route_notes(routes: Iterable[Route]) -> Iterator[Note]:
@@ -176,10 +180,12 @@ def _spot_share(route: Route) -> Iterator[Note]:
 
 
 def new_architecture_notes(route: Route) -> Iterator[Note]:
-    cluster, pods = route.after.cluster, route.pods
+    if not route.added_architectures:
+        return
+    cluster, pods = route.after.cluster, by_needs(route.pods)
+    if cluster.newest is None:  # an earlier hour adds only the workloads that have gone
+        pods += (alike for alike in everyone(cluster) if route.stays or alike[0].daemon)
     for architecture in sorted(route.added_architectures):
-        if cluster.newest is None:  # an earlier hour adds only the workloads that have gone
-            pods = [*pods, *(pod for pod in everyone(cluster) if route.stays or pod.daemon)]
         yield from architecture_notes(arrivals(route.after, architecture, pods, cluster), cluster)
 
 

@@ -150,13 +150,13 @@ class _PoolAtHour:
                 pods = [pod for pod in one_each.values() if supply.serves(self._name, pod)]
                 yield Route(neighbour, after, pods, self._system.names)
 
-    def _doubts(self, heirs: Iterable[str]) -> Iterator[Note]:
+    def _doubts(self, receiving_pools: Iterable[str]) -> Iterator[Note]:
         delta = self._delta
         level: Level = "unjudged" if delta.at_stake else "unknown"
         if delta.live is None or delta.drift.nodes or "requirements" in delta.fields:
             yield from unjudged(self._name, self._scenario, level)
-        for heir in heirs:
-            yield from unjudged(heir, self._scenario, level)
+        for receiving_pool in receiving_pools:
+            yield from unjudged(receiving_pool, self._scenario, level)
         yield from unseen_subnets(delta, self._scenario)
 
     def _data_notes(self) -> Iterator[Note]:

@@ -37,7 +37,7 @@ def with_pods_patched(
     groups = week.groups
     # The levers try many patches to pools beside one set of pins, which move no pod.
     alone = week.patched(patches, lambda moment: rolled_out(moment, patches, (), groups))
-    may_launch = any(x.target.kind == SCALER or x.path == REPLICAS for x in patches)
+    may_launch = any(patch.target.kind == SCALER or patch.path == REPLICAS for patch in patches)
     assert isinstance(alone.newest, RolledOut)
     if not (of_pools and (may_launch or alone.newest.is_rescheduled)):
         return alone
@@ -56,7 +56,12 @@ def pods_reached(moment: RolledOut) -> tuple[list[Pod], list[Pod]]:
     found = []
     for side, changed in zip(sides, moment.changed, strict=True):
         pods = [*changed]
-        pods += (pod for x in budgets for covered in covered_by(x, side) for pod in covered.pods)
+        pods += (
+            pod
+            for budget in budgets
+            for covered in covered_by(budget, side)
+            for pod in covered.pods
+        )
         for own in pods_by_owner(side.report, scaled).values() if scaled else ():
             pods += own
         found.append(pods)
@@ -85,8 +90,14 @@ def pools_reached(moment: Moment) -> list[Target]:
         return node.node_pool in after.launchers or node.name in moment.launched
 
     nodes = [node for node in new.nodes if node.deleted_at is None and is_reached(node)]
-    pools = {Target(NODE_POOL, x.node_pool) for x in nodes if x.node_pool and is_known(x)}
-    groups = {Target(NODE_GROUP, x.node_group) for x in nodes if x.node_group and not x.node_pool}
+    pools = {
+        Target(NODE_POOL, node.node_pool) for node in nodes if node.node_pool and is_known(node)
+    }
+    groups = {
+        Target(NODE_GROUP, node.node_group)
+        for node in nodes
+        if node.node_group and not node.node_pool
+    }
     return sorted(pools | groups)
 
 
@@ -138,7 +149,9 @@ def _restarts(workloads: set[Target], cluster: Cluster) -> Iterator[Note]:
         return
     text = f"The merge restarts {count(len(pods), 'pod')} of {names(restarted)}."
     yield Note("disruption", "notice", "restarts-pods", text, restarted)
-    if alone := about(single_replicas([x for x in pods if _stops_first(x, cluster)], cluster)):
+    if alone := about(
+        single_replicas([pod for pod in pods if _stops_first(pod, cluster)], cluster)
+    ):
         text = f"With one replica, these are down while they restart: {names(alone)}."
         yield Note("disruption", "warning", "restart-downtime", text, alone)
     moving = [pod for pod in pods if host_data(pod) and not pod.daemon]

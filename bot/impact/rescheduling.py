@@ -24,7 +24,7 @@ from bot.model.resources import Resources
 from bot.scheduling.node_rules import suits
 from bot.scheduling.scheduler import Host
 from bot.simulation.cluster import Cluster
-from bot.simulation.forecast.fleet import launch_for
+from bot.simulation.forecast.sample_nodes import launch_for
 from bot.simulation.group_sizing import Growing, deal
 from bot.simulation.pool import KarpenterPool, NodeGroup
 from bot.simulation.week import Moment
@@ -50,23 +50,30 @@ class RolledOut(Moment):
         """The pods that differ, as they were and as they are."""
         old, new = self.unpatched.cluster.report.pods, self.cluster.report.pods
         same = set(map(id, old)) & set(map(id, new))
-        return [x for x in old if id(x) not in same], [x for x in new if id(x) not in same]
+        return [pod for pod in old if id(pod) not in same], [
+            pod for pod in new if id(pod) not in same
+        ]
 
     @cached_property
     def only_adds(self) -> bool:
         """Whether every pod stays, under the same rules, and asks for at least as much."""
         old, new = self.changed
         later = {pod.key: pod for pod in new}
-        return all(
-            (now := later.get(pod.key))
-            and (now.rules, now.annotations) == (pod.rules, pod.annotations)
-            and not now.requests.shortage(pod.requests)
-            for pod in old
-        ) and _settings(self.unpatched.cluster.report) == _settings(self.cluster.report)
+
+        def is_kept(pod: Pod) -> bool:
+            now = later.get(pod.key)
+            if now is None or (now.rules, now.annotations) != (pod.rules, pod.annotations):
+                return False
+            return not now.requests.shortage(pod.requests)
+
+        is_same_setup = _settings(self.unpatched.cluster.report) == _settings(self.cluster.report)
+        return is_same_setup and all(map(is_kept, old))
 
 
 def _settings(report: ClusterReport) -> object:
-    blocking = [x.name for x in report.disruption_budgets if not x.disruptions_allowed]
+    blocking = [
+        budget.name for budget in report.disruption_budgets if not budget.disruptions_allowed
+    ]
     return report.karpenter, blocking
 
 
@@ -111,7 +118,9 @@ class _Rescheduling:
         changed = [pod for pod in self._moment.changed[1] if not pod.terminating]
         bound = [pod for pod in changed if pod.node in self._scheduler.hosts]
         # A pod that was pending before the change is none of its doing.
-        self._waiting = {x.key: x for x in changed if not x.node and x.key not in self._old}
+        self._waiting = {
+            pod.key: pod for pod in changed if not pod.node and pod.key not in self._old
+        }
         restarting = [pod for pod in bound if not pod.daemon and pod.key in self._old]
         self._leave_unsuited(restarting)
         self._leave_neighbours([pod for pod in restarting if pod.key not in self._waiting])
@@ -136,7 +145,7 @@ class _Rescheduling:
         ]
         for host in launched:
             name = host.node.name
-            pods += (replace(x, name=f"{x.name} {name}", node=name) for x in host.daemons())
+            pods += (replace(pod, name=f"{pod.name} {name}", node=name) for pod in host.daemons())
         nodes = (*report.nodes, *(host.node for host in launched))
         return replace(report, nodes=nodes, pods=tuple(pods))
 
@@ -159,7 +168,9 @@ class _Rescheduling:
 
     def _leave_neighbours(self, pods: Sequence[Pod]) -> None:
         """Try the pods whose rules about other pods change on their own nodes, one by one."""
-        trying = [x for x in pods if _AMONG_PODS(x.rules) != _AMONG_PODS(self._old[x.key].rules)]
+        trying = [
+            pod for pod in pods if _AMONG_PODS(pod.rules) != _AMONG_PODS(self._old[pod.key].rules)
+        ]
         for pod in trying:
             self._evict(pod)
         while trying:
@@ -176,7 +187,10 @@ class _Rescheduling:
 
         def relieves(pod: Pod) -> bool:
             free, asked = host.free.amounts(), pod.requests.amounts()
-            return any(wanted[x] and free.get(x, 0) < 0 < asked.get(x, 0) for x in wanted)
+            return any(
+                wanted[resource] and free.get(resource, 0) < 0 < asked.get(resource, 0)
+                for resource in wanted
+            )
 
         for pod in grown:
             if not pod.daemon and relieves(pod):

@@ -81,7 +81,7 @@ def workload_notes(cost: Cost, now: Hour) -> Iterator[Note]:
 
 
 def _jobs_with_no_place(moment: RolledOut, now: Hour) -> Iterator[Note]:
-    """A CronJob seldom has a pod in the report, so its template stands for its next run."""
+    """Fail a CronJob whose next run would have no place. Its template stands for that run."""
     before, after = moment.unpatched.cluster, moment.cluster
     running = workloads_of(moment.changed[1])
     for key, job in after.workloads.items():
@@ -147,10 +147,12 @@ def _kept_apart(moment: RolledOut, cost: Cost) -> Iterator[Note]:
 
 
 def _shuns_replicas(pod: Pod) -> bool:
-    """Karpenter keeps to a preference too, while it can launch a node."""
+    """Tell whether the pod avoids its replicas' nodes. Karpenter keeps to a preference too."""
     terms = (*pod.rules.anti_affinity, *pod.rules.preferences.anti_affinity)
     selectors = (term.pods.labels for term in terms if term.topology_key == keys.HOSTNAME)
-    return not pod.daemon and any(x is not None and matches(x, pod.labels) for x in selectors)
+    return not pod.daemon and any(
+        selector is not None and matches(selector, pod.labels) for selector in selectors
+    )
 
 
 def _at_the_ceilings(moment: RolledOut, cost: Cost) -> Iterator[Note]:

@@ -94,4 +94,6 @@ def live_values(objects: Objects, changes: Sequence[Change]) -> dict[Change, Val
                 for path, value in kind.values(found).items():
                     same = kind.as_change(Patch(target, path, value, value))
                     now[same.target][same.field] = same.before
-    return {x: now[x.target].get(x.field) for x in changes if x.target in now}
+    return {
+        change: now[change.target].get(change.field) for change in changes if change.target in now
+    }

@@ -56,7 +56,9 @@ class Kind(Generic[T]):
         """Patch the live objects, so that they keep whatever they have that their sources lack."""
         live = self.live(objects)
         for target, own in patches.items():
-            found: Any = next((x.after for x in reversed(own) if not x.path), live.get(target))
+            found: Any = next(
+                (patch.after for patch in reversed(own) if not patch.path), live.get(target)
+            )
             if found is None:
                 live.pop(target, None)
             else:

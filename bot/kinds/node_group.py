@@ -88,7 +88,9 @@ def patches_in(change: GroupChange) -> list[Patch]:
     for rollout, arguments in rollouts.items():
         for name, (old, new) in arguments.items():
             if name in GroupDefinition.__struct_fields__:
-                before, after = (getattr(x, name, None) for x in (change.before, change.after))
+                before, after = (
+                    getattr(side, name, None) for side in (change.before, change.after)
+                )
                 patches[name,] = Patch(target, (name,), before, after, rollout)
             else:
                 patches[name,] = Patch(target, (name,), old, new, rollout)

@@ -127,16 +127,26 @@ def _written(spec: NodePoolSpec) -> dict[str, object]:
     """Return the fields that are set, as a v1 manifest has them. A report has no annotations."""
     class_kind = "NodeClass" if spec.auto_mode else "EC2NodeClass"
     requirements = [
-        _set(key=x.key, operator=x.operator, values=list(x.values), minValues=x.min_values)
-        for x in spec.requirements
+        _set(
+            key=entry.key,
+            operator=entry.operator,
+            values=list(entry.values),
+            minValues=entry.min_values,
+        )
+        for entry in spec.requirements
     ]
     taints, startup_taints = (
         [_set(key=taint.key, value=taint.value, effect=taint.effect) for taint in some]
         for some in (spec.taints, spec.startup_taints)
     )
     budgets = [
-        _set(nodes=x.nodes, reasons=list(x.reasons), schedule=x.schedule, duration=x.duration)
-        for x in spec.budgets
+        _set(
+            nodes=budget.nodes,
+            reasons=list(budget.reasons),
+            schedule=budget.schedule,
+            duration=budget.duration,
+        )
+        for budget in spec.budgets
     ]
     blocks = {
         "spec.template.metadata": _set(labels=spec.labels),
@@ -174,16 +184,18 @@ def joined(earlier: Iterable[Patch], patches: Iterable[Patch]) -> Iterator[Patch
         if patch.path[:1] == ("requirements",)
     }
     for patch in patches:
-        added = (x for x in lists.get((patch.target, patch.path)) or () if x.operator == "In")
+        added = (
+            entry for entry in lists.get((patch.target, patch.path)) or () if entry.operator == "In"
+        )
         if not (values := [value for entry in added for value in entry.values]):
             yield patch
             continue
         after: Any = patch.after
         entries = (
-            replace(x, values=tuple(dict.fromkeys([*values, *x.values])))
-            if x.operator == "In"
-            else x
-            for x in after
+            replace(entry, values=tuple(dict.fromkeys([*values, *entry.values])))
+            if entry.operator == "In"
+            else entry
+            for entry in after
         )
         yield replace(patch, after=tuple(entries))
 

@@ -83,7 +83,7 @@ def _staying_first(pod: Pod) -> tuple[bool, float, int, str]:
 
 
 def _new_replicas(pods: Sequence[Pod], workload: Workload | None) -> Iterator[Pod]:
-    """A running pod is the better model, since it has what admission adds."""
+    """Yield more replicas. A running pod is the best model, as it has what admission adds."""
     template = workload.pod_template.pod if workload and workload.pod_template else None
     if not (model := min(pods, key=lambda pod: pod.terminating, default=template)):
         return

@@ -136,7 +136,7 @@ def _with_values(workload: Workload, values: Mapping[Path, Any]) -> Workload:
 
 
 def _containers(template: PodTemplate, values: Mapping[Path, Any]) -> list[Container]:
-    """A container's own path has its role. Init containers and sidecars come first."""
+    """Return the containers that the values describe, init containers and sidecars first."""
     known = {_path_of(container): container for container in template.containers}
     containers = (
         replace(known.get(path) or Container(path[1]), role=role)
@@ -156,7 +156,7 @@ def _sized(container: Container, values: Mapping[Path, Any]) -> Container:
 
 
 def _requests(template: PodTemplate) -> Resources:
-    """The API server takes a limit for a request that is not written."""
+    """Return the pod's requests. The API server takes a limit for a request that is not written."""
     total = pod_total((own.role, own.limits | own.requests) for own in template.containers)
     return Resources.of(total | template.requests)
 

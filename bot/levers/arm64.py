@@ -39,7 +39,11 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
     pool = _with_class_patched(pool, ami)
     changes = _changes(pool)
     after = edited(pool, changes)
-    if not any(pool.has_billed_family(x) for x in after.allowed if x.instance.arch == ARM):
+    if not any(
+        pool.has_billed_family(offering)
+        for offering in after.allowed
+        if offering.instance.arch == ARM
+    ):
         return
     today = pool.cluster.newest or pool.cluster
     found = arrivals(after, ARM, everyone(today), today)
@@ -119,17 +123,25 @@ def _keeping_out_the_unasked(pool: KarpenterPool, after: KarpenterPool) -> Itera
         unwanted.add(_A1.family)
     if unwanted:
         name = requirement_name(f"{prefix}family", "NotIn")
-        written = (value for x in after.spec.requirements if x.name == name for value in x.values)
+        written = (
+            value
+            for entry in after.spec.requirements
+            if entry.name == name
+            for value in entry.values
+        )
         yield change_to(pool.spec, name, (*written, *sorted(unwanted)))
 
 
 def _may_launch_a1(pool: KarpenterPool) -> bool:
-    """Karpenter skips it only with AL2023 (providers/instancetype/compatibility)."""
+    """Tell whether the pool allows `a1`, which Karpenter skips only with AL2023.
+
+    It follows providers/instancetype/compatibility.
+    """
     node_class = class_of(pool.node_pool, pool.cluster.report)
     if pool.auto_mode or node_class is None or node_class.ami_family == "AL2023":
         return False
     labels = with_aliases(_A1.labels())
-    deciding = (x for x in pool.spec.requirements if x.key.endswith(_OF_A_FAMILY))
+    deciding = (entry for entry in pool.spec.requirements if entry.key.endswith(_OF_A_FAMILY))
     return all(entry.allows(labels.get(entry.key)) for entry in deciding)
 
 
@@ -193,7 +205,11 @@ def for_node_group(group: NodeGroup) -> Alternatives:
         for offering in siblings
         if group.has_billed_family(offering) and holds_the_largest(group, offering)
     )
-    alike = [x for x in offerings if x.instance.memory_mib == offerings[0].instance.memory_mib]
+    alike = [
+        offering
+        for offering in offerings
+        if offering.instance.memory_mib == offerings[0].instance.memory_mib
+    ]
     if alike:
         yield listing(group, alike if purchase == "spot" else alike[:1])
 
@@ -207,7 +223,7 @@ def _left_to_a_person(pool: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
                 f"{code(_AMI_TERMS)} first."
             )
             yield Note("validity", "unsafe", "no-ami", text, (ARM,))
-    if types := next((x.after for x in patches if x.path == (INSTANCE_TYPES,)), None):
+    if types := next((patch.after for patch in patches if patch.path == (INSTANCE_TYPES,)), None):
         assert isinstance(types, tuple)
         text = (
             "A group has one architecture, and its `ami_type` must change too. Add a group of "

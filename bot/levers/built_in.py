@@ -38,7 +38,9 @@ def _nearest_own(new: NodePool, pool: Pool) -> NodePool | None:
 
 def steps_to_copy(pool: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
     """Give the whole manifest of a new pool that has no other to be written beside."""
-    for new in (x.after for x in patches if isinstance(x.after, NodePool) and not x.like):
+    for new in (
+        patch.after for patch in patches if isinstance(patch.after, NodePool) and not patch.like
+    ):
         text = (
             f"EKS owns {code(pool.name)}, and you have no NodePool to put a copy of it beside. "
             f"Give this to `kubectl apply -f -`: {whole_code(json.dumps(manifest_of(new)))}."

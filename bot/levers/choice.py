@@ -70,7 +70,9 @@ def choose(scope: Scope, week: Week, answers: Answers | None = None) -> Choice:
         search = LeverSearch(replace(scope, moves=True), week)
     free = search.under(unrestricted(search.settings))
     proposals, joint = _proposals(search)
-    groups = (own for x in proposals for own in by_pull_request(search.judge(x), scope.sources))
+    groups = (
+        own for picks in proposals for own in by_pull_request(search.judge(picks), scope.sources)
+    )
     if answers and (held := withheld(answers, groups)):
         search = search.without(held)
         proposals, joint = _proposals(search)
@@ -85,7 +87,9 @@ def choose(scope: Scope, week: Week, answers: Answers | None = None) -> Choice:
         possible += map(free.price, [boldest, free.boldest(STANDING_ALONE, boldest)])
     return Choice(
         pool=target,
-        proposals=tuple(with_shares(search.itemised(x), scope.sources, week) for x in proposals),
+        proposals=tuple(
+            with_shares(search.itemised(picks), scope.sources, week) for picks in proposals
+        ),
         joint=search.itemised(joint) if joint else None,
         entries=tuple(entries),
         possible=max(possible, key=lambda priced: priced.saving),
@@ -98,7 +102,14 @@ def _needs_new_groups(search: LeverSearch) -> bool:
     """Tell whether a replacement in place is unsafe. That holds for all of them, so judge one."""
     free = search.under(unrestricted(search.settings))
     own = (free.boldest([lever]) for lever in (*BUNDLED, *STANDING_ALONE) if not lever.cluster_wide)
-    picks = next((x for x in own if any(p.rollout == "replace" for p in free.price(x).patches)), ())
+    picks = next(
+        (
+            boldest
+            for boldest in own
+            if any(p.rollout == "replace" for p in free.price(boldest).patches)
+        ),
+        (),
+    )
     return bool(picks) and any(note.code in NOT_IN_PLACE for note in free.objections(picks))
 
 

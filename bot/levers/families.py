@@ -90,7 +90,9 @@ def _best_family(pool: Pool, offerings: Iterable[Offering]) -> list[Offering]:
     by_family: dict[str, list[Offering]] = defaultdict(list)
     for offering in offerings:
         by_family[offering.instance.family].append(offering)
-    prices = {name: min(_per_vcpu(pool, x) for x in own) for name, own in by_family.items()}
+    prices = {
+        name: min(_per_vcpu(pool, instance) for instance in own) for name, own in by_family.items()
+    }
     alike = min(prices.values(), default=0) * _SAME_PRICE
 
     def order(name: str) -> tuple[Decimal, int, Decimal, str]:
@@ -143,7 +145,11 @@ def _stand_ins(pool: Pool, allowed: set[InstanceType]) -> Iterator[str]:
     oldest = max(sorted(vcpus), key=vcpus.__getitem__)
     # Any other category was chosen for its disks, accelerators or credits, not for its shape.
     is_general = all(instance.category in GIB_PER_VCPU_OF for instance in running)
-    one_each = {x.family: x for x in pool.cluster.catalogue.values() if not x.metal}
+    one_each = {
+        instance.family: instance
+        for instance in pool.cluster.catalogue.values()
+        if not instance.metal
+    }
     for family, new in one_each.items():
         if family in own or pool.settings.excludes(family):
             continue

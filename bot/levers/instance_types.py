@@ -107,7 +107,9 @@ def within_reach(
     if not larger and any(_label(entry, pool) == "memory" for entry in on_size):
         most = max((offering.instance.memory_mib for offering in pool.allowed), default=0)
         found = {offering for offering in found if offering.instance.memory_mib <= most}
-    return pool.comparable(x for x in found if may_buy(pool, x.instance, larger))
+    return pool.comparable(
+        offering for offering in found if may_buy(pool, offering.instance, larger)
+    )
 
 
 def changes_to_allow(pool: KarpenterPool, instances: Iterable[InstanceType]) -> list[Change]:
@@ -183,7 +185,10 @@ def _no_other_families(
     pool: KarpenterPool, edit: Sequence[Change], new: _Types, known: _Types, wanted: _Types
 ) -> list[Change] | None:
     settings, key = pool.settings, _key(pool, "family")
-    own, architectures = {x.family for x in known}, {x.arch for x in known}
+    own, architectures = (
+        {instance.family for instance in known},
+        {instance.arch for instance in known},
+    )
     asked = own | {instance.family for instance in wanted}
     oldest = min(map(generation_of, pool.instances or known)) if asked != own else 0
     welcome = {instance.family for instance in new if _is_welcome(pool, instance)}
@@ -211,13 +216,13 @@ def _ruling_out(
     pool: KarpenterPool, edit: Sequence[Change], label: str, values: Collection[str]
 ) -> Change:
     name = requirement_name(_key(pool, label), "NotIn")
-    entries = (x for x in apply_changes(pool.spec, edit).requirements if x.name == name)
+    entries = (entry for entry in apply_changes(pool.spec, edit).requirements if entry.name == name)
     written = dict.fromkeys(value for entry in entries for value in entry.values)
     return change_to(pool.spec, name, (*written, *sorted(values)))
 
 
 def _is_on_every_node(pool: KarpenterPool, key: str) -> bool:
-    """A new requirement would drift a node that lacks its label."""
+    """Tell whether every node has the label. A new requirement would drift one that lacks it."""
     return all(key in host.node.labels for host in pool.hosts)
 
 
@@ -227,7 +232,9 @@ def _allowed(pool: KarpenterPool, changes: Iterable[Change]) -> set[InstanceType
 
 
 def _offerings_without(pool: KarpenterPool, entries: Collection[Requirement]) -> list[Offering]:
-    return pool.launcher.offerings(tuple(x for x in pool.spec.requirements if x not in entries))
+    return pool.launcher.offerings(
+        tuple(entry for entry in pool.spec.requirements if entry not in entries)
+    )
 
 
 def _key(pool: KarpenterPool, label: str) -> str:

@@ -37,7 +37,11 @@ def for_node_group(group: NodeGroup) -> Alternatives:
     load = PoolDemand.on(group)
     shapes = shapes_of(group, {instance.family for instance in listed}, larger=True)
     own = (offering for alike in shapes for offering in alike if offering.instance in listed)
-    larger = [x for x in shapes if x[0].instance.vcpus > today and may_save(group, x, load)]
+    larger = [
+        alike
+        for alike in shapes
+        if alike[0].instance.vcpus > today and may_save(group, alike, load)
+    ]
     sizes = _sizes_that_pay(load, own, [alike[0] for alike in larger])
     yield from listings(group, [alike for alike in larger if alike[0].instance.vcpus in sizes])
 

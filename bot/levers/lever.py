@@ -164,12 +164,12 @@ def unnamed_container(_: Pool, patches: Sequence[Patch]) -> Iterator[Note]:
 def _as_written(draft: Draft, scope: Scope) -> Draft:
     """Add the refusals of its sources. A pool's change without its guard would be unsafe."""
     level: Level = "manual" if draft.subject else "unsafe"
-    targets = dict.fromkeys(patch.target for patch in draft.patches)
-    refusals = (
-        Note("validity", level, "not-editable", f"{code(target)}: {source.refusal}", (str(target),))
-        for target in targets
-        if (source := scope.sources.get(target)) and source.refusal
-    )
+    refusals = []
+    for target in dict.fromkeys(patch.target for patch in draft.patches):
+        source = scope.sources.get(target)
+        if source and source.refusal:
+            text = f"{code(target)}: {source.refusal}"
+            refusals.append(Note("validity", level, "not-editable", text, (str(target),)))
     return replace(draft, obstacles=(*draft.obstacles, *refusals))
 
 
@@ -177,7 +177,7 @@ def _in_common(siblings: Sequence[Sequence[Sequence[Patch]]]) -> Alternatives:
     """Yield the alternatives that every sibling has. Their sizes may differ, and nothing else."""
 
     def purchase(patches: Sequence[Patch]) -> object:
-        return tuple((x.path, x.after) for x in patches if x.rollout == "replace")
+        return tuple((patch.path, patch.after) for patch in patches if patch.rollout == "replace")
 
     by_purchase = [{purchase(own): own for own in reversed(group) if own} for group in siblings]
     for key in dict.fromkeys(map(purchase, siblings[0])):

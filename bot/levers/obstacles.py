@@ -139,7 +139,9 @@ def _settings_against(picks: Picks, settings: Settings, free: LeverSearch) -> It
         subjects = (draft.subject for pick in picks for draft in pick.drafts)
         namespaces = {subject.namespace for subject in subjects if subject}
         labels = free.cluster.report.namespaces
-        left_out = about(x for x in namespaces if not settings.opts_in(x, labels.get(x, {})))
+        left_out = about(
+            name for name in namespaces if not settings.opts_in(name, labels.get(name, {}))
+        )
         text = (
             f"Label the namespaces {names(left_out)} with {code(f'{OPT_IN_LABEL}=true')}, or list "
             "them in `opt_in_namespaces`."

@@ -18,16 +18,13 @@ def pools_that_feed(pool: KarpenterPool) -> list[KarpenterPool]:
     """Return the pool, and the others whose pods could come to its nodes."""
     cluster = pool.cluster
     [system] = pools_sharing_pods([pool.name], cluster, cluster)
-    others = (other for other in cluster.report.node_pools if other.name != pool.name)
-    return [
-        pool,
-        *(
-            KarpenterPool(other, cluster, hosts, ())
-            for other in others
-            if other.name in system
-            if (hosts := [host for host in cluster.hosts if host.node.node_pool == other.name])
-        ),
-    ]
+    feeders = [pool]
+    for other in cluster.report.node_pools:
+        if other.name in system and other.name != pool.name:
+            hosts = [host for host in cluster.hosts if host.node.node_pool == other.name]
+            if hosts:
+                feeders.append(KarpenterPool(other, cluster, hosts, ()))
+    return feeders
 
 
 def pins(workloads: Collection[str], key: str, value: str, cluster: Cluster) -> Iterator[Patch]:

@@ -40,7 +40,9 @@ def removal_for(scope: Scope, week: Week) -> Choice | None:
     patches = tuple(Patch(Target(NODE_GROUP, name), (), week.groups[name], None) for name in old)
     priced, impact = price(patches, week), impact_of(patches, week)
     if objections := objections_in(impact):
-        text = " ".join([f"{names(old)} cannot be removed yet.", *(x.text for x in objections)])
+        text = " ".join(
+            [f"{names(old)} cannot be removed yet.", *(note.text for note in objections)]
+        )
         reason = Note("cost", "notice", "blocked", text, about([REMOVAL]))
         return Choice(
             scope.pool, entries=(LeverOutcome(REMOVAL, priced, objections),), reasons=(reason,)

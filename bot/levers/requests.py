@@ -23,7 +23,11 @@ _MUST_BE_SEEN = ("HorizontalPodAutoscaler", "VerticalPodAutoscaler", "LimitRange
 def _lower_requests(pool: Pool, targets: frozenset[Target]) -> list[Draft]:
     cluster = pool.cluster.newest or pool.cluster
     oversized = sizings(cluster)
-    keys = ((x.namespace, Owner(x.kind, x.name)) for x in sorted(targets) if x.kind in WORKLOADS)
+    keys = (
+        (target.namespace, Owner(target.kind, target.name))
+        for target in sorted(targets)
+        if target.kind in WORKLOADS
+    )
     found = [oversized[key] for key in keys if key in oversized and oversized[key].lowered]
     if not found:
         return []

@@ -61,7 +61,9 @@ def _draft(owner: Target, pods: Sequence[Pod], cluster: Cluster) -> Draft | None
     value = ",".join(filter(None, [written, *volumes]))
     patches = setting(workload, {("annotations", keys.SAFE_TO_EVICT_VOLUMES): value})
     obstacles = list(_doubts(volumes, cluster))
-    is_set_later = any(x.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "") != written for x in pods)
+    is_set_later = any(
+        pod.annotations.get(keys.SAFE_TO_EVICT_VOLUMES, "") != written for pod in pods
+    )
     if is_set_later or not rolls_out(workload):
         text = (
             f"An edit to {code(owner)} would not reach its pods. Add {names(volumes)} to "
@@ -73,9 +75,11 @@ def _draft(owner: Target, pods: Sequence[Pod], cluster: Cluster) -> Draft | None
 
 
 def _doubts(volumes: Sequence[str], cluster: Cluster) -> Iterator[Note]:
-    """A volume that a webhook adds, or a socket, is plumbing. Any other may hold work."""
+    """Doubt the volumes that may hold work: all but sockets and those that a webhook adds."""
     shared = shared_volumes(cluster)
-    unknown = tuple(x for x in volumes if not (shared[x].injected or _SOCKET.search(x)))
+    unknown = tuple(
+        volume for volume in volumes if not (shared[volume].injected or _SOCKET.search(volume))
+    )
     if unknown:
         text = f"Only their owners know whether the files in {names(unknown)} can go."
         yield Note("disruption", "manual", "files-may-matter", text, unknown)

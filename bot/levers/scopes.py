@@ -32,7 +32,7 @@ def scopes_of(pools: Sequence[Pool], sources: WorkloadSources) -> dict[Target, S
     for lever in LEVERS:
         concerned = filter(lever.cluster_wide, running) if lever.cluster_wide else iter(())
         # The change reaches them all, so one whose settings forbid it has the say.
-        if pool := min(concerned, key=lambda x: x.settings.allows(lever.name), default=None):
+        if pool := min(concerned, key=lambda pool: pool.settings.allows(lever.name), default=None):
             target = target_of(pool)
             leads[first_of[target] if target.kind == NODE_GROUP else target].add(lever.name)
     workloads: dict[Target, set[Target]] = defaultdict(set)

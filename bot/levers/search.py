@@ -46,7 +46,10 @@ Picks = tuple[Pick, ...]
 def on_top_of(earlier: Picks, pick: Pick) -> Pick:
     """Return a pick that was made against today, with what the earlier ones add to its lists."""
     made = [patch for other in earlier for draft in other.drafts for patch in draft.patches]
-    drafts = (replace(x, patches=tuple(node_pool.joined(made, x.patches))) for x in pick.drafts)
+    drafts = (
+        replace(draft, patches=tuple(node_pool.joined(made, draft.patches)))
+        for draft in pick.drafts
+    )
     return pick._replace(drafts=tuple(drafts))
 
 
@@ -222,7 +225,7 @@ class LeverSearch:
         return picks
 
     def _is_plainly_worth_it(self, pick: Pick, picks: Picks) -> bool:
-        """In a large pool, spare a forecast: a pick's saving alone is needed in any case."""
+        """Tell whether a pick alone saves a fair share. In a large pool, that spares a forecast."""
         if self._steps == _MOST_STEPS:
             return False
         return self.price(self.alone(pick)).saving >= self.price(picks).saving * _A_FAIR_SHARE > 0
@@ -235,12 +238,12 @@ class LeverSearch:
             yield self._picked([*own[:at], (lever, place + 1), *own[at + 1 :]], after)
 
     def _rank(self, picks: Picks) -> tuple[bool, Decimal]:
-        """A saving on merge comes before any that waits for nodes to expire."""
+        """Rank a candidate. A saving on merge comes before any that waits for nodes to expire."""
         priced = self.price(picks)
         return priced.saving >= LEAST_SAVING and not priced.on_expiry, priced.saving
 
     def _preference(self, picks: Picks) -> tuple[tuple[bool, Decimal], int, list[int]]:
-        """Of two that save alike, prefer fewer levers, and then milder alternatives."""
+        """Rank a candidate. Of two that save alike, prefer fewer levers, then milder ones."""
         return self._rank(picks), -len(picks), [pick.place for pick in picks]
 
     def _picked(self, wanted: Iterable[tuple[Lever, int]], after: Picks = ()) -> Picks:
@@ -262,7 +265,7 @@ class LeverSearch:
         return self._alternatives[key]
 
     def _parts(self, picks: Picks) -> tuple[Part, ...]:
-        """A part needs each earlier one that changes the same value."""
+        """Turn picks into parts. A part needs each earlier one that changes the same value."""
         parts: list[Part] = []
         changed_by: dict[tuple[Target, Path], list[str]] = defaultdict(list)
         for pick in picks:

@@ -50,11 +50,13 @@ def by_pull_request(whole: Judged, sources: WorkloadSources) -> list[list[Part]]
 
 
 def _is_merged(part: Part, sources: WorkloadSources) -> bool:
-    return all(x.target in sources and sources[x.target].is_merged for x in part.patches)
+    return all(
+        patch.target in sources and sources[patch.target].is_merged for patch in part.patches
+    )
 
 
 def _team_of(part: Part, whole: Judged, sources: WorkloadSources) -> Team:
-    """The pool's own parts may build on one another, so they stay together."""
+    """Return the team that reviews the part. The pool's own parts stay together."""
     together = [part] if part.subject else [other for other in whole.parts if not other.subject]
     targets = (patch.target for own in together for patch in own.patches)
     return joint_team([sources[target].team for target in targets if target in sources])

@@ -44,7 +44,9 @@ def for_node_group(group: NodeGroup) -> Alternatives:
         for alike in shapes + shapes_of(group, new_families(group))
         if may_save(group, alike, load)
     }
-    yield from listings(group, [x for x in shapes if x[0].instance.vcpus in hopeful - sizes])
+    yield from listings(
+        group, [alike for alike in shapes if alike[0].instance.vcpus in hopeful - sizes]
+    )
 
 
 LEVER = Lever("sizes", for_node_pool, for_node_group)

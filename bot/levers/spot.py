@@ -46,7 +46,7 @@ def for_node_pool(pool: KarpenterPool) -> Alternatives:
 
 
 def _has_spot_rate(pool: Pool, instance: InstanceType) -> bool:
-    """A rate for each core, taken from other families, is too rough to move a pool on."""
+    """Tell whether Spot has a real rate. One for each core, from other families, is too rough."""
     rate = pool.rate(Offering(instance, "spot"))
     return rate is not None and rate.basis not in (Basis.SOLVED, Basis.WEIGHED)
 
@@ -90,7 +90,9 @@ def _widenings(pool: KarpenterPool, spot: Change) -> Iterator[list[Change]]:
     Smaller sizes come only where families are not enough, since they also repack the pods.
     """
     tiers = _further_types(pool)
-    today = min(own.vcpus for own in (*pool.instances, *(x.instance for x in pool.allowed)))
+    today = min(
+        own.vcpus for own in (*pool.instances, *(offering.instance for offering in pool.allowed))
+    )
     smaller = {instance.vcpus for instance in tiers[-1] if FEWEST_VCPUS <= instance.vcpus < today}
     reached = 0
     for floors in ([today], sorted(smaller, reverse=True)):

@@ -44,7 +44,9 @@ def reconcile(choices: Sequence[Choice], week: Week) -> Reconciled:
     rough = week.roughly()
     proposed, possible = Tally(week), Tally(rough)
     settled = {choice.pool: choice for choice in choices}
-    for choice in sorted(choices, key=lambda x: (-x.joint.saving if x.joint else 0, x.pool)):
+    for choice in sorted(
+        choices, key=lambda choice: (-choice.joint.saving if choice.joint else 0, choice.pool)
+    ):
         if choice.joint:
             settled[choice.pool] = _settle(choice, choice.joint, proposed, week)
     for choice in sorted(choices, key=lambda choice: (-choice.possible.saving, choice.pool)):

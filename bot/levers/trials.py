@@ -67,7 +67,7 @@ class Judged(Record):
         """Return what each part adds to those before it, if that is known."""
         if len(self.so_far) + 1 < len(self.parts):
             return [None] * len(self.parts)
-        totals = [Decimal(0), *(min(max(x, Decimal(0)), self.saving) for x in self.so_far)]
+        totals = [Decimal(0), *(min(max(total, Decimal(0)), self.saving) for total in self.so_far)]
         return [
             after - before for before, after in pairwise(accumulate([*totals, self.saving], max))
         ]

@@ -80,12 +80,18 @@ class _Types:
     def allowed_by(self, requirements: Selector) -> Iterator[Offering]:
         on_type = (entry for entry in requirements if entry.key != keys.CAPACITY_TYPE)
         purchases = [
-            x for x in _CAPACITY_TYPES if allows_given(requirements, {keys.CAPACITY_TYPE: x})
+            purchase
+            for purchase in _CAPACITY_TYPES
+            if allows_given(requirements, {keys.CAPACITY_TYPE: purchase})
         ]
         positions = set(range(len(self._labelled))).intersection(*map(self._that_meet, on_type))
         for position in sorted(positions):
             instance, _ = self._labelled[position]
-            sold = (x for x in purchases if x != "spot" or not instance.on_demand_only)
+            sold = (
+                purchase
+                for purchase in purchases
+                if purchase != "spot" or not instance.on_demand_only
+            )
             yield from (Offering(instance, capacity_type) for capacity_type in sold)
 
     def _that_meet(self, entry: Requirement) -> set[int]:

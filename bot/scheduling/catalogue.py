@@ -130,11 +130,14 @@ Catalogue = Mapping[str, InstanceType]
 def shipped() -> Catalogue:
     lines = files(__package__).joinpath(FILE).read_text(encoding="utf-8").splitlines()
     rows = [{key: cell for key, cell in row.items() if cell} for row in csv.DictReader(lines)]
-    return {each.name: each for each in msgspec.convert(rows, list[InstanceType], strict=False)}
+    return {
+        instance.name: instance
+        for instance in msgspec.convert(rows, list[InstanceType], strict=False)
+    }
 
 
 def catalogue_for(nodes: Iterable[Node]) -> Catalogue:
-    """The shipped types, and those newer than it that the cluster runs."""
+    """Return the shipped types, and those newer than it that the cluster runs."""
     types = dict(shipped())
     for node in nodes:
         name = node.instance_type

@@ -21,7 +21,7 @@ def daemon_templates(workloads: Iterable[Workload]) -> list[Pod]:
 
 class Daemons:
     def __init__(self, templates: list[Pod], hosts: Iterable[Host]) -> None:
-        """`hosts` are the pool's nodes as they are today."""
+        """Take the DaemonSets' pods, and the pool's nodes as they are today."""
         self._templates = templates
         running = [host.daemons() for host in hosts]
         self._busiest = reduce(Resources.at_least, map(_requests, running), Resources())
@@ -31,7 +31,10 @@ class Daemons:
         self._untemplated = [pod for pod in fullest if pod.workload_key not in known]
 
     def on(self, node: Node) -> list[Pod]:
-        """They take at least the room that the pool's busiest node gives to its own."""
+        """Return the DaemonSet pods that a new node would run.
+
+        They take at least the room that the pool's busiest node gives to its own.
+        """
         pods = self._untemplated + [pod for pod in self._templates if suits(pod.rules, node)]
         taken = _requests(pods)
         rest = Pod(

@@ -148,7 +148,7 @@ def _reserved_cpu_millis(vcpus: int) -> int:
 
 
 def _amounts(settings: Mapping[str, str], capacity: Mapping[str, int]) -> dict[str, int]:
-    """A value that is an expression is left out, so that its default holds."""
+    """Parse the kubelet's amounts. An expression is left out, so that its default holds."""
     amounts = {}
     for name in capacity.keys() & settings.keys():
         value = settings[name]

@@ -108,7 +108,7 @@ class Launcher:
     def could_hold(
         self, pods: Sequence[Pod], needed: Resources, offering: Offering, site: int
     ) -> bool:
-        """Whether the pods, none of them bound now, fit on one new node. `needed` is their sum."""
+        """Tell whether the unbound pods, which request `needed` in all, fit on one new node."""
         return self._site_among((site,), pods, needed, offering) is not None
 
     def _site_among(
@@ -140,7 +140,7 @@ class Launcher:
             return not self._scheduler.place(question.pods, [self.launch(offering, site)])
 
     def may_suit(self, pods: Sequence[Pod]) -> bool:
-        """Whether some new node's labels and taints suit each pod. Only its "no" is sure."""
+        """Tell whether some new node's labels and taints suit each pod. Only a "no" is sure."""
         return all(map(self._suits_some, self._question_about(pods).node_rules))
 
     def _suits_some(self, rules: Rules) -> bool:
@@ -155,7 +155,7 @@ class Launcher:
         return self._site_among(range(len(self._blueprints)), pods, needed, offering)
 
     def can_serve(self, pod: Pod, leaving: Host | None = None) -> bool:
-        """Whether some node that the pool may launch would take the pod, which is not bound.
+        """Tell whether some node that the pool may launch would take the unbound pod.
 
         The neighbours on `leaving` that it must be with come along.
         """
@@ -163,7 +163,9 @@ class Launcher:
             return True
         wanted = [term.pods.labels for term in pod.rules.affinity if term.pods.labels is not None]
         neighbours = leaving.movable() if leaving and wanted else []
-        company = [each for each in neighbours if all(matches(s, each.labels) for s in wanted)][:1]
+        company = [other for other in neighbours if all(matches(s, other.labels) for s in wanted)][
+            :1
+        ]
         if self._holds_somewhere([pod]):
             return True
         if not (leaving and company):
@@ -173,7 +175,7 @@ class Launcher:
             return self._holds_somewhere([pod, *company])
 
     def serves_anywhere(self, pod: Pod) -> bool:
-        """Whether `can_serve` holds wherever other pods are, and even while this one is bound.
+        """Tell whether `can_serve` holds wherever other pods are, even while this one is bound.
 
         False settles nothing. Pods of one size and one set of rules share the answer.
         """
@@ -191,7 +193,7 @@ class Launcher:
         return known
 
     def launch_for(self, pod: Pod) -> Host | None:
-        """The largest node that would take the pod, which is not bound."""
+        """Launch the largest node that would take the unbound pod."""
         for offering in self._largest_first:
             if (site := self.site_for([pod], pod.requests, offering)) is not None:
                 return self.launch(offering, site)
@@ -199,7 +201,9 @@ class Launcher:
 
     def _holds_somewhere(self, pods: Sequence[Pod]) -> bool:
         needed = Resources.total(pod.requests for pod in pods)
-        return any(self.site_for(pods, needed, each) is not None for each in self._largest_first)
+        return any(
+            self.site_for(pods, needed, offering) is not None for offering in self._largest_first
+        )
 
     @cached_property
     def _largest_first(self) -> list[Offering]:

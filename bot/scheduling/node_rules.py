@@ -17,8 +17,8 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
 
 
 def lasting_taints(node: Node) -> tuple[Taint, ...]:
-    """Less those of a condition or a scale-down, which a new node like it would not have."""
-    return tuple(each for each in node.taints if not each.key.startswith(_PASSING_TAINTS))
+    """Return the taints that a new node would have too: none of a condition or a scale-down."""
+    return tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS))
 
 
 def any_term_matches(terms: Iterable[NodeTerm], labels: Labels, name: str) -> bool:
@@ -31,7 +31,7 @@ def any_term_matches(terms: Iterable[NodeTerm], labels: Labels, name: str) -> bo
 
 
 def suits(rules: Rules, node: Node) -> bool:
-    """Whether the node's labels and taints let the pod in. Spares the wording of a rejection."""
+    """Tell whether the node's labels and taints let the pod in, without wording a rejection."""
     terms = rules.node_affinity
     return (
         first_unmet(rules.node_selector, node.labels) is None

@@ -70,7 +70,7 @@ class Scheduler:
                 self.bind(pod, host)
 
     def rejection(self, pod: Pod, host: Host) -> Rejection | None:
-        """Why the scheduler would not put the pod there. Unbind it first if it has a place."""
+        """Return why the scheduler would not put the unbound pod there, or None if it would."""
         return next(self.rejections(pod, (host,)))
 
     def rejections(self, pod: Pod, hosts: Iterable[Host]) -> Iterator[Rejection | None]:
@@ -90,11 +90,11 @@ class Scheduler:
             )
 
     def fits(self, pod: Pod, host: Host) -> bool:
-        """`rejection` without its reason, so the cheapest tests can come first."""
+        """Tell whether the pod fits. It gives no reason, so the cheapest tests can come first."""
         return not host.free.shortage(pod.requests) and self.first_host(pod, (host,)) is not None
 
     def first_host(self, pod: Pod, hosts: Iterable[Host]) -> Host | None:
-        """The first that the pod fits. Other pods are counted once for all of them."""
+        """Return the first host that the pod fits. Other pods are counted once for all hosts."""
         rules, judge = pod.rules, None
         for host in hosts:
             if host.free.shortage(pod.requests) or not suits(rules, host.node):
@@ -108,7 +108,7 @@ class Scheduler:
         return None
 
     def is_plain(self, pod: Pod) -> bool:
-        """Whether a node's room, labels and taints alone decide, wherever other pods are."""
+        """Tell whether a node's room, labels and taints alone decide, wherever other pods are."""
         return not (_holds_ports_or_volumes(pod) or self._topology.concerns(pod))
 
     def topology_keys(self, pods: Iterable[Pod]) -> tuple[str, ...]:
@@ -136,7 +136,7 @@ class Scheduler:
             waiting = left
 
     def unreadable(self, pod: Pod) -> list[str]:
-        """What decides the pod's place and is beyond our verdict. Such a pod stays where it is."""
+        """List the pod's rules that we cannot evaluate. Such a pod stays where it is."""
         found = list(pod.rules.unreadable)
         mounts = self.volumes.mounts(pod)
         if mounts and (unknown := [mount.claim for mount in mounts if not mount.known]):
@@ -227,7 +227,7 @@ class Scheduler:
         return left
 
     def _drop(self, host: Host) -> None:
-        """Of the newest host, as a trial is undone from its end."""
+        """Remove the newest host, since a trial is undone from its end."""
         del self.hosts[host.node.name]
         self._topology.drop_last_node()
 
@@ -248,7 +248,7 @@ class Scheduler:
 
 
 def _first_with_room(requests: Resources, hosts: list[Host], start: int) -> int:
-    """By CPU and memory alone, which is how most hosts fail. `len(hosts)` when none has any."""
+    """Return the index of the first host with CPU and memory to spare, or `len(hosts)`."""
     cpu, memory = requests.cpu_millis, requests.memory_bytes
     for index in range(start, len(hosts)):
         free = hosts[index].free
@@ -278,7 +278,7 @@ def _largest_first(pod: Pod) -> tuple[int, int, str]:
 
 
 def _fails_alike(earlier: Pod, later: Pod) -> bool:
-    """Whether every host that refused one pod must refuse the next too."""
+    """Tell whether every host that refused one pod must refuse the next too."""
     rules = later.rules
     return (
         (earlier.requests, earlier.rules, earlier.namespace, earlier.labels)

@@ -29,10 +29,7 @@ class NodeSizes:
         anywhere: Mapping[str, Node],
         sizing: NodeSizing,
     ) -> None:
-        """`alike` are the nodes whose kubelet is set up as `node_class` says.
-
-        `anywhere` is `smallest_of_each_type` of the whole cluster.
-        """
+        """Learn sizes from `alike`, the nodes whose kubelet is set up as `node_class` says."""
         self._catalogue = catalogue
         self._alike = smallest_of_each_type(alike, catalogue)
         self._sizing = self._with_seen_prefixes(sizing)
@@ -225,4 +222,4 @@ def smallest_of_each_type(nodes: Iterable[Node], catalogue: Catalogue) -> dict[s
         return room.memory_bytes, room.cpu_millis, room.pods, node.name
 
     sized = sorted((node for node in nodes if node.allocatable.cpu_millis), key=size, reverse=True)
-    return {name: node for node in sized if (name := node.instance_type or "") in catalogue}
+    return {node.instance_type or "": node for node in sized if node.instance_type in catalogue}

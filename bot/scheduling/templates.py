@@ -149,7 +149,9 @@ class GroupTemplate(NodeTemplate):
             Requirement(keys.CAPACITY_TYPE, "In", (first.capacity_type,)),
         )
         lasting = lasting_taints(first)
-        self.taints = tuple(each for each in lasting if all(each in node.taints for node in nodes))
+        self.taints = tuple(
+            taint for taint in lasting if all(taint in node.taints for node in nodes)
+        )
         self.sites = _zone_sites(
             {node.zone: node.labels.get(keys.ZONE_ID, "") for node in nodes if node.zone}
         )
@@ -188,7 +190,7 @@ class GroupTemplate(NodeTemplate):
 
 
 def _one_in_each_zone(report: ClusterReport) -> list[Node]:
-    """A group with no nodes is taken to run Linux in all of the cluster's zones."""
+    """Return stand-ins for a group with no nodes: one Linux node in each of the cluster's zones."""
     wanted = (keys.ZONE, keys.ZONE_ID, keys.REGION)
     nodes = {node.zone: node for node in report.nodes}.values()
     places = [{key: n.labels[key] for key in wanted if key in n.labels} for n in nodes]
@@ -348,7 +350,7 @@ class KarpenterTemplate(NodeTemplate):
         }
 
     def _custom_values(self) -> dict[str, list[str]]:
-        """For each key of the user's own that the pool requires, the values worth trying."""
+        """Return the values worth trying for each custom label that the pool requires."""
         values: dict[str, list[str]] = {}
         for entry in self._pool.spec.requirements:
             if (
@@ -386,7 +388,7 @@ def _setup_of(
 
 
 def zones_for(pool: NodePool, report: ClusterReport) -> dict[str, str]:
-    """With their ids. Unless its class shows them, those that pools like it run in or ask for."""
+    """Return the pool's zones with their ids: its class's, or else those of pools like it."""
     alike = [other for other in report.node_pools if _set_up_alike(other, pool)]
     return node_class_of(pool, report).zones or _zones_in_use(alike, NodeSurvey(report, {}))
 
@@ -425,5 +427,5 @@ def _zone_sites(zones: dict[str, str]) -> list[Labels]:
 
 
 def allows_given(requirements: Selector, labels: Labels) -> bool:
-    """Only the requirements on the keys that `labels` has."""
-    return all(each.allows(labels[each.key]) for each in requirements if each.key in labels)
+    """Tell whether the labels meet the requirements on the keys that they have."""
+    return all(entry.allows(labels[entry.key]) for entry in requirements if entry.key in labels)

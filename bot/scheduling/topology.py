@@ -160,7 +160,7 @@ class Topology:
         )
 
     def concerns(self, pod: Pod) -> bool:
-        """Whether other pods have a say in where this one goes."""
+        """Tell whether other pods have a say in where this one goes."""
         rules = pod.rules
         if rules.affinity or rules.anti_affinity or rules.spreads:
             return True
@@ -175,11 +175,11 @@ class Topology:
         return tuple(found)
 
     def judge(self, pod: Pod) -> Callable[[Node], Rejection | None]:
-        """The verdict on each node, good until a pod or a node next comes or goes."""
+        """Return a test of nodes for the pod. It holds until a pod or a node comes or goes."""
         twins, rules = self.meet(pod), pod.rules
         # Both ways: the pods that this one avoids, and the pods that avoid it.
         avoided = self._avoided_by(rules) + twins.repelled_by
-        ceilings = [self._ceiling(twins, *each) for each in self._spreads_of(rules)]
+        ceilings = [self._ceiling(twins, *spread) for spread in self._spreads_of(rules)]
 
         def rejection(node: Node) -> Rejection | None:
             if rules.affinity and (key := self._missing_company(twins, rules.affinity, node)):
@@ -205,7 +205,10 @@ class Topology:
         return self._avoided[rules]
 
     def _missing_company(self, twins: _Twins, terms: tuple[PodTerm, ...], node: Node) -> str | None:
-        """The topology key of a term that the node fails. Only pods that match every term count."""
+        """Return the topology key of an affinity term that the node fails.
+
+        Only pods that match every term count.
+        """
         selectors = tuple(term.pods for term in terms)
         tallies = {t.topology_key: self._tally(selectors, _Scope(t.topology_key)) for t in terms}
         # The first of a group that wants to be together may start anywhere.
@@ -220,7 +223,7 @@ class Topology:
     def _ceiling(
         self, twins: _Twins, spread: Spread, tally: _Tally, domains: _Domains
     ) -> tuple[str, Counts[str], int]:
-        """The spread's key and counts, and the most pods that a domain may already hold."""
+        """Return the spread's key and counts, and the most pods that a domain may already hold."""
         counts = tally.counts
         all_occupied = len(counts) == domains.number_in(self._arrivals) >= spread.min_domains
         smallest = min(counts.values(), default=0) if all_occupied else 0
@@ -233,12 +236,12 @@ class Topology:
         if rules not in self._spreads:
             every_key = frozenset(spread.topology_key for spread in rules.spreads)
             found = self._spreads[rules] = []
-            for each in rules.spreads:
+            for spread in rules.spreads:
                 scope = _Scope(
-                    each.topology_key, _honored(rules, each), each.honors_taints, every_key
+                    spread.topology_key, _honored(rules, spread), spread.honors_taints, every_key
                 )
                 domains = self._domains.setdefault(scope, _Domains(scope))
-                found.append((each, self._tally((each.pods,), scope), domains))
+                found.append((spread, self._tally((spread.pods,), scope), domains))
         return self._spreads[rules]
 
     def _tally(self, selectors: tuple[PodSelector, ...], scope: _Scope) -> _Tally:
@@ -254,7 +257,7 @@ class Topology:
         return tally
 
     def _repeller(self, term: PodTerm) -> _Tally:
-        """Where the pods that carry this anti-affinity term are."""
+        """Return the tally of the pods that carry this anti-affinity term."""
         if tally := self._repellers.get(term):
             return tally
         tally = self._repellers[term] = _Tally(_Scope(term.topology_key))
@@ -292,7 +295,7 @@ class Topology:
 
 
 def _honored(rules: Rules, spread: Spread) -> Rules:
-    """No more than the spread reads, so that workloads share their counts of domains."""
+    """Return only the rules that the spread reads, so that workloads share their counts."""
     honored = Rules(
         node_selector=rules.node_selector if spread.honors_affinity else (),
         node_affinity=rules.node_affinity if spread.honors_affinity else None,

@@ -26,7 +26,9 @@ class Volumes:
     def __init__(self, report: ClusterReport) -> None:
         self._claims = {(claim.namespace, claim.name): claim for claim in report.claims}
         self._volumes = {volume.name: volume for volume in report.volumes}
-        self._classes = {each.name: each for each in report.storage_classes}
+        self._classes = {
+            storage_class.name: storage_class for storage_class in report.storage_classes
+        }
         self._nodes = {node.labels.get(keys.HOSTNAME, ""): node.name for node in report.nodes}
         self._nodes |= {node.name: node.name for node in report.nodes}
 

@@ -82,7 +82,9 @@ class Cluster:
         self.currency = priced_by.currency if priced_by else None
         self.catalogue = catalogue_for(report.nodes)
         self._prices: dict[_Place, Prices] = {}
-        self._has_zonal_prices = bool(price_list and any(x.spot_by_zone for x in price_list.prices))
+        self._has_zonal_prices = bool(
+            price_list and any(price.spot_by_zone for price in price_list.prices)
+        )
         self.is_rough = False
         self._index(report)
 

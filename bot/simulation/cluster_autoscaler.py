@@ -14,7 +14,7 @@ _FALSE = ("false", "f", "0")
 
 class ClusterAutoscaler:
     def __init__(self, found: Autoscaler | None) -> None:
-        """Without its Deployment, the defaults hold."""
+        """Read the flags of its Deployment. Without one, the defaults hold."""
         self._flags = found.settings if found else {}
         self.version = version_of(found)
         self.scales_down = self.is_on("scale-down-enabled")
@@ -36,7 +36,10 @@ class ClusterAutoscaler:
         return default
 
     def utilization(self, host: Host) -> tuple[float, float]:
-        """The node's, and the most at which it may go (simulator/utilization/info.go)."""
+        """Return the node's utilization, and the most at which it may go.
+
+        It follows simulator/utilization/info.go.
+        """
         offered, requested = host.node.allocatable, host.requested
         if gpus := offered.amounts().get("nvidia.com/gpu"):
             most = self.number("scale-down-gpu-utilization-threshold", 0.5)

@@ -167,7 +167,9 @@ def _unneeded(nodes: _Nodes, shrinking: Collection[NodeGroup]) -> list[Host]:
     """
     cluster = next(iter(shrinking)).cluster
     blockers = [(group, blocker) for group in shrinking for blocker in group.blockers]
-    blocked = {blocker.node for _, blocker in blockers}.union(*(x.staying for x in shrinking))
+    blocked = {blocker.node for _, blocker in blockers}.union(
+        *(other.staying for other in shrinking)
+    )
     # These pods block whichever node they are on, a new one too.
     pinning = {blocker.pod for group, blocker in blockers if group.pins_its_node(blocker)}
     unblocked = (
@@ -262,7 +264,7 @@ def _fullness(host: Host) -> float:
 
 
 def holds_the_largest(group: NodeGroup, offering: Offering) -> bool:
-    """Of the whole week, sampled or not, and of the pods that wait for this group."""
+    """Tell whether the type holds the group's largest pods: the whole week's, and pending ones."""
     cluster, own, today = group.cluster, set(group.hosts), group.hosts[0].node.allocatable
     sizes = {load.largest.get(group.name, Resources()) for load in cluster.history.week()}
     waiting = (

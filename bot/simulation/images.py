@@ -16,9 +16,12 @@ _Key = tuple[str, Owner]  # with its namespace
 class Images:
     def __init__(self, report: ClusterReport) -> None:
         self._templates = {
-            (workload.namespace, Owner(workload.kind, workload.name)): template.containers
+            (
+                workload.namespace,
+                Owner(workload.kind, workload.name),
+            ): workload.pod_template.containers
             for workload in report.workloads
-            if (template := workload.pod_template)
+            if workload.pod_template
         }
         self._live: dict[_Key, list[LiveContainer]] = defaultdict(list)
         self._pulled: dict[str, set[str]] = defaultdict(set)  # digests, by the image as written
@@ -58,7 +61,10 @@ class Images:
         return {key: self.of(*key) for key in (*self._live, *self._templates)}
 
     def _as_pulled(self, written: str, live: LiveContainer | None = None) -> Iterator[Image]:
-        """A pinned digest decides. A tag stands for its pods' digests, or else for other pods'."""
+        """Return the digests that an image stands for.
+
+        A pinned digest decides. A tag stands for its pods' digests, or else for other pods'.
+        """
         if pinned := pinned_digest(written):
             digests = {pinned}
         else:
@@ -94,7 +100,7 @@ def _digests(live: LiveContainer) -> set[str]:
 
 
 def _is_among(container: Container, running: Sequence[LiveContainer]) -> bool:
-    """A webhook may have moved the image to a mirror, or added the tag's digest."""
+    """Tell whether the container runs, though a webhook moved it to a mirror or added a digest."""
     wanted = container.image.rpartition("/")[2]
     for live in running:
         admitted = live.container.image.rpartition("/")[2]

@@ -49,7 +49,7 @@ def interruptions_of(pool: Pool) -> Interruptions:
 
 
 def interruptions_in(cluster: Cluster) -> Interruptions:
-    """Of the NodePools' nodes."""
+    """Return the Spot interruptions of the NodePools' nodes."""
     report, notices = cluster.report, _notices_in(cluster)
     pools = {pool.name for pool in report.node_pools} | {node.node_pool for node in report.nodes}
     pools |= {notice.pool for notice in notices}
@@ -59,8 +59,8 @@ def interruptions_in(cluster: Cluster) -> Interruptions:
 
 @once_per_cluster
 def lost_to_interruption(cluster: Cluster) -> set[tuple[str, datetime]]:
-    """The name and start of each such node."""
-    ended = (each.life for each in _notices_in(cluster) if each.reason != _REBALANCE)
+    """Return the name and start of each node that an interruption ended."""
+    ended = (notice.life for notice in _notices_in(cluster) if notice.reason != _REBALANCE)
     return {(life.name, life.started_at) for life in ended if life}
 
 
@@ -160,7 +160,7 @@ def _notices_in(cluster: Cluster) -> list[_Notice]:
     """Oldest first."""
     window, reasons = window_of(cluster), (_INTERRUPTED, _REBALANCE, _TERMINATED)
     found = [notice for reason in reasons for notice in _once_each(window, reason)]
-    return sorted(found, key=lambda each: (each.at, each.node, each.reason))
+    return sorted(found, key=lambda notice: (notice.at, notice.node, notice.reason))
 
 
 def _once_each(window: Window, reason: str) -> Iterator[_Notice]:
@@ -176,11 +176,7 @@ def _once_each(window: Window, reason: str) -> Iterator[_Notice]:
 
 
 def _with_twins_joined(events: Sequence[Event], window: Window) -> list[Event]:
-    """Karpenter raises each event on the Node and on its NodeClaim.
-
-    Once both are gone, only the time ties the two: the Node's tells the name and the NodeClaim's
-    the pool. `events` are in order of time.
-    """
+    """Join the two events that Karpenter raises for one thing: the Node's and the NodeClaim's."""
 
     def with_pool(event: Event) -> Event:
         life = window.life_at(event.node or "", event.first_at)

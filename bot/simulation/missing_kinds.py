@@ -42,7 +42,7 @@ def _has_budgets(report: ClusterReport) -> bool:
 
 
 def _failed(kind: str) -> _IsRead:
-    """For kinds that many clusters simply have none of."""
+    """Return the test for a kind that many clusters have none of: only a failed list is a gap."""
     return lambda report: report.failed_to_list(kind)
 
 

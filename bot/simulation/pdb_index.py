@@ -20,7 +20,7 @@ class PdbIndex:
             self._positions.add(PodSelector(budget.selector, (budget.namespace,)), position)
 
     def selecting(self, pod: Pod) -> list[DisruptionBudget]:
-        """In the report's order."""
+        """Return the budgets that select the pod, in the report's order."""
         if pod.namespace not in self._namespaces:
             return []
         key = (pod.namespace, frozenset(pod.labels.items()))

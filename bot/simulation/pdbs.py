@@ -27,7 +27,7 @@ class Covered(NamedTuple):
 def never_allows(budget: DisruptionBudget, cluster: Cluster) -> bool:
     """Judged at the workloads' replicas, or at the minimum of an HPA that scales them."""
     covered = covered_by(budget, cluster)
-    if budget.disruptions_allowed > 0 and not any(each.scaler for each in covered):
+    if budget.disruptions_allowed > 0 and not any(replicas.scaler for replicas in covered):
         return False
     return bool(covered) and not budget.evictions_among(sum(own.fewest for own in covered))
 
@@ -39,7 +39,7 @@ def covered_by(budget: DisruptionBudget, cluster: Cluster) -> list[Covered]:
 
 
 def replicas_needed(budget: DisruptionBudget, today: int) -> int | None:
-    """The fewest replicas above today's at which one may be evicted. None if no number helps."""
+    """Return the fewest replicas above today's at which one may be evicted, if any number helps."""
     written = budget.min_available or ""
     start = max(today, int(written) if is_count(written) else 0) + 1
     tried = range(start, start + _SEARCHED_REPLICAS)
@@ -56,7 +56,7 @@ class _Index:
     def __init__(self, report: ClusterReport) -> None:
         self._replicas = {(w.namespace, w.kind, w.name): w.replicas for w in report.workloads}
         self._scalers: dict[_WorkloadKey, HorizontalAutoscaler] = {
-            (each.namespace, each.workload): each for each in report.horizontal_autoscalers
+            (scaler.namespace, scaler.workload): scaler for scaler in report.horizontal_autoscalers
         }
         self._running: dict[_WorkloadKey, int] = defaultdict(int)
         self._by_namespace: dict[str, list[_Twins]] = defaultdict(list)
@@ -90,10 +90,10 @@ class _Index:
         def having(key: str, values: tuple[str, ...]) -> list[list[_Twins]]:
             return [self._by_label.get((namespace, key, v), []) for v in sorted(set(values))]
 
-        options = [having(each.key, each.values) for each in selector if each.operator == "In"]
+        options = [having(entry.key, entry.values) for entry in selector if entry.operator == "In"]
         everything = [self._by_namespace.get(namespace, [])]
         shortest = min(options, key=lambda lists: sum(map(len, lists)), default=everything)
-        return [twins for each in shortest for twins in each]
+        return [twins for some in shortest for twins in some]
 
 
 @once_per_cluster

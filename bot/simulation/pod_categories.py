@@ -59,7 +59,7 @@ def categories(cluster: Cluster) -> PodCategories:
 
 @once_per_cluster
 def daemon_requests(cluster: Cluster) -> dict[str, Resources]:
-    """By node."""
+    """Return what the DaemonSet pods request on each node."""
     daemons = categories(cluster).daemons
     return {
         name: Resources.total(pod.requests for pod in daemons[name])
@@ -78,12 +78,12 @@ def home(nodes: Nodes) -> Home:
 
 
 def types_field(nodes: Nodes) -> str:
-    """The setting that lists their instance types."""
+    """Name the setting that lists their instance types."""
     return "requirements" if isinstance(nodes, KarpenterPool) else "instance_types"
 
 
 def shows_pods(cluster: Cluster) -> bool:
-    """Without them, every node looks empty."""
+    """Tell whether the report has pods. Without them, every node looks empty."""
     return "Pod" in cluster.report.kinds
 
 
@@ -94,7 +94,7 @@ def age(moment: datetime | None, cluster: Cluster) -> timedelta:
 
 
 def nodes_needed(pool: Pool) -> int:
-    """How many of today's nodes, roomiest first, add up to what the pods request."""
+    """Count how many of today's nodes, roomiest first, add up to what the pods request."""
     daemons = daemon_requests(pool.cluster)
     wanted = Resources.total(host.requested - daemons[host.node.name] for host in pool.hosts)
     rooms = [host.node.allocatable - daemons[host.node.name] for host in pool.hosts]
@@ -108,7 +108,7 @@ def nodes_needed(pool: Pool) -> int:
 
 
 def only(nodes: Collection[str]) -> str | None:
-    """A finding names its node when it is about just one."""
+    """Return the node for a finding to name, if it is about just one."""
     return next(iter(nodes)) if len(nodes) == 1 else None
 
 

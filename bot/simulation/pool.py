@@ -174,7 +174,10 @@ class Pool:
     def spend_on(self, offerings: Iterable[Offering]) -> Decimal:
         """Return their cost with each node's disks and fees, which no autoscaler sees."""
         counts = Counter(offerings).items()
-        return sum(((self._cost(x) + self._fees(x)) * nodes for x, nodes in counts), Decimal(0))
+        return sum(
+            ((self._cost(offering) + self._fees(offering)) * nodes for offering, nodes in counts),
+            Decimal(0),
+        )
 
     def credits_kept(self, before: Sequence[Offering], after: Sequence[Offering]) -> Decimal:
         """Return the CPU credits that only seem saved: fewer burstable nodes do the same work."""
@@ -303,7 +306,7 @@ class KarpenterPool(Pool):
         blockers: Sequence[Blocker],
         drifted: Collection[str] = (),
     ) -> None:
-        """`drifted` names the nodes that a change to the pool is about to replace."""
+        """Take the pool's nodes. `drifted` names those that a change is about to replace."""
         super().__init__(node_pool.name, cluster, hosts, blockers)
         self._drifted = set(drifted)
         self.node_pool = node_pool
@@ -316,7 +319,7 @@ class KarpenterPool(Pool):
         return self.cluster.disks_of(self.node_pool, self.hosts[0].node if self.hosts else None)
 
     def _launchers_for(self, host: Host) -> Iterable[Launcher]:
-        """Any NodePool may launch the replacement of a drifted node."""
+        """Return what could launch the node's replacement: any NodePool, if it has drifted."""
         if host.node.name in self._drifted:
             return self.cluster.launchers.values()
         return super()._launchers_for(host)

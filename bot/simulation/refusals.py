@@ -55,13 +55,16 @@ def refusal_of(launcher: Launcher, scheduler: Scheduler, pod: Pod) -> Rejection:
 
 
 def fixed_rejection(rules: Rules, sample: Node, launcher: Launcher) -> Rejection | None:
-    """By a selector that no type or zone would change. `sample` is any node of the launcher's."""
-    fixed = tuple(each for each in rules.node_selector if _is_fixed(each, launcher))
+    """Return a rejection by a selector that no type or zone would change.
+
+    `sample` is any node of the launcher's.
+    """
+    fixed = tuple(entry for entry in rules.node_selector if _is_fixed(entry, launcher))
     return selector_rejection(Rules(node_selector=fixed), sample)
 
 
 def bare_pod(rules: Rules) -> Pod:
-    """It requests nothing and tolerates everything, so only its other rules can keep it out."""
+    """Return a pod that requests nothing and tolerates everything, to test its other rules."""
     return Pod("", "", Resources(), rules=replace(rules, tolerations=_EVERY_TAINT))
 
 
@@ -76,7 +79,7 @@ def too_large(pod: Pod) -> Rejection:
 
 
 def _is_fixed(requirement: Requirement, launcher: Launcher) -> bool:
-    """Whether every node of the pool has the same value for the key, or none."""
+    """Tell whether every node of the pool has the same value for the key, or none."""
     key = keys.ALIASES.get(requirement.key, requirement.key)
     varies = key in (keys.ARCH, keys.CAPACITY_TYPE, *launcher.sites[0]) or "/instance-" in key
     return not varies

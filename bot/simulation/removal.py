@@ -82,10 +82,11 @@ class Market:
         self.pool = pool
         self.spec = spec
         self.running: Sequence[Host] = pool.hosts  # what counts against the pool's limits
+        self._within: dict[tuple[Host, ...], _Filter] = {}  # by the nodes that leave
 
     def with_running(self, hosts: Sequence[Host]) -> "Market":
         market = copy(self)
-        market.running = hosts
+        market.running, market._within = hosts, {}
         return market
 
     def holding(
@@ -98,7 +99,7 @@ class Market:
                 yield Purchase(self.pool, offering, site)
 
     def may_sell(self, needed: Resources, below: Decimal) -> bool:
-        """A quick test by nominal size. Only its "no" is sure."""
+        """Tell quickly, by nominal size, whether a cheaper type could do. Only a "no" is sure."""
         return any(self._large_enough(needed, below))
 
     def takes(self, pods: Sequence[Pod], leaving: Sequence[Host] = ()) -> bool:
@@ -112,7 +113,7 @@ class Market:
         return not self._min_values_obstacle(pods, None, within)
 
     def provision(self, pods: Sequence[Pod]) -> Purchase | None:
-        """The node that Karpenter launches for pending pods, at any price."""
+        """Return the node that Karpenter launches for pending pods, at any price."""
         allowed = self._launchable(pods, leaving=())
         first = next(self.holding(pods, None, allowed), None)
         if first is None or self._min_values_obstacle(pods, None, allowed):
@@ -160,8 +161,10 @@ class Market:
         return _at_least(needed, islice(self._stock.offerings, end))
 
     def within_limits(self, leaving: Sequence[Host]) -> _Filter:
-        own = [host for host in leaving if host in self.running] if self.spec.limits else []
-        return within_limits(self.spec.limits, self.running, own)
+        own = tuple(host for host in leaving if host in self.running) if self.spec.limits else ()
+        if own not in self._within:
+            self._within[own] = within_limits(self.spec.limits, self.running, own)
+        return self._within[own]
 
     def _launchable(self, pods: Sequence[Pod], leaving: Sequence[Host]) -> _Filter:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
@@ -190,7 +193,11 @@ class Market:
         pods: Sequence[Pod],
         allowed: _Filter,
     ) -> Decimal:
-        """A merge into a type that is leaving is a deletion in disguise, so it must cost less."""
+        """Return the price that a replacement must beat.
+
+        A merge into a type that is leaving is a deletion in disguise, so it must cost less than
+        that type.
+        """
         total = sum(prices, Decimal(0))
         if len(leaving) == 1:
             return total
@@ -237,7 +244,7 @@ class Market:
         return None
 
     def _distinct(self, key: str, purchases: Iterable[Purchase], enough: int) -> int:
-        return distinct(key, (each.offering for each in purchases), self.spec, enough)
+        return distinct(key, (purchase.offering for purchase in purchases), self.spec, enough)
 
     def _spot_obstacle(self, found: int, wanted: int) -> Obstacle | None:
         gate = self.pool.cluster.karpenter_gate(SPOT_GATE)
@@ -318,7 +325,7 @@ class Provisioner:
         return _strictest(pod, cluster, lambda version: self.market_for([version]) is not None)
 
     def _dynamic(self) -> Iterator[Market]:
-        """A static pool launches for its `replicas`, never for a pod."""
+        """Return the pools that launch for pods. A static pool launches only for its `replicas`."""
         return (market for market in self.markets.values() if market.spec.replicas is None)
 
 
@@ -392,7 +399,7 @@ def has_preferences(pod: Pod) -> bool:
 
 
 def as_karpenter_sees(pod: Pod, pool: KarpenterPool) -> Pod:
-    """Preferences are required, unless not even a new node could meet them. The pod is unbound."""
+    """Return the unbound pod with its preferences required, as far as a new node can meet them."""
     return _strictest(pod, pool.cluster, pool.launcher.can_serve)
 
 
@@ -411,5 +418,5 @@ def _strictest(pod: Pod, cluster: Cluster, can_serve: Callable[[Pod], bool]) -> 
         preferences=Preferences(),
     )
     strict = replace(apart, node_affinity=terms, affinity=rules.affinity + wants.affinity)
-    versions = (replace(pod, rules=each) for each in dict.fromkeys([strict, apart]))
+    versions = (replace(pod, rules=version) for version in dict.fromkeys([strict, apart]))
     return next(filter(can_serve, versions), pod)

@@ -153,7 +153,9 @@ class _Rules(NamedTuple):
         running = [own for own in containers if own.role != "init"]
         limits = [sum(own.limits.get(resource, 0) for own in running)]
         limits += (own.limits.get(resource, 0) for own in containers)
-        fall = sum(x.fall for x in excesses if x.resource == resource and not x.kept_by)
+        fall = sum(
+            excess.fall for excess in excesses if excess.resource == resource and not excess.kept_by
+        )
         requested = sum(own.requests.get(resource, 0) for own in running) - fall
         return requested < self._least_request("Pod", resource, max(limits))
 
@@ -165,7 +167,10 @@ def _is_worth_a_restart(excess: Excess) -> bool:
 
 def _is_guaranteed(container: Container) -> bool:
     limits = container.limits
-    return all(limits.get(x) and limits[x] == container.requests.get(x) for x in _LEAST_FALL)
+    return all(
+        limits.get(resource) and limits[resource] == container.requests.get(resource)
+        for resource in _LEAST_FALL
+    )
 
 
 def _scales_on(scaler: HorizontalAutoscaler, container: str, resource: str) -> bool:

@@ -134,12 +134,14 @@ def _fragile_pods(cluster: Cluster) -> list[tuple[Pod, Node, str]]:
             continue
         for pod in host.movable():
             found[node.pool or "", pod.workload_key, pod.controller] = pod, node
-    return [
-        (replace(pod, rules=pod.rules.node_only(), claims=(), ephemeral_claims=()), node, why)
-        for pod, node in found.values()
-        if pod.controller and not (is_pinned(pod) or (pod.claims and local_claims(pod, cluster)))
-        if (why := _fragility(pod, cluster))
-    ]
+    fragile = []
+    for pod, node in found.values():
+        if not pod.controller or is_pinned(pod) or (pod.claims and local_claims(pod, cluster)):
+            continue
+        if why := _fragility(pod, cluster):
+            anywhere = replace(pod, rules=pod.rules.node_only(), claims=(), ephemeral_claims=())
+            fragile.append((anywhere, node, why))
+    return fragile
 
 
 def _pods_at_stake(pool: Pool) -> Iterator[Pod]:

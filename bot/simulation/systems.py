@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 
 from bot.model import keys
 from bot.model.karpenter import NodePool
-from bot.model.labels import with_aliases
+from bot.model.labels import Labels, with_aliases
 from bot.model.nodes import Node
 from bot.model.pods import Rules
 from bot.model.resources import EPHEMERAL_STORAGE, Resources
-from bot.scheduling.launcher import Launcher
+from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.node_rules import suits
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.limits import launches_nothing
@@ -54,11 +54,11 @@ def pools_sharing_pods(
     known = {pool.name for cluster in (before, after) for pool in cluster.report.node_pools}
     linked: dict[str, set[str]] = defaultdict(set)
     for cluster in (before, after):
-        for taker, givers in _takers(cluster):
-            if taker in known:
-                for giver in givers & known:
-                    linked[taker].add(giver)
-                    linked[giver].add(taker)
+        for receiver, senders in _receivers(cluster):
+            if receiver in known:
+                for sender in senders & known:
+                    linked[receiver].add(sender)
+                    linked[sender].add(receiver)
     systems = []
     waiting = known.intersection(names)
     while waiting:
@@ -71,7 +71,7 @@ def pools_sharing_pods(
     return sorted(systems)
 
 
-def _takers(cluster: Cluster) -> Iterator[tuple[str, set[str]]]:
+def _receivers(cluster: Cluster) -> Iterator[tuple[str, set[str]]]:
     """Yield pools, each with the pools whose pods it could take."""
     yield from _hosted(cluster).items()
     for pool in cluster.report.node_pools:
@@ -114,10 +114,7 @@ def _hosted(cluster: Cluster) -> dict[str, set[str]]:
 
 def _served(pool: NodePool, cluster: Cluster) -> set[str]:
     launcher, domain = cluster.launchers[pool.name], pool.spec.label_domain
-    labelled = [
-        (o, with_aliases({**o.instance.labels(domain), keys.CAPACITY_TYPE: o.capacity_type}))
-        for o in launcher.offerings()
-    ]
+    labelled = [(offering, _labels(offering, domain)) for offering in launcher.offerings()]
     of_types = {key for _, labels in labelled for key in labels}
 
     @cache
@@ -138,6 +135,12 @@ def _served(pool: NodePool, cluster: Cluster) -> set[str]:
         nodes = next_nodes(tuple(key for key in reads.labels if key in of_types), reads.devices)
         served |= _suited(needs, _distinct(nodes, reads), {pool.name, *served})
     return served
+
+
+@cache
+def _labels(offering: Offering, domain: str) -> Labels:
+    purchase = {keys.CAPACITY_TYPE: offering.capacity_type}
+    return with_aliases({**offering.instance.labels(domain), **purchase})
 
 
 def _suited(needs: dict[_Needs, set[str]], nodes: list[Node], known: set[str]) -> set[str]:

@@ -37,7 +37,7 @@ def request_for(resource: str, used: int) -> int:
 
 def rounded_up(resource: str, amount: int) -> int:
     steps = _STEPS[resource]
-    step = max((x for x in steps if x * _STEPS_IN_A_REQUEST <= amount), default=steps[0])
+    step = max((size for size in steps if size * _STEPS_IN_A_REQUEST <= amount), default=steps[0])
     return max(-(-amount // step) * step, _LEAST[resource])
 
 

@@ -37,21 +37,23 @@ class Window:
         self._node_pools = {pool.name for pool in cluster.report.node_pools}
 
     def lives_of(self, pool: Pool) -> list[NodeLife]:
-        """With those of a node group that this one replaced."""
+        """Return the lives of the pool's nodes, with those of a node group that it replaced."""
         if pool.kind == "nodepool":
             return self._by_pool.get(pool.name, [])
         identity = pool_identity(pool.name)
         # While the old group and the new one both run, each keeps its own nodes.
-        forebears = [
+        predecessors = [
             lives
             for name, lives in self._by_pool.items()
             if name and name != pool.name and name not in self._node_pools
             if pool_identity(name) == identity and not any(map(self.runs, lives))
         ]
-        return [life for lives in (self._by_pool.get(pool.name, []), *forebears) for life in lives]
+        return [
+            life for lives in (self._by_pool.get(pool.name, []), *predecessors) for life in lives
+        ]
 
     def life_at(self, node: str, moment: datetime) -> NodeLife | None:
-        """A node is named after its address, which a later node may take."""
+        """Return the life of the node that had the name then. A later node may take its address."""
         begun = (life for life in self._by_name.get(node, ()) if life.started_at <= moment)
         return max(begun, key=lambda life: life.started_at, default=None)
 

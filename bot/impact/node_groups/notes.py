@@ -97,7 +97,7 @@ def _kubectl(verb: str, group: str) -> str:
 
 
 def _steps_of_a_move(outcome: GroupOutcome) -> Iterator[tuple[str, str]]:
-    """A step that names no group is said once for all zonal siblings."""
+    """Yield the steps of a move. One that names no group is said once for all zonal siblings."""
     old, least = outcome.change.name, outcome.today.definition.min_size
     yield (
         "add-group",

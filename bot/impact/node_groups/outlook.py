@@ -58,7 +58,9 @@ def _settled(scenario: Scenario, names: tuple[str, ...]) -> dict[str, PoolsAndNo
         every = (scenario.group(name, scenario.definitions.get(name)) for name in names)
         groups = [group for group in every if group.sized and group.priced]
         left = left_together(groups) if groups else {}
-        known[names] = {x.name: PoolsAndNodes({x.name: x}, {x.name: left[x.name]}) for x in groups}
+        known[names] = {
+            one.name: PoolsAndNodes({one.name: one}, {one.name: left[one.name]}) for one in groups
+        }
     return known[names]
 
 
@@ -66,7 +68,9 @@ def _check_known(outcome: GroupOutcome, offerings: set[Offering], size: int) -> 
     if not outcome.cluster.has_prices:
         raise CostUnknown("there is no bill")
     if unpriced := [offering for offering in offerings if not outcome.today.rate(offering)]:
-        wanted = names(f"{x.instance.name} {x.capacity_type}" for x in unpriced)
+        wanted = names(
+            f"{offering.instance.name} {offering.capacity_type}" for offering in unpriced
+        )
         raise CostUnknown(f"the bill gives no rate for {wanted}")
     if (outcome.leaving or size < (outcome.need or 0)) and (left := outcome.overflow(size)):
         raise CostUnknown(f"{count(len(left), 'pod')} would need a place in another pool")

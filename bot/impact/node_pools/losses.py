@@ -44,8 +44,8 @@ def loss_notes(
         yield from _metadata(old, new, delta.name, pods, today)
         yield from _setup(old, new)
     for name, leaving in sorted(moved.items()):
-        heir = scenario.report.node_pool(name)
-        if heir and (its_class := class_of(heir, scenario.report)):
+        receiving_pool = scenario.report.node_pool(name)
+        if receiving_pool and (its_class := class_of(receiving_pool, scenario.report)):
             yield from _metadata(old, its_class, name, leaving, today)
 
 
@@ -89,7 +89,7 @@ def _is_known_reader(workload: str) -> bool:
 
 
 def _on_host_network(pod: Pod, cluster: Cluster) -> bool:
-    """Of other pods than EKS's own, only the workload's template tells."""
+    """Tell whether the pod is on the host network. But for EKS's own, only its template tells."""
     if pod.workload_key in _ON_HOST_NETWORK:
         return True
     owner = pod.workload

@@ -97,7 +97,8 @@ def _as_launched(scenario: Scenario, system: Sequence[str]) -> Outlook:
     _check_known(scenario, system, before, after)
     without, changed = (
         PoolsAndNodes(
-            {x.name: x for x in pools}, {x.name: [*map(x.offering_of, x.hosts)] for x in pools}
+            {pool.name: pool for pool in pools},
+            {pool.name: [*map(pool.offering_of, pool.hosts)] for pool in pools},
         )
         for pools in (before, after)
     )
@@ -134,7 +135,9 @@ def _monthly(forecast: Forecast) -> Decimal:
 
 def _of_pools(forecast: Forecast, pools: Sequence[KarpenterPool]) -> dict[str, Sequence[Offering]]:
     """Return a forecast's nodes by pool. Those of a pool that this side lacks go to the first."""
-    nodes: dict[str, Sequence[Offering]] = {x.name: forecast.nodes.get(x.name, ()) for x in pools}
+    nodes: dict[str, Sequence[Offering]] = {
+        pool.name: forecast.nodes.get(pool.name, ()) for pool in pools
+    }
     for name in forecast.nodes.keys() - nodes.keys():
         nodes[pools[0].name] = (*nodes[pools[0].name], *forecast.nodes[name])
     return nodes
@@ -149,7 +152,9 @@ def _drifted(scenario: Scenario, system: Sequence[str]) -> set[str]:
 
 
 def _focus(scenario: Scenario, system: Sequence[str]) -> list[str]:
-    return [x for x in system if x in scenario.deltas or scenario.is_reached(NODE_POOL, x)]
+    return [
+        name for name in system if name in scenario.deltas or scenario.is_reached(NODE_POOL, name)
+    ]
 
 
 def _before(scenario: Scenario, system: Sequence[str]) -> list[KarpenterPool]:

@@ -156,7 +156,9 @@ def _no_room_to_launch(delta: PoolDelta, scenario: Scenario) -> Iterator[Note]:
 def _limits_needed(
     limits: Mapping[str, int], used: Mapping[str, int], offerings: Sequence[Offering]
 ) -> str:
-    smallest = min((o.instance for o in offerings), key=lambda x: (x.vcpus, x.memory_mib))
+    smallest = min(
+        (o.instance for o in offerings), key=lambda instance: (instance.vcpus, instance.memory_mib)
+    )
     adds = {"cpu": smallest.vcpus * 1000, "memory": smallest.memory_mib * MIB}
     needed = {name: used.get(name, 0) + adds[name] for name in adds if name in limits}
     raises = [

@@ -87,11 +87,12 @@ def _gaps(pool: KarpenterPool, timetables: _Timetables) -> _Timetables:
     """Return the unlimited hours of the reasons that evict pods."""
     consolidates = pool.spec.evicts_to_consolidate and pool.spec.replicas is None
     evicting = ("Underutilized", "Drifted") if consolidates else ("Drifted",)
-    return {
-        reason: unlimited
+    unlimited = {
+        reason: [slot for slot in slots if slot.nodes is None]
         for reason, slots in timetables.items()
-        if reason in evicting and (unlimited := [slot for slot in slots if slot.nodes is None])
+        if reason in evicting
     }
+    return {reason: slots for reason, slots in unlimited.items() if slots}
 
 
 def _always(slots: Sequence[Slot], nodes: int | None) -> bool:

@@ -21,7 +21,7 @@ def blockers_in(cluster: Cluster) -> tuple[Blocker, ...]:
 
 
 def blockers_of(host: Host, cluster: Cluster) -> Iterator[Blocker]:
-    """Every reason, where the autoscalers themselves stop at the first."""
+    """Yield every reason why the node must stay. The autoscalers stop at the first."""
     name, autoscaler = host.node.name, cluster.autoscaler_of(host.node)
     if autoscaler is None or host.node.deleted_at:
         return

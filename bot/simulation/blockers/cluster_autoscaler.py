@@ -7,9 +7,8 @@ from bot.model import keys
 from bot.model.duration import in_words
 from bot.model.pods import Pod
 from bot.model.text import code, names
-from bot.simulation.blockers.eviction import disruption_budget
+from bot.simulation.blockers.eviction import BlockerRule, Verdict, disruption_budget
 from bot.simulation.blockers.placement import nowhere_else
-from bot.simulation.blockers.verdict import BlockerRule, Verdict
 from bot.simulation.cluster import Cluster
 from bot.simulation.cluster_autoscaler import UNKNOWN_VERSION
 from bot.simulation.once import once_per_cluster
@@ -84,7 +83,7 @@ def custom_controller(pod: Pod, cluster: Cluster) -> Verdict | None:
 
 
 def has_outlasted_its_grace(pod: Pod, cluster: Cluster) -> bool:
-    """From 1.33 such a pod may go after an hour, whatever the rules below would say."""
+    """Tell whether a system pod with no PDB is past the hour after which 1.33 evicts it."""
     left = _system_grace_left(pod, cluster)
     applies = cluster.cluster_autoscaler.is_on(_SYSTEM_PODS) and _is_bare_system_pod(pod, cluster)
     return applies and left is not None and left < timedelta()
@@ -134,8 +133,8 @@ def stranded(pod: Pod, cluster: Cluster) -> Verdict | None:
         return verdict
     scheduler = cluster.scheduler
     with scheduler.trial():
-        for each in expendable:
-            scheduler.unbind(each, scheduler.hosts[each.node or ""])
+        for other in expendable:
+            scheduler.unbind(other, scheduler.hosts[other.node or ""])
         return nowhere_else(pod, cluster)
 
 
@@ -192,7 +191,7 @@ def _is_bare_system_pod(pod: Pod, cluster: Cluster) -> bool:
 
 
 def _system_grace_left(pod: Pod, cluster: Cluster) -> timedelta | None:
-    """None when it never lapses, or when we cannot tell that it does."""
+    """Return how long a system pod still keeps its node. None if for ever, or if unknown."""
     autoscaler = cluster.cluster_autoscaler
     if not (1, 33) <= autoscaler.version < UNKNOWN_VERSION or pod.created_at is None:
         return None

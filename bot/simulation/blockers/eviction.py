@@ -1,10 +1,22 @@
-"""What the Eviction API refuses, whichever autoscaler asks."""
+"""The verdict of a blocker rule, and the rule that every autoscaler obeys: the Eviction API's."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from bot.model.pods import Pod
 from bot.model.text import code, names
-from bot.simulation.blockers.verdict import Verdict
 from bot.simulation.cluster import Cluster
 from bot.simulation.pdbs import never_allows
+
+
+class Verdict(NamedTuple):
+    reason: str
+    detail: str
+    fix: str
+    subject: str | None = None  # what to change, when that is not the pod's workload
+
+
+BlockerRule = Callable[[Pod, Cluster], Verdict | None]
 
 
 def disruption_budget(pod: Pod, cluster: Cluster) -> Verdict | None:
@@ -12,7 +24,7 @@ def disruption_budget(pod: Pod, cluster: Cluster) -> Verdict | None:
     if len(budgets) > 1:
         return Verdict(
             "several-pdbs",
-            f"PodDisruptionBudgets {names(each.name for each in budgets)} all match "
+            f"PodDisruptionBudgets {names(budget.name for budget in budgets)} all match "
             f"{code(pod.workload_key)}, and eviction fails when more than one does.",
             "Narrow their selectors, so that one matches.",
         )

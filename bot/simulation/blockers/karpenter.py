@@ -11,9 +11,8 @@ from bot.model.nodes import Taint
 from bot.model.pods import Pod
 from bot.model.text import code
 from bot.scheduling.node_rules import tolerates
-from bot.simulation.blockers.eviction import disruption_budget
+from bot.simulation.blockers.eviction import BlockerRule, Verdict, disruption_budget
 from bot.simulation.blockers.placement import nowhere_else
-from bot.simulation.blockers.verdict import BlockerRule, Verdict
 from bot.simulation.cluster import Cluster
 
 # The reasons that stop a drain only until the node's `terminationGracePeriod` runs out.

@@ -12,7 +12,7 @@ from bot.model.text import code, count, listed
 from bot.scheduling.launcher import Launcher
 from bot.scheduling.rejection import Rejection, Rule
 from bot.scheduling.scheduler import Host
-from bot.simulation.blockers.verdict import Verdict
+from bot.simulation.blockers.eviction import Verdict
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 
@@ -142,14 +142,14 @@ def _rejections_among(
 
 def rejections_in_words(rejections: Counter[Rejection]) -> str:
     phrases = (
-        f"{count(rejections[each], 'node')} {_WORDS[each.rule][1].format(code(each.subject))}"
-        for each in _nearest_first(rejections)
+        f"{count(rejections[why], 'node')} {_WORDS[why.rule][1].format(code(why.subject))}"
+        for why in _nearest_first(rejections)
     )
     return listed(phrases, most=3)
 
 
 def relieved(pod: Pod, reason: str) -> Pod:
-    """The pod once the fix for `reason` is made."""
+    """Return the pod as it would be once the fix for `reason` is made."""
     rules, requests = pod.rules, pod.requests
     match reason:
         case "node-selector":
@@ -172,6 +172,6 @@ def relieved(pod: Pod, reason: str) -> Pod:
 
 
 def _nearest_first(rejections: Counter[Rejection]) -> list[Rejection]:
-    """The nodes that passed the most filters tell what is really in the way."""
+    """Sort the rejections by how many filters came before: the last is really in the way."""
     order = list(Rule)
     return sorted(rejections, key=lambda r: (-order.index(r.rule), -rejections[r], r.subject))

@@ -24,7 +24,10 @@ _FIRST_FIT_MOVES = 5
 
 
 def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
-    """Never dearer than first-fit or than today. `offerings` come cheapest first."""
+    """Return the cheapest set of nodes found, which is never dearer than first-fit or today.
+
+    `offerings` come cheapest first.
+    """
     today = [placement_of(pool, host) for host in pool.hosts]
     everywhere = len(pool.cluster.report.pods) or 1
     steps_a_pod = min(_LEAST_STEPS + _STEPS_A_POD * everywhere, _MOST_STEPS) / everywhere
@@ -32,7 +35,9 @@ def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
     with drained(pool, offerings) as start:
         best = baseline = first_fit(start, today, tries=max(int(steps_a_pod * _FIRST_FIT_MOVES), 1))
         # First-fit exceeds today's share only for pods that can have nothing but Spot.
-        spot = max(spot_share(each.offering for each in nodes) for nodes in (today, baseline))
+        spot = max(
+            spot_share(placement.offering for placement in nodes) for nodes in (today, baseline)
+        )
         fixed = pool.spend_on(map(pool.offering_of, start.kept))
         floor = _floor(start, spot, steps)
         if cost_of(pool, baseline) > fixed + floor + Decimal("0.01"):
@@ -45,7 +50,7 @@ def best_fit(pool: Pool, offerings: Sequence[Offering]) -> Packing:
 
 
 def _floor(start: Drained, spot: Fraction, steps: float) -> Decimal:
-    """Under the cost of the new nodes."""
+    """Return a proven lower bound on the cost of the new nodes."""
     if not (start.pods and start.samples and (model := Model(start, spot, (), steps)).solvable):
         return Decimal(0)
     return round(Decimal(lower_bound(model.problem, Effort(steps * _BOUND_STEPS))), 4)
@@ -67,6 +72,8 @@ def _mixed(
 
 
 def _beats(pool: Pool, ours: list[Placement], theirs: list[Placement]) -> bool:
-    """On the bill, and by more than the doubt about its rates."""
-    cautious = [cautious_cost(pool, (each.offering for each in nodes)) for nodes in (ours, theirs)]
+    """Tell whether our set costs less, and by more than the doubt about its rates."""
+    cautious = [
+        cautious_cost(pool, (placement.offering for placement in nodes)) for nodes in (ours, theirs)
+    ]
     return round(cost_of(pool, theirs) - cost_of(pool, ours), 2) > 0 and cautious[0] < cautious[1]

@@ -18,7 +18,7 @@ _LEAST_STEPS = 50  # with fewer, the relaxation's worths add nothing to the reso
 
 
 def lower_bound(problem: Problem, effort: Effort) -> float:
-    """Every shape must fit some kind."""
+    """Return a cost that no set of nodes can beat. Every shape must fit some kind."""
     # A worth is a pod's request of one resource, or 1 for one shape and 0 for the others.
     usable = np.minimum(problem.room, problem.most @ problem.requests + problem.unseen)
     holds = [usable, problem.most]
@@ -44,7 +44,10 @@ def _marginal_costs(problem: Problem, effort: Effort) -> Floats:
 
 
 def _best_fillings(problem: Problem, worth: Floats, effort: Effort) -> Floats:
-    """By kind, a worth that no node exceeds: a knapsack, solved as far as the effort goes."""
+    """Return, for each kind, a worth that no node exceeds.
+
+    Each is a knapsack, solved as far as the effort goes.
+    """
     best = np.zeros(len(problem.cost))
     # Whole pods matter most on small nodes, so those go first.
     for kind in np.argsort(problem.cost, kind="stable"):

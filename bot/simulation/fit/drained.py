@@ -43,6 +43,6 @@ def drained(pool: Pool, offerings: Sequence[Offering]) -> Iterator[Drained]:
 
 
 def spot_share(offerings: Iterable[Offering]) -> Fraction:
-    """Of the vCPUs."""
-    vcpus = [(each.instance.vcpus, each.capacity_type == "spot") for each in offerings]
+    """Return the share of the vCPUs that is Spot."""
+    vcpus = [(offering.instance.vcpus, offering.capacity_type == "spot") for offering in offerings]
     return Fraction(sum(n for n, spot in vcpus if spot), sum(n for n, _ in vcpus) or 1)

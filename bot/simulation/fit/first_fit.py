@@ -19,7 +19,7 @@ _FAILED_TRY = 0.2  # a type that the pods cannot use counts for less
 
 
 def first_fit(start: Drained, today: list[Placement], tries: float) -> list[Placement]:
-    """`today` when nothing is cheaper. It packs no more than `tries` types."""
+    """Return the cheapest first-fit set among `tries` types, or `today` if none is cheaper."""
 
     def merit(placements: list[Placement]) -> tuple[Decimal, int]:
         # Within a cent, fewer nodes mean fewer DaemonSets, volumes and licences.
@@ -51,7 +51,7 @@ class _OneType:
         self._spot_share = spot_share(map(pool.offering_of, pool.hosts))
 
     def sets(self, instance: InstanceType, pods: list[Pod]) -> Iterator[list[Placement]]:
-        of_type = [each for each in self._offerings if each.instance == instance]
+        of_type = [offering for offering in self._offerings if offering.instance == instance]
         left = self._scheduler.place(pods, self._new, lambda pod: self._launch([pod], of_type))
         yield from self._finished(left)
         if self._new:
@@ -60,7 +60,7 @@ class _OneType:
             yield from self._finished(left + self._scheduler.drain(last))
 
     def _finished(self, left: list[Pod]) -> Iterator[list[Placement]]:
-        """The set, if one more node is enough for the pods that are left."""
+        """Yield the whole set, if one more node is enough for the pods that are left."""
         with self._scheduler.trial():
             extra = self._launch(left, self._offerings) if left else None
             if extra:
@@ -72,7 +72,7 @@ class _OneType:
             yield placements
 
     def _launch(self, pods: list[Pod], offerings: Sequence[Offering]) -> Host | None:
-        """The first of the offerings that holds the pods, in the zone that has the fewest nodes."""
+        """Launch the first offering that holds the pods, in the zone with the fewest nodes."""
         launcher, needed = self._pool.launcher, Resources.total(pod.requests for pod in pods)
         sites = sorted(range(len(launcher.sites)), key=lambda n: self._zones[launcher.zone(n)])
         for offering in sorted(offerings, key=self._shifts_the_mix):
@@ -84,7 +84,10 @@ class _OneType:
         return None
 
     def _shifts_the_mix(self, offering: Offering) -> bool:
-        """Such a node comes last: the set must not look cheap by buying more Spot than today."""
+        """Tell whether buying it would move the set away from today's share of Spot.
+
+        Such a node comes last, so that a set does not look cheap by buying more Spot.
+        """
         vcpus = offering.instance.vcpus
         allowance = self._spot_share * (self._vcpus.total() + vcpus)
         spot_is_due = self._vcpus["spot"] + vcpus <= allowance

@@ -59,13 +59,13 @@ class Model:
         guide: Sequence[Placement] = (),
         steps: float = math.inf,
     ) -> None:
-        """With a `guide`, no more than `MOST_OPEN` nodes may be open."""
+        """Build the problem. With a `guide`, no more than `MOST_OPEN` nodes may be open."""
         self._start, self._pool, self._guided = start, start.pool, bool(guide)
         self._scheduler = start.pool.cluster.scheduler
         self._open = start.open
         self._kinds = [NodeKind(host, start.pool.offering_of(host), []) for host in self._open]
         self._kinds += [
-            NodeKind(host, each, [site]) for (each, site), host in start.samples.items()
+            NodeKind(host, offering, [site]) for (offering, site), host in start.samples.items()
         ]
         self._suits: dict[Hashable, bytes] = {}
         self._mounted = Counter(
@@ -80,7 +80,7 @@ class Model:
             problem = self._problem(spot)
             useful = problem.undominated(self._merging_sites(problem))
             self.problem = problem.on(useful)
-            self.kinds = [self._kinds[each] for each in useful]
+            self.kinds = [self._kinds[index] for index in useful]
             self.solvable = bool(self.problem.most.any(axis=0).all())
 
     def _units_by_traits(self, guide: Sequence[Placement]) -> dict[Traits, list[Unit]]:
@@ -118,7 +118,7 @@ class Model:
                 yield Attachments(mount.driver)
 
     def _suits_labels(self, pod: Pod, zone: str | None) -> bytes:
-        """By kind, whether its labels and taints suit the pod."""
+        """Return, for each kind, whether its labels and taints suit the pod."""
         rules, mounts = pod.rules, self._scheduler.volumes.mounts(pod)
         volumes = tuple(mount.node_affinity for mount in mounts)
         key = (rules.node_selector, rules.node_affinity, rules.tolerations, volumes, zone)
@@ -133,11 +133,11 @@ class Model:
         return self._suits[key]
 
     def _admitted(self, pod: Pod) -> bytes:
-        """By node that stays, whether the pods that are there already let this one in."""
+        """Return, for each node that stays, whether the pods there let this one in."""
         if len(self._open) > MOST_OPEN:
             return b""
         verdicts = self._scheduler.rejections(pod, self._open)
-        return bytes(not each or each.rule in _LIFTED_BY_OTHER_PODS for each in verdicts)
+        return bytes(not verdict or verdict.rule in _LIFTED_BY_OTHER_PODS for verdict in verdicts)
 
     def _problem(self, spot: Fraction) -> Problem:
         shapes, kept = self.shapes, len(self._open)
@@ -160,7 +160,9 @@ class Model:
             most = np.minimum(most, demand)
             del self._kinds[1:kept]
         # `most` says all there is to say of a resource that only one shape asks for.
-        shared = np.array([users[each] > 1 or each == "pods" for each in resources]) | (unseen > 0)
+        shared = np.array([users[resource] > 1 or resource == "pods" for resource in resources]) | (
+            unseen > 0
+        )
         requests, room, unseen = requests[:, shared], room[:, shared], unseen[shared]
         cost = self._costs()
         bulk = bulk_of(requests, cost, room)
@@ -171,8 +173,10 @@ class Model:
     def _costs(self) -> Floats:
         pool = self._pool
         cost = {
-            each: float(cautious_cost(pool, [each]) if self._guided else pool.spend_on([each]))
-            for each in self._start.offerings
+            offering: float(
+                cautious_cost(pool, [offering]) if self._guided else pool.spend_on([offering])
+            )
+            for offering in self._start.offerings
         }
         return np.array([cost[kind.offering] if kind.sites else 0 for kind in self._kinds], float)
 
@@ -189,7 +193,7 @@ class Model:
         return np.column_stack([once, uses]), np.append(np.ones(kept), left)
 
     def _merging_sites(self, problem: Problem) -> Iterator[int]:
-        """One kind for all the sites of an offering that no pod tells apart."""
+        """Yield one kind for all the sites of an offering that no pod tells apart."""
         alike: dict[Hashable, NodeKind] = {}
         for index, kind in enumerate(self._kinds):
             key = kind.offering, problem.room[index].tobytes(), problem.most[index].tobytes()
@@ -200,7 +204,7 @@ class Model:
 
 
 def _is_affordable(units: dict[Traits, list[Unit]], steps: float) -> bool:
-    """Whether the steps pay for a greedy set with no shapes merged."""
+    """Tell whether the steps pay for a greedy set with no shapes merged."""
     users = Counter(resource for traits in units for resource, n in traits.requests if n)
     cells = len(units) * max(sum(count > 1 for count in users.values()), 1)
     pods = sum(map(len, units.values()))
@@ -214,18 +218,14 @@ def _for_all(verdicts: list[bytes]) -> bytes:
 
 
 def _units(pods: Sequence[Pod], guide: Sequence[Placement]) -> Iterator[tuple[Unit, str | None]]:
-    """Pods with the zone that they are held to, if any.
-
-    Those under a rule about zones keep the guide's zone, and those that an affinity ties to one
-    node keep the guide's company.
-    """
+    """Yield the pods that are placed together, with the zone that they are held to, if any."""
     if not (
         guide and any(_topology_keys(pod) - {keys.HOSTNAME} or pod.rules.affinity for pod in pods)
     ):
         yield from (((pod,), None) for pod in pods)
         return
     terms = {term for pod in pods for term in pod.rules.affinity}
-    where = {pod.key: index for index, each in enumerate(guide) for pod in each.pods}
+    where = {pod.key: index for index, placement in enumerate(guide) for pod in placement.pods}
     company: dict[int, list[Pod]] = defaultdict(list)
     held: dict[str | None, list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -236,8 +236,8 @@ def _units(pods: Sequence[Pod], guide: Sequence[Placement]) -> Iterator[tuple[Un
         else:
             zonal = tied_by or _topology_keys(pod) - {keys.HOSTNAME}
             held[guide[where[pod.key]].zone if zonal else None].append(pod)
-    yield from (((pod,), zone) for zone, each in held.items() for pod in each)
-    yield from ((tuple(each), guide[index].zone) for index, each in company.items())
+    yield from (((pod,), zone) for zone, zonal in held.items() for pod in zonal)
+    yield from ((tuple(together), guide[index].zone) for index, together in company.items())
 
 
 def _topology_keys(pod: Pod) -> set[str]:
@@ -252,7 +252,7 @@ def _fields(pod: Pod) -> tuple[object, ...]:
 
 
 def _selects(selector: PodSelector, pod: Pod) -> bool:
-    """For certain. A namespace that is selected by its labels is left to the scheduler."""
+    """Tell whether the selector surely matches. The scheduler judges namespace selectors."""
     labels = selector.labels
     return (
         labels is not None and pod.namespace in selector.namespaces and matches(labels, pod.labels)
@@ -274,4 +274,4 @@ def _room(host: Host, resources: Sequence[Resource]) -> list[int]:
             case name:
                 return free.get(name, 0)
 
-    return [max(amount(each), 0) for each in resources]
+    return [max(amount(resource), 0) for resource in resources]

@@ -39,12 +39,12 @@ def placement_of(pool: Pool, host: Host) -> Placement:
 
 
 def cost_of(pool: Pool, placements: Sequence[Placement]) -> Decimal:
-    counts = Counter(each.offering for each in placements)
-    return sum((pool.spend_on([each]) * n for each, n in counts.items()), Decimal(0))
+    counts = Counter(placement.offering for placement in placements)
+    return sum((pool.spend_on([offering]) * n for offering, n in counts.items()), Decimal(0))
 
 
 def cautious_cost(pool: Pool, offerings: Iterable[Offering]) -> Decimal:
-    """What the search minimises: the spend, near ties going to billed rates and fewer nodes."""
+    """Return what the search minimises: the spend, with ties to billed rates and fewer nodes."""
 
     def cost(offering: Offering) -> Decimal:
         rate = pool.rate(offering) if pool.priced else None
@@ -52,4 +52,4 @@ def cautious_cost(pool: Pool, offerings: Iterable[Offering]) -> Decimal:
             pool.spend_on([offering]) * (1 + _NOISE * (rate.basis.doubt if rate else 0)) + _A_NODE
         )
 
-    return sum((cost(each) * n for each, n in Counter(offerings).items()), Decimal(0))
+    return sum((cost(offering) * n for offering, n in Counter(offerings).items()), Decimal(0))

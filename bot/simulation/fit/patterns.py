@@ -10,10 +10,11 @@ _MOST_COMBINATIONS = 1024
 
 
 def filled(problem: Problem, kinds: Indices, worth: Floats, effort: Effort, *, vary: bool) -> Nodes:
-    """A node for each of `kinds`, filled greedily with the pods of most `worth` for their size.
+    """Fill one node of each of `kinds` greedily, with the pods of most `worth` for their size.
 
-    Size is measured against the room that is left, which keeps CPU and memory in balance. All
-    nodes fill at once. With `vary` each has a taste of its own, so a kind is worth naming often.
+    Size is measured against the room that is left, which keeps CPU and memory in balance. All nodes
+    fill at once. With `vary`, each node chooses a little differently, so a kind is worth naming
+    often.
     """
     shapes, random = np.flatnonzero(problem.demand), effort.random
     requests, left = problem.requests[shapes], problem.room[kinds]
@@ -51,7 +52,7 @@ def filled(problem: Problem, kinds: Indices, worth: Floats, effort: Effort, *, v
 
 
 def greedy_set(problem: Problem, effort: Effort) -> Nodes:
-    """The node that holds the most for its cost, again and again. No lack of effort stops it."""
+    """Buy the node that holds the most for its cost, until all pods fit. It ignores the effort."""
     bought, bulk = [problem.no_nodes()], problem.bulk
     worth = bulk**1.1  # large pods first: small ones fill the gaps
     while problem.demand.any():
@@ -68,21 +69,23 @@ def greedy_set(problem: Problem, effort: Effort) -> Nodes:
 
 
 def copies_in(room: Floats, requests: Floats) -> Floats:
-    """How many times the requests fit the room. Resources run along the last axis."""
+    """Return how many times the requests fit the room. Resources run along the last axis."""
     copies: Floats = np.where(requests > 0, room // np.maximum(requests, 1), np.inf).min(axis=-1)
     return copies
 
 
 def alone(problem: Problem) -> Nodes:
-    """Each shape by itself, on the kind that holds it most cheaply. They meet any demand."""
-    each = np.where(problem.most > 0, problem.cost[:, None] / np.maximum(problem.most, 1), np.inf)
-    each += problem.penalty * (problem.uses > 0).any(axis=1, keepdims=True)
-    kinds = each.argmin(axis=0)
+    """Return the cheapest node for each shape alone. Enough of these meet any demand."""
+    cost_a_pod = np.where(
+        problem.most > 0, problem.cost[:, None] / np.maximum(problem.most, 1), np.inf
+    )
+    cost_a_pod += problem.penalty * (problem.uses > 0).any(axis=1, keepdims=True)
+    kinds = cost_a_pod.argmin(axis=0)
     return Nodes(kinds, np.diag(problem.most[kinds, np.arange(len(kinds))])).occupied()
 
 
 def every_full_node(problem: Problem) -> Nodes | None:
-    """Every pattern with no room for another pod, when the pods are few enough to list them."""
+    """Return every pattern with no room for another pod, or None if there are too many."""
     if np.log2(problem.demand + 1).sum() > np.log2(_MOST_COMBINATIONS):
         return None
     counts = np.indices([int(n) + 1 for n in problem.demand], np.float64)

@@ -14,22 +14,24 @@ from bot.simulation.fit.problem import Nodes
 
 
 def placed(start: Drained, model: Model, nodes: Nodes, spot: Fraction) -> list[Placement] | None:
-    """None when a pod finds no place, or the set has more than the `spot` share.
+    """Have the scheduler place the pods on the nodes.
 
-    A pod that the scheduler refuses goes to another node with room, or else to a new one.
+    Return None if a pod finds no place, or the set has more than the `spot` share.
     """
     pool, scheduler = start.pool, start.pool.cluster.scheduler
     with scheduler.trial():
-        fleet = _Fleet(start, spot)
-        refused = fleet.bind(list(fleet.moves(model, nodes)))
-        if scheduler.place(refused, fleet.hosts, fleet.launch_for):
+        new_nodes = _NewNodes(start, spot)
+        refused = new_nodes.bind(list(new_nodes.moves(model, nodes)))
+        if scheduler.place(refused, new_nodes.hosts, new_nodes.launch_for):
             return None
-        new = [host for host in fleet.hosts[len(start.open) :] if host.movable()]
+        new = [host for host in new_nodes.hosts[len(start.open) :] if host.movable()]
         placements = [placement_of(pool, host) for host in (*start.kept, *new)]
-    return placements if spot_share(each.offering for each in placements) <= spot else None
+    return (
+        placements if spot_share(placement.offering for placement in placements) <= spot else None
+    )
 
 
-class _Fleet:
+class _NewNodes:
     def __init__(self, start: Drained, spot: Fraction) -> None:
         self._start, self._pool, self._spot = start, start.pool, spot
         self._launcher, self._scheduler = start.pool.launcher, start.pool.cluster.scheduler
@@ -47,7 +49,7 @@ class _Fleet:
                 yield from ((pod, host) for unit in next(hands[shape]) for pod in unit)
 
     def bind(self, moves: list[tuple[Pod, Host]]) -> list[Pod]:
-        """Returns the pods that the scheduler refuses."""
+        """Bind each pod to its host, and return the pods that the scheduler refuses."""
         moves = _zones_in_turn(moves)
         while True:
             refused = []
@@ -62,7 +64,7 @@ class _Fleet:
             moves = refused
 
     def launch_for(self, pod: Pod) -> Host | None:
-        """The cheapest node that takes the pod, and keeps to the share of Spot if one does."""
+        """Launch the cheapest node that takes the pod, within the share of Spot if possible."""
         bought = [self._pool.offering_of(host) for host in self.hosts]
         vcpus = sum(offering.instance.vcpus for offering in bought)
         spot_left = (self._spot - spot_share(bought)) * vcpus
@@ -79,14 +81,14 @@ class _Fleet:
     def _host(self, kind: NodeKind) -> Host:
         if not kind.sites:
             return kind.host
-        site = min(kind.sites, key=lambda each: self._zones[self._launcher.zone(each)])
+        site = min(kind.sites, key=lambda site: self._zones[self._launcher.zone(site)])
         self._zones[self._launcher.zone(site)] += 1
         self.hosts.append(self._launcher.launch(kind.offering, site))
         return self.hosts[-1]
 
 
 def _zones_in_turn(moves: list[tuple[Pod, Host]]) -> list[tuple[Pod, Host]]:
-    """A spread refuses a zone's second pod until each other zone has one."""
+    """Order the moves zone by zone in turn, since a spread refuses a zone that runs ahead."""
     seen: Counter[object] = Counter()
 
     def turn(move: tuple[Pod, Host]) -> int:

@@ -41,7 +41,7 @@ class Nodes(NamedTuple):
         return self.pick(np.array(list(index.values()), np.intp)).occupied()
 
     def trimmed(self, demand: Floats) -> "Nodes":
-        """Without the places that no pod needs."""
+        """Return the nodes without the places that no pod needs."""
         placed = np.minimum(self.pods.cumsum(axis=0), demand)
         return Nodes(self.kinds, np.diff(placed, axis=0, prepend=0)).occupied()
 
@@ -72,7 +72,7 @@ class Problem:
         return Nodes(np.zeros(0, np.intp), np.zeros((0, len(self.demand))))
 
     def after(self, nodes: Nodes) -> Self:
-        """What is left to do once these nodes are bought."""
+        """Return what is left to do once these nodes are bought."""
         demand = np.maximum(self.demand - nodes.pods.sum(axis=0), 0)
         quotas = self.quotas - self.uses[nodes.kinds].sum(axis=0)
         return replace(self, demand=demand, most=np.minimum(self.most, demand), quotas=quotas)
@@ -82,11 +82,11 @@ class Problem:
         return replace(self, demand=demand, requests=requests, most=most, bulk=self.bulk[shapes])
 
     def within_quota(self) -> Mask:
-        """The kinds of which one more node may be bought."""
+        """Mark the kinds of which one more node may be bought."""
         return np.asarray(((self.uses <= 0) | (self.uses <= self.quotas + TOLERANCE)).all(axis=1))
 
     def affordable(self, nodes: Nodes) -> Nodes:
-        """As many as the quotas allow. Those that earn quota, as On-Demand does, go first."""
+        """Return the nodes that the quotas allow. On-Demand earns quota, so it goes first."""
         nodes = nodes.pick(np.argsort(self.uses[nodes.kinds].sum(axis=1), kind="stable"))
         uses = self.uses[nodes.kinds]
         over = (uses > 0) & (uses.cumsum(axis=0) > self.quotas + TOLERANCE)
@@ -97,22 +97,26 @@ class Problem:
         return float(self.cost[nodes.kinds].sum() + self.penalty * np.ceil(excess).sum())
 
     def undominated(self, candidates: Iterable[int]) -> list[int]:
-        """Those that no other beats or equals in every respect. Of equals, the first."""
+        """Return the kinds that no other beats in every respect. Of equals, keep the first."""
         merits = np.column_stack([-self.cost, self.room, self.most, -self.uses])
         found: list[int] = []
         for kind in candidates:
             if not (merits[found] >= merits[kind]).all(axis=1).any():
                 beaten = (merits[kind] >= merits[found]).all(axis=1)
-                found = [each for each, out in zip(found, beaten, strict=True) if not out] + [kind]
+                found = [other for other, out in zip(found, beaten, strict=True) if not out] + [
+                    kind
+                ]
         return found
 
     def on(self, kinds: Sequence[int]) -> Self:
-        cost, room, most, uses = (x[kinds] for x in (self.cost, self.room, self.most, self.uses))
+        cost, room, most, uses = (
+            column[kinds] for column in (self.cost, self.room, self.most, self.uses)
+        )
         return replace(self, cost=cost, room=room, most=most, uses=uses)
 
 
 def bulk_of(requests: Floats, cost: Floats, room: Floats) -> Floats:
-    """By shape: the cost of its share of the node for sale that suits it best."""
+    """Return, for each shape, the cost of its share of the node that suits it best."""
     for_sale = cost > 0
     share = (requests / np.maximum(room[for_sale], 1)[:, None]).max(axis=2)
     bulk: Floats = (share * cost[for_sale, None]).min(axis=0)

@@ -34,7 +34,7 @@ class Relaxation:
         self.charge = problem.cost + (problem.uses * quota_prices).sum(axis=1)  # by kind
 
     def gain(self, patterns: Nodes) -> Floats:
-        """What each pattern's pods are worth beyond what its node costs."""
+        """Return what each pattern's pods are worth beyond what its node costs."""
         gain: Floats = (patterns.pods * self.worth).sum(axis=1) - self.charge[patterns.kinds]
         return gain
 
@@ -53,12 +53,12 @@ class Relaxation:
             self.add(found.pick(best))
 
     def promising(self, count: int) -> Nodes:
-        """The patterns in use, and then those closest to it."""
+        """Return the patterns in use, and then those closest to being used."""
         order = np.lexsort((-self.gain(self.patterns), self.amounts <= TOLERANCE))
         return self.patterns.pick(order[:count])
 
     def whole(self, branches: int) -> Nodes | None:
-        """The cheapest set of whole patterns that so many branches find. It ends the relaxation."""
+        """Return the cheapest whole set that so many branches find. This ends the relaxation."""
         amounts = self._program.whole(branches).amounts
         if amounts is None:
             return None

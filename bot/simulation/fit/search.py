@@ -14,7 +14,10 @@ _PATIENCE = 40  # repackings in a row that save nothing
 
 
 def cheapest(problem: Problem, floor: float, effort: Effort) -> Nodes:
-    """Every shape must fit some kind. The search stops early if it reaches `floor`."""
+    """Search for the cheapest set, until the effort is spent or it reaches `floor`.
+
+    Every shape must fit some kind.
+    """
     if (every := every_full_node(problem)) and (
         exact := Relaxation(problem, every, effort).whole(_BRANCHES)
     ):
@@ -48,7 +51,7 @@ def _dive(problem: Problem, relaxation: Relaxation, effort: Effort) -> Nodes:
 
 
 def _surest(problem: Problem, relaxation: Relaxation, effort: Effort) -> Nodes:
-    """The whole part of each amount; failing that, one node of a pattern that is much used."""
+    """Return the whole part of each amount, or else one node of a much-used pattern."""
     patterns, amounts = relaxation.patterns, relaxation.amounts
     whole = patterns.times(np.floor(amounts + TOLERANCE))
     if (sure := problem.affordable(whole)).kinds.size:
@@ -59,7 +62,7 @@ def _surest(problem: Problem, relaxation: Relaxation, effort: Effort) -> Nodes:
 
 
 def _repacked(problem: Problem, nodes: Nodes, root: Relaxation, effort: Effort) -> Nodes:
-    """The set with the pods of a few nodes packed anew, wasteful nodes more often than others."""
+    """Pack the pods of a few nodes anew, choosing wasteful nodes more often than others."""
     waste: Floats = np.maximum(-root.gain(nodes), 0)
     odds = (waste + waste.mean() / 2 + TOLERANCE) * effort.random.random(len(waste)) ** 2
     order, count = np.argsort(-odds, kind="stable"), effort.random.integers(3, 9)

@@ -17,7 +17,7 @@ _MOST_SIZES = 256  # in a rehearsal. So many sizes fill each other's gaps, and t
 
 
 def likeliest_first(start: Drained, pods: Sequence[Pod]) -> list[tuple[InstanceType, float]]:
-    """Each type with a floor under the cost of its first-fit set."""
+    """Return each type with a lower bound on the cost of its first-fit set, the lowest first."""
     pool = start.pool
     rooms: dict[InstanceType, Resources] = defaultdict(Resources)
     for (offering, _), host in start.samples.items():
@@ -25,13 +25,15 @@ def likeliest_first(start: Drained, pods: Sequence[Pod]) -> list[tuple[InstanceT
     if not rooms:
         return []
     rates: dict[InstanceType, dict[bool, float]] = defaultdict(dict)
-    for each in start.offerings:
-        rates[each.instance][each.capacity_type == "spot"] = float(pool.spend_on([each]))
-    least = np.array([min(rates[each].values()) for each in rooms])
-    dearest = np.array([max(rates[each].values()) for each in rooms])
+    for offering in start.offerings:
+        rates[offering.instance][offering.capacity_type == "spot"] = float(
+            pool.spend_on([offering])
+        )
+    least = np.array([min(rates[instance].values()) for instance in rooms])
+    dearest = np.array([max(rates[instance].values()) for instance in rooms])
     likely = dearest - float(spot_share(map(pool.offering_of, pool.hosts))) * (dearest - least)
 
-    room = np.maximum(np.array([_amounts(each) for each in rooms.values()], float), 1)
+    room = np.maximum(np.array([_amounts(size) for size in rooms.values()], float), 1)
     shapes = sorted(Counter(_amounts(pod.requests) for pod in pods).items(), reverse=True)
     need = sum((np.array(requests) * count for requests, count in shapes), np.zeros(3))
     order = list(np.argsort(likely * (need / room).max(axis=1), kind="stable"))
@@ -48,13 +50,13 @@ def likeliest_first(start: Drained, pods: Sequence[Pod]) -> list[tuple[InstanceT
 
 
 def _nodes_needed(shapes: Sequence[tuple[tuple[int, int, int], int]], room: Floats) -> float:
-    """By first-fit, if requests were the only rule."""
+    """Count the nodes that first-fit would need, if requests were the only rule."""
     left = np.zeros((0, len(room)))
     for amounts, count in shapes:
         requests = np.array(amounts, float)
-        if not (each := copies_in(room, requests)):
+        if not (on_one := copies_in(room, requests)):
             return np.inf
-        left = np.vstack([left, np.tile(room, (int(np.ceil(count / each)), 1))])
+        left = np.vstack([left, np.tile(room, (int(np.ceil(count / on_one)), 1))])
         placed = np.minimum(copies_in(left, requests).cumsum(), count)
         left -= np.diff(placed, prepend=0)[:, None] * requests
         left = left[(left < room).any(axis=1)]

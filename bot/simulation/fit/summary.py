@@ -12,17 +12,17 @@ from bot.simulation.pool import Pool
 def fit_of(pool: Pool, packing: Packing) -> Fit:
     placements, bound = packing.placements, packing.lower_bound
     today = [pool.offering_of(host) for host in pool.hosts]
-    fitted = [each.offering for each in placements]
-    kept = {each.node for each in pool.kept}
+    fitted = [placement.offering for placement in placements]
+    kept = {held.node for held in pool.kept}
     nodes = tuple(
         FittedNode(
-            instance_type=each.offering.instance.name,
-            capacity_type=each.offering.capacity_type,
-            zone=each.zone,
-            kept=each.node in kept,
-            pods=tuple(pod.key for pod in each.pods),
+            instance_type=placement.offering.instance.name,
+            capacity_type=placement.offering.capacity_type,
+            zone=placement.zone,
+            kept=placement.node in kept,
+            pods=tuple(pod.key for pod in placement.pods),
         )
-        for each in placements
+        for placement in placements
     )
     return Fit(
         today_monthly=pool.monthly(today),
@@ -38,14 +38,17 @@ def fit_of(pool: Pool, packing: Packing) -> Fit:
 
 
 def _priced_from(pool: Pool, placements: Sequence[Placement]) -> str:
-    offerings = {*map(pool.offering_of, pool.hosts), *(each.offering for each in placements)}
+    offerings = {
+        *map(pool.offering_of, pool.hosts),
+        *(placement.offering for placement in placements),
+    }
     if not pool.cluster.has_prices:
         return "There is no bill, so nothing has a price."
     if not pool.priced:
         missing = names(
-            f"{each.capacity_type} {each.instance.name}"
-            for each in map(pool.offering_of, pool.hosts)
-            if not pool.rate(each)
+            f"{offering.capacity_type} {offering.instance.name}"
+            for offering in map(pool.offering_of, pool.hosts)
+            if not pool.rate(offering)
         )
         region = pool.hosts[0].node.region
         where = f"in {names([region])}" if region else "(the nodes have no region label)"

@@ -17,8 +17,8 @@ from bot.scheduling.launcher import Offering
 from bot.scheduling.scheduler import Host
 from bot.simulation.forecast.consolidation import Consolidation, Policy
 from bot.simulation.forecast.expiry import expiring
-from bot.simulation.forecast.fleet import SampleNodes, admit_pending, room_outside
 from bot.simulation.forecast.sample import Growth, Sample, samples_of
+from bot.simulation.forecast.sample_nodes import SampleNodes, admit_pending, room_outside
 from bot.simulation.karpenter.limits import usage_of
 from bot.simulation.pool import KarpenterPool
 from bot.simulation.removal import comparable
@@ -132,28 +132,32 @@ def _replays(sample: Sample, case: _Case) -> list[tuple[_End, _End]]:
     return runs
 
 
-def _replay(fleet: SampleNodes, case: _Case) -> tuple[_End, _End]:
+def _replay(sample_nodes: SampleNodes, case: _Case) -> tuple[_End, _End]:
     """Return the end after consolidation, and after expiry too."""
-    consolidation = Consolidation(fleet, case.policies)
-    with fleet.cluster.scheduler.trial():
-        stuck = not fleet.drift(case.drifted)
+    consolidation = Consolidation(sample_nodes, case.policies)
+    with sample_nodes.cluster.scheduler.trial():
+        stuck = not sample_nodes.drift(case.drifted)
         consolidation.settle()
-        soon, moves = _end(fleet, case.focus, stuck), fleet.moves
+        soon, moves = _end(sample_nodes, case.focus, stuck), sample_nodes.moves
         soon = soon._replace(is_held_back=bool(consolidation.held_back))
         # Where no setting was in the way, an expired node comes back no cheaper.
         for name in sorted(consolidation.held_back) if case.expires else ():
             pool = case.policies[name].pool
-            for host in expiring(pool, pool.spec, fleet.hosts_of(name)):
-                if fleet.steps_left > 0 and host in fleet.hosts and fleet.expire(host):
+            for host in expiring(pool, pool.spec, sample_nodes.hosts_of(name)):
+                if (
+                    sample_nodes.steps_left > 0
+                    and host in sample_nodes.hosts
+                    and sample_nodes.expire(host)
+                ):
                     consolidation.settle()
-        return soon, soon if fleet.moves == moves else _end(fleet, case.focus, stuck)
+        return soon, soon if sample_nodes.moves == moves else _end(sample_nodes, case.focus, stuck)
 
 
-def _end(fleet: SampleNodes, focus: Collection[str], stuck: bool) -> _End:
-    sample, monthly = fleet.sample, Decimal(0)
+def _end(sample_nodes: SampleNodes, focus: Collection[str], stuck: bool) -> _End:
+    sample, monthly = sample_nodes.sample, Decimal(0)
     left: list[Host] = []
     launched, growth = {}, {}
-    for name, market in fleet.provisioner.markets.items():
+    for name, market in sample_nodes.provisioner.markets.items():
         pool, hosts = market.pool, market.running
         own = [twin for host in hosts for twin in sample.stands_for.get(host, ())]
         new = [pool.offering_of(host) for host in hosts if host not in sample.stands_for]
@@ -167,16 +171,16 @@ def _end(fleet: SampleNodes, focus: Collection[str], stuck: bool) -> _End:
                 resource: (after.get(resource, 0) - before.get(resource, 0)) * sample.scale
                 for resource in pool.spec.limits
             }
-    gone = sample.stands_for.keys() - set(fleet.hosts)
+    gone = sample.stands_for.keys() - set(sample_nodes.hosts)
     evictions = sum(sample.pods_today[host] for host in gone)
     # A sample that the edited pools have no part in is replayed alike with the edit and without.
-    is_apart = not any(name in sample.hosts or name in fleet.launched_by for name in focus)
-    is_sure = is_apart or (sample.share == 1 and fleet.steps_left > 0)
+    is_apart = not any(name in sample.hosts or name in sample_nodes.launched_by for name in focus)
+    is_sure = is_apart or (sample.share == 1 and sample_nodes.steps_left > 0)
     return _End(sample, left, launched, monthly, evictions, growth, stuck, is_sure)
 
 
 def _median(ends: Sequence[_End]) -> _End:
-    """Karpenter's own result varies with chance."""
+    """Return the middle replay, since Karpenter's own result varies with chance."""
     return sorted(ends, key=lambda end: (end.monthly, end.evictions))[len(ends) // 2]
 
 

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from bot.model.duration import NEVER, parse_timer
 from bot.scheduling.scheduler import Host
 from bot.simulation.forecast.expiry import share_of_life_left
-from bot.simulation.forecast.fleet import SampleNodes
+from bot.simulation.forecast.sample_nodes import SampleNodes
 from bot.simulation.karpenter.budgets import Reason, most_at_once
 from bot.simulation.karpenter.timers import SPARES_WAITING_NODES_SINCE, pod_churn
 from bot.simulation.pool import KarpenterPool
@@ -48,9 +48,9 @@ class Policy:
 
 
 class Consolidation:
-    def __init__(self, fleet: SampleNodes, policies: Mapping[str, Policy]) -> None:
+    def __init__(self, nodes: SampleNodes, policies: Mapping[str, Policy]) -> None:
         self.held_back: set[str] = set()  # pools where a setting, not room or price, stopped a move
-        self._fleet = fleet
+        self._nodes = nodes
         self._policies = policies
         self._refused: set[Host] = set()
         self._waiting: dict[Host, float] = {}  # the moves until its `consolidateAfter` runs out
@@ -61,8 +61,8 @@ class Consolidation:
         while True:
             self._delete_empty()
             candidates = self._sorted_candidates()
-            self._fleet.steps_left -= len(self._fleet.hosts) * _STEPS_TO_RANK
-            if self._fleet.steps_left <= 0:
+            self._nodes.steps_left -= len(self._nodes.hosts) * _STEPS_TO_RANK
+            if self._nodes.steps_left <= 0:
                 return
             self._spared = self._spared_nodes()
             if self._merge(candidates) or self._shrink(candidates):
@@ -77,31 +77,31 @@ class Consolidation:
         self._waiting = {host: left - moves for host, left in self._waiting.items() if left > moves}
 
     def _restart_timers(self) -> None:
-        """A node that gains a pod waits for `consolidateAfter` again."""
-        fleet = self._fleet
-        for host in set(fleet.touched).intersection(fleet.hosts):
-            wait = self._policies[fleet.pool_of(host).name].wait
+        """Have each node that gained a pod wait for `consolidateAfter` again."""
+        nodes = self._nodes
+        for host in set(nodes.touched).intersection(nodes.hosts):
+            wait = self._policies[nodes.pool_of(host).name].wait
             if wait and wait != NEVER:
-                self._waiting[host] = math.ceil(wait / _MOVE_TIME / fleet.sample.scale)
+                self._waiting[host] = math.ceil(wait / _MOVE_TIME / nodes.sample.scale)
 
     def _spared_nodes(self) -> set[Host]:
-        fleet = self._fleet
-        if fleet.cluster.karpenter_version < SPARES_WAITING_NODES_SINCE:
+        nodes = self._nodes
+        if nodes.cluster.karpenter_version < SPARES_WAITING_NODES_SINCE:
             return set()
         restless = (name for name, policy in self._policies.items() if policy.always_waits)
-        return {*self._waiting, *(host for name in restless for host in fleet.hosts_of(name))}
+        return {*self._waiting, *(host for name in restless for host in nodes.hosts_of(name))}
 
     def _delete_empty(self) -> None:
-        fleet = self._fleet
-        empty = (host for host in fleet.free() if not fleet.pods_on(host))
-        fleet.delete([host for host in empty if self._budget(fleet.pool_of(host).name, "Empty")])
+        nodes = self._nodes
+        empty = (host for host in nodes.free() if not nodes.pods_on(host))
+        nodes.delete([host for host in empty if self._budget(nodes.pool_of(host).name, "Empty")])
 
     def _merge(self, candidates: list[Host]) -> bool:
         """Search the prefixes of what each pool's budget allows for the longest that can go."""
         budgets: dict[str, int] = {}
         allowed = []
         for host in candidates:
-            name = self._fleet.pool_of(host).name
+            name = self._nodes.pool_of(host).name
             if name not in budgets:
                 budgets[name] = self._budget(name, "Underutilized")
             if budgets[name]:
@@ -115,17 +115,17 @@ class Consolidation:
                 best, low = (allowed[:middle], plan), middle + 1
             else:
                 high = middle - 1
-        return best is not None and self._fleet.carry_out(*best)
+        return best is not None and self._nodes.carry_out(*best)
 
     def _shrink(self, candidates: list[Host]) -> bool:
         """Remove or replace the first node that can go."""
-        fleet, turns = self._fleet, list(self._by_turns(candidates))
-        if fleet.is_short_of_steps:  # a node that could not go before seldom can now
+        nodes, turns = self._nodes, list(self._by_turns(candidates))
+        if nodes.is_short_of_steps:  # a node that could not go before seldom can now
             turns.sort(key=self._refused.__contains__)
         for host in turns:
-            if fleet.steps_left <= 0:
+            if nodes.steps_left <= 0:
                 break
-            if (plan := self._approved([host])) and fleet.carry_out([host], plan):
+            if (plan := self._approved([host])) and nodes.carry_out([host], plan):
                 return True
             self._refused.add(host)
         return False
@@ -133,11 +133,11 @@ class Consolidation:
     def _by_turns(self, candidates: list[Host]) -> Iterator[Host]:
         """Yield one candidate of each pool in turn (singlenodeconsolidation.go)."""
         queues = list(self._by_pool(candidates).values())
-        self._fleet.chance.shuffle(queues)
+        self._nodes.chance.shuffle(queues)
         return (host for turn in zip_longest(*queues) for host in turn if host)
 
     def _approved(self, leaving: Sequence[Host]) -> Removal | None:
-        plan = self._fleet.plan(leaving, self._spared)
+        plan = self._nodes.plan(leaving, self._spared)
         if plan is None or (plan.stranded and plan.purchase is None):
             return None
         if plan.obstacle or not self._is_worth_it(leaving, plan):
@@ -146,56 +146,59 @@ class Consolidation:
         return plan
 
     def _is_worth_it(self, leaving: Sequence[Host], plan: Removal) -> bool:
-        """Each `Balanced` pool weighs the share of its cost saved against the share disrupted."""
-        fleet, purchase = self._fleet, plan.purchase
+        """Tell whether, for each `Balanced` pool, the share saved is worth the share disrupted."""
+        nodes, purchase = self._nodes, plan.purchase
         bought = purchase.pool.asked_for(purchase.offering) if purchase else Decimal(0)
         for name, own in self._by_pool(leaving).items():
             if self._policies[name].pool.spec.consolidation_policy != "Balanced":
                 continue
-            hosts = fleet.hosts_of(name)
-            saved = fleet.price(own) * (1 - bought / fleet.price(leaving)) / fleet.price(hosts)
+            hosts = nodes.hosts_of(name)
+            saved = nodes.price(own) * (1 - bought / nodes.price(leaving)) / nodes.price(hosts)
             disrupted = sum(map(self._disruption, own)) / sum(map(self._disruption, hosts))
             if float(saved) < disrupted * _LEAST_BALANCED_SCORE:
                 return False
         return True
 
     def _sorted_candidates(self) -> list[Host]:
-        """The most money for the least disruption first. Before 1.14, the least disruption."""
-        fleet = self._fleet
+        """Return the nodes that may go, the most money for the least disruption first.
+
+        Before 1.14, Karpenter goes by the disruption alone.
+        """
+        nodes = self._nodes
         busy = []
-        for name, hosts in self._by_pool(fleet.free()).items():
+        for name, hosts in self._by_pool(nodes.free()).items():
             if self._budget(name, "Underutilized"):
-                busy += [h for h in hosts if fleet.pods_on(h) and h not in self._waiting]
+                busy += [h for h in hosts if nodes.pods_on(h) and h not in self._waiting]
             else:
                 self.held_back.add(name)
-        fleet.chance.shuffle(busy)
+        nodes.chance.shuffle(busy)
         return sorted(busy, key=self._by_price if self._sorts_by_price else self._by_disruption)
 
     @cached_property
     def _sorts_by_price(self) -> bool:
         versions = {policy.pool.node_pool.api_version for policy in self._policies.values()}
-        is_new = self._fleet.cluster.karpenter_version >= _SORTS_BY_PRICE_SINCE
+        is_new = self._nodes.cluster.karpenter_version >= _SORTS_BY_PRICE_SINCE
         return is_new and "v1beta1" not in versions
 
     def _by_price(self, host: Host) -> float:
-        return -float(self._fleet.provisioner.price(host)) / self._disruption(host)
+        return -float(self._nodes.provisioner.price(host)) / self._disruption(host)
 
     def _by_disruption(self, host: Host) -> float:
-        pool = self._fleet.pool_of(host)
-        return self._fleet.eviction_cost(host) * share_of_life_left(pool, pool.spec, host)
+        pool = self._nodes.pool_of(host)
+        return self._nodes.eviction_cost(host) * share_of_life_left(pool, pool.spec, host)
 
     def _disruption(self, host: Host) -> float:
-        return 1 + self._fleet.eviction_cost(host)
+        return 1 + self._nodes.eviction_cost(host)
 
     def _by_pool(self, hosts: Sequence[Host]) -> dict[str, list[Host]]:
         grouped = defaultdict(list)
         for host in hosts:
-            grouped[self._fleet.pool_of(host).name].append(host)
+            grouped[self._nodes.pool_of(host).name].append(host)
         return grouped
 
     def _budget(self, pool: str, reason: Reason) -> int:
-        """A sample gets its share of the budget, and may merge if the pool may."""
-        scale = self._fleet.sample.scale
-        nodes = round(len(self._fleet.hosts_of(pool)) * scale)
+        """Return the sample's share of the pool's budget. It may merge nodes if the pool may."""
+        scale = self._nodes.sample.scale
+        nodes = round(len(self._nodes.hosts_of(pool)) * scale)
         allowed = self._policies[pool].allowed(reason, nodes)
         return max(math.ceil(min(allowed, _MOST_MERGED) / scale), min(allowed, 2))

@@ -33,7 +33,7 @@ def share_of_life_left(pool: KarpenterPool, spec: NodePoolSpec, host: Host) -> f
 
 
 def _lifetime(pool: KarpenterPool, spec: NodePoolSpec, host: Host) -> timedelta:
-    """A NodeClaim keeps the value that it was launched with."""
+    """Return the node's `expireAfter`. A NodeClaim keeps the one that it was launched with."""
     claim = pool.cluster.node_claims.get(host.node.name)
     return parse_timer((claim and claim.expire_after) or spec.expire_after)
 

@@ -50,7 +50,7 @@ class Sample(Record):
         return replace(smaller, replays=1) if is_smaller else None
 
     def scaled(self, launched: Sequence[Offering]) -> Iterator[Offering]:
-        """What the whole pool launches. Each rounding is carried on to the next node."""
+        """Yield what the whole pool launches. Each rounding is carried on to the next node."""
         for index, offering in enumerate(launched):
             yield from [offering] * (round((index + 1) * self.scale) - round(index * self.scale))
 
@@ -165,7 +165,7 @@ def _loads(cluster: Cluster) -> dict[str, tuple[int, int]]:
 
 @once_per_cluster
 def _pools_in_use(cluster: Cluster) -> int:
-    """By their nodes, so that a change that adds or deletes a pool leaves the samples alone."""
+    """Count the pools that have nodes, so that adding or deleting a pool changes no sample."""
     return len({node.node_pool for node in cluster.report.nodes} - {None})
 
 

@@ -39,7 +39,7 @@ class Slot(Record):
 def week_of(
     budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime
 ) -> list[BudgetWindow]:
-    """The seven days from this midnight, UTC, cut wherever the allowance changes."""
+    """Return the seven days from this midnight, UTC, cut wherever the allowance changes."""
     start = now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     active = [
         (span, _allowed(budget, nodes))
@@ -58,13 +58,13 @@ def week_of(
 
 
 def most_at_once(budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime) -> int:
-    """How many nodes may go together at the best hour of the week."""
+    """Return how many nodes may go together at the best hour of the week."""
     allowances = (window.nodes for window in week_of(budgets, reason, nodes, now))
     return max(nodes if allowed is None else min(allowed, nodes) for allowed in allowances)
 
 
 def timetable(budgets: Sequence[Budget], reason: Reason, nodes: int, now: datetime) -> list[Slot]:
-    """The week as people say it, with no cut at the midnight where it happens to begin."""
+    """Return the week as people say it, with no cut at the midnight where it begins."""
     windows = week_of(budgets, reason, nodes, now)
     if len(windows) == 1:
         return [Slot((0,), time(), WEEK, windows[0].nodes)]
@@ -72,15 +72,19 @@ def timetable(budgets: Sequence[Budget], reason: Reason, nodes: int, now: dateti
         first, *middle, last = windows
         windows = [*middle, BudgetWindow(last.start, first.end + WEEK, last.nodes)]
     days = defaultdict(list)
-    for each in windows:
-        days[each.start.time(), each.end - each.start, each.nodes].append(each.start.weekday())
+    for window in windows:
+        days[window.start.time(), window.end - window.start, window.nodes].append(
+            window.start.weekday()
+        )
     slots = (Slot(tuple(sorted(on)), *alike) for alike, on in days.items())
     return sorted(slots, key=lambda slot: (slot.start, slot.days))
 
 
 def forbidding(budgets: Sequence[Budget], reason: Reason) -> list[Budget]:
-    """Those that allow no node while they are active."""
-    return [each for each in budgets if _covers(each, reason) and not _allowed(each, nodes=1)]
+    """Return the budgets that allow no node while they are active."""
+    return [
+        budget for budget in budgets if _covers(budget, reason) and not _allowed(budget, nodes=1)
+    ]
 
 
 def is_readable(budget: Budget) -> bool:
@@ -88,18 +92,18 @@ def is_readable(budget: Budget) -> bool:
 
 
 def repeats_weekly(budget: Budget) -> bool:
-    """Whether one week shows all that the budget does."""
+    """Tell whether one week shows all that the budget does."""
     schedule = parse_schedule(budget.schedule or "@daily")
     return schedule is None or schedule.repeats_weekly
 
 
 def _covers(budget: Budget, reason: Reason) -> bool:
-    """One budget that Karpenter cannot read stops disruption for every reason."""
+    """Tell whether the budget applies. One that Karpenter cannot read applies to every reason."""
     return not budget.reasons or reason in budget.reasons or not is_readable(budget)
 
 
 def _allowed(budget: Budget, nodes: int) -> int:
-    """A budget that Karpenter cannot read allows nothing."""
+    """Return how many nodes the budget lets go: none, if Karpenter cannot read it."""
     return (scaled_count(budget.nodes, nodes) or 0) if is_readable(budget) else 0
 
 

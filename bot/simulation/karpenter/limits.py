@@ -13,7 +13,7 @@ NEAR_PERCENT = 90
 
 
 def near_limit(pool: Pool) -> str | None:
-    """The resource that is nearest its limit, if it has reached 90% of it."""
+    """Return the resource that is nearest its limit, if it has reached 90% of it."""
     if not isinstance(pool, KarpenterPool):
         return None
     used = pool.node_pool.usage.amounts()
@@ -34,7 +34,10 @@ def launches_nothing(limits: Mapping[str, int]) -> bool:
 def within_limits(
     limits: Mapping[str, int], running: Sequence[Host], leaving: Sequence[Host] = ()
 ) -> Callable[[Offering], bool]:
-    """Nodes that leave make room for their replacement, unless the pool is over already."""
+    """Return a test of whether one more node would stay within the limits.
+
+    Nodes that leave make room for their replacement, unless the pool is over already.
+    """
     if not limits:
         return lambda _: True
     if launches_nothing(limits):
@@ -47,10 +50,15 @@ def within_limits(
     cpu, memory = (left.get(name, math.inf) for name in ("cpu", "memory"))
     if left.get("nodes", 1) < 1:
         return lambda _: False
-    return lambda x: x.instance.vcpus * 1000 <= cpu and x.instance.memory_mib * MIB <= memory
+
+    def fits(offering: Offering) -> bool:
+        instance = offering.instance
+        return instance.vcpus * 1000 <= cpu and instance.memory_mib * MIB <= memory
+
+    return fits
 
 
 def usage_of(hosts: Sequence[Host]) -> dict[str, int]:
-    """A node that is not launched yet has only its allocatable."""
+    """Return what the nodes count against limits. One not launched yet has only its allocatable."""
     sizes = (host.node.capacity.at_least(host.node.allocatable) for host in hosts)
     return Resources.total(sizes).amounts() | {"nodes": len(hosts)}

@@ -12,10 +12,10 @@ def is_best_effort(cluster: Cluster) -> bool:
 
 
 def distinct(key: str, offerings: Iterable[Offering], spec: NodePoolSpec, enough: int) -> int:
-    """How many values of the key they have, up to `enough`."""
+    """Count the values of the key among the offerings, up to `enough`."""
     values = set()
-    for each in offerings:
-        values.add(each.instance.labels(spec.label_domain).get(key))
+    for offering in offerings:
+        values.add(offering.instance.labels(spec.label_domain).get(key))
         # A key that is not the type's, such as the zone, has all its values in every type.
         if len(values) == enough or None in values:
             return enough

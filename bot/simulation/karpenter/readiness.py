@@ -124,14 +124,14 @@ def _refused_alias(node_class: NodeClass, report: ClusterReport) -> Iterator[Not
 
 
 def _unready_class(node_class: NodeClass, cluster: Cluster) -> Iterator[Note]:
-    """Karpenter launches nothing unless Ready is true (cloudprovider/cloudprovider.go)."""
+    """Stop a pool whose class is not Ready (cloudprovider/cloudprovider.go)."""
     if unmet := _unmet(node_class.conditions):
         text = f"The node class {code(node_class.name)} {_not_ready(unmet, cluster)}."
         yield _stop("class-not-ready", text, node_class.name)
 
 
 def _no_ami(pool: NodePool, node_class: NodeClass, cluster: Cluster) -> Iterator[Note]:
-    """A type that matches no AMI is dropped at launch (providers/amifamily/resolver.go)."""
+    """Stop a pool whose types match no AMI (providers/amifamily/resolver.go)."""
     named = f"The node class {code(node_class.name)}"
     system = "windows" if node_class.ami_family.startswith("Windows") else "linux"
     for entry in pool.spec.requirements if node_class.ami_family != "Custom" else ():
@@ -153,7 +153,7 @@ def _no_ami(pool: NodePool, node_class: NodeClass, cluster: Cluster) -> Iterator
 
 
 def _unready_pool(pool: NodePool, cluster: Cluster, blames_class: bool) -> Iterator[Note]:
-    """The scheduler leaves out a pool that is not Ready (provisioning/provisioner.go)."""
+    """Stop a pool that is not Ready, which Karpenter skips (provisioning/provisioner.go)."""
     unmet = _unmet(_conditions_of(pool, cluster))
     if blames_class:
         unmet = [condition for condition in unmet if condition.type == "ValidationSucceeded"]

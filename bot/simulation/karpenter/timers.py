@@ -32,7 +32,7 @@ class Churn(Record):
 
 
 def pod_churn(pool: Pool) -> Churn | None:
-    """Jobs that keep arriving on every node. A rollout touches every node too, but only once."""
+    """Return the jobs that keep arriving on every node. A rollout comes only once."""
     if not _has_jobs(pool.cluster):
         return None
     now, events = observed_at(pool), last_pod_events(pool)
@@ -51,12 +51,12 @@ def pod_churn(pool: Pool) -> Churn | None:
 
 
 def observed_at(pool: Pool) -> datetime:
-    """Clocks are read as of the report: it shows nothing of what came later."""
+    """Return when the report was taken. It shows nothing later, so timers are read as of then."""
     return pool.cluster.report.taken_at or pool.cluster.now
 
 
 def last_pod_events(pool: Pool) -> dict[Host, datetime]:
-    """When each node's clock last restarted. Without a NodeClaim, its newest pod tells."""
+    """Return when each node's timer last restarted. Without a NodeClaim, its newest pod tells."""
 
     def restarted(host: Host) -> datetime | None:
         claim = pool.cluster.node_claims.get(host.node.name)
@@ -97,7 +97,7 @@ def _scheduled_runs(cluster: Cluster) -> _Runs:
 
 
 def _running_jobs(pool: Pool, scheduled: _Runs, since: datetime) -> _Runs:
-    """Those whose pods have arrived lately. One Job on its own does not recur."""
+    """Return the recurring jobs whose pods have arrived lately. One Job alone does not recur."""
     cron_jobs: _Runs = defaultdict(set)
     others: _Runs = defaultdict(set)
     for pod in pool.pods:
@@ -131,6 +131,6 @@ def _finished_jobs(scheduled: _Runs, events: Collection[datetime]) -> _Runs:
 
 
 def _period(runs: Iterable[datetime]) -> timedelta | None:
-    """The median, since an old failed Job stays beside the recent ones."""
+    """Return the median gap between runs, since an old failed Job stays beside recent ones."""
     gaps = [later - earlier for earlier, later in pairwise(sorted(runs))]
     return median_low(gaps) if gaps else None

@@ -42,7 +42,7 @@ class SampleNodes:
         borrowed: Mapping[str, list[Host]],
         seed: int,
     ) -> None:
-        """`held` names the nodes that must stay. `borrowed` is the outside room of each pool."""
+        """Start from the sample. `held` nodes must stay, and `borrowed` is room outside it."""
         self.cluster = markets[0].pool.cluster
         self.provisioner = Provisioner(markets)
         self.sample = sample
@@ -156,7 +156,7 @@ class SampleNodes:
         return sum(map(self.expire, leaving)) == len(leaving)
 
     def _static_replacement(self, host: Host) -> Purchase | None:
-        """A static pool replaces node for node, whether or not the pods need it."""
+        """Return what a static pool buys: node for node, whether or not the pods need it."""
         market = self.provisioner.after([host], []).markets[self.pool_of(host).name]
         with self._scheduler.trial():
             pods = self._scheduler.drain(host) or [_NO_POD]
@@ -244,7 +244,7 @@ class SampleNodes:
         self.steps_left -= len(pods) * (len(hosts) + _STEPS_TO_MOVE)
 
     def _as_seen(self, pod: Pod) -> Pod:
-        """Which preferences a new node could meet hardly changes, so replicas share the answer."""
+        """Return the pod with the preferences that Karpenter insists on. Replicas share them."""
         if not has_preferences(pod):
             return pod
         key = (pod.rules, pod.requests, pod.claims)
@@ -269,19 +269,19 @@ def launch_for(pending: Sequence[Pod], pools: Sequence[KarpenterPool]) -> list[H
     """
     cluster, launched = pools[0].cluster, list[Host]()
     hosts = cluster.scheduler.hosts
-    for priced in dict.fromkeys([cluster.has_prices and all(x.priced for x in pools), False]):
+    for priced in dict.fromkeys([cluster.has_prices and all(pool.priced for pool in pools), False]):
         markets = [
             Market(pool, pool.spec).with_running(
                 [*pool.hosts, *(host for host in launched if host.node.pool == pool.name)]
             )
             for pool in comparable(pools, priced)
         ]
-        fleet, known = (
+        sample_nodes, known = (
             SampleNodes(markets, samples_of({pools[0]: ()}, ())[0], (), {}, 0),
             len(hosts),
         )
         left = [pod for pod in pending if not any(pod.key in host.pods for host in launched)]
-        fleet.provision(left, fleet.provisioner)
+        sample_nodes.provision(left, sample_nodes.provisioner)
         launched += list(hosts.values())[known:]
     return launched
 
@@ -329,7 +329,7 @@ def _eviction_cost(pod: Pod) -> float:
 
 
 def _surely_homeless(pods: list[Pod], hosts: list[Host]) -> Resources | None:
-    """The requests of the pods for which no node has room, whatever the others do."""
+    """Add up the requests of the pods for which no node has room, whatever the others do."""
     rooms = sorted((host.free for host in hosts), key=lambda free: -free.cpu_millis)
     sizes = {pod.requests for pod in pods}
     too_large = {size for size in sizes if all(room.shortage(size) for room in rooms)}
