@@ -145,7 +145,7 @@ def study(
         gaps.append(MissingInput("kinds", describe_gaps(kinds, reports[-1])))
     if review.bill_warning:
         gaps.append(MissingInput("own-bill", review.bill_warning))
-    elif bill and not inputs.allows_list_prices and _prices_no_node(bill, reports[-1]):
+    elif bill and not inputs.allows_list_prices and _prices_no_node(bill, reports[-1], history):
         gaps.append(MissingInput("own-bill", _NOT_ON_THE_BILL))
     outcomes = None
     if checkouts is not None and not gaps:
@@ -154,10 +154,15 @@ def study(
     return msgspec.json.encode(review), figures_of(review), desired_state, tuple(gaps)
 
 
-def _prices_no_node(bill: BillSummary, report: ClusterReport) -> bool:
-    """Return whether the cluster has nodes, and the bill has hours of none of their types."""
+def _prices_no_node(bill: BillSummary, report: ClusterReport, history: History) -> bool:
+    """Return whether the cluster has nodes, and the bill has hours of none of the week's types.
+
+    A merged change may bring new types, which the bill shows only days later.
+    """
+    types = {node.instance_type for node in report.nodes}
+    types.update(life.instance_type for life in history.nodes)
     billed = {row.instance_type for row in bill.usage() if row.region == report.region}
-    return bool(report.nodes) and billed.isdisjoint(node.instance_type for node in report.nodes)
+    return bool(report.nodes) and billed.isdisjoint(types)
 
 
 def find_deployer_gap(inputs: StoredInputs) -> str | None:
