@@ -11,7 +11,7 @@ _ORIGIN = "refs/remotes/origin/"
 
 
 def open_checkout(path: Path) -> Checkout:
-    """The checkout that holds `path`. What it knows of `origin` is as old as its last fetch."""
+    """Return the checkout that holds `path`. What it knows of `origin` is as of its last fetch."""
     top = git_text(path, "rev-parse", "--show-toplevel")
     if not top:
         raise InputError(f"{path} is not a git checkout that git can read. Clone the repository.")
@@ -81,7 +81,7 @@ def git_text(folder: Path, *arguments: str) -> str:
 
 
 def git_bytes(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    """What git prints, or nothing if it fails."""
+    """Return what git prints, or nothing if it fails."""
     command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *arguments]
     try:
         done = subprocess.run(command, input=stdin, capture_output=True, check=False)

@@ -51,7 +51,9 @@ class CodeOwners:
         owners: set[str] = set()
         for path in paths:
             parts = path.split("/")
-            owners.update(next((x.owners for x in reversed(self._rules) if x.matches(parts)), ()))
+            owners.update(
+                next((rule.owners for rule in reversed(self._rules) if rule.matches(parts)), ())
+            )
         return tuple(sorted(owners))
 
 

@@ -12,7 +12,7 @@ UNRENDERED = "UnrenderedChart"
 
 
 def objects_in(text: str) -> dict[KeyPath, Object]:
-    """Each object by its place in the text, with those of a `kind: List` taken out of it."""
+    """Return each object by its place in the text, with those of a `kind: List` taken out of it."""
     return objects_among(load(text))
 
 
@@ -29,7 +29,7 @@ def is_called(found: object, kind: str, name: str) -> bool:
 
 
 def dig(value: object, *keys: str) -> Any:
-    """None wherever a file does not have the expected shape."""
+    """Return the value under the keys, or None where a file does not have that shape."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -40,7 +40,7 @@ def items(value: object) -> list[Any]:
 
 
 def merged(weaker: Any, stronger: Any) -> Any:
-    """As Helm merges values: maps key by key, and anything else whole."""
+    """Merge two sets of values as Helm does: maps key by key, and anything else whole."""
     if not isinstance(weaker, dict) or not isinstance(stronger, dict):
         return stronger
     return weaker | {key: merged(weaker.get(key), value) for key, value in stronger.items()}

@@ -71,7 +71,7 @@ class Files:
             self.paths = self.paths | {edit.path} if edit.after else self.paths - {edit.path}
 
     def resolve(self, path: str) -> str | None:
-        """The path with links and `..` followed, or None if it leads outside."""
+        """Return the path with links and `..` followed, or None if it leads outside."""
         if "\0" in path:
             return None
         if path not in self._resolved:
@@ -108,7 +108,7 @@ class Files:
         return False
 
     def containing(self, word: str, suffixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, str]]:
-        """The path and text of each file that holds a word, prose and binary files aside."""
+        """Yield the path and text of each file that holds a word, prose and binary files aside."""
         needle = os.fsencode(word)
         for path in self._searched:
             if path.endswith(suffixes):
@@ -120,7 +120,7 @@ class Files:
                     yield path, text
 
     def declaring(self, kind: str) -> dict[str, str]:
-        """The text of each file that seems to define such an object, in any language."""
+        """Return the text of each file that seems to define such an object, in any language."""
         if kind not in self._declarations:
             found = self.containing(kind)
             self._declarations[kind] = {path: text for path, text in found if _declares(text, kind)}
@@ -146,12 +146,12 @@ class Files:
         )
 
     def is_manifest(self, path: str) -> bool:
-        """YAML or JSON, and not a chart's template."""
+        """Tell whether a file is YAML or JSON, and not a chart's template."""
         is_data = path.endswith(MANIFEST_SUFFIXES)
         return is_data and not ("templates/" in path and self.chart_of(path))
 
     def under(self, folder: str) -> list[str]:
-        """The files in a folder and below it, in order."""
+        """List the files in a folder and below it, in order."""
         if not folder:
             return self._sorted
         start, end = (bisect_left(self._sorted, folder + last) for last in "/0")  # 0 follows /
@@ -162,7 +162,7 @@ class Files:
         return {link: to for link, to in self.links.items() if link.startswith(prefix)}
 
     def named(self, *names: str) -> list[str]:
-        """The files with one of these names, in any folder."""
+        """List the files with one of these names, in any folder."""
         endings = tuple(f"/{name}" for name in names)
         return [path for path in self._sorted if path.endswith(endings) or path in names]
 
@@ -193,7 +193,7 @@ class Files:
         ]
 
     def _is_real(self, folder: str) -> bool:
-        """Whether no symbolic link is on the way to a folder."""
+        """Tell whether no symbolic link is on the way to a folder."""
         if folder not in self._real_folders:
             is_link = (self._root / folder).is_symlink()
             self._real_folders[folder] = not is_link and self._is_real(folder_of(folder))
@@ -233,7 +233,10 @@ class Files:
 
 
 def _declares(text: str, kind: str) -> bool:
-    """A CRD names its kind, and defines no such object. Other projects have a NodePool too."""
+    """Tell whether a text seems to define an object of this kind.
+
+    A CRD names its kind, and defines no such object. Other projects have a NodePool too.
+    """
     if _SCHEMA in text:
         text = "".join(document for document in text.split("\n---") if _SCHEMA not in document)
     group = rf"{re.escape(_GROUPS[kind])}\\?/(v[0-9]|\{{|\$)" if kind in _GROUPS else ""
@@ -253,12 +256,12 @@ def folder_of(path: str) -> str:
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """From the file's own folder up to the root."""
+    """Yield the folders that hold a path, from its own up to the root."""
     while path:
         path = folder_of(path)
         yield path
 
 
 def clean(path: str) -> str:
-    """One spelling for `./a/b/`, `/a/b` and `a//b`."""
+    """Return one spelling for `./a/b/`, `/a/b` and `a//b`."""
     return "" if (normal := posixpath.normpath(path).lstrip("/")) == "." else normal

@@ -22,7 +22,7 @@ def parse_settings(content: bytes) -> RepositorySettings:
 
 
 def misnamed() -> ConfigError:
-    """For a repository that has `MISNAMED_FILE`, whose author believes that it applies."""
+    """Return the error for a repository that has its settings in `MISNAMED_FILE`."""
     return ConfigError(
         MISNAMED_FILE, 1, f"nodeopt does not read this file. Rename it to {SETTINGS_FILE}."
     )
@@ -41,7 +41,10 @@ def settings_in(files: Files) -> RepositorySettings:
 
 
 def mapping_for(files: Files, cluster: str | None, target: Target) -> SourceMapping | None:
-    """An entry that names the object comes first. One that names nothing is for every pool."""
+    """Return the `sources:` entry that applies to an object of this cluster.
+
+    An entry that names the object comes first. One that names nothing is for every pool.
+    """
     sources = settings_in(files).for_cluster(cluster or "").sources
     entries = [entry for entry in sources if entry.cluster == cluster]
     names = set() if target.namespace else {target.name, pool_identity(target.name)}

@@ -29,7 +29,7 @@ def environments_in(text: str) -> set[str]:
 
 
 def is_named_for(path: str, cluster: str | None) -> bool:
-    """Whether a folder or the file has exactly the cluster's name."""
+    """Tell whether a folder or the file has exactly the cluster's name."""
     name = re.escape(cluster or "")
     pattern = rf"(^|/)(values[-_.])?{name}([-_.]values)?(/|\.ya?ml$|\.json$)"
     return bool(cluster and re.search(pattern, path))

@@ -20,7 +20,7 @@ _MOST_ALTERNATIVES = 256
 
 
 def may_equal(template: str, text: str) -> bool:
-    """Whether some values of the placeholders give this text."""
+    """Tell whether some values of the placeholders give this text."""
     if not PLACEHOLDER.search(template):
         return template == text
     return fnmatchcase(text, "*".join(map(glob.escape, PLACEHOLDER.split(template))))
@@ -31,14 +31,14 @@ def words(text: str) -> set[str]:
 
 
 def path_matches(pattern: str, path: str) -> bool:
-    """Here `*` stops at a slash, and `**` does not."""
+    """Match a path against a glob in which `*` stops at a slash, and `**` does not."""
     if "**" in pattern:
-        return any(fnmatchcase(path, each) for each in (pattern, pattern.replace("**/", "")))
+        return any(fnmatchcase(path, glob) for glob in (pattern, pattern.replace("**/", "")))
     return pattern.count("/") == path.count("/") and fnmatchcase(path, pattern)
 
 
 def glob_matches(pattern: str, path: str) -> bool:
-    """As Argo CD's `include` and `exclude`: `{a,b}` is either, and `*` crosses slashes."""
+    """Match as Argo CD's `include` and `exclude` do: `{a,b}` is either, and `*` crosses slashes."""
     if pattern.count("{") < _MOST_ALTERNATIVES:
         patterns = list(islice(_expand(pattern), _MOST_ALTERNATIVES + 1))
         if len(patterns) <= _MOST_ALTERNATIVES:

@@ -44,7 +44,10 @@ class Declared(Record):
 
 
 def declared_in(report: ClusterReport, checkouts: Sequence[Checkout]) -> Declared:
-    """The first checkout is the default branch of the cluster's home repository."""
+    """Return the settings and the node groups' definitions that the repositories hold.
+
+    The first checkout is the default branch of the cluster's home repository.
+    """
     targets = [Target(NODE_GROUP, name) for name in groups.live_names(report)]
     editor = Editor(report, checkouts, targets)
     settings, definitions = settings_in(editor.repositories[0]), {}
@@ -102,7 +105,9 @@ def _in_manifest(target: Target, changes: Sequence[Change]) -> tuple[FieldChange
     if target.kind == NODE_POOL:
         return tuple(map(node_pools.field_change, changes))
     settings = [f"{change.field}={change.after}" for change in changes if change.after]
-    return parse_changes(target.kind, settings, [x.field for x in changes if not x.after])
+    return parse_changes(
+        target.kind, settings, [change.field for change in changes if not change.after]
+    )
 
 
 def propose(

@@ -137,7 +137,9 @@ def _pools_reached(
 
     if scope.kind == "nodegroup":
         running = {node.node_group for node in report.nodes}
-        return Reach(tuple(x.name for x in difference_to(()).groups if x.name in running))
+        return Reach(
+            tuple(group.name for group in difference_to(()).groups if group.name in running)
+        )
 
     pools = [pool for pool in report.node_pools if scope.covers(pool.name)]
     traced = {
@@ -155,5 +157,7 @@ def _pools_reached(
     if guessed:
         # With no deployer to follow, only equal values show that a pool comes from the file.
         changes = difference_to([*guessed.values()]).pools
-        changed += (x.name for x in changes if is_same(x.before, guessed.get(x.name)))
+        changed += (
+            change.name for change in changes if is_same(change.before, guessed.get(change.name))
+        )
     return Reach(tuple(changed), unknown)

@@ -104,7 +104,7 @@ class _Lookups:
             return _UNREADABLE
 
     async def _in_turn(self, image: Image, origin: URL, path: str) -> Platforms:
-        """Leave a host alone once it fails: the nodes may share our allowance of pulls."""
+        """Ask a host, unless it has already failed: the nodes may share our allowance of pulls."""
         async with self._turns[origin]:
             if origin in self._outages:
                 return self._outages[origin]
@@ -131,7 +131,7 @@ class _Lookups:
         return _listed_in(manifest)
 
     def _cached(self, image: Image) -> Platforms | None:
-        """A tag may move, so only a digest's answer is kept. One that is damaged is asked again."""
+        """Return the cached answer, if any. A tag may move, so only a digest's answer is kept."""
         if image.digest:
             with suppress(OSError, msgspec.DecodeError):
                 return msgspec.json.decode(self._file(image).read_bytes(), type=Platforms)
@@ -161,7 +161,7 @@ def _listed_in(manifest: object) -> Platforms:
 
 
 def _built_for(platforms: Sequence[object]) -> Platforms:
-    """An index lists its attestations too, as `unknown/unknown`."""
+    """Return the Linux architectures. An index lists attestations too, as `unknown/unknown`."""
     of_linux = (platform for platform in platforms if dig(platform, "os") == "linux")
     return Platforms(tuple(sorted({str(dig(platform, "architecture")) for platform in of_linux})))
 

@@ -42,7 +42,7 @@ class Definitions:
                     is_understood = False
         if is_understood:
             self.understood.update((files, path) for path in parent.reads)
-        return [replace(each, parent=parent) for each in found]
+        return [replace(definition, parent=parent) for definition in found]
 
     def written_in(self, files: Files, paths: Iterable[str]) -> Iterator[Definition]:
         for path in paths:
@@ -82,7 +82,7 @@ class Definitions:
                     made = argocd.stamps_of(whole.read(edited), files, cluster, edited)
                 return value_at([stamp.application for stamp in made], (index, *at))
 
-            room = [replace(x, at=(*x.at, "spec", "template", *at)) for x in whole.homes()]
+            room = [replace(home, at=(*home.at, "spec", "template", *at)) for home in whole.homes()]
             return Computed(read, sources, room)
 
         self.understood.update((files, stamp.file) for stamp in stamps if stamp.file)
@@ -115,7 +115,10 @@ def _within(files: Files, path: str, document: KeyPath, at: KeyPath) -> Input:
 
 
 def _deployers(body: Object, place: Place) -> list[Deployer]:
-    """An Application with no namespace in Git gets one when it is applied, which may be any."""
+    """Return the deployer that a manifest defines, if it defines one.
+
+    An Application with no namespace in Git gets one when it is applied, which may be any.
+    """
     metadata = body.get("metadata")
     if body.get("kind") == "Application" and isinstance(metadata, dict):
         body = body | {"metadata": metadata | {"namespace": metadata.get("namespace") or ""}}

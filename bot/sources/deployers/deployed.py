@@ -54,7 +54,7 @@ class Definition:
         return self.input_at(at)
 
     def part_for(self, files: Files, *at: str | int) -> Input:
-        """An edit is made in one checkout, so what comes from another is fixed."""
+        """Return a part as an input. An edit is made in one checkout, so another's is fixed."""
         part = self.part(*at)
         return part if files is self.files else Fixed(part.read({}))
 
@@ -88,7 +88,7 @@ class DeployedSource:
         return self.definition is None and self.environment is None and self.root is None
 
     def lineage(self) -> Iterator["DeployedSource"]:
-        """Itself, the deployment that installs its deployer, and so on."""
+        """Yield itself, then the source that installs its deployer, and so on."""
         yield self
         if self.definition and self.definition.parent:
             yield from self.definition.parent.lineage()
@@ -97,7 +97,7 @@ class DeployedSource:
         return list(self.lineage())[1:]
 
     def definitions(self) -> list[Definition]:
-        return [each.definition for each in self.lineage() if each.definition]
+        return [source.definition for source in self.lineage() if source.definition]
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,9 @@ _chart_sources: WeakKeyDictionary[Files, _ChartSources] = WeakKeyDictionary()
 
 
 def live_repository(report: ClusterReport, source: FluxSource) -> FluxRepository | None:
-    for each in report.flux_repositories:
-        if source == FluxSource("GitRepository", each.namespace, each.name):
-            return each
+    for repository in report.flux_repositories:
+        if source == FluxSource("GitRepository", repository.namespace, repository.name):
+            return repository
     return None
 
 
@@ -183,7 +183,10 @@ class Flux:
         return specs[0] if specs and settings.count(settings[0]) == len(specs) else None
 
     def _checkout(self, source: FluxSource, reader: Definition) -> tuple[Files, Refused | None]:
-        """With no GitRepository to be seen, it is the one that Flux was bootstrapped from."""
+        """Return the checkout that a source names, and why a merge would not reach it.
+
+        With no GitRepository to be seen, it is the one that Flux was bootstrapped from.
+        """
         live = live_repository(self.report, source)
         found = (_repository_in_git(source, reader) or live) if reader.body else live
         if live and reader.deployer in (
@@ -203,16 +206,20 @@ def _strategy(deployer: FluxRelease, definition: Definition) -> object:
 
 
 def _copied_from(deployer: FluxKustomization, files: Files) -> FluxSource | None:
-    """The source of an ArtifactGenerator that copies the deployer's folder to the same path."""
+    """Return the source of an ArtifactGenerator that copies the folder to the same path."""
     if deployer.source.kind != "ExternalArtifact":
         return None
     folders, found = [*folders_above(f"{clean(deployer.path)}/file")], set()
     generators = dict(files.containing("ArtifactGenerator", MANIFEST_SUFFIXES))
     for _, _, generator in documents_in(files, generators, {}):
         artifacts = items(dig(generator, "spec", "artifacts"))
-        named = (each for each in artifacts if dig(each, "name") == deployer.source.name)
+        named = (
+            artifact for artifact in artifacts if dig(artifact, "name") == deployer.source.name
+        )
         copies = [
-            (dig(c, "from"), dig(c, "to")) for each in named for c in items(dig(each, "copy"))
+            (dig(c, "from"), dig(c, "to"))
+            for artifact in named
+            for c in items(dig(artifact, "copy"))
         ]
         for source in items(dig(generator, "spec", "sources")):
             prefixes = (f"{folder}/" if folder else "" for folder in folders)
@@ -249,7 +256,10 @@ def _parameter(name: str, value: Input) -> Parameters:
 
 
 def _config_map(reference: object, reader: Definition, files: Files, *key: str) -> list[Input]:
-    """Its data, if Git has it. A Secret is left out: the render must equal the live pool anyway."""
+    """Return a ConfigMap's data, if Git has it.
+
+    A Secret is left out: the render must equal the live object anyway.
+    """
     name = str(dig(reference, "name"))
     if dig(reference, "kind") != "ConfigMap":
         return []
@@ -323,7 +333,7 @@ def _in_namespace(found: list[tuple[str, Object]], source: FluxSource) -> list[t
 
 
 def revision_in_git(source: FluxSource, reader: Definition) -> list[object]:
-    """The URL and the `ref` of a source of any kind, as Git has them."""
+    """Return the URL and the `ref` of a source of any kind, as Git has them."""
     texts = reader.files.containing("source.toolkit.fluxcd.io", MANIFEST_SUFFIXES)
     paths = [path for path, text in texts if source.name in text]
     found = [
@@ -335,14 +345,14 @@ def revision_in_git(source: FluxSource, reader: Definition) -> list[object]:
 
 
 def _nearest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str, Any]]:
-    """Each cluster may have an object of this name. Its own is the one closest in the tree."""
+    """Return the one object that is closest in the tree. Each cluster may have a namesake."""
     closest = _closest(found, reader)
     return closest if len(closest) == 1 else []
 
 
 def _closest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str, Any]]:
     above = reader.parent.lineage() if reader.parent else ()
-    anchors = [reader.place.path, *(each.unit.place.path for each in above)]
+    anchors = [reader.place.path, *(source.unit.place.path for source in above)]
 
     def closeness(path: str) -> int:
         return max(len({*folders_above(path)} & {*folders_above(a)}) for a in anchors)

@@ -44,8 +44,8 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "eq": lambda one, *others: one in others,
     "ne": lambda one, other: one != other,
     "not": lambda value: not value,
-    "and": lambda *values: next((each for each in values if not each), values[-1]),
-    "or": lambda *values: next((each for each in values if each), values[-1]),
+    "and": lambda *values: next((value for value in values if not value), values[-1]),
+    "or": lambda *values: next((value for value in values if value), values[-1]),
 }
 
 
@@ -60,7 +60,7 @@ def filled(template: str, variables: Mapping[str, object]) -> str:
 
 
 def decided(template: str, variables: Mapping[str, object]) -> str:
-    """Without the branches that are surely not taken. An `if` that cannot be decided stays."""
+    """Drop the branches that are surely not taken. An `if` that cannot be decided stays."""
     for _ in range(_MOST_CONDITIONS):
         if (shorter := _one_decided(template, variables)) is None:
             break
@@ -85,7 +85,7 @@ def _one_decided(template: str, variables: Mapping[str, object]) -> str | None:
 
 
 def filled_in(value: object, variables: Mapping[str, object]) -> Any:
-    """A parsed document with every string filled."""
+    """Return a parsed document with every string filled."""
     if isinstance(value, dict):
         return {key: filled_in(inner, variables) for key, inner in value.items()}
     if isinstance(value, list):
@@ -94,7 +94,7 @@ def filled_in(value: object, variables: Mapping[str, object]) -> Any:
 
 
 def normalized(name: str) -> str:
-    """As Argo CD makes a DNS name of it."""
+    """Return the DNS name that Argo CD makes of it."""
     return re.sub(r"[^a-z0-9.-]", "-", name.lower()).strip("-.")
 
 

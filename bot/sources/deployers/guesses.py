@@ -38,7 +38,7 @@ class Guesses:
         self._value_files = cache(self._find_value_files)
 
     def overlays(self, paths: Iterable[str]) -> Iterator[DeployedSource]:
-        """Those that build these files and are not just a part of another."""
+        """Yield the overlays that build these files and are not just a part of another."""
         seen: set[str] = set()
         waiting = [found for path in paths for found in self.importers(path)]
         while waiting:
@@ -52,12 +52,12 @@ class Guesses:
                 yield self._overlay(path)
 
     def importers(self, path: str) -> list[str]:
-        """The kustomizations that name a file or, if it is one of them, its folder."""
+        """List the kustomizations that name a file or, if it is one of them, its folder."""
         target = folder_of(path) if posixpath.basename(path) in KUSTOMIZATIONS else path
         return sorted(self._kustomized.get(target, set()) - {path})
 
     def is_built_only_in_place(self, path: str) -> bool:
-        """By the kustomization beside it, which is no other's base."""
+        """Tell whether only the kustomization beside it builds it, and that is no other's base."""
         found = self.importers(path)
         return [*map(folder_of, found)] == [folder_of(path)] and not self.importers(found[0])
 
@@ -67,7 +67,7 @@ class Guesses:
         known: Sequence[DeployedSource],
         name: ReleaseName = NAMELESS,
     ) -> list[DeployedSource]:
-        """Each chart with each value file that no known deployment gives it."""
+        """Return each chart with each value file that no known deployment gives it."""
         charts: dict[str, list[str]] = {}
         for path in templates:
             if chart := self._files.chart_of(path):
@@ -76,12 +76,14 @@ class Guesses:
         found: list[DeployedSource] = []
         if not charts:
             return found
-        read = {path for each in known if isinstance(each.unit, Release) for path in each.reads}
-        named = {path for each in known for path in each.value_files}
+        read = {
+            path for source in known if isinstance(source.unit, Release) for path in source.reads
+        }
+        named = {path for source in known for path in source.value_files}
         deployed = {source.folder for source in known}
         for folder, paths in charts.items():
             values, own = self._value_files(folder, tuple(paths)), self._files.under(folder)
-            given = {x for x in values if x in named or (x in read and x not in own)}
+            given = {path for path in values if path in named or (path in read and path not in own)}
             stacks = [stack for stack in _stacks(values) if stack[-1] not in given]
             is_part = len(self._with_parents(folder)) > 1 and "/charts/" in f"/{folder}"
             if not is_part and folder not in deployed:
@@ -127,7 +129,7 @@ class Guesses:
         return DeployedSource(release, folder, value_files)
 
     def _with_parents(self, folder: str) -> list[str]:
-        """A chart, and those that depend on it."""
+        """List a chart, and those that depend on it."""
         return [folder, *self._dependents.get(folder, ())]
 
     @cached_property
@@ -143,7 +145,7 @@ class Guesses:
         return found
 
     def _find_value_files(self, folder: str, templates: Collection[str]) -> list[str]:
-        """Those in the chart, and those elsewhere that speak mostly its language."""
+        """List the value files in the chart, and those elsewhere that have mostly its keys."""
         files, prefix = self._files, f"{folder}/" if folder else ""
         own = files.under(folder)
         used = {key for path in templates for key in _VALUES_KEY.findall(files.read(path))}
@@ -151,7 +153,9 @@ class Guesses:
         known |= set(_TOP_KEY.findall(files.read(f"{prefix}values.yaml")))
         known |= set(_DEPENDENCY.findall(files.read(f"{prefix}Chart.yaml")))
         found = []
-        for path in sorted(self._outside_charts.union(x for x in own if x in self._mappings)):
+        for path in sorted(
+            self._outside_charts.union(name for name in own if name in self._mappings)
+        ):
             keys = self._mappings[path]
             if path.startswith(prefix):
                 inside = path.removeprefix(prefix)
@@ -190,7 +194,7 @@ class Guesses:
 
 
 def _stacks(values: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    """Each file that is not common, on top of the common ones."""
+    """Yield each file that is not common, on top of the common ones."""
     common = tuple(filter(_is_common, values))
     return ((*common, path) for path in values if path not in common)
 

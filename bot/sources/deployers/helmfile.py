@@ -66,11 +66,11 @@ def _helmfiles_in(files: Files) -> list[str]:
 
 def releases_of(files: Files, path: str) -> list[DeployedSource]:
     names = _Environment(files, path, "default").declared({}) or ["default"]
-    return [each for name in names for each in _Environment(files, path, name).releases()]
+    return [release for name in names for release in _Environment(files, path, name).releases()]
 
 
 def statements_left_out(release: DeployedSource, path: str) -> list[str]:
-    """The lines of one of its templates that could not be evaluated, such as a `range`."""
+    """List the lines of one of its templates that could not be evaluated, such as a `range`."""
     environment = _Environment(
         release.unit.files, release.unit.place.path, str(release.environment)
     )
@@ -84,7 +84,7 @@ class _Environment:
     name: str
 
     def declared(self, edited: Edited) -> Object:
-        """Every environment, from this file or its bases."""
+        """Return every environment, from this file or its bases."""
         found: Object = {}
         for part in self._parts(self.path, edited, "environments:", "bases:"):
             state = _parsed(part.split("\nreleases:")[0], self._variables({}), self.path)
@@ -178,7 +178,7 @@ class _Environment:
         for part in self._parts(self.path, edited, "releases:"):
             state = _parsed(part, variables, self.path)
             for release in items(dig(state, "releases")):
-                names = (str(dig(each, "template")) for each in items(dig(release, "inherit")))
+                names = (str(dig(entry, "template")) for entry in items(dig(release, "inherit")))
                 layers = [*(_mapping(state, "templates", name) for name in names), release]
                 found.append({k: v for layer in layers for k, v in _mapping(layer).items()})
         return found
@@ -191,7 +191,7 @@ class _Environment:
         return [path for path in paths if path in self.files.paths]
 
     def _values(self, edited: Edited) -> Object:
-        """These feed helmfile's own templates, and reach a chart only through them."""
+        """Return the environment's values, which reach a chart only through helmfile's templates."""
         values: Object = {}
         for entry in self._entries(edited):
             if isinstance(entry, str):
@@ -217,7 +217,10 @@ class _Environment:
 
 
 def _parsed(template: str, variables: Object, path: str) -> Any:
-    """Both branches of an undecided condition stay: that finds every reader, and maybe more."""
+    """Evaluate and parse a template.
+
+    Both branches of an undecided condition stay: that finds every reader, and maybe more.
+    """
     text = filled(decided(_ESCAPED.sub(r"\1", template), variables), variables)
     text = _RELEASE_FIELD.sub(lambda found: f"__release_{found[1].lower()}__", text)
     text = _ACTION.sub(_unknown, _STATEMENT.sub("", text))
@@ -229,7 +232,7 @@ def _parsed(template: str, variables: Object, path: str) -> Any:
 
 
 def _unknown(action: re.Match[str]) -> str:
-    """Another action gives another value, so that a change to it shows."""
+    """Return a placeholder that differs for each action, so that a change to one shows."""
     return f"{UNKNOWN}{zlib.crc32(os.fsencode(''.join(action[0].split()))):08x}__"
 
 

@@ -21,11 +21,14 @@ RELEASE_NAME = "meta.helm.sh/release-name"
 
 def deployers_of(marks: DeployMarks, report: ClusterReport) -> list[Deployer]:
     live: list[Deployer] = [*report.flux_releases, *report.flux_kustomizations]
-    return [each for each in (*live, *report.applications) if points_to(marks, each)]
+    return [deployer for deployer in (*live, *report.applications) if points_to(marks, deployer)]
 
 
 def points_to(marks: DeployMarks, deployer: Deployer) -> bool:
-    """The strongest mark decides. In Git, a deployer's namespace is often left out."""
+    """Tell whether the marks name this deployer.
+
+    The strongest mark decides. In Git, a deployer's namespace is often left out.
+    """
     for controller, kind in (("helm", FluxRelease), ("kustomize", FluxKustomization)):
         namespace, name = marks.flux_owner(controller)
         if name:
@@ -39,21 +42,24 @@ def points_to(marks: DeployMarks, deployer: Deployer) -> bool:
 
 
 def claimant(marks: DeployMarks) -> str | None:
-    """The name of the Argo CD or Flux object that surely deploys it. Charts set labels too."""
+    """Return the name of the Argo CD or Flux object that surely deploys it.
+
+    A label alone proves nothing, since charts set labels too.
+    """
     flux = marks.flux_owner("helm")[1] or marks.flux_owner("kustomize")[1]
     is_argo = ARGO_TRACKING_ID in marks.annotations or is_managed_by(marks, "argocd")
     return flux or (_instance(marks) if is_argo else None)
 
 
 def release_of(marks: DeployMarks) -> tuple[str | None, str | None]:
-    """The name and namespace that a chart was probably rendered with."""
+    """Return the name and namespace that a chart was probably rendered with."""
     tracked = marks.annotations.get(ARGO_TRACKING_ID, "").rpartition(":")[2].partition("/")[0]
     name = marks.annotations.get(RELEASE_NAME) or (_instance(marks) or "").rpartition("_")[2]
     return name or None, marks.annotations.get("meta.helm.sh/release-namespace") or tracked or None
 
 
 def installed_release(marks: DeployMarks) -> str | None:
-    """Argo CD only runs `helm template`, and installs none."""
+    """Return the name of the Helm release that installed it. Argo CD installs none."""
     return None if ARGO_TRACKING_ID in marks.annotations else marks.annotations.get(RELEASE_NAME)
 
 
@@ -66,7 +72,7 @@ def is_managed_by(marks: DeployMarks, *tools: str) -> bool:
 
 
 def may_be(written: Deployer, live: Deployer) -> bool:
-    """Whether a deployer in Git can be the source of a live one."""
+    """Tell whether a deployer in Git can be the source of a live one."""
     if not may_equal(written.name, live.name) or written.namespace not in ("", live.namespace):
         return False
     if isinstance(written, ArgoApplication) and isinstance(live, ArgoApplication):

@@ -128,8 +128,11 @@ def check_updated_in_place(
 ) -> None:
     """Refuse an edit that deletes its object or a pool of its source, or that is never applied."""
     written = (dig(found, "metadata", "annotations") for found in objects if subject.is_it(found))
-    own = {**subject.marks.annotations, **next((x for x in written if isinstance(x, dict)), {})}
-    pools = {Target(NODE_POOL, name): x for name, x in annotations_by_pool(objects).items()}
+    own = {
+        **subject.marks.annotations,
+        **next((marks for marks in written if isinstance(marks, dict)), {}),
+    }
+    pools = {Target(NODE_POOL, name): marks for name, marks in annotations_by_pool(objects).items()}
     pools.pop(subject.target, None)
     for target, annotations in {subject.target: own, **pools}.items():
         if cause := applier.recreation(annotations):

@@ -13,12 +13,12 @@ from bot.sources.refusals import Code, Refused
 
 
 def named_revision(revision: str) -> str | None:
-    """None is the default branch."""
+    """Return the branch, tag or commit that a revision names, or None for the default branch."""
     return None if revision in ("", "HEAD") else revision.removeprefix("refs/heads/")
 
 
 def default_branches(repositories: Sequence[Files]) -> list[Files]:
-    """The others were fetched for a deployer that follows them."""
+    """Return the default branches' checkouts. Others were fetched for a deployer's sake."""
     found = [f for f in repositories if f.checkout.branch == f.checkout.default_branch]
     return found or list(repositories)
 
@@ -26,7 +26,7 @@ def default_branches(repositories: Sequence[Files]) -> list[Files]:
 def locate(
     url: str, revision: str, reader: Definition, repositories: Sequence[Files]
 ) -> tuple[Files, Refused | None]:
-    """The nearest checkout and, if a merge to it would not be deployed, why not."""
+    """Return the nearest checkout and, if a merge to it would not be deployed, why not."""
     subject = f"It depends on {reader.description}, which"
     clones = [files for files in repositories if _may_be(url, files, reader)]
     if not clones:
@@ -50,12 +50,15 @@ def locate(
 
 
 def _on_main_host(name: RepositoryName | None) -> RepositoryName | None:
-    """GitHub serves SSH on port 443 under another host name."""
+    """Return the name on GitHub's main host. It serves SSH on port 443 under another."""
     return replace(name, host="github.com") if name and name.host == "ssh.github.com" else name
 
 
 def _may_be(url: str, files: Files, reader: Definition) -> bool:
-    """A live deployer must name the very repository. In Git, a host can be an alias."""
+    """Tell whether a URL may name this checkout.
+
+    A live deployer must name the very repository. In Git, a host can be an alias.
+    """
     theirs, ours = map(_on_main_host, (RepositoryName.from_url(url), files.checkout.repository))
     if theirs and ours and not PLACEHOLDER.search(url):
         is_alias = bool(reader.body) and "." not in theirs.host

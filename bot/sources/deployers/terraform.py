@@ -48,7 +48,9 @@ class Terraform:
         is_surely_here = is_managed_by(subject.marks, "terraform") or not any(
             path.endswith(MANIFEST_SUFFIXES) for path in self._files.declaring(subject.target.kind)
         )
-        if is_surely_here and not any(is_named(x) for p in plans for x in p.resources.values()):
+        if is_surely_here and not any(
+            is_named(declared) for p in plans for declared in p.resources.values()
+        ):
             plans = [*map(switched_on, plans)]
         named, rivals = [], []
         for plan in plans:
@@ -110,7 +112,10 @@ def may_be_ours(plan: EvaluatedRoot, names: Sequence[Value], cluster: str | None
 
 
 def switched_on(plan: EvaluatedRoot) -> EvaluatedRoot:
-    """The object exists, so a root with no variable file in Git gets its switch from outside."""
+    """Evaluate a root again, with the blocks on that only a default switches off.
+
+    The object exists, so a root with no variable file in Git gets its switch from outside.
+    """
     root = plan.root
     if not plan.run.has_switched_off or root.var_files or root.layout.automatic_files(root.folder):
         return plan

@@ -39,9 +39,10 @@ class Claimer:
         self._claims = Claims()
 
     def claims(self, is_stray: bool) -> Claims:
-        """Nothing is rendered unless the change touches a source that may hold a pool.
+        """Return which sources are this cluster's.
 
-        `is_stray` says that it changes a pool's text, whether or not a source reads that.
+        Nothing is rendered unless the change touches a source that may hold a pool, or `is_stray`:
+        it changes a pool's text, whether or not a source reads that.
         """
         sides, claims = self._sides, self._claims
         owners = {
@@ -49,7 +50,9 @@ class Claimer:
             for name, subject in self._live.items()
         }
         named = {
-            sides.pair_of(x) for found in owners.values() for x in found.candidates.deployments
+            sides.pair_of(source)
+            for found in owners.values()
+            for source in found.candidates.deployments
         }
         installers = [pair for pair in self._installers() if sides.is_touched(pair)]
         others = [
@@ -72,7 +75,7 @@ class Claimer:
         return claims
 
     def _forked(self, touched: Sequence[Pair]) -> Iterator[tuple[Name, Refused]]:
-        """A fork, or a repository that was renamed, has another URL than the one deployed."""
+        """Yield the objects that change here, but that the cluster reads from a fork's other URL."""
         outputs, cluster = self._outputs, self._cluster
         for owner, owned in self._claims.ours.items():
             for why in outputs[owner.before].failures:
@@ -94,12 +97,12 @@ class Claimer:
             self._claims.homeless.append(name)
 
     def _owners(self, name: Name, ownership: Ownership) -> list[Pair]:
-        """An edit needs the one source that equals the object. A plan does with a drifted one."""
+        """Return the sources that may own an object. Unlike an edit, a plan takes a drifted one."""
         candidates, pair_of, cluster = ownership.candidates, self._sides.pair_of, self._cluster
         found = [
-            each
-            for each in ownership.possible
-            if candidates.is_ours or not self._is_terraforms(each, ownership)
+            source
+            for source in ownership.possible
+            if candidates.is_ours or not self._is_terraforms(source, ownership)
         ]
         pairs = list(dict.fromkeys(map(pair_of, found)))
         if candidates.is_named and len(pairs) < 2:
@@ -115,7 +118,11 @@ class Claimer:
         ]
         best = likeliest([pair.first for pair in (*holders, *hidden)], cluster)
         holders, hidden = ([p for p in some if p.first in best] for some in (holders, hidden))
-        equal = [pair_of(x) for x in found if pair_of(x) in holders and not ownership.fault_of(x)]
+        equal = [
+            pair_of(source)
+            for source in found
+            if pair_of(source) in holders and not ownership.fault_of(source)
+        ]
         return self._nearest(list(dict.fromkeys(equal)) or holders or hidden)
 
     def _may_hide(self, pair: Pair, candidates: Candidates) -> bool:
@@ -128,7 +135,7 @@ class Claimer:
     def _is_terraforms(
         self, deployment: DeployedSource, ownership: Ownership | None = None
     ) -> bool:
-        """A guess knows nothing of the values that Terraform gives."""
+        """Tell whether it is only a guess at files that Terraform applies with its own values."""
         if not deployment.is_guess:
             return False
         if ownership and is_managed_by(ownership.subject.marks, "terraform"):
@@ -137,35 +144,43 @@ class Claimer:
         return is_read and not (ownership and not ownership.fault_of(deployment))
 
     def _nearest(self, pairs: Sequence[Pair]) -> list[Pair]:
-        """A class lies beside the pools that use it."""
+        """Keep the sources nearest to the cluster's own. A class lies beside its pools."""
         closeness = {pair: closeness_of(pair, [*self._claims.ours]) for pair in pairs}
         return [pair for pair in pairs if closeness[pair] == max(closeness.values())]
 
     def _only_live(self) -> Iterator[Pair]:
         written = [d.deployer for p in self._sides.pairs for d in p.first.definitions()[:1]]
         for deployer in self._deployers():
-            if not any(may_be(each, deployer) for each in written):
+            if not any(may_be(other, deployer) for other in written):
                 pair = self._sides.live(deployer, None)
                 yield from [pair] if pair.before and pair.after else []
 
     def _installers(self) -> Iterator[Pair]:
-        """What installs the pools' live deployers, and may hold the values inside them."""
-        marked = (deployers_of(each.marks, self._report) for each in self._live.values())
-        inline = (each for deployers in marked for each in deployers if has_inline(each))
-        parents = {id(p): p for each in inline for p in deployers_of(each.marks, self._report)}
+        """Yield what installs the pools' live deployers, and may hold the values inside them."""
+        marked = (deployers_of(subject.marks, self._report) for subject in self._live.values())
+        inline = (
+            deployer for deployers in marked for deployer in deployers if has_inline(deployer)
+        )
+        parents = {
+            id(p): p for deployer in inline for p in deployers_of(deployer.marks, self._report)
+        }
         for parent in parents.values():
-            for each in of_live(parent, self._index):
-                if isinstance(each.unit, Release):
-                    yield self._sides.pair_of(each)
+            for source in of_live(parent, self._index):
+                if isinstance(source.unit, Release):
+                    yield self._sides.pair_of(source)
 
     def _deployers(self) -> list[Deployer]:
-        """The live ones, without those that a hub runs for other clusters."""
+        """List the live deployers, without those that a hub runs for other clusters."""
         report, here = self._report, (*OWN_CLUSTER, self._cluster)
-        local = (each for each in report.applications if each.destination_cluster in here)
+        local = (
+            application
+            for application in report.applications
+            if application.destination_cluster in here
+        )
         return [*local, *report.flux_kustomizations, *report.flux_releases]
 
     def _judge(self, pair: Pair) -> None:
-        """A source that owns no live object may be about to."""
+        """Decide whose a source is that owns no live object, and may be about to."""
         first, claims = pair.first, self._claims
         if pair.before and first.definition and self._is_settled_live(pair, first.definition):
             return
@@ -189,64 +204,64 @@ class Claimer:
             claims.unsure.append(pair)
 
     def _is_settled_live(self, pair: Pair, definition: Definition) -> bool:
-        """Claims it if it defines a live deployer. Several clusters can have one of this name."""
+        """Tell whether the live deployers settle whose it is, and take it if it is this cluster's."""
         sides, ours = self._sides, self._claims.ours
         deployer = next((e for e in self._deployers() if may_be(definition.deployer, e)), None)
         if not deployer:
             return would_be_live(definition, self._report.kinds)
         rivals = [*dict.fromkeys(map(sides.pair_of, of_live(deployer, self._index)))]
         own = sides.live(deployer, pair) if definition.body else pair
-        if own in rivals[:1] and not any(each in ours for each in rivals):
+        if own in rivals[:1] and not any(rival in ours for rival in rivals):
             ours[own] = set()
         return True
 
     def _is_echo(self, pair: Pair) -> bool:
-        """A guess at files that one of the cluster's deployers is known to read, or to leave."""
+        """Tell whether it is a guess at files that one of the cluster's deployers reads or leaves."""
         first = pair.first
         known = [e for p in self._claims.ours for e in p.before + p.after if not e.is_guess]
         return first.is_guess and any(
-            first.reads <= each.reads or first.folder == each.folder for each in known
+            first.reads <= source.reads or first.folder == source.folder for source in known
         )
 
     def _is_out_of_reach(self, pair: Pair) -> bool:
-        """Files that leave a deployer which stays, for a place that nothing is known to read."""
-        staying = [each for each in self._claims.ours if each.after and not each.first.is_guess]
+        """Tell whether its files left a deployer that stays, for a place that nothing reads."""
+        staying = [own for own in self._claims.ours if own.after and not own.first.is_guess]
         return pair.first.is_guess and self._is_heir(pair, staying)
 
     def _is_beside_ours(self, pair: Pair) -> bool:
-        """Made by what makes one of the cluster's sources, and for the same destination."""
+        """Tell whether it has the maker and the destination of one of the cluster's sources."""
         ours, origin = self._claims.ours, origin_of(pair.first)
-        beside = [each.first for each in ours if origin and origin_of(each.first) == origin]
+        beside = [own.first for own in ours if origin and origin_of(own.first) == origin]
         if pair.first.environment or is_installed_in_place(pair.first):
             return bool(beside)
         # One folder can also hold a file for each cluster.
         signs, had = likeness(pair.first, self._cluster), self._outputs[pair.before].names
         is_twin = any(had & names for names in ours.values())
-        is_alike = any(signs >= likeness(each, self._cluster) for each in beside)
+        is_alike = any(signs >= likeness(source, self._cluster) for source in beside)
         return is_alike and not is_twin and not is_foreign(pair.first, self._cluster)
 
     def _is_left_out(self, pair: Pair) -> bool:
-        """A loose file in a folder whose deployer does not take it."""
+        """Tell whether it is a loose file in a folder whose deployer does not take it."""
         first = pair.first
         if not first.is_guess or not isinstance(first.unit, Directory):
             return False
         return bool(first.unit.files.first_in(first.folder, "kustomization.yaml")) or any(
-            each.first.definition and each.first.folder in folders_above(first.unit.name)
-            for each in self._claims.ours
+            own.first.definition and own.first.folder in folders_above(first.unit.name)
+            for own in self._claims.ours
         )
 
     def _is_heir(self, pair: Pair, givers: Iterable[Pair]) -> bool:
-        """It takes over what one of them gives up."""
+        """Tell whether it takes over an object that one of the previous sources gives up."""
         outputs = self._outputs
         given = {name for e in givers for name in outputs[e.before].names - outputs[e.after].names}
         return bool(given and given & outputs[pair.after].names)
 
     def _is_anothers(self, pair: Pair) -> bool:
-        """It repeats the cluster's pools, or lies nearer to another cluster's."""
+        """Tell whether it repeats the cluster's pools, or lies nearer to another cluster's."""
         ours = self._claims.ours
         if any(self._outputs[pair.after].names & names for names in ours.values()):
             return True
-        places = {path_of(each.first) for each in ours}
-        rest = (each for each in self._sides.pairs if each.before and each is not pair)
+        places = {path_of(own.first) for own in ours}
+        rest = (other for other in self._sides.pairs if other.before and other is not pair)
         theirs = [e for e in rest if path_of(e.first) not in places and may_hold_pools(e.before)]
         return closeness_of(pair, theirs) > closeness_of(pair, [*ours])

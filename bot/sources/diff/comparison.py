@@ -50,7 +50,7 @@ class Comparison:
         ours, unknown = dict(claims.ours), []
         for name, pairs in claims.ties.items():
             first, *rest = (_gist(self._together({pair: {name}})) for pair in pairs)
-            if all(each == first for each in rest):
+            if all(other == first for other in rest):
                 ours[pairs[0]] = ours.get(pairs[0], set()) | {name}
             else:
                 places = listed([str(pair.first.unit.place) for pair in pairs], 3)
@@ -71,13 +71,13 @@ class Comparison:
         )
         total = self._together(ours)
         # Two sources can hold one broken file.
-        pools = {each.name: each for each in total.pools}.values()
-        classes = {each.name: each for each in total.classes}.values()
+        pools = {pool.name: pool for pool in total.pools}.values()
+        classes = {node_class.name: node_class for node_class in total.classes}.values()
         said = tuple(dict.fromkeys((*total.unknown, *unknown, *self._rerouted(ours))))
         return Difference(tuple(pools), tuple(classes), unknown=said)
 
     def _rerouted(self, ours: dict[Pair, set[Name]]) -> Iterator[str]:
-        """A deployer with another destination renders the same, and may leave this cluster."""
+        """Yield a doubt for each deployer with another destination, which may be another cluster."""
         for giver in (pair for pair in ours if pair.first.definition and not pair.after):
             for heir in (pair for pair in ours if pair.first.definition and not pair.before):
                 moved = self._outputs[giver.before].names & self._outputs[heir.after].names
@@ -88,7 +88,7 @@ class Comparison:
                     )
 
     def _together(self, ours: dict[Pair, set[Name]]) -> Difference:
-        """All sources at once, so that an object that moves between two has not changed."""
+        """Compare all sources at once, so that an object that moves between two has not changed."""
         sides, total = self._sides, Difference()
         before: list[Object] = []
         after: list[Object] = []
@@ -114,7 +114,7 @@ class Comparison:
         changes = _changes(found)
         for pair in compared:
             for name, old in by_name(self._outputs[pair.before].objects).items():
-                is_gone = any(each.name == name.name and not each.after for each in changes)
+                is_gone = any(change.name == name.name and not change.after for change in changes)
                 if (
                     is_gone
                     and name not in by_name(rest + after)
@@ -182,17 +182,19 @@ class Comparison:
             paths = {path for path in paths if self._bears(path) or self._names(path, pair)}
         if pair.is_redefined and pair.after:
             above = pair.after[0].installers()[:1]
-            paths |= {each.place.path for each in pair.after[0].definitions()[:1]} & sides.paths
-            paths |= {path for each in above for path in each.value_files} & sides.paths
+            paths |= {
+                definition.place.path for definition in pair.after[0].definitions()[:1]
+            } & sides.paths
+            paths |= {path for source in above for path in source.value_files} & sides.paths
         return changed_lines(sides.base.files, sides.head.files, paths)
 
     def _names(self, path: str, pair: Pair) -> bool:
-        """Whether the file may define or patch the source's own deployer."""
+        """Tell whether the file may define or patch the source's own deployer."""
         text = self._sides.head.files.read(path)
-        return any(each.deployer.name in text for each in pair.first.definitions()[:1])
+        return any(definition.deployer.name in text for definition in pair.first.definitions()[:1])
 
     def _causes(self, pair: Pair, changed: Sequence[Lines]) -> dict[Name, list[Lines]]:
-        """Values cannot be traced by their text. A deployer's own settings cannot be undone."""
+        """Find the lines that change each object of a release, by undoing them one at a time."""
         head = self._sides.head.files
         if len(pair.after) != 1 or pair.is_redefined or pair.has_other_files:
             return {}
@@ -202,7 +204,7 @@ class Comparison:
         return causes(changed, self._sides.base.files, only.remembered)
 
     def _trouble(self, pair: Pair, owned: set[Name]) -> Difference | None:
-        """What can be said when the two sides cannot be compared."""
+        """Return what can be said if the two sides cannot be compared, or None if they can."""
         old, new = self._outputs[pair.before], self._outputs[pair.after]
         if why := self._why_stopped(pair) if pair.after else self._why_lost(pair):
             return _unknown(f"After the change, {pair.description} cannot be read.", why)
@@ -221,14 +223,16 @@ class Comparison:
             return faults or _unknown(
                 f"After the change, {pair.description} cannot be rendered.", new.failures[0]
             )
-        is_repair = all(each.code is Code.UNREADABLE for each in old.failures) and not new.failures
+        is_repair = (
+            all(failure.code is Code.UNREADABLE for failure in old.failures) and not new.failures
+        )
         if is_repair and owned <= new.names:
             return self._located(against_live(new.objects, self._sides.report), [pair])
         cause = f"The change reaches {pair.description}, which cannot be rendered."
         return _unknown(cause, (new.failures or old.failures)[0])
 
     def _why_stopped(self, pair: Pair) -> Refused | None:
-        """It still renders, but with settings that its tool would never get as far as using."""
+        """Say why a source that still renders would stop its tool before it is deployed."""
         old, new, after = self._sides.base.files, self._sides.head.files, pair.after[0]
         if after.environment and "missingFileHandler" not in new.read(after.unit.place.path):
             for path in after.value_files:
@@ -243,46 +247,46 @@ class Comparison:
         return later[0] if later and not earlier else None
 
     def _why_lost(self, pair: Pair) -> Refused | None:
-        """A deployer is also missing from the head when what defines it is broken."""
+        """Say why a deployer is missing from the head, if what defines it is broken."""
         sides = self._sides
         head = sides.head.files
-        for each in pair.first.lineage():
-            path = each.unit.place.path if each.environment else ""
-            path = each.definition.place.path if each.definition else path
+        for source in pair.first.lineage():
+            path = source.unit.place.path if source.environment else ""
+            path = source.definition.place.path if source.definition else path
             if path in sides.paths and path in head.paths and head.is_manifest(path):
-                name = each.definition.deployer.name if each.definition else ""
+                name = source.definition.deployer.name if source.definition else ""
                 is_read = (head, path) in sides.head.index.definitions.understood
                 if error := _syntax_error(head.read(path)) if name else None:
                     return Refused(Code.UNREADABLE, f"{code(path)} is at fault: {error}.")
                 if name and not is_read and name in head.read(path):
                     return Refused(Code.UNREADABLE, f"{code(path)} has a form that is not known.")
-            if each.environment and path in head.paths:
+            if source.environment and path in head.paths:
                 try:
                     releases_of(head, path)
                 except Refused as refused:
                     return refused
             if (
-                each is not pair.first
-                and (new := self._outputs[sides.pair_of(each).after]).failures
+                source is not pair.first
+                and (new := self._outputs[sides.pair_of(source).after]).failures
             ):
                 return new.failures[0]
         return None
 
     def _is_beside_the_point(self, pair: Pair) -> bool:
-        """Whether only other things' manifests change, in a folder that also holds pools."""
+        """Tell whether only other things' manifests change, in a folder that also holds pools."""
         if pair.is_redefined or _has_release(pair):
             return False
         return not any(map(self._bears, self._sides.reach(pair)))
 
     def _bears(self, path: str) -> bool:
-        """Whether the change to a file of a folder or an overlay could alter a pool."""
+        """Tell whether the change to a file of a folder or an overlay could alter a pool."""
         old, new = self._sides.base.files, self._sides.head.files
         if not new.is_manifest(path):
             return True
         return _bearing(path, old.read(path)) != _bearing(path, new.read(path))
 
     def _broken_files(self, pair: Pair) -> Difference:
-        """No tool could apply such a file, so the objects that it held are invalid."""
+        """Mark as invalid the objects of each file that no tool could apply."""
         base, head, total = self._sides.base.files, self._sides.head.files, Difference()
         rendered = by_name(self._outputs[pair.before].objects)
         for path in sorted(self._sides.reach(pair)):
@@ -313,7 +317,7 @@ class Comparison:
 
 
 def _has_release(pair: Pair) -> bool:
-    return any(isinstance(each.unit, Release) for each in pair.before + pair.after)
+    return any(isinstance(source.unit, Release) for source in pair.before + pair.after)
 
 
 def _respecifies_chart(pair: Pair) -> bool:
@@ -338,7 +342,10 @@ def _upgrades(pair: Pair) -> bool:
 
 
 def _is_flux(pair: Pair) -> bool:
-    return any("HelmRelease" in str(each.body.get("kind")) for each in pair.first.definitions()[:1])
+    return any(
+        "HelmRelease" in str(definition.body.get("kind"))
+        for definition in pair.first.definitions()[:1]
+    )
 
 
 def _unknown(what: str, why: Refused) -> Difference:
@@ -367,7 +374,7 @@ def _syntax_error(text: str) -> YamlError | None:
 
 
 def _bearing(path: str, text: str) -> object:
-    """The parts of a file that could change a pool."""
+    """Return the parts of a file that could change a pool."""
     if _syntax_error(text) or speaks_of_pools(text) or (text and not objects_in(text)):
         return text
     found = objects_in(text).values()

@@ -22,13 +22,15 @@ _Change = TypeVar("_Change", PoolChange, ClassChange)
 
 
 def may_have_blanks(pair: Pair) -> bool:
-    """From helmfile's environment, Flux's `postBuild`, or a pipeline's `envsubst`."""
+    """Tell whether helmfile, Flux's `postBuild` or a pipeline's `envsubst` may fill in values."""
     definitions = (source[0].definition for source in (pair.before, pair.after) if source)
-    return any(not each or dig(each.body, "spec", "postBuild") for each in definitions)
+    return any(
+        not definition or dig(definition.body, "spec", "postBuild") for definition in definitions
+    )
 
 
 def left_out(pair: Pair, changed: Collection[str]) -> Iterator[str]:
-    releases = [each for each in pair.before + pair.after if each.environment]
+    releases = [source for source in pair.before + pair.after if source.environment]
     if pair.before and pair.after:
         old, new = pair.before[0].left_out, pair.after[0].left_out
         keys = {key for key in old | new if old.get(key) != new.get(key)}
@@ -54,10 +56,10 @@ class Blanks:
         }
 
     def without(self, objects: Sequence[Object]) -> list[Object]:
-        return [each for each in objects if name_of(each) not in self._nameless]
+        return [found for found in objects if name_of(found) not in self._nameless]
 
     def filled(self, objects: Sequence[Object]) -> list[Object]:
-        """A pool's blank allows anything, or stays as it was. A class is only compared."""
+        """Fill each pool's placeholders to allow anything, or as they were. A class stays as it is."""
         found = deepcopy(self.without(objects))
         for name, pool in by_name(found).items():
             for path in self._paths.get(name, ()) if name.kind == POOL else ():
@@ -80,8 +82,8 @@ class Blanks:
             f"The change reaches {name}, whose name is filled in only when it is deployed."
             for name in sorted(self._nameless)
         )
-        pools = tuple(excuse(each, POOL) for each in found.pools)
-        classes = tuple(excuse(each, CLASS) for each in found.classes)
+        pools = tuple(excuse(pool, POOL) for pool in found.pools)
+        classes = tuple(excuse(node_class, CLASS) for node_class in found.classes)
         return Difference(pools, classes, unknown=(*found.unknown, *unknown))
 
 
@@ -90,7 +92,7 @@ def _is_blank(value: object) -> bool:
 
 
 def _new_blanks(new: Object, old: Object | None) -> list[KeyPath]:
-    """A script in `userData` has variables of its own."""
+    """List where the new object has new placeholders. A script in `userData` has its own."""
     known = [value for _, value in walk(dig(old, "spec")) if _is_blank(value)]
     return [
         path

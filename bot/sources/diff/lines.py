@@ -14,7 +14,7 @@ _MOST_TRIED = 12  # each run costs a render
 
 
 def changed_lines(base: Files, head: Files, paths: Iterable[str]) -> list[Lines]:
-    """Each run of them, as numbered in the head. A file that is gone has none."""
+    """Return each run of changed lines, as numbered in the head. A file that is gone has none."""
     return [
         Lines(path, first, last)
         for path in sorted(head.paths.intersection(paths))
@@ -23,7 +23,7 @@ def changed_lines(base: Files, head: Files, paths: Iterable[str]) -> list[Lines]
 
 
 def causes(runs: Sequence[Lines], base: Files, unit: Renderable) -> dict[Name, list[Lines]]:
-    """For each object, the runs without which the head's `unit` would render it otherwise."""
+    """Map each object to the runs without which the head's `unit` would render it otherwise."""
     if not 1 < len(runs) <= _MOST_TRIED:
         return {}
     now = by_name(unit.render({}))
@@ -49,5 +49,5 @@ def _each_undone(base: Files, head: Files, path: str) -> Iterator[str]:
 
 
 def _plain(files: Files, path: str) -> str:
-    """An editor or `core.autocrlf` may change how every line ends."""
+    """Read a file with LF line ends, since an editor or `core.autocrlf` may change them all."""
     return files.read(path).replace("\r\n", "\n")

@@ -17,7 +17,10 @@ from renderers.yaml_splice import YamlError
 
 
 def difference_from(report: ClusterReport, file: Path) -> Difference:
-    """A live object that the file lacks is unchanged."""
+    """Return what applying a file would change.
+
+    A live object that the file lacks is unchanged.
+    """
     try:
         text = decode_text(file.read_bytes(), str(file))
         objects = _objects(text, file)
@@ -37,7 +40,7 @@ def difference_from(report: ClusterReport, file: Path) -> Difference:
 
 
 def _objects(text: str, file: Path) -> list[Object]:
-    """JSON may be an array, or several outputs in a row. YAML may have anchors, unlike a dump."""
+    """Parse YAML, which may have anchors, or JSON: an array, or several outputs in a row."""
     if not re.match(r'[\s\[]*\{\s*"', text):
         return list(objects_in(text).values())
     values = map(msgspec.json.decode, documents(text.encode(), str(file)))

@@ -34,8 +34,8 @@ class Side:
     @cached_property
     def sources(self) -> list[Source]:
         found: dict[object, list[DeployedSource]] = {}
-        for each in self.index.of_workloads if self.of_workloads else self.index.of_pools:
-            found.setdefault(each.definition or each, []).append(each)
+        for source in self.index.of_workloads if self.of_workloads else self.index.of_pools:
+            found.setdefault(source.definition or source, []).append(source)
         return list(map(tuple, found.values()))
 
     def as_live(self, deployer: Deployer, definition: Definition | None) -> Source:
@@ -44,8 +44,8 @@ class Side:
         return tuple(self.index.deployments_of(replace(definition, deployer=deployer)))
 
     def reach(self, source: Source, paths: frozenset[str]) -> set[str]:
-        """The changed files that it reads, and that a merge would deploy."""
-        found = {path for each in source for path in self._read_by(each, paths)}
+        """Return the changed files that it reads, and that a merge would deploy."""
+        found = {path for part in source for path in self._read_by(part, paths)}
         for above in source[0].installers() if source else ():
             if above.stopped:
                 found -= above.reads
@@ -125,7 +125,7 @@ class Sides:
         return [*found, *(Pair(s, self._guessed(s[0])) for s in old), *(Pair((), s) for s in new)]
 
     def pair_of(self, deployment: DeployedSource) -> Pair:
-        """For a deployment of the base, which may be that of a live deployer."""
+        """Return the pair of a source of the base, which may be that of a live deployer."""
         definition = deployment.definition
         if definition and definition.of:
             return self.live(definition.deployer, self._by_origin.get(definition.of))
@@ -135,7 +135,7 @@ class Sides:
         return self._by_origin[origin]
 
     def live(self, deployer: Deployer, written: Pair | None) -> Pair:
-        """The live object knows best what is deployed, unless the change rewrites it."""
+        """Return a live deployer's pair. It knows what is deployed, unless the change rewrites it."""
         sources = (written.before, written.after) if written else ((), ())
         old, new = (source[0].definition if source else None for source in sources)
         if written and not (old and new and old.deployer == new.deployer):
@@ -168,7 +168,7 @@ class Sides:
         return {pair.first.definition or pair.first: pair for pair in self.pairs if pair.before}
 
     def _guessed(self, old: DeployedSource) -> Source:
-        """A guess holds for as long as its files are there."""
+        """Return the same guess in the head, for as long as its files are there."""
         if not old.is_guess:
             return ()
         unit = old.unit
@@ -176,7 +176,7 @@ class Sides:
         if isinstance(unit, Opaque):
             return (replace(old, unit=replace(unit, files=files)),)
         path = unit.name if isinstance(unit, Directory) else old.folder
-        value_files = tuple(each for each in old.value_files if each in files.paths)
+        value_files = tuple(name for name in old.value_files if name in files.paths)
         if path not in files.paths and not files.under(path):
             return ()
         if old.value_files and old.value_files[-1] not in value_files:
@@ -190,18 +190,18 @@ class Sides:
 
 def _settings(source: Source) -> list[object]:
     definitions = source[0].definitions()[:1] if source else []
-    return [[dig(each.body, "spec", key) for key in _INPUTS] for each in definitions]
+    return [[dig(definition.body, "spec", key) for key in _INPUTS] for definition in definitions]
 
 
 def _pins(source: Source) -> list[object]:
     found: list[object] = []
-    for each in source[0].lineage():
-        if not each.definition:
+    for above in source[0].lineage():
+        if not above.definition:
             continue
-        deployer = each.definition.deployer
+        deployer = above.definition.deployer
         if not isinstance(deployer, ArgoApplication):
-            found += revision_in_git(deployer.source, each.definition)
-        elif each is not source[0] and each.stopped:
+            found += revision_in_git(deployer.source, above.definition)
+        elif above is not source[0] and above.stopped:
             found += [one.revision for one in deployer.sources]
     return [pin for index, pin in enumerate(found) if pin not in found[:index]]
 
@@ -227,8 +227,8 @@ def _by_name(source: Source) -> Hashable:
 
 
 def _by_place(source: Source) -> Hashable:
-    return _by_name(source), tuple(each.place.path for each in source[0].definitions())
+    return _by_name(source), tuple(definition.place.path for definition in source[0].definitions())
 
 
 def _exactly(source: Source) -> Hashable:
-    return _by_place(source), tuple((each.folder, each.value_files) for each in source)
+    return _by_place(source), tuple((part.folder, part.value_files) for part in source)

@@ -34,15 +34,15 @@ class Name(NamedTuple):
 
 
 def name_of(found: Object) -> Name | None:
-    """None for other objects. A misspelt pool still counts, or it would pass for a removal."""
-    kind = next((each for each in KINDS if each.lower() == str(found.get("kind")).lower()), None)
+    """Name a pool or a class, or return None. A misspelt one counts, or it would seem removed."""
+    kind = next((known for known in KINDS if known.lower() == str(found.get("kind")).lower()), None)
     if not kind or "karpenter" not in str(found.get("apiVersion") or "karpenter").lower():
         return None
     return Name(kind, str(dig(found, "metadata", "name") or ""))
 
 
 def workload_name_of(found: Object) -> Name | None:
-    """The same for workloads, budgets and HPAs. Operators have kinds of these names too."""
+    """Name a workload, a budget or an HPA, but not an operator's kind of the same name."""
     kind, name = str(found.get("kind")), dig(found, "metadata", "name")
     is_known = kind in _GROUPS and is_kind(found, _GROUPS[kind], kind)
     return Name(kind, name) if is_known and isinstance(name, str) else None
@@ -53,14 +53,14 @@ def by_name(objects: Iterable[Object]) -> dict[Name, Object]:
 
 
 def live_objects(report: ClusterReport) -> dict[Name, Subject]:
-    found: dict[Name, Subject] = {Name(POOL, each.name): each for each in report.node_pools}
-    return found | {Name(CLASS, each.name): each for each in report.node_classes}
+    found: dict[Name, Subject] = {Name(POOL, pool.name): pool for pool in report.node_pools}
+    return found | {Name(CLASS, node_class.name): node_class for node_class in report.node_classes}
 
 
 def changes_between(
     before: Sequence[Object], after: Sequence[Object], report: ClusterReport, lines: Sequence[Lines]
 ) -> Difference:
-    """Objects of other kinds are passed over. Every change gets all of `lines`."""
+    """Return the changes to pools and classes. Every change gets all of `lines`."""
     old, new = by_name(before), by_name(after)
     total = Difference()
     for name in sorted(old.keys() | new.keys()):
@@ -82,14 +82,14 @@ def change_of(
 ) -> Difference:
     rest = tuple(faults), tuple(lines)
     if name.kind == POOL:
-        old, new = (each if isinstance(each, NodePool) else None for each in (before, after))
+        old, new = (side if isinstance(side, NodePool) else None for side in (before, after))
         return Difference(pools=(PoolChange(name.name, old, new, *rest),))
-    was, now = (each if isinstance(each, NodeClass) else None for each in (before, after))
+    was, now = (side if isinstance(side, NodeClass) else None for side in (before, after))
     return Difference(classes=(ClassChange(name.name, was, now, *rest),))
 
 
 def record_of(found: Object | None) -> Subject | None:
-    """By the parser that reads live objects, so that both get the same defaults."""
+    """Parse a manifest as a live object is parsed, so that both get the same defaults."""
     try:
         return _parsed(found) if found else None
     except ValueError:
@@ -99,7 +99,7 @@ def record_of(found: Object | None) -> Subject | None:
 def read(
     found: Object, before: Object | None, report: ClusterReport
 ) -> tuple[Subject | None, list[Fault]]:
-    """The record, and the faults that `before` did not have. With no record, there is a fault."""
+    """Return the record, and the faults that `before` lacked. With no record, there is a fault."""
     faults = faults_of(found, before, report.karpenter)
     known = faults_of(before, None, report.karpenter) if before else []
     new = [fault for fault in faults if fault not in known]
@@ -110,7 +110,7 @@ def read(
 
 
 def against_live(objects: Iterable[Object], report: ClusterReport) -> Difference:
-    """A live object that is not among them is unchanged."""
+    """Compare objects with the live ones. A live object that is not among them is unchanged."""
     live, total = live_objects(report), Difference()
     for name, found in sorted(by_name(objects).items()):
         after, faults = read(found, None, report)
@@ -129,7 +129,7 @@ def is_same(one: Subject | None, other: Subject | None) -> bool:
 
 
 def _means_the_same(before: Subject | None, after: Subject | None) -> bool:
-    """To Karpenter, an empty list in the template is not an absent one."""
+    """Compare as Karpenter does, to which an empty list in the template is not an absent one."""
     if isinstance(before, NodePool) and isinstance(after, NodePool):
         return not differing(before.spec, after.spec)
     return is_same(before, after)
@@ -155,7 +155,7 @@ def _change(
 
 
 def _conversion(name: Name, old: Object | None, new: Object | None) -> Difference:
-    was, now = (code(dig(each, "apiVersion")) for each in (old, new))
+    was, now = (code(dig(side, "apiVersion")) for side in (old, new))
     cause = (
         f"The change takes {name} from {was} to {now} with the same settings. "
         "Karpenter's conversion between the two was not evaluated."
@@ -166,8 +166,8 @@ def _conversion(name: Name, old: Object | None, new: Object | None) -> Differenc
 def _doubts(
     name: Name, new: Object | None, old: Object | None, report: ClusterReport
 ) -> Difference:
-    now, known = (doubts_of(each, report.karpenter) if each else [] for each in (new, old))
-    return Difference(unknown=tuple(f"In {name}: {each}" for each in now if each not in known))
+    now, known = (doubts_of(side, report.karpenter) if side else [] for side in (new, old))
+    return Difference(unknown=tuple(f"In {name}: {doubt}" for doubt in now if doubt not in known))
 
 
 def _essence(found: Object) -> list[object]:

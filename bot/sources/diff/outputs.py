@@ -49,9 +49,9 @@ class Outputs:
     def __getitem__(self, source: Source) -> Output:
         if source not in self._known:
             self._known[source] = output = Output()
-            for each in source:
+            for part in source:
                 try:
-                    found = _render(each, source, self._may_define)
+                    found = _render(part, source, self._may_define)
                 except Refused as refused:
                     output.failures.append(refused)
                     continue
@@ -66,7 +66,7 @@ def speaks_of_pools(text: str) -> bool:
 
 
 def is_bystander(found: Object) -> bool:
-    """An object that can give a pool nothing: no pool, no settings and no deployer."""
+    """Tell whether an object can give a pool nothing, being no pool, settings or deployer."""
     is_object = bool(found.get("apiVersion") and found.get("kind"))
     return is_object and not name_of(found) and found["kind"] not in _SETTINGS
 
@@ -76,26 +76,28 @@ def has_pool_values(charts: Sequence[Object]) -> bool:
 
 
 def may_hold_pools(source: Source) -> bool:
-    """By its text alone."""
-    for each in source:
-        inline = str(each.definition.body.get("spec")) if each.definition else ""
+    """Tell by its text alone whether a source may hold pools."""
+    for part in source:
+        inline = str(part.definition.body.get("spec")) if part.definition else ""
         # A release reads all that installs its deployer, where other things' pools may be.
-        parent = each.definition.parent if each.definition else None
-        paths = each.reads
-        if parent and isinstance(each.unit, Release):
-            inline += "".join(_values_of(each.unit))
-            paths = paths - parent.reads | {*each.value_files}
-        if any(map(speaks_of_pools, (inline, *map(each.unit.files.read, paths)))):
+        parent = part.definition.parent if part.definition else None
+        paths = part.reads
+        if parent and isinstance(part.unit, Release):
+            inline += "".join(_values_of(part.unit))
+            paths = paths - parent.reads | {*part.value_files}
+        if any(map(speaks_of_pools, (inline, *map(part.unit.files.read, paths)))):
             return True
     return False
 
 
 def may_hold_workloads(source: Source) -> bool:
-    """By its text alone. A chart from elsewhere, or a packed one, may hold anything."""
+    """Tell by its text whether a source may hold workloads. A remote or packed chart may."""
     for part in source:
         unit, texts = part.unit, list(map(part.unit.files.read, part.reads))
         if isinstance(unit, Release):
-            if not isinstance(unit.chart, Chart) or any(x.endswith(".tgz") for x in part.reads):
+            if not isinstance(unit.chart, Chart) or any(
+                path.endswith(".tgz") for path in part.reads
+            ):
                 return True
             texts += map(unit.chart.files.read, unit.chart.paths())
         if any(_speaks_of_workloads(text) or _BORROWS.search(text) for text in texts):
@@ -120,7 +122,7 @@ def _render(
     if deployment.stopped:
         raise deployment.stopped
     if isinstance(unit, Opaque) and not unit.why:
-        releases = (each.unit for each in source if isinstance(each.unit, Release))
+        releases = (part.unit for part in source if isinstance(part.unit, Release))
         if any(unit.description == release.description for release in releases):
             return []  # the part of a release that is in another checkout
     if isinstance(unit, Directory):

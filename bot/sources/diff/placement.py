@@ -89,7 +89,7 @@ def seems_to_decide(path: str, old: Files, new: Files) -> bool:
 
 
 def differs_in_placement(old: object, new: object) -> bool:
-    """The same, for two objects or two sets of values."""
+    """Tell by their keys whether two objects, or two sets of values, may differ in placement."""
     return any(_KEYS.search(" ".join(map(str, keys))) for keys in _differing(old, new))
 
 
@@ -109,7 +109,7 @@ def _differing(old: object, new: object) -> list[tuple[object, ...]]:
 
 
 def _leaves(value: object) -> dict[tuple[object, ...], str]:
-    """A string that holds YAML, such as an Application's `values`, counts by what it holds."""
+    """Return each scalar by its path. A string that holds YAML counts by what it holds."""
     found = dict(walk(value))
     holders = {keys[:-1] for keys in found if keys}
     return {keys: repr(inner) for keys, inner in found.items() if keys not in holders}

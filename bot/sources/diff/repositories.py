@@ -41,7 +41,10 @@ def difference_of(
     paths: Iterable[str],
     only: Only = None,
 ) -> Difference:
-    """Both hold all of the cluster's repositories. One differs, in the files of `paths`."""
+    """Return what a change does to the cluster's objects.
+
+    Both hold all of the cluster's repositories. One differs, in the files of `paths`.
+    """
     changed = frozenset(path for path in paths if not path.endswith(PROSE_SUFFIXES))
     if not changed:
         return Difference()
@@ -70,11 +73,11 @@ def _pools_changed(
     if oversized and any(is_code(path) or may_matter(path, old, new, report) for path in changed):
         ours += Difference(unknown=(str(too_large(oversized[0])),))
     ours += Difference(unknown=_unread(new, changed, (*theirs.unknown, *ours.unknown)))
-    pools, classes = ({each.name for each in some} for some in (theirs.pools, theirs.classes))
+    pools, classes = ({change.name for change in some} for some in (theirs.pools, theirs.classes))
     return theirs + replace(
         ours,
-        pools=tuple(each for each in ours.pools if each.name not in pools),
-        classes=tuple(each for each in ours.classes if each.name not in classes),
+        pools=tuple(pool for pool in ours.pools if pool.name not in pools),
+        classes=tuple(node_class for node_class in ours.classes if node_class.name not in classes),
     )
 
 
@@ -114,7 +117,7 @@ def _rendered(
 
 
 def _unlisted(paths: frozenset[str], files: Files) -> set[str]:
-    """Submodules, and the libraries of Jsonnet that makes pools. No source lists either."""
+    """Return the changed submodules and Jsonnet libraries, which no source lists."""
     found = {*_SUBMODULE.findall(files.read(".gitmodules"))} & paths
     if jsonnet := {path for path in paths if path.endswith("sonnet")}:
         makers = (path for kind in KINDS for path in files.declaring(kind))
@@ -123,14 +126,17 @@ def _unlisted(paths: frozenset[str], files: Files) -> set[str]:
 
 
 def _deployed(report: ClusterReport) -> dict[Name, Subject]:
-    """Pools come first, since a class is often known only by the pools beside it."""
+    """Return the live pools, then the classes, which are often known only by those pools."""
     pools = (pool for pool in report.node_pools if not pool.built_in)
     live: dict[Name, Subject] = {Name(POOL, pool.name): LivePool(report, pool) for pool in pools}
-    return live | {Name(CLASS, x.name): LiveClass(report, x) for x in report.node_classes}
+    return live | {
+        Name(CLASS, live_class.name): LiveClass(report, live_class)
+        for live_class in report.node_classes
+    }
 
 
 def _strays(sides: Sides, claims: Claims, paths: frozenset[str]) -> Iterator[str]:
-    """Scripts and templates that define pools, and that nothing known reads."""
+    """Yield the scripts and templates that define pools, and that nothing known reads."""
     if sides.base.files not in default_branches(sides.base.index.repositories):
         return
     read = {p for side in (sides.base, sides.head) for e in side.index.of_pools for p in e.reads}

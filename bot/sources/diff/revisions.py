@@ -17,7 +17,7 @@ _FILES_AT_ONCE = 1_000
 
 
 def as_seen_from(checkout: Checkout, ref: str) -> Checkout:
-    """In a fork, `upstream/main` belongs to another repository than `origin`."""
+    """Return the checkout as `ref`'s remote has it. In a fork, that is another repository."""
     full = _full_name(checkout, ref)
     if not full.startswith("refs/remotes/"):
         return checkout
@@ -26,7 +26,7 @@ def as_seen_from(checkout: Checkout, ref: str) -> Checkout:
 
 
 def export_base(checkout: Checkout, ref: str, deployed: Collection[str], into: Path) -> Checkout:
-    """`ref` as a plain folder. `deployed` are the revisions that the cluster follows."""
+    """Write `ref` out as a plain folder. `deployed` are the revisions that the cluster follows."""
     commit = _commit(checkout, ref)
     into.mkdir()
     every = _entries(checkout.root, commit)
@@ -43,7 +43,7 @@ def export_base(checkout: Checkout, ref: str, deployed: Collection[str], into: P
 
 
 def working_changes(checkout: Checkout, ref: str) -> Changeset:
-    """Since the checkout parted from `ref`: committed or not, and new files too."""
+    """Return what has changed since the checkout parted from `ref`, committed or not."""
     root = checkout.root
     if not (start := git_text(root, "merge-base", _commit(checkout, ref), "HEAD")):
         raise InputError(
@@ -61,7 +61,7 @@ def working_changes(checkout: Checkout, ref: str) -> Changeset:
 
 
 def _only_named(paths: Collection[str]) -> list[str]:
-    """No pool depends on what they say, but a kustomization that names one needs it to exist."""
+    """List the files that bear on no pool, but that a kustomization may need to exist."""
     overlays = {folder_of(path) for path in paths if path.endswith(KUSTOMIZATIONS)}
     unread = (path for path in paths if not may_be_rendered(path))
     return [path for path in unread if not overlays.isdisjoint(folders_above(path))]
@@ -80,25 +80,25 @@ def _full_name(checkout: Checkout, ref: str) -> str:
 
 
 def _branch(checkout: Checkout, ref: str, deployed: Collection[str]) -> str:
-    """A commit, such as HEAD~1, stands for the branch that the cluster follows."""
+    """Return the branch of a ref. A commit stands for the branch that the cluster follows."""
     full = _full_name(checkout, ref)
     if full.startswith("refs/heads/"):
         return full.split("/", 2)[2]
     if full.startswith("refs/remotes/"):
         return full.split("/", 3)[3]
     candidates = [checkout.branch, checkout.default_branch, *sorted(checkout.branches)]
-    followed = (each for each in candidates if each in deployed)
+    followed = (branch for branch in candidates if branch in deployed)
     return next(followed, checkout.default_branch or checkout.branch)
 
 
 def _entries(root: Path, commit: str) -> dict[str, list[str]]:
-    """Each file's mode, kind and id."""
+    """Return each file's mode, kind and id."""
     lines = (line.partition("\t") for line in git_text(root, "ls-tree", "-rz", commit).split("\0"))
     return {path: facts.split() for facts, _, path in lines if "blob" in facts}
 
 
 def _versions(root: Path, entries: Iterable[tuple[str, list[str]]]) -> dict[str, Version]:
-    """From git's objects, so that no filter or attribute alters or hides a file."""
+    """Read files from git's objects, so that no filter or attribute alters or hides one."""
     wanted = list(entries)
     ids = "".join(f"{blob}\n" for _, (_, _, blob) in wanted)
     output, at, found = git_bytes(root, "cat-file", "--batch", stdin=ids.encode()), 0, {}

@@ -17,21 +17,21 @@ def origin_of(deployment: DeployedSource) -> object:
         return unit.place.path, deployment.environment
     if not definition:
         return ("folder", deployment.folder) if isinstance(unit, Directory) else None
-    parents = [(each.folder, each.value_files) for each in deployment.installers()]
-    clusters = [each.cluster for each in deployment.definitions()]
+    parents = [(above.folder, above.value_files) for above in deployment.installers()]
+    clusters = [above.cluster for above in deployment.definitions()]
     if is_installed_in_place(deployment):
         return parents, clusters
     return parents, clusters, destination_of(deployment), folder_of(definition.place.path)
 
 
 def is_installed_in_place(deployment: DeployedSource) -> bool:
-    """Whether it deploys to the very cluster that its parent installs it in."""
+    """Tell whether it deploys to the very cluster that its parent installs it in."""
     definition = deployment.definition
     return bool(definition and definition.parent and not destination_of(deployment))
 
 
 def destination_of(deployment: DeployedSource) -> object:
-    """None for the cluster that the deployer is in."""
+    """Return the cluster that it deploys to, or None for the one that the deployer is in."""
     if not (definition := deployment.definition):
         return None
     deployer = definition.deployer
@@ -46,4 +46,6 @@ def path_of(deployment: DeployedSource) -> str:
 
 def closeness_of(pair: Pair, others: Sequence[Pair]) -> int:
     folders = {*folders_above(path_of(pair.first))}
-    return max((len(folders & {*folders_above(path_of(each.first))}) for each in others), default=0)
+    return max(
+        (len(folders & {*folders_above(path_of(other.first))}) for other in others), default=0
+    )

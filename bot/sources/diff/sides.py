@@ -25,7 +25,7 @@ _UNREAD_SUFFIXES = (
 
 
 def may_be_rendered(path: str) -> bool:
-    """A chart or a module can read any file, so only prose, pictures and programs are ruled out."""
+    """Tell whether a chart or a module could read a file: all but prose, pictures and programs."""
     return not path.lower().endswith(_UNREAD_SUFFIXES)
 
 
@@ -40,7 +40,7 @@ def difference_made_by(
     report: ClusterReport,
     only: Only = None,
 ) -> Difference:
-    """`base` is the one among the cluster's `checkouts` that the change will join."""
+    """Return what a change does. `base` is the one among `checkouts` that it will join."""
     # Beside the base, since the sides share its files by hard links.
     with tempfile.TemporaryDirectory(dir=base.root.parent) as scratch:
 
@@ -48,14 +48,17 @@ def difference_made_by(
             root = Path(scratch).resolve() / name
             shutil.copytree(base.root, root, symlinks=True, copy_function=os.link)
             write_files(root, files)
-            return [replace(each, root=root) if each == base else each for each in checkouts]
+            return [
+                replace(checkout, root=root) if checkout == base else checkout
+                for checkout in checkouts
+            ]
 
         before, after = with_side("before", changeset.before), with_side("after", changeset.after)
         return difference_of(report, before, after, list(changeset.after), only)
 
 
 def write_files(root: Path, files: Mapping[str, Version | None]) -> None:
-    """None deletes. A file is replaced and never written to, since the base may share it."""
+    """Write the files, or delete them for None. Each is replaced, since the base may share it."""
     for path in files:
         if _is_plain(target := root / path) and (target.is_symlink() or target.is_file()):
             target.unlink()
@@ -65,7 +68,7 @@ def write_files(root: Path, files: Mapping[str, Version | None]) -> None:
 
 
 def _is_plain(path: Path) -> bool:
-    """Whether no link or `..` leads there, so that nothing is written outside."""
+    """Tell whether no link or `..` leads there, so that nothing is written outside."""
     return path.name != ".." and os.path.realpath(path.parent) == str(path.parent)
 
 

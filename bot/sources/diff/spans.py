@@ -29,7 +29,10 @@ class _Span(NamedTuple):
 def located(
     found: Difference, lines: Mapping[Name, Sequence[Lines]], text_of: Callable[[str], str]
 ) -> Difference:
-    """`lines` has each object of the sources, changed or not, with all that its source changes."""
+    """Give each change and each fault its own lines.
+
+    `lines` has each object of the sources, changed or not, with all that its source changes.
+    """
     names = {name.name for name in lines}
 
     def place(change: _Change, kind: str) -> _Change:
@@ -43,8 +46,8 @@ def located(
 
     return replace(
         found,
-        pools=tuple(place(each, POOL) for each in found.pools),
-        classes=tuple(place(each, CLASS) for each in found.classes),
+        pools=tuple(place(pool, POOL) for pool in found.pools),
+        classes=tuple(place(node_class, CLASS) for node_class in found.classes),
     )
 
 
@@ -92,11 +95,11 @@ def _spans(text: str, names: Collection[str]) -> Iterator[_Span]:
 
 
 def _entries(text: str, node: YamlNode, names: Collection[str]) -> Iterator[_Span]:
-    """The outermost maps that have an object's name, as their key or in `name`."""
+    """Yield the outermost maps that have an object's name, as their key or in `name`."""
     for index, child in enumerate(node.children):
         key = node.keys[index] if node.keys else None
         called = (dig(child.data, "name"), dig(child.data, "target", "name"), key and key.data)
-        name = next((each for each in called if isinstance(each, str) and each in names), None)
+        name = next((word for word in called if isinstance(word, str) and word in names), None)
         if name and child.kind == "map" and (not key or key.data != "nodeClassRef"):
             yield _Span(name, None, _lines(text, (key or child).start, child.end))
         else:
@@ -136,7 +139,7 @@ def _line_of(
 
 
 def _descend(text: str, path: KeyPath) -> tuple[YamlNode, int]:
-    """As far along the path as the text goes: the value there, and where its key starts."""
+    """Follow a path as far as the text goes. Return the value there, and where its key starts."""
     node, start = parse(text), 0
     for step in path:
         if (index := node.position(step)) is None:

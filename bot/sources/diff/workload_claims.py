@@ -80,7 +80,11 @@ class WorkloadClaimer(Claimer):
 
     @cached_property
     def _of_each_release(self) -> list[Subject]:
-        unmarked = (x for x in self._subjects.values() if self._index.release_of(x) != NAMELESS)
+        unmarked = (
+            subject
+            for subject in self._subjects.values()
+            if self._index.release_of(subject) != NAMELESS
+        )
         return list({subject.release: subject for subject in reversed([*unmarked])}.values())
 
     def _owners_of(self, subjects: Iterable[Subject]) -> Iterator[Pair]:
@@ -111,9 +115,13 @@ class WorkloadClaimer(Claimer):
         return ITS_NAME in likeness(first, self._cluster) or self._has_our_neighbours(pair)
 
     def _has_our_neighbours(self, pair: Pair) -> bool:
-        """Nothing names its cluster, so it goes with the nearest sources of workloads."""
-        others = (x for x in self._sides.pairs if x.before and x is not pair)
-        closeness = {x: closeness_of(pair, [x]) for x in others if may_hold_workloads(x.before)}
+        """Tell whether the nearest sources of workloads are this cluster's."""
+        others = (source for source in self._sides.pairs if source.before and source is not pair)
+        closeness = {
+            source: closeness_of(pair, [source])
+            for source in others
+            if may_hold_workloads(source.before)
+        }
         if not closeness:
             return not pair.first.is_guess or not self._deployers()
         most = max(closeness.values())
@@ -121,11 +129,16 @@ class WorkloadClaimer(Claimer):
         # Where deployers list what is deployed, a file that none of them reads is not.
         alike = [other for other in nearest if other.first.is_guess or not pair.first.is_guess]
         alike.sort(key=lambda other: -len(likeness(other.first, self._cluster)))
-        return any(self._is_running(x) or self._ask_about(x) for x in alike[:_MOST_NEIGHBOURS])
+        return any(
+            self._is_running(source) or self._ask_about(source)
+            for source in alike[:_MOST_NEIGHBOURS]
+        )
 
     def _is_running(self, pair: Pair) -> bool:
         definition = pair.first.definition
-        return bool(definition and any(may_be(definition.deployer, x) for x in self._deployers()))
+        return bool(
+            definition and any(may_be(definition.deployer, live) for live in self._deployers())
+        )
 
 
 def _is_renamed(owner: Pair, guess: Pair) -> bool:

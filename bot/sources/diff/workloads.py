@@ -40,7 +40,10 @@ _Objects = dict[Target, Object]
 def workloads_changed(
     report: ClusterReport, before: Sequence[Files], after: Sequence[Files], paths: frozenset[str]
 ) -> Difference:
-    """What cannot be read is `unread`, and only where its keys seem to decide placement."""
+    """Return the changes that decide placement.
+
+    What cannot be read is `unread`, and only where its keys seem to decide placement.
+    """
     (old,), (new,) = {*before} - {*after}, {*after} - {*before}
     paths = frozenset(
         path
@@ -162,7 +165,9 @@ class _Comparison:
             if given := dig(definition.body, "spec", "targetNamespace"):
                 return str(given)
         owned = [target for target, owners in self._claimer.owners.items() if pair in owners]
-        namesakes = (x for x in (*owned, *self._live) if (x.kind, x.name) == name)
+        namesakes = (
+            target for target in (*owned, *self._live) if (target.kind, target.name) == name
+        )
         if known := next(namesakes, None) or next(iter(owned), None):
             return known.namespace
         unit = source[0].unit
@@ -171,14 +176,17 @@ class _Comparison:
     def _is_owner(
         self, pair: Pair, target: Target, rendered: Mapping[Pair, tuple[_Objects, _Objects]]
     ) -> bool:
-        """Of several sources that may own an object, one speaks for all that change it alike."""
+        """Tell whether this source's change to an object counts.
+
+        Of several sources that may own an object, one speaks for all that change it alike.
+        """
         owners = self._claimer.owners.get(target)
         old, new = (side.get(target) for side in rendered[pair])
         if not (owners and old):
             return True
         if pair not in owners:
             return False
-        if all(x in rendered and rendered[x][1].get(target) == new for x in owners):
+        if all(owner in rendered and rendered[owner][1].get(target) == new for owner in owners):
             return True
         if differs_in_placement(old, new):
             places = names((owner.first.unit.place.path for owner in owners), 3)
@@ -211,9 +219,9 @@ class _Comparison:
             yield WorkloadChange(autoscaler, before[AUTOSCALER], after[AUTOSCALER], lines)
 
     def _in_values(self, pair: Pair) -> Iterator[WorkloadChange]:
-        """Of a chart from elsewhere, only an autoscaler's own values are known."""
+        """Yield the changes to an autoscaler's own values, all that is known of a remote chart."""
         old, new = (
-            {str(x.get("chart")): x for x in self._outputs[side].charts}
+            {str(found.get("chart")): found for found in self._outputs[side].charts}
             for side in (pair.before, pair.after)
         )
         for chart in old | new:
@@ -228,12 +236,13 @@ class _Comparison:
                 )
 
     def _of_unlisted_kinds(self) -> Iterator[str]:
-        """Without its live objects, no source can be shown to be this cluster's."""
+        """Yield a doubt for each kind that the report lacks, and whose files change placement."""
         sides, report = self._sides, self._report
         old, new = sides.base.files, sides.head.files
         for kind in filter(report.failed_to_list, WORKLOAD_KINDS):
             if any(
-                seems_to_decide(x, old, new) for x in sides.paths.intersection(new.declaring(kind))
+                seems_to_decide(path, old, new)
+                for path in sides.paths.intersection(new.declaring(kind))
             ):
                 yield f"The report lacks {kind} objects, so a change to one was not evaluated."
 
@@ -255,4 +264,6 @@ def _blanks(record: WorkloadRecord | None) -> set[str]:
     if not (isinstance(record, Workload) and record.pod_template):
         return set()
     rules = record.pod_template.pod.rules
-    return {str(x) for x in (*rules.node_requirements(), *rules.tolerations) if is_unknown(x)}
+    return {
+        str(rule) for rule in (*rules.node_requirements(), *rules.tolerations) if is_unknown(rule)
+    }

@@ -19,7 +19,9 @@ def account_of(
 ) -> str:
     sentences = [*_origin(ownership, match), *_proof(ownership, match, search)]
     sentences += suspended(ownership.owner)
-    if readers := [x.unit.description for x in others if x.reads & search.edited.keys()]:
+    if readers := [
+        other.unit.description for other in others if other.reads & search.edited.keys()
+    ]:
         sentences.append(
             f"Reading the same files, and unchanged: {listed(dict.fromkeys(readers))}."
         )

@@ -67,9 +67,9 @@ class Editor:
         targets: Iterable[Target],
         earlier: Edit | None = None,
     ) -> None:
-        """`targets` are all that will be asked about. A checkout may be a plain folder.
+        """Open the checkouts, or plain folders, as the `earlier` edit leaves them.
 
-        It is read as the `earlier` edit leaves it.
+        `targets` are all that will be asked about.
         """
         self._report = report.with_all_deployers()
         self.repositories = [
@@ -178,7 +178,7 @@ class Editor:
                     raise above.stopped
 
     def _pools_beside(self, folder: Directory, subject: Subject) -> list[Object]:
-        """Only a hook or a sync option can make a deployment delete another pool."""
+        """Return the folder's other pools that a hook or a sync option could delete."""
         marked = (
             folder.about(NODE_POOL, "hook").manifests | folder.about(NODE_POOL, "Force=").manifests
         )
@@ -186,12 +186,14 @@ class Editor:
         return [found for found in objects if not subject.is_it(found)]
 
     def _others_of(self, owner: DeployedSource, subject: Subject) -> list[Baseline]:
-        """The pools of one source share its other readers, and what those render."""
+        """Return the source's other readers. Its pools share them, and what they render."""
         target = subject.target
         key = (owner, target if target.namespace else target.kind)
         if key not in self._others:
             readers = other_readers(owner, subject, self._index)
-            self._others[key] = [Baseline(x) for x in readers if x.files is owner.unit.files]
+            self._others[key] = [
+                Baseline(reader) for reader in readers if reader.files is owner.unit.files
+            ]
         return self._others[key]
 
     @cached_property
@@ -213,7 +215,11 @@ class Editor:
 def _terraform_of(owner: DeployedSource, unit: Renderable) -> list[Applied]:
     """Return the Terraform that deploys the unit, or that installs its deployer."""
     units = (above.unit for above in owner.lineage())
-    return [x for x in units if isinstance(x, Applied) and x.files is unit.files]
+    return [
+        above_unit
+        for above_unit in units
+        if isinstance(above_unit, Applied) and above_unit.files is unit.files
+    ]
 
 
 def _check_editable(subject: Subject, request: EditRequest) -> None:
@@ -275,7 +281,10 @@ def _check_folder_stays(owner: DeployedSource, search: EditSearch) -> None:
 
 
 def _is_helms_output(found: Object, subject: Subject) -> bool:
-    """People keep a workload's labels when they move it out of a chart, but seldom a pool's."""
+    """Tell whether a manifest's labels show that Helm wrote it.
+
+    People keep a workload's labels when they move it out of a chart, but seldom a pool's.
+    """
     managed_by = dig(found, "metadata", "labels", "app.kubernetes.io/managed-by")
     return managed_by == "Helm" and (
         not subject.target.namespace or bool(dig(found, "metadata", "labels", "helm.sh/chart"))
@@ -291,7 +300,7 @@ def _by_hand(request: EditRequest) -> str:
         value = change.value
         words = (
             ", ".join(value)
-            if isinstance(value, list) and all(isinstance(x, str) for x in value)
+            if isinstance(value, list) and all(isinstance(word, str) for word in value)
             else value
         )
         spelt = code(words if isinstance(words, str) else json.dumps(words))

@@ -67,7 +67,7 @@ class EditSearch:
     def __init__(
         self, target: Target, own: Baseline, others: Sequence[Reader], applied: Sequence[Applied]
     ) -> None:
-        """`applied` is the Terraform that deploys the unit, or that installs its deployer."""
+        """Start with no edit. `applied` is the Terraform that deploys the unit or its deployer."""
         self._target, self._own, self._others, self._applied = target, own, others, applied
         self.unit = own.unit
         self.edited: Edited = {}
@@ -86,7 +86,9 @@ class EditSearch:
         tried in turn, for as long as any succeeds.
         """
         pending = list(changes)
-        while pending := [x for x in pending if not holds(self.objects[position], x)]:
+        while pending := [
+            change for change in pending if not holds(self.objects[position], change)
+        ]:
             self._change_one(position, pending)
 
     def _change_one(self, position: int, pending: Sequence[FieldChange]) -> None:

@@ -43,7 +43,7 @@ def copy(search: EditSearch, position: int, request: EditRequest) -> int:
 
 
 def delete(search: EditSearch, position: int) -> None:
-    """Raises `Refused`."""
+    """Delete the object at this position. Raises `Refused`."""
     gone, rest = search.objects[position], list(search.objects)
     del rest[position]
     kind, name = gone["kind"], gone["metadata"]["name"]
@@ -63,7 +63,10 @@ def _selected_by(group: Object) -> list[Any]:
 
 
 def _is_alike(sibling: Any, copied: Any, name: str, new_name: str) -> bool:
-    """A source may put the name in a label or a taint. It must not move the class with it."""
+    """Tell whether a copy differs from its sibling only by its name.
+
+    A source may put the name in a label or a taint. It must not move the class with it.
+    """
     if isinstance(sibling, dict) and isinstance(copied, dict) and sibling.keys() == copied.keys():
         return sibling.get("nodeClassRef") == copied.get("nodeClassRef") and all(
             _is_alike(sibling[key], copied[key], name, new_name) for key in sibling

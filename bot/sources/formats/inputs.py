@@ -27,13 +27,13 @@ _TOP_KEY = re.compile(r"""^(?=[\w"'])""", re.MULTILINE)
 
 class Input(Protocol):
     def read(self, edited: Edited) -> Any:
-        """None if it is not set. Raises `Refused`."""
+        """Return its value, or None if it is not set. Raises `Refused`."""
 
     def paths(self) -> Sequence[str]:
-        """The files that it comes from, the strongest first."""
+        """List the files that it comes from, the strongest first."""
 
     def homes(self) -> Sequence["Written"]:
-        """Where a new key could be written, the strongest first."""
+        """Say where a new key could be written, the strongest first."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def values_in(text: str) -> Any:
 def documents_in(
     files: Files, paths: Iterable[str], edited: Edited
 ) -> Iterator[tuple[str, int, Any]]:
-    """Each document with its file and index. Files that are not YAML have none."""
+    """Yield each document with its file and index. Files that are not YAML have none."""
     for path in paths:
         try:
             is_yaml = path.endswith(MANIFEST_SUFFIXES)

@@ -29,7 +29,9 @@ def copies(
     kind, name = found["kind"], found["metadata"]["name"]
     for path, text in editable_texts(unit, edited).items():
         for after in _repeated(text, kind, name, new_name):
-            yield from ([replacement(path, x)] for x in _renamed(text, after, name, new_name))
+            yield from (
+                [replacement(path, renamed)] for renamed in _renamed(text, after, name, new_name)
+            )
     inner = unit.original if isinstance(unit, Remembered) else unit
     for source in _code_of(inner, edited):
         for after in entries.copies(source, name, new_name, unit.place):
@@ -58,7 +60,7 @@ def removals(unit: Renderable, found: Object, edited: Edited) -> Iterator[Altern
             yield [replacement(path, rest if rest.strip() else "")]
     for source in _code_of(inner, edited):
         yield from (
-            [replacement(source.path, x)] for x in entries.removals(source, name, unit.place)
+            [replacement(source.path, rest)] for rest in entries.removals(source, name, unit.place)
         )
     if isinstance(inner, Overlay):
         yield inner.deleting(found, edited)
@@ -112,11 +114,13 @@ def _renamed(before: str, after: str, name: str, new_name: str) -> Iterator[str]
         re.compile(rf"(?<![\w-]){re.escape(name)}(?!\w|-\w)").finditer(after, start, end)
     )
     yield after
-    yield from (after[: x.start()] + new_name + after[x.end() :] for x in mentions)
+    yield from (
+        after[: mention.start()] + new_name + after[mention.end() :] for mention in mentions
+    )
 
 
 def _differ(one: str, other: str) -> bool:
-    """A copy may realign its neighbours, or give one a comma."""
+    """Tell whether two lines differ in more than the spaces and commas that a copy may move."""
     return one.replace(",", " ").split() != other.replace(",", " ").split()
 
 

@@ -49,39 +49,48 @@ def candidates_for(subject: Subject, index: SourceIndex, with_terraform: bool = 
     entries = ((f, mapping_for(f, index.report.cluster, subject.target)) for f in index.homes)
     mapped = next(((files, entry) for files, entry in entries if entry), None)
     if live := index.live_deployers(subject.marks):
-        found = [each for deployer in live for each in of_live(deployer, index)]
-        fitting = [each for each in found if mapped and fits(each, mapped[1])]
+        found = [source for deployer in live for source in of_live(deployer, index)]
+        fitting = [source for source in found if mapped and fits(source, mapped[1])]
         return Candidates(fitting or found, "", is_ours=True, is_mapped=bool(fitting))
     candidates = _in_git(subject, index) or _by_values(subject, index, with_terraform)
     return _as_mapped(candidates, subject, index, *mapped) if mapped else candidates
 
 
 def of_live(deployer: Deployer, index: SourceIndex) -> list[DeployedSource]:
-    """The live object says what is deployed, and Git adds the values that are inside it."""
+    """Return what a live deployer deploys.
+
+    The live object says what is deployed, and Git adds the values that are inside it.
+    """
     if deployer in index.as_live:
         return index.as_live[deployer]
-    written = [each for each in index.written_as(deployer) if each.definitions()[0].body]
+    written = [source for source in index.written_as(deployer) if source.definitions()[0].body]
     if parents := index.live_deployers(deployer.marks):
-        written = [each for each in written if is_under(each, parents)] or written
+        written = [source for source in written if is_under(source, parents)] or written
     cluster = index.report.cluster
     written.sort(key=lambda each: (is_elsewhere(each, cluster), -len(likeness(each, cluster))))
-    definitions = list(dict.fromkeys(each.definitions()[0] for each in written))
+    definitions = list(dict.fromkeys(source.definitions()[0] for source in written))
     if not has_inline(deployer):
         definitions = definitions[:1]  # they all give the same unit, and the rest share it
     index.as_live[deployer] = [
-        each
+        source
         for definition in definitions or [index.only_live(deployer)]
-        for each in index.deployments_of(replace(definition, deployer=deployer, of=definition))
+        for source in index.deployments_of(replace(definition, deployer=deployer, of=definition))
     ]
     return index.as_live[deployer]
 
 
 def is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
-    """A parent whose own values are not in Git is known by its chart and its last value file."""
+    """Tell whether one of the live `parents` installs the source's deployer.
+
+    A parent whose own values are not in Git is known by its chart and its last value file.
+    """
     above = deployment.installers()[:1]
     if above and above[0].is_guess and above[0].value_files:
         sources = (
-            x for parent in parents if isinstance(parent, ArgoApplication) for x in parent.sources
+            source
+            for parent in parents
+            if isinstance(parent, ArgoApplication)
+            for source in parent.sources
         )
         given = [
             (clean(source.path), value_file_path(source.helm.value_files[-1], source.path))
@@ -90,24 +99,24 @@ def is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
         ]
         return (above[0].folder, above[0].value_files[-1]) in given
     written = deployment.definitions()[1:2]
-    return any(may_be(each.deployer, parent) for each in written for parent in parents)
+    return any(may_be(definition.deployer, parent) for definition in written for parent in parents)
 
 
 def _in_git(subject: Subject, index: SourceIndex) -> Candidates | None:
-    """As when the Application lives in a hub cluster."""
+    """Return what the marked deployer deploys, if only Git has it, as when it runs in a hub."""
     if subject.target.kind == NODE_GROUP:
         return None
     found = [
-        each
-        for each in index.declared
-        if each.definition
-        and points_to(subject.marks, each.definition.deployer)
-        and not would_be_live(each.definition, index.report.kinds)
+        source
+        for source in index.declared
+        if source.definition
+        and points_to(subject.marks, source.definition.deployer)
+        and not would_be_live(source.definition, index.report.kinds)
     ]
     # A name that is all placeholders answers to anything, so it must also hold such an object.
-    open_names = [each for each in found if not _has_telling_name(each)]
+    open_names = [source for source in found if not _has_telling_name(source)]
     unlikely = set(open_names).difference(_may_hold(subject, open_names))
-    if not (found := [each for each in found if each not in unlikely]):
+    if not (found := [source for source in found if source not in unlikely]):
         return None
     return Candidates(found, "That is not in the cluster's report, so it was read from Git.")
 
@@ -125,35 +134,41 @@ def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
 def _by_values(subject: Subject, index: SourceIndex, with_terraform: bool) -> Candidates:
     marks, applied = subject.marks, list[DeployedSource]()
     if with_terraform and not claimant(marks):
-        applied = [x for files in index.homes for x in index.terraform[files].sources_of(subject)]
+        applied = [
+            source for files in index.homes for source in index.terraform[files].sources_of(subject)
+        ]
     if subject.target.kind == NODE_GROUP or (with_terraform and is_managed_by(marks, "terraform")):
         return Candidates(applied, "", is_named=False)
-    around = [each for each in index.around(subject) if not each.root]
+    around = [source for source in index.around(subject) if not source.root]
     found = _may_hold(subject, around)
     evidence = "The live object names no source, so its values and the cluster's name chose."
     if name := claimant(marks):
-        found = [each for each in found if each.is_guess]
+        found = [source for source in found if source.is_guess]
         evidence = (
             f"Its deployer, {code(name)}, is in neither the report nor Git, so its values and the "
             "cluster's name chose, on the default branch."
         )
     elif release := installed_release(marks):
-        found = [x for x in around if _is_release(x, release) and (x in found or not x.is_guess)]
+        found = [
+            source
+            for source in around
+            if _is_release(source, release) and (source in found or not source.is_guess)
+        ]
         evidence = f"The live object names only its Helm release, {code(release)}."
     elif is_managed_by(marks, "kubectl") and not is_managed_by(marks, *_CONTROLLERS):
-        found = [each for each in found if not each.definition]
+        found = [source for source in found if not source.definition]
     if is_from_helm(marks):
-        found = [each for each in found if _may_label_as_helm(each)]
+        found = [source for source in found if _may_label_as_helm(source)]
     elif not claimant(marks) and subject.target.kind == NODE_POOL:
         found += _programs(subject, index)
     if applied:
-        read = {path for each in applied for path in each.reads}
-        found = [each for each in found if not _is_terraforms(each, read)]
+        read = {path for source in applied for path in source.reads}
+        found = [source for source in found if not _is_terraforms(source, read)]
     return Candidates([*applied, *found], evidence, is_named=False)
 
 
 def _is_terraforms(deployment: DeployedSource, read: set[str]) -> bool:
-    """A guess at files that Terraform applies knows nothing of the values that it gives."""
+    """Tell whether it is only a guess at files that Terraform applies with values of its own."""
     is_read = not read.isdisjoint((*deployment.reads, deployment.unit.place.path))
     return deployment.is_guess and (is_read or any(terraform_readers(deployment)))
 
@@ -171,7 +186,7 @@ def _is_release(deployment: DeployedSource, name: str) -> bool:
 
 def _may_hold(subject: Subject, deployments: Sequence[DeployedSource]) -> list[DeployedSource]:
     """Keep those whose text could give this object."""
-    target, repositories = subject.target, {each.unit.files for each in deployments}
+    target, repositories = subject.target, {source.unit.files for source in deployments}
     kinds = () if target.namespace else (NODE_POOL, NODE_CLASS)
     about = {
         f: {*f.about(target), *(p for k in kinds for p in f.declaring(k))} for f in repositories
@@ -194,7 +209,7 @@ def _may_hold(subject: Subject, deployments: Sequence[DeployedSource]) -> list[D
 
 
 def _may_be_its_chart(release: Release, subject: Subject) -> bool:
-    """Most charts put their name on what they make."""
+    """Tell whether the release's chart may have made the object, by the chart's own label."""
     label = subject.marks.labels.get("helm.sh/chart")
     if not label or not isinstance(chart := release.chart, Chart):
         return True
@@ -206,7 +221,7 @@ def _may_be_its_chart(release: Release, subject: Subject) -> bool:
 
 
 def _programs(pool: Subject, index: SourceIndex) -> Iterator[DeployedSource]:
-    """Scripts and templates that may make this pool."""
+    """Yield scripts and templates that may make this pool."""
     for files in index.homes:
         for path, text in files.declaring("NodePool").items():
             is_yaml = path.endswith(MANIFEST_SUFFIXES)
@@ -225,18 +240,29 @@ def _programs(pool: Subject, index: SourceIndex) -> Iterator[DeployedSource]:
 def _as_mapped(
     candidates: Candidates, subject: Subject, index: SourceIndex, files: Files, entry: SourceMapping
 ) -> Candidates:
-    found = [x for x in candidates.deployments if x.unit.files is files and fits(x, entry)]
+    found = [
+        source
+        for source in candidates.deployments
+        if source.unit.files is files and fits(source, entry)
+    ]
     is_terraform = any(p.endswith((".tf", ".hcl")) for p in files.under(clean(entry.path)))
     if not (found or is_terraform or subject.target.kind == NODE_GROUP):
-        found = [x for x in index.around(subject) if x.unit.files is files and fits(x, entry)]
+        found = [
+            source
+            for source in index.around(subject)
+            if source.unit.files is files and fits(source, entry)
+        ]
         found = found or [index.guesses[files].mapped(entry, index.release_of(subject))]
     evidence = f"{code(SETTINGS_FILE)} maps the cluster to it."
     return Candidates(found, evidence, is_ours=True, is_mapped=True)
 
 
 def fits(deployment: DeployedSource, entry: SourceMapping) -> bool:
-    """The path may also be that of whatever installs the unit's deployer."""
-    if any(each.root and is_mapped(each.root, entry) for each in deployment.lineage()):
+    """Tell whether a `sources:` entry names this source.
+
+    The path may also be that of whatever installs the unit's deployer.
+    """
+    if any(source.root and is_mapped(source.root, entry) for source in deployment.lineage()):
         return True
     if deployment.root:
         return False
@@ -248,5 +274,6 @@ def fits(deployment: DeployedSource, entry: SourceMapping) -> bool:
     if isinstance(unit, Directory) and deployment.is_guess:
         return path in (unit.name, deployment.folder)
     return any(
-        (each.folder, each.value_files) == (path, value_files) for each in deployment.lineage()
+        (source.folder, source.value_files) == (path, value_files)
+        for source in deployment.lineage()
     )

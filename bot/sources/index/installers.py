@@ -15,8 +15,8 @@ from bot.sources.refusals import Place, Refused
 
 def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Iterator[Renderable]:
     files = owner.unit.files
-    readable = (each for each in (*owner.lineage(), *index.declared) if each.reads)
-    followed = {each.definition.deployer.name for each in readable if each.definition}
+    readable = (source for source in (*owner.lineage(), *index.declared) if source.reads)
+    followed = {source.definition.deployer.name for source in readable if source.definition}
     for above in owner.installers():
         is_itself = above.unit.place == owner.unit.place and above.folder == owner.folder
         if above.unit.files is not files or is_itself:
@@ -24,14 +24,14 @@ def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Itera
         if isinstance(above.unit, Directory) or not _renders(above):
             # An app of apps may take in the object's manifest too, and apply it to its own cluster.
             read = above.reads.intersection(files.declaring(kind))
-            read = read.difference(each.place.path for each in owner.definitions())
+            read = read.difference(definition.place.path for definition in owner.definitions())
             yield Opaque(files, above.unit.place, above.unit.description, read)
         else:
             yield _Rest(files, above.unit.place, above, owner, followed)
 
 
 def _renders(deployment: DeployedSource) -> bool:
-    """If it does not, its deployers were read as they are written, and are edited in place."""
+    """Tell whether it renders. If not, its deployers were read as they are written."""
     try:
         deployment.remembered.render({})
     except Refused:
@@ -58,13 +58,13 @@ class _Rest(Renderable):
 
     def render(self, edited: Edited) -> Sequence[Object]:
         objects = self.installer.remembered.render(edited)
-        deployers = [each for each in objects if self._is_followed(each)]
-        bodies = (*deployers, *(each.body for each in self.owner.definitions()))
+        deployers = [found for found in objects if self._is_followed(found)]
+        bodies = (*deployers, *(definition.body for definition in self.owner.definitions()))
         inputs = [("ConfigMap", name) for body in bodies for name in _config_maps_of(body)]
         return [
-            each
-            for each in objects
-            if not self._is_followed(each) and (each.get("kind"), _name_of(each)) not in inputs
+            found
+            for found in objects
+            if not self._is_followed(found) and (found.get("kind"), _name_of(found)) not in inputs
         ]
 
     def _is_followed(self, found: Object) -> bool:
@@ -74,7 +74,7 @@ class _Rest(Renderable):
 
 def _config_maps_of(deployer: Object) -> Iterator[object]:
     for at in (("valuesFrom",), ("postBuild", "substituteFrom")):
-        yield from (dig(each, "name") for each in items(dig(deployer, "spec", *at)))
+        yield from (dig(reference, "name") for reference in items(dig(deployer, "spec", *at)))
 
 
 def _name_of(found: Object) -> str:

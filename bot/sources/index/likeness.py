@@ -23,7 +23,7 @@ ITS_CLUSTER = "its cluster"  # Terraform evaluates to it
 
 
 def likeness(deployment: DeployedSource, cluster: str | None) -> set[str]:
-    """The signs that it is this cluster's. One set beats another only by holding all of it."""
+    """Return the signs that it is this cluster's. One set beats another by holding all of it."""
     if not cluster:
         return set()
     if deployment.root and names_cluster(deployment.clusters, cluster):
@@ -39,13 +39,13 @@ def likeness(deployment: DeployedSource, cluster: str | None) -> set[str]:
 
 
 def likeliest(deployments: Sequence[DeployedSource], cluster: str | None) -> list[DeployedSource]:
-    """Those that no other beats."""
-    signs = {each: likeness(each, cluster) for each in deployments}
+    """Return the sources whose signs no other source beats."""
+    signs = {source: likeness(source, cluster) for source in deployments}
     return [e for e in deployments if not any(signs[e] < other for other in signs.values())]
 
 
 def is_elsewhere(deployment: DeployedSource, cluster: str | None) -> bool:
-    """Whether it names another cluster, or only other environments."""
+    """Tell whether it names another cluster, or only other environments."""
     if deployment.root:
         names = deployment.clusters
         return not (names_cluster(names, cluster) or may_be_ours(deployment.root, names, cluster))
@@ -59,7 +59,7 @@ def is_elsewhere(deployment: DeployedSource, cluster: str | None) -> bool:
 
 
 def is_copy(deployment: DeployedSource, cluster: str | None) -> bool:
-    """Examples and old copies repeat both a pool's name and its values."""
+    """Tell whether it lies among examples or old copies, which repeat names and values."""
     lies_aside = deployment.is_guess and is_aside((deployment.folder, *deployment.value_files))
     return lies_aside and ITS_NAME not in likeness(deployment, cluster)
 
@@ -70,16 +70,16 @@ def is_foreign(deployment: DeployedSource, cluster: str | None) -> bool:
 
 def _labels(deployment: DeployedSource) -> Iterator[str]:
     yield from _destinations(deployment)
-    for each in deployment.lineage():
-        yield from (each.folder, *each.value_files, each.environment or "")
-        if each.root:
-            yield each.root.root.label
-        elif each.definition:
-            yield from (each.definition.place.path, each.definition.deployer.name)
-        elif each.environment:
-            yield each.unit.place.path  # a helmfile may be named for its cluster
-        elif isinstance(each.unit, Directory):
-            yield each.unit.name
+    for source in deployment.lineage():
+        yield from (source.folder, *source.value_files, source.environment or "")
+        if source.root:
+            yield source.root.root.label
+        elif source.definition:
+            yield from (source.definition.place.path, source.definition.deployer.name)
+        elif source.environment:
+            yield source.unit.place.path  # a helmfile may be named for its cluster
+        elif isinstance(source.unit, Directory):
+            yield source.unit.name
 
 
 def _destinations(deployment: DeployedSource) -> Iterator[str]:

@@ -13,7 +13,7 @@ from bot.sources.subjects import Subject
 
 
 def nearest(subject: Subject, index: SourceIndex) -> Place | None:
-    """Of the files with such objects: one that the Application reads, then one with the name."""
+    """Return the likeliest definition: in a file that the Application reads, or with the name."""
     deployers = index.live_deployers(subject.marks)
     applications = [deployer for deployer in deployers if isinstance(deployer, ArgoApplication)]
     folders = {clean(s.path) for application in applications for s in application.sources if s.path}

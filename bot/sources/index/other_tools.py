@@ -31,31 +31,31 @@ _WORD = re.compile(r"[\w./-]+")
 
 
 def terraform_readers(owner: DeployedSource) -> Iterator[Renderable]:
-    """Terraform that names one of the owner's files, or a chart or an overlay among them."""
+    """Yield the Terraform that names one of the owner's files, charts or overlays."""
     files, targets = owner.unit.files, _targets(owner)
     for path, text in files.containing("", (*TERRAFORM_SUFFIXES, ".hcl")):
         for found in _QUOTED.finditer(text):
             if "/" in found[1] or ".y" in found[1]:
                 named = _named(found[1], folder_of(path), targets)
-                if read := frozenset().union(*(read_under(owner, each) for each in named)):
+                if read := frozenset().union(*(read_under(owner, target) for target in named)):
                     yield Opaque(files, Place.at(path, text, found.start()), "Terraform", read)
 
 
 def inflating_readers(owner: DeployedSource) -> Iterator[Renderable]:
-    """Kustomizations whose `helmCharts` take the owner's chart or one of its value files."""
+    """Yield the kustomizations whose `helmCharts` take the owner's chart or one of its value files."""
     files, targets = owner.unit.files, _targets(owner)
     for path, text in files.containing("helmCharts", KUSTOMIZATIONS):
         text = COMMENT.sub("", text)
         named = targets.intersection(
-            clean(posixpath.join(folder_of(path), each)) for each in _possible_paths(text)
+            clean(posixpath.join(folder_of(path), word)) for word in _possible_paths(text)
         )
         if named and path not in owner.reads:
-            read = frozenset().union(*(read_under(owner, each) for each in named))
+            read = frozenset().union(*(read_under(owner, target) for target in named))
             yield Opaque(files, Place(path), "a kustomization with `helmCharts`", read)
 
 
 def remote_readers(owner: DeployedSource) -> Iterator[Renderable]:
-    """Kustomizations that take a folder of this branch by the repository's URL."""
+    """Yield the kustomizations that take a folder of this branch by the repository's URL."""
     files, checkout = owner.unit.files, owner.unit.files.checkout
     url = re.compile(rf"(?i:{re.escape(str(checkout.repository))})(?:\.git)?/+([\w./-]+)(\S*)")
     for path, text in files.containing("", KUSTOMIZATIONS):
@@ -69,7 +69,7 @@ def remote_readers(owner: DeployedSource) -> Iterator[Renderable]:
 
 
 def pipeline_readers(owner: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
-    """Commands that install the owner's folder, and that name only other environments."""
+    """Yield the commands that install the owner's folder, and that name only other environments."""
     files, ours = owner.unit.files, environments_in(cluster or "")
     if not (ours and owner.folder) or owner.is_guess:
         return
@@ -83,29 +83,37 @@ def pipeline_readers(owner: DeployedSource, cluster: str | None) -> Iterator[Ren
 
 
 def read_under(owner: DeployedSource, target: str) -> frozenset[str]:
-    """Who installs the owner's chart may give it any of the owner's value files."""
+    """Return the owner's files that whoever names the target reads too.
+
+    Who installs the owner's chart may give it any of the owner's value files.
+    """
     if target == owner.folder and owner.value_files:
         return owner.reads
     return frozenset(path for path in owner.reads if target in (path, *folders_above(path)))
 
 
 def _targets(owner: DeployedSource) -> set[str]:
-    """Not its deployer's file: what installs that one is no second reader."""
+    """Return the paths by which another tool could name the owner's files.
+
+    Its deployer's file is left out: what installs that one is no second reader.
+    """
     pools = owner.unit.files.declaring("NodePool")
-    paths = owner.reads - ({each.place.path for each in owner.definitions()} - pools.keys())
+    paths = owner.reads - (
+        {definition.place.path for definition in owner.definitions()} - pools.keys()
+    )
     entries = (p for p in paths if posixpath.basename(p) in ("Chart.yaml", *KUSTOMIZATIONS))
     return {owner.folder, *owner.value_files, *paths, *map(folder_of, entries)} - {""}
 
 
 def _possible_paths(kustomization: str) -> Iterator[str]:
-    """Any word but a name may be a path. A chart's name is one only under `chartHome`."""
+    """Yield each word that may be a path. A chart's name is one only under `chartHome`."""
     home = next(iter(_CHART_HOME.findall(kustomization)), "charts")
     yield from _WORD.findall(_NAME.sub("", kustomization))
     yield from (posixpath.join(home, word) for word in _WORD.findall(kustomization))
 
 
 def _named(text: str, folder: str, targets: set[str]) -> list[str]:
-    """The targets that a string in a folder's Terraform may stand for."""
+    """Return the targets that a string in a folder's Terraform may stand for."""
     relative = _OWN_FOLDER.sub("", text).removeprefix(_REPOSITORY_ROOT)
     path = clean(posixpath.join(folder, relative))
     if "*" in relative:
@@ -117,4 +125,4 @@ def _named(text: str, folder: str, targets: set[str]) -> list[str]:
     # A path that is all placeholders could be anything, and most often is no path.
     is_telling = PLACEHOLDER.sub("", relative).strip("./")
     pattern = PLACEHOLDER.sub("*", path)
-    return [each for each in targets if is_telling and path_matches(pattern, each)]
+    return [target for target in targets if is_telling and path_matches(pattern, target)]

@@ -43,16 +43,18 @@ class Ownership:
     def possible(self) -> list[DeployedSource]:
         """The candidates, less those that are named for another cluster or lie among examples."""
         found, is_ours = self.candidates.deployments, self.candidates.is_ours
-        return [each for each in found if is_ours or not is_foreign(each, self._cluster)]
+        return [source for source in found if is_ours or not is_foreign(source, self._cluster)]
 
     @cached_property
     def owner(self) -> DeployedSource:
         """The one source that is surely the live object's. Raises `Refused`."""
-        equal = [each for each in self.possible if not self.fault_of(each)]
+        equal = [source for source in self.possible if not self.fault_of(source)]
         if not equal:
             raise self._why_none()
         chosen = self._best(equal)
-        for twin in (x for x in equal if x is not chosen and _is_sibling(x, chosen)):
+        for twin in (
+            source for source in equal if source is not chosen and _is_sibling(source, chosen)
+        ):
             places = f"{self.place_of(chosen)} and {self.place_of(twin)}"
             raise Refused(Code.AMBIGUOUS, f"It is deployed twice, from {places}.", twin.unit.place)
         for rival in self.possible:
@@ -103,16 +105,17 @@ class Ownership:
     def _best(self, equal: Sequence[DeployedSource]) -> DeployedSource:
         best = likeliest(equal, self._cluster)
         # What is known to be deployed comes before a guess, and a merge must be able to reach it.
-        if len({frozenset(likeness(each, self._cluster)) for each in best}) == 1:
-            declared = [each for each in best if each.definition or each.environment]
+        if len({frozenset(likeness(source, self._cluster)) for source in best}) == 1:
+            declared = [source for source in best if source.definition or source.environment]
             is_other_stage = any(environments_in(e.unit.place.path) for e in best if e.is_guess)
-            if declared and not is_other_stage and not any(each.root for each in best):
+            if declared and not is_other_stage and not any(source.root for source in best):
                 best = declared
         first, *rest = best
-        if rest and any(each.reads != first.reads or _has_own_values(each) for each in best):
-            places = [self._telling_place(each, best) for each in best[:2]]
+        if rest and any(source.reads != first.reads or _has_own_values(source) for source in best):
+            places = [self._telling_place(source, best) for source in best[:2]]
             names = [
-                x.unit.description if x.root else p for x, p in zip(best, places, strict=False)
+                source.unit.description if source.root else p
+                for source, p in zip(best, places, strict=False)
             ]
             cause = f"Both {names[0]} and {names[1]} fit {self.subject}."
             raise self._ambiguous(cause, best[:2], places[0])
@@ -120,7 +123,7 @@ class Ownership:
 
     def _check_rival(self, chosen: DeployedSource, rival: DeployedSource, fault: Refused) -> None:
         """Refuse if one that has drifted, or cannot be read, may be the true owner."""
-        ours, theirs = (likeness(each, self._cluster) for each in (chosen, rival))
+        ours, theirs = (likeness(source, self._cluster) for source in (chosen, rival))
         if theirs - ours and (fault.code is Code.UNREADABLE or (rival.root and theirs > ours)):
             raise fault
         if theirs > ours:
@@ -142,7 +145,9 @@ class Ownership:
         for choice in choices:
             rivals = (other for other in self.possible if choice not in other.lineage())
             others = [other for other in rivals if not _is_sibling(other, choice)]
-            telling = (e for e in self._entries(choice) if not any(fits(x, e) for x in others))
+            telling = (
+                e for e in self._entries(choice) if not any(fits(other, e) for other in others)
+            )
             entries += [code(spelt(entry)) for entry in list(telling)[:1]]
         if not entries:
             return CURE
@@ -170,7 +175,7 @@ class Ownership:
 
     def _telling_place(self, deployment: DeployedSource, among: Sequence[DeployedSource]) -> Place:
         place = self.place_of(deployment)
-        if [self.place_of(each) for each in among].count(place) == 1:
+        if [self.place_of(source) for source in among].count(place) == 1:
             return place
         own = deployment.reads.difference(*(e.reads for e in among if e is not deployment))
         return Place(min(own)) if own else place
@@ -190,7 +195,7 @@ class Ownership:
             if (fault := why(nearest)) and (is_named or fault.code is not Code.NOT_FOUND):
                 return fault
         cause = f"Nothing that may be this cluster's defines {self.subject}"
-        left_out = [each for each in self.candidates.deployments if each not in self.possible]
+        left_out = [source for source in self.candidates.deployments if source not in self.possible]
         if not left_out:
             return Refused(Code.NOT_FOUND, f"{cause}. {CURE}")
         named = likeliest(left_out, self._cluster)[0].unit.description
@@ -203,7 +208,10 @@ def _has_own_values(deployment: DeployedSource) -> bool:
 
 
 def _is_as_likely(rival: DeployedSource, chosen: DeployedSource) -> bool:
-    """A chart that fails without values is not deployed that way."""
+    """Tell whether a rival that cannot be read is as likely to be deployed as the chosen one.
+
+    A chart that fails without values is not deployed that way.
+    """
     is_bare_chart = not rival.value_files and rival.folder == chosen.folder
     return not rival.is_guess or (chosen.is_guess and not is_bare_chart)
 

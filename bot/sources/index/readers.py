@@ -56,21 +56,27 @@ def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -
     guesses = index.guesses[files]
     known = [*index.around(subject), *_only_live(owner, index)]
     if isinstance(owner.unit, Release) and not any(
-        x.is_guess and x.folder == owner.folder for x in known
+        source.is_guess and source.folder == owner.folder for source in known
     ):
         # A chart that only wraps another shows no kind of object, and may have more value files.
         charts = [
             path for path in owner.reads if path == posixpath.join(owner.folder, "Chart.yaml")
         ]
-        known += guesses.releases(charts, [x for x in known if x.unit.files is files and x.reads])
+        known += guesses.releases(
+            charts, [source for source in known if source.unit.files is files and source.reads]
+        )
     entries = (entry for entry in settings_in(files).sources if entry.cluster != cluster)
     known += [guesses.mapped(entry) for entry in entries if not entry.environment]
-    here = (each for each in known if each.unit.files is files and not (each.stopped or each.root))
-    reached = [as_reader(each, owner.reads) for each in here]
-    reached = [each for each in reached if not each.reads.isdisjoint(owner.reads)]
-    others = [each for each in reached if _is_other(each, owner, index)]
-    units = [each.unit for each in _without_echo(others, owner, cluster)]
-    units += (crowd for each in reached for crowd in _crowd(each, cluster))
+    here = (
+        source
+        for source in known
+        if source.unit.files is files and not (source.stopped or source.root)
+    )
+    reached = [as_reader(source, owner.reads) for source in here]
+    reached = [source for source in reached if not source.reads.isdisjoint(owner.reads)]
+    others = [source for source in reached if _is_other(source, owner, index)]
+    units = [source.unit for source in _without_echo(others, owner, cluster)]
+    units += (crowd for source in reached for crowd in _crowd(source, cluster))
     units += installers_of(owner, subject.target.kind, index)
     units += (*_links(owner), *_mentions(owner, index), *_variants(owner, known, index))
     units += (*terraform_readers(owner), *inflating_readers(owner), *remote_readers(owner))
@@ -80,10 +86,10 @@ def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -
 def _variants(
     owner: DeployedSource, known: Sequence[DeployedSource], index: SourceIndex
 ) -> Iterator[Renderable]:
-    """Another environment's values lie on the same common files, whoever deploys them."""
+    """Yield other environments' value files, which lie on the owner's common ones."""
     unit, (*common, last) = owner.unit, owner.value_files or ("",)
     if common and isinstance(unit, Release) and isinstance(unit.chart, ExternalChart):
-        given = {path for each in known for path in each.value_files}
+        given = {path for source in known for path in source.value_files}
         for path in index.guesses[unit.files].variants_of(last):
             if path not in given:
                 yield Opaque(unit.files, Place(path), "another environment", frozenset(common))
@@ -92,23 +98,24 @@ def _variants(
 def _beside_terraform(
     owner: DeployedSource, unit: Applied, subject: Subject, index: SourceIndex
 ) -> list[Renderable]:
-    """Terraform finds its own readers. A deployer or an overlay may take the same file elsewhere.
+    """Return the deployers and overlays that take a file which Terraform applies.
 
-    A chart or a manifest that is only guessed at is the one that Terraform applies.
+    Terraform finds its own readers. A chart or a manifest that is only guessed at is the one that
+    Terraform applies.
     """
     paths = frozenset(path for path in owner.reads if not is_code(path))
     units: list[Renderable] = []
     if isinstance(unit, AppliedRelease):
         units += (ChartUser(other) for other in index.terraform[unit.files].neighbours(unit))
-    for each in index.around(subject) if paths else ():
-        is_overlay = isinstance(each.unit, Overlay) and not is_copy(each, index.report.cluster)
-        if is_overlay or not (each.is_guess or each.root):
-            units.append(as_reader(each, paths).unit)
+    for source in index.around(subject) if paths else ():
+        is_overlay = isinstance(source.unit, Overlay) and not is_copy(source, index.report.cluster)
+        if is_overlay or not (source.is_guess or source.root):
+            units.append(as_reader(source, paths).unit)
     return units
 
 
 def as_reader(deployment: DeployedSource, paths: Iterable[str]) -> DeployedSource:
-    """An Application that cannot be rendered still reads what it names."""
+    """Return the source with the paths that it names, even if it cannot be rendered."""
     unit = deployment.unit
     if isinstance(unit, Opaque) and (read := named_by_failed(deployment, paths)):
         return replace(deployment, unit=replace(unit, read=read))
@@ -155,19 +162,21 @@ def _is_leftover(deployment: DeployedSource, owner: DeployedSource, index: Sourc
 def _without_echo(
     others: Sequence[DeployedSource], owner: DeployedSource, cluster: str | None
 ) -> Sequence[DeployedSource]:
-    """A guess made from a live Application's last value file is that Application.
+    """Drop each guess that only repeats the owner, being made from its last value file.
 
-    Unless other value files may lie on top of it: then the guess stands for their clusters.
+    If other value files may lie on top of that one, the guess stands for their clusters, and stays.
     """
     last = owner.value_files[-1:]
-    guesses = [each for each in others if each.is_guess and each.folder == owner.folder]
-    echoes = [each for each in guesses if each.value_files[-1:] == last or not each.value_files]
+    guesses = [source for source in others if source.is_guess and source.folder == owner.folder]
+    echoes = [
+        source for source in guesses if source.value_files[-1:] == last or not source.value_files
+    ]
     if owner.is_guess:
         return others
     if len(echoes) < len(guesses):
         is_ours = any(is_named_for(path, cluster) or _is_our_stage(path, cluster) for path in last)
-        echoes = [each for each in echoes if is_ours and each.value_files]
-    return [each for each in others if each not in echoes]
+        echoes = [source for source in echoes if is_ours and source.value_files]
+    return [source for source in others if source not in echoes]
 
 
 def _is_our_stage(path: str, cluster: str | None) -> bool:
@@ -182,7 +191,7 @@ def _is_same(one: Definition | None, other: Definition | None) -> bool:
 
 
 def _is_beside(deployment: DeployedSource, owner: DeployedSource) -> bool:
-    """A guess that installs the same deployers as a known unit is that unit."""
+    """Tell whether a guess reads just what the owner or an installer does, and so is that one."""
     return deployment.is_guess and any(
         deployment.reads == above.reads & above.unit.files.paths
         for above in owner.lineage()
@@ -194,23 +203,26 @@ def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSo
     own = [definition.deployer for definition in owner.definitions()]
     report = index.report
     # Of any other source, nothing shows that it is this repository.
-    ours = [getattr(each.deployer, "source", None) for each in owner.definitions()]
+    ours = [getattr(definition.deployer, "source", None) for definition in owner.definitions()]
     flux: list[FluxKustomization | FluxRelease] = [
         *report.flux_kustomizations,
         *report.flux_releases,
     ]
-    flux = [each for each in flux if each.source in ours or live_repository(report, each.source)]
+    flux = [live for live in flux if live.source in ours or live_repository(report, live.source)]
     deployers: list[Deployer] = [*report.applications, *flux]
     for deployer in deployers:
-        if not (index.written_as(deployer) or any(may_be(each, deployer) for each in own)):
+        if not (index.written_as(deployer) or any(may_be(ours_too, deployer) for ours_too in own)):
             yield from index.unseen(deployer)
 
 
 def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
-    """An ApplicationSet's clusters that Git does not list share all but files in their names."""
+    """Yield a reader for an ApplicationSet's clusters that Git does not list.
+
+    They share every file that is not named for one cluster.
+    """
     definitions = deployment.definitions()
-    if source := next((each for each in definitions if each.fans_out), None):
-        own = (cluster, *(each.cluster for each in definitions))
+    if source := next((definition for definition in definitions if definition.fans_out), None):
+        own = (cluster, *(definition.cluster for definition in definitions))
         read = frozenset(p for p in deployment.reads if not any(is_named_for(p, n) for n in own))
         description = f"every cluster's copy of {source.description}"
         yield Opaque(deployment.unit.files, source.place, description, read)
@@ -228,10 +240,10 @@ def _links(owner: DeployedSource) -> Iterator[Renderable]:
 
 
 def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Renderable]:
-    """Templates, patches and values that we could not follow, and that name one of its folders."""
+    """Yield the templates, patches and values that name one of its folders and were not read."""
     files = owner.unit.files
     argo = files.declaring("Application") | files.declaring("ApplicationSet")
-    followed = {each.unit.place.path for each in index.declared if each.environment}
+    followed = {source.unit.place.path for source in index.declared if source.environment}
     paths = (path for path in owner.reads if not is_code(path))
     folders = {folder_of(files.chart_of(path) or path) for path in paths} - {""}
     for folder in sorted(folders):
@@ -247,7 +259,9 @@ def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Renderable]
                 description = f"a template or its values, which names {code(folder)},"
                 is_plain = path not in argo and not PLACEHOLDER.search(text)
                 unnamed = (
-                    x for x in owner.value_files if is_plain and posixpath.basename(x) not in text
+                    name
+                    for name in owner.value_files
+                    if is_plain and posixpath.basename(name) not in text
                 )
                 yield Opaque(files, Place(path, line), description, read.difference(unnamed))
 

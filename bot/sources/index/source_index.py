@@ -47,7 +47,7 @@ class SourceIndex:
     def __init__(
         self, report: ClusterReport, repositories: Sequence[Files], subjects: Sequence[Subject]
     ) -> None:
-        """The marks and names of `subjects` say where to start, and what is worth rendering."""
+        """Index the repositories. `subjects` say where to start, and what is worth rendering."""
         self.report, self.repositories = report, repositories
         self.homes = default_branches(repositories)
         self.guesses = {files: Guesses(files) for files in repositories}
@@ -70,11 +70,13 @@ class SourceIndex:
         written = [
             d for files in self.homes for d in self.definitions.written_in(files, holders[files])
         ]
-        plain = [each for definition in written for each in self.deployments_of(definition)]
+        plain = [source for definition in written for source in self.deployments_of(definition)]
         for files in self.homes:
             self._walk(self.terraform[files].installers(holders[files]))
-        written += (each.definition for each in self._found if each.definition)
-        self._walk(each for root in self._live_roots(written) for each in self.deployments_of(root))
+        written += (source.definition for source in self._found if source.definition)
+        self._walk(
+            source for root in self._live_roots(written) for source in self.deployments_of(root)
+        )
         self._walk_unreached(_tops(plain, self.guesses))
         for files in self.homes:
             guesses = self.guesses[files]
@@ -104,7 +106,7 @@ class SourceIndex:
         self, kinds: Sequence[str], releases: Sequence[ReleaseName]
     ) -> list[DeployedSource]:
         lists = (self._with_guesses(Target(kind, ""), name) for kind in kinds for name in releases)
-        return [x for x in dict.fromkeys(chain.from_iterable(lists)) if not x.root]
+        return [source for source in dict.fromkeys(chain.from_iterable(lists)) if not source.root]
 
     def release_of(self, subject: Subject) -> ReleaseName:
         """Return the name for a guessed release. It matters only if the guess may be the owner."""
@@ -113,7 +115,7 @@ class SourceIndex:
     def written_as(self, deployer: Deployer) -> list[DeployedSource]:
         """Return what Git's definitions of a live deployer deploy."""
         named = (*self._by_deployer.get(deployer.name, ()), *self._by_deployer.get("", ()))
-        return [each for each in named if may_be(each.definitions()[0].deployer, deployer)]
+        return [source for source in named if may_be(source.definitions()[0].deployer, deployer)]
 
     def deployments_of(self, definition: Definition) -> list[DeployedSource]:
         deployer = definition.deployer
@@ -125,28 +127,33 @@ class SourceIndex:
         return Definition(deployer, self.homes[0], Place(deployer.name))
 
     def _unseen(self, deployer: Deployer) -> list[DeployedSource]:
-        """What a live deployer deploys, when the settings inside it are not in Git."""
+        """Return what a live deployer deploys, when the settings inside it are not in Git."""
         definition = self.only_live(deployer)
         if not has_inline(deployer):
             return self.deployments_of(definition)
         blind = self.deployments_of(replace(definition, input_at=lambda _: Fixed(None)))
         return [
-            replace(x, unit=Opaque(x.unit.files, x.unit.place, definition.description, x.reads))
-            for x in blind
+            replace(
+                source,
+                unit=Opaque(
+                    source.unit.files, source.unit.place, definition.description, source.reads
+                ),
+            )
+            for source in blind
         ]
 
     @cached_property
     def _by_deployer(self) -> dict[str, list[DeployedSource]]:
         """A name with a placeholder could be any, and is kept under the empty one."""
         found: dict[str, list[DeployedSource]] = {}
-        for each in self.declared:
-            if each.definition:
-                name = each.definition.deployer.name
-                found.setdefault("" if PLACEHOLDER.search(name) else name, []).append(each)
+        for source in self.declared:
+            if source.definition:
+                name = source.definition.deployer.name
+                found.setdefault("" if PLACEHOLDER.search(name) else name, []).append(source)
         return found
 
     def _live_roots(self, written: Sequence[Definition]) -> Iterator[Definition]:
-        """The top of each subject's live chain. It is often applied by hand, and not in Git."""
+        """Yield the top of each subject's live chain, which is often applied by hand."""
         roots: list[Deployer] = []
         for subject in self._subjects:
             line = self.live_deployers(subject.marks)[:1]
@@ -157,7 +164,7 @@ class SourceIndex:
             if line[1:] and line[-1] not in roots:
                 roots.append(line[-1])
         for root in roots:
-            if not any(may_be(each.deployer, root) for each in written):
+            if not any(may_be(definition.deployer, root) for definition in written):
                 yield self.only_live(root)
 
     def _guess(self, target: Target, release: ReleaseName) -> list[DeployedSource]:
@@ -165,25 +172,31 @@ class SourceIndex:
         found = list(self.declared)
         for files in self.homes:
             guesses, paths = self.guesses[files], files.about(target)
-            known = [each for each in _in(files, found) if release == NAMELESS or not each.is_guess]
+            known = [
+                source for source in _in(files, found) if release == NAMELESS or not source.is_guess
+            ]
             charts = guesses.releases(paths, known, release)
-            renamed = {(each.folder, each.value_files) for each in charts}
-            found = [x for x in found if not x.is_guess or (x.folder, x.value_files) not in renamed]
+            renamed = {(source.folder, source.value_files) for source in charts}
+            found = [
+                source
+                for source in found
+                if not source.is_guess or (source.folder, source.value_files) not in renamed
+            ]
             found += charts
             found += _unbuilt(guesses.overlays(paths), found)
-            read = {path for each in _in(files, found) for path in each.reads}
+            read = {path for source in _in(files, found) for path in source.reads}
             loose = (p for p in paths if p not in read and (files, p) not in self._reached)
             found += (guesses.manifest(path) for path in loose if files.is_manifest(path))
         return found
 
     def _walk_unreached(self, deployments: Iterable[DeployedSource]) -> None:
         by_file: dict[tuple[Files, str], list[DeployedSource]] = {}
-        for each in deployments:
-            by_file.setdefault(_home(each), []).append(each)
+        for source in deployments:
+            by_file.setdefault(_home(source), []).append(source)
         for home, found in by_file.items():
             if home not in self._reached:
                 self._reached.add(home)
-                self._walk(found, beside=[d for each in found for d in each.definitions()])
+                self._walk(found, beside=[d for source in found for d in source.definitions()])
 
     def _walk(
         self, deployments: Iterable[DeployedSource], beside: Sequence[Definition] = ()
@@ -200,7 +213,10 @@ class SourceIndex:
     def _children_of(
         self, deployment: DeployedSource, beside: Sequence[Definition]
     ) -> list[Definition]:
-        """A root usually installs itself too. Where the two differ, that copy is what runs."""
+        """Return the deployers that a source installs.
+
+        A root usually installs itself too. Where the two differ, that copy is what runs.
+        """
         above = deployment.definitions()
         children = self._installed_by(deployment) if len(above) < _DEEPEST else []
         for child in children if not deployment.installers() else ():
@@ -219,19 +235,21 @@ class SourceIndex:
             return False
         inputs = (root.folder, root.value_files)
         return not root.root and any(
-            (x.folder, x.value_files) == inputs and x.reads for x in self.deployments_of(child)
+            (source.folder, source.value_files) == inputs and source.reads
+            for source in self.deployments_of(child)
         )
 
     def _is_new(self, deployment: DeployedSource) -> bool:
-        """Copies for clusters that Git does not list multiply at each level, and most are alike.
+        """Tell whether to index it. Of the copies for clusters that Git does not list, one is
+        enough.
 
-        One stands for all that read the same files, since any of them counts as a crowd.
+        They multiply at each level, and one stands for all that read the same files.
         """
         definitions = deployment.definitions()
-        if not any(each.fans_out for each in definitions):
+        if not any(definition.fans_out for definition in definitions):
             return True
         own, files = definitions[0], deployment.unit.files
-        is_ours = all(each.cluster in ("", self.report.cluster) for each in definitions)
+        is_ours = all(definition.cluster in ("", self.report.cluster) for definition in definitions)
         key = (
             files,
             own.place,
@@ -255,11 +273,15 @@ class SourceIndex:
             except Refused:
                 pass  # the files as they are written still show who reads what
         return [
-            replace(each, parent=parent) for each in self.definitions.written_in(files, holders)
+            replace(definition, parent=parent)
+            for definition in self.definitions.written_in(files, holders)
         ]
 
     def _may_matter(self, deployment: DeployedSource) -> bool:
-        """A repository can have hundreds of overlays that each install an unrelated release."""
+        """Tell whether a source that installs deployers is worth rendering.
+
+        A repository can have hundreds of overlays that each install an unrelated release.
+        """
         files = deployment.unit.files
         if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in INSTALLERS):
             return True
@@ -270,7 +292,7 @@ class SourceIndex:
 
     @cached_property
     def _words(self) -> set[str]:
-        named = ((each.name, claimant(each.marks)) for each in self._subjects)
+        named = ((subject.name, claimant(subject.marks)) for subject in self._subjects)
         return {"GitRepository", *filter(None, chain.from_iterable(named))}
 
 
@@ -279,7 +301,7 @@ def _identity(definition: Definition) -> object:
 
 
 def _in(files: Files, deployments: Iterable[DeployedSource]) -> list[DeployedSource]:
-    return [each for each in deployments if each.unit.files is files and each.reads]
+    return [source for source in deployments if source.unit.files is files and source.reads]
 
 
 def _unbuilt(
@@ -287,32 +309,43 @@ def _unbuilt(
 ) -> list[DeployedSource]:
     """Leave out those that a deployer builds, even one that is only defined inside the overlay."""
     guessed = list(overlays)
-    built = {(x.unit.files, path) for x in known for path in x.reads} if guessed else set()
-    return [each for each in guessed if (each.unit.files, each.unit.place.path) not in built]
+    built = (
+        {(source.unit.files, path) for source in known for path in source.reads}
+        if guessed
+        else set()
+    )
+    return [
+        overlay for overlay in guessed if (overlay.unit.files, overlay.unit.place.path) not in built
+    ]
 
 
 def _tops(
     plain: Sequence[DeployedSource], guesses: dict[Files, Guesses]
 ) -> Iterator[DeployedSource]:
-    """Those whose deployer nothing in another file installs."""
+    """Yield the sources whose deployer nothing in another file installs."""
     installed = {
-        (each.unit.files, path)
-        for each in plain
-        for path in each.reads
-        if (each.unit.files, path) != _home(each)
+        (source.unit.files, path)
+        for source in plain
+        for path in source.reads
+        if (source.unit.files, path) != _home(source)
     }
-    for each in plain:
-        files, path = _home(each)
-        installs_itself = path in each.reads and each.unit.files is files and not each.value_files
-        if not _may_install(each) and guesses[files].is_built_only_in_place(path):
+    for source in plain:
+        files, path = _home(source)
+        installs_itself = (
+            path in source.reads and source.unit.files is files and not source.value_files
+        )
+        if not _may_install(source) and guesses[files].is_built_only_in_place(path):
             continue  # it reads its own file for its inline values
         is_built = guesses[files].importers(path) and not installs_itself
         if (files, path) not in installed and not is_built:
-            yield each
+            yield source
 
 
 def _may_install(deployment: DeployedSource) -> bool:
-    """A release also reads the file of its own deployer, which is no sign that it makes one."""
+    """Tell whether a source may install a deployer.
+
+    A release also reads the file of its own deployer, which is no sign that it makes one.
+    """
     unit = deployment.unit
     if not isinstance(unit, Release) or not deployment.definition:
         return True

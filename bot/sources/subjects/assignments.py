@@ -92,7 +92,10 @@ def parse_changes(
 ) -> tuple[FieldChange, ...]:
     """Return the changes to an object of this kind. Raises `InputError`."""
     changes: list[FieldChange] = []
-    for option, text in [*(("--set", x) for x in settings), *(("--unset", x) for x in unset)]:
+    for option, text in [
+        *(("--set", given) for given in settings),
+        *(("--unset", given) for given in unset),
+    ]:
         try:
             change = _parse_set(kind, text) if option == "--set" else _parse_unset(kind, text)
         except ValueError as error:

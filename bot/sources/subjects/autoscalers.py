@@ -56,19 +56,25 @@ def given_by(chart: Object | None, report: ClusterReport) -> Autoscaler | None:
     name, values = str(dig(chart, "chart")).rpartition("/")[2], dig(chart, "values")
     if name == "cluster-autoscaler" and (live := report.cluster_autoscaler):
         given = _spelt(dig(values, "extraArgs"))
-        return replace(live, settings={x: given[x] for x in CLUSTER_AUTOSCALER_FLAGS if x in given})
+        return replace(
+            live, settings={flag: given[flag] for flag in CLUSTER_AUTOSCALER_FLAGS if flag in given}
+        )
     if name != "karpenter" or not (live := report.karpenter):
         return None
     given, written = (
         _spelt(dig(values, "settings")),
         _spelt(dig(values, "settings", "featureGates")),
     )
-    flags = {key: x.lower().replace("_", "-") for x, key in _KARPENTER_SETTINGS.items()}
+    flags = {
+        key: variable.lower().replace("_", "-") for variable, key in _KARPENTER_SETTINGS.items()
+    }
     settings: dict[str, str | None] = {flags[key]: given[key] for key in flags if key in given}
     gates = _gates(live.settings.get("feature-gates"))
     gates |= {gate[:1].upper() + gate[1:]: value for gate, value in written.items()}
     settings["feature-gates"] = ",".join(f"{gate}={value}" for gate, value in gates.items())
-    return replace(live, settings={x: settings[x] for x in KARPENTER_FLAGS if x in settings})
+    return replace(
+        live, settings={flag: settings[flag] for flag in KARPENTER_FLAGS if flag in settings}
+    )
 
 
 def _spelt(values: object) -> dict[str, str]:

@@ -46,7 +46,10 @@ class _Numbers(Subject):
         return list(filter(None, (moved_to(shape, changes) for shape in shapes)))
 
     def _agrees_at(self, chart: Object, done: Object, at: KeyPath) -> bool:
-        """A value that is already as wanted is no evidence, either way."""
+        """Tell whether the values at a place have the live numbers.
+
+        A value that is already as wanted is no evidence, either way.
+        """
         said = {key: value_at(chart, (*at, key)) for key in self.numbers}
         rest = [key for key, value in said.items() if value not in (None, "", done.get(key))]
         return bool(rest) and all(str(said[key]) == str(self.numbers[key]) for key in rest)

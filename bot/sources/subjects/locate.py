@@ -51,14 +51,17 @@ def unrendered(objects: Sequence[Object]) -> list[Object]:
 
 
 def _is_sure(refused: Refused, subject: Subject) -> bool:
-    """A pool's unknown part may hide the very field that seems to differ. Others skip theirs."""
+    """Tell whether a drift stands even though some values are unknown.
+
+    A pool's unknown part may hide the very field that seems to differ. Others skip theirs.
+    """
     return refused.code is Code.DRIFTED and subject.group != "karpenter.sh"
 
 
 def _check_known(found: Object, changes: Changes) -> None:
     for change in changes:
         *blocks, own = (value_of(found, change.path[: n + 1]) for n in range(len(change.path)))
-        if is_unknown(own) or any(isinstance(x, str) and is_unknown(x) for x in blocks):
+        if is_unknown(own) or any(isinstance(block, str) and is_unknown(block) for block in blocks):
             cause = f"Its {code(change.field)} is filled in only when the source is deployed."
             raise Refused(Code.UNREADABLE, cause)
 

@@ -38,7 +38,11 @@ class LiveClass(Subject):
 
     def why_needed(self) -> str | None:
         specs = {pool.name: pool.spec for pool in self.report.node_pools}
-        users = [name for name, x in specs.items() if x.node_class == self.name and not x.auto_mode]
+        users = [
+            name
+            for name, spec in specs.items()
+            if spec.node_class == self.name and not spec.auto_mode
+        ]
         return f"{names(users)} could launch no node without it" if users else None
 
     def faults_after(self, before: Object, after: Object) -> Iterator[str]:

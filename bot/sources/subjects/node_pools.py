@@ -107,7 +107,7 @@ class LivePool(Subject):
         return list({change.path: change for change in needed}.values())
 
     def in_values(self, chart: Object, changes: Changes) -> list[list[FieldChange]]:
-        """A pool's values are in Karpenter's own words, and all that they say must agree."""
+        """Take each map that describes the pool in Karpenter's own words, and agrees with it."""
         places = []
         for at, scope in maps_in(chart["values"]):
             shape = self._shape_of(at, scope)
@@ -133,14 +133,17 @@ class LivePool(Subject):
         return shape if is_named or (is_nameless and REQUIREMENTS in shape) else {}
 
     def _agrees(self, chart: Object, shape: Shape, changes: Changes, moved: Changes) -> bool:
-        done = [x.path for x, there in zip(changes, moved, strict=True) if holds(chart, there)]
+        done = [
+            change.path for change, there in zip(changes, moved, strict=True) if holds(chart, there)
+        ]
         said: Facts = {}
         live = _facts(self._spec)
         if REQUIREMENTS in shape:
             entries = items(value_at(chart, shape[REQUIREMENTS]))
             said = dict.fromkeys(path for path in live if path[:-1] == REQUIREMENTS)
             said |= _by_key(
-                (dig(x, "key"), dig(x, "operator"), items(dig(x, "values"))) for x in entries
+                (dig(entry, "key"), dig(entry, "operator"), items(dig(entry, "values")))
+                for entry in entries
             )
         settings = value_at(chart, shape[DISRUPTION]) if DISRUPTION in shape else {}
         for path in (_POLICY, _DELAY):
@@ -164,9 +167,13 @@ def new_faults(before: Object, after: Object, report: ClusterReport) -> Iterator
 
 def _facts(spec: NodePoolSpec) -> Facts:
     fields = comparable(spec)
-    entries = ((x.key, x.operator, list(x.values)) for x in fields.pop("requirements"))
+    entries = (
+        (entry.key, entry.operator, list(entry.values)) for entry in fields.pop("requirements")
+    )
     facts = {_PATHS.get(name, ("spec", name)): value for name, value in fields.items()}
-    facts[(*_NODE, "minValues")] = {x.key: x.min_values for x in spec.requirements if x.min_values}
+    facts[(*_NODE, "minValues")] = {
+        entry.key: entry.min_values for entry in spec.requirements if entry.min_values
+    }
     return facts | _by_key(entries)
 
 

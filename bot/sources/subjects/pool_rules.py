@@ -41,7 +41,7 @@ _KEY = all_of(LABEL_KEY, REQUIREMENT_KEY)
 def faults_in(
     changes: Sequence[Change], spec: NodePoolSpec, karpenter: Autoscaler | None
 ) -> Iterator[str]:
-    """Why the API server would reject the changed pool, or it could launch no node."""
+    """Yield why the API server would reject the changed pool, or it could launch no node."""
     for change in changes:
         yield from faults_in_setting(change.field, change.after)
         if isinstance(change.after, tuple):
@@ -69,7 +69,7 @@ def faults_in_setting(field: str, value: Value) -> Iterator[str]:
 
 
 def _is_in_range(timers: Sequence[str]) -> bool:
-    """The CRD takes a time so long that Karpenter cannot read it."""
+    """Tell whether Karpenter can read the times. The CRD takes longer ones than it can."""
     try:
         for timer in timers:
             parse_timer(timer)

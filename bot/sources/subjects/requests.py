@@ -30,7 +30,7 @@ def parse_request(
     like: str | None = None,
     deletes: bool = False,
 ) -> EditRequest:
-    """Raises `InputError`."""
+    """Return the request that the command line's words make. Raises `InputError`."""
     if deletes == bool(settings or unset or like):
         raise InputError("Give --set, --unset or --like, or else --delete alone.")
     live = _live(like or target, subjects_in(report))

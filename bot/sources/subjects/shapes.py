@@ -52,12 +52,19 @@ def own_places(
     twice, since it is no less ambiguous than two places are.
     """
     scores = {at: _naming(at, names) for at in places}
-    kept = [at for at in scores if all(_naming(at, x.names) <= scores[at] for x in neighbours)]
+    kept = [
+        at
+        for at in scores
+        if all(_naming(at, other_one.names) <= scores[at] for other_one in neighbours)
+    ]
     best = [at for at in kept if scores[at] == max(scores[other] for other in kept)]
     shared = (
         at
         for at in best
-        if any(_naming(at, x.names) == scores[at] and x.agrees_with(at) for x in neighbours)
+        if any(
+            _naming(at, neighbour.names) == scores[at] and neighbour.agrees_with(at)
+            for neighbour in neighbours
+        )
     )
     return [*best, *shared]
 

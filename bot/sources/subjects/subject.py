@@ -93,7 +93,7 @@ class Subject(ABC):
         return self.target.namespace, name or labels.get("app.kubernetes.io/instance")
 
     def _without_copied_marks(self, marks: DeployMarks) -> DeployMarks:
-        """A tracking id that names another object was copied here, and proves nothing."""
+        """Drop a tracking id that names another object. It was copied here, and proves nothing."""
         own = re.escape(f"{self.group}/{self.target.kind}") + f":[^/]*/{re.escape(self.name)}"
         tracked = marks.annotations.get(ARGO_TRACKING_ID)
         if tracked is None or re.fullmatch(f"[^:]+:{own}", tracked):

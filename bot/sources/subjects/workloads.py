@@ -43,7 +43,11 @@ class LiveWorkload(Subject):
         self._pod = (*pod_template_path(workload.kind), "spec")
 
     def differing(self, found: Object, changes: Changes, is_named: bool) -> Iterator[Path]:
-        """What only the live object has, a webhook may have added. Else it tells sources apart."""
+        """Yield the fields that differ.
+
+        A webhook may have added what only the live object has, so that counts only where nothing
+        but equal values shows the source.
+        """
         written, live = self._written(found), self._facts()
         paths = [path for path, value in written.items() if value != live.get(path)]
         paths = [path for path in paths if not is_unknown(written[path])]
@@ -59,7 +63,9 @@ class LiveWorkload(Subject):
     def faults(self, changes: Changes) -> Iterator[str]:
         for scaler in self.report.horizontal_autoscalers:
             scaled = Target(scaler.workload.kind, scaler.workload.name, scaler.namespace)
-            if scaled == self.target and any(x.path == _REPLICAS and x.value for x in changes):
+            if scaled == self.target and any(
+                wanted.path == _REPLICAS and wanted.value for wanted in changes
+            ):
                 yield f"the HPA {code(scaler.name)} sets its replicas"
         names = {container.name for container in self._template.containers}
         for change in changes:
@@ -132,7 +138,10 @@ class LiveWorkload(Subject):
         return self._agrees(block, value_at(chart, at), None)
 
     def _agrees(self, block: Path, value: Any, done: Path | None) -> bool:
-        """A value that is already as wanted is no evidence, either way."""
+        """Tell whether a block of values agrees with the live one.
+
+        A value that is already as wanted is no evidence, either way.
+        """
         if block == _REPLICAS:
             return bool(value == self._replicas)
         said, live = _facts_of(block, value), self._facts()
@@ -145,7 +154,10 @@ class LiveWorkload(Subject):
 
     def _facts(self) -> Facts:
         rules, pod = self._template.pod.rules, self._pod
-        facts: Facts = {(*pod, "nodeSelector", x.key): x.values[0] for x in rules.node_selector}
+        facts: Facts = {
+            (*pod, "nodeSelector", selector.key): selector.values[0]
+            for selector in rules.node_selector
+        }
         for toleration in rules.tolerations:
             facts[(*pod, "tolerations", toleration.key, toleration.effect)] = toleration.value
         for container in self._template.containers:
@@ -189,7 +201,9 @@ def _over_limits(live: Facts, changes: Changes) -> Iterator[str]:
 def _facts_of(block: Path, value: Any) -> Facts:
     """Read a container's `resources`, or a pod's `nodeSelector` or `tolerations`."""
     if block[-1] == "tolerations":
-        rows = ([dig(x, key) or "" for key in ("key", "effect", "value")] for x in items(value))
+        rows = (
+            [dig(entry, key) or "" for key in ("key", "effect", "value")] for entry in items(value)
+        )
         known = (row for row in rows if not is_unknown(row))
         return {(*block, str(key), str(effect)): str(text) for key, effect, text in known}
     if not isinstance(value, dict):

@@ -44,7 +44,7 @@ def deployments_of(
 
 
 def named_by_failed(deployment: DeployedSource, paths: Iterable[str]) -> frozenset[str]:
-    """Those that an Application may read, if it failed before its files were known."""
+    """Return the paths that an Application may read, if it failed before its files were known."""
     unit, deployer = deployment.unit, deployment.definition and deployment.definition.deployer
     if not isinstance(deployer, ArgoApplication) or not isinstance(unit, Opaque) or unit.read:
         return frozenset()
@@ -58,7 +58,7 @@ def named_by_failed(deployment: DeployedSource, paths: Iterable[str]) -> frozens
 
 
 def value_file_path(name: str, folder: str) -> str:
-    """From the repository's root. A `$ref` stands for that root."""
+    """Return a value file's path from the repository's root, which a `$ref` stands for."""
     return clean(name.partition("/")[2] if name[:1] == "$" else posixpath.join(folder, name))
 
 
@@ -174,16 +174,16 @@ class _Source:
         choices = [*values[::-1], *inline, *parts[:1], *named[::-1]]
         if not choices:
             raise unsupported(f"its chart, {code(self.source.chart)}, has no values here")
-        home = next((each for each in choices if not each.stopped), choices[0])
+        home = next((choice for choice in choices if not choice.stopped), choices[0])
         files = home.files
         if not home.stopped and (stale := next((v.stopped for v in values if v.stopped), None)):
             home = _Located(files, home.path, stale)
         layers: list[Layer] = []
-        for each in named:
-            if each.is_lacking and (each.stopped or each.files is not files):
+        for value_file in named:
+            if value_file.is_lacking and (value_file.stopped or value_file.files is not files):
                 continue
-            written = Written(each.files, each.path, is_optional=each.is_lacking)
-            layers.append(Values(written if each.files is files else Fixed(written.read({}))))
+            written = Written(value_file.files, value_file.path, is_optional=value_file.is_lacking)
+            layers.append(Values(written if value_file.files is files else Fixed(written.read({}))))
         is_readable = chart and (not chart.stopped or home.stopped)
         release = Release(
             files,
@@ -200,14 +200,14 @@ class _Source:
             self.application.destination_namespace or "default",
             (*layers, *self._inline(helm, files)),
         )
-        paths = tuple(each.path for each in values)
+        paths = tuple(value_file.path for value_file in values)
         folder = chart.path if chart else ""
         yield DeployedSource(release, folder, paths, self.definition, stopped=home.stopped)
-        for each in parts:
-            if each.files is not files:
-                read = frozenset(each.files.under(each.path) or [each.path])
-                unit = Opaque(each.files, release.place, release.description, read)
-                yield DeployedSource(unit, definition=self.definition, stopped=each.stopped)
+        for part in parts:
+            if part.files is not files:
+                read = frozenset(part.files.under(part.path) or [part.path])
+                unit = Opaque(part.files, release.place, release.description, read)
+                yield DeployedSource(unit, definition=self.definition, stopped=part.stopped)
 
     def _with_room(self, helm: ArgoHelm) -> ArgoHelm:
         """Give a release that has no values the place where a person would write the first."""
@@ -250,7 +250,10 @@ class _Source:
         return [_Located(files, path, found.stopped) for path in paths]
 
     def _may_create(self, lacking: _Located) -> bool:
-        """Clusters that Git does not list may name the file too, unless it has this one's name."""
+        """Tell whether an edit may create a value file that is named but missing.
+
+        Clusters that Git does not list may name the file too, unless it has this one's name.
+        """
         above = self.definition.parent.definitions() if self.definition.parent else []
         sets = [definition for definition in (self.definition, *above) if definition.fans_out]
         return (
@@ -297,7 +300,7 @@ class _Source:
 
 
 def _sets_only_images(override: object) -> bool:
-    """As Argo CD Image Updater writes them."""
+    """Tell whether an override sets only images, as those of Argo CD Image Updater do."""
     parameters = items(dig(override, "helm", "parameters"))
     names = [str(dig(parameter, "name")).lower() for parameter in parameters]
     return override == {"kustomize": {"images": dig(override, "kustomize", "images")}} or (

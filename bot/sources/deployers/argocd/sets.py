@@ -52,7 +52,11 @@ def stamps_of(
         },
         "spec": dig(spec, "template", "spec"),
     }
-    rows = (row for each in items(dig(spec, "generators")) for row in _rows(each, files, edited))
+    rows = (
+        row
+        for generator in items(dig(spec, "generators"))
+        for row in _rows(generator, files, edited)
+    )
     return _bounded(
         stamp
         for row in rows
@@ -74,7 +78,7 @@ def _rows(generator: object, files: Files, edited: Edited) -> list[Row]:
         )
     if merged := items(dig(generator, "merge", "generators")):
         keys = list(map(str, items(dig(generator, "merge", "mergeKeys"))))
-        base, *patches = (_rows(each, files, edited) for each in merged)
+        base, *patches = (_rows(inner, files, edited) for inner in merged)
         return _bounded(_merged(base, [row for rows in patches for row in rows], keys))
     values = dig(generator, "clusters", "values")
     return [{"values": values}] if values else [{}]
@@ -87,7 +91,7 @@ def _merged(base: list[Row], patches: list[Row], keys: list[str]) -> Iterator[Ro
             yield from (row | patch for patch in patches if row | patch != row)
         else:
             same = [p for p in patches if all(p.get(key) == row[key] for key in keys)]
-            yield {key: value for each in (row, *same) for key, value in each.items()}
+            yield {key: value for layer in (row, *same) for key, value in layer.items()}
 
 
 def _git_rows(git: object, files: Files, edited: Edited) -> Iterator[Row]:
@@ -142,7 +146,7 @@ def _bound(application: Object, row: Row, files: Files, cluster: str | None) -> 
 
 
 def _paths_of(application: Object) -> tuple[list[str], list[str]]:
-    """Its folders and its value files, from the repository's root."""
+    """Return its folders and its value files, from the repository's root."""
     spec = application.get("spec")
     folders, value_files = [], []
     for source in items(dig(spec, "sources")) or [dig(spec, "source")]:
@@ -156,7 +160,9 @@ def _paths_of(application: Object) -> tuple[list[str], list[str]]:
 def _bindings(pattern: str, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
     placeholders = PLACEHOLDER.findall(pattern)
     literals = [re.escape(literal) for literal in PLACEHOLDER.split(pattern)]
-    groups = ["(.*?)" if "path" in each.lower() else "([^/]+?)" for each in placeholders]
+    groups = [
+        "(.*?)" if "path" in placeholder.lower() else "([^/]+?)" for placeholder in placeholders
+    ]
     expression = re.compile("".join(map("".join, zip(literals, [*groups, ""], strict=True))))
     for found in filter(None, map(expression.fullmatch, paths)):
         yield from zip(placeholders, found.groups(), strict=True)

@@ -35,12 +35,15 @@ _WORDS = (*groups.WORDS, "node-group", "/eks", "-eks", *node_pools.TYPES)
 def difference_of(
     report: ClusterReport, base: Sequence[Files], head: Sequence[Files], paths: Iterable[str]
 ) -> Difference:
-    """`base` and `head` hold the same repositories in the same order."""
+    """Return what the change to Terraform does.
+
+    `base` and `head` hold the same repositories in the same order.
+    """
     total, changed = Difference(), set(paths)
     for old, new in zip(base, head, strict=True):
         if old is not new:
             total += _Repository(report, old, new, changed).difference()
-    unknown = (UNKNOWN_MARK.sub("…", each) for each in total.unknown)
+    unknown = (UNKNOWN_MARK.sub("…", doubt) for doubt in total.unknown)
     return replace(total, unknown=tuple(dict.fromkeys(unknown)))
 
 
@@ -53,15 +56,15 @@ class _Repository:
         if not any(layout.may_read(path) for layout in layouts for path in self._paths):
             return Difference()
         before, after = (states_in(layout, self._report) for layout in layouts)
-        earlier, later = ({each.key: each for each in side} for side in (before, after))
+        earlier, later = ({state.key: state for state in side} for side in (before, after))
         total = Difference()
         for state in before:
             if (other := later.get(state.key)) and self._is_touched(state, other):
                 found = self._if_ours(state, other, before, after)
                 total += found if not _repeats(found, total) else Difference()
         # A root that comes, goes, moves or gets another variable file.
-        gone = [each for each in before if each.key not in later and each.is_ours(before)]
-        come = [each for each in after if each.key not in earlier and each.is_possible]
+        gone = [state for state in before if state.key not in later and state.is_ours(before)]
+        come = [state for state in after if state.key not in earlier and state.is_possible]
         fresh = [e for e in come if e.is_ours(after) or (e.plan.failure and self._is_touched(e))]
         total += (found := self._between(gone, fresh))
         if not fresh and (found.pools or found.classes or found.groups):
@@ -73,14 +76,14 @@ class _Repository:
         return total if total else self._unseen(before)
 
     def _unseen(self, states: Sequence[State]) -> Difference:
-        """A variable from outside may switch on a group that the evaluation left out."""
+        """Return a doubt if the change may reach a group that an outside variable switches on."""
         ours = [state for state in states if state.is_ours(states)]
         live = set(groups.live_names(self._report))
         unseen = live.difference(*(state.running for state in ours))
         readers = (state.plan for state in ours if state.plan.run.defaults)
         read = {path for plan in readers for path in plan.run.reads & self._paths}
         for path in sorted(read) if unseen else ():
-            old, new = ({*each.read(path).splitlines()} for each in (self._base, self._head))
+            old, new = ({*files.read(path).splitlines()} for files in (self._base, self._head))
             if any(map(_SHAPES_NODES.search, old ^ new)):
                 cause = (
                     f"{code(path)} changes settings of nodes, which may be those of "
@@ -91,7 +94,7 @@ class _Repository:
 
     def _is_touched(self, *states: State) -> bool:
         plans = [state.plan for state in states]
-        charts = (node_pools.chart_paths(*each) for each in node_pools.deployers_in(plans))
+        charts = (node_pools.chart_paths(*deployer) for deployer in node_pools.deployers_in(plans))
         is_read = any(plan.may_read(path) for plan in plans for path in self._paths)
         return is_read or any(own & self._paths for own in charts) or any(map(self._hides, plans))
 
@@ -101,7 +104,7 @@ class _Repository:
         return bool(root.terragrunt) or is_mentioned or self._hides(plan)
 
     def _hides(self, plan: EvaluatedRoot) -> bool:
-        """A root that fails has not got as far as its templates, manifests and charts."""
+        """Tell whether a root that fails may have a changed template, manifest or chart."""
         return bool(plan.failure) and any(self._may_feed(plan.root, path) for path in self._paths)
 
     def _may_feed(self, root: Root, path: str) -> bool:
@@ -124,10 +127,10 @@ class _Repository:
         if old.is_sure or new.is_sure or old.plan.failure:
             return self._between([old], [new])
         if old.is_ours(before):
-            found, later = self._between([old], [new]), {each.key: each for each in after}
-            rivals = (each for each in old.rivals(before) if each.is_ours(before))
-            others = (self._between([each], [later.get(each.key, each)]) for each in rivals)
-            if all(_repeats(found, each) and _repeats(each, found) for each in others):
+            found, later = self._between([old], [new]), {state.key: state for state in after}
+            rivals = (state for state in old.rivals(before) if state.is_ours(before))
+            others = (self._between([state], [later.get(state.key, state)]) for state in rivals)
+            if all(_repeats(found, other) and _repeats(other, found) for other in others):
                 return found
         elif old.running or not new.is_possible or self._runs_elsewhere(old, before):
             return Difference()  # what it defines does not run here
@@ -163,7 +166,7 @@ class _Repository:
         earlier, later = calls_in(old), calls_in(new)
         if any(call.inputs is not None for at, call in later.items() if at not in earlier):
             # A group that seems to go may only have moved into the new module.
-            found = replace(found, groups=tuple(each for each in found.groups if each.after))
+            found = replace(found, groups=tuple(group for group in found.groups if group.after))
         pools = node_pools.changes_between(before, after, self._paths, self._report, lines)
         return found + pools + Difference(unknown=tuple(doubts_between(earlier, later)))
 
@@ -171,6 +174,6 @@ class _Repository:
 def _repeats(found: Difference, total: Difference) -> bool:
     def bare(difference: Difference) -> Collection[object]:
         changes = (*difference.groups, *difference.pools, *difference.classes)
-        return [*(replace(each, lines=()) for each in changes), *difference.unknown]
+        return [*(replace(change, lines=()) for change in changes), *difference.unknown]
 
-    return all(each in bare(total) for each in bare(found))
+    return all(part in bare(total) for part in bare(found))

@@ -171,7 +171,9 @@ class Group:
         least, most, desired = (number_in(self.get(field)) for field in groups.SIZES)
         labels, templated = self.get("labels"), self.get(f"{TEMPLATE}.instance_type").data
         pace = first_of(self.get("update_config"))
-        number, share = (number_in(pace.get(f"max_unavailable{x}")) for x in ("", "_percentage"))
+        number, share = (
+            number_in(pace.get(f"max_unavailable{suffix}")) for suffix in ("", "_percentage")
+        )
         return replace(
             base,
             instance_types=(templated,) if isinstance(templated, str) else base.instance_types,
@@ -257,7 +259,7 @@ class Group:
 
 
 def first_of(value: Value) -> Value:
-    """A nested block, or the object that a module takes in its place."""
+    """Return a nested block, or the object that a module takes in its place."""
     return value.data[0] if isinstance(value.data, list) and value.data else value
 
 

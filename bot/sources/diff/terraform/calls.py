@@ -21,17 +21,17 @@ class Call(NamedTuple):
 
 
 def calls_in(states: Sequence[State]) -> dict[str, Call]:
-    """By address."""
+    """Return the roots' calls of such modules, by address."""
     calls: dict[str, Call] = {}
     for state in states:
-        for each in state.plan.resources.values():
-            version = _version(each, state) if each.type == "module" else ""
-            inputs = each.settings.data if version and not each.settings.is_unknown else ()
+        for resource in state.plan.resources.values():
+            version = _version(resource, state) if resource.type == "module" else ""
+            inputs = resource.settings.data if version and not resource.settings.is_unknown else ()
             if _MAKES_NODES.search(" ".join([version, *inputs])):
-                calls[each.address] = Call(version, each.settings.plain)
+                calls[resource.address] = Call(version, resource.settings.plain)
             elif _MAKES_CLUSTER.match(version):
-                calls[each.address] = Call(version, None)
-        for group in (each.resource for each in state.groups if each.is_module):
+                calls[resource.address] = Call(version, None)
+        for group in (member.resource for member in state.groups if member.is_module):
             call = group.parent or group
             calls[call.address] = Call(_version(call, state), None)
     return calls
@@ -47,7 +47,7 @@ def doubts_between(before: Mapping[str, Call], after: Mapping[str, Call]) -> Ite
                 f"{code(address)} goes from {code(was.version)} to {code(now.version)}. {subject} "
                 "module was not read, and its own changes may replace nodes."
             )
-        elif was != now and any(each and each.inputs is not None for each in (was, now)):
+        elif was != now and any(call and call.inputs is not None for call in (was, now)):
             yield f"The inputs of {code(address)} change. It may define pools, and was not read."
 
 

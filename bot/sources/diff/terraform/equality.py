@@ -10,7 +10,7 @@ _UNORDERED = ("subnet_ids", "taints", "vpc_security_group_ids")
 
 
 def comparable(key: str, value: Value) -> Any:
-    """As Terraform compares it: `3` is `"3"`, null is absent, and a set has no order."""
+    """Spell a value as Terraform compares it: `3` is `"3"`, null is absent, a set has no order."""
     if isinstance(value.data, dict):
         return {k: comparable("", v) for k, v in value.data.items() if v.data is not None}
     if isinstance(value.data, list):
@@ -23,7 +23,7 @@ def may_equal(one: Any, other: Any) -> bool:
     if isinstance(one, Unknown) or isinstance(other, Unknown):
         sketch, rest = (one, other) if isinstance(one, Unknown) else (other, one)
         if isinstance(rest, Unknown):
-            ours, theirs = (UNKNOWN_MARK.findall(each.sketch) for each in (sketch, rest))
+            ours, theirs = (UNKNOWN_MARK.findall(side.sketch) for side in (sketch, rest))
             return ours != theirs or sketch == rest
         return sketch.may_be(rest) if isinstance(rest, str) else True
     if isinstance(one, list) and isinstance(other, list):
@@ -38,7 +38,7 @@ def _json(data: Any) -> str:
 
 
 def shown(value: Value) -> str:
-    """Empty for what is not set."""
+    """Spell a value for people. One that is not set is empty."""
     data = value.plain
     if isinstance(data, list) and all(isinstance(item, str) for item in data):
         data = ", ".join(data)

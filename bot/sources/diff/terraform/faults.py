@@ -61,7 +61,7 @@ def _words(group: Group) -> Iterator[Fault]:
 
 def _images(group: Group) -> Iterator[Fault]:
     known = filter(None, map(shipped().get, group.definition.instance_types or ()))
-    arches = {each.name: each.arch for each in known}
+    arches = {instance.name: instance.arch for instance in known}
     image = group.get("ami_type").data
     form = _AMI_TYPE.fullmatch(image) if isinstance(image, str) else None
     is_custom = any(group.get(key).data for key in ("ami_id", f"{TEMPLATE}.image_id"))

@@ -60,7 +60,7 @@ def changes_between(
         assert subject
         match = match_of(old, before, report) if old else GroupMatch(new_name(subject, report))
         name, found = match.name, _under_every_version(match, old, new, has_moved, report, lines)
-        is_hidden = any(_is_vague(each) for each in (after if old else before))
+        is_hidden = any(_is_vague(group) for group in (after if old else before))
         if found and (_is_vague(subject) or (_is_vague(new) if old and new else is_hidden)):
             cause = f"The change reaches {code(subject.address)}, whose groups cannot be evaluated."
             found = Difference(unknown=(cause,))
@@ -157,7 +157,7 @@ class _Comparison:
     def of(self, old: Group | None, new: Group | None, has_moved: bool) -> Difference:
         if old and new:
             return self._between(old, new, has_moved)
-        before, after = (each.definition if each else None for each in (old, new))
+        before, after = (group.definition if group else None for group in (old, new))
         if new and self._nodes:
             cause = (
                 f"The change adds {code(new.address)}, and a group {code(self._name)} already "
@@ -193,7 +193,7 @@ class _Comparison:
                 f"The module of {code(self._name)} was not read. It is taken to pass its inputs on."
             )
         known = faults_of(old, is_created=False)
-        faults = [each for each in faults_of(new, bool(replacing)) if each not in known]
+        faults = [fault for fault in faults_of(new, bool(replacing)) if fault not in known]
         faults += _protection(new) if replacing else ()
         before, after = old.definition, new.definition
         if not replacing:  # the group keeps what it was made with
@@ -253,25 +253,29 @@ class _Comparison:
         if may_equal(comparable(key, was), comparable(key, now)):
             is_minor = action == "in_place" and key not in ("labels", "taints", *groups.SIZES)
             return None if is_minor else "depends on something that only Terraform can evaluate"
-        if key == "create_iam_role" and any(x.get("node_role_arn").is_unknown for x in (old, new)):
+        if key == "create_iam_role" and any(
+            group.get("node_role_arn").is_unknown for group in (old, new)
+        ):
             return "changes, but the role may be the same one, moved"
         may_be_chosen = key == "version" or now.data in _DEFAULT_IMAGES.values()
         if was.data is None and may_be_chosen and action != "in_place" and not old.has_own_image:
             return "was left to EKS, which may have chosen the same"
         if key in (INSTANCE_TYPES, CAPACITY_TYPE):
-            faults = [groups.has_drifted(x.resource, self._report, self._name) for x in (old, new)]
+            faults = [
+                groups.has_drifted(group.resource, self._report, self._name) for group in (old, new)
+            ]
             if faults[0] and not faults[1]:
                 return "now agrees with the running nodes, so the group may already have it"
         return None
 
     def _placed(self, faults: Sequence[Fault], group: Group) -> tuple[Fault, ...]:
         return tuple(
-            replace(each, lines=next(iter(self._near(group.get(each.field))), None))
-            for each in faults
+            replace(fault, lines=next(iter(self._near(group.get(fault.field))), None))
+            for fault in faults
         )
 
     def _near(self, *values: Value) -> tuple[Lines, ...]:
-        """The changed lines that the values come from, or else all of them."""
+        """Return the changed lines that the values come from, or else all of them."""
         spans = [(site.node.place, site.node.text.count("\n")) for site in sites_in(*values)]
         own = (
             run

@@ -53,20 +53,20 @@ def chart_paths(plan: EvaluatedRoot, resource: Resource) -> set[str]:
 
 
 def rendered(plan: EvaluatedRoot, resource: Resource) -> list[Object] | None:
-    """Its pools and classes. None if there may be some that cannot be seen."""
+    """Return a resource's pools and classes, or None if some may be hidden."""
     try:
         if resource.type != releases.RESOURCE:
             found = list(objects_in(manifests.text_of(resource)).values())
         elif chart_paths(plan, resource):
             found = list(releases.release_of(plan, resource).render({}))
-            return [each for each in found if objects.name_of(each)]
+            return [manifest for manifest in found if objects.name_of(manifest)]
         else:
             return None
     except (Refused, YamlError):
         return None
-    own = [each for each in found if objects.name_of(each)]
-    is_named = not any(UNKNOWN_MARK.search(str(objects.name_of(each))) for each in own)
-    return own if is_named and any("kind" in each for each in found) else None
+    own = [manifest for manifest in found if objects.name_of(manifest)]
+    is_named = not any(UNKNOWN_MARK.search(str(objects.name_of(manifest))) for manifest in own)
+    return own if is_named and any("kind" in manifest for manifest in found) else None
 
 
 def changes_between(
@@ -81,7 +81,7 @@ def changes_between(
     triggers, may_be_triggered = _triggers(old, new)
     recreated = triggers | dict(_recreated(old, new, paths))
     old, new = _touched(old, new, paths), _touched(new, old, paths)
-    renders = [[rendered(*each) for each in side] for side in (old, new)]
+    renders = [[rendered(*deployer) for deployer in side] for side in (old, new)]
     pairs = zip((*old, *new), (*renders[0], *renders[1]), strict=True)
     if unread := [resource.address for (_, resource), found in pairs if found is None]:
         cause = (
@@ -89,11 +89,12 @@ def changes_between(
         )
         return Difference(unknown=(" ".join([cause, *_helm_failure([*new, *old])]),))
     was, now = (
-        [partial.known_part(deepcopy(each)) for found in side for each in found or ()]
+        [partial.known_part(deepcopy(manifest)) for found in side for manifest in found or ()]
         for side in renders
     )
     earlier, later = (
-        {objects.name_of(each): partial.unknown_parts(each) for each in side} for side in (was, now)
+        {objects.name_of(manifest): partial.unknown_parts(manifest) for manifest in side}
+        for side in (was, now)
     )
     doubts = [
         f"In {name}, {names(keys)} may change: only Terraform can evaluate that."
@@ -102,7 +103,7 @@ def changes_between(
         if (keys := [key for key in parts | had if parts.get(key) != had.get(key)])
     ]
     if old and new:
-        charts = {path for each in new for path in chart_paths(*each)}.intersection(paths)
+        charts = {path for deployer in new for path in chart_paths(*deployer)}.intersection(paths)
         base, head = (side[0][0].root.layout.files for side in (old, new))
         lines = [*lines, *changed_lines(base, head, charts)]
     found = objects.changes_between(was, now, report, lines)
@@ -117,7 +118,9 @@ def changes_between(
         )
 
     changes = (
-        each for each in map(filled, found.pools) if each.faults or each.before != each.after
+        change
+        for change in map(filled, found.pools)
+        if change.faults or change.before != change.after
     )
     of_pools, of_classes = (
         {name.name: cause for name, cause in recreated.items() if name.kind == kind}

@@ -14,13 +14,13 @@ Pair = tuple[Group | None, Group | None, bool]
 
 
 def pairs_of(before: Sequence[Group], after: Sequence[Group]) -> Iterator[Pair]:
-    """The old, the new, and whether Terraform takes them for two groups."""
+    """Yield the old, the new, and whether Terraform takes them for two groups."""
     moves = list(dict.fromkeys(move for group in after for move in group.plan.run.moves))
     old, new = list(before), list(after)
 
     def matching(alike: Callable[[Group, Group], bool]) -> Iterator[tuple[Group, Group]]:
         for one in list(old):
-            if other := next((each for each in new if alike(one, each)), None):
+            if other := next((candidate for candidate in new if alike(one, candidate)), None):
                 old.remove(one)
                 new.remove(other)
                 yield one, other
@@ -45,17 +45,17 @@ def pairs_of(before: Sequence[Group], after: Sequence[Group]) -> Iterator[Pair]:
 
 
 def is_forgotten(group: Group, moves: Sequence[tuple[str, str]]) -> bool:
-    """Whether a `removed` block leaves it running."""
+    """Tell whether a `removed` block leaves it running."""
     return any(not to and _holds(source, group.address) for source, to in moves)
 
 
 def _moved(group: Group, moves: Sequence[tuple[str, str]]) -> str:
-    """Blocks that the base already had were applied long ago."""
+    """Return a group's address after the new `moved` blocks. The base's were applied long ago."""
     address = group.address
     left = [move for move in moves if all(move) and move not in group.plan.run.moves]
     while move := next((m for m in left if _holds(_spelt(m[0], group), address)), None):
         left.remove(move)
-        source, target = (_spelt(each, group) for each in move)
+        source, target = (_spelt(end, group) for end in move)
         address = target + address.removeprefix(source)
     return _spelt(address, group)
 

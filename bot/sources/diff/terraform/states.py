@@ -33,22 +33,24 @@ class State:
     def groups(self) -> list[Group]:
         """One root may hold several clusters."""
         own = [
-            Group(each, self.plan)
-            for each in self.plan.resources.values()
-            if each.type in groups.TYPES and each.settings.get("create").data is not False
+            Group(resource, self.plan)
+            for resource in self.plan.resources.values()
+            if resource.type in groups.TYPES and resource.settings.get("create").data is not False
         ]
         cluster = self._report.cluster
         if not names_cluster(self.plan.clusters, cluster):
             return own
-        names = (each.resource.settings.get("cluster_name").data for each in own)
+        names = (group.resource.settings.get("cluster_name").data for group in own)
         pairs = zip(own, names, strict=True)
-        return [each for each, name in pairs if name == cluster or not isinstance(name, str)]
+        return [group for group, name in pairs if name == cluster or not isinstance(name, str)]
 
     @cached_property
     def running(self) -> set[object]:
         """The live groups, pools and classes that it may define."""
-        deployed = (node_pools.rendered(*each) for each in node_pools.deployers_in([self.plan]))
-        named = {name_of(each) for found in deployed for each in found or ()}
+        deployed = (
+            node_pools.rendered(*deployer) for deployer in node_pools.deployers_in([self.plan])
+        )
+        named = {name_of(manifest) for found in deployed for manifest in found or ()}
         return {name for _, name in self._live_groups} | (named & live_objects(self._report).keys())
 
     @cached_property
@@ -62,18 +64,18 @@ class State:
         return [pair for pair in every if groups.is_named(pair[0].resource, pair[1]) is not False]
 
     def rivals(self, states: Sequence["State"]) -> list["State"]:
-        others = (each for each in states if each is not self and each.is_possible)
-        return [each for each in others if each.running & self.running]
+        others = (state for state in states if state is not self and state.is_possible)
+        return [state for state in others if state.running & self.running]
 
     def is_ours(self, states: Sequence["State"]) -> bool:
-        """Sure, or it defines something that runs and no other root has a better claim."""
+        """Tell whether it names the cluster, or defines what runs and no other root fits better."""
         if self.is_sure or not self.is_possible:
             return self.is_sure
         return bool(self.running) and not any(
-            each.is_sure
-            or each.words > self.words
-            or (self.has_drifted and not each.has_drifted and not self.words > each.words)
-            for each in self.rivals(states)
+            rival.is_sure
+            or rival.words > self.words
+            or (self.has_drifted and not rival.has_drifted and not self.words > rival.words)
+            for rival in self.rivals(states)
         )
 
 

@@ -74,7 +74,7 @@ class Chart:
         return dig(_loaded(self.files.read(posixpath.join(self.folder, "Chart.yaml"))), "version")
 
     def paths(self) -> list[str]:
-        """Values before templates, and a chart before its dependencies."""
+        """List its files: values before templates, and a chart before its dependencies."""
         copied = self._parts.copied
         names = sorted(copied, key=lambda name: (not name.endswith("values.yaml"), len(name)))
         return [copied[name] for name in names]
@@ -127,7 +127,10 @@ class Chart:
                 parts.remote.append((prefix, RemoteDependencies(listing, declared, remote, lock)))
 
     def _needed(self, found: Mapping[str, str]) -> dict[str, str]:
-        """Other files, such as another cluster's values, are reached only through `.Files`."""
+        """Keep the files that Helm reads.
+
+        Other files, such as another cluster's values, are reached only through `.Files`.
+        """
         read = {name: path for name, path in found.items() if _ALWAYS_READ.fullmatch(name)}
         uses = [use for path in read.values() for use in _USES_FILES.findall(self.files.read(path))]
         may_read_values = any(re.search(r'values|"\*', use) for use in uses)

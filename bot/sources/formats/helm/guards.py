@@ -19,7 +19,7 @@ _DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20
 
 
 def unpacked(tree: Mapping[str, bytes], place: Place) -> dict[str, bytes]:
-    """With a folder in place of each packed dependency, so that its files can be checked too."""
+    """Return the tree with each packed dependency as a folder, so that it can be checked too."""
     pending, files, room = list(tree.items()), {}, _MOST_UNPACKED_BYTES
     for name, saved in pending:
         if not _ARCHIVE.fullmatch(name):
@@ -50,7 +50,7 @@ def checked_chart(archive: bytes) -> dict[str, bytes]:
 
 
 def check_schemas(tree: Mapping[str, bytes], place: Place) -> None:
-    """Helm fetches whatever a values schema refers to."""
+    """Refuse a values schema with a remote reference, which Helm would fetch."""
     for name, content in tree.items():
         if name.endswith("values.schema.json") and content.strip():
             try:

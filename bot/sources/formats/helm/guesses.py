@@ -163,7 +163,10 @@ def _read_near(word: str, text: str, below: int) -> list[KeyPath]:
 
 
 def _inherited(held: Sequence[Setting]) -> Iterator[Setting]:
-    """A chart that merges `defaults.x` into each entry also reads the entry's own `x`."""
+    """Yield each key under shorter paths.
+
+    A chart that merges `defaults.x` into each entry also reads the entry's own `x`.
+    """
     for at, value in held[:_MOST_NAMESAKES]:
         if all(isinstance(step, str) for step in at):
             yield from ((at[cut:], value) for cut in range(1, len(at)))

@@ -24,7 +24,7 @@ class Values:
         return {} if held is None else held
 
     def content(self, edited: Edited) -> bytes:
-        """As it is written where possible, since Helm accepts more than `data` does."""
+        """Return the file as it is written where possible: Helm accepts more than `data` does."""
         source = self.source
         if isinstance(source, Written) and source.at == (0,) and source.exists:
             path = source.paths()[0]
@@ -58,7 +58,7 @@ Layer = Values | Parameters
 
 
 def _escaped(value: object) -> str:
-    """As Argo CD's `cleanSetParameters`: a comma separates only inside a list's braces."""
+    """Escape commas outside a list's braces, as Argo CD's `cleanSetParameters` does."""
     text = value if isinstance(value, str) else json.dumps(value)
     return (
         text if text.startswith("{") and text.endswith("}") else re.sub(r"(?<!\\),", r"\\,", text)

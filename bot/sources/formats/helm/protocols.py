@@ -24,7 +24,7 @@ _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "applica
 
 
 def fetch_archive(address: ChartAddress, hosts: tuple[str, ...]) -> bytes:
-    """Raises `NotPulled`."""
+    """Download the chart's archive. Raises `NotPulled`."""
     # In a thread of its own, because the caller's may have an event loop already.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, _fetch(address, hosts)).result()

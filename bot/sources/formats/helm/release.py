@@ -64,7 +64,10 @@ class Release(Renderable):
         return [*dict.fromkeys([*given, *(self._own_chart.paths() if self._own_chart else ())])]
 
     def may_change_with(self, edited: Edited) -> bool:
-        """An app of apps gives each of its releases a small part of the files that all read."""
+        """Tell whether the edit reaches the chart, or changes what the release is given.
+
+        An app of apps gives each of its releases a small part of the files that all read.
+        """
         if self.reads().isdisjoint(edited):
             return False
         if self._own_chart and not edited.keys().isdisjoint(self._own_chart.paths()):
@@ -79,7 +82,7 @@ class Release(Renderable):
         return self.chart_held if is_inside else None
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        """A chart or a dependency that is not pulled gives one object, which holds its values."""
+        """Return its objects. A chart that is not pulled gives one, which holds its values."""
         try:
             return self._render(edited)
         except Refused:
@@ -118,9 +121,13 @@ class Release(Renderable):
             yield chain(own, ways, in_chart)
 
     def is_general(self, path: str) -> bool:
-        """Beside a value file that is named for an environment, the others serve every one."""
+        """Tell whether a value file lies beside one for an environment, and so serves them all."""
         inputs = [*self._defaults, *(layer.source for layer in self.layers)]
-        files = [x.path for x in inputs if isinstance(x, Written) and x.at == (0,) and x.exists]
+        files = [
+            given.path
+            for given in inputs
+            if isinstance(given, Written) and given.at == (0,) and given.exists
+        ]
         own = environments_in(path)
         return path in files and any(environments_in(other) > own for other in files)
 

@@ -14,7 +14,10 @@ from bot.sources.refusals import Place
 
 
 def releases_in(files: Files, path: str, settings: Any) -> Iterator[Release]:
-    """Follows api/types/helmchartargs.go in Kustomize 5: inline values beat the file's."""
+    """Yield a kustomization's releases.
+
+    As in api/types/helmchartargs.go of Kustomize 5, inline values beat the file's.
+    """
     folder, home = folder_of(path), dig(settings, "helmGlobals", "chartHome") or "charts"
     for index, entry in enumerate(items(dig(settings, "helmCharts"))):
         name, version = (str(dig(entry, key) or "") for key in ("name", "version"))
@@ -24,7 +27,8 @@ def releases_in(files: Files, path: str, settings: Any) -> Iterator[Release]:
             chart = ExternalChart(name, version, str(dig(entry, "repo")), files.checkout.charts)
         named = [dig(entry, "valuesFile"), None, *items(dig(entry, "additionalValuesFiles"))]
         given = [
-            Written(files, clean(posixpath.join(folder, str(x)))) if x else None for x in named
+            Written(files, clean(posixpath.join(folder, str(file)))) if file else None
+            for file in named
         ]
         if dig(entry, "valuesInline") or not any(named):
             given[1] = Written(files, path, (0, "helmCharts", index, "valuesInline"))

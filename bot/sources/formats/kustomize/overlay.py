@@ -118,7 +118,7 @@ class Overlay(Renderable):
         return unlisted
 
     def _kustomizations_of(self, goal: Goal) -> Iterator[str]:
-        """Its own, then those inside it: a cluster's folder often has one for each component."""
+        """Yield its own kustomization, then those inside it that build the goal's object."""
         if own := self.files.first_in(clean(self.folder), *KUSTOMIZATIONS):
             yield own
         for path in sorted({*self.files.under(clean(self.folder))} & {*self.paths()} - {own}):
@@ -155,7 +155,7 @@ class Overlay(Renderable):
         return references
 
     def _build(self, edited: Edited) -> str:
-        """The same files always give the same text, so each version is built once."""
+        """Return what Kustomize prints. Each version of the files is built once."""
         version = version_of(self, edited)
         if version not in self._builds:
             self._builds[version] = self._run(edited)

@@ -100,7 +100,10 @@ def _parts(
 
 
 def _are_operations_near(goal: Goal, found: Any, is_inline: bool) -> bool:
-    """A workload's patch in a file of its own has a subject, such as its `env`, and keeps to it."""
+    """Tell whether a JSON patch is a fitting place for the goal.
+
+    A workload's patch in a file of its own has a subject, such as its `env`, and keeps to it.
+    """
     paths = [str(dig(step, "path")) for step in items(found) if dig(step, "op")]
     shared = 1 if goal.kind == "NodePool" or is_inline else max(len(goal.at) - 2, 2)
     return any(path.startswith(_pointer(goal.at[:shared])) for path in paths)

@@ -47,7 +47,7 @@ class References:
     def __init__(
         self, files: Files, edited: Edited, place: Place, is_lenient: bool = False
     ) -> None:
-        """If `is_lenient`, what cannot be built and can only add objects is left out."""
+        """Start empty. If `is_lenient`, leave out what cannot be built and only adds objects."""
         self.left_out: list[str] = []
         self.releases: dict[str, Release] = {}  # by the file that is to hold what each renders
         self._is_lenient = is_lenient
@@ -59,7 +59,7 @@ class References:
         self._folders: set[str] = set()
 
     def add_root(self, folder: str) -> None:
-        """Without a kustomization, the manifests and kustomizations under it are its resources."""
+        """Add a folder. With no kustomization, all that lies under it is its resources."""
         if self._kustomization(folder):
             self._add_folder(folder, self._place)
             return
@@ -87,7 +87,7 @@ class References:
                     self._add(entry.split("=", 1)[-1] if key == "files" else entry, folder, place)
 
     def _add(self, reference: str, folder: str, place: Place) -> str | None:
-        """The real path, if it is a file."""
+        """Add what a reference leads to. Return the real path, if it is a file."""
         joined = posixpath.join(folder, reference)
         path, real = posixpath.normpath(joined), self._files.resolve(joined)
         if _REMOTE.search(reference):
@@ -104,7 +104,7 @@ class References:
         return None
 
     def _check_whole(self, path: str) -> None:
-        """Kustomize looks for `---` in the raw bytes, so it misreads where wide documents end."""
+        """Note a fault in wide text of several documents: Kustomize seeks `---` in raw bytes."""
         encoding = self._files.encoding(path)
         if not encoding.is_wide or not path.endswith(SOURCE_SUFFIXES):
             return
@@ -126,7 +126,9 @@ class References:
             for settings in documents:
                 charts = enumerate(releases_in(self._files, real, settings))
                 own = {f"nodeopt-chart-{index}.yaml": release for index, release in charts}
-                self.releases |= {posixpath.join(folder, file): x for file, x in own.items()}
+                self.releases |= {
+                    posixpath.join(folder, file): release for file, release in own.items()
+                }
                 if self._is_lenient and isinstance(settings, dict):
                     kept = self._buildable(settings, folder)
                     resources = [*items(kept.get("resources")), *own]
@@ -161,14 +163,14 @@ class References:
         return kept
 
     def _add_named(self, text: str, folder: str, place: Place) -> None:
-        """A kustomization that cannot be parsed still reads the files and folders that it names."""
+        """Add the files and folders that a kustomization names, though it cannot be parsed."""
         for word in dict.fromkeys(PATH_WORD.findall(COMMENT.sub("", text))):
             path = clean(posixpath.join(folder, word))
             if path in self._files.paths or self._files.first_in(path, *KUSTOMIZATIONS):
                 self._add(word, folder, place)
 
     def _add_plugin(self, entry: str, folder: str, place: Place) -> None:
-        """A built-in plugin's settings name files too."""
+        """Add the files that a built-in plugin's settings name, and refuse any other plugin."""
         if not _is_inline(entry):
             if not (real := self._add(entry, folder, place)):
                 self._refuse(Code.UNSUPPORTED, f"builds a plugin from {code(entry)}", place)
@@ -200,7 +202,7 @@ class References:
 
 
 def _entries(settings: Any, key: str) -> list[Any]:
-    """The last first, since it is applied last."""
+    """List a field's entries, the last first, since it is applied last."""
     items = settings.items() if isinstance(settings, dict) else ()
     values = [value for name, value in items if name.casefold() == key and value]
     return [

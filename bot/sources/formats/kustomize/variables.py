@@ -9,7 +9,10 @@ _DISABLED = "kustomize.toolkit.fluxcd.io/substitute: disabled"
 
 
 def substituted(document: str, variables: Mapping[str, object], are_all: bool) -> str:
-    """Unless these are all the variables, one that is unset and has no default stays."""
+    """Substitute the variables in a document.
+
+    Unless these are all the variables, one that is unset and has no default stays.
+    """
 
     def value(found: re.Match[str]) -> str:
         if not found["name"]:

@@ -26,7 +26,7 @@ def objects_of(documents: Iterable[str], place: Place) -> list[Object]:
 
 @lru_cache(maxsize=2048)  # an edit leaves most documents as they were
 def _objects(document: str) -> list[Object]:
-    """Schemas, which are slow to parse, and odd documents stay text: it is enough to compare."""
+    """Parse a document. A schema, which is slow, or an odd one stays text, to be compared."""
     try:
         return (
             [{"text": document}] if _SCHEMA.search(document) else [*objects_in(document).values()]

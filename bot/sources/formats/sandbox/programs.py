@@ -19,7 +19,7 @@ _DEAD_PROXY = "http://127.0.0.1:0"  # nothing can listen on port 0
 
 
 def run(program: str, arguments: Sequence[str], tree: Mapping[str, bytes], place: Place) -> str:
-    """What it prints, when run in a folder that holds only `tree`."""
+    """Run a program in a folder that holds only `tree`, and return what it prints."""
     if not (executable := shutil.which(program)):
         cause = f"Rendering the pool needs {code(program)}, which is not installed."
         raise Refused(Code.UNSUPPORTED, cause, place)

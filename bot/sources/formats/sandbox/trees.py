@@ -14,7 +14,7 @@ def as_files(texts: Mapping[str, str]) -> dict[str, bytes]:
 
 
 def files_under(files: Files, folder: str) -> dict[str, str]:
-    """Each file's name within the folder, and its real path. Links to the outside are skipped."""
+    """Map each file's name within the folder to its real path. Links that lead out are skipped."""
     found: dict[str, str] = {}
     pending = [("", files.resolve(folder))]
     for name, real in pending:

@@ -32,7 +32,7 @@ class Applied(Renderable):
     def __init__(
         self, plan: EvaluatedRoot, resource: Resource, peers: Sequence[EvaluatedRoot]
     ) -> None:
-        """`peers` are all the evaluated roots of its repository."""
+        """Take one resource of `plan`. `peers` are all the evaluated roots of its repository."""
         self.plan, self.resource, self.peers = plan, resource, peers
         self.files, self.place = plan.root.layout.files, resource.place
         self._planned = lru_cache(_VERSIONS_KEPT)(lambda version: plan.root.plan(dict(version)))
@@ -142,7 +142,9 @@ class Applied(Renderable):
     def _holding(self, goal: Goal, edited: Edited) -> tuple[EvaluatedRoot, Resource]:
         plan = self.plan_with(edited)
         own = self._own(plan)
-        holders = (x for x in own if own[1:] and goal.found in self.objects(plan, x, edited))
+        holders = (
+            other for other in own if own[1:] and goal.found in self.objects(plan, other, edited)
+        )
         return plan, next(holders, own[0])
 
     def _readers(self, edited: Edited) -> Iterator[ReadingRoot]:
@@ -174,7 +176,7 @@ class AppliedRelease(Applied):
         return self.release.why_not_deployed(path)
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
-        """What Terraform passes beats the chart, and is edited first."""
+        """Yield edits to what Terraform passes, which beats the chart, and then to the chart."""
         plan, resource = self._holding(goal, edited)
         release = releases.release_of(plan, resource)
         sites = [site for site in self.sites(plan, resource) if not releases.is_plain_file(site)]
@@ -231,13 +233,13 @@ class AppliedGroup(Applied):
                 yield from edits.as_attempts(written(site, data))
 
     def recreation(self, edited: Edited) -> str | None:
-        """New types replace a group anyway, which the pull request says."""
+        """Say whether the group's address changes. That new types replace it is said elsewhere."""
         own = self._own(self.plan_with(edited))
         is_kept = any(group.state_address == self.resource.state_address for group in own)
         return rekeyed(self.resource, "group") if own and not is_kept else None
 
     def _spared(self, plan: EvaluatedRoot) -> set[str]:
-        """Its launch template may change with it, unless another group is launched from that."""
+        """Add its launch template, unless another group is launched from that."""
         own = super()._spared(plan)
         kin = [other for other in plan.resources.values() if other.type == groups.RESOURCE]
         used = [(other.state_address in own, groups.template_of(other, plan)) for other in kin]

@@ -19,7 +19,7 @@ class Unsure(ValueError):
 
 
 def as_number(value: Value) -> Fraction:
-    """Only a number that binary holds exactly: Terraform rounds at 512 bits, and Python at 53."""
+    """Convert to a number that binary holds exactly. Terraform has 512 bits, and Python 53."""
     if value.data is None or isinstance(value.data, bool | list | dict):
         raise Invalid
     text = as_text(value.data)
@@ -53,7 +53,7 @@ def as_list(value: Value) -> list[Value]:
 
 
 def as_sequence(value: Value) -> list[Value]:
-    """A list or a tuple, but no set."""
+    """Return the items of a list or a tuple, but not of a set."""
     if value.is_set:
         raise Invalid
     return as_list(value)
@@ -66,7 +66,7 @@ def as_map(value: Value) -> dict[str, Value]:
 
 
 def are_equal(left: Value, right: Value) -> bool:
-    """As `==`, which converts nothing."""
+    """Compare as `==` does, which converts nothing."""
     if _may_be_equal(left.plain, right.plain):
         if isinstance(left.data, list | dict):
             raise Unsure  # a list never equals a tuple, nor a map an object
@@ -92,13 +92,13 @@ def unified(values: list[Value]) -> list[Value]:
 
 
 def require_one_type(values: list[Value]) -> None:
-    """For values that Terraform may or may not convert: there must be nothing to convert."""
+    """Raise `Unsure` if there is anything to convert, where Terraform may or may not do so."""
     if [value.plain for value in unified(values)] != [value.plain for value in values]:
         raise Unsure
 
 
 def _unified_collections(collections: list[Value]) -> list[Value]:
-    """Those of one shape are converted place by place, and any others as lists or maps."""
+    """Convert collections of one shape place by place, and any others as lists or maps."""
     if len({value.is_set for value in collections if value.data}) > 1:
         raise Unsure
     tables: list[dict[Any, Value]] = [

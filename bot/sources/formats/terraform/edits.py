@@ -23,7 +23,7 @@ from renderers.hcl_splice import written as spelt
 
 
 def as_attempts(rewrites: Iterable[Rewrite]) -> Iterator[Alternatives]:
-    """A variable gives way to a literal only because it is shared."""
+    """Yield an attempt for each rewrite. A literal replaces a variable only if that is shared."""
     for site, text in rewrites:
         yield [replacement(site.node.source.path, text, site.kind is ValueKind.REFERENCE)]
 
@@ -105,7 +105,11 @@ def _depths_of(site: Site, at: yaml.KeyPath, sites: Sequence[Site]) -> Iterator[
 def _in_value(goal: Goal, site: Site) -> Iterator[Rewrite]:
     current = sketched(site.current)
     shapes = [*reshaped(site, goal.old, goal.value), *respelled(goal, current)]
-    if goal.added and isinstance(current, list) and all(_is_like(x, goal.added) for x in current):
+    if (
+        goal.added
+        and isinstance(current, list)
+        and all(_is_like(item, goal.added) for item in current)
+    ):
         shapes.append([*site.current, goal.added])
     if site.kind is ValueKind.GAP and isinstance(current, list | dict):
         # A shared list is a default here, so this object gets a whole list of its own.
@@ -123,7 +127,9 @@ def _in_text(goal: Goal, site: Site) -> Iterator[Rewrite]:
         objects = objects_in(text)
     except yaml.YamlError:
         return
-    settings = [((*at, *goal.at), goal.value) for at, x in objects.items() if goal.is_document(x)]
+    settings = [
+        ((*at, *goal.at), goal.value) for at, found in objects.items() if goal.is_document(found)
+    ]
     for at, value in [*settings, *matching_values(goal, yaml.load(text))]:
         for attempt in goal.removals("", at) if value is None else [None]:
             with suppress(yaml.YamlError):
@@ -132,7 +138,7 @@ def _in_text(goal: Goal, site: Site) -> Iterator[Rewrite]:
 
 
 def _removed(goal: Goal, site: Site) -> Iterator[Rewrite]:
-    """Null drops a chart's default, and is no value to a provider."""
+    """Yield the key removed or set to null, which drops a chart's default."""
     key = str(goal.at[-1])
     if (
         site.kind is ValueKind.LITERAL

@@ -72,7 +72,7 @@ class EvaluationScope:
         return replace(self, names={**self.names, **names})
 
     def value(self, node: SyntaxNode) -> Value:
-        """Unknown where Terraform would fail: the failure may come from an input we lack."""
+        """Evaluate a node. An error gives an unknown, since it may come from an input we lack."""
         try:
             return self._evaluate(node)
         except Invalid as error:
@@ -88,7 +88,7 @@ class EvaluationScope:
         return _referring(value, entry)
 
     def settings(self, block: SyntaxNode) -> Value:
-        """A block as an object. A nested block is a list of objects."""
+        """Evaluate a block as an object. A nested block is a list of objects."""
         entries = {entry.word: self.setting(entry) for entry in block.entries}
         for inner in block.children:
             if inner.kind == "block":
@@ -99,7 +99,7 @@ class EvaluationScope:
         return literal(entries, block)
 
     def _made(self, block: SyntaxNode) -> Iterator[tuple[str, Value]]:
-        """The blocks that a `dynamic` one makes. An unknown number of them is one unknown."""
+        """Yield the blocks that a `dynamic` one makes. An unknown number of them is one unknown."""
         each, own = block.attribute("for_each"), block.attribute("iterator")
         if block.word[0] != "dynamic" or not each:
             return
@@ -110,7 +110,7 @@ class EvaluationScope:
                 yield name, unknown(collection, content) if collection.is_unknown else content
 
     def file(self, path: Value, variables: Value | None = None) -> Value:
-        """A file's text; with variables, what it renders as a template."""
+        """Return a file's text; with variables, what it renders as a template."""
         found = self.run.locate(path.data) if isinstance(path.data, str) else None
         if found is None or found not in self.run.layout.files.paths:
             return unknown(self.run.read_if_meant(path), variables or path)
@@ -233,7 +233,7 @@ class EvaluationScope:
         return Value(not decisive, sites_in(*sides)) if is_known(*sides) else unknown(*sides)
 
     def _each(self, names: list[str], collection: Value) -> Iterator["EvaluationScope"]:
-        """Over an unknown collection there is one turn, with unknown names."""
+        """Yield a scope for each item. An unknown collection gives one, with unknown names."""
         for pair in [(collection, collection)] if collection.is_unknown else items_of(collection):
             yield self.naming(dict(zip(reversed(names), reversed(pair), strict=False)))
 
@@ -297,7 +297,9 @@ class EvaluationScope:
                 continue
             if value.is_unknown:
                 return unknown(*map(self.value, node.children[index:]))
-            return value.after(gap for each in absent for gap in each.table.gaps(each.key, value))
+            return value.after(
+                gap for missing in absent for gap in missing.table.gaps(missing.key, value)
+            )
         raise Invalid
 
     def _can(self, node: SyntaxNode) -> Value:
@@ -344,7 +346,7 @@ class EvaluationScope:
 
 
 def _is_text(node: SyntaxNode) -> bool:
-    """Whether it gives a string, known or not. `"${x}"` gives whatever `x` is."""
+    """Tell whether it gives a string, known or not. `"${x}"` gives whatever `x` is."""
     if node.kind == "string":
         return [part.kind for part in parts_of(node)] != ["value"]
     return node.kind == "heredoc"

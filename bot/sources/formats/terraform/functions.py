@@ -73,7 +73,7 @@ def _text(value: Value) -> str:
 
 
 def _ascii(value: Value) -> str:
-    """For what counts characters or changes their case, which Python does by other rules."""
+    """Return text that is ASCII. Python counts and cases any other by rules of its own."""
     text = _text(value)
     if not text.isascii() or "\r\n" in text:
         raise Unsure
@@ -112,7 +112,7 @@ def _first(options: list[Value], empty: Any) -> Value:
         if option.is_unknown:
             return unknown(*options[index:])
         if option.data not in (None, empty):
-            passed = (site for each in options[:index] for site in each.sites)
+            passed = (site for earlier in options[:index] for site in earlier.sites)
             return option.after(Site(s.kind, s.node, option.plain, s.keys) for s in passed)
     raise Invalid
 
@@ -129,11 +129,11 @@ def _coalescelist(*options: Value) -> Value:
 
 
 def _concat(*lists: Value) -> Value:
-    items = [item for each in lists for item in as_sequence(each)]
+    items = [item for value in lists for item in as_sequence(value)]
     is_typed = all(value.is_typed for value in lists)
     if is_typed:
         require_one_type(items)
-    return Value(items, is_typed=is_typed).before(site for each in lists for site in each.sites)
+    return Value(items, is_typed=is_typed).before(site for value in lists for site in value.sites)
 
 
 def _element(items: Value, index: Value) -> Value:
@@ -195,7 +195,7 @@ def _flattened(value: Value) -> Iterator[Value]:
 
 
 def _encoded(value: Value) -> Value:
-    """JSON, which is YAML too."""
+    """Encode a value as JSON."""
     return from_sketch(_json(value).translate(_ESCAPED_IN_JSON), sites_in(value))
 
 
@@ -214,7 +214,7 @@ def _yaml_encoded(value: Value) -> Value:
 
 
 def _yaml_lines(value: Value) -> Iterator[str]:
-    """Block style, since templates indent it under a key of their own."""
+    """Yield YAML in block style, since templates indent it under a key of their own."""
     if not (isinstance(value.data, list | dict) and value.data):
         yield _json(value)
         return
@@ -249,7 +249,7 @@ def _decoded(text: Value) -> Value:
 
 
 def _doubted_scalars(document: YamlNode, source: str) -> Iterator[tuple[Any, str]]:
-    """Each value that Terraform may read otherwise, with its text."""
+    """Yield each value that Terraform may read otherwise, with its text."""
     for node in document.walk():
         if any(not key.quote and _YAML_ODD_KEY.fullmatch(key.data) for key in node.keys):
             raise Unsure

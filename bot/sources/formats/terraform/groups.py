@@ -122,7 +122,7 @@ def definition_of(group: Resource) -> GroupDefinition:
 
 
 def _field(group: Resource, field: str) -> Value:
-    """With its default, where it has one."""
+    """Return a field of the group, or its default where it has one."""
     is_nested = field in SIZES and group.type == RESOURCE
     holder = block_of(group.settings, _SCALING) if is_nested else group.settings
     value = holder.get(field)
@@ -152,13 +152,13 @@ def block_of(settings: Value, name: str) -> Value:
 
 
 def _has_launch_template(group: Resource) -> bool:
-    """One from elsewhere may name the type, and then the group must not."""
+    """Tell whether it has a launch template, which may name the type in the group's stead."""
     own = ("launch_template", "launch_template_id", "dynamic")
     return any(group.settings.get(name).data for name in own)
 
 
 def ignored_by(group: Resource) -> set[str]:
-    """Its `ignore_changes`, each as a path such as `scaling_config.desired_size`."""
+    """Return its `ignore_changes`, each as a path such as `scaling_config.desired_size`."""
     blocks = (site.node for site in block_of(group.settings, "lifecycle").sites)
     lists = (node for block in blocks if (node := block.attribute("ignore_changes")))
     items = (item.text for node in lists for item in node.children or [node])
@@ -178,7 +178,7 @@ def name_of(group: Resource) -> str:
 
 
 def naming_of(group: Resource) -> tuple[Any, bool | None]:
-    """The name or its prefix, and whether Terraform adds a suffix; None if that is unknown."""
+    """Return the name or its prefix, and whether Terraform adds a suffix (None if unknown)."""
     get = group.settings.get
     if group.type != RESOURCE:
         prefixed = get("use_name_prefix")
@@ -190,7 +190,7 @@ def naming_of(group: Resource) -> tuple[Any, bool | None]:
 
 
 def is_named(group: Resource, live: str) -> bool | None:
-    """None when the name is unknown, and could be this one."""
+    """Tell whether the group has the live name. None if its name is unknown, and could be that."""
     if group.settings.get("create").data is False:
         return False
     name, generated = naming_of(group)

@@ -19,7 +19,7 @@ _SEPARATOR = re.compile(r"^---[ \t]*\r?$", re.MULTILINE)
 
 
 def documents(scope: EvaluationScope, settings: Value, name: str) -> Value:
-    """An attribute of `kubectl_path_documents` or `kubectl_file_documents`."""
+    """Return an attribute of `kubectl_path_documents` or `kubectl_file_documents`."""
     pattern, texts = settings.get("pattern").data, [settings.get("content")]
     if isinstance(pattern, str):
         variables = None if settings.get("disable_template").data else settings.get("vars")
@@ -54,7 +54,7 @@ def _self_link(document: Value) -> str | None:
 
 
 def rendered(scope: EvaluationScope, settings: Value) -> Value:
-    """What `template_file` makes of a template that `file` has read."""
+    """Return what `template_file` makes of a template that `file` has read."""
     sites = settings.get("template").sites
     files = [
         site.node for site in sites if site.kind is ValueKind.TEXT and site.node.kind == "file"

@@ -49,7 +49,7 @@ class Layout:
         }
 
     def module_at(self, source: str, caller: str) -> str | None:
-        """The folder that a module's source names, if a merge here would change it."""
+        """Return the folder that a module's source names, if a merge here would change it."""
         if source.startswith("."):
             return self.files.resolve(posixpath.join(caller, source))
         found = _REMOTE.fullmatch(source)
@@ -57,7 +57,7 @@ class Layout:
         return self.published(source) if found and found["ref"] in follows else None
 
     def published(self, source: str) -> str | None:
-        """The folder that a Git source names in this repository, at any revision."""
+        """Return the folder that a Git source names in this repository, at any revision."""
         found = _REMOTE.fullmatch(source)
         name = RepositoryName.from_url(found["url"]) if found else None
         is_ours = name is not None and name == self.files.checkout.repository
@@ -98,7 +98,7 @@ class Layout:
         return paths if paths and any(mentions) else []
 
     def may_read(self, path: str) -> bool:
-        """False only where no root can depend on the file."""
+        """Tell whether any root could depend on the file."""
         if not (self.roots or self.terragrunt_files) or path.endswith(_PROSE):
             return False
         if path.endswith((".tfvars", ".tfvars.json", ".hcl")) or self.terragrunt_files:
@@ -113,7 +113,7 @@ class Layout:
         return is_below or any(word in text for text in texts for word in mentioned)
 
     def leads_to(self, root: str, path: str) -> bool:
-        """Whether the file is in one of the root's modules, named by one, or fit to be passed."""
+        """Tell whether a root's modules hold or name the file, or it is fit to be passed."""
         links = (link for link, target in self.files.links.items() if target == path)
         if not self.reached_from(root).isdisjoint(map(folder_of, (path, *links))):
             return True
@@ -122,7 +122,7 @@ class Layout:
         return any(may_name(self._texts.get(f, ""), path) for f in self.reached_from(root))
 
     def is_output_read(self, name: str, root: str) -> bool:
-        """Whether another root or a Terragrunt unit may take it from this root's state."""
+        """Tell whether another root or a Terragrunt unit may read this root's output."""
         return any(name in used for at, used in self._used_with_state.items() if at != root)
 
     @cached_property
@@ -148,12 +148,12 @@ class Layout:
         return reached
 
     def automatic_files(self, root: str) -> list[str]:
-        """Those that Terraform loads unasked, lowest first."""
+        """List the variable files that Terraform loads unasked, the weakest first."""
         paths = [path for path in self._paths if folder_of(path) == root and _is_automatic(path)]
         return sorted(paths, key=lambda path: ".auto." in path)
 
     def variable_files(self, root: str) -> list[str]:
-        """Those that somebody may pass to the root with `-var-file`."""
+        """List the files that somebody may pass to the root with `-var-file`."""
         declared, generated = self._variables_of(root)
         paths = [
             path
@@ -178,13 +178,16 @@ class Layout:
         return {"".join(names) for names in _ASSIGNED.findall(self._read(path))}
 
     def _variables_of(self, root: str) -> tuple[set[str], set[str]]:
-        """Those that it declares, and those that it uses without declaring them."""
+        """Return the variables that a root declares, and those that it only uses."""
         text = self._texts.get(root, "")
         declared = set(_VARIABLE.findall(text))
         return declared, set(_USED.findall(text)) - declared
 
     def _suits(self, path: str, root: str, declared: set[str], generated: set[str]) -> bool:
-        """Terragrunt may generate the declarations, for one file that serves many roots."""
+        """Tell whether a variable file fits a root.
+
+        Terragrunt may generate the declarations, for one file that serves many roots.
+        """
         text, assigned = self._read(path), self.assigned_in(path)
         owner = next(
             (f for f in folders_above(path) if _BUILDS.search(self._texts.get(f, ""))), None
@@ -210,12 +213,12 @@ class Layout:
 
 
 def is_code(path: str) -> bool:
-    """As opposed to a file that a function or a provider reads."""
+    """Tell whether a file is Terraform's own, and not one that a function or a provider reads."""
     return path.endswith((*_MODULE_SUFFIXES, ".tfvars", ".hcl"))
 
 
 def may_name(text: str, path: str) -> bool:
-    """Whether the text has the file's name, or could put it together."""
+    """Tell whether the text has the file's name, or could put it together."""
     file = PurePosixPath(path)
     folder, suffix = file.parent.name, file.suffix
     words = [file.name, f"{folder}/${{", f"{folder}/*", f"{folder}/%s"]

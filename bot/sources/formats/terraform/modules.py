@@ -119,7 +119,7 @@ class Module:
             yield from self._side_effects(prefix)
 
     def _side_effects(self, prefix: str) -> Iterator[Resource]:
-        """What shapes infrastructure, and is no resource's setting."""
+        """Yield what shapes infrastructure, and is no resource's setting."""
         for index, block in enumerate(self._providers):
             address = f"{prefix}{'.'.join(block.word)}[{index}]"
             yield Resource(address, "provider", self._scope.settings(block), block.place)
@@ -173,7 +173,7 @@ class Module:
             return unknown(Value(name))
         value = self._typed(value, block.attribute("type"))
         scope = self._scope.naming({"var": Value({name: value})})
-        checks = (each.attribute("condition") for each in block.blocks("validation"))
+        checks = (validation.attribute("condition") for validation in block.blocks("validation"))
         is_rejected = any(check and scope.value(check).data is False for check in checks)
         return unknown(value) if is_rejected else value
 
@@ -206,7 +206,7 @@ class Module:
         return value
 
     def _repeats(self, node: SyntaxNode) -> Value:
-        """A `count` or a `for_each`. What a default switches off, a `-var` may switch on."""
+        """Evaluate a `count` or a `for_each`. What a default switches off, a `-var` may not."""
         value = self._scope.value(node)
         if node.kind != "conditional" or value.data not in (0, [], {}):
             return value
@@ -313,15 +313,15 @@ class Module:
 
 
 def _cluster_arn(name: Value) -> Value:
-    """Argo CD on EKS names its destinations so, and charts check the form."""
+    """Return a cluster's ARN. Argo CD on EKS names destinations so, and charts check the form."""
     region_and_account = as_text(unknown(Value("account")).data)
     known = name if isinstance(name.data, str | Unknown) else unknown(name)
     return from_sketch(f"arn:aws:eks:{region_and_account}:cluster/{as_text(known.data)}", ())
 
 
 def _move_in(block: SyntaxNode) -> tuple[str, str] | None:
-    """From and to. What is imported comes from nowhere, and what is only forgotten goes there."""
-    keeps = (each.attribute("destroy") for each in block.blocks("lifecycle"))
+    """Return a move's two addresses. An import has no source, and a `removed` block no target."""
+    keeps = (lifecycle.attribute("destroy") for lifecycle in block.blocks("lifecycle"))
     is_forgotten = block.word == ("removed",) and any(k and k.word is False for k in keeps)
     if block.word not in (("moved",), ("import",)) and not is_forgotten:
         return None
@@ -330,21 +330,21 @@ def _move_in(block: SyntaxNode) -> tuple[str, str] | None:
 
 
 def _is_uniform(collection: Value) -> bool:
-    """Whether `map(any)` accepts it: objects need the same keys, or values all of one shape."""
+    """Tell whether `map(any)` accepts it: objects need the same keys, or values of one shape."""
     objects = [item.data for _, item in instances_of(collection) if isinstance(item.data, dict)]
-    values = (value.data for each in objects for value in each.values())
+    values = (value.data for entries in objects for value in entries.values())
     shapes = {type(data) if isinstance(data, list | dict) else str for data in values}
-    return len({frozenset(each) for each in objects}) < 2 or len(shapes) < 2
+    return len({frozenset(entries) for entries in objects}) < 2 or len(shapes) < 2
 
 
 def _label(key: Value, index: int) -> str:
-    """A whole document can be a key, which is too long for an address that people read."""
+    """Return a key for an address that people read. A whole document gives way to its index."""
     text = as_text(key.data)
     return str(index) if "\n" in text else text
 
 
 def _without_count(settings: Value) -> Value:
-    """These hold the other instances' values too."""
+    """Drop `count`, `for_each` and `depends_on`, which hold the other instances' values too."""
     if not isinstance(settings.data, dict):
         return settings
     own = {k: v for k, v in settings.data.items() if k not in ("for_each", "count", "depends_on")}

@@ -27,7 +27,10 @@ _ASIDE = "unknown parts"  # outside `spec`, where a proof still sees whether the
 
 
 def known_part(found: Object) -> Object:
-    """Any other unknown stays in place, and so never equals the live pool."""
+    """Return a pool with its unknown fields set aside.
+
+    Any other unknown stays in place, and so never equals the live pool.
+    """
     if not is_kind(found, "karpenter.sh", "NodePool"):
         return found
     aside: dict[str, Any] = {}
@@ -53,23 +56,23 @@ def known_part(found: Object) -> Object:
 
 
 def as_far_as_known(live: NodePoolSpec, found: Object, spec: NodePoolSpec) -> NodePoolSpec:
-    """The live spec, less what the source leaves unknown."""
+    """Return the live spec, less what the source leaves unknown."""
     aside = found.get(_ASIDE, {})
     own = {field: getattr(spec, field) for key, field in _FIELDS.items() if key in aside}
     requirements = tuple(
-        each for each in live.requirements if each.key not in aside or each in spec.requirements
+        entry for entry in live.requirements if entry.key not in aside or entry in spec.requirements
     )
     return replace(live, requirements=requirements, **own)
 
 
 def unknown_parts(found: Object) -> dict[str, Any]:
-    """Of what `known_part` returns, which this takes them out of."""
+    """Take the unknown parts out of what `known_part` returned, and return them."""
     parts: dict[str, Any] = found.pop(_ASIDE, {})
     return parts
 
 
 def filled(spec: NodePoolSpec, live: NodePoolSpec, parts: dict[str, Any]) -> NodePoolSpec:
-    """The source's spec, with the live value of each unknown part."""
+    """Return the source's spec, with the live value of each unknown part."""
     own = {field: getattr(live, field) for key, field in _FIELDS.items() if key in parts}
     more = (r for r in live.requirements if r.key in parts and r not in spec.requirements)
     return replace(spec, requirements=(*spec.requirements, *more), **own)

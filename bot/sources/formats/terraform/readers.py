@@ -35,7 +35,9 @@ class ReadingRoot:
         for key, (address, _) in (new | old).items():
             if key not in spared and old.get(key, ())[1:] != new.get(key, ())[1:]:
                 return address
-        return next((x.address for x in self.passed_to if x.state_address not in spared), None)
+        return next(
+            (other.address for other in self.passed_to if other.state_address not in spared), None
+        )
 
     @cached_property
     def passed_to(self) -> list[Resource]:
@@ -49,7 +51,9 @@ class ReadingRoot:
             # A release of the chart is rendered instead.
             targets = [self.path] if resource.type == "helm_release" else [self.path, *homes]
             endings = tuple(filter(None, map(posixpath.basename, targets)))
-            texts = (each.data for each in resource.settings.walk() if isinstance(each.data, str))
+            texts = (
+                value.data for value in resource.settings.walk() if isinstance(value.data, str)
+            )
             paths = (text for text in texts if text.rstrip("/").endswith(endings))
             if any(run.locate(path) in targets for path in paths):
                 found.append(resource)
@@ -60,19 +64,22 @@ class ReadingRoot:
         return self._settings(self.plan)
 
     def _settings(self, plan: EvaluatedRoot) -> dict[str, tuple[str, Any]]:
-        return {x.state_address: (x.address, x.settings.plain) for x in self._others(plan)}
+        return {
+            other.state_address: (other.address, other.settings.plain)
+            for other in self._others(plan)
+        }
 
     def _others(self, plan: EvaluatedRoot) -> Iterator[Resource]:
         return (resource for resource in plan.resources.values() if resource.type not in _TEXTS)
 
 
 def words_of_readers(files: Files, path: str, text: str) -> tuple[str, ...]:
-    """A root needs one of these to be changed by this new text. Many may share a variable file."""
+    """Return the words of which a root needs one to be changed by this new text."""
     if not path.endswith(".tfvars"):
         return ("",)
     old, new = (
-        {(entry.word, entry.text) for entry in parse_file(Source(path, each)).entries}
-        for each in (files.read(path), text)
+        {(entry.word, entry.text) for entry in parse_file(Source(path, version)).entries}
+        for version in (files.read(path), text)
     )
     return tuple(sorted({f"var.{name}" for name, _ in old ^ new}))
 
@@ -85,12 +92,14 @@ def readers_of(
     yield ReadingRoot(next(own), path, is_own=True)
     rest = (plan for plan in peers if plan is not owner)
     plans = chain(rest, bystanders_of(owner.root.layout, path, words))
-    others = (each for plan in plans if _may_lead_to(plan, path) for each in _watching(plan, path))
+    others = (
+        watching for plan in plans if _may_lead_to(plan, path) for watching in _watching(plan, path)
+    )
     yield from filter(_is_reader, (ReadingRoot(plan, path) for plan in chain(own, others)))
 
 
 def _watching(plan: EvaluatedRoot, path: str) -> Iterator[EvaluatedRoot]:
-    """What is now opened may tell more workspaces apart."""
+    """Evaluate a root again, watching a file. That may tell more workspaces apart."""
     root = replace(plan.root, watched=path)
     yield (watching := root.plan({}))
     if root.workspace == OTHER_WORKSPACE:
@@ -103,7 +112,7 @@ def _may_lead_to(plan: EvaluatedRoot, path: str) -> bool:
     if plan.may_read(path) or ".tfvars" in path:
         return plan.may_read(path)
     folder = plan.root.folder if run.module is None else run.module
-    units = (layout.files.read(each) for each in run.reads if each.endswith(".hcl"))
+    units = (layout.files.read(read) for read in run.reads if read.endswith(".hcl"))
     return layout.leads_to(folder, path) or any(may_name(text, path) for text in units)
 
 

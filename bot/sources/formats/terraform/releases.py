@@ -22,7 +22,7 @@ def release_of(plan: EvaluatedRoot, resource: Resource) -> Release:
     get, files = resource.settings.get, plan.root.layout.files
     if get("values").is_unknown or get("dynamic").data or get("postrender").data:
         raise only_terraform_knows(resource.place)
-    layers: list[Layer] = [_values(files, each, resource) for each in get("values").data or ()]
+    layers: list[Layer] = [_values(files, text, resource) for text in get("values").data or ()]
     for key in ("set", "set_list", "set_sensitive"):
         if not isinstance(entries := get(key).data or [], list):
             raise only_terraform_knows(resource.place)

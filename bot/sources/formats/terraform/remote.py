@@ -45,7 +45,7 @@ def is_community(source: str) -> bool:
 
 
 def behind_output(source: str, name: str, given: Value) -> Value:
-    """What an output depends on, of the input with its name.
+    """Return what an output depends on, of the input with its name.
 
     Of each group, the community module exports ids, labels and taints, but no type or size.
     """
@@ -122,7 +122,7 @@ def _old_defaults(inputs: Value, entry: Value) -> dict[str, Value]:
 
 
 def _old_naming(cluster: Value, key: Value, entry: Value) -> dict[str, Value]:
-    """Version 17 takes `name` as it is, and adds a suffix to anything else."""
+    """Return the naming of version 17, which adds a suffix to anything but `name`."""
     joined = f"{cluster.data}-{key.data}"
     is_plain = isinstance(cluster.data, str) and isinstance(key.data, str)
     name = _name(entry, Value(joined) if is_plain else unknown(key), "name", "name_prefix")
@@ -130,7 +130,7 @@ def _old_naming(cluster: Value, key: Value, entry: Value) -> dict[str, Value]:
 
 
 def _by_shape(address: str, inputs: Value, place: Place) -> Iterator[Resource]:
-    """A fork or a wrapper: a map of groups, or the settings of one."""
+    """Yield the resources of a fork or a wrapper: a map of groups, or the settings of one."""
     cluster = _name(inputs, unknown(), "cluster_name", "eks_cluster_name")
 
     def group(own: str, entry: Value, key: Value) -> Resource:

@@ -35,5 +35,5 @@ class Resource:
 
 
 def computed(address: str, attribute: str, settings: Callable[[str], Value]) -> Value:
-    """An attribute such as an id, which differs when the object does. `address` is its module's."""
+    """Return an attribute such as an id, which differs when the object does."""
     return unknown(Value(address), Value(attribute), *map(settings, _IDENTITY))

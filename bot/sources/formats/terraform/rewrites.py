@@ -112,7 +112,7 @@ _SHAPES: tuple[Callable[[Any], Any], ...] = (
 
 
 def _is_computed(site: Site, data: list[Any]) -> bool:
-    """`[var.type]` is changed through its variable, and so cannot take a second type."""
+    """Tell whether the list's items come from variables, as in `[var.type]`, and are set there."""
     computed = [
         item
         for item, child in zip(site.current, site.node.children, strict=True)

@@ -145,8 +145,10 @@ class EvaluatedRoot:
     def clusters(self) -> list[Value]:
         """The names of the clusters that it creates, or else of those that it refers to."""
         for fields in _CLUSTER_NAMES:
-            resources = (each for each in self.resources.values() if each.type in fields)
-            if found := [each.settings.get(fields[each.type]) for each in resources]:
+            resources = (
+                resource for resource in self.resources.values() if resource.type in fields
+            )
+            if found := [resource.settings.get(fields[resource.type]) for resource in resources]:
                 return found
         return [self.cluster_variable]
 
@@ -172,7 +174,7 @@ def plans_of(
 
 
 def bystanders_of(layout: Layout, path: str, words: tuple[str, ...]) -> Iterator[EvaluatedRoot]:
-    """The roots that define no pool, but may read the file and have one of the words."""
+    """Yield the roots that define no pool, but may read the file and have one of the words."""
     whole = layout.whole
     folders = (f for f in whole.roots if f not in layout.relevant and whole.leads_to(f, path))
     for folder in folders:
@@ -207,7 +209,7 @@ def _plans_in(
 
 
 def _with_defaults(plans: list[EvaluatedRoot]) -> list[EvaluatedRoot]:
-    """Where the defaults name a cluster that no variable file does, they serve that cluster."""
+    """Add the root with no variable file, if its defaults name a cluster that no file does."""
     if not all(plan.root.var_files and not plan.run.uses_workspace for plan in plans):
         return plans
     bare = replace(plans[0].root, var_files=()).plan({})
@@ -217,15 +219,17 @@ def _with_defaults(plans: list[EvaluatedRoot]) -> list[EvaluatedRoot]:
 
 
 def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """A file for each environment, over any that all of them share."""
+    """List the ways to pass variables: a file for each environment, over any that all of them
+    share.
+    """
     paths = layout.variable_files(folder)
     common = tuple(p for p in paths if _is_common(p, paths) or _is_parent(layout, p, paths))
     # `stage/common.tfvars` is not for `prod/eks.tfvars`, if `stage` has a file of its own.
-    for_all = {each for each in common if not _around(each, paths)}
+    for_all = {shared for shared in common if not _around(shared, paths)}
     variants = []
     for own in _layered(layout, [path for path in paths if path not in (*common, *mapped)]):
         above = set(folders_above(own[0]))
-        under = (each for each in common if each in for_all or folder_of(each) in above)
+        under = (shared for shared in common if shared in for_all or folder_of(shared) in above)
         variants.append(tuple(dict.fromkeys((*under, *_inherited(mapped, own[0]), *own))))
     if mapped:
         variants.append(mapped)
@@ -235,41 +239,44 @@ def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tupl
 
 
 def _inherited(mapped: tuple[str, ...], path: str) -> Iterator[str]:
-    """The files under a mapped cluster's last one lie under its neighbours' too."""
-    for each in mapped[:-1]:
-        is_near = posixpath.commonpath([each, mapped[-1]]) in folders_above(path)
-        if is_near and not environments_in(posixpath.basename(each)):
-            yield each
+    """Yield the files under a mapped cluster's last one, which lie under its neighbours' too."""
+    for lower in mapped[:-1]:
+        is_near = posixpath.commonpath([lower, mapped[-1]]) in folders_above(path)
+        if is_near and not environments_in(posixpath.basename(lower)):
+            yield lower
 
 
 def _is_common(path: str, paths: list[str]) -> bool:
-    """Alone in an environment's folder, a file with such a name is that environment."""
+    """Tell whether a variable file is named as one for all environments.
+
+    Alone in an environment's folder, a file with such a name is that environment.
+    """
     is_alone = environments_in(posixpath.basename(folder_of(path))) and not _has_peer(path, paths)
     return bool(_COMMON.fullmatch(_environment(path))) and not is_alone
 
 
 def _is_parent(layout: Layout, path: str, paths: list[str]) -> bool:
-    """A file completes those in the folders below it, if none of them sets its variables."""
+    """Tell whether a file completes those in the folders below it, which lack its variables."""
     names, others = layout.assigned_in(path), _around(path, paths)
     return (
         bool(names)
-        and any(folder_of(each) != folder_of(path) for each in others)
-        and all(names.isdisjoint(layout.assigned_in(each)) for each in others)
+        and any(folder_of(other) != folder_of(path) for other in others)
+        and all(names.isdisjoint(layout.assigned_in(other)) for other in others)
     )
 
 
 def _around(path: str, paths: list[str]) -> list[str]:
-    """The other files in its folder, and below it."""
+    """List the other files in its folder, and below it."""
     prefix = posixpath.join(folder_of(path), "")
-    return [each for each in paths if each != path and each.startswith(prefix)]
+    return [other for other in paths if other != path and other.startswith(prefix)]
 
 
 def _has_peer(path: str, paths: list[str]) -> bool:
-    return any(folder_of(each) == folder_of(path) and each != path for each in paths)
+    return any(folder_of(other) == folder_of(path) and other != path for other in paths)
 
 
 def _layered(layout: Layout, paths: list[str]) -> Iterator[tuple[str, ...]]:
-    """A folder's files are passed together if they name no environment and share no variable."""
+    """Group a folder's files, if they name no environment and share no variable."""
     for _, group in groupby(sorted(paths, key=folder_of), folder_of):
         files = tuple(group)
         names = [layout.assigned_in(path) for path in files]
@@ -283,7 +290,7 @@ def _layered(layout: Layout, paths: list[str]) -> Iterator[tuple[str, ...]]:
 def _workspaces(
     other: EvaluatedRoot, cluster: str | None, taken: str | None
 ) -> Iterator[EvaluatedRoot]:
-    """Those that the source names, one that gives the cluster's name, and any other."""
+    """Yield the workspaces that the source names, one that gives the cluster, and any other."""
     yield other
     named = sorted(other.run.workspaces - {OTHER_WORKSPACE, taken or ""})
     if len(named) > _MOST_WORKSPACES:
@@ -292,8 +299,8 @@ def _workspaces(
         return
     for name in named:
         yield replace(other.root, workspace=name).plan({})
-    for each in other.clusters:
-        head, found, tail = str(each.data).partition(OTHER_WORKSPACE)
+    for cluster_name in other.clusters:
+        head, found, tail = str(cluster_name.data).partition(OTHER_WORKSPACE)
         if found and cluster and cluster.startswith(head) and cluster.endswith(tail):
             name = cluster.removeprefix(head).removesuffix(tail)
             if name not in (*named, taken):
@@ -307,7 +314,7 @@ def _environment(path: str) -> str:
 
 
 def _variables(run: TerraformRun, path: str) -> Value:
-    """A file that is absent or encrypted could set anything."""
+    """Evaluate a variable file. One that is absent or encrypted could set anything."""
     files = run.layout.files
     if files.links.get(path, path) not in files.paths:
         return unknown()
@@ -320,7 +327,7 @@ def _variables(run: TerraformRun, path: str) -> Value:
 
 
 def _from_json(text: str) -> Value:
-    """With no site to edit: programs write these files, and JSON cannot say so."""
+    """Read variables with no site to edit: programs write these files, and JSON cannot say so."""
     try:
         data = json.loads(text)
     except ValueError:

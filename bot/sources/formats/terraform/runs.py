@@ -43,7 +43,7 @@ class TerraformRun:
     steps: int = 0
 
     def locate(self, path: str) -> str | None:
-        """From the repository's root; None if it leads outside."""
+        """Return a path from the repository's root, or None if it leads outside."""
         inside = posixpath.relpath(posixpath.join(CHECKOUT, self.folder, path), CHECKOUT)
         return self.layout.files.resolve(inside)
 
@@ -61,7 +61,7 @@ class TerraformRun:
         return Source(path, text_of(files, path, self.edited))
 
     def read_if_meant(self, path: Value) -> Value:
-        """The watched file's text, if a path that is partly unknown may end at it."""
+        """Return the watched file's text, if a path that is partly unknown may end at it."""
         if self.watched and not is_code(self.watched) and isinstance(path.data, Unknown):
             ending = posixpath.normpath(_START.sub("", path.data.sketch))
             pattern = Unknown(unknown().data.sketch + ending)
@@ -70,7 +70,7 @@ class TerraformRun:
         return path
 
     def opens(self, folder: str) -> bool:
-        """Whether a module is evaluated. Any other is known by its inputs."""
+        """Tell whether a module is evaluated. Any other is known by its inputs."""
         return folder in self.layout.relevant or self.watches(folder)
 
     def watches(self, folder: str) -> bool:

@@ -151,7 +151,7 @@ class _Reader:
                 names = [part.children[0] for part in parts if part.data == "identifier"]
                 given = [part for part in parts if part.data == "arguments"]
                 spread = any("..." in part.children for part in given)
-                arguments = [self._node(each) for part in given for each in _subtrees(part)]
+                arguments = [self._node(argument) for part in given for argument in _subtrees(part)]
                 return "call", arguments, ("::".join(names), spread)
             case "get_attr_expr_term" | "index_expr_term":
                 return "index", [self._node(parts[0]), self._step(parts[1])], None
@@ -196,7 +196,7 @@ def _subtrees(tree: Any) -> list[Any]:
 
 
 def _key_of(key: SyntaxNode, preceding: str) -> str | None:
-    """None for a key that has to be evaluated."""
+    """Return a key's text, or None for one that has to be evaluated."""
     is_word = key.kind == "name" or (key.kind == "constant" and key.text in _WORDS)
     is_whole = key.kind == "constant" and key.text == str(key.word) and key.text.isdigit()
     if (is_word or is_whole) and preceding != "(":

@@ -57,7 +57,7 @@ def _scan(node: SyntaxNode, at: int, end: int) -> Iterator[TemplatePart]:
 
 
 def _text(node: SyntaxNode, text: str) -> Iterator[TemplatePart]:
-    """A part for each line, since `~` trims no further than that."""
+    """Yield a part for each line, since `~` trims no further than that."""
     if node.kind == "string":
         yield TemplatePart("text", _ESCAPE.sub(lambda found: _unescaped(node, found[1]), text))
     else:
@@ -119,7 +119,7 @@ def _trim(parts: list[TemplatePart]) -> None:
 
 
 def _dedent(parts: list[TemplatePart]) -> None:
-    """As `flushHeredocTemplateParts` in hashicorp/hcl 2.23."""
+    """Take off a heredoc's margin, as `flushHeredocTemplateParts` in hashicorp/hcl 2.23 does."""
     firsts = [
         part
         for index, part in enumerate(parts)

@@ -48,7 +48,7 @@ class Configuration:
         return inputs
 
     def variable_files(self) -> list[Value]:
-        """The paths that `extra_arguments` passes, lowest first."""
+        """List the paths that `extra_arguments` passes, lowest first."""
         paths = [path for parent, _ in self._merged if parent for path in parent.variable_files()]
         for block in self._body.blocks("terraform"):
             for extra in map(self._scope.settings, block.blocks("extra_arguments")):
@@ -60,8 +60,10 @@ class Configuration:
         return paths
 
     def generated(self) -> list[Value]:
-        """The settings of each file that it writes into the module."""
-        inherited = (each for parent, _ in self._merged if parent for each in parent.generated())
+        """List the settings of each file that it writes into the module."""
+        inherited = (
+            settings for parent, _ in self._merged if parent for settings in parent.generated()
+        )
         return [*inherited, *map(self._scope.settings, self._body.blocks("generate"))]
 
     @cached_property
@@ -76,7 +78,7 @@ class Configuration:
 
     @property
     def _merged(self) -> list[tuple["Configuration | None", object]]:
-        return [each for each in self._includes.values() if each[1] != "no_merge"]
+        return [include for include in self._includes.values() if include[1] != "no_merge"]
 
     def _resolve(self, name: str) -> Value:
         if name == "include":
@@ -141,7 +143,7 @@ def _nothing(_: str) -> Value:
 
 
 def _deep(lower: Value, upper: Value) -> Value:
-    """Terragrunt's deep merge joins lists."""
+    """Merge two values as Terragrunt's deep merge does, which joins lists."""
     if lower.is_unknown:
         return unknown(lower, upper)
     if isinstance(lower.data, list) and isinstance(upper.data, list):

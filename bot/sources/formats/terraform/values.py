@@ -35,7 +35,7 @@ class Unknown:
     sketch: str  # its text, with a mark for each unknown part
 
     def may_be(self, text: str) -> bool:
-        """Whether the known parts occur in the text, in order."""
+        """Tell whether the known parts occur in the text, in order."""
         first, *others = UNKNOWN_MARK.split(self.sketch)
         at = len(first)
         for part in others:
@@ -89,7 +89,7 @@ class Value:
                 yield from item.walk()
 
     def get(self, key: str) -> "Value":
-        """Null for a key that is absent."""
+        """Return the value under a key, or null if it is absent."""
         found: Value = NULL
         if callable(self.data):
             found = self.data(key)
@@ -100,7 +100,7 @@ class Value:
         return found
 
     def gaps(self, key: str, fallback: "Value") -> tuple[Site, ...]:
-        """Where a key could be added to this object, to be read in place of the fallback."""
+        """Return where this object could gain a key, to be read in place of the fallback."""
         if not isinstance(self.data, dict):
             return ()
         return tuple(
@@ -127,7 +127,7 @@ def literal(data: Any, node: SyntaxNode) -> Value:
 
 
 def unknown(*inputs: Value) -> Value:
-    digest = blake2s(ascii([each.plain for each in inputs]).encode(), digest_size=8)
+    digest = blake2s(ascii([value.plain for value in inputs]).encode(), digest_size=8)
     return Value(Unknown(f"unknown-{digest.hexdigest()}"))
 
 
@@ -161,7 +161,7 @@ def is_known(*values: Value) -> bool:
 
 
 def as_text(data: Any) -> str:
-    """As in a template. An unknown part leaves its mark."""
+    """Convert a value as a template does. An unknown part leaves its mark."""
     if isinstance(data, Unknown):
         return data.sketch
     if isinstance(data, bool):
@@ -190,7 +190,7 @@ def as_set(value: Value) -> Value:
 
 
 def items_of(value: Value) -> list[tuple[Value, Value]]:
-    """Keys and values, in Terraform's order."""
+    """List keys and values, in Terraform's order."""
     if isinstance(value.data, dict):
         return [(Value(key), value.data[key]) for key in sorted(value.data)]
     if isinstance(value.data, list):
@@ -199,14 +199,14 @@ def items_of(value: Value) -> list[tuple[Value, Value]]:
 
 
 def instances_of(collection: Value) -> list[tuple[Value, Value]]:
-    """An unknown collection stands for one unknown instance."""
+    """List the instances that a collection makes. An unknown one makes one unknown instance."""
     if collection.is_unknown:
         return [(unknown(), unknown(collection))]
     return items_of(collection) if isinstance(collection.data, list | dict) else []
 
 
 def merged(*layers: Value) -> Value:
-    """The last layer wins, and each layer is a place to override those below it."""
+    """Merge maps. The last layer wins, and each is a place to override those below it."""
     entries: dict[str, Value] = {}
     sites: tuple[Site, ...] = ()
     for layer in layers:
