@@ -142,7 +142,8 @@ class Files:
 
     def chart_of(self, path: str) -> str | None:
         return next(
-            filter(None, (self.first_in(f, "Chart.yaml") for f in folders_above(path))), None
+            filter(None, (self.first_in(folder, "Chart.yaml") for folder in folders_above(path))),
+            None,
         )
 
     def is_manifest(self, path: str) -> bool:

@@ -73,7 +73,7 @@ def check_layers_readable(files: Files, paths: Iterable[str]) -> None:
 
 
 def encoding_fault(
-    files: Files, path: str, program: str, allow_stray: bool = False
+    files: Files, path: str, program: str, allow_8_bit: bool = False
 ) -> Refused | None:
     """Say how a file differs from the UTF-8 that a program needs."""
     if (encoding := files.encoding(path)).is_wide:
@@ -81,7 +81,7 @@ def encoding_fault(
     if fault := _mixed(files, path):
         return fault
     text = files.read(path)
-    if not (allow_stray or files.is_encrypted(path)) and (stray := STRAY_BYTE.search(text)):
+    if not (allow_8_bit or files.is_encrypted(path)) and (stray := STRAY_BYTE.search(text)):
         return stray_byte(Place.at(path, text, stray.start()), program)
     return None
 

@@ -120,6 +120,6 @@ def test_copies_of_an_application_set_that_read_the_same_files_are_rendered_once
 
 
 def test_too_many_deployments_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(source_index, "_MOST_DEPLOYMENTS", 1)
+    monkeypatch.setattr(source_index, "_MOST_SOURCES", 1)
     files = {"prod/pool.yaml": POOL, "a.json": application(), "b.json": application("b", path="b")}
     assert "more than 1" in refused(attempt(folder(tmp_path, files)), "unreadable-source")

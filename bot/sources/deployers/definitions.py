@@ -26,7 +26,9 @@ class Definitions:
         self._cluster = cluster
         self._written: dict[tuple[Files, str], list[Definition]] = {}
 
-    def rendered_by(self, parent: DeployedSource, holders: Sequence[str]) -> list[Definition]:
+    def rendered_by(
+        self, parent: DeployedSource, deployer_files: Sequence[str]
+    ) -> list[Definition]:
         files, found = parent.unit.files, []
         is_understood = True
         for body in parent.remembered.render({}):
@@ -34,7 +36,10 @@ class Definitions:
                 name, namespace = (dig(body, "metadata", key) for key in ("name", "namespace"))
                 input_at = partial(Rendered, parent.remembered, kind, name, namespace=namespace)
                 place = _place_of(
-                    files, [p for p in holders if p in files.declaring(kind)], kind, name
+                    files,
+                    [path for path in deployer_files if path in files.declaring(kind)],
+                    kind,
+                    name,
                 )
                 try:
                     found += self._definitions(body, files, place or parent.unit.place, input_at)
@@ -68,7 +73,10 @@ class Definitions:
         self, body: Object, files: Files, place: Place, input_at: Callable[[KeyPath], Input]
     ) -> list[Definition]:
         if not is_kind(body, "argoproj.io", "ApplicationSet"):
-            return [Definition(d, files, place, body, input_at) for d in _deployers(body, place)]
+            return [
+                Definition(deployer, files, place, body, input_at)
+                for deployer in _deployers(body, place)
+            ]
         whole, cluster = input_at(()), self._cluster
 
         stamps = argocd.stamps_of(body, files, cluster, {})
@@ -101,12 +109,12 @@ class Definitions:
         ]
 
 
-def holders_in(files: Files) -> list[str]:
+def deployer_files_in(files: Files) -> list[str]:
     """List the files that seem to define a deployer."""
     return sorted({path for kind in KINDS for path in files.declaring(kind)})
 
 
-def holders_among(files: Files, paths: Iterable[str]) -> list[str]:
+def deployer_files_among(files: Files, paths: Iterable[str]) -> list[str]:
     return sorted(path for path in paths if any(path in files.declaring(kind) for kind in KINDS))
 
 

@@ -150,5 +150,7 @@ def failed(definition: Definition, why: Refused) -> DeployedSource:
 
 def has_inline(deployer: Deployer) -> bool:
     if isinstance(deployer, ArgoApplication):
-        return any(s.kustomize or (s.helm and s.helm.inline) for s in deployer.sources)
+        return any(
+            source.kustomize or (source.helm and source.helm.inline) for source in deployer.sources
+        )
     return bool(deployer.inline)

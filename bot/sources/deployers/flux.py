@@ -27,7 +27,7 @@ from bot.sources.refusals import Code, Refused, unsupported
 _SETTINGS = ("patches", "components", "namePrefix", "nameSuffix", "targetNamespace")
 _CONFIG_MAP = re.compile(r"""kind["']?: *["']?ConfigMap\b""")
 _DATA = re.compile(r"""\bdata["']?:""")
-_CHART_HELD = (
+_CHART_HELD_BACK = (
     "Flux builds the chart and its `valuesFiles` again only when the chart's version changes. "
     "Raise `version` in `Chart.yaml` with the change, or set `reconcileStrategy: Revision`."
 )
@@ -55,7 +55,7 @@ class Flux:
     report: ClusterReport
     repositories: Sequence[Files]
 
-    def deployment_of(
+    def source_of(
         self, deployer: FluxKustomization | FluxRelease, definition: Definition
     ) -> DeployedSource:
         try:
@@ -109,7 +109,7 @@ class Flux:
             target or deployer.namespace or "default",
             (*layers, *_inline(deployer, definition, files)),
             value_files,
-            _CHART_HELD if is_held else "",
+            _CHART_HELD_BACK if is_held else "",
         )
         unit: Renderable = release
         if "NodePool" in str(dig(definition.body, "spec", "postRenderers")):
@@ -217,9 +217,9 @@ def _copied_from(deployer: FluxKustomization, files: Files) -> FluxSource | None
             artifact for artifact in artifacts if dig(artifact, "name") == deployer.source.name
         )
         copies = [
-            (dig(c, "from"), dig(c, "to"))
+            (dig(rule, "from"), dig(rule, "to"))
             for artifact in named
-            for c in items(dig(artifact, "copy"))
+            for rule in items(dig(artifact, "copy"))
         ]
         for source in items(dig(generator, "spec", "sources")):
             prefixes = (f"{folder}/" if folder else "" for folder in folders)
@@ -285,7 +285,10 @@ def _repository_in_git(source: FluxSource, reader: Definition) -> FluxRepository
     for path, _, document in documents_in(files, files.declaring("GitRepository"), {}):
         if is_called(document, source.kind, source.name):
             try:
-                found += [(path, r) for r in report_of([document], path).flux_repositories]
+                found += [
+                    (path, repository)
+                    for repository in report_of([document], path).flux_repositories
+                ]
             except InputError:
                 continue
     return next((repository for _, repository in _nearest(found, reader)), None)
@@ -355,7 +358,7 @@ def _closest(found: list[tuple[str, Any]], reader: Definition) -> list[tuple[str
     anchors = [reader.place.path, *(source.unit.place.path for source in above)]
 
     def closeness(path: str) -> int:
-        return max(len({*folders_above(path)} & {*folders_above(a)}) for a in anchors)
+        return max(len({*folders_above(path)} & {*folders_above(anchor)}) for anchor in anchors)
 
     best = max((closeness(path) for path, _ in found), default=0)
     return [(path, value) for path, value in found if closeness(path) == best]

@@ -118,7 +118,10 @@ def _evaluate(pipeline: str, variables: Mapping[str, object]) -> object:
         pipeline = f"{pipeline[: inner.start()]} {name} {pipeline[inner.end() :]}"
     stages: list[list[str]] = [[]]
     for token in _TOKEN.findall(pipeline):
-        stages.append([]) if token == "|" else stages[-1].append(token)
+        if token == "|":
+            stages.append([])
+        else:
+            stages[-1].append(token)
     piped: list[object] = []
     for stage in stages:
         if stage[0] in _FUNCTIONS and (piped or stage[1:]):

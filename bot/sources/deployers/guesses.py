@@ -67,7 +67,7 @@ class Guesses:
         known: Sequence[DeployedSource],
         name: ReleaseName = NAMELESS,
     ) -> list[DeployedSource]:
-        """Return each chart with each value file that no known deployment gives it."""
+        """Return each chart with each value file that no known source gives it."""
         charts: dict[str, list[str]] = {}
         for path in templates:
             if chart := self._files.chart_of(path):
@@ -108,7 +108,7 @@ class Guesses:
         if kustomization := files.first_in(folder, *KUSTOMIZATIONS):
             return self._new_overlay(kustomization)
         paths = frozenset(
-            p for p in files.under(folder) or [folder] if p.endswith(MANIFEST_SUFFIXES)
+            path for path in files.under(folder) or [folder] if path.endswith(MANIFEST_SUFFIXES)
         )
         return DeployedSource(Directory(files, Place(folder), folder, paths), folder)
 
@@ -164,7 +164,8 @@ class Guesses:
             else:
                 is_named = posixpath.basename(folder) in re.split(r"[/.]", path)
                 fits = (is_named or bool(keys & used)) and 2 * len(keys & known) > len(keys)
-            found += [path] if fits else []
+            if fits:
+                found.append(path)
         return found
 
     @cached_property

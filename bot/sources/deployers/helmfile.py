@@ -113,7 +113,7 @@ class _Environment:
                 str(release.get("namespace") or "default"),
                 layers,
             )
-            named = (e for e in items(release.get("values")) if isinstance(e, str))
+            named = (entry for entry in items(release.get("values")) if isinstance(entry, str))
             paths = tuple(self._beside(entry, release) for entry in named)
             left_out = {key: release[key] for key in _LEFT_OUT if release.get(key)}
             if secrets := items(release.get("secrets")):
@@ -191,7 +191,7 @@ class _Environment:
         return [path for path in paths if path in self.files.paths]
 
     def _values(self, edited: Edited) -> Object:
-        """Return the environment's values, which reach a chart only through helmfile's templates."""
+        """Return the environment's values. Only helmfile's templates pass them to a chart."""
         values: Object = {}
         for entry in self._entries(edited):
             if isinstance(entry, str):

@@ -41,7 +41,7 @@ def points_to(marks: DeployMarks, deployer: Deployer) -> bool:
     return deployer.answers_to(bare) or may_equal(deployer.name, bare)
 
 
-def claimant(marks: DeployMarks) -> str | None:
+def deployer_name(marks: DeployMarks) -> str | None:
     """Return the name of the Argo CD or Flux object that surely deploys it.
 
     A label alone proves nothing, since charts set labels too.

@@ -1,16 +1,18 @@
-"""What a deployer does after rendering that would undo a change to one field, or pass it over."""
+"""What a deployer does after rendering that would undo a change or a deletion, or pass it over."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from bot.model.gitops import FluxKustomization, FluxRelease
+from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease
 from bot.model.labels import requirement_named
 from bot.model.patches import Target
 from bot.model.requests import NAMING_KEYS, FieldChange
 from bot.model.text import code
 from bot.sources.deployers.deployed import DeployedSource
-from bot.sources.documents import dig, items
+from bot.sources.documents import Object, dig, items
+from bot.sources.formats.helm import Release
 from bot.sources.formats.terraform.applied import Applied
+from bot.sources.formats.terraform.recreation import destroys
 from bot.sources.refusals import not_deployed, unsupported
 
 _OF_FLUX = ("postRenderers", "images", "commonMetadata")
@@ -18,6 +20,12 @@ _OF_ARGO_CD = ("images", "commonAnnotations", "commonLabels")
 _OF_HELMFILE = ("jsonPatches", "strategicMergePatches", "transformers", "postRenderer")
 _IN_EVERY_PATCH = {"spec", "template", "metadata", "annotations", "labels", "containers", "value"}
 _OTHER_SIDE = {"requests": "limits", "limits": "requests"}
+
+_KEEP = {
+    "argocd.argoproj.io/sync-options": ("Prune=false", "Prune=confirm"),
+    "kustomize.toolkit.fluxcd.io/prune": ("disabled",),
+    "helm.sh/resource-policy": ("keep",),
+}
 
 
 def check_reaches(owner: DeployedSource, target: Target, changes: Sequence[FieldChange]) -> None:
@@ -86,3 +94,30 @@ def _names(text: str, change: FieldChange) -> bool:
         if side in keys and side not in text and other in text:
             return False
     return any(key in text for key in keys if key not in _IN_EVERY_PATCH)
+
+
+def why_kept(found: Object, deployed: DeployedSource | None) -> str | None:
+    """Say why it may stay. `deployed` is its source, or None if that goes too."""
+    for key, values in _KEEP.items():
+        marks = (dig(found, "metadata", part, key) for part in ("annotations", "labels"))
+        if any(value in str(mark) for mark in marks for value in values):
+            return f"Its `{key}` mark may keep it from being pruned."
+    if not deployed:
+        return "Its source goes too, so it is deleted only if that is pruned with it."
+    if _prunes(deployed):
+        return None
+    source = (deployed.definition or deployed.unit).description
+    return f"It stays in the cluster until it is pruned from {source}."
+
+
+def _prunes(source: DeployedSource) -> bool:
+    unit = source.unit
+    if isinstance(unit, Applied):
+        return destroys(unit.resource)
+    if not (definition := source.definition):
+        return isinstance(unit, Release)  # `helm upgrade` deletes
+    spec = definition.body.get("spec")
+    if isinstance(definition.deployer, ArgoApplication):
+        automated = dig(spec, "syncPolicy", "automated")
+        return dig(automated, "prune") is True and dig(automated, "enabled") is not False
+    return not isinstance(definition.deployer, FluxKustomization) or dig(spec, "prune") is True

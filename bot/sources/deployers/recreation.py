@@ -99,9 +99,9 @@ class Applier:
 HELM = Applier(is_helm=True)
 
 
-def applier_of(deployment: DeployedSource, marks: DeployMarks) -> Applier:
-    """Return the deployment's tool. With no deployer in sight, the live pool's marks tell."""
-    definition = deployment.definition
+def applier_of(source: DeployedSource, marks: DeployMarks) -> Applier:
+    """Return the source's tool. With no deployer in sight, the live pool's marks tell."""
+    definition = source.definition
     deployer, spec = (
         (definition.deployer, definition.body.get("spec")) if definition else (None, {})
     )
@@ -112,14 +112,16 @@ def applier_of(deployment: DeployedSource, marks: DeployMarks) -> Applier:
     if isinstance(deployer, FluxKustomization):
         return Applier(is_flux=True, forces=bool(deployer.force or dig(spec, "force") is True))
     is_argo = ARGO_TRACKING_ID in marks.annotations or "argocd-controller" in marks.managers
-    if is_argo and deployment.is_guess:
+    if is_argo and source.is_guess:
         return Applier(is_argo=True)
-    return Applier(is_helm=isinstance(deployment.unit, Release | AppliedRelease))
+    return Applier(is_helm=isinstance(source.unit, Release | AppliedRelease))
 
 
 def annotations_by_pool(objects: Iterable[Object]) -> dict[str, Annotations]:
     pools = (found for found in objects if is_kind(found, "karpenter.sh", "NodePool"))
-    written = {str(dig(p, "metadata", "name")): dig(p, "metadata", "annotations") for p in pools}
+    written = {
+        str(dig(pool, "metadata", "name")): dig(pool, "metadata", "annotations") for pool in pools
+    }
     return {name: own if isinstance(own, dict) else {} for name, own in written.items()}
 
 

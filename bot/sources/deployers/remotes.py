@@ -19,7 +19,9 @@ def named_revision(revision: str) -> str | None:
 
 def default_branches(repositories: Sequence[Files]) -> list[Files]:
     """Return the default branches' checkouts. Others were fetched for a deployer's sake."""
-    found = [f for f in repositories if f.checkout.branch == f.checkout.default_branch]
+    found = [
+        files for files in repositories if files.checkout.branch == files.checkout.default_branch
+    ]
     return found or list(repositories)
 
 

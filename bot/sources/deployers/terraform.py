@@ -49,7 +49,7 @@ class Terraform:
             path.endswith(MANIFEST_SUFFIXES) for path in self._files.declaring(subject.target.kind)
         )
         if is_surely_here and not any(
-            is_named(declared) for p in plans for declared in p.resources.values()
+            is_named(declared) for plan in plans for declared in plan.resources.values()
         ):
             plans = [*map(switched_on, plans)]
         named, rivals = [], []
@@ -69,16 +69,17 @@ class Terraform:
         ]
         return [*named, *failed, *(rivals if is_expected else ())]
 
-    def installers(self, holders: Sequence[str]) -> Iterator[DeployedSource]:
+    def installers(self, deployer_files: Sequence[str]) -> Iterator[DeployedSource]:
         """Yield the resources that write out a deployer. One in a YAML file is read from there."""
-        own = {path for path in holders if not path.endswith(MANIFEST_SUFFIXES)}
+        own = {path for path in deployer_files if not path.endswith(MANIFEST_SUFFIXES)}
         templates = sorted(posixpath.basename(path) for path in own if not is_code(path))
         plans = self._plans_of(("argoproj.io/", "fluxcd.io/", *templates), None) if own else []
         for plan in plans:
             for resource in plan.resources.values() if own & plan.run.reads else ():
                 if resource.type in manifests.BODIES and _is_deployer(resource):
                     unit = Applied(plan, resource, plans)
-                    yield from [_deployed(unit, plan, resource)] if own & unit.reads() else []
+                    if own & unit.reads():
+                        yield _deployed(unit, plan, resource)
 
     def neighbours(self, owner: AppliedRelease) -> Iterator[AppliedRelease]:
         """Yield the other releases, which may be of the same chart."""

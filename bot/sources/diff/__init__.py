@@ -1,8 +1,8 @@
 """What a change does to one cluster's objects: render before and after, and compare.
 
 `revisions` and `sides` put both sides on disk, and `repositories` runs the steps: rule files out
-(`relevance`), pair the sources (`matching`), find the cluster's own (`claims`), compare what they
-render (`comparison`), and find each object's lines (`lines`, `spans`).
+(`relevance`), pair the sources (`matching`), find the cluster's own (`cluster_sources`), compare
+what they render (`comparison`), and find each object's lines (`lines`, `spans`).
 `workloads` takes the same steps for what runs on the pools, and keeps what decides `placement`.
 """
 

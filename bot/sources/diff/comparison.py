@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from bot.model.difference import ClassChange, Difference, Fault, Lines, PoolChange
 from bot.model.text import code, listed
 from bot.sources.deployers.helmfile import releases_of
-from bot.sources.deployers.pruning import why_kept
+from bot.sources.deployers.omissions import why_kept
 from bot.sources.deployers.recreation import annotations_by_pool, applier_of
-from bot.sources.diff.claims import Claims
-from bot.sources.diff.deploy_time_values import Blanks, left_out, may_have_blanks
+from bot.sources.diff.cluster_sources import ClusterSources
+from bot.sources.diff.deploy_time_values import DeployTimeValues, left_out, may_have_placeholders
 from bot.sources.diff.lines import causes, changed_lines
 from bot.sources.diff.matching import Pair, Sides
-from bot.sources.diff.node_classes import with_recreated_classes
 from bot.sources.diff.objects import (
     CLASS,
     Name,
@@ -28,7 +27,12 @@ from bot.sources.diff.outputs import (
     is_bystander,
     speaks_of_pools,
 )
-from bot.sources.diff.rollouts import chart_held_back, with_held_back, with_recreated
+from bot.sources.diff.rollouts import (
+    chart_held_back,
+    with_held_back,
+    with_recreated,
+    with_recreated_classes,
+)
 from bot.sources.diff.same_cluster import destination_of
 from bot.sources.diff.spans import located
 from bot.sources.documents import Object, dig, is_kind, objects_in
@@ -46,10 +50,10 @@ class Comparison:
     def __init__(self, sides: Sides, outputs: Outputs) -> None:
         self._sides, self._outputs = sides, outputs
 
-    def of(self, claims: Claims) -> Difference:
-        ours, unknown = dict(claims.ours), []
-        for name, pairs in claims.ties.items():
-            first, *rest = (_gist(self._together({pair: {name}})) for pair in pairs)
+    def of(self, sources: ClusterSources) -> Difference:
+        ours, unknown = dict(sources.ours), []
+        for name, pairs in sources.ties.items():
+            first, *rest = (_essentials(self._together({pair: {name}})) for pair in pairs)
             if all(other == first for other in rest):
                 ours[pairs[0]] = ours.get(pairs[0], set()) | {name}
             else:
@@ -58,7 +62,7 @@ class Comparison:
                     f"Any of {places} may define {name}, and the change does not do the same to "
                     f"all of them. {CURE}"
                 )
-        for pair in claims.unsure:
+        for pair in sources.unsure:
             if self._together({pair: set()}):
                 unknown.append(
                     f"The change gives pools to {pair.description}, and nothing shows whether "
@@ -67,7 +71,7 @@ class Comparison:
         unknown += (
             f"The change to {name} was not evaluated. {why} In a fork, give `--base` a branch of "
             "the remote with that URL."
-            for name, why in claims.forked.items()
+            for name, why in sources.forked.items()
         )
         total = self._together(ours)
         # Two sources can hold one broken file.
@@ -77,14 +81,14 @@ class Comparison:
         return Difference(tuple(pools), tuple(classes), unknown=said)
 
     def _rerouted(self, ours: dict[Pair, set[Name]]) -> Iterator[str]:
-        """Yield a doubt for each deployer with another destination, which may be another cluster."""
-        for giver in (pair for pair in ours if pair.first.definition and not pair.after):
-            for heir in (pair for pair in ours if pair.first.definition and not pair.before):
-                moved = self._outputs[giver.before].names & self._outputs[heir.after].names
-                if moved and destination_of(giver.first) != destination_of(heir.first):
+        """Yield a doubt for each new destination of a deployer, which may be another cluster."""
+        for previous in (pair for pair in ours if pair.first.definition and not pair.after):
+            for receiving in (pair for pair in ours if pair.first.definition and not pair.before):
+                moved = self._outputs[previous.before].names & self._outputs[receiving.after].names
+                if moved and destination_of(previous.first) != destination_of(receiving.first):
                     yield (
                         f"The change sends {min(moved)} to another destination, by "
-                        f"{heir.description}. The plan assumes that this is the same cluster."
+                        f"{receiving.description}. The plan assumes that this is the same cluster."
                     )
 
     def _together(self, ours: dict[Pair, set[Name]]) -> Difference:
@@ -94,23 +98,33 @@ class Comparison:
         after: list[Object] = []
         compared = []
         for pair in filter(sides.is_touched, ours):
-            if (trouble := self._trouble(pair, ours[pair])) is not None:
-                total += trouble
+            if (instead := self._incomparable(pair, ours[pair])) is not None:
+                total += instead
                 continue
             compared.append(pair)
             before += self._outputs[pair.before].objects
             after += self._outputs[pair.after].objects
             total += Difference(unknown=tuple(self._from_elsewhere(pair, ours[pair])))
             total += Difference(unknown=tuple(left_out(pair, sides.reach(pair))))
-        rest = [o for p in ours if not sides.is_touched(p) for o in self._outputs[p.before].objects]
-        blanks = Blanks(
+        rest = [
+            found
+            for pair in ours
+            if not sides.is_touched(pair)
+            for found in self._outputs[pair.before].objects
+        ]
+        placeholders = DeployTimeValues(
             before,
-            [one for p in compared if may_have_blanks(p) for one in self._outputs[p.after].objects],
+            [
+                one
+                for pair in compared
+                if may_have_placeholders(pair)
+                for one in self._outputs[pair.after].objects
+            ],
         )
         found = changes_between(
-            rest + blanks.without(before), rest + blanks.filled(after), sides.report, ()
+            rest + placeholders.without(before), rest + placeholders.filled(after), sides.report, ()
         )
-        found = blanks.excused(found)
+        found = placeholders.excused(found)
         changes = _changes(found)
         for pair in compared:
             for name, old in by_name(self._outputs[pair.before].objects).items():
@@ -203,7 +217,7 @@ class Comparison:
             return {}
         return causes(changed, self._sides.base.files, only.remembered)
 
-    def _trouble(self, pair: Pair, owned: set[Name]) -> Difference | None:
+    def _incomparable(self, pair: Pair, owned: set[Name]) -> Difference | None:
         """Return what can be said if the two sides cannot be compared, or None if they can."""
         old, new = self._outputs[pair.before], self._outputs[pair.after]
         if why := self._why_stopped(pair) if pair.after else self._why_lost(pair):
@@ -302,7 +316,11 @@ class Comparison:
 
     def _from_elsewhere(self, pair: Pair, owned: set[Name]) -> Iterator[str]:
         old, new = self._outputs[pair.before], self._outputs[pair.after]
-        changed = [c for c in old.charts + new.charts if (c in old.charts) != (c in new.charts)]
+        changed = [
+            chart
+            for chart in old.charts + new.charts
+            if (chart in old.charts) != (chart in new.charts)
+        ]
         hidden = sorted(owned - old.names)
         if old.charts and hidden and pair.is_redefined and not changed and _is_flux(pair):
             changed = old.charts  # Flux keeps a chart's version in the deployer
@@ -360,7 +378,7 @@ def _changes(found: Difference) -> list[PoolChange | ClassChange]:
     return [*found.pools, *found.classes]
 
 
-def _gist(found: Difference) -> object:
+def _essentials(found: Difference) -> object:
     changes = [(change.name, change.before, change.after) for change in _changes(found)]
     return changes, [bool(pool.recreated) for pool in found.pools], bool(found.unknown)
 

@@ -21,7 +21,7 @@ from renderers.yaml_splice import KeyPath, value_at, walk
 _Change = TypeVar("_Change", PoolChange, ClassChange)
 
 
-def may_have_blanks(pair: Pair) -> bool:
+def may_have_placeholders(pair: Pair) -> bool:
     """Tell whether helmfile, Flux's `postBuild` or a pipeline's `envsubst` may fill in values."""
     definitions = (source[0].definition for source in (pair.before, pair.after) if source)
     return any(
@@ -43,23 +43,25 @@ def left_out(pair: Pair, changed: Collection[str]) -> Iterator[str]:
                     yield f"{code(path)} changes, and only helmfile can evaluate {code(left[0])}."
 
 
-class Blanks:
+class DeployTimeValues:
     """Those that a change adds or alters. The planner takes the others from the live object."""
 
     def __init__(self, before: Sequence[Object], after: Sequence[Object]) -> None:
         self._old, new = by_name(before), by_name(after)
-        self._paths = {name: _new_blanks(one, self._old.get(name)) for name, one in new.items()}
+        self._paths = {
+            name: _new_placeholders(one, self._old.get(name)) for name, one in new.items()
+        }
         self._nameless = {
             name
             for name in self._old.keys() | new.keys()
-            if _is_blank(name.name) and self._old.get(name) != new.get(name)
+            if _is_placeholder(name.name) and self._old.get(name) != new.get(name)
         }
 
     def without(self, objects: Sequence[Object]) -> list[Object]:
         return [found for found in objects if name_of(found) not in self._nameless]
 
     def filled(self, objects: Sequence[Object]) -> list[Object]:
-        """Fill each pool's placeholders to allow anything, or as they were. A class stays as it is."""
+        """Fill each pool's new placeholders so that they allow anything, or stay as they were."""
         found = deepcopy(self.without(objects))
         for name, pool in by_name(found).items():
             for path in self._paths.get(name, ()) if name.kind == POOL else ():
@@ -68,8 +70,12 @@ class Blanks:
 
     def excused(self, found: Difference) -> Difference:
         def excuse(change: _Change, kind: str) -> _Change:
-            blanks = [*map(_dotted, self._paths.get(Name(kind, change.name), ()))]
-            kept = (f for f in change.faults if not f.field or not _is_on(f.field, blanks))
+            placeholders = [*map(_dotted, self._paths.get(Name(kind, change.name), ()))]
+            kept = (
+                fault
+                for fault in change.faults
+                if not fault.field or not _is_on(fault.field, placeholders)
+            )
             return replace(change, faults=tuple(kept))
 
         unknown = [
@@ -87,17 +93,17 @@ class Blanks:
         return Difference(pools, classes, unknown=(*found.unknown, *unknown))
 
 
-def _is_blank(value: object) -> bool:
+def _is_placeholder(value: object) -> bool:
     return isinstance(value, str) and (UNKNOWN in value or "${" in value)
 
 
-def _new_blanks(new: Object, old: Object | None) -> list[KeyPath]:
+def _new_placeholders(new: Object, old: Object | None) -> list[KeyPath]:
     """List where the new object has new placeholders. A script in `userData` has its own."""
-    known = [value for _, value in walk(dig(old, "spec")) if _is_blank(value)]
+    known = [value for _, value in walk(dig(old, "spec")) if _is_placeholder(value)]
     return [
         path
         for path, value in walk(new.get("spec"), ("spec",))
-        if _is_blank(value) and value not in known and "userData" not in path
+        if _is_placeholder(value) and value not in known and "userData" not in path
     ]
 
 
@@ -111,8 +117,13 @@ def _fill(pool: Object, path: KeyPath, old: object) -> None:
 
 
 def _dotted(path: KeyPath) -> str:
-    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).removeprefix(".")
+    return "".join(
+        f"[{step}]" if isinstance(step, int) else f".{step}" for step in path
+    ).removeprefix(".")
 
 
-def _is_on(field: str, blanks: Sequence[str]) -> bool:
-    return any(blank.startswith(field) or field.startswith(blank) for blank in blanks)
+def _is_on(field: str, placeholders: Sequence[str]) -> bool:
+    return any(
+        placeholder.startswith(field) or field.startswith(placeholder)
+        for placeholder in placeholders
+    )

@@ -41,7 +41,7 @@ class Side:
     def as_live(self, deployer: Deployer, definition: Definition | None) -> Source:
         if not definition or not definition.body:
             return tuple(self.index.unseen(deployer))
-        return tuple(self.index.deployments_of(replace(definition, deployer=deployer)))
+        return tuple(self.index.sources_of(replace(definition, deployer=deployer)))
 
     def reach(self, source: Source, paths: frozenset[str]) -> set[str]:
         """Return the changed files that it reads, and that a merge would deploy."""
@@ -51,20 +51,20 @@ class Side:
                 found -= above.reads
         return found
 
-    def _read_by(self, deployment: DeployedSource, paths: frozenset[str]) -> Iterator[str]:
-        unit = deployment.unit
-        if isinstance(unit, Release) and isinstance(unit.chart, Chart) and not deployment.stopped:
+    def _read_by(self, source: DeployedSource, paths: frozenset[str]) -> Iterator[str]:
+        unit = source.unit
+        if isinstance(unit, Release) and isinstance(unit.chart, Chart) and not source.stopped:
             yield from paths.intersection(
                 unit.chart.paths() if unit.chart.files is self.files else ()
             )
-        if unit.files is not self.files or deployment.stopped:
+        if unit.files is not self.files or source.stopped:
             return
-        yield from paths & deployment.reads
-        if deployment.environment:
-            yield from paths & {unit.place.path, *deployment.left_out.get("secrets", ())}
-        if isinstance(unit, Opaque) and not unit.read and not deployment.definition:
+        yield from paths & source.reads
+        if source.environment:
+            yield from paths & {unit.place.path, *source.left_out.get("secrets", ())}
+        if isinstance(unit, Opaque) and not unit.read and not source.definition:
             yield from paths & {unit.place.path}
-        yield from named_by_failed(deployment, paths)
+        yield from named_by_failed(source, paths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,9 @@ class Pair:
     @cached_property
     def has_other_files(self) -> bool:
         """Whether it names another folder or other value files."""
-        old, new = ([(e.folder, e.value_files) for e in side] for side in (self.before, self.after))
+        old, new = (
+            [(part.folder, part.value_files) for part in side] for side in (self.before, self.after)
+        )
         return old != new
 
     @cached_property
@@ -121,21 +123,27 @@ class Sides:
             old, new = unmatched, [source for rest in waiting.values() for source in rest]
         # What its parent no longer installs is still in its file, and is not deployed.
         dropped = {_own_place(source) for source in old}
-        new = [s for s in new if s[0].installers() or _own_place(s) not in dropped]
-        return [*found, *(Pair(s, self._guessed(s[0])) for s in old), *(Pair((), s) for s in new)]
+        new = [
+            source for source in new if source[0].installers() or _own_place(source) not in dropped
+        ]
+        return [
+            *found,
+            *(Pair(source, self._guessed(source[0])) for source in old),
+            *(Pair((), source) for source in new),
+        ]
 
-    def pair_of(self, deployment: DeployedSource) -> Pair:
+    def pair_of(self, source: DeployedSource) -> Pair:
         """Return the pair of a source of the base, which may be that of a live deployer."""
-        definition = deployment.definition
+        definition = source.definition
         if definition and definition.of:
             return self.live(definition.deployer, self._by_origin.get(definition.of))
-        origin = definition or deployment
+        origin = definition or source
         if origin not in self._by_origin:
-            self._by_origin[origin] = Pair((deployment,), self._guessed(deployment))
+            self._by_origin[origin] = Pair((source,), self._guessed(source))
         return self._by_origin[origin]
 
     def live(self, deployer: Deployer, written: Pair | None) -> Pair:
-        """Return a live deployer's pair. It knows what is deployed, unless the change rewrites it."""
+        """Return what a live deployer deploys, unless the change rewrites the deployer."""
         sources = (written.before, written.after) if written else ((), ())
         old, new = (source[0].definition if source else None for source in sources)
         if written and not (old and new and old.deployer == new.deployer):
@@ -206,20 +214,23 @@ def _pins(source: Source) -> list[object]:
     return [pin for index, pin in enumerate(found) if pin not in found[:index]]
 
 
-def _identity(deployment: DeployedSource) -> Hashable:
-    unit, definition = deployment.unit, deployment.definition
+def _identity(source: DeployedSource) -> Hashable:
+    unit, definition = source.unit, source.definition
     if definition:
         deployer = definition.deployer
         where = deployer.destination_cluster if isinstance(deployer, ArgoApplication) else ""
         return type(deployer), deployer.name, definition.cluster, where
     name = unit.name if isinstance(unit, Directory | Release) else ""
-    stack = deployment.value_files[-1:] if deployment.is_guess else unit.place.path
+    stack = source.value_files[-1:] if source.is_guess else unit.place.path
     checkout = unit.files.checkout
-    return checkout.repository, type(unit), name, deployment.folder, stack, deployment.environment
+    return checkout.repository, type(unit), name, source.folder, stack, source.environment
 
 
 def _own_place(source: Source) -> Hashable:
-    return _identity(source[0]), [*(d.place.path for d in source[0].definitions()), ""][0]
+    return _identity(source[0]), [
+        *(definition.place.path for definition in source[0].definitions()),
+        "",
+    ][0]
 
 
 def _by_name(source: Source) -> Hashable:

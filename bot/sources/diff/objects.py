@@ -49,7 +49,8 @@ def workload_name_of(found: Object) -> Name | None:
 
 
 def by_name(objects: Iterable[Object]) -> dict[Name, Object]:
-    return {name: found for found in objects if (name := name_of(found))}
+    named = ((name_of(found), found) for found in objects)
+    return {name: found for name, found in named if name}
 
 
 def live_objects(report: ClusterReport) -> dict[Name, Subject]:

@@ -116,11 +116,11 @@ def _values_of(release: Release) -> Iterator[str]:
 
 
 def _render(
-    deployment: DeployedSource, source: Source, may_define: Callable[[str], bool]
+    deployed: DeployedSource, source: Source, may_define: Callable[[str], bool]
 ) -> Sequence[Object]:
-    unit = deployment.unit
-    if deployment.stopped:
-        raise deployment.stopped
+    unit = deployed.unit
+    if deployed.stopped:
+        raise deployed.stopped
     if isinstance(unit, Opaque) and not unit.why:
         releases = (part.unit for part in source if isinstance(part.unit, Release))
         if any(unit.description == release.description for release in releases):
@@ -128,4 +128,4 @@ def _render(
     if isinstance(unit, Directory):
         kept = (path for path in unit.manifests if may_define(unit.files.read(path)))
         return replace(unit, manifests=frozenset(kept)).render({})
-    return deployment.remembered.render({})
+    return deployed.remembered.render({})

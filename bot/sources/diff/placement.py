@@ -29,11 +29,12 @@ def deciding(changes: Sequence[WorkloadChange], report: ClusterReport) -> list[W
     return [
         change
         for change in changes
-        if _gist(change.before) != _gist(change.after) or _is_reselected(change, changes, report)
+        if _essentials(change.before) != _essentials(change.after)
+        or _is_reselected(change, changes, report)
     ]
 
 
-def _gist(record: object) -> object:
+def _essentials(record: object) -> object:
     match record:
         case Workload(pod_template=template) if template:
             pod, is_idle = template.pod, record.schedule and record.schedule.suspended

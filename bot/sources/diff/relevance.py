@@ -13,12 +13,18 @@ _TEMPLATES = ("tpl", "tmpl", "sonnet", "Kustomization")
 
 def may_matter(path: str, old: Files, new: Files, report: ClusterReport) -> bool:
     sides = (old, new)
-    if any(path in s.links or s.chart_of(path) or speaks_of_pools(s.read(path)) for s in sides):
+    if any(
+        path in side.links or side.chart_of(path) or speaks_of_pools(side.read(path))
+        for side in sides
+    ):
         return True
     if path.endswith(MANIFEST_SUFFIXES):
         # An overlay that lists a deleted file no longer builds.
-        return path not in new.paths or not all(_only_bystanders(s.read(path)) for s in sides)
-    name, sources = posixpath.basename(path), [s for a in report.applications for s in a.sources]
+        return path not in new.paths or not all(_only_bystanders(side.read(path)) for side in sides)
+    name, sources = (
+        posixpath.basename(path),
+        [source for application in report.applications for source in application.sources],
+    )
     return (
         path.endswith(_TEMPLATES)
         or any(source.plugin or name in str(source.helm) for source in sources)

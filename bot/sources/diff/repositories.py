@@ -12,7 +12,7 @@ from bot.model.report import ClusterReport
 from bot.model.text import code
 from bot.sources.deployers.remotes import default_branches
 from bot.sources.diff import terraform
-from bot.sources.diff.claims import Claimer, Claims
+from bot.sources.diff.cluster_sources import ClusterSources, SourceFinder
 from bot.sources.diff.comparison import Comparison
 from bot.sources.diff.matching import Side, Sides
 from bot.sources.diff.objects import CLASS, KINDS, POOL, Name
@@ -107,13 +107,13 @@ def _rendered(
     sides, outputs = Sides(base, head, paths), Outputs()
     declaring = {path for side in (old, new) for kind in KINDS for path in side.declaring(kind)}
     declaring |= unread
-    claims = Claimer(sides, outputs, live).claims(is_stray=bool(paths & declaring))
-    strays = _strays(sides, claims, paths & declaring) if claims.homeless else ()
+    sources = SourceFinder(sides, outputs, live).find(changes_pool_text=bool(paths & declaring))
+    unread_files = _unread_files(sides, sources, paths & declaring) if sources.sourceless else ()
     unknown = tuple(
-        f"{code(path)} may make {claims.homeless[0]}, and nodeopt cannot render it."
-        for path in strays
+        f"{code(path)} may make {sources.sourceless[0]}, and nodeopt cannot render it."
+        for path in unread_files
     )
-    return Comparison(sides, outputs).of(claims) + Difference(unknown=unknown)
+    return Comparison(sides, outputs).of(sources) + Difference(unknown=unknown)
 
 
 def _unlisted(paths: frozenset[str], files: Files) -> set[str]:
@@ -135,11 +135,16 @@ def _deployed(report: ClusterReport) -> dict[Name, Subject]:
     }
 
 
-def _strays(sides: Sides, claims: Claims, paths: frozenset[str]) -> Iterator[str]:
+def _unread_files(sides: Sides, sources: ClusterSources, paths: frozenset[str]) -> Iterator[str]:
     """Yield the scripts and templates that define pools, and that nothing known reads."""
     if sides.base.files not in default_branches(sides.base.index.repositories):
         return
-    read = {p for side in (sides.base, sides.head) for e in side.index.of_pools for p in e.reads}
-    for path in sorted(paths.difference(read, *map(sides.reach, claims.ours))):
+    read = {
+        path
+        for side in (sides.base, sides.head)
+        for source in side.index.of_pools
+        for path in source.reads
+    }
+    for path in sorted(paths.difference(read, *map(sides.reach, sources.ours))):
         if not path.endswith((*TERRAFORM_SUFFIXES, ".hcl")) and not is_aside([path]):
             yield path

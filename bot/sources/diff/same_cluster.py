@@ -11,28 +11,28 @@ from bot.sources.formats.manifests import Directory
 from bot.sources.names import OWN_CLUSTER
 
 
-def origin_of(deployment: DeployedSource) -> object:
-    unit, definition = deployment.unit, deployment.definition
-    if deployment.environment:
-        return unit.place.path, deployment.environment
+def origin_of(source: DeployedSource) -> object:
+    unit, definition = source.unit, source.definition
+    if source.environment:
+        return unit.place.path, source.environment
     if not definition:
-        return ("folder", deployment.folder) if isinstance(unit, Directory) else None
-    parents = [(above.folder, above.value_files) for above in deployment.installers()]
-    clusters = [above.cluster for above in deployment.definitions()]
-    if is_installed_in_place(deployment):
+        return ("folder", source.folder) if isinstance(unit, Directory) else None
+    parents = [(above.folder, above.value_files) for above in source.installers()]
+    clusters = [above.cluster for above in source.definitions()]
+    if is_installed_in_place(source):
         return parents, clusters
-    return parents, clusters, destination_of(deployment), folder_of(definition.place.path)
+    return parents, clusters, destination_of(source), folder_of(definition.place.path)
 
 
-def is_installed_in_place(deployment: DeployedSource) -> bool:
+def is_installed_in_place(source: DeployedSource) -> bool:
     """Tell whether it deploys to the very cluster that its parent installs it in."""
-    definition = deployment.definition
-    return bool(definition and definition.parent and not destination_of(deployment))
+    definition = source.definition
+    return bool(definition and definition.parent and not destination_of(source))
 
 
-def destination_of(deployment: DeployedSource) -> object:
+def destination_of(source: DeployedSource) -> object:
     """Return the cluster that it deploys to, or None for the one that the deployer is in."""
-    if not (definition := deployment.definition):
+    if not (definition := source.definition):
         return None
     deployer = definition.deployer
     if not isinstance(deployer, ArgoApplication):
@@ -40,8 +40,8 @@ def destination_of(deployment: DeployedSource) -> object:
     return None if deployer.destination_cluster in OWN_CLUSTER else deployer.destination_cluster
 
 
-def path_of(deployment: DeployedSource) -> str:
-    return deployment.value_files[-1] if deployment.value_files else deployment.unit.place.path
+def path_of(source: DeployedSource) -> str:
+    return source.value_files[-1] if source.value_files else source.unit.place.path
 
 
 def closeness_of(pair: Pair, others: Sequence[Pair]) -> int:

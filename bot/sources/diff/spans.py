@@ -40,7 +40,8 @@ def located(
         runs = list(dict.fromkeys(lines.get(name, ())))
         own = [one for run in runs for one in _about(name, run, text_of(run.path), names)] or runs
         faults = (
-            replace(f, lines=f.lines or _line_of(f, name, own, text_of)) for f in change.faults
+            replace(fault, lines=fault.lines or _line_of(fault, name, own, text_of))
+            for fault in change.faults
         )
         return replace(change, lines=tuple(own), faults=tuple(faults))
 
@@ -67,7 +68,9 @@ def lines_about(name: Name, runs: Sequence[Lines], text_of: Callable[[str], str]
 
 def _about(name: Name, run: Lines, text: str, names: Collection[str]) -> Iterator[Lines]:
     spans = [
-        s for s in _spans(text, names) if s.lines.start <= run.last and run.first < s.lines.stop
+        span
+        for span in _spans(text, names)
+        if span.lines.start <= run.last and run.first < span.lines.stop
     ]
     if not spans:
         yield run  # all may depend on it
@@ -122,7 +125,9 @@ def _line_of(
             node, start = _descend(text, (*at, *steps))
             span = _lines(text, start, node.end)
             inside = [
-                r for r in runs if r.path == path and r.first < span.stop and span[0] <= r.last
+                run
+                for run in runs
+                if run.path == path and run.first < span.stop and span[0] <= run.last
             ]
             if inside:
                 return Lines(path, max(inside[0].first, span[0]), min(inside[-1].last, span[-1]))

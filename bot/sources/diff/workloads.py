@@ -11,7 +11,7 @@ from bot.model.gitops import ArgoApplication, FluxRelease
 from bot.model.patches import AUTOSCALER, Target
 from bot.model.report import ClusterReport, Workload
 from bot.model.text import code, names
-from bot.sources.deployers.marks import claimant
+from bot.sources.deployers.marks import deployer_name
 from bot.sources.diff.lines import changed_lines
 from bot.sources.diff.matching import Pair, Side, Sides, Source
 from bot.sources.diff.objects import Name, workload_name_of
@@ -24,7 +24,7 @@ from bot.sources.diff.placement import (
 )
 from bot.sources.diff.relevance import may_matter, with_link_targets
 from bot.sources.diff.spans import lines_about
-from bot.sources.diff.workload_claims import WorkloadClaimer
+from bot.sources.diff.workload_sources import WorkloadSourceFinder
 from bot.sources.documents import Object, dig
 from bot.sources.files import MANIFEST_SUFFIXES, Files
 from bot.sources.formats.helm import Release
@@ -75,7 +75,8 @@ def _named_in(
     named = {
         subject.release: subject
         for target, subject in subjects.items()
-        if target.namespace and (target.name in text or (claimant(subject.marks) or "\0") in text)
+        if target.namespace
+        and (target.name in text or (deployer_name(subject.marks) or "\0") in text)
     }
     return [
         *(subject for target, subject in subjects.items() if target.makes_nodes),
@@ -87,14 +88,14 @@ class _Comparison:
     def __init__(self, sides: Sides, live: Mapping[Target, Subject]) -> None:
         self._sides, self._report, self._live = sides, sides.report, live
         self._outputs = Outputs(of_workloads=True)
-        self._claimer = WorkloadClaimer(sides, self._outputs, live)
+        self._finder = WorkloadSourceFinder(sides, self._outputs, live)
         self._unread: list[str] = []
 
     def difference(self) -> Difference:
         """Compare all sources at once, so that an object that moves between two has not changed."""
         rendered = {
             pair: (self._objects(pair, pair.before), self._objects(pair, pair.after))
-            for pair in self._claimer.touched()
+            for pair in self._finder.touched()
             if self._is_rendered(pair)
         }
         before: _Objects = {}
@@ -164,7 +165,7 @@ class _Comparison:
                 return deployer.target_namespace or deployer.namespace
             if given := dig(definition.body, "spec", "targetNamespace"):
                 return str(given)
-        owned = [target for target, owners in self._claimer.owners.items() if pair in owners]
+        owned = [target for target, owners in self._finder.owners.items() if pair in owners]
         namesakes = (
             target for target in (*owned, *self._live) if (target.kind, target.name) == name
         )
@@ -180,7 +181,7 @@ class _Comparison:
 
         Of several sources that may own an object, one speaks for all that change it alike.
         """
-        owners = self._claimer.owners.get(target)
+        owners = self._finder.owners.get(target)
         old, new = (side.get(target) for side in rendered[pair])
         if not (owners and old):
             return True
@@ -208,7 +209,7 @@ class _Comparison:
                 )
             return
         was, now = before.pop(target.kind, None), after.pop(target.kind, None)
-        if _blanks(now) - _blanks(was):
+        if _placeholders(now) - _placeholders(was):
             self._unread.append(
                 f"The rules of {described(target)} are filled in only when it is deployed."
             )
@@ -260,7 +261,7 @@ def _records(found: Object | None) -> dict[str, WorkloadRecord]:
     return records
 
 
-def _blanks(record: WorkloadRecord | None) -> set[str]:
+def _placeholders(record: WorkloadRecord | None) -> set[str]:
     if not (isinstance(record, Workload) and record.pod_template):
         return set()
     rules = record.pod_template.pod.rules

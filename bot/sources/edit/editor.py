@@ -15,8 +15,7 @@ from bot.model.report import ClusterReport
 from bot.model.requests import EditRequest
 from bot.model.text import code
 from bot.sources.deployers.deployed import DeployedSource
-from bot.sources.deployers.omissions import check_reaches
-from bot.sources.deployers.pruning import why_kept
+from bot.sources.deployers.omissions import check_reaches, why_kept
 from bot.sources.deployers.recreation import applier_of, check_updated_in_place
 from bot.sources.documents import Object, dig
 from bot.sources.edit import whole_objects
@@ -154,7 +153,7 @@ class Editor:
         held_back = (causes[0] or "") if causes and all(causes) else ""
         if request.deletes:
             held_back = held_back or why_kept(unit.render({})[match.position], owner) or ""
-        verified = not match.is_by_shape and not any(x.is_presumed for x in applied)
+        verified = not match.is_by_shape and not any(terraform.is_presumed for terraform in applied)
         message = account_of(ownership, match, search, others)
         if held_back:
             message = f"This edit alone deploys nothing. {held_back} {message}"
@@ -199,14 +198,18 @@ class Editor:
     @cached_property
     def _unread(self) -> dict[str, Refused]:
         return {
-            p: why for files in self.repositories for p, why in unread_definitions(files).items()
+            path: why
+            for files in self.repositories
+            for path, why in unread_definitions(files).items()
         }
 
     def _with_unread_file(self, refused: Refused) -> Refused:
         """Lead with a definition that could not be read, since the search went on without it."""
         if refused.code not in _MAY_FOLLOW_A_GAP or not self._unread:
             return refused
-        if refused.code is Code.UNREADABLE and any(code(p) in str(refused) for p in self._unread):
+        if refused.code is Code.UNREADABLE and any(
+            code(path) in str(refused) for path in self._unread
+        ):
             return refused
         fault = self._unread[min(self._unread)]
         return Refused(Code.UNREADABLE, f"{fault} Without that file: {refused}", fault.place)
@@ -215,11 +218,7 @@ class Editor:
 def _terraform_of(owner: DeployedSource, unit: Renderable) -> list[Applied]:
     """Return the Terraform that deploys the unit, or that installs its deployer."""
     units = (above.unit for above in owner.lineage())
-    return [
-        above_unit
-        for above_unit in units
-        if isinstance(above_unit, Applied) and above_unit.files is unit.files
-    ]
+    return [other for other in units if isinstance(other, Applied) and other.files is unit.files]
 
 
 def _check_editable(subject: Subject, request: EditRequest) -> None:

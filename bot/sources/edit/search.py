@@ -122,7 +122,8 @@ class EditSearch:
             "else. The value may be computed, or held in a form that cannot say this."
         )
         order = (Code.RECREATES, Code.GENERATED, Code.SHARED, Code.WOULD_NOT_DEPLOY)
-        trials.obstacles.sort(key=lambda x: order.index(x.code) if x.code in order else len(order))
+        ranks = {reason: rank for rank, reason in enumerate(order)}
+        trials.obstacles.sort(key=lambda obstacle: ranks.get(obstacle.code, len(order)))
         raise next(iter(trials.obstacles), Refused(Code.UNSUPPORTED, cause, self.unit.place))
 
     def _judge_of(

@@ -29,7 +29,8 @@ def attempts(
     weak = [path for path in texts if unit.is_general(path) or _is_vendored(path, unit)]
     defaults = {path: texts.pop(path) for path in weak}
     for path, text in texts.items():
-        yield from () if is_found() else _in_place(goal, {path: text})
+        if not is_found():
+            yield from _in_place(goal, {path: text})
     yield from _rewrites(templates.branches, goal, texts)
     yield from unit.overrides(goal, edited)
     yield from _in_place(goal, defaults)

@@ -75,7 +75,8 @@ def additions(goal: Goal, text: str) -> Iterator[str]:
         at = (0, *goal.at[depth:])
         held = yaml.value_at(block.data, at[:2])
         if goal.added and goal.old:
-            yield from block.with_value(at, [*held, goal.added]) if isinstance(held, list) else ()
+            if isinstance(held, list):
+                yield from block.with_value(at, [*held, goal.added])
         elif isinstance(held, dict | list) and _is_like(held, goal, depth):
             yield from block.with_value(at, goal.value)
 

@@ -11,7 +11,7 @@ from bot.model.text import code
 from bot.sources.deployers.argocd.applications import value_file_path
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque, has_inline
 from bot.sources.deployers.marks import (
-    claimant,
+    deployer_name,
     installed_release,
     is_from_helm,
     is_managed_by,
@@ -38,7 +38,7 @@ _OPEN_NAME = re.compile(r"NodePool(?:.*\n){1,4}?.*name.*[${]")
 
 @dataclass(frozen=True)
 class Candidates:
-    deployments: Sequence[DeployedSource]
+    sources: Sequence[DeployedSource]
     evidence: str  # a sentence
     is_named: bool = True  # by the object's marks or the repository's mapping
     is_ours: bool = False  # surely this cluster's, whatever their names suggest
@@ -46,7 +46,9 @@ class Candidates:
 
 
 def candidates_for(subject: Subject, index: SourceIndex, with_terraform: bool = True) -> Candidates:
-    entries = ((f, mapping_for(f, index.report.cluster, subject.target)) for f in index.homes)
+    entries = (
+        (files, mapping_for(files, index.report.cluster, subject.target)) for files in index.homes
+    )
     mapped = next(((files, entry) for files, entry in entries if entry), None)
     if live := index.live_deployers(subject.marks):
         found = [source for deployer in live for source in of_live(deployer, index)]
@@ -67,24 +69,24 @@ def of_live(deployer: Deployer, index: SourceIndex) -> list[DeployedSource]:
     if parents := index.live_deployers(deployer.marks):
         written = [source for source in written if is_under(source, parents)] or written
     cluster = index.report.cluster
-    written.sort(key=lambda each: (is_elsewhere(each, cluster), -len(likeness(each, cluster))))
+    written.sort(key=lambda one: (is_elsewhere(one, cluster), -len(likeness(one, cluster))))
     definitions = list(dict.fromkeys(source.definitions()[0] for source in written))
     if not has_inline(deployer):
         definitions = definitions[:1]  # they all give the same unit, and the rest share it
     index.as_live[deployer] = [
         source
         for definition in definitions or [index.only_live(deployer)]
-        for source in index.deployments_of(replace(definition, deployer=deployer, of=definition))
+        for source in index.sources_of(replace(definition, deployer=deployer, of=definition))
     ]
     return index.as_live[deployer]
 
 
-def is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
+def is_under(deployed: DeployedSource, parents: Sequence[Deployer]) -> bool:
     """Tell whether one of the live `parents` installs the source's deployer.
 
     A parent whose own values are not in Git is known by its chart and its last value file.
     """
-    above = deployment.installers()[:1]
+    above = deployed.installers()[:1]
     if above and above[0].is_guess and above[0].value_files:
         sources = (
             source
@@ -98,7 +100,7 @@ def is_under(deployment: DeployedSource, parents: Sequence[Deployer]) -> bool:
             if source.helm and source.helm.value_files
         ]
         return (above[0].folder, above[0].value_files[-1]) in given
-    written = deployment.definitions()[1:2]
+    written = deployed.definitions()[1:2]
     return any(may_be(definition.deployer, parent) for definition in written for parent in parents)
 
 
@@ -121,8 +123,8 @@ def _in_git(subject: Subject, index: SourceIndex) -> Candidates | None:
     return Candidates(found, "That is not in the cluster's report, so it was read from Git.")
 
 
-def _has_telling_name(deployment: DeployedSource) -> bool:
-    return not PLACEHOLDER.search(deployment.definitions()[0].deployer.name)
+def _has_telling_name(source: DeployedSource) -> bool:
+    return not PLACEHOLDER.search(source.definitions()[0].deployer.name)
 
 
 def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
@@ -133,7 +135,7 @@ def would_be_live(definition: Definition, kinds: Sequence[str]) -> bool:
 
 def _by_values(subject: Subject, index: SourceIndex, with_terraform: bool) -> Candidates:
     marks, applied = subject.marks, list[DeployedSource]()
-    if with_terraform and not claimant(marks):
+    if with_terraform and not deployer_name(marks):
         applied = [
             source for files in index.homes for source in index.terraform[files].sources_of(subject)
         ]
@@ -142,7 +144,7 @@ def _by_values(subject: Subject, index: SourceIndex, with_terraform: bool) -> Ca
     around = [source for source in index.around(subject) if not source.root]
     found = _may_hold(subject, around)
     evidence = "The live object names no source, so its values and the cluster's name chose."
-    if name := claimant(marks):
+    if name := deployer_name(marks):
         found = [source for source in found if source.is_guess]
         evidence = (
             f"Its deployer, {code(name)}, is in neither the report nor Git, so its values and the "
@@ -159,7 +161,7 @@ def _by_values(subject: Subject, index: SourceIndex, with_terraform: bool) -> Ca
         found = [source for source in found if not source.definition]
     if is_from_helm(marks):
         found = [source for source in found if _may_label_as_helm(source)]
-    elif not claimant(marks) and subject.target.kind == NODE_POOL:
+    elif not deployer_name(marks) and subject.target.kind == NODE_POOL:
         found += _programs(subject, index)
     if applied:
         read = {path for source in applied for path in source.reads}
@@ -167,45 +169,48 @@ def _by_values(subject: Subject, index: SourceIndex, with_terraform: bool) -> Ca
     return Candidates([*applied, *found], evidence, is_named=False)
 
 
-def _is_terraforms(deployment: DeployedSource, read: set[str]) -> bool:
+def _is_terraforms(source: DeployedSource, read: set[str]) -> bool:
     """Tell whether it is only a guess at files that Terraform applies with values of its own."""
-    is_read = not read.isdisjoint((*deployment.reads, deployment.unit.place.path))
-    return deployment.is_guess and (is_read or any(terraform_readers(deployment)))
+    is_read = not read.isdisjoint((*source.reads, source.unit.place.path))
+    return source.is_guess and (is_read or any(terraform_readers(source)))
 
 
-def _may_label_as_helm(deployment: DeployedSource) -> bool:
-    texts = map(deployment.unit.files.read, deployment.reads)
-    return not isinstance(deployment.unit, Directory) or any("managed-by" in t for t in texts)
+def _may_label_as_helm(source: DeployedSource) -> bool:
+    texts = map(source.unit.files.read, source.reads)
+    return not isinstance(source.unit, Directory) or any("managed-by" in text for text in texts)
 
 
-def _is_release(deployment: DeployedSource, name: str) -> bool:
-    unit = deployment.unit
-    is_argo = any(isinstance(d.deployer, ArgoApplication) for d in deployment.definitions()[:1])
+def _is_release(source: DeployedSource, name: str) -> bool:
+    unit = source.unit
+    is_argo = any(
+        isinstance(definition.deployer, ArgoApplication) for definition in source.definitions()[:1]
+    )
     return isinstance(unit, Release) and unit.name == name and not is_argo
 
 
-def _may_hold(subject: Subject, deployments: Sequence[DeployedSource]) -> list[DeployedSource]:
+def _may_hold(subject: Subject, sources: Sequence[DeployedSource]) -> list[DeployedSource]:
     """Keep those whose text could give this object."""
-    target, repositories = subject.target, {source.unit.files for source in deployments}
+    target, repositories = subject.target, {source.unit.files for source in sources}
     kinds = () if target.namespace else (NODE_POOL, NODE_CLASS)
     about = {
-        f: {*f.about(target), *(p for k in kinds for p in f.declaring(k))} for f in repositories
+        files: {*files.about(target), *(path for kind in kinds for path in files.declaring(kind))}
+        for files in repositories
     }
 
-    def may_hold(deployment: DeployedSource) -> bool:
+    def may_hold(deployed: DeployedSource) -> bool:
         unit, is_about = (
-            deployment.unit,
-            not deployment.reads.isdisjoint(about[deployment.unit.files]),
+            deployed.unit,
+            not deployed.reads.isdisjoint(about[deployed.unit.files]),
         )
         if not isinstance(unit, Release):
             return is_about
         if not target.namespace:
             return is_about or any(
-                _POOL_SETTING.search(unit.files.read(p)) for p in deployment.reads
+                _POOL_SETTING.search(unit.files.read(path)) for path in deployed.reads
             )
-        return (is_about or not deployment.is_guess) and _may_be_its_chart(unit, subject)
+        return (is_about or not deployed.is_guess) and _may_be_its_chart(unit, subject)
 
-    return list(filter(may_hold, deployments))
+    return list(filter(may_hold, sources))
 
 
 def _may_be_its_chart(release: Release, subject: Subject) -> bool:
@@ -228,7 +233,9 @@ def _programs(pool: Subject, index: SourceIndex) -> Iterator[DeployedSource]:
             is_open = _OPEN_NAME.search(text)
             if files.chart_of(path) or path.endswith(TERRAFORM_SUFFIXES):
                 continue
-            if is_yaml and any(path in e.reads and not e.is_guess for e in index.declared):
+            if is_yaml and any(
+                path in source.reads and not source.is_guess for source in index.declared
+            ):
                 continue
             if is_open or (pool.name in text and not is_yaml):
                 place = Place.at(path, text, text.find("NodePool"))
@@ -242,10 +249,10 @@ def _as_mapped(
 ) -> Candidates:
     found = [
         source
-        for source in candidates.deployments
+        for source in candidates.sources
         if source.unit.files is files and fits(source, entry)
     ]
-    is_terraform = any(p.endswith((".tf", ".hcl")) for p in files.under(clean(entry.path)))
+    is_terraform = any(path.endswith((".tf", ".hcl")) for path in files.under(clean(entry.path)))
     if not (found or is_terraform or subject.target.kind == NODE_GROUP):
         found = [
             source
@@ -257,23 +264,22 @@ def _as_mapped(
     return Candidates(found, evidence, is_ours=True, is_mapped=True)
 
 
-def fits(deployment: DeployedSource, entry: SourceMapping) -> bool:
+def fits(deployed: DeployedSource, entry: SourceMapping) -> bool:
     """Tell whether a `sources:` entry names this source.
 
     The path may also be that of whatever installs the unit's deployer.
     """
-    if any(source.root and is_mapped(source.root, entry) for source in deployment.lineage()):
+    if any(source.root and is_mapped(source.root, entry) for source in deployed.lineage()):
         return True
-    if deployment.root:
+    if deployed.root:
         return False
-    path, unit = clean(entry.path), deployment.unit
+    path, unit = clean(entry.path), deployed.unit
     if entry.environment:
-        is_there = path in (deployment.folder, unit.place.path, folder_of(unit.place.path))
-        return is_there and deployment.environment == entry.environment
+        is_there = path in (deployed.folder, unit.place.path, folder_of(unit.place.path))
+        return is_there and deployed.environment == entry.environment
     value_files = tuple(map(clean, entry.value_files))
-    if isinstance(unit, Directory) and deployment.is_guess:
-        return path in (unit.name, deployment.folder)
+    if isinstance(unit, Directory) and deployed.is_guess:
+        return path in (unit.name, deployed.folder)
     return any(
-        (source.folder, source.value_files) == (path, value_files)
-        for source in deployment.lineage()
+        (source.folder, source.value_files) == (path, value_files) for source in deployed.lineage()
     )

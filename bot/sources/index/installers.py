@@ -30,10 +30,10 @@ def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Itera
             yield _Rest(files, above.unit.place, above, owner, followed)
 
 
-def _renders(deployment: DeployedSource) -> bool:
+def _renders(source: DeployedSource) -> bool:
     """Tell whether it renders. If not, its deployers were read as they are written."""
     try:
-        deployment.remembered.render({})
+        source.remembered.render({})
     except Refused:
         return False
     return True

@@ -16,7 +16,12 @@ def nearest(subject: Subject, index: SourceIndex) -> Place | None:
     """Return the likeliest definition: in a file that the Application reads, or with the name."""
     deployers = index.live_deployers(subject.marks)
     applications = [deployer for deployer in deployers if isinstance(deployer, ArgoApplication)]
-    folders = {clean(s.path) for application in applications for s in application.sources if s.path}
+    folders = {
+        clean(source.path)
+        for application in applications
+        for source in application.sources
+        if source.path
+    }
     kind = subject.owner.kind if subject.owner else subject.target.kind
     name = subject.owner.name if subject.owner else pool_identity(subject.name)
     naming = re.compile(rf"(?<![\w./-]){re.escape(name)}(?![\w./-])")

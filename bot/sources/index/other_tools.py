@@ -42,7 +42,7 @@ def terraform_readers(owner: DeployedSource) -> Iterator[Renderable]:
 
 
 def inflating_readers(owner: DeployedSource) -> Iterator[Renderable]:
-    """Yield the kustomizations whose `helmCharts` take the owner's chart or one of its value files."""
+    """Yield the kustomizations whose `helmCharts` take the owner's chart or its value files."""
     files, targets = owner.unit.files, _targets(owner)
     for path, text in files.containing("helmCharts", KUSTOMIZATIONS):
         text = COMMENT.sub("", text)
@@ -101,7 +101,9 @@ def _targets(owner: DeployedSource) -> set[str]:
     paths = owner.reads - (
         {definition.place.path for definition in owner.definitions()} - pools.keys()
     )
-    entries = (p for p in paths if posixpath.basename(p) in ("Chart.yaml", *KUSTOMIZATIONS))
+    entries = (
+        path for path in paths if posixpath.basename(path) in ("Chart.yaml", *KUSTOMIZATIONS)
+    )
     return {owner.folder, *owner.value_files, *paths, *map(folder_of, entries)} - {""}
 
 

@@ -42,7 +42,7 @@ class Ownership:
     @cached_property
     def possible(self) -> list[DeployedSource]:
         """The candidates, less those that are named for another cluster or lie among examples."""
-        found, is_ours = self.candidates.deployments, self.candidates.is_ours
+        found, is_ours = self.candidates.sources, self.candidates.is_ours
         return [source for source in found if is_ours or not is_foreign(source, self._cluster)]
 
     @cached_property
@@ -67,39 +67,39 @@ class Ownership:
                 raise Refused(Code.SHARED, f"{cause} {cure}", source.unit.place)
         return chosen
 
-    def unit_of(self, deployment: DeployedSource) -> Renderable:
+    def unit_of(self, source: DeployedSource) -> Renderable:
         """Return as much of the source as bears on the object."""
-        unit = deployment.unit
+        unit = source.unit
         if isinstance(unit, Directory):
             return unit.about(self.subject.target.kind, self.subject.name)
         if isinstance(unit, Overlay) and unit.lenient:
             return unit.lenient
-        return deployment.remembered
+        return source.remembered
 
-    def match_in(self, deployment: DeployedSource) -> Match | Refused:
-        if deployment not in self._matches:
+    def match_in(self, source: DeployedSource) -> Match | Refused:
+        if source not in self._matches:
             try:
-                self._matches[deployment] = self._locate(deployment)
+                self._matches[source] = self._locate(source)
             except Refused as refused:
-                self._matches[deployment] = refused
-        return self._matches[deployment]
+                self._matches[source] = refused
+        return self._matches[source]
 
-    def fault_of(self, deployment: DeployedSource) -> Refused | None:
+    def fault_of(self, source: DeployedSource) -> Refused | None:
         """Say why it does not equal the live object."""
-        found = self.match_in(deployment)
+        found = self.match_in(source)
         return found if isinstance(found, Refused) else None
 
-    def place_of(self, deployment: DeployedSource) -> Place:
-        return self.match_in(deployment).place or deployment.unit.place
+    def place_of(self, source: DeployedSource) -> Place:
+        return self.match_in(source).place or source.unit.place
 
-    def _locate(self, deployment: DeployedSource) -> Match:
-        unit = self.unit_of(deployment)
-        is_named = self.candidates.is_named or not deployment.is_guess
+    def _locate(self, source: DeployedSource) -> Match:
+        unit = self.unit_of(source)
+        is_named = self.candidates.is_named or not source.is_guess
         try:
             return locate(self.subject, unit, unit.render({}), self._changes, is_named)
         except Refused as refused:
             if refused.code is Code.NOT_FOUND and isinstance(unit, Overlay) and unit.left_out():
-                deployment.unit.render({})  # it may be in what was left out, which this names
+                source.unit.render({})  # it may be in what was left out, which this names
             raise
 
     def _best(self, equal: Sequence[DeployedSource]) -> DeployedSource:
@@ -107,15 +107,17 @@ class Ownership:
         # What is known to be deployed comes before a guess, and a merge must be able to reach it.
         if len({frozenset(likeness(source, self._cluster)) for source in best}) == 1:
             declared = [source for source in best if source.definition or source.environment]
-            is_other_stage = any(environments_in(e.unit.place.path) for e in best if e.is_guess)
+            is_other_stage = any(
+                environments_in(source.unit.place.path) for source in best if source.is_guess
+            )
             if declared and not is_other_stage and not any(source.root for source in best):
                 best = declared
         first, *rest = best
         if rest and any(source.reads != first.reads or _has_own_values(source) for source in best):
             places = [self._telling_place(source, best) for source in best[:2]]
             names = [
-                source.unit.description if source.root else p
-                for source, p in zip(best, places, strict=False)
+                source.unit.description if source.root else place
+                for source, place in zip(best, places, strict=False)
             ]
             cause = f"Both {names[0]} and {names[1]} fit {self.subject}."
             raise self._ambiguous(cause, best[:2], places[0])
@@ -146,21 +148,23 @@ class Ownership:
             rivals = (other for other in self.possible if choice not in other.lineage())
             others = [other for other in rivals if not _is_sibling(other, choice)]
             telling = (
-                e for e in self._entries(choice) if not any(fits(other, e) for other in others)
+                entry
+                for entry in self._entries(choice)
+                if not any(fits(other, entry) for other in others)
             )
             entries += [code(spelt(entry)) for entry in list(telling)[:1]]
         if not entries:
             return CURE
         return f"To settle it, paste {' or '.join(entries)} under `sources:` in `{SETTINGS_FILE}`."
 
-    def _entries(self, deployment: DeployedSource) -> Iterator[SourceMapping]:
+    def _entries(self, deployed: DeployedSource) -> Iterator[SourceMapping]:
         """Yield an entry for the source, and one for each that installs its deployer."""
         target, blank = self.subject.target, SourceMapping(cluster=self._cluster or "NAME", path="")
         if target.namespace:
             blank = replace(blank, objects=(str(target),))
         else:
             blank = replace(blank, pools=(pool_identity(target.name),))
-        for source in deployment.lineage():
+        for source in deployed.lineage():
             unit, entry = source.unit, replace(blank, path=source.folder or ".")
             if source.root:
                 root = source.root.root
@@ -173,20 +177,20 @@ class Ownership:
             else:
                 yield replace(entry, value_files=source.value_files)
 
-    def _telling_place(self, deployment: DeployedSource, among: Sequence[DeployedSource]) -> Place:
-        place = self.place_of(deployment)
+    def _telling_place(self, deployed: DeployedSource, among: Sequence[DeployedSource]) -> Place:
+        place = self.place_of(deployed)
         if [self.place_of(source) for source in among].count(place) == 1:
             return place
-        own = deployment.reads.difference(*(e.reads for e in among if e is not deployment))
+        own = deployed.reads.difference(*(other.reads for other in among if other is not deployed))
         return Place(min(own)) if own else place
 
     def _why_none(self) -> Refused:
-        def why(deployment: DeployedSource) -> Refused | None:
-            return deployment.stopped or self.fault_of(deployment)
+        def why(deployed: DeployedSource) -> Refused | None:
+            return deployed.stopped or self.fault_of(deployed)
 
-        def rank(deployment: DeployedSource) -> tuple[bool, bool, int]:
-            reason = fault.code if (fault := why(deployment)) else None
-            likely = -len(likeness(deployment, self._cluster))
+        def rank(deployed: DeployedSource) -> tuple[bool, bool, int]:
+            reason = fault.code if (fault := why(deployed)) else None
+            likely = -len(likeness(deployed, self._cluster))
             return reason is Code.NOT_FOUND, reason is Code.UNSUPPORTED, likely
 
         if self.possible:
@@ -195,7 +199,7 @@ class Ownership:
             if (fault := why(nearest)) and (is_named or fault.code is not Code.NOT_FOUND):
                 return fault
         cause = f"Nothing that may be this cluster's defines {self.subject}"
-        left_out = [source for source in self.candidates.deployments if source not in self.possible]
+        left_out = [source for source in self.candidates.sources if source not in self.possible]
         if not left_out:
             return Refused(Code.NOT_FOUND, f"{cause}. {CURE}")
         named = likeliest(left_out, self._cluster)[0].unit.description
@@ -203,8 +207,8 @@ class Ownership:
         return Refused(Code.NOT_FOUND, f"{cause}. {CURE}")
 
 
-def _has_own_values(deployment: DeployedSource) -> bool:
-    return not deployment.definition or has_inline(deployment.definition.deployer)
+def _has_own_values(source: DeployedSource) -> bool:
+    return not source.definition or has_inline(source.definition.deployer)
 
 
 def _is_as_likely(rival: DeployedSource, chosen: DeployedSource) -> bool:

@@ -75,8 +75,8 @@ def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -
     reached = [as_reader(source, owner.reads) for source in here]
     reached = [source for source in reached if not source.reads.isdisjoint(owner.reads)]
     others = [source for source in reached if _is_other(source, owner, index)]
-    units = [source.unit for source in _without_echo(others, owner, cluster)]
-    units += (crowd for source in reached for crowd in _crowd(source, cluster))
+    units = [source.unit for source in _without_repeats(others, owner, cluster)]
+    units += (unit for source in reached for unit in _unlisted_clusters(source, cluster))
     units += installers_of(owner, subject.target.kind, index)
     units += (*_links(owner), *_mentions(owner, index), *_variants(owner, known, index))
     units += (*terraform_readers(owner), *inflating_readers(owner), *remote_readers(owner))
@@ -114,44 +114,44 @@ def _beside_terraform(
     return units
 
 
-def as_reader(deployment: DeployedSource, paths: Iterable[str]) -> DeployedSource:
+def as_reader(source: DeployedSource, paths: Iterable[str]) -> DeployedSource:
     """Return the source with the paths that it names, even if it cannot be rendered."""
-    unit = deployment.unit
-    if isinstance(unit, Opaque) and (read := named_by_failed(deployment, paths)):
-        return replace(deployment, unit=replace(unit, read=read))
-    return deployment
+    unit = source.unit
+    if isinstance(unit, Opaque) and (read := named_by_failed(source, paths)):
+        return replace(source, unit=replace(unit, read=read))
+    return source
 
 
-def _is_other(deployment: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
+def _is_other(source: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
     cluster = index.report.cluster
-    if deployment is owner or is_copy(deployment, cluster):
+    if source is owner or is_copy(source, cluster):
         return False
-    if deployment.is_guess and owner.is_guess and deployment.reads <= owner.reads:
+    if source.is_guess and owner.is_guess and source.reads <= owner.reads:
         # One manifest of a mapped folder is no second reader. A chart's defaults can be one.
-        return deployment.folder != owner.folder or deployment.value_files != owner.value_files
+        return source.folder != owner.folder or source.value_files != owner.value_files
     for above in owner.lineage():
-        if deployment is above or _is_same(deployment.definition, above.definition):
+        if source is above or _is_same(source.definition, above.definition):
             return False  # what installs the owner changes with its inline values
-    if (live := deployment.definition) and not live.body and is_under(owner, [live.deployer]):
+    if (live := source.definition) and not live.body and is_under(owner, [live.deployer]):
         return False  # the owner's installer, whose own values are not in Git
-    return not (_is_beside(deployment, owner) or _is_leftover(deployment, owner, index))
+    return not (_is_beside(source, owner) or _is_leftover(source, owner, index))
 
 
-def _is_leftover(deployment: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
+def _is_leftover(source: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
     """Tell whether it is an old copy of the owner's deployer, which a live parent has elsewhere.
 
     Nothing may install it, and its names must suit this cluster no less than the owner's do. Else
     it may be another cluster's, which is applied by hand.
     """
-    twin, own, cluster = deployment.definition, owner.definition, index.report.cluster
+    twin, own, cluster = source.definition, owner.definition, index.report.cluster
     if not (twin and own and own.of and may_be(twin.deployer, own.deployer)):
         return False
     is_installed = is_under(owner, index.live_deployers(own.deployer.marks))
-    places = " ".join([twin.place.path, *(above.folder for above in deployment.installers())])
+    places = " ".join([twin.place.path, *(above.folder for above in source.installers())])
     is_for_us = shared_words(places, cluster) >= shared_words(own.place.path, cluster)
     return (
         is_installed
-        and all(above.is_guess for above in deployment.installers())
+        and all(above.is_guess for above in source.installers())
         and not twin.fans_out
         and is_for_us
         and bool(shared_words(places, cluster) or is_aside([twin.place.path]))
@@ -159,7 +159,7 @@ def _is_leftover(deployment: DeployedSource, owner: DeployedSource, index: Sourc
     )
 
 
-def _without_echo(
+def _without_repeats(
     others: Sequence[DeployedSource], owner: DeployedSource, cluster: str | None
 ) -> Sequence[DeployedSource]:
     """Drop each guess that only repeats the owner, being made from its last value file.
@@ -168,15 +168,15 @@ def _without_echo(
     """
     last = owner.value_files[-1:]
     guesses = [source for source in others if source.is_guess and source.folder == owner.folder]
-    echoes = [
+    repeats = [
         source for source in guesses if source.value_files[-1:] == last or not source.value_files
     ]
     if owner.is_guess:
         return others
-    if len(echoes) < len(guesses):
+    if len(repeats) < len(guesses):
         is_ours = any(is_named_for(path, cluster) or _is_our_stage(path, cluster) for path in last)
-        echoes = [source for source in echoes if is_ours and source.value_files]
-    return [source for source in others if source not in echoes]
+        repeats = [source for source in repeats if is_ours and source.value_files]
+    return [source for source in others if source not in repeats]
 
 
 def _is_our_stage(path: str, cluster: str | None) -> bool:
@@ -190,10 +190,10 @@ def _is_same(one: Definition | None, other: Definition | None) -> bool:
     return one is (other.of or other) or is_same_cluster
 
 
-def _is_beside(deployment: DeployedSource, owner: DeployedSource) -> bool:
+def _is_beside(source: DeployedSource, owner: DeployedSource) -> bool:
     """Tell whether a guess reads just what the owner or an installer does, and so is that one."""
-    return deployment.is_guess and any(
-        deployment.reads == above.reads & above.unit.files.paths
+    return source.is_guess and any(
+        source.reads == above.reads & above.unit.files.paths
         for above in owner.lineage()
         if above is not owner or not above.is_guess
     )
@@ -211,21 +211,23 @@ def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSo
     flux = [live for live in flux if live.source in ours or live_repository(report, live.source)]
     deployers: list[Deployer] = [*report.applications, *flux]
     for deployer in deployers:
-        if not (index.written_as(deployer) or any(may_be(ours_too, deployer) for ours_too in own)):
+        if not (index.written_as(deployer) or any(may_be(known, deployer) for known in own)):
             yield from index.unseen(deployer)
 
 
-def _crowd(deployment: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
+def _unlisted_clusters(deployed: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
     """Yield a reader for an ApplicationSet's clusters that Git does not list.
 
     They share every file that is not named for one cluster.
     """
-    definitions = deployment.definitions()
+    definitions = deployed.definitions()
     if source := next((definition for definition in definitions if definition.fans_out), None):
         own = (cluster, *(definition.cluster for definition in definitions))
-        read = frozenset(p for p in deployment.reads if not any(is_named_for(p, n) for n in own))
+        read = frozenset(
+            path for path in deployed.reads if not any(is_named_for(path, name) for name in own)
+        )
         description = f"every cluster's copy of {source.description}"
-        yield Opaque(deployment.unit.files, source.place, description, read)
+        yield Opaque(deployed.unit.files, source.place, description, read)
 
 
 def _links(owner: DeployedSource) -> Iterator[Renderable]:
@@ -235,7 +237,9 @@ def _links(owner: DeployedSource) -> Iterator[Renderable]:
             folder_of(folder_of(link)), "Chart.yaml"
         ):
             continue  # chart-testing lints with it, and deploys nothing
-        if read := frozenset(p for p in owner.reads if target in (p, *folders_above(p))):
+        if read := frozenset(
+            path for path in owner.reads if target in (path, *folders_above(path))
+        ):
             yield Opaque(files, Place(link), "a symbolic link", read)
 
 

@@ -17,13 +17,13 @@ from bot.sources.deployers.definitions import (
     INSTALLERS,
     KINDS,
     Definitions,
-    holders_among,
-    holders_in,
+    deployer_files_among,
+    deployer_files_in,
 )
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque, has_inline
 from bot.sources.deployers.flux import Flux
 from bot.sources.deployers.guesses import NAMELESS, Guesses, ReleaseName
-from bot.sources.deployers.marks import claimant, deployers_of, may_be, release_of
+from bot.sources.deployers.marks import deployer_name, deployers_of, may_be, release_of
 from bot.sources.deployers.remotes import default_branches
 from bot.sources.deployers.terraform import Terraform
 from bot.sources.files import Files
@@ -37,7 +37,7 @@ from bot.sources.subjects import Subject
 WORKLOAD_KINDS = (*WORKLOADS, BUDGET, SCALER)
 
 _DEEPEST = 6
-_MOST_DEPLOYMENTS = 20_000
+_MOST_SOURCES = 20_000
 _ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
 
 
@@ -66,23 +66,23 @@ class SourceIndex:
     @cached_property
     def declared(self) -> list[DeployedSource]:
         """What deployers deploy, and the charts and overlays that seem to install deployers."""
-        holders = {files: holders_in(files) for files in self.homes}
+        deployer_files = {files: deployer_files_in(files) for files in self.homes}
         written = [
-            d for files in self.homes for d in self.definitions.written_in(files, holders[files])
+            definition
+            for files in self.homes
+            for definition in self.definitions.written_in(files, deployer_files[files])
         ]
-        plain = [source for definition in written for source in self.deployments_of(definition)]
+        plain = [source for definition in written for source in self.sources_of(definition)]
         for files in self.homes:
-            self._walk(self.terraform[files].installers(holders[files]))
+            self._walk(self.terraform[files].installers(deployer_files[files]))
         written += (source.definition for source in self._found if source.definition)
-        self._walk(
-            source for root in self._live_roots(written) for source in self.deployments_of(root)
-        )
+        self._walk(source for root in self._live_roots(written) for source in self.sources_of(root))
         self._walk_unreached(_tops(plain, self.guesses))
         for files in self.homes:
             guesses = self.guesses[files]
             self._walk(helmfile.releases_in(files))
-            self._walk(guesses.releases(holders[files], _in(files, self._found)))
-            self._walk(_unbuilt(guesses.overlays(holders[files]), [*self._found, *plain]))
+            self._walk(guesses.releases(deployer_files[files], _in(files, self._found)))
+            self._walk(_unbuilt(guesses.overlays(deployer_files[files]), [*self._found, *plain]))
         self._walk_unreached(plain)
         return self._found
 
@@ -117,11 +117,11 @@ class SourceIndex:
         named = (*self._by_deployer.get(deployer.name, ()), *self._by_deployer.get("", ()))
         return [source for source in named if may_be(source.definitions()[0].deployer, deployer)]
 
-    def deployments_of(self, definition: Definition) -> list[DeployedSource]:
+    def sources_of(self, definition: Definition) -> list[DeployedSource]:
         deployer = definition.deployer
         if isinstance(deployer, ArgoApplication):
-            return list(argocd.deployments_of(deployer, definition, self.repositories))
-        return [self._flux.deployment_of(deployer, definition)]
+            return list(argocd.sources_of(deployer, definition, self.repositories))
+        return [self._flux.source_of(deployer, definition)]
 
     def only_live(self, deployer: Deployer) -> Definition:
         return Definition(deployer, self.homes[0], Place(deployer.name))
@@ -130,8 +130,8 @@ class SourceIndex:
         """Return what a live deployer deploys, when the settings inside it are not in Git."""
         definition = self.only_live(deployer)
         if not has_inline(deployer):
-            return self.deployments_of(definition)
-        blind = self.deployments_of(replace(definition, input_at=lambda _: Fixed(None)))
+            return self.sources_of(definition)
+        blind = self.sources_of(replace(definition, input_at=lambda _: Fixed(None)))
         return [
             replace(
                 source,
@@ -185,42 +185,45 @@ class SourceIndex:
             found += charts
             found += _unbuilt(guesses.overlays(paths), found)
             read = {path for source in _in(files, found) for path in source.reads}
-            loose = (p for p in paths if p not in read and (files, p) not in self._reached)
+            loose = (
+                path for path in paths if path not in read and (files, path) not in self._reached
+            )
             found += (guesses.manifest(path) for path in loose if files.is_manifest(path))
         return found
 
-    def _walk_unreached(self, deployments: Iterable[DeployedSource]) -> None:
+    def _walk_unreached(self, sources: Iterable[DeployedSource]) -> None:
         by_file: dict[tuple[Files, str], list[DeployedSource]] = {}
-        for source in deployments:
+        for source in sources:
             by_file.setdefault(_home(source), []).append(source)
         for home, found in by_file.items():
             if home not in self._reached:
                 self._reached.add(home)
-                self._walk(found, beside=[d for source in found for d in source.definitions()])
+                self._walk(
+                    found,
+                    beside=[definition for source in found for definition in source.definitions()],
+                )
 
-    def _walk(
-        self, deployments: Iterable[DeployedSource], beside: Sequence[Definition] = ()
-    ) -> None:
-        for deployment in filter(self._is_new, deployments):
-            if len(self._found) >= _MOST_DEPLOYMENTS:
-                cause = f"The repositories deploy more than {_MOST_DEPLOYMENTS:,} things."
+    def _walk(self, sources: Iterable[DeployedSource], beside: Sequence[Definition] = ()) -> None:
+        for source in filter(self._is_new, sources):
+            if len(self._found) >= _MOST_SOURCES:
+                cause = f"The repositories deploy more than {_MOST_SOURCES:,} things."
                 raise Refused(Code.UNREADABLE, cause)
-            self._found.append(deployment)
-            self._reached.update((deployment.unit.files, path) for path in deployment.reads)
-            for child in self._children_of(deployment, beside):
-                self._walk(self.deployments_of(child), beside)
+            self._found.append(source)
+            self._reached.update((source.unit.files, path) for path in source.reads)
+            for child in self._children_of(source, beside):
+                self._walk(self.sources_of(child), beside)
 
     def _children_of(
-        self, deployment: DeployedSource, beside: Sequence[Definition]
+        self, source: DeployedSource, beside: Sequence[Definition]
     ) -> list[Definition]:
         """Return the deployers that a source installs.
 
         A root usually installs itself too. Where the two differ, that copy is what runs.
         """
-        above = deployment.definitions()
-        children = self._installed_by(deployment) if len(above) < _DEEPEST else []
-        for child in children if not deployment.installers() else ():
-            if self._is_itself(child, deployment):
+        above = source.definitions()
+        children = self._installed_by(source) if len(above) < _DEEPEST else []
+        for child in children if not source.installers() else ():
+            if self._is_itself(child, source):
                 return [child]
         known = {_identity(definition) for definition in (*above, *beside)}
         return [child for child in children if _identity(child) not in known]
@@ -236,27 +239,26 @@ class SourceIndex:
         inputs = (root.folder, root.value_files)
         return not root.root and any(
             (source.folder, source.value_files) == inputs and source.reads
-            for source in self.deployments_of(child)
+            for source in self.sources_of(child)
         )
 
-    def _is_new(self, deployment: DeployedSource) -> bool:
-        """Tell whether to index it. Of the copies for clusters that Git does not list, one is
-        enough.
+    def _is_new(self, source: DeployedSource) -> bool:
+        """Tell whether to index a source, which may be a copy for clusters that Git does not list.
 
-        They multiply at each level, and one stands for all that read the same files.
+        Such copies multiply at each level, so one stands for all that read the same files.
         """
-        definitions = deployment.definitions()
+        definitions = source.definitions()
         if not any(definition.fans_out for definition in definitions):
             return True
-        own, files = definitions[0], deployment.unit.files
+        own, files = definitions[0], source.unit.files
         is_ours = all(definition.cluster in ("", self.report.cluster) for definition in definitions)
         key = (
             files,
             own.place,
             own.deployer.name,
             is_ours,
-            deployment.reads,
-            not deployment.stopped,
+            source.reads,
+            not source.stopped,
         )
         is_new = key not in self._copies
         self._copies.add(key)
@@ -266,33 +268,33 @@ class SourceIndex:
         files = parent.unit.files
         if not _may_install(parent):
             return []
-        holders = holders_among(files, parent.reads)
-        if holders and not isinstance(parent.unit, Directory) and self._may_matter(parent):
+        deployer_files = deployer_files_among(files, parent.reads)
+        if deployer_files and not isinstance(parent.unit, Directory) and self._may_matter(parent):
             try:
-                return self.definitions.rendered_by(parent, holders)
+                return self.definitions.rendered_by(parent, deployer_files)
             except Refused:
                 pass  # the files as they are written still show who reads what
         return [
             replace(definition, parent=parent)
-            for definition in self.definitions.written_in(files, holders)
+            for definition in self.definitions.written_in(files, deployer_files)
         ]
 
-    def _may_matter(self, deployment: DeployedSource) -> bool:
+    def _may_matter(self, source: DeployedSource) -> bool:
         """Tell whether a source that installs deployers is worth rendering.
 
         A repository can have hundreds of overlays that each install an unrelated release.
         """
-        files = deployment.unit.files
-        if any(not deployment.reads.isdisjoint(files.declaring(kind)) for kind in INSTALLERS):
+        files = source.unit.files
+        if any(not source.reads.isdisjoint(files.declaring(kind)) for kind in INSTALLERS):
             return True
-        texts = [files.read(path) for path in deployment.reads]
+        texts = [files.read(path) for path in source.reads]
         return any(word in text for word in self._words for text in texts) or any(
             map(_ABOUT_POOLS.search, texts)
         )
 
     @cached_property
     def _words(self) -> set[str]:
-        named = ((subject.name, claimant(subject.marks)) for subject in self._subjects)
+        named = ((subject.name, deployer_name(subject.marks)) for subject in self._subjects)
         return {"GitRepository", *filter(None, chain.from_iterable(named))}
 
 
@@ -300,8 +302,8 @@ def _identity(definition: Definition) -> object:
     return type(definition.deployer), definition.deployer.name, definition.place.path
 
 
-def _in(files: Files, deployments: Iterable[DeployedSource]) -> list[DeployedSource]:
-    return [source for source in deployments if source.unit.files is files and source.reads]
+def _in(files: Files, sources: Iterable[DeployedSource]) -> list[DeployedSource]:
+    return [source for source in sources if source.unit.files is files and source.reads]
 
 
 def _unbuilt(
@@ -341,21 +343,21 @@ def _tops(
             yield source
 
 
-def _may_install(deployment: DeployedSource) -> bool:
+def _may_install(source: DeployedSource) -> bool:
     """Tell whether a source may install a deployer.
 
     A release also reads the file of its own deployer, which is no sign that it makes one.
     """
-    unit = deployment.unit
-    if not isinstance(unit, Release) or not deployment.definition:
+    unit = source.unit
+    if not isinstance(unit, Release) or not source.definition:
         return True
     if not isinstance(unit.chart, Chart):
         return False
-    own = {*unit.chart.paths(), *deployment.value_files}
-    inline = str(deployment.definition.body.get("spec"))
-    return bool(holders_among(unit.files, own)) or any(kind in inline for kind in KINDS)
+    own = {*unit.chart.paths(), *source.value_files}
+    inline = str(source.definition.body.get("spec"))
+    return bool(deployer_files_among(unit.files, own)) or any(kind in inline for kind in KINDS)
 
 
-def _home(deployment: DeployedSource) -> tuple[Files, str]:
-    definition = deployment.definitions()[0]
+def _home(source: DeployedSource) -> tuple[Files, str]:
+    definition = source.definitions()[0]
     return definition.files, definition.place.path

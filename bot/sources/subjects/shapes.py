@@ -46,16 +46,14 @@ def maps_in(values: Any, at: KeyPath = ("values",)) -> Iterator[tuple[KeyPath, d
 def own_places(
     places: Iterable[KeyPath], names: Sequence[str], neighbours: Sequence[Neighbour]
 ) -> list[KeyPath]:
-    """Of the places that agree with an object, keep those whose keys best fit its names.
+    """Keep, of the places that agree with an object, those whose keys best fit its names.
 
     One that is named for a neighbour is dropped. One that fits a neighbour just as well is given
     twice, since it is no less ambiguous than two places are.
     """
     scores = {at: _naming(at, names) for at in places}
     kept = [
-        at
-        for at in scores
-        if all(_naming(at, other_one.names) <= scores[at] for other_one in neighbours)
+        at for at in scores if all(_naming(at, other.names) <= scores[at] for other in neighbours)
     ]
     best = [at for at in kept if scores[at] == max(scores[other] for other in kept)]
     shared = (

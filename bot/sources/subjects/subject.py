@@ -58,7 +58,11 @@ class Subject(ABC):
         """
         done = [change.path for change in changes if holds(found, change)]
         paths = self.differing(found, changes, is_named)
-        return [FieldChange(p, None).field for p in paths if not any(meet(p, d) for d in done)]
+        return [
+            FieldChange(path, None).field
+            for path in paths
+            if not any(meet(path, changed) for changed in done)
+        ]
 
     @abstractmethod
     def differing(self, found: Object, changes: Changes, is_named: bool) -> Iterator[Path]:

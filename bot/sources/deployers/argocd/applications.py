@@ -28,7 +28,7 @@ _SKIP_DIRECTIVE = "+argocd:skip-file-rendering"
 _VARIABLE = re.compile(r"\$(?:(ARGOCD_\w+)|\{(ARGOCD_\w+)\})")
 
 
-def deployments_of(
+def sources_of(
     application: ArgoApplication, definition: Definition, repositories: Sequence[Files]
 ) -> Iterator[DeployedSource]:
     has_several = bool(dig(definition.body, "spec", "sources"))
@@ -38,14 +38,14 @@ def deployments_of(
             if application.dry_source:
                 at = ("spec", "sourceHydrator", "drySource")
             try:
-                yield from _Source(source, at, application, definition, repositories).deployments()
+                yield from _Source(source, at, application, definition, repositories).sources()
             except Refused as refused:
                 yield failed(definition, refused)
 
 
-def named_by_failed(deployment: DeployedSource, paths: Iterable[str]) -> frozenset[str]:
+def named_by_failed(deployed: DeployedSource, paths: Iterable[str]) -> frozenset[str]:
     """Return the paths that an Application may read, if it failed before its files were known."""
-    unit, deployer = deployment.unit, deployment.definition and deployment.definition.deployer
+    unit, deployer = deployed.unit, deployed.definition and deployed.definition.deployer
     if not isinstance(deployer, ArgoApplication) or not isinstance(unit, Opaque) or unit.read:
         return frozenset()
     if unit.why and unit.why.code is Code.OTHER_REPOSITORY:
@@ -54,7 +54,7 @@ def named_by_failed(deployment: DeployedSource, paths: Iterable[str]) -> frozens
     for source in deployer.sources:
         value_files = source.helm.value_files if source.helm else ()
         named.update(value_file_path(name, source.path) for name in value_files)
-    return frozenset(p for p in paths if not named.isdisjoint((p, *folders_above(p))))
+    return frozenset(path for path in paths if not named.isdisjoint((path, *folders_above(path))))
 
 
 def value_file_path(name: str, folder: str) -> str:
@@ -82,7 +82,7 @@ class _Source:
     def _is_published(self) -> bool:
         return bool(self.source.chart) or self.source.repo_url.startswith("oci://")
 
-    def deployments(self) -> Iterator[DeployedSource]:
+    def sources(self) -> Iterator[DeployedSource]:
         if self._is_published:
             yield from self._releases(None)
             return
@@ -130,7 +130,7 @@ class _Source:
             return name
         application = self.application
         is_outside = application.namespace not in ("", "argocd")
-        instances = [f"{application.namespace}_{application.name}"] * is_outside
+        instances = [f"{application.namespace}_{application.name}"] if is_outside else []
         known = {
             "ARGOCD_APP_NAMESPACE": application.destination_namespace,
             "ARGOCD_APP_PROJECT_NAME": dig(self.definition.body, "spec", "project"),
@@ -227,7 +227,11 @@ class _Source:
 
     def _values(self, name: str, chart: _Located | None, helm: ArgoHelm) -> list[_Located]:
         reference, _, rest = name.partition("/")
-        referred = [s for s in self.application.sources if s.ref and f"${s.ref}" == reference]
+        referred = [
+            source
+            for source in self.application.sources
+            if source.ref and f"${source.ref}" == reference
+        ]
         if referred:
             found = self._locate(referred[0], rest)
         elif "://" in name:

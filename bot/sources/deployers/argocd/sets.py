@@ -90,7 +90,7 @@ def _merged(base: list[Row], patches: list[Row], keys: list[str]) -> Iterator[Ro
             yield row
             yield from (row | patch for patch in patches if row | patch != row)
         else:
-            same = [p for p in patches if all(p.get(key) == row[key] for key in keys)]
+            same = [patch for patch in patches if all(patch.get(key) == row[key] for key in keys)]
             yield {key: value for layer in (row, *same) for key, value in layer.items()}
 
 
@@ -110,7 +110,9 @@ def _selected(rules: list[Any], paths: Iterable[str], any_depth: bool = False) -
     for rule in rules:
         pattern = clean(PLACEHOLDER.sub("**", str(dig(rule, "path"))))
         pattern = re.sub(r"\*+", "**", pattern) if any_depth else pattern
-        chosen[dig(rule, "exclude") is True].update(p for p in paths if path_matches(pattern, p))
+        chosen[dig(rule, "exclude") is True].update(
+            path for path in paths if path_matches(pattern, path)
+        )
     return sorted(chosen[False] - chosen[True])
 
 

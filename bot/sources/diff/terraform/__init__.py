@@ -65,7 +65,11 @@ class _Repository:
         # A root that comes, goes, moves or gets another variable file.
         gone = [state for state in before if state.key not in later and state.is_ours(before)]
         come = [state for state in after if state.key not in earlier and state.is_possible]
-        fresh = [e for e in come if e.is_ours(after) or (e.plan.failure and self._is_touched(e))]
+        fresh = [
+            state
+            for state in come
+            if state.is_ours(after) or (state.plan.failure and self._is_touched(state))
+        ]
         total += (found := self._between(gone, fresh))
         if not fresh and (found.pools or found.classes or found.groups):
             cause = (
@@ -141,9 +145,9 @@ class _Repository:
 
     def _runs_elsewhere(self, state: State, states: Sequence[State]) -> bool:
         """Tell whether it has groups, and no live group that lacks a root may be one of them."""
-        claimed = (other.running for other in states if other.is_possible)
-        unclaimed = set(groups.live_names(self._report)).difference(*claimed)
-        pairs = ((group, name) for group in state.groups for name in unclaimed)
+        matched = (other.running for other in states if other.is_possible)
+        unmatched = set(groups.live_names(self._report)).difference(*matched)
+        pairs = ((group, name) for group in state.groups for name in unmatched)
         return bool(state.groups) and not any(may_be(*pair, self._report) for pair in pairs)
 
     def _between(self, old: Sequence[State], new: Sequence[State]) -> Difference:

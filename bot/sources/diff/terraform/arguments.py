@@ -108,8 +108,7 @@ class Group:
         given = dict(self._from_module() if self.is_module else self._from_resource())
         found = {k: v for k, v in given.items() if not _NOT_ARGUMENTS.fullmatch(k)}
         name, generated = groups.naming_of(self.resource)
-        is_plain = isinstance(name, str)
-        found[NAME] = Value(name + "*" * (generated is True) if is_plain else name)
+        found[NAME] = Value(f"{name}*" if generated and isinstance(name, str) else name)
         found |= self._from_template(found)
         if "taints" in found and not found["taints"].is_unknown:
             found["taints"] = Value([item for _, item in instances_of(found["taints"])])
@@ -211,7 +210,9 @@ class Group:
             (TEMPLATE, f"{TEMPLATE}_", ("id", "name", "version")),
         ):
             own = first_of(settings.get(block))
-            yield from ((prefix + k, v) for k in keys if (v := own.get(k)).data is not None)
+            for key in keys:
+                if own.get(key).data is not None:
+                    yield prefix + key, own.get(key)
 
     def _from_module(self) -> Iterator[tuple[str, Value]]:
         parent, own = self.resource.parent, dict(_set_in(self.resource.settings))
@@ -248,7 +249,7 @@ class Group:
         return own
 
     def _from_template(self, found: dict[str, Value]) -> dict[str, Value]:
-        """The settings of an `aws_launch_template`, if the group follows its versions."""
+        """Return the settings of an `aws_launch_template`, if the group follows its versions."""
         own_id, name, version = (
             found.get(f"{TEMPLATE}_{key}", NULL).plain for key in ("id", "name", "version")
         )

@@ -34,7 +34,7 @@ def may_equal(one: Any, other: Any) -> bool:
 
 
 def _json(data: Any) -> str:
-    return json.dumps(data, sort_keys=True, ensure_ascii=False, default=lambda each: each.sketch)
+    return json.dumps(data, sort_keys=True, ensure_ascii=False, default=lambda part: part.sketch)
 
 
 def shown(value: Value) -> str:

@@ -31,8 +31,8 @@ def match_of(group: Group, peers: Sequence[Group], report: ClusterReport) -> Gro
         free = [name for name in live if not any(name in theirs for theirs in named.values())]
         possible = [name for name in free if groups.is_named(group.resource, name) is None]
         if not possible:
-            unclaimed = [name for name in free if may_be(group, name, report)]
-            return GroupMatch(group.definition.name or address, _doubt_of_zero(group, unclaimed))
+            unmatched = [name for name in free if may_be(group, name, report)]
+            return GroupMatch(group.definition.name or address, _doubt_of_zero(group, unmatched))
     fitting = [name for name in possible if _fits(group, name, report)]
     taken = [name for name in possible if any(_fits(rival, name, report) for rival in rivals)]
     if not fitting and taken == possible:
@@ -56,12 +56,12 @@ def new_name(group: Group, report: ClusterReport) -> str:
     return group.resource.address if is_taken or not name else name
 
 
-def _doubt_of_zero(group: Group, unclaimed: Sequence[str]) -> str | None:
+def _doubt_of_zero(group: Group, unmatched: Sequence[str]) -> str | None:
     """Say why a group that matches no node cannot be taken for scaled to zero."""
     least = group.definition.min_size
-    if unclaimed:
+    if unmatched:
         return (
-            f"No live group has its name. It may be {names(unclaimed)}, which nothing else in its "
+            f"No live group has its name. It may be {names(unmatched)}, which nothing else in its "
             "root accounts for."
         )
     if least is None:

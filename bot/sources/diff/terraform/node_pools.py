@@ -13,8 +13,12 @@ from bot.model.text import listed, names
 from bot.sources.deployers.recreation import HELM, Annotations, annotations_by_pool
 from bot.sources.diff import objects
 from bot.sources.diff.lines import changed_lines
-from bot.sources.diff.node_classes import with_recreated_classes
-from bot.sources.diff.rollouts import chart_held_back, with_held_back, with_recreated
+from bot.sources.diff.rollouts import (
+    chart_held_back,
+    with_held_back,
+    with_recreated,
+    with_recreated_classes,
+)
 from bot.sources.documents import Object, dig, objects_in
 from bot.sources.formats.helm import Chart
 from bot.sources.formats.terraform import manifests, partial, releases
@@ -96,12 +100,11 @@ def changes_between(
         {objects.name_of(manifest): partial.unknown_parts(manifest) for manifest in side}
         for side in (was, now)
     )
-    doubts = [
-        f"In {name}, {names(keys)} may change: only Terraform can evaluate that."
-        for name, parts in later.items()
-        for had in [earlier.get(name, {})]
-        if (keys := [key for key in parts | had if parts.get(key) != had.get(key)])
-    ]
+    doubts = []
+    for name, parts in later.items():
+        had = earlier.get(name, {})
+        if keys := [key for key in parts | had if parts.get(key) != had.get(key)]:
+            doubts.append(f"In {name}, {names(keys)} may change: only Terraform can evaluate that.")
     if old and new:
         charts = {path for deployer in new for path in chart_paths(*deployer)}.intersection(paths)
         base, head = (side[0][0].root.layout.files for side in (old, new))

@@ -31,14 +31,14 @@ def pairs_of(before: Sequence[Group], after: Sequence[Group]) -> Iterator[Pair]:
     for one, other in matching(is_kept):
         yield one, other, False
     imported = [to for source, to in moves if not source]
-    for one, other in matching(lambda a, b: a.get(NAME).plain == b.get(NAME).plain):
+    for one, other in matching(lambda was, now: was.get(NAME).plain == now.get(NAME).plain):
         yield (
             one,
             other,
             not any(_spelt(to, other) == _spelt(other.address, other) for to in imported),
         )
     if len(old) == len(new) == 1:
-        for one, other in matching(lambda a, b: a.definition.taints == b.definition.taints):
+        for one, other in matching(lambda was, now: was.definition.taints == now.definition.taints):
             yield one, other, True
     yield from ((one, None, False) for one in old)
     yield from ((None, other, False) for other in new)
@@ -53,7 +53,7 @@ def _moved(group: Group, moves: Sequence[tuple[str, str]]) -> str:
     """Return a group's address after the new `moved` blocks. The base's were applied long ago."""
     address = group.address
     left = [move for move in moves if all(move) and move not in group.plan.run.moves]
-    while move := next((m for m in left if _holds(_spelt(m[0], group), address)), None):
+    while move := next((one for one in left if _holds(_spelt(one[0], group), address)), None):
         left.remove(move)
         source, target = (_spelt(end, group) for end in move)
         address = target + address.removeprefix(source)

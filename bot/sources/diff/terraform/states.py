@@ -23,7 +23,11 @@ class State:
         self.plan, self._report, root = plan, report, plan.root
         self.key = (root.folder, root.var_files, root.workspace, root.terragrunt)
         self.words = shared_words(root.label, report.cluster)
-        entries = (e for e in settings_in(root.layout.files).sources if e.cluster == report.cluster)
+        entries = (
+            entry
+            for entry in settings_in(root.layout.files).sources
+            if entry.cluster == report.cluster
+        )
         self._is_mapped = any(is_mapped(plan, entry) for entry in entries)
         is_named = names_cluster(plan.clusters, report.cluster)
         self.is_sure = is_named or self._is_mapped
@@ -55,7 +59,9 @@ class State:
 
     @cached_property
     def has_drifted(self) -> bool:
-        return any(groups.has_drifted(g.resource, self._report, n) for g, n in self._live_groups)
+        return any(
+            groups.has_drifted(group.resource, self._report, n) for group, n in self._live_groups
+        )
 
     @cached_property
     def _live_groups(self) -> list[tuple[Group, str]]:
@@ -80,7 +86,9 @@ class State:
 
 
 def states_in(layout: Layout, report: ClusterReport) -> list[State]:
-    entries = [e for e in settings_in(layout.files).sources if e.cluster == report.cluster]
+    entries = [
+        entry for entry in settings_in(layout.files).sources if entry.cluster == report.cluster
+    ]
     mapping = mapping_for(layout.files, report.cluster, Target(NODE_GROUP, "")) or next(
         iter(entries), None
     )

@@ -14,8 +14,7 @@ from bot.sources.files import Files
 from bot.sources.formats.helm.addresses import NotPulled
 from bot.sources.formats.helm.dependencies import RemoteDependencies, dependencies_in
 from bot.sources.formats.helm.guards import check_schemas, unpacked
-from bot.sources.formats.helm.pulls import pull
-from bot.sources.formats.helm.stand_ins import stand_in
+from bot.sources.formats.helm.pulls import pull, stand_in
 from bot.sources.formats.sandbox import files_under
 from bot.sources.formats.units import Edited
 from bot.sources.refusals import Code, Place, Refused
@@ -134,7 +133,9 @@ class Chart:
         read = {name: path for name, path in found.items() if _ALWAYS_READ.fullmatch(name)}
         uses = [use for path in read.values() for use in _USES_FILES.findall(self.files.read(path))]
         may_read_values = any(re.search(r'values|"\*', use) for use in uses)
-        others = {n: p for n, p in found.items() if may_read_values or not _VALUES.fullmatch(n)}
+        others = {
+            n: path for n, path in found.items() if may_read_values or not _VALUES.fullmatch(n)
+        }
         return read | others if uses else read
 
 

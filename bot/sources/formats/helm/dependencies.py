@@ -8,8 +8,7 @@ from typing import Any
 from bot.model.edits import ChartAccess
 from bot.sources.documents import Object, dig, items
 from bot.sources.formats.helm.addresses import NotPulled, exact_version
-from bot.sources.formats.helm.pulls import pull
-from bot.sources.formats.helm.stand_ins import stand_in
+from bot.sources.formats.helm.pulls import pull, stand_in
 from bot.sources.formats.sandbox import as_files
 
 

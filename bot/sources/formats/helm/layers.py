@@ -46,7 +46,9 @@ class Parameters:
 
     def arguments(self, edited: Edited) -> Iterator[str]:
         entries = self.source.read(edited) or []
-        if not isinstance(entries, list | tuple) or not all(dig(e, "name") for e in entries):
+        if not isinstance(entries, list | tuple) or not all(
+            dig(entry, "name") for entry in entries
+        ):
             raise Refused(Code.UNREADABLE, "A release's parameters are not names with values.")
         for entry in entries:
             is_string = self.as_strings or entry.get("forceString") or entry.get("type") == "string"

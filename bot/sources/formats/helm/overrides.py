@@ -9,6 +9,9 @@ from bot.sources.formats.units import Edited
 from bot.sources.refusals import Refused
 from renderers import yaml_splice as yaml
 
+# The keys that hold a deployer's values as a map, and that may be added if they are missing.
+_MAPS = (("valuesInline",), ("spec", "values"), ("helm", "valuesObject"))
+
 
 def in_layers(
     at: yaml.KeyPath, value: Any, values: Any, homes: Sequence[Written], edited: Edited
@@ -41,15 +44,7 @@ def taking_values(homes: Sequence[Written], edited: Edited) -> Iterator[Written]
     """Keep the homes that can be read. A new `values` string could hide an Application's others."""
     for home in homes:
         try:
-            is_made = (
-                home.at[-1:] == ("valuesInline",)
-                or home.at == (0,)
-                or home.at[-2:]
-                in (
-                    ("spec", "values"),
-                    ("helm", "valuesObject"),
-                )
-            )
+            is_made = home.at == (0,) or any(home.at[-len(key) :] == key for key in _MAPS)
             if home.read(edited) or is_made:
                 yield home
         except Refused:

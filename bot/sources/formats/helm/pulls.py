@@ -1,6 +1,7 @@
-"""Pull a chart from a listed host, once."""
+"""Pull a chart from a listed host, once, or make a stand-in for one that cannot be pulled."""
 
 import hashlib
+import json
 import os
 import tempfile
 import time
@@ -12,14 +13,22 @@ from pathlib import Path
 
 from bot.model.edits import ChartAccess
 from bot.model.quantity import MIB
+from bot.sources.documents import UNRENDERED
 from bot.sources.formats.helm.addresses import ChartAddress, NotPulled, check_allowed
 from bot.sources.formats.helm.guards import checked_chart
+from bot.sources.formats.sandbox import as_files
 from bot.sources.refusals import Refused
 
 CACHE_BYTES = 256 * MIB
 RETRY_SECONDS = 600
 # A failure stands while it is being asked for, so that all the renders of one proof agree.
 QUIET_SECONDS = 60
+
+_TEMPLATE = (
+    f"apiVersion: v1\nkind: {UNRENDERED}\n"
+    "chart: {{ toJson .Chart.Description }}\nvalues: {{ toJson .Values }}\n"
+    "version: {{ toJson .Chart.AppVersion }}\nwhy: {{ toJson .Chart.Annotations.why }}\n"
+)
 
 
 @dataclass
@@ -88,3 +97,21 @@ def _trim(cache: Path) -> None:
         room -= statuses[path].st_size
         if room < 0:
             path.unlink(missing_ok=True)
+
+
+def stand_in(
+    title: str, origin: str, why: str, name: str = "external", version: str = "0.0.0"
+) -> dict[str, bytes]:
+    """Return a chart that prints the values that it gets, so that a change to them shows.
+
+    `name` and `version` are what Helm knows it by. The rest is printed too.
+    """
+    metadata = {
+        "apiVersion": "v2",
+        "name": name,
+        "version": version,
+        "description": title,
+        "appVersion": origin,
+        "annotations": {"why": why},
+    }
+    return as_files({"Chart.yaml": json.dumps(metadata), "templates/values.yaml": _TEMPLATE})

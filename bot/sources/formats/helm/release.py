@@ -52,7 +52,7 @@ class Release(Renderable):
     layers: Sequence[Layer] = ()  # the weakest first, without the chart's own `values.yaml`
     # Flux's `valuesFiles`, which are among the layers. They take the place of `values.yaml`.
     packaged: tuple[str, ...] = ()
-    chart_held: str = ""  # why a change to the chart alone is not deployed, and the cure
+    chart_held_back: str = ""  # why a change to the chart alone is not deployed, and the cure
 
     @property
     def description(self) -> str:
@@ -75,11 +75,11 @@ class Release(Renderable):
         return self._arguments({}) != self._arguments(edited)
 
     def why_not_deployed(self, path: str) -> str | None:
-        if not (self.chart_held and isinstance(self.chart, Chart)):
+        if not (self.chart_held_back and isinstance(self.chart, Chart)):
             return None
         is_passed = any(path in layer.source.paths() for layer in self.layers)
         is_inside = path in self.packaged or (path in self.chart.paths() and not is_passed)
-        return self.chart_held if is_inside else None
+        return self.chart_held_back if is_inside else None
 
     def render(self, edited: Edited) -> Sequence[Object]:
         """Return its objects. A chart that is not pulled gives one, which holds its values."""

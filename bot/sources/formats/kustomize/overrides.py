@@ -57,16 +57,10 @@ def new_patches(
     for name in sorted(set(names), key=len, reverse=True):
         patch = {"target": {"kind": goal.kind, "name": name}, "patch": text}
         for home in homes:
-            if goal.at == ("spec", "replicas") and goal.value is not None:
-                counts = [
-                    *items(dig(home.read(edited), "replicas")),
-                    {"name": name, "count": goal.value},
-                ]
-                yield (
-                    [splice(home.paths()[0], (*home.at, "replicas"), counts)]
-                    if home.at == (0,)
-                    else []
-                )
+            if goal.at == ("spec", "replicas") and goal.value is not None and home.at == (0,):
+                counts = items(dig(home.read(edited), "replicas"))
+                count = {"name": name, "count": goal.value}
+                yield [splice(home.paths()[0], (0, "replicas"), [*counts, count])]
             patches = dig(home.read(edited), "patches") or []
             yield [splice(home.paths()[0], (*home.at, "patches"), [*patches, patch])]
 
@@ -92,7 +86,7 @@ def _parts(
 ) -> Iterator[tuple[str, yaml.KeyPath, Any]]:
     """Yield each document, and each patch that is written inside one."""
     words = (goal.kind, _pointer(goal.at[:2]))
-    about = [p for p in paths if any(word in text_of(files, p, edited) for word in words)]
+    about = [path for path in paths if any(word in text_of(files, path, edited) for word in words)]
     for path, index, document in documents_in(files, about, edited):
         for at, found in yaml.walk(document):
             if not at or at[-2:] == ("patch", 0) or at[0] == "patchesStrategicMerge":
@@ -130,7 +124,9 @@ def _operations(goal: Goal) -> list[Operation]:
         return [*tests, _operation("add", (*at, "-"), goal.added)]
     if goal.old is not None:
         return [*tests, _operation("replace", at, goal.value)]
-    missing = (d for d in range(1, len(at) + 1) if yaml.value_at(goal.found, at[:d]) is None)
+    missing = (
+        length for length in range(1, len(at) + 1) if yaml.value_at(goal.found, at[:length]) is None
+    )
     depth = next(missing)
     return [*tests, _operation("add", at[:depth], goal.block(depth))]
 

@@ -1,5 +1,6 @@
 """Run a program on a scratch copy of some files, with nothing else and under limits."""
 
+import posixpath
 import shutil
 import subprocess
 import tempfile
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from bot.model.quantity import MIB
 from bot.model.text import code
+from bot.sources.files import Files
 from bot.sources.refusals import Code, Place, Refused
 
 SECONDS = 30
@@ -16,6 +18,8 @@ OUTPUT_BYTES = 32 * 2**20
 INPUT_BYTES = 64 * 2**20
 
 _DEAD_PROXY = "http://127.0.0.1:0"  # nothing can listen on port 0
+
+_MOST_LINKS = 100
 
 
 def run(program: str, arguments: Sequence[str], tree: Mapping[str, bytes], place: Place) -> str:
@@ -72,3 +76,23 @@ def _output(command: Sequence[str], scratch: Path) -> str:
         said = errors.read_text(errors="replace")
         raise ValueError(" ".join(said[max(said.find("Error:"), 0) :][:1000].split()))
     return output.read_text(errors="replace")
+
+
+def as_files(texts: Mapping[str, str]) -> dict[str, bytes]:
+    """Encode texts that nodeopt made. A name or a value in one may hold stray bytes."""
+    return {name: text.encode(errors="surrogateescape") for name, text in texts.items()}
+
+
+def files_under(files: Files, folder: str) -> dict[str, str]:
+    """Map each file's name within the folder to its real path. Links that lead out are skipped."""
+    found: dict[str, str] = {}
+    pending = [("", files.resolve(folder))]
+    for name, real in pending:
+        for path in () if real is None else sorted([*files.under(real), *files.links_under(real)]):
+            inner = posixpath.join(name, path.removeprefix(f"{real}/"))
+            target = files.links.get(path, path)
+            if target in files.paths:
+                found[inner] = target
+            elif len(pending) <= _MOST_LINKS and not f"{path}/".startswith(f"{target}/"):
+                pending.append((inner, target))
+    return found

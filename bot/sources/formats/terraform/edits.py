@@ -46,7 +46,9 @@ def new_fields(goal: Goal, sites: Sequence[Site]) -> Iterator[Rewrite]:
     if goal.value is None:
         return
     depth = max(
-        d for d in range(len(goal.at)) if yaml.value_at(goal.found, goal.at[:d]) is not None
+        length
+        for length in range(len(goal.at))
+        if yaml.value_at(goal.found, goal.at[:length]) is not None
     )
     parent, key = yaml.value_at(goal.found, goal.at[:depth]), str(goal.at[depth])
     objects = [

@@ -100,10 +100,10 @@ class EvaluationScope:
 
     def _made(self, block: SyntaxNode) -> Iterator[tuple[str, Value]]:
         """Yield the blocks that a `dynamic` one makes. An unknown number of them is one unknown."""
-        each, own = block.attribute("for_each"), block.attribute("iterator")
-        if block.word[0] != "dynamic" or not each:
+        for_each, own = block.attribute("for_each"), block.attribute("iterator")
+        if block.word[0] != "dynamic" or not for_each:
             return
-        name, collection = block.word[-1], self.value(each)
+        name, collection = block.word[-1], self.value(for_each)
         for key, item in instances_of(collection):
             scope = self.naming({own.text if own else name: Value({"key": key, "value": item})})
             for content in map(scope.settings, block.blocks("content")):
@@ -137,8 +137,11 @@ class EvaluationScope:
         return literal([self._evaluate(child) for child in node.children], node)
 
     def _object(self, node: SyntaxNode) -> Value:
-        keys = [Value(e.word) if e.word else self._evaluate(e.children[0]) for e in node.children]
-        items = [_referring(self._evaluate(e.children[1]), e) for e in node.children]
+        keys = [
+            Value(entry.word) if entry.word else self._evaluate(entry.children[0])
+            for entry in node.children
+        ]
+        items = [_referring(self._evaluate(entry.children[1]), entry) for entry in node.children]
         if not is_known(*keys):
             return unknown(*keys, *items)
         return literal({as_text(k.data): v for k, v in zip(keys, items, strict=True)}, node)
@@ -293,7 +296,8 @@ class EvaluationScope:
             try:
                 value = self._evaluate(option)
             except Invalid as error:
-                absent += [error] if isinstance(error, MissingValue) else []
+                if isinstance(error, MissingValue):
+                    absent.append(error)
                 continue
             if value.is_unknown:
                 return unknown(*map(self.value, node.children[index:]))

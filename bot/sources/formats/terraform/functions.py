@@ -113,7 +113,9 @@ def _first(options: list[Value], empty: Any) -> Value:
             return unknown(*options[index:])
         if option.data not in (None, empty):
             passed = (site for earlier in options[:index] for site in earlier.sites)
-            return option.after(Site(s.kind, s.node, option.plain, s.keys) for s in passed)
+            return option.after(
+                Site(site.kind, site.node, option.plain, site.keys) for site in passed
+            )
     raise Invalid
 
 
@@ -223,7 +225,7 @@ def _yaml_lines(value: Value) -> Iterator[str]:
         if isinstance(value.data, list):
             yield from (f"- {first}", *(f"  {line}" for line in rest))
         elif isinstance(item.data, list | dict) and item.data:
-            margin = "  " * isinstance(item.data, dict)
+            margin = "  " if isinstance(item.data, dict) else ""
             yield from (f"{json.dumps(key.data)}:", *(margin + line for line in (first, *rest)))
         else:
             yield f"{json.dumps(key.data)}: {first}"
@@ -233,7 +235,11 @@ def _decoded(text: Value) -> Value:
     source = as_text(text.data)
     (document,) = parse(source).children
     doubted = dict(_doubted_scalars(document, source))
-    whole = [s.node for s in text.sites if s.kind is ValueKind.TEXT and s.node.text == text.data]
+    whole = [
+        site.node
+        for site in text.sites
+        if site.kind is ValueKind.TEXT and site.node.text == text.data
+    ]
 
     def convert(data: Any, keys: yaml.KeyPath) -> Value:
         sites = (*(Site(ValueKind.DOCUMENT, node, data, keys) for node in whole), *text.sites)

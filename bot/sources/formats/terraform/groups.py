@@ -160,7 +160,7 @@ def _has_launch_template(group: Resource) -> bool:
 def ignored_by(group: Resource) -> set[str]:
     """Return its `ignore_changes`, each as a path such as `scaling_config.desired_size`."""
     blocks = (site.node for site in block_of(group.settings, "lifecycle").sites)
-    lists = (node for block in blocks if (node := block.attribute("ignore_changes")))
+    lists = filter(None, (block.attribute("ignore_changes") for block in blocks))
     items = (item.text for node in lists for item in node.children or [node])
     return {re.sub(r'\[0\]|\.0\b|["\]]', "", text).replace("[", ".") for text in items}
 
@@ -168,7 +168,9 @@ def ignored_by(group: Resource) -> set[str]:
 def _without(settings: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
     rest = {key: value for key, value in settings.items() if key not in fields}
     if isinstance(blocks := rest.get(_SCALING), list):
-        rest[_SCALING] = [_without(b, fields) if isinstance(b, dict) else b for b in blocks]
+        rest[_SCALING] = [
+            _without(block, fields) if isinstance(block, dict) else block for block in blocks
+        ]
     return rest
 
 

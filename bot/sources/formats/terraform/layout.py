@@ -66,7 +66,11 @@ class Layout:
     @cached_property
     def relevant(self) -> set[str]:
         """The folders that hold a word, or call one that does."""
-        holding = {f for f, text in self._texts.items() if any(w in text for w in self.words)}
+        holding = {
+            folder
+            for folder, text in self._texts.items()
+            if any(word in text for word in self.words)
+        }
         return {folder for folder in self.folders if holding & self.reached_from(folder)}
 
     @cached_property
@@ -82,7 +86,9 @@ class Layout:
             for source in self._sources[folder]
         }
         # One environment may call another's root as a module.
-        modules = {f for f in self.relevant & used if not _HAS_STATE.search(self._texts[f])}
+        modules = {
+            folder for folder in self.relevant & used if not _HAS_STATE.search(self._texts[folder])
+        }
         return [
             folder
             for folder in sorted(self.relevant - modules)
@@ -119,7 +125,9 @@ class Layout:
             return True
         if ".tfvars" in path:
             return self._suits(path, root, *self._variables_of(root))
-        return any(may_name(self._texts.get(f, ""), path) for f in self.reached_from(root))
+        return any(
+            may_name(self._texts.get(folder, ""), path) for folder in self.reached_from(root)
+        )
 
     def is_output_read(self, name: str, root: str) -> bool:
         """Tell whether another root or a Terragrunt unit may read this root's output."""
@@ -133,7 +141,11 @@ class Layout:
         return {at: set(_ATTRIBUTE.findall(texts[at])) for at in readers}
 
     def mentions(self, root: str, words: tuple[str, ...]) -> bool:
-        return any(w in self._texts.get(f, "") for f in self.reached_from(root) for w in words)
+        return any(
+            word in self._texts.get(folder, "")
+            for folder in self.reached_from(root)
+            for word in words
+        )
 
     @cached_property
     def _reached(self) -> set[str]:
@@ -167,12 +179,12 @@ class Layout:
         # In a tree for each account, the files of the other trees belong to their own roots.
         nearest = max((_depth_shared(path, root) for path in paths), default=0)
         builders = [folder for folder, text in self._texts.items() if _BUILDS.search(text)]
-        return [
-            path
-            for path in paths
-            if (depth := _depth_shared(path, root)) == nearest
-            or all(_depth_shared(path, other) <= depth for other in builders)
-        ]
+        own = []
+        for path in paths:
+            depth = _depth_shared(path, root)
+            if depth == nearest or all(_depth_shared(path, other) <= depth for other in builders):
+                own.append(path)
+        return own
 
     def assigned_in(self, path: str) -> set[str]:
         return {"".join(names) for names in _ASSIGNED.findall(self._read(path))}
@@ -190,7 +202,12 @@ class Layout:
         """
         text, assigned = self._read(path), self.assigned_in(path)
         owner = next(
-            (f for f in folders_above(path) if _BUILDS.search(self._texts.get(f, ""))), None
+            (
+                folder
+                for folder in folders_above(path)
+                if _BUILDS.search(self._texts.get(folder, ""))
+            ),
+            None,
         )
         if owner == root:
             return "\0" in text or bool(assigned & declared)  # it may be encrypted
@@ -203,10 +220,11 @@ class Layout:
 
     @cached_property
     def _calls(self) -> dict[str, set[str]]:
-        return {
-            folder: {f for source in sources if (f := self.module_at(source, folder)) is not None}
-            for folder, sources in self._sources.items()
-        }
+        calls = {}
+        for folder, sources in self._sources.items():
+            modules = (self.module_at(source, folder) for source in sources)
+            calls[folder] = {module for module in modules if module is not None}
+        return calls
 
     def _read(self, path: str) -> str:
         return self.files.read(self.files.links.get(path, path)).replace("\r", "\n")

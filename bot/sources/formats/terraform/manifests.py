@@ -63,7 +63,8 @@ def as_manifest(block: Any) -> Object:
         key = re.sub("_(.)", lambda letter: letter[1].upper(), name)
         is_blocks = isinstance(value, list) and value and isinstance(value[0], dict)
         if name in _REPEATED or name == "env":
-            fields[key + "s" * (name != "env")] = [*map(as_manifest, value)] if is_blocks else value
+            plural = key if name == "env" else f"{key}s"
+            fields[plural] = [*map(as_manifest, value)] if is_blocks else value
         elif is_blocks and name not in _MAPS:
             fields[key] = as_manifest(value[0]) if len(value) == 1 else [*map(as_manifest, value)]
         else:

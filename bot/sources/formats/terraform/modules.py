@@ -70,19 +70,23 @@ class Module:
     ) -> None:
         self._run, self._folder, self._inputs, self._depth = run, folder, inputs, depth
         paths = run.layout.folders.get(folder, [])
-        if unread := next((p for p in paths if _UNREAD.fullmatch(posixpath.basename(p))), None):
+        if unread := next(
+            (path for path in paths if _UNREAD.fullmatch(posixpath.basename(path))), None
+        ):
             cause = "The module has an override, JSON or `.tofu` file, which nodeopt does not read."
             raise Refused(Code.UNSUPPORTED, cause, Place(unread))
         bodies = [parse_file(run.read(path)) for path in paths]
         blocks = [block for body in bodies for block in body.children if block.kind == "block"]
         self._blocks = {block.word: block for block in blocks}
         self._providers = [block for block in blocks if block.word[0] == "provider"]
-        self._moves = [move for block in blocks if (move := _move_in(block))]
+        self._moves = list(filter(None, map(_move_in, blocks)))
         self._children: dict[tuple[SyntaxNode, str], Module] = {}
         self._whole_keys: dict[tuple[SyntaxNode, str], str] = {}  # by block and label
         self._references = Memo(lambda label: self._referenced(tuple(label.split("."))))
         self._variables = Memo(self._variable)
-        self._locals = locals_in([b for b in blocks if b.word == ("locals",)], lambda: self._scope)
+        self._locals = locals_in(
+            [block for block in blocks if block.word == ("locals",)], lambda: self._scope
+        )
         self._scope = EvaluationScope(run, self._resolve)
 
     @property
@@ -125,7 +129,8 @@ class Module:
             yield Resource(address, "provider", self._scope.settings(block), block.place)
         for (kind, *labels), block in self._blocks.items():
             address = prefix + ".".join(labels if kind == "resource" else block.word)
-            if (each := block.attribute("for_each")) and (keys := self._repeats(each)).is_unknown:
+            for_each = block.attribute("for_each")
+            if for_each and (keys := self._repeats(for_each)).is_unknown:
                 yield Resource(f"{address}.for_each", "for_each", keys, block.place)
         for name in () if prefix else self._outputs:
             if self._run.layout.is_output_read(name, self._folder):
@@ -143,7 +148,9 @@ class Module:
             case "local":
                 return Value(self._locals)
             case "path":
-                here, root = (Value(f"{CHECKOUT}/{f}") for f in (self._folder, self._run.folder))
+                here, root = (
+                    Value(f"{CHECKOUT}/{folder}") for folder in (self._folder, self._run.folder)
+                )
                 return Value({"module": here, "root": root, "cwd": root})
             case "terraform":
                 self._run.uses_workspace = True
@@ -196,7 +203,8 @@ class Module:
             return Value({k: self._typed(v, inner) for k, v in value.data.items()}, value.sites)
         if name == "object" and isinstance(value.data, dict):
             typed_entries = {
-                e.word: self._typed(value.get(e.word), e.children[1]) for e in inner.entries
+                entry.word: self._typed(value.get(entry.word), entry.children[1])
+                for entry in inner.entries
             }
             entries = {
                 key: item if key in value.data else item.after(value.gaps(key, item))
@@ -218,9 +226,9 @@ class Module:
         return self._scope.value(other) if self._run.doubts_defaults else value
 
     def _instances(self, block: SyntaxNode) -> dict[str, EvaluationScope]:
-        if each := block.attribute("for_each"):
+        if for_each := block.attribute("for_each"):
             scopes = {}
-            for index, (key, item) in enumerate(instances_of(self._repeats(each))):
+            for index, (key, item) in enumerate(instances_of(self._repeats(for_each))):
                 label = _label(key, index)
                 self._whole_keys[block, label] = as_text(key.data).strip()
                 scopes[label] = self._scope.naming({"each": Value({"key": key, "value": item})})
@@ -265,10 +273,11 @@ class Module:
                     return rendered(scope, scope.settings(block))
             if block.word[0] != "module" and block.attribute(name):
                 return argument(name)
-            address = ".".join(block.word).removeprefix("resource.") + f"[{key}]" * bool(key)
+            index = f"[{key}]" if key else ""
+            address = ".".join(block.word).removeprefix("resource.") + index
             if block.word[0] == "resource":
                 return computed(
-                    address, name, lambda n: argument(n) if block.attribute(n) else NULL
+                    address, name, lambda own: argument(own) if block.attribute(own) else NULL
                 )
             inputs = (
                 behind_output(str(argument("source").data), name, argument(name))

@@ -1,11 +1,9 @@
 """A NodePool of which some parts are known only to Terraform, such as its zones or a label."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from bot.model.changes import Change
 from bot.model.karpenter import NodePoolSpec
 from bot.sources.documents import Object, dig, is_kind
 from bot.sources.patterns import UNKNOWN_MARK
@@ -44,8 +42,8 @@ def known_part(found: Object) -> Object:
                 aside[key] = item
                 kept |= {key: "unknown"} if key == "name" else {}
             elif key == "requirements" and isinstance(item, list):
-                unknown = [e for e in item if _is_unknown(dig(e, "values"))]
-                aside.update({str(e.get("key")): e for e in unknown})
+                unknown = [entry for entry in item if _is_unknown(dig(entry, "values"))]
+                aside.update({str(entry.get("key")): entry for entry in unknown})
                 kept[key] = [entry for entry in item if entry not in unknown]
             else:
                 kept[key] = known(item)
@@ -74,12 +72,12 @@ def unknown_parts(found: Object) -> dict[str, Any]:
 def filled(spec: NodePoolSpec, live: NodePoolSpec, parts: dict[str, Any]) -> NodePoolSpec:
     """Return the source's spec, with the live value of each unknown part."""
     own = {field: getattr(live, field) for key, field in _FIELDS.items() if key in parts}
-    more = (r for r in live.requirements if r.key in parts and r not in spec.requirements)
+    more = (
+        entry
+        for entry in live.requirements
+        if entry.key in parts and entry not in spec.requirements
+    )
     return replace(spec, requirements=(*spec.requirements, *more), **own)
-
-
-def hides(found: Object, changes: Sequence[Change]) -> bool:
-    return any(change.field in found.get(_ASIDE, {}) for change in changes)
 
 
 def _is_unknown(data: object) -> bool:

@@ -46,7 +46,11 @@ class ReadingRoot:
             return []
         found = []
         run, marks = self.plan.run, ("Chart.yaml", *KUSTOMIZATIONS)
-        homes = [f for f in folders_above(self.path) if run.layout.files.first_in(f, *marks)]
+        homes = [
+            folder
+            for folder in folders_above(self.path)
+            if run.layout.files.first_in(folder, *marks)
+        ]
         for resource in self._others(self.plan):
             # A release of the chart is rendered instead.
             targets = [self.path] if resource.type == "helm_release" else [self.path, *homes]

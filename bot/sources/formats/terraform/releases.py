@@ -12,7 +12,7 @@ from bot.sources.refusals import only_terraform_knows
 
 RESOURCE = "helm_release"
 
-_CHART_HELD = (
+_CHART_HELD_BACK = (
     "Terraform plans no change to a `helm_release` when only its chart's files change. Raise "
     "`version` in `Chart.yaml` with the change, or pass the value in the release's `values`."
 )
@@ -30,7 +30,9 @@ def release_of(plan: EvaluatedRoot, resource: Resource) -> Release:
     name, namespace = (get(key).data for key in ("name", "namespace"))
     namespace = namespace if isinstance(namespace, str) else "default"
     chart = chart_of(plan, resource)
-    return Release(files, resource.place, chart, _text(name), namespace, layers, (), _CHART_HELD)
+    return Release(
+        files, resource.place, chart, _text(name), namespace, layers, (), _CHART_HELD_BACK
+    )
 
 
 def chart_of(plan: EvaluatedRoot, resource: Resource) -> Chart | ExternalChart:

@@ -71,7 +71,8 @@ def reshaped(site: Site, before: Any, after: Any) -> Iterator[Any]:
     if current is None or current == []:
         yield after
     elif isinstance(current, bool):
-        yield from [not current] if "spot" in str([before, after]).lower() else []
+        if "spot" in str([before, after]).lower():
+            yield not current
     elif before is not None:
         for shape in _SHAPES:
             if _shaped(shape, before) == current and (data := _shaped(shape, after)) is not None:
@@ -79,7 +80,8 @@ def reshaped(site: Site, before: Any, after: Any) -> Iterator[Any]:
         if isinstance(current, list) and isinstance(before, list) and current != before:
             # One part of a concatenation takes whatever the other parts do not give.
             own = [item for item in after if item in current or item not in before]
-            yield from [own] if own and all(item in before for item in current) else []
+            if own and all(item in before for item in current):
+                yield own
 
 
 def _shaped(shape: Callable[[Any], Any], data: Any) -> Any:
@@ -120,7 +122,9 @@ def _is_computed(site: Site, data: list[Any]) -> bool:
     ]
     if data and isinstance(data[-1], hcl.Raw):
         return False
-    return bool(computed) and (computed == site.current or any(c not in data for c in computed))
+    return bool(computed) and (
+        computed == site.current or any(item not in data for item in computed)
+    )
 
 
 def _with_items(node: SyntaxNode, current: list[Any], data: list[Any]) -> str:
@@ -130,8 +134,8 @@ def _with_items(node: SyntaxNode, current: list[Any], data: list[Any]) -> str:
 
 def _with_key(node: SyntaxNode, key: str, data: Any) -> str:
     entries = [
-        hcl.HclEntry(_span(e.children[0]), hcl.Span(e.children[1].start, e.end))
-        for e in node.entries
+        hcl.HclEntry(_span(entry.children[0]), hcl.Span(entry.children[1].start, entry.end))
+        for entry in node.entries
     ]
     keys = [entry.word for entry in node.entries]
     beside = next((keys.index(name) for name in _NEIGHBOURS if name in keys), -1)

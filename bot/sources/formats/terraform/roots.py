@@ -68,7 +68,8 @@ class Root:
         given = [*map(code, self.var_files)]
         if self.workspace != OTHER_WORKSPACE:
             given.append(f"the workspace {code(self.workspace)}")
-        return f"the root {code(self.folder or '.')}{' with ' * bool(given)}{listed(given)}"
+        root = f"the root {code(self.folder or '.')}"
+        return f"{root} with {listed(given)}" if given else root
 
     def plan(self, edited: Edited) -> "EvaluatedRoot":
         run = TerraformRun(
@@ -176,7 +177,11 @@ def plans_of(
 def bystanders_of(layout: Layout, path: str, words: tuple[str, ...]) -> Iterator[EvaluatedRoot]:
     """Yield the roots that define no pool, but may read the file and have one of the words."""
     whole = layout.whole
-    folders = (f for f in whole.roots if f not in layout.relevant and whole.leads_to(f, path))
+    folders = (
+        folder
+        for folder in whole.roots
+        if folder not in layout.relevant and whole.leads_to(folder, path)
+    )
     for folder in folders:
         if whole.mentions(folder, words):
             yield from _plans_in(whole, folder, None, None)
@@ -201,7 +206,8 @@ def _plans_in(
             yield plan
         elif mapping and mapping.workspace and var_files == mapped:
             yield replace(plan.root, workspace=mapping.workspace).plan({})
-            yield from () if var_files else _workspaces(plan, cluster, mapping.workspace)
+            if not var_files:
+                yield from _workspaces(plan, cluster, mapping.workspace)
         elif var_files and not _COMMON.fullmatch(_environment(var_files[-1])):
             yield replace(plan.root, workspace=_environment(var_files[-1])).plan({})
         else:
@@ -219,11 +225,11 @@ def _with_defaults(plans: list[EvaluatedRoot]) -> list[EvaluatedRoot]:
 
 
 def _variants(layout: Layout, folder: str, mapped: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """List the ways to pass variables: a file for each environment, over any that all of them
-    share.
-    """
+    """List each environment's variable files, on top of any that all of them share."""
     paths = layout.variable_files(folder)
-    common = tuple(p for p in paths if _is_common(p, paths) or _is_parent(layout, p, paths))
+    common = tuple(
+        path for path in paths if _is_common(path, paths) or _is_parent(layout, path, paths)
+    )
     # `stage/common.tfvars` is not for `prod/eks.tfvars`, if `stage` has a file of its own.
     for_all = {shared for shared in common if not _around(shared, paths)}
     variants = []

@@ -33,9 +33,8 @@ class TerraformRun:
     module: str | None = None  # the folder that a Terragrunt unit applies
     source: str = ""  # of that module, as written
     unset: set[str] = field(default_factory=set)  # variables that come from outside
-    defaults: set[SyntaxNode] = field(
-        default_factory=set
-    )  # of the root's variables, where in force
+    # Those of the root's variables that are in force.
+    defaults: set[SyntaxNode] = field(default_factory=set)
     moves: list[tuple[str, str]] = field(default_factory=list)  # of addresses in the state
     doubts_defaults: bool = False
     has_switched_off: bool = False  # a default leaves a block with no instance
@@ -54,7 +53,7 @@ class TerraformRun:
         if path in files.oversized:
             raise too_large(path)
         # The comments of Terraform's own files may be in any 8-bit encoding.
-        if fault := encoding_fault(files, path, "Terraform", allow_stray=is_code(path)):
+        if fault := encoding_fault(files, path, "Terraform", allow_8_bit=is_code(path)):
             raise fault
         if is_code(path) and (fault := line_end_fault(files, path)):
             raise fault

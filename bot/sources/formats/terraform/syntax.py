@@ -141,7 +141,10 @@ class _Reader:
                 return self._compound(tree, parts)
 
     def _compound(self, tree: Any, parts: list[Any]) -> tuple[str, list[SyntaxNode], Any]:
-        kind, tokens = str(tree.data), [str(t) for t in tree.children if isinstance(t, str)]
+        kind, tokens = (
+            str(tree.data),
+            [str(token) for token in tree.children if isinstance(token, str)],
+        )
         match kind:
             case "binary_op":
                 operator, right = _subtrees(parts[1])

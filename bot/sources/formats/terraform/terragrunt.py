@@ -74,7 +74,7 @@ class Configuration:
             )
             return self._open(settings.get("path")), settings.get("merge_strategy").data
 
-        return {"".join(b.word[1:]): included(b) for b in self._body.blocks("include")}
+        return {"".join(block.word[1:]): included(block) for block in self._body.blocks("include")}
 
     @property
     def _merged(self) -> list[tuple["Configuration | None", object]]:
@@ -125,7 +125,7 @@ class Configuration:
 
     def export(self, name: str) -> Value:
         if name == "locals":
-            names = (e.word for block in self._body.blocks("locals") for e in block.entries)
+            names = (entry.word for block in self._body.blocks("locals") for entry in block.entries)
             return Value({name: self._locals(name) for name in names})
         return self.inputs if name == "inputs" else unknown()
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from bot.model.patches import Target
 from bot.sources.deployers.guesses import NAMELESS
 from bot.sources.deployers.marks import may_be
-from bot.sources.diff.claims import Claimer
+from bot.sources.diff.cluster_sources import SourceFinder
 from bot.sources.diff.matching import Pair, Sides
 from bot.sources.diff.objects import Name
 from bot.sources.diff.outputs import Outputs, may_hold_workloads
@@ -24,7 +24,7 @@ from bot.sources.subjects import Subject
 _MOST_NEIGHBOURS = 3  # each costs a render
 
 
-class WorkloadClaimer(Claimer):
+class WorkloadSourceFinder(SourceFinder):
     def __init__(self, sides: Sides, outputs: Outputs, live: Mapping[Target, Subject]) -> None:
         super().__init__(sides, outputs, {})
         self.owners: dict[Target, list[Pair]] = {}  # of the live objects that were asked
@@ -35,7 +35,7 @@ class WorkloadClaimer(Claimer):
 
     def touched(self) -> list[Pair]:
         """Return the cluster's sources that the change touches."""
-        sides, ours = self._sides, self._claims.ours
+        sides, ours = self._sides, self._sources.ours
         pairs = [
             pair
             for pair in (*sides.pairs, *self._only_live())
@@ -55,7 +55,7 @@ class WorkloadClaimer(Claimer):
         if not (definition and pair.before):
             return False
         if not definition.body:
-            self._claims.ours[pair] = set()
+            self._sources.ours[pair] = set()
         return not definition.body or self._is_settled_live(pair, definition)
 
     def _ask_about(self, pair: Pair) -> bool:
@@ -75,7 +75,7 @@ class WorkloadClaimer(Claimer):
         reads = pair.first.reads
         for subject in self._of_each_release:
             candidates = Ownership(subject, self._index, with_terraform=False).candidates
-            if any(found.reads == reads for found in candidates.deployments):
+            if any(found.reads == reads for found in candidates.sources):
                 yield subject
 
     @cached_property
@@ -95,7 +95,7 @@ class WorkloadClaimer(Claimer):
                 ownership = Ownership(subject, self._index, with_terraform=False)
                 self.owners[target] = self._owners(name, ownership)
                 for owner in self.owners[target]:
-                    self._claims.ours.setdefault(owner, set()).add(name)
+                    self._sources.ours.setdefault(owner, set()).add(name)
             yield from self.owners[target]
 
     def _is_new_here(self, pair: Pair) -> bool:
@@ -105,9 +105,9 @@ class WorkloadClaimer(Claimer):
             return False  # were it this cluster's, its workloads would be live
         if is_foreign(first, self._cluster) or self._is_terraforms(first):
             return False
-        if self._is_echo(pair) or self._is_out_of_reach(pair) or self._is_left_out(pair):
+        if self._is_repeated_guess(pair) or self._is_out_of_reach(pair) or self._is_left_out(pair):
             return False
-        if self._is_heir(pair, self._claims.ours):
+        if self._takes_over(pair, self._sources.ours):
             return True
         twins = (subject for name in sorted(after.names) for subject in self._by_name[name])
         if any(self._owners_of(twins)) and first.is_guess:
