@@ -1,43 +1,29 @@
-"""The ways to save money. A new one is a module here, and a line in `LEVERS`."""
+"""The ways to save money. A new one is a module here that defines `LEVER`, and a line below."""
 
-from bot.levers import (
-    arm64,
-    consolidation,
-    disks,
-    extended_support,
-    families,
-    gp3,
-    larger_nodes,
-    pdb,
-    released_volumes,
-    requests,
-    safe_to_evict,
-    scale_down,
-    sizes,
-    spot,
-    spot_to_spot,
-)
+from importlib import import_module
+
 from bot.levers.lever import Lever
 
 # Each builds on those before it.
-LEVERS: tuple[Lever, ...] = (
-    sizes.LEVER,
-    larger_nodes.LEVER,
-    families.LEVER,
-    consolidation.LEVER,
-    spot_to_spot.LEVER,
-    scale_down.LEVER,
-    pdb.LEVER,
-    safe_to_evict.LEVER,
-    requests.LEVER,
-    spot.LEVER,
-    arm64.LEVER,
-    disks.LEVER,
-    gp3.LEVER,
-    released_volumes.LEVER,
-    extended_support.LEVER,
+_MODULES = (
+    "sizes",
+    "larger_nodes",
+    "families",
+    "consolidation",
+    "spot_to_spot",
+    "scale_down",
+    "pdb",
+    "safe_to_evict",
+    "requests",
+    "spot",
+    "arm64",
+    "disks",
+    "gp3",
+    "released_volumes",
+    "extended_support",
 )
 
+LEVERS: tuple[Lever, ...] = tuple(import_module(f"{__name__}.{name}").LEVER for name in _MODULES)
 BUNDLED = tuple(lever for lever in LEVERS if not lever.stands_alone)
 STANDING_ALONE = tuple(lever for lever in LEVERS if lever.stands_alone and not lever.for_cluster)
 BY_HAND = tuple(lever for lever in LEVERS if lever.for_cluster)
