@@ -55,7 +55,7 @@ def plan(
     ] = STALE_AFTER_HOURS,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Say what a change to pools or workloads would do to the running cluster.
+    """Say what a change to pools or workloads would do to the cluster.
 
     Exits 1 if the plan fails, or if its safety could not be judged.
     """
