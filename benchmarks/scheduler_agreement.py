@@ -5,6 +5,7 @@ Run it from the repository's root: python -m benchmarks.scheduler_agreement [CLU
 
 import sys
 
+from tests.support.control_plane import running_control_plane
 from tests.support.scheduler_agreement import compare
 from tests.support.scheduler_oracle import running_oracle
 
@@ -12,7 +13,7 @@ CLUSTERS = 20
 
 
 def main(clusters: int) -> int:
-    with running_oracle() as oracle:
+    with running_control_plane() as plane, running_oracle(plane) as oracle:
         result = compare(oracle, range(clusters))
     print("Verdicts that each rule alone decided:")
     for rule, count in result.decided.items():

@@ -27,10 +27,20 @@ _LACKS_SHARED = re.compile(r"Skipped: \.\./shared/\S+ is absent")
 
 @pytest.fixture(scope="session")
 def postgres():
+    """One for each test process: a test crashes it, so two cannot use it at once."""
     from tests.support.server import running_postgres
 
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """One for each test process: tests clear its nodes and pods, so two cannot use it at once."""
+    from tests.support.control_plane import running_control_plane
+
+    with running_control_plane() as plane:
+        yield plane
 
 
 def pytest_addoption(parser):

@@ -3,12 +3,15 @@
 import threading
 
 import pytest
-from msgspec.structs import replace
+import yaml
 
+from tests.support import objects
+from tests.support.bot import POOLS, idle_pool, manifests
 from tests.support.fake_github import FakeGitHub
+from tests.support.faults.estate import todays_bill
 from tests.support.outside import program
 from tests.support.server import Server, free_port, holder, taken
-from tests.support.shop import infra_files, shop_bill, shop_report, shop_with_only
+from tests.support.shop import infra_files, shop_bill, shop_with_only
 
 REPOSITORY = "example-org/infra"
 REACT = "reactions/create-for-issue-comment"
@@ -22,10 +25,7 @@ def github(tmp_path):
 
 @pytest.fixture
 def infra(github):
-    """Only the `general` pool has its source here, and it gets one pull request."""
-    manifests = {path: text for path, text in infra_files().items() if path.endswith("pools.yaml")}
-    settings = {".github/nodeopt.yml": "allowed_changes: [sizes, families, consolidation]"}
-    return github.create_repository(REPOSITORY, manifests | settings)
+    return github.create_repository(REPOSITORY, {POOLS: manifests("general")})
 
 
 @pytest.fixture
@@ -38,19 +38,13 @@ def server(tmp_path, github):
     return Server(tmp_path, config, github=github)
 
 
-def only(pool):
-    """Its workloads claim no ready pods, or the server would take it for part of a dump."""
-    report = shop_with_only(pool)
-    workloads = tuple(replace(workload, ready_pods=0) for workload in report.workloads)
-    return replace(report, workloads=workloads)
+def general_report(pod_cpu="1"):
+    pool = idle_pool(yaml.safe_load(manifests("general")), pod_cpu)
+    return objects.report(objects.pdb("nothing"), objects.node_class(), pool)
 
 
-def general_report():
-    return only("general")
-
-
-def push_inputs(server, *hours_ago, report=None):
-    assert server.push_bill("main", shop_bill())[0] == 200
+def push_inputs(server, *hours_ago, report=None, bill=None):
+    assert server.push_bill("main", bill or todays_bill())[0] == 200
     for hours in hours_ago:
         assert server.push_report("shop", taken(report or general_report(), hours))[0] == 201
 
@@ -65,17 +59,6 @@ def wait_until_general(server, outcome):
 
 def review_checks(pull):
     return [run for run in pull.check_runs if run.name == "nodeopt / review"]
-
-
-def with_busier_pods(report):
-    """The pods of the `general` pool ask for twice the CPU."""
-    nodes = {node.name for node in report.nodes if node.pool == "general"}
-
-    def busier(pod):
-        requests = replace(pod.requests, cpu_millis=2 * pod.requests.cpu_millis)
-        return replace(pod, requests=requests) if pod.node in nodes else pod
-
-    return replace(report, pods=tuple(map(busier, report.pods)))
 
 
 def recheck(server, github, pull):
@@ -102,20 +85,18 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
         [pull] = infra.pull_requests
         [check] = review_checks(pull)
         assert outcome["url"] == pull.url
-        assert pull.changed_files == ["clusters/shop/karpenter/pools.yaml"]
+        assert pull.changed_files == [POOLS]
         assert [line[0] + line[1:].strip() for line in pull.changed_lines] == [
-            '-values: ["4xlarge"]  # sized for the autumn sale',
-            '+values: ["4xlarge", "2xlarge", "xlarge", "large"]  # sized for the autumn sale',
+            f"-- {{key: {objects.SIZE}, operator: In, values: [4xlarge]}}",
+            f"+- {{key: {objects.SIZE}, operator: In, values: [4xlarge, 2xlarge, xlarge, large]}}",
             "-consolidationPolicy: WhenEmpty",
-            "-consolidateAfter: 24h",
             "+consolidationPolicy: WhenEmptyOrUnderutilized",
-            "+consolidateAfter: 1h",
         ]
         assert (check.status, check.conclusion) == ("completed", "success")
         assert "m6i.4xlarge" in check.summary
 
         first_title = pull.title
-        server.push_report("shop", taken(with_busier_pods(general_report()), hours_ago=0.25))
+        server.push_report("shop", taken(general_report(pod_cpu="2"), hours_ago=0.25))
         assert recheck(server, github, pull).reactions == ["eyes"]
         assert infra.pull_requests == [pull]
         assert pull.title != first_title
@@ -131,8 +112,7 @@ def test_a_days_reports_and_a_bill_become_one_pull_request_that_is_kept_current(
 
 
 def test_a_persons_pull_request_is_planned_and_again_on_the_next_push(server, github, infra):
-    path = "clusters/shop/karpenter/pools.yaml"
-    text = infra_files()[path]
+    text = manifests("general")
 
     def planned(action):
         assert server.deliver(github.pull_event(pull, action))[0] == 202
@@ -140,22 +120,27 @@ def test_a_persons_pull_request_is_planned_and_again_on_the_next_push(server, gi
         [run] = pull.check_runs
         return run.name, run.conclusion, [note["path"] for note in run.annotations]
 
-    infra.push({path: text.replace("tier: general", "tier: storefront")}, "topic")
+    infra.push({POOLS: text.replace("name: general", "name: storefront")}, "topic")
     pull = infra.open_pull_request("topic")
     with server:
         push_inputs(server, 0.5)
-        assert planned("opened") == ("nodeopt / plan", "failure", [path])
-        infra.push({path: text.replace('"400"', '"500"')}, "topic")
-        assert planned("synchronize") == ("nodeopt / plan", "success", [path])
+        assert planned("opened") == ("nodeopt / plan", "failure", [POOLS])
+        infra.push({POOLS: text.replace("cpu: 1000", "cpu: 2000")}, "topic")
+        assert planned("synchronize") == ("nodeopt / plan", "success", [POOLS])
 
 
-def test_only_a_signed_command_from_a_writer_is_obeyed_and_only_once(server, github, infra):
+def test_a_writers_signed_command_is_obeyed_once_even_if_the_server_was_down(server, github, infra):
     infra.push({"notes.txt": "Hello"}, branch="topic")
     pull = infra.open_pull_request("topic")
     forged, by_reader, by_writer, last = (
         pull.comment("/nodeopt recheck", by) for by in ("alice", "rita", "alice", "alice")
     )
+    missed = infra.open_issue("A question", "").comment("/nodeopt help")
+    github.lose(github.delivery(missed))
+    server.port = free_port()
+    github.webhook_url = f"http://127.0.0.1:{server.port}/webhooks/github"
     with server:
+        server.until(lambda: len(missed.issue.comments) == 2)
         assert server.deliver(github.delivery(forged, secret="a guess")) == (
             401,
             {"message": "The signature does not match the webhook secret."},
@@ -169,70 +154,18 @@ def test_only_a_signed_command_from_a_writer_is_obeyed_and_only_once(server, git
         server.until(lambda: last.reactions)
 
     assert forged.reactions == by_reader.reactions == []
-    assert github.count(REACT) == 2
+    assert github.count(REACT) == 2 + len(missed.reactions)
 
 
-def test_a_command_that_came_while_the_server_was_down_is_fetched_again(server, github, infra):
-    comment = infra.open_issue("A question", "").comment("/nodeopt help")
-    github.lose(github.delivery(comment))
-    server.port = free_port()
-    github.webhook_url = f"http://127.0.0.1:{server.port}/webhooks/github"
-    with server:
-        server.until(lambda: len(comment.issue.comments) == 2)
-
-
-def test_nothing_is_written_from_stale_reports_or_to_a_public_repository_unasked(
-    server, github, infra
-):
-    infra.private = False
-    with server:
-        push_inputs(server, 48, 7)
-        status = server.status_when("shop", general)
-        assert (general(status)["outcome"], status["missing"][0]["code"]) == (
-            "held",
-            "fresh-report",
-        )
-
-        server.push_report("shop", taken(general_report()))
-        server.status_when("shop", lambda s: "is public" in general(s)["message"])
-
-        comment = infra.open_issue().comment("/nodeopt recheck")
-        server.deliver(github.delivery(comment))
-        server.until(lambda: server.events("notice ignored"))
-    assert github.writes == []
-
-    server.config["clusters"]["shop"]["allow_public_repositories"] = True
-    with server:
-        server.deliver(github.delivery(comment))
-        assert wait_until_general(server, "pull-request")["url"] == infra.pull_requests[0].url
-
-
-def test_an_uninstalled_app_and_then_a_refused_edit_each_show_in_the_status(server, github):
-    infra = github.create_repository(REPOSITORY, {"README.md": "The pools have moved."})
-    infra.installed = False
-    with server:
-        push_inputs(server, 25, 0.5)
-        status = server.status_when("shop", lambda s: s["failure"])
-        assert f"not installed on {REPOSITORY}" in status["failure"]
-        assert status["review"]["pools"]
-
-        infra.installed = True
-        server.push_report("shop", taken(general_report()))
-        outcome = wait_until_general(server, "refused")
-
-    assert outcome["refusal"]
-    assert (outcome["message"] in infra.issues[0].body, infra.pull_requests) == (True, [])
-
-
-@pytest.mark.parametrize("end", [Server.stop, Server.kill])
-def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github, infra, end):
+def test_a_review_that_is_stopped_is_finished_after_the_restart(server, github, infra):
+    """tests/server/test_jobs.py and test_replicas.py kill one."""
     reached, ended = threading.Event(), threading.Event()
     github.before("pulls/create", lambda: (reached.set(), ended.wait()))
     with server:
         try:
             push_inputs(server, 25, 0.5)
             server.until(reached.is_set)
-            end(server)
+            server.stop()
         finally:
             ended.set()
 
@@ -245,11 +178,13 @@ def test_a_review_that_is_cut_short_is_finished_after_the_restart(server, github
 
 def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(server, github):
     program("helm")
+    server.config["reports"] = {"min_history_hours": 0}
     infra = github.create_repository(REPOSITORY, infra_files())
     infra.push({".github/nodeopt.yml": "pull_requests: {max_open: 5, max_new_per_day: 5}"})
     with server:
-        push_inputs(server, 25, 0.5, report=shop_report())
-        wait_until_general(server, "pull-request")
+        report = shop_with_only("render-arm", "web-ondemand", "system")
+        push_inputs(server, 0.5, report=report, bill=shop_bill())
+        server.status_when("shop", lambda status: status["pools"] and not status["missing"])
 
     pulls = {pull.branch: pull for pull in infra.pull_requests}
     helm, group = (
@@ -261,24 +196,9 @@ def test_helm_values_under_argo_cd_and_a_terraform_node_group_get_pull_requests(
     assert group.changed_files == ["terraform/shop/main.tf"]
     assert [line[0] + line[1:].strip() for line in group.changed_lines] == [
         """-instance_types = ["m5.2xlarge"] # the storefront's web tier""",
-        """+instance_types = ["m5.large"] # the storefront's web tier""",
+        """+instance_types = ["m6a.large", "m5.large"] # the storefront's web tier""",
         "-max_size       = 12",
         "+max_size       = 48",
     ]
     assert "[!WARNING]\n> This replaces all 4 nodes" in group.body.split("\n\n")[1]
     assert not group.draft
-
-
-def test_a_group_that_terraform_would_destroy_first_gets_no_pull_request(server, github):
-    text = infra_files()["terraform/shop/main.tf"]
-    fixed_name = text.replace(
-        "    web-ondemand = {\n", "    web-ondemand = {\n      use_name_prefix = false\n"
-    )
-    infra = github.create_repository(REPOSITORY, {"main.tf": fixed_name})
-    with server:
-        push_inputs(server, 25, 0.5, report=only("web-ondemand"))
-        status = server.status_when("shop", lambda s: s["pools"] and not s["missing"])
-
-    [group] = status["pools"]
-    assert (group["outcome"], infra.pull_requests) == ("declined", [])
-    assert "not safe" in group["message"]

@@ -35,6 +35,7 @@ from tests.support.store_objects import store_objects
 
 @pytest.fixture(scope="module")
 def plane():
+    """Not the shared one: these tests report on all that it holds, and restart it."""
     with running_control_plane() as plane:
         yield plane
 
@@ -230,10 +231,12 @@ def test_the_canary_reaches_no_report_log_or_database(log_in, tmp_path):
     env = os.environ | {"NODEOPT_TOKEN": token_of("prod")}
     words = ["agent", "--context=test", "--name=prod"]
     written = nodeopt(*words, "--output", tmp_path / "report.json.gz")
-    with Server(folder, {"clusters": {"prod": holder("prod")}}) as server:
+    # What the server stores later is made of the stored report, so no review is waited for.
+    config = {"clusters": {"prod": holder("prod")}, "reviews": {"after_push_seconds": 3600}}
+    with Server(folder, config) as server:
         pushed = nodeopt(*words, "--once", "--server", server.url, env=env)
         assert (written.returncode, pushed.returncode) == (0, 0), written.stderr + pushed.stderr
-        server.status_when("prod", lambda status: status["attempted_at"])
+        assert server.status("prod")["stored"]["reports"] == 1
 
     assert read_reports([tmp_path / "report.json.gz"])[0].cluster == "prod"
     texts = [gzip.decompress((tmp_path / "report.json.gz").read_bytes())]

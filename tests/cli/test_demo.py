@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import in_process, nodeopt, refusal
+from tests.support.command import in_process, refusal
 from tests.support.repositories import git
-from tests.support.shop import BILL, DUMP, kubernetes_answers
+from tests.support.shop import BILL, DUMP, kubernetes_answers, sharing_reviews
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -18,7 +18,8 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def demo(root):
-    result = nodeopt("demo", "--dir", root)
+    with sharing_reviews():
+        result = in_process("demo", "--dir", root)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -32,7 +33,8 @@ def pages(demo, root):
 def review(demo, root):
     """What `nodeopt review` makes of the demo's inputs and repository."""
     inputs = ("--cluster", DUMP, "--bill", BILL, "--repo", root)
-    return json.loads(in_process("review", *inputs, "--format", "json").stdout)
+    with sharing_reviews():
+        return json.loads(in_process("review", *inputs, "--format", "json").stdout)
 
 
 def test_each_pull_request_of_the_review_is_shown_and_has_a_branch_and_a_description(

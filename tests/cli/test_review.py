@@ -1,34 +1,47 @@
 import pytest
 
+from bot.model import wire
 from tests.support.command import in_process, nodeopt, refusal
-from tests.support.shop import BILL, CANARY, DUMP
+from tests.support.shop import BILL, CANARY, DUMP, sharing_reviews, shop_with_only
 
 SHOP = ("--cluster", DUMP, "--bill", BILL)
 
 
 @pytest.fixture(scope="module")
 def short():
-    return in_process("review", *SHOP, "--now", "2026-12-25T08:00:00Z").stdout
+    with sharing_reviews():
+        return in_process("review", *SHOP).stdout
+
+
+@pytest.fixture
+def one_pool(tmp_path):
+    (tmp_path / "report.json.gz").write_bytes(wire.encode(shop_with_only("render-arm")))
+    return tmp_path / "report.json.gz"
 
 
 def test_the_text_leads_with_the_money_and_fits_a_terminal(short):
     assert "would save $" in short.splitlines()[0]
-    assert "5 hours old" in short
     assert max(map(len, short.splitlines())) <= 100
     assert CANARY not in short
 
 
-def test_without_a_bill_the_figures_rest_on_list_prices_and_say_so():
-    with DUMP.open("rb") as dump:
+def test_without_a_bill_the_figures_rest_on_list_prices_and_say_so(one_pool):
+    with one_pool.open("rb") as dump:
         text = nodeopt("review", "--cluster", "-", "--format", "markdown", stdin=dump).stdout
     assert "built-in list prices of 2026-07-20 for `us-east-1`, with no bill" in text
     assert "$" in text
 
 
-def test_without_a_bill_or_list_prices_there_is_a_review_that_says_so():
-    text = nodeopt("review", "--cluster", DUMP, "--prices", "none", "--format", "markdown").stdout
+def test_without_a_bill_or_list_prices_there_is_a_review_that_says_so(one_pool):
+    options = ("--prices", "none", "--format", "markdown")
+    text = in_process("review", "--cluster", one_pool, *options).stdout
     assert "There is no bill" in text
     assert "$" not in text
+
+
+def test_the_age_of_the_report_is_measured_from_now(one_pool):
+    options = ("--prices", "none", "--now", "2026-12-25T08:00:00Z")
+    assert "5 hours old" in in_process("review", "--cluster", one_pool, *options).stdout
 
 
 @pytest.mark.parametrize(
@@ -55,7 +68,8 @@ def test_a_misspelt_setting_gets_its_line_and_a_suggestion(tmp_path):
 
 
 def test_the_short_view_leaves_the_rest_to_all(short):
-    full = in_process("review", *SHOP, "--all").stdout
+    with sharing_reviews():
+        full = in_process("review", *SHOP, "--all").stdout
     assert "Next: " in short.partition("\n\n")[0]
     assert max(map(len, full.splitlines())) <= 100
     for heading in ("Held nodes", "Every blocker", "Purchase balance", "Pool general"):

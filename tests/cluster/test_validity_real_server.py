@@ -2,7 +2,6 @@ import pytest
 
 from bot.cluster.validity import faults_of
 from bot.model.report import Autoscaler
-from tests.support.control_plane import running_control_plane
 from tests.support.dry_run import DryRun, public_crds
 from tests.support.validity_cases import CASES
 
@@ -11,10 +10,8 @@ VERSIONS = {"v1": "1.14.1", "v1beta1": "0.37.0"}
 
 
 @pytest.fixture(scope="module")
-def server():
-    crds = public_crds()
-    with running_control_plane() as plane:
-        yield DryRun(plane, crds)
+def server(control_plane):
+    return DryRun(control_plane, public_crds())
 
 
 def test_our_verdict_is_that_of_a_strict_dry_run(server):

@@ -12,8 +12,7 @@ from bot.server.reviews.status import LastReview
 from bot.store.database import STORE_FILE, open_database, postgres_url, sqlite_url
 from bot.store.store import Store
 from tests.support.command import refusal
-from tests.support.outside import program
-from tests.support.server import holder, running_postgres
+from tests.support.server import holder
 
 INFRA = "acme/infra"
 
@@ -205,17 +204,15 @@ def test_another_releases_database_is_named_and_not_migrated(it):
         assert it.database.read_bytes() == before
 
 
-def test_postgresql_is_read_but_gets_no_tables(it, monkeypatch):
-    program("postgres")
-    with running_postgres() as postgres:
-        url = postgres.new_database()
-        for _ in range(2):
-            monkeypatch.setenv("NODEOPT_DATABASE_URL", url)
-            it.expect("failed database: has no tables", *NO_DATABASE)
-
-        it.fill(postgres_url(url, "the test"))
+def test_postgresql_is_read_but_gets_no_tables(it, postgres, monkeypatch):
+    url = postgres.new_database()
+    for _ in range(2):
         monkeypatch.setenv("NODEOPT_DATABASE_URL", url)
-        it.expect()
+        it.expect("failed database: has no tables", *NO_DATABASE)
+
+    it.fill(postgres_url(url, "the test"))
+    monkeypatch.setenv("NODEOPT_DATABASE_URL", url)
+    it.expect()
 
 
 def test_outside_text_stays_text_in_the_terminal_and_in_markdown(it):

@@ -12,7 +12,6 @@ from bot.model.bill import InstanceSpend, PoolSpend
 from bot.model.changes import apply_changes
 from bot.model.labels import matches
 from tests.levers.clusters import APPS, BIG, CATEGORY, GENERATION, PIN, QUEUE
-from tests.review.shop_review import review_of_shop, shop_review
 from tests.support.objects import (
     FAMILY,
     NOW,
@@ -205,10 +204,10 @@ def test_risks_name_this_pools_workloads():
     assert {("default/lazy",), ("default/cache",)} <= set(subjects.values())
 
 
-def test_the_order_of_a_dump_changes_no_byte_of_the_review():
+def test_the_order_of_a_dump_changes_no_byte_of_what_is_reviewed():
     objects = shop_objects()
     shuffled = random.Random(1).sample(objects, len(objects))
-    assert msgspec.json.encode(review_of_shop(shuffled)) == msgspec.json.encode(shop_review())
+    assert msgspec.json.encode(report(shuffled)) == msgspec.json.encode(report(objects))
 
 
 def test_no_smaller_size_is_offered_to_a_node_that_holds_a_local_volume():

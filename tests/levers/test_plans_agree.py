@@ -10,16 +10,16 @@ import yaml
 from bot.cli.inputs import CommandInputs
 from bot.cli.plan import plan_checkout
 from bot.model.edits import Proposal
-from bot.model.history import History
 from bot.sources.checkout import open_checkout, write_edit
 from tests.levers import test_blockers, test_pins
 from tests.levers.random_estates import Estate
 from tests.levers.test_requests import NODES, OPTED_IN, app, vpa
 from tests.review.plan.plans import week_of
 from tests.support.objects import flat, node_class, pdb
+from tests.support.outside import program
 from tests.support.repositories import git, make_repository
 from tests.support.reviews import BILL, codes_of
-from tests.support.shop import infra_files, shop_bill, shop_report
+from tests.support.shop import infra_files, sharing_reviews, shop_inputs
 
 SEEDS = range(5, 19)
 # A proposal says the first as its effect. The second is about the repository, not the change.
@@ -118,10 +118,8 @@ def test_proposals_that_edit_workloads_agree_with_their_plans(tmp_path, lever):
 
 
 def test_the_demos_pull_requests_agree_with_their_plans(tmp_path):
-    report = shop_report()
-    inputs = CommandInputs(
-        report.cluster, [report], History.of([report]), shop_bill(), None, report.taken_at
-    )
-    review = compared(inputs, make_repository(tmp_path, infra_files()))
+    program("helm")
+    with sharing_reviews():
+        review = compared(shop_inputs(), make_repository(tmp_path, infra_files()))
     assert_adds_up(review)
     assert sum(len(pool.proposals) for pool in review.pools) >= 3

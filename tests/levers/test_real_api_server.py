@@ -14,13 +14,19 @@ from tests.levers import test_autoscaler_settings as autoscalers
 from tests.levers import test_built_in as built_in
 from tests.levers import test_pins as pins
 from tests.levers.clusters import APPS, BIG, QUEUE
-from tests.review.shop_review import shop_review
-from tests.support.control_plane import running_control_plane
-from tests.support.objects import FAMILY, SIZE, cluster_autoscaler, karpenter, node_pool, report
+from tests.support.objects import (
+    FAMILY,
+    SIZE,
+    cluster_autoscaler,
+    karpenter,
+    namespace,
+    node_pool,
+    report,
+)
 from tests.support.outside import program
 from tests.support.repositories import make_repository
 from tests.support.reviews import bill, review
-from tests.support.shop import infra_files, shop_report
+from tests.support.shop import infra_files, shop_report, shop_review
 
 DOMAIN = "karpenter.k8s.aws"
 PINS = {
@@ -75,7 +81,7 @@ def beyond_edited_pools(root):
     yield built_in.proposal_in(root / "built-in").edit.files[0].after.decode()
 
 
-def test_a_real_api_server_accepts_every_edited_or_new_object(tmp_path):
+def test_a_real_api_server_accepts_every_edited_or_new_object(tmp_path, control_plane):
     manifests = list(edited(tmp_path / "shop", infra_files(), shop_review(), shop_report()))
     for name, pin in PINS.items():
         pool = node_pool(
@@ -93,14 +99,12 @@ def test_a_real_api_server_accepts_every_edited_or_new_object(tmp_path):
     for edit in ("nodeSelector", "Consolidation=true", "utilization-threshold", "purpose-spot"):
         assert any(edit in manifest for manifest in others), edit
 
-    with running_control_plane() as plane:
-        plane.install_karpenter()
-        for manifest in manifests:
-            assert "nodepool" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
-        plane.kubectl("create", "namespace", "karpenter")
-        for manifest in others:
-            assert "dry run" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
-        with pytest.raises(AssertionError, match="consolidateAfter"):
-            plane.kubectl(
-                "apply", "--dry-run=server", "-f-", stdin=with_delay.replace(": 1h", ": 1d")
-            )
+    plane = control_plane
+    plane.install_karpenter()
+    for manifest in manifests:
+        assert "nodepool" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
+    plane.create(namespace("karpenter"))
+    for manifest in others:
+        assert "dry run" in plane.kubectl("apply", "--dry-run=server", "-f-", stdin=manifest)
+    with pytest.raises(AssertionError, match="consolidateAfter"):
+        plane.kubectl("apply", "--dry-run=server", "-f-", stdin=with_delay.replace(": 1h", ": 1d"))

@@ -9,7 +9,6 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from bot.cli.inputs import read_inputs
 from bot.model.board import Board, MergedChange, PoolOutcome, Status, Tick
 from bot.model.capacity import InterruptedNode, InterruptionDay
 from bot.model.edits import Checkout, Edit
@@ -18,7 +17,7 @@ from bot.model.review import Opportunity
 from bot.model.volumes import Resize, Step, VolumeReview
 from renderers.names import branch_of
 from tests.support.objects import NOW
-from tests.support.shop import BILL, DUMP
+from tests.support.shop import shop_review
 
 EDIT = Edit(Checkout(Path(), None, "main", "main", frozenset()), (), True, "Found in `pools.yaml`.")
 PULL = "https://github.com/example-org/infra/pull/"
@@ -28,7 +27,7 @@ TICKS = {Status.UNAPPROVED: Tick.APPROVE, Status.FAILED: Tick.RETRY, Status.IGNO
 @cache
 def shop():
     """The example's review, with interruptions, a resize and a blocked saving added."""
-    review, _ = read_inputs([DUMP], [str(BILL)]).review(None)
+    review = shop_review()
     days = [InterruptionDay(NOW.date() - timedelta(n), n % 3, 1, 2) for n in range(7)]
     lost = InterruptedNode("lost", "search", "m6i.large", "us-east-1a", NOW)
     seen = replace(review.interruptions, count=6, days=tuple(days), nodes=(lost,))

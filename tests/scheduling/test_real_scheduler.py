@@ -24,8 +24,8 @@ SEEDS = (0, 1, 2, 8, 14)
 
 
 @pytest.fixture(scope="module")
-def oracle():
-    with running_oracle() as running:
+def oracle(control_plane):
+    with running_oracle(control_plane) as running:
         yield running
 
 

@@ -6,6 +6,7 @@ import os
 import sqlite3
 from contextlib import closing
 from datetime import date
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from bot.model.bill import BillMonth, BillSummary
 from bot.model.report import ClusterReport
 from tests.support import shop
 from tests.support.bills import on_demand, write_bill
-from tests.support.command import in_process, nodeopt, refusal
+from tests.support.command import in_process, refusal
 from tests.support.server import Server, free_port, holder, taken, token_of
 
 EMPTY = ClusterReport(kinds=("Node",))
@@ -135,12 +136,13 @@ def test_only_its_own_token_reads_a_clusters_review(server, token, status):
 
 
 def push(*words, token=None):
-    return nodeopt(*words, env=os.environ | {"NODEOPT_TOKEN": token or ""})
+    with mock.patch.dict(os.environ, NODEOPT_TOKEN=token or ""):
+        return in_process(*words)
 
 
 def test_the_push_commands_lead_to_a_review_even_without_an_app(server, tmp_path):
     (tmp_path / "token").write_text(token_of("aws") + "\n")
-    (tmp_path / "shop.json.gz").write_bytes(wire.encode(taken(shop.shop_report())))
+    (tmp_path / "shop.json.gz").write_bytes(wire.encode(taken(shop.shop_with_only("render-arm"))))
     to = ["--server", server.url]
 
     report = push(
@@ -151,9 +153,8 @@ def test_the_push_commands_lead_to_a_review_even_without_an_app(server, tmp_path
     assert (report.returncode, bill.returncode) == (0, 0), report.stderr + bill.stderr
     assert "Stored the report of commands" in report.stderr
     status = server.status_when("commands", lambda s: any(x["monthly_saving"] for x in s["pools"]))
-    general = [(x["lever"], x["outcome"]) for x in status["pools"] if x["pool"] == "general"]
-    assert general == [(None, "held"), ("spot", "held")]
-    assert "No GitHub App is configured" in status["missing"][0]["message"]
+    assert {(row["pool"], row["outcome"]) for row in status["pools"]} == {("render-arm", "held")}
+    assert status["missing"][0]["code"] == "app"
 
 
 def test_the_push_command_drops_stored_days_only_when_forced(server, tmp_path):

@@ -10,17 +10,11 @@ from bot.model import wire
 from bot.model.report import ClusterReport
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_github.webhooks import Delivery
-from tests.support.server import Server, holder, running_postgres, taken, token_of
+from tests.support.server import Server, holder, taken, token_of
 
 EMPTY = ClusterReport(kinds=("Node",))
 PASSWORD = "the-database-password"
 CONFIG = {"clusters": {"shop": holder("shop", repositories=["acme/infra"]), "lab": holder("lab")}}
-
-
-@pytest.fixture
-def postgres():
-    with running_postgres() as postgres:
-        yield postgres
 
 
 @pytest.fixture

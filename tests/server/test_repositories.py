@@ -7,8 +7,11 @@ from bot.github.errors import GitHubError
 from bot.model.board import Status
 from renderers.dashboard.recommendations import rows_of
 from renderers.names import branch_of
-from tests.renderers.pages import board, row, shop
+from tests.levers.clusters import APPS, BESIDE_A_GROUP
+from tests.renderers.pages import board, row
 from tests.support.bot import POOLS, REPOSITORY, SETTINGS, manifests
+from tests.support.objects import group_node
+from tests.support.reviews import review
 
 BAD = "pull_requests:\n  max_opne: 2\n"
 
@@ -121,11 +124,12 @@ def test_stale_data_leaves_an_open_pull_request_counted_as_open(bot, pull):
 
 
 def test_two_generations_of_a_node_group_are_one_row():
-    group = next(x for x in shop().pools if x.kind == "nodegroup" and x.recommendation)
+    found = review(BESIDE_A_GROUP, [group_node(name, "m6i.2xlarge") for name in "abc"], APPS)
+    [group] = [pool for pool in found.pools if pool.recommendation]
     old, new = (replace(group, name=f"web-{digit * 26}") for digit in "12")
     branch = branch_of(board().cluster, "nodegroup", old.name)
     shown = replace(row(old.name, Status.OPEN, 100), branch=branch)
-    assert rows_of(board(shown), replace(shop(), pools=(old, new))) == [shown]
+    assert rows_of(board(shown), replace(found, pools=(old, new))) == [shown]
 
 
 def test_a_pool_that_moves_to_another_repository_takes_its_pull_request_along(bot, pull):
@@ -153,3 +157,33 @@ def test_two_clusters_in_one_repository_leave_each_other_alone(bot, pull):
     bot.review()
     assert [each.state for each in bot.infra.pull_requests] == ["open", "closed"]
     assert ["`jobs`" in each.body for each in bot.infra.issues[:2]] == [False, True]
+
+
+def test_nothing_is_written_to_a_public_repository_unasked(bot):
+    bot.infra.private = False
+    assert bot.review()["web"].outcome == "held"
+    assert not bot.handle(bot.github.delivery(bot.infra.open_issue().comment("/nodeopt recheck")))
+    assert bot.github.writes == []
+
+    clusters = bot.reviewer.config.clusters
+    clusters["prod"] = replace(clusters["prod"], allow_public_repositories=True)
+    assert bot.review()["web"].url == bot.pulls("web")[0].url
+
+
+def test_nothing_is_written_from_a_stale_report(bot):
+    bot.wait(hours=7)
+    assert (bot.review()["web"].outcome, bot.last_run.missing) == ("held", ("fresh-report",))
+    assert bot.infra.pull_requests == []
+    assert bot.next_day()["web"].outcome == "pull-request"
+
+
+def test_a_review_is_kept_without_the_app_and_a_refused_edit_is_on_the_dashboard(bot):
+    bot.infra.push({POOLS: None, "README.md": "The pools have moved."})
+    bot.infra.installed = False
+    assert bot.review()["web"].monthly_saving
+    assert f"not installed on {REPOSITORY}" in bot.last_run.failure
+
+    bot.infra.installed = True
+    outcome = bot.next_day()["web"]
+    assert (outcome.outcome, outcome.refusal) == ("refused", "source-not-found")
+    assert (outcome.message in bot.dashboard.body, bot.infra.pull_requests) == (True, [])

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from bot.model.node_groups import successor_name
+from tests.levers.clusters import BESIDE_A_GROUP
 from tests.levers.test_moves import SCALER, nodes, web
 from tests.support.bot import running_bot
 from tests.support.objects import flat, replicas
@@ -96,3 +97,15 @@ def test_the_new_group_is_added_and_the_old_one_is_removed_once_drained(bot, for
     assert day(new, web("xyz", owner="StatefulSet")) == []
     assert stages(bot) == {first.number: "live", second.number: "measured"}
     assert "counted with" in second.comments[-1].body
+
+
+@pytest.mark.parametrize(("use_name_prefix", "moves"), [("true", False), ("false", True)])
+def test_a_group_that_terraform_would_destroy_first_is_moved(bot, use_name_prefix, moves):
+    setting = f"workers = {{\n      use_name_prefix = {use_name_prefix}\n"
+    bot.infra.push({"main.tf": TERRAFORM["module"].replace("workers = {\n", setting)})
+    group = "workers" if moves else f"workers{SUFFIX}"
+    bot.others += [BESIDE_A_GROUP, nodes(group=group), web()]
+    bot.next_day()
+    pull = bot.infra.pull_requests[0]
+    removes_a_line = any(line.startswith("-") for line in pull.changed_lines)
+    assert (NEW in pull.diff, removes_a_line) == (moves, not moves)

@@ -2,7 +2,6 @@ import pytest
 
 from bot.model import keys
 from bot.simulation.blockers import placement
-from tests.review.shop_review import shop_review
 from tests.support.objects import (
     ZONES,
     ago,
@@ -27,7 +26,7 @@ from tests.support.objects import (
     workload,
 )
 from tests.support.reviews import review
-from tests.support.shop import kubernetes_answers
+from tests.support.shop import kubernetes_answers, shop_review
 
 
 def reasons(*objects):

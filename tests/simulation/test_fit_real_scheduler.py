@@ -22,7 +22,7 @@ def new_node(pool, placement, name):
         return replace(host.node, name=name, labels=labels), host.daemons()
 
 
-def test_the_real_scheduler_accepts_the_fitted_sets_of_the_shop():
+def test_the_real_scheduler_accepts_the_fitted_sets_of_the_shop(control_plane):
     report = shop_report()
     cluster = Cluster(report, History.of([report]), shop_bill(), Settings(), report.taken_at)
     moves, remove, add = {}, set(), []
@@ -38,6 +38,6 @@ def test_the_real_scheduler_accepts_the_fitted_sets_of_the_shop():
             moves |= {pod.key: name for pod in placement.pods if pod.node != name}
     assert len(add) > 3
     assert len(moves) > 50
-    with running_oracle() as oracle:
+    with running_oracle(control_plane) as oracle:
         oracle.load(shop_objects())
         assert oracle.refused_moves(moves, remove=remove, add=add) == {}

@@ -144,7 +144,7 @@ def test_a_hydrator_is_edited_in_its_dry_source(edit, url):
 def test_no_pull_request_is_proposed_for_an_edit_that_deploys_nothing(tmp_path):
     report = report_of(BY_TERRAFORM, "test")
     change = change_to(report.node_pools[0].spec, "consolidateAfter", "5m")
-    advice = SimpleNamespace(changes=[change], levers=(), parts=(), monthly_saving=1)
+    advice = SimpleNamespace(changes=[change], levers=(), parts=(), share=None, monthly_saving=1)
     pool = SimpleNamespace(name="general", kind="nodepool", proposals=[advice], recommendation=None)
     pool.target = Target("NodePool", "general")
     checkout = folder(tmp_path, LITERAL | {"main.tf": release("")})

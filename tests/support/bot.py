@@ -20,9 +20,11 @@ from bot.model import wire
 from bot.model.keys import NODE_POOL
 from bot.model.ledger import Ledger
 from bot.pull_requests import pulls
+from bot.scheduling import catalogue
 from bot.server.config import Config
 from bot.server.events.handler import EventHandler
 from bot.server.http.intake import add_history, check_bill, check_report
+from bot.server.reviews import worker_tasks
 from bot.server.reviews.reviewer import Reviewer
 from bot.server.reviews.sources import SourceReader
 from bot.store.database import open_database, sqlite_url
@@ -30,13 +32,21 @@ from bot.store.store import Store
 from renderers.names import branch_of
 from tests.support import objects
 from tests.support.fake_github import FakeGitHub
-from tests.support.reviews import RATES, bill
+from tests.support.reviews import RATES, bill, remembering_reviews
 from tests.support.server import holder
 
 REPOSITORY = "acme/infra"
 POOLS = "pools.yaml"
 SETTINGS = ".github/nodeopt.yml"
 SPOT_RATES = {name: Decimal(rate) / 4 for name, rate in RATES.items()}
+
+# These tests are about what follows a review, which takes twice as long over the whole catalogue.
+_FEW_TYPES = {
+    name: instance
+    for name, instance in catalogue.shipped().items()
+    if instance.family in ("c6i", "m5", "m6a", "m6i", "m7i", "p3")
+}
+_review_once = remembering_reviews()
 
 _POOL = """\
 apiVersion: karpenter.sh/v1
@@ -241,6 +251,8 @@ def running_bot(folder, pools=("web",)):
         # Days pass in seconds here.
         stack.enter_context(mock.patch.object(throttle, "WRITES_PER_MINUTE", 100_000))
         stack.enter_context(mock.patch.object(pulls, "_MERGE_WAITS_SECONDS", (0, 0)))
+        stack.enter_context(mock.patch.object(catalogue, "shipped", _FEW_TYPES.copy))
+        stack.enter_context(mock.patch.object(worker_tasks, "review_cluster", _review_once))
         github = stack.enter_context(FakeGitHub(folder / "github"))
         store = Store(stack.enter_context(open_database(sqlite_url(folder / "nodeopt.db"))))
         runner = stack.enter_context(asyncio.Runner())

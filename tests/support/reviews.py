@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import date, timedelta
 from decimal import Decimal
 
+import msgspec
 from msgspec.structs import replace
 
 from bot.model.bill import BillMonth, BillSummary, InstanceUsage, StorageUsage
@@ -92,6 +93,24 @@ def review(
         freed_elsewhere=freed_elsewhere,
         answers=answers,
     )
+
+
+def remembering_reviews():
+    """Return a `review_cluster` that works out the review of equal inputs only once."""
+    known = {}
+
+    def name_of(value):
+        if not callable(value):
+            raise NotImplementedError
+        return value.__qualname__
+
+    def remembered(*arguments, **options):
+        key = msgspec.msgpack.encode((arguments, options), enc_hook=name_of)
+        if key not in known:
+            known[key] = review_cluster(*arguments, **options)
+        return known[key]
+
+    return remembered
 
 
 def pool_review(*objects, name="general", **options):

@@ -17,7 +17,6 @@ import msgspec
 
 from bot.model import keys
 from bot.model.resources import Resources
-from tests.support.control_plane import running_control_plane
 from tests.support.objects import PREFERRED, REQUIRED, container, namespace, resource
 from tests.support.server import PATIENCE_SECONDS
 
@@ -179,13 +178,15 @@ class Oracle:
 
 
 @contextmanager
-def running_oracle():
-    with running_control_plane() as plane, ThreadingHTTPServer(("127.0.0.1", 0), _Extender) as http:
+def running_oracle(plane):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Extender) as http:
         http.feasible = {}
         threading.Thread(target=http.serve_forever, daemon=True).start()
+        oracle = Oracle(plane, http)
         try:
-            yield Oracle(plane, http)
+            yield oracle
         finally:
+            oracle.load([])
             http.shutdown()
 
 

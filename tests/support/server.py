@@ -89,12 +89,14 @@ class Server:
 
     def __enter__(self):
         (self.folder / "log").unlink(missing_ok=True)  # an earlier run's workers may hold it open
+        scratch = self.folder / "tmp"  # a killed server cannot remove its cache
+        scratch.mkdir(exist_ok=True)
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [*NODEOPT, *self.arguments(self.port)],
                 stderr=log,
                 cwd=ROOT,
-                env=os.environ | self.env,
+                env=os.environ | {"TMPDIR": str(scratch)} | self.env,
             )
         try:
             self.url = self.until(lambda: self.events("listening"))[0]["url"]
