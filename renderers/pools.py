@@ -12,7 +12,7 @@ from bot.model.impact import NodeCount
 from bot.model.review import Fit, Opportunity, PoolReview, Recommendation, Review
 from bot.model.teams import Share
 from bot.model.text import code, count, listed, money
-from renderers.document import Block, Bullets, Section, Table
+from renderers.document import Block, Bullets, Folded, Section, Table
 
 KINDS = {"nodepool": "NodePool", "nodegroup": "node group"}
 NODE_HEADER = ("Set", "Instance type", "Purchase", "Nodes", "A month")
@@ -89,7 +89,7 @@ def opportunities_of(review: Review, pool: PoolReview) -> list[Opportunity]:
     return [item for item in review.opportunities if item.is_listed_under(pool.target)]
 
 
-def levers_section(review: Review, is_brief: bool = False) -> Section:
+def levers_section(review: Review, *, is_brief: bool = False, folds: bool = False) -> Section:
     """List every lever's saving, and what is in the way of those that get no pull request."""
 
     def saving(item: Opportunity) -> str:
@@ -108,13 +108,16 @@ def levers_section(review: Review, is_brief: bool = False) -> Section:
         f"**{_STATUSES[item.status]}:** {subject_of(item)}, {saving(item)} a month. "
         + (_opening_of(item.detail) if is_brief else item.detail)
         for item in review.opportunities
-        if item.status != "proposed"
+        if item.status != "proposed" and not (is_brief and item.monthly_saving == 0)
     ]
+    details: Block = Bullets(obstacles)
+    if folds:
+        details = Folded(f"What {count(len(obstacles), 'lever')} would need", [details])
     overlap = None
     if len({item.lever for item in review.opportunities}) > 1:
         overlap = "Each figure is one lever's alone, so those of different levers overlap."
     table = Table(("Lever", "Pool", "A month", "Status"), rows, right=(2,))
-    return Section("Levers", [table, overlap, Bullets(obstacles)])
+    return Section("Levers", [table, overlap, details])
 
 
 def _opening_of(text: str) -> str:

@@ -62,7 +62,7 @@ def _summary(review: Review, outcomes: Sequence[Outcome], is_brief: bool = False
         pools.cost_table(pools.by_saving(review.pools), review.currency),
         f"{pools.size(review)}. {pools.data_ages(review)}",
         Bullets(pools.notes(review)),
-        pools.levers_section(review, is_brief),
+        pools.levers_section(review, is_brief=is_brief),
     ]
 
 

@@ -148,7 +148,8 @@ class _PoolAtHour:
             if name != self._name and (neighbour := self._scenario.pool_before(name)):
                 one_each = {pod.workload_key: pod for pod in self.hour.pods_to_judge(name)}
                 pods = [pod for pod in one_each.values() if supply.serves(self._name, pod)]
-                yield Route(neighbour, after, pods, self._system.names)
+                if pods:
+                    yield Route(neighbour, after, pods, self._system.names)
 
     def _doubts(self, receiving_pools: Iterable[str]) -> Iterator[Note]:
         delta = self._delta

@@ -49,7 +49,7 @@ def parts(review: Review) -> list[PagePart]:
     overview = [_cost_chart(review), pools.cost_table(ranked, review.currency), key]
     details = Series([_pool(pool, review.currency) for pool in ranked])
     return [
-        PagePart([pools.levers_section(review)], weight=2),
+        PagePart([pools.levers_section(review, folds=True)], weight=2),
         PagePart([_blockers(review)], weight=2),
         PagePart([_findings(review)], weight=3),
         PagePart([Section("Pools", overview)]),

@@ -74,6 +74,8 @@ def totals(
     pulls = count(len(opened), "open pull request")
     if any(opened):
         headline = f"**{total(opened)} a month** to save in {pulls}."
+        if round(sum(opened)) < round(sum(row.monthly_saving or 0 for row in open_rows)):
+            headline += " Their savings overlap, so the rows below add up to more."
     elif opened and all(row.share and row.monthly_saving is not None for row in open_rows):
         headline = f"The saving in {pulls} needs other teams' changes too."
     elif opened:

@@ -40,7 +40,8 @@ def test_each_has_a_pull_request_and_their_saving_is_counted_once(bot, both):
     savings = json.loads(bot._run(bot.store.last_review("prod")))["savings"]
     joint = float(savings["proposed_monthly"])
     assert joint < sum(row.monthly_saving for row in bot.last_run.pools)
-    assert f"**${joint:,.0f} a month** to save in 2 open pull requests" in bot.dashboard.body
+    headline = f"**${joint:,.0f} a month** to save in 2 open pull requests. Their savings overlap"
+    assert headline in bot.dashboard.body
     families = bot._run(Gauges(bot.reviewer.config, bot.store, lambda: bot.now).read())
     [gauge] = next(x.samples for x in families if x.name == "nodeopt_open_monthly_savings")
     assert gauge.value == joint
