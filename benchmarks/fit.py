@@ -1,4 +1,4 @@
-"""How close the fit comes to the best known costs, on seeded pools.
+"""How the fit compares with a proven lower bound and with first-fit, on seeded pools.
 
 Run it from the repository's root: python -m benchmarks.fit
 """
@@ -20,21 +20,23 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.fit import best_fit, cost_of
 from bot.simulation.pool import Pool, pools_of
 
-# Seed, pods and USD a month: checked sets from a slow column generation with exact pricing.
-BEST_KNOWN = (
-    (1, 30, 1559.28),
-    (5, 30, 900.82),
-    (6, 60, 1515.48),
-    (2, 100, 1914.06),
-    (7, 100, 3408.37),
-    (8, 200, 6237.12),
-    (3, 300, 9168.8),
-    (9, 300, 6701.4),
-    (10, 600, 23612.58),
-    (4, 1000, 23200.13),
-    (11, 1000, 31904.65),
-    (12, 3000, 87582.48),
-)
+PODS_BY_SEED = {
+    1: 30,
+    5: 30,
+    6: 60,
+    2: 100,
+    7: 100,
+    8: 200,
+    3: 300,
+    9: 300,
+    10: 600,
+    4: 1000,
+    11: 1000,
+    12: 3000,
+}
+# The fit is deterministic, so the gates are tight: sets that cost 0.5% more miss both.
+MAX_MEAN_GAP = 0.025
+MIN_MEAN_SAVING = 0.128
 
 
 def synthetic_pool(seed: int, pods: int) -> Pool:
@@ -47,27 +49,26 @@ def synthetic_pool(seed: int, pods: int) -> Pool:
 
 
 def main() -> int:
-    print(" pods  first-fit        fit      bound  of best known  proven gap  CPU seconds")
-    ratios, gaps, savings = [], [], []
-    for seed, pods, best_known in BEST_KNOWN:
+    print(" pods  first-fit        fit      bound  proven gap  CPU seconds")
+    gaps, savings = [], []
+    for seed, pods in PODS_BY_SEED.items():
         pool = synthetic_pool(seed, pods)
         offerings, started = candidates(pool), time.process_time()
         packing = best_fit(pool, offerings)
         seconds = time.process_time() - started
         cost, first_fit = float(cost_of(pool, packing.placements)), float(packing.first_fit)
         bound = float(packing.lower_bound)
-        ratios.append(cost / best_known)
         gaps.append(1 - bound / cost)
         savings.append(1 - cost / first_fit)
         print(
             f"{pods:5} {first_fit:10.2f} {cost:10.2f} {bound:10.2f} "
-            f"{ratios[-1]:14.3f} {gaps[-1]:11.1%} {seconds:12.2f}"
+            f"{gaps[-1]:11.1%} {seconds:12.2f}"
         )
     print(
-        f"On average {mean(ratios):.3f} of best known (worst {max(ratios):.3f}), "
-        f"{mean(savings):.1%} under first-fit, with a proven gap of {mean(gaps):.1%}."
+        f"On average {mean(savings):.1%} under first-fit, "
+        f"with a proven gap of {mean(gaps):.1%} (worst {max(gaps):.1%})."
     )
-    return 0 if mean(ratios) <= 1.01 and mean(gaps) <= 0.06 else 1
+    return 0 if mean(gaps) <= MAX_MEAN_GAP and mean(savings) >= MIN_MEAN_SAVING else 1
 
 
 if __name__ == "__main__":
