@@ -197,4 +197,4 @@ def test_a_fee_that_takes_the_saving_is_named():
     pods = replicas("web", "aaabbbccc", cpu="1700m", memory="6Gi")
     prices = bill({"m6i.2xlarge": "0.4", "m6i.xlarge": "0.3", "m6i.large": "0.1"})
     assert group(pods, bill=prices).recommendation
-    assert "`node_fee_hourly`" in group(pods, bill=prices, node_fee_hourly=0.1).declined
+    assert group(pods, bill=prices, node_fee_hourly=0.1).reasons[0].code == "node-fee"

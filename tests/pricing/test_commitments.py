@@ -101,9 +101,9 @@ def full(name="general", hosts="ab"):
 
 @pytest.mark.parametrize("spot", ["0.14", "0.07"])
 def test_a_fully_covered_pool_is_not_moved_to_spot(spot):
-    assert (
-        "would strand $280.32" in pool_review(full(), QUEUE, bill=committed(2, spot=spot)).declined
-    )
+    pool = pool_review(full(), QUEUE, bill=committed(2, spot=spot))
+    assert (pool.recommendation, pool.reasons[0].code) == (None, "all-stranded")
+    assert "$280.32" in pool.declined
 
 
 def test_only_the_uncovered_hours_count_and_the_stranded_amount_is_stated():
@@ -140,12 +140,8 @@ def test_a_later_proposal_is_net_of_the_larger_ones():
 def test_a_pool_keeps_the_family_that_its_reservations_cover():
     cluster = [node_pool(), node("a"), replicas("render", "a", cpu="3500m", memory="3Gi")]
     assert FAMILY in changes_of(pool_review(cluster, bill=committed(1, 1, beside="c5", spot="9")))
-    assert (
-        "would strand"
-        in pool_review(
-            cluster, bill=committed(1, 1, beside="c5", kind="reserved", spot="9")
-        ).declined
-    )
+    pool = pool_review(cluster, bill=committed(1, 1, beside="c5", kind="reserved", spot="9"))
+    assert (pool.recommendation, pool.reasons[0].code) == (None, "all-stranded")
 
 
 def test_days_before_a_new_commitment_give_no_room():

@@ -110,7 +110,9 @@ def test_no_box_looks_ticked(pages):
 
 def test_chart_labels_are_plain(pages):
     pie = next(token.content for token in tokens(pages[1][0]) if token.info == "mermaid")
-    assert all(re.fullmatch(r'  "[\w .-]+" : \d+', line) for line in pie.splitlines()[1:])
+    slices = pie.splitlines()[1:]
+    assert slices
+    assert all(re.fullmatch(r'  "[\w .-]+" : \d+', line) for line in slices)
 
 
 def test_text_that_has_no_escaping_holds_nothing_that_acts(pages):

@@ -23,7 +23,7 @@ from tests.support.objects import (
     spread,
     term,
 )
-from tests.support.reviews import RATES, bill, pool_of, pool_review, types_of
+from tests.support.reviews import RATES, bill, codes_of, pool_of, pool_review, types_of
 
 PINNED = node_pool(requirements={SIZE: ["4xlarge"]})
 THREE = [node(name, "m6i.4xlarge", zone=zone) for name, zone in zip("abc", ZONES, strict=True)]
@@ -140,12 +140,12 @@ def test_with_no_price_there_is_a_fit_but_no_money():
 
 def test_an_accelerator_pool_gets_no_fit():
     pool = pool_review(node_pool(), node("a", "g5.xlarge"), pod())
-    assert (pool.fit, "accelerator" in pool.declined) == (None, True)
+    assert (pool.fit, codes_of(pool.reasons)) == (None, ["accelerators"])
 
 
 def test_a_dump_without_pods_is_not_an_empty_cluster():
     pool = pool_review(PINNED, THREE)
-    assert (pool.fit, "no pods" in pool.declined) == (None, True)
+    assert (pool.fit, codes_of(pool.reasons)) == (None, ["no-pods"])
 
 
 MIXED = node_pool(requirements={FAMILY: ["c6i", "m6i", "r6i"]})
