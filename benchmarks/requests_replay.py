@@ -4,7 +4,7 @@
 
 FOLDER has CSV files of `ts,value`, such as pkg/prediction/dsp/test_data of gocrane/crane. A series
 of two weeks or more stands once for CPU and once for memory. All but its last week goes into a real
-Prometheus, from which the agent reads it. It fails if a figure is above that of docs/levers.md.
+Prometheus, from which the agent reads it. It fails if a figure is above the recorded one.
 """
 
 import asyncio

@@ -1,6 +1,10 @@
 """Whether our scheduling rules agree with a real kube-scheduler, on seeded random clusters.
 
 Run it from the repository's root: python -m benchmarks.scheduler_agreement [CLUSTERS]
+
+Each pod in turn is deleted, and a copy is submitted. An extender records the nodes that passed the
+filters and refuses them all, so nothing is bound. Each rule is also taken out of the cluster, to
+count the verdicts that it decided.
 """
 
 import sys

@@ -18,7 +18,7 @@ from bot.model.errors import InputError
 from bot.model.price_list import ListPrice, PriceList, is_hourly_price
 from bot.model.text import quoted
 
-# docs/prices.md gives the origin of its figures.
+# docs/bills.md gives the origin of its figures.
 _BUILT_IN_REGION, _BUILT_IN_DATE = "us-east-1", date(2026, 7, 20)
 
 _TYPE, _ON_DEMAND, _SPOT = _COLUMNS = ("instance_type", "on_demand_usd_hour", "spot_usd_hour")

@@ -105,7 +105,7 @@ class VolumeObject(Object):
         )
 
     def _modified(self, setting: str) -> str:
-        """The driver annotates a volume once it has changed it (docs/modify-volume.md)."""
+        """The driver annotates a volume once it has changed it (its modify-volume.md)."""
         return self.metadata.annotations.get(f"{keys.EBS_DRIVER}/{setting}", "")
 
     def _modified_number(self, setting: str) -> int | None:

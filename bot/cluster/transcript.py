@@ -1,4 +1,4 @@
-"""Split the output of the README's loop, which says after each `kubectl get` how it ended.
+"""Split the output of the manual's loop, which says after each `kubectl get` how it ended.
 
 kubectl prints the same empty `List` for a kind with no objects and for one that it may not list,
 and only its error tells a missing CRD from a failure.

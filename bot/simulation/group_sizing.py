@@ -1,4 +1,9 @@
-"""How many nodes of one type a managed node group needs."""
+"""How many nodes of one type a managed node group needs.
+
+The Cluster Autoscaler is replayed. Unneeded nodes get `PreferNoSchedule` and drain one at a time.
+Their pods go to the emptiest untainted nodes, which can take those over the threshold. A group of a
+new type starts at its minimum, and grows by as many nodes as a packing of the pending pods needs.
+"""
 
 import heapq
 from collections import Counter, deque

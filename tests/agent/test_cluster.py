@@ -181,10 +181,10 @@ def test_a_forbidden_kind_is_unread_and_the_rest_is_reported(shop, log_in):
     assert {"HelmRelease", "Provisioner"} <= set(report.not_installed)
 
 
-def test_the_readmes_recipe_tells_empty_absent_and_forbidden_apart(shop, log_in, tmp_path):
+def test_the_manuals_recipe_tells_empty_absent_and_forbidden_apart(shop, log_in, tmp_path):
     allowed = "--resource=nodes,pods,namespaces,replicationcontrollers"
     log_in(token=account(shop, "piper", "--verb=list", allowed))
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL)
     [recipe] = [block for block in blocks if "kubectl get" in block]
     kubectl = shlex.join([str(program("kubectl")), f"--cache-dir={shop.folder / 'cache'}"])
     functions = (

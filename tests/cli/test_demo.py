@@ -9,6 +9,7 @@ from tests.support.repositories import git
 from tests.support.shop import BILL, DUMP, kubernetes_answers, sharing_reviews
 
 README = Path(__file__).parents[2] / "README.md"
+DOCS = README.with_name("docs")
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +85,16 @@ def test_the_readme_shows_the_first_screen_of_a_real_description(pages):
     first_screen = (pages / "general.md").read_text().partition("\n### Risks")[0]
     quoted = "".join(f"> {line}".rstrip() + "\n" for line in f"##{first_screen}".splitlines())
     assert re.search(r"^> ### Save .*\n(>.*\n)+", README.read_text(), re.M)[0] == quoted
+
+
+def test_the_manual_quotes_the_demos_real_review_and_plan(demo, pages):
+    review = re.search(r"```text\n(.*?)```", (DOCS / "first-review.md").read_text(), re.DOTALL)[1]
+    title, failure = re.findall(r"^> (?:### )?(.+)", (DOCS / "plan.md").read_text(), re.M)
+    check = (pages / "plan.check.md").read_text()
+
+    assert demo.stdout.split()[: len(review.split())] == review.split()
+    assert title in check
+    assert failure in check
 
 
 def test_the_demo_never_writes_into_a_folder_in_use(tmp_path):

@@ -1,4 +1,4 @@
-"""docs/getting-started.md from `setup` to `doctor`, with `setup` and the server as processes."""
+"""docs/install.md from `setup` to `doctor`, with `setup` and the server as processes."""
 
 import base64
 import json

@@ -21,7 +21,7 @@ from tests.support.objects import (
 )
 from tests.support.reviews import pool_of
 
-# What the real autoscaler did. docs/forecast.md has the method.
+# What the real autoscaler did. benchmarks/README.md has the method.
 RECORDED = json.loads((Path(__file__).parents[1] / "data/cluster-autoscaler-runs.json").read_text())
 SCALED = cluster_autoscaler()
 NO_SCALE_DOWN = cluster_autoscaler("--scale-down-enabled=false")

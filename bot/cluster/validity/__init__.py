@@ -1,4 +1,9 @@
-"""What the API server would say to a NodePool or an EC2NodeClass, under strict validation."""
+"""What the API server would say to a NodePool or an EC2NodeClass, under strict validation.
+
+The running controller's version selects the rules, and the installed CRDs are taken to match it.
+Past 1.14, an unknown field or choice does not fail. With no known version, as in Auto Mode, an
+unknown field fails only if it is misplaced or close to a known name. `status` is not checked.
+"""
 
 from collections.abc import Iterator, Mapping
 from datetime import date

@@ -1,1 +1,5 @@
-"""Claims that could be smaller, and the steps to shrink them. See docs/volumes.md."""
+"""Claims that could be smaller, and the steps to shrink them.
+
+Growth is the slope of the line that best fits the daily peaks, and never below zero. See
+docs/findings.md for what users are told.
+"""

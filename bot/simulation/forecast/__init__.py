@@ -1,7 +1,14 @@
-"""The nodes that Karpenter will reach, by replaying its own moves. See docs/forecast.md.
+"""The nodes that Karpenter will reach, by replaying its own moves.
 
 It deletes nodes whose pods fit on the rest, or replaces them with one cheaper node. It never splits
 a node, so it often stops short of the fitted set.
+
+Karpenter plans by first fit, but kube-scheduler puts the evicted pods on the emptiest nodes. The
+replay does both, and launches a node for any pod that is left pending, even at a loss. So that it
+ends, it allows as many moves without a gain as there are nodes, and at least five. A move is taken
+to last a minute.
+
+Spare room in node groups is counted only without the edit, so it can only make a saving smaller.
 """
 
 from collections import Counter

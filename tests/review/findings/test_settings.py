@@ -68,5 +68,6 @@ def test_every_code_has_an_entry_in_the_manual():
     source = "".join((ROOT / f"bot/impact/pool_checks/{name}.py").read_text() for name in modules)
     codes = {"oversized-spot-node", "consolidation-churn"}
     codes |= {*re.findall(r'Finding\("([a-z-]+)"', source)}
-    manual = (ROOT / "docs/findings-settings.md").read_text()
-    assert set(re.findall(r"^### `([a-z-]+)`", manual, re.MULTILINE)) == codes
+    manual = (ROOT / "docs/findings.md").read_text()
+    table = manual.partition("## A pool's settings")[2].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `([a-z-]+)`", table, re.MULTILINE)) == codes

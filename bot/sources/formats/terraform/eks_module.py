@@ -1,4 +1,11 @@
-"""The major versions of terraform-aws-modules/eks: which a call may get, and what they assume."""
+"""The major versions of terraform-aws-modules/eks: which a call may get, and what they assume.
+
+Each side of a change is read with its own version's defaults, so a deleted argument or a new major
+version counts as a change of value. Where several versions are possible, the change is read under
+each, and is unjudged if they differ in what happens to the nodes. A version above 21 is read as 21,
+and one below 17 as 17. User data, IAM roles and minor versions are not known, which is why any new
+version is a doubt.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,13 @@
-"""Every way in which a repository's Terraform is applied, and what each one declares."""
+"""Every way in which a repository's Terraform is applied, and what each one declares.
+
+Where nothing says how variable files are passed, these are assumed:
+
+- `common`, `global`, `shared`, `base` and `defaults` lie under each of the others.
+- A file lies under those in the folders below it, if none of them sets its variables.
+- `prod.tfvars` goes with the workspace `prod`.
+- A folder's files go together if their names hold no environment and they share no variable.
+- A root's defaults are one more environment if they name a cluster that no variable file does.
+"""
 
 import json
 import posixpath
