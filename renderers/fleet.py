@@ -12,14 +12,11 @@ import msgspec
 from bot.model.board import PoolOutcome, Status
 from bot.model.edits import Edit, Refusal
 from bot.model.fleet import Fleet, FleetCluster, FleetPullRequest, Progress
-from bot.model.nodes import pool_identity
-from bot.model.predictions import lone_lever
-from bot.model.review import PoolReview, Savings
+from bot.model.review import Savings
 from bot.model.text import code, count, money, names, visible, whole_code
 from renderers import charts, document, markdown, pools, terminal
 from renderers.document import Block, Bullets, Folded, Section, Table
 from renderers.edit import diff, shown_diff
-from renderers.names import slug
 from renderers.page import PagePart, fitted
 
 _MOST_ROWS = 50
@@ -115,20 +112,6 @@ def as_csv(fleet: Fleet) -> str:
             ]
         )
     return output.getvalue().removesuffix("\n")
-
-
-def joint_title(
-    clusters: Sequence[str],
-    pool: PoolReview,
-    levers: Sequence[str],
-    saving: Decimal,
-    currency: str | None,
-) -> str:
-    """Return the title of one pool's pull request for several clusters."""
-    where = " and ".join(map(slug, clusters)) if len(clusters) < 3 else f"{len(clusters)} clusters"
-    name = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))}"
-    how = pools.with_lever(lone_lever(levers))
-    return f"Save {money(saving, currency, 0)} a month on {name} in {where}{how}"
 
 
 def _as_text(cell: str) -> str:

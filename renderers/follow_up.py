@@ -29,6 +29,10 @@ from renderers.markdown import bullets, folded, join, table
 from renderers.names import slug
 from renderers.page import PagePart, fitted
 
+REVERTS_ALL = (
+    "**This reverts the change in every cluster that shared it.** The `nodeopt / plan` check has "
+    "the plan for each."
+)
 REVERT_BY_HAND = (
     "nodeopt could not open a revert, since these lines have changed again or are no longer "
     "deployed. Revert it by hand. This kind of change goes to no later cluster unless its box is "

@@ -17,6 +17,8 @@ from renderers.names import bare, branch_for, slug
 from renderers.page import PagePart, fitted
 
 MOST_WORDS = 250  # before anything is unfolded
+NOT_VERIFIED = "; edit not verified"  # ends the title of a check
+STEPS = "Steps, and the way back"
 
 _MOST_ROWS = 60
 _MOST_PARTS = 4  # before the table is folded
@@ -62,32 +64,43 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         title = f"{subject} (for {share.team.short_name}; saves only with other teams)"
     elif share and (share.others or share.team.id):
         title += f" (for {share.team.short_name})"
-    unverified = "" if edit.verified else "; edit not verified"
     return Proposal(
         edit=edit,
-        prediction=Prediction(
-            pool.name,
-            pool.kind,
-            advice.changes,
-            advice.monthly_saving,
-            review.currency,
-            advice.way_back,
-            parts=tuple(part.id for part in advice.parts),
-            note_keys=_note_keys(advice, edit),
-            pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
-            other_pools=advice.other_pools,
-            share=advice.share,
-            freed=advice.freed,
-        ),
+        prediction=prediction_of(review, pool, advice, edit.verified),
         branch=branch_for(review.cluster, pool, advice),
         title=title,
         body=_description(review, pool, advice, edit),
-        commit_message="\n".join([subject, "", *map(_commit_line, _outline(advice.changes))]),
+        commit_message=commit_message(subject, advice.changes),
         draft=advice.draft or not edit.verified,
-        check_title=check_title + unverified,
+        check_title=check_title if edit.verified else check_title + NOT_VERIFIED,
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),
     )
+
+
+def prediction_of(
+    review: Review, pool: PoolReview, advice: Recommendation, is_verified: bool = True
+) -> Prediction:
+    """Return what a pull request promises the cluster, and what it tells the reader."""
+    return Prediction(
+        pool.name,
+        pool.kind,
+        advice.changes,
+        advice.monthly_saving,
+        review.currency,
+        advice.way_back,
+        parts=tuple(part.id for part in advice.parts),
+        note_keys=_note_keys(advice, is_verified),
+        pool_saving=pools.saving_of(pool) if len(pool.proposals) > 1 else None,
+        other_pools=advice.other_pools,
+        share=advice.share,
+        freed=advice.freed,
+    )
+
+
+def commit_message(subject: str, changes: Sequence[Change]) -> str:
+    lines = dict.fromkeys(map(_commit_line, _outline(changes)))
+    return "\n".join([subject, "", *lines])
 
 
 def _saves_only_together(advice: Recommendation) -> bool:
@@ -112,12 +125,12 @@ def _commit_line(change: Change) -> str:
     return f"- {target}{bare(change.name)}: {values}"
 
 
-def _note_keys(advice: Recommendation, edit: Edit) -> tuple[str, ...]:
+def _note_keys(advice: Recommendation, is_verified: bool) -> tuple[str, ...]:
     """List what the reader is told, whatever its words and figures. A new key is news."""
     codes = {note.code for note in advice.notes}
     if advice.pods_moved:
         codes.add("evicts-pods")
-    if not edit.verified:
+    if not is_verified:
         codes.add("unverified")
     if advice.share:
         codes.update(f"with:{team.id}" for team in advice.share.others)
@@ -127,20 +140,39 @@ def _note_keys(advice: Recommendation, edit: Edit) -> tuple[str, ...]:
 
 
 def _description(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
-    """Show what decides the merge, within `MOST_WORDS`, and fold the rest."""
     warnings = [
         advice.restarts,
         advice.effect if advice.replaces_group else None,
-        _DRAFT if advice.draft else None,
-        None if edit.verified else _UNVERIFIED,
+        *draft_warnings(advice.draft, edit),
     ]
     opening: list[Block] = [
         markdown.warning(warnings),
         _saving(review, pool, advice),
         None if advice.replaces_group else f"**Running pods:** {advice.effect}",
-        _parts(advice, review.currency),
+        parts_table(advice.parts, review.currency),
     ]
-    risks = [note for note in advice.notes if note.level != "step"]
+    folds = [
+        Folded(STEPS, [Bullets(advice.steps, markdown.UNTICKED), advice.way_back]),
+        Folded("Every field that changes", [pools.change_table(advice.changes)]),
+        Folded("The nodes", evidence.nodes(review, pool, advice)),
+        Folded("The saving and the prices", evidence.savings(review, pool, advice)),
+        Folded("What was verified", evidence.checks(review, advice, edit)),
+    ]
+    return laid_out(opening, advice.notes, folds)
+
+
+def draft_warnings(is_draft: bool, edit: Edit) -> list[str | None]:
+    return [_DRAFT if is_draft else None, None if edit.verified else _UNVERIFIED]
+
+
+def laid_out(
+    opening: Sequence[Block],
+    notes: Sequence[Note],
+    evidence_folds: Sequence[Folded],
+    most_bytes: int = markdown.ROOM,
+) -> str:
+    """Show what decides the merge, within `MOST_WORDS`, and fold the rest."""
+    risks = [note for note in notes if note.level != "step"]
     room = MOST_WORDS - _WORDS_OF_FOLDS - markdown.words_in(as_markdown([*opening, _FOOTER]))
     shown = list(_within(room, [note for note in risks if _is_telling(note)]))
     rest = [note for note in risks if note not in shown]
@@ -150,17 +182,11 @@ def _description(review: Review, pool: PoolReview, advice: Recommendation, edit:
             f"{more}, and caveats" if any(map(_is_telling, rest)) else "Caveats",
             [Bullets([note.text for note in rest])],
         ),
-        Folded(
-            "Steps, and the way back", [Bullets(advice.steps, markdown.UNTICKED), advice.way_back]
-        ),
-        Folded("Every field that changes", [pools.change_table(advice.changes)]),
-        Folded("The nodes", evidence.nodes(review, pool, advice)),
-        Folded("The saving and the prices", evidence.savings(review, pool, advice)),
-        Folded("What was verified", evidence.checks(review, advice, edit)),
+        *evidence_folds,
     ]
     decision = [*opening, Section("Risks", [Bullets([note.text for note in shown])])]
     parts = [PagePart(decision, weight=8), *(PagePart([fold], most=_MOST_ROWS) for fold in folds)]
-    return fitted([*parts, PagePart(["---", _FOOTER])], level=3)
+    return fitted([*parts, PagePart(["---", _FOOTER])], level=3, room=most_bytes)
 
 
 def _is_telling(note: Note) -> bool:
@@ -189,8 +215,8 @@ def _saving(review: Review, pool: PoolReview, advice: Recommendation) -> str:
     return " ".join(filter(None, [alone, pools.with_the_others(advice, review.currency)]))
 
 
-def _parts(advice: Recommendation, currency: str | None) -> Block:
-    """Each row's saving is what it adds to those above, so that the rows add up."""
+def parts_table(parts: Sequence[PartReview], currency: str | None) -> Block:
+    """Tabulate the parts. A row's saving is what it adds to those above, so the rows add up."""
 
     def row(part: PartReview) -> list[str]:
         saving = "with the others"
@@ -198,9 +224,9 @@ def _parts(advice: Recommendation, currency: str | None) -> Block:
             saving = money(part.monthly_saving, currency, 0)
         return [code(part.name), _gist(part), saving]
 
-    table = Table(("Part", "Change", "Saves"), list(map(row, advice.parts)), right=(2,))
-    if len(advice.parts) > _MOST_PARTS:
-        return Folded(f"Its {len(advice.parts):,} parts", [table])
+    table = Table(("Part", "Change", "Saves"), list(map(row, parts)), right=(2,))
+    if len(parts) > _MOST_PARTS:
+        return Folded(f"Its {len(parts):,} parts", [table])
     return table
 
 

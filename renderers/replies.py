@@ -83,6 +83,11 @@ def skipped(
     return _with_list(said, [*unbuilt, *changes])
 
 
+def of(cluster: str, comment: str) -> str:
+    """Say which cluster a comment on a joint pull request is about."""
+    return f"In the cluster {code(cluster)}:\n\n{comment}"
+
+
 def hold(held: Snooze) -> str:
     if held.until:
         return f"The pool is snoozed until {held.until:%Y-%m-%d}, as {code(held.by)} asked."

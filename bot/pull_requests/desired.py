@@ -12,7 +12,7 @@ from bot.model.board import Status
 from bot.model.edits import Outcome, Proposal, Refusal
 from bot.model.ledger import without_team
 from bot.model.notes import Note
-from bot.model.predictions import REMOVAL, lone_lever
+from bot.model.predictions import REMOVAL, Prediction, lone_lever
 from bot.model.record import Record
 from bot.model.review import Opportunity, PoolReview, Review
 from bot.model.samples import OLDEST_REPORT
@@ -23,6 +23,7 @@ from bot.sources.proposals import NOT_DEPLOYED
 from bot.sources.refusals import Code
 from renderers.names import branch_for, branch_of
 from renderers.pools import by_saving, opportunities_of
+from renderers.pull_request import prediction_of
 
 WAITING = NoProposal(Status.HELD, "Pull requests are held back for now.")
 GONE = NoProposal(Status.DECLINED, "The cluster no longer has the pool.", closes=True, code="gone")
@@ -47,6 +48,19 @@ class DesiredPullRequest(Record):
     is_listed: bool = True  # or it matters only to a pull request that is open already
     share: Share | None = None
     lapsed: NoProposal = WAITING  # for a team that has no share of this lever today
+    shared: Prediction | None = None  # of a proposal of a sort that clusters can share
+
+    @property
+    def prediction(self) -> Prediction | None:
+        """The proposal, if any pull request could carry it out."""
+        return self.wanted.prediction if isinstance(self.wanted, Proposal) else self.joinable
+
+    @property
+    def joinable(self) -> Prediction | None:
+        """The proposal, if a joint pull request could carry it out."""
+        if isinstance(self.wanted, Proposal):
+            return self.shared if self.wanted.edit.has_other_readers else None
+        return self.shared if self.wanted.refusal == Code.SHARED else None
 
 
 class DesiredState(Record):
@@ -102,8 +116,11 @@ def _of_pool(
                 continue
             result, saving = results.get((pool.name, branch)), advice.monthly_saving
             wanted = lapsed if is_ignored else _carried_out(result, pool, settings)
+            shared = None
+            if pool.kind == "nodepool" and advice.share is None:
+                shared = _with_grounds(prediction_of(review, pool, advice), pool, settings)
             yield DesiredPullRequest(
-                pool.name, branch, saving, wanted, lever, True, advice.share, lapsed
+                pool.name, branch, saving, wanted, lever, True, advice.share, lapsed, shared
             )
 
 
@@ -113,10 +130,14 @@ def _carried_out(
     if result is None:
         return WAITING
     if isinstance(result, Proposal):
-        fitted = (pool.fit.fitted_monthly if pool.fit else None) or Decimal(0)
-        prediction = replace(result.prediction, settings=digest(settings), fitted_monthly=fitted)
-        return replace(result, prediction=prediction)
+        return replace(result, prediction=_with_grounds(result.prediction, pool, settings))
     return refused(result)
+
+
+def _with_grounds(prediction: Prediction, pool: PoolReview, settings: Settings) -> Prediction:
+    """Add what tells a later review whether a difference is minor."""
+    fitted = (pool.fit.fitted_monthly if pool.fit else None) or Decimal(0)
+    return replace(prediction, settings=digest(settings), fitted_monthly=fitted)
 
 
 def refused(refusal: Refusal) -> NoProposal:

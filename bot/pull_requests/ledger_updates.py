@@ -19,12 +19,14 @@ def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> Poo
     for pull in (each for each in seen if each.ours):
         key = (pull.repository_id, pull.number)
         old = pulls.get(key)
+        if old and old.state != "merged" and _is_rewritten_by_leader(pull, old):
+            old = pulls[key] = replace(old, described=pull.described)
         if old and (old.state, old.closed_at) == (pull.state, pull.closed_at):
             continue
         merged_at = pull.closed_at if pull.state == "merged" else None
         follows = merged_at and (old or now - merged_at < _FOLLOW_WITHIN)
         # An open one's marker waits for `recorded`, since a run may have left it half made.
-        marker = pull.described if pull.state != "open" else None
+        marker = pull.described if pull.state != "open" or pull.leader else None
         pulls[key] = Tracked(
             *key,
             url=pull.url,
@@ -34,11 +36,17 @@ def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> Poo
             described=(old and old.described) or marker,
             follow_up=FollowUp(merged_at) if merged_at and follows else None,
             times_autoclosed=old.times_autoclosed if old else 0,
+            leader=pull.leader,
         )
         if pull.state != "open":
             pool = replace(pool, approved=False)
     newest_first = sorted(pulls.values(), key=lambda x: (x.opened_at, x.number), reverse=True)
     return replace(pool, pulls=tuple(newest_first))
+
+
+def _is_rewritten_by_leader(pull: PullRequest, old: Tracked) -> bool:
+    new, known = pull.described, old.described
+    return bool(pull.leader and new and known and new.text != known.text)
 
 
 def recalled(

@@ -62,6 +62,7 @@ class PullRequest(Record):
     retry_requested: bool = False
     times_autoclosed: int = 0
     follow_up: FollowUp | None = None
+    leader: str = ""  # of a joint pull request, if that is another cluster
 
     @property
     def prediction(self) -> Prediction | None:
@@ -159,19 +160,14 @@ def decide(wanted: Proposal | NoProposal, observed: Observed, context: Context) 
         return NoAction(Status.HELD, "Someone else has a pull request open from its branch.", pull)
     if isinstance(wanted, NoProposal):
         return _without_proposal(wanted, observed)
-    if waits := _behind_another(wanted.prediction, observed):
-        return waits
-    pointless = _left_alone(wanted.prediction, observed, context)
-    pointless = pointless or _stopped(context)
-    if pull and pointless:
-        return _withdraw(pull, observed, pointless)
+    if decision := objection(wanted.prediction, observed, context):
+        return decision
     if pull:
         return _with_open(wanted, pull, observed, context)
     return (
-        _earlier_answer(wanted.prediction, observed)
-        or (pointless and NoAction(pointless.status, pointless.reason, tick=pointless.tick))
-        or _obstacle(observed)
-        or _limit(wanted.prediction, observed, context)
+        _obstacle(observed)
+        or _below_minimum(wanted, context)
+        or limit(wanted.prediction, observed, context)
         or _unsteady(observed, context)
         or Writes(
             reopen=_to_reopen(wanted, observed, context.now),
@@ -182,6 +178,22 @@ def decide(wanted: Proposal | NoProposal, observed: Observed, context: Context) 
             to_draft=wanted.draft,
         )
     )
+
+
+def objection(
+    wanted: Prediction | NoProposal, observed: Observed, context: Context
+) -> NoAction | Close | None:
+    """Return what to do if the cluster is not to have the change now, whatever its edit."""
+    if isinstance(wanted, NoProposal):
+        return _without_proposal(wanted, observed)
+    if waits := _behind_another(wanted, observed):
+        return waits
+    pointless = _left_alone(wanted, observed, context) or _stopped(context)
+    if observed.open:
+        return _withdraw(observed.open, observed, pointless) if pointless else None
+    if answer := _earlier_answer(wanted, observed):
+        return answer
+    return NoAction(pointless.status, pointless.reason, tick=pointless.tick) if pointless else None
 
 
 def _saving_moved(new: Prediction, old: Prediction) -> bool:
@@ -228,7 +240,7 @@ def _with_open(
     # For a week, some reports are from before another team's merge, and understate the saving.
     is_wanted = context.approved or _under_way(_of_other_teams(proposal.prediction, observed))
     # Half, so that a saving near the minimum does not close and reopen it by turns.
-    if proposal.prediction.stake < least / 2 and not is_wanted:
+    if proposal.stake < least / 2 and not is_wanted:
         reason = _too_small(proposal.prediction, least)
         return _withdraw(pull, observed, NoProposal(Status.TOO_SMALL, reason, tick=Tick.APPROVE))
     if observed.repository_id != pull.repository_id or (old and old.target != new.target):
@@ -268,6 +280,7 @@ def _is_minor_change(new: PublishedState, old: PublishedState) -> bool:
     fitted = old.prediction.fitted_monthly
     return (
         _is_news(new, old, asked=False)
+        and not _is_news_of_others(new, old)
         and abs(new.prediction.fitted_monthly - fitted) <= fitted * _MINOR_CHANGE_SHARE
         and grounds(new) == grounds(old)
         and _values_in(old.prediction)
@@ -297,11 +310,21 @@ def _adds_types(change: Change) -> bool:
 
 def _is_news(new: PublishedState, old: PublishedState, asked: bool) -> bool:
     return (
-        (new.lines, new.draft, new.prediction.changes, new.prediction.note_keys)
-        != (old.lines, old.draft, old.prediction.changes, old.prediction.note_keys)
-        or _saving_moved(new.prediction, old.prediction)
+        (new.lines, new.draft) != (old.lines, old.draft)
+        or _differs(new.prediction, old.prediction)
+        or _is_news_of_others(new, old)
         or (asked and new.text != old.text)
     )
+
+
+def _is_news_of_others(new: PublishedState, old: PublishedState) -> bool:
+    if new.others.keys() != old.others.keys():
+        return True
+    return any(_differs(new.others[name], old.others[name]) for name in new.others)
+
+
+def _differs(new: Prediction, old: Prediction) -> bool:
+    return (new.changes, new.note_keys) != (old.changes, old.note_keys) or _saving_moved(new, old)
 
 
 def _obstacle(observed: Observed) -> NoAction | None:
@@ -420,13 +443,18 @@ def _least_saving(prediction: Prediction, settings: PullRequestSettings) -> Deci
     return Decimal(0 if prediction.is_removal else str(settings.min_monthly_saving))
 
 
-def _limit(prediction: Prediction, observed: Observed, context: Context) -> NoAction | None:
+def _below_minimum(proposal: Proposal, context: Context) -> NoAction | None:
+    least = _least_saving(proposal.prediction, context.settings)
+    if context.approved or proposal.stake >= least:
+        return None
+    return NoAction(Status.TOO_SMALL, _too_small(proposal.prediction, least), tick=Tick.APPROVE)
+
+
+def limit(prediction: Prediction, observed: Observed, context: Context) -> NoAction | None:
+    """Say what a new pull request must wait for: an approval, its turn, or a free place."""
     settings = context.settings
-    least = _least_saving(prediction, settings)
     if context.approved:
         return None
-    if prediction.stake < least:
-        return NoAction(Status.TOO_SMALL, _too_small(prediction, least), tick=Tick.APPROVE)
     if settings.require_approval:
         return NoAction(Status.UNAPPROVED, "`require_approval` is set.", tick=Tick.APPROVE)
     if (turn := context.turn).waits_for:

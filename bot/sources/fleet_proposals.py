@@ -18,7 +18,7 @@ from bot.sources.edit.shared import Ask, shared_edits
 from bot.sources.proposals import proposals_in, requests_for, targets_in
 from bot.sources.reach import Reach, reach_of, scope_of
 from bot.sources.refusals import Code
-from renderers.fleet import joint_title
+from renderers.joint_pull_request import ClusterAdvice, joint_proposal, joint_title
 
 
 class ClusterProposals(NamedTuple):
@@ -30,6 +30,7 @@ class ClusterProposals(NamedTuple):
 
 
 class _Change(NamedTuple):
+    review: Review
     pool: PoolReview
     advice: Recommendation
     outcome: Outcome
@@ -42,14 +43,13 @@ def propose_for_fleet(
     """Return the pull requests by stage, the largest saving first. None spans two stages."""
     reports = {cluster.review.cluster: cluster.report for cluster in fleet}
     editors = {x.review.cluster: Editor(x.report, checkouts, targets_in(x.review)) for x in fleet}
-    currency = next(filter(None, (cluster.review.currency for cluster in fleet)), None)
     pulls = []
     for changes in _alike(fleet, rollout):
         for clusters, result in _edits(changes, editors):
             own = [changes[name] for name in clusters]
             pool, saving = own[0].pool, sum((x.advice.monthly_saving for x in own), Decimal(0))
             levers = tuple(dict.fromkeys(lever for x in own for lever in x.advice.levers))
-            title = joint_title(clusters, pool, levers, saving, currency)
+            title = joint_title([ClusterAdvice(*change[:3]) for change in own])
             if len(own) == 1 and isinstance(own[0].outcome.result, Proposal):
                 title = own[0].outcome.result.title
             others = {name: report for name, report in reports.items() if name not in clusters}
@@ -64,6 +64,26 @@ def propose_for_fleet(
     )
 
 
+def propose_jointly(
+    leader: str,
+    members: Mapping[str, ClusterAdvice],
+    reports: Mapping[str, ClusterReport],
+    checkouts: Sequence[Checkout],
+) -> Proposal | None:
+    """Return one proposal for the `leader` and those that can share a line with it, if any can."""
+    asks = {
+        name: Ask(
+            Editor(reports[name], checkouts, targets_in(review)),
+            requests_for(pool.target, advice.changes),
+        )
+        for name, (review, pool, advice) in members.items()
+    }
+    for clusters, edit in shared_edits(asks).items():
+        if leader in clusters:
+            return joint_proposal(leader, [members[name] for name in clusters], edit)
+    return None
+
+
 def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str, _Change]]:
     """Group the proposals that may go out together: of one sort, one pool and one turn."""
     groups: dict[Hashable, dict[str, _Change]] = defaultdict(dict)
@@ -74,7 +94,7 @@ def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str
             turn = (stage, bool(waits)) if stage else waits
             sort = advice.share.lever if advice.share else lone_lever(advice.levers)
             key = (turn, pool.target, sort, advice.share and advice.share.team)
-            groups[key][name] = _Change(pool, advice, outcome, waits)
+            groups[key][name] = _Change(review, pool, advice, outcome, waits)
     return list(groups.values())
 
 

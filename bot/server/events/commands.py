@@ -3,7 +3,7 @@
 What needs a review is stored as a request, which that review answers.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ from bot.github.errors import GitHubError
 from bot.github.events import Commanded, Rerun, Ticked
 from bot.model.answers import Answers, lasting_part
 from bot.model.errors import InputError
-from bot.model.ledger import Ledger, Request, bundle_branch
+from bot.model.ledger import Ledger, PublishedState, Request, bundle_branch
 from bot.model.nodes import pool_identity
 from bot.model.patches import part_id, part_name, split_part
 from bot.model.predictions import Prediction
@@ -27,7 +27,7 @@ from bot.server.events.pull_checks import PullChecks
 from bot.server.reviews import worker_tasks
 from bot.server.reviews.reviewer import Reviewer
 from renderers import replies
-from renderers.names import branch_prefix
+from renderers.names import branch_prefix, topic_of
 
 _Target = tuple[str, str | None]  # a cluster, and the branch of one of its pools
 
@@ -63,23 +63,19 @@ class CommandHandler:
                     await self._ask(name, self._request(said, branch)) for name, branch in targets
                 ]
             case "skip" | "unskip" if said.is_pull and about:
-                name, branch = about[0]
-                prediction, answers = (
-                    await self._prediction(name, said.issue),
-                    self.ledgers[name].answers(),
-                )
-                known = parts_to_name(command.verb, prediction, answers) if prediction else []
-                if parts := named(command.subject, known):
-                    request = replace(self._request(said, branch), parts=parts)
-                    return [await self._ask(name, request)]
-                text = replies.which_part(command.verb, command.subject, known)
+                known = {name: await self._parts(name, said) for name, _ in about}
+                parts = {name: named(command.subject, own) for name, own in known.items()}
+                if having := [(name, branch) for name, branch in about if parts[name]]:
+                    return await self._ask_all(said, having, parts)
+                every_part = [part for own in known.values() for part in own]
+                text = replies.which_part(command.verb, command.subject, every_part)
             case "skip" | "unskip":
                 text = replies.on_our_pull_request(command.verb)
             case _:
                 pools = await self._pools(command.subject, targets)
-                if len(pools) == 1:
-                    [(name, branch)] = pools
-                    return [await self._ask(name, self._request(said, branch))]
+                is_joint = said.is_pull and len(dict(pools)) == len(pools) and bool(about)
+                if pools and (len(pools) == 1 or is_joint):
+                    return await self._ask_all(said, pools, {})
                 text = replies.which_pool(command.verb, command.subject, len(pools))
         await say_once(self.repository, said.issue, key, text)
         return []
@@ -124,32 +120,47 @@ class CommandHandler:
             log.warning("reaction refused", repository=self.repository.full_name, cause=str(error))
 
     def _about(self, issue: int) -> list[_Target]:
-        """The pool whose pull request this is, or the cluster whose dashboard."""
-        return [
-            (name, branch)
-            for name, ledger in self.ledgers.items()
-            if (branch := ledger.branch_of(self.repository.id, issue))
-            or ledger.has_dashboard(self.repository.id, issue)
-        ]
+        """List the pools whose pull request this is, or the cluster whose dashboard."""
+        targets: list[_Target] = []
+        for name, ledger in self.ledgers.items():
+            pull = ledger.tracked(self.repository.id, issue)
+            branch = ledger.branch_of(self.repository.id, issue)
+            if pull and branch and not pull.leader:
+                targets += self._with_members(name, branch, pull.described)
+            elif ledger.has_dashboard(self.repository.id, issue):
+                targets.append((name, None))
+        return targets
+
+    def _with_members(
+        self, leader: str, branch: str, described: PublishedState | None
+    ) -> list[_Target]:
+        """List the cluster that a pull request's branch belongs to, and then its other clusters."""
+        members = [name for name in self.ledgers if described and name in described.others]
+        theirs = ((name, branch_prefix(name) + topic_of(branch)) for name in members)
+        return [(leader, branch), *theirs]
 
     async def _about_unrecorded(self, said: Commanded) -> list[_Target]:
         """A pull request of ours enters the ledger only when its review ends, or is repeated."""
         if not said.is_pull:
             return []
         pull = await read_pull(self.repository, said.issue)
-        if pull.is_from_fork or not pull.seen_in(self.repository).ours:
-            return []
-        branch = pull.head.ref
-        return [(name, branch) for name in self.ledgers if branch.startswith(branch_prefix(name))]
+        seen, branch = pull.seen_in(self.repository), pull.head.ref
+        for name in self.ledgers:
+            if seen.ours and not pull.is_from_fork and branch.startswith(branch_prefix(name)):
+                return self._with_members(name, branch, seen.described)
+        return []
 
-    async def _prediction(self, name: str, number: int) -> Prediction | None:
-        """Return what one of our pull requests offers. The ledger outranks its description."""
-        known = self.ledgers[name].tracked(self.repository.id, number)
-        described = known and known.described
+    async def _parts(self, name: str, said: Commanded) -> list[str]:
+        """List the cluster's parts that the command can mean. The ledger outranks a description."""
+        known = self.ledgers[name].tracked(self.repository.id, said.issue)
+        described = known.described if known else None
         if described is None:
-            pull = await read_pull(self.repository, number)
+            pull = await read_pull(self.repository, said.issue)
             described = pull.seen_in(self.repository).described
-        return described.prediction if described else None
+        if described is None:
+            return []
+        prediction = described.others.get(name, described.prediction)
+        return parts_to_name(said.command.verb, prediction, self.ledgers[name].answers())
 
     async def _pools(self, pool: str | None, targets: list[_Target]) -> list[_Target]:
         if pool is None:
@@ -161,7 +172,7 @@ class CommandHandler:
             for row in (run.pools if run else ())
             if pool_identity(row.pool) == pool_identity(pool)
         }
-        return list(found)
+        return sorted(found)
 
     async def _explain(self, node: str, clusters: list[str]) -> str:
         reasons = []
@@ -188,6 +199,15 @@ class CommandHandler:
             until=said.at + timedelta(days=command.days) if command.days else None,
             answer_in=said.issue,
         )
+
+    async def _ask_all(
+        self, said: Commanded, targets: Sequence[_Target], parts: Mapping[str, tuple[str, ...]]
+    ) -> list[str]:
+        """Store the command for each cluster of a pull request. Only the first is to answer."""
+        for index, (name, branch) in enumerate(targets):
+            request = replace(self._request(said, branch), parts=parts.get(name, ()))
+            await self._ask(name, replace(request, answer_in=None) if index else request)
+        return [name for name, _ in targets]
 
     async def _ask(self, name: str, request: Request) -> str:
         body = msgspec.json.encode(request)

@@ -23,7 +23,7 @@ _HELP = {
     "last_review_timestamp_seconds": "When the last review began.",
     "last_review_duration_seconds": "How long the last review took.",
     "last_review_success": "1 if the last review met no failure, or else 0.",
-    "open_pull_requests": "Open pull requests.",
+    "open_pull_requests": "Open pull requests. A joint one counts for the cluster that leads it.",
     "open_monthly_savings": "What the open pull requests say they save in a month.",
     "realised_monthly_savings": "What merged pull requests save in a month, by the bill.",
 }
@@ -91,7 +91,8 @@ def _of_ledger(cluster: str, body: bytes) -> Iterator[_Sample]:
         pulls = [pull for _, pull in wire.decode(body, Ledger, "The stored ledger").pulls()]
     except InputError:  # the cluster's review says so
         return
-    yield _Sample("open_pull_requests", {"cluster": cluster}, sum(x.state == "open" for x in pulls))
+    own_open = sum(pull.state == "open" and not pull.leader for pull in pulls)
+    yield _Sample("open_pull_requests", {"cluster": cluster}, own_open)
     opened, realised = defaultdict[str, list[Prediction]](list), defaultdict[str, Decimal](Decimal)
     for pull in pulls:
         if pull.described and (currency := pull.described.prediction.currency):

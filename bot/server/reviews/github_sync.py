@@ -18,6 +18,8 @@ from bot.pull_requests.desired import DesiredState
 from bot.server.config import ClusterConfig
 from bot.server.reviews import worker_tasks
 from bot.server.reviews.errors import ReviewErrors
+from bot.server.reviews.joint_proposals import JointProposals
+from bot.server.reviews.other_clusters import OtherClusters
 from bot.server.reviews.peers import Peers
 from bot.server.reviews.reconciler import Reconciler
 from bot.server.reviews.reverts import Reverts
@@ -42,6 +44,7 @@ class ReviewResult:
     errors: ReviewErrors  # to which the visit adds its own
     earlier: Sequence[PoolOutcome]
     reverts: Reverts | None = None  # None while no pull request may open
+    others: OtherClusters | None = None
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -103,8 +106,10 @@ class GitHubSync:
             await self._follow(found.inputs)
         await self._save()
         settings, is_last_try = self._settings, found.errors.is_lasting
+        skipped_at = max((request.at for request in requests if request.parts), default=None)
+        joint = JointProposals(self._peers, found.others, skipped_at, self._now)
         pools = await self._reconciler.reconcile(
-            found.desired_state, settings, requests, is_last_try=is_last_try
+            found.desired_state, settings, requests, joint, is_last_try=is_last_try
         )
         found.errors.has_put_off = self._reconciler.has_put_off
         return pools
@@ -155,7 +160,10 @@ class GitHubSync:
             if repository and pull.described and pull.follow_up:
                 due = dict(follow_up.comments(pull.described.prediction, pull.follow_up))
                 for key in (key for key in due if key not in pull.said):
-                    await say_once(repository, pull.number, key, due[key])
+                    mark, text = key, due[key]
+                    if pull.leader or pull.described.others:
+                        mark, text = f"{key}-{slug(self._name)}", replies.of(self._name, text)
+                    await say_once(repository, pull.number, mark, text)
                 said = tuple(sorted({*pull.said, *due}))
                 self._pools[branch] = ledger_updates.amended(self._pools[branch], pull, said=said)
 

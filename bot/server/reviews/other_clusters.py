@@ -1,4 +1,4 @@
-"""Keep a cluster's proposals out of the other clusters that its repositories serve."""
+"""Keep a cluster's edits out of its repositories' other clusters, or share them with those."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,8 @@ from bot.github.app import Repository
 from bot.model.board import Status
 from bot.model.edits import Checkout, Edit, Proposal, Refusal
 from bot.model.text import code, names
-from bot.pull_requests.desired import DesiredState, refused
+from bot.pull_requests.desired import DesiredPullRequest, DesiredState, refused
+from bot.pull_requests.joint import gist_of
 from bot.pull_requests.lifecycle import NoProposal
 from bot.server.config import Config
 from bot.server.reviews import worker_tasks
@@ -19,6 +20,7 @@ from bot.server.reviews.errors import ReviewErrors
 from bot.server.reviews.sources import SourceReader, Sources
 from bot.sources.reach import EditScope, reach_of
 from bot.sources.refusals import Code
+from renderers.names import topic_of
 
 log = structlog.get_logger(__name__)
 
@@ -34,6 +36,7 @@ class OtherClusters:
     errors: ReviewErrors  # that review's
     now: datetime
     _opened: dict[str, Repository] = field(default_factory=dict)
+    _joined: dict[object, Proposal | NoProposal | None] = field(default_factory=dict)
 
     async def spared_by(self, desired_state: DesiredState) -> DesiredState:
         """Refuse each proposal that changes another cluster, and hold each that may."""
@@ -59,6 +62,48 @@ class OtherClusters:
         )
         return replace(desired_state, pools=tuple(pools))
 
+    async def joined(
+        self, desired: DesiredPullRequest, gists: Mapping[str, str]
+    ) -> Proposal | NoProposal | None:
+        """Return one proposal for this cluster and others, given the gists of their offers.
+
+        None if no line can be shared, or the edit would reach a cluster that is not among them.
+        """
+        key = (desired.branch, *gists.items())
+        if key not in self._joined:
+            faults, self._joined[key] = ReviewErrors(), None
+            with faults.noted():
+                self._joined[key] = await self._join(desired, gists)
+            if faults.transient:
+                raise faults.transient
+            if faults.messages:
+                log.warning("clusters not joined", others=list(gists), cause=faults.messages[0])
+        return self._joined[key]
+
+    async def _join(
+        self, desired: DesiredPullRequest, gists: Mapping[str, str]
+    ) -> Proposal | NoProposal | None:
+        assert desired.shared
+        assert self.sources.checkouts
+        stored = {}
+        for name, gist in {self.name: gist_of(desired.shared), **gists}.items():
+            review, report = await self.reader.store.last_review(name), await self._newest(name)
+            stored[name] = worker_tasks.StoredMember(review or b"", report or b"", gist)
+        joint = await self.reader.workers.run(
+            worker_tasks.join, self.name, topic_of(desired.branch), stored, self.sources.checkouts
+        )
+        if not isinstance(joint, Proposal):
+            return joint
+        joint = replace(joint, prediction=desired.shared, branch=desired.branch)
+        [spared] = (await self.spared_by(DesiredState((replace(desired, wanted=joint),)))).pools
+        is_refused = isinstance(spared.wanted, NoProposal) and spared.wanted.closes
+        return None if is_refused else spared.wanted
+
+    async def _newest(self, name: str) -> bytes | None:
+        """Return the cluster's newest report, or None before its first."""
+        times = await self.reader.store.report_times(name, self.now)
+        return (await self.reader.store.report(name, times[-1]) or b"") if times else None
+
     async def _bound_to(self, proposals: Mapping[str, Proposal]) -> dict[str, list[str]]:
         """Map each other cluster to the branches of the proposals that edit its repositories."""
         bound: dict[str, list[str]] = {}
@@ -66,7 +111,7 @@ class OtherClusters:
             repository = self._repository_of(proposal.edit)
             known_as = [repository.full_name, *await self.reader.store.names_of(repository.id)]
             for other in self.config.clusters_deployed_from(known_as):
-                if other != self.name:
+                if other != self.name and other not in proposal.others:
                     bound.setdefault(other, []).append(branch)
         return bound
 
@@ -100,13 +145,12 @@ class OtherClusters:
     async def _outline(
         self, other: str, scopes: Mapping[str, EditScope]
     ) -> worker_tasks.Outline | None:
-        store = self.reader.store
-        times = await store.report_times(other, self.now)
-        if not times:
+        report = await self._newest(other)
+        if report is None:
             return None
-        report, history = await store.report(other, times[-1]), await store.history(other)
+        history = await self.reader.store.history(other)
         return await self.reader.workers.run(
-            worker_tasks.outline, other, report or b"", history, scopes, self.now
+            worker_tasks.outline, other, report, history, scopes, self.now
         )
 
     async def _stop(

@@ -13,6 +13,7 @@ from bot.model.commitments import Freed
 from bot.model.ledger import PoolLedger, without_team
 from bot.model.predictions import Measurement, Prediction
 from bot.model.settings import RolloutSettings
+from bot.pull_requests.joint import OFFERS_LAST, Sharing, Siblings
 from bot.pull_requests.lifecycle import Turn
 from bot.server.config import Config
 from bot.server.reviews import turns
@@ -39,6 +40,7 @@ class Peers:
         self._priced_after: Freed | None = None
         self._failed: set[str] = set()  # the levers that had gone badly before this review
         self._has_joined = False
+        self._shared_before = Sharing()
         self.own = Summary(now)
 
     async def read(self, repositories: Sequence[Repository], home: Repository | None) -> None:
@@ -52,7 +54,7 @@ class Peers:
         self._seen.pop(self._name, None)
         if body := (await self._store.summaries([self._name])).get(self._name):
             self.own, self._has_joined = self._decoded(self._name, body), True
-        self._failed = turns.failed_levers(self.own)
+        self._failed, self._shared_before = turns.failed_levers(self.own), self.own.sharing
         await self._refresh()
 
     def price_by(self, rollout: RolloutSettings | None) -> Freed:
@@ -72,6 +74,28 @@ class Peers:
             return Turn()
         turn = self._stages().turn_of(self._name, prediction.levers)
         return replace(turn, is_overpriced=bool(prediction.freed) and self._is_overpriced())
+
+    def waits_of(self, name: str, levers: Sequence[str]) -> tuple[str, ...]:
+        """Name the clusters that must have the levers before another of the same home may."""
+        return self._stages().turn_of(name, levers).waits_for
+
+    def siblings(self) -> Siblings:
+        """Return what the clusters of the same home offer each other."""
+        summaries, clusters = self._summaries(self._at_home), self._config.clusters
+        reporting = [
+            name
+            for name, summary in summaries.items()
+            if summary.figures and self._now - summary.figures.reported_at < OFFERS_LAST
+        ]
+        stage_of, own = self.own.rollout.stage_of, clusters[self._name]
+        in_stage = {
+            name
+            for name in (*reporting, *self._unreviewed)
+            if name != self._name and stage_of(name) == stage_of(self._name)
+            if clusters[name].repositories[1:] == own.repositories[1:]
+        }
+        sharing = {name: summary.sharing for name, summary in summaries.items()}
+        return Siblings(self._name, self.own.settings_id, sharing, in_stage, self._now)
 
     def measurements(self) -> list[Measurement]:
         """Return those of the bill's other clusters."""
@@ -116,7 +140,7 @@ class Peers:
             is_stopped = name != self._name and not failed.isdisjoint(summary.opened)
             if is_stopped or stages.is_released(name):
                 due.add(name)
-        for name in sorted(due):
+        for name in sorted(due | self.siblings().to_wake(self._shared_before)):
             await self._store.ask_for_review(name, max(now, self._now + _INSTANT))
 
     def shown_in(self, home: Repository) -> dict[str, Summary]:

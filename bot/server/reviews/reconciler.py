@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from bot.github import git
+from bot.github import branches, git
 from bot.github.app import Repository
 from bot.github.comments import say_once
 from bot.github.errors import GitHubError
@@ -14,6 +14,7 @@ from bot.model.edits import Proposal
 from bot.model.ledger import (
     PoolLedger,
     Request,
+    Tracked,
     bundle_branch,
     lasting_branch,
     lever_branch,
@@ -25,22 +26,22 @@ from bot.model.settings import PullRequestSettings, RepositorySettings
 from bot.model.text import code
 from bot.pull_requests import apply, ledger_updates
 from bot.pull_requests.desired import DesiredPullRequest, DesiredState
+from bot.pull_requests.joint import as_member_sees
 from bot.pull_requests.lifecycle import (
     Close,
     Context,
-    Decision,
     NoAction,
     NoProposal,
     Observed,
     PullRequest,
-    Writes,
     decide,
 )
 from bot.pull_requests.pulls import pulls_from
 from bot.server.config import ClusterConfig
+from bot.server.reviews.joint_proposals import JointProposals
 from bot.server.reviews.peers import Peers
 from renderers import replies
-from renderers.names import branch_prefix
+from renderers.names import branch_prefix, topic_of
 
 _BRANCH_IN_USE = "Its branch has the pool's other pull request, which must be merged or closed."
 
@@ -72,16 +73,14 @@ class Reconciler:
         saving = {
             bundle_branch(x.branch) for x in desired_state.pools if x.monthly_saving or x.share
         }
-        branches = {
-            desired.branch
-            for desired in desired_state.pools
-            if bundle_branch(desired.branch) in saving
-        }
-        branches |= {name for name in self._pools if saving & _bundles_concerned(name)}
-        branches |= {name for name, pool in self._pools.items() if pool.has_open}
+        prefix = branch_prefix(self._name)
+        names = {own.branch for own in desired_state.pools if bundle_branch(own.branch) in saving}
+        names |= {name for name in self._pools if saving & _bundles_concerned(name)}
+        names |= {name for name, pool in self._pools.items() if pool.has_open}
+        names |= {prefix + topic for topic in self._peers.siblings().leaders()}
         for repository in self.writable.values():
-            branches |= set(await git.branch_heads(repository, branch_prefix(self._name)))
-        for branch in sorted(branches):
+            names |= set(await git.branch_heads(repository, prefix))
+        for branch in sorted(names):
             await self._observe(branch)
 
     async def reconcile(
@@ -89,6 +88,7 @@ class Reconciler:
         desired_state: DesiredState,
         settings: RepositorySettings,
         requests: Sequence[Request],
+        joint: JointProposals,
         *,
         is_last_try: bool,
     ) -> list[PoolOutcome]:
@@ -120,9 +120,14 @@ class Reconciler:
                 own = settings.for_pool(desired.pool).pull_requests
                 context = self._context(desired, branch, own, requests)
                 tended = _moved(desired, branch)
-                results[desired.branch] = await self._tend_or_fail(tended, context, is_last_try)
+                results[desired.branch] = await self._tend_or_fail(
+                    tended, context, joint, is_last_try
+                )
             elif isinstance(desired.wanted, NoProposal) and desired.wanted.closes:
                 self._forget_approval(branch)
+        failed = [branch for branch, result in results.items() if result.status is Status.FAILED]
+        pulls = {branch: self._known(branch) for branch in self._seen}
+        joint.conclude(pulls, failed, is_whole=desired_state.otherwise.closes)
         return [
             _outcome(desired, results[key]) for key, desired in everything.items() if key in results
         ]
@@ -154,8 +159,12 @@ class Reconciler:
         return next((name for name in (branch, *namesakes) if self._pool(name).has_open), branch)
 
     def _open_prediction(self, branch: str) -> Prediction | None:
-        known = ledger_updates.recalled(self._pool(branch), self._seen.get(branch, []))
+        known = self._known(branch)
         return next((pull.prediction for pull in known if pull.ours and pull.state == "open"), None)
+
+    def _known(self, branch: str) -> list[PullRequest]:
+        """List the proposal's pull requests, with what the ledger remembers of each."""
+        return ledger_updates.recalled(self._pool(branch), self._seen.get(branch, []))
 
     def _unnamed(self, branch: str, desired_state: DesiredState) -> DesiredPullRequest:
         """Return the wish for an open pull request whose pool, or whose team's share, is gone."""
@@ -191,9 +200,21 @@ class Reconciler:
         )
 
     async def _observe(self, branch: str) -> None:
-        seen = [pull for each in self.writable.values() for pull in await pulls_from(each, branch)]
+        seen, topic = await self._pulls_from(branch), topic_of(branch)
+        tracked = {_key(pull): pull for pull in self._pool(branch).pulls if pull.leader}
+        leaders = {pull.leader for pull in tracked.values()}
+        leaders.update(self._peers.siblings().leaders().get(topic, ()))
+        for leader in sorted(leaders):
+            for pull in await self._pulls_from(branch_prefix(leader) + topic):
+                known = tracked.get(_key(pull))
+                if own := as_member_sees(self._name, leader, pull, known, self._now):
+                    seen.append(own)
         self._seen[branch] = seen
         self._notice(branch, seen)
+
+    async def _pulls_from(self, branch: str) -> list[PullRequest]:
+        repositories = self.writable.values()
+        return [pull for own in repositories for pull in await pulls_from(own, branch)]
 
     def _notice(self, branch: str, seen: Sequence[PullRequest]) -> None:
         if seen:
@@ -211,16 +232,22 @@ class Reconciler:
         )
         if target and (reason := self._cluster.why_not_write(target)):
             return replace(desired, wanted=NoProposal(Status.HELD, reason))
+        if len(self.writable) < len(self._all):  # so that no other cluster writes its figures there
+            return replace(desired, shared=None)
         return desired
 
     def _repository_of(self, proposal: Proposal) -> Repository:
         return next(each for each in self._all if proposal.edit.checkout.repository in each.names)
 
     async def _tend_or_fail(
-        self, desired: DesiredPullRequest, context: Context, is_last_try: bool
+        self,
+        desired: DesiredPullRequest,
+        context: Context,
+        joint: JointProposals,
+        is_last_try: bool,
     ) -> NoAction:
         try:
-            return await self._tend(desired, context)
+            return await self._tend(desired, context, joint)
         except GitHubError as error:
             if error.transient and not is_last_try:
                 raise
@@ -230,58 +257,95 @@ class Reconciler:
                 Status.FAILED, f"A call to GitHub failed: {code(error)}", pull, Tick.RETRY
             )
 
-    async def _tend(self, desired: DesiredPullRequest, context: Context) -> NoAction:
+    async def _tend(
+        self, desired: DesiredPullRequest, context: Context, joint: JointProposals
+    ) -> NoAction:
+        """Bring one proposal's pull request up to date, and say how it stands."""
         branch, wanted = desired.branch, desired.wanted
-        proposal = wanted if isinstance(wanted, Proposal) else None
-        if isinstance(wanted, NoProposal) and wanted.closes and not self._pool(branch).has_open:
+        has_lapsed = isinstance(wanted, NoProposal) and wanted.closes and not desired.joinable
+        if has_lapsed and not self._pool(branch).has_open:
             self._forget_approval(branch)
-        if proposal or self._pool(branch).has_open:
+        if desired.prediction or self._pool(branch).has_open:
             await self._observe(branch)  # again, since a person may have acted meanwhile
-        pool = self._pool(branch)
-        known = ledger_updates.recalled(pool, self._seen.get(branch, []))
-        holder = next((self.writable[x.repository_id] for x in known if x.state == "open"), None)
-        target = (self._repository_of(proposal), proposal) if proposal else None
-        observed, base = await apply.look(branch, known, holder, target)
-        observed = replace(observed, related=self._related(branch))
-        approved = pool.approved or context.approved
-        decision = await self._decide(wanted, observed, replace(context, approved=approved))
-        if isinstance(decision, NoAction):
-            result = decision
-        elif isinstance(decision, Close):
-            result = await apply.close(self.writable[decision.pull.repository_id], decision)
-            times_autoclosed = decision.pull.times_autoclosed + (
-                decision.why.status is not Status.IGNORED
-            )
-            self._pools[branch] = ledger_updates.amended(
-                pool, decision.pull, times_autoclosed=times_autoclosed
-            )
+        known = self._known(branch)
+        if any(pull.state == "open" and not pull.leader for pull in known):
+            # A person can reopen a joint one beside it.
+            known = [pull for pull in known if not (pull.leader and pull.state == "open")]
+        observed = Observed(None, None, tuple(known), related=self._related(branch))
+        context = replace(context, approved=self._pool(branch).approved or context.approved)
+        if observed.open and observed.open.leader:
+            theirs = branch_prefix(observed.open.leader) + topic_of(branch)
+            observed, _ = await self._look(theirs, observed, None)
+            result = joint.as_member(desired, observed, self._among_peers(context, desired))
         else:
-            assert target
-            assert base
-            result = await apply.write(*target, base, observed, decision, context.settings)
-        if result is not decision:
-            self.written.add(branch)
+            result = await self._tend_own(desired, observed, context, joint)
         await self._conclude(branch, result)
         return result
 
-    async def _decide(
-        self, wanted: Proposal | NoProposal, observed: Observed, context: Context
-    ) -> Decision:
-        """Decide again if another cluster's review takes a place or a turn at the same moment."""
-        if isinstance(wanted, NoProposal):
-            return decide(wanted, observed, context)
-        repository_id = self._repository_of(wanted).id
-        self._peers.note_ledger(self._pools)
+    async def _tend_own(
+        self,
+        desired: DesiredPullRequest,
+        observed: Observed,
+        context: Context,
+        joint: JointProposals,
+    ) -> NoAction:
+        """Decide what to do on the cluster's own branch, and do it.
+
+        It decides again if another cluster's review takes a place or a turn at the same moment.
+        """
+        branch, looked_for = desired.branch, None
         while True:
-            opened, new = self._peers.counts_in(repository_id)
-            turn = self._peers.turn_of(wanted.prediction)
-            context = replace(context, open_count=opened, new_count=new, turn=turn)
+            context = self._among_peers(context, desired)
+            wanted = await joint.wanted(desired, observed, context)
+            proposal = wanted if isinstance(wanted, Proposal) else None
+            if wanted != looked_for:
+                (observed, base), looked_for = await self._look(branch, observed, proposal), wanted
+            if proposal:
+                context = self._among_peers(context, replace(desired, wanted=proposal))
             decision = decide(wanted, observed, context)
-            opens = isinstance(decision, Writes) and observed.open is None
-            if not opens or await self._peers.reserve(
-                repository_id, wanted.branch, wanted.prediction
-            ):
+            if isinstance(decision, NoAction):
                 return decision
+            if isinstance(decision, Close):
+                return await self._close(branch, decision)
+            assert proposal
+            assert base
+            repository = self._repository_of(proposal)
+            if observed.open or await joint.reserve(repository.id, proposal):
+                break
+        result = await apply.write(repository, proposal, base, observed, decision, context.settings)
+        self.written.add(branch)
+        return result
+
+    async def _look(
+        self, branch: str, observed: Observed, proposal: Proposal | None
+    ) -> tuple[Observed, branches.Base | None]:
+        holder = self.writable[observed.open.repository_id] if observed.open else None
+        target = (self._repository_of(proposal), proposal) if proposal else None
+        found, base = await apply.look(branch, observed.pull_requests, holder, target)
+        return replace(found, related=observed.related), base
+
+    def _among_peers(self, context: Context, desired: DesiredPullRequest) -> Context:
+        """Add the proposal's turn, and the places that its repository has given out."""
+        if desired.prediction is None:
+            return context
+        self._peers.note_ledger(self._pools)
+        turn, wanted = self._peers.turn_of(desired.prediction), desired.wanted
+        if isinstance(wanted, NoProposal):
+            return replace(context, turn=turn)
+        ahead = tuple(name for name in turn.waits_for if name not in wanted.others)
+        opened, new = self._peers.counts_in(self._repository_of(wanted).id)
+        turn = replace(turn, waits_for=ahead)
+        return replace(context, open_count=opened, new_count=new, turn=turn)
+
+    async def _close(self, branch: str, decision: Close) -> NoAction:
+        pull = decision.pull
+        result = await apply.close(self.writable[pull.repository_id], decision)
+        if decision.why.status is not Status.IGNORED:
+            times = pull.times_autoclosed + 1
+            pool = ledger_updates.amended(self._pool(branch), pull, times_autoclosed=times)
+            self._pools[branch] = pool
+        self.written.add(branch)
+        return result
 
     def _related(self, branch: str) -> tuple[PullRequest, ...]:
         bundle = bundle_branch(branch)
@@ -333,7 +397,7 @@ def _moved(desired: DesiredPullRequest, branch: str) -> DesiredPullRequest:
     return replace(desired, branch=branch, wanted=wanted)
 
 
-def _key(pull: PullRequest) -> tuple[int, int]:
+def _key(pull: PullRequest | Tracked) -> tuple[int, int]:
     return pull.repository_id, pull.number
 
 

@@ -41,7 +41,7 @@ class Reverts:
         is_due = state.revert is None and state.rises and state.stage == "live"
         if not (is_due or state.revert == "open"):
             return state
-        branch = revert_branch(self.inputs.name, merged.number)
+        branch = revert_branch(merged.leader or self.inputs.name, merged.number)
         pull = next((x for x in await pulls_from(repository, branch) if x.ours), None)
         if pull is None:
             return await self._open(repository, merged, state, branch) if is_due else state
@@ -70,6 +70,8 @@ class Reverts:
         proposal = follow_up.revert(
             self.inputs.name, merged.url, prediction, state, edit, plan, branch
         )
+        if merged.leader or merged.described.others:
+            proposal = replace(proposal, body=f"{follow_up.REVERTS_ALL}\n\n{proposal.body}")
         observed, head = await apply.look(branch, [], None, (repository, proposal))
         if head is None or observed.source_moved or observed.holds_a_persons_work:
             return state  # the next review tries again

@@ -125,7 +125,9 @@ class Reviewer:
             sources = await self.reader.read(name, cluster, newest, errors)
         peers = Peers(name, self.config, self.store, now)
         await peers.read(sources.repositories, sources.home)
-        figures = None
+        figures, others = None, None
+        if self.reader:
+            others = OtherClusters(name, self.config, self.reader, sources, errors, now)
         if inputs:
             with errors.noted():
                 checkouts = None if missing else sources.checkouts
@@ -137,17 +139,13 @@ class Reviewer:
                 )
                 missing = [*missing, *gaps]
                 await self.store.save_review(name, review)
-                if self.reader:
-                    others = OtherClusters(name, self.config, self.reader, sources, errors, now)
-                    desired_state = await others.spared_by(unchecked)
-                else:
-                    desired_state = unchecked
+                desired_state = await others.spared_by(unchecked) if others else unchecked
         pools = last.pools if last else ()
         if not errors.may_pass:
             with errors.noted():
                 await peers.publish(with_figures(peers.own, figures, sources.settings_id, missing))
                 reverts = None if missing else self._reverts(inputs, sources)
-                found = ReviewResult(inputs, desired_state, missing, errors, pools, reverts)
+                found = ReviewResult(inputs, desired_state, missing, errors, pools, reverts, others)
                 pools = tuple(await self._sync(name, sources, peers, found, requests, now))
             with errors.noted():
                 is_whole = peers.own.settings_id and not (missing or errors.may_pass)

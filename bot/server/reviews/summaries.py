@@ -10,7 +10,6 @@ from bot.fleet.allowance import member_of
 from bot.model.bill import PARTIAL_DAYS
 from bot.model.board import PoolOutcome, Status
 from bot.model.commitments import Freed, GrossSaving, GrossSavings
-from bot.model.edits import Proposal
 from bot.model.fleet import FleetMonth, Member, Progress, RolledOutChange
 from bot.model.history import REVIEW_WINDOW
 from bot.model.ledger import Dashboard, PoolLedger, Tracked, without_team
@@ -20,6 +19,7 @@ from bot.model.review import Review
 from bot.model.settings import RolloutSettings
 from bot.pricing.commitments import as_freed, as_removed
 from bot.pull_requests.desired import DesiredState
+from bot.pull_requests.joint import Sharing
 from bot.server.reviews.status import MissingInput
 
 # A little under a day, so that yesterday's daily review does not count against today's.
@@ -27,7 +27,7 @@ _NEW_FOR = timedelta(hours=23)
 # A cluster that cannot be reviewed for this long loses its turn and its share of the allowance.
 _PROPOSALS_LAST = timedelta(days=2)
 _MEASUREMENTS_MATTER = timedelta(weeks=14)
-_GETS_NO_PULL_REQUEST = (Status.TOO_SMALL, Status.CLOSED, Status.IGNORED)
+_GETS_NO_PULL_REQUEST = (Status.TOO_SMALL, Status.CLOSED, Status.IGNORED, Status.REFUSED)
 
 
 class CountedPullRequest(Stored):
@@ -63,6 +63,7 @@ class Summary(Stored):
     places: tuple[CountedPullRequest, ...] = ()
     measurements: tuple[Measurement, ...] = ()  # those that commitments bear on
     waiting: tuple[tuple[str, ...], ...] = ()  # the levers of each proposal in a later stage
+    sharing: Sharing = Sharing()
     # For the fleet issue, which has only the clusters that have a dashboard.
     url: str | None = None
     progress: Progress = Progress()
@@ -135,6 +136,7 @@ def with_ledger(summary: Summary, pools: Mapping[str, PoolLedger], now: datetime
         )
         for branch, pull in pulls
         if pull.state == "open" or now - pull.opened_at < _NEW_FOR
+        if not pull.leader  # whose summary counts it
     )
     in_order = sorted((pull for _, pull in pulls), key=lambda x: x.closed_at or x.opened_at)
     opened = (x.described.prediction for x in in_order if x.described and x.state == "open")
@@ -154,9 +156,7 @@ def with_outcomes(
     summary: Summary, desired_state: DesiredState, outcomes: Sequence[PoolOutcome]
 ) -> Summary:
     """Return the summary with only those proposals that are to get a pull request."""
-    predictions = {
-        x.branch: x.wanted.prediction for x in desired_state.pools if isinstance(x.wanted, Proposal)
-    }
+    predictions = {own.branch: own.prediction for own in desired_state.pools if own.prediction}
     rows = [(predictions[row.branch], row.outcome) for row in outcomes if row.branch in predictions]
     coming = (prediction for prediction, status in rows if status not in _GETS_NO_PULL_REQUEST)
     waiting = {prediction.levers for prediction, status in rows if status is Status.STAGED}

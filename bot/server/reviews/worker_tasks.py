@@ -14,7 +14,7 @@ from bot.model import wire
 from bot.model.answers import Answers
 from bot.model.bill import BillSummary
 from bot.model.blockers import Explanation
-from bot.model.board import Board
+from bot.model.board import Board, Status
 from bot.model.commitments import Freed
 from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, WorkloadSources
 from bot.model.history import History, as_of
@@ -26,7 +26,10 @@ from bot.model.report import ClusterReport
 from bot.model.review import Review
 from bot.model.samples import samples, worth_keeping
 from bot.model.settings import Settings
+from bot.model.text import names
 from bot.pull_requests.desired import DesiredState, desired_state_of
+from bot.pull_requests.joint import gist_of
+from bot.pull_requests.lifecycle import NoProposal
 from bot.review.explain import explain
 from bot.review.plan import plan_for
 from bot.review.run import review_cluster
@@ -36,11 +39,15 @@ from bot.simulation.cluster import Cluster
 from bot.simulation.missing_kinds import DEPLOYER_KINDS, describe_gaps, gaps_in
 from bot.sources.deployers.revisions import deployed_revisions
 from bot.sources.diff.sides import difference_made_by
+from bot.sources.fleet_proposals import propose_jointly
 from bot.sources.mapping import SETTINGS_FILE
-from bot.sources.proposals import Declared, declared_in, propose
+from bot.sources.proposals import Declared, declared_in, proposals_in, propose
 from bot.sources.reach import EditScope, scope_of
 from bot.sources.registries import ask_registries
 from renderers import dashboard
+from renderers.joint_pull_request import ClusterAdvice
+from renderers.names import branch_for, topic_of
+from renderers.pull_request import prediction_of
 
 _NOT_ON_THE_BILL = (
     "The bill has no hours of the cluster's instance types in its region, so the figures rest on "
@@ -177,6 +184,31 @@ def find_scopes(proposals: Mapping[str, Proposal]) -> dict[str, EditScope]:
         branch: scope_of(x.edit, x.prediction.kind, x.prediction.changes)
         for branch, x in proposals.items()
     }
+
+
+class StoredMember(Record):
+    """What is stored of a cluster that offers a proposal for a joint pull request."""
+
+    review: bytes
+    report: bytes
+    gist: str  # of the offer
+
+
+def join(
+    leader: str, topic: str, stored: Mapping[str, StoredMember], checkouts: Sequence[Checkout]
+) -> Proposal | NoProposal | None:
+    """Return the joint proposal, or None if the `leader` can share a line with none of the rest."""
+    members = {}
+    for name, own in stored.items():
+        review = msgspec.json.decode(own.review, type=Review)
+        for pool, advice in proposals_in(review):
+            is_meant = topic_of(branch_for(name, pool, advice)) == topic
+            if is_meant and gist_of(prediction_of(review, pool, advice)) == own.gist:
+                members[name] = ClusterAdvice(review, pool, advice)
+    if changing := stored.keys() - members.keys():
+        return NoProposal(Status.HELD, f"It waits for the review of {names(changing)} to finish.")
+    reports = {name: _named(own.report, name) for name, own in stored.items()}
+    return propose_jointly(leader, members, reports, checkouts)
 
 
 def outline(

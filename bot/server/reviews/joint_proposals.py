@@ -1,0 +1,200 @@
+"""Join one cluster's proposals with other clusters', by the rules in `pull_requests.joint`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from bot.github.markers import digest
+from bot.model.board import Status, Tick
+from bot.model.edits import Proposal
+from bot.model.predictions import Prediction
+from bot.model.text import code, names
+from bot.pull_requests import joint
+from bot.pull_requests.desired import DesiredPullRequest
+from bot.pull_requests.joint import Lead, Offer, Sharing
+from bot.pull_requests.lifecycle import (
+    Close,
+    Context,
+    NoAction,
+    NoProposal,
+    Observed,
+    PullRequest,
+    limit,
+    objection,
+)
+from bot.server.reviews.other_clusters import OtherClusters
+from bot.server.reviews.peers import Peers
+from renderers.names import topic_of
+
+
+class JointProposals:
+    """Serves one review, and keeps the cluster's offers and leads up to date in its summary."""
+
+    def __init__(
+        self, peers: Peers, others: OtherClusters | None, skipped_at: datetime | None, now: datetime
+    ) -> None:
+        """`skipped_at` is the time of a `skip` or an `unskip` that the review is to grant."""
+        self._peers, self._others, self._now = peers, others, now
+        self._since = min(skipped_at, now) if skipped_at else now - joint.SAME_ROUND
+        self._before = peers.own.sharing
+        self._tended: set[str] = set()  # the topics
+
+    def as_member(
+        self, desired: DesiredPullRequest, observed: Observed, context: Context
+    ) -> NoAction:
+        """Say how the cluster stands to an open pull request that another cluster leads."""
+        pull = observed.open
+        assert pull
+        wanted = desired.prediction or desired.wanted
+        assert not isinstance(wanted, Proposal)
+        decision = objection(wanted, observed, context)
+        if isinstance(decision, Close):
+            self._offer(desired.branch, None)
+            why = decision.why
+            reason = (
+                f"{why.reason} The next review of {code(pull.leader)} takes this cluster out of "
+                "their pull request."
+            )
+            return NoAction(why.status, reason, pull, why.tick)
+        if decision:
+            self._hold(desired.branch)
+            return replace(decision, notice=None)
+        assert isinstance(wanted, Prediction)
+        self._offer(desired.branch, self._offer_of(desired.branch, wanted, context))
+        if observed.holds_a_persons_work:
+            return NoAction(Status.EDITED, "A person has changed the branch.", pull)
+        return NoAction(Status.OPEN, f"It shares a pull request with {code(pull.leader)}.", pull)
+
+    async def wanted(
+        self, desired: DesiredPullRequest, observed: Observed, context: Context
+    ) -> Proposal | NoProposal:
+        """Return what the cluster's own branch should hold: a joint edit, its own, or none yet."""
+        pull, topic, prediction = observed.open, topic_of(desired.branch), desired.joinable
+        members = tuple(pull.described.others) if pull and pull.ours and pull.described else ()
+        if pull and not members:
+            self._offer(desired.branch, None)
+            return desired.wanted
+        if prediction is None or objection(prediction, observed, context):
+            return self._without_offer(desired, members, observed, context)
+        offer = self._offer_of(desired.branch, prediction, context)
+        self._offer(desired.branch, offer)
+        siblings, is_refused = self._peers.siblings(), isinstance(desired.wanted, NoProposal)
+        if not pull and (leader := siblings.taken(topic).get(siblings.name)):
+            return NoProposal(Status.QUEUED, f"It is to share a pull request with {code(leader)}.")
+        if not (pull or is_refused) and limit(prediction, observed, context):
+            return desired.wanted  # so nothing is rendered until it can open
+        # One that has left may find the change unsafe, so that rebuild waits for nobody.
+        is_urgent = siblings.have_left(topic, members) if pull else context.approved
+        if not is_urgent and (awaits := siblings.awaited(topic, offer, members)):
+            self._offer(desired.branch, replace(offer, awaits=awaits))
+            return desired.wanted if is_refused and not pull else _waiting_for(awaits, pull)
+        offers = siblings.offers(topic, offer, members or siblings.free(topic))
+        if not pull:
+            offers = self._in_turn(offers, context, is_refused)
+        if not (offers and self._others):
+            return desired.wanted
+        gists = {name: other.gist for name, other in offers.items()}
+        return await self._others.joined(desired, gists) or desired.wanted
+
+    async def reserve(self, repository_id: int, proposal: Proposal) -> bool:
+        """Take a place, and the members, for a new pull request. False if a review got in first."""
+        sharing, topic = self._sharing, topic_of(proposal.branch)
+        if proposal.others:
+            lead = sharing.leads.get(topic, Lead(self._now))
+            lead = Lead(self._now, tuple(sorted(proposal.others)), lead.earlier)
+            self._publish(replace(sharing, leads=sharing.leads | {topic: lead}))
+        else:
+            self._offer(proposal.branch, None)
+        if await self._peers.reserve(repository_id, proposal.branch, proposal.prediction):
+            return True
+        self._publish(sharing)
+        return False
+
+    def conclude(
+        self, pulls: Mapping[str, Sequence[PullRequest]], failed: Collection[str], is_whole: bool
+    ) -> None:
+        """Record the leads as GitHub has them. `pulls` and `failed` go by branch."""
+        sharing = self._sharing
+        leads = {
+            topic: lead
+            for topic, lead in sharing.leads.items()
+            if not lead.members and joint.is_worth_keeping(lead, self._now)
+        }
+        for branch, own in pulls.items():
+            topic = topic_of(branch)
+            # A call that failed may have opened the pull request all the same.
+            lead = sharing.leads.get(topic) if branch in failed else joint.lead_of(own, self._now)
+            if lead:
+                leads[topic] = lead
+        offers = {topic: offer for topic, offer in sharing.offers.items() if topic in self._tended}
+        sharing = replace(sharing, offers=offers, leads=leads)
+        if is_whole:
+            settings_id = self._peers.own.settings_id
+            sharing = replace(sharing, reviewed_at=self._now, settings_id=settings_id)
+        self._publish(sharing)
+
+    def _without_offer(
+        self,
+        desired: DesiredPullRequest,
+        members: Sequence[str],
+        observed: Observed,
+        context: Context,
+    ) -> Proposal | NoProposal:
+        """Return what is wanted for a proposal that cannot be joined now."""
+        self._offer(desired.branch, None)
+        wanted, prediction = desired.wanted, desired.joinable
+        decision = objection(prediction, observed, context) if prediction else None
+        if isinstance(decision, Close):
+            return replace(decision.why, closes=True)
+        if left := self._peers.siblings().have_left(topic_of(desired.branch), members):
+            if decision or (isinstance(wanted, NoProposal) and not wanted.closes):
+                reason = f"The change is no longer recommended for {names(left)}."
+                return NoProposal(Status.QUEUED, reason, closes=True, code="member-left")
+        elif decision and isinstance(wanted, NoProposal):  # which says more than its refusal
+            return NoProposal(decision.status, decision.reason, tick=decision.tick)
+        return wanted
+
+    def _in_turn(
+        self, offers: Mapping[str, Offer], context: Context, is_refused: bool
+    ) -> dict[str, Offer]:
+        """Keep the offers whose turn has come. A cluster with no edit of its own takes its like."""
+        allowed = {*context.turn.waits_for, *offers, self._peers.siblings().name}
+        return {
+            name: offer
+            for name, offer in offers.items()
+            if set(self._peers.waits_of(name, offer.levers)) <= (allowed if is_refused else set())
+        }
+
+    def _offer_of(self, branch: str, prediction: Prediction, context: Context) -> Offer:
+        gist, old = joint.gist_of(prediction), self._before.offers.get(topic_of(branch))
+        has_same_settings = self._before.settings_id == self._peers.own.settings_id
+        since = old.since if old and old.gist == gist and has_same_settings else self._since
+        return Offer(gist, prediction.levers, digest(context.settings), min(since, self._now))
+
+    def _hold(self, branch: str) -> None:
+        """Stay in the pull request, but have its leader leave it as it is."""
+        self._offer(branch, Offer("", (), "", self._now))
+
+    def _offer(self, branch: str, offer: Offer | None) -> None:
+        offers, topic = dict(self._sharing.offers), topic_of(branch)
+        offers.pop(topic, None)
+        if offer:
+            offers[topic] = offer
+        self._tended.add(topic)
+        self._publish(replace(self._sharing, offers=offers))
+
+    @property
+    def _sharing(self) -> Sharing:
+        return self._peers.own.sharing
+
+    def _publish(self, sharing: Sharing) -> None:
+        """Put it in the summary, which is stored with a reservation and at the review's end."""
+        self._peers.own = replace(self._peers.own, sharing=sharing)
+
+
+def _waiting_for(clusters: Sequence[str], pull: PullRequest | None) -> NoProposal:
+    if pull:
+        return NoProposal(Status.HELD, f"It is updated after a review of {names(clusters)}.")
+    reason = f"It waits for a review of {names(clusters)}, which may share its pull request."
+    return NoProposal(Status.QUEUED, reason, tick=Tick.APPROVE)
