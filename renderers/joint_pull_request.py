@@ -16,12 +16,11 @@ from bot.model.review import PartReview, PoolReview, Recommendation, Review
 from bot.model.text import code, money, names
 from renderers import evidence, markdown, pools, pull_request
 from renderers.annotations import annotations
-from renderers.document import Block, Bullets, Folded, Section, Series, Table, as_markdown
+from renderers.document import Block, Bullets, Folded, Section, Series, Table
 from renderers.names import branch_for, slug
 from renderers.page import PagePart, fitted
 
-_MOST_CLUSTERS = 6  # before their table is folded
-_MOST_WORDS_ON_PODS = 80  # before what differs by cluster is folded
+_WORDS_FOR_RISKS = 30  # at least, before a table is shown unfolded
 
 
 class ClusterAdvice(NamedTuple):
@@ -50,10 +49,10 @@ def joint_proposal(leader: str, members: Sequence[ClusterAdvice], edit: Edit) ->
     changes = tuple(dict.fromkeys(change for own in members for change in own.advice.changes))
     subject = f"Let {_where(members)} run on cheaper nodes{_how(members)}"
     unverified = "" if edit.verified else pull_request.NOT_VERIFIED
-    opening = _opening(members)
     is_draft = any(member.advice.draft for member in members)
     restarts = _by_cluster(members, lambda own: [own.restarts])
-    warning = markdown.warning([*restarts, *pull_request.draft_warnings(is_draft, edit)])
+    warning = markdown.warning([*restarts[:1], *pull_request.draft_warnings(is_draft, edit)])
+    opening = _opening(members, warning)
     folds = _folds(members, edit)
     return Proposal(
         edit=edit,
@@ -85,12 +84,24 @@ def _how(members: Sequence[ClusterAdvice]) -> str:
     return pools.with_lever(lone_lever(members[0].advice.levers))
 
 
-def _opening(members: Sequence[ClusterAdvice]) -> list[Block]:
+def _opening(members: Sequence[ClusterAdvice], warning: str) -> list[Block]:
+    """Return what comes before the risks. The tables are folded if they leave those no room."""
     pool, currency = members[0].pool, members[0].review.currency
+    arrives = _by_cluster(members, lambda advice: [advice.arrives])
+    effects = _by_cluster(members, lambda advice: [advice.effect])
+    restarts = _by_cluster(members, lambda advice: [advice.restarts])
     saving = (
         f"**Saves about {_total(members)} a month** on {pools.KINDS[pool.kind]} {code(pool.name)} "
         f"in {len(members)} clusters that share its source."
     )
+    text: list[Block] = [f"{saving} {arrives[0]}", f"**Running pods:** {effects[0]}"]
+    if len(effects) > 1:
+        review, _, advice = max(members, key=lambda member: member.advice.pods_moved)
+        text[1] = f"**Running pods,** in {code(review.cluster)}, where most move: {advice.effect}"
+    if max(len(arrives), len(effects), len(restarts)) > 1:
+        text.append(
+            Folded("What happens in each cluster", [Bullets([*restarts, *effects, *arrives])])
+        )
     rows = [
         [
             code(review.cluster),
@@ -100,22 +111,16 @@ def _opening(members: Sequence[ClusterAdvice]) -> list[Block]:
         for review, _, advice in members
     ]
     clusters: Block = Table(("Cluster", "Parts", "Saves"), rows, right=(2,))
-    if len(members) > _MOST_CLUSTERS:
-        clusters = Folded("The saving in each cluster", [clusters])
-    arrives = _by_cluster(members, lambda advice: [advice.arrives])
-    effects = _by_cluster(members, lambda advice: [advice.effect])
-    on_pods: list[Block] = [f"**Running pods:** {' '.join(effects)}"]
-    if len(arrives) == 1:
-        saving = f"{saving} {arrives[0]}"
-    else:
-        on_pods.append(Folded("When the saving arrives", [Bullets(arrives)]))
-    if len(effects) > 1 and markdown.words_in(as_markdown(on_pods)) > _MOST_WORDS_ON_PODS:
-        review, _, advice = max(members, key=lambda member: member.advice.pods_moved or 0)
-        on_pods[:1] = [
-            f"**Running pods,** in {code(review.cluster)}, where most move: {advice.effect}",
-            Folded("Running pods in each cluster", [Bullets(effects)]),
-        ]
-    return [saving, *on_pods, clusters, pull_request.parts_table(_parts(members), currency)]
+    parts = pull_request.parts_table(_parts(members), currency)
+
+    def is_too_long() -> bool:
+        return pull_request.words_left([warning, *text, clusters, parts]) < _WORDS_FOR_RISKS
+
+    if is_too_long():
+        clusters = Folded("The clusters, and the saving in each", [clusters])
+    if is_too_long() and isinstance(parts, Table):
+        parts = Folded("Its parts", [parts])
+    return [*text, clusters, parts]
 
 
 def _parts(members: Sequence[ClusterAdvice]) -> list[PartReview]:

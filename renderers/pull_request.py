@@ -173,8 +173,7 @@ def laid_out(
 ) -> str:
     """Show what decides the merge, within `MOST_WORDS`, and fold the rest."""
     risks = [note for note in notes if note.level != "step"]
-    room = MOST_WORDS - _WORDS_OF_FOLDS - markdown.words_in(as_markdown([*opening, _FOOTER]))
-    shown = list(_within(room, [note for note in risks if _is_telling(note)]))
+    shown = list(_within(words_left(opening), [note for note in risks if _is_telling(note)]))
     rest = [note for note in risks if note not in shown]
     more = count(sum(map(_is_telling, rest)), "more risk")
     folds = [
@@ -187,6 +186,11 @@ def laid_out(
     decision = [*opening, Section("Risks", [Bullets([note.text for note in shown])])]
     parts = [PagePart(decision, weight=8), *(PagePart([fold], most=_MOST_ROWS) for fold in folds)]
     return fitted([*parts, PagePart(["---", _FOOTER])], level=3, room=most_bytes)
+
+
+def words_left(opening: Sequence[Block]) -> int:
+    """Count the words that a description with this opening has left for its risks."""
+    return MOST_WORDS - _WORDS_OF_FOLDS - markdown.words_in(as_markdown([*opening, _FOOTER]))
 
 
 def _is_telling(note: Note) -> bool:

@@ -76,7 +76,7 @@ def skipped(
         said = f"Skipping {code(name)}, and what needs it. To undo that, comment {undo}."
     stuck = (Status.EDITED, Status.HELD, Status.FAILED, Status.REFUSED)
     unbuilt = [
-        f"This pull request was not rebuilt. {row.message}"
+        f"This pull request has not been rebuilt. {row.message}"
         for row in pools
         if row.branch == request.branch and row.outcome in stuck
     ]

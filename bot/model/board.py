@@ -43,6 +43,7 @@ class PoolOutcome(Record):
     tick: Tick | None = None  # the box that the dashboard offers
     lever: str | None = None  # that stands alone. None is the pool's bundle
     share: Share | None = None
+    is_joint: bool = False  # its pull request changes other clusters too
 
 
 class MergedChange(Record):

@@ -32,9 +32,11 @@ class Offer(Stored):
 
     gist: str  # blank while its cluster cannot tell whether it still wants it
     levers: tuple[str, ...]
-    rules: str  # a digest of its `pull_requests` settings, which the members must have in common
+    rules: str  # a digest of its currency and `pull_requests` settings, which members must share
     since: datetime  # the others must have been reviewed after this
     awaits: tuple[str, ...] = ()  # those that have not
+    approved: bool = False  # by a tick on its own cluster's dashboard
+    is_outdated: bool = False  # the description has another saving for it
 
 
 class Lead(Stored):
@@ -118,7 +120,7 @@ class Siblings(Record):
         for topic in own.offers.keys() | before.offers.keys():
             new, old = own.offers.get(topic), before.offers.get(topic)
             leader = self.taken(topic).get(self.name)
-            if leader and (new and new.gist) != (old and old.gist):
+            if leader and _news_in(new) != _news_in(old):
                 due.add(leader)
             if new and not (old and old.awaits and old.since == new.since):
                 due.update(new.awaits)
@@ -158,6 +160,10 @@ class Siblings(Record):
 
     def _of(self, name: str) -> Sharing:
         return self.sharing.get(name, Sharing())
+
+
+def _news_in(offer: Offer | None) -> tuple[str, bool] | None:
+    return (offer.gist, offer.is_outdated) if offer else None
 
 
 def gist_of(prediction: Prediction) -> str:

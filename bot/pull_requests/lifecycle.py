@@ -69,6 +69,10 @@ class PullRequest(Record):
         """None for a description that was wiped before we recorded it."""
         return self.described.prediction if self.described else None
 
+    @property
+    def is_joint(self) -> bool:
+        return bool(self.leader or (self.described and self.described.others))
+
 
 class Branch(Record):
     head: str
@@ -196,7 +200,7 @@ def objection(
     return NoAction(pointless.status, pointless.reason, tick=pointless.tick) if pointless else None
 
 
-def _saving_moved(new: Prediction, old: Prediction) -> bool:
+def saving_moved(new: Prediction, old: Prediction) -> bool:
     figures = ((new.monthly_saving, old.monthly_saving), (new.stake, old.stake))
     return any(abs(now - then) > max(then * _MATERIAL_SHARE, Decimal(1)) for now, then in figures)
 
@@ -286,7 +290,7 @@ def _is_minor_change(new: PublishedState, old: PublishedState) -> bool:
         and _values_in(old.prediction)
         <= _values_in(new.prediction)  # one that has gone may be unsafe now
         and set(new.prediction.note_keys) <= set(old.prediction.note_keys)
-        and not _saving_moved(new.prediction, old.prediction)
+        and not saving_moved(new.prediction, old.prediction)
     )
 
 
@@ -324,7 +328,7 @@ def _is_news_of_others(new: PublishedState, old: PublishedState) -> bool:
 
 
 def _differs(new: Prediction, old: Prediction) -> bool:
-    return (new.changes, new.note_keys) != (old.changes, old.note_keys) or _saving_moved(new, old)
+    return (new.changes, new.note_keys) != (old.changes, old.note_keys) or saving_moved(new, old)
 
 
 def _obstacle(observed: Observed) -> NoAction | None:

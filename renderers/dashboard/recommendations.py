@@ -82,6 +82,8 @@ def _saving(row: PoolOutcome, currency: str | None) -> str:
 
 
 def _status(row: PoolOutcome) -> str:
+    if row.outcome is Status.OPEN and row.is_joint:
+        return "**Open,** for several clusters. This is this cluster's part of its saving."
     if row.outcome is Status.OPEN and row.url:
         return "**Open.**"  # what the last review did to it is soon old news
     message = "See below." if row.outcome is Status.REFUSED else visible(row.message)

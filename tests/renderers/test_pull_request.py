@@ -11,6 +11,7 @@ from bot.model.notes import Note
 from bot.model.review import KeptNode
 from renderers import markdown
 from renderers.annotations import annotations
+from renderers.joint_pull_request import ClusterAdvice, joint_proposal
 from renderers.names import branch_of
 from renderers.pull_request import MOST_WORDS, proposal
 from tests.renderers.pages import EDIT, shop
@@ -59,6 +60,33 @@ def test_a_description_is_read_in_a_minute_however_many_risks_it_has(name):
     assert 200 < markdown.words_in(body) <= MOST_WORDS
     assert all(risk.text in body for risk in risks)
     assert "more risks, and caveats</summary>" in body
+
+
+@pytest.mark.parametrize("clusters", [2, 6, 12])
+@pytest.mark.parametrize("is_draft", [False, True])
+def test_a_joint_description_is_read_in_a_minute_however_its_clusters_differ(clusters, is_draft):
+    pool = next(pool for pool in shop().pools if pool.name == "general")
+    usual = pool.proposals[0]
+    members = [
+        ClusterAdvice(
+            replace(shop(), cluster=f"shop-{number}"),
+            pool,
+            replace(
+                usual,
+                draft=is_draft,
+                effect=f"{usual.effect} Effect {number}.",
+                arrives=f"{usual.arrives} Arrival {number}.",
+                restarts=f"The merge restarts the {number} pods of the workload `cart`, in turn.",
+            ),
+        )
+        for number in range(clusters)
+    ]
+    found = joint_proposal("shop-0", members, replace(EDIT, verified=not is_draft))
+    assert markdown.words_in(found.body) <= MOST_WORDS
+    total = f"${usual.monthly_saving * clusters:,.0f}"
+    assert all(total in text for text in (found.title, found.check_title, found.body))
+    for _, _, advice in members:
+        assert all(text in found.body for text in (advice.effect, advice.arrives, advice.restarts))
 
 
 def test_the_parts_savings_add_up():

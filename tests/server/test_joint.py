@@ -99,7 +99,7 @@ class Estate:
 
     def hear(self, delivery):
         """Handle an event, and review the clusters that it concerns."""
-        self.review(*self.bot.clusters_for(delivery))
+        self.review(*self.bot.clusters_woken_by(delivery))
 
     def command(self, pull, words):
         self.hear(self.bot.github.delivery(pull.comment(f"/nodeopt {words}")))
@@ -108,6 +108,17 @@ class Estate:
         self.bot.cluster = name
         assert self.bot.last_run.failure is None
         return self.bot.last_run
+
+    def opened(self):
+        """Return the one pull request that a round of reviews opens, its leader, and a member."""
+        self.review()
+        [pull] = self.bot.infra.pull_requests
+        leader, member = sorted(DEV, key=lambda name: name not in pull.branch)
+        return pull, leader, member
+
+    def tick(self, name):
+        [dashboard] = [issue for issue in self.bot.infra.issues if name in issue.title]
+        self.hear(self.bot.github.tick(dashboard, "/nodepool/web ", "alice"))
 
     def row(self, name):
         [row] = self._run_of(name).pools
@@ -120,9 +131,11 @@ class Estate:
         pulls = self.bot.infra.pull_requests
         return sorted(pull.changed_files for pull in pulls if pull.state == "open")
 
+    def ledger(self, name):
+        return self.bot._run(read_ledger(self.bot.store, name))[1]
+
     def tracked(self, name):
-        _, ledger = self.bot._run(read_ledger(self.bot.store, name))
-        return [pull for _, pull in ledger.pulls()]
+        return [pull for _, pull in self.ledger(name).pulls()]
 
     def gauge(self, name):
         gauges = Gauges(self.bot.reviewer.config, self.bot.store, lambda: self.bot.now)
@@ -143,6 +156,11 @@ def test_one_edit_of_an_environments_values_goes_through_its_life(bot):
         [line] = [line for line in pull.body.splitlines() if line.startswith(f"| `{name}`")]
         assert f"${saving:,.0f}" in line
     assert markdown.words_in(pull.body) <= MOST_WORDS
+    bot.handle(bot.github.pull_event(pull, "opened"))
+    titles = {run.name: run.title for run in pull.check_runs}
+    assert sorted(titles) == ["nodeopt / plan", "nodeopt / review"]
+    assert all(f"${sum(savings):,.0f}" in title for title in titles.values())
+    assert all(estate.row(name).is_joint for name in DEV)
     assert estate.gauge("open_pull_requests") == 1
     assert estate.gauge("open_monthly_savings") == pytest.approx(float(sum(savings)))
 
@@ -157,15 +175,12 @@ def test_one_edit_of_an_environments_values_goes_through_its_life(bot):
     estate.review("dev-a")
     assert estate.row("prod").outcome == "awaiting-rollout"
     estate.review("dev-b")
-    assert estate.open_files() == [["clusters/prod.yaml"]]
+    assert estate.open_files() == [["common.yaml"]]  # which only prod takes its values from now
 
 
 def test_it_is_split_when_one_cluster_no_longer_wants_it(bot):
     estate = Estate(bot)
-    estate.review()
-    [pull] = bot.infra.pull_requests
-    [member] = [name for name in DEV if name not in pull.branch]
-    [leader] = set(DEV) - {member}
+    pull, leader, member = estate.opened()
 
     bot.full.add("web")
     estate.report(member)
@@ -173,6 +188,7 @@ def test_it_is_split_when_one_cluster_no_longer_wants_it(bot):
     assert (estate.open_files(), pull.state) == ([[f"clusters/{leader}.yaml"]], "open")
     assert member not in pull.title + pull.body
     assert [own.state for own in estate.tracked(member)] == ["withdrawn"]
+    assert sum(f"`{member}`" in comment.body for comment in pull.comments) == 1
 
     bot.full.clear()
     estate.report(member)
@@ -211,6 +227,7 @@ def test_a_command_is_for_all_its_clusters(bot):
     assert (pull.state, estate.outcomes()) == ("open", ["pull-request"] * 2)
     assert "WhenEmptyOrUnderutilized" not in pull.diff
     assert len(pull.comments) == 2
+    assert all(len(estate.ledger(name).answers().skipped) == 1 for name in DEV)
 
     estate.command(pull, "snooze 30d")
     assert (pull.state, estate.outcomes()) == ("closed", ["ignored"] * 2)
@@ -222,10 +239,95 @@ def test_a_command_is_for_all_its_clusters(bot):
     [
         ((*DEV, "prod"), {}),
         (DEV, {"overrides": [{"clusters": ["dev-b"], "ignore_pools": ["web"]}]}),
+        (DEV, {"rollout": {}}),
     ],
-    ids=["a later stage", "one ignores the pool"],
+    ids=["a later stage", "one ignores the pool", "one is to go first"],
 )
 def test_a_line_stays_while_any_reader_is_not_to_have_the_change(bot, names, settings):
     estate = Estate(bot, names, has_chart=False, **settings)
     estate.review()
+    estate.review()
     assert (estate.row("dev-a").refusal, bot.infra.pull_requests) == ("shared-source", [])
+
+
+def test_a_tick_approves_it_for_one_cluster_only(bot):
+    estate = Estate(bot, has_chart=False, pull_requests={"require_approval": True})
+    estate.review()
+    assert [estate.row(name).tick for name in DEV] == ["approve"] * 2
+    estate.tick("dev-a")
+    assert bot.infra.pull_requests == []
+    estate.tick("dev-b")
+    assert (estate.outcomes(), estate.open_files()) == (["pull-request"] * 2, [[POOLS]])
+
+
+def test_the_others_go_on_when_its_leader_drops_out(bot):
+    estate = Estate(bot)
+    pull, leader, member = estate.opened()
+    bot.configure(rollout=STAGES, overrides=[{"clusters": [leader], "ignore_pools": ["web"]}])
+    estate.review(leader)
+    assert (pull.state, estate.open_files()) == ("closed", [[f"clusters/{member}.yaml"]])
+    assert [own.state for own in estate.tracked(member)] == ["open", "withdrawn"]
+
+
+def test_it_closes_once_its_leader_is_no_longer_reviewed(bot):
+    estate = Estate(bot, has_chart=False)
+    pull, leader, member = estate.opened()
+    del bot.reviewer.config.clusters[leader]
+    bot.cluster = member
+    bot.review()
+    assert (pull.state, [own.state for own in estate.tracked(member)]) == ("closed", ["withdrawn"])
+
+
+def test_a_members_new_saving_reaches_the_title(bot):
+    estate = Estate(bot, has_chart=False)
+    pull, _, member = estate.opened()
+    bot.push_bill(times=2)
+    estate.review(member)
+    savings = [estate.row(name).monthly_saving for name in DEV]
+    assert f"${sum(savings):,.0f}" in pull.title
+    assert [estate.tracked(name)[0].described.prediction.monthly_saving for name in DEV] == savings
+
+
+def test_a_persons_commit_stays_and_is_priced_for_each_cluster(bot):
+    estate = Estate(bot, has_chart=False)
+    pull, _, member = estate.opened()
+    theirs = WEB.replace("WhenEmpty", "WhenEmptyOrUnderutilized")
+    bot.infra.push({POOLS: theirs}, pull.branch)
+    estate.hear(bot.github.pull_event(pull, "synchronize"))
+    assert estate.outcomes() == ["edited"] * 2
+    assert [estate.row(name).monthly_saving for name in DEV] == [2 * 584] * 2  # two nodes go
+
+    bot.full.add("web")
+    estate.report(member)
+    estate.review(member)
+    assert (pull.state, estate.outcomes()) == ("open", ["edited"] * 2)
+    assert bot.infra.read(POOLS, pull.branch) == theirs.encode()
+    assert any(f"In the cluster `{member}`" in comment.body for comment in pull.comments)
+
+
+def test_trouble_in_one_cluster_opens_one_revert_for_all(bot):
+    estate = Estate(bot, has_chart=False)
+    estate.report(hours=2)
+    pull, leader, member = estate.opened()
+    pull.merge()
+    estate.report(hours=1)
+    estate.review()
+    bot.others += [objects.pod(f"stuck-{number}", None) for number in range(3)]
+
+    def revert_after_trouble_in(name):
+        for _ in range(2):
+            estate.report(name, hours=2)
+        estate.review(name)
+        [revert] = [own for own in bot.infra.pull_requests if own.state == "open"]
+        assert (revert.draft, bot.infra.read(POOLS, revert.branch)) == (True, WEB.encode())
+        return revert
+
+    revert_after_trouble_in(member).close()
+    estate.review(member)
+    revert = revert_after_trouble_in(leader)  # the close was no answer to this
+    revert.draft = False
+    revert.merge()
+    estate.report(hours=1)
+    estate.review()
+    assert [estate.tracked(name)[0].follow_up.stage for name in DEV] == ["reverted"] * 2
+    assert estate.open_files() == []

@@ -106,8 +106,8 @@ class GitHubSync:
             await self._follow(found.inputs)
         await self._save()
         settings, is_last_try = self._settings, found.errors.is_lasting
-        skipped_at = max((request.at for request in requests if request.parts), default=None)
-        joint = JointProposals(self._peers, found.others, skipped_at, self._now)
+        grants_a_skip = any(request.parts for request in requests)
+        joint = JointProposals(self._peers, found.others, self._now, grants_a_skip=grants_a_skip)
         pools = await self._reconciler.reconcile(
             found.desired_state, settings, requests, joint, is_last_try=is_last_try
         )

@@ -22,6 +22,7 @@ from bot.pull_requests.lifecycle import (
     PullRequest,
     limit,
     objection,
+    saving_moved,
 )
 from bot.server.reviews.other_clusters import OtherClusters
 from bot.server.reviews.peers import Peers
@@ -32,11 +33,11 @@ class JointProposals:
     """Serves one review, and keeps the cluster's offers and leads up to date in its summary."""
 
     def __init__(
-        self, peers: Peers, others: OtherClusters | None, skipped_at: datetime | None, now: datetime
+        self, peers: Peers, others: OtherClusters | None, now: datetime, *, grants_a_skip: bool
     ) -> None:
-        """`skipped_at` is the time of a `skip` or an `unskip` that the review is to grant."""
         self._peers, self._others, self._now = peers, others, now
-        self._since = min(skipped_at, now) if skipped_at else now - joint.SAME_ROUND
+        # A `skip` or an `unskip` is for every member, and an earlier review may not have had it.
+        self._since = now if grants_a_skip else now - joint.SAME_ROUND
         self._before = peers.own.sharing
         self._tended: set[str] = set()  # the topics
 
@@ -46,24 +47,32 @@ class JointProposals:
         """Say how the cluster stands to an open pull request that another cluster leads."""
         pull = observed.open
         assert pull
-        wanted = desired.prediction or desired.wanted
-        assert not isinstance(wanted, Proposal)
+        wanted = (desired.shared or desired.prediction) if desired.prediction else desired.wanted
+        assert isinstance(wanted, Prediction | NoProposal)
         decision = objection(wanted, observed, context)
         if isinstance(decision, Close):
             self._offer(desired.branch, None)
             why = decision.why
             reason = (
                 f"{why.reason} The next review of {code(pull.leader)} takes this cluster out of "
-                "their pull request."
+                "the pull request."
             )
-            return NoAction(why.status, reason, pull, why.tick)
+            # Said at once, since it can be merged until then.
+            notice = None if why.status is Status.IGNORED else f"left-{why.code}"
+            return NoAction(why.status, reason, pull, why.tick, notice)
+        if decision and decision.status is Status.EDITED:  # it would leave, but for a person's work
+            self._offer(desired.branch, None)
+            return decision
         if decision:
             self._hold(desired.branch)
-            return replace(decision, notice=None)
+            return decision
         assert isinstance(wanted, Prediction)
-        self._offer(desired.branch, self._offer_of(desired.branch, wanted, context))
+        offer = self._offer_of(desired.branch, wanted, context)
         if observed.holds_a_persons_work:
+            self._offer(desired.branch, offer)
             return NoAction(Status.EDITED, "A person has changed the branch.", pull)
+        is_outdated = pull.prediction is not None and saving_moved(wanted, pull.prediction)
+        self._offer(desired.branch, replace(offer, is_outdated=is_outdated))
         return NoAction(Status.OPEN, f"It shares a pull request with {code(pull.leader)}.", pull)
 
     async def wanted(
@@ -82,7 +91,8 @@ class JointProposals:
         siblings, is_refused = self._peers.siblings(), isinstance(desired.wanted, NoProposal)
         if not pull and (leader := siblings.taken(topic).get(siblings.name)):
             return NoProposal(Status.QUEUED, f"It is to share a pull request with {code(leader)}.")
-        if not (pull or is_refused) and limit(prediction, observed, context):
+        waits = None if pull else limit(prediction, observed, context)
+        if waits and not is_refused:
             return desired.wanted  # so nothing is rendered until it can open
         # One that has left may find the change unsafe, so that rebuild waits for nobody.
         is_urgent = siblings.have_left(topic, members) if pull else context.approved
@@ -90,8 +100,10 @@ class JointProposals:
             self._offer(desired.branch, replace(offer, awaits=awaits))
             return desired.wanted if is_refused and not pull else _waiting_for(awaits, pull)
         offers = siblings.offers(topic, offer, members or siblings.free(topic))
+        if waits and offers:  # a refusal has no box to tick, and is not woken in its turn
+            return NoProposal(waits.status, waits.reason, tick=waits.tick)
         if not pull:
-            offers = self._in_turn(offers, context, is_refused)
+            offers = self._in_turn(offer, offers, context)
         if not (offers and self._others):
             return desired.wanted
         gists = {name: other.gist for name, other in offers.items()}
@@ -156,21 +168,29 @@ class JointProposals:
         return wanted
 
     def _in_turn(
-        self, offers: Mapping[str, Offer], context: Context, is_refused: bool
+        self, own: Offer, offers: Mapping[str, Offer], context: Context
     ) -> dict[str, Offer]:
-        """Keep the offers whose turn has come. A cluster with no edit of its own takes its like."""
-        allowed = {*context.turn.waits_for, *offers, self._peers.siblings().name}
-        return {
-            name: offer
-            for name, offer in offers.items()
-            if set(self._peers.waits_of(name, offer.levers)) <= (allowed if is_refused else set())
-        }
+        """Keep the offers that could each open a pull request now. A tick is for one cluster."""
+        leader = self._peers.siblings().name
+        everyone = {leader: own, **offers}
+
+        def may_open(name: str) -> bool:
+            if everyone[name].approved:
+                return True
+            waits_for = self._peers.waits_of(name, everyone[name].levers, everyone)
+            return not (context.settings.require_approval or waits_for)
+
+        if not may_open(leader):
+            return {}
+        return {name: offer for name, offer in offers.items() if may_open(name)}
 
     def _offer_of(self, branch: str, prediction: Prediction, context: Context) -> Offer:
         gist, old = joint.gist_of(prediction), self._before.offers.get(topic_of(branch))
         has_same_settings = self._before.settings_id == self._peers.own.settings_id
         since = old.since if old and old.gist == gist and has_same_settings else self._since
-        return Offer(gist, prediction.levers, digest(context.settings), min(since, self._now))
+        rules = digest(prediction.currency, context.settings)
+        since = min(since, self._now)  # the clock may have been ahead
+        return Offer(gist, prediction.levers, rules, since, approved=context.approved)
 
     def _hold(self, branch: str) -> None:
         """Stay in the pull request, but have its leader leave it as it is."""
@@ -195,6 +215,7 @@ class JointProposals:
 
 def _waiting_for(clusters: Sequence[str], pull: PullRequest | None) -> NoProposal:
     if pull:
-        return NoProposal(Status.HELD, f"It is updated after a review of {names(clusters)}.")
+        reason = f"Its pull request is updated after the next review of {names(clusters)}."
+        return NoProposal(Status.HELD, reason)
     reason = f"It waits for a review of {names(clusters)}, which may share its pull request."
     return NoProposal(Status.QUEUED, reason, tick=Tick.APPROVE)

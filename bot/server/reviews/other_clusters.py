@@ -177,7 +177,8 @@ class OtherClusters:
                 f"Editing {names(change.path for change in edit.files)} would also change "
                 f"{names(reached)} in the cluster {code(other)}. Override it in a "
                 f"layer that only {code(self.name)} reads, such as its own overlay, values file "
-                "or folder."
+                "or folder. Clusters in one stage of `rollout.stages` that ask for the same change "
+                "share a pull request."
             )
             return refused(Refusal(Code.SHARED.value, message))
         return _held(other, reach.unknown[0]) if reach.unknown else None

@@ -75,9 +75,12 @@ class Peers:
         turn = self._stages().turn_of(self._name, prediction.levers)
         return replace(turn, is_overpriced=bool(prediction.freed) and self._is_overpriced())
 
-    def waits_of(self, name: str, levers: Sequence[str]) -> tuple[str, ...]:
-        """Name the clusters that must have the levers before another of the same home may."""
-        return self._stages().turn_of(name, levers).waits_for
+    def waits_of(self, name: str, levers: Sequence[str], beside: Iterable[str]) -> tuple[str, ...]:
+        """Name the clusters that must have the levers first, if those `beside` it want them too."""
+        return self._stages().turn_of(name, levers, beside).waits_for
+
+    def is_configured(self, name: str) -> bool:
+        return name in self._config.clusters
 
     def siblings(self) -> Siblings:
         """Return what the clusters of the same home offer each other."""

@@ -41,7 +41,7 @@ from bot.server.config import ClusterConfig
 from bot.server.reviews.joint_proposals import JointProposals
 from bot.server.reviews.peers import Peers
 from renderers import replies
-from renderers.names import branch_prefix, topic_of
+from renderers.names import branch_prefix, slug, topic_of
 
 _BRANCH_IN_USE = "Its branch has the pool's other pull request, which must be merged or closed."
 
@@ -274,13 +274,30 @@ class Reconciler:
         observed = Observed(None, None, tuple(known), related=self._related(branch))
         context = replace(context, approved=self._pool(branch).approved or context.approved)
         if observed.open and observed.open.leader:
-            theirs = branch_prefix(observed.open.leader) + topic_of(branch)
-            observed, _ = await self._look(theirs, observed, None)
-            result = joint.as_member(desired, observed, self._among_peers(context, desired))
+            result = await self._tend_as_member(desired, observed, context, joint)
         else:
             result = await self._tend_own(desired, observed, context, joint)
         await self._conclude(branch, result)
         return result
+
+    async def _tend_as_member(
+        self,
+        desired: DesiredPullRequest,
+        observed: Observed,
+        context: Context,
+        joint: JointProposals,
+    ) -> NoAction:
+        """Follow a pull request that another cluster leads, or close it once that one is gone."""
+        assert observed.open
+        leader = observed.open.leader
+        leaders_branch = branch_prefix(leader) + topic_of(desired.branch)
+        observed, _ = await self._look(leaders_branch, observed, None)
+        if not self._peers.is_configured(leader):
+            reason = f"It changes the cluster {code(leader)}, which nodeopt no longer reviews."
+            decision = decide(NoProposal(Status.QUEUED, reason, closes=True), observed, context)
+            if isinstance(decision, Close):
+                return await self._close(desired.branch, decision)
+        return joint.as_member(desired, observed, self._among_peers(context, desired))
 
     async def _tend_own(
         self,
@@ -332,9 +349,7 @@ class Reconciler:
         turn, wanted = self._peers.turn_of(desired.prediction), desired.wanted
         if isinstance(wanted, NoProposal):
             return replace(context, turn=turn)
-        ahead = tuple(name for name in turn.waits_for if name not in wanted.others)
         opened, new = self._peers.counts_in(self._repository_of(wanted).id)
-        turn = replace(turn, waits_for=ahead)
         return replace(context, open_count=opened, new_count=new, turn=turn)
 
     async def _close(self, branch: str, decision: Close) -> NoAction:
@@ -377,8 +392,10 @@ class Reconciler:
                 self._pool(branch), pull, described=pull.described
             )
         if result.notice:
-            repository = self.writable[pull.repository_id]
-            await say_once(repository, pull.number, result.notice, result.reason)
+            key, text = result.notice, result.reason
+            if pull.leader:
+                key, text = f"{key}-{slug(self._name)}", replies.of(self._name, text)
+            await say_once(self.writable[pull.repository_id], pull.number, key, text)
 
 
 def _bundles_concerned(branch: str) -> set[str]:
@@ -418,4 +435,5 @@ def _outcome(desired: DesiredPullRequest, result: NoAction) -> PoolOutcome:
         tick=result.tick,
         lever=desired.lever,
         share=desired.share,
+        is_joint=result.pull is not None and result.pull.is_joint,
     )

@@ -43,7 +43,9 @@ class Reverts:
             return state
         branch = revert_branch(merged.leader or self.inputs.name, merged.number)
         pull = next((x for x in await pulls_from(repository, branch) if x.ours), None)
-        if pull is None:
+        is_joint = merged.leader or (merged.described and merged.described.others)
+        # A revert that was closed for another cluster's trouble does not answer for this one's.
+        if pull is None or (is_due and is_joint and pull.state == "declined"):
             return await self._open(repository, merged, state, branch) if is_due else state
         if pull.state == "open" and state.stage == "reverted":
             await apply.close(repository, Close(pull, _GONE))

@@ -1,6 +1,6 @@
 """Whose turn it is at a bill's allowance and in a rollout, going by the summaries. No I/O."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 
@@ -46,10 +46,10 @@ class Stages:
         self._summaries, self._unreviewed, self._now = summaries, unreviewed, now
         self._members = {name: summary.member(name, now) for name, summary in summaries.items()}
 
-    def turn_of(self, name: str, levers: Sequence[str]) -> Turn:
+    def turn_of(self, name: str, levers: Sequence[str], beside: Iterable[str] = ()) -> Turn:
         rollout = self._summaries[name].rollout
         members = {other: Member(other, Decimal(0)) for other in self._unreviewed} | self._members
-        for other in (name, *self._unreviewed, *self._outdated_beside(name)):
+        for other in (name, *beside, *self._unreviewed, *self._outdated_beside(name)):
             members[other] = replace(members[other], proposed=tuple(levers))
         ahead = waits_for(name, levers, list(members.values()), rollout, self._now)
         stopped_by = (other for other in ahead if _went_badly(members[other], levers))
