@@ -76,7 +76,8 @@ def damage(folder, table):
 
 
 @pytest.mark.parametrize("folder", ["shared", None], ids=["argo", "unmarked"])
-def test_two_clusters_that_read_one_file_get_no_pull_request(bot, folder):
+def test_two_stages_that_read_one_file_get_no_pull_request_until_they_are_one(bot, folder):
+    bot.configure(rollout={"stages": [["staging"]]})
     bot.infra.push(SHARED)
     for cluster in ("staging", "prod"):
         report(bot, cluster, folder)
@@ -86,6 +87,10 @@ def test_two_clusters_that_read_one_file_get_no_pull_request(bot, folder):
         assert f"`web` in the cluster `{other}`" in outcome.message
         assert f"only `{cluster}` reads" in outcome.message
     assert states(bot) == []
+
+    bot.configure(rollout={"stages": [["*"]]})
+    assert outcomes(bot) == ["refused", "pull-request"]  # the first awaits the other's review
+    assert (outcomes(bot), states(bot)) == (["pull-request"] * 2, ["open"])
 
 
 def test_a_pull_request_closes_once_another_cluster_reads_its_file(bot):
