@@ -9,7 +9,14 @@ from msgspec.structs import replace
 
 from bot.follow_up.daily_usage import digest, digests_in
 from bot.follow_up.members import name_test
-from bot.model.bill import PARTIAL_DAYS, BillSummary, InstanceSpend, PoolSpend, local_zone_group
+from bot.model.bill import (
+    PARTIAL_DAYS,
+    BillSummary,
+    CoveredSpend,
+    InstanceSpend,
+    PoolSpend,
+    local_zone_group,
+)
 from bot.model.duration import DAY
 from bot.model.predictions import DailyUsage, PoolDay, Prediction, SpendSource
 from bot.model.record import Record
@@ -39,14 +46,14 @@ class Valued(Record):
 
 
 def covers(bill: BillSummary, days: Iterable[date]) -> set[date]:
-    """Services report late, so a day is whole only once the days after it have begun to arrive."""
+    """Return the days that the bill has whole: those whose next days have begun to arrive."""
     billed = {row.day for row in bill.usage()}
     undivided = {month.month for month in bill.months if month.granularity == "monthly"}
     return {
         day
         for day in days
         if day.replace(day=1) in undivided
-        or all(day + n * DAY in billed for n in range(PARTIAL_DAYS + 1))
+        or all(day + offset * DAY in billed for offset in range(PARTIAL_DAYS + 1))
     }
 
 
@@ -57,17 +64,14 @@ def attributed(
     bill: BillSummary,
     cluster: Cluster,
 ) -> Spend | None:
-    """One source for all the days, and only one that accounts for the nodes on each of them."""
-    dates, ours, is_ours = (
-        {x.day for x in days},
-        digests_in(daily_usage),
-        name_test(prediction, cluster),
-    )
+    """Return the pool's spend by ids or by tag, if either accounts for its nodes on every day."""
+    dates, ours = {day.day for day in days}, digests_in(daily_usage)
+    is_ours = name_test(prediction, cluster)
     months = [month for month in bill.months if month.granularity != "monthly"]
     spend = (row for month in months for row in month.spend if row.day in dates)
     by_id = [row for row in spend if digest(row.instance_id) in ours]
-    tagged = [row for m in months for row in m.pools if row.day in dates and is_ours(row.pool)]
-    by_tag = [row for row in tagged if may_be_of(cluster, row)]
+    tagged = (row for month in months for row in month.pools if row.day in dates)
+    by_tag = [row for row in tagged if is_ours(row.pool) and may_be_of(cluster, row)]
     seen = sum(node.hours for day in days for node in day.nodes)
     # Without a cluster's tag, a pool of the same name elsewhere may be mixed in.
     mixed = not all(row.cluster for row in by_tag) and _hours(by_tag) > seen * _MOST
@@ -81,6 +85,7 @@ def attributed(
 def valued(
     daily_usage: DailyUsage, days: Sequence[PoolDay], bill: BillSummary, cluster: Cluster
 ) -> Valued:
+    """Price the pool's node hours on those days, at the rates of those days where there are any."""
     dates, ours = {day.day for day in days}, digests_in(daily_usage)
     lives = (life for life in cluster.history.nodes if digest(life.instance_id or "") in ours)
     groups = Counter(local_zone_group(life.zone) for life in lives)
@@ -94,13 +99,14 @@ def valued(
     for node in (node for day in days for node in day.nodes):
         fees += node.hours * Decimal(str(cluster.settings.node_fee_hourly))
         instance = cluster.catalogue.get(node.instance_type)
-        rates = [each.rate(instance, node.capacity_type) for each in (then, ever) if instance]
-        rate = min(filter(None, rates), key=lambda each: each.basis.doubt, default=None)
+        rates = [prices.rate(instance, node.capacity_type) for prices in (then, ever) if instance]
+        rate = min(filter(None, rates), key=lambda rate: rate.basis.doubt, default=None)
         if instance is None or rate is None:
             unpriced.add(node.instance_type or "unknown")
             continue
         total += node.hours * rate.hourly
-        fees += node.hours * (ever.auto_mode_fee(instance) or 0) * daily_usage.auto_mode
+        if daily_usage.auto_mode:
+            fees += node.hours * (ever.auto_mode_fee(instance) or 0)
         if node.capacity_type != "spot":
             on_demand[daily_usage.region or "", instance.family] += node.hours * rate.hourly
     return Valued(total, fees, dict(on_demand), unpriced)
@@ -122,16 +128,18 @@ def _credits(
 
 
 def is_committed(bill: BillSummary, days: Collection[date], families: Collection[Family]) -> bool:
-    """Whether a commitment could have covered the pool. Which nodes it did is an accident."""
-    return bool(families) and any(
-        row.commitment == "compute_plan" or (row.region, row.family) in families
-        for month in _only(bill, days).months
-        for row in month.covered
-    )
+    """Tell whether a commitment could have covered the pool. Which nodes it did is an accident."""
+    rows = (row for month in _only(bill, days).months for row in month.covered)
+    return bool(families) and any(could_cover(row, families) for row in rows)
+
+
+def could_cover(row: CoveredSpend, families: Collection[Family]) -> bool:
+    """Tell whether the commitment behind the row applies to any of the families."""
+    return row.commitment == "compute_plan" or (row.region, row.family) in families
 
 
 def commitments_on(bill: BillSummary, days: Collection[date]) -> Commitments:
-    """Return them as they stood on these days, before the change left any unused."""
+    """Return the commitments as they stood on these days, before the change left any unused."""
     over = [month for month in bill.months if month.month < max(days).replace(day=1)]
     # A sum for the change's own month would hold what the change left unused.
     undated = [row for month in over[-1:] for row in month.unused_commitments if not row.day]
@@ -143,6 +151,7 @@ def commitments_on(bill: BillSummary, days: Collection[date]) -> Commitments:
 
 
 def _only(bill: BillSummary, days: Collection[date]) -> BillSummary:
+    """Cut the bill's usage down to those days. A month that is one sum stays whole."""
     months = (
         month
         if month.granularity == "monthly"

@@ -9,9 +9,8 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from bot.follow_up import billed
-from bot.follow_up.daily_usage import Pairs
+from bot.follow_up.daily_usage import Pairs, days_from
 from bot.model.bill import BillSummary
-from bot.model.duration import DAY
 from bot.model.predictions import Measurement
 from bot.pricing.commitments import Family, as_removed
 from bot.pricing.prices import HOURS_A_MONTH
@@ -23,24 +22,24 @@ _MOST_COVERED = 4
 
 
 def stranded_by(
-    found: Measurement, pairs: Pairs, on_bill: Sequence[Measurement], bill: BillSummary
+    own: Measurement, pairs: Pairs, on_bill: Sequence[Measurement], bill: BillSummary
 ) -> Decimal:
     """Return the part of the usage that a change freed which did not leave the bill."""
     before, after = [day for day, _ in pairs], [day for _, day in pairs]
-    others = sorted((x for x in on_bill if x.freed), key=lambda x: x.before.first_day)
+    others = [other for other in on_bill if other.freed]
+    others.sort(key=lambda other: other.before.first_day)
     for other in reversed(others):
         first, last = other.before.first_day, other.before.last_day
         leads_in = first < min(before) < other.after.first_day
-        if leads_in and found.before.first_day - first <= _LONGEST_RUN:
-            days = (first + offset * DAY for offset in range((last - first).days + 1))
-            before = sorted(billed.covers(bill, days)) or before
+        if leads_in and own.before.first_day - first <= _LONGEST_RUN:
+            before = sorted(billed.covers(bill, days_from(first, last))) or before
     run = [other for other in others if other.before.first_day >= min(before)]
-    removed = as_removed(tuple(usage for change in (*run, found) for usage in change.freed))
+    removed = as_removed(tuple(usage for change in (*run, own) for usage in change.freed))
     foreseen = billed.commitments_on(bill, before).stranded(removed)
     shown = min(_newly_unused(bill, before, after, removed), sum(removed.values(), _ZERO))
     rest = max(foreseen, shown) - sum(other.raw_stranded for other in run)
-    own = sum((max(usage.monthly, _ZERO) for usage in found.freed), _ZERO)
-    return min(max(rest, _ZERO), own)
+    most = sum((max(usage.monthly, _ZERO) for usage in own.freed), _ZERO)
+    return min(max(rest, _ZERO), most)
 
 
 def _newly_unused(
@@ -58,7 +57,7 @@ def _newly_unused(
 def _covered(bill: BillSummary, days: Sequence[date], families: Collection[Family]) -> Decimal:
     """Return the daily mean of what the commitments covered that could cover these families."""
     rows = (row for month in bill.months for row in month.covered if row.day in days)
-    ours = (x for x in rows if x.commitment == "compute_plan" or (x.region, x.family) in families)
+    ours = (row for row in rows if billed.could_cover(row, families))
     return sum((row.on_demand_cost for row in ours), _ZERO) / len(days)
 
 
@@ -68,7 +67,10 @@ def _unused(bill: BillSummary, days: Sequence[date], families: Collection[Family
     for month in bill.months:
         billed_days = {row.day for row in month.usage}
         for row in month.unused_commitments:
-            if not any(row.region in ("", x) and row.family in ("", y) for x, y in families):
+            if not any(
+                row.region in ("", region) and row.family in ("", family)
+                for region, family in families
+            ):
                 continue
             if row.day in days:
                 total += row.cost

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import pairwise
@@ -27,7 +27,7 @@ Pairs = list[tuple[date, date]]  # a day before the change, and the same weekday
 
 
 def changed_at(state: FollowUp) -> datetime:
-    """Terraform is often applied just before the merge."""
+    """Return when the pool may first have changed. Terraform is often applied before the merge."""
     return min(state.merged_at, state.live_at or state.merged_at)
 
 
@@ -42,7 +42,7 @@ def baseline(state: FollowUp, days: Iterable[date]) -> list[date]:
 
 
 def starts(state: FollowUp) -> list[date]:
-    """The first whole day once the pool has settled, then the first with no old node, if later."""
+    """Return the first day once the pool has settled, and the first with no old node, if later."""
     if state.live_at is None:
         return []
     settled = (state.joined_at or state.live_at) + _SETTLING
@@ -51,25 +51,42 @@ def starts(state: FollowUp) -> list[date]:
 
 
 def pairs_from(start: date, state: FollowUp, days: Iterable[date]) -> Pairs:
-    """A day that the reports missed is made up a week later."""
+    """Pair each baseline day with the first of `days` from `start` that is the same weekday."""
     known = sorted(days)
     first = {day.weekday(): day for day in reversed(known) if day >= start}
     return [(day, first[day.weekday()]) for day in baseline(state, known) if day.weekday() in first]
 
 
-def recorded(prediction: Prediction, state: FollowUp, cluster: Cluster) -> FollowUp:
+def days_from(first: date, last: date) -> Iterator[date]:
+    return (first + offset * DAY for offset in range((last - first).days + 1))
+
+
+def reverted_days(states: Iterable[FollowUp]) -> set[date]:
+    """Return the days whose cost reflects a change that was reverted, and so no other's saving."""
+    days: set[date] = set()
+    for state in states:
+        if state.reverted_at:
+            first, last = day_of(changed_at(state)), day_of(state.reverted_at + _SETTLING)
+            days.update(days_from(first.date(), last.date()))
+    return days
+
+
+def recorded(
+    prediction: Prediction, state: FollowUp, cluster: Cluster, left_out: set[date]
+) -> FollowUp:
+    """Copy the days to compare from the history into the follow-up."""
     whole = _whole_days(cluster.history.loads)
-    days = {each.day: each for each in state.daily_usage.days}
-    known = {*days, *whole}
+    days = {pool_day.day: pool_day for pool_day in state.daily_usage.days}
+    known = {*days, *whole} - left_out
     wanted = set(baseline(state, known))
     wanted |= {after for start in starts(state) for _, after in pairs_from(start, state, known)}
     lives, instances = lives_of(prediction, cluster), digests_in(state.daily_usage)
     for day in wanted & whole.keys():
-        ran = [(life, span) for life in lives if (span := _time_on(day, life)) > timedelta()]
+        ran = [life for life in lives if _time_on(day, life) > timedelta()]
         days[day] = _pool_day(day, whole[day], ran, name_test(prediction, cluster))
-        instances |= {digest(life.instance_id) for life, _ in ran if life.instance_id}
+        instances |= {digest(life.instance_id) for life in ran if life.instance_id}
     daily_usage = replace(
-        _placed(prediction, state.daily_usage, cluster),
+        _with_pricing_facts(prediction, state.daily_usage, cluster),
         days=tuple(days[day] for day in sorted(wanted)),
         instances=b"".join(sorted(instances)),
     )
@@ -82,17 +99,17 @@ def digest(instance_id: str) -> bytes:
 
 def digests_in(daily_usage: DailyUsage) -> set[bytes]:
     packed = daily_usage.instances
-    return {packed[i : i + _DIGEST_BYTES] for i in range(0, len(packed), _DIGEST_BYTES)}
+    return {packed[start : start + _DIGEST_BYTES] for start in range(0, len(packed), _DIGEST_BYTES)}
 
 
 def longest_gap(loads: Sequence[Load]) -> timedelta:
-    """Between two reports, beyond which some are missing."""
+    """Return the time between two reports beyond which some must be missing."""
     gaps = [later.at - earlier.at for earlier, later in pairwise(loads)]
     return max(_SHORT_GAP, 2 * median_low(gaps)) if gaps else _SHORT_GAP
 
 
 def _whole_days(loads: Sequence[Load]) -> dict[date, list[Load]]:
-    """Those that are over, and whose nodes and pods were reported throughout."""
+    """Group the loads by day, for the days that are over and were reported throughout."""
     loads = [load for load in loads if load.pools]
     by_day: dict[datetime, list[Load]] = defaultdict(list)
     for load in loads:
@@ -109,7 +126,7 @@ def _whole_days(loads: Sequence[Load]) -> dict[date, list[Load]]:
         ended = following is not None and following[0].at - moments[-2] <= longest
         return begun and unbroken and ended
 
-    return {start.date(): each for start, each in by_day.items() if is_whole(start)}
+    return {start.date(): of_day for start, of_day in by_day.items() if is_whole(start)}
 
 
 def _time_on(day: date, life: NodeLife) -> timedelta:
@@ -120,15 +137,15 @@ def _time_on(day: date, life: NodeLife) -> timedelta:
 def _pool_day(
     day: date,
     loads: Sequence[Load],
-    ran: Iterable[tuple[NodeLife, timedelta]],
+    ran: Iterable[NodeLife],
     is_ours: Callable[[str | None], bool],
 ) -> PoolDay:
     requested = Resources.total(
         amount for load in loads for name, amount in load.pools.items() if is_ours(name)
     )
     spans: dict[tuple[str, CapacityType], timedelta] = defaultdict(timedelta)
-    for life, span in ran:
-        spans[life.instance_type or "", life.capacity_type] += span
+    for life in ran:
+        spans[life.instance_type or "", life.capacity_type] += _time_on(day, life)
     nodes = tuple(
         NodeHours(*kind, round(Decimal(span / HOUR), 3)) for kind, span in sorted(spans.items())
     )
@@ -136,8 +153,10 @@ def _pool_day(
     return PoolDay(day, requested.cpu_millis // reports, requested.memory_bytes // reports, nodes)
 
 
-def _placed(prediction: Prediction, daily_usage: DailyUsage, cluster: Cluster) -> DailyUsage:
-    """The pool may have no nodes on the day that its hours are priced."""
+def _with_pricing_facts(
+    prediction: Prediction, daily_usage: DailyUsage, cluster: Cluster
+) -> DailyUsage:
+    """Note the region, platform and Auto Mode, as the pool may be empty when it is priced."""
     if prediction.kind == "nodepool" and (pool := cluster.report.node_pool(prediction.pool)):
         daily_usage = replace(daily_usage, auto_mode=pool.spec.auto_mode)
     if node := next(iter(nodes_of(prediction, cluster)), None):

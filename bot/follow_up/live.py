@@ -45,37 +45,56 @@ class _Sight(Record):
 
 
 def sighted(prediction: Prediction, state: FollowUp, cluster: Cluster) -> FollowUp:
+    """Move the follow-up to the stage that the newest report shows."""
     at = cluster.report.taken_at
-    if at is None or at < max(state.merged_at, state.live_at or state.merged_at):
+    if not state.is_watched or at is None or at < max(state.merged_at, state.live_at or at):
         return state
     prediction = replace(prediction, changes=prediction.telling_changes)
     sight = _sight(prediction, cluster)
-    if (
-        sight.verdict == "shown" and prediction.is_removal
-    ):  # the move's first pull request is measured
+    # An old report can show that something happened, but not that it still has not.
+    is_recent = cluster.now - at <= DAY
+    if state.is_over:
+        # A later move may bring back the name of a group that an earlier one left.
+        is_gone = sight.verdict == "absent" and not _is_move(prediction)
+        return _reverted(state, at) if is_gone and is_recent else state
+    if sight.verdict == "shown" and prediction.is_removal:
+        # The saving is measured on the move's first pull request.
         return replace(state, stage="measured", live_at=at, counted_elsewhere=True)
     if sight.verdict == "shown":
         live_at = state.live_at or min(sight.since or at, at)
         state = replace(state, stage="live", live_at=live_at, altered=sight.altered)
         return _with_renewal(prediction, state, cluster, live_at, at)
-    # An old report can show that something happened, but not that it still has not.
-    if sight.verdict == "unknown" or cluster.now - at > DAY:
+    if sight.verdict == "unknown" or not is_recent:
         return state
     if sight.verdict == "deleted":
         return replace(state, stage="measured", why_unmeasured=_why_deleted(prediction))
     if state.live_at and sight.verdict == "absent":
-        return replace(state, stage="reverted")
+        return _reverted(state, at)
     if state.live_at:  # the old group had only scaled to zero, and has nodes again
         state = replace(state, stage="waiting", live_at=None)
     return replace(state, stage="overdue") if at - state.merged_at >= _OVERDUE else state
 
 
+def _reverted(state: FollowUp, at: datetime) -> FollowUp:
+    return replace(
+        state, stage="reverted", reverted_at=at, measurement=None, billed_monthly_saving=None
+    )
+
+
+def _is_move(prediction: Prediction) -> bool:
+    adds_a_group = prediction.kind == "nodegroup" and bool(copies_in(prediction.changes))
+    return adds_a_group or prediction.is_removal
+
+
+def _targets(prediction: Prediction) -> list[Target]:
+    return [Target.parse(change.target) for change in prediction.changes]
+
+
 def _sight(prediction: Prediction, cluster: Cluster) -> _Sight:
     copies = {Target.parse(new).name: old for new, old in copies_in(prediction.changes).items()}
     if prediction.is_removal:
-        return _move(
-            [Target.parse(x.target).name for x in prediction.changes], [prediction.pool], cluster
-        )
+        removed = [target.name for target in _targets(prediction)]
+        return _move(removed, [prediction.pool], cluster)
     if copies and prediction.kind == "nodegroup":
         return _move(copies.values(), copies.keys(), cluster)
     if copies:
@@ -84,17 +103,16 @@ def _sight(prediction: Prediction, cluster: Cluster) -> _Sight:
         return _Sight("shown") if is_there else missing
     if prediction.changes[0].target:
         return _objects(prediction, cluster)
-    return (
-        _node_pool(prediction, cluster)
-        if prediction.kind == "nodepool"
-        else _group(prediction, cluster)
-    )
+    if prediction.kind == "nodepool":
+        return _node_pool(prediction, cluster)
+    return _group(prediction, cluster)
 
 
 def _move(old: Iterable[str], new: Iterable[str], cluster: Cluster) -> _Sight:
     """Look at a move between node groups, which saves nothing until the old nodes have gone."""
     running = {pool_identity(node.node_group) for node in cluster.report.nodes if node.node_group}
-    has_old, has_new = (not running.isdisjoint(map(pool_identity, some)) for some in (old, new))
+    has_old = any(pool_identity(name) in running for name in old)
+    has_new = any(pool_identity(name) in running for name in new)
     if has_old:
         return _Sight("under-way" if has_new else "absent")
     return _Sight("shown" if has_new else "unknown")
@@ -105,13 +123,11 @@ def _objects(prediction: Prediction, cluster: Cluster) -> _Sight:
     objects = kinds.Objects(cluster.report, {})
     values = list(kinds.live_values(objects, prediction.changes).items())
     if not values:
-        is_read = all(
-            Target.parse(x.target).kind in cluster.report.kinds for x in prediction.changes
-        )
+        is_read = all(target.kind in cluster.report.kinds for target in _targets(prediction))
         return _Sight("deleted" if is_read else "unknown")
     if all(value == change.before for change, value in values):
         return _Sight("absent")
-    return _Sight("shown", altered=any(value != (x.after or None) for x, value in values))
+    return _Sight("shown", altered=any(value != (change.after or None) for change, value in values))
 
 
 def _why_deleted(prediction: Prediction) -> str:
@@ -132,7 +148,7 @@ def _node_pool(prediction: Prediction, cluster: Cluster) -> _Sight:
     values = [(change, _value_in(pool.spec, change)) for change in prediction.changes]
     # The sizes that come with Spot may be live through the pool's other change.
     key = None if None in prediction.covers else _TELLING_KEYS.get(prediction.levers[0])
-    telling = [pair for pair in values if key in (None, pair[0].field)]
+    telling = [(change, value) for change, value in values if key in (None, change.field)]
     if not any(_moved(change, value) for change, value in telling):
         return _Sight("absent")
     return _Sight("shown", altered=not all(_same(change, value) for change, value in values))
@@ -166,7 +182,7 @@ def _timer(value: Value | None) -> timedelta:
 
 
 def _group(prediction: Prediction, cluster: Cluster) -> _Sight:
-    """The cluster holds no spec of a group, so its nodes must tell."""
+    """Look at a group's nodes, since the cluster holds no spec of a group."""
     nodes = nodes_of(prediction, cluster)
     if not nodes:
         return _Sight("deleted" if _long_empty(prediction, cluster) else "unknown")
@@ -182,25 +198,29 @@ def _group(prediction: Prediction, cluster: Cluster) -> _Sight:
 
 
 def _is_new(node: Node, prediction: Prediction) -> bool | None:
+    """Tell whether the node is from after the change, or return None if it cannot tell."""
     told = _told_by(node, prediction)
     if any(value not in values_of(change.before) for change, value in told):
         return True
     if any(value not in values_of(change.after) for change, value in told):
         return False
     # Its type is on both lists. Any edit replaces the group, which a generated name shows.
-    return (
-        True if told and node.node_group not in {pool.name for pool in prediction.pools} else None
-    )
+    is_renamed = node.node_group not in {pool.name for pool in prediction.pools}
+    return True if told and is_renamed else None
 
 
 def _told_by(node: Node, prediction: Prediction) -> list[tuple[Change, str]]:
-    purchase = group_capacity_type(node.capacity_type)
-    values = {INSTANCE_TYPES: node.instance_type, CAPACITY_TYPE: purchase}
-    return [(change, value) for change in prediction.changes if (value := values.get(change.field))]
+    """Pair each change that a node can show with the node's value."""
+    values = {CAPACITY_TYPE: group_capacity_type(node.capacity_type)}
+    if node.instance_type:
+        values[INSTANCE_TYPES] = node.instance_type
+    return [
+        (change, values[change.field]) for change in prediction.changes if change.field in values
+    ]
 
 
 def _long_empty(prediction: Prediction, cluster: Cluster) -> bool:
-    """A group that is being replaced, or that scales to zero at night, is empty for a while."""
+    """Tell whether a group has had no node for a week. One that is being replaced is soon back."""
     days = {load.at.date() for load in cluster.history.loads if load.pools}
     watched = "Node" in cluster.report.kinds and len(days) >= REVIEW_WINDOW.days
     return watched and not lives_of(prediction, cluster)
@@ -209,9 +229,10 @@ def _long_empty(prediction: Prediction, cluster: Cluster) -> bool:
 def _with_renewal(
     prediction: Prediction, state: FollowUp, cluster: Cluster, live_at: datetime, at: datetime
 ) -> FollowUp:
-    """A wider requirement drifts no node, so its saving may wait for the old ones to expire."""
+    """Note when the last old node goes, since a wider requirement drifts none of them."""
     pool = cluster.report.node_pool(prediction.pool) if prediction.kind == "nodepool" else None
-    widens = any(not x.target and x.field not in DISRUPTION_FIELDS for x in prediction.changes)
+    own_fields = (change.field for change in prediction.changes if not change.target)
+    widens = any(field not in DISRUPTION_FIELDS for field in own_fields)
     if pool is None or not widens or "Node" not in cluster.report.kinds:
         return state
     births = (node.created_at for node in nodes_of(prediction, cluster))

@@ -1,4 +1,4 @@
-"""Which nodes are those of an offer's pools, before the change and after it."""
+"""Which nodes are those of a prediction's pools, before the change and after it."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,16 +11,15 @@ from bot.simulation.cluster import Cluster
 
 
 def name_test(prediction: Prediction, cluster: Cluster) -> Callable[[str | None], bool]:
-    """For the history and the bill, which know a pool by its name alone."""
+    """Return a test for the names of its pools, which is all that a history or a bill knows."""
     own_pools = {pool.name for pool in prediction.pools if pool.kind == NODE_POOL}
     groups = {pool_identity(pool.name) for pool in prediction.pools if pool.kind == NODE_GROUP}
-    node_pools = {pool.name for pool in cluster.report.node_pools} - {
-        x.name for x in prediction.pools
-    }
+    other_node_pools = {pool.name for pool in cluster.report.node_pools}
+    other_node_pools -= {pool.name for pool in prediction.pools}
 
     @cache
     def is_ours(name: str | None) -> bool:
-        if name is None or name in node_pools:
+        if name is None or name in other_node_pools:
             return False
         return name in own_pools or pool_identity(name) in groups
 

@@ -23,11 +23,12 @@ def at_old_requests(
     changes = [change for change in prediction.changes if ".resources.requests." in change.field]
     fall: Counter[str] = Counter()
     for change, live in kinds.live_values(kinds.Objects(cluster.report, {}), changes).items():
-        resource, spelt = change.field.rpartition(".")[2], (change.before, change.after, live)
-        amounts = [amount_of(resource, text) for text in spelt if isinstance(text, str)]
-        if len(amounts) == len(spelt):
-            before, offered, now = amounts
-            fall[resource] += replicas[change.target] * max(before - max(offered, now), 0)
+        resource = change.field.rpartition(".")[2]
+        quantities = (change.before, change.after, live)
+        amounts = [amount_of(resource, text) for text in quantities if isinstance(text, str)]
+        if len(amounts) == len(quantities):
+            before, proposed, now = amounts
+            fall[resource] += replicas[change.target] * max(before - max(proposed, now), 0)
     requested = Resources.total(pod.requests for pod in pods).amounts()
 
     def restored(resource: str, amount: int) -> int:

@@ -12,7 +12,15 @@ from bot.follow_up.daily_usage import Pairs, baseline, pairs_from, starts
 from bot.follow_up.requests import at_old_requests
 from bot.model.bill import BillSummary
 from bot.model.history import day_of
-from bot.model.predictions import DailyUsage, FollowUp, Measurement, Period, PoolDay, Prediction
+from bot.model.predictions import (
+    DailyUsage,
+    FollowUp,
+    Measurement,
+    Period,
+    PoolDay,
+    Prediction,
+    SpendSource,
+)
 from bot.model.quantity import MIB
 from bot.model.text import code, names
 from bot.pricing.commitments import as_freed
@@ -23,7 +31,9 @@ _ZERO = Decimal(0)
 # The share of a node that pods can request, after the system and DaemonSets have had theirs.
 _FULL = Decimal("0.85")
 
-_NO_BASELINE = "The reports cover no whole day of the week before the merge."
+_NO_BASELINE = (
+    "The reports cover no whole day of the week before the merge that is free of other changes."
+)
 _NO_REPORTS = "The reports cover no whole day to compare, once the pool had settled."
 _NO_BILL = "There is no bill."
 _NOT_BILLED = "The bill does not cover the days to compare."
@@ -45,7 +55,7 @@ def conclusion(
 
     `on_bill` has the measurements that were made before on the same bill.
     """
-    days, bill = [each.day for each in state.daily_usage.days], cluster.bill
+    days, bill = [pool_day.day for pool_day in state.daily_usage.days], cluster.bill
     if not baseline(state, days):
         # Late reports can fill it until the pool has settled.
         settled = any(day_of(load.at).date() >= starts(state)[0] for load in cluster.history.loads)
@@ -63,16 +73,18 @@ def conclusion(
             return None
         if not pairs:
             why = _NOT_BILLED if reported else why
-        elif isinstance(
-            found := _compared(prediction, state.daily_usage, pairs, bill, cluster, on_bill), str
-        ):
-            why = found
-        else:
-            measured = replace(found, old_nodes_ran=state.keeps_old_nodes or start < last_start)
-            # A shortfall is not the last word while old nodes are still to be replaced.
-            if not measured.falls_short_of(state.predicted(prediction)):
-                break
-    return measured or (why if out_of_time or why == _NO_LOAD else None)
+            continue
+        result = _compared(prediction, state.daily_usage, pairs, bill, cluster, on_bill)
+        if isinstance(result, str):
+            why = result
+            continue
+        measured = replace(result, old_nodes_ran=state.keeps_old_nodes or start < last_start)
+        # A shortfall is not the last word while old nodes are still to be replaced.
+        if not measured.falls_short_of(state.predicted(prediction)):
+            break
+    if measured:
+        return measured
+    return why if out_of_time or why == _NO_LOAD else None
 
 
 def _compared(
@@ -83,33 +95,34 @@ def _compared(
     cluster: Cluster,
     on_bill: Sequence[Measurement],
 ) -> Measurement | str:
+    """Measure the saving over the pairs of days, or say why it cannot be measured."""
     if prediction.currency not in (None, bill.currency):
         return f"The bill is now in {code(bill.currency)}, and the prediction was not."
-    by_day = {each.day: each for each in daily_usage.days}
+    by_day = {pool_day.day: pool_day for pool_day in daily_usage.days}
     before, after = ([by_day[day] for day in sorted(side)] for side in zip(*pairs, strict=True))
-    if (load := _load_ratio(before, at_old_requests(after, prediction, cluster), cluster)) is None:
+    load = _load_ratio(before, at_old_requests(after, prediction, cluster), cluster)
+    if load is None:
         return _NO_LOAD
     old, new = (billed.valued(daily_usage, side, bill, cluster) for side in (before, after))
     families = {*old.on_demand, *new.on_demand}
     committed = billed.is_committed(bill, {day for pair in pairs for day in pair}, families)
-    spend = (
-        None
-        if committed
-        else billed.attributed(prediction, daily_usage, before + after, bill, cluster)
-    )
+    spend = None
+    if not committed:
+        spend = billed.attributed(prediction, daily_usage, before + after, bill, cluster)
     if spend is None and (unpriced := old.unpriced | new.unpriced):
         return f"The bill has no rate for the pool's nodes of type {names(unpriced)}."
     to_month = Decimal(HOURS_A_MONTH) / (24 * len(pairs))
 
     def period(days: Sequence[PoolDay], value: billed.Valued) -> Period:
-        cost = sum(spend.by_day.get(each.day, _ZERO) for each in days) if spend else value.nodes
+        cost = sum(spend.by_day.get(day.day, _ZERO) for day in days) if spend else value.nodes
         monthly, fees = cents((cost + value.fees) * to_month), cents(value.fees * to_month)
         return Period(days[0].day, days[-1].day, monthly, fees)
 
     ratio, growth, resource = load
     was = period(before, old)
-    found = Measurement(
-        source=spend.source if spend else "commitments" if committed else "rates",
+    source: SpendSource = "commitments" if committed else "rates"
+    measurement = Measurement(
+        source=spend.source if spend else source,
         days=len(pairs),
         before=was,
         after=period(after, new),
@@ -118,16 +131,16 @@ def _compared(
         old_pool_monthly=cents(was.monthly * growth),
     )
     if not committed:
-        return found
-    commitments = billed.commitments_on(bill, [each.day for each in before])
+        return measurement
+    commitments = billed.commitments_on(bill, [day.day for day in before])
     ran = {key: old.on_demand.get(key, _ZERO) * to_month for key in families}
     removed = {key: ran[key] - new.on_demand.get(key, _ZERO) * to_month for key in families}
-    found = replace(found, freed=as_freed(removed))
-    stranded = stranded_by(found, pairs, on_bill, bill)
+    measurement = replace(measurement, freed=as_freed(removed))
+    stranded = stranded_by(measurement, pairs, on_bill, bill)
     # With less load, the old pool would have stranded some too.
     anyway = commitments.stranded({key: cost * (1 - growth) for key, cost in ran.items()})
     return replace(
-        found, raw_stranded=cents(stranded), stranded=cents(max(stranded - anyway, _ZERO))
+        measurement, raw_stranded=cents(stranded), stranded=cents(max(stranded - anyway, _ZERO))
     )
 
 
@@ -138,19 +151,17 @@ def _load_ratio(
 
     Growth first fills the room that the old nodes had to spare.
     """
-    ran = [
-        (instance, node.hours / 24)
-        for day in before
-        for node in day.nodes
-        if (instance := cluster.catalogue.get(node.instance_type))
-    ]
-    cpu = sum((instance.vcpus * 1000 * nodes for instance, nodes in ran), _ZERO)
-    memory = sum((instance.memory_mib * MIB * nodes for instance, nodes in ran), _ZERO)
+    cpu = memory = _ZERO
+    for node in (node for day in before for node in day.nodes):
+        if instance := cluster.catalogue.get(node.instance_type):
+            cpu += instance.vcpus * 1000 * node.hours / 24
+            memory += instance.memory_mib * MIB * node.hours / 24
     if not (cpu and memory):
         return None
 
     def shares(days: Sequence[PoolDay]) -> tuple[Decimal, Decimal]:
-        return sum(x.cpu_millis for x in days) / cpu, sum(x.memory_bytes for x in days) / memory
+        cpu_share = sum(day.cpu_millis for day in days) / cpu
+        return cpu_share, sum(day.memory_bytes for day in days) / memory
 
     old, new = shares(before), shares(after)
     if not max(old):

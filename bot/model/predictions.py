@@ -155,6 +155,7 @@ class Health(Stored):
     interruptions: int | None = None  # of the pool's nodes
     restarts: int | None = None  # the most containers on them that kept restarting for an hour
     oom_kills: int | None = None  # the most that were killed for their memory in one day
+    spot_hours: float = 0  # that the pool's Spot nodes ran
 
 
 class Rise(Stored):
@@ -207,6 +208,7 @@ class FollowUp(Stored):
     merged_at: datetime
     stage: Literal["waiting", "overdue", "live", "reverted", "measured"] = "waiting"
     live_at: datetime | None = None
+    reverted_at: datetime | None = None  # of the first report that no longer showed it
     billed_monthly_saving: Decimal | None = None  # None also when it could not be measured
     why_unmeasured: str | None = None  # Markdown
     measurement: Measurement | None = None
@@ -242,3 +244,9 @@ class FollowUp(Stored):
     @property
     def is_over(self) -> bool:
         return self.stage in ("reverted", "measured")
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a report can still change it. A saving counts only until it is reverted."""
+        is_counted = self.measurement is not None or self.counted_elsewhere
+        return not self.is_over or (self.stage == "measured" and is_counted)

@@ -50,6 +50,13 @@ def test_a_change_that_was_live_and_is_gone_is_reverted():
     assert timeline.stages == {"live": 0.5, "reverted": 4.5}
 
 
+def test_a_saving_stops_counting_when_its_change_is_reverted():
+    timeline = Timeline(live=(0.5, 15))
+    assert timeline.until(14).billed_monthly_saving == 292
+    state = timeline.until(16)
+    assert (state.stage, state.billed_monthly_saving, state.measurement) == ("reverted", None, None)
+
+
 def test_a_deleted_pool_ends_the_follow_up():
     state = Timeline(deleted=2).until(3)
     assert (state.stage, state.billed_monthly_saving) == ("measured", None)

@@ -73,6 +73,13 @@ def test_interruptions_rise_when_well_above_their_old_rate(days, expected):
     assert rises(runs=[Run(4, spot=True)], interruptions=days) == expected
 
 
+@pytest.mark.parametrize(("number", "expected"), [(5, []), (9, ["interruptions"])])
+def test_new_spot_nodes_may_be_interrupted_as_often_as_is_ordinary(number, expected):
+    runs = [Run(4, end=0.5), Run(300, start=0.5, spot=True)]
+    days = tuple(1 + step / 4 for step in range(number))
+    assert rises(runs=runs, interruptions=days) == expected
+
+
 def test_the_history_counts_only_pods_that_have_waited_for_long():
     taken = replace(report(node(), pod(), pod("old-0", None), pod("new-0", None)), taken_at=NOW)
     just_now = NOW - timedelta(minutes=1)

@@ -124,7 +124,7 @@ class Timeline:
             if day < self.silent:
                 self.newest = self.report(day)
                 self.history = merged([self.history, History.of([self.newest])])
-            if day > MERGE and day % 1 == 0.5 and not self.state.is_over:
+            if day > MERGE and day % 1 == 0.5 and self.state.is_watched:
                 self.review(day)
         return self.state
 

@@ -141,7 +141,7 @@ class GitHubSync:
             if pull.described and pull.follow_up
         ]
         changes = [change for *_, change in merged]
-        while inputs and not all(state.is_over for _, state in changes):
+        while inputs and any(state.is_watched for _, state in changes):
             pools, elsewhere = dict(self._pools), self._peers.measurements()
             followed = await self._workers.run(
                 worker_tasks.follow_all, inputs, self._settings, changes, elsewhere
