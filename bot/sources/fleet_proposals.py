@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from bot.fleet.view import Rollout
+from bot.model.changes import Change
 from bot.model.edits import Checkout, Edit, Outcome, Proposal, Refusal
 from bot.model.errors import InputError
 from bot.model.fleet import FleetPullRequest
@@ -29,7 +30,7 @@ class ClusterProposals(NamedTuple):
     outcomes: Sequence[Outcome]
 
 
-class _Change(NamedTuple):
+class _ClusterChange(NamedTuple):
     review: Review
     pool: PoolReview
     advice: Recommendation
@@ -42,26 +43,33 @@ def propose_for_fleet(
 ) -> list[FleetPullRequest]:
     """Return the pull requests by stage, the largest saving first. None spans two stages."""
     reports = {cluster.review.cluster: cluster.report for cluster in fleet}
-    editors = {x.review.cluster: Editor(x.report, checkouts, targets_in(x.review)) for x in fleet}
+    editors = {
+        review.cluster: Editor(report, checkouts, targets_in(review)) for report, review, _ in fleet
+    }
     pulls = []
     for changes in _alike(fleet, rollout):
         for clusters, result in _edits(changes, editors):
             own = [changes[name] for name in clusters]
-            pool, saving = own[0].pool, sum((x.advice.monthly_saving for x in own), Decimal(0))
-            levers = tuple(dict.fromkeys(lever for x in own for lever in x.advice.levers))
-            title = joint_title([ClusterAdvice(*change[:3]) for change in own])
+            pool = own[0].pool
+            saving = sum((change.advice.monthly_saving for change in own), Decimal(0))
+            levers = tuple(dict.fromkeys(lever for change in own for lever in change.advice.levers))
+            title = joint_title(
+                [ClusterAdvice(change.review, change.pool, change.advice) for change in own]
+            )
             if len(own) == 1 and isinstance(own[0].outcome.result, Proposal):
                 title = own[0].outcome.result.title
             others = {name: report for name, report in reports.items() if name not in clusters}
-            spared = _sparing(others, result, pool.kind, checkouts)
+            fields = [field for change in own for field in change.advice.changes]
+            spared = _sparing(others, result, pool.kind, fields, checkouts)
             waits = tuple(sorted({name for change in own for name in change.waits_for}))
             pulls.append(
                 FleetPullRequest(clusters, pool.name, levers, saving, title, spared, waits)
             )
-    return sorted(
-        pulls,
-        key=lambda x: (rollout.stage_of(x.clusters[0]) or 0, bool(x.waits_for), -x.monthly_saving),
-    )
+
+    def order(pull: FleetPullRequest) -> tuple[int, bool, Decimal]:
+        return rollout.stage_of(pull.clusters[0]) or 0, bool(pull.waits_for), -pull.monthly_saving
+
+    return sorted(pulls, key=order)
 
 
 def propose_jointly(
@@ -84,9 +92,9 @@ def propose_jointly(
     return None
 
 
-def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str, _Change]]:
+def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str, _ClusterChange]]:
     """Group the proposals that may go out together: of one sort, one pool and one turn."""
-    groups: dict[Hashable, dict[str, _Change]] = defaultdict(dict)
+    groups: dict[Hashable, dict[str, _ClusterChange]] = defaultdict(dict)
     for _, review, outcomes in sorted(fleet, key=lambda cluster: cluster.review.cluster):
         name, stage = review.cluster, rollout.stage_of(review.cluster)
         for (pool, advice), outcome in zip(proposals_in(review), outcomes, strict=True):
@@ -94,12 +102,12 @@ def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str
             turn = (stage, bool(waits)) if stage else waits
             sort = advice.share.lever if advice.share else lone_lever(advice.levers)
             key = (turn, pool.target, sort, advice.share and advice.share.team)
-            groups[key][name] = _Change(review, pool, advice, outcome, waits)
+            groups[key][name] = _ClusterChange(review, pool, advice, outcome, waits)
     return list(groups.values())
 
 
 def _edits(
-    changes: Mapping[str, _Change], editors: Mapping[str, Editor]
+    changes: Mapping[str, _ClusterChange], editors: Mapping[str, Editor]
 ) -> Iterator[tuple[tuple[str, ...], Edit | Refusal]]:
     """Yield the shared edits, and then the own edit of each cluster that has none."""
     asks = {
@@ -118,12 +126,13 @@ def _sparing(
     others: Mapping[str, ClusterReport],
     edit: Edit | Refusal,
     kind: PoolKind,
+    changes: Sequence[Change],
     checkouts: Sequence[Checkout],
 ) -> Edit | Refusal:
     """Refuse an edit that another cluster's report shows to reach it, though Git does not."""
     if isinstance(edit, Refusal):
         return edit
-    scope, files = scope_of(edit, kind), names(change.path for change in edit.files)
+    scope, files = scope_of(edit, kind, changes), names(change.path for change in edit.files)
     for name, report in others.items():
         if not scope.meets(report):
             continue
@@ -131,9 +140,9 @@ def _sparing(
             reach = reach_of(edit, scope, edit.checkout, checkouts, report)
         except InputError as error:
             reach = Reach(unknown=(code(error),))
-        if reach.pools:
+        if reached := (*reach.pools, *reach.workloads):
             message = (
-                f"Editing {files} would also change {names(reach.pools)} in the cluster "
+                f"Editing {files} would also change {names(reached)} in the cluster "
                 f"{code(name)}. Give each cluster a layer of its own, such as a values file."
             )
             return Refusal(Code.SHARED.value, message)

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from bot.model.changes import Change
-from bot.model.edits import Edit, FileChange
-from bot.sources import reach
+from bot.model.edits import Edit, FileChange, Refusal
+from bot.sources import fleet_proposals, reach
 from bot.sources.diff import difference_of
 from tests.sources.cases import IN_CLUSTER, application, folder, report_of
 from tests.support import objects
@@ -178,7 +178,10 @@ def test_an_autoscalers_setting_is_read_from_the_values_of_its_chart(tmp_path):
 def test_an_edit_to_a_workload_reaches_the_cluster_whose_deployer_reads_it(tmp_path, path, reached):
     base = folder(tmp_path, {"prod/web.yaml": WEB, "other/web.yaml": WEB})
     edit = Edit(base, (FileChange("prod/web.yaml", WEB.encode(), LARGER.encode()),), True, "")
-    scope = reach.scope_of(edit, "nodepool", [Change("cpu", "500m", "1", "Deployment/shop/web")])
+    changes = [Change("cpu", "500m", "1", "Deployment/shop/web")]
+    scope = reach.scope_of(edit, "nodepool", changes)
     report = report_of([live(TRACKED), application("shop", path=path)], "test")
     assert scope.meets(report)
     assert reach.reach_of(edit, scope, base, [base], report).workloads == reached
+    for_the_fleet = fleet_proposals._sparing({"prod": report}, edit, "nodepool", changes, [base])
+    assert isinstance(for_the_fleet, Refusal) == bool(reached)
