@@ -13,6 +13,7 @@ from bot.model.changes import POLICY, Change
 from bot.model.edits import Proposal
 from bot.model.keys import CAPACITY_TYPE
 from bot.model.predictions import FollowUp, Prediction
+from bot.model.settings import PullRequestSettings
 from bot.pull_requests.lifecycle import (
     Branch,
     Close,
@@ -51,6 +52,10 @@ def bundle(*added, **fields):
     return proposal("sizes consolidation", sizes(*added or ["large"]), CONSOLIDATE, **fields)
 
 
+def joint(leaders, members):
+    return replace(leaders, others={"staging": members.prediction})
+
+
 def pull(of, state="open", stage=None, **fields):
     closed_at = None if state == "open" else NOW - timedelta(days=1)
     found = PullRequest(
@@ -75,6 +80,7 @@ MIXED_GROUP = proposal(
 )
 GROUP = proposal("sizes", types("m5.large"), Change("max_size", "4", "32"), saving=2000)
 RISKY = bundle(note_keys=("rain", "rain:a"))
+JOINT = joint(BUNDLE, BUNDLE)
 MERGED = pull(BUNDLE, "merged", "live")
 NO_TO_MIXED = pull(MIXED, "declined")
 
@@ -148,6 +154,21 @@ CASES = {
         observed(pull(proposal("sizes", types("m5.large"), on="NodeGroup/web"), "declined")),
         "closed",
     ),
+    "someone else's": (BUNDLE, observed(pull(BUNDLE, ours=False)), "held"),
+    "on another base": (RISKY, observed(pull(BUNDLE, base="next")), "edited"),
+    "a file moved on": (BUNDLE, replace(observed(), source_moved=True), "held"),
+    "a person's branch": (BUNDLE, observed(pull(BUNDLE, "withdrawn"), edited=True), "held"),
+    "a person reopened it": (lapse(True), observed(pull(BUNDLE, is_revived=True)), "edited"),
+    "comes and goes": (BUNDLE, observed(pull(BUNDLE, "withdrawn", times_autoclosed=2)), "queued"),
+    "merged": (BUNDLE, observed(MERGED), "merged"),
+    "a cluster leaves": (BUNDLE, observed(pull(JOINT)), "rewrite"),
+    "another cluster's saving moves": (
+        joint(BUNDLE, bundle(saving=2000)),
+        observed(pull(JOINT)),
+        "rewrite",
+    ),
+    "no news of any cluster": (JOINT, observed(pull(JOINT)), "pull-request"),
+    "too small alone": (joint(bundle(saving=1), BUNDLE), observed(), "open"),
     "leaves a field out": (proposal("consolidation", CONSOLIDATE), observed(NO_TO_MIXED), "open"),
 }
 
@@ -166,6 +187,24 @@ def test_decide(wanted, found, expected):
 
 
 @pytest.mark.parametrize(
+    ("settings", "context", "expected"),
+    [
+        ({"max_open": 2}, {"open_count": 1}, "open"),
+        ({"max_open": 2}, {"open_count": 2}, "queued"),
+        ({"max_open": 2}, {"open_count": 2, "approved": True}, "open"),
+        ({"max_new_per_day": 1}, {"new_count": 1}, "queued"),
+        ({"require_approval": True}, {}, "awaiting-approval"),
+        ({"require_approval": True}, {"approved": True}, "open"),
+        ({"min_monthly_saving": 1001}, {}, "too-small"),
+        ({"min_monthly_saving": 1001}, {"approved": True}, "open"),
+    ],
+)
+def test_a_limit_holds_a_new_pull_request_until_a_tick(settings, context, expected):
+    limited = Context(NOW, PullRequestSettings(**settings), **context)
+    assert in_words(decide(BUNDLE, observed(), limited)) == expected
+
+
+@pytest.mark.parametrize(
     ("turn", "is_open", "approved", "expected"),
     [
         (Turn(("dev",)), False, False, Status.STAGED),
@@ -179,7 +218,7 @@ def test_decide(wanted, found, expected):
     ],
 )
 def test_a_later_stage_waits_for_its_turn_or_a_tick(turn, is_open, approved, expected):
-    found = observed(*[pull(bundle(saving=500))] * is_open)
+    found = observed(pull(bundle(saving=500))) if is_open else observed()
     decision = decide(bundle(), found, Context(NOW, turn=turn, approved=approved))
     done = "closes" if isinstance(decision, Close) else "writes"
     assert (decision.status if isinstance(decision, NoAction) else done) == expected
