@@ -64,15 +64,19 @@ def annotations(edit: Edit, kind: PoolKind, changes: Sequence[Change]) -> tuple[
 
 
 def changed_runs(old: str, new: str) -> Iterator[tuple[int, int, set[str]]]:
-    """The first and last line after the edit, and the words that those lines gain."""
+    """Yield the first and last line of each run after the edit, and the words that it gains."""
     # git ends a line at LF and nowhere else.
     before, after = (text.removesuffix("\n").split("\n") for text in (old, new))
     if not old and new:
         before = []  # or its one empty line would match a blank one
-    for tag, i, j, start, end in SequenceMatcher(None, before, after).get_opcodes():
+    for tag, old_start, old_end, start, end in SequenceMatcher(None, before, after).get_opcodes():
         if tag != "equal":
             first = min(start + 1, len(after))  # a deletion is noted on the line that follows it
-            yield first, max(first, end), _words(after[start:end]) - _words(before[i:j])
+            yield (
+                first,
+                max(first, end),
+                _words(after[start:end]) - _words(before[old_start:old_end]),
+            )
 
 
 def _words(lines: Sequence[str]) -> set[str]:

@@ -12,7 +12,10 @@ def nodes(review: Review, pool: PoolReview, advice: Recommendation) -> list[Bloc
     if REMOVAL in advice.levers:  # the pool's fit is of the group that stays
         return []
     assert pool.fit is not None
-    kept = [[code(k.node), code(k.pod) if k.pod else "", k.why] for k in pool.fit.kept]
+    kept = [
+        [code(stays.node), code(stays.pod) if stays.pod else "", stays.why]
+        for stays in pool.fit.kept
+    ]
     rows = pools.node_rows(pool, advice, review.currency)
     return [
         "The forecast is what the autoscaler should reach with this edit. The fitted set packs "

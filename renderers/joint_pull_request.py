@@ -46,11 +46,11 @@ def joint_proposal(leader: str, members: Sequence[ClusterAdvice], edit: Edit) ->
     if room < markdown.ROOM // 2:
         return None
     _, pool, advice = by_name[leader]
-    changes = tuple(dict.fromkeys(change for own in members for change in own.advice.changes))
+    changes = tuple(dict.fromkeys(change for member in members for change in member.advice.changes))
     subject = f"Let {_where(members)} run on cheaper nodes{_how(members)}"
     unverified = "" if edit.verified else pull_request.NOT_VERIFIED
     is_draft = any(member.advice.draft for member in members)
-    restarts = _by_cluster(members, lambda own: [own.restarts])
+    restarts = _by_cluster(members, lambda advice: [advice.restarts])
     warning = markdown.warning([*restarts[:1], *pull_request.draft_warnings(is_draft, edit)])
     opening = _opening(members, warning)
     folds = _folds(members, edit)
@@ -126,11 +126,12 @@ def _opening(members: Sequence[ClusterAdvice], warning: str) -> list[Block]:
 def _parts(members: Sequence[ClusterAdvice]) -> list[PartReview]:
     """Return each part once for each form that it takes, with its saving in all those clusters."""
     parts: dict[object, PartReview] = {}
+    savings: dict[object, Decimal] = defaultdict(Decimal)
     for member in members:
         for part in member.advice.parts:
-            known = parts.get((part.name, part.changes))
-            saving = (part.monthly_saving or 0) + ((known and known.monthly_saving) or Decimal(0))
-            parts[part.name, part.changes] = replace(part, monthly_saving=saving)
+            form = (part.name, part.changes)
+            savings[form] += part.monthly_saving or 0
+            parts[form] = replace(part, monthly_saving=savings[form])
     return list(parts.values())
 
 
@@ -156,17 +157,19 @@ def _by_cluster(
 
 
 def _folds(members: Sequence[ClusterAdvice], edit: Edit) -> list[Folded]:
-    def for_each(title: str, blocks_of: Callable[[ClusterAdvice], Sequence[Block]]) -> Folded:
-        sections = [Section(code(own.review.cluster), blocks_of(own)) for own in members]
+    def fold(title: str, blocks_of: Callable[[ClusterAdvice], Sequence[Block]]) -> Folded:
+        sections = [Section(code(member.review.cluster), blocks_of(member)) for member in members]
         return Folded(title, [Series(sections)])
 
     steps = Bullets(_by_cluster(members, lambda advice: advice.steps), markdown.UNTICKED)
     ways_back = _by_cluster(members, lambda advice: [advice.way_back])
     return [
         Folded(pull_request.STEPS, [steps, Series(ways_back)]),
-        for_each("Every field that changes", lambda own: [pools.change_table(own.advice.changes)]),
-        for_each("The nodes", lambda own: evidence.nodes(*own)),
-        for_each("The saving and the prices", lambda own: evidence.savings(*own)),
+        fold(
+            "Every field that changes", lambda member: [pools.change_table(member.advice.changes)]
+        ),
+        fold("The nodes", lambda member: evidence.nodes(*member)),
+        fold("The saving and the prices", lambda member: evidence.savings(*member)),
         Folded("What was verified", [_verified(members, edit)]),
     ]
 

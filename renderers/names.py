@@ -10,7 +10,7 @@ from bot.model.review import PoolKind, PoolReview, Recommendation
 
 
 def slug(name: str) -> str:
-    """Names that differ stay different."""
+    """Return the name in safe characters only. Names that differ stay different."""
     if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
         return name
     safe = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:50]
@@ -18,7 +18,7 @@ def slug(name: str) -> str:
 
 
 def bare(value: str) -> str:
-    """A field or its value, as plain text."""
+    """Return a field or its value as short, plain text."""
     return re.sub(r"[^A-Za-z0-9_./=, -]", "?", value[:100])
 
 

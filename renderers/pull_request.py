@@ -10,7 +10,7 @@ from bot.model.patches import Target
 from bot.model.predictions import REMOVAL, Prediction, lone_lever
 from bot.model.review import PartReview, PoolReview, Recommendation, Review
 from bot.model.text import code, count, listed, money, names
-from renderers import evidence, footer, markdown, pools
+from renderers import evidence, markdown, pools
 from renderers.annotations import annotations
 from renderers.document import Block, Bullets, Folded, Section, Table, as_markdown
 from renderers.names import bare, branch_for, slug
@@ -29,11 +29,15 @@ _UNVERIFIED = (
     "**This edit is not verified.** Check that it makes these changes and no other; the evidence "
     "says why nodeopt could not."
 )
-_FOOTER = footer.OF_A_PULL_REQUEST
+# No command starts a line, where a bot would take it for one.
+_FOOTER = (
+    "Closing this declines its parts. Comment `/nodeopt` followed by `skip PART`, `unskip PART`, "
+    "`recheck`, `explain NODE`, `ignore`, `snooze 30d` or `help`."
+)
 # The notices that are particular to a change. Most others come with any saving.
-_TELLING = ("spot-interruptions", "no-fallback", "lost-files", "list-prices", "other-proposal")
+_PARTICULAR = ("spot-interruptions", "no-fallback", "lost-files", "list-prices", "other-proposal")
 # By lever, what it does, where that is not to one pool.
-_DEEDS = {
+_ACTIONS = {
     "spot-to-spot": "let Karpenter shrink Spot nodes",
     "scale-down": "let the Cluster Autoscaler remove fuller nodes",
 }
@@ -47,9 +51,9 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         first, *rest = (slug(pool_identity(name)) for name in _removed(advice))
         others = f" and {len(rest)} more" if rest else ""
         title = subject = f"Remove the drained node group {first}{others} in {slug(review.cluster)}"
-    elif deed := _DEEDS.get(lever or ""):
-        title = f"Save {saving} a month in {slug(review.cluster)}: {deed}"
-        subject = f"{deed[0].upper()}{deed[1:]} in {slug(review.cluster)}"
+    elif action := _ACTIONS.get(lever or ""):
+        title = f"Save {saving} a month in {slug(review.cluster)}: {action}"
+        subject = f"{action[0].upper()}{action[1:]} in {slug(review.cluster)}"
     else:
         others = f" and {len(advice.other_pools)} more" if advice.other_pools else ""
         name = f"{pools.KINDS[pool.kind]} {slug(pool_identity(pool.name))}{others}"
@@ -108,13 +112,17 @@ def _saves_only_together(advice: Recommendation) -> bool:
 
 
 def _removed(advice: Recommendation) -> list[str]:
-    return [Target.parse(x.target).name for x in advice.changes if x.field == EXISTS]
+    return [Target.parse(change.target).name for change in advice.changes if change.field == EXISTS]
 
 
 def _outline(changes: Sequence[Change]) -> list[Change]:
     """Leave out the fields of a new manifest, which the diff shows better."""
     new = copies_in(changes)
-    return [x for x in changes if not (x.target in new and x.field.startswith("spec."))]
+    return [
+        change
+        for change in changes
+        if not (change.target in new and change.field.startswith("spec."))
+    ]
 
 
 def _commit_line(change: Change) -> str:
@@ -173,16 +181,11 @@ def laid_out(
 ) -> str:
     """Show what decides the merge, within `MOST_WORDS`, and fold the rest."""
     risks = [note for note in notes if note.level != "step"]
-    shown = list(_within(words_left(opening), [note for note in risks if _is_telling(note)]))
+    shown = list(_within(words_left(opening), [note for note in risks if _is_particular(note)]))
     rest = [note for note in risks if note not in shown]
-    more = count(sum(map(_is_telling, rest)), "more risk")
-    folds = [
-        Folded(
-            f"{more}, and caveats" if any(map(_is_telling, rest)) else "Caveats",
-            [Bullets([note.text for note in rest])],
-        ),
-        *evidence_folds,
-    ]
+    folded_risks = [note for note in rest if _is_particular(note)]
+    summary = f"{count(len(folded_risks), 'more risk')}, and caveats" if folded_risks else "Caveats"
+    folds = [Folded(summary, [Bullets([note.text for note in rest])]), *evidence_folds]
     decision = [*opening, Section("Risks", [Bullets([note.text for note in shown])])]
     parts = [PagePart(decision, weight=8), *(PagePart([fold], most=_MOST_ROWS) for fold in folds)]
     return fitted([*parts, PagePart(["---", _FOOTER])], level=3, room=most_bytes)
@@ -193,11 +196,12 @@ def words_left(opening: Sequence[Block]) -> int:
     return MOST_WORDS - _WORDS_OF_FOLDS - markdown.words_in(as_markdown([*opening, _FOOTER]))
 
 
-def _is_telling(note: Note) -> bool:
-    return note.level == "warning" or note.code in _TELLING
+def _is_particular(note: Note) -> bool:
+    return note.level == "warning" or note.code in _PARTICULAR
 
 
 def _within(words: int, notes: Sequence[Note]) -> Iterator[Note]:
+    """Yield the first notes, for as long as they fit in that many words."""
     for note in notes:
         words -= markdown.words_in(note.text)
         if words < 0:
@@ -238,7 +242,9 @@ def _gist(part: PartReview) -> str:
     """Say what changes in the part's first object, and how many others change with it."""
     first = part.changes[0].target
     # The part that it builds on has said what is added.
-    own = [x for x in _outline(part.changes) if not (part.needs and x.field == COPY_OF)]
+    own = [
+        change for change in _outline(part.changes) if not (part.needs and change.field == COPY_OF)
+    ]
     phrases = [_phrase(change) for change in own if change.target == first]
     others = {change.target for change in part.changes} - {first}
     more = [f"{count(len(others), 'more object changes', 'more objects change')}"] if others else []
@@ -254,12 +260,13 @@ def _phrase(change: Change) -> str:
     if not after:
         return f"{name} goes"
     if before and set(before) < set(after):
-        return f"{name} gains {listed((code(x) for x in after if x not in before), _MOST_VALUES)}"
+        gained = [code(value) for value in after if value not in before]
+        return f"{name} gains {listed(gained, _MOST_VALUES)}"
     return f"{name} becomes {listed(map(code, after), _MOST_VALUES)}"
 
 
 def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edit: Edit) -> str:
-    """GitHub documents neither alerts nor charts for check runs."""
+    """Return the check run's text, with no alert or chart: GitHub documents neither there."""
     sections = [
         Section("Saving", evidence.savings(review, pool, advice)),
         Section("Nodes", evidence.nodes(review, pool, advice)),
@@ -272,5 +279,6 @@ def _check_summary(review: Review, pool: PoolReview, advice: Recommendation, edi
         pools.change_table(advice.changes),
     ]
     return fitted(
-        [PagePart(opening), *(PagePart([one], most=_MOST_ROWS) for one in sections)], level=3
+        [PagePart(opening), *(PagePart([section], most=_MOST_ROWS) for section in sections)],
+        level=3,
     )

@@ -11,6 +11,7 @@ from bot.model.patches import part_name
 from bot.model.text import code, money, names
 from renderers import document, markdown
 from renderers.blockers import explanation_blocks
+from renderers.names import slug
 from renderers.pools import with_lever
 
 _MOST_ROWS = 30
@@ -83,9 +84,9 @@ def skipped(
     return _with_list(said, [*unbuilt, *changes])
 
 
-def of(cluster: str, comment: str) -> str:
-    """Say which cluster a comment on a joint pull request is about."""
-    return f"In the cluster {code(cluster)}:\n\n{comment}"
+def about_cluster(cluster: str, key: str, comment: str) -> tuple[str, str]:
+    """Return the key and the text of one cluster's comment on a joint pull request."""
+    return f"{key}-{slug(cluster)}", f"In the cluster {code(cluster)}:\n\n{comment}"
 
 
 def hold(held: Snooze) -> str:
@@ -114,7 +115,7 @@ def not_introduced(refusals: Mapping[str, str], has_teams: bool) -> str:
 
 
 def failure(message: str) -> str:
-    """A failure's message can quote a cluster, a repository or GitHub."""
+    """Report a failed review. Its message is quoted, since it can hold outside text."""
     return f"The last review could not finish: {code(message)}"
 
 
@@ -122,21 +123,21 @@ def explanation(cluster: str, found: Explanation, reported_at: datetime | None) 
     when = f", by its report of {reported_at:%Y-%m-%d %H:%M} UTC" if reported_at else ""
     first, *rest = explanation_blocks(found)
     blocks = [f"In {code(cluster)}{when}, {first}", *rest]
-    return markdown.within_limit(document.as_markdown([each], _MOST_ROWS, 3) for each in blocks)
+    return markdown.within_limit(document.as_markdown([block], _MOST_ROWS, 3) for block in blocks)
 
 
 def held(held: Snooze | None, pools: Sequence[PoolOutcome], problems: Sequence[str]) -> str:
-    """The answer to `ignore` and `snooze`."""
+    """Answer an `ignore` or a `snooze`."""
     if held is None:
         return "Nothing changed: a later request for the pool stands, or the snooze is over."
-    if all(each.tick is Tick.UNIGNORE for each in pools):
+    if all(row.tick is Tick.UNIGNORE for row in pools):
         until = f" before {held.until:%Y-%m-%d}" if held.until else ""
         which = names({row.pool for row in pools}) or "the pool"
         return (
             f"Done: nodeopt opens no pull request for {which}{until}. "
             "To undo that, tick the pool's box on the dashboard."
         )
-    failed = [each.message for each in pools if each.outcome is Status.FAILED]
+    failed = [row.message for row in pools if row.outcome is Status.FAILED]
     said = f"{hold(held)} An open pull request stays open until a review can close it."
     return _with_list(said, [*problems, *failed])
 
@@ -163,8 +164,8 @@ def news(
     written: Collection[str],
     currency: str | None,
 ) -> list[str]:
-    """A line for each pool whose status, saving or pull request has changed."""
-    before = {each.branch: each for each in earlier}
+    """Return a line for each pool whose status, saving or pull request has changed."""
+    before = {row.branch: row for row in earlier}
 
     def standing(pool: PoolOutcome | None) -> tuple[Status, str | None]:
         saving = pool.monthly_saving if pool else None

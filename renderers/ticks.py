@@ -11,7 +11,7 @@ _TICKED = re.compile(
 
 
 def item(tick: Tick, branch: str, label: str) -> str:
-    """A box, less its list marker."""
+    """Return a box's text, without its list marker."""
     return f"<!-- nodeopt {tick} {branch} -->{label}"
 
 

@@ -53,11 +53,13 @@ async def look(
     holder: Repository | None,
     target: tuple[Repository, Proposal] | None,
 ) -> tuple[Observed, branches.Base | None]:
-    """`known` are the pull requests from the branch `name`, and `holder` has the open one."""
+    """Read the branch `name`, and the base of the proposal in `target`.
+
+    `known` are the branch's pull requests, and `holder` is the repository of the open one.
+    """
     if target is None:
-        return Observed(
-            None, await _read_branch(holder, name) if holder else None, tuple(known)
-        ), None
+        branch = await _read_branch(holder, name) if holder else None
+        return Observed(None, branch, tuple(known)), None
     repository, proposal = target
     observed = Observed(repository.id, await _read_branch(holder or repository, name), tuple(known))
     branches.check_in_bounds(repository, proposal)
@@ -80,7 +82,7 @@ async def _read_branch(repository: Repository, name: str) -> Branch | None:
 
 
 async def close(repository: Repository, decision: Close) -> NoAction:
-    """The branch stays, so that the pull request can be reopened."""
+    """Close the pull request with the reason. Its branch stays, so that it can be reopened."""
     pull, why = decision.pull, decision.why
     key = f"closed-{digest(pull.head, pull.described, why.status, why.code)}"
     await say_once(repository, pull.number, key, replies.closing(why.reason, why.status))
@@ -97,6 +99,7 @@ async def write(
     writes: Writes,
     settings: PullRequestSettings,
 ) -> NoAction:
+    """Carry out the `writes`, and say how the pull request then stands."""
     # GitHub does not reopen a pull request whose branch has moved, so that comes first.
     pull = observed.open or (writes.reopen and await _reopen(repository, writes.reopen))
     head = observed.branch.head if observed.branch else None
@@ -128,6 +131,7 @@ async def _update(repository: Repository, pull: PullRequest, fields: object) -> 
 
 
 async def _reopen(repository: Repository, pull: PullRequest) -> PullRequest | None:
+    """Reopen the pull request, or return None if GitHub refuses."""
     fields = {"state": "open", "title": pull.title.removesuffix(WITHDRAWN)}
     try:
         return await _update(repository, pull, fields)
@@ -138,7 +142,10 @@ async def _reopen(repository: Repository, pull: PullRequest) -> PullRequest | No
 
 
 async def _to_draft(repository: Repository, pull: PullRequest) -> None:
-    """REST cannot. Where a plan has no drafts, the description's warning must do."""
+    """Make the pull request a draft, which only GraphQL can.
+
+    Where the account has no drafts, the description's warning must do.
+    """
     found = await repository.api.get(_Readiness, "/pulls/{number}", number=pull.number)
     try:
         if not found.draft:

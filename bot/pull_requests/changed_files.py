@@ -21,13 +21,14 @@ class _Comparison(Record):
 async def read_changeset(
     repository: Repository, pull: Pull, matters: Callable[[str], bool]
 ) -> Changeset:
+    """Return both sides of each changed file that `matters`, from the merge base to the head."""
     comparison = await repository.api.get(
         _Comparison, "/compare/{base}...{head}?per_page=1", base=pull.base.sha, head=pull.head.sha
     )
     commits = comparison.merge_base_commit.sha, pull.head.sha
     before, after = [await _entries(repository, commit) for commit in commits]
     paths = sorted({entry.path for entry in before ^ after if matters(entry.path)})
-    old, new = ({each.path: each for each in entries} for entries in (before, after))
+    old, new = ({entry.path: entry for entry in entries} for entries in (before, after))
     size = sum(side[path].size for side in (old, new) for path in paths if path in side)
     if len(paths) > MOST_FILES or size > MOST_BYTES:
         raise GitHubError(

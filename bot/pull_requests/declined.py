@@ -1,4 +1,4 @@
-"""Whether an offer is one that a person has said no to already. No I/O."""
+"""Whether a proposal is one that a person has said no to already. No I/O."""
 
 import re
 from decimal import Decimal

@@ -52,21 +52,20 @@ class DesiredPullRequest(Record):
 
     @property
     def prediction(self) -> Prediction | None:
-        """The proposal, if any pull request could carry it out."""
+        """Return the proposal's prediction, if any pull request could carry it out."""
         return self.wanted.prediction if isinstance(self.wanted, Proposal) else self.joinable
 
     @property
     def joinable(self) -> Prediction | None:
-        """The proposal, if a joint pull request could carry it out."""
+        """Return the proposal's prediction, if a joint pull request could carry it out."""
         if isinstance(self.wanted, Proposal):
             return self.shared if self.wanted.edit.has_other_readers else None
         return self.shared if self.wanted.refusal == Code.SHARED else None
 
 
 class DesiredState(Record):
-    pools: tuple[
-        DesiredPullRequest, ...
-    ] = ()  # the largest saving first, and a pool's bundle before the rest
+    # The largest saving first, and a pool's bundle before the rest.
+    pools: tuple[DesiredPullRequest, ...] = ()
     otherwise: NoProposal = WAITING  # for a pool that is not among them
     currency: str | None = None
 
@@ -74,7 +73,7 @@ class DesiredState(Record):
 def desired_state_of(
     review: Review, settings: Settings, outcomes: Sequence[Outcome] | None
 ) -> DesiredState:
-    """Return a wish for each branch of each pool. With no `outcomes`, all are held back."""
+    """Return what each branch of each pool should hold. With no `outcomes`, all are held back."""
     results = {(outcome.pool, outcome.branch): outcome.result for outcome in outcomes or ()}
     # `reports.stale_after_hours` may let in a report that the review finds too old to go by.
     is_old = review.now - (review.reported_at or review.now) > OLDEST_REPORT
@@ -99,18 +98,18 @@ def _of_pool(
     proposals = {branch_for(review.cluster, pool, advice): advice for advice in pool.proposals}
     held_back = [item for item in opportunities_of(review, pool) if item.status != "proposed"]
     removal = [REMOVAL] if pool.kind == "nodegroup" else []
+    is_ignored = settings.ignores(review.cluster, pool.name)
     for lever in (None, *(alone.name for alone in STANDING_ALONE), *removal):
         own = branch_of(review.cluster, pool.kind, pool.name, lever)
-        if is_ignored := settings.ignores(review.cluster, pool.name):
+        if is_ignored:
             lapsed = NoProposal(Status.IGNORED, "`ignore_pools` names the pool.", closes=True)
         elif can_tell:
             lapsed = _lapsed(pool, lever, held_back)
         else:
             lapsed = NoProposal(Status.DECLINED, pool.declined or WAITING.reason)
         if own not in proposals:
-            yield DesiredPullRequest(
-                pool.name, own, None, lapsed, lever, not (lever or proposals), None, lapsed
-            )
+            is_listed = lever is None and not proposals
+            yield DesiredPullRequest(pool.name, own, None, lapsed, lever, is_listed, lapsed=lapsed)
         for branch, advice in proposals.items():
             if without_team(branch) != own:
                 continue
@@ -120,7 +119,14 @@ def _of_pool(
             if pool.kind == "nodepool" and advice.share is None:
                 shared = _with_grounds(prediction_of(review, pool, advice), pool, settings)
             yield DesiredPullRequest(
-                pool.name, branch, saving, wanted, lever, True, advice.share, lapsed, shared
+                pool.name,
+                branch,
+                saving,
+                wanted,
+                lever,
+                share=advice.share,
+                lapsed=lapsed,
+                shared=shared,
             )
 
 
@@ -141,6 +147,7 @@ def _with_grounds(prediction: Prediction, pool: PoolReview, settings: Settings) 
 
 
 def refused(refusal: Refusal) -> NoProposal:
+    """Return a refused edit as the reason why its branch has no pull request."""
     if refusal.code == NOT_DEPLOYED:
         return NoProposal(Status.MERGED, refusal.message, closes=True)
     closes = refusal.code in _CONCLUSIVE
@@ -151,7 +158,9 @@ def _lapsed(pool: PoolReview, lever: str | None, held_back: Sequence[Opportunity
     """Say why a branch has no proposal. What could not be judged has not lapsed."""
     own = [item for item in held_back if lone_lever([item.lever]) == lever]
     # A reason with subjects is about those levers, and the others about the whole pool.
-    reasons = [x for x in pool.reasons if not x.subjects or lone_lever(x.subjects) == lever]
+    reasons = [
+        note for note in pool.reasons if not note.subjects or lone_lever(note.subjects) == lever
+    ]
     notes = [*reasons, *(note for item in own for note in item.notes)]
     if lever is None and pool.declined:
         reason = reasons[0].text if reasons else pool.declined

@@ -114,15 +114,17 @@ class Siblings(Record):
         """Name the clusters that need a review, now that this one's has changed `before`."""
         own, due = self._of(self.name), set[str]()
         for topic in own.leads.keys() | before.leads.keys():
-            leads = (own.leads.get(topic), before.leads.get(topic))
-            if leads[0] != leads[1]:
-                due.update(member for lead in leads if lead for member in lead.members)
+            new_lead, old_lead = own.leads.get(topic), before.leads.get(topic)
+            if new_lead != old_lead:
+                for lead in filter(None, (new_lead, old_lead)):
+                    due.update(lead.members)
         for topic in own.offers.keys() | before.offers.keys():
             new, old = own.offers.get(topic), before.offers.get(topic)
             leader = self.taken(topic).get(self.name)
             if leader and _news_in(new) != _news_in(old):
                 due.add(leader)
-            if new and not (old and old.awaits and old.since == new.since):
+            were_woken = new and old and old.awaits and old.since == new.since
+            if new and not were_woken:
                 due.update(new.awaits)
         if own.reviewed_at == self.now:  # or a review that keeps failing would keep waking them
             due.update(other for other in self.sharing if self._ends_the_wait_of(other))
@@ -138,6 +140,7 @@ class Siblings(Record):
         )
 
     def _is_current(self, other: str, topic: str, own: Offer) -> bool:
+        """Tell whether a cluster has been judged since the offer, with the same settings."""
         theirs = self._of(other)
         offer = theirs.offers.get(topic)
         return (
@@ -167,6 +170,7 @@ def _news_in(offer: Offer | None) -> tuple[str, bool] | None:
 
 
 def gist_of(prediction: Prediction) -> str:
+    """Return a digest of the changes and the risks, without the figures."""
     return digest(prediction.changes, prediction.note_keys)
 
 

@@ -15,9 +15,12 @@ _FORGET_AFTER = timedelta(days=30)
 
 
 def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> PoolLedger:
-    pulls = {(each.repository_id, each.number): each for each in pool.pulls}
-    for pull in (each for each in seen if each.ours):
-        key = (pull.repository_id, pull.number)
+    """Return the ledger with each of our pull requests in the state that GitHub shows."""
+    pulls = {key_of(pull): pull for pull in pool.pulls}
+    for pull in seen:
+        if not pull.ours:
+            continue
+        key = key_of(pull)
         old = pulls.get(key)
         if old and old.state != "merged" and _is_rewritten_by_leader(pull, old):
             old = pulls[key] = replace(old, described=pull.described)
@@ -25,7 +28,7 @@ def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> Poo
             continue
         merged_at = pull.closed_at if pull.state == "merged" else None
         follows = merged_at and (old or now - merged_at < _FOLLOW_WITHIN)
-        # An open one's marker waits for `recorded`, since a run may have left it half made.
+        # An open one's marker is recorded when its review ends, which may have left it half made.
         marker = pull.described if pull.state != "open" or pull.leader else None
         pulls[key] = Tracked(
             *key,
@@ -40,8 +43,15 @@ def noticed(pool: PoolLedger, seen: Sequence[PullRequest], now: datetime) -> Poo
         )
         if pull.state != "open":
             pool = replace(pool, approved=False)
-    newest_first = sorted(pulls.values(), key=lambda x: (x.opened_at, x.number), reverse=True)
-    return replace(pool, pulls=tuple(newest_first))
+    return replace(pool, pulls=tuple(sorted(pulls.values(), key=_opening_order, reverse=True)))
+
+
+def key_of(pull: PullRequest | Tracked) -> tuple[int, int]:
+    return pull.repository_id, pull.number
+
+
+def _opening_order(pull: PullRequest | Tracked) -> tuple[datetime, int]:
+    return pull.opened_at, pull.number
 
 
 def _is_rewritten_by_leader(pull: PullRequest, old: Tracked) -> bool:
@@ -56,38 +66,44 @@ def recalled(
 
     The ledger outranks a description, which anyone with write access can edit.
     """
-    tracked = {(each.repository_id, each.number): each for each in pool.pulls}
+    tracked = {key_of(pull): pull for pull in pool.pulls}
 
     def with_memory(pull: PullRequest) -> PullRequest:
-        if not (known := tracked.get((pull.repository_id, pull.number))):
+        known = tracked.get(key_of(pull))
+        if known is None:
             return pull
+        is_retried = other_branch in known.forgiven_on if other_branch else known.retry_requested
         return replace(
             pull,
             described=known.described or pull.described,
             is_recorded=known.described is not None,
-            retry_requested=other_branch in known.forgiven_on
-            if other_branch
-            else known.retry_requested,
+            retry_requested=is_retried,
             times_autoclosed=known.times_autoclosed,
             follow_up=known.follow_up,
         )
 
-    return sorted(map(with_memory, seen), key=lambda x: (x.opened_at, x.number), reverse=True)
+    return sorted(map(with_memory, seen), key=_opening_order, reverse=True)
 
 
 def amended(pool: PoolLedger, pull: PullRequest | Tracked, **fields: object) -> PoolLedger:
-    key = (pull.repository_id, pull.number)
-    pulls = (replace(x, **fields) if (x.repository_id, x.number) == key else x for x in pool.pulls)
+    """Return the ledger with those fields of one pull request changed."""
+    key = key_of(pull)
+    pulls = (replace(known, **fields) if key_of(known) == key else known for known in pool.pulls)
     return replace(pool, pulls=tuple(pulls))
 
 
 def pruned(pool: PoolLedger, now: datetime) -> PoolLedger | None:
-    """A person's answers stay for good: a no, a merge and an `ignore`. None if nothing is left."""
+    """Return the ledger without its old withdrawn pull requests, or None if nothing is left.
+
+    A person's answers stay for good: a no, a merge and an `ignore`.
+    """
 
     def is_recent(moment: datetime | None) -> bool:
         return moment is not None and now - moment < _FORGET_AFTER
 
-    pulls = tuple(x for x in pool.pulls if x.state != "withdrawn" or is_recent(x.closed_at))
+    pulls = tuple(
+        pull for pull in pool.pulls if pull.state != "withdrawn" or is_recent(pull.closed_at)
+    )
     matters = pulls or pool.approved or pool.hold_at(now) or is_recent(pool.decided_at)
     return replace(pool, pulls=pulls) if matters else None
 
@@ -119,26 +135,24 @@ def granted(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, Pool
             return {branch: replace(pool, approved=True)}
         case _:
             pulls = (replace(pull, retry_requested=pull.state != "open") for pull in pool.pulls)
-            retry_requested = {name: _forgiven_on(branch, other) for name, other in others.items()}
-            return retry_requested | {branch: replace(pool, pulls=tuple(pulls), approved=True)}
+            forgiven = {name: _forgiven_on(branch, other) for name, other in others.items()}
+            return forgiven | {branch: replace(pool, pulls=tuple(pulls), approved=True)}
 
 
 def _repriced(pools: Mapping[str, PoolLedger], request: Request) -> dict[str, PoolLedger]:
     assert request.monthly_saving is not None
     for branch, pool in pools.items():
         for pull in pool.pulls:
-            is_meant = (pull.repository_id, pull.number) == (request.repository_id, request.pull)
+            is_meant = key_of(pull) == (request.repository_id, request.pull)
             if is_meant and pull.described:
                 prediction = pull.described.prediction.repriced(request.monthly_saving)
-                return {
-                    branch: amended(
-                        pool, pull, described=replace(pull.described, prediction=prediction)
-                    )
-                }
+                described = replace(pull.described, prediction=prediction)
+                return {branch: amended(pool, pull, described=described)}
     return {}
 
 
 def _forgiven_on(branch: str, other: PoolLedger) -> PoolLedger:
+    """Return another branch's ledger, whose closed pull requests no longer answer for `branch`."""
     for pull in other.pulls:
         if pull.state != "open" and branch not in pull.forgiven_on:
             other = amended(other, pull, forgiven_on=(*pull.forgiven_on, branch))

@@ -66,7 +66,7 @@ class PullRequest(Record):
 
     @property
     def prediction(self) -> Prediction | None:
-        """None for a description that was wiped before we recorded it."""
+        """Return what it promises. None if its description was wiped before we recorded it."""
         return self.described.prediction if self.described else None
 
     @property
@@ -159,6 +159,7 @@ def review_check(proposal: Proposal, pull: int) -> DesiredCheck:
 
 
 def decide(wanted: Proposal | NoProposal, observed: Observed, context: Context) -> Decision:
+    """Return the one thing to do about the branch: nothing, a close, or some writes."""
     pull = observed.open
     if pull and not pull.ours:
         return NoAction(Status.HELD, "Someone else has a pull request open from its branch.", pull)
@@ -201,6 +202,7 @@ def objection(
 
 
 def saving_moved(new: Prediction, old: Prediction) -> bool:
+    """Tell whether the saving has changed enough to rewrite a description."""
     figures = ((new.monthly_saving, old.monthly_saving), (new.stake, old.stake))
     return any(abs(now - then) > max(then * _MATERIAL_SHARE, Decimal(1)) for now, then in figures)
 
@@ -230,6 +232,7 @@ def _without_proposal(wanted: NoProposal, observed: Observed) -> NoAction | Clos
 
 
 def _withdraw(pull: PullRequest, observed: Observed, why: NoProposal) -> NoAction | Close:
+    """Close the pull request, unless a person has committed to it or reopened it."""
     if observed.holds_a_persons_work or pull.is_revived:
         yours = f"{why.reason} nodeopt leaves the pull request open, as it is in a person's hands."
         return NoAction(Status.EDITED, yours, pull, why.tick, notice="lapsed")
@@ -239,6 +242,7 @@ def _withdraw(pull: PullRequest, observed: Observed, why: NoProposal) -> NoActio
 def _with_open(
     proposal: Proposal, pull: PullRequest, observed: Observed, context: Context
 ) -> Decision:
+    """Decide for a proposal whose pull request is open."""
     old, new = pull.described, described(proposal, pull.repository_id)
     least = _least_saving(proposal.prediction, context.settings)
     # For a week, some reports are from before another team's merge, and understate the saving.
@@ -254,7 +258,8 @@ def _with_open(
         return NoAction(Status.EDITED, "A person has moved it to another base branch.", pull)
     if obstacle := _obstacle(observed):
         return obstacle
-    branch, run = observed.branch, observed.branch and observed.branch.check_run
+    branch = observed.branch
+    run = branch.check_run if branch else None
     is_whole = run and old and branch and branch.edit and branch.edit.lines == old.lines
     if is_whole and old and not (context.asked or pull.is_revived) and _is_minor_change(new, old):
         since = context.unsettled_since or context.now
@@ -271,15 +276,15 @@ def _with_open(
     introduce = run is None and not pull.is_recorded
     # Only as the need arises, so that a person who marks it ready has the last word.
     to_draft = new.draft and not (old and old.draft)
-    return Writes(None, push, describe, introduce, check or push, to_draft)
+    return Writes(None, push, describe, introduce, check=check or push, to_draft=to_draft)
 
 
 def _is_minor_change(new: PublishedState, old: PublishedState) -> bool:
-    """A difference that a few pods bring about, and that leaves the old text safe to act on."""
+    """Tell whether a few pods explain the difference, and the old text is still safe to act on."""
 
-    def grounds(each: PublishedState) -> object:
-        firm = [change for change in each.prediction.changes if not _adds_types(change)]
-        return each.basis, each.draft, each.prediction.settings, firm
+    def grounds(state: PublishedState) -> object:
+        firm = [change for change in state.prediction.changes if not _adds_types(change)]
+        return state.basis, state.draft, state.prediction.settings, firm
 
     fitted = old.prediction.fitted_monthly
     return (
@@ -287,8 +292,8 @@ def _is_minor_change(new: PublishedState, old: PublishedState) -> bool:
         and not _is_news_of_others(new, old)
         and abs(new.prediction.fitted_monthly - fitted) <= fitted * _MINOR_CHANGE_SHARE
         and grounds(new) == grounds(old)
-        and _values_in(old.prediction)
-        <= _values_in(new.prediction)  # one that has gone may be unsafe now
+        # A value that has gone may be unsafe now.
+        and _values_in(old.prediction) <= _values_in(new.prediction)
         and set(new.prediction.note_keys) <= set(old.prediction.note_keys)
         and not saving_moved(new.prediction, old.prediction)
     )
@@ -301,7 +306,7 @@ def _values_in(prediction: Prediction) -> set[tuple[str, str]]:
 
 
 def _adds_types(change: Change) -> bool:
-    """Karpenter keeps every choice that it had, so each pod still has a node that fits."""
+    """Tell whether the change only adds instance types, so each pod still has a node that fits."""
     before, after = change.before, change.after
     return (
         "/instance-" in change.field
@@ -332,6 +337,7 @@ def _differs(new: Prediction, old: Prediction) -> bool:
 
 
 def _obstacle(observed: Observed) -> NoAction | None:
+    """Say why the branch cannot be written now, if it cannot."""
     if observed.holds_a_persons_work and observed.open:
         reason = "A person has changed the branch, so nodeopt no longer updates it."
         return NoAction(Status.EDITED, reason, observed.open, notice="edited")
@@ -345,15 +351,18 @@ def _obstacle(observed: Observed) -> NoAction | None:
 
 
 def _answers(pulls: Iterable[PullRequest]) -> list[PullRequest]:
+    """List our pull requests whose fate still counts, since nobody has asked for a retry."""
     return [pull for pull in pulls if pull.ours and not pull.retry_requested]
 
 
 def _under_way(pulls: Iterable[PullRequest]) -> PullRequest | None:
-    return next((p for p in _answers(pulls) if p.follow_up and p.follow_up.is_pending), None)
+    """Return a merged pull request that has yet to be measured."""
+    pending = (pull for pull in _answers(pulls) if pull.follow_up and pull.follow_up.is_pending)
+    return next(pending, None)
 
 
 def _of_other_teams(prediction: Prediction | None, observed: Observed) -> list[PullRequest]:
-    """List the pull requests for the other shares of the offer's proposal, newest first."""
+    """List the pull requests for the other shares of the same proposal, newest first."""
     if not (prediction and prediction.share):
         return []
     return [
@@ -376,10 +385,8 @@ def _left_alone(prediction: Prediction, observed: Observed, context: Context) ->
     least = Decimal(str(context.settings.min_monthly_saving))
     if not (prediction.share and prediction.share.others) or prediction.monthly_saving >= least:
         return None
-    answers = [
-        (x.prediction.team, x.state) for x in _of_other_teams(prediction, observed) if x.prediction
-    ]
-    latest = dict(reversed(answers))
+    oldest_first = reversed(_of_other_teams(prediction, observed))
+    latest = {pull.prediction.team: pull.state for pull in oldest_first if pull.prediction}
     if context.approved or any(latest.get(team) != "declined" for team in prediction.share.others):
         return None
     reason = f"The other teams closed their parts. Without them: {_too_small(prediction, least)}"
@@ -406,13 +413,13 @@ def _behind_another(prediction: Prediction, observed: Observed) -> NoAction | No
         return NoAction(Status.HELD, _DEPLOYS, own)
     if _under_way(pull for pull in observed.related if pull not in other_teams):
         return NoAction(Status.HELD, _WAITS, own, None if own else Tick.RETRY)
-    for pull in () if own else observed.related:
+    if own:
+        return None
+    for pull in observed.related:
         # Only the bundle's branch has ever held both, so a wiped description there may too.
         has_it = None not in prediction.covers and not prediction.share
-        if pull.prediction:
-            has_it = prediction.covers <= pull.prediction.covers and prediction.meets(
-                pull.prediction
-            )
+        if theirs := pull.prediction:
+            has_it = prediction.covers <= theirs.covers and prediction.meets(theirs)
         if pull.ours and pull.state == "open" and has_it:
             return NoAction(Status.HELD, f"The pool's pull request {pull.url} has this change too.")
     return None
@@ -425,6 +432,7 @@ def _merged(pull: PullRequest, tick: Tick | None = None) -> NoAction:
 
 
 def _earlier_answer(prediction: Prediction, observed: Observed) -> NoAction | None:
+    """Say why an earlier pull request rules out a new one: it is merged, closed or reverted."""
     if pull := _under_way(observed.pull_requests):
         return _merged(pull, Tick.RETRY)
     may_be_in_wiped = None not in prediction.covers and not prediction.share
@@ -481,7 +489,7 @@ def limit(prediction: Prediction, observed: Observed, context: Context) -> NoAct
 
 
 def _unsteady(observed: Observed, context: Context) -> NoAction | None:
-    """A pool on the edge of a rule would close and reopen its pull request day after day."""
+    """Hold a proposal that comes and goes, or it would close and reopen day after day."""
     last = next(iter(observed.pull_requests), None)
     since = context.unsettled_since or context.now
     flaps = last and last.state == "withdrawn" and last.times_autoclosed > 1
@@ -497,22 +505,16 @@ def _too_small(prediction: Prediction, least: Decimal) -> str:
 
 
 def _to_reopen(proposal: Proposal, observed: Observed, now: datetime) -> PullRequest | None:
-    """The last one, while its branch is as it left it: its conversation is worth keeping."""
-    for pull in observed.pull_requests[:1]:
-        is_recent = pull.closed_at is not None and now - pull.closed_at < _REOPEN_WITHIN
-        is_wanted = (pull.state == "withdrawn" and is_recent) or (
-            pull.state == "declined" and pull.retry_requested
-        )
-        place = (pull.repository_id, pull.base, pull.head)
-        head = observed.branch and observed.branch.head
-        is_the_same = (
-            pull.prediction is None or proposal.prediction.covers <= pull.prediction.covers
-        )
-        if (
-            is_wanted
-            and is_the_same
-            and pull.ours
-            and place == (observed.repository_id, proposal.edit.checkout.branch, head)
-        ):
-            return pull
+    """Return the last pull request, if its branch is as it left it: that keeps its conversation."""
+    if not (observed.pull_requests and observed.branch):
+        return None
+    pull = observed.pull_requests[0]
+    is_recent = pull.closed_at is not None and now - pull.closed_at < _REOPEN_WITHIN
+    has_returned = pull.state == "withdrawn" and is_recent
+    is_retried = pull.state == "declined" and pull.retry_requested
+    is_the_same = pull.prediction is None or proposal.prediction.covers <= pull.prediction.covers
+    place = (observed.repository_id, proposal.edit.checkout.branch, observed.branch.head)
+    is_in_place = (pull.repository_id, pull.base, pull.head) == place
+    if pull.ours and (has_returned or is_retried) and is_the_same and is_in_place:
+        return pull
     return None

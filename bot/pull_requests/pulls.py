@@ -88,7 +88,7 @@ async def pulls_from(repository: Repository, branch: str) -> list[PullRequest]:
 
 
 async def changed_paths(repository: Repository, number: int) -> set[str] | None:
-    """Both names of a file that moved. None when there are more than GitHub lists."""
+    """Return the changed paths, with both names of a moved file. None if GitHub lists only some."""
     pages = repository.api.pages(list[_File], "/pulls/{number}/files?per_page=100", number=number)
     files = [file async for page in pages for file in page]
     paths = {path for file in files for path in (file.filename, file.previous_filename) if path}
@@ -96,7 +96,7 @@ async def changed_paths(repository: Repository, number: int) -> set[str] | None:
 
 
 async def merges_into(repository: Repository, number: int, edit: Edit) -> bool:
-    """Whether a merge today gives the very bytes that we proved.
+    """Tell whether a merge today gives the very bytes that we proved.
 
     No conflict is not enough: among pools that look alike, a merge can change the wrong one.
     """

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from bot.model.board import Board
 from bot.model.review import Review
 from bot.model.text import code, visible
-from renderers import footer, markdown
+from renderers import markdown
 from renderers.dashboard import analysis, recommendations, savings
 from renderers.document import Bullets, as_markdown
 from renderers.names import slug
@@ -21,10 +21,10 @@ def title(cluster: str) -> str:
 
 
 def body(board: Board, review: Review | None) -> str:
-    """Its times are dates, so that it changes with the hour only if the cluster does."""
+    """Return the issue's text. Its times are dates, so the hour alone changes nothing."""
     currencies = [
         review.currency if review else None,
-        *(m.prediction.currency for m in board.merged),
+        *(change.prediction.currency for change in board.merged),
     ]
     currency = next(filter(None, currencies), None)
     rows = recommendations.rows_of(board, review)
@@ -54,8 +54,10 @@ def _problems(board: Board) -> str:
 
 
 def _footer(name: str) -> str:
+    """Return the last line. No command starts a line, where a bot would take it for one."""
     route = code(f"GET /v1/clusters/{quote(name, safe='')}/review")
     return (
         f"Long lists keep their most valuable rows; {route} serves the whole review. "
-        f"nodeopt rewrites this issue, so edit nothing but its boxes. {footer.COMMANDS}"
+        "nodeopt rewrites this issue, so edit nothing but its boxes. Comment `/nodeopt` followed "
+        "by `recheck`, `explain NODE`, `ignore`, `snooze 30d` or `help`."
     )

@@ -81,11 +81,11 @@ def _findings(review: Review) -> Section:
         lines = [findings.line_under_impact(*pair) for pair in ranked if pair[1].impact == impact]
         return Folded(f"{name}: {count(len(lines), 'finding')}", [Bullets(lines)])
 
-    return Section("Findings", [group(*each) for each in _IMPACTS.items()])
+    return Section("Findings", [group(impact, name) for impact, name in _IMPACTS.items()])
 
 
 def _cost(pool: PoolReview) -> Decimal:
-    """Today's. A pool that is empty now has a fit from its busiest moment."""
+    """Return today's cost. A pool that is empty now has none: its fit is of its busiest moment."""
     return (pool.fit.today_monthly if pool.fit and pool.node_count else None) or Decimal(0)
 
 
@@ -152,5 +152,5 @@ def _volumes(review: Review) -> Section:
 
 
 def _fold(section: Section) -> Folded:
-    """Only for a title with no outside text."""
+    """Fold a section. Its title must hold no outside text, since a summary is HTML."""
     return Folded(section.title, section.blocks)

@@ -91,7 +91,7 @@ def _status(row: PoolOutcome) -> str:
 
 
 def boxes(rows: Sequence[PoolOutcome], currency: str | None) -> Section:
-    """A hold is on the whole pool, so it has one box. Every other box is one proposal's."""
+    """List the boxes to tick: one for each proposal, but one for a whole pool that is ignored."""
     labels: dict[tuple[Tick, str], str] = {}
     for row in rows:
         if row.tick is Tick.UNIGNORE:

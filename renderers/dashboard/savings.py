@@ -25,7 +25,7 @@ _STAGES = {
 }
 
 
-class _Allowance:
+class _JointSavings:
     """The review's joint savings, of which each row gets what the rows before it have left."""
 
     def __init__(self, review: Review | None) -> None:
@@ -34,7 +34,7 @@ class _Allowance:
         self._of_cluster = (review and review.savings.proposed_monthly) or _UNLIMITED
         self._counted: dict[str, list[tuple[Decimal, Share | None]]] = defaultdict(list)
 
-    def share(self, rows: Sequence[PoolOutcome]) -> list[Decimal]:
+    def apportion(self, rows: Sequence[PoolOutcome]) -> list[Decimal]:
         amounts = []
         for row in rows:
             left = self._of_pool.get(row.pool, _UNLIMITED)
@@ -53,20 +53,24 @@ def totals(
     review: Review | None,
     currency: str | None,
 ) -> list[Block]:
+    """Return the headline: what is open and realised, and then what is waiting."""
+
     def total(amounts: Iterable[Decimal | None]) -> str:
         return money(sum(filter(None, amounts), Decimal(0)), currency, places=0)
 
     def of(*statuses: Status) -> list[PoolOutcome]:
         return [row for row in rows if row.outcome in statuses]
 
-    share = _Allowance(review).share
+    apportion = _JointSavings(review).apportion
     open_rows = [*of(*_OPEN), *(row for row in of(*_STUCK) if row.url)]
-    opened = share(open_rows)
-    waiting = share([*of(*_WAITING), *(row for row in of(*_STUCK) if not row.url)])
+    opened = apportion(open_rows)
+    waiting = apportion([*of(*_WAITING), *(row for row in of(*_STUCK) if not row.url)])
     kept = [
-        m for m in merged if m.prediction.currency == currency and m.follow_up.stage != "reverted"
+        change
+        for change in merged
+        if change.prediction.currency == currency and change.follow_up.stage != "reverted"
     ]
-    billed = [each for each in kept if each.follow_up.billed_monthly_saving is not None]
+    billed = [change for change in kept if change.follow_up.billed_monthly_saving is not None]
     predicted = [change.follow_up.predicted(change.prediction) for change in billed]
     coming = joint_saving(
         change.prediction for change in kept if change.follow_up.stage != "measured"
@@ -83,15 +87,15 @@ def totals(
     else:
         headline = "No pull request is open."
     if billed:
+        realised = total(change.follow_up.billed_monthly_saving for change in billed)
         headline += (
-            f" **{total(each.follow_up.billed_monthly_saving for each in billed)} a month** "
-            f"realised on the bill, against {total(predicted)} predicted."
+            f" **{realised} a month** realised on the bill, against {total(predicted)} predicted."
         )
     else:
         headline += " No saving has been measured on the bill yet."
     rest: dict[str, Sequence[Decimal | None]] = {
         "is waiting for a pull request": waiting,
-        "is in changes to make by hand": share(of(Status.REFUSED)),
+        "is in changes to make by hand": apportion(of(Status.REFUSED)),
         "is merged, and not yet on the bill": [coming],
     }
     more = [f"{total(some)} a month {where}." for where, some in rest.items() if any(some)]

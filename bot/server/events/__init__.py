@@ -1,1 +1,1 @@
-"""What a notice from GitHub leads to: checks, replies, and requests for a review."""
+"""What an event from GitHub leads to: checks, replies, and requests for a review."""

@@ -36,7 +36,7 @@ log = structlog.get_logger(__name__)
 
 @dataclass(frozen=True)
 class CommandHandler:
-    """Each way in gives the clusters that need a review now."""
+    """Handles one event. Each public method returns the clusters that need a review now."""
 
     reviewer: Reviewer
     repository: Repository
@@ -73,7 +73,8 @@ class CommandHandler:
                 text = replies.on_our_pull_request(command.verb)
             case _:
                 pools = await self._pools(command.subject, targets)
-                is_joint = said.is_pull and len(dict(pools)) == len(pools) and bool(about)
+                is_one_in_each = len({name for name, _ in pools}) == len(pools)
+                is_joint = said.is_pull and bool(about) and is_one_in_each
                 if pools and (len(pools) == 1 or is_joint):
                     return await self._ask_all(said, pools, {})
                 text = replies.which_pool(command.verb, command.subject, len(pools))
@@ -110,7 +111,7 @@ class CommandHandler:
         ]
 
     async def _acknowledge(self, said: Commanded) -> None:
-        """A refused reaction costs nobody their command. A deleted comment withdraws it."""
+        """React to the comment. The command stands if that is refused, but not if it is deleted."""
         try:
             reaction: Reaction = "confused" if said.command.verb == "unknown" else "eyes"
             await react(self.repository, said.comment, reaction)
@@ -140,7 +141,7 @@ class CommandHandler:
         return [(leader, branch), *theirs]
 
     async def _about_unrecorded(self, said: Commanded) -> list[_Target]:
-        """A pull request of ours enters the ledger only when its review ends, or is repeated."""
+        """List the pools of a pull request of ours whose review has yet to record it."""
         if not said.is_pull:
             return []
         pull = await read_pull(self.repository, said.issue)
@@ -163,6 +164,7 @@ class CommandHandler:
         return parts_to_name(said.command.verb, prediction, self.ledgers[name].answers())
 
     async def _pools(self, pool: str | None, targets: list[_Target]) -> list[_Target]:
+        """List the branches that a command is for: the named pool's, or else the pull request's."""
         if pool is None:
             return [(name, branch) for name, branch in targets if branch]
         runs = {name: (await self.reviewer.review_status(name)).last_run for name, _ in targets}
@@ -206,7 +208,7 @@ class CommandHandler:
         """Store the command for each cluster of a pull request. Only the first is to answer."""
         for index, (name, branch) in enumerate(targets):
             request = replace(self._request(said, branch), parts=parts.get(name, ()))
-            await self._ask(name, replace(request, answer_in=None) if index else request)
+            await self._ask(name, request if index == 0 else replace(request, answer_in=None))
         return [name for name, _ in targets]
 
     async def _ask(self, name: str, request: Request) -> str:
@@ -216,7 +218,7 @@ class CommandHandler:
 
 
 def parts_to_name(verb: str, prediction: Prediction, answers: Answers) -> list[str]:
-    """List the ids of the parts that `skip` or `unskip` can mean on the offer's pull request."""
+    """List the ids of the parts that `skip` or `unskip` can mean on a pull request."""
     if verb == "skip":
         return [] if prediction.is_removal else list(prediction.parts)
 
@@ -229,4 +231,5 @@ def parts_to_name(verb: str, prediction: Prediction, answers: Answers) -> list[s
 
 
 def named(name: str | None, parts: Iterable[str]) -> tuple[str, ...]:
+    """Return the ids of the parts that go by that name."""
     return tuple(part for part in parts if name and part_name(part).lower() == name.lower())

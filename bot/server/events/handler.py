@@ -1,4 +1,4 @@
-"""What a notice from GitHub leads to. Each way is safe to repeat."""
+"""Handle an event from GitHub. Handling it twice is safe."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -42,7 +42,7 @@ class EventHandler:
         return self.reviewer.config.clusters_deployed_from(names)
 
     async def handle(self, delivery: str, event: GitHubEvent) -> list[str]:
-        """The clusters that need a review now."""
+        """Handle one event, and return the clusters that need a review now."""
         where = event.repository
         ledgers = {name: await self._ledger(name) for name in await self.clusters_of(where)}
         if isinstance(event, RepositoryChanged) or not ledgers:
@@ -51,7 +51,11 @@ class EventHandler:
             return [name for name, ledger in ledgers.items() if _touches(event, ledger)]
         repository = await self.github.repository(where.full_name)
         clusters = self.reviewer.config.clusters
-        ledgers = {k: v for k, v in ledgers.items() if not clusters[k].why_not_write(repository)}
+        ledgers = {
+            name: ledger
+            for name, ledger in ledgers.items()
+            if not clusters[name].why_not_write(repository)
+        }
         if not ledgers:
             log.info("notice ignored", repository=where.full_name, why="archived or not private")
             return []
@@ -76,7 +80,7 @@ class EventHandler:
                 return await commands.rerun(delivery, event)
 
     async def _ledger(self, name: str) -> Ledger:
-        """A damaged one stops its own cluster's review, but no notice of a shared repository."""
+        """Read a ledger. A damaged one counts as empty, so that other clusters get the event."""
         try:
             return (await read_ledger(self.reviewer.store, name))[1]
         except InputError:
@@ -93,10 +97,14 @@ class EventHandler:
             await checks.write(event.number)
         if event.author == repository.bot_login:
             return []
-        return [k for k, ledger in ledgers.items() if ledger.branch_of(repository.id, event.number)]
+        return [
+            name
+            for name, ledger in ledgers.items()
+            if ledger.branch_of(repository.id, event.number)
+        ]
 
 
 def _touches(push: Pushed, ledger: Ledger) -> bool:
-    """A push can change the settings, or put an open pull request in conflict."""
+    """Tell whether a push may change the settings, or a file of an open pull request."""
     watched = ledger.open_files(push.repository.id)
     return push.paths is None or not {SETTINGS_FILE, *watched}.isdisjoint(push.paths)

@@ -36,7 +36,7 @@ class Planner:
     on_planned: Callable[[Pull, Sequence[Plan]], Awaitable[None]]  # for the clusters it reaches
 
     async def check(self, pull: Pull) -> DesiredCheck:
-        """Raises only a failure that is worth another try. Any other is part of the answer."""
+        """Return the plan check. Only a transient failure is raised; any other is in the check."""
         errors = ReviewErrors()
         with errors.noted():
             changeset = await read_changeset(self.repository, pull, may_be_rendered)
@@ -79,7 +79,7 @@ class Planner:
         return DesiredCheck(PLAN_CHECK, conclusion, title, summary, pull.number, details_url=url)
 
     async def _plan(self, name: str, pull: Pull, changeset: Changeset) -> tuple[Plan, bool] | None:
-        """With whether it is only advice. None for a cluster that the change does not reach."""
+        """Return a cluster's plan and whether it is advisory. None if it is not reached."""
         reviewer, errors = self.reviewer, ReviewErrors()
         assert reviewer.reader
         with errors.noted():
@@ -91,9 +91,10 @@ class Planner:
             sources = await reviewer.reader.read(name, cluster, inputs.reports[-1], errors)
             if sources.checkouts is not None:
                 bases = [
-                    each
-                    for each in sources.checkouts
-                    if each.repository in self.repository.names and each.branch == pull.base.ref
+                    checkout
+                    for checkout in sources.checkouts
+                    if checkout.repository in self.repository.names
+                    and checkout.branch == pull.base.ref
                 ]
                 if not bases:
                     return None
@@ -141,17 +142,17 @@ async def settings_at(repository: Repository, commit: str) -> RepositorySettings
 
 
 def _details_url(pull: Pull, conclusion: Conclusion) -> str | None:
-    """Without one, GitHub sends whoever must act to the App's home page."""
+    """Link a check that needs action to its own page. GitHub's default is the App's home page."""
     return f"{pull.html_url}/checks" if conclusion == "action_required" else None
 
 
 def untouched(pull: Pull) -> DesiredCheck:
-    """GitHub counts a skipped run as passed, so a required check does not hang."""
+    """Return the check of a change to no pool. It is skipped, which GitHub counts as passed."""
     return DesiredCheck(PLAN_CHECK, "skipped", views.NO_POOL, views.NO_POOL_SUMMARY, pull.number)
 
 
 def queued(number: int) -> DesiredCheck:
-    """A pull request gets into a merge queue only once its required checks have passed."""
+    """Return the check for a merge queue, which admits a pull request only once it has passed."""
     summary = "The plan is on the pull request's own commit."
     return DesiredCheck(
         PLAN_CHECK, "skipped", "Not planned again in the merge queue", summary, number

@@ -23,7 +23,7 @@ class PullChecks:
     async def write(
         self, number: int, asked: bool = False, only_for: str | None = None
     ) -> DesiredCheck | None:
-        """The plan, unless the pull request is closed or has one already.
+        """Write the checks, and return the plan. None if it is closed, or a fork keeps its own.
 
         When someone with write access has `asked`, a fork is rendered, and each run is new.
         A button asks `only_for` its own commit: nobody may have read a fork's later ones.

@@ -28,7 +28,7 @@ class ReviewErrors:
 
     @property
     def may_pass(self) -> bool:
-        """Whether to try again before anyone is told."""
+        """Tell whether to try again before anyone is told."""
         return self.transient is not None and not self.is_lasting
 
     @property
@@ -37,6 +37,7 @@ class ReviewErrors:
 
     @contextmanager
     def noted(self) -> Iterator[None]:
+        """Record an exception of the block, and carry on after it."""
         try:
             yield
         except Exception as error:

@@ -36,12 +36,12 @@ _REQUESTS_REMEMBERED = 200
 
 @dataclass(frozen=True)
 class ReviewResult:
-    """What the review brings to the visit."""
+    """What a review has found, for `GitHubSync` to publish."""
 
     inputs: worker_tasks.StoredInputs | None
     desired_state: DesiredState
     missing: Sequence[MissingInput]
-    errors: ReviewErrors  # to which the visit adds its own
+    errors: ReviewErrors  # to which `GitHubSync` adds its own
     earlier: Sequence[PoolOutcome]
     reverts: Reverts | None = None  # None while no pull request may open
     others: OtherClusters | None = None
@@ -49,7 +49,7 @@ class ReviewResult:
     @property
     def problems(self) -> tuple[str, ...]:
         failures = map(replies.failure, self.errors.messages)
-        return (*failures, *(each.message for each in self.missing))
+        return (*failures, *(item.message for item in self.missing))
 
 
 class GitHubSync:
@@ -78,26 +78,33 @@ class GitHubSync:
         self._reconciler = Reconciler(name, cluster, sources.repositories, self._pools, peers, now)
 
     async def run(self, found: ReviewResult, requests: Sequence[Request]) -> Sequence[PoolOutcome]:
-        """A part that fails leaves the others, so that the dashboard and the answers can tell."""
+        """Bring GitHub up to date with the review, and return how each proposal stands.
+
+        A step that fails leaves the others, so that the dashboard and the answers can tell of it.
+        """
         errors, pools = found.errors, found.earlier
         try:
             with errors.noted():
-                pools = await self._tend(found, requests)
+                pools = await self._reconcile(found, requests)
             if errors.may_pass:
                 return pools
             with errors.noted():
                 await self._say_what_followed()
-            await self._tend_reverts(found)
+            await self._reconcile_reverts(found)
             with errors.noted():
                 await self.show(found, pools, is_asked=bool(requests))
         finally:
             await self._save()
-        for request in () if errors.may_pass else requests:
+        if errors.may_pass:
+            return pools
+        for request in requests:
             with errors.noted():
                 await self._answer(request, found, pools)
         return pools
 
-    async def _tend(self, found: ReviewResult, requests: Sequence[Request]) -> list[PoolOutcome]:
+    async def _reconcile(
+        self, found: ReviewResult, requests: Sequence[Request]
+    ) -> list[PoolOutcome]:
         try:
             await self._reconciler.observe(found.desired_state)
         finally:
@@ -127,14 +134,15 @@ class GitHubSync:
             self._saved = replace(self._ledger, pools=dict(self._pools))
 
     def _grant(self, requests: Sequence[Request]) -> None:
-        """Each only once: a retry, granted again, could undo a close that came after it."""
-        for request in sorted(requests, key=lambda each: each.at):
+        """Apply each request only once: a retry, granted again, could undo a later close."""
+        for request in sorted(requests, key=lambda request: request.at):
             if request.branch and request.id not in self._ledger.granted:
                 self._pools.update(ledger_updates.granted(self._pools, request))
                 granted = (*self._ledger.granted, request.id)[-_REQUESTS_REMEMBERED:]
                 self._ledger = replace(self._ledger.with_skips_of(request), granted=granted)
 
     async def _follow(self, inputs: worker_tasks.StoredInputs | None) -> None:
+        """Advance the follow-up of each merged change, again if another review measures first."""
         merged = [
             (branch, pull, (pull.described.prediction, pull.follow_up))
             for branch, pull in self._ledger.pulls()
@@ -155,19 +163,21 @@ class GitHubSync:
                 return
 
     async def _say_what_followed(self) -> None:
+        """Comment on each merged pull request what has newly become of it."""
         for branch, pull in self._ledger.pulls():
             repository = self._reconciler.writable.get(pull.repository_id)
             if repository and pull.described and pull.follow_up:
                 due = dict(follow_up.comments(pull.described.prediction, pull.follow_up))
-                for key in (key for key in due if key not in pull.said):
-                    mark, text = key, due[key]
+                for key, text in due.items():
+                    if key in pull.said:
+                        continue
                     if pull.leader or pull.described.others:
-                        mark, text = f"{key}-{slug(self._name)}", replies.of(self._name, text)
-                    await say_once(repository, pull.number, mark, text)
+                        key, text = replies.about_cluster(self._name, key, text)
+                    await say_once(repository, pull.number, key, text)
                 said = tuple(sorted({*pull.said, *due}))
                 self._pools[branch] = ledger_updates.amended(self._pools[branch], pull, said=said)
 
-    async def _tend_reverts(self, found: ReviewResult) -> None:
+    async def _reconcile_reverts(self, found: ReviewResult) -> None:
         for branch, pull in self._ledger.pulls():
             repository = self._reconciler.writable.get(pull.repository_id)
             if found.reverts and repository and pull.described and pull.follow_up:
@@ -191,12 +201,12 @@ class GitHubSync:
             for _, pull in self._ledger.pulls()
             if pull.described and pull.follow_up
         ]
-        merged.sort(key=lambda each: each.follow_up.merged_at, reverse=True)
+        merged.sort(key=lambda change: change.follow_up.merged_at, reverse=True)
         news = digest(
-            [each.code for each in found.missing],
+            [item.code for item in found.missing],
             found.errors.messages,
-            sorted((each.branch, each.outcome, each.url or "", each.tick or "") for each in pools),
-            [(each.url, each.follow_up.stage) for each in merged],
+            sorted((row.branch, row.outcome, row.url or "", row.tick or "") for row in pools),
+            [(change.url, change.follow_up.stage) for change in merged],
         )
         board = Board(self._name, found.problems, tuple(pools), tuple(merged))
         await self._write_dashboard(home, board, news, is_asked)
@@ -210,7 +220,7 @@ class GitHubSync:
     async def _write_dashboard(
         self, home: Repository, board: Board, news: str, is_asked: bool
     ) -> None:
-        """Figures are refreshed once a day, and news at once."""
+        """Write the dashboard: its figures once a day, and its news at once."""
         last, key = self._ledger.dashboard, f"dashboard-{slug(self._name)}"
         number = last.number if last and last.repository_id == home.id else None
         issue = await find_issue(home, key, number)
@@ -229,7 +239,7 @@ class GitHubSync:
     ) -> None:
         repository = self._reconciler.writable.get(request.repository_id)
         if repository and request.answer_in:
-            asked_of = [each for each in pools if request.is_about(each.branch)]
+            asked_of = [row for row in pools if request.is_about(row.branch)]
             written, currency = self._reconciler.written, found.desired_state.currency
             news = replies.news(asked_of, found.earlier, written, currency)
             if request.verb == "recheck":

@@ -39,7 +39,7 @@ class JointProposals:
         # A `skip` or an `unskip` is for every member, and an earlier review may not have had it.
         self._since = now if grants_a_skip else now - joint.SAME_ROUND
         self._before = peers.own.sharing
-        self._tended: set[str] = set()  # the topics
+        self._decided: set[str] = set()  # the topics that this review has decided on
 
     def as_member(
         self, desired: DesiredPullRequest, observed: Observed, context: Context
@@ -139,7 +139,7 @@ class JointProposals:
             lead = sharing.leads.get(topic) if branch in failed else joint.lead_of(own, self._now)
             if lead:
                 leads[topic] = lead
-        offers = {topic: offer for topic, offer in sharing.offers.items() if topic in self._tended}
+        offers = {topic: offer for topic, offer in sharing.offers.items() if topic in self._decided}
         sharing = replace(sharing, offers=offers, leads=leads)
         if is_whole:
             settings_id = self._peers.own.settings_id
@@ -201,7 +201,7 @@ class JointProposals:
         offers.pop(topic, None)
         if offer:
             offers[topic] = offer
-        self._tended.add(topic)
+        self._decided.add(topic)
         self._publish(replace(self._sharing, offers=offers))
 
     @property

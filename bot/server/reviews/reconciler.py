@@ -1,4 +1,4 @@
-"""One visit to a cluster's pull requests: see what became of them, and bring each up to date."""
+"""See what became of a cluster's pull requests, and bring each up to date."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -14,7 +14,6 @@ from bot.model.edits import Proposal
 from bot.model.ledger import (
     PoolLedger,
     Request,
-    Tracked,
     bundle_branch,
     lasting_branch,
     lever_branch,
@@ -27,6 +26,7 @@ from bot.model.text import code
 from bot.pull_requests import apply, ledger_updates
 from bot.pull_requests.desired import DesiredPullRequest, DesiredState
 from bot.pull_requests.joint import as_member_sees
+from bot.pull_requests.ledger_updates import key_of
 from bot.pull_requests.lifecycle import (
     Close,
     Context,
@@ -41,7 +41,7 @@ from bot.server.config import ClusterConfig
 from bot.server.reviews.joint_proposals import JointProposals
 from bot.server.reviews.peers import Peers
 from renderers import replies
-from renderers.names import branch_prefix, slug, topic_of
+from renderers.names import branch_prefix, topic_of
 
 _BRANCH_IN_USE = "Its branch has the pool's other pull request, which must be merged or closed."
 
@@ -56,7 +56,7 @@ class Reconciler:
         peers: Peers,
         now: datetime,
     ) -> None:
-        """`pools` is the ledger's, and is kept up to date."""
+        """Start from the ledger's `pools`, which it keeps up to date in place."""
         self._name = name
         self._cluster = cluster
         self._all = repositories
@@ -64,18 +64,29 @@ class Reconciler:
         self._peers = peers
         self._now = now
         self._seen: dict[str, list[PullRequest]] = {}
-        self.writable = {each.id: each for each in repositories if not cluster.why_not_write(each)}
-        self.written: set[str] = set()  # the branches whose pull requests this visit changed
+        self.writable = {
+            repository.id: repository
+            for repository in repositories
+            if not cluster.why_not_write(repository)
+        }
+        self.written: set[str] = set()  # the branches whose pull requests this review changed
         self.has_put_off = False  # a pull request that GitHub may yet accept
 
     async def observe(self, desired_state: DesiredState) -> None:
+        """Read the pull requests of each branch that matters now, and note them in the ledger."""
         # An answer on one branch of a pool bears on the others.
-        saving = {
-            bundle_branch(x.branch) for x in desired_state.pools if x.monthly_saving or x.share
+        proposing = {
+            bundle_branch(desired.branch)
+            for desired in desired_state.pools
+            if desired.monthly_saving or desired.share
         }
         prefix = branch_prefix(self._name)
-        names = {own.branch for own in desired_state.pools if bundle_branch(own.branch) in saving}
-        names |= {name for name in self._pools if saving & _bundles_concerned(name)}
+        names = {
+            desired.branch
+            for desired in desired_state.pools
+            if bundle_branch(desired.branch) in proposing
+        }
+        names |= {name for name in self._pools if proposing & _bundles_concerned(name)}
         names |= {name for name, pool in self._pools.items() if pool.has_open}
         names |= {prefix + topic for topic in self._peers.siblings().leaders()}
         for repository in self.writable.values():
@@ -92,7 +103,7 @@ class Reconciler:
         *,
         is_last_try: bool,
     ) -> list[PoolOutcome]:
-        """What may close goes first, to make room under the limits."""
+        """Bring each branch up to date. What may close goes first, to make room under a limit."""
         named = {self._in_use(desired.branch) for desired in desired_state.pools}
         gone = [
             self._unnamed(branch, desired_state)
@@ -102,26 +113,28 @@ class Reconciler:
         everything = {
             desired.branch: self._permitted(desired) for desired in (*desired_state.pools, *gone)
         }
-        guests = {
+        takeovers = {
             bundle_branch(desired.branch): desired
             for desired in everything.values()
             if self._is_on_the_bundles_branch(desired, everything)
         }
         results: dict[str, NoAction] = {}
-        for desired in sorted(everything.values(), key=lambda x: isinstance(x.wanted, Proposal)):
+        closes_first = sorted(
+            everything.values(), key=lambda desired: isinstance(desired.wanted, Proposal)
+        )
+        for desired in closes_first:
             bundle = bundle_branch(desired.branch)
-            guest = guests.get(bundle)
-            branch = self._in_use(bundle if desired is guest else desired.branch)
+            takeover = takeovers.get(bundle)
+            branch = self._in_use(bundle if desired is takeover else desired.branch)
             has_open = self._pool(branch).has_open
-            if guest and desired.branch == bundle and has_open:
+            if takeover and desired.branch == bundle and has_open:
                 if desired.monthly_saving:
                     results[bundle] = NoAction(Status.HELD, _BRANCH_IN_USE)
             elif desired.is_listed or has_open:
                 own = settings.for_pool(desired.pool).pull_requests
                 context = self._context(desired, branch, own, requests)
-                tended = _moved(desired, branch)
-                results[desired.branch] = await self._tend_or_fail(
-                    tended, context, joint, is_last_try
+                results[desired.branch] = await self._update_or_fail(
+                    _moved(desired, branch), context, joint, is_last_try
                 )
             elif isinstance(desired.wanted, NoProposal) and desired.wanted.closes:
                 self._forget_approval(branch)
@@ -146,7 +159,9 @@ class Reconciler:
             settings,
             approved=branch != desired.branch and self._pool(desired.branch).approved,
             asked=bool(verbs & {"recheck", "rerun", "skip", "unskip"}),
-            rerun=any(x.verb == "rerun" and x.branch in (None, branch) for x in requests),
+            rerun=any(
+                request.verb == "rerun" and request.branch in (None, branch) for request in requests
+            ),
             unsettled_since=since and min(since, self._now),  # the clock may have been ahead
         )
 
@@ -167,7 +182,7 @@ class Reconciler:
         return ledger_updates.recalled(self._pool(branch), self._seen.get(branch, []))
 
     def _unnamed(self, branch: str, desired_state: DesiredState) -> DesiredPullRequest:
-        """Return the wish for an open pull request whose pool, or whose team's share, is gone."""
+        """Return what is wanted of an open pull request whose pool, or team's share, is gone."""
         of_lever = (
             desired.lapsed
             for desired in desired_state.pools
@@ -179,14 +194,13 @@ class Reconciler:
             return DesiredPullRequest(
                 prediction.pool, branch, None, wanted, lever, share=prediction.share
             )
-        return DesiredPullRequest(
-            branch, branch, None, wanted
-        )  # nothing else is left to name it by
+        # Only the branch is left to name the pool by.
+        return DesiredPullRequest(branch, branch, None, wanted)
 
     def _is_on_the_bundles_branch(
         self, desired: DesiredPullRequest, everything: Mapping[str, DesiredPullRequest]
     ) -> bool:
-        """Tell whether the wish takes over a pull request from when a pool had only one branch."""
+        """Tell whether it takes over a pull request from when a pool had only one branch."""
         bundle = bundle_branch(desired.branch)
         if desired.lever is None or self._pool(desired.branch).has_open:
             return False
@@ -200,13 +214,14 @@ class Reconciler:
         )
 
     async def _observe(self, branch: str) -> None:
+        """Read a branch's pull requests, and the joint ones that other clusters lead for it."""
         seen, topic = await self._pulls_from(branch), topic_of(branch)
-        tracked = {_key(pull): pull for pull in self._pool(branch).pulls if pull.leader}
+        tracked = {key_of(pull): pull for pull in self._pool(branch).pulls if pull.leader}
         leaders = {pull.leader for pull in tracked.values()}
         leaders.update(self._peers.siblings().leaders().get(topic, ()))
         for leader in sorted(leaders):
             for pull in await self._pulls_from(branch_prefix(leader) + topic):
-                known = tracked.get(_key(pull))
+                known = tracked.get(key_of(pull))
                 if own := as_member_sees(self._name, leader, pull, known, self._now):
                     seen.append(own)
         self._seen[branch] = seen
@@ -214,7 +229,9 @@ class Reconciler:
 
     async def _pulls_from(self, branch: str) -> list[PullRequest]:
         repositories = self.writable.values()
-        return [pull for own in repositories for pull in await pulls_from(own, branch)]
+        return [
+            pull for repository in repositories for pull in await pulls_from(repository, branch)
+        ]
 
     def _notice(self, branch: str, seen: Sequence[PullRequest]) -> None:
         if seen:
@@ -224,22 +241,23 @@ class Reconciler:
         return self._pools.get(branch, PoolLedger())
 
     def _permitted(self, desired: DesiredPullRequest) -> DesiredPullRequest:
+        """Hold a proposal that is snoozed, or whose repository must not be written to."""
         if hold := self._pool(bundle_branch(desired.branch)).hold_at(self._now):
             wanted = NoProposal(Status.IGNORED, replies.hold(hold), True, tick=Tick.UNIGNORE)
             return replace(desired, wanted=wanted)
-        target = (
-            self._repository_of(desired.wanted) if isinstance(desired.wanted, Proposal) else None
-        )
-        if target and (reason := self._cluster.why_not_write(target)):
-            return replace(desired, wanted=NoProposal(Status.HELD, reason))
+        if isinstance(desired.wanted, Proposal):
+            reason = self._cluster.why_not_write(self._repository_of(desired.wanted))
+            if reason:
+                return replace(desired, wanted=NoProposal(Status.HELD, reason))
         if len(self.writable) < len(self._all):  # so that no other cluster writes its figures there
             return replace(desired, shared=None)
         return desired
 
     def _repository_of(self, proposal: Proposal) -> Repository:
-        return next(each for each in self._all if proposal.edit.checkout.repository in each.names)
+        name = proposal.edit.checkout.repository
+        return next(repository for repository in self._all if name in repository.names)
 
-    async def _tend_or_fail(
+    async def _update_or_fail(
         self,
         desired: DesiredPullRequest,
         context: Context,
@@ -247,17 +265,18 @@ class Reconciler:
         is_last_try: bool,
     ) -> NoAction:
         try:
-            return await self._tend(desired, context, joint)
+            return await self._update(desired, context, joint)
         except GitHubError as error:
             if error.transient and not is_last_try:
                 raise
             self.has_put_off |= error.transient
-            pull = next((x for x in self._seen.get(desired.branch, ()) if x.state == "open"), None)
+            seen = self._seen.get(desired.branch, ())
+            pull = next((pull for pull in seen if pull.state == "open"), None)
             return NoAction(
                 Status.FAILED, f"A call to GitHub failed: {code(error)}", pull, Tick.RETRY
             )
 
-    async def _tend(
+    async def _update(
         self, desired: DesiredPullRequest, context: Context, joint: JointProposals
     ) -> NoAction:
         """Bring one proposal's pull request up to date, and say how it stands."""
@@ -274,13 +293,13 @@ class Reconciler:
         observed = Observed(None, None, tuple(known), related=self._related(branch))
         context = replace(context, approved=self._pool(branch).approved or context.approved)
         if observed.open and observed.open.leader:
-            result = await self._tend_as_member(desired, observed, context, joint)
+            result = await self._update_as_member(desired, observed, context, joint)
         else:
-            result = await self._tend_own(desired, observed, context, joint)
-        await self._conclude(branch, result)
+            result = await self._update_own(desired, observed, context, joint)
+        await self._record(branch, result)
         return result
 
-    async def _tend_as_member(
+    async def _update_as_member(
         self,
         desired: DesiredPullRequest,
         observed: Observed,
@@ -299,7 +318,7 @@ class Reconciler:
                 return await self._close(desired.branch, decision)
         return joint.as_member(desired, observed, self._among_peers(context, desired))
 
-    async def _tend_own(
+    async def _update_own(
         self,
         desired: DesiredPullRequest,
         observed: Observed,
@@ -316,7 +335,8 @@ class Reconciler:
             wanted = await joint.wanted(desired, observed, context)
             proposal = wanted if isinstance(wanted, Proposal) else None
             if wanted != looked_for:
-                (observed, base), looked_for = await self._look(branch, observed, proposal), wanted
+                observed, base = await self._look(branch, observed, proposal)
+                looked_for = wanted
             if proposal:
                 context = self._among_peers(context, replace(desired, wanted=proposal))
             decision = decide(wanted, observed, context)
@@ -363,6 +383,7 @@ class Reconciler:
         return result
 
     def _related(self, branch: str) -> tuple[PullRequest, ...]:
+        """List the pull requests of the pool's other branches."""
         bundle = bundle_branch(branch)
         if branch == lever_branch(bundle, REMOVAL):  # it ends the change that the others wait for
             return ()
@@ -377,14 +398,15 @@ class Reconciler:
         if self._pool(branch).approved:
             self._pools[branch] = replace(self._pool(branch), approved=False)
 
-    async def _conclude(self, branch: str, result: NoAction) -> None:
+    async def _record(self, branch: str, result: NoAction) -> None:
+        """Note the result in the ledger, and tell the pull request if the result has a notice."""
         if (pool := self._pool(branch)).unsettled_since != result.unsettled_since:
             self._pools[branch] = replace(pool, unsettled_since=result.unsettled_since)
         if not (pull := result.pull):
             return
-        if _key(pull) in map(_key, self._related(branch)):
+        if key_of(pull) in map(key_of, self._related(branch)):
             return  # it only gives the reason
-        others = [seen for seen in self._seen.get(branch, ()) if _key(seen) != _key(pull)]
+        others = [seen for seen in self._seen.get(branch, ()) if key_of(seen) != key_of(pull)]
         self._seen[branch] = [pull, *others]  # as the pool's next proposal must see it
         self._notice(branch, [pull])
         if result.status is Status.OPEN:
@@ -394,7 +416,7 @@ class Reconciler:
         if result.notice:
             key, text = result.notice, result.reason
             if pull.leader:
-                key, text = f"{key}-{slug(self._name)}", replies.of(self._name, text)
+                key, text = replies.about_cluster(self._name, key, text)
             await say_once(self.writable[pull.repository_id], pull.number, key, text)
 
 
@@ -406,24 +428,17 @@ def _bundles_concerned(branch: str) -> set[str]:
 
 
 def _moved(desired: DesiredPullRequest, branch: str) -> DesiredPullRequest:
-    wanted = (
-        replace(desired.wanted, branch=branch)
-        if isinstance(desired.wanted, Proposal)
-        else desired.wanted
-    )
+    wanted = desired.wanted
+    if isinstance(wanted, Proposal):
+        wanted = replace(wanted, branch=branch)
     return replace(desired, branch=branch, wanted=wanted)
-
-
-def _key(pull: PullRequest | Tracked) -> tuple[int, int]:
-    return pull.repository_id, pull.number
 
 
 def _outcome(desired: DesiredPullRequest, result: NoAction) -> PoolOutcome:
     refusal = desired.wanted.refusal if isinstance(desired.wanted, NoProposal) else None
     if result.status is Status.EDITED and result.pull and (prediction := result.pull.prediction):
-        desired = replace(
-            desired, monthly_saving=prediction.monthly_saving, share=prediction.share
-        )  # of its diff
+        # A person's diff has its own saving.
+        desired = replace(desired, monthly_saving=prediction.monthly_saving, share=prediction.share)
     return PoolOutcome(
         pool=desired.pool,
         branch=desired.branch,

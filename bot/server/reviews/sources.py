@@ -42,7 +42,7 @@ class SourceReader:
     async def read(
         self, name: str, cluster: ClusterConfig, report: bytes | None, errors: ReviewErrors
     ) -> Sources:
-        """As much as can be read. What cannot stops the pull requests, but not the review."""
+        """Read as much as can be read. A failure stops the pull requests, but not the review."""
         sources = Sources()
         for full_name in cluster.repositories:
             with errors.noted():
@@ -74,7 +74,7 @@ class SourceReader:
         """Return the branches that a cluster deploys. GitHub is asked for what `fetched` lacks."""
         checkouts = []
         for repository in repositories:
-            name = next((each for each in repository.names if each in deployed), repository.name)
+            name = next((alias for alias in repository.names if alias in deployed), repository.name)
             revisions = frozenset(deployed.get(name, ()))
             key = (repository.id, name, revisions)
             if key not in fetched:

@@ -45,7 +45,7 @@ class LastReview(Record):
         return now - self.at >= CURRENT_FOR
 
     def lacked_more_than(self, missing: list[MissingInput]) -> bool:
-        return not set(self.missing) <= {each.code for each in missing}
+        return not set(self.missing) <= {item.code for item in missing}
 
 
 class ReviewStatus(Record):
@@ -60,7 +60,7 @@ def find_missing(config: Config, name: str, held: Holdings, now: datetime) -> li
 
 
 def is_current(run: LastReview | None, missing: list[MissingInput], now: datetime) -> bool:
-    """Whether new input can wait for the daily review."""
+    """Tell whether new input can wait for the daily review."""
     return (
         run is not None
         and run.failure is None
@@ -72,7 +72,7 @@ def is_current(run: LastReview | None, missing: list[MissingInput], now: datetim
 def is_owed(
     config: Config, review_status: ReviewStatus, asked_at: datetime | None, now: datetime
 ) -> bool:
-    """Whether a review was lost or cut short. One that failed for good would only fail again."""
+    """Tell whether a review was lost or cut short. One that failed for good would fail again."""
     if (run := review_status.last_run) is None or not review_status.stored.reports:
         return review_status.stored.reports > 0
     if run.is_unfinished:

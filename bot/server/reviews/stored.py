@@ -24,7 +24,7 @@ log = structlog.get_logger(__name__)
 
 
 def decode_run(body: bytes | None, now: datetime | None = None) -> LastReview | None:
-    """None for one that is damaged or dated after `now` too, which the next review replaces."""
+    """Decode the last run. None if it is damaged or after `now`: the next review replaces it."""
     try:
         run = msgspec.json.decode(body or b"", type=LastReview)
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -91,7 +91,7 @@ async def read_answers(store: Store, name: str, requests: Sequence[Request]) -> 
     try:
         _, ledger = await read_ledger(store, name)
     except InputError:
-        return Answers()  # the visit reports it, and touches no pull request
+        return Answers()  # `Reviewer` reports it, and touches no pull request
     for request in requests:
         if request.id not in ledger.granted:
             ledger = ledger.with_skips_of(request)
