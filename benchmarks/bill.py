@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-RUNS = 3
-MAX_RATIO = 3
+RUNS = 5
+MAX_RATIO = 2
 MAX_MIB = 1024
 
 # An hourly month. Of every 20 rows, 5 are instances (On-Demand, Savings Plan, Reserved and two
@@ -79,21 +79,13 @@ database.execute(f'''COPY (
     FROM numbered
 ) TO $path''', dict(path=sys.argv[1], rows=int(sys.argv[2])))
 """
+# Like the summary, it keys on resource and day. It reads 7 columns, and checks none.
 GROUP_BY = """
 import duckdb, sys
 duckdb.execute('''
     SELECT line_item_usage_type, line_item_line_item_type,
         resource_tags['user_karpenter_sh_nodepool'], line_item_resource_id,
         line_item_usage_start_date::DATE, sum(line_item_usage_amount), sum(line_item_unblended_cost)
-    FROM read_parquet(?) GROUP BY ALL
-''', sys.argv[1:]).fetchall()
-"""
-SMALL_GROUP_BY = """
-import duckdb, sys
-duckdb.execute('''
-    SELECT line_item_usage_type, line_item_line_item_type,
-        resource_tags['user_karpenter_sh_nodepool'],
-        sum(line_item_usage_amount), sum(line_item_unblended_cost)
     FROM read_parquet(?) GROUP BY ALL
 ''', sys.argv[1:]).fetchall()
 """
@@ -120,30 +112,27 @@ def run(program: str, *arguments: str) -> Cost:
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def median(runs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*runs, strict=True)))
+
+
 def main(rows: str = "5000000") -> None:
-    programs = {
-        "group-by: type, pool": SMALL_GROUP_BY,
-        "group-by: also resource, day": GROUP_BY,
-        "summary": SUMMARY,
-    }
+    group_bys, summaries = [], []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "bill.parquet")
         run(GENERATE, str(path), rows)
         print(f"{int(rows):,} rows, {path.stat().st_size / 2**20:.0f} MiB; median of {RUNS} runs")
-        rounds = [[run(program, str(path)) for program in programs.values()] for _ in range(RUNS)]
-    costs = [
-        Cost(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)
-    ]
-    baseline, _, summary = costs
-    print(f"{'':30}{'wall s':>8}{'CPU s':>8}{'MiB':>6}  the summary takes")
-    for name, cost in zip(programs, costs, strict=True):
-        print(
-            f"{name:30}{cost.wall_seconds:8.1f}{cost.cpu_seconds:8.1f}{cost.peak_mib:6.0f}  "
-            f"{summary.wall_seconds / cost.wall_seconds:.1f}x wall, "
-            f"{summary.cpu_seconds / cost.cpu_seconds:.1f}x CPU"
-        )
-    if summary.cpu_seconds > MAX_RATIO * baseline.cpu_seconds or summary.peak_mib >= MAX_MIB:
-        sys.exit(f"Missed: {MAX_RATIO} times the first group-by, under {MAX_MIB} MiB.")
+        for _ in range(RUNS):
+            group_bys.append(run(GROUP_BY, str(path)))
+            summaries.append(run(SUMMARY, str(path)))
+    baseline, summary = median(group_bys), median(summaries)
+    print(f"{'':10}{'wall s':>8}{'CPU s':>8}{'MiB':>6}")
+    for name, cost in (("group-by", baseline), ("summary", summary)):
+        print(f"{name:10}{cost.wall_seconds:8.2f}{cost.cpu_seconds:8.2f}{cost.peak_mib:6.0f}")
+    ratio = summary.cpu_seconds / baseline.cpu_seconds
+    print(f"The summary takes {ratio:.2f} times the group-by's CPU.")
+    if ratio > MAX_RATIO or summary.peak_mib >= MAX_MIB:
+        sys.exit(f"Missed: at most {MAX_RATIO} times the group-by's CPU, and under {MAX_MIB} MiB.")
 
 
 if __name__ == "__main__":

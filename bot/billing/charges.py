@@ -83,7 +83,6 @@ class Charge(Record, array_like=True, gc=False):
     rated_quantity: Decimal
     rated_cost: Decimal
     longest_seconds: int
-    least_identity: int  # the smallest hash of the rows' identities
     commitment_end: date | None = None  # of a fee
 
 
@@ -125,6 +124,14 @@ class AccountDay(Record, array_like=True, gc=False):
     account: int  # a hash, or 0 where the file does not tell
 
 
+class LeastRow(Record, array_like=True, gc=False):
+    """The row of a day that has the smallest hashes. It marks the day's delivery."""
+
+    day: date
+    texts_hash: int
+    figures_hash: int  # of its start and quantity
+
+
 class Charges(Record):
     """All that is kept of one file. Equal for the same rows in any order or file format."""
 
@@ -134,12 +141,13 @@ class Charges(Record):
     resources: tuple[ResourceCharge, ...]
     hours: tuple[HourCharge, ...]
     accounts: tuple[AccountDay, ...]
+    least_rows: tuple[LeastRow, ...]
     layout: tuple[str, ...]
     missing_columns: tuple[MissingColumn, ...]
 
     def __hash__(self) -> int:
         # Not of every field, since decimals are slow to hash.
-        return hash(tuple(row.least_identity for row in self.rows))
+        return hash(self.least_rows)
 
 
 def missing_columns(table: BillTable, helpful: dict[str, Fact]) -> tuple[MissingColumn, ...]:

@@ -38,6 +38,7 @@ Figures = Sequence[Decimal]
 Part = tuple[tuple[Any, ...], Figures]  # a record's labels, and a share of its figures
 
 _ZERO = Decimal(0)
+_ONE = Decimal(1)
 _LAST_PLACE = Decimal("1e-10")
 
 
@@ -48,12 +49,11 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
     rows: dict[Kind, list[Charge]] = defaultdict(list)
     for row in gross:
         rows[row.kind].append(discounts.off_charge(row))
-    resources = [
-        discounts.off_resource(row)
-        for file in files
-        for row in file.resources
-        if row.month == month
-    ]
+    resources: dict[Kind, list[ResourceCharge]] = defaultdict(list)
+    for charges in files:
+        for resource in charges.resources:
+            if resource.month == month:
+                resources[resource.kind].append(discounts.off_resource(resource))
     hours = [row for file in files for row in file.hours if row.month == month]
     instances, fees = rows["instance"], rows["fee"]
 
@@ -71,7 +71,7 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
     return BillMonth(
         month,
         usage=usage,
-        spend=_sum(InstanceSpend, _spend(resources)),
+        spend=_sum(InstanceSpend, _spend(resources["instance"])),
         ebs_storage_cost=_plain(sum((row.amortized_cost for row in rows["volume"]), _ZERO)),
         missing_columns=tuple(sorted(column for column in missing if matters[column.tells])),
         granularity=granularity,
@@ -82,12 +82,12 @@ def summarize_month(month: date, files: Iterable[Charges]) -> BillMonth:
         commitment_ends=tuple(sorted({day for day in ends if day})),
         storage=_sum(StorageUsage, _storage(rows["volume"])),
         extended_support=_sum(SupportFee, _support_fees(rows["support"])),
-        volumes=_sum(VolumeSpend, _volumes(resources)),
+        volumes=_sum(VolumeSpend, _volumes(resources["volume"])),
         auto_mode_fees=_sum(AutoModeFee, _auto_mode_fees(rows["auto_mode"])),
-        cpu_credits=_sum(CreditSpend, _cpu_credits(resources)),
+        cpu_credits=_sum(CreditSpend, _cpu_credits(resources["cpu_credits"])),
         local_usage=_sum(InstanceUsage, _local_usage(instances)),
-        idle_reservations=_sum(IdleReservation, _idle_reservations(resources)),
-        brief_instances=_sum(BriefInstances, _brief_instances(resources)),
+        idle_reservations=_sum(IdleReservation, _idle_reservations(resources["idle"])),
+        brief_instances=_sum(BriefInstances, _brief_instances(resources["instance"])),
     )
 
 
@@ -102,7 +102,7 @@ def _local_usage(instances: Iterable[Charge]) -> Iterator[Part]:
             yield from _usage_in(group, row, (row.rated_quantity, row.rated_cost))
 
 
-def _usage_in(place: str, row: Charge, rated: Figures) -> Iterator[Part]:
+def _usage_in(place: str, row: Charge, rated: Figures) -> list[Part]:
     platform = ec2.platform(row.operation, row.description)
     labels = (place, ec2.instance_type(row.usage_type), platform, _purchase(row))
     return _by_day(row, labels, (row.quantity, row.unblended_cost, row.amortized_cost, *rated))
@@ -110,35 +110,39 @@ def _usage_in(place: str, row: Charge, rated: Figures) -> Iterator[Part]:
 
 def _cpu_credits(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
     for row in resources:
-        if row.kind == "cpu_credits" and row.amortized_cost:
+        if row.amortized_cost:
             labels = (row.region, row.usage_type.partition(":")[2], row.resource_id)
             yield from _by_day(row, labels, (row.amortized_cost,))
 
 
 def _idle_reservations(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
     for row in resources:
-        if row.kind == "idle":
-            labels = (row.region, row.zone, ec2.instance_type(row.usage_type), row.resource_id)
-            yield from _by_day(row, labels, (row.quantity, row.amortized_cost))
+        labels = (row.region, row.zone, ec2.instance_type(row.usage_type), row.resource_id)
+        yield from _by_day(row, labels, (row.quantity, row.amortized_cost))
 
 
-def _brief_instances(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
-    by_instance: dict[str, list[ResourceCharge]] = defaultdict(list)
-    for row in resources:
-        if row.kind == "instance":
-            by_instance[row.resource_id].append(row)
-    for rows in by_instance.values():
-        hours = sum((row.quantity for row in rows), _ZERO)
+def _brief_instances(instances: Sequence[ResourceCharge]) -> Iterator[Part]:
+    """Yield each pool's instance that ran for under an hour, on its last day."""
+    hours: dict[str, Decimal] = defaultdict(Decimal)
+    for row in instances:
+        hours[row.resource_id] += row.quantity
+    brief: dict[str, list[ResourceCharge]] = {
+        instance: [] for instance, total in hours.items() if _ZERO < total < _ONE
+    }
+    for row in instances:
+        if row.resource_id in brief:
+            brief[row.resource_id].append(row)
+    for instance, rows in brief.items():
         # A monthly row does not tell the day.
         tags = [(row.day, row.cluster, row.pool) for row in rows if row.pool and row.days == 1]
-        if tags and 0 < hours < 1:
-            yield max(tags), (Decimal(1), hours, sum((row.amortized_cost for row in rows), _ZERO))
+        if tags:
+            cost = sum((row.amortized_cost for row in rows), _ZERO)
+            yield max(tags), (_ONE, hours[instance], cost)
 
 
-def _spend(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
-    for row in resources:
-        if row.kind == "instance":
-            yield from _by_day(row, (row.resource_id,), (row.quantity, row.amortized_cost))
+def _spend(instances: Iterable[ResourceCharge]) -> Iterator[Part]:
+    for row in instances:
+        yield from _by_day(row, (row.resource_id,), (row.quantity, row.amortized_cost))
 
 
 def _pools(instances: Iterable[Charge]) -> Iterator[Part]:
@@ -203,9 +207,8 @@ def _storage(volumes: Iterable[Charge]) -> Iterator[Part]:
 
 def _volumes(resources: Iterable[ResourceCharge]) -> Iterator[Part]:
     for row in resources:
-        if row.kind == "volume":
-            labels = (row.resource_id, row.region, ec2.volume_type(row.usage_type))
-            yield labels, (row.quantity, row.amortized_cost)
+        labels = (row.resource_id, row.region, ec2.volume_type(row.usage_type))
+        yield labels, (row.quantity, row.amortized_cost)
 
 
 def _auto_mode_fees(fees: Iterable[Charge]) -> Iterator[Part]:
@@ -228,16 +231,16 @@ def _rated(row: Charge) -> Figures:
     return (_ZERO, _ZERO) if local else (row.rated_quantity, row.rated_cost)
 
 
-def _by_day(
-    row: Charge | ResourceCharge, labels: tuple[str, ...], figures: Figures
-) -> Iterator[Part]:
-    """The figures shared evenly over the row's days. The first day takes the remainder."""
-    if row.days > 1:
-        shares = [(figure / row.days).quantize(_LAST_PLACE, ROUND_DOWN) for figure in figures]
-        for offset in range(1, row.days):
-            yield (row.day + timedelta(days=offset), *labels), shares
-            figures = tuple(map(operator.sub, figures, shares))
-    yield (row.day, *labels), figures
+def _by_day(row: Charge | ResourceCharge, labels: tuple[str, ...], figures: Figures) -> list[Part]:
+    """Share the figures evenly over the row's days. The first day takes the remainder."""
+    if row.days == 1:
+        return [((row.day, *labels), figures)]
+    shares = [(figure / row.days).quantize(_LAST_PLACE, ROUND_DOWN) for figure in figures]
+    parts: list[Part] = []
+    for offset in range(1, row.days):
+        parts.append(((row.day + timedelta(days=offset), *labels), shares))
+        figures = tuple(map(operator.sub, figures, shares))
+    return [*parts, ((row.day, *labels), figures)]
 
 
 def _sum(record: Callable[..., Total], parts: Iterable[Part]) -> tuple[Total, ...]:
@@ -251,4 +254,4 @@ def _sum(record: Callable[..., Total], parts: Iterable[Part]) -> tuple[Total, ..
 
 def _plain(figure: Decimal) -> Decimal:
     """Without trailing zeros, which would be most of a stored summary. Adding 0 undoes 1E+1."""
-    return figure.normalize() + 0
+    return figure.normalize() + _ZERO

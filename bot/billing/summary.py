@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from bot.billing.charges import Charges
+from bot.billing.charges import Charges, LeastRow
 from bot.billing.month import granularity_of, summarize_month
 from bot.model.bill import BillMonth, BillSummary
 from bot.model.errors import InputError
@@ -53,19 +53,16 @@ def _refuse_repeated_days(files: Mapping[str, Charges]) -> None:
     """Tell two deliveries of a month, which repeat rows, from the chunks of one, which do not.
 
     However two deliveries are chunked, the row of a day with the smallest hash is the smallest in
-    one chunk of each. So one number for each file and day is enough to compare.
+    one chunk of each. So one row for each file and day is enough to compare.
     """
-    holders: dict[tuple[date, int], str] = {}
+    holders: dict[LeastRow, str] = {}
     for name, charges in files.items():
-        least: dict[date, int] = {}
-        for row in charges.rows:
-            least[row.day] = min(row.least_identity, least.get(row.day, row.least_identity))
-        for day, identity in sorted(least.items()):
-            other = holders.setdefault((day, identity), name)
+        for row in charges.least_rows:
+            other = holders.setdefault(row, name)
             if other != name:
                 raise InputError(
-                    f"{other} and {name} both hold the usage of {day}. Each delivery of a report "
-                    "repeats the month so far: give only the newest delivery of each month."
+                    f"{other} and {name} both hold the usage of {row.day}. Each delivery of a "
+                    "report repeats the month so far: give only the newest delivery of each month."
                 )
 
 

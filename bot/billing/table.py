@@ -5,6 +5,7 @@ No text of the file's reaches a query: its path is a parameter and its columns g
 
 import glob
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -83,6 +84,11 @@ class BillTable:
                 "Export the bill with all its columns."
             )
 
+    def columns_in(self, *values: Sql) -> list[Sql]:
+        """Return the file's columns that the values are read from."""
+        words = set(re.findall(r"\w+", " ".join(values)))
+        return [column for column in self._names if column in words]
+
     def raw(self, name: str) -> Sql:
         """The column in the file's own type, such as a map."""
         return self._column(name) or "NULL::VARCHAR"
@@ -133,6 +139,8 @@ class BillTable:
     def time(self, name: str, *, starts_month: bool = False) -> Sql:
         if not self.has(name):
             return "NULL::TIMESTAMP"
+        if self._types[self.raw(name)] == "TIMESTAMP":
+            return self.raw(name)
         parsed = f"try_cast({self.raw(name)} AS TIMESTAMP)"
         if self._is_text(name):
             text = self.text(name)
