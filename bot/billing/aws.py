@@ -49,7 +49,7 @@ def client(service: str, region: str | None = None) -> Client:
 
 @contextmanager
 def explained(name: str, causes: Mapping[str, str]) -> Iterator[None]:
-    """Any failure leaves as an `InputError`. `causes` has this call's own words, by error code."""
+    """Turn any failure into an `InputError`. `causes` has this call's messages, by error code."""
     try:
         yield
     except (exceptions.ClientError, exceptions.BotoCoreError) as error:

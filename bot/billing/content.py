@@ -14,12 +14,11 @@ from typing import BinaryIO, Literal, cast
 
 from xopen import xopen
 
-from bot.billing.cures import DOWNLOAD_AGAIN, GIVE_A_BILL, unreadable
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
 from bot.model.record import Record
 
-Kind = Literal["csv", "parquet", "zip", "summary", "empty"]
+FileKind = Literal["csv", "parquet", "zip", "summary", "empty"]
 Header = tuple[tuple[str, ...], str, int]
 
 _HIVE = "\x01"  # Athena's CREATE TABLE AS writes this separator, and no quotes
@@ -29,10 +28,17 @@ _LONGEST_LINE_BYTES = 2 * MIB
 _TITLE_LINES = 50
 _BILL_COLUMN = re.compile("lineitem.+|chargecategory|chargeperiodstart|billedcost")
 
+DOWNLOAD_AGAIN = "Download it again."
+GIVE_A_BILL = "Give a Cost and Usage Report or a FOCUS export: CSV, CSV.gz or Parquet."
+
+
+def unreadable(path: object, error: OSError) -> InputError:
+    return InputError(f"{path} cannot be read ({error.strerror}). Check the path and its access.")
+
 
 class BillFile(Record):
     path: Path
-    kind: Kind
+    kind: FileKind
     gzipped: bool = False
     # Of a CSV file:
     header: tuple[str, ...] = ()
@@ -50,7 +56,7 @@ class BillFile(Record):
 
 
 def column_key(name: str) -> str:
-    """What all spellings of a name share: lineItem/UsageType and line_item_usage_type."""
+    """Return what all spellings of a name share: lineItem/UsageType and line_item_usage_type."""
     return re.sub("[^a-z0-9]", "", name.lower())
 
 
@@ -72,7 +78,7 @@ def identify(path: Path) -> BillFile:
 
 
 def tidy(file: BillFile, target: Path) -> BillFile:
-    """A copy as AWS would have written it: UTF-8 and commas, with no title and no blank row."""
+    """Write a copy as AWS would: UTF-8 and commas, with no title and no blank row."""
     with target.open("w", encoding="utf-8", newline="") as copy:
         csv.writer(copy).writerows(_rows(file))
     return BillFile(target, "csv", header=file.header)
@@ -151,7 +157,7 @@ def _check_to_the_end(file: BinaryIO, path: Path) -> None:
             )
 
 
-def _kind(path: Path, start: bytes, text: str) -> Kind:
+def _kind(path: Path, start: bytes, text: str) -> FileKind:
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):  # with members, or with none
         return "zip"
     if start.startswith(b"PAR1"):

@@ -45,26 +45,26 @@ class _Amount(Record, rename="pascal"):
     unit: str
 
 
-class _Group(Record, rename="pascal"):
+class _CostGroup(Record, rename="pascal"):
     keys: tuple[str, str]
     metrics: dict[str, _Amount]
 
 
-class _Period(Record, rename="pascal"):
+class _TimePeriod(Record, rename="pascal"):
     start: date
 
 
 class _Result(Record, rename="pascal"):
-    time_period: _Period
-    groups: tuple[_Group, ...] = ()
+    time_period: _TimePeriod
+    groups: tuple[_CostGroup, ...] = ()
 
 
-class _Page(Record, rename="pascal"):
+class _CostPage(Record, rename="pascal"):
     results_by_time: tuple[_Result, ...] = ()
     next_page_token: str | None = None
 
 
-class _Usage(Record):
+class _DailyUsage(Record):
     day: date
     usage_type: str
     operation: str
@@ -108,10 +108,10 @@ def _rows(
 
 
 def without_fees(bill: BillSummary) -> BillSummary:
-    """Fees were not asked for, so having none does not mean that no commitment went unused."""
-    untold = MissingColumn(cur.USED, "unused_commitments")
+    """Mark unused commitments as unknown, since Cost Explorer is not asked for fees."""
+    missing = MissingColumn(cur.USED, "unused_commitments")
     months = (
-        replace(month, missing_columns=tuple(sorted({*month.missing_columns, untold})))
+        replace(month, missing_columns=tuple(sorted({*month.missing_columns, missing})))
         for month in bill.months
     )
     return replace(bill, months=tuple(months))
@@ -131,27 +131,27 @@ class _Explorer:
         kinds = {group.keys[0] for _, group in self.ask("MONTHLY", where, _PLAN_KIND, "REGION")}
         return sorted(kinds) if all(kind and ec2.plan("", kind) for kind in kinds) else []
 
-    def usage(self, where: Filters) -> Iterator[_Usage]:
+    def usage(self, where: Filters) -> Iterator[_DailyUsage]:
         rows = [
-            _Usage(day, *group.keys, "", group.metrics)
+            _DailyUsage(day, *group.keys, "", group.metrics)
             for day, group in self.ask("DAILY", where, "USAGE_TYPE", "OPERATION")
         ]
         # A Spot hour's operation has a zone number where others have their licence.
-        untold = {
+        unknown = {
             row.operation
             for row in rows
             if ec2.is_spot(row.usage_type)
             and ec2.platform(row.operation, "") == ec2.UNKNOWN_PLATFORM
         }
-        yield from (row for row in rows if row.operation not in untold)
-        if untold:
-            where = {**where, "OPERATION": sorted(untold)}
+        yield from (row for row in rows if row.operation not in unknown)
+        if unknown:
+            where = {**where, "OPERATION": sorted(unknown)}
             for day, group in self.ask("DAILY", where, "USAGE_TYPE", "PLATFORM"):
                 usage_type, platform = group.keys
                 # Without brackets, "Windows (BYOL)" is spelt as in a report.
-                yield _Usage(day, usage_type, "", re.sub("[()]", "", platform), group.metrics)
+                yield _DailyUsage(day, usage_type, "", re.sub("[()]", "", platform), group.metrics)
 
-    def ask(self, granularity: str, where: Filters, *by: str) -> Iterator[tuple[date, _Group]]:
+    def ask(self, granularity: str, where: Filters, *by: str) -> Iterator[tuple[date, _CostGroup]]:
         query = {
             "TimePeriod": {"Start": str(self.start), "End": str(self._end)},
             "Granularity": granularity,
@@ -167,7 +167,7 @@ class _Explorer:
                 return
             query["NextPageToken"] = page.next_page_token
 
-    def _page(self, query: Mapping[str, object]) -> _Page:
+    def _page(self, query: Mapping[str, object]) -> _CostPage:
         if self._requests == MAX_REQUESTS:
             raise InputError(
                 f"{self._source} needs more than {MAX_REQUESTS} requests, which AWS charges for. "
@@ -175,7 +175,7 @@ class _Explorer:
             )
         self._requests += 1
         self._progress(f"Asking Cost Explorer, request {self._requests}")
-        return msgspec.convert(self._client.get_cost_and_usage(**query), _Page)
+        return msgspec.convert(self._client.get_cost_and_usage(**query), _CostPage)
 
 
 def _named_regions(source: str) -> dict[str, Sequence[str]]:
@@ -193,8 +193,8 @@ def _first_day(today: date, months: int) -> date:
     return date(year, month + 1, 1)
 
 
-def _row(usage: _Usage, region: str, record_type: str) -> dict[str, str]:
-    """The columns left out are what Cost Explorer cannot tell. The summary lists them."""
+def _row(usage: _DailyUsage, region: str, record_type: str) -> dict[str, str]:
+    """Return the usage as a report's row, without the columns that Cost Explorer cannot tell."""
     amortized_cost = f"{usage.metrics[_AMORTIZED].amount:f}"
     is_fee = re.fullmatch(f"{ec2.AUTO_MODE_FEE}|{ec2.EXTENDED_SUPPORT}", usage.usage_type)
     return {

@@ -118,7 +118,10 @@ def row_sql(table: BillTable) -> RowSql:
 
 
 def _net(table: BillTable, column: str) -> Sql:
-    """The cost after discounts. Only a month with one has net columns, where 0 can mean blank."""
+    """Select the cost after discounts.
+
+    Only a month with a discount has net columns, in which 0 can mean blank.
+    """
     net = column.replace("/", "/Net")
     return f"coalesce(nullif({table.number(net)}, 0), {table.number(column)})"
 

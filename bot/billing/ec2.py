@@ -47,24 +47,29 @@ _DESCRIBED = {
 
 
 def is_instance_hours(usage_type: Sql) -> Sql:
-    """Much else looks like them: EBSOptimized, HeavyUsage, HostBoxUsage, split cost allocation."""
-    return f"({_names(usage_type, 'BoxUsage', ':')} OR {_names(usage_type, 'SpotUsage', ':')})"
+    """Select whether a usage type is an instance's hours.
+
+    Much else looks like them: EBSOptimized, HeavyUsage, HostBoxUsage, split cost allocation.
+    """
+    return (
+        f"({_is_meter(usage_type, 'BoxUsage', ':')} OR {_is_meter(usage_type, 'SpotUsage', ':')})"
+    )
 
 
 def is_volume_storage(usage_type: Sql) -> Sql:
-    return _names(usage_type, "EBS:VolumeUsage", ".")
+    return _is_meter(usage_type, "EBS:VolumeUsage", ".")
 
 
 def is_cpu_credits(usage_type: Sql) -> Sql:
-    return _names(usage_type, "CPUCredits", ":")
+    return _is_meter(usage_type, "CPUCredits", ":")
 
 
 def is_idle_reservation(usage_type: Sql) -> Sql:
-    return _names(usage_type, "UnusedBox", ":")
+    return _is_meter(usage_type, "UnusedBox", ":")
 
 
-def _names(usage_type: Sql, meter: str, mark: str) -> Sql:
-    """Whether it is `[prefix-]meter[mark type]`. A pattern would take a tenth of a bill's read."""
+def _is_meter(usage_type: Sql, meter: str, mark: str) -> Sql:
+    """Select whether it is `[prefix-]meter[mark type]`, without a pattern, which is slow."""
     whole = f"contains('-' || {usage_type} || '{mark}', '-{meter}{mark}')"
     return f"if(contains({usage_type}, '{meter}'), {whole}, false)"
 
@@ -74,7 +79,7 @@ def instance_type(usage_type: str) -> str:
 
 
 def family(name: str) -> str:
-    """m5 for m5.large, and for a plan's m5.1yrNoUpfront."""
+    """Return m5 for m5.large, and for a plan's m5.1yrNoUpfront."""
     return name.partition(".")[0]
 
 
@@ -104,7 +109,7 @@ def auto_mode_type(usage_type: str) -> str:
 
 @lru_cache(maxsize=_REMEMBERED)
 def plan(usage_type: str, offering: str) -> Commitment | None:
-    """The kind of a Savings Plan, or None for one that covers no EC2, such as SageMaker's."""
+    """Return the kind of a Savings Plan, or None if it covers no EC2, as SageMaker's does not."""
     if named := re.search(r"([A-Za-z0-9]+)SP:", usage_type):
         return _PLANS.get(named[1])
     return _OFFERINGS.get(offering) if offering else "savings_plan"
@@ -112,7 +117,10 @@ def plan(usage_type: str, offering: str) -> Commitment | None:
 
 @lru_cache(maxsize=_REMEMBERED)
 def platform(operation: str, description: str) -> str:
-    """The operation's licence code tells it. Spot rows have a zone number there (SV001)."""
+    """Return the platform, by the operation's licence code or else by the description.
+
+    A Spot row has a zone number in place of the code (SV001).
+    """
     if operation == "RunInstances":
         return "linux"
     if licence := re.match(r"RunInstances:([0-9a-z]{4})\b", operation):

@@ -120,7 +120,10 @@ def _product_code(table: BillTable) -> Sql:
 
 
 def _usage_type(table: BillTable, ec2_usage: Sql) -> Sql:
-    """From 1.0's column or 1.2's. Tools that convert a bill keep neither, or put prose there."""
+    """Select the usage type, from 1.0's column or 1.2's, or else from the description.
+
+    Tools that convert a bill keep neither column, or put prose there.
+    """
     meter, description = table.label("SkuMeter"), table.label(DESCRIPTION)
 
     def described(pattern: str, usage_type: str) -> Sql:

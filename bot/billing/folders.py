@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
-from bot.billing.cures import unreadable
+from bot.billing.content import unreadable
 from bot.model.errors import InputError
 from bot.model.record import Record
 
@@ -28,15 +28,15 @@ class ListedFile(Record, order=True):
     etag: str = ""
 
 
-class Folder(Protocol):
+class BillFolder(Protocol):
     def entries(self) -> Sequence[ListedFile]:
-        """The data files and manifests that it holds now, at any depth."""
+        """List the data files and manifests that it holds now, at any depth."""
 
     def name(self, key: str) -> str:
-        """What to call a key in a message."""
+        """Return what to call a key in a message."""
 
     def fetch(self, entry: ListedFile) -> AbstractContextManager[Path]:
-        """The entry as a local file."""
+        """Provide the entry as a local file."""
 
 
 class LocalFolder:
@@ -72,14 +72,14 @@ def is_manifest(key: str) -> bool:
 
 
 def belongs_to_bill(key: str) -> bool:
-    """Whether a key, taken from the folder that the user named, is a data file or a manifest."""
+    """Tell whether a key, relative to the user's folder, is a data file or a manifest."""
     wanted = key.lower().endswith(_DATA_SUFFIXES) or is_manifest(key)
     return wanted and not _PASSED_OVER.search(key)
 
 
 @contextmanager
 def scratch_file(name: str, size_bytes: int = 0) -> Iterator[Path]:
-    """A private path for a copy of what is called `name`. The name has no part in the path."""
+    """Provide a private path for a copy of `name`. The name has no part in the path."""
     with TemporaryDirectory(prefix="nodeopt-") as folder:
         if size_bytes > shutil.disk_usage(folder).free:
             raise InputError(

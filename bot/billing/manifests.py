@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from bot.billing.cures import DOWNLOAD_AGAIN
+from bot.billing.content import DOWNLOAD_AGAIN
 from bot.billing.folders import ListedFile, is_manifest
 from bot.model.encoding import decode_text
 from bot.model.errors import InputError
@@ -68,15 +68,15 @@ class _DataFile(Record, rename="camel"):
     s3_uri: str
 
 
-class _Manifest(Record, rename="camel"):
+class _ExportManifest(Record, rename="camel"):
     report_keys: tuple[str, ...] | None = None
     data_files: tuple[str | _DataFile, ...] | None = None
 
 
 def parse_manifest(content: bytes, name: str) -> list[str]:
-    """The keys of the chunks that a manifest lists."""
+    """Return the keys of the chunks that a manifest lists."""
     try:
-        manifest = msgspec.json.decode(decode_text(content, name), type=_Manifest)
+        manifest = msgspec.json.decode(decode_text(content, name), type=_ExportManifest)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{name} is a damaged manifest ({error}). {DOWNLOAD_AGAIN}") from error
     listed = manifest.report_keys if manifest.data_files is None else manifest.data_files
@@ -91,7 +91,7 @@ def current_deliveries(
     name: Namer,
     months: int | None = None,
 ) -> list[ExportDelivery]:
-    """One delivery for each of the newest `months` months (default: all), and any loose files."""
+    """Return a delivery for each of the newest `months` (default: all), and any loose files."""
     groups: dict[tuple[str, str], dict[ListedFile, ExportKey]] = defaultdict(dict)
     for entry in sorted(entries):
         place = place_of(entry.key)
@@ -107,9 +107,9 @@ def current_deliveries(
 
 
 def place_of(key: str) -> ExportKey:
-    told = next(match for layout in _LAYOUTS if (match := layout.fullmatch(key))).groupdict()
-    month = f"{told['year']}-{told['month']:0>2}" if "year" in told else ""
-    return ExportKey(told["export"], month, told.get("run") or "", told["file"])
+    parts = next(filter(None, (layout.fullmatch(key) for layout in _LAYOUTS))).groupdict()
+    month = f"{parts['year']}-{parts['month']:0>2}" if "year" in parts else ""
+    return ExportKey(parts["export"], month, parts.get("run") or "", parts["file"])
 
 
 def _refuse_rival_exports(groups: Iterable[tuple[str, str]], name: Namer) -> None:
@@ -125,21 +125,30 @@ def _refuse_rival_exports(groups: Iterable[tuple[str, str]], name: Namer) -> Non
 def _candidates(
     files: Mapping[ListedFile, ExportKey], month: str, name: Namer
 ) -> list[Mapping[ListedFile, ExportKey]]:
-    """A month's files, narrowed to its newest run where no manifest says which that is."""
+    """Return a month's files, narrowed to its newest run where no manifest names one."""
     runs: dict[str, dict[ListedFile, ExportKey]] = defaultdict(dict)
     for entry, place in files.items():
         runs[place.run][entry] = place
     # A run's manifest is written last, so a run without one may be unfinished.
-    finished = {run: held for run, held in runs.items() if any(is_manifest(e.key) for e in held)}
+    finished = {
+        run: own for run, own in runs.items() if any(is_manifest(entry.key) for entry in own)
+    }
     if "" in finished:
-        return [{e: at for e, at in files.items() if not (at.run and is_manifest(e.key))}]
+        return [
+            {
+                entry: place
+                for entry, place in files.items()
+                if not (place.run and is_manifest(entry.key))
+            }
+        ]
     if not month or not all(re.fullmatch(_RUN, run) for run in runs if run):
         return list(runs.values())  # not known to be deliveries of one month
     return [runs[_newest(finished or runs, name)]]
 
 
 def _newest(runs: Mapping[str, Iterable[ListedFile]], name: Namer) -> str:
-    stamps = {run: stamp.groups() for run in runs if (stamp := re.match(_RUN_TIME, run))}
+    matches = {run: re.match(_RUN_TIME, run) for run in runs}
+    stamps = {run: match.groups() for run, match in matches.items() if match}
     if len(stamps) == len(runs):
         return max(stamps, key=stamps.__getitem__)
     written: list[tuple[datetime, str, str]] = sorted(
@@ -159,7 +168,9 @@ def _delivery(
     month: str, files: Mapping[ListedFile, ExportKey], listed_in: Lister, name: Namer
 ) -> ExportDelivery:
     manifests = tuple(entry for entry in files if is_manifest(entry.key))
-    data = {(at.run, at.file): entry for entry, at in files.items() if entry not in manifests}
+    data = {
+        (place.run, place.file): entry for entry, place in files.items() if entry not in manifests
+    }
     listed = {
         _find(key, data, files[manifest], name(manifest.key))
         for manifest in manifests
@@ -180,7 +191,10 @@ def _delivery(
 def _find(
     key: str, data: Mapping[tuple[str, str], ListedFile], manifest: ExportKey, name: str
 ) -> ListedFile:
-    """A listed key starts at the bucket, and a copy anywhere, so only its end is compared."""
+    """Return the chunk that a manifest lists.
+
+    A listed key starts at the bucket, and a copy may be anywhere, so only its end is compared.
+    """
     wanted = place_of(key)
     chunk = data.get((wanted.run, wanted.file))
     if not chunk and not manifest.month:  # downloaded by hand, to lie beside the manifest

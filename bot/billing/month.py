@@ -244,7 +244,7 @@ def _by_day(row: Charge | ResourceCharge, labels: tuple[str, ...], figures: Figu
 
 
 def _sum(record: Callable[..., Total], parts: Iterable[Part]) -> tuple[Total, ...]:
-    """One record for each set of labels, in their order."""
+    """Add up the parts into one record for each set of labels, in the labels' order."""
     sums: dict[tuple[Any, ...], Figures] = {}
     for labels, figures in parts:
         so_far = sums.get(labels)
@@ -253,5 +253,5 @@ def _sum(record: Callable[..., Total], parts: Iterable[Part]) -> tuple[Total, ..
 
 
 def _plain(figure: Decimal) -> Decimal:
-    """Without trailing zeros, which would be most of a stored summary. Adding 0 undoes 1E+1."""
+    """Drop trailing zeros, which would be most of a stored summary. Adding 0 undoes 1E+1."""
     return figure.normalize() + _ZERO

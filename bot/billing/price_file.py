@@ -12,8 +12,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from bot.billing.content import column_key, find_header
-from bot.billing.cures import unreadable
+from bot.billing.content import column_key, find_header, unreadable
 from bot.model.errors import InputError
 from bot.model.price_list import ListPrice, PriceList, is_hourly_price
 from bot.model.text import quoted

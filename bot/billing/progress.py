@@ -14,7 +14,7 @@ QUIET_SECONDS = 1.0
 
 @contextmanager
 def on_terminal(quiet_seconds: float = QUIET_SECONDS) -> Iterator[Progress]:
-    """Shows nothing unless stderr is a terminal and the read outlasts `quiet_seconds`."""
+    """Show progress if stderr is a terminal and the read outlasts `quiet_seconds`."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

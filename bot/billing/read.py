@@ -8,15 +8,15 @@ from pathlib import Path
 
 import duckdb
 
+from bot.billing import cur, focus
 from bot.billing.charges import Charges
-from bot.billing.content import BillFile, identify
-from bot.billing.cures import GIVE_A_BILL, unreadable
-from bot.billing.folders import Folder, ListedFile, LocalFolder, is_manifest, scratch_file
-from bot.billing.formats import read_charges
+from bot.billing.content import GIVE_A_BILL, BillFile, identify, unreadable
+from bot.billing.folders import BillFolder, ListedFile, LocalFolder, is_manifest, scratch_file
 from bot.billing.manifests import ExportDelivery, current_deliveries, parse_manifest
 from bot.billing.progress import Progress, on_terminal
 from bot.billing.summary import combine, summarize
-from bot.billing.table import connect
+from bot.billing.sums import sum_charges
+from bot.billing.table import BillTable, connect, read_table
 from bot.billing.zips import open_zip
 from bot.model import wire
 from bot.model.bill import BillSummary
@@ -37,7 +37,7 @@ _MAX_ZIP_DEPTH = 2  # a zipped folder of the .csv.zip chunks that AWS delivers
 def read_bill(
     sources: Sequence[str], *, months: int | None = None, today: date | None = None
 ) -> BillSummary:
-    """One summary of files, zips, folders, `s3://` addresses and `cost-explorer`.
+    """Summarise files, zips, folders, `s3://` addresses and `cost-explorer` as one bill.
 
     Of S3 and Cost Explorer, only the newest `months` are read. Local input is read whole.
     """
@@ -45,7 +45,7 @@ def read_bill(
         raise InputError(f"No bill was named. {GIVE_A_BILL}")
     found: Parts = {}
     with connect() as database, on_terminal() as progress:
-        reader = _Reader(database, progress)
+        reader = _BillReader(database, progress)
         for source in dict.fromkeys(sources):
             found |= reader.source(
                 source, months or DEFAULT_MONTHS, today or datetime.now(UTC).date()
@@ -56,7 +56,7 @@ def read_bill(
     return combine(summaries)
 
 
-class _Reader:
+class _BillReader:
     def __init__(self, database: duckdb.DuckDBPyConnection, progress: Progress) -> None:
         self._database = database
         self._progress = progress
@@ -100,8 +100,10 @@ class _Reader:
         reports = {name: part for name, part in parts.items() if isinstance(part, Charges)}
         return {source: without_fees(summarize(reports))}
 
-    def _folder(self, folder: Folder, name: str, months: int | None = None, zips: int = 0) -> Parts:
-        """AWS may deliver during the read. So list again after it, and reread what changed."""
+    def _folder(
+        self, folder: BillFolder, name: str, months: int | None = None, zips: int = 0
+    ) -> Parts:
+        """Read a folder, and again what changed meanwhile: AWS may deliver during the read."""
         read: dict[ExportDelivery, Parts] = {}
         entries = self._list(folder, name)
         for _ in range(_ATTEMPTS):
@@ -123,13 +125,13 @@ class _Reader:
             return {file: part for delivery in deliveries for file, part in read[delivery].items()}
         raise InputError(f"{name} kept changing while it was read. Try again in a few minutes.")
 
-    def _list(self, folder: Folder, name: str) -> set[ListedFile]:
+    def _list(self, folder: BillFolder, name: str) -> set[ListedFile]:
         self._progress(f"Listing {name}")
         if entries := set(folder.entries()):
             return entries
         raise InputError(f"{name} holds no .csv, .csv.gz, .zip or .parquet file. {GIVE_A_BILL}")
 
-    def _delivery(self, delivery: ExportDelivery, folder: Folder, zips: int) -> Parts:
+    def _delivery(self, delivery: ExportDelivery, folder: BillFolder, zips: int) -> Parts:
         parts: Parts = {}
         for number, chunk in enumerate(delivery.chunks, 1):
             self._progress(
@@ -153,7 +155,7 @@ class _Reader:
             return self._folder(archive, name, zips=zips + 1)
 
 
-def _listed_in(manifest: ListedFile, folder: Folder) -> list[str]:
+def _listed_in(manifest: ListedFile, folder: BillFolder) -> list[str]:
     name = folder.name(manifest.key)
     if manifest.size_bytes > _MAX_MANIFEST_BYTES:
         raise InputError(f"{name} is too large for a manifest. Give the export as AWS wrote it.")
@@ -166,7 +168,7 @@ def _listed_in(manifest: ListedFile, folder: Folder) -> list[str]:
 
 @contextmanager
 def _known_as(name: str, path: Path) -> Iterator[None]:
-    """A message about a scratch copy names the original."""
+    """Name the original in any message about its scratch copy."""
     try:
         yield
     except InputError as error:
@@ -182,3 +184,12 @@ def _read_file(file: BillFile, database: duckdb.DuckDBPyConnection) -> Charges |
         return summary
     charges = read_charges(file, database)
     return charges if charges.months else None
+
+
+def read_charges(file: BillFile, database: duckdb.DuckDBPyConnection) -> Charges:
+    return read_table(file, database, _sum_in_its_format)
+
+
+def _sum_in_its_format(table: BillTable) -> Charges:
+    is_focus = table.has(focus.CATEGORY) or table.has(focus.BILLED_COST)
+    return sum_charges(table, focus.row_sql(table) if is_focus else cur.row_sql(table))

@@ -23,12 +23,12 @@ _ORDERED_DATES: dict[DateOrder, tuple[str, ...]] = {
 
 
 def key(text: Sql) -> Sql:
-    """Only the letters and digits, in lower case."""
+    """Select only the letters and digits, in lower case."""
     return f"regexp_replace(lower({text}), '[^a-z0-9]', '', 'g')"
 
 
 def is_full_width(text: Sql) -> Sql:
-    """Whether it has the wide Latin letters of an East Asian keyboard."""
+    """Select whether it has the wide Latin letters of an East Asian keyboard."""
     letters = r"[\x{ff21}-\x{ff3a}\x{ff41}-\x{ff5a}]"
     return f"strlen({text}) > length({text}) AND regexp_matches({text}, '{letters}')"
 
@@ -38,7 +38,7 @@ def aws_number(value: Sql) -> Sql:
 
 
 def saved_number(text: Sql, mark: DecimalMark) -> Sql:
-    """Such as 1.234,50 or $1,234.50, or (0.25) for a negative."""
+    """Read a number such as 1.234,50 or $1,234.50, or (0.25) for a negative."""
     decimal, other = (".", ",") if mark == "point" else (",", ".")
     thousands = rf"[{other} ''\x{{a0}}\x{{202f}}\x{{2019}}]"
     whole = rf"(\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)"
@@ -55,7 +55,7 @@ def aws_time(text: Sql) -> Sql:
 
 
 def saved_time(text: Sql, order: DateOrder) -> Sql:
-    """Such as 9/1/2026 1:00 PM or 01.09.2026 13:00, or Excel's count of days."""
+    """Read a time such as 9/1/2026 1:00 PM or 01.09.2026 13:00, or Excel's count of days."""
     dates = (*_ORDERED_DATES[order], *_PLAIN_DATES, *_WORDED_DATES)
     formats = [date + clock for date in dates for clock in _CLOCKS]
     written = f"try_strptime({text}, {formats})"

@@ -13,7 +13,7 @@ _DEFAULT_CURRENCY = "USD"
 
 
 def summarize(files: Mapping[str, Charges]) -> BillSummary:
-    """The summary of the files, given by name. A copy of a file counts once."""
+    """Summarise the files, given by name. A copy of a file counts once."""
     names = {charges: name for name, charges in files.items()}
     files = {name: charges for charges, name in names.items()}
     currency = _one_currency(
@@ -28,7 +28,7 @@ def summarize(files: Mapping[str, Charges]) -> BillSummary:
 
 
 def combine(summaries: Mapping[str, BillSummary]) -> BillSummary:
-    """The months of several summaries, given by name, as one."""
+    """Join the months of several summaries, given by name."""
     currency = _one_currency((name, summary.currency) for name, summary in summaries.items())
     months: dict[date, tuple[str, BillMonth]] = {}
     for name, summary in summaries.items():

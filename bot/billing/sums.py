@@ -52,7 +52,10 @@ def sum_charges(table: BillTable, row: RowSql) -> Charges:
 
 
 def _fetch(table: BillTable, record: type[Sum], select: Sql) -> tuple[Sum, ...]:
-    """In a fixed order. By way of JSON, since DuckDB is slow to make dates and decimals."""
+    """Return the query's records in a fixed order.
+
+    They come by way of JSON, since DuckDB is slow to make dates and decimals.
+    """
     rows = table.query(f"SELECT to_json([UNPACK(COLUMNS(*)::VARCHAR)]) FROM ({select})")
     decode = msgspec.json.Decoder(record, strict=False).decode
     return tuple(map(decode, sorted(row for (row,) in rows)))

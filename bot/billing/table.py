@@ -15,8 +15,7 @@ from typing import Any, TypeVar, get_args
 import duckdb
 
 from bot.billing import spelling
-from bot.billing.content import BillFile, column_key, tidy
-from bot.billing.cures import DOWNLOAD_AGAIN
+from bot.billing.content import DOWNLOAD_AGAIN, BillFile, column_key, tidy
 from bot.billing.spelling import DateOrder, DecimalMark, Sql
 from bot.model.errors import InputError
 
@@ -90,16 +89,16 @@ class BillTable:
         return [column for column in self._names if column in words]
 
     def raw(self, name: str) -> Sql:
-        """The column in the file's own type, such as a map."""
+        """Select the column in the file's own type, such as a map."""
         return self._column(name) or "NULL::VARCHAR"
 
     def text(self, name: str) -> Sql:
-        """The value, or NULL where it is blank or the file has no such column. Likewise below."""
+        """Select the value, or NULL where it is blank or the file has no such column."""
         column = self._column(name)
         return self._text(column) if column else "NULL::VARCHAR"
 
     def label(self, name: str) -> Sql:
-        """Text that decides whether a row counts, so that a look-alike must not pass unseen."""
+        """Select text that decides whether a row counts, and refuse look-alike letters in it."""
         if not self.has(name):
             return "NULL::VARCHAR"
         text = self.text(name)
@@ -107,7 +106,7 @@ class BillTable:
         return f"if({spelling.is_full_width(text)}, {refusal}, nullif(trim({text}), ''))"
 
     def choice(self, name: str, meanings: Mapping[str, str]) -> Sql:
-        """What the value means, in any case and spacing, or NULL if it is none of these."""
+        """Select what the value means, in any case and spacing, or NULL if it is none of these."""
         exact, loose = (
             " ".join(f"WHEN {_literal(spell(k))} THEN {_literal(v)}" for k, v in meanings.items())
             for spell in (str, column_key)
@@ -117,7 +116,7 @@ class BillTable:
         return f"CASE {self.text(name)} {exact} ELSE {retyped} END"
 
     def texts(self, prefix: str) -> dict[str, Sql]:
-        """The value of each column whose name starts with `prefix`, by the rest of its key."""
+        """Select each column whose name starts with `prefix`, by the rest of its key."""
         key = column_key(prefix)
         return {
             name.removeprefix(key): self._text(column)
@@ -152,7 +151,7 @@ class BillTable:
         return self._checked(name, parsed, "a time such as 2026-09-01T00:00:00Z")
 
     def refuse_without(self, name: str, rows: str) -> Sql:
-        """Stops the read when it is evaluated: `rows` cannot be understood without this value."""
+        """Return SQL that stops the read, since `rows` cannot be understood without this value."""
         if self.has(name):
             message = f"has {rows} with a blank {name}. {_AS_DELIVERED}"
         else:
@@ -160,7 +159,7 @@ class BillTable:
         return f"error({_literal(_REFUSED + message)})"
 
     def refuse_value(self, name: str, expected: str, prefix: str = _REFUSED) -> Sql:
-        """Stops the read when it is evaluated, and shows the value."""
+        """Return SQL that stops the read, and shows the value."""
         shown = f"to_json(left({self.text(name)}, 40))::VARCHAR"
         rest = f" in {name}, which is not {expected}. {_AS_DELIVERED}"
         return f"error({_literal(prefix + 'has ')} || {shown} || {_literal(rest)})"
@@ -243,7 +242,7 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
 def read_table(
     file: BillFile, database: duckdb.DuckDBPyConnection, read: Callable[[BillTable], Result]
 ) -> Result:
-    """What `read` makes of the file. One from AWS takes one pass; one from Excel takes more."""
+    """Apply `read` to the file. One from AWS takes one pass; one from Excel takes more."""
     if not file.needs_tidying:
         try:
             return _in_any_spelling(BillTable(file, database, file.path), read)

@@ -11,14 +11,14 @@ POOL = ("karpenter.sh/nodepool", "eks:nodegroup-name")
 
 
 def from_columns(table: BillTable) -> Sql:
-    """The legacy report's tags, which have a column each."""
+    """Select the legacy report's tags, which have a column each."""
     columns = {key.removeprefix("user"): sql for key, sql in table.texts("resourceTags").items()}
     fields = (f"'{tag}': {columns.get(column_key(tag), 'NULL')}" for tag in CLUSTER + POOL)
     return f"{{{', '.join(fields)}}}"
 
 
 def value(tags: Sql, names: tuple[str, ...]) -> Sql:
-    """The first of these tags in a map, in JSON text or in Athena's {key=value} text, or ''."""
+    """Select the first of these tags, or '', from a map, JSON or Athena's {key=value} text."""
     keys = "|".join(re.sub("[^a-z]", "[^a-z]", name) for name in names)
     pattern = rf'(?i)["{{ ](?:resourceTags/)?(?:user[:_])?(?:{keys})(?:":\s*"|=)([^",}}]+)'
     text = f"if(typeof({tags}) = 'VARCHAR', {tags}::VARCHAR, to_json({tags})::VARCHAR)"

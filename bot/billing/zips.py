@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bot.billing.cures import DOWNLOAD_AGAIN
+from bot.billing.content import DOWNLOAD_AGAIN
 from bot.billing.folders import ListedFile, belongs_to_bill, scratch_file
 from bot.model.errors import InputError
 from bot.model.quantity import MIB
@@ -34,7 +34,7 @@ class Zip:
         if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
             raise InputError(f"{name} is a workbook. Save its sheet as CSV.")
         files = [member for member in archive.infolist() if not member.filename.endswith("/")]
-        members = [m for m in files if len(files) == 1 or belongs_to_bill(_key(m))]
+        members = [member for member in files if len(files) == 1 or belongs_to_bill(_key(member))]
         self._members = {_key(member): member for member in members}
         if len(self._members) < len(members):
             raise InputError(f"{name} holds two files of one name. {_UNPACK_IT}")
@@ -73,7 +73,9 @@ def _key(member: zipfile.ZipInfo) -> str:
 
 
 def _check_members(members: Sequence[zipfile.ZipInfo], name: str, packed_bytes: int) -> None:
-    if any(m.flag_bits & _ENCRYPTED or m.compress_type not in _METHODS for m in members):
+    if any(
+        member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS for member in members
+    ):
         raise InputError(f"{name} is encrypted, or not packed with deflate. {_UNPACK_IT}")
     sizes = [member.file_size for member in members]
     allowed_bytes = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed_bytes)

@@ -24,9 +24,7 @@ _NEW_COMMITMENT = Decimal("1.1")  # a day that covers this much more than the la
 _CENTS = Decimal("0.02")  # unused in an hour, which says nothing however small the commitment
 # Shares of the usage that a commitment covers in an hour.
 _ROUNDING = Decimal("0.01")  # less than this unused is no sign that usage has run out
-_DIP = Decimal(
-    "0.1"
-)  # what an idle hour is taken to leave unused, where only the day's sum is told
+_DIP = Decimal("0.1")  # taken as unused in an idle hour, where only the day's sum is known
 
 
 def as_freed(removed: Removed) -> Freed:
@@ -45,13 +43,15 @@ class Commitments:
     def __init__(
         self, bill: BillSummary | None, complete: Collection[date] = (), freed_elsewhere: Freed = ()
     ) -> None:
-        """`complete` names the bill's complete days, where it is a part of a longer bill.
+        """Index the bill's last complete week by family and hour.
+
+        `complete` names the bill's complete days, where it is a part of a longer bill.
 
         `freed_elsewhere` is what other clusters' changes free, and the bill does not show yet.
         """
         months = bill.months if bill else ()
         complete = set(complete or (bill.complete_days() if bill else ()))
-        days = _telling_days(months, complete)
+        days = _representative_days(months, complete)
         self._matching = _platform_shares(months, days)
         self._hours = [(day, hour) for day in days for hour in range(24)]
         # Each in On-Demand value an hour.
@@ -62,7 +62,7 @@ class Commitments:
             for spend in (row for row in month.uncovered if row.day in days):
                 costs = spend.by_hour or (spend.cost / 24,) * 24
                 self._uncovered[spend.region, spend.family] |= {
-                    (spend.day, h): c for h, c in enumerate(costs)
+                    (spend.day, hour): cost for hour, cost in enumerate(costs)
                 }
             for covered in (row for row in month.covered if row.day in days):
                 scope = self._shared if covered.commitment == "compute_plan" else self._own
@@ -123,7 +123,10 @@ class Commitments:
         return total / len(self._hours) * HOURS_A_MONTH
 
     def _stranded_in(self, slot: Slot, removed: Removed) -> Decimal:
-        """AWS applies a family's own commitments first, and Compute plans to what is left."""
+        """Return what `removed` strands in one hour.
+
+        AWS applies a family's own commitments first, and Compute plans to what is left.
+        """
         day, own = slot[0], _ZERO
         for family, amount in removed.items():
             uncovered = self._uncovered.get(family, {}).get(slot, _ZERO)
@@ -172,7 +175,7 @@ class Commitments:
         )
 
 
-def _telling_days(months: Sequence[BillMonth], complete: Collection[date]) -> list[date]:
+def _representative_days(months: Sequence[BillMonth], complete: Collection[date]) -> list[date]:
     """Return the last complete week, less the days before the newest commitment was bought."""
     covered = dict.fromkeys(sorted({row.day for month in months for row in month.usage}), _ZERO)
     for row in (row for month in months for row in month.covered if row.day in covered):
@@ -187,7 +190,7 @@ def _telling_days(months: Sequence[BillMonth], complete: Collection[date]) -> li
 
 
 def _platform_shares(months: Sequence[BillMonth], days: Collection[date]) -> dict[Family, Decimal]:
-    """A reservation is for one platform: the share of a family's other usage that it can cover."""
+    """Return the share of each family's other usage that is on its reservations' platforms."""
     reserved: dict[Family, set[str]] = defaultdict(set)
     others: dict[Family, list[InstanceUsage]] = defaultdict(list)
     for row in (row for month in months for row in month.usage if row.day in days):
@@ -197,8 +200,8 @@ def _platform_shares(months: Sequence[BillMonth], days: Collection[date]) -> dic
         elif row.purchase != "spot" and row.rated_cost:
             others[family].append(row)
     return {
-        family: Decimal(sum(x.rated_cost for x in others[family] if x.platform in platforms))
-        / sum(x.rated_cost for x in others[family])
+        family: Decimal(sum(row.rated_cost for row in others[family] if row.platform in platforms))
+        / sum(row.rated_cost for row in others[family])
         for family, platforms in reserved.items()
         if others[family]
     }

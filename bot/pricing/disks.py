@@ -52,7 +52,7 @@ class Disk(Record):
 
 
 class DiskPrices:
-    """Of one region: the bill's rates, else the list's, scaled to the bill where there is one."""
+    """A region's EBS rates: the bill's, else the list's, scaled to the bill if there is one."""
 
     def __init__(
         self, bill: BillSummary | None, price_list: PriceList | None, region: str | None

@@ -21,7 +21,7 @@ _WARNING = (
 _NAMED_SHARE = Decimal("0.99")
 
 
-class _Life(Record):
+class _InstanceRun(Record):
     instance_id: str
     started_at: datetime | None
     seen_at: datetime | None  # None in a report with no date
@@ -45,8 +45,8 @@ def foreign_bill_warning(
     return _WARNING if is_missed else None
 
 
-def _should_be_billed(life: _Life, day: date, last_day: date | None) -> bool:
-    """Whether the node ran for an hour of the day, and early enough for AWS to have reported it."""
+def _should_be_billed(life: _InstanceRun, day: date, last_day: date | None) -> bool:
+    """Tell whether the node ran for an hour of the day, early enough for AWS to have billed it."""
     if life.started_at is None:
         return False
     midnight = datetime.combine(day, time(), UTC)
@@ -56,13 +56,15 @@ def _should_be_billed(life: _Life, day: date, last_day: date | None) -> bool:
     return until - max(life.started_at, midnight) >= HOUR
 
 
-def _lives(report: ClusterReport, history: History) -> Iterator[_Life]:
+def _lives(report: ClusterReport, history: History) -> Iterator[_InstanceRun]:
     for node in (*report.nodes, *report.departed):
         if node.instance_id:
-            yield _Life(node.instance_id, node.created_at, node.deleted_at or report.taken_at)
+            yield _InstanceRun(
+                node.instance_id, node.created_at, node.deleted_at or report.taken_at
+            )
     for life in history.nodes:
         if life.instance_id:
-            yield _Life(life.instance_id, life.started_at, life.seen_at)
+            yield _InstanceRun(life.instance_id, life.started_at, life.seen_at)
 
 
 def _days_that_name_every_instance(bill: BillSummary) -> list[date]:

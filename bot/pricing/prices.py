@@ -61,7 +61,7 @@ def cents(amount: Decimal) -> Decimal:
 
 
 class Prices:
-    """Of one platform in one region, or in a Local Zone, which has rates of its own."""
+    """The rates of one platform in one region, or in a Local Zone, which has its own."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class Prices:
         """Return an hour of it. A type that has not paid it pays the same share of On-Demand."""
         if instance in self._fees:
             return self._fees[instance]
-        paid = ((fee, self.rate(each, "on-demand")) for each, fee in self._fees.items())
+        paid = ((fee, self.rate(billed, "on-demand")) for billed, fee in self._fees.items())
         shares = [fee / rate.hourly for fee, rate in paid if rate]
         own = self.rate(instance, "on-demand")
         share = max(shares, default=_AUTO_MODE_SHARE if self._listed else None)
@@ -170,7 +170,7 @@ class Prices:
 
     @cached_property
     def _scales(self) -> dict[tuple[str | None, bool], Decimal]:
-        """What the bill pays against the list, for each family and (None) for all, Spot apart."""
+        """What the bill pays against the list: by family (None for all), and by Spot or not."""
         paid: dict[tuple[str | None, bool], Decimal] = defaultdict(Decimal)
         asked: dict[tuple[str | None, bool], Decimal] = defaultdict(Decimal)
         for (name, is_spot), billed in self._billed.items():
@@ -212,16 +212,16 @@ def _estimate(instance: InstanceType, billed: Sequence[_Billed]) -> Rate | None:
     # Accelerators and bursting are not priced by the core.
     if instance.accelerated or instance.burstable:
         return None
-    if family := [each for each in billed if each.instance.family == instance.family]:
+    if family := [usage for usage in billed if usage.instance.family == instance.family]:
         return Rate(_by_weight(instance, family), Basis.FAMILY)
-    siblings = [each for each in billed if _is_sibling(each.instance, instance)]
+    siblings = [usage for usage in billed if _is_sibling(usage.instance, instance)]
     if not siblings:
         return None
-    same_line = [each for each in siblings if _line(each.instance) == _line(instance)]
+    same_line = [usage for usage in siblings if _line(usage.instance) == _line(instance)]
     if solved := _solved(instance, same_line):
         return Rate(solved, Basis.SOLVED)
-    nearest = min((each.instance for each in siblings), key=lambda each: _distance(each, instance))
-    family = [each for each in siblings if each.instance.family == nearest.family]
+    nearest = min(siblings, key=lambda usage: _distance(usage.instance, instance)).instance
+    family = [usage for usage in siblings if usage.instance.family == nearest.family]
     return Rate(_by_weight(instance, family), Basis.WEIGHED)
 
 
@@ -238,7 +238,7 @@ def extras_of(instance: InstanceType) -> tuple[str, bool]:
 
 
 def _line(instance: InstanceType) -> tuple[str, str]:
-    """c6i, m6i and r6i are one line: they differ in memory alone."""
+    """Return the type's line. c6i, m6i and r6i are of one: they differ in memory alone."""
     return instance.generation, instance.traits
 
 
@@ -249,23 +249,25 @@ def _distance(one: InstanceType, other: InstanceType) -> tuple[bool, bool, int, 
 
 
 def _by_weight(instance: InstanceType, billed: Iterable[_Billed]) -> Decimal:
-    costs, weights = zip(*((b.cost, b.hours * weight(b.instance)) for b in billed), strict=True)
+    costs, weights = zip(
+        *((usage.cost, usage.hours * weight(usage.instance)) for usage in billed), strict=True
+    )
     return Decimal(sum(costs) * weight(instance) / sum(weights))
 
 
 def _solved(instance: InstanceType, billed: Sequence[_Billed]) -> Decimal | None:
-    """From the two categories whose memory for each core is nearest the type's."""
+    """Solve for a rate from the two categories whose memory for each core is nearest the type's."""
     by_shape: dict[Decimal, list[_Billed]] = defaultdict(list)
-    for each in billed:
-        by_shape[round(_gib(each.instance) / each.instance.vcpus, 0)].append(each)
+    for usage in billed:
+        by_shape[round(_gib(usage.instance) / usage.instance.vcpus, 0)].append(usage)
     wanted = _gib(instance) / instance.vcpus
     if len(by_shape) < 2:
         return None
     one, other = sorted(by_shape, key=lambda shape: (abs(shape - wanted), shape))[:2]
 
     def per_core(shape: Decimal) -> Decimal:
-        cost = sum(each.cost for each in by_shape[shape])
-        return cost / Decimal(sum(each.hours * each.instance.vcpus for each in by_shape[shape]))
+        cost = sum(usage.cost for usage in by_shape[shape])
+        return cost / Decimal(sum(usage.hours * usage.instance.vcpus for usage in by_shape[shape]))
 
     per_gib = (per_core(one) - per_core(other)) / (one - other)
     bare_core = per_core(one) - per_gib * one

@@ -13,10 +13,19 @@ class VolumePrices:
     """A cluster's EBS volumes, with what the report and the bill tell of each."""
 
     def __init__(self, report: ClusterReport, bill: BillSummary | None, prices: DiskPrices) -> None:
-        self.by_name = {x.name: x for x in report.volumes if x.driver in keys.EBS_DRIVERS}
-        self.claims = {x.volume: x for x in report.claims if x.volume and x.phase == "Bound"}
+        self.by_name = {
+            volume.name: volume for volume in report.volumes if volume.driver in keys.EBS_DRIVERS
+        }
+        self.claims = {
+            claim.volume: claim
+            for claim in report.claims
+            if claim.volume and claim.phase == "Bound"
+        }
         self._prices = prices
-        self._class_types = {x.name: type_made_by(x) for x in report.storage_classes}
+        self._class_types = {
+            storage_class.name: type_made_by(storage_class)
+            for storage_class in report.storage_classes
+        }
         self._lines: dict[str | None, list[VolumeSpend]] = {}  # of each volume's last month
         self._billed_ids: set[str | None] = set()  # in the last month that names volumes
         self._billed_types: set[str] = set()  # likewise
@@ -47,11 +56,13 @@ class VolumePrices:
     def monthly_as(self, volume: Volume | None, disk: Disk) -> Decimal | None:
         """Return a month of the volume as this disk: at its own lines' rate, else at the type's."""
         lines = self._lines.get(volume.handle, ()) if volume else ()
-        own = (x.cost / x.gib_months for x in lines if x.volume_type == disk.volume_type)
+        own = (
+            line.cost / line.gib_months for line in lines if line.volume_type == disk.volume_type
+        )
         return self._prices.monthly(disk, next(own, None))
 
     def _type_of(self, volume: Volume) -> str | None:
-        """The bill comes first, since a volume can be changed to another type than its class's."""
+        """Return the volume's type. The bill comes first, since it may differ from its class's."""
         claim = self.claims.get(volume.name)
         storage_class = volume.storage_class or (claim.storage_class if claim else None)
         made_as = self._class_types.get(storage_class or "")
