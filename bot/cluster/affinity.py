@@ -80,8 +80,8 @@ class _PodAffinity(Schema):
         return tuple(term.term(pod) for term in self.required)
 
     def soft(self, pod: Metadata) -> tuple[PodTerm, ...]:
-        heaviest_first = sorted(self.preferred, key=lambda each: -each.weight)
-        return tuple(each.pod_affinity_term.term(pod) for each in heaviest_first)
+        heaviest_first = sorted(self.preferred, key=lambda entry: -entry.weight)
+        return tuple(entry.pod_affinity_term.term(pod) for entry in heaviest_first)
 
 
 class _WeightedNodeTerm(Schema):
@@ -97,8 +97,8 @@ class _NodeAffinity(Schema):
         return self.required.terms() if self.required else None
 
     def soft(self) -> tuple[NodeTerm, ...]:
-        heaviest_first = sorted(self.preferred, key=lambda each: -each.weight)
-        return tuple(each.preference.term() for each in heaviest_first)
+        heaviest_first = sorted(self.preferred, key=lambda entry: -entry.weight)
+        return tuple(entry.preference.term() for entry in heaviest_first)
 
 
 class Affinity(Schema):

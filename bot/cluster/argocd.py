@@ -1,4 +1,4 @@
-"""Argo CD's Applications, less their inline values and parameters."""
+"""Argo CD's Applications, without their inline values and parameters."""
 
 from msgspec import Raw, field
 
@@ -31,7 +31,7 @@ class _Helm(Schema):
         )
 
 
-class _Source(Schema):
+class _ApplicationSource(Schema):
     repo_url: str = field(name="repoURL")
     target_revision: str = ""
     path: str = ""
@@ -72,12 +72,12 @@ class _SyncPolicy(Schema):
 
 
 class _Hydrator(Schema):
-    dry_source: _Source | None = None
+    dry_source: _ApplicationSource | None = None
 
 
 class _ApplicationSpec(Schema):
-    source: _Source | None = None
-    sources: tuple[_Source, ...] = ()
+    source: _ApplicationSource | None = None
+    sources: tuple[_ApplicationSource, ...] = ()
     source_hydrator: _Hydrator = _Hydrator()
     destination: _Destination = _Destination()
     sync_policy: _SyncPolicy = _SyncPolicy()

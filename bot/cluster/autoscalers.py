@@ -126,7 +126,7 @@ def is_termination_handler(container: ContainerCommand) -> bool:
 
 
 def _is_karpenter(container: ContainerCommand, labels: Labels, alone: bool) -> bool:
-    """The chart lets people rename the label, and mirrors rename the image."""
+    """Tell by any of several signs: the chart can rename the label, and mirrors the image."""
     variables = {variable.name for variable in container.env}
     labelled = labels.get("app.kubernetes.io/name") == "karpenter"
     return (

@@ -47,7 +47,10 @@ def started(
 
 @lru_cache(maxsize=4096)
 def _started(encoded: bytes) -> tuple[StartedContainer, ...]:
-    """Cached apart from the rest of a pod, since each pod of a StatefulSet has its own labels."""
+    """Decode and match containers with their statuses, once for all pods that have them alike.
+
+    This is cached apart from the rest of a pod, since each pod of a StatefulSet has its own labels.
+    """
     spec, statuses = msgspec.json.decode(
         encoded, type=tuple[PodResources, tuple[ContainerStatus, ...]]
     )
@@ -76,15 +79,15 @@ def live_containers(
         (pod.namespace, _workload_of(pod), identity, architectures.get(pod.node))
         for pod, identity in zip(pods, map(id, containers), strict=True)
     )
-    tallies: dict[tuple[str, Owner, bytes], _Tally] = {}
+    tallies: dict[tuple[str, Owner, bytes], _ContainerTally] = {}
     for (namespace, workload, identity, architecture), count in replicas.items():
         for seen in tuples[identity]:
             key = (namespace, workload, msgspec.json.encode(seen.container, order="sorted"))
-            tallies.setdefault(key, _Tally(seen.container)).add(seen, architecture, count)
+            tallies.setdefault(key, _ContainerTally(seen.container)).add(seen, architecture, count)
     return tuple(tally.record(*key[:2]) for key, tally in tallies.items())
 
 
-class _Tally(Struct, gc=False):
+class _ContainerTally(Struct, gc=False):
     container: Container
     pods: int = 0
     pulled: set[str] = field(default_factory=set)
@@ -122,7 +125,7 @@ def _workload_of(pod: Pod) -> Owner:
     return pod.workload or Owner("Pod", pod.name)
 
 
-class _Limits(Schema):
+class _LimitRangeItem(Schema):
     type: str = ""
     min: Quantities = field(default_factory=dict)
     max: Quantities = field(default_factory=dict)
@@ -143,7 +146,7 @@ class _Limits(Schema):
 
 
 class _LimitRangeSpec(Schema):
-    limits: tuple[_Limits, ...] = ()
+    limits: tuple[_LimitRangeItem, ...] = ()
 
 
 class LimitRangeObject(Object):

@@ -39,7 +39,7 @@ _GROUPS = {kind.group.encode() for kind in KINDS} | {b"events.k8s.io"}
 _PLURALS = {kind.plural for kind in KINDS}
 
 
-class _NoKind(InputError):
+class _NoKindError(InputError):
     """A list in which nothing names a kind."""
 
 
@@ -51,20 +51,22 @@ class _Header(Schema):
     format: str = ""  # of nodeopt's own documents
 
 
-class _Part(NamedTuple):
+class _DumpFile(NamedTuple):
     path: Path
     inventory: Inventory
 
 
 def read_reports(paths: Sequence[Path]) -> list[ClusterReport]:
-    """Every moment that the inputs show, oldest first."""
+    """Return a report of every moment that the inputs show, oldest first."""
     reports: list[ClusterReport] = []
-    parts: list[_Part] = []
+    parts: list[_DumpFile] = []
     for given in paths:
         found = [(path, _read(path, in_folder=path != given)) for path in _files(given)]
-        reports += [each for _, each in found if isinstance(each, ClusterReport)]
-        parts += [_Part(path, each) for path, each in found if isinstance(each, Inventory)]
-        if all(each is None for _, each in found):
+        reports += [content for _, content in found if isinstance(content, ClusterReport)]
+        parts += [
+            _DumpFile(path, content) for path, content in found if isinstance(content, Inventory)
+        ]
+        if all(content is None for _, content in found):
             raise InputError(
                 f"{_name(given)} holds no Kubernetes objects. "
                 "Give the output of `kubectl get ... -o json`, or a report."
@@ -81,7 +83,7 @@ def read_reports(paths: Sequence[Path]) -> list[ClusterReport]:
 
 
 def report_of(objects: Iterable[object], source: str) -> ClusterReport:
-    """The report of objects that are already parsed, such as a repository's manifests."""
+    """Return the report of objects that are already parsed, such as a repository's manifests."""
     inventory = Inventory()
     for item in objects:
         try:
@@ -115,7 +117,7 @@ def _read(path: Path, in_folder: bool) -> ClusterReport | Inventory | None:
         return _parse(content, source)
     except InputError as error:
         # A support bundle also holds logs, settings and other tools' results.
-        is_damaged = not isinstance(error, _NoKind) and _starts_as_a_dump(content)
+        is_damaged = not isinstance(error, _NoKindError) and _starts_as_a_dump(content)
         if in_folder and not is_damaged and not _is_named_after_a_kind(path):
             return None
         raise
@@ -237,13 +239,13 @@ def _kindless(items: Sequence[msgspec.Raw], source: str) -> InputError:
         return InputError(
             f"{source} has `items` but no `kind: List`, so it may be cut short. Dump it again."
         )
-    return _NoKind(
+    return _NoKindError(
         f"{source} is a list that names no `kind`. Save the output of `kubectl get ... -o json`."
     )
 
 
-def _moments(parts: Sequence[_Part]) -> list[Inventory]:
-    """Files are parts of one moment, unless more than one of them lists the cluster's nodes."""
+def _moments(parts: Sequence[_DumpFile]) -> list[Inventory]:
+    """Merge the files into one moment, or into several if several list the cluster's nodes."""
     with_nodes = [(part, part.inventory.names("Node")) for part in parts]
     anchors = [part for part, nodes in with_nodes if nodes]
     listed = [name for _, nodes in with_nodes for name in nodes]
@@ -259,8 +261,8 @@ def _moments(parts: Sequence[_Part]) -> list[Inventory]:
     return [anchor.inventory for anchor in anchors]
 
 
-def _nearest(part: _Part, anchors: Sequence[_Part]) -> list[_Part]:
-    def shared_folders(anchor: _Part) -> int:
+def _nearest(part: _DumpFile, anchors: Sequence[_DumpFile]) -> list[_DumpFile]:
+    def shared_folders(anchor: _DumpFile) -> int:
         return len(os.path.commonpath([part.path.resolve(), anchor.path.resolve()]))
 
     closest = max(map(shared_folders, anchors))

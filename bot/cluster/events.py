@@ -24,12 +24,12 @@ _SUBJECTS = ("Node", "NodeClaim", "NodePool")
 _LONGEST_MESSAGE = 1024
 
 
-class _Subject(Schema):
+class _ObjectReference(Schema):
     kind: str = ""
     name: str = ""
 
 
-class _Series(Schema):
+class _EventSeries(Schema):
     count: int = 1
     last_observed_time: Time | None = None
 
@@ -38,13 +38,13 @@ class EventObject(Object):
     """Both `v1` and `events.k8s.io/v1`, which name the same fields differently."""
 
     reason: str = ""
-    involved_object: _Subject | None = None
-    regarding: _Subject = _Subject()
+    involved_object: _ObjectReference | None = None
+    regarding: _ObjectReference = _ObjectReference()
     message: str = ""
     note: str = ""
     count: int | None = None
     deprecated_count: int | None = None
-    series: _Series = _Series()
+    series: _EventSeries = _EventSeries()
     event_time: Time | None = None
     first_timestamp: Time | None = None
     last_timestamp: Time | None = None

@@ -1,4 +1,4 @@
-"""Flux's objects, less their inline values and substitutions."""
+"""Flux's objects, without their inline values and substitutions."""
 
 from msgspec import Raw
 
@@ -56,12 +56,12 @@ class _ChartSpec(Schema):
     values_files: tuple[str, ...] = ()
 
 
-class _Chart(Schema):
+class _ChartTemplate(Schema):
     spec: _ChartSpec = _ChartSpec()
 
 
 class _ReleaseSpec(Schema):
-    chart: _Chart = _Chart()
+    chart: _ChartTemplate = _ChartTemplate()
     chart_ref: _SourceRef | None = None
     release_name: str = ""
     target_namespace: str = ""
@@ -97,7 +97,7 @@ class HelmReleaseObject(Object):
         )
 
 
-class _Ref(Schema):
+class _GitRef(Schema):
     branch: str = ""
     tag: str = ""
     semver: str = ""
@@ -107,7 +107,7 @@ class _Ref(Schema):
 
 class _RepositorySpec(Schema):
     url: str
-    ref: _Ref = _Ref()
+    ref: _GitRef = _GitRef()
 
 
 class GitRepositoryObject(Object):

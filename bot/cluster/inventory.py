@@ -1,16 +1,17 @@
 """Objects, one at a time, into a report. Each is cut down to its record as it arrives."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from heapq import nlargest
+from statistics import median_high, median_low
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from bot.cluster.containers import SeenPod, live_containers, restarts_of
-from bot.cluster.dating import dump_time
 from bot.cluster.gitops import with_relevant_deployers
 from bot.cluster.karpenter import LegacyProvisioner
 from bot.cluster.kinds import ApiResource
@@ -49,6 +50,10 @@ from bot.model.text import clipped, quoted
 
 T = TypeVar("T")
 _Key = tuple[str, str, str]  # kind, namespace, name
+
+# A kubelet reports a Ready node's status every five minutes (`nodeStatusReportFrequency`).
+_LONGEST_SILENCE = timedelta(minutes=10)
+_WITNESSES = 5
 
 
 class Inventory:
@@ -89,7 +94,7 @@ class Inventory:
         return {name for of_kind, _, name in self._records if of_kind == kind}
 
     def report(self, relevant_only: bool = True) -> ClusterReport:
-        """`relevant_only` drops the Argo CD and Flux objects that deploy nothing of ours."""
+        """Build the report. `relevant_only` drops deployers of nothing that nodeopt can edit."""
         by_type: dict[type, list[Any]] = defaultdict(list)
         for key in sorted(self._records):
             record = self._records[key][1]
@@ -98,11 +103,11 @@ class Inventory:
         def all_of(record_type: type[T]) -> tuple[T, ...]:
             return tuple(by_type[record_type])
 
-        limits = {each.node: each.by_driver for each in all_of(AttachLimits)}
-        controllers = {
-            (each.workload.namespace, each.workload.kind, each.workload.name): each
-            for each in all_of(Controller)
-        }
+        limits = {found.node: found.by_driver for found in all_of(AttachLimits)}
+        controllers: dict[tuple[str, str, str], Controller] = {}
+        for controller in all_of(Controller):
+            workload = controller.workload
+            controllers[workload.namespace, workload.kind, workload.name] = controller
         karpenter = _autoscaler("karpenter", controllers.values())
         pods, started, restarts = [], [], list[ContainerRestarts]()
         for seen in by_type[SeenPod]:
@@ -119,13 +124,15 @@ class Inventory:
             unread={kind: why for kind, why in self.unread.items() if kind not in self.kinds},
             not_installed=tuple(sorted(self.not_installed - self.kinds)),
             empty_lists=self.empty_lists,
-            nodes=tuple(replace(n, attach_limits=limits.get(n.name, {})) for n in all_of(Node)),
+            nodes=tuple(
+                replace(node, attach_limits=limits.get(node.name, {})) for node in all_of(Node)
+            ),
             pods=tuple(pods),
             containers=live_containers(pods, started, all_of(Node)),
             restarts=tuple(restarts),
             limit_ranges=all_of(LimitRange),
-            workloads=tuple(each.workload for each in controllers.values()),
-            namespaces={each.name: each.labels for each in all_of(Namespace)},
+            workloads=tuple(controller.workload for controller in controllers.values()),
+            namespaces={namespace.name: namespace.labels for namespace in all_of(Namespace)},
             disruption_budgets=all_of(DisruptionBudget),
             horizontal_autoscalers=all_of(HorizontalAutoscaler),
             vertical_autoscalers=all_of(VerticalAutoscaler),
@@ -136,7 +143,7 @@ class Inventory:
             node_classes=all_of(NodeClass),
             auto_mode_classes=tuple(found.node_class for found in all_of(AutoModeClass)),
             node_claims=all_of(NodeClaim),
-            provisioners=tuple(each.name for each in all_of(LegacyProvisioner)),
+            provisioners=tuple(provisioner.name for provisioner in all_of(LegacyProvisioner)),
             events=_located(all_of(Event), all_of(Node), all_of(NodeClaim)),
             karpenter=karpenter,
             cluster_autoscaler=_autoscaler("cluster-autoscaler", controllers.values()),
@@ -164,7 +171,7 @@ class Inventory:
         self._keep((kind.name, metadata.namespace, metadata.name), version, item.record())
 
     def _keep(self, key: _Key, version: int, record: object) -> None:
-        """Of two copies of an object, the newer."""
+        """Keep the newer of two copies of an object."""
         if key not in self._records or self._records[key][0] <= version:
             self._records[key] = (version, record)
 
@@ -186,7 +193,9 @@ def _name_in(json: msgspec.Raw | bytes) -> str:
 
 
 def _autoscaler(name: AutoscalerName, controllers: Iterable[Controller]) -> Autoscaler | None:
-    running = (each.autoscaler for each in controllers if each.workload.replicas != 0)
+    running = (
+        controller.autoscaler for controller in controllers if controller.workload.replicas != 0
+    )
     return next((found[1] for found in running if found and found[0] == name), None)
 
 
@@ -204,7 +213,7 @@ def _termination_handlers(controllers: Iterable[Controller]) -> tuple[str, ...]:
 def _located(
     events: Iterable[Event], nodes: Iterable[Node], claims: Iterable[NodeClaim]
 ) -> tuple[Event, ...]:
-    """Each event with its node and pool, as far as the report still shows them."""
+    """Return each event with its node and pool, as far as the report still shows them."""
     places = {("Node", node.name): (node.name, node.pool) for node in nodes} | {
         ("NodeClaim", claim.name): (claim.node, claim.labels.get(keys.NODE_POOL))
         for claim in claims
@@ -221,3 +230,14 @@ def _located(
         return replace(event, node=node, pool=pool)
 
     return tuple(map(located, events))
+
+
+def dump_time(times: Collection[datetime], heartbeats: Collection[datetime]) -> datetime | None:
+    """Return the newest time that the Ready nodes' heartbeats bear out.
+
+    Each writer has its own clock, and an Event may name any time, so the newest of all will not do.
+    """
+    if not times:
+        return None
+    agreed = median_low(heartbeats) if heartbeats else median_high(nlargest(_WITNESSES, times))
+    return max(time for time in times if time <= agreed + _LONGEST_SILENCE).astimezone(UTC)

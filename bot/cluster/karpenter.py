@@ -32,7 +32,7 @@ class _NodeClassRef(Schema):
     group: str = keys.KARPENTER_DOMAIN
 
 
-class _ClaimSpec(Schema):
+class _NodeClaimTemplateSpec(Schema):
     requirements: tuple[Expression, ...] = ()
     taints: tuple[TaintSchema, ...] | None = None
     startup_taints: tuple[TaintSchema, ...] | None = None
@@ -47,8 +47,8 @@ class _TemplateMetadata(Schema):
     annotations: dict[str, str] | None = None
 
 
-class _Template(Schema):
-    spec: _ClaimSpec
+class _NodeClaimTemplate(Schema):
+    spec: _NodeClaimTemplateSpec
     metadata: _TemplateMetadata = _TemplateMetadata()
 
     def written_empty(self) -> tuple[str, ...]:
@@ -69,8 +69,8 @@ class _Disruption(Schema):
     budgets: tuple[Budget, ...] = _DEFAULTS.budgets
 
 
-class _NodePoolSpec(Schema):
-    template: _Template
+class _NodePoolSpecSchema(Schema):
+    template: _NodeClaimTemplate
     disruption: _Disruption = _Disruption()
     limits: Quantities = field(default_factory=dict)
     weight: int = 0
@@ -83,7 +83,7 @@ class _NodePoolStatus(Schema):
 
 
 class NodePoolObject(Object):
-    spec: _NodePoolSpec
+    spec: _NodePoolSpecSchema
     api_version: str = "karpenter.sh/v1"
     status: _NodePoolStatus = field(default_factory=_NodePoolStatus)
 
@@ -96,10 +96,11 @@ class NodePoolObject(Object):
         )
         is_auto_mode = claim.node_class_ref.group == keys.AUTO_MODE_DOMAIN
         default_expiry = _AUTO_MODE_EXPIRY if is_auto_mode else _DEFAULTS.expire_after
+        annotations = template.metadata.annotations
         spec = NodePoolSpec(
             requirements=requirements(claim.requirements),
             labels=template.metadata.labels or {},
-            annotations_digest=digest(notes) if (notes := template.metadata.annotations) else "",
+            annotations_digest=digest(annotations) if annotations else "",
             taints=taints(claim.taints or ()),
             startup_taints=taints(claim.startup_taints or ()),
             node_class=claim.node_class_ref.name,
@@ -130,7 +131,7 @@ def _timer(text: str) -> str:
     return text
 
 
-class _NodeClaimSpec(_ClaimSpec):
+class _NodeClaimSpec(_NodeClaimTemplateSpec):
     resources: ResourceRequirements = field(default_factory=ResourceRequirements)
 
 
@@ -147,18 +148,20 @@ class NodeClaimObject(Object):
     status: _NodeClaimStatus = field(default_factory=_NodeClaimStatus)
 
     def record(self) -> NodeClaim:
-        true = {
-            c.type: c.last_transition_time for c in self.status.conditions if c.status == "True"
+        true_since = {
+            condition.type: condition.last_transition_time
+            for condition in self.status.conditions
+            if condition.status == "True"
         }
         return NodeClaim(
             name=self.metadata.name,
             labels=self.metadata.labels,
             node=self.status.node_name,
-            conditions=tuple(sorted(true)),
+            conditions=tuple(sorted(true_since)),
             expire_after=self.spec.expire_after and _timer(self.spec.expire_after),
             termination_grace_period=self.spec.termination_grace_period,
             created_at=self.metadata.creation_timestamp,
-            initialized_at=true.get("Initialized"),
+            initialized_at=true_since.get("Initialized"),
             last_pod_event_at=self.status.last_pod_event_time,
             explained_conditions=conditions(filter(_explains, self.status.conditions)),
             startup_taints=taints(self.spec.startup_taints or ()),
@@ -170,7 +173,7 @@ class NodeClaimObject(Object):
 
 
 def _explains(condition: Condition) -> bool:
-    """Karpenter repeats a true condition's type as its reason, unless it has more to say."""
+    """Tell whether a condition says more than its type, which Karpenter repeats as the reason."""
     return condition.status != "True" or condition.reason not in ("", condition.type)
 
 

@@ -107,7 +107,7 @@ _BY_LETTERS = {kind.name.lower(): kind for kind in KINDS}
 
 
 def kind_of(name: str, api_version: str) -> ApiResource | None:
-    """Other projects have a NodePool or an Application too, so the group must agree."""
+    """Return the kind if its group agrees: other projects have a NodePool or an Application too."""
     kind = _BY_NAME.get(name)
     group = api_version.rpartition("/")[0]
     if kind and (not api_version or group in (kind.group, "events.k8s.io")):
@@ -116,6 +116,6 @@ def kind_of(name: str, api_version: str) -> ApiResource | None:
 
 
 def misspelt(name: str) -> ApiResource | None:
-    """The kind that `name` would be, but for case, spaces or punctuation."""
+    """Return the kind that `name` would be, but for case, spaces or punctuation."""
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).lower()
     return None if name in _BY_NAME else _BY_LETTERS.get(letters)

@@ -69,9 +69,9 @@ def _encoded(value: object) -> bytes:
 
 
 def _sorted(value: object) -> object:
-    """Karpenter's hash ignores the order of lists."""
+    """Sort every list in the value, since Karpenter's hash ignores their order."""
     if isinstance(value, dict):
-        return {key: _sorted(each) for key, each in value.items()}
+        return {key: _sorted(entry) for key, entry in value.items()}
     return sorted(map(_sorted, value), key=_encoded) if isinstance(value, list) else value
 
 
@@ -86,7 +86,7 @@ class _Ebs(Schema):
     throughput: int | None = None
 
 
-class _BlockDevice(Schema):
+class _BlockDeviceMapping(Schema):
     device_name: str = ""
     root_volume: bool = False
     ebs: _Ebs = _Ebs()
@@ -107,7 +107,7 @@ class _NodeClassSpec(Schema):
     ami_family: str | None = None
     ami_selector_terms: tuple[_AmiTerm, ...] = ()
     kubelet: KubeletSchema = field(default_factory=KubeletSchema)
-    block_device_mappings: tuple[_BlockDevice, ...] = ()
+    block_device_mappings: tuple[_BlockDeviceMapping, ...] = ()
     instance_store_policy: str = ""
     metadata_options: dict[str, str | int] = field(default_factory=dict)
     ip_prefix_count: int | None = None
@@ -124,7 +124,7 @@ class _NodeClassSpec(Schema):
     @property
     def release(self) -> str | None:
         versions = (term.alias.partition("@")[2] for term in self.ami_selector_terms)
-        return next((each for each in versions if each not in ("", "latest")), None)
+        return next((version for version in versions if version not in ("", "latest")), None)
 
     def disk_bytes(self) -> int | None:
         """Return the size of the volume that pods write to (instancetype/types.go)."""
@@ -136,18 +136,18 @@ class _NodeClassSpec(Schema):
         return to_units(size) if size else None
 
 
-class _Subnet(Schema):
+class _SubnetStatus(Schema):
     id: str = ""
     zone: str = ""
     zone_id: str = field(default="", name="zoneID")
 
 
-class _Ami(Schema):
+class _AmiStatus(Schema):
     id: str = ""
     requirements: tuple[Expression, ...] = ()
 
 
-class _Reservation(Schema):
+class _ReservationStatus(Schema):
     id: str = ""
     instance_type: str = ""
     availability_zone: str = ""
@@ -175,9 +175,9 @@ class _ClassCondition(Condition):
 
 class _NodeClassStatus(Schema):
     conditions: tuple[_ClassCondition, ...] = ()
-    amis: tuple[_Ami, ...] = ()
-    subnets: tuple[_Subnet, ...] = ()
-    capacity_reservations: tuple[_Reservation, ...] = ()
+    amis: tuple[_AmiStatus, ...] = ()
+    subnets: tuple[_SubnetStatus, ...] = ()
+    capacity_reservations: tuple[_ReservationStatus, ...] = ()
 
 
 class _ClassObject(Object):
@@ -200,7 +200,7 @@ class _ClassObject(Object):
             amis=tuple(Ami(ami.id, requirements(ami.requirements)) for ami in status.amis),
             subnets=tuple(Subnet(net.id, net.zone, net.zone_id) for net in status.subnets),
             capacity_reservations=tuple(
-                held.reservation() for held in status.capacity_reservations
+                entry.reservation() for entry in status.capacity_reservations
             ),
         )
 

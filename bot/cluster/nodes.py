@@ -1,3 +1,5 @@
+"""Nodes, their limits on attached volumes, and namespaces."""
+
 from datetime import datetime
 
 from msgspec import field
@@ -35,7 +37,9 @@ class NodeObject(Object):
     status: _NodeStatus = field(default_factory=_NodeStatus)
 
     def record(self) -> Node:
-        true = [each.type for each in self.status.conditions if each.status == "True"]
+        true = [
+            condition.type for condition in self.status.conditions if condition.status == "True"
+        ]
         instance = self.spec.provider_id.rpartition("/")[2]
         return Node(
             name=self.metadata.name,
@@ -57,16 +61,20 @@ class NodeObject(Object):
 
     def heartbeat(self) -> datetime | None:
         """Return when the kubelet last reported, if the node is Ready."""
-        ready = (c for c in self.status.conditions if (c.type, c.status) == ("Ready", "True"))
+        ready = (
+            condition
+            for condition in self.status.conditions
+            if (condition.type, condition.status) == ("Ready", "True")
+        )
         return next((condition.last_heartbeat_time for condition in ready), None)
 
     def seen_at(self) -> datetime | None:
-        beats = (each.last_heartbeat_time for each in self.status.conditions)
+        beats = (condition.last_heartbeat_time for condition in self.status.conditions)
         return max(filter(None, beats), default=self.metadata.creation_timestamp)
 
 
 def _is_fault(condition: Condition) -> bool:
-    """Ready and EKS's KernelReady should be true. DiskPressure and its like should not."""
+    """Tell a bad condition. Ready and KernelReady should be true, and DiskPressure should not."""
     return condition.type.endswith("Ready") != (condition.status == "True")
 
 
@@ -93,7 +101,9 @@ class CSINodeObject(Object):
 
     def record(self) -> AttachLimits:
         counts = ((driver.name, driver.allocatable.count) for driver in self.spec.drivers)
-        return AttachLimits(self.metadata.name, {name: n for name, n in counts if n is not None})
+        return AttachLimits(
+            self.metadata.name, {name: count for name, count in counts if count is not None}
+        )
 
 
 class Namespace(Record):

@@ -63,7 +63,7 @@ def without_partial_kinds(report: ClusterReport) -> ClusterReport:
 
 
 def _no_system_pod(report: ClusterReport) -> str | None:
-    """Outside Auto Mode, a node gets its network from a pod."""
+    """Notice a dump with no system pod. Outside Auto Mode, a node gets its network from a pod."""
     nodes = _nodes_with_daemons(report)
     # Objects that were written by hand have neither of these, and often no system pod.
     is_real = _SYSTEM in report.namespaces or any(node.kubelet_version for node in nodes)
@@ -98,7 +98,9 @@ def _workloads_without_pods(report: ClusterReport) -> str | None:
         and workload.kind in ("Deployment", "StatefulSet", "DaemonSet")
         and (workload.namespace, workload.kind, workload.name) not in owners
     ]
-    if len(missing) > 1 and sum(w.ready_pods for w in missing) > _CHURN * len(report.pods):
+    if len(missing) > 1 and sum(workload.ready_pods for workload in missing) > _CHURN * len(
+        report.pods
+    ):
         example = quoted(f"{missing[0].namespace}/{missing[0].name}")
         return f"it has none of the ready pods of {len(missing):,} workloads, such as {example}"
     return None

@@ -21,7 +21,7 @@ _DEFAULT_UTILIZATION = 80  # of CPU, for an HPA that names no metric
 _HIDDEN_METRICS = "autoscaling.alpha.kubernetes.io/metrics"
 
 
-class _Target(Schema):
+class _MetricTarget(Schema):
     type: str = ""
     average_utilization: int | None = None
     average_value: Quantity | None = None
@@ -36,7 +36,7 @@ class _MetricSource(Schema):
     name: str = ""
     container: str | None = None
     metric: _MetricName = _MetricName()
-    target: _Target = _Target()
+    target: _MetricTarget = _MetricTarget()
 
 
 class _Metric(Schema):
@@ -100,7 +100,7 @@ class _UpdatePolicy(Schema):
     update_mode: str = "Auto"
 
 
-class _ContainerPolicy(Schema):
+class _ContainerResourcePolicy(Schema):
     container_name: str = ""
     mode: str = "Auto"
     controlled_resources: tuple[str, ...] = ("cpu", "memory")
@@ -111,7 +111,7 @@ class _ContainerPolicy(Schema):
 
 
 class _ResourcePolicy(Schema):
-    container_policies: tuple[_ContainerPolicy, ...] = ()
+    container_policies: tuple[_ContainerResourcePolicy, ...] = ()
 
 
 class _VerticalSpec(Schema):
@@ -132,12 +132,12 @@ class _ContainerRecommendation(Schema):
         return ContainerTarget(self.container_name, *map(Resources.parse, sizes))
 
 
-class _Recommendation(Schema):
+class _RecommendedPodResources(Schema):
     container_recommendations: tuple[_ContainerRecommendation, ...] = ()
 
 
 class _VerticalStatus(Schema):
-    recommendation: _Recommendation = _Recommendation()
+    recommendation: _RecommendedPodResources = _RecommendedPodResources()
 
 
 class VerticalAutoscalerObject(Object):

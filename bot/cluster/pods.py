@@ -1,3 +1,5 @@
+"""Pods, as a report keeps them. What replicas share is worked out once."""
+
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -37,13 +39,13 @@ class _EmptyDir(Schema):
     medium: str = ""
 
 
-class _ClaimReference(Schema):
+class _ClaimVolumeSource(Schema):
     claim_name: str
 
 
-class _Volume(Schema):
+class _PodVolume(Schema):
     name: str
-    persistent_volume_claim: _ClaimReference | None = None
+    persistent_volume_claim: _ClaimVolumeSource | None = None
     ephemeral: Present | None = None
     host_path: HostPath | None = None
     empty_dir: _EmptyDir | None = None
@@ -61,7 +63,7 @@ class PodSpec(PodResources):
     affinity: Affinity = Affinity()
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
-    volumes: tuple[_Volume, ...] = ()
+    volumes: tuple[_PodVolume, ...] = ()
     resource_claims: tuple[Present, ...] = ()
     scheduling_gates: tuple[Present, ...] = ()
     scheduler_name: str = _DEFAULT_SCHEDULER
@@ -78,7 +80,7 @@ class PodSpec(PodResources):
             node_affinity=affinity.node_affinity.soft(),
             affinity=affinity.pod_affinity.soft(pod),
             anti_affinity=affinity.pod_anti_affinity.soft(pod),
-            spreads=tuple(each.spread(pod) for each in spreads if not each.hard),
+            spreads=tuple(constraint.spread(pod) for constraint in spreads if not constraint.hard),
         )
         rules = Rules(
             node_selector=selector_of(self.node_selector),
@@ -86,15 +88,15 @@ class PodSpec(PodResources):
             tolerations=self.tolerations,
             affinity=affinity.pod_affinity.hard(pod),
             anti_affinity=affinity.pod_anti_affinity.hard(pod),
-            spreads=tuple(each.spread(pod) for each in spreads if each.hard),
+            spreads=tuple(constraint.spread(pod) for constraint in spreads if constraint.hard),
             host_ports=self._host_ports(),
             preferences=_NO_PREFERENCES if preferences == _NO_PREFERENCES else preferences,
             unreadable=self._unreadable(),
         )
         return _one_copy(rules)
 
-    def less_its_own(self) -> "PodSpec":
-        """Return the spec less what differs between replicas."""
+    def shared_part(self) -> "PodSpec":
+        """Return the spec without what differs between replicas."""
         if not self.volumes:
             return replace(self, node_name=None)
         return replace(
@@ -114,24 +116,26 @@ class PodSpec(PodResources):
                 names.append(volume.name)
         return tuple(names)
 
-    def _mounts_of(self, volume: _Volume) -> Iterator[VolumeMount]:
+    def _mounts_of(self, volume: _PodVolume) -> Iterator[VolumeMount]:
         for container in self.containers + self.init_containers:
             yield from (mount for mount in container.volume_mounts if mount.name == volume.name)
 
     def _host_ports(self) -> tuple[HostPort, ...]:
-        return tuple(
-            HostPort(number, port.protocol, "" if port.host_ip == "0.0.0.0" else port.host_ip)
-            for container in self.running()
-            for port in container.ports
-            if (number := port.host_port or (port.container_port if self.host_network else 0))
-        )
+        taken = []
+        for container in self.running():
+            for port in container.ports:
+                number = port.host_port or (port.container_port if self.host_network else 0)
+                if number:
+                    address = "" if port.host_ip == "0.0.0.0" else port.host_ip
+                    taken.append(HostPort(number, port.protocol, address))
+        return tuple(taken)
 
     def _unreadable(self) -> tuple[str, ...]:
         present = {
             "resource claims": self.resource_claims,
             "scheduling gates": self.scheduling_gates,
             "a scheduler of its own": self.scheduler_name != _DEFAULT_SCHEDULER,
-            "an inline EBS volume": any(each.aws_elastic_block_store for each in self.volumes),
+            "an inline EBS volume": any(volume.aws_elastic_block_store for volume in self.volumes),
         }
         return tuple(what for what, found in present.items() if found)
 
@@ -159,7 +163,7 @@ class _PodStatus(Schema):
 
 
 class _Replica(Schema):
-    """A pod less what is its own, such as its name and its node."""
+    """A pod without what is its own, such as its name and its node."""
 
     metadata: Metadata
     spec: PodSpec
@@ -246,7 +250,7 @@ class PodObject(Object):
                 labels=metadata.labels,
                 owner_references=metadata.owner_references,
             ),
-            spec=spec.less_its_own(),
+            spec=spec.shared_part(),
             statuses=tuple(map(ContainerStatus.without_history, statuses)),
             resize_infeasible=status.resize_infeasible,
         )
@@ -258,7 +262,7 @@ def _unmounted(containers: tuple[ContainerSpec, ...]) -> tuple[ContainerSpec, ..
 
 @lru_cache(maxsize=4096)
 def _shared_by(encoded: bytes) -> _Shared:
-    """A `_Replica` holds dicts, so its JSON stands in as the key."""
+    """Work out what replicas share. A `_Replica` holds dicts, so its JSON is the cache's key."""
     replica = msgspec.json.decode(encoded, type=_Replica)
     metadata, spec = replica.metadata, replica.spec
     return _Shared(
@@ -286,5 +290,5 @@ def _workload_by_name(pod: Metadata) -> Owner | None:
 
 @lru_cache(maxsize=4096)
 def _one_copy(rules: Rules) -> Rules:
-    """Most workloads have the same rules as some other."""
+    """Return one shared copy of equal rules: most workloads have the same as some other."""
     return rules

@@ -59,11 +59,11 @@ class Termination(Schema):
     finished_at: Time | None = None
 
 
-class _State(Schema):
+class _ContainerState(Schema):
     terminated: Termination | None = None
 
 
-_RUNNING = _State()
+_RUNNING = _ContainerState()
 
 
 class ContainerStatus(Schema):
@@ -73,8 +73,8 @@ class ContainerStatus(Schema):
     image_id: str = field(default="", name="imageID")
     ready: bool = False  # an init container is, once it has succeeded
     restart_count: int = 0
-    state: _State = _RUNNING
-    last_state: _State = _RUNNING
+    state: _ContainerState = _RUNNING
+    last_state: _ContainerState = _RUNNING
 
     def has_failed(self) -> bool:
         return self.restart_count > 0 or self.oom_kill() is not None
@@ -103,7 +103,10 @@ class PodResources(Schema):
     overhead: Quantities = field(default_factory=dict)
 
     def running(self) -> list[ContainerSpec]:
-        return [*self.containers, *(each for each in self.init_containers if each.sidecar)]
+        return [
+            *self.containers,
+            *(container for container in self.init_containers if container.sidecar),
+        ]
 
     def container_records(self) -> tuple[Container, ...]:
         return tuple(container.record(role) for role, container in self._in_order())
@@ -115,18 +118,28 @@ class PodResources(Schema):
         if self.resources:
             total |= _millis(self.resources.requests)
         total = _sum(total, _millis(self.overhead))
-        units = {name: n if name == "cpu" else -(-n // 1000) for name, n in total.items()}
+        # CPU stays in thousandths. The rest is rounded up to whole units.
+        units = {
+            name: millis if name == "cpu" else (millis + 999) // 1000
+            for name, millis in total.items()
+        }
         return Resources.of(units | {"pods": 1})
 
     def memory_limit_bytes(self) -> int | None:
         shared = self.resources.limits.get("memory") if self.resources else None
-        limits = [shared] if shared else [c.resources.limits.get("memory") for c in self.running()]
+        limits = (
+            [shared]
+            if shared
+            else [container.resources.limits.get("memory") for container in self.running()]
+        )
         if None in limits:
             return None
         return sum(to_millis(limit) for limit in limits) // 1000
 
     def _resized(self, statuses: Iterable[ContainerStatus], infeasible: bool) -> _Millis:
-        """During a resize in place, a container holds the most that it has, was given or asks for.
+        """Add up the containers, each at the most that it has, was given or asks for.
+
+        Those differ during a resize in place.
 
         That is 1.34's rule. Later versions compare the pod's totals, which is never more.
         """

@@ -61,11 +61,11 @@ class Object(Schema):
     metadata: Metadata
 
     def record(self) -> object:
-        """What a report keeps of this object, or None."""
+        """Return what a report keeps of this object, or None."""
         raise NotImplementedError
 
     def seen_at(self) -> datetime | None:
-        """The latest moment that the object shows to have passed. A dump has no other date."""
+        """Return the latest moment that the object shows to have passed, to date the dump by."""
         return self.metadata.creation_timestamp
 
 

@@ -13,7 +13,7 @@ from bot.model.report import Claim, StorageClass, Volume
 _IN_TREE_EBS = "kubernetes.io/aws-ebs"
 
 
-class _ClaimSpec(Schema):
+class _VolumeClaimSpec(Schema):
     volume_name: str | None = None
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class _ClaimStatus(Schema):
 
 
 class ClaimObject(Object):
-    spec: _ClaimSpec
+    spec: _VolumeClaimSpec
     status: _ClaimStatus = field(default_factory=_ClaimStatus)
 
     def record(self) -> Claim:
@@ -57,7 +57,7 @@ class _VolumeAffinity(Schema):
     required: NodeSelector | None = None
 
 
-class _ClaimReference(Schema):
+class _ClaimRef(Schema):
     namespace: str | None = None
 
 
@@ -66,7 +66,7 @@ class _VolumeStatus(Schema):
 
 
 class _VolumeSpec(Schema):
-    claim_ref: _ClaimReference = _ClaimReference()
+    claim_ref: _ClaimRef = _ClaimRef()
     capacity: Quantities = field(default_factory=dict)
     csi: _CSISource | None = None
     aws_elastic_block_store: _EBSSource | None = None
@@ -105,7 +105,7 @@ class VolumeObject(Object):
         )
 
     def _modified(self, setting: str) -> str:
-        """The driver annotates a volume once it has changed it (its modify-volume.md)."""
+        """Return a setting that the driver changed, and so annotated (docs/modify-volume.md)."""
         return self.metadata.annotations.get(f"{keys.EBS_DRIVER}/{setting}", "")
 
     def _modified_number(self, setting: str) -> int | None:
@@ -113,12 +113,12 @@ class VolumeObject(Object):
         return int(text) if is_count(text) else None
 
     def _node_affinity(self) -> tuple[NodeTerm, ...] | None:
-        """Old volumes name their zones in a label, which the scheduler honours too."""
-        labelled = tuple(
-            Requirement(standard, "In", tuple(value.split("__")))
-            for key, value in sorted(self.metadata.labels.items())
-            if (standard := keys.ALIASES.get(key, key)) in (keys.ZONE, keys.REGION)
-        )
+        """Return its affinity, with an old volume's zone labels, which the scheduler honours."""
+        labelled: tuple[Requirement, ...] = ()
+        for key, value in sorted(self.metadata.labels.items()):
+            standard = keys.ALIASES.get(key, key)
+            if standard in (keys.ZONE, keys.REGION):
+                labelled += (Requirement(standard, "In", tuple(value.split("__"))),)
         required = self.spec.node_affinity.required
         # `CheckNodeAffinity` sees a node's labels and not its name, so `matchFields` always holds.
         if required and not any(term.fields and not term.labels for term in required.terms()):
@@ -133,25 +133,27 @@ class _TopologyLabel(Schema):
     values: tuple[str, ...]
 
 
-class _Topology(Schema):
+class _TopologyTerm(Schema):
     match_label_expressions: tuple[_TopologyLabel, ...] = ()
 
     def term(self) -> NodeTerm:
         return NodeTerm(
-            tuple(Requirement(e.key, "In", e.values) for e in self.match_label_expressions)
+            tuple(
+                Requirement(label.key, "In", label.values) for label in self.match_label_expressions
+            )
         )
 
 
-class _Parameters(Schema):
+class _StorageParameters(Schema):
     type: str | None = None
 
 
 class StorageClassObject(Object):
     provisioner: str
-    parameters: _Parameters = _Parameters()
+    parameters: _StorageParameters = _StorageParameters()
     allow_volume_expansion: bool = False
     reclaim_policy: str = "Delete"
-    allowed_topologies: tuple[_Topology, ...] = ()
+    allowed_topologies: tuple[_TopologyTerm, ...] = ()
 
     def record(self) -> StorageClass:
         default_type = {keys.EBS_DRIVER: "gp3", _IN_TREE_EBS: "gp2"}.get(self.provisioner)

@@ -52,7 +52,7 @@ class _TemplateSpec(Schema):
     containers: tuple[ContainerCommand, ...] = ()
 
 
-class _Template(Schema):
+class _PodTemplateSchema(Schema):
     metadata: Metadata = field(default_factory=Metadata)
     spec: msgspec.Raw = msgspec.Raw(b"{}")
 
@@ -83,7 +83,7 @@ class _ClaimTemplate(Schema):
 
 
 class _JobSpec(Schema):
-    template: _Template = field(default_factory=_Template)
+    template: _PodTemplateSchema = field(default_factory=_PodTemplateSchema)
     parallelism: int = 1
 
 

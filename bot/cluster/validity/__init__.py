@@ -46,14 +46,20 @@ _METADATA = fields(
 def faults_of(
     found: Document, before: Document | None, karpenter: Autoscaler | None
 ) -> list[Fault]:
-    """Only what is sure to be rejected. `before` is the object that `found` replaces."""
+    """Return what is sure to be rejected. `before` is the object that `found` replaces."""
     problems = _problems(found, before, karpenter)
-    return list(dict.fromkeys(Fault(p.field, p.message) for p in problems if p.is_sure))
+    return list(
+        dict.fromkeys(
+            Fault(problem.field, problem.message) for problem in problems if problem.is_sure
+        )
+    )
 
 
 def doubts_of(found: Document, karpenter: Autoscaler | None) -> list[str]:
-    """Markdown: what the rules that we know reject, but this cluster's Karpenter may accept."""
-    paths = dict.fromkeys(p.field for p in _problems(found, None, karpenter) if not p.is_sure)
+    """Say in Markdown what the known rules reject, but this cluster's Karpenter may accept."""
+    paths = dict.fromkeys(
+        problem.field for problem in _problems(found, None, karpenter) if not problem.is_sure
+    )
     return [
         f"Karpenter {dotted(NEWEST)} would reject {code(path)}. "
         "This cluster's version is newer or unknown, and may accept it."
@@ -70,9 +76,8 @@ def _problems(
         return
     group, spec, transition = _KINDS[kind]
     is_auto_mode = value_at(found, f"{CLASS_REFERENCE}.group") == keys.AUTO_MODE_DOMAIN
-    running = (
-        KarpenterRelease() if is_auto_mode else release_of(karpenter)
-    )  # AWS does not say which it runs
+    # AWS does not say which release Auto Mode runs.
+    running = KarpenterRelease() if is_auto_mode else release_of(karpenter)
     if api_version == f"{group}/v1":
         at = FieldPlace("", running._replace(version=max(running.version, V1)))
     elif api_version == f"{group}/v1beta1" and not (running.is_known and running.version > V1):
@@ -94,13 +99,13 @@ def _problems(
 
 
 def _as_json(value: object, depth: int = 0) -> object:
-    """As kubectl sends YAML: keys and dates are strings, and 2.0 is 2."""
+    """Convert YAML as kubectl sends it: keys and dates are strings, and 2.0 is 2."""
     if depth > _DEEPEST:
         return value
     if isinstance(value, Mapping):
-        return {str(key): _as_json(each, depth + 1) for key, each in value.items()}
+        return {str(key): _as_json(entry, depth + 1) for key, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_json(each, depth + 1) for each in value]
+        return [_as_json(entry, depth + 1) for entry in value]
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value.isoformat() if isinstance(value, date) else value

@@ -46,7 +46,7 @@ _WELL_KNOWN = {keys.ARCH, keys.OS, keys.ZONE, keys.REGION, *keys.ALIASES}
 
 
 def unreserved(key: str, at: FieldPlace) -> Iterator[Violation]:
-    """Karpenter goes by how a domain ends, with or without a dot before that."""
+    """Refuse a key that Karpenter reserves. It goes by how a domain ends, dot or no dot."""
     domain, _, name = key.partition("/")
     if key == keys.HOSTNAME or (domain.endswith("karpenter.sh") and key != keys.CAPACITY_TYPE):
         cure = f"Under `karpenter.sh`, a pool may set only {code(keys.CAPACITY_TYPE)}"

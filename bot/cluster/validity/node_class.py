@@ -84,8 +84,8 @@ _DEVICES = list_of(
 def _interfaces_fit_together(
     interfaces: list[dict[str, Any]], at: FieldPlace
 ) -> Iterator[Violation]:
-    slots = [(each["networkCardIndex"], each["deviceIndex"]) for each in interfaces]
-    types = [each["interfaceType"] for each in interfaces]
+    slots = [(interface["networkCardIndex"], interface["deviceIndex"]) for interface in interfaces]
+    types = [interface["interfaceType"] for interface in interfaces]
     efa_cards = [card for (card, _), kind in zip(slots, types, strict=True) if kind == "efa-only"]
     if interfaces and ((0, 0), "interface") not in zip(slots, types, strict=True):
         yield at.problem("Add the primary interface: card 0, device 0, of the type `interface`.")
@@ -148,7 +148,7 @@ def _family_suits_the_alias(spec: dict[str, Any], at: FieldPlace) -> Iterator[Vi
 
 
 def _kubelet(value: object, at: FieldPlace) -> Iterator[Violation]:
-    """After 1.14, upstream's schema takes any of the kubelet's settings, and expressions."""
+    """Check the kubelet's settings. After 1.14 the schema takes any, so no fault is sure."""
     for problem in KUBELET(value, at):
         yield problem._replace(is_sure=problem.is_sure and at.release.version <= NEWEST)
 

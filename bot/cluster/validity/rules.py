@@ -1,4 +1,4 @@
-"""The words in which the rules are written. A rule takes a value, and yields its problems."""
+"""The building blocks of the rules. A rule takes a value, and yields its problems."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -45,7 +45,7 @@ def anything(_value: object, _at: FieldPlace) -> Iterable[Violation]:
 
 
 def all_of(*rules: Rule) -> Rule:
-    """Each rule may count on the types and required fields that those before it asked for."""
+    """Chain rules. Each may count on the types and required fields that earlier ones asked for."""
 
     def check(value: object, at: FieldPlace) -> Iterator[Violation]:
         for rule in rules:
@@ -84,7 +84,7 @@ class _Added(Record):
 
 
 def added_in(version: Version, rule: Rule) -> Rule:
-    """A field that older releases reject, even when it is null."""
+    """Make a field that older releases reject, even when it is null."""
     return _Added(version, rule)
 
 
@@ -96,8 +96,8 @@ def too_new(what: str, version: Version, at: FieldPlace) -> Violation:
 
 
 def meant(name: str, known: Iterable[str]) -> str | None:
-    """What `name` is a misspelling of."""
-    spellings = {each.lower(): each for each in known}
+    """Return what `name` is a misspelling of."""
+    spellings = {spelling.lower(): spelling for spelling in known}
     close = get_close_matches(name.lower()[:_LONGEST_NAME], spellings, 1, cutoff=0.8)
     return spellings[close[0]] if close else None
 
@@ -184,7 +184,7 @@ def fields(
     required: Collection[str] = (),
     homes: Mapping[str, str] | None = None,
 ) -> Rule:
-    """`homes` says where a field belongs that people put here by mistake."""
+    """Make a rule for a mapping. `homes` says where a commonly misplaced field belongs."""
 
     def check(entries: dict[str, object], at: FieldPlace) -> Iterator[Violation]:
         for name, value in entries.items():
@@ -200,7 +200,7 @@ def fields(
 
 
 def _without_nulls(rule: Rule) -> Rule:
-    """The API server drops them before it validates."""
+    """Apply a rule without the null entries, which the API server drops before it validates."""
     return lambda entries, at: rule(present(entries), at)
 
 

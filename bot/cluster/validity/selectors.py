@@ -30,7 +30,7 @@ _FAMILY = choice("al2", "al2023", "bottlerocket", "windows2019", "windows2022", 
 
 
 def _id(prefix: str, around: str = "(?s:.*)") -> Rule:
-    """Most of the CRD's patterns for an id match anywhere in it."""
+    """Make a rule for an id. Most of the CRD's patterns match anywhere in it."""
     return text(f"{around}{prefix}-[0-9a-z]+{around}", f"an id that starts with `{prefix}-`")
 
 
@@ -49,9 +49,11 @@ def _alone(name: str, *others: str) -> Rule:
 
 
 def _alone_somewhere(name: str, *others: str) -> Rule:
-    """The CRD objects only when every term mixes them, which it takes an empty list to do."""
+    """Require one term with `name` alone: the CRD objects only when every term mixes them."""
     return must(
-        lambda terms: any(name not in t or not t.keys() & others for t in map(present, terms)),
+        lambda terms: any(
+            name not in term or not term.keys() & others for term in map(present, terms)
+        ),
         f"Give at least one term, and keep {code(name)} alone in its term.",
     )
 
