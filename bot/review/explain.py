@@ -38,19 +38,19 @@ def explain(name: str, cluster: Cluster) -> Explanation:
     node, requested = host.node, host.requested
     blockers = tuple(blockers_of(host, cluster))
     pools = pools_of(cluster, blockers)
-    freeing = FixSavings(cluster, pools)
+    fix_savings = FixSavings(cluster, pools)
     quotes = quotes_by_node(cluster).get(node.name, ())
     with cluster.scheduler.trial():
         if cluster.autoscaler_of(node) == "cluster-autoscaler":  # whose simulation leaves them out
             for pod in expendable_pods(cluster):
                 cluster.scheduler.unbind(pod, cluster.scheduler.hosts[pod.node or ""])
-        attempt = _attempt(host, freeing, pools)
+        attempt = _try_removing(host, fix_savings, pools)
     if departure := departure_of(host, cluster):  # no policy, budget or price matters any more
         down = [found for found in states_of(host, cluster) if found.code == DOWN]
         obstacles, blockers = [departure[0], *down], tuple(departure[1])
         sentences = [obstacle.detail for obstacle in obstacles]
     else:
-        pool = freeing.pool_of.get(node.name)
+        pool = fix_savings.pool_of.get(node.name)
         obstacles = states_of(host, cluster) + obstacles_of(host, pool, cluster) + attempt.obstacles
         held = [f"It is held by {names(found.subject for found in blockers)}."] if blockers else []
         sentences = [*held, *(obstacle.detail for obstacle in obstacles), attempt.sentence]
@@ -72,7 +72,7 @@ def explain(name: str, cluster: Cluster) -> Explanation:
         instance_type=node.instance_type,
         currency=cluster.currency,
         priced_from=cluster.priced_from,
-        monthly=freeing.monthly([host]),
+        monthly=fix_savings.monthly([host]),
         cpu_requested_percent=_percent(requested.cpu_millis, node.allocatable.cpu_millis),
         memory_requested_percent=_percent(requested.memory_bytes, node.allocatable.memory_bytes),
         verdict=" ".join(sentences),
@@ -84,7 +84,7 @@ def explain(name: str, cluster: Cluster) -> Explanation:
     )
 
 
-class _Attempt(NamedTuple):
+class _TrialRemoval(NamedTuple):
     possible: bool
     sentence: str
     moves: tuple[Move, ...]
@@ -92,20 +92,20 @@ class _Attempt(NamedTuple):
     obstacles: list[Obstacle]
 
 
-def _attempt(host: Host, freeing: FixSavings, pools: Sequence[Pool]) -> _Attempt:
+def _try_removing(host: Host, fix_savings: FixSavings, pools: Sequence[Pool]) -> _TrialRemoval:
     """Remove the node as its autoscaler would, were nothing in the way."""
-    cluster, market = freeing.cluster, _provisioner(host, pools)
+    cluster, market = fix_savings.cluster, _provisioner(host, pools)
     if not shows_pods(cluster):
         sentence = "The report has no pods, so nodeopt cannot tell whether any holds it."
-        return _Attempt(False, sentence, (), None, [])
-    pods, every = host.movable(), freeing.destinations(host)
-    shunned = _shunned(every, pools, cluster) if host.node.node_pool else {}
-    others = [other for other in every if other not in shunned]
+        return _TrialRemoval(False, sentence, (), None, [])
+    pods, every = host.movable(), fix_savings.destinations(host)
+    excluded = _excluded_destinations(every, pools, cluster) if host.node.node_pool else {}
+    others = [other for other in every if other not in excluded]
     seen_as = partial(market.as_seen, cluster=cluster) if market else None
     with cluster.scheduler.trial():
         without_preferences = remove(cluster, [host], list(others), market).possible
     with cluster.scheduler.trial():
-        with_shunned = remove(cluster, [host], every, market, seen_as)
+        with_excluded = remove(cluster, [host], every, market, seen_as)
     with cluster.scheduler.trial():
         removal = remove(cluster, [host], others, market, seen_as)
         purchase = _purchase(removal, host, market)
@@ -116,37 +116,39 @@ def _attempt(host: Host, freeing: FixSavings, pools: Sequence[Pool]) -> _Attempt
     if without_preferences and not removal.possible:
         detail = "Karpenter treats its pods' preferred affinity or spread as required."
         obstacles.append(Obstacle("preferences", detail))
-    if with_shunned.possible and not removal.possible:
-        needed = (shunned[other] for other in with_shunned.moved.values() if other in shunned)
+    if with_excluded.possible and not removal.possible:
+        needed = (excluded[other] for other in with_excluded.moved.values() if other in excluded)
         detail = f"Karpenter does not count on the room of {listed(sorted(set(needed)), 3)}."
         obstacles.append(Obstacle("room-not-counted", detail, lasting=False))
     if any(map(cluster.scheduler.unreadable, pods)):
         sentence = "nodeopt cannot tell where some of its pods may run."
-        return _Attempt(False, sentence, moves, replacement, obstacles)
+        return _TrialRemoval(False, sentence, moves, replacement, obstacles)
     sentence = _room(removal, replacement, cluster, market is not None, no_purchase is not None)
     if removal.stranded and host.node.node_pool and market is None:
         sentence += " nodeopt cannot tell whether Karpenter could launch a cheaper node for them."
     if purchase and purchase.pool.name != host.node.node_pool:
         sentence += f" Karpenter would launch it from the NodePool {code(purchase.pool.name)}."
-    return _Attempt(removal.possible, sentence, moves, replacement, obstacles)
+    return _TrialRemoval(removal.possible, sentence, moves, replacement, obstacles)
 
 
-def _shunned(hosts: Sequence[Host], pools: Sequence[Pool], cluster: Cluster) -> dict[Host, str]:
+def _excluded_destinations(
+    hosts: Sequence[Host], pools: Sequence[Pool], cluster: Cluster
+) -> dict[Host, str]:
     """Return the nodes onto which consolidation plans no pod, each named with the reason."""
-    shunned = {}
+    excluded = {}
     for pool in pools if cluster.karpenter_version >= SPARES_WAITING_NODES_SINCE else ():
         if not isinstance(pool, KarpenterPool):
             continue
         wait = parse_timer(pool.spec.consolidate_after)
         for host, at in last_pod_events(pool).items():
             if wait != NEVER and host.node.name in cluster.node_claims and age(at, cluster) < wait:
-                shunned[host] = f"{code(host.node.name)} (its `consolidateAfter` still runs)"
+                excluded[host] = f"{code(host.node.name)} (its `consolidateAfter` still runs)"
     for host in hosts:
         if not is_initialized(host.node, cluster):
-            shunned[host] = f"{code(host.node.name)} (not initialised)"
+            excluded[host] = f"{code(host.node.name)} (not initialised)"
         elif is_going(host.node, cluster):
-            shunned[host] = f"{code(host.node.name)} (being removed)"
-    return shunned
+            excluded[host] = f"{code(host.node.name)} (being removed)"
+    return excluded
 
 
 def _why_no_purchase(
@@ -221,7 +223,7 @@ def _provisioner(host: Host, pools: Sequence[Pool]) -> Provisioner | None:
 
 
 def _find(name: str, cluster: Cluster) -> Host:
-    """By its name, the first part of that, its instance id or its NodeClaim's name."""
+    """Find a node by its name, the first part of that, its instance id or its NodeClaim's name."""
     if host := cluster.scheduler.hosts.get(name):
         return host
     claimed = [node for node, claim in cluster.node_claims.items() if claim.name == name]
@@ -259,7 +261,7 @@ def _move(pod: Pod, removal: Removal, own: Host, cluster: Cluster, replaced: boo
         return Move(pod.key, None, f"unknown, since it has {listed(unreadable)}")
     if destination := removal.moved.get(pod.key):
         return Move(pod.key, destination.node.name, None)
-    as_seen = next(each for each in removal.stranded if each.key == pod.key)
+    as_seen = next(stranded for stranded in removal.stranded if stranded.key == pod.key)
     rejections = placement.rejections_of(as_seen, cluster, {own})
     why = placement.rejections_in_words(rejections) or "there is no other ready node"
     return Move(pod.key, NEW_NODE if replaced else None, why)

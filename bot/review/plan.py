@@ -105,7 +105,11 @@ def _workload_plans(
     """Show each note under the first object that it names, or else under the first of all."""
     effects: dict[Target, list[Effect]] = {change.target: [] for change in changes}
     for note in filter(_is_effect, notes):
-        named = (x for x in changes if f"{x.target.namespace}/{x.target.name}" in note.subjects)
+        named = (
+            change
+            for change in changes
+            if f"{change.target.namespace}/{change.target.name}" in note.subjects
+        )
         effects[next(named, changes[0]).target].append(_as_effect(note))
     plans = []
     for change in changes:
@@ -116,7 +120,9 @@ def _workload_plans(
                 name=f"{target.namespace}/{target.name}",
                 kind=target.kind,
                 action="create" if is_new else "change" if change.after else "delete",
-                changes=tuple(replace(as_change(x, target), target="") for x in own if x.path),
+                changes=tuple(
+                    replace(as_change(patch, target), target="") for patch in own if patch.path
+                ),
                 effects=tuple(effects[target]),
                 lines=change.lines,
             )

@@ -58,16 +58,12 @@ def why_no_change(pool: Pool, week: Week) -> Note | None:
         text = "Its nodes have no price. A bill with their hours would give one."
         return _reason("no-price", text, "unjudged")
     if isinstance(pool, KarpenterPool):
-        return _why_fixed(pool)
+        if pool.spec.replicas is None:
+            return None
+        return _reason("static", "It is a static pool, which Karpenter never consolidates.")
     if pool.hosts[0].node.capacity_type == "reserved":
         text = "It fills a capacity reservation, which is paid for even when empty."
         return _reason("reservation", text)
-    return None
-
-
-def _why_fixed(pool: KarpenterPool) -> Note | None:
-    if pool.spec.replicas is not None:
-        return _reason("static", "It is a static pool, which Karpenter never consolidates.")
     return None
 
 
@@ -91,7 +87,7 @@ def why_held_back(pool: Pool, week: Week) -> Note | None:
 
 
 def _near_limit_earlier(pool: KarpenterPool, week: Week) -> str | None:
-    """Look at the week's busiest too, so that the hour of the review does not matter."""
+    """Return a limit that the week's busiest hour neared, so the review's hour does not matter."""
     busiest = week.busiest(pool.name)
     if busiest is week.newest:
         return None

@@ -38,7 +38,7 @@ _RESTARTS = "restarts-pods"
 _SAID_ABOVE = ("cost", "no-drift", "consolidation", "group-replaced", "group-deleted", _RESTARTS)
 
 
-class Advice(Record):
+class PoolCandidate(Record):
     """A pool's choice, before it is reconciled with the other pools'."""
 
     choice: Choice
@@ -64,18 +64,18 @@ def scopes_in(
     return {target: replace(scope, ignored=ignored) for target, scope in scopes.items()}
 
 
-def advise(
+def candidate_for(
     pool: Pool,
     scopes: Mapping[Target, Scope],
     week: Week,
     cluster_name: str,
     answers: Answers | None = None,
-) -> Advice:
+) -> PoolCandidate:
     target = target_of(pool)
     scope = scopes.get(target, Scope(target))
     pool = pool if pool.hosts else _at_its_busiest(pool, week)
     if reason := why_no_fit(pool):
-        return Advice(Choice(target, reasons=(reason,)))
+        return PoolCandidate(Choice(target, reasons=(reason,)))
     reason = why_no_change(pool, week) or _with_siblings(target, scope)
     if reason:
         choice = Choice(target, reasons=(reason,))
@@ -83,8 +83,8 @@ def advise(
         choice = removal_for(scope, week) or Choice(target, reasons=(moving,))
     else:
         choice = choose(scope, week, answers)
-    if not reason and (hold := why_held_back(pool, week)):
-        choice = choice.held_back(hold)
+    if not reason and (obstacle := why_held_back(pool, week)):
+        choice = choice.held_back(obstacle)
     if not reason and (warning := week.cluster.bill_warning):
         choice = choice.held_back(Note("cost", "unjudged", FOREIGN_BILL, warning))
     superseded = (old for old, new in week.successors.items() if new == pool.name)
@@ -95,7 +95,7 @@ def advise(
         choice = choice.held_back(why_none_found(pool, packing, week))
     judged = filter(None, [*choice.proposals, choice.joint])
     best_cases = {change.levers: best_case(pool, packing, change.levers) for change in judged}
-    return Advice(choice, fit_of(pool, packing), best_cases)
+    return PoolCandidate(choice, fit_of(pool, packing), best_cases)
 
 
 def _with_siblings(target: Target, scope: Scope) -> Note | None:
@@ -112,18 +112,20 @@ def _at_its_busiest(pool: Pool, week: Week) -> Pool:
         return pool
     blockers = then.blockers_on([node.name for node in then.nodes.get(pool.name, ())])
     pools = pools_of(then.cluster, blockers, week.groups)
-    return next((x for x in pools if (x.name, x.kind) == (pool.name, pool.kind)), pool)
+    return next(
+        (other for other in pools if (other.name, other.kind) == (pool.name, pool.kind)), pool
+    )
 
 
 def recommendations(
-    choice: Choice, advice: Advice, currency: str | None
+    choice: Choice, candidate: PoolCandidate, currency: str | None
 ) -> tuple[Recommendation | None, tuple[Recommendation, ...]]:
     """Return all that is proposed for the pool as one, and as each pull request has it."""
     if choice.joint is None:
         return None, ()
-    joint = _recommendation(choice.joint, advice)
+    joint = _recommendation(choice.joint, candidate)
     if len(choice.proposals) == 1:
-        return joint, tuple(_by_team(choice.proposals[0], joint, advice, currency))
+        return joint, tuple(_by_team(choice.proposals[0], joint, candidate, currency))
     text = (
         "The pool has another proposal, and their savings may overlap. Together they save "
         f"{money(joint.monthly_saving, currency, 0)} a month."
@@ -131,13 +133,13 @@ def recommendations(
     overlap = Note("cost", "notice", "other-proposal", text)
     proposals: list[Recommendation] = []
     for alone in choice.proposals:
-        whole = _recommendation(alone, advice, [overlap])
-        proposals += _by_team(alone, whole, advice, currency)
+        whole = _recommendation(alone, candidate, [overlap])
+        proposals += _by_team(alone, whole, candidate, currency)
     return joint, tuple(proposals)
 
 
 def _by_team(
-    judged: Judged, whole: Recommendation, advice: Advice, currency: str | None
+    judged: Judged, whole: Recommendation, candidate: PoolCandidate, currency: str | None
 ) -> Iterator[Recommendation]:
     """Yield each team's share, with the risks that come only once all have merged too."""
     if not judged.shares:
@@ -156,7 +158,7 @@ def _by_team(
         if own.saving < 0:
             text = f"Merged alone, it costs {money(-own.saving, currency, 0)} a month more."
             more.append(Note("cost", "warning", "costs-alone", text))
-        as_whole = replace(advice, best_cases={own.levers: whole.best_case_monthly_saving})
+        as_whole = replace(candidate, best_cases={own.levers: whole.best_case_monthly_saving})
         alone = _recommendation(own, as_whole, more)
         yield replace(alone, monthly_saving=max(own.saving, Decimal(0)), share=share)
 
@@ -167,11 +169,15 @@ def _once_all_merge(note: Note, whole: Judged) -> Note:
     return replace(note, text=f"Once all teams have merged: {note.text}")
 
 
-def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -> Recommendation:
-    target, pools = advice.choice.pool, _changing(judged.impact.pools, advice.choice.pool)
+def _recommendation(
+    judged: Judged, candidate: PoolCandidate, more: Sequence[Note] = ()
+) -> Recommendation:
+    target, pools = candidate.choice.pool, _changing(judged.impact.pools, candidate.choice.pool)
     said = (*judged.impact.of_pods, *(note for pool in pools for note in pool.notes))
     notes = [
-        x for x in dict.fromkeys([*said, *judged.impact.doubts, *more]) if x.code not in _SAID_ABOVE
+        note
+        for note in dict.fromkeys([*said, *judged.impact.doubts, *more])
+        if note.code not in _SAID_ABOVE
     ]
     gravest_first = sorted(notes, key=lambda note: note.level in ("notice", "unknown"))
     restarts = [note.text for note in judged.impact.of_pods if note.code == _RESTARTS]
@@ -183,7 +189,9 @@ def _recommendation(judged: Judged, advice: Advice, more: Sequence[Note] = ()) -
 
     return Recommendation(
         monthly_saving=judged.saving,
-        best_case_monthly_saving=cents(max(advice.best_cases[judged.levers], judged.priced.gross)),
+        best_case_monthly_saving=cents(
+            max(candidate.best_cases[judged.levers], judged.priced.gross)
+        ),
         arrives=pools[0].arrives,
         effect=_effect(pools),
         changes=changes(judged.parts),
@@ -214,7 +222,8 @@ def _step_order(note: Note) -> int:
 def _effect(pools: Sequence[PoolImpact]) -> str:
     if len(pools) == 1 or any(note.code == ADDS_GROUP for note in pools[0].notes):
         return pools[0].effect
-    nodes, pods = (sum(getattr(x, name) for x in pools) for name in ("node_count", "pods_evicted"))
+    nodes = sum(pool.node_count for pool in pools)
+    pods = sum(pool.pods_evicted for pool in pools)
     left = sum(alike.count for pool in pools for alike in pool.forecast)
     if any(note.code == "group-deleted" for note in pools[0].notes):
         return f"This removes {count(nodes, 'node')} at once, which evicts {count(pods, 'pod')}."
@@ -231,5 +240,9 @@ def _effect(pools: Sequence[PoolImpact]) -> str:
 
 def _changing(pools: Sequence[PoolImpact], own: Target) -> list[PoolImpact]:
     """Return the pools that a reader must hear of, with the proposal's own first."""
-    changing = [x for x in pools if x.pool == x.cause or x.monthly_change or x.nodes_drained]
+    changing = [
+        pool
+        for pool in pools
+        if pool.pool == pool.cause or pool.monthly_change or pool.nodes_drained
+    ]
     return sorted(changing or pools, key=lambda pool: pool.pool != own)

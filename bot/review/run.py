@@ -25,14 +25,13 @@ from bot.model.settings import Settings
 from bot.model.text import names
 from bot.review.blockers.fix_savings import FixSavings
 from bot.review.blockers.fixes import fixes_for
-from bot.review.blockers.soft_blockers import held_nodes, soft_holder, unsafe_evictions
+from bot.review.blockers.soft_blockers import held_nodes, soft_blocker, unsafe_evictions
 from bot.review.capacity.balance import balance_in, balance_of, with_spot_lever
 from bot.review.capacity.node_history import nodes_of
-from bot.review.findings import settings as setup
-from bot.review.findings import sprawl, workloads
 from bot.review.findings.churn import why_not_sized
 from bot.review.findings.levers import priced_by_levers
-from bot.review.recommendations import Advice, advise, recommendations, scopes_in
+from bot.review.findings.rules import cluster_findings, pool_findings
+from bot.review.recommendations import PoolCandidate, candidate_for, recommendations, scopes_in
 from bot.review.volumes.claims import storage_classes_in, volumes_in
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers import blockers_in
@@ -45,13 +44,13 @@ from bot.simulation.week import Week
 _WORTH_SPREADING = 5000  # pods
 
 
-class _Study(NamedTuple):
+class _PoolAnalysis(NamedTuple):
     review: PoolReview
     soft: SoftBlocker | None
-    advice: Advice
+    candidate: PoolCandidate
 
 
-Spread = Callable[[Callable[[int], _Study], Sequence[int]], list[_Study]]
+ParallelMap = Callable[[Callable[[int], _PoolAnalysis], Sequence[int]], list[_PoolAnalysis]]
 
 
 def review_cluster(
@@ -62,7 +61,7 @@ def review_cluster(
     settings: Settings,
     now: datetime,
     definitions: Mapping[str, GroupDefinition] | None = None,
-    spread: Spread | None = None,
+    spread: ParallelMap | None = None,
     price_list: PriceList | None = None,
     sources: WorkloadSources | None = None,
     registry_answers: RegistryAnswers | None = None,
@@ -80,27 +79,32 @@ def review_cluster(
     )
     blockers = blockers_in(cluster)
     pools = pools_of(cluster, blockers, definitions)
-    freeing = FixSavings(cluster, pools)
+    fix_savings = FixSavings(cluster, pools)
     week = Week(cluster, reports, definitions, blockers)
     scopes = scopes_in(pools, week, name, sources or {})
 
-    def study(index: int) -> _Study:
+    def analyse(index: int) -> _PoolAnalysis:
         pool = pools[index]
-        soft = soft_holder(pool, freeing) if isinstance(pool, KarpenterPool) else None
-        review, advice = _pool_review(pool, soft), advise(pool, scopes, week, name, answers)
-        if advice.choice.entries and (reason := why_not_sized(pool, review.findings)):
-            advice = replace(advice, choice=advice.choice.held_back(reason))
-        return _Study(review, soft, advice)
+        soft = soft_blocker(pool, fix_savings) if isinstance(pool, KarpenterPool) else None
+        review, candidate = (
+            _pool_review(pool, soft),
+            candidate_for(pool, scopes, week, name, answers),
+        )
+        if candidate.choice.entries and (reason := why_not_sized(pool, review.findings)):
+            candidate = replace(candidate, choice=candidate.choice.held_back(reason))
+        return _PoolAnalysis(review, soft, candidate)
 
     if spread and len(report.pods) >= _WORTH_SPREADING:
-        studies = spread(study, range(len(pools)))
+        analyses = spread(analyse, range(len(pools)))
     else:
-        studies = list(map(study, range(len(pools))))
-    choices, opportunities, savings, gross = reconcile([x.advice.choice for x in studies], week)
+        analyses = list(map(analyse, range(len(pools))))
+    choices, opportunities, savings, gross = reconcile(
+        [analysis.candidate.choice for analysis in analyses], week
+    )
     held_monthly = gross.uncommitted.monthly - (savings.possible_monthly or 0)
     reviews = tuple(
-        _with_choice(study, choice, opportunities, cluster.currency)
-        for study, choice in zip(studies, choices, strict=True)
+        _with_choice(analysis, choice, opportunities, cluster.currency)
+        for analysis, choice in zip(analyses, choices, strict=True)
     )
     times = [load.at for load in history.week()]
     return Review(
@@ -115,11 +119,11 @@ def review_cluster(
         needs=tuple(needs_of(report)),
         nodes=tuple(map(_node_review, cluster.hosts)),
         blockers=blockers,
-        fixes=fixes_for(blockers, freeing),
-        held_nodes=tuple(held_nodes(blockers, freeing)),
-        soft_holders=tuple(study.soft for study in studies if study.soft),
+        fixes=fixes_for(blockers, fix_savings),
+        held_nodes=tuple(held_nodes(blockers, fix_savings)),
+        soft_holders=tuple(analysis.soft for analysis in analyses if analysis.soft),
         unsafe_evictions=tuple(unsafe_evictions(cluster, blockers)),
-        findings=workloads.cluster_findings(blockers, freeing),
+        findings=cluster_findings(blockers, fix_savings),
         pools=reviews,
         interruptions=interruptions_in(cluster),
         balance=balance_in(cluster, [review.balance for review in reviews]),
@@ -138,18 +142,27 @@ def review_cluster(
 
 
 def _with_choice(
-    study: _Study, choice: Choice, opportunities: Sequence[Opportunity], currency: str | None
+    analysis: _PoolAnalysis,
+    choice: Choice,
+    opportunities: Sequence[Opportunity],
+    currency: str | None,
 ) -> PoolReview:
-    joint, proposals = recommendations(choice, study.advice, currency)
-    spot = [x for x in opportunities if x.lever == "spot" and x.is_listed_under(choice.pool)]
-    gross = max((x.alone.gross for x in choice.entries if x.lever == "spot"), default=Decimal(0))
+    joint, proposals = recommendations(choice, analysis.candidate, currency)
+    spot = [
+        entry
+        for entry in opportunities
+        if entry.lever == "spot" and entry.is_listed_under(choice.pool)
+    ]
+    gross = max(
+        (entry.alone.gross for entry in choice.entries if entry.lever == "spot"), default=Decimal(0)
+    )
     return replace(
-        study.review,
+        analysis.review,
         findings=tuple(
-            priced_by_levers(study.review.findings, choice.pool, opportunities, currency)
+            priced_by_levers(analysis.review.findings, choice.pool, opportunities, currency)
         ),
-        balance=with_spot_lever(study.review.balance, spot, gross),
-        fit=study.advice.fit,
+        balance=with_spot_lever(analysis.review.balance, spot, gross),
+        fit=analysis.candidate.fit,
         recommendation=joint,
         declined=choice.reasons[0].text if choice.reasons else None,
         proposals=proposals,
@@ -173,7 +186,7 @@ def _node_review(host: Host) -> NodeReview:
 
 
 def _pool_review(pool: Pool, soft: SoftBlocker | None) -> PoolReview:
-    findings = [finding for rule in (*setup.RULES, *sprawl.RULES) for finding in rule(pool)]
+    findings = pool_findings(pool)
     if soft:
         findings.append(Finding("soft-holder", "saving", None, None, soft.detail))
     return PoolReview(
@@ -190,10 +203,11 @@ def _pool_review(pool: Pool, soft: SoftBlocker | None) -> PoolReview:
 
 def _settings_of(pool: Pool) -> dict[str, str]:
     if not isinstance(pool, KarpenterPool):
-        return {"instance types in use": ", ".join(x.name for x in pool.instances)}
+        return {"instance types in use": ", ".join(instance.name for instance in pool.instances)}
     spec = pool.spec
     budgets = (
-        " ".join(filter(None, [b.nodes, *b.reasons, b.schedule, b.duration])) for b in spec.budgets
+        " ".join(filter(None, [budget.nodes, *budget.reasons, budget.schedule, budget.duration]))
+        for budget in spec.budgets
     )
     limits = (f"{name} {in_units(name, amount)}" for name, amount in sorted(spec.limits.items()))
     return {
@@ -219,6 +233,6 @@ def _notes(cluster: Cluster) -> Iterator[str]:
             "Other changes on this bill have first call on the usage that commitments leave "
             "uncovered. The savings here are net of that."
         )
-    missing = {n.node_pool for n in report.nodes if n.node_pool} - set(cluster.launchers)
+    missing = {node.node_pool for node in report.nodes if node.node_pool} - set(cluster.launchers)
     if missing and "NodePool" in report.kinds:
         yield f"The report lacks the NodePool of some nodes, which are left out: {names(missing)}."

@@ -55,7 +55,11 @@ class WorkloadPatches:
             text = f"The report is too old to have the template of {name}. Upgrade the agent."
             yield Note("validity", "unknown", "no-template", text, subjects)
         scaler = self._scalers.get(target)
-        by_use = {x.name for x in scaler.metrics or () if x.utilization} if scaler else set()
+        by_use = (
+            {metric.name for metric in scaler.metrics or () if metric.utilization}
+            if scaler
+            else set()
+        )
         if any(
             patch.path[:1] == ("metrics",)
             or ("requests" in patch.path and patch.path[-1] in by_use)

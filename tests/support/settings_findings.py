@@ -1,11 +1,11 @@
 """What the settings rules find in a small pool."""
 
-from bot.review.findings.settings import RULES
+from bot.review.findings.rules import SETTING_RULES
 from tests.support.reviews import pool_of
 
 
 def findings_in(pool):
-    return [finding for rule in RULES for finding in rule(pool)]
+    return [finding for rule in SETTING_RULES for finding in rule(pool)]
 
 
 def found(code, *objects, **options):

@@ -83,17 +83,22 @@ def _joined(causes: Sequence[Cause]) -> Iterator[Cause]:
     for cause in causes:
         alike[cause.reason, cause.fix].append(cause)
     for (reason, fix), group in alike.items():
-        holders: dict[str, list[str]] = defaultdict(list)
+        subjects_by_node: dict[str, list[str]] = defaultdict(list)
         for cause in group:
             for node in cause.nodes:
-                holders[node].append(cause.subject)
-        apart = {subjects[0] for subjects in holders.values() if len(subjects) == 1}
-        tangled = {cause.subject for cause in group} - apart
-        if reason not in _COMMON or fix == _WAIVE or len(tangled) < _FEWEST_IN_COMMON:
+                subjects_by_node[node].append(cause.subject)
+        apart = {subjects[0] for subjects in subjects_by_node.values() if len(subjects) == 1}
+        sharing = {cause.subject for cause in group} - apart
+        if reason not in _COMMON or fix == _WAIVE or len(sharing) < _FEWEST_IN_COMMON:
             yield from group
             continue
         # Whoever shares a node with them must be cured too, or that node stays.
-        members = {name for held in holders.values() if tangled & set(held) for name in held}
+        members = {
+            name
+            for subjects in subjects_by_node.values()
+            if sharing & set(subjects)
+            for name in subjects
+        }
         yield from (cause for cause in group if cause.subject not in members)
         subject, words = _COMMON[reason]
         detail = f"{names(members)} {words.format(code(subject))}. They share their nodes."

@@ -29,7 +29,7 @@ class Steps:
         self.left = left
 
 
-class Freed(Record):
+class FreedNodes(Record):
     nodes: tuple[str, ...]
     monthly: Decimal | None
 
@@ -45,7 +45,9 @@ class Removals:
 class FixSavings:
     def __init__(self, cluster: Cluster, pools: Sequence[Pool]) -> None:
         self.cluster = cluster
-        self.pool_of: Mapping[str, Pool] = {name: p for p in pools for name in p.node_names}
+        self.pool_of: Mapping[str, Pool] = {
+            name: pool for pool in pools for name in pool.node_names
+        }
         self._markets: dict[str, Market] = {}
         self._members: dict[str | None, set[Host]] = defaultdict(set)  # by pool
         for host in cluster.hosts:
@@ -67,11 +69,10 @@ class FixSavings:
     def destinations(
         self, host: Host, seen_as: Callable[[Pod], Pod] = lambda pod: pod
     ) -> list[Host]:
-        """Any node of the cluster will do, and one of its own pool comes first."""
-        lists = {
-            id(each): each for each in map(self.cluster.destinations, map(seen_as, host.movable()))
-        }
-        hosts = dict.fromkeys(chain.from_iterable(lists.values()))
+        """Return the nodes that might take the host's pods, those of its own pool first."""
+        for_pods = (self.cluster.destinations(seen_as(pod)) for pod in host.movable())
+        distinct = {id(hosts): hosts for hosts in for_pods}  # like pods share one list
+        hosts = dict.fromkeys(chain.from_iterable(distinct.values()))
         hosts.pop(host, None)
         own = self._members[host.node.pool].__contains__
         return [*filter(own, hosts), *filterfalse(own, hosts)]
@@ -90,7 +91,7 @@ class FixSavings:
 
     def free(
         self, hosts: Sequence[Host], seen_as: Callable[[Pod], Pod], after: Removals | None = None
-    ) -> Freed:
+    ) -> FreedNodes:
         """Remove the nodes one after another, the emptiest first, so that no room counts twice.
 
         With `after`, it goes on from there and keeps its moves, for the caller's trial to undo.
@@ -117,7 +118,7 @@ class FixSavings:
                         progress.added += launched
         before, later = self.monthly(gone), self.monthly(added)
         known = before is not None and later is not None and self.monthly(hosts) is not None
-        return Freed(
+        return FreedNodes(
             tuple(sorted(host.node.name for host in gone)),
             (before or 0) - (later or Decimal(0)) if known else None,
         )
@@ -129,7 +130,10 @@ class FixSavings:
         return filled or self._at_its_minimum(host, gone)
 
     def _at_its_minimum(self, host: Host, gone: set[Host]) -> bool:
-        """Only a minimum that Terraform states: a fix is priced as if the group may shrink."""
+        """Tell whether the group is at a minimum that Terraform states.
+
+        Without one it may shrink.
+        """
         pool = self.pool_of.get(host.node.name)
         if not isinstance(pool, NodeGroup):
             return False

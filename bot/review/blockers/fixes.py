@@ -13,13 +13,13 @@ from bot.model.text import count, money, names
 from bot.pricing.commitments import Family
 from bot.pricing.prices import cents
 from bot.review.blockers.causes import Cause, causes_of
-from bot.review.blockers.fix_savings import STEPS, FixSavings, Freed, Removals, Steps
+from bot.review.blockers.fix_savings import STEPS, FixSavings, FreedNodes, Removals, Steps
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers.placement import relieved
 from bot.simulation.cluster import Cluster
 
 
-class _Alone(NamedTuple):
+class _PricedAlone(NamedTuple):
     """A fix, priced as if no other were made."""
 
     fix: Fix
@@ -27,17 +27,17 @@ class _Alone(NamedTuple):
     once_fixed: Callable[[Pod], Pod]
 
 
-def fixes_for(blockers: Sequence[Blocker], freeing: FixSavings) -> tuple[Fix, ...]:
+def fixes_for(blockers: Sequence[Blocker], fix_savings: FixSavings) -> tuple[Fix, ...]:
     """Return a fix for each cause, the one that frees most first."""
-    causes = causes_of(blockers, freeing.cluster)
-    holders: dict[str, list[Cause]] = defaultdict(list)
+    causes = causes_of(blockers, fix_savings.cluster)
+    causes_by_node: dict[str, list[Cause]] = defaultdict(list)
     for cause in causes:
         for node in cause.nodes:
-            holders[node].append(cause)
+            causes_by_node[node].append(cause)
     steps = Steps(STEPS)
-    alone = [_alone(cause, holders, freeing, steps) for cause in causes]
+    alone = [_price_alone(cause, causes_by_node, fix_savings, steps) for cause in causes]
     alone.sort(key=lambda priced: _most_first(priced.fix))
-    return tuple(sorted(_in_turn(alone, freeing), key=_most_first))
+    return tuple(sorted(_price_in_turn(alone, fix_savings), key=_most_first))
 
 
 def _most_first(fix: Fix) -> tuple[Decimal | int, ...]:
@@ -45,23 +45,25 @@ def _most_first(fix: Fix) -> tuple[Decimal | int, ...]:
     return tuple(-(figure or 0) for figure in figures)
 
 
-def _alone(
-    cause: Cause, holders: dict[str, list[Cause]], freeing: FixSavings, steps: Steps
-) -> _Alone:
-    cluster, pods = freeing.cluster, cause.pods
+def _price_alone(
+    cause: Cause, causes_by_node: dict[str, list[Cause]], fix_savings: FixSavings, steps: Steps
+) -> _PricedAlone:
+    cluster, pods = fix_savings.cluster, cause.pods
     hosts = [cluster.scheduler.hosts[node] for node in cause.nodes]
 
     def once_fixed(pod: Pod) -> Pod:
         return relieved(pod, cause.reason) if pod.key in pods else pod
 
-    own = [host for host in hosts if len(holders[host.node.name]) == 1]
-    settings = {host: freeing.lasting_obstacles(host) for host in own}
+    own = [host for host in hosts if len(causes_by_node[host.node.name]) == 1]
+    settings = {host: fix_savings.lasting_obstacles(host) for host in own}
     clear = [host for host, obstacles in settings.items() if not obstacles]
-    holds = freeing.monthly(hosts)
+    holds = fix_savings.monthly(hosts)
     frees: Decimal | None = None if holds is None else Decimal(0)
     caveats, tried = [], []
     if shared := len(hosts) - len(own):
-        others = (other for node in cause.nodes for other in holders[node] if other is not cause)
+        others = (
+            other for node in cause.nodes for other in causes_by_node[node] if other is not cause
+        )
         subjects = names((other.subject for other in others), most=3)
         caveats.append(f"{count(shared, 'node')} would still be held by {subjects}.")
     caveats += [obstacles[0].detail for obstacles in settings.values() if obstacles][:1]
@@ -72,8 +74,8 @@ def _alone(
         frees = None
         caveats.append("It was not priced: the cluster has too many blockers.")
     elif clear:
-        tried = freeing.affordable(clear, steps, once_fixed)
-        freed = freeing.free(tried, once_fixed)
+        tried = fix_savings.affordable(clear, steps, once_fixed)
+        freed = fix_savings.free(tried, once_fixed)
         frees = freed.monthly
         if frees and (stranded := _stranded(freed, {}, cluster)):
             frees -= stranded
@@ -94,14 +96,14 @@ def _alone(
         caveat=" ".join(caveats) or None,
         frees_alone_monthly=frees,
     )
-    return _Alone(fix, tried, once_fixed)
+    return _PricedAlone(fix, tried, once_fixed)
 
 
-def _in_turn(alone: Sequence[_Alone], freeing: FixSavings) -> list[Fix]:
+def _price_in_turn(alone: Sequence[_PricedAlone], fix_savings: FixSavings) -> list[Fix]:
     """Make the fixes in order, and give each what it adds, but no more than it frees alone."""
     if sum(bool(priced.fix.frees_monthly) for priced in alone) < 2:
         return [priced.fix for priced in alone]
-    cluster, progress = freeing.cluster, Removals()
+    cluster, progress = fix_savings.cluster, Removals()
     fixes, gross, claimed = [], Decimal(0), Decimal(0)
     removed: dict[Family, Decimal] = {}
     with cluster.scheduler.trial():
@@ -109,7 +111,7 @@ def _in_turn(alone: Sequence[_Alone], freeing: FixSavings) -> list[Fix]:
             if not fix.frees_monthly:
                 fixes.append(fix)
                 continue
-            freed = freeing.free(tried, once_fixed, progress)
+            freed = fix_savings.free(tried, once_fixed, progress)
             own = freed.monthly or Decimal(0)
             gross += own
             unclaimed = gross - _stranded(freed, removed, cluster) - claimed
@@ -129,7 +131,7 @@ def _lowered(fix: Fix, frees: Decimal, cluster: Cluster) -> Fix:
     return replace(fix, frees_monthly=frees, caveat=" ".join(filter(None, [overlap, fix.caveat])))
 
 
-def _stranded(freed: Freed, removed: dict[Family, Decimal], cluster: Cluster) -> Decimal:
+def _stranded(freed: FreedNodes, removed: dict[Family, Decimal], cluster: Cluster) -> Decimal:
     """Add what is freed to `removed`, and return the part of that which commitments would keep."""
     nodes = [cluster.scheduler.hosts[name].node for name in freed.nodes]
     costs = [cluster.monthly(node) or Decimal(0) for node in nodes]

@@ -56,8 +56,8 @@ def _budget(host: Host, pool: KarpenterPool) -> Iterator[Obstacle]:
     reason: Reason = "Underutilized" if host.movable() else "Empty"
     now = pool.cluster.now
     week = week_of(pool.spec.budgets, reason, len(pool.hosts), now)
-    opens = next((each.start for each in week if each.nodes != 0 and each.end > now), None)
-    if all(each.nodes == 0 for each in week):
+    opens = next((window.start for window in week if window.nodes != 0 and window.end > now), None)
+    if all(window.nodes == 0 for window in week):
         yield Obstacle("budget", f"Its NodePool's budgets allow no `{reason}` node at any hour.")
     elif opens is None or opens > now:
         until = f"until {opens:%A %H:%M} UTC" if opens else "for the rest of the week"

@@ -1,4 +1,4 @@
-"""What stands beside the hard blockers: Karpenter's own word, soft holders and unsafe evictions."""
+"""Karpenter's own complaints, the preferences that keep nodes, and unsafe evictions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ _LEAST_STEPS = 100_000
 
 
 def quotes_by_node(cluster: Cluster) -> dict[str | None, tuple[Quote, ...]]:
-    """Each event is raised on the Node and on its NodeClaim, and is quoted once."""
+    """Return Karpenter's newest complaints by node. One on both Node and NodeClaim counts once."""
     newest: dict[str | None, dict[tuple[str, str], Quote]] = defaultdict(dict)
     events = cluster.history.events or cluster.report.events
     for event in sorted(events, key=lambda event: event.last_at, reverse=True):
@@ -38,8 +38,8 @@ def quotes_by_node(cluster: Cluster) -> dict[str | None, tuple[Quote, ...]]:
     return {node: tuple(quotes.values())[:_MOST_QUOTES] for node, quotes in newest.items()}
 
 
-def held_nodes(blockers: Sequence[Blocker], freeing: FixSavings) -> Iterator[HeldNode]:
-    cluster, reasons = freeing.cluster, defaultdict(set)
+def held_nodes(blockers: Sequence[Blocker], fix_savings: FixSavings) -> Iterator[HeldNode]:
+    cluster, reasons = fix_savings.cluster, defaultdict(set)
     for blocker in blockers:
         reasons[blocker.node].add(blocker.reason)
     quotes = quotes_by_node(cluster)
@@ -51,14 +51,14 @@ def held_nodes(blockers: Sequence[Blocker], freeing: FixSavings) -> Iterator[Hel
                 node.name,
                 node.pool,
                 cluster.autoscaler_of(node),
-                freeing.monthly([host]),
+                fix_savings.monthly([host]),
                 why,
                 says,
             )
 
 
-def soft_holder(pool: KarpenterPool, freeing: FixSavings) -> SoftBlocker | None:
-    """The difference between consolidating the pool with its pods' preferences and without."""
+def soft_blocker(pool: KarpenterPool, fix_savings: FixSavings) -> SoftBlocker | None:
+    """Compare consolidating the pool with its pods' preferences and without."""
     if not any(map(has_preferences, pool.pods)):
         return None
     blocked = {blocker.node for blocker in pool.blockers}
@@ -70,9 +70,9 @@ def soft_holder(pool: KarpenterPool, freeing: FixSavings) -> SoftBlocker | None:
     # The pools share the steps by their nodes, but each may try a few.
     share = len(pool.hosts) / len(pool.cluster.hosts)
     steps = Steps(max(STEPS * share, _LEAST_STEPS))
-    hosts = freeing.affordable(suspects[:_MOST_NODES_SIMULATED], steps)
-    loose = freeing.free(hosts, lambda pod: pod)
-    strict = freeing.free(hosts, lambda pod: as_karpenter_sees(pod, pool))
+    hosts = fix_savings.affordable(suspects[:_MOST_NODES_SIMULATED], steps)
+    loose = fix_savings.free(hosts, lambda pod: pod)
+    strict = fix_savings.free(hosts, lambda pod: as_karpenter_sees(pod, pool))
     held = (
         None if loose.monthly is None or strict.monthly is None else loose.monthly - strict.monthly
     )
@@ -104,7 +104,7 @@ def unsafe_evictions(cluster: Cluster, blockers: Sequence[Blocker]) -> Iterator[
             if pod.key in protected or pod.annotations.get(keys.SAFE_TO_EVICT) == "true":
                 continue
             harm = harm_of_evicting(pod, cluster) if autoscaler == "karpenter" else None
-            if harm := harm or _misplaced_trust(pod, autoscaler == "karpenter"):
+            if harm := harm or _unprotected(pod, autoscaler == "karpenter"):
                 found = UnsafeEviction(host.node.name, pod.key, *harm)
                 if found.reason == "local-files" and shared.keys() >= set(pod.local_volumes):
                     sharing[frozenset(shared[name] for name in pod.local_volumes)].append(found)
@@ -115,8 +115,8 @@ def unsafe_evictions(cluster: Cluster, blockers: Sequence[Blocker]) -> Iterator[
         yield replace(first, detail=first.detail + more)
 
 
-def _misplaced_trust(pod: Pod, on_karpenter: bool) -> tuple[str, str] | None:
-    """Of a pod that no rule protects."""
+def _unprotected(pod: Pod, on_karpenter: bool) -> tuple[str, str] | None:
+    """Return the reason and detail, if a pod that no rule protects seems to count on one."""
     if pod.annotations.get(keys.SAFE_TO_EVICT) == "false":
         why = "Karpenter does not read" if on_karpenter else "its age or priority overrides"
         return "ignored-annotation", f"It has `safe-to-evict: false`, which {why}."

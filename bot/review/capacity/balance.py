@@ -11,24 +11,59 @@ from msgspec.structs import replace
 
 from bot.model.capacity import Balance, CapacityShare, OnDemandBaseline, SpotMove
 from bot.model.duration import DAY, HOUR
-from bot.model.history import NodeLife
+from bot.model.history import REVIEW_WINDOW, NodeLife
 from bot.model.nodes import CapacityType
 from bot.model.record import Record
 from bot.model.review import Opportunity
 from bot.model.text import money, names
 from bot.pricing.prices import HOURS_A_MONTH, cents
-from bot.review.capacity.coverage import coverage_of
 from bot.scheduling.launcher import Offering
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in, interruptions_of
+from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import Pool
 from bot.simulation.spot_fit import why_not_spot
 from bot.simulation.window import Window, window_of
 
 _SECOND = timedelta(seconds=1)
 
+_Scope = tuple[str | None, str | None]  # a region, and one family or all
 
-class _Usage(Record):
+
+class Coverage:
+    """The share of On-Demand hours that commitments covered in the bill's last week.
+
+    Which node a commitment lands on is an accident, so nodes take the share of their family.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        months = cluster.bill.months if cluster.bill else ()
+        newest = max(months, key=lambda month: month.month, default=None)
+        unused = cluster.bill.unused_in(newest) if cluster.bill and newest else ()
+        self.unused = sum((commitment.cost for commitment in unused), Decimal(0))
+        self._all: dict[_Scope, Decimal] = defaultdict(Decimal)
+        self._covered: dict[_Scope, Decimal] = defaultdict(Decimal)
+        rows = [row for month in months for row in month.usage]
+        days = set(sorted({row.day for row in rows})[-REVIEW_WINDOW.days :])
+        for row in rows:
+            instance = cluster.catalogue.get(row.instance_type)
+            if instance and row.day in days and row.purchase != "spot":
+                vcpu_hours = row.hours * instance.vcpus
+                for scope in ((row.region, instance.family), (row.region, None)):
+                    self._all[scope] += vcpu_hours
+                    if row.purchase != "on_demand":
+                        self._covered[scope] += vcpu_hours
+
+    def share(self, region: str | None, family: str) -> Decimal | None:
+        """Return the family's covered share, or the region's if the family is not on the bill."""
+        billed = (scope for scope in ((region, family), (region, None)) if self._all.get(scope))
+        return next((self._covered[scope] / self._all[scope] for scope in billed), None)
+
+
+coverage_of = once_per_cluster(Coverage)
+
+
+class _OnDemandHours(Record):
     """A pool's On-Demand hours of one instance type."""
 
     instance_type: str
@@ -45,7 +80,7 @@ def balance_of(pool: Pool) -> Balance:
     on_demand = [life for life in lives if life.capacity_type == "on-demand"]
     usage = list(_usage(pool, on_demand, start))
     hours, held_back = _hours(window.end - start), why_not_spot(pool)
-    coverage = _mean((each.covered, each.vcpu_hours) for each in usage)
+    coverage = _mean((row.covered, row.vcpu_hours) for row in usage)
     why_no_saving = _why_unpriced(pool.cluster, usage) or "The `spot` lever finds no saving here."
     return Balance(
         pool=pool.name,
@@ -54,7 +89,7 @@ def balance_of(pool: Pool) -> Balance:
         coverage=None if coverage is None else _figure(coverage, 4),
         held_back=held_back,
         interruptions_per_node_day=interruptions_of(pool).per_node_day,
-        to_spot=SpotMove(_figure(sum(own.hours for own in usage)), None, None, why_no_saving),
+        to_spot=SpotMove(_figure(sum(row.hours for row in usage)), None, None, why_no_saving),
         baseline=_baseline(pool.cluster, _fewest_vcpus(on_demand, window), usage, coverage),
         notes=tuple(_notes(pool.cluster, coverage)),
     )
@@ -73,25 +108,34 @@ def with_spot_lever(balance: Balance, entries: Sequence[Opportunity], gross: Dec
 
 
 def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
-    """The pools added up. A sum leaves out the pools that have no figure, and names them."""
+    """Add up the pools. A sum leaves out the pools that have no figure, and names them."""
     window = window_of(cluster)
-    moving = [each for each in pool_balances if each.to_spot.node_hours]
-    steady = [each for each in pool_balances if each.baseline.vcpus]
-    moves, baselines = [each.to_spot for each in moving], [each.baseline for each in steady]
-    shares = [share for each in pool_balances for share in each.mix]
+    moving = [balance for balance in pool_balances if balance.to_spot.node_hours]
+    steady = [balance for balance in pool_balances if balance.baseline.vcpus]
+    moves, baselines = (
+        [balance.to_spot for balance in moving],
+        [balance.baseline for balance in steady],
+    )
+    shares = [share for balance in pool_balances for share in balance.mix]
     coverage = _mean(
-        (Decimal(str(each.coverage)), Decimal(str(share.vcpu_hours)))
-        for each in pool_balances
-        for share in each.mix
-        if share.capacity_type == "on-demand" and each.coverage is not None
+        (Decimal(str(balance.coverage)), Decimal(str(share.vcpu_hours)))
+        for balance in pool_balances
+        for share in balance.mix
+        if share.capacity_type == "on-demand" and balance.coverage is not None
     )
     saving = _total([move.monthly_saving for move in moves])
     cost = _total([baseline.uncovered_monthly_cost for baseline in baselines])
-    uncovered = [each.uncovered_vcpus for each in baselines if each.uncovered_vcpus is not None]
+    uncovered = [
+        baseline.uncovered_vcpus for baseline in baselines if baseline.uncovered_vcpus is not None
+    ]
     notes = list(_notes(cluster, coverage))
-    if saving is not None and (left := [b.pool for b in moving if b.to_spot.why_no_saving]):
+    if saving is not None and (
+        left := [balance.pool for balance in moving if balance.to_spot.why_no_saving]
+    ):
         notes.append(f"The Spot saving leaves out {names(left)}, where none was found.")
-    if cost is not None and (left := [b.pool for b in steady if b.baseline.why_no_cost]):
+    if cost is not None and (
+        left := [balance.pool for balance in steady if balance.baseline.why_no_cost]
+    ):
         notes.append(f"The baseline's cost leaves out {names(left)}, for want of a rate.")
     return Balance(
         pool=None,
@@ -107,7 +151,7 @@ def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
             moves[0].why_no_saving if saving is None else None,
         ),
         baseline=OnDemandBaseline(
-            _figure(sum(each.vcpus for each in baselines)),
+            _figure(sum(baseline.vcpus for baseline in baselines)),
             _figure(sum(uncovered)) if uncovered or not baselines else None,
             cost,
             baselines[0].why_no_cost if cost is None else None,
@@ -116,7 +160,7 @@ def balance_in(cluster: Cluster, pool_balances: Sequence[Balance]) -> Balance:
     )
 
 
-def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_Usage]:
+def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_OnDemandHours]:
     cluster = pool.cluster
     nodes = [host.node for host in pool.hosts[:1]] or cluster.report.nodes
     region = nodes[0].region if nodes else None
@@ -127,7 +171,7 @@ def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_
         instance = cluster.catalogue.get(name)
         on_demand = pool.rate(Offering(instance, "on-demand")) if instance else None
         if span:
-            yield _Usage(
+            yield _OnDemandHours(
                 instance_type=name,
                 hours=_hours(span),
                 vcpu_hours=_hours(span) * vcpus,
@@ -137,7 +181,7 @@ def _usage(pool: Pool, lives: Iterable[NodeLife], start: datetime) -> Iterator[_
 
 
 def _baseline(
-    cluster: Cluster, vcpus: Decimal, usage: Sequence[_Usage], coverage: Decimal | None
+    cluster: Cluster, vcpus: Decimal, usage: Sequence[_OnDemandHours], coverage: Decimal | None
 ) -> OnDemandBaseline:
     if not vcpus:
         return OnDemandBaseline(0.0, 0.0, cents(Decimal(0)), None)
@@ -146,22 +190,22 @@ def _baseline(
         why = why or "The bill's last week has no On-Demand hours in this region to tell coverage."
         return OnDemandBaseline(_figure(vcpus), None, None, why)
     uncovered = vcpus * (1 - coverage)
-    cost = sum(each.hours * each.on_demand_rate for each in usage if each.on_demand_rate)
-    monthly = uncovered * HOURS_A_MONTH * cost / sum(each.vcpu_hours for each in usage)
+    cost = sum(row.hours * row.on_demand_rate for row in usage if row.on_demand_rate)
+    monthly = uncovered * HOURS_A_MONTH * cost / sum(row.vcpu_hours for row in usage)
     return OnDemandBaseline(
         _figure(vcpus), _figure(uncovered), None if why else cents(monthly), why
     )
 
 
-def _why_unpriced(cluster: Cluster, usage: Iterable[_Usage]) -> str | None:
+def _why_unpriced(cluster: Cluster, usage: Iterable[_OnDemandHours]) -> str | None:
     if not cluster.has_prices:
         return "There is no bill."
-    unpriced = [each.instance_type for each in usage if each.on_demand_rate is None]
+    unpriced = [row.instance_type for row in usage if row.on_demand_rate is None]
     return f"The bill has no On-Demand rate for {names(unpriced)}." if unpriced else None
 
 
 def _fewest_vcpus(lives: Iterable[NodeLife], window: Window) -> Decimal:
-    """In any whole hour. A node counts for the part of the hour that it ran."""
+    """Return the fewest vCPUs of any whole hour. A node counts for the part that it ran."""
     hours = (window.end - window.known_since) // HOUR
     start = window.end - hours * HOUR
     steps, parts = [0] * (hours + 1), [0] * (hours + 1)  # in vCPU-seconds
@@ -180,15 +224,16 @@ def _mix(lives: Iterable[NodeLife], start: datetime) -> tuple[CapacityShare, ...
 
 
 def _added(shares: Sequence[CapacityShare]) -> tuple[CapacityShare, ...]:
-    return tuple(
-        CapacityShare(
-            capacity_type,
-            _figure(sum(share.node_hours for share in same)),
-            _figure(sum(share.vcpu_hours for share in same)),
-        )
-        for capacity_type in get_args(CapacityType)
-        if (same := [s for s in shares if s.capacity_type == capacity_type and s.node_hours])
-    )
+    totals = []
+    for capacity_type in get_args(CapacityType):
+        same = [
+            share for share in shares if share.capacity_type == capacity_type and share.node_hours
+        ]
+        if same:
+            node_hours = sum(share.node_hours for share in same)
+            vcpu_hours = sum(share.vcpu_hours for share in same)
+            totals.append(CapacityShare(capacity_type, _figure(node_hours), _figure(vcpu_hours)))
+    return tuple(totals)
 
 
 def _notes(cluster: Cluster, coverage: Decimal | None) -> Iterator[str]:
@@ -223,7 +268,7 @@ def _figure(number: Decimal | float, places: int = 1) -> float:
 
 
 def _mean(weighted: Iterable[tuple[Decimal | None, Decimal]]) -> Decimal | None:
-    """None when any part is unknown."""
+    """Return the weighted mean, or None when any part is unknown."""
     pairs = list(weighted)
     known = [value * weight for value, weight in pairs if value is not None]
     weights = sum(weight for _, weight in pairs)
@@ -231,6 +276,6 @@ def _mean(weighted: Iterable[tuple[Decimal | None, Decimal]]) -> Decimal | None:
 
 
 def _total(amounts: Sequence[Decimal | None]) -> Decimal | None:
-    """None when every part is unknown."""
+    """Return the sum of the known amounts, or None when all are unknown."""
     known = [amount for amount in amounts if amount is not None]
     return cents(sum(known, Decimal(0))) if known or not amounts else None

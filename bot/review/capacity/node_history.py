@@ -8,7 +8,7 @@ from bot.simulation.window import window_of
 
 
 def nodes_of(pool: Pool) -> tuple[WindowNode, ...]:
-    """Today's nodes by name, then those that went, the latest first."""
+    """Return today's nodes by name, then those that went, the latest first."""
     window, interrupted = window_of(pool.cluster), lost_to_interruption(pool.cluster)
 
     def status(life: NodeLife) -> NodeStatus:

@@ -35,7 +35,7 @@ _BILL_DAYS = 3
 _HARMLESS = (*COMPLAINTS, "SpotRebalanceRecommendation", "Launched")
 
 
-class _Life(NamedTuple):
+class _ShortLife(NamedTuple):
     launched_at: datetime
     gone_at: datetime
     emptied: bool  # and not drained
@@ -82,7 +82,7 @@ def _wait(pool: Pool) -> timedelta | None:
     return None
 
 
-def _seen_by_agent(pool: Pool) -> list[_Life]:
+def _seen_by_agent(pool: Pool) -> list[_ShortLife]:
     events = _events_by_subject(pool.cluster)
     found = (
         _brief_life(node.started_at, node.gone_at, events.get(("Node", node.name), ()), pool)
@@ -92,7 +92,7 @@ def _seen_by_agent(pool: Pool) -> list[_Life]:
     return list(filter(None, found))
 
 
-def _seen_in_events(pool: Pool) -> list[_Life]:
+def _seen_in_events(pool: Pool) -> list[_ShortLife]:
     """A NodeClaim's events outlast it by up to an hour, and its name tells its pool."""
     found = []
     for (kind, _), events in _events_by_subject(pool.cluster).items():
@@ -108,16 +108,16 @@ def _seen_in_events(pool: Pool) -> list[_Life]:
 
 def _brief_life(
     start: datetime, end: datetime, events: Sequence[Event], pool: Pool
-) -> _Life | None:
+) -> _ShortLife | None:
     """Return it if it ended in the last day, within an hour, and not by drift or interruption."""
     if not observed_at(pool) - DAY <= end < start + HOUR:
         return None
     # controllers/disruption/events/events.go: "Disrupting Node: Empty".
-    told = [event.message.lower() for event in events if event.reason not in _HARMLESS]
-    if not all("empty" in message or "underutilized" in message for message in told):
+    messages = [event.message.lower() for event in events if event.reason not in _HARMLESS]
+    if not all("empty" in message or "underutilized" in message for message in messages):
         return None
     drains = not isinstance(pool, KarpenterPool) or pool.spec.evicts_to_consolidate
-    return _Life(start, end, not drains or any("empty" in message for message in told))
+    return _ShortLife(start, end, not drains or any("empty" in message for message in messages))
 
 
 @once_per_cluster
@@ -130,7 +130,7 @@ def _events_by_subject(cluster: Cluster) -> dict[tuple[str, str], list[Event]]:
     return found
 
 
-def _gap_between_rounds(lives: Sequence[_Life]) -> timedelta | None:
+def _gap_between_rounds(lives: Sequence[_ShortLife]) -> timedelta | None:
     starts: list[datetime] = []
     for launched_at in sorted(life.launched_at for life in lives):
         if not starts or launched_at - starts[-1] > _ONE_ROUND:
@@ -160,7 +160,7 @@ def _on_the_bill(pool: Pool) -> BriefInstances | None:
 
 
 def _evidence(
-    pool: Pool, lives: Sequence[_Life], gap: timedelta | None, billed: BriefInstances | None
+    pool: Pool, lives: Sequence[_ShortLife], gap: timedelta | None, billed: BriefInstances | None
 ) -> Iterator[str]:
     yield f"The pool churns, at {count(len(pool.hosts), 'node')} now."
     if lives:

@@ -63,7 +63,7 @@ def daemon_set_overhead(pool: Pool) -> Iterator[Finding]:
 
 
 def daemon_set_opted_out(pool: Pool) -> Iterator[Finding]:
-    opted_out = {each.pod for each in pool.blockers if each.reason == "do-not-disrupt"}
+    opted_out = {blocker.pod for blocker in pool.blockers if blocker.reason == "do-not-disrupt"}
     daemons = categories(pool.cluster).daemons
     pods = [
         pod

@@ -1,5 +1,6 @@
 """Hard placement rules that need more nodes than the pods' requests do."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from bot.simulation.pod_categories import nodes_needed
 from bot.simulation.pool import KarpenterPool, Pool
 
 
-class _Kind(NamedTuple):
+class _FloorKind(NamedTuple):
     code: str
     field: str
     rule: str
@@ -21,25 +22,25 @@ class _Kind(NamedTuple):
 
 
 class _Floor(NamedTuple):
-    kind: _Kind
+    kind: _FloorKind
     nodes: int
     key: str
     pods: list[Pod]
 
 
-_ANTI_AFFINITY = _Kind(
+_ANTI_AFFINITY = _FloorKind(
     "anti-affinity-floor",
     "podAntiAffinity",
     "Required anti-affinity",
     f"If replicas may share a node, use a spread with a {code('maxSkew')} above 1, or run fewer.",
 )
-_SPREAD = _Kind(
+_SPREAD = _FloorKind(
     "spread-floor",
     "topologySpreadConstraints",
     "A hard spread",
     f"Raise {code('maxSkew')}, or keep the spread and use smaller nodes.",
 )
-_SELECTOR = _Kind(
+_SELECTOR = _FloorKind(
     "node-affinity-floor",
     "nodeAffinity",
     "Node affinity",
@@ -48,7 +49,7 @@ _SELECTOR = _Kind(
 
 
 def node_floors(pool: Pool) -> Iterator[Finding]:
-    """The highest floor of each kind."""
+    """Yield a finding for the highest floor of each kind."""
     floors = [floor for floor in _floors(pool) if floor.nodes > 1]
     needed = nodes_needed(pool) if floors else 0
     for kind in (_ANTI_AFFINITY, _SPREAD, _SELECTOR):
@@ -94,11 +95,11 @@ def _floor_of(term: PodTerm | Spread, pods: list[Pod], pool: Pool) -> _Floor:
     if key == keys.HOSTNAME and not isinstance(pool, KarpenterPool):
         domains = min(domains, term.min_domains)
     # While a domain is empty, no other may hold more than maxSkew.
-    return _Floor(_SPREAD, min(domains, -(-len(pods) // max(term.max_skew, 1))), key, pods)
+    return _Floor(_SPREAD, min(domains, math.ceil(len(pods) / max(term.max_skew, 1))), key, pods)
 
 
 def _selected(term: PodTerm | Spread, pods: list[Pod]) -> list[Pod]:
-    """Those that the term keeps from one another, and not just from other pods."""
+    """Return the pods that the term keeps from one another, and not just from other pods."""
     selector = term.pods
     if selector.labels is None:
         return []
@@ -112,7 +113,7 @@ def _selected(term: PodTerm | Spread, pods: list[Pod]) -> list[Pod]:
 
 
 def _pins(rules: Rules) -> Iterator[tuple[str, str]]:
-    """The labels of which a pod accepts one value only."""
+    """Yield the labels of which a pod accepts one value only."""
     terms = rules.node_affinity or ()
     for requirement in rules.node_selector + (terms[0].labels if len(terms) == 1 else ()):
         if requirement.operator == "In" and len(requirement.values) == 1:

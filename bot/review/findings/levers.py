@@ -30,15 +30,14 @@ def priced_by_levers(
     currency: str | None,
 ) -> Iterator[Finding]:
     """Yield the pool's findings. The first of each kind has its lever's figure, so none repeats."""
-    unsaid = [item for item in opportunities if item.is_listed_under(pool)]
+    unused = [entry for entry in opportunities if entry.is_listed_under(pool)]
     for finding in findings:
         lever = _CURES.get(finding.code)
-        saving = sum(
-            (x.monthly_saving or Decimal(0) for x in unsaid if x.lever == lever), Decimal(0)
-        )
+        of_lever = (entry for entry in unused if entry.lever == lever)
+        saving = sum((entry.monthly_saving or Decimal(0) for entry in of_lever), Decimal(0))
         if not saving:
             yield finding
             continue
-        unsaid = [item for item in unsaid if item.lever != lever]
+        unused = [entry for entry in unused if entry.lever != lever]
         price = f"The {code(lever)} lever would save {money(saving, currency, 0)} a month."
         yield replace(finding, detail=f"{finding.detail} {price}", monthly=saving)

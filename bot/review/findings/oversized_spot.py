@@ -47,7 +47,7 @@ def oversized_spot_nodes(pool: KarpenterPool) -> Iterator[Finding]:
 
 
 def _underused(pool: KarpenterPool) -> list[Host]:
-    """Spot nodes under half requested whose timer has run out, the largest first."""
+    """Return the Spot nodes under half requested whose timer has run out, the largest first."""
     hosts = [
         host
         for host in pool.hosts
@@ -66,7 +66,7 @@ def _underused(pool: KarpenterPool) -> list[Host]:
 
 def _examine(pool: KarpenterPool, host: Host, event: Event | None) -> Finding | None:
     instance, cheaper = pool.offering_of(host).instance, _cheaper_types(pool, host)
-    smaller = next((each for each in cheaper if weight(each) < weight(instance)), None)
+    smaller = next((other for other in cheaper if weight(other) < weight(instance)), None)
     gate, choices = pool.cluster.karpenter_gate(SPOT_GATE), len(cheaper)
     if event and _GATE_IS_OFF.search(event.message):
         # The gate may have been turned on since.
@@ -111,7 +111,7 @@ def _other_obstacle(pool: KarpenterPool, host: Host) -> str:
 
 
 def _cheaper_types(pool: KarpenterPool, host: Host) -> list[InstanceType]:
-    """Up to 15 that hold the node's pods, the best one to suggest first."""
+    """Return up to 15 cheaper types that hold the node's pods, the best one to suggest first."""
     current, scheduler = pool.offering_of(host), pool.cluster.scheduler
     today = pool.rate(current)
 
@@ -122,32 +122,32 @@ def _cheaper_types(pool: KarpenterPool, host: Host) -> list[InstanceType]:
         return weight(offering.instance) < weight(current.instance)
 
     def order(offering: Offering) -> tuple[bool, bool, bool, Decimal, str]:
-        each, rate = offering.instance, pool.rate(offering)
-        unasked = not each.ordinary and each.family != current.instance.family
-        cost = rate.hourly if rate else weight(each)
-        return each.arch != current.instance.arch, unasked, rate is None, cost, each.name
+        instance, rate = offering.instance, pool.rate(offering)
+        unasked = not instance.ordinary and instance.family != current.instance.family
+        cost = rate.hourly if rate else weight(instance)
+        return instance.arch != current.instance.arch, unasked, rate is None, cost, instance.name
 
     with scheduler.trial():
         pods = scheduler.drain(host)
         needed = Resources.total(pod.requests for pod in pods)
         cheaper = (
-            each
-            for each in pool.launcher.offerings()
-            if each.capacity_type == "spot"
-            and each.instance.vcpus * 1000 > needed.cpu_millis
-            and each.instance.memory_mib * MIB > needed.memory_bytes
-            and costs_less(each)
+            offering
+            for offering in pool.launcher.offerings()
+            if offering.capacity_type == "spot"
+            and offering.instance.vcpus * 1000 > needed.cpu_millis
+            and offering.instance.memory_mib * MIB > needed.memory_bytes
+            and costs_less(offering)
         )
         holding = (
-            each.instance
-            for each in sorted(cheaper, key=order)
-            if pool.launcher.site_for(pods, needed, each) is not None
+            offering.instance
+            for offering in sorted(cheaper, key=order)
+            if pool.launcher.site_for(pods, needed, offering) is not None
         )
         return list(islice(holding, SPOT_CHOICES))
 
 
 def _newest_events(pool: KarpenterPool) -> dict[str | None, Event]:
-    """For each node, Karpenter's last word of the past day on swapping it."""
+    """Return, for each node, Karpenter's last event of the past day about swapping it."""
     cluster, since = pool.cluster, observed_at(pool) - timedelta(days=1)
     events = (
         event

@@ -27,7 +27,7 @@ _ZONAL = (Rule.VOLUME, Rule.TOPOLOGY_SPREAD, Rule.POD_AFFINITY, Rule.POD_ANTI_AF
 
 
 def unservable_pods(cluster: Cluster) -> Iterator[Finding]:
-    """One finding for each rejection, however many workloads meet it."""
+    """Yield one finding for each rejection, however many workloads meet it."""
     workloads = _long_pending(cluster)
     if not workloads or not cluster.shows_every_node_pool:
         return
@@ -62,7 +62,7 @@ def _cure_for_groups(rejection: Rejection, cluster: Cluster) -> str:
 
 
 def _long_pending(cluster: Cluster) -> list[list[Pod]]:
-    """Alike pods together, the most numerous first."""
+    """Return the pods that have long been pending, in like groups, the largest first."""
     alike: dict[object, list[Pod]] = defaultdict(list)
     for pod in categories(cluster).pending:
         if age(pod.created_at, cluster) > LONG_PENDING and not cluster.scheduler.unreadable(pod):
@@ -83,7 +83,7 @@ class _Search:
         }
 
     def nearest_miss(self, pod: Pod) -> tuple[str, Rejection] | None:
-        """The pool where the pod passes the most filters. None if any might take it."""
+        """Return the pool where the pod passes the most filters, or None if any might take it."""
         if any(self._scheduler.fits(pod, host) for host in self._scheduler.hosts.values()):
             return None
         misses = []
@@ -125,7 +125,9 @@ class _Search:
             taint = taint_rejection(rules, sample.node)
         if taint and not mismatch:
             return taint
-        if not mismatch and not any(_large_enough(each, pod) for each in launcher.offerings()):
+        if not mismatch and not any(
+            _large_enough(offering, pod) for offering in launcher.offerings()
+        ):
             return too_large(pod)
         self._tries_left -= len(launcher.offerings()) * len(launcher.sites)
         if self._tries_left < 0:

@@ -11,7 +11,7 @@ from bot.model.quantity import spelt_bytes, spelt_cpu
 from bot.model.resources import Resources
 from bot.model.review import Finding
 from bot.model.text import count, money, names
-from bot.review.blockers.fix_savings import STEPS, FixSavings, Freed, Steps
+from bot.review.blockers.fix_savings import STEPS, FixSavings, FreedNodes, Steps
 from bot.scheduling.scheduler import Host
 from bot.simulation.blockers.cluster_autoscaler import is_expendable
 from bot.simulation.cluster import Cluster
@@ -27,24 +27,24 @@ _SHELL = re.compile(r"(.*/)?(busybox|alpine)([:@][^/]*)?")
 _MOST_NODES_SIMULATED = 200
 
 
-def placeholder_pods(blockers: Sequence[Blocker], freeing: FixSavings) -> Iterator[Finding]:
+def placeholder_pods(blockers: Sequence[Blocker], fix_savings: FixSavings) -> Iterator[Finding]:
     """Yield one finding for all of them, priced by the nodes that would go without them."""
-    cluster = freeing.cluster
+    cluster = fix_savings.cluster
     placed = _placeholders(cluster)
     pods = [pod for on_host in placed.values() for pod in on_host]
     own = {pod.key for pod in pods}
     blocked = {blocker.node for blocker in blockers if blocker.pod not in own}
     hosts = [host for host in placed if host.node.name not in blocked]
     hosts.sort(key=lambda host: len(host.movable()) - len(placed[host]))
-    tried = freeing.affordable(hosts[:_MOST_NODES_SIMULATED], Steps(STEPS))
+    tried = fix_savings.affordable(hosts[:_MOST_NODES_SIMULATED], Steps(STEPS))
     held = {blocker.node for blocker in blockers}
-    anyway = _free([host for host in tried if host.node.name not in held], freeing)
+    anyway = _free([host for host in tried if host.node.name not in held], fix_savings)
     with cluster.scheduler.trial():
         for host, on_host in placed.items():
             for pod in on_host:
                 cluster.scheduler.unbind(pod, host)
         emptied = {host.node.name for host in tried if not host.movable()}
-        without = _free(tried, freeing)
+        without = _free(tried, fix_savings)
     monthly = None
     if without.monthly is not None and anyway.monthly is not None:
         monthly = without.monthly - anyway.monthly
@@ -63,9 +63,9 @@ def placeholder_pods(blockers: Sequence[Blocker], freeing: FixSavings) -> Iterat
     yield Finding("placeholder-pods", "saving", "replicas", only(without.nodes), detail, monthly)
 
 
-def _free(hosts: Sequence[Host], freeing: FixSavings) -> Freed:
-    clear = [host for host in hosts if not freeing.lasting_obstacles(host)]
-    return freeing.free(clear, lambda pod: pod)
+def _free(hosts: Sequence[Host], fix_savings: FixSavings) -> FreedNodes:
+    clear = [host for host in hosts if not fix_savings.lasting_obstacles(host)]
+    return fix_savings.free(clear, lambda pod: pod)
 
 
 def _cost(alone: Sequence[str], monthly: Decimal | None, cluster: Cluster) -> str:

@@ -18,25 +18,27 @@ from bot.simulation.pool import KarpenterPool, Pool
 _PDBS_IN_FULL = 5
 
 
-class _Hold(NamedTuple):
+class _BlockingBudget(NamedTuple):
     budget: DisruptionBudget
     nodes: list[str]
 
 
 def pdb_never_allows(nodes: Nodes) -> Iterator[Finding]:
     cluster = nodes.cluster
-    holds = sorted(_holds(cluster).get(home(nodes), ()), key=lambda hold: -len(hold.nodes))
-    for budget, held in holds[:_PDBS_IN_FULL]:
+    blocking = sorted(
+        _blocking_budgets(cluster).get(home(nodes), ()), key=lambda entry: -len(entry.nodes)
+    )
+    for budget, held in blocking[:_PDBS_IN_FULL]:
         field = "minAvailable" if budget.max_unavailable is None else "maxUnavailable"
         # The prices of several would invite a sum, which is not what their fixes free together.
-        extent = nodes_and_cost(held, cluster) if len(holds) == 1 else count(len(held), "node")
+        extent = nodes_and_cost(held, cluster) if len(blocking) == 1 else count(len(held), "node")
         detail = _why_never(budget, extent, cluster)
         yield Finding("pdb-never-allows", "saving", field, only(held), detail)
-    if rest := holds[_PDBS_IN_FULL:]:
-        held = sorted({node for hold in rest for node in hold.nodes})
+    if rest := blocking[_PDBS_IN_FULL:]:
+        held = sorted({node for entry in rest for node in entry.nodes})
         detail = (
             f"{count(len(rest), 'more PodDisruptionBudget')} can never allow an eviction from "
-            f"{count(len(held), 'node')}: {names(_key(hold.budget) for hold in rest)}. "
+            f"{count(len(held), 'node')}: {names(_key(entry.budget) for entry in rest)}. "
             f"Add replicas, or set {code('maxUnavailable: 1')}."
         )
         yield Finding("pdb-never-allows", "saving", None, only(held), detail)
@@ -67,29 +69,31 @@ def karpenter_on_own_nodes(pool: Pool) -> Iterator[Finding]:
 
 
 @once_per_cluster
-def _holds(cluster: Cluster) -> dict[Home, list[_Hold]]:
-    holds = defaultdict(list)
+def _blocking_budgets(cluster: Cluster) -> dict[Home, list[_BlockingBudget]]:
+    blocking = defaultdict(list)
     homes = {node.name: home_of(node, cluster) for node in cluster.report.nodes}
     for budget in cluster.report.disruption_budgets:
         if not never_allows(budget, cluster):
             continue
-        pods = (pod for each in covered_by(budget, cluster) for pod in each.pods)
+        pods = (pod for group in covered_by(budget, cluster) for pod in group.pods)
         # A Job's budget is meant to hold it until it ends.
         lasting = (pod.node for pod in pods if pod.node and not pod.job)
         held: dict[Home, list[str]] = defaultdict(list)
         for node in sorted(set(lasting) & homes.keys()):
             held[homes[node]].append(node)
         for place, nodes in held.items():
-            holds[place].append(_Hold(budget, nodes))
-    return holds
+            blocking[place].append(_BlockingBudget(budget, nodes))
+    return blocking
 
 
 def _why_never(budget: DisruptionBudget, extent: str, cluster: Cluster) -> str:
     covered = covered_by(budget, cluster)
-    replicas = sum(each.fewest for each in covered)
-    scalers = [each.scaler.name for each in covered if each.scaler]
-    workloads = names((pod.workload_key for each in covered for pod in each.pods), 3)
-    scale = count(replicas, "replica") + (f", the minimum of HPA {names(scalers)}" * bool(scalers))
+    replicas = sum(group.fewest for group in covered)
+    scalers = [group.scaler.name for group in covered if group.scaler]
+    workloads = names((pod.workload_key for group in covered for pod in group.pods), 3)
+    scale = count(replicas, "replica")
+    if scalers:
+        scale += f", the minimum of HPA {names(scalers)}"
     cure = f"{code('maxUnavailable: 1')}, which " + (
         "means downtime while the only pod moves" if replicas == 1 else "moves one pod at a time"
     )
@@ -123,4 +127,6 @@ def _karpenter_pods(cluster: Cluster) -> list[Pod]:
     if karpenter is None:
         return []
     near = (pod for pod in cluster.report.pods if pod.namespace == karpenter.namespace)
-    return [p for p in near if p.movable and p.workload and p.workload.name == karpenter.name]
+    return [
+        pod for pod in near if pod.movable and pod.workload and pod.workload.name == karpenter.name
+    ]

@@ -1,5 +1,6 @@
 """Requests well above use, by the rule of the `requests` lever, in namespaces that opted in."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -16,7 +17,9 @@ def far_above_vpa_target(nodes: Nodes) -> Iterator[Finding]:
     found = []
     for sizing, pods in _oversized(nodes):
         if lowered := sizing.lowered:
-            total = Resources.total(Resources.of({x.resource: pods * x.fall}) for x in lowered)
+            total = Resources.total(
+                Resources.of({excess.resource: pods * excess.fall}) for excess in lowered
+            )
             found.append((total, _in_words(sizing, lowered)))
     if found:
         found.sort(key=lambda pair: (-pair[0].cpu_millis, -pair[0].memory_bytes))
@@ -34,7 +37,7 @@ def request_under_hpa(nodes: Nodes) -> Iterator[Finding]:
     for sizing, pods in _oversized(nodes):
         scaled = [excess for excess in sizing.excesses if excess.scaler]
         if scaled and (scaler := scaled[0].scaler):
-            needed = max(-(-pods * excess.request // excess.lowered) for excess in scaled)
+            needed = max(math.ceil(pods * excess.request / excess.lowered) for excess in scaled)
             most = min(needed, scaler.max_replicas)
             growth = f"run up to {most} pods for {pods}"
             if most <= pods:
@@ -83,9 +86,11 @@ def _oversized(nodes: Nodes) -> list[tuple[Sizing, int]]:
 def _in_words(sizing: Sizing, excesses: Sequence[Excess]) -> str:
     name = f"{sizing.workload.namespace}/{sizing.workload.name}"
     pairs = (
-        f"{_spelt(x.resource, x.request)} for {_spelt(x.resource, x.lowered)}" for x in excesses
+        f"{_spelt(excess.resource, excess.request)} for {_spelt(excess.resource, excess.lowered)}"
+        for excess in excesses
     )
-    return f"{code(name)} ({listed(pairs)}, by {listed(sorted({x.source for x in excesses}))})"
+    sources = sorted({excess.source for excess in excesses})
+    return f"{code(name)} ({listed(pairs)}, by {listed(sources)})"
 
 
 def _spelt(resource: str, amount: int) -> str:

@@ -80,10 +80,10 @@ def _why_it_stays(host: Host, group: NodeGroup) -> Finding:
 
 
 def _held_by_blockers(pool: Pool, underused: set[str]) -> Iterator[Finding]:
-    blockers = [each for each in pool.blockers if each.node in underused]
-    all_blocked = blockers and underused == {each.node for each in blockers}
+    blockers = [blocker for blocker in pool.blockers if blocker.node in underused]
+    all_blocked = blockers and underused == {blocker.node for blocker in blockers}
     if all_blocked and (needed := nodes_needed(pool)) < len(pool.hosts):
-        holders = names((each.pod or each.node for each in blockers), 3)
+        holders = names((blocker.pod or blocker.node for blocker in blockers), 3)
         detail = (
             f"The group's requests add up to {needed} of its {len(pool.hosts)} nodes, but "
             f"every underused node is blocked, by {holders}. Lowering {code('min_size')} alone "
@@ -93,7 +93,7 @@ def _held_by_blockers(pool: Pool, underused: set[str]) -> Iterator[Finding]:
 
 
 def _scales_down(pool: Pool) -> bool:
-    """Whether the Cluster Autoscaler shrinks this pool, at a threshold that the report shows."""
+    """Tell whether the Cluster Autoscaler shrinks this pool, at a threshold in the report."""
     cluster, found = pool.cluster, pool.cluster.report.cluster_autoscaler
     if not (isinstance(pool, NodeGroup) and pool.hosts and found and shows_pods(cluster)):
         return False
@@ -104,24 +104,30 @@ def _scales_down(pool: Pool) -> bool:
 
 @once_per_cluster
 def _has_settled(cluster: Cluster) -> bool:
-    """A scale-up in any group pauses scale-down in all."""
+    """Tell whether the last scale-up is long past. One in any group pauses scale-down in all."""
     autoscaler = cluster.cluster_autoscaler
     pause = autoscaler.duration("scale-down-delay-after-add", timedelta(minutes=10))
-    nodes = (n for n in cluster.report.nodes if cluster.autoscaler_of(n) == "cluster-autoscaler")
-    return all(age(n.created_at, cluster) > pause + autoscaler.unneeded_time for n in nodes)
+    nodes = (
+        node for node in cluster.report.nodes if cluster.autoscaler_of(node) == "cluster-autoscaler"
+    )
+    return all(age(node.created_at, cluster) > pause + autoscaler.unneeded_time for node in nodes)
 
 
 def _removable(pool: Pool, candidates: list[Host], elsewhere: Iterable[Host] = ()) -> Host | None:
-    """An unblocked candidate whose pods all find a place, in the group or `elsewhere`."""
+    """Return an unblocked candidate whose pods all find a place, in the group or `elsewhere`."""
     scheduler, blocked = pool.cluster.scheduler, {blocker.node for blocker in pool.blockers}
     free = (host for host in candidates if host.usable and host.node.name not in blocked)
     destinations = list(dict.fromkeys([*_roomiest(pool.hosts), *elsewhere]))
-    for host in heapq.nsmallest(_CANDIDATES, free, key=lambda each: each.requested.cpu_millis):
+    for host in heapq.nsmallest(
+        _CANDIDATES, free, key=lambda candidate: candidate.requested.cpu_millis
+    ):
         if any(map(scheduler.unreadable, host.movable())):
             continue
         with scheduler.trial():
             displaced = scheduler.drain(host)
-            if not scheduler.place(displaced, [each for each in destinations if each is not host]):
+            if not scheduler.place(
+                displaced, [other for other in destinations if other is not host]
+            ):
                 return host
     return None
 

@@ -75,22 +75,26 @@ def stuck_nodes(pool: Pool) -> Iterator[Finding]:
 
 def drifted_nodes(pool: Pool) -> Iterator[Finding]:
     claims = pool.cluster.node_claims
-    drifted = {n for n in pool.node_names if n in claims and "Drifted" in claims[n].conditions}
+    drifted = {
+        name for name in pool.node_names if name in claims and "Drifted" in claims[name].conditions
+    }
     if not (drifted and isinstance(pool, KarpenterPool)):
         return
     # With a grace period, drift overrides what pods ask for, but never the node's own opt-out.
-    holders = [
-        each
-        for each in pool.blockers
-        if each.node in drifted
-        and not (each.reason in OVERRIDDEN_BY_GRACE and claims[each.node].termination_grace_period)
+    blockers = [
+        blocker
+        for blocker in pool.blockers
+        if blocker.node in drifted
+        and not (
+            blocker.reason in OVERRIDDEN_BY_GRACE and claims[blocker.node].termination_grace_period
+        )
     ]
     impact: FindingImpact = "reliability"
     if not most_at_once(pool.spec.budgets, "Drifted", len(pool.hosts), pool.cluster.now):
         field, outlook = "budgets", f"The budgets never allow {code('Drifted')}: open a window."
-    elif holders:
-        held = count(len({each.node for each in holders}), "node")
-        who = names((each.pod or each.node for each in holders), 3)
+    elif blockers:
+        held = count(len({blocker.node for blocker in blockers}), "node")
+        who = names((blocker.pod or blocker.node for blocker in blockers), 3)
         field, outlook = None, f"Karpenter cannot replace {held} until {who} no longer blocks it."
     else:
         impact, field = "notice", None
@@ -149,7 +153,7 @@ def _waiting_jobs(cluster: Cluster) -> dict[_Job, list[Pod]]:
 
 
 def _job_of(pod: Pod) -> _Job | None:
-    """None for a service, whose replicas work without one another."""
+    """Return the pod's job, or None for a service, whose replicas work without one another."""
     for label in _GANG_LABELS:
         if label in pod.labels:
             return pod.namespace, pod.labels[label]

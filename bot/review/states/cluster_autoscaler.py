@@ -45,7 +45,10 @@ def unhealthy_cluster(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
 
 
 def after_scale_up(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
-    """A scale-up in any group pauses scale-down in all. Its newest node stands for the last."""
+    """Yield the pause that a scale-up in any group puts on scale-down in all.
+
+    The newest node stands for the last scale-up.
+    """
     pause = cluster.cluster_autoscaler.duration("scale-down-delay-after-add", timedelta(minutes=10))
     ages = {
         node.name: age(node.created_at, cluster)

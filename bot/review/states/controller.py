@@ -13,7 +13,10 @@ DOWN = "autoscaler-down"
 def not_running(
     autoscaler: Autoscaler | None, usual_name: str, cluster: Cluster
 ) -> Iterator[Obstacle]:
-    """A report names no autoscaler that is scaled to zero, so that is found by its usual name."""
+    """Yield an obstacle if the autoscaler is down.
+
+    A report names no autoscaler that is scaled to zero, so that is found by its usual name.
+    """
     if autoscaler is None:
         for found in cluster.report.workloads:
             if (found.kind, found.name, found.replicas) == ("Deployment", usual_name, 0):

@@ -102,7 +102,7 @@ def _initialization_waits(node: Node, cluster: Cluster) -> list[str]:
 
 
 def unlabelled(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
-    """Consolidation cannot price a node without these (consolidation.go, ShouldDisrupt)."""
+    """Yield the missing labels that consolidation prices by (consolidation.go, ShouldDisrupt)."""
     wanted = (keys.INSTANCE_TYPE, keys.CAPACITY_TYPE, keys.ZONE)
     if host.movable() and (missing := [key for key in wanted if key not in host.node.labels]):
         detail = f"It lacks the label {names(missing)}, without which Karpenter cannot price it."
@@ -110,7 +110,7 @@ def unlabelled(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
 
 
 def nominated(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
-    """A nomination is only in Karpenter's memory, so its event is the one sign of it."""
+    """Yield a recent nomination. It is only in Karpenter's memory, so its event is the one sign."""
     events = (event for event in cluster.report.events if event.node == host.node.name)
     for event in events:
         if "nominated" in event.message.lower() and age(event.last_at, cluster) <= _NOMINATION:
@@ -126,7 +126,10 @@ def nominated(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
 
 
 def stopped_pool(host: Host, cluster: Cluster) -> Iterator[Obstacle]:
-    """With no pool Ready, no move can be simulated (provisioning/provisioner.go, NewScheduler)."""
+    """Yield an obstacle if the pool cannot launch, and so no move can be simulated.
+
+    See provisioning/provisioner.go, NewScheduler.
+    """
     pool = _pool_of(host.node, cluster)
     if pool is None or not (stops := stoppages(pool, cluster)):
         return

@@ -68,9 +68,9 @@ def _karpenter_drain(
     is_slow = waited > PATIENCE
     if blockers:
         state = "has been stuck" if is_slow else "has waited"
-        holders = names(blocker.subject for blocker in blockers)
+        subjects = names(blocker.subject for blocker in blockers)
         details = list(dict.fromkeys(blocker.detail for blocker in blockers))[:3]
-        sentences = [f"Its drain {state} {span} on {holders}.", *details]
+        sentences = [f"Its drain {state} {span} on {subjects}.", *details]
         sentences.append(_end_of_drain(grace, waited))
         return Obstacle("drain-stuck", " ".join(sentences), grace is None or waited > grace)
     opening = f"Karpenter has been removing it {span}."
@@ -122,7 +122,7 @@ def _last_steps(host: Host, cluster: Cluster) -> str | None:
 
 
 def _awaits_replacement(cluster: Cluster) -> Obstacle:
-    """Karpenter taints a node, and deletes it once the new one is up (disruption/queue.go)."""
+    """Describe a tainted node, which goes once its replacement is up (disruption/queue.go)."""
     report = cluster.report
     starting = [node.name for node in report.nodes if not is_initialized(node, cluster)]
     starting += [claim.name for claim in report.node_claims if claim.node is None]

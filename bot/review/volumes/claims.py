@@ -32,7 +32,7 @@ _LEAST_SAVING = Decimal(1)  # in the bill's currency: nodeopt knows no exchange 
 
 
 def volumes_in(cluster: Cluster) -> tuple[VolumeReview, ...]:
-    """Every claim: the largest saving first, then the largest claim."""
+    """Review every claim: the largest saving first, then the largest claim."""
 
     def order(review: VolumeReview) -> tuple[Decimal, int, str]:
         saving = review.resize.monthly_saving if review.resize else Decimal(0)
@@ -42,23 +42,23 @@ def volumes_in(cluster: Cluster) -> tuple[VolumeReview, ...]:
 
 
 def storage_classes_in(cluster: Cluster) -> tuple[StorageClassReview, ...]:
-    """The class that holds the most first."""
+    """Review every StorageClass, the one that holds the most first."""
     sizes: dict[str | None, list[int]] = defaultdict(list)
     for claim in cluster.report.claims:
         sizes[claim.storage_class].append(claim.size_bytes)
     classes = (
         StorageClassReview(
-            name=each.name,
-            provisioner=each.provisioner,
-            volume_type=type_made_by(each),
-            expandable=each.expandable,
-            reclaim_policy=each.reclaim_policy,
-            claims=len(sizes[each.name]),
-            size_bytes=sum(sizes[each.name]),
+            name=storage_class.name,
+            provisioner=storage_class.provisioner,
+            volume_type=type_made_by(storage_class),
+            expandable=storage_class.expandable,
+            reclaim_policy=storage_class.reclaim_policy,
+            claims=len(sizes[storage_class.name]),
+            size_bytes=sum(sizes[storage_class.name]),
         )
-        for each in cluster.report.storage_classes
+        for storage_class in cluster.report.storage_classes
     )
-    return tuple(sorted(classes, key=lambda each: (-each.size_bytes, each.name)))
+    return tuple(sorted(classes, key=lambda review: (-review.size_bytes, review.name)))
 
 
 class _Storage:
@@ -68,10 +68,15 @@ class _Storage:
         report = cluster.report
         self._cluster, self._report = cluster, report
         self._region = report.region
-        self._classes = {each.name: each for each in report.storage_classes}
-        self._volumes = {each.name: each for each in report.volumes}
+        self._classes = {
+            storage_class.name: storage_class for storage_class in report.storage_classes
+        }
+        self._volumes = {volume.name: volume for volume in report.volumes}
         self._claims = {(claim.namespace, claim.name): claim for claim in report.claims}
-        self._workloads = {(w.namespace, Owner(w.kind, w.name)): w for w in report.workloads}
+        self._workloads = {
+            (workload.namespace, Owner(workload.kind, workload.name)): workload
+            for workload in report.workloads
+        }
         self._pods: dict[tuple[str, Owner], list[Pod]] = defaultdict(list)
         self._usage: dict[tuple[str, str], list[VolumeUsage]] = defaultdict(list)
         for sample in cluster.history.volumes:
@@ -192,11 +197,12 @@ class _Storage:
         volume = volumes.by_name.get(claim.volume or "")
         disk = volumes.disk_of(volume) if volume else None
         today = Disk(disk.volume_type if disk else volume_type, whole_gib(claim.size_bytes))
-        old, new = (volumes.monthly_as(volume, x) for x in (today, Disk(volume_type, new_gib)))
+        old = volumes.monthly_as(volume, today)
+        new = volumes.monthly_as(volume, Disk(volume_type, new_gib))
         return None if old is None or new is None else old - new
 
 
 def _growth_bytes(usage: Sequence[VolumeUsage]) -> int:
-    """Along the line that best fits the daily peaks. Data that shrinks is not counted on to."""
+    """Return the growth along the line that best fits the daily peaks, or 0 if the data shrinks."""
     ages = [(sample.at - usage[0].at) / GROWTH_WINDOW for sample in usage]
-    return max(round(linear_regression(ages, [each.used_bytes for each in usage]).slope), 0)
+    return max(round(linear_regression(ages, [sample.used_bytes for sample in usage]).slope), 0)

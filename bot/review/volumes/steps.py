@@ -88,7 +88,7 @@ def steps_for(move: VolumeMove) -> tuple[Step, ...]:
 
 
 def _claim_template(move: VolumeMove) -> tuple[Mounter, str] | None:
-    """A StatefulSet names a claim `<template>-<set>-<ordinal>`."""
+    """Return the StatefulSet and the template of a claim named `<template>-<set>-<ordinal>`."""
     for mounter in move.mounters:
         named = re.fullmatch(rf"(.+)-{re.escape(mounter.owner.name)}-\d+", move.claim.name)
         if mounter.owner.kind == "StatefulSet" and named:
@@ -97,7 +97,7 @@ def _claim_template(move: VolumeMove) -> tuple[Mounter, str] | None:
 
 
 def _retain_volumes(move: VolumeMove) -> Step:
-    """A later step, or a sync that prunes, deletes the old claim before the data is checked."""
+    """Keep the old volume: a later step, or a sync that prunes, deletes its claim early."""
     others = move.volumes_at_risk()
     also = ", and the StatefulSet's other volumes in case their claims go" if others else ""
     volumes = shlex.join([move.claim.volume or "", *others])
@@ -151,7 +151,7 @@ def _scale(move: VolumeMove, mounter: Mounter, replicas: int | None) -> tuple[st
 
 
 def _orphan(move: VolumeMove, mounter: Mounter) -> str:
-    """Orphaning frees the claims too, so `whenDeleted: Delete` does not take them."""
+    """Delete the StatefulSet alone. That frees its claims too, even from `whenDeleted: Delete`."""
     return move.kubectl("delete", "statefulset", mounter.owner.name, "--cascade=orphan")
 
 

@@ -10,7 +10,7 @@ from bot.model import keys
 from bot.model.bill import IdleReservation
 from bot.review.blockers.fix_savings import FixSavings
 from bot.review.findings import requests
-from bot.review.findings.workloads import cluster_findings
+from bot.review.findings.rules import cluster_findings
 from bot.simulation.blockers import blockers_in
 from bot.simulation.pool import pools_of
 from tests.support.objects import (

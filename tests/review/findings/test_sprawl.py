@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from bot.model import keys
-from bot.review.findings import sprawl
+from bot.review.findings import rules
 from tests.support.objects import (
     ZONES,
     ago,
@@ -34,7 +34,7 @@ GPU = {"nvidia.com/gpu": "1"}
 def found(code, *objects, name="general", **options):
     pool = pool_of(*objects, name=name, **options)
     before = {name: dict(host.pods) for name, host in pool.cluster.scheduler.hosts.items()}
-    findings = [finding for rule in sprawl.RULES for finding in rule(pool)]
+    findings = [finding for rule in rules.NODE_RULES for finding in rule(pool)]
     assert {name: host.pods for name, host in pool.cluster.scheduler.hosts.items()} == before
     return [finding for finding in findings if code in (None, finding.code)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.model import keys
-from bot.review.findings import workloads
+from bot.review.findings import rules
 from tests.support.objects import (
     ZONES,
     ago,
@@ -28,7 +28,7 @@ FULL = pod("filler-0", cpu="3900m")
 
 def found(*objects):
     cluster = cluster_of(*objects)
-    return [finding for rule in workloads.RULES for finding in rule(cluster)]
+    return [finding for rule in rules.CLUSTER_RULES for finding in rule(cluster)]
 
 
 def in_zone(zone):

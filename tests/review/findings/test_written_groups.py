@@ -3,7 +3,7 @@
 import pytest
 
 from bot.model.node_groups import GroupDefinition
-from bot.review.findings import settings, sprawl
+from bot.review.findings.rules import pool_findings
 from tests.support.objects import cluster_autoscaler, group_node, replicas
 from tests.support.reviews import pool_of
 
@@ -21,6 +21,6 @@ def test_what_is_written_decides_the_finding(written, present, absent):
     nodes = [group_node(name, spot=True) for name in "abc"]
     group = pool_of(nodes, replicas("web", "abc"), cluster_autoscaler(), name="workers")
     group = group.defined_as(GroupDefinition(**written))
-    codes = [found.code for rule in (*settings.RULES, *sprawl.RULES) for found in rule(group)]
+    codes = [found.code for found in pool_findings(group)]
     assert present in codes
     assert absent not in codes
