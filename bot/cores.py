@@ -23,7 +23,7 @@ class WorkerDiedError(InputError):
 
 
 def spread(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`[work(item) for item in items]`, by forked workers where that is safe.
+    """Return `[work(item) for item in items]`, by forked workers where that is safe.
 
     Workers inherit `work` and `items`; only results are pickled. What `work` changes stays in its
     worker, so no item's result may depend on another's.
@@ -48,7 +48,10 @@ def usable_cores() -> int:
 
 
 def _may_fork() -> bool:
-    """Windows cannot, macOS's libraries crash after it, and another thread may hold a lock."""
+    """Tell whether forking is safe.
+
+    Windows cannot, macOS's libraries crash after it, and another thread may hold a lock.
+    """
     daemonic = multiprocessing.current_process().daemon  # such a process may have no children
     return sys.platform == "linux" and threading.active_count() == 1 and not daemonic
 
@@ -80,7 +83,7 @@ def _adopt(task: Callable[[int], object]) -> None:
 
 
 def _exit_with_parent() -> None:
-    """A parent that is killed cannot end its workers."""
+    """End this worker when its parent ends, since a parent that is killed cannot."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -39,7 +39,7 @@ def configure_logs() -> None:
 
 
 def _without_the_request(record: logging.LogRecord) -> bool:
-    """An error about malformed HTTP quotes the line at fault, which may hold a token."""
+    """Replace an error about malformed HTTP: it quotes the line at fault, maybe with a token."""
     if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
         log.warning("malformed request", cause=type(error).__name__)
         return False

@@ -35,7 +35,7 @@ class ServerUnavailable(PushError):
     retry_after_seconds: int = 0
 
 
-class _Answer(Record):
+class _ServerReply(Record):
     message: str
 
 
@@ -47,7 +47,10 @@ async def push(
     *,
     force: bool = False,
 ) -> str:
-    """The server's acknowledgement, once the document is stored. Safe to repeat."""
+    """Push a document, and return the server's acknowledgement once it is stored.
+
+    Safe to repeat.
+    """
     server = parse_server(server_url)
     if not _TOKEN.fullmatch(token):
         raise PushError("The token must be one word of ASCII. Check where it is read from.")
@@ -79,7 +82,7 @@ def safe_for_secrets(url: URL) -> URL:
 
 
 def _asked_wait(state: tenacity.RetryCallState) -> int:
-    """The seconds after which the server asked for the push again, or else 0."""
+    """Return the seconds after which the server asked for the push again, or else 0."""
     error = state.outcome.exception() if state.outcome else None
     return error.retry_after_seconds if isinstance(error, ServerUnavailable) else 0
 
@@ -118,7 +121,7 @@ def _acknowledgement(server: URL, status: int, body: bytes) -> str:
     is_passing = status >= 500 or status in _PASSING
     failure = ServerUnavailable if is_passing else PushError
     try:
-        message = msgspec.json.decode(body, type=_Answer).message
+        message = msgspec.json.decode(body, type=_ServerReply).message
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise failure(
             f"{server} answered HTTP {status}, and not as nodeopt does. "

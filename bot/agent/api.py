@@ -51,13 +51,13 @@ class Expired(Failing):
     """410 Gone: the resource version is older than the API server remembers."""
 
 
-class _Position(Schema):
+class _ListMetadata(Schema):
     resource_version: str = ""
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class Page(Schema):
-    metadata: _Position
+class ObjectList(Schema):
+    metadata: _ListMetadata
     items: list[msgspec.Raw] | None
 
 
@@ -66,17 +66,17 @@ class WatchEvent(Schema):
     object: msgspec.Raw
 
 
-class _Changed(Schema):
-    metadata: _Position = _Position()
+class _WatchedObject(Schema):
+    metadata: _ListMetadata = _ListMetadata()
     code: int = 0  # of an ERROR
 
 
-class _Resource(Schema):
+class _DiscoveredResource(Schema):
     name: str
 
 
 class _Discovery(Schema):
-    resources: tuple[_Resource, ...] | None = None
+    resources: tuple[_DiscoveredResource, ...] | None = None
 
 
 class KubernetesApi:
@@ -87,7 +87,7 @@ class KubernetesApi:
         self._served: dict[str, str] = {}  # by kind, the version that last answered
         self.host = str(configuration.host)
 
-    async def pages(self, kind: ApiResource) -> AsyncIterator[Page]:
+    async def pages(self, kind: ApiResource) -> AsyncIterator[ObjectList]:
         page = await self._first_page(kind)
         yield page
         while page.metadata.next_page:
@@ -95,7 +95,7 @@ class KubernetesApi:
             yield page
 
     async def changes(self, kind: ApiResource, since: str) -> AsyncIterator[tuple[WatchEvent, str]]:
-        """Each change after a listing, and the version to resume from. Ends after some minutes."""
+        """Yield each change after a listing, with the version to resume from, for some minutes."""
         query = {
             "watch": "true",
             "resourceVersion": since,
@@ -105,7 +105,7 @@ class KubernetesApi:
         async with self._get(kind, self._served[kind.name], query, _WATCH_TIMEOUT) as response:
             async for line in response.content:
                 change = msgspec.json.decode(line, type=WatchEvent)
-                changed = msgspec.json.decode(change.object, type=_Changed)
+                changed = msgspec.json.decode(change.object, type=_WatchedObject)
                 if change.type == "ERROR":
                     raise self._failure(kind, changed.code)
                 yield change, changed.metadata.resource_version
@@ -113,7 +113,7 @@ class KubernetesApi:
     async def authorization(self) -> dict[str, str]:
         settings = await self._configuration.auth_settings()
         # A token file may end in a line break.
-        return {each["key"]: each["value"].strip() for each in settings.values()}
+        return {setting["key"]: setting["value"].strip() for setting in settings.values()}
 
     def cluster_trust(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self._configuration.ssl_ca_cert)
@@ -121,7 +121,7 @@ class KubernetesApi:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _first_page(self, kind: ApiResource) -> Page:
+    async def _first_page(self, kind: ApiResource) -> ObjectList:
         for version in kind.versions:
             try:
                 page = await self._page(kind, version)
@@ -146,10 +146,10 @@ class KubernetesApi:
                 served = msgspec.json.decode(await response.read(), type=_Discovery).resources
         return served is not None and kind.plural not in (resource.name for resource in served)
 
-    async def _page(self, kind: ApiResource, version: str, token: str = "") -> Page:
+    async def _page(self, kind: ApiResource, version: str, token: str = "") -> ObjectList:
         query = {"limit": str(PAGE_SIZE), "continue": token}
         async with self._get(kind, version, query, _LIST_TIMEOUT) as response:
-            return msgspec.json.decode(await response.read(), type=Page)
+            return msgspec.json.decode(await response.read(), type=ObjectList)
 
     @asynccontextmanager
     async def _get(
@@ -218,7 +218,7 @@ class KubernetesApi:
 
 @asynccontextmanager
 async def connect(context: str | None) -> AsyncIterator[KubernetesApi]:
-    """With no context, as the pod's ServiceAccount."""
+    """Connect with a kubeconfig's context, or with none as the pod's ServiceAccount."""
     configuration = await load_credentials(context)
     try:
         api = KubernetesApi(context, configuration)

@@ -30,7 +30,7 @@ class Backlog:
             log.warning("oldest report dropped", waiting=len(self))
 
     async def drain(self, send: Callable[[ClusterReport], Awaitable[None]]) -> None:
-        """Newest first, so that a report which the server refuses holds up no later one."""
+        """Send the reports, newest first, so that one which is refused holds up no later one."""
         while self._bodies:
             await send(wire.decode(self._bodies[-1], ClusterReport, "the backlog"))
             self._bodies.pop()

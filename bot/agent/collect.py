@@ -27,7 +27,7 @@ FIRST_RETRY_SECONDS = 0.5
 
 
 def collect_once(context: str, prometheus_url: str | None = None) -> ClusterReport:
-    """The cluster of a kubeconfig's context, now."""
+    """Report the cluster of a kubeconfig's context, as it is now."""
 
     async def once() -> ClusterReport:
         volumes, containers = VolumeMeter(prometheus_url), ContainerMeter(prometheus_url)
@@ -49,7 +49,7 @@ async def collect(api: KubernetesApi, meter: VolumeMeter, journal: Journal) -> C
 
 async def _read_kinds(api: KubernetesApi) -> Inventory:
     inventory = Inventory()
-    patiently = AsyncRetrying(
+    retrying = AsyncRetrying(
         retry=retry_if_exception_type(Failing),
         stop=stop_after_attempt(3),
         wait=wait_exponential(FIRST_RETRY_SECONDS, exp_base=4),
@@ -57,7 +57,7 @@ async def _read_kinds(api: KubernetesApi) -> Inventory:
     )
     for kind in KINDS:
         try:
-            inventory.merge(await patiently(_read, api, kind))
+            inventory.merge(await retrying(_read, api, kind))
         except KindUnreadable as error:
             if isinstance(error, Failing) and kind.essential:
                 raise ClusterUnreachable(f"Cannot read {api.host}: {error}. Try again.") from error
@@ -72,7 +72,7 @@ async def _read_kinds(api: KubernetesApi) -> Inventory:
 
 
 async def _read(api: KubernetesApi, kind: ApiResource) -> Inventory:
-    """All of a kind or none of it: a part would pass for the whole."""
+    """Read all of a kind or none of it: a part would pass for the whole."""
     inventory = Inventory()
     inventory.kinds.add(kind.name)  # known, even when there are none
     async for page in api.pages(kind):

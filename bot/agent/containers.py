@@ -39,7 +39,7 @@ class _Reading(NamedTuple):
 
 
 class ContainerMeter:
-    """It remembers each day, so that it asks again only for one that was not over."""
+    """Reads containers' usage. It remembers each day, and asks again only if it was not over."""
 
     def __init__(self, prometheus_url: str | None = None) -> None:
         self._prometheus = prometheus.parse_url(prometheus_url) if prometheus_url else None
@@ -101,7 +101,7 @@ class ContainerMeter:
             self._readings[names, day] = _Reading(now, found[names.namespace, names.stem])
 
     def _summaries(self, names: PodNames, owner: Owner, now: datetime) -> Iterator[ContainerUsage]:
-        """Yield none if a day before today is unread, since it may hold the peak."""
+        """Yield each container's usage, or none if an earlier day, maybe the peak, is unread."""
         today, *earlier = (self._readings.get((names, day)) for day in _days_up_to(now))
         if not all(earlier):
             return
@@ -114,11 +114,8 @@ class ContainerMeter:
 
 
 def _workloads(report: ClusterReport) -> list[tuple[PodNames, Owner]]:
-    return [
-        (names, Owner(workload.kind, workload.name))
-        for workload in report.workloads
-        if (names := pod_names(workload))
-    ]
+    named = ((pod_names(workload), workload) for workload in report.workloads)
+    return [(names, Owner(workload.kind, workload.name)) for names, workload in named if names]
 
 
 def _days_up_to(now: datetime) -> list[datetime]:

@@ -26,7 +26,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class _Place(NamedTuple):
+class _NodeAndPool(NamedTuple):
     node: str | None
     pool: str | None
 
@@ -38,7 +38,7 @@ class Journal:
         self._events: dict[str, bytes] = {}
         self._reported: dict[str, bytes] = {}
         # Kept past a report, since an event is listed for an hour after its node has gone.
-        self._places: dict[tuple[str, str], _Place] = {}
+        self._places: dict[tuple[str, str], _NodeAndPool] = {}
 
     def saw(self, kind: ApiResource, json: bytes, now: datetime, *, deleted: bool = False) -> str:
         """Note an object, and give its name."""
@@ -54,7 +54,7 @@ class Journal:
         return name
 
     def listed(self, kind: ApiResource, names: Collection[str], now: datetime) -> None:
-        """A node that a new listing lacks went while no watch was open."""
+        """Note the departure of each node that a new listing lacks: it went with no watch open."""
         if kind is NODE:
             for name in sorted(self._nodes.keys() - names):
                 self._depart(name, now)
@@ -66,7 +66,11 @@ class Journal:
 
     def close(self, report: ClusterReport, taken_at: datetime) -> ClusterReport:
         """Complete a report, and forget what it tells. What came while it was taken stays."""
-        self._events = {n: e for n, e in self._events.items() if self._reported.get(n) is not e}
+        self._events = {
+            name: json
+            for name, json in self._events.items()
+            if self._reported.get(name) is not json
+        }
         self._reported = {}
         departed = []
         while self._departed and (self._departed[0].deleted_at or taken_at) <= taken_at:
@@ -80,24 +84,26 @@ class Journal:
         if known and known.created_at != node.created_at:
             self._depart(node.name, now)
         self._nodes[node.name] = node
-        _remember(self._places, (NODE.name, node.name), _Place(node.name, node.pool), MOST_PLACES)
+        _remember(
+            self._places, (NODE.name, node.name), _NodeAndPool(node.name, node.pool), MOST_PLACES
+        )
         if deleted:
             self._depart(node.name, now)
 
     def _saw_claim(self, claim: NodeClaim) -> None:
-        place = _Place(claim.node, claim.labels.get(keys.NODE_POOL))
+        place = _NodeAndPool(claim.node, claim.labels.get(keys.NODE_POOL))
         _remember(self._places, (NODE_CLAIM.name, claim.name), place, MOST_PLACES)
 
     def _depart(self, name: str, now: datetime) -> None:
         self._departed.append(replace(self._nodes.pop(name), deleted_at=now))
 
     def _located(self, event: Event) -> Event:
-        node, pool = self._places.get((event.kind, event.name), _Place(None, None))
+        node, pool = self._places.get((event.kind, event.name), _NodeAndPool(None, None))
         return replace(event, node=node or event.node, pool=pool or event.pool)
 
 
 def _remember(entries: dict[K, V], key: K, value: V, most: int) -> None:
-    """When there are too many, the entry that was written longest ago goes."""
+    """Store an entry. When there are too many, the one that was written longest ago goes."""
     entries.pop(key, None)
     entries[key] = value
     if len(entries) > most:

@@ -34,45 +34,46 @@ class _Endpoints(Schema):
     kubelet_endpoint: _Endpoint = _Endpoint()
 
 
-class _NodeStatus(Schema):
+class _KubeletAddresses(Schema):
     addresses: tuple[_Address, ...] = ()
     daemon_endpoints: _Endpoints = _Endpoints()
 
 
-class _Node(Schema):
+class _KubeletNode(Schema):
     metadata: Metadata
-    status: _NodeStatus = _NodeStatus()
+    status: _KubeletAddresses = _KubeletAddresses()
 
     def summary_url(self) -> URL | None:
         port = self.status.daemon_endpoints.kubelet_endpoint.port
-        host = next((a.address for a in self.status.addresses if a.type == "InternalIP"), None)
+        internal = (entry for entry in self.status.addresses if entry.type == "InternalIP")
+        host = next((entry.address for entry in internal), None)
         if not host or not port:
             return None
         return URL.build(scheme="https", host=host, port=port, path="/stats/summary")
 
 
-class _ClaimReference(Schema):
+class _PvcReference(Schema):
     namespace: str
     name: str
 
 
-class _Volume(Schema):
-    pvc_ref: _ClaimReference | None = None
+class _VolumeStats(Schema):
+    pvc_ref: _PvcReference | None = None
     used_bytes: int | None = None
 
 
-class _Pod(Schema):
-    volume: tuple[_Volume, ...] | None = None
+class _PodStats(Schema):
+    volume: tuple[_VolumeStats, ...] | None = None
 
 
-class _Summary(Schema):
-    pods: tuple[_Pod, ...] | None = None
+class _StatsSummary(Schema):
+    pods: tuple[_PodStats, ...] | None = None
 
 
 async def present_usage(
     api: KubernetesApi, nodes: Collection[str], now: datetime
 ) -> tuple[list[VolumeUsage], str | None]:
-    """What the kubelets of these nodes tell, and why some did not."""
+    """Return what the kubelets of these nodes report, and why some did not."""
     urls = await _summary_urls(api, nodes)
     used: dict[tuple[str, str], int] = {}
     failures: dict[str, str] = {}
@@ -102,14 +103,16 @@ async def present_usage(
 async def _summary_urls(api: KubernetesApi, names: Collection[str]) -> dict[str, URL | None]:
     urls: dict[str, URL | None] = {}
     async for page in api.pages(NODE):
-        nodes = (msgspec.json.decode(item, type=_Node) for item in page.items or ())
-        urls |= {n.metadata.name: n.summary_url() for n in nodes if n.metadata.name in names}
+        nodes = (msgspec.json.decode(item, type=_KubeletNode) for item in page.items or ())
+        urls |= {
+            node.metadata.name: node.summary_url() for node in nodes if node.metadata.name in names
+        }
     return urls
 
 
 async def _summary(
     session: aiohttp.ClientSession, url: URL | None, headers: Mapping[str, str]
-) -> _Summary:
+) -> _StatsSummary:
     if url is None:
         raise KindUnreadable("it has no address")
     try:
@@ -118,7 +121,7 @@ async def _summary(
                 raise KindUnreadable("no permission to get nodes/stats")
             if response.status != HTTPStatus.OK:
                 raise KindUnreadable(f"HTTP {response.status}")
-            return msgspec.json.decode(await response.read(), type=_Summary)
+            return msgspec.json.decode(await response.read(), type=_StatsSummary)
     except aiohttp.ClientConnectorCertificateError as error:
         raise KindUnreadable("the cluster did not sign its certificate") from error
     except (aiohttp.ClientError, TimeoutError) as error:

@@ -34,17 +34,21 @@ class _Labels(Record):
     container: str = ""
 
 
-class _Series(Record):
+class _TimeSeries(Record):
     metric: _Labels
     values: tuple[tuple[datetime, float], ...] = ()  # of a range query
     value: tuple[float, float] | None = None  # of an instant query
 
+    @property
+    def container_key(self) -> ContainerKey:
+        return self.metric.namespace, self.metric.stem, self.metric.container
+
 
 class _Data(Record):
-    result: list[_Series]
+    result: list[_TimeSeries]
 
 
-class _Answer(Record):
+class _QueryResponse(Record):
     data: _Data
     warnings: tuple[str, ...] = ()
 
@@ -94,11 +98,7 @@ async def container_values(
                 )
             found.append(
                 {
-                    (
-                        series.metric.namespace,
-                        series.metric.stem,
-                        series.metric.container,
-                    ): series.value[1]
+                    series.container_key: series.value[1]
                     for series in answer.data.result
                     if series.value and 0 <= series.value[1] < _MOST_FIGURE
                 }
@@ -112,7 +112,7 @@ def _endpoint(url: URL, name: str) -> URL:
 
 async def _ask(
     session: aiohttp.ClientSession, url: URL, form: dict[str, str] | None = None
-) -> _Answer:
+) -> _QueryResponse:
     # The reason goes into a report, so it quotes neither the URL's password nor the library.
     prometheus = f"Prometheus at {url.origin()}"
     try:
@@ -124,7 +124,7 @@ async def _ask(
                 body += chunk
                 if len(body) > _MOST_ANSWER_BYTES:
                     raise KindUnreadable(f"{prometheus} gave over {_MOST_ANSWER_BYTES // MIB} MiB")
-            return msgspec.json.decode(body, type=_Answer, strict=False)
+            return msgspec.json.decode(body, type=_QueryResponse, strict=False)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise KindUnreadable(f"cannot reach {prometheus} ({type(error).__name__})") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

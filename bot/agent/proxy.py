@@ -26,7 +26,7 @@ def proxy_for(server: URL, proxy_url: str | None, environment: Mapping[str, str]
 
 
 def _parse(text: str, source: str) -> URL:
-    """The message never quotes the address, which may hold a password."""
+    """Parse a proxy's address. The error never quotes it, since it may hold a password."""
     with suppress(ValueError):
         url = URL(text if "://" in text else f"http://{text}")
         if url.scheme in _SCHEMES and url.host:

@@ -22,7 +22,7 @@ from bot.model.report import ClusterReport
 from bot.push import ServerUnavailable
 
 _RETRY_SECONDS = 60
-_FAREWELL_SECONDS = 20  # a pod has 30 to end
+_LAST_REPORT_SECONDS = 20  # a pod has 30 to end
 
 Send = Callable[[ClusterReport], Awaitable[str]]
 
@@ -53,13 +53,13 @@ class Agent:
         return replace(self._containers.added_to(report), cluster=self._name or report.cluster)
 
     async def run(self, send: Send, interval_seconds: float) -> None:
-        """Until SIGTERM or SIGINT."""
+        """Watch and report until SIGTERM or SIGINT."""
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         work = [watch(self._api, kind, self._journal) for kind in WATCHED]
         work.append(self._report_regularly(send, interval_seconds))
-        tasks = [asyncio.create_task(each) for each in (stop.wait(), *work)]
+        tasks = [asyncio.create_task(coroutine) for coroutine in (stop.wait(), *work)]
         ended, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in running:
             task.cancel()
@@ -68,7 +68,7 @@ class Agent:
             task.result()
         # The journal is in memory, and this node may be the one that is being interrupted.
         with suppress(TimeoutError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(_LAST_REPORT_SECONDS):
                 await self._queue_report(is_last=True)
                 await self._deliver(send)
         log.info("stopped", reports_lost=len(self._backlog))

@@ -30,7 +30,7 @@ class PodNames(NamedTuple):
 
 
 class Queries(NamedTuple):
-    """Each answers by `namespace`, `stem` and `container`."""
+    """The queries for one page. Each answers by `namespace`, `stem` and `container`."""
 
     steps: str
     cpu: str
@@ -40,7 +40,7 @@ class Queries(NamedTuple):
 
 
 def pod_names(workload: Workload) -> PodNames | None:
-    """Return None for a kind whose pods may be too brief for a scrape to see their peak."""
+    """Return how its pods are named, or None if they may be too brief for a scrape to see."""
     stem = f"{workload.name}-"
     if workload.kind == "StatefulSet":
         return PodNames(workload.namespace, stem, "[0-9]+")
@@ -96,5 +96,5 @@ def queries_for(page: list[PodNames], seconds: int) -> Queries:
 
 
 def _any_of(names: Iterable[str]) -> str:
-    """Of the characters in an object's name, only the dot means more in an expression."""
+    """Return a pattern for the names. Of their characters, only the dot needs escaping."""
     return "|".join(name.replace(".", r"\.") for name in sorted(set(names)))

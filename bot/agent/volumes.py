@@ -1,6 +1,7 @@
 """Volume usage from Prometheus, or else from the kubelets. A failure never stops a report."""
 
 from datetime import datetime
+from operator import attrgetter
 
 from msgspec.structs import replace
 from yarl import URL
@@ -23,7 +24,7 @@ class VolumeMeter:
     async def measure(
         self, api: KubernetesApi, report: ClusterReport, now: datetime
     ) -> ClusterReport:
-        """The report with its volume usage, and the reason for any that is missing."""
+        """Return the report with its volume usage, and the reason for any that is missing."""
         usage: list[VolumeUsage] = []
         reasons = [] if self._prometheus or self._kubelets else [_NO_SOURCE]
         if self._prometheus:
@@ -36,7 +37,7 @@ class VolumeMeter:
             reasons += filter(None, [reason])
         return replace(
             report,
-            volume_usage=tuple(sorted(usage, key=lambda u: (u.namespace, u.claim, u.at))),
+            volume_usage=tuple(sorted(usage, key=attrgetter("namespace", "claim", "at"))),
             unread=report.unread | ({"VolumeUsage": "; ".join(reasons)} if reasons else {}),
         )
 
@@ -45,7 +46,7 @@ class VolumeMeter:
         if not claims:
             return []
         peaks = await prometheus.daily_peaks(url, now, self._days)
-        if not (ours := [each for each in peaks if (each.namespace, each.claim) in claims]):
+        if not (ours := [peak for peak in peaks if (peak.namespace, peak.claim) in claims]):
             raise KindUnreadable("Prometheus has no volume stats for any claim of this cluster")
         self._days = 1
         return ours

@@ -19,7 +19,7 @@ log = structlog.get_logger(__name__)
 
 
 async def watch(api: KubernetesApi, kind: ApiResource, journal: Journal) -> NoReturn:
-    version, pause, trouble = None, _SHORTEST_PAUSE_SECONDS, None
+    version, pause, last_error = None, _SHORTEST_PAUSE_SECONDS, None
     while True:
         try:
             if version is None:
@@ -27,16 +27,16 @@ async def watch(api: KubernetesApi, kind: ApiResource, journal: Journal) -> NoRe
                 log.info("watching", kind=kind.name)
             async for change, reached in api.changes(kind, version):
                 _apply(journal, kind, change)
-                version, pause, trouble = reached, _SHORTEST_PAUSE_SECONDS, None
+                version, pause, last_error = reached, _SHORTEST_PAUSE_SECONDS, None
         except Expired:
             log.info("watch expired", kind=kind.name)
             version, pause = None, _SHORTEST_PAUSE_SECONDS
         except (KindUnreadable, InputError) as error:
-            if str(error) != trouble:
+            if str(error) != last_error:
                 log.warning("cannot watch", kind=kind.name, reason=str(error))
             if isinstance(error, NotServed):
                 version = None  # an upgrade may have replaced the CRD's version
-            pause, trouble = min(pause * 2, _LONGEST_PAUSE_SECONDS), str(error)
+            pause, last_error = min(pause * 2, _LONGEST_PAUSE_SECONDS), str(error)
         await asyncio.sleep(pause)
 
 

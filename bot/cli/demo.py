@@ -76,7 +76,7 @@ def demo(
 
 
 def _plan_a_mistake(root: Path, inputs: "CommandInputs") -> list[str]:
-    """A person tidies away a label that pods select. The schema has nothing against that."""
+    """Plan a person's change that renames a label which pods select, as the schema allows."""
     from bot.sources.checkout import open_checkout
     from renderers import plan as views
 
@@ -97,7 +97,7 @@ def _plan_a_mistake(root: Path, inputs: "CommandInputs") -> list[str]:
 
 
 def _board(review: "Review", outcomes: Sequence["Outcome"]) -> "Board":
-    """As the App would have it on its first day. There is no GitHub to link to."""
+    """Build the board as the App would have it on its first day, with no GitHub to link to."""
     from bot.model.board import Board, PoolOutcome, Status
     from bot.model.edits import Refusal
     from bot.model.predictions import lone_lever
@@ -151,14 +151,14 @@ def _commit(root: Path, proposal: "Proposal") -> None:
 
 
 def _page(root: Path, name: str, title: str, body: str) -> str:
-    """Writes it, and gives the line that lists it."""
+    """Write a page, and return the line that lists it."""
     path = root / _DESCRIPTIONS / f"{name}.md"
     path.write_text(f"# {title}\n\n{body}\n", encoding="utf-8")
     return f"  {shlex.join(['cat', str(path)])}"
 
 
 def _git(root: Path, *arguments: str) -> None:
-    """With none of the user's settings, hooks or signing keys."""
+    """Run git with none of the user's settings, hooks or signing keys."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     author = ["-c", "user.name=nodeopt", "-c", "user.email=nodeopt@example.org"]

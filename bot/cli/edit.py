@@ -1,3 +1,5 @@
+"""`nodeopt edit`."""
+
 import sys
 from pathlib import Path
 from typing import Annotated

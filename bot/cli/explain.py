@@ -1,3 +1,5 @@
+"""`nodeopt explain`."""
+
 from typing import Annotated
 
 import typer

@@ -113,7 +113,9 @@ class FleetReview:
             with self._on_its_own(name):
                 reports = reports_from(paths, context, prometheus if context else None)
                 instances = [node.instance_id for node in reports[-1].nodes if node.instance_id]
-                if twin := next((seen[x] for x in instances if x in seen), None):
+                if twin := next(
+                    (seen[instance] for instance in instances if instance in seen), None
+                ):
                     raise InputError(f"It has the same nodes as {twin}. Give each cluster once.")
                 seen |= dict.fromkeys(instances, name)
                 shared = (self._bill, self._settings, self._now, self._prices_in)

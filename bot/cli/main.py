@@ -1,3 +1,5 @@
+"""The `nodeopt` command, and the list of its subcommands."""
+
 import io
 import sys
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`nodeopt plan`."""
+
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path

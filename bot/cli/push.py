@@ -66,7 +66,7 @@ def read_token(file: Path | None) -> str:
 
 
 def _token_for(server: str, file: Path | None) -> str:
-    """Check the URL too before the input is read, which can take minutes."""
+    """Read the token and check the URL before the input, which can take minutes to read."""
     from bot.push import parse_server
 
     parse_server(server)

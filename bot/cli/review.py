@@ -1,3 +1,5 @@
+"""`nodeopt review`."""
+
 import gc
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`nodeopt serve`."""
+
 from typing import Annotated
 
 import typer

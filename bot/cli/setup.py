@@ -106,7 +106,7 @@ GitHub then sends the browser to 127.0.0.1. If that does not load, paste its add
 
 
 def _has_browser() -> bool:
-    """Without a display, Python would start a text browser in this terminal."""
+    """Tell whether one can open. Without a display, Python would start a text browser here."""
     has_display = any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
     return has_display or (sys.platform == "darwin" and not os.getenv("SSH_CONNECTION"))
 

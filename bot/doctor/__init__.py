@@ -13,7 +13,7 @@ from bot.server.config import Config, read_config
 
 
 async def examine(config_file: Path, data_dir: Path) -> Checkup:
-    """A configuration that cannot be read is bad input, since it names all else to check."""
+    """Run every check. A configuration that cannot be read is bad input: it names all the rest."""
     config, notes, now = read_config(config_file), Notes(), datetime.now(UTC)
     _check_configuration(notes, config, config_file)
     await check_github(notes, config, config_file.parent, now)

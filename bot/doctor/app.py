@@ -82,14 +82,16 @@ async def _check_installations(notes: Notes, github: GitHubApp, app: App) -> Non
     with notes.check("installation") as check:
         if not (installations := await read_installations(github)):
             check.fail(f"The App is installed nowhere. Install it at {app.install_url}")
-    for each in installations:
-        with notes.check("installation", each.account.login if each.account else None) as check:
-            if each.suspended_at:
-                check.fail(f"It is suspended. Unsuspend it at {each.html_url}")
-            elif lacking := read_manifest().lacking(each.permissions, each.events):
+    for installation in installations:
+        with notes.check(
+            "installation", installation.account.login if installation.account else None
+        ) as check:
+            if installation.suspended_at:
+                check.fail(f"It is suspended. Unsuspend it at {installation.html_url}")
+            elif lacking := read_manifest().lacking(installation.permissions, installation.events):
                 check.fail(
                     f"It lacks {listed(lacking, _ALL)}. Once the App asks for that, an owner must "
-                    f"accept it at {each.html_url}"
+                    f"accept it at {installation.html_url}"
                 )
             else:
                 check.ok("It grants what app.yml asks for.")

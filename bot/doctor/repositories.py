@@ -17,9 +17,11 @@ from bot.sources.mapping import SETTINGS_FILE, settings_in
 
 
 async def check_repositories(notes: Notes, config: Config, github: GitHubApp, app: App) -> None:
-    names = {x.lower(): x for cluster in config.clusters.values() for x in cluster.repositories}
+    names = {
+        name.lower(): name for cluster in config.clusters.values() for name in cluster.repositories
+    }
     for name in names.values():
-        clusters = [config.clusters[each] for each in config.clusters_deployed_from([name])]
+        clusters = [config.clusters[cluster] for cluster in config.clusters_deployed_from([name])]
         repository = None
         with notes.check("repository", name) as check:
             repository = await _open(github, app, name)
@@ -31,7 +33,7 @@ async def check_repositories(notes: Notes, config: Config, github: GitHubApp, ap
         with notes.check("settings", name) as check:
             settings, has_file = await _read_settings(repository)
             teams = [reviewer for reviewer in settings.pull_requests.reviewers if "/" in reviewer]
-            is_home = any(each.repositories[0].lower() == name.lower() for each in clusters)
+            is_home = any(cluster.repositories[0].lower() == name.lower() for cluster in clusters)
             if is_home and settings.dashboard and not repository.has_issues:
                 check.warn(
                     "Issues are disabled, so there is no dashboard. Enable them, or set "
@@ -72,7 +74,9 @@ async def _open(github: GitHubApp, app: App, name: str) -> Repository:
 def _judge(
     check: Checker, name: str, repository: Repository, clusters: list[ClusterConfig]
 ) -> None:
-    if reason := next(filter(None, (each.why_not_write(repository) for each in clusters)), None):
+    if reason := next(
+        filter(None, (cluster.why_not_write(repository) for cluster in clusters)), None
+    ):
         cure = " Unarchive it, or remove it from the configuration." if repository.archived else ""
         check.fail(reason + cure)
     elif repository.full_name.lower() != name.lower():

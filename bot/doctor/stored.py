@@ -43,12 +43,14 @@ async def _check_inputs(
     notes: Notes, config: Config, store: Store, name: str, now: datetime
 ) -> None:
     with notes.check("cluster", name) as check:
-        held = await store.stored_inputs(name, config.clusters[name].bill, now)
-        lacks = [each for each in find_missing(config, name, held, now) if each.code != "app"]
-        if held.last_report_at and all(each.code != "fresh-report" for each in lacks):
-            check.ok(f"Its newest report is {in_words(now - held.last_report_at)} old.")
-        for each in lacks:
-            check.note("warning" if each.code == "history" else "failed", each.message)
+        stored = await store.stored_inputs(name, config.clusters[name].bill, now)
+        lacks = [
+            missing for missing in find_missing(config, name, stored, now) if missing.code != "app"
+        ]
+        if stored.last_report_at and all(missing.code != "fresh-report" for missing in lacks):
+            check.ok(f"Its newest report is {in_words(now - stored.last_report_at)} old.")
+        for missing in lacks:
+            check.note("warning" if missing.code == "history" else "failed", missing.message)
 
 
 async def _check_review(notes: Notes, store: Store, name: str, now: datetime) -> None:

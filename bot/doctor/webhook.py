@@ -52,7 +52,7 @@ def _judge_deliveries(check: Checker, newest_first: list[DeliveryAttempt]) -> No
         check.note("skipped", "GitHub sent none in the last day. Comment on an issue to cause one.")
         return
     last, lost = newest_first[0], never_arrived(newest_first)
-    total = count(len({each.guid for each in newest_first}), "delivery", "deliveries")
+    total = count(len({attempt.guid for attempt in newest_first}), "delivery", "deliveries")
     if not last.arrived:
         check.fail(
             f"The last one failed ({last.status}), and {len(lost)} of the last day's {total} never "

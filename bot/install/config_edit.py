@@ -30,7 +30,7 @@ def spliced(text: str, settings: Settings) -> str:
 
 
 def check_values(settings: Settings) -> None:
-    """By the configuration's own rules for each value, since these come from options."""
+    """Check values that come from options by the configuration's own rules."""
     data: dict[str, Data] = {}
     for keys, value in settings.items():
         data = with_value(data, keys, value)
@@ -42,7 +42,10 @@ def check_values(settings: Settings) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """So that commands run side by side do not undo each other. The file itself gets replaced."""
+    """Lock the file's folder, so that commands run side by side do not undo each other.
+
+    The file itself cannot be locked, since it gets replaced.
+    """
     with writing(path, _ANOTHER):
         folder = os.open(path.resolve().parent, os.O_RDONLY)
     try:
@@ -54,7 +57,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def rehearse(path: Path, settings: Settings) -> None:
-    """Raises whatever `save` would."""
+    """Raise whatever `save` would, and change nothing."""
     with _drafted(path, settings):
         pass
 

@@ -17,7 +17,7 @@ _ROOM_BYTES = 8192  # a 4096-bit key takes under half
 _ANOTHER = "Give another with --credentials-dir."
 
 
-class Reservation:
+class ReservedFolder:
     """A hidden folder beside the real one, whose files have already taken their room on disk."""
 
     def __init__(self, folder: Path, draft: Path) -> None:
@@ -26,7 +26,7 @@ class Reservation:
         self.is_filled = False
 
     def fill(self, key: str, secret: str) -> Path:
-        """Where they are: the hidden folder stays if the real one's name has just been taken."""
+        """Store the secrets, and return their folder: the hidden one if the real name is taken."""
         self.is_filled = True
         with writing(self._draft, "Generate a new key and secret in the App's settings."):
             write_private(self._draft / KEY_FILE, key.encode())
@@ -38,12 +38,12 @@ class Reservation:
 
 
 @contextmanager
-def reserved(folder: Path) -> Iterator[Reservation]:
+def reserved(folder: Path) -> Iterator[ReservedFolder]:
     if os.path.lexists(folder):
         raise InputError(f"{folder} exists, and credentials are never overwritten. {_ANOTHER}")
     with writing(folder, _ANOTHER):
         draft = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name}."))
-    reservation = Reservation(folder, draft)
+    reservation = ReservedFolder(folder, draft)
     try:
         with writing(folder, _ANOTHER):
             write_private(draft / ".gitignore", b"*\n")

@@ -10,7 +10,7 @@ from bot.model.errors import InputError
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """Over the old bytes, so that room taken on the disk earlier is not given up."""
+    """Write over the old bytes, so that room taken on the disk earlier is not given up."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(content)
         file.truncate()
@@ -19,7 +19,7 @@ def write_private(path: Path, content: bytes) -> None:
 
 @contextmanager
 def draft_of(path: Path, content: bytes) -> Iterator[Path]:
-    """A private file beside `path`, which is deleted unless the caller has renamed it."""
+    """Provide a private file beside `path`, which is deleted unless the caller renames it."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     os.close(descriptor)
     draft = Path(name)

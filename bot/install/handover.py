@@ -29,14 +29,14 @@ _STALE = "This address is not from the `nodeopt setup` that is running now."
 
 
 @dataclass
-class Arrival:
+class ReceivedCode:
     code: str = field(repr=False)
     answer: asyncio.Future[str] = field(default_factory=asyncio.Future)  # for the browser
 
 
 class Handover:
     def __init__(self, application: Application, port: int) -> None:
-        self.arrivals: asyncio.Queue[Arrival | InputError] = asyncio.Queue()
+        self.arrivals: asyncio.Queue[ReceivedCode | InputError] = asyncio.Queue()
         self._state = secrets.token_urlsafe(24)
         origin = URL.build(scheme="http", host="127.0.0.1", port=port)
         # Other users of this machine can reach the port, so the page itself needs the state.
@@ -77,7 +77,7 @@ class Handover:
             cure = "If it is from an earlier run of your own, paste only its code."
             self.arrivals.put_nowait(InputError(f"{_STALE} {cure}"))
         else:
-            self.arrivals.put_nowait(Arrival(code))
+            self.arrivals.put_nowait(ReceivedCode(code))
 
     async def _show_form(self, request: web.Request) -> web.Response:
         if not self._is_ours(request.query.get("state", "")):
@@ -88,7 +88,7 @@ class Handover:
         code = request.query.get("code", "")
         if not (self._is_ours(request.query.get("state", "")) and _CODE.fullmatch(code)):
             return _respond(_page(_STALE), HTTPStatus.FORBIDDEN)
-        self.arrivals.put_nowait(arrival := Arrival(code))
+        self.arrivals.put_nowait(arrival := ReceivedCode(code))
         return _respond(_page(await arrival.answer))
 
     def _is_ours(self, state: str) -> bool:
@@ -114,7 +114,7 @@ async def serving(application: Application, port: int) -> AsyncIterator[Handover
 
 
 def _in_single_quotes(text: str) -> str:
-    """JSON's double quotes stay as they are, which halves the portable address."""
+    """Escape for single quotes. JSON's double quotes stay, which halves the portable address."""
     return html.escape(text, quote=False).replace("'", "&#39;")
 
 

@@ -55,11 +55,16 @@ class NewTokens:
             return config_edit.spliced("", {(f"{self._kind}s",): dict(self._entries)})
 
     def _settings(self, *, rotate: bool) -> Settings:
-        """A new entry is one splice, since each reads the whole file. An old one keeps its rest."""
+        """Return the values to write.
+
+        A new entry is one splice; a rotated one keeps its other keys.
+        """
         section, entries = f"{self._kind}s", self._entries.items()
         if not rotate:
             return {(section, name): entry for name, entry in entries}
-        return {(section, name, key): x for name, entry in entries for key, x in entry.items()}
+        return {
+            (section, name, key): value for name, entry in entries for key, value in entry.items()
+        }
 
     @contextmanager
     def _written(self) -> Iterator[None]:
@@ -94,15 +99,15 @@ class NewTokens:
         return holder.token_sha256 if holder else None
 
     def _check_file(self, name: str, replaced: str | None) -> None:
-        """Only the token that is being rotated may be overwritten."""
+        """Refuse to overwrite any file but that of the token that is being rotated."""
         file = self._files.get(name)
         if file is None or not os.path.lexists(file):
             return
-        held = ""
+        stored = ""
         if file.is_file():
             with suppress(InputError):  # then it holds something else
-                held = secret_in_file(file, "the token")
-        if token_hash(held) != replaced:
+                stored = secret_in_file(file, "the token")
+        if token_hash(stored) != replaced:
             raise InputError(f"{file} exists, and is not overwritten. {self._another}")
 
 

@@ -16,7 +16,7 @@ from bot.github.errors import GitHubError
 from bot.github.registration import App, Application, redeem, set_webhook_secret
 from bot.install import config_edit
 from bot.install.credentials import KEY_FILE, SECRET_FILE, reserved
-from bot.install.handover import Arrival, Handover, serving
+from bot.install.handover import Handover, ReceivedCode, serving
 from bot.model.errors import InputError
 from bot.server.config import GitHubConfig, read_config
 
@@ -53,7 +53,7 @@ class Registration:
                 elif registered := await self._answer(arrival):
                     return registered
 
-    async def _answer(self, arrival: Arrival) -> Registered | None:
+    async def _answer(self, arrival: ReceivedCode) -> Registered | None:
         try:
             registered = await self._redeem(arrival.code)
         except (GitHubError, InputError) as error:
