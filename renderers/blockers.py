@@ -24,7 +24,7 @@ def fixes_section(review: Review) -> Section:
 def _fix(fix: Fix, currency: str | None) -> str:
     holds = f"{code(fix.subject)} holds {count(len(fix.nodes), 'node')}"
     if fix.frees_monthly is not None:
-        cost, frees = (money(each, currency, 0) for each in (fix.holds_monthly, fix.frees_monthly))
+        cost, frees = money(fix.holds_monthly, currency, 0), money(fix.frees_monthly, currency, 0)
         holds += f" at {cost} a month, and the fix frees {frees}"
     return f"{holds}. {_cure(fix)}"
 
@@ -54,14 +54,14 @@ def _cure(fix: Fix) -> str:
 
 def soft_holders_section(review: Review) -> Section:
     items = [
-        f"{code(each.pool)}, {money(each.holds_monthly, review.currency, 0)} a month: {each.detail}"
-        for each in review.soft_holders
+        f"{code(soft.pool)}, {money(soft.holds_monthly, review.currency, 0)} a month: {soft.detail}"
+        for soft in review.soft_holders
     ]
     return Section("Soft holders", [Bullets(items)])
 
 
 def unsafe_section(review: Review) -> Section:
-    items = [f"{code(each.pod)}: {each.detail}" for each in review.unsafe_evictions]
+    items = [f"{code(eviction.pod)}: {eviction.detail}" for eviction in review.unsafe_evictions]
     return Section("Pods that will be evicted, and should not be", [Bullets(items)])
 
 
@@ -80,8 +80,8 @@ def held_nodes_section(review: Review) -> Section:
 
 def blockers_section(review: Review) -> Section:
     items = [
-        f"{code(each.pod or 'the node itself')} on {code(each.node)}: {each.detail}"
-        for each in review.blockers
+        f"{code(blocker.pod or 'the node itself')} on {code(blocker.node)}: {blocker.detail}"
+        for blocker in review.blockers
     ]
     return Section("Every blocker", [Bullets(items)])
 
@@ -95,7 +95,8 @@ def explanation_blocks(found: Explanation) -> list[Block]:
         for move in sorted(found.moves, key=lambda move: move.rejected is None)
     ]
     blockers = [
-        f"{code(each.pod or found.node)}: {each.detail} {each.fix}" for each in found.blockers
+        f"{code(blocker.pod or found.node)}: {blocker.detail} {blocker.fix}"
+        for blocker in found.blockers
     ]
     return [
         f"{code(found.node)}: one {kind}{pool} under {_AUTOSCALERS[found.autoscaler]}{price}. "
@@ -110,7 +111,9 @@ def explanation_blocks(found: Explanation) -> list[Block]:
 
 
 def _destination(to: str | None) -> str:
-    return "nowhere" if to is None else to if to == NEW_NODE else code(to)
+    if to is None:
+        return "nowhere"
+    return to if to == NEW_NODE else code(to)
 
 
 def _quotes(quotes: Sequence[Quote]) -> Bullets:

@@ -12,7 +12,7 @@ _UNKNOWN = "unknown"
 
 
 def nodes_section(nodes: Sequence[WindowNode]) -> Section:
-    """Marked nodes and interrupted ones come first, then the emptiest."""
+    """Show a pool's nodes: marked and interrupted ones first, then the emptiest."""
 
     def order(node: WindowNode) -> tuple[bool, bool, float]:
         notable = node.cordoned or node.opted_out or node.status not in ("Ready", "Gone")
@@ -59,12 +59,12 @@ def _marks(nodes: Sequence[WindowNode]) -> Iterator[str]:
 def interruptions_section(interruptions: Interruptions) -> Section:
     pools = [
         [
-            _name(each.pool),
-            f"{each.count:,}",
-            f"{each.spot_node_days:,.1f}",
-            _rate(each.per_node_day),
+            _name(pool.pool),
+            f"{pool.count:,}",
+            f"{pool.spot_node_days:,.1f}",
+            _rate(pool.per_node_day),
         ]
-        for each in interruptions.pools
+        for pool in interruptions.pools
     ]
     days = [
         [str(day.day), f"{day.interrupted:,}", f"{day.rebalance_advised:,}", f"{day.terminated:,}"]
@@ -72,13 +72,13 @@ def interruptions_section(interruptions: Interruptions) -> Section:
     ]
     nodes = [
         [
-            code(each.node),
-            _name(each.pool),
-            _name(each.instance_type),
-            _name(each.zone),
-            f"{each.at:%Y-%m-%d %H:%M}",
+            code(node.node),
+            _name(node.pool),
+            _name(node.instance_type),
+            _name(node.zone),
+            f"{node.at:%Y-%m-%d %H:%M}",
         ]
-        for each in interruptions.nodes
+        for node in interruptions.nodes
     ]
     pool_header = ("Pool", "Interrupted", "Spot node-days", "Per node-day")
     day_header = ("Day", "Interrupted", "Rebalance advised", "Terminated, any cause")
@@ -108,7 +108,7 @@ def _interruption_summary(interruptions: Interruptions) -> str | None:
 def balance_section(
     balance: Balance, currency: str | None, pools: Sequence[Balance] = ()
 ) -> Section:
-    """Of one pool, or of the cluster with its `pools`."""
+    """Show the balance of one pool, or of the cluster with its `pools`."""
     ranked = sorted(
         (pool for pool in pools if pool.mix),
         key=lambda pool: (

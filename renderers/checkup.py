@@ -14,7 +14,7 @@ def as_text(checkup: Checkup) -> str:
 
 
 def as_markdown(checkup: Checkup) -> str:
-    """Fenced, since a message can quote a cluster, a repository or GitHub."""
+    """Write it in a fence, since a message can quote a cluster, a repository or GitHub."""
     return markdown.join([f"**{_summary(checkup)}**", markdown.fence(_lines(checkup), "text")])
 
 
@@ -33,7 +33,7 @@ def _line(found: Diagnosis) -> str:
 
 
 def _summary(checkup: Checkup) -> str:
-    found = Counter(each.status for each in checkup.checks)
+    found = Counter(check.status for check in checkup.checks)
     return (
         f"{count(len(checkup.checks), 'check')}: {found['failed']} failed, "
         f"{count(found['warning'], 'warning')}, {found['skipped']} skipped."

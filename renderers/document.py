@@ -25,7 +25,7 @@ class Bullets(Record):
 
 
 class Commands(Record):
-    """Never wrapped or cut, so that they can be pasted."""
+    """Lines that are never wrapped or cut, so that they can be pasted."""
 
     lines: Sequence[str]
 
@@ -36,7 +36,7 @@ class Section(Record):
 
 
 class Folded(Record):
-    """Closed until the reader opens it. For GitHub only."""
+    """Blocks that are closed until the reader opens them. For GitHub only."""
 
     summary: str  # HTML, in which a code span protects nothing
     blocks: Sequence["Block"]
@@ -55,7 +55,7 @@ _ROWS_IN_SERIES = 24
 
 
 def as_markdown(blocks: Iterable[Block], most: int | None = None, level: int = 2) -> str:
-    """`most` is the most rows that a table or list shows."""
+    """Write blocks as Markdown. `most` is the most rows that a table or list shows."""
 
     def written(block: Block) -> str | None:
         match block:
@@ -98,7 +98,9 @@ def as_text(blocks: Iterable[Block], most: int | None = None, indent: int = 0) -
                 return lines(" " * (indent + 2) + visible(command) for command in commands)
             case Bullets(items):
                 shown = [*items[:most], _more(items, most)]
-                return lines(terminal.paragraph(_plain(x), indent, "- ") for x in shown if x)
+                return lines(
+                    terminal.paragraph(_plain(item), indent, "- ") for item in shown if item
+                )
         return terminal.paragraph(block, indent) if isinstance(block, str) else None
 
     return markdown.join(map(written, blocks))
@@ -109,7 +111,7 @@ def as_json(value: object) -> str:
 
 
 def _plain(item: str) -> str:
-    """Less the stars of a bold lead-in."""
+    """Drop the stars of a bold lead-in."""
     return item.replace("**", "", 2) if item.startswith("**") else item
 
 

@@ -23,7 +23,7 @@ _STEERING = re.compile("\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u20
 
 
 def diff(edit: Edit) -> str:
-    """For `git apply`. Line ends are the file's own."""
+    """Return a patch for `git apply`. Line ends are the file's own."""
     return "".join(_patch(change, _needs_headers(edit)) for change in edit.files)
 
 
@@ -55,7 +55,7 @@ def as_json(result: Edit | Refusal) -> str:
 
 
 def shown_diff(edit: Edit) -> str:
-    """The diff, less anything that would steer a terminal or reorder what the reader sees."""
+    """Return the diff, without anything that would steer a terminal or reorder the text."""
     patches = (_text_patch(change, _needs_headers(edit)) for change in edit.files)
     return _harmless("".join(patches))
 
@@ -73,7 +73,7 @@ def _needs_headers(edit: Edit) -> bool:
 
 
 def _patch(change: FileChange, with_header: bool) -> str:
-    """Lines that are not UTF-8 become a comment, above a binary patch that has the exact bytes."""
+    """Return a file's patch. Lines that are not UTF-8 become a comment above a binary patch."""
     lines = list(_diff_lines(change))
     if not _encoding(change).is_wide and not any(map(STRAY_BYTE.search, lines)):
         return _text_patch(change, with_header)
@@ -123,9 +123,11 @@ def _diff_lines(change: FileChange) -> Iterator[str]:
 
 
 def _header(path: str) -> str:
-    """As git writes a path: odd bytes in octal and in quotes, and a tab after one with spaces."""
+    """Spell a path as git does: odd bytes in octal and in quotes, and a tab after any space."""
     escaped = "".join(
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}"
         for byte in os.fsencode(path)
     )
-    return f'"{escaped}"' if escaped != path else f"{path}\t" if " " in path else path
+    if escaped != path:
+        return f'"{escaped}"'
+    return f"{path}\t" if " " in path else path

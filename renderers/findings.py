@@ -8,8 +8,10 @@ _IMPACTS = ("saving", "reliability", "notice")
 
 
 def ranked(review: Review) -> list[tuple[PoolReview | None, Finding]]:
-    found: list[tuple[PoolReview | None, Finding]] = [(None, each) for each in review.findings]
-    found += [(pool, each) for pool in by_saving(review.pools) for each in pool.findings]
+    found: list[tuple[PoolReview | None, Finding]] = [
+        (None, finding) for finding in review.findings
+    ]
+    found += [(pool, finding) for pool in by_saving(review.pools) for finding in pool.findings]
     return sorted(found, key=lambda pair: _IMPACTS.index(pair[1].impact))
 
 
@@ -19,7 +21,8 @@ def line(pool: PoolReview | None, finding: Finding) -> str:
 
 
 def line_under_impact(pool: PoolReview | None, finding: Finding) -> str:
-    about = f" ({'; '.join(places)})" if (places := _places(finding)) else ""
+    places = _places(finding)
+    about = f" ({'; '.join(places)})" if places else ""
     return f"**{_heading(pool, finding)}**{about}: {finding.detail}"
 
 

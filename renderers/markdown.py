@@ -26,7 +26,7 @@ def bullets(items: Iterable[str], marker: str = "-") -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> str:
-    """`right` holds the indexes of the columns to align right."""
+    """Write a table. `right` holds the indexes of the columns to align right."""
     rule = ["---:" if column in right else "---" for column in range(len(header))]
     # A pipe ends the cell even inside a code span.
     lines = ([cell.replace("|", r"\|") for cell in row] for row in (header, rule, *rows))
@@ -48,7 +48,7 @@ def warning(blocks: Iterable[str | None]) -> str:
 
 
 def within_limit(blocks: Iterable[str]) -> str:
-    """Whole blocks are dropped, so that no table or fence is ever cut."""
+    """Join the blocks that fit GitHub's limit. Whole ones go, so no table or fence is cut."""
     kept, room = [], ROOM
     shortened = False
     for block in blocks:

@@ -10,7 +10,7 @@ from bot.model.review import PoolKind, PoolReview, Recommendation
 
 
 def slug(name: str) -> str:
-    """Return the name in safe characters only. Names that differ stay different."""
+    """Return a name that is safe in a branch. Names that differ stay different."""
     if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name):
         return name
     safe = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:50]
@@ -18,7 +18,7 @@ def slug(name: str) -> str:
 
 
 def bare(value: str) -> str:
-    """Return a field or its value as short, plain text."""
+    """Return a field or its value as plain text."""
     return re.sub(r"[^A-Za-z0-9_./=, -]", "?", value[:100])
 
 
@@ -36,10 +36,10 @@ def revert_branch(cluster: str, number: int) -> str:
     return f"nodeopt/revert.{slug(cluster)}/{number}"
 
 
-def branch_for(cluster: str, pool: PoolReview, advice: Recommendation) -> str:
-    if share := advice.share:
+def branch_for(cluster: str, pool: PoolReview, recommendation: Recommendation) -> str:
+    if share := recommendation.share:
         return branch_of(cluster, pool.kind, pool.name, share.lever, share.team.id)
-    return branch_of(cluster, pool.kind, pool.name, lone_lever(advice.levers))
+    return branch_of(cluster, pool.kind, pool.name, lone_lever(recommendation.levers))
 
 
 def branch_of(

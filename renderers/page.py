@@ -15,7 +15,7 @@ class PagePart(Record):
 
 
 def fitted(parts: Sequence[PagePart], level: int = 2, room: int = markdown.ROOM) -> str:
-    """The parts that need least go first, and leave what they do not use to the others."""
+    """Fit the parts into the room. Those that need least go first, and leave the rest to others."""
     texts = [as_markdown(part.blocks, part.most, level) for part in parts]
     weights = sum(part.weight for part in parts)
     for index in sorted(range(len(parts)), key=lambda i: _size(texts[i]) / parts[i].weight):

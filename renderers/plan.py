@@ -47,7 +47,7 @@ def conclusion(plans: Iterable[Plan]) -> Conclusion:
 
 
 def title(plans: Sequence[Plan]) -> str:
-    """Plain text, so it holds no name from outside."""
+    """Sum the plans up in plain text, which holds no name from outside."""
     changed = [pool for plan in plans for pool in plan.pools]
     effects = [effect for plan in plans for part in _parts(plan) for effect in part.effects]
     failures = [effect for effect in effects if effect.level == "failure"]
@@ -100,12 +100,14 @@ def blocks(plan: Plan) -> list[Block]:
 
 def summary(plans: Sequence[Plan], *, is_waived: bool = False) -> str:
     gravest_first = sorted(plans, key=lambda plan: _CONCLUSIONS.index(plan.conclusion))
-    parts = [PagePart([Section(f"Cluster {code(x.cluster)}", blocks(x))]) for x in gravest_first]
+    parts = [
+        PagePart([Section(f"Cluster {code(plan.cluster)}", blocks(plan))]) for plan in gravest_first
+    ]
     return fitted([PagePart([ADVISORY if is_waived else None]), *parts])
 
 
 def annotations(plans: Sequence[Plan]) -> tuple[Annotation, ...]:
-    """One for each place, however many pools and clusters read it."""
+    """Return one annotation for each place, however many pools and clusters read it."""
     notes: defaultdict[Lines, list[tuple[Effect, str]]] = defaultdict(list)
     for plan in plans:
         for part in _parts(plan):
@@ -153,7 +155,9 @@ def _section(part: PoolPlan | WorkloadPlan) -> Section:
 
 
 def _ordered(effects: Iterable[Effect]) -> list[Effect]:
-    return sorted(effects, key=lambda e: (_LEVELS.index(e.level), list(_TOPICS).index(e.topic)))
+    return sorted(
+        effects, key=lambda effect: (_LEVELS.index(effect.level), list(_TOPICS).index(effect.topic))
+    )
 
 
 def _gravity(effects: Iterable[Effect]) -> int:
@@ -161,11 +165,13 @@ def _gravity(effects: Iterable[Effect]) -> int:
 
 
 def _replaced(changed: Sequence[PoolPlan]) -> str | None:
-    """A class counts only the pools that do not change themselves, so no node counts twice."""
+    """Say how many nodes are replaced. A class counts only the pools that do not change too."""
     codes = {effect.code for pool in changed for effect in pool.effects}
     if "may-drift" in codes:
         unsure = (pool for pool in changed if pool.nodes_replaced is None)
-        most = sum(pool.node_count for pool in unsure) + sum(x.nodes_replaced or 0 for x in changed)
+        most = sum(pool.node_count for pool in unsure) + sum(
+            pool.nodes_replaced or 0 for pool in changed
+        )
         return f"up to {count(most, 'node')} may be replaced"
     if known := [pool for pool in changed if pool.nodes_replaced]:
         replaced = sum(pool.nodes_replaced or 0 for pool in known)
@@ -191,8 +197,8 @@ def _drained(changed: Sequence[PoolPlan]) -> str | None:
 
 
 def _cost(plans: Sequence[Plan]) -> str | None:
-    """A total with a part missing would mislead."""
-    amounts = [x.monthly_change for plan in plans for x in plan.pools]
+    """Say what the total cost is, or nothing if a part is missing and it would mislead."""
+    amounts = [pool.monthly_change for plan in plans for pool in plan.pools]
     currencies = {plan.currency for plan in plans}
     if None in amounts or len(currencies) != 1:
         return None

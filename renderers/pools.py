@@ -53,15 +53,17 @@ def for_team(share: Share | None) -> str:
     return f" for {share.team.in_words}" if share and (share.others or share.team.id) else ""
 
 
-def with_the_others(advice: Recommendation, currency: str | None) -> str | None:
+def with_the_others(recommendation: Recommendation, currency: str | None) -> str | None:
     """Say what a team's share frees alone, and what once the other teams have merged."""
-    share = advice.share
-    if share is None or not (share.others or share.joint_saving > advice.monthly_saving):
+    share = recommendation.share
+    if share is None or not (share.others or share.joint_saving > recommendation.monthly_saving):
         return None
     others = "changes that are merged and not yet deployed"
     if share.others:
         others = f"the changes for {listed((team.in_words for team in share.others), 3)}"
-    alone = count(advice.nodes_replaced, "node") if advice.nodes_replaced else "no node"
+    alone = (
+        count(recommendation.nodes_replaced, "node") if recommendation.nodes_replaced else "no node"
+    )
     return (
         f"Alone, it frees {alone}. **Together with {others}**, it frees "
         f"{count(share.joint_nodes, 'node')} and saves about "
@@ -180,7 +182,7 @@ def data_ages(review: Review) -> str:
 
 
 def data_dates(review: Review) -> str:
-    """Dates, not ages, for a text that is not rewritten as it grows old."""
+    """Give the data's dates, not ages, for a text that is not rewritten as it grows old."""
     last, first = review.reported_at, review.reported_since
     if last is None:
         report = "The report has no date."
@@ -211,15 +213,17 @@ def cost_table(pools: Iterable[PoolReview], currency: str | None) -> Table:
 
 
 def settings_table(pool: PoolReview) -> Table:
-    return Table(("Setting", "Value"), [[code(k), code(v)] for k, v in pool.settings.items()])
+    return Table(
+        ("Setting", "Value"), [[code(name), code(value)] for name, value in pool.settings.items()]
+    )
 
 
 def fit_blocks(
-    pool: PoolReview, advice: Recommendation | None, currency: str | None, most: int = 15
+    pool: PoolReview, recommendation: Recommendation | None, currency: str | None, most: int = 15
 ) -> list[Block]:
-    """`most` is the most instance types that a set shows."""
+    """Show the pool's sets of nodes. `most` is the most instance types that a set shows."""
     return [
-        Table(NODE_HEADER, node_rows(pool, advice, currency, most), NODE_NUMBERS),
+        Table(NODE_HEADER, node_rows(pool, recommendation, currency, most), NODE_NUMBERS),
         pricing(pool.fit) if pool.fit else None,
     ]
 
@@ -235,25 +239,28 @@ def notes(review: Review) -> list[str]:
 def change_table(changes: Sequence[Change]) -> Table:
     """Name each change's object, where some are not the pool itself."""
     header = ("Field", "Now", "After")
-    rows = [[code(x.field), _value(x.before), _value(x.after or None)] for x in changes]
+    rows = [
+        [code(change.field), _value(change.before), _value(change.after or None)]
+        for change in changes
+    ]
     if not any(change.target for change in changes):
         return Table(header, rows)
     objects = (code(change.target) if change.target else "The pool" for change in changes)
     return Table(("Object", *header), [[own, *row] for own, row in zip(objects, rows, strict=True)])
 
 
-def effect_of(advice: Recommendation) -> str:
-    return f"{advice.restarts} {advice.effect}".strip()
+def effect_of(recommendation: Recommendation) -> str:
+    return f"{recommendation.restarts} {recommendation.effect}".strip()
 
 
 def node_rows(
-    pool: PoolReview, advice: Recommendation | None, currency: str | None, most: int = 15
+    pool: PoolReview, recommendation: Recommendation | None, currency: str | None, most: int = 15
 ) -> list[list[str]]:
     sets: dict[str, Sequence[NodeCount]] = {}
     if pool.fit:
         sets["Today" if pool.node_count else "Busiest"] = pool.fit.today
-    if advice:
-        sets["Forecast"] = advice.forecast
+    if recommendation:
+        sets["Forecast"] = recommendation.forecast
     if pool.fit:
         sets["Fitted"] = pool.fit.fitted
     return [row for name, nodes in sets.items() for row in _set_rows(name, nodes, currency, most)]
@@ -263,19 +270,19 @@ def _set_rows(
     name: str, nodes: Sequence[NodeCount], currency: str | None, most: int
 ) -> list[list[str]]:
     def row(label: str, purchase: str, some: Sequence[NodeCount]) -> list[str]:
-        costs = [each.monthly for each in some if each.monthly is not None]
+        costs = [alike.monthly for alike in some if alike.monthly is not None]
         monthly = sum(costs, Decimal(0)) if len(costs) == len(some) else None
         return [
             "",
             label,
             purchase,
-            f"{sum(each.count for each in some):,}",
+            f"{sum(alike.count for alike in some):,}",
             money(monthly, currency),
         ]
 
     rows = [
-        row(code(each.instance_type), PURCHASES[each.capacity_type], [each])
-        for each in nodes[:most]
+        row(code(alike.instance_type), PURCHASES[alike.capacity_type], [alike])
+        for alike in nodes[:most]
     ]
     if nodes[most:]:
         rows.append(row(count(len(nodes) - most, "other type"), "", nodes[most:]))
@@ -286,7 +293,7 @@ def _set_rows(
 
 
 def pricing(fit: Fit) -> str:
-    """Where the prices come from, and how near the fit is to the best there can be."""
+    """Say where the prices come from, and how near the fit is to the best there can be."""
     if fit.lower_bound_monthly is None or not fit.fitted_monthly:
         return fit.priced_from
     gap = math.ceil(100 * max(1 - fit.lower_bound_monthly / fit.fitted_monthly, Decimal(0)))

@@ -23,14 +23,14 @@ def as_text(review: Review, outcomes: Sequence[Outcome] = (), everything: bool =
     def cut(most: int) -> int | None:
         return None if everything else most
 
-    advice = _recommendations(review, outcomes)
+    recommendations = _recommendations(review, outcomes)
     rest = _details(review) if everything else [_what_else(review)]
     return markdown.join(
         [
             document.as_text(
                 _summary(review, outcomes, is_brief=not everything), cut(_SHORT_POOLS)
             ),
-            document.as_text(advice[: cut(_SHORT_RECOMMENDATIONS)]),
+            document.as_text(recommendations[: cut(_SHORT_RECOMMENDATIONS)]),
             document.as_text([*_highlights(review), *rest], cut(_SHORT_ROWS)),
             *(block for outcome in outcomes for block in _outcome_text(outcome)),
         ]
@@ -80,30 +80,34 @@ def _next_action(review: Review, outcomes: Sequence[Outcome]) -> str:
 
 
 def _recommendations(review: Review, outcomes: Sequence[Outcome]) -> list[Block]:
-    """Those that no pull request describes."""
-    proposed = {(x.pool, x.levers, x.share) for x in outcomes if isinstance(x.result, Proposal)}
+    """Show the recommendations that no pull request describes."""
+    proposed = {
+        (outcome.pool, outcome.levers, outcome.share)
+        for outcome in outcomes
+        if isinstance(outcome.result, Proposal)
+    }
     return [
-        _recommendation(review, pool, advice)
+        _recommendation(review, pool, recommendation)
         for pool in pools.by_saving(review.pools)
-        for advice in pool.proposals
-        if (pool.name, advice.levers, advice.share) not in proposed
+        for recommendation in pool.proposals
+        if (pool.name, recommendation.levers, recommendation.share) not in proposed
     ]
 
 
-def _recommendation(review: Review, pool: PoolReview, advice: Recommendation) -> Section:
-    saving = money(advice.monthly_saving, review.currency, places=0)
-    best = money(advice.best_case_monthly_saving, review.currency, places=0)
-    how = pools.with_lever(lone_lever(advice.levers)) + pools.for_team(advice.share)
+def _recommendation(review: Review, pool: PoolReview, recommendation: Recommendation) -> Section:
+    saving = money(recommendation.monthly_saving, review.currency, places=0)
+    best = money(recommendation.best_case_monthly_saving, review.currency, places=0)
+    how = pools.with_lever(lone_lever(recommendation.levers)) + pools.for_team(recommendation.share)
     return Section(
         f"Save {saving} a month on {code(pool.name)}{how} (best case {best})",
         [
-            f"{advice.arrives} {pools.effect_of(advice)}",
-            pools.with_the_others(advice, review.currency),
-            pools.change_table(advice.changes),
-            *pools.fit_blocks(pool, advice, review.currency),
-            Section("Risks", [Bullets(advice.risks)]),
-            Section("Steps", [Bullets(advice.steps)]),
-            Section("The way back", [advice.way_back or None]),
+            f"{recommendation.arrives} {pools.effect_of(recommendation)}",
+            pools.with_the_others(recommendation, review.currency),
+            pools.change_table(recommendation.changes),
+            *pools.fit_blocks(pool, recommendation, review.currency),
+            Section("Risks", [Bullets(recommendation.risks)]),
+            Section("Steps", [Bullets(recommendation.steps)]),
+            Section("The way back", [recommendation.way_back or None]),
         ],
     )
 

@@ -15,7 +15,7 @@ _GLUE = "\0"  # `visible` leaves none in a text
 
 
 def paragraph(text: str, indent: int = 0, marker: str = "") -> str:
-    """A code span stays on one line where it can, so that a command can be pasted."""
+    """Wrap text. A code span stays on one line where it can, so that a command can be pasted."""
     margin = indent + len(marker)
 
     def unbroken(span: re.Match[str]) -> str:
@@ -37,7 +37,7 @@ def table(
     right: Collection[int] = (),
     width: int = WIDTH,
 ) -> str:
-    """`right` holds the indexes of the columns to align right. The widest columns wrap to fit."""
+    """Lay out a table, wrapping its widest columns. `right` holds the columns to align right."""
     lines = [[visible(cell) for cell in row] for row in (header, *rows)]
     widths = _widths(list(zip(*lines, strict=True)), width)
 
@@ -46,8 +46,8 @@ def table(
 
     def wrapped(row: list[str]) -> Iterable[Sequence[str]]:
         cells = (
-            [c] if len(c) <= most else textwrap.wrap(c, most, break_on_hyphens=False)
-            for c, most in zip(row, widths, strict=True)
+            [cell] if len(cell) <= most else textwrap.wrap(cell, most, break_on_hyphens=False)
+            for cell, most in zip(row, widths, strict=True)
         )
         return zip_longest(*cells, fillvalue="")
 
@@ -56,7 +56,7 @@ def table(
 
 
 def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
-    """Sentences give way before names do."""
+    """Narrow the columns to fit. Sentences give way before names do."""
     widths = [max(map(len, column)) for column in columns]
     longest_words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
     while sum(widths) + 2 * (len(widths) - 1) > width and max(widths) > 1:
@@ -66,17 +66,17 @@ def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
 
 
 def unquoted(rows: Iterable[Sequence[str]]) -> list[list[str]]:
-    """A column sets its names apart without backticks."""
+    """Drop the backticks, since a column sets its names apart without them."""
     return [[cell.replace("`", "") for cell in row] for row in rows]
 
 
 def verbatim(text: str) -> str:
-    """Lines as they are, less the characters that steer a terminal."""
+    """Return the lines as they are, without the characters that steer a terminal."""
     return "".join(char for char in text if char.isprintable() or char in "\n\t")
 
 
 def rendered(markdown: str) -> str:
-    """Our own Markdown, laid out for reading, with its folds open."""
+    """Lay out our own Markdown for reading, with its folds open."""
     from rich.console import Console
     from rich.markdown import Markdown
 

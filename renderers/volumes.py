@@ -63,21 +63,21 @@ def other_sections(
 
 
 def _steps(resize: Resize) -> Iterator[Block]:
-    """Paragraphs, since a list may be cut short."""
+    """Yield the steps as paragraphs, since a list may be cut short."""
     for number, step in enumerate(resize.steps, 1):
         yield f"Step {number}. {step.what}"
         yield Commands(step.commands)
 
 
 def _declined(volumes: Sequence[VolumeReview]) -> list[str]:
-    """Each reason once, that of the most storage first."""
+    """List each reason once, that of the most storage first."""
     groups: dict[str, list[VolumeReview]] = defaultdict(list)
     for volume in volumes:
         if volume.declined:
             groups[volume.declined].append(volume)
-    sizes = {why: sum(each.size_bytes for each in same) for why, same in groups.items()}
+    sizes = {why: sum(volume.size_bytes for volume in same) for why, same in groups.items()}
     return [
-        f"{names((each.claim for each in groups[why]), most=3)} ({_gib(sizes[why])}): {why}"
+        f"{names((volume.claim for volume in groups[why]), most=3)} ({_gib(sizes[why])}): {why}"
         for why in sorted(groups, key=lambda why: -sizes[why])
     ]
 
@@ -85,15 +85,15 @@ def _declined(volumes: Sequence[VolumeReview]) -> list[str]:
 def _classes(classes: Sequence[StorageClassReview]) -> Table:
     rows = [
         [
-            code(each.name),
-            code(each.provisioner),
-            code(each.volume_type) if each.volume_type else "-",
-            "yes" if each.expandable else "no",
-            code(each.reclaim_policy),
-            f"{each.claims:,}",
-            _gib(each.size_bytes),
+            code(storage_class.name),
+            code(storage_class.provisioner),
+            code(storage_class.volume_type) if storage_class.volume_type else "-",
+            "yes" if storage_class.expandable else "no",
+            code(storage_class.reclaim_policy),
+            f"{storage_class.claims:,}",
+            _gib(storage_class.size_bytes),
         ]
-        for each in classes
+        for storage_class in classes
     ]
     header = ("Class", "Provisioner", "Type", "Expands", "Reclaim", "Claims", "Size")
     return Table(header, rows, right=(5, 6))

@@ -48,7 +48,7 @@ class _Product(Record):
     attributes: dict[str, str]
 
 
-class _Offer(Record):
+class _PricedProduct(Record):
     product: _Product
     terms: _Terms = _Terms()
 
@@ -99,7 +99,7 @@ def _products(
     filters = [{"Type": "TERM_MATCH", "Field": key, "Value": value} for key, value in where.items()]
     pages = pricing.get_paginator("get_products").paginate(ServiceCode="AmazonEC2", Filters=filters)
     for text in pages.search("PriceList[]"):
-        offer = msgspec.json.decode(text, type=_Offer)
+        offer = msgspec.json.decode(text, type=_PricedProduct)
         name = offer.product.attributes.get(attribute)
         for term in offer.terms.on_demand.values():
             for dimension in term.price_dimensions.values():

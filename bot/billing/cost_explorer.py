@@ -64,7 +64,7 @@ class _CostPage(Record, rename="pascal"):
     next_page_token: str | None = None
 
 
-class _DailyUsage(Record):
+class _UsageRow(Record):
     day: date
     usage_type: str
     operation: str
@@ -131,9 +131,9 @@ class _Explorer:
         kinds = {group.keys[0] for _, group in self.ask("MONTHLY", where, _PLAN_KIND, "REGION")}
         return sorted(kinds) if all(kind and ec2.plan("", kind) for kind in kinds) else []
 
-    def usage(self, where: Filters) -> Iterator[_DailyUsage]:
+    def usage(self, where: Filters) -> Iterator[_UsageRow]:
         rows = [
-            _DailyUsage(day, *group.keys, "", group.metrics)
+            _UsageRow(day, *group.keys, "", group.metrics)
             for day, group in self.ask("DAILY", where, "USAGE_TYPE", "OPERATION")
         ]
         # A Spot hour's operation has a zone number where others have their licence.
@@ -149,7 +149,7 @@ class _Explorer:
             for day, group in self.ask("DAILY", where, "USAGE_TYPE", "PLATFORM"):
                 usage_type, platform = group.keys
                 # Without brackets, "Windows (BYOL)" is spelt as in a report.
-                yield _DailyUsage(day, usage_type, "", re.sub("[()]", "", platform), group.metrics)
+                yield _UsageRow(day, usage_type, "", re.sub("[()]", "", platform), group.metrics)
 
     def ask(self, granularity: str, where: Filters, *by: str) -> Iterator[tuple[date, _CostGroup]]:
         query = {
@@ -193,7 +193,7 @@ def _first_day(today: date, months: int) -> date:
     return date(year, month + 1, 1)
 
 
-def _row(usage: _DailyUsage, region: str, record_type: str) -> dict[str, str]:
+def _row(usage: _UsageRow, region: str, record_type: str) -> dict[str, str]:
     """Return the usage as a report's row, without the columns that Cost Explorer cannot tell."""
     amortized_cost = f"{usage.metrics[_AMORTIZED].amount:f}"
     is_fee = re.fullmatch(f"{ec2.AUTO_MODE_FEE}|{ec2.EXTENDED_SUPPORT}", usage.usage_type)

@@ -52,7 +52,8 @@ def read_bill(
             )
     summaries = {name: part for name, part in found.items() if isinstance(part, BillSummary)}
     if reports := {name: part for name, part in found.items() if isinstance(part, Charges)}:
-        summaries[", ".join(s for s in sources if s not in summaries)] = summarize(reports)
+        report_sources = (source for source in sources if source not in summaries)
+        summaries[", ".join(report_sources)] = summarize(reports)
     return combine(summaries)
 
 

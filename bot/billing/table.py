@@ -165,7 +165,7 @@ class BillTable:
         return f"error({_literal(prefix + 'has ')} || {shown} || {_literal(rest)})"
 
     def learn_spelling(self) -> None:
-        """From here on, read numbers and times in a way that fits the whole file."""
+        """Find how the whole file spells numbers and times, and read them so from now on."""
         self._mark = self._only_way(self._numbers, "with a decimal {}")
         self._order = self._only_way(self._times, "{}")
 

@@ -200,7 +200,7 @@ def _autoscaler(name: AutoscalerName, controllers: Iterable[Controller]) -> Auto
 
 
 def _vpc_cni(controllers: Iterable[Controller]) -> VpcCni | None:
-    """Of several, return the one that most nodes run."""
+    """Return the VPC CNI, and of several the one that most nodes run."""
     found = [controller for controller in controllers if controller.vpc_cni]
     return max(found, key=lambda cni: cni.workload.ready_pods).vpc_cni if found else None
 

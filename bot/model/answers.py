@@ -11,7 +11,7 @@ from bot.model.record import Record
 
 
 class Answers(Record):
-    """Each is keyed by `lasting_part`."""
+    """The parts that people have skipped or declined, each keyed by `lasting_part`."""
 
     skipped: Mapping[str, str] = field(default_factory=dict)  # who skipped it
     declined: Mapping[str, str] = field(default_factory=dict)  # the URL of what was closed

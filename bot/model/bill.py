@@ -260,7 +260,7 @@ class BillSummary(Stored):
         return sum((month.ebs_storage_cost for month in self.months), Decimal(0))
 
     def storage_prices(self) -> dict[tuple[str, str], Decimal]:
-        """The price of a GiB-month, by region and volume type."""
+        """Return the price of a GiB-month, by region and volume type."""
         return _rates(
             ((row.region, row.volume_type), row.rated_cost, row.rated_gib_months)
             for month in self.months
@@ -268,7 +268,7 @@ class BillSummary(Stored):
         )
 
     def auto_mode_rates(self) -> dict[tuple[str, str], Decimal]:
-        """The fee for an hour, by region and instance type."""
+        """Return the fee for an hour, by region and instance type."""
         return _rates(
             ((row.region, row.instance_type), row.cost, row.hours)
             for month in self.months
@@ -298,7 +298,7 @@ def local_zone_group(zone: str | None) -> str | None:
 
 
 def tells_rate(cost: Decimal, quantity: Decimal) -> bool:
-    """Not so with a refund, or with a price that no currency has."""
+    """Tell whether they give a rate: not so with a refund, or a price that no currency has."""
     return quantity * _LEAST_RATE < cost < quantity * _MOST_RATE
 
 

@@ -29,7 +29,7 @@ def is_time(moment: date) -> bool:
 
 
 def is_figure(amount: Decimal) -> bool:
-    """Money, hours or GiB-months."""
+    """Tell whether an amount of money, hours or GiB-months is within bounds."""
     return amount.is_finite() and -_MOST_FIGURE < amount < _MOST_FIGURE
 
 
@@ -65,7 +65,10 @@ def _report_faults(report: ClusterReport) -> Iterator[str]:
         yield f"a number of over {_MOST_DIGITS} digits as `{name}`"
     yield from _twice("node", (node.name for node in report.nodes))
     yield from _twice("pod", (pod.key for pod in report.pods))
-    yield from _twice("workload", (f"{w.namespace}/{w.kind}/{w.name}" for w in report.workloads))
+    yield from _twice(
+        "workload",
+        (f"{workload.namespace}/{workload.kind}/{workload.name}" for workload in report.workloads),
+    )
     for workload in report.workloads:
         if workload.template and not workload.template.daemon:
             yield f"a template for {quoted(workload.name)} that no DaemonSet controls"
@@ -78,7 +81,9 @@ def _report_faults(report: ClusterReport) -> Iterator[str]:
 
 
 def _twice(kind: str, names: Iterable[str]) -> Iterator[str]:
-    return (f"the {kind} {quoted(name)} twice" for name, n in Counter(names).items() if n > 1)
+    return (
+        f"the {kind} {quoted(name)} twice" for name, times in Counter(names).items() if times > 1
+    )
 
 
 def _times(report: ClusterReport) -> Iterator[datetime]:
@@ -93,7 +98,9 @@ def _times(report: ClusterReport) -> Iterator[datetime]:
     yield from filter(None, (condition.since for condition in _conditions(report)))
     yield from filter(None, (restarts.ended_at for restarts in report.restarts or ()))
     for node_class in report.node_classes + report.auto_mode_classes:
-        yield from filter(None, (held.ends_at for held in node_class.capacity_reservations or ()))
+        yield from filter(
+            None, (reservation.ends_at for reservation in node_class.capacity_reservations or ())
+        )
     for event in report.events:
         yield from (event.first_at, event.last_at)
     yield from (usage.at for usage in report.volume_usage)
@@ -115,11 +122,13 @@ def _vast_numbers(report: ClusterReport) -> Iterator[str]:
         msgspec.msgpack.encode(report)  # it takes 64 bits, and is far quicker than our walk
     except OverflowError:
         most = 10**_MOST_DIGITS
-        yield from (name for name, n in _fields(report) if isinstance(n, int) and abs(n) >= most)
+        yield from (
+            name for name, value in _fields(report) if isinstance(value, int) and abs(value) >= most
+        )
 
 
 def _fields(value: object, name: str = "") -> Iterator[tuple[str, object]]:
-    """Each single value, with the name of the field that holds it."""
+    """Yield each single value, with the name of the field that holds it."""
     if isinstance(value, msgspec.Struct):
         for field in value.__struct_fields__:
             yield from _fields(getattr(value, field), field)

@@ -19,4 +19,4 @@ class Checkup(Record):
 
     @property
     def failed(self) -> bool:
-        return any(each.status == "failed" for each in self.checks)
+        return any(check.status == "failed" for check in self.checks)

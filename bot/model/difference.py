@@ -12,7 +12,7 @@ WorkloadRecord = Workload | DisruptionBudget | HorizontalAutoscaler | Autoscaler
 
 
 class Lines(Record):
-    """Of a file after the change."""
+    """A run of lines in a file, as it is after the change."""
 
     path: str
     first: int
@@ -59,7 +59,7 @@ class GroupChange(Record):
 
 
 class WorkloadChange(Record):
-    """Of a workload, a budget, an HPA or an autoscaler's settings."""
+    """A change to a workload, a budget, an HPA or an autoscaler's settings."""
 
     target: Target
     before: WorkloadRecord | None

@@ -25,12 +25,12 @@ def parse_duration(text: str) -> timedelta:
 
 
 def parse_timer(text: str) -> timedelta:
-    """A NodePool's `consolidateAfter` or `expireAfter`, which may be `Never`."""
+    """Parse a NodePool's `consolidateAfter` or `expireAfter`, which may be `Never`."""
     return NEVER if text == "Never" else parse_duration(text)
 
 
 def in_words(span: timedelta) -> str:
-    """A rounded span for a sentence: "5 minutes", "3 days"."""
+    """Round a span for a sentence: "5 minutes", "3 days"."""
     seconds = span.total_seconds()
     for unit, size, least in (("day", 86400, 2), ("hour", 3600, 1), ("minute", 60, 1)):
         if seconds >= size * least:

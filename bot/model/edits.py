@@ -21,7 +21,7 @@ _REPOSITORY_URL = re.compile(
 
 
 class RepositoryName(Record):
-    """The same for every spelling of a repository's URL."""
+    """A repository's identity, the same for every spelling of its URL."""
 
     host: str
     owner: str

@@ -22,7 +22,7 @@ class DeployMarks(Stored):
         return hash((frozenset(self.annotations.items()), frozenset(self.labels.items())))
 
     def flux_owner(self, controller: str) -> tuple[str | None, str | None]:
-        """The namespace and name that Flux's `kustomize` or `helm` controller wrote."""
+        """Return the namespace and name that Flux's `kustomize` or `helm` controller wrote."""
         domain = f"{controller}.toolkit.fluxcd.io"
         return self.labels.get(f"{domain}/namespace"), self.labels.get(f"{domain}/name")
 
@@ -66,7 +66,10 @@ class ArgoApplication(Stored):
     sync_options: tuple[str, ...] | None = None  # such as Replace=true. None in format 1
 
     def instance_names(self) -> set[str]:
-        """Argo CD writes `name`, or `namespace_name` outside its own namespace; a label is cut."""
+        """Return the names by which Argo CD marks this Application's objects.
+
+        It writes `name`, or `namespace_name` outside its own namespace; a label is cut short.
+        """
         spellings = {self.name, f"{self.namespace}_{self.name}"}
         return spellings | {name[:_LABEL_LENGTH].rstrip("-_.") for name in spellings}
 

@@ -107,8 +107,8 @@ class History(Stored):
 
     @classmethod
     def of(cls, reports: Iterable[ClusterReport]) -> "History":
-        """A report with no date adds nothing."""
-        return merged(_of_report(each, each.taken_at) for each in reports if each.taken_at)
+        """Build the history of reports. One with no date adds nothing."""
+        return merged(_of_report(report, report.taken_at) for report in reports if report.taken_at)
 
 
 def merged(histories: Iterable[History]) -> History:
@@ -180,7 +180,7 @@ def _without_future(history: History, now: datetime) -> History:
 
 
 def _lives_until(lives: Iterable[NodeLife], last: datetime, now: datetime) -> Iterator[NodeLife]:
-    """A misdated report overwrote the last sighting of each node that was there at `last`."""
+    """Yield the nodes as they were at `last`, whose sightings a misdated report overwrote."""
     for life in lives:
         if not (is_ahead(life.reported_at, now) or is_ahead(life.gone_at, now)):
             yield life
@@ -190,26 +190,37 @@ def _lives_until(lives: Iterable[NodeLife], last: datetime, now: datetime) -> It
 
 
 def _joined(parts: list[History], end_of: Callable[[list[datetime]], datetime]) -> History:
-    loads = _one_each((x for part in parts for x in part.loads), lambda x: x.at, _any_one)
+    loads = _one_each(
+        (load for part in parts for load in part.loads), lambda load: load.at, _any_one
+    )
     if not loads:
         return History()
     newest = end_of([load.at for load in loads])
     since = week_before(newest)
-    nodes = (x for part in parts for x in part.nodes)
-    events = (x for part in parts for x in part.events)
-    volumes = (x for part in parts for x in part.volumes if x.at >= day_of(newest - GROWTH_WINDOW))
+    nodes = (life for part in parts for life in part.nodes)
+    events = (event for part in parts for event in part.events)
+    volumes = (
+        usage
+        for part in parts
+        for usage in part.volumes
+        if usage.at >= day_of(newest - GROWTH_WINDOW)
+    )
 
     def recent(event: Event) -> bool:
         return event.last_at >= (newest - _KEEP_COMPLAINTS if event.reason in COMPLAINTS else since)
 
-    lives = _one_each(nodes, lambda x: (x.name, x.started_at), _last_seen)
-    series = _one_each(events, lambda x: (x.kind, x.name, x.reason, x.first_at), _latest)
+    lives = _one_each(nodes, lambda life: (life.name, life.started_at), _last_seen)
+    series = _one_each(
+        events, lambda event: (event.kind, event.name, event.reason, event.first_at), _latest
+    )
     kinds = (seen for part in parts for seen in part.kinds)
     return History(
         loads=tuple(load for load in loads if load.at >= since),
         nodes=tuple(life for life in lives if life.seen_at >= since),
         events=tuple(filter(recent, series)),
-        volumes=_one_each(volumes, lambda x: (x.namespace, x.claim, day_of(x.at)), _fullest),
+        volumes=_one_each(
+            volumes, lambda usage: (usage.namespace, usage.claim, day_of(usage.at)), _fullest
+        ),
         kinds=_one_each(kinds, lambda seen: seen.kind, _last_report),
     )
 
@@ -237,8 +248,8 @@ def _of_report(report: ClusterReport, at: datetime) -> History:
         _load(at, members if whole else {}),
         pending=_pending(report, at),
         lacks_events="Event" not in report.kinds,
-        restarted=_ended(report, at - timedelta(hours=1), lambda x: x.count > 0),
-        oom_killed=_ended(report, at - timedelta(days=1), lambda x: x.oom_killed),
+        restarted=_ended(report, at - timedelta(hours=1), lambda container: container.count > 0),
+        oom_killed=_ended(report, at - timedelta(days=1), lambda container: container.oom_killed),
     )
     listings = len(report.kinds) + report.empty_lists
     kinds = tuple(KindSeen(kind, at, listings) for kind in report.kinds)
@@ -259,7 +270,11 @@ def _ended(
     if report.restarts is None or not {"Node", "Pod"} <= set(report.kinds):
         return None
     pools = {node.name: node.pool for node in report.nodes}
-    ended = (x for x in report.restarts if x.ended_at and x.ended_at > since and counts(x))
+    ended = (
+        container
+        for container in report.restarts
+        if container.ended_at and container.ended_at > since and counts(container)
+    )
     return dict(Counter(filter(None, (pools.get(container.node or "") for container in ended))))
 
 
@@ -272,11 +287,13 @@ def _load(at: datetime, members: dict[str, list[Pod]]) -> Load:
         found = {
             pool: {pod.workload_key for pod in filter(test, pods)} for pool, pods in members.items()
         }
-        return {pool: tuple(sorted(each)[:_MOST_NAMED]) for pool, each in found.items() if each}
+        return {pool: tuple(sorted(names)[:_MOST_NAMED]) for pool, names in found.items() if names}
 
     def largest(pods: list[Pod]) -> Resources:
         sizes = {pod.requests for pod in pods} or {Resources()}
-        return Resources(max(x.cpu_millis for x in sizes), max(x.memory_bytes for x in sizes), 1)
+        return Resources(
+            max(size.cpu_millis for size in sizes), max(size.memory_bytes for size in sizes), 1
+        )
 
     return Load(
         at,
@@ -302,7 +319,7 @@ def _life(node: Node, at: datetime) -> NodeLife:
         instance_id=node.instance_id,
         capacity_type=node.capacity_type,
         zone=node.zone,
-        vcpus=-(-node.capacity.at_least(node.allocatable).cpu_millis // 1000),
+        vcpus=(node.capacity.at_least(node.allocatable).cpu_millis + 999) // 1000,
         allocatable=node.allocatable,
         taints=node.taints,
         cordoned=node.cordoned,
@@ -320,7 +337,7 @@ def _one_each(
 
 
 def _spelling(record: object) -> bytes:
-    """Breaks a tie the same way, whichever came first."""
+    """Return bytes that break a tie the same way, whichever record came first."""
     return msgspec.json.encode(record, order="deterministic")
 
 
@@ -329,14 +346,14 @@ def _any_one(loads: list[Load]) -> Load:
 
 
 def _last_seen(lives: list[NodeLife]) -> NodeLife:
-    """The last report to hold the node tells its state, and its departure tells its end."""
+    """Merge a node's sightings: its state from the last report, and its end from its departure."""
     reported = [replace(life, gone_at=None) for life in lives]
     state = max(reported, key=lambda life: (life.seen_at, _spelling(life)))
     return replace(state, gone_at=max(filter(None, (life.gone_at for life in lives)), default=None))
 
 
 def _latest(events: list[Event]) -> Event:
-    """Only an earlier report may still have known the node and its pool."""
+    """Return the latest copy, with the node and pool that only an earlier one may have known."""
     last = max(events, key=lambda event: (event.last_at, event.count, event.message))
     node = max(filter(None, (event.node for event in events)), default=None)
     pool = max(filter(None, (event.pool for event in events)), default=None)
@@ -348,4 +365,4 @@ def _last_report(sightings: list[KindSeen]) -> KindSeen:
 
 
 def _fullest(usage: list[VolumeUsage]) -> VolumeUsage:
-    return max(usage, key=lambda each: (each.used_bytes, each.at))
+    return max(usage, key=lambda sample: (sample.used_bytes, sample.at))

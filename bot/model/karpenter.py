@@ -26,7 +26,7 @@ class Budget(Stored):
     duration: str | None = None
 
     def __str__(self) -> str:
-        """As YAML that can be pasted into the list."""
+        """Write it as YAML that can be pasted into the list."""
         fields = [
             f'nodes: "{self.nodes}"',
             f"reasons: [{', '.join(self.reasons)}]" if self.reasons else None,
@@ -89,7 +89,7 @@ class NodePool(Stored):
 
     @property
     def built_in(self) -> bool:
-        """EKS Auto Mode's own pools cannot be changed."""
+        """Whether it is one of EKS Auto Mode's own pools, which cannot be changed."""
         return self.spec.auto_mode and self.name in ("general-purpose", "system")
 
 
@@ -99,7 +99,11 @@ class Ami(Stored):
 
     @property
     def architectures(self) -> tuple[str, ...]:
-        of_arch = (r for r in self.requirements if r.key == keys.ARCH and r.operator == "In")
+        of_arch = (
+            entry
+            for entry in self.requirements
+            if entry.key == keys.ARCH and entry.operator == "In"
+        )
         return tuple(value for requirement in of_arch for value in requirement.values)
 
 
@@ -153,7 +157,7 @@ class NodeClass(Stored):
     capacity_reservations: tuple[CapacityReservation, ...] | None = None
 
     def drifts(self, other: "NodeClass") -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The fields that differ: those that drift every node, and those that may drift some."""
+        """Return the fields that differ: those that drift every node, and those that may some."""
         if not (self.digests and other.digests):  # an older agent's report
             return (), ("spec",)
         names = sorted((self.digests.keys() | other.digests.keys()) - _NEVER_DRIFTING)

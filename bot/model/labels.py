@@ -26,7 +26,7 @@ class Requirement(Stored):
         return requirement_name(self.key, self.operator)
 
     def allows(self, value: str | None) -> bool:
-        """Whether the label may have this value; None is a missing label."""
+        """Tell whether the label may have this value; None is a missing label."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -81,7 +81,7 @@ def selector_of(labels: Labels) -> Selector:
 
 
 def with_aliases(labels: Labels) -> dict[str, str]:
-    """The labels under their standard keys and under every older spelling."""
+    """Return the labels under their standard keys and under every older spelling."""
     every = dict(labels)
     for alias, key in keys.ALIASES.items():
         if alias in labels and key not in labels:

@@ -104,7 +104,7 @@ class Skip(Stored):
 
 
 class PoolLedger(Stored):
-    """One branch of a pool. The bundle's has the hold, which is on all of them."""
+    """One branch of a pool. The bundle's has the snooze, which is on all of them."""
 
     pulls: tuple[Tracked, ...] = ()  # newest first
     hold: Snooze | None = None
@@ -175,13 +175,15 @@ class Ledger(Stored):
 
     def branch_of(self, repository_id: int, number: int) -> str | None:
         key = (repository_id, number)
-        return next(
-            (b for b, pull in self.pulls() if (pull.repository_id, pull.number) == key), None
-        )
+        for branch, pull in self.pulls():
+            if (pull.repository_id, pull.number) == key:
+                return branch
+        return None
 
     def tracked(self, repository_id: int, number: int) -> Tracked | None:
         key = (repository_id, number)
-        return next((x for _, x in self.pulls() if (x.repository_id, x.number) == key), None)
+        pulls = (pull for _, pull in self.pulls() if (pull.repository_id, pull.number) == key)
+        return next(pulls, None)
 
     def has_dashboard(self, repository_id: int, number: int) -> bool:
         shown = self.dashboard

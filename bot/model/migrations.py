@@ -34,7 +34,9 @@ def _ledger_from_version_1(data: msgspec.Raw) -> Ledger:
     """Read a version 1 ledger, in which a pool had one branch for all its changes."""
     ledger = msgspec.json.decode(data, type=Ledger)
     pools = {
-        branch: replace(pool, pulls=tuple(_pull_from_version_1(x, branch) for x in pool.pulls))
+        branch: replace(
+            pool, pulls=tuple(_pull_from_version_1(pull, branch) for pull in pool.pulls)
+        )
         for branch, pool in ledger.pools.items()
     }
     # Its branches kept a group's random suffix. Pull requests stay under the branch that they are
@@ -58,7 +60,7 @@ def _pull_from_version_1(pull: Tracked, branch: str) -> Tracked:
 
 
 def with_parts(described: PublishedState) -> PublishedState:
-    """Give the offer of a version 1 ledger or marker the parts that its changes amount to.
+    """Give the prediction of a version 1 ledger or marker the parts that its changes amount to.
 
     Its `gist` was a digest of sentences, so it has no note keys: an open one is rewritten once.
     """
@@ -92,7 +94,7 @@ def _levers_of(change: Change, adds_spot: bool) -> Iterator[str]:
             yield "sizes"
         # A group's Spot comes with other families of its own category, which share a first letter.
         length = 1 if adds_spot and change.field == INSTANCE_TYPES else None
-        if {x[:length] for x, *_ in after} - {x[:length] for x, *_ in before}:
+        if {family[:length] for family, *_ in after} - {family[:length] for family, *_ in before}:
             yield "families"
     elif "/instance-" in change.field:
         yield "sizes"

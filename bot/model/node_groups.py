@@ -1,3 +1,5 @@
+"""Managed node groups, as Terraform defines them."""
+
 import hashlib
 import re
 from collections.abc import Iterable
@@ -47,7 +49,8 @@ def successors_among(groups: Iterable[str]) -> dict[str, str]:
     """Map each of the groups that nodeopt has superseded to the one that takes over from it."""
     names = sorted(groups)
     by_identity = {pool_identity(name): name for name in names}
-    return {old: by_identity[new] for old in names if (new := successor_name(old)) in by_identity}
+    successors = {old: successor_name(old) for old in names}
+    return {old: by_identity[new] for old, new in successors.items() if new in by_identity}
 
 
 class GroupDefinition(Record):

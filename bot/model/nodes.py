@@ -1,3 +1,5 @@
+"""Nodes, their taints and their conditions."""
+
 import re
 from datetime import datetime
 from typing import Literal

@@ -22,7 +22,7 @@ _STOPPING = ("failure", "unjudged", "unsafe", "manual")
 
 
 class Note(Record):
-    """Programs read its code, level and subjects, and never its text."""
+    """A risk, a step or a reason. Programs read its code, level and subjects, never its text."""
 
     topic: Topic
     level: Level

@@ -16,7 +16,7 @@ _SERVICE_AND_NAMESPACE = re.compile(rf"{_SERVICE.pattern}\.[a-z0-9-]+")
 
 
 def is_exposed(scheme: str, host: str | None) -> bool:
-    """Whether a request would leave the machine or the cluster unencrypted."""
+    """Tell whether a request would leave the machine or the cluster unencrypted."""
     if scheme == "https":
         return False
     name = (host or "").lower()

@@ -65,7 +65,7 @@ class Plan(Record):
 
     @property
     def monthly_saving(self) -> Decimal | None:
-        """None unless the cost of every pool is known."""
+        """The saving over all pools, or None unless the cost of every pool is known."""
         known = [pool.monthly_change for pool in self.pools if pool.monthly_change is not None]
         if len(known) < len(self.pools) or (self.unknown and not known):
             return None

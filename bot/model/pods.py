@@ -74,12 +74,13 @@ class Rules(Stored):
     unreadable: tuple[str, ...] = ()
 
     def node_only(self) -> "Rules":
-        """Those that a node's labels and taints decide."""
+        """Return the rules that a node's labels and taints decide."""
         return Rules(self.node_selector, self.node_affinity, self.tolerations)
 
     def node_requirements(self) -> Selector:
-        """Those of the selector and of every affinity term."""
-        return (*self.node_selector, *(r for term in self.node_affinity or () for r in term.labels))
+        """Return the requirements of the selector and of every affinity term."""
+        of_terms = (entry for term in self.node_affinity or () for entry in term.labels)
+        return (*self.node_selector, *of_terms)
 
 
 class Owner(Stored):

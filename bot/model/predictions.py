@@ -57,7 +57,7 @@ class Prediction(Stored):
         return self.share.joint_saving if self.share else self.monthly_saving
 
     def repriced(self, monthly_saving: Decimal) -> "Prediction":
-        """Return the offer with another saving, and the joint figures moved by as much."""
+        """Return the prediction with another saving, and the joint figures moved by as much."""
         moved, share = monthly_saving - self.monthly_saving, self.share
         return replace(
             self,
@@ -90,15 +90,16 @@ class Prediction(Stored):
 
     @property
     def telling_changes(self) -> tuple[Change, ...]:
-        """Those that show it to be live: the pool's own, if it has any."""
+        """The changes that show it to be live: the pool's own, if it has any."""
         return tuple(change for change in self.changes if not change.target) or self.changes
 
 
 def on_shared_pools(predictions: Sequence[Prediction]) -> list[list[int]]:
-    """Group the offers' positions, so that no two groups change the cost of one pool."""
+    """Group the predictions' positions, so that no two groups change the cost of one pool."""
     groups: list[tuple[set[tuple[str, str]], list[int]]] = []
     for position, prediction in enumerate(predictions):
-        pools, members = {(x.kind, pool_identity(x.name)) for x in prediction.pools}, [position]
+        pools = {(pool.kind, pool_identity(pool.name)) for pool in prediction.pools}
+        members = [position]
         for group in [group for group in groups if group[0] & pools]:
             groups.remove(group)
             pools, members = pools | group[0], members + group[1]
@@ -107,7 +108,7 @@ def on_shared_pools(predictions: Sequence[Prediction]) -> list[list[int]]:
 
 
 def joint_saving(predictions: Iterable[Prediction]) -> Decimal:
-    """Add up the savings, counting once what the offers for one pool have in common."""
+    """Add up the savings, counting once what the predictions for one pool have in common."""
     predictions, total = list(predictions), Decimal(0)
     for positions in on_shared_pools(predictions):
         own = [predictions[position] for position in positions]
@@ -147,7 +148,7 @@ class DailyUsage(Stored):
 
 
 class Health(Stored):
-    """Over some reports. None is what they cannot tell."""
+    """How a pool's pods and nodes fared over some reports. None is what they cannot tell."""
 
     reports: int
     hours: float  # that they cover
@@ -198,7 +199,7 @@ class Measurement(Stored):
         return self.old_pool_monthly - self.after.monthly - self.stranded
 
     def falls_short_of(self, predicted: Decimal) -> bool:
-        """By more than a forecast may be expected to miss."""
+        """Tell whether it misses the prediction by more than a forecast may be expected to."""
         return self.saving < predicted * Decimal("0.8")
 
 

@@ -44,7 +44,7 @@ class PriceList(Stored):
     def amounts(self) -> Iterator[Decimal]:
         yield from self.storage.values()
         for price in self.prices:
-            yield from (x for x in (price.on_demand, price.spot) if x is not None)
+            yield from (amount for amount in (price.on_demand, price.spot) if amount is not None)
             yield from price.spot_by_zone.values()
 
     @property

@@ -27,16 +27,16 @@ Quantity = str | int | float
 
 
 def is_count(text: str) -> bool:
-    """Digits alone, and no more than 64 bits need. `int` fails on thousands of them."""
+    """Tell whether it is digits alone, and no more than 64 bits need: `int` fails on thousands."""
     return text.isdecimal() and len(text) <= 20
 
 
 def scaled_count(written: str, total: int) -> int | None:
-    """A count, or a percentage of `total` rounded up. None when it is neither."""
+    """Return a count, or a percentage of `total` rounded up. None when it is neither."""
     number = written.removesuffix("%")
     if not is_count(number):
         return None
-    return int(number) if number == written else -(-total * int(number) // 100)
+    return int(number) if number == written else (total * int(number) + 99) // 100
 
 
 def parse_quantity(quantity: Quantity) -> Fraction:
@@ -59,7 +59,7 @@ def to_units(quantity: Quantity) -> int:
 
 
 def spelt_cpu(millis: int) -> str:
-    """As a manifest would spell it."""
+    """Spell CPU as a manifest would."""
     return f"{millis}m" if millis % 1000 else str(millis // 1000)
 
 

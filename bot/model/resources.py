@@ -13,12 +13,12 @@ _Others = tuple[tuple[str, int], ...]
 
 
 def amount_of(name: str, quantity: Quantity) -> int:
-    """Millicores for CPU and whole units for the rest, rounded up as the scheduler does."""
+    """Return millicores for CPU and whole units for the rest, rounded up as the scheduler does."""
     return to_millis(quantity) if name == "cpu" else to_units(quantity)
 
 
 def in_units(name: str, amount: int) -> str:
-    """An amount as people write it: cores, or Gi."""
+    """Spell an amount as people write it: cores, or Gi."""
     if name in ("memory", EPHEMERAL_STORAGE):
         if 0 < amount < GIB // 1000:  # its unit was forgotten
             return str(amount)
@@ -75,7 +75,7 @@ class Resources(Stored):
         )
 
     def at_least(self, other: "Resources") -> "Resources":
-        """The larger amount of each resource."""
+        """Return the larger amount of each resource."""
         return Resources(
             max(self.cpu_millis, other.cpu_millis),
             max(self.memory_bytes, other.memory_bytes),
@@ -84,7 +84,7 @@ class Resources(Stored):
         )
 
     def shortage(self, request: "Resources") -> str | None:
-        """The first resource of which `request` wants more than this. A zero always fits."""
+        """Return the first resource of which `request` wants more than this. A zero always fits."""
         if request.cpu_millis and request.cpu_millis > self.cpu_millis:
             return "cpu"
         if request.memory_bytes and request.memory_bytes > self.memory_bytes:
@@ -99,8 +99,9 @@ class Resources(Stored):
 
 def _combined(left: _Others, right: _Others, combine: Callable[[int, int], int]) -> _Others:
     ours, theirs = dict(left), dict(right)
-    return tuple(
-        (name, amount)
-        for name in sorted(ours | theirs)
-        if (amount := combine(ours.get(name, 0), theirs.get(name, 0)))
-    )
+    combined = []
+    for name in sorted(ours | theirs):
+        amount = combine(ours.get(name, 0), theirs.get(name, 0))
+        if amount:
+            combined.append((name, amount))
+    return tuple(combined)

@@ -39,7 +39,7 @@ def _days(month: BillMonth) -> set[date]:
 
 
 def _period(day: date, stored: BillMonth) -> date:
-    """A month that is stored as one total can only be compared as a whole."""
+    """Return the day, or the month if that is stored as one total and so compared as a whole."""
     return stored.month if stored.granularity == "monthly" else day
 
 
@@ -61,7 +61,7 @@ def _lost_instances(stored: BillMonth, pushed: BillMonth, lost_days: set[date]) 
 
 
 def _lost_hours(stored: BillMonth, pushed: BillMonth, lost_days: set[date]) -> list[str]:
-    """Without resource ids, a lost instance shows only in the hours of its type."""
+    """List the hours lost by type, which is all that shows a lost instance without resource ids."""
     after = _hours_by_type(pushed, stored)
     lost = {}
     for name, days in _hours_by_type(stored, stored).items():

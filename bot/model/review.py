@@ -123,7 +123,7 @@ class Opportunity(Record):
     notes: tuple[Note, ...] = ()
 
     def is_listed_under(self, pool: Target) -> bool:
-        """Tell by its targets too, since a NodePool and a node group can have one name."""
+        """Tell whether it is the pool's. A NodePool and a node group can have one name."""
         return self.pool == pool.name and str(pool) in self.targets
 
 

@@ -17,16 +17,14 @@ _GIB_PER_CORE = 4
 
 
 def size_of(requests: Resources | None) -> float:
-    """In cores, memory counted as a general-purpose node has it."""
-    return (
-        (requests.cpu_millis / 1000 + requests.memory_bytes / GIB / _GIB_PER_CORE)
-        if requests
-        else 0
-    )
+    """Return a size in cores, with memory counted as a general-purpose node has it."""
+    if requests is None:
+        return 0
+    return requests.cpu_millis / 1000 + requests.memory_bytes / GIB / _GIB_PER_CORE
 
 
 def samples(history: History) -> list[datetime]:
-    """The times of the reports to review, oldest first. The newest is always one."""
+    """Return the times of the reports to review, oldest first. The newest is always one."""
     if not history.loads:
         return []
     week, kept = history.week(), _of_each_day(history.loads)
@@ -34,7 +32,7 @@ def samples(history: History) -> list[datetime]:
 
 
 def worth_keeping(history: History) -> set[datetime]:
-    """The reports that `samples` may ever choose. Today's and yesterday's are not settled yet."""
+    """Return the reports that `samples` may ever choose, and all of today's and yesterday's."""
     times = [load.at for load in history.loads]
     unsettled = {
         at for end in possible_ends(times) for at in times if day_of(end) - _DAY <= at <= end
@@ -48,7 +46,7 @@ def _of_each_day(loads: Sequence[Load]) -> set[datetime]:
 
 
 def _covering(loads: Sequence[Load], candidates: Sequence[Load], first: Load) -> list[datetime]:
-    """Greedy: pools mostly peak together, so a few reports serve them all."""
+    """Choose reports greedily. Pools mostly peak together, so a few serve them all."""
     wanted = set(_levels(loads))
 
     def serves(load: Load) -> set[tuple[str, float, int]]:
@@ -60,7 +58,9 @@ def _covering(loads: Sequence[Load], candidates: Sequence[Load], first: Load) ->
 
     chosen = [first]
     while (wanted := wanted - serves(chosen[-1])) and len(chosen) < MOST_SAMPLES:
-        best = max(candidates, key=lambda x: (sum(weight for *_, weight in serves(x)), x.at))
+        best = max(
+            candidates, key=lambda load: (sum(weight for *_, weight in serves(load)), load.at)
+        )
         if not serves(best):
             break
         chosen.append(best)
@@ -68,7 +68,7 @@ def _covering(loads: Sequence[Load], candidates: Sequence[Load], first: Load) ->
 
 
 def _levels(loads: Sequence[Load]) -> Iterator[tuple[str, float, int]]:
-    """Each pool's three levels, and how much each matters: a missed peak costs the most."""
+    """Yield each pool's three levels, and how much each matters: a missed peak costs the most."""
     whole = [load for load in loads if load.pools]
     for pool in {pool for load in whole for pool in load.pools}:
         sizes = sorted(size_of(load.pools.get(pool)) for load in whole)

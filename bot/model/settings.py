@@ -32,7 +32,10 @@ STALE_AFTER_HOURS = 6  # of a report, unless the server or the command is told o
 
 
 def _text(pattern: str, wanted: str) -> Meta:
-    """`wanted` completes "It must be ...". The pattern means the same in Python and JavaScript."""
+    """Constrain text by a pattern that means the same in Python and JavaScript.
+
+    `wanted` completes "It must be ...".
+    """
     return Meta(pattern=rf"^(?:{pattern})$(?!\n)", description=wanted)
 
 
@@ -143,7 +146,7 @@ class Settings(ConfigSection):
         )
 
     def allows(self, kind: str) -> bool:
-        """A kind of change that `allowed_changes` has no name for is allowed."""
+        """Tell whether a kind of change is allowed. One with no name in `allowed_changes` is."""
         return kind in self.allowed_changes or kind not in CHANGE_KINDS
 
     def opts_in(self, namespace: str, labels: Labels) -> bool:
@@ -207,7 +210,7 @@ class PullRequestSettings(ConfigSection):
     ] = False
 
     def __post_init__(self) -> None:
-        force_setattr(self, "reviewers", tuple(each.removeprefix("@") for each in self.reviewers))
+        force_setattr(self, "reviewers", tuple(name.removeprefix("@") for name in self.reviewers))
 
 
 class PlanSettings(ConfigSection):
@@ -306,7 +309,9 @@ class RepositorySettings(_Overridable):
         own = [entry for entry in self.overrides if _matches(entry.clusters, cluster)]
         for_every_pool = [entry for entry in own if "*" in entry.pools]
         # `for_pool` needs them all, since a cluster's entry wins over an earlier one for a pool.
-        left = () if own == for_every_pool else tuple(replace(x, clusters=("*",)) for x in own)
+        left = (
+            () if own == for_every_pool else tuple(replace(entry, clusters=("*",)) for entry in own)
+        )
         return replace(_overridden(self, for_every_pool), overrides=left)
 
     def for_pool(self, pool: str | None) -> Self:

@@ -14,7 +14,7 @@ _INVISIBLE = {"Cc", "Cf", "Cs"}  # control, bidirectional and surrogate characte
 
 
 def visible(text: str) -> str:
-    """One line, with nothing that steers a terminal or reorders what the reader sees."""
+    """Return one line, with nothing that steers a terminal or reorders what the reader sees."""
     line = " ".join(text.split())
     if line.isprintable():
         return line
@@ -26,7 +26,7 @@ def longest_backtick_run(text: str) -> int:
 
 
 def code(text: object) -> str:
-    """A code span, in which text cannot mention, link or close anything."""
+    """Return a code span, in which text cannot mention, link or close anything."""
     return whole_code(clipped(visible(str(text))))
 
 
@@ -39,7 +39,7 @@ def whole_code(text: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """For an error's message, which is not Markdown."""
+    """Quote a value for an error's message, which is not Markdown."""
     return clipped(repr(value), _LONGEST // 2)
 
 
@@ -48,7 +48,7 @@ def clipped(line: str, most: int = _LONGEST) -> str:
 
 
 def listed(items: Iterable[str], most: int = 5) -> str:
-    """ "a, b and c", cut short after `most`."""
+    """Join items as "a, b and c", cut short after `most`."""
     words = list(items)
     if len(words) > most:
         words[most:] = [f"{len(words) - most} more"]
@@ -56,7 +56,7 @@ def listed(items: Iterable[str], most: int = 5) -> str:
 
 
 def names(items: Iterable[object], most: int = 5) -> str:
-    """Outside names, each once and in order."""
+    """List outside names as code spans, each once and in order."""
     return listed(map(code, sorted(set(map(str, items)))), most)
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from bot.model.record import Record
 
 
-class Step(Record):
+class ResizeStep(Record):
     what: str
     commands: tuple[str, ...] = ()  # for a POSIX shell, one line each
 
@@ -14,7 +14,7 @@ class Resize(Record):
     new_size_gib: int
     growth_bytes: int  # expected over the next 30 days
     monthly_saving: Decimal
-    steps: tuple[Step, ...]
+    steps: tuple[ResizeStep, ...]
 
 
 class VolumeReview(Record):

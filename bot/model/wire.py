@@ -27,7 +27,7 @@ class TooLarge(InputError):
     """Past a stated limit."""
 
 
-class _Envelope(Record):
+class _VersionedDocument(Record):
     format: str
     version: int
     data: msgspec.Raw
@@ -35,14 +35,14 @@ class _Envelope(Record):
 
 def encode(document: ClusterReport | BillSummary | History | Ledger) -> bytes:
     data = msgspec.Raw(msgspec.json.encode(document, order="deterministic"))
-    envelope = _Envelope(document.FORMAT, document.VERSION, data)
+    envelope = _VersionedDocument(document.FORMAT, document.VERSION, data)
     # No timestamp, so that equal documents are equal bytes.
     return gzip.compress(msgspec.json.encode(envelope), compresslevel=6, mtime=0)
 
 
 def decode(body: bytes, kind: type[Document], source: str) -> Document:
     try:
-        envelope = msgspec.json.decode(gunzip(body, source), type=_Envelope)
+        envelope = msgspec.json.decode(gunzip(body, source), type=_VersionedDocument)
         if envelope.format != kind.FORMAT:
             raise InputError(f"{source} is a {envelope.format[:40]!r}, not a {kind.FORMAT!r}.")
         if not 1 <= envelope.version <= kind.VERSION:

@@ -71,13 +71,13 @@ def sizings(cluster: Cluster) -> dict[WorkloadKey, Sizing]:
             workload.pod_template,
         )
         if template and key in usage.workloads and key not in managed:
-            rules = _Rules(key, template, usage, scalers[key], ranges[workload.namespace])
+            rules = _SizingRules(key, template, usage, scalers[key], ranges[workload.namespace])
             if excesses := rules.excesses():
                 found[key] = Sizing(workload, excesses)
     return found
 
 
-class _Rules(NamedTuple):
+class _SizingRules(NamedTuple):
     key: WorkloadKey
     template: PodTemplate
     usage: Usage

@@ -14,7 +14,7 @@ from bot.model.capacity import InterruptedNode, InterruptionDay
 from bot.model.edits import Checkout, Edit
 from bot.model.predictions import FollowUp, Prediction
 from bot.model.review import Opportunity
-from bot.model.volumes import Resize, Step, VolumeReview
+from bot.model.volumes import Resize, ResizeStep, VolumeReview
 from renderers.names import branch_of
 from tests.support.objects import NOW
 from tests.support.shop import shop_review
@@ -31,7 +31,9 @@ def shop():
     days = [InterruptionDay(NOW.date() - timedelta(n), n % 3, 1, 2) for n in range(7)]
     lost = InterruptedNode("lost", "search", "m6i.large", "us-east-1a", NOW)
     seen = replace(review.interruptions, count=6, days=tuple(days), nodes=(lost,))
-    resize = Resize(20, 2**30, Decimal(38), (Step("Stop it.", ("kubectl scale --replicas=0",)),))
+    resize = Resize(
+        20, 2**30, Decimal(38), (ResizeStep("Stop it.", ("kubectl scale --replicas=0",)),)
+    )
     volume = VolumeReview("data/db", "gp3", 500 * 2**30, 9 * 2**30, resize)
     blocked = Opportunity(
         "spot", "search", ("NodePool/search",), Decimal(75), "blocked", "Pin `db` first."

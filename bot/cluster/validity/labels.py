@@ -27,7 +27,8 @@ _INSTANCE_FACTS = (
     *("category", "family", "generation", "size", "cpu", "cpu-manufacturer", "memory"),
     *("hypervisor", "local-nvme", "ebs-bandwidth", "network-bandwidth"),
     *("encryption-in-transit-supported", "gpu-memory"),
-    *(f"{a}-{b}" for a in ("gpu", "accelerator") for b in ("name", "manufacturer", "count")),
+    *("gpu-name", "gpu-manufacturer", "gpu-count"),
+    *("accelerator-name", "accelerator-manufacturer", "accelerator-count"),
 )
 _AWS_LABELS: dict[str, Version] = {f"instance-{fact}": (0, 0) for fact in _INSTANCE_FACTS} | {
     "ec2nodeclass": (1, 1),

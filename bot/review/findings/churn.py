@@ -93,7 +93,7 @@ def _seen_by_agent(pool: Pool) -> list[_ShortLife]:
 
 
 def _seen_in_events(pool: Pool) -> list[_ShortLife]:
-    """A NodeClaim's events outlast it by up to an hour, and its name tells its pool."""
+    """Find brief nodes by their NodeClaims' events, which outlast them by up to an hour."""
     found = []
     for (kind, _), events in _events_by_subject(pool.cluster).items():
         if kind != "NodeClaim" or all(event.pool != pool.name for event in events):

@@ -143,7 +143,7 @@ def _allows_reserved(pool: NodePool) -> bool:
 
 
 def _gate_is_on(cluster: Cluster) -> bool:
-    """It is on by default from 1.6 (pkg/operator/options/options.go)."""
+    """Tell whether the gate is on, as by default from 1.6 (pkg/operator/options/options.go)."""
     gates = (cluster.karpenter_setting("feature-gates") or "").lower()
     if _GATE.lower() in gates:
         return bool(cluster.karpenter_gate(_GATE))

@@ -123,11 +123,10 @@ def stuck_terminating(nodes: Nodes) -> Iterator[Finding]:
 
 def partly_scheduled_jobs(nodes: Nodes) -> Iterator[Finding]:
     waiting = _waiting_jobs(nodes.cluster)
-    holding = [
-        (job, pod)
-        for pod in (nodes.pods if waiting else ())
-        if _wants_devices(pod) and (job := _job_of(pod)) and job in waiting
-    ]
+    if not waiting:
+        return
+    with_devices = ((_job_of(pod), pod) for pod in nodes.pods if _wants_devices(pod))
+    holding = [(job, pod) for job, pod in with_devices if job and job in waiting]
     if not holding:
         return
     jobs = {job for job, _ in holding}

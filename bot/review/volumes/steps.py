@@ -10,7 +10,7 @@ from bot.model.pods import Owner
 from bot.model.record import Record
 from bot.model.report import Claim, ClaimRetention
 from bot.model.text import code
-from bot.model.volumes import Step
+from bot.model.volumes import ResizeStep
 
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
 _COPY_IMAGE = "public.ecr.aws/docker/library/debian:stable-slim"
@@ -69,8 +69,8 @@ class VolumeMove(Record):
         return shlex.join(["kubectl", "-n", self.claim.namespace, *words])
 
 
-def steps_for(move: VolumeMove) -> tuple[Step, ...]:
-    create = Step(f"Create a claim of {move.new_gib} GiB.", (_create(move, move.new_claim),))
+def steps_for(move: VolumeMove) -> tuple[ResizeStep, ...]:
+    create = ResizeStep(f"Create a claim of {move.new_gib} GiB.", (_create(move, move.new_claim),))
     if templated := _claim_template(move):
         switch = _take_over_the_name(move, *templated)
     else:
@@ -96,32 +96,34 @@ def _claim_template(move: VolumeMove) -> tuple[Mounter, str] | None:
     return None
 
 
-def _retain_volumes(move: VolumeMove) -> Step:
+def _retain_volumes(move: VolumeMove) -> ResizeStep:
     """Keep the old volume: a later step, or a sync that prunes, deletes its claim early."""
     others = move.volumes_at_risk()
     also = ", and the StatefulSet's other volumes in case their claims go" if others else ""
     volumes = shlex.join([move.claim.volume or "", *others])
-    return Step(f"Keep the old volume as a way back{also}.", (_set_policy(volumes, "Retain"),))
+    return ResizeStep(
+        f"Keep the old volume as a way back{also}.", (_set_policy(volumes, "Retain"),)
+    )
 
 
-def _release_other_volumes(move: VolumeMove) -> Iterator[Step]:
+def _release_other_volumes(move: VolumeMove) -> Iterator[ResizeStep]:
     volumes = [volume for volume, policy in move.volumes_at_risk().items() if policy == "Delete"]
     if volumes:
         check = shlex.join(["kubectl", "get", "pv", *volumes, "-o", "jsonpath={..phase}"])
         all_bound = shlex.quote(" ".join(["Bound"] * len(volumes)))
-        yield Step(
+        yield ResizeStep(
             "Give the other volumes their reclaim policy back. This does nothing unless all are "
             "still bound, since it would delete one that has lost its claim.",
             (f'[ "$({check})" = {all_bound} ] && {_set_policy(shlex.join(volumes), "Delete")}',),
         )
 
 
-def _stop(move: VolumeMove, mounter: Mounter) -> Step:
+def _stop(move: VolumeMove, mounter: Mounter) -> ResizeStep:
     pause = "after pausing any GitOps sync or operator that would start it"
     if not mounter.may_delete_claims:
-        return Step(f"Stop {code(mounter.owner)}, {pause}.", _scale(move, mounter, 0))
+        return ResizeStep(f"Stop {code(mounter.owner)}, {pause}.", _scale(move, mounter, 0))
     sets = "it sets" if mounter.retention else "the report does not say whether it sets"
-    return Step(
+    return ResizeStep(
         f"Stop the pods of {code(mounter.owner)} that mount the claim, {pause}. Do not scale it "
         f"down: {sets} {code('whenScaled: Delete')}, which deletes the claims of the pods that go. "
         "Note its replicas, then delete the StatefulSet alone. Its other pods keep running.",
@@ -132,15 +134,15 @@ def _stop(move: VolumeMove, mounter: Mounter) -> Step:
     )
 
 
-def _start(move: VolumeMove, mounter: Mounter) -> Step:
+def _start(move: VolumeMove, mounter: Mounter) -> ResizeStep:
     if mounter.may_delete_claims:
-        return Step(
+        return ResizeStep(
             f"Apply the source of {code(mounter.owner)} again, and check its data. Set "
             f"{code('replicas')} there to the number that you noted, even if an autoscaler "
             "manages it: a lower one would delete claims."
         )
     what = f"Start {code(mounter.owner)} and check its data."
-    return Step(what, _scale(move, mounter, mounter.replicas))
+    return ResizeStep(what, _scale(move, mounter, mounter.replicas))
 
 
 def _scale(move: VolumeMove, mounter: Mounter, replicas: int | None) -> tuple[str, ...]:
@@ -155,7 +157,7 @@ def _orphan(move: VolumeMove, mounter: Mounter) -> str:
     return move.kubectl("delete", "statefulset", mounter.owner.name, "--cascade=orphan")
 
 
-def _copy(move: VolumeMove) -> Step:
+def _copy(move: VolumeMove) -> ResizeStep:
     pod, claims = move.named("copy"), {"old": move.claim.name, "new": move.new_claim}
     container = {
         "name": "copy",
@@ -173,29 +175,29 @@ def _copy(move: VolumeMove) -> Step:
     }
     done = "--for=jsonpath={.status.phase}=Succeeded"
     wait = move.kubectl("wait", f"pod/{pod}", done, "--timeout=24h")
-    return Step(
+    return ResizeStep(
         "Once its pods are gone, copy the data. Go on only if the copy succeeds.",
         (_created(move, "Pod", pod, spec), f"{wait} && {move.kubectl('delete', 'pod', pod)}"),
     )
 
 
-def _point_at_the_new_claim(move: VolumeMove) -> Iterator[Step]:
+def _point_at_the_new_claim(move: VolumeMove) -> Iterator[ResizeStep]:
     for mounter in move.mounters:
         apply = "Do not apply it yet." if mounter.may_delete_claims else "Apply it."
-        yield Step(
+        yield ResizeStep(
             f"In the source of {code(mounter.owner)}, change "
             f"{code(f'claimName: {move.claim.name}')} to {code(move.new_claim)}, and declare that "
             f"claim in place of the old one. {apply}"
         )
 
 
-def _take_over_the_name(move: VolumeMove, mounter: Mounter, template: str) -> Iterator[Step]:
+def _take_over_the_name(move: VolumeMove, mounter: Mounter, template: str) -> Iterator[ResizeStep]:
     find = move.kubectl("get", "pvc", move.new_claim, "-o", "jsonpath={.spec.volumeName}")
     reserve = {"namespace": move.claim.namespace, "name": move.claim.name}
     claim_ref = {"spec": {"claimRef": reserve | {"uid": None, "resourceVersion": None}}}
     delete = move.kubectl("delete", "pvc", move.new_claim, move.claim.name)
     both_volumes = f'"$PV" {shlex.quote(move.claim.volume or "")}'
-    yield Step(
+    yield ResizeStep(
         "Give the new volume the old claim's name, by which the StatefulSet finds it.",
         (
             f"PV=$({find})",
@@ -210,27 +212,27 @@ def _take_over_the_name(move: VolumeMove, mounter: Mounter, template: str) -> It
         f"{code('volumeClaimTemplates')} to what its largest claim needs."
     )
     if mounter.may_delete_claims:
-        yield Step(lower)
+        yield ResizeStep(lower)
     else:
-        yield Step(
+        yield ResizeStep(
             f"{lower} The field is immutable: delete the StatefulSet alone, then apply its source "
             "again.",
             (_orphan(move, mounter),),
         )
 
 
-def _delete_old(move: VolumeMove, *, claim_is_gone: bool) -> Step:
+def _delete_old(move: VolumeMove, *, claim_is_gone: bool) -> ResizeStep:
     volume = move.claim.volume or ""
     delete_claim = move.kubectl("delete", "pvc", move.claim.name, "--ignore-not-found")
     claim = () if claim_is_gone else (delete_claim,)
     if move.reclaim_policy != "Retain":
-        return Step(
+        return ResizeStep(
             "Delete the old volume. This cannot be undone.",
             (" && ".join([*claim, _set_policy(shlex.quote(volume), "Delete")]),),
         )
     region = ["--region", move.region] if move.region else []
     aws = ["aws", "ec2", "delete-volume", *region, "--volume-id", move.volume_id or ""]
-    return Step(
+    return ResizeStep(
         f"Delete the old volume, in EC2 too: under {code('reclaimPolicy: Retain')} it outlives its "
         "claim and stays on the bill. This cannot be undone.",
         (
