@@ -164,8 +164,8 @@ class OtherClusters:
         target = self._repository_of(edit)
         opened = [repository for repository in self._opened.values() if repository.id == target.id]
         known_as = {name for repository in opened for name in repository.names}
-        on_branch = (x for x in checkouts if x.branch == edit.checkout.branch)
-        theirs = next((x for x in on_branch if x.repository in known_as), None)
+        on_branch = (checkout for checkout in checkouts if checkout.branch == edit.checkout.branch)
+        theirs = next((checkout for checkout in on_branch if checkout.repository in known_as), None)
         if theirs is None:
             return None  # it deploys nothing from that branch
         # The branch may have moved since the edit was made.
@@ -189,7 +189,8 @@ class OtherClusters:
         return self._opened[full_name]
 
     def _repository_of(self, edit: Edit) -> Repository:
-        return next(x for x in self.sources.repositories if edit.checkout.repository in x.names)
+        name, repositories = edit.checkout.repository, self.sources.repositories
+        return next(repository for repository in repositories if name in repository.names)
 
 
 def _held(other: str, cause: str) -> NoProposal:

@@ -74,7 +74,7 @@ class Reviewer:
         return ReviewStatus(stored, missing, run, is_due)
 
     async def inputs(self, name: str) -> worker_tasks.StoredInputs | None:
-        """None before the first report."""
+        """Return what is stored for a review, or None before the first report."""
         now, bill = self.clock(), self.config.clusters[name].bill
         if (history := await read_history(self.store, self.workers, name, now)) is None:
             return None
@@ -97,7 +97,10 @@ class Reviewer:
         )
 
     async def review(self, name: str, *, keeps_crashing: bool = False) -> None:
-        """Raises only a failure that is worth another try. One that `keeps_crashing` says so."""
+        """Review a cluster, and raise only a failure that is worth another try.
+
+        A review that `keeps_crashing` is not run again, and is recorded as failed.
+        """
         if name in self.config.clusters:  # it may have gone while the job waited
             with structlog.contextvars.bound_contextvars(cluster=name):
                 await self._review(name, keeps_crashing)
@@ -105,10 +108,8 @@ class Reviewer:
     async def _review(self, name: str, keeps_crashing: bool) -> None:
         cluster, now = self.config.clusters[name], self.clock()
         # These come first, so that whatever arrives meanwhile gets another review.
-        review_status, requests = (
-            await self.review_status(name),
-            await read_requests(self.store, name),
-        )
+        review_status = await self.review_status(name)
+        requests = await read_requests(self.store, name)
         last = review_status.last_run
         errors = ReviewErrors(is_lasting=bool(last and last.failure and now - last.at >= _LASTING))
         inputs, sources, desired_state = None, Sources(), DesiredState()
@@ -154,7 +155,7 @@ class Reviewer:
                 )
                 await peers.wake(self.clock())
                 await self._show_fleet(name, peers, sources.home, errors)
-        codes = tuple(each.code for each in missing)
+        codes = tuple(item.code for item in missing)
         failure, took = " ".join(errors.messages) or None, self.clock() - now
         run = LastReview(
             now,
@@ -200,7 +201,7 @@ class Reviewer:
     def _missing_from(
         self, inputs: worker_tasks.StoredInputs, review_status: ReviewStatus
     ) -> list[MissingInput]:
-        """A push stores its report before its history, so the newest may not be among `inputs`."""
+        """List what `inputs` lack. A push stores its report first, so they may not have it yet."""
         held = replace(review_status.stored, last_report_at=inputs.reported_at)
         return find_missing(self.config, inputs.name, held, inputs.now)
 
@@ -227,7 +228,7 @@ class Reviewer:
         return await sync(ledger).run(found, requests)
 
     async def prune(self) -> None:
-        """A cluster that fails keeps its reports, and its review tells why."""
+        """Delete the reports that no review needs. A cluster that fails keeps them all."""
         for name in self.config.clusters:
             errors, now = ReviewErrors(), self.clock()
             with errors.noted():
@@ -246,5 +247,7 @@ class Reviewer:
         if run.failure:
             log.error("review failed", failure=run.failure)
         else:
-            outcomes = {"/".join(filter(None, [x.pool, x.lever])): x.outcome for x in run.pools}
+            outcomes = {
+                "/".join(filter(None, [row.pool, row.lever])): row.outcome for row in run.pools
+            }
             log.info("reviewed", missing=run.missing, pools=outcomes)

@@ -126,12 +126,9 @@ def study(
 
     With a gap, or without `checkouts`, every pull request is to stay as it is.
     """
-    reports = [_named(each, inputs.name) for each in inputs.reports]
-    history, bill, settings = (
-        _history(inputs.history),
-        decode_bill(inputs.bill_months),
-        declared.settings,
-    )
+    reports = [_named(body, inputs.name) for body in inputs.reports]
+    history, bill = _history(inputs.history), decode_bill(inputs.bill_months)
+    settings = declared.settings
     region = reports[-1].region
     prices, answers = prices_for(None, bill, region), ask_registries(reports, inputs.registries)
 
@@ -238,12 +235,12 @@ def outline(
 def plan(
     inputs: StoredInputs, declared: Declared, change: PullRequestSides, stale_after: timedelta
 ) -> Plan | None:
-    """None if the change leaves the cluster's pools and its pods' places as they are."""
+    """Return the change's plan, or None if it leaves the pools and the pods' places alone."""
     report = _named(inputs.reports[-1], inputs.name)
     difference = difference_made_by(change.changeset, change.base, change.checkouts, report)
     if not difference:
         return None
-    earlier = [_named(each, inputs.name) for each in inputs.reports[:-1]]
+    earlier = [_named(body, inputs.name) for body in inputs.reports[:-1]]
     answers = ask_registries([*earlier, report], inputs.registries)
     cluster = inputs.cluster(declared.settings, report, answers)
     return plan_for(inputs.name, difference, cluster, stale_after, earlier, declared.groups)
@@ -273,7 +270,7 @@ def _report(body: bytes) -> ClusterReport:
 
 
 def _named(body: bytes, name: str) -> ClusterReport:
-    """The cluster's name chooses among environments, and a report may not know it."""
+    """Decode a report, and give it the cluster's name, which chooses among environments."""
     report = _report(body)
     return replace(report, cluster=report.cluster or name)
 
