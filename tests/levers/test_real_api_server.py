@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -29,6 +31,7 @@ from tests.support.reviews import bill, review
 from tests.support.shop import infra_files, shop_report, shop_review
 
 DOMAIN = "karpenter.k8s.aws"
+VALUES = "clusters/shop/render-arm.values.yaml"
 PINS = {
     "cpu": {f"{DOMAIN}/instance-cpu": ["16"]},
     "type": {FAMILY: None, keys.INSTANCE_TYPE: ["m6i.4xlarge"]},
@@ -44,12 +47,20 @@ PINS = {
 def edited(root, files, found, live):
     """Each edited NodePool, as a manifest or as the example's chart renders it."""
     for outcome in propose(found, live, [open_checkout(make_repository(root, files))], None)[1]:
-        for file in outcome.result.edit.files if isinstance(outcome.result, Proposal) else ():
-            if file.path.endswith(".values.yaml"):
-                helm = [program("helm"), "template", root / "charts/node-pool", "--values=-"]
-                yield subprocess.check_output(helm, input=file.after).decode()
-            elif file.path.endswith(".yaml"):
-                yield file.after.decode()
+        if not isinstance(outcome.result, Proposal):
+            continue
+        after = {file.path: file.after.decode() for file in outcome.result.edit.files}
+        if VALUES in after:  # the edit may reach into the chart too
+            yield rendered(files | after)
+        else:
+            yield from (text for path, text in after.items() if path.endswith(".yaml"))
+
+
+def rendered(files):
+    with tempfile.TemporaryDirectory() as folder:
+        root = make_repository(Path(folder), files)
+        helm = [program("helm"), "template", root / "charts/node-pool", "--values", root / VALUES]
+        return subprocess.check_output(helm, text=True)
 
 
 def deployable(found):
