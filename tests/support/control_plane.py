@@ -119,6 +119,7 @@ class ControlPlane:
             "--service-cluster-ip-range=172.20.0.0/16",
             "--feature-gates=SizeBasedListCostEstimate=false",  # needs a newer etcd
             "--allow-privileged=true",
+            "--enable-priority-and-fairness=false",
             f"--disable-admission-plugins={_ADMISSION}",
         )
         eventually(self._is_ready, lambda: self.log("kube-apiserver")[-3000:])

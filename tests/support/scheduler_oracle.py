@@ -37,7 +37,9 @@ _VALID_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
 class _Extender(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.feasible[asked["Pod"]["metadata"]["name"]] = frozenset(asked["NodeNames"])
+        with self.server.called:
+            self.server.feasible[asked["Pod"]["metadata"]["name"]] = frozenset(asked["NodeNames"])
+            self.server.called.notify()
         self.send_response(200)
         self.end_headers()
         self.wfile.write(b'{"NodeNames": []}')
@@ -148,13 +150,13 @@ class Oracle:
         # With no feasible node the extender is not called, and only the condition tells.
         while not self._refused(space, name):
             assert time.monotonic() < deadline, self._plane.log("kube-scheduler")[-3000:]
-            time.sleep(0.003)
         self._plane.delete(question, **_AT_ONCE)
         return self._extender.feasible.pop(name, frozenset())
 
     def _refused(self, space, name):
-        if name in self._extender.feasible:
-            return True
+        with self._extender.called:  # each look at the pod costs the API server
+            if self._extender.called.wait_for(lambda: name in self._extender.feasible, 0.02):
+                return True
         status = self._plane.request("GET", f"{_CORE}/namespaces/{space}/pods/{name}")["status"]
         conditions = status.get("conditions", ())
         assert all(each["reason"] == "Unschedulable" for each in conditions), conditions
@@ -180,7 +182,7 @@ class Oracle:
 @contextmanager
 def running_oracle(plane):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Extender) as http:
-        http.feasible = {}
+        http.feasible, http.called = {}, threading.Condition()
         threading.Thread(target=http.serve_forever, daemon=True).start()
         oracle = Oracle(plane, http)
         try:
