@@ -17,6 +17,7 @@ from bot.sources.formats.inputs import Input, Written
 from bot.sources.formats.kustomize import overrides
 from bot.sources.formats.kustomize.inflation import manifests_of
 from bot.sources.formats.kustomize.references import References
+from bot.sources.formats.kustomize.schemas import without_schemas
 from bot.sources.formats.kustomize.variables import substituted
 from bot.sources.formats.units import Edited, Renderable, text_of, version_of
 from bot.sources.refusals import Place, Refused
@@ -170,7 +171,7 @@ class Overlay(Renderable):
             path: self.files.content(real, edited.get(real)) for path, real in found.copied.items()
         }
         charts = {path: manifests_of(release, edited) for path, release in found.releases.items()}
-        saved |= sandbox.as_files(found.made | charts)
+        saved = without_schemas(saved | sandbox.as_files(found.made | charts))
         tree = {f"repository/{path}": content for path, content in saved.items()}
         root = posixpath.join("repository", clean(self.folder))
         if settings:
