@@ -33,3 +33,17 @@ def test_a_file_that_a_program_writes_or_a_comment_closes_is_refused(tmp_path, f
 )
 def test_a_handwritten_file_is_not_mistaken_for_one(tmp_path, files):
     assert list(edited(attempt(folder(tmp_path, files)))) == [PATH]
+
+
+TEMPLATE = POOL.replace("[4xlarge]", "{{ sizes }}") + "{% if weight %}\n  weight: 5\n{% endif %}\n"
+
+
+@pytest.mark.parametrize("template", ["prod/pool.yaml.j2", "pool-template.yaml.jinja"])
+def test_a_file_with_the_lines_of_a_template_nearby_is_its_output(tmp_path, template):
+    checkout = folder(tmp_path, {PATH: POOL, template: TEMPLATE})
+    assert f"`{template}`" in refused(attempt(checkout), "generated-source")
+
+
+def test_a_template_of_something_else_is_no_sign(tmp_path):
+    files = {PATH: POOL, "prod/pool-gpu.yaml.j2": TEMPLATE.replace("general", "gpu")}
+    assert list(edited(attempt(folder(tmp_path, files)))) == [PATH]

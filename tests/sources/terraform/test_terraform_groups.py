@@ -449,3 +449,15 @@ def test_a_branch_that_was_fetched_for_a_deployer_is_no_second_source(tmp_path):
     result = edit_pool(live(), "workers", changes, checkouts)
     assert edited(result) == {"main.tf": group(NEW)}
     assert result.checkout.branch == "main"
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "code"),
+    [
+        ("env: {TF_VAR_types: '${{ vars.TYPES }}'}", "would-not-deploy"),
+        ("env: {TF_VAR_types_of_disks: gp3}  # once TF_VAR_types", None),
+    ],
+)
+def test_a_default_is_not_edited_where_a_pipeline_sets_the_variable(attempt, pipeline, code):
+    files = {"main.tf": variable("types", OLD) + group("var.types"), "ci/apply.yaml": pipeline}
+    assert getattr(attempt(files), "code", None) == code

@@ -1,5 +1,6 @@
 """One resource of one root as a unit: manifests, a Helm release or a managed node group."""
 
+import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.formats.terraform.runs import OTHER_WORKSPACE
 from bot.sources.formats.terraform.values import Site, ValueKind, sites_in
 from bot.sources.formats.units import Edited, Renderable
+from bot.sources.patterns import COMMENT
 
 _VERSIONS_KEPT = 4
 
@@ -98,7 +100,7 @@ class Applied(Renderable):
             is_itself = now.state_address == self.resource.state_address
             if is_itself and changed and ignored & {"all", *changed}:
                 return f"{code(now.address)} has it in `ignore_changes`. First remove that entry."
-        return None
+        return self._set_from_outside(edited)
 
     def objection(self, edited: Edited) -> str | None:
         """Say what else the edit changes, in this root or another."""
@@ -127,6 +129,24 @@ class Applied(Renderable):
             "variables from outside the repository were not evaluated: read the plan before you "
             "apply."
         )
+
+    def _set_from_outside(self, edited: Edited) -> str | None:
+        """Say which variable's default the edit changes, though a pipeline sets that variable.
+
+        Only a file that Terraform loads by itself is sure to beat the environment.
+        """
+        root = self.plan.root
+        if not edited.keys().isdisjoint(root.layout.automatic_files(root.folder)):
+            return None
+        after = {name: node.text for node, name in self.plan_with(edited).run.defaults.items()}
+        for node, name in self.plan.run.defaults.items():
+            if after.get(name) == node.text:
+                continue
+            variable = f"TF_VAR_{name}"
+            for path, text in self.files.containing(variable):
+                if re.search(rf"{re.escape(variable)}\b", COMMENT.sub("", text)):
+                    return f"{code(path)} sets {code(variable)}. Change the value there."
+        return None
 
     def _own(self, plan: EvaluatedRoot) -> list[Resource]:
         """Return the resource as the edit leaves it, and any of its type that the edit adds."""

@@ -172,7 +172,7 @@ class Module:
         if value is None and default:
             value = self._scope.value(default)
             gaps = self._inputs.gaps(name, value)
-            self._run.defaults.update([] if self._depth else [default])
+            self._run.defaults.update({} if self._depth else {default: name})
             # A root's default is its own setting. A called module's is for all its callers.
             value = value.after(gaps) if self._depth else value.before(gaps)
         if value is None:

@@ -33,8 +33,8 @@ class TerraformRun:
     module: str | None = None  # the folder that a Terragrunt unit applies
     source: str = ""  # of that module, as written
     unset: set[str] = field(default_factory=set)  # variables that come from outside
-    # Those of the root's variables that are in force.
-    defaults: set[SyntaxNode] = field(default_factory=set)
+    # Those of the root's variables that are in force, each with its variable's name.
+    defaults: dict[SyntaxNode, str] = field(default_factory=dict)
     moves: list[tuple[str, str]] = field(default_factory=list)  # of addresses in the state
     doubts_defaults: bool = False
     has_switched_off: bool = False  # a default leaves a block with no instance
