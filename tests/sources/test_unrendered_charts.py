@@ -126,3 +126,21 @@ def test_a_wrapper_chart_passes_the_gate_under_its_dependencys_alias(tmp_path):
     assert load(texts(result, verified=False)["prod/values.yaml"]) == [
         {"core": {"replicas": 2} | GATED}
     ]
+
+
+@pytest.mark.parametrize("key", ["cpuRequests", "requests_cpu"])
+def test_a_flat_key_that_agrees_is_edited(attempt, key):
+    after = attempt(f"java: {{{key}: 500m, memoryRequests: 1Gi}}")
+    assert after == {"java": {key: "250m", "memoryRequests": "1Gi"}}
+
+
+@pytest.mark.parametrize("keys", ["memoryRequests: 1Gi", "cpuRequests: 500m, memoryRequests: 2Gi"])
+def test_a_flat_key_is_not_made_up_nor_edited_beside_one_that_differs(attempt, keys):
+    refused(attempt(f"java: {{{keys}}}"), "source-not-found")
+
+
+def test_resources_may_have_a_part_for_each_workload(attempt):
+    parts = under("basket") + under("till", text=RESOURCES.replace("1Gi", "2Gi"))
+    parts = parts.replace("  resources:\n", "")
+    after = attempt(under("resources", text=parts))["resources"]
+    assert [part["requests"]["cpu"] for part in after.values()] == ["250m", "500m"]

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from bot.model.patches import Path
 from bot.model.requests import FieldChange
+from bot.sources.fields import with_changes
 from renderers.yaml_splice import KeyPath
 
 # Where a chart's values hold blocks of the manifest, by each block's path in the manifest.
@@ -41,6 +43,23 @@ def maps_in(values: Any, at: KeyPath = ("values",)) -> Iterator[tuple[KeyPath, d
     if isinstance(values, dict | list):
         for step, inner in values.items() if isinstance(values, dict) else enumerate(values):
             yield from maps_in(inner, (*at, step))
+
+
+def flat_amounts(scope: object) -> dict[Path, str]:
+    """Return the keys such as `cpuRequests` or `limits_memory`, by their paths in `resources`."""
+    found: dict[Path, str] = {}
+    for key in scope if isinstance(scope, dict) else ():
+        word = re.sub("[-_]", "", str(key)).lower()
+        for side, name in product(("request", "limit"), ("cpu", "memory")):
+            if re.fullmatch(f"{name}{side}s?|{side}s?{name}", word):
+                found[f"{side}s", name] = key
+    return found
+
+
+def unflattened(scope: Any) -> Any:
+    """Return such keys as a container's `resources`. Any other value stays as it is."""
+    amounts = [FieldChange(path, scope[key]) for path, key in flat_amounts(scope).items()]
+    return with_changes({}, amounts) if amounts else scope
 
 
 def own_places(

@@ -15,7 +15,15 @@ from bot.model.text import code
 from bot.sources.documents import Object, dig, items
 from bot.sources.fields import holds, value_of, with_changes
 from bot.sources.subjects import autoscalers
-from bot.sources.subjects.shapes import Neighbour, maps_in, moved_to, own_places
+from bot.sources.subjects.shapes import (
+    Neighbour,
+    Shape,
+    flat_amounts,
+    maps_in,
+    moved_to,
+    own_places,
+    unflattened,
+)
 from bot.sources.subjects.subject import Changes, Facts, Subject, is_unknown, meet
 from renderers.yaml_splice import KeyPath, value_at
 
@@ -96,7 +104,7 @@ class LiveWorkload(Subject):
         places: list[list[FieldChange]] = [[]]
         for change in changes:
             block = self._block_of(change)
-            shapes = ({block: at} for at in self._places_of(chart, block, change))
+            shapes = (_shape(chart, block, at) for at in self._places_of(chart, block, change))
             options = [moved for shape in shapes for moved in moved_to(shape, [change]) or ()]
             places = [[*place, option] for place in places for option in options][:2]
         return places if changes else []
@@ -108,15 +116,12 @@ class LiveWorkload(Subject):
 
     def _places_of(self, chart: Object, block: Path, change: FieldChange) -> list[KeyPath]:
         """Return the values that are named like the block, and that agree with the live one."""
-        keys = ("replicas", "replicacount") if block == _REPLICAS else (block[-1].lower(),)
         inside = FieldChange(("block", *change.path[len(block) :]), change.value)
-        agreeing = [
-            (*at, key)
-            for at, scope in maps_in(chart["values"])
-            for key, value in scope.items()
-            if key.lower().endswith(keys)
-            and self._agrees(block, value, change.path if holds({"block": value}, inside) else None)
-        ]
+        agreeing = []
+        for at in dict.fromkeys(_named_like(block, chart)):
+            value = _block_at(chart, block, at)
+            if self._agrees(block, value, change.path if holds({"block": value}, inside) else None):
+                agreeing.append(at)
         neighbours = [
             Neighbour(other._names(own), partial(other._agrees_at, chart, own))
             for other in subjects_in(self.report)
@@ -135,7 +140,7 @@ class LiveWorkload(Subject):
         return [self.name, block[-2]] if block[-1] == "resources" else [self.name]
 
     def _agrees_at(self, chart: Object, block: Path, at: KeyPath) -> bool:
-        return self._agrees(block, value_at(chart, at), None)
+        return self._agrees(block, _block_at(chart, block, at), None)
 
     def _agrees(self, block: Path, value: Any, done: Path | None) -> bool:
         """Tell whether a block of values agrees with the live one.
@@ -183,6 +188,28 @@ class LiveWorkload(Subject):
                 facts[(*at, "image")] = image if is_unknown(image) else _image_name(image)
                 facts |= _facts_of((*at, "resources"), dig(container, "resources"))
         return facts
+
+
+def _named_like(block: Path, chart: Object) -> Iterator[KeyPath]:
+    """Yield the places among a chart's values whose keys suggest this block."""
+    endings = ("replicas", "replicacount") if block == _REPLICAS else (block[-1].lower(),)
+    is_resources = block[-1] == "resources"
+    for at, scope in maps_in(chart["values"]):
+        if is_resources and flat_amounts(scope):
+            yield at
+        has_parts = is_resources and at[-1] == "resources"  # such as `resources.operator`
+        yield from ((*at, key) for key in scope if has_parts or key.lower().endswith(endings))
+
+
+def _block_at(chart: Object, block: Path, at: KeyPath) -> Any:
+    value = value_at(chart, at)
+    return unflattened(value) if block[-1] == "resources" else value
+
+
+def _shape(chart: Object, block: Path, at: KeyPath) -> Shape:
+    """Map the block to its place. Of flat keys, only those that are there are known."""
+    flat = flat_amounts(value_at(chart, at)) if block[-1] == "resources" else {}
+    return {(*block, *path): (*at, key) for path, key in flat.items()} or {block: at}
 
 
 def _over_limits(live: Facts, changes: Changes) -> Iterator[str]:
