@@ -112,6 +112,7 @@ class _Environment:
                 name,
                 str(release.get("namespace") or "default"),
                 layers,
+                environment=self.name,
             )
             named = (entry for entry in items(release.get("values")) if isinstance(entry, str))
             paths = tuple(self._beside(entry, release) for entry in named)

@@ -12,6 +12,7 @@ from renderers import yaml_splice as yaml
 
 _ACTION = re.compile(r"\{\{(?:(?!\{\{).)*?\}\}", re.DOTALL)
 _ELSE = re.compile(r"\{\{-?\s*else\b")
+_ENTRY = re.compile(r"( *[\w./-]+: +)([^{}#\s](?:[^{}#]*[^{}#\s])?)(\s+#.*|\s*)")
 _MASK = re.compile(r"(?:#(?=masked))?masked(\d+)action")
 _LINE_OF_MASKS = re.compile(r"(?m)^([ \t]*)(?=(?:masked\d+action[ \t]*)+(?:#.*)?\r?$)")
 
@@ -100,6 +101,20 @@ def branches(goal: Goal, text: str) -> Iterator[str]:
     for line in re.finditer(rf"(?im)^.*{re.escape(str(goal.at[-1])[:5])}.*:.*$", text):
         for found in value.finditer(text, line.start(), line.end()):
             yield text[: found.start()] + str(goal.value) + text[found.end() :]
+
+
+def new_branches(goal: Goal, text: str, environment: str) -> Iterator[str]:
+    """Yield a helmfile's template with a value changed in a new branch for one environment."""
+    lines, condition = text.split("\n"), f"eq $.Environment.Name {json.dumps(environment)}"
+    for after in values(goal, text):
+        pairs = enumerate(zip(lines, after.split("\n"), strict=False))
+        changed = [(number, old, new) for number, (old, new) in pairs if old != new]
+        if len(changed) != 1:
+            continue
+        [(number, before, now)] = changed
+        if (old := _ENTRY.fullmatch(before)) and (new := _ENTRY.fullmatch(now)):
+            choice = f"{{{{ if {condition} }}}}{new[2]}{{{{ else }}}}{old[2]}{{{{ end }}}}"
+            yield "\n".join([*lines[:number], old[1] + choice + old[3], *lines[number + 1 :]])
 
 
 def _is_like(held: Any, goal: Goal, depth: int) -> bool:

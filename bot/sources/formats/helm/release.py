@@ -11,14 +11,15 @@ from bot.model.text import code
 from bot.sources.documents import Object, merged
 from bot.sources.files import Files
 from bot.sources.formats import sandbox
-from bot.sources.formats.goals import Alternatives, Attempt, Goal
+from bot.sources.formats.goals import Alternatives, Attempt, Goal, replacement
 from bot.sources.formats.helm.charts import Chart, ExternalChart
 from bot.sources.formats.helm.guesses import Setting, guesses
 from bot.sources.formats.helm.layers import Layer, Parameters, Values
 from bot.sources.formats.helm.overrides import as_override, in_layers, taking_values
 from bot.sources.formats.helm.subcharts import defaults_of, templates_of
 from bot.sources.formats.inputs import Input, Rendered, Written
-from bot.sources.formats.units import Edited, Renderable
+from bot.sources.formats.templates import new_branches
+from bot.sources.formats.units import Edited, Renderable, text_of
 from bot.sources.names import environments_in
 from bot.sources.refusals import Place, Refused
 from bot.sources.unreadable import naming_encodings
@@ -53,6 +54,7 @@ class Release(Renderable):
     # Flux's `valuesFiles`, which are among the layers. They take the place of `values.yaml`.
     packaged: tuple[str, ...] = ()
     chart_held_back: str = ""  # why a change to the chart alone is not deployed, and the cure
+    environment: str = ""  # helmfile's
 
     @property
     def description(self) -> str:
@@ -104,7 +106,8 @@ class Release(Renderable):
 
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         """Yield, for each key that may set the field, the layers that could hold it."""
-        return self.placed(self.settings(goal, edited), edited)
+        yield from self._new_branches(goal, edited)
+        yield from self.placed(self.settings(goal, edited), edited)
 
     def placed(self, settings: Iterable[Setting], edited: Edited) -> Iterator[Alternatives]:
         inputs = [layer.source for layer in reversed(self.layers) if isinstance(layer, Values)]
@@ -144,6 +147,12 @@ class Release(Renderable):
             with suppress(Refused):
                 values = merged(values, layer.data(edited)) if isinstance(layer, Values) else values
         return values
+
+    def _new_branches(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
+        for path in self.paths() if self.environment else ():
+            text = text_of(self.files, path, edited) if path.endswith(".gotmpl") else ""
+            for after in new_branches(goal, text, self.environment):
+                yield [replacement(path, after, needs_obstacle=True)]
 
     def _arguments(self, edited: Edited) -> tuple[dict[str, bytes], list[str]]:
         """Return the layers as files and flags."""
