@@ -15,6 +15,7 @@ REQUIREMENTS = ("spec", "template", "spec", "requirements")
 DISRUPTION = ("spec", "disruption")
 
 FLAG_LISTS = ("args", "command")  # an item is named by its flag, and its value follows `=`
+END = "-"  # as in a JSON patch, the place after a list's last item
 
 _TIMERS = ("consolidateAfter", "expireAfter", "terminationGracePeriod")
 _QUANTITIES = ("requests", "limits", "volumeSize", "averageValue")
@@ -55,7 +56,7 @@ def write_of(found: object, change: FieldChange) -> tuple[KeyPath, Any]:
     value: Any = found
     for depth, step in enumerate(change.path):
         holder = change.path[depth - 1] if depth else ""
-        is_list = value is None and (holder in NAMING_KEYS or _is_flag(step, holder))
+        is_list = value is None and _names_an_item(step, holder)
         if not (is_list or isinstance(value, list)):
             at, value = (*at, step), dig(value, step)
         elif (position := position_of(step, value or [], holder)) is None:
@@ -103,6 +104,8 @@ def _name_of(entry: object, holder: str) -> object:
 
 def _new_item(holder: str, path: Path, value: Any) -> Any:
     name = path[0]
+    if path == (END,):
+        return value
     if _is_flag(name, holder):
         return f"{name}={value}"
     named = {NAMING_KEYS.get(holder, "name"): name}
@@ -116,7 +119,7 @@ def _with(data: Any, path: Path, value: Any, holder: str) -> Any:
     if not path:
         return value
     step, rest = path[0], path[1:]
-    if data is None and (holder in NAMING_KEYS or _is_flag(step, holder)):
+    if data is None and _names_an_item(step, holder):
         data = []
     if not isinstance(data, list):
         entries = dict(data) if isinstance(data, dict) else {}
@@ -137,6 +140,10 @@ def _with(data: Any, path: Path, value: Any, holder: str) -> Any:
     else:
         index, item = position, _new_item(holder, path, value)
     return [item if at == index else entry for at, entry in enumerate(data)]
+
+
+def _names_an_item(step: str, holder: str) -> bool:
+    return step == END or holder in NAMING_KEYS or _is_flag(step, holder)
 
 
 def _is_flag(step: str, holder: str) -> bool:

@@ -165,8 +165,8 @@ def bootstrapped(*stages):
 @pytest.mark.parametrize("live", [UNMARKED, [FLUXED], [FLUXED, flux("./pools")]])
 def test_a_folder_is_edited_only_if_one_flux_cluster_deploys_it(tmp_path, live):
     assert changed(tmp_path / "one", bootstrapped("prod"), live) == ["pools/pool.yaml"]
-    shared = folder(tmp_path / "two", bootstrapped("prod", "staging"))
-    refused(attempt(shared, live), "shared-source")
+    shared = bootstrapped("prod", "staging")
+    assert changed(tmp_path / "two", shared, live) == ["clusters/prod/capacity.yaml"]
 
 
 @pytest.mark.parametrize("live", [UNMARKED, [live_pool()]])

@@ -4,6 +4,7 @@ import pytest
 
 from tests.sources.cases import (
     POOL,
+    TRACKING_ID,
     WIDENED,
     application,
     application_set,
@@ -119,3 +120,24 @@ def test_a_template_may_point_at_a_folder_named_for_this_cluster(tmp_path):
     files = {"clusters/orchard-prod/pool.yaml": POOL, "app.yaml": TEMPLATE % "clusters/{{ .name }}"}
     objects = [live_pool(), application(path="clusters/orchard-prod")]
     assert edited(attempt(folder(tmp_path, files), objects))
+
+
+@pytest.mark.parametrize(
+    ("clusters", "revision", "code"),
+    [
+        (["in-cluster"], "main", None),
+        (["in-cluster", "edge"], "main", "shared-source"),
+        (["in-cluster"], "{{metadata.annotations.revision}}", "shared-source"),
+    ],
+)
+def test_a_set_that_runs_here_serves_only_the_clusters_that_it_is_seen_to(
+    tmp_path, clusters, revision, code
+):
+    owner = {"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": "capacity"}
+    made = [application(f"capacity-{name}", destination={"name": name}) for name in clusters]
+    for found in made:
+        found["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    tracked = "capacity-in-cluster:karpenter.sh/NodePool:karpenter/general"
+    pool = live_pool(marks={"annotations": {TRACKING_ID: tracked}})
+    files = {"prod/pool.yaml": POOL, "set.yaml": application_set(CLUSTERS, targetRevision=revision)}
+    assert getattr(attempt(folder(tmp_path, files), [pool, *made]), "code", None) == code

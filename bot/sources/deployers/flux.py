@@ -76,7 +76,9 @@ class Flux:
             for reference in references:
                 variables += _config_map(reference, definition, files)
             variables.append(definition.part_for(files, "spec", "postBuild", "substitute"))
-        settings = definition.part_for(files, "spec") if is_set else None
+        # What installs it can give it a patch, though it has no settings yet.
+        has_room = definition.parent and definition.body
+        settings = definition.part_for(files, "spec") if is_set or has_room else None
         has_all = len(variables) > len(references)
         unit: Renderable = Overlay(
             files, definition.place, folder, settings, tuple(variables), has_all

@@ -7,9 +7,10 @@ from functools import cache, cached_property
 
 from bot.model.settings import SourceMapping
 from bot.sources.deployers.deployed import DeployedSource
+from bot.sources.documents import dig, items
 from bot.sources.files import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Files, clean, folder_of
 from bot.sources.formats.helm import Chart, Release, Values
-from bot.sources.formats.inputs import Written
+from bot.sources.formats.inputs import Written, documents_in
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.names import environments_in
@@ -55,6 +56,11 @@ class Guesses:
         """List the kustomizations that name a file or, if it is one of them, its folder."""
         target = folder_of(path) if posixpath.basename(path) in KUSTOMIZATIONS else path
         return sorted(self._kustomized.get(target, set()) - {path})
+
+    def is_patch(self, path: str) -> bool:
+        """Tell whether every kustomization that names a file takes it as a patch."""
+        importers = self.importers(path)
+        return bool(importers) and all(path in self._patches_of(own) for own in importers)
 
     def is_built_only_in_place(self, path: str) -> bool:
         """Tell whether only the kustomization beside it builds it, and that is no other's base."""
@@ -111,6 +117,12 @@ class Guesses:
             path for path in files.under(folder) or [folder] if path.endswith(MANIFEST_SUFFIXES)
         )
         return DeployedSource(Directory(files, Place(folder), folder, paths), folder)
+
+    def _patches_of(self, kustomization: str) -> Iterator[str]:
+        for _, _, settings in documents_in(self._files, [kustomization], {}):
+            names = [dig(patch, "path") for patch in items(dig(settings, "patches"))]
+            for name in filter(None, (*names, *items(dig(settings, "patchesStrategicMerge")))):
+                yield clean(posixpath.join(folder_of(kustomization), str(name)))
 
     def _new_overlay(self, path: str) -> DeployedSource:
         return DeployedSource(Overlay(self._files, Place(path), folder_of(path)), folder_of(path))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from bot.model.patches import Target
 from bot.model.requests import FieldChange
 from bot.model.text import code
-from bot.sources.documents import Object
+from bot.sources.documents import Object, dig
 from bot.sources.edit.generated import check_handwritten
 from bot.sources.edit.proof import Baseline, in_one_spelling
 from bot.sources.fields import holds
@@ -205,9 +205,19 @@ class EditSearch:
 
     def _other_effect(self, edited: Edited, verdict: _Verdict) -> str | None:
         if not self._own.agrees(*verdict):
-            return f"an edit would change more of {self.unit.description}"
+            pairs = zip(*verdict, strict=False)
+            moved = (old for old, new in pairs if not self._own.agrees([old], [new]))
+            return f"an edit would change more of {self.unit.description}{_such_as(moved)}"
         readers: list[Reader] = [*self._applied, *self._others]
         return next(filter(None, (reader.objection(edited) for reader in readers)), None)
+
+
+def _such_as(objects: Iterable[Object]) -> str:
+    for found in objects:
+        if name := dig(found, "metadata", "name"):
+            label = f"{found.get('kind')}/{name}"
+            return f", in {code(label)}"
+    return ""
 
 
 def _first_changed_line(before: str, after: str) -> int:

@@ -28,9 +28,10 @@ def attempts(
     # People override these rather than edit them.
     weak = [path for path in texts if unit.is_general(path) or _is_vendored(path, unit)]
     defaults = {path: texts.pop(path) for path in weak}
-    for path, text in texts.items():
-        if not is_found():
-            yield from _in_place(goal, {path: text})
+    for alternatives in _in_place(goal, texts):
+        yield alternatives
+        if is_found() and goal.value is not None:  # a removal has two spellings
+            break
     yield from _rewrites(templates.branches, goal, texts)
     yield from unit.overrides(goal, edited)
     yield from _in_place(goal, defaults)

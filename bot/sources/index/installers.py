@@ -7,6 +7,7 @@ from bot.sources.deployers.definitions import KINDS
 from bot.sources.deployers.deployed import DeployedSource, Opaque
 from bot.sources.documents import Object, dig, items
 from bot.sources.files import Files
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.manifests import Directory
 from bot.sources.formats.units import Edited, Renderable
 from bot.sources.index.source_index import SourceIndex
@@ -18,8 +19,7 @@ def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Itera
     readable = (source for source in (*owner.lineage(), *index.declared) if source.reads)
     followed = {source.definition.deployer.name for source in readable if source.definition}
     for above in owner.installers():
-        is_itself = above.unit.place == owner.unit.place and above.folder == owner.folder
-        if above.unit.files is not files or is_itself:
+        if above.unit.files is not files or _is_itself(above, owner):
             continue
         if isinstance(above.unit, Directory) or not _renders(above):
             # An app of apps may take in the object's manifest too, and apply it to its own cluster.
@@ -28,6 +28,13 @@ def installers_of(owner: DeployedSource, kind: str, index: SourceIndex) -> Itera
             yield Opaque(files, above.unit.place, above.unit.description, read)
         else:
             yield _Rest(files, above.unit.place, above, owner, followed)
+
+
+def _is_itself(installer: DeployedSource, owner: DeployedSource) -> bool:
+    """Tell whether it is a root that installs itself, as written or as it was first applied."""
+    is_bootstrap = installer.is_guess and isinstance(installer.unit, Overlay)
+    is_same_place = installer.unit.place == owner.unit.place
+    return installer.folder == owner.folder and (is_bootstrap or is_same_place)
 
 
 def _renders(source: DeployedSource) -> bool:

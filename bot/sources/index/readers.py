@@ -1,25 +1,15 @@
 """Who else reads the owner's files. A live cluster cannot tell; only the repository can."""
 
 import posixpath
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bot.model.gitops import FluxKustomization, FluxRelease
-from bot.model.text import code
+from bot.model.gitops import ArgoApplication, FluxKustomization, FluxRelease
 from bot.sources.deployers.argocd import named_by_failed
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque
 from bot.sources.deployers.flux import live_repository
 from bot.sources.deployers.marks import may_be
-from bot.sources.files import (
-    HCL_SUFFIXES,
-    KUSTOMIZATIONS,
-    MANIFEST_SUFFIXES,
-    Files,
-    clean,
-    folder_of,
-    folders_above,
-)
+from bot.sources.documents import dig
 from bot.sources.formats.helm import ExternalChart, Release
 from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform.applied import Applied, AppliedRelease, ChartUser
@@ -28,24 +18,19 @@ from bot.sources.formats.units import Renderable
 from bot.sources.index.candidates import is_under
 from bot.sources.index.installers import installers_of
 from bot.sources.index.likeness import is_copy
+from bot.sources.index.mentions import links_to, mentions_of
 from bot.sources.index.other_tools import (
     inflating_readers,
     pipeline_readers,
-    read_under,
     remote_readers,
     terraform_readers,
 )
 from bot.sources.index.source_index import SourceIndex
 from bot.sources.mapping import settings_in
-from bot.sources.names import environments_in, is_aside, is_named_for, shared_words
-from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
+from bot.sources.names import OWN_CLUSTER, environments_in, is_aside, is_named_for, shared_words
+from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Place
 from bot.sources.subjects import Subject
-
-_CONFIGURATION = (*MANIFEST_SUFFIXES, *HCL_SUFFIXES, "tpl", ".gotmpl", "sonnet", ".j2")
-_RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
-_PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
-_PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
 
 
 def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -> list[Renderable]:
@@ -76,9 +61,10 @@ def other_readers(owner: DeployedSource, subject: Subject, index: SourceIndex) -
     reached = [source for source in reached if not source.reads.isdisjoint(owner.reads)]
     others = [source for source in reached if _is_other(source, owner, index)]
     units = [source.unit for source in _without_repeats(others, owner, cluster)]
-    units += (unit for source in reached for unit in _unlisted_clusters(source, cluster))
+    fanned = [source for source in reached if not _is_only_copy(source, owner, index)]
+    units += (unit for source in fanned for unit in _unlisted_clusters(source, cluster))
     units += installers_of(owner, subject.target.kind, index)
-    units += (*_links(owner), *_mentions(owner, index), *_variants(owner, known, index))
+    units += (*links_to(owner), *mentions_of(owner, index), *_variants(owner, known, index))
     units += (*terraform_readers(owner), *inflating_readers(owner), *remote_readers(owner))
     return [*units, *pipeline_readers(owner, cluster)]
 
@@ -215,6 +201,28 @@ def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSo
             yield from index.unseen(deployer)
 
 
+def _is_only_copy(source: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:
+    """Tell whether it is the owner's ApplicationSet, which runs here and has made no other copy.
+
+    A report has every Application for another cluster. But a set that fills in its sources for
+    each cluster, or that is a copy itself, may also run in those clusters' own Argo CD.
+    """
+    own, written = owner.definition, source.definition
+    if not (own and written and own.of is written and isinstance(own.deployer, ArgoApplication)):
+        return False
+    live, spec = own.deployer, written.body.get("spec")
+    return (
+        bool(live.application_set)
+        and not any(definition.fans_out for definition in source.definitions()[1:])
+        and not PLACEHOLDER.search(str(dig(spec, "sources") or dig(spec, "source")))
+        and all(
+            application.destination_cluster in OWN_CLUSTER
+            for application in index.report.applications
+            if application.application_set == live.application_set
+        )
+    )
+
+
 def _unlisted_clusters(deployed: DeployedSource, cluster: str | None) -> Iterator[Renderable]:
     """Yield a reader for an ApplicationSet's clusters that Git does not list.
 
@@ -228,59 +236,3 @@ def _unlisted_clusters(deployed: DeployedSource, cluster: str | None) -> Iterato
         )
         description = f"every cluster's copy of {source.description}"
         yield Opaque(deployed.unit.files, source.place, description, read)
-
-
-def _links(owner: DeployedSource) -> Iterator[Renderable]:
-    files = owner.unit.files
-    for link, target in sorted(files.links.items()):
-        if folder_of(link).endswith("/ci") and files.first_in(
-            folder_of(folder_of(link)), "Chart.yaml"
-        ):
-            continue  # chart-testing lints with it, and deploys nothing
-        if read := frozenset(
-            path for path in owner.reads if target in (path, *folders_above(path))
-        ):
-            yield Opaque(files, Place(link), "a symbolic link", read)
-
-
-def _mentions(owner: DeployedSource, index: SourceIndex) -> Iterator[Renderable]:
-    """Yield the templates, patches and values that name one of its folders and were not read."""
-    files = owner.unit.files
-    argo = files.declaring("Application") | files.declaring("ApplicationSet")
-    followed = {source.unit.place.path for source in index.declared if source.environment}
-    paths = (path for path in owner.reads if not is_code(path))
-    folders = {folder_of(files.chart_of(path) or path) for path in paths} - {""}
-    for folder in sorted(folders):
-        texts = dict(files.containing(folder, _CONFIGURATION)) | argo
-        read = read_under(owner, folder)
-        read = frozenset(path for path in read if not is_named_for(path, index.report.cluster))
-        for path, text in sorted(texts.items()):
-            is_followed = path in followed or (files, path) in index.definitions.understood
-            if is_followed or path in owner.reads or _is_bystander(path, files):
-                continue
-            above = list(folders_above(folder)) if path in argo and "recurse" in text else []
-            if line := _line_naming(text, [folder, *above]):
-                description = f"a template or its values, which names {code(folder)},"
-                is_plain = path not in argo and not PLACEHOLDER.search(text)
-                unnamed = (
-                    name
-                    for name in owner.value_files
-                    if is_plain and posixpath.basename(name) not in text
-                )
-                yield Opaque(files, Place(path, line), description, read.difference(unnamed))
-
-
-def _is_bystander(path: str, files: Files) -> bool:
-    is_kustomization = posixpath.basename(path) in KUSTOMIZATIONS
-    return path.startswith(".") or (is_kustomization and "/spec/source" not in files.read(path))
-
-
-def _line_naming(text: str, folders: Sequence[str]) -> int | None:
-    settings = _PATCH_SETTING if "/spec/source" in text else _PATH_SETTING
-    for number, line in enumerate(text.split("\n"), start=1):
-        for setting in settings.findall(COMMENT.sub("", line)):
-            # A path that is all placeholders gets its value elsewhere, and is found there.
-            is_telling = PLACEHOLDER.sub("", setting).strip("/")
-            if is_telling and any(may_equal(clean(setting), folder) for folder in folders):
-                return number
-    return None

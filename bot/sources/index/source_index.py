@@ -3,7 +3,6 @@
 A deployer's units can install more deployers. Only those units are rendered here.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -14,22 +13,18 @@ from bot.model.patches import BUDGET, NODE_CLASS, NODE_POOL, SCALER, WORKLOADS, 
 from bot.model.report import ClusterReport
 from bot.sources.deployers import argocd, helmfile
 from bot.sources.deployers.definitions import (
-    INSTALLERS,
-    KINDS,
     Definitions,
-    deployer_files_among,
     deployer_files_in,
 )
 from bot.sources.deployers.deployed import Definition, DeployedSource, Deployer, Opaque, has_inline
 from bot.sources.deployers.flux import Flux
 from bot.sources.deployers.guesses import NAMELESS, Guesses, ReleaseName
-from bot.sources.deployers.marks import deployer_name, deployers_of, may_be, release_of
+from bot.sources.deployers.marks import deployers_of, may_be, release_of
 from bot.sources.deployers.remotes import default_branches
 from bot.sources.deployers.terraform import Terraform
 from bot.sources.files import Files
-from bot.sources.formats.helm import Chart, Release
 from bot.sources.formats.inputs import Fixed
-from bot.sources.formats.manifests import Directory
+from bot.sources.index.installed import InstalledDeployers, may_install, reads_an_installer
 from bot.sources.patterns import PLACEHOLDER
 from bot.sources.refusals import Code, Place, Refused
 from bot.sources.subjects import Subject
@@ -38,7 +33,6 @@ WORKLOAD_KINDS = (*WORKLOADS, BUDGET, SCALER)
 
 _DEEPEST = 6
 _MOST_SOURCES = 20_000
-_ABOUT_POOLS = re.compile(r"karpenter|node-?pool|consolidat", re.IGNORECASE)
 
 
 class SourceIndex:
@@ -57,6 +51,7 @@ class SourceIndex:
         self.unseen = cache(self._unseen)
         self.as_live: dict[Deployer, list[DeployedSource]] = {}  # as `of_live` has worked out
         self._subjects = subjects
+        self._installed = InstalledDeployers(self.definitions, self.guesses, subjects)
         self._flux = Flux(report, repositories)
         self._found: list[DeployedSource] = []
         self._copies: set[object] = set()
@@ -71,6 +66,7 @@ class SourceIndex:
             definition
             for files in self.homes
             for definition in self.definitions.written_in(files, deployer_files[files])
+            if not self.guesses[files].is_patch(definition.place.path)
         ]
         plain = [source for definition in written for source in self.sources_of(definition)]
         for files in self.homes:
@@ -82,7 +78,11 @@ class SourceIndex:
             guesses = self.guesses[files]
             self._walk(helmfile.releases_in(files))
             self._walk(guesses.releases(deployer_files[files], _in(files, self._found)))
-            self._walk(_unbuilt(guesses.overlays(deployer_files[files]), [*self._found, *plain]))
+            overlays = _unbuilt(guesses.overlays(deployer_files[files]), [*self._found, *plain])
+            # Those that install deployers come first, since their deployers may build the rest.
+            tops = list(filter(reads_an_installer, overlays))
+            self._walk(tops)
+            self._walk(_unbuilt((source for source in overlays if source not in tops), self._found))
         self._walk_unreached(plain)
         return self._found
 
@@ -221,7 +221,7 @@ class SourceIndex:
         A root usually installs itself too. Where the two differ, that copy is what runs.
         """
         above = source.definitions()
-        children = self._installed_by(source) if len(above) < _DEEPEST else []
+        children = self._installed.by(source) if len(above) < _DEEPEST else []
         for child in children if not source.installers() else ():
             if self._is_itself(child, source):
                 return [child]
@@ -264,39 +264,6 @@ class SourceIndex:
         self._copies.add(key)
         return is_new
 
-    def _installed_by(self, parent: DeployedSource) -> list[Definition]:
-        files = parent.unit.files
-        if not _may_install(parent):
-            return []
-        deployer_files = deployer_files_among(files, parent.reads)
-        if deployer_files and not isinstance(parent.unit, Directory) and self._may_matter(parent):
-            try:
-                return self.definitions.rendered_by(parent, deployer_files)
-            except Refused:
-                pass  # the files as they are written still show who reads what
-        return [
-            replace(definition, parent=parent)
-            for definition in self.definitions.written_in(files, deployer_files)
-        ]
-
-    def _may_matter(self, source: DeployedSource) -> bool:
-        """Tell whether a source that installs deployers is worth rendering.
-
-        A repository can have hundreds of overlays that each install an unrelated release.
-        """
-        files = source.unit.files
-        if any(not source.reads.isdisjoint(files.declaring(kind)) for kind in INSTALLERS):
-            return True
-        texts = [files.read(path) for path in source.reads]
-        return any(word in text for word in self._words for text in texts) or any(
-            map(_ABOUT_POOLS.search, texts)
-        )
-
-    @cached_property
-    def _words(self) -> set[str]:
-        named = ((subject.name, deployer_name(subject.marks)) for subject in self._subjects)
-        return {"GitRepository", *filter(None, chain.from_iterable(named))}
-
 
 def _identity(definition: Definition) -> object:
     return type(definition.deployer), definition.deployer.name, definition.place.path
@@ -336,26 +303,11 @@ def _tops(
         installs_itself = (
             path in source.reads and source.unit.files is files and not source.value_files
         )
-        if not _may_install(source) and guesses[files].is_built_only_in_place(path):
+        if not may_install(source) and guesses[files].is_built_only_in_place(path):
             continue  # it reads its own file for its inline values
         is_built = guesses[files].importers(path) and not installs_itself
         if (files, path) not in installed and not is_built:
             yield source
-
-
-def _may_install(source: DeployedSource) -> bool:
-    """Tell whether a source may install a deployer.
-
-    A release also reads the file of its own deployer, which is no sign that it makes one.
-    """
-    unit = source.unit
-    if not isinstance(unit, Release) or not source.definition:
-        return True
-    if not isinstance(unit.chart, Chart):
-        return False
-    own = {*unit.chart.paths(), *source.value_files}
-    inline = str(source.definition.body.get("spec"))
-    return bool(deployer_files_among(unit.files, own)) or any(kind in inline for kind in KINDS)
 
 
 def _home(source: DeployedSource) -> tuple[Files, str]:

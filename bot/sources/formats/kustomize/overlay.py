@@ -10,10 +10,11 @@ from typing import Any
 
 from bot.model.text import code
 from bot.sources.documents import Object, dig, items
+from bot.sources.fields import END
 from bot.sources.files import KUSTOMIZATIONS, Files, clean, folder_of
 from bot.sources.formats import sandbox
 from bot.sources.formats.goals import Alternatives, Attempt, Goal, splice
-from bot.sources.formats.inputs import Input, Written
+from bot.sources.formats.inputs import Input, Rendered, Written
 from bot.sources.formats.kustomize import overrides
 from bot.sources.formats.kustomize.inflation import manifests_of
 from bot.sources.formats.kustomize.references import References
@@ -58,6 +59,23 @@ class Overlay(Renderable):
         """
         return replace(self, is_lenient=True) if self._found.faults else None
 
+    def built(self) -> list[str]:
+        """List the files that it builds. Those of its deployer's settings are not among them."""
+        charts = (path for release in self._found.releases.values() for path in release.paths())
+        return [*self._found.copied.values(), *charts]
+
+    def may_change_with(self, edited: Edited) -> bool:
+        """Tell whether the edit reaches a file that it builds, or changes what it is given.
+
+        A root gives each of its Kustomizations a small part of the files that all read.
+        """
+        if self.reads().isdisjoint(edited):
+            return False
+        if not edited.keys().isdisjoint(self.built()):
+            return True
+        inputs = [*self.variables, *filter(None, [self.settings])]
+        return any(given.read({}) != given.read(edited) for given in inputs)
+
     def left_out(self) -> list[str]:
         return sorted(self._found.left_out)
 
@@ -80,7 +98,12 @@ class Overlay(Renderable):
         )
         homes = [Written(self.files, path) for path in self._kustomizations_of(goal)]
         homes += self.settings.homes() if self.settings else ()
-        yield from overrides.new_patches(goal, self.files, self.paths(), homes, edited)
+        patches = overrides.patches_for(goal, self.files, self.paths(), edited)
+        yield from overrides.new_patches(goal, patches, homes, edited)
+        if isinstance(self.settings, Rendered):
+            # What installs its deployer may be the only layer that no other cluster reads.
+            for patch in patches:
+                yield from self.settings.overrides(("patches", END), patch, edited)
 
     def with_resource(self, found: Object, edited: Edited) -> Iterator[Attempt]:
         """Yield a new file for the object, listed in the overlay's own kustomization."""
@@ -132,9 +155,7 @@ class Overlay(Renderable):
     @cached_property
     def _paths(self) -> list[str]:
         inputs = [*reversed(self.variables), *filter(None, [self.settings])]
-        built = list(self._found.copied.values())
-        built += (path for release in self._found.releases.values() for path in release.paths())
-        return [*dict.fromkeys([*(path for one in inputs for path in one.paths()), *built])]
+        return [*dict.fromkeys([*(path for one in inputs for path in one.paths()), *self.built()])]
 
     @cached_property
     def _found(self) -> References:

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from bot.model.requests import NAMING_KEYS, FieldChange
-from bot.sources.documents import dig, items
-from bot.sources.fields import write_of
+from bot.sources.documents import Object, dig, items
+from bot.sources.fields import END, write_of
 from bot.sources.files import Files
 from bot.sources.formats.goals import Alternatives, Attempt, Goal, splice
 from bot.sources.formats.inputs import Written, documents_in
@@ -23,7 +23,8 @@ def new_variables(goal: Goal, built: str, homes: Sequence[Written]) -> Iterator[
     """Set each `${name:=default}` whose default is the field's value."""
     defaults = {found["name"]: found["default"] for found in VARIABLE.finditer(built)}
     for name, default in defaults.items():
-        for value in respelled(goal, default):
+        # Quotes around a default are YAML's, once it is substituted.
+        for value in respelled(goal, default and default.strip("'\"")):
             if isinstance(value, str):
                 yield [splice(home.paths()[0], (*home.at, name), value) for home in homes]
 
@@ -43,26 +44,29 @@ def in_patches(
     yield from ([attempt] for _, attempt in sorted(ranked, key=lambda entry: entry[0]))
 
 
-def new_patches(
-    goal: Goal, files: Files, paths: Sequence[str], homes: Sequence[Written], edited: Edited
-) -> Iterator[Alternatives]:
-    """Add a patch. Its target has the name from before any prefix or suffix."""
+def patches_for(goal: Goal, files: Files, paths: Sequence[str], edited: Edited) -> list[Object]:
+    """Return a patch for each name that the object may have before any prefix or suffix."""
     documents = (found for _, _, found in _parts(goal, files, paths, edited))
-    names = [found["metadata"]["name"] for found in documents if goal.is_document(found)]
-    text = "\n".join(
-        f"{'  ' if index else '- '}{key}: {value if key == 'op' else _spelt(key, value)}"
-        for operation in _operations(goal)
-        for index, (key, value) in enumerate(operation.items())
-    )
-    for name in sorted(set(names), key=len, reverse=True):
-        patch = {"target": {"kind": goal.kind, "name": name}, "patch": text}
+    names = {found["metadata"]["name"] for found in documents if goal.is_document(found)}
+    text = "\n".join(map(_as_text, _operations(goal)))
+    return [
+        {"target": {"kind": goal.kind, "name": name}, "patch": text}
+        for name in sorted(names, key=len, reverse=True)
+    ]
+
+
+def new_patches(
+    goal: Goal, patches: Sequence[Object], homes: Sequence[Written], edited: Edited
+) -> Iterator[Alternatives]:
+    """Add one of the patches to one of the homes."""
+    for patch in patches:
         for home in homes:
             if goal.at == ("spec", "replicas") and goal.value is not None and home.at == (0,):
                 counts = items(dig(home.read(edited), "replicas"))
-                count = {"name": name, "count": goal.value}
+                count = {"name": patch["target"]["name"], "count": goal.value}
                 yield [splice(home.paths()[0], (0, "replicas"), [*counts, count])]
-            patches = dig(home.read(edited), "patches") or []
-            yield [splice(home.paths()[0], (*home.at, "patches"), [*patches, patch])]
+            listed = dig(home.read(edited), "patches") or []
+            yield [splice(home.paths()[0], (*home.at, "patches"), [*listed, patch])]
 
 
 def _merges(goal: Goal, path: str, at: yaml.KeyPath, document: Any) -> Iterator[Attempt]:
@@ -121,7 +125,7 @@ def _operations(goal: Goal) -> list[Operation]:
     if goal.value is None:
         return [*tests, {"op": "remove", "path": _pointer(at)}]
     if goal.added and goal.old:
-        return [*tests, _operation("add", (*at, "-"), goal.added)]
+        return [*tests, _operation("add", (*at, END), goal.added)]
     if goal.old is not None:
         return [*tests, _operation("replace", at, goal.value)]
     missing = (
@@ -137,6 +141,15 @@ def _operation(verb: str, at: yaml.KeyPath, value: object) -> Operation:
 
 def _pointer(at: yaml.KeyPath) -> str:
     return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in at)
+
+
+def _as_text(operation: Operation) -> str:
+    if operation["path"].endswith(("/patches", f"/patches/{END}")):  # too long for one line
+        return yaml.put("", (0,), [operation]).rstrip("\n")
+    return "\n".join(
+        f"{'  ' if index else '- '}{key}: {value if key == 'op' else _spelt(key, value)}"
+        for index, (key, value) in enumerate(operation.items())
+    )
 
 
 def _spelt(key: str, value: Any) -> str:
