@@ -53,9 +53,8 @@ def row(pool, status=Status.OPEN, saving=100, message="", **fields):
 
 def merged(pool="general", stage="measured", predicted=100, billed=None):
     prediction = Prediction(pool, "nodepool", (), Decimal(predicted), "USD")
-    return MergedChange(
-        f"{PULL}1", prediction, FollowUp(NOW, stage, NOW, billed and Decimal(billed))
-    )
+    follow_up = FollowUp(NOW, stage, NOW, billed_monthly_saving=billed and Decimal(billed))
+    return MergedChange(f"{PULL}1", prediction, follow_up)
 
 
 def board(*rows, problems=(), merged=(), cluster="shop"):
