@@ -17,6 +17,9 @@ HELM_LABEL = "  labels: {app.kubernetes.io/managed-by: Helm}\nspec:\n  template"
         {PATH: POOL, ".gitattributes": "prod/** linguist-generated\n"},
         {PATH: POOL, "prod/hydrator.metadata": "{}"},
         {"prod/pools.k8s.yaml": POOL},
+        {PATH: POOL, "Makefile": "all:\n\tjsonnet -J vendor -m prod main.jsonnet | to-yaml\n"},
+        {PATH: POOL, "prod/build.sh": "helm template pools ../chart \\\n  > ./pool.yaml\n"},
+        {PATH: POOL, "hack/update.sh": 'curl -sLo "prod/pool.yaml" "$RELEASE"\n'},
     ],
 )
 def test_a_file_that_a_program_writes_or_a_comment_closes_is_refused(tmp_path, files):
@@ -29,6 +32,7 @@ def test_a_file_that_a_program_writes_or_a_comment_closes_is_refused(tmp_path, f
         {PATH: POOL.replace("name: standard", "name: standard  # node names are generated")},
         {PATH: POOL, ".gitattributes": "*.yaml linguist-generated\npool.yaml -linguist-generated"},
         {PATH: POOL, ".gitattributes": "dist/** linguist-generated\n"},
+        {PATH: POOL, "check.sh": "kustomize build prod > /tmp/prod\nytt -f prod -o prod/$NAME\n"},
     ],
 )
 def test_a_handwritten_file_is_not_mistaken_for_one(tmp_path, files):

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from bot.model.text import code
-from bot.sources.files import Files, folder_of, folders_above
+from bot.sources.files import Files, clean, folder_of, folders_above
+from bot.sources.patterns import COMMENT
 from bot.sources.refusals import Code, Place, Refused
 
 _COMMENT = re.compile(r"(?:^|\s)(#.*)")
@@ -20,6 +21,15 @@ _LONGEST_QUOTE = 120
 _TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".tmpl")
 _STATEMENT = re.compile(r"\{(?:%|\{)[-+]?\s*(if|for|range|with|macro|end\w*)\b")
 _ACTION = re.compile(r"\{\{.*?\}\}")
+_SCRIPTS = ("Makefile", ".mk", ".sh", "justfile", "Justfile", "Taskfile.yml", "Taskfile.yaml")
+_WRITER = re.compile(
+    r"\b(?:jsonnet|helm(?:file)? template|kustomize build|kubectl kustomize|cue export|ytt"
+    r"|curl|wget)\s(.*)"
+)
+_OUTPUT = re.compile(
+    r"""(?:(?<![>2])>|(?:^|\s)(?:-m|-[a-zA-Z]*[oO]|--multi|--output(?:-dir|-files?)?)[ =])"""
+    r"""\s*["']?([\w./-]+)(?![^\s"';|])"""
+)
 _FEWEST_LINES = 2  # that show a file to be a template's output
 
 
@@ -33,6 +43,9 @@ def _signs(files: Files, path: str) -> Iterator[str]:
     yield from _comments(files.read(path))
     if path.endswith(".k8s.yaml"):
         yield "cdk8s gives its output such names"
+    for script, output in _outputs_of_scripts(files):
+        if output in (path, *folders_above(path)):
+            yield f"{code(script)} writes {code(output)}"
     for template in _templates_near(files, path):
         if _is_output_of(files.read(template), files.read(path)):
             yield f"it has the lines of the template {code(template)}"
@@ -43,6 +56,19 @@ def _signs(files: Files, path: str) -> Iterator[str]:
         inside = path.removeprefix(folder).removeprefix("/")
         if attributes and _marks_generated(files.read(attributes), inside):
             yield f"{code(attributes)} marks it as generated"
+
+
+def _outputs_of_scripts(files: Files) -> Iterator[tuple[str, str]]:
+    """Yield each file or folder that a script renders or downloads into, after that script.
+
+    A script may be run in its own folder, or from the root.
+    """
+    for script, text in files.containing("", _SCRIPTS):
+        for arguments in _WRITER.findall(COMMENT.sub("", text).replace("\\\n", " ")):
+            for name in _OUTPUT.findall(arguments):
+                outputs = {clean(posixpath.join(folder_of(script), name)), clean(name)}
+                if clean(name) and not name.startswith("/"):
+                    yield from ((script, output) for output in sorted(outputs - {""}))
 
 
 def _templates_near(files: Files, path: str) -> Iterator[str]:
