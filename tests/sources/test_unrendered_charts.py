@@ -144,3 +144,15 @@ def test_resources_may_have_a_part_for_each_workload(attempt):
     parts = parts.replace("  resources:\n", "")
     after = attempt(under("resources", text=parts))["resources"]
     assert [part["requests"]["cpu"] for part in after.values()] == ["250m", "500m"]
+
+
+def test_a_neighbour_with_the_same_values_under_its_own_key_is_no_rival(attempt):
+    others = [live(BASKET.replace("name: basket", "name: basket-sweeper"))]
+    after = attempt(RESOURCES + under("sweeper"), others=others)
+    assert after == load(RESOURCES.replace("500m", "250m") + under("sweeper"))[0]
+
+
+def test_a_neighbour_whose_own_key_lacks_the_field_may_inherit_it(attempt):
+    others = [live(BASKET.replace("name: basket", "name: basket-sweeper"))]
+    own = under("sweeper", text=RESOURCES.replace("    cpu: 500m\n", ""))
+    refused(attempt(RESOURCES + own, others=others), "unsupported-source")

@@ -41,7 +41,7 @@ class _Numbers(Subject):
         ]
         shapes: list[Shape] = [
             {("spec", key): (*at, key) for key in self.numbers}
-            for at in own_places(agreeing, [self.name], neighbours)
+            for at in own_places(chart, agreeing, [self.name], neighbours)
         ]
         return list(filter(None, (moved_to(shape, changes) for shape in shapes)))
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from bot.model.patches import Path
 from bot.model.requests import FieldChange
+from bot.sources.documents import Object
 from bot.sources.fields import with_changes
-from renderers.yaml_splice import KeyPath
+from renderers.yaml_splice import KeyPath, value_at
 
 # Where a chart's values hold blocks of the manifest, by each block's path in the manifest.
 Shape = Mapping[Path, KeyPath]
@@ -63,26 +64,26 @@ def unflattened(scope: Any) -> Any:
 
 
 def own_places(
-    places: Iterable[KeyPath], names: Sequence[str], neighbours: Sequence[Neighbour]
+    chart: Object, places: Iterable[KeyPath], names: Sequence[str], neighbours: Sequence[Neighbour]
 ) -> list[KeyPath]:
     """Keep, of the places that agree with an object, those whose keys best fit its names.
 
     One that is named for a neighbour is dropped. One that fits a neighbour just as well is given
-    twice, since it is no less ambiguous than two places are.
+    twice, since it is no less ambiguous than two places are. That is not so if the neighbour has
+    the same values under a key that fits it better.
     """
     scores = {at: _naming(at, names) for at in places}
     kept = [
         at for at in scores if all(_naming(at, other.names) <= scores[at] for other in neighbours)
     ]
     best = [at for at in kept if scores[at] == max(scores[other] for other in kept)]
-    shared = (
-        at
-        for at in best
-        if any(
-            _naming(at, neighbour.names) == scores[at] and neighbour.agrees_with(at)
-            for neighbour in neighbours
-        )
-    )
+
+    def may_read(neighbour: Neighbour, at: KeyPath) -> bool:
+        twins = (other for other in scores if value_at(chart, other) == value_at(chart, at))
+        fit = max(_naming(twin, neighbour.names) for twin in twins)
+        return fit == _naming(at, neighbour.names) == scores[at] and neighbour.agrees_with(at)
+
+    shared = (at for at in best if any(may_read(neighbour, at) for neighbour in neighbours))
     return [*best, *shared]
 
 

@@ -129,7 +129,7 @@ class LiveWorkload(Subject):
             for own in other._blocks_like(block)
             if (other.target, own) != (self.target, block)
         ]
-        return own_places(agreeing, self._names(block), neighbours)
+        return own_places(chart, agreeing, self._names(block), neighbours)
 
     def _blocks_like(self, block: Path) -> set[Path]:
         if block[-1] == "resources":
