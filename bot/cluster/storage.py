@@ -105,7 +105,7 @@ class VolumeObject(Object):
         )
 
     def _modified(self, setting: str) -> str:
-        """Return a setting that the driver changed, and so annotated (docs/modify-volume.md)."""
+        """Return a setting that the driver changed, and so annotated (its modify-volume.md)."""
         return self.metadata.annotations.get(f"{keys.EBS_DRIVER}/{setting}", "")
 
     def _modified_number(self, setting: str) -> int | None:
