@@ -3,13 +3,12 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from bot.model.board import PoolOutcome, Status
+from bot.model.board import Board, Status
 from bot.model.edits import Edit, Refusal
 from bot.model.fleet import Fleet, FleetCluster, FleetPullRequest, Progress
 from bot.model.review import Savings
@@ -32,11 +31,18 @@ _NEXT_STEPS = (
     ((Status.OPEN, Status.EDITED), "Merge {}"),
     ((Status.UNAPPROVED,), "Approve {}"),
     ((Status.FAILED, Status.HELD), "See what holds {}"),
+    ((Status.STOPPED,), "Its rollout is stopped"),
     ((Status.STAGED,), "Wait for earlier clusters"),
     ((Status.QUEUED,), "Wait in the queue"),
     ((Status.REFUSED,), "Make {} by hand"),
-    ((Status.MERGED,), "Wait for the saving"),
 )
+_MEANINGS = {
+    "Possible": "Still to be saved, with nothing in the way",
+    "Proposed": "The part of that which today's settings allow",
+    "Open": "The part of that in open pull requests",
+    "Merged": "Predicted, and not yet measured",
+    "Realised": "Measured on the bill",
+}
 
 
 def as_text(fleet: Fleet, everything: bool = False) -> str:
@@ -71,16 +77,25 @@ def as_issue(fleet: Fleet) -> str:
     )
 
 
-def next_step(outcomes: Sequence[PoolOutcome], has_problems: bool, has_revert: bool) -> str:
-    """Say what a cluster of the App needs next, going by its dashboard."""
-    if has_revert:
-        return "Decide on a revert"
-    if has_problems:
+def next_step(board: Board) -> str:
+    """Say what a cluster of the App needs next, going by its dashboard. Blank for nothing."""
+    for change in board.merged:
+        if change.follow_up.revert == "open":
+            pulls = change.url.rpartition("/")[0]
+            return f"[Decide on a revert]({pulls}/{change.follow_up.revert_number})"
+    if board.problems:
         return "See the problem on its dashboard"
+    if any(change.follow_up.stage == "overdue" for change in board.merged):
+        return "Deploy what was merged"
+    # A pool's other proposals wait for its merged change, which asks nothing of the reader.
+    measuring = {change.prediction.pool for change in board.merged if change.follow_up.is_pending}
+    waiting = (Status.HELD, Status.STAGED, Status.STOPPED)
+    rows = [row for row in board.pools if not (row.pool in measuring and row.outcome in waiting)]
     for statuses, words in _NEXT_STEPS:
-        if number := sum(row.outcome in statuses for row in outcomes):
-            return words.format(count(number, "change"))
-    return "Nothing to merge"
+        if urls := [row.url for row in rows if row.outcome in statuses]:
+            step = words.format(count(len(urls), "change"))
+            return f"[{step}]({urls[0]})" if len(urls) == 1 and urls[0] else step
+    return "Wait for the bill" if measuring else ""
 
 
 def as_json(fleet: Fleet) -> str:
@@ -129,15 +144,32 @@ def _summary(fleet: Fleet) -> list[Block]:
         opening = f"The nodes of {priced} cost {money(spend, currency, 0)} a month."
     if failed := [cluster.name for cluster in fleet.clusters if cluster.error]:
         opening += f" The figures leave out {names(failed)}, which could not be reviewed."
+    earlier = _earlier_spend(spend, fleet.progress)
+    if earlier != spend:
+        opening += (
+            f" Shares are of {money(earlier, currency, 0)}, which adds back the merged and "
+            "realised savings."
+        )
     rows = [
-        [name, money(amount, currency, 0), _share(amount, spend)]
+        [name, _amount(name, amount, currency), _share(amount, earlier), _MEANINGS[name]]
         for name, amount in _savings(fleet.savings, fleet.progress).items()
     ]
     return [
         opening,
-        Table(("Savings", "A month", "Of node spend"), rows, right=(1, 2)),
+        Table(("Savings", "A month", "Share", "What it is"), rows, right=(1, 2)),
         pools.held_back(fleet.held_back, currency),
     ]
+
+
+def _earlier_spend(spend: Decimal | None, progress: Progress | None) -> Decimal | None:
+    """Return the spend that shares are of. Against today's, a saving could be over 100%."""
+    if spend is None or progress is None:
+        return spend
+    return spend + progress.merged_monthly + (progress.realised_monthly or 0)
+
+
+def _amount(name: str, amount: Decimal | None, currency: str | None) -> str:
+    return "-" if amount is None and name == "Realised" else money(amount, currency, 0)
 
 
 def _savings(savings: Savings, progress: Progress | None) -> dict[str, Decimal | None]:
@@ -154,51 +186,60 @@ def _savings(savings: Savings, progress: Progress | None) -> dict[str, Decimal |
 def _clusters(fleet: Fleet) -> Table:
     has_stages = any(cluster.stage for cluster in fleet.clusters)
     lead = ["Cluster", "Stage"] if has_stages else ["Cluster"]
-    figures = ["Nodes", *_savings(fleet.savings, fleet.progress)]
+    figures = ["Spend", *_savings(fleet.savings, fleet.progress)]
     rows = []
     for cluster in fleet.clusters:
         name = f"[{code(cluster.name)}]({cluster.url})" if cluster.url else code(cluster.name)
-        savings = _savings(cluster.savings, fleet.progress and (cluster.progress or Progress()))
-        rows.append(
-            [
-                *[name, str(cluster.stage)][: len(lead)],
-                *_figures(cluster.node_monthly, savings, fleet.currency),
-                _next_action(cluster, fleet),
-            ]
-        )
+        stage = [str(cluster.stage)] if has_stages else []
+        progress = (cluster.progress or Progress()) if fleet.progress else None
+        cells = _figures(cluster.node_monthly, cluster.savings, progress, fleet.currency)
+        rows.append([name, *stage, *cells, _next_action(cluster, fleet)])
     return Table([*lead, *figures, "Next"], rows, right=range(1, len(lead) + len(figures)))
 
 
 def _months(fleet: Fleet) -> Table:
     rows = []
     for month in reversed(fleet.months):
-        savings = _savings(Savings(None, month.possible_monthly), month.progress)
-        rows.append(
-            [f"{month.month:%Y-%m}", *_figures(month.node_monthly, savings, fleet.currency)]
-        )
-    return Table(["Month", "Nodes", *_savings(Savings(), Progress())], rows, right=range(1, 6))
+        savings = Savings(None, month.possible_monthly)
+        cells = _figures(month.node_monthly, savings, month.progress, fleet.currency)
+        rows.append([f"{month.month:%Y-%m}", *cells])
+    return Table(["Month", "Spend", *_savings(Savings(), Progress())], rows, right=range(1, 6))
 
 
 def _figures(
-    spend: Decimal | None, savings: dict[str, Decimal | None], currency: str | None
+    spend: Decimal | None, savings: Savings, progress: Progress | None, currency: str | None
 ) -> list[str]:
-    def with_share(amount: Decimal | None) -> str:
-        figure = money(amount, currency, 0)
-        return f"{figure} ({_share(amount, spend)})" if amount and spend else figure
-
-    return [money(spend, currency, 0), *map(with_share, savings.values())]
+    """Return the cells of a row: the spend, and then each saving with its share."""
+    cells, earlier = [money(spend, currency, 0)], _earlier_spend(spend, progress)
+    for name, amount in _savings(savings, progress).items():
+        share = f" ({_share(amount, earlier)})" if amount and earlier else ""
+        cells.append(_amount(name, amount, currency) + share)
+    return cells
 
 
 def _chart(fleet: Fleet) -> str | None:
-    savings = _savings(fleet.savings, fleet.progress)
-    bars = [(name, max(round(amount or 0), 0)) for name, amount in savings.items()]
-    if not any(amount for _, amount in bars):
-        return None
-    return charts.bars(f"Savings a month in {fleet.currency}", bars)
+    """Split the spend that the shares are of, so that no amount is in two slices."""
+    progress, nothing = fleet.progress or Progress(), Decimal(0)
+    possible = max(fleet.savings.possible_monthly or nothing, progress.open_monthly)
+    held_back = fleet.held_back.monthly if fleet.held_back else nothing
+    amounts = {
+        "Realised": progress.realised_monthly or nothing,
+        "Merged": progress.merged_monthly,
+        "Open": progress.open_monthly,
+        "Possible and not open": possible - progress.open_monthly,
+        "Held back by commitments": held_back,
+        "Still needed": (fleet.node_monthly or nothing) - possible - held_back,
+    }
+    slices = [(name, amount) for name, amount in amounts.items() if amount >= 1]
+    return charts.pie("Savings as a share of node spend", slices) if len(slices) > 1 else None
 
 
 def _remarks(fleet: Fleet) -> list[Block]:
-    errors = [f"{code(x.name)}: {whole_code(x.error)}" for x in fleet.clusters if x.error]
+    errors = [
+        f"{code(cluster.name)}: {whole_code(cluster.error)}"
+        for cluster in fleet.clusters
+        if cluster.error
+    ]
     clusters_by_note: dict[str, list[str]] = defaultdict(list)
     for cluster in fleet.clusters:
         for note in cluster.notes:
@@ -223,6 +264,8 @@ def _next_action(cluster: FleetCluster, fleet: Fleet) -> str:
     worthwhile = [item for item in cluster.opportunities if (item.monthly_saving or 0) >= 1]
     if step := pools.next_step(worthwhile, fleet.currency):
         return f"{step[0].upper()}{step[1:]}"
+    if fleet.progress and (cluster.savings.possible_monthly or 0) >= 1:
+        return "See its dashboard for more"
     return "Wait for commitments to end" if cluster.is_held_back else "Nothing to do"
 
 
@@ -268,4 +311,4 @@ def _percent(amount: Decimal | None, spend: Decimal | None) -> Decimal | None:
 
 def _share(amount: Decimal | None, spend: Decimal | None) -> str:
     percent = _percent(amount, spend)
-    return "unknown" if percent is None else f"{percent:.0f}%"
+    return "-" if percent is None else f"{percent:.0f}%"

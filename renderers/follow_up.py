@@ -10,6 +10,7 @@ from bot.model.changes import Change, copies_in, values_of
 from bot.model.duration import in_words
 from bot.model.edits import Edit, Proposal
 from bot.model.history import LONG_PENDING
+from bot.model.ledger import Tracked
 from bot.model.node_groups import DESIRED_SIZE
 from bot.model.patches import Target
 from bot.model.plan import Plan
@@ -24,7 +25,7 @@ from bot.model.predictions import (
 )
 from bot.model.text import code, count, listed, money, names
 from renderers import plan as plans
-from renderers.document import Bullets, Section
+from renderers.document import Block, Bullets, Folded, Section
 from renderers.markdown import bullets, folded, join, table
 from renderers.names import slug
 from renderers.page import PagePart, fitted
@@ -68,7 +69,7 @@ _SOURCES: dict[SpendSource, str] = {
 
 
 def comments(prediction: Prediction, follow_up: FollowUp) -> list[tuple[str, str]]:
-    """Each under a stable key. One that events have overtaken is no longer due."""
+    """Return the comments that are due, each with a stable key. Events may overtake one."""
     due = []
     if follow_up.stage == "overdue":
         due.append(("overdue", _overdue(prediction, follow_up)))
@@ -81,25 +82,28 @@ def comments(prediction: Prediction, follow_up: FollowUp) -> list[tuple[str, str
 
 def revert(
     cluster: str,
-    url: str,
+    merged: Tracked,
     prediction: Prediction,
     follow_up: FollowUp,
     edit: Edit,
     plan: Plan | None,
     branch: str,
 ) -> Proposal:
-    """Describe the draft that undoes the pull request at `url`."""
-    title = f"Revert the change to {slug(prediction.pool)} in {slug(cluster)}"
+    """Describe the draft that undoes a merged pull request."""
+    title = f"Revert #{merged.number}: more {_what_rose(follow_up)} in {slug(cluster)}"
     opening = (
-        f"This undoes {url}, since more {_what_rose(follow_up)} followed it. The timing fits, but "
-        "the change may not be the cause."
+        f"This undoes {merged.url}, since more {_what_rose(follow_up)} followed it. The timing "
+        "fits, but the change may not be the cause."
     )
     choice = (
-        "Mark it ready and merge it to go back. Close it to keep the change, and to let its "
-        "rollout go on."
+        "To go back, mark this ready and merge it. To keep the change and let its rollout go on, "
+        "close this."
     )
     rises = Bullets([_rise(prediction, rise) for rise in follow_up.rises])
-    effects = plans.blocks(plan) if plan else ["It changes nothing that the cluster deploys."]
+    effects: list[Block] = ["It changes nothing that the cluster deploys."]
+    if plan:
+        verdict, *details = plans.blocks(plan)
+        effects = [verdict, Folded("The whole plan", details)]
     body = fitted([PagePart([opening, rises, choice]), PagePart([Section("Plan", effects)])])
     undoing = Prediction(
         prediction.pool, prediction.kind, (), -prediction.monthly_saving, prediction.currency
@@ -108,7 +112,7 @@ def revert(
 
 
 def reverting(url: str) -> str:
-    return f"The revert is a draft: {url}. Until it is closed, later clusters wait for this change."
+    return f"The revert is a draft: {url}. Later clusters get this change only if you close it."
 
 
 def _overdue(prediction: Prediction, follow_up: FollowUp) -> str:
@@ -209,8 +213,9 @@ def _result(prediction: Prediction, follow_up: FollowUp) -> str:
     if follow_up.counted_elsewhere:
         return join(["### The saving is counted with the pool's other change", _COUNTED_ELSEWHERE])
     prediction = replace(prediction, monthly_saving=follow_up.predicted(prediction))
-    predicted, found = money(prediction.monthly_saving, prediction.currency), follow_up.measurement
-    if found is None:
+    predicted = money(prediction.monthly_saving, prediction.currency)
+    measured = follow_up.measurement
+    if measured is None:
         return join(
             [
                 "### The saving could not be measured",
@@ -220,32 +225,32 @@ def _result(prediction: Prediction, follow_up: FollowUp) -> str:
         )
     return join(
         [
-            f"### {_verdict(prediction, found)}",
-            _load(prediction, found),
-            _figures(prediction, found),
-            bullets(_caveats(follow_up, found)),
+            f"### {_verdict(prediction, measured)}",
+            _load(prediction, measured),
+            _figures(prediction, measured),
+            bullets(_caveats(follow_up, measured)),
             f"**The way back:** {prediction.way_back}"
-            if found.saving < 0 and prediction.way_back
+            if measured.saving < 0 and prediction.way_back
             else None,
-            folded("How this was measured", bullets(_method(prediction, found))),
+            folded("How this was measured", bullets(_method(prediction, measured))),
         ]
     )
 
 
-def _verdict(prediction: Prediction, found: Measurement) -> str:
-    amount = money(abs(found.saving), prediction.currency)
+def _verdict(prediction: Prediction, measured: Measurement) -> str:
+    amount = money(abs(measured.saving), prediction.currency)
     predicted = money(prediction.monthly_saving, prediction.currency)
-    if found.saving < 0:
+    if measured.saving < 0:
         return f"No saving: it costs {amount} a month more, against a predicted {predicted} less"
-    if not found.saving:
+    if not measured.saving:
         return f"No saving, against a predicted {predicted} a month"
-    outcome = "fell short" if found.falls_short_of(prediction.monthly_saving) else "arrived"
+    outcome = "fell short" if measured.falls_short_of(prediction.monthly_saving) else "arrived"
     return f"The saving {outcome}: {amount} a month, against a predicted {predicted}"
 
 
-def _load(prediction: Prediction, found: Measurement) -> str:
-    pool, change = code(prediction.pool), found.load_ratio - 1
-    resource = "CPU" if found.load_resource == "cpu" else "memory"
+def _load(prediction: Prediction, measured: Measurement) -> str:
+    pool, change = code(prediction.pool), measured.load_ratio - 1
+    resource = "CPU" if measured.load_resource == "cpu" else "memory"
     if abs(change) <= Decimal("0.005"):
         return f"The load on {pool} stayed the same, going by its {resource} requests."
     how = "grown once its nodes were full" if change > 0 else "fallen in proportion"
@@ -256,17 +261,20 @@ def _load(prediction: Prediction, found: Measurement) -> str:
     )
 
 
-def _figures(prediction: Prediction, found: Measurement) -> str:
+def _figures(prediction: Prediction, measured: Measurement) -> str:
     def row(label: str, *amounts: Decimal) -> list[str]:
         return [label, *(money(amount, prediction.currency) for amount in amounts)]
 
+    before, after = measured.before, measured.after
     rows = [
-        row(f"Before, {_span(found.before)}", found.before.monthly, found.old_pool_monthly),
-        row(f"After, {_span(found.after)}", found.after.monthly, found.after.monthly),
+        row(f"Before, {_span(before)}", before.monthly, measured.old_pool_monthly),
+        row(f"After, {_span(after)}", after.monthly, after.monthly),
     ]
-    if found.source == "commitments":
-        rows.append(row("Stranded commitments", found.raw_stranded, found.stranded))
-    rows.append(row("**Saving**", found.raw_saving, found.saving))
+    if measured.source == "commitments":
+        rows.append(row("Stranded commitments", measured.raw_stranded, measured.stranded))
+    rows.append(row("**Saving**", measured.raw_saving, measured.saving))
+    if all(raw == adjusted for _, raw, adjusted in rows):
+        return table(["Cost", "A month"], [cells[:2] for cells in rows], right=(1,))
     return table(["A month", "Raw", "At the new load"], rows, right=(1, 2))
 
 
@@ -274,27 +282,27 @@ def _span(period: Period) -> str:
     return " to ".join(map(str, sorted({period.first_day, period.last_day})))
 
 
-def _caveats(follow_up: FollowUp, found: Measurement) -> Iterator[str]:
+def _caveats(follow_up: FollowUp, measured: Measurement) -> Iterator[str]:
     if follow_up.joined_at:
         yield "Both figures include the pool's other change, which was live at the same time."
     if follow_up.altered:
         yield "The live values differ from those that the prediction was for."
-    if found.old_nodes_ran:
+    if measured.old_nodes_ran:
         yield "Nodes from before the change still ran. The saving may grow as they are replaced."
-    if found.days < 7:
-        yield f"Only {count(found.days, 'whole day')} on each side could be compared, not a week."
+    if measured.days < 7:
+        days = count(measured.days, "whole day")
+        yield f"Only {days} on each side could be compared, not a week."
 
 
-def _method(prediction: Prediction, found: Measurement) -> Iterator[str]:
+def _method(prediction: Prediction, measured: Measurement) -> Iterator[str]:
     yield (
-        f"It compares {count(found.days, 'whole day')} before the merge with the same days of the "
-        "week once the pool had settled, scaled to a month of 730 hours."
+        f"It compares {count(measured.days, 'whole day')} before the merge with the same days of "
+        "the week once the pool had settled, scaled to a month of 730 hours."
     )
-    yield _SOURCES[found.source]
-    if found.before.monthly_fees or found.after.monthly_fees:
-        before, after = (
-            money(x.monthly_fees, prediction.currency) for x in (found.before, found.after)
-        )
+    yield _SOURCES[measured.source]
+    if measured.before.monthly_fees or measured.after.monthly_fees:
+        before = money(measured.before.monthly_fees, prediction.currency)
+        after = money(measured.after.monthly_fees, prediction.currency)
         yield f"They include the fees on each node: {before} a month before, and {after} after."
     yield (
         "Volumes and traffic are not counted. Whatever else changed the pool's cost in that time, "

@@ -94,10 +94,12 @@ def _opening(members: Sequence[ClusterAdvice], warning: str) -> list[Block]:
         f"**Saves about {_total(members)} a month** on {pools.KINDS[pool.kind]} {code(pool.name)} "
         f"in {len(members)} clusters that share its source."
     )
-    text: list[Block] = [f"{saving} {arrives[0]}", f"**Running pods:** {effects[0]}"]
+    running_pods = f"**Running pods:** {effects[0]}"
     if len(effects) > 1:
         review, _, advice = max(members, key=lambda member: member.advice.pods_moved)
-        text[1] = f"**Running pods,** in {code(review.cluster)}, where most move: {advice.effect}"
+        worst = f"in {code(review.cluster)}, which has the most evictions"
+        running_pods = f"**Running pods** {worst}: {advice.effect}"
+    text: list[Block] = [saving, f"**When:** {arrives[0]}", running_pods]
     if max(len(arrives), len(effects), len(restarts)) > 1:
         text.append(
             Folded("What happens in each cluster", [Bullets([*restarts, *effects, *arrives])])

@@ -153,6 +153,8 @@ def held_back(held: HeldBack | None, currency: str | None) -> str | None:
         money(amount, currency)
         for amount in (held.covered_hourly, held.renew_hourly, held.renew_hourly_after_all)
     )
+    if not held.renew_hourly_after_all:
+        least = "none of it"
     return (
         f"Savings Plans and Reserved Instances hold back about {money(held.monthly, currency, 0)} "
         f"a month more. {until} They cover {covered} an hour at On-Demand prices. Once the "

@@ -99,6 +99,7 @@ def prediction_of(
         other_pools=advice.other_pools,
         share=advice.share,
         freed=advice.freed,
+        stranded_monthly=advice.stranded_monthly,
     )
 
 
@@ -217,10 +218,12 @@ def _saving(review: Review, pool: PoolReview, advice: Recommendation) -> str:
         return f"{move} {left}" if advice.monthly_saving else move
     others = f" and {count(len(advice.other_pools), 'other pool')}" if advice.other_pools else ""
     where = f"{pools.KINDS[pool.kind]} {code(pool.name)}{others} in cluster {code(review.cluster)}"
-    alone = f"**Saves about {saving} a month** on {where}. {advice.arrives}"
+    alone = f"**Saves about {saving} a month** on {where}."
+    when = advice.arrives and f"**When:** {advice.arrives}"
     if _saves_only_together(advice):
-        alone = f"**Saves nothing by itself** on {where}."
-    return " ".join(filter(None, [alone, pools.with_the_others(advice, review.currency)]))
+        alone, when = f"**Saves nothing by itself** on {where}.", ""
+    amounts = " ".join(filter(None, [alone, pools.with_the_others(advice, review.currency)]))
+    return markdown.join([amounts, when])
 
 
 def parts_table(parts: Sequence[PartReview], currency: str | None) -> Block:

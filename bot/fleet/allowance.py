@@ -10,12 +10,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from bot.model.bill import BillSummary
-from bot.model.commitments import Freed, HeldBack
+from bot.model.commitments import Freed, GrossSaving, HeldBack
 from bot.model.fleet import Member
 from bot.model.review import Review, Savings
 from bot.model.settings import RolloutSettings
 from bot.pricing.commitments import Commitments, as_freed, as_removed
 from bot.pricing.prices import cents
+
+_ZERO = Decimal(0)
 
 
 class Settled(NamedTuple):
@@ -26,13 +28,16 @@ class Settled(NamedTuple):
 
 def member_of(review: Review) -> Member:
     """Return what a review tells of its cluster. It knows of no pull request."""
-    levers = (x for pool in review.pools for advice in pool.proposals for x in advice.levers)
-    proposed = tuple(sorted(set(levers)))
-    return Member(review.cluster, review.node_monthly, review.gross_savings, proposed)
+    proposals = (advice for pool in review.pools for advice in pool.proposals)
+    levers = {lever for advice in proposals for lever in advice.levers}
+    return Member(review.cluster, review.node_monthly, review.gross_savings, tuple(sorted(levers)))
 
 
 def in_order_of_call(fleet: Iterable[Member], rollout: RolloutSettings) -> list[Member]:
-    return sorted(fleet, key=lambda x: (rollout.stage_of(x.name), -(x.node_monthly or 0), x.name))
+    def turn(member: Member) -> tuple[int, Decimal, str]:
+        return rollout.stage_of(member.name), -(member.node_monthly or _ZERO), member.name
+
+    return sorted(fleet, key=turn)
 
 
 def freed_before(cluster: str, fleet: Sequence[Member], rollout: RolloutSettings) -> Freed:
@@ -40,52 +45,57 @@ def freed_before(cluster: str, fleet: Sequence[Member], rollout: RolloutSettings
 
     `fleet` has the bill's clusters. One that is not among them yet comes last.
     """
-    freed = list(_merged(fleet))
+    proposed: Freed = ()
     for member in in_order_of_call(fleet, rollout):
         if member.name == cluster:
             break
-        freed += member.gross.proposed.freed
-    return as_freed(as_removed(tuple(freed)))
+        proposed += member.gross.proposed.freed
+    return _freed_by_merges(fleet) + as_freed(as_removed(proposed))
 
 
 def settle(fleet: Sequence[Member], bill: BillSummary | None, rollout: RolloutSettings) -> Settled:
     """Add up the savings of a bill's clusters. What is only possible comes after all proposals."""
-    commitments = Commitments(bill, freed_elsewhere=_merged(fleet))
+    commitments = Commitments(bill, freed_elsewhere=_freed_by_merges(fleet))
     members = in_order_of_call(fleet, rollout)
     allowance = _Allowance(commitments)
-    proposed = [allowance.draw(x.gross.proposed.monthly, x.gross.proposed.freed) for x in members]
+    proposed = [allowance.draw(member.gross.proposed) for member in members]
     freed_by_proposals = allowance.freed
     clusters = {}
     for member, saving in zip(members, proposed, strict=True):
-        counted, possible = member.gross.proposed, member.gross.possible
-        given_back = as_freed({key: -x for key, x in as_removed(counted.freed).items()})
-        more = allowance.draw(possible.monthly - counted.monthly, possible.freed + given_back)
+        counted = member.gross.proposed if saving else GrossSaving()
+        more = allowance.draw(_beyond(counted, member.gross.possible))
         clusters[member.name] = Savings(saving, saving + more)
-    most = sum(filter(None, (x.possible_monthly for x in clusters.values())), Decimal(0))
+    possible = sum((savings.possible_monthly or _ZERO for savings in clusters.values()), _ZERO)
     uncommitted = [member.gross.uncommitted for member in members]
     held_back = commitments.held_back(
-        sum(gross.monthly for gross in uncommitted) - most,
+        sum(gross.monthly for gross in uncommitted) - possible,
         freed_by_proposals,
         tuple(usage for gross in uncommitted for usage in gross.freed),
     )
-    return Settled(clusters, Savings(sum(proposed, Decimal(0)), most), held_back)
+    return Settled(clusters, Savings(sum(proposed, _ZERO), possible), held_back)
 
 
-def _merged(fleet: Iterable[Member]) -> Freed:
+def _freed_by_merges(fleet: Iterable[Member]) -> Freed:
     return tuple(usage for member in fleet for change in member.merged for usage in change.freed)
+
+
+def _beyond(part: GrossSaving, whole: GrossSaving) -> GrossSaving:
+    """Return what `whole` saves and frees that `part` does not."""
+    given_back = as_freed({family: -amount for family, amount in as_removed(part.freed).items()})
+    return GrossSaving(whole.monthly - part.monthly, whole.freed + given_back)
 
 
 class _Allowance:
     def __init__(self, commitments: Commitments) -> None:
-        self._commitments, self._stranded = commitments, Decimal(0)
+        self._commitments, self._stranded = commitments, _ZERO
         self.freed: Freed = ()
 
-    def draw(self, gross: Decimal, freed: Freed) -> Decimal:
+    def draw(self, gross: GrossSaving) -> Decimal:
         """Return what some changes save after those before them. Those that lose are left out."""
-        removed = as_removed(self.freed + freed)
+        removed = as_removed(self.freed + gross.freed)
         stranded = cents(self._commitments.stranded(removed))
-        saving = gross - (stranded - self._stranded)
+        saving = gross.monthly - (stranded - self._stranded)
         if saving <= 0:
-            return Decimal(0)
+            return _ZERO
         self.freed, self._stranded = as_freed(removed), stranded
         return saving

@@ -25,7 +25,7 @@ def waits_for(
         stage = rollout.stage_of(cluster)
         earlier = [member for member in fleet if rollout.stage_of(member.name) < stage]
         for lever in levers:
-            ahead.update(x.name for x in earlier if _is_unproven(x, lever, soaked_by))
+            ahead.update(other.name for other in earlier if _is_unproven(other, lever, soaked_by))
     else:
         for lever in levers:
             pilots = [member.name for member in _pilots(lever, fleet, soaked_by)]
@@ -36,8 +36,8 @@ def waits_for(
 
 def _is_unproven(member: Member, lever: str, soaked_by: datetime) -> bool:
     """Tell whether the cluster is to have the change, and has not yet shown it to be safe."""
-    if merged := _merged(member, lever):
-        return _has_failed(member, lever) or not any(_has_soaked(x, soaked_by) for x in merged)
+    if _merged(member, lever):
+        return _has_failed(member, lever) or not _has_soaked(member, lever, soaked_by)
     return lever in member.proposed
 
 
@@ -45,7 +45,7 @@ def _pilots(lever: str, fleet: Sequence[Member], soaked_by: datetime) -> list[Me
     """Return the clusters that try the lever for all the others. None once it is proven."""
     if failed := [member for member in fleet if _has_failed(member, lever)]:
         return failed
-    if any(_has_soaked(x, soaked_by) for member in fleet for x in _merged(member, lever)):
+    if any(_has_soaked(member, lever, soaked_by) for member in fleet):
         return []
     started = [member for member in fleet if _merged(member, lever) or lever in member.opened]
     wanting = (member for member in fleet if lever in member.proposed)
@@ -61,9 +61,11 @@ def _merged(member: Member, lever: str) -> list[RolledOutChange]:
 
 
 def _has_failed(member: Member, lever: str) -> bool:
-    """Go by the cluster's last change of the kind, so that a second try can make up for one."""
-    return not all(change.is_healthy for change in _merged(member, lever)[-1:])
+    """Tell whether its last change of the kind went badly. A second try makes up for the first."""
+    changes = _merged(member, lever)
+    return bool(changes) and not changes[-1].is_healthy
 
 
-def _has_soaked(change: RolledOutChange, soaked_by: datetime) -> bool:
-    return change.is_healthy and change.live_at is not None and change.live_at <= soaked_by
+def _has_soaked(member: Member, lever: str, soaked_by: datetime) -> bool:
+    healthy = (change for change in _merged(member, lever) if change.is_healthy)
+    return any(change.live_at is not None and change.live_at <= soaked_by for change in healthy)

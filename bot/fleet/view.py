@@ -38,11 +38,14 @@ def fleet_of(
     priced = [review for review in reviews if review.savings.possible_monthly is not None]
     settled = settle(list(map(member_of, priced)), bill, settings.rollout)
     first_notes = reviews[0].notes if reviews else ()
-    common = tuple(note for note in first_notes if all(note in x.notes for x in reviews))
-    clusters = [FleetCluster(x, rollout.stage_of(x), error=error) for x, error in errors.items()]
+    common = tuple(note for note in first_notes if all(note in review.notes for review in reviews))
+    clusters = [
+        FleetCluster(name, rollout.stage_of(name), error=error) for name, error in errors.items()
+    ]
     for review in reviews:
         name = review.cluster
-        waits = [rollout.waits_for(name, x) for pool in review.pools for x in pool.proposals]
+        proposals = (advice for pool in review.pools for advice in pool.proposals)
+        waits = [rollout.waits_for(name, advice) for advice in proposals]
         notes = filter(None, [review.bill_warning, *review.notes])
         clusters.append(
             FleetCluster(

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from bot.follow_up.commitments import OtherChanges
 from bot.follow_up.daily_usage import changed_at, recorded, reverted_days
 from bot.follow_up.health import watched
 from bot.follow_up.live import sighted
@@ -20,22 +21,23 @@ from bot.model.predictions import (
 )
 from bot.simulation.cluster import Cluster
 
-__all__ = ["follow"]
+__all__ = ["OtherChanges", "follow"]
 
 # Long enough for Karpenter's default expiry of 30 days, a week after it, and the bill's lag.
 _GIVE_UP = timedelta(weeks=6)
+_NO_OTHERS = OtherChanges()
 _PARTLY_REVERTED = "It was measured together with another change, which has since been reverted."
 
 
 def follow(
     changes: Sequence[tuple[Prediction, FollowUp]],
     cluster: Cluster,
-    elsewhere: Sequence[Measurement] = (),
+    elsewhere: OtherChanges = _NO_OTHERS,
 ) -> list[FollowUp]:
     """Bring a cluster's merged changes up to date. Pure and idempotent, so call it at any interval.
 
     Those that are over are needed too, since a fall in a pool's cost is credited only once.
-    `elsewhere` has the measurements of the bill's other clusters.
+    `elsewhere` has the changes of the bill's other clusters.
     """
     followed = {index: state for index, (_, state) in enumerate(changes)}
     for indices in on_shared_pools([prediction for prediction, _ in changes]):
@@ -43,7 +45,7 @@ def follow(
         states = [sighted(*changes[index], cluster) for index in indices]
         states = [_without_reverted_figure(state, states) for state in states]
         on_other_pools = [state for index, state in followed.items() if index not in indices]
-        on_bill = [*elsewhere, *_measurements(on_other_pools)]
+        on_bill = elsewhere.with_more(_measurements(on_other_pools))
         states = _follow_one_pool(predictions, states, cluster, on_bill)
         followed.update(zip(indices, states, strict=True))
     return [followed[index] for index in range(len(changes))]
@@ -53,7 +55,7 @@ def _follow_one_pool(
     predictions: Sequence[Prediction],
     sighted_states: Sequence[FollowUp],
     cluster: Cluster,
-    elsewhere: Sequence[Measurement],
+    elsewhere: OtherChanges,
 ) -> list[FollowUp]:
     """Record, watch and measure one pool's changes.
 
@@ -77,7 +79,7 @@ def _follow_one_pool(
         state = recorded(prediction, state, cluster, left_out)
         state = watched(prediction, state, cluster)
         if index not in live[1:]:
-            state = _concluded(prediction, state, cluster, [*elsewhere, *measured])
+            state = _concluded(prediction, state, cluster, elsewhere.with_more(measured))
         states[index] = state
     for index in live[1:]:
         states[index] = _ended_with(states[live[0]], states[index])
@@ -140,7 +142,7 @@ def _without_reverted_figure(state: FollowUp, of_pool: Sequence[FollowUp]) -> Fo
 
 
 def _concluded(
-    prediction: Prediction, state: FollowUp, cluster: Cluster, on_bill: Sequence[Measurement]
+    prediction: Prediction, state: FollowUp, cluster: Cluster, on_bill: OtherChanges
 ) -> FollowUp:
     """End the follow-up with a measurement, or with why there is none, unless waiting may help."""
     out_of_time = cluster.now - (state.joined_at or state.live_at or state.merged_at) >= _GIVE_UP

@@ -1,7 +1,8 @@
 """Share out what a bill's changes left of its commitments unused, so that no saving counts twice.
 
 Changes that follow each other closely are taken together, against the days before the first. Each
-measurement bears what they strand together, less what the earlier ones have borne.
+measurement bears what they strand together, less what the earlier ones have borne. What a change
+that is yet to be measured has stranded meanwhile is left for that one to bear.
 """
 
 from collections.abc import Collection, Sequence
@@ -11,7 +12,9 @@ from decimal import Decimal
 from bot.follow_up import billed
 from bot.follow_up.daily_usage import Pairs, days_from
 from bot.model.bill import BillSummary
+from bot.model.commitments import Freed
 from bot.model.predictions import Measurement
+from bot.model.record import Record
 from bot.pricing.commitments import Family, as_removed
 from bot.pricing.prices import HOURS_A_MONTH
 
@@ -21,12 +24,22 @@ _LONGEST_RUN = timedelta(weeks=6)  # after which the account's other usage has m
 _MOST_COVERED = 4
 
 
+class OtherChanges(Record):
+    """The other merged changes on a bill."""
+
+    measured: Sequence[Measurement] = ()
+    unmeasured: Freed = ()  # what the rest were predicted to free
+
+    def with_more(self, measured: Sequence[Measurement]) -> "OtherChanges":
+        return OtherChanges((*self.measured, *measured), self.unmeasured)
+
+
 def stranded_by(
-    own: Measurement, pairs: Pairs, on_bill: Sequence[Measurement], bill: BillSummary
+    own: Measurement, pairs: Pairs, on_bill: OtherChanges, bill: BillSummary
 ) -> Decimal:
     """Return the part of the usage that a change freed which did not leave the bill."""
     before, after = [day for day, _ in pairs], [day for _, day in pairs]
-    others = [other for other in on_bill if other.freed]
+    others = [other for other in on_bill.measured if other.freed]
     others.sort(key=lambda other: other.before.first_day)
     for other in reversed(others):
         first, last = other.before.first_day, other.before.last_day
@@ -36,10 +49,19 @@ def stranded_by(
     run = [other for other in others if other.before.first_day >= min(before)]
     removed = as_removed(tuple(usage for change in (*run, own) for usage in change.freed))
     foreseen = billed.commitments_on(bill, before).stranded(removed)
-    shown = min(_newly_unused(bill, before, after, removed), sum(removed.values(), _ZERO))
+    theirs = _gone_on(after, on_bill.unmeasured) - _gone_on(before, on_bill.unmeasured)
+    unused = _newly_unused(bill, before, after, removed) - max(theirs, _ZERO)
+    shown = min(unused, sum(removed.values(), _ZERO))
     rest = max(foreseen, shown) - sum(other.raw_stranded for other in run)
     most = sum((max(usage.monthly, _ZERO) for usage in own.freed), _ZERO)
     return min(max(rest, _ZERO), most)
+
+
+def _gone_on(days: Sequence[date], freed: Freed) -> Decimal:
+    """Return the mean over the days of the freed usage that had gone by then, a month."""
+    dated = [(usage.shown_from.date(), usage.monthly) for usage in freed if usage.shown_from]
+    gone = (monthly for day in days for first_day, monthly in dated if first_day <= day)
+    return sum(gone, _ZERO) / len(days)
 
 
 def _newly_unused(

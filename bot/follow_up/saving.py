@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from bot.follow_up import billed
-from bot.follow_up.commitments import stranded_by
+from bot.follow_up.commitments import OtherChanges, stranded_by
 from bot.follow_up.daily_usage import Pairs, baseline, pairs_from, starts
 from bot.follow_up.requests import at_old_requests
 from bot.model.bill import BillSummary
@@ -47,14 +47,11 @@ def conclusion(
     prediction: Prediction,
     state: FollowUp,
     cluster: Cluster,
-    on_bill: Sequence[Measurement],
+    on_bill: OtherChanges,
     *,
     out_of_time: bool,
 ) -> Measurement | str | None:
-    """Return the measurement, or why there will be none, or None while waiting may help.
-
-    `on_bill` has the measurements that were made before on the same bill.
-    """
+    """Return the measurement, or why there will be none, or None while waiting may help."""
     days, bill = [pool_day.day for pool_day in state.daily_usage.days], cluster.bill
     if not baseline(state, days):
         # Late reports can fill it until the pool has settled.
@@ -93,7 +90,7 @@ def _compared(
     pairs: Pairs,
     bill: BillSummary,
     cluster: Cluster,
-    on_bill: Sequence[Measurement],
+    on_bill: OtherChanges,
 ) -> Measurement | str:
     """Measure the saving over the pairs of days, or say why it cannot be measured."""
     if prediction.currency not in (None, bill.currency):

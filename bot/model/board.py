@@ -14,6 +14,7 @@ class Status(StrEnum):
     UNAPPROVED = "awaiting-approval"
     QUEUED = "queued"  # behind a limit on pull requests
     STAGED = "awaiting-rollout"  # behind other clusters
+    STOPPED = "rollout-stopped"  # since it went badly in one of them
     TOO_SMALL = "too-small"
     REFUSED = "refused"  # the source cannot be edited safely: a change to make by hand
     CLOSED = "closed"
@@ -37,7 +38,7 @@ class PoolOutcome(Record):
     branch: str
     outcome: Status
     message: str  # Markdown
-    monthly_saving: Decimal | None = None  # of today's recommendation
+    monthly_saving: Decimal | None = None  # of its open pull request, or else of today's proposal
     url: str | None = None  # of its pull request
     refusal: str | None = None  # its code
     tick: Tick | None = None  # the box that the dashboard offers

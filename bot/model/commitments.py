@@ -1,6 +1,6 @@
 """What changes ask of a bill's Savings Plans and Reserved Instances."""
 
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 from bot.model.record import Record, Stored
@@ -12,6 +12,7 @@ class FreedUsage(Stored):
     region: str
     family: str
     monthly: Decimal  # at On-Demand prices. Negative where usage is added
+    shown_from: datetime | None = None  # the bill's hours from then on have lost it already
 
 
 Freed = tuple[FreedUsage, ...]  # entries for one family add up. Empty where there is no commitment

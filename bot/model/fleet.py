@@ -15,7 +15,7 @@ class RolledOutChange(Stored):
     levers: tuple[str, ...]
     live_at: datetime | None = None  # None until a report shows it
     is_healthy: bool = True  # False once something has got worse since, or it was reverted
-    freed: Freed = ()  # to be emptied once the bill's last week shows the change
+    freed: Freed = ()  # empty once it is measured
 
 
 class Member(Stored):

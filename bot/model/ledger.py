@@ -185,6 +185,14 @@ class Ledger(Stored):
         pulls = (pull for _, pull in self.pulls() if (pull.repository_id, pull.number) == key)
         return next(pulls, None)
 
+    def has_revert(self, repository_id: int, number: int) -> bool:
+        """Tell whether that pull request reverts one of the cluster's."""
+        return any(
+            (pull.repository_id, pull.follow_up.revert_number) == (repository_id, number)
+            for _, pull in self.pulls()
+            if pull.follow_up
+        )
+
     def has_dashboard(self, repository_id: int, number: int) -> bool:
         shown = self.dashboard
         return shown is not None and (shown.repository_id, shown.number) == (repository_id, number)

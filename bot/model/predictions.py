@@ -45,6 +45,7 @@ class Prediction(Stored):
     other_pools: tuple[str, ...] = ()  # as KIND/NAME: those whose saving the figure includes
     share: Share | None = None
     freed: Freed = ()
+    stranded_monthly: Decimal = Decimal(0)  # already taken off the saving
     is_indivisible: bool = False  # format 1 showed no parts, so a no to it was not to some only
 
     @property
@@ -203,13 +204,15 @@ class Measurement(Stored):
         return self.saving < predicted * Decimal("0.8")
 
 
+RevertState = Literal["open", "declined", "merged", "by-hand"]
+
+
 class FollowUp(Stored):
     """How far a merged change has come."""
 
     merged_at: datetime
     stage: Literal["waiting", "overdue", "live", "reverted", "measured"] = "waiting"
     live_at: datetime | None = None
-    reverted_at: datetime | None = None  # of the first report that no longer showed it
     billed_monthly_saving: Decimal | None = None  # None also when it could not be measured
     why_unmeasured: str | None = None  # Markdown
     measurement: Measurement | None = None
@@ -221,7 +224,9 @@ class FollowUp(Stored):
     health_before: Health | None = None
     rises: tuple[Rise, ...] = ()  # as first seen
     # What became of the revert that a rise calls for. None until it has been tried.
-    revert: Literal["open", "declined", "merged", "by-hand"] | None = None
+    revert: RevertState | None = None
+    revert_number: int | None = None  # of its pull request
+    reverted_at: datetime | None = None  # of the first report that no longer showed the change
     # Where the pool has another change, one fall in its cost must be counted only once.
     joined_at: datetime | None = None  # when a later change went live, which this figure includes
     joint_prediction: Decimal | None = None  # of the changes that this figure includes

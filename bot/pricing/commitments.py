@@ -6,12 +6,13 @@ account has uncovered usage, in the same hour, to take up the commitment that it
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from itertools import pairwise
 
 from bot.model.bill import PARTIAL_DAYS, BillMonth, BillSummary, InstanceUsage, UnusedCommitment
 from bot.model.commitments import Freed, FreedUsage, HeldBack
+from bot.model.duration import DAY, HOUR
 from bot.model.history import REVIEW_WINDOW
 from bot.pricing.prices import HOURS_A_MONTH, cents
 
@@ -47,7 +48,7 @@ class Commitments:
 
         `complete` names the bill's complete days, where it is a part of a longer bill.
 
-        `freed_elsewhere` is what other clusters' changes free, and the bill does not show yet.
+        `freed_elsewhere` is what other changes free. It counts in the hours that do not show it.
         """
         months = bill.months if bill else ()
         complete = set(complete or (bill.complete_days() if bill else ()))
@@ -79,18 +80,18 @@ class Commitments:
                     self._note_unused(unused, days, unused.cost / billed_days)
         ends = {end for month in months[-1:] for end in month.commitment_ends}
         self._ends = tuple(sorted(end for end in ends if days and end >= days[-1]))
-        self._elsewhere = as_removed(freed_elsewhere)
-        self._stranded_elsewhere = self._stranded(self._elsewhere)
+        is_hourly = any(row.by_hour for month in months for row in month.uncovered)
+        self._elsewhere = {
+            slot: _not_yet_shown(freed_elsewhere, slot, is_hourly) for slot in self._hours
+        }
+        self._stranded_elsewhere = self._stranded({})
 
     def __bool__(self) -> bool:
         return bool(self._own or self._shared)
 
     def stranded(self, removed: Removed) -> Decimal:
         """Return the part of `removed` that would not leave the bill, after other clusters."""
-        both = dict(self._elsewhere)
-        for family, amount in removed.items():
-            both[family] = both.get(family, _ZERO) + amount
-        return max(self._stranded(both) - self._stranded_elsewhere, _ZERO)
+        return max(self._stranded(removed) - self._stranded_elsewhere, _ZERO)
 
     def held_back(self, monthly: Decimal, proposed: Freed, uncommitted: Freed) -> HeldBack | None:
         """Say what to renew, where commitments keep a saving of `monthly` from being made."""
@@ -110,23 +111,26 @@ class Commitments:
 
     def _still_used(self, freed: Freed) -> Decimal:
         """Return the covered usage of the hour that has the least, once `freed` has gone."""
-        removed = as_removed((*as_freed(self._elsewhere), *freed))
-        hourly = {family: amount / HOURS_A_MONTH for family, amount in removed.items()}
-        used = (self._covered_on(at[0]) - self._stranded_in(at, hourly) for at in self._hours)
+        removed = as_removed(freed)
+        used = (self._covered_on(at[0]) - self._stranded_in(at, removed) for at in self._hours)
         return max(min(used), _ZERO)
 
     def _stranded(self, removed: Removed) -> Decimal:
-        if not (self and removed):
+        if not (self and (removed or any(self._elsewhere.values()))):
             return _ZERO
-        hourly = {family: amount / HOURS_A_MONTH for family, amount in removed.items()}
-        total = sum((self._stranded_in(slot, hourly) for slot in self._hours), _ZERO)
+        total = sum((self._stranded_in(slot, removed) for slot in self._hours), _ZERO)
         return total / len(self._hours) * HOURS_A_MONTH
 
-    def _stranded_in(self, slot: Slot, removed: Removed) -> Decimal:
-        """Return what `removed` strands in one hour.
+    def _stranded_in(self, slot: Slot, monthly: Removed) -> Decimal:
+        """Return what `monthly` and the other changes strand in one hour.
 
         AWS applies a family's own commitments first, and Compute plans to what is left.
         """
+        elsewhere = self._elsewhere[slot]
+        removed = {
+            family: (monthly.get(family, _ZERO) + elsewhere.get(family, _ZERO)) / HOURS_A_MONTH
+            for family in {**elsewhere, **monthly}
+        }
         day, own = slot[0], _ZERO
         for family, amount in removed.items():
             uncovered = self._uncovered.get(family, {}).get(slot, _ZERO)
@@ -173,6 +177,19 @@ class Commitments:
             for day in days
             for hour in range(24)
         )
+
+
+def _not_yet_shown(freed: Freed, slot: Slot, is_hourly: bool) -> Removed:
+    """Return the freed usage that an hour of a bill still has. A daily bill has the day's mean."""
+    day, hour = slot
+    start = datetime.combine(day, time(hour if is_hourly else 0), UTC)
+    span = HOUR if is_hourly else DAY
+    removed: dict[Family, Decimal] = defaultdict(Decimal)
+    for usage in freed:
+        share = min((usage.shown_from - start) / span, 1) if usage.shown_from else 1
+        if share > 0:
+            removed[usage.region, usage.family] += usage.monthly * Decimal(share)
+    return removed
 
 
 def _representative_days(months: Sequence[BillMonth], complete: Collection[date]) -> list[date]:

@@ -28,7 +28,10 @@ _REOPEN_WITHIN = timedelta(days=7)
 _MINOR_CHANGE_LASTS = timedelta(days=7)
 # A little under three days, so that the hour of a daily review does not matter.
 _RETURN_LASTS = timedelta(hours=71)
-_WAITS = "Another change to the pool was merged. This one waits until that is measured."
+_WAITS = (
+    "Another change to the pool was merged. This one waits until that is measured, and its diff "
+    "and saving are brought up to date only then."
+)
 _DEPLOYS = "Another team's part was merged. This one is priced again once that is deployed."
 
 
@@ -191,14 +194,16 @@ def objection(
     """Return what to do if the cluster is not to have the change now, whatever its edit."""
     if isinstance(wanted, NoProposal):
         return _without_proposal(wanted, observed)
-    if waits := _behind_another(wanted, observed):
-        return waits
-    pointless = _left_alone(wanted, observed, context) or _stopped(context)
+    # A no and a stop come before a wait, or the change would keep its share of the allowance.
+    waits = _behind_another(wanted, observed)
+    left_alone = None if waits else _left_alone(wanted, observed, context)
+    pointless = left_alone or _stopped(context)
     if observed.open:
-        return _withdraw(observed.open, observed, pointless) if pointless else None
-    if answer := _earlier_answer(wanted, observed):
+        return _withdraw(observed.open, observed, pointless) if pointless else waits
+    answer = _earlier_answer(wanted, observed)
+    if answer and (answer.status is Status.CLOSED or not waits):
         return answer
-    return NoAction(pointless.status, pointless.reason, tick=pointless.tick) if pointless else None
+    return NoAction(pointless.status, pointless.reason, tick=pointless.tick) if pointless else waits
 
 
 def saving_moved(new: Prediction, old: Prediction) -> bool:
@@ -400,7 +405,7 @@ def _stopped(context: Context) -> NoProposal | None:
         f"The rollout is stopped: in {names(context.turn.stopped_by)}, this kind of change was "
         "followed by trouble, or was reverted."
     )
-    return NoProposal(Status.STAGED, reason, tick=Tick.APPROVE, code="stopped")
+    return NoProposal(Status.STOPPED, reason, tick=Tick.APPROVE, code="stopped")
 
 
 def _behind_another(prediction: Prediction, observed: Observed) -> NoAction | None:
@@ -412,7 +417,8 @@ def _behind_another(prediction: Prediction, observed: Observed) -> NoAction | No
     if _deploying(other_teams):
         return NoAction(Status.HELD, _DEPLOYS, own)
     if _under_way(pull for pull in observed.related if pull not in other_teams):
-        return NoAction(Status.HELD, _WAITS, own, None if own else Tick.RETRY)
+        notice = "waits" if own and not own.leader else None  # once for all its clusters
+        return NoAction(Status.HELD, _WAITS, own, None if own else Tick.RETRY, notice)
     if own:
         return None
     for pull in observed.related:

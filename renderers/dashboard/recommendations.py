@@ -18,6 +18,7 @@ _STATUSES = {
     Status.UNAPPROVED: "Awaiting approval",
     Status.QUEUED: "Queued",
     Status.STAGED: "In a later stage",
+    Status.STOPPED: "Stopped",
     Status.TOO_SMALL: "Too small",
     Status.REFUSED: "To make by hand",
     Status.CLOSED: "Closed",

@@ -28,10 +28,13 @@ _STAGES = {
 class _JointSavings:
     """The review's joint savings, of which each row gets what the rows before it have left."""
 
-    def __init__(self, review: Review | None) -> None:
+    def __init__(self, review: Review | None, open_rows: Sequence[PoolOutcome]) -> None:
         pools = review.pools if review else ()
         self._of_pool = {pool.name: saving_of(pool) for pool in pools if len(pool.proposals) > 1}
         self._of_cluster = (review and review.savings.proposed_monthly) or _UNLIMITED
+        for row in open_rows:  # whose title may say a little more than today's review
+            if row.outcome in _OPEN and row.monthly_saving:
+                self._of_cluster = max(self._of_cluster, row.monthly_saving)
         self._counted: dict[str, list[tuple[Decimal, Share | None]]] = defaultdict(list)
 
     def apportion(self, rows: Sequence[PoolOutcome]) -> list[Decimal]:
@@ -61,8 +64,8 @@ def totals(
     def of(*statuses: Status) -> list[PoolOutcome]:
         return [row for row in rows if row.outcome in statuses]
 
-    apportion = _JointSavings(review).apportion
     open_rows = [*of(*_OPEN), *(row for row in of(*_STUCK) if row.url)]
+    apportion = _JointSavings(review, open_rows).apportion
     opened = apportion(open_rows)
     waiting = apportion([*of(*_WAITING), *(row for row in of(*_STUCK) if not row.url)])
     kept = [

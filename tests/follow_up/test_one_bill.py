@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from bot.follow_up.commitments import stranded_by
+from bot.follow_up.commitments import OtherChanges, stranded_by
 from bot.model.bill import BillMonth, BillSummary, CoveredSpend, UncoveredSpend, UnusedCommitment
 from bot.model.commitments import FreedUsage
 from bot.model.predictions import Measurement, Period
@@ -44,7 +44,7 @@ def credited(merges, plan, other=lambda number: 0):
     """Measure a change of 24 a day in each of some clusters, and return what each has saved."""
     bill = billed(lambda n: 240 - 24 * sum(n >= merge for merge in merges) + other(n), plan)
     made = []
-    for merge in merges:
+    for turn, merge in enumerate(merges, 1):
         pairs = [(day(merge - 7 + n), day(merge + 3 + n)) for n in range(7)]
         before, after = (
             Period(side[0], side[-1], cost)
@@ -52,7 +52,8 @@ def credited(merges, plan, other=lambda number: 0):
         )
         freed = (FreedUsage("us-east-1", "m6i", EACH),)
         found = Measurement("commitments", 7, before, after, Decimal(1), "cpu", EACH, freed=freed)
-        stranded = stranded_by(found, pairs, made, bill)
+        later = tuple(replace(freed[0], shown_from=at(other)) for other in merges[turn:])
+        stranded = stranded_by(found, pairs, OtherChanges(made, later), bill)
         made.append(replace(found, raw_stranded=stranded, stranded=stranded))
     return [round(found.saving) for found in made]
 
@@ -63,6 +64,10 @@ def test_the_savings_add_up_to_the_bills_fall(merges, plan, fall):
     savings = credited(merges, lambda number: plan)
     assert sum(savings) == pytest.approx(fall, abs=1)
     assert min(savings) >= 0
+
+
+def test_a_change_does_not_bear_what_a_later_one_strands():
+    assert credited((0, 4, 8), lambda number: 204) == [730, 365, 0]
 
 
 def test_unused_commitment_that_the_days_before_did_not_foretell_is_not_saved():

@@ -12,7 +12,7 @@ from functools import cache
 import msgspec
 from msgspec.structs import replace
 
-from bot.follow_up import follow
+from bot.follow_up import OtherChanges, follow
 from bot.model.bill import (
     BillMonth,
     BillSummary,
@@ -130,9 +130,10 @@ class Timeline:
 
     def review(self, day):
         cluster = Cluster(self.newest, self.history, self.bill(day), self.settings, at(day))
-        [state] = follow([(self.prediction, self.state)], cluster, self.elsewhere)
+        elsewhere = OtherChanges(self.elsewhere)
+        [state] = follow([(self.prediction, self.state)], cluster, elsewhere)
         self.state = msgspec.json.decode(msgspec.json.encode(state), type=FollowUp)
-        assert follow([(self.prediction, self.state)], cluster, self.elsewhere) == [state]
+        assert follow([(self.prediction, self.state)], cluster, elsewhere) == [state]
         self.stages.setdefault(state.stage, day)
 
     def nodes(self):

@@ -1,10 +1,11 @@
-from datetime import date
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
 
 from bot.model import keys
 from bot.model.bill import CoveredSpend, UncoveredSpend, UnusedCommitment
+from bot.model.commitments import FreedUsage
 from bot.pricing.commitments import Commitments
 from tests.levers.clusters import QUEUE
 from tests.support.objects import FAMILY, node, node_pool, replicas
@@ -51,6 +52,15 @@ def test_removed_usage_is_saved_only_as_far_as_uncovered_usage_goes(uncovered, s
 )
 def test_leaving_a_family_strands_only_its_own_commitments(kind, stranded):
     assert nodes_stranded(committed(10, kind=kind), {M6I: 2, ("us-east-1", "c6i"): -2}) == stranded
+
+
+@pytest.mark.parametrize("by_hour", [(), (2 * RATE,) * 24], ids=["daily", "hourly"])
+@pytest.mark.parametrize(("hour", "stranded"), [(0, 0), (6, 0.5), (None, 2)])
+def test_another_change_takes_room_only_until_the_bill_shows_it(by_hour, hour, stranded):
+    shown_from = None if hour is None else datetime.combine(DAY, time(hour), UTC)
+    elsewhere = (FreedUsage(*M6I, 2 * RATE * 730, shown_from),)
+    commitments = Commitments(committed(10, 2, by_hour=by_hour), freed_elsewhere=elsewhere)
+    assert commitments.stranded({M6I: 2 * RATE * 730}) / RATE / 730 == stranded
 
 
 def test_an_hourly_bill_shows_the_hours_with_no_room():

@@ -210,7 +210,7 @@ def test_a_limit_holds_a_new_pull_request_until_a_tick(settings, context, expect
         (Turn(("dev",)), False, False, Status.STAGED),
         (Turn(("dev",)), False, True, "writes"),
         (Turn(("dev",)), True, False, "writes"),
-        (Turn(("dev",), ("dev",)), False, False, Status.STAGED),
+        (Turn(("dev",), ("dev",)), False, False, Status.STOPPED),
         (Turn(("dev",), ("dev",)), True, False, "closes"),
         (Turn(("dev",), ("dev",)), True, True, "writes"),
         (Turn(is_overpriced=True), False, False, Status.QUEUED),

@@ -70,7 +70,7 @@ def test_both_figures_are_shown_when_the_load_changed():
         ({}, "found by their ids"),
         ({"ids": False, "tag": "prod"}, "under the pool's tag"),
         ({"ids": False}, "node hours at the bill's rates"),
-        ({"plan": Decimal("14.4")}, "| Stranded commitments | $146.00 | $146.00 |"),
+        ({"plan": Decimal("14.4")}, "| Stranded commitments | $146.00 |\n"),
         ({"settings": Settings(node_fee_hourly=0.1)}, "$292.00 a month before, and $146.00 after"),
         ({"first_report": -2.5}, "Only 2 whole days"),
     ],

@@ -127,6 +127,17 @@ def test_parts_are_skipped_brought_back_and_declined_one_by_one(bot):
     assert second.diff == whole
 
 
+@pytest.mark.parametrize("times", ["0.95", "1.05"])
+def test_the_title_the_check_and_the_dashboard_keep_one_saving_as_prices_drift(bot, pull, times):
+    saving = f"${bot.last_run.pools[0].monthly_saving:,.0f}"
+    bot.push_bill(times)
+    bot.next_day()
+    assert f"Save {saving} a month" in pull.title
+    assert pull.check_runs[-1].title == f"Saves {saving} a month"
+    assert f"**{saving} a month** to save" in bot.dashboard.body
+    assert f"| `web` | {saving} |" in bot.dashboard.body
+
+
 def test_after_a_person_s_edit_the_prediction_is_that_of_their_diff(bot):
     promised = bot.review()["web"].monthly_saving
     [pull] = bot.pulls("web")

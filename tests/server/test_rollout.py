@@ -58,6 +58,14 @@ def test_reviews_at_one_moment_keep_to_the_repositorys_limit(bot):
     assert writes == []
 
 
+def test_a_tick_opens_a_later_stages_pull_request_at_once(bot):
+    estate = Estate(bot, "dev", "prod", rollout={"stages": [["dev"]]})
+    assert [estate.review("dev"), estate.review("prod")] == ["pull-request", "awaiting-rollout"]
+    [dashboard] = [issue for issue in bot.infra.issues if "prod" in issue.title]
+    assert bot.clusters_woken_by(bot.github.tick(dashboard, "/nodepool/prod ")) == ["prod"]
+    assert estate.review("prod") == "pull-request"
+
+
 def test_a_change_soaks_in_one_stage_and_trouble_there_stops_the_next(bot):
     estate = Estate(bot, "dev", "prod", rollout={"stages": [["dev"]], "soak_days": 1})
     estate.report(hours=2)
@@ -80,7 +88,7 @@ def test_a_change_soaks_in_one_stage_and_trouble_there_stops_the_next(bot):
         estate.report("dev", hours=2)
     estate.review("dev")
     assert estate.is_woken("prod")
-    assert (estate.review("prod"), later.state) == ("awaiting-rollout", "closed")
+    assert (estate.review("prod"), later.state) == ("rollout-stopped", "closed")
 
     revert = bot.infra.pull_requests[-1]
     assert (revert.draft, revert.changed_files) == (True, ["dev.yaml"])
@@ -89,6 +97,7 @@ def test_a_change_soaks_in_one_stage_and_trouble_there_stops_the_next(bot):
     assert sum(revert.url in comment.body for comment in change.comments) == 1
 
     revert.close()
+    assert bot.clusters_woken_by(bot.github.pull_event(revert, "closed")) == ["dev"]
     estate.review("dev")
     assert estate.is_woken("prod")
     assert (estate.review("prod"), later.state) == ("pull-request", "open")

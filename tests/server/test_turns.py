@@ -43,7 +43,7 @@ def freed(monthly):
 
 def figures(cost=100, frees=0, age=0):
     gross = GrossSavings(GrossSaving(Decimal(frees), freed(frees)))
-    return Figures(ago(age), ago(age), "USD", NOW.date(), Decimal(cost), gross, SPOT)
+    return Figures(ago(age), ago(age), "USD", Decimal(cost), gross, SPOT)
 
 
 def cluster(cost=100, frees=0, age=0, joined=9, **fields):
@@ -72,13 +72,12 @@ def live(days, **fields):
         (cluster(frees=50, joined=10, cost=1), 50),  # its size moves, and its turn does not
         (cluster(frees=50, joined=8, cost=999), 0),
         (cluster(frees=50, joined=8, rollout=RolloutSettings((("other",),))), 50),
-        (cluster(frees=50, joined=10, age=3), 0),  # its reviews fail
+        (cluster(frees=50, joined=10, age=3, settings_id=""), 0),  # its reviews fail
+        (cluster(frees=50, joined=10, age=3), 50),  # the server was away
         (having(cluster(joined=8), tracked()), 70),
         (having(cluster(frees=70, joined=10), tracked()), 70),  # merged, and still proposed
         (having(cluster(joined=8), live(2)), 70),
-        (having(cluster(joined=8), live(5)), 40),  # three of the bill's seven days show it
-        (having(cluster(joined=8), live(9)), 0),
-        (having(cluster(joined=8), live(9, renewed_at=NOW)), 70),
+        (having(cluster(joined=8), live(12, stage="measured")), 0),
         (having(cluster(joined=8), live(1, stage="reverted")), 0),
     ],
 )
@@ -94,6 +93,38 @@ def test_a_clusters_own_merge_counts_once_it_is_no_longer_proposed(pull, taken):
     assert sum(usage.monthly for usage in freed_elsewhere("own", fleet, NOW)) == taken
 
 
+@pytest.mark.parametrize(
+    ("pull", "shown_from"),
+    [
+        (tracked(), None),
+        (live(5), ago(5)),
+        (live(9, renewed_at=ago(2)), ago(2)),
+        (live(9, keeps_old_nodes=True), None),
+    ],
+)
+def test_a_merged_change_says_from_when_the_bill_shows_it(pull, shown_from):
+    [usage] = freed_elsewhere("own", {"own": cluster(), "other": having(cluster(), pull)}, NOW)
+    assert usage.shown_from == shown_from
+
+
+@pytest.mark.parametrize(
+    ("status", "taken"),
+    [(Status.STAGED, 50), (Status.REFUSED, 50), (Status.STOPPED, 20), (Status.CLOSED, 20)],
+)
+def test_a_proposal_that_is_not_to_be_made_gives_up_its_allowance(status, taken):
+    wanted = {
+        "spot": proposal("spot", freed=freed(30)),
+        "bundle": proposal("sizes", freed=freed(20)),
+    }
+    desired = tuple(DesiredPullRequest("web", name, None, own) for name, own in wanted.items())
+    rows = [PoolOutcome("web", "spot", status, ""), PoolOutcome("web", "bundle", Status.OPEN, "")]
+    reviewed = replace(figures(), gross=GrossSavings(GrossSaving(Decimal(2000), freed(50))))
+    other = with_outcomes(cluster(joined=10, figures=reviewed), DesiredState(desired), rows)
+    for summary in (other, with_figures(other, reviewed, "settings", [])):  # and in its next review
+        elsewhere = freed_elsewhere("own", {"own": cluster(), "other": summary}, NOW)
+        assert sum(usage.monthly for usage in elsewhere) == taken
+
+
 def lacking(code):
     return with_figures(Summary(NOW), figures(), "settings", [MissingInput(code, "")])
 
@@ -106,8 +137,9 @@ def lacking(code):
         (cluster(proposed=()), "goes"),
         (cluster(proposed=(), settings_id="older"), "waits"),
         (cluster(proposed=(), settings_id="older", age=1.5), "goes"),
-        (cluster(age=3), "goes"),
-        (cluster(age=3, opened=SPOT), "waits"),
+        (cluster(age=3), "waits"),  # the server was away
+        (cluster(age=3, settings_id=""), "goes"),  # its reviews fail
+        (cluster(age=3, settings_id="", opened=SPOT), "waits"),
         (with_figures(Summary(NOW), None, "", []), "goes"),
         (lacking("history"), "waits"),
         (lacking("bill"), "goes"),
@@ -152,6 +184,15 @@ def test_limits_count_one_repository_across_its_clusters():
         having(cluster(), tracked("open", repository=2, age=0), branch="nodeopt/lab/nodepool/web"),
     ]
     assert [counts_in(repository, summaries, NOW) for repository in (1, 2)] == [(2, 2), (1, 1)]
+
+
+def test_an_open_pull_request_adds_only_what_its_pools_merged_one_leaves():
+    def overlapping(pull):
+        prediction = replace(pull.described.prediction, pool_saving=Decimal(1300))
+        return replace(pull, described=replace(pull.described, prediction=prediction))
+
+    summary = having(cluster(), overlapping(tracked("open")), overlapping(live(1)))
+    assert summary.progress == Progress(300, 1000)
 
 
 def test_the_fleet_issue_adds_up_one_currency_and_keeps_earlier_months():

@@ -71,7 +71,9 @@ def test_while_one_is_under_way_the_other_is_not_written(bot, both):
     with bot.watching() as writes:
         outcomes = bot.next_day()
     assert (outcomes["web spot"].outcome, outcomes["web spot"].url) == ("held", both[1].url)
-    assert writes == ["issues/update"]
+    assert writes == ["issues/create-comment", "issues/update"]  # why it waits, and the dashboard
+    bot.next_day()
+    assert len(both[1].comments) == 1
 
 
 def test_spot_that_turns_unsafe_is_closed_with_the_reason(bot, both):

@@ -101,6 +101,7 @@ class EventHandler:
             name
             for name, ledger in ledgers.items()
             if ledger.branch_of(repository.id, event.number)
+            or ledger.has_revert(repository.id, event.number)
         ]
 
 

@@ -103,7 +103,9 @@ def fleet_of(
             row = replace(row, error=f"It has no review with prices in {currency}.")
         else:
             spend, progress = figures.node_monthly, summary.progress
+            held_monthly = figures.gross.uncommitted.monthly - (savings[key].possible_monthly or 0)
             row = replace(row, node_monthly=spend, savings=savings[key], progress=progress)
+            row = replace(row, is_held_back=held_monthly >= 1)
         clusters.append(row)
     progresses = [row.progress for row in clusters if row.progress]
     total = Progress(

@@ -150,7 +150,7 @@ class GitHubSync:
         ]
         changes = [change for *_, change in merged]
         while inputs and any(state.is_watched for _, state in changes):
-            pools, elsewhere = dict(self._pools), self._peers.measurements()
+            pools, elsewhere = dict(self._pools), self._peers.other_changes()
             followed = await self._workers.run(
                 worker_tasks.follow_all, inputs, self._settings, changes, elsewhere
             )
@@ -210,11 +210,10 @@ class GitHubSync:
         )
         board = Board(self._name, found.problems, tuple(pools), tuple(merged))
         await self._write_dashboard(home, board, news, is_asked)
-        has_revert = any(change.follow_up.revert == "open" for change in merged)
         self._peers.own = replace(
             self._peers.own,
             url=self._ledger.dashboard.url if self._ledger.dashboard else None,
-            next_action=fleet.next_step(pools, bool(found.problems), has_revert),
+            next_action=fleet.next_step(board),
         )
 
     async def _write_dashboard(

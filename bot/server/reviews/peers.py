@@ -8,10 +8,11 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from bot.follow_up import OtherChanges
 from bot.github.app import Repository
 from bot.model.commitments import Freed
 from bot.model.ledger import PoolLedger, without_team
-from bot.model.predictions import Measurement, Prediction
+from bot.model.predictions import Prediction
 from bot.model.settings import RolloutSettings
 from bot.pull_requests.joint import OFFERS_LAST, Sharing, Siblings
 from bot.pull_requests.lifecycle import Turn
@@ -100,10 +101,14 @@ class Peers:
         sharing = {name: summary.sharing for name, summary in summaries.items()}
         return Siblings(self._name, self.own.settings_id, sharing, in_stage, self._now)
 
-    def measurements(self) -> list[Measurement]:
-        """Return those of the bill's other clusters."""
-        others = (self._others[name] for name in self._on_bill if name in self._others)
-        return [found for summary in others for found in summary.measurements]
+    def other_changes(self) -> OtherChanges:
+        """Return the merged changes of the bill's other clusters."""
+        others = [self._others[name] for name in self._on_bill if name in self._others]
+        merged = (change for summary in others for change in summary.merged)
+        return OtherChanges(
+            [measurement for summary in others for measurement in summary.measurements],
+            tuple(usage for change in merged for usage in change.freed),
+        )
 
     async def reserve(self, repository_id: int, branch: str, prediction: Prediction) -> bool:
         """Take a place for a new pull request, as `commit` does."""

@@ -436,8 +436,9 @@ def _moved(desired: DesiredPullRequest, branch: str) -> DesiredPullRequest:
 
 def _outcome(desired: DesiredPullRequest, result: NoAction) -> PoolOutcome:
     refusal = desired.wanted.refusal if isinstance(desired.wanted, NoProposal) else None
-    if result.status is Status.EDITED and result.pull and (prediction := result.pull.prediction):
-        # A person's diff has its own saving.
+    is_open = result.status in (Status.OPEN, Status.EDITED)
+    if is_open and result.pull and (prediction := result.pull.prediction):
+        # A title is not rewritten for a small move, and a person's diff has its own saving.
         desired = replace(desired, monthly_saving=prediction.monthly_saving, share=prediction.share)
     return PoolOutcome(
         pool=desired.pool,

@@ -12,7 +12,7 @@ from bot.github.comments import say_once
 from bot.model.board import Status
 from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
 from bot.model.ledger import Tracked
-from bot.model.predictions import FollowUp
+from bot.model.predictions import FollowUp, RevertState
 from bot.pull_requests import apply
 from bot.pull_requests.changed_files import read_changeset
 from bot.pull_requests.lifecycle import Close, NoProposal, PullRequest, Writes
@@ -42,7 +42,7 @@ class Reverts:
         if not (is_due or state.revert == "open"):
             return state
         branch = revert_branch(merged.leader or self.inputs.name, merged.number)
-        pull = next((x for x in await pulls_from(repository, branch) if x.ours), None)
+        pull = next((pull for pull in await pulls_from(repository, branch) if pull.ours), None)
         is_joint = merged.leader or (merged.described and merged.described.others)
         # A revert that was closed for another cluster's trouble does not answer for this one's.
         if pull is None or (is_due and is_joint and pull.state == "declined"):
@@ -58,7 +58,7 @@ class Reverts:
         assert merged.described
         pull = await read_pull(repository, merged.number)
         changeset = await read_changeset(repository, pull, may_be_rendered)
-        bases = (x for x in self.checkouts if x.repository in repository.names)
+        bases = (checkout for checkout in self.checkouts if checkout.repository in repository.names)
         base = next((checkout for checkout in bases if checkout.branch == pull.base.ref), None)
         files = await self.workers.run(undoing, changeset, base) if base else None
         if not (base and files):
@@ -69,9 +69,7 @@ class Reverts:
             worker_tasks.plan, self.inputs, self.declared, change, self.stale_after
         )
         prediction, edit = merged.described.prediction, Edit(base, files, False, "")
-        proposal = follow_up.revert(
-            self.inputs.name, merged.url, prediction, state, edit, plan, branch
-        )
+        proposal = follow_up.revert(self.inputs.name, merged, prediction, state, edit, plan, branch)
         if merged.leader or merged.described.others:
             proposal = replace(proposal, body=f"{follow_up.REVERTS_ALL}\n\n{proposal.body}")
         observed, head = await apply.look(branch, [], None, (repository, proposal))
@@ -86,7 +84,8 @@ class Reverts:
     ) -> FollowUp:
         if state.revert is None:
             await say_once(repository, merged.number, "revert", follow_up.reverting(revert.url))
-        return replace(state, revert="by-hand" if revert.state == "withdrawn" else revert.state)
+        outcome: RevertState = "by-hand" if revert.state == "withdrawn" else revert.state
+        return replace(state, revert=outcome, revert_number=revert.number)
 
 
 def undoing(changeset: Changeset, checkout: Checkout) -> tuple[FileChange, ...] | None:
@@ -117,7 +116,8 @@ def undo_lines(old: bytes, new: bytes, today: bytes) -> bytes | None:
         if verb == "equal":
             continue
         low, high = max(start - 1, 0), min(end + 1, len(after))
-        block = next((x for x in kept if x.a <= low and high <= x.a + x.size), None)
+        around = (block for block in kept if block.a <= low and high <= block.a + block.size)
+        block = next(around, None)
         if block is None:
             return None
         shift = block.b - block.a

@@ -1,17 +1,15 @@
 """What a cluster's review tells the other clusters' reviews, in a few kilobytes. No I/O."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from msgspec.structs import replace
 
 from bot.fleet.allowance import member_of
-from bot.model.bill import PARTIAL_DAYS
 from bot.model.board import PoolOutcome, Status
 from bot.model.commitments import Freed, GrossSaving, GrossSavings
 from bot.model.fleet import FleetMonth, Member, Progress, RolledOutChange
-from bot.model.history import REVIEW_WINDOW
 from bot.model.ledger import Dashboard, PoolLedger, Tracked, without_team
 from bot.model.predictions import FollowUp, Measurement, Prediction, joint_saving
 from bot.model.record import Stored
@@ -24,10 +22,11 @@ from bot.server.reviews.status import MissingInput
 
 # A little under a day, so that yesterday's daily review does not count against today's.
 _NEW_FOR = timedelta(hours=23)
-# A cluster that cannot be reviewed for this long loses its turn and its share of the allowance.
+# A cluster whose reviews fail for this long loses its turn and its share of the allowance.
 _PROPOSALS_LAST = timedelta(days=2)
 _MEASUREMENTS_MATTER = timedelta(weeks=14)
 _GETS_NO_PULL_REQUEST = (Status.TOO_SMALL, Status.CLOSED, Status.IGNORED, Status.REFUSED)
+_IS_NOT_TO_BE_MADE = (Status.TOO_SMALL, Status.CLOSED, Status.IGNORED, Status.STOPPED)
 
 
 class CountedPullRequest(Stored):
@@ -45,7 +44,6 @@ class Figures(Stored):
     at: datetime
     reported_at: datetime
     currency: str | None = None
-    billed_until: date | None = None
     node_monthly: Decimal | None = None
     gross: GrossSavings = GrossSavings()
     levers: tuple[str, ...] = ()  # of its proposals
@@ -58,6 +56,7 @@ class Summary(Stored):
     figures: Figures | None = None
     proposed: tuple[str, ...] = ()  # the levers that have, or are to get, a pull request
     proposed_at: datetime | None = None
+    still_wanted: GrossSaving | None = None  # of its proposals, if some are not to be made
     opened: tuple[str, ...] = ()
     merged: tuple[RolledOutChange, ...] = ()
     places: tuple[CountedPullRequest, ...] = ()
@@ -73,15 +72,22 @@ class Summary(Stored):
 
     def member(self, name: str, now: datetime) -> Member:
         figures = self.figures
-        is_proposing = self.proposed_at and now - self.proposed_at < _PROPOSALS_LAST
-        is_current = figures and now - figures.at < _PROPOSALS_LAST
+
+        def stands(since: datetime) -> bool:
+            # With no failure since, the server was away, which costs no cluster its turn.
+            return bool(self.settings_id) or now - since < _PROPOSALS_LAST
+
+        is_proposing = self.proposed_at and stands(self.proposed_at)
+        gross = figures.gross if figures and stands(figures.at) else GrossSavings()
+        if self.still_wanted and self.still_wanted.monthly < gross.proposed.monthly:
+            gross = replace(gross, proposed=self.still_wanted)
         # A change soaks only for as long as reports have shown it to be healthy.
         unwatched = max(now - figures.reported_at, timedelta()) if figures else timedelta()
         merged = (replace(x, live_at=x.live_at and x.live_at + unwatched) for x in self.merged)
         return Member(
             name,
             figures.node_monthly if figures else None,
-            _unmerged(figures.gross, self.merged) if figures and is_current else GrossSavings(),
+            _unmerged(gross, self.merged),
             self.proposed if is_proposing else self.opened,
             self.opened,
             tuple(merged),
@@ -94,7 +100,6 @@ def figures_of(review: Review) -> Figures:
         review.now,
         review.reported_at or review.now,
         review.currency,
-        review.billed_until,
         member.node_monthly,
         member.gross,
         member.proposed,
@@ -145,7 +150,7 @@ def with_ledger(summary: Summary, pools: Mapping[str, PoolLedger], now: datetime
     return replace(
         summary,
         opened=_levers(opened),
-        merged=tuple(_merged(in_order, summary.figures.billed_until if summary.figures else None)),
+        merged=tuple(_merged(in_order)),
         places=tuple(places),
         progress=_progress(in_order, summary.figures.currency if summary.figures else None),
         measurements=tuple(x for x in measured if x and x.freed and x.after.last_day >= since),
@@ -159,8 +164,24 @@ def with_outcomes(
     predictions = {own.branch: own.prediction for own in desired_state.pools if own.prediction}
     rows = [(predictions[row.branch], row.outcome) for row in outcomes if row.branch in predictions]
     coming = (prediction for prediction, status in rows if status not in _GETS_NO_PULL_REQUEST)
-    waiting = {prediction.levers for prediction, status in rows if status is Status.STAGED}
-    return replace(summary, proposed=_levers(coming), waiting=tuple(sorted(waiting)))
+    waiting = {
+        prediction.levers
+        for prediction, status in rows
+        if status in (Status.STAGED, Status.STOPPED)
+    }
+    wanted = [prediction for prediction, status in rows if status not in _IS_NOT_TO_BE_MADE]
+    return replace(
+        summary,
+        proposed=_levers(coming),
+        waiting=tuple(sorted(waiting)),
+        still_wanted=_gross(wanted) if len(wanted) < len(rows) else None,
+    )
+
+
+def _gross(predictions: Sequence[Prediction]) -> GrossSaving:
+    stranded = sum(prediction.stranded_monthly for prediction in predictions)
+    freed = tuple(usage for prediction in predictions for usage in prediction.freed)
+    return GrossSaving(joint_saving(predictions) + stranded, as_freed(as_removed(freed)))
 
 
 def counts_in(repository_id: int, summaries: Iterable[Summary], now: datetime) -> tuple[int, int]:
@@ -185,14 +206,16 @@ def _progress(pulls: Iterable[Tracked], currency: str | None) -> Progress:
         elif pull.follow_up and pull.follow_up.billed_monthly_saving is not None:
             realised.append(pull.follow_up.billed_monthly_saving)
     total = sum(realised, Decimal(0)) if realised else None
-    return Progress(joint_saving(opened), joint_saving(merged), total)
+    # An open one was priced before the merge of its pool's other change, which may overlap it.
+    still_open = joint_saving([*opened, *merged]) - joint_saving(merged)
+    return Progress(still_open, joint_saving(merged), total)
 
 
 def _levers(predictions: Iterable[Prediction]) -> tuple[str, ...]:
     return tuple(sorted({lever for prediction in predictions for lever in prediction.levers}))
 
 
-def _merged(pulls: Iterable[Tracked], billed_until: date | None) -> Iterator[RolledOutChange]:
+def _merged(pulls: Iterable[Tracked]) -> Iterator[RolledOutChange]:
     for pull in pulls:
         if pull.state != "merged" or pull.described is None:
             continue
@@ -200,20 +223,16 @@ def _merged(pulls: Iterable[Tracked], billed_until: date | None) -> Iterator[Rol
         if state is None:  # it was merged long before the database was lost
             yield RolledOutChange(prediction.levers, pull.closed_at)
         elif state.live_at or not state.is_over:  # one that never went live proves nothing
-            share = _unbilled_share(state, billed_until)
-            freed = as_freed({key: x * share for key, x in as_removed(prediction.freed).items()})
+            freed = () if state.is_over else _dated(prediction.freed, state)
             yield RolledOutChange(prediction.levers, state.live_at, state.is_healthy, freed)
 
 
-def _unbilled_share(state: FollowUp, billed_until: date | None) -> Decimal:
-    """Return the share of the bill's last complete week that does not show the change yet."""
-    if state.is_over:
-        return Decimal(0)
-    if state.live_at is None or billed_until is None or state.keeps_old_nodes:
-        return Decimal(1)
-    arrived = max(state.live_at, state.renewed_at or state.live_at).date()
-    shown = Decimal((billed_until - arrived).days - PARTIAL_DAYS) / REVIEW_WINDOW.days
-    return 1 - min(max(shown, Decimal(0)), Decimal(1))
+def _dated(freed: Freed, state: FollowUp) -> Freed:
+    """Note from when the bill shows a merged change, so that it does not count twice."""
+    if state.live_at is None or state.keeps_old_nodes:
+        return freed
+    arrived = max(state.live_at, state.renewed_at or state.live_at)
+    return tuple(replace(usage, shown_from=arrived) for usage in freed)
 
 
 def _unmerged(gross: GrossSavings, merged: Iterable[RolledOutChange]) -> GrossSavings:

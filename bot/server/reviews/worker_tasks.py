@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bot.billing.list_prices import prices_for
-from bot.follow_up import follow
+from bot.follow_up import OtherChanges, follow
 from bot.github.markers import digest
 from bot.model import wire
 from bot.model.answers import Answers
@@ -20,7 +20,7 @@ from bot.model.edits import Changeset, Checkout, Proposal, RepositoryName, Workl
 from bot.model.history import History, as_of
 from bot.model.images import RegistryAccess, RegistryAnswers
 from bot.model.plan import Plan
-from bot.model.predictions import FollowUp, Measurement, Prediction
+from bot.model.predictions import FollowUp, Prediction
 from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.model.review import Review
@@ -250,7 +250,7 @@ def follow_all(
     inputs: StoredInputs,
     settings: Settings,
     merged: Sequence[tuple[Prediction, FollowUp]],
-    elsewhere: Sequence[Measurement],
+    elsewhere: OtherChanges,
 ) -> list[FollowUp]:
     return follow(merged, inputs.cluster(settings), elsewhere)
 
