@@ -72,7 +72,8 @@ def _check_description(body):
     if (found := read_marker(body)) is None:
         return False
     assert read_marker(marker(found)) == found
-    for follow_up in (FollowUp(NOW), FollowUp(NOW, "measured", NOW, Decimal(100))):
+    measured = FollowUp(NOW, "measured", NOW, billed_monthly_saving=Decimal(100))
+    for follow_up in (FollowUp(NOW), measured):
         dashboard.body(
             Board("prod", (), (), (MergedChange("url", found.prediction, follow_up),)), None
         )
