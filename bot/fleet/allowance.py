@@ -55,8 +55,11 @@ def freed_before(cluster: str, fleet: Sequence[Member], rollout: RolloutSettings
 
 def settle(fleet: Sequence[Member], bill: BillSummary | None, rollout: RolloutSettings) -> Settled:
     """Add up the savings of a bill's clusters. What is only possible comes after all proposals."""
-    commitments = Commitments(bill, freed_elsewhere=_freed_by_merges(fleet))
-    members = in_order_of_call(fleet, rollout)
+    return settle_in_order(in_order_of_call(fleet, rollout), bill)
+
+
+def settle_in_order(members: Sequence[Member], bill: BillSummary | None) -> Settled:
+    commitments = Commitments(bill, freed_elsewhere=_freed_by_merges(members))
     allowance = _Allowance(commitments)
     proposed = [allowance.draw(member.gross.proposed) for member in members]
     freed_by_proposals = allowance.freed

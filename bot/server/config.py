@@ -107,7 +107,7 @@ class ReportsConfig(ConfigSection):
 
 
 class LimitsConfig(ConfigSection):
-    """For each token, on each replica."""
+    """The rate of requests for each token, on each replica."""
 
     requests_per_minute: Annotated[int, Meta(ge=1, le=1_000_000)] = 60
     # After an outage an agent sends up to a week of hourly reports.
@@ -125,19 +125,25 @@ class Config(ConfigSection):
     limits: LimitsConfig = LimitsConfig()
     jobs: JobsConfig = JobsConfig()
 
-    def clusters_billed_by(self, bill: str) -> list[str]:
-        return [name for name, cluster in self.clusters.items() if cluster.bill == bill]
-
-    def clusters_on(self, bill: str | None) -> list[str]:
+    def clusters_billed_by(self, bill: str | None) -> list[str]:
         return [name for name, cluster in self.clusters.items() if bill and cluster.bill == bill]
 
     def clusters_deployed_from(self, names: Iterable[str]) -> list[str]:
-        """`names` are all of one repository."""
+        """List the clusters that are bound to a repository, given all its names."""
         wanted = set(map(str.lower, names))
         return [
             name
             for name, cluster in self.clusters.items()
             if not wanted.isdisjoint(map(str.lower, cluster.repositories))
+        ]
+
+    def clusters_at_home_in(self, names: Iterable[str]) -> list[str]:
+        """List the clusters whose home is a repository, given all its names."""
+        wanted = set(map(str.lower, names))
+        return [
+            name
+            for name, cluster in self.clusters.items()
+            if cluster.repositories and cluster.repositories[0].lower() in wanted
         ]
 
 

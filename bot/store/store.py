@@ -68,13 +68,19 @@ def _is_full_disk(error: BaseException | None) -> bool:
 
 
 def _horizon(now: datetime | None) -> datetime:
-    """The latest time that a working clock can have written."""
+    """Return the latest time that a working clock can have written."""
     return now + CLOCK_SKEW if now else _END_OF_TIME
 
 
+def _latest(time: sa.Column[datetime], now: datetime | None) -> sa.ColumnElement[datetime]:
+    return sa.func.max(time).filter(time <= _horizon(now))
+
+
 def _summaries(connection: sa.Connection, clusters: Collection[str]) -> dict[str, bytes]:
-    rows = connection.execute(sa.select(summaries).where(summaries.c.cluster.in_(clusters)))
-    return {row.cluster: row.body for row in rows}
+    rows = connection.execute(
+        sa.select(summaries.c.cluster, summaries.c.body).where(summaries.c.cluster.in_(clusters))
+    )
+    return dict(rows.all())
 
 
 class Holdings(Record):
@@ -87,7 +93,10 @@ class Holdings(Record):
 
 
 class Store:
-    """A read that is given `now` leaves out what a clock that was ahead has dated after it."""
+    """The server's data.
+
+    A read that is given `now` leaves out what a clock that was ahead has dated after it.
+    """
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
@@ -98,7 +107,7 @@ class Store:
     async def add_report(
         self, cluster: str, taken_at: datetime, body: bytes, now: datetime
     ) -> bool:
-        """Whether the report is new."""
+        """Store a report, and say whether it is new."""
         sha256 = (await asyncio.to_thread(hashlib.sha256, body)).hexdigest()
         insert = self._insert(reports).values(
             cluster=cluster, taken_at=taken_at, sha256=sha256, received_at=now, body=body
@@ -115,13 +124,13 @@ class Store:
         return len(await self._run(delete.returning(reports.c.sha256)))
 
     async def report_times(self, cluster: str, now: datetime | None = None) -> list[datetime]:
-        """Oldest first."""
+        """List the times of the cluster's reports, the oldest first."""
         taken_at = reports.c.taken_at
         times = sa.select(taken_at).where(reports.c.cluster == cluster, taken_at <= _horizon(now))
         return [row.taken_at for row in await self._run(times.order_by(taken_at))]
 
     async def report(self, cluster: str, taken_at: datetime) -> bytes | None:
-        """Of two that were taken at once, the one that came last."""
+        """Return the report of that time. Of two, it is the one that came last."""
         return await self._bytes(
             sa.select(reports.c.body)
             .where(reports.c.cluster == cluster, reports.c.taken_at == taken_at)
@@ -148,14 +157,14 @@ class Store:
     async def update_history(
         self, cluster: str, change: Callable[[bytes | None], Awaitable[bytes]]
     ) -> None:
-        """`change` is called again if another writer got in first."""
+        """Replace the history with `change` of it, again if another writer got in first."""
         while True:
             version, before = await self._versioned(histories, cluster)
             if await self._swap(histories, cluster, version, await change(before)):
                 return
 
     async def ledger(self, cluster: str) -> tuple[int, bytes | None]:
-        """With its version, which `save_ledger` needs."""
+        """Return the ledger's version, which `save_ledger` needs, and its body."""
         return await self._versioned(ledgers, cluster)
 
     async def save_ledger(self, cluster: str, version: int, body: bytes) -> None:
@@ -167,7 +176,7 @@ class Store:
         await self._run(insert.on_conflict_do_nothing())
 
     async def requests(self, cluster: str) -> list[bytes]:
-        """Oldest first."""
+        """List the requests that await the cluster's review, the oldest first."""
         ours = sa.select(requests.c.body).where(requests.c.cluster == cluster)
         return [row.body for row in await self._run(ours.order_by(requests.c.received_at))]
 
@@ -221,7 +230,7 @@ class Store:
     async def newest_bill_months(
         self, bill: str, count: int, now: datetime | None = None
     ) -> list[bytes]:
-        """Oldest first."""
+        """Return the bill's last `count` months, the oldest first."""
         rows = await self._run(
             sa.select(bill_months.c.body)
             .where(bill_months.c.bill == bill, bill_months.c.month <= _horizon(now).date())
@@ -246,8 +255,10 @@ class Store:
     async def ask_for_review(self, cluster: str, now: datetime) -> None:
         await self._upsert(reviews, [{"cluster": cluster, "asked_at": now}])
 
-    async def review_asked_times(self) -> dict[str, datetime]:
-        return await self._by(reviews.c.cluster, reviews.c.asked_at)
+    async def review_asked_times(
+        self, clusters: Collection[str] | None = None
+    ) -> dict[str, datetime]:
+        return await self._by(reviews.c.cluster, reviews.c.asked_at, clusters)
 
     async def save_run(self, cluster: str, run: bytes) -> None:
         await self._upsert(reviews, [{"cluster": cluster, "run": run}])
@@ -311,11 +322,13 @@ class Store:
         """Make `ping` try a write of this size: on a full disk, small writes may still succeed."""
         self._doubted_bytes = max(self._doubted_bytes, size_bytes, _LEAST_ROOM_BYTES)
 
-    async def newest_report_times(self, now: datetime | None = None) -> dict[str, datetime]:
-        return await self._latest(reports.c.cluster, reports.c.taken_at, now)
+    async def newest_report_times(
+        self, now: datetime | None = None, clusters: Collection[str] | None = None
+    ) -> dict[str, datetime]:
+        return await self._by(reports.c.cluster, _latest(reports.c.taken_at, now), clusters)
 
     async def bill_push_times(self, now: datetime | None = None) -> dict[str, datetime]:
-        return await self._latest(bill_months.c.bill, bill_months.c.received_at, now)
+        return await self._by(bill_months.c.bill, _latest(bill_months.c.received_at, now))
 
     async def last_runs(self) -> dict[str, bytes]:
         return await self._by(reviews.c.cluster, reviews.c.run)
@@ -341,17 +354,19 @@ class Store:
         else:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
 
-    async def _latest(
-        self, key: sa.Column[str], time: sa.Column[datetime], now: datetime | None
-    ) -> dict[str, datetime]:
-        return await self._by(key, sa.func.max(time).filter(time <= _horizon(now)))
-
-    async def _by(self, key: sa.Column[str], value: sa.ColumnElement[Any]) -> dict[str, Any]:
-        rows = await self._run(sa.select(key, value).group_by(key))
+    async def _by(
+        self,
+        key: sa.Column[str],
+        value: sa.ColumnElement[Any],
+        only: Collection[str] | None = None,
+    ) -> dict[str, Any]:
+        """Map each key, or `only` those, to its value, where it has one."""
+        query = sa.select(key, value).group_by(key)
+        rows = await self._run(query if only is None else query.where(key.in_(list(only))))
         return {name: found for name, found in rows if found is not None}
 
     def _clock(self) -> sa.ColumnElement[float]:
-        """The database's own, in seconds since 1970: replicas' clocks may disagree."""
+        """Return the database's time in seconds since 1970, as replicas' clocks may disagree."""
         if self._is_sqlite:
             return sa.literal_column("((julianday() - julianday('1970-01-01')) * 86400)", sa.Double)
         return sa.literal_column("extract(epoch from now())", sa.Double)
@@ -373,7 +388,7 @@ class Store:
         return (rows[0].version, rows[0].body) if rows else (0, None)
 
     async def _swap(self, table: sa.Table, cluster: str, version: int, body: bytes) -> bool:
-        """Whether the row was still at `version`, and so has been replaced."""
+        """Replace the row if it is still at `version`, and say whether."""
         row = {"version": version + 1, "body": body}
         write = (
             self._insert(table)
@@ -398,7 +413,7 @@ class Store:
         return await self._transact(run, size_bytes)
 
     async def _transact(self, work: Callable[[sa.Connection], T], size_bytes: int = 0) -> T:
-        """One transaction, off the event loop. `size_bytes` is about how much it writes."""
+        """Run one transaction off the event loop. It writes about `size_bytes`."""
 
         def run() -> T:
             with self._engine.begin() as connection:

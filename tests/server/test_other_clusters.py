@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from bot.model import wire
+from bot.model.board import Status
 from bot.model.changes import Change
 from bot.model.edits import Edit, FileChange
 from bot.model.report import ClusterReport
@@ -15,7 +16,7 @@ from bot.server.reviews import worker_tasks
 from bot.sources import reach
 from tests.sources import cases
 from tests.support import objects
-from tests.support.bot import POOLS, REPOSITORY, manifests
+from tests.support.bot import POOLS, REPOSITORY, deployed_by_argo, manifests
 
 WEB = manifests("web")
 SHARED = {"shared/pools.yaml": WEB}
@@ -42,16 +43,9 @@ def report(bot, cluster, folder=None, pool=WEB, **source):
     bot.wait(seconds=1)
     bot.cluster, bot.others = cluster, [objects.pdb("nothing")]
     bot.live = [YAML(typ="safe").load(pool)]
-    metadata = bot.live[0]["metadata"]
-    bot.cpu[metadata["name"]] = "1"
+    bot.cpu[bot.live[0]["metadata"]["name"]] = "1"
     if folder:
-        tracked = f"pools:karpenter.sh/NodePool:/{metadata['name']}"
-        metadata["annotations"] = {"argocd.argoproj.io/tracking-id": tracked}
-        source = {"repoURL": f"https://github.com/{REPOSITORY}.git", "path": folder} | source
-        spec = {"source": source, "destination": {"name": "in-cluster"}}
-        where = {"namespace": "argocd"}
-        kind = ("argoproj.io/v1alpha1", "Application")
-        bot.others.append(objects.resource(*kind, "pools", metadata=where, spec=spec))
+        bot.others.append(deployed_by_argo(bot.live[0], folder, **source))
     bot.report()
 
 
@@ -91,6 +85,17 @@ def test_two_stages_that_read_one_file_get_no_pull_request_until_they_are_one(bo
     bot.configure(rollout={"stages": [["*"]]})
     assert outcomes(bot) == ["refused", "pull-request"]  # the first awaits the other's review
     assert (outcomes(bot), states(bot)) == (["pull-request"] * 2, ["open"])
+
+
+def test_a_proposal_that_waited_is_tried_on_the_others_before_it_opens(bot):
+    bot.infra.push(SHARED)
+    for cluster in ("staging", "prod"):
+        report(bot, cluster, "shared")
+    bot.configure(rollout={"stages": [["staging"]]}, pull_requests={"require_approval": True})
+    assert review(bot, "staging").outcome == Status.UNAPPROVED
+
+    bot.configure(rollout={"stages": [["staging"]]})
+    assert (review(bot, "staging").refusal, states(bot)) == ("shared-source", [])
 
 
 def test_a_pull_request_closes_once_another_cluster_reads_its_file(bot):
@@ -209,13 +214,14 @@ def test_pools_of_other_names_in_one_file_are_never_rendered(bot, monkeypatch):
     assert outcomes(bot) == ["pull-request"] * 2
 
 
-def test_the_other_report_is_decoded_once_and_only_for_a_proposal(bot, monkeypatch):
+def test_the_other_report_is_decoded_only_for_a_proposal_that_gets_a_pull_request(bot, monkeypatch):
     bot.infra.push(TWINS)
     bot.stated = {"cluster": "prod"}
     report(bot, "prod", "two")
     bot.stated = {}
     report(bot, "staging", "one")
     bot.allow_spot()
+    bot.configure(rollout={"stages": [["*"]]}, pull_requests={"max_open": 1})
     bot.next_day()
     decoded, decode = [], wire.decode
 
@@ -226,7 +232,7 @@ def test_the_other_report_is_decoded_once_and_only_for_a_proposal(bot, monkeypat
         return document
 
     monkeypatch.setattr(worker_tasks.wire, "decode", counting)
-    assert len(bot.review()) == 2
+    assert sorted(row.outcome for row in bot.review().values()) == ["pull-request", "queued"]
     assert decoded.count("prod") == 1
 
     bot.full.add("web")
@@ -258,5 +264,5 @@ def test_an_outline_keeps_the_workloads_only_for_an_edit_to_one(tmp_path, target
     )
     scope = reach.scope_of(edit, "nodepool", [Change("field", "1", "2", target)])
     body = wire.encode(objects.report(objects.node_pool(), objects.workload("Deployment", "api")))
-    outline = worker_tasks.outline("staging", body, None, {"branch": scope}, objects.NOW)
+    outline = worker_tasks.outline("staging", body, None, scope, objects.NOW)
     assert [workload.name for workload in outline.report.workloads] == kept

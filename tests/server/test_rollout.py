@@ -2,10 +2,16 @@
 
 import asyncio
 
+import pytest
 from ruamel.yaml import YAML
 
+from bot.github.errors import GitHubError
+from bot.server.reviews import fleet_issue
 from tests.support import objects
 from tests.support.bot import POOLS, REPOSITORY, manifests
+from tests.support.faults.evidence import fleet_issues
+
+ONE_STAGE = {"stages": [["*"]]}
 
 
 class Estate:
@@ -40,7 +46,7 @@ class Estate:
 
 
 def test_reviews_at_one_moment_keep_to_the_repositorys_limit(bot):
-    estate = Estate(bot, "a", "b", "c", rollout={"stages": [["*"]]}, pull_requests={"max_open": 2})
+    estate = Estate(bot, "a", "b", "c", rollout=ONE_STAGE, pull_requests={"max_open": 2})
 
     async def at_once():
         await asyncio.gather(*map(bot.reviewer.review, estate.names))
@@ -49,9 +55,8 @@ def test_reviews_at_one_moment_keep_to_the_repositorys_limit(bot):
     assert len(bot.infra.pull_requests) == 2
     assert sorted(map(estate.review, estate.names)) == ["pull-request", "pull-request", "queued"]
 
-    issues = [issue for issue in bot.infra.issues if issue.state == "open"]
-    [issue] = [issue for issue in issues if issue.title == "nodeopt fleet"]
-    assert sum(other.url in issue.body for other in issues) == 3
+    [issue] = fleet_issues(bot.infra)
+    assert sum(other.url in issue.body for other in bot.infra.issues) == 3
     assert (issue.body.count("Merge 1 change"), issue.body.count("Wait in the queue")) == (2, 1)
     with bot.watching() as writes:
         estate.review("a")
@@ -64,6 +69,34 @@ def test_a_tick_opens_a_later_stages_pull_request_at_once(bot):
     [dashboard] = [issue for issue in bot.infra.issues if "prod" in issue.title]
     assert bot.clusters_woken_by(bot.github.tick(dashboard, "/nodepool/prod ")) == ["prod"]
     assert estate.review("prod") == "pull-request"
+
+
+def test_a_pull_request_whose_answer_was_lost_keeps_its_place(bot):
+    estate = Estate(bot, "a", "b", rollout=ONE_STAGE, pull_requests={"max_open": 1})
+    bot.github.fail("pulls/create", after_effect=True)
+    with pytest.raises(GitHubError):
+        estate.review("a")
+
+    assert [estate.review("b"), estate.review("a")] == ["queued", "pull-request"]
+    assert len(bot.infra.pull_requests) == 1
+
+
+def test_news_that_comes_while_the_fleet_issue_is_written_is_left_to_its_writer(bot, monkeypatch):
+    estate, writers = Estate(bot, "a", "b", "c", rollout=ONE_STAGE), []
+    estate.review("a")
+    write = fleet_issue.write
+
+    async def overtaken(home, name, *arguments):
+        writers.append(name)
+        if writers == ["b"]:
+            await bot.reviewer.review("c")
+        return await write(home, name, *arguments)
+
+    monkeypatch.setattr(fleet_issue, "write", overtaken)
+    estate.review("b")
+
+    [issue] = fleet_issues(bot.infra)
+    assert (writers, issue.body.count("Merge 1 change")) == (["b", "b"], 3)
 
 
 def test_a_change_soaks_in_one_stage_and_trouble_there_stops_the_next(bot):

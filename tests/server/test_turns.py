@@ -162,6 +162,12 @@ def test_a_later_cluster_waits_only_for_one_that_is_to_prove_the_change(rollout,
     assert stages.is_released("prod") == (expected == "goes")
 
 
+def test_the_pilot_is_released_and_those_that_wait_for_it_are_not():
+    costs = {"large": 900, "small": 1, "medium": 50}
+    stages = Stages({name: cluster(costs[name], waiting=(SPOT,)) for name in costs}, [], NOW)
+    assert list(filter(stages.is_released, costs)) == ["small"]
+
+
 def test_a_lone_cluster_is_never_held_back():
     failed = cluster(merged=(RolledOutChange(SPOT, NOW, False),))
     assert Stages({"prod": failed}, [], NOW).turn_of("prod", SPOT).waits_for == ()

@@ -86,6 +86,16 @@ def idle_pool(pool, pod_cpu="1", used_cpu="48"):
     ]
 
 
+def deployed_by_argo(pool, folder, **source):
+    """Mark the pool, and return a live Application that deploys it from the folder."""
+    tracked = f"pools:karpenter.sh/NodePool:/{pool['metadata']['name']}"
+    pool["metadata"]["annotations"] = {"argocd.argoproj.io/tracking-id": tracked}
+    source = {"repoURL": f"https://github.com/{REPOSITORY}.git", "path": folder} | source
+    spec = {"source": source, "destination": {"name": "in-cluster"}}
+    kind, where = ("argoproj.io/v1alpha1", "Application"), {"namespace": "argocd"}
+    return objects.resource(*kind, "pools", metadata=where, spec=spec)
+
+
 class _Inline:
     async def run(self, function, *arguments):
         return function(*arguments)

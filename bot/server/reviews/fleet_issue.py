@@ -1,12 +1,13 @@
 """One issue for a repository's clusters, made from their summaries."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
+from operator import itemgetter
 
 from msgspec.structs import replace
 
-from bot.fleet.allowance import settle
+from bot.fleet.allowance import settle_in_order
 from bot.github.app import Repository
 from bot.github.issues import find_issue, write_issue
 from bot.github.markers import digest
@@ -15,7 +16,6 @@ from bot.model.fleet import Fleet, FleetCluster, FleetMonth, Progress
 from bot.model.ledger import Dashboard
 from bot.model.record import Record
 from bot.model.review import Savings
-from bot.model.settings import RolloutSettings
 from bot.server.reviews import worker_tasks
 from bot.server.reviews.summaries import Summary
 from bot.server.reviews.turns import in_turn
@@ -24,6 +24,8 @@ from renderers import fleet as views
 
 _KEY, _TITLE = "fleet", "nodeopt fleet"
 _MONTHS_SHOWN = 12
+_LONGEST_WRITE = timedelta(minutes=10)  # after which its review is taken to have died
+_INSTANT = timedelta(microseconds=1)
 
 
 class Payer(Record):
@@ -33,19 +35,25 @@ class Payer(Record):
     clusters: Mapping[str, Summary]
 
 
-def is_fresh(last: Dashboard | None, shown: Mapping[str, Summary], now: datetime) -> bool:
-    return last is not None and (last.gist, last.written_at.date()) == (_news(shown), now.date())
+def needs_a_writer(shown: Mapping[str, Summary], home: Repository, now: datetime) -> bool:
+    """Tell whether the issue lacks news or today's figures, and no review is writing it."""
+    starts = (summary.writing_since for summary in shown.values() if summary.writing_since)
+    if len(shown) < 2 or any(abs(now - start) < _LONGEST_WRITE for start in starts):
+        return False
+    last = _last_written(shown, home)
+    return last is None or (last.gist, last.written_at.date()) != (_news(shown), now.date())
 
 
 def _news(shown: Mapping[str, Summary]) -> str:
     """Return a digest of what cannot wait for the day's refresh."""
     rows = (
-        (name, x.next_action, x.progress, x.rollout.stage_of(name)) for name, x in shown.items()
+        (name, summary.next_action, summary.progress, summary.rollout.stage_of(name))
+        for name, summary in sorted(shown.items())
     )
-    return digest(sorted(rows, key=lambda row: row[0]))
+    return digest(list(rows))
 
 
-def last_written(shown: Mapping[str, Summary], home: Repository) -> Dashboard | None:
+def _last_written(shown: Mapping[str, Summary], home: Repository) -> Dashboard | None:
     issues = (summary.fleet_issue for summary in shown.values() if summary.fleet_issue)
     ours = (issue for issue in issues if issue.repository_id == home.id)
     return max(ours, key=lambda issue: issue.written_at, default=None)
@@ -60,12 +68,14 @@ async def write(
     now: datetime,
 ) -> Summary:
     """Write the issue, and return the summary of the cluster `name` with a record of that."""
-    last = last_written(shown, home)
+    last = _last_written(shown, home)
     issue = await find_issue(home, _KEY, last.number if last else None)
     body, month = await workers.run(_draw, name, shown, payers, now)
     if issue is None or issue.body != body:
         issue = await write_issue(home, _KEY, _TITLE, body, issue)
-    written = issue and Dashboard(home.id, issue.number, issue.url, _news(shown), now)
+    # After the last write, even if that replica's clock is a little ahead.
+    at = max(now, last.written_at + _INSTANT) if last else now
+    written = issue and Dashboard(home.id, issue.number, issue.url, _news(shown), at)
     months = _by_month([*shown.values()], month)
     return replace(shown[name], fleet_issue=written, fleet_months=months)
 
@@ -90,28 +100,31 @@ def fleet_of(
     savings: dict[str, Savings] = {}
     held_back = []
     for bill, summaries in bills:
-        order = RolloutSettings(tuple((key,) for key in in_turn(summaries)))
-        settled = settle([x.member(key, now) for key, x in summaries.items()], bill, order)
+        members = [summaries[cluster].member(cluster, now) for cluster in in_turn(summaries)]
+        settled = settle_in_order(members, bill)
         savings |= settled.clusters
         if summaries.keys() <= shown.keys():  # or it would tell of other repositories
             held_back.append(settled.held_back)
     clusters = []
-    for key, summary in sorted(shown.items(), key=lambda x: (rollout.stage_of(x[0]), x[0])):
-        stage, figures = rollout.stage_of(key) if rollout.stages else None, summary.figures
-        row = FleetCluster(key, stage, next_action=summary.next_action, url=summary.url)
+    for cluster in sorted(sorted(shown), key=rollout.stage_of):
+        summary, figures = shown[cluster], shown[cluster].figures
+        stage = rollout.stage_of(cluster) if rollout.stages else None
+        row = FleetCluster(cluster, stage, next_action=summary.next_action, url=summary.url)
         if figures is None or figures.node_monthly is None or figures.currency != currency:
             row = replace(row, error=f"It has no review with prices in {currency}.")
         else:
             spend, progress = figures.node_monthly, summary.progress
-            held_monthly = figures.gross.uncommitted.monthly - (savings[key].possible_monthly or 0)
-            row = replace(row, node_monthly=spend, savings=savings[key], progress=progress)
+            held_monthly = figures.gross.uncommitted.monthly - (
+                savings[cluster].possible_monthly or 0
+            )
+            row = replace(row, node_monthly=spend, savings=savings[cluster], progress=progress)
             row = replace(row, is_held_back=held_monthly >= 1)
         clusters.append(row)
     progresses = [row.progress for row in clusters if row.progress]
     total = Progress(
-        sum((x.open_monthly for x in progresses), Decimal(0)),
-        sum((x.merged_monthly for x in progresses), Decimal(0)),
-        _known_sum(x.realised_monthly for x in progresses),
+        sum((progress.open_monthly for progress in progresses), Decimal(0)),
+        sum((progress.merged_monthly for progress in progresses), Decimal(0)),
+        _known_sum(progress.realised_monthly for progress in progresses),
     )
     node_monthly = _known_sum(row.node_monthly for row in clusters)
     possible = _known_sum(row.savings.possible_monthly for row in clusters)
@@ -129,9 +142,14 @@ def fleet_of(
 
 def _by_month(summaries: Sequence[Summary], newest: FleetMonth) -> tuple[FleetMonth, ...]:
     """Return each month as the issue last showed it, up to the `newest`."""
-    writers = [(x.fleet_issue.written_at, x.fleet_months) for x in summaries if x.fleet_issue]
-    _, earlier = max(writers, key=lambda writer: writer[0], default=(None, ()))
-    return (*(x for x in earlier if x.month < newest.month), newest)[-_MONTHS_SHOWN:]
+    writes = [
+        (summary.fleet_issue.written_at, summary.fleet_months)
+        for summary in summaries
+        if summary.fleet_issue
+    ]
+    _, shown = max(writes, key=itemgetter(0), default=(None, ()))
+    earlier = (month for month in shown if month.month < newest.month)
+    return (*earlier, newest)[-_MONTHS_SHOWN:]
 
 
 def _known_sum(amounts: Iterable[Decimal | None]) -> Decimal | None:

@@ -109,6 +109,15 @@ class JointProposals:
         gists = {name: other.gist for name, other in offers.items()}
         return await self._others.joined(desired, gists) or desired.wanted
 
+    async def stop_of(self, proposal: Proposal) -> NoProposal | None:
+        """Return what keeps the cluster's own edit back, for the sake of another cluster."""
+        return await self._others.stop_of(proposal) if self._others else None
+
+    def may_be_shared(self, desired: DesiredPullRequest) -> bool:
+        """Tell whether another cluster's offer suggests a reader that Git does not show."""
+        offers = (sharing.offers for sharing in self._peers.siblings().sharing.values())
+        return not desired.joinable and any(topic_of(desired.branch) in own for own in offers)
+
     async def reserve(self, repository_id: int, proposal: Proposal) -> bool:
         """Take a place, and the members, for a new pull request. False if a review got in first."""
         sharing, topic = self._sharing, topic_of(proposal.branch)

@@ -11,7 +11,7 @@ from bot.github.app import Repository
 from bot.model.board import Status
 from bot.model.edits import Checkout, Edit, Proposal, Refusal
 from bot.model.text import code, names
-from bot.pull_requests.desired import DesiredPullRequest, DesiredState, refused
+from bot.pull_requests.desired import DesiredPullRequest, refused
 from bot.pull_requests.joint import gist_of
 from bot.pull_requests.lifecycle import NoProposal
 from bot.server.config import Config
@@ -27,7 +27,7 @@ log = structlog.get_logger(__name__)
 
 @dataclass
 class OtherClusters:
-    """Serves one review, and reads each repository and each other report once."""
+    """Serves one review, and reads each repository once."""
 
     name: str  # of the cluster under review
     config: Config
@@ -38,29 +38,26 @@ class OtherClusters:
     _opened: dict[str, Repository] = field(default_factory=dict)
     _joined: dict[object, Proposal | NoProposal | None] = field(default_factory=dict)
 
-    async def spared_by(self, desired_state: DesiredState) -> DesiredState:
-        """Refuse each proposal that changes another cluster, and hold each that may."""
-        proposals = {
-            x.branch: x.wanted for x in desired_state.pools if isinstance(x.wanted, Proposal)
-        }
-        bound = await self._bound_to(proposals)
+    async def stop_of(self, proposal: Proposal) -> NoProposal | None:
+        """Return a refusal if the edit changes another cluster, or a hold if it may.
+
+        This reads every cluster of the repository, so it is asked only for a pull request.
+        """
+        repository = self._repository_of(proposal.edit)
+        known_as = [repository.full_name, *await self.reader.store.names_of(repository.id)]
+        named = {self.name, *proposal.others}
+        bound = [name for name in self.config.clusters_deployed_from(known_as) if name not in named]
         if not bound:
-            return desired_state
+            return None
         own_names = self.config.clusters[self.name].repositories
         self._opened.update(zip(own_names, self.sources.repositories, strict=True))
-        scopes = await self.reader.workers.run(worker_tasks.find_scopes, proposals)
-        refusals: dict[str, NoProposal] = {}
-        holds: dict[str, NoProposal] = {}
-        for other, branches in bound.items():
-            edits = {x: proposals[x].edit for x in branches if x not in refusals}
-            for branch, stop in (await self._stops(other, edits, scopes)).items():
-                (refusals if stop.closes else holds).setdefault(branch, stop)
-        stops = holds | refusals
-        pools = (
-            replace(desired, wanted=stops.get(desired.branch, desired.wanted))
-            for desired in desired_state.pools
-        )
-        return replace(desired_state, pools=tuple(pools))
+        scope, hold = await self.reader.workers.run(worker_tasks.find_scope, proposal), None
+        for other in bound:
+            stop = await self._stop_by(other, proposal.edit, scope)
+            if stop and stop.closes:
+                return stop
+            hold = hold or stop
+        return hold
 
     async def joined(
         self, desired: DesiredPullRequest, gists: Mapping[str, str]
@@ -95,62 +92,42 @@ class OtherClusters:
         if not isinstance(joint, Proposal):
             return joint
         joint = replace(joint, prediction=desired.shared, branch=desired.branch)
-        [spared] = (await self.spared_by(DesiredState((replace(desired, wanted=joint),)))).pools
-        is_refused = isinstance(spared.wanted, NoProposal) and spared.wanted.closes
-        return None if is_refused else spared.wanted
+        stop = await self.stop_of(joint)
+        return None if stop and stop.closes else stop or joint
 
     async def _newest(self, name: str) -> bytes | None:
         """Return the cluster's newest report, or None before its first."""
         times = await self.reader.store.report_times(name, self.now)
         return (await self.reader.store.report(name, times[-1]) or b"") if times else None
 
-    async def _bound_to(self, proposals: Mapping[str, Proposal]) -> dict[str, list[str]]:
-        """Map each other cluster to the branches of the proposals that edit its repositories."""
-        bound: dict[str, list[str]] = {}
-        for branch, proposal in proposals.items():
-            repository = self._repository_of(proposal.edit)
-            known_as = [repository.full_name, *await self.reader.store.names_of(repository.id)]
-            for other in self.config.clusters_deployed_from(known_as):
-                if other != self.name and other not in proposal.others:
-                    bound.setdefault(other, []).append(branch)
-        return bound
-
-    async def _stops(
-        self, other: str, edits: Mapping[str, Edit], scopes: Mapping[str, EditScope]
-    ) -> dict[str, NoProposal]:
-        """Say, by branch, which edits one cluster stops. Its own faults fail no other review."""
+    async def _stop_by(self, other: str, edit: Edit, scope: EditScope) -> NoProposal | None:
+        """Return how one cluster stops the edit, if it does. Its faults fail no other review."""
         faults = ReviewErrors()
         with faults.noted():
-            seen = await self._outline(other, {x: scopes[x] for x in edits}) if edits else None
+            seen = await self._outline(other, scope)
             if seen is None:
-                return {}
-            edits = {branch: edits[branch] for branch in seen.branches}
+                return None
             if seen.gap:
-                return dict.fromkeys(edits, _held(other, seen.gap))
-            repositories = [await self._open(x) for x in self.config.clusters[other].repositories]
+                return _held(other, seen.gap)
+            bound_to = self.config.clusters[other].repositories
+            repositories = [await self._open(full_name) for full_name in bound_to]
             checkouts = await self.reader.checkouts(
                 repositories, seen.deployed, self.sources.fetched
             )
-            stops = {}
-            for branch, edit in edits.items():
-                if stop := await self._stop(other, seen, edit, scopes[branch], checkouts):
-                    stops[branch] = stop
-            return stops
+            return await self._stop(other, seen, edit, scope, checkouts)
         if faults.transient:  # an outage is worth another try, whoever it concerns
             with self.errors.noted():
                 raise faults.transient
         log.warning("other cluster not read", other=other, cause=faults.messages[0])
-        return dict.fromkeys(edits, _held(other, code(faults.messages[0])))
+        return _held(other, code(faults.messages[0]))
 
-    async def _outline(
-        self, other: str, scopes: Mapping[str, EditScope]
-    ) -> worker_tasks.Outline | None:
+    async def _outline(self, other: str, scope: EditScope) -> worker_tasks.Outline | None:
         report = await self._newest(other)
         if report is None:
             return None
         history = await self.reader.store.history(other)
         return await self.reader.workers.run(
-            worker_tasks.outline, other, report, history, scopes, self.now
+            worker_tasks.outline, other, report, history, scope, self.now
         )
 
     async def _stop(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 import msgspec
 import structlog
@@ -17,23 +18,29 @@ from bot.model.settings import RolloutSettings
 from bot.pull_requests.joint import OFFERS_LAST, Sharing, Siblings
 from bot.pull_requests.lifecycle import Turn
 from bot.server.config import Config
-from bot.server.reviews import turns
-from bot.server.reviews.fleet_issue import Payer
+from bot.server.reviews import fleet_issue, turns
 from bot.server.reviews.stored import read_bill_months
-from bot.server.reviews.summaries import CountedPullRequest, Summary, counts_in, with_ledger
+from bot.server.reviews.summaries import (
+    CountedPullRequest,
+    Summary,
+    counts_in,
+    with_ledger,
+    with_places_kept,
+)
 from bot.store.store import Store
 
 _INSTANT = timedelta(microseconds=1)
+_SUMMARIES_KEPT = 2048
 
 log = structlog.get_logger(__name__)
 
 
 class Peers:
-    """Serves one review. It reads their summaries, and never their reports or ledgers."""
+    """The other clusters, as one review sees them: by their summaries, not their reports."""
 
     def __init__(self, name: str, config: Config, store: Store, now: datetime) -> None:
         self._name, self._config, self._store, self._now = name, config, store, now
-        self._on_bill = config.clusters_on(config.clusters[name].bill) or [name]
+        self._on_bill = config.clusters_billed_by(config.clusters[name].bill) or [name]
         self._at_home = [name]  # those with the same home repository, and so the same settings
         self._seen: dict[str, bytes | None] = dict.fromkeys(self._on_bill)
         self._others: dict[str, Summary] = {}
@@ -42,20 +49,23 @@ class Peers:
         self._failed: set[str] = set()  # the levers that had gone badly before this review
         self._has_joined = False
         self._shared_before = Sharing()
+        self._taken: tuple[CountedPullRequest, ...] = ()  # before this review, or by it
         self.own = Summary(now)
 
     async def read(self, repositories: Sequence[Repository], home: Repository | None) -> None:
+        """Find the peers, and read their summaries and the cluster's own."""
         for repository in repositories:
             known_as = [repository.full_name, *await self._store.names_of(repository.id)]
             bound = self._config.clusters_deployed_from(known_as)
             self._seen.update(dict.fromkeys(bound))
             if repository is home:
-                homes = {x: self._config.clusters[x].repositories[0].lower() for x in bound}
-                self._at_home = [x for x in bound if homes[x] in map(str.lower, known_as)]
+                self._at_home = self._config.clusters_at_home_in(known_as)
         self._seen.pop(self._name, None)
         if body := (await self._store.summaries([self._name])).get(self._name):
-            self.own, self._has_joined = self._decoded(self._name, body), True
+            self.own = replace(self._decoded(self._name, body), writing_since=None)
+            self._has_joined = True
         self._failed, self._shared_before = turns.failed_levers(self.own), self.own.sharing
+        self._taken = self.own.places
         await self._refresh()
 
     def price_by(self, rollout: RolloutSettings | None) -> Freed:
@@ -66,6 +76,10 @@ class Peers:
 
     def note_ledger(self, pools: Mapping[str, PoolLedger]) -> None:
         self.own = with_ledger(self.own, pools, self._now)
+
+    def keep_places(self) -> None:
+        """Give up no place: a call that failed may have opened its pull request all the same."""
+        self.own = with_places_kept(self.own, self._taken)
 
     def counts_in(self, repository_id: int) -> tuple[int, int]:
         return counts_in(repository_id, [self.own, *self._others.values()], self._now)
@@ -112,17 +126,30 @@ class Peers:
 
     async def reserve(self, repository_id: int, branch: str, prediction: Prediction) -> bool:
         """Take a place for a new pull request, as `commit` does."""
-        places = (
-            *self.own.places,
-            CountedPullRequest(repository_id, without_team(branch), self._now),
-        )
+        place = CountedPullRequest(repository_id, without_team(branch), self._now)
         opened = tuple(sorted({*self.own.opened, *prediction.levers}))
-        return await self.commit(replace(self.own, places=places, opened=opened))
+        if not await self.commit(
+            replace(self.own, places=(*self.own.places, place), opened=opened)
+        ):
+            return False
+        self._taken += (place,)
+        return True
 
     async def credit(self, pools: Mapping[str, PoolLedger]) -> bool:
         """Claim the savings that `pools` has newly measured, as `commit` does."""
         summary = with_ledger(self.own, pools, self._now)
         return summary.measurements == self.own.measurements or await self.commit(summary)
+
+    async def become_writer(self, home: Repository, now: datetime) -> bool:
+        """Become the fleet issue's one writer, if it needs one, and say whether."""
+        while self.owes_fleet_issue(home, now):
+            if await self.commit(replace(self.own, writing_since=now)):
+                return True
+        return False
+
+    def owes_fleet_issue(self, home: Repository, now: datetime) -> bool:
+        shown = self.shown_in(home)
+        return self._name in shown and fleet_issue.needs_a_writer(shown, home, now)
 
     async def commit(self, summary: Summary) -> bool:
         """Publish a decision. False if another review got in first, so it must be made again."""
@@ -133,6 +160,7 @@ class Peers:
         return False
 
     async def publish(self, summary: Summary) -> None:
+        """Store the summary, whatever the others have done meanwhile, and read theirs again."""
         self.own = summary
         while not self._has_joined:  # behind all that have, even since this review began
             last = max([self._now, *(other.joined_at for other in self._others.values())])
@@ -142,28 +170,41 @@ class Peers:
 
     async def wake(self, now: datetime) -> None:
         """Ask for a review of each cluster whose turn has come, or whose rollout must stop."""
-        stages, failed = self._stages(), turns.failed_levers(self.own) - self._failed
+        at_home, stages = self._summaries(self._at_home), self._stages()
+        failed = turns.failed_levers(self.own) - self._failed
         due = {self._name} if self.own.proposed and self._is_overpriced() else set()
-        for name, summary in self._summaries(self._at_home).items():
+        asked_at = await self._store.review_asked_times(at_home)
+        for name, summary in at_home.items():
             is_stopped = name != self._name and not failed.isdisjoint(summary.opened)
-            if is_stopped or stages.is_released(name):
+            # Or each review of a stage that is released would wake all the rest again.
+            is_awake = name in asked_at and summary.is_older_than(asked_at[name])
+            if is_stopped or (not is_awake and stages.is_released(name)):
                 due.add(name)
         for name in sorted(due | self.siblings().to_wake(self._shared_before)):
-            await self._store.ask_for_review(name, max(now, self._now + _INSTANT))
+            await self.ask_for_review(name, now)
+
+    async def ask_for_review(self, name: str, now: datetime) -> None:
+        """Ask for a review that comes after this one."""
+        await self._store.ask_for_review(name, max(now, self._now + _INSTANT))
 
     def shown_in(self, home: Repository) -> dict[str, Summary]:
         """Return the summaries of the clusters whose figures may be in the repository's issue."""
-        allowed = (x for x in self._at_home if not self._config.clusters[x].why_not_write(home))
-        return {name: summary for name, summary in self._summaries(allowed).items() if summary.url}
+        return {
+            name: summary
+            for name, summary in self._summaries(self._at_home).items()
+            if summary.url and not self._config.clusters[name].why_not_write(home)
+        }
 
-    async def payers_of(self, names: Iterable[str]) -> list[Payer]:
+    async def payers_of(self, names: Iterable[str]) -> list[fleet_issue.Payer]:
+        """Return the bills of those clusters, each with all the clusters on it."""
         payers = []
         for bill in {self._config.clusters[name].bill for name in names}:
-            clusters = [x for x, cluster in self._config.clusters.items() if cluster.bill == bill]
-            stored = await self._store.summaries(clusters)
+            clusters = self._config.clusters.items()
+            on_bill = [name for name, cluster in clusters if cluster.bill == bill]
+            stored = await self._store.summaries(on_bill)
             summaries = {name: self._decoded(name, body) for name, body in stored.items()}
             months = await read_bill_months(self._store, bill, self._now)
-            payers.append(Payer(months, summaries))
+            payers.append(fleet_issue.Payer(months, summaries))
         return payers
 
     def _is_overpriced(self) -> bool:
@@ -190,16 +231,21 @@ class Peers:
                 self._seen[name], self._others[name] = body, self._decoded(name, body)
         # Any review leaves a summary, even one that fails, so these are not waited for long.
         absent = [name for name in self._at_home if name != self._name and name not in stored]
-        reported = await self._store.newest_report_times(self._now) if absent else {}
+        reported = await self._store.newest_report_times(self._now, absent) if absent else {}
         since = self._now - timedelta(hours=self._config.reports.stale_after_hours)
         self._unreviewed = [name for name in absent if reported.get(name, since) > since]
 
     def _decoded(self, name: str, body: bytes) -> Summary:
         try:
-            return msgspec.json.decode(body, type=Summary)
+            return _summary_in(body)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             log.error("stored summary skipped", of=name, cause=str(error))
             return Summary(self._now)  # until that cluster's next review replaces it
+
+
+@lru_cache(maxsize=_SUMMARIES_KEPT)  # from one review to the next, few have changed
+def _summary_in(body: bytes) -> Summary:
+    return msgspec.json.decode(body, type=Summary)
 
 
 def _total(freed: Freed) -> Decimal:

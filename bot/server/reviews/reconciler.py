@@ -64,6 +64,7 @@ class Reconciler:
         self._peers = peers
         self._now = now
         self._seen: dict[str, list[PullRequest]] = {}
+        self._stops: dict[str, NoProposal] = {}  # by branch: what other clusters made of an edit
         self.writable = {
             repository.id: repository
             for repository in repositories
@@ -136,6 +137,8 @@ class Reconciler:
                 results[desired.branch] = await self._update_or_fail(
                     _moved(desired, branch), context, joint, is_last_try
                 )
+                if stop := self._stops.get(branch):
+                    everything[desired.branch] = replace(desired, wanted=stop)
             elif isinstance(desired.wanted, NoProposal) and desired.wanted.closes:
                 self._forget_approval(branch)
         failed = [branch for branch, result in results.items() if result.status is Status.FAILED]
@@ -328,10 +331,18 @@ class Reconciler:
         """Decide what to do on the cluster's own branch, and do it.
 
         It decides again if another cluster's review takes a place or a turn at the same moment.
+        An edit is tried on the other clusters only once it has a pull request, or is about to.
+        The repository's limits bound those, so that work does not grow with the square of a fleet.
         """
-        branch, looked_for = desired.branch, None
+        branch, looked_for, alone = desired.branch, None, context
+        untried = desired.wanted if isinstance(desired.wanted, Proposal) else None
+        must_try = observed.open is not None or joint.may_be_shared(desired)
         while True:
-            context = self._among_peers(context, desired)
+            if untried and must_try:
+                if stop := await joint.stop_of(untried):
+                    self._stops[branch], desired = stop, replace(desired, wanted=stop)
+                untried = None
+            context = self._among_peers(alone, desired)
             wanted = await joint.wanted(desired, observed, context)
             proposal = wanted if isinstance(wanted, Proposal) else None
             if wanted != looked_for:
@@ -347,7 +358,9 @@ class Reconciler:
             assert proposal
             assert base
             repository = self._repository_of(proposal)
-            if observed.open or await joint.reserve(repository.id, proposal):
+            if untried:
+                must_try = True
+            elif observed.open or await joint.reserve(repository.id, proposal):
                 break
         result = await apply.write(repository, proposal, base, observed, decision, context.settings)
         self.written.add(branch)

@@ -135,12 +135,11 @@ class Reviewer:
                 inputs = replace(inputs, answers=await read_answers(self.store, name, requests))
                 rollout = sources.declared.settings.rollout if sources.settings_id else None
                 inputs = replace(inputs, freed_elsewhere=peers.price_by(rollout))
-                review, figures, unchecked, gaps = await self.workers.run(
+                review, figures, desired_state, gaps = await self.workers.run(
                     worker_tasks.study, inputs, sources.declared, checkouts
                 )
                 missing = [*missing, *gaps]
                 await self.store.save_review(name, review)
-                desired_state = await others.spared_by(unchecked) if others else unchecked
         pools = last.pools if last else ()
         if not errors.may_pass:
             with errors.noted():
@@ -149,6 +148,8 @@ class Reviewer:
                 found = ReviewResult(inputs, desired_state, missing, errors, pools, reverts, others)
                 pools = tuple(await self._sync(name, sources, peers, found, requests, now))
             with errors.noted():
+                if errors.leave_work_undone:
+                    peers.keep_places()
                 is_whole = peers.own.settings_id and not (missing or errors.may_pass)
                 await peers.publish(
                     with_outcomes(peers.own, desired_state, pools) if is_whole else peers.own
@@ -184,19 +185,23 @@ class Reviewer:
     async def _show_fleet(
         self, name: str, peers: Peers, home: Repository | None, errors: ReviewErrors
     ) -> None:
-        """Refresh the fleet issue's figures once a day, and its news at once."""
+        """Refresh the fleet issue's figures once a day, and its news at once.
+
+        One review writes at a time, and then looks for the news that came meanwhile.
+        """
         if home is None or errors.messages:
             return
-        last = fleet_issue.last_written(peers.shown_in(home), home)
-        # Again if news came meanwhile, since this write may have undone the one that told it.
         for _ in range(_FLEET_WRITES):
-            shown, now = peers.shown_in(home), self.clock()
-            if name not in shown or len(shown) < 2 or fleet_issue.is_fresh(last, shown, now):
+            if not await peers.become_writer(home, self.clock()):
                 return
-            payers = await peers.payers_of(shown)
-            summary = await fleet_issue.write(home, name, shown, payers, self.workers, now)
-            await peers.publish(summary)
-            last = summary.fleet_issue
+            try:
+                shown, now = peers.shown_in(home), self.clock()
+                payers = await peers.payers_of(shown)
+                peers.own = await fleet_issue.write(home, name, shown, payers, self.workers, now)
+            finally:
+                await peers.publish(replace(peers.own, writing_since=None))
+        if peers.owes_fleet_issue(home, self.clock()):
+            await peers.ask_for_review(name, self.clock())
 
     def _missing_from(
         self, inputs: worker_tasks.StoredInputs, review_status: ReviewStatus

@@ -50,6 +50,8 @@ class Figures(Stored):
 
 
 class Summary(Stored):
+    """What one cluster tells the others. Only its own review writes it."""
+
     joined_at: datetime  # which fixes its turn at the allowance, as no figure that moves could
     rollout: RolloutSettings = RolloutSettings()
     settings_id: str = ""  # a digest of the settings file. Blank if the last review failed
@@ -69,8 +71,19 @@ class Summary(Stored):
     next_action: str = ""
     fleet_issue: Dashboard | None = None  # as this cluster's review last wrote it
     fleet_months: tuple[FleetMonth, ...] = ()
+    writing_since: datetime | None = None  # while this cluster's review is the issue's one writer
+
+    @property
+    def frees_usage(self) -> bool:
+        """Tell whether it has a call on the allowance. None has on a bill without commitments."""
+        proposed = self.figures.gross.proposed if self.figures else None
+        return any(call and call.freed for call in (proposed, self.still_wanted, *self.merged))
+
+    def is_older_than(self, time: datetime) -> bool:
+        return self.figures is not None and self.figures.at < time
 
     def member(self, name: str, now: datetime) -> Member:
+        """Return the cluster as the allowance and the stages see it, without what has lapsed."""
         figures = self.figures
 
         def stands(since: datetime) -> bool:
@@ -83,7 +96,10 @@ class Summary(Stored):
             gross = replace(gross, proposed=self.still_wanted)
         # A change soaks only for as long as reports have shown it to be healthy.
         unwatched = max(now - figures.reported_at, timedelta()) if figures else timedelta()
-        merged = (replace(x, live_at=x.live_at and x.live_at + unwatched) for x in self.merged)
+        merged = (
+            replace(change, live_at=change.live_at + unwatched) if change.live_at else change
+            for change in self.merged
+        )
         return Member(
             name,
             figures.node_monthly if figures else None,
@@ -143,18 +159,31 @@ def with_ledger(summary: Summary, pools: Mapping[str, PoolLedger], now: datetime
         if pull.state == "open" or now - pull.opened_at < _NEW_FOR
         if not pull.leader  # whose summary counts it
     )
-    in_order = sorted((pull for _, pull in pulls), key=lambda x: x.closed_at or x.opened_at)
-    opened = (x.described.prediction for x in in_order if x.described and x.state == "open")
+    in_order = sorted(
+        (pull for _, pull in pulls), key=lambda pull: pull.closed_at or pull.opened_at
+    )
+    opened = (
+        pull.described.prediction for pull in in_order if pull.described and pull.state == "open"
+    )
     measured = (pull.follow_up.measurement for pull in in_order if pull.follow_up)
     since = (now - _MEASUREMENTS_MATTER).date()
+    recent = (found for found in measured if found and found.after.last_day >= since)
     return replace(
         summary,
         opened=_levers(opened),
         merged=tuple(_merged(in_order)),
         places=tuple(places),
         progress=_progress(in_order, summary.figures.currency if summary.figures else None),
-        measurements=tuple(x for x in measured if x and x.freed and x.after.last_day >= since),
+        measurements=tuple(measurement for measurement in recent if measurement.freed),
     )
+
+
+def with_places_kept(summary: Summary, taken: Iterable[CountedPullRequest]) -> Summary:
+    """Return the summary with each open place of `taken` that it lacks."""
+    held = {(place.repository_id, place.proposal) for place in summary.places if place.is_open}
+    open_places = {(place.repository_id, place.proposal): place for place in taken if place.is_open}
+    lacking = (place for key, place in open_places.items() if key not in held)
+    return replace(summary, places=(*summary.places, *lacking))
 
 
 def with_outcomes(
@@ -187,7 +216,10 @@ def _gross(predictions: Sequence[Prediction]) -> GrossSaving:
 def counts_in(repository_id: int, summaries: Iterable[Summary], now: datetime) -> tuple[int, int]:
     """Count a repository's proposals that are open, and its pull requests of the last day."""
     places = [
-        x for summary in summaries for x in summary.places if x.repository_id == repository_id
+        place
+        for summary in summaries
+        for place in summary.places
+        if place.repository_id == repository_id
     ]
     new = sum(now - place.opened_at < _NEW_FOR for place in places)
     return len({place.proposal for place in places if place.is_open}), new
@@ -237,7 +269,9 @@ def _dated(freed: Freed, state: FollowUp) -> Freed:
 
 def _unmerged(gross: GrossSavings, merged: Iterable[RolledOutChange]) -> GrossSavings:
     """Leave out what is merged and not yet deployed, which a review still proposes."""
-    undeployed: Freed = tuple(x for change in merged if not change.live_at for x in change.freed)
+    undeployed: Freed = tuple(
+        usage for change in merged if not change.live_at for usage in change.freed
+    )
     counted = as_removed(undeployed)
 
     def rest(saving: GrossSaving) -> GrossSaving:

@@ -21,15 +21,21 @@ def in_turn(on_bill: Mapping[str, Summary]) -> list[str]:
 
     A bill may serve repositories with stages of their own, so each cluster brings its stage.
     """
-    return sorted(on_bill, key=lambda x: (on_bill[x].rollout.stage_of(x), on_bill[x].joined_at, x))
+
+    def call_of(name: str) -> tuple[int, datetime, str]:
+        return on_bill[name].rollout.stage_of(name), on_bill[name].joined_at, name
+
+    return sorted(on_bill, key=call_of)
 
 
 def freed_elsewhere(name: str, on_bill: Mapping[str, Summary], now: datetime) -> Freed:
     """Return the usage that has first call on the allowance, before the cluster's proposals."""
-    order = in_turn(on_bill)
-    members, own = [on_bill[x].member(x, now) for x in order], order.index(name)
+    freeing = {other: summary for other, summary in on_bill.items() if summary.frees_usage}
+    order = in_turn(freeing | {name: on_bill[name]})
+    members, own = [on_bill[other].member(other, now) for other in order], order.index(name)
     # What is not live yet is still among its own proposals.
-    members[own] = replace(members[own], merged=tuple(x for x in members[own].merged if x.live_at))
+    live = tuple(change for change in members[own].merged if change.live_at)
+    members[own] = replace(members[own], merged=live)
     members[own:] = [replace(member, gross=GrossSavings()) for member in members[own:]]
     return freed_before("", members, RolloutSettings())  # a name that is not among them comes last
 
@@ -45,6 +51,7 @@ class Stages:
     ) -> None:
         self._summaries, self._unreviewed, self._now = summaries, unreviewed, now
         self._members = {name: summary.member(name, now) for name, summary in summaries.items()}
+        self._ahead: dict[object, frozenset[str]] = {}
 
     def turn_of(self, name: str, levers: Sequence[str], beside: Iterable[str] = ()) -> Turn:
         rollout = self._summaries[name].rollout
@@ -57,8 +64,16 @@ class Stages:
 
     def is_released(self, name: str) -> bool:
         """Tell whether a proposal that the cluster's last review held back may now go ahead."""
-        waiting = self._summaries[name].waiting
-        return any(not self.turn_of(name, levers).waits_for for levers in waiting)
+        return not all(self._still_waits(name, levers) for levers in self._summaries[name].waiting)
+
+    def _still_waits(self, name: str, levers: tuple[str, ...]) -> bool:
+        """Tell whether others are ahead. Those ahead of one are ahead of the rest of its stage."""
+        summary = self._summaries[name]
+        alike = (summary.settings_id, summary.rollout, summary.rollout.stage_of(name), levers)
+        ahead = self._ahead.get(alike)
+        if not ahead or name in ahead:
+            ahead = self._ahead[alike] = frozenset(self.turn_of(name, levers).waits_for)
+        return bool(ahead)
 
     def _outdated_beside(self, name: str) -> Iterator[str]:
         settings_id = self._summaries[name].settings_id

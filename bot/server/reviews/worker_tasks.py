@@ -90,7 +90,6 @@ class PullRequestSides(Record):
 class Outline(Record):
     """What another cluster's report says of where its objects come from."""
 
-    branches: tuple[str, ...]  # of the proposals that could reach those pools
     report: ClusterReport  # without its pods, which are most of its size
     deployed: Mapping[RepositoryName, set[str]]
     gap: str | None
@@ -176,11 +175,8 @@ def find_deployer_gap(inputs: StoredInputs) -> str | None:
     return describe_gaps(kinds, report) if kinds else None
 
 
-def find_scopes(proposals: Mapping[str, Proposal]) -> dict[str, EditScope]:
-    return {
-        branch: scope_of(x.edit, x.prediction.kind, x.prediction.changes)
-        for branch, x in proposals.items()
-    }
+def find_scope(proposal: Proposal) -> EditScope:
+    return scope_of(proposal.edit, proposal.prediction.kind, proposal.prediction.changes)
 
 
 class StoredMember(Record):
@@ -209,17 +205,16 @@ def join(
 
 
 def outline(
-    name: str, body: bytes, history: bytes | None, scopes: Mapping[str, EditScope], now: datetime
+    name: str, body: bytes, history: bytes | None, scope: EditScope, now: datetime
 ) -> Outline | None:
-    """Outline another cluster's report, or return None if it has nothing within `scopes`."""
+    """Outline another cluster's report, or return None if it has nothing within `scope`."""
     report = _named(body, name)
-    branches = tuple(branch for branch, scope in scopes.items() if scope.meets(report))
-    if not branches:
+    if not scope.meets(report):
         return None
     needed = {kind for kind, is_read in DEPLOYER_KINDS.items() if is_read(report)}
     if any(node.node_pool for node in report.nodes):
         needed.add("NodePool")
-    of_workloads = {kind for branch in branches for kind in scopes[branch].workload_kinds}
+    of_workloads = scope.workload_kinds
     needed |= set(filter(report.failed_to_list, of_workloads))
     gaps = []
     if absent := needed.difference(report.kinds):
@@ -229,7 +224,7 @@ def outline(
     small = replace(report, pods=(), containers=(), restarts=(), events=(), claims=(), volumes=())
     deployed = (found for found in report.workloads if of_workloads and found.pod_template)
     small = replace(small, workloads=tuple(deployed))
-    return Outline(branches, small, deployed_revisions(report), gap)
+    return Outline(small, deployed_revisions(report), gap)
 
 
 def plan(
