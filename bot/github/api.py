@@ -54,7 +54,7 @@ class _Problem(Record):
 
 
 def api_url_of(site: URL) -> str:
-    """github.com and data residency have a host for the API; Enterprise Server has a path."""
+    """Return a site's API: a host on github.com and ghe.com, and a path on Enterprise Server."""
     host = site.host or ""
     if host == "github.com" or host.endswith(".ghe.com"):
         return f"https://api.{host}"
@@ -62,12 +62,12 @@ def api_url_of(site: URL) -> str:
 
 
 def graphql_url(api_url: str) -> str:
-    """Enterprise Server has `/api/v3` and `/api/graphql`; the others serve REST at the root."""
+    """Return the GraphQL endpoint. Enterprise Server has `/api/graphql` beside `/api/v3`."""
     return api_url.rstrip("/").removesuffix("/v3") + "/graphql"
 
 
 class GitHubApi:
-    """Paths are URI templates below `prefix`, filled from the keyword arguments."""
+    """A client. Its paths are URI templates below `prefix`, filled from the keyword arguments."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class GitHubApi:
         return await self._call(shape, "GET", self._url(path, values))
 
     async def locate(self, shape: type[T], path: str, /, **values: Value) -> tuple[T, URL]:
-        """The answer, and the address that gave it after any redirects."""
+        """Return the answer, and the address that gave it after any redirects."""
         async with self._request("GET", self._url(path, values)) as response:
             return await _decoded(shape, response), response.url
 
@@ -115,7 +115,7 @@ class GitHubApi:
         return await self._call(shape, "PATCH", self._url(path, values), data)
 
     async def delete(self, path: str, /, **values: Value) -> None:
-        """Safe to repeat: what is already gone is no error."""
+        """Delete something. It is safe to repeat: what is already gone is no error."""
         try:
             await self._call(Record, "DELETE", self._url(path, values))
         except GitHubError as error:
@@ -126,7 +126,8 @@ class GitHubApi:
         """Run a GraphQL mutation, whose errors arrive inside a 200."""
         url = URL(graphql_url(self._api_url))
         answer = await self._call(_Problem, "POST", url, {"query": query, "variables": variables})
-        if any(isinstance(e, _Detail) and e.type == "RATE_LIMITED" for e in answer.errors):
+        details = (error for error in answer.errors if isinstance(error, _Detail))
+        if any(detail.type == "RATE_LIMITED" for detail in details):
             raise rate_limited()
         if answer.errors:
             raise GitHubError(f"GitHub refused a GraphQL mutation: {answer}")
@@ -141,7 +142,7 @@ class GitHubApi:
                     raise GitHubError(f"{response.url.path} is larger than {max_bytes:,} bytes.")
 
     async def clock(self, path: str, /) -> datetime | None:
-        """GitHub's time. A refusal tells it too, which matters when our own clock is the cause."""
+        """Return GitHub's time. A refusal tells it too, as when our own clock is the cause."""
         try:
             async with await self._send("GET", self._url(path, {}), None) as response:
                 return parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
@@ -173,7 +174,7 @@ class GitHubApi:
             ) from None
 
     async def _accepted(self, method: str, url: URL, data: object) -> aiohttp.ClientResponse:
-        """Repeats only what GitHub surely did not do. After a 5xx the caller must look first."""
+        """Send a request, and repeat it only if GitHub surely did nothing, so never after a 5xx."""
         for _ in range(_ATTEMPTS):
             await self._throttle.wait(write=method != "GET")
             response = await self._send(method, url, data)

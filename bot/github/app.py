@@ -49,7 +49,7 @@ class Repository(Record):
 
     @property
     def private(self) -> bool:
-        """A whole enterprise reads an internal repository."""
+        """Tell whether it is private. An internal one is not: a whole enterprise reads it."""
         return self.visibility == "private"
 
 
@@ -96,7 +96,7 @@ class GitHubApp:
         return f"{self._slug}[bot]"
 
     def quota(self) -> dict[int, int]:
-        """The requests that each installation had left when GitHub last said."""
+        """Return the requests that each installation had left when GitHub last said."""
         return {
             installation: throttle.remaining
             for installation, throttle in self._throttles.items()
@@ -104,7 +104,7 @@ class GitHubApp:
         }
 
     async def repository(self, full_name: str) -> Repository:
-        """Follows a rename or a transfer, since a cluster may use the old name for years."""
+        """Open a repository, also after a rename or a transfer: a cluster may keep the old name."""
         if not (match := _FULL_NAME.fullmatch(full_name)):
             raise GitHubError(f"{full_name!r} is not a repository. Write it as owner/name.")
         installation, moved_to = await self._installation(full_name)
@@ -128,7 +128,7 @@ class GitHubApp:
         )
 
     async def _installation(self, full_name: str) -> tuple[int, int | None]:
-        """Its id, and the repository's id if the name is a former one."""
+        """Return the installation's id, and the repository's id if the name is a former one."""
         try:
             found, url = await self.api.locate(_Installation, f"/repos/{full_name}/installation")
         except GitHubError as error:
@@ -167,7 +167,7 @@ class _AppToken:
 
     @cached_property
     def _key(self) -> Any:
-        """Loaded once: checking an RSA key holds the event loop far longer than signing does."""
+        """Load the key once: checking it holds the event loop far longer than signing does."""
         return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(self._credentials.private_key)
 
     async def bearer(self) -> str:

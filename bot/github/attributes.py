@@ -15,7 +15,7 @@ def declared_encodings(attributes: bytes) -> list[str]:
 
 
 def largest_archived(blob_bytes: int) -> int:
-    """Allow for UTF-32 with CRLF line ends, and for some expanded `$Id$`."""
+    """Return a blob's largest size in an archive: as UTF-32 with CRLF, and with `$Id$` expanded."""
     return 8 * blob_bytes + 4096
 
 

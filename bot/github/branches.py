@@ -28,13 +28,11 @@ class Base(Record):
     """The newest commit of the branch that a pull request is for."""
 
     commit: git.Commit
-    modes: Mapping[
-        str, str
-    ]  # of each edited file that is still as it was reviewed, or still absent
+    modes: Mapping[str, str]  # of each edited file that is as it was reviewed, or still absent
 
 
 def check_in_bounds(repository: Repository, proposal: Proposal) -> None:
-    """GitHub cannot limit `contents: write` to some branches or paths, so we do."""
+    """Refuse to write outside our branches and plain files. GitHub has no such limit."""
     branch, checkout = proposal.branch, proposal.edit.checkout
     if not _OUR_BRANCH.fullmatch(branch) or branch in (repository.default_branch, checkout.branch):
         raise GitHubError(f"Refusing to write {branch!r}: only our own branches under nodeopt/.")
@@ -126,7 +124,7 @@ async def _write_commit(
 
 
 class _Ref(Record):
-    """Three ways to move a branch, none of which can drop a commit that we have not seen."""
+    """A branch, with three ways to move it. None can drop a commit that we have not seen."""
 
     repository: Repository
     branch: str
@@ -153,7 +151,10 @@ class _Ref(Record):
         return await self._settle(commit, move)
 
     async def _settle(self, commit: str, move: Awaitable[object]) -> str | None:
-        """An error does not say whether the move happened, lost a race or failed. The ref does."""
+        """Return the commit if the branch moved to it, or None if someone else moved it.
+
+        An error does not say whether the move happened, lost a race or failed. The ref does.
+        """
         try:
             await move
         except GitHubError:

@@ -27,7 +27,7 @@ from bot.sources.diff.sides import may_be_rendered
 
 
 class Limits(Record):
-    """For one branch."""
+    """The most that is fetched of one branch."""
 
     files: int = 200_000
     total_bytes: int = 2 * 2**30
@@ -47,7 +47,7 @@ async def fetch_checkouts(
     limits: Limits = DEFAULT_LIMITS,
     name: RepositoryName | None = None,
 ) -> list[Checkout]:
-    """The default branch, then each of `revisions` that is a branch.
+    """Fetch the default branch, then each of `revisions` that is a branch.
 
     `into` is a cache: a commit is fetched once, and its folder goes when it is no longer asked for.
     `name` is what the cluster calls a repository that has been renamed.
@@ -137,7 +137,7 @@ async def _list_files(repository: Repository, commit: str, limits: Limits) -> li
 
 
 class _Folder:
-    """Fills with a tree's files. Symlinks come last, so nothing is written through one."""
+    """A folder that fills with a tree's files. Symlinks come last, so no write follows one."""
 
     def __init__(self, parent: Path, entries: list[git.TreeEntry]) -> None:
         parent.mkdir(parents=True, exist_ok=True)
@@ -190,7 +190,7 @@ class _Folder:
         del self.missing[entry.path]
 
     def make_links(self) -> None:
-        """Links may lead through each other, so each is judged once all exist."""
+        """Make the links that stay inside. One may lead through another, so all are made first."""
         links = {path: to for path, to in self._links.items() if to and b"\0" not in to}
         for path, target in links.items():
             path.symlink_to(os.fsdecode(target))

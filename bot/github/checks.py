@@ -49,7 +49,7 @@ class _Page(Record):
 
 
 def pull_in(external_id: str | None) -> int | None:
-    """The number of the pull request that one of our runs was written for."""
+    """Return the number of the pull request that one of our runs was written for."""
     match = _EXTERNAL_ID.fullmatch(external_id or "")
     return int(match["pull"]) if match else None
 
@@ -64,8 +64,10 @@ async def pull_of_checks(repository: Repository, commit: str) -> int | None:
 
 
 async def write_check_run(repository: Repository, commit: str, check: DesiredCheck) -> None:
-    """Always a new run, as an update appends annotations. GitHub shows the newest of a name."""
-    annotations = sorted(check.annotations, key=lambda each: _GRAVEST_FIRST.index(each.level))
+    """Write a new run, as an update appends annotations. GitHub shows the newest of a name."""
+    annotations = sorted(
+        check.annotations, key=lambda annotation: _GRAVEST_FIRST.index(annotation.level)
+    )
     run = {
         "name": check.name,
         "head_sha": commit,
@@ -76,7 +78,7 @@ async def write_check_run(repository: Repository, commit: str, check: DesiredChe
         "output": {
             "title": _clipped(check.title, _TITLE_BYTES),
             "summary": _clipped(check.summary, _SUMMARY_BYTES),
-            "annotations": [_annotation(each) for each in annotations[:_MAX_ANNOTATIONS]],
+            "annotations": list(map(_annotation, annotations[:_MAX_ANNOTATIONS])),
         },
     }
     if check.details_url:
@@ -85,7 +87,7 @@ async def write_check_run(repository: Repository, commit: str, check: DesiredChe
 
 
 async def _our_runs(repository: Repository, commit: str, **query: str) -> list[CheckRun]:
-    """Newest first."""
+    """List our runs on the commit, the newest first."""
     path = "/commits/{commit}/check-runs?per_page=100{&check_name}"
     runs = [
         run
@@ -113,7 +115,7 @@ def _annotation(annotation: Annotation) -> dict[str, str | int]:
 
 
 def _clipped(text: str, max_bytes: int) -> str:
-    """GitHub counts some limits in bytes although it documents characters."""
+    """Cut the text to a size in bytes, as GitHub counts, though it documents characters."""
     encoded = text.encode()
     if len(encoded) <= max_bytes:
         return text

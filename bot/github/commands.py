@@ -26,7 +26,7 @@ class Command(Record):
 
 
 def find_command(markdown: str) -> Command | None:
-    """The first command that has a line to itself, outside quotes, lists and code."""
+    """Return the first command that has a line to itself, outside quotes, lists and code."""
     if PREFIX not in markdown.lower():
         return None
     # Read as rendered, since a quote or code may be written in Markdown or in HTML.

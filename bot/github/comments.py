@@ -25,7 +25,7 @@ class _Comment(Record):
 
 
 def marker(kind: str, key: str) -> str:
-    """A hidden line. The key is escaped, so it can end neither the line nor the HTML comment."""
+    """Return a hidden line. The key is escaped, so it ends neither the line nor the comment."""
     return f"<!-- nodeopt {kind}={quote(key, safe='')} -->"
 
 
@@ -35,13 +35,13 @@ async def may_write(repository: Repository, login: str) -> bool:
 
 
 async def react(repository: Repository, comment_id: int, content: Reaction) -> None:
-    """Safe to repeat: GitHub keeps one reaction of each kind from us."""
+    """React to a comment. It is safe to repeat: GitHub keeps one reaction of each kind from us."""
     path = "/issues/comments/{id}/reactions"
     await repository.api.post(Record, path, {"content": content}, id=comment_id)
 
 
 async def say_once(repository: Repository, issue: int, key: str, text: str) -> bool:
-    """Whether this call said it. False if it was said before, or if nothing can be said there."""
+    """Post a comment unless it is there or the thread takes none. Say whether this call did."""
     mark = marker("said", key)
     try:
         if await _keep_first(repository, issue, mark) is not None:
@@ -57,7 +57,7 @@ async def say_once(repository: Repository, issue: int, key: str, text: str) -> b
 
 
 async def _keep_first(repository: Repository, issue: int, mark: str) -> int | None:
-    """The id of our first comment under the marker. Later ones are deleted."""
+    """Return the id of our first comment under the marker, and delete the later ones."""
     path = "/issues/{n}/comments?per_page=100"
     ours = {
         comment.id

@@ -33,25 +33,29 @@ async def redeliver_failed(app: GitHubApp, since: datetime) -> int:
 
 
 def never_arrived(newest_first: list[DeliveryAttempt]) -> list[list[DeliveryAttempt]]:
-    """The attempts at each such delivery, oldest first."""
+    """Return the attempts at each delivery that never arrived, the oldest first."""
     by_guid: defaultdict[str, list[DeliveryAttempt]] = defaultdict(list)
     for attempt in reversed(newest_first):
         by_guid[attempt.guid].append(attempt)
-    return [attempts for attempts in by_guid.values() if not any(x.arrived for x in attempts)]
+    return [
+        attempts
+        for attempts in by_guid.values()
+        if not any(attempt.arrived for attempt in attempts)
+    ]
 
 
 def _deserves_another(attempts: list[DeliveryAttempt]) -> bool:
     # Without the first attempt in sight we could not count them, and would never give up.
-    return any(not each.redelivery for each in attempts) and len(attempts) < MAX_ATTEMPTS
+    return any(not attempt.redelivery for attempt in attempts) and len(attempts) < MAX_ATTEMPTS
 
 
 async def attempts_since(app: GitHubApp, since: datetime) -> list[DeliveryAttempt]:
-    """Newest first. GitHub's own `status=failure` filter would miss time-outs."""
+    """List the attempts, the newest first. GitHub's `status=failure` would miss time-outs."""
     since = since.replace(microsecond=0)  # GitHub's times are whole seconds
     attempts: list[DeliveryAttempt] = []
     pages = 0
     async for page in app.api.pages(list[DeliveryAttempt], f"{_DELIVERIES}?per_page=100"):
-        recent = [each for each in page if each.delivered_at >= since]
+        recent = [attempt for attempt in page if attempt.delivered_at >= since]
         attempts += recent
         pages += 1
         if len(recent) < len(page) or pages == MAX_PAGES:

@@ -16,7 +16,7 @@ class GitHubError(Exception):
 
     @property
     def is_gone(self) -> bool:
-        """What was asked for is absent, deleted or switched off."""
+        """Tell whether what was asked for is absent, deleted or switched off."""
         return self.status in (404, 410)
 
 

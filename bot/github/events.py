@@ -1,6 +1,6 @@
 """The few things that we take from a delivery. Each is a job's argument, so a stored format.
 
-Deliveries come late, twice or out of order. Apart from what a person asks for, a notice only says
+Deliveries come late, twice or out of order. Apart from what a person asks for, an event only says
 where to look again.
 """
 
@@ -74,7 +74,7 @@ class Queued(Record, tag="queued"):
 
 
 class RepositoryChanged(Record, tag="repository"):
-    """It was renamed, archived, made private, or added to the installation."""
+    """A repository was renamed, archived, made private, or added to the installation."""
 
     repository: Where
 
@@ -152,7 +152,7 @@ class _Installation(Record):
 
 
 def events_in(delivery: Delivery) -> list[GitHubEvent]:
-    """Whether a person may ask for what they do is still to be found out."""
+    """Return a delivery's events. Whether their author may ask for them is checked later."""
     found: GitHubEvent | None = None
     match delivery.name, delivery.action:
         case "issue_comment", "created":
@@ -169,7 +169,7 @@ def events_in(delivery: Delivery) -> list[GitHubEvent]:
             found = RepositoryChanged(decoded(_InRepository, delivery.body).repository)
         case "installation" | "installation_repositories", "created" | "added":
             added = decoded(_Installation, delivery.body)
-            return [RepositoryChanged(x) for x in added.repositories + added.repositories_added]
+            return list(map(RepositoryChanged, added.repositories + added.repositories_added))
     return [found] if found else []
 
 
@@ -219,7 +219,11 @@ def _pushed(payload: _Push) -> Pushed | Queued | None:
         )
     if not payload.ref.startswith(HEADS) or payload.ref.startswith(f"{HEADS}nodeopt/"):
         return None
-    paths = {path for c in payload.commits for path in (*c.added, *c.modified, *c.removed)}
+    paths = {
+        path
+        for commit in payload.commits
+        for path in (*commit.added, *commit.modified, *commit.removed)
+    }
     is_whole = not payload.forced and len(payload.commits) < _MOST_COMMITS
     listed = tuple(sorted(paths)) if is_whole and len(paths) <= _MOST_PATHS else None
     return Pushed(payload.repository, listed)

@@ -50,7 +50,7 @@ class _Blob(Record):
 
 
 def is_plain_path(path: str) -> bool:
-    """Whether the path stays below the repository's root, and out of git's own folder."""
+    """Tell whether the path stays below the repository's root, and out of git's own folder."""
     return "\0" not in path and {"", ".", "..", ".git"}.isdisjoint(path.lower().split("/"))
 
 
@@ -81,7 +81,7 @@ async def read_blob(repository: Repository, sha: str) -> bytes:
 
 
 async def walk(repository: Repository, tree: str, folder: str = "") -> AsyncIterator[TreeEntry]:
-    """Every file and symlink below a tree, also where GitHub cuts the listing short."""
+    """Yield every file and symlink below a tree, also where GitHub cuts the listing short."""
     whole = await repository.api.get(_Tree, "/git/trees/{sha}?recursive=1", sha=tree)
     for entry in await _children(repository, tree) if whole.truncated else whole.tree:
         if entry.type == "blob":
@@ -93,7 +93,8 @@ async def walk(repository: Repository, tree: str, folder: str = "") -> AsyncIter
 
 async def find_entry(repository: Repository, tree: str, path: str) -> TreeEntry | None:
     name, _, rest = path.partition("/")
-    entry = next((e for e in await _children(repository, tree) if e.path == name), None)
+    children = await _children(repository, tree)
+    entry = next((child for child in children if child.path == name), None)
     if entry is None or not rest:
         return entry
     return await find_entry(repository, entry.sha, rest) if entry.type == "tree" else None

@@ -35,7 +35,7 @@ class _Issue(Record):
 
 
 async def find_issue(repository: Repository, key: str, number: int | None) -> Issue | None:
-    """A remembered `number` outranks the marker, which anyone with write access can edit."""
+    """Find our issue by its remembered `number`, or else by the marker, which people can edit."""
     if not repository.has_issues:
         return None
     remembered = await _numbered(repository, number) if number else None
@@ -45,7 +45,7 @@ async def find_issue(repository: Repository, key: str, number: int | None) -> Is
 async def write_issue(
     repository: Repository, key: str, title: str, body: str, existing: Issue | None
 ) -> Issue | None:
-    """None when issues are disabled. A closed issue is edited and stays closed."""
+    """Edit or open the issue, and return it, or None if issues are off. One stays closed."""
     if not repository.has_issues:
         return None
     text = {"title": title[:_TITLE_CHARACTERS], "body": f"{marker('issue', key)}\n{body}"}

@@ -24,7 +24,11 @@ class Manifest(Record):
 
     def lacking(self, permissions: Mapping[str, str], events: Collection[str]) -> list[str]:
         """List what every installation needs, and this one lacks."""
-        needed = {k: v for k, v in self.default_permissions.items() if k != TEAMS_PERMISSION}
+        needed = {
+            name: level
+            for name, level in self.default_permissions.items()
+            if name != TEAMS_PERMISSION
+        }
         heard = {*events, *(_CHECK_EVENTS if permissions.get("checks") == "write" else ())}
         return [
             *_beyond(needed, permissions),
@@ -38,7 +42,8 @@ class Manifest(Record):
 def read_manifest() -> Manifest:
     # A wheel has it beside this module, and a checkout at its root.
     here = Path(__file__)
-    file = packed if (packed := here.with_name("app.yml")).exists() else here.parents[2] / "app.yml"
+    packed = here.with_name("app.yml")
+    file = packed if packed.exists() else here.parents[2] / "app.yml"
     return msgspec.convert(yaml.safe_load(file.read_bytes()), Manifest)
 
 

@@ -106,7 +106,7 @@ def sealed_message(proposal: Proposal, tree: str, parents: Sequence[str]) -> str
 
 
 def sealed_edit(commit: Commit) -> EditId | None:
-    """The edit of a commit that is just as we made it; None for a person's.
+    """Return the edit of a commit that is just as we made it, or None for a person's.
 
     The author is no guide: an amended, squashed or rebased commit keeps it. Each breaks the seal.
     """

@@ -39,7 +39,7 @@ class Application(Record):
 
 
 class App(Record, kw_only=True):
-    """With defaults, so that a key is never lost for want of a field that we can do without."""
+    """An App on record. It has defaults, so that no key is lost for want of a minor field."""
 
     id: int
     slug: str = ""
@@ -53,7 +53,7 @@ class App(Record, kw_only=True):
 
 
 class NewApp(App):
-    """GitHub shows these once. Its client secret is for signing people in, so we drop it."""
+    """An App with the secrets that GitHub shows once, but for the unneeded client secret."""
 
     pem: str
     webhook_secret: str | None = None
@@ -89,7 +89,7 @@ class _Anonymous:
 
 
 async def redeem(session: aiohttp.ClientSession, api_url: str, code: str) -> NewApp:
-    """A code works once, within an hour."""
+    """Exchange a manifest's code for the new App. A code works once, within an hour."""
     api = GitHubApi(session, api_url, _Anonymous(), Throttle())
     return await api.post(NewApp, "/app-manifests/{code}/conversions", None, code=code)
 

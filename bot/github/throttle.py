@@ -15,7 +15,7 @@ _MINUTE = 60.0
 def rate_limit_delay(
     status: int, headers: Mapping[str, str], message: str, now: float
 ) -> float | None:
-    """The seconds that a refusal asks us to wait, or None when it is not about a rate limit."""
+    """Return the seconds that a refusal asks us to wait, or None if it is no rate limit."""
     if status not in (403, 429):
         return None
     if (seconds := headers.get("retry-after", "")).isdecimal():

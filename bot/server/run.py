@@ -59,7 +59,7 @@ def run(config_file: Path, data_dir: Path, host: str, port: int) -> None:
 
 @contextmanager
 def _databases(data_dir: Path) -> Iterator[tuple[sa.URL, sa.URL]]:
-    """The store's and the job engine's. On SQLite the engine needs a file to itself."""
+    """Yield the store's URL and the job engine's. On SQLite the engine has a file to itself."""
     if postgres := database_url():
         yield postgres, postgres
         return

@@ -24,7 +24,7 @@ class Secrets:
 
 
 def read_secrets(config: Config, folder: Path) -> Secrets:
-    """`folder` is the configuration's, where a relative path starts."""
+    """Read the server's secrets. A relative path starts at `folder`, the configuration's."""
     github = config.github
     return Secrets(
         app_credentials(github, folder) if github else None,
@@ -84,7 +84,7 @@ def _github_secret(name: str, file: str | None, folder: Path, *, is_one_line: bo
 
 
 def _take_from_environment(variable: str, what: str, *, is_one_line: bool = True) -> str:
-    """Removed, so that workers and the programs that they run on a repository do not inherit it."""
+    """Read a secret and unset it, so that workers and their programs do not inherit it."""
     try:
         return secret_in_variable(variable, what, is_one_line=is_one_line)
     finally:

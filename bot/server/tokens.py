@@ -5,7 +5,7 @@ import secrets
 
 
 def new_token(kind: str) -> str:
-    """The prefix tells a person, or a secret scanner, what has leaked."""
+    """Return a random token. Its prefix tells a person, or a secret scanner, what has leaked."""
     return f"nodeopt_{kind}_{secrets.token_hex(32)}"
 
 

@@ -23,7 +23,7 @@ class WorkerError(Exception):
 
 
 class Workers:
-    """Each process has its own executor: in a shared one, a crash fails every call in flight."""
+    """A pool with an executor for each process: in a shared one, a crash fails every call."""
 
     def __init__(self, size: int, time_limit: timedelta) -> None:
         self._time_limit = time_limit
@@ -34,7 +34,7 @@ class Workers:
             self._idle.put_nowait(worker)
 
     async def run(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
-        """Cancelling the call kills its process."""
+        """Call the function in an idle process. Cancelling the call kills that process."""
         worker = await self._idle.get()
         try:
             return await asyncio.wait_for(
@@ -83,7 +83,8 @@ class _Worker:
         self._executor = self._pid = None
 
     def _process(self) -> BaseProcess | None:
-        return next((x for x in multiprocessing.active_children() if x.pid == self._pid), None)
+        children = multiprocessing.active_children()
+        return next((child for child in children if child.pid == self._pid), None)
 
 
 def _follow_the_server() -> None:

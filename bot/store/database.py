@@ -71,7 +71,10 @@ def postgres_url(text: str, source: str) -> sa.URL:
 
 @contextmanager
 def only_server_of(folder: Path) -> Iterator[None]:
-    """On SQLite a server takes each unfinished job for its own. A kill frees the lock too."""
+    """Lock the data folder against a second server, until this one ends or is killed.
+
+    On SQLite a server takes each unfinished job for its own.
+    """
     with ExitStack() as stack:
         try:
             file = stack.enter_context((folder / "server.lock").open("a"))
@@ -107,7 +110,7 @@ def start_attempts(url: sa.URL) -> tenacity.Retrying:
     was_up = False
 
     def may_pass(error: BaseException) -> bool:
-        """A server that is up and refuses us twice will not relent: a wrong password, say."""
+        """Tell whether to try again. A server that is up and refuses twice will not relent."""
         nonlocal was_up
         if url.get_backend_name() == "sqlite" or not isinstance(error, sa.exc.OperationalError):
             return False
@@ -153,7 +156,7 @@ def migrations() -> Config:
 
 @contextmanager
 def explained(url: sa.URL) -> Iterator[None]:
-    """Turns a failure to open the database into a message."""
+    """Turn a failure to open the database into a message."""
     place = url.set(query={}).render_as_string(hide_password=True)
     try:
         yield

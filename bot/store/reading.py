@@ -16,7 +16,7 @@ _WHERE = "Check --data-dir and NODEOPT_DATABASE_URL, and run this where the serv
 
 @contextmanager
 def open_to_read(url: sa.URL) -> Iterator[tuple[sa.Engine, str]]:
-    """With its schema's version, which is today's."""
+    """Yield a read-only engine, with the schema's version, which must be today's."""
     if url.get_backend_name() == "sqlite":
         engine = new_engine(_read_only(Path(url.database or "")))
     else:

@@ -27,7 +27,7 @@ class Bodies:
 
     @asynccontextmanager
     async def read(self, request: web.Request) -> AsyncIterator[bytes]:
-        """Room is taken as bytes arrive, so a large Content-Length alone takes none."""
+        """Read a body. Room is taken as bytes arrive, so a large Content-Length takes none."""
         self._check_size(request.content_length or 0)
         body, size = io.BytesIO(), 0
         deadline = asyncio.get_running_loop().time() + self.seconds

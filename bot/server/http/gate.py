@@ -21,7 +21,7 @@ log = structlog.get_logger(__name__)
 
 
 def presented_digest(request: web.Request, whose: str) -> str:
-    """Hashes are compared, so the time taken tells nothing of a token."""
+    """Return the hash of the request's token. Comparing hashes leaks nothing by its time."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         raise RequestRefused(
@@ -41,7 +41,7 @@ class Allowance:
         self._left, self._at = float(limits.burst), clock()
 
     def take(self) -> int:
-        """0 if a request may pass, or else the seconds until one may."""
+        """Take a token and return 0, or return the seconds until there is one."""
         now = self._clock()
         self._left = min(self._burst, self._left + (now - self._at) * self._per_second)
         self._at = now
@@ -56,8 +56,8 @@ class Gate:
         self.is_closed = False
         self._limits = config.limits
         self._names: dict[Kind, dict[str, str]] = {
-            "cluster": {each.token_sha256: name for name, each in config.clusters.items()},
-            "bill": {each.token_sha256: name for name, each in config.bills.items()},
+            "cluster": {cluster.token_sha256: name for name, cluster in config.clusters.items()},
+            "bill": {bill.token_sha256: name for name, bill in config.bills.items()},
         }
         self._allowances = {
             digest: Allowance(config.limits) for names in self._names.values() for digest in names
@@ -67,7 +67,7 @@ class Gate:
         self._is_idle.set()
 
     def admit(self, request: web.Request, kind: Kind) -> str:
-        """The name of the cluster or the bill that the request's token belongs to."""
+        """Name the cluster or the bill that the request's token belongs to, or refuse it."""
         digest = presented_digest(request, f"the {kind}'s")
         if (name := self._names[kind].get(digest)) is None:
             raise RequestRefused(
@@ -87,7 +87,7 @@ class Gate:
 
     @contextmanager
     def push(self, request: web.Request, kind: Kind) -> Iterator[str]:
-        """As `admit`, and one at a time for each token, so that none takes every worker."""
+        """Admit a push, one at a time for each token, so that none takes every worker."""
         name = self.admit(request, kind)
         if self.is_closed:
             raise RequestRefused.for_now("The server is stopping.")

@@ -36,7 +36,7 @@ class _Sample(Record):
 
 
 class Gauges:
-    """Four queries for any number of clusters, and one more for each ledger that has changed."""
+    """The gauges of all clusters, in four queries and one for each ledger that has changed."""
 
     def __init__(self, config: Config, store: Store, clock: Callable[[], datetime]) -> None:
         self._config = config
@@ -47,7 +47,8 @@ class Gauges:
     async def read(self) -> list[GaugeMetricFamily]:
         store, now = self._store, self._clock()
         for name, version in (await store.ledger_versions()).items():
-            if name in self._config.clusters and self._of_ledgers.get(name, (0,))[0] != version:
+            read_version, _ = self._of_ledgers.get(name, (0, []))
+            if name in self._config.clusters and read_version != version:
                 version, body = await store.ledger(name)
                 samples = await asyncio.to_thread(list, _of_ledger(name, body or b""))
                 self._of_ledgers[name] = version, samples
@@ -73,7 +74,7 @@ class Gauges:
 
 
 def _when(times: Mapping[str, datetime], name: str) -> float:
-    """0 for never, so that an alert on age also catches an input that never came."""
+    """Return a timestamp, or 0 for never, so that an alert on age catches that too."""
     return times[name].timestamp() if name in times else 0
 
 

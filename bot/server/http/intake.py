@@ -63,7 +63,7 @@ def add_history(stored: bytes | None, new: bytes, now: datetime | None = None) -
 
 
 def check_bill(body: bytes, now: datetime) -> dict[date, bytes]:
-    """A summary for each month, since a month is what AWS restates."""
+    """Check a bill, and return a summary for each month, since a month is what AWS restates."""
     check_shape(body, "The body")
     bill = wire.decode(body, BillSummary, "The body")
     refuse_odd_bill(bill, "The bill")

@@ -156,7 +156,7 @@ def _push_of(kind: type[ClusterReport | BillSummary]) -> Json:
 
 
 def _said(successes: dict[int, str], *refusals: int) -> Json:
-    """The answers that are one message."""
+    """Describe the answers that are one message."""
     meanings = successes | {status: _REFUSALS[status] for status in refusals}
     return {
         str(status): _answer(meaning, _ref(Message))

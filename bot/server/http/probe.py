@@ -14,7 +14,7 @@ log = structlog.get_logger(__name__)
 
 
 class Probe(Generic[T]):
-    """Callers share the question in flight, since each one to a hung database holds a thread."""
+    """A question that callers share, since each one to a hung database holds a thread."""
 
     def __init__(self, ask: Callable[[], Awaitable[T]], seconds: float) -> None:
         self._ask = ask
@@ -22,7 +22,7 @@ class Probe(Generic[T]):
         self._asking: asyncio.Task[T | None] | None = None
 
     async def answer(self) -> T | None:
-        """None if it failed or is late."""
+        """Return the answer, or None if it failed or is late."""
         if self._asking is None or self._asking.done():
             self._asking = asyncio.create_task(self._try())
         done, _ = await asyncio.wait([self._asking], timeout=self._seconds)

@@ -43,7 +43,7 @@ def check_shape(body: bytes, source: str) -> None:
 
 
 def _structure(pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each piece's length, and those of its brackets and commas that are in no string."""
+    """Yield each piece's length, and those of its brackets and commas that are in no string."""
     in_string, open_escape = False, b""
     for piece in pieces:
         text = (open_escape + piece).replace(b"\\\\", b"").replace(b'\\"', b"")

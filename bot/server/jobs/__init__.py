@@ -36,7 +36,7 @@ log = structlog.get_logger(__name__)
 
 
 class Jobs:
-    """The engine is global, so a process has one of these."""
+    """The job engine and its chores. The engine is global, so a process has one of these."""
 
     def __init__(self, reviewer: Reviewer, handler: EventHandler | None) -> None:
         self._config = reviewer.config
@@ -71,11 +71,14 @@ class Jobs:
                 await asyncio.wait_for(heartbeat.leave(), _LEAVE_SECONDS)
 
     def begin_catching_up(self) -> None:
-        """Once the port is open, since GitHub will be asked to deliver to it."""
+        """Start to make up for lost work.
+
+        The port must be open, since GitHub will deliver to it.
+        """
         self._repeat(self._catch_up, self._config.jobs.catch_up_seconds)
 
     async def are_running(self) -> bool:
-        """Waits while the engine's database is down."""
+        """Tell whether jobs run. It waits while the engine's database is down."""
         return not self._engine.is_stopping and await self._workflows.are_registered()
 
     async def review_if_due(self, cluster: str) -> None:
@@ -85,17 +88,21 @@ class Jobs:
                 await self._workflows.ask_for_review(cluster, wait)
 
     async def handle(self, delivery: str, events: Sequence[GitHubEvent]) -> bool:
-        """Whether any is about a bound repository."""
-        handler = self._handler
+        """Queue the events that are about a bound repository, and say whether there were any."""
+        has_queued = False
         async with self._enqueuing():
-            bound = [x for x in events if handler and await handler.clusters_of(x.repository)]
-            for event in bound:
-                await self._workflows.queue_event(delivery, event)
-        return bool(bound)
+            for event in events:
+                if self._handler and await self._handler.clusters_of(event.repository):
+                    await self._workflows.queue_event(delivery, event)
+                    has_queued = True
+        return has_queued
 
     @asynccontextmanager
     async def _enqueuing(self) -> AsyncIterator[None]:
-        """On PostgreSQL the engine waits out a full disk too, so only the store can tell of one."""
+        """Limit the time that queuing takes, and raise `DiskFull` if that is why it is slow.
+
+        On PostgreSQL the engine waits out a full disk too, so only the store can tell of one.
+        """
         store = self._reviewer.store
         try:
             async with asyncio.timeout(_ENQUEUE_SECONDS):
@@ -136,18 +143,23 @@ class Jobs:
             self._handler.github.replicas = max(replicas, 1)
 
     async def _catch_up(self) -> None:
-        """In this order: a delivery has few attempts, and none should be spent in an outage."""
+        """Make up for lost reviews, deliveries and pruning.
+
+        Reviews come first: a delivery has few attempts, and none should be spent in an outage.
+        """
         await self._make_up_reviews()
         await self._redeliver()
         await self._workflows.prune_if_overdue()
 
     async def _make_up_reviews(self) -> None:
-        """At the start also those that a new configuration may have cured."""
+        """Queue the lost reviews, and at the start those that a new configuration may cure."""
         reviewer, is_start = self._reviewer, not self._has_taken_stock
         # Before the jobs, so that one that is being queued just now does not look lost.
         asked = await reviewer.store.review_asked_times()
         in_hand = await self._workflows.clusters_in_hand(or_delayed=not is_start)
-        for name in (each for each in self._config.clusters if each not in in_hand):
+        for name in self._config.clusters:
+            if name in in_hand:
+                continue
             review_status = await reviewer.review_status(name)
             is_lost = is_owed(self._config, review_status, asked.get(name), reviewer.clock())
             if is_lost or (is_start and review_status.is_due):
@@ -156,7 +168,7 @@ class Jobs:
         self._has_taken_stock = True
 
     async def _redeliver(self) -> None:
-        """GitHub never sends a delivery again by itself, and we may have been down for days."""
+        """Ask GitHub for the deliveries that failed, perhaps days ago. It never retries one."""
         if self._handler:
             last, now = self._redelivered_at, self._reviewer.clock()
             rounds = _ROUNDS_IN_SIGHT * timedelta(seconds=self._config.jobs.catch_up_seconds)
@@ -169,7 +181,10 @@ class Jobs:
 
 
 def _new_replica(database: sa.URL) -> str:
-    """SQLite's one server keeps its id, and so takes up its own jobs at once after a kill."""
+    """Return this process's id among the replicas.
+
+    SQLite's one server keeps its id, and so takes up its own jobs at once after a kill.
+    """
     if database.get_backend_name() == "sqlite":
         return "local"
     return f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"

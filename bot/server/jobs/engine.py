@@ -49,7 +49,7 @@ class Engine:
         DBOS.launch()
 
     async def stop(self) -> None:
-        """A job that is cut short stays pending, for the next start or another replica."""
+        """Stop the engine. A job that is cut short stays pending, for a restart or a replica."""
         self.is_stopping = True
         DBOS.logger.setLevel(logging.CRITICAL)  # it takes each such job for an error
         for job in self._under_way:
@@ -60,7 +60,7 @@ class Engine:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
 
     def stop_this_job_too(self) -> None:
-        """The engine would leave it running while its threads and connections close."""
+        """Have `stop` cancel the calling job, which would else outlive its connections."""
         if self.is_stopping:
             raise asyncio.CancelledError
         if job := asyncio.current_task():
@@ -89,7 +89,10 @@ async def take_over(store: Store) -> int:
 
 
 async def cancel_unknown_jobs(known: Collection[str]) -> None:
-    """Such a job would hold its turn for ever. Another replica's may be of a newer release."""
+    """Cancel this replica's jobs of an unknown kind, which would hold their turn for ever.
+
+    Another replica's are left, since it may run a newer release.
+    """
     for job in await find_jobs(status="PENDING", executor_id=DBOS.executor_id):
         if job.name not in known:
             await DBOS.cancel_workflow_async(job.workflow_id)

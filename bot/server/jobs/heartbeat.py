@@ -30,7 +30,10 @@ class Heartbeat:
         self._last_beat = self._unbroken_since = -math.inf
 
     async def beat(self) -> None:
-        """After an outage every replica looks silent, so we judge only what we were there for."""
+        """Record that this replica is alive, and drop those that are silent.
+
+        After an outage every replica looks silent, so only an unbroken run of beats judges others.
+        """
         before, self._last_beat = self._last_beat, -math.inf  # and so it stays if this beat fails
         await self._store.note_replica(self._replica)
         self._last_beat = self._now()

@@ -126,7 +126,7 @@ class Workflows:
         return await DBOS.retrieve_queue_async(_REVIEWS) is not None
 
     async def ask_for_review(self, cluster: str, after_seconds: float = 0) -> None:
-        """A burst becomes one review. A request during a review is followed by another."""
+        """Queue a review. A burst becomes one, and a request during a review brings another."""
         await self._reviewer.store.ask_for_review(cluster, self._reviewer.clock())
         longest_wait = 6 * self._config.reviews.after_push_seconds
         debouncer = Debouncer.create_async(
@@ -136,8 +136,10 @@ class Workflows:
             await debouncer.debounce_async(cluster, after_seconds, cluster)
 
     async def clusters_in_hand(self, *, or_delayed: bool) -> set[str | None]:
-        """Those whose review is running or queued."""
-        states = ["PENDING", "ENQUEUED", *["DELAYED"] * or_delayed]
+        """Name the clusters whose review is running or queued."""
+        states = ["PENDING", "ENQUEUED"]
+        if or_delayed:
+            states.append("DELAYED")
         # One that a wrong clock has put off for longer is as good as lost.
         latest = time.time() + self._config.reviews.after_push_seconds + CLOCK_SKEW.total_seconds()
         return {
@@ -147,7 +149,7 @@ class Workflows:
         }
 
     async def prune_if_overdue(self) -> None:
-        """After a clock was ahead, the engine skips the daily job on the days that it ran early."""
+        """Prune if the daily job has not, as on the days that a fast clock has run it early."""
         if time.monotonic() - self._pruned_at > _PRUNE_OVERDUE_SECONDS:
             await self._prune()
 
@@ -158,7 +160,7 @@ class Workflows:
         self._pruned_at = time.monotonic()
 
     async def queue_event(self, delivery: str, event: GitHubEvent) -> None:
-        """Once, however often it comes."""
+        """Queue an event once, however often it is delivered."""
         id = f"delivery-{delivery}-{event.repository.id}"
         turn = SetEnqueueOptions(queue_partition_key=_thread_of(event) or id)
         with reaching_the_database(), SetWorkflowID(id), turn:
@@ -166,13 +168,16 @@ class Workflows:
             await DBOS.enqueue_workflow_async(_EVENTS, self._event, delivery, fields)
 
     async def _ask_from_a_step(self, clusters: Iterable[str]) -> None:
-        """The engine queues nothing within a step, and only a step is tried again."""
+        """Queue reviews from inside a step, which is the only thing that is tried again.
+
+        The engine queues nothing within a step, so each request leaves the step's context.
+        """
         for cluster in clusters:
             await asyncio.create_task(self.ask_for_review(cluster), context=contextvars.Context())
 
 
 def _thread_of(event: GitHubEvent) -> str | None:
-    """Notices of one pull request take turns, so that an older plan cannot bury a newer one."""
+    """Name the thread whose events take turns, so that an older plan cannot bury a newer one."""
     match event:
         case Commanded(issue=number) | PullChanged(number=number):
             return f"{event.repository.id}#{number}"
