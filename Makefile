@@ -24,7 +24,7 @@ lint: .venv/.dev
 
 # The other benchmarks need a price list or a control plane. A miss does not stop the rest.
 bench: .venv/.dev
-	@missed=0; for name in review growth fit bill sources workloads plan; do \
+	@missed=0; for name in review growth fit bill sources workloads plan fleet; do \
 		echo "== $$name"; .venv/bin/python -m benchmarks.$$name || missed=1; \
 	done; exit $$missed
 

@@ -10,10 +10,12 @@ from bot.server.reviews.status import LastReview
 from bot.store.database import open_database
 from bot.store.store import Store, StoreUnavailable
 from tests.support.faults import Scale, trial
+from tests.support.faults.evidence import fleet_issues
 from tests.support.jobs import DATABASES, new_databases
 
 SHORT = Scale(
     clusters=2,
+    repositories=2,
     faults=4,
     seconds_apart=0.5,
     takeover_seconds=2,
@@ -82,6 +84,7 @@ def test_faults_lose_and_repeat_nothing_and_each_check_can_fail(tmp_path, postgr
         assert not any(misses.values()), (misses, "\n".join(evidence.replicas.logs))
         assert evidence.counts()["reports acknowledged"] >= SHORT.clusters
         assert all(evidence.counts()[bad_input] for bad_input in BAD_INPUTS)
+        assert evidence.counts()["reviews of the failing cluster"]
 
         do_one_of_each_wrong(evidence)
 
@@ -112,7 +115,13 @@ def do_one_of_each_wrong(evidence):
     repository.open_pull_request(twice.pulls[0].branch, by=bot)
     repository.open_issue(twice.dashboards[0].title, by=bot)
     never.pulls[0].branch = never.dashboards[0].title = "gone"
-    answer = next(x for x in estate.commands[0].issue.comments if x.author == bot)
+    [fleet_issue] = fleet_issues(repository)
+    fleet_issue.body = fleet_issue.body.replace(twice.name, "gone")
+    repository.open_issue(fleet_issue.title, by=bot).body = ""
+    estate.failing.dashboards[0].body = "All is well."
+    stray = repository.open_pull_request(twice.pulls[0].branch, by=bot)
+    stray.branch = f"nodeopt/{estate.failing.name}/pool"
+    answer = next(said for said in estate.commands[0].issue.comments if said.author == bot)
     answer.issue.comment(answer.body, by=bot)
     estate.commands.append(answer.issue.comment("/nodeopt help"))
     evidence.injector.planned["SIGTERM"] += 1

@@ -98,6 +98,11 @@ class FakeGitHub(Events):
         """Every attempt to change a repository, in order."""
         return [r for r in self.requests if r.method != "GET" and not r.path.startswith("/app/")]
 
+    @property
+    def cpu_seconds(self):
+        """Of the thread that serves, for a benchmark to leave out."""
+        return time.clock_gettime(time.pthread_getcpuclockid(self._thread.ident))
+
     def count(self, operation):
         return sum(request.operation == operation for request in self.requests)
 

@@ -1,6 +1,7 @@
 """Two real replicas on a real PostgreSQL, at work while things go wrong.
 
-Clusters join during the first half of the faults, and the daily review meets the second.
+Clusters join during the first half of the faults, and the daily review meets the second. One more
+cluster reports from the start, and its every review fails.
 """
 
 import itertools
@@ -18,13 +19,14 @@ from tests.support.faults.evidence import Evidence
 from tests.support.faults.injector import ANSWERING, KINDS, OPENING, Injector
 from tests.support.faults.replicas import Replicas
 
-_MOST_BEHIND = 8  # clusters that wait for their pull request
-_STEPS_BETWEEN_BAD_INPUTS = 5
+_MOST_BEHIND = 12  # clusters that wait for their pull request
+_STEPS_BETWEEN_BAD_INPUTS = 10
 
 
 @dataclass(frozen=True)
 class Scale:
     clusters: int
+    repositories: int
     faults: int
     seconds_apart: float  # at least
     takeover_seconds: int
@@ -39,7 +41,7 @@ def trial(folder, postgres, scale, tell=lambda words: None):
     """The evidence, once the work has settled or patience has run out."""
     with ExitStack() as stack:
         github = stack.enter_context(FakeGitHub(folder / "github"))
-        estate = Estate(github, scale.clusters, random.Random(scale.seed))
+        estate = Estate(github, scale.clusters, scale.repositories, random.Random(scale.seed))
         far_off = datetime.now(UTC) + timedelta(hours=12)
         config = estate.config | {
             "reviews": {"after_push_seconds": 0, "daily_at": f"{far_off:%H:%M}", "workers": 1},
@@ -53,7 +55,7 @@ def trial(folder, postgres, scale, tell=lambda words: None):
         replicas = stack.enter_context(Replicas(folder, config, github, database))
         injector = Injector(github, postgres, replicas, scale.seconds_apart, scale.seed)
         evidence = Evidence(database, estate, replicas, injector, far_off)
-        with estate.pushing_to(replicas):
+        with estate.pushing_to(replicas, scale.seconds_apart / 2):
             _Script(scale, evidence, tell).play()
         _wait(evidence.is_settled, scale.patience_seconds)
         replicas.stop()
@@ -71,14 +73,15 @@ class _Script:
         kinds = list(itertools.islice(itertools.cycle(KINDS), scale.faults))
         self._chance.shuffle(kinds)
         half = scale.faults // 2
+        self._estate.join(self._estate.failing)
         for step, kind in enumerate(kinds[:half]):
             self._step(kind, newcomers=clusters[step::half])
         # Or a cluster's first review could pass for its daily one.
-        _wait(lambda: all(each.dashboards for each in clusters), scale.patience_seconds)
+        _wait(lambda: all(cluster.dashboards for cluster in clusters), scale.patience_seconds)
         self._estate.raise_prices()  # so that the daily review has something to write
         self._begin_the_day()
-        for step, kind in enumerate(kinds[half:]):
-            if step % _STEPS_BETWEEN_BAD_INPUTS == 0:
+        for step, kind in enumerate(kinds[half:], start=half + 1):
+            if (scale.faults - step) % _STEPS_BETWEEN_BAD_INPUTS == 0:
                 self._spoil_the_input()
             self._step(kind, newcomers=[])
 
@@ -129,5 +132,5 @@ class _Script:
 def _wait(holds, seconds):
     """What never happens is for the evidence to show."""
     deadline = time.monotonic() + seconds
-    while not holds() and time.monotonic() < deadline:
-        time.sleep(0.25)
+    while (asked_at := time.monotonic()) < deadline and not holds():
+        time.sleep(0.25 + 10 * (time.monotonic() - asked_at))  # to leave the CPU to the replicas

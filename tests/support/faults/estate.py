@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
+import json
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -25,9 +26,15 @@ from tests.support.bot import POOLS, SETTINGS, idle_pool, manifests
 from tests.support.reviews import RATES, usage
 from tests.support.server import eventually, holder, taken
 
-_CLUSTERS_IN_A_REPOSITORY = 4
-_ALL_AT_ONCE = "{rollout: {stages: [['*']]}, pull_requests: {max_new_per_day: 100}}"
-_SECONDS_BETWEEN_PUSHES = 0.3
+MOST_IN_A_REPOSITORY = 100  # as many as can have a pull request open
+_FAILING = "canary"
+# The failing cluster is a stage of its own, so all the others of its repository could wait for it.
+_SETTINGS = json.dumps(
+    {
+        "rollout": {"stages": [[_FAILING]]},
+        "pull_requests": dict.fromkeys(("max_open", "max_new_per_day"), MOST_IN_A_REPOSITORY),
+    }
+)
 
 
 @dataclass
@@ -44,7 +51,7 @@ class Cluster:
 
     @property
     def dashboards(self):
-        return [each for each in self.repository.issues if self.name in each.title]
+        return [issue for issue in self.repository.issues if self.name in issue.title]
 
 
 def small_cluster(name):
@@ -65,9 +72,11 @@ def todays_bill(times=1):
 
 
 class Estate:
-    def __init__(self, github, size, chance):
+    """All clusters are on one bill, and those of a repository have their pools in one file."""
+
+    def __init__(self, github, size, repositories, chance):
         self.github = github
-        self.clusters = []
+        self.clusters = []  # without the failing one
         self.acknowledged = []  # each report's cluster and time
         self.commands = []
         self.partial_bills = []  # the status that each was answered with
@@ -77,19 +86,21 @@ class Estate:
         self._turns = itertools.count()
         names = [f"shop-{index:03}" for index in range(size)]
         # Each has its own installation, or most time would go on keeping to GitHub's write limit.
-        repositories = max(size // _CLUSTERS_IN_A_REPOSITORY, 2)
         for start in range(repositories):
             group = names[start::repositories]
-            files = {POOLS: manifests(*group), SETTINGS: _ALL_AT_ONCE}
+            files = {POOLS: manifests(*group, _FAILING), SETTINGS: _SETTINGS}
             repository = github.create_repository(f"org-{start}/infra", files)
             repository.open_issue()
             self.clusters += [Cluster(name, repository, small_cluster(name)) for name in group]
+        self.failing = Cluster(_FAILING, self.clusters[0].repository, small_cluster(_FAILING))
 
     @property
     def config(self):
+        bound = {cluster.name: [cluster.repository.full_name] for cluster in self.clusters}
+        bound[_FAILING] = [self.failing.repository.full_name, "org-0/deleted"]
         clusters = {
-            each.name: holder(each.name, bill="main", repositories=[each.repository.full_name])
-            for each in self.clusters
+            name: holder(name, bill="main", repositories=repositories)
+            for name, repositories in bound.items()
         }
         return {
             "clusters": clusters,
@@ -99,7 +110,15 @@ class Estate:
 
     @property
     def behind(self):
-        return sum(not each.pulls for each in self._joined)
+        return sum(not cluster.pulls for cluster in self._joined if cluster is not self.failing)
+
+    @property
+    def fleets(self):
+        """Each repository that has several clusters, with those."""
+        by_repository = defaultdict(list)
+        for cluster in (*self.clusters, self.failing):
+            by_repository[cluster.repository.id].append(cluster)
+        return [(fleet[0].repository, fleet) for fleet in by_repository.values() if fleet[1:]]
 
     def join(self, cluster):
         self._unsent.append((cluster.name, taken(cluster.report)))
@@ -124,7 +143,7 @@ class Estate:
 
     def drop_a_kind(self):
         """From the reports of a cluster with a pull request, until `restore_kinds`."""
-        cluster = self._chance.choice([each for each in self._joined if each.pulls])
+        cluster = self._chance.choice([cluster for cluster in self._joined if cluster.pulls])
         cluster.whole_report, cluster.report = cluster.report, with_a_gap(cluster.report)
         self._unsent.append((cluster.name, report := taken(cluster.report)))
         eventually(lambda: (cluster.name, report.taken_at) in self.acknowledged)
@@ -167,7 +186,7 @@ class Estate:
         return command
 
     @contextmanager
-    def pushing_to(self, replicas):
+    def pushing_to(self, replicas, seconds_apart):
         """As an agent does: the same document again, until it is acknowledged."""
         self._replicas, is_over = replicas, threading.Event()
 
@@ -180,7 +199,7 @@ class Estate:
                     self._unsent.popleft()
                 if is_over.is_set() and not self._unsent:
                     return
-                time.sleep(_SECONDS_BETWEEN_PUSHES)
+                time.sleep(seconds_apart)
 
         agents = threading.Thread(target=push, daemon=True)
         agents.start()

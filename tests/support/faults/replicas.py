@@ -22,7 +22,7 @@ class Replicas:
             server = self.by_host[host] = Server(home, config, github=github, env=env)
             server.config["github"]["api_url"] = github.api_url.replace(_HOSTS[0], host)
         self._keepers = [
-            threading.Thread(target=self._keep, args=[each]) for each in self.by_host.values()
+            threading.Thread(target=self._keep, args=[server]) for server in self.by_host.values()
         ]
 
     def __enter__(self):
@@ -52,7 +52,11 @@ class Replicas:
     @property
     def up(self):
         servers = self.by_host.values()
-        return [x for x in servers if x in self._listening and x.process.poll() is None]
+        return [
+            server
+            for server in servers
+            if server in self._listening and server.process.poll() is None
+        ]
 
     def _keep(self, server):
         while not self._is_over:
