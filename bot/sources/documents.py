@@ -9,6 +9,8 @@ Object = dict[str, Any]
 
 # The kind of the object that stands in for a chart from elsewhere. It has `chart` and `values`.
 UNRENDERED = "UnrenderedChart"
+# The annotation of an object from a remote base, of which only the local patches are known.
+REMOTE_MARK = "nodeopt/remote"
 
 
 def objects_in(text: str) -> dict[KeyPath, Object]:
@@ -26,6 +28,10 @@ def is_kind(found: Object, group: str, kind: str) -> bool:
 
 def is_called(found: object, kind: str, name: str) -> bool:
     return (dig(found, "kind"), dig(found, "metadata", "name")) == (kind, name)
+
+
+def is_remote(found: object) -> bool:
+    return bool(dig(found, "metadata", "annotations", REMOTE_MARK))
 
 
 def dig(value: object, *keys: str) -> Any:

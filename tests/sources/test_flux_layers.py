@@ -6,6 +6,7 @@ import pytest
 
 from bot.sources.formats import sandbox
 from renderers.yaml_splice import load
+from tests.sources.cases import refused
 from tests.sources.objects import BASKET, SMALLER, edit, live, texts
 from tests.sources.repositories import BASE, GIT, OVERLAY, flux
 
@@ -135,3 +136,29 @@ def test_a_root_that_a_patch_completes_is_not_its_own_second_reader(tmp_path):
     running[0] = live(app=None, labels=owned_by("root"))
     result = edit(tmp_path, files, running, SMALLER)
     assert list(texts(result)) == ["clusters/prod/kustomization.yaml"]
+
+
+def test_a_kustomization_with_no_namespace_is_the_live_one_unless_two_are(tmp_path):
+    own = kustomization("basket", "./base")
+    files = BASE | {"basket.json": own | {"metadata": {"name": "basket"}}}
+    running = [live(app=None, labels=owned_by("basket")), own, GIT]
+    assert list(texts(edit(tmp_path, files, running, SMALLER))) == ["base/deploy.yaml"]
+
+    twin = own | {"metadata": {"name": "basket", "namespace": "other"}}
+    other = {"kustomize.toolkit.fluxcd.io/namespace": "other"}
+    running += [twin, live(app=None, namespace="other", labels=owned_by("basket") | other)]
+    refused(edit(tmp_path, files, running, SMALLER), "shared-source")
+
+
+def test_image_automation_deploys_nothing(tmp_path):
+    own = kustomization("basket", "./base")
+    automation = "kind: ImageUpdateAutomation\nspec:\n  update:\n    path: ./base\n"
+    files = BASE | {"basket.json": own, "automation.yaml": automation}
+    running = [live(app=None, labels=owned_by("basket")), own, GIT]
+    assert list(texts(edit(tmp_path, files, running, SMALLER))) == ["base/deploy.yaml"]
+
+
+def test_a_root_with_a_remote_base_still_shows_what_it_installs(tmp_path):
+    files, running = paths_from_variables()
+    files["common/kustomization.yaml"]["resources"].append("https://example.com/flux.yaml")
+    assert list(texts(edit(tmp_path, files, running, SMALLER))) == ["apps/prod/kustomization.yaml"]

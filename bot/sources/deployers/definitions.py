@@ -31,10 +31,10 @@ class Definitions:
     ) -> list[Definition]:
         files, found = parent.unit.files, []
         is_understood = True
-        for body in parent.remembered.render({}):
+        for body in parent.buildable.render({}):
             if (kind := body.get("kind")) in KINDS:
                 name, namespace = (dig(body, "metadata", key) for key in ("name", "namespace"))
-                input_at = partial(Rendered, parent.remembered, kind, name, namespace=namespace)
+                input_at = partial(Rendered, parent.buildable, kind, name, namespace=namespace)
                 place = _place_of(
                     files,
                     [path for path in deployer_files if path in files.declaring(kind)],
@@ -125,10 +125,10 @@ def _within(files: Files, path: str, document: KeyPath, at: KeyPath) -> Input:
 def _deployers(body: Object, place: Place) -> list[Deployer]:
     """Return the deployer that a manifest defines, if it defines one.
 
-    An Application with no namespace in Git gets one when it is applied, which may be any.
+    One with no namespace in Git gets one when it is applied, which may be any.
     """
     metadata = body.get("metadata")
-    if body.get("kind") == "Application" and isinstance(metadata, dict):
+    if isinstance(metadata, dict):
         body = body | {"metadata": metadata | {"namespace": metadata.get("namespace") or ""}}
     report = report_of([body], place.path)
     if any(not application.sources for application in report.applications):

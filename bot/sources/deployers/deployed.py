@@ -10,6 +10,7 @@ from bot.model.text import code
 from bot.sources.documents import Object
 from bot.sources.files import Files
 from bot.sources.formats.inputs import Fixed, Input, Remembered, Written
+from bot.sources.formats.kustomize import Overlay
 from bot.sources.formats.terraform.roots import EvaluatedRoot
 from bot.sources.formats.terraform.values import Value
 from bot.sources.formats.units import Edited, Renderable
@@ -81,6 +82,12 @@ class DeployedSource:
     @cached_property
     def remembered(self) -> Renderable:
         return Remembered(self.unit)
+
+    @cached_property
+    def buildable(self) -> Renderable:
+        """The same, less any remote base, which would keep the rest from being rendered."""
+        lenient = self.unit.lenient if isinstance(self.unit, Overlay) else None
+        return Remembered(lenient) if lenient else self.remembered
 
     @property
     def is_guess(self) -> bool:

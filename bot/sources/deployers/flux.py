@@ -266,7 +266,7 @@ def _config_map(reference: object, reader: Definition, files: Files, *key: str) 
     if dig(reference, "kind") != "ConfigMap":
         return []
     if reader.parent and reader.parent.unit.files is files:
-        built = Rendered(reader.parent.remembered, "ConfigMap", name, ("data", *key))
+        built = Rendered(reader.parent.buildable, "ConfigMap", name, ("data", *key))
         try:
             if built.read({}) is not None:
                 return [built]
@@ -305,7 +305,7 @@ def _installed_beside(source: FluxSource, reader: Definition) -> list[tuple[str,
     # A repository can have hundreds of overlays, too many to render for nothing.
     if len(written) < 2 and "${" not in str(written) and not _may_patch(parent, source):
         return written
-    rendered = parent.remembered.render({})
+    rendered = parent.buildable.render({})
     named = (found for found in rendered if is_called(found, source.kind, source.name))
     return [(reader.place.path, found) for found in named if isinstance(found.get("spec"), dict)]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.model.text import code, listed
 from bot.sources.deployers.omissions import suspended
+from bot.sources.documents import is_remote
 from bot.sources.edit.proof import Baseline
 from bot.sources.edit.search import EditSearch
 from bot.sources.formats.kustomize import Overlay
@@ -65,7 +66,12 @@ def _origin(ownership: Ownership, match: Match) -> Iterator[str]:
 
 def _proof(ownership: Ownership, match: Match, search: EditSearch) -> Iterator[str]:
     unit, charts = ownership.owner.unit, unrendered(search.objects)
-    if match.is_by_shape:
+    if match.is_by_shape and is_remote(search.objects[match.position]):
+        yield (
+            "Unverified: its base is remote and was not fetched, so only the local patches were "
+            "compared with the live object."
+        )
+    elif match.is_by_shape:
         chart = search.objects[match.position]
         yield (
             f"Unverified: the chart {code(chart.get('chart'))} is from elsewhere and was not "

@@ -40,7 +40,7 @@ def _is_itself(installer: DeployedSource, owner: DeployedSource) -> bool:
 def _renders(source: DeployedSource) -> bool:
     """Tell whether it renders. If not, its deployers were read as they are written."""
     try:
-        source.remembered.render({})
+        source.buildable.render({})
     except Refused:
         return False
     return True
@@ -64,7 +64,7 @@ class _Rest(Renderable):
         return sorted(self.installer.reads)
 
     def render(self, edited: Edited) -> Sequence[Object]:
-        objects = self.installer.remembered.render(edited)
+        objects = self.installer.buildable.render(edited)
         deployers = [found for found in objects if self._is_followed(found)]
         bodies = (*deployers, *(definition.body for definition in self.owner.definitions()))
         inputs = [("ConfigMap", name) for body in bodies for name in _config_maps_of(body)]

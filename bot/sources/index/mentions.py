@@ -26,6 +26,7 @@ from bot.sources.patterns import COMMENT, PLACEHOLDER, may_equal
 from bot.sources.refusals import Place
 
 _CONFIGURATION = (*MANIFEST_SUFFIXES, *HCL_SUFFIXES, "tpl", ".gotmpl", "sonnet", ".j2")
+_KIND = re.compile(r"""(?m)^kind: *["']?(\S+?)["']?\s*$""")
 _RELATIVE_PATH = rf"""["']?[ \t]*[:=][ \t]*["']?(?!/)((?:{PLACEHOLDER.pattern}|[\w./-])++)"""
 _PATH_SETTING = re.compile(rf"(?:[Pp]ath|\bchart){_RELATIVE_PATH}")
 _PATCH_SETTING = re.compile(rf"(?:[Pp]ath|\bvalue){_RELATIVE_PATH}")  # JSON 6902
@@ -73,6 +74,9 @@ def mentions_of(owner: DeployedSource, index: SourceIndex) -> Iterator[Renderabl
 
 def _is_bystander(path: str, files: Files) -> bool:
     is_kustomization = posixpath.basename(path) in KUSTOMIZATIONS
+    # Flux's image automation names the folders that it commits to, and deploys none.
+    if set(_KIND.findall(files.read(path))) == {"ImageUpdateAutomation"}:
+        return True
     return path.startswith(".") or (is_kustomization and "/spec/source" not in files.read(path))
 
 

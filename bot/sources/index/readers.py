@@ -197,8 +197,22 @@ def _only_live(owner: DeployedSource, index: SourceIndex) -> Iterator[DeployedSo
     flux = [live for live in flux if live.source in ours or live_repository(report, live.source)]
     deployers: list[Deployer] = [*report.applications, *flux]
     for deployer in deployers:
-        if not (index.written_as(deployer) or any(may_be(known, deployer) for known in own)):
+        if any(may_be(known, deployer) for known in own):
+            continue
+        if not (written := index.written_as(deployer)):
             yield from index.unseen(deployer)
+        elif all(_is_applied_twice(source, owner) for source in written):
+            twin = index.only_live(deployer)
+            unit = Opaque(owner.unit.files, twin.place, twin.description, owner.reads)
+            yield DeployedSource(unit, definition=twin)
+
+
+def _is_applied_twice(source: DeployedSource, owner: DeployedSource) -> bool:
+    """Tell whether it is the owner's own definition, and could be applied in any namespace."""
+    written, own = source.definition, owner.definition
+    if not (written and own and written is own.of):
+        return False
+    return not written.deployer.namespace and written.deployer.name == own.deployer.name
 
 
 def _is_only_copy(source: DeployedSource, owner: DeployedSource, index: SourceIndex) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bot.model.text import code, names
-from bot.sources.documents import UNRENDERED, Object, dig
+from bot.sources.documents import UNRENDERED, Object, dig, is_remote
 from bot.sources.fields import value_of
 from bot.sources.formats.units import Renderable
 from bot.sources.patterns import UNKNOWN_MARK
@@ -31,6 +31,8 @@ def locate(
         cause = f"It is deployed twice by {unit.description}, from {places[0]} and {places[1]}."
         raise Refused(Code.AMBIGUOUS, cause, places[0])
     found, place = objects[positions[0]], places[0]
+    if is_remote(found):
+        _check_patched(found, changes, place)
     try:
         _check_known(found, changes)
         if fields := subject.drift(found, changes, is_named):
@@ -43,7 +45,7 @@ def locate(
         if UNKNOWN_MARK.search(str(found.get("spec"))) and not _is_sure(refused, subject):
             raise only_terraform_knows(place) from refused
         raise Refused(refused.code, str(refused), place) from refused
-    return Match(positions[0], place, changes)
+    return Match(positions[0], place, changes, is_by_shape=is_remote(found))
 
 
 def unrendered(objects: Sequence[Object]) -> list[Object]:
@@ -56,6 +58,16 @@ def _is_sure(refused: Refused, subject: Subject) -> bool:
     A pool's unknown part may hide the very field that seems to differ. Others skip theirs.
     """
     return refused.code is Code.DRIFTED and subject.group != "karpenter.sh"
+
+
+def _check_patched(found: Object, changes: Changes, place: Place) -> None:
+    """Refuse unless each change replaces a single value that a local patch sets."""
+    values = [(value_of(found, change.path), change.value) for change in changes]
+    if not values or not all(
+        isinstance(side, str | int | float) for pair in values for side in pair
+    ):
+        cause = "It comes from a remote base, so only values that a patch here sets can be changed."
+        raise Refused(Code.UNSUPPORTED, cause, place)
 
 
 def _check_known(found: Object, changes: Changes) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from bot.model.text import code
-from bot.sources.documents import Object, dig, items
+from bot.sources.documents import Object, dig, is_remote, items
 from bot.sources.fields import END
 from bot.sources.files import KUSTOMIZATIONS, Files, clean, folder_of
 from bot.sources.formats import sandbox
@@ -89,7 +89,7 @@ class Overlay(Renderable):
     def overrides(self, goal: Goal, edited: Edited) -> Iterator[Alternatives]:
         for release in self._found.releases.values():
             yield from release.overrides(goal, edited)
-        if goal.is_stand_in:
+        if goal.is_stand_in or is_remote(goal.found):
             return
         for source in reversed(self.variables):
             yield from overrides.new_variables(goal, self._build(edited), source.homes())

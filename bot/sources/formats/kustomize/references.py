@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bot.model.text import code
-from bot.sources.documents import dig, items
+from bot.sources.documents import Object, dig, items
 from bot.sources.files import (
     KUSTOMIZATIONS,
     SOURCE_SUFFIXES,
@@ -17,7 +17,9 @@ from bot.sources.files import (
     folders_above,
 )
 from bot.sources.formats.helm import Release
+from bot.sources.formats.inputs import documents_in
 from bot.sources.formats.kustomize.inflation import releases_in
+from bot.sources.formats.kustomize.stand_ins import patch_entries, stand_ins
 from bot.sources.formats.sandbox import files_under
 from bot.sources.formats.units import Edited, text_of
 from bot.sources.patterns import COMMENT, PATH_WORD
@@ -26,6 +28,7 @@ from bot.sources.unreadable import reading_fault, wrongly_saved
 from renderers import yaml_splice as yaml
 
 _MOST_FOLDERS = 500
+_STAND_INS = "nodeopt-remote.yaml"
 _REMOTE = re.compile(r"(?i)^(git::|[\w.-]+@|github\.com[/:])|^[a-z][a-z0-9+.-]*:/|\?(ref|version)=")
 _SECOND_DOCUMENT = re.compile(r"^---\s", re.MULTILINE)
 _CHARTS = ("helmcharts", "helmchartinflationgenerator")
@@ -57,6 +60,8 @@ class References:
         self.leaves_a_folder = False
         self._files, self._edited, self._place = files, edited, place
         self._folders: set[str] = set()
+        self._resources: list[str] = []  # the files of whole objects, as opposed to patches
+        self._stood_in: list[Object] = []
 
     def add_root(self, folder: str) -> None:
         """Add a folder. With no kustomization, all that lies under it is its resources."""
@@ -84,7 +89,9 @@ class References:
         for key in _PATHS:
             for entry in map(str, _entries(settings, key)):
                 if key != "patchesstrategicmerge" or not _is_inline(entry):
-                    self._add(entry.split("=", 1)[-1] if key == "files" else entry, folder, place)
+                    name = entry.split("=", 1)[-1] if key == "files" else entry
+                    if (real := self._add(name, folder, place)) and key == "resources":
+                        self._resources.append(real)
 
     def _add(self, reference: str, folder: str, place: Place) -> str | None:
         """Add what a reference leads to. Return the real path, if it is a file."""
@@ -130,15 +137,37 @@ class References:
                     posixpath.join(folder, file): release for file, release in own.items()
                 }
                 if self._is_lenient and isinstance(settings, dict):
-                    kept = self._buildable(settings, folder)
-                    resources = [*items(kept.get("resources")), *own]
-                    self.made[posixpath.join(folder, name)] = json.dumps(
-                        kept | {"resources": resources}
-                    )
-                    settings = kept
-                self.add_settings(settings, folder, Place(real))
+                    self._add_leniently(settings, posixpath.join(folder, name), [*own], Place(real))
+                else:
+                    self.add_settings(settings, folder, Place(real))
             if not documents:
                 self._add_named(text, folder, Place(real))
+
+    def _add_leniently(
+        self, settings: dict[str, Any], path: str, charts: list[str], place: Place
+    ) -> None:
+        """Rewrite a kustomization so that it builds. `charts` are the files of its releases."""
+        folder, earlier = folder_of(path), len(self.left_out)
+        kept = self._buildable(settings, folder)
+        self.add_settings(kept, folder, place)
+        resources = [*items(kept.get("resources")), *charts]
+        lacks_a_base = any(map(_REMOTE.search, self.left_out[earlier:]))
+        # What a chart makes is not known yet, and a stand-in could clash with it.
+        if lacks_a_base and not self.releases and (made := self._stand_ins(kept, folder)):
+            self.made[posixpath.join(folder, _STAND_INS)] = "\n---\n".join(map(json.dumps, made))
+            resources.append(_STAND_INS)
+        self.made[path] = json.dumps(kept | {"resources": resources})
+
+    def _stand_ins(self, settings: dict[str, Any], folder: str) -> list[Object]:
+        patches: list[Any] = []
+        for entry in patch_entries(settings):
+            real = self.copied.get(posixpath.normpath(posixpath.join(folder, entry)))
+            text = text_of(self._files, real, self._edited) if real else entry
+            patches += self._documents(text, self._place)
+        present = (found for *_, found in documents_in(self._files, self._resources, self._edited))
+        made = list(stand_ins(settings, patches, [*present, *self._stood_in]))
+        self._stood_in += made
+        return made
 
     def _buildable(self, settings: dict[str, Any], folder: str) -> dict[str, Any]:
         """Drop what is remote, generator plugins, and Secrets whose files are not in Git."""
@@ -149,6 +178,7 @@ class References:
 
         tests: dict[str, Callable[[Any], object]] = {
             "resources": lambda entry: _REMOTE.search(str(entry)),
+            "bases": lambda entry: _REMOTE.search(str(entry)),
             "generators": lambda entry: True,
             "configMapGenerator": lambda entry: any(map(_REMOTE.search, _inputs_of(entry))),
             "secretGenerator": lacks_files,
