@@ -1,7 +1,10 @@
 import gc
 import os
 import re
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -23,6 +26,21 @@ os.environ.update(
 gc.set_threshold(20_000)  # imports and reviews make many objects and few cycles
 
 _LACKS_SHARED = re.compile(r"Skipped: \.\./shared/\S+ is absent")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _skip_for_want_of_a_renderer():
+    """Skip a test when nodeopt looks for a helm or a kustomize that the machine lacks."""
+    from bot.sources.formats.sandbox import programs
+    from tests.support.outside import program
+
+    absent = {name for name in ("helm", "kustomize") if not shutil.which(name)}
+
+    def which(name):
+        return program(name) if name in absent else shutil.which(name)
+
+    with mock.patch.object(programs, "shutil", SimpleNamespace(which=which)):
+        yield
 
 
 @pytest.fixture(scope="session")

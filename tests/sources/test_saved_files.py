@@ -24,6 +24,7 @@ from tests.sources.cases import (
     live_pool,
     refused,
 )
+from tests.support.outside import program
 from tests.support.repositories import git
 
 SAVED = {
@@ -106,7 +107,8 @@ def test_a_manifest_that_kubectl_reads_is_edited_in_its_own_encoding(tmp_path, f
 @pytest.mark.parametrize("form", [*ACCEPTED, *REJECTED[:2]])
 def test_kubectl_accepts_the_forms_that_we_do(tmp_path, form):
     (tmp_path / "pool.yaml").write_bytes(SAVED[form](POOL))
-    command = ["kubectl", "--kubeconfig=/dev/null", "label", "--local", "-f", "pool.yaml", "a=b"]
+    kubectl = [program("kubectl"), "--kubeconfig=/dev/null"]
+    command = [*kubectl, "label", "--local", "-f", "pool.yaml", "a=b"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert (done.returncode == 0) == (form in ACCEPTED)
 
