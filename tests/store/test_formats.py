@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import sqlite3
 from datetime import UTC, datetime
 
 import psycopg
@@ -43,8 +44,12 @@ from tests.support.routes import Inline
 KEPT = sorted(int(each.name) for each in FORMATS.iterdir() if each.name.isdecimal())
 KEPT_REPORTS = [*KEPT, *sorted(f"reports/{folder.name}" for folder in REPORTS.iterdir())]
 LATER = datetime(2100, 1, 1, tzinfo=UTC)  # than anything kept, whatever this machine's clock says
-# Note keys took the place of the first, and nothing read the second.
-DROPPED_FROM_1 = re.compile(r"\.ledger\[1\].*\.offer\.(gist|lacked): .* is now '<absent>'")
+DROPPED = {
+    # Note keys took the place of the first, and nothing read the second.
+    1: r"\.ledger\[1\].*\.offer\.(gist|lacked)",
+    # Freed usage has its own date now, and the stored review still has this one.
+    3: r"\.summaries\.prod\.figures\.billed_until",
+}
 
 
 def unpacked(number, name):
@@ -53,7 +58,14 @@ def unpacked(number, name):
 
 def changes(number, part, now):
     found = differences(json.loads(unpacked(number, "meaning.json"))[part], now)
-    return [line for line in found if not (number == 1 and DROPPED_FROM_1.fullmatch(line))]
+    if number not in DROPPED:
+        return list(found)
+    dropped = re.compile(f"{DROPPED[number]}: .* is now '<absent>'")
+    return [line for line in found if not dropped.fullmatch(line)]
+
+
+def needs_a_newer_sqlite(number):
+    return sqlite3.sqlite_version_info < (3, 42) and b"'subsec'" in unpacked(number, "jobs.db")
 
 
 def restore(number, url, folder):
@@ -97,6 +109,8 @@ def test_a_pushed_bill_is_stored_whole(number):
 @pytest.mark.parametrize("kind", DATABASES)
 async def test_a_database_opens_whole_and_its_jobs_finish(number, kind, tmp_path, request):
     store_url, jobs_url = new_databases(kind, tmp_path, request)
+    if kind == "sqlite" and needs_a_newer_sqlite(number):
+        pytest.skip("the job engine wrote this file for SQLite 3.42 or newer")
     restore(number, store_url, tmp_path)
     ears, began = Ears(), datetime.now(UTC)
 
