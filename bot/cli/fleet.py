@@ -15,6 +15,7 @@ from bot.cli.options import (
     NowOption,
     PricesOption,
     PrometheusOption,
+    ShownRepoOption,
 )
 from bot.model.errors import InputError
 
@@ -38,10 +39,7 @@ def fleet(
     prometheus: PrometheusOption = None,
     bill: BillOption = None,
     prices: PricesOption = None,
-    repo: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."),
-    ] = None,
+    repo: ShownRepoOption = None,
     chart_hosts: ChartHostOption = None,
     image_hosts: ImageHostOption = None,
     config: ConfigOption = None,

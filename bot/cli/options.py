@@ -45,6 +45,12 @@ ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Settings, as in .github/nodeopt.yml."),
 ]
+ShownRepoOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--repo", metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."
+    ),
+]
 NowOption = Annotated[
     str | None,
     typer.Option("--now", metavar="TIME", help="ISO 8601. Default: the newest report's time."),

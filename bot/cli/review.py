@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,6 +19,7 @@ from bot.cli.options import (
     OptionalClusterOption,
     PricesOption,
     PrometheusOption,
+    ShownRepoOption,
 )
 
 if TYPE_CHECKING:
@@ -33,10 +33,7 @@ def review(
     prometheus: PrometheusOption = None,
     bill: BillOption = None,
     prices: PricesOption = None,
-    repo: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A git checkout: show the pull requests. Writes nothing."),
-    ] = None,
+    repo: ShownRepoOption = None,
     chart_hosts: ChartHostOption = None,
     image_hosts: ImageHostOption = None,
     name: NameOption = None,

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -79,6 +79,16 @@ class Changeset(Record):
 
     before: Mapping[str, Version | None]
     after: Mapping[str, Version | None]
+
+    @classmethod
+    def of(cls, files: Sequence[FileChange]) -> "Changeset":
+        def version(content: bytes | None) -> Version | None:
+            return None if content is None else Version(content)
+
+        return cls(
+            {file.path: version(file.before) for file in files},
+            {file.path: version(file.after) for file in files},
+        )
 
 
 class Edit(Record):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bot.model.changes import Change
 from bot.model.difference import Difference
-from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
+from bot.model.edits import Changeset, Checkout, Edit, FileChange
 from bot.model.encoding import decode_leniently
 from bot.model.karpenter import NodePool
 from bot.model.patches import Target
@@ -98,10 +98,6 @@ def _pool_names(objects: Iterable[Any]) -> set[str] | None:
     return names
 
 
-def _version(content: bytes | None) -> Version | None:
-    return None if content is None else Version(content)
-
-
 def reach_of(
     edit: Edit,
     scope: EditScope,
@@ -110,10 +106,7 @@ def reach_of(
     report: ClusterReport,
 ) -> Reach:
     """Find the cluster's objects that the edit changes or adds. `base` is its branch's checkout."""
-    changeset = Changeset(
-        {change.path: _version(change.before) for change in edit.files},
-        {change.path: _version(change.after) for change in edit.files},
-    )
+    changeset = Changeset.of(edit.files)
     reach = _pools_reached(changeset, scope, base, checkouts, report)
     if not scope.workload_kinds:
         return reach

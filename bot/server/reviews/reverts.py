@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bot.github.app import Repository
 from bot.github.comments import say_once
 from bot.model.board import Status
-from bot.model.edits import Changeset, Checkout, Edit, FileChange, Version
+from bot.model.edits import Changeset, Checkout, Edit, FileChange
 from bot.model.ledger import Tracked
 from bot.model.predictions import FollowUp, RevertState
 from bot.pull_requests import apply
@@ -64,7 +64,7 @@ class Reverts:
         if not (base and files):
             await say_once(repository, merged.number, "revert", follow_up.REVERT_BY_HAND)
             return replace(state, revert="by-hand")
-        change = worker_tasks.PullRequestSides(self.checkouts, base, _changeset_of(files))
+        change = worker_tasks.PullRequestSides(self.checkouts, base, Changeset.of(files))
         plan = await self.workers.run(
             worker_tasks.plan, self.inputs, self.declared, change, self.stale_after
         )
@@ -123,13 +123,3 @@ def undo_lines(old: bytes, new: bytes, today: bytes) -> bytes | None:
         shift = block.b - block.a
         lines[start + shift : end + shift] = before[first:last]
     return b"".join(lines)
-
-
-def _changeset_of(files: Sequence[FileChange]) -> Changeset:
-    def version(content: bytes | None) -> Version | None:
-        return None if content is None else Version(content)
-
-    return Changeset(
-        {file.path: version(file.before) for file in files},
-        {file.path: version(file.after) for file in files},
-    )
