@@ -35,6 +35,7 @@ GOOD = [
     "sources: [{cluster: a, path: b, pools: &p [x], workspace: null}, {cluster: c, path: d, "
     "pools: *p}]",
     "rollout: {stages: [[dev-*], [a, b]], soak_days: 0}",
+    "rollout: {stages: [[prod-canary], [prod-*], ['*']]}",
     "overrides: [{clusters: [a], rollout: {soak_days: 9}, allowed_changes: }]",
     *re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL),
 ]
@@ -72,6 +73,8 @@ NOT_READ = [
     ("overrides:\n- pools: [a]\n  dashboard: false", 3, "for a whole cluster"),
     ("overrides:\n- rollout:\n    stages: [[a]]", 3, "for all clusters"),
     ("rollout:\n  stages:\n  - [a]\n  - []", 4, "names no cluster"),
+    ("rollout:\n  stages:\n  - ['*']\n  - [prod-*]", 4, "stage 1 already takes"),
+    ("rollout:\n  stages:\n  - [a]\n  - [b-*]\n  - [c, b-1]", 5, "stage 2 already takes"),
     ("dashboard: true\n\ndashboard: false", 3, '"dashboard". Merge it with the one on line 1'),
     ("pull_requests:\n\tdraft: true", 2, "a tab. Use spaces"),
     ("ignore_pools:\n- *-test", 2, "starts with * in quotes"),

@@ -33,8 +33,17 @@ async def check_repositories(notes: Notes, config: Config, github: GitHubApp, ap
         with notes.check("settings", name) as check:
             settings, has_file = await _read_settings(repository)
             teams = [reviewer for reviewer in settings.pull_requests.reviewers if "/" in reviewer]
-            is_home = any(cluster.repositories[0].lower() == name.lower() for cluster in clusters)
-            if is_home and settings.dashboard and not repository.has_issues:
+            at_home = [
+                cluster
+                for cluster in config.clusters_deployed_from([name])
+                if config.clusters[cluster].repositories[0].lower() == name.lower()
+            ]
+            if at_home and (idle := settings.patterns_without(at_home)):
+                check.warn(
+                    f"In `rollout.stages` or `overrides`, no cluster matches {listed(idle)}. "
+                    f"Check the spelling: {SETTINGS_FILE} is for {listed(at_home)}."
+                )
+            elif at_home and settings.dashboard and not repository.has_issues:
                 check.warn(
                     "Issues are disabled, so there is no dashboard. Enable them, or set "
                     f"`dashboard: false` in {SETTINGS_FILE}."

@@ -1,6 +1,6 @@
 """Each setting is declared here once, with its default, its bounds and the schema's help."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, get_args
@@ -324,10 +324,14 @@ class RepositorySettings(_Overridable):
         )
         return replace(_overridden(self, own), overrides=())
 
+    def patterns_without(self, clusters: Collection[str]) -> list[str]:
+        """List the patterns of stages and overrides that name none of the clusters."""
+        lists = (*self.rollout.stages, *(entry.clusters for entry in self.overrides))
+        patterns = dict.fromkeys(pattern for own in lists for pattern in own)
+        return [pattern for pattern in patterns if not _matches([pattern], *clusters)]
+
     def mistakes(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
-        for index, stage in enumerate(self.rollout.stages):
-            if not stage:
-                yield ("rollout", "stages", index), "names no cluster. Name one, or remove it."
+        yield from self._mistakes_in_stages()
         for index, entry in enumerate(self.overrides):
             place, given = ("overrides", index), _given(entry)
             for key in ("clusters", "pools"):
@@ -346,6 +350,19 @@ class RepositorySettings(_Overridable):
                     (*place, "rollout", "stages"),
                     "is for all clusters. Move it to the top level.",
                 )
+
+    def _mistakes_in_stages(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        for index, stage in enumerate(self.rollout.stages):
+            if not stage:
+                yield ("rollout", "stages", index), "names no cluster. Name one, or remove it."
+            for position, pattern in enumerate(stage):
+                # An earlier pattern that matches this one's text matches every name that it does.
+                if (first := self.rollout.stage_of(pattern)) <= index:
+                    yield (
+                        ("rollout", "stages", index, position),
+                        f"has no effect, since stage {first} already takes all that it names. A "
+                        "cluster is in the first stage that names it, so narrow the earlier one.",
+                    )
 
 
 _Section = TypeVar("_Section", bound=ConfigSection)

@@ -103,6 +103,19 @@ def test_only_team_reviewers_need_the_members_permission(it, github):
     it.expect("failed team-reviewers: acme/platform for a review needs members: read")
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "rollout: {stages: [[shpo], ['*']]}",
+        "overrides: [{clusters: [sh*, shpo], allowed_changes: [sizes]}]",
+    ],
+)
+def test_a_pattern_that_names_no_cluster_is_a_warning(it, settings):
+    it.fill()
+    it.infra.push({".github/nodeopt.yml": settings})
+    it.expect("warning settings: no cluster matches shpo.")
+
+
 def test_every_fault_shows_at_once_with_its_cure(it, github):
     it.fill(hours_ago=80, failure="The worker was killed.")
     github.asked = {
