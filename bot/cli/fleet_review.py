@@ -98,7 +98,7 @@ class FleetReview:
         if not (reviews := [cluster.review for cluster in proposed]):
             raise InputError("No cluster could be reviewed. Correct the inputs named above.")
         now = max(review.now for review in reviews)
-        rollout = Rollout(list(map(member_of, reviews)), self._settings, now)
+        rollout = Rollout(list(map(member_of, reviews)), self._settings, now, list(self._errors))
         fleet = fleet_of(reviews, self._errors, self._bill, self._settings, rollout)
         if self._checkout is None:
             return fleet

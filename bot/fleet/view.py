@@ -1,6 +1,6 @@
 """The reviews of a fleet's clusters as one result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 
@@ -9,14 +9,22 @@ from bot.fleet.stages import waits_for
 from bot.model.bill import BillSummary
 from bot.model.fleet import Fleet, FleetCluster, Member
 from bot.model.review import Recommendation, Review, Savings
-from bot.model.settings import RepositorySettings
+from bot.model.settings import PullRequestSettings, RepositorySettings
 
 
 class Rollout:
     """Where each cluster's proposals stand in the order of a rollout."""
 
-    def __init__(self, fleet: Sequence[Member], settings: RepositorySettings, now: datetime):
+    def __init__(
+        self,
+        fleet: Sequence[Member],
+        settings: RepositorySettings,
+        now: datetime,
+        unreviewed: Collection[str] = (),
+    ) -> None:
+        """Take the reviewed clusters, and the names of the rest, which may want any change."""
         self._fleet, self._settings, self._now = fleet, settings, now
+        self.unreviewed = unreviewed
 
     def stage_of(self, cluster: str) -> int | None:
         rollout = self._settings.rollout
@@ -24,7 +32,11 @@ class Rollout:
 
     def waits_for(self, cluster: str, advice: Recommendation) -> tuple[str, ...]:
         rollout = self._settings.for_cluster(cluster).rollout
-        return waits_for(cluster, advice.levers, self._fleet, rollout, self._now)
+        unknown = (Member(name, proposed=advice.levers) for name in self.unreviewed)
+        return waits_for(cluster, advice.levers, [*self._fleet, *unknown], rollout, self._now)
+
+    def rules_for(self, cluster: str, pool: str) -> PullRequestSettings:
+        return self._settings.for_cluster(cluster).for_pool(pool).pull_requests
 
 
 def fleet_of(

@@ -1,7 +1,7 @@
 """The pull requests of several clusters, joined where they can share a line."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -61,6 +61,8 @@ def propose_for_fleet(
             others = {name: report for name, report in reports.items() if name not in clusters}
             fields = [field for change in own for field in change.advice.changes]
             spared = _sparing(others, result, pool.kind, fields, checkouts)
+            if rollout.unreviewed and isinstance(spared, Edit):
+                spared = _unchecked(spared, rollout.unreviewed)
             waits = tuple(sorted({name for change in own for name in change.waits_for}))
             pulls.append(
                 FleetPullRequest(clusters, pool.name, levers, saving, title, spared, waits)
@@ -93,7 +95,7 @@ def propose_jointly(
 
 
 def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str, _ClusterChange]]:
-    """Group the proposals that may go out together: of one sort, one pool and one turn."""
+    """Group the proposals that may go out together: of one sort, pool, turn and set of rules."""
     groups: dict[Hashable, dict[str, _ClusterChange]] = defaultdict(dict)
     for _, review, outcomes in sorted(fleet, key=lambda cluster: cluster.review.cluster):
         name, stage = review.cluster, rollout.stage_of(review.cluster)
@@ -101,7 +103,8 @@ def _alike(fleet: Sequence[ClusterProposals], rollout: Rollout) -> list[dict[str
             waits = rollout.waits_for(name, advice)
             turn = (stage, bool(waits)) if stage else waits
             sort = advice.share.lever if advice.share else lone_lever(advice.levers)
-            key = (turn, pool.target, sort, advice.share and advice.share.team)
+            rules = rollout.rules_for(name, pool.name)
+            key = (turn, rules, pool.target, sort, advice.share and advice.share.team)
             groups[key][name] = _ClusterChange(review, pool, advice, outcome, waits)
     return list(groups.values())
 
@@ -120,6 +123,14 @@ def _edits(
         if not any(name in clusters for clusters in shared):
             result = change.outcome.result
             yield (name,), result.edit if isinstance(result, Proposal) else result
+
+
+def _unchecked(edit: Edit, unreviewed: Collection[str]) -> Refusal:
+    message = (
+        f"Editing {names(change.path for change in edit.files)} may also change "
+        f"{names(unreviewed)}, which could not be reviewed. Correct that input, or leave it out."
+    )
+    return Refusal(Code.SHARED.value, message)
 
 
 def _sparing(

@@ -50,6 +50,29 @@ def test_an_edit_is_refused_where_only_a_report_shows_that_it_reaches_a_later_st
     assert [(pull["refused"], pull["diff"]) for pull in pulls] == [(Code.SHARED.value, "")] * 2
 
 
+def test_a_cluster_with_bad_input_is_waited_for_and_spared(tmp_path):
+    folder = dumps(tmp_path / "in", ["prod-a", "prod-b"])
+    (folder / "dev-a.json").write_text("{")
+    settings = "rollout: {stages: [[dev-*], [prod-*]]}\nallowed_changes: [consolidation]\n"
+    repo = repository(tmp_path / "repo", **{".github/nodeopt.yml": settings})
+    result = in_process("fleet", "--clusters", folder, "--repo", repo, "--format", "json")
+    [pull] = json.loads(result.stdout)["pull_requests"]
+    assert (pull["waits_for"], pull["refused"]) == (["dev-a"], Code.SHARED.value)
+
+
+def test_clusters_with_other_rules_for_pull_requests_share_none(tmp_path):
+    settings = {
+        "rollout": {"stages": [["dev-*"]]},
+        "allowed_changes": ["consolidation"],
+        "overrides": [{"clusters": ["dev-b"], "pull_requests": {"require_approval": True}}],
+    }
+    repo = repository(tmp_path / "repo", **{".github/nodeopt.yml": json.dumps(settings)})
+    folder = dumps(tmp_path / "in", ["dev-a", "dev-b"])
+    result = in_process("fleet", "--clusters", folder, "--repo", repo, "--format", "json")
+    pulls = json.loads(result.stdout)["pull_requests"]
+    assert sorted(pull["clusters"] for pull in pulls) == [["dev-a"], ["dev-b"]]
+
+
 def test_bad_input_holds_up_no_other_cluster_and_a_cell_stays_text(tmp_path):
     folder = dumps(tmp_path / "in", ["dev-a"])
     (folder / "=1+1.json").write_text("{")
