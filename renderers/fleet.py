@@ -165,7 +165,8 @@ def _earlier_spend(spend: Decimal | None, progress: Progress | None) -> Decimal 
     """Return the spend that shares are of. Against today's, a saving could be over 100%."""
     if spend is None or progress is None:
         return spend
-    return spend + progress.merged_monthly + (progress.realised_monthly or 0)
+    deployed = progress.merged_monthly - progress.undeployed_monthly
+    return spend + deployed + (progress.realised_monthly or 0)
 
 
 def _amount(name: str, amount: Decimal | None, currency: str | None) -> str:
@@ -222,13 +223,14 @@ def _chart(fleet: Fleet) -> str | None:
     progress, nothing = fleet.progress or Progress(), Decimal(0)
     possible = max(fleet.savings.possible_monthly or nothing, progress.open_monthly)
     held_back = fleet.held_back.monthly if fleet.held_back else nothing
+    once_deployed = (fleet.node_monthly or nothing) - progress.undeployed_monthly
     amounts = {
         "Realised": progress.realised_monthly or nothing,
         "Merged": progress.merged_monthly,
         "Open": progress.open_monthly,
         "Possible and not open": possible - progress.open_monthly,
         "Held back by commitments": held_back,
-        "Still needed": (fleet.node_monthly or nothing) - possible - held_back,
+        "Still needed": once_deployed - possible - held_back,
     }
     slices = [(name, amount) for name, amount in amounts.items() if amount >= 1]
     return charts.pie("Savings as a share of node spend", slices) if len(slices) > 1 else None

@@ -47,6 +47,7 @@ class Progress(Record):
     open_monthly: Decimal = Decimal(0)
     merged_monthly: Decimal = Decimal(0)
     realised_monthly: Decimal | None = None  # None until a bill shows any
+    undeployed_monthly: Decimal = Decimal(0)  # the part of the merged that the nodes still cost
 
 
 class FleetCluster(Record):

@@ -117,7 +117,8 @@ def fleet_of(
             held_monthly = figures.gross.uncommitted.monthly - (
                 savings[cluster].possible_monthly or 0
             )
-            row = replace(row, node_monthly=spend, savings=savings[cluster], progress=progress)
+            unmerged = _less(savings[cluster], progress.undeployed_monthly)
+            row = replace(row, node_monthly=spend, savings=unmerged, progress=progress)
             row = replace(row, is_held_back=held_monthly >= 1)
         clusters.append(row)
     progresses = [row.progress for row in clusters if row.progress]
@@ -125,6 +126,7 @@ def fleet_of(
         sum((progress.open_monthly for progress in progresses), Decimal(0)),
         sum((progress.merged_monthly for progress in progresses), Decimal(0)),
         _known_sum(progress.realised_monthly for progress in progresses),
+        sum((progress.undeployed_monthly for progress in progresses), Decimal(0)),
     )
     node_monthly = _known_sum(row.node_monthly for row in clusters)
     possible = _known_sum(row.savings.possible_monthly for row in clusters)
@@ -138,6 +140,12 @@ def fleet_of(
         progress=total,
         months=_by_month(list(shown.values()), month),
     )
+
+
+def _less(savings: Savings, undeployed: Decimal) -> Savings:
+    """Take off what is merged and not yet deployed, which a review still finds."""
+    amounts = (savings.proposed_monthly, savings.possible_monthly)
+    return Savings(*(amount and max(amount - undeployed, Decimal(0)) for amount in amounts))
 
 
 def _by_month(summaries: Sequence[Summary], newest: FleetMonth) -> tuple[FleetMonth, ...]:

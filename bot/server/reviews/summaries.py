@@ -227,7 +227,7 @@ def counts_in(repository_id: int, summaries: Iterable[Summary], now: datetime) -
 
 def _progress(pulls: Iterable[Tracked], currency: str | None) -> Progress:
     """Add up the open savings, the merged ones that are yet to be measured, and the realised."""
-    opened, merged, realised = [], [], []
+    opened, merged, live, realised = [], [], [], []
     for pull in pulls:
         if pull.described is None or pull.described.prediction.currency != currency:
             continue
@@ -235,12 +235,15 @@ def _progress(pulls: Iterable[Tracked], currency: str | None) -> Progress:
             opened.append(pull.described.prediction)
         elif pull.follow_up and not pull.follow_up.is_over:
             merged.append(pull.described.prediction)
+            if pull.follow_up.live_at:
+                live.append(pull.described.prediction)
         elif pull.follow_up and pull.follow_up.billed_monthly_saving is not None:
             realised.append(pull.follow_up.billed_monthly_saving)
     total = sum(realised, Decimal(0)) if realised else None
     # An open one was priced before the merge of its pool's other change, which may overlap it.
     still_open = joint_saving([*opened, *merged]) - joint_saving(merged)
-    return Progress(still_open, joint_saving(merged), total)
+    undeployed = joint_saving(merged) - joint_saving(live)
+    return Progress(still_open, joint_saving(merged), total, undeployed)
 
 
 def _levers(predictions: Iterable[Prediction]) -> tuple[str, ...]:
