@@ -13,7 +13,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from bot.github.markers import digest
-from bot.model.ledger import Tracked
+from bot.model.ledger import PublishedState, Tracked
 from bot.model.predictions import Prediction
 from bot.model.record import Record, Stored
 from bot.pull_requests.lifecycle import PullRequest
@@ -37,6 +37,7 @@ class Offer(Stored):
     awaits: tuple[str, ...] = ()  # those that have not
     approved: bool = False  # by a tick on its own cluster's dashboard
     is_outdated: bool = False  # the description has another saving for it
+    changes: str = ""  # a digest of those alone. Blank with the gist
 
 
 class Lead(Stored):
@@ -93,11 +94,26 @@ class Siblings(Record):
         """List the members that no longer want the change, or have not said so for too long."""
         return [member for member in members if self._has_left(topic, member)]
 
-    def awaited(self, topic: str, own: Offer, members: Collection[str]) -> tuple[str, ...]:
-        """Name those whose next review must come first: of the `members`, or else of the free."""
-        if not members and self.now - own.since >= _LONGEST_WAIT:
-            return ()
-        others = members or self.free(topic)
+    def want_otherwise(self, topic: str, published: PublishedState) -> list[str]:
+        """List the clusters that now ask for other changes than the pull request makes."""
+        differing = []
+        for name, prediction in {self.name: published.prediction, **published.others}.items():
+            offer = self._of(name).offers.get(topic)
+            if offer and offer.changes not in ("", digest(prediction.changes)):
+                differing.append(name)
+        return differing
+
+    def awaited(self, topic: str, own: Offer, published: PublishedState | None) -> tuple[str, ...]:
+        """Name those whose next review must come first: its members, or else those that are free.
+
+        An outdated edit may be unsafe, so its rebuild waits for no member that cannot be judged.
+        """
+        if published is None:
+            others = self.free(topic) if self.now - own.since < _LONGEST_WAIT else []
+        elif self.want_otherwise(topic, published):
+            others = [name for name in published.others if not self._cannot_tell(topic, name)]
+        else:
+            others = list(published.others)
         return tuple(sorted(other for other in others if not self._is_current(other, topic, own)))
 
     def offers(self, topic: str, own: Offer, among: Iterable[str]) -> dict[str, Offer]:
@@ -142,13 +158,16 @@ class Siblings(Record):
     def _is_current(self, other: str, topic: str, own: Offer) -> bool:
         """Tell whether a cluster has been judged since the offer, with the same settings."""
         theirs = self._of(other)
-        offer = theirs.offers.get(topic)
         return (
             theirs.reviewed_at is not None
             and theirs.reviewed_at >= own.since
             and theirs.settings_id == self.settings_id
-            and (offer is None or bool(offer.gist))
+            and not self._cannot_tell(topic, other)
         )
+
+    def _cannot_tell(self, topic: str, name: str) -> bool:
+        offer = self._of(name).offers.get(topic)
+        return offer is not None and not offer.gist
 
     def _has_left(self, topic: str, other: str) -> bool:
         theirs = self._of(other)

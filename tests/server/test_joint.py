@@ -2,16 +2,22 @@
 
 import asyncio
 import json
+import re
 
 import pytest
+from msgspec.structs import replace
 from ruamel.yaml import YAML
 
+from bot.model.edits import Checkout
 from bot.server.http.gauges import Gauges
 from bot.server.reviews.stored import read_ledger
+from bot.server.reviews.worker_tasks import identify_settings
 from renderers import markdown
 from renderers.pull_request import MOST_WORDS
 from tests.support import objects
-from tests.support.bot import POOLS, REPOSITORY, manifests
+from tests.support.bot import POOLS, REPOSITORY, SETTINGS, manifests
+from tests.support.routes import serving
+from tests.support.server import holder
 
 DEV = ("dev-a", "dev-b")
 STAGES = {"stages": [["dev-*"]], "soak_days": 1}
@@ -137,6 +143,13 @@ class Estate:
     def tracked(self, name):
         return [pull for _, pull in self.ledger(name).pulls()]
 
+    def fleet_totals(self):
+        [issue] = [issue for issue in self.bot.infra.issues if issue.title == "nodeopt fleet"]
+        amounts = re.findall(
+            r"^\| (?:Possible|Open|Merged) \| \$([\d,]+)", issue.body, re.MULTILINE
+        )
+        return [int(amount.replace(",", "")) for amount in amounts]
+
     def gauge(self, name):
         gauges = Gauges(self.bot.reviewer.config, self.bot.store, lambda: self.bot.now)
         [family] = [own for own in self.bot._run(gauges.read()) if own.name == f"nodeopt_{name}"]
@@ -250,8 +263,9 @@ def test_a_line_stays_while_any_reader_is_not_to_have_the_change(bot, names, set
     assert (estate.row("dev-a").refusal, bot.infra.pull_requests) == ("shared-source", [])
 
 
-def test_a_tick_approves_it_for_one_cluster_only(bot):
-    estate = Estate(bot, has_chart=False, pull_requests={"require_approval": True})
+@pytest.mark.parametrize("setting", [{"require_approval": True}, {"max_open": 0}], ids=str)
+def test_a_tick_approves_it_for_one_cluster_only(bot, setting):
+    estate = Estate(bot, has_chart=False, pull_requests=setting)
     estate.review()
     assert [estate.row(name).tick for name in DEV] == ["approve"] * 2
     estate.tick("dev-a")
@@ -331,3 +345,94 @@ def test_trouble_in_one_cluster_opens_one_revert_for_all(bot):
     estate.review()
     assert [estate.tracked(name)[0].follow_up.stage for name in DEV] == ["reverted"] * 2
     assert estate.open_files() == []
+
+
+def test_linked_settings_are_known_by_their_content(tmp_path):
+    (tmp_path / ".github").mkdir()
+    (tmp_path / SETTINGS).symlink_to("../nodeopt.yml")
+    home, ids = Checkout(tmp_path, None, "main", "main", frozenset()), set()
+    for text in ("ignore_pools: []", "ignore_pools: [dev-b/web]"):
+        (tmp_path / "nodeopt.yml").write_text(text)
+        ids.add(identify_settings(home))
+    assert len(ids) == 2  # or an offer from before the change would still count
+
+
+def test_a_token_reads_only_its_own_clusters_share(bot):
+    estate = Estate(bot, has_chart=False)
+    clusters = bot.reviewer.config.clusters
+    for name in DEV:
+        clusters[name] = replace(clusters[name], token_sha256=holder(name)["token_sha256"])
+    fees = [{"clusters": ["dev-b"], "node_fee_hourly": 0.37}]  # so that their savings differ
+    bot.configure(rollout=STAGES, overrides=fees)
+    estate.opened()
+    savings = {name: estate.row(name).monthly_saving for name in DEV}
+
+    async def read(path_of, token_of):
+        async with serving(bot.reviewer) as routes:
+            answer = await routes.call("GET", f"/v1/clusters/{path_of}/review", name=token_of)
+            return answer.status, await answer.text()
+
+    for name, other in (DEV, DEV[::-1]):
+        assert bot._run(read(other, name))[0] == 403
+        status, text = bot._run(read(name, name))
+        [row] = json.loads(text)["pools"]
+        assert (status, row["is_joint"], row["monthly_saving"]) == (200, True, str(savings[name]))
+        for figure in (savings[other], sum(savings.values())):
+            assert str(figure) not in text
+            assert f"{figure:,.0f}" not in text
+
+
+def test_the_fleet_issue_counts_its_saving_once(bot):
+    estate = Estate(bot, has_chart=False)
+    pull, _, _ = estate.opened()
+    total = round(sum(estate.row(name).monthly_saving for name in DEV))
+    possible, opened, merged = estate.fleet_totals()
+    assert (f"${total:,}" in pull.title, opened, merged) == (True, total, 0)
+
+    pull.merge()
+    estate.hear(bot.github.pull_event(pull, "closed"))  # and it is not deployed yet
+    assert estate.fleet_totals() == pytest.approx([possible - total, 0, total], abs=1)
+    assert not any("Shares are of" in issue.body for issue in bot.infra.issues)
+
+
+def test_a_skip_holds_in_a_cluster_that_gets_the_part_later(bot):
+    without = [{"clusters": ["dev-b"], "allowed_changes": ["sizes", "families"]}]
+    estate = Estate(bot, overrides=without)
+    pull, _, _ = estate.opened()
+    estate.command(pull, "skip consolidation")
+    bot.configure(rollout=STAGES)
+    estate.review()
+    assert estate.outcomes() == ["pull-request"] * 2
+    assert "WhenEmptyOrUnderutilized" not in pull.diff
+
+
+def test_an_unskip_reaches_a_cluster_that_the_skip_took_out(bot):
+    estate = Estate(bot)
+    pull, _, member = estate.opened()
+    only = [{"clusters": [member], "allowed_changes": ["consolidation"]}]
+    bot.configure(rollout=STAGES, overrides=only)
+    estate.review()
+    estate.command(pull, "skip consolidation")
+    assert (pull.state, estate.row(member).outcome) == ("open", "ignored")
+    estate.command(pull, "unskip consolidation")
+    assert estate.outcomes() == ["pull-request"] * 2
+
+
+@pytest.mark.parametrize("is_leader_silent", [False, True], ids=["member", "leader"])
+def test_a_silent_cluster_keeps_no_outdated_edit_open_for_another(bot, is_leader_silent):
+    estate = Estate(bot)
+    pull, leader, member = estate.opened()
+    silent, changing = (leader, member) if is_leader_silent else (member, leader)
+    estate.report(changing, hours=7)
+    estate.review()
+    assert (pull.state, pull.changed_files) == ("open", ["env/dev.yaml"])
+    assert estate.row(silent).outcome == "held"
+
+    bot.rule_out("xlarge")
+    estate.report(changing)
+    estate.review(changing)
+    if is_leader_silent:  # its own pull request waits a day for a cluster that might share it
+        assert (pull.state, estate.row(changing).outcome) == ("closed", "queued")
+        estate.report(changing, days=1)
+        estate.review(changing)
+    assert estate.open_files() == [[f"clusters/{changing}.yaml"]]

@@ -18,7 +18,7 @@ from bot.github.errors import GitHubError
 from bot.github.events import Commanded, Rerun, Ticked
 from bot.model.answers import Answers, lasting_part
 from bot.model.errors import InputError
-from bot.model.ledger import Ledger, PublishedState, Request, bundle_branch
+from bot.model.ledger import Ledger, PublishedState, Request, Skip, bundle_branch
 from bot.model.nodes import pool_identity
 from bot.model.patches import part_id, part_name, split_part
 from bot.model.predictions import Prediction
@@ -63,11 +63,11 @@ class CommandHandler:
                     await self._ask(name, self._request(said, branch)) for name, branch in targets
                 ]
             case "skip" | "unskip" if said.is_pull and about:
-                known = {name: await self._parts(name, said) for name, _ in about}
-                parts = {name: named(command.subject, own) for name, own in known.items()}
-                if having := [(name, branch) for name, branch in about if parts[name]]:
-                    return await self._ask_all(said, having, parts)
-                every_part = [part for own in known.values() for part in own]
+                every_part = [part for name, _ in about for part in await self._parts(name, said)]
+                # Also for a cluster that lacks the part today, or it could come back through that.
+                if parts := named(command.subject, dict.fromkeys(every_part)):
+                    gone = self._skipped_with(about, parts) if command.verb == "unskip" else []
+                    return await self._ask_all(said, [*about, *gone], parts)
                 text = replies.which_part(command.verb, command.subject, every_part)
             case "skip" | "unskip":
                 text = replies.on_our_pull_request(command.verb)
@@ -76,7 +76,7 @@ class CommandHandler:
                 is_one_in_each = len({name for name, _ in pools}) == len(pools)
                 is_joint = said.is_pull and bool(about) and is_one_in_each
                 if pools and (len(pools) == 1 or is_joint):
-                    return await self._ask_all(said, pools, {})
+                    return await self._ask_all(said, pools)
                 text = replies.which_pool(command.verb, command.subject, len(pools))
         await say_once(self.repository, said.issue, key, text)
         return []
@@ -137,8 +137,22 @@ class CommandHandler:
     ) -> list[_Target]:
         """List the cluster that a pull request's branch belongs to, and then its other clusters."""
         members = [name for name in self.ledgers if described and name in described.others]
-        theirs = ((name, branch_prefix(name) + topic_of(branch)) for name in members)
-        return [(leader, branch), *theirs]
+        return [(leader, branch), *(_namesake(branch, name) for name in members)]
+
+    def _skipped_with(self, about: Sequence[_Target], parts: Sequence[str]) -> list[_Target]:
+        """List the other clusters that the same command made skip a part.
+
+        The skip may have taken them out of the pull request, and left them none to comment on.
+        """
+
+        def skips_of(name: str) -> set[tuple[str, Skip]]:
+            skips = self.ledgers[name].skips
+            return {(part, skips[part]) for part in map(lasting_part, parts) if part in skips}
+
+        (leader, branch), named_there = about[0], dict(about)
+        assert branch
+        others = (name for name in self.ledgers if name not in named_there)
+        return [_namesake(branch, name) for name in others if skips_of(name) & skips_of(leader)]
 
     async def _about_unrecorded(self, said: Commanded) -> list[_Target]:
         """List the pools of a pull request of ours whose review has yet to record it."""
@@ -203,11 +217,11 @@ class CommandHandler:
         )
 
     async def _ask_all(
-        self, said: Commanded, targets: Sequence[_Target], parts: Mapping[str, tuple[str, ...]]
+        self, said: Commanded, targets: Sequence[_Target], parts: tuple[str, ...] = ()
     ) -> list[str]:
         """Store the command for each cluster of a pull request. Only the first is to answer."""
         for index, (name, branch) in enumerate(targets):
-            request = replace(self._request(said, branch), parts=parts.get(name, ()))
+            request = replace(self._request(said, branch), parts=parts)
             await self._ask(name, request if index == 0 else replace(request, answer_in=None))
         return [name for name, _ in targets]
 
@@ -215,6 +229,10 @@ class CommandHandler:
         body = msgspec.json.encode(request)
         await self.reviewer.store.add_request(name, request.id, body, self.reviewer.clock())
         return name
+
+
+def _namesake(branch: str, cluster: str) -> _Target:
+    return cluster, branch_prefix(cluster) + topic_of(branch)
 
 
 def parts_to_name(verb: str, prediction: Prediction, answers: Answers) -> list[str]:

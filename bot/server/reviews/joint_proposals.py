@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bot.github.markers import digest
 from bot.model.board import Status, Tick
 from bot.model.edits import Proposal
+from bot.model.ledger import PublishedState
 from bot.model.predictions import Prediction
 from bot.model.text import code, names
 from bot.pull_requests import joint
@@ -80,12 +81,13 @@ class JointProposals:
     ) -> Proposal | NoProposal:
         """Return what the cluster's own branch should hold: a joint edit, its own, or none yet."""
         pull, topic, prediction = observed.open, topic_of(desired.branch), desired.joinable
-        members = tuple(pull.described.others) if pull and pull.ours and pull.described else ()
+        published = pull.described if pull and pull.ours else None
+        members = tuple(published.others) if published else ()
         if pull and not members:
             self._offer(desired.branch, None)
             return desired.wanted
         if prediction is None or objection(prediction, observed, context):
-            return self._without_offer(desired, members, observed, context)
+            return self._without_offer(desired, published, observed, context)
         offer = self._offer_of(desired.branch, prediction, context)
         self._offer(desired.branch, offer)
         siblings, is_refused = self._peers.siblings(), isinstance(desired.wanted, NoProposal)
@@ -96,7 +98,7 @@ class JointProposals:
             return desired.wanted  # so nothing is rendered until it can open
         # One that has left may find the change unsafe, so that rebuild waits for nobody.
         is_urgent = siblings.have_left(topic, members) if pull else context.approved
-        if not is_urgent and (awaits := siblings.awaited(topic, offer, members)):
+        if not is_urgent and (awaits := siblings.awaited(topic, offer, published)):
             self._offer(desired.branch, replace(offer, awaits=awaits))
             return desired.wanted if is_refused and not pull else _waiting_for(awaits, pull)
         offers = siblings.offers(topic, offer, members or siblings.free(topic))
@@ -158,7 +160,7 @@ class JointProposals:
     def _without_offer(
         self,
         desired: DesiredPullRequest,
-        members: Sequence[str],
+        published: PublishedState | None,
         observed: Observed,
         context: Context,
     ) -> Proposal | NoProposal:
@@ -168,9 +170,13 @@ class JointProposals:
         decision = objection(prediction, observed, context) if prediction else None
         if isinstance(decision, Close):
             return replace(decision.why, closes=True)
-        if left := self._peers.siblings().have_left(topic_of(desired.branch), members):
+        siblings, topic, left = self._peers.siblings(), topic_of(desired.branch), []
+        if published:
+            left = siblings.have_left(topic, published.others)
+            left += siblings.want_otherwise(topic, published)
+        if left:
             if decision or (isinstance(wanted, NoProposal) and not wanted.closes):
-                reason = f"The change is no longer recommended for {names(left)}."
+                reason = f"This edit is no longer recommended for {names(left)}."
                 return NoProposal(Status.QUEUED, reason, closes=True, code="member-left")
         elif decision and isinstance(wanted, NoProposal):  # which says more than its refusal
             return NoProposal(decision.status, decision.reason, tick=decision.tick)
@@ -181,13 +187,14 @@ class JointProposals:
     ) -> dict[str, Offer]:
         """Keep the offers that could each open a pull request now. A tick is for one cluster."""
         leader = self._peers.siblings().name
-        everyone = {leader: own, **offers}
+        everyone, settings = {leader: own, **offers}, context.settings
+        opens_none = 0 in (settings.max_open, settings.max_new_per_day)
 
         def may_open(name: str) -> bool:
             if everyone[name].approved:
                 return True
             waits_for = self._peers.waits_of(name, everyone[name].levers, everyone)
-            return not (context.settings.require_approval or waits_for)
+            return not (settings.require_approval or opens_none or waits_for)
 
         if not may_open(leader):
             return {}
@@ -199,7 +206,8 @@ class JointProposals:
         since = old.since if old and old.gist == gist and has_same_settings else self._since
         rules = digest(prediction.currency, context.settings)
         since = min(since, self._now)  # the clock may have been ahead
-        return Offer(gist, prediction.levers, rules, since, approved=context.approved)
+        changes, approved = digest(prediction.changes), context.approved
+        return Offer(gist, prediction.levers, rules, since, approved=approved, changes=changes)
 
     def _hold(self, branch: str) -> None:
         """Stay in the pull request, but have its leader leave it as it is."""

@@ -114,8 +114,9 @@ def read_declared(name: str, report: bytes, checkouts: Sequence[Checkout]) -> De
 
 def identify_settings(home: Checkout) -> str:
     """Return a digest of the settings file, which all the repository's clusters share."""
-    file = home.root / SETTINGS_FILE
-    return digest(file.read_bytes() if file.is_file() and not file.is_symlink() else None)
+    file = (home.root / SETTINGS_FILE).resolve()  # it may be a link to another of its files
+    is_there = file.is_relative_to(home.root.resolve()) and file.is_file()
+    return digest(file.read_bytes() if is_there else None)
 
 
 def study(
