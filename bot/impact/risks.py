@@ -12,6 +12,7 @@ from bot.impact.outlook import Outlook
 from bot.model.notes import Note, about, workloads_of
 from bot.model.text import code, count, listed, money, names
 from bot.pricing.prices import HOURS_A_MONTH, Basis
+from bot.scheduling.launcher import Offering
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in
 from bot.simulation.removal import SPOT_CHOICES, SPOT_GATE
@@ -25,13 +26,17 @@ class Forecasts(NamedTuple):
     shown: Outlook  # the moment that is described
 
 
+def _is_spot(node: Offering) -> bool:
+    return node.capacity_type == "spot"
+
+
 def _interruptions(forecasts: Forecasts) -> Iterator[Note]:
     cluster, _, shown = forecasts
     old, new = (
-        sum(node.capacity_type == "spot" for node in side.offerings)
+        {name for name, nodes in side.nodes.items() if any(map(_is_spot, nodes))}
         for side in (shown.without, shown.after)
     )
-    if old or not new:
+    if new <= old:  # no pool gets its first Spot node
         return
     seen = interruptions_in(cluster)
     if seen.per_node_day is None:
@@ -48,7 +53,7 @@ def _interruptions(forecasts: Forecasts) -> Iterator[Note]:
 def _spot_gate(forecasts: Forecasts) -> Iterator[Note]:
     cluster, system, shown = forecasts
     on_spot = any(
-        node.capacity_type == "spot"
+        _is_spot(node)
         for name, pool in shown.after.pools.items()
         if name in system.edited and pool.kind == "nodepool" and not pool.auto_mode
         for node in shown.after.nodes[name]

@@ -41,6 +41,16 @@ def test_spot_comes_beside_on_demand_with_its_risk():
     assert {fitted.capacity_type for fitted in pool.fit.nodes} == {"on-demand"}
 
 
+def test_the_risk_is_told_although_a_pool_that_shares_its_pods_runs_spot_already():
+    other = node_pool("spare", {keys.CAPACITY_TYPE: ["spot"]})
+    its_node = node("c", pool="spare", capacity_type="spot")
+    its_pod = pod("batch-0", "c", cpu="3500m", memory="13Gi")
+    first = node_pool(requirements={FAMILY: ["m6i", "m6a", "m7i"]}, weight=10)
+    pool = pool_review(first, FULL, QUEUE, other, its_node, its_pod, bill=WITH_SPOT)
+    assert changes_of(pool) == SPOT
+    assert "spot-interruptions" in {note.code for note in pool.recommendation.notes}
+
+
 def test_there_is_no_spot_without_a_spot_rate():
     assert review(WIDE, FULL, QUEUE).opportunities == ()
 
