@@ -18,8 +18,9 @@ def nodes(review: Review, pool: PoolReview, advice: Recommendation) -> list[Bloc
     ]
     rows = pools.node_rows(pool, advice, review.currency)
     return [
-        "The forecast is what the autoscaler should reach with this edit. The fitted set packs "
-        "the same pods afresh, at today's mix of On-Demand and Spot.",
+        "The forecast is what the autoscaler should reach with this edit. It may move pods to "
+        "other pools. The fitted set packs all the pool's pods afresh, at today's mix of "
+        "On-Demand and Spot.",
         Table(pools.NODE_HEADER, rows, pools.NODE_NUMBERS),
         Table(("Node that stays", "Pod", "Why"), kept),
     ]
@@ -51,7 +52,7 @@ def savings(review: Review, pool: PoolReview, advice: Recommendation) -> list[Bl
         ),
         cost,
         ("Fitted cost", fit.fitted_monthly, "The cheapest set found, bought as today's nodes are"),
-        ("Lower bound", fit.lower_bound_monthly, "No set bought that way can cost less"),
+        ("Lower bound", fit.lower_bound_monthly, "No such set for all its pods can cost less"),
     ]
     rows = [
         [name, money(amount, review.currency, places=0), meaning]

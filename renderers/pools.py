@@ -299,9 +299,11 @@ def pricing(fit: Fit) -> str:
     if fit.lower_bound_monthly is None or not fit.fitted_monthly:
         return fit.priced_from
     gap = math.ceil(100 * max(1 - fit.lower_bound_monthly / fit.fitted_monthly, Decimal(0)))
-    if not gap:
-        return f"{fit.priced_from} No set is cheaper than the fitted one."
-    return f"{fit.priced_from} No set is more than {gap}% cheaper than the fitted one."
+    cheaper = f"more than {gap}% cheaper" if gap else "cheaper"
+    return (
+        f"{fit.priced_from} At today's mix of On-Demand and Spot, no set that holds all the pool's "
+        f"pods is {cheaper} than the fitted one."
+    )
 
 
 def _value(value: Value | None) -> str:

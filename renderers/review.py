@@ -24,7 +24,7 @@ def as_text(review: Review, outcomes: Sequence[Outcome] = (), everything: bool =
         return None if everything else most
 
     recommendations = _recommendations(review, outcomes)
-    rest = _details(review) if everything else [_what_else(review)]
+    rest = _details(review) if everything else [_what_else(review, bool(outcomes))]
     return markdown.join(
         [
             document.as_text(
@@ -154,7 +154,7 @@ def _details(review: Review) -> list[Block]:
     ]
 
 
-def _what_else(review: Review) -> str:
+def _what_else(review: Review, shows_edits: bool) -> str:
     counts = {
         "held node": len(review.held_nodes),
         "unsafe eviction": len(review.unsafe_evictions),
@@ -162,10 +162,10 @@ def _what_else(review: Review) -> str:
     }
     parts = [count(number, noun) for noun, number in counts.items() if number]
     parts += ["the purchase balance", "Spot interruptions"]
+    repo = "" if shows_edits else ", and `--repo DIR` shows the edits"
     return (
         f"`--all` shows every row, and {listed(parts)}. "
-        "`nodeopt explain NODE` says why one node is still there, "
-        "and `--repo DIR` shows the edits."
+        f"`nodeopt explain NODE` says why one node is still there{repo}."
     )
 
 

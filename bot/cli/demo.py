@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 EXAMPLE = Path(__file__).with_name("example")
 ORIGIN = "https://github.com/example-org/infra.git"
 
+_CLUSTER = EXAMPLE / "cluster.json.gz"
+_BILL = EXAMPLE / "bill.csv.gz"
 _DESCRIPTIONS = "pull-requests"
 _MISTAKE = "rename-tier"
 
@@ -47,7 +49,7 @@ def demo(
     from renderers import dashboard
 
     root = _scratch_repository(folder)
-    inputs = read_inputs([EXAMPLE / "cluster.json.gz"], [str(EXAMPLE / "bill.csv.gz")])
+    inputs = read_inputs([_CLUSTER], [str(_BILL)])
     review, outcomes = inputs.review(open_checkout(root))
     show(review, outcomes, output)
     sys.stdout.flush()
@@ -72,6 +74,12 @@ def demo(
         _page(root, "dashboard", dashboard.title(review.cluster), body),
     ]
     lines += _plan_a_mistake(root, inputs)
+    again = ["nodeopt", "review", "--cluster", _CLUSTER, "--bill", _BILL, "--repo", root]
+    lines += [
+        "",
+        "To try other options and commands on the example, start from:",
+        f"  {shlex.join(map(str, again))}",
+    ]
     print(*lines, sep="\n", file=sys.stderr)
 
 

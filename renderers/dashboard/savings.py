@@ -106,7 +106,7 @@ def totals(
 
 
 def merged_section(merged: Sequence[MergedChange]) -> Section:
-    header = ("Pool", "Merged", "Pull request", "Predicted", "Billed", "Stage")
+    header = ("Pool", "Merged", "Pull request", "Predicted", "Billed", "Status")
     return Section("Merged changes", [Table(header, list(map(_row, merged)), right=(3, 4))])
 
 

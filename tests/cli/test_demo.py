@@ -1,12 +1,13 @@
 import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from tests.support.command import in_process, refusal
 from tests.support.repositories import git
-from tests.support.shop import BILL, DUMP, kubernetes_answers, sharing_reviews
+from tests.support.shop import kubernetes_answers, sharing_reviews
 
 README = Path(__file__).parents[2] / "README.md"
 DOCS = README.with_name("docs")
@@ -31,11 +32,11 @@ def pages(demo, root):
 
 
 @pytest.fixture(scope="module")
-def review(demo, root):
-    """What `nodeopt review` makes of the demo's inputs and repository."""
-    inputs = ("--cluster", DUMP, "--bill", BILL, "--repo", root)
+def review(demo):
+    """The result of the `nodeopt review` command that the demo ends with."""
+    _, *command = shlex.split(demo.stderr.splitlines()[-1])
     with sharing_reviews():
-        return json.loads(in_process("review", *inputs, "--format", "json").stdout)
+        return json.loads(in_process(*command, "--format", "json").stdout)
 
 
 def test_each_pull_request_of_the_review_is_shown_and_has_a_branch_and_a_description(

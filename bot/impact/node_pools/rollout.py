@@ -44,16 +44,16 @@ def drains(pool: KarpenterPool, outlook: Outlook) -> str:
     own = len(pool.node_names.intersection(outlook.drained))
     reason: Reason = "Underutilized" if outlook.evicted else "Empty"
     at_once = most_at_once(pool.spec.budgets, reason, len(pool.hosts), pool.cluster.now)
-    others = (
-        f", and {len(outlook.drained) - own:,} of other pools" if own < len(outlook.drained) else ""
-    )
+    others = f"{count(len(outlook.drained) - own, 'node')} in other pools"
     evicts = "no pod"
     if outlook.evicted:
         evicts = f"{count(len(outlook.evicted), 'pod')}, some perhaps more than once"
-    drained = f"{count(own, 'node')} of {len(pool.hosts):,}, at most {at_once} at a time{others}"
-    if not pool.hosts:
-        drained = f"{count(len(outlook.drained), 'node')} of other pools"
-    return f"Karpenter should drain {drained}, which evicts {evicts}."
+    drained = f"{own:,} of the pool's {count(len(pool.hosts), 'node')}, at most {at_once} at a time"
+    if not own:
+        drained = others
+    elif own < len(outlook.drained):
+        drained += f", and {others}"
+    return f"Karpenter should drain {drained}. That evicts {evicts}."
 
 
 def effect(delta: PoolDelta, pool: KarpenterPool, outlook: Outlook) -> str:

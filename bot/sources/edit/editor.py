@@ -13,7 +13,7 @@ from bot.model.edits import Checkout, Edit, Refusal
 from bot.model.patches import NODE_POOL, Target
 from bot.model.report import ClusterReport
 from bot.model.requests import EditRequest
-from bot.model.text import code
+from bot.model.text import code, listed
 from bot.sources.deployers.deployed import DeployedSource
 from bot.sources.deployers.omissions import check_reaches, why_kept
 from bot.sources.deployers.recreation import applier_of, check_updated_in_place
@@ -308,4 +308,4 @@ def _by_hand(request: EditRequest) -> str:
             if value is None
             else f"set {code(change.short)} to {spelt}"
         )
-    return f"By hand, {' and '.join(steps)}." if steps else ""
+    return f"By hand, {listed(steps, len(steps))}." if steps else ""

@@ -11,7 +11,7 @@ from bot.model.patches import Path, Target
 from bot.model.report import ClusterReport, Workload
 from bot.model.requests import FieldChange, pod_template_path
 from bot.model.resources import amount_of
-from bot.model.text import code
+from bot.model.text import code, names
 from bot.sources.documents import Object, dig, items
 from bot.sources.fields import holds, value_of, with_changes
 from bot.sources.subjects import autoscalers
@@ -75,11 +75,11 @@ class LiveWorkload(Subject):
                 wanted.path == _REPLICAS and wanted.value for wanted in changes
             ):
                 yield f"the HPA {code(scaler.name)} sets its replicas"
-        names = {container.name for container in self._template.containers}
+        containers = {container.name for container in self._template.containers}
         for change in changes:
             inside = change.path[len(self._pod) :]
-            if inside[:1] in (("containers",), ("initContainers",)) and inside[1] not in names:
-                yield f"it has no container {code(inside[1])}"
+            if inside[:1] in (("containers",), ("initContainers",)) and inside[1] not in containers:
+                yield f"it has no container {code(inside[1])}, only {names(containers)}"
         yield from _over_limits(self._facts(), changes)
 
     def faults_after(self, before: Object, after: Object) -> Iterator[str]:
