@@ -16,7 +16,6 @@ from bot.sources.deployers.definitions import (
 )
 from bot.sources.deployers.deployed import Definition, DeployedSource
 from bot.sources.deployers.guesses import Guesses
-from bot.sources.deployers.marks import deployer_name
 from bot.sources.documents import dig
 from bot.sources.files import Files, folder_of
 from bot.sources.formats.helm import Chart, Release
@@ -38,7 +37,8 @@ class InstalledDeployers:
         subjects: Sequence[Subject],
     ) -> None:
         self._definitions, self._guesses = definitions, guesses
-        named = ((subject.name, deployer_name(subject.marks)) for subject in subjects)
+        # Whatever installs any other kind of deployer is always rendered.
+        named = ((subject.name, subject.marks.flux_owner("helm")[1]) for subject in subjects)
         self._names = set(filter(None, chain.from_iterable(named)))
 
     def by(self, parent: DeployedSource) -> list[Definition]:
