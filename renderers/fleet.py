@@ -39,7 +39,7 @@ _NEXT_STEPS = (
 _MEANINGS = {
     "Possible": "Still to be saved, with nothing in the way",
     "Proposed": "The part of that which today's settings allow",
-    "Open": "The part of that in open pull requests",
+    "Open": "Predicted by open pull requests",
     "Merged": "Predicted, and not yet measured",
     "Realised": "Measured on the bill",
 }
@@ -69,8 +69,9 @@ def as_issue(fleet: Fleet) -> str:
     """Return the body of the issue for a repository's clusters, within GitHub's limit."""
     return fitted(
         [
-            PagePart([*_summary(fleet), _chart(fleet)], weight=4),
+            PagePart(_summary(fleet), weight=4),
             PagePart([Section("Clusters", [_clusters(fleet)])], weight=8, most=_MOST_ROWS_IN_ISSUE),
+            PagePart([_chart(fleet)]),
             PagePart([Section("By month", [_months(fleet)])]),
             PagePart([Folded("Notes", _remarks(fleet))]),
         ]

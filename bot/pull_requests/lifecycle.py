@@ -344,7 +344,10 @@ def _differs(new: Prediction, old: Prediction) -> bool:
 def _obstacle(observed: Observed) -> NoAction | None:
     """Say why the branch cannot be written now, if it cannot."""
     if observed.holds_a_persons_work and observed.open:
-        reason = "A person has changed the branch, so nodeopt no longer updates it."
+        reason = (
+            "A person has changed the branch, so nodeopt no longer updates it, nor the saving in "
+            "its title. The `nodeopt / plan` check has the saving of the new diff."
+        )
         return NoAction(Status.EDITED, reason, observed.open, notice="edited")
     if observed.holds_a_persons_work:
         reason = "Its branch holds a person's commit. Delete the branch to get a pull request."

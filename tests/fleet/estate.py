@@ -7,7 +7,9 @@ from tests.support.objects import flat, node, node_pool, replicas
 from tests.support.repositories import ORIGIN, make_repository
 
 CLUSTERS = ("dev-a", "dev-b", "prod-a", "prod-b")
-_LISTED = {"list": {"elements": [{"name": x, "env": x.partition("-")[0]} for x in CLUSTERS]}}
+_LISTED = {
+    "list": {"elements": [{"name": name, "env": name.partition("-")[0]} for name in CLUSTERS]}
+}
 
 
 def objects_of(name):

@@ -30,7 +30,7 @@ def test_clusters_that_are_reviewed_in_order_add_up_to_the_fleet(alone):
     freed = freed_before("b", fleet, rollout)
     assert freed == alone.pools[0].recommendation.freed
     second = review(full(), QUEUE, bill=BILL, freed_elsewhere=freed)
-    assert [x.savings.proposed_monthly for x in (alone, second)] == [WHOLE, REST]
+    assert [result.savings.proposed_monthly for result in (alone, second)] == [WHOLE, REST]
     settled = settle(fleet, BILL, rollout)
     assert settled.clusters == {"a": alone.savings, "b": second.savings}
     assert settled.total.proposed_monthly == WHOLE + REST

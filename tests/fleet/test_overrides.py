@@ -55,5 +55,9 @@ def test_a_review_obeys_the_entries_for_its_cluster_and_each_pool(entry, with_sp
     settings = parse_settings(f"overrides: [{{{entry}}}]".encode())
     cluster = [full("one", "ab"), full("two", "cd"), QUEUE]
     found = review(cluster, bill=committed(0, 9), configured=settings)
-    proposed = (x.pool for x in found.opportunities if (x.lever, x.status) == ("spot", "proposed"))
+    proposed = (
+        item.pool
+        for item in found.opportunities
+        if (item.lever, item.status) == ("spot", "proposed")
+    )
     assert sorted(proposed) == with_spot

@@ -11,7 +11,9 @@ from tests.support.objects import report
 
 POOL = Target(NODE_POOL, "general")
 POLICY = FieldChange(("spec", "disruption", "consolidationPolicy"), "WhenEmptyOrUnderutilized")
-SOON, LATE = (FieldChange(("spec", "disruption", "consolidateAfter"), x) for x in ("5m", "9h"))
+SOON, LATE = (
+    FieldChange(("spec", "disruption", "consolidateAfter"), wait) for wait in ("5m", "9h")
+)
 
 
 def files_by_clusters(root, changes):

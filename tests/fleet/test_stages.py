@@ -56,4 +56,6 @@ def test_a_cluster_that_no_stage_names_comes_last():
 )
 def test_with_no_stages_one_cluster_tries_a_new_kind_of_change(dear, expected):
     fleet = [wanting("dear", 900, **dear), wanting("cheap", 100), wanting("unpriced")]
-    assert [waits_for(x.name, SPOT, fleet, RolloutSettings(), NOW) for x in fleet] == expected
+    assert [
+        waits_for(member.name, SPOT, fleet, RolloutSettings(), NOW) for member in fleet
+    ] == expected

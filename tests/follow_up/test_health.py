@@ -83,6 +83,8 @@ def test_new_spot_nodes_may_be_interrupted_as_often_as_is_ordinary(number, expec
 def test_the_history_counts_only_pods_that_have_waited_for_long():
     taken = replace(report(node(), pod(), pod("old-0", None), pod("new-0", None)), taken_at=NOW)
     just_now = NOW - timedelta(minutes=1)
-    pods = tuple(replace(x, created_at=just_now) if x.name == "new-0" else x for x in taken.pods)
+    pods = tuple(
+        replace(own, created_at=just_now) if own.name == "new-0" else own for own in taken.pods
+    )
     assert History.of([replace(taken, pods=pods)]).loads[0].pending == 1
     assert History.of([replace(taken, kinds=("Node",))]).loads[0].pending is None

@@ -33,7 +33,8 @@ def billed(used, plan):
         rows["unused_commitments"].append(UnusedCommitment("compute_plan", "", "", unused, date))
     months = (
         BillMonth(first, **{
-            key: tuple(x for x in own if x.day.month == first.month) for key, own in rows.items()
+            key: tuple(row for row in own if row.day.month == first.month)
+            for key, own in rows.items()
         })
         for first in sorted({date.replace(day=1) for date in days.values()})
     )  # fmt: skip

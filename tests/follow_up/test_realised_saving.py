@@ -73,7 +73,7 @@ def test_each_side_has_the_prices_of_its_own_days(ids):
 
 def test_ids_that_begin_partway_are_not_taken_for_free_days():
     def late(month):
-        return replace(month, spend=tuple(x for x in month.spend if x.day > at(-3).date()))
+        return replace(month, spend=tuple(row for row in month.spend if row.day > at(-3).date()))
 
     state = Timeline(edit_bill=each_month(late)).until(12)
     assert (state.billed_monthly_saving, state.measurement.source) == (292, "rates")
@@ -165,9 +165,13 @@ def test_reports_without_pods_are_not_taken_for_a_lighter_load():
     assert timeline.until(20).billed_monthly_saving == 292
 
 
+def in_another_region(month):
+    return replace(month, usage=tuple(replace(row, region="eu-west-1") for row in month.usage))
+
+
 def test_a_bill_that_stops_gives_the_days_that_it_has_in_the_end():
     def stopped(month):
-        return replace(month, usage=tuple(x for x in month.usage if x.day <= at(7).date()))
+        return replace(month, usage=tuple(row for row in month.usage if row.day <= at(7).date()))
 
     timeline = Timeline(edit_bill=each_month(stopped))
     state = timeline.until(43)
@@ -185,9 +189,7 @@ def test_a_bill_that_stops_gives_the_days_that_it_has_in_the_end():
         ({"runs": [Run(4, cpu=0, memory=0)]}, "no requests"),
         ({"prediction": replace(OFFER, currency="CNY")}, "now in `USD`"),
         (
-            {"ids": False, "edit_bill": each_month(
-                lambda m: replace(m, usage=tuple(replace(x, region="eu-west-1") for x in m.usage))
-            )},
+            {"ids": False, "edit_bill": each_month(in_another_region)},
             "no rate for the pool's nodes of type `m6i.xlarge`",
         ),
     ],

@@ -170,9 +170,19 @@ class Timeline:
                 if since < run.end <= day
             ),
             events=tuple(
-                Event("SpotInterrupted", "Node", f"s{x}", "", at(x), at(x), 1, f"s{x}", "general")
-                for x in self.interruptions
-                if since < x <= day
+                Event(
+                    "SpotInterrupted",
+                    "Node",
+                    f"s{when}",
+                    "",
+                    at(when),
+                    at(when),
+                    1,
+                    f"s{when}",
+                    "general",
+                )
+                for when in self.interruptions
+                if since < when <= day
             ),
         )
 
@@ -193,7 +203,10 @@ class Timeline:
         for day in range(-9, last + 1):
             rows = months[at(day).date().replace(day=1)]
             self._bill_day(rows, day, today, Decimal("0.5") if day > last - 2 else 1)
-        built = (BillMonth(m, **{k: tuple(v) for k, v in x.items()}) for m, x in months.items())
+        built = (
+            BillMonth(first, **{field: tuple(rows) for field, rows in tables.items()})
+            for first, tables in months.items()
+        )
         return self.edit_bill(BillSummary("USD", tuple(built)))
 
     def _bill_day(self, rows, day, today, share):
