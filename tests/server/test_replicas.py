@@ -83,7 +83,7 @@ def test_faults_lose_and_repeat_nothing_and_each_check_can_fail(tmp_path, postgr
         misses = evidence.misses()
         assert not any(misses.values()), (misses, "\n".join(evidence.replicas.logs))
         assert evidence.counts()["reports acknowledged"] >= SHORT.clusters
-        assert all(evidence.counts()[bad_input] for bad_input in BAD_INPUTS)
+        assert [bad_input for bad_input in BAD_INPUTS if not evidence.counts()[bad_input]] == []
         assert evidence.counts()["reviews of the failing cluster"]
 
         do_one_of_each_wrong(evidence)

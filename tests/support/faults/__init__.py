@@ -91,8 +91,10 @@ class _Script:
         _wait(lambda: self._replicas.up, self._scale.patience_seconds)
         estate.push_a_partial_bill()
         estate.skew_the_clock(evidence.database)
-        recheck = estate.drop_a_kind()
-        _wait(lambda: not evidence.is_unanswered(recheck), self._scale.patience_seconds)
+        gaps_before = evidence.logged_gaps()
+        estate.drop_a_kind()
+        # Not for the recheck's answer: the next fault could still cut that review short.
+        _wait(lambda: evidence.logged_gaps() > gaps_before, self._scale.patience_seconds)
         estate.restore_kinds()
         self._tell("a partial bill, a clock a month ahead, and a report without a kind")
 

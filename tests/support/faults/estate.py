@@ -147,7 +147,7 @@ class Estate:
         cluster.whole_report, cluster.report = cluster.report, with_a_gap(cluster.report)
         self._unsent.append((cluster.name, report := taken(cluster.report)))
         eventually(lambda: (cluster.name, report.taken_at) in self.acknowledged)
-        return self._comment(cluster.pulls[0], "recheck")
+        self._comment(cluster.pulls[0], "recheck")
 
     def restore_kinds(self):
         for cluster in self._joined:
@@ -183,7 +183,6 @@ class Estate:
                 delivery.send(f"{server.url}/webhooks/github")
         else:
             self.github.lose(delivery)
-        return command
 
     @contextmanager
     def pushing_to(self, replicas, seconds_apart):

@@ -59,7 +59,7 @@ class Evidence:
             "daily jobs": daily,
             "partial bills pushed": len(self.estate.partial_bills),
             "reports from the future": self._reports_from_the_future(),
-            "reviews of a report with a gap": self._logged_gaps(),
+            "reviews of a report with a gap": self.logged_gaps(),
             "reviews of the failing cluster": self._logged_failures(),
             "take-overs": self._logged("jobs taken over"),
             "reviews made up for": self._logged("review made up for"),
@@ -127,7 +127,7 @@ class Evidence:
         now = datetime.now(UTC)
         return sum(run.reported_at > now for run in self._runs().values() if run.reported_at)
 
-    def _logged_gaps(self):
+    def logged_gaps(self):
         return sum(log.count('"missing": ["kinds"]') for log in self.replicas.logs)
 
     def _logged_failures(self):
