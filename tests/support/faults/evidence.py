@@ -128,7 +128,8 @@ class Evidence:
         return sum(run.reported_at > now for run in self._runs().values() if run.reported_at)
 
     def logged_gaps(self):
-        return sum(log.count('"missing": ["kinds"]') for log in self.replicas.logs)
+        logs = [*self.replicas.logs, *(server.log for server in self.replicas.up)]
+        return sum(log.count('"missing": ["kinds"]') for log in logs)
 
     def _logged_failures(self):
         lines = (line for log in self.replicas.logs for line in log.splitlines())
