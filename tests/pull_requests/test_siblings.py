@@ -6,12 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 from bot.pull_requests.joint import OFFERS_LAST, Lead, Offer, Sharing, Siblings
+from tests.pull_requests.test_lifecycle import bundle, pull
 from tests.support.objects import NOW
 
 TOPIC = "nodepool/web"
 HOUR = timedelta(hours=1)
 OFFER = Offer("gist", ("sizes",), "rules", NOW - HOUR)
 LEADS = {TOPIC: Lead(NOW, ("own",))}
+PUBLISHED = replace(pull(bundle()).described, others={"other": bundle().prediction})
 
 
 def sharing(offer=OFFER, **fields):
@@ -40,7 +42,14 @@ def test_a_member_stays_only_on_a_current_offer(other, expected):
     assert bool(seen.offers(TOPIC, OFFER, members)) == (expected == "stays")
     assert bool(seen.have_left(TOPIC, members)) == (expected == "left")
     if expected != "left":
-        assert bool(seen.awaited(TOPIC, OFFER, members)) == (expected == "awaited")
+        assert bool(seen.awaited(TOPIC, OFFER, PUBLISHED)) == (expected == "awaited")
+
+
+def test_an_outdated_edit_waits_for_no_member_that_cannot_tell():
+    wanted = replace(OFFER, changes="other than those published")
+    seen = siblings(sharing(replace(OFFER, gist="")), sharing(wanted))
+    assert seen.want_otherwise(TOPIC, PUBLISHED) == ["own"]
+    assert seen.awaited(TOPIC, wanted, PUBLISHED) == ()
 
 
 def test_a_member_that_moves_to_another_stage_has_left():
@@ -50,7 +59,7 @@ def test_a_member_that_moves_to_another_stage_has_left():
 @pytest.mark.parametrize(("hours", "awaited"), [(1, ("other",)), (24, ())])
 def test_a_cluster_that_might_join_is_awaited_until_the_next_daily_review(hours, awaited):
     offer = replace(OFFER, since=NOW - hours * HOUR)
-    assert siblings(Sharing()).awaited(TOPIC, offer, ()) == awaited
+    assert siblings(Sharing()).awaited(TOPIC, offer, None) == awaited
 
 
 def test_the_clusters_of_one_joint_pull_request_are_not_free_for_another():
