@@ -69,8 +69,23 @@ def unfit_visitors(pool: Pool) -> dict[str, str]:
         for pod, node, why in _fragile_pods(pool.cluster)
         if node.pool != pool.name
         and not (node.node_pool and isinstance(pool, KarpenterPool))
+        and not _can_fall_back(pod, node, pool.cluster)
         and pool.launcher.serves_anywhere(pod)
     }
+
+
+def _can_fall_back(pod: Pod, home: Node, cluster: Cluster) -> bool:
+    """Tell whether it is a replicated autoscaler that could return to a node group.
+
+    An autoscaler is unfit for Spot because only it could launch a node for itself. One that lives
+    on a group needs no new node, and its other replica leads meanwhile.
+    """
+    return _is_autoscaler(pod, cluster) and not home.node_pool and replicas_of(pod, cluster) > 1
+
+
+def _is_autoscaler(pod: Pod, cluster: Cluster) -> bool:
+    autoscalers = filter(None, (cluster.report.karpenter, cluster.report.cluster_autoscaler))
+    return any(pod.workload_key == f"{found.namespace}/{found.name}" for found in autoscalers)
 
 
 def spot_requests(pods: Iterable[Pod]) -> Counter[str]:
@@ -171,8 +186,7 @@ def _rules_out_spot(entry: Requirement) -> bool:
 def _fragility(pod: Pod, cluster: Cluster) -> str | None:
     if pod.static:
         return "is a static pod, which no other node would start"
-    autoscalers = filter(None, (cluster.report.karpenter, cluster.report.cluster_autoscaler))
-    if any(pod.workload_key == f"{found.namespace}/{found.name}" for found in autoscalers):
+    if _is_autoscaler(pod, cluster):
         return "is the autoscaler, which must be up to replace an interrupted node"
     if pod.controller is None:
         return "has no controller to recreate it"

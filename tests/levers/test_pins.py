@@ -185,3 +185,11 @@ def test_a_lone_stateful_replica_on_a_managed_group_is_pinned_to_managed_groups(
 )
 def test_one_that_cannot_be_pinned_there_blocks_spot_unless_it_could_not_come(db, is_blocked):
     assert ("spot-unsafe" in obstacles_of(WEB, group_node("m"), db, bill=WITH_SPOT)) is is_blocked
+
+
+@pytest.mark.parametrize(("homes", "status"), [("m", "blocked"), ("mm", "proposed")])
+def test_an_autoscaler_on_a_node_group_holds_spot_back_only_with_one_replica(homes, status):
+    controllers = replicas("karpenter", homes, namespace="karpenter")
+    found = review(WEB, group_node("m"), controllers, bill=WITH_SPOT)
+    spot = [entry for entry in found.opportunities if entry.lever == "spot"]
+    assert [entry.status for entry in spot if entry.pool == "general"] == [status]
