@@ -91,6 +91,12 @@ def test_the_clusters_own_value_file_comes_before_the_charts_defaults(tmp_path):
     assert paths(edit(tmp_path, files, [live(), PROD], SMALLER)) == ["chart/values-prod.yaml"]
 
 
+def test_a_value_file_outside_the_chart_comes_before_its_defaults_too(tmp_path):
+    files = chart() | {"basket.yaml": "replicaCount: 2\n"}
+    application = deployer(path="chart", helm={"valueFiles": ["../basket.yaml"]})
+    assert paths(edit(tmp_path, files, [live(), application], SMALLER)) == ["basket.yaml"]
+
+
 def test_a_budget_is_switched_off_and_its_template_stays(tmp_path):
     files = chart(
         f"{{{{- if .Values.pdb.enabled }}}}\n{BUDGET}{{{{- end }}}}\n", "pdb:\n  enabled: false\n"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from pathlib import PurePosixPath
 from typing import Any
 
 from bot.model.text import code
@@ -124,15 +125,25 @@ class Release(Renderable):
             yield chain(own, ways, in_chart)
 
     def is_general(self, path: str) -> bool:
-        """Tell whether a value file lies beside one for an environment, and so serves them all."""
+        """Tell whether a value file serves releases yet to come, and not this one alone.
+
+        It does if it lies beside one for an environment. A chart's defaults do too, if the
+        release keeps a file of its own outside the chart.
+        """
         inputs = [*self._defaults, *(layer.source for layer in self.layers)]
         files = [
             given.path
             for given in inputs
             if isinstance(given, Written) and given.at == (0,) and given.exists
         ]
+        if path not in files:
+            return False
+        if any(path == defaults.path for defaults in self._defaults):
+            chart = PurePosixPath(path).parent
+            if not all(PurePosixPath(other).is_relative_to(chart) for other in files):
+                return True
         own = environments_in(path)
-        return path in files and any(environments_in(other) > own for other in files)
+        return any(environments_in(other) > own for other in files)
 
     def settings(self, goal: Goal, edited: Edited) -> Iterator[Setting]:
         """Yield the keys that may set the field, each with its new value."""
