@@ -44,12 +44,8 @@ from tests.support.routes import Inline
 KEPT = sorted(int(each.name) for each in FORMATS.iterdir() if each.name.isdecimal())
 KEPT_REPORTS = [*KEPT, *sorted(f"reports/{folder.name}" for folder in REPORTS.iterdir())]
 LATER = datetime(2100, 1, 1, tzinfo=UTC)  # than anything kept, whatever this machine's clock says
-DROPPED = {
-    # Note keys took the place of the first, and nothing read the second.
-    1: r"\.ledger\[1\].*\.offer\.(gist|lacked)",
-    # Freed usage has its own date now, and the stored review still has this one.
-    3: r"\.summaries\.prod\.figures\.billed_until",
-}
+# Note keys took the place of the first, and nothing read the second.
+DROPPED_FROM_1 = re.compile(r"\.ledger\[1\].*\.offer\.(gist|lacked): .* is now '<absent>'")
 
 
 def unpacked(number, name):
@@ -58,10 +54,7 @@ def unpacked(number, name):
 
 def changes(number, part, now):
     found = differences(json.loads(unpacked(number, "meaning.json"))[part], now)
-    if number not in DROPPED:
-        return list(found)
-    dropped = re.compile(f"{DROPPED[number]}: .* is now '<absent>'")
-    return [line for line in found if not dropped.fullmatch(line)]
+    return [line for line in found if not (number == 1 and DROPPED_FROM_1.fullmatch(line))]
 
 
 def needs_a_newer_sqlite(number):
