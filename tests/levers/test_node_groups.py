@@ -9,6 +9,8 @@ from tests.support.objects import (
     ZONES,
     apart,
     group_node,
+    karpenter,
+    node_pool,
     pdb,
     pod,
     replicas,
@@ -142,6 +144,24 @@ def test_the_type_holds_a_pod_that_is_waiting():
 def test_max_size_grows_as_the_type_shrinks():
     changes = changes_of(group(NODES, WEB, written=SAFE | {"max_size": 6}))
     assert changes == {"instance_types": ("m6i.large",), "max_size": "24"}
+
+
+@pytest.mark.parametrize(
+    ("others", "size"),
+    [([], "m6i.xlarge"), ([pod("cluster-autoscaler-0", "system")], "m6i.large")],
+)
+def test_without_deployments_only_its_pod_shows_that_there_is_an_autoscaler(others, size):
+    cluster = [BESIDE_A_GROUP[1], NODES, replicas("web", "abc", cpu="1", memory="4Gi"), others]
+    assert changes_of(pool_review(cluster, name="workers")) == {"instance_types": (size,)}
+
+
+@pytest.mark.parametrize(("is_ready", "is_proposed"), [("True", True), ("False", False)])
+def test_karpenters_own_group_is_not_replaced_while_no_pool_can_launch(is_ready, is_proposed):
+    pool = node_pool(template={"taints": [{"key": "x", "effect": "NoSchedule"}]})
+    pool["status"]["conditions"] = [{"type": "NodeClassReady", "status": is_ready}]
+    controller = [karpenter(), pod("karpenter-0", "a", namespace="karpenter")]
+    found = group(NODES, WEB, pool, controller)
+    assert (found.recommendation is not None) == is_proposed
 
 
 def test_a_group_that_nothing_scales_stops_at_the_type_that_leaves_room():

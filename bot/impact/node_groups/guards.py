@@ -8,11 +8,14 @@ from bot.impact.node_groups.outcome import GroupOutcome
 from bot.model import keys
 from bot.model.node_groups import MAX_SIZE
 from bot.model.nodes import pool_identity
-from bot.model.notes import Note, workloads_of
+from bot.model.notes import Note, about, workloads_of
 from bot.model.pods import Pod
 from bot.model.resources import Resources
 from bot.model.text import code, count, names
 from bot.scheduling.launcher import Offering
+from bot.simulation.cluster import Cluster
+from bot.simulation.karpenter.readiness import is_unready
+from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import NodeGroup
 
 TWO_STEPS = "Add a second group instead, drain this one, and then remove it."
@@ -132,7 +135,9 @@ def _lower_ceiling(outcome: GroupOutcome) -> Iterator[Note]:
 def _no_spare_room(outcome: GroupOutcome) -> Iterator[Note]:
     """Object to a group with no autoscaler that can no longer lose a node or surge a pod."""
     group, size = outcome.today, outcome.start
-    if outcome.scales or not (size and group.pods and group.sized and outcome.offerings):
+    if _shows_an_autoscaler(outcome.cluster):
+        return
+    if not (size and group.pods and group.sized and outcome.offerings):
         return
     today = [
         host.free + Resources.total(p.requests for p in host.movable()) for host in group.hosts
@@ -148,10 +153,37 @@ def _no_spare_room(outcome: GroupOutcome) -> Iterator[Note]:
         lost.append("start one more pod for a rolling update")
     if lost:
         text = (
-            f"With no autoscaler, {count(size, 'node')} of {code(smallest.instance.name)} leave "
-            f"no room to {' or to '.join(lost)}. Keep larger nodes, or more of them."
+            f"The report shows no autoscaler, and {count(size, 'node')} of "
+            f"{code(smallest.instance.name)} leave no room to {' or to '.join(lost)}. Keep larger "
+            "nodes, or more of them."
         )
         yield Note("stranded", "unsafe", "no-spare-room", text, (smallest.instance.name,))
+
+
+@once_per_cluster
+def _shows_an_autoscaler(cluster: Cluster) -> bool:
+    """Tell whether a Cluster Autoscaler is seen to run. One that merely may run is no safety."""
+    report = cluster.report
+    if "Deployment" in report.kinds:
+        return report.cluster_autoscaler is not None
+    return any("cluster-autoscaler" in pod.workload_key for pod in report.pods)
+
+
+def _karpenter_stopped(outcome: GroupOutcome) -> Iterator[Note]:
+    """Object to replacing the nodes under a Karpenter that already cannot launch any."""
+    report = outcome.cluster.report
+    if not (_is_replaced(outcome) and report.karpenter and report.node_pools):
+        return
+    controller = f"{report.karpenter.namespace}/{report.karpenter.name}"
+    if controller not in workloads_of(outcome.today.pods):
+        return
+    if all(is_unready(pool, outcome.cluster) for pool in report.node_pools):
+        stopped = about(pool.name for pool in report.node_pools)
+        text = (
+            f"The group runs Karpenter, and {names(stopped)} can launch no node, so nothing could "
+            "stand in if the new group fails. Mend that first."
+        )
+        yield Note("disruption", "unsafe", "karpenter-stopped", text, stopped)
 
 
 def _room_on(group: NodeGroup, offering: Offering) -> Resources:
@@ -176,6 +208,7 @@ GROUP_GUARDS: tuple[Callable[[GroupOutcome], Iterator[Note]], ...] = (
     _stateful_at_once,
     _stateful_unguarded,
     _only_pool,
+    _karpenter_stopped,
     _held_pods,
     _selected_by_name,
     _lower_ceiling,
