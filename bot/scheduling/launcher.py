@@ -185,7 +185,7 @@ class Launcher:
         if (known := self._serves_plain.get(key)) is None:
             sites = self._blueprints
             every = (site[offering] for offering in self._largest_first for site in sites)
-            known = self._serves_plain[key] = any(
+            known = self._serves_plain[key] = self._suits_some(pod.rules.node_only()) and any(
                 not (repels or room.shortage(pod.requests)) and suits(pod.rules, node)
                 for node, _, room, repels, launches, _ in every
                 if launches
@@ -201,7 +201,7 @@ class Launcher:
 
     def _holds_somewhere(self, pods: Sequence[Pod]) -> bool:
         needed = Resources.total(pod.requests for pod in pods)
-        return any(
+        return self.may_suit(pods) and any(
             self.site_for(pods, needed, offering) is not None for offering in self._largest_first
         )
 
