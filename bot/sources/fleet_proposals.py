@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from bot.fleet.view import Rollout
 from bot.model.changes import Change
-from bot.model.edits import Checkout, Edit, Outcome, Proposal, Refusal
+from bot.model.edits import Changeset, Checkout, Edit, Outcome, Proposal, Refusal
 from bot.model.errors import InputError
 from bot.model.fleet import FleetPullRequest
 from bot.model.predictions import lone_lever
 from bot.model.report import ClusterReport
 from bot.model.review import PoolKind, PoolReview, Recommendation, Review
 from bot.model.text import code, names
+from bot.sources.diff.sides import lay_out, scratch_beside
 from bot.sources.edit import Editor
 from bot.sources.edit.shared import Ask, shared_edits
 from bot.sources.proposals import proposals_in, requests_for, targets_in
-from bot.sources.reach import Reach, reach_of, scope_of
+from bot.sources.reach import EditScope, Reach, reach_of, scope_of
 from bot.sources.refusals import Code
 from renderers.joint_pull_request import ClusterAdvice, joint_proposal, joint_title
 
@@ -144,13 +145,8 @@ def _sparing(
     if isinstance(edit, Refusal):
         return edit
     scope, files = scope_of(edit, kind, changes), names(change.path for change in edit.files)
-    for name, report in others.items():
-        if not scope.meets(report):
-            continue
-        try:
-            reach = reach_of(edit, scope, edit.checkout, checkouts, report)
-        except InputError as error:
-            reach = Reach(unknown=(code(error),))
+    at_risk = {name: report for name, report in others.items() if scope.meets(report)}
+    for name, reach in _reaches(edit, scope, checkouts, at_risk).items():
         if reached := (*reach.pools, *reach.workloads):
             message = (
                 f"Editing {files} would also change {names(reached)} in the cluster "
@@ -161,3 +157,25 @@ def _sparing(
             message = f"Editing {files} may also change the cluster {code(name)}."
             return Refusal(Code.SHARED.value, f"{message} {reach.unknown[0]}")
     return edit
+
+
+def _reaches(
+    edit: Edit,
+    scope: EditScope,
+    checkouts: Sequence[Checkout],
+    reports: Mapping[str, ClusterReport],
+) -> dict[str, Reach]:
+    """Return what the edit does to each cluster, up to the first that it may change."""
+    reaches: dict[str, Reach] = {}
+    if not reports:
+        return reaches
+    with scratch_beside(edit.checkout) as scratch:
+        sides = lay_out(Changeset.of(edit.files), edit.checkout, scratch)
+        for name, report in reports.items():
+            try:
+                reaches[name] = reach_of(sides, scope, edit.checkout, checkouts, report)
+            except InputError as error:
+                reaches[name] = Reach(unknown=(code(error),))
+            if reaches[name] != Reach():
+                break
+    return reaches

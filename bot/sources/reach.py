@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bot.model.changes import Change
 from bot.model.difference import Difference
-from bot.model.edits import Changeset, Checkout, Edit, FileChange
+from bot.model.edits import Checkout, Edit, FileChange
 from bot.model.encoding import decode_leniently
 from bot.model.karpenter import NodePool
 from bot.model.patches import Target
@@ -18,7 +18,7 @@ from bot.model.review import PoolKind
 from bot.sources.deployers.marks import deployers_of
 from bot.sources.deployers.revisions import deployed_revisions
 from bot.sources.diff.objects import is_same
-from bot.sources.diff.sides import difference_made_by
+from bot.sources.diff.sides import SideFolders
 from bot.sources.documents import dig, is_kind, objects_in
 from bot.sources.files import MANIFEST_SUFFIXES
 from bot.sources.subjects.node_pools import LivePool
@@ -99,24 +99,23 @@ def _pool_names(objects: Iterable[Any]) -> set[str] | None:
 
 
 def reach_of(
-    edit: Edit,
+    sides: SideFolders,
     scope: EditScope,
     base: Checkout,
     checkouts: Sequence[Checkout],
     report: ClusterReport,
 ) -> Reach:
-    """Find the cluster's objects that the edit changes or adds. `base` is its branch's checkout."""
-    changeset = Changeset.of(edit.files)
-    reach = _pools_reached(changeset, scope, base, checkouts, report)
+    """Find the cluster's objects that an edit changes or adds. `base` is its branch's checkout."""
+    reach = _pools_reached(sides, scope, base, checkouts, report)
     if not scope.workload_kinds:
         return reach
-    difference = difference_made_by(changeset, base, checkouts, report, only="workloads")
+    difference = sides.difference(base, checkouts, report, only="workloads")
     workloads = tuple(str(change.target) for change in difference.workloads)
     return Reach(reach.pools, (*reach.unknown, *difference.unread), workloads)
 
 
 def _pools_reached(
-    changeset: Changeset,
+    sides: SideFolders,
     scope: EditScope,
     base: Checkout,
     checkouts: Sequence[Checkout],
@@ -126,7 +125,7 @@ def _pools_reached(
         # Only these: a guess at the source of another object would claim all that source's pools.
         nodes = report.nodes if scope.kind == "nodegroup" else ()
         narrowed = replace(report, node_pools=tuple(pools), node_classes=(), nodes=nodes)
-        return difference_made_by(changeset, base, checkouts, narrowed, only="pools")
+        return sides.difference(base, checkouts, narrowed, only="pools")
 
     if scope.kind == "nodegroup":
         running = {node.node_group for node in report.nodes}

@@ -12,11 +12,12 @@ from bot.model.board import Status
 from bot.model.changes import Change
 from bot.model.edits import Edit, FileChange
 from bot.model.report import ClusterReport
-from bot.server.reviews import worker_tasks
+from bot.server.reviews import other_clusters, worker_tasks
 from bot.sources import reach
 from tests.sources import cases
 from tests.support import objects
 from tests.support.bot import POOLS, REPOSITORY, deployed_by_argo, manifests
+from tests.support.repositories import reach_in
 
 WEB = manifests("web")
 SHARED = {"shared/pools.yaml": WEB}
@@ -210,7 +211,7 @@ def test_pools_of_other_names_in_one_file_are_never_rendered(bot, monkeypatch):
     bot.infra.push({"shared/pools.yaml": manifests("web", "jobs")})
     report(bot, "staging", "shared")
     report(bot, "prod", "shared", manifests("jobs"))
-    monkeypatch.delattr(reach, "difference_made_by")
+    monkeypatch.delattr(other_clusters, "lay_out")
     assert outcomes(bot) == ["pull-request"] * 2
 
 
@@ -254,7 +255,7 @@ def test_a_node_group_is_reached_only_in_the_cluster_that_terraform_names(tmp_pa
     prod = replace(objects.report(objects.group_node(group="workers")), cluster="prod")
     scope = reach.scope_of(edit, "nodegroup")
     assert scope.meets(prod)
-    assert reach.reach_of(edit, scope, base, [base], prod).pools == changed
+    assert reach_in(prod, edit, scope, base).pools == changed
 
 
 @pytest.mark.parametrize(("target", "kept"), [("Deployment/default/api", ["api"]), ("", [])])

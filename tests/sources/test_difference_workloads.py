@@ -10,6 +10,7 @@ from bot.sources.diff import difference_of
 from tests.sources.cases import IN_CLUSTER, application, folder, report_of
 from tests.support import objects
 from tests.support.outside import program
+from tests.support.repositories import reach_in
 
 WEB = """apiVersion: apps/v1
 kind: Deployment
@@ -182,6 +183,6 @@ def test_an_edit_to_a_workload_reaches_the_cluster_whose_deployer_reads_it(tmp_p
     scope = reach.scope_of(edit, "nodepool", changes)
     report = report_of([live(TRACKED), application("shop", path=path)], "test")
     assert scope.meets(report)
-    assert reach.reach_of(edit, scope, base, [base], report).workloads == reached
+    assert reach_in(report, edit, scope, base).workloads == reached
     for_the_fleet = fleet_proposals._sparing({"prod": report}, edit, "nodepool", changes, [base])
     assert isinstance(for_the_fleet, Refusal) == bool(reached)

@@ -3,6 +3,7 @@ import pytest
 from bot.model.edits import Edit, FileChange
 from bot.sources import reach
 from tests.sources.cases import POOL, WIDENED, application, folder, live_pool, report_of
+from tests.support.repositories import reach_in
 
 OTHER = POOL.replace("name: general", "name: other")
 
@@ -38,4 +39,4 @@ def test_a_new_or_deleted_file_reaches_the_cluster_that_reads_its_folder(tmp_pat
     edit, report = Edit(base, (change,), True, ""), report_of([live_pool(), application()], "test")
     scope = reach.scope_of(edit, "nodepool")
     assert scope.meets(report)
-    assert reach.reach_of(edit, scope, base, [base], report).pools == pools
+    assert reach_in(report, edit, scope, base).pools == pools

@@ -4,6 +4,10 @@ import os
 import subprocess
 from pathlib import PurePath
 
+from bot.model.edits import Changeset
+from bot.sources.diff.sides import lay_out, scratch_beside
+from bot.sources.reach import reach_of
+
 ORIGIN = "https://github.com/example-org/infra"
 
 _ENVIRONMENT = {
@@ -46,3 +50,9 @@ def make_repository(root, files, origin=ORIGIN, branch="main"):
     git(root, "add", "--all")
     git(root, "commit", "--quiet", "--allow-empty", "--message", "Start")
     return root
+
+
+def reach_in(report, edit, scope, base):
+    with scratch_beside(base) as scratch:
+        sides = lay_out(Changeset.of(edit.files), base, scratch)
+        return reach_of(sides, scope, base, [base], report)

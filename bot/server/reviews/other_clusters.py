@@ -1,15 +1,17 @@
 """Keep a cluster's edits out of its repositories' other clusters, or share them with those."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from tempfile import TemporaryDirectory
 
 import structlog
 from msgspec.structs import replace
 
 from bot.github.app import Repository
 from bot.model.board import Status
-from bot.model.edits import Checkout, Edit, Proposal, Refusal
+from bot.model.edits import Changeset, Checkout, Edit, Proposal, Refusal
 from bot.model.text import code, names
 from bot.pull_requests.desired import DesiredPullRequest, refused
 from bot.pull_requests.joint import gist_of
@@ -18,11 +20,22 @@ from bot.server.config import Config
 from bot.server.reviews import worker_tasks
 from bot.server.reviews.errors import ReviewErrors
 from bot.server.reviews.sources import SourceReader, Sources
+from bot.sources.diff.sides import SideFolders, lay_out, scratch_beside
 from bot.sources.reach import EditScope, reach_of
 from bot.sources.refusals import Code
 from renderers.names import topic_of
 
 log = structlog.get_logger(__name__)
+
+
+@dataclass
+class _Trial:
+    """An edit that is tried on one cluster after another."""
+
+    edit: Edit
+    scope: EditScope
+    scratch: TemporaryDirectory[str]
+    sides: SideFolders | None = None  # in `scratch`, once a cluster has needed them
 
 
 @dataclass
@@ -52,11 +65,15 @@ class OtherClusters:
         own_names = self.config.clusters[self.name].repositories
         self._opened.update(zip(own_names, self.sources.repositories, strict=True))
         scope, hold = await self.reader.workers.run(worker_tasks.find_scope, proposal), None
-        for other in bound:
-            stop = await self._stop_by(other, proposal.edit, scope)
-            if stop and stop.closes:
-                return stop
-            hold = hold or stop
+        trial = _Trial(proposal.edit, scope, scratch_beside(proposal.edit.checkout))
+        try:
+            for other in bound:
+                stop = await self._stop_by(other, trial)
+                if stop and stop.closes:
+                    return stop
+                hold = hold or stop
+        finally:
+            await asyncio.to_thread(trial.scratch.cleanup)
         return hold
 
     async def joined(
@@ -100,11 +117,11 @@ class OtherClusters:
         times = await self.reader.store.report_times(name, self.now)
         return (await self.reader.store.report(name, times[-1]) or b"") if times else None
 
-    async def _stop_by(self, other: str, edit: Edit, scope: EditScope) -> NoProposal | None:
+    async def _stop_by(self, other: str, trial: _Trial) -> NoProposal | None:
         """Return how one cluster stops the edit, if it does. Its faults fail no other review."""
         faults = ReviewErrors()
         with faults.noted():
-            seen = await self._outline(other, scope)
+            seen = await self._outline(other, trial.scope)
             if seen is None:
                 return None
             if seen.gap:
@@ -114,7 +131,7 @@ class OtherClusters:
             checkouts = await self.reader.checkouts(
                 repositories, seen.deployed, self.sources.fetched
             )
-            return await self._stop(other, seen, edit, scope, checkouts)
+            return await self._stop(other, seen, trial, checkouts)
         if faults.transient:  # an outage is worth another try, whoever it concerns
             with self.errors.noted():
                 raise faults.transient
@@ -131,13 +148,9 @@ class OtherClusters:
         )
 
     async def _stop(
-        self,
-        other: str,
-        seen: worker_tasks.Outline,
-        edit: Edit,
-        scope: EditScope,
-        checkouts: Sequence[Checkout],
+        self, other: str, seen: worker_tasks.Outline, trial: _Trial, checkouts: Sequence[Checkout]
     ) -> NoProposal | None:
+        edit, run = trial.edit, self.reader.workers.run
         target = self._repository_of(edit)
         opened = [repository for repository in self._opened.values() if repository.id == target.id]
         known_as = {name for repository in opened for name in repository.names}
@@ -148,7 +161,9 @@ class OtherClusters:
         # The branch may have moved since the edit was made.
         base = replace(edit.checkout, repository=theirs.repository)
         checkouts = [base if checkout is theirs else checkout for checkout in checkouts]
-        reach = await self.reader.workers.run(reach_of, edit, scope, base, checkouts, seen.report)
+        if trial.sides is None:
+            trial.sides = await run(lay_out, Changeset.of(edit.files), base, trial.scratch.name)
+        reach = await run(reach_of, trial.sides, trial.scope, base, checkouts, seen.report)
         if reached := (*reach.pools, *reach.workloads):
             message = (
                 f"Editing {names(change.path for change in edit.files)} would also change "

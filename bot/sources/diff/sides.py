@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from bot.model.difference import Difference
 from bot.model.edits import Changeset, Checkout, Version
+from bot.model.record import Record
 from bot.model.report import ClusterReport
 from bot.sources.diff.repositories import Only, difference_of
 
@@ -33,28 +34,48 @@ def may_change_pools(paths: Iterable[str]) -> bool:
     return any(may_be_rendered(path) and not path.startswith(".github/") for path in paths)
 
 
+class SideFolders(Record):
+    """A change laid out on disk, to be compared for any number of clusters."""
+
+    before: Path
+    after: Path
+    paths: tuple[str, ...]  # that differ
+
+    def difference(
+        self,
+        base: Checkout,
+        checkouts: Sequence[Checkout],
+        report: ClusterReport,
+        only: Only = None,
+    ) -> Difference:
+        """Return what the change does. `base` is the one among `checkouts` that it will join."""
+        before, after = (
+            [replace(own, root=root) if own == base else own for own in checkouts]
+            for root in (self.before, self.after)
+        )
+        return difference_of(report, before, after, self.paths, only)
+
+
+def scratch_beside(base: Checkout) -> tempfile.TemporaryDirectory[str]:
+    """Make a folder for the sides. It is beside the base, whose files they share by hard links."""
+    return tempfile.TemporaryDirectory(dir=base.root.parent)
+
+
+def lay_out(changeset: Changeset, base: Checkout, scratch: str) -> SideFolders:
+    """Write both sides of the change into the scratch folder."""
+    before, after = (Path(scratch).resolve() / name for name in ("before", "after"))
+    for root, files in ((before, changeset.before), (after, changeset.after)):
+        shutil.copytree(base.root, root, symlinks=True, copy_function=os.link)
+        write_files(root, files)
+    return SideFolders(before, after, tuple(changeset.after))
+
+
 def difference_made_by(
-    changeset: Changeset,
-    base: Checkout,
-    checkouts: Sequence[Checkout],
-    report: ClusterReport,
-    only: Only = None,
+    changeset: Changeset, base: Checkout, checkouts: Sequence[Checkout], report: ClusterReport
 ) -> Difference:
-    """Return what a change does. `base` is the one among `checkouts` that it will join."""
-    # Beside the base, since the sides share its files by hard links.
-    with tempfile.TemporaryDirectory(dir=base.root.parent) as scratch:
-
-        def with_side(name: str, files: Mapping[str, Version | None]) -> list[Checkout]:
-            root = Path(scratch).resolve() / name
-            shutil.copytree(base.root, root, symlinks=True, copy_function=os.link)
-            write_files(root, files)
-            return [
-                replace(checkout, root=root) if checkout == base else checkout
-                for checkout in checkouts
-            ]
-
-        before, after = with_side("before", changeset.before), with_side("after", changeset.after)
-        return difference_of(report, before, after, list(changeset.after), only)
+    """Return what a change does to one cluster."""
+    with scratch_beside(base) as scratch:
+        return lay_out(changeset, base, scratch).difference(base, checkouts, report)
 
 
 def write_files(root: Path, files: Mapping[str, Version | None]) -> None:
