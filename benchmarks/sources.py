@@ -13,8 +13,9 @@ from bot.cli.demo import EXAMPLE, ORIGIN
 from bot.cluster.dump import read_reports
 from bot.model.changes import change_to
 from bot.model.edits import Checkout, Edit, RepositoryName
+from bot.model.patches import NODE_POOL, Target
 from bot.sources.edit import Editor
-from bot.sources.proposals import request_for
+from bot.sources.proposals import requests_for
 from tests.support.repositories import write_files
 from tests.support.shop import infra_files
 
@@ -66,7 +67,7 @@ def edit_in(root, report):
     change = change_to(
         report.node_pool(POOL).spec, "karpenter.k8s.aws/instance-family", ("m7g", "c7g")
     )
-    request = request_for("nodepool", POOL, [change])
+    [request] = requests_for(Target(NODE_POOL, POOL), [change])
     edit = Editor(report, [checkout], [request.target]).edit(request)
     assert isinstance(edit, Edit), edit
     assert edit.verified
