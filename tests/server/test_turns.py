@@ -25,6 +25,7 @@ from bot.server.reviews.summaries import (
     with_outcomes,
 )
 from bot.server.reviews.turns import Stages, freed_elsewhere
+from tests.pricing.test_commitments import committed
 from tests.pull_requests.test_lifecycle import proposal
 from tests.support.objects import NOW
 
@@ -215,3 +216,19 @@ def test_the_fleet_issue_adds_up_one_currency_and_keeps_earlier_months():
     assert (fleet.node_monthly, fleet.progress) == (100, Progress(1000, 1000, 7))
     assert [row.name for row in fleet.clusters if row.error] == ["broken", "china"]
     assert [month.node_monthly for month in fleet.months] == [1, 100]
+
+
+def test_the_fleet_issue_adds_up_what_each_of_its_bills_holds_back():
+    gross = GrossSavings(uncommitted=GrossSaving(Decimal(30)))
+    shown = {name: cluster(figures=replace(figures(), gross=gross)) for name in "abcd"}
+    ends = date(2027, 3, 1), date(2027, 1, 1)
+    bills = [
+        (committed(2, commitment_ends=ends[:1]), {"a": shown["a"]}),
+        (committed(2, commitment_ends=ends[1:]), {"b": shown["b"]}),
+        (None, {"c": shown["c"]}),
+        (committed(2), {"d": shown["d"], "of another repository": shown["d"]}),
+    ]
+    one = fleet_of("a", bills[0][1], bills[:1], NOW).held_back
+    held = fleet_of("a", shown, bills, NOW).held_back
+    assert (one.monthly, held.monthly, held.ends) == (30, 60, ends[::-1])
+    assert held.covered_hourly == 2 * one.covered_hourly > 0

@@ -12,6 +12,7 @@ from bot.github.app import Repository
 from bot.github.issues import find_issue, write_issue
 from bot.github.markers import digest
 from bot.model.bill import BillSummary
+from bot.model.commitments import HeldBack
 from bot.model.fleet import Fleet, FleetCluster, FleetMonth, Progress
 from bot.model.ledger import Dashboard
 from bot.model.record import Record
@@ -103,7 +104,8 @@ def fleet_of(
         members = [summaries[cluster].member(cluster, now) for cluster in in_turn(summaries)]
         settled = settle_in_order(members, bill)
         savings |= settled.clusters
-        if summaries.keys() <= shown.keys():  # or it would tell of other repositories
+        is_all_shown = summaries.keys() <= shown.keys()  # or it would tell of other repositories
+        if settled.held_back and is_all_shown and bill and bill.currency == currency:
             held_back.append(settled.held_back)
     clusters = []
     for cluster in sorted(sorted(shown), key=rollout.stage_of):
@@ -136,9 +138,20 @@ def fleet_of(
         node_monthly,
         Savings(_known_sum(row.savings.proposed_monthly for row in clusters), possible),
         tuple(clusters),
-        held_back=held_back[0] if len(held_back) == 1 else None,
+        held_back=_added_up(held_back) if held_back else None,
         progress=total,
         months=_by_month(list(shown.values()), month),
+    )
+
+
+def _added_up(bills: Sequence[HeldBack]) -> HeldBack:
+    """Return what the commitments of several bills hold back together."""
+    return HeldBack(
+        sum((held.monthly for held in bills), Decimal(0)),
+        tuple(sorted({day for held in bills for day in held.ends})),
+        sum((held.covered_hourly for held in bills), Decimal(0)),
+        sum((held.renew_hourly for held in bills), Decimal(0)),
+        sum((held.renew_hourly_after_all for held in bills), Decimal(0)),
     )
 
 
