@@ -1,6 +1,8 @@
 """A recommendation as a pull request: branch, title, commit, description and check run."""
 
+import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from bot.model.changes import COPY_OF, EXISTS, Change, copies_in, values_of
 from bot.model.edits import Edit, Proposal
@@ -20,6 +22,7 @@ MOST_WORDS = 250  # before anything is unfolded
 NOT_VERIFIED = "; edit not verified"  # ends the title of a check
 STEPS = "Steps, and the way back"
 
+_SAVING_IN_TITLE = re.compile(r"^(Save|Spend) \$?[0-9,]+( [A-Z]+)? a month( more)?")
 _MOST_ROWS = 60
 _MOST_PARTS = 4  # before the table is folded
 _MOST_VALUES = 4
@@ -80,6 +83,13 @@ def proposal(review: Review, pool: PoolReview, advice: Recommendation, edit: Edi
         check_summary=_check_summary(review, pool, advice, edit),
         annotations=annotations(edit, pool.kind, advice.changes),
     )
+
+
+def repriced_title(title: str, saving: Decimal, currency: str | None) -> str:
+    """Return the title with another saving. One that a person has reworded stays as it is."""
+    amount = money(abs(saving), currency, places=0)
+    claim = f"Save {amount} a month" if saving >= 0 else f"Spend {amount} a month more"
+    return _SAVING_IN_TITLE.sub(claim, title)
 
 
 def prediction_of(

@@ -345,8 +345,8 @@ def _obstacle(observed: Observed) -> NoAction | None:
     """Say why the branch cannot be written now, if it cannot."""
     if observed.holds_a_persons_work and observed.open:
         reason = (
-            "A person has changed the branch, so nodeopt no longer updates it, nor the saving in "
-            "its title. The `nodeopt / plan` check has the saving of the new diff."
+            "A person has changed the branch, so nodeopt no longer updates it or its "
+            "description. The `nodeopt / plan` check says what the new diff does."
         )
         return NoAction(Status.EDITED, reason, observed.open, notice="edited")
     if observed.holds_a_persons_work:

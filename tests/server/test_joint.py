@@ -310,6 +310,7 @@ def test_a_persons_commit_stays_and_is_priced_for_each_cluster(bot):
     estate.hear(bot.github.pull_event(pull, "synchronize"))
     assert estate.outcomes() == ["edited"] * 2
     assert [estate.row(name).monthly_saving for name in DEV] == [2 * 584] * 2  # two nodes go
+    assert pull.title.startswith(f"Save ${4 * 584:,} a month on")
 
     bot.full.add("web")
     estate.report(member)

@@ -12,6 +12,7 @@ from bot.model.plan import Plan, PoolPlan
 from bot.model.predictions import Prediction
 from bot.server.events.commands import named, parts_to_name
 from bot.server.events.repricing import saving_in
+from renderers.pull_request import repriced_title
 from tests.support.bot import POOLS, manifests
 from tests.support.objects import NOW
 
@@ -146,6 +147,7 @@ def test_after_a_person_s_edit_the_prediction_is_that_of_their_diff(bot):
     )
     bot.handle(bot.github.pull_event(pull, "synchronize"))
     theirs = 2 * 584  # two of the three nodes go
+    assert pull.title == f"Save ${theirs:,} a month on NodePool web in prod"
     row = bot.next_day()["web"]
     assert (row.outcome, row.monthly_saving) == ("edited", theirs)
     assert promised > theirs
@@ -154,3 +156,17 @@ def test_after_a_person_s_edit_the_prediction_is_that_of_their_diff(bot):
     bot.review()
     [(_, merged)] = bot.ledger.pulls()
     assert merged.follow_up.predicted(merged.described.prediction) == theirs
+
+
+@pytest.mark.parametrize(
+    ("title", "saving", "currency", "repriced"),
+    [
+        ("Save $1,752 a month in prod", "99.6", "USD", "Save $100 a month in prod"),
+        ("Save 1,752 CNY a month in prod", "1200", "CNY", "Save 1,200 CNY a month in prod"),
+        ("Save $9 a month in prod", "-40", "USD", "Spend $40 a month more in prod"),
+        ("Spend $40 a month more in prod", "9", "USD", "Save $9 a month in prod"),
+        ("OPS-12: Save $9 a month", "5", "USD", "OPS-12: Save $9 a month"),
+    ],
+)
+def test_a_title_takes_the_saving_of_a_person_s_diff(title, saving, currency, repriced):
+    assert repriced_title(title, Decimal(saving), currency) == repriced

@@ -12,6 +12,7 @@ from bot.model.ledger import Ledger, Request
 from bot.model.plan import Plan
 from bot.pull_requests.pulls import Pull
 from bot.server.reviews.reviewer import Reviewer
+from renderers.pull_request import repriced_title
 
 
 async def reprice(
@@ -21,13 +22,17 @@ async def reprice(
     pull: Pull,
     plans: Sequence[Plan],
 ) -> None:
-    """Ask the cluster's next review to record the saving, since only a review writes a ledger."""
-    for name, ledger in ledgers.items():
-        branch, saving = ledger.branch_of(repository.id, pull.number), saving_in(name, plans)
-        if branch is None or saving is None:
+    """Put the saving in the title, and ask for a review, since only that writes a ledger."""
+    branches = {
+        name: branch
+        for name, ledger in ledgers.items()
+        if (branch := ledger.branch_of(repository.id, pull.number))
+    }
+    if not branches or sealed_edit(await git.read_commit(repository, pull.head.sha)):
+        return
+    for name, branch in branches.items():
+        if (saving := saving_in(name, plans)) is None:
             continue
-        if sealed_edit(await git.read_commit(repository, pull.head.sha)):
-            return
         now = reviewer.clock()
         request = Request(
             id=f"plan-{pull.head.sha[:12]}-{now.timestamp()}",
@@ -40,6 +45,17 @@ async def reprice(
             monthly_saving=saving,
         )
         await reviewer.store.add_request(name, request.id, msgspec.json.encode(request), now)
+    await _retitle(repository, pull, plans)
+
+
+async def _retitle(repository: Repository, pull: Pull, plans: Sequence[Plan]) -> None:
+    savings = [plan.monthly_saving for plan in plans if plan.monthly_saving is not None]
+    currencies = {plan.currency for plan in plans}
+    if len(savings) < len(plans) or len(currencies) > 1:
+        return
+    title = repriced_title(pull.title, sum(savings, Decimal(0)), next(iter(currencies), None))
+    if title != pull.title:
+        await repository.api.patch(Pull, "/pulls/{number}", {"title": title}, number=pull.number)
 
 
 def saving_in(cluster: str, plans: Sequence[Plan]) -> Decimal | None:
