@@ -10,20 +10,17 @@ from msgspec.structs import replace
 from bot.github.checks import CheckRun, DesiredCheck
 from bot.github.markers import EditId, described
 from bot.model.board import Status, Tick
-from bot.model.changes import Change, values_of
 from bot.model.edits import Proposal
-from bot.model.labels import requirement_named
 from bot.model.ledger import PublishedState, PullState
 from bot.model.predictions import FollowUp, Prediction
 from bot.model.record import Record
 from bot.model.settings import PullRequestSettings
 from bot.model.text import code, count, money, names
 from bot.pull_requests.declined import is_alike
+from bot.pull_requests.news import is_minor_change, is_news
 
 REVIEW_CHECK = "nodeopt / review"
 
-_MATERIAL_SHARE = Decimal("0.1")  # of the saving, to rewrite a description
-_MINOR_CHANGE_SHARE = Decimal("0.25")  # of the fitted set's cost, which moves a node at a time
 _REOPEN_WITHIN = timedelta(days=7)
 _MINOR_CHANGE_LASTS = timedelta(days=7)
 # A little under three days, so that the hour of a daily review does not matter.
@@ -206,12 +203,6 @@ def objection(
     return NoAction(pointless.status, pointless.reason, tick=pointless.tick) if pointless else waits
 
 
-def saving_moved(new: Prediction, old: Prediction) -> bool:
-    """Tell whether the saving has changed enough to rewrite a description."""
-    figures = ((new.monthly_saving, old.monthly_saving), (new.stake, old.stake))
-    return any(abs(now - then) > max(then * _MATERIAL_SHARE, Decimal(1)) for now, then in figures)
-
-
 def _is_ignored(wanted: Proposal | NoProposal) -> bool:
     return isinstance(wanted, NoProposal) and wanted.status is Status.IGNORED
 
@@ -266,11 +257,11 @@ def _with_open(
     branch = observed.branch
     run = branch.check_run if branch else None
     is_whole = run and old and branch and branch.edit and branch.edit.lines == old.lines
-    if is_whole and old and not (context.asked or pull.is_revived) and _is_minor_change(new, old):
+    if is_whole and old and not (context.asked or pull.is_revived) and is_minor_change(new, old):
         since = context.unsettled_since or context.now
         if context.now - since < _MINOR_CHANGE_LASTS:
             return NoAction(Status.OPEN, "It is up to date.", pull, unsettled_since=since)
-    describe = old is None or pull.is_revived or _is_news(new, old, context.asked)
+    describe = old is None or pull.is_revived or is_news(new, old, context.asked)
     is_outdated = not (run and run.shows(review_check(proposal, pull.number)))
     check = run is None or context.rerun or (is_outdated and (describe or context.asked))
     is_exact = branch is not None and branch.edit == EditId.of(proposal.edit)
@@ -282,63 +273,6 @@ def _with_open(
     # Only as the need arises, so that a person who marks it ready has the last word.
     to_draft = new.draft and not (old and old.draft)
     return Writes(None, push, describe, introduce, check=check or push, to_draft=to_draft)
-
-
-def _is_minor_change(new: PublishedState, old: PublishedState) -> bool:
-    """Tell whether a few pods explain the difference, and the old text is still safe to act on."""
-
-    def grounds(state: PublishedState) -> object:
-        firm = [change for change in state.prediction.changes if not _adds_types(change)]
-        return state.basis, state.draft, state.prediction.settings, firm
-
-    fitted = old.prediction.fitted_monthly
-    return (
-        _is_news(new, old, asked=False)
-        and not _is_news_of_others(new, old)
-        and abs(new.prediction.fitted_monthly - fitted) <= fitted * _MINOR_CHANGE_SHARE
-        and grounds(new) == grounds(old)
-        # A value that has gone may be unsafe now.
-        and _values_in(old.prediction) <= _values_in(new.prediction)
-        and set(new.prediction.note_keys) <= set(old.prediction.note_keys)
-        and not saving_moved(new.prediction, old.prediction)
-    )
-
-
-def _values_in(prediction: Prediction) -> set[tuple[str, str]]:
-    return {
-        (change.field, value) for change in prediction.changes for value in values_of(change.after)
-    }
-
-
-def _adds_types(change: Change) -> bool:
-    """Tell whether the change only adds instance types, so each pod still has a node that fits."""
-    before, after = change.before, change.after
-    return (
-        "/instance-" in change.field
-        and requirement_named(change.field).operator == "In"
-        and isinstance(before, tuple)
-        and isinstance(after, tuple)
-        and set(before) < set(after)
-    )
-
-
-def _is_news(new: PublishedState, old: PublishedState, asked: bool) -> bool:
-    return (
-        (new.lines, new.draft) != (old.lines, old.draft)
-        or _differs(new.prediction, old.prediction)
-        or _is_news_of_others(new, old)
-        or (asked and new.text != old.text)
-    )
-
-
-def _is_news_of_others(new: PublishedState, old: PublishedState) -> bool:
-    if new.others.keys() != old.others.keys():
-        return True
-    return any(_differs(new.others[name], old.others[name]) for name in new.others)
-
-
-def _differs(new: Prediction, old: Prediction) -> bool:
-    return (new.changes, new.note_keys) != (old.changes, old.note_keys) or saving_moved(new, old)
 
 
 def _obstacle(observed: Observed) -> NoAction | None:

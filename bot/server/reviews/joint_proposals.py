@@ -23,8 +23,8 @@ from bot.pull_requests.lifecycle import (
     PullRequest,
     limit,
     objection,
-    saving_moved,
 )
+from bot.pull_requests.news import saving_moved
 from bot.server.reviews.other_clusters import OtherClusters
 from bot.server.reviews.peers import Peers
 from renderers.names import topic_of
