@@ -18,7 +18,7 @@ from bot.sources.diff.sides import lay_out, scratch_beside
 from bot.sources.edit import Editor
 from bot.sources.edit.shared import Ask, shared_edits
 from bot.sources.proposals import proposals_in, requests_for, targets_in
-from bot.sources.reach import EditScope, Reach, reach_of, scope_of
+from bot.sources.reach import Reach, reach_of, scope_of
 from bot.sources.refusals import Code
 from renderers.joint_pull_request import ClusterAdvice, joint_proposal, joint_title
 
@@ -144,38 +144,32 @@ def _sparing(
     """Refuse an edit that another cluster's report shows to reach it, though Git does not."""
     if isinstance(edit, Refusal):
         return edit
-    scope, files = scope_of(edit, kind, changes), names(change.path for change in edit.files)
+    scope = scope_of(edit, kind, changes)
     at_risk = {name: report for name, report in others.items() if scope.meets(report)}
-    for name, reach in _reaches(edit, scope, checkouts, at_risk).items():
-        if reached := (*reach.pools, *reach.workloads):
-            message = (
-                f"Editing {files} would also change {names(reached)} in the cluster "
-                f"{code(name)}. Give each cluster a layer of its own, such as a values file."
-            )
-            return Refusal(Code.SHARED.value, message)
-        if reach.unknown:
-            message = f"Editing {files} may also change the cluster {code(name)}."
-            return Refusal(Code.SHARED.value, f"{message} {reach.unknown[0]}")
+    if not at_risk:
+        return edit
+    with scratch_beside(edit.checkout) as scratch:
+        sides = lay_out(Changeset.of(edit.files), edit.checkout, scratch)
+        for name, report in at_risk.items():
+            try:
+                reach = reach_of(sides, scope, edit.checkout, checkouts, report)
+            except InputError as error:
+                reach = Reach(unknown=(code(error),))
+            if refusal := _refusal_for(edit, name, reach):
+                return refusal
     return edit
 
 
-def _reaches(
-    edit: Edit,
-    scope: EditScope,
-    checkouts: Sequence[Checkout],
-    reports: Mapping[str, ClusterReport],
-) -> dict[str, Reach]:
-    """Return what the edit does to each cluster, up to the first that it may change."""
-    reaches: dict[str, Reach] = {}
-    if not reports:
-        return reaches
-    with scratch_beside(edit.checkout) as scratch:
-        sides = lay_out(Changeset.of(edit.files), edit.checkout, scratch)
-        for name, report in reports.items():
-            try:
-                reaches[name] = reach_of(sides, scope, edit.checkout, checkouts, report)
-            except InputError as error:
-                reaches[name] = Reach(unknown=(code(error),))
-            if reaches[name] != Reach():
-                break
-    return reaches
+def _refusal_for(edit: Edit, name: str, reach: Reach) -> Refusal | None:
+    """Refuse the edit if it would or may change that other cluster."""
+    files = names(change.path for change in edit.files)
+    if reached := (*reach.pools, *reach.workloads):
+        message = (
+            f"Editing {files} would also change {names(reached)} in the cluster "
+            f"{code(name)}. Give each cluster a layer of its own, such as a values file."
+        )
+        return Refusal(Code.SHARED.value, message)
+    if reach.unknown:
+        message = f"Editing {files} may also change the cluster {code(name)}."
+        return Refusal(Code.SHARED.value, f"{message} {reach.unknown[0]}")
+    return None
