@@ -49,5 +49,5 @@ def _node_pool_can_launch(now: Scenario, is_on_a_group: bool) -> bool:
     if any(spec.auto_mode for spec in specs):  # EKS runs that controller
         return True
     karpenter = now.report.karpenter
-    is_here = karpenter and replicas_in(now.today)[f"{karpenter.namespace}/{karpenter.name}"]
+    is_here = karpenter and replicas_in(now.today)[karpenter.workload_key]
     return bool(specs) and not (is_on_a_group or is_here)

@@ -15,6 +15,7 @@ from bot.model.resources import Resources
 from bot.model.text import code, count, names
 from bot.scheduling.launcher import Offering
 from bot.scheduling.node_rules import suits
+from bot.scheduling.templates import is_spot
 from bot.simulation.cluster import Cluster
 from bot.simulation.once import once_per_cluster
 from bot.simulation.pool import Pool
@@ -48,7 +49,7 @@ class Route(NamedTuple):
     def adds_spot(self) -> bool:
         if not (self.stays or any(not is_pinned(pod) for pod in self.pods)):
             return False
-        old, new = (any(map(_is_spot, pool.allowed)) for pool in (self.before, self.after))
+        old, new = (any(map(is_spot, pool.allowed)) for pool in (self.before, self.after))
         return new and not old and bool(self.before.allowed)
 
     @property
@@ -88,7 +89,7 @@ def spot_types(pool: Pool, offerings: Iterable[Offering], pods: Iterable[Pod]) -
     probe = [Pod("", "", largest, rules=Rules(tolerations=(Toleration(operator="Exists"),)))]
     return [
         offering.instance.name
-        for offering in filter(_is_spot, offerings)
+        for offering in filter(is_spot, offerings)
         if pool.launcher.site_for(probe, largest, offering) is not None
     ]
 
@@ -100,10 +101,6 @@ def bundle_note(what: str, settings: Iterable[str]) -> Note:
         "each could be reverted alone."
     )
     return Note("disruption", "notice", "bundled", text, subjects)
-
-
-def _is_spot(offering: Offering) -> bool:
-    return offering.capacity_type == "spot"
 
 
 def _spot_without_handling(route: Route) -> Iterator[Note]:

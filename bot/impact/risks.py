@@ -12,7 +12,7 @@ from bot.impact.outlook import Outlook
 from bot.model.notes import Note, about, workloads_of
 from bot.model.text import code, count, listed, money, names
 from bot.pricing.prices import HOURS_A_MONTH, Basis
-from bot.scheduling.launcher import Offering
+from bot.scheduling.templates import is_spot
 from bot.simulation.cluster import Cluster
 from bot.simulation.interruptions import interruptions_in
 from bot.simulation.removal import SPOT_CHOICES, SPOT_GATE
@@ -26,14 +26,10 @@ class Forecasts(NamedTuple):
     shown: Outlook  # the moment that is described
 
 
-def _is_spot(node: Offering) -> bool:
-    return node.capacity_type == "spot"
-
-
 def _interruptions(forecasts: Forecasts) -> Iterator[Note]:
     cluster, _, shown = forecasts
     old, new = (
-        {name for name, nodes in side.nodes.items() if any(map(_is_spot, nodes))}
+        {name for name, nodes in side.nodes.items() if any(map(is_spot, nodes))}
         for side in (shown.without, shown.after)
     )
     if new <= old:  # no pool gets its first Spot node
@@ -53,7 +49,7 @@ def _interruptions(forecasts: Forecasts) -> Iterator[Note]:
 def _spot_gate(forecasts: Forecasts) -> Iterator[Note]:
     cluster, system, shown = forecasts
     on_spot = any(
-        _is_spot(node)
+        is_spot(node)
         for name, pool in shown.after.pools.items()
         if name in system.edited and pool.kind == "nodepool" and not pool.auto_mode
         for node in shown.after.nodes[name]

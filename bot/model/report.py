@@ -209,6 +209,10 @@ class Autoscaler(Stored):
     container: str = ""  # empty in format 1
     settings_in: Literal["env", "args", "command"] = "env"  # where a new setting would go
 
+    @property
+    def workload_key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
 
 class VpcCni(Stored):
     """The DaemonSet of the Amazon VPC CNI."""

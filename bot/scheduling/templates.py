@@ -58,6 +58,10 @@ class Offering(Record):
     capacity_type: CapacityType
 
 
+def is_spot(offering: Offering) -> bool:
+    return offering.capacity_type == "spot"
+
+
 class TypeFault(StrEnum):
     """Why a type that the requirements allow would give no working node."""
 

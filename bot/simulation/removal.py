@@ -27,7 +27,7 @@ from bot.model.text import code
 from bot.pricing.prices import Basis
 from bot.scheduling.launcher import Launcher, Offering
 from bot.scheduling.scheduler import Host
-from bot.scheduling.templates import allows_given
+from bot.scheduling.templates import allows_given, is_spot
 from bot.simulation.cluster import Cluster
 from bot.simulation.karpenter.limits import within_limits
 from bot.simulation.karpenter.min_values import distinct, is_best_effort
@@ -134,7 +134,7 @@ class Market:
         if (first := next(cheaper, None)) is None:
             return None, None
         obstacle = None
-        if _is_spot(first.offering) and all(h.node.capacity_type == "spot" for h in leaving):
+        if is_spot(first.offering) and all(h.node.capacity_type == "spot" for h in leaving):
             wanted = SPOT_CHOICES if len(leaving) == 1 else 1
             obstacle = self._spot_obstacle(1 + len(list(islice(cheaper, wanted - 1))), wanted)
         obstacle = obstacle or self._min_values_obstacle(pods, ceiling, allowed)
@@ -152,7 +152,7 @@ class Market:
                 offerings,
                 [asked[offering] for offering in offerings],
                 sorted(allowed, key=lambda o: (-o.instance.vcpus, -o.instance.memory_mib)),
-                any(map(_is_spot, offerings)),
+                any(map(is_spot, offerings)),
             )
         return stocks[key]
 
@@ -170,15 +170,15 @@ class Market:
         """Within the pool's limits, and Spot whenever the pods may run on it, whatever it costs."""
         within = self.within_limits(leaving)
         if not (self._stock.sells_spot and all(map(_may_run_on_spot, pods))):
-            return lambda offering: not _is_spot(offering) and within(offering)
+            return lambda offering: not is_spot(offering) and within(offering)
         needed = Resources.total(pod.requests for pod in pods)
 
         @cache
         def spot_holds() -> bool:
-            return any(self.holding(pods, None, _is_spot))
+            return any(self.holding(pods, None, is_spot))
 
         def allowed(offering: Offering) -> bool:
-            if _is_spot(offering):
+            if is_spot(offering):
                 return within(offering)
             # Asked last, since a "no" takes a look at every Spot type.
             holds = self.pool.launcher.site_for(pods, needed, offering) is not None
@@ -214,7 +214,7 @@ class Market:
         Of the five cheapest Spot types with the cheapest's vCPUs, that is the first that the bill
         shows EC2 giving this account, else the middle one.
         """
-        if not _is_spot(cheapest.offering):
+        if not is_spot(cheapest.offering):
             return cheapest
         vcpus, peers = cheapest.offering.instance.vcpus, []
         alike = self.holding(pods, below, lambda o: o.instance.vcpus == vcpus and allowed(o))
@@ -362,10 +362,6 @@ def _may_run_on_spot(pod: Pod) -> bool:
     rules, spot = pod.rules, {keys.CAPACITY_TYPE: "spot"}
     terms = rules.node_affinity or (NodeTerm(),)
     return any(allows_given(rules.node_selector + term.labels, spot) for term in terms)
-
-
-def _is_spot(offering: Offering) -> bool:
-    return offering.capacity_type == "spot"
 
 
 def remove(

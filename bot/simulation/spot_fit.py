@@ -85,7 +85,7 @@ def _can_fall_back(pod: Pod, home: Node, cluster: Cluster) -> bool:
 
 def _is_autoscaler(pod: Pod, cluster: Cluster) -> bool:
     autoscalers = filter(None, (cluster.report.karpenter, cluster.report.cluster_autoscaler))
-    return any(pod.workload_key == f"{found.namespace}/{found.name}" for found in autoscalers)
+    return any(pod.workload_key == found.workload_key for found in autoscalers)
 
 
 def spot_requests(pods: Iterable[Pod]) -> Counter[str]:

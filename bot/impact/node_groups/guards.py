@@ -174,8 +174,7 @@ def _karpenter_stopped(outcome: GroupOutcome) -> Iterator[Note]:
     report = outcome.cluster.report
     if not (_is_replaced(outcome) and report.karpenter and report.node_pools):
         return
-    controller = f"{report.karpenter.namespace}/{report.karpenter.name}"
-    if controller not in workloads_of(outcome.today.pods):
+    if report.karpenter.workload_key not in workloads_of(outcome.today.pods):
         return
     if all(is_unready(pool, outcome.cluster) for pool in report.node_pools):
         stopped = about(pool.name for pool in report.node_pools)

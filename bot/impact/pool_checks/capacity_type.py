@@ -85,7 +85,7 @@ def interruption_handling_off(pool: KarpenterPool) -> Iterator[Finding]:
             f"The pool runs {count(spot_nodes, 'Spot node')} and Karpenter has no interruption "
             "queue, so it neither drains a node that EC2 is about to reclaim nor records the "
             "event. Unless another handler does that, set `settings.interruptionQueue` in "
-            f"the Helm values of {code(f'{karpenter.namespace}/{karpenter.name}')}."
+            f"the Helm values of {code(karpenter.workload_key)}."
         )
         yield Finding("interruption-handling-off", "notice", "INTERRUPTION_QUEUE", None, detail)
 

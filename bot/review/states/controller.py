@@ -22,7 +22,7 @@ def not_running(
             if (found.kind, found.name, found.replicas) == ("Deployment", usual_name, 0):
                 yield _down(f"{found.namespace}/{found.name}", "is scaled to zero")
         return
-    key = f"{autoscaler.namespace}/{autoscaler.name}"
+    key = autoscaler.workload_key
     pods = [pod for pod in cluster.report.pods if pod.workload_key == key]
     if pods and all(pod.node is None or pod.ready is False for pod in pods):
         yield _down(key, "has no ready pod")
